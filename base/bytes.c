@@ -1,0 +1,148 @@
+#include "base/bytes.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct slice slice_of_text(const char *text) {
+    return (struct slice){(const uint8_t *)text, strlen(text)};
+}
+
+bool slice_equals(struct slice a, struct slice b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.at, b.at, a.size) == 0);
+}
+
+bool slice_contains(struct slice haystack, const char *needle) {
+    return haystack.size && memmem(haystack.at, haystack.size, needle, strlen(needle));
+}
+
+struct block *block_new(size_t size) {
+    struct block *block = size < SIZE_MAX / 2 ? malloc(sizeof *block + size) : NULL;
+    if (block) *block = (struct block){.holders = 1, .size = size};
+    return block;
+}
+
+struct block *block_copy(struct slice bytes) {
+    struct block *block = block_new(bytes.size);
+    if (block && bytes.size) memcpy(block->bytes, bytes.at, bytes.size);
+    return block;
+}
+
+struct block *block_hold(struct block *block) {
+    if (block) block->holders++;
+    return block;
+}
+
+void block_drop(struct block *block) {
+    if (block && --block->holders == 0) free(block);
+}
+
+struct slice block_slice(const struct block *block) {
+    return block ? (struct slice){block->bytes, block->size} : (struct slice){0};
+}
+
+uint8_t *buffer_room(struct buffer *buffer, size_t size) {
+    if (!buffer->fault && size > buffer->limit - buffer->size) buffer->fault = BUFFER_OVER_LIMIT;
+    if (buffer->fault) return NULL;
+    /* One spare byte, so that a full buffer can still be read as a string. */
+    size_t needed = buffer->size + size + 1;
+    if (needed > buffer->capacity) {
+        size_t capacity = least(buffer->capacity * 2 + 512, buffer->limit);
+        if (capacity < needed) capacity = needed;
+        uint8_t *grown = realloc(buffer->at, capacity);
+        if (!grown) {
+            buffer->fault = BUFFER_OUT_OF_MEMORY;
+            return NULL;
+        }
+        buffer->at = grown;
+        buffer->capacity = capacity;
+    }
+    return buffer->at + buffer->size;
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
+    uint8_t *room = buffer_room(buffer, size);
+    if (!room || !size) return;
+    memcpy(room, bytes, size);
+    buffer->size += size;
+}
+
+void buffer_u32(struct buffer *buffer, uint32_t value) {
+    value = htole32(value);
+    buffer_append(buffer, &value, sizeof value);
+}
+
+void buffer_u64(struct buffer *buffer, uint64_t value) {
+    value = htole64(value);
+    buffer_append(buffer, &value, sizeof value);
+}
+
+void buffer_bytes(struct buffer *buffer, struct slice bytes) {
+    if (bytes.size > UINT32_MAX) buffer->fault = BUFFER_OVER_LIMIT;
+    buffer_u32(buffer, (uint32_t)bytes.size);
+    buffer_append(buffer, bytes.at, bytes.size);
+}
+
+void buffer_text(struct buffer *buffer, const char *text) {
+    buffer_bytes(buffer, slice_of_text(text));
+    buffer_append(buffer, "", 1);
+}
+
+const char *buffer_string(struct buffer *buffer) {
+    if (buffer->fault || !buffer->at) return "";
+    buffer->at[buffer->size] = '\0';
+    return (const char *)buffer->at;
+}
+
+struct slice buffer_slice(const struct buffer *buffer) {
+    return (struct slice){buffer->at, buffer->size};
+}
+
+void buffer_free(struct buffer *buffer) {
+    free(buffer->at);
+    *buffer = BUFFER_UP_TO(buffer->limit);
+}
+
+struct reader reader_of(struct slice bytes) {
+    return (struct reader){.at = bytes.at, .left = bytes.size};
+}
+
+struct slice reader_take(struct reader *reader, size_t size) {
+    if (size > reader->left) reader->bad = true;
+    if (reader->bad || size == 0) return (struct slice){0};
+    struct slice taken = {reader->at, size};
+    reader->at += size;
+    reader->left -= size;
+    return taken;
+}
+
+uint32_t reader_u32(struct reader *reader) {
+    uint32_t value = 0;
+    struct slice taken = reader_take(reader, sizeof value);
+    if (taken.at) memcpy(&value, taken.at, sizeof value);
+    return le32toh(value);
+}
+
+uint64_t reader_u64(struct reader *reader) {
+    uint64_t value = 0;
+    struct slice taken = reader_take(reader, sizeof value);
+    if (taken.at) memcpy(&value, taken.at, sizeof value);
+    return le64toh(value);
+}
+
+struct slice reader_bytes(struct reader *reader) {
+    return reader_take(reader, reader_u32(reader));
+}
+
+const char *reader_text(struct reader *reader) {
+    size_t length = reader_u32(reader);
+    const char *text = (const char *)reader_take(reader, length + 1).at;
+    if (text && strnlen(text, length + 1) == length) return text;
+    reader->bad = true;
+    return "";
+}
+
+void store_u32(uint8_t *at, uint32_t value) {
+    value = htole32(value);
+    memcpy(at, &value, sizeof value);
+}

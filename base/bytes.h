@@ -1,0 +1,69 @@
+/* Borrowed slices, shared blocks, a bounded writer and a checked reader.
+ *
+ * Failure sticks in writers and readers, so codecs run straight through and check once.
+ * Integers are little-endian. "Bytes" are a u32 length and the data. "Text" is the same with
+ * no NUL inside and one after, so that a decoder can hand out C strings without copying. */
+#pragma once
+
+#include "base/common.h"
+
+struct slice {
+    const uint8_t *at;
+    size_t size;
+};
+
+struct slice slice_of_text(const char *text);
+bool slice_equals(struct slice a, struct slice b);
+bool slice_contains(struct slice haystack, const char *needle);
+
+/* Bytes with several owners. The count is not atomic: one thread holds and drops. */
+struct block {
+    size_t holders, size;
+    uint8_t bytes[];
+};
+
+/* Both return NULL when out of memory. */
+struct block *block_new(size_t size);
+struct block *block_copy(struct slice bytes);
+struct block *block_hold(struct block *block);
+void block_drop(struct block *block);
+struct slice block_slice(const struct block *block);
+
+struct buffer {
+    uint8_t *at;
+    size_t size, capacity, limit;
+    enum { BUFFER_GOOD, BUFFER_OVER_LIMIT, BUFFER_OUT_OF_MEMORY } fault;
+};
+
+#define BUFFER_UP_TO(bytes) ((struct buffer){.limit = (bytes)})
+
+/* Room for `size` more bytes, not yet counted in the buffer's size; NULL on a fault. */
+uint8_t *buffer_room(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+void buffer_u32(struct buffer *buffer, uint32_t value);
+void buffer_u64(struct buffer *buffer, uint64_t value);
+void buffer_bytes(struct buffer *buffer, struct slice bytes);
+void buffer_text(struct buffer *buffer, const char *text);
+
+/* The contents as a C string that the buffer still owns; "" after a fault. */
+const char *buffer_string(struct buffer *buffer);
+struct slice buffer_slice(const struct buffer *buffer);
+
+/* Leaves the buffer empty, good and usable. */
+void buffer_free(struct buffer *buffer);
+
+struct reader {
+    const uint8_t *at;
+    size_t left;
+    bool bad;
+};
+
+/* Past the end, these return zero, an empty slice or "". What they return is borrowed. */
+struct reader reader_of(struct slice bytes);
+struct slice reader_take(struct reader *reader, size_t size);
+uint32_t reader_u32(struct reader *reader);
+uint64_t reader_u64(struct reader *reader);
+struct slice reader_bytes(struct reader *reader);
+const char *reader_text(struct reader *reader);
+
+void store_u32(uint8_t *at, uint32_t value);

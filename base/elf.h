@@ -1,0 +1,17 @@
+/* Just enough ELF to name a shared library without loading it. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+struct build_id {
+    char hex[2 * 32 + 1];
+};
+
+/* Finds the GNU build id among the notes of a PT_NOTE segment. */
+bool elf_note_build_id(struct slice notes, struct build_id *ret_id);
+
+/* Reads a 64-bit library's build id and, unless `symbol_names` is NULL, appends its dynamic
+ * string table. */
+bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symbol_names,
+                  struct error *err);

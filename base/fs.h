@@ -1,0 +1,36 @@
+/* Files, folders and descriptors. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* Closes *fd unless it is -1, and sets it to -1. Preserves errno. */
+void fd_close(int *fd);
+
+/* Takes `fd` and returns it as a number above stderr's, so that a program that runs with a
+ * standard stream closed does not print into it. -1 in, or on failure, gives -1. */
+int fd_above_stdio(int fd);
+
+/* These survive EINTR and short transfers, and leave the cause in errno. Reading past the
+ * buffer's limit is EFBIG. */
+bool fd_read_all(int fd, struct buffer *out);
+bool fd_write_all(int fd, struct slice bytes);
+
+bool file_read(const char *path, struct buffer *out, struct error *err);
+
+/* The first line of a small file, without its newline. False if there is none. */
+bool file_first_line(const char *path, char *out, size_t capacity);
+
+/* Replaces a regular file whole or not at all. Devices and pipes are written in place. */
+bool file_replace(const char *path, struct slice bytes, struct error *err);
+
+/* Makes `path` and its missing parents, for the owner alone. */
+bool folder_make(const char *path, struct error *err);
+
+/* The length of `path` up to and including its last slash; 0 if it has none. */
+size_t path_folder_length(const char *path);
+
+/* `relative`, seen from the folder that holds the file `anchor`, whose links are resolved. */
+bool path_beside(const char *anchor, const char *relative, char out[PATH_MAX]);

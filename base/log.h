@@ -1,0 +1,16 @@
+/* Messages on stderr, for Kiln's programs. The library never uses this. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/common.h"
+
+/* One line, "PROGRAM: TEXT", with control characters escaped. */
+PRINTF_LIKE(1) void log_line(const char *format, ...);
+
+/* Writes text that came from outside, with control characters escaped. */
+void log_printable(FILE *stream, const char *text);
+
+/* For the small allocations of the daemon and its workers, which have no better answer than to
+ * stop: their clients start another and ask again. */
+__attribute__((returns_nonnull)) void *must(void *allocation);

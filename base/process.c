@@ -1,0 +1,121 @@
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+
+static int plan_descriptors(posix_spawn_file_actions_t *actions, const int stdio[3]) {
+    int cause = 0;
+    for (int fd = 0; fd < 3 && !cause; fd++)
+        cause = stdio[fd] < 0
+                    ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
+                    : posix_spawn_file_actions_adddup2(actions, stdio[fd], fd);
+    return cause ? cause : posix_spawn_file_actions_addclosefrom_np(actions, 3);
+}
+
+bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
+                   struct error *err) {
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+
+    int cause = plan_descriptors(&actions, stdio);
+    if (!cause)
+        cause = posix_spawnp(ret_pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
+
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    errno = cause;
+    return !cause || fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
+}
+
+static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
+    *ret_killed = false;
+    for (unsigned pause_ms = 1;; pause_ms = (unsigned)least(pause_ms + 1, 20)) {
+        int status;
+        bool blocking = *ret_killed || deadline_ms == NO_DEADLINE;
+        pid_t ended = waitpid(pid, &status, blocking ? 0 : WNOHANG);
+        if (ended == pid) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        if (ended < 0 && errno != EINTR) return PROCESS_STATUS_UNKNOWN;
+        if (ended < 0) continue;
+        if (clock_poll_timeout(deadline_ms) > 0) {
+            clock_sleep_ms(pause_ms);
+        } else {
+            kill(pid, SIGKILL);
+            *ret_killed = true;
+        }
+    }
+}
+
+int process_finish(pid_t pid, int64_t deadline_ms) {
+    bool killed;
+    return reap(pid, deadline_ms, &killed);
+}
+
+/* Reads both pipes to their ends or the deadline. What a buffer cannot take is still read, so
+ * that the child does not block. */
+static void capture(struct pollfd pipes[2], struct buffer *buffers[2], int64_t deadline_ms) {
+    while ((pipes[0].fd >= 0 || pipes[1].fd >= 0) && clock_poll_timeout(deadline_ms) > 0) {
+        if (poll(pipes, 2, clock_poll_timeout(deadline_ms)) <= 0) continue;
+        for (int i = 0; i < 2; i++) {
+            if (!pipes[i].revents) continue;
+            uint8_t chunk[16 * KIB];
+            ssize_t got = read(pipes[i].fd, chunk, sizeof chunk);
+            size_t room = buffers[i]->limit - buffers[i]->size;
+            if (got > 0)
+                buffer_append(buffers[i], chunk, least((size_t)got, room));
+            else if (got == 0 || errno != EINTR)
+                fd_close(&pipes[i].fd);
+        }
+    }
+}
+
+bool process_run(const char *const argv[], unsigned timeout_ms, struct process_output *ret_output,
+                 struct error *err) {
+    *ret_output = (struct process_output){BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT),
+                                          BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT),
+                                          PROCESS_STATUS_UNKNOWN};
+    int64_t deadline_ms = clock_monotonic_ms() + timeout_ms;
+    struct pollfd pipes[2] = {{.fd = -1, .events = POLLIN}, {.fd = -1, .events = POLLIN}};
+    int stdio[3] = {-1, -1, -1};
+    for (int i = 0; i < 2; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0) break;
+        pipes[i].fd = ends[0];
+        stdio[i + 1] = fd_above_stdio(ends[1]);
+    }
+    pid_t pid = 0;
+    bool ok = stdio[1] >= 0 && stdio[2] >= 0
+                  ? process_start(argv, stdio, &pid, err)
+                  : fail_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
+    fd_close(&stdio[1]);
+    fd_close(&stdio[2]);
+    if (ok) {
+        bool killed;
+        capture(pipes, (struct buffer *[]){&ret_output->out, &ret_output->err}, deadline_ms);
+        ret_output->status = reap(pid, deadline_ms, &killed);
+        if (killed) ok = fail(err, ERROR_TIMEOUT, "%s took more than %u ms", argv[0], timeout_ms);
+    }
+    fd_close(&pipes[0].fd);
+    fd_close(&pipes[1].fd);
+    return ok;
+}
+
+void process_output_free(struct process_output *output) {
+    buffer_free(&output->out);
+    buffer_free(&output->err);
+}

@@ -1,0 +1,31 @@
+/* Child processes. No shell is involved, and the caller's signal settings and other descriptors
+ * are neither changed nor passed on. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* Starts argv[0], searched on PATH, with `stdio` as its three streams; -1 means /dev/null. */
+bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid, struct error *err);
+
+/* The exit status is unknown when the program reaps children itself or ignores SIGCHLD. */
+enum { PROCESS_STATUS_UNKNOWN = -1 };
+
+/* Reaps `pid`, killing it if it is still there at the deadline. Returns its exit status, or 128
+ * plus the signal that ended it. */
+int process_finish(pid_t pid, int64_t deadline_ms);
+
+struct process_output {
+    struct buffer out, err; /* the first PROCESS_OUTPUT_LIMIT bytes of each */
+    int status;
+};
+
+#define PROCESS_OUTPUT_LIMIT (16 * MIB)
+
+/* Runs a child to its end. One that outlasts `timeout_ms` is killed, and that is ERROR_TIMEOUT.
+ * Free `ret_output` whatever the result. */
+bool process_run(const char *const argv[], unsigned timeout_ms, struct process_output *ret_output,
+                 struct error *err);
+void process_output_free(struct process_output *output);

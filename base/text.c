@@ -1,0 +1,181 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+bool text_equals(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && text_equals(text + length - tail, suffix);
+}
+
+const char *text_after(const char *text, const char *prefix) {
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_format(char *out, size_t capacity, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(out, capacity, format, arguments);
+    va_end(arguments);
+    return length >= 0 && (size_t)length < capacity;
+}
+
+void text_hex(char *out, struct slice bytes) {
+    static const char digits[] = "0123456789abcdef";
+    for (size_t i = 0; i < bytes.size; i++) {
+        *out++ = digits[bytes.at[i] >> 4];
+        *out++ = digits[bytes.at[i] & 15];
+    }
+    *out = '\0';
+}
+
+uint64_t text_hash(uint64_t hash, const char *text) {
+    /* The NUL counts, so that ("a", "bc") and ("ab", "c") differ. */
+    do hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    while (*text++);
+    return hash;
+}
+
+/* Reads "12" or "1.5" and the blanks around it. Returns the rest, or NULL. */
+static const char *parse_decimal(const char *text, double *ret_value) {
+    double value = 0, scale = 1;
+    size_t digits = 0;
+    bool fraction = false;
+    for (text += strspn(text, " \t");; text++) {
+        if (*text == '.' && !fraction) {
+            fraction = true;
+            continue;
+        }
+        if (*text < '0' || *text > '9') break;
+        value = value * 10 + (*text - '0');
+        if (fraction) scale *= 10;
+        digits++;
+    }
+    *ret_value = value / scale;
+    return digits && digits < 20 ? text + strspn(text, " \t") : NULL;
+}
+
+static bool is_blank(const char *text) {
+    return text[strspn(text, " \t\r\n")] == '\0';
+}
+
+static bool to_integer(double value, uint64_t *ret) {
+    if (value >= 0x1p62) return false;
+    *ret = (uint64_t)value;
+    return true;
+}
+
+bool text_parse_size(const char *text, uint64_t *ret_bytes) {
+    static const char units[] = "kmgt";
+    double value;
+    const char *rest = parse_decimal(text, &value);
+    if (!rest) return false;
+    const char *unit = *rest ? strchr(units, *rest | 0x20) : NULL;
+    if (unit) {
+        value *= (double)(KIB << (10 * (unit - units)));
+        rest += strncasecmp(rest + 1, "i", 1) == 0 ? 2 : 1;
+    }
+    if (*rest == 'b' || *rest == 'B') rest++;
+    return is_blank(rest) && to_integer(value, ret_bytes);
+}
+
+bool text_parse_count(const char *text, uint64_t *ret_count) {
+    double value;
+    const char *rest = parse_decimal(text, &value);
+    return rest && is_blank(rest) && !strchr(text, '.') && to_integer(value, ret_count);
+}
+
+bool text_parse_seconds(const char *text, uint64_t *ret_ms) {
+    double value;
+    const char *rest = parse_decimal(text, &value);
+    return rest && is_blank(rest + (*rest == 's')) && to_integer(value * 1000, ret_ms);
+}
+
+struct size_text text_of_size(uint64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
+    struct size_text size;
+    size_t unit = 0;
+    while (unit + 1 < COUNT_OF(units) && bytes >= MIB << (10 * unit)) unit++;
+    if (bytes < KIB)
+        text_format(size.text, sizeof size.text, "%u B", (unsigned)bytes);
+    else
+        text_format(size.text, sizeof size.text, "%.1f %s",
+                    (double)bytes / (double)(KIB << (10 * unit)), units[unit]);
+    return size;
+}
+
+/* The length of the UTF-8 character at `at`, or 0 if it is not one. */
+static size_t utf8_decode(const uint8_t *at, uint32_t *ret_point) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *ret_point = *at;
+    if (*at < 0x80) return 1;
+    if (*at < 0xc0 || *at > 0xf4) return 0;
+    size_t length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    uint32_t point = *at & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80) return 0;
+        point = point << 6 | (at[i] & 0x3f);
+    }
+    *ret_point = point;
+    bool surrogate = point >= 0xd800 && point < 0xe000;
+    return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
+}
+
+void text_append_utf8(struct buffer *out, const char *text) {
+    for (const uint8_t *at = (const uint8_t *)text; *at;) {
+        uint32_t point;
+        size_t length = utf8_decode(at, &point);
+        if (length)
+            buffer_append(out, at, length);
+        else
+            buffer_append(out, "\xef\xbf\xbd", 3);
+        at += length ? length : 1;
+    }
+}
+
+void text_append_printable(struct buffer *out, const char *text) {
+    for (const uint8_t *at = (const uint8_t *)text; *at;) {
+        uint32_t point;
+        if (at[0] == '\r' && at[1] == '\n') at++;
+        size_t length = utf8_decode(at, &point);
+        bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
+        if (length && (!control || point == '\n' || point == '\t')) {
+            buffer_append(out, at, length);
+            at += length;
+            continue;
+        }
+        char escape[5] = "\\x";
+        text_hex(escape + 2, (struct slice){at++, 1});
+        buffer_append(out, escape, 4);
+    }
+}
+
+bool text_split_words(char *line, char **words, size_t capacity) {
+    size_t count = 0;
+    char *to = line;
+    for (const char *from = line; *(from += strspn(from, " \t"));) {
+        if (count + 1 >= capacity) return false;
+        words[count++] = to;
+        char quote = 0;
+        for (; *from && (quote || (*from != ' ' && *from != '\t')); from++) {
+            if (*from == quote)
+                quote = 0;
+            else if (!quote && (*from == '\'' || *from == '"'))
+                quote = *from;
+            else
+                *to++ = *from == '\\' && quote != '\'' && from[1] ? *++from : *from;
+        }
+        if (quote) return false;
+        if (*from) from++;
+        *to++ = '\0';
+    }
+    words[count] = NULL;
+    return true;
+}

@@ -1,0 +1,41 @@
+/* String helpers. None depends on the locale. */
+#pragma once
+
+#include "base/bytes.h"
+
+bool text_equals(const char *a, const char *b);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+const char *text_after(const char *text, const char *prefix);
+
+/* snprintf that says whether everything fitted. */
+PRINTF_LIKE(3) bool text_format(char *out, size_t capacity, const char *format, ...);
+
+/* `out` takes two characters a byte and a NUL. */
+void text_hex(char *out, struct slice bytes);
+
+/* FNV-1a: for tables and file names, never for content. Chain calls through `hash`. */
+#define TEXT_HASH_START UINT64_C(0xcbf29ce484222325)
+uint64_t text_hash(uint64_t hash, const char *text);
+
+/* Reads "4096", "500M", "5 GiB" or "1.5g". Every unit is a power of 1024. */
+bool text_parse_size(const char *text, uint64_t *ret_bytes);
+bool text_parse_count(const char *text, uint64_t *ret_count);
+bool text_parse_seconds(const char *text, uint64_t *ret_ms);
+
+struct size_text {
+    char text[24];
+};
+struct size_text text_of_size(uint64_t bytes);
+
+/* Appends `text` with each byte that is not valid UTF-8 replaced by U+FFFD. */
+void text_append_utf8(struct buffer *out, const char *text);
+
+/* Appends `text` with control characters other than newline and tab, and bytes that are not
+ * valid UTF-8, spelled \xNN. A CR before a newline is dropped. */
+void text_append_printable(struct buffer *out, const char *text);
+
+/* Splits `line` in place at blanks. Quotes and backslashes group as in a shell, and nothing is
+ * expanded. `words` ends with NULL. Fails on an open quote or when `capacity` is too small. */
+bool text_split_words(char *line, char **words, size_t capacity);

@@ -1,0 +1,57 @@
+#include "cache/blobs.h"
+
+#include <stdlib.h>
+#include <zstd.h>
+
+#include "proto/limits.h"
+
+/* A client waits for the commit, and higher levels gain little on code. */
+#define COMPRESSION_LEVEL 1
+
+int64_t blob_find(struct db *db, const struct digest *digest) {
+    return db_run(db, "SELECT id FROM blobs WHERE digest = ?", DB_VALUES(DB_DIGEST(digest)));
+}
+
+int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
+    *ret_digest = digest_of(content);
+    int64_t id = blob_find(db, ret_digest);
+    if (id || db->fault) return id;
+
+    size_t capacity = ZSTD_compressBound(content.size);
+    uint8_t *packed = malloc(capacity);
+    struct slice data = {packed, 0};
+    if (packed)
+        data.size = ZSTD_compress(packed, capacity, content.at, content.size, COMPRESSION_LEVEL);
+    if (!packed || ZSTD_isError(data.size)) db_set_fault(db, DB_FAILED, "out of memory");
+    id = db_run(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?) RETURNING id",
+                DB_VALUES(DB_DIGEST(ret_digest), DB_INT(content.size), DB_BYTES(data)));
+    free(packed);
+    return id;
+}
+
+static struct block *unpack(struct db *db, struct slice data, uint64_t size,
+                            const struct digest *digest) {
+    if (size > LIMIT_RESULT) return NULL;
+    struct block *block = block_new(size);
+    if (!block) {
+        db_set_fault(db, DB_FAILED, "out of memory");
+        return NULL;
+    }
+    if (ZSTD_decompress(block->bytes, size, data.at, data.size) == size) {
+        struct digest found = digest_of(block_slice(block));
+        if (digest_equals(&found, digest)) return block;
+    }
+    block_drop(block);
+    return NULL;
+}
+
+struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
+    sqlite3_stmt *row =
+        db_query(db, "SELECT digest, size, data FROM blobs WHERE id = ?", DB_VALUES(DB_INT(id)));
+    if (!db_next(db, row)) return NULL;
+    *ret_digest = digest_from(db_column(row, 0));
+    struct block *block =
+        unpack(db, db_column(row, 2), (uint64_t)sqlite3_column_int64(row, 1), ret_digest);
+    sqlite3_reset(row);
+    return block;
+}

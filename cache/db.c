@@ -1,0 +1,167 @@
+#include "cache/db.h"
+
+#include <assert.h>
+
+#include "base/text.h"
+
+#define APPLICATION_ID 0x4b494c4e /* "KILN" */
+#define QUOTE(x) #x
+#define QUOTED(x) QUOTE(x)
+
+/* Blobs are shared, so triggers delete each one when its last user goes. */
+static const char schema[] =
+    "BEGIN;"
+    "CREATE TABLE blobs (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE,"
+    "  size INTEGER NOT NULL, data BLOB NOT NULL);"
+    "CREATE TABLE entries (id INTEGER PRIMARY KEY, uid BLOB NOT NULL UNIQUE, key BLOB NOT NULL,"
+    "  checksum BLOB NOT NULL, pch INTEGER NOT NULL, status INTEGER NOT NULL,"
+    "  label TEXT NOT NULL, arch TEXT NOT NULL, compiler TEXT NOT NULL,"
+    "  compile_ms INTEGER NOT NULL, created_us INTEGER NOT NULL, used_us INTEGER NOT NULL,"
+    "  hits INTEGER NOT NULL);"
+    "CREATE INDEX entries_by_key ON entries (key);"
+    "CREATE INDEX entries_by_use ON entries (used_us);"
+    "CREATE TABLE parts (entry INTEGER, role INTEGER, blob INTEGER NOT NULL,"
+    "  PRIMARY KEY (entry, role)) WITHOUT ROWID;"
+    "CREATE INDEX parts_by_blob ON parts (blob);"
+    "CREATE TABLE headers (deps INTEGER, blob INTEGER, PRIMARY KEY (deps, blob)) WITHOUT ROWID;"
+    "CREATE INDEX headers_by_blob ON headers (blob);"
+    "CREATE TRIGGER entry_gone AFTER DELETE ON entries BEGIN"
+    "  DELETE FROM parts WHERE entry = old.id; END;"
+    "CREATE TRIGGER part_gone AFTER DELETE ON parts"
+    "  WHEN NOT EXISTS (SELECT 1 FROM parts WHERE blob = old.blob) BEGIN"
+    "  DELETE FROM headers WHERE deps = old.blob;"
+    "  DELETE FROM blobs WHERE id = old.blob"
+    "    AND NOT EXISTS (SELECT 1 FROM headers WHERE blob = old.blob); END;"
+    "CREATE TRIGGER header_gone AFTER DELETE ON headers BEGIN"
+    "  DELETE FROM blobs WHERE id = old.blob"
+    "    AND NOT EXISTS (SELECT 1 FROM headers WHERE blob = old.blob)"
+    "    AND NOT EXISTS (SELECT 1 FROM parts WHERE blob = old.blob); END;";
+
+/* Exclusive locking keeps the log's index in the heap, where a network file system cannot break
+ * it. NORMAL syncs only at checkpoints: a power cut can lose recent entries, not harm the rest. */
+static const char writer_setup[] = "PRAGMA page_size = " QUOTED(
+    DB_PAGE_SIZE) "; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                  "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;";
+
+void db_set_fault(struct db *db, enum db_fault fault, const char *why) {
+    if (db->fault) return;
+    db->fault = fault;
+    text_format(db->why, sizeof db->why, "%s", why);
+}
+
+static bool succeeded(struct db *db, int code) {
+    switch (code & 0xff) {
+    case SQLITE_OK:
+    case SQLITE_ROW:
+    case SQLITE_DONE: return true;
+    /* Our SQL is fixed, so an error in it or a broken constraint means the file changed. */
+    case SQLITE_ERROR:
+    case SQLITE_CONSTRAINT:
+    case SQLITE_MISMATCH:
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB: db_set_fault(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite)); return false;
+    default: db_set_fault(db, DB_FAILED, sqlite3_errstr(code)); return false;
+    }
+}
+
+static void execute(struct db *db, const char *script) {
+    if (!db->fault) succeeded(db, sqlite3_exec(db->sqlite, script, NULL, NULL, NULL));
+}
+
+/* Without "immutable", SQLite cannot read a WAL database in a folder that it cannot write. */
+static void open_immutable(struct db *db, const char *path) {
+    struct buffer uri = BUFFER_UP_TO(16 * KIB);
+    buffer_append(&uri, "file:", 5);
+    for (; *path; path++) {
+        char escape[4] = "%";
+        text_hex(escape + 1, (struct slice){(const uint8_t *)path, 1});
+        buffer_append(&uri, escape, 3);
+    }
+    buffer_append(&uri, "?immutable=1", 12);
+    succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
+                                  SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL));
+    buffer_free(&uri);
+}
+
+void db_open(struct db *db, const char *path, bool writable) {
+    *db = (struct db){0};
+    if (writable)
+        succeeded(db, sqlite3_open_v2(path, &db->sqlite,
+                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL));
+    else
+        open_immutable(db, path);
+    execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;");
+
+    int64_t application = db_run(db, "PRAGMA application_id", NULL);
+    int64_t format = db_run(db, "PRAGMA user_version", NULL);
+    if (application == APPLICATION_ID && format > DB_FORMAT)
+        db_set_fault(db, DB_NEWER, "a newer Kiln wrote it");
+    bool empty = format == 0 && db_run(db, "SELECT count(*) FROM sqlite_master", NULL) == 0;
+    if (empty ? !writable : application != APPLICATION_ID || format != DB_FORMAT)
+        db_set_fault(db, DB_DAMAGED, "it is not a Kiln store");
+    if (!writable) return;
+
+    execute(db, writer_setup);
+    if (!empty) return;
+    execute(db, schema);
+    execute(db, "PRAGMA application_id = " QUOTED(APPLICATION_ID));
+    execute(db, "PRAGMA user_version = " QUOTED(DB_FORMAT) "; COMMIT;");
+}
+
+void db_close(struct db *db) {
+    for (size_t i = 0; i < COUNT_OF(db->prepared); i++) sqlite3_finalize(db->prepared[i].statement);
+    sqlite3_close(db->sqlite);
+    *db = (struct db){0};
+}
+
+void db_recover(struct db *db) {
+    for (size_t i = 0; i < COUNT_OF(db->prepared); i++) sqlite3_reset(db->prepared[i].statement);
+    if (!sqlite3_get_autocommit(db->sqlite)) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    db->fault = DB_GOOD;
+}
+
+static int bind(sqlite3_stmt *statement, int index, const struct db_value *value) {
+    /* A NULL pointer would bind SQL's NULL. */
+    const void *at = value->bytes.at ? (const void *)value->bytes.at : "";
+    if (value->type == DB_INTEGER) return sqlite3_bind_int64(statement, index, value->integer);
+    if (value->type == DB_BLOB)
+        return sqlite3_bind_blob64(statement, index, at, value->bytes.size, SQLITE_STATIC);
+    return sqlite3_bind_text64(statement, index, at, value->bytes.size, SQLITE_STATIC, SQLITE_UTF8);
+}
+
+sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *values) {
+    if (db->fault) return NULL;
+    size_t slot = 0;
+    while (db->prepared[slot].sql && db->prepared[slot].sql != sql) {
+        slot++;
+        assert(slot < COUNT_OF(db->prepared));
+    }
+    sqlite3_stmt **statement = &db->prepared[slot].statement;
+    if (!*statement && !succeeded(db, sqlite3_prepare_v2(db->sqlite, sql, -1, statement, NULL)))
+        return NULL;
+    db->prepared[slot].sql = sql;
+    for (int i = 0; values && values[i].type != DB_END; i++)
+        succeeded(db, bind(*statement, i + 1, &values[i]));
+    return *statement;
+}
+
+bool db_next(struct db *db, sqlite3_stmt *query) {
+    int code = db->fault ? SQLITE_DONE : sqlite3_step(query);
+    if (code == SQLITE_ROW) return true;
+    succeeded(db, code);
+    sqlite3_reset(query);
+    return false;
+}
+
+struct slice db_column(sqlite3_stmt *query, int column) {
+    const uint8_t *at = sqlite3_column_blob(query, column);
+    return (struct slice){at, at ? (size_t)sqlite3_column_bytes(query, column) : 0};
+}
+
+int64_t db_run(struct db *db, const char *sql, const struct db_value *values) {
+    sqlite3_stmt *query = db_query(db, sql, values);
+    if (!db_next(db, query)) return 0;
+    int64_t first = sqlite3_column_int64(query, 0);
+    while (db_next(db, query)) continue;
+    return first;
+}

@@ -1,0 +1,60 @@
+/* The store's SQLite file: opening it, its schema, and statements whose failure sticks.
+ * docs/store.md describes the format. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/error.h"
+#include "cache/digest.h"
+
+#define DB_FORMAT 1
+#define DB_PAGE_SIZE 4096
+
+enum db_fault {
+    DB_GOOD,
+    DB_FAILED,  /* a full disk, an I/O error, no memory: the file is still sound */
+    DB_DAMAGED, /* the file must be replaced */
+    DB_NEWER,   /* the file must be left alone */
+};
+
+/* After a fault every call does nothing, until db_recover. */
+struct db {
+    sqlite3 *sqlite;
+    enum db_fault fault;
+    char why[200];
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[40];
+};
+
+/* Check db->fault afterwards, and close it either way. */
+void db_open(struct db *db, const char *path, bool writable);
+void db_close(struct db *db);
+
+/* Ends open statements, rolls back an open transaction, and clears the fault. */
+void db_recover(struct db *db);
+
+void db_set_fault(struct db *db, enum db_fault fault, const char *why);
+
+struct db_value {
+    enum { DB_END, DB_INTEGER, DB_BLOB, DB_TEXT } type;
+    int64_t integer;
+    struct slice bytes; /* borrowed until the statement ends */
+};
+
+#define DB_INT(value) ((struct db_value){.type = DB_INTEGER, .integer = (int64_t)(value)})
+#define DB_BYTES(value) ((struct db_value){.type = DB_BLOB, .bytes = (value)})
+#define DB_DIGEST(value) DB_BYTES(digest_slice(value))
+#define DB_STRING(value) ((struct db_value){.type = DB_TEXT, .bytes = slice_of_text(value)})
+#define DB_VALUES(...) ((const struct db_value[]){__VA_ARGS__, {0}})
+
+/* `sql` is a literal: statements are kept by its address. `values` may be NULL. */
+sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *values);
+
+/* Steps to the next row. A caller that leaves before the last one calls sqlite3_reset. */
+bool db_next(struct db *db, sqlite3_stmt *query);
+struct slice db_column(sqlite3_stmt *query, int column);
+
+/* Runs a statement to its end, and returns the first column of its first row, or 0. */
+int64_t db_run(struct db *db, const char *sql, const struct db_value *values);

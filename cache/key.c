@@ -1,0 +1,60 @@
+#include "cache/key.h"
+
+#include "cache/preamble.h"
+#include "proto/options.h"
+
+static void hash_environment(struct hasher *hasher, const struct compile_request *request) {
+    hasher_start(hasher);
+    hasher_u32(hasher, KEY_SCHEMA);
+    hasher_text(hasher, request->compiler.identity);
+    hasher_bytes(hasher, request->options.items);
+    hasher_bytes(hasher, request->headers.items);
+    if (options_traits(request->options) & OPTION_EMBEDS_PATHS) {
+        hasher_text(hasher, request->name);
+        hasher_text(hasher, request->cwd);
+        hasher_text(hasher, request->pwd);
+    }
+}
+
+struct digest key_of(const struct compile_request *request) {
+    struct hasher hasher;
+    hash_environment(&hasher, request);
+    hasher_text(&hasher, request->name);
+    hasher_text(&hasher, request->source);
+    hasher_bytes(&hasher, request->expressions.items);
+    return hasher_finish(&hasher);
+}
+
+bool key_of_preamble(const struct compile_request *request, struct digest *ret_key) {
+    struct preamble preamble = preamble_of(request->source);
+    if (!preamble.worth_keeping) return false;
+    struct hasher hasher;
+    hash_environment(&hasher, request);
+    hasher_bytes(&hasher, preamble.text);
+    *ret_key = hasher_finish(&hasher);
+    return true;
+}
+
+bool mentions_clock(struct slice text) {
+    return slice_contains(text, "__TIME__") || slice_contains(text, "__DATE__");
+}
+
+bool request_mentions(const struct compile_request *request, bool (*test)(struct slice text)) {
+    return test(slice_of_text(request->source)) || test(request->headers.items) ||
+           test(request->options.items) || test(request->expressions.items);
+}
+
+bool key_bypass(const struct compile_request *request, struct explanation *ret_why) {
+    struct option option;
+    if (request->flags & REQUEST_NO_CACHE) {
+        explain(ret_why, REASON_DISABLED, NULL);
+    } else if (options_find(request->options, OPTION_REPORT | OPTION_UNKNOWN, &option)) {
+        explain(ret_why, option.traits & OPTION_REPORT ? REASON_REPORT : REASON_UNKNOWN_OPTION,
+                option.separate && (option.traits & OPTION_UNKNOWN) ? option.value : option.text);
+    } else if (request_mentions(request, mentions_clock)) {
+        explain(ret_why, REASON_CLOCK, NULL);
+    } else {
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,22 @@
+/* Which file status had which digest, so that a hit needs only stats. For one thread.
+ *
+ * A scope stands for one user on one host: inode numbers mean nothing outside it. */
+#pragma once
+
+#include "cache/digest.h"
+#include "proto/files.h"
+
+#define MEMO_FILES 32768
+
+struct memo {
+    struct memo_file *by_name, *by_age;
+};
+
+/* Does nothing unless the answer is settled. */
+void memo_learn(struct memo *memo, uint64_t scope, const char *path,
+                const struct file_answer *answer, const struct digest *digest);
+
+/* Borrowed until the memo next changes; NULL if the file must be read. */
+const struct digest *memo_recall(struct memo *memo, uint64_t scope, const char *path,
+                                 const struct file_status *status);
+void memo_clear(struct memo *memo);

@@ -1,0 +1,114 @@
+#include "cache/memory.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <uthash.h>
+#include <utlist.h>
+
+#include "base/log.h"
+
+struct resident {
+    struct entry *entry;
+    struct key_group *group;
+    struct resident *prev, *next;
+    UT_hash_handle hh;
+};
+
+struct key_group {
+    struct digest key;
+    struct entry_list list;
+    UT_hash_handle hh;
+};
+
+static size_t cost_of(const struct entry *entry) {
+    return entry_memory(entry) + sizeof(struct resident) + sizeof(struct key_group);
+}
+
+static void list_remove(struct entry_list *list, const struct entry *entry) {
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->entries[i] != entry) list->entries[kept++] = list->entries[i];
+    list->count = kept;
+}
+
+static void list_put_first(struct entry_list *list, struct entry *entry) {
+    for (size_t i = list->count++; i > 0; i--) list->entries[i] = list->entries[i - 1];
+    list->entries[0] = entry;
+}
+
+static struct resident *find_resident(const struct memory_tier *tier, const struct digest *id) {
+    struct resident *resident;
+    HASH_FIND(hh, tier->by_id, id, sizeof *id, resident);
+    return resident;
+}
+
+static struct key_group *find_group(const struct memory_tier *tier, const struct digest *key) {
+    struct key_group *group;
+    HASH_FIND(hh, tier->by_key, key, sizeof *key, group);
+    return group;
+}
+
+static void evict(struct memory_tier *tier, struct resident *resident) {
+    assert(resident && tier->by_id && tier->by_key);
+    struct key_group *group = resident->group;
+    list_remove(&group->list, resident->entry);
+    if (group->list.count == 0) {
+        HASH_DEL(tier->by_key, group);
+        free(group);
+    }
+    HASH_DEL(tier->by_id, resident);
+    DL_DELETE(tier->by_age, resident);
+    tier->bytes -= cost_of(resident->entry);
+    tier->count--;
+    entry_drop(resident->entry);
+    free(resident);
+}
+
+static void admit(struct memory_tier *tier, struct entry *entry) {
+    const struct entry_list *siblings = memory_find(tier, &entry->key);
+    if (siblings->count == ENTRIES_PER_KEY)
+        memory_forget(tier, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
+    while (tier->bytes + cost_of(entry) > tier->limit) evict(tier, tier->by_age);
+
+    struct key_group *group = find_group(tier, &entry->key);
+    if (!group) {
+        group = must(calloc(1, sizeof *group));
+        group->key = entry->key;
+        HASH_ADD(hh, tier->by_key, key, sizeof group->key, group);
+    }
+    struct resident *resident = must(calloc(1, sizeof *resident));
+    resident->entry = entry_hold(entry);
+    resident->group = group;
+    list_put_first(&group->list, entry);
+    HASH_ADD_KEYPTR(hh, tier->by_id, &entry->id, sizeof entry->id, resident);
+    DL_APPEND(tier->by_age, resident);
+    tier->bytes += cost_of(entry);
+    tier->count++;
+}
+
+void memory_use(struct memory_tier *tier, struct entry *entry) {
+    struct resident *resident = find_resident(tier, &entry->id);
+    if (resident) {
+        list_remove(&resident->group->list, resident->entry);
+        list_put_first(&resident->group->list, resident->entry);
+        DL_DELETE(tier->by_age, resident);
+        DL_APPEND(tier->by_age, resident);
+    } else if (cost_of(entry) <= tier->limit) {
+        admit(tier, entry);
+    }
+}
+
+const struct entry_list *memory_find(const struct memory_tier *tier, const struct digest *key) {
+    static const struct entry_list none;
+    const struct key_group *group = find_group(tier, key);
+    return group ? &group->list : &none;
+}
+
+void memory_forget(struct memory_tier *tier, const struct digest *id) {
+    struct resident *resident = find_resident(tier, id);
+    if (resident) evict(tier, resident);
+}
+
+void memory_clear(struct memory_tier *tier) {
+    while (tier->by_age) evict(tier, tier->by_age);
+}

@@ -1,0 +1,19 @@
+/* The memory tier: recently used entries, bounded in bytes. For one thread. */
+#pragma once
+
+#include "cache/entry.h"
+
+struct memory_tier {
+    uint64_t limit, bytes, count;
+    struct resident *by_id, *by_age;
+    struct key_group *by_key;
+};
+
+/* Holds the entry, or only notes its use if it is there already. */
+void memory_use(struct memory_tier *tier, struct entry *entry);
+
+/* The key's entries, most recently used first; borrowed until the tier next changes. */
+const struct entry_list *memory_find(const struct memory_tier *tier, const struct digest *key);
+
+void memory_forget(struct memory_tier *tier, const struct digest *id);
+void memory_clear(struct memory_tier *tier);

@@ -1,0 +1,74 @@
+/* The scan may take too much, which only costs reuse. It must never take too little, since the
+ * text is what keeps one source's precompiled header from another. So on anything that it does
+ * not follow (digraphs, trigraphs, splices between directives, raw strings) it gives up. */
+#include "cache/preamble.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+static size_t splice_length(const char *at) {
+    return text_after(at, "\\\n") ? 2 : text_after(at, "\\\r\n") ? 3 : 0;
+}
+
+/* Returns `at` if no comment starts there. A line comment leaves its newline. */
+static const char *skip_comment(const char *at) {
+    if (text_after(at, "/*")) {
+        const char *end = strstr(at + 2, "*/");
+        return end ? end + 2 : at + strlen(at);
+    }
+    if (text_after(at, "//"))
+        while (*at && *at != '\n') at += splice_length(at) ? splice_length(at) : 1;
+    return at;
+}
+
+static const char *skip_blank(const char *at, const char *blanks) {
+    for (const char *before = NULL; at != before; at = skip_comment(at + strspn(at, blanks)))
+        before = at;
+    return at;
+}
+
+static const char *skip_directive(const char *at) {
+    char quote = 0;
+    while (*at && *at != '\n') {
+        const char *next = quote ? at : skip_comment(at);
+        if (next != at) {
+            at = next;
+        } else if (splice_length(at)) {
+            at += splice_length(at);
+        } else if (quote && *at == '\\' && at[1]) {
+            at += 2;
+        } else {
+            if (*at == quote)
+                quote = 0;
+            else if (!quote && (*at == '"' || *at == '\''))
+                quote = *at;
+            at++;
+        }
+    }
+    return *at ? at + 1 : at;
+}
+
+static bool is_hard_to_follow(struct slice text) {
+    static const char *const marks[] = {"R\"", "??", "*\\", "/\\", "\\ ", "\\\t"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (slice_contains(text, marks[i])) return true;
+    return false;
+}
+
+struct preamble preamble_of(const char *source) {
+    const char *at = source, *end = source;
+    bool includes = false, renumbers = false;
+    while (*(at = skip_blank(at, " \t\r\n\f\v")) == '#') {
+        const char *word = skip_blank(at + 1, " \t");
+        includes |= text_after(word, "include") != NULL;
+        renumbers |= text_after(word, "line") || (*word >= '0' && *word <= '9');
+        at = end = skip_directive(at);
+    }
+    struct preamble preamble = {.text = {(const uint8_t *)source, (size_t)(end - source)}};
+    for (const char *c = source; c < end; c++) preamble.lines += *c == '\n';
+    bool code_follows = *at && !strchr("%?\\/*", *at);
+    preamble.worth_keeping =
+        includes && !renumbers && code_follows && !is_hard_to_follow(preamble.text);
+    return preamble;
+}

@@ -1,0 +1,12 @@
+/* A source's leading directives: all that a precompiled header can cover. */
+#pragma once
+
+#include "base/bytes.h"
+
+struct preamble {
+    struct slice text; /* from the first byte to the end of the last leading directive */
+    size_t lines;
+    bool worth_keeping; /* it includes something, and this scan could follow all of it */
+};
+
+struct preamble preamble_of(const char *source);

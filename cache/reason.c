@@ -1,0 +1,35 @@
+#include "cache/reason.h"
+
+#include "base/text.h"
+
+static const struct {
+    const char *name, *sentence;
+} reasons[REASON_COUNT] = {
+    [REASON_NONE] = {"none", ""},
+    [REASON_NEW] = {"new", "no entry has this source, options and compiler"},
+    [REASON_FILE_CHANGED] = {"file_changed", "a file changed"},
+    [REASON_FILE_APPEARED] = {"file_appeared", "a path that was absent now exists"},
+    [REASON_FILE_VANISHED] = {"file_vanished", "a path is gone"},
+    [REASON_FILE_ALIASED] = {"file_aliased", "which paths are the same file has changed"},
+    [REASON_MADE_WITH_PCH] = {"made_with_pch",
+                              "the entry was made with precompiled headers, which are off"},
+    [REASON_DAMAGED] = {"damaged", "the stored entry was damaged"},
+    [REASON_DISABLED] = {"disabled", "the cache is turned off"},
+    [REASON_CLOCK] = {"clock", "__TIME__ or __DATE__ is mentioned"},
+    [REASON_REPORT] = {"report", "an option writes a report"},
+    [REASON_UNKNOWN_OPTION] = {"unknown_option", "Kiln does not know an option"},
+    [REASON_FILE_ERROR] = {"file_error", "a file gave an error that may pass"},
+    [REASON_FILE_ROUTE] = {"file_route", "NVRTC made a file call that Kiln does not serve"},
+    [REASON_COMPILER_FAILURE] = {"compiler_failure", "NVRTC failed for a reason of its own"},
+    [REASON_UNSTATED_INPUT] = {"unstated_input", "the result holds the working directory"},
+};
+
+const char *reason_name(enum reason reason) {
+    return reasons[reason].name;
+}
+
+void explain(struct explanation *out, enum reason reason, const char *subject) {
+    out->reason = reason;
+    text_format(out->text, sizeof out->text, "%s%s%s", reasons[reason].sentence,
+                subject ? ": " : "", subject ? subject : "");
+}

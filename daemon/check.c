@@ -1,0 +1,163 @@
+#include "daemon/check.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "daemon/lookup.h"
+#include "daemon/server.h"
+#include "daemon/session.h"
+#include "proto/limits.h"
+
+static void forget_answer(struct check *check) {
+    block_drop(check->answer);
+    free(check->digests);
+    check->answer = NULL;
+    check->digests = NULL;
+}
+
+void check_reset(struct check *check) {
+    forget_answer(check);
+    entry_drop(check->entry);
+    free(check->doubtful);
+    *check = (struct check){0};
+}
+
+void check_begin(struct request *request, struct entry *entry) {
+    entry_hold(entry);
+    check_reset(&request->check);
+    request->check.entry = entry;
+    if (entry->deps.count)
+        request_ask(request, OP_STAT, entry->stat_request);
+    else
+        lookup_checked(request, REASON_NONE, NULL);
+}
+
+static const struct dep *doubtful_dep(const struct check *check, uint32_t position) {
+    return &check->entry->deps.deps[check->doubtful[position]];
+}
+
+static void read_the_rest(struct request *request) {
+    const struct check *check = &request->check;
+    if (check->confirmed == check->doubtful_count) {
+        lookup_checked(request, REASON_NONE, NULL);
+        return;
+    }
+    struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    struct buffer payload = BUFFER_UP_TO(LIMIT_RESULT);
+    for (uint32_t i = check->confirmed; i < check->doubtful_count; i++)
+        list_add(&paths, doubtful_dep(check, i)->path);
+    buffer_list(&payload, list_built(&paths));
+    struct block *question =
+        must(paths.items.fault || payload.fault ? NULL : block_copy(buffer_slice(&payload)));
+    request_ask(request, OP_READ, question);
+    block_drop(question);
+    buffer_free(&payload);
+    list_builder_free(&paths);
+}
+
+static enum reason compare_statuses(struct request *request, const struct file_status *statuses,
+                                    const char **ret_path) {
+    struct check *check = &request->check;
+    const struct dep_set *set = &check->entry->deps;
+    for (uint32_t i = 0; i < set->count; i++) {
+        const struct dep *dep = &set->deps[i];
+        *ret_path = dep->path;
+        enum reason reason = dep_compare_status(dep, &statuses[i]);
+        if (reason) return reason;
+        if (!dep_needs_reading(dep)) continue;
+        const struct digest *known = dep->kind == DEP_CONTENT
+                                         ? memo_recall(&request->server->memo,
+                                                       request->session->scope, dep->path,
+                                                       &statuses[i])
+                                         : NULL;
+        if (!known)
+            check->doubtful[check->doubtful_count++] = i;
+        else if (!digest_equals(known, &dep->digest))
+            return REASON_FILE_CHANGED;
+    }
+    uint32_t *same_as = must(deps_find_aliases(statuses, set->count)), i = 0;
+    while (i < set->count && same_as[i] == set->deps[i].same_as) i++;
+    free(same_as);
+    if (i == set->count) return REASON_NONE;
+    *ret_path = set->deps[i].path;
+    return REASON_FILE_ALIASED;
+}
+
+static void take_statuses(struct request *request, struct file_answers answers) {
+    struct file_status *statuses = must(malloc(answers.count * sizeof *statuses));
+    request->check.doubtful = must(malloc(answers.count * sizeof(uint32_t)));
+    struct file_answer answer;
+    for (size_t i = 0; file_answers_next(&answers, &answer); i++) statuses[i] = answer.status;
+    const char *path = NULL;
+    enum reason reason = compare_statuses(request, statuses, &path);
+    free(statuses);
+    if (reason)
+        lookup_checked(request, reason, path);
+    else
+        read_the_rest(request);
+}
+
+static void hash_contents(uv_work_t *work) {
+    struct check *check = CONTAINER_OF(work, struct check, hashing);
+    struct file_answers files = check->files;
+    struct file_answer file;
+    for (size_t i = 0; file_answers_next(&files, &file); i++)
+        check->digests[i] = digest_of(file.content);
+}
+
+/* Every digest is learnt, even after a mismatch, because the next entry will need the same. */
+static void compare_contents(struct request *request) {
+    struct check *check = &request->check;
+    enum reason reason = REASON_NONE;
+    const char *path = NULL;
+    struct file_answer file;
+    for (size_t i = 0; file_answers_next(&check->files, &file); i++) {
+        const struct dep *dep = doubtful_dep(check, check->confirmed++);
+        memo_learn(&request->server->memo, request->session->scope, dep->path, &file,
+                   &check->digests[i]);
+        if (!reason && (reason = dep_compare_read(dep, &file, &check->digests[i])))
+            path = dep->path;
+    }
+    forget_answer(check);
+    if (reason)
+        lookup_checked(request, reason, path);
+    else
+        read_the_rest(request);
+}
+
+static void on_hashed(uv_work_t *work, int status) {
+    (void)status;
+    struct request *request = CONTAINER_OF(work, struct request, check.hashing);
+    if (request->state != REQUEST_DONE) compare_contents(request);
+    request_drop(request);
+}
+
+static void take_contents(struct request *request, struct block *answer,
+                          struct file_answers files) {
+    struct check *check = &request->check;
+    check->answer = block_hold(answer);
+    check->files = files;
+    check->digests = must(malloc(files.count * sizeof *check->digests));
+    if (answer->size > HASH_ON_LOOP_LIMIT) {
+        request_hold(request);
+        uv_queue_work(&request->server->loop, &check->hashing, hash_contents, on_hashed);
+        return;
+    }
+    hash_contents(&check->hashing);
+    compare_contents(request);
+}
+
+void check_take_answer(struct request *request, struct block *answer) {
+    const struct check *check = &request->check;
+    struct file_answers answers;
+    bool decoded = file_answers_decode(block_slice(answer), &answers) && answers.count > 0;
+    if (decoded && !check->doubtful && answers.count == check->entry->deps.count) {
+        take_statuses(request, answers);
+    } else if (decoded && answers.count <= check->doubtful_count - check->confirmed) {
+        take_contents(request, answer, answers);
+    } else {
+        struct error err;
+        error_set(&err, ERROR_PROTOCOL, "the client's answer about files is malformed");
+        request_fail(request, &err);
+    }
+}

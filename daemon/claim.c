@@ -1,0 +1,108 @@
+#include "daemon/claim.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cache/lock.h"
+
+/* How long a lock's holder gets to start listening, or to finish leaving. */
+#define SOCKET_WAIT_MS 5000
+#define STORE_WAIT_MS 1000
+#define RETRY_MS 2
+
+struct lock_path {
+    char text[SOCKET_PATH_MAX + sizeof SOCKET_LOCK_SUFFIX];
+};
+
+static struct lock_path lock_path_of(const struct claim *claim) {
+    struct lock_path path;
+    text_format(path.text, sizeof path.text, "%s" SOCKET_LOCK_SUFFIX, claim->socket_path);
+    return path;
+}
+
+static bool take_socket_lock(struct claim *claim, const struct config *config, struct error *err) {
+    for (int64_t deadline_ms = clock_monotonic_ms() + SOCKET_WAIT_MS;; clock_sleep_ms(RETRY_MS)) {
+        enum lock_result result =
+            lock_take(lock_path_of(claim).text, config->cache_folder, &claim->lock, err);
+        if (result != LOCK_BUSY) return result == LOCK_TAKEN;
+        claim->rival = endpoint_connect_own(claim->socket_path, err);
+        if (claim->rival >= 0) return true;
+        if (clock_poll_timeout(deadline_ms) == 0) return false;
+    }
+}
+
+/* If the holder never answers, we run without the store, and take it when it comes free. */
+static void take_store(struct claim *claim, const struct config *config, bool yield_to_holder) {
+    claim->store = store_new(config->cache_folder, claim->socket_path, config->max_size);
+    int64_t deadline_ms = clock_monotonic_ms() + STORE_WAIT_MS;
+    while (store_attach(claim->store) == STORE_BUSY && clock_poll_timeout(deadline_ms) > 0) {
+        char path[SOCKET_PATH_MAX];
+        if (yield_to_holder) claim->rival = endpoint_connect_holder(config->cache_folder, path);
+        if (claim->rival >= 0) {
+            fd_close(&claim->lock);
+            text_format(claim->socket_path, SOCKET_PATH_MAX, "%s", path);
+            return;
+        }
+        clock_sleep_ms(RETRY_MS);
+    }
+}
+
+static bool start_listening(struct claim *claim, struct error *err) {
+    struct sockaddr_un address;
+    struct stat leftover;
+    if (!endpoint_address(claim->socket_path, &address, err)) return false;
+    if (lstat(claim->socket_path, &leftover) == 0 && S_ISSOCK(leftover.st_mode))
+        unlink(claim->socket_path);
+    claim->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (claim->listener >= 0 &&
+        bind(claim->listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(claim->listener, SOMAXCONN) == 0)
+        return true;
+    /* Without the lock, releasing the claim leaves whatever is at the path alone. */
+    fd_close(&claim->lock);
+    return fail_errno(err, ERROR_DAEMON, "cannot listen on %s", claim->socket_path);
+}
+
+static bool choose_socket(struct claim *claim, const struct config *config, const char *named,
+                          struct error *err) {
+    if (!named) return endpoint_socket_path(config->cache_folder, claim->socket_path, err);
+    char cwd[PATH_MAX] = "";
+    bool relative = named[0] != '/';
+    if (relative && !getcwd(cwd, sizeof cwd))
+        return fail_errno(err, ERROR_IO, "cannot tell the working directory");
+    return text_format(claim->socket_path, SOCKET_PATH_MAX, "%s%s%s", cwd, relative ? "/" : "",
+                       named) ||
+           fail(err, ERROR_INVALID, "the full path of %s is over %zu bytes; use a shorter one",
+                named, SOCKET_PATH_MAX - 1);
+}
+
+bool claim_socket(struct claim *claim, const struct config *config, const char *socket_path,
+                  struct error *err) {
+    if (!choose_socket(claim, config, socket_path, err) || !take_socket_lock(claim, config, err))
+        return false;
+    if (claim->rival < 0) take_store(claim, config, true);
+    return claim->rival >= 0 || start_listening(claim, err);
+}
+
+void claim_store_only(struct claim *claim, const struct config *config) {
+    claim_release(claim);
+    take_store(claim, config, false);
+}
+
+void claim_release_socket(struct claim *claim) {
+    /* If our files were deleted, what is there now belongs to a successor. */
+    if (claim->lock >= 0 && lock_is_in_place(claim->lock, lock_path_of(claim).text))
+        unlink(claim->socket_path);
+    fd_close(&claim->lock);
+}
+
+void claim_release(struct claim *claim) {
+    store_free(claim->store);
+    claim_release_socket(claim);
+    fd_close(&claim->listener);
+    fd_close(&claim->rival);
+    *claim = CLAIM_EMPTY;
+}

@@ -1,0 +1,130 @@
+#include "daemon/lookup.h"
+
+#include "cache/key.h"
+#include "daemon/server.h"
+
+static void prepare(uv_work_t *work) {
+    struct request *request = CONTAINER_OF(work, struct request, hashing);
+    request->well_formed = request_decode(block_slice(request->payload), &request->asked);
+    if (!request->well_formed) return;
+    request->key = key_of(&request->asked);
+    request->bypass = key_bypass(&request->asked, &request->why);
+}
+
+static void find_preamble(struct request *request) {
+    request->has_preamble = (request->asked.flags & REQUEST_PCH) &&
+                            key_of_preamble(&request->asked, &request->preamble_key);
+}
+
+static void proceed(struct request *request) {
+    if (request->well_formed) {
+        lookup_continue(request);
+        return;
+    }
+    struct error err;
+    error_set(&err, ERROR_PROTOCOL,
+              "the compile request is malformed, or has a NUL inside a text; check the client "
+              "against Kiln's protocol");
+    request_fail(request, &err);
+}
+
+static void on_prepared(uv_work_t *work, int status) {
+    (void)status;
+    struct request *request = CONTAINER_OF(work, struct request, hashing);
+    if (request->state != REQUEST_DONE) proceed(request);
+    request_drop(request);
+}
+
+void lookup_begin(struct request *request) {
+    if (request->payload->size > HASH_ON_LOOP_LIMIT) {
+        uv_queue_work(&request->server->loop, &request_hold(request)->hashing, prepare, on_prepared);
+        return;
+    }
+    prepare(&request->hashing);
+    proceed(request);
+}
+
+/* Only a request that gets this far may compile, so a hit from memory is spared the second key. */
+static void load(struct disk_task *task, struct store *store) {
+    struct request *request = CONTAINER_OF(task, struct request, loading);
+    find_preamble(request);
+    request->store_damaged =
+        store_load(store, &request->key, buffer_slice(&request->tried_ids), &request->loaded);
+}
+
+/* The first reason found is about the entry that was used last, which tells the most. */
+static void note_reason(struct request *request, enum reason reason, const char *subject) {
+    if (!request->why.reason) explain(&request->why, reason, subject);
+}
+
+static void on_loaded(struct disk_task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, loading);
+    if (request->store_damaged) note_reason(request, REASON_DAMAGED, NULL);
+    if (request->state != REQUEST_DONE) lookup_continue(request);
+    request_drop(request);
+}
+
+static struct entry *first_untried(struct request *request, const struct entry_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        struct entry *entry = list->entries[i];
+        if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
+        if (!entry->pch_flags || (request->asked.flags & REQUEST_PCH)) return entry;
+        note_reason(request, REASON_MADE_WITH_PCH, NULL);
+    }
+    return NULL;
+}
+
+static void try_entry(struct request *request, struct entry *entry, bool joined) {
+    request_enter(request, REQUEST_CHECKING);
+    request->joined = joined;
+    check_begin(request, entry);
+}
+
+static bool park_if_asking(struct request *request) {
+    if (request->asking) request_enter(request, REQUEST_PARKED);
+    return request->asking;
+}
+
+void lookup_offer(struct request *request, struct entry *entry) {
+    if (!park_if_asking(request)) try_entry(request, entry, true);
+}
+
+/* Memory is searched again at every step, and joining a job is one step with the last search, so
+ * a compile that ends during the lookup is not missed and run twice. */
+void lookup_continue(struct request *request) {
+    if (park_if_asking(request)) return;
+    if (request->bypass) {
+        scheduler_submit(request);
+        return;
+    }
+    struct server *server = request->server;
+    struct entry *entry = first_untried(request, memory_find(&server->memory, &request->key));
+    if (!entry) entry = first_untried(request, &request->loaded);
+    if (entry) {
+        try_entry(request, entry, false);
+    } else if (!request->asked_store) {
+        request_enter(request, REQUEST_LOADING);
+        request->asked_store = true;
+        request->loading = (struct disk_task){.work = load, .done = on_loaded};
+        disk_submit(&server->disk, &request_hold(request)->loading);
+    } else {
+        note_reason(request, REASON_NEW, NULL);
+        entry_list_clear(&request->loaded);
+        scheduler_submit(request);
+    }
+}
+
+void lookup_checked(struct request *request, enum reason reason, const char *path) {
+    struct server *server = request->server;
+    struct entry *entry = request->check.entry;
+    if (reason) {
+        if (request->why.reason == REASON_NEW) request->why.reason = REASON_NONE;
+        note_reason(request, reason, path);
+        buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
+        lookup_continue(request);
+        return;
+    }
+    memory_use(&server->memory, entry);
+    disk_note_hit(&server->disk, &entry->id);
+    request_answer_with_entry(request, request->joined ? OUTCOME_JOINED : OUTCOME_HIT, entry);
+}

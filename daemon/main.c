@@ -1,0 +1,163 @@
+/* kilnd: the command line, and the way from a process to a server. */
+#include <fcntl.h>
+#include <getopt.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "daemon/relay.h"
+#include "daemon/server.h"
+
+enum { EXIT_USAGE = 2, EXIT_OTHER = 3 };
+
+static const char usage[] =
+    "Usage: kilnd [--socket PATH] [--detach]\n"
+    "       kilnd --stdio [--private]\n"
+    "\n"
+    "Kiln's daemon. Clients start it when they need it, so it is rarely run by hand.\n"
+    "\n"
+    "  --socket PATH  listen here, and not on the cache folder's usual socket\n"
+    "  --detach       go into the background, and print the socket to connect to\n"
+    "  --stdio        serve one client on stdin and stdout, and leave when it does;\n"
+    "                 if the cache folder has a daemon, pass the client on to that\n"
+    "  --private      with --stdio: use no socket and no other daemon\n"
+    "  --help, --version\n"
+    "\n"
+    "`kiln --help` lists the settings.\n";
+
+struct arguments {
+    const char *socket_path;
+    bool detach, stdio, private;
+};
+
+static struct arguments parse_arguments(int argc, char **argv) {
+    static const struct option options[] = {
+        {"socket", required_argument, NULL, 'S'},
+        {"detach", no_argument, NULL, 'd'},
+        {"stdio", no_argument, NULL, 's'},
+        {"private", no_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
+    };
+    struct arguments arguments = {0};
+    bool wrong = false;
+    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (letter) {
+        case 'S': arguments.socket_path = optarg; break;
+        case 'd': arguments.detach = true; break;
+        case 's': arguments.stdio = true; break;
+        case 'p': arguments.private = true; break;
+        case 'h': fputs(usage, stdout); exit(EXIT_SUCCESS);
+        case 'V': puts("kilnd " KILN_RELEASE); exit(EXIT_SUCCESS);
+        default: wrong = true;
+        }
+    }
+    if (wrong || optind < argc ||
+        (arguments.stdio ? arguments.detach || arguments.socket_path : arguments.private)) {
+        fputs(usage, stderr);
+        exit(EXIT_USAGE);
+    }
+    return arguments;
+}
+
+static void prepare_process(void) {
+    /* A closed standard stream would be the next file opened, and then get printed into. */
+    int fd;
+    do fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    fd_close(&fd);
+    umask(077);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then just a full disk */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Left to adapt, glibc keeps the memory of every large request for the next. */
+    mallopt(M_MMAP_THRESHOLD, 512 * KIB);
+    mallopt(M_TRIM_THRESHOLD, 2 * MIB);
+    mallopt(M_ARENA_MAX, 2);
+}
+
+/* The parent leaves at once, so that whoever started it is left with no child. */
+static bool leave_parent(struct error *err) {
+    pid_t child = fork();
+    if (child < 0) return fail_errno(err, ERROR_DAEMON, "cannot fork");
+    if (child > 0) _exit(EXIT_SUCCESS);
+    setsid();
+    return true;
+}
+
+/* The starter reads our output to its end, so closing it is the sign that we are ready. */
+static void announce_and_let_go(const char *socket_path) {
+    dprintf(STDOUT_FILENO, "%s\n", socket_path);
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) dup2(null, fd);
+    fd_close(&null);
+}
+
+static bool serve(const struct arguments *arguments, const struct config *config,
+                  struct claim *claim, int stdio_socket, struct error *err) {
+    static struct server server;
+    struct store_summary store;
+    if (!arguments->detach && store_attach(claim->store) != STORE_WRITABLE) {
+        store_summarize(claim->store, &store);
+        log_line("new results stay in memory: %s", store.note.text);
+    }
+    if (chdir("/") < 0) return fail_errno(err, ERROR_IO, "cannot leave the working directory");
+    if (!server_start(&server, config, claim, stdio_socket, err)) return false;
+    if (arguments->detach)
+        announce_and_let_go(claim->socket_path);
+    else if (!arguments->stdio)
+        log_line("listening on %s", claim->socket_path);
+    server_run(&server);
+    return true;
+}
+
+static bool run_on_socket(const struct arguments *arguments, const struct config *config,
+                          struct claim *claim, struct error *err) {
+    if (arguments->detach && !leave_parent(err)) return false;
+    if (!claim_socket(claim, config, arguments->socket_path, err)) return false;
+    if (claim->rival < 0) return serve(arguments, config, claim, -1, err);
+    if (!arguments->detach)
+        return fail(err, ERROR_DAEMON, "a daemon already runs at %s; `kiln stop` ends it",
+                    claim->socket_path);
+    announce_and_let_go(claim->socket_path);
+    return true;
+}
+
+/* It takes the socket too if it can, so that other clients share its compiles and its store. */
+static bool run_on_stdio(const struct arguments *arguments, const struct config *config,
+                         struct claim *claim, struct error *err) {
+    static struct relay relay;
+    if (arguments->private || !claim_socket(claim, config, NULL, err))
+        claim_store_only(claim, config);
+    int ends[2] = {claim->rival, -1};
+    claim->rival = -1;
+    if (ends[0] < 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, ERROR_DAEMON, "cannot make a socket pair");
+    if (!relay_start(&relay, ends[0], err)) return false;
+    if (ends[1] >= 0 && !serve(arguments, config, claim, ends[1], err)) return false;
+    claim_release(claim);
+    relay_finish(&relay);
+    return true;
+}
+
+int main(int argc, char **argv) {
+    static struct config config;
+    struct arguments arguments = parse_arguments(argc, argv);
+    struct claim claim = CLAIM_EMPTY;
+    struct error err;
+    prepare_process();
+    bool ok = (sodium_init() >= 0 || fail(&err, ERROR_DAEMON, "cannot start libsodium")) &&
+              config_load(&config, &err) &&
+              (arguments.stdio ? run_on_stdio : run_on_socket)(&arguments, &config, &claim, &err);
+    claim_release(&claim);
+    if (!ok) log_line("%s", err.text);
+    return ok ? EXIT_SUCCESS : EXIT_OTHER;
+}

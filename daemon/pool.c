@@ -1,0 +1,248 @@
+#include "daemon/pool.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cache/entry.h"
+#include "proto/limits.h"
+
+#define WORKER_IDLE_MS 300000
+
+/* A worker that is larger than this between compiles is replaced. */
+#define WORKER_GROWN (2 * GIB)
+
+static uint64_t now_ms(const struct pool *pool) {
+    return uv_now(pool->idle_timer.loop);
+}
+
+void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
+               const struct pool_events *events) {
+    *pool = (struct pool){.config = config, .events = events};
+    uv_timer_init(loop, &pool->idle_timer);
+}
+
+bool pool_has_room(const struct pool *pool) {
+    return pool->busy < pool->config->workers;
+}
+
+static struct job *release(struct worker *worker) {
+    struct job *job = worker->job;
+    if (job) worker->pool->busy--;
+    worker->job = NULL;
+    worker->since_ms = now_ms(worker->pool);
+    return job;
+}
+
+void worker_retire(struct worker *worker) {
+    release(worker);
+    DL_DELETE(worker->pool->workers, worker);
+    worker->pool->count--;
+    link_close(worker->link);
+    worker->link = NULL;
+    if (!worker->ended) uv_process_kill(&worker->process, SIGKILL);
+}
+
+static void retire_and_fail(struct worker *worker, const struct error *err) {
+    struct job *job = worker->job;
+    worker_retire(worker);
+    if (job) worker->pool->events->failed(job, err);
+}
+
+static void on_idle_check(uv_timer_t *timer) {
+    struct pool *pool = CONTAINER_OF(timer, struct pool, idle_timer);
+    struct worker *worker, *next;
+    DL_FOREACH_SAFE (pool->workers, worker, next)
+        if (!worker->job && now_ms(pool) - worker->since_ms >= WORKER_IDLE_MS)
+            worker_retire(worker);
+    if (pool->workers) return;
+    uv_timer_stop(timer);
+    malloc_trim(0);
+}
+
+/* Sampled, because an address-space limit would also count what NVRTC only reserves. */
+static uint64_t resident_bytes(const struct worker *worker) {
+    char path[64], line[128], *resident;
+    text_format(path, sizeof path, "/proc/%d/statm", worker->process.pid);
+    if (!file_first_line(path, line, sizeof line) || !(resident = strchr(line, ' '))) return 0;
+    return strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+bool worker_is_out_of_time(const struct worker *worker) {
+    uint64_t limit_ms = worker->pool->config->timeout_ms;
+    return limit_ms && now_ms(worker->pool) - worker->since_ms >= limit_ms;
+}
+
+void worker_enforce_limits(struct worker *worker) {
+    const struct config *config = worker->pool->config;
+    struct error err;
+    if (worker_is_out_of_time(worker))
+        error_set(&err, ERROR_TIMEOUT,
+                  "NVRTC did not finish within %g s; to allow longer, raise KILN_TIMEOUT and run "
+                  "`kiln stop`",
+                  (double)config->timeout_ms / 1000);
+    else if (config->worker_memory && resident_bytes(worker) > config->worker_memory)
+        error_set(&err, ERROR_MEMORY,
+                  "NVRTC used more than %s of memory; to allow more, raise KILN_WORKER_MEMORY and "
+                  "run `kiln stop`",
+                  text_of_size(config->worker_memory).text);
+    else
+        return;
+    retire_and_fail(worker, &err);
+}
+
+static bool has_grown(const struct worker *worker) {
+    uint64_t limit = worker->pool->config->worker_memory;
+    return resident_bytes(worker) > (limit ? least(limit / 2, WORKER_GROWN) : WORKER_GROWN);
+}
+
+static void on_frame(void *owner, const struct frame *frame) {
+    struct worker *worker = owner;
+    const struct pool_events *events = worker->pool->events;
+    struct work_done done;
+    struct error err;
+    if (worker->job && (frame->opcode == OP_STAT || frame->opcode == OP_READ)) {
+        events->asked(worker->job, frame);
+    } else if (worker->job && frame->opcode == OP_WORK_DONE &&
+               work_done_decode(block_slice(frame->payload), &done)) {
+        struct job *job = release(worker);
+        buffer_free(&worker->preambles);
+        buffer_append(&worker->preambles, done.preambles.at, done.preambles.size);
+        if (has_grown(worker)) worker_retire(worker);
+        events->finished(job, frame->payload, &done);
+    } else {
+        error_set(&err, ERROR_CRASH, "a worker sent a malformed message; reinstall Kiln");
+        if (frame->opcode == OP_ERROR) error_decode(block_slice(frame->payload), &err);
+        retire_and_fail(worker, &err);
+    }
+}
+
+/* The exit that follows says why, so this only makes sure that there is one. */
+static void on_link_ended(void *owner, const struct error *why) {
+    (void)why;
+    struct worker *worker = owner;
+    uv_process_kill(&worker->process, SIGKILL);
+}
+
+static void free_worker(uv_handle_t *handle) {
+    struct worker *worker = handle->data;
+    buffer_free(&worker->preambles);
+    free(worker->library);
+    free(worker->identity);
+    free(worker);
+}
+
+static void on_process_exit(uv_process_t *process, int64_t status, int signal) {
+    struct worker *worker = process->data;
+    worker->ended = true;
+    if (worker->link) {
+        char how[64];
+        struct error err;
+        if (signal)
+            text_format(how, sizeof how, "signal %d, %s", signal, strsignal(signal));
+        else
+            text_format(how, sizeof how, "exit status %" PRId64, status);
+        error_set(&err, ERROR_CRASH,
+                  "NVRTC crashed on this program (%s); try other options or another NVRTC", how);
+        retire_and_fail(worker, &err);
+    }
+    uv_close((uv_handle_t *)process, free_worker);
+}
+
+/* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
+static void choose_environment(char **chosen) {
+    static const char *const passed[] = {"TZ=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
+    for (size_t i = 0; i < COUNT_OF(passed); i++) {
+        char **variable = environ;
+        while (*variable && !text_after(*variable, passed[i])) variable++;
+        if (*variable) *chosen++ = *variable;
+    }
+}
+
+static int spawn(struct worker *worker, const struct compiler_name *compiler) {
+    const struct config *config = worker->pool->config;
+    char pch_size[24], *environment[8] = {0};
+    text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
+    choose_environment(environment);
+    const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
+        [0] = config->worker_path,
+        [WORKER_LIBRARY] = compiler->library,
+        [WORKER_BUILTINS] = compiler->builtins,
+        [WORKER_IDENTITY] = compiler->identity,
+        [WORKER_SCRATCH_FOLDER] = config->scratch_folder,
+        [WORKER_PCH_SIZE] = pch_size,
+    };
+    uv_stdio_container_t stdio[] = {
+        [STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = STDERR_FILENO},
+        [WORKER_FD] = {UV_CREATE_PIPE | UV_READABLE_PIPE | UV_WRITABLE_PIPE,
+                       .data.stream = (uv_stream_t *)link_pipe(worker->link)},
+    };
+    /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
+    uv_process_options_t options = {.exit_cb = on_process_exit,
+                                    .file = config->worker_path,
+                                    .args = (char **)arguments,
+                                    .env = environment,
+                                    .flags = UV_PROCESS_DETACHED,
+                                    .stdio_count = COUNT_OF(stdio),
+                                    .stdio = stdio};
+    return uv_spawn(worker->pool->idle_timer.loop, &worker->process, &options);
+}
+
+static struct worker *start_worker(struct pool *pool, const struct compiler_name *compiler,
+                                   struct error *err) {
+    static const struct link_events events = {on_frame, on_link_ended};
+    struct worker *worker = must(calloc(1, sizeof *worker));
+    worker->pool = pool;
+    worker->link = link_new(pool->idle_timer.loop, &events, worker);
+    worker->library = must(strdup(compiler->library));
+    worker->identity = must(strdup(compiler->identity));
+    worker->preambles = BUFFER_UP_TO(64 * KIB);
+    int status = spawn(worker, compiler);
+    worker->process.data = worker;
+    if (status < 0) {
+        error_set(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
+                  pool->config->worker_path, uv_strerror(status));
+        link_close(worker->link);
+        uv_close((uv_handle_t *)&worker->process, free_worker);
+        return NULL;
+    }
+    link_set_limit(worker->link, LIMIT_RESULT);
+    link_start(worker->link);
+    DL_PREPEND(pool->workers, worker);
+    if (pool->count++ == 0)
+        uv_timer_start(&pool->idle_timer, on_idle_check, WORKER_IDLE_MS, WORKER_IDLE_MS / 10);
+    return worker;
+}
+
+struct worker *pool_assign(struct pool *pool, struct job *job, const struct compiler_name *compiler,
+                           const struct digest *preamble, struct error *err) {
+    struct worker *chosen = NULL, *stalest = NULL, *worker;
+    DL_FOREACH (pool->workers, worker) {
+        if (worker->job) continue;
+        stalest = worker;
+        if (!text_equals(worker->identity, compiler->identity) ||
+            !text_equals(worker->library, compiler->library))
+            continue;
+        bool holds = preamble && ids_contain(buffer_slice(&worker->preambles), preamble);
+        if (holds || !chosen) chosen = worker;
+        if (holds) break;
+    }
+    if (!chosen && stalest && pool->count == pool->config->workers) worker_retire(stalest);
+    if (!chosen && !(chosen = start_worker(pool, compiler, err))) return NULL;
+    DL_DELETE(pool->workers, chosen);
+    DL_PREPEND(pool->workers, chosen);
+    chosen->job = job;
+    chosen->since_ms = now_ms(pool);
+    pool->busy++;
+    return chosen;
+}
+
+void pool_close(struct pool *pool) {
+    while (pool->workers) worker_retire(pool->workers);
+    uv_close((uv_handle_t *)&pool->idle_timer, NULL);
+}

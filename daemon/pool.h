@@ -1,0 +1,58 @@
+/* The worker processes: starting, choosing, limiting and stopping them. */
+#pragma once
+
+#include "cache/digest.h"
+#include "daemon/config.h"
+#include "daemon/link.h"
+#include "daemon/work.h"
+#include "proto/message.h"
+
+struct job;
+
+/* After `finished` or `failed` the worker is no longer the job's. */
+struct pool_events {
+    void (*asked)(struct job *job, const struct frame *question);
+    void (*finished)(struct job *job, struct block *payload, const struct work_done *done);
+
+    /* ERROR_CRASH, ERROR_TIMEOUT and ERROR_MEMORY are the pool's own findings. Anything else is
+     * the worker's verdict on the request. */
+    void (*failed)(struct job *job, const struct error *err);
+};
+
+struct worker {
+    struct pool *pool;
+    uv_process_t process;
+    struct link *link; /* NULL once it is retired */
+    char *library, *identity;
+    struct buffer preambles;
+    struct job *job;
+    uint64_t since_ms; /* when it last became busy or idle */
+    bool ended;
+    struct worker *prev, *next;
+};
+
+struct pool {
+    const struct config *config;
+    const struct pool_events *events;
+    struct worker *workers; /* latest use first */
+    size_t count, busy;
+    uv_timer_t idle_timer;
+};
+
+void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
+               const struct pool_events *events);
+void pool_close(struct pool *pool);
+
+bool pool_has_room(const struct pool *pool);
+
+/* Needs room. Gives the job the idle worker that holds `preamble` (which may be NULL), else
+ * another with its compiler, else a new one. */
+struct worker *pool_assign(struct pool *pool, struct job *job, const struct compiler_name *compiler,
+                           const struct digest *preamble, struct error *err);
+
+/* Fails the job of a busy worker that is past the limit on time or memory. */
+void worker_enforce_limits(struct worker *worker);
+bool worker_is_out_of_time(const struct worker *worker);
+
+/* Kills it. No event follows. NVRTC only cancels when it chooses to, so this is the one way. */
+void worker_retire(struct worker *worker);

@@ -1,0 +1,57 @@
+#include "daemon/publish.h"
+
+#include "daemon/server.h"
+#include "daemon/session.h"
+#include "proto/limits.h"
+
+static void commit(struct disk_task *task, struct store *store) {
+    struct publication *publication = CONTAINER_OF(task, struct publication, task);
+    const struct work_done *work = &publication->work;
+    if (!file_answers_decode(work->files, &publication->origin.files)) return;
+    publication->entry = entry_new(&publication->request->key, work->pch_flags, work->compile_ms,
+                                   block_copy(work->deps), block_copy(work->outputs));
+    if (publication->entry)
+        store_put(store, publication->entry, &publication->origin, &publication->evicted_ids);
+}
+
+/* So that the first hit already needs only stats. */
+static void learn_digests(struct memo *memo, uint64_t scope, const struct dep_set *set,
+                          struct file_answers files) {
+    struct file_answer file;
+    for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++)
+        if (dep->kind == DEP_CONTENT && file_answers_next(&files, &file))
+            memo_learn(memo, scope, dep->path, &file, &dep->digest);
+}
+
+static void on_committed(struct disk_task *task) {
+    struct publication *publication = CONTAINER_OF(task, struct publication, task);
+    const struct request *request = publication->request;
+    struct server *server = request->server;
+    struct entry *entry = publication->entry;
+    struct reader evicted = reader_of(buffer_slice(&publication->evicted_ids));
+    while (evicted.left) {
+        struct digest id = digest_from(reader_take(&evicted, DIGEST_SIZE));
+        memory_forget(&server->memory, &id);
+    }
+    if (entry) memory_use(&server->memory, entry);
+    if (entry && request->session)
+        learn_digests(&server->memo, request->session->scope, &entry->deps,
+                      publication->origin.files);
+    buffer_free(&publication->evicted_ids);
+    block_drop(publication->payload);
+    publication->done(publication, entry);
+    entry_drop(entry);
+}
+
+void publish(struct publication *publication, const struct request *request, struct block *payload,
+             const struct work_done *work, publication_done *done) {
+    *publication = (struct publication){.task = {.work = commit, .done = on_committed},
+                                        .request = request,
+                                        .payload = block_hold(payload),
+                                        .work = *work,
+                                        .origin.request = &request->asked,
+                                        .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT),
+                                        .done = done};
+    disk_flush_hits(&request->server->disk);
+    disk_submit(&request->server->disk, &publication->task);
+}

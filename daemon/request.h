@@ -1,0 +1,72 @@
+/* One compile request, from its frame to its one answer. */
+#pragma once
+
+#include <uthash.h>
+
+#include "cache/entry.h"
+#include "daemon/check.h"
+#include "daemon/disk.h"
+#include "proto/frame.h"
+
+enum request_state {
+    REQUEST_PREPARING, /* being decoded and hashed */
+    REQUEST_LOADING,   /* the store is being asked */
+    REQUEST_CHECKING,  /* an entry is being compared with the client's files */
+    REQUEST_WAITING,   /* part of a job */
+    REQUEST_PARKED,    /* its client owes an answer that nobody needs any more */
+    REQUEST_DONE,      /* answered, or its client has gone */
+    REQUEST_STATE_COUNT
+};
+
+struct request {
+    struct server *server;
+    struct session *session; /* NULL when done */
+    uint32_t id;
+    size_t holders; /* the session, and whatever is running on its behalf */
+    enum request_state state;
+    UT_hash_handle hh;
+
+    /* Fixed once it is prepared. */
+    struct block *payload;
+    struct compile_request asked;
+    struct digest key, preamble_key;
+    bool well_formed, has_preamble, bypass;
+
+    /* The lookup. */
+    struct buffer tried_ids;
+    struct entry_list loaded; /* from the store, not yet tried */
+    struct check check;
+    struct explanation why; /* that it will have to compile */
+    bool asked_store, store_damaged, joined;
+    uv_work_t hashing;
+    struct disk_task loading;
+
+    /* At most one question about files is with the client. */
+    bool asking;
+    uint64_t asked_at_ms, patience_ms;
+
+    /* The scheduler's. */
+    struct job *job;
+    struct request *prev, *next;
+    bool alone; /* an identical request proved uncacheable, so joining would gain nothing */
+    bool ran;
+    unsigned strikes;
+};
+
+/* Makes a request that the session holds, and sets it going. */
+void request_begin(struct session *session, const struct frame *frame);
+struct request *request_hold(struct request *request);
+void request_drop(struct request *request);
+
+void request_enter(struct request *request, enum request_state state);
+
+void request_ask(struct request *request, enum opcode opcode, struct block *paths);
+void request_take_answer(struct request *request, struct block *answer);
+
+/* Each of these ends the request. */
+void request_answer_with_entry(struct request *request, enum outcome outcome,
+                               const struct entry *entry);
+void request_answer(struct request *request, const struct compile_result *result,
+                    struct block *keeper);
+void request_fail(struct request *request, const struct error *err);
+void request_abandon(struct request *request);

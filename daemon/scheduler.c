@@ -1,0 +1,281 @@
+/* A job is compiled from the files of one waiter, its leader. The others get the entry only
+ * after their own files are checked against it. Two clients' files are never mixed: when the
+ * leader cannot go on serving, the compile starts again under another. */
+#include "daemon/scheduler.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/lookup.h"
+#include "daemon/publish.h"
+#include "daemon/server.h"
+
+#define WATCH_INTERVAL_MS 100
+
+/* A crash gets a second try, since the cause may be outside the request. */
+#define STRIKES_OUT 2
+
+struct job_name {
+    struct digest key;
+    uint32_t pch; /* a request without it must not get a result made with it */
+};
+
+struct job {
+    struct scheduler *scheduler;
+    struct job_name name;
+    bool is_joinable, is_queued;
+    struct request *waiters;
+    struct request *leader; /* held from the start of a compile, even after its client has gone */
+    struct worker *worker;
+    struct publication publication;
+    struct job *prev, *next;
+    UT_hash_handle hh;
+};
+
+static void on_watch(uv_timer_t *timer);
+
+/* Jobs are started from a timer, so that nobody who changes one finds it changed again. */
+static void wake(struct scheduler *scheduler) {
+    uv_timer_start(&scheduler->watch, on_watch, 0, WATCH_INTERVAL_MS);
+}
+
+static struct job *find_job(struct scheduler *scheduler, const struct digest *key, bool pch) {
+    struct job_name name = {*key, pch};
+    struct job *job;
+    HASH_FIND(hh, scheduler->joinable, &name, sizeof name, job);
+    return job;
+}
+
+static void close_to_joiners(struct job *job) {
+    if (job->is_joinable) HASH_DEL(job->scheduler->joinable, job);
+    job->is_joinable = false;
+}
+
+static void free_job(struct job *job) {
+    close_to_joiners(job);
+    if (job->is_queued) DL_DELETE(job->scheduler->queue, job);
+    request_drop(job->leader);
+    free(job);
+}
+
+static void remove_waiter(struct job *job, struct request *request) {
+    DL_DELETE(job->waiters, request);
+    request->job = NULL;
+}
+
+static struct request *next_waiter(struct job *job) {
+    struct request *request = job->waiters;
+    if (request) remove_waiter(job, request);
+    return request;
+}
+
+void scheduler_submit(struct request *request) {
+    struct scheduler *scheduler = &request->server->scheduler;
+    bool pch = request->asked.flags & REQUEST_PCH, joins = !request->bypass && !request->alone;
+    struct job *job = joins ? find_job(scheduler, &request->key, pch) : NULL;
+    if (!job && joins && pch) job = find_job(scheduler, &request->key, false);
+    if (!job) {
+        job = must(calloc(1, sizeof *job));
+        job->scheduler = scheduler;
+        job->name = (struct job_name){request->key, pch};
+        job->is_joinable = joins;
+        job->is_queued = true;
+        if (joins) HASH_ADD(hh, scheduler->joinable, name, sizeof job->name, job);
+        DL_APPEND(scheduler->queue, job);
+        wake(scheduler);
+    }
+    request_enter(request, REQUEST_WAITING);
+    request->job = job;
+    DL_APPEND(job->waiters, request);
+}
+
+static void restart(struct job *job) {
+    worker_retire(job->worker);
+    job->worker = NULL;
+    wake(job->scheduler);
+    if (!job->waiters) {
+        free_job(job);
+        return;
+    }
+    request_drop(job->leader);
+    job->leader = NULL;
+    job->is_queued = true;
+    DL_PREPEND(job->scheduler->queue, job);
+}
+
+/* A compile that has all its files goes on without its leader, and its entry serves later. */
+void scheduler_withdraw(struct request *request) {
+    struct job *job = request->job;
+    remove_waiter(job, request);
+    if (job->is_queued && !job->waiters)
+        free_job(job);
+    else if (job->worker && job->leader == request && request->asking)
+        restart(job);
+}
+
+static void on_asked(struct job *job, const struct frame *question) {
+    if (job->leader->job == job)
+        request_ask(job->leader, question->opcode, question->payload);
+    else
+        restart(job);
+}
+
+void scheduler_take_answer(struct request *request, struct block *answer) {
+    struct worker *worker = request->job->worker;
+    if (worker) link_send_block(worker->link, OP_FILES, 0, answer);
+}
+
+static bool may_use_pch(const struct job *job) {
+    return job->name.pch && job->leader->strikes == 0;
+}
+
+/* The leader's files may be the cause, so the others get another try. But they give up in the end
+ * too, or a compile that hangs would hang once for each of them. */
+static unsigned strikes_for(const struct job *job, bool leads, enum error_code code) {
+    bool pch_may_be_why = may_use_pch(job) && job->leader->has_preamble;
+    if (code == ERROR_CRASH || (code == ERROR_MEMORY && pch_may_be_why)) return 1;
+    if (leads) return STRIKES_OUT;
+    return code == ERROR_TIMEOUT || code == ERROR_MEMORY;
+}
+
+static void on_failed(struct job *job, const struct error *err) {
+    job->scheduler->server->counters.crashes += err->code == ERROR_CRASH;
+    job->worker = NULL;
+    close_to_joiners(job);
+    wake(job->scheduler);
+    unsigned for_leader = strikes_for(job, true, err->code);
+    unsigned for_others = strikes_for(job, false, err->code);
+    for (struct request *request; (request = next_waiter(job));) {
+        request->strikes += request == job->leader ? for_leader : for_others;
+        if (request->strikes >= STRIKES_OUT)
+            request_fail(request, err);
+        else
+            lookup_continue(request);
+    }
+    free_job(job);
+}
+
+static void on_published(struct publication *publication, struct entry *entry) {
+    struct job *job = CONTAINER_OF(publication, struct job, publication);
+    if (!entry) {
+        struct error err;
+        error_set(&err, ERROR_CRASH, "a worker's result was malformed, or memory ran out");
+        on_failed(job, &err);
+        return;
+    }
+    close_to_joiners(job);
+    for (struct request *request; (request = next_waiter(job));) {
+        if (request == job->leader)
+            request_answer_with_entry(request, OUTCOME_MISS, entry);
+        else
+            lookup_offer(request, entry);
+    }
+    free_job(job);
+}
+
+static void answer_uncached(struct request *request, struct block *payload,
+                            const struct work_done *done) {
+    if (!request->bypass) {
+        request->why.reason = done->bypass;
+        text_format(request->why.text, sizeof request->why.text, "%s", done->bypass_text);
+    }
+    request_answer(request,
+                   &(struct compile_result){.outcome = OUTCOME_BYPASS,
+                                            .flags = done->pch_flags,
+                                            .compile_ms = done->compile_ms,
+                                            .id = "",
+                                            .reason = request->why.text,
+                                            .outputs = done->outputs},
+                   payload);
+}
+
+static void on_finished(struct job *job, struct block *payload, const struct work_done *done) {
+    struct counters *counters = &job->scheduler->server->counters;
+    counters->pch_made += (done->pch_flags & RESULT_PCH_MADE) != 0;
+    counters->pch_used += (done->pch_flags & RESULT_PCH_USED) != 0;
+    job->worker = NULL;
+    wake(job->scheduler);
+    if (!job->leader->bypass && !done->bypass) {
+        publish(&job->publication, job->leader, payload, done, on_published);
+        return;
+    }
+    close_to_joiners(job);
+    for (struct request *request; (request = next_waiter(job));) {
+        request->alone = true;
+        if (request == job->leader)
+            answer_uncached(request, payload, done);
+        else
+            lookup_continue(request);
+    }
+    free_job(job);
+}
+
+static void start(struct scheduler *scheduler, struct job *job) {
+    DL_DELETE(scheduler->queue, job);
+    job->is_queued = false;
+    struct request *leader = job->leader = request_hold(job->waiters);
+    struct error err;
+    job->worker = pool_assign(&scheduler->pool, job, &leader->asked.compiler,
+                              leader->has_preamble ? &leader->preamble_key : NULL, &err);
+    if (!job->worker) {
+        on_failed(job, &err);
+        return;
+    }
+    scheduler->server->counters.compiles += !leader->ran;
+    leader->ran = true;
+    uint8_t head[4];
+    store_u32(head, may_use_pch(job));
+    link_send(job->worker->link, OP_WORK, 0, (struct slice){head, sizeof head}, leader->payload,
+              block_slice(leader->payload));
+}
+
+/* A silent client is waited for until that costs somebody else. */
+static bool is_held_up(const struct job *job) {
+    const struct request *leader = job->leader;
+    if (leader->job != job || !leader->asking) return false;
+    bool others_wait = job->scheduler->queue || job->waiters->next;
+    return uv_now(job->scheduler->watch.loop) - leader->asked_at_ms >= leader->patience_ms &&
+           (others_wait || worker_is_out_of_time(job->worker));
+}
+
+static void watch_job(struct job *job) {
+    struct scheduler *scheduler = job->scheduler;
+    struct request *leader = job->leader;
+    if (is_held_up(job)) {
+        /* Doubling lets a client that is merely slow get through in the end. */
+        leader->patience_ms *= 2;
+        remove_waiter(job, leader);
+        lookup_continue(leader);
+        restart(job);
+    } else if (!job->waiters && scheduler->queue && !pool_has_room(&scheduler->pool)) {
+        restart(job);
+    } else {
+        worker_enforce_limits(job->worker);
+    }
+}
+
+static void on_watch(uv_timer_t *timer) {
+    struct scheduler *scheduler = CONTAINER_OF(timer, struct scheduler, watch);
+    while (scheduler->queue && pool_has_room(&scheduler->pool)) start(scheduler, scheduler->queue);
+    struct worker *worker, *next;
+    DL_FOREACH_SAFE (scheduler->pool.workers, worker, next)
+        if (worker->job) watch_job(worker->job);
+    if (!scheduler->queue && !scheduler->pool.busy) uv_timer_stop(timer);
+}
+
+void scheduler_init(struct scheduler *scheduler, struct server *server) {
+    static const struct pool_events events = {on_asked, on_finished, on_failed};
+    *scheduler = (struct scheduler){.server = server};
+    pool_init(&scheduler->pool, &server->loop, server->config, &events);
+    uv_timer_init(&server->loop, &scheduler->watch);
+}
+
+void scheduler_close(struct scheduler *scheduler) {
+    struct worker *worker, *next;
+    DL_FOREACH_SAFE (scheduler->pool.workers, worker, next)
+        if (worker->job) restart(worker->job);
+    pool_close(&scheduler->pool);
+    uv_close((uv_handle_t *)&scheduler->watch, NULL);
+}

@@ -1,0 +1,24 @@
+/* Jobs: which requests share a compile, which of them serves its files, and what follows when a
+ * worker or a client fails. */
+#pragma once
+
+#include "daemon/pool.h"
+#include "daemon/request.h"
+
+struct scheduler {
+    struct server *server;
+    struct pool pool;
+    struct job *joinable; /* by name */
+    struct job *queue;
+    uv_timer_t watch; /* runs while there is a job to watch or start */
+};
+
+void scheduler_init(struct scheduler *scheduler, struct server *server);
+void scheduler_close(struct scheduler *scheduler);
+
+/* Joins the request to the job for its key, making one if need be. */
+void scheduler_submit(struct request *request);
+void scheduler_withdraw(struct request *request);
+
+/* Passes the client's answer to the worker that asked. */
+void scheduler_take_answer(struct request *request, struct block *answer);

@@ -1,0 +1,27 @@
+/* One client's connection: which message it may send when, and its requests in flight. */
+#pragma once
+
+#include "daemon/link.h"
+
+struct session {
+    struct server *server;
+    struct link *link;
+    uint64_t scope; /* of the memo: this user on the client's host */
+    bool greeted, on_stdio;
+    struct request *requests; /* by id */
+    struct stats_query *queries;
+
+    /* For telling, in a drain, whether the client is still reading. */
+    size_t last_unsent;
+    uint64_t progress_ms;
+
+    struct session *prev, *next;
+};
+
+void session_accept(struct server *server, uv_stream_t *listener);
+
+/* Takes `fd`, the socket behind --stdio. The server drains when this session ends. */
+void session_adopt_stdio(struct server *server, int fd);
+
+/* Closes the session if nothing is owed to it, or its client has stopped taking part. */
+void session_drain(struct session *session);

@@ -1,0 +1,32 @@
+/* What the daemon and a worker say to each other. They come from one build, so this is free to
+ * change.
+ *
+ * OP_WORK is a u32 that allows precompiled headers, then the client's request as it came. The
+ * worker sends OP_STAT and OP_READ as it needs, and ends with OP_WORK_DONE or OP_ERROR. */
+#pragma once
+
+#include "base/bytes.h"
+
+#define WORKER_FD 3
+
+/* The worker's arguments, by position. */
+enum worker_argument {
+    WORKER_LIBRARY = 1,
+    WORKER_BUILTINS,
+    WORKER_IDENTITY,
+    WORKER_SCRATCH_FOLDER,
+    WORKER_PCH_SIZE,
+    WORKER_ARGUMENT_COUNT
+};
+
+struct work_done {
+    uint32_t bypass; /* the reason why the result must not be cached, if any */
+    const char *bypass_text;
+    uint32_t pch_flags, compile_ms;
+    struct slice preambles; /* the keys of the precompiled headers that the worker now holds */
+    struct slice outputs, deps;
+    struct slice files; /* as in OP_FILES: one answer for each DEP_CONTENT */
+};
+
+void work_done_encode(struct buffer *out, const struct work_done *done);
+bool work_done_decode(struct slice payload, struct work_done *ret);

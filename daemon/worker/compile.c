@@ -1,0 +1,163 @@
+#include "daemon/worker/compile.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cache/key.h"
+#include "cache/preamble.h"
+#include "daemon/work.h"
+#include "daemon/worker/intercept.h"
+#include "daemon/worker/nvrtc.h"
+#include "proto/limits.h"
+#include "proto/options.h"
+
+struct task {
+    struct compile_request request;
+    struct view view;
+    struct reports reports;
+    struct compilation result;
+    bool real_cwd;
+    uint32_t pch_flags;
+};
+
+static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_option) {
+    compilation_free(&task->result);
+    intercept_begin(&(struct interception){&task->view, &task->reports, pch, task->real_cwd});
+    nvrtc_compile(&task->request, pch_option, &task->result);
+    intercept_end();
+}
+
+static bool log_speaks_of_pch(const char *log) {
+    return strstr(log, "PCH") || strstr(log, "precompiled header");
+}
+
+/* A failure is never taken on a precompiled header's word. The header also freezes the clock and
+ * the name of the program that made it. */
+static bool result_stands(const struct task *task) {
+    const struct outputs *outputs = &task->result.outputs;
+    return outputs->status == NVRTC_OK && !log_speaks_of_pch(outputs->log) &&
+           !task->view.bypass.reason && !task->view.mentions_base_file;
+}
+
+/* Warnings from inside a precompiled header are not repeated when it is used. The log is in
+ * order, so none came from there if its first line is from later on. */
+static bool preamble_was_quiet(const struct task *task) {
+    const char *log = task->result.outputs.log;
+    if (!*log || text_after(log, "ptxas ")) return true;
+    const char *place = text_after(log, task->request.name);
+    return place && *place == '(' &&
+           strtoul(place + 1, NULL, 10) > preamble_of(task->request.source).lines;
+}
+
+static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
+    call_nvrtc(task, pch, "--use-pch=" PCH_PATH);
+    if (log_speaks_of_pch(task->result.outputs.log)) pch_evict(shelf, pch);
+    if (!result_stands(task)) return false;
+    task->pch_flags = RESULT_PCH_USED;
+    return true;
+}
+
+/* The compile that makes the header also gives this request its result. */
+static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
+    call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
+    bool stands = result_stands(task);
+    if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task))
+        pch_keep(shelf, pch);
+    else /* An error in the source says nothing about the next try. */
+        pch_discard(shelf, pch, task->result.outputs.status != NVRTC_BAD_SOURCE);
+    if (stands) task->pch_flags = RESULT_PCH_MADE;
+    return stands;
+}
+
+static bool compile_with_pch(struct task *task, struct pch_shelf *shelf) {
+    struct digest key;
+    if (!nvrtc_has_pch() || (task->view.option_traits & (OPTION_UNKNOWN | OPTION_REPORT)) ||
+        !key_of_preamble(&task->request, &key) ||
+        request_mentions(&task->request, mentions_clock) ||
+        request_mentions(&task->request, mentions_base_file))
+        return false;
+    struct pch *pch = pch_find(shelf, &key, &task->view);
+    if (pch) return use_pch(task, shelf, pch);
+    pch = pch_begin(shelf, &key);
+    return pch && make_pch(task, shelf, pch);
+}
+
+static void compile_plainly(struct task *task) {
+    task->pch_flags = 0;
+    view_rewind(&task->view);
+    call_nvrtc(task, NULL, NULL);
+}
+
+static bool shows_stand_in_cwd(const struct outputs *outputs) {
+    static const char mark[] = STAND_IN_STEP STAND_IN_STEP STAND_IN_STEP;
+    return strstr(outputs->log, mark) || slice_contains(outputs->code[CODE_CUBIN], mark);
+}
+
+static void compile(struct task *task, struct pch_shelf *shelf, bool pch_allowed) {
+    task->real_cwd = task->view.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN);
+    if (!pch_allowed || !compile_with_pch(task, shelf)) compile_plainly(task);
+
+    /* Should some NVRTC embed the working directory where the option table says it does not. */
+    if (!task->real_cwd && shows_stand_in_cwd(&task->result.outputs)) {
+        view_forbid_caching(&task->view, REASON_UNSTATED_INPUT, NULL);
+        task->real_cwd = true;
+        compile_plainly(task);
+    }
+    const struct outputs *outputs = &task->result.outputs;
+    bool verdict = outputs->status == NVRTC_OK || outputs->status == NVRTC_BAD_OPTION ||
+                   outputs->status == NVRTC_BAD_SOURCE;
+    /* Running out of memory can also come as an error in the source. */
+    if (!verdict || (outputs->status && (strcasestr(outputs->log, "out of memory") ||
+                                         strstr(outputs->log, "Memory allocation failure"))))
+        view_forbid_caching(&task->view, REASON_COMPILER_FAILURE, verdict ? NULL : outputs->advice);
+}
+
+static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint32_t compile_ms,
+                          struct buffer *done, struct error *err) {
+    enum { PREAMBLES, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
+    struct buffer parts[PART_COUNT];
+    for (int i = 0; i < PART_COUNT; i++) parts[i] = BUFFER_UP_TO(LIMIT_RESULT);
+    pch_list_keys(shelf, &parts[PREAMBLES]);
+    reports_drain(&task->reports, &parts[REPORTS]);
+    task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
+    outputs_encode(&parts[OUTPUTS], &task->result.outputs);
+    if (!task->view.bypass.reason) view_encode(&task->view, &parts[DEPS], &parts[FILES]);
+    work_done_encode(done, &(struct work_done){.bypass = task->view.bypass.reason,
+                                               .bypass_text = task->view.bypass.text,
+                                               .pch_flags = task->pch_flags,
+                                               .compile_ms = compile_ms,
+                                               .preambles = buffer_slice(&parts[PREAMBLES]),
+                                               .outputs = buffer_slice(&parts[OUTPUTS]),
+                                               .deps = buffer_slice(&parts[DEPS]),
+                                               .files = buffer_slice(&parts[FILES])});
+    for (int i = 0; i < PART_COUNT; i++) {
+        if (parts[i].fault) done->fault = parts[i].fault;
+        buffer_free(&parts[i]);
+    }
+    if (done->fault == BUFFER_OVER_LIMIT)
+        return fail(err, ERROR_LIMIT, "the result is over the limit of %s; split the program",
+                    text_of_size(LIMIT_RESULT).text);
+    return !done->fault || fail_memory(err);
+}
+
+bool compile_serve(const struct stream *daemon, struct pch_shelf *shelf, struct slice work,
+                   struct buffer *done, struct error *err) {
+    struct task task = {0};
+    struct reader in = reader_of(work);
+    bool pch_allowed = reader_u32(&in);
+    if (!request_decode(reader_take(&in, in.left), &task.request))
+        return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
+
+    int64_t start_ms = clock_monotonic_ms();
+    view_begin(&task.view, daemon, &task.request);
+    compile(&task, shelf, pch_allowed);
+    bool ok = encode_answer(&task, shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
+    if (task.view.failure.code) {
+        *err = task.view.failure;
+        ok = false;
+    }
+    compilation_free(&task.result);
+    view_end(&task.view);
+    return ok;
+}

@@ -1,0 +1,9 @@
+/* One request, from its bytes to its answer: with a precompiled header where that is safe, and
+ * plainly where it is not. */
+#pragma once
+
+#include "daemon/worker/pch.h"
+
+/* Appends the OP_WORK_DONE payload. A source that does not compile is a success here. */
+bool compile_serve(const struct stream *daemon, struct pch_shelf *shelf, struct slice work,
+                   struct buffer *done, struct error *err);

@@ -1,0 +1,23 @@
+/* The worker defines libc's file calls itself, so NVRTC's calls land here and not on the disk. */
+#pragma once
+
+#include "daemon/worker/pch.h"
+#include "daemon/worker/reports.h"
+
+/* Paths under here are NVRTC's own. No such folder exists. */
+#define SCRATCH_FOLDER "/kiln-scratch"
+#define PCH_PATH SCRATCH_FOLDER "/pch"
+
+/* Part of every path that comes from the stand-in working directory. */
+#define STAND_IN_STEP "/\x01k"
+
+struct interception {
+    struct view *view;
+    struct reports *reports;
+    struct pch *pch; /* what PCH_PATH stands for, if anything */
+    bool real_cwd;
+};
+
+/* Outside these two, every file call fails. */
+void intercept_begin(const struct interception *interception);
+void intercept_end(void);

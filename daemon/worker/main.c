@@ -1,0 +1,66 @@
+/* kiln-worker: hosts one NVRTC for the daemon that started it, one compile at a time. */
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/work.h"
+#include "daemon/worker/compile.h"
+#include "daemon/worker/confine.h"
+#include "daemon/worker/intercept.h"
+#include "daemon/worker/nvrtc.h"
+#include "proto/limits.h"
+
+static void prepare_process(void) {
+    /* A compile that never returns would not notice the daemon's end of the socket close. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setenv("TMPDIR", SCRATCH_FOLDER, 1);
+    /* For __TIME__: the zone is read now, while files can be. With TZ unset, glibc would look at
+     * the file again on each use. */
+    setenv("TZ", ":/etc/localtime", 0);
+    tzset();
+    /* Each compile frees what the next one needs again: keep it, and spare the page faults. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 256 * MIB);
+    mallopt(M_TOP_PAD, 16 * MIB);
+}
+
+int main(int argc, char **argv) {
+    struct pch_shelf shelf = {0};
+    if (argc != WORKER_ARGUMENT_COUNT || !text_parse_count(argv[WORKER_PCH_SIZE], &shelf.limit) ||
+        sodium_init() < 0) {
+        log_line("this program is started by kilnd; see `kiln --help`");
+        return 2;
+    }
+    prepare_process();
+    struct error err;
+    struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
+                                     .builtins = argv[WORKER_BUILTINS],
+                                     .identity = argv[WORKER_IDENTITY]};
+    bool loaded = nvrtc_load(&compiler, &err);
+    shelf.folder = openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    confine(shelf.folder);
+
+    const struct stream daemon = {WORKER_FD, WORKER_FD};
+    struct frame work;
+    struct error lost;
+    while (stream_receive(&daemon, LIMIT_RESULT, NO_DEADLINE, &work, &lost) == STREAM_FRAME) {
+        struct buffer answer = BUFFER_UP_TO(LIMIT_RESULT);
+        bool ok = loaded && compile_serve(&daemon, &shelf, block_slice(work.payload), &answer, &err);
+        if (!ok) {
+            buffer_free(&answer);
+            error_encode(&answer, &err);
+        }
+        stream_send_buffer(&daemon, ok ? OP_WORK_DONE : OP_ERROR, 0, &answer, &lost);
+        buffer_free(&answer);
+        block_drop(work.payload);
+    }
+    /* NVRTC's destructors are slow, and there is nothing to save. */
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,246 @@
+#include "daemon/worker/nvrtc.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/elf.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "proto/limits.h"
+#include "proto/options.h"
+
+#define NVRTC_OUT_OF_MEMORY 1
+
+/* Only address space, until it is used. The default of 256 MiB is too small for CUB on 13.5, and
+ * changing the size later would void every precompiled header. */
+#define PCH_HEAP_SIZE GIB
+
+struct getter {
+    int (*size)(void *program, size_t *ret_size);
+    int (*copy)(void *program, char *out);
+};
+
+/* Declared here, so that building Kiln needs no NVIDIA header. */
+static struct {
+    int (*version)(int *major, int *minor);
+    int (*create)(void **program, const char *source, const char *name, int header_count,
+                  const char *const *header_texts, const char *const *header_names);
+    int (*destroy)(void **program);
+    int (*add_expression)(void *program, const char *expression);
+    int (*compile)(void *program, int option_count, const char *const *options);
+    int (*lowered_name)(void *program, const char *expression, const char **ret_name);
+    const char *(*error_string)(int status);
+    int (*arch_count)(int *ret_count);
+    int (*archs)(int *ret_archs);
+    int (*set_pch_heap_size)(size_t size);
+    int (*pch_create_status)(void *program);
+    struct getter log, code[CODE_KIND_COUNT];
+    int major, minor;
+    bool has_pch;
+} nvrtc;
+
+static const struct {
+    const char *name;
+    void *slot;
+    bool required;
+} symbols[] = {
+    {"nvrtcVersion", &nvrtc.version, true},
+    {"nvrtcCreateProgram", &nvrtc.create, true},
+    {"nvrtcDestroyProgram", &nvrtc.destroy, true},
+    {"nvrtcAddNameExpression", &nvrtc.add_expression, true},
+    {"nvrtcCompileProgram", &nvrtc.compile, true},
+    {"nvrtcGetLoweredName", &nvrtc.lowered_name, true},
+    {"nvrtcGetErrorString", &nvrtc.error_string, true},
+    {"nvrtcGetProgramLogSize", &nvrtc.log.size, true},
+    {"nvrtcGetProgramLog", &nvrtc.log.copy, true},
+    {"nvrtcGetNumSupportedArchs", &nvrtc.arch_count, false},
+    {"nvrtcGetSupportedArchs", &nvrtc.archs, false},
+    {"nvrtcGetCUBINSize", &nvrtc.code[CODE_CUBIN].size, false},
+    {"nvrtcGetCUBIN", &nvrtc.code[CODE_CUBIN].copy, false},
+    {"nvrtcGetPTXSize", &nvrtc.code[CODE_PTX].size, false},
+    {"nvrtcGetPTX", &nvrtc.code[CODE_PTX].copy, false},
+    {"nvrtcGetLTOIRSize", &nvrtc.code[CODE_LTOIR].size, false},
+    {"nvrtcGetLTOIR", &nvrtc.code[CODE_LTOIR].copy, false},
+    {"nvrtcGetOptiXIRSize", &nvrtc.code[CODE_OPTIXIR].size, false},
+    {"nvrtcGetOptiXIR", &nvrtc.code[CODE_OPTIXIR].copy, false},
+    {"nvrtcSetPCHHeapSize", &nvrtc.set_pch_heap_size, false},
+    {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
+};
+
+struct id_search {
+    ElfW(Addr) base;
+    struct build_id id;
+};
+
+static int find_build_id(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size;
+    struct id_search *search = context;
+    for (int i = 0; object->dlpi_addr == search->base && i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        struct slice notes = {(const uint8_t *)(object->dlpi_addr + segment->p_vaddr),
+                              segment->p_memsz};
+        if (segment->p_type == PT_NOTE && elf_note_build_id(notes, &search->id)) return 1;
+    }
+    return 0;
+}
+
+/* The id comes from memory, not the file, which may be replaced at any moment. */
+static void *load(const char *path, struct build_id *ret_id, struct error *err) {
+    struct link_map *map;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) < 0) {
+        error_set(err, ERROR_NO_COMPILER, "cannot load NVRTC: %s; reinstall it or set KILN_NVRTC",
+                  dlerror());
+        return NULL;
+    }
+    struct id_search search = {.base = map->l_addr};
+    dl_iterate_phdr(find_build_id, &search);
+    *ret_id = search.id;
+    return library;
+}
+
+bool nvrtc_load(const struct compiler_name *name, struct error *err) {
+    /* NVRTC opens its builtins by bare name, which finds the copy that is already loaded. */
+    struct build_id builtins_id, library_id;
+    if (!load(name->builtins, &builtins_id, err)) return false;
+    void *library = load(name->library, &library_id, err);
+    if (!library) return false;
+
+    char identity[2 * sizeof(struct build_id)];
+    text_format(identity, sizeof identity, "%s+%s", library_id.hex, builtins_id.hex);
+    if (!text_equals(identity, name->identity))
+        return fail(err, ERROR_NO_COMPILER,
+                    "the daemon's %s is not the build that the client saw; it was replaced, or "
+                    "the two see different files",
+                    name->library);
+    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+        void *address = dlsym(library, symbols[i].name);
+        if (!address && symbols[i].required)
+            return fail(err, ERROR_NO_COMPILER, "%s lacks %s; set KILN_NVRTC to a libnvrtc.so",
+                        name->library, symbols[i].name);
+        memcpy(symbols[i].slot, &address, sizeof address);
+    }
+    nvrtc.version(&nvrtc.major, &nvrtc.minor);
+    nvrtc.has_pch = nvrtc.pch_create_status && nvrtc.set_pch_heap_size &&
+                    nvrtc.set_pch_heap_size(PCH_HEAP_SIZE) == NVRTC_OK;
+    return true;
+}
+
+bool nvrtc_has_pch(void) {
+    return nvrtc.has_pch;
+}
+
+/* Kiln's own options go first, where the caller's cannot take one as a value. */
+static int choose_options(struct text_list given, const char *pch_option, const char **chosen) {
+    int count = 0;
+    bool has_own_cache = nvrtc.major * 100 + nvrtc.minor >= 1209;
+    if (has_own_cache && !(options_traits(given) & OPTION_NO_CACHE)) chosen[count++] = "--no-cache";
+    if (pch_option) {
+        chosen[count++] = pch_option;
+        chosen[count++] = "--pch-messages=false";
+    }
+    for (struct option option; option_next(&given, &option);) {
+        /* NVRTC's own handling of precompiled headers serves stale code. */
+        if ((option.traits & OPTION_PCH) && nvrtc.pch_create_status) continue;
+        chosen[count++] = option.text;
+        if (option.separate) chosen[count++] = option.separate;
+    }
+    return count;
+}
+
+static int create_program(const struct compile_request *request, void **ret_program) {
+    struct text_list headers = request->headers, expressions = request->expressions;
+    size_t count = headers.count / 2;
+    const char **names = must(calloc(2 * count + 1, sizeof *names)), **texts = names + count;
+    for (size_t i = 0; i < count; i++) {
+        names[i] = list_next(&headers);
+        texts[i] = list_next(&headers);
+    }
+    int status = nvrtc.create(ret_program, request->source, request->name, (int)count,
+                              count ? texts : NULL, count ? names : NULL);
+    free(names);
+    while (status == NVRTC_OK && expressions.count)
+        status = nvrtc.add_expression(*ret_program, list_next(&expressions));
+    return status;
+}
+
+/* An output that is absent has size 0 or 1, or its getter fails. */
+static bool fetch(const struct getter *getter, void *program, struct buffer *out) {
+    size_t size = 0;
+    if (!getter->size || !getter->copy || getter->size(program, &size) != NVRTC_OK || size <= 1)
+        return true;
+    uint8_t *room = buffer_room(out, size);
+    if (!room || getter->copy(program, (char *)room) != NVRTC_OK) return false;
+    out->size = size;
+    return true;
+}
+
+static int fetch_products(void *program, struct text_list expressions, struct compilation *out) {
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
+        if (!fetch(&nvrtc.code[kind], program, &out->code[kind])) return NVRTC_OUT_OF_MEMORY;
+    while (expressions.count) {
+        const char *name = NULL;
+        nvrtc.lowered_name(program, list_next(&expressions), &name);
+        list_add(&out->lowered, name ? name : "");
+    }
+    return out->lowered.items.fault ? NVRTC_OUT_OF_MEMORY : NVRTC_OK;
+}
+
+static void append_text(struct buffer *out, const char *text) {
+    buffer_append(out, text, strlen(text));
+}
+
+static void advise(int status, const char *log, struct buffer *advice) {
+    int archs[256], count = 0;
+    char piece[64];
+    if (status == NVRTC_OK || status == NVRTC_BAD_SOURCE) return;
+    if (status != NVRTC_BAD_OPTION) append_text(advice, nvrtc.error_string(status));
+    if (!strstr(log, "--gpu-architecture") || !nvrtc.arch_count || !nvrtc.archs ||
+        nvrtc.arch_count(&count) != NVRTC_OK || count > (int)COUNT_OF(archs) ||
+        nvrtc.archs(archs) != NVRTC_OK)
+        return;
+    text_format(piece, sizeof piece, "with NVRTC %d.%d, use one of", nvrtc.major, nvrtc.minor);
+    append_text(advice, piece);
+    for (int i = 0; i < count; i++) {
+        text_format(piece, sizeof piece, " sm_%d", archs[i]);
+        append_text(advice, piece);
+    }
+}
+
+void nvrtc_compile(const struct compile_request *request, const char *pch_option,
+                   struct compilation *ret) {
+    *ret = (struct compilation){.log = BUFFER_UP_TO(LIMIT_RESULT),
+                                .advice = BUFFER_UP_TO(4 * KIB),
+                                .lowered = LIST_BUILDER_UP_TO(LIMIT_RESULT)};
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = BUFFER_UP_TO(LIMIT_RESULT);
+
+    const char **options = must(calloc((size_t)request->options.count + 4, sizeof *options));
+    int option_count = choose_options(request->options, pch_option, options);
+    void *program = NULL;
+    int status = create_program(request, &program);
+    if (status == NVRTC_OK) status = nvrtc.compile(program, option_count, options);
+    if (status == NVRTC_OK) status = fetch_products(program, request->expressions, ret);
+    if (program) {
+        if (!fetch(&nvrtc.log, program, &ret->log)) status = NVRTC_OUT_OF_MEMORY;
+        ret->pch_created = pch_option && nvrtc.pch_create_status(program) == NVRTC_OK;
+        nvrtc.destroy(&program);
+    }
+    free(options);
+
+    ret->outputs.status = (uint32_t)status;
+    ret->outputs.log = buffer_string(&ret->log);
+    advise(status, ret->outputs.log, &ret->advice);
+    ret->outputs.advice = buffer_string(&ret->advice);
+    ret->outputs.lowered = list_built(&ret->lowered);
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
+        ret->outputs.code[kind] = buffer_slice(&ret->code[kind]);
+}
+
+void compilation_free(struct compilation *compilation) {
+    buffer_free(&compilation->log);
+    buffer_free(&compilation->advice);
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) buffer_free(&compilation->code[kind]);
+    list_builder_free(&compilation->lowered);
+}

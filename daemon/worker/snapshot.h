@@ -1,0 +1,19 @@
+/* The files that went into a precompiled header. NVRTC neither checks nor touches them when it
+ * uses one, so the worker must do the first and make up for the second. */
+#pragma once
+
+#include "daemon/worker/view.h"
+
+struct snapshot {
+    char *folder; /* of the program's name, with its slash; "" if it has none */
+    struct sighting **sightings;
+    uint32_t count;
+};
+
+/* Copies what the compile has used so far. */
+void snapshot_take(struct snapshot *snapshot, const struct view *view);
+
+/* Whether the view's request would find the same files in the same places. If so, they now
+ * count as used by it. */
+bool snapshot_adopt(struct snapshot *snapshot, struct view *view);
+void snapshot_free(struct snapshot *snapshot);

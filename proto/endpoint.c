@@ -1,0 +1,117 @@
+#include "proto/endpoint.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "base/text.h"
+
+#define CONNECT_TIMEOUT_S 5
+
+/* The XDG specification says to ignore relative values. */
+static const char *absolute_env(const char *variable) {
+    const char *value = env_text(variable);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+void endpoint_cache_folder(char out[PATH_MAX]) {
+    const char *named = setting_text(SETTING_CACHE_PATH), *root;
+#ifdef KILN_CACHE_PATH
+    if (!named) named = KILN_CACHE_PATH;
+#endif
+    char cwd[PATH_MAX];
+    bool ok = false;
+    if (named && named[0] == '/')
+        ok = text_format(out, PATH_MAX, "%s", named);
+    else if (named)
+        ok = getcwd(cwd, sizeof cwd) && text_format(out, PATH_MAX, "%s/%s", cwd, named);
+    else if ((root = absolute_env("XDG_CACHE_HOME")))
+        ok = text_format(out, PATH_MAX, "%s/kiln", root);
+    else if ((root = absolute_env("HOME")))
+        ok = text_format(out, PATH_MAX, "%s/.cache/kiln", root);
+    if (!ok) out[0] = '\0';
+}
+
+/* Anyone can make a folder in /tmp first, so one that exists must prove to be ours alone. */
+static bool socket_in(const char *folder, const char *cache_folder, char out[SOCKET_PATH_MAX]) {
+    struct stat status;
+    if (!text_format(out, SOCKET_PATH_MAX, "%s/%016" PRIx64 ".sock", folder,
+                     text_hash(TEXT_HASH_START, cache_folder)))
+        return false;
+    mkdir(folder, 0700);
+    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           (status.st_mode & 0777) == 0700;
+}
+
+bool endpoint_socket_path(const char *cache_folder, char out[SOCKET_PATH_MAX], struct error *err) {
+    char folder[SOCKET_PATH_MAX];
+    const char *runtime = absolute_env("XDG_RUNTIME_DIR");
+    if (runtime && text_format(folder, sizeof folder, "%s/kiln", runtime) &&
+        socket_in(folder, cache_folder, out))
+        return true;
+    text_format(folder, sizeof folder, "/tmp/kiln-%u", (unsigned)geteuid());
+    return socket_in(folder, cache_folder, out) ||
+           fail(err, ERROR_DAEMON,
+                "%s is not a private folder of this user; remove it or set XDG_RUNTIME_DIR",
+                folder);
+}
+
+bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err) {
+    *ret_address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    return text_format(ret_address->sun_path, SOCKET_PATH_MAX, "%s", path) ||
+           fail(err, ERROR_DAEMON, "the socket path %s is over %zu bytes; use a shorter one", path,
+                SOCKET_PATH_MAX - 1);
+}
+
+static bool set_send_timeout(int fd, time_t seconds) {
+    struct timeval timeout = {.tv_sec = seconds};
+    return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0;
+}
+
+int endpoint_connect(const char *path, struct error *err) {
+    struct sockaddr_un address;
+    if (!endpoint_address(path, &address, err)) return -1;
+    int fd = fd_above_stdio(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    /* Without a time-out, connecting to a stopped daemon with a full backlog never returns. */
+    if (fd >= 0 && set_send_timeout(fd, CONNECT_TIMEOUT_S) &&
+        TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof address)) == 0 &&
+        set_send_timeout(fd, 0))
+        return fd;
+    error_set_errno(err, ERROR_DAEMON, "cannot connect to %s", path);
+    fd_close(&fd);
+    return -1;
+}
+
+bool endpoint_peer(int fd, struct ucred *ret_peer) {
+    socklen_t size = sizeof *ret_peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret_peer, &size) == 0;
+}
+
+int endpoint_connect_own(const char *path, struct error *err) {
+    struct ucred peer;
+    int fd = endpoint_connect(path, err);
+    if (fd < 0 || (endpoint_peer(fd, &peer) && peer.uid == geteuid())) return fd;
+    error_set(err, ERROR_DAEMON, "%s belongs to another user", path);
+    fd_close(&fd);
+    return -1;
+}
+
+int endpoint_connect_holder(const char *cache_folder, char ret_path[SOCKET_PATH_MAX]) {
+    char lock[PATH_MAX];
+    struct error ignored;
+    if (!*cache_folder || !text_format(lock, sizeof lock, "%s/" STORE_LOCK_NAME, cache_folder) ||
+        !file_first_line(lock, ret_path, SOCKET_PATH_MAX))
+        return -1;
+    /* A copied cache folder brings a lock file that names the original's daemon. */
+    char served[PATH_MAX], note[SOCKET_PATH_MAX + 8];
+    struct stat ours, theirs;
+    text_format(note, sizeof note, "%s" SOCKET_LOCK_SUFFIX, ret_path);
+    if (!file_first_line(note, served, sizeof served) || stat(served, &theirs) < 0 ||
+        stat(cache_folder, &ours) < 0 || ours.st_dev != theirs.st_dev ||
+        ours.st_ino != theirs.st_ino)
+        return -1;
+    return endpoint_connect_own(ret_path, &ignored);
+}

@@ -1,0 +1,35 @@
+/* Where a user's cache folder is, and where its daemon listens. Clients and the daemon must
+ * come to the same answer, so both ask here. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/fs.h"
+
+#define SOCKET_PATH_MAX sizeof(((struct sockaddr_un *)0)->sun_path)
+
+/* In the cache folder. Its holder owns the store, and writes its socket's path in it. */
+#define STORE_LOCK_NAME "kiln.lock"
+
+/* Beside a socket. Its holder owns the socket, and writes its cache folder in it. */
+#define SOCKET_LOCK_SUFFIX ".lock"
+
+/* An absolute path, or "" when nothing names a cache folder. */
+void endpoint_cache_folder(char out[PATH_MAX]);
+
+/* The socket for that cache folder. Makes its private folder if need be. */
+bool endpoint_socket_path(const char *cache_folder, char out[SOCKET_PATH_MAX], struct error *err);
+
+bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err);
+
+/* These return a connected socket, or -1. */
+int endpoint_connect(const char *path, struct error *err);
+
+/* As endpoint_connect, but the listener must be this user. */
+int endpoint_connect_own(const char *path, struct error *err);
+
+/* Connects to the daemon that holds the folder's store. */
+int endpoint_connect_holder(const char *cache_folder, char ret_path[SOCKET_PATH_MAX]);
+
+bool endpoint_peer(int fd, struct ucred *ret_peer);

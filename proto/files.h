@@ -1,0 +1,44 @@
+/* The client as the compiler's file system.
+ *
+ * OP_STAT and OP_READ carry a list of paths. OP_FILES answers with a count and one record for
+ * each: all of them for OP_STAT, and at least the first for OP_READ. */
+#pragma once
+
+#include "proto/list.h"
+
+enum file_flag {
+    /* Any later change will show in the status, so that the status can stand for the bytes. */
+    FILE_SETTLED = 1 << 0,
+};
+
+/* Two equal statuses have equal bytes in memory too: there is no padding. */
+struct file_status {
+    uint64_t device, inode, size;
+    int64_t mtime_ns, ctime_ns;
+    uint32_t mode;
+    uint32_t error; /* the errno of stat, with all else zero */
+};
+
+struct file_answer {
+    struct file_status status;
+    uint32_t flags;
+    uint32_t read_error;    /* OP_READ: the errno of opening or reading a regular file */
+    uint32_t absent_length; /* OP_READ: this much of the path is a folder that is absent too */
+    struct slice content;   /* OP_READ: a regular file's bytes */
+};
+
+void file_answer_encode(struct buffer *out, const struct file_answer *answer);
+
+struct file_answers {
+    uint32_t count;
+    struct reader records;
+};
+
+/* Checks every record, so that file_answers_next fails only when none is left. */
+bool file_answers_decode(struct slice payload, struct file_answers *ret);
+bool file_answers_next(struct file_answers *answers, struct file_answer *ret);
+
+bool file_status_equals(const struct file_status *a, const struct file_status *b);
+
+/* Whether asking again could give another answer with no change to the file: EIO, ESTALE... */
+bool file_error_is_passing(uint32_t error);

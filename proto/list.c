@@ -1,0 +1,48 @@
+#include "proto/list.h"
+
+#include <stdlib.h>
+
+void list_add(struct list_builder *builder, const char *text) {
+    buffer_text(&builder->items, text);
+    builder->count++;
+}
+
+struct text_list list_built(const struct list_builder *builder) {
+    if (builder->items.fault) return (struct text_list){0};
+    return (struct text_list){builder->count, buffer_slice(&builder->items)};
+}
+
+void list_builder_free(struct list_builder *builder) {
+    buffer_free(&builder->items);
+    builder->count = 0;
+}
+
+void buffer_list(struct buffer *buffer, struct text_list list) {
+    buffer_u32(buffer, list.count);
+    buffer_bytes(buffer, list.items);
+}
+
+struct text_list reader_list(struct reader *reader) {
+    struct text_list list;
+    list.count = reader_u32(reader);
+    list.items = reader_bytes(reader);
+    struct reader items = reader_of(list.items);
+    for (uint32_t i = 0; i < list.count && !items.bad; i++) reader_text(&items);
+    if (items.bad || items.left) reader->bad = true;
+    return reader->bad ? (struct text_list){0} : list;
+}
+
+const char *list_next(struct text_list *list) {
+    if (list->count == 0) return NULL;
+    struct reader items = reader_of(list->items);
+    size_t length = reader_u32(&items);
+    const char *text = (const char *)reader_take(&items, length + 1).at;
+    *list = (struct text_list){list->count - 1, {items.at, items.left}};
+    return text;
+}
+
+const char **list_to_array(struct text_list list) {
+    const char **array = calloc((size_t)list.count + 1, sizeof *array);
+    for (size_t i = 0; array && list.count; i++) array[i] = list_next(&list);
+    return array;
+}

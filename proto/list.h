@@ -1,0 +1,32 @@
+/* A list of texts in its wire form: a u32 count, then the texts as one run of bytes. It can be
+ * hashed, compared and sent on as it stands. */
+#pragma once
+
+#include "base/bytes.h"
+
+struct text_list {
+    uint32_t count;
+    struct slice items;
+};
+
+struct list_builder {
+    uint32_t count;
+    struct buffer items;
+};
+
+#define LIST_BUILDER_UP_TO(bytes) ((struct list_builder){.items = BUFFER_UP_TO(bytes)})
+
+void list_add(struct list_builder *builder, const char *text);
+struct text_list list_built(const struct list_builder *builder);
+void list_builder_free(struct list_builder *builder);
+
+void buffer_list(struct buffer *buffer, struct text_list list);
+
+/* Checks every item, so that list_next cannot fail. */
+struct text_list reader_list(struct reader *reader);
+
+/* Removes and returns the first item; NULL when there is none. */
+const char *list_next(struct text_list *list);
+
+/* A NULL-ended array of pointers into the list, for the caller to free. NULL if out of memory. */
+const char **list_to_array(struct text_list list);

@@ -1,0 +1,105 @@
+#include "proto/message.h"
+
+void hello_encode(struct buffer *out, const struct hello *hello) {
+    buffer_u32(out, PROTOCOL_MAGIC);
+    buffer_u32(out, hello->version);
+    buffer_text(out, hello->release);
+    buffer_text(out, hello->host);
+}
+
+bool hello_decode(struct slice payload, struct hello *ret) {
+    struct reader in = reader_of(payload);
+    uint32_t magic = reader_u32(&in);
+    ret->version = reader_u32(&in);
+    ret->release = reader_text(&in);
+    ret->host = reader_text(&in);
+    return !in.bad && magic == PROTOCOL_MAGIC && ret->version > 0;
+}
+
+void error_encode(struct buffer *out, const struct error *err) {
+    buffer_u32(out, err->code);
+    buffer_text(out, err->text);
+}
+
+void error_decode(struct slice payload, struct error *ret) {
+    struct reader in = reader_of(payload);
+    uint32_t code = reader_u32(&in);
+    const char *text = reader_text(&in);
+    /* A failed compile is a result, never an error message. */
+    bool known = code >= ERROR_INVALID && code < ERROR_CODE_COUNT;
+    error_set(ret, known && !in.bad ? (enum error_code)code : ERROR_PROTOCOL, "%s",
+              in.bad ? "the peer sent a malformed error" : text);
+}
+
+void request_encode(struct buffer *out, const struct compile_request *request) {
+    buffer_u32(out, request->flags);
+    buffer_text(out, request->compiler.library);
+    buffer_text(out, request->compiler.builtins);
+    buffer_text(out, request->compiler.identity);
+    buffer_text(out, request->compiler.version);
+    buffer_text(out, request->name);
+    buffer_text(out, request->cwd);
+    buffer_text(out, request->pwd);
+    buffer_list(out, request->options);
+    buffer_list(out, request->expressions);
+    buffer_list(out, request->headers);
+    buffer_text(out, request->source);
+}
+
+bool request_decode(struct slice payload, struct compile_request *ret) {
+    struct reader in = reader_of(payload);
+    ret->flags = reader_u32(&in);
+    ret->compiler.library = reader_text(&in);
+    ret->compiler.builtins = reader_text(&in);
+    ret->compiler.identity = reader_text(&in);
+    ret->compiler.version = reader_text(&in);
+    ret->name = reader_text(&in);
+    ret->cwd = reader_text(&in);
+    ret->pwd = reader_text(&in);
+    ret->options = reader_list(&in);
+    ret->expressions = reader_list(&in);
+    ret->headers = reader_list(&in);
+    ret->source = reader_text(&in);
+    return !in.bad && ret->headers.count % 2 == 0;
+}
+
+void outputs_encode(struct buffer *out, const struct outputs *outputs) {
+    buffer_u32(out, outputs->status);
+    buffer_text(out, outputs->log);
+    buffer_text(out, outputs->advice);
+    buffer_list(out, outputs->lowered);
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) buffer_bytes(out, outputs->code[kind]);
+    buffer_bytes(out, outputs->reports);
+}
+
+bool outputs_decode(struct slice bytes, struct outputs *ret) {
+    struct reader in = reader_of(bytes);
+    ret->status = reader_u32(&in);
+    ret->log = reader_text(&in);
+    ret->advice = reader_text(&in);
+    ret->lowered = reader_list(&in);
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = reader_bytes(&in);
+    ret->reports = reader_bytes(&in);
+    struct slice ptx = ret->code[CODE_PTX];
+    return !in.bad && (ptx.size == 0 || ptx.at[ptx.size - 1] == '\0');
+}
+
+void result_encode_head(struct buffer *out, const struct compile_result *result) {
+    buffer_u32(out, result->outcome);
+    buffer_u32(out, result->flags);
+    buffer_u32(out, result->compile_ms);
+    buffer_text(out, result->id);
+    buffer_text(out, result->reason);
+    buffer_u32(out, (uint32_t)result->outputs.size);
+}
+
+bool result_decode(struct slice payload, struct compile_result *ret) {
+    struct reader in = reader_of(payload);
+    ret->outcome = reader_u32(&in);
+    ret->flags = reader_u32(&in);
+    ret->compile_ms = reader_u32(&in);
+    ret->id = reader_text(&in);
+    ret->reason = reader_text(&in);
+    ret->outputs = reader_bytes(&in);
+    return !in.bad && ret->outcome < OUTCOME_COUNT;
+}

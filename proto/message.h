@@ -1,0 +1,87 @@
+/* The messages of a compile. docs/protocol.md has their layouts.
+ *
+ * Decoders do no I/O and allocate nothing: what they fill in points into the payload. They
+ * ignore bytes after the last field that they know, so fields can be appended. */
+#pragma once
+
+#include "base/error.h"
+#include "proto/list.h"
+
+#define PROTOCOL_MAGIC 0x4e4c494bU /* "KILN" */
+#define PROTOCOL_VERSION 1
+
+struct hello {
+    uint32_t version;    /* from a client the newest that it speaks; in reply, the agreed one */
+    const char *release; /* for messages only */
+    const char *host;    /* tells machines apart, and with that their inode numbers */
+};
+
+void hello_encode(struct buffer *out, const struct hello *hello);
+bool hello_decode(struct slice payload, struct hello *ret);
+
+void error_encode(struct buffer *out, const struct error *err);
+
+/* Always sets `ret`: a malformed error is an error too. */
+void error_decode(struct slice payload, struct error *ret);
+
+enum request_flag {
+    REQUEST_PCH = 1 << 0,      /* precompiled headers may be used */
+    REQUEST_NO_CACHE = 1 << 1, /* neither look up nor store */
+};
+
+struct compiler_name {
+    const char *library, *builtins; /* paths */
+    const char *identity;           /* the build ids of both, joined by '+' */
+    const char *version;            /* such as "13.0" */
+};
+
+struct compile_request {
+    uint32_t flags;
+    struct compiler_name compiler;
+    const char *name;
+    const char *cwd, *pwd; /* getcwd and $PWD, or "" */
+    struct text_list options, expressions;
+    struct text_list headers; /* name, text, name, text... */
+    const char *source;
+};
+
+void request_encode(struct buffer *out, const struct compile_request *request);
+bool request_decode(struct slice payload, struct compile_request *ret);
+
+/* The same order as the public kiln_code. */
+enum code_kind { CODE_CUBIN, CODE_PTX, CODE_LTOIR, CODE_OPTIXIR, CODE_KIND_COUNT };
+
+/* The values of nvrtcResult that Kiln acts on. */
+enum { NVRTC_OK = 0, NVRTC_BAD_OPTION = 5, NVRTC_BAD_SOURCE = 6 };
+
+/* What NVRTC gave. These bytes pass unchanged from worker to store to client. */
+struct outputs {
+    uint32_t status; /* an nvrtcResult */
+    const char *log;
+    const char *advice;                 /* from Kiln, on a failure that the log leaves unclear */
+    struct text_list lowered;           /* one for each expression; none after a failure */
+    struct slice code[CODE_KIND_COUNT]; /* PTX includes its NUL */
+    struct slice reports;               /* files that options asked for: text path, bytes... */
+};
+
+void outputs_encode(struct buffer *out, const struct outputs *outputs);
+bool outputs_decode(struct slice bytes, struct outputs *ret);
+
+/* The same order as the public kiln_outcome. */
+enum outcome { OUTCOME_HIT, OUTCOME_MISS, OUTCOME_JOINED, OUTCOME_BYPASS, OUTCOME_COUNT };
+
+enum result_flag {
+    RESULT_PCH_USED = 1 << 0,
+    RESULT_PCH_MADE = 1 << 1,
+};
+
+struct compile_result {
+    uint32_t outcome, flags, compile_ms;
+    const char *id;     /* the entry's, in hex; "" on a bypass */
+    const char *reason; /* why NVRTC ran; "" if it did not */
+    struct slice outputs;
+};
+
+/* Encodes all but the bytes of the outputs, which the sender puts straight after. */
+void result_encode_head(struct buffer *out, const struct compile_result *result);
+bool result_decode(struct slice payload, struct compile_result *ret);

@@ -1,0 +1,111 @@
+#include "proto/stream.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+/* Pipes have no MSG_NOSIGNAL: block the signal for this thread, and swallow the one we cause.
+ * A write that the reader's exit cuts short raises it too, without failing. */
+static ssize_t write_pipe_quietly(int fd, const struct iovec *parts, int count) {
+    sigset_t sigpipe, before, pending;
+    sigemptyset(&sigpipe);
+    sigaddset(&sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+    sigpending(&pending);
+    ssize_t put = writev(fd, parts, count);
+    int cause = errno;
+    if (!sigismember(&pending, SIGPIPE)) sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = cause;
+    return put;
+}
+
+static ssize_t write_some(const struct stream *stream, struct iovec parts[2]) {
+    if (stream->in != stream->out) return write_pipe_quietly(stream->out, parts, 2);
+    return sendmsg(stream->out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+}
+
+static bool wait_for(int fd, short events, int64_t deadline_ms) {
+    int ready;
+    do ready = poll(&(struct pollfd){fd, events, 0}, 1, clock_poll_timeout(deadline_ms));
+    while (ready < 0 && errno == EINTR);
+    if (ready == 0) errno = ETIMEDOUT;
+    return ready > 0;
+}
+
+static bool may_retry(int fd, short events, int64_t deadline_ms) {
+    return errno == EINTR || (errno == EAGAIN && wait_for(fd, events, deadline_ms));
+}
+
+bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, struct slice payload,
+                 struct error *err) {
+    uint8_t header[FRAME_HEADER_SIZE];
+    frame_header_encode(header, opcode, id, payload.size);
+    struct iovec parts[2] = {{header, sizeof header}, {(void *)payload.at, payload.size}};
+    while (parts[0].iov_len || parts[1].iov_len) {
+        ssize_t put = write_some(stream, parts);
+        if (put < 0 && !may_retry(stream->out, POLLOUT, NO_DEADLINE))
+            return fail_errno(err, ERROR_DAEMON, "cannot write to the connection");
+        for (int i = 0; i < 2 && put > 0; i++) {
+            size_t used = least((size_t)put, parts[i].iov_len);
+            parts[i] = (struct iovec){(char *)parts[i].iov_base + used, parts[i].iov_len - used};
+            put -= (ssize_t)used;
+        }
+    }
+    return true;
+}
+
+bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t id,
+                        const struct buffer *payload, struct error *err) {
+    if (payload->fault == BUFFER_OVER_LIMIT)
+        return fail(err, ERROR_LIMIT, "the message is over the limit of %s; split the program",
+                    text_of_size(payload->limit).text);
+    if (payload->fault) return fail_memory(err);
+    return stream_send(stream, opcode, id, buffer_slice(payload), err);
+}
+
+static ssize_t read_some(int fd, uint8_t *room, size_t size, int64_t deadline_ms) {
+    for (;;) {
+        if (deadline_ms != NO_DEADLINE && !wait_for(fd, POLLIN, deadline_ms)) return -1;
+        ssize_t got = read(fd, room, size);
+        if (got >= 0 || !may_retry(fd, POLLIN, deadline_ms)) return got;
+    }
+}
+
+enum stream_event stream_receive(const struct stream *stream, size_t limit, int64_t deadline_ms,
+                                 struct frame *ret_frame, struct error *err) {
+    struct frame_parser parser = {.limit = limit};
+    enum frame_step step = FRAME_PARTIAL;
+    while (step == FRAME_PARTIAL) {
+        size_t size;
+        uint8_t *room = frame_parser_room(&parser, &size);
+        ssize_t got = read_some(stream->in, room, size, deadline_ms);
+        if (got > 0) {
+            step = frame_parser_advance(&parser, (size_t)got, ret_frame, err);
+        } else if (got < 0) {
+            error_set_errno(err, ERROR_DAEMON, "cannot read from the connection");
+            break;
+        } else if (frame_parser_is_inside(&parser)) {
+            error_set(err, ERROR_DAEMON, "the connection ended in the middle of a frame");
+            break;
+        } else {
+            error_set(err, ERROR_DAEMON, "the connection was closed");
+            return STREAM_END;
+        }
+    }
+    frame_parser_reset(&parser);
+    return step == FRAME_WHOLE ? STREAM_FRAME : STREAM_BROKEN;
+}
+
+void stream_close(struct stream *stream) {
+    if (stream->out != stream->in) fd_close(&stream->out);
+    fd_close(&stream->in);
+    *stream = STREAM_CLOSED;
+}
