@@ -45,7 +45,7 @@ bool request_mentions(const struct compile_request *request, bool (*test)(struct
 }
 
 bool key_bypass(const struct compile_request *request, struct explanation *ret_why) {
-    struct option option;
+    struct nvrtc_option option;
     if (request->flags & REQUEST_NO_CACHE) {
         explain(ret_why, REASON_DISABLED, NULL);
     } else if (options_find(request->options, OPTION_REPORT | OPTION_UNKNOWN, &option)) {

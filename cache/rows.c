@@ -38,7 +38,7 @@ static int64_t insert_row(struct db *db, const struct entry *entry,
     struct digest checksum = checksum_of(&entry->id, outputs);
     struct outputs decoded;
     outputs_decode(block_slice(entry->outputs), &decoded);
-    struct option arch = {.value = ""};
+    struct nvrtc_option arch = {.value = ""};
     options_find(request->options, OPTION_ARCH, &arch);
     struct buffer label = BUFFER_UP_TO(LIMIT_REQUEST);
     append_label(&label, request);

@@ -52,7 +52,7 @@ bool request_decode(struct slice payload, struct compile_request *ret);
 enum code_kind { CODE_CUBIN, CODE_PTX, CODE_LTOIR, CODE_OPTIXIR, CODE_KIND_COUNT };
 
 /* The values of nvrtcResult that Kiln acts on. */
-enum { NVRTC_OK = 0, NVRTC_BAD_OPTION = 5, NVRTC_BAD_SOURCE = 6 };
+enum { NVRTC_OK = 0, NVRTC_OUT_OF_MEMORY = 1, NVRTC_BAD_OPTION = 5, NVRTC_BAD_SOURCE = 6 };
 
 /* What NVRTC gave. These bytes pass unchanged from worker to store to client. */
 struct outputs {

@@ -142,11 +142,11 @@ static unsigned ptxas_traits(const char *words) {
     return traits;
 }
 
-bool option_next(struct text_list *options, struct option *ret) {
+bool option_next(struct text_list *options, struct nvrtc_option *ret) {
     const char *text = list_next(options), *rest = "";
     if (!text) return false;
     const struct known *known = look_up(nvrtc_options, COUNT_OF(nvrtc_options), text, &rest);
-    *ret = (struct option){known ? known->traits : OPTION_UNKNOWN, text, "", NULL};
+    *ret = (struct nvrtc_option){known ? known->traits : OPTION_UNKNOWN, text, "", NULL};
     if (!known) return true;
     if (!*rest && known->shape != ALONE) ret->separate = list_next(options);
     ret->value = ret->separate ? ret->separate : rest + strspn(rest, "= \t");
@@ -156,13 +156,13 @@ bool option_next(struct text_list *options, struct option *ret) {
 
 unsigned options_traits(struct text_list options) {
     unsigned traits = 0;
-    for (struct option option; option_next(&options, &option);) traits |= option.traits;
+    for (struct nvrtc_option option; option_next(&options, &option);) traits |= option.traits;
     return traits;
 }
 
-bool options_find(struct text_list options, unsigned trait, struct option *ret) {
+bool options_find(struct text_list options, unsigned trait, struct nvrtc_option *ret) {
     bool found = false;
-    for (struct option option; option_next(&options, &option);) {
+    for (struct nvrtc_option option; option_next(&options, &option);) {
         if (!(option.traits & trait)) continue;
         *ret = option;
         found = true;
@@ -171,7 +171,7 @@ bool options_find(struct text_list options, unsigned trait, struct option *ret) 
 }
 
 bool options_name_report(struct text_list options, const char *path) {
-    for (struct option option; option_next(&options, &option);) {
+    for (struct nvrtc_option option; option_next(&options, &option);) {
         if (!(option.traits & OPTION_REPORT) || !*option.value) continue;
         /* --fdevice-time-trace adds the extension itself. */
         const char *rest = text_after(path, option.value);

@@ -14,7 +14,7 @@ enum option_trait {
     OPTION_NO_CACHE = 1 << 6, /* turns NVRTC's own cache off */
 };
 
-struct option {
+struct nvrtc_option {
     unsigned traits;
     const char *text;     /* as given */
     const char *value;    /* "" if it has none */
@@ -22,13 +22,13 @@ struct option {
 };
 
 /* Takes one option, with its value, off the front of the list. */
-bool option_next(struct text_list *options, struct option *ret);
+bool option_next(struct text_list *options, struct nvrtc_option *ret);
 
 /* The union of the traits of all the options. */
 unsigned options_traits(struct text_list options);
 
 /* The last option that has `trait`. */
-bool options_find(struct text_list options, unsigned trait, struct option *ret);
+bool options_find(struct text_list options, unsigned trait, struct nvrtc_option *ret);
 
 /* Whether one of the options tells the compiler to write `path`. */
 bool options_name_report(struct text_list options, const char *path);

@@ -11,8 +11,6 @@
 #include "proto/limits.h"
 #include "proto/options.h"
 
-#define NVRTC_OUT_OF_MEMORY 1
-
 /* Only address space, until it is used. The default of 256 MiB is too small for CUB on 13.5, and
  * changing the size later would void every precompiled header. */
 #define PCH_HEAP_SIZE GIB
@@ -141,7 +139,7 @@ static int choose_options(struct text_list given, const char *pch_option, const 
         chosen[count++] = pch_option;
         chosen[count++] = "--pch-messages=false";
     }
-    for (struct option option; option_next(&given, &option);) {
+    for (struct nvrtc_option option; option_next(&given, &option);) {
         /* NVRTC's own handling of precompiled headers serves stale code. */
         if ((option.traits & OPTION_PCH) && nvrtc.pch_create_status) continue;
         chosen[count++] = option.text;

@@ -1,0 +1,99 @@
+#include "client/lib/connections.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct connection *connections;
+
+static void lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
+static uint64_t inode_of(const struct connection *connection) {
+    struct stat status;
+    return fstat(connection->line.stream.in, &status) == 0 && !S_ISREG(status.st_mode)
+               ? status.st_ino
+               : UINT64_MAX;
+}
+
+static bool is_intact(const struct connection *connection) {
+    return inode_of(connection) == connection->inode;
+}
+
+/* The parent goes on using them, and frames from two processes must not interleave. */
+static void disown_in_child(void) {
+    for (struct connection *each = connections; each; each = each->next) {
+        if (is_intact(each)) stream_close(&each->line.stream);
+        each->line = (struct line){.stream = STREAM_CLOSED};
+    }
+    unlock();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(lock, unlock, disown_in_child);
+}
+
+static void destroy(struct connection *connection) {
+    lock();
+    struct connection **place = &connections;
+    while (*place != connection) place = &(*place)->next;
+    *place = connection->next;
+    /* Closed under the lock, or a fork just now would keep a copy open. */
+    if (is_intact(connection)) stream_close(&connection->line.stream);
+    unlock();
+    connection->line.stream = STREAM_CLOSED;
+    line_close(&connection->line);
+    free(connection);
+}
+
+static struct connection *take_idle(void) {
+    lock();
+    struct connection *connection = connections;
+    while (connection && connection->taken) connection = connection->next;
+    if (connection) connection->taken = true;
+    unlock();
+    return connection;
+}
+
+void connections_close_idle(void) {
+    for (struct connection *connection; (connection = take_idle());) destroy(connection);
+}
+
+struct connection *connection_take(enum dial_mode mode, struct error *err) {
+    uint64_t fingerprint = dial_fingerprint();
+    struct connection *connection;
+    while (mode == DIAL_ANY && (connection = take_idle())) {
+        if (connection->fingerprint == fingerprint && is_intact(connection)) return connection;
+        destroy(connection);
+    }
+    connection = calloc(1, sizeof *connection);
+    if (!(connection ? dial(mode, &connection->line, err) : fail_memory(err))) {
+        free(connection);
+        return NULL;
+    }
+    connection->fingerprint = fingerprint;
+    connection->inode = inode_of(connection);
+    connection->taken = true;
+    lock();
+    connection->next = connections;
+    connections = connection;
+    unlock();
+    return connection;
+}
+
+void connection_return(struct connection *connection, bool reusable) {
+    if (!reusable) {
+        destroy(connection);
+        connections_close_idle();
+        return;
+    }
+    lock();
+    connection->taken = false;
+    unlock();
+}

@@ -1,0 +1,22 @@
+/* The process's connections. A thread has one to itself for the length of a request, so files
+ * are served on the thread that asked, and the library needs no thread of its own. */
+#pragma once
+
+#include "client/lib/dial.h"
+
+struct connection {
+    struct line line;
+    uint32_t last_id;
+
+    uint64_t fingerprint;
+    uint64_t inode; /* tells when the program has closed our descriptor and reused its number */
+    bool taken;
+    struct connection *next;
+};
+
+/* An idle one, else a new one. NULL on failure. */
+struct connection *connection_take(enum dial_mode mode, struct error *err);
+
+/* One that is not `reusable` is closed, with the idle ones, whose daemon is likely gone too. */
+void connection_return(struct connection *connection, bool reusable);
+void connections_close_idle(void);

@@ -1,0 +1,64 @@
+/* Calls about the daemon itself. */
+#include <signal.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "client/lib/connections.h"
+#include "client/lib/exchange.h"
+#include "client/lib/public.h"
+#include "proto/endpoint.h"
+#include "proto/limits.h"
+#include "proto/message.h"
+
+/* How long to wait for init to reap a daemon that has exited. Some containers' never does. */
+#define REAPING_MS 250
+
+static bool fetch_stats(char **ret_json, struct error *err) {
+    struct block *reply = exchange(
+        &(struct exchange){.opcode = OP_STATS, .reply_opcode = OP_JSON, .payload = &BUFFER_UP_TO(0)},
+        err);
+    if (!reply) return false;
+    struct reader in = reader_of(block_slice(reply));
+    const char *json = reader_text(&in);
+    bool ok = in.bad ? fail(err, ERROR_PROTOCOL, "the daemon's figures are malformed")
+                     : (*ret_json = strdup(json)) || fail_memory(err);
+    block_drop(reply);
+    return ok;
+}
+
+kiln_status kiln_stats(char **ret_json, kiln_error *err) {
+    if (!ret_json) return public_misuse("kiln_stats needs a place for its text", err);
+    *ret_json = NULL;
+    struct error cause;
+    return public_status(fetch_stats(ret_json, &cause), &cause, err);
+}
+
+/* The daemon keeps this connection open until it exits. */
+static bool stop(const struct stream *stream, struct error *err) {
+    struct ucred peer = {0};
+    struct frame refusal;
+    endpoint_peer(stream->in, &peer);
+    if (stream_send(stream, OP_STOP, 1, (struct slice){0}, err) &&
+        stream_receive(stream, LIMIT_HELLO, NO_DEADLINE, &refusal, err) == STREAM_FRAME) {
+        error_decode(block_slice(refusal.payload), err);
+        block_drop(refusal.payload);
+        return false;
+    }
+    for (int ms = 0; ms < REAPING_MS && peer.pid > 0 && kill(peer.pid, 0) == 0; ms++)
+        clock_sleep_ms(1);
+    return true;
+}
+
+kiln_status kiln_stop(kiln_error *err) {
+    struct line line;
+    struct error cause;
+    connections_close_idle();
+    if (!dial_running(&line, &cause)) return public_status(!cause.code, &cause, err);
+    bool ok = stop(&line.stream, &cause);
+    line_close(&line);
+    return public_status(ok, &cause, err);
+}
+
+void kiln_disconnect(void) {
+    connections_close_idle();
+}

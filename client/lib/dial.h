@@ -1,0 +1,30 @@
+/* Finding a daemon, or starting one, and greeting it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "proto/stream.h"
+
+struct line {
+    struct stream stream;
+    pid_t child; /* the process on the other end of the pipes, or 0 */
+};
+
+enum dial_mode {
+    DIAL_ANY,     /* KILN_SERVER, else the user's own daemon, else a private one */
+    DIAL_PRIVATE, /* for when the daemon that was found has failed us */
+};
+
+bool dial(enum dial_mode mode, struct line *ret_line, struct error *err);
+
+/* KILN_SERVER's socket, else the user's own daemon. Starts nothing: where none runs, it fails
+ * with ERROR_NONE. */
+bool dial_running(struct line *ret_line, struct error *err);
+
+void line_close(struct line *line);
+
+/* Changes when a variable that steers dialling does. */
+uint64_t dial_fingerprint(void);
+
+/* Why KILN_SERVER was passed over by this thread's latest dial; NULL if it was not. */
+const char *dial_notice(void);

@@ -1,0 +1,8 @@
+/* Where the rest of Kiln is. */
+#pragma once
+
+#include "base/fs.h"
+
+/* Finds a path such as "bin/kilnd" in the tree that this code was loaded from. A program that
+ * links the library statically is not in one, and gets the tree that built the library. */
+bool install_find(const char *relative, char out[PATH_MAX]);

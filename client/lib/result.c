@@ -1,0 +1,104 @@
+#include "client/lib/result.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The driver and ELF readers cast code to structs. */
+static bool align_code(kiln_result *result) {
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) {
+        struct slice *code = &result->outputs.code[kind];
+        if ((uintptr_t)code->at % _Alignof(max_align_t) == 0) continue;
+        if (!(result->aligned[kind] = malloc(code->size))) return false;
+        code->at = memcpy(result->aligned[kind], code->at, code->size);
+    }
+    return true;
+}
+
+kiln_result *result_new(struct block *payload, struct error *err) {
+    kiln_result *result = calloc(1, sizeof *result);
+    if (!result) {
+        block_drop(payload);
+        (void)fail_memory(err);
+        return NULL;
+    }
+    result->holders = 1;
+    result->payload = payload;
+    if (!result_decode(block_slice(payload), &result->summary) ||
+        !outputs_decode(result->summary.outputs, &result->outputs))
+        error_set(err, ERROR_PROTOCOL, "the daemon's result is malformed; run `kiln stop`");
+    else if (!(result->lowered = list_to_array(result->outputs.lowered)) || !align_code(result))
+        (void)fail_memory(err);
+    else
+        return result;
+    kiln_result_free(result);
+    return NULL;
+}
+
+kiln_result *result_hold(kiln_result *result) {
+    atomic_fetch_add_explicit(&result->holders, 1, memory_order_relaxed);
+    return result;
+}
+
+void kiln_result_free(kiln_result *result) {
+    if (!result || atomic_fetch_sub_explicit(&result->holders, 1, memory_order_acq_rel) > 1) return;
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) free(result->aligned[kind]);
+    free(result->lowered);
+    block_drop(result->payload);
+    free(result);
+}
+
+static const char *first_error_line(const char *log) {
+    const char *line = strstr(log, "error");
+    if (!line) return log;
+    while (line > log && line[-1] != '\n') line--;
+    return line;
+}
+
+bool result_succeeded(const kiln_result *result, const char *program_name, struct error *err) {
+    const struct outputs *outputs = &result->outputs;
+    if (outputs->status == NVRTC_OK) return true;
+    enum error_code code = outputs->status == NVRTC_BAD_OPTION      ? ERROR_OPTION
+                           : outputs->status == NVRTC_OUT_OF_MEMORY ? ERROR_MEMORY
+                                                                    : ERROR_COMPILE;
+    const char *line = first_error_line(outputs->log);
+    return fail(err, code, "cannot compile %.200s: %.*s%s%s", program_name,
+                (int)least(strcspn(line, "\n"), 500), line, *line && *outputs->advice ? "; " : "",
+                outputs->advice);
+}
+
+const void *kiln_result_code(const kiln_result *result, kiln_code code, size_t *ret_size) {
+    struct slice bytes = {0};
+    if (result && (unsigned)code < CODE_KIND_COUNT) bytes = result->outputs.code[code];
+    if (ret_size) *ret_size = bytes.size;
+    return bytes.at;
+}
+
+const char *kiln_result_lowered(const kiln_result *result, size_t index) {
+    return result && index < result->outputs.lowered.count ? result->lowered[index] : NULL;
+}
+
+const char *kiln_result_log(const kiln_result *result) {
+    return result ? result->outputs.log : "";
+}
+
+int kiln_result_nvrtc_status(const kiln_result *result) {
+    return result ? (int)result->outputs.status : -1;
+}
+
+kiln_outcome kiln_result_outcome(const kiln_result *result) {
+    return result ? (kiln_outcome)result->summary.outcome : KILN_BYPASS;
+}
+
+const char *kiln_result_reason(const kiln_result *result) {
+    return result ? result->summary.reason : "";
+}
+
+const char *kiln_result_id(const kiln_result *result) {
+    return result ? result->summary.id : "";
+}
+
+kiln_pch kiln_result_pch(const kiln_result *result) {
+    uint32_t flags = result ? result->summary.flags : 0;
+    if (flags & RESULT_PCH_USED) return KILN_PCH_USED;
+    return flags & RESULT_PCH_MADE ? KILN_PCH_MADE : KILN_PCH_NONE;
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <kiln.h>
+#include <stdatomic.h>
+
+#include "proto/message.h"
+
+struct kiln_result {
+    atomic_size_t holders;
+    struct compile_result summary;
+    struct outputs outputs;
+    const char **lowered;
+    struct block *payload;
+    void *aligned[CODE_KIND_COUNT]; /* copies of code that the payload has at an odd address */
+};
+
+/* Takes the payload of an OP_RESULT, even on failure. */
+kiln_result *result_new(struct block *payload, struct error *err);
+kiln_result *result_hold(kiln_result *result);
+
+/* Turns NVRTC's refusal, if it is one, into an error. */
+bool result_succeeded(const kiln_result *result, const char *program_name, struct error *err);

@@ -1,0 +1,19 @@
+/* Answering the daemon's questions about files: from the caller's callback, then the disk. */
+#pragma once
+
+#include <kiln.h>
+
+#include "proto/frame.h"
+
+/* With a callback, this is the first include folder. It exists nowhere, and is how the callback
+ * gets to hear each include by its bare name. */
+#define CALLBACK_FOLDER "/kiln-callback"
+
+struct header_source {
+    kiln_header_fn *find; /* may be NULL */
+    void *context;
+};
+
+/* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */
+bool serve_files(const struct header_source *headers, const struct frame *question,
+                 struct buffer *reply, struct error *err);

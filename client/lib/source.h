@@ -1,0 +1,23 @@
+/* A caller's kiln_source, checked and copied into the form that goes on the wire. */
+#pragma once
+
+#include "client/lib/serve.h"
+#include "proto/list.h"
+
+struct source {
+    uint32_t flags;
+    char *name, *text, *nvrtc;
+    struct list_builder options, headers;
+    struct header_source callback;
+};
+
+/* Free `ret_source` whatever the result. */
+bool source_import(const kiln_source *given, struct source *ret_source, struct error *err);
+void source_free(struct source *source);
+
+/* Adds the caller's array of `what` to a list. */
+bool import_texts(struct list_builder *list, const char *const *texts, size_t count,
+                  const char *what, struct error *err);
+
+/* Reports why a list or message could not be built, if it could not. */
+bool is_within_limit(const struct buffer *buffer, struct error *err);

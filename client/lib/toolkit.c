@@ -1,0 +1,122 @@
+#include "client/lib/toolkit.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "client/lib/disk_files.h"
+#include "client/lib/search.h"
+
+#define OLDEST_MAJOR 12
+
+/* Only ever grows, by one for each library that is chosen or replaced, so readers need no lock. */
+static _Atomic(struct toolkit *) known;
+
+/* Include folders as seen from the library's, each with a file that proves it. */
+static const struct {
+    const char *folder, *proof;
+} include_folders[] = {
+    {"../include", "cuda_fp16.h"},                 /* toolkits, conda, the wheels for 13 */
+    {"../include/cccl", "cuda/std/version"},       /* from 13 on */
+    {"../../cuda_runtime/include", "cuda_fp16.h"}, /* the wheels for 12 */
+    {"../../cuda_cccl/include", "cuda/std/version"},
+    {"../../cuda_nvcc/include", "crt/host_defines.h"},
+    {"../../include", "cuda_fp16.h"}, /* Debian's and Ubuntu's own packages */
+};
+
+static void find_includes(struct toolkit *toolkit) {
+    toolkit->include_options = LIST_BUILDER_UP_TO(MIB);
+    for (size_t i = 0; i < COUNT_OF(include_folders); i++) {
+        char path[PATH_MAX], option[PATH_MAX + 2] = "-I";
+        if (path_beside(toolkit->library, include_folders[i].folder, path) &&
+            realpath(path, option + 2) &&
+            text_format(path, sizeof path, "%s/%s", option + 2, include_folders[i].proof) &&
+            access(path, F_OK) == 0)
+            list_add(&toolkit->include_options, option);
+    }
+}
+
+/* NVRTC's imports from its builtins carry its version: __nvrtc_builtins__12_9_getArchBuiltins. */
+static bool read_version(struct toolkit *toolkit, struct buffer *symbol_names) {
+    static const char prefix[] = "__nvrtc_builtins__";
+    const char *names = buffer_string(symbol_names);
+    char *at = memmem(names, symbol_names->size, prefix, strlen(prefix));
+    if (!at) return false;
+    toolkit->major = (unsigned)strtoul(at + strlen(prefix), &at, 10);
+    toolkit->minor = *at ? (unsigned)strtoul(at + 1, NULL, 10) : 0;
+    return text_format(toolkit->version, sizeof toolkit->version, "%u.%u", toolkit->major,
+                       toolkit->minor);
+}
+
+static bool identify_library(struct toolkit *toolkit, struct build_id *ret_id, struct error *err) {
+    if (!realpath(toolkit->found, toolkit->library))
+        return fail_errno(err, ERROR_IO, "cannot use %s", toolkit->found);
+    struct buffer symbol_names = BUFFER_UP_TO(16 * MIB);
+    bool ok = elf_identify(toolkit->library, ret_id, &symbol_names, err) &&
+              (read_version(toolkit, &symbol_names) ||
+               fail(err, ERROR_INVALID, "%s is not NVRTC 12.0 or later", toolkit->found));
+    buffer_free(&symbol_names);
+    return ok && (toolkit->major >= OLDEST_MAJOR ||
+                  fail(err, ERROR_INVALID, "%s is NVRTC %s, and Kiln needs 12.0 or later",
+                       toolkit->found, toolkit->version));
+}
+
+/* Statuses are taken first, so that a file replaced meanwhile is identified again next time. */
+static bool identify(struct toolkit *toolkit, struct error *err) {
+    struct build_id library_id, builtins_id;
+    toolkit->library_status = disk_status(toolkit->found);
+    if (!identify_library(toolkit, &library_id, err)) return false;
+
+    size_t folder = path_folder_length(toolkit->library);
+    text_format(toolkit->builtins, PATH_MAX, "%.*slibnvrtc-builtins%s.so.%s", (int)folder,
+                toolkit->library, strstr(toolkit->library + folder, ".alt.") ? ".alt" : "",
+                toolkit->version);
+    toolkit->builtins_status = disk_status(toolkit->builtins);
+    if (!elf_identify(toolkit->builtins, &builtins_id, NULL, err)) return false;
+
+    text_format(toolkit->identity, sizeof toolkit->identity, "%s+%s", library_id.hex,
+                builtins_id.hex);
+    toolkit->compiler = (struct compiler_name){toolkit->library, toolkit->builtins,
+                                               toolkit->identity, toolkit->version};
+    find_includes(toolkit);
+    return !toolkit->include_options.items.fault || fail_memory(err);
+}
+
+static bool is_unchanged(const char *path, const struct file_status *before) {
+    struct file_status now = disk_status(path);
+    return file_status_equals(&now, before);
+}
+
+static struct toolkit *discover(const char *named, struct error *err) {
+    struct toolkit *toolkit = calloc(1, sizeof *toolkit);
+    bool ok = toolkit ? search_nvrtc(named, toolkit->found, err) && identify(toolkit, err)
+                      : fail_memory(err);
+    if (ok) return toolkit;
+    if (toolkit) list_builder_free(&toolkit->include_options);
+    free(toolkit);
+    if (err->code != ERROR_MEMORY)
+        error_set(err, ERROR_NO_COMPILER,
+                  "no usable NVRTC: %s; set KILN_NVRTC to the path of a libnvrtc.so, or get one "
+                  "with `pip install nvidia-cuda-nvrtc`",
+                  err->text);
+    return NULL;
+}
+
+const struct toolkit *toolkit_find(const char *named, struct error *err) {
+    if (!named) named = setting_text(SETTING_NVRTC);
+    uint64_t chosen_by = named ? text_hash(TEXT_HASH_START, named) : search_fingerprint();
+    struct toolkit *toolkit = atomic_load(&known);
+    while (toolkit && toolkit->chosen_by != chosen_by) toolkit = toolkit->next;
+    if (toolkit && is_unchanged(toolkit->found, &toolkit->library_status) &&
+        is_unchanged(toolkit->builtins, &toolkit->builtins_status))
+        return toolkit;
+
+    toolkit = discover(named, err);
+    if (!toolkit) return NULL;
+    toolkit->chosen_by = chosen_by;
+    while (!atomic_compare_exchange_weak(&known, &toolkit->next, toolkit)) continue;
+    return toolkit;
+}

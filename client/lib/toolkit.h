@@ -1,0 +1,24 @@
+/* The NVRTC that a request is for, and the headers that came with it. The library only reads
+ * NVRTC's files, to name them; it never loads them. */
+#pragma once
+
+#include "base/elf.h"
+#include "base/fs.h"
+#include "proto/files.h"
+#include "proto/message.h"
+
+struct toolkit {
+    struct compiler_name compiler;
+    unsigned major, minor;
+    struct list_builder include_options;
+
+    uint64_t chosen_by;
+    char found[PATH_MAX], library[PATH_MAX], builtins[PATH_MAX];
+    char identity[2 * sizeof(struct build_id)], version[24];
+    struct file_status library_status, builtins_status;
+    struct toolkit *next;
+};
+
+/* `named` overrides KILN_NVRTC, and may be NULL. The files are checked on every call. What is
+ * returned never changes, and lasts as long as the process. NULL on failure. */
+const struct toolkit *toolkit_find(const char *named, struct error *err);
