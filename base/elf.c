@@ -14,7 +14,7 @@ static struct slice take_padded(struct reader *reader, size_t size) {
     return taken;
 }
 
-bool elf_note_build_id(struct slice notes, struct build_id *ret_id) {
+static bool find_build_id(struct slice notes, struct build_id *ret_id) {
     static const struct slice gnu = {(const uint8_t *)"GNU", 4};
     struct reader reader = reader_of(notes);
     while (reader.left && !reader.bad) {
@@ -34,45 +34,44 @@ static bool read_at(int fd, void *out, size_t size, uint64_t offset) {
     return pread(fd, out, size, (off_t)offset) == (ssize_t)size;
 }
 
-static bool read_build_id(int fd, const Elf64_Ehdr *header, struct build_id *ret_id) {
-    for (size_t i = 0; i < header->e_phnum; i++) {
-        Elf64_Phdr segment;
-        uint8_t notes[1024];
-        if (!read_at(fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment)) break;
-        size_t size = least(segment.p_filesz, sizeof notes);
-        if (segment.p_type == PT_NOTE && read_at(fd, notes, size, segment.p_offset) &&
-            elf_note_build_id((struct slice){notes, size}, ret_id))
-            return true;
-    }
-    return false;
+static bool read_section(int fd, const Elf64_Shdr *section, struct buffer *out) {
+    uint8_t *room = buffer_room(out, section->sh_size);
+    if (!room || !read_at(fd, room, section->sh_size, section->sh_offset)) return false;
+    out->size += section->sh_size;
+    return true;
 }
 
-static bool read_symbol_names(int fd, const Elf64_Ehdr *header, struct buffer *names) {
+/* By sections, not segments: in NVIDIA's wheels up to 12.8 the note was moved, and PT_NOTE still
+ * points to where it was. Returns whether it found a build id. */
+static bool read_sections(int fd, const Elf64_Ehdr *header, struct build_id *ret_id,
+                          struct buffer *symbol_names) {
+    bool found = false;
     Elf64_Shdr section;
     for (size_t i = 0; i < header->e_shnum; i++) {
         if (!read_at(fd, &section, sizeof section, header->e_shoff + i * sizeof section)) break;
-        if (section.sh_type != SHT_STRTAB || !(section.sh_flags & SHF_ALLOC)) continue;
-        uint8_t *room = buffer_room(names, section.sh_size);
-        if (!room || !read_at(fd, room, section.sh_size, section.sh_offset)) break;
-        names->size += section.sh_size;
-        return true;
+        if (symbol_names && section.sh_type == SHT_STRTAB && (section.sh_flags & SHF_ALLOC))
+            read_section(fd, &section, symbol_names);
+        uint8_t notes[1024];
+        size_t size = least(section.sh_size, sizeof notes);
+        if (!found && section.sh_type == SHT_NOTE && read_at(fd, notes, size, section.sh_offset))
+            found = find_build_id((struct slice){notes, size}, ret_id);
     }
-    return false;
+    return found;
 }
 
 bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symbol_names,
                   struct error *err) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    /* openat, because in a worker open belongs to NVRTC. */
+    int fd = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0) return fail_errno(err, ERROR_IO, "cannot read %s", path);
     Elf64_Ehdr header;
     const char *flaw = NULL;
     if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
         header.e_ident[EI_CLASS] != ELFCLASS64)
         flaw = "is not a 64-bit shared library";
-    else if (!read_build_id(fd, &header, ret_id))
-        flaw = "has no build id";
-    else if (symbol_names && !read_symbol_names(fd, &header, symbol_names))
-        flaw = "has no readable symbol table";
+    else if (!read_sections(fd, &header, ret_id, symbol_names))
+        flaw = "has no build id, or is cut short";
     fd_close(&fd);
+    if (symbol_names && symbol_names->fault == BUFFER_OUT_OF_MEMORY) return fail_memory(err);
     return !flaw || fail(err, ERROR_INVALID, "%s %s", path, flaw);
 }

@@ -8,9 +8,6 @@ struct build_id {
     char hex[2 * 32 + 1];
 };
 
-/* Finds the GNU build id among the notes of a PT_NOTE segment. */
-bool elf_note_build_id(struct slice notes, struct build_id *ret_id);
-
 /* Reads a 64-bit library's build id and, unless `symbol_names` is NULL, appends its dynamic
  * string table. */
 bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symbol_names,

@@ -18,19 +18,24 @@ static _Atomic(struct toolkit *) known;
 /* Include folders as seen from the library's, each with a file that proves it. */
 static const struct {
     const char *folder, *proof;
+    bool last_resort; /* in other layouts this is some other toolkit's folder */
 } include_folders[] = {
-    {"../include", "cuda_fp16.h"},                 /* toolkits, conda, the wheels for 13 */
-    {"../include/cccl", "cuda/std/version"},       /* from 13 on */
-    {"../../cuda_runtime/include", "cuda_fp16.h"}, /* the wheels for 12 */
-    {"../../cuda_cccl/include", "cuda/std/version"},
-    {"../../cuda_nvcc/include", "crt/host_defines.h"},
-    {"../../include", "cuda_fp16.h"}, /* Debian's and Ubuntu's own packages */
+    /* Toolkits, conda, and the wheels for 13. */
+    {"../include", "cuda_fp16.h", false},
+    {"../include/cccl", "cuda/std/version", false},
+    /* The wheels for 12. */
+    {"../../cuda_runtime/include", "cuda_fp16.h", false},
+    {"../../cuda_cccl/include", "cuda/std/version", false},
+    {"../../cuda_nvcc/include", "crt/host_defines.h", false},
+    /* Debian's and Ubuntu's own packages. */
+    {"../../include", "cuda_fp16.h", true},
 };
 
 static void find_includes(struct toolkit *toolkit) {
     toolkit->include_options = LIST_BUILDER_UP_TO(MIB);
     for (size_t i = 0; i < COUNT_OF(include_folders); i++) {
         char path[PATH_MAX], option[PATH_MAX + 2] = "-I";
+        if (include_folders[i].last_resort && toolkit->include_options.count) continue;
         if (path_beside(toolkit->library, include_folders[i].folder, path) &&
             realpath(path, option + 2) &&
             text_format(path, sizeof path, "%s/%s", option + 2, include_folders[i].proof) &&

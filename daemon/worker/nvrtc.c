@@ -1,7 +1,6 @@
 #include "daemon/worker/nvrtc.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,36 +66,13 @@ static const struct {
     {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
 };
 
-struct id_search {
-    ElfW(Addr) base;
-    struct build_id id;
-};
-
-static int find_build_id(struct dl_phdr_info *object, size_t size, void *context) {
-    (void)size;
-    struct id_search *search = context;
-    for (int i = 0; object->dlpi_addr == search->base && i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        struct slice notes = {(const uint8_t *)(object->dlpi_addr + segment->p_vaddr),
-                              segment->p_memsz};
-        if (segment->p_type == PT_NOTE && elf_note_build_id(notes, &search->id)) return 1;
-    }
-    return 0;
-}
-
-/* The id comes from memory, not the file, which may be replaced at any moment. */
+/* Identified after loading, so that a file replaced since the client looked cannot pass. */
 static void *load(const char *path, struct build_id *ret_id, struct error *err) {
-    struct link_map *map;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) < 0) {
-        error_set(err, ERROR_NO_COMPILER, "cannot load NVRTC: %s; reinstall it or set KILN_NVRTC",
-                  dlerror());
-        return NULL;
-    }
-    struct id_search search = {.base = map->l_addr};
-    dl_iterate_phdr(find_build_id, &search);
-    *ret_id = search.id;
-    return library;
+    if (library && elf_identify(path, ret_id, NULL, err)) return library;
+    error_set(err, ERROR_NO_COMPILER, "cannot load NVRTC: %s; reinstall it or set KILN_NVRTC",
+              library ? err->text : dlerror());
+    return NULL;
 }
 
 bool nvrtc_load(const struct compiler_name *name, struct error *err) {
