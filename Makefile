@@ -12,8 +12,7 @@ JOBS := $(shell nproc)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla
-LANGUAGE = -std=c11 -D_GNU_SOURCE -iquote . -Iclient/include -DKILN_PREFIX='"$(abspath $(BUILD))"' \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libcjson 2>/dev/null)) $(CPPFLAGS)
+LANGUAGE = -std=c11 -D_GNU_SOURCE -iquote . -Iclient/include -DKILN_PREFIX='"$(abspath $(BUILD))"' $(CPPFLAGS)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sections \
 	-fdata-sections $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS) -o $@
@@ -80,15 +79,16 @@ USE_LIBRARY = -L$(BUILD)/lib -lkiln -Wl,-rpath,'$$ORIGIN/../lib'
 $(BUILD)/examples/demo: $(call objects,client/examples/demo.c) $(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY))
 
+WITH_NVRTC = KILN_NVRTC=$$(.tools/setup nvrtc $(BUILD)/bin/kiln) && export KILN_NVRTC &&
+
 demo:
 	@.tools/setup install build
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/examples/demo
-	@KILN_NVRTC=$$(.tools/setup nvrtc $(BUILD)/bin/kiln) && export KILN_NVRTC && \
-		$(BUILD)/examples/demo client/examples/kernels
+	@$(WITH_NVRTC) $(BUILD)/examples/demo client/examples/kernels
 
 clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

@@ -5,11 +5,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/text.h"
 
 static int plan_descriptors(posix_spawn_file_actions_t *actions, const int stdio[3]) {
     int cause = 0;
@@ -64,6 +66,12 @@ static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
 int process_finish(pid_t pid, int64_t deadline_ms) {
     bool killed;
     return reap(pid, deadline_ms, &killed);
+}
+
+bool process_is_running(pid_t pid) {
+    char path[64], line[256];
+    text_format(path, sizeof path, "/proc/%d/stat", pid);
+    return file_first_line(path, line, sizeof line) && !strstr(line, ") Z ");
 }
 
 /* Reads both pipes to their ends or the deadline. What a buffer cannot take is still read, so

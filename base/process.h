@@ -17,6 +17,9 @@ enum { PROCESS_STATUS_UNKNOWN = -1 };
  * plus the signal that ended it. */
 int process_finish(pid_t pid, int64_t deadline_ms);
 
+/* For any process. One that has exited and waits to be reaped is not running. */
+bool process_is_running(pid_t pid);
+
 struct process_output {
     struct buffer out, err; /* the first PROCESS_OUTPUT_LIMIT bytes of each */
     int status;

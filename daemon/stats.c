@@ -1,6 +1,6 @@
 #include "daemon/stats.h"
 
-#include <cJSON.h>
+#include <cjson/cJSON.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <utlist.h>

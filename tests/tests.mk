@@ -1,0 +1,72 @@
+# Tests, benchmarks and checks. Included by the Makefile.
+
+# Tests run against the NVRTC that the machine has, and against these, which differ from each
+# other in how they reach files.
+TEST_NVRTC_VERSIONS := 12.0 12.9 13.5
+SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+CHECK_LIBS = $(shell pkg-config --libs check)
+TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"'
+SUPPORT := $(call objects,tests/support/*.c)
+FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1)
+TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit system static-client) $(FAKES)
+
+.PHONY: test test-programs sanitize bench lint format tidy
+
+$(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
+
+$(BUILD)/tests/unit: $(call objects,tests/unit/*.c tests/support/runner.c tests/support/scratch.c) $(COMMON)
+	$(call link,$(CHECK_LIBS) $(CACHE_LIBS))
+
+$(BUILD)/tests/system: $(call objects,tests/system/*.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
+	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson -lsqlite3)
+
+$(BUILD)/tests/static-client: $(call objects,tests/support/programs/static_client.c) $(BUILD)/lib/libkiln.a
+	$(call link,)
+
+$(BUILD)/tests/fakes/libnvrtc.so.13 $(BUILD)/tests/fakes/libnvrtc-builtins.so.13.0: tests/support/programs/fake_nvrtc.c
+	$(call link,-D_GNU_SOURCE -shared -fPIC -fno-sanitize=all -Xlinker --build-id)
+
+$(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
+	$(call link,-shared -fPIC)
+
+$(BUILD)/tests/bench: $(call objects,tests/bench/*.c tests/support/direct.c) $(LIBRARY_OBJECTS) $(COMMON)
+	$(call link,-lcjson)
+
+test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(BUILD)/examples/demo
+
+test:
+	@.tools/setup install build test
+	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	@$(BUILD)/tests/unit
+	@$(WITH_NVRTC) $(BUILD)/tests/system
+
+sanitize:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
+
+bench:
+	@.tools/setup install build
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench
+	@$(WITH_NVRTC) $(BUILD)/tests/bench
+
+FOLDERS := base proto cache daemon client tests
+C_FILES = $(shell find $(FOLDERS) -name '*.[ch]')
+TIDY_TARGETS := $(addprefix tidy/,$(shell find $(FOLDERS) -name '*.c'))
+
+lint:
+	@.tools/setup install build test lint
+	@clang-format --dry-run --Werror $(C_FILES)
+	shellcheck .ci/run .tools/setup .tools/check-tree
+	.tools/check-tree
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
+	@$(MAKE) $(SUBMAKE_FLAGS) tidy
+
+tidy: $(TIDY_TARGETS)
+
+tidy/%:
+	@echo "tidy $*"
+	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_PATHS) 2>&1) || { echo "$$report"; exit 1; }
+
+format:
+	clang-format -i $(C_FILES)

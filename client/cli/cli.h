@@ -1,7 +1,7 @@
 /* The commands of `kiln`, and what they share. */
 #pragma once
 
-#include <cJSON.h>
+#include <cjson/cJSON.h>
 #include <kiln.h>
 
 #include "base/error.h"

@@ -1,8 +1,8 @@
 /* Calls about the daemon itself. */
-#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "client/lib/connections.h"
 #include "client/lib/exchange.h"
 #include "client/lib/public.h"
@@ -10,8 +10,8 @@
 #include "proto/limits.h"
 #include "proto/message.h"
 
-/* How long to wait for init to reap a daemon that has exited. Some containers' never does. */
-#define REAPING_MS 250
+/* A process closes its descriptors a moment before it is gone. */
+#define EXIT_WAIT_MS 1000
 
 static bool fetch_stats(char **ret_json, struct error *err) {
     struct block *reply = exchange(
@@ -44,7 +44,7 @@ static bool stop(const struct stream *stream, struct error *err) {
         block_drop(refusal.payload);
         return false;
     }
-    for (int ms = 0; ms < REAPING_MS && peer.pid > 0 && kill(peer.pid, 0) == 0; ms++)
+    for (int ms = 0; ms < EXIT_WAIT_MS && process_is_running(peer.pid); ms++)
         clock_sleep_ms(1);
     return true;
 }

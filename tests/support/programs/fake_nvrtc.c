@@ -1,0 +1,71 @@
+/* An NVRTC that misbehaves as its source says, in ways that the real one cannot be asked to. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Kiln reads the version from this name. */
+int __nvrtc_builtins__13_0_getBuiltinHeader; /* NOLINT(*-reserved-identifier) */
+
+static char source[4096], log_text[64];
+static char *volatile hoard;
+
+int nvrtcVersion(int *major, int *minor) {
+    *major = 13;
+    *minor = 0;
+    return 0;
+}
+
+int nvrtcCreateProgram(void **program, const char *text) {
+    snprintf(source, sizeof source, "%s", text);
+    *program = source;
+    *log_text = '\0';
+    return 0;
+}
+
+static void report(long result) {
+    snprintf(log_text, sizeof log_text, result < 0 ? "refused" : "reached");
+}
+
+int nvrtcCompileProgram(void) {
+    const char *path = strchr(source, '/');
+    if (strstr(source, "crash")) raise(SIGKILL);
+    if (strstr(source, "exit")) exit(7);
+    for (int i = 0; strstr(source, "hoard") && i < 512; i++)
+        if ((hoard = malloc(1 << 20))) memset(hoard, 1, 1 << 20);
+    while (strstr(source, "hang") || strstr(source, "hoard")) pause();
+    if (path && strstr(source, "syscall")) report(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY));
+    if (path && strstr(source, "access")) report(access(path, R_OK));
+    return strstr(source, "internal") ? 11 : 0;
+}
+
+int nvrtcGetProgramLogSize(void *program, size_t *size) {
+    (void)program;
+    *size = strlen(log_text) + 1;
+    return 0;
+}
+
+int nvrtcGetProgramLog(void *program, char *log) {
+    (void)program;
+    memcpy(log, log_text, strlen(log_text) + 1);
+    return 0;
+}
+
+const char *nvrtcGetErrorString(void) {
+    return "NVRTC_ERROR_INTERNAL_ERROR";
+}
+
+int nvrtcDestroyProgram(void) {
+    return 0;
+}
+
+int nvrtcAddNameExpression(void) {
+    return 0;
+}
+
+int nvrtcGetLoweredName(void) {
+    return 0;
+}

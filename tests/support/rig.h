@@ -1,0 +1,85 @@
+/* For system tests: each gets a cache, a socket and a real daemon of its own. */
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <kiln.h>
+#include <sys/types.h>
+
+#include "base/process.h"
+#include "tests/support/test.h"
+
+#define KILN TEST_BUILD "/bin/kiln"
+#define KILND TEST_BUILD "/bin/kilnd"
+#define FAKE_NVRTC TEST_BUILD "/tests/fakes/libnvrtc.so.13"
+
+/* The machine's own, then the wheels that `make test` fetches. */
+enum nvrtc_version { NVRTC_DEFAULT, NVRTC_12_0, NVRTC_12_9, NVRTC_13_5, NVRTC_VERSIONS };
+const char *nvrtc_library(int version);
+void use_nvrtc(int version);
+
+/* A request, with NULL-ended lists. The name defaults to k.cu, and the arch to sm_80. */
+struct job {
+    const char *name, *text, *arch;
+    const char *options[8], *expressions[4];
+    kiln_header headers[3];
+    kiln_header_fn *find_header;
+    void *context;
+    bool toolkit_headers;
+};
+
+/* A kernel that stores `value`, after `preamble`; stored_value reads it back from the PTX. */
+const char *kernel_storing(const char *preamble, const char *value);
+long stored_value(const kiln_result *result);
+
+/* The job must outlive the source. */
+kiln_source source_of(const struct job *job);
+
+/* Results last as long as the test. The first may return NULL; the others need a result. */
+const kiln_result *try_compile(const struct job *job, kiln_error *ret_err);
+const kiln_result *compile(const struct job *job);
+
+#define expect(job, outcome) expect_at(job, outcome, __FILE__, __LINE__)
+const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file, int line);
+
+#define expect_value(job, outcome, value) ck_assert_int_eq(stored_value(expect(job, outcome)), value)
+
+/* Compiles the job with NVRTC itself, now. Code that involved a precompiled header may order its
+ * globals differently; all else must be equal byte for byte. */
+void assert_equals_nvrtc(const struct job *job, const kiln_result *result);
+void assert_same_results(const kiln_result *a, const kiln_result *b);
+
+/* Asks the daemon, starting it if need be. */
+const cJSON *daemon_stats(void);
+long daemon_count(const char *name);
+const char *daemon_text(const char *name);
+pid_t daemon_worker(void);
+void await_count(const char *name, long value);
+void restart_daemon(void);
+
+/* Workers may crash in this test. In any other, a crash fails it, even if the retry went well. */
+void allow_crashes(void);
+
+/* Starts the only worker and stops it with SIGSTOP, so that the next compile is caught in flight. */
+pid_t freeze_worker(void);
+
+/* Waits until new files are old enough for the daemon to trust their status. */
+void let_files_settle(void);
+
+void await_exit(pid_t pid);
+
+struct run {
+    int status;
+    const char *out, *err;
+};
+
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define RUN(...) run_program(ARGV(__VA_ARGS__))
+struct run run_program(const char *const argv[]);
+
+/* Its stdout goes to `out_path`, and its stderr to `out_path` with ".err" added. */
+pid_t start_program(const char *const argv[], const char *out_path);
+int finish_program(pid_t pid);
+
+/* Fails unless `text` is one JSON value and nothing else. It lasts as long as the test. */
+const cJSON *parse_json(const char *text);
+const char *json_text(const cJSON *object, const char *name);

@@ -1,0 +1,181 @@
+/* Precompiled headers are reused, never stale, and leave no mark on the log. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/support/rig.h"
+
+/* Each call has a new body, so it reaches a worker. */
+static const kiln_result *compile_anew(struct job job, const char *preamble, const char *value) {
+    static int serial;
+    job.text = kernel_storing(format("%s\ntypedef int serial%d;", preamble, serial++), value);
+    const kiln_result *result = expect(&job, KILN_MISS);
+    assert_equals_nvrtc(&job, result);
+    return result;
+}
+
+#define expect_pch(job, preamble, value, pch) \
+    ck_assert_int_eq(kiln_result_pch(compile_anew(job, preamble, value)), pch)
+
+#define PLAIN ((struct job){0})
+#define INCLUDE_V "#include \"v.h\""
+
+TEST_EACH(a_header_is_reused_until_its_files_change, NVRTC_VERSIONS) {
+    use_nvrtc(_i);
+    kiln_pch made = _i == NVRTC_12_0 ? KILN_PCH_NONE : KILN_PCH_MADE;
+    kiln_pch used = _i == NVRTC_12_0 ? KILN_PCH_NONE : KILN_PCH_USED;
+    put_file("v.h", "#define V 1\n");
+    expect_pch(PLAIN, INCLUDE_V, "V", made);
+    expect_pch(PLAIN, INCLUDE_V "\n\n/* more lines */\n", "V + __LINE__", used);
+    put_file("v.h", "#define V 2\n");
+    expect_pch(PLAIN, INCLUDE_V, "V", made);
+    expect_pch(PLAIN, INCLUDE_V, "V", used);
+}
+
+TEST(an_entry_depends_on_the_files_inside_its_header) {
+    put_file("v.h", "#define V 1\n");
+    let_files_settle();
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_MADE);
+    struct job job = {.text = kernel_storing(INCLUDE_V, "V + 10")};
+    ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_USED);
+    put_file("v.h", "#define V 2\n");
+    expect_value(&job, KILN_MISS, 12);
+}
+
+TEST(in_memory_headers_and_options_choose_the_header) {
+    struct job job = {.headers = {{"v.h", "constexpr int V = N + 1;"}}, .options = {"-DN=10"}};
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_USED);
+    job.headers[0].text = "constexpr int V = N + 2;";
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+    job.options[0] = "-DN=20";
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+}
+
+TEST(look_ups_are_resolved_again_from_the_new_folder) {
+    put_file("inc/v.h", "#define V 1\n");
+    put_file("d3/v.h", "#define V 3\n");
+    put_file("d4/v.h", "#define V 4\n");
+    struct job job = {.name = "d1/k.cu", .options = {"-Iinc"}};
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+
+    job.name = "d2/other.cu";
+    job.text = kernel_storing(INCLUDE_V, "V");
+    ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_USED);
+    put_file("d2/v.h", "#define V 2\n");
+    expect_value(&job, KILN_MISS, 2);
+
+    job.name = "d3/k.cu";
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+    job.name = "d4/k.cu";
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+}
+
+TEST(warnings_from_a_header_are_never_lost) {
+    put_file("v.h", "#define V 1\n__device__ inline void f() { int idle; }\n");
+    for (int i = 0; i < 4; i++) {
+        const kiln_result *result = compile_anew(PLAIN, INCLUDE_V, "V");
+        assert_contains(kiln_result_log(result), "\"idle\"");
+        ck_assert_int_ne(kiln_result_pch(result), KILN_PCH_USED);
+    }
+}
+
+TEST(warnings_from_the_body_do_not_stop_reuse) {
+    put_file("v.h", "#define V 1\ntemplate <class T> __device__ T f() { T x = -1; return x; }\n");
+    const char *noisy = INCLUDE_V "\n__device__ int g() { int idle; return 0; }";
+    expect_pch(PLAIN, noisy, "V", KILN_PCH_MADE);
+    expect_pch(PLAIN, noisy, "V", KILN_PCH_USED);
+    expect_pch(PLAIN, INCLUDE_V "\n__device__ int g() { return f<unsigned>(); }", "V", KILN_PCH_USED);
+    ck_assert_int_eq(kiln_result_nvrtc_status(compile_anew(PLAIN, INCLUDE_V, "undeclared")), 6);
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_USED);
+}
+
+TEST(shifted_lines_and_base_file_give_right_code) {
+    put_file("v.h", "#define V 1\n");
+    put_file("base.h", "constexpr int base = sizeof __BASE_FILE__;\n");
+    expect_pch(PLAIN, INCLUDE_V, "__LINE__", KILN_PCH_MADE);
+    expect_pch(PLAIN, "\n\n" INCLUDE_V, "__LINE__", KILN_PCH_MADE);
+    expect_pch((struct job){.name = "a.cu"}, "#include \"base.h\"", "base", KILN_PCH_NONE);
+    expect_pch((struct job){.name = "longer.cu"}, "#include \"base.h\"", "base", KILN_PCH_NONE);
+    expect_pch((struct job){.name = "longer.cu"}, INCLUDE_V, "sizeof __BASE_FILE__", KILN_PCH_NONE);
+}
+
+TEST(code_inside_a_leading_conditional_is_not_shared) {
+    put_file("v.h", "#define V 1\n");
+    for (int i = 0; i < 3; i++)
+        compile_anew(PLAIN, format(INCLUDE_V "\n#if 0\nint skipped;\n#endif\n#define W %d", i), "V + W");
+    ck_assert_int_eq(daemon_count("pch_used"), 2);
+}
+
+TEST(off_means_never_an_entry_made_with_one) {
+    put_file("v.h", "#define V 1\n");
+    struct job job = {.text = kernel_storing(INCLUDE_V, "V")};
+    expect(&job, KILN_MISS);
+    setenv("KILN_PCH", "no", 1);
+    const kiln_result *exact = expect(&job, KILN_MISS);
+    assert_contains(kiln_result_reason(exact), "made with precompiled headers");
+    ck_assert_int_eq(kiln_result_pch(exact), KILN_PCH_NONE);
+    restart_daemon();
+    ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_HIT)), KILN_PCH_NONE);
+}
+
+TEST(a_callers_own_pch_options_give_right_code) {
+    struct job job = {.options = {"--pch", "--pch-dir", "."}};
+    for (int value = 1; value <= 2; value++) {
+        put_file("v.h", format("#define V %d\n", value));
+        job.text = kernel_storing(INCLUDE_V, "V");
+        expect_value(&job, KILN_MISS, value);
+    }
+}
+
+TEST(headers_are_capped_in_bytes) {
+    setenv("KILN_PCH_SIZE", "12M", 1); /* the smallest takes 7 MB */
+    put_file("v.h", "#define V 1\n");
+    expect_pch(PLAIN, "#define A\n" INCLUDE_V, "V", KILN_PCH_MADE);
+    expect_pch(PLAIN, "#define B\n" INCLUDE_V, "V", KILN_PCH_MADE);
+    expect_pch(PLAIN, "#define B\n" INCLUDE_V, "V", KILN_PCH_USED);
+    expect_pch(PLAIN, "#define A\n" INCLUDE_V, "V", KILN_PCH_MADE);
+}
+
+/* A limit on file size stands for a full disk. */
+TEST(a_header_that_cannot_be_written_costs_only_time) {
+    allow_crashes();
+    put_file("v.h", "#define V 1\n");
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, MIB}), 0);
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_NONE);
+}
+
+TEST(the_worker_that_holds_the_header_is_preferred) {
+    put_file("v.h", "#define V 1\n");
+    put_file("busy.cu", "");
+    pid_t other = freeze_worker();
+    pid_t client = start_program(ARGV(KILN, "compile", "busy.cu", "--arch", "sm_80"), "out");
+    await_count("compiles", 2);
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_MADE);
+    pid_t holder = daemon_worker();
+    kill(other, SIGCONT);
+    ck_assert_int_eq(finish_program(client), 0);
+
+    /* While the holder is busy the other is used, which makes it the first choice otherwise. */
+    kill(holder, SIGSTOP);
+    client = start_program(ARGV(KILN, "compile", "busy.cu", "--arch", "sm_90"), "out");
+    await_count("compiles", 4);
+    expect(&(struct job){.text = ""}, KILN_MISS);
+    kill(holder, SIGCONT);
+    ck_assert_int_eq(finish_program(client), 0);
+    ck_assert_int_eq(daemon_worker(), other);
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_USED);
+}
+
+TEST(cub_kernels_share_their_headers) {
+    struct job job = {.text = get_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu"),
+                      .expressions = {"block_sum<int, 128>"},
+                      .toolkit_headers = true};
+    expect(&job, KILN_MISS);
+    job.expressions[0] = "block_sum<float, 64>";
+    const kiln_result *further = expect(&job, KILN_MISS);
+    ck_assert_int_eq(kiln_result_pch(further), KILN_PCH_USED);
+    assert_equals_nvrtc(&job, further);
+    restart_daemon();
+    assert_same_results(expect(&job, KILN_HIT), further);
+}
