@@ -27,8 +27,13 @@ struct process_output {
 
 #define PROCESS_OUTPUT_LIMIT (16 * MIB)
 
+enum capture {
+    CAPTURE_ALL,
+    CAPTURE_LINE, /* stop at a whole line: a process that another thread forks keeps pipes open */
+};
+
 /* Runs a child to its end. One that outlasts `timeout_ms` is killed, and that is ERROR_TIMEOUT.
  * Free `ret_output` whatever the result. */
-bool process_run(const char *const argv[], unsigned timeout_ms, struct process_output *ret_output,
-                 struct error *err);
+bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
+                 struct process_output *ret_output, struct error *err);
 void process_output_free(struct process_output *output);

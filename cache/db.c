@@ -1,6 +1,9 @@
 #include "cache/db.h"
 
 #include <assert.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -68,8 +71,12 @@ static void execute(struct db *db, const char *script) {
     if (!db->fault) succeeded(db, sqlite3_exec(db->sqlite, script, NULL, NULL, NULL));
 }
 
-/* Without "immutable", SQLite cannot read a WAL database in a folder that it cannot write. */
-static void open_immutable(struct db *db, const char *path) {
+/* In a folder that it cannot write, SQLite can neither make a log nor lock one. If a daemon was
+ * killed and left its log, that is read without locks; else the file is all there is. */
+static void open_read_only(struct db *db, const char *path) {
+    char log_path[PATH_MAX + 64];
+    text_format(log_path, sizeof log_path, "%s" DB_LOG_SUFFIX, path);
+    const char *mode = access(log_path, R_OK) == 0 ? "?vfs=unix-none" : "?immutable=1";
     struct buffer uri = BUFFER_UP_TO(16 * KIB);
     buffer_append(&uri, "file:", 5);
     for (; *path; path++) {
@@ -77,9 +84,10 @@ static void open_immutable(struct db *db, const char *path) {
         text_hex(escape + 1, (struct slice){(const uint8_t *)path, 1});
         buffer_append(&uri, escape, 3);
     }
-    buffer_append(&uri, "?immutable=1", 12);
-    succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
-                                  SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL));
+    buffer_append(&uri, mode, strlen(mode));
+    if (succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
+                                      SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL)))
+        sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     buffer_free(&uri);
 }
 
@@ -89,7 +97,7 @@ void db_open(struct db *db, const char *path, bool writable) {
         succeeded(db, sqlite3_open_v2(path, &db->sqlite,
                                       SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL));
     else
-        open_immutable(db, path);
+        open_read_only(db, path);
     execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;");
 
     int64_t application = db_run(db, "PRAGMA application_id", NULL);
@@ -112,6 +120,12 @@ void db_close(struct db *db) {
     for (size_t i = 0; i < COUNT_OF(db->prepared); i++) sqlite3_finalize(db->prepared[i].statement);
     sqlite3_close(db->sqlite);
     *db = (struct db){0};
+}
+
+bool db_has_moved(struct db *db) {
+    int moved = 0;
+    sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved;
 }
 
 void db_recover(struct db *db) {

@@ -9,6 +9,7 @@
 
 #define DB_FORMAT 1
 #define DB_PAGE_SIZE 4096
+#define DB_LOG_SUFFIX "-wal"
 
 enum db_fault {
     DB_GOOD,
@@ -31,6 +32,9 @@ struct db {
 /* Check db->fault afterwards, and close it either way. */
 void db_open(struct db *db, const char *path, bool writable);
 void db_close(struct db *db);
+
+/* Whether the file has been deleted or replaced since it was opened. */
+bool db_has_moved(struct db *db);
 
 /* Ends open statements, rolls back an open transaction, and clears the fault. */
 void db_recover(struct db *db);

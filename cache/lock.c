@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fs.h"
+#include "proto/endpoint.h"
 
 enum lock_result lock_take(const char *path, const char *note, int *ret_fd, struct error *err) {
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -14,7 +14,7 @@ enum lock_result lock_take(const char *path, const char *note, int *ret_fd, stru
         error_set_errno(err, ERROR_IO, "cannot write %s", path);
         return LOCK_FAILED;
     }
-    if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0) {
+    if (fcntl(fd, F_OFD_SETLK, OWNER_RANGE(F_WRLCK)) < 0) {
         bool busy = errno == EAGAIN || errno == EACCES;
         if (busy)
             error_set(err, ERROR_IO, "another daemon holds %s", path);

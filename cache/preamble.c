@@ -4,6 +4,7 @@
 #include "cache/preamble.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 
@@ -71,4 +72,20 @@ struct preamble preamble_of(const char *source) {
     preamble.worth_keeping =
         includes && !renumbers && code_follows && !is_hard_to_follow(preamble.text);
     return preamble;
+}
+
+/* "#pragma pack", _Pragma("pack...") or a macro such as MY_PRAGMA(pack...). */
+static bool has_pack_pragma(struct slice text) {
+    const char *start = (const char *)text.at, *end = start + text.size;
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "pack", 4)); at += 4) {
+        const char *before = at;
+        while (before > start && strchr(" \t\r\n\\(\"", before[-1])) before--;
+        if (before - start >= 6 && strncasecmp(before - 6, "pragma", 6) == 0) return true;
+    }
+    return false;
+}
+
+/* The header keeps its maker's __BASE_FILE__, and 13.5 loses a pack pragma that ends it. */
+bool is_unfit_for_pch(struct slice text) {
+    return text.size && (slice_contains(text, "__BASE_FILE__") || has_pack_pragma(text));
 }

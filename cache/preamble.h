@@ -10,3 +10,6 @@ struct preamble {
 };
 
 struct preamble preamble_of(const char *source);
+
+/* Whether the text has something that NVRTC gets wrong with a precompiled header. */
+bool is_unfit_for_pch(struct slice text);

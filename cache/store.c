@@ -34,14 +34,20 @@ struct store *store_new(const char *folder, const char *socket_path, uint64_t ma
     text_format(store->socket_path, sizeof store->socket_path, "%s", socket_path);
     text_format(store->lock_path, NAME_ROOM, "%s/" STORE_LOCK_NAME, folder);
     text_format(store->path, NAME_ROOM, "%s/" STORE_FILE_NAME, folder);
-    text_format(store->log_path, NAME_ROOM, "%s/" STORE_FILE_NAME "-wal", folder);
+    text_format(store->log_path, NAME_ROOM, "%s/" STORE_FILE_NAME DB_LOG_SUFFIX, folder);
     text_format(store->aside_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".damaged", folder);
     store->max_size = max_size;
     store->lock = -1;
     return store;
 }
 
+static bool holds_lock(const struct store *store) {
+    return store->state == STORE_WRITABLE && lock_is_in_place(store->lock, store->lock_path);
+}
+
 static void detach(struct store *store) {
+    /* Our log would be replayed over whatever file has taken the place of ours. */
+    if (holds_lock(store) && db_has_moved(&store->db)) unlink(store->log_path);
     db_close(&store->db);
     fd_close(&store->lock);
     store->state = STORE_NONE;
@@ -112,10 +118,8 @@ static enum store_state attach(struct store *store) {
 
 enum store_state store_attach(struct store *store) {
     /* People clear caches by deleting the folder, daemon or no daemon. */
-    if (store->state == STORE_WRITABLE && lock_is_in_place(store->lock, store->lock_path) &&
-        access(store->path, F_OK) == 0)
-        return STORE_WRITABLE;
-    /* Any lesser state may have passed, and a file opened as immutable may have changed. */
+    if (holds_lock(store) && !db_has_moved(&store->db)) return STORE_WRITABLE;
+    /* Any lesser state may have passed, and a file opened read-only may have changed. */
     detach(store);
     return store->state = attach(store);
 }
@@ -201,7 +205,7 @@ void store_trim(struct store *store) {
 
 void store_note_uses(struct store *store, const struct entry_use *uses, size_t count) {
     /* Not worth making a deleted folder again for. */
-    if (store->state != STORE_WRITABLE || !lock_is_in_place(store->lock, store->lock_path)) return;
+    if (!holds_lock(store)) return;
     db_run(&store->db, "BEGIN", NULL);
     for (size_t i = 0; i < count; i++) rows_note_use(&store->db, &uses[i]);
     db_run(&store->db, "COMMIT", NULL);

@@ -93,15 +93,18 @@ void claim_store_only(struct claim *claim, const struct config *config) {
 }
 
 void claim_release_socket(struct claim *claim) {
+    if (claim->lock < 0 || claim->leaving) return;
+    claim->leaving = true;
+    fcntl(claim->lock, F_OFD_SETLK, LEAVER_RANGE(F_RDLCK));
     /* If our files were deleted, what is there now belongs to a successor. */
-    if (claim->lock >= 0 && lock_is_in_place(claim->lock, lock_path_of(claim).text))
-        unlink(claim->socket_path);
-    fd_close(&claim->lock);
+    if (lock_is_in_place(claim->lock, lock_path_of(claim).text)) unlink(claim->socket_path);
+    fcntl(claim->lock, F_OFD_SETLK, OWNER_RANGE(F_UNLCK));
 }
 
 void claim_release(struct claim *claim) {
     store_free(claim->store);
     claim_release_socket(claim);
+    fd_close(&claim->lock);
     fd_close(&claim->listener);
     fd_close(&claim->rival);
     *claim = CLAIM_EMPTY;

@@ -13,6 +13,7 @@ struct claim {
     char socket_path[SOCKET_PATH_MAX]; /* "" for a daemon without a socket */
     int rival; /* a connection to the daemon at socket_path, when that is not us; else -1 */
     int listener, lock;
+    bool leaving;
     struct store *store;
 };
 

@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <malloc.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,15 +75,25 @@ static void prepare_process(void) {
     umask(077);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then just a full disk */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
     /* Left to adapt, glibc keeps the memory of every large request for the next. */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
     mallopt(M_TRIM_THRESHOLD, 2 * MIB);
     mallopt(M_ARENA_MAX, 2);
+}
+
+/* The first client's limits are its own, and an MPI rank is often bound to one core. */
+static void shed_starters_limits(void) {
+    static const int limits[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct rlimit limit;
+        if (getrlimit(limits[i], &limit) < 0) continue;
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(limits[i], &limit);
+    }
+    /* The kernel narrows this to what the cgroup allows. */
+    cpu_set_t all;
+    memset(&all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
 }
 
 /* The parent leaves at once, so that whoever started it is left with no child. */
@@ -93,7 +105,7 @@ static bool leave_parent(struct error *err) {
     return true;
 }
 
-/* The starter reads our output to its end, so closing it is the sign that we are ready. */
+/* A shell reads our output to its end, so it must be closed as well. */
 static void announce_and_let_go(const char *socket_path) {
     dprintf(STDOUT_FILENO, "%s\n", socket_path);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -154,6 +166,7 @@ int main(int argc, char **argv) {
     struct claim claim = CLAIM_EMPTY;
     struct error err;
     prepare_process();
+    if (arguments.detach) shed_starters_limits();
     bool ok = (sodium_init() >= 0 || fail(&err, ERROR_DAEMON, "cannot start libsodium")) &&
               config_load(&config, &err) &&
               (arguments.stdio ? run_on_stdio : run_on_socket)(&arguments, &config, &claim, &err);

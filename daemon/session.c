@@ -94,6 +94,12 @@ static bool take_stop(struct session *session, const struct frame *frame, struct
     return true;
 }
 
+static bool take_ping(struct session *session, const struct frame *frame, struct error *err) {
+    (void)err;
+    link_send_block(session->link, OP_PING, frame->id, NULL);
+    return true;
+}
+
 /* A handler that fails ends the connection. */
 static const struct {
     enum opcode opcode;
@@ -101,7 +107,7 @@ static const struct {
     bool (*take)(struct session *session, const struct frame *frame, struct error *err);
 } handlers[] = {
     {OP_COMPILE, true, take_compile}, {OP_FILES, true, take_files},  {OP_STATS, true, take_stats},
-    {OP_STOP, true, take_stop},       {OP_HELLO, false, take_hello},
+    {OP_STOP, true, take_stop},       {OP_PING, true, take_ping}, {OP_HELLO, false, take_hello},
 };
 
 static void on_ended(void *owner, const struct error *why) {

@@ -115,3 +115,14 @@ int endpoint_connect_holder(const char *cache_folder, char ret_path[SOCKET_PATH_
         return -1;
     return endpoint_connect_own(ret_path, &ignored);
 }
+
+void endpoint_await_leavers(void) {
+    char folder[PATH_MAX], path[SOCKET_PATH_MAX], lock[SOCKET_PATH_MAX + 8];
+    struct error ignored;
+    endpoint_cache_folder(folder);
+    if (!endpoint_socket_path(folder, path, &ignored)) return;
+    text_format(lock, sizeof lock, "%s" SOCKET_LOCK_SUFFIX, path);
+    int fd = open(lock, O_RDWR | O_CLOEXEC);
+    if (fd >= 0) TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, LEAVER_RANGE(F_WRLCK)));
+    fd_close(&fd);
+}

@@ -2,6 +2,7 @@
  * come to the same answer, so both ask here. */
 #pragma once
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -31,5 +32,14 @@ int endpoint_connect_own(const char *path, struct error *err);
 
 /* Connects to the daemon that holds the folder's store. */
 int endpoint_connect_holder(const char *cache_folder, char ret_path[SOCKET_PATH_MAX]);
+
+/* Locks the first byte of a lock file, which stands for owning it. */
+#define OWNER_RANGE(type) (&(struct flock){.l_type = (type), .l_len = 1})
+
+/* A draining daemon has given up its socket, and says so with a shared lock on the second byte. */
+#define LEAVER_RANGE(type) (&(struct flock){.l_type = (type), .l_start = 1, .l_len = 1})
+
+/* Waits until no daemon of this user's cache folder is draining. */
+void endpoint_await_leavers(void);
 
 bool endpoint_peer(int fd, struct ucred *ret_peer);

@@ -18,6 +18,7 @@ enum opcode {
     OP_STATS = 8,
     OP_JSON = 9,
     OP_STOP = 10,
+    OP_PING = 11,
 
     /* Between the daemon and its workers only. */
     OP_WORK = 128,

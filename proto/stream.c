@@ -32,7 +32,8 @@ static ssize_t write_some(const struct stream *stream, struct iovec parts[2]) {
     return sendmsg(stream->out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
 }
 
-static bool wait_for(int fd, short events, int64_t deadline_ms) {
+static bool wait_for(int fd, short events, int timeout_ms) {
+    int64_t deadline_ms = timeout_ms ? clock_monotonic_ms() + timeout_ms : NO_DEADLINE;
     int ready;
     do ready = poll(&(struct pollfd){fd, events, 0}, 1, clock_poll_timeout(deadline_ms));
     while (ready < 0 && errno == EINTR);
@@ -40,8 +41,17 @@ static bool wait_for(int fd, short events, int64_t deadline_ms) {
     return ready > 0;
 }
 
-static bool may_retry(int fd, short events, int64_t deadline_ms) {
-    return errno == EINTR || (errno == EAGAIN && wait_for(fd, events, deadline_ms));
+bool stream_wait(const struct stream *stream, int timeout_ms) {
+    return wait_for(stream->in, POLLIN, timeout_ms);
+}
+
+static bool may_retry(int fd, short events, int patience_ms) {
+    return errno == EINTR || (errno == EAGAIN && wait_for(fd, events, patience_ms));
+}
+
+static bool fail_transfer(const char *action, struct error *err) {
+    return fail_errno(err, errno == ETIMEDOUT ? ERROR_IO : ERROR_DAEMON, "cannot %s the connection",
+                      action);
 }
 
 bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, struct slice payload,
@@ -51,8 +61,8 @@ bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, stru
     struct iovec parts[2] = {{header, sizeof header}, {(void *)payload.at, payload.size}};
     while (parts[0].iov_len || parts[1].iov_len) {
         ssize_t put = write_some(stream, parts);
-        if (put < 0 && !may_retry(stream->out, POLLOUT, NO_DEADLINE))
-            return fail_errno(err, ERROR_DAEMON, "cannot write to the connection");
+        if (put < 0 && !may_retry(stream->out, POLLOUT, stream->patience_ms))
+            return fail_transfer("write to", err);
         for (int i = 0; i < 2 && put > 0; i++) {
             size_t used = least((size_t)put, parts[i].iov_len);
             parts[i] = (struct iovec){(char *)parts[i].iov_base + used, parts[i].iov_len - used};
@@ -71,26 +81,25 @@ bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t i
     return stream_send(stream, opcode, id, buffer_slice(payload), err);
 }
 
-static ssize_t read_some(int fd, uint8_t *room, size_t size, int64_t deadline_ms) {
-    for (;;) {
-        if (deadline_ms != NO_DEADLINE && !wait_for(fd, POLLIN, deadline_ms)) return -1;
-        ssize_t got = read(fd, room, size);
-        if (got >= 0 || !may_retry(fd, POLLIN, deadline_ms)) return got;
-    }
+static ssize_t read_some(const struct stream *stream, uint8_t *room, size_t size) {
+    ssize_t got;
+    do got = read(stream->in, room, size);
+    while (got < 0 && may_retry(stream->in, POLLIN, stream->patience_ms));
+    return got;
 }
 
-enum stream_event stream_receive(const struct stream *stream, size_t limit, int64_t deadline_ms,
-                                 struct frame *ret_frame, struct error *err) {
+enum stream_event stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
+                                 struct error *err) {
     struct frame_parser parser = {.limit = limit};
     enum frame_step step = FRAME_PARTIAL;
     while (step == FRAME_PARTIAL) {
         size_t size;
         uint8_t *room = frame_parser_room(&parser, &size);
-        ssize_t got = read_some(stream->in, room, size, deadline_ms);
+        ssize_t got = read_some(stream, room, size);
         if (got > 0) {
             step = frame_parser_advance(&parser, (size_t)got, ret_frame, err);
         } else if (got < 0) {
-            error_set_errno(err, ERROR_DAEMON, "cannot read from the connection");
+            fail_transfer("read from", err);
             break;
         } else if (frame_parser_is_inside(&parser)) {
             error_set(err, ERROR_DAEMON, "the connection ended in the middle of a frame");

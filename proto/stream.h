@@ -6,14 +6,19 @@
 
 struct stream {
     int in, out; /* the same descriptor for a socket */
+
+    /* If not 0, a transfer on non-blocking descriptors fails when the peer has done nothing for
+     * this long. The error is then ERROR_IO, where a peer that has gone is ERROR_DAEMON. */
+    int patience_ms;
 };
 
-#define STREAM_CLOSED ((struct stream){-1, -1})
+#define STREAM_ON(fd) ((struct stream){.in = (fd), .out = (fd)})
+#define STREAM_CLOSED STREAM_ON(-1)
 
 enum stream_event {
     STREAM_FRAME,
     STREAM_END,    /* between frames; the error is set too, for callers that expected more */
-    STREAM_BROKEN, /* a cut or oversized frame, a failed read, or the deadline */
+    STREAM_BROKEN, /* a cut or oversized frame, or a failed read */
 };
 
 bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, struct slice payload,
@@ -23,8 +28,10 @@ bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, stru
 bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t id,
                         const struct buffer *payload, struct error *err);
 
-/* `deadline_ms` is on the monotonic clock, or NO_DEADLINE. */
-enum stream_event stream_receive(const struct stream *stream, size_t limit, int64_t deadline_ms,
-                                 struct frame *ret_frame, struct error *err);
+enum stream_event stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
+                                 struct error *err);
+
+/* Whether there is something to receive, be it the end, within `timeout_ms`. */
+bool stream_wait(const struct stream *stream, int timeout_ms);
 
 void stream_close(struct stream *stream);

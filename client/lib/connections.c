@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+
+/* A private daemon shares nothing, so the shared one gets another chance after this. */
+#define PRIVATE_LIFE_MS 60000
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct connection *connections;
 
@@ -65,11 +70,15 @@ void connections_close_idle(void) {
     for (struct connection *connection; (connection = take_idle());) destroy(connection);
 }
 
+static bool has_expired(const struct connection *connection) {
+    return connection->line.is_private && clock_monotonic_ms() - connection->made_ms > PRIVATE_LIFE_MS;
+}
+
 struct connection *connection_take(enum dial_mode mode, struct error *err) {
     uint64_t fingerprint = dial_fingerprint();
     struct connection *connection;
     while (mode == DIAL_ANY && (connection = take_idle())) {
-        if (connection->fingerprint == fingerprint && is_intact(connection)) return connection;
+        if (connection->fingerprint == fingerprint && is_intact(connection) && !has_expired(connection)) return connection;
         destroy(connection);
     }
     connection = calloc(1, sizeof *connection);
@@ -79,6 +88,7 @@ struct connection *connection_take(enum dial_mode mode, struct error *err) {
     }
     connection->fingerprint = fingerprint;
     connection->inode = inode_of(connection);
+    connection->made_ms = clock_monotonic_ms();
     connection->taken = true;
     lock();
     connection->next = connections;

@@ -10,6 +10,7 @@ struct connection {
 
     uint64_t fingerprint;
     uint64_t inode; /* tells when the program has closed our descriptor and reused its number */
+    int64_t made_ms;
     bool taken;
     struct connection *next;
 };

@@ -34,12 +34,13 @@ kiln_status kiln_stats(char **ret_json, kiln_error *err) {
 }
 
 /* The daemon keeps this connection open until it exits. */
-static bool stop(const struct stream *stream, struct error *err) {
+static bool stop(struct stream *stream, struct error *err) {
+    stream->patience_ms = 0;
     struct ucred peer = {0};
     struct frame refusal;
     endpoint_peer(stream->in, &peer);
     if (stream_send(stream, OP_STOP, 1, (struct slice){0}, err) &&
-        stream_receive(stream, LIMIT_HELLO, NO_DEADLINE, &refusal, err) == STREAM_FRAME) {
+        stream_receive(stream, LIMIT_HELLO, &refusal, err) == STREAM_FRAME) {
         error_decode(block_slice(refusal.payload), err);
         block_drop(refusal.payload);
         return false;
@@ -53,9 +54,9 @@ kiln_status kiln_stop(kiln_error *err) {
     struct line line;
     struct error cause;
     connections_close_idle();
-    if (!dial_running(&line, &cause)) return public_status(!cause.code, &cause, err);
-    bool ok = stop(&line.stream, &cause);
+    bool ok = dial_running(&line, &cause) ? stop(&line.stream, &cause) : !cause.code;
     line_close(&line);
+    if (ok) endpoint_await_leavers();
     return public_status(ok, &cause, err);
 }
 

@@ -14,8 +14,8 @@
 #include "proto/message.h"
 
 #define START_TIMEOUT_MS 20000
-#define HELLO_TIMEOUT_MS 10000
-#define EXEC_HELLO_TIMEOUT_MS 60000 /* the command may be logging in to another machine */
+#define PATIENCE_MS 10000
+#define EXEC_PATIENCE_MS 60000 /* the command may be logging in to another machine */
 #define CHILD_EXIT_MS 3000
 
 #define EXEC_PREFIX "exec:"
@@ -28,12 +28,10 @@ void line_close(struct line *line) {
     line->child = 0;
 }
 
-static bool read_greeting(const struct line *line, unsigned timeout_ms, struct error *err) {
+static bool read_greeting(const struct line *line, struct error *err) {
     struct frame frame;
     struct hello reply;
-    if (stream_receive(&line->stream, LIMIT_HELLO, clock_monotonic_ms() + timeout_ms, &frame,
-                       err) != STREAM_FRAME)
-        return false;
+    if (stream_receive(&line->stream, LIMIT_HELLO, &frame, err) != STREAM_FRAME) return false;
     bool ok = frame.opcode == OP_HELLO && hello_decode(block_slice(frame.payload), &reply) &&
               reply.version <= PROTOCOL_VERSION;
     if (frame.opcode == OP_ERROR)
@@ -45,7 +43,10 @@ static bool read_greeting(const struct line *line, unsigned timeout_ms, struct e
 }
 
 /* Closes the line on failure. */
-static bool greet(struct line *line, unsigned timeout_ms, struct error *err) {
+static bool greet(struct line *line, int patience_ms, struct error *err) {
+    line->stream.patience_ms = patience_ms;
+    fcntl(line->stream.in, F_SETFL, O_NONBLOCK);
+    fcntl(line->stream.out, F_SETFL, O_NONBLOCK);
     /* Without a boot id, no other connection may be taken for the same machine. */
     char host[64];
     if (!file_first_line("/proc/sys/kernel/random/boot_id", host, sizeof host))
@@ -53,18 +54,18 @@ static bool greet(struct line *line, unsigned timeout_ms, struct error *err) {
     struct buffer hello = BUFFER_UP_TO(LIMIT_HELLO);
     hello_encode(&hello, &(struct hello){PROTOCOL_VERSION, KILN_RELEASE, host});
     bool ok = stream_send_buffer(&line->stream, OP_HELLO, 0, &hello, err) &&
-              read_greeting(line, timeout_ms, err);
+              read_greeting(line, err);
     buffer_free(&hello);
     if (!ok) line_close(line);
     return ok;
 }
 
 static bool greet_socket(int fd, struct line *line, struct error *err) {
-    *line = (struct line){.stream = {fd, fd}};
-    return fd >= 0 && greet(line, HELLO_TIMEOUT_MS, err);
+    *line = (struct line){.stream = STREAM_ON(fd)};
+    return fd >= 0 && greet(line, PATIENCE_MS, err);
 }
 
-static bool dial_command(const char *const argv[], int stderr_fd, unsigned timeout_ms,
+static bool dial_command(const char *const argv[], int stderr_fd, int patience_ms,
                          struct line *line, struct error *err) {
     int down[2] = {-1, -1}, up[2] = {-1, -1};
     bool ok = pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0;
@@ -73,13 +74,13 @@ static bool dial_command(const char *const argv[], int stderr_fd, unsigned timeo
         up[i] = fd_above_stdio(up[i]);
         ok = ok && down[i] >= 0 && up[i] >= 0;
     }
-    *line = (struct line){.stream = {up[0], down[1]}};
+    *line = (struct line){.stream = {.in = up[0], .out = down[1]}};
     ok = ok ? process_start(argv, (int[]){down[0], up[1], stderr_fd}, &line->child, err)
             : fail_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
     fd_close(&down[0]);
     fd_close(&up[1]);
     if (!ok) stream_close(&line->stream);
-    return ok && greet(line, timeout_ms, err);
+    return ok && greet(line, patience_ms, err);
 }
 
 static bool dial_named(const char *server, struct line *line, struct error *err) {
@@ -90,7 +91,7 @@ static bool dial_named(const char *server, struct line *line, struct error *err)
         !text_split_words(text, words, COUNT_OF(words)) || !words[0])
         return fail(err, ERROR_INVALID, "the command is empty, too long, or has an open quote");
     int stderr_fd = fcntl(STDERR_FILENO, F_GETFD) < 0 ? -1 : STDERR_FILENO;
-    return dial_command((const char *const *)words, stderr_fd, EXEC_HELLO_TIMEOUT_MS, line, err);
+    return dial_command((const char *const *)words, stderr_fd, EXEC_PATIENCE_MS, line, err);
 }
 
 static int connect_running(struct error *err) {
@@ -115,7 +116,7 @@ static int start_and_connect(struct error *err) {
     char room[PATH_MAX];
     struct process_output output;
     bool ran = process_run((const char *[]){daemon_program(room), "--detach", NULL},
-                           START_TIMEOUT_MS, &output, err);
+                           START_TIMEOUT_MS, CAPTURE_LINE, &output, err);
     const char *socket_path = first_line(&output.out), *complaint = first_line(&output.err);
     int fd = *socket_path ? endpoint_connect_own(socket_path, err) : -1;
     if (ran && !*socket_path)
@@ -129,9 +130,8 @@ static bool dial_own(struct line *line, struct error *err) {
     for (int round = 0; round < 2; round++) {
         int fd = connect_running(err);
         if (fd < 0 && (fd = start_and_connect(err)) < 0) return false;
-        int64_t deadline_ms = clock_monotonic_ms() + HELLO_TIMEOUT_MS;
         if (greet_socket(fd, line, err)) return true;
-        if (clock_poll_timeout(deadline_ms) == 0) return false;
+        if (err->code != ERROR_DAEMON) return false;
     }
     return false;
 }
@@ -152,7 +152,9 @@ bool dial(enum dial_mode mode, struct line *ret_line, struct error *err) {
     if (mode == DIAL_ANY && dial_own(ret_line, err)) return true;
     /* The first failure tells more: a private daemon's complaints go nowhere. */
     struct error second;
-    if (dial_private(ret_line, mode == DIAL_ANY ? &second : err)) return true;
+    bool ok = dial_private(ret_line, mode == DIAL_ANY ? &second : err);
+    ret_line->is_private = true;
+    if (ok) return true;
     error_set(err, err->code == ERROR_MEMORY ? ERROR_MEMORY : ERROR_DAEMON,
               "cannot start a daemon: %s", err->text);
     return false;

@@ -8,6 +8,7 @@
 struct line {
     struct stream stream;
     pid_t child; /* the process on the other end of the pipes, or 0 */
+    bool is_private;
 };
 
 enum dial_mode {

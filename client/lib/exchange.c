@@ -2,12 +2,12 @@
 
 #include <pthread.h>
 
-#include "base/clock.h"
 #include "client/lib/connections.h"
 #include "proto/limits.h"
 #include "proto/message.h"
 
 #define SHARED_TRIES 4
+#define PING_AFTER_MS 2000
 
 static bool answer_question(const struct connection *connection, const struct exchange *request,
                             const struct frame *question, struct error *err) {
@@ -18,6 +18,18 @@ static bool answer_question(const struct connection *connection, const struct ex
     return ok;
 }
 
+/* A compile may take any time, but a daemon that is alive answers a ping at once. */
+static bool next_frame(const struct stream *stream, struct frame *ret_frame, struct error *err) {
+    for (;;) {
+        if (!stream_wait(stream, PING_AFTER_MS) &&
+            !stream_send(stream, OP_PING, 0, (struct slice){0}, err))
+            return false;
+        if (stream_receive(stream, LIMIT_RESULT, ret_frame, err) != STREAM_FRAME) return false;
+        if (ret_frame->opcode != OP_PING) return true;
+        block_drop(ret_frame->payload);
+    }
+}
+
 static struct block *converse(struct connection *connection, const struct exchange *request,
                               struct error *err) {
     const struct stream *stream = &connection->line.stream;
@@ -25,7 +37,7 @@ static struct block *converse(struct connection *connection, const struct exchan
     uint32_t id = connection->last_id = connection->last_id % UINT32_MAX + 1;
     bool going = stream_send_buffer(stream, request->opcode, id, request->payload, err);
     struct frame frame;
-    while (going && stream_receive(stream, LIMIT_RESULT, NO_DEADLINE, &frame, err) == STREAM_FRAME) {
+    while (going && next_frame(stream, &frame, err)) {
         if (frame.id == id && frame.opcode == request->reply_opcode) return frame.payload;
         bool is_question = frame.opcode == OP_STAT || frame.opcode == OP_READ;
         going = false;
@@ -40,7 +52,7 @@ static struct block *converse(struct connection *connection, const struct exchan
     return NULL;
 }
 
-/* Faults of this daemon and not of the request: its files were deleted, say, or it is in another
+/* Faults of this daemon and not of the request: it is frozen, its files were deleted, or it is in another
  * container and lacks our NVRTC. */
 static bool another_daemon_may_do(enum error_code code) {
     return code == ERROR_DAEMON || code == ERROR_IO || code == ERROR_NO_COMPILER ||

@@ -32,12 +32,11 @@ static bool log_speaks_of_pch(const char *log) {
     return strstr(log, "PCH") || strstr(log, "precompiled header");
 }
 
-/* A failure is never taken on a precompiled header's word. The header also freezes the clock and
- * the name of the program that made it. */
+/* A failure is never taken on a precompiled header's word, and nor is the time of day. */
 static bool result_stands(const struct task *task) {
     const struct outputs *outputs = &task->result.outputs;
     return outputs->status == NVRTC_OK && !log_speaks_of_pch(outputs->log) &&
-           !task->view.bypass.reason && !task->view.mentions_base_file;
+           !task->view.bypass.reason && !task->view.unfit_for_pch;
 }
 
 /* Warnings from inside a precompiled header are not repeated when it is used. The log is in
@@ -52,8 +51,12 @@ static bool preamble_was_quiet(const struct task *task) {
 
 static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--use-pch=" PCH_PATH);
-    if (log_speaks_of_pch(task->result.outputs.log)) pch_evict(shelf, pch);
-    if (!result_stands(task)) return false;
+    const char *log = task->result.outputs.log;
+    /* Macros from the leading directives remember the program that made the header. */
+    bool names_maker = !text_equals(pch->files.program, task->request.name) &&
+                       strstr(log, pch->files.program);
+    if (log_speaks_of_pch(log)) pch_evict(shelf, pch);
+    if (names_maker || !result_stands(task)) return false;
     task->pch_flags = RESULT_PCH_USED;
     return true;
 }
@@ -75,7 +78,7 @@ static bool compile_with_pch(struct task *task, struct pch_shelf *shelf) {
     if (!nvrtc_has_pch() || (task->view.option_traits & (OPTION_UNKNOWN | OPTION_REPORT)) ||
         !key_of_preamble(&task->request, &key) ||
         request_mentions(&task->request, mentions_clock) ||
-        request_mentions(&task->request, mentions_base_file))
+        request_mentions(&task->request, is_unfit_for_pch))
         return false;
     struct pch *pch = pch_find(shelf, &key, &task->view);
     if (pch) return use_pch(task, shelf, pch);

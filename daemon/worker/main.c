@@ -7,7 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/work.h"
@@ -20,6 +19,7 @@
 static void prepare_process(void) {
     /* A compile that never returns would not notice the daemon's end of the socket close. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGXFSZ, SIG_IGN);
     setenv("TMPDIR", SCRATCH_FOLDER, 1);
     /* For __TIME__: the zone is read now, while files can be. With TZ unset, glibc would look at
      * the file again on each use. */
@@ -47,10 +47,10 @@ int main(int argc, char **argv) {
     shelf.folder = openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
     confine(shelf.folder);
 
-    const struct stream daemon = {WORKER_FD, WORKER_FD};
+    const struct stream daemon = STREAM_ON(WORKER_FD);
     struct frame work;
     struct error lost;
-    while (stream_receive(&daemon, LIMIT_RESULT, NO_DEADLINE, &work, &lost) == STREAM_FRAME) {
+    while (stream_receive(&daemon, LIMIT_RESULT, &work, &lost) == STREAM_FRAME) {
         struct buffer answer = BUFFER_UP_TO(LIMIT_RESULT);
         bool ok = loaded && compile_serve(&daemon, &shelf, block_slice(work.payload), &answer, &err);
         if (!ok) {

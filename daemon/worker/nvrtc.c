@@ -14,6 +14,8 @@
  * changing the size later would void every precompiled header. */
 #define PCH_HEAP_SIZE GIB
 
+#define MOST_OWN_OPTIONS 4
+
 struct getter {
     int (*size)(void *program, size_t *ret_size);
     int (*copy)(void *program, char *out);
@@ -114,6 +116,8 @@ static int choose_options(struct text_list given, const char *pch_option, const 
     if (pch_option) {
         chosen[count++] = pch_option;
         chosen[count++] = "--pch-messages=false";
+        /* Instantiated early, a template would miss overloads that the source declares later. */
+        chosen[count++] = "--instantiate-templates-in-pch=false";
     }
     for (struct nvrtc_option option; option_next(&given, &option);) {
         /* NVRTC's own handling of precompiled headers serves stale code. */
@@ -190,7 +194,7 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
                                 .lowered = LIST_BUILDER_UP_TO(LIMIT_RESULT)};
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = BUFFER_UP_TO(LIMIT_RESULT);
 
-    const char **options = must(calloc((size_t)request->options.count + 4, sizeof *options));
+    const char **options = must(calloc((size_t)request->options.count + MOST_OWN_OPTIONS, sizeof *options));
     int option_count = choose_options(request->options, pch_option, options);
     void *program = NULL;
     int status = create_program(request, &program);

@@ -15,6 +15,7 @@ static char *folder_of(const char *name) {
 
 void snapshot_take(struct snapshot *snapshot, const struct view *view) {
     snapshot_free(snapshot);
+    snapshot->program = must(strdup(view->request->name));
     snapshot->folder = folder_of(view->request->name);
     snapshot->sightings = must(calloc(HASH_COUNT(view->sightings) + 1, sizeof(struct sighting *)));
     for (const struct sighting *each = view->sightings; each; each = each->hh.next)
@@ -24,6 +25,7 @@ void snapshot_take(struct snapshot *snapshot, const struct view *view) {
 void snapshot_free(struct snapshot *snapshot) {
     for (uint32_t i = 0; i < snapshot->count; i++) sighting_free(snapshot->sightings[i]);
     free(snapshot->sightings);
+    free(snapshot->program);
     free(snapshot->folder);
     *snapshot = (struct snapshot){0};
 }
@@ -33,6 +35,8 @@ void snapshot_free(struct snapshot *snapshot) {
  * found a header, whose path is in the precompiled header. */
 static bool relocate(const struct snapshot *snapshot, const char *folder,
                      struct list_builder *moved) {
+    /* NVRTC 13.5 drops repeated slashes, so look-ups beside such a name do not start with it. */
+    if (strstr(snapshot->folder, "//")) return false;
     for (uint32_t i = 0; i < snapshot->count; i++) {
         const struct sighting *old = snapshot->sightings[i];
         const char *rest = text_after(old->path, snapshot->folder);

@@ -5,6 +5,7 @@
 #include "daemon/worker/view.h"
 
 struct snapshot {
+    char *program;
     char *folder; /* of the program's name, with its slash; "" if it has none */
     struct sighting **sightings;
     uint32_t count;

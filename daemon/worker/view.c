@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/key.h"
+#include "cache/preamble.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
@@ -51,10 +51,6 @@ void view_forbid_caching(struct view *view, enum reason reason, const char *subj
     if (!view->bypass.reason) explain(&view->bypass, reason, subject);
 }
 
-bool mentions_base_file(struct slice text) {
-    return slice_contains(text, "__BASE_FILE__");
-}
-
 static struct sighting *find(const struct view *view, const char *path, size_t length) {
     struct sighting *sighting;
     HASH_FIND(hh, view->sightings, path, length, sighting);
@@ -88,7 +84,7 @@ static struct block *ask(struct view *view, enum opcode opcode, struct text_list
     struct error err;
     buffer_list(&question, paths);
     if (!stream_send_buffer(view->daemon, opcode, 0, &question, &err) ||
-        stream_receive(view->daemon, LIMIT_REQUEST, NO_DEADLINE, &reply, &err) != STREAM_FRAME)
+        stream_receive(view->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
         _exit(EXIT_FAILURE);
     buffer_free(&question);
     if (!file_answers_decode(block_slice(reply.payload), ret_answers) ||
@@ -183,7 +179,7 @@ const struct file_answer *view_open(struct view *view, const char *path) {
     const struct file_answer *answer = &sighting->answer;
     if (sighting->use < USE_OPENED) {
         if (mentions_clock(answer->content)) view_forbid_caching(view, REASON_CLOCK, path);
-        view->mentions_base_file |= mentions_base_file(answer->content);
+        view->unfit_for_pch |= is_unfit_for_pch(answer->content);
     }
     if (answer->read_error == EFBIG)
         error_set(&view->failure, ERROR_LIMIT, "%s is over the limit of %s for a header; split it",

@@ -34,7 +34,7 @@ struct view {
     unsigned option_traits;
     struct sighting *sightings;
     size_t content_bytes;
-    bool opened_any, mentions_base_file;
+    bool opened_any, unfit_for_pch;
     struct explanation bypass; /* why the result must not be cached, if so */
     struct error failure;      /* why there can be no result, if so */
 };
@@ -59,8 +59,6 @@ struct sighting *view_observe(struct view *view, const char *path, bool with_con
 
 /* Appends the dependency set, and the answers for its DEP_CONTENT files. */
 void view_encode(struct view *view, struct buffer *deps, struct buffer *files);
-
-bool mentions_base_file(struct slice text);
 
 struct sighting *sighting_copy(const struct sighting *sighting);
 void sighting_free(struct sighting *sighting);

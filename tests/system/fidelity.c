@@ -3,7 +3,9 @@
 
 #include "tests/support/rig.h"
 
-#define AXPY "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
+/* Without an ordinary definition, NVRTC puts its process id in internal names. */
+#define AXPY "__device__ int anchor;\n" \
+    "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
 #define WITH_HEADER \
     "#include \"twice.h\"\n#include <deep/one.h>\n__global__ void k(int *p) { *p = twice(ONE); }\n"
 
@@ -116,6 +118,7 @@ TEST_EACH(report_files_come_back_to_the_client, NVRTC_VERSIONS) {
     ck_assert(cJSON_HasObjectItem(parse_json(get_file("trace.json")), "traceEvents"));
     const char *first = get_file("times.csv");
     assert_contains(first, "k.cu");
+    unlink("trace.json"); /* NVRTC fails on one that it left itself */
     expect(&job, KILN_BYPASS);
     const char *added = text_after(get_file("times.csv"), first);
     ck_assert_ptr_nonnull(added);

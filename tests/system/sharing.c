@@ -1,7 +1,6 @@
 /* Many clients, one compile; and what follows when one of the parties dies or stops. */
 #include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/rig.h"
@@ -148,7 +147,7 @@ TEST(a_compile_that_nobody_wants_gives_up_the_only_worker) {
 TEST(case_18_a_compile_outlasts_the_idle_time) {
     setenv("KILN_IDLE_TIMEOUT", "1", 1);
     pid_t clients[CLIENTS], worker = catch_in_flight(clients), daemon = (pid_t)daemon_count("pid");
-    sleep(2);
+    sleep(3); /* long enough for the clients to ping, too */
     ck_assert_int_eq(daemon_count("pid"), daemon);
     kill(worker, SIGCONT);
     for (int i = 0; i < CLIENTS; i++) finish_client(clients[i], i, 12);
@@ -173,4 +172,24 @@ TEST(case_18_sigterm_lets_the_compile_finish) {
     await_exit(daemon);
     ck_assert_str_eq(finish_client(start_client(9), 9, 12), "hit");
     ck_assert_int_eq(daemon_count("compiles"), 1);
+}
+
+TEST(stop_waits_for_a_daemon_that_is_already_draining) {
+    pid_t clients[CLIENTS], worker = catch_in_flight(clients);
+    const char *socket_path = daemon_text("socket");
+    pid_t first = start_program(ARGV(KILN, "stop"), "first");
+    while (access(socket_path, F_OK) == 0) usleep(2000);
+    pid_t second = start_program(ARGV(KILN, "stop"), "second");
+    usleep(200000);
+    ck_assert(process_is_running(first) && process_is_running(second));
+    kill(worker, SIGCONT);
+    for (int i = 0; i < CLIENTS; i++) finish_client(clients[i], i, 12);
+    ck_assert(finish_program(first) == 0 && finish_program(second) == 0);
+}
+
+TEST(a_frozen_daemon_costs_only_time) {
+    pid_t daemon = (pid_t)daemon_count("pid");
+    kill(daemon, SIGSTOP);
+    expect_value(&(struct job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
+    kill(daemon, SIGCONT);
 }

@@ -1,5 +1,7 @@
 /* The store under a real daemon: damage, missing folders and the size cap. */
+#include <signal.h>
 #include <sqlite3.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -75,13 +77,16 @@ TEST_EACH(case_14_without_a_usable_home_it_caches_in_memory, 3) {
     assert_contains(daemon_text("store_note"), _i == 0 ? "set HOME" : "cannot make");
 }
 
-TEST(case_14_a_read_only_warm_cache_still_hits) {
+/* Round 1 kills the daemon, as the end of a container build step does. */
+TEST_EACH(case_14_a_read_only_warm_cache_still_hits, 2) {
     obey_file_modes();
     const char *folder = format("%s/odd ?#%%41 name", scratch_folder());
     setenv("KILN_CACHE_PATH", folder, 1);
     struct job warm = {.text = kernel_storing("", "1")}, cold = {.text = kernel_storing("", "2")};
     expect(&warm, KILN_MISS);
-    restart_daemon();
+    pid_t daemon = (pid_t)daemon_count("pid");
+    kill(daemon, _i ? SIGKILL : SIGTERM);
+    await_exit(daemon);
     ck_assert_int_eq(RUN("chmod", "-R", "a-w", folder).status, 0);
 
     expect_value(&warm, KILN_HIT, 1);
@@ -164,4 +169,15 @@ TEST(the_folder_is_deleted_under_a_live_daemon) {
     expect(&job, KILN_MISS);
     restart_daemon();
     expect(&job, KILN_HIT);
+}
+
+TEST(another_store_is_moved_in_under_a_live_daemon) {
+    struct job shipped = {.text = kernel_storing("", "1")};
+    expect(&shipped, KILN_MISS);
+    restart_daemon();
+    ck_assert_int_eq(rename(STORE, "shipped.db"), 0);
+    expect(&(struct job){.text = ""}, KILN_MISS);
+    ck_assert_int_eq(rename("shipped.db", STORE), 0);
+    restart_daemon();
+    expect(&shipped, KILN_HIT);
 }

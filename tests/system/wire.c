@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/elf.h"
 #include "proto/endpoint.h"
 #include "proto/files.h"
@@ -17,7 +16,7 @@ static struct error err;
 static struct stream connect_raw(void) {
     int fd = endpoint_connect(daemon_text("socket"), &err);
     ck_assert_msg(fd >= 0, "%s", err.text);
-    return (struct stream){fd, fd};
+    return STREAM_ON(fd);
 }
 
 static void send_frame(const struct stream *stream, uint32_t opcode, uint32_t id, struct buffer *payload) {
@@ -27,7 +26,7 @@ static void send_frame(const struct stream *stream, uint32_t opcode, uint32_t id
 
 static struct slice receive(const struct stream *stream, uint32_t opcode, uint32_t *ret_id) {
     struct frame frame;
-    ck_assert_int_eq(stream_receive(stream, LIMIT_RESULT, NO_DEADLINE, &frame, &err), STREAM_FRAME);
+    ck_assert_int_eq(stream_receive(stream, LIMIT_RESULT, &frame, &err), STREAM_FRAME);
     ck_assert_uint_eq(frame.opcode, opcode);
     struct slice payload = {(const uint8_t *)keep(block_slice(frame.payload)), frame.payload->size};
     block_drop(frame.payload);
@@ -54,7 +53,7 @@ static void expect_error(const struct stream *stream, enum error_code code, cons
 }
 
 static void expect_end(struct stream *stream) {
-    ck_assert_int_ne(stream_receive(stream, KIB, NO_DEADLINE, &(struct frame){0}, &err), STREAM_FRAME);
+    ck_assert_int_ne(stream_receive(stream, KIB, &(struct frame){0}, &err), STREAM_FRAME);
     stream_close(stream);
 }
 
@@ -161,7 +160,7 @@ TEST(one_connection_carries_many_requests_out_of_order) {
         while (frame.opcode != OP_RESULT) {
             block_drop(frame.payload);
             answer_absent(&stream, due);
-            ck_assert_int_eq(stream_receive(&stream, MIB, NO_DEADLINE, &frame, &err), STREAM_FRAME);
+            ck_assert_int_eq(stream_receive(&stream, MIB, &frame, &err), STREAM_FRAME);
             ck_assert_uint_eq(frame.id, due);
         }
         ck_assert(slice_contains(block_slice(frame.payload), format(" stored = %u;", due)));
