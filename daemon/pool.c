@@ -157,6 +157,8 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal) {
 /* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
 static void choose_environment(char **chosen) {
     static const char *const passed[] = {"TZ=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
+    /* Huge pages for NVRTC's heap, where glibc and the kernel have them. */
+    *chosen++ = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
     for (size_t i = 0; i < COUNT_OF(passed); i++) {
         char **variable = environ;
         while (*variable && !text_after(*variable, passed[i])) variable++;

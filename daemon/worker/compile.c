@@ -73,17 +73,10 @@ static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch
     return stands;
 }
 
-static bool compile_with_pch(struct task *task, struct pch_shelf *shelf) {
-    struct digest key;
-    if (!nvrtc_has_pch() || (task->view.option_traits & (OPTION_UNKNOWN | OPTION_REPORT)) ||
-        !key_of_preamble(&task->request, &key) ||
-        request_mentions(&task->request, mentions_clock) ||
-        request_mentions(&task->request, is_unfit_for_pch))
-        return false;
-    struct pch *pch = pch_find(shelf, &key, &task->view);
-    if (pch) return use_pch(task, shelf, pch);
-    pch = pch_begin(shelf, &key);
-    return pch && make_pch(task, shelf, pch);
+static bool suits_pch(const struct task *task) {
+    return nvrtc_has_pch() && !(task->view.option_traits & (OPTION_UNKNOWN | OPTION_REPORT)) &&
+           !request_mentions(&task->request, mentions_clock) &&
+           !request_mentions(&task->request, is_unfit_for_pch);
 }
 
 static void compile_plainly(struct task *task) {
@@ -92,14 +85,31 @@ static void compile_plainly(struct task *task) {
     call_nvrtc(task, NULL, NULL);
 }
 
+static void compile_after_preamble(struct task *task, struct workshop *shop,
+                                   const struct digest *preamble, bool with_pch) {
+    struct pch *pch = with_pch ? pch_find(&shop->shelf, preamble, &task->view) : NULL;
+    if (pch) {
+        if (!use_pch(task, &shop->shelf, pch)) compile_plainly(task);
+        return;
+    }
+    hints_follow(&shop->hints, preamble, &task->view);
+    pch = with_pch ? pch_begin(&shop->shelf, preamble) : NULL;
+    if (!pch || !make_pch(task, &shop->shelf, pch)) compile_plainly(task);
+    hints_learn(&shop->hints, preamble, &task->view);
+}
+
 static bool shows_stand_in_cwd(const struct outputs *outputs) {
     static const char mark[] = STAND_IN_STEP STAND_IN_STEP STAND_IN_STEP;
     return strstr(outputs->log, mark) || slice_contains(outputs->code[CODE_CUBIN], mark);
 }
 
-static void compile(struct task *task, struct pch_shelf *shelf, bool pch_allowed) {
+static void compile(struct task *task, struct workshop *shop, bool pch_allowed) {
     task->real_cwd = task->view.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN);
-    if (!pch_allowed || !compile_with_pch(task, shelf)) compile_plainly(task);
+    struct digest preamble;
+    if (key_of_preamble(&task->request, &preamble))
+        compile_after_preamble(task, shop, &preamble, pch_allowed && suits_pch(task));
+    else
+        compile_plainly(task);
 
     /* Should some NVRTC embed the working directory where the option table says it does not. */
     if (!task->real_cwd && shows_stand_in_cwd(&task->result.outputs)) {
@@ -144,7 +154,7 @@ static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint
     return !done->fault || fail_memory(err);
 }
 
-bool compile_serve(const struct stream *daemon, struct pch_shelf *shelf, struct slice work,
+bool compile_serve(const struct stream *daemon, struct workshop *shop, struct slice work,
                    struct buffer *done, struct error *err) {
     struct task task = {0};
     struct reader in = reader_of(work);
@@ -154,8 +164,8 @@ bool compile_serve(const struct stream *daemon, struct pch_shelf *shelf, struct 
 
     int64_t start_ms = clock_monotonic_ms();
     view_begin(&task.view, daemon, &task.request);
-    compile(&task, shelf, pch_allowed);
-    bool ok = encode_answer(&task, shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
+    compile(&task, shop, pch_allowed);
+    bool ok = encode_answer(&task, &shop->shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
     if (task.view.failure.code) {
         *err = task.view.failure;
         ok = false;

@@ -2,8 +2,15 @@
  * plainly where it is not. */
 #pragma once
 
+#include "daemon/worker/hints.h"
 #include "daemon/worker/pch.h"
 
+/* What a worker keeps from one request to the next. */
+struct workshop {
+    struct pch_shelf shelf;
+    struct hints hints;
+};
+
 /* Appends the OP_WORK_DONE payload. A source that does not compile is a success here. */
-bool compile_serve(const struct stream *daemon, struct pch_shelf *shelf, struct slice work,
+bool compile_serve(const struct stream *daemon, struct workshop *shop, struct slice work,
                    struct buffer *done, struct error *err);

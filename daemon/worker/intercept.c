@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -164,6 +165,8 @@ static FILE *serve_fopen(const char *path, const char *mode) {
     int fd = open_own(path, flags);
     if (fd == -1 || (fd == CLIENT_FILE && !read_client_file(path, &content))) return NULL;
     FILE *file = fd >= 0 ? fdopen(fd, mode) : fmemopen((void *)content.at, content.size, "r");
+    /* NVRTC reads headers with getc, and a memory stream would take a lock for each byte. */
+    if (file) __fsetlocking(file, FSETLOCKING_BYCALLER);
     if (file) return file;
     fd_close(&fd);
     refuse(path);

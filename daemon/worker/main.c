@@ -32,8 +32,8 @@ static void prepare_process(void) {
 }
 
 int main(int argc, char **argv) {
-    struct pch_shelf shelf = {0};
-    if (argc != WORKER_ARGUMENT_COUNT || !text_parse_count(argv[WORKER_PCH_SIZE], &shelf.limit) ||
+    struct workshop shop = {0};
+    if (argc != WORKER_ARGUMENT_COUNT || !text_parse_count(argv[WORKER_PCH_SIZE], &shop.shelf.limit) ||
         sodium_init() < 0) {
         log_line("this program is started by kilnd; see `kiln --help`");
         return 2;
@@ -44,15 +44,15 @@ int main(int argc, char **argv) {
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
     bool loaded = nvrtc_load(&compiler, &err);
-    shelf.folder = openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
-    confine(shelf.folder);
+    shop.shelf.folder = openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    confine(shop.shelf.folder);
 
     const struct stream daemon = STREAM_ON(WORKER_FD);
     struct frame work;
     struct error lost;
     while (stream_receive(&daemon, LIMIT_RESULT, &work, &lost) == STREAM_FRAME) {
         struct buffer answer = BUFFER_UP_TO(LIMIT_RESULT);
-        bool ok = loaded && compile_serve(&daemon, &shelf, block_slice(work.payload), &answer, &err);
+        bool ok = loaded && compile_serve(&daemon, &shop, block_slice(work.payload), &answer, &err);
         if (!ok) {
             buffer_free(&answer);
             error_encode(&answer, &err);

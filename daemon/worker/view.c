@@ -45,6 +45,7 @@ void view_end(struct view *view) {
 void view_rewind(struct view *view) {
     for (struct sighting *each = view->sightings; each; each = each->hh.next) each->use = USE_NONE;
     view->opened_any = false;
+    view->opened_bytes = 0;
 }
 
 void view_forbid_caching(struct view *view, enum reason reason, const char *subject) {
@@ -68,6 +69,11 @@ static struct sighting *add(struct view *view, const char *path, size_t length, 
     return sighting;
 }
 
+static struct sighting *find_or_add(struct view *view, const char *path) {
+    struct sighting *sighting = find(view, path, strlen(path));
+    return sighting ? sighting : add(view, path, strlen(path), 0);
+}
+
 static struct sighting *find_hiding_folder(const struct view *view, const char *path) {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         struct sighting *folder = find(view, path, (size_t)(slash - path));
@@ -88,7 +94,8 @@ static struct block *ask(struct view *view, enum opcode opcode, struct text_list
         _exit(EXIT_FAILURE);
     buffer_free(&question);
     if (!file_answers_decode(block_slice(reply.payload), ret_answers) ||
-        ret_answers->count != paths.count) {
+        ret_answers->count < (opcode == OP_READ ? 1 : paths.count) ||
+        ret_answers->count > paths.count) {
         error_set(&view->failure, ERROR_PROTOCOL, "the client's answer about files is malformed");
         ret_answers->count = 0;
     }
@@ -116,21 +123,42 @@ static void note_absent_folder(struct view *view, struct sighting *sighting) {
     if (folder->answer.status.error == ENOENT) folder->hides_children = sighting->implied = true;
 }
 
+static void record(struct view *view, struct sighting *sighting, struct block *payload,
+                   const struct file_answer *answer, bool was_read) {
+    block_drop(sighting->payload);
+    sighting->payload = block_hold(payload);
+    sighting->answer = *answer;
+    sighting->was_read = was_read;
+    sighting->digest = digest_of(answer->content);
+    note_absent_folder(view, sighting);
+}
+
 static void ask_about(struct view *view, struct sighting *sighting, bool with_content) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     struct file_answers answers;
+    struct file_answer answer = {.status.error = EIO};
     list_add(&paths, sighting->path);
-    block_drop(sighting->payload);
-    sighting->payload = ask(view, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
+    struct block *payload = ask(view, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
+    file_answers_next(&answers, &answer);
+    record(view, sighting, payload, &answer, with_content);
+    block_drop(payload);
     list_builder_free(&paths);
-    if (!file_answers_next(&answers, &sighting->answer))
-        sighting->answer = (struct file_answer){.status.error = EIO};
-    sighting->was_read = with_content;
-    sighting->digest = digest_of(sighting->answer.content);
-    note_absent_folder(view, sighting);
-    if ((view->content_bytes += sighting->answer.content.size) > LIMIT_HEADERS)
-        error_set(&view->failure, ERROR_LIMIT, "the headers come to more than %s; include fewer",
-                  text_of_size(LIMIT_HEADERS).text);
+}
+
+void view_read_many(struct view *view, struct text_list paths) {
+    for (size_t bytes = 0; paths.count && bytes < LIMIT_HEADER && !view->failure.code;) {
+        struct file_answers answers;
+        struct block *payload = ask(view, OP_READ, paths, &answers);
+        for (struct file_answer answer; file_answers_next(&answers, &answer);)
+            record(view, find_or_add(view, list_next(&paths)), payload, &answer, true);
+        bytes += payload->size;
+        block_drop(payload);
+    }
+}
+
+void view_list_reads(const struct view *view, struct list_builder *paths) {
+    for (const struct sighting *each = view->sightings; each; each = each->hh.next)
+        if (each->was_read && each->use > USE_PROBED) list_add(paths, each->path);
 }
 
 struct sighting *view_observe(struct view *view, const char *path, bool with_content) {
@@ -180,7 +208,11 @@ const struct file_answer *view_open(struct view *view, const char *path) {
     if (sighting->use < USE_OPENED) {
         if (mentions_clock(answer->content)) view_forbid_caching(view, REASON_CLOCK, path);
         view->unfit_for_pch |= is_unfit_for_pch(answer->content);
+        view->opened_bytes += answer->content.size;
     }
+    if (view->opened_bytes > LIMIT_HEADERS)
+        error_set(&view->failure, ERROR_LIMIT, "the headers come to more than %s; include fewer",
+                  text_of_size(LIMIT_HEADERS).text);
     if (answer->read_error == EFBIG)
         error_set(&view->failure, ERROR_LIMIT, "%s is over the limit of %s for a header; split it",
                   path, text_of_size(LIMIT_HEADER).text);

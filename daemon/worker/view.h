@@ -33,7 +33,7 @@ struct view {
     const struct compile_request *request;
     unsigned option_traits;
     struct sighting *sightings;
-    size_t content_bytes;
+    size_t opened_bytes;
     bool opened_any, unfit_for_pch;
     struct explanation bypass; /* why the result must not be cached, if so */
     struct error failure;      /* why there can be no result, if so */
@@ -56,6 +56,12 @@ void view_forbid_caching(struct view *view, enum reason reason, const char *subj
 /* These learn about paths without counting as a use. */
 void view_stat_many(struct view *view, struct text_list paths);
 struct sighting *view_observe(struct view *view, const char *path, bool with_content);
+
+/* Reads ahead, in few trips. It replaces earlier answers, so it must come before any use. */
+void view_read_many(struct view *view, struct text_list paths);
+
+/* The paths that were worth reading. */
+void view_list_reads(const struct view *view, struct list_builder *paths);
 
 /* Appends the dependency set, and the answers for its DEP_CONTENT files. */
 void view_encode(struct view *view, struct buffer *deps, struct buffer *files);

@@ -67,13 +67,12 @@ static const char *verdict(bool met) {
 static void print_pair(const char *work, double ours_us, const char *peer, double theirs_us) {
     bool in_ms = theirs_us >= 1000;
     double scale = in_ms ? 1e3 : 1;
-    printf("%-26s %8.1f %s  %-17s %8.1f %s  ", work, ours_us / scale, in_ms ? "ms" : "us", peer,
+    printf("%-27s %8.1f %s  %-17s %8.1f %s  ", work, ours_us / scale, in_ms ? "ms" : "us", peer,
            theirs_us / scale, in_ms ? "ms" : "us");
 }
 
-static void print_at_most(const char *work, struct samples *ours, const char *peer,
-                          struct samples *theirs, double target) {
-    double ours_us = median_us(ours), theirs_us = median_us(theirs);
+static void print_at_most(const char *work, double ours_us, const char *peer, double theirs_us,
+                          double target) {
     print_pair(work, ours_us, peer, theirs_us);
     printf("%5.2fx the time; at most %gx: %s\n", ours_us / theirs_us, target,
            verdict(ours_us / theirs_us <= target));
@@ -172,7 +171,7 @@ static void measure_hit(struct samples *ours, struct samples *theirs) {
     waitpid(child, NULL, 0);
     char work[64];
     text_format(work, sizeof work, "hit, %s", text_of_size(request_size + answer_size).text);
-    print_at_most(work, ours, "socket echo", theirs, 3);
+    print_at_most(work, median_us(ours), "socket echo", median_us(theirs), 3);
 }
 
 /* Round 0 loads NVRTC on both sides, and is not counted. */
@@ -186,11 +185,11 @@ static void measure_small_miss(struct samples *ours, struct samples *theirs) {
         time_kiln(&source, "axpy<float, 4>", KILN_MISS, round ? ours : NULL);
         time_direct(&source, "axpy<float, 4>", round ? theirs : NULL);
     }
-    print_at_most("miss, PCH off, no headers", ours, "in-process NVRTC", theirs, 1.1);
+    print_at_most("miss, PCH off, no headers", median_us(ours), "in-process NVRTC", median_us(theirs), 1.1);
 }
 
 static void measure_cub(struct samples *plain, struct samples *theirs) {
-    static struct samples first, further;
+    static struct samples first, further, unseen;
     struct buffer text = BUFFER_UP_TO(MIB);
     struct error err;
     require(file_read(TEST_SOURCE "/client/examples/kernels/block_sum.cu", &text, &err), err.text);
@@ -204,13 +203,19 @@ static void measure_cub(struct samples *plain, struct samples *theirs) {
         time_kiln(&source, expression, KILN_MISS, &further);
         setenv("KILN_PCH", "0", 1);
         time_kiln(&source, expression, KILN_MISS, plain);
+        /* Other leading directives, so that the worker cannot tell which headers to read ahead. */
+        char other[4096];
+        kiln_source stranger = source;
+        text_format(other, sizeof other, "#define ROUND %d\n%s", round, source.text);
+        stranger.text = other;
+        time_kiln(&stranger, expression, KILN_MISS, &unseen);
         time_direct(&source, expression, theirs);
     }
     buffer_free(&text);
     double direct_us = median_us(theirs), further_us = median_us(&further);
     double first_us = median_us(&first);
-    theirs->count = CUB_ROUNDS;
-    print_at_most("miss, PCH off, CUB", plain, "in-process NVRTC", theirs, 1.1);
+    print_at_most("miss, PCH off, CUB again", median_us(plain), "in-process NVRTC", direct_us, 1.1);
+    print_at_most("miss, PCH off, CUB unseen", median_us(&unseen), "in-process NVRTC", direct_us, 1.1);
     print_pair("further CUB kernel", further_us, "in-process NVRTC", direct_us);
     printf("%5.2fx faster; at least 4x: %s\n", direct_us / further_us,
            verdict(direct_us / further_us >= 4));
@@ -227,7 +232,7 @@ static void measure_memory(const char *when) {
                 cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(stats, "pid")));
     require(file_first_line(path, line, sizeof line), "cannot read the daemon's size");
     double mb = strtod(strchr(line, ' '), NULL) * (double)sysconf(_SC_PAGESIZE) / 1e6;
-    printf("%-26s %8.1f MB  resident, without its workers; under 20 MB: %s\n", when, mb,
+    printf("%-27s %8.1f MB  resident, without its workers; under 20 MB: %s\n", when, mb,
            verdict(mb < 20));
     cJSON_Delete(stats);
     free(json);

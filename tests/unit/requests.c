@@ -1,0 +1,112 @@
+/* Options, leading directives and keys. */
+#include "cache/key.h"
+#include "cache/preamble.h"
+#include "proto/options.h"
+#include "tests/support/test.h"
+
+#define LIST(...) list_of((const char *[]){__VA_ARGS__, NULL})
+
+static struct text_list list_of(const char *const *texts) {
+    struct list_builder builder = LIST_BUILDER_UP_TO(MIB);
+    while (*texts) list_add(&builder, *texts++);
+    struct text_list list = list_built(&builder);
+    list.items.at = (const uint8_t *)keep(list.items);
+    list_builder_free(&builder);
+    return list;
+}
+
+TEST(options_are_known_in_every_spelling) {
+    enum { DEBUG = OPTION_EMBEDS_PATHS | OPTION_EMBEDS_TIMES };
+    static const struct {
+        const char *texts[3];
+        unsigned traits;
+    } cases[] = {
+        {{"-Iinc", "-I inc"}, 0},
+        {{"--include-path=-G", "-DX=-G"}, 0},
+        {{"-I", "-G"}, 0},
+        {{"-include", "x.h"}, 0},
+        {{"--std=c++17", "-std=c++17"}, 0},
+        {{"-G"}, DEBUG},
+        {{" --device-debug"}, DEBUG},
+        {{"--generate-line-info"}, DEBUG},
+        {{"-dlto"}, OPTION_EMBEDS_PATHS},
+        {{"-Xptxas", "-v"}, 0},
+        {{"--ptxas-options=-O3,-v -maxrregcount 32"}, 0},
+        {{"-Xptxas=-O1 -lineinfo"}, DEBUG},
+        {{"-Xptxas", "--options-file=f"}, OPTION_UNKNOWN},
+        {{"-Xptxas", "-v other.ptx"}, OPTION_UNKNOWN},
+        {{"-arch", "sm_90"}, OPTION_ARCH},
+        {{"-time=t.csv"}, OPTION_REPORT},
+        {{"--pch-dir", "d"}, OPTION_PCH},
+        {{"-Gx"}, OPTION_UNKNOWN},
+        {{"--use-bundled-headers=d"}, OPTION_UNKNOWN},
+        {{""}, OPTION_UNKNOWN},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ck_assert_msg(options_traits(list_of(cases[i].texts)) == cases[i].traits, "case %zu", i);
+}
+
+TEST(only_named_reports_may_be_written) {
+    struct text_list options = LIST("--time", "t.csv", "--fdevice-time-trace=out/trace", "-Ix");
+    ck_assert(options_name_report(options, "t.csv") && options_name_report(options, "out/trace.json"));
+    ck_assert(!options_name_report(options, "x") && !options_name_report(options, "out/trace/../x"));
+    ck_assert(!options_name_report(LIST("--time="), ".json"));
+}
+
+TEST(the_preamble_ends_with_the_last_leading_directive) {
+    static const char *const cases[][2] = {
+        {"#include <a>\n", "int x;\n#include <b>\n"},
+        {"// c\n/* #x\n */ # /**/ include \"a\" // d\r\n", "\n/* doc */ int x;"},
+        {"#define A \\\n int x;\n#include <a>\n", "A"},
+        {"#include <a> /* x\nint y; */\n#define S \"/*\"\n", "int x; /* */"},
+        {"#include <a> // \\\nint y;\n#if 0\n", "int x;\n#endif\n"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct preamble preamble = preamble_of(format("%s%s", cases[i][0], cases[i][1]));
+        ck_assert_str_eq(keep(preamble.text), cases[i][0]);
+        ck_assert(preamble.worth_keeping);
+    }
+    static const char *const not_kept[] = {
+        "", "int x;", "#define A\nint x;", "#include <a>", "#include <a>\n#line 9\nint x;",
+        "#include <a>\n%:define A\nint x;", "#include <a>\n\\\n#define A\nint x;", "#include <a> /* open"};
+    for (size_t i = 0; i < COUNT_OF(not_kept); i++)
+        ck_assert_msg(!preamble_of(not_kept[i]).worth_keeping, "%s", not_kept[i]);
+}
+
+TEST(pack_pragmas_are_found_and_other_packs_are_not) {
+    ck_assert(is_unfit_for_pch(slice_of_text("# pragma \t pack(1)")));
+    ck_assert(is_unfit_for_pch(slice_of_text("_Pragma(\"pack(1)\")")));
+    ck_assert(!is_unfit_for_pch(slice_of_text("pack(a); #pragma unroll\nunpack(b); // pack")));
+}
+
+TEST(a_key_covers_what_the_result_depends_on_and_no_more) {
+    const struct compile_request base = {
+        .compiler = {"lib", "builtins", "id", "13.0"}, .name = "k.cu", .cwd = "/a", .pwd = "/a",
+        .options = LIST("-DA", "-DB"), .expressions = LIST("k<a>"), .headers = LIST("h", "text"),
+        .source = "s"};
+    struct compile_request variants[13];
+    for (size_t i = 0; i < COUNT_OF(variants); i++) variants[i] = base;
+    variants[1].compiler.identity = "other";
+    variants[2].name = "d/k.cu";
+    variants[3].options = LIST("-DB", "-DA");
+    variants[4].options = LIST("-DA-DB");
+    variants[5].expressions = LIST("k<b>");
+    variants[6].headers = LIST("ht", "ext");
+    variants[7].source = "t";
+    variants[8].name = "k.cus";
+    variants[8].source = "";
+    variants[9].options = variants[10].options = variants[11].options = LIST("-lineinfo");
+    variants[10].cwd = variants[11].pwd = "/b";
+    variants[12].expressions = (struct text_list){0};
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        for (size_t j = 0; j < i; j++) {
+            struct digest a = key_of(&variants[i]), b = key_of(&variants[j]);
+            ck_assert_msg(!digest_equals(&a, &b), "%zu and %zu", i, j);
+        }
+    }
+    struct compile_request moved = base;
+    moved.cwd = moved.pwd = moved.compiler.library = "/elsewhere";
+    moved.flags = REQUEST_PCH;
+    struct digest a = key_of(&base), b = key_of(&moved);
+    ck_assert(digest_equals(&a, &b));
+}

@@ -1,0 +1,10 @@
+#include "cache/digest.h"
+#include "tests/support/test.h"
+
+void test_setup(void) {
+    ck_assert_int_ge(sodium_init(), 0);
+}
+
+void test_teardown(void) {
+    remove_tree(scratch_folder());
+}

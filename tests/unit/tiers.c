@@ -1,0 +1,197 @@
+/* The memory tier, the memo and the store, without a daemon. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cache/memo.h"
+#include "cache/memory.h"
+#include "cache/store.h"
+#include "tests/support/test.h"
+
+static struct digest key_number(int number) {
+    return digest_of(slice_of_text(format("key %d", number)));
+}
+
+static const char *noise(int seed_value, size_t size) {
+    uint64_t seed = (uint64_t)seed_value;
+    char *text = (char *)repeat('x', size);
+    for (char *at = text; *at; at++) *at = (char)(1 + random_below(&seed, 255));
+    return text;
+}
+
+static struct entry *entry_of(int key, const char *header, const char *log) {
+    struct buffer deps = BUFFER_UP_TO(KIB), outputs = BUFFER_UP_TO(GIB);
+    struct dep dep = {.path = "h.h", .kind = DEP_CONTENT, .digest = digest_of(slice_of_text(header))};
+    deps_encode(&deps, &(struct dep_set){1, &dep});
+    outputs_encode(&outputs, &(struct outputs){.log = log, .advice = ""});
+    struct digest digest = key_number(key);
+    struct entry *entry =
+        entry_new(&digest, 0, 1, block_copy(buffer_slice(&deps)), block_copy(buffer_slice(&outputs)));
+    buffer_free(&deps);
+    buffer_free(&outputs);
+    return entry;
+}
+
+static void use(struct memory_tier *tier, int key, const char *header, size_t size) {
+    struct entry *entry = entry_of(key, header, repeat('x', size));
+    memory_use(tier, entry);
+    entry_drop(entry);
+}
+
+static size_t count_in_memory(const struct memory_tier *tier, int key) {
+    struct digest digest = key_number(key);
+    return memory_find(tier, &digest)->count;
+}
+
+TEST(memory_keeps_the_recently_used_within_its_limit) {
+    struct memory_tier tier = {.limit = 350 * KIB};
+    static const int order[] = {1, 2, 3, 1, 4};
+    for (size_t i = 0; i < COUNT_OF(order); i++) use(&tier, order[i], "", 100 * KIB);
+    use(&tier, 5, "", 400 * KIB);
+    for (int key = 1; key <= 5; key++) ck_assert_uint_eq(count_in_memory(&tier, key), key != 2 && key != 5);
+    for (int i = 0; i <= ENTRIES_PER_KEY; i++) use(&tier, 6, format("%d", i), 1);
+    ck_assert_uint_eq(count_in_memory(&tier, 6), ENTRIES_PER_KEY);
+    ck_assert_uint_le(tier.bytes, tier.limit);
+    memory_clear(&tier);
+    ck_assert(tier.bytes == 0 && tier.count == 0);
+}
+
+TEST(the_memo_trusts_only_a_settled_and_identical_status) {
+    struct memo memo = {0};
+    struct digest digest = key_number(1);
+    struct file_answer answer = {.status = {.inode = 1, .ctime_ns = 5}};
+    memo_learn(&memo, 7, "a.h", &answer, &digest);
+    ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &answer.status));
+    answer.flags = FILE_SETTLED;
+    memo_learn(&memo, 7, "a.h", &answer, &digest);
+    ck_assert(digest_equals(memo_recall(&memo, 7, "a.h", &answer.status), &digest));
+    ck_assert_ptr_null(memo_recall(&memo, 8, "a.h", &answer.status));
+    ck_assert_ptr_null(memo_recall(&memo, 7, "b.h", &answer.status));
+    ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &(struct file_status){.inode = 1, .ctime_ns = 6}));
+
+    for (uint64_t scope = 100; scope < 100 + MEMO_FILES; scope++) memo_learn(&memo, scope, "a.h", &answer, &digest);
+    ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &answer.status));
+    memo_clear(&memo);
+}
+
+static void put(struct store *store, int key, const char *header, const char *log) {
+    struct entry *entry = entry_of(key, header, log);
+    struct buffer files = BUFFER_UP_TO(GIB), evicted = BUFFER_UP_TO(MIB);
+    buffer_u32(&files, 1);
+    file_answer_encode(&files, &(struct file_answer){.content = slice_of_text(header)});
+    struct entry_origin origin = {.request = &(struct compile_request){
+        .compiler = {"", "", "", "13.0"}, .name = "src/it's.cu", .cwd = "", .pwd = "", .source = "source",
+        .expressions = {1, {(const uint8_t *)"\6\0\0\0k<int>", 11}}}};
+    ck_assert(file_answers_decode(buffer_slice(&files), &origin.files));
+    store_put(store, entry, &origin, &evicted);
+    buffer_free(&evicted);
+    buffer_free(&files);
+    entry_drop(entry);
+}
+
+static size_t count_in_store(struct store *store, int key) {
+    struct digest digest = key_number(key);
+    struct entry_list list = {0};
+    ck_assert(!store_load(store, &digest, (struct slice){0}, &list));
+    size_t count = list.count;
+    entry_list_clear(&list);
+    return count;
+}
+
+static int64_t ask_closed_store(const char *sql) {
+    struct db db;
+    db_open(&db, "cache/" STORE_FILE_NAME, false);
+    int64_t answer = db_run(&db, sql, NULL);
+    ck_assert_msg(!db.fault, "%s", db.why);
+    db_close(&db);
+    return answer;
+}
+
+TEST(one_store_holds_the_lock_and_the_next_gets_it_after) {
+    struct store *first = store_new("cache", "/first.sock", GIB), *second = store_new("cache", "", GIB);
+    put(first, 1, "", "");
+    /* This opens and closes the lock file, which would release a POSIX lock. */
+    ck_assert_str_eq(get_file("cache/kiln.lock"), "/first.sock\n");
+    ck_assert_int_eq(store_attach(second), STORE_BUSY);
+    ck_assert_uint_eq(count_in_store(second, 1), 0);
+    store_free(first);
+    ck_assert_uint_eq(count_in_store(second, 1), 1);
+    store_free(second);
+    ck_assert_int_eq(ask_closed_store("SELECT label = 'it''s.k<int>' FROM entries"), 1);
+}
+
+TEST(blobs_are_shared_and_go_with_their_last_user) {
+    struct store *store = store_new("cache", "", GIB);
+    for (int key = 0; key < 20; key++) put(store, key, noise(0, 100 * KIB), format("%d", key));
+    store_free(store);
+    ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 200 * KIB);
+    ck_assert_int_eq(ask_closed_store("SELECT count(*) FROM headers"), 1);
+
+    store = store_new("cache", "", 1);
+    store_trim(store);
+    store_free(store);
+    ck_assert_int_eq(ask_closed_store("SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM parts)"
+                                      " + (SELECT count(*) FROM headers)"), 0);
+    ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 64 * KIB);
+}
+
+TEST(a_key_keeps_a_bounded_number_of_entries) {
+    struct store *store = store_new("cache", "", GIB);
+    for (int i = 0; i < ENTRIES_PER_KEY + 3; i++) put(store, 1, format("%d", i), "");
+    store_free(store);
+    ck_assert_int_eq(ask_closed_store("SELECT count(*) FROM entries"), ENTRIES_PER_KEY);
+}
+
+TEST(an_entry_larger_than_the_cap_evicts_nothing) {
+    struct store *store = store_new("cache", "", 200 * KIB);
+    put(store, 1, "", "small");
+    put(store, 2, "", noise(2, 300 * KIB));
+    ck_assert(count_in_store(store, 1) == 1 && count_in_store(store, 2) == 0);
+    struct store_summary summary;
+    store_summarize(store, &summary);
+    assert_contains(summary.note.text, "larger than KILN_MAX_SIZE");
+    ck_assert_uint_le(summary.bytes, 200 * KIB);
+    store_free(store);
+}
+
+TEST(a_failed_write_loses_only_its_own_entry) {
+    struct store *store = store_new("cache", "", GIB);
+    put(store, 1, "", "small");
+    signal(SIGXFSZ, SIG_IGN);
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, RLIM_INFINITY}), 0);
+    put(store, 2, "", noise(2, 4 * MIB));
+    put(store, 3, "", "small again");
+    for (int key = 1; key <= 3; key++) ck_assert_uint_eq(count_in_store(store, key), key != 2);
+    store_free(store);
+    ck_assert_int_eq(ask_closed_store("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+}
+
+TEST(no_flipped_bit_gives_a_wrong_entry) {
+    struct store *store = store_new("cache", "", GIB);
+    struct entry *wanted = entry_of(1, "header", noise(1, 3 * KIB));
+    put(store, 1, "header", noise(1, 3 * KIB));
+    store_free(store);
+    struct slice file = {(const uint8_t *)get_file("cache/" STORE_FILE_NAME), size_of_file("cache/" STORE_FILE_NAME)};
+    uint64_t seed = 10;
+    int misses = 0;
+    for (int round = 0; round < 300; round++) {
+        uint8_t *byte, mask = (uint8_t)(1U << random_below(&seed, 8));
+        do byte = (uint8_t *)file.at + random_below(&seed, (uint32_t)file.size);
+        while (!*byte);
+        *byte ^= mask;
+        put_bytes("cache/" STORE_FILE_NAME, file);
+        *byte ^= mask;
+
+        struct entry_list list = {0};
+        store = store_new("cache", "", GIB);
+        store_load(store, &wanted->key, (struct slice){0}, &list);
+        if (list.count)
+            ck_assert(digest_equals(&list.entries[0]->id, &wanted->id) &&
+                      slice_equals(block_slice(list.entries[0]->outputs), block_slice(wanted->outputs)));
+        misses += list.count == 0;
+        entry_list_clear(&list);
+        store_free(store);
+    }
+    ck_assert_int_gt(misses, 50);
+    entry_drop(wanted);
+}
