@@ -76,7 +76,8 @@ bool process_is_running(pid_t pid) {
 
 /* Reads both pipes to their ends or the deadline. What a buffer cannot take is still read, so
  * that the child does not block. */
-static void capture(struct pollfd pipes[2], struct buffer *buffers[2], enum capture extent, int64_t deadline_ms) {
+static void capture(struct pollfd pipes[2], struct buffer *buffers[2], enum capture extent,
+                    int64_t deadline_ms) {
     while ((pipes[0].fd >= 0 || pipes[1].fd >= 0) && clock_poll_timeout(deadline_ms) > 0) {
         if (poll(pipes, 2, clock_poll_timeout(deadline_ms)) <= 0) continue;
         for (int i = 0; i < 2; i++) {
@@ -95,9 +96,9 @@ static void capture(struct pollfd pipes[2], struct buffer *buffers[2], enum capt
 
 bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
                  struct process_output *ret_output, struct error *err) {
-    *ret_output = (struct process_output){BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT),
-                                          BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT),
-                                          PROCESS_STATUS_UNKNOWN};
+    *ret_output =
+        (struct process_output){BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT),
+                                BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT), PROCESS_STATUS_UNKNOWN};
     int64_t deadline_ms = clock_monotonic_ms() + timeout_ms;
     struct pollfd pipes[2] = {{.fd = -1, .events = POLLIN}, {.fd = -1, .events = POLLIN}};
     int stdio[3] = {-1, -1, -1};
@@ -115,7 +116,8 @@ bool process_run(const char *const argv[], unsigned timeout_ms, enum capture ext
     fd_close(&stdio[2]);
     if (ok) {
         bool killed;
-        capture(pipes, (struct buffer *[]){&ret_output->out, &ret_output->err}, extent, deadline_ms);
+        capture(pipes, (struct buffer *[]){&ret_output->out, &ret_output->err}, extent,
+                deadline_ms);
         ret_output->status = reap(pid, deadline_ms, &killed);
         if (killed) ok = fail(err, ERROR_TIMEOUT, "%s took more than %u ms", argv[0], timeout_ms);
     }

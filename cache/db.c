@@ -94,8 +94,8 @@ static void open_read_only(struct db *db, const char *path) {
 void db_open(struct db *db, const char *path, bool writable) {
     *db = (struct db){0};
     if (writable)
-        succeeded(db, sqlite3_open_v2(path, &db->sqlite,
-                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL));
+        succeeded(db, sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                                      NULL));
     else
         open_read_only(db, path);
     execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;");

@@ -93,7 +93,8 @@ void deps_encode(struct buffer *out, const struct dep_set *set) {
         buffer_u32(out, dep->same_as);
         buffer_u64(out, dep->size);
         buffer_u64(out, (uint64_t)dep->mtime_s);
-        buffer_bytes(out, dep->kind == DEP_CONTENT ? digest_slice(&dep->digest) : (struct slice){0});
+        buffer_bytes(out,
+                     dep->kind == DEP_CONTENT ? digest_slice(&dep->digest) : (struct slice){0});
     }
 }
 

@@ -65,11 +65,10 @@ static enum reason compare_statuses(struct request *request, const struct file_s
         enum reason reason = dep_compare_status(dep, &statuses[i]);
         if (reason) return reason;
         if (!dep_needs_reading(dep)) continue;
-        const struct digest *known = dep->kind == DEP_CONTENT
-                                         ? memo_recall(&request->server->memo,
-                                                       request->session->scope, dep->path,
-                                                       &statuses[i])
-                                         : NULL;
+        const struct digest *known =
+            dep->kind == DEP_CONTENT ? memo_recall(&request->server->memo, request->session->scope,
+                                                   dep->path, &statuses[i])
+                                     : NULL;
         if (!known)
             check->doubtful[check->doubtful_count++] = i;
         else if (!digest_equals(known, &dep->digest))

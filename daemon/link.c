@@ -136,8 +136,9 @@ void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice hea
                struct block *keeper, struct slice body) {
     uint8_t header[FRAME_HEADER_SIZE];
     frame_header_encode(header, opcode, id, head.size + body.size);
-    uv_buf_t parts[] = {
-        {(char *)header, sizeof header}, {(char *)head.at, head.size}, {(char *)body.at, body.size}};
+    uv_buf_t parts[] = {{(char *)header, sizeof header},
+                        {(char *)head.at, head.size},
+                        {(char *)body.at, body.size}};
     int put = uv_try_write(stream_of(link), parts, COUNT_OF(parts));
     if (put < 0 && put != UV_EAGAIN) return;
     size_t sent = put < 0 ? 0 : (size_t)put;

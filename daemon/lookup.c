@@ -37,7 +37,8 @@ static void on_prepared(uv_work_t *work, int status) {
 
 void lookup_begin(struct request *request) {
     if (request->payload->size > HASH_ON_LOOP_LIMIT) {
-        uv_queue_work(&request->server->loop, &request_hold(request)->hashing, prepare, on_prepared);
+        uv_queue_work(&request->server->loop, &request_hold(request)->hashing, prepare,
+                      on_prepared);
         return;
     }
     prepare(&request->hashing);

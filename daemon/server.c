@@ -13,8 +13,7 @@ void server_note_activity(struct server *server) {
 static void on_drain_step(uv_timer_t *timer) {
     struct server *server = timer->data;
     struct session *session, *next;
-    DL_FOREACH_SAFE (server->sessions, session, next)
-        session_drain(session);
+    DL_FOREACH_SAFE (server->sessions, session, next) session_drain(session);
     if (server->sessions || server->disk.tasks) return;
     scheduler_close(&server->scheduler);
     disk_close(&server->disk);
@@ -81,7 +80,8 @@ static int start_listener(struct server *server) {
 
 bool server_start(struct server *server, const struct config *config, struct claim *claim,
                   int stdio_socket, struct error *err) {
-    *server = (struct server){.config = config, .claim = claim, .memory.limit = config->memory_size};
+    *server =
+        (struct server){.config = config, .claim = claim, .memory.limit = config->memory_size};
     int status = uv_loop_init(&server->loop);
     if (status == 0) status = start_listener(server);
     if (status < 0) return fail(err, ERROR_DAEMON, "cannot start serving: %s", uv_strerror(status));

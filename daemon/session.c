@@ -33,8 +33,8 @@ static bool take_hello(struct session *session, const struct frame *frame, struc
     session->scope = text_hash(TEXT_HASH_START, hello.host);
     link_set_limit(session->link, LIMIT_REQUEST);
     struct buffer reply = BUFFER_UP_TO(LIMIT_HELLO);
-    hello_encode(&reply,
-                 &(struct hello){(uint32_t)least(hello.version, PROTOCOL_VERSION), KILN_RELEASE, ""});
+    hello_encode(&reply, &(struct hello){(uint32_t)least(hello.version, PROTOCOL_VERSION),
+                                         KILN_RELEASE, ""});
     link_send_buffer(session->link, OP_HELLO, frame->id, &reply);
     return true;
 }
@@ -71,8 +71,8 @@ static bool take_files(struct session *session, const struct frame *frame, struc
     struct request *request = find_request(session, frame->id);
     if (!request) return true; /* it failed while the answer was on its way */
     if (!request->asking)
-        return fail(err, ERROR_PROTOCOL, "request %u got an answer about files that it did not ask for",
-                    frame->id);
+        return fail(err, ERROR_PROTOCOL,
+                    "request %u got an answer about files that it did not ask for", frame->id);
     request_take_answer(request, frame->payload);
     return true;
 }
@@ -106,8 +106,8 @@ static const struct {
     bool after_hello;
     bool (*take)(struct session *session, const struct frame *frame, struct error *err);
 } handlers[] = {
-    {OP_COMPILE, true, take_compile}, {OP_FILES, true, take_files},  {OP_STATS, true, take_stats},
-    {OP_STOP, true, take_stop},       {OP_PING, true, take_ping}, {OP_HELLO, false, take_hello},
+    {OP_COMPILE, true, take_compile}, {OP_FILES, true, take_files}, {OP_STATS, true, take_stats},
+    {OP_STOP, true, take_stop},       {OP_PING, true, take_ping},   {OP_HELLO, false, take_hello},
 };
 
 static void on_ended(void *owner, const struct error *why) {

@@ -56,7 +56,8 @@ static void add_store(cJSON *root, const struct server *server, const struct sto
     bool on_disk = store->state >= STORE_READ_ONLY;
     add_number(root, "entries", on_disk ? store->entries : server->memory.count);
     add_number(root, "bytes", on_disk ? store->bytes : server->memory.bytes);
-    add_number(root, "max_bytes", server->config->max_size == UINT64_MAX ? 0 : server->config->max_size);
+    add_number(root, "max_bytes",
+               server->config->max_size == UINT64_MAX ? 0 : server->config->max_size);
     add_number(root, "evictions", store->evictions);
     add_text(root, "cache_path", server->config->cache_folder);
     add_text(root, "store", states[store->state]);

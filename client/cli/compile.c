@@ -21,7 +21,8 @@ struct compilation {
 };
 
 static bool writes_to_stdout(const struct compile_args *args) {
-    return args->output && (text_equals(args->output, "-") || text_equals(args->output, "/dev/stdout"));
+    return args->output &&
+           (text_equals(args->output, "-") || text_equals(args->output, "/dev/stdout"));
 }
 
 static bool check_output(const struct compile_args *args, struct error *err) {
@@ -70,7 +71,8 @@ static bool ask_kiln(struct compilation *job) {
     source.options = options;
     source.option_count = job->args.options.count;
     kiln_error err;
-    kiln_status status = kiln_compile(&source, kernels, job->args.kernels.count, &job->result, &err);
+    kiln_status status =
+        kiln_compile(&source, kernels, job->args.kernels.count, &job->result, &err);
     free(options);
     free(kernels);
     cli_warn_of_fallback();
@@ -99,7 +101,8 @@ static bool write_code(struct compilation *job) {
                     "these options give no %s: a cubin needs an sm_ architecture, and -dlto and "
                     "--optix-ir give only their own code",
                     format_of(job)->name);
-    if (!writes_to_stdout(args)) return !args->output || file_replace(args->output, code, &job->err);
+    if (!writes_to_stdout(args))
+        return !args->output || file_replace(args->output, code, &job->err);
     fwrite(code.at, 1, code.size, stdout);
     return true;
 }
@@ -143,7 +146,8 @@ static void print_json(const struct compilation *job, bool ok) {
 }
 
 static enum exit_status compile(struct compilation *job, int argc, char **argv) {
-    if (!compile_args_parse(argc, argv, &job->args, &job->err) || !check_output(&job->args, &job->err))
+    if (!compile_args_parse(argc, argv, &job->args, &job->err) ||
+        !check_output(&job->args, &job->err))
         return cli_misuse(&compile_command, job->err.text);
 
     bool compiled =

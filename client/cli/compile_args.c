@@ -24,7 +24,8 @@ static const struct code_format *format_named(const char *name) {
 }
 
 static bool set_once(const char **slot, const char *what, struct error *err) {
-    if (*slot) return fail(err, ERROR_INVALID, "give one %s, not both %s and %s", what, *slot, optarg);
+    if (*slot)
+        return fail(err, ERROR_INVALID, "give one %s, not both %s and %s", what, *slot, optarg);
     *slot = optarg;
     return true;
 }
@@ -50,8 +51,8 @@ static bool take(struct compile_args *args, int letter, const char *typed, struc
     case 'U': return add_joined(args, letter, err);
     case 'e':
         args->format = format_named(optarg);
-        return args->format ||
-               fail(err, ERROR_INVALID, "--emit takes cubin, ptx, ltoir or optixir, not %s", optarg);
+        return args->format || fail(err, ERROR_INVALID,
+                                    "--emit takes cubin, ptx, ltoir or optixir, not %s", optarg);
     case ':': return fail(err, ERROR_INVALID, "%s needs a value", typed);
     default:
         return fail(err, ERROR_INVALID, "%s is not an option here; NVRTC's own go after --", typed);
@@ -85,8 +86,8 @@ bool compile_args_parse(int argc, char **argv, struct compile_args *ret_args, st
     };
     *ret_args = (struct compile_args){.kernels = LIST_BUILDER_UP_TO(LIMIT_REQUEST),
                                       .options = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
-    for (int at = optind, letter; (letter = getopt_long(argc, argv, "-:I:D:U:o:", options, NULL)) != -1;
-         at = optind)
+    for (int at = optind, letter;
+         (letter = getopt_long(argc, argv, "-:I:D:U:o:", options, NULL)) != -1; at = optind)
         if (!take(ret_args, letter, argv[at], err)) return false;
     while (optind < argc) list_add(&ret_args->options, argv[optind++]);
     return complete(ret_args, err);

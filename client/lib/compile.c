@@ -44,7 +44,8 @@ static struct block *ask(const struct source *source, const struct toolkit *tool
     struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
     struct block *reply = NULL;
     if (encode(source, toolkit, expressions, &payload, err))
-        reply = exchange(&(struct exchange){OP_COMPILE, OP_RESULT, &payload, &source->callback}, err);
+        reply =
+            exchange(&(struct exchange){OP_COMPILE, OP_RESULT, &payload, &source->callback}, err);
     buffer_free(&payload);
     return reply;
 }

@@ -71,14 +71,17 @@ void connections_close_idle(void) {
 }
 
 static bool has_expired(const struct connection *connection) {
-    return connection->line.is_private && clock_monotonic_ms() - connection->made_ms > PRIVATE_LIFE_MS;
+    return connection->line.is_private &&
+           clock_monotonic_ms() - connection->made_ms > PRIVATE_LIFE_MS;
 }
 
 struct connection *connection_take(enum dial_mode mode, struct error *err) {
     uint64_t fingerprint = dial_fingerprint();
     struct connection *connection;
     while (mode == DIAL_ANY && (connection = take_idle())) {
-        if (connection->fingerprint == fingerprint && is_intact(connection) && !has_expired(connection)) return connection;
+        if (connection->fingerprint == fingerprint && is_intact(connection) &&
+            !has_expired(connection))
+            return connection;
         destroy(connection);
     }
     connection = calloc(1, sizeof *connection);

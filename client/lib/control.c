@@ -14,9 +14,10 @@
 #define EXIT_WAIT_MS 1000
 
 static bool fetch_stats(char **ret_json, struct error *err) {
-    struct block *reply = exchange(
-        &(struct exchange){.opcode = OP_STATS, .reply_opcode = OP_JSON, .payload = &BUFFER_UP_TO(0)},
-        err);
+    struct block *reply = exchange(&(struct exchange){.opcode = OP_STATS,
+                                                      .reply_opcode = OP_JSON,
+                                                      .payload = &BUFFER_UP_TO(0)},
+                                   err);
     if (!reply) return false;
     struct reader in = reader_of(block_slice(reply));
     const char *json = reader_text(&in);
@@ -45,8 +46,7 @@ static bool stop(struct stream *stream, struct error *err) {
         block_drop(refusal.payload);
         return false;
     }
-    for (int ms = 0; ms < EXIT_WAIT_MS && process_is_running(peer.pid); ms++)
-        clock_sleep_ms(1);
+    for (int ms = 0; ms < EXIT_WAIT_MS && process_is_running(peer.pid); ms++) clock_sleep_ms(1);
     return true;
 }
 

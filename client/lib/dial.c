@@ -53,8 +53,8 @@ static bool greet(struct line *line, int patience_ms, struct error *err) {
         text_format(host, sizeof host, "%d-%lld", gettid(), (long long)clock_wall_ns());
     struct buffer hello = BUFFER_UP_TO(LIMIT_HELLO);
     hello_encode(&hello, &(struct hello){PROTOCOL_VERSION, KILN_RELEASE, host});
-    bool ok = stream_send_buffer(&line->stream, OP_HELLO, 0, &hello, err) &&
-              read_greeting(line, err);
+    bool ok =
+        stream_send_buffer(&line->stream, OP_HELLO, 0, &hello, err) && read_greeting(line, err);
     buffer_free(&hello);
     if (!ok) line_close(line);
     return ok;

@@ -54,7 +54,8 @@ struct file_status disk_status(const char *path) {
  * set to the far future. */
 static bool is_settled(const struct file_status *status, int64_t now_ns) {
     return status->ctime_ns < now_ns - SETTLING_NS &&
-           (status->mtime_ns < now_ns - SETTLING_NS || status->mtime_ns > now_ns + 20 * SETTLING_NS);
+           (status->mtime_ns < now_ns - SETTLING_NS ||
+            status->mtime_ns > now_ns + 20 * SETTLING_NS);
 }
 
 static void read_open_file(int fd, struct file_answer *answer, struct buffer *content) {

@@ -52,8 +52,8 @@ static struct block *converse(struct connection *connection, const struct exchan
     return NULL;
 }
 
-/* Faults of this daemon and not of the request: it is frozen, its files were deleted, or it is in another
- * container and lacks our NVRTC. */
+/* Faults of this daemon and not of the request: it is frozen, its files were deleted, or it is in
+ * another container and lacks our NVRTC. */
 static bool another_daemon_may_do(enum error_code code) {
     return code == ERROR_DAEMON || code == ERROR_IO || code == ERROR_NO_COMPILER ||
            code == ERROR_PROTOCOL;

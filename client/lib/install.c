@@ -20,7 +20,8 @@ __attribute__((constructor)) static void note_own_path(void) {
 bool install_find(const char *relative, char out[PATH_MAX]) {
     /* Only Kiln's own files tell where its tree is: beside any other program lies anything. */
     size_t folder = path_folder_length(own_path);
-    bool in_tree = text_after(own_path + folder, "libkiln") || text_equals(own_path + folder, "kiln");
+    bool in_tree =
+        text_after(own_path + folder, "libkiln") || text_equals(own_path + folder, "kiln");
     char path[PATH_MAX];
     bool named = in_tree ? text_format(path, PATH_MAX, "%.*s../%s", (int)folder, own_path, relative)
                          : text_format(path, PATH_MAX, KILN_PREFIX "/%s", relative);

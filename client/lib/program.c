@@ -30,7 +30,8 @@ struct kiln_program {
 
 kiln_status kiln_program_create(const kiln_source *source, kiln_program **ret_program,
                                 kiln_error *err) {
-    if (!ret_program) return public_misuse("kiln_program_create needs a place for its program", err);
+    if (!ret_program)
+        return public_misuse("kiln_program_create needs a place for its program", err);
     struct error cause;
     kiln_program *program = calloc(1, sizeof *program);
     bool ok = program ? source_import(source, &program->source, &cause) : fail_memory(&cause);
@@ -117,8 +118,8 @@ kiln_status kiln_program_kernel(kiln_program *program, const char *name,
                                 kiln_result **ret_result, kiln_error *err) {
     if (ret_result) *ret_result = NULL;
     if (!program || !name || !ret_result)
-        return public_misuse("kiln_program_kernel needs a program, a name and a place for its result",
-                             err);
+        return public_misuse(
+            "kiln_program_kernel needs a program, a name and a place for its result", err);
     uint64_t hash = text_hash(TEXT_HASH_START, name);
     for (size_t i = 0; i < argument_count; i++) {
         if (!arguments || !arguments[i]) return public_misuse("a template argument is NULL", err);

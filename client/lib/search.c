@@ -14,8 +14,9 @@ static const char *const root_variables[] = {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_
                                              "CONDA_PREFIX"};
 
 /* Where the library lies under a root: toolkits, conda, then NVIDIA's wheels for 13 and 12. */
-#define UNDER_ROOT \
-    "{lib64,lib,targets/*/lib,.,{.,lib/python3*/{site,dist}-packages}/nvidia/{cu1[3-9],cuda_nvrtc}/lib}"
+#define UNDER_ROOT                                                             \
+    "{lib64,lib,targets/*/lib,.,{.,lib/python3*/{site,dist}-packages}/nvidia/" \
+    "{cu1[3-9],cuda_nvrtc}/lib}"
 
 static const char *const system_folders[] = {
     "/usr/local/cuda/lib64",

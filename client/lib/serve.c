@@ -41,8 +41,9 @@ static bool ask_callback(const struct header_source *headers, const char *path,
     simplify(name);
     if (!*name || !headers->find(headers->context, name, &text, &size) || (!text && size))
         return false;
-    *ret_answer = (struct file_answer){
-        .status = {.inode = text_hash(TEXT_HASH_START, name), .size = size, .mode = S_IFREG | 0444}};
+    *ret_answer = (struct file_answer){.status = {.inode = text_hash(TEXT_HASH_START, name),
+                                                  .size = size,
+                                                  .mode = S_IFREG | 0444}};
     if (size > LIMIT_HEADER)
         ret_answer->read_error = EFBIG;
     else

@@ -48,9 +48,10 @@ static bool import_text(const kiln_source *given, struct source *source, struct 
     size_t length = given->text_size ? strnlen(given->text, given->text_size) : strlen(given->text);
     /* NVRTC would stop at the NUL without a word, and compile half a program. */
     if (length + 1 < given->text_size)
-        return fail(err, ERROR_INVALID,
-                    "%s has a NUL at byte %zu; remove it, or save the file as UTF-8 if it is UTF-16",
-                    source->name, length);
+        return fail(
+            err, ERROR_INVALID,
+            "%s has a NUL at byte %zu; remove it, or save the file as UTF-8 if it is UTF-16",
+            source->name, length);
     source->text = strndup(given->text, length);
     return source->text || fail_memory(err);
 }

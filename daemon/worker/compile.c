@@ -53,8 +53,8 @@ static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch)
     call_nvrtc(task, pch, "--use-pch=" PCH_PATH);
     const char *log = task->result.outputs.log;
     /* Macros from the leading directives remember the program that made the header. */
-    bool names_maker = !text_equals(pch->files.program, task->request.name) &&
-                       strstr(log, pch->files.program);
+    bool names_maker =
+        !text_equals(pch->files.program, task->request.name) && strstr(log, pch->files.program);
     if (log_speaks_of_pch(log)) pch_evict(shelf, pch);
     if (names_maker || !result_stands(task)) return false;
     task->pch_flags = RESULT_PCH_USED;
@@ -165,7 +165,8 @@ bool compile_serve(const struct stream *daemon, struct workshop *shop, struct sl
     int64_t start_ms = clock_monotonic_ms();
     view_begin(&task.view, daemon, &task.request);
     compile(&task, shop, pch_allowed);
-    bool ok = encode_answer(&task, &shop->shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
+    bool ok =
+        encode_answer(&task, &shop->shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
     if (task.view.failure.code) {
         *err = task.view.failure;
         ok = false;

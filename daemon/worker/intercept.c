@@ -26,9 +26,14 @@
 static const char stand_in[] = FOUR_TIMES(FOUR_TIMES(STAND_IN_STEP STAND_IN_STEP));
 
 static struct interception current;
+static int zeros = -1;
 
 /* --split-compile gives NVRTC threads. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+void intercept_prepare(void) {
+    zeros = openat(AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
+}
 
 void intercept_begin(const struct interception *interception) {
     current = *interception;
@@ -103,7 +108,11 @@ static int serve_stat(const char *path, struct stat *out) {
 
 static int open_scratch(const char *path, int flags) {
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
-    if (!is_pch(path)) return writes ? memfd_create("scratch", MFD_CLOEXEC) : fail_with(ENOENT);
+    if (!is_pch(path) && !writes) return fail_with(ENOENT);
+    /* With a precompiled header, NVRTC's heap is private mappings of a temporary file of zeros.
+     * From a real file, each page would be allocated twice and copied. */
+    if (!is_pch(path))
+        return current.pch && zeros >= 0 ? dup(zeros) : memfd_create("scratch", MFD_CLOEXEC);
     /* NVRTC writes the file at the moment when it has read all that goes in it. */
     if (writes) snapshot_take(&current.pch->files, current.view);
     return lseek(current.pch->fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch->fd);
@@ -114,7 +123,8 @@ static const char *report_name(const char *path) {
     const struct compile_request *request = current.view->request;
     if (options_name_report(request->options, path)) return path;
     const char *rest = text_after(path, request->cwd);
-    return rest && *rest == '/' && options_name_report(request->options, rest + 1) ? rest + 1 : NULL;
+    return rest && *rest == '/' && options_name_report(request->options, rest + 1) ? rest + 1
+                                                                                   : NULL;
 }
 
 enum { CLIENT_FILE = -2 };

@@ -18,6 +18,9 @@ struct interception {
     bool real_cwd;
 };
 
+/* Once, while files can still be opened. */
+void intercept_prepare(void);
+
 /* Outside these two, every file call fails. */
 void intercept_begin(const struct interception *interception);
 void intercept_end(void);

@@ -33,8 +33,8 @@ static void prepare_process(void) {
 
 int main(int argc, char **argv) {
     struct workshop shop = {0};
-    if (argc != WORKER_ARGUMENT_COUNT || !text_parse_count(argv[WORKER_PCH_SIZE], &shop.shelf.limit) ||
-        sodium_init() < 0) {
+    if (argc != WORKER_ARGUMENT_COUNT ||
+        !text_parse_count(argv[WORKER_PCH_SIZE], &shop.shelf.limit) || sodium_init() < 0) {
         log_line("this program is started by kilnd; see `kiln --help`");
         return 2;
     }
@@ -44,7 +44,9 @@ int main(int argc, char **argv) {
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
     bool loaded = nvrtc_load(&compiler, &err);
-    shop.shelf.folder = openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    shop.shelf.folder =
+        openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    intercept_prepare();
     confine(shop.shelf.folder);
 
     const struct stream daemon = STREAM_ON(WORKER_FD);

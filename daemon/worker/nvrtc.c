@@ -194,7 +194,8 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
                                 .lowered = LIST_BUILDER_UP_TO(LIMIT_RESULT)};
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = BUFFER_UP_TO(LIMIT_RESULT);
 
-    const char **options = must(calloc((size_t)request->options.count + MOST_OWN_OPTIONS, sizeof *options));
+    const char **options =
+        must(calloc((size_t)request->options.count + MOST_OWN_OPTIONS, sizeof *options));
     int option_count = choose_options(request->options, pch_option, options);
     void *program = NULL;
     int status = create_program(request, &program);

@@ -9,7 +9,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 
-#define MOST_KEPT 32 /* each holds a descriptor, and its headers' text */
+#define MOST_KEPT 32   /* each holds a descriptor, and its headers' text */
 #define MOST_PER_KEY 2 /* two checkouts can alternate, and stale ones do not pile up */
 #define MOST_WASTED_TRIES 2
 

@@ -65,7 +65,8 @@ static struct sighting *add(struct view *view, const char *path, size_t length, 
     HASH_ADD_KEYPTR(hh, view->sightings, sighting->path, length, sighting);
     if (HASH_COUNT(view->sightings) > LIMIT_PATHS)
         error_set(&view->failure, ERROR_LIMIT,
-                  "the compile looks at more than %d paths; use fewer include folders", LIMIT_PATHS);
+                  "the compile looks at more than %d paths; use fewer include folders",
+                  LIMIT_PATHS);
     return sighting;
 }
 
@@ -138,7 +139,8 @@ static void ask_about(struct view *view, struct sighting *sighting, bool with_co
     struct file_answers answers;
     struct file_answer answer = {.status.error = EIO};
     list_add(&paths, sighting->path);
-    struct block *payload = ask(view, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
+    struct block *payload =
+        ask(view, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
     file_answers_next(&answers, &answer);
     record(view, sighting, payload, &answer, with_content);
     block_drop(payload);

@@ -21,9 +21,9 @@ struct sighting {
     struct block *payload; /* holds the answer's content */
     struct digest digest;
     enum use use;
-    bool was_read;         /* the answer is to OP_READ */
-    bool hides_children;   /* an absent folder, with nothing under it served another way */
-    bool implied;          /* absent because such a folder is, which stands for it */
+    bool was_read;       /* the answer is to OP_READ */
+    bool hides_children; /* an absent folder, with nothing under it served another way */
+    bool implied;        /* absent because such a folder is, which stands for it */
     UT_hash_handle hh;
     char path[];
 };

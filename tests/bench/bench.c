@@ -44,7 +44,8 @@ struct samples {
 };
 
 static int by_value(const void *a, const void *b) {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static void note_since(struct samples *samples, int64_t start_ns) {
@@ -102,7 +103,8 @@ static size_t time_kiln(const kiln_source *source, const char *expression, kiln_
     return size;
 }
 
-static void time_direct(const kiln_source *source, const char *expression, struct samples *samples) {
+static void time_direct(const kiln_source *source, const char *expression,
+                        struct samples *samples) {
     kiln_source with_includes = *source;
     const char **options = must(list_to_array(list_built(&toolkit->include_options)));
     with_includes.options = options;
@@ -138,12 +140,13 @@ static size_t request_size_of(const kiln_source *source, const char *expression)
     char cwd[PATH_MAX];
     require(getcwd(cwd, sizeof cwd), "no working directory");
     struct buffer encoded = BUFFER_UP_TO(MIB);
-    request_encode(&encoded, &(struct compile_request){.compiler = toolkit->compiler,
-                                                       .name = source->name,
-                                                       .cwd = cwd,
-                                                       .pwd = cwd,
-                                                       .options = list_built(&toolkit->include_options),
-                                                       .source = source->text});
+    request_encode(&encoded,
+                   &(struct compile_request){.compiler = toolkit->compiler,
+                                             .name = source->name,
+                                             .cwd = cwd,
+                                             .pwd = cwd,
+                                             .options = list_built(&toolkit->include_options),
+                                             .source = source->text});
     buffer_text(&encoded, "--gpu-architecture=sm_90");
     buffer_text(&encoded, expression);
     size_t size = encoded.size;
@@ -185,7 +188,8 @@ static void measure_small_miss(struct samples *ours, struct samples *theirs) {
         time_kiln(&source, "axpy<float, 4>", KILN_MISS, round ? ours : NULL);
         time_direct(&source, "axpy<float, 4>", round ? theirs : NULL);
     }
-    print_at_most("miss, PCH off, no headers", median_us(ours), "in-process NVRTC", median_us(theirs), 1.1);
+    print_at_most("miss, PCH off, no headers", median_us(ours), "in-process NVRTC",
+                  median_us(theirs), 1.1);
 }
 
 static void measure_cub(struct samples *plain, struct samples *theirs) {
@@ -215,7 +219,8 @@ static void measure_cub(struct samples *plain, struct samples *theirs) {
     double direct_us = median_us(theirs), further_us = median_us(&further);
     double first_us = median_us(&first);
     print_at_most("miss, PCH off, CUB again", median_us(plain), "in-process NVRTC", direct_us, 1.1);
-    print_at_most("miss, PCH off, CUB unseen", median_us(&unseen), "in-process NVRTC", direct_us, 1.1);
+    print_at_most("miss, PCH off, CUB unseen", median_us(&unseen), "in-process NVRTC", direct_us,
+                  1.1);
     print_pair("further CUB kernel", further_us, "in-process NVRTC", direct_us);
     printf("%5.2fx faster; at least 4x: %s\n", direct_us / further_us,
            verdict(direct_us / further_us >= 4));
@@ -232,7 +237,8 @@ static void measure_memory(const char *when) {
                 cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(stats, "pid")));
     require(file_first_line(path, line, sizeof line), "cannot read the daemon's size");
     double mb = strtod(strchr(line, ' '), NULL) * (double)sysconf(_SC_PAGESIZE) / 1e6;
-    printf("%-27s %8.1f MB  resident, without its workers; under 20 MB: %s\n", when, mb,
+    printf("%-27s %8.1f MB  resident, of which results are %.1f MB; under 20 MB: %s\n", when, mb,
+           cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(stats, "memory_bytes")) / 1e6,
            verdict(mb < 20));
     cJSON_Delete(stats);
     free(json);

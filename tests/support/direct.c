@@ -47,7 +47,8 @@ static void *create(void *nvrtc, const kiln_source *source) {
         texts[i] = source->headers[i].text;
     }
     void *program = NULL;
-    CALL("nvrtcCreateProgram", void **, const char *, const char *, int, const char **, const char **)
+    CALL("nvrtcCreateProgram", void **, const char *, const char *, int, const char **,
+         const char **)
     (&program, source->text, source->name, (int)source->header_count, texts, names);
     return must(program);
 }

@@ -48,7 +48,8 @@ const kiln_result *try_compile(const struct job *job, kiln_error *ret_err) {
     kiln_source source = source_of(job);
     kiln_result *result;
     *ret_err = (kiln_error){KILN_OK};
-    kiln_status status = kiln_compile(&source, job->expressions, expression_count(job), &result, ret_err);
+    kiln_status status =
+        kiln_compile(&source, job->expressions, expression_count(job), &result, ret_err);
     ck_assert_int_eq(status, ret_err->code);
     ck_assert_uint_lt(result_count, COUNT_OF(results));
     return results[result_count++] = result;
@@ -61,10 +62,11 @@ const kiln_result *compile(const struct job *job) {
     return result;
 }
 
-const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file, int line) {
+const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file,
+                             int line) {
     const kiln_result *result = compile(job);
-    ck_assert_msg(kiln_result_outcome(result) == outcome, "%s:%d: wanted %s, got %s (%s)", file, line,
-                  kiln_outcome_name(outcome), kiln_outcome_name(kiln_result_outcome(result)),
+    ck_assert_msg(kiln_result_outcome(result) == outcome, "%s:%d: wanted %s, got %s (%s)", file,
+                  line, kiln_outcome_name(outcome), kiln_outcome_name(kiln_result_outcome(result)),
                   kiln_result_reason(result));
     return result;
 }

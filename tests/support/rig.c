@@ -149,7 +149,8 @@ struct run run_program(const char *const argv[]) {
     struct process_output output;
     struct error err;
     ck_assert_msg(process_run(argv, 170000, CAPTURE_ALL, &output, &err), "%s", err.text);
-    struct run run = {output.status, keep(buffer_slice(&output.out)), keep(buffer_slice(&output.err))};
+    struct run run = {output.status, keep(buffer_slice(&output.out)),
+                      keep(buffer_slice(&output.err))};
     process_output_free(&output);
     return run;
 }

@@ -39,9 +39,11 @@ const kiln_result *try_compile(const struct job *job, kiln_error *ret_err);
 const kiln_result *compile(const struct job *job);
 
 #define expect(job, outcome) expect_at(job, outcome, __FILE__, __LINE__)
-const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file, int line);
+const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file,
+                             int line);
 
-#define expect_value(job, outcome, value) ck_assert_int_eq(stored_value(expect(job, outcome)), value)
+#define expect_value(job, outcome, value) \
+    ck_assert_int_eq(stored_value(expect(job, outcome)), value)
 
 /* Compiles the job with NVRTC itself, now. Code that involved a precompiled header may order its
  * globals differently; all else must be equal byte for byte. */
@@ -59,7 +61,8 @@ void restart_daemon(void);
 /* Workers may crash in this test. In any other, a crash fails it, even if the retry went well. */
 void allow_crashes(void);
 
-/* Starts the only worker and stops it with SIGSTOP, so that the next compile is caught in flight. */
+/* Starts the only worker and stops it with SIGSTOP, so that the next compile is caught in flight.
+ */
 pid_t freeze_worker(void);
 
 /* Waits until new files are old enough for the daemon to trust their status. */

@@ -14,11 +14,11 @@
 void test_register(const char *file, const TTest *const *test, int rounds);
 
 /* Runs with `_i` from 0 to rounds - 1. */
-#define TEST_EACH(name, rounds)                                   \
-    static const TTest *name;                                     \
+#define TEST_EACH(name, rounds)                                    \
+    static const TTest *name;                                      \
     __attribute__((constructor)) static void enlist_##name(void) { \
-        test_register(__FILE__, &(name), (int)(rounds));          \
-    }                                                             \
+        test_register(__FILE__, &(name), (int)(rounds));           \
+    }                                                              \
     START_TEST(name)
 
 #define TEST(name) TEST_EACH(name, 1)

@@ -12,8 +12,9 @@ TEST(json_has_the_outward_names) {
     put_file("inc/n.h", "constexpr int n = BASE + 1;\n");
     const char *id = NULL;
     for (int round = 0; round < 2; round++) {
-        struct run run = COMPILE("k.cu", "--arch", "sm_90", "--kernel", "axpy<float, n>", "--kernel",
-                                 "axpy<__half, 1>", "-I", "inc", "-DBASE=3", "--json", "-o", "k.cubin");
+        struct run run =
+            COMPILE("k.cu", "--arch", "sm_90", "--kernel", "axpy<float, n>", "--kernel",
+                    "axpy<__half, 1>", "-I", "inc", "-DBASE=3", "--json", "-o", "k.cubin");
         ck_assert_int_eq(run.status, 0);
         ck_assert_str_eq(run.err, "");
         const cJSON *object = parse_json(run.out);
@@ -41,8 +42,10 @@ TEST_EACH(each_format_is_written_as_nvrtc_gives_it, 4) {
     static const char *const formats[][2] = {
         {"cubin", NULL}, {"ptx", NULL}, {"ltoir", "-dlto"}, {"optixir", "--optix-ir"}};
     put_file("k.cu", kernel_storing("", "1"));
-    ck_assert_int_eq(COMPILE("k.cu", "--arch", "sm_80", "--emit", formats[_i][0], "-o", "out").status, 0);
-    struct job job = {.text = get_file("k.cu"), .options = {formats[_i][1]}, .toolkit_headers = true};
+    ck_assert_int_eq(
+        COMPILE("k.cu", "--arch", "sm_80", "--emit", formats[_i][0], "-o", "out").status, 0);
+    struct job job = {
+        .text = get_file("k.cu"), .options = {formats[_i][1]}, .toolkit_headers = true};
     const kiln_result *result = expect(&job, KILN_HIT);
     assert_equals_nvrtc(&job, result);
     size_t size;

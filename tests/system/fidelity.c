@@ -4,10 +4,12 @@
 #include "tests/support/rig.h"
 
 /* Without an ordinary definition, NVRTC puts its process id in internal names. */
-#define AXPY "__device__ int anchor;\n" \
+#define AXPY                   \
+    "__device__ int anchor;\n" \
     "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
-#define WITH_HEADER \
-    "#include \"twice.h\"\n#include <deep/one.h>\n__global__ void k(int *p) { *p = twice(ONE); }\n"
+#define WITH_HEADER                                                                              \
+    "#include \"twice.h\"\n#include <deep/one.h>\n__global__ void k(int *p) { *p = twice(ONE); " \
+    "}\n"
 
 static const struct job table[] = {
     {.text = AXPY, .expressions = {"axpy<float, 4>", "&axpy<int, 1>"}},
@@ -36,7 +38,8 @@ static const struct job table[] = {
     {.text = "__global__ void k(int *p) { *p = ONE + N; }\n",
      .options = {"-include", "inc/deep/one.h", "-DN=2"}},
     {.text = "#include \"a.h\"\n#include \"a.h\"\n__global__ void k(S *p) { p->x = B; }\n",
-     .headers = {{"a.h", "#pragma once\n#include <b.h>\nstruct S { int x; };"}, {"b.h", "#define B 3"}}},
+     .headers = {{"a.h", "#pragma once\n#include <b.h>\nstruct S { int x; };"},
+                 {"b.h", "#define B 3"}}},
     {.text = "#include <warn.h>\nnamespace { __device__ int hidden; }\n"
              "__global__ void k(const char **p) { p[0] = __FILE__; p[1] = where(); hidden++; }\n",
      .name = "some/folder/k.cu",
@@ -50,7 +53,8 @@ static void put_headers(void) {
     put_file("src/k.cu", "// only this file's time matters, and only to line information\n");
     put_file("src/twice.h", "__device__ inline int twice(int x) { return 2 * x; }\n");
     put_file("inc/deep/one.h", "#define ONE 1\n");
-    put_file("inc/warn.h", "__device__ inline const char *where() { int idle; return __FILE__; }\n");
+    put_file("inc/warn.h",
+             "__device__ inline const char *where() { int idle; return __FILE__; }\n");
 }
 
 TEST_EACH(equals_nvrtc_byte_for_byte, COUNT_OF(table) * NVRTC_VERSIONS) {
@@ -135,7 +139,8 @@ TEST_EACH(a_worker_opens_no_header, NVRTC_VERSIONS) {
         ARGV("strace", "-f", "-e", "trace=%file", "-o", "trace", KILND, "--socket", "s"), "out");
     while (access("s", F_OK) < 0 && process_is_running(tracer)) usleep(2000);
     setenv("KILN_SERVER", "s", 1);
-    const cJSON *outcome = parse_json(RUN(KILN, "compile", "k.cu", "--arch", "sm_80", "--json").out);
+    const cJSON *outcome =
+        parse_json(RUN(KILN, "compile", "k.cu", "--arch", "sm_80", "--json").out);
     ck_assert(cJSON_IsTrue(cJSON_GetObjectItem(outcome, "ok")));
     ck_assert_int_eq(daemon_count("compiles"), 1);
     restart_daemon();

@@ -41,7 +41,8 @@ TEST(a_named_socket_is_used_and_a_dead_one_is_passed_over) {
     assert_contains(run.err, "KILN_SERVER is not in use: cannot connect to s");
     restart_daemon();
 
-    ck_assert_str_eq(RUN(KILND, "--socket", "s", "--detach").out, format("%s/s\n", scratch_folder()));
+    ck_assert_str_eq(RUN(KILND, "--socket", "s", "--detach").out,
+                     format("%s/s\n", scratch_folder()));
     ck_assert_str_eq(daemon_text("socket"), format("%s/s", scratch_folder()));
     restart_daemon();
     ck_assert_int_ne(access("s", F_OK), 0);
@@ -114,7 +115,8 @@ TEST(nvrtc_is_searched_for_in_order) {
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         const char *root = format("%s/root [%zu],*", scratch_folder(), i);
         const char *library = nvrtc_library(places[i].version);
-        put_link(format("%s/%s/%s", root, places[i].layout, library + path_folder_length(library)), library);
+        put_link(format("%s/%s/%s", root, places[i].layout, library + path_folder_length(library)),
+                 library);
         put_file(format("%s/bin/python3", root), "");
         setenv(places[i].variable, format("%s%s", root, places[i].suffix), 1);
         assert_contains(version_text(), library);

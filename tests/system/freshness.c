@@ -10,13 +10,14 @@ static void rewrite_keeping_mtime(const char *path, const char *text) {
     struct stat before;
     ck_assert_int_eq(stat(path, &before), 0);
     put_file(path, text);
-    ck_assert_int_eq(utimensat(AT_FDCWD, path, (struct timespec[]){before.st_atim, before.st_mtim}, 0),
-                     0);
+    ck_assert_int_eq(
+        utimensat(AT_FDCWD, path, (struct timespec[]){before.st_atim, before.st_mtim}, 0), 0);
     ck_assert_uint_eq(size_of_file(path), (uint64_t)before.st_size);
 }
 
 static void set_mtime(const char *path, time_t seconds) {
-    ck_assert_int_eq(utimensat(AT_FDCWD, path, (struct timespec[]){{seconds, 0}, {seconds, 0}}, 0), 0);
+    ck_assert_int_eq(utimensat(AT_FDCWD, path, (struct timespec[]){{seconds, 0}, {seconds, 0}}, 0),
+                     0);
 }
 
 /* Round 1 waits until the daemon goes by the files' status instead of reading them. */
@@ -57,9 +58,9 @@ TEST_EACH(case_2_a_header_appears_earlier_on_the_path, NVRTC_VERSIONS) {
 }
 
 TEST(case_2_has_include_changes_its_answer) {
-    struct job job = {
-        .text = kernel_storing("#if __has_include(<x.h>)\n#define V 1\n#else\n#define V 2\n#endif", "V"),
-        .options = {"-I."}};
+    struct job job = {.text = kernel_storing(
+                          "#if __has_include(<x.h>)\n#define V 1\n#else\n#define V 2\n#endif", "V"),
+                      .options = {"-I."}};
     expect_value(&job, KILN_MISS, 2);
     put_file("x.h", "");
     expect_value(&job, KILN_MISS, 1);
@@ -166,8 +167,8 @@ TEST(the_clock_is_never_cached) {
         assert_contains(kiln_result_reason(result), "__TIME__ or __DATE__");
     }
     ck_assert_int_eq(daemon_count("entries"), 0);
-    ck_assert_int_eq(cJSON_GetObjectItem(cJSON_GetObjectItem(daemon_stats(), "reasons"), "clock")->valueint,
-                     8);
+    ck_assert_int_eq(
+        cJSON_GetObjectItem(cJSON_GetObjectItem(daemon_stats(), "reasons"), "clock")->valueint, 8);
 }
 
 TEST(a_fifo_or_device_is_an_error_and_holds_up_nobody) {

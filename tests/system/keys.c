@@ -8,7 +8,8 @@
 TEST(case_4_the_source_changes_under_one_name) {
     expect_value(&(struct job){.text = kernel_storing("", "1")}, KILN_MISS, 1);
     expect_value(&(struct job){.text = kernel_storing("", "2")}, KILN_MISS, 2);
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V"), .headers = {{"v.h", "#define V 3"}}};
+    struct job job = {.text = kernel_storing("#include \"v.h\"", "V"),
+                      .headers = {{"v.h", "#define V 3"}}};
     expect_value(&job, KILN_MISS, 3);
     job.headers[0].text = "#define V 4";
     expect_value(&job, KILN_MISS, 4);
@@ -65,7 +66,8 @@ TEST(case_7_arguments_do_not_run_together) {
     kiln_result *first, *second;
     ck_assert_int_eq(kiln_program_create(&source, &program, NULL), KILN_OK);
     ck_assert_int_eq(kiln_program_kernel(program, "k", ARGV("a_b", "c"), 2, &first, NULL), KILN_OK);
-    ck_assert_int_eq(kiln_program_kernel(program, "k", ARGV("a", "b_c"), 2, &second, NULL), KILN_OK);
+    ck_assert_int_eq(kiln_program_kernel(program, "k", ARGV("a", "b_c"), 2, &second, NULL),
+                     KILN_OK);
     kiln_program_free(program);
     ck_assert_str_eq(kiln_result_lowered(first, 0), "_Z1kI3a_b1cEvv");
     ck_assert_str_eq(kiln_result_lowered(second, 0), "_Z1kI1a3b_cEvv");
@@ -75,9 +77,10 @@ TEST(case_7_arguments_do_not_run_together) {
 }
 
 TEST(case_8_commas_typedefs_and_enums_after_a_restart) {
-    struct job job = {.text = "template <class, class> struct pair {};\ntypedef unsigned long size;\n"
-                              "enum class op { add, mul };\n"
-                              "template <class T, op O> __global__ void k() {}",
+    struct job job = {.text =
+                          "template <class, class> struct pair {};\ntypedef unsigned long size;\n"
+                          "enum class op { add, mul };\n"
+                          "template <class T, op O> __global__ void k() {}",
                       .expressions = {"k<pair<int, float>, op::add>", "k<size, op::mul>",
                                       "k<unsigned long,(op)1>"}};
     expect(&job, KILN_MISS);
@@ -114,9 +117,11 @@ TEST(a_request_too_large_to_hash_on_the_loop) {
 }
 
 TEST(an_unknown_option_is_compiled_but_not_cached) {
-    struct job job = {.text = kernel_storing("", "1"), .options = {"-Xptxas", "--dont-merge-basicblocks"}};
+    struct job job = {.text = kernel_storing("", "1"),
+                      .options = {"-Xptxas", "--dont-merge-basicblocks"}};
     const kiln_result *result = expect(&job, KILN_BYPASS);
-    assert_contains(kiln_result_reason(result), "does not know an option: --dont-merge-basicblocks");
+    assert_contains(kiln_result_reason(result),
+                    "does not know an option: --dont-merge-basicblocks");
     assert_equals_nvrtc(&job, result);
     expect(&job, KILN_BYPASS);
 }

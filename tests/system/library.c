@@ -27,9 +27,10 @@ static bool gives_fill(kiln_program *program, int n) {
     text_format(number, sizeof number, "%d", n);
     text_format(symbol, sizeof symbol, "_Z4fillIiLi%dEEvPT_", n);
     kiln_result *result;
-    bool right = kiln_program_kernel(program, "fill", ARGV("int", number), 2, &result, NULL) == KILN_OK &&
-                 text_equals(kiln_result_lowered(result, 0), symbol) &&
-                 strstr(kiln_result_code(result, KILN_PTX, NULL), symbol);
+    bool right =
+        kiln_program_kernel(program, "fill", ARGV("int", number), 2, &result, NULL) == KILN_OK &&
+        text_equals(kiln_result_lowered(result, 0), symbol) &&
+        strstr(kiln_result_code(result, KILN_PTX, NULL), symbol);
     kiln_result_free(result);
     return right;
 }
@@ -51,7 +52,8 @@ TEST(a_handle_is_a_snapshot_of_its_source_and_its_kernels) {
     kiln_result_free(first);
 
     kiln_error err;
-    ck_assert_int_eq(kiln_program_kernel(program, "fill", ARGV("int", "1"), 2, &again, &err), KILN_ECOMPILE);
+    ck_assert_int_eq(kiln_program_kernel(program, "fill", ARGV("int", "1"), 2, &again, &err),
+                     KILN_ECOMPILE);
     assert_contains(err.text, "v.h(1)");
     assert_contains(kiln_result_log(again), "broken");
     kiln_result_free(again);
@@ -69,7 +71,8 @@ static void forbid_system_calls(void) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
     };
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}) < 0)
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}) <
+            0)
         _exit(2);
 }
 
@@ -97,7 +100,8 @@ static void *ask_for_four(void *program) {
 TEST(threads_share_a_handle) {
     kiln_program *program = program_of(&(struct job){.text = FILL, .options = {"-DV=0"}});
     pthread_t threads[8];
-    for (int i = 0; i < 8; i++) ck_assert_int_eq(pthread_create(&threads[i], NULL, ask_for_four, program), 0);
+    for (int i = 0; i < 8; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, ask_for_four, program), 0);
     for (int i = 0; i < 8; i++) {
         void *verdict;
         pthread_join(threads[i], &verdict);
@@ -153,10 +157,11 @@ TEST_EACH(a_callback_comes_before_the_disk_and_is_asked_every_time, NVRTC_VERSIO
     put_file("inc/v.h", "#define V 1\n");
     put_file("inc/disk.h", "#define D 10\n");
     const char *offered = "#define V 2\n";
-    struct job job = {.text = kernel_storing("#include <lib/outer.h>\n#include \"lib/outer.h\"", "V + D"),
-                      .options = {"-Iinc", "-Iinc/."},
-                      .find_header = offer_headers,
-                      .context = &offered};
+    struct job job = {
+        .text = kernel_storing("#include <lib/outer.h>\n#include \"lib/outer.h\"", "V + D"),
+        .options = {"-Iinc", "-Iinc/."},
+        .find_header = offer_headers,
+        .context = &offered};
     expect_value(&job, KILN_MISS, 12);
     expect_value(&job, KILN_HIT, 12);
     offered = "#define V 3\n";
@@ -263,7 +268,9 @@ TEST(the_library_needs_libc_alone_and_exports_only_kiln_names) {
                           text_after(needs, "libasan") || text_after(needs, "libubsan"),
                       "%.40s", needs);
     }
-    const char *names = RUN("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).out;
+    const char *names =
+        RUN("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).out;
     assert_contains(names, "kiln_compile\n");
-    for (; *names; names = strchr(names, '\n') + 1) ck_assert_msg(text_after(names, "kiln_"), "%.40s", names);
+    for (; *names; names = strchr(names, '\n') + 1)
+        ck_assert_msg(text_after(names, "kiln_"), "%.40s", names);
 }

@@ -85,7 +85,8 @@ TEST(warnings_from_the_body_do_not_stop_reuse) {
     const char *noisy = INCLUDE_V "\n__device__ int g() { int idle; return 0; }";
     expect_pch(PLAIN, noisy, "V", KILN_PCH_MADE);
     expect_pch(PLAIN, noisy, "V", KILN_PCH_USED);
-    expect_pch(PLAIN, INCLUDE_V "\n__device__ int g() { return f<unsigned>(); }", "V", KILN_PCH_USED);
+    expect_pch(PLAIN, INCLUDE_V "\n__device__ int g() { return f<unsigned>(); }", "V",
+               KILN_PCH_USED);
     ck_assert_int_eq(kiln_result_nvrtc_status(compile_anew(PLAIN, INCLUDE_V, "undeclared")), 6);
     expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_USED);
 }
@@ -105,7 +106,9 @@ TEST_EACH(a_pack_pragma_at_the_end_of_a_header_holds, NVRTC_VERSIONS) {
     put_file("v.h", "#pragma pack(push, 1)\nstruct tight { char c; int i; };\n#pragma pack(pop)\n");
     for (int i = 0; i < 2; i++)
         ck_assert_int_eq(
-            stored_value(compile_anew(PLAIN, INCLUDE_V "\nstruct loose { char c; int i; };", "sizeof(loose)")), 8);
+            stored_value(compile_anew(PLAIN, INCLUDE_V "\nstruct loose { char c; int i; };",
+                                      "sizeof(loose)")),
+            8);
 }
 
 TEST_EACH(templates_see_overloads_that_the_source_adds, NVRTC_VERSIONS) {
@@ -114,15 +117,18 @@ TEST_EACH(templates_see_overloads_that_the_source_adds, NVRTC_VERSIONS) {
                     "template <class T> __device__ int call(T t) { return hook(t); }\n"
                     "__device__ inline int use() { return call(S()); }\n");
     for (int i = 0; i < 2; i++)
-        compile_anew(PLAIN, INCLUDE_V "\n__device__ int hook(S) { return 2; }\n"
-                     "__global__ void user(int *p) { *p = use(); }", "0");
+        compile_anew(PLAIN,
+                     INCLUDE_V "\n__device__ int hook(S) { return 2; }\n"
+                               "__global__ void user(int *p) { *p = use(); }",
+                     "0");
 }
 
 TEST_EACH(a_name_with_repeated_slashes_hides_no_look_up, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("inc/v.h", "#define V 1\n");
     put_file("d2/v.h", "#define V 2\n");
-    static const char *const names[] = {"d1//k.cu", "d1/./k.cu", "./d1/../d1/k.cu", ".//k.cu", "//k.cu"};
+    static const char *const names[] = {"d1//k.cu", "d1/./k.cu", "./d1/../d1/k.cu", ".//k.cu",
+                                        "//k.cu"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *preamble = format("#define N%zu\n" INCLUDE_V, i);
         compile_anew((struct job){.name = names[i], .options = {"-Iinc"}}, preamble, "V");
@@ -136,13 +142,15 @@ TEST_EACH(the_log_never_names_the_program_that_made_the_header, NVRTC_VERSIONS) 
     const char *redefining = "#define M 1\n" INCLUDE_V "\nstruct S;\n#define M 2";
     compile_anew((struct job){.name = "a.cu"}, redefining, "M");
     compile_anew((struct job){.name = "a.cu"}, redefining, "M");
-    assert_contains(kiln_result_log(compile_anew((struct job){.name = "b.cu"}, redefining, "M")), "redefinition");
+    assert_contains(kiln_result_log(compile_anew((struct job){.name = "b.cu"}, redefining, "M")),
+                    "redefinition");
 }
 
 TEST(code_inside_a_leading_conditional_is_not_shared) {
     put_file("v.h", "#define V 1\n");
     for (int i = 0; i < 3; i++)
-        compile_anew(PLAIN, format(INCLUDE_V "\n#if 0\nint skipped;\n#endif\n#define W %d", i), "V + W");
+        compile_anew(PLAIN, format(INCLUDE_V "\n#if 0\nint skipped;\n#endif\n#define W %d", i),
+                     "V + W");
     ck_assert_int_eq(daemon_count("pch_used"), 2);
 }
 
@@ -206,9 +214,10 @@ TEST(the_worker_that_holds_the_header_is_preferred) {
 }
 
 TEST(cub_kernels_share_their_headers) {
-    struct job job = {.text = kernel_storing(get_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu"), "1"),
-                      .expressions = {"block_sum<int, 128>"},
-                      .toolkit_headers = true};
+    struct job job = {
+        .text = kernel_storing(get_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu"), "1"),
+        .expressions = {"block_sum<int, 128>"},
+        .toolkit_headers = true};
     expect(&job, KILN_MISS);
     job.expressions[0] = "block_sum<float, 64>";
     const kiln_result *further = expect(&job, KILN_MISS);

@@ -17,7 +17,8 @@ static const char letters[] = "abc";
 static const char *header_text(uint64_t *seed, char letter) {
     const char *nested = "";
     if (letter < 'c' && random_below(seed, 2))
-        nested = format(random_below(seed, 2) ? "#include \"%c.h\"\n" : "#include <%c.h>\n", letter + 1);
+        nested =
+            format(random_below(seed, 2) ? "#include \"%c.h\"\n" : "#include <%c.h>\n", letter + 1);
     const char *extra = random_below(seed, 12) ? "" : "#warning noisy\n";
     return format("%s%s%s#undef %c\n#define %c %u\n", random_below(seed, 2) ? "#pragma once\n" : "",
                   nested, extra, letter - 32, letter - 32, 1 + random_below(seed, 3));
@@ -38,7 +39,9 @@ static void change_something(uint64_t *seed) {
         break;
     case 2:
     case 3: unlink(path); break;
-    case 4: put_link(path, format("../settled/%c%u.h", letter, random_below(seed, SETTLED_FILES))); break;
+    case 4:
+        put_link(path, format("../settled/%c%u.h", letter, random_below(seed, SETTLED_FILES)));
+        break;
     case 5: put_link(path, format("../%s/%c.h", folders[random_below(seed, 4)], letter)); break;
     case 6: put_link("turning", folders[random_below(seed, COUNT_OF(folders))]); break;
     case 7: utimensat(AT_FDCWD, path, NULL, 0); break;
@@ -49,7 +52,8 @@ static void change_something(uint64_t *seed) {
 static void plant(uint64_t *seed) {
     for (size_t i = 0; i < COUNT_OF(folders); i++) mkdir(folders[i], 0700);
     for (const char *letter = letters; *letter; letter++) {
-        put_file(format("fallback/%c.h", *letter), format("#undef %c\n#define %c 9\n", *letter - 32, *letter - 32));
+        put_file(format("fallback/%c.h", *letter),
+                 format("#undef %c\n#define %c 9\n", *letter - 32, *letter - 32));
         for (int i = 0; i < SETTLED_FILES; i++)
             put_file(format("settled/%c%d.h", *letter, i), header_text(seed, *letter));
     }
@@ -67,14 +71,15 @@ TEST_EACH(kiln_follows_every_change, NVRTC_VERSIONS) {
         /* b.h comes again after the leading directives, where a precompiled header ends. */
         const char *preamble = "#include \"a.h\"\n#include <b.h>\n#include <c.h>\n"
                                "constexpr int early = A * 100 + B * 10 + C;\n#include \"b.h\"";
-        struct job job = {
-            .name = random_below(&seed, 4) ? "one/k.cu" : "two/k.cu",
-            .text = kernel_storing(preamble, format("early * 100 + B * 10 + %u", random_below(&seed, 2))),
-            .options = {"-Iearly", "-Iturning", "-Ilate", "-Ifallback"}};
+        struct job job = {.name = random_below(&seed, 4) ? "one/k.cu" : "two/k.cu",
+                          .text = kernel_storing(preamble, format("early * 100 + B * 10 + %u",
+                                                                  random_below(&seed, 2))),
+                          .options = {"-Iearly", "-Iturning", "-Ilate", "-Ifallback"}};
         const kiln_result *result = compile(&job);
         assert_equals_nvrtc(&job, result);
         hits += kiln_result_outcome(result) == KILN_HIT;
-        reuses += kiln_result_outcome(result) == KILN_MISS && kiln_result_pch(result) == KILN_PCH_USED;
+        reuses +=
+            kiln_result_outcome(result) == KILN_MISS && kiln_result_pch(result) == KILN_PCH_USED;
     }
     /* Or the test would pass with the cache, or the precompiled headers, doing nothing. */
     ck_assert_int_gt(hits, 5);

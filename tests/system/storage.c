@@ -37,7 +37,8 @@ static void damage_file(size_t kind) {
     if (kind == 0) size /= 2;
     if (kind == 1) bytes[3] ^= 1;
     /* A bit in each compressed blob, which all start with zstd's magic number. */
-    for (char *at = bytes; kind == 2 && (at = memmem(at, size - (size_t)(at - bytes), "\x28\xb5\x2f\xfd", 4));)
+    for (char *at = bytes;
+         kind == 2 && (at = memmem(at, size - (size_t)(at - bytes), "\x28\xb5\x2f\xfd", 4));)
         *(at += 12) ^= 4;
     put_bytes(STORE, (struct slice){(uint8_t *)bytes, kind == 3 ? 0 : size});
 }

@@ -19,7 +19,8 @@ static struct stream connect_raw(void) {
     return STREAM_ON(fd);
 }
 
-static void send_frame(const struct stream *stream, uint32_t opcode, uint32_t id, struct buffer *payload) {
+static void send_frame(const struct stream *stream, uint32_t opcode, uint32_t id,
+                       struct buffer *payload) {
     ck_assert_msg(stream_send_buffer(stream, opcode, id, payload, &err), "%s", err.text);
     buffer_free(payload);
 }
@@ -63,14 +64,16 @@ static void send_compile(const struct stream *stream, uint32_t id, const char *s
     struct build_id ids[2];
     const char *library = nvrtc_library(NVRTC_12_9);
     ck_assert(path_beside(library, "libnvrtc-builtins.so.12.9", builtins) &&
-              elf_identify(library, &ids[0], NULL, &err) && elf_identify(builtins, &ids[1], NULL, &err));
+              elf_identify(library, &ids[0], NULL, &err) &&
+              elf_identify(builtins, &ids[1], NULL, &err));
     if (!identity) identity = format("%s+%s", ids[0].hex, ids[1].hex);
     struct buffer payload = BUFFER_UP_TO(MIB);
-    request_encode(&payload, &(struct compile_request){.compiler = {library, builtins, identity, "12.9"},
-                                                       .name = "k.cu",
-                                                       .cwd = "",
-                                                       .pwd = "",
-                                                       .source = source});
+    request_encode(&payload,
+                   &(struct compile_request){.compiler = {library, builtins, identity, "12.9"},
+                                             .name = "k.cu",
+                                             .cwd = "",
+                                             .pwd = "",
+                                             .source = source});
     send_frame(stream, OP_COMPILE, id, &payload);
 }
 

@@ -48,13 +48,16 @@ TEST(sizes_read_as_people_write_them) {
     static const struct {
         const char *text;
         uint64_t bytes;
-    } good[] = {{"0", 0},         {"4096", 4096},  {"12 B", 12},        {"500M", 500 * MIB},
+    } good[] = {{"0", 0},           {"4096", 4096},  {"12 B", 12},          {"500M", 500 * MIB},
                 {"5 GiB", 5 * GIB}, {"5g", 5 * GIB}, {" 1.5kb \r\n", 1536}, {"2T", 2048 * GIB}};
-    static const char *const bad[] = {"", "G", "-1", "1,5G", "5 GiB x", "1.2.3", "1e9", "99999999999T"};
+    static const char *const bad[] = {"",        "G",     "-1",  "1,5G",
+                                      "5 GiB x", "1.2.3", "1e9", "99999999999T"};
     uint64_t bytes;
     for (size_t i = 0; i < COUNT_OF(good); i++)
-        ck_assert_msg(text_parse_size(good[i].text, &bytes) && bytes == good[i].bytes, "%s", good[i].text);
-    for (size_t i = 0; i < COUNT_OF(bad); i++) ck_assert_msg(!text_parse_size(bad[i], &bytes), "%s", bad[i]);
+        ck_assert_msg(text_parse_size(good[i].text, &bytes) && bytes == good[i].bytes, "%s",
+                      good[i].text);
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        ck_assert_msg(!text_parse_size(bad[i], &bytes), "%s", bad[i]);
     ck_assert_str_eq(text_of_size(1023).text, "1023 B");
     ck_assert_str_eq(text_of_size(5 * GIB).text, "5.0 GiB");
 }
@@ -63,7 +66,8 @@ TEST(outside_text_is_made_safe) {
     const char *text = "é\t\033[1m\xc2\x9b\xff\xed\xa0\x80\xc0\x80\r\n\xe2\x82";
     struct buffer out = BUFFER_UP_TO(KIB);
     text_append_printable(&out, text);
-    ck_assert_str_eq(buffer_string(&out), "é\t\\x1b[1m\\xc2\\x9b\\xff\\xed\\xa0\\x80\\xc0\\x80\n\\xe2\\x82");
+    ck_assert_str_eq(buffer_string(&out),
+                     "é\t\\x1b[1m\\xc2\\x9b\\xff\\xed\\xa0\\x80\\xc0\\x80\n\\xe2\\x82");
     buffer_free(&out);
     text_append_utf8(&out, "a\xff😀\xe2\x82");
     ck_assert_str_eq(buffer_string(&out), "a\uFFFD😀\uFFFD\uFFFD");
@@ -80,7 +84,8 @@ TEST(words_split_as_in_a_shell_without_expansion) {
 }
 
 TEST(switches_and_numbers_come_from_the_environment) {
-    static const char *const off[] = {"", "0", "false", "NO", "Off"}, *const on[] = {"1", "yes", "00"};
+    static const char *const off[] = {"", "0", "false", "NO", "Off"}, *const on[] = {"1", "yes",
+                                                                                     "00"};
     unsetenv("KILN_PCH");
     ck_assert(setting_is_on(SETTING_PCH));
     for (size_t i = 0; i < COUNT_OF(off); i++) {
@@ -116,14 +121,15 @@ TEST(replacing_a_file_keeps_its_link_and_leaves_nothing_else) {
 TEST(a_child_gives_its_output_and_status) {
     struct process_output output;
     struct error err;
-    ck_assert(process_run(SHELL("head -c 200000 /dev/zero >&2; echo out; exit 3"), 60000, CAPTURE_ALL,
-                          &output, &err));
+    ck_assert(process_run(SHELL("head -c 200000 /dev/zero >&2; echo out; exit 3"), 60000,
+                          CAPTURE_ALL, &output, &err));
     ck_assert_str_eq(buffer_string(&output.out), "out\n");
     ck_assert_uint_eq(output.err.size, 200000);
     ck_assert_int_eq(output.status, 3);
     process_output_free(&output);
 
-    ck_assert(process_run(SHELL("head -c 17000000 /dev/zero; kill $$"), 60000, CAPTURE_ALL, &output, &err));
+    ck_assert(process_run(SHELL("head -c 17000000 /dev/zero; kill $$"), 60000, CAPTURE_ALL, &output,
+                          &err));
     ck_assert_uint_eq(output.out.size, PROCESS_OUTPUT_LIMIT);
     ck_assert_int_eq(output.status, 128 + SIGTERM);
     process_output_free(&output);
@@ -135,8 +141,8 @@ TEST(a_child_gives_its_output_and_status) {
 TEST_EACH(a_child_that_outlasts_its_limit_is_killed, 2) {
     struct process_output output;
     struct error err;
-    ck_assert(!process_run(SHELL(_i ? "exec sleep 1000 >&- 2>&-" : "exec sleep 1000"), 50, CAPTURE_ALL,
-                           &output, &err));
+    ck_assert(!process_run(SHELL(_i ? "exec sleep 1000 >&- 2>&-" : "exec sleep 1000"), 50,
+                           CAPTURE_ALL, &output, &err));
     ck_assert_int_eq(err.code, ERROR_TIMEOUT);
     ck_assert_int_eq(output.status, 128 + SIGKILL);
     process_output_free(&output);

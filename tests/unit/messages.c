@@ -17,8 +17,10 @@ static bool recode_hello(struct slice in, struct buffer *out) {
 }
 
 static void sample_request(struct buffer *out) {
-    request_encode(out, &(struct compile_request){3, {"lib", "builtins", "id", "13.0"}, "k.cu", "/cwd",
-                                                  "/pwd", two, two, two, "source"});
+    request_encode(
+        out,
+        &(struct compile_request){
+            3, {"lib", "builtins", "id", "13.0"}, "k.cu", "/cwd", "/pwd", two, two, two, "source"});
 }
 
 static bool recode_request(struct slice in, struct buffer *out) {
@@ -30,7 +32,8 @@ static bool recode_request(struct slice in, struct buffer *out) {
 
 static void sample_outputs(struct buffer *out) {
     struct slice ptx = {(const uint8_t *)"ptx", 4};
-    outputs_encode(out, &(struct outputs){6, "log", "advice", two, {slice_of_text("elf"), ptx}, ptx});
+    outputs_encode(out,
+                   &(struct outputs){6, "log", "advice", two, {slice_of_text("elf"), ptx}, ptx});
 }
 
 static bool recode_outputs(struct slice in, struct buffer *out) {
@@ -66,7 +69,8 @@ static bool recode_files(struct slice in, struct buffer *out) {
     struct file_answers answers;
     if (!file_answers_decode(in, &answers)) return false;
     buffer_u32(out, answers.count);
-    for (struct file_answer each; file_answers_next(&answers, &each);) file_answer_encode(out, &each);
+    for (struct file_answer each; file_answers_next(&answers, &each);)
+        file_answer_encode(out, &each);
     return true;
 }
 
@@ -88,15 +92,17 @@ static const struct {
     void (*sample)(struct buffer *out);
     bool (*recode)(struct slice in, struct buffer *out);
 } codecs[] = {
-    {sample_hello, recode_hello},   {sample_request, recode_request}, {sample_outputs, recode_outputs},
-    {sample_result, recode_result}, {sample_files, recode_files},     {sample_deps, recode_deps},
+    {sample_hello, recode_hello},     {sample_request, recode_request},
+    {sample_outputs, recode_outputs}, {sample_result, recode_result},
+    {sample_files, recode_files},     {sample_deps, recode_deps},
 };
 
 /* From an exact copy, so that a sanitizer sees any read past the end. */
 static bool recodes_to(int codec, struct slice in, struct slice wanted) {
     struct block *exact = block_copy(in);
     struct buffer out = BUFFER_UP_TO(MIB);
-    bool same = codecs[codec].recode(block_slice(exact), &out) && slice_equals(buffer_slice(&out), wanted);
+    bool same =
+        codecs[codec].recode(block_slice(exact), &out) && slice_equals(buffer_slice(&out), wanted);
     buffer_free(&out);
     block_drop(exact);
     return same;
@@ -128,7 +134,8 @@ TEST(the_hello_has_a_fixed_layout) {
     static const char wanted[] = "KILN\1\0\0\0\3\0\0\0001.0\0\4\0\0\0host";
     struct buffer out = BUFFER_UP_TO(KIB);
     sample_hello(&out);
-    ck_assert(slice_equals(buffer_slice(&out), (struct slice){(const uint8_t *)wanted, sizeof wanted}));
+    ck_assert(
+        slice_equals(buffer_slice(&out), (struct slice){(const uint8_t *)wanted, sizeof wanted}));
     buffer_free(&out);
 }
 

@@ -48,8 +48,10 @@ TEST(options_are_known_in_every_spelling) {
 
 TEST(only_named_reports_may_be_written) {
     struct text_list options = LIST("--time", "t.csv", "--fdevice-time-trace=out/trace", "-Ix");
-    ck_assert(options_name_report(options, "t.csv") && options_name_report(options, "out/trace.json"));
-    ck_assert(!options_name_report(options, "x") && !options_name_report(options, "out/trace/../x"));
+    ck_assert(options_name_report(options, "t.csv") &&
+              options_name_report(options, "out/trace.json"));
+    ck_assert(!options_name_report(options, "x") &&
+              !options_name_report(options, "out/trace/../x"));
     ck_assert(!options_name_report(LIST("--time="), ".json"));
 }
 
@@ -66,9 +68,14 @@ TEST(the_preamble_ends_with_the_last_leading_directive) {
         ck_assert_str_eq(keep(preamble.text), cases[i][0]);
         ck_assert(preamble.worth_keeping);
     }
-    static const char *const not_kept[] = {
-        "", "int x;", "#define A\nint x;", "#include <a>", "#include <a>\n#line 9\nint x;",
-        "#include <a>\n%:define A\nint x;", "#include <a>\n\\\n#define A\nint x;", "#include <a> /* open"};
+    static const char *const not_kept[] = {"",
+                                           "int x;",
+                                           "#define A\nint x;",
+                                           "#include <a>",
+                                           "#include <a>\n#line 9\nint x;",
+                                           "#include <a>\n%:define A\nint x;",
+                                           "#include <a>\n\\\n#define A\nint x;",
+                                           "#include <a> /* open"};
     for (size_t i = 0; i < COUNT_OF(not_kept); i++)
         ck_assert_msg(!preamble_of(not_kept[i]).worth_keeping, "%s", not_kept[i]);
 }
@@ -80,10 +87,14 @@ TEST(pack_pragmas_are_found_and_other_packs_are_not) {
 }
 
 TEST(a_key_covers_what_the_result_depends_on_and_no_more) {
-    const struct compile_request base = {
-        .compiler = {"lib", "builtins", "id", "13.0"}, .name = "k.cu", .cwd = "/a", .pwd = "/a",
-        .options = LIST("-DA", "-DB"), .expressions = LIST("k<a>"), .headers = LIST("h", "text"),
-        .source = "s"};
+    const struct compile_request base = {.compiler = {"lib", "builtins", "id", "13.0"},
+                                         .name = "k.cu",
+                                         .cwd = "/a",
+                                         .pwd = "/a",
+                                         .options = LIST("-DA", "-DB"),
+                                         .expressions = LIST("k<a>"),
+                                         .headers = LIST("h", "text"),
+                                         .source = "s"};
     struct compile_request variants[13];
     for (size_t i = 0; i < COUNT_OF(variants); i++) variants[i] = base;
     variants[1].compiler.identity = "other";

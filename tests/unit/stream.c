@@ -46,7 +46,8 @@ TEST_EACH(frames_survive_signals_and_short_transfers, 2) {
     connect_ends(_i);
     struct slice big = slice_of_text(repeat('x', 4 * MIB));
     uint64_t seed = 1;
-    for (size_t i = 0; i < big.size; i++) ((uint8_t *)big.at)[i] = (uint8_t)random_below(&seed, 256);
+    for (size_t i = 0; i < big.size; i++)
+        ((uint8_t *)big.at)[i] = (uint8_t)random_below(&seed, 256);
     pthread_t thread;
     ck_assert_int_eq(pthread_create(&thread, NULL, echo, NULL), 0);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_interruption}, NULL);
@@ -56,7 +57,8 @@ TEST_EACH(frames_survive_signals_and_short_transfers, 2) {
         struct frame frame;
         ck_assert(stream_send(&near, OP_FILES, id, sent, &err));
         ck_assert_int_eq(stream_receive(&near, GIB, &frame, &err), STREAM_FRAME);
-        ck_assert(frame.opcode == OP_FILES && frame.id == id && slice_equals(block_slice(frame.payload), sent));
+        ck_assert(frame.opcode == OP_FILES && frame.id == id &&
+                  slice_equals(block_slice(frame.payload), sent));
         block_drop(frame.payload);
     }
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
@@ -71,7 +73,8 @@ TEST_EACH(a_clean_end_is_told_from_a_cut_frame, 2) {
         connect_ends(_i);
         ck_assert(fd_write_all(far.out, (struct slice){bytes, size}));
         stream_close(&far);
-        ck_assert_int_eq(stream_receive(&near, KIB, &(struct frame){0}, &err), size ? STREAM_BROKEN : STREAM_END);
+        ck_assert_int_eq(stream_receive(&near, KIB, &(struct frame){0}, &err),
+                         size ? STREAM_BROKEN : STREAM_END);
         stream_close(&near);
     }
 }

@@ -21,12 +21,13 @@ static const char *noise(int seed_value, size_t size) {
 
 static struct entry *entry_of(int key, const char *header, const char *log) {
     struct buffer deps = BUFFER_UP_TO(KIB), outputs = BUFFER_UP_TO(GIB);
-    struct dep dep = {.path = "h.h", .kind = DEP_CONTENT, .digest = digest_of(slice_of_text(header))};
+    struct dep dep = {
+        .path = "h.h", .kind = DEP_CONTENT, .digest = digest_of(slice_of_text(header))};
     deps_encode(&deps, &(struct dep_set){1, &dep});
     outputs_encode(&outputs, &(struct outputs){.log = log, .advice = ""});
     struct digest digest = key_number(key);
-    struct entry *entry =
-        entry_new(&digest, 0, 1, block_copy(buffer_slice(&deps)), block_copy(buffer_slice(&outputs)));
+    struct entry *entry = entry_new(&digest, 0, 1, block_copy(buffer_slice(&deps)),
+                                    block_copy(buffer_slice(&outputs)));
     buffer_free(&deps);
     buffer_free(&outputs);
     return entry;
@@ -48,7 +49,8 @@ TEST(memory_keeps_the_recently_used_within_its_limit) {
     static const int order[] = {1, 2, 3, 1, 4};
     for (size_t i = 0; i < COUNT_OF(order); i++) use(&tier, order[i], "", 100 * KIB);
     use(&tier, 5, "", 400 * KIB);
-    for (int key = 1; key <= 5; key++) ck_assert_uint_eq(count_in_memory(&tier, key), key != 2 && key != 5);
+    for (int key = 1; key <= 5; key++)
+        ck_assert_uint_eq(count_in_memory(&tier, key), key != 2 && key != 5);
     for (int i = 0; i <= ENTRIES_PER_KEY; i++) use(&tier, 6, format("%d", i), 1);
     ck_assert_uint_eq(count_in_memory(&tier, 6), ENTRIES_PER_KEY);
     ck_assert_uint_le(tier.bytes, tier.limit);
@@ -67,9 +69,11 @@ TEST(the_memo_trusts_only_a_settled_and_identical_status) {
     ck_assert(digest_equals(memo_recall(&memo, 7, "a.h", &answer.status), &digest));
     ck_assert_ptr_null(memo_recall(&memo, 8, "a.h", &answer.status));
     ck_assert_ptr_null(memo_recall(&memo, 7, "b.h", &answer.status));
-    ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &(struct file_status){.inode = 1, .ctime_ns = 6}));
+    ck_assert_ptr_null(
+        memo_recall(&memo, 7, "a.h", &(struct file_status){.inode = 1, .ctime_ns = 6}));
 
-    for (uint64_t scope = 100; scope < 100 + MEMO_FILES; scope++) memo_learn(&memo, scope, "a.h", &answer, &digest);
+    for (uint64_t scope = 100; scope < 100 + MEMO_FILES; scope++)
+        memo_learn(&memo, scope, "a.h", &answer, &digest);
     ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &answer.status));
     memo_clear(&memo);
 }
@@ -80,8 +84,12 @@ static void put(struct store *store, int key, const char *header, const char *lo
     buffer_u32(&files, 1);
     file_answer_encode(&files, &(struct file_answer){.content = slice_of_text(header)});
     struct entry_origin origin = {.request = &(struct compile_request){
-        .compiler = {"", "", "", "13.0"}, .name = "src/it's.cu", .cwd = "", .pwd = "", .source = "source",
-        .expressions = {1, {(const uint8_t *)"\6\0\0\0k<int>", 11}}}};
+                                      .compiler = {"", "", "", "13.0"},
+                                      .name = "src/it's.cu",
+                                      .cwd = "",
+                                      .pwd = "",
+                                      .source = "source",
+                                      .expressions = {1, {(const uint8_t *)"\6\0\0\0k<int>", 11}}}};
     ck_assert(file_answers_decode(buffer_slice(&files), &origin.files));
     store_put(store, entry, &origin, &evicted);
     buffer_free(&evicted);
@@ -108,7 +116,8 @@ static int64_t ask_closed_store(const char *sql) {
 }
 
 TEST(one_store_holds_the_lock_and_the_next_gets_it_after) {
-    struct store *first = store_new("cache", "/first.sock", GIB), *second = store_new("cache", "", GIB);
+    struct store *first = store_new("cache", "/first.sock", GIB),
+                 *second = store_new("cache", "", GIB);
     put(first, 1, "", "");
     /* This opens and closes the lock file, which would release a POSIX lock. */
     ck_assert_str_eq(get_file("cache/kiln.lock"), "/first.sock\n");
@@ -130,8 +139,10 @@ TEST(blobs_are_shared_and_go_with_their_last_user) {
     store = store_new("cache", "", 1);
     store_trim(store);
     store_free(store);
-    ck_assert_int_eq(ask_closed_store("SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM parts)"
-                                      " + (SELECT count(*) FROM headers)"), 0);
+    ck_assert_int_eq(
+        ask_closed_store("SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM parts)"
+                         " + (SELECT count(*) FROM headers)"),
+        0);
     ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 64 * KIB);
 }
 
@@ -163,7 +174,8 @@ TEST(a_failed_write_loses_only_its_own_entry) {
     put(store, 3, "", "small again");
     for (int key = 1; key <= 3; key++) ck_assert_uint_eq(count_in_store(store, key), key != 2);
     store_free(store);
-    ck_assert_int_eq(ask_closed_store("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+    ck_assert_int_eq(ask_closed_store("SELECT integrity_check = 'ok' FROM pragma_integrity_check"),
+                     1);
 }
 
 TEST(no_flipped_bit_gives_a_wrong_entry) {
@@ -171,7 +183,8 @@ TEST(no_flipped_bit_gives_a_wrong_entry) {
     struct entry *wanted = entry_of(1, "header", noise(1, 3 * KIB));
     put(store, 1, "header", noise(1, 3 * KIB));
     store_free(store);
-    struct slice file = {(const uint8_t *)get_file("cache/" STORE_FILE_NAME), size_of_file("cache/" STORE_FILE_NAME)};
+    struct slice file = {(const uint8_t *)get_file("cache/" STORE_FILE_NAME),
+                         size_of_file("cache/" STORE_FILE_NAME)};
     uint64_t seed = 10;
     int misses = 0;
     for (int round = 0; round < 300; round++) {
@@ -186,8 +199,9 @@ TEST(no_flipped_bit_gives_a_wrong_entry) {
         store = store_new("cache", "", GIB);
         store_load(store, &wanted->key, (struct slice){0}, &list);
         if (list.count)
-            ck_assert(digest_equals(&list.entries[0]->id, &wanted->id) &&
-                      slice_equals(block_slice(list.entries[0]->outputs), block_slice(wanted->outputs)));
+            ck_assert(
+                digest_equals(&list.entries[0]->id, &wanted->id) &&
+                slice_equals(block_slice(list.entries[0]->outputs), block_slice(wanted->outputs)));
         misses += list.count == 0;
         entry_list_clear(&list);
         store_free(store);
