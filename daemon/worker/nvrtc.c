@@ -7,12 +7,9 @@
 #include "base/elf.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/worker/heap.h"
 #include "proto/limits.h"
 #include "proto/options.h"
-
-/* Only address space, until it is used. The default of 256 MiB is too small for CUB on 13.5, and
- * changing the size later would void every precompiled header. */
-#define PCH_HEAP_SIZE GIB
 
 #define MOST_OWN_OPTIONS 4
 
