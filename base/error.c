@@ -10,14 +10,14 @@ static void compose(struct error *err, const char *cause, const char *format, va
     char text[sizeof err->text];
     vsnprintf(text, sizeof text, format, arguments);
     size_t used = strlen(text);
-    if (cause) snprintf(text + used, sizeof text - used, ": %s", cause);
+    if (*cause) snprintf(text + used, sizeof text - used, ": %s", cause);
     memcpy(err->text, text, strlen(text) + 1);
 }
 
 void error_set(struct error *err, enum error_code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    compose(err, NULL, format, arguments);
+    compose(err, "", format, arguments);
     va_end(arguments);
     err->code = code;
 }

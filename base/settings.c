@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -60,6 +61,7 @@ bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err
     };
     const struct setting_info *info = &setting_table[setting];
     const char *text = setting_text(setting);
+    assert(kinds[info->kind].parse);
     return kinds[info->kind].parse(text, ret_value) ||
            fail(err, ERROR_INVALID, "%s is \"%s\"; set it to %s", info->variable, text,
                 kinds[info->kind].expected);

@@ -2,6 +2,10 @@
 
 #include <assert.h>
 #include <stdlib.h>
+
+/* A name's scope is a hash already. */
+#define HASH_FUNCTION(name, size, hash) \
+    ((hash) = (unsigned)((const struct memo_name *)(name))->scope)
 #include <uthash.h>
 #include <utlist.h>
 

@@ -24,8 +24,7 @@ static const char *skip_comment(const char *at) {
 }
 
 static const char *skip_blank(const char *at, const char *blanks) {
-    for (const char *before = NULL; at != before; at = skip_comment(at + strspn(at, blanks)))
-        before = at;
+    for (const char *next; (next = skip_comment(at + strspn(at, blanks))) > at;) at = next;
     return at;
 }
 

@@ -69,4 +69,4 @@ tidy/%:
 	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_PATHS) 2>&1) || { echo "$$report"; exit 1; }
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)

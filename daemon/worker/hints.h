@@ -5,11 +5,13 @@
 
 #include "daemon/worker/view.h"
 
+#define MOST_HINTS 8
+
 struct hints {
     struct hint {
         struct digest preamble;
         struct list_builder paths;
-    } recent[8];
+    } recent[MOST_HINTS];
     size_t added;
 };
 

@@ -2,10 +2,8 @@
  * like that, a header would be checked in the first client's folder for every later client. So
  * unless the code embeds it, NVRTC is told a stand-in working directory, and paths under that are
  * made relative again. It is deep, because NVRTC resolves leading ".." by itself. */
-#undef _FORTIFY_SOURCE /* its inline wrappers would clash with the definitions below */
 #include "daemon/worker/intercept.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -76,8 +74,7 @@ static bool is_pch(const char *path) {
     return current.pch && text_equals(path, PCH_PATH);
 }
 
-/* A route that Kiln does not serve fails, and whatever comes of that is not cached. */
-static int refuse(const char *call) {
+int intercept_refuse(const char *call) {
     pthread_mutex_lock(&turn);
     if (current.view) view_forbid_caching(current.view, REASON_FILE_ROUTE, call);
     pthread_mutex_unlock(&turn);
@@ -88,7 +85,7 @@ static struct timespec timespec_of(int64_t ns) {
     return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
 }
 
-static int serve_stat(const char *path, struct stat *out) {
+int intercept_stat(const char *path, struct stat *out) {
     if (is_pch(path)) return fstat(current.pch->fd, out);
     if (is_scratch(path) || !current.view) return fail_with(ENOENT);
     char room[PATH_MAX];
@@ -136,7 +133,7 @@ static int open_own(const char *path, int flags) {
     const char *report = current.view->option_traits & OPTION_REPORT ? report_name(path) : NULL;
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
     if (!writes && !(report && reports_have(current.reports, report))) return CLIENT_FILE;
-    if (!report) return refuse(path);
+    if (!report) return intercept_refuse(path);
     pthread_mutex_lock(&turn);
     int fd = reports_open(current.reports, current.view, report, flags);
     pthread_mutex_unlock(&turn);
@@ -153,9 +150,9 @@ static bool read_client_file(const char *path, struct slice *ret_content) {
     return errno == 0;
 }
 
-static int serve_open(const char *path, int flags) {
+int intercept_open(const char *path, int flags) {
     char room[PATH_MAX];
-    struct slice content;
+    struct slice content = {0};
     path = translate(path, room);
     int fd = open_own(path, flags);
     if (fd != CLIENT_FILE) return fd;
@@ -163,14 +160,14 @@ static int serve_open(const char *path, int flags) {
     fd = memfd_create("header", MFD_CLOEXEC);
     if (fd >= 0 && fd_write_all(fd, content) && lseek(fd, 0, SEEK_SET) == 0) return fd;
     fd_close(&fd);
-    return refuse(path);
+    return intercept_refuse(path);
 }
 
-static FILE *serve_fopen(const char *path, const char *mode) {
+FILE *intercept_fopen(const char *path, const char *mode) {
     int flags = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
     flags |= *mode == 'w' ? O_TRUNC : *mode == 'a' ? O_APPEND : 0;
     char room[PATH_MAX];
-    struct slice content;
+    struct slice content = {0};
     path = translate(path, room);
     int fd = open_own(path, flags);
     if (fd == -1 || (fd == CLIENT_FILE && !read_client_file(path, &content))) return NULL;
@@ -179,46 +176,15 @@ static FILE *serve_fopen(const char *path, const char *mode) {
     if (file) __fsetlocking(file, FSETLOCKING_BYCALLER);
     if (file) return file;
     fd_close(&fd);
-    refuse(path);
+    intercept_refuse(path);
     return NULL;
 }
 
-static int serve_remove(const char *path) {
-    return is_scratch(path) ? 0 : refuse("unlink");
+int intercept_remove(const char *path) {
+    return is_scratch(path) ? 0 : intercept_refuse("unlink");
 }
 
-/* libc's names, with libc's own parameters. NVRTC is built against a glibc whose stat was
- * __xstat. On the 64-bit systems that it runs on, the 64 variants are the same calls. */
-#pragma GCC visibility push(default)
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(*-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
-#define SAME_AS(name) __attribute__((alias(#name)))
-
-FILE *fopen(const char *path, const char *mode) {
-    return serve_fopen(path, mode);
-}
-FILE *fopen64(const char *path, const char *mode) SAME_AS(fopen);
-
-int open(const char *path, int flags, ...) {
-    return serve_open(path, flags);
-}
-int open64(const char *path, int flags, ...) SAME_AS(open);
-
-int stat(const char *path, struct stat *out) {
-    return serve_stat(path, out);
-}
-
-int stat64(const char *path, struct stat64 *out) {
-    return serve_stat(path, (struct stat *)out);
-}
-
-int __xstat(int version, const char *path, struct stat *out);
-int __xstat(int version, const char *path, struct stat *out) {
-    return serve_stat(path, out);
-}
-int __xstat64(int version, const char *path, struct stat *out) SAME_AS(__xstat);
-
-char *getcwd(char *out, size_t capacity) {
+char *intercept_getcwd(char *out, size_t capacity) {
     const char *cwd = current.real_cwd ? current.view->request->cwd : stand_in;
     if (*cwd && !out) return strdup(cwd);
     if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
@@ -226,50 +192,6 @@ char *getcwd(char *out, size_t capacity) {
     return NULL;
 }
 
-int mkstemp(char *pattern) {
-    return is_scratch(pattern) ? open_scratch(pattern, O_RDWR) : refuse("mkstemp");
+int intercept_mkstemp(const char *pattern) {
+    return is_scratch(pattern) ? open_scratch(pattern, O_RDWR) : intercept_refuse("mkstemp");
 }
-
-int remove(const char *path) {
-    return serve_remove(path);
-}
-
-int unlink(const char *path) {
-    return serve_remove(path);
-}
-
-int __lxstat(int version, const char *path, struct stat *out);
-int __lxstat(int version, const char *path, struct stat *out) {
-    return refuse("lstat");
-}
-
-int lstat(const char *path, struct stat *out) {
-    return refuse("lstat");
-}
-
-int access(const char *path, int mode) {
-    return refuse("access");
-}
-
-int mkdir(const char *path, mode_t mode) {
-    return refuse("mkdir");
-}
-
-int chdir(const char *path) {
-    return refuse("chdir");
-}
-
-ssize_t readlink(const char *path, char *out, size_t capacity) {
-    return refuse("readlink");
-}
-
-char *realpath(const char *path, char *out) {
-    refuse("realpath");
-    return NULL;
-}
-
-DIR *opendir(const char *path) {
-    refuse("opendir");
-    return NULL;
-}
-/* NOLINTEND(*-reserved-identifier, readability-inconsistent-declaration-parameter-name) */

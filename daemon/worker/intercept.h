@@ -1,6 +1,9 @@
 /* The worker defines libc's file calls itself, so NVRTC's calls land here and not on the disk. */
 #pragma once
 
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "daemon/worker/pch.h"
 #include "daemon/worker/reports.h"
 
@@ -24,3 +27,14 @@ void intercept_prepare(void);
 /* Outside these two, every file call fails. */
 void intercept_begin(const struct interception *interception);
 void intercept_end(void);
+
+/* As their namesakes in libc. */
+int intercept_stat(const char *path, struct stat *out);
+int intercept_open(const char *path, int flags);
+FILE *intercept_fopen(const char *path, const char *mode);
+char *intercept_getcwd(char *out, size_t capacity);
+int intercept_mkstemp(const char *pattern);
+int intercept_remove(const char *path);
+
+/* For a route that Kiln does not serve: it fails, and whatever comes of that is not cached. */
+int intercept_refuse(const char *call);

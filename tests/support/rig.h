@@ -8,8 +8,8 @@
 #include "base/process.h"
 #include "tests/support/test.h"
 
-#define KILN TEST_BUILD "/bin/kiln"
-#define KILND TEST_BUILD "/bin/kilnd"
+#define KILN (TEST_BUILD "/bin/kiln")
+#define KILND (TEST_BUILD "/bin/kilnd")
 #define FAKE_NVRTC TEST_BUILD "/tests/fakes/libnvrtc.so.13"
 
 /* The machine's own, then the wheels that `make test` fetches. */

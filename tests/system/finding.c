@@ -28,7 +28,7 @@ TEST(a_daemon_on_pipes_keeps_the_store_and_leaves_with_its_client) {
 TEST(a_daemon_on_pipes_passes_its_client_to_the_one_that_runs) {
     expect(&empty, KILN_MISS);
     long pid = daemon_count("pid");
-    setenv("KILN_SERVER", "exec:" KILND " --stdio", 1);
+    setenv("KILN_SERVER", format("exec:'%s' --stdio", KILND), 1);
     expect(&empty, KILN_HIT);
     ck_assert_int_eq(daemon_count("pid"), pid);
 }
