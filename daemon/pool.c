@@ -155,22 +155,18 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal) {
 }
 
 /* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
-static void choose_environment(char **chosen) {
-    static const char *const passed[] = {"TZ=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
-    /* Huge pages for NVRTC's heap, where glibc and the kernel have them. */
-    *chosen++ = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
-    for (size_t i = 0; i < COUNT_OF(passed); i++) {
-        char **variable = environ;
-        while (*variable && !text_after(*variable, passed[i])) variable++;
-        if (*variable) *chosen++ = *variable;
-    }
+static char *zone_variable(void) {
+    char **variable = environ;
+    while (*variable && !text_after(*variable, "TZ=")) variable++;
+    return *variable;
 }
 
 static int spawn(struct worker *worker, const struct compiler_name *compiler) {
     const struct config *config = worker->pool->config;
-    char pch_size[24], *environment[8] = {0};
+    /* The tunable puts NVRTC's heap in huge pages, where glibc and the kernel have them. */
+    char *environment[] = {"GLIBC_TUNABLES=glibc.malloc.hugetlb=1", zone_variable(), NULL};
+    char pch_size[24];
     text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
-    choose_environment(environment);
     const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
         [0] = config->worker_path,
         [WORKER_LIBRARY] = compiler->library,
