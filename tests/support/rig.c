@@ -22,6 +22,10 @@ __attribute__((visibility("default"))) const char *__lsan_default_suppressions(v
 const char *__lsan_default_suppressions(void) {
     return "leak:libnvrtc\n";
 }
+__attribute__((visibility("default"))) const char *__lsan_default_options(void);
+const char *__lsan_default_options(void) {
+    return "print_suppressions=0";
+}
 /* NOLINTEND(*-reserved-identifier) */
 
 void test_setup(void) {

@@ -4,8 +4,8 @@
 #include "tests/support/rig.h"
 
 /* Without an ordinary definition, NVRTC puts its process id in internal names. */
-#define AXPY                   \
-    "__device__ int anchor;\n" \
+#define AXPY                       \
+    "__device__ int anchor = 1;\n" \
     "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
 #define WITH_HEADER                                                                              \
     "#include \"twice.h\"\n#include <deep/one.h>\n__global__ void k(int *p) { *p = twice(ONE); " \

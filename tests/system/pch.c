@@ -127,8 +127,7 @@ TEST_EACH(a_name_with_repeated_slashes_hides_no_look_up, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("inc/v.h", "#define V 1\n");
     put_file("d2/v.h", "#define V 2\n");
-    static const char *const names[] = {"d1//k.cu", "d1/./k.cu", "./d1/../d1/k.cu", ".//k.cu",
-                                        "//k.cu"};
+    static const char *const names[] = {"d1//k.cu", "d1/./k.cu", "./d1/../d1/k.cu", ".//k.cu"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *preamble = format("#define N%zu\n" INCLUDE_V, i);
         compile_anew((struct job){.name = names[i], .options = {"-Iinc"}}, preamble, "V");

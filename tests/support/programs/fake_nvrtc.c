@@ -33,7 +33,7 @@ static void report(long result) {
 int nvrtcCompileProgram(void) {
     const char *path = strchr(source, '/');
     if (strstr(source, "crash")) raise(SIGKILL);
-    if (strstr(source, "exit")) exit(7);
+    if (strstr(source, "exit")) _exit(7);
     for (int i = 0; strstr(source, "hoard") && i < 512; i++)
         if ((hoard = malloc(1 << 20))) memset(hoard, 1, 1 << 20);
     while (strstr(source, "hang") || strstr(source, "hoard")) pause();
