@@ -15,7 +15,7 @@ TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit system static-client) $(FAKES)
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
-$(BUILD)/tests/unit: $(call objects,tests/unit/*.c tests/support/runner.c tests/support/scratch.c) $(COMMON)
+$(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,runner.c scratch.c tree.c)) $(COMMON)
 	$(call link,$(CHECK_LIBS) $(CACHE_LIBS))
 
 $(BUILD)/tests/system: $(call objects,tests/system/*.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
@@ -30,7 +30,7 @@ $(BUILD)/tests/fakes/libnvrtc.so.13 $(BUILD)/tests/fakes/libnvrtc-builtins.so.13
 $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 	$(call link,-shared -fPIC)
 
-$(BUILD)/tests/bench: $(call objects,tests/bench/*.c tests/support/direct.c) $(LIBRARY_OBJECTS) $(COMMON)
+$(BUILD)/tests/bench: $(call objects,tests/bench/*.c tests/support/direct.c tests/support/tree.c) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson)
 
 test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(BUILD)/examples/demo

@@ -1,7 +1,6 @@
 /* Kiln against its floors and against NVRTC itself. Each pair is interleaved in one run, and only
  * the ratio of their medians means anything on another machine. */
 #include <cjson/cJSON.h>
-#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -15,11 +14,12 @@
 #include "client/lib/toolkit.h"
 #include "proto/frame.h"
 #include "tests/support/direct.h"
+#include "tests/support/tree.h"
 
 #define HIT_ROUNDS 100
 #define HITS_A_ROUND 100
 #define SMALL_ROUNDS 41
-#define CUB_ROUNDS 7
+#define CUB_ROUNDS 11
 
 static const struct toolkit *toolkit;
 static bool any_missed;
@@ -244,11 +244,6 @@ static void measure_memory(const char *when) {
     free(json);
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 int main(void) {
     static struct samples ours, theirs;
     char folder[] = "/tmp/kiln-bench-XXXXXX";
@@ -268,7 +263,7 @@ int main(void) {
     measure_memory("idle daemon, after all this");
 
     kiln_stop(NULL);
-    nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+    remove_tree(folder);
     if (any_missed) puts("A target was missed.");
     return EXIT_SUCCESS;
 }

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <ftw.h>
 #include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,23 +28,6 @@ void scratch_enter(const char *root) {
     ck_assert_ptr_nonnull(mkdtemp(folder));
     ck_assert_int_eq(chdir(folder), 0);
     setenv("PWD", folder, 1);
-}
-
-static int make_writable(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)kind, (void)place;
-    if (S_ISDIR(status->st_mode)) chmod(path, 0700);
-    return 0;
-}
-
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
-void remove_tree(const char *path) {
-    nftw(path, make_writable, 16, FTW_PHYS);
-    nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 static char *keep_room(size_t length) {

@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "tests/support/tree.h"
 
 void test_register(const char *file, const TTest *const *test, int rounds);
 
@@ -33,7 +34,6 @@ void test_teardown(void);
 /* The test's own folder, which is also where it starts. */
 const char *scratch_folder(void);
 void scratch_enter(const char *root);
-void remove_tree(const char *path);
 
 /* These make missing folders, and fail the test on any error. */
 void put_file(const char *path, const char *text);
