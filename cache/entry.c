@@ -18,33 +18,52 @@ static struct block *make_stat_request(const struct dep_set *set) {
     return block;
 }
 
-struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t compile_ms,
-                        struct block *encoded_deps, struct block *outputs) {
-    struct entry *entry = malloc(sizeof *entry);
-    if (!entry) {
-        block_drop(encoded_deps);
-        block_drop(outputs);
+static void deps_drop(struct entry_deps *deps) {
+    if (!deps || --deps->holders) return;
+    free(deps->set.deps);
+    block_drop(deps->encoded);
+    block_drop(deps->stat_request);
+    free(deps);
+}
+
+/* Takes `encoded`, even on failure. */
+static struct entry_deps *deps_new(struct block *encoded) {
+    struct entry_deps *deps = malloc(sizeof *deps);
+    if (!deps) {
+        block_drop(encoded);
         return NULL;
     }
-    *entry = (struct entry){.holders = 1,
-                            .key = *key,
-                            .pch_flags = pch_flags,
-                            .compile_ms = compile_ms,
-                            .encoded_deps = encoded_deps,
-                            .outputs = outputs};
-    if (outputs_decode(block_slice(outputs), &(struct outputs){0}) &&
-        deps_decode(block_slice(encoded_deps), &entry->deps))
-        entry->stat_request = make_stat_request(&entry->deps);
-    if (!entry->stat_request) {
-        entry_drop(entry);
+    *deps = (struct entry_deps){
+        .holders = 1, .digest = digest_of(block_slice(encoded)), .encoded = encoded};
+    if (deps_decode(block_slice(encoded), &deps->set))
+        deps->stat_request = make_stat_request(&deps->set);
+    if (deps->stat_request) return deps;
+    deps_drop(deps);
+    return NULL;
+}
+
+struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t compile_ms,
+                        struct block *encoded_deps, struct block *outputs) {
+    struct entry_deps *deps = deps_new(encoded_deps);
+    bool sound = deps && outputs_decode(block_slice(outputs), &(struct outputs){0});
+    struct entry *entry = sound ? malloc(sizeof *entry) : NULL;
+    if (!entry) {
+        deps_drop(deps);
+        block_drop(outputs);
         return NULL;
     }
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_bytes(&hasher, digest_slice(key));
     hasher_u32(&hasher, pch_flags != 0);
-    hasher_bytes(&hasher, block_slice(encoded_deps));
-    entry->id = hasher_finish(&hasher);
+    hasher_bytes(&hasher, digest_slice(&deps->digest));
+    *entry = (struct entry){.holders = 1,
+                            .id = hasher_finish(&hasher),
+                            .key = *key,
+                            .pch_flags = pch_flags,
+                            .compile_ms = compile_ms,
+                            .deps = deps,
+                            .outputs = outputs};
     return entry;
 }
 
@@ -55,16 +74,20 @@ struct entry *entry_hold(struct entry *entry) {
 
 void entry_drop(struct entry *entry) {
     if (!entry || --entry->holders) return;
-    free(entry->deps.deps);
-    block_drop(entry->encoded_deps);
+    deps_drop(entry->deps);
     block_drop(entry->outputs);
-    block_drop(entry->stat_request);
     free(entry);
 }
 
-size_t entry_memory(const struct entry *entry) {
-    return sizeof *entry + entry->deps.count * sizeof(struct dep) + entry->encoded_deps->size +
-           entry->outputs->size + entry->stat_request->size;
+void entry_share_deps(struct entry *entry, struct entry_deps *equal) {
+    equal->holders++;
+    deps_drop(entry->deps);
+    entry->deps = equal;
+}
+
+size_t entry_deps_memory(const struct entry_deps *deps) {
+    return sizeof *deps + deps->set.count * sizeof(struct dep) + deps->encoded->size +
+           deps->stat_request->size;
 }
 
 void entry_list_clear(struct entry_list *list) {

@@ -6,15 +6,24 @@
 /* A key keeps this many entries, the most recently used. */
 #define ENTRIES_PER_KEY 32
 
-/* Immutable once made. Like a block, it is held and dropped by one thread at a time. */
+/* A dependency set in all its forms. A program's instantiations have equal ones, as large as
+ * their code, so entries in memory share them. */
+struct entry_deps {
+    size_t holders;
+    struct digest digest;
+    struct dep_set set;
+    struct block *encoded;
+    struct block *stat_request; /* the payload that asks for all its paths */
+};
+
+/* Its value never changes. Like a block, it is held and dropped by one thread at a time. */
 struct entry {
     size_t holders;
     struct digest id, key;
     uint32_t pch_flags; /* of enum result_flag; non-zero if a precompiled header was involved */
     uint32_t compile_ms;
-    struct dep_set deps;
-    struct block *encoded_deps, *outputs;
-    struct block *stat_request; /* the payload that asks for all its paths */
+    struct entry_deps *deps;
+    struct block *outputs;
 };
 
 /* Takes both blocks, even on failure. NULL if they are NULL or malformed, or out of memory. */
@@ -22,7 +31,10 @@ struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t c
                         struct block *encoded_deps, struct block *outputs);
 struct entry *entry_hold(struct entry *entry);
 void entry_drop(struct entry *entry);
-size_t entry_memory(const struct entry *entry);
+
+/* Swaps the entry's set for an equal one. Pointers into the old one must not be in use. */
+void entry_share_deps(struct entry *entry, struct entry_deps *equal);
+size_t entry_deps_memory(const struct entry_deps *deps);
 
 struct entry_list {
     size_t count;

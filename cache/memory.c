@@ -10,6 +10,7 @@
 struct resident {
     struct entry *entry;
     struct key_group *group;
+    struct shared_deps *shared;
     struct resident *prev, *next;
     UT_hash_handle hh;
 };
@@ -20,8 +21,39 @@ struct key_group {
     UT_hash_handle hh;
 };
 
+struct shared_deps {
+    struct entry_deps *deps; /* held by the residents' entries */
+    size_t residents;
+    UT_hash_handle hh;
+};
+
+/* Without its dependency set, which is counted once for all who share it. */
 static size_t cost_of(const struct entry *entry) {
-    return entry_memory(entry) + sizeof(struct resident) + sizeof(struct key_group);
+    return sizeof *entry + entry->outputs->size + sizeof(struct resident) +
+           sizeof(struct key_group);
+}
+
+static struct shared_deps *share_deps(struct memory_tier *tier, struct entry *entry) {
+    struct shared_deps *shared;
+    HASH_FIND(hh, tier->by_deps, &entry->deps->digest, DIGEST_SIZE, shared);
+    if (shared) {
+        entry_share_deps(entry, shared->deps);
+    } else {
+        shared = must(calloc(1, sizeof *shared));
+        shared->deps = entry->deps;
+        HASH_ADD_KEYPTR(hh, tier->by_deps, &shared->deps->digest, DIGEST_SIZE, shared);
+        tier->bytes += entry_deps_memory(shared->deps);
+    }
+    shared->residents++;
+    return shared;
+}
+
+static void unshare_deps(struct memory_tier *tier, struct shared_deps *shared) {
+    if (--shared->residents) return;
+    assert(tier->by_deps);
+    HASH_DEL(tier->by_deps, shared);
+    tier->bytes -= entry_deps_memory(shared->deps);
+    free(shared);
 }
 
 static void list_remove(struct entry_list *list, const struct entry *entry) {
@@ -60,6 +92,7 @@ static void evict(struct memory_tier *tier, struct resident *resident) {
     DL_DELETE(tier->by_age, resident);
     tier->bytes -= cost_of(resident->entry);
     tier->count--;
+    unshare_deps(tier, resident->shared);
     entry_drop(resident->entry);
     free(resident);
 }
@@ -68,7 +101,6 @@ static void admit(struct memory_tier *tier, struct entry *entry) {
     const struct entry_list *siblings = memory_find(tier, &entry->key);
     if (siblings->count == ENTRIES_PER_KEY)
         memory_forget(tier, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
-    while (tier->bytes + cost_of(entry) > tier->limit) evict(tier, tier->by_age);
 
     struct key_group *group = find_group(tier, &entry->key);
     if (!group) {
@@ -79,11 +111,13 @@ static void admit(struct memory_tier *tier, struct entry *entry) {
     struct resident *resident = must(calloc(1, sizeof *resident));
     resident->entry = entry_hold(entry);
     resident->group = group;
+    resident->shared = share_deps(tier, entry);
     list_put_first(&group->list, entry);
     HASH_ADD_KEYPTR(hh, tier->by_id, &entry->id, sizeof entry->id, resident);
     DL_APPEND(tier->by_age, resident);
     tier->bytes += cost_of(entry);
     tier->count++;
+    while (tier->bytes > tier->limit) evict(tier, tier->by_age);
 }
 
 void memory_use(struct memory_tier *tier, struct entry *entry) {
@@ -93,7 +127,7 @@ void memory_use(struct memory_tier *tier, struct entry *entry) {
         list_put_first(&resident->group->list, resident->entry);
         DL_DELETE(tier->by_age, resident);
         DL_APPEND(tier->by_age, resident);
-    } else if (cost_of(entry) <= tier->limit) {
+    } else if (cost_of(entry) + entry_deps_memory(entry->deps) <= tier->limit) {
         admit(tier, entry);
     }
 }

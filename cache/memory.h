@@ -7,6 +7,7 @@ struct memory_tier {
     uint64_t limit, bytes, count;
     struct resident *by_id, *by_age;
     struct key_group *by_key;
+    struct shared_deps *by_deps;
 };
 
 /* Holds the entry, or only notes its use if it is there already. */

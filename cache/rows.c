@@ -80,11 +80,11 @@ static void put_request(struct db *db, int64_t row, const struct compile_request
 /* Headers hang on the dependency set, so that entries with equal sets share even the links. */
 static void put_deps(struct db *db, int64_t row, const struct entry *entry,
                      struct file_answers files) {
-    int64_t set = blob_put(db, block_slice(entry->encoded_deps), &(struct digest){0});
+    int64_t set = blob_put(db, block_slice(entry->deps->encoded), &(struct digest){0});
     link_part(db, row, ROLE_DEPS, set);
     if (db_run(db, "SELECT 1 FROM headers WHERE deps = ? LIMIT 1", DB_VALUES(DB_INT(set)))) return;
-    for (uint32_t i = 0; i < entry->deps.count; i++) {
-        const struct dep *dep = &entry->deps.deps[i];
+    for (uint32_t i = 0; i < entry->deps->set.count; i++) {
+        const struct dep *dep = &entry->deps->set.deps[i];
         struct file_answer file;
         if (dep->kind != DEP_CONTENT || !file_answers_next(&files, &file)) continue;
         int64_t blob = blob_find(db, &dep->digest);

@@ -26,14 +26,14 @@ void check_begin(struct request *request, struct entry *entry) {
     entry_hold(entry);
     check_reset(&request->check);
     request->check.entry = entry;
-    if (entry->deps.count)
-        request_ask(request, OP_STAT, entry->stat_request);
+    if (entry->deps->set.count)
+        request_ask(request, OP_STAT, entry->deps->stat_request);
     else
         lookup_checked(request, REASON_NONE, NULL);
 }
 
 static const struct dep *doubtful_dep(const struct check *check, uint32_t position) {
-    return &check->entry->deps.deps[check->doubtful[position]];
+    return &check->entry->deps->set.deps[check->doubtful[position]];
 }
 
 static void read_the_rest(struct request *request) {
@@ -58,7 +58,7 @@ static void read_the_rest(struct request *request) {
 static enum reason compare_statuses(struct request *request, const struct file_status *statuses,
                                     const char **ret_path) {
     struct check *check = &request->check;
-    const struct dep_set *set = &check->entry->deps;
+    const struct dep_set *set = &check->entry->deps->set;
     for (uint32_t i = 0; i < set->count; i++) {
         const struct dep *dep = &set->deps[i];
         *ret_path = dep->path;
@@ -150,7 +150,7 @@ void check_take_answer(struct request *request, struct block *answer) {
     const struct check *check = &request->check;
     struct file_answers answers;
     bool decoded = file_answers_decode(block_slice(answer), &answers) && answers.count > 0;
-    if (decoded && !check->doubtful && answers.count == check->entry->deps.count) {
+    if (decoded && !check->doubtful && answers.count == check->entry->deps->set.count) {
         take_statuses(request, answers);
     } else if (decoded && answers.count <= check->doubtful_count - check->confirmed) {
         take_contents(request, answer, answers);

@@ -35,7 +35,7 @@ static void on_committed(struct disk_task *task) {
     }
     if (entry) memory_use(&server->memory, entry);
     if (entry && request->session)
-        learn_digests(&server->memo, request->session->scope, &entry->deps,
+        learn_digests(&server->memo, request->session->scope, &entry->deps->set,
                       publication->origin.files);
     buffer_free(&publication->evicted_ids);
     block_drop(publication->payload);

@@ -58,6 +58,19 @@ TEST(memory_keeps_the_recently_used_within_its_limit) {
     ck_assert(tier.bytes == 0 && tier.count == 0);
 }
 
+TEST(entries_in_memory_share_equal_dependency_sets) {
+    struct memory_tier tier = {.limit = MIB};
+    struct entry *entries[] = {entry_of(1, "same", ""), entry_of(2, "same", ""),
+                               entry_of(3, "other", "")};
+    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_use(&tier, entries[i]);
+    ck_assert(entries[0]->deps == entries[1]->deps && entries[0]->deps != entries[2]->deps);
+    memory_clear(&tier);
+    entry_drop(entries[0]);
+    ck_assert_str_eq(entries[1]->deps->set.deps[0].path, "h.h");
+    entry_drop(entries[1]);
+    entry_drop(entries[2]);
+}
+
 TEST(the_memo_trusts_only_a_settled_and_identical_status) {
     struct memo memo = {0};
     struct digest digest = key_number(1);
