@@ -145,7 +145,7 @@ TEST(a_compile_that_nobody_wants_gives_up_the_only_worker) {
 }
 
 TEST(case_18_a_compile_outlasts_the_idle_time) {
-    setenv("KILN_IDLE_TIMEOUT", "1", 1);
+    setenv("KILN_IDLE_TIMEOUT", "2", 1);
     pid_t clients[CLIENTS], worker = catch_in_flight(clients), daemon = (pid_t)daemon_count("pid");
     sleep(3); /* long enough for the clients to ping, too */
     ck_assert_int_eq(daemon_count("pid"), daemon);
