@@ -71,11 +71,13 @@ static bool write_and_close(int fd, struct slice bytes) {
     return false;
 }
 
-static bool write_by_rename(const char *path, struct slice bytes) {
+/* `old` is the file being replaced, or NULL. */
+static bool write_by_rename(const char *path, const struct stat *old, struct slice bytes) {
     char temporary[PATH_MAX + 64];
     text_format(temporary, sizeof temporary, "%.*s.kiln-%d-%llx", (int)path_folder_length(path),
                 path, gettid(), (unsigned long long)clock_wall_ns());
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd >= 0 && old) fchmod(fd, old->st_mode & 0777);
     if (write_and_close(fd, bytes) && rename(temporary, path) == 0) return true;
     int cause = errno;
     if (fd >= 0) unlink(temporary);
@@ -83,14 +85,23 @@ static bool write_by_rename(const char *path, struct slice bytes) {
     return false;
 }
 
+static bool names_a_descriptor(const char *path) {
+    return text_after(path, "/dev/std") || text_after(path, "/dev/fd/") ||
+           text_after(path, "/proc/");
+}
+
 bool file_replace(const char *path, struct slice bytes, struct error *err) {
     char target[PATH_MAX];
-    struct stat status;
+    struct stat old;
     bool ok;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        ok = write_and_close(open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY), bytes);
+    if (lstat(path, &old) < 0)
+        ok = write_by_rename(path, NULL, bytes);
+    else if (!names_a_descriptor(path) && realpath(path, target) && stat(target, &old) == 0 &&
+             S_ISREG(old.st_mode))
+        ok = write_by_rename(target, &old, bytes);
     else
-        ok = write_by_rename(realpath(path, target) ? target : path, bytes);
+        ok = write_and_close(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666),
+                             bytes);
     return ok || fail_errno(err, ERROR_IO, "cannot write %s", path);
 }
 

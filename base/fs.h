@@ -23,7 +23,8 @@ bool file_read(const char *path, struct buffer *out, struct error *err);
 /* The first line of a small file, without its newline. False if there is none. */
 bool file_first_line(const char *path, char *out, size_t capacity);
 
-/* Replaces a regular file whole or not at all. Devices and pipes are written in place. */
+/* Replaces a regular file whole or not at all, keeping its mode and following links. A device, a
+ * pipe or an open descriptor such as /dev/stderr is appended to. */
 bool file_replace(const char *path, struct slice bytes, struct error *err);
 
 /* Makes `path` and its missing parents, for the owner alone. */

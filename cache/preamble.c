@@ -3,9 +3,11 @@
  * not follow (digraphs, trigraphs, splices between directives, raw strings) it gives up. */
 #include "cache/preamble.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/fs.h"
 #include "base/text.h"
 
 static size_t splice_length(const char *at) {
@@ -73,18 +75,48 @@ struct preamble preamble_of(const char *source) {
     return preamble;
 }
 
-/* "#pragma pack", _Pragma("pack...") or a macro such as MY_PRAGMA(pack...). */
+static bool is_one_of(char letter, const char *set) {
+    return letter && strchr(set, letter);
+}
+
+/* Macros hide the word "pragma" in many ways, so the arguments also give it away. */
+static bool is_pack_pragma(const char *start, const char *word, const char *end) {
+    static const char blanks[] = " \t\r\n\\";
+    const char *before = word, *after = word + strlen("pack");
+    if (before > start && (isalnum((uint8_t)before[-1]) || is_one_of(before[-1], "_.:>")))
+        return false;
+    while (before > start && (is_one_of(before[-1], blanks) || is_one_of(before[-1], "(\"")))
+        before--;
+    if (before - start >= 6 && strncasecmp(before - 6, "pragma", 6) == 0) return true;
+
+    while (after < end && is_one_of(*after, blanks)) after++;
+    if (after == end || *after++ != '(') return false;
+    while (after < end && is_one_of(*after, blanks)) after++;
+    return (after < end && is_one_of(*after, "0123456789)")) ||
+           (end - after >= 4 && (memcmp(after, "push", 4) == 0 || memcmp(after, "pop", 3) == 0));
+}
+
 static bool has_pack_pragma(struct slice text) {
     const char *start = (const char *)text.at, *end = start + text.size;
-    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "pack", 4)); at += 4) {
-        const char *before = at;
-        while (before > start && strchr(" \t\r\n\\(\"", before[-1])) before--;
-        if (before - start >= 6 && strncasecmp(before - 6, "pragma", 6) == 0) return true;
-    }
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "pack", 4)); at += 4)
+        if (is_pack_pragma(start, at, end)) return true;
     return false;
 }
 
-/* The header keeps its maker's __BASE_FILE__, and 13.5 loses a pack pragma that ends it. */
+/* The header keeps its maker's __BASE_FILE__. And 13.5 loses a pragma that ends it, which for
+ * these two changes the code. */
 bool is_unfit_for_pch(struct slice text) {
-    return text.size && (slice_contains(text, "__BASE_FILE__") || has_pack_pragma(text));
+    return text.size && (slice_contains(text, "__BASE_FILE__") || has_pack_pragma(text) ||
+                         slice_contains(text, "nv_abi"));
+}
+
+bool quotes_file(struct slice text, const char *path) {
+    const char *name = path + path_folder_length(path);
+    size_t length = strlen(name);
+    if (!length || text.size < length + 2) return false;
+    const char *end = (const char *)text.at + text.size - 1;
+    for (const char *at = (const char *)text.at + 1;
+         (at = memmem(at, (size_t)(end - at), name, length)); at++)
+        if (is_one_of(at[-1], "\"</") && is_one_of(at[length], "\">")) return true;
+    return false;
 }

@@ -13,3 +13,6 @@ struct preamble preamble_of(const char *source);
 
 /* Whether the text has something that NVRTC gets wrong with a precompiled header. */
 bool is_unfit_for_pch(struct slice text);
+
+/* Whether the text names a file like the last part of `path`, as #include or #line would. */
+bool quotes_file(struct slice text, const char *path);

@@ -148,7 +148,8 @@ bool option_next(struct text_list *options, struct nvrtc_option *ret) {
     const struct known *known = look_up(nvrtc_options, COUNT_OF(nvrtc_options), text, &rest);
     *ret = (struct nvrtc_option){known ? known->traits : OPTION_UNKNOWN, text, "", NULL};
     if (!known) return true;
-    if (!*rest && known->shape != ALONE) ret->separate = list_next(options);
+    if (!*rest && known->shape != ALONE && !(ret->separate = list_next(options)))
+        ret->traits |= OPTION_LACKS_VALUE;
     ret->value = ret->separate ? ret->separate : rest + strspn(rest, "= \t");
     if (known->shape == PTXAS) ret->traits |= ptxas_traits(ret->value);
     return true;

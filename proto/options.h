@@ -11,7 +11,8 @@ enum option_trait {
     OPTION_REPORT = 1 << 3,       /* its value names a file that the compiler writes */
     OPTION_PCH = 1 << 4,          /* controls NVRTC's own precompiled headers */
     OPTION_ARCH = 1 << 5,
-    OPTION_NO_CACHE = 1 << 6, /* turns NVRTC's own cache off */
+    OPTION_NO_CACHE = 1 << 6,    /* turns NVRTC's own cache off */
+    OPTION_LACKS_VALUE = 1 << 7, /* it ends the list, and would take the next item */
 };
 
 struct nvrtc_option {

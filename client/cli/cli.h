@@ -23,7 +23,7 @@ bool cli_has_flag(int argc, char **argv, const char *flag);
 /* Prints the complaint and where to find help. */
 enum exit_status cli_misuse(const struct command *command, const char *complaint);
 
-/* Says so if KILN_SERVER had to be passed over. */
+/* Says so if the usual daemon had to be passed over. */
 void cli_warn_of_fallback(void);
 
 /* Any bytes may be given: what is not UTF-8 is replaced. NULL text is JSON's null. */

@@ -18,7 +18,7 @@ extern "C" {
 typedef enum kiln_status {
     KILN_OK,
     KILN_ECOMPILE,    /* the source does not compile; the result has the log */
-    KILN_EOPTION,     /* NVRTC rejects an option; the result has the log */
+    KILN_EOPTION,     /* an option lacks its value, or NVRTC rejects it */
     KILN_EINVAL,      /* a wrong argument or setting */
     KILN_ENOMEM,      /* here, or in the compiler */
     KILN_EIO,         /* a file or program could not be read, written or run */

@@ -20,22 +20,29 @@ static void unlock(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-static uint64_t inode_of(const struct connection *connection) {
+static uint64_t inode_of(int fd) {
     struct stat status;
-    return fstat(connection->line.stream.in, &status) == 0 && !S_ISREG(status.st_mode)
-               ? status.st_ino
-               : UINT64_MAX;
+    return fstat(fd, &status) == 0 && !S_ISREG(status.st_mode) ? status.st_ino : UINT64_MAX;
 }
 
 static bool is_intact(const struct connection *connection) {
-    return inode_of(connection) == connection->inode;
+    const struct stream *stream = &connection->line.stream;
+    return stream->in >= 0 && inode_of(stream->in) == connection->in_inode &&
+           (stream->out == stream->in || inode_of(stream->out) == connection->out_inode);
+}
+
+static void close_what_is_ours(struct connection *connection) {
+    struct stream *stream = &connection->line.stream;
+    if (inode_of(stream->in) != connection->in_inode) stream->in = -1;
+    if (inode_of(stream->out) != connection->out_inode) stream->out = -1;
+    stream_close(stream);
 }
 
 /* The parent goes on using them, and frames from two processes must not interleave. */
 static void disown_in_child(void) {
     for (struct connection *each = connections; each; each = each->next) {
-        if (is_intact(each)) stream_close(&each->line.stream);
-        each->line = (struct line){.stream = STREAM_CLOSED};
+        close_what_is_ours(each);
+        each->line.child = 0;
     }
     unlock();
 }
@@ -50,9 +57,8 @@ static void destroy(struct connection *connection) {
     while (*place != connection) place = &(*place)->next;
     *place = connection->next;
     /* Closed under the lock, or a fork just now would keep a copy open. */
-    if (is_intact(connection)) stream_close(&connection->line.stream);
+    close_what_is_ours(connection);
     unlock();
-    connection->line.stream = STREAM_CLOSED;
     line_close(&connection->line);
     free(connection);
 }
@@ -90,7 +96,8 @@ struct connection *connection_take(enum dial_mode mode, struct error *err) {
         return NULL;
     }
     connection->fingerprint = fingerprint;
-    connection->inode = inode_of(connection);
+    connection->in_inode = inode_of(connection->line.stream.in);
+    connection->out_inode = inode_of(connection->line.stream.out);
     connection->made_ms = clock_monotonic_ms();
     connection->taken = true;
     lock();

@@ -9,7 +9,7 @@ struct connection {
     uint32_t last_id;
 
     uint64_t fingerprint;
-    uint64_t inode; /* tells when the program has closed our descriptor and reused its number */
+    uint64_t in_inode, out_inode; /* tell when the program has closed ours and reused the number */
     int64_t made_ms;
     bool taken;
     struct connection *next;

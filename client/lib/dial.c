@@ -144,7 +144,7 @@ static bool dial_private(struct line *line, struct error *err) {
 
 bool dial(enum dial_mode mode, struct line *ret_line, struct error *err) {
     const char *server = setting_text(SETTING_SERVER);
-    notice.code = ERROR_NONE;
+    if (mode == DIAL_ANY) notice.code = ERROR_NONE;
     if (mode == DIAL_ANY && server) {
         if (dial_named(server, ret_line, &notice)) return true;
         error_prefix(&notice, "KILN_SERVER is not in use");
@@ -173,6 +173,11 @@ uint64_t dial_fingerprint(void) {
     endpoint_cache_folder(folder);
     const char *server = setting_text(SETTING_SERVER);
     return text_hash(text_hash(TEXT_HASH_START, folder), server ? server : "");
+}
+
+void dial_note_failure(const struct error *cause) {
+    error_set(&notice, cause->code, "using a private daemon, because %s failed: %s",
+              setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the shared one", cause->text);
 }
 
 const char *dial_notice(void) {

@@ -27,5 +27,6 @@ void line_close(struct line *line);
 /* Changes when a variable that steers dialling does. */
 uint64_t dial_fingerprint(void);
 
-/* Why KILN_SERVER was passed over by this thread's latest dial; NULL if it was not. */
+/* Why this thread last passed over the daemon that it should have used; NULL if it did not. */
 const char *dial_notice(void);
+void dial_note_failure(const struct error *cause);

@@ -67,7 +67,9 @@ static struct block *try_daemons(const struct exchange *request, struct error *e
         struct block *reply = converse(connection, request, err);
         connection_return(connection, reply != NULL);
         if (reply || mode == DIAL_PRIVATE || !another_daemon_may_do(err->code)) return reply;
-        if (err->code != ERROR_DAEMON || tries == SHARED_TRIES) mode = DIAL_PRIVATE;
+        if (err->code == ERROR_DAEMON && tries < SHARED_TRIES) continue;
+        dial_note_failure(err);
+        mode = DIAL_PRIVATE;
     }
 }
 

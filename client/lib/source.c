@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "proto/limits.h"
+#include "proto/options.h"
 
 #define KNOWN_FLAGS ((uint32_t)KILN_NO_TOOLKIT_HEADERS)
 
@@ -62,7 +63,12 @@ static bool import_options(const kiln_source *given, struct source *source, stru
         return fail(err, ERROR_INVALID, "the architecture is too long; give one such as sm_90");
     if (given->arch) list_add(&source->options, arch);
     if (given->find_header) list_add(&source->options, "-I" CALLBACK_FOLDER);
-    return import_texts(&source->options, given->options, given->option_count, "option", err);
+    if (!import_texts(&source->options, given->options, given->option_count, "option", err))
+        return false;
+    /* It would take the first of the toolkit's include folders for one. */
+    struct nvrtc_option last;
+    return !options_find(list_built(&source->options), OPTION_LACKS_VALUE, &last) ||
+           fail(err, ERROR_OPTION, "the option %s needs a value", last.text);
 }
 
 static bool import_headers(const kiln_source *given, struct source *source, struct error *err) {

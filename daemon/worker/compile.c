@@ -65,7 +65,8 @@ static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch)
 static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
     bool stands = result_stands(task);
-    if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task))
+    if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task) &&
+        !snapshot_names_program(&pch->files, task->request.name))
         pch_keep(shelf, pch);
     else /* An error in the source says nothing about the next try. */
         pch_discard(shelf, pch, task->result.outputs.status != NVRTC_BAD_SOURCE);
@@ -73,9 +74,18 @@ static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch
     return stands;
 }
 
+/* As snapshot_names_program, for the text that is not in files. */
+static bool names_itself(const struct compile_request *request) {
+    for (struct text_list options = request->options; options.count;)
+        if (text_ends_with(list_next(&options), request->name)) return true; /* --pre-include */
+    return quotes_file(preamble_of(request->source).text, request->name) ||
+           quotes_file(request->headers.items, request->name) ||
+           quotes_file(request->options.items, request->name);
+}
+
 static bool suits_pch(const struct task *task) {
     return nvrtc_has_pch() && !(task->view.option_traits & (OPTION_UNKNOWN | OPTION_REPORT)) &&
-           !request_mentions(&task->request, mentions_clock) &&
+           !names_itself(&task->request) && !request_mentions(&task->request, mentions_clock) &&
            !request_mentions(&task->request, is_unfit_for_pch);
 }
 

@@ -152,9 +152,14 @@ static bool fetch(const struct getter *getter, void *program, struct buffer *out
     return true;
 }
 
-static int fetch_products(void *program, struct text_list expressions, struct compilation *out) {
+/* After a failure too: when ptxas refuses the PTX, the log's line numbers are in it. */
+static bool fetch_outputs(void *program, struct compilation *out) {
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        if (!fetch(&nvrtc.code[kind], program, &out->code[kind])) return NVRTC_OUT_OF_MEMORY;
+        if (!fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
+    return fetch(&nvrtc.log, program, &out->log);
+}
+
+static int fetch_names(void *program, struct text_list expressions, struct compilation *out) {
     while (expressions.count) {
         const char *name = NULL;
         nvrtc.lowered_name(program, list_next(&expressions), &name);
@@ -197,9 +202,9 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
     void *program = NULL;
     int status = create_program(request, &program);
     if (status == NVRTC_OK) status = nvrtc.compile(program, option_count, options);
-    if (status == NVRTC_OK) status = fetch_products(program, request->expressions, ret);
+    if (status == NVRTC_OK) status = fetch_names(program, request->expressions, ret);
     if (program) {
-        if (!fetch(&nvrtc.log, program, &ret->log)) status = NVRTC_OUT_OF_MEMORY;
+        if (!fetch_outputs(program, ret)) status = NVRTC_OUT_OF_MEMORY;
         ret->pch_created = pch_option && nvrtc.pch_create_status(program) == NVRTC_OK;
         nvrtc.destroy(&program);
     }

@@ -55,11 +55,11 @@ void pch_evict(struct pch_shelf *shelf, struct pch *pch) {
     remove_kept(shelf, pch, true);
 }
 
-bool pch_keep(struct pch_shelf *shelf, struct pch *pch) {
+void pch_keep(struct pch_shelf *shelf, struct pch *pch) {
     struct stat status;
     if (fstat(pch->fd, &status) < 0 || (uint64_t)status.st_size > shelf->limit) {
         pch_discard(shelf, pch, true);
-        return false;
+        return;
     }
     pch->size = (uint64_t)status.st_size;
     uint64_t bytes = pch->size;
@@ -71,7 +71,6 @@ bool pch_keep(struct pch_shelf *shelf, struct pch *pch) {
             remove_kept(shelf, older, false);
     }
     DL_PREPEND(shelf->kept, pch);
-    return true;
 }
 
 void pch_list_keys(const struct pch_shelf *shelf, struct buffer *keys) {

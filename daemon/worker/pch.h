@@ -28,8 +28,8 @@ struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, struct v
 /* An empty one for NVRTC to write. NULL if this key keeps failing, or there is no room. */
 struct pch *pch_begin(struct pch_shelf *shelf, const struct digest *key);
 
-/* Each takes a pch from pch_begin. The first returns false if it is too large to keep. */
-bool pch_keep(struct pch_shelf *shelf, struct pch *pch);
+/* Each takes a pch from pch_begin. One that is too large to keep is discarded. */
+void pch_keep(struct pch_shelf *shelf, struct pch *pch);
 void pch_discard(struct pch_shelf *shelf, struct pch *pch, bool count_as_wasted);
 
 /* Removes one that pch_find gave. */

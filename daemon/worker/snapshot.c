@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/preamble.h"
 #include "proto/limits.h"
 
 static char *folder_of(const char *name) {
@@ -28,6 +29,12 @@ void snapshot_free(struct snapshot *snapshot) {
     free(snapshot->program);
     free(snapshot->folder);
     *snapshot = (struct snapshot){0};
+}
+
+bool snapshot_names_program(const struct snapshot *snapshot, const char *program) {
+    for (uint32_t i = 0; i < snapshot->count; i++)
+        if (quotes_file(snapshot->sightings[i]->answer.content, program)) return true;
+    return false;
 }
 
 /* For a program in another folder, lists where the look-ups beside the first one now lead. A
@@ -130,7 +137,10 @@ static void count_as_used(const struct snapshot *snapshot, struct view *view,
 }
 
 bool snapshot_adopt(struct snapshot *snapshot, struct view *view) {
-    char *folder = folder_of(view->request->name);
+    const char *program = view->request->name;
+    if (!text_equals(program, snapshot->program) && snapshot_names_program(snapshot, program))
+        return false;
+    char *folder = folder_of(program);
     bool elsewhere = !text_equals(folder, snapshot->folder);
     struct list_builder moved = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     bool holds = (!elsewhere || relocate(snapshot, folder, &moved)) && !moved.items.fault &&

@@ -17,4 +17,8 @@ void snapshot_take(struct snapshot *snapshot, const struct view *view);
 /* Whether the view's request would find the same files in the same places. If so, they now
  * count as used by it. */
 bool snapshot_adopt(struct snapshot *snapshot, struct view *view);
+
+/* NVRTC serves a program from memory to a header that includes or tests for it by name, which no
+ * file call shows. A header that names a program cannot be shared by it. */
+bool snapshot_names_program(const struct snapshot *snapshot, const char *program);
 void snapshot_free(struct snapshot *snapshot);

@@ -73,7 +73,7 @@ struct direct_result direct_compile(const char *library, const kiln_source *sour
     struct direct_result result = {
         .status = CALL("nvrtcCompileProgram", void *, int, const char **)(program, count, options)};
     result.log = fetch(nvrtc, program, "nvrtcGetProgramLog", &(size_t){0});
-    for (size_t i = 0; result.status == 0 && i < COUNT_OF(getters); i++)
+    for (size_t i = 0; i < COUNT_OF(getters); i++)
         result.code[i].at = fetch(nvrtc, program, getters[i], &result.code[i].size);
     for (size_t i = 0; result.status == 0 && i < expression_count; i++) {
         const char *name = "";

@@ -77,25 +77,31 @@ static struct slice code_of(const kiln_result *result, int kind) {
     return code;
 }
 
-/* Equal for the same lines in any order. */
-static uint64_t hash_of_lines(struct slice ptx) {
-    uint64_t sum = 0;
-    for (char *rest = (char *)keep(ptx), *line; *rest && (line = strsep(&rest, "\n")) && rest;)
-        sum += text_hash(TEXT_HASH_START, line);
-    return sum;
+/* Equal for PTX that differs only in the order of its globals. */
+static uint64_t hash_of_ptx(struct slice ptx) {
+    uint64_t globals = 0, rest = TEXT_HASH_START;
+    for (char *text = (char *)keep(ptx), *line; *text && (line = strsep(&text, "\n")) && text;) {
+        if (*line == '.' && strstr(line, ".global "))
+            globals += text_hash(TEXT_HASH_START, line);
+        else
+            rest = text_hash(rest, line);
+    }
+    return globals ^ rest;
 }
 
 static void assert_code_equals(const struct direct_result *direct, const kiln_result *result) {
-    for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++) {
-        struct slice theirs = {(uint8_t *)direct->code[kind].at, direct->code[kind].size};
-        struct slice ours = code_of(result, kind);
-        if (kiln_result_pch(result) == KILN_PCH_NONE)
-            ck_assert_msg(slice_equals(ours, theirs), "code of kind %d differs", kind);
-        else if (kind == KILN_PTX)
-            ck_assert_msg(hash_of_lines(ours) == hash_of_lines(theirs), "the PTX differs");
-        else
-            ck_assert_uint_eq(ours.size, theirs.size);
+    struct slice theirs[KILN_OPTIXIR + 1], ptx = code_of(result, KILN_PTX);
+    for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
+        theirs[kind] = (struct slice){(uint8_t *)direct->code[kind].at, direct->code[kind].size};
+    bool reordered =
+        kiln_result_pch(result) != KILN_PCH_NONE && !slice_equals(ptx, theirs[KILN_PTX]);
+    if (reordered) {
+        ck_assert_msg(hash_of_ptx(ptx) == hash_of_ptx(theirs[KILN_PTX]), "the PTX differs");
+        ck_assert_uint_eq(code_of(result, KILN_CUBIN).size, theirs[KILN_CUBIN].size);
     }
+    for (int kind = KILN_CUBIN; !reordered && kind <= KILN_OPTIXIR; kind++)
+        ck_assert_msg(slice_equals(code_of(result, kind), theirs[kind]), "code of kind %d differs",
+                      kind);
 }
 
 void assert_equals_nvrtc(const struct job *job, const kiln_result *result) {

@@ -26,11 +26,11 @@ TEST_EACH(case_19_nvrtc_crashes, 2) {
 }
 
 TEST(case_19_nvrtc_never_returns) {
-    setenv("KILN_TIMEOUT", "1.5", 1);
+    setenv("KILN_TIMEOUT", "2.5", 1);
     long pid = daemon_count("pid");
     kiln_error err = fail_with_fake("hang");
     ck_assert_int_eq(err.code, KILN_ETIMEOUT);
-    assert_contains(err.text, "within 1.5 s; to allow longer, raise KILN_TIMEOUT");
+    assert_contains(err.text, "within 2.5 s; to allow longer, raise KILN_TIMEOUT");
     assert_daemon_carries_on(pid);
 }
 

@@ -140,3 +140,12 @@ TEST_EACH(an_unusable_nvrtc_is_explained, 5) {
     assert_contains(run.err, cases[_i][1]);
     assert_contains(run.err, "set KILN_NVRTC");
 }
+
+TEST(a_server_that_greets_and_then_fails_is_reported) {
+    put_file("k.cu", "");
+    setenv("KILN_SERVER", "exec:cat", 1);
+    struct run run = RUN(KILN, "compile", "k.cu", "--arch", "sm_80");
+    unsetenv("KILN_SERVER");
+    ck_assert_int_eq(run.status, 0);
+    assert_contains(run.err, "using a private daemon, because KILN_SERVER failed");
+}

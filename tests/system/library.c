@@ -214,6 +214,23 @@ TEST(a_program_that_ignores_sigchld_and_closes_descriptors) {
     ck_assert_str_eq(get_file("mine"), "x");
 }
 
+TEST(a_program_that_reuses_the_number_of_one_pipe) {
+    setenv("KILN_SERVER", format("exec:'%s' --stdio", KILND), 1);
+    enum { MOST = 64 };
+    bool was_open[MOST];
+    for (int fd = 0; fd < MOST; fd++) was_open[fd] = fcntl(fd, F_GETFL) >= 0;
+    struct job job = {.text = kernel_storing("", "1")};
+    expect(&job, KILN_MISS);
+    int taken = 0;
+    while (taken < MOST && (was_open[taken] || (fcntl(taken, F_GETFL) & O_ACCMODE) != O_WRONLY))
+        taken++;
+    ck_assert_int_lt(taken, MOST);
+    ck_assert_int_eq(dup2(open("mine", O_WRONLY | O_CREAT, 0600), taken), taken);
+    expect_value(&job, KILN_HIT, 1);
+    ck_assert_int_eq(write(taken, "x", 1), 1);
+    ck_assert_str_eq(get_file("mine"), "x");
+}
+
 TEST(wrong_calls_get_a_code_and_a_sentence) {
     kiln_source good = KILN_SOURCE_INIT, bad[6];
     good.text = "";

@@ -101,14 +101,42 @@ TEST(shifted_lines_and_base_file_give_right_code) {
     expect_pch((struct job){.name = "longer.cu"}, INCLUDE_V, "sizeof __BASE_FILE__", KILN_PCH_NONE);
 }
 
-TEST_EACH(a_pack_pragma_at_the_end_of_a_header_holds, NVRTC_VERSIONS) {
+TEST_EACH(a_pragma_at_the_end_of_a_header_holds, NVRTC_VERSIONS) {
+    static const char *const endings[] = {
+        "#pragma pack(push, 1)\nstruct tight { char c; int i; };\n#pragma pack(pop)\n",
+        "#define DO(x) _Pragma(#x)\nDO(pack(push, 1))\nstruct tight { char c; };\nDO(pack(pop))\n",
+        "#pragma /**/ pack(1)\n",
+        "#pragma nv_abi preserve_n_data(16)\n",
+    };
     use_nvrtc(_i);
-    put_file("v.h", "#pragma pack(push, 1)\nstruct tight { char c; int i; };\n#pragma pack(pop)\n");
+    for (size_t i = 0; i < 2 * COUNT_OF(endings); i++) {
+        put_file(format("%zu.h", i / 2), endings[i / 2]);
+        compile_anew((struct job){.options = {"-rdc=true"}},
+                     format("#include \"%zu.h\"\n__device__ int f() { return 1; }\nstruct S { char "
+                            "c; int i; };",
+                            i / 2),
+                     "sizeof(S)");
+    }
+}
+
+TEST(a_header_that_names_the_program_is_not_shared) {
+    put_file("again.h", "#pragma once\n#define INNER\n#include \"k.cu\"\n#undef INNER\n");
+    for (int value = 1; value <= 2; value++) {
+        struct job job = {
+            .text = format(
+                "#include \"again.h\"\nstruct Q;\n#ifdef INNER\n#define V %d\n#else\n%s#endif\n",
+                value, kernel_storing("", "V"))};
+        expect_value(&job, KILN_MISS, value);
+    }
+
+    put_file("asks.h", "constexpr int V = __has_include(\"a.cu\");\n");
+    static const char *const names[] = {"b.cu", "a.cu", "b.cu", "asks.h"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        compile_anew((struct job){.name = names[i]}, "#include \"asks.h\"", "V");
+
+    put_file("made.h", "#line 100 \"k.cu\"\n__device__ inline void f() { int idle; }\n");
     for (int i = 0; i < 2; i++)
-        ck_assert_int_eq(
-            stored_value(compile_anew(PLAIN, INCLUDE_V "\nstruct loose { char c; int i; };",
-                                      "sizeof(loose)")),
-            8);
+        assert_contains(kiln_result_log(compile_anew(PLAIN, "#include \"made.h\"", "1")), "idle");
 }
 
 TEST_EACH(templates_see_overloads_that_the_source_adds, NVRTC_VERSIONS) {
@@ -212,7 +240,8 @@ TEST(the_worker_that_holds_the_header_is_preferred) {
     expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_USED);
 }
 
-TEST(cub_kernels_share_their_headers) {
+TEST_EACH(cub_kernels_share_their_headers, 2) {
+    use_nvrtc(_i ? NVRTC_13_5 : NVRTC_DEFAULT);
     struct job job = {
         .text = kernel_storing(get_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu"), "1"),
         .expressions = {"block_sum<int, 128>"},

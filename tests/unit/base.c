@@ -1,5 +1,7 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fs.h"
@@ -109,7 +111,14 @@ TEST(replacing_a_file_keeps_its_link_and_leaves_nothing_else) {
     struct error err;
     put_file("out/real", "old");
     put_link("out/link", "real");
+    chmod("out/real", 0640);
     ck_assert(file_replace("out/link", slice_of_text("new"), &err));
+    struct stat status;
+    ck_assert(stat("out/real", &status) == 0 && (status.st_mode & 0777) == 0640);
+    put_file("log", "earlier ");
+    ck_assert(
+        file_replace(format("/dev/fd/%d", open("log", O_WRONLY)), slice_of_text("later"), &err));
+    ck_assert_str_eq(get_file("log"), "earlier later");
     ck_assert_str_eq(get_file("out/real"), "new");
     ck_assert(!file_replace("/dev/full", slice_of_text("x"), &err));
     assert_contains(err.text, "No space left");

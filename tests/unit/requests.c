@@ -38,6 +38,7 @@ TEST(options_are_known_in_every_spelling) {
         {{"-arch", "sm_90"}, OPTION_ARCH},
         {{"-time=t.csv"}, OPTION_REPORT},
         {{"--pch-dir", "d"}, OPTION_PCH},
+        {{"-w", "-I"}, OPTION_LACKS_VALUE},
         {{"-Gx"}, OPTION_UNKNOWN},
         {{"--use-bundled-headers=d"}, OPTION_UNKNOWN},
         {{""}, OPTION_UNKNOWN},
@@ -83,7 +84,9 @@ TEST(the_preamble_ends_with_the_last_leading_directive) {
 TEST(pack_pragmas_are_found_and_other_packs_are_not) {
     ck_assert(is_unfit_for_pch(slice_of_text("# pragma \t pack(1)")));
     ck_assert(is_unfit_for_pch(slice_of_text("_Pragma(\"pack(1)\")")));
-    ck_assert(!is_unfit_for_pch(slice_of_text("pack(a); #pragma unroll\nunpack(b); // pack")));
+    ck_assert(is_unfit_for_pch(slice_of_text("END(pack ( pop))")));
+    ck_assert(!is_unfit_for_pch(
+        slice_of_text("pack(a); x.pack(); my_pack(1); #pragma unroll\nunpack(b); // pack")));
 }
 
 TEST(a_key_covers_what_the_result_depends_on_and_no_more) {
