@@ -120,9 +120,9 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
         block_drop(cut);
     }
     for (size_t bit = 0; bit < 8 * whole.size; bit++) {
-        sample.at[bit / 8] ^= 1U << bit % 8;
+        sample.at[bit / 8] ^= (uint8_t)(1U << bit % 8);
         if (recodes_to(_i, buffer_slice(&sample), whole)) ck_abort_msg("bit %zu is ignored", bit);
-        sample.at[bit / 8] ^= 1U << bit % 8;
+        sample.at[bit / 8] ^= (uint8_t)(1U << bit % 8);
     }
     buffer_text(&sample, "a field from the future");
     ck_assert(recodes_to(_i, buffer_slice(&sample), whole));
