@@ -67,6 +67,10 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
     buffer->size += size;
 }
 
+void buffer_append_string(struct buffer *buffer, const char *string) {
+    buffer_append(buffer, string, strlen(string));
+}
+
 void buffer_u32(struct buffer *buffer, uint32_t value) {
     value = htole32(value);
     buffer_append(buffer, &value, sizeof value);

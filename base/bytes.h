@@ -40,6 +40,7 @@ struct buffer {
 /* Room for `size` more bytes, not yet counted in the buffer's size; NULL on a fault. */
 uint8_t *buffer_room(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+void buffer_append_string(struct buffer *buffer, const char *string); /* without its NUL */
 void buffer_u32(struct buffer *buffer, uint32_t value);
 void buffer_u64(struct buffer *buffer, uint64_t value);
 void buffer_bytes(struct buffer *buffer, struct slice bytes);

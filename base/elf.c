@@ -34,11 +34,10 @@ static bool read_at(int fd, void *out, size_t size, uint64_t offset) {
     return pread(fd, out, size, (off_t)offset) == (ssize_t)size;
 }
 
-static bool read_section(int fd, const Elf64_Shdr *section, struct buffer *out) {
+static void append_section(int fd, const Elf64_Shdr *section, struct buffer *out) {
     uint8_t *room = buffer_room(out, section->sh_size);
-    if (!room || !read_at(fd, room, section->sh_size, section->sh_offset)) return false;
-    out->size += section->sh_size;
-    return true;
+    if (room && read_at(fd, room, section->sh_size, section->sh_offset))
+        out->size += section->sh_size;
 }
 
 /* By sections, not segments: in NVIDIA's wheels up to 12.8 the note was moved, and PT_NOTE still
@@ -50,7 +49,7 @@ static bool read_sections(int fd, const Elf64_Ehdr *header, struct build_id *ret
     for (size_t i = 0; i < header->e_shnum; i++) {
         if (!read_at(fd, &section, sizeof section, header->e_shoff + i * sizeof section)) break;
         if (symbol_names && section.sh_type == SHT_STRTAB && (section.sh_flags & SHF_ALLOC))
-            read_section(fd, &section, symbol_names);
+            append_section(fd, &section, symbol_names);
         uint8_t notes[1024];
         size_t size = least(section.sh_size, sizeof notes);
         if (!found && section.sh_type == SHT_NOTE && read_at(fd, notes, size, section.sh_offset))

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <limits.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -78,13 +77,13 @@ static void open_read_only(struct db *db, const char *path) {
     text_format(log_path, sizeof log_path, "%s" DB_LOG_SUFFIX, path);
     const char *mode = access(log_path, R_OK) == 0 ? "?vfs=unix-none" : "?immutable=1";
     struct buffer uri = BUFFER_UP_TO(16 * KIB);
-    buffer_append(&uri, "file:", 5);
+    buffer_append_string(&uri, "file:");
     for (; *path; path++) {
         char escape[4] = "%";
         text_hex(escape + 1, (struct slice){(const uint8_t *)path, 1});
         buffer_append(&uri, escape, 3);
     }
-    buffer_append(&uri, mode, strlen(mode));
+    buffer_append_string(&uri, mode);
     if (succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
                                       SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL)))
         sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);

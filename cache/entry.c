@@ -8,14 +8,8 @@
 
 static struct block *make_stat_request(const struct dep_set *set) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    struct buffer payload = BUFFER_UP_TO(LIMIT_RESULT);
     for (uint32_t i = 0; i < set->count; i++) list_add(&paths, set->deps[i].path);
-    buffer_list(&payload, list_built(&paths));
-    struct block *block =
-        paths.items.fault || payload.fault ? NULL : block_copy(buffer_slice(&payload));
-    list_builder_free(&paths);
-    buffer_free(&payload);
-    return block;
+    return list_into_payload(&paths);
 }
 
 static void deps_drop(struct entry_deps *deps) {

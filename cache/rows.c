@@ -29,7 +29,7 @@ static void append_label(struct buffer *label, const struct compile_request *req
     for (const char *expression, *joint = "."; (expression = list_next(&expressions));
          joint = ";") {
         buffer_append(label, joint, 1);
-        buffer_append(label, expression, strlen(expression));
+        buffer_append_string(label, expression);
     }
 }
 
@@ -77,18 +77,23 @@ static void put_request(struct db *db, int64_t row, const struct compile_request
     buffer_free(&encoded);
 }
 
+/* Content that is stored already is not hashed again. */
+static int64_t put_known(struct db *db, const struct digest *digest, struct slice content) {
+    int64_t blob = blob_find(db, digest);
+    return blob ? blob : blob_put(db, content, &(struct digest){0});
+}
+
 /* Headers hang on the dependency set, so that entries with equal sets share even the links. */
 static void put_deps(struct db *db, int64_t row, const struct entry *entry,
                      struct file_answers files) {
-    int64_t set = blob_put(db, block_slice(entry->deps->encoded), &(struct digest){0});
+    int64_t set = put_known(db, &entry->deps->digest, block_slice(entry->deps->encoded));
     link_part(db, row, ROLE_DEPS, set);
     if (db_run(db, "SELECT 1 FROM headers WHERE deps = ? LIMIT 1", DB_VALUES(DB_INT(set)))) return;
     for (uint32_t i = 0; i < entry->deps->set.count; i++) {
         const struct dep *dep = &entry->deps->set.deps[i];
         struct file_answer file;
         if (dep->kind != DEP_CONTENT || !file_answers_next(&files, &file)) continue;
-        int64_t blob = blob_find(db, &dep->digest);
-        if (!blob) blob = blob_put(db, file.content, &(struct digest){0});
+        int64_t blob = put_known(db, &dep->digest, file.content);
         db_run(db, "INSERT OR IGNORE INTO headers (deps, blob) VALUES (?, ?)",
                DB_VALUES(DB_INT(set), DB_INT(blob)));
     }

@@ -43,16 +43,11 @@ static void read_the_rest(struct request *request) {
         return;
     }
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    struct buffer payload = BUFFER_UP_TO(LIMIT_RESULT);
     for (uint32_t i = check->confirmed; i < check->doubtful_count; i++)
         list_add(&paths, doubtful_dep(check, i)->path);
-    buffer_list(&payload, list_built(&paths));
-    struct block *question =
-        must(paths.items.fault || payload.fault ? NULL : block_copy(buffer_slice(&payload)));
+    struct block *question = must(list_into_payload(&paths));
     request_ask(request, OP_READ, question);
     block_drop(question);
-    buffer_free(&payload);
-    list_builder_free(&paths);
 }
 
 static enum reason compare_statuses(struct request *request, const struct file_status *statuses,

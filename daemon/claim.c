@@ -13,20 +13,10 @@
 #define STORE_WAIT_MS 1000
 #define RETRY_MS 2
 
-struct lock_path {
-    char text[SOCKET_PATH_MAX + sizeof SOCKET_LOCK_SUFFIX];
-};
-
-static struct lock_path lock_path_of(const struct claim *claim) {
-    struct lock_path path;
-    text_format(path.text, sizeof path.text, "%s" SOCKET_LOCK_SUFFIX, claim->socket_path);
-    return path;
-}
-
 static bool take_socket_lock(struct claim *claim, const struct config *config, struct error *err) {
     for (int64_t deadline_ms = clock_monotonic_ms() + SOCKET_WAIT_MS;; clock_sleep_ms(RETRY_MS)) {
-        enum lock_result result =
-            lock_take(lock_path_of(claim).text, config->cache_folder, &claim->lock, err);
+        enum lock_result result = lock_take(endpoint_lock_path(claim->socket_path).text,
+                                            config->cache_folder, &claim->lock, err);
         if (result != LOCK_BUSY) return result == LOCK_TAKEN;
         claim->rival = endpoint_connect_own(claim->socket_path, err);
         if (claim->rival >= 0) return true;
@@ -97,7 +87,8 @@ void claim_release_socket(struct claim *claim) {
     claim->leaving = true;
     fcntl(claim->lock, F_OFD_SETLK, LEAVER_RANGE(F_RDLCK));
     /* If our files were deleted, what is there now belongs to a successor. */
-    if (lock_is_in_place(claim->lock, lock_path_of(claim).text)) unlink(claim->socket_path);
+    if (lock_is_in_place(claim->lock, endpoint_lock_path(claim->socket_path).text))
+        unlink(claim->socket_path);
     fcntl(claim->lock, F_OFD_SETLK, OWNER_RANGE(F_UNLCK));
 }
 

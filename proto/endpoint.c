@@ -59,6 +59,12 @@ bool endpoint_socket_path(const char *cache_folder, char out[SOCKET_PATH_MAX], s
                 folder);
 }
 
+struct lock_path endpoint_lock_path(const char *socket_path) {
+    struct lock_path path;
+    text_format(path.text, sizeof path.text, "%s.lock", socket_path);
+    return path;
+}
+
 bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err) {
     *ret_address = (struct sockaddr_un){.sun_family = AF_UNIX};
     return text_format(ret_address->sun_path, SOCKET_PATH_MAX, "%s", path) ||
@@ -106,23 +112,21 @@ int endpoint_connect_holder(const char *cache_folder, char ret_path[SOCKET_PATH_
         !file_first_line(lock, ret_path, SOCKET_PATH_MAX))
         return -1;
     /* A copied cache folder brings a lock file that names the original's daemon. */
-    char served[PATH_MAX], note[SOCKET_PATH_MAX + 8];
+    char served[PATH_MAX];
     struct stat ours, theirs;
-    text_format(note, sizeof note, "%s" SOCKET_LOCK_SUFFIX, ret_path);
-    if (!file_first_line(note, served, sizeof served) || stat(served, &theirs) < 0 ||
-        stat(cache_folder, &ours) < 0 || ours.st_dev != theirs.st_dev ||
-        ours.st_ino != theirs.st_ino)
+    if (!file_first_line(endpoint_lock_path(ret_path).text, served, sizeof served) ||
+        stat(served, &theirs) < 0 || stat(cache_folder, &ours) < 0 ||
+        ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)
         return -1;
     return endpoint_connect_own(ret_path, &ignored);
 }
 
 void endpoint_await_leavers(void) {
-    char folder[PATH_MAX], path[SOCKET_PATH_MAX], lock[SOCKET_PATH_MAX + 8];
+    char folder[PATH_MAX], path[SOCKET_PATH_MAX];
     struct error ignored;
     endpoint_cache_folder(folder);
     if (!endpoint_socket_path(folder, path, &ignored)) return;
-    text_format(lock, sizeof lock, "%s" SOCKET_LOCK_SUFFIX, path);
-    int fd = open(lock, O_RDWR | O_CLOEXEC);
+    int fd = open(endpoint_lock_path(path).text, O_RDWR | O_CLOEXEC);
     if (fd >= 0) TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, LEAVER_RANGE(F_WRLCK)));
     fd_close(&fd);
 }

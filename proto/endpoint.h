@@ -13,8 +13,12 @@
 /* In the cache folder. Its holder owns the store, and writes its socket's path in it. */
 #define STORE_LOCK_NAME "kiln.lock"
 
-/* Beside a socket. Its holder owns the socket, and writes its cache folder in it. */
-#define SOCKET_LOCK_SUFFIX ".lock"
+struct lock_path {
+    char text[SOCKET_PATH_MAX + 8];
+};
+
+/* The lock beside a socket. Its holder owns the socket, and writes its cache folder in it. */
+struct lock_path endpoint_lock_path(const char *socket_path);
 
 /* An absolute path, or "" when nothing names a cache folder. */
 void endpoint_cache_folder(char out[PATH_MAX]);

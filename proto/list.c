@@ -22,6 +22,16 @@ void buffer_list(struct buffer *buffer, struct text_list list) {
     buffer_bytes(buffer, list.items);
 }
 
+struct block *list_into_payload(struct list_builder *builder) {
+    struct buffer payload = BUFFER_UP_TO(builder->items.limit);
+    buffer_list(&payload, list_built(builder));
+    struct block *block =
+        builder->items.fault || payload.fault ? NULL : block_copy(buffer_slice(&payload));
+    buffer_free(&payload);
+    list_builder_free(builder);
+    return block;
+}
+
 struct text_list reader_list(struct reader *reader) {
     struct text_list list;
     list.count = reader_u32(reader);

@@ -45,8 +45,8 @@ static bool look_in(struct slice root, const char *folders, char out[PATH_MAX]) 
         if (strchr("*?[]{},\\", root.at[i])) buffer_append(&pattern, "\\", 1);
         buffer_append(&pattern, root.at + i, 1);
     }
-    buffer_append(&pattern, folders, strlen(folders));
-    buffer_append(&pattern, library, strlen(library));
+    buffer_append_string(&pattern, folders);
+    buffer_append_string(&pattern, library);
     bool found = match(buffer_string(&pattern), out);
     buffer_free(&pattern);
     return found;

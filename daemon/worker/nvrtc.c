@@ -168,24 +168,20 @@ static int fetch_names(void *program, struct text_list expressions, struct compi
     return out->lowered.items.fault ? NVRTC_OUT_OF_MEMORY : NVRTC_OK;
 }
 
-static void append_text(struct buffer *out, const char *text) {
-    buffer_append(out, text, strlen(text));
-}
-
 static void advise(int status, const char *log, struct buffer *advice) {
     int archs[256], count = 0;
     char piece[64];
     if (status == NVRTC_OK || status == NVRTC_BAD_SOURCE) return;
-    if (status != NVRTC_BAD_OPTION) append_text(advice, nvrtc.error_string(status));
+    if (status != NVRTC_BAD_OPTION) buffer_append_string(advice, nvrtc.error_string(status));
     if (!strstr(log, "--gpu-architecture") || !nvrtc.arch_count || !nvrtc.archs ||
         nvrtc.arch_count(&count) != NVRTC_OK || count > (int)COUNT_OF(archs) ||
         nvrtc.archs(archs) != NVRTC_OK)
         return;
     text_format(piece, sizeof piece, "with NVRTC %d.%d, use one of", nvrtc.major, nvrtc.minor);
-    append_text(advice, piece);
+    buffer_append_string(advice, piece);
     for (int i = 0; i < count; i++) {
         text_format(piece, sizeof piece, " sm_%d", archs[i]);
-        append_text(advice, piece);
+        buffer_append_string(advice, piece);
     }
 }
 
