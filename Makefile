@@ -17,14 +17,15 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sec
 	-fdata-sections $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS) -o $@
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $1)))
 
 # An archive, so that each program takes only the modules that it uses.
 COMMON := $(BUILD)/obj/common.a
 CACHE_LIBS := -lsqlite3 -lzstd -lsodium
 LIBRARY_OBJECTS := $(call objects,client/lib/*.c)
 
-PRODUCTS := $(addprefix $(BUILD)/,bin/kiln bin/kilnd lib/kiln/kiln-worker lib/libkiln.so lib/libkiln.a)
+PRODUCTS := $(addprefix $(BUILD)/,bin/kiln bin/kilnd lib/kiln/kiln-worker lib/libkiln.so lib/libkiln.a \
+	lib/kiln/libkiln-dropin.so)
 
 .PHONY: all packages demo clean
 .DELETE_ON_ERROR:
@@ -37,6 +38,11 @@ packages:
 $(BUILD)/obj/%.o: %.c Makefile | packages
 	@mkdir -p $(@D)
 	@echo "cc $<"
+	@$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.o: %.S Makefile | packages
+	@mkdir -p $(@D)
+	@echo "as $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
 $(COMMON): $(call objects,base/*.c proto/*.c cache/*.c)
@@ -63,6 +69,10 @@ $(BUILD)/lib/kiln/kiln-worker: $(call objects,daemon/worker/*.c daemon/work.c) $
 # It is never unloaded, because fork handlers and results may outlive a dlclose.
 $(BUILD)/lib/libkiln.so: $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-shared -Xlinker -soname=libkiln.so -z nodelete -z defs)
+
+$(BUILD)/lib/kiln/libkiln-dropin.so: $(call objects,client/dropin/*.[cS]) $(LIBRARY_OBJECTS) $(COMMON) \
+		client/dropin/exports.map
+	$(call link,-shared -Xlinker -soname=$(@F) -z defs -Xlinker --version-script=client/dropin/exports.map)
 
 # One object with only kiln_* global, so that internal names cannot clash with a program's.
 $(BUILD)/lib/libkiln.a: $(LIBRARY_OBJECTS) $(COMMON)

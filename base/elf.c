@@ -14,7 +14,7 @@ static struct slice take_padded(struct reader *reader, size_t size) {
     return taken;
 }
 
-static bool find_build_id(struct slice notes, struct build_id *ret_id) {
+static bool find_build_id(struct slice notes, uint64_t address, struct build_id *ret_id) {
     static const struct slice gnu = {(const uint8_t *)"GNU", 4};
     struct reader reader = reader_of(notes);
     while (reader.left && !reader.bad) {
@@ -25,6 +25,7 @@ static bool find_build_id(struct slice notes, struct build_id *ret_id) {
         if (type != NT_GNU_BUILD_ID || !slice_equals(owner, gnu) || !id.size) continue;
         id.size = least(id.size, sizeof ret_id->hex / 2);
         text_hex(ret_id->hex, id);
+        ret_id->address = address + (uint64_t)(id.at - notes.at);
         return true;
     }
     return false;
@@ -53,7 +54,7 @@ static bool read_sections(int fd, const Elf64_Ehdr *header, struct build_id *ret
         uint8_t notes[1024];
         size_t size = least(section.sh_size, sizeof notes);
         if (!found && section.sh_type == SHT_NOTE && read_at(fd, notes, size, section.sh_offset))
-            found = find_build_id((struct slice){notes, size}, ret_id);
+            found = find_build_id((struct slice){notes, size}, section.sh_addr, ret_id);
     }
     return found;
 }

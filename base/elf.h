@@ -6,6 +6,7 @@
 
 struct build_id {
     char hex[2 * 32 + 1];
+    uint64_t address; /* of its bytes, from where the library is loaded */
 };
 
 /* Reads a 64-bit library's build id and, unless `symbol_names` is NULL, appends its dynamic

@@ -105,6 +105,11 @@ bool file_replace(const char *path, struct slice bytes, struct error *err) {
     return ok || fail_errno(err, ERROR_IO, "cannot write %s", path);
 }
 
+void file_append(const char *path, int flags, struct slice bytes) {
+    write_and_close(
+        open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags, 0600), bytes);
+}
+
 bool folder_make(const char *path, struct error *err) {
     char partial[PATH_MAX];
     if (!text_format(partial, sizeof partial, "%s/", path))

@@ -27,6 +27,10 @@ bool file_first_line(const char *path, char *out, size_t capacity);
  * pipe or an open descriptor such as /dev/stderr is appended to. */
 bool file_replace(const char *path, struct slice bytes, struct error *err);
 
+/* In one write, so that processes do not cut into each other, and without waiting or reporting.
+ * `flags` are more flags for open; a file that O_CREAT makes is for its owner alone. */
+void file_append(const char *path, int flags, struct slice bytes);
+
 /* Makes `path` and its missing parents, for the owner alone. */
 bool folder_make(const char *path, struct error *err);
 

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -13,6 +14,8 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_NVRTC] = {"KILN_NVRTC", KIND_TEXT, NULL, "the path of libnvrtc.so"},
     [SETTING_PCH] = {"KILN_PCH", KIND_SWITCH, "on", "reuse parsed headers between compiles"},
     [SETTING_DISABLE] = {"KILN_DISABLE", KIND_SWITCH, "off", "compile without the cache"},
+    [SETTING_LOG] = {"KILN_LOG", KIND_TEXT, NULL,
+                     "log `kiln run`'s compiles: 1 for stderr, or a file"},
     [SETTING_MAX_SIZE] = {"KILN_MAX_SIZE", KIND_SIZE, "5 GiB",
                           "the store's size on disk; 0 for no limit"},
     [SETTING_MEMORY_SIZE] = {"KILN_MEMORY_SIZE", KIND_SIZE, "128 MiB",
@@ -48,6 +51,10 @@ const char *setting_text(enum setting setting) {
 bool setting_is_on(enum setting setting) {
     const char *value = secure_getenv(setting_table[setting].variable);
     return env_switch_is_on(value ? value : setting_table[setting].fallback);
+}
+
+bool setting_names_file(const char *value) {
+    return strpbrk(value, "/.");
 }
 
 bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err) {

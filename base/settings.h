@@ -9,6 +9,7 @@ enum setting {
     SETTING_NVRTC,
     SETTING_PCH,
     SETTING_DISABLE,
+    SETTING_LOG,
     SETTING_MAX_SIZE,
     SETTING_MEMORY_SIZE,
     SETTING_WORKERS,
@@ -37,6 +38,9 @@ bool env_switch_is_on(const char *value);
 /* The variable's value, else the table's fallback, which may be NULL. */
 const char *setting_text(enum setting setting);
 bool setting_is_on(enum setting setting);
+
+/* For a setting that is a switch or a path: a path has a slash or a dot. */
+bool setting_names_file(const char *value);
 
 /* Bytes, a count or milliseconds, by the setting's kind. */
 bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err);

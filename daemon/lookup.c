@@ -95,7 +95,10 @@ void lookup_offer(struct request *request, struct entry *entry) {
 void lookup_continue(struct request *request) {
     if (park_if_asking(request)) return;
     if (request->bypass) {
-        scheduler_submit(request);
+        if (request->asked.flags & REQUEST_MAY_DECLINE)
+            request_decline(request);
+        else
+            scheduler_submit(request);
         return;
     }
     struct server *server = request->server;

@@ -126,3 +126,12 @@ void request_answer_with_entry(struct request *request, enum outcome outcome,
                    },
                    entry->outputs);
 }
+
+void request_decline(struct request *request) {
+    request_answer(request,
+                   &(struct compile_result){.outcome = OUTCOME_BYPASS,
+                                            .flags = RESULT_DECLINED,
+                                            .id = "",
+                                            .reason = request->why.text},
+                   NULL);
+}

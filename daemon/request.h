@@ -68,5 +68,6 @@ void request_answer_with_entry(struct request *request, enum outcome outcome,
                                const struct entry *entry);
 void request_answer(struct request *request, const struct compile_result *result,
                     struct block *keeper);
+void request_decline(struct request *request);
 void request_fail(struct request *request, const struct error *err);
 void request_abandon(struct request *request);

@@ -181,6 +181,11 @@ static void answer_uncached(struct request *request, struct block *payload,
         request->why.reason = done->bypass;
         text_format(request->why.text, sizeof request->why.text, "%s", done->bypass_text);
     }
+    /* Whatever else keeps a result out of the cache also casts doubt on it. */
+    if ((request->asked.flags & REQUEST_MAY_DECLINE) && done->bypass != REASON_CLOCK) {
+        request_decline(request);
+        return;
+    }
     request_answer(request,
                    &(struct compile_result){.outcome = OUTCOME_BYPASS,
                                             .flags = done->pch_flags,

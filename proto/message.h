@@ -25,8 +25,9 @@ void error_encode(struct buffer *out, const struct error *err);
 void error_decode(struct slice payload, struct error *ret);
 
 enum request_flag {
-    REQUEST_PCH = 1 << 0,      /* precompiled headers may be used */
-    REQUEST_NO_CACHE = 1 << 1, /* neither look up nor store */
+    REQUEST_PCH = 1 << 0,         /* precompiled headers may be used */
+    REQUEST_NO_CACHE = 1 << 1,    /* neither look up nor store */
+    REQUEST_MAY_DECLINE = 1 << 2, /* the client can compile what cannot be cached */
 };
 
 struct compiler_name {
@@ -52,7 +53,15 @@ bool request_decode(struct slice payload, struct compile_request *ret);
 enum code_kind { CODE_CUBIN, CODE_PTX, CODE_LTOIR, CODE_OPTIXIR, CODE_KIND_COUNT };
 
 /* The values of nvrtcResult that Kiln acts on. */
-enum { NVRTC_OK = 0, NVRTC_OUT_OF_MEMORY = 1, NVRTC_BAD_OPTION = 5, NVRTC_BAD_SOURCE = 6 };
+enum {
+    NVRTC_OK = 0,
+    NVRTC_OUT_OF_MEMORY = 1,
+    NVRTC_BAD_OPTION = 5,
+    NVRTC_BAD_SOURCE = 6,
+    NVRTC_ALREADY_COMPILED = 8,
+    NVRTC_UNKNOWN_EXPRESSION = 10,
+    NVRTC_INTERNAL_ERROR = 11,
+};
 
 /* What NVRTC gave. These bytes pass unchanged from worker to store to client. */
 struct outputs {
@@ -73,6 +82,7 @@ enum outcome { OUTCOME_HIT, OUTCOME_MISS, OUTCOME_JOINED, OUTCOME_BYPASS, OUTCOM
 enum result_flag {
     RESULT_PCH_USED = 1 << 0,
     RESULT_PCH_MADE = 1 << 1,
+    RESULT_DECLINED = 1 << 2, /* a bypass with no outputs */
 };
 
 struct compile_result {

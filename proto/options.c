@@ -146,7 +146,8 @@ bool option_next(struct text_list *options, struct nvrtc_option *ret) {
     const char *text = list_next(options), *rest = "";
     if (!text) return false;
     const struct known *known = look_up(nvrtc_options, COUNT_OF(nvrtc_options), text, &rest);
-    *ret = (struct nvrtc_option){known ? known->traits : OPTION_UNKNOWN, text, "", NULL};
+    *ret = (struct nvrtc_option){known ? known->traits : OPTION_UNKNOWN, known ? known->name : "",
+                                 text, "", NULL};
     if (!known) return true;
     if (!*rest && known->shape != ALONE && !(ret->separate = list_next(options)))
         ret->traits |= OPTION_LACKS_VALUE;

@@ -17,6 +17,7 @@ enum option_trait {
 
 struct nvrtc_option {
     unsigned traits;
+    const char *name;     /* the long one, without dashes; "" if it is unknown */
     const char *text;     /* as given */
     const char *value;    /* "" if it has none */
     const char *separate; /* the next item of the list, when that is the value; else NULL */

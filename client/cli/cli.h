@@ -13,9 +13,10 @@ struct command {
 
     /* argv[0] is the command's name. */
     enum exit_status (*run)(int argc, char **argv);
+    bool takes_command; /* whose own arguments are not for Kiln to read */
 };
 
-extern const struct command compile_command, stats_command, stop_command;
+extern const struct command compile_command, run_command, env_command, stats_command, stop_command;
 
 /* Whether `flag` is among the arguments before any "--". */
 bool cli_has_flag(int argc, char **argv, const char *flag);

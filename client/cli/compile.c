@@ -176,19 +176,23 @@ static enum exit_status run(int argc, char **argv) {
 }
 
 const struct command compile_command = {
-    "compile", "compile a CUDA source file, or get it from the cache",
-    "Usage: kiln compile FILE [OPTIONS] [-- NVRTC OPTIONS]\n"
-    "\n"
-    "  --arch ARCH     sm_90, sm_90a, compute_90...; by default the local GPU's, else NVRTC's\n"
-    "  --kernel EXPR   instantiate this kernel and show its symbol; may be repeated\n"
-    "  --emit FORMAT   cubin, ptx, ltoir or optixir; by default OUT's extension, else cubin\n"
-    "  -o OUT          write the code here, or to stdout for -; without it, only fill the cache\n"
-    "  -I DIR          look for headers here, before the toolkit's own folders\n"
-    "  -D NAME[=TEXT]  define a macro; -U NAME undefines one\n"
-    "  --json          print the outcome as one JSON object, on failure too\n"
-    "\n"
-    "The compiler's log goes to stderr.\n"
-    "\n"
-    "Example:\n"
-    "  kiln compile axpy.cu --arch sm_90 --kernel 'axpy<float, 4>' -o axpy.cubin -- -lineinfo\n",
-    run};
+    .name = "compile",
+    .summary = "compile a CUDA source file, or get it from the cache",
+    .help =
+        "Usage: kiln compile FILE [OPTIONS] [-- NVRTC OPTIONS]\n"
+        "\n"
+        "  --arch ARCH     sm_90, sm_90a, compute_90...; by default the local GPU's, else NVRTC's\n"
+        "  --kernel EXPR   instantiate this kernel and show its symbol; may be repeated\n"
+        "  --emit FORMAT   cubin, ptx, ltoir or optixir; by default OUT's extension, else cubin\n"
+        "  -o OUT          write the code here, or to stdout for -; without it, only fill the "
+        "cache\n"
+        "  -I DIR          look for headers here, before the toolkit's own folders\n"
+        "  -D NAME[=TEXT]  define a macro; -U NAME undefines one\n"
+        "  --json          print the outcome as one JSON object, on failure too\n"
+        "\n"
+        "The compiler's log goes to stderr.\n"
+        "\n"
+        "Example:\n"
+        "  kiln compile axpy.cu --arch sm_90 --kernel 'axpy<float, 4>' -o axpy.cubin -- "
+        "-lineinfo\n",
+    .run = run};

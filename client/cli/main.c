@@ -8,7 +8,8 @@
 #include "client/cli/cli.h"
 #include "client/lib/toolkit.h"
 
-static const struct command *const commands[] = {&compile_command, &stats_command, &stop_command};
+static const struct command *const commands[] = {&compile_command, &run_command, &env_command,
+                                                 &stats_command, &stop_command};
 
 static void print_help(FILE *out) {
     fputs("Usage: kiln COMMAND [ARGUMENTS]\n\n"
@@ -48,6 +49,12 @@ static void print_version(void) {
         print_labelled("headers: ", list_next(&options) + strlen("-I"));
 }
 
+static bool asks_for_help(const struct command *command, int argc, char **argv) {
+    int own = 1;
+    while (own < argc && (!command->takes_command || *argv[own] == '-')) own++;
+    return cli_has_flag(own, argv, "--help") || cli_has_flag(own, argv, "-h");
+}
+
 static enum exit_status dispatch(int argc, char **argv) {
     if (argc == 0) {
         print_help(stderr);
@@ -55,8 +62,7 @@ static enum exit_status dispatch(int argc, char **argv) {
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (!text_equals(argv[0], commands[i]->name)) continue;
-        if (!cli_has_flag(argc, argv, "--help") && !cli_has_flag(argc, argv, "-h"))
-            return commands[i]->run(argc, argv);
+        if (!asks_for_help(commands[i], argc, argv)) return commands[i]->run(argc, argv);
         fputs(commands[i]->help, stdout);
         return EXIT_DONE;
     }

@@ -75,13 +75,15 @@ static enum exit_status run(int argc, char **argv) {
     return EXIT_DONE;
 }
 
-const struct command stats_command = {
-    "stats", "show the cache's size, its hits, and why it missed",
-    "Usage: kiln stats [--json]\n"
-    "\n"
-    "Shows the cache's size, and the daemon's counts since it started. Starts a daemon if none\n"
-    "runs.\n"
-    "\n"
-    "Example:\n"
-    "  kiln stats --json | jq .hits\n",
-    run};
+const struct command stats_command = {.name = "stats",
+                                      .summary =
+                                          "show the cache's size, its hits, and why it missed",
+                                      .help = "Usage: kiln stats [--json]\n"
+                                              "\n"
+                                              "Shows the cache's size, and the daemon's counts "
+                                              "since it started. Starts a daemon if none\n"
+                                              "runs.\n"
+                                              "\n"
+                                              "Example:\n"
+                                              "  kiln stats --json | jq .hits\n",
+                                      .run = run};

@@ -11,9 +11,11 @@ static enum exit_status run(int argc, char **argv) {
 }
 
 const struct command stop_command = {
-    "stop", "stop the daemon, after the compiles in flight",
-    "Usage: kiln stop\n"
-    "\n"
-    "Has the daemon finish the compiles in flight and leave, and returns when it has gone.\n"
-    "The cache stays. The next request starts a new daemon, which reads its settings afresh.\n",
-    run};
+    .name = "stop",
+    .summary = "stop the daemon, after the compiles in flight",
+    .help =
+        "Usage: kiln stop\n"
+        "\n"
+        "Has the daemon finish the compiles in flight and leave, and returns when it has gone.\n"
+        "The cache stays. The next request starts a new daemon, which reads its settings afresh.\n",
+    .run = run};

@@ -6,7 +6,6 @@
 #include "client/lib/exchange.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
-#include "client/lib/toolkit.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
@@ -24,7 +23,8 @@ static bool encode(const struct source *source, const struct toolkit *toolkit,
     const char *cwd = getcwd(room, sizeof room), *pwd = env_text("PWD");
     request_encode(payload, &(struct compile_request){
                                 .flags = (setting_is_on(SETTING_PCH) ? REQUEST_PCH : 0) |
-                                         (setting_is_on(SETTING_DISABLE) ? REQUEST_NO_CACHE : 0),
+                                         (setting_is_on(SETTING_DISABLE) ? REQUEST_NO_CACHE : 0) |
+                                         (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0),
                                 .compiler = toolkit->compiler,
                                 .name = source->name,
                                 .cwd = cwd ? cwd : "",
@@ -39,13 +39,14 @@ static bool encode(const struct source *source, const struct toolkit *toolkit,
     return ok;
 }
 
-static struct block *ask(const struct source *source, const struct toolkit *toolkit,
-                         struct text_list expressions, struct error *err) {
+struct block *compile_ask(const struct source *source, const struct toolkit *toolkit,
+                          struct text_list expressions, struct error *err) {
     struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
     struct block *reply = NULL;
     if (encode(source, toolkit, expressions, &payload, err))
-        reply =
-            exchange(&(struct exchange){OP_COMPILE, OP_RESULT, &payload, &source->callback}, err);
+        reply = exchange(&(struct exchange){OP_COMPILE, OP_RESULT, &payload, &source->callback,
+                                            source->has_own_compiler ? DIAL_SHARED : DIAL_ANY},
+                         err);
     buffer_free(&payload);
     return reply;
 }
@@ -66,11 +67,11 @@ bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err) {
     const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
     if (!toolkit) return false;
-    struct block *reply = ask(source, toolkit, expressions, err);
+    struct block *reply = compile_ask(source, toolkit, expressions, err);
     if (!reply && err->code == ERROR_NO_COMPILER) {
         /* It may have been replaced between our look at it and the worker's. */
         const struct toolkit *now = toolkit_find(source->nvrtc, err);
-        if (now && now != toolkit) reply = ask(source, now, expressions, err);
+        if (now && now != toolkit) reply = compile_ask(source, now, expressions, err);
     }
     kiln_result *result = *ret_result = reply ? result_new(reply, err) : NULL;
     return result && write_reports(source, result->outputs.reports, err) &&

@@ -84,7 +84,7 @@ static bool has_expired(const struct connection *connection) {
 struct connection *connection_take(enum dial_mode mode, struct error *err) {
     uint64_t fingerprint = dial_fingerprint();
     struct connection *connection;
-    while (mode == DIAL_ANY && (connection = take_idle())) {
+    while (mode != DIAL_PRIVATE && (connection = take_idle())) {
         if (connection->fingerprint == fingerprint && is_intact(connection) &&
             !has_expired(connection))
             return connection;

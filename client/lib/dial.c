@@ -144,12 +144,13 @@ static bool dial_private(struct line *line, struct error *err) {
 
 bool dial(enum dial_mode mode, struct line *ret_line, struct error *err) {
     const char *server = setting_text(SETTING_SERVER);
-    if (mode == DIAL_ANY) notice.code = ERROR_NONE;
-    if (mode == DIAL_ANY && server) {
+    if (mode != DIAL_PRIVATE) notice.code = ERROR_NONE;
+    if (mode != DIAL_PRIVATE && server) {
         if (dial_named(server, ret_line, &notice)) return true;
         error_prefix(&notice, "KILN_SERVER is not in use");
     }
-    if (mode == DIAL_ANY && dial_own(ret_line, err)) return true;
+    if (mode != DIAL_PRIVATE && dial_own(ret_line, err)) return true;
+    if (mode == DIAL_SHARED) return fail(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
     /* The first failure tells more: a private daemon's complaints go nowhere. */
     struct error second;
     bool ok = dial_private(ret_line, mode == DIAL_ANY ? &second : err);

@@ -60,7 +60,7 @@ static bool another_daemon_may_do(enum error_code code) {
 }
 
 static struct block *try_daemons(const struct exchange *request, struct error *err) {
-    enum dial_mode mode = DIAL_ANY;
+    enum dial_mode mode = request->mode;
     for (int tries = 1;; tries++) {
         struct connection *connection = connection_take(mode, err);
         if (!connection) return NULL;
@@ -68,6 +68,7 @@ static struct block *try_daemons(const struct exchange *request, struct error *e
         connection_return(connection, reply != NULL);
         if (reply || mode == DIAL_PRIVATE || !another_daemon_may_do(err->code)) return reply;
         if (err->code == ERROR_DAEMON && tries < SHARED_TRIES) continue;
+        if (mode == DIAL_SHARED) return NULL;
         dial_note_failure(err);
         mode = DIAL_PRIVATE;
     }

@@ -1,6 +1,7 @@
 /* A request and its answer, whatever becomes of the daemon on the way. */
 #pragma once
 
+#include "client/lib/dial.h"
 #include "client/lib/serve.h"
 
 struct exchange {
@@ -9,8 +10,9 @@ struct exchange {
 
     /* NULL for a request that gives the daemon no cause to ask about files. */
     const struct header_source *headers;
+    enum dial_mode mode;
 };
 
 /* Returns the reply's payload, or NULL. Asks again of a new daemon when one goes away, and of a
- * private one when that does not help. */
+ * private one, if the mode allows, when that does not help. */
 struct block *exchange(const struct exchange *request, struct error *err);

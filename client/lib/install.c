@@ -3,27 +3,34 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "base/text.h"
 
-static char own_path[PATH_MAX];
+static const char *loaded_as = "/proc/self/exe";
 
-/* At load time, because the loader's path may be relative to a folder that the program leaves. */
+/* The loader's path may be relative to a folder that the program leaves. Any other is resolved
+ * when it is needed, since the drop-in is loaded into every process. */
 __attribute__((constructor)) static void note_own_path(void) {
+    static char resolved[PATH_MAX];
     Dl_info info;
     struct link_map *map;
-    bool shared = dladdr1(own_path, &info, (void **)&map, RTLD_DL_LINKMAP) && *map->l_name;
-    if (!realpath(shared ? map->l_name : "/proc/self/exe", own_path)) *own_path = '\0';
+    if (!dladdr1(resolved, &info, (void **)&map, RTLD_DL_LINKMAP) || !*map->l_name) return;
+    loaded_as = *map->l_name != '/' && realpath(map->l_name, resolved) ? resolved : map->l_name;
+}
+
+/* Only Kiln's own files tell where its tree is: beside any other program lies anything. */
+static const char *way_to_root(const char *file_name) {
+    if (text_equals(file_name, DROPIN_NAME)) return "../../";
+    return text_after(file_name, "libkiln") || text_equals(file_name, "kiln") ? "../" : NULL;
 }
 
 bool install_find(const char *relative, char out[PATH_MAX]) {
-    /* Only Kiln's own files tell where its tree is: beside any other program lies anything. */
-    size_t folder = path_folder_length(own_path);
-    bool in_tree =
-        text_after(own_path + folder, "libkiln") || text_equals(own_path + folder, "kiln");
     char path[PATH_MAX];
-    bool named = in_tree ? text_format(path, PATH_MAX, "%.*s../%s", (int)folder, own_path, relative)
-                         : text_format(path, PATH_MAX, KILN_PREFIX "/%s", relative);
+    if (!realpath(loaded_as, out)) *out = '\0';
+    size_t folder = path_folder_length(out);
+    const char *up = way_to_root(out + folder);
+    bool named = up ? text_format(path, PATH_MAX, "%.*s%s%s", (int)folder, out, up, relative)
+                    : text_format(path, PATH_MAX, KILN_PREFIX "/%s", relative);
     return named && realpath(path, out);
 }

@@ -67,7 +67,10 @@ static struct file_answer answer_for(const struct header_source *headers, const 
 
 bool serve_files(const struct header_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err) {
-    struct reader in = reader_of(block_slice(question->payload));
+    struct block *payload = question->payload;
+    if (headers->redirect)
+        headers->redirect(headers->context, (char *)payload->bytes, payload->size);
+    struct reader in = reader_of(block_slice(payload));
     struct text_list paths = reader_list(&in);
     if (in.bad) return fail(err, ERROR_PROTOCOL, "the daemon's question about files is malformed");
 

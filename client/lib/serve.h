@@ -12,6 +12,9 @@
 struct header_source {
     kiln_header_fn *find; /* may be NULL */
     void *context;
+
+    /* May be NULL. Rewrites a question's paths in place, keeping their lengths. */
+    void (*redirect)(void *context, char *paths, size_t size);
 };
 
 /* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */

@@ -87,7 +87,8 @@ bool source_import(const kiln_source *given, struct source *ret_source, struct e
     kiln_source whole;
     if (!widen(given, &whole, err)) return false;
     ret_source->flags = whole.flags;
-    ret_source->callback = (struct header_source){whole.find_header, whole.context};
+    ret_source->callback =
+        (struct header_source){.find = whole.find_header, .context = whole.context};
     ret_source->name = strdup(whole.name && *whole.name ? whole.name : "default_program");
     ret_source->nvrtc = whole.nvrtc ? strdup(whole.nvrtc) : NULL;
     if (!ret_source->name || (whole.nvrtc && !ret_source->nvrtc)) return fail_memory(err);

@@ -9,6 +9,7 @@ struct source {
     char *name, *text, *nvrtc;
     struct list_builder options, headers;
     struct header_source callback;
+    bool has_own_compiler; /* which takes over when the shared daemon cannot help */
 };
 
 /* Free `ret_source` whatever the result. */

@@ -56,11 +56,11 @@ static bool read_version(struct toolkit *toolkit, struct buffer *symbol_names) {
                        toolkit->minor);
 }
 
-static bool identify_library(struct toolkit *toolkit, struct build_id *ret_id, struct error *err) {
+static bool identify_library(struct toolkit *toolkit, struct error *err) {
     if (!realpath(toolkit->found, toolkit->library))
         return fail_errno(err, ERROR_IO, "cannot use %s", toolkit->found);
     struct buffer symbol_names = BUFFER_UP_TO(16 * MIB);
-    bool ok = elf_identify(toolkit->library, ret_id, &symbol_names, err) &&
+    bool ok = elf_identify(toolkit->library, &toolkit->library_id, &symbol_names, err) &&
               (read_version(toolkit, &symbol_names) ||
                fail(err, ERROR_INVALID, "%s is not NVRTC 12.0 or later", toolkit->found));
     buffer_free(&symbol_names);
@@ -71,19 +71,18 @@ static bool identify_library(struct toolkit *toolkit, struct build_id *ret_id, s
 
 /* Statuses are taken first, so that a file replaced meanwhile is identified again next time. */
 static bool identify(struct toolkit *toolkit, struct error *err) {
-    struct build_id library_id, builtins_id;
     toolkit->library_status = disk_status(toolkit->found);
-    if (!identify_library(toolkit, &library_id, err)) return false;
+    if (!identify_library(toolkit, err)) return false;
 
     size_t folder = path_folder_length(toolkit->library);
     text_format(toolkit->builtins, PATH_MAX, "%.*slibnvrtc-builtins%s.so.%s", (int)folder,
                 toolkit->library, strstr(toolkit->library + folder, ".alt.") ? ".alt" : "",
                 toolkit->version);
     toolkit->builtins_status = disk_status(toolkit->builtins);
-    if (!elf_identify(toolkit->builtins, &builtins_id, NULL, err)) return false;
+    if (!elf_identify(toolkit->builtins, &toolkit->builtins_id, NULL, err)) return false;
 
-    text_format(toolkit->identity, sizeof toolkit->identity, "%s+%s", library_id.hex,
-                builtins_id.hex);
+    text_format(toolkit->identity, sizeof toolkit->identity, "%s+%s", toolkit->library_id.hex,
+                toolkit->builtins_id.hex);
     toolkit->compiler = (struct compiler_name){toolkit->library, toolkit->builtins,
                                                toolkit->identity, toolkit->version};
     find_includes(toolkit);
@@ -102,26 +101,30 @@ static struct toolkit *discover(const char *named, struct error *err) {
     if (ok) return toolkit;
     if (toolkit) list_builder_free(&toolkit->include_options);
     free(toolkit);
-    if (err->code != ERROR_MEMORY)
-        error_set(err, ERROR_NO_COMPILER,
-                  "no usable NVRTC: %s; set KILN_NVRTC to the path of a libnvrtc.so, or get one "
-                  "with `pip install nvidia-cuda-nvrtc`",
-                  err->text);
     return NULL;
 }
 
-const struct toolkit *toolkit_find(const char *named, struct error *err) {
-    if (!named) named = setting_text(SETTING_NVRTC);
-    uint64_t chosen_by = named ? text_hash(TEXT_HASH_START, named) : search_fingerprint();
+const struct toolkit *toolkit_at(const char *library, struct error *err) {
+    uint64_t chosen_by = library ? text_hash(TEXT_HASH_START, library) : search_fingerprint();
     struct toolkit *toolkit = atomic_load(&known);
     while (toolkit && toolkit->chosen_by != chosen_by) toolkit = toolkit->next;
     if (toolkit && is_unchanged(toolkit->found, &toolkit->library_status) &&
         is_unchanged(toolkit->builtins, &toolkit->builtins_status))
         return toolkit;
 
-    toolkit = discover(named, err);
+    toolkit = discover(library, err);
     if (!toolkit) return NULL;
     toolkit->chosen_by = chosen_by;
     while (!atomic_compare_exchange_weak(&known, &toolkit->next, toolkit)) continue;
+    return toolkit;
+}
+
+const struct toolkit *toolkit_find(const char *named, struct error *err) {
+    const struct toolkit *toolkit = toolkit_at(named ? named : setting_text(SETTING_NVRTC), err);
+    if (!toolkit && err->code != ERROR_MEMORY)
+        error_set(err, ERROR_NO_COMPILER,
+                  "no usable NVRTC: %s; set KILN_NVRTC to the path of a libnvrtc.so, or get one "
+                  "with `pip install nvidia-cuda-nvrtc`",
+                  err->text);
     return toolkit;
 }

@@ -10,6 +10,7 @@
 struct toolkit {
     struct compiler_name compiler;
     unsigned major, minor;
+    struct build_id library_id, builtins_id;
     struct list_builder include_options;
 
     uint64_t chosen_by;
@@ -22,3 +23,6 @@ struct toolkit {
 /* `named` overrides KILN_NVRTC, and may be NULL. The files are checked on every call. What is
  * returned never changes, and lasts as long as the process. NULL on failure. */
 const struct toolkit *toolkit_find(const char *named, struct error *err);
+
+/* The same, but without KILN_NVRTC, or advice to set it. */
+const struct toolkit *toolkit_at(const char *library, struct error *err);

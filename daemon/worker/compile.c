@@ -134,6 +134,7 @@ static void compile(struct task *task, struct workshop *shop, bool pch_allowed) 
     if (!verdict || (outputs->status && (strcasestr(outputs->log, "out of memory") ||
                                          strstr(outputs->log, "Memory allocation failure"))))
         view_forbid_caching(&task->view, REASON_COMPILER_FAILURE, verdict ? NULL : outputs->advice);
+    if (task->result.tile_ir_size) view_forbid_caching(&task->view, REASON_TILE_IR, NULL);
 }
 
 static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint32_t compile_ms,

@@ -32,6 +32,7 @@ static struct {
     int (*archs)(int *ret_archs);
     int (*set_pch_heap_size)(size_t size);
     int (*pch_create_status)(void *program);
+    int (*tile_ir_size)(void *program, size_t *ret_size);
     struct getter log, code[CODE_KIND_COUNT];
     int major, minor;
     bool has_pch;
@@ -61,6 +62,7 @@ static const struct {
     {"nvrtcGetLTOIR", &nvrtc.code[CODE_LTOIR].copy, false},
     {"nvrtcGetOptiXIRSize", &nvrtc.code[CODE_OPTIXIR].size, false},
     {"nvrtcGetOptiXIR", &nvrtc.code[CODE_OPTIXIR].copy, false},
+    {"nvrtcGetTileIRSize", &nvrtc.tile_ir_size, false},
     {"nvrtcSetPCHHeapSize", &nvrtc.set_pch_heap_size, false},
     {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
 };
@@ -202,6 +204,7 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
     if (program) {
         if (!fetch_outputs(program, ret)) status = NVRTC_OUT_OF_MEMORY;
         ret->pch_created = pch_option && nvrtc.pch_create_status(program) == NVRTC_OK;
+        if (nvrtc.tile_ir_size) nvrtc.tile_ir_size(program, &ret->tile_ir_size);
         nvrtc.destroy(&program);
     }
     free(options);

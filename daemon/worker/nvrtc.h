@@ -9,6 +9,7 @@ bool nvrtc_has_pch(void);
 
 struct compilation {
     struct outputs outputs;
+    size_t tile_ir_size;
     bool pch_created;
 
     /* What `outputs` points into. */

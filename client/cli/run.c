@@ -1,0 +1,75 @@
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "client/cli/cli.h"
+#include "client/cli/preload.h"
+#include "client/cli/summary.h"
+#include "client/cli/supervise.h"
+
+/* The command and its children may each be in another folder. */
+static void anchor_log_path(void) {
+    const char *target = setting_text(SETTING_LOG);
+    char cwd[PATH_MAX], path[PATH_MAX];
+    if (target && setting_names_file(target) && *target != '/' && getcwd(cwd, sizeof cwd) &&
+        text_format(path, sizeof path, "%s/%s", cwd, target))
+        setenv(setting_table[SETTING_LOG].variable, path, 1);
+}
+
+static bool set_variables(struct error *err) {
+    struct preload preload;
+    bool ok = preload_plan(&preload, err);
+    for (size_t i = 0; ok && i < preload.count; i++)
+        setenv(preload.variables[i].name, buffer_string(&preload.variables[i].value), 1);
+    preload_free(&preload);
+    anchor_log_path();
+    return ok;
+}
+
+/* Nothing that goes wrong with Kiln keeps the command from running. */
+static _Noreturn void launch(char **command, bool with_summary) {
+    struct error err;
+    if (!set_variables(&err)) {
+        log_line("warning: running without the cache: %s", err.text);
+    } else if (with_summary && !summary_begin(&err)) {
+        log_line("warning: there will be no summary: %s", err.text);
+    } else if (with_summary) {
+        int status = supervise(command, summary_abandon);
+        summary_print();
+        exit_like(status);
+    }
+    exec_command(command);
+}
+
+static enum exit_status run(int argc, char **argv) {
+    bool with_summary = false;
+    int first = 1;
+    while (first < argc && *argv[first] == '-') {
+        const char *flag = argv[first++];
+        if (text_equals(flag, "--")) break;
+        if (!text_equals(flag, "--summary"))
+            return cli_misuse(&run_command, "run takes only --summary before its command");
+        with_summary = true;
+    }
+    if (first == argc) return cli_misuse(&run_command, "there is no command to run");
+    launch(argv + first, with_summary);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "run an unmodified program, and its children, with the cache",
+    .help = "Usage: kiln run [--summary] [--] COMMAND [ARGUMENTS]\n"
+            "\n"
+            "Runs the command with its NVRTC calls going through Kiln, and exits as it does. The "
+            "compiler\n"
+            "is the one that the program loads. KILN_LOG=1 shows each compile, and why it missed.\n"
+            "\n"
+            "  --summary  end with one line on stderr: hits, compiles and time saved\n"
+            "\n"
+            "Example:\n"
+            "  kiln run --summary -- python train.py\n",
+    .run = run,
+    .takes_command = true};

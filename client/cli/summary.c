@@ -1,0 +1,75 @@
+#include "client/cli/summary.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "client/dropin/tally.h"
+
+static char path[PATH_MAX];
+static const char *outer_path; /* that of a `kiln run --summary` around this one */
+
+static bool make_file_in(const char *folder) {
+    int fd =
+        folder && *folder == '/' && text_format(path, sizeof path, "%s/kiln-run-XXXXXX", folder)
+            ? mkstemp(path)
+            : -1;
+    bool made = fd >= 0;
+    fd_close(&fd);
+    return made;
+}
+
+bool summary_begin(struct error *err) {
+    outer_path = env_text(TALLY_VARIABLE);
+    if (!make_file_in(env_text("TMPDIR")) && !make_file_in(P_tmpdir) && !make_file_in("/dev/shm"))
+        return fail_errno(err, ERROR_IO, "cannot make a temporary file");
+    setenv(TALLY_VARIABLE, path, 1);
+    return true;
+}
+
+void summary_abandon(void) {
+    unlink(path);
+}
+
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static void print_totals(struct slice records) {
+    size_t counts[TALLY_KIND_COUNT] = {0};
+    uint64_t saved_ms = 0;
+    struct tally_record record;
+    for (struct reader in = reader_of(records); in.left >= sizeof record;) {
+        memcpy(&record, reader_take(&in, sizeof record).at, sizeof record);
+        if (record.kind < TALLY_KIND_COUNT) counts[record.kind]++;
+        saved_ms += record.saved_ms;
+    }
+    size_t hits = counts[TALLY_HIT], compiles = counts[TALLY_COMPILE] + counts[TALLY_DIRECT];
+    char direct[96] = "";
+    if (counts[TALLY_DIRECT])
+        text_format(direct, sizeof direct, " (%zu without the cache: KILN_LOG=1 tells why)",
+                    counts[TALLY_DIRECT]);
+    if (hits || compiles)
+        log_line("%zu hit%s, %zu compile%s%s, %.2f s saved", hits, plural(hits), compiles,
+                 plural(compiles), direct, (double)saved_ms / 1000);
+    else
+        log_line("NVRTC was never reached; if the program does compile with it, static linking "
+                 "is the likely cause");
+}
+
+void summary_print(void) {
+    struct buffer records = BUFFER_UP_TO(GIB);
+    struct error err;
+    if (file_read(path, &records, &err))
+        print_totals(buffer_slice(&records));
+    else
+        log_line("no summary: %s", err.text);
+    unlink(path);
+    if (outer_path) file_append(outer_path, O_NOFOLLOW, buffer_slice(&records));
+    buffer_free(&records);
+}

@@ -1,0 +1,56 @@
+#include "client/dropin/direct.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "client/dropin/journal.h"
+#include "client/dropin/pch_options.h"
+
+static int run(compile_fn *real, const struct program *program, int option_count,
+               const char *const *options, const char *why) {
+    int64_t start_ns = clock_monotonic_ns();
+    int status = real(program->handle, option_count, options);
+    journal_direct(program->source.name, start_ns, status, why);
+    return status;
+}
+
+static int run_afresh(compile_fn *real, const struct program *program, struct text_list options,
+                      const char *why) {
+    const char **array = list_to_array(options);
+    if (!array) return NVRTC_OUT_OF_MEMORY;
+    /* Before 12.8 they must be rejected. */
+    bool has_pch = object_function(&program->nvrtc, "nvrtcGetPCHCreateStatus");
+    size_t count = has_pch ? pch_options_remove(options, array) : options.count;
+    int status = run(real, program, (int)count, array, why);
+    free(array);
+    return status;
+}
+
+static void catch_up(struct program *program, const char *why) {
+    compile_fn *real = (compile_fn *)object_function(&program->nvrtc, "nvrtcCompileProgram");
+    while (program->replayed < program->served_count)
+        run_afresh(real, program, list_built(&program->served[program->replayed++].options), why);
+}
+
+void direct_hand_over(struct program *program, const char *why) {
+    catch_up(program, why);
+    program->why_direct = why;
+}
+
+static void prepare(struct program *program, const char *why) {
+    catch_up(program, why);
+    if (!program->why_direct) program->why_direct = "NVRTC itself has compiled it before";
+    program->is_answering = false;
+}
+
+int direct_compile(compile_fn *real, struct program *program, int option_count,
+                   const char *const *options, const char *why) {
+    prepare(program, why);
+    return run(real, program, option_count, options, why);
+}
+
+int direct_compile_afresh(compile_fn *real, struct program *program, struct text_list options,
+                          const char *why) {
+    prepare(program, why);
+    return run_afresh(real, program, options, why);
+}

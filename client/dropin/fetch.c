@@ -1,0 +1,99 @@
+#include "client/dropin/fetch.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "client/dropin/journal.h"
+#include "client/dropin/scratch.h"
+#include "client/lib/compile.h"
+#include "client/lib/dial.h"
+
+/* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
+#define BACK_OFF_MS 60000
+
+static _Atomic int64_t ask_again_at_ms;
+
+static struct block *ask_daemon(const struct source *source, const struct toolkit *toolkit,
+                                struct text_list expressions, struct error *err) {
+    if (clock_monotonic_ms() < ask_again_at_ms) {
+        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
+        return NULL;
+    }
+    struct block *reply = compile_ask(source, toolkit, expressions, err);
+    if (!reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO))
+        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
+    return reply;
+}
+
+/* After any other status, the state of the real program matters. */
+static bool is_servable(const struct outputs *outputs, size_t expression_count, struct error *err) {
+    if (outputs->status == NVRTC_BAD_SOURCE) return true;
+    if (outputs->status == NVRTC_BAD_OPTION)
+        return fail(err, ERROR_OPTION, "NVRTC rejects an option");
+    if (outputs->status != NVRTC_OK)
+        return fail(err, ERROR_COMPILE, "NVRTC gave status %u in the daemon", outputs->status);
+    size_t named = 0;
+    for (struct text_list names = outputs->lowered; names.count;) named += *list_next(&names) != 0;
+    return named == expression_count ||
+           fail(err, ERROR_COMPILE, "a name expression has no lowered name");
+}
+
+static kiln_result *ask(const struct source *source, const struct toolkit *toolkit,
+                        struct text_list expressions, struct error *err) {
+    struct block *reply = ask_daemon(source, toolkit, expressions, err);
+    if (!reply) return NULL;
+    struct compile_result summary;
+    if (result_decode(block_slice(reply), &summary) && (summary.flags & RESULT_DECLINED)) {
+        error_set(err, ERROR_INVALID, "%s", summary.reason);
+        block_drop(reply);
+        return NULL;
+    }
+    kiln_result *result = result_new(reply, err);
+    if (!result || is_servable(&result->outputs, expressions.count, err)) return result;
+    kiln_result_free(result);
+    return NULL;
+}
+
+static void redirect(void *scratch, char *paths, size_t size) {
+    scratch_restore(scratch, paths, size);
+}
+
+/* For texts in a payload that nobody else holds. */
+static void restore(const struct scratch *scratch, const char *text) {
+    scratch_restore(scratch, (char *)text, strlen(text));
+}
+
+static kiln_result *ask_with_stand_in(struct source source, struct scratch *scratch,
+                                      const struct toolkit *toolkit, struct text_list expressions,
+                                      struct error *err) {
+    source.name = scratch->stand_in;
+    source.callback = (struct header_source){.context = scratch, .redirect = redirect};
+    kiln_result *result = ask(&source, toolkit, expressions, err);
+    restore(scratch, result ? result->summary.reason : err->text);
+    if (result) restore(scratch, result->outputs.log);
+    return result;
+}
+
+kiln_result *fetch(const struct source *source, const struct toolkit *toolkit,
+                   struct text_list expressions, struct error *err) {
+    int64_t start_ns = clock_monotonic_ns();
+    struct scratch scratch;
+    const char *tie = NULL;
+    bool is_scratch = scratch_find(source->name, &scratch) &&
+                      !(tie = scratch_tie_in_request(&scratch, source, expressions));
+    kiln_result *result = is_scratch
+                              ? ask_with_stand_in(*source, &scratch, toolkit, expressions, err)
+                              : ask(source, toolkit, expressions, err);
+    if (result && is_scratch && (tie = scratch_tie_in_code(&scratch, &result->outputs))) {
+        if (*result->summary.reason) {
+            journal_served(source->name, start_ns, result,
+                           "not used, as its code holds the folder");
+            start_ns = clock_monotonic_ns();
+        }
+        kiln_result_free(result);
+        result = ask(source, toolkit, expressions, err);
+    }
+    if (result) journal_served(source->name, start_ns, result, tie ? tie : dial_notice());
+    return result;
+}

@@ -1,0 +1,11 @@
+/* Getting one compile's result from the daemon. */
+#pragma once
+
+#include "client/lib/result.h"
+#include "client/lib/source.h"
+#include "client/lib/toolkit.h"
+
+/* A success or a compile error, entered in the journal. NULL for whatever the real library must
+ * do instead, with the reason in `err`. */
+kiln_result *fetch(const struct source *source, const struct toolkit *toolkit,
+                   struct text_list expressions, struct error *err);

@@ -1,0 +1,10 @@
+/* Each compile's line in KILN_LOG, and its record for `kiln run --summary`. Trouble with either
+ * is passed over. */
+#pragma once
+
+#include "client/lib/result.h"
+
+/* `note` may be NULL. */
+void journal_served(const char *name, int64_t start_ns, const kiln_result *result,
+                    const char *note);
+void journal_direct(const char *name, int64_t start_ns, int status, const char *why);

@@ -1,0 +1,28 @@
+/* Programs named into a temporary folder, as CuPy's are, each into a new one.
+ *
+ * The daemon is given a stand-in of the same shape: /tmp/tmp4fq0/k.cu becomes /~~~/~~~~~~~/k.cu.
+ * The real folder is put back in its questions about files, and in the log. So keys, dependency
+ * sets and precompiled headers need know nothing of this. */
+#pragma once
+
+#include <limits.h>
+
+#include "client/lib/source.h"
+#include "proto/message.h"
+
+struct scratch {
+    const char *name;
+    size_t folder_length; /* without the last slash */
+    char stand_in[PATH_MAX];
+};
+
+/* False unless the name's folder is under a temporary directory. `name` is borrowed. */
+bool scratch_find(const char *name, struct scratch *ret_scratch);
+
+/* Why the stand-in will not do, or NULL: before the compile, and after it. */
+const char *scratch_tie_in_request(const struct scratch *scratch, const struct source *source,
+                                   struct text_list expressions);
+const char *scratch_tie_in_code(const struct scratch *scratch, const struct outputs *outputs);
+
+/* Puts the real folder, or as many of its parents as are there, wherever the stand-in is. */
+void scratch_restore(const struct scratch *scratch, char *text, size_t size);
