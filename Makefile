@@ -1,9 +1,11 @@
-# make          build into build/; installs nothing
-# make demo     set up what is missing, then compile the example kernels and show the times
-# make test     set up what is missing, then run the tests
-# make sanitize the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
-# make bench    measure hits, misses and memory against their floors
-# make lint     check format, clang-tidy, warnings as errors and scripts; `make format` fixes the first
+# make               build into build/; installs nothing
+# make demo          set up what is missing, then compile the example kernels and show the times
+# make test          set up what is missing, then run the tests
+# make test-clients  the tests with CuPy and cuda-python, which it fetches into build/
+# make sanitize      the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
+# make bench         measure hits, misses and memory against their floors
+# make bench-clients measure CuPy with and without `kiln run`
+# make lint          check format (`make format` fixes it), clang-tidy, warnings and scripts
 
 BUILD ?= build
 CFLAGS ?= -O2 -g

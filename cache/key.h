@@ -6,7 +6,7 @@
 #include "proto/message.h"
 
 /* Raising this retires every stored entry. */
-#define KEY_SCHEMA 1
+#define KEY_SCHEMA 2
 
 /* All of a request that its result can depend on, apart from files. */
 struct digest key_of(const struct compile_request *request);

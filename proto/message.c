@@ -1,5 +1,7 @@
 #include "proto/message.h"
 
+#include <string.h>
+
 void hello_encode(struct buffer *out, const struct hello *hello) {
     buffer_u32(out, PROTOCOL_MAGIC);
     buffer_u32(out, hello->version);
@@ -63,9 +65,16 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     return !in.bad && ret->headers.count % 2 == 0;
 }
 
+struct slice outputs_whole_log(const struct outputs *outputs) {
+    return (struct slice){(const uint8_t *)outputs->log,
+                          strlen(outputs->log) + 1 + outputs->log_excess};
+}
+
 void outputs_encode(struct buffer *out, const struct outputs *outputs) {
     buffer_u32(out, outputs->status);
-    buffer_text(out, outputs->log);
+    struct slice log = outputs_whole_log(outputs);
+    buffer_u32(out, (uint32_t)log.size - 1);
+    buffer_append(out, log.at, log.size);
     buffer_text(out, outputs->advice);
     buffer_list(out, outputs->lowered);
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) buffer_bytes(out, outputs->code[kind]);
@@ -75,7 +84,10 @@ void outputs_encode(struct buffer *out, const struct outputs *outputs) {
 bool outputs_decode(struct slice bytes, struct outputs *ret) {
     struct reader in = reader_of(bytes);
     ret->status = reader_u32(&in);
-    ret->log = reader_text(&in);
+    struct slice log = reader_take(&in, (size_t)reader_u32(&in) + 1);
+    if (in.bad || log.at[log.size - 1] != '\0') return false;
+    ret->log = (const char *)log.at;
+    ret->log_excess = log.size - 1 - strlen(ret->log);
     ret->advice = reader_text(&in);
     ret->lowered = reader_list(&in);
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = reader_bytes(&in);

@@ -67,11 +67,15 @@ enum {
 struct outputs {
     uint32_t status; /* an nvrtcResult */
     const char *log;
+    size_t log_excess; /* bytes that NVRTC counts after the log's NUL, the last of them a NUL too */
     const char *advice;                 /* from Kiln, on a failure that the log leaves unclear */
     struct text_list lowered;           /* one for each expression; none after a failure */
     struct slice code[CODE_KIND_COUNT]; /* PTX includes its NUL */
     struct slice reports;               /* files that options asked for: text path, bytes... */
 };
+
+/* With every byte that NVRTC gave. */
+struct slice outputs_whole_log(const struct outputs *outputs);
 
 void outputs_encode(struct buffer *out, const struct outputs *outputs);
 bool outputs_decode(struct slice bytes, struct outputs *ret);

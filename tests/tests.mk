@@ -6,12 +6,13 @@ TEST_NVRTC_VERSIONS := 12.0 12.9 13.5
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 CHECK_LIBS = $(shell pkg-config --libs check)
-TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"'
+TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"' \
+	-DTEST_CC='"$(CC)"' -DTEST_CFLAGS='"$(CFLAGS)"'
 SUPPORT := $(call objects,tests/support/*.c)
 FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1)
-TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit system static-client) $(FAKES)
+TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit system clients static-client) $(FAKES)
 
-.PHONY: test test-programs sanitize bench lint format tidy
+.PHONY: test test-clients test-programs sanitize bench bench-clients lint format tidy
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
@@ -21,11 +22,15 @@ $(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,ru
 $(BUILD)/tests/system: $(call objects,tests/system/*.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson -lsqlite3)
 
+# How C programs are linked is part of both, so that the sanitizers see it too.
+$(BUILD)/tests/clients: $(call objects,tests/clients/*.c tests/system/reach.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
+	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson)
+
 $(BUILD)/tests/static-client: $(call objects,tests/support/programs/static_client.c) $(BUILD)/lib/libkiln.a
 	$(call link,)
 
 $(BUILD)/tests/fakes/libnvrtc.so.13 $(BUILD)/tests/fakes/libnvrtc-builtins.so.13.0: tests/support/programs/fake_nvrtc.c
-	$(call link,-D_GNU_SOURCE -shared -fPIC -fno-sanitize=all -Xlinker --build-id)
+	$(call link,-D_GNU_SOURCE -shared -fPIC -fno-sanitize=all -Xlinker --build-id -Xlinker -soname=$(@F))
 
 $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 	$(call link,-shared -fPIC)
@@ -42,6 +47,13 @@ test:
 	@$(BUILD)/tests/unit
 	@$(WITH_NVRTC) $(BUILD)/tests/system
 
+test-clients:
+	@.tools/setup install build test
+	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
+	@.tools/setup clients cupy14 cupy13 cuda-python
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(FAKES)
+	@$(WITH_NVRTC) $(BUILD)/tests/clients
+
 sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
 
@@ -49,6 +61,12 @@ bench:
 	@.tools/setup install build
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench
 	@$(WITH_NVRTC) $(BUILD)/tests/bench
+
+bench-clients:
+	@.tools/setup install build
+	@.tools/setup clients cupy14
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@build/clients/cupy14/bin/python tests/bench/cupy_runs.py $(BUILD)/bin/kiln
 
 FOLDERS := base proto cache daemon client tests
 C_FILES = $(shell find $(FOLDERS) -name '*.[ch]')

@@ -38,7 +38,7 @@ static _Noreturn void launch(char **command, bool with_summary) {
         log_line("warning: there will be no summary: %s", err.text);
     } else if (with_summary) {
         int status = supervise(command, summary_abandon);
-        summary_print();
+        summary_print(was_started(status));
         exit_like(status);
     }
     exec_command(command);

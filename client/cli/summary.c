@@ -62,13 +62,13 @@ static void print_totals(struct slice records) {
                  "is the likely cause");
 }
 
-void summary_print(void) {
+void summary_print(bool started) {
     struct buffer records = BUFFER_UP_TO(GIB);
     struct error err;
-    if (file_read(path, &records, &err))
-        print_totals(buffer_slice(&records));
-    else
+    if (!file_read(path, &records, &err))
         log_line("no summary: %s", err.text);
+    else if (started || records.size)
+        print_totals(buffer_slice(&records));
     unlink(path);
     if (outer_path) file_append(outer_path, O_NOFOLLOW, buffer_slice(&records));
     buffer_free(&records);

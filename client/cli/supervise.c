@@ -83,6 +83,11 @@ int supervise(char **argv, void (*give_up)(void)) {
     return wait_for(child, &all);
 }
 
+bool was_started(int wait_status) {
+    int code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
+    return code != EXIT_CANNOT_RUN && code != EXIT_NOT_FOUND;
+}
+
 void exit_like(int wait_status) {
     if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
     prctl(PR_SET_DUMPABLE, 0); /* a core file of ours would replace the command's */

@@ -21,17 +21,24 @@ static int create(create_fn *real, void **ret_handle, struct program_text text) 
     return status;
 }
 
+/* Versions differ in whether they look at the argument or at the program's state first. */
+static int pass_null_on(struct program *program) {
+    direct_hand_over(program, "a call about it had a NULL argument");
+    return PASS_ON;
+}
+
 static int add_name(add_name_fn *real, struct program *program, const char *expression) {
-    if (program->is_answering) return expression ? NVRTC_ALREADY_COMPILED : PASS_ON;
+    if (program->is_answering) return expression ? NVRTC_ALREADY_COMPILED : pass_null_on(program);
     int status = real(program->handle, expression);
     if (status == NVRTC_OK) list_add(&program->expressions, expression);
     return status;
 }
 
-static int get_lowered_name(const struct program *program, const char *expression,
+static int get_lowered_name(struct program *program, const char *expression,
                             const char **ret_name) {
     const kiln_result *result = program_last_success(program);
-    if (!result || !expression || !ret_name) return PASS_ON;
+    if (!result) return PASS_ON;
+    if (!expression || !ret_name) return pass_null_on(program);
     struct text_list known = list_built(&program->expressions);
     size_t index = 0;
     while (known.count && !text_equals(list_next(&known), expression)) index++;

@@ -42,10 +42,10 @@ static bool serve(compile_fn *real, struct program *program, struct list_builder
                   struct error *err) {
     const struct toolkit *toolkit =
         may_serve(real, program, err) ? identify(&program->nvrtc, err) : NULL;
-    struct source source = program->source;
-    source.options = *options;
-    kiln_result *result =
-        toolkit ? fetch(&source, toolkit, list_built(&program->expressions), err) : NULL;
+    struct order order = {program->source, toolkit, list_built(&program->expressions),
+                          program_last_success(program)};
+    order.source.options = *options;
+    kiln_result *result = toolkit ? fetch(&order, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
     program->is_answering = true;

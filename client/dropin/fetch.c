@@ -14,34 +14,35 @@
 
 static _Atomic int64_t ask_again_at_ms;
 
-static struct block *ask_daemon(const struct source *source, const struct toolkit *toolkit,
-                                struct text_list expressions, struct error *err) {
+static struct block *ask_daemon(const struct order *order, struct error *err) {
     if (clock_monotonic_ms() < ask_again_at_ms) {
         error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
         return NULL;
     }
-    struct block *reply = compile_ask(source, toolkit, expressions, err);
+    struct block *reply = compile_ask(&order->source, order->toolkit, order->expressions, err);
     if (!reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO))
         ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
     return reply;
 }
 
 /* After any other status, the state of the real program matters. */
-static bool is_servable(const struct outputs *outputs, size_t expression_count, struct error *err) {
-    if (outputs->status == NVRTC_BAD_SOURCE) return true;
+static bool is_servable(const struct outputs *outputs, const struct order *order,
+                        struct error *err) {
+    if (outputs->status == NVRTC_BAD_SOURCE)
+        return !order->follows_success ||
+               fail(err, ERROR_COMPILE, "it fails, having compiled before");
     if (outputs->status == NVRTC_BAD_OPTION)
         return fail(err, ERROR_OPTION, "NVRTC rejects an option");
     if (outputs->status != NVRTC_OK)
         return fail(err, ERROR_COMPILE, "NVRTC gave status %u in the daemon", outputs->status);
     size_t named = 0;
     for (struct text_list names = outputs->lowered; names.count;) named += *list_next(&names) != 0;
-    return named == expression_count ||
+    return named == order->expressions.count ||
            fail(err, ERROR_COMPILE, "a name expression has no lowered name");
 }
 
-static kiln_result *ask(const struct source *source, const struct toolkit *toolkit,
-                        struct text_list expressions, struct error *err) {
-    struct block *reply = ask_daemon(source, toolkit, expressions, err);
+static kiln_result *ask(const struct order *order, struct error *err) {
+    struct block *reply = ask_daemon(order, err);
     if (!reply) return NULL;
     struct compile_result summary;
     if (result_decode(block_slice(reply), &summary) && (summary.flags & RESULT_DECLINED)) {
@@ -50,7 +51,7 @@ static kiln_result *ask(const struct source *source, const struct toolkit *toolk
         return NULL;
     }
     kiln_result *result = result_new(reply, err);
-    if (!result || is_servable(&result->outputs, expressions.count, err)) return result;
+    if (!result || is_servable(&result->outputs, order, err)) return result;
     kiln_result_free(result);
     return NULL;
 }
@@ -64,36 +65,31 @@ static void restore(const struct scratch *scratch, const char *text) {
     scratch_restore(scratch, (char *)text, strlen(text));
 }
 
-static kiln_result *ask_with_stand_in(struct source source, struct scratch *scratch,
-                                      const struct toolkit *toolkit, struct text_list expressions,
+static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratch,
                                       struct error *err) {
-    source.name = scratch->stand_in;
-    source.callback = (struct header_source){.context = scratch, .redirect = redirect};
-    kiln_result *result = ask(&source, toolkit, expressions, err);
+    order.source.name = scratch->stand_in;
+    order.source.callback = (struct header_source){.context = scratch, .redirect = redirect};
+    kiln_result *result = ask(&order, err);
     restore(scratch, result ? result->summary.reason : err->text);
     if (result) restore(scratch, result->outputs.log);
     return result;
 }
 
-kiln_result *fetch(const struct source *source, const struct toolkit *toolkit,
-                   struct text_list expressions, struct error *err) {
+kiln_result *fetch(const struct order *order, struct error *err) {
     int64_t start_ns = clock_monotonic_ns();
     struct scratch scratch;
-    const char *tie = NULL;
-    bool is_scratch = scratch_find(source->name, &scratch) &&
-                      !(tie = scratch_tie_in_request(&scratch, source, expressions));
-    kiln_result *result = is_scratch
-                              ? ask_with_stand_in(*source, &scratch, toolkit, expressions, err)
-                              : ask(source, toolkit, expressions, err);
+    const char *name = order->source.name, *tie = NULL;
+    bool is_scratch = scratch_find(name, &scratch) &&
+                      !(tie = scratch_tie_in_request(&scratch, &order->source, order->expressions));
+    kiln_result *result = is_scratch ? ask_with_stand_in(*order, &scratch, err) : ask(order, err);
     if (result && is_scratch && (tie = scratch_tie_in_code(&scratch, &result->outputs))) {
         if (*result->summary.reason) {
-            journal_served(source->name, start_ns, result,
-                           "not used, as its code holds the folder");
+            journal_served(name, start_ns, result, "not used, as its code holds the folder");
             start_ns = clock_monotonic_ns();
         }
         kiln_result_free(result);
-        result = ask(source, toolkit, expressions, err);
+        result = ask(order, err);
     }
-    if (result) journal_served(source->name, start_ns, result, tie ? tie : dial_notice());
+    if (result) journal_served(name, start_ns, result, tie ? tie : dial_notice());
     return result;
 }

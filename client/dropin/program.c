@@ -2,7 +2,6 @@
 
 #include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/dropin/functions.h"
 #include "client/dropin/lock.h"
@@ -71,10 +70,8 @@ void program_add(void *handle, const struct object *nvrtc, const struct program_
 struct slice program_output(const struct program *program, unsigned kind) {
     const struct served *served = &program->served[program->served_count - 1];
     const struct outputs *latest = &served->result->outputs;
-    if (kind == LOG_KIND || (kind == CODE_PTX && !latest->code[CODE_PTX].size)) {
-        const char *text = kind == LOG_KIND ? latest->log : "";
-        return (struct slice){(const uint8_t *)text, strlen(text) + 1};
-    }
+    if (kind == LOG_KIND) return outputs_whole_log(latest);
+    if (kind == CODE_PTX && !latest->code[kind].size) return (struct slice){(const uint8_t *)"", 1};
     while (served > program->served && !served->result->outputs.code[kind].size) served--;
     return served->result->outputs.code[kind];
 }

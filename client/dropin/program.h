@@ -43,6 +43,8 @@ void program_add(void *handle, const struct object *nvrtc, const struct program_
 struct program *program_find(void *handle);
 void program_remove(struct program *program);
 
-/* These are for a program that is answering. `kind` is a code_kind or LOG_KIND. */
+/* For a program that is answering. `kind` is a code_kind or LOG_KIND. */
 struct slice program_output(const struct program *program, unsigned kind);
+
+/* Of the compiles that were served; NULL if there is none. */
 const kiln_result *program_last_success(const struct program *program);

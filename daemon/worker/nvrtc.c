@@ -211,6 +211,8 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
 
     ret->outputs.status = (uint32_t)status;
     ret->outputs.log = buffer_string(&ret->log);
+    if (ret->log.size)
+        ret->outputs.log_excess = ret->log.size - 1 - strnlen(ret->outputs.log, ret->log.size - 1);
     advise(status, ret->outputs.log, &ret->advice);
     ret->outputs.advice = buffer_string(&ret->advice);
     ret->outputs.lowered = list_built(&ret->lowered);

@@ -40,6 +40,8 @@ void test_setup(void) {
     setenv("HOME", format("%s/home", scratch_folder()), 1);
     setenv("XDG_RUNTIME_DIR", scratch_folder(), 1);
     unsetenv("XDG_CACHE_HOME");
+    /* With a driver, NVRTC 12.9 and later would answer from a cache of their own. */
+    setenv("CUDA_CACHE_DISABLE", "1", 1);
     setenv("KILN_WORKERS", "2", 1);
     /* A test that fails does not get to stop its daemon. */
     setenv("KILN_IDLE_TIMEOUT", "60", 1);

@@ -1,0 +1,84 @@
+/* Real Python clients, each in an environment of its own with NVIDIA's wheels. */
+#include <glob.h>
+
+#include "tests/support/hosts.h"
+
+#define WORKLOAD (TEST_SOURCE "/tests/clients/cupy_workload.py")
+#define CUDA_PYTHON (TEST_SOURCE "/tests/clients/cuda_python.py")
+
+static const char *enter(const char *client) {
+    static const char *const toolkit_variables[] = {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX",
+                                                    "PYTHONPATH", "LD_LIBRARY_PATH"};
+    for (size_t i = 0; i < COUNT_OF(toolkit_variables); i++) unsetenv(toolkit_variables[i]);
+    setenv("PATH", "/usr/bin:/bin", 1);
+    const char *root = format(TEST_SOURCE "/build/clients/%s", client);
+    /* CuPy 13 does not look among the wheels for NVRTC. */
+    glob_t folder;
+    if (glob(format("%s/lib/*/site-packages/nvidia/cuda_nvrtc/lib", root), 0, NULL, &folder) == 0)
+        setenv("LD_LIBRARY_PATH", folder.gl_pathv[0], 1);
+    globfree(&folder);
+    return format("%s/bin/python", root);
+}
+
+/* The workload's count, and its digest of every name and cubin. */
+static const char *total_of(const char *output) {
+    const char *line = strstr(output, "\ntotal ");
+    ck_assert_msg(line, "no total in: %.1000s", output);
+    return format("%.*s", (int)(strrchr(line, ' ') - line), line);
+}
+
+static const struct {
+    const char *client, *kernels;
+} cupys[] = {{"cupy14", "66"}, {"cupy13", "65"}};
+
+TEST_EACH(cupy_gets_the_same_cubins_and_compiles_them_once, COUNT_OF(cupys)) {
+    const char *python = enter(cupys[_i].client), *count = cupys[_i].kernels;
+    const char *const *workload = ARGV(python, WORKLOAD, "--count", count);
+    const char *expected = total_of(run_program(workload).out);
+    setenv("KILN_PCH", "0", 1);
+    setenv("KILN_LOG", "eight.log", 1);
+    pid_t runs[8];
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
+        runs[i] = start_program(ARGV(KILN, "run", python, WORKLOAD, "--count", count),
+                                format("out%zu", i));
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        ck_assert_int_eq(finish_program(runs[i]), 0);
+        ck_assert_str_eq(total_of(get_file(format("out%zu", i))), expected);
+    }
+    long compiles = daemon_count("compiles");
+    ck_assert_uint_eq(count_of_text(get_file("eight.log"), ": direct in "), 0);
+
+    restart_daemon();
+    struct run again = run_under_kiln(workload);
+    ck_assert_str_eq(total_of(again.out), expected);
+    ck_assert_int_eq(daemon_count("compiles"), 0);
+    /* CuPy also compiles an empty source for each set of options. */
+    long requests = (long)count_of_text(again.err, "\n");
+    ck_assert_int_gt(requests, strtol(count, NULL, 10));
+    ck_assert_int_eq((long)count_of_text(again.err, ": hit in "), requests);
+    ck_assert_int_eq(compiles, requests);
+}
+END_TEST
+
+TEST(cupy_shares_parsed_headers_between_its_folders) {
+    const char *const *workload = ARGV(enter("cupy14"), WORKLOAD, "--count", "5");
+    const char *first = total_of(run_under_kiln(workload).out);
+    ck_assert_int_gt(daemon_count("pch_used"), 0);
+    long compiles = daemon_count("compiles");
+    ck_assert_str_eq(total_of(run_under_kiln(workload).out), first);
+    ck_assert_int_eq(daemon_count("compiles"), compiles);
+}
+END_TEST
+
+static const struct {
+    const char *name, *cold, *warm;
+} packages[] = {
+    {"bindings", "miss", "hit"}, {"core", "miss miss", "hit hit"}, {"numba", "miss", "hit"}};
+
+TEST_EACH(cuda_python_gets_the_cache, COUNT_OF(packages)) {
+    const char *const *script = ARGV(enter("cuda-python"), CUDA_PYTHON, packages[_i].name);
+    setenv("KILN_PCH", "0", 1);
+    expect_outcomes(run_both_ways(script), packages[_i].cold);
+    expect_outcomes(run_both_ways(script), packages[_i].warm);
+}
+END_TEST

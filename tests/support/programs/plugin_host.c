@@ -1,0 +1,22 @@
+/* plugin-host SOURCE STEP...: takes the steps in turn, with plug-ins built from user.c.
+ *
+ *   local:PATH, global:PATH   load it so
+ *   call:PATH                 have it compile SOURCE
+ *   unload:PATH */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+int main(int argc, char **argv) {
+    for (int i = 2; i < argc; i++) {
+        const char *step = argv[i], *path = strchr(step, ':') + 1;
+        void *plugin = dlopen(path, RTLD_NOW | (*step == 'g' ? RTLD_GLOBAL : RTLD_LOCAL));
+        if (!plugin) return puts(dlerror());
+        int (*user_main)(int, char **) = (int (*)(int, char **))dlsym(plugin, "user_main");
+        if (*step == 'c' && user_main(4, (char *[]){"user", "k.cu", argv[1], "-arch=sm_80"}))
+            return 1;
+        if (*step == 'c' || *step == 'u') dlclose(plugin);
+        if (*step == 'u') dlclose(plugin);
+    }
+    return 0;
+}
