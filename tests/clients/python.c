@@ -12,11 +12,14 @@ static const char *enter(const char *client) {
     for (size_t i = 0; i < COUNT_OF(toolkit_variables); i++) unsetenv(toolkit_variables[i]);
     setenv("PATH", "/usr/bin:/bin", 1);
     const char *root = format(TEST_SOURCE "/build/clients/%s", client);
-    /* CuPy 13 does not look among the wheels for NVRTC. */
+    /* CuPy 13 does not look among the wheels by itself. */
     glob_t folder;
-    if (glob(format("%s/lib/*/site-packages/nvidia/cuda_nvrtc/lib", root), 0, NULL, &folder) == 0)
-        setenv("LD_LIBRARY_PATH", folder.gl_pathv[0], 1);
-    globfree(&folder);
+    if (text_equals(client, "cupy13")) {
+        ck_assert_int_eq(glob(format("%s/lib/*/site-packages/nvidia", root), 0, NULL, &folder), 0);
+        setenv("LD_LIBRARY_PATH", format("%s/cuda_nvrtc/lib", folder.gl_pathv[0]), 1);
+        setenv("CUDA_PATH", format("%s/cuda_runtime", folder.gl_pathv[0]), 1);
+        globfree(&folder);
+    }
     return format("%s/bin/python", root);
 }
 
