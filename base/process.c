@@ -68,10 +68,20 @@ int process_finish(pid_t pid, int64_t deadline_ms) {
     return reap(pid, deadline_ms, &killed);
 }
 
-bool process_is_running(pid_t pid) {
-    char path[64], line[256];
+/* The letter that ps shows; 'Z' for one that is gone. */
+static char state_of(pid_t pid) {
+    char path[64], line[256], *name_end;
     text_format(path, sizeof path, "/proc/%d/stat", pid);
-    return file_first_line(path, line, sizeof line) && !strstr(line, ") Z ");
+    bool found = file_first_line(path, line, sizeof line) && (name_end = strrchr(line, ')'));
+    return found && name_end[1] ? name_end[2] : 'Z';
+}
+
+bool process_is_running(pid_t pid) {
+    return state_of(pid) != 'Z';
+}
+
+bool process_is_stopped(pid_t pid) {
+    return state_of(pid) == 'T';
 }
 
 /* Reads both pipes to their ends or the deadline. What a buffer cannot take is still read, so

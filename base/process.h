@@ -19,6 +19,7 @@ int process_finish(pid_t pid, int64_t deadline_ms);
 
 /* For any process. One that has exited and waits to be reaped is not running. */
 bool process_is_running(pid_t pid);
+bool process_is_stopped(pid_t pid);
 
 struct process_output {
     struct buffer out, err; /* the first PROCESS_OUTPUT_LIMIT bytes of each */

@@ -29,7 +29,8 @@ static void extend_list(struct preload *preload, const char *name, const char *s
     buffer_append_string(value, item);
 }
 
-/* AddressSanitizer refuses to start behind a preloaded library. */
+/* For a program that has default options of its own for AddressSanitizer, which hide the drop-in's.
+ */
 static void allow_for_asan(struct preload *preload) {
     struct buffer *value = add_variable(preload, "ASAN_OPTIONS");
     const char *before = env_text("ASAN_OPTIONS");

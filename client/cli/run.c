@@ -37,8 +37,9 @@ static _Noreturn void launch(char **command, bool with_summary) {
     } else if (with_summary && !summary_begin(&err)) {
         log_line("warning: there will be no summary: %s", err.text);
     } else if (with_summary) {
-        int status = supervise(command, summary_abandon);
-        summary_print(was_started(status));
+        bool started;
+        int status = supervise(command, summary_abandon, &started);
+        (started ? summary_print : summary_abandon)();
         exit_like(status);
     }
     exec_command(command);

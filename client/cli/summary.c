@@ -62,12 +62,12 @@ static void print_totals(struct slice records) {
                  "is the likely cause");
 }
 
-void summary_print(bool started) {
+void summary_print(void) {
     struct buffer records = BUFFER_UP_TO(GIB);
     struct error err;
     if (!file_read(path, &records, &err))
         log_line("no summary: %s", err.text);
-    else if (started || records.size)
+    else
         print_totals(buffer_slice(&records));
     unlink(path);
     if (outer_path) file_append(outer_path, O_NOFOLLOW, buffer_slice(&records));

@@ -6,6 +6,6 @@
 /* Makes the tally file, and names it in the environment. */
 bool summary_begin(struct error *err);
 
-/* Each removes the file. NVRTC is not missed in a command that never `started`. */
-void summary_print(bool started);
+/* Each removes the file. */
+void summary_print(void);
 void summary_abandon(void);

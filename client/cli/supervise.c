@@ -4,19 +4,84 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/fs.h"
 #include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
 
-void exec_command(char **argv) {
+#define SENDER_GRACE_MS 5 /* a service manager signals its processes one by one */
+#define WAKER_POLL_MS 100
+
+/* Nothing in a signal says whether it was sent to the whole process group, and so has reached the
+ * command already. A witness in the group, which blocks all signals, has it pending if it was. */
+struct supervision {
+    char **argv;
+    pid_t command, witness, waker;
+    uint64_t witnessed; /* signals, as bits, that we have yet to take ourselves */
+};
+
+static int try_exec(char **argv) {
     execvp(argv[0], argv);
     int cause = errno;
     log_line("cannot run %s: %s", argv[0], strerror(cause));
-    _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+void exec_command(char **argv) {
+    _exit(try_exec(argv));
+}
+
+/* SIGKILL cannot be passed on, so a child goes when we do. */
+static pid_t fork_dependant(void) {
+    pid_t parent = getpid(), child = fork();
+    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)) raise(SIGKILL);
+    return child;
+}
+
+static void dismiss(pid_t helper) {
+    if (helper > 0 && kill(helper, SIGKILL) == 0) waitpid(helper, NULL, 0);
+}
+
+static pid_t start_witness(char **argv) {
+    pid_t witness = fork_dependant();
+    if (witness != 0) return witness;
+    closefrom(0);
+    /* Or `pkill kiln` would pass for a signal to the group. */
+    prctl(PR_SET_NAME, "signal-witness");
+    memset(program_invocation_name, ' ', (size_t)(argv[0] - program_invocation_name));
+    for (;;) pause();
+}
+
+static uint64_t pending_in(pid_t pid) {
+    static const char label[] = "\nShdPnd:";
+    char path[64];
+    struct buffer status = BUFFER_UP_TO(MIB);
+    text_format(path, sizeof path, "/proc/%d/status", pid);
+    file_read(path, &status, &(struct error){0});
+    const char *line = strstr(buffer_string(&status), label);
+    uint64_t pending = line ? strtoull(line + strlen(label), NULL, 16) : 0;
+    buffer_free(&status);
+    return pending;
+}
+
+static bool has_reached_command(struct supervision *all, int number) {
+    clock_sleep_ms(SENDER_GRACE_MS);
+    pid_t old = all->witness;
+    all->witness = start_witness(all->argv);
+    all->witnessed |= pending_in(old);
+    dismiss(old);
+    uint64_t bit = UINT64_C(1) << (number - 1);
+    bool went_to_group = all->witnessed & bit;
+    all->witnessed &= ~bit;
+    return went_to_group && getpgid(all->command) == getpgrp();
 }
 
 /* Takes the signal's default action, and returns if that leaves the process alive. */
@@ -30,62 +95,59 @@ static void suffer(int number) {
     sigprocmask(SIG_BLOCK, &just_this, NULL);
 }
 
-/* The terminal signals the whole process group, but tells only a session's leader of a hang-up. */
-static bool has_reached(pid_t child, const siginfo_t *signal) {
-    if (signal->si_code != SI_KERNEL) return signal->si_code <= 0 && signal->si_pid == child;
-    switch (signal->si_signo) {
-    case SIGHUP:
-    case SIGCONT: return getsid(0) != getpid();
-    case SIGINT:
-    case SIGQUIT:
-    case SIGTSTP:
-    case SIGTTIN:
-    case SIGTTOU:
-    case SIGWINCH: return true;
-    default: return false;
+/* Stopped, we cannot see the command being continued or killed by itself. */
+static void stop_with_command(struct supervision *all, int number) {
+    pid_t self = getpid();
+    all->waker = fork_dependant();
+    while (all->waker == 0) {
+        clock_sleep_ms(WAKER_POLL_MS);
+        if (!process_is_stopped(all->command)) kill(self, SIGCONT);
     }
+    suffer(number);
+    dismiss(all->waker);
 }
 
-static int wait_for(pid_t child, const sigset_t *all) {
+static int wait_for_command(struct supervision *all, const sigset_t *every_signal) {
     for (;;) {
-        siginfo_t signal;
-        int status;
-        if (sigwaitinfo(all, &signal) < 0) continue;
-        if (signal.si_signo != SIGCHLD && !has_reached(child, &signal))
-            kill(child, signal.si_signo);
-        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
+        siginfo_t info;
+        int status, number = sigwaitinfo(every_signal, &info);
+        if (number < 0) continue;
+        bool is_ours = number == SIGCHLD || (all->waker && info.si_pid == all->waker);
+        if (!is_ours && !has_reached_command(all, number) && info.si_pid != all->command)
+            kill(all->command, number);
+        if (waitpid(all->command, &status, WNOHANG | WUNTRACED) != all->command) continue;
         if (!WIFSTOPPED(status)) return status;
-        /* Whoever sends SIGSTOP to the command alone will wake it alone. */
-        if (WSTOPSIG(status) != SIGSTOP) suffer(WSTOPSIG(status));
+        stop_with_command(all, WSTOPSIG(status));
     }
 }
 
-int supervise(char **argv, void (*give_up)(void)) {
-    sigset_t all, mask;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, &mask);
+int supervise(char **argv, void (*give_up)(void), bool *ret_started) {
+    sigset_t every_signal, mask;
+    sigfillset(&every_signal);
+    sigprocmask(SIG_BLOCK, &every_signal, &mask);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-    pid_t parent = getpid(), child = fork();
-    if (child < 0) give_up();
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
-        if (getppid() != parent) raise(SIGKILL);
+    bool *exec_failed = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct supervision all = {.argv = argv, .witness = start_witness(argv)};
+    all.command = exec_failed == MAP_FAILED ? -1 : fork_dependant();
+    if (all.command < 0) {
+        dismiss(all.witness);
+        give_up();
     }
-    if (child <= 0) {
+    if (all.command <= 0) {
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &mask, NULL);
-        exec_command(argv);
+        int status = try_exec(argv);
+        if (all.command == 0) *exec_failed = true;
+        _exit(status);
     }
     /* Or the other end of a pipe would not see the command close it. */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1);
-    return wait_for(child, &all);
-}
-
-bool was_started(int wait_status) {
-    int code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
-    return code != EXIT_CANNOT_RUN && code != EXIT_NOT_FOUND;
+    int status = wait_for_command(&all, &every_signal);
+    dismiss(all.witness);
+    *ret_started = !*exec_failed;
+    return status;
 }
 
 void exit_like(int wait_status) {

@@ -7,11 +7,9 @@
 _Noreturn void exec_command(char **argv);
 
 /* Passes signals on, and stops when the command does. Returns its wait status; if there can be no
- * child, it execs the command after calling `give_up`. Leaves stderr the only descriptor open. */
-int supervise(char **argv, void (*give_up)(void));
-
-/* False for the statuses of a command that could not be run. */
-bool was_started(int wait_status);
+ * child, it calls `give_up` and execs the command. Leaves stderr the only descriptor open. `argv`
+ * must be the tail of main's. */
+int supervise(char **argv, void (*give_up)(void), bool *ret_started);
 
 /* Exits, or dies by the same signal. */
 _Noreturn void exit_like(int wait_status);

@@ -14,7 +14,7 @@ typedef int add_name_fn(void *handle, const char *expression);
 
 static int create(create_fn *real, void **ret_handle, struct program_text text) {
     struct object nvrtc;
-    if (!object_at((void *)real, &nvrtc) || !object_is_nvrtc(&nvrtc)) return PASS_ON;
+    if (!nvrtc_at((void *)real, &nvrtc)) return PASS_ON;
     int status = real(ret_handle, text.source, text.name, text.header_count, text.header_texts,
                       text.header_names);
     if (status == NVRTC_OK) program_add(*ret_handle, &nvrtc, &text);
@@ -28,7 +28,7 @@ static int pass_null_on(struct program *program) {
 }
 
 static int add_name(add_name_fn *real, struct program *program, const char *expression) {
-    if (program->is_answering) return expression ? NVRTC_ALREADY_COMPILED : pass_null_on(program);
+    if (program->answers) return expression ? NVRTC_ALREADY_COMPILED : pass_null_on(program);
     int status = real(program->handle, expression);
     if (status == NVRTC_OK) list_add(&program->expressions, expression);
     return status;
@@ -37,7 +37,7 @@ static int add_name(add_name_fn *real, struct program *program, const char *expr
 static int get_lowered_name(struct program *program, const char *expression,
                             const char **ret_name) {
     const kiln_result *result = program_last_success(program);
-    if (!result) return PASS_ON;
+    if (!result || !program->answers) return PASS_ON;
     if (!expression || !ret_name) return pass_null_on(program);
     struct text_list known = list_built(&program->expressions);
     size_t index = 0;
@@ -47,7 +47,7 @@ static int get_lowered_name(struct program *program, const char *expression,
 }
 
 static int get_output(const struct program *program, const struct function *function, void *out) {
-    if (!out) return PASS_ON;
+    if (!out || !program_answers_for(program, function->kind)) return PASS_ON;
     struct slice output = program_output(program, function->kind);
     if (function->role == ROLE_SIZE)
         *(size_t *)out = output.size;
@@ -69,13 +69,9 @@ static int answer(struct binding binding, const union word *words) {
     case ROLE_COMPILE:
         return compile_program((compile_fn *)binding.real, program, words[1].integer,
                                words[2].pointer);
-    case ROLE_LOWERED_NAME:
-        return program->is_answering ? get_lowered_name(program, words[1].pointer, words[2].pointer)
-                                     : PASS_ON;
+    case ROLE_LOWERED_NAME: return get_lowered_name(program, words[1].pointer, words[2].pointer);
     case ROLE_SIZE:
-    case ROLE_COPY:
-        return program->is_answering ? get_output(program, binding.function, words[1].pointer)
-                                     : PASS_ON;
+    case ROLE_COPY: return get_output(program, binding.function, words[1].pointer);
     case ROLE_WATCH: direct_hand_over(program, "it has a flow callback"); return PASS_ON;
     default:
         direct_hand_over(program, "it went to a function that Kiln does not know");

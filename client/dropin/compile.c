@@ -48,7 +48,7 @@ static bool serve(compile_fn *real, struct program *program, struct list_builder
     kiln_result *result = toolkit ? fetch(&order, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
-    program->is_answering = true;
+    program->answers = ANSWERS_ALL;
     *options = LIST_BUILDER_UP_TO(0);
     return true;
 }

@@ -28,8 +28,11 @@ static int run_afresh(compile_fn *real, const struct program *program, struct te
 
 static void catch_up(struct program *program, const char *why) {
     compile_fn *real = (compile_fn *)object_function(&program->nvrtc, "nvrtcCompileProgram");
-    while (program->replayed < program->served_count)
-        run_afresh(real, program, list_built(&program->served[program->replayed++].options), why);
+    while (program->replayed < program->served_count) {
+        const struct served *served = &program->served[program->replayed++];
+        int status = run_afresh(real, program, list_built(&served->options), why);
+        if (served->result->outputs.status == NVRTC_OK) program->replay_failed = status != NVRTC_OK;
+    }
 }
 
 void direct_hand_over(struct program *program, const char *why) {
@@ -37,20 +40,21 @@ void direct_hand_over(struct program *program, const char *why) {
     program->why_direct = why;
 }
 
-static void prepare(struct program *program, const char *why) {
-    catch_up(program, why);
+static int conclude(struct program *program, int status) {
     if (!program->why_direct) program->why_direct = "NVRTC itself has compiled it before";
-    program->is_answering = false;
+    if (status == NVRTC_OK) program->replay_failed = false;
+    program->answers = program->replay_failed ? ANSWERS_LEFTOVERS : ANSWERS_NOTHING;
+    return status;
 }
 
 int direct_compile(compile_fn *real, struct program *program, int option_count,
                    const char *const *options, const char *why) {
-    prepare(program, why);
-    return run(real, program, option_count, options, why);
+    catch_up(program, why);
+    return conclude(program, run(real, program, option_count, options, why));
 }
 
 int direct_compile_afresh(compile_fn *real, struct program *program, struct text_list options,
                           const char *why) {
-    prepare(program, why);
-    return run_afresh(real, program, options, why);
+    catch_up(program, why);
+    return conclude(program, run_afresh(real, program, options, why));
 }

@@ -1,7 +1,5 @@
 #include "client/dropin/fetch.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "client/dropin/journal.h"
@@ -61,8 +59,8 @@ static void redirect(void *scratch, char *paths, size_t size) {
 }
 
 /* For texts in a payload that nobody else holds. */
-static void restore(const struct scratch *scratch, const char *text) {
-    scratch_restore(scratch, (char *)text, strlen(text));
+static void restore(const struct scratch *scratch, struct slice text) {
+    scratch_restore(scratch, (char *)text.at, text.size);
 }
 
 static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratch,
@@ -70,8 +68,8 @@ static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratc
     order.source.name = scratch->stand_in;
     order.source.callback = (struct header_source){.context = scratch, .redirect = redirect};
     kiln_result *result = ask(&order, err);
-    restore(scratch, result ? result->summary.reason : err->text);
-    if (result) restore(scratch, result->outputs.log);
+    restore(scratch, slice_of_text(result ? result->summary.reason : err->text));
+    if (result) restore(scratch, outputs_whole_log(&result->outputs));
     return result;
 }
 

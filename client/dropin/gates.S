@@ -133,6 +133,8 @@ enter:
 gates:
     .cfi_startproc
     named_gate dlsym
+    named_gate dladdr
+    named_gate dladdr1
 #define GATES_OF(version) linked_gates version;
     SYMBOL_VERSIONS(GATES_OF)
     .rept GATE_COUNT - used

@@ -1,8 +1,8 @@
 /* The ways into the drop-in: a table of gates, each a few instructions that lead to gate_route.
  *
- *   0                     dlsym
- *   1 to LINKED_GATES     each gated function under each symbol version, for linked callers
- *   the rest              handed out by dlsym, each bound to one function of one library
+ *   the first three   dlsym, dladdr and dladdr1
+ *   the linked ones   each gated function under each symbol version
+ *   the bound ones    handed out by dlsym, each for one function of one library
  *
  * They are assembly because passing a call on must be a true jump, which C cannot promise: dlsym
  * goes by its return address, and an unknown function may have any arguments. */
@@ -15,7 +15,13 @@
 
 #include "client/dropin/functions.h"
 
-#define LINKED_GATES (SYMBOL_VERSION_COUNT * GATED_FUNCTION_COUNT)
+enum {
+    GATE_DLSYM,
+    GATE_DLADDR,
+    GATE_DLADDR1,
+    FIRST_LINKED_GATE,
+    FIRST_BOUND_GATE = FIRST_LINKED_GATE + SYMBOL_VERSION_COUNT * GATED_FUNCTION_COUNT,
+};
 
 extern __attribute__((visibility("hidden"))) char gates[GATE_COUNT][GATE_SIZE];
 

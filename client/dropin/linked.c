@@ -1,9 +1,54 @@
 #include "client/dropin/linked.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/text.h"
 #include "client/dropin/lookup.h"
+
+/* The loader's own calls are kept out of the usual case. They would clear the program's dlerror,
+ * wait for any constructor that is running, and start a closing library again. */
+
+static size_t startup_objects = SIZE_MAX;
+
+static bool never(const struct object *object, void *context) {
+    (void)object, (void)context;
+    return false;
+}
+
+__attribute__((constructor)) static void count_startup_objects(void) {
+    struct object last;
+    object_find(never, NULL, &last);
+    startup_objects = last.rank + 1;
+}
+
+static bool is_next_to_export(const struct object *object, void *kiln) {
+    return object->rank > ((struct object *)kiln)->rank && object->rank < startup_objects &&
+           object_exports(object, "nvrtc");
+}
+
+static struct object interposer;
+
+/* One that was loaded at the start, behind Kiln and ahead of NVRTC, suits every caller. */
+static void find_interposer(void) {
+    struct object kiln, next;
+    if (object_at(gates, &kiln) && object_find(is_next_to_export, &kiln, &next) &&
+        !object_is_nvrtc(&next))
+        interposer = next;
+}
+
+struct candidates {
+    const char *version;
+    size_t count;
+    struct object first;
+};
+
+static bool count_candidate(const struct object *object, void *context) {
+    struct candidates *all = context;
+    if (object_is_nvrtc(object) && object_provides(object, all->version) && all->count++ == 0)
+        all->first = *object;
+    return false;
+}
 
 static bool needs_version(const struct object *object, void *version) {
     return object_needs(object, version);
@@ -15,20 +60,32 @@ static bool find_importer(const void *caller, const char *version, struct object
            object_find(needs_version, (void *)version, ret_importer);
 }
 
+/* Among several of one version: where the importer's other calls go, if any is bound. Else what
+ * is global comes first, if it was there before the importer. */
+static bool choose(const void *caller, const char *version, struct object *ret_nvrtc) {
+    static const char *const ungated[] = {"nvrtcVersion", "nvrtcGetErrorString"};
+    struct object importer;
+    if (!find_importer(caller, version, &importer)) return false;
+    for (size_t i = 0; i < COUNT_OF(ungated); i++)
+        if (nvrtc_at(object_binding(&importer, ungated[i]), ret_nvrtc)) return true;
+    return (nvrtc_at(lookup_global(ungated[0], version), ret_nvrtc) &&
+            ret_nvrtc->rank < importer.rank) ||
+           nvrtc_linked_by(&importer, version, ret_nvrtc);
+}
+
 void *linked_resolve(const char *name, const char *version, const void *caller,
                      const struct object *owner) {
-    struct object definer, importer;
-    void *global = lookup_global(name, NULL);
-    /* Another interposer, which has no versions and so suits every caller. */
-    if (global && object_at(global, &definer) && !object_is_nvrtc(&definer)) return global;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_interposer);
+    void *interposed = object_function(&interposer, name);
+    if (interposed) return interposed;
     if (owner) return object_function(owner, name);
 
-    global = lookup_global(name, version);
-    if (!find_importer(caller, version, &importer)) return global;
-    /* What is global comes first, if it was there when the importer was bound. */
-    if (global && object_at(global, &definer) && definer.rank < importer.rank) return global;
-    void *own = lookup_from(&importer, name, version);
-    return own ? own : global;
+    struct candidates all = {.version = version};
+    struct object chosen;
+    object_find(count_candidate, &all, &chosen);
+    if (all.count < 2 || !choose(caller, version, &chosen)) chosen = all.first;
+    return object_function(&chosen, name);
 }
 
 static bool goes_past_kiln(const char *name, const char *version) {

@@ -10,6 +10,9 @@ struct binding {
     void *real;
 };
 
+/* What one of the loader's gates stands in front of, which may be another library's wrapper. */
+void *lookup_next(size_t gate_number);
+
 /* As gate_route, for dlsym's gate. */
 void *lookup_route(union word *words, const void *caller);
 struct binding lookup_binding(size_t gate_number);
@@ -17,7 +20,5 @@ struct binding lookup_binding(size_t gate_number);
 /* Whether dlsym has had to give out a real function, for want of a gate. */
 bool lookup_ran_out(void);
 
-/* These two leave no dlerror behind. `version` may be NULL. The first searches what is global,
- * after Kiln; the second, the object and what it depends on. */
+/* Searches what is global, after Kiln. It clears dlerror, and `version` may be NULL. */
 void *lookup_global(const char *name, const char *version);
-void *lookup_from(const struct object *object, const char *name, const char *version);

@@ -54,27 +54,32 @@ bool object_at(const void *address, struct object *ret_object) {
     return object_find(holds_address, (void *)address, ret_object);
 }
 
-static const Elf64_Dyn *dynamic_entry(const struct object *object, int64_t tag) {
+static const Elf64_Dyn *nth_entry(const struct object *object, int64_t tag, size_t n) {
     for (size_t i = 0; i < object->segment_count; i++) {
         if (object->segments[i].p_type != PT_DYNAMIC) continue;
         const Elf64_Dyn *entry = pointer_to(object->base + object->segments[i].p_vaddr);
         for (; entry->d_tag != DT_NULL; entry++)
-            if (entry->d_tag == tag) return entry;
+            if (entry->d_tag == tag && n-- == 0) return entry;
     }
     return NULL;
 }
 
 /* glibc adds the base to some of these addresses in place, and not to others. */
 static const void *table(const struct object *object, int64_t tag) {
-    const Elf64_Dyn *entry = dynamic_entry(object, tag);
+    const Elf64_Dyn *entry = nth_entry(object, tag, 0);
     if (!entry) return NULL;
     uintptr_t address = entry->d_un.d_ptr;
     return pointer_to(holds(object, address, 1) ? address : object->base + address);
 }
 
+static const char *nth_name(const struct object *object, int64_t tag, size_t n) {
+    const Elf64_Dyn *entry = nth_entry(object, tag, n);
+    return entry ? (const char *)table(object, DT_STRTAB) + entry->d_un.d_val : NULL;
+}
+
 static const char *soname_of(const struct object *object) {
-    const Elf64_Dyn *entry = dynamic_entry(object, DT_SONAME);
-    return entry ? (const char *)table(object, DT_STRTAB) + entry->d_un.d_val : "";
+    const char *soname = nth_name(object, DT_SONAME, 0);
+    return soname ? soname : "";
 }
 
 static bool has_soname(const struct object *object, void *soname) {
@@ -89,6 +94,19 @@ bool object_named(const char *soname, struct object *ret_object) {
 bool object_is_nvrtc(const struct object *object) {
     return text_after(soname_of(object), "libnvrtc") &&
            object_function(object, "nvrtcCreateProgram");
+}
+
+bool nvrtc_at(const void *address, struct object *ret_nvrtc) {
+    return object_at(address, ret_nvrtc) && object_is_nvrtc(ret_nvrtc);
+}
+
+bool nvrtc_linked_by(const struct object *object, const char *version, struct object *ret_nvrtc) {
+    const char *soname;
+    for (size_t n = 0; (soname = nth_name(object, DT_NEEDED, n)); n++)
+        if (object_named(soname, ret_nvrtc) && object_is_nvrtc(ret_nvrtc) &&
+            (!version || object_provides(ret_nvrtc, version)))
+            return true;
+    return false;
 }
 
 bool object_has_build_id(const struct object *object, const struct build_id *id) {
@@ -113,18 +131,38 @@ static size_t symbol_count(const struct object *object) {
     return (size_t)last + 1;
 }
 
-void *object_function(const struct object *object, const char *name) {
+static const Elf64_Sym *find_function(const struct object *object, const char *name,
+                                      size_t length) {
     const Elf64_Sym *symbols = table(object, DT_SYMTAB);
     const char *names = table(object, DT_STRTAB);
     for (size_t i = 1, count = symbol_count(object); i < count; i++)
         if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
-            text_equals(names + symbols[i].st_name, name))
-            return pointer_to(object->base + symbols[i].st_value);
+            strncmp(names + symbols[i].st_name, name, length) == 0)
+            return &symbols[i];
     return NULL;
+}
+
+void *object_function(const struct object *object, const char *name) {
+    const Elf64_Sym *symbol = find_function(object, name, strlen(name) + 1);
+    return symbol ? pointer_to(object->base + symbol->st_value) : NULL;
+}
+
+bool object_exports(const struct object *object, const char *prefix) {
+    return find_function(object, prefix, strlen(prefix));
 }
 
 static const void *skip(const void *record, uint32_t bytes) {
     return bytes ? (const char *)record + bytes : NULL;
+}
+
+bool object_provides(const struct object *object, const char *version) {
+    const char *names = table(object, DT_STRTAB);
+    for (const Elf64_Verdef *each = table(object, DT_VERDEF); each;
+         each = skip(each, each->vd_next)) {
+        const Elf64_Verdaux *name = skip(each, each->vd_aux);
+        if (name && text_equals(names + name->vda_name, version)) return true;
+    }
+    return false;
 }
 
 /* The needed version that has this name or, if that is NULL, this number. */
@@ -153,6 +191,20 @@ const char *object_import(const struct object *object, const char *prefix,
         if (symbols[i].st_shndx != SHN_UNDEF || !text_after(name, prefix)) continue;
         unsigned number = versions ? versions[i] & VERSION_NUMBER_MASK : VER_NDX_GLOBAL;
         if (test(name, needed_version(object, NULL, number))) return name;
+    }
+    return NULL;
+}
+
+void *object_binding(const struct object *object, const char *name) {
+    static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    const Elf64_Sym *symbols = table(object, DT_SYMTAB);
+    const char *names = table(object, DT_STRTAB);
+    for (size_t i = 0; i < COUNT_OF(tags); i++) {
+        const Elf64_Rela *each = table(object, tags[i][0]);
+        const Elf64_Dyn *size = nth_entry(object, tags[i][1], 0);
+        for (size_t left = each && size ? size->d_un.d_val / sizeof *each : 0; left; left--, each++)
+            if (text_equals(names + symbols[ELF64_R_SYM(each->r_info)].st_name, name))
+                return *(void **)pointer_to(object->base + each->r_offset);
     }
     return NULL;
 }

@@ -65,6 +65,11 @@ void program_add(void *handle, const struct object *nvrtc, const struct program_
     if (!added) program_remove(program);
 }
 
+bool program_answers_for(const struct program *program, unsigned kind) {
+    return program->answers >=
+           (kind == LOG_KIND || kind == CODE_PTX ? ANSWERS_ALL : ANSWERS_LEFTOVERS);
+}
+
 /* Each compile replaces the log and the PTX, which are never less than a NUL. Other code stays
  * until a later compile makes more of its kind. */
 struct slice program_output(const struct program *program, unsigned kind) {

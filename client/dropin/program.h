@@ -25,8 +25,12 @@ struct program {
 
     struct served served[MOST_SERVED];
     size_t served_count;
-    size_t replayed;   /* how many of them the real library has repeated */
-    bool is_answering; /* the latest compile was served, so Kiln answers for the outputs */
+    size_t replayed;    /* how many of them the real library has repeated */
+    bool replay_failed; /* on one that had succeeded, since its files have changed */
+
+    /* What Kiln answers for. Leftovers are the code and names that a failed compile leaves as they
+     * were, and that the real library lacks when its replay has failed. */
+    enum { ANSWERS_NOTHING, ANSWERS_LEFTOVERS, ANSWERS_ALL } answers;
 
     const char *why_direct; /* once set, only the real library compiles this program */
 };
@@ -43,7 +47,8 @@ void program_add(void *handle, const struct object *nvrtc, const struct program_
 struct program *program_find(void *handle);
 void program_remove(struct program *program);
 
-/* For a program that is answering. `kind` is a code_kind or LOG_KIND. */
+/* `kind` is a code_kind or LOG_KIND. */
+bool program_answers_for(const struct program *program, unsigned kind);
 struct slice program_output(const struct program *program, unsigned kind);
 
 /* Of the compiles that were served; NULL if there is none. */

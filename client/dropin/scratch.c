@@ -57,18 +57,15 @@ static bool mentions_file_name(struct slice text) {
 const char *scratch_tie_in_request(const struct scratch *scratch, const struct source *source,
                                    struct text_list expressions) {
     struct text_list options = list_built(&source->options);
-    struct slice text = slice_of_text(source->text);
     if (options_traits(options) & OPTION_EMBEDS_PATHS) return TIED "the options embed paths";
-    if (mentions_file_name(text) || mentions_file_name(options.items) ||
-        mentions_file_name(expressions.items))
-        return TIED "it mentions __FILE__";
-
-    const struct slice parts[] = {text, options.items, expressions.items,
+    const struct slice parts[] = {slice_of_text(source->text), options.items, expressions.items,
                                   list_built(&source->headers).items};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (mentions_file_name(parts[i])) return TIED "it mentions __FILE__";
         if (has_prefix_of(parts[i], scratch->name, scratch->folder_length) ||
             has_prefix_of(parts[i], scratch->stand_in, root_length(scratch)))
             return TIED "it names that folder";
+    }
     return NULL;
 }
 

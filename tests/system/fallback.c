@@ -201,6 +201,17 @@ TEST(case_13_a_pch_file_that_is_asked_for_is_made_but_never_trusted) {
 }
 END_TEST
 
+TEST(a_failure_keeps_the_code_of_a_header_that_has_since_broken) {
+    build_user(nvrtc_library(NVRTC_DEFAULT));
+    setenv("USER_BREAKS", "h.h", 1);
+    const char *script = "echo '#define VALUE 1' >h.h; ./user k.cu \"$0\" -arch=sm_80";
+    const char *const *command =
+        ARGV("sh", "-c", script, kernel_storing("#include \"h.h\"", "VALUE"));
+    ck_assert_ptr_null(strstr(run_program(command).out, "cubin of 0 bytes"));
+    expect_outcomes(run_both_ways(command), "miss direct direct");
+}
+END_TEST
+
 TEST(an_nvrtc_without_pch_still_rejects_the_options) {
     build_user(nvrtc_library(NVRTC_12_0));
     expect_direct(USER("k.cu", KERNEL, "--pch"), "failed");

@@ -30,6 +30,12 @@ TEST_EACH(a_c_program_is_reached, COUNT_OF(ways)) {
 }
 END_TEST
 
+TEST(address_sanitizer_starts_though_its_options_are_replaced) {
+    build_host("user", "user", format("-fsanitize=address %s", linked_to(NVRTC_12_9)));
+    expect_outcomes(run_both_ways(ARGV("env", "ASAN_OPTIONS=", "./user", "k.cu", KERNEL)), "miss");
+}
+END_TEST
+
 TEST(the_alternative_build_is_reached) {
     const char *library = nvrtc_library(NVRTC_12_9);
     int folder = (int)path_folder_length(library);
@@ -67,6 +73,24 @@ TEST(a_plugin_keeps_its_library_when_another_of_that_major_version_comes) {
     expect_outcomes(
         run_plugins(format("local:./old.so call:./old.so 'global:%s' call:./old.so", newer)),
         "miss hit");
+}
+END_TEST
+
+TEST(linked_calls_leave_the_loader_alone) {
+    build_host("plugin.so", "loader_user", format("-shared -fPIC %s", linked_to(NVRTC_12_9)));
+    const char *log =
+        run_plugins("local:./plugin.so call:./plugin.so unload:./plugin.so local:./plugin.so");
+    expect_outcomes(log, "");
+    assert_contains(RUN("./host", "", "local:./plugin.so", "call:./plugin.so").out,
+                    "loaded\nlinked in libnvrtc.so.12\nfound in libnvrtc.so.12\nabsent.so: ");
+}
+END_TEST
+
+TEST(a_lazy_plugin_takes_a_library_that_became_global_before_its_first_call) {
+    build_plugin("old.so", "-Wl,-z,lazy", NVRTC_12_0);
+    const char *newer = nvrtc_library(NVRTC_12_9);
+    expect_outcomes(run_plugins(format("deferred:./old.so 'global:%s' call:./old.so", newer)),
+                    "miss");
 }
 END_TEST
 

@@ -56,6 +56,39 @@ TEST_EACH(signals_are_passed_on, 2) {
 }
 END_TEST
 
+/* Real-time signals queue, so a second one would show. */
+TEST_EACH(a_signal_to_the_group_arrives_once, 2) {
+    build_host("listener", "listener", "");
+    pid_t pid =
+        start_program(ARGV("setsid", KILN, "run", _i ? "--summary" : "--", "./listener"), "out");
+    await_text("out", "ready");
+    kill(-pid, SIGRTMIN);
+    kill(pid, SIGRTMIN + 1);
+    await_text("out", format("signal %d.", SIGRTMIN + 1));
+    kill(pid, SIGTERM);
+    ck_assert_int_eq(finish_program(pid), 5);
+    ck_assert_uint_eq(count_of_text(get_file("out"), format("signal %d.", SIGRTMIN)), 1);
+}
+END_TEST
+
+TEST(a_command_in_a_group_of_its_own_gets_the_groups_signals) {
+    build_host("listener", "listener", "");
+    pid_t pid =
+        start_program(ARGV("setsid", KILN, "run", "--summary", "setsid", "./listener"), "out");
+    await_text("out", "ready");
+    kill(-pid, SIGTERM);
+    ck_assert_int_eq(finish_program(pid), 5);
+}
+END_TEST
+
+TEST_EACH(a_command_that_is_stopped_by_itself_is_seen_to_stop_and_go_on, 2) {
+    pid_t pid = start_program(KILN_RUN("sh", "-c", "echo $$; kill -STOP $$; exit 6"), "out");
+    ck_assert(WIFSTOPPED(wait_status(pid, WUNTRACED)));
+    kill((pid_t)strtol(get_file("out"), NULL, 10), SIGCONT);
+    ck_assert_int_eq(finish_program(pid), 6);
+}
+END_TEST
+
 TEST_EACH(a_kill_leaves_no_command_behind, 2) {
     build_host("listener", "listener", "");
     setenv("TMPDIR", scratch_folder(), 1);
@@ -139,6 +172,7 @@ TEST(the_summary_says_when_nvrtc_was_never_reached) {
     struct run run = RUN(KILN, "run", "--summary", "--", "true");
     assert_contains(run.err, "NVRTC was never reached");
     assert_contains(run.err, "static linking");
+    assert_contains(RUN(KILN, "run", "--summary", "sh", "-c", "exit 127").err, "never reached");
     ck_assert_str_eq(RUN(KILN, "run", "--", "true").err, "");
 }
 END_TEST

@@ -1,6 +1,7 @@
 /* plugin-host SOURCE STEP...: takes the steps in turn, with plug-ins built from user.c.
  *
  *   local:PATH, global:PATH   load it so
+ *   deferred:PATH             load it local, to be bound lazily
  *   call:PATH                 have it compile SOURCE
  *   unload:PATH */
 #include <dlfcn.h>
@@ -10,7 +11,8 @@
 int main(int argc, char **argv) {
     for (int i = 2; i < argc; i++) {
         const char *step = argv[i], *path = strchr(step, ':') + 1;
-        void *plugin = dlopen(path, RTLD_NOW | (*step == 'g' ? RTLD_GLOBAL : RTLD_LOCAL));
+        int binding = *step == 'd' || *step == 'c' ? RTLD_LAZY : RTLD_NOW;
+        void *plugin = dlopen(path, binding | (*step == 'g' ? RTLD_GLOBAL : RTLD_LOCAL));
         if (!plugin) return puts(dlerror());
         int (*user_main)(int, char **) = (int (*)(int, char **))dlsym(plugin, "user_main");
         if (*step == 'c' && user_main(4, (char *[]){"user", "k.cu", argv[1], "-arch=sm_80"}))

@@ -104,7 +104,8 @@ static void create(struct subject *subject) {
     char room[512];
     const char *name = choose_name(room, sizeof room), *source = ONE_OF(sources);
     const char *names[] = {"memory.h", one_in(20) ? "memory.h" : "unused.h"};
-    const char *texts[] = {"#define VALUE 4\n", one_in(20) ? NULL : ""};
+    const char *texts[] = {one_in(2) ? "#define VALUE 4\n" : "#define VALUE __FILE__[6]\n",
+                           one_in(20) ? NULL : ""};
     int count = one_in(20) ? -1 : 2;
     if (one_in(20)) source = NULL;
     *subject = (struct subject){0};

@@ -6,7 +6,8 @@
  *   -DFROM_TABLE     through pointers that a copy built with -DTABLE gives out, as in PyTorch
  *
  * USER_LIBRARY is loaded first, USER_REPLACEMENT is renamed over it, USER_GETTER names a further
- * size to print, and USER_THREADS makes threads compile while the program forks. */
+ * size to print, USER_BREAKS is a header to delete before a second compile, and
+ * USER_THREADS makes threads compile while the program forks. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -84,6 +85,8 @@ static void *compile(void *unused) {
     CALL(nvrtcVersion)(&major, &minor);
     CALL(nvrtcCreateProgram)(&program, arguments[2], arguments[1], 0, NULL, NULL);
     int status = CALL(nvrtcCompileProgram)(program, option_count, arguments + 3);
+    if (getenv("USER_BREAKS") && unlink(getenv("USER_BREAKS")) == 0)
+        status = CALL(nvrtcCompileProgram)(program, option_count, arguments + 3);
     CALL(nvrtcGetProgramLog)(program, bytes);
     fprintf(out, "NVRTC %d.%d, status %d\n%s", major, minor, status, bytes);
     CALL(nvrtcGetPTX)(program, bytes);
