@@ -89,10 +89,8 @@ END_TEST
 TEST(tile_code_is_compiled_in_the_program) {
     build_user(nvrtc_library(NVRTC_13_5));
     setenv("USER_GETTER", "nvrtcGetTileIRSize", 1);
-    const char *const *tile = USER("k.cu",
-                                   "extern \"C\" __tile_global__ void t() {}\n"
-                                   "extern \"C\" __global__ void anchor() {}",
-                                   "--enable-tile", "-std=c++20");
+    const char *source = kernel_storing("extern \"C\" __tile_global__ void t() {}", "1");
+    const char *const *tile = USER("k.cu", source, "--enable-tile", "-std=c++20");
     ck_assert_ptr_null(strstr(run_program(tile).out, "further size 0"));
     expect_direct(tile, "--enable-tile");
 }

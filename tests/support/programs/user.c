@@ -85,7 +85,8 @@ static void *compile(void *unused) {
     CALL(nvrtcVersion)(&major, &minor);
     CALL(nvrtcCreateProgram)(&program, arguments[2], arguments[1], 0, NULL, NULL);
     int status = CALL(nvrtcCompileProgram)(program, option_count, arguments + 3);
-    if (getenv("USER_BREAKS") && unlink(getenv("USER_BREAKS")) == 0)
+    const char *header = getenv("USER_BREAKS");
+    if (header && unlink(header) == 0)
         status = CALL(nvrtcCompileProgram)(program, option_count, arguments + 3);
     CALL(nvrtcGetProgramLog)(program, bytes);
     fprintf(out, "NVRTC %d.%d, status %d\n%s", major, minor, status, bytes);
