@@ -54,8 +54,9 @@ def measure():
     report("later run", [warm_ms(False) for _ in range(WARM_RUNS)], plain)
     report("later run, no daemon running", [warm_ms(True) for _ in range(WARM_RUNS)], plain)
 
-    preloaded = os.environ | json.loads(output_of(kiln, "env", "--json"))
-    pairs = [(start_us(os.environ), start_us(preloaded)) for _ in range(STARTS)]
+    usual = dict(os.environ)
+    preloaded = usual | json.loads(output_of(kiln, "env", "--json"))
+    pairs = [(start_us(usual), start_us(preloaded)) for _ in range(STARTS)]
     bare, loaded = (statistics.median(side) for side in zip(*pairs))
     print(f"start of /bin/true: {bare:.0f} us, and {loaded:.0f} us with the drop-in")
 
