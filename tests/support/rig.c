@@ -12,6 +12,9 @@
 
 #define POLL_MS 5
 
+/* GCC 12's leak checker now and then misjudges a loaded library's thread storage, and crashes. */
+#define NO_TLS_GUESSING "intercept_tls_get_addr=0"
+
 static const char *default_nvrtc;
 static bool crashes_allowed;
 static cJSON *parsed;
@@ -25,6 +28,10 @@ const char *__lsan_default_suppressions(void) {
 __attribute__((visibility("default"))) const char *__lsan_default_options(void);
 const char *__lsan_default_options(void) {
     return "print_suppressions=0";
+}
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return NO_TLS_GUESSING;
 }
 /* NOLINTEND(*-reserved-identifier) */
 
@@ -46,7 +53,7 @@ void test_setup(void) {
     /* A test that fails does not get to stop its daemon. */
     setenv("KILN_IDLE_TIMEOUT", "60", 1);
     /* A detached daemon has no stderr. */
-    setenv("ASAN_OPTIONS", format("log_path=%s/sanitizer", scratch_folder()), 1);
+    setenv("ASAN_OPTIONS", format(NO_TLS_GUESSING ":log_path=%s/sanitizer", scratch_folder()), 1);
     setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer", scratch_folder()), 1);
 }
 
