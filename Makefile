@@ -1,7 +1,10 @@
 # make               build into build/; installs nothing
+# make install       install under PREFIX (/usr/local), within DESTDIR; `make uninstall` undoes it
+# make dist, deb     write a source tarball, or a Debian package, into build/
 # make demo          set up what is missing, then compile the example kernels and show the times
 # make test          set up what is missing, then run the tests
 # make test-clients  the tests with CuPy and cuda-python, which it fetches into build/
+# make test-install  build the examples against a tarball, a package and a clone
 # make sanitize      the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
 # make bench         measure hits, misses and memory against their floors
 # make bench-clients measure CuPy with and without `kiln run`
@@ -10,6 +13,8 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
+VERSION := $(shell sed -n 's/^.define KILN_RELEASE "\(.*\)"/\1/p' base/common.h)
+SONAME := libkiln.so.1
 JOBS := $(shell nproc)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
@@ -24,7 +29,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $1)))
 # An archive, so that each program takes only the modules that it uses.
 COMMON := $(BUILD)/obj/common.a
 CACHE_LIBS := -lsqlite3 -lzstd -lsodium
-LIBRARY_OBJECTS := $(call objects,client/lib/*.c)
+LIBRARY_OBJECTS := $(call objects,client/lib/*.[cS])
 
 PRODUCTS := $(addprefix $(BUILD)/,bin/kiln bin/kilnd lib/kiln/kiln-worker lib/libkiln.so lib/libkiln.a \
 	lib/kiln/libkiln-dropin.so)
@@ -46,6 +51,11 @@ $(BUILD)/obj/%.o: %.S Makefile | packages
 	@mkdir -p $(@D)
 	@echo "as $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
+
+DEVICE_HEADERS := $(sort $(wildcard client/device/*))
+$(BUILD)/obj/client/lib/device_header_table.o: client/device $(DEVICE_HEADERS)
+$(BUILD)/obj/client/lib/device_header_table.o: override CPPFLAGS += \
+	-DDEVICE_HEADERS='$(notdir $(DEVICE_HEADERS))'
 
 $(COMMON): $(call objects,base/*.c proto/*.c cache/*.c)
 	@rm -f $@
@@ -69,26 +79,30 @@ $(BUILD)/lib/kiln/kiln-worker: $(call objects,daemon/worker/*.c daemon/work.c) $
 	$(call link,-rdynamic -lsodium)
 
 # It is never unloaded, because fork handlers and results may outlive a dlclose.
-$(BUILD)/lib/libkiln.so: $(LIBRARY_OBJECTS) $(COMMON)
-	$(call link,-shared -Xlinker -soname=libkiln.so -z nodelete -z defs)
+$(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS) $(COMMON)
+	$(call link,-shared -Xlinker -soname=$(SONAME) -z nodelete -z defs)
+
+$(BUILD)/lib/libkiln.so: $(BUILD)/lib/$(SONAME)
+	@ln -sfn $(SONAME) $@
 
 $(BUILD)/lib/kiln/libkiln-dropin.so: $(call objects,client/dropin/*.[cS]) $(LIBRARY_OBJECTS) $(COMMON) \
 		client/dropin/exports.map
 	$(call link,-shared -Xlinker -soname=$(@F) -z defs -Xlinker --version-script=client/dropin/exports.map)
 
-# One object with only kiln_* global, so that internal names cannot clash with a program's.
+# $(call archive,LIBRARY,INPUTS): one object with only kiln_* global, so that internal names cannot
+# clash with a program's.
+archive = $(LD) -r -o $1.o $2 && $(OBJCOPY) --localize-hidden $1.o && rm -f $1 && $(AR) rcs $1 $1.o && rm $1.o
+
 $(BUILD)/lib/libkiln.a: $(LIBRARY_OBJECTS) $(COMMON)
 	@mkdir -p $(@D)
 	@echo "ar $@"
-	@$(LD) -r -o $(BUILD)/obj/kiln.o $^
-	@$(OBJCOPY) --localize-hidden $(BUILD)/obj/kiln.o
-	@rm -f $@
-	@$(AR) rcs $@ $(BUILD)/obj/kiln.o
+	@$(call archive,$@,$^)
 
 # Examples, tests and benchmarks use the shared library, as other programs do.
 USE_LIBRARY = -L$(BUILD)/lib -lkiln -Wl,-rpath,'$$ORIGIN/../lib'
 
-$(BUILD)/examples/demo: $(call objects,client/examples/demo.c) $(BUILD)/lib/libkiln.so
+EXAMPLE_PROGRAMS := $(addprefix $(BUILD)/examples/,demo hello semiring)
+$(EXAMPLE_PROGRAMS): $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY))
 
 WITH_NVRTC = KILN_NVRTC=$$(.tools/setup nvrtc $(BUILD)/bin/kiln) && export KILN_NVRTC &&
@@ -101,6 +115,7 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
+include client/package/package.mk
 include tests/tests.mk
 
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

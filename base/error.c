@@ -54,6 +54,11 @@ const char *error_name(enum error_code code) {
         [ERROR_LIMIT] = "limit",
         [ERROR_TIMEOUT] = "timeout",
         [ERROR_CRASH] = "crash",
+        [ERROR_NOT_FOUND] = "not_found",
+        [ERROR_STORE] = "store",
+        [ERROR_LINK] = "link",
+        [ERROR_CANCELLED] = "cancelled",
+        [ERROR_PENDING] = "pending",
     };
     return (unsigned)code < ERROR_CODE_COUNT ? names[code] : "unknown";
 }

@@ -111,12 +111,16 @@ void file_append(const char *path, int flags, struct slice bytes) {
 }
 
 bool folder_make(const char *path, struct error *err) {
+    return folder_make_with_mode(path, 0700, err);
+}
+
+bool folder_make_with_mode(const char *path, unsigned mode, struct error *err) {
     char partial[PATH_MAX];
     if (!text_format(partial, sizeof partial, "%s/", path))
         return fail(err, ERROR_IO, "cannot make %.200s...: the path is too long", path);
     for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        if (access(partial, F_OK) < 0 && mkdir(partial, 0700) < 0 && errno != EEXIST)
+        if (access(partial, F_OK) < 0 && mkdir(partial, mode) < 0 && errno != EEXIST)
             return fail_errno(err, ERROR_IO, "cannot make %s", partial);
         *slash = '/';
     }

@@ -33,6 +33,7 @@ void file_append(const char *path, int flags, struct slice bytes);
 
 /* Makes `path` and its missing parents, for the owner alone. */
 bool folder_make(const char *path, struct error *err);
+bool folder_make_with_mode(const char *path, unsigned mode, struct error *err);
 
 /* The length of `path` up to and including its last slash; 0 if it has none. */
 size_t path_folder_length(const char *path);

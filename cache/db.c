@@ -27,6 +27,8 @@ static const char schema[] =
     "CREATE INDEX parts_by_blob ON parts (blob);"
     "CREATE TABLE headers (deps INTEGER, blob INTEGER, PRIMARY KEY (deps, blob)) WITHOUT ROWID;"
     "CREATE INDEX headers_by_blob ON headers (blob);"
+    "CREATE TABLE programs (name TEXT PRIMARY KEY, checksum BLOB NOT NULL,"
+    "  registered_us INTEGER NOT NULL, definition BLOB NOT NULL);"
     "CREATE TRIGGER entry_gone AFTER DELETE ON entries BEGIN"
     "  DELETE FROM parts WHERE entry = old.id; END;"
     "CREATE TRIGGER part_gone AFTER DELETE ON parts"

@@ -9,6 +9,7 @@ static void hash_environment(struct hasher *hasher, const struct compile_request
     hasher_text(hasher, request->compiler.identity);
     hasher_bytes(hasher, request->options.items);
     hasher_bytes(hasher, request->headers.items);
+    hasher_text(hasher, request->last_resort ? request->last_resort : "");
     if (options_traits(request->options) & OPTION_EMBEDS_PATHS) {
         hasher_text(hasher, request->name);
         hasher_text(hasher, request->cwd);
@@ -22,6 +23,7 @@ struct digest key_of(const struct compile_request *request) {
     hasher_text(&hasher, request->name);
     hasher_text(&hasher, request->source);
     hasher_bytes(&hasher, request->expressions.items);
+    hasher_bytes(&hasher, request->inputs);
     return hasher_finish(&hasher);
 }
 
@@ -31,6 +33,7 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
     struct hasher hasher;
     hash_environment(&hasher, request);
     hasher_bytes(&hasher, preamble.text);
+    hasher_u32(&hasher, request->flags & REQUEST_CLEAN_TEXT);
     *ret_key = hasher_finish(&hasher);
     return true;
 }
@@ -48,6 +51,10 @@ bool key_bypass(const struct compile_request *request, struct explanation *ret_w
     struct nvrtc_option option;
     if (request->flags & REQUEST_NO_CACHE) {
         explain(ret_why, REASON_DISABLED, NULL);
+    } else if (request->flags & REQUEST_LINK) {
+        const char *unknown = link_options_find_unknown(request->options);
+        if (!unknown) return false;
+        explain(ret_why, REASON_UNKNOWN_OPTION, unknown);
     } else if (options_find(request->options, OPTION_REPORT | OPTION_UNKNOWN, &option)) {
         explain(ret_why, option.traits & OPTION_REPORT ? REASON_REPORT : REASON_UNKNOWN_OPTION,
                 option.separate && (option.traits & OPTION_UNKNOWN) ? option.value : option.text);

@@ -143,6 +143,13 @@ void memory_forget(struct memory_tier *tier, const struct digest *id) {
     if (resident) evict(tier, resident);
 }
 
+void memory_forget_all(struct memory_tier *tier, struct slice ids) {
+    for (struct reader in = reader_of(ids); in.left;) {
+        struct digest id = digest_from(reader_take(&in, DIGEST_SIZE));
+        memory_forget(tier, &id);
+    }
+}
+
 void memory_clear(struct memory_tier *tier) {
     while (tier->by_age) evict(tier, tier->by_age);
 }

@@ -17,4 +17,5 @@ void memory_use(struct memory_tier *tier, struct entry *entry);
 const struct entry_list *memory_find(const struct memory_tier *tier, const struct digest *key);
 
 void memory_forget(struct memory_tier *tier, const struct digest *id);
+void memory_forget_all(struct memory_tier *tier, struct slice ids);
 void memory_clear(struct memory_tier *tier);

@@ -67,12 +67,14 @@ static void put_part(struct db *db, int64_t row, enum role role, struct slice co
 static void put_request(struct db *db, int64_t row, const struct compile_request *request) {
     struct compile_request rest = *request;
     rest.source = "";
+    rest.inputs = (struct slice){0};
     rest.headers = (struct text_list){0};
     struct buffer encoded = BUFFER_UP_TO(LIMIT_REQUEST);
     request_encode(&encoded, &rest);
     if (encoded.fault) db_set_fault(db, DB_FAILED, "out of memory");
     put_part(db, row, ROLE_REQUEST, buffer_slice(&encoded));
-    put_part(db, row, ROLE_SOURCE, slice_of_text(request->source));
+    put_part(db, row, ROLE_SOURCE,
+             request->flags & REQUEST_LINK ? request->inputs : slice_of_text(request->source));
     put_part(db, row, ROLE_HEADERS, request->headers.items);
     buffer_free(&encoded);
 }

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/lock.h"
+#include "cache/programs.h"
 #include "proto/endpoint.h"
 
 /* Eviction frees a tenth of the cap, so that it is rare, but no more than this, so that it is
@@ -173,11 +174,13 @@ static void return_space(struct store *store) {
     settle(store, "shrink");
 }
 
-static void commit_evictions(struct store *store, struct buffer *evicted_ids, size_t size_before) {
+static bool commit_evictions(struct store *store, struct buffer *evicted_ids, size_t size_before) {
     db_run(&store->db, "COMMIT", NULL);
-    if (!settle(store, "write")) evicted_ids->size = size_before;
+    bool committed = settle(store, "write");
+    if (!committed) evicted_ids->size = size_before;
     store->evictions += (evicted_ids->size - size_before) / DIGEST_SIZE;
     if (store->state == STORE_WRITABLE) return_space(store);
+    return committed;
 }
 
 void store_put(struct store *store, const struct entry *entry, const struct entry_origin *origin,
@@ -210,6 +213,40 @@ void store_note_uses(struct store *store, const struct entry_use *uses, size_t c
     for (size_t i = 0; i < count; i++) rows_note_use(&store->db, &uses[i]);
     db_run(&store->db, "COMMIT", NULL);
     if (settle(store, "write")) return_space(store);
+}
+
+static bool fail_with_note(const struct store *store, struct error *err) {
+    return fail(err, ERROR_STORE, "registered programs need the store: %s", store->note.text);
+}
+
+static bool fail_unknown(const char *name, struct error *err) {
+    return fail(err, ERROR_NOT_FOUND, "no program is registered as \"%s\"; register it first",
+                name);
+}
+
+bool store_register(struct store *store, const char *name, struct slice definition,
+                    struct buffer *evicted_ids, struct error *err) {
+    if (store_attach(store) != STORE_WRITABLE) return fail_with_note(store, err);
+    struct db *db = &store->db;
+    db_run(db, "BEGIN", NULL);
+    bool known = definition.size || programs_delete(db, name);
+    if (definition.size) programs_put(db, name, definition);
+    if (definition.size && !evict_to_fit(store, 0, evicted_ids))
+        db_set_fault(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
+    if (!commit_evictions(store, evicted_ids, 0)) return fail_with_note(store, err);
+    return known || fail_unknown(name, err);
+}
+
+struct block *store_open_program(struct store *store, const char *name, struct error *err) {
+    bool damaged = false, readable = store_attach(store) >= STORE_READ_ONLY;
+    struct block *definition = readable ? programs_get(&store->db, name, &damaged) : NULL;
+    if (!readable || !settle(store, "read"))
+        fail_with_note(store, err);
+    else if (damaged)
+        error_set(err, ERROR_STORE, "the program \"%s\" is damaged; register it again", name);
+    else if (!definition)
+        fail_unknown(name, err);
+    return definition;
 }
 
 void store_summarize(struct store *store, struct store_summary *ret_summary) {

@@ -1,7 +1,7 @@
 /* The on-disk store: its folder, lock, size cap and recovery.
  *
- * No call fails. A store that cannot do something carries on without it, keeps a note of why,
- * and tries again later. Calls block on the disk, and one thread makes them at a time. */
+ * No call about entries fails. A store that cannot do something carries on without it, keeps a note
+ * of why, and tries again later. Calls block on the disk, and one thread makes them at a time. */
 #pragma once
 
 #include "cache/rows.h"
@@ -35,6 +35,12 @@ void store_put(struct store *store, const struct entry *entry, const struct entr
 /* Restores the size cap, which may be lower than when the store was written. */
 void store_trim(struct store *store);
 void store_note_uses(struct store *store, const struct entry_use *uses, size_t count);
+
+/* A registration cannot be made again from nothing, so these report their failures. An empty
+ * definition removes the program. */
+bool store_register(struct store *store, const char *name, struct slice definition,
+                    struct buffer *evicted_ids, struct error *err);
+struct block *store_open_program(struct store *store, const char *name, struct error *err);
 
 struct store_summary {
     enum store_state state;

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "daemon/lookup.h"
 #include "daemon/server.h"
-#include "daemon/session.h"
 #include "proto/limits.h"
 
 static void forget_answer(struct check *check) {
@@ -61,9 +60,9 @@ static enum reason compare_statuses(struct request *request, const struct file_s
         if (reason) return reason;
         if (!dep_needs_reading(dep)) continue;
         const struct digest *known =
-            dep->kind == DEP_CONTENT ? memo_recall(&request->server->memo, request->session->scope,
-                                                   dep->path, &statuses[i])
-                                     : NULL;
+            dep->kind == DEP_CONTENT
+                ? memo_recall(&request->server->memo, request->scope, dep->path, &statuses[i])
+                : NULL;
         if (!known)
             check->doubtful[check->doubtful_count++] = i;
         else if (!digest_equals(known, &dep->digest))
@@ -107,8 +106,7 @@ static void compare_contents(struct request *request) {
     struct file_answer file;
     for (size_t i = 0; file_answers_next(&check->files, &file); i++) {
         const struct dep *dep = doubtful_dep(check, check->confirmed++);
-        memo_learn(&request->server->memo, request->session->scope, dep->path, &file,
-                   &check->digests[i]);
+        memo_learn(&request->server->memo, request->scope, dep->path, &file, &check->digests[i]);
         if (!reason && (reason = dep_compare_read(dep, &file, &check->digests[i])))
             path = dep->path;
     }

@@ -2,6 +2,7 @@
 
 #include "cache/key.h"
 #include "daemon/server.h"
+#include "daemon/session.h"
 
 static void prepare(uv_work_t *work) {
     struct request *request = CONTAINER_OF(work, struct request, hashing);
@@ -18,6 +19,7 @@ static void find_preamble(struct request *request) {
 
 static void proceed(struct request *request) {
     if (request->well_formed) {
+        request->scope = request->session->scope ^ (request->asked.flags & REQUEST_CLEAN_TEXT);
         lookup_continue(request);
         return;
     }

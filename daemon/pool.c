@@ -83,14 +83,14 @@ void worker_enforce_limits(struct worker *worker) {
     struct error err;
     if (worker_is_out_of_time(worker))
         error_set(&err, ERROR_TIMEOUT,
-                  "NVRTC did not finish within %g s; to allow longer, raise KILN_TIMEOUT and run "
+                  "%s did not finish within %g s; to allow longer, raise KILN_TIMEOUT and run "
                   "`kiln stop`",
-                  (double)config->timeout_ms / 1000);
+                  worker->tool, (double)config->timeout_ms / 1000);
     else if (config->worker_memory && resident_bytes(worker) > config->worker_memory)
         error_set(&err, ERROR_MEMORY,
-                  "NVRTC used more than %s of memory; to allow more, raise KILN_WORKER_MEMORY and "
+                  "%s used more than %s of memory; to allow more, raise KILN_WORKER_MEMORY and "
                   "run `kiln stop`",
-                  text_of_size(config->worker_memory).text);
+                  worker->tool, text_of_size(config->worker_memory).text);
     else
         return;
     retire_and_fail(worker, &err);
@@ -148,7 +148,8 @@ static void on_process_exit(uv_process_t *process, int64_t status, int signal) {
         else
             text_format(how, sizeof how, "exit status %" PRId64, status);
         error_set(&err, ERROR_CRASH,
-                  "NVRTC crashed on this program (%s); try other options or another NVRTC", how);
+                  "%s crashed on this program (%s); try other options or another version",
+                  worker->tool, how);
         retire_and_fail(worker, &err);
     }
     uv_close((uv_handle_t *)process, free_worker);
@@ -197,6 +198,7 @@ static struct worker *start_worker(struct pool *pool, const struct compiler_name
     struct worker *worker = must(calloc(1, sizeof *worker));
     worker->pool = pool;
     worker->link = link_new(pool->idle_timer.loop, &events, worker);
+    worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
     worker->preambles = BUFFER_UP_TO(64 * KIB);
@@ -217,21 +219,33 @@ static struct worker *start_worker(struct pool *pool, const struct compiler_name
     return worker;
 }
 
-struct worker *pool_assign(struct pool *pool, struct job *job, const struct compiler_name *compiler,
-                           const struct digest *preamble, struct error *err) {
-    struct worker *chosen = NULL, *stalest = NULL, *worker;
+/* There may be as many of each sort as may be busy. */
+static void make_way(struct pool *pool, const struct worker *newcomer, bool prefetch) {
+    struct worker *stalest = NULL, *worker;
+    size_t count = 0;
     DL_FOREACH (pool->workers, worker) {
-        if (worker->job) continue;
-        stalest = worker;
-        if (!text_equals(worker->identity, compiler->identity) ||
+        if (worker == newcomer || worker->prefetches != prefetch) continue;
+        count++;
+        if (!worker->job) stalest = worker;
+    }
+    if (stalest && count >= pool->config->workers) worker_retire(stalest);
+}
+
+struct worker *pool_assign(struct pool *pool, struct job *job, const struct compiler_name *compiler,
+                           const struct digest *preamble, bool prefetch, struct error *err) {
+    struct worker *chosen = NULL, *worker;
+    DL_FOREACH (pool->workers, worker) {
+        if (worker->job || (prefetch && !worker->prefetches) ||
+            !text_equals(worker->identity, compiler->identity) ||
             !text_equals(worker->library, compiler->library))
             continue;
         bool holds = preamble && ids_contain(buffer_slice(&worker->preambles), preamble);
         if (holds || !chosen) chosen = worker;
         if (holds) break;
     }
-    if (!chosen && stalest && pool->count == pool->config->workers) worker_retire(stalest);
+    make_way(pool, chosen, prefetch);
     if (!chosen && !(chosen = start_worker(pool, compiler, err))) return NULL;
+    chosen->prefetches = prefetch;
     DL_DELETE(pool->workers, chosen);
     DL_PREPEND(pool->workers, chosen);
     chosen->job = job;

@@ -23,10 +23,12 @@ struct worker {
     struct pool *pool;
     uv_process_t process;
     struct link *link; /* NULL once it is retired */
+    const char *tool;  /* for messages */
     char *library, *identity;
     struct buffer preambles;
     struct job *job;
     uint64_t since_ms; /* when it last became busy or idle */
+    bool prefetches;   /* its latest job was one */
     bool ended;
     struct worker *prev, *next;
 };
@@ -46,9 +48,10 @@ void pool_close(struct pool *pool);
 bool pool_has_room(const struct pool *pool);
 
 /* Needs room. Gives the job the idle worker that holds `preamble` (which may be NULL), else
- * another with its compiler, else a new one. */
+ * another with its compiler, else a new one. A prefetch leaves callers' workers, and the
+ * precompiled headers in them, free. */
 struct worker *pool_assign(struct pool *pool, struct job *job, const struct compiler_name *compiler,
-                           const struct digest *preamble, struct error *err);
+                           const struct digest *preamble, bool prefetch, struct error *err);
 
 /* Fails the job of a busy worker that is past the limit on time or memory. */
 void worker_enforce_limits(struct worker *worker);

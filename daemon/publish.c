@@ -1,7 +1,6 @@
 #include "daemon/publish.h"
 
 #include "daemon/server.h"
-#include "daemon/session.h"
 #include "proto/limits.h"
 
 static void commit(struct disk_task *task, struct store *store) {
@@ -28,15 +27,10 @@ static void on_committed(struct disk_task *task) {
     const struct request *request = publication->request;
     struct server *server = request->server;
     struct entry *entry = publication->entry;
-    struct reader evicted = reader_of(buffer_slice(&publication->evicted_ids));
-    while (evicted.left) {
-        struct digest id = digest_from(reader_take(&evicted, DIGEST_SIZE));
-        memory_forget(&server->memory, &id);
-    }
+    memory_forget_all(&server->memory, buffer_slice(&publication->evicted_ids));
     if (entry) memory_use(&server->memory, entry);
-    if (entry && request->session)
-        learn_digests(&server->memo, request->session->scope, &entry->deps->set,
-                      publication->origin.files);
+    if (entry)
+        learn_digests(&server->memo, request->scope, &entry->deps->set, publication->origin.files);
     buffer_free(&publication->evicted_ids);
     block_drop(publication->payload);
     publication->done(publication, entry);

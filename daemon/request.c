@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -88,13 +89,29 @@ void request_abandon(struct request *request) {
 }
 
 void request_fail(struct request *request, const struct error *err) {
-    request->server->counters.errors++;
+    request->server->counters.errors += err->code != ERROR_CANCELLED;
     link_send_error(request->session->link, request->id, err);
     request_abandon(request);
 }
 
+/* The outputs, then the list of the files that were read. */
+static struct block *with_files(struct slice outputs, struct slice deps) {
+    struct dep_set set;
+    struct list_builder files = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    deps_decode(deps, &set);
+    for (uint32_t i = 0; i < set.count; i++)
+        if (set.deps[i].kind == DEP_CONTENT) list_add(&files, set.deps[i].path);
+    free(set.deps);
+    struct block *list = must(list_into_payload(&files));
+    struct block *whole = must(block_new(outputs.size + list->size));
+    memcpy(whole->bytes, outputs.at, outputs.size);
+    memcpy(whole->bytes + outputs.size, list->bytes, list->size);
+    block_drop(list);
+    return whole;
+}
+
 void request_answer(struct request *request, const struct compile_result *result,
-                    struct block *keeper) {
+                    struct block *keeper, struct slice deps) {
     struct counters *counters = &request->server->counters;
     counters->outcomes[result->outcome]++;
     if (*result->reason)
@@ -103,10 +120,15 @@ void request_answer(struct request *request, const struct compile_result *result
         counters->saved_ms += result->compile_ms;
 
     struct buffer head = BUFFER_UP_TO(4 * KIB);
-    result_encode_head(&head, result);
+    struct compile_result sent = *result;
+    bool lists_files = keeper && (request->asked.flags & REQUEST_LIST_FILES);
+    if (lists_files) sent.flags |= RESULT_LISTS_FILES;
+    result_encode_head(&head, &sent);
     must(head.fault ? NULL : &head);
-    link_send(request->session->link, OP_RESULT, request->id, buffer_slice(&head), keeper,
-              result->outputs);
+    struct block *whole = lists_files ? with_files(result->outputs, deps) : NULL;
+    link_send(request->session->link, OP_RESULT, request->id, buffer_slice(&head),
+              whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);
+    block_drop(whole);
     buffer_free(&head);
     request_abandon(request);
 }
@@ -124,7 +146,7 @@ void request_answer_with_entry(struct request *request, enum outcome outcome,
                        .reason = outcome == OUTCOME_MISS ? request->why.text : "",
                        .outputs = block_slice(entry->outputs),
                    },
-                   entry->outputs);
+                   entry->outputs, block_slice(entry->deps->encoded));
 }
 
 void request_decline(struct request *request) {
@@ -133,5 +155,5 @@ void request_decline(struct request *request) {
                                             .flags = RESULT_DECLINED,
                                             .id = "",
                                             .reason = request->why.text},
-                   NULL);
+                   NULL, (struct slice){0});
 }

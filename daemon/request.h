@@ -30,6 +30,7 @@ struct request {
     struct block *payload;
     struct compile_request asked;
     struct digest key, preamble_key;
+    uint64_t scope; /* of the memo: the session's, and how this request's files are served */
     bool well_formed, has_preamble, bypass;
 
     /* The lookup. */
@@ -63,11 +64,11 @@ void request_enter(struct request *request, enum request_state state);
 void request_ask(struct request *request, enum opcode opcode, struct block *paths);
 void request_take_answer(struct request *request, struct block *answer);
 
-/* Each of these ends the request. */
+/* Each of these ends the request. `keeper` holds the outputs, and `deps` is an encoded set. */
 void request_answer_with_entry(struct request *request, enum outcome outcome,
                                const struct entry *entry);
 void request_answer(struct request *request, const struct compile_result *result,
-                    struct block *keeper);
+                    struct block *keeper, struct slice deps);
 void request_decline(struct request *request);
 void request_fail(struct request *request, const struct error *err);
 void request_abandon(struct request *request);

@@ -1,6 +1,9 @@
 /* A job is compiled from the files of one waiter, its leader. The others get the entry only
  * after their own files are checked against it. Two clients' files are never mixed: when the
- * leader cannot go on serving, the compile starts again under another. */
+ * leader cannot go on serving, the compile starts again under another.
+ *
+ * A job is urgent while any of its requests is not a prefetch. Urgent jobs go first, and take the
+ * workers of those that are not. */
 #include "daemon/scheduler.h"
 
 #include <stdlib.h>
@@ -13,6 +16,9 @@
 #include "daemon/server.h"
 
 #define WATCH_INTERVAL_MS 100
+
+/* How long a prefetch's silent client may hold up a caller who has joined its compile. */
+#define PREFETCH_PATIENCE_MS 100
 
 /* A crash gets a second try, since the cause may be outside the request. */
 #define STRIKES_OUT 2
@@ -46,6 +52,16 @@ static struct job *find_job(struct scheduler *scheduler, const struct digest *ke
     struct job *job;
     HASH_FIND(hh, scheduler->joinable, &name, sizeof name, job);
     return job;
+}
+
+static bool is_prefetch(const struct request *request) {
+    return request->asked.flags & REQUEST_PREFETCH;
+}
+
+static struct request *first_caller(const struct job *job) {
+    struct request *request = job->waiters;
+    while (request && is_prefetch(request)) request = request->next;
+    return request;
 }
 
 static void close_to_joiners(struct job *job) {
@@ -84,8 +100,8 @@ void scheduler_submit(struct request *request) {
         job->is_queued = true;
         if (joins) HASH_ADD(hh, scheduler->joinable, name, sizeof job->name, job);
         DL_APPEND(scheduler->queue, job);
-        wake(scheduler);
     }
+    if (job->is_queued) wake(scheduler);
     request_enter(request, REQUEST_WAITING);
     request->job = job;
     DL_APPEND(job->waiters, request);
@@ -193,7 +209,7 @@ static void answer_uncached(struct request *request, struct block *payload,
                                             .id = "",
                                             .reason = request->why.text,
                                             .outputs = done->outputs},
-                   payload);
+                   payload, done->deps);
 }
 
 static void on_finished(struct job *job, struct block *payload, const struct work_done *done) {
@@ -220,10 +236,11 @@ static void on_finished(struct job *job, struct block *payload, const struct wor
 static void start(struct scheduler *scheduler, struct job *job) {
     DL_DELETE(scheduler->queue, job);
     job->is_queued = false;
-    struct request *leader = job->leader = request_hold(job->waiters);
+    struct request *caller = first_caller(job);
+    struct request *leader = job->leader = request_hold(caller ? caller : job->waiters);
     struct error err;
     job->worker = pool_assign(&scheduler->pool, job, &leader->asked.compiler,
-                              leader->has_preamble ? &leader->preamble_key : NULL, &err);
+                              leader->has_preamble ? &leader->preamble_key : NULL, !caller, &err);
     if (!job->worker) {
         on_failed(job, &err);
         return;
@@ -241,7 +258,9 @@ static bool is_held_up(const struct job *job) {
     const struct request *leader = job->leader;
     if (leader->job != job || !leader->asking) return false;
     bool others_wait = job->scheduler->queue || job->waiters->next;
-    return uv_now(job->scheduler->watch.loop) - leader->asked_at_ms >= leader->patience_ms &&
+    uint64_t patience_ms =
+        is_prefetch(leader) && first_caller(job) ? PREFETCH_PATIENCE_MS : leader->patience_ms;
+    return uv_now(job->scheduler->watch.loop) - leader->asked_at_ms >= patience_ms &&
            (others_wait || worker_is_out_of_time(job->worker));
 }
 
@@ -261,8 +280,24 @@ static void watch_job(struct job *job) {
     }
 }
 
+static struct job *first_urgent(struct job *queue) {
+    while (queue && !first_caller(queue)) queue = queue->next;
+    return queue;
+}
+
+/* The compile that started last has the least to lose. */
+static bool make_room(struct scheduler *scheduler) {
+    struct worker *worker = scheduler->pool.workers;
+    if (pool_has_room(&scheduler->pool)) return true;
+    while (worker && (!worker->job || first_caller(worker->job))) worker = worker->next;
+    if (worker) restart(worker->job);
+    return worker;
+}
+
 static void on_watch(uv_timer_t *timer) {
     struct scheduler *scheduler = CONTAINER_OF(timer, struct scheduler, watch);
+    for (struct job *job; (job = first_urgent(scheduler->queue)) && make_room(scheduler);)
+        start(scheduler, job);
     while (scheduler->queue && pool_has_room(&scheduler->pool)) start(scheduler, scheduler->queue);
     struct worker *worker, *next;
     DL_FOREACH_SAFE (scheduler->pool.workers, worker, next)

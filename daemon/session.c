@@ -7,6 +7,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/query.h"
+#include "daemon/registry.h"
 #include "daemon/server.h"
 #include "proto/endpoint.h"
 #include "proto/limits.h"
@@ -17,7 +19,7 @@
 static void close_session(struct session *session) {
     struct server *server = session->server;
     while (session->requests) request_abandon(session->requests);
-    stats_disown(session);
+    queries_disown(session);
     link_close(session->link);
     DL_DELETE(server->sessions, session);
     if (session->on_stdio) server_drain(server);
@@ -49,7 +51,7 @@ static bool admit(struct session *session, const struct frame *frame) {
     struct error refusal;
     if (session->server->draining)
         error_set(&refusal, ERROR_DAEMON, "the daemon is stopping; connect again");
-    else if (HASH_COUNT(session->requests) + stats_pending(session) >= LIMIT_IN_FLIGHT)
+    else if (HASH_COUNT(session->requests) + queries_pending(session) >= LIMIT_IN_FLIGHT)
         error_set(&refusal, ERROR_LIMIT,
                   "%d requests are already in flight on this connection; wait for an answer",
                   LIMIT_IN_FLIGHT);
@@ -83,6 +85,20 @@ static bool take_stats(struct session *session, const struct frame *frame, struc
     return true;
 }
 
+static bool take_registry(struct session *session, const struct frame *frame, struct error *err) {
+    (void)err;
+    if (admit(session, frame)) registry_begin(session, frame);
+    return true;
+}
+
+/* A request that has been answered meanwhile needs no more. */
+static bool take_cancel(struct session *session, const struct frame *frame, struct error *err) {
+    struct request *request = find_request(session, frame->id);
+    error_set(err, ERROR_CANCELLED, "the request was cancelled");
+    if (request) request_fail(request, err);
+    return true;
+}
+
 /* The answer is the end of the connection, so a copy of it stays open until the process exits. */
 static bool take_stop(struct session *session, const struct frame *frame, struct error *err) {
     (void)frame;
@@ -106,8 +122,11 @@ static const struct {
     bool after_hello;
     bool (*take)(struct session *session, const struct frame *frame, struct error *err);
 } handlers[] = {
-    {OP_COMPILE, true, take_compile}, {OP_FILES, true, take_files}, {OP_STATS, true, take_stats},
-    {OP_STOP, true, take_stop},       {OP_PING, true, take_ping},   {OP_HELLO, false, take_hello},
+    {OP_COMPILE, true, take_compile},   {OP_FILES, true, take_files},
+    {OP_STATS, true, take_stats},       {OP_STOP, true, take_stop},
+    {OP_PING, true, take_ping},         {OP_CANCEL, true, take_cancel},
+    {OP_REGISTER, true, take_registry}, {OP_OPEN, true, take_registry},
+    {OP_HELLO, false, take_hello},
 };
 
 static void on_ended(void *owner, const struct error *why) {

@@ -9,7 +9,7 @@ struct session {
     uint64_t scope; /* of the memo: this user on the client's host */
     bool greeted, on_stdio;
     struct request *requests; /* by id */
-    struct stats_query *queries;
+    struct query *queries;
 
     /* For telling, in a drain, whether the client is still reading. */
     size_t last_unsent;

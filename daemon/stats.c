@@ -3,19 +3,15 @@
 #include <cjson/cJSON.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/query.h"
 #include "daemon/server.h"
-#include "daemon/session.h"
 
 struct stats_query {
-    struct disk_task task;
-    struct session *session;
-    uint32_t id;
+    struct query query;
     struct store_summary store;
-    struct stats_query *prev, *next;
 };
 
 static void add_number(cJSON *object, const char *name, uint64_t value) {
@@ -88,41 +84,27 @@ static cJSON *describe(const struct server *server, const struct store_summary *
 }
 
 static void summarize(struct disk_task *task, struct store *store) {
-    store_summarize(store, &CONTAINER_OF(task, struct stats_query, task)->store);
+    store_summarize(store, &CONTAINER_OF(task, struct stats_query, query.task)->store);
 }
 
 static void on_summarized(struct disk_task *task) {
-    struct stats_query *query = CONTAINER_OF(task, struct stats_query, task);
-    struct session *session = query->session;
+    struct stats_query *own = CONTAINER_OF(task, struct stats_query, query.task);
+    struct session *session = own->query.session;
     if (session) {
-        cJSON *root = describe(session->server, &query->store);
+        cJSON *root = describe(session->server, &own->store);
         char *json = must(cJSON_PrintUnformatted(root));
         struct buffer payload = BUFFER_UP_TO(16 * MIB);
         buffer_text(&payload, json);
-        link_send_buffer(session->link, OP_JSON, query->id, &payload);
+        link_send_buffer(session->link, OP_JSON, own->query.id, &payload);
         cJSON_free(json);
         cJSON_Delete(root);
-        DL_DELETE(session->queries, query);
     }
-    free(query);
+    query_end(&own->query);
+    free(own);
 }
 
 void stats_begin(struct session *session, uint32_t id) {
-    struct stats_query *query = must(calloc(1, sizeof *query));
-    query->task = (struct disk_task){.work = summarize, .done = on_summarized};
-    query->session = session;
-    query->id = id;
-    DL_APPEND(session->queries, query);
-    disk_submit(&session->server->disk, &query->task);
-}
-
-size_t stats_pending(const struct session *session) {
-    size_t count = 0;
-    for (const struct stats_query *query = session->queries; query; query = query->next) count++;
-    return count;
-}
-
-void stats_disown(struct session *session) {
-    for (struct stats_query *query = session->queries; query; query = query->next)
-        query->session = NULL;
+    struct stats_query *own = must(calloc(1, sizeof *own));
+    own->query.task = (struct disk_task){.work = summarize, .done = on_summarized};
+    query_begin(&own->query, session, id);
 }

@@ -14,7 +14,3 @@ struct counters {
 
 /* The answer follows when the store has given its part. */
 void stats_begin(struct session *session, uint32_t id);
-size_t stats_pending(const struct session *session);
-
-/* For a session that is closing: its queries end unanswered. */
-void stats_disown(struct session *session);

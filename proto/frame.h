@@ -19,6 +19,10 @@ enum opcode {
     OP_JSON = 9,
     OP_STOP = 10,
     OP_PING = 11,
+    OP_CANCEL = 12,
+    OP_REGISTER = 13,
+    OP_OPEN = 14,
+    OP_PROGRAM = 15,
 
     /* Between the daemon and its workers only. */
     OP_WORK = 128,

@@ -10,3 +10,4 @@
 #define LIMIT_HEADERS (256 * MIB) /* all the files of one compile */
 #define LIMIT_PATHS 65536         /* the paths that one compile looks at */
 #define LIMIT_IN_FLIGHT 1024      /* unanswered requests on one connection */
+#define LIMIT_PROGRAM_NAME 255    /* the bytes of the name that a program is registered under */

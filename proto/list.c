@@ -7,6 +7,11 @@ void list_add(struct list_builder *builder, const char *text) {
     builder->count++;
 }
 
+void list_add_all(struct list_builder *builder, struct text_list more) {
+    buffer_append(&builder->items, more.items.at, more.items.size);
+    builder->count += more.count;
+}
+
 struct text_list list_built(const struct list_builder *builder) {
     if (builder->items.fault) return (struct text_list){0};
     return (struct text_list){builder->count, buffer_slice(&builder->items)};

@@ -46,6 +46,8 @@ void request_encode(struct buffer *out, const struct compile_request *request) {
     buffer_list(out, request->expressions);
     buffer_list(out, request->headers);
     buffer_text(out, request->source);
+    buffer_text(out, request->last_resort ? request->last_resort : "");
+    buffer_bytes(out, request->inputs);
 }
 
 bool request_decode(struct slice payload, struct compile_request *ret) {
@@ -60,6 +62,43 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     ret->pwd = reader_text(&in);
     ret->options = reader_list(&in);
     ret->expressions = reader_list(&in);
+    ret->headers = reader_list(&in);
+    ret->source = reader_text(&in);
+    ret->last_resort = reader_text(&in);
+    ret->inputs = reader_bytes(&in);
+    struct reader inputs = reader_of(ret->inputs);
+    while (link_input_next(&inputs, &(struct link_input){0})) continue;
+    return !in.bad && !inputs.bad && ret->headers.count % 2 == 0;
+}
+
+void link_input_encode(struct buffer *out, const struct link_input *input) {
+    buffer_u32(out, input->kind);
+    buffer_text(out, input->name);
+    buffer_bytes(out, input->code);
+}
+
+bool link_input_next(struct reader *inputs, struct link_input *ret) {
+    if (!inputs->left) return false;
+    ret->kind = reader_u32(inputs);
+    ret->name = reader_text(inputs);
+    ret->code = reader_bytes(inputs);
+    if (ret->kind > CODE_LTOIR) inputs->bad = true;
+    return !inputs->bad;
+}
+
+void definition_encode(struct buffer *out, const struct definition *definition) {
+    buffer_u32(out, definition->flags);
+    buffer_text(out, definition->name);
+    buffer_list(out, definition->options);
+    buffer_list(out, definition->headers);
+    buffer_text(out, definition->source);
+}
+
+bool definition_decode(struct slice bytes, struct definition *ret) {
+    struct reader in = reader_of(bytes);
+    ret->flags = reader_u32(&in);
+    ret->name = reader_text(&in);
+    ret->options = reader_list(&in);
     ret->headers = reader_list(&in);
     ret->source = reader_text(&in);
     return !in.bad && ret->headers.count % 2 == 0;
@@ -113,5 +152,6 @@ bool result_decode(struct slice payload, struct compile_result *ret) {
     ret->id = reader_text(&in);
     ret->reason = reader_text(&in);
     ret->outputs = reader_bytes(&in);
+    ret->files = ret->flags & RESULT_LISTS_FILES ? reader_list(&in) : (struct text_list){0};
     return !in.bad && ret->outcome < OUTCOME_COUNT;
 }

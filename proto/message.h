@@ -28,6 +28,10 @@ enum request_flag {
     REQUEST_PCH = 1 << 0,         /* precompiled headers may be used */
     REQUEST_NO_CACHE = 1 << 1,    /* neither look up nor store */
     REQUEST_MAY_DECLINE = 1 << 2, /* the client can compile what cannot be cached */
+    REQUEST_PREFETCH = 1 << 3,    /* nobody waits for it */
+    REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
+    REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
+    REQUEST_LINK = 1 << 6, /* the compiler is nvJitLink, and has `inputs` in place of a source */
 };
 
 struct compiler_name {
@@ -44,6 +48,8 @@ struct compile_request {
     struct text_list options, expressions;
     struct text_list headers; /* name, text, name, text... */
     const char *source;
+    const char *last_resort; /* an include folder for a source that fails without it; may be NULL */
+    struct slice inputs;     /* link_inputs, one after another */
 };
 
 void request_encode(struct buffer *out, const struct compile_request *request);
@@ -52,7 +58,29 @@ bool request_decode(struct slice payload, struct compile_request *ret);
 /* The same order as the public kiln_code. */
 enum code_kind { CODE_CUBIN, CODE_PTX, CODE_LTOIR, CODE_OPTIXIR, CODE_KIND_COUNT };
 
-/* The values of nvrtcResult that Kiln acts on. */
+struct link_input {
+    uint32_t kind; /* a code_kind */
+    const char *name;
+    struct slice code;
+};
+
+void link_input_encode(struct buffer *out, const struct link_input *input);
+
+/* False at the end, and on a fault, which the reader then shows. */
+bool link_input_next(struct reader *inputs, struct link_input *ret);
+
+/* A program as it is registered. */
+struct definition {
+    uint32_t flags; /* those of the public kiln_source */
+    const char *name;
+    struct text_list options, headers;
+    const char *source;
+};
+
+void definition_encode(struct buffer *out, const struct definition *definition);
+bool definition_decode(struct slice bytes, struct definition *ret);
+
+/* The values of nvrtcResult that Kiln acts on. A link is given the nearest one. */
 enum {
     NVRTC_OK = 0,
     NVRTC_OUT_OF_MEMORY = 1,
@@ -87,6 +115,7 @@ enum result_flag {
     RESULT_PCH_USED = 1 << 0,
     RESULT_PCH_MADE = 1 << 1,
     RESULT_DECLINED = 1 << 2, /* a bypass with no outputs */
+    RESULT_LISTS_FILES = 1 << 3,
 };
 
 struct compile_result {
@@ -94,8 +123,9 @@ struct compile_result {
     const char *id;     /* the entry's, in hex; "" on a bypass */
     const char *reason; /* why NVRTC ran; "" if it did not */
     struct slice outputs;
+    struct text_list files; /* only with RESULT_LISTS_FILES */
 };
 
-/* Encodes all but the bytes of the outputs, which the sender puts straight after. */
+/* Encodes all but the bytes of the outputs and the files, which the sender puts straight after. */
 void result_encode_head(struct buffer *out, const struct compile_result *result);
 bool result_decode(struct slice payload, struct compile_result *ret);

@@ -110,6 +110,30 @@ static const struct known ptxas_options[] = {
     {"warning-as-error", "Werror", ALONE, 0},
 };
 
+/* Without -time and -verbose, whose logs differ from run to run. */
+static const struct known link_options[] = {
+    {"arch", NULL, ALONE, 0},
+    {"O", NULL, JOINED, 0},
+    {"Xptxas", NULL, PTXAS, 0},
+    {"device-stack-protector", NULL, ALONE, 0},
+    {"fma", NULL, ALONE, 0},
+    {"ftz", NULL, ALONE, 0},
+    {"g", NULL, ALONE, 0},
+    {"jump-table-density", NULL, ALONE, 0},
+    {"kernels-used", NULL, ALONE, 0},
+    {"lineinfo", NULL, ALONE, 0},
+    {"lto", NULL, ALONE, 0},
+    {"maxrregcount", NULL, ALONE, 0},
+    {"no-cache", NULL, ALONE, 0},
+    {"optimize-unused-variables", NULL, ALONE, 0},
+    {"prec-div", NULL, ALONE, 0},
+    {"prec-sqrt", NULL, ALONE, 0},
+    {"ptx", NULL, ALONE, 0},
+    {"split-compile", NULL, ALONE, 0},
+    {"split-compile-extended", NULL, ALONE, 0},
+    {"variables-used", NULL, ALONE, 0},
+};
+
 /* Finds the option that `text` spells. `ret_rest` is what follows its name. */
 static const struct known *look_up(const struct known *table, size_t count, const char *text,
                                    const char **ret_rest) {
@@ -180,4 +204,14 @@ bool options_name_report(struct text_list options, const char *path) {
         if (rest && (!*rest || text_equals(rest, ".json"))) return true;
     }
     return false;
+}
+
+const char *link_options_find_unknown(struct text_list options) {
+    for (const char *text, *rest = ""; (text = list_next(&options));) {
+        const struct known *known = look_up(link_options, COUNT_OF(link_options), text, &rest);
+        if (!known ||
+            (known->shape == PTXAS && (ptxas_traits(rest + (*rest == '=')) & OPTION_UNKNOWN)))
+            return text;
+    }
+    return NULL;
 }

@@ -34,3 +34,6 @@ bool options_find(struct text_list options, unsigned trait, struct nvrtc_option 
 
 /* Whether one of the options tells the compiler to write `path`. */
 bool options_name_report(struct text_list options, const char *path);
+
+/* The first of nvJitLink's options whose result may depend on more than the inputs, or NULL. */
+const char *link_options_find_unknown(struct text_list options);

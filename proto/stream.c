@@ -32,8 +32,7 @@ static ssize_t write_some(const struct stream *stream, struct iovec parts[2]) {
     return sendmsg(stream->out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
 }
 
-static bool wait_for(int fd, short events, int timeout_ms) {
-    int64_t deadline_ms = timeout_ms ? clock_monotonic_ms() + timeout_ms : NO_DEADLINE;
+static bool wait_for(int fd, short events, int64_t deadline_ms) {
     int ready;
     do ready = poll(&(struct pollfd){fd, events, 0}, 1, clock_poll_timeout(deadline_ms));
     while (ready < 0 && errno == EINTR);
@@ -42,11 +41,12 @@ static bool wait_for(int fd, short events, int timeout_ms) {
 }
 
 bool stream_wait(const struct stream *stream, int timeout_ms) {
-    return wait_for(stream->in, POLLIN, timeout_ms);
+    return wait_for(stream->in, POLLIN, clock_monotonic_ms() + timeout_ms);
 }
 
 static bool may_retry(int fd, short events, int patience_ms) {
-    return errno == EINTR || (errno == EAGAIN && wait_for(fd, events, patience_ms));
+    if (errno != EAGAIN) return errno == EINTR;
+    return wait_for(fd, events, patience_ms ? clock_monotonic_ms() + patience_ms : NO_DEADLINE);
 }
 
 static bool fail_transfer(const char *action, struct error *err) {

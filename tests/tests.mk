@@ -12,7 +12,7 @@ SUPPORT := $(call objects,tests/support/*.c)
 FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1)
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit system clients static-client) $(FAKES)
 
-.PHONY: test test-clients test-programs sanitize bench bench-clients lint format tidy
+.PHONY: test test-clients test-install test-programs sanitize bench bench-clients lint format tidy
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
@@ -38,7 +38,7 @@ $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 $(BUILD)/tests/bench: $(call objects,tests/bench/*.c tests/support/direct.c tests/support/tree.c) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson)
 
-test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(BUILD)/examples/demo
+test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(EXAMPLE_PROGRAMS)
 
 test:
 	@.tools/setup install build test
@@ -53,6 +53,11 @@ test-clients:
 	@.tools/setup clients cupy14 cupy13 cuda-python
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(FAKES)
 	@$(WITH_NVRTC) $(BUILD)/tests/clients
+
+test-install:
+	@.tools/setup install build test deb cmake
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@$(WITH_NVRTC) tests/install.sh
 
 sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
@@ -75,7 +80,7 @@ TIDY_TARGETS := $(addprefix tidy/,$(shell find $(FOLDERS) -name '*.c'))
 lint:
 	@.tools/setup install build test lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	shellcheck .ci/run .tools/setup .tools/check-tree
+	shellcheck .ci/run .tools/setup .tools/check-tree tests/install.sh
 	.tools/check-tree
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "client/lib/toolkit.h"
 
@@ -26,7 +27,7 @@ static bool ask_driver(struct arch_choice *choice) {
     return true;
 }
 
-bool arch_choose(struct arch_choice *ret_choice, struct error *err) {
+static bool find_default(struct arch_choice *ret_choice, struct error *err) {
     if (ask_driver(ret_choice)) return true;
     const struct toolkit *toolkit = toolkit_find(NULL, err);
     if (!toolkit) return false;
@@ -34,5 +35,11 @@ bool arch_choose(struct arch_choice *ret_choice, struct error *err) {
     text_format(ret_choice->name, sizeof ret_choice->name, toolkit->major < 13 ? "sm_52" : "sm_75");
     text_format(ret_choice->origin, sizeof ret_choice->origin,
                 "the default of NVRTC %s, as no GPU was found", toolkit->version);
+    return true;
+}
+
+bool arch_choose(struct arch_choice *ret_choice, struct error *err) {
+    if (!find_default(ret_choice, err)) return false;
+    log_line("no --arch given: using %s, %s", ret_choice->name, ret_choice->origin);
     return true;
 }

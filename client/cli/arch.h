@@ -8,5 +8,5 @@ struct arch_choice {
     char origin[160]; /* for telling the user */
 };
 
-/* The first GPU's if there is a driver, else NVRTC's default. */
+/* The first GPU's if there is a driver, else NVRTC's default. Says which on stderr. */
 bool arch_choose(struct arch_choice *ret_choice, struct error *err);

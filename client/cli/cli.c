@@ -30,6 +30,11 @@ void json_add_text(cJSON *object, const char *name, const char *text) {
     buffer_free(&valid_text);
 }
 
+void json_add_error(cJSON *object, const struct error *err) {
+    json_add_text(object, "error", err->code ? err->text : NULL);
+    json_add_text(object, "error_code", err->code ? error_name(err->code) : NULL);
+}
+
 void json_print(cJSON *value) {
     char *text = must(cJSON_PrintUnformatted(value));
     puts(text);

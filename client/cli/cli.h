@@ -16,7 +16,8 @@ struct command {
     bool takes_command; /* whose own arguments are not for Kiln to read */
 };
 
-extern const struct command compile_command, run_command, env_command, stats_command, stop_command;
+extern const struct command compile_command, link_command, register_command, run_command,
+    env_command, stats_command, stop_command;
 
 /* Whether `flag` is among the arguments before any "--". */
 bool cli_has_flag(int argc, char **argv, const char *flag);
@@ -29,6 +30,9 @@ void cli_warn_of_fallback(void);
 
 /* Any bytes may be given: what is not UTF-8 is replaced. NULL text is JSON's null. */
 void json_add_text(cJSON *object, const char *name, const char *text);
+
+/* `error` and `error_code`, which are null for ERROR_NONE. */
+void json_add_error(cJSON *object, const struct error *err);
 
 /* Prints one line, and frees the value. */
 void json_print(cJSON *value);

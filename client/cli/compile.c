@@ -1,194 +1,194 @@
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-#include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "client/cli/arch.h"
-#include "client/cli/cli.h"
-#include "client/cli/compile_args.h"
+#include "client/cli/depfile.h"
+#include "client/cli/input.h"
+#include "client/cli/plan.h"
+#include "client/cli/progress.h"
+#include "client/lib/program.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
-struct compilation {
-    struct compile_args args;
+struct batch {
+    struct plan plan;
+    kiln_queue *queue;
     struct arch_choice default_arch;
-    const char *arch; /* wherever it came from */
+
+    /* The source of the tasks that are being submitted. */
+    kiln_source source;
     struct buffer text;
-    kiln_result *result;
-    struct error err;
+    struct error unread;
+    kiln_program *registered;
 };
 
-static bool writes_to_stdout(const struct compile_args *args) {
-    return args->output &&
-           (text_equals(args->output, "-") || text_equals(args->output, "/dev/stdout"));
+static bool open_program(const char *name, const kiln_source *additions, kiln_program **ret_program,
+                         struct task *task) {
+    kiln_error err;
+    kiln_status status = kiln_program_open(name, additions, ret_program, &err);
+    if (status) task_end(task, status, &err);
+    return !status;
 }
 
-static bool check_output(const struct compile_args *args, struct error *err) {
-    struct stat in, out;
-    if (args->json && writes_to_stdout(args))
-        return fail(err, ERROR_INVALID, "--json and -o - would both use stdout; give -o a file");
-    if (args->output && stat(args->file, &in) == 0 && stat(args->output, &out) == 0 &&
-        S_ISREG(in.st_mode) && in.st_dev == out.st_dev && in.st_ino == out.st_ino)
-        return fail(err, ERROR_INVALID, "-o %s would overwrite the source", args->output);
-    return true;
-}
-
-static bool read_source(const char *file, struct buffer *text, struct error *err) {
-    if (file_read(file, text, err)) return true;
-    if (errno == EISDIR) return fail(err, ERROR_IO, "%s is a folder; name a source file", file);
-    if (errno == EFBIG)
-        return fail(err, ERROR_LIMIT, "%s is over the limit of %s; split the program", file,
-                    text_of_size(text->limit).text);
-    return fail(err, ERROR_IO, "%s; check the path and its permissions", err->text);
-}
-
-static bool settle_arch(struct compilation *job) {
+/* Sets the source's, unless the options or the registered program name one. */
+static bool settle_arch(struct batch *batch, struct task *task) {
+    const struct compile_args *args = &batch->plan.args;
+    batch->source.arch = task->arch;
+    if (task->arch) return true;
+    if (args->program && !batch->registered &&
+        !open_program(args->program, &batch->source, &batch->registered, task))
+        return false;
     struct nvrtc_option given;
-    if (options_find(list_built(&job->args.options), OPTION_ARCH, &given)) {
-        job->arch = given.value;
+    if (options_find(list_built(args->program ? &program_source(batch->registered)->options
+                                              : &args->options),
+                     OPTION_ARCH, &given)) {
+        task->arch = given.value;
         return true;
     }
-    if (!job->args.arch) {
-        if (!arch_choose(&job->default_arch, &job->err)) return false;
-        job->args.arch = job->default_arch.name;
-        log_line("no --arch given: using %s, %s", job->args.arch, job->default_arch.origin);
-    }
-    job->arch = job->args.arch;
+    struct arch_choice *choice = &batch->default_arch;
+    if (!*choice->name && !arch_choose(choice, &task->err)) return false;
+    batch->source.arch = task->arch = choice->name;
     return true;
 }
 
-static bool ask_kiln(struct compilation *job) {
-    const char **options = must(list_to_array(list_built(&job->args.options)));
-    const char **kernels = must(list_to_array(list_built(&job->args.kernels)));
-    kiln_source source = KILN_SOURCE_INIT;
-    source.name = job->args.file;
-    source.text = buffer_string(&job->text);
-    /* With the NUL that ends it, so that one at the end of the file is seen as one too many. */
-    source.text_size = job->text.size + 1;
-    source.arch = job->args.arch;
-    source.options = options;
-    source.option_count = job->args.options.count;
+static void submit(struct batch *batch, struct task *task) {
+    const char *program = batch->plan.args.program;
+    kiln_request request = KILN_REQUEST_INIT;
+    task->err = batch->unread;
+    task->has_ended = task->err.code || !settle_arch(batch, task) ||
+                      (program && !open_program(program, &batch->source, &request.program, task));
+    if (task->has_ended) return;
+    plan_name_output(&batch->plan, task);
+    const char **kernels = must(list_to_array(task->kernels));
+    request.source = program ? NULL : &batch->source;
+    request.expressions = kernels;
+    request.expression_count = task->kernels.count;
+    request.tag = task;
     kiln_error err;
-    kiln_status status =
-        kiln_compile(&source, kernels, job->args.kernels.count, &job->result, &err);
-    free(options);
+    kiln_status status = kiln_submit(batch->queue, &request, NULL, &err);
+    if (status) task_end(task, status, &err);
+    kiln_program_free(request.program);
     free(kernels);
-    cli_warn_of_fallback();
-    return status == KILN_OK || fail(&job->err, (enum error_code)status, "%s", err.text);
 }
 
-static const struct code_format *format_of(const struct compilation *job) {
-    for (size_t i = 0; !job->args.format && i < COUNT_OF(code_formats); i++)
-        if (kiln_result_code(job->result, code_formats[i].code, NULL)) return &code_formats[i];
-    return job->args.format ? job->args.format : &code_formats[0];
+static void submit_all(struct batch *batch) {
+    struct plan *plan = &batch->plan;
+    const char **options = must(list_to_array(list_built(&plan->args.options)));
+    batch->source.flags = plan->args.source_flags;
+    batch->source.options = options;
+    batch->source.option_count = plan->args.options.count;
+    for (struct task *task = plan->tasks; task < plan->tasks + plan->count; task++) {
+        if (task->file && (task == plan->tasks || task->file != task[-1].file)) {
+            buffer_free(&batch->text);
+            batch->unread.code = ERROR_NONE;
+            input_read_source(task->file, &batch->text, &batch->source, &batch->unread);
+        }
+        submit(batch, task);
+    }
+    buffer_free(&batch->text);
+    free(options);
 }
 
-static struct slice code_of(const struct compilation *job) {
-    struct slice code;
-    kiln_code kind = format_of(job)->code;
-    code.at = kiln_result_code(job->result, kind, &code.size);
-    if (kind == KILN_PTX && code.size) code.size--; /* a text file has no NUL */
-    return code;
+static bool make_folder(const struct task *task, struct error *err) {
+    char folder[PATH_MAX];
+    text_format(folder, sizeof folder, "%.*s", (int)path_folder_length(task->output), task->output);
+    return folder_make_with_mode(folder, 0777, err);
 }
 
-static bool write_code(struct compilation *job) {
-    const struct compile_args *args = &job->args;
-    struct slice code = code_of(job);
-    if (!code.at && (args->format || args->output))
-        return fail(&job->err, ERROR_INVALID,
-                    "these options give no %s: a cubin needs an sm_ architecture, and -dlto and "
-                    "--optix-ir give only their own code",
-                    format_of(job)->name);
-    if (!writes_to_stdout(args))
-        return !args->output || file_replace(args->output, code, &job->err);
-    fwrite(code.at, 1, code.size, stdout);
-    return true;
-}
-
-static void print_summary(const struct compilation *job) {
-    const char *reason = kiln_result_reason(job->result);
-    log_printable(stdout, job->args.file);
-    printf(": %s of %s for ", text_of_size(code_of(job).size).text, format_of(job)->name);
-    log_printable(stdout, job->arch);
-    printf(", %s%s", kiln_outcome_name(kiln_result_outcome(job->result)), *reason ? ": " : "");
-    log_printable(stdout, reason);
-    putchar('\n');
-    struct text_list kernels = list_built(&job->args.kernels);
-    for (size_t i = 0; kernels.count && kiln_result_lowered(job->result, i); i++) {
-        printf("  ");
-        log_printable(stdout, list_next(&kernels));
-        printf(" = ");
-        log_printable(stdout, kiln_result_lowered(job->result, i));
-        putchar('\n');
+/* In the order of the command line, whichever finishes first. */
+static void collect(struct batch *batch) {
+    struct plan *plan = &batch->plan;
+    struct progress progress = progress_begin();
+    size_t ended = 0;
+    for (size_t i = 0; i < plan->count; i++) ended += plan->tasks[i].has_ended;
+    for (struct task *next = plan->tasks; next < plan->tasks + plan->count; next++) {
+        while (!next->has_ended) {
+            kiln_job *job;
+            kiln_error err;
+            progress_show(&progress, ended, plan->count);
+            if (kiln_wait_any(batch->queue, PROGRESS_TICK_MS, &job, NULL) != KILN_OK) continue;
+            struct task *task = kiln_job_tag(job);
+            task_end(task, kiln_wait(job, 0, &task->result, &err), &err);
+            ended++;
+        }
+        progress_hide(&progress);
+        if (next->needs_extension && !next->err.code) make_folder(next, &next->err);
+        task_deliver(next);
+        if (!plan->args.json) task_print(next);
     }
 }
 
-static void print_json(const struct compilation *job, bool ok) {
-    static const char *const pch_names[] = {"none", "used", "made"};
-    const kiln_result *result = job->result;
-    cJSON *root = must(cJSON_CreateObject());
-    cJSON_AddBoolToObject(root, "ok", ok);
-    json_add_text(root, "cache", result ? kiln_outcome_name(kiln_result_outcome(result)) : NULL);
-    json_add_text(root, "id", kiln_result_id(result));
-    json_add_text(root, "log", kiln_result_log(result));
-    cJSON *lowered = must(cJSON_AddObjectToObject(root, "lowered"));
-    struct text_list kernels = list_built(&job->args.kernels);
-    for (size_t i = 0; kernels.count && kiln_result_lowered(result, i); i++)
-        json_add_text(lowered, list_next(&kernels), kiln_result_lowered(result, i));
-    json_add_text(root, "reason", kiln_result_reason(result));
-    json_add_text(root, "arch", job->arch);
-    json_add_text(root, "pch", pch_names[kiln_result_pch(result)]);
-    json_add_text(root, "error", ok ? NULL : job->err.text);
-    json_add_text(root, "error_code", ok ? NULL : error_name(job->err.code));
-    json_print(root);
+static enum exit_status worst_status(const struct plan *plan) {
+    enum exit_status worst = EXIT_DONE;
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->tasks[i].status > worst) worst = plan->tasks[i].status;
+    return worst;
 }
 
-static enum exit_status compile(struct compilation *job, int argc, char **argv) {
-    if (!compile_args_parse(argc, argv, &job->args, &job->err) ||
-        !check_output(&job->args, &job->err))
-        return cli_misuse(&compile_command, job->err.text);
+/* It belongs to all the tasks, so the first takes the blame. */
+static void write_depfile(struct plan *plan) {
+    struct task *first = plan->tasks;
+    if (depfile_write(plan->args.depfile, plan->args.dep_target, first, plan->count, &first->err))
+        return;
+    log_line("%s", first->err.text);
+    first->status = EXIT_OTHER;
+}
 
-    bool compiled =
-        read_source(job->args.file, &job->text, &job->err) && settle_arch(job) && ask_kiln(job);
-    log_printable(stderr, kiln_result_log(job->result));
-    if (compiled && write_code(job)) return EXIT_DONE;
+static cJSON *describe_all(const struct plan *plan) {
+    cJSON *root = must(cJSON_CreateObject());
+    cJSON_AddBoolToObject(root, "ok", worst_status(plan) == EXIT_DONE);
+    cJSON *results = must(cJSON_AddArrayToObject(root, "results"));
+    for (size_t i = 0; i < plan->count; i++)
+        cJSON_AddItemToArray(results, task_json(&plan->tasks[i]));
+    return root;
+}
 
-    enum error_code code = job->err.code;
-    if (code != ERROR_COMPILE || !*kiln_result_log(job->result)) log_line("%s", job->err.text);
-    if (code == ERROR_COMPILE) return EXIT_SOURCE;
-    return code == ERROR_OPTION || (compiled && code == ERROR_INVALID) ? EXIT_USAGE : EXIT_OTHER;
+static enum exit_status compile(struct batch *batch) {
+    struct plan *plan = &batch->plan;
+    kiln_error err;
+    kiln_status status = kiln_queue_create(KILN_NO_THREAD, &batch->queue, &err);
+    for (size_t i = 0; status && i < plan->count; i++) task_end(&plan->tasks[i], status, &err);
+    if (!status) submit_all(batch);
+    collect(batch);
+    cli_warn_of_fallback();
+    if (plan->args.depfile && worst_status(plan) == EXIT_DONE) write_depfile(plan);
+    if (plan->args.json) json_print(plan->is_many ? describe_all(plan) : task_json(plan->tasks));
+    return worst_status(plan);
 }
 
 static enum exit_status run(int argc, char **argv) {
-    struct compilation job = {.text = BUFFER_UP_TO(LIMIT_REQUEST)};
-    enum exit_status status = compile(&job, argc, argv);
-    /* The flag may lie beyond the argument that stopped the parser. */
-    if (job.args.json || cli_has_flag(argc, argv, "--json"))
-        print_json(&job, status == EXIT_DONE);
-    else if (status == EXIT_DONE && !writes_to_stdout(&job.args))
-        print_summary(&job);
-    kiln_result_free(job.result);
-    buffer_free(&job.text);
-    compile_args_free(&job.args);
+    struct batch batch = {.source = KILN_SOURCE_INIT, .text = BUFFER_UP_TO(LIMIT_REQUEST)};
+    struct error err;
+    enum exit_status status = plan_make(argc, argv, &batch.plan, &err)
+                                  ? compile(&batch)
+                                  : task_refuse(&compile_command, argc, argv, &err);
+    kiln_queue_free(batch.queue);
+    kiln_program_free(batch.registered);
+    plan_free(&batch.plan);
     return status;
 }
 
 const struct command compile_command = {
     .name = "compile",
-    .summary = "compile a CUDA source file, or get it from the cache",
+    .summary = "compile CUDA source files, or get them from the cache",
     .help =
-        "Usage: kiln compile FILE [OPTIONS] [-- NVRTC OPTIONS]\n"
+        "Usage: kiln compile FILE... [OPTIONS] [-- NVRTC OPTIONS]\n"
+        "       kiln compile --program NAME [OPTIONS] [-- NVRTC OPTIONS]\n"
         "\n"
-        "  --arch ARCH     sm_90, sm_90a, compute_90...; by default the local GPU's, else NVRTC's\n"
-        "  --kernel EXPR   instantiate this kernel and show its symbol; may be repeated\n"
-        "  --emit FORMAT   cubin, ptx, ltoir or optixir; by default OUT's extension, else cubin\n"
-        "  -o OUT          write the code here, or to stdout for -; without it, only fill the "
-        "cache\n"
-        "  -I DIR          look for headers here, before the toolkit's own folders\n"
-        "  -D NAME[=TEXT]  define a macro; -U NAME undefines one\n"
-        "  --json          print the outcome as one JSON object, on failure too\n"
+        "Compiles each file for each architecture, in parallel. The file - is stdin.\n"
+        "\n"
+        "  --program NAME    compile what `kiln register` keeps under this name\n"
+        "  --arch ARCH,...   sm_90, 9.0, compute_90...; by default the local GPU's, else NVRTC's\n"
+        "  --kernel EXPR     instantiate this kernel and show its symbol; may be repeated\n"
+        "  --each            compile each kernel by itself, and not all into one output\n"
+        "  --emit FORMAT     cubin, ptx, ltoir or optixir; by default OUT's extension, else cubin\n"
+        "  -o OUT            a file, - for stdout, or a folder; without it, only fill the cache\n"
+        "  -I DIR            look for headers here, before the toolkit's own folders\n"
+        "  -D NAME[=TEXT]    define a macro; -U NAME undefines one\n"
+        "  -MF FILE          write a depfile for Make or Ninja; -MT TARGET names its target\n"
+        "  --no-std-headers  do not offer Kiln's <cstdint>, <tuple> and the like\n"
+        "  --json            print the outcome as one JSON object, on failure too\n"
         "\n"
         "The compiler's log goes to stderr.\n"
         "\n"

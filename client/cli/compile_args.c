@@ -4,11 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "client/lib/arch_name.h"
 #include "proto/limits.h"
-#include "proto/options.h"
 
 const struct code_format code_formats[4] = {
     {"cubin", KILN_CUBIN, NULL},
@@ -19,15 +20,31 @@ const struct code_format code_formats[4] = {
 
 static const struct code_format *format_named(const char *name) {
     for (size_t i = 0; i < COUNT_OF(code_formats); i++)
-        if (text_equals(name, code_formats[i].name)) return &code_formats[i];
+        if (strcasecmp(name, code_formats[i].name) == 0) return &code_formats[i];
     return NULL;
 }
 
-static bool set_once(const char **slot, const char *what, struct error *err) {
+const struct code_format *format_of_path(const char *path) {
+    const char *extension = path ? strrchr(path, '.') : NULL;
+    return extension ? format_named(extension + 1) : NULL;
+}
+
+static bool set_once(const char **slot, const char *what, const char *value, struct error *err) {
+    if (!value || !*value) return fail(err, ERROR_INVALID, "%s needs a value", what);
     if (*slot)
-        return fail(err, ERROR_INVALID, "give one %s, not both %s and %s", what, *slot, optarg);
-    *slot = optarg;
+        return fail(err, ERROR_INVALID, "give one %s, not both %s and %s", what, *slot, value);
+    *slot = value;
     return true;
+}
+
+static void add_new(struct list_builder *list, const char *text) {
+    for (struct text_list rest = list_built(list); rest.count;)
+        if (text_equals(list_next(&rest), text)) return;
+    list_add(list, text);
+}
+
+void compile_args_require(struct compile_args *args, const char *option) {
+    add_new(&args->options, option);
 }
 
 static bool add_joined(struct compile_args *args, int letter, struct error *err) {
@@ -39,61 +56,85 @@ static bool add_joined(struct compile_args *args, int letter, struct error *err)
     return true;
 }
 
-static bool take(struct compile_args *args, int letter, const char *typed, struct error *err) {
+/* CMake's lists have semicolons. */
+static bool add_archs(struct compile_args *args, struct error *err) {
+    char *copy = must(strdup(optarg)), *rest = copy;
+    bool ok = true;
+    struct arch_name arch;
+    for (const char *typed; ok && (typed = strsep(&rest, ",;"));) {
+        ok = *typed ? arch_name_parse(typed, &arch, err)
+                    : fail(err, ERROR_INVALID, "--arch needs a value such as sm_90");
+        if (ok) add_new(&args->archs, arch.text);
+    }
+    free(copy);
+    return ok;
+}
+
+/* getopt reads -MF FILE as -M with the value F. */
+static bool take_make_flag(struct compile_args *args, char **argv, struct error *err) {
+    if (*optarg != 'F' && *optarg != 'T')
+        return fail(err, ERROR_INVALID, "-M%s is not an option here; use -MF FILE", optarg);
+    const char *value = optarg[1] ? optarg + 1 : argv[optind] ? argv[optind++] : NULL;
+    return *optarg == 'F' ? set_once(&args->depfile, "-MF", value, err)
+                          : set_once(&args->dep_target, "-MT", value, err);
+}
+
+static bool take(struct compile_args *args, int letter, char **argv, struct error *err) {
     switch (letter) {
-    case 1: return set_once(&args->file, "file", err);
-    case 'a': return set_once(&args->arch, "--arch", err);
-    case 'o': return set_once(&args->output, "-o", err);
+    case 'a': return add_archs(args, err);
+    case 'o': return set_once(&args->output, "-o", optarg, err);
+    case 'p': return set_once(&args->program, "--program", optarg, err);
+    case 'M': return take_make_flag(args, argv, err);
     case 'k': list_add(&args->kernels, optarg); return true;
     case 'j': args->json = true; return true;
-    case 'I':
-    case 'D':
-    case 'U': return add_joined(args, letter, err);
+    case 'E': args->each = true; return true;
+    case 'r': args->remove = true; return true;
+    case 'n': args->source_flags |= KILN_NO_STD_HEADERS; return true;
     case 'e':
         args->format = format_named(optarg);
         return args->format || fail(err, ERROR_INVALID,
                                     "--emit takes cubin, ptx, ltoir or optixir, not %s", optarg);
-    case ':': return fail(err, ERROR_INVALID, "%s needs a value", typed);
-    default:
-        return fail(err, ERROR_INVALID, "%s is not an option here; NVRTC's own go after --", typed);
+    default: return add_joined(args, letter, err);
     }
 }
 
-static bool has_option(const struct compile_args *args, const char *wanted) {
-    for (struct text_list options = list_built(&args->options); options.count;)
-        if (text_equals(list_next(&options), wanted)) return true;
-    return false;
-}
-
-static bool complete(struct compile_args *args, struct error *err) {
-    if (!args->file) return fail(err, ERROR_INVALID, "name the file to compile");
-    if (args->arch && (options_traits(list_built(&args->options)) & OPTION_ARCH))
-        return fail(err, ERROR_INVALID, "give the architecture once, with --arch or after --");
-    const char *extension = args->output ? strrchr(args->output, '.') : NULL;
-    if (!args->format && extension) args->format = format_named(extension + 1);
-    if (args->format && args->format->option && !has_option(args, args->format->option))
-        list_add(&args->options, args->format->option);
-    return !(args->options.items.fault || args->kernels.items.fault) || fail_memory(err);
-}
-
-bool compile_args_parse(int argc, char **argv, struct compile_args *ret_args, struct error *err) {
+bool compile_args_parse(int argc, char **argv, const char *accepted, struct compile_args *ret_args,
+                        struct error *err) {
     static const struct option options[] = {
         {"arch", required_argument, NULL, 'a'},
         {"kernel", required_argument, NULL, 'k'},
         {"emit", required_argument, NULL, 'e'},
+        {"program", required_argument, NULL, 'p'},
         {"json", no_argument, NULL, 'j'},
+        {"each", no_argument, NULL, 'E'},
+        {"remove", no_argument, NULL, 'r'},
+        {"no-std-headers", no_argument, NULL, 'n'},
         {0},
     };
-    *ret_args = (struct compile_args){.kernels = LIST_BUILDER_UP_TO(LIMIT_REQUEST),
-                                      .options = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
+    const struct list_builder empty = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    *ret_args = (struct compile_args){empty, empty, empty, empty, .source_flags = KILN_CLEAN_TEXT};
     for (int at = optind, letter;
-         (letter = getopt_long(argc, argv, "-:I:D:U:o:", options, NULL)) != -1; at = optind)
-        if (!take(ret_args, letter, argv[at], err)) return false;
+         (letter = getopt_long(argc, argv, "-:I:D:U:M:o:", options, NULL)) != -1; at = optind) {
+        if (letter == 1)
+            list_add(&ret_args->files, optarg);
+        else if (letter == ':')
+            return fail(err, ERROR_INVALID, "%s needs a value", argv[at]);
+        else if (!strchr(accepted, letter))
+            return fail(err, ERROR_INVALID,
+                        "%s is not an option here; the compiler's own go after --", argv[at]);
+        else if (!take(ret_args, letter, argv, err))
+            return false;
+    }
     while (optind < argc) list_add(&ret_args->options, argv[optind++]);
-    return complete(ret_args, err);
+    if (ret_args->depfile) ret_args->source_flags |= KILN_LIST_FILES;
+    return !(ret_args->files.items.fault || ret_args->options.items.fault ||
+             ret_args->kernels.items.fault) ||
+           fail_memory(err);
 }
 
 void compile_args_free(struct compile_args *args) {
+    list_builder_free(&args->files);
+    list_builder_free(&args->archs);
     list_builder_free(&args->kernels);
     list_builder_free(&args->options);
 }

@@ -1,4 +1,4 @@
-/* The command line of `kiln compile`. */
+/* The command lines of `kiln compile`, `register` and `link`, which are cuts of one. */
 #pragma once
 
 #include <kiln.h>
@@ -13,14 +13,21 @@ struct code_format {
 };
 
 extern const struct code_format code_formats[4];
+const struct code_format *format_of_path(const char *path);
 
 struct compile_args {
-    const char *file, *arch, *output;
+    struct list_builder files, archs, kernels, options;
+    const char *program, *output, *depfile, *dep_target;
     const struct code_format *format; /* NULL for whichever the options give */
-    struct list_builder kernels, options;
-    bool json;
+    uint32_t source_flags;
+    bool json, each, remove;
 };
 
-/* Borrows from argv. Free `ret_args` whatever the result. */
-bool compile_args_parse(int argc, char **argv, struct compile_args *ret_args, struct error *err);
+/* `accepted` has the letter of each flag that the command takes. Borrows from argv. Free
+ * `ret_args` whatever the result. */
+bool compile_args_parse(int argc, char **argv, const char *accepted, struct compile_args *ret_args,
+                        struct error *err);
 void compile_args_free(struct compile_args *args);
+
+/* Adds it to the options, unless it is there. */
+void compile_args_require(struct compile_args *args, const char *option);

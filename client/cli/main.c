@@ -6,10 +6,11 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/cli/cli.h"
-#include "client/lib/toolkit.h"
+#include "client/lib/link.h"
 
-static const struct command *const commands[] = {&compile_command, &run_command, &env_command,
-                                                 &stats_command, &stop_command};
+static const struct command *const commands[] = {&compile_command, &link_command, &register_command,
+                                                 &run_command,     &env_command,  &stats_command,
+                                                 &stop_command};
 
 static void print_help(FILE *out) {
     fputs("Usage: kiln COMMAND [ARGUMENTS]\n\n"
@@ -25,7 +26,8 @@ static void print_help(FILE *out) {
         fprintf(out, "  %-19s %s", each->variable, each->help);
         fprintf(out, each->fallback ? " (default %s)\n" : "\n", each->fallback);
     }
-    fputs("\nExit status: 0 done, 1 the source does not compile, 2 wrong usage, 3 anything else.\n",
+    fputs("\nExit status: 0 done, 1 the source does not compile or link, 2 wrong usage, 3 anything "
+          "else.\n",
           out);
 }
 
@@ -47,6 +49,8 @@ static void print_version(void) {
     print_labelled(": ", toolkit->library);
     for (struct text_list options = list_built(&toolkit->include_options); options.count;)
         print_labelled("headers: ", list_next(&options) + strlen("-I"));
+    struct linker linker;
+    if (linker_find(NULL, &linker, &err)) print_labelled("nvJitLink: ", linker.library);
 }
 
 static bool asks_for_help(const struct command *command, int argc, char **argv) {

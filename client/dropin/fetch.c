@@ -5,7 +5,6 @@
 #include "client/dropin/journal.h"
 #include "client/dropin/scratch.h"
 #include "client/lib/compile.h"
-#include "client/lib/dial.h"
 
 /* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
 #define BACK_OFF_MS 60000
@@ -17,7 +16,10 @@ static struct block *ask_daemon(const struct order *order, struct error *err) {
         error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
         return NULL;
     }
-    struct block *reply = compile_ask(&order->source, order->toolkit, order->expressions, err);
+    struct errand errand;
+    bool ready = compile_prepare(&order->source, order->toolkit, order->expressions, &errand, err);
+    struct block *reply = ready ? errand_run(&errand, DIAL_SHARED, err) : NULL;
+    buffer_free(&errand.payload);
     if (!reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO))
         ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
     return reply;

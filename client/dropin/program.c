@@ -39,7 +39,7 @@ void program_remove(struct program *program) {
 
 static bool copy_text(const struct program_text *text, struct source *ret_source) {
     const kiln_source given = {.size = sizeof given,
-                               .flags = KILN_NO_TOOLKIT_HEADERS,
+                               .flags = KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS,
                                .name = text->name,
                                .text = text->source};
     if (!source_import(&given, ret_source, &(struct error){0})) return false;

@@ -22,12 +22,17 @@ typedef enum kiln_status {
     KILN_EINVAL,      /* a wrong argument or setting */
     KILN_ENOMEM,      /* here, or in the compiler */
     KILN_EIO,         /* a file or program could not be read, written or run */
-    KILN_ENOCOMPILER, /* no usable NVRTC */
+    KILN_ENOCOMPILER, /* no usable NVRTC or nvJitLink */
     KILN_EDAEMON,     /* no daemon could be reached or started */
     KILN_EPROTOCOL,   /* the daemon's answer made no sense */
     KILN_ELIMIT,      /* the request or its result is too large */
     KILN_ETIMEOUT,    /* the compile outlasted KILN_TIMEOUT */
-    KILN_ECRASH       /* NVRTC crashed on this request, twice */
+    KILN_ECRASH,      /* the compiler crashed on this request, twice */
+    KILN_ENOTFOUND,   /* no program has that name, or no job is left to wait for */
+    KILN_ESTORE,      /* the store cannot keep or give a registered program */
+    KILN_ELINK,       /* the inputs do not link; the result has the log */
+    KILN_ECANCELLED,  /* by kiln_cancel */
+    KILN_EPENDING     /* a wait ran out of time, and may be tried again */
 } kiln_status;
 
 /* Calls fill this in when they fail. Passing NULL for it is always allowed. */
@@ -45,14 +50,20 @@ typedef struct kiln_header {
  *
  * `name` is each path that the compiler tries, and also the bare name from the #include. It is
  * asked on hits too, to see that nothing has changed. The call comes on the thread that asked
- * for the compile, and the bytes must last until that thread's next call of it or until the
- * compile returns. */
+ * for the compile or, for a job, on the one that serves its queue. The bytes must last until that
+ * thread's next call of it or until the compile ends. */
 typedef int kiln_header_fn(void *context, const char *name, const char **ret_text,
                            size_t *ret_size);
 
 enum {
     /* Do not add the toolkit's include folders after the caller's. */
-    KILN_NO_TOOLKIT_HEADERS = 1 << 0
+    KILN_NO_TOOLKIT_HEADERS = 1 << 0,
+    /* Do not offer Kiln's <cstdint>, <tuple> and so on to a source that lacks them. */
+    KILN_NO_STD_HEADERS = 1 << 1,
+    /* Take the source, and headers on disk, with a byte-order mark, CRLF or in UTF-16. */
+    KILN_CLEAN_TEXT = 1 << 2,
+    /* Have results name the files that were read, for kiln_result_file. */
+    KILN_LIST_FILES = 1 << 3
 };
 
 /* Start from KILN_SOURCE_INIT, or zero it and set `size`. Only `text` is required. */
@@ -62,7 +73,7 @@ typedef struct kiln_source {
     const char *name; /* shown in the log; quoted includes are looked for beside it */
     const char *text;
     size_t text_size; /* 0 if `text` ends with a NUL */
-    const char *arch; /* such as "sm_90"; NULL leaves it to the options, or to NVRTC */
+    const char *arch; /* such as "sm_90" or "9.0"; NULL leaves it to the options, or to NVRTC */
     const char *const *options;
     size_t option_count;
     const kiln_header *headers;
@@ -97,8 +108,112 @@ KILN_API kiln_status kiln_program_kernel(kiln_program *program, const char *name
                                          const char *const *arguments, size_t argument_count,
                                          kiln_result **ret_result, kiln_error *err);
 
-/* No other call may be using the program. Its results stay valid. Accepts NULL. */
+/* No other call may be using the program. Its results and jobs stay valid. Accepts NULL. */
 KILN_API void kiln_program_free(kiln_program *program);
+
+/* Keeps `source` in the cache under `name`, in place of any program of that name. It is not
+ * compiled, and is never evicted. Headers on disk are not copied, but paths to them are made
+ * absolute. `find_header` must be NULL, and `nvrtc` is not kept. */
+KILN_API kiln_status kiln_register(const char *name, const kiln_source *source, kiln_error *err);
+KILN_API kiln_status kiln_unregister(const char *name, kiln_error *err);
+
+/* As kiln_program_create, for the program that is registered under `name` now.
+ *
+ * `additions` may be NULL, and has no text. Its options and flags are added to the program's, and
+ * its architecture and headers replace those of the program. Its callback and `nvrtc` apply. */
+KILN_API kiln_status kiln_program_open(const char *name, const kiln_source *additions,
+                                       kiln_program **ret_program, kiln_error *err);
+
+/* A cubin, PTX or LTO IR, which is told from the bytes. Compile it with -rdc=true or -dlto. */
+typedef struct kiln_input {
+    const char *name; /* shown in the log; may be NULL */
+    const void *code;
+    size_t size;
+} kiln_input;
+
+/* Start from KILN_LINKAGE_INIT. It needs inputs, and an architecture here or in the options. */
+typedef struct kiln_linkage {
+    uint32_t size;
+    uint32_t flags; /* 0 */
+    const kiln_input *inputs;
+    size_t input_count;
+    const char *arch;
+    const char *const *options; /* nvJitLink's; -lto is added when an input is LTO IR */
+    size_t option_count;
+    const char *nvjitlink; /* a path to libnvJitLink.so; NULL for the one beside NVRTC */
+} kiln_linkage;
+
+#define KILN_LINKAGE_INIT \
+    { sizeof(kiln_linkage), 0, NULL, 0, NULL, NULL, 0, NULL }
+
+/* Joins the inputs into a cubin or, with the option -ptx, PTX. Otherwise as kiln_compile. */
+KILN_API kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result,
+                               kiln_error *err);
+
+/* One compile or link among many. Start from KILN_REQUEST_INIT, and set one of `source`, `program`
+ * and `linkage`. With one expression, a program gives and keeps it as kiln_program_kernel does. */
+typedef struct kiln_request {
+    uint32_t size;
+    uint32_t flags; /* 0 */
+    const kiln_source *source;
+    kiln_program *program;
+    const kiln_linkage *linkage;
+    const char *const *expressions;
+    size_t expression_count;
+    void *tag; /* for kiln_job_tag */
+} kiln_request;
+
+#define KILN_REQUEST_INIT \
+    { sizeof(kiln_request), 0, NULL, NULL, NULL, NULL, 0, NULL }
+
+/* Runs the requests in parallel, and returns the status of the first that failed. Sets each of the
+ * `count` results as kiln_compile would and, unless `errors` is NULL, each error, to KILN_OK for a
+ * success. It starts no thread. */
+KILN_API kiln_status kiln_compile_batch(const kiln_request *requests, size_t count,
+                                        kiln_result **ret_results, kiln_error *errors);
+
+typedef struct kiln_queue kiln_queue;
+typedef struct kiln_job kiln_job;
+
+enum {
+    /* A queue has a thread that talks to the daemon and serves it files. With this flag it has
+     * none, and does that work inside its calls: make them from one thread at a time, and call
+     * kiln_wait_any whenever its descriptor is readable. */
+    KILN_NO_THREAD = 1 << 0
+};
+
+/* A forked child cannot use its parent's queues, but may free them. */
+KILN_API kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error *err);
+
+/* Readable when kiln_wait_any has something to do. Only poll it. -1 for NULL. */
+KILN_API int kiln_queue_fd(const kiln_queue *queue);
+
+/* Cancels and frees its jobs. No other call may be using it or them. Accepts NULL. */
+KILN_API void kiln_queue_free(kiln_queue *queue);
+
+/* Starts the request, and copies all of it but a callback's context. `ret_job` may be NULL, since
+ * kiln_wait_any also gives the job. */
+KILN_API kiln_status kiln_submit(kiln_queue *queue, const kiln_request *request, kiln_job **ret_job,
+                                 kiln_error *err);
+
+/* The same, but it compiles only on a worker that no waiting caller wants. With NULL for `ret_job`
+ * it only fills the cache, and there is no job to wait for. */
+KILN_API kiln_status kiln_prefetch(kiln_queue *queue, const kiln_request *request,
+                                   kiln_job **ret_job, kiln_error *err);
+
+/* Ends as kiln_compile would, and frees the job, unless it returns KILN_EPENDING. A negative
+ * `timeout_ms` waits for ever. `ret_result` may be NULL. */
+KILN_API kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result,
+                               kiln_error *err);
+
+/* Gives a finished job, once, for kiln_wait. Returns KILN_ENOTFOUND when none is left to come. */
+KILN_API kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
+                                   kiln_error *err);
+
+/* Finishes the job with KILN_ECANCELLED, unless it has finished. Its callback is not called after
+ * this. It must still be waited for. Accepts NULL. */
+KILN_API void kiln_cancel(kiln_job *job);
+KILN_API void *kiln_job_tag(const kiln_job *job);
 
 typedef enum kiln_code { KILN_CUBIN, KILN_PTX, KILN_LTOIR, KILN_OPTIXIR } kiln_code;
 
@@ -126,6 +241,9 @@ KILN_API const void *kiln_result_code(const kiln_result *result, kiln_code code,
 KILN_API const char *kiln_result_lowered(const kiln_result *result, size_t index);
 KILN_API const char *kiln_result_log(const kiln_result *result);
 KILN_API int kiln_result_nvrtc_status(const kiln_result *result);
+
+/* With KILN_LIST_FILES, each header that the compile read from disk; NULL after the last. */
+KILN_API const char *kiln_result_file(const kiln_result *result, size_t index);
 
 /* How the result was first obtained, why NVRTC had to run ("" if it did not), and the cache
  * entry's id ("" on a bypass). */

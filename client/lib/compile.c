@@ -3,79 +3,107 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/text.h"
+#include "client/lib/device_headers.h"
 #include "client/lib/exchange.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
-static void add_all(struct list_builder *list, const struct list_builder *more) {
-    buffer_append(&list->items, more->items.at, more->items.size);
-    list->count += more->count;
+uint32_t request_flags_from_settings(void) {
+    return (setting_is_on(SETTING_PCH) ? REQUEST_PCH : 0) |
+           (setting_is_on(SETTING_DISABLE) ? REQUEST_NO_CACHE : 0);
 }
 
-static bool encode(const struct source *source, const struct toolkit *toolkit,
-                   struct text_list expressions, struct buffer *payload, struct error *err) {
+static uint32_t flags_of(const struct source *source) {
+    return request_flags_from_settings() | (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0) |
+           (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
+           (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0);
+}
+
+bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
+                     struct text_list expressions, struct errand *ret_errand, struct error *err) {
+    *ret_errand = (struct errand){BUFFER_UP_TO(LIMIT_REQUEST), source->callback};
+    ret_errand->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    add_all(&options, &source->options);
-    if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) add_all(&options, &toolkit->include_options);
+    if (source->callback.find) list_add(&options, "-I" CALLBACK_FOLDER);
+    list_add_all(&options, list_built(&source->options));
+    if (!(source->flags & KILN_NO_TOOLKIT_HEADERS))
+        list_add_all(&options, list_built(&toolkit->include_options));
+    bool offers_std = !(source->flags & KILN_NO_STD_HEADERS) && setting_is_on(SETTING_STD_HEADERS);
     char room[PATH_MAX];
     const char *cwd = getcwd(room, sizeof room), *pwd = env_text("PWD");
-    request_encode(payload, &(struct compile_request){
-                                .flags = (setting_is_on(SETTING_PCH) ? REQUEST_PCH : 0) |
-                                         (setting_is_on(SETTING_DISABLE) ? REQUEST_NO_CACHE : 0) |
-                                         (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0),
-                                .compiler = toolkit->compiler,
-                                .name = source->name,
-                                .cwd = cwd ? cwd : "",
-                                .pwd = pwd ? pwd : "",
-                                .options = list_built(&options),
-                                .expressions = expressions,
-                                .headers = list_built(&source->headers),
-                                .source = source->text,
-                            });
-    bool ok = is_within_limit(&options.items, err) && is_within_limit(payload, err);
+    request_encode(&ret_errand->payload, &(struct compile_request){
+                                             .flags = flags_of(source),
+                                             .compiler = toolkit->compiler,
+                                             .name = source->name,
+                                             .cwd = cwd ? cwd : "",
+                                             .pwd = pwd ? pwd : "",
+                                             .options = list_built(&options),
+                                             .expressions = expressions,
+                                             .headers = list_built(&source->headers),
+                                             .source = source->text,
+                                             .last_resort = offers_std ? DEVICE_FOLDER : NULL,
+                                         });
+    bool ok = is_within_limit(&options.items, err) && is_within_limit(&ret_errand->payload, err);
     list_builder_free(&options);
     return ok;
 }
 
-struct block *compile_ask(const struct source *source, const struct toolkit *toolkit,
-                          struct text_list expressions, struct error *err) {
-    struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
-    struct block *reply = NULL;
-    if (encode(source, toolkit, expressions, &payload, err))
-        reply = exchange(&(struct exchange){OP_COMPILE, OP_RESULT, &payload, &source->callback,
-                                            source->has_own_compiler ? DIAL_SHARED : DIAL_ANY},
-                         err);
-    buffer_free(&payload);
-    return reply;
+struct block *errand_run(const struct errand *errand, enum dial_mode mode, struct error *err) {
+    return exchange(
+        &(struct exchange){OP_COMPILE, OP_RESULT, &errand->payload, &errand->files, mode}, err);
 }
 
 /* A daemon never chooses where we write: only the caller's own options do. */
-static bool write_reports(const struct source *source, struct slice reports, struct error *err) {
+static bool write_reports(struct text_list options, const char *cwd, struct slice reports,
+                          struct error *err) {
     for (struct reader in = reader_of(reports); in.left;) {
         const char *path = reader_text(&in);
         struct slice content = reader_bytes(&in);
-        if (in.bad || !options_name_report(list_built(&source->options), path))
+        char whole[2 * PATH_MAX];
+        if (in.bad || !options_name_report(options, path))
             return fail(err, ERROR_PROTOCOL, "the daemon sent a report that no option asked for");
+        if (cwd && *cwd && *path != '/' && text_format(whole, sizeof whole, "%s/%s", cwd, path))
+            path = whole;
         if (!file_replace(path, content, err)) return false;
     }
     return true;
+}
+
+bool compile_conclude(const struct errand *errand, struct block *reply, kiln_result **ret_result,
+                      struct error *err) {
+    kiln_result *result = *ret_result = result_new(reply, err);
+    if (!result) return false;
+    if (result->outputs.status == NVRTC_OK && !result->outputs.reports.size) return true;
+    struct compile_request request;
+    request_decode(buffer_slice(&errand->payload), &request);
+    return write_reports(request.options, errand->files.cwd, result->outputs.reports, err) &&
+           result_succeeded(result, &request, err);
+}
+
+static bool compile_with(const struct source *source, const struct toolkit *toolkit,
+                         struct text_list expressions, kiln_result **ret_result,
+                         struct error *err) {
+    struct errand errand;
+    struct block *reply = compile_prepare(source, toolkit, expressions, &errand, err)
+                              ? errand_run(&errand, DIAL_ANY, err)
+                              : NULL;
+    bool ok = reply && compile_conclude(&errand, reply, ret_result, err);
+    buffer_free(&errand.payload);
+    return ok;
 }
 
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err) {
     const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
     if (!toolkit) return false;
-    struct block *reply = compile_ask(source, toolkit, expressions, err);
-    if (!reply && err->code == ERROR_NO_COMPILER) {
-        /* It may have been replaced between our look at it and the worker's. */
-        const struct toolkit *now = toolkit_find(source->nvrtc, err);
-        if (now && now != toolkit) reply = compile_ask(source, now, expressions, err);
-    }
-    kiln_result *result = *ret_result = reply ? result_new(reply, err) : NULL;
-    return result && write_reports(source, result->outputs.reports, err) &&
-           result_succeeded(result, source->name, err);
+    if (compile_with(source, toolkit, expressions, ret_result, err)) return true;
+    /* It may have been replaced between our look at it and the worker's. */
+    const struct toolkit *now =
+        err->code == ERROR_NO_COMPILER ? toolkit_find(source->nvrtc, err) : NULL;
+    return now && now != toolkit && compile_with(source, now, expressions, ret_result, err);
 }
 
 kiln_status kiln_compile(const kiln_source *source, const char *const *expressions,

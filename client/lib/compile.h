@@ -1,12 +1,29 @@
+/* From a source to the request on the wire, and from the daemon's answer to a result. */
 #pragma once
 
+#include "client/lib/dial.h"
 #include "client/lib/source.h"
 #include "client/lib/toolkit.h"
 
-/* Returns the payload of the daemon's OP_RESULT, or NULL. */
-struct block *compile_ask(const struct source *source, const struct toolkit *toolkit,
-                          struct text_list expressions, struct error *err);
+/* A compile or link, ready to be sent. */
+struct errand {
+    struct buffer payload;
+    struct header_source files;
+};
 
-/* As kiln_compile: there may be a result even on failure. */
+/* The request_flags that the settings ask for now. */
+uint32_t request_flags_from_settings(void);
+
+/* Free the payload whatever the result. */
+bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
+                     struct text_list expressions, struct errand *ret_errand, struct error *err);
+
+/* Takes the payload of an OP_RESULT. As kiln_compile: there may be a result even on failure. */
+bool compile_conclude(const struct errand *errand, struct block *reply, kiln_result **ret_result,
+                      struct error *err);
+
+/* Returns the payload of the daemon's OP_RESULT, or NULL. */
+struct block *errand_run(const struct errand *errand, enum dial_mode mode, struct error *err);
+
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err);

@@ -117,3 +117,8 @@ void connection_return(struct connection *connection, bool reusable) {
     connection->taken = false;
     unlock();
 }
+
+/* Id 0 is for errors about the whole connection. */
+uint32_t connection_next_id(struct connection *connection) {
+    return connection->last_id = connection->last_id % UINT32_MAX + 1;
+}

@@ -1,5 +1,5 @@
 /* The process's connections. A thread has one to itself for the length of a request, so files
- * are served on the thread that asked, and the library needs no thread of its own. */
+ * are served on the thread that asked. A queue has one while it has jobs in flight. */
 #pragma once
 
 #include "client/lib/dial.h"
@@ -21,3 +21,5 @@ struct connection *connection_take(enum dial_mode mode, struct error *err);
 /* One that is not `reusable` is closed, with the idle ones, whose daemon is likely gone too. */
 void connection_return(struct connection *connection, bool reusable);
 void connections_close_idle(void);
+
+uint32_t connection_next_id(struct connection *connection);

@@ -50,6 +50,10 @@ struct file_status disk_status(const char *path) {
     return status_at(AT_FDCWD, path, 0);
 }
 
+struct file_status disk_status_in(int folder, const char *path) {
+    return status_at(folder, path, 0);
+}
+
 /* ctime cannot be set, so it decides. Where a file system has none, mtime does, unless it was
  * set to the far future. */
 static bool is_settled(const struct file_status *status, int64_t now_ns) {
@@ -74,13 +78,13 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
         answer->flags = FILE_SETTLED;
 }
 
-struct file_answer disk_read(const char *path, struct buffer *content) {
-    struct file_answer answer = {.status = disk_status(path)};
+struct file_answer disk_read(int folder, const char *path, struct buffer *content) {
+    struct file_answer answer = {.status = disk_status_in(folder, path)};
     if (content->fault) buffer_free(content);
     content->size = 0;
     if (!S_ISREG(answer.status.mode)) return answer;
     /* Non-blocking, in case it has just become a FIFO. */
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         answer.read_error = (uint32_t)errno;
     else
@@ -89,14 +93,14 @@ struct file_answer disk_read(const char *path, struct buffer *content) {
     return answer;
 }
 
-uint32_t disk_absent_length(const char *path) {
-    char folder[PATH_MAX];
+uint32_t disk_absent_length(int folder, const char *path) {
+    char parent[PATH_MAX];
     uint32_t length = 0;
-    if (!text_format(folder, sizeof folder, "%s", path)) return 0;
-    for (char *slash; (slash = strrchr(folder, '/')) && slash != folder;) {
+    if (!text_format(parent, sizeof parent, "%s", path)) return 0;
+    for (char *slash; (slash = strrchr(parent, '/')) && slash != parent;) {
         *slash = '\0';
-        if (disk_status(folder).error != ENOENT) break;
-        length = (uint32_t)(slash - folder);
+        if (disk_status_in(folder, parent).error != ENOENT) break;
+        length = (uint32_t)(slash - parent);
     }
     return length;
 }

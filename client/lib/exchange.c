@@ -7,13 +7,12 @@
 #include "proto/message.h"
 
 #define SHARED_TRIES 4
-#define PING_AFTER_MS 2000
 
-static bool answer_question(const struct connection *connection, const struct exchange *request,
-                            const struct frame *question, struct error *err) {
+bool answer_question(const struct stream *stream, const struct header_source *headers,
+                     const struct frame *question, struct error *err) {
     struct buffer reply = BUFFER_UP_TO(LIMIT_REQUEST);
-    bool ok = serve_files(request->headers, question, &reply, err) &&
-              stream_send_buffer(&connection->line.stream, OP_FILES, question->id, &reply, err);
+    bool ok = serve_files(headers, question, &reply, err) &&
+              stream_send_buffer(stream, OP_FILES, question->id, &reply, err);
     buffer_free(&reply);
     return ok;
 }
@@ -33,8 +32,7 @@ static bool next_frame(const struct stream *stream, struct frame *ret_frame, str
 static struct block *converse(struct connection *connection, const struct exchange *request,
                               struct error *err) {
     const struct stream *stream = &connection->line.stream;
-    /* Id 0 is for errors about the whole connection. */
-    uint32_t id = connection->last_id = connection->last_id % UINT32_MAX + 1;
+    uint32_t id = connection_next_id(connection);
     bool going = stream_send_buffer(stream, request->opcode, id, request->payload, err);
     struct frame frame;
     while (going && next_frame(stream, &frame, err)) {
@@ -44,7 +42,7 @@ static struct block *converse(struct connection *connection, const struct exchan
         if (frame.opcode == OP_ERROR)
             error_decode(block_slice(frame.payload), err);
         else if (frame.id == id && is_question && request->headers)
-            going = answer_question(connection, request, &frame, err);
+            going = answer_question(stream, request->headers, &frame, err);
         else
             error_set(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame.opcode);
         block_drop(frame.payload);
@@ -52,25 +50,27 @@ static struct block *converse(struct connection *connection, const struct exchan
     return NULL;
 }
 
-/* Faults of this daemon and not of the request: it is frozen, its files were deleted, or it is in
- * another container and lacks our NVRTC. */
-static bool another_daemon_may_do(enum error_code code) {
+bool another_daemon_may_do(enum error_code code) {
     return code == ERROR_DAEMON || code == ERROR_IO || code == ERROR_NO_COMPILER ||
            code == ERROR_PROTOCOL;
 }
 
+bool attempts_go_on(struct attempts *attempts, const struct error *err) {
+    if (attempts->mode == DIAL_PRIVATE || !another_daemon_may_do(err->code)) return false;
+    if (err->code == ERROR_DAEMON && ++attempts->failures < SHARED_TRIES) return true;
+    if (attempts->mode == DIAL_SHARED) return false;
+    dial_note_failure(err);
+    attempts->mode = DIAL_PRIVATE;
+    return true;
+}
+
 static struct block *try_daemons(const struct exchange *request, struct error *err) {
-    enum dial_mode mode = request->mode;
-    for (int tries = 1;; tries++) {
-        struct connection *connection = connection_take(mode, err);
+    for (struct attempts attempts = {.mode = request->mode};;) {
+        struct connection *connection = connection_take(attempts.mode, err);
         if (!connection) return NULL;
         struct block *reply = converse(connection, request, err);
         connection_return(connection, reply != NULL);
-        if (reply || mode == DIAL_PRIVATE || !another_daemon_may_do(err->code)) return reply;
-        if (err->code == ERROR_DAEMON && tries < SHARED_TRIES) continue;
-        if (mode == DIAL_SHARED) return NULL;
-        dial_note_failure(err);
-        mode = DIAL_PRIVATE;
+        if (reply || !attempts_go_on(&attempts, err)) return reply;
     }
 }
 

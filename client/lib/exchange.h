@@ -16,3 +16,20 @@ struct exchange {
 /* Returns the reply's payload, or NULL. Asks again of a new daemon when one goes away, and of a
  * private one, if the mode allows, when that does not help. */
 struct block *exchange(const struct exchange *request, struct error *err);
+
+/* The parts that queues share. */
+
+#define PING_AFTER_MS 2000
+
+struct attempts {
+    enum dial_mode mode; /* for the next one */
+    int failures;
+};
+
+/* Faults of this daemon and not of the request: it is frozen, its files were deleted, or it is in
+ * another container and lacks our NVRTC. */
+bool another_daemon_may_do(enum error_code code);
+bool attempts_go_on(struct attempts *attempts, const struct error *err);
+
+bool answer_question(const struct stream *stream, const struct header_source *headers,
+                     const struct frame *question, struct error *err);

@@ -1,5 +1,7 @@
 /* A program's kernels are in a table that only grows, so that finding one takes no lock: threads
  * do not contend, and a fork cannot catch a lock held. */
+#include "client/lib/program.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,24 +26,46 @@ struct kernel {
 };
 
 struct kiln_program {
+    atomic_size_t holders; /* the caller, and jobs */
     struct source source;
     _Atomic(struct kernel *) buckets[BUCKETS];
 };
+
+kiln_program *program_new(struct source *source, struct error *err) {
+    kiln_program *program = calloc(1, sizeof *program);
+    if (!program) {
+        source_free(source);
+        (void)fail_memory(err);
+        return NULL;
+    }
+    program->holders = 1;
+    program->source = *source;
+    return program;
+}
+
+kiln_program *program_hold(kiln_program *program) {
+    program->holders++;
+    return program;
+}
+
+const struct source *program_source(const kiln_program *program) {
+    return &program->source;
+}
 
 kiln_status kiln_program_create(const kiln_source *source, kiln_program **ret_program,
                                 kiln_error *err) {
     if (!ret_program)
         return public_misuse("kiln_program_create needs a place for its program", err);
+    struct source own;
     struct error cause;
-    kiln_program *program = calloc(1, sizeof *program);
-    bool ok = program ? source_import(source, &program->source, &cause) : fail_memory(&cause);
-    if (!ok) kiln_program_free(program);
-    *ret_program = ok ? program : NULL;
-    return public_status(ok, &cause, err);
+    bool ok = source_import(source, &own, &cause);
+    if (!ok) source_free(&own);
+    *ret_program = ok ? program_new(&own, &cause) : NULL;
+    return public_status(*ret_program, &cause, err);
 }
 
 void kiln_program_free(kiln_program *program) {
-    if (!program) return;
+    if (!program || --program->holders) return;
     for (size_t i = 0; i < BUCKETS; i++) {
         for (struct kernel *kernel = program->buckets[i], *next; kernel; kernel = next) {
             next = kernel->next;
@@ -72,44 +96,50 @@ static struct kernel *find(struct kernel *kernel, const struct instantiation *wa
     return kernel;
 }
 
-static struct kernel *kernel_new(const struct instantiation *wanted) {
-    size_t length = 0;
-    for (size_t i = 0; piece(wanted, i); i++) length += strlen(piece(wanted, i));
-    struct kernel *kernel = calloc(1, sizeof *kernel + length + 1);
-    if (!kernel) return NULL;
-    char *end = kernel->expression;
-    for (size_t i = 0; piece(wanted, i); i++) end = stpcpy(end, piece(wanted, i));
-    return kernel;
+/* By the letters alone, so that a whole expression goes where its pieces do. */
+static _Atomic(struct kernel *) *bucket_of(kiln_program *program,
+                                           const struct instantiation *wanted) {
+    uint32_t hash = 0;
+    for (size_t i = 0; piece(wanted, i); i++)
+        for (const char *letter = piece(wanted, i); *letter; letter++)
+            hash = hash * 33 + (uint8_t)*letter;
+    return &program->buckets[(hash ^ hash >> 8) % BUCKETS];
 }
 
-/* Of threads that compiled the same kernel at once, all get the first one's result. */
-static struct kernel *remember(_Atomic(struct kernel *) *bucket, struct kernel *kernel,
-                               const struct instantiation *wanted) {
-    struct kernel *twin;
-    kernel->next = atomic_load(bucket);
-    while (!(twin = find(kernel->next, wanted)))
-        if (atomic_compare_exchange_weak(bucket, &kernel->next, kernel)) return kernel;
-    kiln_result_free(kernel->result);
+static kiln_result *recall(kiln_program *program, const struct instantiation *wanted) {
+    struct kernel *kernel = find(atomic_load(bucket_of(program, wanted)), wanted);
+    return kernel ? result_hold(kernel->result) : NULL;
+}
+
+kiln_result *program_recall(kiln_program *program, const char *expression) {
+    return recall(program, &(struct instantiation){.name = expression});
+}
+
+kiln_result *program_keep(kiln_program *program, const char *expression, kiln_result *result) {
+    struct instantiation wanted = {.name = expression};
+    struct kernel *twin, *kernel = malloc(sizeof *kernel + strlen(expression) + 1);
+    if (!kernel) return result;
+    _Atomic(struct kernel *) *bucket = bucket_of(program, &wanted);
+    *kernel = (struct kernel){atomic_load(bucket), result};
+    stpcpy(kernel->expression, expression);
+    while (!(twin = find(kernel->next, &wanted)))
+        if (atomic_compare_exchange_weak(bucket, &kernel->next, kernel)) return result_hold(result);
+    kiln_result_free(result);
     free(kernel);
-    return twin;
+    return result_hold(twin->result);
 }
 
-static bool instantiate(kiln_program *program, _Atomic(struct kernel *) *bucket,
-                        const struct instantiation *wanted, kiln_result **ret_result,
-                        struct error *err) {
-    struct kernel *kernel = kernel_new(wanted);
-    if (!kernel) return fail_memory(err);
+static bool instantiate(kiln_program *program, const struct instantiation *wanted,
+                        kiln_result **ret_result, struct error *err) {
+    struct buffer expression = BUFFER_UP_TO(LIMIT_REQUEST);
     struct list_builder expressions = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    list_add(&expressions, kernel->expression);
-    bool ok = is_within_limit(&expressions.items, err) &&
-              compile_source(&program->source, list_built(&expressions), &kernel->result, err);
+    for (size_t i = 0; piece(wanted, i); i++) buffer_append_string(&expression, piece(wanted, i));
+    list_add(&expressions, buffer_string(&expression));
+    bool ok = is_within_limit(&expression, err) && is_within_limit(&expressions.items, err) &&
+              compile_source(&program->source, list_built(&expressions), ret_result, err);
+    if (ok) *ret_result = program_keep(program, buffer_string(&expression), *ret_result);
     list_builder_free(&expressions);
-    if (ok) {
-        *ret_result = result_hold(remember(bucket, kernel, wanted)->result);
-    } else {
-        *ret_result = kernel->result;
-        free(kernel);
-    }
+    buffer_free(&expression);
     return ok;
 }
 
@@ -120,18 +150,10 @@ kiln_status kiln_program_kernel(kiln_program *program, const char *name,
     if (!program || !name || !ret_result)
         return public_misuse(
             "kiln_program_kernel needs a program, a name and a place for its result", err);
-    uint64_t hash = text_hash(TEXT_HASH_START, name);
-    for (size_t i = 0; i < argument_count; i++) {
+    for (size_t i = 0; i < argument_count; i++)
         if (!arguments || !arguments[i]) return public_misuse("a template argument is NULL", err);
-        hash = text_hash(hash, arguments[i]);
-    }
     struct instantiation wanted = {name, arguments, argument_count};
-    _Atomic(struct kernel *) *bucket = &program->buckets[(hash ^ hash >> 32) % BUCKETS];
-    struct kernel *kernel = find(atomic_load(bucket), &wanted);
-    if (kernel) {
-        *ret_result = result_hold(kernel->result);
-        return KILN_OK;
-    }
+    if ((*ret_result = recall(program, &wanted))) return KILN_OK;
     struct error cause;
-    return public_status(instantiate(program, bucket, &wanted, ret_result, &cause), &cause, err);
+    return public_status(instantiate(program, &wanted, ret_result, &cause), &cause, err);
 }

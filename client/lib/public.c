@@ -1,5 +1,7 @@
 #include "client/lib/public.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "proto/message.h"
 
@@ -15,6 +17,11 @@ SAME(KILN_EPROTOCOL, ERROR_PROTOCOL);
 SAME(KILN_ELIMIT, ERROR_LIMIT);
 SAME(KILN_ETIMEOUT, ERROR_TIMEOUT);
 SAME(KILN_ECRASH, ERROR_CRASH);
+SAME(KILN_ENOTFOUND, ERROR_NOT_FOUND);
+SAME(KILN_ESTORE, ERROR_STORE);
+SAME(KILN_ELINK, ERROR_LINK);
+SAME(KILN_ECANCELLED, ERROR_CANCELLED);
+SAME(KILN_EPENDING, ERROR_PENDING);
 SAME(KILN_CUBIN, CODE_CUBIN);
 SAME(KILN_PTX, CODE_PTX);
 SAME(KILN_LTOIR, CODE_LTOIR);
@@ -36,6 +43,21 @@ kiln_status public_status(bool ok, const struct error *err, kiln_error *out) {
 kiln_status public_misuse(const char *sentence, kiln_error *out) {
     struct error err;
     return public_status(fail(&err, ERROR_INVALID, "%s", sentence), &err, out);
+}
+
+bool public_import(const struct extensible *type, const void *given, void *ret, struct error *err) {
+    if (!given) return fail(err, ERROR_INVALID, "the %s is NULL", type->name);
+    const uint32_t *head = given, size = head[0];
+    if (size < type->size)
+        return fail(err, ERROR_INVALID, "kiln_%s.size is %u; start from %s", type->name, size,
+                    type->initializer);
+    memcpy(ret, given, type->size);
+    bool too_new = head[1] & ~type->flags;
+    for (size_t i = type->size; i < size && !too_new; i++) too_new = ((const uint8_t *)given)[i];
+    return !too_new ||
+           fail(err, ERROR_INVALID,
+                "the %s uses a field or flag that Kiln " KILN_RELEASE " lacks; upgrade libkiln",
+                type->name);
 }
 
 const char *kiln_version(void) {

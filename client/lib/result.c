@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "client/lib/device_headers.h"
+#include "client/lib/serve.h"
+
 /* The driver and ELF readers cast code to structs. */
 static bool align_code(kiln_result *result) {
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) {
@@ -11,6 +15,16 @@ static bool align_code(kiln_result *result) {
         if (!(result->aligned[kind] = malloc(code->size))) return false;
         code->at = memcpy(result->aligned[kind], code->at, code->size);
     }
+    return true;
+}
+
+static bool list_disk_files(kiln_result *result) {
+    struct text_list files = result->summary.files;
+    if (!files.count) return true;
+    if (!(result->files = calloc(files.count, sizeof *result->files))) return false;
+    for (const char *path; (path = list_next(&files));)
+        if (!text_after(path, DEVICE_FOLDER "/") && !text_after(path, CALLBACK_FOLDER "/"))
+            result->files[result->file_count++] = path;
     return true;
 }
 
@@ -26,7 +40,8 @@ kiln_result *result_new(struct block *payload, struct error *err) {
     if (!result_decode(block_slice(payload), &result->summary) ||
         !outputs_decode(result->summary.outputs, &result->outputs))
         error_set(err, ERROR_PROTOCOL, "the daemon's result is malformed; run `kiln stop`");
-    else if (!(result->lowered = list_to_array(result->outputs.lowered)) || !align_code(result))
+    else if (!(result->lowered = list_to_array(result->outputs.lowered)) || !align_code(result) ||
+             !list_disk_files(result))
         (void)fail_memory(err);
     else
         return result;
@@ -43,6 +58,7 @@ void kiln_result_free(kiln_result *result) {
     if (!result || atomic_fetch_sub_explicit(&result->holders, 1, memory_order_acq_rel) > 1) return;
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) free(result->aligned[kind]);
     free(result->lowered);
+    free(result->files);
     block_drop(result->payload);
     free(result);
 }
@@ -54,16 +70,19 @@ static const char *first_error_line(const char *log) {
     return line;
 }
 
-bool result_succeeded(const kiln_result *result, const char *program_name, struct error *err) {
+bool result_succeeded(const kiln_result *result, const struct compile_request *request,
+                      struct error *err) {
     const struct outputs *outputs = &result->outputs;
     if (outputs->status == NVRTC_OK) return true;
+    bool is_link = request->flags & REQUEST_LINK;
     enum error_code code = outputs->status == NVRTC_BAD_OPTION      ? ERROR_OPTION
                            : outputs->status == NVRTC_OUT_OF_MEMORY ? ERROR_MEMORY
+                           : is_link                                ? ERROR_LINK
                                                                     : ERROR_COMPILE;
-    const char *line = first_error_line(outputs->log);
-    return fail(err, code, "cannot compile %.200s: %.*s%s%s", program_name,
-                (int)least(strcspn(line, "\n"), 500), line, *line && *outputs->advice ? "; " : "",
-                outputs->advice);
+    const char *line = is_link ? outputs->log : first_error_line(outputs->log);
+    return fail(err, code, "cannot %s%.200s: %.*s%s%s", is_link ? "link" : "compile ",
+                is_link ? "" : request->name, (int)least(strcspn(line, "\n"), 500), line,
+                *line && *outputs->advice ? "; " : "", outputs->advice);
 }
 
 const void *kiln_result_code(const kiln_result *result, kiln_code code, size_t *ret_size) {
@@ -75,6 +94,10 @@ const void *kiln_result_code(const kiln_result *result, kiln_code code, size_t *
 
 const char *kiln_result_lowered(const kiln_result *result, size_t index) {
     return result && index < result->outputs.lowered.count ? result->lowered[index] : NULL;
+}
+
+const char *kiln_result_file(const kiln_result *result, size_t index) {
+    return result && index < result->file_count ? result->files[index] : NULL;
 }
 
 const char *kiln_result_log(const kiln_result *result) {

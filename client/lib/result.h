@@ -9,7 +9,8 @@ struct kiln_result {
     atomic_size_t holders;
     struct compile_result summary;
     struct outputs outputs;
-    const char **lowered;
+    const char **lowered, **files;
+    size_t file_count;
     struct block *payload;
     void *aligned[CODE_KIND_COUNT]; /* copies of code that the payload has at an odd address */
 };
@@ -18,5 +19,6 @@ struct kiln_result {
 kiln_result *result_new(struct block *payload, struct error *err);
 kiln_result *result_hold(kiln_result *result);
 
-/* Turns NVRTC's refusal, if it is one, into an error. */
-bool result_succeeded(const kiln_result *result, const char *program_name, struct error *err);
+/* Turns the compiler's refusal, if it is one, into an error. */
+bool result_succeeded(const kiln_result *result, const struct compile_request *request,
+                      struct error *err);

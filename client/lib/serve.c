@@ -1,11 +1,15 @@
 #include "client/lib/serve.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "client/lib/device_headers.h"
 #include "client/lib/disk_files.h"
 #include "proto/limits.h"
 
@@ -51,18 +55,53 @@ static bool ask_callback(const struct header_source *headers, const char *path,
     return true;
 }
 
-static struct file_answer answer_for(const struct header_source *headers, const char *path,
-                                     bool with_content, struct buffer *content) {
-    struct file_answer answer = {.status.error = ENOENT};
-    const char *bare = headers->find ? text_after(path, CALLBACK_FOLDER "/") : NULL;
-    if (headers->find && (ask_callback(headers, bare ? bare : path, &answer) || bare))
+/* Its text stands in for its times, so that its status changes with it. */
+static struct file_answer device_header(const char *name) {
+    const char *text;
+    if (!*name) return (struct file_answer){.status = {.inode = 1, .mode = S_IFDIR | 0555}};
+    if (!device_header_find(name + 1, &text)) return (struct file_answer){.status.error = ENOENT};
+    return (struct file_answer){.status = {.inode = text_hash(TEXT_HASH_START, name),
+                                           .size = strlen(text),
+                                           .ctime_ns = (int64_t)text_hash(TEXT_HASH_START, text),
+                                           .mode = S_IFREG | 0444},
+                                .flags = FILE_SETTLED,
+                                .content = slice_of_text(text)};
+}
+
+static bool answer_from_memory(const struct header_source *headers, const char *path,
+                               struct file_answer *ret_answer) {
+    const char *own = text_after(path, DEVICE_FOLDER);
+    if (own && (!*own || *own == '/')) {
+        *ret_answer = device_header(own);
+        return true;
+    }
+    const char *bare = text_after(path, CALLBACK_FOLDER "/");
+    *ret_answer = (struct file_answer){.status.error = ENOENT};
+    return headers->find && (ask_callback(headers, bare ? bare : path, ret_answer) || bare);
+}
+
+static struct file_answer answer_for(const struct header_source *headers, int folder,
+                                     const char *path, bool with_content, struct buffer *content) {
+    struct file_answer answer;
+    if (answer_from_memory(headers, path, &answer))
         return with_content ? answer : (struct file_answer){.status = answer.status};
-    if (!with_content) return (struct file_answer){.status = disk_status(path)};
-    answer = disk_read(path, content);
+    if (!with_content) return (struct file_answer){.status = disk_status_in(folder, path)};
+    answer = disk_read(folder, path, content);
+    /* One that cannot be decoded goes as it is, for the compiler to complain of. */
+    if (headers->cleans_text && answer.content.size) {
+        if (!encoding_clean(content) && errno == ENOMEM) answer.read_error = ENOMEM;
+        answer.content = buffer_slice(content);
+    }
     /* A callback can have headers under a folder that the disk lacks. */
     if (answer.status.error == ENOENT && !headers->find)
-        answer.absent_length = disk_absent_length(path);
+        answer.absent_length = disk_absent_length(folder, path);
     return answer;
+}
+
+static int open_cwd(const char *cwd) {
+    char now[PATH_MAX];
+    if (!cwd || !*cwd || (getcwd(now, sizeof now) && text_equals(now, cwd))) return AT_FDCWD;
+    return open(cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 bool serve_files(const struct header_source *headers, const struct frame *question,
@@ -77,12 +116,15 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     bool with_content = question->opcode == OP_READ;
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
+    int folder = open_cwd(headers->cwd);
     buffer_u32(reply, 0);
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
-        struct file_answer answer = answer_for(headers, list_next(&paths), with_content, &content);
+        struct file_answer answer =
+            answer_for(headers, folder, list_next(&paths), with_content, &content);
         file_answer_encode(reply, &answer);
     }
     if (!reply->fault) store_u32(reply->at, count);
     buffer_free(&content);
+    fd_close(&folder);
     return true;
 }

@@ -1,4 +1,5 @@
-/* Answering the daemon's questions about files: from the caller's callback, then the disk. */
+/* Answering the daemon's questions about files: from Kiln's own headers, the caller's callback,
+ * then the disk. */
 #pragma once
 
 #include <kiln.h>
@@ -12,6 +13,8 @@
 struct header_source {
     kiln_header_fn *find; /* may be NULL */
     void *context;
+    bool cleans_text;
+    const char *cwd; /* where the request was made, if the process may have left; else NULL */
 
     /* May be NULL. Rewrites a question's paths in place, keeping their lengths. */
     void (*redirect)(void *context, char *paths, size_t size);

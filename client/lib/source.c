@@ -3,29 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
+#include "client/lib/arch_name.h"
+#include "client/lib/public.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
-#define KNOWN_FLAGS ((uint32_t)KILN_NO_TOOLKIT_HEADERS)
-
-/* The size of the struct in the first release. */
-#define SMALLEST_SIZE (offsetof(kiln_source, nvrtc) + sizeof(const char *))
-
-static bool widen(const kiln_source *given, kiln_source *ret, struct error *err) {
-    if (!given) return fail(err, ERROR_INVALID, "the source is NULL");
-    if (given->size < SMALLEST_SIZE)
-        return fail(err, ERROR_INVALID, "kiln_source.size is %u; start from KILN_SOURCE_INIT",
-                    given->size);
-    *ret = (kiln_source){0};
-    memcpy(ret, given, least(given->size, sizeof *ret));
-    bool too_new = ret->flags & ~KNOWN_FLAGS;
-    for (size_t i = sizeof *ret; i < given->size && !too_new; i++)
-        too_new = ((const uint8_t *)given)[i];
-    return !too_new || fail(err, ERROR_INVALID,
-                            "the source uses a field or flag that Kiln " KILN_RELEASE
-                            " lacks; upgrade libkiln");
-}
+static const struct extensible source_type = {"source", "KILN_SOURCE_INIT", sizeof(kiln_source),
+                                              KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS |
+                                                  KILN_CLEAN_TEXT | KILN_LIST_FILES};
 
 bool is_within_limit(const struct buffer *buffer, struct error *err) {
     if (buffer->fault == BUFFER_OVER_LIMIT)
@@ -44,25 +31,37 @@ bool import_texts(struct list_builder *list, const char *const *texts, size_t co
     return is_within_limit(&list->items, err);
 }
 
+bool import_arch(struct list_builder *options, const char *prefix, const char *typed,
+                 struct error *err) {
+    struct arch_name arch;
+    char option[2 * sizeof arch];
+    if (!typed) return true;
+    if (!arch_name_parse(typed, &arch, err)) return false;
+    text_format(option, sizeof option, "%s%s", prefix, arch.text);
+    list_add(options, option);
+    return true;
+}
+
 static bool import_text(const kiln_source *given, struct source *source, struct error *err) {
     if (!given->text) return fail(err, ERROR_INVALID, "the source has no text");
-    size_t length = given->text_size ? strnlen(given->text, given->text_size) : strlen(given->text);
+    struct buffer text = BUFFER_UP_TO(SIZE_MAX / 2);
+    buffer_append(&text, given->text, given->text_size ? given->text_size : strlen(given->text));
+    bool decoded = !(given->flags & KILN_CLEAN_TEXT) || encoding_clean(&text);
+    size_t length = strlen(buffer_string(&text));
+    source->text = (char *)text.at;
+    if (text.fault) return fail_memory(err);
+    if (!decoded)
+        return fail(err, ERROR_INVALID,
+                    "%s starts as UTF-16 or UTF-32 but is not; save it as UTF-8", source->name);
     /* NVRTC would stop at the NUL without a word, and compile half a program. */
-    if (length + 1 < given->text_size)
-        return fail(
-            err, ERROR_INVALID,
-            "%s has a NUL at byte %zu; remove it, or save the file as UTF-8 if it is UTF-16",
-            source->name, length);
-    source->text = strndup(given->text, length);
-    return source->text || fail_memory(err);
+    return length + 1 >= text.size ||
+           fail(err, ERROR_INVALID,
+                "%s has a NUL at byte %zu; remove it, or save the file as UTF-8 if it is UTF-16",
+                source->name, length);
 }
 
 static bool import_options(const kiln_source *given, struct source *source, struct error *err) {
-    char arch[128];
-    if (given->arch && !text_format(arch, sizeof arch, "--gpu-architecture=%s", given->arch))
-        return fail(err, ERROR_INVALID, "the architecture is too long; give one such as sm_90");
-    if (given->arch) list_add(&source->options, arch);
-    if (given->find_header) list_add(&source->options, "-I" CALLBACK_FOLDER);
+    if (!import_arch(&source->options, "--gpu-architecture=", given->arch, err)) return false;
     if (!import_texts(&source->options, given->options, given->option_count, "option", err))
         return false;
     /* It would take the first of the toolkit's include folders for one. */
@@ -81,19 +80,34 @@ static bool import_headers(const kiln_source *given, struct source *source, stru
     return is_within_limit(&source->headers.items, err);
 }
 
-bool source_import(const kiln_source *given, struct source *ret_source, struct error *err) {
+static bool import_all_but_text(const kiln_source *given, kiln_source *ret_whole,
+                                struct source *ret_source, struct error *err) {
     *ret_source = (struct source){.options = LIST_BUILDER_UP_TO(LIMIT_REQUEST),
                                   .headers = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
-    kiln_source whole;
-    if (!widen(given, &whole, err)) return false;
-    ret_source->flags = whole.flags;
+    if (!public_import(&source_type, given, ret_whole, err)) return false;
+    ret_source->flags = ret_whole->flags;
     ret_source->callback =
-        (struct header_source){.find = whole.find_header, .context = whole.context};
-    ret_source->name = strdup(whole.name && *whole.name ? whole.name : "default_program");
-    ret_source->nvrtc = whole.nvrtc ? strdup(whole.nvrtc) : NULL;
-    if (!ret_source->name || (whole.nvrtc && !ret_source->nvrtc)) return fail_memory(err);
-    return import_text(&whole, ret_source, err) && import_options(&whole, ret_source, err) &&
-           import_headers(&whole, ret_source, err);
+        (struct header_source){.find = ret_whole->find_header, .context = ret_whole->context};
+    ret_source->name =
+        strdup(ret_whole->name && *ret_whole->name ? ret_whole->name : "default_program");
+    ret_source->nvrtc = ret_whole->nvrtc ? strdup(ret_whole->nvrtc) : NULL;
+    if (!ret_source->name || (ret_whole->nvrtc && !ret_source->nvrtc)) return fail_memory(err);
+    return import_options(ret_whole, ret_source, err) && import_headers(ret_whole, ret_source, err);
+}
+
+bool source_import(const kiln_source *given, struct source *ret_source, struct error *err) {
+    kiln_source whole;
+    return import_all_but_text(given, &whole, ret_source, err) &&
+           import_text(&whole, ret_source, err);
+}
+
+bool source_import_additions(const kiln_source *given, struct source *ret_source,
+                             struct error *err) {
+    kiln_source whole;
+    return import_all_but_text(given ? given : &(kiln_source)KILN_SOURCE_INIT, &whole, ret_source,
+                               err) &&
+           (!whole.text || fail(err, ERROR_INVALID,
+                                "a registered program has its own text; pass more as a header"));
 }
 
 void source_free(struct source *source) {

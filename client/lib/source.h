@@ -14,7 +14,13 @@ struct source {
 
 /* Free `ret_source` whatever the result. */
 bool source_import(const kiln_source *given, struct source *ret_source, struct error *err);
+bool source_import_additions(const kiln_source *given, struct source *ret_source,
+                             struct error *err);
 void source_free(struct source *source);
+
+/* Adds the option that names the architecture, unless that is NULL. */
+bool import_arch(struct list_builder *options, const char *prefix, const char *typed,
+                 struct error *err);
 
 /* Adds the caller's array of `what` to a list. */
 bool import_texts(struct list_builder *list, const char *const *texts, size_t count,

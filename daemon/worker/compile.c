@@ -1,13 +1,16 @@
 #include "daemon/worker/compile.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "daemon/work.h"
 #include "daemon/worker/intercept.h"
+#include "daemon/worker/nvjitlink.h"
 #include "daemon/worker/nvrtc.h"
 #include "proto/limits.h"
 #include "proto/options.h"
@@ -18,14 +21,46 @@ struct task {
     struct reports reports;
     struct compilation result;
     bool real_cwd;
+    bool ended_in_preamble; /* before the precompiled header that it was making was written */
     uint32_t pch_flags;
+    enum resort resort;
+    struct list_builder resort_options;
 };
 
 static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_option) {
     compilation_free(&task->result);
     intercept_begin(&(struct interception){&task->view, &task->reports, pch, task->real_cwd});
-    nvrtc_compile(&task->request, pch_option, &task->result);
+    if (task->request.flags & REQUEST_LINK)
+        nvjitlink_link(&task->request, &task->result);
+    else
+        nvrtc_compile(&task->request, pch_option, &task->result);
     intercept_end();
+}
+
+/* The folder is added only when the source fails for want of a header that it has. So a source
+ * that compiles without it cannot tell, by __has_include or in any other way, that it is there. */
+static bool needs_last_resort(struct task *task) {
+    static const char complaint[] = " open source file \"";
+    const char *folder = task->request.last_resort,
+               *name = strstr(task->result.outputs.log, complaint);
+    if (task->resort || !*folder || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
+        return false;
+    name += strlen(complaint);
+    char path[PATH_MAX];
+    return text_format(path, sizeof path, "%s/%.*s", folder, (int)strcspn(name, "\""), name) &&
+           S_ISREG(view_open(&task->view, path)->status.mode);
+}
+
+static void add_last_resort(struct task *task, enum resort resort) {
+    char option[PATH_MAX + 2];
+    text_format(option, sizeof option, "-I%s", task->request.last_resort);
+    task->resort_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    list_add_all(&task->resort_options, task->request.options);
+    list_add(&task->resort_options, option);
+    must(task->resort_options.items.fault ? NULL : task);
+    task->request.options = list_built(&task->resort_options);
+    task->resort = resort;
+    view_keep_uses(&task->view);
 }
 
 static bool log_speaks_of_pch(const char *log) {
@@ -65,6 +100,8 @@ static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch)
 static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
     bool stands = result_stands(task);
+    task->ended_in_preamble = !pch->files.folder;
+    pch->resort = task->resort;
     if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task) &&
         !snapshot_names_program(&pch->files, task->request.name))
         pch_keep(shelf, pch);
@@ -97,15 +134,34 @@ static void compile_plainly(struct task *task) {
 
 static void compile_after_preamble(struct task *task, struct workshop *shop,
                                    const struct digest *preamble, bool with_pch) {
-    struct pch *pch = with_pch ? pch_find(&shop->shelf, preamble, &task->view) : NULL;
+    struct pch_shelf *shelf = &shop->shelf;
+    struct pch *pch = with_pch ? pch_find(shelf, preamble, task->resort, &task->view) : NULL;
+    if (!pch && with_pch && !task->resort &&
+        (pch = pch_find(shelf, preamble, RESORT_NEEDED, &task->view)))
+        add_last_resort(task, RESORT_NEEDED);
     if (pch) {
-        if (!use_pch(task, &shop->shelf, pch)) compile_plainly(task);
+        if (!use_pch(task, shelf, pch)) compile_plainly(task);
         return;
     }
-    hints_follow(&shop->hints, preamble, &task->view);
-    pch = with_pch ? pch_begin(&shop->shelf, preamble) : NULL;
-    if (!pch || !make_pch(task, &shop->shelf, pch)) compile_plainly(task);
+    /* Reading ahead must come before any use. */
+    if (!task->resort) hints_follow(&shop->hints, preamble, &task->view);
+    pch = with_pch ? pch_begin(shelf, preamble) : NULL;
+    if (!pch || (!make_pch(task, shelf, pch) && !needs_last_resort(task))) compile_plainly(task);
     hints_learn(&shop->hints, preamble, &task->view);
+}
+
+static void compile_with_resort(struct task *task, struct workshop *shop, bool pch_allowed) {
+    struct digest preamble;
+    bool has_preamble = key_of_preamble(&task->request, &preamble);
+    for (;;) {
+        if (has_preamble)
+            compile_after_preamble(task, shop, &preamble, pch_allowed && suits_pch(task));
+        else
+            compile_plainly(task);
+        if (!needs_last_resort(task)) return;
+        add_last_resort(task, task->ended_in_preamble ? RESORT_NEEDED : RESORT_NEEDED_LATER);
+        view_rewind(&task->view);
+    }
 }
 
 static bool shows_stand_in_cwd(const struct outputs *outputs) {
@@ -114,12 +170,9 @@ static bool shows_stand_in_cwd(const struct outputs *outputs) {
 }
 
 static void compile(struct task *task, struct workshop *shop, bool pch_allowed) {
-    task->real_cwd = task->view.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN);
-    struct digest preamble;
-    if (key_of_preamble(&task->request, &preamble))
-        compile_after_preamble(task, shop, &preamble, pch_allowed && suits_pch(task));
-    else
-        compile_plainly(task);
+    task->real_cwd =
+        !shop->links && (task->view.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
+    compile_with_resort(task, shop, pch_allowed);
 
     /* Should some NVRTC embed the working directory where the option table says it does not. */
     if (!task->real_cwd && shows_stand_in_cwd(&task->result.outputs)) {
@@ -146,7 +199,7 @@ static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint
     reports_drain(&task->reports, &parts[REPORTS]);
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
-    if (!task->view.bypass.reason) view_encode(&task->view, &parts[DEPS], &parts[FILES]);
+    view_encode(&task->view, &parts[DEPS], &parts[FILES]);
     work_done_encode(done, &(struct work_done){.bypass = task->view.bypass.reason,
                                                .bypass_text = task->view.bypass.text,
                                                .pch_flags = task->pch_flags,
@@ -170,7 +223,8 @@ bool compile_serve(const struct stream *daemon, struct workshop *shop, struct sl
     struct task task = {0};
     struct reader in = reader_of(work);
     bool pch_allowed = reader_u32(&in);
-    if (!request_decode(reader_take(&in, in.left), &task.request))
+    if (!request_decode(reader_take(&in, in.left), &task.request) ||
+        shop->links != !!(task.request.flags & REQUEST_LINK))
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
 
     int64_t start_ms = clock_monotonic_ms();
@@ -183,6 +237,7 @@ bool compile_serve(const struct stream *daemon, struct workshop *shop, struct sl
         ok = false;
     }
     compilation_free(&task.result);
+    list_builder_free(&task.resort_options);
     view_end(&task.view);
     return ok;
 }

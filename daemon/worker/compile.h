@@ -7,6 +7,7 @@
 
 /* What a worker keeps from one request to the next. */
 struct workshop {
+    bool links; /* it has nvJitLink, and no NVRTC */
     struct pch_shelf shelf;
     struct hints hints;
 };

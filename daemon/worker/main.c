@@ -1,4 +1,5 @@
-/* kiln-worker: hosts one NVRTC for the daemon that started it, one compile at a time. */
+/* kiln-worker: hosts one NVRTC or nvJitLink for the daemon that started it, one compile at a time.
+ */
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include "daemon/worker/compile.h"
 #include "daemon/worker/confine.h"
 #include "daemon/worker/intercept.h"
+#include "daemon/worker/nvjitlink.h"
 #include "daemon/worker/nvrtc.h"
 #include "proto/limits.h"
 
@@ -43,7 +45,8 @@ int main(int argc, char **argv) {
     struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
-    bool loaded = nvrtc_load(&compiler, &err);
+    shop.links = !*compiler.builtins;
+    bool loaded = (shop.links ? nvjitlink_load : nvrtc_load)(&compiler, &err);
     shop.shelf.folder =
         openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
     intercept_prepare();

@@ -4,21 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/elf.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/worker/heap.h"
-#include "proto/limits.h"
 #include "proto/options.h"
 
 #define MOST_OWN_OPTIONS 4
 
-struct getter {
-    int (*size)(void *program, size_t *ret_size);
-    int (*copy)(void *program, char *out);
-};
-
-/* Declared here, so that building Kiln needs no NVIDIA header. */
 static struct {
     int (*version)(int *major, int *minor);
     int (*create)(void **program, const char *source, const char *name, int header_count,
@@ -67,29 +59,9 @@ static const struct {
     {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
 };
 
-/* Identified after loading, so that a file replaced since the client looked cannot pass. */
-static void *load(const char *path, struct build_id *ret_id, struct error *err) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (library && elf_identify(path, ret_id, NULL, err)) return library;
-    error_set(err, ERROR_NO_COMPILER, "cannot load NVRTC: %s; reinstall it or set KILN_NVRTC",
-              library ? err->text : dlerror());
-    return NULL;
-}
-
 bool nvrtc_load(const struct compiler_name *name, struct error *err) {
-    /* NVRTC opens its builtins by bare name, which finds the copy that is already loaded. */
-    struct build_id builtins_id, library_id;
-    if (!load(name->builtins, &builtins_id, err)) return false;
-    void *library = load(name->library, &library_id, err);
+    void *library = library_load(name, err);
     if (!library) return false;
-
-    char identity[2 * sizeof(struct build_id)];
-    text_format(identity, sizeof identity, "%s+%s", library_id.hex, builtins_id.hex);
-    if (!text_equals(identity, name->identity))
-        return fail(err, ERROR_NO_COMPILER,
-                    "the daemon's %s is not the build that the client saw; it was replaced, or "
-                    "the two see different files",
-                    name->library);
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *address = dlsym(library, symbols[i].name);
         if (!address && symbols[i].required)
@@ -143,22 +115,11 @@ static int create_program(const struct compile_request *request, void **ret_prog
     return status;
 }
 
-/* An output that is absent has size 0 or 1, or its getter fails. */
-static bool fetch(const struct getter *getter, void *program, struct buffer *out) {
-    size_t size = 0;
-    if (!getter->size || !getter->copy || getter->size(program, &size) != NVRTC_OK || size <= 1)
-        return true;
-    uint8_t *room = buffer_room(out, size);
-    if (!room || getter->copy(program, (char *)room) != NVRTC_OK) return false;
-    out->size = size;
-    return true;
-}
-
 /* After a failure too: when ptxas refuses the PTX, the log's line numbers are in it. */
 static bool fetch_outputs(void *program, struct compilation *out) {
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        if (!fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
-    return fetch(&nvrtc.log, program, &out->log);
+        if (!getter_fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
+    return getter_fetch(&nvrtc.log, program, &out->log);
 }
 
 static int fetch_names(void *program, struct text_list expressions, struct compilation *out) {
@@ -189,11 +150,7 @@ static void advise(int status, const char *log, struct buffer *advice) {
 
 void nvrtc_compile(const struct compile_request *request, const char *pch_option,
                    struct compilation *ret) {
-    *ret = (struct compilation){.log = BUFFER_UP_TO(LIMIT_RESULT),
-                                .advice = BUFFER_UP_TO(4 * KIB),
-                                .lowered = LIST_BUILDER_UP_TO(LIMIT_RESULT)};
-    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = BUFFER_UP_TO(LIMIT_RESULT);
-
+    compilation_begin(ret);
     const char **options =
         must(calloc((size_t)request->options.count + MOST_OWN_OPTIONS, sizeof *options));
     int option_count = choose_options(request->options, pch_option, options);
@@ -209,20 +166,6 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
     }
     free(options);
 
-    ret->outputs.status = (uint32_t)status;
-    ret->outputs.log = buffer_string(&ret->log);
-    if (ret->log.size)
-        ret->outputs.log_excess = ret->log.size - 1 - strnlen(ret->outputs.log, ret->log.size - 1);
-    advise(status, ret->outputs.log, &ret->advice);
-    ret->outputs.advice = buffer_string(&ret->advice);
-    ret->outputs.lowered = list_built(&ret->lowered);
-    for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        ret->outputs.code[kind] = buffer_slice(&ret->code[kind]);
-}
-
-void compilation_free(struct compilation *compilation) {
-    buffer_free(&compilation->log);
-    buffer_free(&compilation->advice);
-    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) buffer_free(&compilation->code[kind]);
-    list_builder_free(&compilation->lowered);
+    advise(status, buffer_string(&ret->log), &ret->advice);
+    compilation_finish(ret, status);
 }

@@ -13,10 +13,13 @@
 #define MOST_PER_KEY 2 /* two checkouts can alternate, and stale ones do not pile up */
 #define MOST_WASTED_TRIES 2
 
-struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, struct view *view) {
+struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, enum resort resort,
+                     struct view *view) {
     struct pch *pch;
     DL_FOREACH (shelf->kept, pch) {
-        if (!digest_equals(&pch->key, key) || !snapshot_adopt(&pch->files, view)) continue;
+        if (!digest_equals(&pch->key, key) || pch->resort != resort ||
+            !snapshot_adopt(&pch->files, view))
+            continue;
         DL_DELETE(shelf->kept, pch);
         DL_PREPEND(shelf->kept, pch);
         return pch;

@@ -4,8 +4,16 @@
 
 #include "daemon/worker/snapshot.h"
 
+/* Whether the request's last-resort include folder was in use when a header was made. */
+enum resort {
+    RESORT_UNUSED,
+    RESORT_NEEDED_LATER, /* by its maker, after the leading directives */
+    RESORT_NEEDED,       /* by those directives, and so by every source that it suits */
+};
+
 struct pch {
     struct digest key;
+    enum resort resort;
     int fd;
     uint64_t size;
     struct snapshot files;
@@ -23,7 +31,8 @@ struct pch_shelf {
 };
 
 /* One that suits the view's request, whose files then count as used by it; or NULL. */
-struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, struct view *view);
+struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, enum resort resort,
+                     struct view *view);
 
 /* An empty one for NVRTC to write. NULL if this key keeps failing, or there is no room. */
 struct pch *pch_begin(struct pch_shelf *shelf, const struct digest *key);

@@ -129,7 +129,7 @@ static void count_as_used(const struct snapshot *snapshot, struct view *view,
         const struct sighting *old = snapshot->sightings[i];
         if (old->implied) continue;
         struct sighting *now = view_observe(view, old->path, false);
-        now->use = old->use;
+        if (now->use < old->use) now->use = old->use;
         now->hides_children |= old->hides_children;
         view->opened_any |= old->use == USE_OPENED;
     }

@@ -43,9 +43,15 @@ void view_end(struct view *view) {
 }
 
 void view_rewind(struct view *view) {
-    for (struct sighting *each = view->sightings; each; each = each->hh.next) each->use = USE_NONE;
+    for (struct sighting *each = view->sightings; each; each = each->hh.next)
+        each->use = each->kept_use;
     view->opened_any = false;
     view->opened_bytes = 0;
+}
+
+void view_keep_uses(struct view *view) {
+    for (struct sighting *each = view->sightings; each; each = each->hh.next)
+        each->kept_use = each->use;
 }
 
 void view_forbid_caching(struct view *view, enum reason reason, const char *subject) {

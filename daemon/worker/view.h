@@ -20,7 +20,7 @@ struct sighting {
     struct file_answer answer;
     struct block *payload; /* holds the answer's content */
     struct digest digest;
-    enum use use;
+    enum use use, kept_use;
     bool was_read;       /* the answer is to OP_READ */
     bool hides_children; /* an absent folder, with nothing under it served another way */
     bool implied;        /* absent because such a folder is, which stands for it */
@@ -45,6 +45,9 @@ void view_end(struct view *view);
 
 /* Forgets how paths were used but not what they hold, before another call of NVRTC. */
 void view_rewind(struct view *view);
+
+/* From here on, a rewind comes back to this point: the result depends on what has been seen. */
+void view_keep_uses(struct view *view);
 
 /* NVRTC's stat and open. The answers last until view_end. */
 const struct file_answer *view_stat(struct view *view, const char *path);

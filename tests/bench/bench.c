@@ -20,6 +20,8 @@
 #define HITS_A_ROUND 100
 #define SMALL_ROUNDS 41
 #define CUB_ROUNDS 11
+#define BATCH_ROUNDS 9
+#define BATCH_SIZE 16
 
 static const struct toolkit *toolkit;
 static bool any_missed;
@@ -228,20 +230,60 @@ static void measure_cub(struct samples *plain, struct samples *theirs) {
     printf("%5.2fx the time; it makes the PCH\n", first_us / direct_us);
 }
 
-static void measure_memory(const char *when) {
-    char *json, path[64], line[128];
+static double daemon_figure(const char *name) {
+    char *json;
     kiln_error err;
     require(kiln_stats(&json, &err) == KILN_OK, err.text);
     cJSON *stats = cJSON_Parse(json);
-    text_format(path, sizeof path, "/proc/%.0f/statm",
-                cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(stats, "pid")));
+    double figure = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(stats, name));
+    cJSON_Delete(stats);
+    free(json);
+    return figure;
+}
+
+/* Round 0 starts the workers, and is not counted. */
+static void measure_batch(struct samples *together, struct samples *in_turn) {
+    static char names[BATCH_SIZE][64];
+    const char *expressions[BATCH_SIZE];
+    kiln_request requests[BATCH_SIZE];
+    kiln_result *results[BATCH_SIZE];
+    char text[1024];
+    kiln_source source = source_with(text);
+    for (size_t i = 0; i < BATCH_SIZE; i++) {
+        text_format(names[i], sizeof names[i], "axpy<double, %zu>", 8 + i);
+        expressions[i] = names[i];
+        requests[i] = (kiln_request){sizeof requests[i], .source = &source,
+                                     .expressions = &expressions[i], .expression_count = 1};
+    }
+    for (int round = 0; round <= BATCH_ROUNDS; round++) {
+        text_format(text, sizeof text, "%s// together %d\n", small_text, round);
+        int64_t start_ns = clock_monotonic_ns();
+        require(kiln_compile_batch(requests, BATCH_SIZE, results, NULL) == KILN_OK,
+                "a batch failed");
+        if (round) note_since(together, start_ns);
+        for (size_t i = 0; i < BATCH_SIZE; i++) {
+            require(kiln_result_outcome(results[i]) == KILN_MISS, "a batch was not cold");
+            kiln_result_free(results[i]);
+        }
+        text_format(text, sizeof text, "%s// in turn %d\n", small_text, round);
+        start_ns = clock_monotonic_ns();
+        for (size_t i = 0; i < BATCH_SIZE; i++) time_kiln(&source, expressions[i], KILN_MISS, NULL);
+        if (round) note_since(in_turn, start_ns);
+    }
+    double ours_us = median_us(together), theirs_us = median_us(in_turn);
+    double cores = (double)least((uint64_t)daemon_figure("max_workers"), BATCH_SIZE);
+    print_pair("batch of 16 cold kernels", ours_us, "one at a time", theirs_us);
+    printf("%5.2fx faster; at least %gx: %s\n", theirs_us / ours_us, 0.8 * cores,
+           verdict(theirs_us / ours_us >= 0.8 * cores));
+}
+
+static void measure_memory(const char *when) {
+    char path[64], line[128];
+    text_format(path, sizeof path, "/proc/%.0f/statm", daemon_figure("pid"));
     require(file_first_line(path, line, sizeof line), "cannot read the daemon's size");
     double mb = strtod(strchr(line, ' '), NULL) * (double)sysconf(_SC_PAGESIZE) / 1e6;
     printf("%-27s %8.1f MB  resident, of which results are %.1f MB; under 20 MB: %s\n", when, mb,
-           cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(stats, "memory_bytes")) / 1e6,
-           verdict(mb < 20));
-    cJSON_Delete(stats);
-    free(json);
+           daemon_figure("memory_bytes") / 1e6, verdict(mb < 20));
 }
 
 int main(void) {
@@ -261,6 +303,7 @@ int main(void) {
     measure_small_miss(&ours, &theirs);
     measure_cub(&ours, &theirs);
     measure_memory("idle daemon, after all this");
+    measure_batch(&ours, &theirs);
 
     kiln_stop(NULL);
     remove_tree(folder);

@@ -23,7 +23,7 @@ static cJSON *parsed;
 /* NOLINTBEGIN(*-reserved-identifier) */
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) {
-    return "leak:libnvrtc\n";
+    return "leak:libnvrtc\nleak:libnvJitLink\n";
 }
 __attribute__((visibility("default"))) const char *__lsan_default_options(void);
 const char *__lsan_default_options(void) {

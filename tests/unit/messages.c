@@ -17,10 +17,31 @@ static bool recode_hello(struct slice in, struct buffer *out) {
 }
 
 static void sample_request(struct buffer *out) {
-    request_encode(
-        out,
-        &(struct compile_request){
-            3, {"lib", "builtins", "id", "13.0"}, "k.cu", "/cwd", "/pwd", two, two, two, "source"});
+    struct buffer inputs = BUFFER_UP_TO(KIB);
+    link_input_encode(&inputs, &(struct link_input){CODE_LTOIR, "op", slice_of_text("code")});
+    request_encode(out, &(struct compile_request){3,
+                                                  {"lib", "builtins", "id", "13.0"},
+                                                  "k.cu",
+                                                  "/cwd",
+                                                  "/pwd",
+                                                  two,
+                                                  two,
+                                                  two,
+                                                  "source",
+                                                  "/folder",
+                                                  buffer_slice(&inputs)});
+    buffer_free(&inputs);
+}
+
+static void sample_definition(struct buffer *out) {
+    definition_encode(out, &(struct definition){5, "k.cu", two, two, "source"});
+}
+
+static bool recode_definition(struct slice in, struct buffer *out) {
+    struct definition definition;
+    if (!definition_decode(in, &definition)) return false;
+    definition_encode(out, &definition);
+    return true;
 }
 
 static bool recode_request(struct slice in, struct buffer *out) {
@@ -49,7 +70,8 @@ static void encode_result(struct buffer *out, const struct compile_result *resul
 }
 
 static void sample_result(struct buffer *out) {
-    encode_result(out, &(struct compile_result){OUTCOME_JOINED, 1, 99, "id", "why", two.items});
+    encode_result(
+        out, &(struct compile_result){OUTCOME_JOINED, 1, 99, "id", "why", .outputs = two.items});
 }
 
 static bool recode_result(struct slice in, struct buffer *out) {
@@ -92,9 +114,10 @@ static const struct {
     void (*sample)(struct buffer *out);
     bool (*recode)(struct slice in, struct buffer *out);
 } codecs[] = {
-    {sample_hello, recode_hello},     {sample_request, recode_request},
-    {sample_outputs, recode_outputs}, {sample_result, recode_result},
-    {sample_files, recode_files},     {sample_deps, recode_deps},
+    {sample_hello, recode_hello},     {sample_definition, recode_definition},
+    {sample_request, recode_request}, {sample_outputs, recode_outputs},
+    {sample_result, recode_result},   {sample_files, recode_files},
+    {sample_deps, recode_deps},
 };
 
 /* From an exact copy, so that a sanitizer sees any read past the end. */

@@ -1,0 +1,41 @@
+#include "cache/programs.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+static struct digest checksum_of(const char *name, struct slice definition) {
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_text(&hasher, name);
+    hasher_bytes(&hasher, definition);
+    return hasher_finish(&hasher);
+}
+
+/* A library may register its programs at every start, which then writes nothing. */
+void programs_put(struct db *db, const char *name, struct slice definition) {
+    struct digest checksum = checksum_of(name, definition);
+    db_run(db,
+           "INSERT INTO programs (name, checksum, registered_us, definition) VALUES (?, ?, ?, ?)"
+           " ON CONFLICT (name) DO UPDATE SET checksum = ?2, registered_us = ?3, definition = ?4"
+           " WHERE checksum != ?2 OR definition != ?4",
+           DB_VALUES(DB_STRING(name), DB_DIGEST(&checksum), DB_INT(clock_wall_ns() / 1000),
+                     DB_BYTES(definition)));
+}
+
+bool programs_delete(struct db *db, const char *name) {
+    return db_run(db, "DELETE FROM programs WHERE name = ? RETURNING 1",
+                  DB_VALUES(DB_STRING(name)));
+}
+
+struct block *programs_get(struct db *db, const char *name, bool *ret_damaged) {
+    struct block *definition = NULL;
+    *ret_damaged = false;
+    sqlite3_stmt *query = db_query(db, "SELECT checksum, definition FROM programs WHERE name = ?",
+                                   DB_VALUES(DB_STRING(name)));
+    if (!db_next(db, query)) return NULL;
+    struct digest checksum = checksum_of(name, db_column(query, 1));
+    *ret_damaged = !slice_equals(db_column(query, 0), digest_slice(&checksum));
+    if (!*ret_damaged) definition = must(block_copy(db_column(query, 1)));
+    sqlite3_reset(query);
+    return definition;
+}

@@ -1,0 +1,95 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "client/cli/arch.h"
+#include "client/cli/input.h"
+#include "client/cli/task.h"
+#include "proto/limits.h"
+#include "proto/options.h"
+
+static bool check(struct compile_args *args, struct error *err) {
+    if (!args->files.count) return fail(err, ERROR_INVALID, "name the files to link");
+    if (args->archs.count + !!(options_traits(list_built(&args->options)) & OPTION_ARCH) > 1)
+        return fail(err, ERROR_INVALID, "a link is for one architecture");
+    if (args->json && is_stdout(args->output))
+        return fail(err, ERROR_INVALID, "--json and - would both use stdout; name a file");
+    if (!args->format) args->format = format_of_path(args->output);
+    if (args->format && args->format->code > KILN_PTX)
+        return fail(err, ERROR_INVALID, "a link gives a cubin or PTX, not %s", args->format->name);
+    if (args->format && args->format->code == KILN_PTX) compile_args_require(args, "-ptx");
+    return inputs_check(list_built(&args->files), args->output, err);
+}
+
+static bool settle_arch(const struct compile_args *args, struct arch_choice *choice,
+                        kiln_linkage *linkage, struct task *task) {
+    struct text_list archs = list_built(&args->archs);
+    struct nvrtc_option given;
+    if (options_find(list_built(&args->options), OPTION_ARCH, &given)) {
+        task->arch = given.value;
+        return true;
+    }
+    if (!archs.count && !arch_choose(choice, &task->err)) return false;
+    linkage->arch = task->arch = archs.count ? list_next(&archs) : choice->name;
+    return true;
+}
+
+static void link_files(const struct compile_args *args, struct arch_choice *choice,
+                       struct task *task) {
+    kiln_input *inputs = must(calloc(args->files.count, sizeof *inputs));
+    const char **options = must(list_to_array(list_built(&args->options)));
+    kiln_linkage linkage = KILN_LINKAGE_INIT;
+    linkage.inputs = inputs;
+    linkage.options = options;
+    linkage.option_count = args->options.count;
+    bool ok = true;
+    for (struct text_list paths = list_built(&args->files); ok && paths.count;) {
+        struct buffer code = BUFFER_UP_TO(LIMIT_REQUEST);
+        const char *path = list_next(&paths);
+        ok = input_read(path, &code, &task->err);
+        inputs[linkage.input_count++] = (kiln_input){input_name(path), code.at, code.size};
+    }
+    kiln_error err;
+    if (ok && settle_arch(args, choice, &linkage, task))
+        task_end(task, kiln_link(&linkage, &task->result, &err), &err);
+    for (size_t i = 0; i < linkage.input_count; i++) free((void *)inputs[i].code);
+    free(inputs);
+    free(options);
+}
+
+static enum exit_status run(int argc, char **argv) {
+    struct compile_args args;
+    struct arch_choice choice;
+    struct task task = {.subject = "link"};
+    if (compile_args_parse(argc, argv, "aejo", &args, &task.err) && check(&args, &task.err)) {
+        task.format = args.format;
+        task.output = args.output ? must(strdup(args.output)) : NULL;
+        link_files(&args, &choice, &task);
+        cli_warn_of_fallback();
+        task_deliver(&task);
+        if (args.json)
+            json_print(task_json(&task));
+        else
+            task_print(&task);
+    } else {
+        task.status = task_refuse(&link_command, argc, argv, &task.err);
+    }
+    task_free(&task);
+    compile_args_free(&args);
+    return task.status;
+}
+
+const struct command link_command = {
+    .name = "link",
+    .summary = "join cubins, PTX and LTO IR through nvJitLink, with the cache",
+    .help =
+        "Usage: kiln link FILE... [--arch ARCH] [--emit cubin|ptx] [-o OUT] [--json] [-- OPTIONS]\n"
+        "\n"
+        "Joins code that was compiled with -rdc=true or as LTO IR. PTX can be emitted only when "
+        "all of\n"
+        "it is LTO IR. The options after -- are nvJitLink's.\n"
+        "\n"
+        "Example:\n"
+        "  kiln compile kernel.cu operator.cu --arch sm_90 --emit ltoir -o parts/\n"
+        "  kiln link parts/*.ltoir --arch sm_90 -o kernel.cubin\n",
+    .run = run};

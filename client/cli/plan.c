@@ -1,0 +1,142 @@
+#include "client/cli/plan.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "client/cli/input.h"
+#include "client/lib/disk_files.h"
+#include "proto/options.h"
+
+#define MOST_KERNEL_LETTERS 120
+
+static bool writes_to_folder(const struct plan *plan) {
+    const char *output = plan->args.output;
+    return output && (plan->is_many || text_ends_with(output, "/"));
+}
+
+static bool check_outputs(const struct plan *plan, struct error *err) {
+    const struct compile_args *args = &plan->args;
+    if (args->json && (is_stdout(args->output) || is_stdout(args->depfile)))
+        return fail(err, ERROR_INVALID, "--json and - would both use stdout; name a file");
+    if (plan->is_many && args->output && !S_ISDIR(disk_status(args->output).mode) &&
+        (is_stdout(args->output) || format_of_path(args->output) ||
+         !disk_status(args->output).error))
+        return fail(err, ERROR_INVALID,
+                    "there are several outputs, so -o must name a folder, not %s", args->output);
+    if (args->dep_target && !args->depfile) return fail(err, ERROR_INVALID, "-MT needs -MF");
+    if (args->depfile && !args->dep_target && (!args->output || is_stdout(args->output)))
+        return fail(err, ERROR_INVALID, "-MF needs a target: give -o a file, or give -MT");
+    if (args->depfile && args->output && text_equals(args->depfile, args->output))
+        return fail(err, ERROR_INVALID, "-MF and -o name the same file");
+    return inputs_check(list_built(&args->files), args->output, err) &&
+           inputs_check(list_built(&args->files), args->depfile, err);
+}
+
+static bool check(struct plan *plan, struct error *err) {
+    struct compile_args *args = &plan->args;
+    if (!args->files.count && !args->program)
+        return fail(err, ERROR_INVALID, "name the file to compile, or a --program");
+    if (args->files.count && args->program)
+        return fail(err, ERROR_INVALID, "give files or --program, not both");
+    if (args->each && !args->kernels.count)
+        return fail(err, ERROR_INVALID, "--each needs a --kernel");
+    if (args->archs.count && (options_traits(list_built(&args->options)) & OPTION_ARCH))
+        return fail(err, ERROR_INVALID, "give the architecture once, with --arch or after --");
+    plan->is_many = args->files.count > 1 || args->archs.count > 1 || args->each;
+    if (!args->format && !writes_to_folder(plan)) args->format = format_of_path(args->output);
+    if (args->format && args->format->option) compile_args_require(args, args->format->option);
+    return check_outputs(plan, err);
+}
+
+/* Each run of what a file name should not hold becomes one underscore. */
+static void append_plainly(struct buffer *name, const char *text, size_t most) {
+    for (bool gap = false; *text && most; text++) {
+        if (!isalnum((uint8_t)*text) && *text != '-' && *text != '_') {
+            gap = name->size && name->at[name->size - 1] != '.';
+            continue;
+        }
+        if (gap) buffer_append_string(name, "_");
+        buffer_append(name, text, 1);
+        gap = false;
+        most--;
+    }
+}
+
+/* FOLDER/NAME[.KERNEL].ARCH */
+static char *stem_of(const struct plan *plan, const struct task *task) {
+    const char *folder = plan->args.output,
+               *base = task->subject + path_folder_length(task->subject);
+    const char *extension = task->file ? strrchr(base, '.') : NULL;
+    struct buffer stem = BUFFER_UP_TO(GIB);
+    buffer_append_string(&stem, folder);
+    buffer_append_string(&stem, text_ends_with(folder, "/") ? "" : "/");
+    buffer_append(&stem, base, extension ? (size_t)(extension - base) : strlen(base));
+    buffer_append_string(&stem, ".");
+    struct text_list kernels = task->kernels;
+    if (plan->args.each) append_plainly(&stem, list_next(&kernels), MOST_KERNEL_LETTERS);
+    buffer_append_string(&stem, plan->args.each ? "." : "");
+    append_plainly(&stem, task->arch ? task->arch : "", SIZE_MAX);
+    return (char *)must(stem.fault ? NULL : (void *)buffer_string(&stem));
+}
+
+void plan_name_output(const struct plan *plan, struct task *task) {
+    task->needs_extension = writes_to_folder(plan);
+    if (plan->args.output)
+        task->output =
+            task->needs_extension ? stem_of(plan, task) : must(strdup(plan->args.output));
+}
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool outputs_differ(const struct plan *plan, struct error *err) {
+    char **stems = must(calloc(plan->count + 1, sizeof *stems));
+    for (size_t i = 0; i < plan->count; i++) stems[i] = stem_of(plan, &plan->tasks[i]);
+    qsort(stems, plan->count, sizeof *stems, by_text);
+    bool ok = true;
+    for (size_t i = 1; ok && i < plan->count; i++)
+        ok = !text_equals(stems[i - 1], stems[i]) ||
+             fail(err, ERROR_INVALID,
+                  "two outputs would be named %s*; compile them into different folders", stems[i]);
+    for (size_t i = 0; i < plan->count; i++) free(stems[i]);
+    free(stems);
+    return ok;
+}
+
+static void add_tasks(struct plan *plan, const char *subject, const char *file, const char *arch) {
+    struct text_list kernels = list_built(&plan->args.kernels);
+    do {
+        struct task *task = &plan->tasks[plan->count++];
+        *task = (struct task){subject, file, arch, kernels, .format = plan->args.format};
+        if (plan->args.each) task->kernels.count = 1;
+    } while (plan->args.each && list_next(&kernels) && kernels.count);
+}
+
+bool plan_make(int argc, char **argv, struct plan *ret_plan, struct error *err) {
+    *ret_plan = (struct plan){0};
+    struct compile_args *args = &ret_plan->args;
+    if (!compile_args_parse(argc, argv, "aeEjknopDIMU", args, err) || !check(ret_plan, err))
+        return false;
+    size_t most = ((size_t)args->files.count + 1) * (args->archs.count + 1) *
+                  (args->each ? args->kernels.count : 1);
+    ret_plan->tasks = must(calloc(most, sizeof *ret_plan->tasks));
+    struct text_list files = list_built(&args->files);
+    do {
+        const char *file = list_next(&files);
+        struct text_list archs = list_built(&args->archs);
+        do add_tasks(ret_plan, file ? input_name(file) : args->program, file, list_next(&archs));
+        while (archs.count);
+    } while (files.count);
+    return !writes_to_folder(ret_plan) || outputs_differ(ret_plan, err);
+}
+
+void plan_free(struct plan *plan) {
+    for (size_t i = 0; i < plan->count; i++) task_free(&plan->tasks[i]);
+    free(plan->tasks);
+    compile_args_free(&plan->args);
+}

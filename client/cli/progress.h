@@ -1,0 +1,17 @@
+/* One line on stderr that counts what is done, if that is a terminal and the work takes a while. */
+#pragma once
+
+#include "base/common.h"
+
+#define PROGRESS_TICK_MS 200
+
+struct progress {
+    int64_t start_ms;
+    bool is_wanted, is_shown;
+};
+
+struct progress progress_begin(void);
+void progress_show(struct progress *progress, size_t done, size_t total);
+
+/* Before anything else is printed. */
+void progress_hide(struct progress *progress);

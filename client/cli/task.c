@@ -1,0 +1,114 @@
+#include "client/cli/task.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+bool is_stdout(const char *path) {
+    return path && (text_equals(path, "-") || text_equals(path, "/dev/stdout"));
+}
+
+void task_end(struct task *task, kiln_status status, const kiln_error *err) {
+    if (status) error_set(&task->err, (enum error_code)status, "%s", err->text);
+    task->has_ended = true;
+}
+
+static const struct code_format *format_of(const struct task *task) {
+    for (size_t i = 0; !task->format && i < COUNT_OF(code_formats); i++)
+        if (kiln_result_code(task->result, code_formats[i].code, NULL)) return &code_formats[i];
+    return task->format ? task->format : &code_formats[0];
+}
+
+static struct slice code_of(const struct task *task) {
+    struct slice code;
+    kiln_code kind = format_of(task)->code;
+    code.at = kiln_result_code(task->result, kind, &code.size);
+    if (kind == KILN_PTX && code.size) code.size--; /* a text file has no NUL */
+    return code;
+}
+
+static bool write_code(struct task *task) {
+    struct slice code = code_of(task);
+    if (!code.at && (task->format || task->output))
+        return fail(&task->err, ERROR_OPTION,
+                    "these options give no %s: a cubin needs an sm_ architecture, and -dlto and "
+                    "--optix-ir give only their own code",
+                    format_of(task)->name);
+    char *stem = task->output;
+    if (task->needs_extension) {
+        if (asprintf(&task->output, "%s.%s", stem, format_of(task)->name) < 0) must(NULL);
+        free(stem);
+    }
+    if (!is_stdout(task->output))
+        return !task->output || file_replace(task->output, code, &task->err);
+    fwrite(code.at, 1, code.size, stdout);
+    return true;
+}
+
+void task_deliver(struct task *task) {
+    const char *log = kiln_result_log(task->result);
+    log_printable(stderr, log);
+    if (*log && !text_ends_with(log, "\n")) fputc('\n', stderr);
+    if (!task->err.code && write_code(task)) return;
+    enum error_code code = task->err.code;
+    if (code != ERROR_COMPILE || !*log) log_line("%s", task->err.text);
+    task->status = code == ERROR_COMPILE || code == ERROR_LINK ? EXIT_SOURCE
+                   : code == ERROR_OPTION                      ? EXIT_USAGE
+                                                               : EXIT_OTHER;
+}
+
+void task_print(const struct task *task) {
+    if (task->status || is_stdout(task->output)) return;
+    const char *reason = kiln_result_reason(task->result);
+    log_printable(stdout, task->subject);
+    printf(": %s of %s for ", text_of_size(code_of(task).size).text, format_of(task)->name);
+    log_printable(stdout, task->arch);
+    printf(", %s%s", kiln_outcome_name(kiln_result_outcome(task->result)), *reason ? ": " : "");
+    log_printable(stdout, reason);
+    putchar('\n');
+    struct text_list kernels = task->kernels;
+    for (size_t i = 0; kernels.count && kiln_result_lowered(task->result, i); i++) {
+        printf("  ");
+        log_printable(stdout, list_next(&kernels));
+        printf(" = ");
+        log_printable(stdout, kiln_result_lowered(task->result, i));
+        putchar('\n');
+    }
+    fflush(stdout);
+}
+
+cJSON *task_json(const struct task *task) {
+    static const char *const pch_names[] = {"none", "used", "made"};
+    const kiln_result *result = task->result;
+    bool ok = task->status == EXIT_DONE;
+    cJSON *root = must(cJSON_CreateObject());
+    cJSON_AddBoolToObject(root, "ok", ok);
+    json_add_text(root, "cache", result ? kiln_outcome_name(kiln_result_outcome(result)) : NULL);
+    json_add_text(root, "id", kiln_result_id(result));
+    json_add_text(root, "log", kiln_result_log(result));
+    cJSON *lowered = must(cJSON_AddObjectToObject(root, "lowered"));
+    struct text_list kernels = task->kernels;
+    for (size_t i = 0; kernels.count && kiln_result_lowered(result, i); i++)
+        json_add_text(lowered, list_next(&kernels), kiln_result_lowered(result, i));
+    json_add_text(root, "reason", kiln_result_reason(result));
+    json_add_text(root, "name", task->subject);
+    json_add_text(root, "arch", task->arch);
+    json_add_text(root, "output", ok ? task->output : NULL);
+    json_add_text(root, "pch", pch_names[kiln_result_pch(result)]);
+    json_add_error(root, &task->err);
+    return root;
+}
+
+enum exit_status task_refuse(const struct command *command, int argc, char **argv,
+                             const struct error *err) {
+    /* The flag may lie beyond the argument that stopped the parser. */
+    if (cli_has_flag(argc, argv, "--json"))
+        json_print(task_json(&(struct task){.err = *err, .status = EXIT_USAGE}));
+    return cli_misuse(command, err->text);
+}
+
+void task_free(struct task *task) {
+    kiln_result_free(task->result);
+    free(task->output);
+}

@@ -1,0 +1,37 @@
+/* One request of a queue, from the caller's struct to its result. Nothing here locks. */
+#pragma once
+
+#include "client/lib/compile.h"
+
+struct kiln_job {
+    kiln_queue *queue;
+    void *tag;
+    bool is_prefetch;
+    bool is_unwanted; /* nobody will wait for it, so it is freed when it finishes */
+
+    struct errand errand;
+    kiln_program *program; /* which is to keep `expression`; may be NULL */
+    const char *expression;
+
+    kiln_result *result;
+    struct error err;
+
+    /* Each state has a list in the queue. */
+    enum job_state {
+        JOB_UNSENT,
+        JOB_UNSENT_PREFETCH,
+        JOB_FINISHED,
+        JOB_GIVEN,
+        JOB_SENT,
+        JOB_STATE_COUNT
+    } state;
+    size_t cancellers; /* threads that are waiting to cancel it, and so must not see it freed */
+    kiln_job *prev, *next;
+};
+
+/* It has a result already if its program had the kernel. NULL on failure. */
+kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err);
+
+/* Takes the payload of an OP_RESULT. */
+void job_conclude(kiln_job *job, struct block *reply);
+void job_free(kiln_job *job);

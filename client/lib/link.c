@@ -1,0 +1,143 @@
+#include "client/lib/link.h"
+
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/encoding.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "client/lib/public.h"
+#include "proto/limits.h"
+
+#define LTOIR_MAGIC "\xed\x43\x4e\x7f"
+
+static const struct extensible linkage_type = {"linkage", "KILN_LINKAGE_INIT", sizeof(kiln_linkage),
+                                               0};
+
+/* Toolkits, conda and the wheels for 13 keep the two together; the wheels for 12 do not. */
+static bool find_beside_nvrtc(char ret_library[PATH_MAX], struct error *err) {
+    static const char *const folders[] = {".", "../../nvjitlink/lib"};
+    const struct toolkit *toolkit = toolkit_find(NULL, err);
+    for (size_t i = 0; toolkit && i < COUNT_OF(folders); i++) {
+        char relative[64], path[PATH_MAX];
+        text_format(relative, sizeof relative, "%s/libnvJitLink.so.%u", folders[i], toolkit->major);
+        if (path_beside(toolkit->library, relative, path) && realpath(path, ret_library))
+            return true;
+    }
+    return toolkit && fail(err, ERROR_NO_COMPILER, "there is none beside %s", toolkit->library);
+}
+
+bool linker_find(const char *named, struct linker *ret_linker, struct error *err) {
+    struct build_id id;
+    if (!named) named = setting_text(SETTING_NVJITLINK);
+    bool found = named ? realpath(named, ret_linker->library) ||
+                             fail_errno(err, ERROR_IO, "cannot use %s", named)
+                       : find_beside_nvrtc(ret_linker->library, err);
+    if (found && elf_identify(ret_linker->library, &id, NULL, err))
+        return text_format(ret_linker->identity, sizeof ret_linker->identity, "%s+", id.hex);
+    return fail(
+        err, ERROR_NO_COMPILER,
+        "no usable nvJitLink: %s; set KILN_NVJITLINK to the path of a libnvJitLink.so, or get "
+        "one with `pip install nvidia-nvjitlink`",
+        err->text);
+}
+
+static bool has_magic(struct slice code, const char *magic) {
+    return code.size >= 4 && memcmp(code.at, magic, 4) == 0;
+}
+
+/* With one NUL, however it came, so that a file and a result have the same key. */
+static bool add_ptx(struct buffer *inputs, struct link_input input, struct error *err) {
+    struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
+    buffer_append(&text, input.code.at, input.code.size);
+    encoding_clean(&text);
+    const char *ptx = buffer_string(&text);
+    input.code = (struct slice){(const uint8_t *)ptx, strlen(ptx) + 1};
+    bool ok = is_within_limit(&text, err) &&
+              ((input.code.size >= text.size && strstr(ptx, ".version")) ||
+               fail(err, ERROR_INVALID, "%s is not a cubin, PTX or LTO IR; compile it first",
+                    input.name));
+    link_input_encode(inputs, &input);
+    buffer_free(&text);
+    return ok;
+}
+
+static bool import_inputs(const kiln_linkage *linkage, struct buffer *inputs, bool *ret_has_ltoir,
+                          struct error *err) {
+    if (!linkage->inputs || !linkage->input_count)
+        return fail(err, ERROR_INVALID, "there is nothing to link");
+    for (size_t i = 0; i < linkage->input_count; i++) {
+        const kiln_input *given = &linkage->inputs[i];
+        char numbered[32];
+        text_format(numbered, sizeof numbered, "input %zu", i);
+        struct link_input input = {
+            CODE_PTX, given->name ? given->name : numbered, {given->code, given->size}};
+        if (!given->code || !given->size)
+            return fail(err, ERROR_INVALID, "%s is empty", input.name);
+        if (has_magic(input.code, ELFMAG)) input.kind = CODE_CUBIN;
+        if (has_magic(input.code, LTOIR_MAGIC)) input.kind = CODE_LTOIR;
+        *ret_has_ltoir |= input.kind == CODE_LTOIR;
+        if (input.kind != CODE_PTX)
+            link_input_encode(inputs, &input);
+        else if (!add_ptx(inputs, input, err))
+            return false;
+    }
+    return is_within_limit(inputs, err);
+}
+
+static bool has_option(const struct list_builder *options, const char *prefix) {
+    for (struct text_list rest = list_built(options); rest.count;)
+        if (text_after(list_next(&rest), prefix)) return true;
+    return false;
+}
+
+static bool import_options(const kiln_linkage *linkage, bool has_ltoir,
+                           struct list_builder *options, struct error *err) {
+    if (!import_arch(options, "-arch=", linkage->arch, err) ||
+        !import_texts(options, linkage->options, linkage->option_count, "option", err))
+        return false;
+    if (has_ltoir && !has_option(options, "-lto")) list_add(options, "-lto");
+    return is_within_limit(&options->items, err) &&
+           (has_option(options, "-arch=") ||
+            fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90"));
+}
+
+bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct error *err) {
+    *ret_errand = (struct errand){.payload = BUFFER_UP_TO(LIMIT_REQUEST)};
+    struct buffer inputs = BUFFER_UP_TO(LIMIT_REQUEST);
+    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    kiln_linkage linkage;
+    struct linker linker;
+    bool has_ltoir = false;
+    bool ok = public_import(&linkage_type, given, &linkage, err) &&
+              import_inputs(&linkage, &inputs, &has_ltoir, err) &&
+              import_options(&linkage, has_ltoir, &options, err) &&
+              linker_find(linkage.nvjitlink, &linker, err);
+    if (ok)
+        request_encode(&ret_errand->payload,
+                       &(struct compile_request){
+                           .flags = request_flags_from_settings() | REQUEST_LINK,
+                           .compiler = {linker.library, "", linker.identity, "nvJitLink"},
+                           .name = "link",
+                           .cwd = "",
+                           .pwd = "",
+                           .options = list_built(&options),
+                           .source = "",
+                           .inputs = buffer_slice(&inputs)});
+    list_builder_free(&options);
+    buffer_free(&inputs);
+    return ok && is_within_limit(&ret_errand->payload, err);
+}
+
+kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kiln_error *err) {
+    if (!ret_result) return public_misuse("kiln_link needs a place for its result", err);
+    *ret_result = NULL;
+    struct errand errand;
+    struct error cause;
+    struct block *reply =
+        link_prepare(linkage, &errand, &cause) ? errand_run(&errand, DIAL_ANY, &cause) : NULL;
+    bool ok = reply && compile_conclude(&errand, reply, ret_result, &cause);
+    buffer_free(&errand.payload);
+    return public_status(ok, &cause, err);
+}

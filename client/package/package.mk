@@ -1,0 +1,71 @@
+# Installing and packaging. Included by the Makefile.
+
+PREFIX ?= /usr/local
+DEB_MAINTAINER ?= Kiln <root@localhost>
+ROOT = $(DESTDIR)$(PREFIX)
+
+# The parts find each other by these paths, so an install can be moved but not rearranged.
+PROGRAMS := bin/kiln bin/kilnd lib/kiln/kiln-worker lib/kiln/libkiln-dropin.so lib/$(SONAME)
+FILLED_IN := lib/pkgconfig/kiln.pc lib/cmake/kiln/kiln-config.cmake \
+	lib/cmake/kiln/kiln-config-version.cmake
+EXAMPLES := hello.c semiring.c CMakeLists.txt
+DOCS := README.md $(wildcard docs/*.md)
+INSTALLED := $(PROGRAMS) $(FILLED_IN) lib/libkiln.so lib/libkiln.a include/kiln.h \
+	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
+OWN_FOLDERS := lib/kiln lib/cmake/kiln share/kiln/examples share/kiln share/doc/kiln/docs share/doc/kiln
+SOURCES := Makefile README.md .ci .clang-format .clang-tidy .gitignore .tools base cache client daemon \
+	docs proto tests
+
+# Outside the system's own folders, programs need to be told where the library is.
+RPATH_FLAG := -Wl,-rpath,$${libdir}
+FILL_IN = sed -e 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/' \
+	-e 's/ @RPATH@/$(if $(filter /usr /usr/,$(PREFIX)),, $(RPATH_FLAG))/'
+
+.PHONY: install uninstall dist deb
+
+# A program that links the static library is not in the tree, so that library is made again to know
+# the prefix.
+install: all
+	@case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must be an absolute path' >&2; exit 1 ;; esac
+	@set -e; umask 022; \
+	for file in $(PROGRAMS); do install -D -m 755 $(BUILD)/$$file '$(ROOT)'/$$file; done; \
+	ln -sfn $(SONAME) '$(ROOT)/lib/libkiln.so'; \
+	install -D -m 644 client/include/kiln.h '$(ROOT)/include/kiln.h'; \
+	for file in $(DOCS); do install -D -m 644 $$file '$(ROOT)'/share/doc/kiln/$$file; done; \
+	install -D -m 644 -t '$(ROOT)/share/kiln/examples' $(addprefix client/examples/,$(EXAMPLES)); \
+	work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	for file in $(FILLED_IN); do \
+		$(FILL_IN) client/package/$${file##*/}.in >"$$work/text"; \
+		install -D -m 644 "$$work/text" '$(ROOT)'/$$file; \
+	done; \
+	$(COMPILE) -UKILN_PREFIX -DKILN_PREFIX='"$(PREFIX)"' -c client/lib/install.c -o "$$work/install.o"; \
+	$(call archive,"$$work/libkiln.a","$$work/install.o" $(filter-out %/install.o,$(LIBRARY_OBJECTS)) $(COMMON)); \
+	install -m 644 "$$work/libkiln.a" '$(ROOT)/lib/libkiln.a'
+	@echo 'installed in $(ROOT)'
+
+uninstall:
+	@for file in $(INSTALLED); do rm -f '$(ROOT)'/$$file; done
+	@for folder in $(OWN_FOLDERS); do rmdir '$(ROOT)'/$$folder 2>/dev/null || true; done
+	@echo 'removed from $(ROOT)'
+
+dist:
+	@mkdir -p $(BUILD)
+	@tar --create --gzip --file $(BUILD)/kiln-$(VERSION).tar.gz --sort=name --owner=0 --group=0 \
+		--numeric-owner --exclude=__pycache__ --transform 's,^,kiln-$(VERSION)/,' $(SOURCES)
+	@echo $(BUILD)/kiln-$(VERSION).tar.gz
+
+# dpkg-shlibdeps wants to be in a source package, so it is given the least of one.
+deb:
+	@.tools/setup check build deb
+	@rm -rf $(BUILD)/deb
+	@$(MAKE) $(SUBMAKE_FLAGS) install PREFIX=/usr DESTDIR='$(abspath $(BUILD))/deb/debian/kiln'
+	@set -e; umask 022; template='$(CURDIR)/client/package/control.in'; cd $(BUILD)/deb; \
+	root=debian/kiln; architecture=$$(dpkg --print-architecture); \
+	mkdir $$root/DEBIAN; touch debian/control; \
+	strip --strip-unneeded $(addprefix $$root/usr/,$(PROGRAMS)); \
+	depends=$$(dpkg-shlibdeps -O $(addprefix $$root/usr/,$(PROGRAMS))); \
+	$(FILL_IN) -e "s/@ARCHITECTURE@/$$architecture/; s/@DEPENDS@/$${depends#*=}/" \
+		-e 's|@MAINTAINER@|$(DEB_MAINTAINER)|' "$$template" >$$root/DEBIAN/control; \
+	echo 'activate-noawait ldconfig' >$$root/DEBIAN/triggers; \
+	dpkg-deb --root-owner-group --build $$root ../kiln_$(VERSION)_$$architecture.deb >/dev/null; \
+	echo $(BUILD)/kiln_$(VERSION)_$$architecture.deb

@@ -1,0 +1,20 @@
+/* A client's question that is answered from the store, and may outlive the client. */
+#pragma once
+
+#include "daemon/disk.h"
+#include "daemon/session.h"
+
+struct query {
+    struct disk_task task;
+    struct server *server;
+    struct session *session; /* NULL once it has closed */
+    uint32_t id;
+    struct query *prev, *next;
+};
+
+/* The task is set already. Its `done` calls query_end, and then frees the query. */
+void query_begin(struct query *query, struct session *session, uint32_t id);
+void query_end(struct query *query);
+
+size_t queries_pending(const struct session *session);
+void queries_disown(struct session *session);
