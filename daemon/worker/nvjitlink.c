@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <utlist.h>
 
 #include "base/fs.h"
 #include "base/log.h"
@@ -80,14 +81,21 @@ static int create(struct text_list given, void **ret_handle) {
     return status;
 }
 
-/* Each is copied, since nvJitLink reads code as aligned structs. */
-static int add_inputs(void *handle, struct slice inputs, struct buffer *advice) {
+/* nvJitLink reads code as aligned structs, and 12.0 goes on reading a cubin until the link ends. */
+struct copy {
+    struct copy *next;
+    _Alignas(max_align_t) uint8_t code[];
+};
+
+static int add_inputs(void *handle, struct slice inputs, struct copy **copies,
+                      struct buffer *advice) {
     static const uint32_t types[] = {[CODE_CUBIN] = 1, [CODE_PTX] = 2, [CODE_LTOIR] = 3};
     struct reader in = reader_of(inputs);
     for (struct link_input input; link_input_next(&in, &input);) {
-        void *copy = memcpy(must(calloc(1, input.code.size + 1)), input.code.at, input.code.size);
-        int status = linker.add(handle, types[input.kind], copy, input.code.size, input.name);
-        free(copy);
+        struct copy *copy = must(calloc(1, sizeof *copy + input.code.size + 1));
+        memcpy(copy->code, input.code.at, input.code.size);
+        LL_PREPEND(*copies, copy);
+        int status = linker.add(handle, types[input.kind], copy->code, input.code.size, input.name);
         if (status == LINK_OK) continue;
         buffer_append_string(advice, input.name);
         buffer_append_string(advice,
@@ -147,10 +155,11 @@ static bool stop_listening(struct overheard heard, struct buffer *log) {
 void nvjitlink_link(const struct compile_request *request, struct compilation *ret) {
     compilation_begin(ret);
     struct overheard heard = start_listening();
+    struct copy *copies = NULL, *copy, *next;
     void *handle = NULL;
     int status = create(request->options, &handle);
     bool options_pass = status == LINK_OK;
-    if (status == LINK_OK) status = add_inputs(handle, request->inputs, &ret->advice);
+    if (status == LINK_OK) status = add_inputs(handle, request->inputs, &copies, &ret->advice);
     if (status == LINK_OK) status = linker.complete(handle);
     if (stop_listening(heard, &ret->log) && status == LINK_OK) status = LINK_INTERNAL;
 
@@ -164,6 +173,7 @@ void nvjitlink_link(const struct compile_request *request, struct compilation *r
                     (status != LINK_OK || fetch_code(handle, request->options, ret->code))))
         verdict = NVRTC_OUT_OF_MEMORY;
     if (handle) linker.destroy(&handle);
+    LL_FOREACH_SAFE (copies, copy, next) free(copy);
     if (status != LINK_OK && !ret->log.size && !ret->advice.size) {
         char sentence[64];
         text_format(sentence, sizeof sentence, "nvJitLink gave status %d", status);
