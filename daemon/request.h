@@ -49,7 +49,8 @@ struct request {
     /* The scheduler's. */
     struct job *job;
     struct request *prev, *next;
-    bool alone; /* an identical request proved uncacheable, so joining would gain nothing */
+    bool alone;      /* an identical request proved uncacheable, so joining would gain nothing */
+    bool is_awaited; /* though it came as a prefetch */
     bool ran;
     unsigned strikes;
 };

@@ -55,7 +55,7 @@ static struct job *find_job(struct scheduler *scheduler, const struct digest *ke
 }
 
 static bool is_prefetch(const struct request *request) {
-    return request->asked.flags & REQUEST_PREFETCH;
+    return (request->asked.flags & REQUEST_PREFETCH) && !request->is_awaited;
 }
 
 static struct request *first_caller(const struct job *job) {
@@ -105,6 +105,11 @@ void scheduler_submit(struct request *request) {
     request_enter(request, REQUEST_WAITING);
     request->job = job;
     DL_APPEND(job->waiters, request);
+}
+
+void scheduler_hurry(struct request *request) {
+    request->is_awaited = true;
+    if (request->job) wake(&request->server->scheduler);
 }
 
 static void restart(struct job *job) {

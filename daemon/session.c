@@ -99,6 +99,13 @@ static bool take_cancel(struct session *session, const struct frame *frame, stru
     return true;
 }
 
+static bool take_hurry(struct session *session, const struct frame *frame, struct error *err) {
+    (void)err;
+    struct request *request = find_request(session, frame->id);
+    if (request) scheduler_hurry(request);
+    return true;
+}
+
 /* The answer is the end of the connection, so a copy of it stays open until the process exits. */
 static bool take_stop(struct session *session, const struct frame *frame, struct error *err) {
     (void)frame;
@@ -122,11 +129,11 @@ static const struct {
     bool after_hello;
     bool (*take)(struct session *session, const struct frame *frame, struct error *err);
 } handlers[] = {
-    {OP_COMPILE, true, take_compile},   {OP_FILES, true, take_files},
-    {OP_STATS, true, take_stats},       {OP_STOP, true, take_stop},
-    {OP_PING, true, take_ping},         {OP_CANCEL, true, take_cancel},
-    {OP_REGISTER, true, take_registry}, {OP_OPEN, true, take_registry},
-    {OP_HELLO, false, take_hello},
+    {OP_COMPILE, true, take_compile}, {OP_FILES, true, take_files},
+    {OP_STATS, true, take_stats},     {OP_STOP, true, take_stop},
+    {OP_PING, true, take_ping},       {OP_HURRY, true, take_hurry},
+    {OP_CANCEL, true, take_cancel},   {OP_REGISTER, true, take_registry},
+    {OP_OPEN, true, take_registry},   {OP_HELLO, false, take_hello},
 };
 
 static void on_ended(void *owner, const struct error *why) {

@@ -23,6 +23,7 @@ enum opcode {
     OP_REGISTER = 13,
     OP_OPEN = 14,
     OP_PROGRAM = 15,
+    OP_HURRY = 16,
 
     /* Between the daemon and its workers only. */
     OP_WORK = 128,

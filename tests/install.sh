@@ -84,6 +84,7 @@ if git -C "$checkout" rev-parse HEAD >/dev/null 2>&1; then
 fi
 
 echo "the README's example"
+# shellcheck disable=SC2016 # the backquotes are Markdown's
 sed -n '/^```c$/,/^```$/{/```/d;p}' "$checkout/README.md" | diff "$checkout/client/examples/hello.c" -
 (($(wc -l <"$checkout/client/examples/hello.c") < 40)) || fail "hello.c has grown too long"
 echo "all installs work"

@@ -115,7 +115,7 @@ static void collect(struct batch *batch) {
         progress_hide(&progress);
         if (next->needs_extension && !next->err.code) make_folder(next, &next->err);
         task_deliver(next);
-        if (!plan->args.json) task_print(next);
+        if (!plan->args.json && !is_stdout(plan->args.depfile)) task_print(next);
     }
 }
 

@@ -5,7 +5,8 @@
 #include "base/text.h"
 
 static bool append_path(struct buffer *rules, const char *path, struct error *err) {
-    if (strchr(path, '\n'))
+    /* Make and Ninja agree on no way to write these, and with them a build stops or goes stale. */
+    if (strpbrk(path, "\n;|"))
         return fail(err, ERROR_INVALID, "a depfile cannot name %s; rename it", path);
     for (const char *at = path; *at; at++) {
         const char *next = at + strspn(at, "\\");

@@ -15,7 +15,23 @@
 
 static bool writes_to_folder(const struct plan *plan) {
     const char *output = plan->args.output;
-    return output && (plan->is_many || text_ends_with(output, "/"));
+    return output &&
+           (plan->is_many || text_ends_with(output, "/") || S_ISDIR(disk_status(output).mode));
+}
+
+/* Neither file need exist yet. */
+static bool is_same_place(const char *a, const char *b) {
+    const char *paths[] = {a, b};
+    char places[2][PATH_MAX];
+    for (size_t i = 0; i < 2; i++) {
+        char folder[PATH_MAX];
+        size_t length = path_folder_length(paths[i]);
+        if (realpath(paths[i], places[i])) continue;
+        text_format(places[i], PATH_MAX, "%.*s.", (int)length, paths[i]);
+        if (!realpath(places[i], folder)) return text_equals(a, b);
+        text_format(places[i], PATH_MAX, "%s/%s", folder, paths[i] + length);
+    }
+    return text_equals(places[0], places[1]);
 }
 
 static bool check_outputs(const struct plan *plan, struct error *err) {
@@ -30,7 +46,7 @@ static bool check_outputs(const struct plan *plan, struct error *err) {
     if (args->dep_target && !args->depfile) return fail(err, ERROR_INVALID, "-MT needs -MF");
     if (args->depfile && !args->dep_target && (!args->output || is_stdout(args->output)))
         return fail(err, ERROR_INVALID, "-MF needs a target: give -o a file, or give -MT");
-    if (args->depfile && args->output && text_equals(args->depfile, args->output))
+    if (args->depfile && args->output && is_same_place(args->depfile, args->output))
         return fail(err, ERROR_INVALID, "-MF and -o name the same file");
     return inputs_check(list_built(&args->files), args->output, err) &&
            inputs_check(list_built(&args->files), args->depfile, err);
@@ -66,6 +82,24 @@ static void append_plainly(struct buffer *name, const char *text, size_t most) {
     }
 }
 
+/* k<int> and k<int *> would look the same, so each of those gets a hash of its whole text. */
+static void append_kernel(struct buffer *name, const char *kernel, struct text_list all) {
+    struct buffer own = BUFFER_UP_TO(KIB), other = BUFFER_UP_TO(KIB);
+    append_plainly(&own, kernel, MOST_KERNEL_LETTERS);
+    bool clashes = false;
+    for (const char *each; !clashes && (each = list_next(&all)); buffer_free(&other)) {
+        append_plainly(&other, each, MOST_KERNEL_LETTERS);
+        clashes =
+            !text_equals(each, kernel) && slice_equals(buffer_slice(&own), buffer_slice(&other));
+    }
+    char hash[16];
+    text_format(hash, sizeof hash, "-%08x", (unsigned)text_hash(TEXT_HASH_START, kernel));
+    buffer_append_string(name, buffer_string(&own));
+    buffer_append_string(name, clashes ? hash : "");
+    buffer_append_string(name, ".");
+    buffer_free(&own);
+}
+
 /* FOLDER/NAME[.KERNEL].ARCH */
 static char *stem_of(const struct plan *plan, const struct task *task) {
     const char *folder = plan->args.output,
@@ -77,8 +111,7 @@ static char *stem_of(const struct plan *plan, const struct task *task) {
     buffer_append(&stem, base, extension ? (size_t)(extension - base) : strlen(base));
     buffer_append_string(&stem, ".");
     struct text_list kernels = task->kernels;
-    if (plan->args.each) append_plainly(&stem, list_next(&kernels), MOST_KERNEL_LETTERS);
-    buffer_append_string(&stem, plan->args.each ? "." : "");
+    if (plan->args.each) append_kernel(&stem, list_next(&kernels), list_built(&plan->args.kernels));
     append_plainly(&stem, task->arch ? task->arch : "", SIZE_MAX);
     return (char *)must(stem.fault ? NULL : (void *)buffer_string(&stem));
 }

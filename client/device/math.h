@@ -1,2 +1,4 @@
 #pragma once
 #include <cmath>
+
+using ::cuda::std::fpclassify;

@@ -30,7 +30,7 @@ typedef enum kiln_status {
     KILN_ECRASH,      /* the compiler crashed on this request, twice */
     KILN_ENOTFOUND,   /* no program has that name, or no job is left to wait for */
     KILN_ESTORE,      /* the store cannot keep or give a registered program */
-    KILN_ELINK,       /* the inputs do not link; the result has the log */
+    KILN_ELINK,       /* the inputs do not link; a result has the log */
     KILN_ECANCELLED,  /* by kiln_cancel */
     KILN_EPENDING     /* a wait ran out of time, and may be tried again */
 } kiln_status;
@@ -182,7 +182,8 @@ enum {
     KILN_NO_THREAD = 1 << 0
 };
 
-/* A forked child cannot use its parent's queues, but may free them. */
+/* A header callback must not call into its job's queue. A forked child cannot use its parent's
+ * queues, but may free them. */
 KILN_API kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error *err);
 
 /* Readable when kiln_wait_any has something to do. Only poll it. -1 for NULL. */
@@ -196,8 +197,8 @@ KILN_API void kiln_queue_free(kiln_queue *queue);
 KILN_API kiln_status kiln_submit(kiln_queue *queue, const kiln_request *request, kiln_job **ret_job,
                                  kiln_error *err);
 
-/* The same, but it compiles only on a worker that no waiting caller wants. With NULL for `ret_job`
- * it only fills the cache, and there is no job to wait for. */
+/* The same, but it compiles only on a worker that no waiting caller wants, until kiln_wait blocks
+ * on it. With NULL for `ret_job` it only fills the cache, and there is no job to wait for. */
 KILN_API kiln_status kiln_prefetch(kiln_queue *queue, const kiln_request *request,
                                    kiln_job **ret_job, kiln_error *err);
 

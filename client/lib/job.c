@@ -56,13 +56,18 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
 
     struct compile_request sent;
     request_decode(buffer_slice(&job->errand.payload), &sent);
-    if (is_prefetch) store_u32(job->errand.payload.at, sent.flags | REQUEST_PREFETCH);
     job->errand.files.cwd = sent.cwd;
     job->expression = list_next(&sent.expressions);
     return job;
 }
 
-/* A prefetch gives nothing, so it does not fix what the program will give. */
+void job_stamp_priority(kiln_job *job) {
+    struct reader in = reader_of(buffer_slice(&job->errand.payload));
+    uint32_t others = reader_u32(&in) & ~(uint32_t)REQUEST_PREFETCH;
+    store_u32(job->errand.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
+}
+
+/* An unwanted prefetch gives nothing, so it does not fix what the program will give. */
 void job_conclude(kiln_job *job, struct block *reply) {
     if (compile_conclude(&job->errand, reply, &job->result, &job->err) && job->program &&
         !job->is_unwanted)

@@ -32,6 +32,9 @@ struct kiln_job {
 /* It has a result already if its program had the kernel. NULL on failure. */
 kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err);
 
+/* Writes `is_prefetch`, which may have changed, into the request. */
+void job_stamp_priority(kiln_job *job);
+
 /* Takes the payload of an OP_RESULT. */
 void job_conclude(kiln_job *job, struct block *reply);
 void job_free(kiln_job *job);

@@ -47,6 +47,19 @@ static bool has_magic(struct slice code, const char *magic) {
     return code.size >= 4 && memcmp(code.at, magic, 4) == 0;
 }
 
+/* nvJitLink drops a finished cubin without a word, and crashes on one that is cut short. */
+static bool check_cubin(const struct link_input *input, struct error *err) {
+    Elf64_Ehdr header = {0};
+    size_t size = input->code.size;
+    memcpy(&header, input->code.at, least(size, sizeof header));
+    if (size < sizeof header || header.e_shoff > size || header.e_phoff > size ||
+        (size_t)header.e_shnum * header.e_shentsize > size - header.e_shoff)
+        return fail(err, ERROR_LINK, "cannot link: %s is cut short; compile it again", input->name);
+    return header.e_type == ET_REL ||
+           fail(err, ERROR_LINK, "cannot link: %s is not relocatable; compile it with -rdc=true",
+                input->name);
+}
+
 /* With one NUL, however it came, so that a file and a result have the same key. */
 static bool add_ptx(struct buffer *inputs, struct link_input input, struct error *err) {
     struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
@@ -77,6 +90,7 @@ static bool import_inputs(const kiln_linkage *linkage, struct buffer *inputs, bo
             return fail(err, ERROR_INVALID, "%s is empty", input.name);
         if (has_magic(input.code, ELFMAG)) input.kind = CODE_CUBIN;
         if (has_magic(input.code, LTOIR_MAGIC)) input.kind = CODE_LTOIR;
+        if (input.kind == CODE_CUBIN && !check_cubin(&input, err)) return false;
         *ret_has_ltoir |= input.kind == CODE_LTOIR;
         if (input.kind != CODE_PTX)
             link_input_encode(inputs, &input);

@@ -142,12 +142,16 @@ static bool check_pulse(kiln_queue *queue, struct error *err) {
     return transmit(queue, OP_PING, 0, NULL, err);
 }
 
-static bool send_cancels(kiln_queue *queue, struct error *err) {
+static bool send_changes(kiln_queue *queue, struct error *err) {
     for (struct flight *each = queue->flights; each < queue->flights + queue->flight_count;
          each++) {
-        if (each->job || each->cancel_sent) continue;
-        each->cancel_sent = true;
-        if (!transmit(queue, OP_CANCEL, each->id, NULL, err)) return false;
+        bool cancels = !each->job && !each->cancel_sent;
+        bool hurries = each->job && each->is_prefetch && !each->job->is_prefetch;
+        each->cancel_sent |= cancels;
+        each->is_prefetch &= !hurries;
+        if ((cancels || hurries) &&
+            !transmit(queue, cancels ? OP_CANCEL : OP_HURRY, each->id, NULL, err))
+            return false;
     }
     return true;
 }
@@ -163,7 +167,9 @@ static kiln_job *next_to_send(const kiln_queue *queue) {
 static bool send_jobs(kiln_queue *queue, struct error *err) {
     for (kiln_job *job; (job = next_to_send(queue));) {
         uint32_t id = connection_next_id(queue->connection);
-        queue->flights[queue->flight_count++] = (struct flight){.id = id, .job = job};
+        queue->flights[queue->flight_count++] =
+            (struct flight){.id = id, .job = job, .is_prefetch = job->is_prefetch};
+        job_stamp_priority(job);
         queue_move(job, JOB_SENT);
         if (!transmit(queue, OP_COMPILE, id, job, err)) return false;
         if (stream_wait(stream_of(queue), 0)) break;
@@ -199,7 +205,7 @@ void pump_step(kiln_queue *queue, int timeout_ms) {
     await_work(queue, timeout_ms);
     pthread_mutex_lock(&queue->mutex);
     if (!queue->connection && next_to_send(queue) && !queue->closing) take_connection(queue);
-    if (queue->connection && !(receive(queue, &err) && send_cancels(queue, &err) &&
+    if (queue->connection && !(receive(queue, &err) && send_changes(queue, &err) &&
                                send_jobs(queue, &err) && check_pulse(queue, &err)))
         recover(queue, &err);
     bool is_idle = !queue->flight_count && !next_to_send(queue);

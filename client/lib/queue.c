@@ -229,6 +229,12 @@ static kiln_status still_pending(int timeout_ms, kiln_error *err) {
                          &cause, err);
 }
 
+static void hurry(kiln_job *job) {
+    job->is_prefetch = false;
+    if (job->state == JOB_UNSENT_PREFETCH) queue_move(job, JOB_UNSENT);
+    pump_wake(job->queue);
+}
+
 kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, kiln_error *err) {
     if (ret_result) *ret_result = NULL;
     if (!job || !is_usable(job->queue))
@@ -236,6 +242,7 @@ kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, k
     kiln_queue *queue = job->queue;
     int64_t deadline_ms = deadline_after(timeout_ms);
     int cancel_state = enter(queue);
+    if (timeout_ms && job->is_prefetch) hurry(job);
     while (!has_finished(job) && await_change(queue, deadline_ms)) continue;
     bool finished = has_finished(job);
     while (finished && job->cancellers) pthread_cond_wait(&queue->changed, &queue->mutex);

@@ -19,6 +19,7 @@ struct flight {
     uint32_t id;
     kiln_job *job; /* NULL once it is cancelled */
     bool cancel_sent;
+    bool is_prefetch; /* as far as the daemon knows */
 };
 
 struct kiln_queue {

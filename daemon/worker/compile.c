@@ -21,7 +21,7 @@ struct task {
     struct reports reports;
     struct compilation result;
     bool real_cwd;
-    bool ended_in_preamble; /* before the precompiled header that it was making was written */
+    bool ended_in_preamble; /* its one error came before the precompiled header was written */
     uint32_t pch_flags;
     enum resort resort;
     struct list_builder resort_options;
@@ -96,11 +96,16 @@ static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch)
     return true;
 }
 
+static bool has_one_error(const char *log) {
+    const char *first = strstr(log, "error: ");
+    return first && !strstr(first + 1, "error: ") && !strstr(log, "error #");
+}
+
 /* The compile that makes the header also gives this request its result. */
 static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
     bool stands = result_stands(task);
-    task->ended_in_preamble = !pch->files.folder;
+    task->ended_in_preamble = !pch->files.folder && has_one_error(task->result.outputs.log);
     pch->resort = task->resort;
     if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task) &&
         !snapshot_names_program(&pch->files, task->request.name))

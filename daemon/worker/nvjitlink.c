@@ -121,8 +121,8 @@ static bool fetch_code(void *handle, struct text_list options, struct buffer cod
     return ok;
 }
 
-/* nvJitLink prints some errors, marked "@E@", and does not log them. From 12.9 it does so for a
- * symbol that is defined twice, and then reports success. */
+/* nvJitLink prints some errors, at times after a mark such as "@E@", and does not log them.
+ * From 12.9 it does so for a symbol that is defined twice, and then reports success. */
 struct overheard {
     int file, real_stderr;
 };
@@ -142,14 +142,16 @@ static bool stop_listening(struct overheard heard, struct buffer *log) {
     fd_read_all(heard.file, &printed);
     fd_close(&heard.file);
     fd_close(&heard.real_stderr);
-    bool has_error = strstr(buffer_string(&printed), "@E@");
+    size_t start = log->size;
     for (const char *at = buffer_string(&printed); *at;) {
         bool is_mark = at[0] == '@' && at[1] && at[2] == '@';
         if (!is_mark) buffer_append(log, at, 1);
         at += is_mark ? 3 : 1;
     }
     buffer_free(&printed);
-    return has_error;
+    const char *added = log->fault ? "" : buffer_string(log) + start;
+    return text_after(added, "error") || strstr(added, "\nerror") || text_after(added, "fatal") ||
+           strstr(added, "\nfatal");
 }
 
 void nvjitlink_link(const struct compile_request *request, struct compilation *ret) {

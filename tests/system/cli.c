@@ -80,7 +80,7 @@ static const struct {
     {{"k.cu", "--arch", "compute_80", "--emit", "cubin"}, 2, "a cubin needs an sm_ architecture"},
     {{"k.cu", "--", "-I"}, 2, "the option -I needs a value"},
     {{"k.cu", "--emit", "sass"}, 2, "--emit takes cubin"},
-    {{"k.cu", "-lineinfo"}, 2, "-lineinfo is not an option here; NVRTC's own go after --"},
+    {{"k.cu", "-lineinfo"}, 2, "-lineinfo is not an option here; the compiler's own go after --"},
     {{"k.cu", "--kernel"}, 2, "--kernel needs a value"},
     {{"k.cu", "other.cu"}, 2, "give one file"},
     {{"k.cu", "-o", "./k.cu"}, 2, "would overwrite the source"},

@@ -135,7 +135,16 @@ TEST(outputs_that_would_overwrite_each_other_are_refused) {
     assert_contains(RUN(KILN, "compile", "a.cu", "-o", "a.ptx", "-MF", "a.cu").err,
                     "overwrite the source");
     assert_contains(RUN(KILN, "compile", "a.cu", "-MF", "a.d").err, "needs a target");
+    assert_contains(RUN(KILN, "compile", "a.cu", "-o", "a.ptx", "-MF", "sub/../a.ptx").err,
+                    "same file");
     ck_assert_str_eq(get_file("a.cu"), TEMPLATE);
+    ck_assert_str_eq(RUN(KILN, "compile", "a.cu", "--arch", "80", "-o", "sub", "-MF", "-").out,
+                     "sub/a.sm_80.cubin: a.cu\n");
+    ck_assert_int_eq(RUN(KILN, "compile", "a.cu", "--each", "--kernel", "k<1>", "--kernel", "k<+1>",
+                         "-o", "each")
+                         .status,
+                     0);
+    ck_assert_ptr_nonnull(strstr(strstr(RUN("ls", "each").out, "a.k_1-") + 1, "a.k_1-"));
 }
 END_TEST
 

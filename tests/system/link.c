@@ -124,9 +124,16 @@ TEST_EACH(inputs_that_do_not_link_name_the_symbol, NVRTC_VERSIONS) {
     expect_refusal(&linkage, KILN_ELINK, "Undefined reference to '_Z2opi'");
     linkage.input_count = 3;
     expect_refusal(&linkage, KILN_ELINK, "Multiple definition of '_Z2opi'");
+    inputs[2] = operator_adding(2, KILN_CUBIN);
+    expect_refusal(&linkage, KILN_ELINK, "Multiple definition of '_Z2opi'");
     linkage.input_count = 2;
     linkage.arch = "sm_90";
     expect_refusal(&linkage, KILN_ELINK, "kernel was refused");
+    inputs[1].size = 600;
+    expect_refusal(&linkage, KILN_ELINK, "op is cut short");
+    inputs[1].code = kiln_result_code(compile(&(struct job){.text = kernel_storing("", "1")}),
+                                      KILN_CUBIN, &inputs[1].size);
+    expect_refusal(&linkage, KILN_ELINK, "-rdc=true");
 }
 END_TEST
 

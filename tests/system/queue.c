@@ -41,9 +41,9 @@ static bool is_readable(int timeout_ms) {
 }
 
 /* Keeps a queue with no thread going meanwhile. */
-static void await_count_beside(kiln_job *pending, const char *name, long value) {
+static void await_count_beside(const char *name, long value) {
     while (daemon_count(name) != value)
-        ck_assert_int_eq(kiln_wait(pending, 2, NULL, NULL), KILN_EPENDING);
+        ck_assert_int_eq(kiln_wait_any(queue, 2, &(kiln_job *){NULL}, NULL), KILN_EPENDING);
 }
 
 TEST_EACH(an_event_loop_gets_each_job_once, 2) {
@@ -92,7 +92,7 @@ TEST_EACH(a_cancelled_job_ends_at_once_and_frees_its_worker, 2) {
     freeze_worker();
     open_queue(_i);
     kiln_job *running = submit_value(1), *queued = submit_value(2), *wanted = submit_value(3);
-    await_count_beside(wanted, "in_flight", 3);
+    await_count_beside("in_flight", 3);
     kiln_cancel(queued);
     kiln_cancel(running);
     kiln_cancel(running);
@@ -188,7 +188,7 @@ TEST(a_forked_child_is_refused_and_harms_nothing) {
     pid_t worker = freeze_worker();
     open_queue(0);
     kiln_job *job = submit_value(1);
-    await_count_beside(job, "in_flight", 1);
+    await_count_beside("in_flight", 1);
     pid_t child = fork();
     if (child == 0) {
         kiln_cancel(job);
@@ -209,13 +209,29 @@ TEST_EACH(a_prefetch_that_never_ends_delays_no_caller, 2) {
     open_queue(_i);
     kiln_job *running = start((struct job){.text = "hang 1"}, true);
     start((struct job){.text = "hang 2"}, true);
-    await_count_beside(running, "compiles", 1);
-    await_count_beside(running, "in_flight", 2);
+    await_count_beside("compiles", 1);
+    await_count_beside("in_flight", 2);
     expect(&(struct job){.text = "from another connection"}, KILN_MISS);
     finish(start((struct job){.text = "from the same queue"}, false));
     ck_assert_int_eq(kiln_wait(running, 0, NULL, NULL), KILN_EPENDING);
     kiln_queue_free(queue);
     await_count("in_flight", 0);
+}
+END_TEST
+
+/* The second is still in the library when it is waited for. */
+TEST_EACH(a_prefetch_that_is_waited_for_goes_ahead_of_the_others, 2) {
+    setenv("KILN_WORKERS", "1", 1);
+    setenv("KILN_NVRTC", FAKE_NVRTC, 1);
+    open_queue(_i);
+    start((struct job){.text = "hang"}, true);
+    kiln_job *sent = start((struct job){.text = "one"}, true);
+    for (int i = 0; i < 200; i++) start((struct job){.text = "hang"}, true);
+    kiln_job *unsent = start((struct job){.text = "two"}, true);
+    await_count_beside("in_flight", 128);
+    finish(unsent);
+    finish(sent);
+    kiln_queue_free(queue);
 }
 END_TEST
 

@@ -6,8 +6,8 @@ static const int versions[] = {NVRTC_DEFAULT, NVRTC_12_9, NVRTC_13_5};
 static const struct {
     const char *header, *use;
 } uses[] = {
-    {"stdint.h",
-     "static_assert(sizeof(int_fast8_t) && UINT16_MAX == 65535 && SIZE_MAX > INTPTR_MAX, \"\");"},
+    {"stdint.h", "static_assert(sizeof(int_fast8_t) && UINT_LEAST16_MAX == 65535 && SIZE_MAX > "
+                 "INTPTR_MAX, \"\");"},
     {"cstdint", "static_assert(sizeof(std::uint64_t) == 8, \"\");"},
     {"stddef.h", "struct s { char a; max_align_t b; }; static_assert(offsetof(s, b) > 1, \"\");"},
     {"cstddef", "std::size_t a = sizeof(std::ptrdiff_t); *p = a;"},
@@ -19,8 +19,9 @@ static const struct {
                 "== 0x1p-23f, \"\");"},
     {"cfloat", "static_assert(DBL_MAX == 0x1.fffffffffffffp1023 && DBL_MIN == 0x1p-1022 && "
                "DBL_EPSILON == 0x1p-52, \"\");"},
-    {"math.h", "*p = sqrtf(*p) + isnan(*p) + M_PI + HUGE_VAL + NAN;"},
-    {"cmath", "*p = std::sqrt(*p) + std::floor(*p) + std::fma(*p, *p, *p) + std::abs(*p);"},
+    {"math.h", "*p = sqrtf(*p) + isnan(*p) + fpclassify(*p) + M_PI + HUGE_VAL + NAN;"},
+    {"cmath", "*p = std::sqrt(*p) + std::floor(*p) + std::fma(*p, *p, *p) + std::abs(*p) + "
+              "std::round(3) + std::fmod(*p, 2.0) + std::nan(\"\");"},
     {"assert.h", "assert(p);"},
     {"cassert", "assert(p);"},
     {"stdio.h", "printf(\"%d\", EOF);"},
@@ -80,6 +81,25 @@ TEST_EACH(a_source_that_compiles_without_them_cannot_tell, 2) {
     assert_equals_nvrtc(&job, expect(&job, KILN_HIT));
     job.text = "#include <vector>\n";
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
+}
+END_TEST
+
+TEST(a_precompiled_header_does_not_lend_them_to_a_source_that_asks_for_none) {
+    put_file(
+        "h.h",
+        "#if __has_include(<climits>)\n#include <climits>\n#endif\nconst int bits = CHAR_BIT;\n");
+    const char *text = kernel_storing("#include \"h.h\"", "bits");
+    struct job job = {.text = format("%s#include <climits>\n", text), .toolkit_headers = true};
+    expect_value(&job, KILN_MISS, 8);
+    job.text = text;
+    assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
+}
+END_TEST
+
+TEST(a_toolkit_without_libcudacxx_is_named) {
+    use_nvrtc(NVRTC_12_0);
+    struct job job = {.text = "#include <stdint.h>\n", .toolkit_headers = true};
+    assert_contains(kiln_result_log(expect(&job, KILN_MISS)), "install CCCL");
 }
 END_TEST
 
