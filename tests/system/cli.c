@@ -82,7 +82,7 @@ static const struct {
     {{"k.cu", "--emit", "sass"}, 2, "--emit takes cubin"},
     {{"k.cu", "-lineinfo"}, 2, "-lineinfo is not an option here; the compiler's own go after --"},
     {{"k.cu", "--kernel"}, 2, "--kernel needs a value"},
-    {{"k.cu", "other.cu"}, 2, "give one file"},
+    {{"k.cu", "--program", "p"}, 2, "files or --program"},
     {{"k.cu", "-o", "./k.cu"}, 2, "would overwrite the source"},
     {{"k.cu", "-o", "absent/k.cubin"}, 3, "cannot write absent/k.cubin"},
     {{NULL}, 2, "name the file"},
