@@ -112,14 +112,26 @@ static void *compile_again(void *expected) {
     return NULL;
 }
 
-static void compile_everywhere(char *expected) {
-    pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, compile_again, expected);
+static void compile_in_children(char *expected) {
     for (int i = 0, status; i < THREADS; i++) {
         if (fork() == 0) _exit(compile_again(expected) != NULL);
         if (wait(&status) < 0 || status) abort();
     }
+}
+
+/* A fork beside running threads can leave AddressSanitizer's own allocator locked. */
+#ifdef __SANITIZE_ADDRESS__
+#define FORKS_BESIDE_THREADS 0
+#else
+#define FORKS_BESIDE_THREADS 1
+#endif
+
+static void compile_everywhere(char *expected) {
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, compile_again, expected);
+    if (FORKS_BESIDE_THREADS) compile_in_children(expected);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    if (!FORKS_BESIDE_THREADS) compile_in_children(expected);
 }
 
 int user_main(int argc, char **argv) {
