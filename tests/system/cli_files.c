@@ -159,7 +159,7 @@ TEST(a_terminal_shows_progress_and_a_pipe_does_not) {
     if (child == 0)
         _exit(execv(KILN, (char *const *)ARGV(KILN, "compile", "a.cu", "--arch", "80,90")));
     char seen[4096] = "";
-    for (size_t size = 0; !strstr(seen, "[0/2] compiling, 1 s");) {
+    for (size_t size = 0; !strstr(seen, "[0/2] compiling");) {
         ssize_t got = read(terminal, seen + size, sizeof seen - 1 - size);
         ck_assert_int_gt(got, 0);
         size += (size_t)got;

@@ -93,6 +93,7 @@ TEST_EACH(a_cancelled_job_ends_at_once_and_frees_its_worker, 2) {
     open_queue(_i);
     kiln_job *running = submit_value(1), *queued = submit_value(2), *wanted = submit_value(3);
     await_count_beside("in_flight", 3);
+    await_count_beside("compiles", 2); /* or `wanted` could be the one to get the frozen worker */
     kiln_cancel(queued);
     kiln_cancel(running);
     kiln_cancel(running);
