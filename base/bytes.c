@@ -12,6 +12,10 @@ bool slice_equals(struct slice a, struct slice b) {
     return a.size == b.size && (a.size == 0 || memcmp(a.at, b.at, a.size) == 0);
 }
 
+bool slice_starts_with(struct slice whole, const char *mark, size_t size) {
+    return whole.size >= size && memcmp(whole.at, mark, size) == 0;
+}
+
 bool slice_contains(struct slice haystack, const char *needle) {
     return haystack.size && memmem(haystack.at, haystack.size, needle, strlen(needle));
 }

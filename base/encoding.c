@@ -4,17 +4,13 @@
 #include <iconv.h>
 #include <string.h>
 
-static bool starts_with(struct slice text, const char *mark, size_t size) {
-    return text.size >= size && memcmp(text.at, mark, size) == 0;
-}
-
 /* NULL for one that needs no conversion. Source starts with ASCII, which shows UTF-16 without a
  * mark. */
 static const char *wide_encoding_of(struct slice text) {
-    if (starts_with(text, "\xff\xfe\0\0", 4)) return "UTF-32LE";
-    if (starts_with(text, "\0\0\xfe\xff", 4)) return "UTF-32BE";
-    if (starts_with(text, "\xff\xfe", 2)) return "UTF-16LE";
-    if (starts_with(text, "\xfe\xff", 2)) return "UTF-16BE";
+    if (slice_starts_with(text, "\xff\xfe\0\0", 4)) return "UTF-32LE";
+    if (slice_starts_with(text, "\0\0\xfe\xff", 4)) return "UTF-32BE";
+    if (slice_starts_with(text, "\xff\xfe", 2)) return "UTF-16LE";
+    if (slice_starts_with(text, "\xfe\xff", 2)) return "UTF-16BE";
     if (text.size < 4) return NULL;
     if (text.at[0] && !text.at[1] && text.at[2] && !text.at[3]) return "UTF-16LE";
     if (!text.at[0] && text.at[1] && !text.at[2] && text.at[3]) return "UTF-16BE";
@@ -40,7 +36,7 @@ static bool convert(struct buffer *text, const char *encoding) {
 
 /* A carriage return by itself ends lines only in a file that has no newline. */
 static void drop_mark_and_returns(struct buffer *text) {
-    size_t from = starts_with(buffer_slice(text), "\xef\xbb\xbf", 3) ? 3 : 0, to = 0;
+    size_t from = slice_starts_with(buffer_slice(text), "\xef\xbb\xbf", 3) ? 3 : 0, to = 0;
     if (!from && !memchr(text->at, '\r', text->size)) return;
     bool has_newline = memchr(text->at, '\n', text->size);
     for (; from < text->size; from++) {

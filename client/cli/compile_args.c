@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "client/lib/arch_name.h"
 #include "proto/limits.h"
+#include "proto/options.h"
 
 const struct code_format code_formats[4] = {
     {"cubin", KILN_CUBIN, NULL},
@@ -45,6 +46,10 @@ static void add_new(struct list_builder *list, const char *text) {
 
 void compile_args_require(struct compile_args *args, const char *option) {
     add_new(&args->options, option);
+}
+
+size_t compile_args_arch_count(const struct compile_args *args) {
+    return args->archs.count + !!(options_traits(list_built(&args->options)) & OPTION_ARCH);
 }
 
 static bool add_joined(struct compile_args *args, int letter, struct error *err) {

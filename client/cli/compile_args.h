@@ -31,3 +31,6 @@ void compile_args_free(struct compile_args *args);
 
 /* Adds it to the options, unless it is there. */
 void compile_args_require(struct compile_args *args, const char *option);
+
+/* Those of --arch, and one more if the options name any. */
+size_t compile_args_arch_count(const struct compile_args *args);

@@ -10,7 +10,7 @@
 
 static bool check(struct compile_args *args, struct error *err) {
     if (!args->files.count) return fail(err, ERROR_INVALID, "name the files to link");
-    if (args->archs.count + !!(options_traits(list_built(&args->options)) & OPTION_ARCH) > 1)
+    if (compile_args_arch_count(args) > 1)
         return fail(err, ERROR_INVALID, "a link is for one architecture");
     if (args->json && is_stdout(args->output))
         return fail(err, ERROR_INVALID, "--json and - would both use stdout; name a file");

@@ -5,14 +5,13 @@
 #include "client/cli/compile_args.h"
 #include "client/cli/input.h"
 #include "proto/limits.h"
-#include "proto/options.h"
 
 static bool check(const struct compile_args *args, const char *name, size_t file_count,
                   struct error *err) {
     if (!name || file_count != !args->remove)
         return fail(err, ERROR_INVALID,
                     args->remove ? "--remove takes just a name" : "give a name and one file");
-    if (args->archs.count + !!(options_traits(list_built(&args->options)) & OPTION_ARCH) > 1)
+    if (compile_args_arch_count(args) > 1)
         return fail(err, ERROR_INVALID,
                     "a program keeps one architecture; `kiln compile` can give it others");
     return true;

@@ -43,10 +43,6 @@ bool linker_find(const char *named, struct linker *ret_linker, struct error *err
         err->text);
 }
 
-static bool has_magic(struct slice code, const char *magic) {
-    return code.size >= 4 && memcmp(code.at, magic, 4) == 0;
-}
-
 /* nvJitLink drops a finished cubin without a word, and crashes on one that is cut short. */
 static bool check_cubin(const struct link_input *input, struct error *err) {
     Elf64_Ehdr header = {0};
@@ -88,8 +84,9 @@ static bool import_inputs(const kiln_linkage *linkage, struct buffer *inputs, bo
             CODE_PTX, given->name ? given->name : numbered, {given->code, given->size}};
         if (!given->code || !given->size)
             return fail(err, ERROR_INVALID, "%s is empty", input.name);
-        if (has_magic(input.code, ELFMAG)) input.kind = CODE_CUBIN;
-        if (has_magic(input.code, LTOIR_MAGIC)) input.kind = CODE_LTOIR;
+        if (slice_starts_with(input.code, ELFMAG, SELFMAG)) input.kind = CODE_CUBIN;
+        if (slice_starts_with(input.code, LTOIR_MAGIC, strlen(LTOIR_MAGIC)))
+            input.kind = CODE_LTOIR;
         if (input.kind == CODE_CUBIN && !check_cubin(&input, err)) return false;
         *ret_has_ltoir |= input.kind == CODE_LTOIR;
         if (input.kind != CODE_PTX)
