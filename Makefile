@@ -68,10 +68,10 @@ define link
 @$(LINK) $(filter %.c %.o %.a,$^) $1 -pthread
 endef
 
-$(BUILD)/bin/kiln: $(call objects,client/cli/*.c) $(LIBRARY_OBJECTS) $(COMMON)
+$(BUILD)/bin/kiln: $(call objects,client/cli/*.c client/cli/inspect/*.c) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson)
 
-$(BUILD)/bin/kilnd: $(call objects,daemon/*.c) $(COMMON)
+$(BUILD)/bin/kilnd: $(call objects,daemon/*.c daemon/inspect/*.c) $(COMMON)
 	$(call link,-luv -lcjson $(CACHE_LIBS))
 
 # -rdynamic lets NVRTC bind to the worker's own file calls.

@@ -64,50 +64,52 @@ bool file_first_line(const char *path, char *out, size_t capacity) {
     return *out != '\0';
 }
 
-static bool write_and_close(int fd, struct slice bytes) {
-    if (fd < 0) return false;
-    if (fd_write_all(fd, bytes)) return close(fd) == 0;
-    fd_close(&fd);
-    return false;
-}
-
-/* `old` is the file being replaced, or NULL. */
-static bool write_by_rename(const char *path, const struct stat *old, struct slice bytes) {
-    char temporary[PATH_MAX + 64];
-    text_format(temporary, sizeof temporary, "%.*s.kiln-%d-%llx", (int)path_folder_length(path),
-                path, gettid(), (unsigned long long)clock_wall_ns());
-    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd >= 0 && old) fchmod(fd, old->st_mode & 0777);
-    if (write_and_close(fd, bytes) && rename(temporary, path) == 0) return true;
-    int cause = errno;
-    if (fd >= 0) unlink(temporary);
-    errno = cause;
-    return false;
-}
-
 static bool names_a_descriptor(const char *path) {
     return text_after(path, "/dev/std") || text_after(path, "/dev/fd/") ||
            text_after(path, "/proc/");
 }
 
-bool file_replace(const char *path, struct slice bytes, struct error *err) {
-    char target[PATH_MAX];
+/* `old` is the file being replaced, or NULL. */
+static void open_temporary(struct replacement *file, const struct stat *old) {
+    text_format(file->temporary, sizeof file->temporary, "%.*s.kiln-%d-%llx",
+                (int)path_folder_length(file->target), file->target, gettid(),
+                (unsigned long long)clock_wall_ns());
+    file->fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file->fd >= 0 && old) fchmod(file->fd, old->st_mode & 0777);
+}
+
+bool replacement_begin(struct replacement *file, const char *path, struct error *err) {
     struct stat old;
-    bool ok;
-    if (lstat(path, &old) < 0)
-        ok = write_by_rename(path, NULL, bytes);
-    else if (!names_a_descriptor(path) && realpath(path, target) && stat(target, &old) == 0 &&
-             S_ISREG(old.st_mode))
-        ok = write_by_rename(target, &old, bytes);
+    *file = (struct replacement){.path = path};
+    if (lstat(path, &old) < 0 && text_format(file->target, PATH_MAX, "%s", path))
+        open_temporary(file, NULL);
+    else if (!names_a_descriptor(path) && realpath(path, file->target) &&
+             stat(file->target, &old) == 0 && S_ISREG(old.st_mode))
+        open_temporary(file, &old);
     else
-        ok = write_and_close(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666),
-                             bytes);
-    return ok || fail_errno(err, ERROR_IO, "cannot write %s", path);
+        file->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    return file->fd >= 0 || fail_errno(err, ERROR_IO, "cannot write %s", path);
+}
+
+bool replacement_end(struct replacement *file, bool whole, struct error *err) {
+    bool ok = close(file->fd) == 0 && whole &&
+              (!*file->temporary || rename(file->temporary, file->target) == 0);
+    if (!ok && whole) error_set_errno(err, ERROR_IO, "cannot write %s", file->path);
+    if (!ok && *file->temporary) unlink(file->temporary);
+    return ok;
+}
+
+bool file_replace(const char *path, struct slice bytes, struct error *err) {
+    struct replacement file;
+    if (!replacement_begin(&file, path, err)) return false;
+    bool whole = fd_write_all(file.fd, bytes) || fail_errno(err, ERROR_IO, "cannot write %s", path);
+    return replacement_end(&file, whole, err);
 }
 
 void file_append(const char *path, int flags, struct slice bytes) {
-    write_and_close(
-        open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags, 0600), bytes);
+    int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags, 0600);
+    if (fd >= 0) fd_write_all(fd, bytes);
+    fd_close(&fd);
 }
 
 bool folder_make(const char *path, struct error *err) {
@@ -130,6 +132,12 @@ bool folder_make_with_mode(const char *path, unsigned mode, struct error *err) {
 size_t path_folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? (size_t)(slash + 1 - path) : 0;
+}
+
+bool path_make_absolute(const char *path, char out[PATH_MAX]) {
+    char cwd[PATH_MAX];
+    if (*path == '/') return text_format(out, PATH_MAX, "%s", path);
+    return getcwd(cwd, sizeof cwd) && text_format(out, PATH_MAX, "%s/%s", cwd, path);
 }
 
 bool path_beside(const char *anchor, const char *relative, char out[PATH_MAX]) {

@@ -27,6 +27,17 @@ bool file_first_line(const char *path, char *out, size_t capacity);
  * pipe or an open descriptor such as /dev/stderr is appended to. */
 bool file_replace(const char *path, struct slice bytes, struct error *err);
 
+/* The same in steps, for a file too large to hold: begin, write to `fd`, and end. Ending one that
+ * is not `whole` leaves the old file, and `err`, as they were. */
+struct replacement {
+    int fd;
+    const char *path;
+    char target[PATH_MAX], temporary[PATH_MAX + 64];
+};
+
+bool replacement_begin(struct replacement *file, const char *path, struct error *err);
+bool replacement_end(struct replacement *file, bool whole, struct error *err);
+
 /* In one write, so that processes do not cut into each other, and without waiting or reporting.
  * `flags` are more flags for open; a file that O_CREAT makes is for its owner alone. */
 void file_append(const char *path, int flags, struct slice bytes);
@@ -37,6 +48,9 @@ bool folder_make_with_mode(const char *path, unsigned mode, struct error *err);
 
 /* The length of `path` up to and including its last slash; 0 if it has none. */
 size_t path_folder_length(const char *path);
+
+/* Joins a relative path to the working directory, and resolves nothing. */
+bool path_make_absolute(const char *path, char out[PATH_MAX]);
 
 /* `relative`, seen from the folder that holds the file `anchor`, whose links are resolved. */
 bool path_beside(const char *anchor, const char *relative, char out[PATH_MAX]);

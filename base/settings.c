@@ -1,39 +1,55 @@
 #include "base/settings.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/settings_file.h"
+#include "base/suggest.h"
 #include "base/text.h"
 
 const struct setting_info setting_table[SETTING_COUNT] = {
-    [SETTING_CACHE_PATH] = {"KILN_CACHE_PATH", KIND_TEXT, NULL,
+    [SETTING_CACHE_PATH] = {"KILN_CACHE_PATH", "cache_path", KIND_PATH, NULL,
                             "the cache folder (default ~/.cache/kiln)"},
-    [SETTING_SERVER] = {"KILN_SERVER", KIND_TEXT, NULL, "a daemon's socket, or exec:COMMAND"},
-    [SETTING_NVRTC] = {"KILN_NVRTC", KIND_TEXT, NULL, "the path of libnvrtc.so"},
-    [SETTING_NVJITLINK] = {"KILN_NVJITLINK", KIND_TEXT, NULL,
+    [SETTING_SERVER] = {"KILN_SERVER", "server", KIND_TEXT, NULL,
+                        "a daemon's socket, or exec:COMMAND"},
+    [SETTING_NVRTC] = {"KILN_NVRTC", "nvrtc", KIND_PATH, NULL, "the path of libnvrtc.so"},
+    [SETTING_NVJITLINK] = {"KILN_NVJITLINK", "nvjitlink", KIND_PATH, NULL,
                            "the path of libnvJitLink.so (default beside NVRTC)"},
-    [SETTING_STD_HEADERS] = {"KILN_STD_HEADERS", KIND_SWITCH, "on",
+    [SETTING_STD_HEADERS] = {"KILN_STD_HEADERS", "std_headers", KIND_SWITCH, "on",
                              "offer <cstdint>, <tuple> and the like"},
-    [SETTING_PCH] = {"KILN_PCH", KIND_SWITCH, "on", "reuse parsed headers between compiles"},
-    [SETTING_DISABLE] = {"KILN_DISABLE", KIND_SWITCH, "off", "compile without the cache"},
-    [SETTING_LOG] = {"KILN_LOG", KIND_TEXT, NULL,
+    [SETTING_PCH] = {"KILN_PCH", "pch", KIND_SWITCH, "on", "reuse parsed headers between compiles"},
+    [SETTING_DISABLE] = {"KILN_DISABLE", "disable", KIND_SWITCH, "off",
+                         "compile without the cache"},
+    [SETTING_LOG] = {"KILN_LOG", "log", KIND_TEXT, NULL,
                      "log `kiln run`'s compiles: 1 for stderr, or a file"},
-    [SETTING_MAX_SIZE] = {"KILN_MAX_SIZE", KIND_SIZE, "5 GiB",
+    [SETTING_MAX_SIZE] = {"KILN_MAX_SIZE", "max_size", KIND_SIZE, "5 GiB",
                           "the store's size on disk; 0 for no limit"},
-    [SETTING_MEMORY_SIZE] = {"KILN_MEMORY_SIZE", KIND_SIZE, "128 MiB",
+    [SETTING_BUNDLES] = {"KILN_BUNDLES", "bundles", KIND_PATHS, NULL,
+                         "bundles to mount, or folders of them, joined by colons"},
+    [SETTING_MEMORY_SIZE] = {"KILN_MEMORY_SIZE", "memory_size", KIND_SIZE, "128 MiB",
                              "results kept in the daemon's memory"},
-    [SETTING_WORKERS] = {"KILN_WORKERS", KIND_COUNT, "0", "compiles at once; 0 for one a core"},
-    [SETTING_TIMEOUT] = {"KILN_TIMEOUT", KIND_SECONDS, "900",
+    [SETTING_WORKERS] = {"KILN_WORKERS", "workers", KIND_COUNT, "0",
+                         "compiles at once; 0 for one a core"},
+    [SETTING_TIMEOUT] = {"KILN_TIMEOUT", "timeout", KIND_SECONDS, "900",
                          "seconds for one compile; 0 for no limit"},
-    [SETTING_WORKER_MEMORY] = {"KILN_WORKER_MEMORY", KIND_SIZE, "16 GiB",
+    [SETTING_WORKER_MEMORY] = {"KILN_WORKER_MEMORY", "worker_memory", KIND_SIZE, "16 GiB",
                                "memory for one compile; 0 for no limit"},
-    [SETTING_PCH_SIZE] = {"KILN_PCH_SIZE", KIND_SIZE, "1 GiB",
+    [SETTING_PCH_SIZE] = {"KILN_PCH_SIZE", "pch_size", KIND_SIZE, "1 GiB",
                           "precompiled headers that each worker keeps"},
-    [SETTING_IDLE_TIMEOUT] = {"KILN_IDLE_TIMEOUT", KIND_SECONDS, "900",
+    [SETTING_IDLE_TIMEOUT] = {"KILN_IDLE_TIMEOUT", "idle_timeout", KIND_SECONDS, "900",
                               "idle seconds until the daemon leaves; 0 for never"},
 };
+
+enum setting setting_named(const char *name, const char **ret_similar) {
+    bool prefixed = strncasecmp(name, SETTING_PREFIX, strlen(SETTING_PREFIX)) == 0;
+    struct suggestion suggestion = {.typed = prefixed ? name + strlen(SETTING_PREFIX) : name};
+    enum setting nearest = SETTING_COUNT;
+    for (enum setting each = 0; each < SETTING_COUNT; each++)
+        if (suggestion_offer(&suggestion, setting_table[each].name)) nearest = each;
+    *ret_similar = prefixed && suggestion.best ? setting_table[nearest].variable : suggestion.best;
+    return suggestion.distance ? SETTING_COUNT : nearest;
+}
 
 const char *env_text(const char *variable) {
     const char *value = secure_getenv(variable);
@@ -47,14 +63,24 @@ bool env_switch_is_on(const char *value) {
     return true;
 }
 
+struct setting_value setting_value(enum setting setting) {
+    const struct setting_info *info = &setting_table[setting];
+    const char *text = secure_getenv(info->variable);
+    if (text && (*text || info->kind == KIND_SWITCH))
+        return (struct setting_value){text, FROM_VARIABLE, info->variable};
+    const struct settings_file *file = settings_file();
+    text = file->values[setting].text;
+    if (text && (*text || info->kind == KIND_SWITCH))
+        return (struct setting_value){text, FROM_FILE, file->values[setting].place};
+    return (struct setting_value){info->fallback, FROM_TABLE, NULL};
+}
+
 const char *setting_text(enum setting setting) {
-    const char *value = env_text(setting_table[setting].variable);
-    return value ? value : setting_table[setting].fallback;
+    return setting_value(setting).text;
 }
 
 bool setting_is_on(enum setting setting) {
-    const char *value = secure_getenv(setting_table[setting].variable);
-    return env_switch_is_on(value ? value : setting_table[setting].fallback);
+    return env_switch_is_on(setting_text(setting));
 }
 
 bool setting_names_file(const char *value) {
@@ -71,9 +97,12 @@ bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err
         [KIND_SECONDS] = {text_parse_seconds, "a number of seconds such as 60"},
     };
     const struct setting_info *info = &setting_table[setting];
-    const char *text = setting_text(setting);
-    assert(kinds[info->kind].parse);
-    return kinds[info->kind].parse(text, ret_value) ||
-           fail(err, ERROR_INVALID, "%s is \"%s\"; set it to %s", info->variable, text,
-                kinds[info->kind].expected);
+    struct setting_value value = setting_value(setting);
+    *ret_value = 0;
+    if (!kinds[info->kind].parse || kinds[info->kind].parse(value.text, ret_value)) return true;
+    bool in_file = value.source == FROM_FILE;
+    error_set(err, ERROR_INVALID, "%s is \"%s\"; set it to %s",
+              in_file ? info->name : info->variable, value.text, kinds[info->kind].expected);
+    if (in_file) error_prefix(err, "%s", value.place);
+    return false;
 }

@@ -1,9 +1,11 @@
-/* Every KILN_* variable, in one table that feeds parsing and help. */
+/* Every setting, in one table that feeds parsing and help. A value comes from the variable, else
+ * from kiln.conf, else from the table. */
 #pragma once
 
 #include "base/error.h"
 
 enum setting {
+    /* Read for each request. */
     SETTING_CACHE_PATH,
     SETTING_SERVER,
     SETTING_NVRTC,
@@ -12,7 +14,10 @@ enum setting {
     SETTING_PCH,
     SETTING_DISABLE,
     SETTING_LOG,
+
+    /* Read when a daemon starts. */
     SETTING_MAX_SIZE,
+    SETTING_BUNDLES,
     SETTING_MEMORY_SIZE,
     SETTING_WORKERS,
     SETTING_TIMEOUT,
@@ -22,14 +27,29 @@ enum setting {
     SETTING_COUNT
 };
 
+#define FIRST_DAEMON_SETTING SETTING_MAX_SIZE
+#define SETTING_PREFIX "KILN_"
+
 struct setting_info {
-    const char *variable;
-    enum { KIND_TEXT, KIND_SWITCH, KIND_SIZE, KIND_COUNT, KIND_SECONDS } kind;
+    const char *variable, *name; /* the second is for kiln.conf */
+    enum {
+        KIND_TEXT,
+        KIND_PATH,
+        KIND_PATHS,
+        KIND_SWITCH,
+        KIND_SIZE,
+        KIND_COUNT,
+        KIND_SECONDS
+    } kind;
     const char *fallback;
     const char *help;
 };
 
 extern const struct setting_info setting_table[SETTING_COUNT];
+
+/* By either of its names, in any case and with dashes for underscores. SETTING_COUNT if there is
+ * none, and then `ret_similar` is the name that may have been meant, or NULL. */
+enum setting setting_named(const char *name, const char **ret_similar);
 
 /* NULL when unset or empty, and always in a set-id program. */
 const char *env_text(const char *variable);
@@ -37,12 +57,18 @@ const char *env_text(const char *variable);
 /* Off when empty, 0, false, no or off in any case; on otherwise. */
 bool env_switch_is_on(const char *value);
 
-/* The variable's value, else the table's fallback, which may be NULL. */
+struct setting_value {
+    const char *text; /* may be NULL */
+    enum { FROM_TABLE, FROM_FILE, FROM_VARIABLE } source;
+    const char *place; /* "PATH:LINE", the variable, or NULL */
+};
+
+struct setting_value setting_value(enum setting setting);
 const char *setting_text(enum setting setting);
 bool setting_is_on(enum setting setting);
 
 /* For a setting that is a switch or a path: a path has a slash or a dot. */
 bool setting_names_file(const char *value);
 
-/* Bytes, a count or milliseconds, by the setting's kind. */
+/* Bytes, a count or milliseconds, by the setting's kind; 0 for other kinds. */
 bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err);

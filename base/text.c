@@ -27,13 +27,38 @@ bool text_format(char *out, size_t capacity, const char *format, ...) {
     return length >= 0 && (size_t)length < capacity;
 }
 
+void text_append(struct buffer *out, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *room = length > 0 ? (char *)buffer_room(out, (size_t)length + 1) : NULL;
+    if (!room) return;
+    va_start(arguments, format);
+    vsnprintf(room, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    out->size += (size_t)length;
+}
+
+static const char hex_digits[] = "0123456789abcdef";
+
 void text_hex(char *out, struct slice bytes) {
-    static const char digits[] = "0123456789abcdef";
     for (size_t i = 0; i < bytes.size; i++) {
-        *out++ = digits[bytes.at[i] >> 4];
-        *out++ = digits[bytes.at[i] & 15];
+        *out++ = hex_digits[bytes.at[i] >> 4];
+        *out++ = hex_digits[bytes.at[i] & 15];
     }
     *out = '\0';
+}
+
+size_t text_parse_hex(const char *text, uint8_t *out, size_t size) {
+    size_t count = 0;
+    memset(out, 0, size);
+    for (; text[count]; count++) {
+        const char *digit = strchr(hex_digits, text_fold(text[count]));
+        if (!digit || count == 2 * size) return 0;
+        out[count / 2] |= (uint8_t)((digit - hex_digits) << (count % 2 ? 0 : 4));
+    }
+    return count;
 }
 
 uint64_t text_hash(uint64_t hash, const char *text) {
@@ -98,6 +123,36 @@ bool text_parse_seconds(const char *text, uint64_t *ret_ms) {
     return rest && is_blank(rest + (*rest == 's')) && to_integer(value * 1000, ret_ms);
 }
 
+bool text_parse_age(const char *text, uint64_t *ret_ms) {
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {
+        {"seconds", 1}, {"minutes", 60}, {"hours", 3600}, {"days", 86400}, {"weeks", 604800}};
+    double value;
+    const char *unit = parse_decimal(text, &value);
+    for (size_t i = 0; unit && *unit && i < COUNT_OF(units); i++)
+        if (strncasecmp(unit, units[i].name, strlen(unit)) == 0)
+            return to_integer(value * units[i].seconds * 1000, ret_ms);
+    return false;
+}
+
+struct size_text text_of_duration(uint64_t ms) {
+    struct size_text duration;
+    double seconds = (double)ms / 1000;
+    if (ms < 1000)
+        text_format(duration.text, sizeof duration.text, "%u ms", (unsigned)ms);
+    else if (seconds < 100)
+        text_format(duration.text, sizeof duration.text, "%.1f s", seconds);
+    else if (seconds < 6000)
+        text_format(duration.text, sizeof duration.text, "%.0f min", seconds / 60);
+    else if (seconds < 2 * 86400)
+        text_format(duration.text, sizeof duration.text, "%.0f h", seconds / 3600);
+    else
+        text_format(duration.text, sizeof duration.text, "%.0f days", seconds / 86400);
+    return duration;
+}
+
 struct size_text text_of_size(uint64_t bytes) {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
     struct size_text size;
@@ -140,21 +195,25 @@ void text_append_utf8(struct buffer *out, const char *text) {
     }
 }
 
-void text_append_printable(struct buffer *out, const char *text) {
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
+void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line) {
+    for (struct reader in = reader_of(bytes); in.left;) {
+        uint8_t at[5] = {0};
         uint32_t point;
-        if (at[0] == '\r' && at[1] == '\n') at++;
+        memcpy(at, in.at, least(in.left, 4));
         size_t length = utf8_decode(at, &point);
         bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
-        if (length && (!control || point == '\n' || point == '\t')) {
-            buffer_append(out, at, length);
-            at += length;
+        if (length && (!control || (!one_line && (point == '\n' || point == '\t')))) {
+            buffer_append(out, reader_take(&in, length).at, length);
             continue;
         }
         char escape[5] = "\\x";
-        text_hex(escape + 2, (struct slice){at++, 1});
-        buffer_append(out, escape, 4);
+        text_hex(escape + 2, reader_take(&in, 1));
+        if (one_line || at[0] != '\r' || at[1] != '\n') buffer_append(out, escape, 4);
     }
+}
+
+void text_append_printable(struct buffer *out, const char *text) {
+    text_append_escaped(out, slice_of_text(text), false);
 }
 
 bool text_split_words(char *line, char **words, size_t capacity) {

@@ -12,8 +12,23 @@ const char *text_after(const char *text, const char *prefix);
 /* snprintf that says whether everything fitted. */
 PRINTF_LIKE(3) bool text_format(char *out, size_t capacity, const char *format, ...);
 
+PRINTF_LIKE(2) void text_append(struct buffer *out, const char *format, ...);
+
+/* ASCII's capitals to small letters. */
+static inline int text_fold(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+/* For "%zu thing%s". */
+static inline const char *text_plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
 /* `out` takes two characters a byte and a NUL. */
 void text_hex(char *out, struct slice bytes);
+
+/* Reads up to `size` bytes' worth of digits. Returns how many there were, or 0 for other text. */
+size_t text_parse_hex(const char *text, uint8_t *out, size_t size);
 
 /* FNV-1a: for tables and file names, never for content. Chain calls through `hash`. */
 #define TEXT_HASH_START UINT64_C(0xcbf29ce484222325)
@@ -24,10 +39,14 @@ bool text_parse_size(const char *text, uint64_t *ret_bytes);
 bool text_parse_count(const char *text, uint64_t *ret_count);
 bool text_parse_seconds(const char *text, uint64_t *ret_ms);
 
+/* Reads "90s", "30 min", "12h", "7d" or "2 weeks". The unit must be there. */
+bool text_parse_age(const char *text, uint64_t *ret_ms);
+
 struct size_text {
     char text[24];
 };
 struct size_text text_of_size(uint64_t bytes);
+struct size_text text_of_duration(uint64_t ms); /* such as "85 ms", "4.5 s" or "3 days" */
 
 /* Appends `text` with each byte that is not valid UTF-8 replaced by U+FFFD. */
 void text_append_utf8(struct buffer *out, const char *text);
@@ -35,6 +54,9 @@ void text_append_utf8(struct buffer *out, const char *text);
 /* Appends `text` with control characters other than newline and tab, and bytes that are not
  * valid UTF-8, spelled \xNN. A CR before a newline is dropped. */
 void text_append_printable(struct buffer *out, const char *text);
+
+/* The same for any bytes, with newline and tab spelled out too if it is to stay `one_line`. */
+void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line);
 
 /* Splits `line` in place at blanks. Quotes and backslashes group as in a shell, and nothing is
  * expanded. `words` ends with NULL. Fails on an open quote or when `capacity` is too small. */

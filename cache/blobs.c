@@ -12,6 +12,11 @@ int64_t blob_find(struct db *db, const struct digest *digest) {
     return db_run(db, "SELECT id FROM blobs WHERE digest = ?", DB_VALUES(DB_DIGEST(digest)));
 }
 
+static int64_t insert(struct db *db, const struct digest *digest, size_t size, struct slice data) {
+    return db_run(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?) RETURNING id",
+                  DB_VALUES(DB_DIGEST(digest), DB_INT(size), DB_BYTES(data)));
+}
+
 int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
     *ret_digest = digest_of(content);
     int64_t id = blob_find(db, ret_digest);
@@ -23,14 +28,14 @@ int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest)
     if (packed)
         data.size = ZSTD_compress(packed, capacity, content.at, content.size, COMPRESSION_LEVEL);
     if (!packed || ZSTD_isError(data.size)) db_set_fault(db, DB_FAILED, "out of memory");
-    id = db_run(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?) RETURNING id",
-                DB_VALUES(DB_DIGEST(ret_digest), DB_INT(content.size), DB_BYTES(data)));
+    id = insert(db, ret_digest, content.size, data);
     free(packed);
     return id;
 }
 
-static struct block *unpack(struct db *db, struct slice data, uint64_t size,
-                            const struct digest *digest) {
+static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct digest *digest) {
+    uint64_t size = (uint64_t)sqlite3_column_int64(row, 1);
+    struct slice data = db_column(row, 2);
     if (size > LIMIT_RESULT) return NULL;
     struct block *block = block_new(size);
     if (!block) {
@@ -45,13 +50,29 @@ static struct block *unpack(struct db *db, struct slice data, uint64_t size,
     return NULL;
 }
 
-struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
+/* NULL if there is none. The caller resets it. */
+static sqlite3_stmt *open_row(struct db *db, int64_t id, struct digest *ret_digest) {
     sqlite3_stmt *row =
         db_query(db, "SELECT digest, size, data FROM blobs WHERE id = ?", DB_VALUES(DB_INT(id)));
     if (!db_next(db, row)) return NULL;
     *ret_digest = digest_from(db_column(row, 0));
-    struct block *block =
-        unpack(db, db_column(row, 2), (uint64_t)sqlite3_column_int64(row, 1), ret_digest);
+    return row;
+}
+
+struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
+    sqlite3_stmt *row = open_row(db, id, ret_digest);
+    struct block *block = row ? unpack(db, row, ret_digest) : NULL;
     sqlite3_reset(row);
     return block;
+}
+
+int64_t blob_copy(struct db *from, int64_t id, struct db *to) {
+    struct digest digest;
+    sqlite3_stmt *row = open_row(from, id, &digest);
+    int64_t copy = row ? blob_find(to, &digest) : 0;
+    struct block *content = row && !copy ? unpack(from, row, &digest) : NULL;
+    if (content) copy = insert(to, &digest, content->size, db_column(row, 2));
+    block_drop(content);
+    sqlite3_reset(row);
+    return copy;
 }

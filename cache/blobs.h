@@ -11,3 +11,6 @@ int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest)
 
 /* NULL if the blob is missing or does not match its digest, or on a fault of the database. */
 struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest);
+
+/* The id in `to` of the blob with that one's content, which is checked; 0 if it is damaged. */
+int64_t blob_copy(struct db *from, int64_t id, struct db *to);

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cache/label.h"
 
-#define APPLICATION_ID 0x4b494c4e /* "KILN" */
 #define QUOTE(x) #x
 #define QUOTED(x) QUOTE(x)
 
@@ -17,11 +17,14 @@ static const char schema[] =
     "  size INTEGER NOT NULL, data BLOB NOT NULL);"
     "CREATE TABLE entries (id INTEGER PRIMARY KEY, uid BLOB NOT NULL UNIQUE, key BLOB NOT NULL,"
     "  checksum BLOB NOT NULL, pch INTEGER NOT NULL, status INTEGER NOT NULL,"
-    "  label TEXT NOT NULL, arch TEXT NOT NULL, compiler TEXT NOT NULL,"
-    "  compile_ms INTEGER NOT NULL, created_us INTEGER NOT NULL, used_us INTEGER NOT NULL,"
-    "  hits INTEGER NOT NULL);"
+    "  label TEXT NOT NULL, program TEXT NOT NULL, arch TEXT NOT NULL, compiler TEXT NOT NULL,"
+    "  size INTEGER NOT NULL, compile_ms INTEGER NOT NULL, created_us INTEGER NOT NULL,"
+    "  used_us INTEGER NOT NULL, hits INTEGER NOT NULL, pinned INTEGER NOT NULL,"
+    "  reason TEXT NOT NULL, why TEXT NOT NULL, nearest BLOB NOT NULL);"
     "CREATE INDEX entries_by_key ON entries (key);"
-    "CREATE INDEX entries_by_use ON entries (used_us);"
+    "CREATE INDEX entries_by_use ON entries (pinned, used_us);"
+    "CREATE INDEX entries_by_label ON entries (label);"
+    "CREATE INDEX entries_by_program ON entries (program);"
     "CREATE TABLE parts (entry INTEGER, role INTEGER, blob INTEGER NOT NULL,"
     "  PRIMARY KEY (entry, role)) WITHOUT ROWID;"
     "CREATE INDEX parts_by_blob ON parts (blob);"
@@ -29,6 +32,13 @@ static const char schema[] =
     "CREATE INDEX headers_by_blob ON headers (blob);"
     "CREATE TABLE programs (name TEXT PRIMARY KEY, checksum BLOB NOT NULL,"
     "  registered_us INTEGER NOT NULL, definition BLOB NOT NULL);"
+    "CREATE TABLE history (id INTEGER PRIMARY KEY, when_us INTEGER NOT NULL, outcome TEXT NOT NULL,"
+    "  uid BLOB NOT NULL, label TEXT NOT NULL, program TEXT NOT NULL, arch TEXT NOT NULL,"
+    "  reason TEXT NOT NULL, why TEXT NOT NULL, compile_ms INTEGER NOT NULL);"
+    "CREATE TABLE gone (id INTEGER PRIMARY KEY, key BLOB NOT NULL, uid BLOB NOT NULL,"
+    "  reason TEXT NOT NULL, why TEXT NOT NULL);"
+    "CREATE INDEX gone_by_key ON gone (key);"
+    "CREATE TABLE totals (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
     "CREATE TRIGGER entry_gone AFTER DELETE ON entries BEGIN"
     "  DELETE FROM parts WHERE entry = old.id; END;"
     "CREATE TRIGGER part_gone AFTER DELETE ON parts"
@@ -43,9 +53,12 @@ static const char schema[] =
 
 /* Exclusive locking keeps the log's index in the heap, where a network file system cannot break
  * it. NORMAL syncs only at checkpoints: a power cut can lose recent entries, not harm the rest. */
-static const char writer_setup[] = "PRAGMA page_size = " QUOTED(
-    DB_PAGE_SIZE) "; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-                  "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;";
+static const char store_setup[] = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                                  "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
+                                  "PRAGMA journal_size_limit = 4194304;";
+
+/* One that is not finished is thrown away. */
+static const char bundle_setup[] = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;";
 
 void db_set_fault(struct db *db, enum db_fault fault, const char *why) {
     if (db->fault) return;
@@ -74,10 +87,11 @@ static void execute(struct db *db, const char *script) {
 
 /* In a folder that it cannot write, SQLite can neither make a log nor lock one. If a daemon was
  * killed and left its log, that is read without locks; else the file is all there is. */
-static void open_read_only(struct db *db, const char *path) {
+static void open_read_only(struct db *db, const char *path, bool is_bundle) {
     char log_path[PATH_MAX + 64];
     text_format(log_path, sizeof log_path, "%s" DB_LOG_SUFFIX, path);
-    const char *mode = access(log_path, R_OK) == 0 ? "?vfs=unix-none" : "?immutable=1";
+    const char *mode =
+        !is_bundle && access(log_path, R_OK) == 0 ? "?vfs=unix-none" : "?immutable=1";
     struct buffer uri = BUFFER_UP_TO(16 * KIB);
     buffer_append_string(&uri, "file:");
     for (; *path; path++) {
@@ -92,28 +106,61 @@ static void open_read_only(struct db *db, const char *path) {
     buffer_free(&uri);
 }
 
-void db_open(struct db *db, const char *path, bool writable) {
-    *db = (struct db){0};
-    if (writable)
+static struct slice argument(sqlite3_value *value) {
+    const uint8_t *at = sqlite3_value_blob(value);
+    return (struct slice){at, at ? (size_t)sqlite3_value_bytes(value) : 0};
+}
+
+static void picks(sqlite3_context *context, int count, sqlite3_value **values) {
+    (void)count;
+    struct reader words = reader_of(argument(values[0]));
+    struct digest id = digest_from(argument(values[1]));
+    const char *program = (const char *)sqlite3_value_text(values[2]);
+    const char *label = (const char *)sqlite3_value_text(values[3]);
+    bool picked = !words.left;
+    while (!picked && words.left && !words.bad && program && label) {
+        const char *word = reader_text(&words);
+        picked = id_matches(&id, word) || label_matches(label, program, word);
+    }
+    sqlite3_result_int(context, picked);
+}
+
+/* A bundle comes from elsewhere, so nothing in its schema may run. */
+static void prepare_connection(struct db *db) {
+    if (db->fault) return;
+    sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    succeeded(db, sqlite3_create_function(db->sqlite, "picks", 4, SQLITE_UTF8 | SQLITE_DIRECTONLY,
+                                          NULL, picks, NULL, NULL));
+    execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;"
+                "PRAGMA cell_size_check = ON;");
+}
+
+void db_open(struct db *db, const char *path, unsigned mode) {
+    bool is_bundle = mode & DB_BUNDLE;
+    *db = (struct db){.writable = mode & DB_WRITE, .max_size = UINT64_MAX};
+    if (db->writable)
         succeeded(db, sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
                                       NULL));
     else
-        open_read_only(db, path);
-    execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;");
+        open_read_only(db, path, is_bundle);
+    prepare_connection(db);
 
-    int64_t application = db_run(db, "PRAGMA application_id", NULL);
+    bool ours =
+        db_run(db, "PRAGMA application_id", NULL) == (is_bundle ? DB_BUNDLE_ID : DB_STORE_ID);
     int64_t format = db_run(db, "PRAGMA user_version", NULL);
-    if (application == APPLICATION_ID && format > DB_FORMAT)
-        db_set_fault(db, DB_NEWER, "a newer Kiln wrote it");
+    if (ours && format > DB_FORMAT) db_set_fault(db, DB_NEWER, "a newer Kiln wrote it");
     bool empty = format == 0 && db_run(db, "SELECT count(*) FROM sqlite_master", NULL) == 0;
-    if (empty ? !writable : application != APPLICATION_ID || format != DB_FORMAT)
+    if (empty ? !db->writable : !ours || format != DB_FORMAT)
         db_set_fault(db, DB_DAMAGED, "it is not a Kiln store");
-    if (!writable) return;
+    if (!db->writable) return;
 
-    execute(db, writer_setup);
+    execute(db, "PRAGMA page_size = " QUOTED(DB_PAGE_SIZE));
+    execute(db, is_bundle ? bundle_setup : store_setup);
     if (!empty) return;
     execute(db, schema);
-    execute(db, "PRAGMA application_id = " QUOTED(APPLICATION_ID));
+    execute(db, is_bundle ? "PRAGMA application_id = " QUOTED(DB_BUNDLE_ID)
+                          : "PRAGMA application_id = " QUOTED(DB_STORE_ID));
     execute(db, "PRAGMA user_version = " QUOTED(DB_FORMAT) "; COMMIT;");
 }
 
@@ -130,6 +177,7 @@ bool db_has_moved(struct db *db) {
 }
 
 void db_recover(struct db *db) {
+    if (!db->fault) return;
     for (size_t i = 0; i < COUNT_OF(db->prepared); i++) sqlite3_reset(db->prepared[i].statement);
     if (!sqlite3_get_autocommit(db->sqlite)) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
     db->fault = DB_GOOD;
@@ -171,6 +219,11 @@ bool db_next(struct db *db, sqlite3_stmt *query) {
 struct slice db_column(sqlite3_stmt *query, int column) {
     const uint8_t *at = sqlite3_column_blob(query, column);
     return (struct slice){at, at ? (size_t)sqlite3_column_bytes(query, column) : 0};
+}
+
+const char *db_column_text(sqlite3_stmt *query, int column) {
+    const char *text = (const char *)sqlite3_column_text(query, column);
+    return text ? text : "";
 }
 
 int64_t db_run(struct db *db, const char *sql, const struct db_value *values) {

@@ -1,5 +1,5 @@
-/* The store's SQLite file: opening it, its schema, and statements whose failure sticks.
- * docs/store.md describes the format. */
+/* A SQLite database of entries, be it the store or a bundle: opening it, its schema, and statements
+ * whose failure sticks. docs/store.md describes the format. */
 #pragma once
 
 #include <sqlite3.h>
@@ -8,6 +8,8 @@
 #include "cache/digest.h"
 
 #define DB_FORMAT 1
+#define DB_STORE_ID 0x4b494c4e  /* "KILN", as the application_id */
+#define DB_BUNDLE_ID 0x4b4c4e42 /* "KLNB" */
 #define DB_PAGE_SIZE 4096
 #define DB_LOG_SUFFIX "-wal"
 
@@ -18,25 +20,35 @@ enum db_fault {
     DB_NEWER,   /* the file must be left alone */
 };
 
+enum db_mode {
+    DB_READ = 0,
+    DB_WRITE = 1 << 0,
+    DB_BUNDLE = 1 << 1,
+};
+
 /* After a fault every call does nothing, until db_recover. */
 struct db {
     sqlite3 *sqlite;
+    bool writable;
+    uint64_t max_size;  /* for its owner to set */
+    const char *bundle; /* the same: its path, if it is mounted */
     enum db_fault fault;
     char why[200];
     struct {
         const char *sql;
         sqlite3_stmt *statement;
-    } prepared[40];
+    } prepared[96];
 };
 
-/* Check db->fault afterwards, and close it either way. */
-void db_open(struct db *db, const char *path, bool writable);
+/* `path` may be ":memory:". Check db->fault afterwards, and close it either way. */
+void db_open(struct db *db, const char *path, unsigned mode);
 void db_close(struct db *db);
 
 /* Whether the file has been deleted or replaced since it was opened. */
 bool db_has_moved(struct db *db);
 
-/* Ends open statements, rolls back an open transaction, and clears the fault. */
+/* If there is a fault: ends open statements, rolls back an open transaction, and clears the fault.
+ */
 void db_recover(struct db *db);
 
 void db_set_fault(struct db *db, enum db_fault fault, const char *why);
@@ -53,12 +65,14 @@ struct db_value {
 #define DB_STRING(value) ((struct db_value){.type = DB_TEXT, .bytes = slice_of_text(value)})
 #define DB_VALUES(...) ((const struct db_value[]){__VA_ARGS__, {0}})
 
-/* `sql` is a literal: statements are kept by its address. `values` may be NULL. */
+/* `sql` is a literal: statements are kept by its address. `values` may be NULL. It can call
+ * picks(WORDS, uid, program, label), where WORDS is the items of a list of ids and patterns. */
 sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *values);
 
 /* Steps to the next row. A caller that leaves before the last one calls sqlite3_reset. */
 bool db_next(struct db *db, sqlite3_stmt *query);
 struct slice db_column(sqlite3_stmt *query, int column);
+const char *db_column_text(sqlite3_stmt *query, int column); /* never NULL */
 
 /* Runs a statement to its end, and returns the first column of its first row, or 0. */
 int64_t db_run(struct db *db, const char *sql, const struct db_value *values);

@@ -33,6 +33,14 @@ struct dep dep_describe(const char *path, const struct file_answer *answer,
     return dep;
 }
 
+const char *dep_state(const struct dep *dep) {
+    static const char *const states[] = {[DEP_ABSENT] = "absent",
+                                         [DEP_PRESENT] = "examined",
+                                         [DEP_UNREADABLE] = "unreadable",
+                                         [DEP_CONTENT] = "read"};
+    return dep->kind == DEP_PRESENT && dep->detail == S_IFDIR ? "folder" : states[dep->kind];
+}
+
 enum reason dep_compare_status(const struct dep *dep, const struct file_status *status) {
     if (file_error_is_passing(status->error)) return REASON_FILE_CHANGED;
     if (dep->kind == DEP_ABSENT) {

@@ -36,6 +36,9 @@ struct dep_set {
 struct dep dep_describe(const char *path, const struct file_answer *answer,
                         const struct digest *digest, bool timed);
 
+/* In a word: "absent", "folder", "examined", "unreadable" or "read". */
+const char *dep_state(const struct dep *dep);
+
 /* What has happened to the path, as far as its status tells. */
 enum reason dep_compare_status(const struct dep *dep, const struct file_status *status);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 struct digest digest_of(struct slice bytes) {
     struct digest digest;
     crypto_generichash(digest.bytes, DIGEST_SIZE, bytes.at, bytes.size, NULL, 0);
@@ -41,8 +43,18 @@ void hasher_text(struct hasher *hasher, const char *text) {
     hasher_bytes(hasher, slice_of_text(text));
 }
 
+void hasher_more(struct hasher *hasher, struct slice bytes) {
+    crypto_generichash_update(&hasher->state, bytes.at, bytes.size);
+}
+
 struct digest hasher_finish(struct hasher *hasher) {
     struct digest digest;
     crypto_generichash_final(&hasher->state, digest.bytes, DIGEST_SIZE);
     return digest;
+}
+
+struct digest_text digest_hex(const struct digest *digest) {
+    struct digest_text hex;
+    text_hex(hex.text, digest_slice(digest));
+    return hex;
 }

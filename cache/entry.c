@@ -3,8 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "proto/limits.h"
 #include "proto/message.h"
+
+struct caption caption_of(const char *label, const char *arch) {
+    struct caption caption;
+    text_format(caption.label, sizeof caption.label, "%s", label);
+    text_format(caption.arch, sizeof caption.arch, "%s", arch);
+    return caption;
+}
 
 static struct block *make_stat_request(const struct dep_set *set) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);

@@ -16,6 +16,13 @@ struct entry_deps {
     struct block *stat_request; /* the payload that asks for all its paths */
 };
 
+/* The start of an entry's label, for showing its hits. */
+struct caption {
+    char label[112], arch[16];
+};
+
+struct caption caption_of(const char *label, const char *arch);
+
 /* Its value never changes. Like a block, it is held and dropped by one thread at a time. */
 struct entry {
     size_t holders;
@@ -24,6 +31,7 @@ struct entry {
     uint32_t compile_ms;
     struct entry_deps *deps;
     struct block *outputs;
+    struct caption caption; /* for its maker to set */
 };
 
 /* Takes both blocks, even on failure. NULL if they are NULL or malformed, or out of memory. */

@@ -7,6 +7,15 @@ static const struct {
 } reasons[REASON_COUNT] = {
     [REASON_NONE] = {"none", ""},
     [REASON_NEW] = {"new", "no entry has this source, options and compiler"},
+    [REASON_NEW_KERNEL] = {"new_kernel", "a known program has a new instantiation"},
+    [REASON_COMPILER_CHANGED] = {"compiler_changed", "the compiler differs"},
+    [REASON_SOURCE_CHANGED] = {"source_changed", "the source changed"},
+    [REASON_HEADER_CHANGED] = {"header_changed", "an in-memory header differs"},
+    [REASON_INPUT_CHANGED] = {"input_changed", "an input of the link differs"},
+    [REASON_OPTION_CHANGED] = {"option_changed", "an option differs"},
+    [REASON_FOLDER_CHANGED] = {"folder_changed",
+                               "the working directory, which the options embed, differs"},
+    [REASON_NAME_CHANGED] = {"name_changed", "the program's name differs"},
     [REASON_FILE_CHANGED] = {"file_changed", "a file changed"},
     [REASON_FILE_APPEARED] = {"file_appeared", "a path that was absent now exists"},
     [REASON_FILE_VANISHED] = {"file_vanished", "a path is gone"},
@@ -14,6 +23,9 @@ static const struct {
     [REASON_MADE_WITH_PCH] = {"made_with_pch",
                               "the entry was made with precompiled headers, which are off"},
     [REASON_DAMAGED] = {"damaged", "the stored entry was damaged"},
+    [REASON_EVICTED] = {"evicted", "the entry was evicted"},
+    [REASON_REMOVED] = {"removed", "the entry was removed"},
+    [REASON_NOT_STORED] = {"not_stored", "the last result could not be stored"},
     [REASON_DISABLED] = {"disabled", "the cache is turned off"},
     [REASON_CLOCK] = {"clock", "__TIME__ or __DATE__ is mentioned"},
     [REASON_REPORT] = {"report", "an option writes a report"},
@@ -27,6 +39,12 @@ static const struct {
 
 const char *reason_name(enum reason reason) {
     return reasons[reason].name;
+}
+
+enum reason reason_named(const char *name) {
+    enum reason reason = REASON_COUNT - 1;
+    while (reason && !text_equals(reasons[reason].name, name)) reason--;
+    return reason;
 }
 
 void explain(struct explanation *out, enum reason reason, const char *subject) {

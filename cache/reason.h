@@ -8,12 +8,23 @@ enum reason {
 
     /* Misses: the result is stored. */
     REASON_NEW,
+    REASON_NEW_KERNEL,
+    REASON_COMPILER_CHANGED,
+    REASON_SOURCE_CHANGED,
+    REASON_HEADER_CHANGED,
+    REASON_INPUT_CHANGED,
+    REASON_OPTION_CHANGED,
+    REASON_FOLDER_CHANGED,
+    REASON_NAME_CHANGED,
     REASON_FILE_CHANGED,
     REASON_FILE_APPEARED,
     REASON_FILE_VANISHED,
     REASON_FILE_ALIASED,
     REASON_MADE_WITH_PCH,
     REASON_DAMAGED,
+    REASON_EVICTED,
+    REASON_REMOVED,
+    REASON_NOT_STORED,
 
     /* Bypasses: it is not. */
     REASON_DISABLED,
@@ -31,6 +42,9 @@ enum reason {
 
 /* For programs, such as "file_changed". */
 const char *reason_name(enum reason reason);
+
+/* REASON_NONE if there is none of that name. */
+enum reason reason_named(const char *name);
 
 struct explanation {
     enum reason reason;

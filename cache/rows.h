@@ -3,25 +3,50 @@
 
 #include "cache/db.h"
 #include "cache/entry.h"
-#include "proto/message.h"
+#include "cache/label.h"
+
+/* Stored, so append only. Source and headers stand apart from the request because all the
+ * instantiations of a program share them, and a bundle may leave them out. */
+enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, ROLE_COUNT };
 
 /* What is kept beside an entry, so that it can be explained and compiled again. */
 struct entry_origin {
     const struct compile_request *request;
     struct file_answers files; /* one for each DEP_CONTENT, in order */
+    struct label label;
+
+    /* As far as the lookup could tell, and then as the store can. */
+    struct explanation why;
+    struct digest nearest; /* the entry that `why` compares with, or zero */
 };
 
-/* Returns the new row's id. */
+/* Returns the new row's number, which is higher than any other's. */
 int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry_origin *origin);
+void rows_set_reason(struct db *db, int64_t row, const struct entry_origin *origin);
+void rows_link_part(struct db *db, int64_t row, enum role role, int64_t blob);
+
+/* Headers hang on the dependency set's blob, so that entries with equal sets share the links. */
+void rows_link_header(struct db *db, int64_t deps_blob, int64_t blob);
+bool rows_has_headers(struct db *db, int64_t deps_blob);
+
+/* Both give 0 if there is none. */
+int64_t rows_find(struct db *db, const struct digest *id);
+int64_t rows_part(struct db *db, int64_t row, enum role role);
+
+/* NULL if its dependency set, outputs or checksum is damaged. */
+struct entry *rows_load_one(struct db *db, int64_t row);
 
 /* Loads the key's entries, latest use first, except those in `skipped_ids`. Damaged ones are left
- * out, deleted if `may_delete`, and counted in the result. */
-size_t rows_load(struct db *db, const struct digest *key, struct slice skipped_ids, bool may_delete,
+ * out, deleted if the database is writable, and counted in the result. */
+size_t rows_load(struct db *db, const struct digest *key, struct slice skipped_ids,
                  struct entry_list *ret_entries);
 
-/* Both append the ids of what they delete. The first returns false if there was nothing. */
-bool rows_delete_oldest(struct db *db, int64_t spared_row, struct buffer *deleted_ids);
-void rows_delete_surplus(struct db *db, const struct digest *key, struct buffer *deleted_ids);
+/* Remembers why it went, and appends its id unless `deleted_ids` is NULL. */
+void rows_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
+                 struct buffer *deleted_ids);
+
+/* Appends the numbers, each a u64, of the rows that use a blob as a part or a header. */
+void rows_using(struct db *db, int64_t blob, struct buffer *rows);
 
 struct entry_use {
     struct digest id;
@@ -30,3 +55,4 @@ struct entry_use {
 };
 
 void rows_note_use(struct db *db, const struct entry_use *use);
+void rows_set_pinned(struct db *db, int64_t row, bool pinned);

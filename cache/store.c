@@ -3,41 +3,48 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/bundle.h"
+#include "cache/diagnosis.h"
+#include "cache/eviction.h"
+#include "cache/history.h"
 #include "cache/lock.h"
 #include "cache/programs.h"
 #include "proto/endpoint.h"
-
-/* Eviction frees a tenth of the cap, so that it is rare, but no more than this, so that it is
- * brief. */
-#define EVICTION_STEP (16 * MIB)
 
 #define NAME_ROOM (PATH_MAX + 32)
 
 struct store {
     char folder[PATH_MAX], socket_path[SOCKET_PATH_MAX];
     char lock_path[NAME_ROOM], path[NAME_ROOM], log_path[NAME_ROOM], aside_path[NAME_ROOM];
-    uint64_t max_size, evictions, failures;
+    char *bundles;
+    uint64_t max_size, stand_in_size, failures;
     enum store_state state;
     bool damage_unreported;
     int lock;
-    struct db db;
+    struct db db, stand_in;
+    struct mounts mounts;
+    struct shelves shelves;
     struct error note;
 };
 
-struct store *store_new(const char *folder, const char *socket_path, uint64_t max_size) {
+struct store *store_new(const struct store_options *options) {
     struct store *store = must(calloc(1, sizeof *store));
+    const char *folder = options->folder;
     text_format(store->folder, sizeof store->folder, "%s", folder);
-    text_format(store->socket_path, sizeof store->socket_path, "%s", socket_path);
+    text_format(store->socket_path, sizeof store->socket_path, "%s", options->socket_path);
     text_format(store->lock_path, NAME_ROOM, "%s/" STORE_LOCK_NAME, folder);
     text_format(store->path, NAME_ROOM, "%s/" STORE_FILE_NAME, folder);
     text_format(store->log_path, NAME_ROOM, "%s/" STORE_FILE_NAME DB_LOG_SUFFIX, folder);
     text_format(store->aside_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".damaged", folder);
-    store->max_size = max_size;
+    store->bundles = must(strdup(options->bundles ? options->bundles : ""));
+    store->max_size = options->max_size;
+    store->stand_in_size = options->stand_in_size;
     store->lock = -1;
     return store;
 }
@@ -55,7 +62,11 @@ static void detach(struct store *store) {
 }
 
 void store_free(struct store *store) {
-    if (store) detach(store);
+    if (!store) return;
+    detach(store);
+    db_close(&store->stand_in);
+    mounts_close(&store->mounts);
+    free(store->bundles);
     free(store);
 }
 
@@ -76,7 +87,8 @@ static void open_writable(struct store *store) {
         return;
     }
     close(fd);
-    db_open(&store->db, store->path, true);
+    db_open(&store->db, store->path, DB_WRITE);
+    store->db.max_size = store->max_size;
 }
 
 static void replace_damaged(struct store *store) {
@@ -92,6 +104,7 @@ static void replace_damaged(struct store *store) {
 
 static bool attach_writable(struct store *store) {
     store->note.code = ERROR_NONE;
+    spools_sweep(store->folder);
     open_writable(store);
     if (store->db.fault == DB_DAMAGED) replace_damaged(store);
     if (!store->db.fault) return true;
@@ -111,7 +124,7 @@ static enum store_state attach(struct store *store) {
     if (lock == LOCK_BUSY) return STORE_BUSY;
     if (lock == LOCK_TAKEN && attach_writable(store)) return STORE_WRITABLE;
 
-    db_open(&store->db, store->path, false);
+    db_open(&store->db, store->path, DB_READ);
     if (!store->db.fault) return STORE_READ_ONLY;
     db_close(&store->db);
     return STORE_NONE;
@@ -125,94 +138,129 @@ enum store_state store_attach(struct store *store) {
     return store->state = attach(store);
 }
 
-/* Ends every operation. Returns whether it went well. */
-static bool settle(struct store *store, const char *action) {
-    struct db *db = &store->db;
+static struct db *home_of(struct store *store) {
+    if (store->state == STORE_WRITABLE) return &store->db;
+    if (!store->stand_in.sqlite) db_open(&store->stand_in, ":memory:", DB_WRITE);
+    store->stand_in.max_size = store->stand_in_size;
+    return &store->stand_in;
+}
+
+struct db *store_home(struct store *store) {
+    return store->state == STORE_WRITABLE && !holds_lock(store) ? NULL : home_of(store);
+}
+
+static void list_own_shelves(struct store *store) {
+    struct shelves *shelves = &store->shelves;
+    shelves->count = 0;
+    if (store_attach(store) >= STORE_READ_ONLY) shelves->at[shelves->count++] = &store->db;
+    home_of(store);
+    if (store->stand_in.sqlite) shelves->at[shelves->count++] = &store->stand_in;
+}
+
+static void list_mounts(struct store *store) {
+    mounts_refresh(&store->mounts, store->bundles);
+    for (size_t i = 0; i < store->mounts.count; i++)
+        if (store->mounts.at[i]->db.sqlite)
+            store->shelves.at[store->shelves.count++] = &store->mounts.at[i]->db;
+}
+
+const struct shelves *store_shelves(struct store *store) {
+    list_own_shelves(store);
+    list_mounts(store);
+    return &store->shelves;
+}
+
+/* Returns whether all went well with this database. */
+static bool settle(struct store *store, struct db *db, const char *action, struct error *err) {
+    if (db->sqlite && !sqlite3_get_autocommit(db->sqlite)) db_run(db, "COMMIT", NULL);
     if (!db->fault) return true;
-    if (db->fault == DB_DAMAGED && store->state == STORE_WRITABLE) {
+    bool is_file = db == &store->db;
+    if (is_file && db->fault == DB_DAMAGED && store->state == STORE_WRITABLE) {
         replace_damaged(store);
         if (db->fault) detach(store);
-        return false;
+        return fail(err, ERROR_STORE, "%s", store->note.text);
     }
-    error_set(&store->note, ERROR_IO, "cannot %s %s: %s", action, store->path, db->why);
-    store->failures++;
+    error_set(err, ERROR_STORE, "cannot %s %s: %s", action,
+              is_file      ? store->path
+              : db->bundle ? db->bundle
+                           : "the entries in memory",
+              db->why);
+    if (is_file) store->note = *err;
+    store->failures += is_file;
     db_recover(db);
     return false;
 }
 
-bool store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
-                struct entry_list *ret_entries) {
-    enum store_state state = store_attach(store);
-    if (state < STORE_READ_ONLY) return false;
-    size_t damaged = rows_load(&store->db, key, skipped_ids, state == STORE_WRITABLE, ret_entries);
-    settle(store, "read");
-    bool damage = damaged || store->damage_unreported;
-    store->damage_unreported = false;
-    return damage;
-}
-
-static uint64_t size_in_use(struct db *db) {
-    int64_t pages = db_run(db, "PRAGMA page_count", NULL);
-    return (uint64_t)(pages - db_run(db, "PRAGMA freelist_count", NULL)) * DB_PAGE_SIZE;
-}
-
-/* Within a transaction. Returns whether the rows now fit the cap. */
-static bool evict_to_fit(struct store *store, int64_t spared_row, struct buffer *evicted_ids) {
-    struct db *db = &store->db;
-    if (size_in_use(db) <= store->max_size) return true;
-    uint64_t goal = store->max_size - least(store->max_size / 10, EVICTION_STEP);
-    while (size_in_use(db) > goal && rows_delete_oldest(db, spared_row, evicted_ids)) continue;
-    return size_in_use(db) <= store->max_size;
-}
-
 /* Deleting rows only frees pages: this shortens the file and empties the log. */
-static void return_space(struct store *store) {
-    struct db *db = &store->db;
-    if (size_on_disk(store) <= store->max_size) return;
-    db_run(db, "PRAGMA incremental_vacuum", NULL);
-    db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL);
-    settle(store, "shrink");
+void store_shrink(struct store *store) {
+    if (store->state != STORE_WRITABLE) return;
+    db_run(&store->db, "PRAGMA incremental_vacuum", NULL);
+    db_run(&store->db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL);
+    settle(store, &store->db, "shrink", &(struct error){0});
 }
 
-static bool commit_evictions(struct store *store, struct buffer *evicted_ids, size_t size_before) {
-    db_run(&store->db, "COMMIT", NULL);
-    bool committed = settle(store, "write");
-    if (!committed) evicted_ids->size = size_before;
-    store->evictions += (evicted_ids->size - size_before) / DIGEST_SIZE;
-    if (store->state == STORE_WRITABLE) return_space(store);
-    return committed;
+bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
+                  struct error *err) {
+    bool ok = true;
+    for (size_t i = 0; i < store->mounts.count; i++)
+        ok &= settle(store, &store->mounts.at[i]->db, "read", err);
+    bool written = settle(store, &store->stand_in, action, err);
+    written &= settle(store, &store->db, action, err);
+    if (!written && deleted_ids) deleted_ids->size = 0;
+    if (text_equals(action, "write") && size_on_disk(store) > store->max_size) store_shrink(store);
+    return ok && written;
 }
 
-void store_put(struct store *store, const struct entry *entry, const struct entry_origin *origin,
+void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
+                struct store_search *search, struct entry_list *ret_entries) {
+    const struct shelves *shelves = &store->shelves;
+    list_own_shelves(store);
+    /* A bundle is read whole before its first use, which a hit in the store need not wait for. */
+    for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
+        if (search->next_shelf < shelves->count) {
+            struct db *db = shelves->at[search->next_shelf++];
+            search->found_damage |= rows_load(db, key, skipped_ids, ret_entries) > 0;
+        } else if (mounted) {
+            search->has_ended = true;
+        } else {
+            list_mounts(store);
+            mounted = true;
+        }
+    }
+    store_settle(store, "read", NULL, &(struct error){0});
+    search->found_damage |= store->damage_unreported;
+    store->damage_unreported = false;
+}
+
+void store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
                struct buffer *evicted_ids) {
-    if (store_attach(store) != STORE_WRITABLE) return;
-    struct db *db = &store->db;
-    size_t size_before = evicted_ids->size;
+    const struct shelves *shelves = store_shelves(store);
+    struct db *db = home_of(store);
+    struct error err;
     db_run(db, "BEGIN", NULL);
     int64_t row = rows_insert(db, entry, origin);
-    rows_delete_surplus(db, &entry->key, evicted_ids);
+    diagnose(shelves, db, row, entry, origin);
+    rows_set_reason(db, row, origin);
+    evict_surplus(db, &entry->key, evicted_ids);
     /* Rolling back spares the entries that were evicted in vain. */
-    if (!evict_to_fit(store, row, evicted_ids))
-        db_set_fault(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE");
-    commit_evictions(store, evicted_ids, size_before);
+    if (!evict_to_fit(db, row, evicted_ids))
+        db_set_fault(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
+    char cause[sizeof db->why];
+    text_format(cause, sizeof cause, "%s", db->why);
+    bool failed = db->fault == DB_FAILED;
+    store_settle(store, "write", evicted_ids, &err);
+    /* What only the stand-in has lost, the memory tier may keep. */
+    if (db == &store->stand_in) evicted_ids->size = 0;
+    if (!failed) return;
+    history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
+    db_recover(db);
 }
 
-void store_trim(struct store *store) {
+void store_trim(struct store *store, struct buffer *evicted_ids) {
     if (store_attach(store) != STORE_WRITABLE) return;
-    struct buffer evicted_ids = BUFFER_UP_TO(GIB);
     db_run(&store->db, "BEGIN", NULL);
-    evict_to_fit(store, 0, &evicted_ids);
-    commit_evictions(store, &evicted_ids, 0);
-    buffer_free(&evicted_ids);
-}
-
-void store_note_uses(struct store *store, const struct entry_use *uses, size_t count) {
-    /* Not worth making a deleted folder again for. */
-    if (!holds_lock(store)) return;
-    db_run(&store->db, "BEGIN", NULL);
-    for (size_t i = 0; i < count; i++) rows_note_use(&store->db, &uses[i]);
-    db_run(&store->db, "COMMIT", NULL);
-    if (settle(store, "write")) return_space(store);
+    evict_to_fit(&store->db, SPARE_NONE, evicted_ids);
+    store_settle(store, "write", evicted_ids, &(struct error){0});
 }
 
 static bool fail_with_note(const struct store *store, struct error *err) {
@@ -231,33 +279,35 @@ bool store_register(struct store *store, const char *name, struct slice definiti
     db_run(db, "BEGIN", NULL);
     bool known = definition.size || programs_delete(db, name);
     if (definition.size) programs_put(db, name, definition);
-    if (definition.size && !evict_to_fit(store, 0, evicted_ids))
+    if (definition.size && !evict_to_fit(db, SPARE_NONE, evicted_ids))
         db_set_fault(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
-    if (!commit_evictions(store, evicted_ids, 0)) return fail_with_note(store, err);
+    if (!store_settle(store, "write", evicted_ids, err)) return fail_with_note(store, err);
     return known || fail_unknown(name, err);
 }
 
 struct block *store_open_program(struct store *store, const char *name, struct error *err) {
-    bool damaged = false, readable = store_attach(store) >= STORE_READ_ONLY;
-    struct block *definition = readable ? programs_get(&store->db, name, &damaged) : NULL;
-    if (!readable || !settle(store, "read"))
-        fail_with_note(store, err);
-    else if (damaged)
+    bool damaged = false;
+    struct block *definition = NULL;
+    const struct shelves *shelves = store_shelves(store);
+    SHELVES_EACH (db, shelves)
+        if (!definition && !damaged && !store->db.fault)
+            definition = programs_get(db, name, &damaged);
+    if (!store_settle(store, "read", NULL, err) || definition) return definition;
+    if (damaged)
         error_set(err, ERROR_STORE, "the program \"%s\" is damaged; register it again", name);
-    else if (!definition)
+    else if (store->state < STORE_READ_ONLY)
+        fail_with_note(store, err);
+    else
         fail_unknown(name, err);
-    return definition;
+    return NULL;
 }
 
-void store_summarize(struct store *store, struct store_summary *ret_summary) {
-    *ret_summary = (struct store_summary){0};
-    if (store_attach(store) >= STORE_READ_ONLY) {
-        ret_summary->entries = (uint64_t)db_run(&store->db, "SELECT count(*) FROM entries", NULL);
-        settle(store, "read");
-        ret_summary->bytes = size_on_disk(store);
-    }
-    ret_summary->state = store->state;
-    ret_summary->evictions = store->evictions;
-    ret_summary->failures = store->failures;
-    ret_summary->note = store->note;
+struct store_summary store_summarize(struct store *store) {
+    return (struct store_summary){
+        .state = store->state,
+        .bytes = store->state >= STORE_READ_ONLY ? size_on_disk(store) : 0,
+        .failures = store->failures,
+        .note = store->note,
+        .aside = *store->folder && access(store->aside_path, F_OK) == 0 ? store->aside_path : NULL,
+        .mounts = &store->mounts};
 }

@@ -1,9 +1,11 @@
-/* The on-disk store: its folder, lock, size cap and recovery.
+/* The on-disk store: its folder, lock, size cap and recovery, and the bundles mounted under it.
  *
  * No call about entries fails. A store that cannot do something carries on without it, keeps a note
- * of why, and tries again later. Calls block on the disk, and one thread makes them at a time. */
+ * of why, and tries again later. While its file cannot be written, a database in memory stands in.
+ * Calls block on the disk, and one thread makes them at a time. */
 #pragma once
 
+#include "cache/mounts.h"
 #include "cache/rows.h"
 
 #define STORE_FILE_NAME "kiln.db"
@@ -15,26 +17,38 @@ enum store_state {
     STORE_WRITABLE,
 };
 
+struct store_options {
+    const char *folder;      /* may be "" */
+    const char *socket_path; /* goes in the lock file */
+    const char *bundles;     /* as for mounts_refresh; may be NULL */
+    uint64_t max_size, stand_in_size;
+};
+
 struct store;
 
-/* `folder` may be "". `socket_path` goes in the lock file. Both are copied. */
-struct store *store_new(const char *folder, const char *socket_path, uint64_t max_size);
+/* The texts are copied. */
+struct store *store_new(const struct store_options *options);
 void store_free(struct store *store);
 
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 
-/* As rows_load. Returns whether damage was found. */
-bool store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
-                struct entry_list *ret_entries);
+/* A lookup's way through the shelves. Starts zeroed. */
+struct store_search {
+    size_t next_shelf;
+    bool has_ended, found_damage;
+};
+
+/* As rows_load, for the next shelf that has any. */
+void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
+                struct store_search *search, struct entry_list *ret_entries);
 
 /* Commits the entry and restores the size cap, appending the ids of what that evicts. */
-void store_put(struct store *store, const struct entry *entry, const struct entry_origin *origin,
+void store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
                struct buffer *evicted_ids);
 
 /* Restores the size cap, which may be lower than when the store was written. */
-void store_trim(struct store *store);
-void store_note_uses(struct store *store, const struct entry_use *uses, size_t count);
+void store_trim(struct store *store, struct buffer *evicted_ids);
 
 /* A registration cannot be made again from nothing, so these report their failures. An empty
  * definition removes the program. */
@@ -44,8 +58,24 @@ struct block *store_open_program(struct store *store, const char *name, struct e
 
 struct store_summary {
     enum store_state state;
-    uint64_t entries, bytes, evictions, failures;
+    uint64_t bytes, failures;
     struct error note; /* the latest trouble, or ERROR_NONE */
+    const char *aside; /* the damaged file that was set aside, if it is there; else NULL */
+    const struct mounts *mounts;
 };
 
-void store_summarize(struct store *store, struct store_summary *ret_summary);
+/* As the last call left it, and good until the next. */
+struct store_summary store_summarize(struct store *store);
+
+/* Other work is done on the databases themselves: all of them, or the one that is written to. That
+ * one is NULL if the folder has been deleted, which notes are not worth making it again for. */
+const struct shelves *store_shelves(struct store *store);
+struct db *store_home(struct store *store);
+
+/* Ends such work, and commits a transaction that it left open. On failure, which rolls back,
+ * `deleted_ids` is emptied if it is not NULL. `action` is "read" or "write". */
+bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
+                  struct error *err);
+
+/* Gives all free pages back to the file system. */
+void store_shrink(struct store *store);

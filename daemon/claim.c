@@ -26,7 +26,9 @@ static bool take_socket_lock(struct claim *claim, const struct config *config, s
 
 /* If the holder never answers, we run without the store, and take it when it comes free. */
 static void take_store(struct claim *claim, const struct config *config, bool yield_to_holder) {
-    claim->store = store_new(config->cache_folder, claim->socket_path, config->max_size);
+    claim->store =
+        store_new(&(struct store_options){config->cache_folder, claim->socket_path, config->bundles,
+                                          config->max_size, config->memory_size});
     int64_t deadline_ms = clock_monotonic_ms() + STORE_WAIT_MS;
     while (store_attach(claim->store) == STORE_BUSY && clock_poll_timeout(deadline_ms) > 0) {
         char path[SOCKET_PATH_MAX];

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "proto/endpoint.h"
@@ -39,6 +40,17 @@ static uint64_t usable_cores(void) {
     return cores;
 }
 
+/* The daemon is about to leave its working directory. */
+static const char *anchored_bundles(void) {
+    static struct buffer paths = {.limit = MIB};
+    const char *given = setting_text(SETTING_BUNDLES);
+    char *copy = must(strdup(given ? given : "")), *rest = copy, whole[PATH_MAX];
+    for (const char *path; (path = strsep(&rest, ":"));)
+        if (*path) text_append(&paths, "%s:", path_make_absolute(path, whole) ? whole : path);
+    free(copy);
+    return buffer_string(&paths);
+}
+
 bool config_load(struct config *ret_config, struct error *err) {
     const struct {
         enum setting setting;
@@ -58,6 +70,7 @@ bool config_load(struct config *ret_config, struct error *err) {
     /* Some tools read 0 as "no limit", and here it would empty the store. */
     if (ret_config->max_size == 0) ret_config->max_size = UINT64_MAX;
 
+    ret_config->bundles = anchored_bundles();
     endpoint_cache_folder(ret_config->cache_folder);
     const char *scratch = env_text("TMPDIR");
     if (!scratch || !realpath(scratch, ret_config->scratch_folder))

@@ -15,16 +15,7 @@ struct disk {
     struct store *store;
     struct disk_task *tasks; /* the first is running */
     uv_work_t running;
-    struct noted_use *uses;
-    uv_timer_t flush_timer;
+    uv_loop_t *loop;
 };
 
-void disk_init(struct disk *disk, uv_loop_t *loop, struct store *store);
 void disk_submit(struct disk *disk, struct disk_task *task);
-
-/* Hits are written in batches. Flush before a task that evicts, so that it sees them. */
-void disk_note_hit(struct disk *disk, const struct digest *id);
-void disk_flush_hits(struct disk *disk);
-
-/* Submitted tasks still run. */
-void disk_close(struct disk *disk);

@@ -18,6 +18,7 @@ static void find_preamble(struct request *request) {
 }
 
 static void proceed(struct request *request) {
+    request->server->ledger.counters.requests += request_counts(request);
     if (request->well_formed) {
         request->scope = request->session->scope ^ (request->asked.flags & REQUEST_CLEAN_TEXT);
         lookup_continue(request);
@@ -50,19 +51,22 @@ void lookup_begin(struct request *request) {
 /* Only a request that gets this far may compile, so a hit from memory is spared the second key. */
 static void load(struct disk_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
-    find_preamble(request);
-    request->store_damaged =
-        store_load(store, &request->key, buffer_slice(&request->tried_ids), &request->loaded);
+    if (!request->search.next_shelf) find_preamble(request);
+    store_load(store, &request->key, buffer_slice(&request->tried_ids), &request->search,
+               &request->loaded);
 }
 
 /* The first reason found is about the entry that was used last, which tells the most. */
-static void note_reason(struct request *request, enum reason reason, const char *subject) {
-    if (!request->why.reason) explain(&request->why, reason, subject);
+static void note_reason(struct request *request, enum reason reason, const char *subject,
+                        const struct entry *entry) {
+    if (request->why.reason) return;
+    explain(&request->why, reason, subject);
+    if (entry) request->nearest = entry->id;
 }
 
 static void on_loaded(struct disk_task *task) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
-    if (request->store_damaged) note_reason(request, REASON_DAMAGED, NULL);
+    if (request->search.found_damage) note_reason(request, REASON_DAMAGED, NULL, NULL);
     if (request->state != REQUEST_DONE) lookup_continue(request);
     request_drop(request);
 }
@@ -72,7 +76,7 @@ static struct entry *first_untried(struct request *request, const struct entry_l
         struct entry *entry = list->entries[i];
         if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
         if (!entry->pch_flags || (request->asked.flags & REQUEST_PCH)) return entry;
-        note_reason(request, REASON_MADE_WITH_PCH, NULL);
+        note_reason(request, REASON_MADE_WITH_PCH, NULL, entry);
     }
     return NULL;
 }
@@ -108,13 +112,13 @@ void lookup_continue(struct request *request) {
     if (!entry) entry = first_untried(request, &request->loaded);
     if (entry) {
         try_entry(request, entry, false);
-    } else if (!request->asked_store) {
+    } else if (!request->search.has_ended) {
         request_enter(request, REQUEST_LOADING);
-        request->asked_store = true;
+        entry_list_clear(&request->loaded);
         request->loading = (struct disk_task){.work = load, .done = on_loaded};
         disk_submit(&server->disk, &request_hold(request)->loading);
     } else {
-        note_reason(request, REASON_NEW, NULL);
+        note_reason(request, REASON_NEW, NULL, NULL);
         entry_list_clear(&request->loaded);
         scheduler_submit(request);
     }
@@ -125,12 +129,11 @@ void lookup_checked(struct request *request, enum reason reason, const char *pat
     struct entry *entry = request->check.entry;
     if (reason) {
         if (request->why.reason == REASON_NEW) request->why.reason = REASON_NONE;
-        note_reason(request, reason, path);
+        note_reason(request, reason, path, entry);
         buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
         lookup_continue(request);
         return;
     }
     memory_use(&server->memory, entry);
-    disk_note_hit(&server->disk, &entry->id);
     request_answer_with_entry(request, request->joined ? OUTCOME_JOINED : OUTCOME_HIT, entry);
 }

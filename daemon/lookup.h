@@ -1,4 +1,4 @@
-/* The search for an entry that suits a request: memory, then the store, then a compile. */
+/* The search for an entry that suits a request: memory, the store, bundles, then a compile. */
 #pragma once
 
 #include "daemon/request.h"

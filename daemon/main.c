@@ -116,11 +116,8 @@ static void announce_and_let_go(const char *socket_path) {
 static bool serve(const struct arguments *arguments, const struct config *config,
                   struct claim *claim, int stdio_socket, struct error *err) {
     static struct server server;
-    struct store_summary store;
-    if (!arguments->detach && store_attach(claim->store) != STORE_WRITABLE) {
-        store_summarize(claim->store, &store);
-        log_line("new results stay in memory: %s", store.note.text);
-    }
+    if (!arguments->detach && store_attach(claim->store) != STORE_WRITABLE)
+        log_line("new results stay in memory: %s", store_summarize(claim->store).note.text);
     if (chdir("/") < 0) return fail_errno(err, ERROR_IO, "cannot leave the working directory");
     if (!server_start(&server, config, claim, stdio_socket, err)) return false;
     if (arguments->detach)

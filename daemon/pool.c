@@ -66,7 +66,7 @@ static void on_idle_check(uv_timer_t *timer) {
 }
 
 /* Sampled, because an address-space limit would also count what NVRTC only reserves. */
-static uint64_t resident_bytes(const struct worker *worker) {
+uint64_t worker_resident_bytes(const struct worker *worker) {
     char path[64], line[128], *resident;
     text_format(path, sizeof path, "/proc/%d/statm", worker->process.pid);
     if (!file_first_line(path, line, sizeof line) || !(resident = strchr(line, ' '))) return 0;
@@ -86,7 +86,7 @@ void worker_enforce_limits(struct worker *worker) {
                   "%s did not finish within %g s; to allow longer, raise KILN_TIMEOUT and run "
                   "`kiln stop`",
                   worker->tool, (double)config->timeout_ms / 1000);
-    else if (config->worker_memory && resident_bytes(worker) > config->worker_memory)
+    else if (config->worker_memory && worker_resident_bytes(worker) > config->worker_memory)
         error_set(&err, ERROR_MEMORY,
                   "%s used more than %s of memory; to allow more, raise KILN_WORKER_MEMORY and "
                   "run `kiln stop`",
@@ -98,7 +98,7 @@ void worker_enforce_limits(struct worker *worker) {
 
 static bool has_grown(const struct worker *worker) {
     uint64_t limit = worker->pool->config->worker_memory;
-    return resident_bytes(worker) > (limit ? least(limit / 2, WORKER_GROWN) : WORKER_GROWN);
+    return worker_resident_bytes(worker) > (limit ? least(limit / 2, WORKER_GROWN) : WORKER_GROWN);
 }
 
 static void on_frame(void *owner, const struct frame *frame) {

@@ -56,6 +56,7 @@ struct worker *pool_assign(struct pool *pool, struct job *job, const struct comp
 /* Fails the job of a busy worker that is past the limit on time or memory. */
 void worker_enforce_limits(struct worker *worker);
 bool worker_is_out_of_time(const struct worker *worker);
+uint64_t worker_resident_bytes(const struct worker *worker);
 
 /* Kills it. No event follows. NVRTC only cancels when it chooses to, so this is the one way. */
 void worker_retire(struct worker *worker);

@@ -9,8 +9,13 @@ static void commit(struct disk_task *task, struct store *store) {
     if (!file_answers_decode(work->files, &publication->origin.files)) return;
     publication->entry = entry_new(&publication->request->key, work->pch_flags, work->compile_ms,
                                    block_copy(work->deps), block_copy(work->outputs));
-    if (publication->entry)
-        store_put(store, publication->entry, &publication->origin, &publication->evicted_ids);
+    if (!publication->entry) return;
+    struct outputs outputs;
+    struct label *label = &publication->origin.label;
+    outputs_decode(work->outputs, &outputs);
+    label_make(publication->origin.request, &outputs, label);
+    publication->entry->caption = caption_of(label->text, label->arch);
+    store_put(store, publication->entry, &publication->origin, &publication->evicted_ids);
 }
 
 /* So that the first hit already needs only stats. */
@@ -27,11 +32,10 @@ static void on_committed(struct disk_task *task) {
     const struct request *request = publication->request;
     struct server *server = request->server;
     struct entry *entry = publication->entry;
-    memory_forget_all(&server->memory, buffer_slice(&publication->evicted_ids));
+    server_note_evictions(server, &publication->evicted_ids);
     if (entry) memory_use(&server->memory, entry);
     if (entry)
         learn_digests(&server->memo, request->scope, &entry->deps->set, publication->origin.files);
-    buffer_free(&publication->evicted_ids);
     block_drop(publication->payload);
     publication->done(publication, entry);
     entry_drop(entry);
@@ -39,13 +43,14 @@ static void on_committed(struct disk_task *task) {
 
 void publish(struct publication *publication, const struct request *request, struct block *payload,
              const struct work_done *work, publication_done *done) {
-    *publication = (struct publication){.task = {.work = commit, .done = on_committed},
-                                        .request = request,
-                                        .payload = block_hold(payload),
-                                        .work = *work,
-                                        .origin.request = &request->asked,
-                                        .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT),
-                                        .done = done};
-    disk_flush_hits(&request->server->disk);
+    *publication = (struct publication){
+        .task = {.work = commit, .done = on_committed},
+        .request = request,
+        .payload = block_hold(payload),
+        .work = *work,
+        .origin = {&request->asked, .why = request->why, .nearest = request->nearest},
+        .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT),
+        .done = done};
+    ledger_flush(&request->server->ledger);
     disk_submit(&request->server->disk, &publication->task);
 }

@@ -33,13 +33,12 @@ static void get(struct disk_task *task, struct store *store) {
 static void on_done(struct disk_task *task) {
     struct registry_query *own = CONTAINER_OF(task, struct registry_query, query.task);
     const struct session *session = own->query.session;
-    memory_forget_all(&own->query.server->memory, buffer_slice(&own->evicted_ids));
+    server_note_evictions(own->query.server, &own->evicted_ids);
     if (session && own->err.code)
         link_send_error(session->link, own->query.id, &own->err);
     else if (session)
         link_send_block(session->link, OP_PROGRAM, own->query.id, own->answer);
     query_end(&own->query);
-    buffer_free(&own->evicted_ids);
     block_drop(own->answer);
     block_drop(own->payload);
     free(own);

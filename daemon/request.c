@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/lookup.h"
@@ -19,13 +20,13 @@ void request_begin(struct session *session, const struct frame *frame) {
     request->server = session->server;
     request->session = session;
     request->id = frame->id;
+    request->began_ns = clock_monotonic_ns();
     request->holders = 1;
     request->payload = block_hold(frame->payload);
     request->tried_ids = BUFFER_UP_TO(LIMIT_REQUEST);
     request->patience_ms = FIRST_PATIENCE_MS;
     HASH_ADD(hh, session->requests, id, sizeof request->id, request);
     request->server->in_flight++;
-    request->server->counters.requests++;
     lookup_begin(request);
 }
 
@@ -43,6 +44,14 @@ void request_drop(struct request *request) {
     free(request);
 }
 
+int64_t request_age_us(const struct request *request) {
+    return (clock_monotonic_ns() - request->began_ns) / 1000;
+}
+
+bool request_counts(const struct request *request) {
+    return !request->well_formed || !(request->asked.flags & REQUEST_TRIAL);
+}
+
 void request_enter(struct request *request, enum request_state state) {
     enum {
         LOADING = 1 << REQUEST_LOADING,
@@ -53,7 +62,7 @@ void request_enter(struct request *request, enum request_state state) {
     };
     static const unsigned may_enter[REQUEST_STATE_COUNT] = {
         [REQUEST_PREPARING] = LOADING | CHECKING | WAITING | DONE,
-        [REQUEST_LOADING] = CHECKING | WAITING | DONE,
+        [REQUEST_LOADING] = LOADING | CHECKING | WAITING | DONE,
         [REQUEST_CHECKING] = LOADING | CHECKING | WAITING | DONE,
         [REQUEST_WAITING] = CHECKING | WAITING | PARKED | DONE,
         [REQUEST_PARKED] = CHECKING | WAITING | DONE,
@@ -68,12 +77,12 @@ void request_ask(struct request *request, enum opcode opcode, struct block *path
     link_send_block(request->session->link, opcode, request->id, paths);
 }
 
-void request_take_answer(struct request *request, struct block *answer) {
+void request_take_answer(struct request *request, struct block *files) {
     request->asking = false;
     if (request->state == REQUEST_CHECKING)
-        check_take_answer(request, answer);
+        check_take_answer(request, files);
     else if (request->state == REQUEST_WAITING)
-        scheduler_take_answer(request, answer);
+        scheduler_take_answer(request, files);
     else
         lookup_continue(request);
 }
@@ -88,8 +97,24 @@ void request_abandon(struct request *request) {
     request_drop(request);
 }
 
+/* `event` has the id and the compile's time. `outputs` may be empty. */
+static void note_event(const struct request *request, struct event *event, struct slice outputs,
+                       const char *outcome, const char *reason, const char *why) {
+    struct outputs decoded;
+    label_make(&request->asked, outputs_decode(outputs, &decoded) ? &decoded : NULL, &event->label);
+    text_format(event->why, sizeof event->why, "%s", why);
+    ledger_note_event(&request->server->ledger, event, outcome, reason, request_age_us(request));
+}
+
 void request_fail(struct request *request, const struct error *err) {
-    request->server->counters.errors += err->code != ERROR_CANCELLED;
+    /* While it is being prepared, another thread has the request. */
+    bool is_known = request->state != REQUEST_PREPARING;
+    if (err->code != ERROR_CANCELLED && (!is_known || request_counts(request))) {
+        request->server->ledger.counters.errors++;
+        if (is_known)
+            note_event(request, &(struct event){0}, (struct slice){0}, "error",
+                       error_name(err->code), err->text);
+    }
     link_send_error(request->session->link, request->id, err);
     request_abandon(request);
 }
@@ -110,15 +135,25 @@ static struct block *with_files(struct slice outputs, struct slice deps) {
     return whole;
 }
 
-void request_answer(struct request *request, const struct compile_result *result,
-                    struct block *keeper, struct slice deps) {
-    struct counters *counters = &request->server->counters;
-    counters->outcomes[result->outcome]++;
-    if (*result->reason)
-        counters->reasons[request->why.reason]++;
-    else
-        counters->saved_ms += result->compile_ms;
+/* `entry` is NULL for a bypass. */
+static void account(const struct request *request, const struct compile_result *result,
+                    const struct entry *entry) {
+    struct ledger *ledger = &request->server->ledger;
+    ledger->counters.outcomes[result->outcome]++;
+    if (entry && result->outcome != OUTCOME_MISS) {
+        ledger->counters.saved_ms += result->compile_ms;
+        ledger_note_hit(ledger, entry, result->outcome, request_age_us(request));
+        return;
+    }
+    ledger->counters.reasons[request->why.reason]++;
+    struct event event = {.compile_ms = result->compile_ms};
+    if (entry) event.id = entry->id;
+    note_event(request, &event, result->outputs, outcome_name(result->outcome),
+               reason_name(request->why.reason), request->why.text);
+}
 
+static void answer(struct request *request, const struct compile_result *result,
+                   const struct entry *entry, struct block *keeper, struct slice deps) {
     struct buffer head = BUFFER_UP_TO(4 * KIB);
     struct compile_result sent = *result;
     bool lists_files = keeper && (request->asked.flags & REQUEST_LIST_FILES);
@@ -130,30 +165,35 @@ void request_answer(struct request *request, const struct compile_result *result
               whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);
     block_drop(whole);
     buffer_free(&head);
+    if (request_counts(request)) account(request, result, entry);
     request_abandon(request);
+}
+
+void request_answer_uncached(struct request *request, const struct compile_result *result,
+                             struct block *keeper, struct slice deps) {
+    answer(request, result, NULL, keeper, deps);
 }
 
 void request_answer_with_entry(struct request *request, enum outcome outcome,
                                const struct entry *entry) {
-    char id[2 * DIGEST_SIZE + 1];
-    text_hex(id, digest_slice(&entry->id));
-    request_answer(request,
-                   &(struct compile_result){
-                       .outcome = outcome,
-                       .flags = entry->pch_flags,
-                       .compile_ms = entry->compile_ms,
-                       .id = id,
-                       .reason = outcome == OUTCOME_MISS ? request->why.text : "",
-                       .outputs = block_slice(entry->outputs),
-                   },
-                   entry->outputs, block_slice(entry->deps->encoded));
+    struct digest_text id = digest_hex(&entry->id);
+    answer(request,
+           &(struct compile_result){
+               .outcome = outcome,
+               .flags = entry->pch_flags,
+               .compile_ms = entry->compile_ms,
+               .id = id.text,
+               .reason = outcome == OUTCOME_MISS ? request->why.text : "",
+               .outputs = block_slice(entry->outputs),
+           },
+           entry, entry->outputs, block_slice(entry->deps->encoded));
 }
 
 void request_decline(struct request *request) {
-    request_answer(request,
-                   &(struct compile_result){.outcome = OUTCOME_BYPASS,
-                                            .flags = RESULT_DECLINED,
-                                            .id = "",
-                                            .reason = request->why.text},
-                   NULL, (struct slice){0});
+    request_answer_uncached(request,
+                            &(struct compile_result){.outcome = OUTCOME_BYPASS,
+                                                     .flags = RESULT_DECLINED,
+                                                     .id = "",
+                                                     .reason = request->why.text},
+                            NULL, (struct slice){0});
 }

@@ -22,6 +22,7 @@ struct request {
     struct server *server;
     struct session *session; /* NULL when done */
     uint32_t id;
+    int64_t began_ns;
     size_t holders; /* the session, and whatever is running on its behalf */
     enum request_state state;
     UT_hash_handle hh;
@@ -38,7 +39,9 @@ struct request {
     struct entry_list loaded; /* from the store, not yet tried */
     struct check check;
     struct explanation why; /* that it will have to compile */
-    bool asked_store, store_damaged, joined;
+    struct digest nearest;  /* the entry that this is about, if any */
+    struct store_search search;
+    bool joined;
     uv_work_t hashing;
     struct disk_task loading;
 
@@ -60,16 +63,20 @@ void request_begin(struct session *session, const struct frame *frame);
 struct request *request_hold(struct request *request);
 void request_drop(struct request *request);
 
+int64_t request_age_us(const struct request *request);
 void request_enter(struct request *request, enum request_state state);
 
 void request_ask(struct request *request, enum opcode opcode, struct block *paths);
-void request_take_answer(struct request *request, struct block *answer);
+void request_take_answer(struct request *request, struct block *files);
+
+/* Whether it is a client's own, and not a check of Kiln's. */
+bool request_counts(const struct request *request);
 
 /* Each of these ends the request. `keeper` holds the outputs, and `deps` is an encoded set. */
 void request_answer_with_entry(struct request *request, enum outcome outcome,
                                const struct entry *entry);
-void request_answer(struct request *request, const struct compile_result *result,
-                    struct block *keeper, struct slice deps);
+void request_answer_uncached(struct request *request, const struct compile_result *result,
+                             struct block *keeper, struct slice deps);
 void request_decline(struct request *request);
 void request_fail(struct request *request, const struct error *err);
 void request_abandon(struct request *request);

@@ -64,6 +64,14 @@ static struct request *first_caller(const struct job *job) {
     return request;
 }
 
+struct job_summary job_summarize(const struct job *job) {
+    struct job_summary summary = {.request = job->leader ? job->leader : job->waiters,
+                                  .is_prefetch = job->waiters && !first_caller(job),
+                                  .next_queued = job->next};
+    for (const struct request *each = job->waiters; each; each = each->next) summary.waiters++;
+    return summary;
+}
+
 static void close_to_joiners(struct job *job) {
     if (job->is_joinable) HASH_DEL(job->scheduler->joinable, job);
     job->is_joinable = false;
@@ -162,7 +170,7 @@ static unsigned strikes_for(const struct job *job, bool leads, enum error_code c
 }
 
 static void on_failed(struct job *job, const struct error *err) {
-    job->scheduler->server->counters.crashes += err->code == ERROR_CRASH;
+    job->scheduler->server->ledger.counters.crashes += err->code == ERROR_CRASH;
     job->worker = NULL;
     close_to_joiners(job);
     wake(job->scheduler);
@@ -188,10 +196,12 @@ static void on_published(struct publication *publication, struct entry *entry) {
     }
     close_to_joiners(job);
     for (struct request *request; (request = next_waiter(job));) {
-        if (request == job->leader)
-            request_answer_with_entry(request, OUTCOME_MISS, entry);
-        else
+        if (request != job->leader) {
             lookup_offer(request, entry);
+            continue;
+        }
+        request->why = publication->origin.why;
+        request_answer_with_entry(request, OUTCOME_MISS, entry);
     }
     free_job(job);
 }
@@ -207,18 +217,18 @@ static void answer_uncached(struct request *request, struct block *payload,
         request_decline(request);
         return;
     }
-    request_answer(request,
-                   &(struct compile_result){.outcome = OUTCOME_BYPASS,
-                                            .flags = done->pch_flags,
-                                            .compile_ms = done->compile_ms,
-                                            .id = "",
-                                            .reason = request->why.text,
-                                            .outputs = done->outputs},
-                   payload, done->deps);
+    request_answer_uncached(request,
+                            &(struct compile_result){.outcome = OUTCOME_BYPASS,
+                                                     .flags = done->pch_flags,
+                                                     .compile_ms = done->compile_ms,
+                                                     .id = "",
+                                                     .reason = request->why.text,
+                                                     .outputs = done->outputs},
+                            payload, done->deps);
 }
 
 static void on_finished(struct job *job, struct block *payload, const struct work_done *done) {
-    struct counters *counters = &job->scheduler->server->counters;
+    union counters *counters = &job->scheduler->server->ledger.counters;
     counters->pch_made += (done->pch_flags & RESULT_PCH_MADE) != 0;
     counters->pch_used += (done->pch_flags & RESULT_PCH_USED) != 0;
     job->worker = NULL;
@@ -250,7 +260,7 @@ static void start(struct scheduler *scheduler, struct job *job) {
         on_failed(job, &err);
         return;
     }
-    scheduler->server->counters.compiles += !leader->ran;
+    scheduler->server->ledger.counters.compiles += !leader->ran;
     leader->ran = true;
     uint8_t head[4];
     store_u32(head, may_use_pch(job));

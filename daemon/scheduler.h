@@ -23,3 +23,12 @@ void scheduler_withdraw(struct request *request);
 
 /* Passes the client's answer to the worker that asked. */
 void scheduler_take_answer(struct request *request, struct block *answer);
+
+struct job_summary {
+    const struct request *request;
+    size_t waiters;
+    bool is_prefetch;
+    const struct job *next_queued; /* if this one is in the queue */
+};
+
+struct job_summary job_summarize(const struct job *job);

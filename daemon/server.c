@@ -10,13 +10,19 @@ void server_note_activity(struct server *server) {
     server->active_ms = uv_now(&server->loop);
 }
 
+void server_note_evictions(struct server *server, struct buffer *ids) {
+    server->ledger.counters.evictions += ids->size / DIGEST_SIZE;
+    memory_forget_all(&server->memory, buffer_slice(ids));
+    buffer_free(ids);
+}
+
 static void on_drain_step(uv_timer_t *timer) {
     struct server *server = timer->data;
     struct session *session, *next;
     DL_FOREACH_SAFE (server->sessions, session, next) session_drain(session);
     if (server->sessions || server->disk.tasks) return;
     scheduler_close(&server->scheduler);
-    disk_close(&server->disk);
+    ledger_close(&server->ledger);
     uv_close((uv_handle_t *)timer, NULL);
 }
 
@@ -60,12 +66,12 @@ static void on_connection(uv_stream_t *listener, int status) {
 }
 
 static void trim(struct disk_task *task, struct store *store) {
-    (void)task;
-    store_trim(store);
+    store_trim(store, &CONTAINER_OF(task, struct server, first_trim)->trimmed_ids);
 }
 
 static void on_trimmed(struct disk_task *task) {
-    (void)task;
+    struct server *server = CONTAINER_OF(task, struct server, first_trim);
+    server_note_evictions(server, &server->trimmed_ids);
 }
 
 static int start_listener(struct server *server) {
@@ -87,12 +93,14 @@ bool server_start(struct server *server, const struct config *config, struct cla
     if (status < 0) return fail(err, ERROR_DAEMON, "cannot start serving: %s", uv_strerror(status));
 
     catch_signals(server);
-    disk_init(&server->disk, &server->loop, claim->store);
+    server->disk = (struct disk){.store = claim->store, .loop = &server->loop};
+    ledger_init(&server->ledger, &server->disk);
     scheduler_init(&server->scheduler, server);
     uv_timer_init(&server->loop, &server->timer);
     server->timer.data = server;
     server_note_activity(server);
     if (config->idle_ms) uv_timer_start(&server->timer, on_idle_check, config->idle_ms, 0);
+    server->trimmed_ids = BUFFER_UP_TO(GIB);
     server->first_trim = (struct disk_task){.work = trim, .done = on_trimmed};
     disk_submit(&server->disk, &server->first_trim);
     if (stdio_socket >= 0) session_adopt_stdio(server, stdio_socket);

@@ -4,8 +4,8 @@
 #include "cache/memo.h"
 #include "cache/memory.h"
 #include "daemon/claim.h"
+#include "daemon/ledger.h"
 #include "daemon/scheduler.h"
-#include "daemon/stats.h"
 
 struct server {
     uv_loop_t loop;
@@ -16,7 +16,7 @@ struct server {
     struct memo memo;
     struct disk disk;
     struct scheduler scheduler;
-    struct counters counters;
+    struct ledger ledger;
 
     struct session *sessions;
     size_t in_flight;
@@ -27,6 +27,7 @@ struct server {
     uv_signal_t signals[3];
     uv_timer_t timer; /* until idle, then for the steps of the drain */
     struct disk_task first_trim;
+    struct buffer trimmed_ids;
 };
 
 /* Sets up to serve the claim's listener, if any, and `stdio_socket` unless it is -1. From here
@@ -38,6 +39,9 @@ bool server_start(struct server *server, const struct config *config, struct cla
 void server_run(struct server *server);
 
 void server_note_activity(struct server *server);
+
+/* Counts these entries, which the store has evicted, and drops them from memory. Frees the ids. */
+void server_note_evictions(struct server *server, struct buffer *ids);
 
 /* Takes no more requests, answers those in flight, then ends. */
 void server_drain(struct server *server);

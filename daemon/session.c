@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/inspect/inspect.h"
 #include "daemon/query.h"
 #include "daemon/registry.h"
 #include "daemon/server.h"
@@ -20,6 +21,7 @@ static void close_session(struct session *session) {
     struct server *server = session->server;
     while (session->requests) request_abandon(session->requests);
     queries_disown(session);
+    transfer_free(session->transfer);
     link_close(session->link);
     DL_DELETE(server->sessions, session);
     if (session->on_stdio) server_drain(server);
@@ -79,9 +81,9 @@ static bool take_files(struct session *session, const struct frame *frame, struc
     return true;
 }
 
-static bool take_stats(struct session *session, const struct frame *frame, struct error *err) {
+static bool take_inspect(struct session *session, const struct frame *frame, struct error *err) {
     (void)err;
-    if (admit(session, frame)) stats_begin(session, frame->id);
+    if (admit(session, frame)) inspect_begin(session, frame);
     return true;
 }
 
@@ -129,17 +131,18 @@ static const struct {
     bool after_hello;
     bool (*take)(struct session *session, const struct frame *frame, struct error *err);
 } handlers[] = {
-    {OP_COMPILE, true, take_compile}, {OP_FILES, true, take_files},
-    {OP_STATS, true, take_stats},     {OP_STOP, true, take_stop},
-    {OP_PING, true, take_ping},       {OP_HURRY, true, take_hurry},
-    {OP_CANCEL, true, take_cancel},   {OP_REGISTER, true, take_registry},
-    {OP_OPEN, true, take_registry},   {OP_HELLO, false, take_hello},
+    {OP_COMPILE, true, take_compile},   {OP_FILES, true, take_files},
+    {OP_STATS, true, take_inspect},     {OP_INSPECT, true, take_inspect},
+    {OP_STOP, true, take_stop},         {OP_PING, true, take_ping},
+    {OP_HURRY, true, take_hurry},       {OP_CANCEL, true, take_cancel},
+    {OP_REGISTER, true, take_registry}, {OP_OPEN, true, take_registry},
+    {OP_HELLO, false, take_hello},
 };
 
 static void on_ended(void *owner, const struct error *why) {
     struct session *session = owner;
     if (why) {
-        session->server->counters.errors++;
+        session->server->ledger.counters.errors++;
         log_line("dropped a client: %s", why->text);
         link_send_error(session->link, 0, why);
     }

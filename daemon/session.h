@@ -10,6 +10,7 @@ struct session {
     bool greeted, on_stdio;
     struct request *requests; /* by id */
     struct query *queries;
+    struct transfer *transfer; /* a bundle that is part of the way out or in */
 
     /* For telling, in a drain, whether the client is still reading. */
     size_t last_unsent;

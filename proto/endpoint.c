@@ -22,12 +22,9 @@ void endpoint_cache_folder(char out[PATH_MAX]) {
 #ifdef KILN_CACHE_PATH
     if (!named) named = KILN_CACHE_PATH;
 #endif
-    char cwd[PATH_MAX];
     bool ok = false;
-    if (named && named[0] == '/')
-        ok = text_format(out, PATH_MAX, "%s", named);
-    else if (named)
-        ok = getcwd(cwd, sizeof cwd) && text_format(out, PATH_MAX, "%s/%s", cwd, named);
+    if (named)
+        ok = path_make_absolute(named, out);
     else if ((root = absolute_env("XDG_CACHE_HOME")))
         ok = text_format(out, PATH_MAX, "%s/kiln", root);
     else if ((root = absolute_env("HOME")))

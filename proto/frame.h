@@ -24,6 +24,7 @@ enum opcode {
     OP_OPEN = 14,
     OP_PROGRAM = 15,
     OP_HURRY = 16,
+    OP_INSPECT = 17,
 
     /* Between the daemon and its workers only. */
     OP_WORK = 128,

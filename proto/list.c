@@ -1,10 +1,17 @@
 #include "proto/list.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void list_add(struct list_builder *builder, const char *text) {
     buffer_text(&builder->items, text);
     builder->count++;
+}
+
+void list_add_new(struct list_builder *builder, const char *text) {
+    for (struct text_list rest = list_built(builder); rest.count;)
+        if (strcmp(list_next(&rest), text) == 0) return;
+    list_add(builder, text);
 }
 
 void list_add_all(struct list_builder *builder, struct text_list more) {

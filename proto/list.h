@@ -17,6 +17,7 @@ struct list_builder {
 #define LIST_BUILDER_UP_TO(bytes) ((struct list_builder){.items = BUFFER_UP_TO(bytes)})
 
 void list_add(struct list_builder *builder, const char *text);
+void list_add_new(struct list_builder *builder, const char *text); /* unless it is there */
 void list_add_all(struct list_builder *builder, struct text_list more);
 struct text_list list_built(const struct list_builder *builder);
 void list_builder_free(struct list_builder *builder);

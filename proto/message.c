@@ -48,6 +48,7 @@ void request_encode(struct buffer *out, const struct compile_request *request) {
     buffer_text(out, request->source);
     buffer_text(out, request->last_resort ? request->last_resort : "");
     buffer_bytes(out, request->inputs);
+    buffer_u32(out, request->toolkit_options);
 }
 
 bool request_decode(struct slice payload, struct compile_request *ret) {
@@ -66,9 +67,19 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     ret->source = reader_text(&in);
     ret->last_resort = reader_text(&in);
     ret->inputs = reader_bytes(&in);
+    ret->toolkit_options = reader_u32(&in);
     struct reader inputs = reader_of(ret->inputs);
     while (link_input_next(&inputs, &(struct link_input){0})) continue;
-    return !in.bad && !inputs.bad && ret->headers.count % 2 == 0;
+    return !in.bad && !inputs.bad && ret->headers.count % 2 == 0 &&
+           ret->toolkit_options <= ret->options.count;
+}
+
+struct text_list request_own_options(const struct compile_request *request) {
+    struct text_list own = request->options, rest = own;
+    while (rest.count > request->toolkit_options) list_next(&rest);
+    own.count -= rest.count;
+    own.items.size -= rest.items.size;
+    return own;
 }
 
 void link_input_encode(struct buffer *out, const struct link_input *input) {
@@ -133,6 +144,11 @@ bool outputs_decode(struct slice bytes, struct outputs *ret) {
     ret->reports = reader_bytes(&in);
     struct slice ptx = ret->code[CODE_PTX];
     return !in.bad && (ptx.size == 0 || ptx.at[ptx.size - 1] == '\0');
+}
+
+const char *outcome_name(enum outcome outcome) {
+    static const char *const names[OUTCOME_COUNT] = {"hit", "miss", "joined", "bypass"};
+    return (unsigned)outcome < OUTCOME_COUNT ? names[outcome] : "unknown";
 }
 
 void result_encode_head(struct buffer *out, const struct compile_result *result) {

@@ -32,6 +32,8 @@ enum request_flag {
     REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
     REQUEST_LINK = 1 << 6, /* the compiler is nvJitLink, and has `inputs` in place of a source */
+    REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include folders */
+    REQUEST_TRIAL = 1 << 8,           /* a check of Kiln's own, left out of counts and history */
 };
 
 struct compiler_name {
@@ -50,10 +52,14 @@ struct compile_request {
     const char *source;
     const char *last_resort; /* an include folder for a source that fails without it; may be NULL */
     struct slice inputs;     /* link_inputs, one after another */
+    uint32_t toolkit_options; /* how many those are, with REQUEST_TOOLKIT_HEADERS */
 };
 
 void request_encode(struct buffer *out, const struct compile_request *request);
 bool request_decode(struct slice payload, struct compile_request *ret);
+
+/* Without those that name the toolkit's include folders. */
+struct text_list request_own_options(const struct compile_request *request);
 
 /* The same order as the public kiln_code. */
 enum code_kind { CODE_CUBIN, CODE_PTX, CODE_LTOIR, CODE_OPTIXIR, CODE_KIND_COUNT };
@@ -110,6 +116,8 @@ bool outputs_decode(struct slice bytes, struct outputs *ret);
 
 /* The same order as the public kiln_outcome. */
 enum outcome { OUTCOME_HIT, OUTCOME_MISS, OUTCOME_JOINED, OUTCOME_BYPASS, OUTCOME_COUNT };
+
+const char *outcome_name(enum outcome outcome);
 
 enum result_flag {
     RESULT_PCH_USED = 1 << 0,

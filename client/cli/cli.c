@@ -1,6 +1,13 @@
 #include "client/cli/cli.h"
 
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
 #include "base/log.h"
+#include "base/settings_file.h"
+#include "base/suggest.h"
 #include "base/text.h"
 #include "client/lib/dial.h"
 
@@ -11,7 +18,8 @@ bool cli_has_flag(int argc, char **argv, const char *flag) {
 }
 
 enum exit_status cli_misuse(const struct command *command, const char *complaint) {
-    log_line("%s; see `kiln %s --help`", complaint, command->name);
+    log_line("%s%s `kiln %s --help`", complaint, text_ends_with(complaint, "?") ? " See" : "; see",
+             command->name);
     return EXIT_USAGE;
 }
 
@@ -19,15 +27,18 @@ void cli_warn_of_fallback(void) {
     if (dial_notice()) log_line("warning: %s", dial_notice());
 }
 
-void json_add_text(cJSON *object, const char *name, const char *text) {
-    struct buffer valid_name = BUFFER_UP_TO(GIB), valid_text = BUFFER_UP_TO(4 * GIB);
-    text_append_utf8(&valid_name, name);
-    if (text) text_append_utf8(&valid_text, text);
-    cJSON *value = text ? cJSON_CreateString(buffer_string(&valid_text)) : cJSON_CreateNull();
-    cJSON_DeleteItemFromObjectCaseSensitive(object, buffer_string(&valid_name));
-    cJSON_AddItemToObject(object, buffer_string(&valid_name), must(value));
-    buffer_free(&valid_name);
-    buffer_free(&valid_text);
+void cli_list_setting_mistakes(struct buffer *lines) {
+    const struct buffer *complaints = &settings_file()->complaints;
+    buffer_append(lines, complaints->at, complaints->size);
+    for (char **variable = environ; *variable; variable++) {
+        char name[64];
+        const char *similar;
+        text_format(name, sizeof name, "%.*s", (int)strcspn(*variable, "="), *variable);
+        if (strncasecmp(name, SETTING_PREFIX, strlen(SETTING_PREFIX)) != 0) continue;
+        setting_named(name, &similar);
+        if (similar && !text_equals(name, similar))
+            text_append(lines, "%s is not a setting%s\n", name, text_of_suggestion(similar).text);
+    }
 }
 
 void json_add_error(cJSON *object, const struct error *err) {
@@ -35,9 +46,24 @@ void json_add_error(cJSON *object, const struct error *err) {
     json_add_text(object, "error_code", err->code ? error_name(err->code) : NULL);
 }
 
-void json_print(cJSON *value) {
+/* cJSON leaves DEL and the controls from U+0080 as they are, and a terminal obeys those too. */
+char *json_format(const cJSON *value) {
     char *text = must(cJSON_PrintUnformatted(value));
-    puts(text);
+    struct buffer safe = BUFFER_UP_TO(SIZE_MAX / 2);
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
+        bool is_wide = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+        if (is_wide || *at == 0x7f)
+            text_append(&safe, "\\u%04x", *(at += is_wide));
+        else
+            buffer_append(&safe, at, 1);
+    }
     cJSON_free(text);
+    return must(*buffer_string(&safe) ? safe.at : NULL);
+}
+
+void json_print(cJSON *value) {
+    char *text = json_format(value);
+    puts(text);
+    free(text);
     cJSON_Delete(value);
 }

@@ -1,23 +1,33 @@
 /* The commands of `kiln`, and what they share. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <kiln.h>
 
 #include "base/error.h"
+#include "proto/json.h"
 
 enum exit_status { EXIT_DONE, EXIT_SOURCE, EXIT_USAGE, EXIT_OTHER };
 
-struct command {
-    const char *name, *summary, *help;
+struct arguments;
+struct report;
 
-    /* argv[0] is the command's name. */
+struct command {
+    const char *name, *summary, *help, *example;
+
+    /* A command either reads its own arguments, of which the first is its name, ... */
     enum exit_status (*run)(int argc, char **argv);
     bool takes_command; /* whose own arguments are not for Kiln to read */
+
+    /* ... or has them read for it, and its errors and JSON printed. */
+    bool (*report)(const struct arguments *arguments, struct report *report);
+    uint64_t flags; /* bits of enum flag */
+    size_t least_words, most_words;
 };
 
 extern const struct command compile_command, link_command, register_command, run_command,
-    env_command, stats_command, stop_command;
+    env_command, ls_command, show_command, why_command, stats_command, top_command, rm_command,
+    clear_command, gc_command, pin_command, unpin_command, verify_command, export_command,
+    import_command, warm_command, doctor_command, config_command, stop_command;
 
 /* Whether `flag` is among the arguments before any "--". */
 bool cli_has_flag(int argc, char **argv, const char *flag);
@@ -28,11 +38,14 @@ enum exit_status cli_misuse(const struct command *command, const char *complaint
 /* Says so if the usual daemon had to be passed over. */
 void cli_warn_of_fallback(void);
 
-/* Any bytes may be given: what is not UTF-8 is replaced. NULL text is JSON's null. */
-void json_add_text(cJSON *object, const char *name, const char *text);
+/* Appends a line for each mistake in kiln.conf, and each variable that is nearly a setting. */
+void cli_list_setting_mistakes(struct buffer *lines);
 
 /* `error` and `error_code`, which are null for ERROR_NONE. */
 void json_add_error(cJSON *object, const struct error *err);
+
+/* With no control character left raw. Free the result. */
+char *json_format(const cJSON *value);
 
 /* Prints one line, and frees the value. */
 void json_print(cJSON *value);

@@ -106,7 +106,7 @@ static void collect(struct batch *batch) {
         while (!next->has_ended) {
             kiln_job *job;
             kiln_error err;
-            progress_show(&progress, ended, plan->count);
+            progress_show(&progress, "compiling", ended, plan->count);
             if (kiln_wait_any(batch->queue, PROGRESS_TICK_MS, &job, NULL) != KILN_OK) continue;
             struct task *task = kiln_job_tag(job);
             task_end(task, kiln_wait(job, 0, &task->result, &err), &err);
@@ -190,9 +190,7 @@ const struct command compile_command = {
         "  --no-std-headers  do not offer Kiln's <cstdint>, <tuple> and the like\n"
         "  --json            print the outcome as one JSON object, on failure too\n"
         "\n"
-        "The compiler's log goes to stderr.\n"
-        "\n"
-        "Example:\n"
-        "  kiln compile axpy.cu --arch sm_90 --kernel 'axpy<float, 4>' -o axpy.cubin -- "
-        "-lineinfo\n",
+        "The compiler's log goes to stderr.\n",
+    .example = "  kiln compile axpy.cu --arch sm_90 --kernel 'axpy<float, 4>' -o axpy.cubin -- "
+               "-lineinfo\n",
     .run = run};

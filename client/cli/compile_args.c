@@ -7,8 +7,9 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/suggest.h"
 #include "base/text.h"
-#include "client/lib/arch_name.h"
+#include "client/cli/arch.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
@@ -38,14 +39,8 @@ static bool set_once(const char **slot, const char *what, const char *value, str
     return true;
 }
 
-static void add_new(struct list_builder *list, const char *text) {
-    for (struct text_list rest = list_built(list); rest.count;)
-        if (text_equals(list_next(&rest), text)) return;
-    list_add(list, text);
-}
-
 void compile_args_require(struct compile_args *args, const char *option) {
-    add_new(&args->options, option);
+    list_add_new(&args->options, option);
 }
 
 size_t compile_args_arch_count(const struct compile_args *args) {
@@ -61,20 +56,6 @@ static bool add_joined(struct compile_args *args, int letter, struct error *err)
     return true;
 }
 
-/* CMake's lists have semicolons. */
-static bool add_archs(struct compile_args *args, struct error *err) {
-    char *copy = must(strdup(optarg)), *rest = copy;
-    bool ok = true;
-    struct arch_name arch;
-    for (const char *typed; ok && (typed = strsep(&rest, ",;"));) {
-        ok = *typed ? arch_name_parse(typed, &arch, err)
-                    : fail(err, ERROR_INVALID, "--arch needs a value such as sm_90");
-        if (ok) add_new(&args->archs, arch.text);
-    }
-    free(copy);
-    return ok;
-}
-
 /* getopt reads -MF FILE as -M with the value F. */
 static bool take_make_flag(struct compile_args *args, char **argv, struct error *err) {
     if (*optarg != 'F' && *optarg != 'T')
@@ -86,7 +67,7 @@ static bool take_make_flag(struct compile_args *args, char **argv, struct error 
 
 static bool take(struct compile_args *args, int letter, char **argv, struct error *err) {
     switch (letter) {
-    case 'a': return add_archs(args, err);
+    case 'a': return arch_add_all(&args->archs, optarg, err);
     case 'o': return set_once(&args->output, "-o", optarg, err);
     case 'p': return set_once(&args->program, "--program", optarg, err);
     case 'M': return take_make_flag(args, argv, err);
@@ -101,6 +82,18 @@ static bool take(struct compile_args *args, int letter, char **argv, struct erro
                                     "--emit takes cubin, ptx, ltoir or optixir, not %s", optarg);
     default: return add_joined(args, letter, err);
     }
+}
+
+static bool refuse(const char *typed, const struct option *options, const char *accepted,
+                   struct error *err) {
+    char name[64], meant[64];
+    text_format(name, sizeof name, "%.*s", (int)strcspn(typed, "="), typed);
+    struct suggestion suggestion = {.typed = name + strspn(name, "-")};
+    for (; options->name; options++)
+        if (strchr(accepted, options->val)) suggestion_offer(&suggestion, options->name);
+    if (suggestion.best) text_format(meant, sizeof meant, "--%s", suggestion.best);
+    return fail(err, ERROR_INVALID, "%s is not an option here; the compiler's own go after --%s",
+                typed, text_of_suggestion(suggestion.best ? meant : NULL).text);
 }
 
 bool compile_args_parse(int argc, char **argv, const char *accepted, struct compile_args *ret_args,
@@ -125,8 +118,7 @@ bool compile_args_parse(int argc, char **argv, const char *accepted, struct comp
         else if (letter == ':')
             return fail(err, ERROR_INVALID, "%s needs a value", argv[at]);
         else if (!strchr(accepted, letter))
-            return fail(err, ERROR_INVALID,
-                        "%s is not an option here; the compiler's own go after --", argv[at]);
+            return refuse(argv[at], options, accepted, err);
         else if (!take(ret_args, letter, argv, err))
             return false;
     }

@@ -83,8 +83,6 @@ const struct command env_command = {
         "\n"
         "  sh      export lines, for a shell or a job script; the default\n"
         "  docker  ENV lines, for a Dockerfile\n"
-        "  plain   NAME=VALUE, for `docker run --env-file`\n"
-        "\n"
-        "Example:\n"
-        "  eval \"$(kiln env)\"\n",
+        "  plain   NAME=VALUE, for `docker run --env-file`\n",
+    .example = "  eval \"$(kiln env)\"\n",
     .run = run};

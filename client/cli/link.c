@@ -87,9 +87,7 @@ const struct command link_command = {
         "\n"
         "Joins code that was compiled with -rdc=true or as LTO IR. PTX can be emitted only when "
         "all of\n"
-        "it is LTO IR. The options after -- are nvJitLink's.\n"
-        "\n"
-        "Example:\n"
-        "  kiln compile kernel.cu operator.cu --arch sm_90 --emit ltoir -o parts/\n"
-        "  kiln link parts/*.ltoir --arch sm_90 -o kernel.cubin\n",
+        "it is LTO IR. The options after -- are nvJitLink's.\n",
+    .example = "  kiln compile kernel.cu operator.cu --arch sm_90 --emit ltoir -o parts/\n"
+               "  kiln link parts/*.ltoir --arch sm_90 -o kernel.cubin\n",
     .run = run};

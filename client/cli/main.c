@@ -4,13 +4,25 @@
 
 #include "base/log.h"
 #include "base/settings.h"
-#include "base/text.h"
-#include "client/cli/cli.h"
+#include "base/suggest.h"
+#include "client/cli/report.h"
 #include "client/lib/link.h"
 
-static const struct command *const commands[] = {&compile_command, &link_command, &register_command,
-                                                 &run_command,     &env_command,  &stats_command,
-                                                 &stop_command};
+static const struct command *const commands[] = {
+    &run_command,    &env_command,    &compile_command, &link_command,  &register_command,
+    &ls_command,     &show_command,   &why_command,     &stats_command, &top_command,
+    &rm_command,     &clear_command,  &gc_command,      &pin_command,   &unpin_command,
+    &verify_command, &export_command, &import_command,  &warm_command,  &doctor_command,
+    &config_command, &stop_command};
+
+/* What other tools call them. */
+static const struct {
+    const char *word;
+    const struct command *command;
+} synonyms[] = {{"list", &ls_command},      {"remove", &rm_command},    {"delete", &rm_command},
+                {"status", &stats_command}, {"info", &show_command},    {"explain", &why_command},
+                {"prune", &gc_command},     {"purge", &clear_command},  {"check", &verify_command},
+                {"fsck", &verify_command},  {"build", &compile_command}};
 
 static void print_help(FILE *out) {
     fputs("Usage: kiln COMMAND [ARGUMENTS]\n\n"
@@ -19,7 +31,7 @@ static void print_help(FILE *out) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`kiln COMMAND --help` tells more. `kiln --version` also shows which NVRTC is found.\n"
-          "\nSettings:\n",
+          "\nSettings, which kiln.conf can also hold:\n",
           out);
     for (const struct setting_info *each = setting_table; each < setting_table + SETTING_COUNT;
          each++) {
@@ -59,27 +71,57 @@ static bool asks_for_help(const struct command *command, int argc, char **argv) 
     return cli_has_flag(own, argv, "--help") || cli_has_flag(own, argv, "-h");
 }
 
+static void print_command_help(const struct command *command) {
+    fputs(command->help, stdout);
+    if (command->report) flags_print_help(command);
+    printf("\nExample:\n%s", command->example);
+}
+
+static const struct command *find_command(const char *name) {
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (text_equals(name, commands[i]->name)) return commands[i];
+        suggestion_offer(&suggestion, commands[i]->name);
+    }
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (text_equals(name, synonyms[i].word)) suggestion.best = synonyms[i].command->name;
+    if (text_equals(name, "version")) suggestion.best = "--version";
+    log_line("there is no command \"%s\"%s", name,
+             suggestion.best ? text_of_suggestion(suggestion.best).text : "; see `kiln --help`");
+    return NULL;
+}
+
+static void warn_of_settings(void) {
+    struct buffer mistakes = BUFFER_UP_TO(MIB);
+    cli_list_setting_mistakes(&mistakes);
+    for (const char *line = buffer_string(&mistakes); *line; line += strcspn(line, "\n") + 1)
+        log_line("warning: %.*s", (int)strcspn(line, "\n"), line);
+    buffer_free(&mistakes);
+}
+
 static enum exit_status dispatch(int argc, char **argv) {
     if (argc == 0) {
         print_help(stderr);
         return EXIT_USAGE;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (!text_equals(argv[0], commands[i]->name)) continue;
-        if (!asks_for_help(commands[i], argc, argv)) return commands[i]->run(argc, argv);
-        fputs(commands[i]->help, stdout);
-        return EXIT_DONE;
-    }
     if (text_equals(argv[0], "--version")) {
         print_version();
-    } else if (text_equals(argv[0], "--help") || text_equals(argv[0], "-h") ||
-               text_equals(argv[0], "help")) {
-        print_help(stdout);
-    } else {
-        log_line("there is no command \"%s\"; see `kiln --help`", argv[0]);
-        return EXIT_USAGE;
+        return EXIT_DONE;
     }
-    return EXIT_DONE;
+    bool helps = text_equals(argv[0], "--help") || text_equals(argv[0], "-h") ||
+                 text_equals(argv[0], "help");
+    if (helps && argc == 1) {
+        print_help(stdout);
+        return EXIT_DONE;
+    }
+    const struct command *command = find_command(argv[helps]);
+    if (!command) return EXIT_USAGE;
+    if (helps || asks_for_help(command, argc, argv)) {
+        print_command_help(command);
+        return EXIT_DONE;
+    }
+    if (command != &doctor_command) warn_of_settings();
+    return command->run ? command->run(argc, argv) : report_run(command, argc, argv);
 }
 
 int main(int argc, char **argv) {

@@ -1,26 +1,43 @@
 #include "client/cli/progress.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/settings.h"
 #include "base/text.h"
+#include "client/cli/terminal.h"
 
 #define ERASE_LINE "\r\x1b[K"
 
 struct progress progress_begin(void) {
-    const char *terminal = env_text("TERM");
     return (struct progress){.start_ms = clock_monotonic_ms(),
-                             .is_wanted = isatty(STDERR_FILENO) &&
-                                          !(terminal && text_equals(terminal, "dumb"))};
+                             .is_wanted = is_screen(STDERR_FILENO)};
 }
 
-void progress_show(struct progress *progress, size_t done, size_t total) {
+static void show(struct progress *progress, const char *doing, const char *done,
+                 const char *total) {
     int64_t elapsed_ms = clock_monotonic_ms() - progress->start_ms;
-    if (!progress->is_wanted || elapsed_ms < PROGRESS_TICK_MS) return;
-    fprintf(stderr, ERASE_LINE "[%zu/%zu] compiling, %d s", done, total, (int)(elapsed_ms / 1000));
+    if (!progress->is_wanted || elapsed_ms < PROGRESS_TICK_MS ||
+        (progress->is_shown && elapsed_ms - progress->shown_ms < PROGRESS_TICK_MS / 4))
+        return;
+    fflush(stdout);
+    fprintf(stderr, ERASE_LINE "[%s%s%s] %s, %d s", done, *total ? "/" : "", total, doing,
+            (int)(elapsed_ms / 1000));
     progress->is_shown = true;
+    progress->shown_ms = elapsed_ms;
+}
+
+void progress_show(struct progress *progress, const char *doing, uint64_t done, uint64_t total) {
+    char counts[2][24];
+    text_format(counts[0], sizeof counts[0], "%" PRIu64, done);
+    text_format(counts[1], sizeof counts[1], "%" PRIu64, total > done ? total : done);
+    show(progress, doing, counts[0], counts[1]);
+}
+
+void progress_show_bytes(struct progress *progress, const char *doing, uint64_t done,
+                         uint64_t total) {
+    show(progress, doing, text_of_size(done).text, total ? text_of_size(total).text : "");
 }
 
 void progress_hide(struct progress *progress) {

@@ -6,12 +6,16 @@
 #define PROGRESS_TICK_MS 200
 
 struct progress {
-    int64_t start_ms;
+    int64_t start_ms, shown_ms;
     bool is_wanted, is_shown;
 };
 
 struct progress progress_begin(void);
-void progress_show(struct progress *progress, size_t done, size_t total);
+void progress_show(struct progress *progress, const char *doing, uint64_t done, uint64_t total);
+
+/* `total` is 0 if it is not known. */
+void progress_show_bytes(struct progress *progress, const char *doing, uint64_t done,
+                         uint64_t total);
 
 /* Before anything else is printed. */
 void progress_hide(struct progress *progress);

@@ -74,9 +74,7 @@ const struct command register_command = {
             "Nothing\n"
             "is compiled. Headers stay where they are, and are read when a kernel is asked for.\n"
             "\n"
-            "It takes --arch, -I, -D, -U, --no-std-headers and --json, as `kiln compile` does.\n"
-            "\n"
-            "Example:\n"
-            "  kiln register blas axpy.cu\n"
-            "  kiln compile --program blas --arch sm_90 --kernel 'axpy<double, 2>'\n",
+            "It takes --arch, -I, -D, -U, --no-std-headers and --json, as `kiln compile` does.\n",
+    .example = "  kiln register blas axpy.cu\n"
+               "  kiln compile --program blas --arch sm_90 --kernel 'axpy<double, 2>'\n",
     .run = run};

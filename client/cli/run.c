@@ -13,9 +13,8 @@
 /* The command and its children may each be in another folder. */
 static void anchor_log_path(void) {
     const char *target = setting_text(SETTING_LOG);
-    char cwd[PATH_MAX], path[PATH_MAX];
-    if (target && setting_names_file(target) && *target != '/' && getcwd(cwd, sizeof cwd) &&
-        text_format(path, sizeof path, "%s/%s", cwd, target))
+    char path[PATH_MAX];
+    if (target && setting_names_file(target) && *target != '/' && path_make_absolute(target, path))
         setenv(setting_table[SETTING_LOG].variable, path, 1);
 }
 
@@ -30,7 +29,7 @@ static bool set_variables(struct error *err) {
 }
 
 /* Nothing that goes wrong with Kiln keeps the command from running. */
-static _Noreturn void launch(char **command, bool with_summary) {
+static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
     struct error err;
     if (!set_variables(&err)) {
         log_line("warning: running without the cache: %s", err.text);
@@ -39,38 +38,42 @@ static _Noreturn void launch(char **command, bool with_summary) {
     } else if (with_summary) {
         bool started;
         int status = supervise(command, summary_abandon, &started);
-        (started ? summary_print : summary_abandon)();
+        if (started)
+            summary_print(as_json);
+        else
+            summary_abandon();
         exit_like(status);
     }
     exec_command(command);
 }
 
 static enum exit_status run(int argc, char **argv) {
-    bool with_summary = false;
+    bool with_summary = false, as_json = false;
     int first = 1;
     while (first < argc && *argv[first] == '-') {
         const char *flag = argv[first++];
         if (text_equals(flag, "--")) break;
-        if (!text_equals(flag, "--summary"))
-            return cli_misuse(&run_command, "run takes only --summary before its command");
+        as_json |= text_equals(flag, "--json");
+        if (!text_equals(flag, "--summary") && !text_equals(flag, "--json"))
+            return cli_misuse(&run_command,
+                              "run takes only --summary or --json before its command");
         with_summary = true;
     }
     if (first == argc) return cli_misuse(&run_command, "there is no command to run");
-    launch(argv + first, with_summary);
+    launch(argv + first, with_summary, as_json);
 }
 
 const struct command run_command = {
     .name = "run",
     .summary = "run an unmodified program, and its children, with the cache",
-    .help = "Usage: kiln run [--summary] [--] COMMAND [ARGUMENTS]\n"
+    .help = "Usage: kiln run [--summary | --json] [--] COMMAND [ARGUMENTS]\n"
             "\n"
             "Runs the command with its NVRTC calls going through Kiln, and exits as it does. The "
             "compiler\n"
             "is the one that the program loads. KILN_LOG=1 shows each compile, and why it missed.\n"
             "\n"
             "  --summary  end with one line on stderr: hits, compiles and time saved\n"
-            "\n"
-            "Example:\n"
-            "  kiln run --summary -- python train.py\n",
+            "  --json     the same line, as a JSON object\n",
+    .example = "  kiln run --summary -- python train.py\n",
     .run = run,
     .takes_command = true};

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "client/cli/cli.h"
 #include "client/dropin/tally.h"
 
 static char path[PATH_MAX];
@@ -36,11 +37,19 @@ void summary_abandon(void) {
     unlink(path);
 }
 
-static const char *plural(size_t count) {
-    return count == 1 ? "" : "s";
+static void print_json(const size_t counts[TALLY_KIND_COUNT], uint64_t saved_ms) {
+    cJSON *root = json_new_object();
+    json_add_count(root, "hits", counts[TALLY_HIT]);
+    json_add_count(root, "compiles", counts[TALLY_COMPILE] + counts[TALLY_DIRECT]);
+    json_add_count(root, "direct", counts[TALLY_DIRECT]);
+    json_add_count(root, "saved_ms", saved_ms);
+    char *text = json_format(root);
+    fprintf(stderr, "%s\n", text);
+    free(text);
+    cJSON_Delete(root);
 }
 
-static void print_totals(struct slice records) {
+static void print_totals(struct slice records, bool as_json) {
     size_t counts[TALLY_KIND_COUNT] = {0};
     uint64_t saved_ms = 0;
     struct tally_record record;
@@ -54,21 +63,23 @@ static void print_totals(struct slice records) {
     if (counts[TALLY_DIRECT])
         text_format(direct, sizeof direct, " (%zu without the cache: KILN_LOG=1 tells why)",
                     counts[TALLY_DIRECT]);
-    if (hits || compiles)
-        log_line("%zu hit%s, %zu compile%s%s, %.2f s saved", hits, plural(hits), compiles,
-                 plural(compiles), direct, (double)saved_ms / 1000);
+    if (as_json)
+        print_json(counts, saved_ms);
+    else if (hits || compiles)
+        log_line("%zu hit%s, %zu compile%s%s, %.2f s saved", hits, text_plural(hits), compiles,
+                 text_plural(compiles), direct, (double)saved_ms / 1000);
     else
         log_line("NVRTC was never reached; if the program does compile with it, static linking "
                  "is the likely cause");
 }
 
-void summary_print(void) {
+void summary_print(bool as_json) {
     struct buffer records = BUFFER_UP_TO(GIB);
     struct error err;
     if (!file_read(path, &records, &err))
         log_line("no summary: %s", err.text);
     else
-        print_totals(buffer_slice(&records));
+        print_totals(buffer_slice(&records), as_json);
     unlink(path);
     if (outer_path) file_append(outer_path, O_NOFOLLOW, buffer_slice(&records));
     buffer_free(&records);

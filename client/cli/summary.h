@@ -7,5 +7,5 @@
 bool summary_begin(struct error *err);
 
 /* Each removes the file. */
-void summary_print(void);
+void summary_print(bool as_json);
 void summary_abandon(void);

@@ -19,7 +19,8 @@ uint32_t request_flags_from_settings(void) {
 static uint32_t flags_of(const struct source *source) {
     return request_flags_from_settings() | (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
-           (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0);
+           (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
+           (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);
 }
 
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
@@ -29,8 +30,9 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     if (source->callback.find) list_add(&options, "-I" CALLBACK_FOLDER);
     list_add_all(&options, list_built(&source->options));
-    if (!(source->flags & KILN_NO_TOOLKIT_HEADERS))
-        list_add_all(&options, list_built(&toolkit->include_options));
+    struct text_list folders = {0};
+    if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) folders = list_built(&toolkit->include_options);
+    list_add_all(&options, folders);
     bool offers_std = !(source->flags & KILN_NO_STD_HEADERS) && setting_is_on(SETTING_STD_HEADERS);
     char room[PATH_MAX];
     const char *cwd = getcwd(room, sizeof room), *pwd = env_text("PWD");
@@ -45,6 +47,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                                              .headers = list_built(&source->headers),
                                              .source = source->text,
                                              .last_resort = offers_std ? DEVICE_FOLDER : NULL,
+                                             .toolkit_options = folders.count,
                                          });
     bool ok = is_within_limit(&options.items, err) && is_within_limit(&ret_errand->payload, err);
     list_builder_free(&options);

@@ -147,13 +147,18 @@ bool dial(enum dial_mode mode, struct line *ret_line, struct error *err) {
     if (mode != DIAL_PRIVATE) notice.code = ERROR_NONE;
     if (mode != DIAL_PRIVATE && server) {
         if (dial_named(server, ret_line, &notice)) return true;
+        if (mode == DIAL_MEANT) {
+            error_set(err, ERROR_DAEMON, "cannot reach KILN_SERVER: %s", notice.text);
+            notice.code = ERROR_NONE;
+            return false;
+        }
         error_prefix(&notice, "KILN_SERVER is not in use");
     }
     if (mode != DIAL_PRIVATE && dial_own(ret_line, err)) return true;
     if (mode == DIAL_SHARED) return fail(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
     /* The first failure tells more: a private daemon's complaints go nowhere. */
     struct error second;
-    bool ok = dial_private(ret_line, mode == DIAL_ANY ? &second : err);
+    bool ok = dial_private(ret_line, mode == DIAL_PRIVATE ? err : &second);
     ret_line->is_private = true;
     if (ok) return true;
     error_set(err, err->code == ERROR_MEMORY ? ERROR_MEMORY : ERROR_DAEMON,

@@ -14,6 +14,7 @@ struct line {
 enum dial_mode {
     DIAL_ANY,     /* KILN_SERVER, else the user's own daemon, else a private one */
     DIAL_SHARED,  /* the same, but never a private one, which would be the program's child */
+    DIAL_MEANT,   /* KILN_SERVER if it is set, and then no other: for looking at a cache */
     DIAL_PRIVATE, /* for when the daemon that was found has failed us */
 };
 

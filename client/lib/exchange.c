@@ -58,7 +58,7 @@ bool another_daemon_may_do(enum error_code code) {
 bool attempts_go_on(struct attempts *attempts, const struct error *err) {
     if (attempts->mode == DIAL_PRIVATE || !another_daemon_may_do(err->code)) return false;
     if (err->code == ERROR_DAEMON && ++attempts->failures < SHARED_TRIES) return true;
-    if (attempts->mode == DIAL_SHARED) return false;
+    if (attempts->mode != DIAL_ANY) return false;
     dial_note_failure(err);
     attempts->mode = DIAL_PRIVATE;
     return true;

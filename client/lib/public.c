@@ -69,6 +69,5 @@ const char *kiln_status_name(kiln_status status) {
 }
 
 const char *kiln_outcome_name(kiln_outcome outcome) {
-    static const char *const names[OUTCOME_COUNT] = {"hit", "miss", "joined", "bypass"};
-    return (unsigned)outcome < OUTCOME_COUNT ? names[outcome] : "unknown";
+    return outcome_name((enum outcome)outcome);
 }

@@ -70,6 +70,7 @@ static struct file_answer device_header(const char *name) {
 
 static bool answer_from_memory(const struct header_source *headers, const char *path,
                                struct file_answer *ret_answer) {
+    if (headers->recall && headers->recall(headers->context, path, ret_answer)) return true;
     const char *own = text_after(path, DEVICE_FOLDER);
     if (own && (!*own || *own == '/')) {
         *ret_answer = device_header(own);
@@ -93,7 +94,7 @@ static struct file_answer answer_for(const struct header_source *headers, int fo
         answer.content = buffer_slice(content);
     }
     /* A callback can have headers under a folder that the disk lacks. */
-    if (answer.status.error == ENOENT && !headers->find)
+    if (answer.status.error == ENOENT && !headers->find && !headers->recall)
         answer.absent_length = disk_absent_length(folder, path);
     return answer;
 }

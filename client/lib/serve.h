@@ -4,6 +4,7 @@
 
 #include <kiln.h>
 
+#include "proto/files.h"
 #include "proto/frame.h"
 
 /* With a callback, this is the first include folder. It exists nowhere, and is how the callback
@@ -18,6 +19,9 @@ struct header_source {
 
     /* May be NULL. Rewrites a question's paths in place, keeping their lengths. */
     void (*redirect)(void *context, char *paths, size_t size);
+
+    /* May be NULL. Answers before all else, from files that are not on this disk. */
+    bool (*recall)(void *context, const char *path, struct file_answer *ret_answer);
 };
 
 /* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */

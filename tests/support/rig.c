@@ -47,6 +47,8 @@ void test_setup(void) {
     setenv("HOME", format("%s/home", scratch_folder()), 1);
     setenv("XDG_RUNTIME_DIR", scratch_folder(), 1);
     unsetenv("XDG_CACHE_HOME");
+    unsetenv("XDG_CONFIG_HOME");
+    setenv("KILN_CONFIG", "/dev/null", 1);
     /* With a driver, NVRTC 12.9 and later would answer from a cache of their own. */
     setenv("CUDA_CACHE_DISABLE", "1", 1);
     setenv("KILN_WORKERS", "2", 1);
@@ -111,8 +113,8 @@ const char *json_text(const cJSON *object, const char *name) {
     return text;
 }
 
-static long json_count(const cJSON *object, const char *name) {
-    const cJSON *item = cJSON_GetObjectItemCaseSensitive(object, name);
+long json_number(const cJSON *object, const char *name) {
+    const cJSON *item = json_member(object, name);
     ck_assert_msg(cJSON_IsNumber(item), "%s is not a number", name);
     return (long)cJSON_GetNumberValue(item);
 }
@@ -127,7 +129,7 @@ const cJSON *daemon_stats(void) {
 }
 
 long daemon_count(const char *name) {
-    return json_count(daemon_stats(), name);
+    return json_number(daemon_stats(), name);
 }
 
 const char *daemon_text(const char *name) {
@@ -136,7 +138,7 @@ const char *daemon_text(const char *name) {
 
 pid_t daemon_worker(void) {
     const cJSON *workers = cJSON_GetObjectItemCaseSensitive(daemon_stats(), "workers");
-    return (pid_t)json_count(cJSON_GetArrayItem(workers, 0), "pid");
+    return (pid_t)json_number(cJSON_GetArrayItem(workers, 0), "pid");
 }
 
 void await_count(const char *name, long value) {

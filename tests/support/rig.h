@@ -1,11 +1,11 @@
 /* For system tests: each gets a cache, a socket and a real daemon of its own. */
 #pragma once
 
-#include <cjson/cJSON.h>
 #include <kiln.h>
 #include <sys/types.h>
 
 #include "base/process.h"
+#include "proto/json.h"
 #include "tests/support/test.h"
 
 #define KILN (TEST_BUILD "/bin/kiln")
@@ -86,3 +86,4 @@ int finish_program(pid_t pid);
 /* Fails unless `text` is one JSON value and nothing else. It lasts as long as the test. */
 const cJSON *parse_json(const char *text);
 const char *json_text(const cJSON *object, const char *name);
+long json_number(const cJSON *object, const char *name);

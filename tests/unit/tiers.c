@@ -91,6 +91,10 @@ TEST(the_memo_trusts_only_a_settled_and_identical_status) {
     memo_clear(&memo);
 }
 
+static struct store *open_store(uint64_t max_size) {
+    return store_new(&(struct store_options){"cache", "", .max_size = max_size});
+}
+
 static void put(struct store *store, int key, const char *header, const char *log) {
     struct entry *entry = entry_of(key, header, log);
     struct buffer files = BUFFER_UP_TO(GIB), evicted = BUFFER_UP_TO(MIB);
@@ -104,6 +108,7 @@ static void put(struct store *store, int key, const char *header, const char *lo
                                       .source = "source",
                                       .expressions = {1, {(const uint8_t *)"\6\0\0\0k<int>", 11}}}};
     ck_assert(file_answers_decode(buffer_slice(&files), &origin.files));
+    label_make(origin.request, NULL, &origin.label);
     store_put(store, entry, &origin, &evicted);
     buffer_free(&evicted);
     buffer_free(&files);
@@ -113,7 +118,9 @@ static void put(struct store *store, int key, const char *header, const char *lo
 static size_t count_in_store(struct store *store, int key) {
     struct digest digest = key_number(key);
     struct entry_list list = {0};
-    ck_assert(!store_load(store, &digest, (struct slice){0}, &list));
+    struct store_search search = {0};
+    store_load(store, &digest, (struct slice){0}, &search, &list);
+    ck_assert(!search.found_damage);
     size_t count = list.count;
     entry_list_clear(&list);
     return count;
@@ -121,7 +128,7 @@ static size_t count_in_store(struct store *store, int key) {
 
 static int64_t ask_closed_store(const char *sql) {
     struct db db;
-    db_open(&db, "cache/" STORE_FILE_NAME, false);
+    db_open(&db, "cache/" STORE_FILE_NAME, DB_READ);
     int64_t answer = db_run(&db, sql, NULL);
     ck_assert_msg(!db.fault, "%s", db.why);
     db_close(&db);
@@ -129,8 +136,9 @@ static int64_t ask_closed_store(const char *sql) {
 }
 
 TEST(one_store_holds_the_lock_and_the_next_gets_it_after) {
-    struct store *first = store_new("cache", "/first.sock", GIB),
-                 *second = store_new("cache", "", GIB);
+    struct store *first =
+                     store_new(&(struct store_options){"cache", "/first.sock", .max_size = GIB}),
+                 *second = open_store(GIB);
     put(first, 1, "", "");
     /* This opens and closes the lock file, which would release a POSIX lock. */
     ck_assert_str_eq(get_file("cache/kiln.lock"), "/first.sock\n");
@@ -143,43 +151,45 @@ TEST(one_store_holds_the_lock_and_the_next_gets_it_after) {
 }
 
 TEST(blobs_are_shared_and_go_with_their_last_user) {
-    struct store *store = store_new("cache", "", GIB);
+    struct store *store = open_store(GIB);
     for (int key = 0; key < 20; key++) put(store, key, noise(0, 100 * KIB), format("%d", key));
     store_free(store);
-    ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 200 * KIB);
+    ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 240 * KIB);
     ck_assert_int_eq(ask_closed_store("SELECT count(*) FROM headers"), 1);
 
-    store = store_new("cache", "", 1);
-    store_trim(store);
+    store = open_store(1);
+    struct buffer evicted = BUFFER_UP_TO(MIB);
+    store_trim(store, &evicted);
+    ck_assert_uint_eq(evicted.size, 20 * DIGEST_SIZE);
+    buffer_free(&evicted);
     store_free(store);
     ck_assert_int_eq(
         ask_closed_store("SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM parts)"
                          " + (SELECT count(*) FROM headers)"),
         0);
-    ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 64 * KIB);
+    ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 96 * KIB);
 }
 
 TEST(a_key_keeps_a_bounded_number_of_entries) {
-    struct store *store = store_new("cache", "", GIB);
+    struct store *store = open_store(GIB);
     for (int i = 0; i < ENTRIES_PER_KEY + 3; i++) put(store, 1, format("%d", i), "");
     store_free(store);
     ck_assert_int_eq(ask_closed_store("SELECT count(*) FROM entries"), ENTRIES_PER_KEY);
 }
 
 TEST(an_entry_larger_than_the_cap_evicts_nothing) {
-    struct store *store = store_new("cache", "", 200 * KIB);
+    struct store *store = open_store(200 * KIB);
     put(store, 1, "", "small");
     put(store, 2, "", noise(2, 300 * KIB));
     ck_assert(count_in_store(store, 1) == 1 && count_in_store(store, 2) == 0);
-    struct store_summary summary;
-    store_summarize(store, &summary);
+    struct store_summary summary = store_summarize(store);
     assert_contains(summary.note.text, "larger than KILN_MAX_SIZE");
     ck_assert_uint_le(summary.bytes, 200 * KIB);
     store_free(store);
 }
 
 TEST(a_failed_write_loses_only_its_own_entry) {
-    struct store *store = store_new("cache", "", GIB);
+    struct store *store = open_store(GIB);
     put(store, 1, "", "small");
     signal(SIGXFSZ, SIG_IGN);
     ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, RLIM_INFINITY}), 0);
@@ -192,7 +202,7 @@ TEST(a_failed_write_loses_only_its_own_entry) {
 }
 
 TEST(no_flipped_bit_gives_a_wrong_entry) {
-    struct store *store = store_new("cache", "", GIB);
+    struct store *store = open_store(GIB);
     struct entry *wanted = entry_of(1, "header", noise(1, 3 * KIB));
     put(store, 1, "header", noise(1, 3 * KIB));
     store_free(store);
@@ -209,8 +219,8 @@ TEST(no_flipped_bit_gives_a_wrong_entry) {
         *byte ^= mask;
 
         struct entry_list list = {0};
-        store = store_new("cache", "", GIB);
-        store_load(store, &wanted->key, (struct slice){0}, &list);
+        store = open_store(GIB);
+        store_load(store, &wanted->key, (struct slice){0}, &(struct store_search){0}, &list);
         if (list.count)
             ck_assert(
                 digest_equals(&list.entries[0]->id, &wanted->id) &&

@@ -1,0 +1,125 @@
+/* NVIDIA does not document these fields. The tests compare them with what ptxas reports. */
+#include "base/cubin.h"
+
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define SYMBOL_IS_KERNEL 0x10 /* in st_other */
+
+/* From sm_90, a finished cubin counts this in each kernel's shared memory. */
+#define RESERVED_SHARED_BYTES 1024
+
+/* .nv.info has records of a u8 format, a u8 attribute, and a u16 that is a value or a size. */
+enum { FORMAT_SIZED = 4 };
+enum { ATTRIBUTE_FRAME = 0x11, ATTRIBUTE_STACK = 0x12, ATTRIBUTE_REGISTERS = 0x2f };
+
+struct image {
+    struct slice bytes, section_names, symbols, symbol_names;
+    Elf64_Ehdr header;
+    struct cubin_kernel *kernels;
+    size_t kernel_count;
+};
+
+static struct slice part_of(struct slice whole, uint64_t offset, uint64_t size) {
+    struct reader in = reader_of(whole);
+    reader_take(&in, offset);
+    return reader_take(&in, size);
+}
+
+/* Zero beyond the end. */
+static void copy_out(void *out, size_t size, struct slice whole, uint64_t offset) {
+    struct slice part = part_of(whole, offset, size);
+    memset(out, 0, size);
+    if (part.size) memcpy(out, part.at, size);
+}
+
+static Elf64_Shdr section_at(const struct image *image, size_t index) {
+    Elf64_Shdr section;
+    copy_out(&section, sizeof section, image->bytes,
+             image->header.e_shoff + index * sizeof section);
+    return section;
+}
+
+static struct slice content_of(const struct image *image, Elf64_Shdr section) {
+    return part_of(image->bytes, section.sh_offset, section.sh_size);
+}
+
+static const char *name_in(struct slice names, uint32_t offset) {
+    return offset < names.size && !names.at[names.size - 1] ? (const char *)names.at + offset : "";
+}
+
+/* NULL unless it is a kernel that this cubin defines. */
+static const char *kernel_symbol(const struct image *image, size_t index) {
+    Elf64_Sym symbol;
+    copy_out(&symbol, sizeof symbol, image->symbols, index * sizeof symbol);
+    bool is_kernel = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+                     symbol.st_other == SYMBOL_IS_KERNEL && symbol.st_shndx != SHN_UNDEF;
+    return is_kernel ? name_in(image->symbol_names, symbol.st_name) : NULL;
+}
+
+static int by_symbol(const void *a, const void *b) {
+    return strcmp(((const struct cubin_kernel *)a)->symbol,
+                  ((const struct cubin_kernel *)b)->symbol);
+}
+
+static struct cubin_kernel *kernel_named(const struct image *image, const char *symbol) {
+    if (!symbol) return NULL;
+    return bsearch(&(struct cubin_kernel){.symbol = symbol}, image->kernels, image->kernel_count,
+                   sizeof *image->kernels, by_symbol);
+}
+
+static void read_attributes(const struct image *image, struct slice records) {
+    for (struct reader in = reader_of(records); in.left && !in.bad;) {
+        uint32_t head = reader_u32(&in), attribute = head >> 8 & 0xff;
+        if ((head & 0xff) != FORMAT_SIZED) continue;
+        struct reader fields = reader_of(reader_take(&in, head >> 16));
+        struct cubin_kernel *kernel =
+            kernel_named(image, kernel_symbol(image, reader_u32(&fields)));
+        uint32_t value = reader_u32(&fields);
+        if (!kernel) continue;
+        if (attribute == ATTRIBUTE_REGISTERS) kernel->registers = value;
+        if ((attribute == ATTRIBUTE_FRAME || attribute == ATTRIBUTE_STACK) &&
+            value > kernel->stack_bytes)
+            kernel->stack_bytes = value;
+    }
+}
+
+static uint64_t own_shared_bytes(const Elf64_Ehdr *header, uint64_t size) {
+    unsigned sm = (header->e_flags >> (header->e_ident[EI_ABIVERSION] < 8 ? 0 : 8)) & 0xff;
+    return size - (sm >= 90 && header->e_type == ET_EXEC ? least(size, RESERVED_SHARED_BYTES) : 0);
+}
+
+static void read_resources(const struct image *image) {
+    for (size_t i = 0; i < image->header.e_shnum; i++) {
+        Elf64_Shdr section = section_at(image, i);
+        const char *name = name_in(image->section_names, section.sh_name);
+        struct cubin_kernel *kernel = kernel_named(image, text_after(name, ".nv.shared."));
+        if (kernel) kernel->shared_bytes = own_shared_bytes(&image->header, section.sh_size);
+        if (text_equals(name, ".nv.info")) read_attributes(image, content_of(image, section));
+    }
+}
+
+void cubin_list_kernels(struct slice cubin, struct buffer *kernels) {
+    struct image image = {.bytes = cubin};
+    if (!slice_starts_with(cubin, ELFMAG, SELFMAG)) return;
+    copy_out(&image.header, sizeof image.header, cubin, 0);
+    image.section_names = content_of(&image, section_at(&image, image.header.e_shstrndx));
+    for (size_t i = 0; i < image.header.e_shnum && !image.symbols.size; i++) {
+        Elf64_Shdr section = section_at(&image, i);
+        if (section.sh_type != SHT_SYMTAB) continue;
+        image.symbols = content_of(&image, section);
+        image.symbol_names = content_of(&image, section_at(&image, section.sh_link));
+    }
+    for (size_t i = 0; i < image.symbols.size / sizeof(Elf64_Sym); i++) {
+        struct cubin_kernel kernel = {.symbol = kernel_symbol(&image, i)};
+        if (kernel.symbol) buffer_append(kernels, &kernel, sizeof kernel);
+    }
+    image.kernels = (struct cubin_kernel *)kernels->at;
+    image.kernel_count = kernels->size / sizeof *image.kernels;
+    if (!image.kernel_count) return;
+    qsort(image.kernels, image.kernel_count, sizeof *image.kernels, by_symbol);
+    read_resources(&image);
+}

@@ -1,0 +1,22 @@
+/* Copying entries between databases, to export, import and salvage them. Each is checked on the
+ * way, since its blobs come to be shared with others. Callers open and end the transactions. */
+#pragma once
+
+#include "cache/db.h"
+
+struct copier {
+    struct db *to;
+    bool with_texts;
+    bool starts_afresh; /* as just used, with no hits and no pin */
+    bool pins;
+
+    uint64_t copied, present, programs, programs_kept;
+    const char *flaw; /* of the last entry that was refused */
+};
+
+/* Copies all of it or, if it is damaged, none. One that is there already gains what it lacks. */
+bool copy_entry(struct copier *copier, struct db *from, int64_t row);
+
+/* One whose name is taken is not copied, and counts as kept if it differs. False if any is
+ * damaged. */
+bool copy_programs(struct copier *copier, struct db *from);

@@ -1,0 +1,147 @@
+#include "cache/label.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cubin.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "proto/options.h"
+
+/* CuPy names a program by a hash of its source, which tells people nothing. */
+#define SHORTEST_HASH 32
+#define HASH_SHOWN 12
+
+static void append(struct label *label, const char *text, size_t length) {
+    size_t used = strlen(label->text);
+    length = least(length, sizeof label->text - 1 - used);
+    memcpy(label->text + used, text, length);
+    label->text[used + length] = '\0';
+}
+
+static void add_kernel(struct label *label, const char *name, size_t length) {
+    if (*label->text) append(label, text_equals(label->text, label->program) ? "." : ";", 1);
+    append(label, name, length);
+}
+
+/* _ZN4math5scaleEPf is "scale". Templates that nobody named, as CUB's own, are left out. */
+static void add_symbol(struct label *label, const char *symbol, size_t length) {
+    const char *end = symbol + length, *at = text_after(symbol, "_Z");
+    bool nested = at && *at == 'N';
+    if (nested || (at && *at == 'L')) at++;
+    for (bool more = at; more && at < end && *at >= '1' && *at <= '9'; more = nested) {
+        char *name;
+        length = strtoul(at, &name, 10);
+        if (length > (size_t)(end - name)) return;
+        symbol = name;
+        at = name + length;
+    }
+    if (!at || *at != 'I') add_kernel(label, symbol, length);
+}
+
+static void add_from_cubin(struct label *label, struct slice cubin) {
+    struct buffer list = BUFFER_UP_TO(GIB);
+    cubin_list_kernels(cubin, &list);
+    const struct cubin_kernel *kernels = (const struct cubin_kernel *)list.at;
+    for (size_t i = 0; i < list.size / sizeof *kernels; i++)
+        add_symbol(label, kernels[i].symbol, strlen(kernels[i].symbol));
+    buffer_free(&list);
+}
+
+static void add_from_ptx(struct label *label, const char *ptx) {
+    static const char mark[] = ".entry ";
+    while ((ptx = strstr(ptx, mark))) {
+        ptx += strlen(mark);
+        add_symbol(label, ptx, strcspn(ptx, "( \n"));
+    }
+}
+
+void label_make(const struct compile_request *request, const struct outputs *outputs,
+                struct label *ret_label) {
+    const char *name = request->name + path_folder_length(request->name);
+    const char *extension = strrchr(name, '.');
+    size_t length = extension && extension > name ? (size_t)(extension - name) : strlen(name);
+    if (strspn(name, "0123456789abcdef") >= SHORTEST_HASH) length = 0;
+    struct nvrtc_option arch = {.value = ""};
+    options_find(request->options, OPTION_ARCH, &arch);
+    text_format(ret_label->arch, sizeof ret_label->arch, "%s", arch.value);
+    text_format(ret_label->program, sizeof ret_label->program, "%.*s", (int)length, name);
+    text_format(ret_label->text, sizeof ret_label->text, "%s", ret_label->program);
+
+    struct text_list expressions = request->expressions;
+    if (!expressions.count && outputs && outputs->code[CODE_CUBIN].size)
+        add_from_cubin(ret_label, outputs->code[CODE_CUBIN]);
+    else if (!expressions.count && outputs && outputs->code[CODE_PTX].size)
+        add_from_ptx(ret_label, (const char *)outputs->code[CODE_PTX].at);
+    for (const char *expression; (expression = list_next(&expressions));)
+        add_kernel(ret_label, expression, strlen(expression));
+    if (!*ret_label->text) append(ret_label, name, strnlen(name, HASH_SHOWN));
+}
+
+const char *label_kernels(const char *text, const char *program) {
+    const char *rest = text_after(text, program);
+    return !rest ? "" : rest + (*program && *rest);
+}
+
+static const char *next_kernel(const char *kernels) {
+    kernels += strcspn(kernels, ";");
+    return kernels + (*kernels == ';');
+}
+
+bool kernels_overlap(const char *a, const char *b) {
+    for (; *a; a = next_kernel(a)) {
+        size_t length = strcspn(a, ";<");
+        for (const char *other = b; *other; other = next_kernel(other))
+            if (strcspn(other, ";<") == length && memcmp(a, other, length) == 0) return true;
+    }
+    return false;
+}
+
+/* Not fnmatch, to which the brackets of an array type would be special. */
+static bool fits(const char *pattern, const char *text, size_t length) {
+    const char *end = text + length, *star = NULL, *retry = NULL;
+    for (;;) {
+        pattern += strspn(pattern, " ");
+        while (text < end && *text == ' ') text++;
+        if (*pattern == '*') {
+            star = ++pattern;
+            retry = text;
+        } else if (text == end) {
+            return !*pattern;
+        } else if (*pattern == *text || *pattern == '?') {
+            pattern++;
+            text++;
+        } else if (star) {
+            pattern = star;
+            text = ++retry;
+        } else {
+            return false;
+        }
+    }
+}
+
+static bool fits_a_kernel(const char *pattern, const char *kernels) {
+    for (; *kernels; kernels = next_kernel(kernels))
+        if (fits(pattern, kernels, strcspn(kernels, ";")) ||
+            fits(pattern, kernels, strcspn(kernels, ";<")))
+            return true;
+    return false;
+}
+
+bool label_matches(const char *text, const char *program, const char *pattern) {
+    const char *kernels = label_kernels(text, program);
+    if (fits(pattern, text, strlen(text)) || fits_a_kernel(pattern, kernels)) return true;
+    for (const char *dot = pattern; (dot = strchr(dot, '.')); dot++) {
+        char head[sizeof((struct label *)0)->program];
+        text_format(head, sizeof head, "%.*s", (int)(dot - pattern), pattern);
+        if (fits(head, program, strlen(program)) && fits_a_kernel(dot + 1, kernels)) return true;
+    }
+    return *program && fits(pattern, program, strlen(program));
+}
+
+bool id_matches(const struct digest *id, const char *word) {
+    struct digest start;
+    size_t digits = text_parse_hex(word, start.bytes, DIGEST_SIZE), whole = digits / 2;
+    return digits >= SHORTEST_ID && memcmp(start.bytes, id->bytes, whole) == 0 &&
+           (digits % 2 == 0 || start.bytes[whole] == (id->bytes[whole] & 0xf0));
+}

@@ -1,0 +1,32 @@
+/* What people call an entry, and the words by which they pick entries. A label is never used to
+ * find a result. */
+#pragma once
+
+#include "cache/digest.h"
+#include "proto/message.h"
+
+#define SHORTEST_ID 4
+
+/* All three are cut to fit. */
+struct label {
+    char text[2048];   /* "binop.kernel<int, float>;other" for the program "src/binop.cu" */
+    char program[256]; /* with which it starts; "" if the name is only a hash */
+    char arch[32];
+};
+
+/* Without name expressions, the kernels are those in `outputs`, which may be NULL. */
+void label_make(const struct compile_request *request, const struct outputs *outputs,
+                struct label *ret_label);
+
+/* The part of a label's text after its program. */
+const char *label_kernels(const char *text, const char *program);
+
+/* Whether the two lists have a kernel in common, whatever its arguments. */
+bool kernels_overlap(const char *a, const char *b);
+
+/* `pattern` may have * and ?, and its blanks do not count. It must match the whole label, its
+ * program, or one kernel with or without its arguments and its program. */
+bool label_matches(const char *text, const char *program, const char *pattern);
+
+/* Whether `word` is the id's first digits, and enough of them. */
+bool id_matches(const struct digest *id, const char *word);

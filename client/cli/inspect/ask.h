@@ -1,0 +1,48 @@
+/* Asking the daemon about its cache. */
+#pragma once
+
+#include "client/cli/report.h"
+
+struct answer {
+    cJSON *json;
+    struct slice bytes;
+    struct block *payload;
+};
+
+cJSON *question_new(const char *action);
+
+/* For any thread. Free the answer whatever the result. */
+bool ask_quietly(const cJSON *question, struct slice bytes, struct answer *ret_answer,
+                 struct error *err);
+
+/* The same, and warns once of whatever the daemon says is missing from its answers. */
+bool ask(const cJSON *question, struct slice bytes, struct answer *ret_answer,
+         struct report *report);
+void answer_free(struct answer *answer);
+
+/* Ids and patterns, as a question's bytes. */
+struct buffer words_encode(struct text_list words);
+
+/* Takes the question. Gives the answer's JSON, or NULL. */
+cJSON *ask_once(cJSON *question, struct report *report);
+
+/* A walk through the entries that a command's words and filters pick. */
+struct walk {
+    cJSON *question;
+    struct buffer words;
+    const char *doing; /* if set, progress is shown */
+    uint64_t total, seen;
+    struct answer page;
+    bool has_failed;
+};
+
+/* Add to the question before the first page. End the walk whatever the result. */
+bool walk_begin(struct walk *walk, const char *action, const struct arguments *arguments,
+                struct report *report);
+
+/* Gets the next page. False at the end, or on failure; the last page is then still there. */
+bool walk_next(struct walk *walk, struct report *report);
+#define WALK_ENTRIES(walk) json_member((walk)->page.json, "entries")
+
+/* Returns whether it went well. */
+bool walk_end(struct walk *walk);

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "base/settings.h"
+#include "proto/json.h"
+
+/* The value that the daemon of these `stats` runs with, if a new one would have another; else NULL.
+ */
+const char *config_drift(const cJSON *stats, enum setting setting);

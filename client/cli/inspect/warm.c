@@ -1,0 +1,176 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "client/cli/arch.h"
+#include "client/cli/inspect/crew.h"
+#include "client/cli/inspect/replay.h"
+#include "client/lib/serve.h"
+#include "proto/limits.h"
+#include "proto/options.h"
+
+enum { COMPILED, PRESENT, SKIPPED, FAILED, ERROR, OUTCOME_KINDS };
+static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skipped", "failed",
+                                                    "error"};
+
+struct warming {
+    struct crew crew;
+    const char **archs;            /* NULL in place of one keeps each entry's own */
+    const struct toolkit *toolkit; /* the same */
+    uint64_t counts[OUTCOME_KINDS];
+};
+
+/* In the spelling that the program uses. One that asked for PTX alone will do so on any GPU. */
+static void add_arch(struct list_builder *options, const struct nvrtc_option *old,
+                     const char *arch) {
+    struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
+    if (old->separate)
+        list_add(options, old->text);
+    else
+        buffer_append(&text, old->text, (size_t)(old->value - old->text));
+    const char *number = text_after(arch, "sm_"), *old_number = strchr(old->value, '_');
+    if (number && old_number)
+        buffer_append(&text, old->value, (size_t)(old_number + 1 - old->value));
+    buffer_append_string(&text, number && old_number ? number : arch);
+    list_add(options, buffer_string(&text));
+    buffer_free(&text);
+}
+
+static void retarget(struct text_list given, const char *arch, struct list_builder *options) {
+    static const char spelling[] = "--gpu-architecture=";
+    if (arch && !(options_traits(given) & OPTION_ARCH)) {
+        /* Where the library would put it. */
+        struct text_list rest = given;
+        if (rest.count && text_equals(list_next(&rest), "-I" CALLBACK_FOLDER))
+            list_add(options, list_next(&given));
+        add_arch(options, &(struct nvrtc_option){.text = spelling, .value = strchr(spelling, '\0')},
+                 arch);
+    }
+    for (struct nvrtc_option option; option_next(&given, &option);) {
+        if (arch && (option.traits & OPTION_ARCH)) {
+            add_arch(options, &option, arch);
+            continue;
+        }
+        list_add(options, option.text);
+        if (option.separate) list_add(options, option.separate);
+    }
+}
+
+static void judge(const kiln_result *compiled, const struct stored *stored,
+                  const struct compile_request *request, cJSON *result) {
+    struct error err;
+    json_add_text(result, "new_id", *compiled->summary.id ? compiled->summary.id : NULL);
+    /* Some programs compile in order to fail, and read the log. */
+    if (compiled->outputs.status != stored->outputs.status &&
+        !result_succeeded(compiled, request, &err))
+        result_set(result, outcomes[FAILED], err.text);
+    else if (compiled->summary.outcome == OUTCOME_BYPASS)
+        result_set(result, outcomes[ERROR], compiled->summary.reason);
+    else
+        result_set(result, outcomes[compiled->summary.outcome == OUTCOME_MISS ? COMPILED : PRESENT],
+                   NULL);
+}
+
+static void warm_entry(const struct crew *crew, const struct stored *stored, size_t variant,
+                       cJSON *result) {
+    const struct warming *warming = CONTAINER_OF(crew, struct warming, crew);
+    struct compile_request request = stored->request;
+    if (request.flags & REQUEST_LINK) {
+        result_set(result, outcomes[SKIPPED],
+                   "it is a link, whose inputs are for their own target");
+        return;
+    }
+    const struct toolkit *toolkit =
+        warming->toolkit ? warming->toolkit : replay_find_toolkit(stored);
+    if (!toolkit) {
+        result_set(result, outcomes[SKIPPED], "its NVRTC is not here; name one with --nvrtc");
+        return;
+    }
+    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    struct text_list folders = {0};
+    if (request.flags & REQUEST_TOOLKIT_HEADERS) folders = list_built(&toolkit->include_options);
+    retarget(request_own_options(&request), warming->archs[variant], &options);
+    list_add_all(&options, folders);
+    request.options = list_built(&options);
+    request.toolkit_options = folders.count;
+    request.compiler = toolkit->compiler;
+    if (!setting_is_on(SETTING_PCH)) request.flags &= ~(uint32_t)REQUEST_PCH;
+
+    struct nvrtc_option arch = {.value = ""};
+    options_find(request.options, OPTION_ARCH, &arch);
+    json_add_text(result, "arch", arch.value);
+    struct error err;
+    kiln_result *compiled = replay(stored, &request, &err);
+    if (compiled)
+        judge(compiled, stored, &request, result);
+    else
+        result_set(result, outcomes[ERROR], err.text);
+    kiln_result_free(compiled);
+    list_builder_free(&options);
+}
+
+static void take_result(struct crew *crew, const cJSON *result, struct report *report) {
+    static const enum style styles[OUTCOME_KINDS] = {GREEN, FAINT, YELLOW, RED, RED};
+    size_t kind = 0;
+    while (kind < ERROR && !text_equals(outcomes[kind], json_string(result, "outcome"))) kind++;
+    CONTAINER_OF(crew, struct warming, crew)->counts[kind]++;
+    if (!report_item(report, result) || kind == PRESENT) return;
+    print_id(result, kind == COMPILED ? "new_id" : "id");
+    printf("  %s%-8s%s %-10s %s%s%s\n", paint(styles[kind]), outcomes[kind], paint(PLAIN),
+           clean_field(result, "arch"), clean_field(result, "label"), kind == COMPILED ? "" : ": ",
+           clean_field(result, "detail"));
+}
+
+static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report) {
+    if (report_speaks(report))
+        printf("%" PRIu64 " compiled, %" PRIu64 " already there, %" PRIu64 " skipped, %" PRIu64
+               " failed\n",
+               counts[COMPILED], counts[PRESENT], counts[SKIPPED], counts[FAILED] + counts[ERROR]);
+    if (counts[ERROR]) return fail(&report->err, ERROR_STORE, "some entries got no result to keep");
+    if (!counts[FAILED])
+        return counts[COMPILED] || counts[PRESENT] ||
+               fail(&report->err, ERROR_NOT_FOUND, "there is nothing that can be compiled");
+    report->status = EXIT_SOURCE;
+    return fail(&report->err, ERROR_COMPILE, "some entries do not compile for that target");
+}
+
+static bool warm(const struct arguments *arguments, struct report *report) {
+    struct text_list archs = list_built(&arguments->target_archs);
+    struct warming warming = {
+        .crew = {"compiling", archs.count ? archs.count : 1, warm_entry, take_result}};
+    bool for_here = !archs.count && !HAS(arguments, TARGET_NVRTC);
+    if ((for_here || HAS(arguments, TARGET_NVRTC)) &&
+        !(warming.toolkit = toolkit_find(arguments->texts[FLAG_TARGET_NVRTC], &report->err)))
+        return false;
+    struct gpu gpu = for_here ? gpu_find() : (struct gpu){0};
+    if (for_here)
+        log_line("no target given: using NVRTC %s, and %s", warming.toolkit->version,
+                 *gpu.arch ? gpu.arch : "each entry's architecture, as no GPU was found");
+    warming.archs = must(list_to_array(archs));
+    if (*gpu.arch) warming.archs[0] = gpu.arch;
+    report_begin_list(report, "results");
+    bool ok = crew_run(&warming.crew, arguments, report);
+    free(warming.archs);
+    cJSON *counts = json_add_object(report->root, "counts");
+    for (size_t kind = 0; kind < OUTCOME_KINDS; kind++)
+        json_add_count(counts, outcomes[kind], warming.counts[kind]);
+    return ok && conclude(warming.counts, report);
+}
+
+const struct command warm_command = {
+    .name = "warm",
+    .summary = "compile stored requests for another GPU or compiler",
+    .help =
+        "Usage: kiln warm [--arch ARCH,...] [--nvrtc LIB] [ID or PATTERN]... [OPTIONS]\n"
+        "\n"
+        "Compiles the entries' requests again in parallel, from their stored sources and headers,\n"
+        "so that the same requests for that target hit. With neither flag, the target is this\n"
+        "machine's NVRTC and GPU. Compiles that programs wait for go first.\n",
+    .example = "  kiln warm --arch sm_90,sm_100 --newer-than 7d\n",
+    .report = warm,
+    .flags = TAKES(TARGET_ARCH) | TAKES(TARGET_NVRTC) | TAKES(FROM_ARCH) |
+             (TAKES_FILTERS & ~TAKES(ARCH)),
+    .most_words = SIZE_MAX};

@@ -1,0 +1,84 @@
+/* One entry whole, to be shown or compiled again. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cache/record.h"
+#include "daemon/inspect/inspect.h"
+
+static void add_dependencies(cJSON *object, const struct dep_set *set) {
+    cJSON *list = json_add_array(object, "dependencies");
+    for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++) {
+        cJSON *item = json_append_object(list);
+        json_add_text(item, "path", dep->path);
+        json_add_text(item, "state", dep_state(dep));
+        if (dep->kind != DEP_CONTENT) continue;
+        json_add_count(item, "size", dep->size);
+        describe_id(item, "digest", &dep->digest);
+    }
+}
+
+/* The answer that would give this dependency again. It is not settled, so that no daemon learns
+ * from its made-up status. */
+static struct file_answer answer_for(const struct dep_set *set, const struct dep *dep) {
+    if (dep->kind == DEP_ABSENT) return (struct file_answer){.status.error = dep->detail};
+    return (struct file_answer){
+        .status = {.inode = text_hash(TEXT_HASH_START, set->deps[dep->same_as].path),
+                   .size = dep->size,
+                   .mtime_ns = dep->mtime_s == DEP_UNTIMED
+                                   ? 0
+                                   : (int64_t)((uint64_t)dep->mtime_s * NS_PER_SECOND),
+                   .mode = dep->kind == DEP_PRESENT ? dep->detail : S_IFREG | S_IRUSR},
+        .read_error = dep->kind == DEP_UNREADABLE ? dep->detail : 0};
+}
+
+static bool attach_files(struct buffer *out, const struct record *record) {
+    const struct dep_set *set = &record->deps;
+    for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++) {
+        struct file_answer answer = answer_for(set, dep);
+        struct block *content = dep->kind == DEP_CONTENT ? record_file(record, dep) : NULL;
+        if (dep->kind == DEP_CONTENT && !content) return false;
+        answer.content = block_slice(content);
+        buffer_text(out, dep->path);
+        file_answer_encode(out, &answer);
+        block_drop(content);
+    }
+    return true;
+}
+
+static bool attach(struct inspection *inspection, const struct row *row, struct record *record,
+                   const struct entry *entry) {
+    if (!record_load_deps(record) || (row->has_texts && !record_load_texts(record))) return false;
+    struct buffer *out = &inspection->attached, request = BUFFER_UP_TO(out->limit);
+    request_encode(&request, &record->request);
+    buffer_bytes(out, buffer_slice(&request));
+    buffer_bytes(out, block_slice(entry->outputs));
+    buffer_free(&request);
+    if (json_flag(inspection->asked, "dependencies"))
+        add_dependencies(inspection->answer, &record->deps);
+    return !row->has_texts || !json_flag(inspection->asked, "files") || attach_files(out, record);
+}
+
+static bool fetch_entry(struct inspection *inspection, struct store *store) {
+    struct text_list words;
+    if (!inspection_words(inspection, &words)) return false;
+    struct row *row = catalog_resolve(store_shelves(store), words.count ? list_next(&words) : "",
+                                      &inspection->err);
+    if (!row) return false;
+    describe_row(inspection->answer, row);
+    json_add_text(inspection->answer, "reason", row->reason);
+    json_add_text(inspection->answer, "why", row->why);
+    struct record record;
+    struct entry *entry = rows_load_one(row->db, row->number);
+    bool ok = (record_open(&record, row->db, row->number) && entry &&
+               attach(inspection, row, &record, entry)) ||
+              fail(&inspection->err, ERROR_STORE, "%.12s is damaged; run `kiln verify --repair`",
+                   digest_hex(&row->id).text);
+    record_close(&record);
+    entry_drop(entry);
+    free(row);
+    return ok;
+}
+
+const struct action entry_action = {"entry", .work = fetch_entry};

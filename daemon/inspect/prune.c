@@ -1,0 +1,130 @@
+/* Removing and pinning entries. An entry that is passed over gets a `skipped` that says why. */
+#include <unistd.h>
+
+#include "cache/eviction.h"
+#include "daemon/inspect/walk.h"
+#include "daemon/server.h"
+
+static bool is_dry(const struct inspection *inspection) {
+    return json_flag(inspection->asked, "dry_run");
+}
+
+static bool begin(struct walk *walk, struct inspection *inspection, struct store *store) {
+    return inspection_sees_all(inspection, store) && walk_begin(walk, inspection, store, true);
+}
+
+static bool change_page(struct walk *walk, walk_visitor *visit) {
+    SHELVES_EACH (db, walk->shelves)
+        if (db->writable) db_run(db, "BEGIN", NULL);
+    walk_page(walk, visit);
+    return true;
+}
+
+static bool remove_row(struct walk *walk, const struct row *row, cJSON *description) {
+    struct inspection *inspection = walk->inspection;
+    const char *how = json_flag(inspection->asked, "clear") ? "by kiln clear" : "by kiln rm";
+    if (!row->db->writable)
+        json_add_text(description, "skipped", "read-only");
+    else if (row->pinned && !json_flag(inspection->asked, "force"))
+        json_add_text(description, "skipped", "pinned");
+    else if (!is_dry(inspection))
+        rows_delete(row->db, row->number, REASON_REMOVED, how, &inspection->removed_ids);
+    return true;
+}
+
+static bool remove_entries(struct inspection *inspection, struct store *store) {
+    struct walk walk;
+    return begin(&walk, inspection, store) && change_page(&walk, remove_row);
+}
+
+static bool pin_row(struct walk *walk, const struct row *row, cJSON *description) {
+    bool pinned = json_flag(walk->inspection->asked, "to");
+    if (!row->db->writable)
+        json_add_text(description, "skipped", "read-only");
+    else if (row->pinned == pinned)
+        json_add_text(description, "skipped", "unchanged");
+    else if (!is_dry(walk->inspection))
+        rows_set_pinned(row->db, row->number, pinned);
+    return true;
+}
+
+static bool pin_entries(struct inspection *inspection, struct store *store) {
+    struct walk walk;
+    return begin(&walk, inspection, store) && change_page(&walk, pin_row);
+}
+
+struct collection {
+    struct walk walk;
+    int64_t too_old_us;
+    uint64_t goal;
+};
+
+static bool collect_row(struct walk *walk, const struct row *row, cJSON *description) {
+    (void)description;
+    const struct collection *collection = CONTAINER_OF(walk, struct collection, walk);
+    if (row->used_us >= collection->too_old_us && eviction_size_in_use(row->db) <= collection->goal)
+        return false;
+    rows_delete(row->db, row->number, REASON_REMOVED, REMOVED_BY_GC,
+                &walk->inspection->removed_ids);
+    return true;
+}
+
+/* Both the age and the size take the least recently used first, so a dry run is a listing. */
+static bool collect(struct inspection *inspection, struct store *store) {
+    struct collection collection;
+    struct walk *walk = &collection.walk;
+    if (!inspection_may_write(inspection, store) || !walk_begin(walk, inspection, store, true))
+        return false;
+    struct db *db = walk->shelves->at[0];
+    bool has_goal = json_member(inspection->asked, "max_size");
+    collection.goal = has_goal ? json_count(inspection->asked, "max_size") : db->max_size;
+    collection.too_old_us = walk_time_at_age(walk, "older_ms");
+    walk->shelves = &(struct shelves){1, {db}};
+    struct selection *selection = &walk->selection;
+    *selection =
+        (struct selection){.used_before_us = is_dry(inspection) ? selection->used_before_us : 0,
+                           .only_unpinned = true,
+                           .order = ORDER_USED};
+    if (!is_dry(inspection)) return change_page(walk, collect_row);
+    if (walk_is_at_start(walk)) {
+        int64_t horizon_us = eviction_horizon(db, collection.goal);
+        if (horizon_us > selection->used_before_us) selection->used_before_us = horizon_us;
+    }
+    if (selection->used_before_us) walk_page(walk, NULL);
+    return true;
+}
+
+/* After removals: gives the space back and, after a clear, leaves no other trace of the entries. */
+static bool tidy(struct inspection *inspection, struct store *store) {
+    bool clears = json_flag(inspection->asked, "clear");
+    const struct shelves *shelves = store_shelves(store);
+    uint64_t programs = 0;
+    SHELVES_EACH (db, shelves) {
+        if (!db->writable || !clears) continue;
+        if (json_flag(inspection->asked, "force")) {
+            programs += (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
+            if (!is_dry(inspection)) db_run(db, "DELETE FROM programs", NULL);
+        }
+        if (!is_dry(inspection)) history_clear(db);
+    }
+    if (!store_settle(store, "write", NULL, &inspection->err)) return false;
+    const char *aside = store_summarize(store).aside;
+    if (clears && aside && !is_dry(inspection)) unlink(aside);
+    store_shrink(store);
+    json_add_count(inspection->answer, "programs", programs);
+    json_add_count(inspection->answer, "bytes", store_summarize(store).bytes);
+    return true;
+}
+
+/* Memory may hold entries that the store could not. */
+static void clear_memory(struct inspection *inspection) {
+    struct server *server = inspection->query.server;
+    if (!json_flag(inspection->asked, "clear") || is_dry(inspection)) return;
+    memory_clear(&server->memory);
+    server->ledger.recent_count = 0;
+}
+
+const struct action remove_action = {"remove", .work = remove_entries, .writes = true};
+const struct action pin_action = {"pin", .work = pin_entries, .writes = true};
+const struct action gc_action = {"gc", .work = collect, .writes = true};
+const struct action tidy_action = {"tidy", .work = tidy, .after = clear_memory, .writes = true};

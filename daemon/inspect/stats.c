@@ -1,0 +1,115 @@
+/* The counts, and the state of the store. */
+#include "base/settings.h"
+#include "daemon/inspect/inspect.h"
+#include "daemon/server.h"
+
+static void add_counters(cJSON *object, const union counters *counters) {
+    for (size_t i = 0; i < COUNTER_FIRST_REASON; i++)
+        json_add_count(object, counter_name(i), counters->all[i]);
+    cJSON *reasons = json_add_object(object, "reasons");
+    for (size_t i = COUNTER_FIRST_REASON; i < COUNTER_COUNT; i++)
+        if (counters->all[i]) json_add_count(reasons, counter_name(i), counters->all[i]);
+}
+
+static void add_totals(cJSON *root, const struct shelves *shelves) {
+    union counters totals = {0};
+    uint64_t since_ms = 0;
+    SHELVES_EACH (db, shelves) {
+        if (db->bundle) continue;
+        for (size_t i = 0; i < COUNTER_COUNT; i++) totals.all[i] += totals_get(db, counter_name(i));
+        if (!since_ms) since_ms = totals_get(db, TOTAL_SINCE);
+    }
+    cJSON *object = json_add_object(root, "total");
+    json_add_count(object, TOTAL_SINCE, since_ms);
+    add_counters(object, &totals);
+}
+
+static void add_costliest(cJSON *root, struct db *db) {
+    static const char *const sums[] = {"entries", "compile_ms", "hits", "size"};
+    cJSON *programs = json_add_array(root, "costliest");
+    sqlite3_stmt *query = db_query(
+        db,
+        "SELECT iif(program = '', label, program), count(*), total(compile_ms), total(hits),"
+        " total(size) FROM entries GROUP BY 1 ORDER BY 3 DESC, 1 LIMIT 5",
+        NULL);
+    while (db_next(db, query)) {
+        cJSON *program = json_append_object(programs);
+        json_add_text(program, "program", db_column_text(query, 0));
+        for (int i = 0; i < (int)COUNT_OF(sums); i++)
+            json_add_count(program, sums[i], (uint64_t)sqlite3_column_int64(query, i + 1));
+    }
+}
+
+static uint64_t count_entries(struct db *db) {
+    return (uint64_t)db_run(db, "SELECT count(*) FROM entries", NULL);
+}
+
+static void add_contents(cJSON *root, const struct shelves *shelves) {
+    uint64_t entries = 0, pinned = 0, programs = 0;
+    SHELVES_EACH (db, shelves) {
+        if (db->bundle) continue;
+        entries += count_entries(db);
+        pinned += (uint64_t)db_run(db, "SELECT count(*) FROM entries WHERE pinned = 1", NULL);
+        programs += (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
+    }
+    json_add_count(root, "entries", entries);
+    json_add_count(root, "pinned", pinned);
+    json_add_count(root, "programs", programs);
+    add_costliest(root, shelves->at[0]);
+}
+
+static void add_bundles(cJSON *root, const struct mounts *mounts) {
+    cJSON *bundles = json_add_array(root, "bundles");
+    for (size_t i = 0; i < mounts->count; i++) {
+        struct mount *mount = mounts->at[i];
+        cJSON *bundle = json_append_object(bundles);
+        json_add_text(bundle, "path", mount->path);
+        json_add_count(bundle, "entries", mount->refusal.code ? 0 : count_entries(&mount->db));
+        json_add_text(bundle, "error", mount->refusal.code ? mount->refusal.text : NULL);
+    }
+}
+
+static void zero_counters(struct inspection *inspection) {
+    if (json_flag(inspection->asked, "zero")) ledger_zero(&inspection->query.server->ledger);
+}
+
+static bool describe_store(struct inspection *inspection, struct store *store) {
+    static const char *const states[] = {[STORE_NONE] = "none",
+                                         [STORE_BUSY] = "busy",
+                                         [STORE_READ_ONLY] = "read-only",
+                                         [STORE_WRITABLE] = "writable"};
+    const struct shelves *shelves = store_shelves(store);
+    cJSON *root = inspection->answer;
+    SHELVES_EACH (db, shelves)
+        if (db->writable && json_flag(inspection->asked, "zero")) totals_clear(db);
+    add_totals(root, shelves);
+    add_contents(root, shelves);
+    add_bundles(root, store_summarize(store).mounts);
+    store_settle(store, "read", NULL, &(struct error){0});
+
+    struct store_summary summary = store_summarize(store);
+    if (summary.state >= STORE_READ_ONLY) json_add_count(root, "bytes", summary.bytes);
+    json_add_text(root, "store", states[summary.state]);
+    json_add_text(root, "store_note", summary.note.code ? summary.note.text : "");
+    json_add_count(root, "store_failures", summary.failures);
+    json_add_text(root, "damaged_store", summary.aside);
+    return true;
+}
+
+static void describe_daemon(struct inspection *inspection) {
+    const struct server *server = inspection->query.server;
+    const struct config *config = server->config;
+    cJSON *root = inspection->answer;
+    describe_workers(root, server);
+    add_counters(root, &server->ledger.counters);
+    if (!json_member(root, "bytes")) json_add_count(root, "bytes", server->memory.bytes);
+    json_add_count(root, "max_bytes", config->max_size == UINT64_MAX ? 0 : config->max_size);
+    json_add_text(root, "cache_path", config->cache_folder);
+    json_add_count(root, "memory_entries", server->memory.count);
+    json_add_count(root, "memory_bytes", server->memory.bytes);
+    cJSON *settings = json_add_object(root, "settings");
+    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
+        json_add_text(settings, setting_table[each].name, setting_text(each));
+}
+
+const struct action stats_action = {"stats", zero_counters, describe_store, describe_daemon, false};

@@ -1,0 +1,150 @@
+/* Bundles, out and in. The daemon opens no client's file, so their bytes cross the connection. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cache/bundle.h"
+#include "cache/copy.h"
+#include "cache/eviction.h"
+#include "daemon/inspect/walk.h"
+#include "daemon/server.h"
+
+struct transfer {
+    enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
+    struct spool spool;
+    struct copier copier;
+};
+
+void transfer_free(struct transfer *transfer) {
+    if (transfer) spool_end(&transfer->spool);
+    free(transfer);
+}
+
+static void end_transfer(struct inspection *inspection) {
+    transfer_free(inspection->transfer);
+    inspection->transfer = NULL;
+}
+
+static bool begin_transfer(struct inspection *inspection, struct store *store, unsigned stage) {
+    const struct config *config = inspection->query.server->config;
+    end_transfer(inspection);
+    inspection->transfer = must(calloc(1, sizeof *inspection->transfer));
+    inspection->transfer->stage = stage;
+    struct spool *spool = &inspection->transfer->spool;
+    /* The temporary directory may be small, or memory. */
+    return spool_begin(spool,
+                       store_attach(store) == STORE_WRITABLE ? config->cache_folder
+                                                             : config->scratch_folder,
+                       &inspection->err);
+}
+
+/* The client says how far it has come, which tells if it has had to connect again. */
+static bool is_under_way(struct inspection *inspection, unsigned stage) {
+    const struct transfer *transfer = inspection->transfer;
+    return (transfer && transfer->stage == stage &&
+            transfer->spool.position == json_count(inspection->asked, "position")) ||
+           fail(&inspection->err, ERROR_STORE, "the daemon was stopped half way; try again");
+}
+
+static bool export_row(struct walk *walk, const struct row *row, cJSON *description) {
+    struct copier *copier = &walk->inspection->transfer->copier;
+    if (!copy_entry(copier, row->db, row->number)) json_add_text(description, "skipped", "damaged");
+    return true;
+}
+
+static bool begin_export(struct walk *walk, struct store *store) {
+    struct inspection *inspection = walk->inspection;
+    if (!begin_transfer(inspection, store, TRANSFER_FILLING) ||
+        !spool_open_new(&inspection->transfer->spool, &inspection->err))
+        return false;
+    struct copier *copier = &inspection->transfer->copier;
+    *copier = (struct copier){&inspection->transfer->spool.db,
+                              .with_texts = !json_flag(inspection->asked, "no_source"),
+                              .starts_afresh = true};
+    if (json_flag(inspection->asked, "programs"))
+        SHELVES_EACH (db, walk->shelves) copy_programs(copier, db);
+    return true;
+}
+
+static bool export_page(struct inspection *inspection, struct store *store) {
+    struct walk walk;
+    if (!inspection_sees_all(inspection, store) || !walk_begin(&walk, inspection, store, true) ||
+        !(walk_is_at_start(&walk) ? begin_export(&walk, store)
+                                  : is_under_way(inspection, TRANSFER_FILLING)))
+        return false;
+    walk_page(&walk, export_row);
+    struct transfer *transfer = inspection->transfer;
+    if (!json_member(inspection->answer, "next")) transfer->stage = TRANSFER_SENDING;
+    json_add_count(inspection->answer, "exported", transfer->copier.copied);
+    json_add_count(inspection->answer, "programs", transfer->copier.programs);
+    return spool_is_good(&transfer->spool, &inspection->err);
+}
+
+static bool download(struct inspection *inspection, struct store *store) {
+    (void)store;
+    if (!is_under_way(inspection, TRANSFER_SENDING)) return false;
+    struct spool *spool = &inspection->transfer->spool;
+    if (!spool_read(spool, &inspection->attached, &inspection->err)) return false;
+    json_add_count(inspection->answer, "size", spool->size + DIGEST_SIZE);
+    if (spool->position == spool->size) end_transfer(inspection);
+    return true;
+}
+
+static bool upload(struct inspection *inspection, struct store *store) {
+    return (json_count(inspection->asked, "position")
+                ? is_under_way(inspection, TRANSFER_RECEIVING)
+                : inspection_may_write(inspection, store) &&
+                      begin_transfer(inspection, store, TRANSFER_RECEIVING)) &&
+           spool_write(&inspection->transfer->spool, inspection->given, &inspection->err);
+}
+
+static bool copy_all(struct inspection *inspection, struct copier *copier, struct db *from) {
+    struct db *to = copier->to;
+    int64_t first_new = db_run(to, "SELECT coalesce(max(id), 0) + 1 FROM entries", NULL);
+    sqlite3_stmt *rows = db_query(from, "SELECT id, key FROM entries ORDER BY id", NULL);
+    bool sound = true;
+    while (sound && !to->fault && db_next(from, rows)) {
+        struct digest key = digest_from(db_column(rows, 1));
+        sound = copy_entry(copier, from, sqlite3_column_int64(rows, 0));
+        evict_surplus(to, &key, &inspection->evicted_ids);
+    }
+    if (!sound || !copy_programs(copier, from) || from->fault)
+        return fail(&inspection->err, ERROR_INVALID, "it is damaged: %s%s",
+                    from->fault || sound ? "" : "in one entry, ",
+                    from->fault ? from->why
+                    : sound     ? "a program does not match its checksum"
+                                : copier->flaw);
+    if (evict_to_fit(to, first_new, &inspection->evicted_ids)) return true;
+    return fail(
+        &inspection->err, ERROR_LIMIT,
+        "the store would need %s, and KILN_MAX_SIZE is %s; raise it and run `kiln stop`, or "
+        "mount the bundle with KILN_BUNDLES",
+        text_of_size(eviction_size_in_use(to)).text, text_of_size(to->max_size).text);
+}
+
+/* One transaction, so that nothing is half imported. */
+static bool import(struct inspection *inspection, struct store *store) {
+    if (!is_under_way(inspection, TRANSFER_RECEIVING) || !inspection_may_write(inspection, store) ||
+        !spool_open_written(&inspection->transfer->spool, &inspection->err))
+        return false;
+    struct copier copier = {store_shelves(store)->at[0], .with_texts = true, .starts_afresh = true,
+                            .pins = json_flag(inspection->asked, "pin")};
+    db_run(copier.to, "BEGIN", NULL);
+    bool whole = copy_all(inspection, &copier, &inspection->transfer->spool.db);
+    if (!whole) {
+        db_run(copier.to, "ROLLBACK", NULL);
+        inspection->evicted_ids.size = 0;
+    }
+    end_transfer(inspection);
+    json_add_count(inspection->answer, "imported", copier.copied);
+    json_add_count(inspection->answer, "present", copier.present);
+    json_add_count(inspection->answer, "programs", copier.programs);
+    json_add_count(inspection->answer, "programs_kept", copier.programs_kept);
+    json_add_count(inspection->answer, "evicted", inspection->evicted_ids.size / DIGEST_SIZE);
+    return whole;
+}
+
+const struct action export_action = {"export", .work = export_page};
+const struct action download_action = {"download", .work = download};
+const struct action upload_action = {"upload", .work = upload};
+const struct action import_action = {"import", .work = import, .writes = true};

@@ -1,0 +1,27 @@
+/* One page of a walk through the entries that a request picks. */
+#pragma once
+
+#include "daemon/inspect/inspect.h"
+
+struct walk {
+    struct inspection *inspection;
+    const struct shelves *shelves;
+    struct selection selection;
+    struct cursor cursor;
+    size_t limit;
+    uint8_t cursor_bytes[2 * sizeof(struct label)];
+};
+
+/* Reads the selection and the place. With `checks_words`, each id or pattern must pick something.
+ */
+bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *store,
+                bool checks_words);
+bool walk_is_at_start(const struct walk *walk);
+
+/* When the walk began, less the request's age of that name. 0 only if it gives none. */
+int64_t walk_time_at_age(const struct walk *walk, const char *name);
+
+/* Puts the page in the answer, with the place of the next. `visit` may be NULL. It may add to the
+ * entry's description, or return false to leave it out and end the walk. */
+typedef bool walk_visitor(struct walk *walk, const struct row *row, cJSON *description);
+void walk_page(struct walk *walk, walk_visitor *visit);
