@@ -59,7 +59,12 @@ expect '*[[]libkiln.so.1[]]*' readelf -d "$library"
 nm -D --defined-only --format=just-symbols "$library" | LC_ALL=C sort | diff "$checkout/client/lib/exports.txt" -
 nm -g --defined-only --format=just-symbols "${library%.so}.a" | LC_ALL=C sort | diff "$checkout/client/lib/exports.txt" -
 
+echo "the man pages and completions"
+"$checkout/tests/manuals.sh" "$work/moved"
+
 echo "the package"
+expect '*/man3/kiln_compile.3.gz -> kiln.3.gz*' dpkg-deb --contents "$work/kiln.deb"
+expect '*/man1/kiln.1.gz*/zsh/vendor-completions/_kiln*' dpkg-deb --contents "$work/kiln.deb"
 expect '*libuv1*' dpkg-deb --field "$work/kiln.deb" Depends
 if [[ -n ${CI-} && $(id -u) == 0 ]] && ! dpkg --status kiln >/dev/null 2>&1; then
     trap 'dpkg --purge kiln >/dev/null; rm -rf "$work"' EXIT

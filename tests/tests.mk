@@ -55,7 +55,7 @@ test-clients:
 	@$(WITH_NVRTC) $(BUILD)/tests/clients
 
 test-install:
-	@.tools/setup install build test deb cmake
+	@.tools/setup install build test deb cmake manuals
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(WITH_NVRTC) tests/install.sh
 
@@ -80,7 +80,8 @@ TIDY_TARGETS := $(addprefix tidy/,$(shell find $(FOLDERS) -name '*.c'))
 lint:
 	@.tools/setup install build test lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	shellcheck .ci/run .tools/setup .tools/check-tree tests/install.sh
+	shellcheck .ci/run .tools/setup .tools/check-tree tests/install.sh tests/manuals.sh
+	shellcheck --shell bash client/package/kiln.bash
 	.tools/check-tree
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy

@@ -10,7 +10,12 @@ FILLED_IN := lib/pkgconfig/kiln.pc lib/cmake/kiln/kiln-config.cmake \
 	lib/cmake/kiln/kiln-config-version.cmake
 EXAMPLES := hello.c semiring.c CMakeLists.txt
 DOCS := README.md $(wildcard docs/*.md)
+MANUALS := $(addprefix share/man/,man1/kiln.1 man1/kilnd.1 man3/kiln.3 man5/kiln.conf.5)
+MANUAL_LINKS := $(patsubst %,share/man/man3/%.3,$(shell cat client/lib/exports.txt))
+BASH_COMPLETION := share/bash-completion/completions/kiln
+ZSH_COMPLETION := share/zsh/site-functions/_kiln
 INSTALLED := $(PROGRAMS) $(FILLED_IN) lib/libkiln.so lib/libkiln.a include/kiln.h \
+	$(MANUALS) $(MANUAL_LINKS) $(BASH_COMPLETION) $(ZSH_COMPLETION) \
 	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
 OWN_FOLDERS := lib/kiln lib/cmake/kiln share/kiln/examples share/kiln share/doc/kiln/docs share/doc/kiln
 SOURCES := Makefile README.md .ci .clang-format .clang-tidy .gitignore .tools base cache client daemon \
@@ -33,11 +38,18 @@ install: all
 	install -D -m 644 client/include/kiln.h '$(ROOT)/include/kiln.h'; \
 	for file in $(DOCS); do install -D -m 644 $$file '$(ROOT)'/share/doc/kiln/$$file; done; \
 	install -D -m 644 -t '$(ROOT)/share/kiln/examples' $(addprefix client/examples/,$(EXAMPLES)); \
+	install -D -m 644 client/package/kiln.bash '$(ROOT)/$(BASH_COMPLETION)'; \
+	install -D -m 644 client/package/_kiln '$(ROOT)/$(ZSH_COMPLETION)'; \
 	work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
 	for file in $(FILLED_IN); do \
 		$(FILL_IN) client/package/$${file##*/}.in >"$$work/text"; \
 		install -D -m 644 "$$work/text" '$(ROOT)'/$$file; \
 	done; \
+	for file in $(MANUALS); do \
+		$(FILL_IN) docs/man/$${file##*/} >"$$work/text"; \
+		install -D -m 644 "$$work/text" '$(ROOT)'/$$file; \
+	done; \
+	for file in $(MANUAL_LINKS); do ln -sfn kiln.3 '$(ROOT)'/$$file; done; \
 	$(COMPILE) -UKILN_PREFIX -DKILN_PREFIX='"$(PREFIX)"' -c client/lib/install.c -o "$$work/install.o"; \
 	$(call archive,"$$work/libkiln.a","$$work/install.o" $(filter-out %/install.o,$(LIBRARY_OBJECTS)) $(COMMON)); \
 	install -m 644 "$$work/libkiln.a" '$(ROOT)/lib/libkiln.a'
@@ -54,7 +66,8 @@ dist:
 		--numeric-owner --exclude=__pycache__ --transform 's,^,kiln-$(VERSION)/,' $(SOURCES)
 	@echo $(BUILD)/kiln-$(VERSION).tar.gz
 
-# dpkg-shlibdeps wants to be in a source package, so it is given the least of one.
+# dpkg-shlibdeps wants to be in a source package, so it is given the least of one. Debian's zsh looks
+# in site-functions only under /usr/local.
 deb:
 	@.tools/setup check build deb
 	@rm -rf $(BUILD)/deb
@@ -63,6 +76,9 @@ deb:
 	root=debian/kiln; architecture=$$(dpkg --print-architecture); \
 	mkdir $$root/DEBIAN; touch debian/control; \
 	strip --strip-unneeded $(addprefix $$root/usr/,$(PROGRAMS)); \
+	gzip -9n $(addprefix $$root/usr/,$(MANUALS)); \
+	for file in $(MANUAL_LINKS); do rm $$root/usr/$$file; ln -s kiln.3.gz $$root/usr/$$file.gz; done; \
+	mv $$root/usr/share/zsh/site-functions $$root/usr/share/zsh/vendor-completions; \
 	depends=$$(dpkg-shlibdeps -O $(addprefix $$root/usr/,$(PROGRAMS))); \
 	$(FILL_IN) -e "s/@ARCHITECTURE@/$$architecture/; s/@DEPENDS@/$${depends#*=}/" \
 		-e 's|@MAINTAINER@|$(DEB_MAINTAINER)|' "$$template" >$$root/DEBIAN/control; \
