@@ -73,6 +73,23 @@ TEST(cupy_shares_parsed_headers_between_its_folders) {
 }
 END_TEST
 
+TEST(case_24_cupy_compiles_nothing_on_a_gpu_that_a_bundle_was_warmed_for) {
+    const char *python = enter("cupy14");
+    setenv("KILN_PCH", "0", 1);
+    run_under_kiln(ARGV(python, WORKLOAD, "--count", "5", "--major", "8"));
+    ck_assert_int_eq(RUN(KILN, "warm", "--arch", "sm_90").status, 0);
+    assert_contains(RUN(KILN, "ls", "--arch", "90").out, " cupy_add__float32_float32_float32\n");
+    ck_assert_int_eq(RUN(KILN, "export", "-o", "cupy.kiln", "--no-source").status, 0);
+    restart_daemon();
+    remove_tree("cache");
+    setenv("KILN_BUNDLES", "cupy.kiln", 1);
+    const char *const *workload = ARGV(python, WORKLOAD, "--count", "5");
+    ck_assert_str_eq(total_of(run_under_kiln(workload).out), total_of(run_program(workload).out));
+    ck_assert_int_gt(daemon_count("hits"), 5);
+    ck_assert_int_eq(daemon_count("compiles"), 0);
+}
+END_TEST
+
 static const struct {
     const char *name, *cold, *warm;
 } packages[] = {

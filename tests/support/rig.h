@@ -38,7 +38,7 @@ kiln_source source_of(const struct job *job);
 const kiln_result *try_compile(const struct job *job, kiln_error *ret_err);
 const kiln_result *compile(const struct job *job);
 
-#define expect(job, outcome) expect_at(job, outcome, __FILE__, __LINE__)
+#define expect(...) expect_at(__VA_ARGS__, __FILE__, __LINE__) /* a job and its outcome */
 const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file,
                              int line);
 

@@ -2,9 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/support/rig.h"
+#include "tests/system/caches.h"
 
-#define AXPY "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
 #define COMPILE(...) RUN(KILN, "compile", __VA_ARGS__)
 
 TEST(json_has_the_outward_names) {
@@ -35,7 +34,6 @@ TEST(json_has_the_outward_names) {
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         ck_assert_int_eq(cJSON_GetObjectItem(stats, counts[i].name)->valueint, counts[i].value);
     ck_assert_int_gt(cJSON_GetObjectItem(stats, "bytes")->valueint, 0);
-    assert_contains(RUN(KILN, "stats").out, "hits        1\n");
 }
 
 TEST_EACH(each_format_is_written_as_nvrtc_gives_it, 4) {

@@ -1,10 +1,9 @@
 /* `kiln compile` with many files, and with files as people save them. */
 #include <iconv.h>
-#include <pty.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "tests/support/rig.h"
+#include "tests/system/caches.h"
 
 #define TEMPLATE "template <int N> __global__ void k(int *p) { *p = N; }\n"
 
@@ -151,21 +150,12 @@ END_TEST
 TEST(a_terminal_shows_progress_and_a_pipe_does_not) {
     put_file("a.cu", TEMPLATE);
     setenv("KILN_WORKERS", "1", 1);
-    setenv("TERM", "xterm", 1);
     pid_t worker = freeze_worker();
-    int terminal;
     pid_t piped = start_program(ARGV(KILN, "compile", "a.cu", "--arch", "80,90"), "piped");
-    pid_t child = forkpty(&terminal, NULL, NULL, NULL);
-    if (child == 0)
-        _exit(execv(KILN, (char *const *)ARGV(KILN, "compile", "a.cu", "--arch", "80,90")));
-    char seen[4096] = "";
-    for (size_t size = 0; !strstr(seen, "[0/2] compiling");) {
-        ssize_t got = read(terminal, seen + size, sizeof seen - 1 - size);
-        ck_assert_int_gt(got, 0);
-        size += (size_t)got;
-    }
+    struct terminal terminal = terminal_start(ARGV(KILN, "compile", "a.cu", "--arch", "80,90"));
+    terminal_await(&terminal, "[0/2] compiling");
     kill(worker, SIGCONT);
-    ck_assert_int_eq(finish_program(child), 0);
+    ck_assert_int_eq(terminal_finish(&terminal).status, 0);
     ck_assert_int_eq(finish_program(piped), 0);
     ck_assert_str_eq(get_file("piped.err"), "");
 }

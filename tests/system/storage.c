@@ -1,22 +1,10 @@
 /* The store under a real daemon: damage, missing folders and the size cap. */
 #include <signal.h>
-#include <sqlite3.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/support/rig.h"
-
-#define STORE "cache/kiln.db"
-
-static void run_sql(const char *sql) {
-    sqlite3 *db;
-    ck_assert_int_eq(sqlite3_open(STORE, &db), SQLITE_OK);
-    ck_assert_msg(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
-    sqlite3_close(db);
-}
-
-#define PART(role) " WHERE id = (SELECT blob FROM parts WHERE role = " #role ")"
+#include "tests/system/caches.h"
 
 static const char *const row_damage[] = {
     "UPDATE blobs SET data = substr(data, 1, length(data) / 2)" PART(0),
@@ -106,18 +94,6 @@ TEST(the_folder_comes_from_xdg_then_home_and_is_private) {
     restart_daemon();
     setenv("XDG_CACHE_HOME", format("%s/xdg", scratch_folder()), 1);
     ck_assert_str_eq(daemon_text("cache_path"), format("%s/xdg/kiln", scratch_folder()));
-}
-
-/* Takes about 100 KB in the store, in a comment that does not compress. */
-static struct job bulky(int value) {
-    uint64_t seed = (uint64_t)value;
-    char *noise = (char *)repeat('x', 160 * KIB);
-    for (char *at = noise; *at; at++) *at = (char)('a' + random_below(&seed, 26));
-    return (struct job){.text = kernel_storing(format("// %s", noise), format("%d", value))};
-}
-
-static uint64_t size_of_cache(void) {
-    return size_of_file(STORE) + size_of_file(STORE "-wal");
 }
 
 TEST(eviction_takes_the_least_recently_used_and_gives_space_back) {

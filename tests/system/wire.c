@@ -58,6 +58,38 @@ static void expect_end(struct stream *stream) {
     stream_close(stream);
 }
 
+TEST(a_bad_inspection_costs_only_its_own_answer) {
+    static const char *const cases[][2] = {
+        {"[1", "not a JSON object"},
+        {"{\"do\":\"levitate\"}", "cannot do \"levitate\""},
+        {"{\"do\":\"list\",\"after\":\"00\"}", "place in the listing is malformed"},
+        {"{\"do\":\"list\",\"sort\":\"1; DROP\"}", "cannot be sorted"},
+        {"{\"do\":\"entry\"}", "no entry"},
+        {"{\"do\":\"download\"}", "half way"},
+        {"{\"do\":\"upload\",\"position\":1e99}", "half way"},
+        {"{\"do\":\"import\"}", "half way"},
+    };
+    struct stream stream = connect_and_greet();
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer payload = BUFFER_UP_TO(KIB);
+        buffer_text(&payload, cases[i][0]);
+        buffer_u32(&payload, 0);
+        send_frame(&stream, OP_INSPECT, 1, &payload);
+        error_decode(receive(&stream, OP_ERROR, NULL), &err);
+        assert_contains(err.text, cases[i][1]);
+    }
+    /* A client that leaves in the middle of an import leaves nothing behind. */
+    struct buffer payload = BUFFER_UP_TO(KIB);
+    buffer_text(&payload, "{\"do\":\"upload\"}");
+    buffer_bytes(&payload, slice_of_text("the start"));
+    send_frame(&stream, OP_INSPECT, 1, &payload);
+    receive(&stream, OP_JSON, NULL);
+    assert_contains(RUN("ls", "cache").out, "spool");
+    stream_close(&stream);
+    restart_daemon();
+    ck_assert_ptr_null(strstr(RUN("ls", "cache").out, "spool"));
+}
+
 static void send_compile(const struct stream *stream, uint32_t id, const char *source,
                          const char *identity) {
     char builtins[PATH_MAX];

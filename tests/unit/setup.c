@@ -2,6 +2,7 @@
 #include "tests/support/test.h"
 
 void test_setup(void) {
+    setenv("KILN_CONFIG", "/dev/null", 1);
     ck_assert_int_ge(sodium_init(), 0);
 }
 

@@ -118,7 +118,8 @@ const struct command config_command = {
     .help = "Usage: kiln config [SETTING] [--json]\n"
             "\n"
             "A value comes from a KILN_* variable, else from ~/.config/kiln/kiln.conf, else from\n"
-            "/etc/kiln/kiln.conf. The files have lines such as `max_size = 20G`.\n",
+            "/etc/kiln/kiln.conf. KILN_CONFIG names one file to read in place of both. The files\n"
+            "have lines such as `max_size = 20G`.\n",
     .example = "  kiln config max_size\n",
     .report = show_config,
     .most_words = 1};

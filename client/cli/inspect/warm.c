@@ -18,8 +18,9 @@ static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skip
 
 struct warming {
     struct crew crew;
-    const char **archs;            /* NULL in place of one keeps each entry's own */
-    const struct toolkit *toolkit; /* the same */
+    const char **archs;                          /* NULL in place of one keeps each entry's own */
+    const struct toolkit *toolkit;               /* the same */
+    _Atomic(const struct toolkit *) *refused_by; /* for each architecture */
     uint64_t counts[OUTCOME_KINDS];
 };
 
@@ -89,6 +90,13 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
         result_set(result, outcomes[SKIPPED], "its NVRTC is not here; name one with --nvrtc");
         return;
     }
+    /* Else one mistyped architecture would leave a failed entry beside every good one. */
+    const struct toolkit *refuser = warming->refused_by[variant];
+    if (refuser && text_equals(refuser->identity, toolkit->identity)) {
+        json_add_text(result, "arch", warming->archs[variant]);
+        result_set(result, outcomes[FAILED], "its NVRTC does not know that architecture");
+        return;
+    }
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     struct text_list folders = {0};
     if (request.flags & REQUEST_TOOLKIT_HEADERS) folders = list_built(&toolkit->include_options);
@@ -104,6 +112,10 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
     json_add_text(result, "arch", arch.value);
     struct error err;
     kiln_result *compiled = replay(stored, &request, &err);
+    if (compiled && warming->archs[variant] && stored->outputs.status == NVRTC_OK &&
+        compiled->outputs.status == NVRTC_BAD_OPTION &&
+        strstr(compiled->outputs.log, "gpu-architecture"))
+        warming->refused_by[variant] = toolkit;
     if (compiled)
         judge(compiled, stored, &request, result);
     else
@@ -151,9 +163,11 @@ static bool warm(const struct arguments *arguments, struct report *report) {
                  *gpu.arch ? gpu.arch : "each entry's architecture, as no GPU was found");
     warming.archs = must(list_to_array(archs));
     if (*gpu.arch) warming.archs[0] = gpu.arch;
+    warming.refused_by = must(calloc(warming.crew.variants, sizeof *warming.refused_by));
     report_begin_list(report, "results");
     bool ok = crew_run(&warming.crew, arguments, report);
     free(warming.archs);
+    free(warming.refused_by);
     cJSON *counts = json_add_object(report->root, "counts");
     for (size_t kind = 0; kind < OUTCOME_KINDS; kind++)
         json_add_count(counts, outcomes[kind], warming.counts[kind]);

@@ -1,7 +1,18 @@
-/* A CUDA driver with one GPU, of compute capability 8.6. */
+/* A CUDA driver with one GPU, of compute capability 8.6 unless the environment says otherwise. */
+#include <stdlib.h>
+
+static int number(const char *variable, int fallback) {
+    const char *text = getenv(variable);
+    return text ? (int)strtol(text, NULL, 10) : fallback;
+}
+
+int cuDriverGetVersion(int *version) {
+    *version = number("FAKE_DRIVER_VERSION", 99000);
+    return 0;
+}
 
 int cuInit(unsigned flags) {
-    return flags != 0;
+    return flags ? 1 : number("FAKE_DRIVER_ERROR", 0);
 }
 
 int cuDeviceGet(int *device, int ordinal) {
@@ -10,6 +21,6 @@ int cuDeviceGet(int *device, int ordinal) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    *value = attribute == 75 ? 8 : 6;
+    *value = attribute == 75 ? number("FAKE_GPU_MAJOR", 8) : 6;
     return device != 0 || (attribute != 75 && attribute != 76);
 }

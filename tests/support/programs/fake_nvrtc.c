@@ -10,7 +10,7 @@
 /* Kiln reads the version from this name. */
 int __nvrtc_builtins__13_0_getBuiltinHeader; /* NOLINT(*-reserved-identifier) */
 
-static char source[4096], log_text[64];
+static char source[4096], log_text[4096];
 static char *volatile hoard;
 
 int nvrtcVersion(int *major, int *minor) {
@@ -39,6 +39,7 @@ int nvrtcCompileProgram(void) {
     while (strstr(source, "hang") || strstr(source, "hoard")) pause();
     if (path && strstr(source, "syscall")) report(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY));
     if (path && strstr(source, "access")) report(access(path, R_OK));
+    if (strstr(source, "getcwd") && !getcwd(log_text, sizeof log_text)) report(-1);
     return strstr(source, "internal") ? 11 : 0;
 }
 
