@@ -6,10 +6,9 @@
 #include "base/cubin.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "proto/names.h"
 #include "proto/options.h"
 
-/* CuPy names a program by a hash of its source, which tells people nothing. */
-#define SHORTEST_HASH 32
 #define HASH_SHOWN 12
 
 static void append(struct label *label, const char *text, size_t length) {
@@ -61,7 +60,7 @@ void label_make(const struct compile_request *request, const struct outputs *out
     const char *name = request->name + path_folder_length(request->name);
     const char *extension = strrchr(name, '.');
     size_t length = extension && extension > name ? (size_t)(extension - name) : strlen(name);
-    if (strspn(name, "0123456789abcdef") >= SHORTEST_HASH) length = 0;
+    if (name_hash_length(name)) length = 0;
     struct nvrtc_option arch = {.value = ""};
     options_find(request->options, OPTION_ARCH, &arch);
     text_format(ret_label->arch, sizeof ret_label->arch, "%s", arch.value);

@@ -101,7 +101,7 @@ void lookup_offer(struct request *request, struct entry *entry) {
 void lookup_continue(struct request *request) {
     if (park_if_asking(request)) return;
     if (request->bypass) {
-        if (request->asked.flags & REQUEST_MAY_DECLINE)
+        if (request->asked.flags & (REQUEST_MAY_DECLINE | REQUEST_ONLY_LOOK))
             request_decline(request);
         else
             scheduler_submit(request);
@@ -117,6 +117,8 @@ void lookup_continue(struct request *request) {
         entry_list_clear(&request->loaded);
         request->loading = (struct disk_task){.work = load, .done = on_loaded};
         disk_submit(&server->disk, &request_hold(request)->loading);
+    } else if (request->asked.flags & REQUEST_ONLY_LOOK) {
+        request_decline(request);
     } else {
         note_reason(request, REASON_NEW, NULL, NULL);
         entry_list_clear(&request->loaded);

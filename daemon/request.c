@@ -49,7 +49,7 @@ int64_t request_age_us(const struct request *request) {
 }
 
 bool request_counts(const struct request *request) {
-    return !request->well_formed || !(request->asked.flags & REQUEST_TRIAL);
+    return !request->well_formed || !(request->asked.flags & (REQUEST_TRIAL | REQUEST_ONLY_LOOK));
 }
 
 void request_enter(struct request *request, enum request_state state) {
@@ -165,7 +165,9 @@ static void answer(struct request *request, const struct compile_result *result,
               whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);
     block_drop(whole);
     buffer_free(&head);
-    if (request_counts(request)) account(request, result, entry);
+    bool was_found = entry && (request->asked.flags & REQUEST_ONLY_LOOK);
+    request->server->ledger.counters.requests += was_found;
+    if (was_found || request_counts(request)) account(request, result, entry);
     request_abandon(request);
 }
 

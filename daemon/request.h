@@ -69,7 +69,7 @@ void request_enter(struct request *request, enum request_state state);
 void request_ask(struct request *request, enum opcode opcode, struct block *paths);
 void request_take_answer(struct request *request, struct block *files);
 
-/* Whether it is a client's own, and not a check of Kiln's. */
+/* Whether it counts whatever comes of it, as a check or a mere look does not. */
 bool request_counts(const struct request *request);
 
 /* Each of these ends the request. `keeper` holds the outputs, and `deps` is an encoded set. */

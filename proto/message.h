@@ -34,6 +34,7 @@ enum request_flag {
     REQUEST_LINK = 1 << 6, /* the compiler is nvJitLink, and has `inputs` in place of a source */
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include folders */
     REQUEST_TRIAL = 1 << 8,           /* a check of Kiln's own, left out of counts and history */
+    REQUEST_ONLY_LOOK = 1 << 9,       /* anything but a hit is declined, and not counted */
 };
 
 struct compiler_name {

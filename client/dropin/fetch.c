@@ -5,6 +5,7 @@
 #include "client/dropin/journal.h"
 #include "client/dropin/scratch.h"
 #include "client/lib/compile.h"
+#include "proto/names.h"
 
 /* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
 #define BACK_OFF_MS 60000
@@ -75,13 +76,35 @@ static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratc
     return result;
 }
 
+/* An entry that `kiln warm` made has zeros for the hash in its name. A program's own comes first.
+ */
+static kiln_result *look_under_both_names(struct order order, struct scratch *scratch) {
+    struct error ignored;
+    order.source.only_looks = true;
+    kiln_result *result = ask_with_stand_in(order, scratch, &ignored);
+    if (result) return result;
+    struct scratch blank = *scratch;
+    name_blank_hash(blank.stand_in);
+    result = ask_with_stand_in(order, &blank, &ignored);
+    if (!result || !code_holds_blank_hash(&result->outputs)) return result;
+    kiln_result_free(result);
+    return NULL;
+}
+
+static kiln_result *ask_for_scratch(const struct order *order, struct scratch *scratch,
+                                    struct error *err) {
+    kiln_result *result =
+        name_hash_length(scratch->name) ? look_under_both_names(*order, scratch) : NULL;
+    return result ? result : ask_with_stand_in(*order, scratch, err);
+}
+
 kiln_result *fetch(const struct order *order, struct error *err) {
     int64_t start_ns = clock_monotonic_ns();
     struct scratch scratch;
     const char *name = order->source.name, *tie = NULL;
     bool is_scratch = scratch_find(name, &scratch) &&
                       !(tie = scratch_tie_in_request(&scratch, &order->source, order->expressions));
-    kiln_result *result = is_scratch ? ask_with_stand_in(*order, &scratch, err) : ask(order, err);
+    kiln_result *result = is_scratch ? ask_for_scratch(order, &scratch, err) : ask(order, err);
     if (result && is_scratch && (tie = scratch_tie_in_code(&scratch, &result->outputs))) {
         if (*result->summary.reason) {
             journal_served(name, start_ns, result, "not used, as its code holds the folder");

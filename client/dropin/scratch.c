@@ -95,7 +95,9 @@ static size_t matching_length(const struct scratch *scratch, const char *text, s
 void scratch_restore(const struct scratch *scratch, char *text, size_t size) {
     const char *end = text + size;
     while ((text = memmem(text, (size_t)(end - text), scratch->stand_in, root_length(scratch)))) {
-        memcpy(text, scratch->name, matching_length(scratch, text, (size_t)(end - text)));
+        size_t left = (size_t)(end - text), whole = strlen(scratch->stand_in);
+        bool is_whole = left >= whole && memcmp(text, scratch->stand_in, whole) == 0;
+        memcpy(text, scratch->name, is_whole ? whole : matching_length(scratch, text, left));
         text++;
     }
 }

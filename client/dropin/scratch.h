@@ -24,5 +24,6 @@ const char *scratch_tie_in_request(const struct scratch *scratch, const struct s
                                    struct text_list expressions);
 const char *scratch_tie_in_code(const struct scratch *scratch, const struct outputs *outputs);
 
-/* Puts the real folder, or as many of its parents as are there, wherever the stand-in is. */
+/* Puts the real name, its folder, or as many of its parents as are there, wherever the stand-in is.
+ */
 void scratch_restore(const struct scratch *scratch, char *text, size_t size);

@@ -18,6 +18,7 @@ uint32_t request_flags_from_settings(void) {
 
 static uint32_t flags_of(const struct source *source) {
     return request_flags_from_settings() | (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0) |
+           (source->only_looks ? REQUEST_ONLY_LOOK : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
            (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
            (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);

@@ -77,6 +77,28 @@ TEST(an_unmodified_program_hits_in_its_own_spelling_and_a_new_folder) {
     }
 }
 
+/* As CuPy does. An anonymous namespace puts the name in the code, which no other name may get. */
+TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 2) {
+    build_user(nvrtc_library(NVRTC_DEFAULT));
+    put_file("inc/h.h", "");
+    const char *source =
+        format("#include <h.h>\n#warning names the file\n%s { __device__ int v; }\n"
+               "extern \"C\" __global__ void k() { v++; }",
+               _i ? "namespace" : "extern \"C\"");
+    setenv("KILN_PCH", "0", 1);
+    for (int round = 0; round < 2; round++) {
+        const char *name =
+            format("%s/tmp%d/%s.cu", scratch_folder(), round, repeat("ab"[round], 40));
+        put_file(name, source);
+        const char *const *user =
+            ARGV("./user", name, source, "-Iinc", round ? "-arch=sm_90" : "-arch=sm_80");
+        expect_outcomes(run_both_ways(user), round && !_i ? "hit" : "miss");
+        if (!round)
+            assert_contains(RUN(KILN, "warm", "--arch", "90").out,
+                            _i ? "holds its name" : "1 compiled");
+    }
+}
+
 TEST(with_no_target_it_is_this_machine) {
     add_axpy("axpy<int, 1>", "sm_80");
     use_nvrtc(NVRTC_12_9);

@@ -13,6 +13,7 @@
 
 struct past {
     const struct stored *stored;
+    const char *name; /* the program's now */
     int cwd;
     struct file_status *on_disk; /* of each stored path, once that is needed */
 };
@@ -77,6 +78,7 @@ static bool is_folder_of(const char *folder, const char *path) {
 static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
     struct past *past = context;
     const struct stored *stored = past->stored;
+    if (text_equals(path, past->name)) path = stored->request.name;
     const struct stored_file *file = stored_file_at(stored, path), *whole = file;
     if (file && S_ISREG(file->answer.status.mode) && !stored_was_opened(file))
         whole = with_content(stored, file);
@@ -92,13 +94,14 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
     /* A temporary folder is long gone, but the next request will have one. */
     *ret_answer = (struct file_answer){
         .status = {.inode = text_hash(TEXT_HASH_START, path), .mode = S_IFDIR}};
-    return status.error == ENOENT && text_after(path, "/~") &&
+    return status.error == ENOENT && text_after(path, STAND_IN_START) &&
            is_folder_of(path, stored->request.name);
 }
 
 kiln_result *replay(const struct stored *stored, const struct compile_request *request,
                     struct error *err) {
-    struct past past = {stored, open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC), NULL};
+    struct past past = {stored, request->name, open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                        NULL};
     struct errand errand = {BUFFER_UP_TO(LIMIT_REQUEST),
                             {.context = &past,
                              .cleans_text = request->flags & REQUEST_CLEAN_TEXT,

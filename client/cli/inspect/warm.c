@@ -10,6 +10,7 @@
 #include "client/cli/inspect/replay.h"
 #include "client/lib/serve.h"
 #include "proto/limits.h"
+#include "proto/names.h"
 #include "proto/options.h"
 
 enum { COMPILED, PRESENT, SKIPPED, FAILED, ERROR, OUTCOME_KINDS };
@@ -60,6 +61,32 @@ static void retarget(struct text_list given, const char *arch, struct list_build
     }
 }
 
+/* What a changed request points to. */
+struct aim {
+    struct list_builder options;
+    char name[PATH_MAX];
+};
+
+static void take_aim(struct compile_request *request, const char *arch,
+                     const struct toolkit *toolkit, struct aim *aim) {
+    struct text_list folders = {0};
+    if (request->flags & REQUEST_TOOLKIT_HEADERS) folders = list_built(&toolkit->include_options);
+    aim->options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    retarget(request_own_options(request), arch, &aim->options);
+    list_add_all(&aim->options, folders);
+    bool is_new = !slice_equals(list_built(&aim->options).items, request->options.items) ||
+                  !text_equals(toolkit->identity, request->compiler.identity);
+    if (is_new && text_after(request->name, STAND_IN_START) &&
+        text_format(aim->name, sizeof aim->name, "%s", request->name)) {
+        name_blank_hash(aim->name);
+        request->name = aim->name;
+    }
+    request->options = list_built(&aim->options);
+    request->toolkit_options = folders.count;
+    request->compiler = toolkit->compiler;
+    if (!setting_is_on(SETTING_PCH)) request->flags &= ~(uint32_t)REQUEST_PCH;
+}
+
 static void judge(const kiln_result *compiled, const struct stored *stored,
                   const struct compile_request *request, cJSON *result) {
     struct error err;
@@ -68,6 +95,10 @@ static void judge(const kiln_result *compiled, const struct stored *stored,
     if (compiled->outputs.status != stored->outputs.status &&
         !result_succeeded(compiled, request, &err))
         result_set(result, outcomes[FAILED], err.text);
+    else if (!text_equals(request->name, stored->request.name) &&
+             code_holds_blank_hash(&compiled->outputs))
+        result_set(result, outcomes[SKIPPED],
+                   "its code holds its name, which depends on the target");
     else if (compiled->summary.outcome == OUTCOME_BYPASS)
         result_set(result, outcomes[ERROR], compiled->summary.reason);
     else
@@ -97,16 +128,8 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
         result_set(result, outcomes[FAILED], "its NVRTC does not know that architecture");
         return;
     }
-    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    struct text_list folders = {0};
-    if (request.flags & REQUEST_TOOLKIT_HEADERS) folders = list_built(&toolkit->include_options);
-    retarget(request_own_options(&request), warming->archs[variant], &options);
-    list_add_all(&options, folders);
-    request.options = list_built(&options);
-    request.toolkit_options = folders.count;
-    request.compiler = toolkit->compiler;
-    if (!setting_is_on(SETTING_PCH)) request.flags &= ~(uint32_t)REQUEST_PCH;
-
+    struct aim aim;
+    take_aim(&request, warming->archs[variant], toolkit, &aim);
     struct nvrtc_option arch = {.value = ""};
     options_find(request.options, OPTION_ARCH, &arch);
     json_add_text(result, "arch", arch.value);
@@ -121,7 +144,7 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
     else
         result_set(result, outcomes[ERROR], err.text);
     kiln_result_free(compiled);
-    list_builder_free(&options);
+    list_builder_free(&aim.options);
 }
 
 static void take_result(struct crew *crew, const cJSON *result, struct report *report) {
