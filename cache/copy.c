@@ -10,7 +10,7 @@
 
 /* Returns the row's number in the copier's database. */
 static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, bool *ret_is_new) {
-    enum { UID, HITS = 13, PINNED };
+    enum { UID, HITS = 13, PINNED, REASON, WHY, NEAREST };
     sqlite3_stmt *query = db_query(
         from,
         "SELECT uid, key, checksum, pch, status, label, program, arch, compiler, size, compile_ms,"
@@ -25,7 +25,13 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
                                            : DB_BYTES(db_column(query, i));
     }
     struct entry_use use = {digest_from(values[UID].bytes), clock_wall_us(), 0};
-    if (copier->starts_afresh) values[HITS] = values[PINNED] = DB_INT(0);
+    if (copier->starts_afresh) {
+        values[HITS] = values[PINNED] = DB_INT(0);
+        /* Its reason may quote an entry that is not copied. */
+        values[REASON] = DB_STRING(reason_name(REASON_NEW));
+        values[WHY] = DB_STRING("it came in a bundle");
+        values[NEAREST] = DB_BYTES((struct slice){0});
+    }
     int64_t copy = rows_find(copier->to, &use.id);
     *ret_is_new = !copy;
     if (!copy)

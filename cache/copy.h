@@ -7,7 +7,7 @@
 struct copier {
     struct db *to;
     bool with_texts;
-    bool starts_afresh; /* as just used, with no hits and no pin */
+    bool starts_afresh; /* as just used, with no hits, pin or past */
     bool pins;
 
     uint64_t copied, present, programs, programs_kept;

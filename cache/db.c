@@ -145,6 +145,7 @@ void db_open(struct db *db, const char *path, unsigned mode) {
     else
         open_read_only(db, path, is_bundle);
     prepare_connection(db);
+    if (mode & DB_UNCHECKED) return;
 
     bool ours =
         db_run(db, "PRAGMA application_id", NULL) == (is_bundle ? DB_BUNDLE_ID : DB_STORE_ID);

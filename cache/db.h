@@ -24,6 +24,7 @@ enum db_mode {
     DB_READ = 0,
     DB_WRITE = 1 << 0,
     DB_BUNDLE = 1 << 1,
+    DB_UNCHECKED = 1 << 2, /* for reading one whose header may be what is damaged */
 };
 
 /* After a fault every call does nothing, until db_recover. */
@@ -37,7 +38,7 @@ struct db {
     struct {
         const char *sql;
         sqlite3_stmt *statement;
-    } prepared[96];
+    } prepared[160];
 };
 
 /* `path` may be ":memory:". Check db->fault afterwards, and close it either way. */

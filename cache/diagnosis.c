@@ -1,5 +1,7 @@
 #include "cache/diagnosis.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "cache/blobs.h"
 #include "cache/compare.h"
@@ -20,19 +22,33 @@ struct search {
     size_t best_distance;
 };
 
+/* One option that goes and one that comes are a single change. */
+struct distance {
+    size_t changed, gone, added;
+};
+
 static bool add_distance(void *context, const struct difference *difference) {
-    *(size_t *)context += difference->reason == REASON_NEW_KERNEL ? OTHER_KERNEL_DISTANCE : 1;
+    struct distance *distance = context;
+    bool is_option = difference->reason == REASON_OPTION_CHANGED;
+    if (is_option && !*difference->after)
+        distance->gone++;
+    else if (is_option && !*difference->before)
+        distance->added++;
+    else
+        distance->changed += difference->reason == REASON_NEW_KERNEL ? OTHER_KERNEL_DISTANCE : 1;
     return true;
 }
 
-/* Generated programs often share a name and nothing else. */
+/* Generated programs often share a name and nothing else, but that is seldom a file's name. */
 static bool is_related(const struct search *search, const struct record *old, const char *kernels) {
     const struct compile_request *request = &search->new.request;
     const char *own = label_kernels(search->label->text, search->label->program);
     if ((old->request.flags ^ request->flags) & REQUEST_LINK) return false;
     if (digest_equals(&old->source_digest, &search->new.source_digest)) return true;
-    return *own && *kernels ? kernels_overlap(own, kernels)
-                            : text_equals(old->request.name, request->name);
+    if (kernels_overlap(own, kernels)) return true;
+    return text_equals(old->request.name, request->name) &&
+           (!*own || !*kernels ||
+            (strchr(request->name, '.') && text_equals(old->request.cwd, request->cwd)));
 }
 
 static void consider(struct search *search, struct db *db, sqlite3_stmt *query) {
@@ -40,11 +56,13 @@ static void consider(struct search *search, struct db *db, sqlite3_stmt *query) 
         int64_t row = sqlite3_column_int64(query, 0);
         if (search->best_distance == 1 || (db == search->new.db &&row == search->new.row)) continue;
         struct record old;
-        size_t distance = 0;
+        struct distance counts = {0};
         const char *kernels = label_kernels(db_column_text(query, 2), db_column_text(query, 3));
         if (record_open(&old, db, row) && is_related(search, &old, kernels))
             compare_requests(&(struct comparison){&old, &search->new, .is_shallow = true,
-                                                  .visit = add_distance, .context = &distance});
+                                                  .visit = add_distance, .context = &counts});
+        size_t distance =
+            counts.changed + (counts.gone > counts.added ? counts.gone : counts.added);
         if (distance && distance < search->best_distance) {
             record_close(&search->best);
             search->best = old;

@@ -25,11 +25,14 @@ bool evict_to_fit(struct db *db, int64_t spared_from, struct buffer *ids) {
     return eviction_size_in_use(db) <= db->max_size;
 }
 
-void evict_surplus(struct db *db, const struct digest *key, struct buffer *ids) {
+void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row,
+                   struct buffer *ids) {
     static const char sql[] =
-        "SELECT id FROM (SELECT id, pinned FROM entries WHERE key = ?"
+        "SELECT id FROM (SELECT id, pinned FROM entries WHERE key = ? AND id != ?"
         " ORDER BY pinned DESC, used_us DESC LIMIT -1 OFFSET ?) WHERE pinned = 0 LIMIT 1";
-    for (int64_t row; (row = db_run(db, sql, DB_VALUES(DB_DIGEST(key), DB_INT(ENTRIES_PER_KEY))));)
+    const struct db_value *values =
+        DB_VALUES(DB_DIGEST(key), DB_INT(spared_row), DB_INT(ENTRIES_PER_KEY - 1));
+    for (int64_t row; (row = db_run(db, sql, values));)
         rows_delete(db, row, REASON_EVICTED, "its headers have too many versions", ids);
 }
 

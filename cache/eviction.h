@@ -11,7 +11,7 @@ uint64_t eviction_size_in_use(struct db *db);
 
 /* Spares the rows from that number on. Returns whether the database now fits its cap. */
 bool evict_to_fit(struct db *db, int64_t spared_from, struct buffer *ids);
-void evict_surplus(struct db *db, const struct digest *key, struct buffer *ids);
+void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row, struct buffer *ids);
 
 /* A time such that, without the entries last used before it, the database takes at most `goal`.
  * It is found by deleting them in a transaction of its own, which is rolled back. */

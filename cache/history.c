@@ -1,5 +1,7 @@
 #include "cache/history.h"
 
+#include <string.h>
+
 #include "base/text.h"
 
 static uint64_t rows_allowed(const struct db *db, uint64_t cap_a_row, uint64_t most) {
@@ -54,20 +56,25 @@ static bool read_gone(struct db *db, sqlite3_stmt *query, struct explanation *re
     enum reason reason = reason_named(db_column_text(query, 0));
     const char *detail = db_column_text(query, 1);
     if (reason) explain(ret_why, reason, *detail ? detail : NULL);
+    size_t length = reason ? strlen(ret_why->text) : 0;
+    if (reason && !sqlite3_column_int(query, 2))
+        text_format(ret_why->text + length, sizeof ret_why->text - length,
+                    "; it may also have been for other headers");
     sqlite3_reset(query);
     return reason;
 }
 
 bool history_why_gone(struct db *db, const struct digest *key, const struct digest *id,
                       bool exactly, struct explanation *ret_why) {
-    static const char sql[] = "SELECT reason, why FROM gone WHERE key = ?1 AND (uid = ?2 OR NOT ?3)"
-                              " ORDER BY uid = ?2 DESC, id DESC";
+    static const char sql[] =
+        "SELECT reason, why, uid = ?2 FROM gone WHERE key = ?1 AND (uid = ?2 OR NOT ?3)"
+        " ORDER BY uid = ?2 DESC, id DESC";
     return read_gone(
         db, db_query(db, sql, DB_VALUES(DB_DIGEST(key), DB_DIGEST(id), DB_INT(exactly))), ret_why);
 }
 
 bool history_find_gone(struct db *db, const char *word, struct explanation *ret_why) {
-    static const char sql[] = "SELECT reason, why FROM gone WHERE length(?1) >= ?2"
+    static const char sql[] = "SELECT reason, why, 1 FROM gone WHERE length(?1) >= ?2"
                               " AND substr(hex(uid), 1, length(?1)) = upper(?1) ORDER BY id DESC";
     return read_gone(db, db_query(db, sql, DB_VALUES(DB_STRING(word), DB_INT(SHORTEST_ID))),
                      ret_why);

@@ -218,8 +218,10 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     /* A bundle is read whole before its first use, which a hit in the store need not wait for. */
     for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
         if (search->next_shelf < shelves->count) {
-            struct db *db = shelves->at[search->next_shelf++];
+            struct db *db = shelves->at[search->next_shelf];
             search->found_damage |= rows_load(db, key, skipped_ids, ret_entries) > 0;
+            /* Pins and imports can give a key more than one list holds. */
+            search->next_shelf += ret_entries->count < ENTRIES_PER_KEY;
         } else if (mounted) {
             search->has_ended = true;
         } else {
@@ -241,7 +243,7 @@ void store_put(struct store *store, const struct entry *entry, struct entry_orig
     int64_t row = rows_insert(db, entry, origin);
     diagnose(shelves, db, row, entry, origin);
     rows_set_reason(db, row, origin);
-    evict_surplus(db, &entry->key, evicted_ids);
+    evict_surplus(db, &entry->key, row, evicted_ids);
     /* Rolling back spares the entries that were evicted in vain. */
     if (!evict_to_fit(db, row, evicted_ids))
         db_set_fault(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");

@@ -76,6 +76,7 @@ static struct entry *first_untried(struct request *request, const struct entry_l
         struct entry *entry = list->entries[i];
         if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
         if (!entry->pch_flags || (request->asked.flags & REQUEST_PCH)) return entry;
+        buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
         note_reason(request, REASON_MADE_WITH_PCH, NULL, entry);
     }
     return NULL;

@@ -165,7 +165,8 @@ static void answer(struct request *request, const struct compile_result *result,
               whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);
     block_drop(whole);
     buffer_free(&head);
-    bool was_found = entry && (request->asked.flags & REQUEST_ONLY_LOOK);
+    bool was_found =
+        entry && (request->asked.flags & (REQUEST_ONLY_LOOK | REQUEST_TRIAL)) == REQUEST_ONLY_LOOK;
     request->server->ledger.counters.requests += was_found;
     if (was_found || request_counts(request)) account(request, result, entry);
     request_abandon(request);

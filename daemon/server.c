@@ -95,6 +95,7 @@ bool server_start(struct server *server, const struct config *config, struct cla
     catch_signals(server);
     server->disk = (struct disk){.store = claim->store, .loop = &server->loop};
     ledger_init(&server->ledger, &server->disk);
+    steps_init(&server->steps, &server->loop);
     scheduler_init(&server->scheduler, server);
     uv_timer_init(&server->loop, &server->timer);
     server->timer.data = server;

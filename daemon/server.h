@@ -6,6 +6,7 @@
 #include "daemon/claim.h"
 #include "daemon/ledger.h"
 #include "daemon/scheduler.h"
+#include "daemon/steps.h"
 
 struct server {
     uv_loop_t loop;
@@ -17,6 +18,7 @@ struct server {
     struct disk disk;
     struct scheduler scheduler;
     struct ledger ledger;
+    struct steps steps;
 
     struct session *sessions;
     size_t in_flight;

@@ -33,8 +33,9 @@ enum request_flag {
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
     REQUEST_LINK = 1 << 6, /* the compiler is nvJitLink, and has `inputs` in place of a source */
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include folders */
-    REQUEST_TRIAL = 1 << 8,           /* a check of Kiln's own, left out of counts and history */
-    REQUEST_ONLY_LOOK = 1 << 9,       /* anything but a hit is declined, and not counted */
+    REQUEST_TRIAL =
+        1 << 8, /* from one of Kiln's own commands, and left out of counts and history */
+    REQUEST_ONLY_LOOK = 1 << 9, /* anything but a hit is declined, and not counted */
 };
 
 struct compiler_name {

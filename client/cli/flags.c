@@ -63,7 +63,7 @@ static const struct flag_info {
     [FLAG_INTERVAL] = {"--interval", NULL, &seconds, "between views; default 1"},
     [FLAG_PIN] = {"--pin", NULL, NULL, "pin the entries"},
     [FLAG_FORCE] = {"--force", "-f", NULL, "remove pinned entries too"},
-    [FLAG_ALL] = {"--all", NULL, NULL, "remove pinned entries and registered programs too"},
+    [FLAG_ALL] = {"--all", NULL, NULL, "also pinned entries, programs, and a store set aside"},
     [FLAG_DRY_RUN] = {"--dry-run", "-n", NULL, "show what it would do, and change nothing"},
     [FLAG_JSON] = {"--json", NULL, NULL, "print one JSON object, on failure too"},
 };

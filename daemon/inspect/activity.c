@@ -71,4 +71,13 @@ static void describe_activity(struct inspection *inspection) {
                         &ledger->recent[(ledger->recent_count - back) % RECENT_COUNT]);
 }
 
+static void describe_steps(struct inspection *inspection) {
+    struct steps *steps = &inspection->query.server->steps;
+    json_add_count(inspection->answer, "steps", steps->count);
+    json_add_count(inspection->answer, "over_1_ms", steps->over_1_ms);
+    json_add_count(inspection->answer, "longest_us", (uint64_t)steps->longest_ns / 1000);
+    steps_watch(steps, json_flag(inspection->asked, "on"));
+}
+
+const struct action steps_action = {"steps", .after = describe_steps};
 const struct action activity_action = {"activity", .after = describe_activity};

@@ -8,10 +8,10 @@
 #include "proto/limits.h"
 
 static const struct action *const actions[] = {
-    &stats_action,  &activity_action, &list_action,   &programs_action,
-    &remove_action, &pin_action,      &gc_action,     &tidy_action,
-    &entry_action,  &why_action,      &verify_action, &salvage_action,
-    &export_action, &download_action, &upload_action, &import_action};
+    &stats_action,  &activity_action, &steps_action,   &list_action,   &programs_action,
+    &remove_action, &pin_action,      &gc_action,      &tidy_action,   &entry_action,
+    &why_action,    &verify_action,   &salvage_action, &export_action, &download_action,
+    &upload_action, &import_action};
 
 void describe_id(cJSON *object, const char *name, const struct digest *id) {
     json_add_text(object, name,
@@ -63,6 +63,12 @@ static void add_notices(cJSON *answer, struct store_summary store) {
     char text[2 * PATH_MAX];
     text_format(text, sizeof text, "new results stay in memory: %s", store.note.text);
     if (store.state != STORE_WRITABLE) cJSON_AddItemToArray(notices, json_new_text(text));
+    if (store.aside &&
+        text_format(text, sizeof text,
+                    "a damaged store is set aside as %s; `kiln verify --repair` saves what "
+                    "is sound in it",
+                    store.aside))
+        cJSON_AddItemToArray(notices, json_new_text(text));
     for (size_t i = 0; i < store.mounts->count; i++) {
         const struct mount *mount = store.mounts->at[i];
         text_format(text, sizeof text, "%s is not mounted: %s", mount->path, mount->refusal.text);
@@ -81,7 +87,8 @@ static void work(struct disk_task *task, struct store *store) {
         inspection->err = fault;
     else if (ok)
         inspection->err.code = ERROR_NONE;
-    if (action != &stats_action) add_notices(inspection->answer, store_summarize(store));
+    if (action != &stats_action && action != &salvage_action)
+        add_notices(inspection->answer, store_summarize(store));
 }
 
 static void reply(struct inspection *inspection, struct session *session) {

@@ -33,9 +33,9 @@ struct action {
     bool writes;
 };
 
-extern const struct action stats_action, activity_action, list_action, programs_action,
-    remove_action, pin_action, gc_action, tidy_action, entry_action, why_action, verify_action,
-    salvage_action, export_action, download_action, upload_action, import_action;
+extern const struct action stats_action, activity_action, steps_action, list_action,
+    programs_action, remove_action, pin_action, gc_action, tidy_action, entry_action, why_action,
+    verify_action, salvage_action, export_action, download_action, upload_action, import_action;
 
 /* What actions share. */
 

@@ -109,7 +109,8 @@ static bool tidy(struct inspection *inspection, struct store *store) {
     }
     if (!store_settle(store, "write", NULL, &inspection->err)) return false;
     const char *aside = store_summarize(store).aside;
-    if (clears && aside && !is_dry(inspection)) unlink(aside);
+    if (clears && aside && json_flag(inspection->asked, "force") && !is_dry(inspection))
+        unlink(aside);
     store_shrink(store);
     json_add_count(inspection->answer, "programs", programs);
     json_add_count(inspection->answer, "bytes", store_summarize(store).bytes);

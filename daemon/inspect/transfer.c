@@ -98,28 +98,36 @@ static bool upload(struct inspection *inspection, struct store *store) {
            spool_write(&inspection->transfer->spool, inspection->given, &inspection->err);
 }
 
+static bool holds_any(struct db *db, struct slice ids) {
+    for (struct reader in = reader_of(ids); in.left;) {
+        struct digest id = digest_from(reader_take(&in, DIGEST_SIZE));
+        if (rows_find(db, &id)) return true;
+    }
+    return false;
+}
+
 static bool copy_all(struct inspection *inspection, struct copier *copier, struct db *from) {
     struct db *to = copier->to;
     int64_t first_new = db_run(to, "SELECT coalesce(max(id), 0) + 1 FROM entries", NULL);
-    sqlite3_stmt *rows = db_query(from, "SELECT id, key FROM entries ORDER BY id", NULL);
+    sqlite3_stmt *rows = db_query(from, "SELECT id FROM entries ORDER BY id", NULL);
     bool sound = true;
-    while (sound && !to->fault && db_next(from, rows)) {
-        struct digest key = digest_from(db_column(rows, 1));
+    while (sound && !to->fault && db_next(from, rows))
         sound = copy_entry(copier, from, sqlite3_column_int64(rows, 0));
-        evict_surplus(to, &key, &inspection->evicted_ids);
-    }
     if (!sound || !copy_programs(copier, from) || from->fault)
         return fail(&inspection->err, ERROR_INVALID, "it is damaged: %s%s",
                     from->fault || sound ? "" : "in one entry, ",
                     from->fault ? from->why
                     : sound     ? "a program does not match its checksum"
                                 : copier->flaw);
-    if (evict_to_fit(to, first_new, &inspection->evicted_ids)) return true;
+    uint64_t needed = eviction_size_in_use(to);
+    if (evict_to_fit(to, first_new, &inspection->evicted_ids) &&
+        !holds_any(from, buffer_slice(&inspection->evicted_ids)))
+        return true;
     return fail(
         &inspection->err, ERROR_LIMIT,
         "the store would need %s, and KILN_MAX_SIZE is %s; raise it and run `kiln stop`, or "
         "mount the bundle with KILN_BUNDLES",
-        text_of_size(eviction_size_in_use(to)).text, text_of_size(to->max_size).text);
+        text_of_size(needed).text, text_of_size(to->max_size).text);
 }
 
 /* One transaction, so that nothing is half imported. */

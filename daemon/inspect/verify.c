@@ -97,17 +97,21 @@ static bool verify(struct inspection *inspection, struct store *store) {
     return true;
 }
 
-static void copy_what_is_sound(struct copier *copier, struct db *from) {
+/* Returns whether that was all of it. */
+static bool copy_what_is_sound(struct copier *copier, struct db *from) {
+    bool whole = true;
     int64_t row = 0;
     for (size_t failures = 0; failures < BLIND_TRIES && !copier->to->fault; db_recover(from)) {
         int64_t next =
             db_run(from, "SELECT min(id) FROM entries WHERE id > ?", DB_VALUES(DB_INT(row)));
         if (!next && !from->fault) break;
+        whole &= !from->fault;
         row = next > row ? next : row + 1;
         db_recover(from);
         failures = copy_entry(copier, from, row) ? 0 : failures + 1;
+        whole &= !failures;
     }
-    copy_programs(copier, from);
+    return copy_programs(copier, from) && !from->fault && whole;
 }
 
 static bool salvage(struct inspection *inspection, struct store *store) {
@@ -115,13 +119,14 @@ static bool salvage(struct inspection *inspection, struct store *store) {
     const char *aside = store_summarize(store).aside;
     struct copier copier = {store_shelves(store)->at[0], .with_texts = true};
     struct db from = {0};
-    if (aside) db_open(&from, aside, DB_READ);
+    if (aside) db_open(&from, aside, DB_READ | DB_UNCHECKED);
     db_run(copier.to, "BEGIN", NULL);
-    if (aside && !from.fault) copy_what_is_sound(&copier, &from);
+    bool whole = aside && !from.fault && copy_what_is_sound(&copier, &from);
     db_close(&from);
     evict_to_fit(copier.to, SPARE_NONE, &inspection->evicted_ids);
     if (!store_settle(store, "write", &inspection->evicted_ids, &inspection->err)) return false;
-    if (aside) unlink(aside);
+    if (whole) unlink(aside);
+    json_add_text(inspection->answer, "kept", whole ? NULL : aside);
     json_add_count(inspection->answer, "entries", copier.copied);
     json_add_count(inspection->answer, "programs", copier.programs);
     return true;

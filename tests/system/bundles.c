@@ -193,6 +193,27 @@ TEST(nothing_is_half_imported) {
     SAYS(0, "verify");
 }
 
+TEST(an_import_does_not_evict_the_part_of_itself_that_was_there) {
+    for (int value = 1; value <= 2; value++) {
+        struct job job = bulky(value);
+        expect(&job, KILN_MISS);
+        SAYS(0, "export", "-o", value == 1 ? "half.kiln" : "all.kiln");
+    }
+    setenv("KILN_MAX_SIZE", "250K", 1);
+    use_cache("other");
+    SAYS(0, "import", "half.kiln");
+    assert_contains(SAYS(3, "import", "all.kiln").err, "KILN_MAX_SIZE");
+}
+
+TEST(a_bundle_tells_nothing_of_entries_that_are_not_in_it) {
+    expect(&(struct job){.text = "", .options = {"-DKEY=hunter2"}}, KILN_MISS);
+    const kiln_result *result =
+        expect(&(struct job){.text = "", .options = {"-DKEY=0"}}, KILN_MISS);
+    assert_contains(kiln_result_reason(result), "hunter2");
+    SAYS(0, "export", "-o", "one.kiln", kiln_result_id(result));
+    ck_assert_int_eq(RUN("grep", "-q", "hunter2", "one.kiln").status, 1);
+}
+
 TEST(mounts_are_listed_with_the_store_and_left_as_they_are) {
     add_axpy("axpy<int, 1>", NULL);
     add_axpy("axpy<int, 3>", NULL);

@@ -61,6 +61,17 @@ TEST(a_pinned_version_of_a_header_outlasts_the_others) {
     expect(&job, KILN_HIT);
     put_file("v.h", "// 1\n");
     assert_contains(kiln_result_reason(expect(&job, KILN_MISS)), "too many versions");
+
+    /* More pins than a key has places keep no new entry out, and all of them hit. */
+    for (int version = 35; version < 38; version++) {
+        SAYS(0, "pin", "*");
+        put_file("v.h", format("// %d\n", version));
+        expect(&job, KILN_MISS);
+    }
+    restart_daemon();
+    ck_assert_int_eq(daemon_count("entries"), 35);
+    put_file("v.h", "// 5\n");
+    expect(&job, KILN_HIT);
 }
 
 TEST(gc_takes_the_least_recently_used_and_its_dry_run_agrees) {

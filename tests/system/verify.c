@@ -75,6 +75,20 @@ TEST(a_repair_saves_what_a_damaged_file_still_holds) {
     expect_value(&job, KILN_HIT, 10);
 }
 
+TEST_EACH(a_store_that_was_set_aside_stays_until_all_of_it_is_saved, 2) {
+    fill();
+    restart_daemon();
+    char *bytes = (char *)get_file(STORE);
+    bytes[_i ? 3 : 69] ^= 1; /* SQLite's mark, or Kiln's */
+    put_bytes(STORE, (struct slice){(uint8_t *)bytes, size_of_file(STORE)});
+    assert_contains(SAYS(0, "clear").err, "a damaged store is set aside");
+    assert_contains(SAYS(0, "verify", "--repair").out,
+                    _i ? "stays until you delete it" : "saved 2 entries");
+    ck_assert_int_eq(access(STORE ".damaged", F_OK) == 0, _i);
+    SAYS(0, "clear", "--all");
+    ck_assert_int_ne(access(STORE ".damaged", F_OK), 0);
+}
+
 static long recompiled(const cJSON *report, const char *outcome) {
     return json_number(json_member(report, "recompiled"), outcome);
 }
@@ -97,14 +111,19 @@ TEST_EACH(recompiling_uses_the_stored_files_and_allows_for_chance, 2) {
             .options = {"-Xptxas=-v"},
             .expressions = {"k<int>"}},
         KILN_MISS);
+    expect(&(struct job){.text = "namespace { __device__ int g; }\n"
+                                 "template <class T> __global__ void t(T *p) { *p = g++; }",
+                         .options = {"-G"},
+                         .expressions = {"t<int>"}},
+           KILN_MISS);
     remove_tree("inc");
     put_file("absent/a.h", "#error not then\n");
     restart_daemon();
     const cJSON *report = ASK(0, "verify", "--recompile");
     ck_assert_int_eq(recompiled(report, "identical"), 4);
-    ck_assert_int_eq(recompiled(report, "equivalent"), 1);
+    ck_assert_int_eq(recompiled(report, "equivalent"), 2);
     ck_assert_int_eq(daemon_count("requests"), 0);
-    ck_assert_int_eq(daemon_count("entries"), 5);
+    ck_assert_int_eq(daemon_count("entries"), 6);
 }
 
 TEST(recompiling_allows_for_precompiled_headers) {

@@ -77,33 +77,62 @@ TEST(an_unmodified_program_hits_in_its_own_spelling_and_a_new_folder) {
     }
 }
 
-/* As CuPy does. An anonymous namespace puts the name in the code, which no other name may get. */
-TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 2) {
+/* As CuPy does. Code that depends on the name must go to no other name. */
+TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 3) {
+    static const char *const headers[] = {
+        "__device__ int v;", "namespace { __device__ int v; }",
+        "#define LETTER __FILE__[sizeof __FILE__ - 5]\n__device__ int v;"};
     build_user(nvrtc_library(NVRTC_DEFAULT));
-    put_file("inc/h.h", "");
+    put_file("inc/h.h", headers[_i]);
     const char *source =
-        format("#include <h.h>\n#warning names the file\n%s { __device__ int v; }\n"
-               "extern \"C\" __global__ void k() { v++; }",
-               _i ? "namespace" : "extern \"C\"");
+        format("#include <h.h>\n#warning names the file\n"
+               "extern \"C\" __global__ void k() { constexpr int n = %s; v += n; }",
+               _i == 2 ? "LETTER" : "1");
     setenv("KILN_PCH", "0", 1);
     for (int round = 0; round < 2; round++) {
         const char *name =
             format("%s/tmp%d/%s.cu", scratch_folder(), round, repeat("ab"[round], 40));
         put_file(name, source);
         const char *const *user =
-            ARGV("./user", name, source, "-Iinc", round ? "-arch=sm_90" : "-arch=sm_80");
+            ARGV("./user", name, source, "-Iinc", round ? "-arch=compute_90" : "-arch=compute_80");
         expect_outcomes(run_both_ways(user), round && !_i ? "hit" : "miss");
-        if (!round)
-            assert_contains(RUN(KILN, "warm", "--arch", "90").out,
-                            _i ? "holds its name" : "1 compiled");
+        if (round) break;
+        assert_contains(RUN(KILN, "warm", "--arch", "90").out,
+                        _i ? "holds its name" : "1 compiled");
+        assert_contains(RUN(KILN, "warm", "--arch", "90", "--from", "compute_80").out,
+                        _i ? "1 skipped" : "1 already");
     }
+}
+
+TEST(a_toolkit_that_is_upgraded_in_place_gives_its_own_headers) {
+    const char *install = "rm -rf kit && mkdir -p kit/lib kit/include && cp \"$(dirname "
+                          "\"$0\")\"/libnvrtc*.so.12* kit/lib";
+    struct job job = {.text = kernel_storing("#include <cuda_fp16.h>", "V"),
+                      .toolkit_headers = true};
+    setenv("KILN_NVRTC", format("%s/kit", scratch_folder()), 1);
+    for (int round = 0; round < 2; round++) {
+        ck_assert_int_eq(
+            RUN("sh", "-c", install, nvrtc_library(round ? NVRTC_12_9 : NVRTC_12_0)).status, 0);
+        put_file("kit/include/cuda_fp16.h", format("#define V %d\n", round));
+        if (round) SAYS(0, "warm");
+        expect_value(&job, round ? KILN_HIT : KILN_MISS, round);
+    }
+}
+
+TEST(warming_is_no_use_of_an_entry) {
+    add_axpy("axpy<int, 1>", "sm_80");
+    SAYS(0, "warm", "--arch", "80,90");
+    ck_assert(daemon_count("requests") == 1 && daemon_count("hits") == 0);
+    ck_assert_int_eq(json_number(item_of(ASK(0, "ls", "--arch", "80"), "entries", 0), "hits"), 0);
 }
 
 TEST(with_no_target_it_is_this_machine) {
     add_axpy("axpy<int, 1>", "sm_80");
     use_nvrtc(NVRTC_12_9);
     setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/fakes", 1);
-    assert_contains(SAYS(0, "warm").err, "using NVRTC 12.9, and sm_86");
+    assert_contains(SAYS(0, "warm").err,
+                    "using NVRTC 12.9, for each entry's architecture and sm_86");
+    expect(&(struct job){"blas.cu", AXPY, "sm_80", .expressions = {"axpy<int, 1>"}}, KILN_HIT);
     expect(&(struct job){"blas.cu", AXPY, "sm_86", .expressions = {"axpy<int, 1>"}}, KILN_HIT);
 }
 

@@ -279,9 +279,29 @@ TEST(a_program_named_by_its_hash_is_known_by_its_kernel) {
 }
 
 TEST(programs_that_share_only_a_name_are_not_compared) {
-    miss((struct job){.text = "extern \"C\" __global__ void one() {}"});
-    miss((struct job){.text = "extern \"C\" __global__ void two() {}"});
-    ck_assert_str_eq(reason_of(ASK(0, "why")), "new");
+    for (int is_file = 0; is_file < 2; is_file++) {
+        for (int n = 0; n < 2; n++)
+            miss((struct job){is_file ? "k.cu" : "generated",
+                              .text = format("__global__ void k%d%d() {}", is_file, n)});
+        ck_assert_str_eq(reason_of(ASK(0, "why")), is_file ? "source_changed" : "new");
+    }
+}
+
+TEST(a_replaced_option_is_one_difference) {
+    miss((struct job){0});
+    miss((struct job){.options = {"-Ione"}});
+    miss((struct job){.options = {"-Itwo"}});
+    assert_contains(SAYS(0, "why").out, "option: -Ione is gone\n  option: -Itwo\n");
+}
+
+TEST(a_removal_is_not_all_the_cause_when_the_headers_differ_too) {
+    for (int round = 0; round < 3; round++) {
+        put_file("first/v.h", round < 2 ? "#define V 1\n" : "#define V 2\n");
+        setenv("KILN_PCH", "0", 1);
+        miss_with("#include <v.h>");
+        ck_assert_int_eq(!!strstr(SAYS(0, "why").out, "other headers"), round == 2);
+        SAYS(0, "clear");
+    }
 }
 
 TEST(an_id_or_pattern_picks_the_miss_even_after_the_history_has_gone) {

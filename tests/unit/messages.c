@@ -29,7 +29,8 @@ static void sample_request(struct buffer *out) {
                                                   two,
                                                   "source",
                                                   "/folder",
-                                                  buffer_slice(&inputs)});
+                                                  buffer_slice(&inputs),
+                                                  1});
     buffer_free(&inputs);
 }
 

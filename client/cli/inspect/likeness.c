@@ -30,6 +30,11 @@ static uint64_t gist_of(const char *text) {
             text += strcspn(text, "\n");
             continue;
         }
+        /* Debug information spells made-up names as numbers. */
+        if (text_after(text, ".section") && strchr(text, '}')) {
+            text = strchr(text, '}') + 1;
+            continue;
+        }
         size_t length = strspn(text, WORD_LETTERS);
         length += !length;
         hash = hash_word(hash, (struct slice){(const uint8_t *)text, length});

@@ -15,7 +15,8 @@ struct past {
     const struct stored *stored;
     const char *name; /* the program's now */
     int cwd;
-    struct file_status *on_disk; /* of each stored path, once that is needed */
+    struct text_list new_folders; /* as -I options: those of a toolkit that the entry never saw */
+    struct file_status *on_disk;  /* of each stored path, once that is needed */
 };
 
 const struct toolkit *replay_find_toolkit(const struct stored *stored) {
@@ -77,6 +78,11 @@ static bool is_folder_of(const char *folder, const char *path) {
 
 static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
     struct past *past = context;
+    /* An upgrade may have put other headers at the same paths. */
+    for (struct text_list folders = past->new_folders; folders.count;) {
+        const char *folder = list_next(&folders) + strlen("-I");
+        if (text_equals(folder, path) || is_folder_of(folder, path)) return false;
+    }
     const struct stored *stored = past->stored;
     if (text_equals(path, past->name)) path = stored->request.name;
     const struct stored_file *file = stored_file_at(stored, path), *whole = file;
@@ -100,8 +106,12 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
 
 kiln_result *replay(const struct stored *stored, const struct compile_request *request,
                     struct error *err) {
-    struct past past = {stored, request->name, open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                        NULL};
+    struct past past = {stored, request->name,
+                        .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    if (!text_equals(request->compiler.identity, stored->request.compiler.identity)) {
+        const struct toolkit *toolkit = toolkit_at(request->compiler.library, err);
+        if (toolkit) past.new_folders = list_built(&toolkit->include_options);
+    }
     struct errand errand = {BUFFER_UP_TO(LIMIT_REQUEST),
                             {.context = &past,
                              .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
@@ -110,7 +120,7 @@ kiln_result *replay(const struct stored *stored, const struct compile_request *r
     if (past.cwd < 0) past.cwd = AT_FDCWD;
     struct compile_request sent = *request;
     sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);
-    sent.flags |= REQUEST_PREFETCH;
+    sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
     request_encode(&errand.payload, &sent);
     struct block *reply =
         is_within_limit(&errand.payload, err) ? errand_run(&errand, DIAL_MEANT, err) : NULL;

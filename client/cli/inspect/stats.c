@@ -31,8 +31,9 @@ static void print_cache(const cJSON *stats) {
                    entries_word(entries));
     }
     print_heading("daemon");
-    printf("pid %" PRIu64 ", with %d of %" PRIu64 " workers\n", json_count(stats, "pid"),
-           cJSON_GetArraySize(json_member(stats, "workers")), json_count(stats, "max_workers"));
+    printf("pid %" PRIu64 ", with %d resident and at most %" PRIu64 " busy workers\n",
+           json_count(stats, "pid"), cJSON_GetArraySize(json_member(stats, "workers")),
+           json_count(stats, "max_workers"));
 }
 
 static struct size_text hit_rate(const cJSON *counts) {

@@ -40,6 +40,9 @@ static bool salvage(struct report *report) {
     if (report_speaks(report))
         printf("saved %" PRIu64 " %s and %" PRIu64 " program%s from the damaged store\n", entries,
                entries_word(entries), programs, text_plural(programs));
+    if (*json_string(saved, "kept") && report_speaks(report))
+        printf("not all of it could be read, so %s stays until you delete it\n",
+               clean_field(saved, "kept"));
     cJSON_AddItemToObject(report->root, "salvaged", saved);
     return true;
 }
@@ -63,11 +66,6 @@ static bool check_stores(struct audit *audit, struct report *report) {
         progress_show(&report->progress, "checking", audit->blobs + audit->entries, total);
     } while (json_member(step, "next"));
     bool has_aside = *json_string(step, "damaged_store");
-    if (has_aside && !audit->repairs) {
-        progress_hide(&report->progress);
-        log_line("%s was set aside; --repair saves what is sound in it",
-                 clean_field(step, "damaged_store"));
-    }
     cJSON_Delete(step);
     return !has_aside || !audit->repairs || salvage(report);
 }
@@ -101,7 +99,7 @@ static void recompile(const struct crew *crew, const struct stored *stored, size
         result_set(result, outcomes[SKIPPED], "its compiler is not here");
         return;
     }
-    request.flags = (request.flags & ~(uint32_t)REQUEST_PCH) | REQUEST_NO_CACHE | REQUEST_TRIAL;
+    request.flags = (request.flags & ~(uint32_t)REQUEST_PCH) | REQUEST_NO_CACHE;
     kiln_result *fresh = replay(stored, &request, &err);
     const char *part = NULL;
     size_t kind = fresh ? likeness_of(&stored->outputs, &fresh->outputs, &part) : ERROR;

@@ -7,8 +7,8 @@
 #include "base/settings.h"
 #include "client/cli/arch.h"
 #include "client/cli/inspect/crew.h"
+#include "client/cli/inspect/likeness.h"
 #include "client/cli/inspect/replay.h"
-#include "client/lib/serve.h"
 #include "proto/limits.h"
 #include "proto/names.h"
 #include "proto/options.h"
@@ -42,15 +42,6 @@ static void add_arch(struct list_builder *options, const struct nvrtc_option *ol
 }
 
 static void retarget(struct text_list given, const char *arch, struct list_builder *options) {
-    static const char spelling[] = "--gpu-architecture=";
-    if (arch && !(options_traits(given) & OPTION_ARCH)) {
-        /* Where the library would put it. */
-        struct text_list rest = given;
-        if (rest.count && text_equals(list_next(&rest), "-I" CALLBACK_FOLDER))
-            list_add(options, list_next(&given));
-        add_arch(options, &(struct nvrtc_option){.text = spelling, .value = strchr(spelling, '\0')},
-                 arch);
-    }
     for (struct nvrtc_option option; option_next(&given, &option);) {
         if (arch && (option.traits & OPTION_ARCH)) {
             add_arch(options, &option, arch);
@@ -87,6 +78,38 @@ static void take_aim(struct compile_request *request, const char *arch,
     if (!setting_is_on(SETTING_PCH)) request->flags &= ~(uint32_t)REQUEST_PCH;
 }
 
+static bool have_like_code(const kiln_result *a, const kiln_result *b) {
+    struct outputs pair[2] = {a->outputs, b->outputs};
+    pair[0].log = pair[1].log = "";
+    return !code_holds_blank_hash(&pair[0]) &&
+           likeness_of(&pair[0], &pair[1], &(const char *){0}) <= LIKENESS_EQUIVALENT;
+}
+
+/* An entry with a blank hash is served for any hash, so nothing is stored until two have given the
+ * same code. */
+static kiln_result *replay_with_blank_hash(const struct stored *stored,
+                                           struct compile_request request, struct error *err) {
+    struct compile_request trial = request;
+    trial.flags |= REQUEST_ONLY_LOOK;
+    kiln_result *blank = replay(stored, &trial, err);
+    if (blank) return blank;
+
+    char name[PATH_MAX];
+    text_format(name, sizeof name, "%s", request.name);
+    char *hash = name + path_folder_length(name);
+    for (size_t i = 0; i < name_hash_length(request.name); i++) hash[i] = "f1e2d3c4b5a6978"[i % 15];
+    trial.flags = request.flags | REQUEST_NO_CACHE;
+    blank = replay(stored, &trial, err);
+    trial.name = name;
+    kiln_result *other = blank ? replay(stored, &trial, err) : NULL;
+    bool suits = other && (have_like_code(blank, other) ||
+                           fail(err, ERROR_CANCELLED,
+                                "its code holds its name, which depends on the target"));
+    kiln_result_free(blank);
+    kiln_result_free(other);
+    return suits ? replay(stored, &request, err) : NULL;
+}
+
 static void judge(const kiln_result *compiled, const struct stored *stored,
                   const struct compile_request *request, cJSON *result) {
     struct error err;
@@ -95,10 +118,6 @@ static void judge(const kiln_result *compiled, const struct stored *stored,
     if (compiled->outputs.status != stored->outputs.status &&
         !result_succeeded(compiled, request, &err))
         result_set(result, outcomes[FAILED], err.text);
-    else if (!text_equals(request->name, stored->request.name) &&
-             code_holds_blank_hash(&compiled->outputs))
-        result_set(result, outcomes[SKIPPED],
-                   "its code holds its name, which depends on the target");
     else if (compiled->summary.outcome == OUTCOME_BYPASS)
         result_set(result, outcomes[ERROR], compiled->summary.reason);
     else
@@ -134,7 +153,9 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
     options_find(request.options, OPTION_ARCH, &arch);
     json_add_text(result, "arch", arch.value);
     struct error err;
-    kiln_result *compiled = replay(stored, &request, &err);
+    bool is_blank = name_hash_length(request.name) && request.name == aim.name;
+    kiln_result *compiled =
+        is_blank ? replay_with_blank_hash(stored, request, &err) : replay(stored, &request, &err);
     if (compiled && warming->archs[variant] && stored->outputs.status == NVRTC_OK &&
         compiled->outputs.status == NVRTC_BAD_OPTION &&
         strstr(compiled->outputs.log, "gpu-architecture"))
@@ -142,7 +163,7 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
     if (compiled)
         judge(compiled, stored, &request, result);
     else
-        result_set(result, outcomes[ERROR], err.text);
+        result_set(result, outcomes[err.code == ERROR_CANCELLED ? SKIPPED : ERROR], err.text);
     kiln_result_free(compiled);
     list_builder_free(&aim.options);
 }
@@ -182,14 +203,16 @@ static bool warm(const struct arguments *arguments, struct report *report) {
         return false;
     struct gpu gpu = for_here ? gpu_find() : (struct gpu){0};
     if (for_here)
-        log_line("no target given: using NVRTC %s, and %s", warming.toolkit->version,
-                 *gpu.arch ? gpu.arch : "each entry's architecture, as no GPU was found");
-    warming.archs = must(list_to_array(archs));
-    if (*gpu.arch) warming.archs[0] = gpu.arch;
+        log_line("no target given: using NVRTC %s, for each entry's architecture%s%s",
+                 warming.toolkit->version, *gpu.arch ? " and " : "", gpu.arch);
+    /* A program may ask for one architecture whatever the GPU, so each entry's own is made too. */
+    const char *here[] = {NULL, gpu.arch}, **named = must(list_to_array(archs));
+    warming.archs = for_here ? here : named;
+    warming.crew.variants += *gpu.arch != '\0';
     warming.refused_by = must(calloc(warming.crew.variants, sizeof *warming.refused_by));
     report_begin_list(report, "results");
     bool ok = crew_run(&warming.crew, arguments, report);
-    free(warming.archs);
+    free(named);
     free(warming.refused_by);
     cJSON *counts = json_add_object(report->root, "counts");
     for (size_t kind = 0; kind < OUTCOME_KINDS; kind++)
