@@ -6,8 +6,7 @@
 # make test-clients  the tests with CuPy and cuda-python, which it fetches into build/
 # make test-install  build the examples against a tarball, a package and a clone
 # make sanitize      the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
-# make bench         measure hits, misses and memory against their floors
-# make bench-clients measure CuPy with and without `kiln run`
+# make bench         measure Kiln against its peers and floors; ONLY='hits load' picks sections
 # make lint          check format (`make format` fixes it), clang-tidy, warnings and scripts
 
 BUILD ?= build

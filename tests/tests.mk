@@ -12,7 +12,7 @@ SUPPORT := $(call objects,tests/support/*.c)
 FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1)
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit system clients static-client) $(FAKES)
 
-.PHONY: test test-clients test-install test-programs sanitize bench bench-clients lint format tidy
+.PHONY: test test-clients test-install test-programs sanitize bench lint format tidy
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
@@ -36,7 +36,7 @@ $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 	$(call link,-shared -fPIC)
 
 $(BUILD)/tests/bench: $(call objects,tests/bench/*.c tests/support/direct.c tests/support/tree.c) $(LIBRARY_OBJECTS) $(COMMON)
-	$(call link,-lcjson)
+	$(call link,-lcjson $(CACHE_LIBS))
 
 test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(EXAMPLE_PROGRAMS)
 
@@ -63,15 +63,10 @@ sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
 
 bench:
-	@.tools/setup install build
+	@.tools/setup install build bench
+	@.tools/setup clients cupy14 cuda-python
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench
-	@$(WITH_NVRTC) $(BUILD)/tests/bench
-
-bench-clients:
-	@.tools/setup install build
-	@.tools/setup clients cupy14
-	@$(MAKE) $(SUBMAKE_FLAGS) all
-	@build/clients/cupy14/bin/python tests/bench/cupy_runs.py $(BUILD)/bin/kiln
+	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
 FOLDERS := base proto cache daemon client tests
 C_FILES = $(shell find $(FOLDERS) -name '*.[ch]')

@@ -1,0 +1,117 @@
+/* Kiln against its peers and its floors. The sides of a comparison take turns in one run, and only
+ * the ratios mean anything on another machine. docs/performance.md has the method. */
+#pragma once
+
+#include <kiln.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "client/lib/toolkit.h"
+#include "proto/json.h"
+
+#define KILN (TEST_BUILD "/bin/kiln")
+#define SELF (TEST_BUILD "/tests/bench")
+#define CUPY_PYTHON (TEST_SOURCE "/build/clients/cupy14/bin/python")
+#define CORE_PYTHON (TEST_SOURCE "/build/clients/cuda-python/bin/python")
+#define PEERS (TEST_SOURCE "/tests/bench/peers.py")
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+extern const struct toolkit *toolkit;
+
+/* A wrong outcome would time the wrong thing, so it ends the run. */
+#define require(condition, otherwise) ((condition) ? (void)0 : give_up(otherwise))
+_Noreturn void give_up(const char *why);
+
+/* The latest eight results last. */
+PRINTF_LIKE(1) const char *format(const char *pattern, ...);
+
+/* Turns to the cache in that folder of the benchmark's own. Its daemon is stopped at the end. */
+void use_cache(const char *name);
+void stop_daemon(void);
+uint64_t daemon_figure(const char *name);
+uint64_t daemon_resident_bytes(void);
+
+/* figures.c */
+
+struct side {
+    const char *name;
+    struct buffer ns;
+};
+
+void note(struct side *side, int64_t ns); /* NULL is for a sample that does not count */
+void note_since(struct side *side, int64_t start_ns);
+double median_ns(struct side *side);
+double percentile_ns(struct side *side, double percent);
+
+void print_table_head(void);
+
+/* Starts a group of rows. The result stands in the first. */
+void print_work(const char *work, const char *result);
+void print_side(struct side *side); /* and frees its samples */
+void print_fact(const char *work, const char *result);
+
+/* Results, which count a missed target. A target of 0 is none. */
+const char *at_most(double ratio, double target);
+const char *faster(double ratio, double target);
+const char *verdict(bool met);
+size_t targets_missed(void);
+
+/* kernels.c */
+
+struct kernel {
+    kiln_source source;
+    const char *expression; /* may be NULL */
+};
+
+/* "plain" has no headers, "cupy" is CuPy's float addition, and "cub" a block reduction. */
+struct kernel kernel_named(const char *name);
+
+/* The caller frees the result. */
+kiln_result *time_result(const struct kernel *kernel, kiln_outcome outcome, struct side *side);
+void time_kiln(const struct kernel *kernel, kiln_outcome outcome, struct side *side);
+void make_cached(const struct kernel *kernel);
+
+/* In this process, with the include folders that Kiln would add. `option` may be NULL. */
+void time_nvrtc(const struct kernel *kernel, const char *option, struct side *side);
+
+/* partners.c: other processes */
+
+/* One that reads "WHAT COUNT", and writes that many times in nanoseconds. */
+struct partner {
+    pid_t pid;
+    FILE *to, *from;
+};
+
+struct partner partner_start(const char *const argv[]);
+void partner_time(struct partner *partner, const char *what, int count, struct side *side);
+void partner_finish(struct partner *partner);
+void partner_time_once(const char *const argv[], const char *what, struct side *side);
+
+/* This program as such a partner, for that kernel. */
+void be_partner(const char *kernel_name);
+
+/* Runs it to its end, and returns its output, which lasts until the next. */
+const char *time_command(const char *const argv[], struct side *side);
+
+/* The floor: a process that reads as many bytes as a request has, and writes as many as its answer.
+ */
+struct echo {
+    int fd;
+    pid_t pid;
+    size_t request_size, answer_size;
+};
+
+struct echo echo_start(const struct kernel *kernel);
+void echo_time(const struct echo *echo, int count, struct side *side);
+void echo_finish(struct echo *echo);
+
+/* The sections. */
+void measure_hits(void);
+void measure_peers(void);
+void measure_starts(void);
+void measure_load(void);
+void measure_misses(void);
+void measure_cupy(void);
+void measure_scale(void);

@@ -1,0 +1,49 @@
+/* The time that CuPy spends getting its kernels, with its own cache empty. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/bench/bench.h"
+
+#define WORKLOAD CUPY_PYTHON, (TEST_SOURCE "/tests/clients/cupy_workload.py"), "--count", "66"
+#define FIRST 12
+
+/* Each line ends with a kernel's milliseconds, and the last with their sum. */
+static void time_workload(const char *const argv[], struct side *all, struct side *first) {
+    char *output = (char *)time_command(argv, NULL);
+    double ms = 0, first_ms = 0;
+    for (int count = 0; *output; count++) {
+        ms = strtod(strrchr(strsep(&output, "\n"), ' '), NULL);
+        if (count < FIRST) first_ms += ms;
+    }
+    note(all, (int64_t)(ms * 1e6));
+    note(first, (int64_t)(first_ms * 1e6));
+}
+
+void measure_cupy(void) {
+    struct side ours = {.name = "Kiln"}, theirs = {.name = "without Kiln"};
+    struct side our_first = ours, their_first = theirs;
+    struct side later = {.name = "Kiln"}, restarted = {.name = "Kiln, from no daemon"};
+    for (int turn = 0; turn < 5; turn++) {
+        time_command(ARGV(KILN, "clear"), NULL);
+        stop_daemon();
+        time_workload(ARGV(KILN, "run", WORKLOAD), &ours, &our_first);
+        time_workload(ARGV(WORKLOAD), &theirs, &their_first);
+        uint64_t compiles = daemon_figure("compiles");
+        time_workload(ARGV(KILN, "run", WORKLOAD), &later, NULL);
+        require(daemon_figure("compiles") == compiles, "a later run compiled");
+        stop_daemon();
+        time_workload(ARGV(KILN, "run", WORKLOAD), &restarted, NULL);
+        require(daemon_figure("compiles") == 0, "a later run compiled");
+    }
+    double their_ns = median_ns(&theirs);
+    print_work("CuPy's 66 kernels, all caches cold", faster(their_ns / median_ns(&ours), 1.5));
+    print_side(&ours);
+    print_side(&theirs);
+    print_work("the first 12 of them", faster(median_ns(&their_first) / median_ns(&our_first), 1));
+    print_side(&our_first);
+    print_side(&their_first);
+    print_work("all 66, in a later run", faster(their_ns / median_ns(&later), 100));
+    print_side(&later);
+    print_work("", faster(their_ns / median_ns(&restarted), 0));
+    print_side(&restarted);
+}

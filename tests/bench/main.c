@@ -1,0 +1,122 @@
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "tests/bench/bench.h"
+#include "tests/support/tree.h"
+
+const struct toolkit *toolkit;
+
+static char folder[] = "/tmp/kiln-bench-XXXXXX";
+static pid_t owner;
+static struct list_builder caches = {.items.limit = MIB};
+
+const char *format(const char *pattern, ...) {
+    static char results[8][2 * PATH_MAX];
+    static size_t turn;
+    char *result = results[turn++ % COUNT_OF(results)];
+    va_list arguments;
+    va_start(arguments, pattern);
+    vsnprintf(result, sizeof results[0], pattern, arguments);
+    va_end(arguments);
+    return result;
+}
+
+void use_cache(const char *name) {
+    list_add_new(&caches, name);
+    setenv("KILN_CACHE_PATH", format("%s/%s", folder, name), 1);
+}
+
+void stop_daemon(void) {
+    kiln_error err;
+    require(kiln_stop(&err) == KILN_OK, err.text);
+}
+
+static void clean_up(void) {
+    if (getpid() != owner) return;
+    for (struct text_list names = list_built(&caches); names.count;) {
+        use_cache(list_next(&names));
+        kiln_stop(NULL);
+    }
+    remove_tree(folder);
+}
+
+void give_up(const char *why) {
+    log_line("%s", why);
+    clean_up();
+    _exit(EXIT_FAILURE);
+}
+
+uint64_t daemon_figure(const char *name) {
+    char *json;
+    kiln_error err;
+    require(kiln_stats(&json, &err) == KILN_OK, err.text);
+    cJSON *stats = cJSON_Parse(json);
+    uint64_t figure = json_count(stats, name);
+    cJSON_Delete(stats);
+    free(json);
+    return figure;
+}
+
+uint64_t daemon_resident_bytes(void) {
+    char line[128];
+    require(file_first_line(format("/proc/%d/statm", (int)daemon_figure("pid")), line, sizeof line),
+            "cannot read the daemon's size");
+    return strtoull(strchr(line, ' '), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static void enter_own_folder(void) {
+    owner = getpid();
+    require(mkdtemp(folder) && chdir(folder) == 0, "cannot make a folder");
+    for (size_t i = 0; i < SETTING_COUNT; i++) unsetenv(setting_table[i].variable);
+    setenv("KILN_CONFIG", "/dev/null", 1);
+    setenv("KILN_NVRTC", toolkit->library, 1);
+    setenv("XDG_RUNTIME_DIR", folder, 1);
+    setenv("PWD", folder, 1);
+    /* With a driver, NVRTC 12.9 and later would answer from a cache of their own. */
+    setenv("CUDA_CACHE_DISABLE", "1", 1);
+}
+
+static const struct {
+    const char *name;
+    void (*measure)(void);
+} sections[] = {{"hits", measure_hits},  {"peers", measure_peers},   {"starts", measure_starts},
+                {"load", measure_load},  {"misses", measure_misses}, {"cupy", measure_cupy},
+                {"scale", measure_scale}};
+
+static unsigned choose_sections(int argc, char **argv) {
+    unsigned chosen = argc > 1 ? 0 : ~0U;
+    for (int word = 1; word < argc; word++) {
+        size_t i = 0;
+        while (i < COUNT_OF(sections) && !text_equals(argv[word], sections[i].name)) i++;
+        require(i < COUNT_OF(sections),
+                "the sections are hits, peers, starts, load, misses, cupy and scale");
+        chosen |= 1U << i;
+    }
+    return chosen;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 3 && text_equals(argv[1], "--partner")) {
+        be_partner(argv[2]);
+        return EXIT_SUCCESS;
+    }
+    struct error err;
+    unsigned chosen = choose_sections(argc, argv);
+    require((toolkit = toolkit_find(NULL, &err)), err.text);
+    enter_own_folder();
+    printf("\nNVRTC %s, %ld cores\n\n", toolkit->version, sysconf(_SC_NPROCESSORS_ONLN));
+    print_table_head();
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        if (!(chosen >> i & 1)) continue;
+        use_cache(sections[i].name);
+        sections[i].measure();
+        stop_daemon();
+    }
+    clean_up();
+    printf("\n%zu target%s missed\n", targets_missed(), text_plural(targets_missed()));
+    return EXIT_SUCCESS;
+}

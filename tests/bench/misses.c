@@ -1,0 +1,160 @@
+/* Misses, against NVRTC in this process. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "tests/bench/bench.h"
+
+#define CUB_TURNS 11
+#define BATCH_SIZE 16
+
+/* Turn 0 loads NVRTC on both sides, and is not counted. */
+static void measure_plain(const char *name, const char *work, int turns) {
+    struct side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
+    struct kernel kernel = kernel_named(name);
+    const char *text = kernel.source.text;
+    setenv("KILN_PCH", "0", 1);
+    for (int turn = 0; turn <= turns; turn++) {
+        struct buffer fresh = BUFFER_UP_TO(MIB);
+        text_append(&fresh, "%s// %d\n", text, turn);
+        kernel.source.text = buffer_string(&fresh);
+        time_kiln(&kernel, KILN_MISS, turn ? &ours : NULL);
+        time_nvrtc(&kernel, NULL, turn ? &theirs : NULL);
+        buffer_free(&fresh);
+    }
+    print_work(work, at_most(median_ns(&ours) / median_ns(&theirs), 1.05));
+    print_side(&ours);
+    print_side(&theirs);
+}
+
+struct cub_sides {
+    struct side again, unseen, further, first, nvrtc, nvrtc_pch;
+};
+
+static void take_cub_turn(struct kernel kernel, int turn, struct cub_sides *sides) {
+    char expression[64], text[4096];
+    text_format(expression, sizeof expression, "block_sum<float, %d>", 32 * turn);
+    kernel.expression = expression;
+    setenv("KILN_PCH", "1", 1);
+    time_kiln(&kernel, KILN_MISS, &sides->further);
+    if (sides->nvrtc_pch.name) time_nvrtc(&kernel, "--pch", &sides->nvrtc_pch);
+    setenv("KILN_PCH", "0", 1);
+    time_kiln(&kernel, KILN_MISS, &sides->again);
+    time_nvrtc(&kernel, NULL, &sides->nvrtc);
+    /* Other leading directives, which no worker has seen. */
+    text_format(text, sizeof text, "#define TURN %d\n%s", turn, kernel.source.text);
+    kernel.source.text = text;
+    time_kiln(&kernel, KILN_MISS, &sides->unseen);
+}
+
+/* In a daemon of its own, so that the others keep their precompiled header. */
+static void time_first_cub(struct kernel kernel, int turn, struct side *side) {
+    char text[4096];
+    text_format(text, sizeof text, "#define TURN %d\n%s", turn, kernel.source.text);
+    kernel.source.text = text;
+    setenv("KILN_PCH", "1", 1);
+    use_cache("first");
+    time_kiln(&kernel, KILN_MISS, side);
+    stop_daemon();
+    use_cache("misses");
+}
+
+static void measure_cub(void) {
+    bool has_pch = toolkit->major * 100 + toolkit->minor >= 1208;
+    struct cub_sides sides = {{.name = "Kiln"},  {.name = "Kiln, new includes each time"},
+                              {.name = "Kiln"},  {.name = "Kiln, from no daemon"},
+                              {.name = "NVRTC"}, {.name = has_pch ? "NVRTC with --pch" : NULL}};
+    struct kernel kernel = kernel_named("cub");
+    setenv("KILN_PCH", "1", 1);
+    time_kiln(&kernel, KILN_MISS, NULL);
+    if (has_pch) time_nvrtc(&kernel, "--pch", NULL);
+    for (int turn = 1; turn <= CUB_TURNS; turn++) {
+        take_cub_turn(kernel, turn, &sides);
+        if (turn % 2) time_first_cub(kernel, turn, &sides.first);
+    }
+    double nvrtc_ns = median_ns(&sides.nvrtc);
+    print_work("miss, PCH off, CUB", at_most(median_ns(&sides.again) / nvrtc_ns, 1.05));
+    print_side(&sides.again);
+    print_work("", at_most(median_ns(&sides.unseen) / nvrtc_ns, 1.05));
+    print_side(&sides.unseen);
+    print_side(&sides.nvrtc);
+    print_work("first CUB kernel, which makes a PCH",
+               at_most(median_ns(&sides.first) / nvrtc_ns, 0));
+    print_side(&sides.first);
+    print_work("further CUB kernels", faster(nvrtc_ns / median_ns(&sides.further), 6));
+    print_side(&sides.further);
+    if (!has_pch) return;
+    print_work("", faster(nvrtc_ns / median_ns(&sides.nvrtc_pch), 0));
+    print_side(&sides.nvrtc_pch);
+}
+
+/* Turn 0 starts the workers, and is not counted. */
+static void measure_batch(void) {
+    struct side together = {.name = "one batch"}, in_turn = {.name = "one at a time"};
+    static char names[BATCH_SIZE][64];
+    const char *expressions[BATCH_SIZE];
+    kiln_request requests[BATCH_SIZE];
+    kiln_result *results[BATCH_SIZE];
+    struct kernel kernel = kernel_named("plain");
+    const char *plain = kernel.source.text;
+    char text[1024];
+    kernel.source.text = text;
+    for (size_t i = 0; i < BATCH_SIZE; i++) {
+        text_format(names[i], sizeof names[i], "axpy<double, %zu>", 8 + i);
+        expressions[i] = names[i];
+        requests[i] = (kiln_request){sizeof requests[i], .source = &kernel.source,
+                                     .expressions = &expressions[i], .expression_count = 1};
+    }
+    for (int turn = 0; turn <= 9; turn++) {
+        text_format(text, sizeof text, "%s// together %d\n", plain, turn);
+        int64_t start_ns = clock_monotonic_ns();
+        require(kiln_compile_batch(requests, BATCH_SIZE, results, NULL) == KILN_OK,
+                "a batch failed");
+        note_since(turn ? &together : NULL, start_ns);
+        for (size_t i = 0; i < BATCH_SIZE; i++) {
+            require(kiln_result_outcome(results[i]) == KILN_MISS, "a batch was not cold");
+            kiln_result_free(results[i]);
+        }
+        text_format(text, sizeof text, "%s// in turn %d\n", plain, turn);
+        start_ns = clock_monotonic_ns();
+        for (size_t i = 0; i < BATCH_SIZE; i++) {
+            kernel.expression = expressions[i];
+            time_kiln(&kernel, KILN_MISS, NULL);
+        }
+        note_since(turn ? &in_turn : NULL, start_ns);
+    }
+    double cores = (double)least(daemon_figure("max_workers"), BATCH_SIZE);
+    print_work("16 cold kernels", faster(median_ns(&in_turn) / median_ns(&together), 0.8 * cores));
+    print_side(&together);
+    print_side(&in_turn);
+}
+
+/* It works only with a driver, and has to be on when NVRTC first compiles. */
+static void measure_nvrtcs_own_cache(void) {
+    const char *work = "hit in NVRTC's own cache";
+    if (toolkit->major * 100 + toolkit->minor < 1209 || !dlopen("libcuda.so.1", RTLD_LAZY)) {
+        print_fact(work, "not measured: it needs NVRTC 12.9 and a driver");
+        return;
+    }
+    struct side ours = {.name = "Kiln's drop-in"}, theirs = {.name = "NVRTC"};
+    struct partner kiln = partner_start(ARGV(KILN, "run", SELF, "--partner", "cupy"));
+    struct partner nvrtc = partner_start(ARGV(
+        "env", "CUDA_CACHE_DISABLE=0", "CUDA_CACHE_PATH=nvrtc-cache", SELF, "--partner", "cupy"));
+    for (int turn = 0; turn <= 20; turn++) {
+        partner_time(&kiln, "calls", 2, turn ? &ours : NULL);
+        partner_time(&nvrtc, "calls", 2, turn ? &theirs : NULL);
+    }
+    partner_finish(&kiln);
+    partner_finish(&nvrtc);
+    print_work(work, faster(median_ns(&theirs) / median_ns(&ours), 0));
+    print_side(&ours);
+    print_side(&theirs);
+}
+
+void measure_misses(void) {
+    measure_plain("plain", "miss, PCH off, no headers", 101);
+    measure_plain("cupy", "miss, PCH off, CuPy's headers", 31);
+    measure_cub();
+    unsetenv("KILN_PCH");
+    measure_batch();
+    measure_nvrtcs_own_cache();
+}

@@ -1,0 +1,183 @@
+/* The other processes that take turns with this one. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/process.h"
+#include "client/lib/compile.h"
+#include "client/lib/result.h"
+#include "tests/bench/bench.h"
+
+struct partner partner_start(const char *const argv[]) {
+    int down[2], up[2];
+    struct partner partner;
+    struct error err;
+    require(pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0, "no pipes");
+    require(process_start(argv, (int[]){down[0], up[1], STDERR_FILENO}, &partner.pid, &err),
+            err.text);
+    close(down[0]);
+    close(up[1]);
+    partner.to = fdopen(down[1], "w");
+    partner.from = fdopen(up[0], "r");
+    return partner;
+}
+
+void partner_time(struct partner *partner, const char *what, int count, struct side *side) {
+    fprintf(partner->to, "%s %d\n", what, count);
+    fflush(partner->to);
+    for (char line[64]; count; count--) {
+        require(fgets(line, sizeof line, partner->from), format("a partner failed at %s", what));
+        note(side, strtoll(line, NULL, 10));
+    }
+}
+
+void partner_finish(struct partner *partner) {
+    fclose(partner->to);
+    fclose(partner->from);
+    require(process_finish(partner->pid, NO_DEADLINE) == 0, "a partner failed");
+}
+
+void partner_time_once(const char *const argv[], const char *what, struct side *side) {
+    struct partner partner = partner_start(argv);
+    partner_time(&partner, what, 1, side);
+    partner_finish(&partner);
+}
+
+/* The calls that an unmodified program makes for a kernel. */
+static struct {
+    int (*create)(void **, const char *, const char *, int, void *, void *);
+    int (*add_name)(void *, const char *);
+    int (*compile)(void *, int, const char *const *);
+    int (*cubin_size)(void *, size_t *);
+    int (*cubin)(void *, char *);
+    int (*lowered_name)(void *, const char *, const char **);
+    int (*destroy)(void **);
+} nvrtc;
+
+static void load_nvrtc(void) {
+    if (nvrtc.create) return;
+    struct error err;
+    require((toolkit = toolkit_find(NULL, &err)), err.text);
+    must(dlopen(toolkit->builtins, RTLD_NOW));
+    void *library = must(dlopen(toolkit->library, RTLD_NOW));
+    nvrtc.create = must(dlsym(library, "nvrtcCreateProgram"));
+    nvrtc.add_name = must(dlsym(library, "nvrtcAddNameExpression"));
+    nvrtc.compile = must(dlsym(library, "nvrtcCompileProgram"));
+    nvrtc.cubin_size = must(dlsym(library, "nvrtcGetCUBINSize"));
+    nvrtc.cubin = must(dlsym(library, "nvrtcGetCUBIN"));
+    nvrtc.lowered_name = must(dlsym(library, "nvrtcGetLoweredName"));
+    nvrtc.destroy = must(dlsym(library, "nvrtcDestroyProgram"));
+}
+
+static void time_calls(const struct kernel *kernel, struct side *side) {
+    static char cubin[MIB];
+    const kiln_source *source = &kernel->source;
+    const char *arch = "--gpu-architecture=sm_90", *name;
+    void *program;
+    size_t size;
+    load_nvrtc();
+    int64_t start_ns = clock_monotonic_ns();
+    bool failed = nvrtc.create(&program, source->text, source->name, 0, NULL, NULL) ||
+                  (kernel->expression && nvrtc.add_name(program, kernel->expression)) ||
+                  nvrtc.compile(program, source->arch ? 1 : (int)source->option_count,
+                                source->arch ? &arch : source->options) ||
+                  nvrtc.cubin_size(program, &size) || size > sizeof cubin ||
+                  nvrtc.cubin(program, cubin) ||
+                  (kernel->expression && nvrtc.lowered_name(program, kernel->expression, &name)) ||
+                  nvrtc.destroy(&program);
+    note_since(side, start_ns);
+    require(!failed, "a call of NVRTC failed");
+}
+
+void be_partner(const char *kernel_name) {
+    struct kernel kernel = kernel_named(kernel_name), empty = {kernel.source, NULL};
+    empty.source.text = "";
+    for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+        struct side side = {0};
+        for (long count = strtol(strchr(line, ' '), NULL, 10); count; count--) {
+            if (text_after(line, "library"))
+                time_kiln(&kernel, KILN_HIT, &side);
+            else
+                time_calls(text_after(line, "empty") ? &empty : &kernel, &side);
+        }
+        for (size_t at = 0; at < side.ns.size; at += sizeof(int64_t))
+            printf("%" PRId64 "\n", *(int64_t *)(side.ns.at + at));
+        buffer_free(&side.ns);
+    }
+}
+
+const char *time_command(const char *const argv[], struct side *side) {
+    static struct buffer output = {.limit = GIB};
+    int ends[2];
+    pid_t pid;
+    struct error err;
+    output.size = 0;
+    require(pipe2(ends, O_CLOEXEC) == 0, "no pipe");
+    int64_t start_ns = clock_monotonic_ns();
+    require(process_start(argv, (int[]){-1, ends[1], STDERR_FILENO}, &pid, &err), err.text);
+    close(ends[1]);
+    bool ok = fd_read_all(ends[0], &output) && process_finish(pid, NO_DEADLINE) == 0;
+    note_since(side, start_ns);
+    close(ends[0]);
+    require(ok, format("%s failed", argv[0]));
+    return buffer_string(&output);
+}
+
+static bool transfer(int fd, size_t out_size, size_t in_size) {
+    static char bytes[MIB];
+    return (!out_size || write(fd, bytes, out_size) == (ssize_t)out_size) &&
+           recv(fd, bytes, in_size, MSG_WAITALL) == (ssize_t)in_size;
+}
+
+static size_t request_size_of(const struct kernel *kernel) {
+    struct source source;
+    struct errand errand;
+    struct list_builder expressions = LIST_BUILDER_UP_TO(MIB);
+    struct error err;
+    if (kernel->expression) list_add(&expressions, kernel->expression);
+    require(source_import(&kernel->source, &source, &err) &&
+                compile_prepare(&source, toolkit, list_built(&expressions), &errand, &err),
+            err.text);
+    size_t size = errand.payload.size;
+    buffer_free(&errand.payload);
+    list_builder_free(&expressions);
+    source_free(&source);
+    return size;
+}
+
+struct echo echo_start(const struct kernel *kernel) {
+    kiln_result *result = time_result(kernel, KILN_HIT, NULL);
+    struct echo echo = {.request_size = FRAME_HEADER_SIZE + request_size_of(kernel),
+                        .answer_size = FRAME_HEADER_SIZE + result->payload->size};
+    kiln_result_free(result);
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "no socket pair");
+    if ((echo.pid = fork()) == 0) {
+        dup2(ends[1], STDIN_FILENO);
+        closefrom(STDERR_FILENO + 1);
+        for (size_t size = 0; transfer(STDIN_FILENO, size, echo.request_size);)
+            size = echo.answer_size;
+        _exit(0);
+    }
+    close(ends[1]);
+    echo.fd = ends[0];
+    return echo;
+}
+
+void echo_time(const struct echo *echo, int count, struct side *side) {
+    while (count--) {
+        int64_t start_ns = clock_monotonic_ns();
+        require(transfer(echo->fd, echo->request_size, echo->answer_size), "the echo failed");
+        note_since(side, start_ns);
+    }
+}
+
+void echo_finish(struct echo *echo) {
+    fd_close(&echo->fd);
+    process_finish(echo->pid, NO_DEADLINE);
+}

@@ -1,0 +1,66 @@
+/* Hits, against other caches' hits. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "tests/bench/bench.h"
+
+/* Both sides are timed in one Python process, which runs under `kiln run`. */
+static void measure_python(const char *work, const char *python, const char *mode, const char *peer,
+                           int count, double target) {
+    struct side ours = {.name = "Kiln's drop-in"}, theirs = {.name = peer};
+    struct partner partner = partner_start(ARGV(KILN, "run", python, PEERS, mode));
+    partner_time(&partner, "kiln", count, NULL);
+    uint64_t hits = daemon_figure("hits");
+    for (int turn = 0; turn < 30; turn++) {
+        partner_time(&partner, "kiln", count, &ours);
+        partner_time(&partner, "own", count, &theirs);
+    }
+    require(daemon_figure("hits") == hits + 30 * (uint64_t)count,
+            "a side did not hit its own cache");
+    partner_finish(&partner);
+    print_work(work, faster(median_ns(&theirs) / median_ns(&ours), target));
+    print_side(&ours);
+    print_side(&theirs);
+}
+
+static bool runs(const char *const argv[]) {
+    struct process_output output;
+    bool ran = process_run(argv, 60000, CAPTURE_ALL, &output, &(struct error){0}) && !output.status;
+    process_output_free(&output);
+    return ran;
+}
+
+static void measure_ccache(void) {
+    struct side ours = {.name = "kiln compile"}, theirs = {.name = "ccache nvcc -c -cubin"};
+    const char *source = TEST_SOURCE "/client/examples/kernels/block_sum.cu";
+    char nvcc[PATH_MAX];
+    if (!path_beside(toolkit->library, "../bin/nvcc", nvcc) || access(nvcc, X_OK) < 0)
+        text_format(nvcc, sizeof nvcc, "nvcc");
+    const char *const *ccache =
+        ARGV("ccache", nvcc, "-c", "-cubin", "-arch=sm_90", source, "-o", "a.cubin");
+    const char *const *kiln = ARGV(KILN, "compile", source, "--arch", "sm_90", "-o", "b.cubin");
+    setenv("CCACHE_DIR", format("%s/ccache", getenv("PWD")), 1);
+    if (!runs(ccache)) {
+        print_fact("hit from a shell, CUB", "not measured: ccache and nvcc are needed");
+        return;
+    }
+    time_command(kiln, NULL);
+    for (int turn = 0; turn < 101; turn++) {
+        require(strstr(time_command(kiln, &ours), ", hit\n"), "`kiln compile` did not hit");
+        time_command(ccache, &theirs);
+    }
+    require(strstr(time_command(ARGV("ccache", "--print-stats"), NULL), "direct_cache_hit\t101\n"),
+            "ccache did not hit");
+    print_work("hit from a shell, CUB", faster(median_ns(&theirs) / median_ns(&ours), 0));
+    print_side(&ours);
+    print_side(&theirs);
+}
+
+void measure_peers(void) {
+    measure_python("hit on CuPy's first 12 kernels", CUPY_PYTHON, "cupy", "CuPy's disk cache", 36,
+                   1);
+    measure_python("hit in cuda.core, no headers", CORE_PYTHON, "core", "its file cache", 50, 0);
+    measure_ccache();
+}

@@ -1,0 +1,168 @@
+/* A store of 100,000 entries, against one of 1,000. Compiling them would take an hour, so they are
+ * copies of one result, each under a request of its own. */
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/process.h"
+#include "cache/key.h"
+#include "cache/store.h"
+#include "client/lib/compile.h"
+#include "client/lib/result.h"
+#include "tests/bench/bench.h"
+
+#define KERNELS_A_PROGRAM 10
+
+static const int sizes[2] = {100000, 1000};
+static const char *const names[2] = {"100,000 entries", "1,000 entries"};
+static kiln_result *model;
+
+/* It lasts until the next. */
+static struct kernel nth_kernel(int number) {
+    static char name[32], text[1024], expression[64];
+    struct kernel kernel = kernel_named("plain");
+    text_format(name, sizeof name, "program%d.cu", number / KERNELS_A_PROGRAM);
+    text_format(text, sizeof text, "%s// %s\n", kernel.source.text, name);
+    text_format(expression, sizeof expression, "axpy<float, %d>", number % KERNELS_A_PROGRAM);
+    kernel.source.name = name;
+    kernel.source.text = text;
+    kernel.expression = expression;
+    return kernel;
+}
+
+static struct entry *entry_for(const struct compile_request *request, int number) {
+    struct outputs outputs = model->outputs;
+    struct buffer encoded = BUFFER_UP_TO(MIB);
+    struct digest key = key_of(request);
+    outputs.log = format("%d", number);
+    outputs_encode(&encoded, &outputs);
+    struct entry *entry = entry_new(&key, 0, 30, block_copy((struct slice){(uint8_t[4]){0}, 4}),
+                                    block_copy(buffer_slice(&encoded)));
+    buffer_free(&encoded);
+    return must(entry);
+}
+
+/* With a side, as the daemon commits a miss; else within the caller's transaction. */
+static void insert(struct store *store, int number, struct side *side) {
+    struct kernel kernel = nth_kernel(number);
+    struct list_builder expressions = LIST_BUILDER_UP_TO(KIB);
+    struct source source;
+    struct errand errand;
+    struct compile_request request;
+    struct error err;
+    list_add(&expressions, kernel.expression);
+    require(source_import(&kernel.source, &source, &err) &&
+                compile_prepare(&source, toolkit, list_built(&expressions), &errand, &err),
+            err.text);
+    request_decode(buffer_slice(&errand.payload), &request);
+    struct entry *entry = entry_for(&request, number);
+    struct entry_origin origin = {&request, .why.reason = REASON_NEW};
+    label_make(&request, NULL, &origin.label);
+    int64_t start_ns = clock_monotonic_ns();
+    if (side)
+        store_put(store, entry, &origin, &BUFFER_UP_TO(0));
+    else
+        rows_insert(store_home(store), entry, &origin);
+    note_since(side, start_ns);
+    entry_drop(entry);
+    buffer_free(&errand.payload);
+    source_free(&source);
+    list_builder_free(&expressions);
+}
+
+static void print_pair(const char *work, struct side sides[2]) {
+    print_work(work, at_most(median_ns(&sides[0]) / median_ns(&sides[1]), 1.5));
+    print_side(&sides[0]);
+    print_side(&sides[1]);
+}
+
+#define PAIR                  \
+    {                         \
+        {.name = names[0]}, { \
+            .name = names[1]  \
+        }                     \
+    }
+
+static void measure_inserts(void) {
+    struct side sides[2] = PAIR;
+    struct store *stores[2];
+    struct error err;
+    for (int i = 0; i < 2; i++) {
+        stores[i] = store_new(&(struct store_options){names[i], "", .max_size = 5 * GIB});
+        require(store_attach(stores[i]) == STORE_WRITABLE, "cannot make a store");
+        db_run(store_home(stores[i]), "BEGIN", NULL);
+        for (int number = 0; number < sizes[i]; number++) insert(stores[i], number, NULL);
+        require(store_settle(stores[i], "write", NULL, &err), err.text);
+        store_shrink(stores[i]);
+    }
+    for (int turn = 0; turn < 300; turn++)
+        for (int i = 0; i < 2; i++) insert(stores[i], sizes[i] + turn, &sides[i]);
+    for (int i = 0; i < 2; i++) {
+        require(!store_summarize(stores[i]).failures, "an insert failed");
+        store_free(stores[i]);
+    }
+    print_pair("insert", sides);
+}
+
+/* The step is prime to both sizes, so that no entry comes twice. */
+static void time_scattered(int which, int nth, struct side *side) {
+    struct kernel kernel = nth_kernel((int)((int64_t)nth * 7919 % sizes[which]));
+    time_kiln(&kernel, KILN_HIT, side);
+}
+
+static void measure_lookups(void) {
+    struct side starts[2] = PAIR, stored[2] = PAIR, resident[2] = PAIR;
+    for (int turn = 0; turn < 21; turn++) {
+        for (int i = 0; i < 2; i++) {
+            use_cache(names[i]);
+            time_scattered(i, 0, &starts[i]);
+            for (int n = 1; n < 500; n++) time_scattered(i, turn * 500 + n, &stored[i]);
+            for (int n = 1; n < 500; n++) time_scattered(i, turn * 500 + n, &resident[i]);
+            stop_daemon();
+        }
+    }
+    print_pair("hit from the store", stored);
+    print_pair("hit from memory", resident);
+    print_pair("first hit, no daemon running", starts);
+}
+
+/* Returns its peak size. */
+static double time_listing_mb(struct side *side) {
+    pid_t pid;
+    int status;
+    struct rusage usage;
+    struct error err;
+    int64_t start_ns = clock_monotonic_ns();
+    require(process_start(ARGV(KILN, "ls"), (int[]){-1, -1, STDERR_FILENO}, &pid, &err), err.text);
+    require(wait4(pid, &status, 0, &usage) == pid && status == 0, "`kiln ls` failed");
+    note_since(side, start_ns);
+    return (double)usage.ru_maxrss * 1024 / 1e6;
+}
+
+static void measure_memory(void) {
+    struct side listing = {.name = "kiln ls"};
+    double listing_mb = 0;
+    use_cache(names[0]);
+    for (int n = 0; n < sizes[0]; n++) time_scattered(0, n, NULL);
+    for (int turn = 0; turn < 3; turn++) listing_mb = time_listing_mb(&listing);
+    double tier_mb = (double)daemon_figure("memory_bytes") / 1e6;
+    double rest_mb = (double)daemon_resident_bytes() / 1e6 - tier_mb;
+    print_work("listing 100,000 entries", format("in %.0f MB", listing_mb));
+    print_side(&listing);
+    print_fact("the daemon, after that and a hit on each",
+               format("%.1f MB and a memory tier of %.0f MB; under 30 MB: %s", rest_mb, tier_mb,
+                      verdict(rest_mb < 30)));
+}
+
+void measure_scale(void) {
+    struct kernel kernel = kernel_named("plain");
+    require(sodium_init() >= 0, "cannot start libsodium");
+    model = time_result(&kernel, KILN_MISS, NULL);
+    stop_daemon();
+    measure_inserts();
+    measure_lookups();
+    measure_memory();
+    kiln_result_free(model);
+}

@@ -1,0 +1,67 @@
+/* The first hit of a process, with a daemon and without. */
+#include <stdlib.h>
+
+#include "client/lib/install.h"
+#include "tests/bench/bench.h"
+
+#define HOST(kernel) ARGV(SELF, "--partner", kernel)
+
+static void measure_new_process(void) {
+    struct side library = {.name = "Kiln's library"}, dropin = {.name = "Kiln's drop-in"},
+                theirs = {.name = "CuPy's disk cache"};
+    const char *const *python = ARGV(CUPY_PYTHON, PEERS, "first");
+    partner_time_once(python, "own", NULL);
+    for (int turn = 0; turn < 15; turn++) {
+        partner_time_once(HOST("cupy"), "library", &library);
+        partner_time_once(ARGV(KILN, "run", SELF, "--partner", "cupy"), "calls", &dropin);
+        partner_time_once(python, "own", &theirs);
+    }
+    print_work("first CuPy kernel of a process",
+               faster(median_ns(&theirs) / median_ns(&library), 20));
+    print_side(&library);
+    print_work("", faster(median_ns(&theirs) / median_ns(&dropin), 20));
+    print_side(&dropin);
+    print_side(&theirs);
+}
+
+static void measure_no_daemon(void) {
+    struct side plain = {.name = "Kiln, no headers"}, cupy = {.name = "Kiln, CuPy's headers"},
+                theirs = {.name = "NVRTC, an empty source"};
+    for (int turn = 0; turn < 31; turn++) {
+        stop_daemon();
+        partner_time_once(HOST("plain"), "library", &plain);
+        stop_daemon();
+        partner_time_once(HOST("cupy"), "library", &cupy);
+        partner_time_once(HOST("plain"), "empty", &theirs);
+    }
+    print_work("first hit, no daemon running", faster(median_ns(&theirs) / median_ns(&plain), 1));
+    print_side(&plain);
+    print_work("", faster(median_ns(&theirs) / median_ns(&cupy), 1));
+    print_side(&cupy);
+    print_side(&theirs);
+}
+
+static void measure_preloading(void) {
+    struct side with = {.name = "with the drop-in"}, without = {.name = "without"};
+    char path[PATH_MAX];
+    require(install_find("lib/kiln/" DROPIN_NAME, path), "the drop-in is missing");
+    for (int turn = 0; turn < 500; turn++) {
+        setenv("LD_PRELOAD", path, 1);
+        time_command(ARGV("/bin/true"), &with);
+        unsetenv("LD_PRELOAD");
+        time_command(ARGV("/bin/true"), &without);
+    }
+    print_work("running /bin/true", "");
+    print_side(&with);
+    print_side(&without);
+}
+
+void measure_starts(void) {
+    struct kernel plain = kernel_named("plain"), cupy = kernel_named("cupy");
+    make_cached(&plain);
+    make_cached(&cupy);
+    measure_new_process();
+    require(daemon_figure("compiles") == 2, "a first kernel did not hit");
+    measure_no_daemon();
+    measure_preloading();
+}
