@@ -37,8 +37,15 @@ struct block *block_hold(struct block *block) {
     return block;
 }
 
+void (*_Atomic block_disposer)(struct block *block);
+
 void block_drop(struct block *block) {
-    if (block && --block->holders == 0) free(block);
+    if (!block || --block->holders) return;
+    void (*dispose)(struct block *) = block->size < BLOCK_LARGE ? NULL : block_disposer;
+    if (dispose)
+        dispose(block);
+    else
+        free(block);
 }
 
 struct slice block_slice(const struct block *block) {
@@ -115,29 +122,6 @@ struct reader reader_of(struct slice bytes) {
     return (struct reader){.at = bytes.at, .left = bytes.size};
 }
 
-struct slice reader_take(struct reader *reader, size_t size) {
-    if (size > reader->left) reader->bad = true;
-    if (reader->bad || size == 0) return (struct slice){0};
-    struct slice taken = {reader->at, size};
-    reader->at += size;
-    reader->left -= size;
-    return taken;
-}
-
-uint32_t reader_u32(struct reader *reader) {
-    uint32_t value = 0;
-    struct slice taken = reader_take(reader, sizeof value);
-    if (taken.at) memcpy(&value, taken.at, sizeof value);
-    return le32toh(value);
-}
-
-uint64_t reader_u64(struct reader *reader) {
-    uint64_t value = 0;
-    struct slice taken = reader_take(reader, sizeof value);
-    if (taken.at) memcpy(&value, taken.at, sizeof value);
-    return le64toh(value);
-}
-
 struct slice reader_bytes(struct reader *reader) {
     return reader_take(reader, reader_u32(reader));
 }
@@ -148,9 +132,4 @@ const char *reader_text(struct reader *reader) {
     if (text && strnlen(text, length + 1) == length) return text;
     reader->bad = true;
     return "";
-}
-
-void store_u32(uint8_t *at, uint32_t value) {
-    value = htole32(value);
-    memcpy(at, &value, sizeof value);
 }

@@ -5,6 +5,9 @@
  * no NUL inside and one after, so that a decoder can hand out C strings without copying. */
 #pragma once
 
+#include <endian.h>
+#include <string.h>
+
 #include "base/common.h"
 
 struct slice {
@@ -28,6 +31,11 @@ struct block *block_new(size_t size);
 struct block *block_copy(struct slice bytes);
 struct block *block_hold(struct block *block);
 void block_drop(struct block *block);
+
+/* If it is set, it frees each block of BLOCK_LARGE bytes or more that has lost its last holder. */
+#define BLOCK_LARGE (512 * KIB)
+extern void (*_Atomic block_disposer)(struct block *block);
+
 struct slice block_slice(const struct block *block);
 
 struct buffer {
@@ -62,10 +70,40 @@ struct reader {
 
 /* Past the end, these return zero, an empty slice or "". What they return is borrowed. */
 struct reader reader_of(struct slice bytes);
-struct slice reader_take(struct reader *reader, size_t size);
-uint32_t reader_u32(struct reader *reader);
-uint64_t reader_u64(struct reader *reader);
 struct slice reader_bytes(struct reader *reader);
 const char *reader_text(struct reader *reader);
 
-void store_u32(uint8_t *at, uint32_t value);
+/* Inline, since a hit reads and writes ten numbers for each of its headers. */
+static inline struct slice reader_take(struct reader *reader, size_t size) {
+    if (size > reader->left) reader->bad = true;
+    if (reader->bad || size == 0) return (struct slice){0};
+    struct slice taken = {reader->at, size};
+    reader->at += size;
+    reader->left -= size;
+    return taken;
+}
+
+static inline uint32_t reader_u32(struct reader *reader) {
+    uint32_t value = 0;
+    struct slice taken = reader_take(reader, sizeof value);
+    if (taken.at) memcpy(&value, taken.at, sizeof value);
+    return le32toh(value);
+}
+
+static inline uint64_t reader_u64(struct reader *reader) {
+    uint64_t value = 0;
+    struct slice taken = reader_take(reader, sizeof value);
+    if (taken.at) memcpy(&value, taken.at, sizeof value);
+    return le64toh(value);
+}
+
+/* Both return the place after it. */
+static inline uint8_t *store_u32(uint8_t *at, uint32_t value) {
+    value = htole32(value);
+    return mempcpy(at, &value, sizeof value);
+}
+
+static inline uint8_t *store_u64(uint8_t *at, uint64_t value) {
+    value = htole64(value);
+    return mempcpy(at, &value, sizeof value);
+}

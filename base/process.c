@@ -13,17 +13,21 @@
 #include "base/fs.h"
 #include "base/text.h"
 
-static int plan_descriptors(posix_spawn_file_actions_t *actions, const int stdio[3]) {
+static int plan_descriptors(posix_spawn_file_actions_t *actions, const int *fds, int count) {
     int cause = 0;
-    for (int fd = 0; fd < 3 && !cause; fd++)
-        cause = stdio[fd] < 0
-                    ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
-                    : posix_spawn_file_actions_adddup2(actions, stdio[fd], fd);
-    return cause ? cause : posix_spawn_file_actions_addclosefrom_np(actions, 3);
+    for (int fd = 0; fd < count && !cause; fd++)
+        cause = fds[fd] < 0 ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
+                            : posix_spawn_file_actions_adddup2(actions, fds[fd], fd);
+    return cause ? cause : posix_spawn_file_actions_addclosefrom_np(actions, count);
 }
 
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
                    struct error *err) {
+    return process_launch(&(struct launch){argv, environ, stdio, 3, false}, ret_pid, err);
+}
+
+bool process_launch(const struct launch *launch, pid_t *ret_pid, struct error *err) {
+    const char *const *argv = launch->argv;
     sigset_t all, none;
     sigfillset(&all);
     sigemptyset(&none);
@@ -31,13 +35,15 @@ bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
+                                              (launch->detaches ? POSIX_SPAWN_SETSID : 0));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
 
-    int cause = plan_descriptors(&actions, stdio);
+    int cause = plan_descriptors(&actions, launch->fds, launch->fd_count);
     if (!cause)
-        cause = posix_spawnp(ret_pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
+        cause = posix_spawnp(ret_pid, argv[0], &actions, &attributes, (char *const *)argv,
+                             launch->environment);
 
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);

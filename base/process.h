@@ -10,6 +10,16 @@
 /* Starts argv[0], searched on PATH, with `stdio` as its three streams; -1 means /dev/null. */
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid, struct error *err);
 
+struct launch {
+    const char *const *argv;
+    char *const *environment;
+    const int *fds; /* the child's, from 0 */
+    int fd_count;
+    bool detaches; /* from the terminal, in a session of its own */
+};
+
+bool process_launch(const struct launch *launch, pid_t *ret_pid, struct error *err);
+
 /* The exit status is unknown when the program reaps children itself or ignores SIGCHLD. */
 enum { PROCESS_STATUS_UNKNOWN = -1 };
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "proto/limits.h"
 
 struct dep dep_describe(const char *path, const struct file_answer *answer,
@@ -115,6 +116,7 @@ bool deps_decode(struct slice bytes, struct dep_set *ret) {
     if (!deps) return false;
     for (uint32_t i = 0; i < count; i++) {
         deps[i].path = reader_text(&in);
+        deps[i].path_hash = text_hash(TEXT_HASH_START, deps[i].path);
         deps[i].kind = reader_u32(&in);
         deps[i].detail = reader_u32(&in);
         deps[i].same_as = reader_u32(&in);

@@ -18,6 +18,7 @@ enum dep_kind {
 
 struct dep {
     const char *path;
+    uint64_t path_hash; /* set by deps_decode, so that no hit computes it */
     uint32_t kind, detail;
     uint32_t same_as; /* the first dep that is the same file: `#pragma once` goes by inode */
     uint64_t size;

@@ -10,7 +10,6 @@
 #include <utlist.h>
 
 #include "base/log.h"
-#include "base/text.h"
 
 struct memo_name {
     uint64_t scope; /* with the path hashed in: some file systems repeat inode numbers */
@@ -40,10 +39,10 @@ static void forget(struct memo *memo, struct memo_file *file) {
     free(file);
 }
 
-void memo_learn(struct memo *memo, uint64_t scope, const char *path,
+void memo_learn(struct memo *memo, uint64_t scope, uint64_t path_hash,
                 const struct file_answer *answer, const struct digest *digest) {
     if (!(answer->flags & FILE_SETTLED) || answer->read_error) return;
-    scope = text_hash(scope, path);
+    scope ^= path_hash;
     struct memo_file *file = find(memo, scope, &answer->status);
     if (file) forget(memo, file);
     if (HASH_COUNT(memo->by_name) == MEMO_FILES) forget(memo, memo->by_age);
@@ -56,9 +55,9 @@ void memo_learn(struct memo *memo, uint64_t scope, const char *path,
     DL_APPEND(memo->by_age, file);
 }
 
-const struct digest *memo_recall(struct memo *memo, uint64_t scope, const char *path,
+const struct digest *memo_recall(struct memo *memo, uint64_t scope, uint64_t path_hash,
                                  const struct file_status *status) {
-    struct memo_file *file = find(memo, text_hash(scope, path), status);
+    struct memo_file *file = find(memo, scope ^ path_hash, status);
     if (!file || !file_status_equals(&file->status, status)) return NULL;
     DL_DELETE(memo->by_age, file);
     DL_APPEND(memo->by_age, file);

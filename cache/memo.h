@@ -13,10 +13,10 @@ struct memo {
 };
 
 /* Does nothing unless the answer is settled. */
-void memo_learn(struct memo *memo, uint64_t scope, const char *path,
+void memo_learn(struct memo *memo, uint64_t scope, uint64_t path_hash,
                 const struct file_answer *answer, const struct digest *digest);
 
 /* Borrowed until the memo next changes; NULL if the file must be read. */
-const struct digest *memo_recall(struct memo *memo, uint64_t scope, const char *path,
+const struct digest *memo_recall(struct memo *memo, uint64_t scope, uint64_t path_hash,
                                  const struct file_status *status);
 void memo_clear(struct memo *memo);

@@ -61,7 +61,7 @@ static enum reason compare_statuses(struct request *request, const struct file_s
         if (!dep_needs_reading(dep)) continue;
         const struct digest *known =
             dep->kind == DEP_CONTENT
-                ? memo_recall(&request->server->memo, request->scope, dep->path, &statuses[i])
+                ? memo_recall(&request->server->memo, request->scope, dep->path_hash, &statuses[i])
                 : NULL;
         if (!known)
             check->doubtful[check->doubtful_count++] = i;
@@ -106,7 +106,8 @@ static void compare_contents(struct request *request) {
     struct file_answer file;
     for (size_t i = 0; file_answers_next(&check->files, &file); i++) {
         const struct dep *dep = doubtful_dep(check, check->confirmed++);
-        memo_learn(&request->server->memo, request->scope, dep->path, &file, &check->digests[i]);
+        memo_learn(&request->server->memo, request->scope, dep->path_hash, &file,
+                   &check->digests[i]);
         if (!reason && (reason = dep_compare_read(dep, &file, &check->digests[i])))
             path = dep->path;
     }

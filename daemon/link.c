@@ -9,12 +9,15 @@
 /* libuv does not bound its write queue, so a peer that does not read is not read from. */
 #define UNSENT_PAUSE (64 * MIB)
 
+/* What a link may read or write before the others have had a turn. Fresh memory makes it slow. */
+#define TURN_BYTES (128 * KIB)
+
 struct link {
     uv_pipe_t pipe;
     const struct link_events *events;
     void *owner;
     struct frame_parser parser;
-    bool paused;
+    bool paused, has_had_turn;
 };
 
 struct pending_write {
@@ -23,7 +26,7 @@ struct pending_write {
     uint8_t copied[];
 };
 
-/* Shared by all links, so that an idle one holds no buffer. Its size bounds a link's turn. */
+/* Shared by all links, so that an idle one holds no buffer. */
 static uint8_t intake[64 * KIB];
 
 static uv_stream_t *stream_of(struct link *link) {
@@ -74,12 +77,16 @@ static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *ret_room
     struct link *link = handle->data;
     size_t size;
     uint8_t *room = frame_parser_room(&link->parser, &size);
-    *ret_room = size >= sizeof intake ? uv_buf_init((char *)room, (unsigned)least(size, MIB))
+    *ret_room = size >= sizeof intake ? uv_buf_init((char *)room, (unsigned)least(size, TURN_BYTES))
                                       : uv_buf_init((char *)intake, sizeof intake);
+    /* After a full read libuv reads again at once, unless it is given no room. */
+    if (link->has_had_turn) ret_room->len = 0;
 }
 
 static void on_read(uv_stream_t *stream, ssize_t got, const uv_buf_t *into) {
     struct link *link = stream->data;
+    link->has_had_turn = got > 0 && (size_t)got == into->len;
+    if (got == UV_ENOBUFS) return;
     if (got < 0) {
         struct error cut;
         error_set(&cut, ERROR_PROTOCOL, "the connection ended in the middle of a frame");
@@ -116,20 +123,34 @@ static void on_written(uv_write_t *request, int status) {
     if (link->paused && !is_closing(link) && link_unsent(link) < UNSENT_PAUSE) link_start(link);
 }
 
-static void queue_rest(struct link *link, const uv_buf_t parts[3], struct block *keeper) {
+/* The first two parts are copied. */
+static bool queue_write(struct link *link, const uv_buf_t parts[3], struct block *keeper) {
     size_t copied = parts[0].len + parts[1].len;
     struct pending_write *write = must(malloc(sizeof *write + copied));
-    memcpy(write->copied, parts[0].base, parts[0].len);
+    if (parts[0].len) memcpy(write->copied, parts[0].base, parts[0].len);
     if (parts[1].len) memcpy(write->copied + parts[0].len, parts[1].base, parts[1].len);
     write->keeper = block_hold(keeper);
     uv_buf_t rest[] = {{(char *)write->copied, copied}, parts[2]};
-    if (uv_write(&write->request, stream_of(link), rest, COUNT_OF(rest), on_written) < 0) {
-        block_drop(keeper);
-        free(write);
-    } else if (link_unsent(link) >= UNSENT_PAUSE) {
-        link->paused = true;
-        uv_read_stop(stream_of(link));
-    }
+    if (uv_write(&write->request, stream_of(link), rest, COUNT_OF(rest), on_written) == 0)
+        return true;
+    block_drop(keeper);
+    free(write);
+    return false;
+}
+
+/* In pieces, since one write goes on for as long as the peer keeps up. */
+static void queue_rest(struct link *link, uv_buf_t parts[3], size_t body_left,
+                       struct block *keeper) {
+    do {
+        parts[2].len = least(body_left, TURN_BYTES);
+        if (!queue_write(link, parts, keeper)) return;
+        parts[0].len = parts[1].len = 0;
+        body_left -= parts[2].len;
+        if (body_left) parts[2].base += parts[2].len;
+    } while (body_left);
+    if (link_unsent(link) < UNSENT_PAUSE) return;
+    link->paused = true;
+    uv_read_stop(stream_of(link));
 }
 
 void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice head,
@@ -138,7 +159,8 @@ void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice hea
     frame_header_encode(header, opcode, id, head.size + body.size);
     uv_buf_t parts[] = {{(char *)header, sizeof header},
                         {(char *)head.at, head.size},
-                        {(char *)body.at, body.size}};
+                        {(char *)body.at, least(body.size, TURN_BYTES)}};
+    size_t beyond = body.size - parts[2].len;
     int put = uv_try_write(stream_of(link), parts, COUNT_OF(parts));
     if (put < 0 && put != UV_EAGAIN) return;
     size_t sent = put < 0 ? 0 : (size_t)put;
@@ -148,7 +170,7 @@ void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice hea
         if (used) *part = (uv_buf_t){part->base + used, part->len - used};
         sent -= used;
     }
-    queue_rest(link, parts, keeper);
+    queue_rest(link, parts, parts[2].len + beyond, keeper);
 }
 
 void link_send_block(struct link *link, uint32_t opcode, uint32_t id, struct block *payload) {

@@ -1,13 +1,16 @@
 #include "daemon/pool.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cache/entry.h"
 #include "proto/limits.h"
@@ -19,12 +22,6 @@
 
 static uint64_t now_ms(const struct pool *pool) {
     return uv_now(pool->idle_timer.loop);
-}
-
-void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct pool_events *events) {
-    *pool = (struct pool){.config = config, .events = events};
-    uv_timer_init(loop, &pool->idle_timer);
 }
 
 bool pool_has_room(const struct pool *pool) {
@@ -45,7 +42,7 @@ void worker_retire(struct worker *worker) {
     worker->pool->count--;
     link_close(worker->link);
     worker->link = NULL;
-    if (!worker->ended) uv_process_kill(&worker->process, SIGKILL);
+    if (!worker->ended) kill(worker->pid, SIGKILL);
 }
 
 static void retire_and_fail(struct worker *worker, const struct error *err) {
@@ -68,7 +65,7 @@ static void on_idle_check(uv_timer_t *timer) {
 /* Sampled, because an address-space limit would also count what NVRTC only reserves. */
 uint64_t worker_resident_bytes(const struct worker *worker) {
     char path[64], line[128], *resident;
-    text_format(path, sizeof path, "/proc/%d/statm", worker->process.pid);
+    text_format(path, sizeof path, "/proc/%d/statm", worker->pid);
     if (!file_first_line(path, line, sizeof line) || !(resident = strchr(line, ' '))) return 0;
     return strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
@@ -126,33 +123,57 @@ static void on_frame(void *owner, const struct frame *frame) {
 static void on_link_ended(void *owner, const struct error *why) {
     (void)why;
     struct worker *worker = owner;
-    uv_process_kill(&worker->process, SIGKILL);
+    kill(worker->pid, SIGKILL);
 }
 
-static void free_worker(uv_handle_t *handle) {
-    struct worker *worker = handle->data;
+static void on_worker_exit(struct worker *worker, int status) {
+    worker->ended = true;
+    if (worker->link) {
+        char how[64];
+        struct error err;
+        if (WIFSIGNALED(status))
+            text_format(how, sizeof how, "signal %d, %s", WTERMSIG(status),
+                        strsignal(WTERMSIG(status)));
+        else
+            text_format(how, sizeof how, "exit status %d", WEXITSTATUS(status));
+        error_set(&err, ERROR_CRASH,
+                  "%s crashed on this program (%s); try other options or another version",
+                  worker->tool, how);
+        retire_and_fail(worker, &err);
+    }
     buffer_free(&worker->preambles);
     free(worker->library);
     free(worker->identity);
     free(worker);
 }
 
-static void on_process_exit(uv_process_t *process, int64_t status, int signal) {
-    struct worker *worker = process->data;
-    worker->ended = true;
-    if (worker->link) {
-        char how[64];
-        struct error err;
-        if (signal)
-            text_format(how, sizeof how, "signal %d, %s", signal, strsignal(signal));
-        else
-            text_format(how, sizeof how, "exit status %" PRId64, status);
-        error_set(&err, ERROR_CRASH,
-                  "%s crashed on this program (%s); try other options or another version",
-                  worker->tool, how);
-        retire_and_fail(worker, &err);
+/* The loop runs on until the last is reaped. */
+static void on_child_signal(uv_signal_t *handle, int signal) {
+    (void)signal;
+    struct pool *pool = CONTAINER_OF(handle, struct pool, child_signal);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        struct worker *worker;
+        LL_SEARCH_SCALAR2(pool->children, worker, pid, pid, next_child);
+        if (!worker) continue;
+        LL_DELETE2(pool->children, worker, next_child);
+        on_worker_exit(worker, status);
     }
-    uv_close((uv_handle_t *)process, free_worker);
+    if (!pool->children) uv_unref((uv_handle_t *)handle);
+}
+
+void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
+               const struct pool_events *events) {
+    *pool = (struct pool){.config = config, .events = events};
+    uv_timer_init(loop, &pool->idle_timer);
+    uv_signal_init(loop, &pool->child_signal);
+    uv_signal_start(&pool->child_signal, on_child_signal, SIGCHLD);
+    uv_unref((uv_handle_t *)&pool->child_signal);
+    /* Whoever started the daemon may have blocked it. */
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_UNBLOCK, &child, NULL);
 }
 
 /* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
@@ -162,8 +183,9 @@ static char *zone_variable(void) {
     return *variable;
 }
 
-static int spawn(struct worker *worker, const struct compiler_name *compiler) {
-    const struct config *config = worker->pool->config;
+/* Not by uv_spawn, which forks: copying the memory tier's page tables would hold up the loop. */
+static bool spawn(const struct config *config, const struct compiler_name *compiler, int socket,
+                  pid_t *ret_pid, struct error *err) {
     /* The tunable puts NVRTC's heap in huge pages, where glibc and the kernel have them. */
     char *environment[] = {"GLIBC_TUNABLES=glibc.malloc.hugetlb=1", zone_variable(), NULL};
     char pch_size[24];
@@ -176,41 +198,39 @@ static int spawn(struct worker *worker, const struct compiler_name *compiler) {
         [WORKER_SCRATCH_FOLDER] = config->scratch_folder,
         [WORKER_PCH_SIZE] = pch_size,
     };
-    uv_stdio_container_t stdio[] = {
-        [STDERR_FILENO] = {UV_INHERIT_FD, .data.fd = STDERR_FILENO},
-        [WORKER_FD] = {UV_CREATE_PIPE | UV_READABLE_PIPE | UV_WRITABLE_PIPE,
-                       .data.stream = (uv_stream_t *)link_pipe(worker->link)},
-    };
+    const int fds[] = {-1, -1, STDERR_FILENO, [WORKER_FD] = socket};
     /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
-    uv_process_options_t options = {.exit_cb = on_process_exit,
-                                    .file = config->worker_path,
-                                    .args = (char **)arguments,
-                                    .env = environment,
-                                    .flags = UV_PROCESS_DETACHED,
-                                    .stdio_count = COUNT_OF(stdio),
-                                    .stdio = stdio};
-    return uv_spawn(worker->pool->idle_timer.loop, &worker->process, &options);
+    if (process_launch(&(struct launch){arguments, environment, fds, COUNT_OF(fds), true}, ret_pid,
+                       err))
+        return true;
+    return fail(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
+                config->worker_path, strerror(errno));
 }
 
 static struct worker *start_worker(struct pool *pool, const struct compiler_name *compiler,
                                    struct error *err) {
     static const struct link_events events = {on_frame, on_link_ended};
+    int ends[2] = {-1, -1};
+    pid_t pid;
+    bool started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0
+                       ? spawn(pool->config, compiler, ends[1], &pid, err)
+                       : fail_errno(err, ERROR_IO, "cannot make a socket for a worker");
+    fd_close(&ends[1]);
+    if (!started) {
+        fd_close(&ends[0]);
+        return NULL;
+    }
     struct worker *worker = must(calloc(1, sizeof *worker));
     worker->pool = pool;
+    worker->pid = pid;
     worker->link = link_new(pool->idle_timer.loop, &events, worker);
     worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
     worker->preambles = BUFFER_UP_TO(64 * KIB);
-    int status = spawn(worker, compiler);
-    worker->process.data = worker;
-    if (status < 0) {
-        error_set(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
-                  pool->config->worker_path, uv_strerror(status));
-        link_close(worker->link);
-        uv_close((uv_handle_t *)&worker->process, free_worker);
-        return NULL;
-    }
+    LL_PREPEND2(pool->children, worker, next_child);
+    uv_ref((uv_handle_t *)&pool->child_signal);
+    uv_pipe_open(link_pipe(worker->link), ends[0]);
     link_set_limit(worker->link, LIMIT_RESULT);
     link_start(worker->link);
     DL_PREPEND(pool->workers, worker);

@@ -21,7 +21,7 @@ struct pool_events {
 
 struct worker {
     struct pool *pool;
-    uv_process_t process;
+    pid_t pid;
     struct link *link; /* NULL once it is retired */
     const char *tool;  /* for messages */
     char *library, *identity;
@@ -30,7 +30,7 @@ struct worker {
     uint64_t since_ms; /* when it last became busy or idle */
     bool prefetches;   /* its latest job was one */
     bool ended;
-    struct worker *prev, *next;
+    struct worker *prev, *next, *next_child;
 };
 
 struct pool {
@@ -39,6 +39,9 @@ struct pool {
     struct worker *workers; /* latest use first */
     size_t count, busy;
     uv_timer_t idle_timer;
+
+    struct worker *children; /* the retired too, until they are reaped */
+    uv_signal_t child_signal;
 };
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,

@@ -24,7 +24,7 @@ static void learn_digests(struct memo *memo, uint64_t scope, const struct dep_se
     struct file_answer file;
     for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++)
         if (dep->kind == DEP_CONTENT && file_answers_next(&files, &file))
-            memo_learn(memo, scope, dep->path, &file, &dep->digest);
+            memo_learn(memo, scope, dep->path_hash, &file, &dep->digest);
 }
 
 static void on_committed(struct disk_task *task) {

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "daemon/disposal.h"
 #include "daemon/session.h"
 
 #define DRAIN_STEP_MS 10
@@ -109,7 +110,9 @@ bool server_start(struct server *server, const struct config *config, struct cla
 }
 
 void server_run(struct server *server) {
+    disposal_begin(&server->loop);
     uv_run(&server->loop, UV_RUN_DEFAULT);
+    disposal_end();
     memory_clear(&server->memory);
     memo_clear(&server->memo);
 }

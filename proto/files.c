@@ -4,16 +4,13 @@
 #include <string.h>
 
 void file_answer_encode(struct buffer *out, const struct file_answer *answer) {
-    buffer_u32(out, answer->status.error);
-    buffer_u32(out, answer->status.mode);
-    buffer_u64(out, answer->status.device);
-    buffer_u64(out, answer->status.inode);
-    buffer_u64(out, answer->status.size);
-    buffer_u64(out, (uint64_t)answer->status.mtime_ns);
-    buffer_u64(out, (uint64_t)answer->status.ctime_ns);
-    buffer_u32(out, answer->flags);
-    buffer_u32(out, answer->read_error);
-    buffer_u32(out, answer->absent_length);
+    const struct file_status *status = &answer->status;
+    uint8_t fields[FILE_ANSWER_LEAST_SIZE - sizeof(uint32_t)];
+    uint8_t *at = store_u32(store_u32(fields, status->error), status->mode);
+    at = store_u64(store_u64(store_u64(at, status->device), status->inode), status->size);
+    at = store_u64(store_u64(at, (uint64_t)status->mtime_ns), (uint64_t)status->ctime_ns);
+    store_u32(store_u32(store_u32(at, answer->flags), answer->read_error), answer->absent_length);
+    buffer_append(out, fields, sizeof fields);
     buffer_bytes(out, answer->content);
 }
 

@@ -27,6 +27,8 @@ struct file_answer {
     struct slice content;   /* OP_READ: a regular file's bytes */
 };
 
+#define FILE_ANSWER_LEAST_SIZE 64
+
 void file_answer_encode(struct buffer *out, const struct file_answer *answer);
 
 struct file_answers {

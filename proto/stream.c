@@ -1,6 +1,7 @@
 #include "proto/stream.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -29,7 +30,8 @@ static ssize_t write_pipe_quietly(int fd, const struct iovec *parts, int count) 
 
 static ssize_t write_some(const struct stream *stream, struct iovec parts[2]) {
     if (stream->in != stream->out) return write_pipe_quietly(stream->out, parts, 2);
-    return sendmsg(stream->out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+    return sendmsg(stream->out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                   MSG_NOSIGNAL | (stream->patience_ms ? MSG_DONTWAIT : 0));
 }
 
 static bool wait_for(int fd, short events, int64_t deadline_ms) {
@@ -81,21 +83,52 @@ bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t i
     return stream_send(stream, opcode, id, buffer_slice(payload), err);
 }
 
-static ssize_t read_some(const struct stream *stream, uint8_t *room, size_t size) {
+void stream_limit_blocking(const struct stream *stream, int timeout_ms) {
+    struct timeval timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
+    if (stream->in == stream->out &&
+        setsockopt(stream->in, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0)
+        return;
+    fcntl(stream->in, F_SETFL, O_NONBLOCK);
+    fcntl(stream->out, F_SETFL, O_NONBLOCK);
+}
+
+bool inbox_wait(struct inbox *inbox, const struct stream *stream, int timeout_ms) {
+    if (inbox->at < inbox->end) return true;
+    int64_t deadline_ms = clock_monotonic_ms() + timeout_ms;
+    ssize_t got = read(stream->in, inbox->bytes, sizeof inbox->bytes);
+    inbox->at = 0;
+    inbox->end = got > 0 ? (size_t)got : 0;
+    return got >= 0 || wait_for(stream->in, POLLIN, deadline_ms);
+}
+
+static ssize_t read_some(struct inbox *inbox, const struct stream *stream, uint8_t *room,
+                         size_t size) {
+    if (inbox && inbox->at < inbox->end) {
+        size = least(size, inbox->end - inbox->at);
+        memcpy(room, inbox->bytes + inbox->at, size);
+        inbox->at += size;
+        return (ssize_t)size;
+    }
+    bool may_block = stream->in != stream->out || !stream->patience_ms;
     ssize_t got;
-    do got = read(stream->in, room, size);
+    do got = may_block ? read(stream->in, room, size) : recv(stream->in, room, size, MSG_DONTWAIT);
     while (got < 0 && may_retry(stream->in, POLLIN, stream->patience_ms));
     return got;
 }
 
 enum stream_event stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
                                  struct error *err) {
+    return inbox_receive(NULL, stream, limit, ret_frame, err);
+}
+
+enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream, size_t limit,
+                                struct frame *ret_frame, struct error *err) {
     struct frame_parser parser = {.limit = limit};
     enum frame_step step = FRAME_PARTIAL;
     while (step == FRAME_PARTIAL) {
         size_t size;
         uint8_t *room = frame_parser_room(&parser, &size);
-        ssize_t got = read_some(stream, room, size);
+        ssize_t got = read_some(inbox, stream, room, size);
         if (got > 0) {
             step = frame_parser_advance(&parser, (size_t)got, ret_frame, err);
         } else if (got < 0) {

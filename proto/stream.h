@@ -7,8 +7,9 @@
 struct stream {
     int in, out; /* the same descriptor for a socket */
 
-    /* If not 0, a transfer on non-blocking descriptors fails when the peer has done nothing for
-     * this long. The error is then ERROR_IO, where a peer that has gone is ERROR_DAEMON. */
+    /* If not 0, a transfer on a socket or on non-blocking pipes fails when the peer has done
+     * nothing for this long. The error is then ERROR_IO, where a peer that has gone is
+     * ERROR_DAEMON. */
     int patience_ms;
 };
 
@@ -33,5 +34,21 @@ enum stream_event stream_receive(const struct stream *stream, size_t limit, stru
 
 /* Whether there is something to receive, be it the end, within `timeout_ms`. */
 bool stream_wait(const struct stream *stream, int timeout_ms);
+
+/* Bytes that are read ahead, so that waiting for a small frame and taking it are one system call.
+ * Set `at` and `end` to 0. The stream is out of step if it is dropped before they are equal again.
+ */
+struct inbox {
+    size_t at, end;
+    uint8_t bytes[16 * KIB];
+};
+
+/* Makes sure that no read blocks for longer than this, which inbox_wait and patience need. */
+void stream_limit_blocking(const struct stream *stream, int timeout_ms);
+
+/* As stream_wait and stream_receive. */
+bool inbox_wait(struct inbox *inbox, const struct stream *stream, int timeout_ms);
+enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream, size_t limit,
+                                struct frame *ret_frame, struct error *err);
 
 void stream_close(struct stream *stream);

@@ -5,6 +5,7 @@
 #include "client/dropin/linked.h"
 #include "client/dropin/lookup.h"
 #include "client/dropin/pch_options.h"
+#include "client/lib/disk_files.h"
 #include "proto/limits.h"
 
 static bool is_mapped(const struct object *object, const struct build_id *id, struct error *err) {
@@ -13,35 +14,55 @@ static bool is_mapped(const struct object *object, const struct build_id *id, st
                 object->path);
 }
 
+/* What the last compile found, which holds until an object is loaded or unloaded. */
+static _Thread_local struct {
+    struct object nvrtc;
+    const struct toolkit *toolkit;
+    bool has_builtins;
+} known;
+
+static bool is_known(const struct object *nvrtc) {
+    if (nvrtc->generation != known.nvrtc.generation || nvrtc->base != known.nvrtc.base)
+        return false;
+    if (known.has_builtins) return true;
+    struct file_status builtins = disk_status(known.toolkit->builtins);
+    return file_status_equals(&builtins, &known.toolkit->builtins_status);
+}
+
 /* A worker loads the files, so they must be what this process has mapped. NVRTC opens its builtins
  * by bare name, and so takes any that are loaded already. */
 static const struct toolkit *identify(const struct object *nvrtc, struct error *err) {
+    if (is_known(nvrtc)) return known.toolkit;
     const struct toolkit *toolkit = toolkit_at(nvrtc->path, err);
     if (!toolkit || !is_mapped(nvrtc, &toolkit->library_id, err)) return NULL;
     struct object builtins;
     bool loaded =
         object_named(toolkit->builtins + path_folder_length(toolkit->builtins), &builtins);
-    return !loaded || is_mapped(&builtins, &toolkit->builtins_id, err) ? toolkit : NULL;
+    if (loaded && !is_mapped(&builtins, &toolkit->builtins_id, err)) return NULL;
+    known.nvrtc = *nvrtc;
+    known.has_builtins = loaded;
+    return known.toolkit = toolkit;
 }
 
-static bool may_serve(compile_fn *real, const struct program *program, struct error *err) {
-    struct object definer;
+static bool may_serve(compile_fn *real, const struct program *program, struct object *ret_nvrtc,
+                      struct error *err) {
     if (program->why_direct) return fail(err, ERROR_INVALID, "%s", program->why_direct);
     if (program->served_count == MOST_SERVED)
         return fail(err, ERROR_LIMIT, "it has been compiled %d times", MOST_SERVED);
-    if (!object_at((void *)real, &definer) || definer.base != program->nvrtc.base)
+    if (!nvrtc_at((void *)real, ret_nvrtc) || ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
     if (lookup_ran_out()) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
     return is_within_limit(&program->source.headers.items, err) &&
            is_within_limit(&program->expressions.items, err) &&
-           linked_calls_are_gated(definer.generation, err);
+           linked_calls_are_gated(ret_nvrtc->generation, err);
 }
 
 /* On success the program takes the options. */
 static bool serve(compile_fn *real, struct program *program, struct list_builder *options,
                   struct error *err) {
+    struct object nvrtc;
     const struct toolkit *toolkit =
-        may_serve(real, program, err) ? identify(&program->nvrtc, err) : NULL;
+        may_serve(real, program, &nvrtc, err) ? identify(&nvrtc, err) : NULL;
     struct order order = {program->source, toolkit, list_built(&program->expressions),
                           program_last_success(program)};
     order.source.options = *options;

@@ -96,8 +96,23 @@ bool object_is_nvrtc(const struct object *object) {
            object_function(object, "nvrtcCreateProgram");
 }
 
+static bool always(const struct object *object, void *context) {
+    (void)object, (void)context;
+    return true;
+}
+
+/* Every compile asks, and a process may have hundreds of objects. */
 bool nvrtc_at(const void *address, struct object *ret_nvrtc) {
-    return object_at(address, ret_nvrtc) && object_is_nvrtc(ret_nvrtc);
+    static _Thread_local struct object latest;
+    struct object first;
+    if (object_find(always, NULL, &first) && first.generation == latest.generation &&
+        holds(&latest, (uintptr_t)address, 1)) {
+        *ret_nvrtc = latest;
+        return true;
+    }
+    if (!object_at(address, ret_nvrtc) || !object_is_nvrtc(ret_nvrtc)) return false;
+    latest = *ret_nvrtc;
+    return true;
 }
 
 bool nvrtc_linked_by(const struct object *object, const char *version, struct object *ret_nvrtc) {

@@ -45,8 +45,7 @@ static bool read_greeting(const struct line *line, struct error *err) {
 /* Closes the line on failure. */
 static bool greet(struct line *line, int patience_ms, struct error *err) {
     line->stream.patience_ms = patience_ms;
-    fcntl(line->stream.in, F_SETFL, O_NONBLOCK);
-    fcntl(line->stream.out, F_SETFL, O_NONBLOCK);
+    stream_limit_blocking(&line->stream, PING_AFTER_MS);
     /* Without a boot id, no other connection may be taken for the same machine. */
     char host[64];
     if (!file_first_line("/proc/sys/kernel/random/boot_id", host, sizeof host))

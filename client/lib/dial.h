@@ -5,6 +5,9 @@
 
 #include "proto/stream.h"
 
+/* How long a daemon may be silent before it is asked whether it is alive. */
+#define PING_AFTER_MS 2000
+
 struct line {
     struct stream stream;
     pid_t child; /* the process on the other end of the pipes, or 0 */

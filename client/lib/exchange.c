@@ -18,24 +18,26 @@ bool answer_question(const struct stream *stream, const struct header_source *he
 }
 
 /* A compile may take any time, but a daemon that is alive answers a ping at once. */
-static bool next_frame(const struct stream *stream, struct frame *ret_frame, struct error *err) {
+static bool next_frame(struct inbox *inbox, const struct stream *stream, struct frame *ret_frame,
+                       struct error *err) {
     for (;;) {
-        if (!stream_wait(stream, PING_AFTER_MS) &&
+        if (!inbox_wait(inbox, stream, PING_AFTER_MS) &&
             !stream_send(stream, OP_PING, 0, (struct slice){0}, err))
             return false;
-        if (stream_receive(stream, LIMIT_RESULT, ret_frame, err) != STREAM_FRAME) return false;
+        if (inbox_receive(inbox, stream, LIMIT_RESULT, ret_frame, err) != STREAM_FRAME)
+            return false;
         if (ret_frame->opcode != OP_PING) return true;
         block_drop(ret_frame->payload);
     }
 }
 
-static struct block *converse(struct connection *connection, const struct exchange *request,
-                              struct error *err) {
+static struct block *converse(struct connection *connection, struct inbox *inbox,
+                              const struct exchange *request, struct error *err) {
     const struct stream *stream = &connection->line.stream;
     uint32_t id = connection_next_id(connection);
     bool going = stream_send_buffer(stream, request->opcode, id, request->payload, err);
     struct frame frame;
-    while (going && next_frame(stream, &frame, err)) {
+    while (going && next_frame(inbox, stream, &frame, err)) {
         if (frame.id == id && frame.opcode == request->reply_opcode) return frame.payload;
         bool is_question = frame.opcode == OP_STAT || frame.opcode == OP_READ;
         going = false;
@@ -68,8 +70,10 @@ static struct block *try_daemons(const struct exchange *request, struct error *e
     for (struct attempts attempts = {.mode = request->mode};;) {
         struct connection *connection = connection_take(attempts.mode, err);
         if (!connection) return NULL;
-        struct block *reply = converse(connection, request, err);
-        connection_return(connection, reply != NULL);
+        struct inbox inbox;
+        inbox.at = inbox.end = 0;
+        struct block *reply = converse(connection, &inbox, request, err);
+        connection_return(connection, reply && inbox.at == inbox.end);
         if (reply || !attempts_go_on(&attempts, err)) return reply;
     }
 }

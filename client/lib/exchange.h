@@ -19,8 +19,6 @@ struct block *exchange(const struct exchange *request, struct error *err);
 
 /* The parts that queues share. */
 
-#define PING_AFTER_MS 2000
-
 struct attempts {
     enum dial_mode mode; /* for the next one */
     int failures;

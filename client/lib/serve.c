@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "client/lib/device_headers.h"
 #include "client/lib/disk_files.h"
+#include "client/lib/near_folder.h"
 #include "proto/limits.h"
 
 /* A reply to OP_READ stops growing here, and the daemon asks again for the rest. */
@@ -81,13 +82,13 @@ static bool answer_from_memory(const struct header_source *headers, const char *
     return headers->find && (ask_callback(headers, bare ? bare : path, ret_answer) || bare);
 }
 
-static struct file_answer answer_for(const struct header_source *headers, int folder,
+static struct file_answer answer_for(const struct header_source *headers, struct near_folder *near,
                                      const char *path, bool with_content, struct buffer *content) {
     struct file_answer answer;
     if (answer_from_memory(headers, path, &answer))
         return with_content ? answer : (struct file_answer){.status = answer.status};
-    if (!with_content) return (struct file_answer){.status = disk_status_in(folder, path)};
-    answer = disk_read(folder, path, content);
+    if (!with_content) return (struct file_answer){.status = near_folder_status(near, path)};
+    answer = disk_read(near->cwd, path, content);
     /* One that cannot be decoded goes as it is, for the compiler to complain of. */
     if (headers->cleans_text && answer.content.size) {
         if (!encoding_clean(content) && errno == ENOMEM) answer.read_error = ENOMEM;
@@ -95,7 +96,7 @@ static struct file_answer answer_for(const struct header_source *headers, int fo
     }
     /* A callback can have headers under a folder that the disk lacks. */
     if (answer.status.error == ENOENT && !headers->find && !headers->recall)
-        answer.absent_length = disk_absent_length(folder, path);
+        answer.absent_length = disk_absent_length(near->cwd, path);
     return answer;
 }
 
@@ -118,14 +119,18 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
     int folder = open_cwd(headers->cwd);
+    struct near_folder near = near_folder_begin(folder, paths);
+    buffer_room(reply, (size_t)paths.count * FILE_ANSWER_LEAST_SIZE);
     buffer_u32(reply, 0);
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
+        near_folder_advance(&near);
         struct file_answer answer =
-            answer_for(headers, folder, list_next(&paths), with_content, &content);
+            answer_for(headers, &near, list_next(&paths), with_content, &content);
         file_answer_encode(reply, &answer);
     }
     if (!reply->fault) store_u32(reply->at, count);
     buffer_free(&content);
+    near_folder_end(&near);
     fd_close(&folder);
     return true;
 }

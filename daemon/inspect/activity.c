@@ -26,7 +26,7 @@ void describe_workers(cJSON *object, const struct server *server) {
     cJSON *workers = json_add_array(object, "workers");
     for (const struct worker *each = server->scheduler.pool.workers; each; each = each->next) {
         cJSON *worker = json_append_object(workers);
-        json_add_count(worker, "pid", (uint64_t)each->process.pid);
+        json_add_count(worker, "pid", (uint64_t)each->pid);
         json_add_text(worker, "nvrtc", each->library);
         json_add_flag(worker, "busy", each->job);
         json_add_count(worker, "for_ms", uv_now(&server->loop) - each->since_ms);

@@ -98,8 +98,8 @@ static bool recode_files(struct slice in, struct buffer *out) {
 }
 
 static void sample_deps(struct buffer *out) {
-    struct dep deps[] = {{"a.h", DEP_CONTENT, 0, 0, 5, DEP_UNTIMED, digest_of(two.items)},
-                         {"b.h", DEP_PRESENT, 4, 0, 6, 77, {{0}}}};
+    struct dep deps[] = {{"a.h", 0, DEP_CONTENT, 0, 0, 5, DEP_UNTIMED, digest_of(two.items)},
+                         {"b.h", 0, DEP_PRESENT, 4, 0, 6, 77, {{0}}}};
     deps_encode(out, &(struct dep_set){2, deps});
 }
 

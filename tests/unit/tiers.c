@@ -75,19 +75,19 @@ TEST(the_memo_trusts_only_a_settled_and_identical_status) {
     struct memo memo = {0};
     struct digest digest = key_number(1);
     struct file_answer answer = {.status = {.inode = 1, .ctime_ns = 5}};
-    memo_learn(&memo, 7, "a.h", &answer, &digest);
-    ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &answer.status));
+    memo_learn(&memo, 7, 1000, &answer, &digest);
+    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
     answer.flags = FILE_SETTLED;
-    memo_learn(&memo, 7, "a.h", &answer, &digest);
-    ck_assert(digest_equals(memo_recall(&memo, 7, "a.h", &answer.status), &digest));
-    ck_assert_ptr_null(memo_recall(&memo, 8, "a.h", &answer.status));
-    ck_assert_ptr_null(memo_recall(&memo, 7, "b.h", &answer.status));
+    memo_learn(&memo, 7, 1000, &answer, &digest);
+    ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &digest));
+    ck_assert_ptr_null(memo_recall(&memo, 8, 1000, &answer.status));
+    ck_assert_ptr_null(memo_recall(&memo, 7, 2000, &answer.status));
     ck_assert_ptr_null(
-        memo_recall(&memo, 7, "a.h", &(struct file_status){.inode = 1, .ctime_ns = 6}));
+        memo_recall(&memo, 7, 1000, &(struct file_status){.inode = 1, .ctime_ns = 6}));
 
     for (uint64_t scope = 100; scope < 100 + MEMO_FILES; scope++)
-        memo_learn(&memo, scope, "a.h", &answer, &digest);
-    ck_assert_ptr_null(memo_recall(&memo, 7, "a.h", &answer.status));
+        memo_learn(&memo, scope, 1000, &answer, &digest);
+    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
     memo_clear(&memo);
 }
 
