@@ -2,15 +2,24 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "base/log.h"
 #include "proto/message.h"
 
-/* libuv does not bound its write queue, so a peer that does not read is not read from. */
+/* A peer that does not read is not read from. */
 #define UNSENT_PAUSE (64 * MIB)
 
 /* What a link may read or write before the others have had a turn. Fresh memory makes it slow. */
 #define TURN_BYTES (128 * KIB)
+
+/* What is left of a frame: first some bytes of its own, then a part of `keeper`. */
+struct outgoing {
+    struct slice parts[2];
+    struct block *keeper;
+    struct outgoing *prev, *next;
+    uint8_t copied[];
+};
 
 struct link {
     uv_pipe_t pipe;
@@ -18,12 +27,11 @@ struct link {
     void *owner;
     struct frame_parser parser;
     bool paused, has_had_turn;
-};
 
-struct pending_write {
-    uv_write_t request;
-    struct block *keeper;
-    uint8_t copied[];
+    /* libuv is given one piece at a time, since it writes on for as long as the peer keeps up. */
+    struct outgoing *outgoing;
+    size_t unsent, piece_size;
+    uv_write_t piece;
 };
 
 /* Shared by all links, so that an idle one holds no buffer. */
@@ -111,44 +119,64 @@ void link_start(struct link *link) {
 }
 
 size_t link_unsent(const struct link *link) {
-    return uv_stream_get_write_queue_size((const uv_stream_t *)&link->pipe);
+    return link->unsent;
+}
+
+static void skip(struct slice *parts, size_t size) {
+    for (; size; parts++) {
+        size_t used = least(size, parts->size);
+        if (used) *parts = (struct slice){parts->at + used, parts->size - used};
+        size -= used;
+    }
+}
+
+/* Returns the size of a turn's worth of the parts. */
+static size_t cut_piece(const struct slice *parts, size_t count, uv_buf_t *ret_piece) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; size += ret_piece[i++].len)
+        ret_piece[i] = (uv_buf_t){(char *)parts[i].at, least(parts[i].size, TURN_BYTES - size)};
+    return size;
+}
+
+static void drop_first(struct link *link) {
+    struct outgoing *first = link->outgoing;
+    link->unsent -= first->parts[0].size + first->parts[1].size;
+    DL_DELETE(link->outgoing, first);
+    block_drop(first->keeper);
+    free(first);
+}
+
+static void on_written(uv_write_t *request, int status);
+
+static void write_piece(struct link *link) {
+    uv_buf_t piece[2];
+    link->piece_size = cut_piece(link->outgoing->parts, COUNT_OF(piece), piece);
+    if (uv_write(&link->piece, stream_of(link), piece, COUNT_OF(piece), on_written) < 0)
+        while (link->outgoing) drop_first(link);
 }
 
 static void on_written(uv_write_t *request, int status) {
-    (void)status;
-    struct link *link = request->handle->data;
-    struct pending_write *write = CONTAINER_OF(request, struct pending_write, request);
-    block_drop(write->keeper);
-    free(write);
-    if (link->paused && !is_closing(link) && link_unsent(link) < UNSENT_PAUSE) link_start(link);
+    struct link *link = CONTAINER_OF(request, struct link, piece);
+    struct slice *parts = link->outgoing->parts;
+    skip(parts, link->piece_size);
+    link->unsent -= link->piece_size;
+    if (!parts[0].size && !parts[1].size) drop_first(link);
+    while (link->outgoing && (status < 0 || is_closing(link))) drop_first(link);
+    if (link->outgoing) write_piece(link);
+    if (link->paused && !is_closing(link) && link->unsent < UNSENT_PAUSE) link_start(link);
 }
 
 /* The first two parts are copied. */
-static bool queue_write(struct link *link, const uv_buf_t parts[3], struct block *keeper) {
-    size_t copied = parts[0].len + parts[1].len;
-    struct pending_write *write = must(malloc(sizeof *write + copied));
-    if (parts[0].len) memcpy(write->copied, parts[0].base, parts[0].len);
-    if (parts[1].len) memcpy(write->copied + parts[0].len, parts[1].base, parts[1].len);
-    write->keeper = block_hold(keeper);
-    uv_buf_t rest[] = {{(char *)write->copied, copied}, parts[2]};
-    if (uv_write(&write->request, stream_of(link), rest, COUNT_OF(rest), on_written) == 0)
-        return true;
-    block_drop(keeper);
-    free(write);
-    return false;
-}
-
-/* In pieces, since one write goes on for as long as the peer keeps up. */
-static void queue_rest(struct link *link, uv_buf_t parts[3], size_t body_left,
-                       struct block *keeper) {
-    do {
-        parts[2].len = least(body_left, TURN_BYTES);
-        if (!queue_write(link, parts, keeper)) return;
-        parts[0].len = parts[1].len = 0;
-        body_left -= parts[2].len;
-        if (body_left) parts[2].base += parts[2].len;
-    } while (body_left);
-    if (link_unsent(link) < UNSENT_PAUSE) return;
+static void queue_rest(struct link *link, const struct slice parts[3], struct block *keeper) {
+    size_t copied = parts[0].size + parts[1].size;
+    struct outgoing *rest = must(malloc(sizeof *rest + copied));
+    *rest = (struct outgoing){{{rest->copied, copied}, parts[2]}, .keeper = block_hold(keeper)};
+    if (parts[0].size) memcpy(rest->copied, parts[0].at, parts[0].size);
+    if (parts[1].size) memcpy(rest->copied + parts[0].size, parts[1].at, parts[1].size);
+    DL_APPEND(link->outgoing, rest);
+    link->unsent += copied + parts[2].size;
+    if (link->outgoing == rest) write_piece(link);
+    if (link->unsent < UNSENT_PAUSE) return;
     link->paused = true;
     uv_read_stop(stream_of(link));
 }
@@ -157,20 +185,15 @@ void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice hea
                struct block *keeper, struct slice body) {
     uint8_t header[FRAME_HEADER_SIZE];
     frame_header_encode(header, opcode, id, head.size + body.size);
-    uv_buf_t parts[] = {{(char *)header, sizeof header},
-                        {(char *)head.at, head.size},
-                        {(char *)body.at, least(body.size, TURN_BYTES)}};
-    size_t beyond = body.size - parts[2].len;
-    int put = uv_try_write(stream_of(link), parts, COUNT_OF(parts));
+    struct slice parts[] = {{header, sizeof header}, head, body};
+    uv_buf_t piece[COUNT_OF(parts)];
+    cut_piece(parts, COUNT_OF(parts), piece);
+    int put = link->outgoing ? UV_EAGAIN : uv_try_write(stream_of(link), piece, COUNT_OF(piece));
     if (put < 0 && put != UV_EAGAIN) return;
     size_t sent = put < 0 ? 0 : (size_t)put;
     if (sent == sizeof header + head.size + body.size) return;
-    for (uv_buf_t *part = parts; sent; part++) {
-        size_t used = least(sent, part->len);
-        if (used) *part = (uv_buf_t){part->base + used, part->len - used};
-        sent -= used;
-    }
-    queue_rest(link, parts, parts[2].len + beyond, keeper);
+    skip(parts, sent);
+    queue_rest(link, parts, keeper);
 }
 
 void link_send_block(struct link *link, uint32_t opcode, uint32_t id, struct block *payload) {

@@ -13,7 +13,8 @@
 
 static struct {
     uint8_t *start;
-    size_t used;   /* how far files have been read into it */
+    size_t used;   /* how far files have been read into it, since it was cleared */
+    size_t kept;   /* the furthest ever, in whole huge pages */
     bool is_plain; /* nothing else has been mapped into it */
 } heap;
 
@@ -22,15 +23,17 @@ static void *kernel_mmap(void *at, size_t size, int access, int flags, int fd, o
     return (void *)syscall(SYS_mmap, at, size, access, flags, fd, offset);
 }
 
-/* The used pages are cleared and kept, though the kernel may take them back if it runs short.
- * mprotect fails if any of the heap has been unmapped. */
+/* The used pages are cleared and kept, so that a small compile does not cost the next large one its
+ * pages, though the kernel may take them back if it runs short. mprotect fails if any of the heap has
+ * been unmapped. */
 static bool clear_in_place(void) {
-    size_t kept = least((heap.used + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
-    if (madvise(heap.start + kept, PCH_HEAP_SIZE - kept, MADV_DONTNEED) < 0 ||
+    size_t used = least((heap.used + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
+    if (heap.kept < used) heap.kept = used;
+    if (madvise(heap.start + heap.kept, PCH_HEAP_SIZE - heap.kept, MADV_DONTNEED) < 0 ||
         mprotect(heap.start, PCH_HEAP_SIZE, READ_WRITE) < 0)
         return false;
-    memset(heap.start, 0, kept);
-    madvise(heap.start, kept, MADV_FREE);
+    memset(heap.start, 0, used);
+    madvise(heap.start, used, MADV_FREE);
     return true;
 }
 
@@ -40,6 +43,7 @@ static void *map_heap(void *at, int flags) {
         at = kernel_mmap(at, PCH_HEAP_SIZE, READ_WRITE, flags, -1, 0);
         if (at == MAP_FAILED) return at;
         madvise(at, PCH_HEAP_SIZE, MADV_HUGEPAGE);
+        heap.kept = 0;
     }
     heap.start = at;
     heap.used = 0;
