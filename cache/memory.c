@@ -138,6 +138,13 @@ const struct entry_list *memory_find(const struct memory_tier *tier, const struc
     return group ? &group->list : &none;
 }
 
+const struct entry_deps *memory_find_deps(const struct memory_tier *tier,
+                                          const struct digest *digest) {
+    const struct shared_deps *shared;
+    HASH_FIND(hh, tier->by_deps, digest, DIGEST_SIZE, shared);
+    return shared ? shared->deps : NULL;
+}
+
 void memory_forget(struct memory_tier *tier, const struct digest *id) {
     struct resident *resident = find_resident(tier, id);
     if (resident) evict(tier, resident);

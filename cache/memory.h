@@ -16,6 +16,10 @@ void memory_use(struct memory_tier *tier, struct entry *entry);
 /* The key's entries, most recently used first; borrowed until the tier next changes. */
 const struct entry_list *memory_find(const struct memory_tier *tier, const struct digest *key);
 
+/* NULL unless an entry has that set. */
+const struct entry_deps *memory_find_deps(const struct memory_tier *tier,
+                                          const struct digest *digest);
+
 void memory_forget(struct memory_tier *tier, const struct digest *id);
 void memory_forget_all(struct memory_tier *tier, struct slice ids);
 void memory_clear(struct memory_tier *tier);

@@ -13,6 +13,7 @@ enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, RO
 struct entry_origin {
     const struct compile_request *request;
     struct file_answers files; /* one for each DEP_CONTENT, in order */
+    bool omits_contents;       /* which the store is then thought to have */
     struct label label;
 
     /* As far as the lookup could tell, and then as the store can. */

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/blobs.h"
 #include "cache/bundle.h"
 #include "cache/diagnosis.h"
 #include "cache/eviction.h"
@@ -234,11 +235,15 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     store->damage_unreported = false;
 }
 
-void store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
-               struct buffer *evicted_ids) {
+enum put_result store_put(struct store *store, const struct entry *entry,
+                          struct entry_origin *origin, struct buffer *evicted_ids) {
     const struct shelves *shelves = store_shelves(store);
     struct db *db = home_of(store);
     struct error err;
+    if (origin->omits_contents && !rows_has_headers(db, blob_find(db, &entry->deps->digest))) {
+        store_settle(store, "read", NULL, &err);
+        return PUT_NEEDS_HEADERS;
+    }
     db_run(db, "BEGIN", NULL);
     int64_t row = rows_insert(db, entry, origin);
     diagnose(shelves, db, row, entry, origin);
@@ -250,12 +255,12 @@ void store_put(struct store *store, const struct entry *entry, struct entry_orig
     char cause[sizeof db->why];
     text_format(cause, sizeof cause, "%s", db->why);
     bool failed = db->fault == DB_FAILED;
-    store_settle(store, "write", evicted_ids, &err);
+    bool stored = store_settle(store, "write", evicted_ids, &err);
     /* What only the stand-in has lost, the memory tier may keep. */
     if (db == &store->stand_in) evicted_ids->size = 0;
-    if (!failed) return;
-    history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
+    if (failed) history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
     db_recover(db);
+    return stored ? PUT_STORED : PUT_FAILED;
 }
 
 void store_trim(struct store *store, struct buffer *evicted_ids) {

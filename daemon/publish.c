@@ -15,7 +15,9 @@ static void commit(struct disk_task *task, struct store *store) {
     outputs_decode(work->outputs, &outputs);
     label_make(publication->origin.request, &outputs, label);
     publication->entry->caption = caption_of(label->text, label->arch);
-    store_put(store, publication->entry, &publication->origin, &publication->evicted_ids);
+    publication->origin.omits_contents = work->omits_contents;
+    publication->result =
+        store_put(store, publication->entry, &publication->origin, &publication->evicted_ids);
 }
 
 /* So that the first hit already needs only stats. */
@@ -33,7 +35,10 @@ static void on_committed(struct disk_task *task) {
     struct server *server = request->server;
     struct entry *entry = publication->entry;
     server_note_evictions(server, &publication->evicted_ids);
-    if (entry) memory_use(&server->memory, entry);
+    if (entry && publication->result != PUT_NEEDS_HEADERS) {
+        memory_use(&server->memory, entry);
+        entry->deps->has_headers_stored = publication->result == PUT_STORED;
+    }
     if (entry)
         learn_digests(&server->memo, request->scope, &entry->deps->set, publication->origin.files);
     block_drop(publication->payload);

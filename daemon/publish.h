@@ -16,6 +16,7 @@ struct publication {
     struct work_done work;
     struct entry_origin origin;
     struct entry *entry;
+    enum put_result result;
     struct buffer evicted_ids;
     publication_done *done;
 };

@@ -52,8 +52,9 @@ struct request {
     /* The scheduler's. */
     struct job *job;
     struct request *prev, *next;
-    bool alone;      /* an identical request proved uncacheable, so joining would gain nothing */
-    bool is_awaited; /* though it came as a prefetch */
+    bool alone;         /* an identical request proved uncacheable, so joining would gain nothing */
+    bool is_awaited;    /* though it came as a prefetch */
+    bool needs_headers; /* sent with its result, since the store turned out to have lost them */
     bool ran;
     unsigned strikes;
 };

@@ -151,6 +151,13 @@ static void on_asked(struct job *job, const struct frame *question) {
         restart(job);
 }
 
+/* The memory tier's word for it spares the store a question. A job that it has misled does not ask.
+ */
+static bool has_headers(struct job *job, const struct digest *deps) {
+    const struct entry_deps *known = memory_find_deps(&job->scheduler->server->memory, deps);
+    return known && known->has_headers_stored && !job->leader->needs_headers;
+}
+
 void scheduler_take_answer(struct request *request, struct block *answer) {
     struct worker *worker = request->job->worker;
     if (worker) link_send_block(worker->link, OP_FILES, 0, answer);
@@ -196,6 +203,11 @@ static void on_published(struct publication *publication, struct entry *entry) {
     }
     close_to_joiners(job);
     for (struct request *request; (request = next_waiter(job));) {
+        if (publication->result == PUT_NEEDS_HEADERS) {
+            request->needs_headers = true;
+            lookup_continue(request);
+            continue;
+        }
         if (request != job->leader) {
             lookup_offer(request, entry);
             continue;
@@ -321,7 +333,7 @@ static void on_watch(uv_timer_t *timer) {
 }
 
 void scheduler_init(struct scheduler *scheduler, struct server *server) {
-    static const struct pool_events events = {on_asked, on_finished, on_failed};
+    static const struct pool_events events = {on_asked, has_headers, on_finished, on_failed};
     *scheduler = (struct scheduler){.server = server};
     pool_init(&scheduler->pool, &server->loop, server->config, &events);
     uv_timer_init(&server->loop, &scheduler->watch);

@@ -204,7 +204,8 @@ static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint
     reports_drain(&task->reports, &parts[REPORTS]);
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
-    view_encode(&task->view, &parts[DEPS], &parts[FILES]);
+    bool will_be_stored = !task->view.bypass.reason && !(task->request.flags & REQUEST_NO_CACHE);
+    bool omits_contents = view_encode(&task->view, will_be_stored, &parts[DEPS], &parts[FILES]);
     work_done_encode(done, &(struct work_done){.bypass = task->view.bypass.reason,
                                                .bypass_text = task->view.bypass.text,
                                                .pch_flags = task->pch_flags,
@@ -212,7 +213,8 @@ static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint
                                                .preambles = buffer_slice(&parts[PREAMBLES]),
                                                .outputs = buffer_slice(&parts[OUTPUTS]),
                                                .deps = buffer_slice(&parts[DEPS]),
-                                               .files = buffer_slice(&parts[FILES])});
+                                               .files = buffer_slice(&parts[FILES]),
+                                               .omits_contents = omits_contents});
     for (int i = 0; i < PART_COUNT; i++) {
         if (parts[i].fault) done->fault = parts[i].fault;
         buffer_free(&parts[i]);

@@ -24,8 +24,8 @@ static void *kernel_mmap(void *at, size_t size, int access, int flags, int fd, o
 }
 
 /* The used pages are cleared and kept, so that a small compile does not cost the next large one its
- * pages, though the kernel may take them back if it runs short. mprotect fails if any of the heap has
- * been unmapped. */
+ * pages, though the kernel may take them back if it runs short. mprotect fails if any of the heap
+ * has been unmapped. */
 static bool clear_in_place(void) {
     size_t used = least((heap.used + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
     if (heap.kept < used) heap.kept = used;

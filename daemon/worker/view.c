@@ -90,23 +90,29 @@ static struct sighting *find_hiding_folder(const struct view *view, const char *
 }
 
 /* Without its daemon a worker has no purpose, and this is deep inside NVRTC. */
+static struct block *exchange(const struct view *view, enum opcode opcode, struct slice question) {
+    struct frame reply;
+    struct error err;
+    if (!stream_send(view->daemon, opcode, 0, question, &err) ||
+        stream_receive(view->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
+        _exit(EXIT_FAILURE);
+    return reply.payload;
+}
+
 static struct block *ask(struct view *view, enum opcode opcode, struct text_list paths,
                          struct file_answers *ret_answers) {
     struct buffer question = BUFFER_UP_TO(LIMIT_RESULT);
-    struct frame reply;
-    struct error err;
     buffer_list(&question, paths);
-    if (!stream_send_buffer(view->daemon, opcode, 0, &question, &err) ||
-        stream_receive(view->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
-        _exit(EXIT_FAILURE);
+    must(question.fault ? NULL : &question);
+    struct block *reply = exchange(view, opcode, buffer_slice(&question));
     buffer_free(&question);
-    if (!file_answers_decode(block_slice(reply.payload), ret_answers) ||
+    if (!file_answers_decode(block_slice(reply), ret_answers) ||
         ret_answers->count < (opcode == OP_READ ? 1 : paths.count) ||
         ret_answers->count > paths.count) {
         error_set(&view->failure, ERROR_PROTOCOL, "the client's answer about files is malformed");
         ret_answers->count = 0;
     }
-    return reply.payload;
+    return reply;
 }
 
 void view_stat_many(struct view *view, struct text_list paths) {
@@ -245,7 +251,19 @@ static int by_path(const void *a, const void *b) {
     return strcmp((*(struct sighting *const *)a)->path, (*(struct sighting *const *)b)->path);
 }
 
-void view_encode(struct view *view, struct buffer *deps, struct buffer *files) {
+/* Asking costs a round trip, which is the price of sending this much. */
+#define CONTENTS_WORTH_ASKING (64 * KIB)
+
+static bool store_has_headers(const struct view *view, struct slice deps) {
+    struct digest digest = digest_of(deps);
+    struct block *reply = exchange(view, OP_HAS_HEADERS, digest_slice(&digest));
+    bool has = reply->size;
+    block_drop(reply);
+    return has;
+}
+
+bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps,
+                 struct buffer *files) {
     size_t room = HASH_COUNT(view->sightings) + 1;
     struct sighting **chosen = must(calloc(room, sizeof(struct sighting *)));
     struct file_status *statuses = must(calloc(room, sizeof *statuses));
@@ -257,7 +275,7 @@ void view_encode(struct view *view, struct buffer *deps, struct buffer *files) {
 
     for (uint32_t i = 0; i < set.count; i++) statuses[i] = chosen[i]->answer.status;
     uint32_t *same_as = must(deps_find_aliases(statuses, set.count)), file_count = 0;
-    buffer_u32(files, 0);
+    size_t bytes = 0;
     for (uint32_t i = 0; i < set.count; i++) {
         const struct sighting *each = chosen[i];
         set.deps[i] =
@@ -265,13 +283,22 @@ void view_encode(struct view *view, struct buffer *deps, struct buffer *files) {
                          view->option_traits & OPTION_EMBEDS_TIMES);
         set.deps[i].same_as = same_as[i];
         if (set.deps[i].kind != DEP_CONTENT) continue;
-        file_answer_encode(files, &each->answer);
+        bytes += each->answer.content.size;
         file_count++;
     }
-    if (!files->fault) store_u32(files->at, file_count);
     deps_encode(deps, &set);
+
+    bool omits = !will_be_stored ||
+                 (bytes > CONTENTS_WORTH_ASKING && store_has_headers(view, buffer_slice(deps)));
+    buffer_u32(files, file_count);
+    for (uint32_t i = 0; i < set.count; i++) {
+        struct file_answer answer = chosen[i]->answer;
+        if (omits) answer.content = (struct slice){0};
+        if (set.deps[i].kind == DEP_CONTENT) file_answer_encode(files, &answer);
+    }
     free(same_as);
     free(set.deps);
     free(statuses);
     free(chosen);
+    return omits;
 }

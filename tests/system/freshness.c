@@ -179,6 +179,32 @@ TEST(a_fifo_or_device_is_an_error_and_holds_up_nobody) {
                     "not a regular file");
 }
 
+/* Enough neighbours, deep enough, that the client examines them from an open folder. */
+TEST_EACH(changes_are_seen_among_many_headers_in_one_folder, 4) {
+    static const char *const spellings[] = {"a/b/c/d/e", "./a//b/c/../c/d//e/", "link/c/d/e",
+                                            "a/b/c/d/e"};
+    const char *folder = _i == 3 ? format("%s/%s", scratch_folder(), spellings[_i]) : spellings[_i];
+    const char *includes = "";
+    for (int n = 10; n < 40; n++) {
+        put_file(format("a/b/c/d/e/%d.h", n), n == 30 ? "#define V 1\n" : "");
+        includes = format("%s#include <%d.h>\n", includes, n);
+    }
+    put_link("link", "a/b");
+    put_file("a/b/c/d/early/other.h", "");
+    struct job job = {.text = kernel_storing(includes, "V"),
+                      .options = {"-Ia/b/c/d/early", format("-I%s", folder)}};
+    expect_value(&job, KILN_MISS, 1);
+    expect_value(&job, KILN_HIT, 1);
+    put_file("a/b/c/d/e/30.h", "#define V 22\n");
+    expect_value(&job, KILN_MISS, 22);
+    ck_assert_int_eq(RUN("sh", "-c", "mv a/b old && cp -r old a/b").status, 0);
+    expect_value(&job, KILN_HIT, 22);
+    put_link("a/b/c/d/early/30.h", "../../../../../later.h");
+    expect_value(&job, KILN_HIT, 22);
+    put_file("later.h", "#define V 333\n");
+    expect_value(&job, KILN_MISS, 333);
+}
+
 /* Reading this file fails with EIO. */
 TEST(a_passing_file_error_is_not_cached) {
     struct job job = {.text = "#include \"/proc/self/mem\"\n"};

@@ -148,6 +148,20 @@ TEST(the_folder_is_deleted_under_a_live_daemon) {
     expect(&job, KILN_HIT);
 }
 
+/* A worker leaves out the headers that the store has, which in round 1 it has just lost. */
+TEST_EACH(every_entry_keeps_its_headers_however_they_came, 2) {
+    const char *header = format("// %s\n", repeat('x', 100 * KIB));
+    put_file("large.h", header);
+    struct job job = {"blas.cu", "#include \"large.h\"\n" AXPY, .expressions = {"axpy<int, 1>"}};
+    const char *first = kiln_result_id(expect(&job, KILN_MISS));
+    if (_i) remove_tree("cache");
+    job.expressions[0] = "axpy<int, 2>";
+    const char *second = kiln_result_id(expect(&job, KILN_MISS));
+    if (!_i) SAYS(0, "rm", first);
+    ck_assert(text_equals(SAYS(0, "show", second, "--header", "large.h").out, header));
+    SAYS(0, "verify");
+}
+
 TEST(another_store_is_moved_in_under_a_live_daemon) {
     struct job shipped = {.text = kernel_storing("", "1")};
     expect(&shipped, KILN_MISS);
