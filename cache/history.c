@@ -82,6 +82,7 @@ bool history_find_gone(struct db *db, const char *word, struct explanation *ret_
 
 void history_clear(struct db *db) {
     db_run(db, "DELETE FROM history", NULL);
+    db_run(db, "DELETE FROM gone WHERE id <= (SELECT max(id) FROM gone) - 1000", NULL);
 }
 
 void totals_add(struct db *db, const char *name, uint64_t value) {

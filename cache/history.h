@@ -30,7 +30,8 @@ bool history_why_gone(struct db *db, const struct digest *key, const struct dige
 /* The same for an id as typed. */
 bool history_find_gone(struct db *db, const char *word, struct explanation *ret_why);
 
-/* Forgets the requests, whose labels and paths may be private. */
+/* Forgets the requests, whose labels and paths may be private, and all but the latest entries that
+ * went. */
 void history_clear(struct db *db);
 
 void totals_add(struct db *db, const char *name, uint64_t value);

@@ -80,7 +80,11 @@ static void put_request(struct db *db, int64_t row, const struct compile_request
 /* Content that is stored already is not hashed again. */
 static int64_t put_known(struct db *db, const struct digest *digest, struct slice content) {
     int64_t blob = blob_find(db, digest);
-    return blob ? blob : blob_put(db, content, &(struct digest){0});
+    struct digest found = *digest;
+    if (!blob) blob = blob_put(db, content, &found);
+    if (!digest_equals(&found, digest))
+        db_set_fault(db, DB_FAILED, "a header is not the one that was read");
+    return blob;
 }
 
 static void put_deps(struct db *db, int64_t row, const struct entry *entry,
@@ -97,7 +101,8 @@ static void put_deps(struct db *db, int64_t row, const struct entry *entry,
 }
 
 int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry_origin *origin) {
-    bool pinned = db_run(db, "DELETE FROM entries WHERE uid = ? RETURNING pinned",
+    /* One of the same id goes last, so that the blobs that they share stay. */
+    bool pinned = db_run(db, "UPDATE entries SET uid = x'' WHERE uid = ? RETURNING pinned",
                          DB_VALUES(DB_DIGEST(&entry->id)));
     struct digest outputs;
     int64_t blob = blob_put(db, block_slice(entry->outputs), &outputs);
@@ -105,6 +110,7 @@ int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry
     rows_link_part(db, row, ROLE_OUTPUTS, blob);
     put_deps(db, row, entry, origin->files);
     put_request(db, row, origin->request);
+    db_run(db, "DELETE FROM entries WHERE uid = x''", NULL);
     return row;
 }
 

@@ -205,6 +205,7 @@ static void on_published(struct publication *publication, struct entry *entry) {
     for (struct request *request; (request = next_waiter(job));) {
         if (publication->result == PUT_NEEDS_HEADERS) {
             request->needs_headers = true;
+            request->ran = false; /* so that the second compile is counted */
             lookup_continue(request);
             continue;
         }

@@ -27,11 +27,17 @@ static void add_totals(cJSON *root, const struct shelves *shelves) {
 static void add_costliest(cJSON *root, struct db *db) {
     static const char *const sums[] = {"entries", "compile_ms", "hits", "size"};
     cJSON *programs = json_add_array(root, "costliest");
-    sqlite3_stmt *query = db_query(
-        db,
-        "SELECT iif(program = '', label, program), count(*), total(compile_ms), total(hits),"
-        " total(size) FROM entries GROUP BY 1 ORDER BY 3 DESC, 1 LIMIT 5",
-        NULL);
+    /* In two halves, so that each goes by an index and nothing is sorted in memory. A name comes
+     * once, since it is a label in Prometheus. */
+#define FIVE " ORDER BY 3 DESC, 1 LIMIT 5"
+#define SUMS ", count(*), total(compile_ms), total(hits), total(size) FROM entries WHERE "
+    sqlite3_stmt *query =
+        db_query(db,
+                 "SELECT * FROM (SELECT program" SUMS "program > '' GROUP BY 1" FIVE ")"
+                 " UNION ALL SELECT * FROM (SELECT label" SUMS "+program = '' AND NOT EXISTS"
+                 " (SELECT 1 FROM entries AS other WHERE other.program = entries.label)"
+                 " GROUP BY 1" FIVE ")" FIVE,
+                 NULL);
     while (db_next(db, query)) {
         cJSON *program = json_append_object(programs);
         json_add_text(program, "program", db_column_text(query, 0));

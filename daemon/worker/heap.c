@@ -13,8 +13,8 @@
 
 static struct {
     uint8_t *start;
-    size_t used;   /* how far files have been read into it, since it was cleared */
-    size_t kept;   /* the furthest ever, in whole huge pages */
+    size_t used;   /* the huge pages that files have been read into, since it was cleared */
+    size_t kept;   /* the most ever */
     bool is_plain; /* nothing else has been mapped into it */
 } heap;
 
@@ -24,16 +24,24 @@ static void *kernel_mmap(void *at, size_t size, int access, int flags, int fd, o
 }
 
 /* The used pages are cleared and kept, so that a small compile does not cost the next large one its
- * pages, though the kernel may take them back if it runs short. mprotect fails if any of the heap
- * has been unmapped. */
+ * pages, though the kernel may take them back if it runs short. They are shut until a file is
+ * mapped there again, so that none is dirtied unnoticed. mprotect fails if any of the heap is
+ * unmapped. */
 static bool clear_in_place(void) {
-    size_t used = least((heap.used + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
-    if (heap.kept < used) heap.kept = used;
+    if (heap.kept < heap.used) heap.kept = heap.used;
     if (madvise(heap.start + heap.kept, PCH_HEAP_SIZE - heap.kept, MADV_DONTNEED) < 0 ||
         mprotect(heap.start, PCH_HEAP_SIZE, READ_WRITE) < 0)
         return false;
-    memset(heap.start, 0, used);
-    madvise(heap.start, used, MADV_FREE);
+    memset(heap.start, 0, heap.used);
+    madvise(heap.start, heap.used, MADV_FREE);
+    return mprotect(heap.start, heap.kept, PROT_NONE) == 0;
+}
+
+static bool open_up_to(size_t end) {
+    if (end <= heap.used) return true;
+    end = least((end + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
+    if (mprotect(heap.start + heap.used, end - heap.used, READ_WRITE) < 0) return false;
+    heap.used = end;
     return true;
 }
 
@@ -61,10 +69,9 @@ __attribute__((visibility("default"))) void *mmap(void *at, size_t size, int acc
     size_t place = (uintptr_t)at - (uintptr_t)heap.start;
     if (heap.start && place < PCH_HEAP_SIZE) {
         if (flags == (MAP_PRIVATE | MAP_FIXED) && access == READ_WRITE &&
-            size <= PCH_HEAP_SIZE - place && pread(fd, at, size, offset) == (ssize_t)size) {
-            if (heap.used < place + size) heap.used = place + size;
+            size <= PCH_HEAP_SIZE - place && open_up_to(place + size) &&
+            pread(fd, at, size, offset) == (ssize_t)size)
             return at;
-        }
         heap.is_plain = false;
     }
     return kernel_mmap(at, size, access, flags, fd, offset);

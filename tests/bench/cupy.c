@@ -29,11 +29,12 @@ void measure_cupy(void) {
         time_workload(ARGV(KILN, "run", WORKLOAD), &ours, &our_first);
         time_workload(ARGV(WORKLOAD), &theirs, &their_first);
         uint64_t compiles = daemon_figure("compiles");
+        require(compiles >= 66 && !daemon_figure("hits"), "the first run was not cold");
         time_workload(ARGV(KILN, "run", WORKLOAD), &later, NULL);
-        require(daemon_figure("compiles") == compiles, "a later run compiled");
+        require(daemon_figure("hits") == compiles, "a later run did not hit");
         stop_daemon();
         time_workload(ARGV(KILN, "run", WORKLOAD), &restarted, NULL);
-        require(daemon_figure("compiles") == 0, "a later run compiled");
+        require(daemon_figure("hits") == compiles, "a later run did not hit");
     }
     double their_ns = median_ns(&theirs);
     print_work("CuPy's 66 kernels, all caches cold", faster(their_ns / median_ns(&ours), 1.5));

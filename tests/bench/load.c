@@ -76,6 +76,7 @@ static void measure_busy(void) {
         require(process_finish(sender, 0) == 128 + SIGKILL, "the large requests failed");
         time_hits_for(500, &kernel, NULL);
     }
+    require(steps && longest_us, "no step was timed");
     require(daemon_figure("evictions") > 0, "nothing was evicted");
     print_work("hit, while the daemon commits and evicts",
                format("%d such requests, %d evictions", (int)daemon_figure("misses") - 1,

@@ -55,6 +55,7 @@ uint64_t daemon_figure(const char *name) {
     kiln_error err;
     require(kiln_stats(&json, &err) == KILN_OK, err.text);
     cJSON *stats = cJSON_Parse(json);
+    require(json_member(stats, name), format("the daemon has no figure for %s", name));
     uint64_t figure = json_count(stats, name);
     cJSON_Delete(stats);
     free(json);

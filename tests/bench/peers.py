@@ -20,14 +20,26 @@ PLAIN = """extern "C" __global__ void axpy(int n, float a, const float *x, float
 }"""
 
 
-def run_cupy(count):
-    """Has CuPy get that many of its kernels, and gives the milliseconds of each."""
+def first_kernel_ms(whose):
+    """CuPy gets its first kernel: from its "own" cache, to "fill" that, or from "kiln"."""
     import cupy_workload
+
+    def forbid_compiles(compiler):
+        compile_program = compiler._NVRTCProgram.compile
+
+        def compiling(program, *args):
+            if program.src and whose == "own":
+                sys.exit("CuPy did not hit its own cache")
+            return compile_program(program, *args)
+
+        compiler._NVRTCProgram.compile = compiling
+
     os.environ.setdefault("NVCC", "nvcc")
-    os.environ["CUPY_CACHE_DIR"] = os.path.abspath("cupy-cache")
+    folder = tempfile.mkdtemp(dir=".") if whose == "kiln" else "cupy-cache"
+    os.environ["CUPY_CACHE_DIR"] = os.path.abspath(folder)
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        cupy_workload.run(count, 9)
-    return [float(line.split()[-1]) for line in output.getvalue().splitlines()]
+        cupy_workload.run(1, 9, forbid_compiles)
+    return float(output.getvalue().split()[-1])
 
 
 def cupys_requests(count):
@@ -96,7 +108,6 @@ if sys.argv[1] == "dump":
     pathlib.Path("cupy.cu").write_text(source)
     pathlib.Path("cupy.options").write_text("\n".join(options))
 elif sys.argv[1] == "first":
-    sys.stdin.readline()
-    print(round(run_cupy(1)[0] * 1e6))
+    print(round(first_kernel_ms(sys.stdin.readline().split()[0]) * 1e6))
 else:
     serve({"cupy": cupy, "core": core}[sys.argv[1]]())

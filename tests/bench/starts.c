@@ -7,20 +7,29 @@
 #define HOST(kernel) ARGV(SELF, "--partner", kernel)
 
 static void measure_new_process(void) {
-    struct side library = {.name = "Kiln's library"}, dropin = {.name = "Kiln's drop-in"},
-                theirs = {.name = "CuPy's disk cache"};
+    struct side library = {.name = "C, with Kiln's library"},
+                dropin = {.name = "C, with the drop-in"}, through = {.name = "CuPy, from Kiln"},
+                theirs = {.name = "CuPy, from its disk cache"};
     const char *const *python = ARGV(CUPY_PYTHON, PEERS, "first");
-    partner_time_once(python, "own", NULL);
+    const char *const *under_kiln = ARGV(KILN, "run", CUPY_PYTHON, PEERS, "first");
+    partner_time_once(python, "fill", NULL);
+    partner_time_once(under_kiln, "kiln", NULL);
+    uint64_t hits = daemon_figure("hits");
     for (int turn = 0; turn < 15; turn++) {
         partner_time_once(HOST("cupy"), "library", &library);
         partner_time_once(ARGV(KILN, "run", SELF, "--partner", "cupy"), "calls", &dropin);
+        partner_time_once(under_kiln, "kiln", &through);
         partner_time_once(python, "own", &theirs);
     }
-    print_work("first CuPy kernel of a process",
-               faster(median_ns(&theirs) / median_ns(&library), 20));
+    /* CuPy also compiles an empty source. */
+    require(daemon_figure("hits") == hits + 15 * 4, "a first kernel did not hit");
+    double their_ns = median_ns(&theirs);
+    print_work("first CuPy kernel of a process", faster(their_ns / median_ns(&library), 20));
     print_side(&library);
-    print_work("", faster(median_ns(&theirs) / median_ns(&dropin), 20));
+    print_work("", faster(their_ns / median_ns(&dropin), 20));
     print_side(&dropin);
+    print_work("", faster(their_ns / median_ns(&through), 0));
+    print_side(&through);
     print_side(&theirs);
 }
 
@@ -61,7 +70,6 @@ void measure_starts(void) {
     make_cached(&plain);
     make_cached(&cupy);
     measure_new_process();
-    require(daemon_figure("compiles") == 2, "a first kernel did not hit");
     measure_no_daemon();
     measure_preloading();
 }

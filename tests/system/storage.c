@@ -157,6 +157,7 @@ TEST_EACH(every_entry_keeps_its_headers_however_they_came, 2) {
     if (_i) remove_tree("cache");
     job.expressions[0] = "axpy<int, 2>";
     const char *second = kiln_result_id(expect(&job, KILN_MISS));
+    ck_assert_int_eq(daemon_count("compiles"), 2 + _i);
     if (!_i) SAYS(0, "rm", first);
     ck_assert(text_equals(SAYS(0, "show", second, "--header", "large.h").out, header));
     SAYS(0, "verify");

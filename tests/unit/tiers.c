@@ -95,11 +95,13 @@ static struct store *open_store(uint64_t max_size) {
     return store_new(&(struct store_options){"cache", "", .max_size = max_size});
 }
 
-static void put(struct store *store, int key, const char *header, const char *log) {
+static enum put_result put_as(struct store *store, int key, const char *header, const char *log,
+                              bool omits) {
     struct entry *entry = entry_of(key, header, log);
     struct buffer files = BUFFER_UP_TO(GIB), evicted = BUFFER_UP_TO(MIB);
     buffer_u32(&files, 1);
-    file_answer_encode(&files, &(struct file_answer){.content = slice_of_text(header)});
+    file_answer_encode(&files,
+                       &(struct file_answer){.content = slice_of_text(omits ? "" : header)});
     struct entry_origin origin = {.request = &(struct compile_request){
                                       .compiler = {"", "", "", "13.0"},
                                       .name = "src/it's.cu",
@@ -109,10 +111,16 @@ static void put(struct store *store, int key, const char *header, const char *lo
                                       .expressions = {1, {(const uint8_t *)"\6\0\0\0k<int>", 11}}}};
     ck_assert(file_answers_decode(buffer_slice(&files), &origin.files));
     label_make(origin.request, NULL, &origin.label);
-    store_put(store, entry, &origin, &evicted);
+    origin.omits_contents = omits;
+    enum put_result result = store_put(store, entry, &origin, &evicted);
     buffer_free(&evicted);
     buffer_free(&files);
     entry_drop(entry);
+    return result;
+}
+
+static void put(struct store *store, int key, const char *header, const char *log) {
+    put_as(store, key, header, log, false);
 }
 
 static size_t count_in_store(struct store *store, int key) {
@@ -168,6 +176,17 @@ TEST(blobs_are_shared_and_go_with_their_last_user) {
                          " + (SELECT count(*) FROM headers)"),
         0);
     ck_assert_uint_lt(size_of_file("cache/" STORE_FILE_NAME), 96 * KIB);
+}
+
+TEST(an_entry_that_is_put_again_keeps_its_headers_and_its_pin) {
+    struct store *store = open_store(GIB);
+    ck_assert_int_eq(put_as(store, 1, "header", "", true), PUT_NEEDS_HEADERS);
+    put(store, 1, "header", "first");
+    rows_set_pinned(store_home(store), 1, true);
+    ck_assert_int_eq(put_as(store, 1, "header", "second", true), PUT_STORED);
+    store_free(store);
+    ck_assert_int_eq(ask_closed_store("SELECT sum(size) FROM headers JOIN blobs ON blob = id"), 6);
+    ck_assert_int_eq(ask_closed_store("SELECT count(*) = 1 AND pinned FROM entries"), 1);
 }
 
 TEST(a_key_keeps_a_bounded_number_of_entries) {
