@@ -1,6 +1,7 @@
 /* Myers's greedy search for the shortest edit script. */
 #include "base/diff.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,7 +109,9 @@ static void append_hunk(struct buffer *out, struct side a, struct side b, struct
                 at.y + (end.y > at.y), end.y - at.y);
     while (at.x < end.x || at.y < end.y) {
         char mark = step(a, b, &at);
-        append_line(out, mark, mark == '+' ? b.lines[at.y - 1].text : a.lines[at.x - 1].text);
+        const struct line *lines = mark == '+' ? b.lines : a.lines;
+        assert(lines);
+        append_line(out, mark, lines[(mark == '+' ? at.y : at.x) - 1].text);
     }
 }
 

@@ -13,9 +13,8 @@
 
 static void append(struct label *label, const char *text, size_t length) {
     size_t used = strlen(label->text);
-    length = least(length, sizeof label->text - 1 - used);
-    memcpy(label->text + used, text, length);
-    label->text[used + length] = '\0';
+    text_format(label->text + used, sizeof label->text - used, "%.*s",
+                (int)least(length, sizeof label->text), text);
 }
 
 static void add_kernel(struct label *label, const char *name, size_t length) {

@@ -1,5 +1,6 @@
 #include "cache/verify.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -161,13 +162,15 @@ void verify_step(struct verifier *verifier, struct verification *state) {
     }
     while (state->phase < VERIFY_DONE && !verifier->db->fault &&
            clock_monotonic_ms() < deadline_ms) {
-        state->after =
+        assert(phases[state->phase].check);
+        int64_t row =
             db_run(verifier->db, phases[state->phase].next, DB_VALUES(DB_INT(state->after)));
-        if (!state->after) {
+        if (row) {
+            phases[state->phase].check(verifier, row);
+            verifier->checked[state->phase]++;
+        } else {
             state->phase++;
-            continue;
         }
-        phases[state->phase].check(verifier, state->after);
-        verifier->checked[state->phase]++;
+        state->after = row;
     }
 }

@@ -26,4 +26,4 @@ struct verifier {
 void verify_step(struct verifier *verifier, struct verification *state);
 
 /* What is wrong with an entry's row and parts, or NULL. Its files on disk are not looked at. */
-const char *verify_entry(struct db *db, int64_t row);
+const char *verify_entry(struct db *db, int64_t number);

@@ -122,8 +122,8 @@ size_t link_unsent(const struct link *link) {
     return link->unsent;
 }
 
-static void skip(struct slice *parts, size_t size) {
-    for (; size; parts++) {
+static void skip(struct slice *parts, size_t count, size_t size) {
+    for (; count; parts++, count--) {
         size_t used = least(size, parts->size);
         if (used) *parts = (struct slice){parts->at + used, parts->size - used};
         size -= used;
@@ -158,7 +158,7 @@ static void write_piece(struct link *link) {
 static void on_written(uv_write_t *request, int status) {
     struct link *link = CONTAINER_OF(request, struct link, piece);
     struct slice *parts = link->outgoing->parts;
-    skip(parts, link->piece_size);
+    skip(parts, COUNT_OF(link->outgoing->parts), link->piece_size);
     link->unsent -= link->piece_size;
     if (!parts[0].size && !parts[1].size) drop_first(link);
     while (link->outgoing && (status < 0 || is_closing(link))) drop_first(link);
@@ -192,7 +192,7 @@ void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice hea
     if (put < 0 && put != UV_EAGAIN) return;
     size_t sent = put < 0 ? 0 : (size_t)put;
     if (sent == sizeof header + head.size + body.size) return;
-    skip(parts, sent);
+    skip(parts, COUNT_OF(parts), sent);
     queue_rest(link, parts, keeper);
 }
 

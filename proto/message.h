@@ -46,6 +46,7 @@ struct compiler_name {
 
 struct compile_request {
     uint32_t flags;
+    uint32_t toolkit_options; /* how many of the last options are the toolkit's include folders */
     struct compiler_name compiler;
     const char *name;
     const char *cwd, *pwd; /* getcwd and $PWD, or "" */
@@ -54,7 +55,6 @@ struct compile_request {
     const char *source;
     const char *last_resort; /* an include folder for a source that fails without it; may be NULL */
     struct slice inputs;     /* link_inputs, one after another */
-    uint32_t toolkit_options; /* how many those are, with REQUEST_TOOLKIT_HEADERS */
 };
 
 void request_encode(struct buffer *out, const struct compile_request *request);

@@ -53,8 +53,8 @@ static void print_totals(struct slice records, bool as_json) {
     size_t counts[TALLY_KIND_COUNT] = {0};
     uint64_t saved_ms = 0;
     struct tally_record record;
-    for (struct reader in = reader_of(records); in.left >= sizeof record;) {
-        memcpy(&record, reader_take(&in, sizeof record).at, sizeof record);
+    for (size_t at = 0; at + sizeof record <= records.size; at += sizeof record) {
+        memcpy(&record, records.at + at, sizeof record);
         if (record.kind < TALLY_KIND_COUNT) counts[record.kind]++;
         saved_ms += record.saved_ms;
     }

@@ -10,9 +10,9 @@
 #include "daemon/server.h"
 
 struct transfer {
-    enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
     struct spool spool;
     struct copier copier;
+    enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
 };
 
 void transfer_free(struct transfer *transfer) {

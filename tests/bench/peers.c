@@ -59,7 +59,7 @@ static void measure_ccache(void) {
 }
 
 void measure_peers(void) {
-    measure_python("hit on 11 of CuPy's kernels", CUPY_PYTHON, "cupy", "CuPy's disk cache", 36, 1);
+    measure_python("hit on 11 of CuPy's kernels", CUPY_PYTHON, "cupy", "CuPy's disk cache", 33, 1);
     measure_python("hit in cuda.core, no headers", CORE_PYTHON, "core", "its file cache", 50, 0);
     measure_ccache();
 }

@@ -1,5 +1,5 @@
 /* A store of 100,000 entries, against one of 1,000. Compiling them would take an hour, so they are
- * copies of one result, each under a request of its own. */
+ * copies of one result, each under a request of its own and with a set of headers. */
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -14,6 +14,8 @@
 #include "tests/bench/bench.h"
 
 #define KERNELS_A_PROGRAM 10
+#define HEADER_SETS 100
+#define HEADERS_A_SET 8
 
 static const int sizes[2] = {100000, 1000};
 static const char *const names[2] = {"100,000 entries", "1,000 entries"};
@@ -32,13 +34,46 @@ static struct kernel nth_kernel(int number) {
     return kernel;
 }
 
+static struct {
+    struct block *deps;
+    struct buffer files;
+} header_sets[HEADER_SETS];
+
+static void make_header_set(int number) {
+    static char paths[HEADERS_A_SET][32];
+    struct dep deps[HEADERS_A_SET];
+    struct buffer encoded = BUFFER_UP_TO(MIB), *files = &header_sets[number].files;
+    struct error err;
+    *files = BUFFER_UP_TO(MIB);
+    buffer_u32(files, HEADERS_A_SET);
+    for (uint32_t i = 0; i < HEADERS_A_SET; i++) {
+        text_format(paths[i], sizeof paths[i], "set%d-%u.h", number, i);
+        struct slice text = slice_of_text(paths[i]);
+        require(file_replace(paths[i], text, &err), err.text);
+        deps[i] = (struct dep){.path = paths[i],
+                               .kind = DEP_CONTENT,
+                               .same_as = i,
+                               .size = text.size,
+                               .mtime_s = DEP_UNTIMED,
+                               .digest = digest_of(text)};
+        file_answer_encode(files, &(struct file_answer){.content = text});
+    }
+    deps_encode(&encoded, &(struct dep_set){HEADERS_A_SET, deps});
+    header_sets[number].deps = block_copy(buffer_slice(&encoded));
+    buffer_free(&encoded);
+}
+
+static int set_of(int number) {
+    return number / KERNELS_A_PROGRAM % HEADER_SETS;
+}
+
 static struct entry *entry_for(const struct compile_request *request, int number) {
     struct outputs outputs = model->outputs;
     struct buffer encoded = BUFFER_UP_TO(MIB);
     struct digest key = key_of(request);
     outputs.log = format("%d", number);
     outputs_encode(&encoded, &outputs);
-    struct entry *entry = entry_new(&key, 0, 30, block_copy((struct slice){(uint8_t[4]){0}, 4}),
+    struct entry *entry = entry_new(&key, 0, 30, block_hold(header_sets[set_of(number)].deps),
                                     block_copy(buffer_slice(&encoded)));
     buffer_free(&encoded);
     return must(entry);
@@ -59,6 +94,7 @@ static void insert(struct store *store, int number, struct side *side) {
     request_decode(buffer_slice(&errand.payload), &request);
     struct entry *entry = entry_for(&request, number);
     struct entry_origin origin = {&request, .why.reason = REASON_NEW};
+    file_answers_decode(buffer_slice(&header_sets[set_of(number)].files), &origin.files);
     label_make(&request, NULL, &origin.label);
     int64_t start_ns = clock_monotonic_ns();
     if (side)
@@ -103,7 +139,7 @@ static void measure_inserts(void) {
         require(!store_summarize(stores[i]).failures, "an insert failed");
         store_free(stores[i]);
     }
-    print_pair("insert", sides);
+    print_pair("insert, by the store's own call", sides);
 }
 
 /* The step is prime to both sizes, so that no entry comes twice. */
@@ -128,7 +164,7 @@ static void measure_lookups(void) {
     print_pair("first hit, no daemon running", starts);
 }
 
-/* Returns its peak size. */
+/* Returns its peak size, or this process's if that is more. */
 static double time_listing_mb(struct side *side) {
     pid_t pid;
     int status;
@@ -149,7 +185,7 @@ static void measure_memory(void) {
     for (int turn = 0; turn < 3; turn++) listing_mb = time_listing_mb(&listing);
     double tier_mb = (double)daemon_figure("memory_bytes") / 1e6;
     double rest_mb = (double)daemon_resident_bytes() / 1e6 - tier_mb;
-    print_work("listing 100,000 entries", format("in %.0f MB", listing_mb));
+    print_work("listing 100,000 entries", format("in at most %.0f MB", listing_mb));
     print_side(&listing);
     print_fact("the daemon, after that and a hit on each",
                format("%.1f MB and a memory tier of %.0f MB; under 30 MB: %s", rest_mb, tier_mb,
@@ -161,6 +197,7 @@ void measure_scale(void) {
     require(sodium_init() >= 0, "cannot start libsodium");
     model = time_result(&kernel, KILN_MISS, NULL);
     stop_daemon();
+    for (int number = 0; number < HEADER_SETS; number++) make_header_set(number);
     measure_inserts();
     measure_lookups();
     measure_memory();

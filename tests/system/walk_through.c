@@ -4,11 +4,9 @@
 /* Without ids, figures, their units, and paths, which differ from run to run. */
 static const char *shape_of(const char *text) {
     put_file("shown", text);
-    return RUN("sed", "-E",
-               "s,(^|[ I])/[^ ]*,\\1PATH,g; s/[0-9a-f]{12,}/ID/g;"
-               "s/\\b[0-9.]+( (B|KiB|MiB|us|ms|s)\\b)?/N/g; s/ +/ /g; s/^ //",
-               "shown")
-        .out;
+    const char *script = "s,(^|[ I])/[^ ]*,\\1PATH,g; s/[0-9a-f]{12,}/ID/g;"
+                         "s/\\b[0-9.]+( (B|KiB|MiB|us|ms|s)\\b)?/N/g; s/ +/ /g; s/^ //";
+    return RUN("sed", "-E", script, "shown").out;
 }
 
 TEST(the_walk_through_prints_what_the_page_shows) {

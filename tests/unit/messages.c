@@ -20,6 +20,7 @@ static void sample_request(struct buffer *out) {
     struct buffer inputs = BUFFER_UP_TO(KIB);
     link_input_encode(&inputs, &(struct link_input){CODE_LTOIR, "op", slice_of_text("code")});
     request_encode(out, &(struct compile_request){3,
+                                                  1,
                                                   {"lib", "builtins", "id", "13.0"},
                                                   "k.cu",
                                                   "/cwd",
@@ -29,8 +30,7 @@ static void sample_request(struct buffer *out) {
                                                   two,
                                                   "source",
                                                   "/folder",
-                                                  buffer_slice(&inputs),
-                                                  1});
+                                                  buffer_slice(&inputs)});
     buffer_free(&inputs);
 }
 
