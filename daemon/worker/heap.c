@@ -8,7 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/worker/prefault.h"
+
 #define HUGE_PAGE (2 * MIB)
+#define PAGES_AHEAD 4
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static struct {
@@ -40,8 +43,11 @@ static bool clear_in_place(void) {
 static bool open_up_to(size_t end) {
     if (end <= heap.used) return true;
     end = least((end + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
-    if (mprotect(heap.start + heap.used, end - heap.used, READ_WRITE) < 0) return false;
+    if (heap.used < heap.kept && mprotect(heap.start + heap.used, end - heap.used, READ_WRITE) < 0)
+        return false;
     heap.used = end;
+    if (end >= heap.kept)
+        prefault(heap.start + end, least(PAGES_AHEAD * HUGE_PAGE, PCH_HEAP_SIZE - end));
     return true;
 }
 

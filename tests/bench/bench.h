@@ -31,6 +31,7 @@ PRINTF_LIKE(1) const char *format(const char *pattern, ...);
 void use_cache(const char *name);
 void stop_daemon(void);
 uint64_t daemon_figure(const char *name);
+uint64_t resident_bytes(pid_t pid);
 uint64_t daemon_resident_bytes(void);
 
 /* figures.c */

@@ -62,11 +62,15 @@ uint64_t daemon_figure(const char *name) {
     return figure;
 }
 
-uint64_t daemon_resident_bytes(void) {
+uint64_t resident_bytes(pid_t pid) {
     char line[128];
-    require(file_first_line(format("/proc/%d/statm", (int)daemon_figure("pid")), line, sizeof line),
-            "cannot read the daemon's size");
+    require(file_first_line(format("/proc/%d/statm", pid), line, sizeof line),
+            "cannot read a process's size");
     return strtoull(strchr(line, ' '), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+uint64_t daemon_resident_bytes(void) {
+    return resident_bytes((pid_t)daemon_figure("pid"));
 }
 
 static void enter_own_folder(void) {

@@ -1,12 +1,8 @@
 /* A store of 100,000 entries, against one of 1,000. Compiling them would take an hour, so they are
  * copies of one result, each under a request of its own and with a set of headers. */
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/log.h"
-#include "base/process.h"
 #include "cache/key.h"
 #include "cache/store.h"
 #include "client/lib/compile.h"
@@ -164,17 +160,20 @@ static void measure_lookups(void) {
     print_pair("first hit, no daemon running", starts);
 }
 
-/* Returns its peak size, or this process's if that is more. */
+/* Returns its largest resident size, which is sampled as its output comes. */
 static double time_listing_mb(struct side *side) {
-    pid_t pid;
-    int status;
-    struct rusage usage;
-    struct error err;
     int64_t start_ns = clock_monotonic_ns();
-    require(process_start(ARGV(KILN, "ls"), (int[]){-1, -1, STDERR_FILENO}, &pid, &err), err.text);
-    require(wait4(pid, &status, 0, &usage) == pid && status == 0, "`kiln ls` failed");
+    struct partner listing = partner_start(ARGV(KILN, "ls"));
+    uint64_t largest = 0;
+    int lines = 0;
+    for (char line[256]; fgets(line, sizeof line, listing.from); lines++) {
+        uint64_t bytes = lines % 1000 ? 0 : resident_bytes(listing.pid);
+        if (bytes > largest) largest = bytes;
+    }
+    partner_finish(&listing);
     note_since(side, start_ns);
-    return (double)usage.ru_maxrss * 1024 / 1e6;
+    require(lines > sizes[0], "`kiln ls` left entries out");
+    return (double)largest / 1e6;
 }
 
 static void measure_memory(void) {
@@ -185,7 +184,7 @@ static void measure_memory(void) {
     for (int turn = 0; turn < 3; turn++) listing_mb = time_listing_mb(&listing);
     double tier_mb = (double)daemon_figure("memory_bytes") / 1e6;
     double rest_mb = (double)daemon_resident_bytes() / 1e6 - tier_mb;
-    print_work("listing 100,000 entries", format("in at most %.0f MB", listing_mb));
+    print_work("listing 100,000 entries", format("in %.0f MB", listing_mb));
     print_side(&listing);
     print_fact("the daemon, after that and a hit on each",
                format("%.1f MB and a memory tier of %.0f MB; under 30 MB: %s", rest_mb, tier_mb,
