@@ -19,6 +19,19 @@ static char *trim(char *text) {
     return text;
 }
 
+/* Text that is copied from a web page has no-break spaces. Those in quotes stay. */
+static char *with_plain_spaces(char *line) {
+    char *to = line;
+    const char *from = line;
+    for (; *from && *from != '"' && *from != '\''; from++) {
+        bool is_space = text_after(from, "\xc2\xa0");
+        from += is_space;
+        *to++ = is_space ? (char)' ' : *from;
+    }
+    memmove(to, from, strlen(from) + 1);
+    return line;
+}
+
 /* Without a comment after it, or the quotes around it. */
 static char *bare_value(char *text) {
     text += strspn(text, BLANKS);
@@ -79,7 +92,7 @@ void settings_file_parse(struct settings_file *file, const char *path, char *tex
     char place[PATH_MAX + 16];
     for (unsigned number = 1; text; number++) {
         text_format(place, sizeof place, "%s:%u", path, number);
-        parse_line(file, trim(strsep(&text, "\n")), path, place);
+        parse_line(file, trim(with_plain_spaces(strsep(&text, "\n"))), path, place);
     }
 }
 

@@ -48,7 +48,7 @@ TEST(a_pattern_matches_whole_names_only) {
 }
 
 TEST(the_settings_file_reads_as_people_write_it) {
-    char text[] = "[kiln]\n; one\n  # two\nKILN_MAX_SIZE=5 GiB  # plenty\n"
+    char text[] = "[kiln]\n; one\n  # two\nKILN_MAX_SIZE\u00a0=5\u00a0GiB  # plenty\n"
                   "server = \"exec:ssh a # b\" # quoted\nlog = a#b\npch =\n"
                   "bundles = near.kiln:/far:~/own\nworkers = 1\nworkers = 2";
     struct settings_file file = {.complaints = BUFFER_UP_TO(KIB)};
