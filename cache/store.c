@@ -16,7 +16,6 @@
 #include "cache/history.h"
 #include "cache/lock.h"
 #include "cache/programs.h"
-#include "proto/endpoint.h"
 
 #define NAME_ROOM (PATH_MAX + 32)
 

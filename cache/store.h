@@ -7,8 +7,7 @@
 
 #include "cache/mounts.h"
 #include "cache/rows.h"
-
-#define STORE_FILE_NAME "kiln.db"
+#include "proto/endpoint.h"
 
 enum store_state {
     STORE_NONE,      /* there is no folder, or nothing usable in it */

@@ -10,7 +10,8 @@
 
 #define SOCKET_PATH_MAX sizeof(((struct sockaddr_un *)0)->sun_path)
 
-/* In the cache folder. Its holder owns the store, and writes its socket's path in it. */
+/* In the cache folder. The lock's holder owns the store, and writes its socket's path in it. */
+#define STORE_FILE_NAME "kiln.db"
 #define STORE_LOCK_NAME "kiln.lock"
 
 struct lock_path {

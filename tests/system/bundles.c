@@ -99,6 +99,7 @@ TEST(a_selection_travels_through_pipes_and_can_be_pinned) {
     assert_contains(SAYS(3, "export", "-o", "old.kiln", "--arch", "70").err, "nothing to export");
     assert_contains(SAYS(3, "export", "-o", "/dev/full").err, "No space left");
     ck_assert_str_eq(get_file("old.kiln"), "precious");
+    assert_contains(SAYS(3, "export", "-o", STORE).err, "belongs to a cache's store");
     const char *script =
         "\"$0\" export -o - --arch 90 | KILN_CACHE_PATH=$PWD/other \"$0\" import --pin -";
     ck_assert_int_eq(RUN("sh", "-c", script, KILN).status, 0);

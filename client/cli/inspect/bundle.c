@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "client/cli/input.h"
 #include "client/cli/inspect/ask.h"
 #include "client/cli/task.h"
+#include "proto/endpoint.h"
 
 #define ENTRIES_A_STEP 200
 #define CHUNK_SIZE MIB
@@ -23,7 +25,18 @@ static void abandon_output(int number) {
     raise(number);
 }
 
+/* The database, its log or its lock. */
+static bool is_store(const char *path) {
+    char real[PATH_MAX], lock[PATH_MAX];
+    if (!realpath(path, real)) return false;
+    const char *name = real + path_folder_length(real);
+    return (text_after(name, STORE_FILE_NAME) || text_equals(name, STORE_LOCK_NAME)) &&
+           path_beside(real, STORE_LOCK_NAME, lock) && access(lock, F_OK) == 0;
+}
+
 static bool open_output(const char *path, struct error *err) {
+    if (is_store(path))
+        return fail(err, ERROR_INVALID, "%s belongs to a cache's store; name another file", path);
     static const int ending[] = {SIGINT, SIGTERM, SIGHUP, SIGXFSZ};
     for (size_t i = 0; i < COUNT_OF(ending); i++)
         if (signal(ending[i], abandon_output) == SIG_IGN) signal(ending[i], SIG_IGN);
