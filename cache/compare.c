@@ -29,7 +29,8 @@ static bool has_texts(const struct comparison *comparison) {
            record_load_texts(comparison->old) && record_load_texts(comparison->new);
 }
 
-/* An option, in-memory header or input. Two lists of them are paired by group and name. */
+/* An option, variable, in-memory header or input. Two lists of them are paired by group and name.
+ */
 struct item {
     const char *group, *name;
     size_t name_length;
@@ -62,6 +63,14 @@ static void list_options(const struct compile_request *request, struct buffer *i
     }
 }
 
+static void list_variables(const struct compile_request *request, struct buffer *items) {
+    for (struct text_list variables = request->environment; variables.count;) {
+        const char *variable = list_next(&variables);
+        struct item item = {"", variable, strcspn(variable, "="), slice_of_text(variable), ""};
+        buffer_append(items, &item, sizeof item);
+    }
+}
+
 static void list_headers(const struct compile_request *request, struct buffer *items) {
     for (struct text_list headers = request->headers; headers.count;) {
         const char *name = list_next(&headers);
@@ -86,7 +95,7 @@ static void report_items(struct comparison *comparison, enum reason reason,
     for (int i = 0; i < 2; i++) {
         if (!pair[i]) continue;
         *(i ? &difference.new_text : &difference.old_text) = pair[i]->content;
-        if (reason == REASON_OPTION_CHANGED) {
+        if (reason == REASON_OPTION_CHANGED || reason == REASON_ENVIRONMENT_CHANGED) {
             text_append(&words[i], "%s%s%s", (const char *)pair[i]->content.at,
                         *pair[i]->separate ? " " : "", pair[i]->separate);
         } else {
@@ -204,6 +213,8 @@ void compare_requests(struct comparison *comparison) {
     bool compilers_differ = compare_compilers(comparison);
     compare_texts(comparison);
     compare_options(comparison, compilers_differ);
+    if (!slice_equals(old->environment.items, new->environment.items))
+        compare_lists(comparison, REASON_ENVIRONMENT_CHANGED, list_variables);
     if (options_traits(old->options) & options_traits(new->options) & OPTION_EMBEDS_PATHS) {
         bool moved = !text_equals(old->cwd, new->cwd);
         report_words(comparison, REASON_FOLDER_CHANGED, moved ? old->cwd : old->pwd,

@@ -3,7 +3,7 @@
 #include "cache/preamble.h"
 #include "proto/options.h"
 
-static void hash_environment(struct hasher *hasher, const struct compile_request *request) {
+static void hash_context(struct hasher *hasher, const struct compile_request *request) {
     hasher_start(hasher);
     hasher_u32(hasher, KEY_SCHEMA);
     hasher_text(hasher, request->compiler.identity);
@@ -19,11 +19,13 @@ static void hash_environment(struct hasher *hasher, const struct compile_request
 
 struct digest key_of(const struct compile_request *request) {
     struct hasher hasher;
-    hash_environment(&hasher, request);
+    hash_context(&hasher, request);
     hasher_text(&hasher, request->name);
     hasher_text(&hasher, request->source);
     hasher_bytes(&hasher, request->expressions.items);
     hasher_bytes(&hasher, request->inputs);
+    /* A request with no variables has the key that format 1 gave it. */
+    if (request->environment.count) hasher_bytes(&hasher, request->environment.items);
     return hasher_finish(&hasher);
 }
 
@@ -31,7 +33,8 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
     struct preamble preamble = preamble_of(request->source);
     if (!preamble.worth_keeping) return false;
     struct hasher hasher;
-    hash_environment(&hasher, request);
+    hash_context(&hasher, request);
+    hasher_bytes(&hasher, request->environment.items);
     hasher_bytes(&hasher, preamble.text);
     hasher_u32(&hasher, request->flags & REQUEST_CLEAN_TEXT);
     *ret_key = hasher_finish(&hasher);

@@ -13,6 +13,8 @@ static const struct {
     [REASON_HEADER_CHANGED] = {"header_changed", "an in-memory header differs"},
     [REASON_INPUT_CHANGED] = {"input_changed", "an input of the link differs"},
     [REASON_OPTION_CHANGED] = {"option_changed", "an option differs"},
+    [REASON_ENVIRONMENT_CHANGED] = {"environment_changed",
+                                    "a variable that the compiler reads differs"},
     [REASON_FOLDER_CHANGED] = {"folder_changed",
                                "the working directory, which the options embed, differs"},
     [REASON_NAME_CHANGED] = {"name_changed", "the program's name differs"},

@@ -150,6 +150,7 @@ static void on_worker_exit(struct worker *worker, int status) {
     buffer_free(&worker->preambles);
     free(worker->library);
     free(worker->identity);
+    block_drop(worker->environment);
     free(worker);
 }
 
@@ -184,19 +185,24 @@ void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
 }
 
 /* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
-static char *zone_variable(void) {
-    char **variable = environ;
-    while (*variable && !text_after(*variable, "TZ=")) variable++;
-    return *variable;
+static void list_environment(struct text_list requested, struct list_builder *variables) {
+    /* The tunable puts NVRTC's heap in huge pages, where glibc and the kernel have them. */
+    list_add(variables, "GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
+    for (char **variable = environ; *variable; variable++)
+        if (text_after(*variable, "TZ=")) list_add(variables, *variable);
+    list_add_all(variables, requested);
+    must(variables->items.fault ? NULL : variables);
 }
 
 /* Not by uv_spawn, which forks: copying the memory tier's page tables would hold up the loop. */
-static bool spawn(const struct pool *pool, const struct compiler_name *compiler, int socket,
+static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
                   pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;
     const struct image_file *program = &pool->image->worker;
-    /* The tunable puts NVRTC's heap in huge pages, where glibc and the kernel have them. */
-    char *environment[] = {"GLIBC_TUNABLES=glibc.malloc.hugetlb=1", zone_variable(), NULL};
+    const struct compiler_name *compiler = &assignment->compiler;
+    struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    list_environment(assignment->environment, &variables);
+    const char **environment = must(list_to_array(list_built(&variables)));
     char pch_size[24];
     text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
     const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
@@ -214,22 +220,26 @@ static bool spawn(const struct pool *pool, const struct compiler_name *compiler,
     /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
     struct launch launch = {program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
                             arguments,
-                            environment,
+                            (char *const *)environment,
                             fds,
                             COUNT_OF(fds),
                             true};
-    return process_launch(&launch, ret_pid, err) ||
-           fail(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
-                program->path, strerror(errno));
+    bool ok = process_launch(&launch, ret_pid, err) ||
+              fail(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
+                   program->path, strerror(errno));
+    free(environment);
+    list_builder_free(&variables);
+    return ok;
 }
 
-static struct worker *start_worker(struct pool *pool, const struct compiler_name *compiler,
+static struct worker *start_worker(struct pool *pool, const struct assignment *assignment,
                                    struct error *err) {
     static const struct link_events events = {on_frame, on_link_ended};
+    const struct compiler_name *compiler = &assignment->compiler;
     int ends[2] = {-1, -1};
     pid_t pid;
     bool started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0
-                       ? spawn(pool, compiler, ends[1], &pid, err)
+                       ? spawn(pool, assignment, ends[1], &pid, err)
                        : fail_errno(err, ERROR_IO, "cannot make a socket for a worker");
     fd_close(&ends[1]);
     if (!started) {
@@ -243,6 +253,7 @@ static struct worker *start_worker(struct pool *pool, const struct compiler_name
     worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
+    worker->environment = must(block_copy(assignment->environment.items));
     worker->preambles = BUFFER_UP_TO(64 * KIB);
     LL_PREPEND2(pool->children, worker, next_child);
     uv_ref((uv_handle_t *)&pool->child_signal);
@@ -279,7 +290,8 @@ static bool suits(const struct worker *worker, const struct assignment *assignme
     return !worker->job && worker->account == assignment->account &&
            (worker->prefetches || !assignment->is_prefetch) &&
            text_equals(worker->identity, assignment->compiler.identity) &&
-           text_equals(worker->library, assignment->compiler.library);
+           text_equals(worker->library, assignment->compiler.library) &&
+           slice_equals(block_slice(worker->environment), assignment->environment.items);
 }
 
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
@@ -293,7 +305,7 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
         if (holds) break;
     }
     make_way(pool, chosen, assignment);
-    if (!chosen && !(chosen = start_worker(pool, &assignment->compiler, err))) return NULL;
+    if (!chosen && !(chosen = start_worker(pool, assignment, err))) return NULL;
     chosen->account = assignment->account;
     chosen->prefetches = assignment->is_prefetch;
     DL_DELETE(pool->workers, chosen);

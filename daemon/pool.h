@@ -29,6 +29,7 @@ struct worker {
     struct link *link; /* NULL once it is retired */
     const char *tool;  /* for messages */
     char *library, *identity;
+    struct block *environment; /* the items of its requests' list */
     struct buffer preambles;
     struct job *job;
     uint64_t since_ms; /* when it last became busy or idle */
@@ -59,13 +60,14 @@ struct assignment {
     struct job *job;
     struct account *account;
     struct compiler_name compiler;
+    struct text_list environment;
     const struct digest *preamble; /* may be NULL */
     bool is_prefetch;
 };
 
 /* Needs room. Gives the job the user's idle worker that holds the preamble, else another of theirs
- * with its compiler, else a new one. A prefetch leaves callers' workers, and the precompiled
- * headers in them, free. */
+ * with its compiler and environment, else a new one. A prefetch leaves callers' workers, and the
+ * precompiled headers in them, free. */
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err);
 

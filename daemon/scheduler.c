@@ -267,7 +267,10 @@ static void on_finished(struct job *job, struct block *payload, const struct wor
 static struct worker *find_worker(struct job *job, struct error *err) {
     const struct request *leader = job->leader;
     struct config *config = job->scheduler->server->config;
-    struct assignment assignment = {job, job->account, leader->asked.compiler,
+    struct assignment assignment = {job,
+                                    job->account,
+                                    leader->asked.compiler,
+                                    leader->asked.environment,
                                     leader->has_preamble ? &leader->preamble_key : NULL,
                                     request_urgency(leader) == URGENCY_PREFETCH};
     const struct compiler *own =

@@ -8,6 +8,7 @@
 #define LIMIT_RESULT (768 * MIB)  /* a frame from the daemon or a worker */
 #define LIMIT_SOURCE (64 * MIB)
 #define LIMIT_NAME MIB             /* a program's name, or a name expression */
+#define LIMIT_VARIABLE (8 * KIB)   /* one NAME=VALUE of the compiler's environment */
 #define LIMIT_MEMORY_HEADERS 16384 /* the headers that come with a request */
 #define LIMIT_HEADER (64 * MIB)    /* one of those, or a file that the compiler reads */
 #define LIMIT_HEADERS (256 * MIB)  /* all the files of one compile */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "proto/environment.h"
 #include "proto/limits.h"
 
 void hello_encode(struct buffer *out, const struct hello *hello) {
@@ -76,6 +77,7 @@ void request_encode(struct buffer *out, const struct compile_request *request) {
     buffer_text(out, request->last_resort ? request->last_resort : "");
     buffer_bytes(out, request->inputs);
     buffer_u32(out, request->toolkit_options);
+    if (request->environment.count) buffer_list(out, request->environment);
 }
 
 static struct compiler_name read_compiler(struct reader *in) {
@@ -107,6 +109,7 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     ret->last_resort = reader_text(&in);
     ret->inputs = reader_bytes(&in);
     ret->toolkit_options = reader_u32(&in);
+    ret->environment = in.left ? reader_list(&in) : (struct text_list){0};
     struct reader inputs = reader_of(ret->inputs);
     while (link_input_next(&inputs, &(struct link_input){0})) continue;
     return !in.bad && !inputs.bad && ret->headers.count % 2 == 0 &&
@@ -131,7 +134,8 @@ bool request_is_within_limits(const struct compile_request *request, struct erro
         return fail(err, ERROR_LIMIT, "there are more than %d in-memory headers; pass fewer",
                     LIMIT_MEMORY_HEADERS);
     bool ok = fits(strlen(request->source), LIMIT_SOURCE, "the source", err) &&
-              fits(strlen(request->name), LIMIT_NAME, "the program's name", err);
+              fits(strlen(request->name), LIMIT_NAME, "the program's name", err) &&
+              environment_is_valid(request->environment, err);
     for (struct text_list rest = request->expressions; ok && rest.count;)
         ok = fits(skip_item(&rest), LIMIT_NAME, "a name expression", err);
     for (struct text_list rest = request->headers; ok && rest.count;) {

@@ -74,6 +74,7 @@ struct compile_request {
     const char *source;
     const char *last_resort; /* an include folder for a source that fails without it; may be NULL */
     struct slice inputs;     /* link_inputs, one after another */
+    struct text_list environment; /* as proto/environment.h has it */
 };
 
 void request_encode(struct buffer *out, const struct compile_request *request);
@@ -82,7 +83,7 @@ bool request_decode(struct slice payload, struct compile_request *ret);
 /* Reads only that far. */
 struct compiler_name request_peek_compiler(struct slice payload);
 
-/* Refuses a source, name or in-memory header that is over its limit. */
+/* Refuses a source, name or in-memory header that is over its limit, or a bad environment. */
 bool request_is_within_limits(const struct compile_request *request, struct error *err);
 
 /* Without those that name the toolkit's include folders. */

@@ -5,6 +5,7 @@
 #include "client/dropin/linked.h"
 #include "client/dropin/lookup.h"
 #include "client/dropin/pch_options.h"
+#include "client/dropin/variables.h"
 #include "client/lib/disk_files.h"
 #include "proto/limits.h"
 
@@ -52,7 +53,7 @@ static bool may_serve(compile_fn *real, const struct program *program, struct ob
     if (!nvrtc_at((void *)real, ret_nvrtc) || ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
     if (lookup_ran_out()) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
-    return is_within_limit(&program->source.headers.items, err) &&
+    return variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
            is_within_limit(&program->expressions.items, err) &&
            linked_calls_are_gated(ret_nvrtc->generation, err);
 }

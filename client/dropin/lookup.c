@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "client/dropin/lock.h"
+#include "client/dropin/variables.h"
 
 typedef void *dlsym_fn(void *handle, const char *name);
 
@@ -102,6 +103,8 @@ static void *gate_for(const void *caller, void *handle, const char *name) {
     struct object nvrtc;
     if (!binding.real || !nvrtc_at(binding.real, &nvrtc) || !object_function(&nvrtc, name))
         return NULL;
+    /* A program that has just loaded NVRTC may be about to put its variables back. */
+    variables_sample();
     size_t number = claim_gate(binding);
     if (!number) {
         free_gates_of_unloaded();

@@ -8,6 +8,7 @@
 #include "client/lib/exchange.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
+#include "proto/environment.h"
 #include "proto/limits.h"
 #include "proto/options.h"
 
@@ -36,6 +37,8 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) folders = list_built(&toolkit->include_options);
     list_add_all(&options, folders);
     bool offers_std = !(source->flags & KILN_NO_STD_HEADERS) && setting_is_on(SETTING_STD_HEADERS);
+    struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    environment_collect(&environment);
     char room[PATH_MAX];
     const char *cwd = getcwd(room, sizeof room), *pwd = env_text("PWD");
     struct compile_request request = {
@@ -50,13 +53,16 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         .source = source->text,
         .last_resort = offers_std ? DEVICE_FOLDER : NULL,
         .toolkit_options = folders.count,
+        .environment = list_built(&environment),
     };
-    bool ok = is_within_limit(&options.items, err) && request_is_within_limits(&request, err);
+    bool ok = is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
+              request_is_within_limits(&request, err);
     if (ok) request_encode(&ret_errand->payload, &request);
     ok = ok && is_within_limit(&ret_errand->payload, err);
     if (ok && setting_text(SETTING_BASE_DIRS))
         ok = rebase_request(&ret_errand->rebase, &request, &ret_errand->payload, err);
     if (ret_errand->rebase.is_in_use) ret_errand->files.bases = &ret_errand->rebase.bases;
+    list_builder_free(&environment);
     list_builder_free(&options);
     return ok;
 }

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/public.h"
+#include "proto/environment.h"
 #include "proto/limits.h"
 
 #define LTOIR_MAGIC "\xed\x43\x4e\x7f"
@@ -119,10 +120,13 @@ bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct e
     *ret_errand = (struct errand){.payload = BUFFER_UP_TO(LIMIT_REQUEST)};
     struct buffer inputs = BUFFER_UP_TO(LIMIT_REQUEST);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    environment_collect(&environment);
     kiln_linkage linkage;
     struct compiler linker;
     bool has_ltoir = false;
-    bool ok = public_import(&linkage_type, given, &linkage, err) &&
+    bool ok = is_within_limit(&environment.items, err) &&
+              public_import(&linkage_type, given, &linkage, err) &&
               import_inputs(&linkage, &inputs, &has_ltoir, err) &&
               import_options(&linkage, has_ltoir, &options, err) &&
               linker_find(linkage.nvjitlink, &linker, err);
@@ -136,7 +140,9 @@ bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct e
                            .pwd = "",
                            .options = list_built(&options),
                            .source = "",
-                           .inputs = buffer_slice(&inputs)});
+                           .inputs = buffer_slice(&inputs),
+                           .environment = list_built(&environment)});
+    list_builder_free(&environment);
     list_builder_free(&options);
     buffer_free(&inputs);
     return ok && is_within_limit(&ret_errand->payload, err);

@@ -65,6 +65,14 @@ static const char *option_changed(void) {
     return "  option: -D N=2 (was -DN=1)\n  option: -w\n  option: --use_fast_math is gone\n";
 }
 
+static const char *environment_changed(void) {
+    setenv("NV_NVVM_VERSION", "nvvm70", 1);
+    miss((struct job){0});
+    setenv("NV_NVVM_VERSION", "nvvm-latest", 1);
+    miss((struct job){0});
+    return "  variable: NV_NVVM_VERSION=nvvm-latest (was NV_NVVM_VERSION=nvvm70)\n";
+}
+
 static const char *folder_changed(void) {
     miss((struct job){.options = {"-lineinfo"}});
     ck_assert(mkdir("elsewhere", 0700) == 0 && chdir("elsewhere") == 0);
@@ -232,6 +240,7 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_HEADER_CHANGED] = header_changed,
     [REASON_INPUT_CHANGED] = input_changed,
     [REASON_OPTION_CHANGED] = option_changed,
+    [REASON_ENVIRONMENT_CHANGED] = environment_changed,
     [REASON_FOLDER_CHANGED] = folder_changed,
     [REASON_NAME_CHANGED] = name_changed,
     [REASON_FILE_CHANGED] = file_changed,

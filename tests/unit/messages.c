@@ -19,18 +19,19 @@ static bool recode_hello(struct slice in, struct buffer *out) {
 static void sample_request(struct buffer *out) {
     struct buffer inputs = BUFFER_UP_TO(KIB);
     link_input_encode(&inputs, &(struct link_input){CODE_LTOIR, "op", slice_of_text("code")});
-    request_encode(out, &(struct compile_request){3,
-                                                  1,
-                                                  {"lib", "builtins", "id", "13.0"},
-                                                  "k.cu",
-                                                  "/cwd",
-                                                  "/pwd",
-                                                  two,
-                                                  two,
-                                                  two,
-                                                  "source",
-                                                  "/folder",
-                                                  buffer_slice(&inputs)});
+    request_encode(out, &(struct compile_request){.flags = 3,
+                                                  .toolkit_options = 1,
+                                                  .compiler = {"lib", "builtins", "id", "13.0"},
+                                                  .name = "k.cu",
+                                                  .cwd = "/cwd",
+                                                  .pwd = "/pwd",
+                                                  .options = two,
+                                                  .expressions = two,
+                                                  .headers = two,
+                                                  .source = "source",
+                                                  .last_resort = "/folder",
+                                                  .inputs = buffer_slice(&inputs),
+                                                  .environment = two});
     buffer_free(&inputs);
 }
 
@@ -140,7 +141,11 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
 
     for (size_t size = 0; size < whole.size; size++) {
         struct block *cut = block_copy((struct slice){whole.at, size});
-        ck_assert_msg(!codecs[_i].recode(block_slice(cut), &ignored), "cut at %zu", size);
+        /* A request without its last list, the environment, is whole too. */
+        bool is_whole = codecs[_i].sample == sample_request &&
+                        whole.size - size == 2 * sizeof(uint32_t) + two.items.size;
+        ck_assert_msg(codecs[_i].recode(block_slice(cut), &ignored) == is_whole, "cut at %zu",
+                      size);
         block_drop(cut);
     }
     for (size_t bit = 0; bit < 8 * whole.size; bit++) {

@@ -98,7 +98,7 @@ TEST(a_key_covers_what_the_result_depends_on_and_no_more) {
                                          .expressions = LIST("k<a>"),
                                          .headers = LIST("h", "text"),
                                          .source = "s"};
-    struct compile_request variants[13];
+    struct compile_request variants[15];
     for (size_t i = 0; i < COUNT_OF(variants); i++) variants[i] = base;
     variants[1].compiler.identity = "other";
     variants[2].name = "d/k.cu";
@@ -111,6 +111,8 @@ TEST(a_key_covers_what_the_result_depends_on_and_no_more) {
     variants[8].source = "";
     variants[9].options = variants[10].options = variants[11].options = LIST("-lineinfo");
     variants[10].cwd = variants[11].pwd = "/b";
+    variants[13].environment = LIST("NV_NVVM_VERSION=");
+    variants[14].environment = LIST("NV_NVVM_VERSION=nvvm70");
     variants[12].expressions = (struct text_list){0};
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         for (size_t j = 0; j < i; j++) {
@@ -123,4 +125,19 @@ TEST(a_key_covers_what_the_result_depends_on_and_no_more) {
     moved.flags = REQUEST_PCH;
     struct digest a = key_of(&base), b = key_of(&moved);
     ck_assert(digest_equals(&a, &b));
+}
+
+TEST(a_request_cannot_give_a_worker_any_other_variable) {
+    const struct text_list refused[] = {
+        LIST("LD_PRELOAD=x.so"),          LIST("NV_NVVM_VERSION"),
+        LIST("NV_NVVM_VERSIONS=1"),       LIST(""),
+        LIST("EDG_BASE=a", "EDG_BASE=b"), LIST("NV_NVVM_VERSION=1", "EDG_BASE=a")};
+    struct compile_request request = {.name = "k.cu", .source = ""};
+    struct error err;
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        request.environment = refused[i];
+        ck_assert_msg(!request_is_within_limits(&request, &err), "list %zu", i);
+    }
+    request.environment = LIST("EDG_BASE=a", "NV_NVVM_VERSION=");
+    ck_assert(request_is_within_limits(&request, &err));
 }

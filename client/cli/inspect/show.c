@@ -25,6 +25,7 @@ static void add_request(cJSON *root, const struct compile_request *request) {
     json_add_text(root, "library", request->compiler.library);
     json_add_text(root, "build_id", request->compiler.identity);
     add_texts(root, "options", request->options);
+    add_texts(root, "environment", request->environment);
     add_texts(root, "expressions", request->expressions);
     json_add_count(root, "source_size", strlen(request->source));
     cJSON *headers = json_add_array(root, "headers"), *inputs = json_add_array(root, "inputs");
@@ -110,6 +111,13 @@ static void print_sized(const cJSON *items, const char *heading) {
     }
 }
 
+static void print_texts(struct text_list texts, const char *heading) {
+    for (; texts.count; heading = "") {
+        print_heading(heading);
+        printf("%s\n", clean(list_next(&texts)));
+    }
+}
+
 static void print_request(const cJSON *root, const struct compile_request *request) {
     print_heading("program");
     printf("%s", clean(request->name));
@@ -122,10 +130,8 @@ static void print_request(const cJSON *root, const struct compile_request *reque
     print_heading("compiler");
     printf("%s%s, %s\n", request->flags & REQUEST_LINK ? "" : "NVRTC ",
            clean(request->compiler.version), clean(request->compiler.library));
-    for (struct text_list options = request->options; options.count;) {
-        print_heading(options.count == request->options.count ? "options" : "");
-        printf("%s\n", clean(list_next(&options)));
-    }
+    print_texts(request->options, "options");
+    print_texts(request->environment, "variables");
     print_sized(json_member(root, "headers"), "in memory");
     print_sized(json_member(root, "inputs"), "inputs");
 }

@@ -6,8 +6,9 @@
  *   -DFROM_TABLE     through pointers that a copy built with -DTABLE gives out, as in PyTorch
  *
  * USER_LIBRARY is loaded first, USER_REPLACEMENT is renamed over it, USER_GETTER names a further
- * size to print, USER_BREAKS is a header to delete before a second compile, and
- * USER_THREADS makes threads compile while the program forks. */
+ * size to print, USER_BREAKS is a header to delete before a second compile, USER_PUTENV is put into
+ * the environment after the load, and USER_THREADS makes threads compile while the program forks.
+ */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -138,6 +139,8 @@ int user_main(int argc, char **argv) {
     const char *path = getenv("USER_LIBRARY"), *replacement = getenv("USER_REPLACEMENT");
     if (path && !(library = dlopen(path, RTLD_NOW | MODE))) return 2;
     if (path && replacement && rename(replacement, path) < 0) return 3;
+    char *variable = getenv("USER_PUTENV");
+    if (variable) putenv(variable);
     arguments = argv;
     option_count = argc - 3;
     char *text = compile(NULL);

@@ -1,0 +1,98 @@
+/* The names were found by watching getenv in each release from 12.0 to 13.5. The suite
+ * `environment` fails when a release reads one that is in neither table. */
+#include "proto/environment.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "proto/limits.h"
+
+/* A variable is here unless it is known to be harmless. Keys depend on the order. */
+static const char *const passed[] = {
+    "AS_SECURE_LOG_FILE",
+    "CAN_FINALIZE_DEBUG",
+    "DUMP_KNOBS_TO_FILE",
+    "EDG_BASE",
+    "EDG_MODULES_PATH",
+    "FINALIZER_CUBIE",
+    "FINALIZER_USE_LEGACY_ELF_BUILDER",
+    "LIBNVVM_NVVM_VERSION",
+    "LLVM_OVERRIDE_PRODUCER",
+    "NVJITLINK_TRACE_MESSAGES",
+    "NVRTCWIZ",
+    "NVRTC_APPEND_FLAGS",
+    "NVVM_IR_VER_CHK",
+    "NV_NVVM_VERSION",
+};
+
+static const char *const ignored[] = {
+    /* Locks and threads. */
+    "LIBNVVM_DISABLE_CONCURRENT_API",
+    "MAKEFLAGS",
+    "NVRTC_DISABLE_CONCURRENT_NVVM",
+    "NVRTC_INTERNAL_CONCURRENT_NVVM",
+    "NVRTC_INTERNAL_GLOBAL_LOCK",
+    /* NVRTC's own cache and precompiled headers, which Kiln replaces. */
+    "CUDA_CACHE_DISABLE",
+    "NVRTC_DISABLE_PCH",
+    "NVRTC_PCH_HEAP_SIZE",
+    "TMPDIR",
+    /* LLVM reads these only to keep a linker from dropping code. */
+    "bar",
+    "LLVM_IGNORED_ENV_VAR",
+    /* The CPU instructions that hashing may use. */
+    "OPENSSL_ia32cap",
+    /* A request has a field for it. */
+    "PWD",
+};
+
+static bool sets(const char *variable, const char *name) {
+    /* This runs for every variable on every hit, and nearly all differ in the first letter. */
+    const char *rest = *variable == *name ? text_after(variable, name) : NULL;
+    return rest && *rest == '=';
+}
+
+/* COUNT_OF(passed) if the variable is not in that table. */
+static size_t position_of(const char *variable) {
+    size_t i = 0;
+    while (i < COUNT_OF(passed) && !sets(variable, passed[i])) i++;
+    return i;
+}
+
+void environment_collect(struct list_builder *variables) {
+    const char *found[COUNT_OF(passed) + 1] = {0};
+    for (char **variable = environ; variable && *variable; variable++) {
+        size_t position = position_of(*variable);
+        if (!found[position]) found[position] = *variable;
+    }
+    /* An empty value counts: NVRTC refuses to compile with an empty NV_NVVM_VERSION. */
+    for (size_t i = 0; i < COUNT_OF(passed); i++)
+        if (found[i]) list_add(variables, found[i]);
+}
+
+bool environment_is_valid(struct text_list variables, struct error *err) {
+    for (size_t first_allowed = 0; variables.count;) {
+        const char *variable = list_next(&variables);
+        size_t position = position_of(variable);
+        if (position == COUNT_OF(passed) || position < first_allowed)
+            return fail(err, ERROR_INVALID,
+                        "the request's environment has an unknown, repeated or misplaced variable; "
+                        "use the same release of Kiln for the client and the daemon");
+        if (strlen(variable) > LIMIT_VARIABLE)
+            return fail(err, ERROR_LIMIT, "%s is over the limit of %s; make it shorter",
+                        passed[position], text_of_size(LIMIT_VARIABLE).text);
+        first_allowed = position + 1;
+    }
+    return true;
+}
+
+static bool is_listed(const char *name, const char *const *table, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (text_equals(name, table[i])) return true;
+    return false;
+}
+
+bool environment_knows(const char *name) {
+    return is_listed(name, passed, COUNT_OF(passed)) || is_listed(name, ignored, COUNT_OF(ignored));
+}
