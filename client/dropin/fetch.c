@@ -5,6 +5,7 @@
 #include "client/dropin/journal.h"
 #include "client/dropin/scratch.h"
 #include "client/lib/compile.h"
+#include "client/lib/exchange.h"
 #include "proto/names.h"
 
 /* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
@@ -23,7 +24,8 @@ static struct block *ask_daemon(const struct order *order, const char **ret_tie,
     struct block *reply = ready ? errand_run(&errand, DIAL_SHARED, err) : NULL;
     *ret_tie = errand.rebase.bases.tie;
     errand_free(&errand);
-    if (!reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO))
+    bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
+    if (daemon_failed && !exchange_was_refused())
         ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
     return reply;
 }

@@ -63,11 +63,20 @@ static void destroy(struct connection *connection) {
     free(connection);
 }
 
+bool connection_suits(const struct connection *connection, const struct wish *wish) {
+    bool is_private = connection->wish.mode == DIAL_PRIVATE;
+    if (connection->wish.was_refused != wish->was_refused) return false;
+    if (wish->mode == DIAL_PRIVATE) return is_private;
+    /* What the service refused goes to the user's own daemon first, which has a store. */
+    if (wish->was_refused && is_private) return false;
+    return line_suits(&connection->line, wish);
+}
+
 /* `wish` is NULL for any. */
 static struct connection *take_idle(const struct wish *wish) {
     lock();
     struct connection *connection = connections;
-    while (connection && (connection->taken || (wish && !line_suits(&connection->line, wish))))
+    while (connection && (connection->taken || (wish && !connection_suits(connection, wish))))
         connection = connection->next;
     if (connection) connection->taken = true;
     unlock();
@@ -97,6 +106,7 @@ struct connection *connection_take(const struct wish *wish, struct error *err) {
         free(connection);
         return NULL;
     }
+    connection->wish = *wish;
     connection->fingerprint = fingerprint;
     connection->in_inode = inode_of(connection->line.stream.in);
     connection->out_inode = inode_of(connection->line.stream.out);
@@ -112,7 +122,6 @@ struct connection *connection_take(const struct wish *wish, struct error *err) {
 void connection_return(struct connection *connection, bool reusable) {
     if (!reusable) {
         destroy(connection);
-        connections_close_idle();
         return;
     }
     lock();

@@ -1,5 +1,5 @@
 /* The process's connections. A thread has one to itself for the length of a request, so files
- * are served on the thread that asked. A queue has one while it has jobs in flight. */
+ * are served on the thread that asked. A queue has one for each daemon that has its jobs. */
 #pragma once
 
 #include "client/lib/dial.h"
@@ -8,6 +8,7 @@ struct connection {
     struct line line;
     uint32_t last_id;
 
+    struct wish wish; /* that it was made for */
     uint64_t fingerprint;
     uint64_t in_inode, out_inode; /* tell when the program has closed ours and reused the number */
     int64_t made_ms;
@@ -15,10 +16,13 @@ struct connection {
     struct connection *next;
 };
 
+/* One that was made for a refused request suits only other refused requests. */
+bool connection_suits(const struct connection *connection, const struct wish *wish);
+
 /* An idle one that suits, else a new one. NULL on failure. */
 struct connection *connection_take(const struct wish *wish, struct error *err);
 
-/* One that is not `reusable` is closed, with the idle ones, whose daemon is likely gone too. */
+/* One that is not `reusable` is closed. */
 void connection_return(struct connection *connection, bool reusable);
 void connections_close_idle(void);
 

@@ -31,11 +31,12 @@ void line_close(struct line *line) {
 void line_hear_last_words(const struct line *line, struct error *err) {
     struct frame frame;
     struct error ignored;
-    if (err->code != ERROR_DAEMON || !stream_wait(&line->stream, 0) ||
-        stream_receive(&line->stream, LIMIT_HELLO, &frame, &ignored) != STREAM_FRAME)
-        return;
-    if (frame.opcode == OP_ERROR) error_decode(block_slice(frame.payload), err);
-    block_drop(frame.payload);
+    while (err->code == ERROR_DAEMON && stream_wait(&line->stream, 0) &&
+           stream_receive(&line->stream, LIMIT_RESULT, &frame, &ignored) == STREAM_FRAME) {
+        if (frame.opcode == OP_ERROR && frame.id == 0)
+            error_decode(block_slice(frame.payload), err);
+        block_drop(frame.payload);
+    }
 }
 
 static void take_greeting(struct line *line, const struct welcome *welcome) {
@@ -305,6 +306,10 @@ void dial_note_failure(bool of_service, const struct error *cause) {
     else
         error_set(&notice, cause->code, "using a private daemon, because %s failed: %s",
                   setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the shared one", cause->text);
+}
+
+void dial_clear_notice(void) {
+    notice.code = ERROR_NONE;
 }
 
 const char *dial_notice(void) {

@@ -41,6 +41,7 @@ struct wish {
     enum dial_mode mode;
     uint64_t compiler; /* the welcome_tag of its identity; 0 for a request that needs none */
     bool shuns_service;
+    bool was_refused; /* by a daemon that works, and that other requests are still to use */
 };
 
 bool dial(const struct wish *wish, struct line *ret_line, struct error *err);
@@ -63,3 +64,4 @@ uint64_t dial_fingerprint(void);
 /* Why this thread last passed over the daemon that it should have used; NULL if it did not. */
 const char *dial_notice(void);
 void dial_note_failure(bool of_service, const struct error *cause);
+void dial_clear_notice(void);

@@ -15,8 +15,11 @@ struct exchange {
 
 /* Returns the reply's payload, or NULL. Asks again of a new daemon when one goes away. When that
  * does not help it turns from the service to the user's own, and from that to a private one, as
- * far as the mode allows. */
+ * far as the mode allows. A request that a daemon refuses takes those steps alone. */
 struct block *exchange(const struct exchange *request, struct error *err);
+
+/* Whether a working daemon refused this thread's last exchange, whatever happened after that. */
+bool exchange_was_refused(void);
 
 /* The parts that queues share. */
 
@@ -26,11 +29,10 @@ struct attempts {
     int failures;
 };
 
-struct connection *attempts_connect(struct attempts *attempts, struct error *err);
+/* Whether an error is about one request, and says nothing against the daemon. `is_reply` is for an
+ * error that came with the request's id; any other has ended the connection. */
+bool error_is_refusal(const struct error *err, bool is_reply);
 
-/* Faults of the last daemon and not of the request: it is frozen, its files were deleted, it lacks
- * our NVRTC, or it is the service and we have had our share. */
-bool another_daemon_may_do(const struct attempts *attempts, enum error_code code);
-bool attempts_go_on(struct attempts *attempts, const struct error *err);
-bool answer_question(const struct stream *stream, const struct header_source *headers,
-                     const struct frame *question, struct error *err);
+/* These return whether the request is to be sent again, and then update the wish. */
+bool attempts_after_refusal(struct attempts *attempts, const struct error *err);
+bool attempts_after_failure(struct attempts *attempts, const struct error *err);

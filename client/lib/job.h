@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/compile.h"
+#include "client/lib/exchange.h"
 
 struct kiln_job {
     kiln_queue *queue;
@@ -13,6 +14,7 @@ struct kiln_job {
     kiln_program *program; /* which is to keep `expression`; may be NULL */
     const char *expression;
 
+    struct attempts attempts; /* in use once a daemon has refused it; until then, the queue's are */
     kiln_result *result;
     struct error err;
 

@@ -129,7 +129,7 @@ static void shut_down(kiln_queue *queue) {
     pump_wake(queue);
     pthread_mutex_unlock(&queue->mutex);
     if (queue->has_thread) pthread_join(queue->thread, NULL);
-    pump_disconnect(queue, !queue->flight_count);
+    pump_disconnect(queue);
     for (size_t state = 0; state < JOB_STATE_COUNT; state++) {
         kiln_job *job, *next;
         DL_FOREACH_SAFE (queue->jobs[state], job, next) job_free(job);
