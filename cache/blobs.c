@@ -14,8 +14,8 @@ int64_t blob_find(struct db *db, const struct digest *digest) {
 }
 
 static int64_t insert(struct db *db, const struct digest *digest, size_t size, struct slice data) {
-    return db_run(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?) RETURNING id",
-                  DB_VALUES(DB_DIGEST(digest), DB_INT(size), DB_BYTES(data)));
+    return db_insert(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?)",
+                     DB_VALUES(DB_DIGEST(digest), DB_INT(size), DB_BYTES(data)));
 }
 
 int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {

@@ -100,6 +100,7 @@ static bool check_digest(int fd, uint64_t end, const struct keyring *keyring, st
 
 bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
                  struct error *err) {
+    if (!db_check_version(err)) return false;
     struct stat status;
     uint64_t end;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -145,6 +146,7 @@ bool spool_is_good(const struct spool *spool, struct error *err) {
 }
 
 bool spool_open_new(struct spool *spool, struct error *err) {
+    if (!db_check_version(err)) return false;
     db_open(&spool->db, spool->path, DB_BUNDLE | DB_WRITE);
     forget_name(spool);
     db_run(&spool->db, "BEGIN", NULL);

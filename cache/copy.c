@@ -35,11 +35,11 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
     int64_t copy = rows_find(copier->to, &use.id);
     *ret_is_new = !copy;
     if (!copy)
-        copy =
-            db_run(copier->to,
-                   "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-                   " ?, ?, ?) RETURNING id",
-                   values);
+        copy = db_insert(
+            copier->to,
+            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+            " ?, ?, ?)",
+            values);
     if (copier->starts_afresh) rows_note_use(copier->to, &use);
     if (copier->pins) rows_set_pinned(copier->to, copy, true);
     sqlite3_reset(query);

@@ -8,50 +8,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/label.h"
+#include "cache/schema.h"
 
 #define QUOTE(x) #x
 #define QUOTED(x) QUOTE(x)
-
-/* Blobs are shared, so triggers delete each one when its last user goes. */
-static const char schema[] =
-    "BEGIN;"
-    "CREATE TABLE blobs (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE,"
-    "  size INTEGER NOT NULL, data BLOB NOT NULL);"
-    "CREATE TABLE entries (id INTEGER PRIMARY KEY, uid BLOB NOT NULL UNIQUE, key BLOB NOT NULL,"
-    "  checksum BLOB NOT NULL, pch INTEGER NOT NULL, status INTEGER NOT NULL,"
-    "  label TEXT NOT NULL, program TEXT NOT NULL, arch TEXT NOT NULL, compiler TEXT NOT NULL,"
-    "  size INTEGER NOT NULL, compile_ms INTEGER NOT NULL, created_us INTEGER NOT NULL,"
-    "  used_us INTEGER NOT NULL, hits INTEGER NOT NULL, pinned INTEGER NOT NULL,"
-    "  reason TEXT NOT NULL, why TEXT NOT NULL, nearest BLOB NOT NULL);"
-    "CREATE INDEX entries_by_key ON entries (key);"
-    "CREATE INDEX entries_by_use ON entries (pinned, used_us);"
-    "CREATE INDEX entries_by_label ON entries (label);"
-    "CREATE INDEX entries_by_program ON entries (program);"
-    "CREATE TABLE parts (entry INTEGER, role INTEGER, blob INTEGER NOT NULL,"
-    "  PRIMARY KEY (entry, role)) WITHOUT ROWID;"
-    "CREATE INDEX parts_by_blob ON parts (blob);"
-    "CREATE TABLE headers (deps INTEGER, blob INTEGER, PRIMARY KEY (deps, blob)) WITHOUT ROWID;"
-    "CREATE INDEX headers_by_blob ON headers (blob);"
-    "CREATE TABLE programs (name TEXT PRIMARY KEY, checksum BLOB NOT NULL,"
-    "  registered_us INTEGER NOT NULL, definition BLOB NOT NULL);"
-    "CREATE TABLE history (id INTEGER PRIMARY KEY, when_us INTEGER NOT NULL, outcome TEXT NOT NULL,"
-    "  uid BLOB NOT NULL, label TEXT NOT NULL, program TEXT NOT NULL, arch TEXT NOT NULL,"
-    "  reason TEXT NOT NULL, why TEXT NOT NULL, compile_ms INTEGER NOT NULL);"
-    "CREATE TABLE gone (id INTEGER PRIMARY KEY, key BLOB NOT NULL, uid BLOB NOT NULL,"
-    "  reason TEXT NOT NULL, why TEXT NOT NULL);"
-    "CREATE INDEX gone_by_key ON gone (key);"
-    "CREATE TABLE totals (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
-    "CREATE TRIGGER entry_gone AFTER DELETE ON entries BEGIN"
-    "  DELETE FROM parts WHERE entry = old.id; END;"
-    "CREATE TRIGGER part_gone AFTER DELETE ON parts"
-    "  WHEN NOT EXISTS (SELECT 1 FROM parts WHERE blob = old.blob) BEGIN"
-    "  DELETE FROM headers WHERE deps = old.blob;"
-    "  DELETE FROM blobs WHERE id = old.blob"
-    "    AND NOT EXISTS (SELECT 1 FROM headers WHERE blob = old.blob); END;"
-    "CREATE TRIGGER header_gone AFTER DELETE ON headers BEGIN"
-    "  DELETE FROM blobs WHERE id = old.blob"
-    "    AND NOT EXISTS (SELECT 1 FROM headers WHERE blob = old.blob)"
-    "    AND NOT EXISTS (SELECT 1 FROM parts WHERE blob = old.blob); END;";
 
 /* Exclusive locking keeps the log's index in the heap, where a network file system cannot break
  * it. NORMAL syncs only at checkpoints: a power cut can lose recent entries, not harm the rest. */
@@ -78,16 +38,42 @@ static bool lacks_room(int code) {
     return code == SQLITE_FULL || (code == SQLITE_IOERR && (errno == EDQUOT || errno == EFBIG));
 }
 
+/* A statement that SQLite rejects shows damage only if the schema is no longer the one that it was
+ * written for. Otherwise the mistake is Kiln's, and the file is sound. */
+static void fail_statement(struct db *db) {
+    char message[sizeof db->why];
+    text_format(message, sizeof message, "%s", sqlite3_errmsg(db->sqlite));
+    if (!db->is_being_made && schema_check(db->sqlite) == SCHEMA_OTHER) {
+        db_set_fault(db, DB_DAMAGED, message);
+        return;
+    }
+    char why[sizeof db->why];
+    text_format(why, sizeof why, "SQLite %s rejected a statement of Kiln's: %s",
+                sqlite3_libversion(), message);
+    db_set_fault(db, DB_FAILED, why);
+}
+
+/* Kiln looks for a key before it adds one, so a duplicate means that the rows or indexes of the
+ * file contradict each other. */
+static bool is_duplicate_key(struct db *db) {
+    int code = sqlite3_extended_errcode(db->sqlite);
+    return code == SQLITE_CONSTRAINT_UNIQUE || code == SQLITE_CONSTRAINT_PRIMARYKEY;
+}
+
 static bool succeeded(struct db *db, int code) {
     if (lacks_room(code & 0xff)) db_set_full(db);
     switch (code & 0xff) {
     case SQLITE_OK:
     case SQLITE_ROW:
     case SQLITE_DONE: return true;
-    /* Our SQL is fixed, so an error in it or a broken constraint means the file changed. */
     case SQLITE_ERROR:
     case SQLITE_CONSTRAINT:
     case SQLITE_MISMATCH:
+        if (is_duplicate_key(db))
+            db_set_fault(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite));
+        else
+            fail_statement(db);
+        return false;
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB: db_set_fault(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite)); return false;
     default: db_set_fault(db, DB_FAILED, sqlite3_errstr(code)); return false;
@@ -151,6 +137,14 @@ static void prepare_connection(struct db *db) {
                 "PRAGMA cell_size_check = ON;");
 }
 
+bool db_check_version(struct error *err) {
+    return sqlite3_libversion_number() >= DB_OLDEST_SQLITE_NUMBER ||
+           fail(err, ERROR_STORE,
+                "SQLite %s is too old for stores and bundles; install " DB_OLDEST_SQLITE
+                " or later",
+                sqlite3_libversion());
+}
+
 void db_open(struct db *db, const char *path, unsigned mode) {
     bool is_bundle = mode & DB_BUNDLE;
     *db = (struct db){.writable = mode & DB_WRITE, .max_size = UINT64_MAX};
@@ -171,15 +165,18 @@ void db_open(struct db *db, const char *path, unsigned mode) {
         db_set_fault(db, DB_DAMAGED, "it is not a Kiln store");
     if (!db->writable) return;
 
+    db->is_being_made = empty;
     execute(db, "PRAGMA page_size = " QUOTED(DB_PAGE_SIZE));
     /* This one writes, which a full disk would refuse. */
     if (empty && !is_bundle) execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
     execute(db, is_bundle ? bundle_setup : store_setup);
     if (!empty) return;
-    execute(db, schema);
+    execute(db, "BEGIN");
+    execute(db, schema_script);
     execute(db, is_bundle ? "PRAGMA application_id = " QUOTED(DB_BUNDLE_ID)
                           : "PRAGMA application_id = " QUOTED(DB_STORE_ID));
     execute(db, "PRAGMA user_version = " QUOTED(DB_FORMAT) "; COMMIT;");
+    db->is_being_made = false;
 }
 
 void db_close(struct db *db) {
@@ -268,4 +265,9 @@ int64_t db_run(struct db *db, const char *sql, const struct db_value *values) {
     int64_t first = sqlite3_column_int64(query, 0);
     while (db_next(db, query)) continue;
     return first;
+}
+
+int64_t db_insert(struct db *db, const char *sql, const struct db_value *values) {
+    db_run(db, sql, values);
+    return db->fault ? 0 : sqlite3_last_insert_rowid(db->sqlite);
 }

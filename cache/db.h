@@ -1,11 +1,18 @@
-/* A SQLite database of entries, be it the store or a bundle: opening it, its schema, and statements
- * whose failure sticks. docs/store.md describes the format. */
+/* A SQLite database of entries, be it the store or a bundle: opening it, and statements whose
+ * failure sticks. docs/store.md describes the format. */
 #pragma once
 
 #include <sqlite3.h>
 
 #include "base/error.h"
 #include "cache/digest.h"
+
+/* RHEL 9's. All SQL must do without what came later, such as RETURNING, and ON CONFLICT without a
+ * column. */
+#define DB_OLDEST_SQLITE "3.34.0"
+#define DB_OLDEST_SQLITE_NUMBER 3034000
+_Static_assert(SQLITE_VERSION_NUMBER >= DB_OLDEST_SQLITE_NUMBER,
+               "Kiln needs SQLite " DB_OLDEST_SQLITE " or later");
 
 #define DB_FORMAT 1
 #define DB_STORE_ID 0x4b494c4e  /* "KILN", as the application_id */
@@ -15,7 +22,8 @@
 
 enum db_fault {
     DB_GOOD,
-    DB_FAILED,  /* a full disk, an I/O error, no memory: the file is still sound */
+    DB_FAILED,  /* a full disk, an I/O error, no memory, a mistake in our SQL: the file is still
+                   sound */
     DB_DAMAGED, /* the file must be replaced */
     DB_NEWER,   /* the file must be left alone */
 };
@@ -31,6 +39,7 @@ enum db_mode {
 struct db {
     sqlite3 *sqlite;
     bool writable;
+    bool is_being_made; /* so it does not have its schema yet */
     uint64_t max_size;  /* for its owner to set */
     const char *bundle; /* the same: its path, if it is mounted */
     enum db_fault fault;
@@ -41,6 +50,9 @@ struct db {
         sqlite3_stmt *statement;
     } prepared[160];
 };
+
+/* Whether the SQLite that is loaded is recent enough. If not, no file may be opened with it. */
+bool db_check_version(struct error *err);
 
 /* `path` may be ":memory:". Check db->fault afterwards, and close it either way. */
 void db_open(struct db *db, const char *path, unsigned mode);
@@ -85,3 +97,6 @@ const char *db_column_text(sqlite3_stmt *query, int column); /* never NULL */
 
 /* Runs a statement to its end, and returns the first column of its first row, or 0. */
 int64_t db_run(struct db *db, const char *sql, const struct db_value *values);
+
+/* Runs an INSERT of one row, and returns the row's number, or 0 after a fault. */
+int64_t db_insert(struct db *db, const char *sql, const struct db_value *values);

@@ -9,12 +9,12 @@ static uint64_t rows_allowed(const struct db *db, uint64_t cap_a_row, uint64_t m
 }
 
 void history_add(struct db *db, const struct event *event) {
-    int64_t id =
-        db_run(db, "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-               DB_VALUES(DB_INT(event->when_us), DB_STRING(event->outcome), DB_DIGEST(&event->id),
-                         DB_STRING(event->label.text), DB_STRING(event->label.program),
-                         DB_STRING(event->label.arch), DB_STRING(event->reason),
-                         DB_STRING(event->why), DB_INT(event->compile_ms)));
+    int64_t id = db_insert(db, "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                           DB_VALUES(DB_INT(event->when_us), DB_STRING(event->outcome),
+                                     DB_DIGEST(&event->id), DB_STRING(event->label.text),
+                                     DB_STRING(event->label.program), DB_STRING(event->label.arch),
+                                     DB_STRING(event->reason), DB_STRING(event->why),
+                                     DB_INT(event->compile_ms)));
     db_run(db, "DELETE FROM history WHERE id <= ? - ?",
            DB_VALUES(DB_INT(id), DB_INT(rows_allowed(db, 64 * KIB, 1000))));
 }
@@ -44,9 +44,10 @@ void history_find(struct db *db, struct text_list words, struct event *event) {
 
 void history_note_gone(struct db *db, const struct digest *key, const struct digest *id,
                        enum reason reason, const char *detail) {
-    int64_t number = db_run(db, "INSERT INTO gone VALUES (NULL, ?, ?, ?, ?) RETURNING id",
-                            DB_VALUES(DB_DIGEST(key), DB_DIGEST(id), DB_STRING(reason_name(reason)),
-                                      DB_STRING(detail ? detail : "")));
+    int64_t number =
+        db_insert(db, "INSERT INTO gone VALUES (NULL, ?, ?, ?, ?)",
+                  DB_VALUES(DB_DIGEST(key), DB_DIGEST(id), DB_STRING(reason_name(reason)),
+                            DB_STRING(detail ? detail : "")));
     db_run(db, "DELETE FROM gone WHERE id <= ? - ?",
            DB_VALUES(DB_INT(number), DB_INT(rows_allowed(db, 16 * KIB, 65536))));
 }
@@ -86,7 +87,8 @@ void history_clear(struct db *db) {
 }
 
 void totals_add(struct db *db, const char *name, uint64_t value) {
-    db_run(db, "INSERT INTO totals VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + ?2",
+    db_run(db,
+           "INSERT INTO totals VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = value + ?2",
            DB_VALUES(DB_STRING(name), DB_INT(value)));
 }
 

@@ -24,8 +24,8 @@ void programs_put(struct db *db, const char *name, struct slice definition) {
 }
 
 bool programs_delete(struct db *db, const char *name) {
-    return db_run(db, "DELETE FROM programs WHERE name = ? RETURNING 1",
-                  DB_VALUES(DB_STRING(name)));
+    db_run(db, "DELETE FROM programs WHERE name = ?", DB_VALUES(DB_STRING(name)));
+    return !db->fault && sqlite3_changes(db->sqlite) > 0;
 }
 
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged) {

@@ -21,16 +21,15 @@ static int64_t insert_row(struct db *db, const struct entry *entry,
     outputs_decode(block_slice(entry->outputs), &decoded);
     const struct label *label = &origin->label;
     int64_t now_us = clock_wall_us();
-    return db_run(db,
-                  "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, "
-                  "'', '', x'')"
-                  " RETURNING id",
-                  DB_VALUES(DB_DIGEST(&entry->id), DB_DIGEST(&entry->key), DB_DIGEST(&checksum),
-                            DB_INT(entry->pch_flags), DB_INT(decoded.status),
-                            DB_STRING(label->text), DB_STRING(label->program),
-                            DB_STRING(label->arch), DB_STRING(origin->request->compiler.version),
-                            DB_INT(entry->outputs->size), DB_INT(entry->compile_ms), DB_INT(now_us),
-                            DB_INT(now_us), DB_INT(pinned)));
+    return db_insert(db,
+                     "INSERT INTO entries"
+                     " VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, '', '', x'')",
+                     DB_VALUES(DB_DIGEST(&entry->id), DB_DIGEST(&entry->key), DB_DIGEST(&checksum),
+                               DB_INT(entry->pch_flags), DB_INT(decoded.status),
+                               DB_STRING(label->text), DB_STRING(label->program),
+                               DB_STRING(label->arch), DB_STRING(origin->request->compiler.version),
+                               DB_INT(entry->outputs->size), DB_INT(entry->compile_ms),
+                               DB_INT(now_us), DB_INT(now_us), DB_INT(pinned)));
 }
 
 void rows_set_reason(struct db *db, int64_t row, const struct entry_origin *origin) {
@@ -108,8 +107,9 @@ static bool put_deps(struct db *db, int64_t row, const struct entry *entry,
 
 int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry_origin *origin) {
     /* One of the same id goes last, so that the blobs that they share stay. */
-    bool pinned = db_run(db, "UPDATE entries SET uid = x'' WHERE uid = ? RETURNING pinned",
-                         DB_VALUES(DB_DIGEST(&entry->id)));
+    const struct db_value *id = DB_VALUES(DB_DIGEST(&entry->id));
+    bool pinned = db_run(db, "SELECT pinned FROM entries WHERE uid = ?", id);
+    db_run(db, "UPDATE entries SET uid = x'' WHERE uid = ?", id);
     struct digest outputs;
     int64_t blob = blob_put(db, block_slice(entry->outputs), &outputs);
     int64_t row = insert_row(db, entry, origin, &outputs, pinned);
@@ -197,12 +197,14 @@ size_t rows_load(struct db *db, const struct digest *key, struct slice skipped_i
 
 void rows_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
                  struct buffer *deleted_ids) {
-    sqlite3_stmt *deletion =
-        db_query(db, "DELETE FROM entries WHERE id = ? RETURNING uid, key", DB_VALUES(DB_INT(row)));
-    if (!db_next(db, deletion)) return;
-    struct digest id = digest_from(db_column(deletion, 0));
-    struct digest key = digest_from(db_column(deletion, 1));
-    db_next(db, deletion);
+    sqlite3_stmt *query =
+        db_query(db, "SELECT uid, key FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    if (!db_next(db, query)) return;
+    struct digest id = digest_from(db_column(query, 0));
+    struct digest key = digest_from(db_column(query, 1));
+    sqlite3_reset(query);
+    db_run(db, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    if (db->fault) return;
     history_note_gone(db, &key, &id, reason, detail);
     if (deleted_ids) buffer_append(deleted_ids, &id, sizeof id);
 }

@@ -136,6 +136,7 @@ static bool attach_writable(struct store *store) {
 }
 
 static enum store_state attach(struct store *store) {
+    if (!db_check_version(&store->note)) return STORE_NONE;
     if (!*store->folder) {
         error_set(&store->note, ERROR_IO, "there is no cache folder; set HOME or KILN_CACHE_PATH");
         return STORE_NONE;
@@ -387,11 +388,9 @@ static void note_not_stored(struct store *store, struct db *db, const struct ent
 }
 
 /* A miss's reason is all that most callers see of the cache. */
-static void tell_of_newer_store(struct explanation *why) {
+static void append_to_reason(struct explanation *why, const char *remark) {
     struct explanation before = *why;
-    text_format(why->text, sizeof why->text,
-                "%.300s (a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE ")",
-                before.text);
+    text_format(why->text, sizeof why->text, "%.300s (%s)", before.text, remark);
 }
 
 enum put_result store_put(struct store *store, const struct entry *entry,
@@ -407,7 +406,11 @@ enum put_result store_put(struct store *store, const struct entry *entry,
     if (db == &store->stand_in) evicted_ids->size = 0;
     if (new.lacks_headers) return PUT_NEEDS_HEADERS;
     if (failed) note_not_stored(store, db, entry, cause);
-    if (store->is_newer) tell_of_newer_store(&origin->why);
+    if (store->is_newer)
+        append_to_reason(&origin->why,
+                         "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);
+    struct error too_old;
+    if (!db_check_version(&too_old)) append_to_reason(&origin->why, too_old.text);
     return stored ? PUT_STORED : PUT_FAILED;
 }
 
@@ -472,14 +475,14 @@ struct block *store_open_program(struct store *store, const char *name, struct e
 }
 
 struct store_summary store_summarize(struct store *store) {
+    bool may_touch_files =
+        *store->folder && !store->is_newer && db_check_version(&(struct error){0});
     return (struct store_summary){
         .state = store->state,
         .bytes = store->state >= STORE_READ_ONLY ? size_on_disk(store) : 0,
         .failures = store->failures,
         .note = store->note,
-        .aside = *store->folder && !store->is_newer && access(store->aside_path, F_OK) == 0
-                     ? store->aside_path
-                     : NULL,
+        .aside = may_touch_files && access(store->aside_path, F_OK) == 0 ? store->aside_path : NULL,
         .mounts = &store->mounts};
 }
 

@@ -4,11 +4,8 @@
 
 #include "base/text.h"
 #include "cache/rows.h"
+#include "cache/schema.h"
 #include "proto/limits.h"
-
-/* Many times what reading Kiln's own schema takes, in SQLite's instructions and in bytes. */
-#define SCHEMA_STEPS 2000
-#define SCHEMA_TEXT_SIZE ((int)(4 * KIB))
 
 /* Entries share their texts, which count once for each, so honest bundles have high ratios too. */
 #define FREE_EXPANSION GIB
@@ -20,43 +17,6 @@ void vet_file(struct db *db) {
     for (errno = 0; db_next(db, query);)
         if (!text_equals(db_column_text(query, 0), "ok"))
             db_set_fault(db, errno == ENOMEM ? DB_FAILED : DB_DAMAGED, db_column_text(query, 0));
-}
-
-static int give_up(void *unused) {
-    (void)unused;
-    return 1;
-}
-
-static bool has_schema_of(struct db *db, struct db *model) {
-    static const char sql[] = "SELECT type, name, tbl_name, sql FROM sqlite_master ORDER BY name";
-    sqlite3_stmt *found = db_query(db, sql, NULL), *expected = db_query(model, sql, NULL);
-    bool same = true;
-    while (same && db_next(model, expected)) {
-        same = db_next(db, found);
-        for (int i = 0; same && i < sqlite3_column_count(expected); i++)
-            same = slice_equals(db_column(found, i), db_column(expected, i));
-    }
-    return same && !db_next(db, found) && !db->fault;
-}
-
-/* With another schema, reading a column could run any expression, and a lookup could be a scan. */
-static void vet_schema(struct db *db) {
-    struct db model;
-    db_open(&model, ":memory:", DB_BUNDLE | DB_WRITE);
-    int usual_size = sqlite3_limit(db->sqlite, SQLITE_LIMIT_LENGTH, SCHEMA_TEXT_SIZE);
-    sqlite3_progress_handler(db->sqlite, SCHEMA_STEPS, give_up, NULL);
-    errno = 0;
-    bool is_ours = has_schema_of(db, &model), lacked_memory = errno == ENOMEM;
-    sqlite3_progress_handler(db->sqlite, 0, NULL, NULL);
-    sqlite3_limit(db->sqlite, SQLITE_LIMIT_LENGTH, usual_size);
-    if (!is_ours) {
-        db_recover(db);
-        if (model.fault || lacked_memory)
-            db_set_fault(db, DB_FAILED, model.fault ? model.why : "out of memory");
-        else
-            db_set_fault(db, DB_DAMAGED, "its tables are not Kiln's");
-    }
-    db_close(&model);
 }
 
 /* Zero means none, and row numbers pass through JSON. */
@@ -95,7 +55,10 @@ static bool has_odd_value(struct db *db) {
 
 void vet_bundle(struct db *db) {
     if (db->fault) return;
-    vet_schema(db);
+    /* With another schema, reading a column could run any expression, and a lookup could scan. */
+    enum schema_verdict schema = schema_check(db->sqlite);
+    if (schema == SCHEMA_OTHER) db_set_fault(db, DB_DAMAGED, "its tables are not Kiln's");
+    if (schema == SCHEMA_UNKNOWN) db_set_fault(db, DB_FAILED, "an I/O error, or no memory");
     vet_file(db);
     if (has_odd_value(db)) db_set_fault(db, DB_DAMAGED, "a row holds what Kiln never writes");
 }

@@ -3,6 +3,9 @@
 # Tests run against the NVRTC that the machine has, and against these, which differ from each
 # other in how they reach files.
 TEST_NVRTC_VERSIONS := 12.0 12.9 13.5
+# The oldest SQLite that Kiln supports, and the release before it.
+OLDEST_SQLITE := 3.34.0
+REFUSED_SQLITE := 3.33.0
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 CHECK_LIBS = $(shell pkg-config --libs check)
@@ -18,7 +21,7 @@ USE_TEST_DRIVER = -Wl,--push-state,--no-as-needed $(TEST_DRIVER) -Wl,--pop-state
 
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit gpu sweeps system clients static-client) $(FAKES)
 
-.PHONY: test test-clients test-install test-programs sanitize bench lint format tidy
+.PHONY: test test-sqlite test-clients test-install test-programs sanitize bench lint format tidy
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
@@ -63,8 +66,21 @@ test:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
 	@.tools/setup seaweedfs
+	@.tools/setup sqlite $(OLDEST_SQLITE) $(REFUSED_SQLITE)
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_NVRTC) for program in $(CHOSEN_PROGRAMS); do $(BUILD)/tests/$$program || exit; done
+
+# Between them, these suites run each statement. With KILN_TEST_SQLITE, a test fails if its daemon
+# has loaded another version.
+SQLITE_SUITES := bundles disks formats listing named prune storage verify walk_through warm watch why
+test-sqlite:
+	@.tools/setup install build test
+	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
+	@CI=true .tools/setup sqlite $(OLDEST_SQLITE)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/unit $(BUILD)/tests/system $(FAKES)
+	@$(WITH_NVRTC) export KILN_TEST_SQLITE=$(OLDEST_SQLITE) \
+		LD_LIBRARY_PATH=$(CURDIR)/build/sqlite/$(OLDEST_SQLITE)/lib && $(BUILD)/tests/unit && \
+		printf 'CK_RUN_SUITE=%s $(BUILD)/tests/system\n' $(SQLITE_SUITES) | xargs -L1 -P$(JOBS) env
 
 test-clients:
 	@.tools/setup install build test

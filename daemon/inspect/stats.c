@@ -99,6 +99,8 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
     json_add_text(root, "store_note", summary.note.code ? summary.note.text : "");
     json_add_count(root, "store_failures", summary.failures);
     json_add_text(root, "damaged_store", summary.aside);
+    json_add_text(root, "sqlite", sqlite3_libversion());
+    json_add_flag(root, "sqlite_too_old", !db_check_version(&(struct error){0}));
     return true;
 }
 

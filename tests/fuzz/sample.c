@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "cache/key.h"
 #include "cache/programs.h"
@@ -154,16 +156,19 @@ void sample_fill(struct db *db) {
 
 void sample_bundle(struct buffer *out, void (*edit)(sqlite3 *db, struct slice how),
                    struct slice how) {
+    /* In a file, because sqlite3_serialize is optional before SQLite 3.36. */
+    char path[] = "/tmp/kiln-sample-XXXXXX";
+    int fd = mkstemp(path);
+    if (fd < 0) abort();
     struct db db;
-    db_open(&db, ":memory:", DB_BUNDLE | DB_WRITE);
+    db_open(&db, path, DB_BUNDLE | DB_WRITE);
+    unlink(path);
     sample_fill(&db);
     if (db.fault) abort();
     if (edit) edit(db.sqlite, how);
-    sqlite3_int64 size;
-    uint8_t *bytes = must(sqlite3_serialize(db.sqlite, "main", &size, 0));
-    buffer_append(out, bytes, (size_t)size);
-    sqlite3_free(bytes);
     db_close(&db);
+    if (!fd_read_all(fd, out)) abort();
+    close(fd);
 }
 
 void sample_seal(const char *path, struct slice bytes) {

@@ -81,6 +81,8 @@ static bool daemon_is_listening(void) {
 }
 
 void restart_daemon(void) {
+    const char *sqlite = getenv("KILN_TEST_SQLITE");
+    if (sqlite && daemon_is_listening()) ck_assert_str_eq(daemon_text("sqlite"), sqlite);
     if (!crashes_allowed && daemon_is_listening()) ck_assert_int_eq(daemon_count("crashes"), 0);
     kiln_error err;
     ck_assert_msg(kiln_stop(&err) == KILN_OK, "%s", err.text);

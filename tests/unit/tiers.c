@@ -251,3 +251,45 @@ TEST(no_flipped_bit_gives_a_wrong_entry) {
     ck_assert_int_gt(misses, 50);
     entry_drop(wanted);
 }
+
+static const char *const mistaken_statements[] = {
+    "SELEKT 1",
+    "SELECT no_such_function(id) FROM entries",
+    "SELECT no_such_column FROM entries",
+    "SELECT abs(-9223372036854775808)",
+    "INSERT INTO totals VALUES ('hits', NULL)",
+    "UPDATE entries SET id = 'text'",
+    "COMMIT",
+};
+
+TEST_EACH(a_mistake_in_our_sql_is_not_damage, COUNT_OF(mistaken_statements)) {
+    struct store *store = open_store(GIB);
+    put(store, 1, "", "");
+    struct error err;
+    db_run(store_home(store), mistaken_statements[_i], NULL);
+    ck_assert(!store_settle(store, "write", NULL, &err));
+    assert_contains(err.text, "rejected a statement of Kiln's");
+    ck_assert_ptr_null(store_summarize(store).aside);
+    ck_assert_uint_eq(count_in_store(store, 1), 1);
+    ck_assert_int_eq(put_as(store, 2, "", "", false), PUT_STORED);
+    store_free(store);
+}
+
+static const char *const changes_that_break_a_write[] = {
+    "DROP TABLE gone",
+    "ALTER TABLE blobs RENAME data TO other",
+    "CREATE TRIGGER refuse BEFORE INSERT ON blobs BEGIN SELECT raise(ABORT, 'no'); END",
+    "INSERT INTO parts VALUES (2, 0, 1)",
+};
+
+TEST_EACH(a_statement_that_fails_because_the_file_changed_is_damage,
+          COUNT_OF(changes_that_break_a_write)) {
+    struct store *store = open_store(GIB);
+    put(store, 1, "", "");
+    db_run(store_home(store), changes_that_break_a_write[_i], NULL);
+    ck_assert(store_settle(store, "write", NULL, &(struct error){0}));
+    ck_assert_int_eq(put_as(store, 2, "", "other", false), PUT_FAILED);
+    ck_assert_ptr_nonnull(store_summarize(store).aside);
+    ck_assert_int_eq(put_as(store, 2, "", "other", false), PUT_STORED);
+    store_free(store);
+}

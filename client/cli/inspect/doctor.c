@@ -129,6 +129,8 @@ static bool check_local_folder(struct visit *visit, const char *folder) {
     return false;
 }
 
+#define SQLITE_REMEDY "upgrade libsqlite3, then run `kiln stop`"
+
 static void check_folder(struct visit *visit) {
     const cJSON *stats = visit->stats;
     const char *state = json_string(stats, "store"), *note = json_string(stats, "store_note");
@@ -136,7 +138,10 @@ static void check_folder(struct visit *visit) {
     if (*json_string(stats, "store_moved"))
         finding(visit, "folder", VERDICT_NOTE, NULL, "the store is in %s, since %s",
                 json_string(stats, "store_path"), json_string(stats, "store_moved"));
-    if (text_equals(state, "none") || text_equals(state, "read-only"))
+    if (json_flag(stats, "sqlite_too_old"))
+        finding(visit, "folder", VERDICT_FAILURE, "new results stay in memory; " SQLITE_REMEDY,
+                "%s", note);
+    else if (text_equals(state, "none") || text_equals(state, "read-only"))
         finding(visit, "folder", text_equals(state, "none") ? VERDICT_FAILURE : VERDICT_WARNING,
                 "new results stay in memory; set KILN_CACHE_PATH to a folder that you can write",
                 "%s", note);
@@ -161,11 +166,13 @@ static void check_folder(struct visit *visit) {
 }
 
 static void check_bundles(struct visit *visit) {
+    const char *remedy = json_flag(visit->stats, "sqlite_too_old")
+                             ? SQLITE_REMEDY
+                             : "copy it again, or take it out of KILN_BUNDLES";
     JSON_EACH (bundle, json_member(visit->stats, "bundles")) {
         uint64_t entries = json_count(bundle, "entries");
         if (*json_string(bundle, "error"))
-            finding(visit, "bundle", VERDICT_FAILURE,
-                    "copy it again, or take it out of KILN_BUNDLES", "%s is not mounted: %s",
+            finding(visit, "bundle", VERDICT_FAILURE, remedy, "%s is not mounted: %s",
                     json_string(bundle, "path"), json_string(bundle, "error"));
         else
             finding(visit, "bundle", VERDICT_OK, NULL, "%s, with %" PRIu64 " %s",

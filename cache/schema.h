@@ -1,0 +1,15 @@
+/* The tables, indexes and triggers of a store or bundle. docs/store.md describes them. */
+#pragma once
+
+#include <sqlite3.h>
+
+extern const char schema_script[];
+
+enum schema_verdict {
+    SCHEMA_OURS,
+    SCHEMA_OTHER,   /* it differs, or is too damaged or too large to read */
+    SCHEMA_UNKNOWN, /* an I/O error or a lack of memory stopped the comparison */
+};
+
+/* Whether the database has exactly what schema_script makes. Its time is bounded for any file. */
+enum schema_verdict schema_check(sqlite3 *sqlite);
