@@ -134,6 +134,24 @@ size_t path_folder_length(const char *path) {
     return slash ? (size_t)(slash + 1 - path) : 0;
 }
 
+void path_simplify(char *path) {
+    char *root = path + (*path == '/'), *to = root, *floor = root;
+    for (const char *from = root; *from;) {
+        size_t length = strcspn(from, "/"), step = length + (from[length] == '/');
+        bool is_up = length == 2 && text_after(from, "..");
+        if (is_up && to > floor) {
+            do to--;
+            while (to > floor && to[-1] != '/');
+        } else if (length > 1 || (length == 1 && *from != '.')) {
+            memmove(to, from, step);
+            to += step;
+            if (is_up) floor = to;
+        }
+        from += step;
+    }
+    *to = '\0';
+}
+
 bool path_make_absolute(const char *path, char out[PATH_MAX]) {
     char cwd[PATH_MAX];
     if (*path == '/') return text_format(out, PATH_MAX, "%s", path);

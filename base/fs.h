@@ -49,6 +49,9 @@ bool folder_make_with_mode(const char *path, unsigned mode, struct error *err);
 /* The length of `path` up to and including its last slash; 0 if it has none. */
 size_t path_folder_length(const char *path);
 
+/* "a/./b/../c.h" becomes "a/c.h", by its letters alone: a link is not followed. */
+void path_simplify(char *path);
+
 /* Joins a relative path to the working directory, and resolves nothing. */
 bool path_make_absolute(const char *path, char out[PATH_MAX]);
 

@@ -18,25 +18,6 @@
 /* A reply to OP_READ stops growing here, and the daemon asks again for the rest. */
 #define REPLY_BUDGET (8 * MIB)
 
-/* "a/./b/../c.h" becomes "a/c.h", so that the callback knows a header by one name. */
-static void simplify(char *path) {
-    char *root = path + (*path == '/'), *to = root, *floor = root;
-    for (const char *from = root; *from;) {
-        size_t length = strcspn(from, "/"), step = length + (from[length] == '/');
-        bool is_up = length == 2 && text_after(from, "..");
-        if (is_up && to > floor) {
-            do to--;
-            while (to > floor && to[-1] != '/');
-        } else if (length > 1 || (length == 1 && *from != '.')) {
-            memmove(to, from, step);
-            to += step;
-            if (is_up) floor = to;
-        }
-        from += step;
-    }
-    *to = '\0';
-}
-
 /* Such a header has no times and is never settled, so it is read on every lookup. */
 static bool ask_callback(const struct header_source *headers, const char *path,
                          struct file_answer *ret_answer) {
@@ -44,7 +25,8 @@ static bool ask_callback(const struct header_source *headers, const char *path,
     const char *text = NULL;
     size_t size = 0;
     if (!text_format(name, sizeof name, "%s", path)) return false;
-    simplify(name);
+    /* So that the callback knows a header by one name. */
+    path_simplify(name);
     if (!*name || !headers->find(headers->context, name, &text, &size) || (!text && size))
         return false;
     *ret_answer = (struct file_answer){.status = {.inode = text_hash(TEXT_HASH_START, name),
