@@ -65,12 +65,9 @@ static kiln_result *ask(const struct order *order, struct error *err) {
 }
 
 static void redirect(void *scratch, char *paths, size_t size) {
-    scratch_restore(scratch, paths, size);
-}
-
-/* For texts in a payload that nobody else holds. */
-static void restore(const struct scratch *scratch, struct slice text) {
-    scratch_restore(scratch, (char *)text.at, text.size);
+    struct reader in = reader_of((struct slice){(const uint8_t *)paths, size});
+    for (struct text_list list = reader_list(&in); list.count;)
+        scratch_restore_path(scratch, (char *)list_next(&list));
 }
 
 static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratch,
@@ -78,8 +75,9 @@ static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratc
     order.source.name = scratch->stand_in;
     order.source.callback = (struct header_source){.context = scratch, .redirect = redirect};
     kiln_result *result = ask(&order, err);
-    restore(scratch, slice_of_text(result ? result->summary.reason : err->text));
-    if (result) restore(scratch, outputs_whole_log(&result->outputs));
+    /* The texts are in a payload that nobody else holds. */
+    scratch_restore_sentence(scratch, result ? (char *)result->summary.reason : err->text);
+    if (result) scratch_restore_log(scratch, (char *)result->outputs.log);
     return result;
 }
 
@@ -112,9 +110,9 @@ kiln_result *fetch(const struct order *order, struct error *err) {
     bool is_scratch = scratch_find(name, &scratch) &&
                       !(tie = scratch_tie_in_request(&scratch, &order->source, order->expressions));
     kiln_result *result = is_scratch ? ask_for_scratch(order, &scratch, err) : ask(order, err);
-    if (result && is_scratch && (tie = scratch_tie_in_code(&scratch, &result->outputs))) {
+    if (result && is_scratch && (tie = scratch_tie_in_result(&scratch, &result->outputs))) {
         if (*result->summary.reason) {
-            journal_served(name, start_ns, result, "not used, as its code holds the folder");
+            journal_served(name, start_ns, result, "not used, as it depends on the folder");
             start_ns = clock_monotonic_ns();
         }
         kiln_result_free(result);

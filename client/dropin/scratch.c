@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "client/lib/bases.h"
 #include "client/lib/ties.h"
 #include "proto/options.h"
 
@@ -79,29 +80,45 @@ const char *scratch_tie_in_request(const struct scratch *scratch, const struct s
     return NULL;
 }
 
-const char *scratch_tie_in_code(const struct scratch *scratch, const struct outputs *outputs) {
-    bool found = code_holds(outputs, filled_part(scratch), root_length(scratch) + 1);
-    return found ? TIED "its code holds the name" : NULL;
+const char *scratch_tie_in_result(const struct scratch *scratch, const struct outputs *outputs) {
+    if (code_holds(outputs, filled_part(scratch), root_length(scratch) + 1))
+        return TIED "its code holds the name";
+    if (has_prefix_of(slice_of_text(outputs->log), filled_part(scratch), root_length(scratch)))
+        return TIED "its log has text that could be taken for the name";
+    return NULL;
 }
 
 /* How much of the stand-in's folder is at `text`, in whole steps. */
-static size_t matching_length(const struct scratch *scratch, const char *text, size_t size) {
+static size_t matching_length(const struct scratch *scratch, const char *text) {
     size_t whole = 0;
-    for (size_t i = 0;
-         i < least(size, scratch->folder_length) && text[i] == filled_part(scratch)[i];) {
+    for (size_t i = 0; i < scratch->folder_length && text[i] == filled_part(scratch)[i];) {
         i++;
-        if (filled_part(scratch)[i] == '/' && (i == size || text[i] != FILL)) whole = i;
+        if (filled_part(scratch)[i] == '/' && text[i] != FILL) whole = i;
     }
     return whole;
 }
 
-void scratch_restore(const struct scratch *scratch, char *text, size_t size) {
-    const char *end = text + size;
-    while (
-        (text = memmem(text, (size_t)(end - text), filled_part(scratch), root_length(scratch)))) {
-        size_t left = (size_t)(end - text), whole = strlen(filled_part(scratch));
-        bool is_whole = left >= whole && memcmp(text, filled_part(scratch), whole) == 0;
-        memcpy(text, real_part(scratch), is_whole ? whole : matching_length(scratch, text, left));
-        text++;
-    }
+static void restore_at(const struct scratch *scratch, char *text) {
+    bool is_whole = text_after(text, filled_part(scratch));
+    memcpy(text, real_part(scratch),
+           is_whole ? strlen(real_part(scratch)) : matching_length(scratch, text));
+}
+
+void scratch_restore_path(const struct scratch *scratch, char *path) {
+    const char *number = text_after(path, BASE_MARK);
+    if (scratch->start && number)
+        restore_at(scratch, strchrnul(number, '/'));
+    else if (strncmp(path, scratch->name, scratch->start) == 0)
+        restore_at(scratch, path + scratch->start);
+}
+
+void scratch_restore_log(const struct scratch *scratch, char *log) {
+    const char *end = log + strlen(log);
+    size_t length = scratch->start + root_length(scratch);
+    for (char *at = log; (at = memmem(at, (size_t)(end - at), scratch->stand_in, length)); at++)
+        if (log_has_path_at(log, at)) restore_at(scratch, at + scratch->start);
+}
+
+void scratch_restore_sentence(const struct scratch *scratch, char *sentence) {
+    for (char *at = sentence; (at = strchr(at, '/')); at++) restore_at(scratch, at);
 }

@@ -21,11 +21,14 @@ struct scratch {
 /* False unless the name's folder is under a temporary directory. `name` is borrowed. */
 bool scratch_find(const char *name, struct scratch *ret_scratch);
 
-/* Why the stand-in will not do, or NULL: before the compile, and after it. */
+/* Why the stand-in will not do, or NULL: before the compile, and once its log is restored. */
 const char *scratch_tie_in_request(const struct scratch *scratch, const struct source *source,
                                    struct text_list expressions);
-const char *scratch_tie_in_code(const struct scratch *scratch, const struct outputs *outputs);
+const char *scratch_tie_in_result(const struct scratch *scratch, const struct outputs *outputs);
 
-/* Puts the real name, its folder, or as many of its parents as are there, wherever the stand-in is.
- */
-void scratch_restore(const struct scratch *scratch, char *text, size_t size);
+/* Each puts the real name, its folder, or as many of its parents as are there, in place of the
+ * stand-in: at the start of a path, where the log names a file, or anywhere in a sentence of
+ * Kiln's. */
+void scratch_restore_path(const struct scratch *scratch, char *path);
+void scratch_restore_log(const struct scratch *scratch, char *log);
+void scratch_restore_sentence(const struct scratch *scratch, char *sentence);

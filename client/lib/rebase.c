@@ -189,6 +189,12 @@ static void restore_outputs(const struct bases *bases, struct outputs outputs, s
     buffer_free(&log);
 }
 
+static bool log_has_stray_mark(const char *log) {
+    for (const char *at = log; (at = strstr(at, BASE_MARK)); at++)
+        if (!log_has_path_at(log, at)) return true;
+    return false;
+}
+
 /* A comparison with the entry that has the stand-ins would only puzzle. */
 static void word_reason(const struct bases *bases, const char *reason, struct buffer *out) {
     if (!bases->tie)
@@ -244,6 +250,8 @@ bool rebase_reply(struct rebase *rebase, struct buffer *payload, struct block **
     bool has_outputs = had_stand_ins && outputs_decode(result.outputs, &outputs);
     if (has_outputs && !bases->tie && code_holds(&outputs, BASE_MARK, strlen(BASE_MARK)))
         bases->tie = TIED "its code holds the path";
+    if (has_outputs && !bases->tie && log_has_stray_mark(outputs.log))
+        bases->tie = TIED "its log has text that could be taken for the path";
     if (had_stand_ins && bases->tie) {
         block_drop(*reply);
         *reply = NULL;

@@ -49,6 +49,18 @@ TEST_EACH(another_checkout_hits_with_its_own_paths, 2 * NVRTC_VERSIONS) {
     }
 }
 
+/* A library's header is not searched for the word, and a message can be put together. */
+TEST_EACH(only_paths_are_put_back_in_the_log, 2) {
+    const char *root = check_out("a", "#define V 1\n#include <cub/note.h>\n");
+    put_file("a/inc/cub/note.h",
+             _i ? "#pragma message(\"/kiln-\" \"base-1\")\n" : "#warning /kiln-base-1/x.h\n");
+    struct job job = job_in(root, "");
+    const kiln_result *result = expect(&job, KILN_MISS);
+    assert_contains(kiln_result_log(result), "/kiln-base-1");
+    assert_contains(kiln_result_reason(result), TIED "its log has text");
+    assert_equals_nvrtc(&job, result);
+}
+
 TEST(a_failure_is_shared_and_told_with_real_paths) {
     for (int i = 0; i < 2; i++) {
         struct job job = job_in(check_out(checkouts[i], "#include <absent.h>\n"), "");

@@ -64,6 +64,45 @@ TEST_EACH(code_that_holds_the_folder_is_tied_to_it, 2 * COUNT_OF(ties)) {
 }
 END_TEST
 
+/* Each is a header that puts what looks like the stand-in, in place of %s, into the log. */
+static const char *const lookalikes[] = {
+    "__device__ inline void f() { int idle; } //~~~ note\n",
+    "__device__ inline void f() { int idle; } // see the note at line 3 of %s\n",
+    "#warning %s\n",
+    "#pragma message(\"/~\" \"~~\")\n",
+    "static_assert(false, \"%s\");\n",
+    "#include \"sub/~~~/v.h\"\n",
+};
+
+TEST_EACH(only_paths_are_put_back, NVRTC_VERSIONS) {
+    build_user(nvrtc_library(_i));
+    char *stand_in = (char *)in("a");
+    for (char *letter = stand_in; letter < strrchr(stand_in, '/'); letter++)
+        if (*letter != '/') *letter = '~';
+    put_file("sub/~~~/v.h", "#warning the right one\n");
+    put_file("sub/tmp/v.h", "#warning the wrong one\n");
+    for (size_t i = 0; i < COUNT_OF(lookalikes); i++) {
+        put_file("h.h", format(lookalikes[i], stand_in));
+        const char *const *user = USER(in("a"), kernel_storing("#include <h.h>", "1"), "-I.");
+        ck_assert_ptr_null(strstr(outcomes(run_both_ways(user)), "direct"));
+    }
+}
+END_TEST
+
+TEST_EACH(every_kind_of_diagnostic_is_shared_between_folders, NVRTC_VERSIONS) {
+    build_user(nvrtc_library(_i));
+    const char *header = "#define M 1\n[[deprecated]] __device__ int old(int);\n"
+                         "__device__ int two(float);\n__device__ int two(double);\n"
+                         "template <class T> __device__ int g(T t) { return t.x; }\n";
+    const char *source = "#include \"h.h\"\n#define M 2\n"
+                         "__global__ void k() { old(1), two(1), g(1); }";
+    put_file("a/h.h", header);
+    put_file("b/h.h", header);
+    expect_outcomes(run_both_ways(USER(in("a"), source)), "miss");
+    expect_outcomes(run_both_ways(USER(in("b"), source)), "hit");
+}
+END_TEST
+
 TEST(only_folders_of_one_length_under_a_temporary_directory_share) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     const char *source = kernel_storing("", "1");
