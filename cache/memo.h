@@ -12,8 +12,14 @@ struct memo {
     struct memo_file *by_name, *by_age;
 };
 
-/* Does nothing unless the answer is settled. */
-void memo_learn(struct memo *memo, uint64_t scope, uint64_t path_hash,
+/* Files were read between these two times of clock_monotonic_ms. */
+struct memo_read {
+    uint64_t scope;
+    int64_t asked_ms, answered_ms;
+};
+
+/* The digest is recalled only once the status is settled, which may take a second read. */
+void memo_learn(struct memo *memo, const struct memo_read *read, uint64_t path_hash,
                 const struct file_answer *answer, const struct digest *digest);
 
 /* Borrowed until the memo next changes; NULL if the file must be read. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "daemon/lookup.h"
 #include "daemon/server.h"
@@ -98,16 +99,20 @@ static void hash_contents(uv_work_t *work) {
         check->digests[i] = digest_of(file.content);
 }
 
+struct memo_read check_reads_of(const struct request *request) {
+    return (struct memo_read){request->scope, request->began_ns / 1000000, clock_monotonic_ms()};
+}
+
 /* Every digest is learnt, even after a mismatch, because the next entry will need the same. */
 static void compare_contents(struct request *request) {
     struct check *check = &request->check;
     enum reason reason = REASON_NONE;
     const char *path = NULL;
+    struct memo_read read = check_reads_of(request);
     struct file_answer file;
     for (size_t i = 0; file_answers_next(&check->files, &file); i++) {
         const struct dep *dep = doubtful_dep(check, check->confirmed++);
-        memo_learn(&request->account->memo, request->scope, dep->path_hash, &file,
-                   &check->digests[i]);
+        memo_learn(&request->account->memo, &read, dep->path_hash, &file, &check->digests[i]);
         if (!reason && (reason = dep_compare_read(dep, &file, &check->digests[i])))
             path = dep->path;
     }

@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "cache/entry.h"
+#include "cache/memo.h"
 
 struct request;
 
@@ -23,3 +24,6 @@ struct check {
 void check_begin(struct request *request, struct entry *entry);
 void check_take_answer(struct request *request, struct block *answer);
 void check_reset(struct check *check);
+
+/* For the files that the request's client has sent so far. */
+struct memo_read check_reads_of(const struct request *request);

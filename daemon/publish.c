@@ -23,12 +23,12 @@ static void commit(struct disk_task *task, struct store *store) {
 }
 
 /* So that the first hit already needs only stats. */
-static void learn_digests(struct memo *memo, uint64_t scope, const struct dep_set *set,
+static void learn_digests(struct memo *memo, struct memo_read read, const struct dep_set *set,
                           struct file_answers files) {
     struct file_answer file;
     for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++)
         if (dep->kind == DEP_CONTENT && file_answers_next(&files, &file))
-            memo_learn(memo, scope, dep->path_hash, &file, &dep->digest);
+            memo_learn(memo, &read, dep->path_hash, &file, &dep->digest);
 }
 
 static void on_committed(struct disk_task *task) {
@@ -46,7 +46,8 @@ static void on_committed(struct disk_task *task) {
         entry->deps->has_headers_stored = publication->result == PUT_STORED;
     }
     if (entry)
-        learn_digests(&account->memo, request->scope, &entry->deps->set, publication->origin.files);
+        learn_digests(&account->memo, check_reads_of(request), &entry->deps->set,
+                      publication->origin.files);
     struct block *payload = publication->payload;
     publication->done(publication, entry);
     block_drop(payload);

@@ -44,6 +44,11 @@ bool file_status_equals(const struct file_status *a, const struct file_status *b
     return memcmp(a, b, sizeof *a) == 0;
 }
 
+bool file_answer_is_settled(const struct file_answer *answer, int64_t seen_ms, int64_t asked_ms) {
+    if (answer->flags & FILE_SETTLED) return true;
+    return (answer->flags & FILE_STEADY) && asked_ms - seen_ms >= FILE_SETTLING_MS;
+}
+
 bool file_error_is_passing(uint32_t error) {
     return error != 0 && error != ENOENT && error != ENOTDIR && error != EACCES && error != ELOOP &&
            error != ENAMETOOLONG;

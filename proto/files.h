@@ -9,12 +9,20 @@
 enum file_flag {
     /* Any later change will show in the status, so that the status can stand for the bytes. */
     FILE_SETTLED = 1 << 0,
+
+    /* The file did not change while it was read, but the client cannot tell how old it is. The
+     * answer counts as settled if the same status was seen FILE_SETTLING_MS before the read. */
+    FILE_STEADY = 1 << 1,
 };
+
+/* File times are as coarse as 2 s, so a file this young can change again without a trace. */
+#define FILE_SETTLING_MS 3000
 
 /* Two equal statuses have equal bytes in memory too: there is no padding. */
 struct file_status {
     uint64_t device, inode, size;
-    int64_t mtime_ns, ctime_ns;
+    int64_t mtime_ns;
+    int64_t ctime_ns; /* only for comparing: a client adds what else tells two contents apart */
     uint32_t mode;
     uint32_t error; /* the errno of stat, with all else zero */
 };
@@ -41,6 +49,10 @@ bool file_answers_decode(struct slice payload, struct file_answers *ret);
 bool file_answers_next(struct file_answers *answers, struct file_answer *ret);
 
 bool file_status_equals(const struct file_status *a, const struct file_status *b);
+
+/* Whether the status can stand for the bytes. Both times are from one monotonic clock: one after
+ * this status was first seen, and one before the file was read. */
+bool file_answer_is_settled(const struct file_answer *answer, int64_t seen_ms, int64_t asked_ms);
 
 /* Whether asking again could give another answer with no change to the file: EIO, ESTALE... */
 bool file_error_is_passing(uint32_t error);

@@ -3,9 +3,16 @@
 
 #include "proto/files.h"
 
+/* Images with fixed times can hold different files under one status. So where a regular file may
+ * be from an image, its ctime here has a tag of the mount added, and is only good for comparing. */
 struct file_status disk_status(const char *path);
 
-/* For these, a relative path starts from the open `folder`, or AT_FDCWD. */
+/* For the rest, a relative path starts from the open `folder`, or AT_FDCWD. */
+
+/* As the kernel gives it, and so equal for one file under two mounts. */
+struct file_status disk_plain_status(int folder, const char *path);
+
+/* These two are for batches, each of which starts with file_systems_refresh. */
 struct file_status disk_status_in(int folder, const char *path);
 
 /* The answer's content is in `content`, which is emptied first. Only regular files are opened. */

@@ -142,7 +142,7 @@ void rebase_answer(struct bases *bases, const char *asked, const char *path,
                    struct file_answer *answer) {
     if (!answer->status.error) answer->status.device = ~answer->status.device;
     if (answer->content.size && !is_cuda_library(asked) && sees_paths(answer->content)) {
-        answer->flags &= ~(uint32_t)FILE_SETTLED;
+        answer->flags &= ~(uint32_t)(FILE_SETTLED | FILE_STEADY);
         bases->tie = TIED "a header mentions __FILE__ or the like";
     }
     const char *number = text_after(asked, BASE_MARK);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "client/lib/device_headers.h"
 #include "client/lib/disk_files.h"
+#include "client/lib/file_system.h"
 #include "client/lib/near_folder.h"
 #include "client/lib/rebase.h"
 #include "proto/limits.h"
@@ -107,6 +108,7 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     bool with_content = question->opcode == OP_READ;
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
+    file_systems_refresh();
     int folder = open_cwd(headers->cwd);
     struct near_folder near = near_folder_begin(folder, paths);
     buffer_room(reply, (size_t)paths.count * FILE_ANSWER_LEAST_SIZE);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -58,15 +59,21 @@ static bool relocate(const struct snapshot *snapshot, const char *folder,
     return true;
 }
 
+/* Equal bytes are not enough: the precompiled header holds inode numbers and mtimes. It holds no
+ * ctime, which differs between two mounts of one image. */
+static bool is_same_file(const struct file_status *was, struct file_status is) {
+    is.ctime_ns = was->ctime_ns;
+    return file_status_equals(was, &is);
+}
+
 static bool is_unchanged(struct sighting *old, struct view *view) {
     struct sighting *now = view_observe(view, old->path, false);
     const struct file_status *was = &old->answer.status, *is = &now->answer.status;
     if (!S_ISREG(was->mode))
         return is->error == was->error && (is->mode & S_IFMT) == (was->mode & S_IFMT);
-    /* Equal bytes are not enough: the precompiled header holds inode numbers and times. */
-    if (!file_status_equals(was, is)) return false;
+    if (!is_same_file(was, *is)) return false;
     if (old->use != USE_OPENED) return true;
-    if ((old->answer.flags & FILE_SETTLED) && !now->was_read) {
+    if ((old->answer.flags & FILE_SETTLED) && file_status_equals(was, is) && !now->was_read) {
         block_drop(now->payload);
         now->payload = block_hold(old->payload);
         now->answer = old->answer;
@@ -74,11 +81,16 @@ static bool is_unchanged(struct sighting *old, struct view *view) {
         now->was_read = true;
         return true;
     }
+    /* For a file that was read ahead, the time before that read is not known. */
+    int64_t asked_ms = now->was_read ? 0 : clock_monotonic_ms();
     view_observe(view, old->path, true);
-    if (!file_status_equals(was, is) || now->answer.read_error != old->answer.read_error ||
+    if (!is_same_file(was, *is) || now->answer.read_error != old->answer.read_error ||
         !digest_equals(&now->digest, &old->digest))
         return false;
-    old->answer.flags = now->answer.flags;
+    if (!old->seen_ms || !file_status_equals(was, is)) old->seen_ms = clock_monotonic_ms();
+    old->answer.status = *is;
+    old->answer.flags =
+        file_answer_is_settled(&now->answer, old->seen_ms, asked_ms) ? FILE_SETTLED : 0;
     return true;
 }
 

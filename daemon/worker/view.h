@@ -20,6 +20,7 @@ struct sighting {
     struct file_answer answer;
     struct block *payload; /* holds the answer's content */
     struct digest digest;
+    int64_t seen_ms; /* in a snapshot: when a check first saw this status, or 0 */
     enum use use, kept_use;
     bool was_read;       /* the answer is to OP_READ */
     bool hides_children; /* an absent folder, with nothing under it served another way */

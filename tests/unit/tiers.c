@@ -73,21 +73,44 @@ TEST(entries_in_memory_share_equal_dependency_sets) {
 
 TEST(the_memo_trusts_only_a_settled_and_identical_status) {
     struct memo memo = {0};
+    struct memo_read read = {.scope = 7};
     struct digest digest = key_number(1);
     struct file_answer answer = {.status = {.inode = 1, .ctime_ns = 5}};
-    memo_learn(&memo, 7, 1000, &answer, &digest);
+    memo_learn(&memo, &read, 1000, &answer, &digest);
     ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
     answer.flags = FILE_SETTLED;
-    memo_learn(&memo, 7, 1000, &answer, &digest);
+    memo_learn(&memo, &read, 1000, &answer, &digest);
     ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &digest));
     ck_assert_ptr_null(memo_recall(&memo, 8, 1000, &answer.status));
     ck_assert_ptr_null(memo_recall(&memo, 7, 2000, &answer.status));
-    ck_assert_ptr_null(
-        memo_recall(&memo, 7, 1000, &(struct file_status){.inode = 1, .ctime_ns = 6}));
+    struct file_answer elsewhere = {{.inode = 1, .ctime_ns = 6}, .flags = FILE_SETTLED};
+    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &elsewhere.status));
 
-    for (uint64_t scope = 100; scope < 100 + MEMO_FILES; scope++)
-        memo_learn(&memo, scope, 1000, &answer, &digest);
+    /* Two mounts of one file do not push each other out. */
+    memo_learn(&memo, &read, 1000, &elsewhere, &digest);
+    ck_assert_ptr_nonnull(memo_recall(&memo, 7, 1000, &elsewhere.status));
+    ck_assert_ptr_nonnull(memo_recall(&memo, 7, 1000, &answer.status));
+
+    for (read.scope = 100; read.scope < 100 + MEMO_FILES; read.scope++)
+        memo_learn(&memo, &read, 1000, &answer, &digest);
     ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
+    memo_clear(&memo);
+}
+
+TEST(the_memo_trusts_a_steady_status_from_a_read_that_began_long_after_the_first) {
+    struct memo memo = {0};
+    struct digest early = key_number(1), late = key_number(2);
+    struct file_answer answer = {{.inode = 1}, .flags = FILE_STEADY};
+    int64_t settled_ms = 9000 + FILE_SETTLING_MS;
+    memo_learn(&memo, &(struct memo_read){7, 1000, 9000}, 1000, &answer, &early);
+    memo_learn(&memo, &(struct memo_read){7, settled_ms - 1, 20000}, 1000, &answer, &early);
+    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
+    memo_learn(&memo, &(struct memo_read){7, settled_ms, 20001}, 1000, &answer, &late);
+    ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &late));
+
+    /* A slow request's answer may come last. */
+    memo_learn(&memo, &(struct memo_read){7, 1000, 20002}, 1000, &answer, &early);
+    ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &late));
     memo_clear(&memo);
 }
 

@@ -57,7 +57,7 @@ static const struct stored_file *alias_on_disk(struct past *past,
     if (!past->on_disk) {
         past->on_disk = must(calloc(stored->file_count + 1, sizeof *past->on_disk));
         for (size_t i = 0; i < stored->file_count; i++)
-            past->on_disk[i] = disk_status_in(past->cwd, path_here(past, stored->files[i].path));
+            past->on_disk[i] = disk_plain_status(past->cwd, path_here(past, stored->files[i].path));
     }
     for (size_t i = 0; i < stored->file_count; i++) {
         const struct stored_file *file = &stored->files[i];
@@ -99,7 +99,7 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
     if (!file && *path && is_under_absent_folder(stored, path, ret_answer)) return true;
 
     struct file_status status =
-        whole ? (struct file_status){0} : disk_status_in(past->cwd, path_here(past, path));
+        whole ? (struct file_status){0} : disk_plain_status(past->cwd, path_here(past, path));
     if (!whole && file && (status.error || file->answer.status.mtime_ns)) whole = file;
     if (!whole && !status.error) whole = alias_on_disk(past, &status);
     if (whole) {
