@@ -102,7 +102,8 @@ TEST_EACH(an_error_reply_closes_no_connection_and_leaves_the_cache_on, COUNT_OF(
     kiln_disconnect();
 }
 
-/* Runs a request in a batch with `cached` and `fresh`, which must hit and miss. */
+/* Runs a request in a batch with `cached`, which must hit, and `fresh`. If the connection ends,
+ * `fresh` is sent again, and may then hit too. */
 static kiln_status batch_with(kiln_request odd, size_t place) {
     kiln_source sources[] = {source_of(&cached), source_of(&fresh)};
     kiln_request requests[3];
@@ -112,11 +113,9 @@ static kiln_status batch_with(kiln_request odd, size_t place) {
     for (size_t i = 0; i < 2; i++)
         requests[(place + 1 + i) % 3] = (kiln_request){sizeof odd, .source = &sources[i]};
     kiln_compile_batch(requests, 3, results, errors);
-    for (size_t i = 0; i < 2; i++) {
-        size_t at = (place + 1 + i) % 3;
-        ck_assert_msg(errors[at].code == KILN_OK, "%s", errors[at].text);
-        ck_assert_int_eq(kiln_result_outcome(results[at]) == KILN_HIT, i == 0);
-    }
+    for (size_t i = 0; i < 3; i++)
+        ck_assert_msg(i == place || errors[i].code == KILN_OK, "%s", errors[i].text);
+    ck_assert_int_eq(kiln_result_outcome(results[(place + 1) % 3]), KILN_HIT);
     for (size_t i = 0; i < 3; i++) kiln_result_free(results[i]);
     return errors[place].code;
 }
