@@ -17,6 +17,9 @@
 
 #define LOOP_MAJOR 7
 
+#define SETTLING_NS (FILE_SETTLING_MS * (NS_PER_SECOND / 1000))
+#define DAY_NS (NS_PER_SECOND * 24 * 3600)
+
 /* For a status that needs no mount's tag. It still differs from what an older client sends, which
  * may have called it settled by the wrong clock. */
 #define ANY_MOUNT_TAG UINT64_C(0x6b696c6e2d616e79)
@@ -126,20 +129,24 @@ struct file_status disk_status(const char *path) {
     return disk_status_in(AT_FDCWD, path);
 }
 
-/* Whether a write to the file would get its time from this machine's clock. Coarse times may be a
- * server's, whatever the file system's type says, so they count only where nothing is written. */
-static bool follows_our_clock(const struct file_status *status, struct file_system system) {
-    if (system.kind == FILE_SYSTEM_OVERLAY) return system.is_read_only || has_fine_ctime(status);
-    return system.kind == FILE_SYSTEM_LOCAL && has_fine_ctime(status);
+/* Whether this machine's clock can tell that the tick of the file's last write is over. Coarse
+ * times may be a server's, whatever a sandbox says of the file system's type. */
+static bool follows_our_clock(const struct examined *file, struct file_system system,
+                              int64_t now_ns) {
+    if (system.kind != FILE_SYSTEM_LOCAL && system.kind != FILE_SYSTEM_OVERLAY) return false;
+    if (has_fine_ctime(&file->status)) return true;
+    if (system.kind == FILE_SYSTEM_OVERLAY && system.is_read_only) return true;
+    /* A disk that was made from an image, as a virtual machine's is, has old files with coarse
+     * times. If it has room for birth times, then any write to it gets a fine time. */
+    return file->has_birth_time && file->status.ctime_ns < now_ns - DAY_NS;
 }
 
 /* For a file that did not change while it was read, from `began_ns` on. */
-static uint32_t flags_of(const struct file_status *status, struct file_system system,
-                         int64_t began_ns) {
-    int64_t settling_ns = FILE_SETTLING_MS * (NS_PER_SECOND / 1000);
+static uint32_t flags_of(const struct examined *file, struct file_system system, int64_t began_ns) {
+    int64_t ctime_ns = file->status.ctime_ns;
     if (system.kind == FILE_SYSTEM_IMAGE) return FILE_SETTLED;
-    if (!follows_our_clock(status, system) || status->ctime_ns > began_ns) return FILE_STEADY;
-    return status->ctime_ns < began_ns - settling_ns ? FILE_SETTLED : 0;
+    if (!follows_our_clock(file, system, began_ns) || ctime_ns > began_ns) return FILE_STEADY;
+    return ctime_ns < began_ns - SETTLING_NS ? FILE_SETTLED : 0;
 }
 
 /* The answer has the status of the path. It was tagged before the file was opened, so that a tag
@@ -160,7 +167,7 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
     struct file_status after = examine(fd, "").status;
     if (is_tagged && file_status_equals(&of_path, &answer->status) &&
         file_status_equals(&before.status, &after) && after.size == content->size)
-        answer->flags = flags_of(&after, file_system_of(&place), began_ns);
+        answer->flags = flags_of(&before, file_system_of(&place), began_ns);
 }
 
 struct file_answer disk_read(int folder, const char *path, struct buffer *content) {

@@ -26,6 +26,7 @@ static enum kernel { AS_IT_IS, WITHOUT_MOUNT_IDS, WITHOUT_STATX, KERNELS } kerne
 static const struct server {
     int64_t ahead_s; /* of our clock */
     uint32_t ns;
+    bool lacks_birth_times;
     long type; /* of its file system; 0 for the real one */
 } * server;
 static time_t server_began;
@@ -44,6 +45,7 @@ EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struc
         found->stx_ctime.tv_sec = server_began + server->ahead_s;
         found->stx_ctime.tv_nsec = server->ns;
         found->stx_mtime = found->stx_ctime;
+        if (server->lacks_birth_times) found->stx_mask &= ~STATX_BTIME;
     }
     return result;
 }
@@ -86,14 +88,15 @@ static bool opens(struct job job, kiln_outcome outcome, const char *header) {
 #define YEAR_S (INT64_C(365) * 24 * 3600)
 
 static const struct server servers[] = {
-    {-5, 0, 0},
-    {-YEAR_S, 0, LUSTRE_TYPE},
-    {+YEAR_S, 0, LUSTRE_TYPE},
-    {-3600, 4000123, NFS_SUPER_MAGIC},
-    {+3600, 4000123, NFS_SUPER_MAGIC},
-    {-3600, 4000123, FUSE_SUPER_MAGIC},
-    {-3600, 10000000, 0},
-    {-3600, 0, OVERLAYFS_SUPER_MAGIC},
+    {.ahead_s = -5},
+    {-YEAR_S, .type = LUSTRE_TYPE},
+    {+YEAR_S, .type = LUSTRE_TYPE},
+    {-YEAR_S, .lacks_birth_times = true},
+    {-3600, 4000123, .type = NFS_SUPER_MAGIC},
+    {+3600, 4000123, .type = NFS_SUPER_MAGIC},
+    {-3600, 4000123, .type = FUSE_SUPER_MAGIC},
+    {-3600, .ns = 10000000},
+    {-3600, .type = OVERLAYFS_SUPER_MAGIC},
 };
 
 /* The header is read only once before it is rewritten, however slow the machine is. */
@@ -307,6 +310,17 @@ static const struct image ext4_images[] = {
 
 TEST_EACH(a_swapped_ext4_image_is_seen, may_mount("ext4") ? COUNT_OF(ext4_images) : 0) {
     swap_on_each_kernel(&ext4_images[_i]);
+}
+
+/* As a virtual machine's disk is made. Its headers must be as cheap as any from the first hit. */
+TEST_IF(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4")) {
+    struct image image = {"mkfs.ext4 -q -I 256 $0; "
+                          "E2FSPROGS_FAKE_TIME=1700000000 debugfs -w -R 'write tree/v.h v.h' $0",
+                          "mount $0 m", .unmount = "umount m"};
+    begin_image(&image);
+    swap_image(&image, 10);
+    kernel = WITHOUT_MOUNT_IDS;
+    swap_image(&image, 20);
 }
 
 TEST_IF(a_swapped_erofs_image_is_seen, may_mount("erofs")) {
