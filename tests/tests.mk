@@ -28,7 +28,9 @@ $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 $(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,runner.c scratch.c tree.c) tests/fuzz/sample.c) $(COMMON)
 	$(call link,$(CHECK_LIBS) $(CACHE_LIBS))
 
-$(BUILD)/tests/system: $(call objects,tests/system/*.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
+LIKENESS_OBJECTS := $(call objects,$(addprefix client/cli/inspect/,likeness.c internal_names.c ptx_*.c))
+$(BUILD)/tests/system: $(call objects,tests/system/*.c) $(LIKENESS_OBJECTS) $(SUPPORT) $(COMMON) \
+		$(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson $(CACHE_LIBS))
 
 # With the library's own objects, since the linker cannot wrap the calls of a shared one.

@@ -6,7 +6,7 @@ FUZZ_CC ?= clang
 
 .PHONY: fuzz fuzz-objects tsan
 
-$(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/work.c) \
+$(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/work.c) $(LIKENESS_OBJECTS) \
 		$(call objects,$(addprefix client/gpu/,desk.c files.c folders.c heap.c signature.c)) $(COMMON)
 	$(call link,-fsanitize=fuzzer -lcjson $(CACHE_LIBS))
 
