@@ -23,13 +23,23 @@ static bool compile_for(const kiln_program *program, const char *expression, con
     return target_adopt(status, &theirs, err);
 }
 
+/* A family is the devices of one major version. 10.1 is apart, and CUDA 13 calls it 11.0. */
+static long family_of(long capability) {
+    return capability == 101 ? 11 : capability / 10;
+}
+
 /* The plain name is the one that `kiln compile` takes for this GPU, so both find the same entries.
- * A program that is meant for this very device, as "sm_90a" or "compute_90", keeps its choice. */
+ * A program that is meant for this very device, as "sm_90a" or "compute_90", keeps its choice. So
+ * does one for the device's family, as "sm_100f", whose code runs on every later member. */
 static void choose_arch(const kiln_program *program, int capability, char *out, size_t capacity) {
     const char *own = kiln_program_arch(program), *number = strchr(own, '_');
-    if (!number || strtol(number + 1, NULL, 10) != capability ||
-        !text_format(out, capacity, "%s", own))
-        text_format(out, capacity, "sm_%d", capability);
+    long wanted = number ? strtol(number + 1, NULL, 10) : 0;
+    bool is_for_family = text_ends_with(own, "f") && family_of(wanted) == family_of(capability);
+    bool is_for_earlier_member =
+        is_for_family && wanted / 10 == capability / 10 && wanted < capability;
+    if ((wanted == capability || is_for_earlier_member) && text_format(out, capacity, "%s", own))
+        return;
+    text_format(out, capacity, "sm_%d%s", capability, is_for_family ? "f" : "");
 }
 
 bool target_compile(const kiln_program *program, const char *expression, int capability,

@@ -64,6 +64,46 @@ TEST_EACH(code_is_a_cubin_where_nvrtc_knows_the_device_and_else_ptx, COUNT_OF(ta
 }
 END_TEST
 
+/* tcgen05 and the block-scaled mma are only for the families 10 and 12. */
+#define FAMILY_10 "tcgen05.fence::before_thread_sync;"
+#define FAMILY_12                                                                         \
+    "{ .reg .b32 a; .reg .f32 d; mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e2m1" \
+    ".e2m1.f32 {d, d, d, d}, {a, a, a, a}, {a, a}, {d, d, d, d}; }"
+
+static const struct {
+    int nvrtc;
+    const char *gpu, *arch, *instruction, *target; /* NULL if it must not compile */
+} families[] = {
+    {NVRTC_12_9, "103", "sm_100f", FAMILY_10, "sm_100"},
+    {NVRTC_13_5, "103", "sm_100f", FAMILY_10, "sm_100"},
+    {NVRTC_12_9, "121", "sm_120f", FAMILY_12, "sm_120"},
+    {NVRTC_13_5, "121", "sm_120f", FAMILY_12, "sm_120"},
+    {NVRTC_12_9, "103", "compute_100f", FAMILY_10, "compute_100"},
+    {NVRTC_12_9, "107", "sm_100f", FAMILY_10, "sm_100"},
+    {NVRTC_13_5, "100", "sm_103f", FAMILY_10, "sm_100"},
+    {NVRTC_13_5, "110", "sm_101f", FAMILY_10, "sm_110"},
+    {NVRTC_12_9, "101", "sm_100f", "", "sm_101"},
+    {NVRTC_13_5, "120", "sm_100f", "", "sm_120"},
+    {NVRTC_13_5, "103", "sm_100", FAMILY_10, NULL},
+    {NVRTC_13_5, "121", "sm_120", FAMILY_12, NULL},
+};
+
+TEST_EACH(a_program_for_a_family_keeps_its_features_on_every_member, COUNT_OF(families)) {
+    setenv("TEST_DRIVER_GPUS", families[_i].gpu, 1);
+    use_nvrtc(families[_i].nvrtc);
+    const char *text = format("extern \"C\" __global__ void idle() { asm volatile(\"%s\"); }",
+                              families[_i].instruction);
+    kiln_kernel *kernel = kernel_of(
+        &(kiln_source){sizeof(kiln_source), .text = text, .arch = families[_i].arch}, "idle");
+    if (!families[_i].target) {
+        FAILS(kiln_kernel_prepare(kernel, NULL, &err), KILN_ECOMPILE, "not supported on .target");
+        return;
+    }
+    launch_bare(kernel);
+    ck_assert_str_eq(last_target(), families[_i].target);
+}
+END_TEST
+
 TEST(a_program_for_this_very_device_keeps_its_special_features) {
     setenv("TEST_DRIVER_GPUS", "90", 1);
     const char *text = "#ifndef __CUDA_ARCH_FEAT_SM90_ALL\n#error plain\n#endif\n" IDLE;
