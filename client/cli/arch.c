@@ -23,32 +23,74 @@ bool arch_add_all(struct list_builder *archs, const char *typed, struct error *e
     return ok;
 }
 
+static bool call_succeeded(struct gpu *gpu, void *driver, const char *call, cu_result result) {
+    if (!result) return true;
+    if (result == DRIVER_IS_STUB) {
+        gpu->state = GPU_NO_DRIVER;
+        text_format(gpu->cause, sizeof gpu->cause, DRIVER_STUB_TEXT);
+        return false;
+    }
+    cu_result (*get_name)(cu_result result, const char **name) = dlsym(driver, "cuGetErrorName");
+    const char *name = NULL;
+    if (!get_name || get_name(result, &name) || !name) name = "an unknown error";
+    gpu->state = result == DRIVER_NO_DEVICE ? GPU_NO_DEVICE : GPU_DRIVER_BROKEN;
+    text_format(gpu->cause, sizeof gpu->cause, "%s gave %s (%u)", call, name, result);
+    return false;
+}
+
+static void ask_driver(struct gpu *gpu, void *driver) {
+    cu_result (*init)(unsigned flags) = dlsym(driver, "cuInit");
+    cu_result (*get_version)(int *version) = dlsym(driver, "cuDriverGetVersion");
+    cu_result (*get_count)(int *count) = dlsym(driver, "cuDeviceGetCount");
+    cu_result (*get_device)(cu_device * device, int ordinal) = dlsym(driver, "cuDeviceGet");
+    cu_result (*get_attribute)(int *value, cu_enum attribute, cu_device device) =
+        dlsym(driver, "cuDeviceGetAttribute");
+    if (!init || !get_version || !get_count || !get_device || !get_attribute) {
+        gpu->state = GPU_NO_DRIVER;
+        text_format(gpu->cause, sizeof gpu->cause, "libcuda.so.1 lacks the driver's functions");
+        return;
+    }
+    get_version(&gpu->driver_version);
+    int count, major, minor;
+    cu_device device;
+    if (!call_succeeded(gpu, driver, "cuInit", init(0)) ||
+        !call_succeeded(gpu, driver, "cuDeviceGetCount", get_count(&count)))
+        return;
+    if (!count) {
+        gpu->state = GPU_NO_DEVICE;
+        text_format(gpu->cause, sizeof gpu->cause, "cuDeviceGetCount gave 0");
+        return;
+    }
+    if (!call_succeeded(gpu, driver, "cuDeviceGet", get_device(&device, 0)) ||
+        !call_succeeded(gpu, driver, "cuDeviceGetAttribute",
+                        get_attribute(&major, DEVICE_MAJOR, device)) ||
+        !call_succeeded(gpu, driver, "cuDeviceGetAttribute",
+                        get_attribute(&minor, DEVICE_MINOR, device)))
+        return;
+    gpu->state = GPU_FOUND;
+    text_format(gpu->arch, sizeof gpu->arch, "sm_%d%d", major, minor);
+}
+
 /* The driver is never closed, since it starts threads. */
 struct gpu gpu_find(void) {
-    struct gpu gpu = {0};
+    struct gpu gpu = {.state = GPU_NO_DRIVER};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!driver) return gpu;
-    int (*init)(unsigned flags) = dlsym(driver, "cuInit");
-    int (*get_version)(int *version) = dlsym(driver, "cuDriverGetVersion");
-    int (*get_device)(int *device, int ordinal) = dlsym(driver, "cuDeviceGet");
-    int (*get_attribute)(int *value, int attribute, int device) =
-        dlsym(driver, "cuDeviceGetAttribute");
-    if (!init || !get_device || !get_attribute) return gpu;
-    gpu.has_driver = true;
-    if (get_version) get_version(&gpu.driver_version);
-    int device, major, minor;
-    if (!(gpu.failure = init(0)) && !(gpu.failure = get_device(&device, 0)) &&
-        !(gpu.failure = get_attribute(&major, DEVICE_MAJOR, device)) &&
-        !(gpu.failure = get_attribute(&minor, DEVICE_MINOR, device)))
-        text_format(gpu.arch, sizeof gpu.arch, "sm_%d%d", major, minor);
+    if (driver)
+        ask_driver(&gpu, driver);
+    else
+        text_format(gpu.cause, sizeof gpu.cause, "%s", dlerror());
     return gpu;
 }
 
 static bool find_default(struct arch_choice *ret_choice, struct error *err) {
     struct gpu gpu = gpu_find();
+    if (gpu.state == GPU_DRIVER_BROKEN)
+        return fail(err, ERROR_GPU,
+                    "the NVIDIA driver does not work: %s; repair it, or name a target with --arch",
+                    gpu.cause);
     text_format(ret_choice->name, sizeof ret_choice->name, "%s", gpu.arch);
     text_format(ret_choice->origin, sizeof ret_choice->origin, "the architecture of GPU 0");
-    if (*gpu.arch) return true;
+    if (gpu.state == GPU_FOUND) return true;
     const struct toolkit *toolkit = toolkit_find(NULL, err);
     if (!toolkit) return false;
     /* Left to itself, NVRTC takes the virtual form of these, and makes no cubin. */

@@ -7,11 +7,19 @@
 /* Adds each of a list that is joined by commas or, as in CMake, semicolons. */
 bool arch_add_all(struct list_builder *archs, const char *typed, struct error *err);
 
+enum gpu_state {
+    GPU_NO_DRIVER,
+    GPU_NO_DEVICE,
+    GPU_DRIVER_BROKEN, /* so there may be a GPU, of an unknown architecture */
+    GPU_FOUND,
+};
+
+/* The first GPU. */
 struct gpu {
-    bool has_driver;
+    enum gpu_state state;
     int driver_version; /* 12090 for CUDA 12.9; 0 if it does not say */
-    int failure;        /* the CUresult of asking about the first GPU */
-    char arch[32];      /* "" if there is none */
+    char arch[32];      /* "" unless it was found */
+    char cause[256];    /* why it was not, in the loader's or the driver's words */
 };
 
 struct gpu gpu_find(void);
@@ -21,5 +29,6 @@ struct arch_choice {
     char origin[160]; /* for telling the user */
 };
 
-/* The first GPU's if there is a driver, else NVRTC's default. Says which on stderr. */
+/* The first GPU's, or NVRTC's default if there is no driver or device. Says which on stderr. Fails
+ * if the driver does not work. */
 bool arch_choose(struct arch_choice *ret_choice, struct error *err);

@@ -20,6 +20,11 @@ bool driver_open(struct error *err) {
     if (!(driver.name = dlsym(library, #name #version))) missing = #name #version;
     DRIVER_CALLS(LOOK_UP)
     if (missing) return fail(err, ERROR_NO_GPU, "the NVIDIA driver lacks %s; upgrade it", missing);
-    if (CU(err, cuInit, 0)) return true;
-    return fail(err, ERROR_NO_GPU, "the NVIDIA driver has no usable GPU: %s", err->text);
+    cu_result result = driver.cuInit(0);
+    if (driver_check(result, "cuInit", err)) return true;
+    if (result == DRIVER_IS_STUB)
+        return fail(err, ERROR_NO_GPU, "there is no NVIDIA driver: " DRIVER_STUB_TEXT);
+    if (result == DRIVER_NO_DEVICE)
+        return fail(err, ERROR_NO_GPU, "the NVIDIA driver has no usable GPU: %s", err->text);
+    return fail(err, ERROR_NO_GPU, "the NVIDIA driver does not work: %s", err->text);
 }

@@ -17,6 +17,8 @@ typedef struct CUevent_st *cu_event;
 #define DRIVER_CONSTANTS(X)                                                             \
     X(CUDA_ERROR_INVALID_VALUE, DRIVER_INVALID_VALUE, 1)                                \
     X(CUDA_ERROR_OUT_OF_MEMORY, DRIVER_OUT_OF_MEMORY, 2)                                \
+    X(CUDA_ERROR_STUB_LIBRARY, DRIVER_IS_STUB, 34)                                      \
+    X(CUDA_ERROR_NO_DEVICE, DRIVER_NO_DEVICE, 100)                                      \
     X(CUDA_ERROR_INVALID_IMAGE, DRIVER_INVALID_IMAGE, 200)                              \
     X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, DRIVER_PTX_TOO_NEW, 222)                      \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, DEVICE_MAJOR, 75)                   \
@@ -75,3 +77,6 @@ typedef struct CUevent_st *cu_event;
 #define AS_ENUMERATOR(theirs, ours, value) ours = (value),
 enum { DRIVER_CONSTANTS(AS_ENUMERATOR) };
 #undef AS_ENUMERATOR
+
+/* The stub cannot name its own error, DRIVER_IS_STUB. */
+#define DRIVER_STUB_TEXT "libcuda.so.1 is the toolkit's stub, which is only for linking"

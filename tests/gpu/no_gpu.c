@@ -20,6 +20,16 @@ TEST_EACH(the_example_tells_what_the_machine_lacks, COUNT_OF(machines)) {
 }
 END_TEST
 
+TEST(a_driver_that_does_not_work_is_told_from_an_absent_gpu) {
+    setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/driver", 1);
+    setenv("TEST_DRIVER_INIT_ERROR", "803", 1);
+    assert_contains(RUN(TEST_BUILD "/examples/saxpy").err,
+                    "driver does not work: cuInit gave CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)");
+    setenv("TEST_DRIVER_INIT_ERROR", "34", 1);
+    assert_contains(RUN(TEST_BUILD "/examples/saxpy").err, "is the toolkit's stub");
+}
+END_TEST
+
 TEST(buffers_work_on_the_host_and_the_rest_is_refused) {
     setenv("TEST_DRIVER_GPUS", "", 1);
     kiln_buffer buffer = buffer_of(4, 2, (unsigned[]){1, 2});

@@ -83,7 +83,10 @@ TEST(the_doctor_checks_the_driver) {
     setenv("FAKE_GPU_MAJOR", "99", 1);
     expect_finding("driver", "failure", "cannot compile for sm_996");
     setenv("FAKE_DRIVER_ERROR", "100", 1);
-    expect_finding("driver", "warning", "error 100");
+    expect_finding("driver", "warning", "no usable GPU: cuInit gave CUDA_ERROR_NO_DEVICE (100)");
+    setenv("FAKE_DRIVER_ERROR", "803", 1);
+    expect_finding("driver", "warning",
+                   "not work: cuInit gave CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)");
 }
 
 TEST(the_doctor_checks_folder_lock_socket_and_tiers) {

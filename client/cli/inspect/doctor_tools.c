@@ -54,13 +54,18 @@ static void check_driver(struct visit *visit, const struct toolkit *toolkit, boo
     unsigned major = (unsigned)gpu.driver_version / 1000,
              minor = (unsigned)gpu.driver_version % 1000 / 10;
     struct error err;
-    if (!gpu.has_driver)
+    if (gpu.state == GPU_NO_DRIVER)
         finding(visit, "driver", VERDICT_NOTE,
-                "compiling needs none, but name a target with --arch", "there is no libcuda.so.1");
-    else if (gpu.failure)
+                "compiling needs none, but name a target with --arch",
+                "there is no NVIDIA driver: %s", gpu.cause);
+    else if (gpu.state == GPU_DRIVER_BROKEN)
+        finding(visit, "driver", VERDICT_WARNING,
+                "check nvidia-smi; until the driver works, name a target with --arch",
+                "the NVIDIA driver does not work: %s", gpu.cause);
+    else if (gpu.state == GPU_NO_DEVICE)
         finding(visit, "driver", VERDICT_WARNING,
                 "check nvidia-smi and CUDA_VISIBLE_DEVICES; compiling needs no GPU",
-                "the driver gives error %d for GPU 0", gpu.failure);
+                "the NVIDIA driver has no usable GPU: %s", gpu.cause);
     else if (can_compile && !compiles(toolkit, KERNEL, gpu.arch, &err))
         finding(visit, "driver", VERDICT_FAILURE, "set KILN_NVRTC to a version that knows this GPU",
                 "NVRTC %s cannot compile for %s: %s", toolkit->nvrtc.version, gpu.arch, err.text);

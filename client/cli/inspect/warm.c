@@ -206,6 +206,10 @@ static bool warm(const struct arguments *arguments, struct report *report) {
         !(warming.toolkit = toolkit_find(arguments->texts[FLAG_TARGET_NVRTC], &report->err)))
         return false;
     struct gpu gpu = for_here ? gpu_find() : (struct gpu){0};
+    if (gpu.state == GPU_DRIVER_BROKEN)
+        log_line(
+            "the NVIDIA driver does not work: %s; to compile for the GPU too, name it with --arch",
+            gpu.cause);
     if (for_here)
         log_line("no target given: using NVRTC %s, for each entry's architecture%s%s",
                  warming.toolkit->nvrtc.version, *gpu.arch ? " and " : "", gpu.arch);

@@ -71,6 +71,8 @@ CUresult cuInit(unsigned flags) {
     LOCKED;
     INSIST(!flags);
     if (gpu_count) return CUDA_SUCCESS;
+    const char *error = getenv("TEST_DRIVER_INIT_ERROR");
+    if (error) return (CUresult)strtol(error, NULL, 10);
     char *list = getenv("TEST_DRIVER_GPUS");
     if (!list) list = "86 90";
     for (int capability; gpu_count < MOST_GPUS && (capability = (int)strtol(list, &list, 10));) {
@@ -96,6 +98,7 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
         NAME(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
         NAME(CUDA_ERROR_NOT_FOUND);
         NAME(CUDA_ERROR_LAUNCH_FAILED);
+        NAME(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
     default: *name = NULL; return CUDA_ERROR_INVALID_VALUE;
     }
 }

@@ -5,7 +5,8 @@
  * on; copies touch host memory only then. A call that a real driver need not survive aborts.
  *
  * It loads real cubins and PTX, but runs each kernel's twin in C. TEST_DRIVER_GPUS lists the
- * devices' capabilities, by default "86 90". With TEST_DRIVER_ANY_PTX, no PTX is too new. */
+ * devices' capabilities, by default "86 90". With TEST_DRIVER_ANY_PTX, no PTX is too new.
+ * TEST_DRIVER_INIT_ERROR is a number for cuInit to fail with. */
 #pragma once
 
 #include "base/common.h"
