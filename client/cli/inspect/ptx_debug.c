@@ -204,7 +204,9 @@ static bool write_entries(struct buffer *out, struct section *info, const struct
     const struct abbreviation *abbreviations = (const struct abbreviation *)table->at;
     size_t scopes[MAX_NESTING] = {0}, scope_count = 1, open_braces = 0;
     struct reader in = reader_of(buffer_slice(&info->bytes));
-    if (reader_u32(&in) != in.left || !reader_take(&in, UNIT_HEADER_SIZE).size) return false;
+    size_t length = reader_u32(&in);
+    if (!info->bytes.at || length != in.left) return false;
+    reader_take(&in, UNIT_HEADER_SIZE);
     buffer_append_string(out, ".debug_info");
     write_bytes(out, info, sizeof(uint32_t), info->bytes.size - in.left);
     buffer_append_string(out, ";\n");
