@@ -44,11 +44,15 @@ static long count_over_nodes(int first, const char *name) {
     return total;
 }
 
-/* Every client must have had right results, and every store must be sound. Returns the compiles. */
-static long finish_nodes_from(int first) {
+/* Each must have had right results. */
+static void await_clients_from(int first) {
     for (int node = first; node < NODES; node++)
         for (int i = 0; i < CLIENTS_A_NODE; i++)
             ck_assert_int_eq(finish_program(clients[node][i]), EXIT_SUCCESS);
+}
+
+/* Every store must be sound. Stops the daemons, and returns their compiles. */
+static long check_nodes_from(int first) {
     ck_assert_int_eq(count_over_nodes(first, "requests"),
                      (NODES - first) * CLIENTS_A_NODE * KERNELS);
     long compiles = count_over_nodes(first, "compiles");
@@ -63,6 +67,11 @@ static long finish_nodes_from(int first) {
         restart_daemon();
     }
     return compiles;
+}
+
+static long finish_nodes_from(int first) {
+    await_clients_from(first);
+    return check_nodes_from(first);
 }
 
 enum { ON_REDIS, IN_FOLDER, LEASING_KINDS };
@@ -171,20 +180,40 @@ TEST_EACH(results_are_right_when_the_server_talks_nonsense, 2) {
     ck_assert_int_eq(finish_nodes_from(0), NODES * KERNELS);
 }
 
-/* Case 23. Errors that pass are tried again, and the nodes go on sharing. EIO makes a node leave
- * the tier alone for a while, in which it may compile everything itself. */
-TEST_EACH(every_node_gets_its_result_from_a_folder_that_fails_now_and_then, 2) {
-    bool errors_pass = _i == 0;
-    share_through(folder_url());
+static void make_folder_flaky(const char *errors) {
     setenv("KILN_REMOTE_LEASE", "2", 1);
     preload("flaky-folder.so");
     setenv("FLAKY_FOLDER", folder_url(), 1);
-    setenv("FLAKY_ERRORS", errors_pass ? "ESTALE EBUSY ENOENT" : "ESTALE EBUSY ENOENT EIO", 1);
+    setenv("FLAKY_ERRORS", errors, 1);
     setenv("FLAKY_PERCENT", "10", 1);
     setenv("FLAKY_LATE", "1", 1);
     setenv("FLAKY_LOG", format("%s/faults", scratch_folder()), 1);
+}
+
+/* Case 23. Errors that pass are tried again, and the nodes go on sharing. */
+TEST(every_node_gets_its_result_from_a_folder_that_fails_now_and_then) {
+    share_through(folder_url());
+    make_folder_flaky("ESTALE EBUSY ENOENT");
     start_nodes_from(0);
-    long compiles = finish_nodes_from(0);
-    ck_assert_int_le(compiles, (errors_pass ? NODES / 2 : NODES) * KERNELS);
+    ck_assert_int_le(finish_nodes_from(0), NODES / 2 * KERNELS);
     ck_assert_uint_gt(size_of_file("faults"), 0);
+}
+
+/* EIO makes a node leave the tier alone for a while, in which it may compile everything itself.
+ * Whatever leases and partial files it leaves behind, the healthy nodes must still compile each
+ * kernel at most once between them. */
+TEST(nodes_with_io_errors_do_not_stop_the_others_from_sharing) {
+    enum { FIRST_HEALTHY = NODES / 2 };
+    put_file("v.h", "#define V 100\n");
+    share_through(folder_url());
+    make_folder_flaky("ESTALE EBUSY ENOENT EIO");
+    for (int node = 0; node < FIRST_HEALTHY; node++) start_node(node);
+    unsetenv("FLAKY_FOLDER");
+    setenv("KILN_REMOTE_LEASE", "120", 1);
+    for (int node = FIRST_HEALTHY; node < NODES; node++) start_node(node);
+
+    await_clients_from(0);
+    ck_assert_int_le(count_over_nodes(FIRST_HEALTHY, "compiles"), KERNELS);
+    assert_contains(get_file("faults"), "EIO");
+    check_nodes_from(0);
 }

@@ -1,4 +1,6 @@
 /* A compiler that crashes, hangs or strays costs one request, and no more. */
+#include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/support/rig.h"
@@ -23,6 +25,37 @@ TEST_EACH(case_19_nvrtc_crashes, 2) {
     ck_assert_int_eq(err.code, KILN_ECRASH);
     assert_contains(err.text, _i ? "exit status 7" : "signal 9");
     assert_daemon_carries_on(pid);
+}
+
+static void forbid_core_dumps(void) {
+    ck_assert_int_eq(setrlimit(RLIMIT_CORE, &(struct rlimit){0}), 0);
+}
+
+/* A fault is likely to come again, so it gets fewer tries than a kill. */
+TEST(a_segmentation_fault_gets_one_more_try_and_is_named) {
+    forbid_core_dumps();
+    long pid = daemon_count("pid");
+    kiln_error err = fail_with_fake("segv");
+    ck_assert_int_eq(err.code, KILN_ECRASH);
+    assert_contains(err.text, "signal 11, Segmentation fault");
+    ck_assert_int_eq(daemon_count("crashes"), 2);
+    assert_daemon_carries_on(pid);
+}
+
+TEST(a_single_segmentation_fault_costs_no_result) {
+    forbid_core_dumps();
+    allow_crashes();
+    put_file("k.cu", kernel_storing("#include \"v.h\"", "V"));
+    put_file("v.h", "#define V 11\n");
+    pid_t worker = freeze_worker();
+    pid_t client =
+        start_program(ARGV(KILN, "compile", "k.cu", "--arch", "80", "-o", "k.ptx"), "out");
+    await_count("compiles", 2);
+    kill(worker, SIGSEGV);
+    kill(worker, SIGCONT);
+    ck_assert_int_eq(finish_program(client), 0);
+    assert_contains(get_file("k.ptx"), " stored = 11;");
+    ck_assert_int_eq(daemon_count("crashes"), 1);
 }
 
 TEST(case_19_nvrtc_never_returns) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -53,6 +54,13 @@ static long stray(const char *way, const char *path) {
     return result;
 }
 
+static void write_to_forbidden_page(void) {
+    /* A sanitizer's handler would turn the signal into an exit status. */
+    signal(SIGSEGV, SIG_DFL);
+    volatile char *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *page = 1;
+}
+
 int nvrtcCompileProgram(void) {
     if (strncmp(source, "stray", strlen("stray")) == 0) {
         char *line = strchr(source, '\n');
@@ -62,6 +70,7 @@ int nvrtcCompileProgram(void) {
     }
     const char *path = strchr(source, '/');
     if (strstr(source, "crash")) raise(SIGKILL);
+    if (strstr(source, "segv")) write_to_forbidden_page();
     if (strstr(source, "exit")) _exit(7);
     for (int i = 0; strstr(source, "hoard") && i < 512; i++)
         if ((hoard = malloc(1 << 20))) memset(hoard, 1, 1 << 20);
