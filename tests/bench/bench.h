@@ -53,9 +53,10 @@ void print_work(const char *work, const char *result);
 void print_side(struct side *side); /* and frees its samples */
 void print_fact(const char *work, const char *result);
 
-/* Results, which count a missed target. A target of 0 is none. */
-const char *at_most(double ratio, double target);
-const char *faster(double ratio, double target);
+/* Results, which count a missed target. A target of 0 is none. The first takes our time over
+ * the baseline's, and the second the baseline's over ours. */
+const char *at_most(double ratio, const char *baseline, double target);
+const char *faster(double ratio, const char *baseline, double target);
 const char *verdict(bool met);
 size_t targets_missed(void);
 

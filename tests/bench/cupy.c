@@ -19,6 +19,9 @@ static void time_workload(const char *const argv[], struct side *all, struct sid
     note(first, (int64_t)(first_ms * 1e6));
 }
 
+/* Neither Kiln, nor CuPy's cache, nor NVRTC's. */
+#define NO_CACHE "compiling with no cache"
+
 void measure_cupy(void) {
     struct side ours = {.name = "Kiln"}, theirs = {.name = "without Kiln"};
     struct side our_first = ours, their_first = theirs;
@@ -37,14 +40,16 @@ void measure_cupy(void) {
         require(daemon_figure("hits") == compiles, "a later run did not hit");
     }
     double their_ns = median_ns(&theirs);
-    print_work("CuPy's 66 kernels, all caches cold", faster(their_ns / median_ns(&ours), 1.5));
+    print_work("CuPy's 66 kernels, all caches cold",
+               faster(their_ns / median_ns(&ours), NO_CACHE, 1.5));
     print_side(&ours);
     print_side(&theirs);
-    print_work("the first 12 of them", faster(median_ns(&their_first) / median_ns(&our_first), 1));
+    print_work("the first 12 of them",
+               faster(median_ns(&their_first) / median_ns(&our_first), NO_CACHE, 1));
     print_side(&our_first);
     print_side(&their_first);
-    print_work("all 66, in a later run", faster(their_ns / median_ns(&later), 100));
+    print_work("all 66, in a later run", faster(their_ns / median_ns(&later), NO_CACHE, 100));
     print_side(&later);
-    print_work("", faster(their_ns / median_ns(&restarted), 0));
+    print_work("", faster(their_ns / median_ns(&restarted), NO_CACHE, 0));
     print_side(&restarted);
 }

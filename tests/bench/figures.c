@@ -89,13 +89,17 @@ size_t targets_missed(void) {
     return missed;
 }
 
-const char *at_most(double ratio, double target) {
-    if (target == 0) return format("%.2fx the time", ratio);
-    return format("%.2fx; at most %gx: %s", ratio, target, verdict(ratio <= target));
+const char *at_most(double ratio, const char *baseline, double target) {
+    const char *result = format("%.2fx the time of %s", ratio, baseline);
+    if (target == 0) return result;
+    return format("%s; at most %gx: %s", result, target, verdict(ratio <= target));
 }
 
-const char *faster(double ratio, double target) {
-    if (target == 0) return format("%.*fx faster", decimals_for(ratio), ratio);
-    return format("%.*fx faster; at least %gx: %s", decimals_for(ratio), ratio, target,
-                  verdict(ratio >= target));
+const char *faster(double ratio, const char *baseline, double target) {
+    double factor = ratio < 1 ? 1 / ratio : ratio;
+    const char *result = format("%.*fx %s than %s", decimals_for(factor), factor,
+                                ratio < 1 ? "slower" : "faster", baseline);
+    if (target == 0) return result;
+    const char *goal = target == 1 ? "no slower" : format("at least %gx faster", target);
+    return format("%s; %s: %s", result, goal, verdict(ratio >= target));
 }

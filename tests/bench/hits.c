@@ -60,14 +60,15 @@ static void measure_without_headers(void) {
 
     double floor_ns = median_ns(&floor);
     print_work("repeat on a program handle",
-               format("%s; no system call: %s", faster(floor_ns / median_ns(&handle), 100),
+               format("%s; no system call: %s",
+                      faster(floor_ns / median_ns(&handle), "a socket echo", 100),
                       verdict(makes_no_system_call(program))));
     print_side(&handle);
     print_work(
         format("hit, no headers, %s", text_of_size(echo.request_size + echo.answer_size).text),
-        at_most(median_ns(&library) / floor_ns, 2));
+        at_most(median_ns(&library) / floor_ns, "a socket echo", 2));
     print_side(&library);
-    print_work("", at_most(median_ns(&dropin) / floor_ns, 2));
+    print_work("", at_most(median_ns(&dropin) / floor_ns, "a socket echo", 2));
     print_side(&dropin);
     print_side(&floor);
     kiln_program_free(program);
@@ -100,7 +101,7 @@ static void measure_with_headers(const char *name, const char *whose, int hits_a
     echo_finish(&echo);
     double ratio = (median_ns(&ours) - 2 * median_ns(&echoes)) / median_ns(&stats);
     print_work(format("hit, %s %zu headers", whose, time_stats(listing, NULL)),
-               format("two echoes and %s", at_most(ratio, 1.5)));
+               format("two echoes and %s", at_most(ratio, stats.name, 1.5)));
     print_side(&ours);
     print_side(&stats);
     print_side(&echoes);

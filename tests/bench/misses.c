@@ -21,7 +21,7 @@ static void measure_plain(const char *name, const char *work, int turns) {
         time_nvrtc(&kernel, NULL, turn ? &theirs : NULL);
         buffer_free(&fresh);
     }
-    print_work(work, at_most(median_ns(&ours) / median_ns(&theirs), 1.05));
+    print_work(work, at_most(median_ns(&ours) / median_ns(&theirs), theirs.name, 1.05));
     print_side(&ours);
     print_side(&theirs);
 }
@@ -72,18 +72,20 @@ static void measure_cub(void) {
         if (turn % 2) time_first_cub(kernel, turn, &sides.first);
     }
     double nvrtc_ns = median_ns(&sides.nvrtc);
-    print_work("miss, PCH off, CUB", at_most(median_ns(&sides.again) / nvrtc_ns, 1.05));
+    print_work("miss, PCH off, CUB",
+               at_most(median_ns(&sides.again) / nvrtc_ns, sides.nvrtc.name, 1.05));
     print_side(&sides.again);
-    print_work("", at_most(median_ns(&sides.unseen) / nvrtc_ns, 1.05));
+    print_work("", at_most(median_ns(&sides.unseen) / nvrtc_ns, sides.nvrtc.name, 1.05));
     print_side(&sides.unseen);
     print_side(&sides.nvrtc);
     print_work("first CUB kernel, which makes a PCH",
-               at_most(median_ns(&sides.first) / nvrtc_ns, 0));
+               at_most(median_ns(&sides.first) / nvrtc_ns, sides.nvrtc.name, 0));
     print_side(&sides.first);
-    print_work("further CUB kernels", faster(nvrtc_ns / median_ns(&sides.further), 6));
+    print_work("further CUB kernels",
+               faster(nvrtc_ns / median_ns(&sides.further), "NVRTC without a PCH", 6));
     print_side(&sides.further);
     if (!has_pch) return;
-    print_work("", faster(nvrtc_ns / median_ns(&sides.nvrtc_pch), 0));
+    print_work("", faster(nvrtc_ns / median_ns(&sides.nvrtc_pch), "NVRTC without a PCH", 0));
     print_side(&sides.nvrtc_pch);
 }
 
@@ -123,7 +125,8 @@ static void measure_batch(void) {
         note_since(turn ? &in_turn : NULL, start_ns);
     }
     double cores = (double)least(daemon_figure("max_workers"), BATCH_SIZE);
-    print_work("16 cold kernels", faster(median_ns(&in_turn) / median_ns(&together), 0.8 * cores));
+    print_work("16 cold kernels",
+               faster(median_ns(&in_turn) / median_ns(&together), in_turn.name, 0.8 * cores));
     print_side(&together);
     print_side(&in_turn);
 }
@@ -146,7 +149,7 @@ static void measure_nvrtcs_own_cache(void) {
     }
     partner_finish(&kiln);
     partner_finish(&nvrtc);
-    print_work(work, faster(median_ns(&theirs) / median_ns(&ours), 0));
+    print_work(work, faster(median_ns(&theirs) / median_ns(&ours), "NVRTC's own cache", 0));
     print_side(&ours);
     print_side(&theirs);
 }

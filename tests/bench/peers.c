@@ -20,7 +20,7 @@ static void measure_python(const char *work, const char *python, const char *mod
     require(daemon_figure("hits") == hits + 30 * (uint64_t)count,
             "a side did not hit its own cache");
     partner_finish(&partner);
-    print_work(work, faster(median_ns(&theirs) / median_ns(&ours), target));
+    print_work(work, faster(median_ns(&theirs) / median_ns(&ours), peer, target));
     print_side(&ours);
     print_side(&theirs);
 }
@@ -53,13 +53,15 @@ static void measure_ccache(void) {
     }
     require(strstr(time_command(ARGV("ccache", "--print-stats"), NULL), "direct_cache_hit\t101\n"),
             "ccache did not hit");
-    print_work("hit from a shell, CUB", faster(median_ns(&theirs) / median_ns(&ours), 0));
+    print_work("hit from a shell, CUB",
+               faster(median_ns(&theirs) / median_ns(&ours), "a ccache hit", 0));
     print_side(&ours);
     print_side(&theirs);
 }
 
 void measure_peers(void) {
     measure_python("hit on 11 of CuPy's kernels", CUPY_PYTHON, "cupy", "CuPy's disk cache", 33, 1);
-    measure_python("hit in cuda.core, no headers", CORE_PYTHON, "core", "its file cache", 50, 0);
+    measure_python("hit in cuda.core, no headers", CORE_PYTHON, "core", "cuda.core's file cache",
+                   50, 0);
     measure_ccache();
 }

@@ -74,7 +74,8 @@ void measure_remote(void) {
     }
     print_work(format("hit from Redis, %s", text_of_size(getter.reply.size).text),
                format("a local hit and %s",
-                      at_most((median_ns(&fetched) - median_ns(&local)) / median_ns(&bare), 5)));
+                      at_most((median_ns(&fetched) - median_ns(&local)) / median_ns(&bare),
+                              bare.name, 5)));
     print_side(&fetched);
     print_side(&local);
     print_side(&bare);

@@ -105,7 +105,7 @@ static void insert(struct store *store, int number, struct side *side) {
 }
 
 static void print_pair(const char *work, struct side sides[2]) {
-    print_work(work, at_most(median_ns(&sides[0]) / median_ns(&sides[1]), 1.5));
+    print_work(work, at_most(median_ns(&sides[0]) / median_ns(&sides[1]), "a store of 1,000", 1.5));
     print_side(&sides[0]);
     print_side(&sides[1]);
 }

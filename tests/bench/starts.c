@@ -24,11 +24,12 @@ static void measure_new_process(void) {
     /* CuPy also compiles an empty source. */
     require(daemon_figure("hits") == hits + 15 * 4, "a first kernel did not hit");
     double their_ns = median_ns(&theirs);
-    print_work("first CuPy kernel of a process", faster(their_ns / median_ns(&library), 20));
+    print_work("first CuPy kernel of a process",
+               faster(their_ns / median_ns(&library), "CuPy from its disk cache", 20));
     print_side(&library);
-    print_work("", faster(their_ns / median_ns(&dropin), 20));
+    print_work("", faster(their_ns / median_ns(&dropin), "CuPy from its disk cache", 20));
     print_side(&dropin);
-    print_work("", faster(their_ns / median_ns(&through), 0));
+    print_work("", faster(their_ns / median_ns(&through), "CuPy from its disk cache", 0));
     print_side(&through);
     print_side(&theirs);
 }
@@ -43,9 +44,10 @@ static void measure_no_daemon(void) {
         partner_time_once(HOST("cupy"), "library", &cupy);
         partner_time_once(HOST("plain"), "empty", &theirs);
     }
-    print_work("first hit, no daemon running", faster(median_ns(&theirs) / median_ns(&plain), 1));
+    print_work("first hit, no daemon running",
+               faster(median_ns(&theirs) / median_ns(&plain), "NVRTC's first compile", 1));
     print_side(&plain);
-    print_work("", faster(median_ns(&theirs) / median_ns(&cupy), 1));
+    print_work("", faster(median_ns(&theirs) / median_ns(&cupy), "NVRTC's first compile", 1));
     print_side(&cupy);
     print_side(&theirs);
 }
