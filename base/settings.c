@@ -126,18 +126,72 @@ static const char *pass_address(const char *text) {
 }
 
 /* A password may hold any character, so all up to the last @ goes. */
-const char *setting_shown(enum setting setting, struct shown *room) {
-    const char *url = setting_text(setting);
-    const char *key = url ? strstr(url, "kiln-secret-") : NULL; /* given in place of its path */
+const char *setting_text_shown(enum setting setting, const char *text, struct shown *room) {
+    const char *key = text ? strstr(text, "kiln-secret-") : NULL; /* given in place of its path */
     if (key && strspn(key + strlen("kiln-secret-"), DIGITS "abcdef") >= 32) return "***";
-    if (!url || setting_table[setting].kind != KIND_URL) return url;
-    const char *scheme_end = strstr(url, "://"), *at = strrchr(url, '@');
-    if (*url == '/' || text_after(url, "file:///")) return url;
-    int scheme = scheme_end && (!at || scheme_end < at) ? (int)(scheme_end + 3 - url) : 0;
-    const char *address = at ? at + 1 : url + scheme, *rest = pass_address(address);
-    text_format(room->text, sizeof room->text, "%.*s%s%.*s%s", scheme, url, at ? "***@" : "",
+    if (!text || setting_table[setting].kind != KIND_URL) return text;
+    const char *scheme_end = strstr(text, "://"), *at = strrchr(text, '@');
+    if (*text == '/' || text_after(text, "file:///")) return text;
+    int scheme = scheme_end && (!at || scheme_end < at) ? (int)(scheme_end + 3 - text) : 0;
+    const char *address = at ? at + 1 : text + scheme, *rest = pass_address(address);
+    text_format(room->text, sizeof room->text, "%.*s%s%.*s%s", scheme, text, at ? "***@" : "",
                 (int)(rest - address) + (*rest == '?'), address, *rest ? "***" : "");
     return room->text;
+}
+
+const char *setting_shown(enum setting setting, struct shown *room) {
+    return setting_text_shown(setting, setting_text(setting), room);
+}
+
+/* Takes the first path from the value of a setting of paths. Returns an empty slice at the end. */
+static struct slice next_path(enum setting setting, const char **rest) {
+    const char *separator = setting_table[setting].kind == KIND_PATHS ? ":" : "";
+    const char *path = *rest + strspn(*rest, separator);
+    size_t length = strcspn(path, separator);
+    *rest = path + length;
+    return (struct slice){(const uint8_t *)path, length};
+}
+
+static bool holds_paths(enum setting setting) {
+    return setting_table[setting].kind == KIND_PATH || setting_table[setting].kind == KIND_PATHS;
+}
+
+void setting_append_anchored(enum setting setting, const char *folder, struct buffer *out) {
+    const char *rest = setting_text(setting), *separator = "";
+    if (!rest) return;
+    if (!holds_paths(setting)) {
+        buffer_append_string(out, rest);
+        return;
+    }
+    for (struct slice path; (path = next_path(setting, &rest)).size; separator = ":") {
+        buffer_append_string(out, separator);
+        if (*path.at != '/') buffer_append_string(out, folder);
+        buffer_append(out, path.at, path.size);
+    }
+}
+
+bool setting_has_relative_path(enum setting setting) {
+    const char *rest = holds_paths(setting) ? setting_text(setting) : NULL;
+    for (struct slice path; rest && (path = next_path(setting, &rest)).size;)
+        if (*path.at != '/') return true;
+    return false;
+}
+
+uint64_t setting_tag(enum setting setting, const char *folder) {
+    const char *text = setting_text(setting);
+    unsigned kind = setting_table[setting].kind;
+    uint64_t number;
+    if (!text || (kind == KIND_URL && !env_switch_is_on(text))) return 0;
+    if (kind == KIND_SWITCH) return env_switch_is_on(text);
+    if (kind >= KIND_SIZE && setting_number(setting, &number, &(struct error){0})) return number;
+
+    struct buffer anchored = BUFFER_UP_TO(MIB);
+    struct shown room;
+    setting_append_anchored(setting, folder, &anchored);
+    text = setting_text_shown(setting, buffer_string(&anchored), &room);
+    uint64_t tag = text_hash(TEXT_HASH_START, text);
+    buffer_free(&anchored);
+    return tag;
 }
 
 bool setting_is_personal(enum setting setting) {
@@ -157,23 +211,35 @@ static bool parse_age_or_zero(const char *text, uint64_t *ret_ms) {
     return text_equals(text, "0") || text_parse_age(text, ret_ms);
 }
 
-bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err) {
-    static const struct {
-        bool (*parse)(const char *, uint64_t *);
-        const char *expected;
-    } kinds[] = {
-        [KIND_SIZE] = {text_parse_size, "a size such as 500M or 5 GiB"},
-        [KIND_COUNT] = {text_parse_count, "a whole number such as 4"},
-        [KIND_AGE] = {parse_age_or_zero, "an age such as 12h or 30d"},
-        [KIND_SECONDS] = {text_parse_seconds, "a number of seconds such as 60"},
-    };
-    const struct setting_info *info = &setting_table[setting];
-    struct setting_value value = setting_value(setting);
+static const struct {
+    bool (*parse)(const char *, uint64_t *);
+    const char *expected;
+} number_kinds[] = {
+    [KIND_SIZE] = {text_parse_size, "a size such as 500M or 5 GiB"},
+    [KIND_COUNT] = {text_parse_count, "a whole number such as 4"},
+    [KIND_AGE] = {parse_age_or_zero, "an age such as 12h or 30d"},
+    [KIND_SECONDS] = {text_parse_seconds, "a number of seconds such as 60"},
+};
+
+/* `name` is what the error calls the setting. */
+static bool parse_number(enum setting setting, const char *name, const char *text,
+                         uint64_t *ret_value, struct error *err) {
+    unsigned kind = setting_table[setting].kind;
     *ret_value = 0;
-    if (!kinds[info->kind].parse || kinds[info->kind].parse(value.text, ret_value)) return true;
-    bool in_file = value.source == FROM_FILE;
-    error_set(err, ERROR_INVALID, "%s is \"%s\"; set it to %s",
-              in_file ? info->name : info->variable, value.text, kinds[info->kind].expected);
-    if (in_file) error_prefix(err, "%s", value.place);
+    if (kind < KIND_SIZE || number_kinds[kind].parse(text, ret_value)) return true;
+    return fail(err, ERROR_INVALID, "%s is \"%s\"; set it to %s", name, text,
+                number_kinds[kind].expected);
+}
+
+bool setting_parse_number(enum setting setting, const char *text, uint64_t *ret_value,
+                          struct error *err) {
+    return parse_number(setting, setting_table[setting].variable, text, ret_value, err);
+}
+
+bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err) {
+    struct setting_value value = setting_value(setting);
+    if (value.source != FROM_FILE) return setting_parse_number(setting, value.text, ret_value, err);
+    if (parse_number(setting, setting_table[setting].name, value.text, ret_value, err)) return true;
+    error_prefix(err, "%s", value.place);
     return false;
 }

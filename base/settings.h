@@ -2,6 +2,7 @@
  * from kiln.conf, else from the table. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 enum setting {
@@ -19,7 +20,6 @@ enum setting {
 
     /* Read when a daemon starts or reloads. */
     SETTING_MAX_SIZE,
-    SETTING_BUNDLES,
     SETTING_MEMORY_SIZE,
     SETTING_WORKERS,
     SETTING_TIMEOUT,
@@ -32,6 +32,10 @@ enum setting {
     SETTING_USER_QUEUE,
     SETTING_USER_BYTES,
     /* Read only when a daemon starts. */
+    SETTING_LOCAL_PATH,
+
+    /* A client sends these to its daemon. A daemon's own are for the clients that send none. */
+    SETTING_BUNDLES,
     SETTING_REMOTE,
     SETTING_REMOTE_READ_ONLY,
     SETTING_REMOTE_SOURCE,
@@ -40,13 +44,13 @@ enum setting {
     SETTING_REMOTE_EXPIRY,
     SETTING_SIGNING_KEY,
     SETTING_TRUSTED_KEYS,
-    SETTING_LOCAL_PATH,
     SETTING_COUNT
 };
 
 #define FIRST_DAEMON_SETTING SETTING_MAX_SIZE
 #define FIRST_SERVICE_SETTING SETTING_USER_CONNECTIONS
-#define FIRST_FIXED_SETTING SETTING_REMOTE
+#define FIRST_FIXED_SETTING SETTING_LOCAL_PATH
+#define FIRST_CLIENT_SETTING SETTING_BUNDLES
 #define SETTING_PREFIX "KILN_"
 
 struct setting_info {
@@ -57,7 +61,7 @@ struct setting_info {
         KIND_PATH,
         KIND_PATHS,
         KIND_SWITCH,
-        KIND_SIZE,
+        KIND_SIZE, /* this and those below are numbers */
         KIND_COUNT,
         KIND_AGE,
         KIND_SECONDS
@@ -92,6 +96,15 @@ struct shown {
     char text[2048];
 };
 const char *setting_shown(enum setting setting, struct shown *room);
+const char *setting_text_shown(enum setting setting, const char *text, struct shown *room);
+
+/* Appends its text, with each relative path in it joined to `folder`, which ends with a slash. */
+void setting_append_anchored(enum setting setting, const char *folder, struct buffer *out);
+bool setting_has_relative_path(enum setting setting);
+
+/* A number that is equal in two processes if their values mean the same, and that reveals no
+ * secret. It is 0 for a setting that is empty or off. `folder` is as above. */
+uint64_t setting_tag(enum setting setting, const char *folder);
 
 /* Whether it comes from a variable, or from a file other than the system's. */
 bool setting_is_personal(enum setting setting);
@@ -103,3 +116,7 @@ bool setting_names_file(const char *value);
 
 /* Bytes, a count or milliseconds, by the setting's kind; 0 for other kinds. */
 bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err);
+
+/* The same for a value that came from elsewhere. */
+bool setting_parse_number(enum setting setting, const char *text, uint64_t *ret_value,
+                          struct error *err);

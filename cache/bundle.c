@@ -48,7 +48,7 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
     if (header_field(header, AT_FORMAT) > DB_FORMAT)
         return fail(err, ERROR_INVALID,
                     "a newer Kiln wrote it; upgrade Kiln, or export it with this release");
-    if (header_field(header, AT_FORMAT) != DB_FORMAT ||
+    if (header_field(header, AT_FORMAT) < DB_OLDEST_FORMAT ||
         header_field(header, AT_PAGE_SIZE) >> 16 != DB_PAGE_SIZE ||
         header_field(header, AT_ENCODING) != SQLITE_UTF8)
         return fail(err, ERROR_INVALID, "it is damaged: its header is not one that Kiln writes");
@@ -73,15 +73,17 @@ static bool read_on(int fd, uint64_t *position, uint64_t end, struct hasher *has
 }
 
 static bool check_seal(int fd, uint64_t end, const struct digest *digest,
-                       const struct keyring *keyring, struct error *err) {
+                       const struct keyring *keyring, struct provenance *ret_provenance,
+                       struct error *err) {
     uint8_t seal[SEAL_SIZE];
     ssize_t size = pread(fd, seal, sizeof seal, (off_t)(end + DIGEST_SIZE));
     if (size < 0) return fail_errno(err, ERROR_IO, "cannot read it");
     return keyring_accepts(keyring, PURPOSE, digest_slice(digest),
-                           (struct slice){seal, (size_t)size}, err);
+                           (struct slice){seal, (size_t)size}, ret_provenance, err);
 }
 
-static bool check_digest(int fd, uint64_t end, const struct keyring *keyring, struct error *err) {
+static bool check_digest(int fd, uint64_t end, const struct keyring *keyring,
+                         struct provenance *ret_provenance, struct error *err) {
     struct buffer chunk = BUFFER_UP_TO(CHUNK_SIZE);
     struct hasher hasher;
     struct digest stated;
@@ -95,22 +97,24 @@ static bool check_digest(int fd, uint64_t end, const struct keyring *keyring, st
     return ok &&
            (digest_equals(&found, &stated) ||
             fail(err, ERROR_INVALID, "it is damaged: its bytes do not match its checksum")) &&
-           check_seal(fd, end, &found, keyring, err);
+           check_seal(fd, end, &found, keyring, ret_provenance, err);
 }
 
 bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
                  struct error *err) {
     if (!db_check_version(err)) return false;
     struct stat status;
+    struct provenance provenance;
     uint64_t end;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     bool ok = (fd >= 0 && fstat(fd, &status) == 0) || fail_errno(err, ERROR_IO, "cannot read it");
     ok = ok && (S_ISREG(status.st_mode) || fail(err, ERROR_INVALID, "it is not a regular file")) &&
          check_header(fd, (uint64_t)status.st_size, &end, err) &&
-         check_digest(fd, end, keyring, err);
+         check_digest(fd, end, keyring, &provenance, err);
     fd_close(&fd);
     if (!ok) return false;
     db_open(db, path, DB_BUNDLE | DB_READ);
+    db->provenance = provenance;
     vet_bundle(db);
     if (!db->fault) return true;
     if (db->fault == DB_FAILED)

@@ -4,18 +4,37 @@
 #include "cache/blobs.h"
 #include "cache/programs.h"
 #include "cache/record.h"
+#include "cache/signers.h"
 #include "cache/verify.h"
 
 #define COLUMN_COUNT 18
 
+/* Whether a copy should replace the same thing from another place, so that more clients, or at
+ * least the copier's own, can use it. */
+static bool is_better(const struct copier *copier, const struct provenance *theirs,
+                      const struct provenance *ours) {
+    if (ours->kind == PROVENANCE_UNSIGNED) return theirs->kind != PROVENANCE_UNSIGNED;
+    return !keyring_trusts(copier->keyring, ours);
+}
+
+/* Deletes the entry at that row if a better one has come: an equal id does not show that the code
+ * is equal. Returns whether it did. */
+static bool make_way(struct copier *copier, int64_t row, const struct provenance *theirs,
+                     bool *ret_was_pinned) {
+    struct db *to = copier->to;
+    struct provenance ours = signer_of_entry(to, row);
+    if (!is_better(copier, theirs, &ours)) return false;
+    *ret_was_pinned = db_run(to, "SELECT pinned FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    db_run(to, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    return true;
+}
+
 /* Returns the row's number in the copier's database. */
 static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, bool *ret_is_new) {
     enum { UID, HITS = 13, PINNED, REASON, WHY, NEAREST };
-    sqlite3_stmt *query = db_query(
-        from,
-        "SELECT uid, key, checksum, pch, status, label, program, arch, compiler, size, compile_ms,"
-        " created_us, used_us, hits, pinned, reason, why, nearest FROM entries WHERE id = ?",
-        DB_VALUES(DB_INT(row)));
+    struct provenance provenance = signer_of_entry(from, row);
+    sqlite3_stmt *query = db_query(from, "SELECT " ENTRY_COLUMNS " FROM entries WHERE id = ?",
+                                   DB_VALUES(DB_INT(row)));
     if (!db_next(from, query)) return 0;
     struct db_value values[COLUMN_COUNT + 1] = {0};
     for (int i = 0; i < COLUMN_COUNT; i++) {
@@ -29,19 +48,21 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
         values[HITS] = values[PINNED] = DB_INT(0);
         /* Its reason may quote an entry that is not copied. */
         values[REASON] = DB_STRING(reason_name(REASON_NEW));
-        values[WHY] = DB_STRING("it came in a bundle");
+        values[WHY] = DB_STRING(WHY_IMPORTED);
         values[NEAREST] = DB_BYTES((struct slice){0});
     }
     int64_t copy = rows_find(copier->to, &use.id);
-    *ret_is_new = !copy;
-    if (!copy)
-        copy = db_insert(
-            copier->to,
-            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-            " ?, ?, ?)",
-            values);
+    bool was_pinned = false;
+    *ret_is_new = !copy || make_way(copier, copy, &provenance, &was_pinned);
+    if (*ret_is_new) {
+        copy = db_insert(copier->to,
+                         "INSERT INTO entries (" ENTRY_COLUMNS ")"
+                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                         values);
+        signer_set_entry(copier->to, copy, &provenance);
+    }
     if (copier->starts_afresh) rows_note_use(copier->to, &use);
-    if (copier->pins) rows_set_pinned(copier->to, copy, true);
+    if (copier->pins || was_pinned) rows_set_pinned(copier->to, copy, true);
     sqlite3_reset(query);
     return copy;
 }
@@ -87,18 +108,35 @@ bool copy_entry(struct copier *copier, struct db *from, int64_t row) {
     return whole;
 }
 
+static void copy_program(struct copier *copier, const char *name, struct slice definition,
+                         const struct provenance *provenance) {
+    bool damaged;
+    struct block *present = programs_get(copier->to, name, &damaged);
+    if (!present) {
+        programs_put(copier->to, name, definition);
+        signer_set_program(copier->to, name, provenance);
+        copier->programs++;
+    } else if (!slice_equals(definition, block_slice(present))) {
+        copier->programs_kept++;
+    } else {
+        struct provenance ours = signer_of_program(copier->to, name);
+        if (is_better(copier, provenance, &ours)) signer_set_program(copier->to, name, provenance);
+    }
+    block_drop(present);
+}
+
 bool copy_programs(struct copier *copier, struct db *from) {
     bool all_sound = true, damaged;
     for (struct program_row each = {0}; programs_read(from, each.number + 1, &each);) {
-        struct block *theirs = programs_get(from, each.name, &damaged);
-        struct block *ours = programs_get(copier->to, each.name, &damaged);
-        all_sound &= theirs != NULL;
-        if (theirs && !ours) programs_put(copier->to, each.name, block_slice(theirs));
-        copier->programs += theirs && !ours;
-        copier->programs_kept +=
-            theirs && ours && !slice_equals(block_slice(theirs), block_slice(ours));
-        block_drop(theirs);
-        block_drop(ours);
+        struct provenance provenance = signer_of_program(from, each.name);
+        if (!keyring_trusts(copier->keyring, &provenance)) {
+            copier->programs_untrusted++;
+            continue;
+        }
+        struct block *definition = programs_get(from, each.name, &damaged);
+        if (definition) copy_program(copier, each.name, block_slice(definition), &provenance);
+        all_sound &= definition != NULL;
+        block_drop(definition);
     }
     return all_sound;
 }

@@ -9,14 +9,16 @@ struct copier {
     bool with_texts;
     bool starts_afresh; /* as just used, with no hits, pin or past */
     bool pins;
+    const struct keyring *keyring; /* of the client that it copies for; may be NULL */
 
-    uint64_t copied, present, programs, programs_kept;
+    uint64_t copied, present, programs, programs_kept, programs_untrusted;
     const char *flaw; /* of the last entry that was refused */
 };
 
-/* Copies all of it or, if it is damaged, none. One that is there already gains what it lacks. */
+/* Copies all of it or, if it is damaged, none. One that is there already gains what it lacks,
+ * or is replaced if this one is better trusted. */
 bool copy_entry(struct copier *copier, struct db *from, int64_t row);
 
-/* One whose name is taken is not copied, and counts as kept if it differs. False if any is
- * damaged. */
+/* One whose name is taken is not copied, and counts as kept if it differs. Nor is one that the
+ * keyring does not trust. False if any is damaged. */
 bool copy_programs(struct copier *copier, struct db *from);

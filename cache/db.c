@@ -43,7 +43,7 @@ static bool lacks_room(int code) {
 static void fail_statement(struct db *db) {
     char message[sizeof db->why];
     text_format(message, sizeof message, "%s", sqlite3_errmsg(db->sqlite));
-    if (!db->is_being_made && schema_check(db->sqlite) == SCHEMA_OTHER) {
+    if (!db->is_being_made && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER) {
         db_set_fault(db, DB_DAMAGED, message);
         return;
     }
@@ -145,24 +145,46 @@ bool db_check_version(struct error *err) {
                 sqlite3_libversion());
 }
 
+/* For a file whose header cannot be believed. */
+static void find_signers(struct db *db) {
+    if (db->fault) return;
+    db->has_signers =
+        db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'", NULL);
+}
+
+/* In one transaction, so that a failure leaves the file as it was. */
+static void bring_to_format(struct db *db, bool is_empty) {
+    execute(db, "BEGIN");
+    if (is_empty) execute(db, schema_script);
+    if (!db->is_bundle) execute(db, schema_signers_script);
+    execute(db, db->is_bundle ? "PRAGMA application_id = " QUOTED(DB_BUNDLE_ID)
+                              : "PRAGMA application_id = " QUOTED(DB_STORE_ID));
+    execute(db, "PRAGMA user_version = " QUOTED(DB_FORMAT) "; COMMIT;");
+    db->has_signers = !db->is_bundle;
+}
+
 void db_open(struct db *db, const char *path, unsigned mode) {
     bool is_bundle = mode & DB_BUNDLE;
-    *db = (struct db){.writable = mode & DB_WRITE, .max_size = UINT64_MAX};
+    *db = (struct db){.writable = mode & DB_WRITE, .max_size = UINT64_MAX, .is_bundle = is_bundle};
     if (db->writable)
         succeeded(db, sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
                                       NULL));
     else
         open_read_only(db, path, is_bundle);
     prepare_connection(db);
-    if (mode & DB_UNCHECKED) return;
+    if (mode & DB_UNCHECKED) {
+        find_signers(db);
+        return;
+    }
 
     bool ours =
         db_run(db, "PRAGMA application_id", NULL) == (is_bundle ? DB_BUNDLE_ID : DB_STORE_ID);
     int64_t format = db_run(db, "PRAGMA user_version", NULL);
     if (ours && format > DB_FORMAT) db_set_fault(db, DB_NEWER, "a newer Kiln wrote it");
     bool empty = format == 0 && db_run(db, "SELECT count(*) FROM sqlite_master", NULL) == 0;
-    if (empty ? !db->writable : !ours || format != DB_FORMAT)
+    if (empty ? !db->writable : !ours || format < DB_OLDEST_FORMAT)
         db_set_fault(db, DB_DAMAGED, "it is not a Kiln store");
+    db->has_signers = !is_bundle && format >= DB_FORMAT_WITH_SIGNERS;
     if (!db->writable) return;
 
     db->is_being_made = empty;
@@ -170,12 +192,7 @@ void db_open(struct db *db, const char *path, unsigned mode) {
     /* This one writes, which a full disk would refuse. */
     if (empty && !is_bundle) execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
     execute(db, is_bundle ? bundle_setup : store_setup);
-    if (!empty) return;
-    execute(db, "BEGIN");
-    execute(db, schema_script);
-    execute(db, is_bundle ? "PRAGMA application_id = " QUOTED(DB_BUNDLE_ID)
-                          : "PRAGMA application_id = " QUOTED(DB_STORE_ID));
-    execute(db, "PRAGMA user_version = " QUOTED(DB_FORMAT) "; COMMIT;");
+    if (format < DB_FORMAT) bring_to_format(db, empty);
     db->is_being_made = false;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cache/digest.h"
+#include "proto/keys.h"
 
 /* RHEL 9's. All SQL must do without what came later, such as RETURNING, and ON CONFLICT without a
  * column. */
@@ -14,7 +15,9 @@
 _Static_assert(SQLITE_VERSION_NUMBER >= DB_OLDEST_SQLITE_NUMBER,
                "Kiln needs SQLite " DB_OLDEST_SQLITE " or later");
 
-#define DB_FORMAT 1
+#define DB_FORMAT 2
+#define DB_OLDEST_FORMAT 1
+#define DB_FORMAT_WITH_SIGNERS 2
 #define DB_STORE_ID 0x4b494c4e  /* "KILN", as the application_id */
 #define DB_BUNDLE_ID 0x4b4c4e42 /* "KLNB" */
 #define DB_PAGE_SIZE 4096
@@ -42,6 +45,9 @@ struct db {
     bool is_being_made; /* so it does not have its schema yet */
     uint64_t max_size;  /* for its owner to set */
     const char *bundle; /* the same: its path, if it is mounted */
+    bool is_bundle;
+    bool has_signers;             /* the columns of that name */
+    struct provenance provenance; /* of all that a bundle holds, by its seal */
     enum db_fault fault;
     bool is_full; /* the fault is for want of room on the disk */
     char why[200];
@@ -54,7 +60,8 @@ struct db {
 /* Whether the SQLite that is loaded is recent enough. If not, no file may be opened with it. */
 bool db_check_version(struct error *err);
 
-/* `path` may be ":memory:". Check db->fault afterwards, and close it either way. */
+/* `path` may be ":memory:". A store of an older format is upgraded if it is opened for writing.
+ * Check db->fault afterwards, and close it either way. */
 void db_open(struct db *db, const char *path, unsigned mode);
 void db_close(struct db *db);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/deps.h"
+#include "proto/keys.h"
 
 /* A key keeps this many entries, the most recently used. */
 #define ENTRIES_PER_KEY 32
@@ -32,7 +33,11 @@ struct entry {
     uint32_t compile_ms;
     struct entry_deps *deps;
     struct block *outputs;
-    struct caption caption; /* for its maker to set */
+
+    /* For its maker to set. */
+    struct caption caption;
+    struct provenance provenance;
+    uint64_t bundles_tag; /* of the KILN_BUNDLES that it was found in; 0 if it was not */
 };
 
 /* Takes both blocks, even on failure. NULL if they are NULL or malformed. */

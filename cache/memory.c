@@ -120,8 +120,19 @@ static void admit(struct memory_tier *tier, struct entry *entry) {
     while (tier->bytes > tier->limit) evict(tier, tier->by_age);
 }
 
+/* An entry from elsewhere serves only some clients, and the latest client could not use it. */
+static bool supersedes(const struct entry *entry, const struct entry *resident) {
+    if (entry == resident || resident->provenance.kind == PROVENANCE_LOCAL) return false;
+    return entry->bundles_tag != resident->bundles_tag ||
+           !provenance_equals(&entry->provenance, &resident->provenance);
+}
+
 void memory_use(struct memory_tier *tier, struct entry *entry) {
     struct resident *resident = find_resident(tier, &entry->id);
+    if (resident && supersedes(entry, resident->entry)) {
+        evict(tier, resident);
+        resident = NULL;
+    }
     if (resident) {
         list_remove(&resident->group->list, resident->entry);
         list_put_first(&resident->group->list, resident->entry);

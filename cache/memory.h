@@ -10,7 +10,8 @@ struct memory_tier {
     struct shared_deps *by_deps;
 };
 
-/* Holds the entry, or only notes its use if it is there already. */
+/* Holds the entry, or only notes its use if it is there already. It replaces one of the same id
+ * that came from another place, unless that was compiled here. */
 void memory_use(struct memory_tier *tier, struct entry *entry);
 
 /* The key's entries, most recently used first; borrowed until the tier next changes. */

@@ -29,7 +29,7 @@ static const struct {
     [REASON_REMOVED] = {"removed", "the entry was removed"},
     [REASON_NOT_STORED] = {"not_stored", "the last result could not be stored"},
     [REASON_REMOTE_DAMAGED] = {"remote_damaged", "the shared tier's entry is unusable"},
-    [REASON_UNTRUSTED] = {"untrusted", "the shared tier's entry is not trusted"},
+    [REASON_UNTRUSTED] = {"untrusted", "an entry from a shared tier or a bundle is not trusted"},
     [REASON_DISABLED] = {"disabled", "the cache is turned off"},
     [REASON_CLOCK] = {"clock", "__TIME__ or __DATE__ is mentioned"},
     [REASON_REPORT] = {"report", "an option writes a report"},

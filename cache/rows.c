@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cache/blobs.h"
 #include "cache/history.h"
+#include "cache/signers.h"
 #include "proto/limits.h"
 
 static struct digest checksum_of(const struct digest *id, const struct digest *outputs) {
@@ -22,8 +23,8 @@ static int64_t insert_row(struct db *db, const struct entry *entry,
     const struct label *label = &origin->label;
     int64_t now_us = clock_wall_us();
     return db_insert(db,
-                     "INSERT INTO entries"
-                     " VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, '', '', x'')",
+                     "INSERT INTO entries (" ENTRY_COLUMNS ")"
+                     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, '', '', x'')",
                      DB_VALUES(DB_DIGEST(&entry->id), DB_DIGEST(&entry->key), DB_DIGEST(&checksum),
                                DB_INT(entry->pch_flags), DB_INT(decoded.status),
                                DB_STRING(label->text), DB_STRING(label->program),
@@ -113,6 +114,7 @@ int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry
     struct digest outputs;
     int64_t blob = blob_put(db, block_slice(entry->outputs), &outputs);
     int64_t row = insert_row(db, entry, origin, &outputs, pinned);
+    signer_set_entry(db, row, &entry->provenance);
     rows_link_part(db, row, ROLE_OUTPUTS, blob);
     put_request(db, row, origin->request, put_deps(db, row, entry, origin->files));
     db_run(db, "DELETE FROM entries WHERE uid = x''", NULL);
@@ -145,9 +147,11 @@ struct entry *rows_load_one(struct db *db, int64_t row) {
                                     (uint32_t)sqlite3_column_int(query, 4), deps, outputs);
     if (entry) {
         entry->caption = caption_of(db_column_text(query, 5), db_column_text(query, 6));
+        entry->provenance = signer_of_entry(db, row);
         digest = checksum_of(&entry->id, &digest);
     }
-    bool sound = entry && slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
+    bool sound = entry && !db->fault &&
+                 slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
                  slice_equals(db_column(query, 2), digest_slice(&digest));
     sqlite3_reset(query);
     if (!sound) entry_drop(entry);
@@ -169,7 +173,15 @@ static void delete_damaged(struct db *db, int64_t row) {
     buffer_free(&rows);
 }
 
-size_t rows_load(struct db *db, const struct digest *key, struct slice skipped_ids,
+static bool is_trusted(struct db *db, int64_t row, struct rows_filter *filter) {
+    if (!filter->keyring || !filter->keyring->is_guarded) return true;
+    struct provenance provenance = signer_of_entry(db, row);
+    if (keyring_trusts(filter->keyring, &provenance)) return true;
+    filter->distrusted = provenance;
+    return false;
+}
+
+size_t rows_load(struct db *db, const struct digest *key, struct rows_filter *filter,
                  struct entry_list *ret_entries) {
     int64_t rows[ENTRIES_PER_KEY];
     size_t count = 0, damaged = 0;
@@ -178,8 +190,9 @@ size_t rows_load(struct db *db, const struct digest *key, struct slice skipped_i
                  DB_VALUES(DB_DIGEST(key)));
     while (db_next(db, query)) {
         struct digest id = digest_from(db_column(query, 1));
-        if (count < ENTRIES_PER_KEY && !ids_contain(skipped_ids, &id))
-            rows[count++] = sqlite3_column_int64(query, 0);
+        int64_t row = sqlite3_column_int64(query, 0);
+        if (count == ENTRIES_PER_KEY || ids_contain(filter->skipped_ids, &id)) continue;
+        if (is_trusted(db, row, filter)) rows[count++] = row;
     }
     for (size_t i = 0; i < count; i++) {
         struct entry *entry = rows_load_one(db, rows[i]);

@@ -9,6 +9,11 @@
  * instantiations of a program share them, and a bundle may leave them out. */
 enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, ROLE_COUNT };
 
+/* Those of `entries` that every format has, without the `id`. */
+#define ENTRY_COLUMNS                                                                    \
+    "uid, key, checksum, pch, status, label, program, arch, compiler, size, compile_ms," \
+    " created_us, used_us, hits, pinned, reason, why, nearest"
+
 /* What is kept beside an entry, so that it can be explained and compiled again. */
 struct entry_origin {
     const struct compile_request *request;
@@ -38,9 +43,16 @@ int64_t rows_part(struct db *db, int64_t row, enum role role);
 /* NULL if its dependency set, outputs or checksum is damaged. */
 struct entry *rows_load_one(struct db *db, int64_t row);
 
-/* Loads the key's entries, latest use first, except those in `skipped_ids`. Damaged ones are left
- * out, deleted if the database is writable, and counted in the result. */
-size_t rows_load(struct db *db, const struct digest *key, struct slice skipped_ids,
+/* Which of a key's entries a lookup wants. */
+struct rows_filter {
+    struct slice skipped_ids;
+    const struct keyring *keyring; /* may be NULL */
+    struct provenance distrusted;  /* set to that of an entry that the keyring kept out */
+};
+
+/* Loads the key's entries that pass the filter, latest use first. Damaged ones are left out,
+ * deleted if the database is writable, and counted in the result. */
+size_t rows_load(struct db *db, const struct digest *key, struct rows_filter *filter,
                  struct entry_list *ret_entries);
 
 /* Remembers why it went, and appends its id unless `deleted_ids` is NULL. */

@@ -50,6 +50,10 @@ const char schema_script[] =
     "    AND NOT EXISTS (SELECT 1 FROM headers WHERE blob = old.blob)"
     "    AND NOT EXISTS (SELECT 1 FROM parts WHERE blob = old.blob); END;";
 
+/* No row is rewritten, so a store of any size is upgraded at once. */
+const char schema_signers_script[] = "ALTER TABLE entries ADD COLUMN signer BLOB;"
+                                     "ALTER TABLE programs ADD COLUMN signer BLOB;";
+
 static int give_up(void *unused) {
     (void)unused;
     return 1;
@@ -93,12 +97,14 @@ static enum schema_verdict compare_within_limits(sqlite3 *sqlite, sqlite3_stmt *
     return verdict;
 }
 
-enum schema_verdict schema_check(sqlite3 *sqlite) {
+enum schema_verdict schema_check(sqlite3 *sqlite, bool has_signers) {
     enum schema_verdict verdict = SCHEMA_UNKNOWN;
     sqlite3 *model = NULL;
     sqlite3_stmt *expected = NULL;
+    const char *additions = has_signers ? schema_signers_script : "";
     if (sqlite3_open(":memory:", &model) == SQLITE_OK &&
         sqlite3_exec(model, schema_script, NULL, NULL, NULL) == SQLITE_OK &&
+        sqlite3_exec(model, additions, NULL, NULL, NULL) == SQLITE_OK &&
         sqlite3_prepare_v2(model, LISTING, -1, &expected, NULL) == SQLITE_OK)
         verdict = compare_within_limits(sqlite, expected);
     sqlite3_finalize(expected);

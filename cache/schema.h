@@ -2,8 +2,13 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <stdbool.h>
 
+/* All of a bundle, and of a store of format 1. */
 extern const char schema_script[];
+
+/* What a store has besides, since format 2. */
+extern const char schema_signers_script[];
 
 enum schema_verdict {
     SCHEMA_OURS,
@@ -11,5 +16,6 @@ enum schema_verdict {
     SCHEMA_UNKNOWN, /* an I/O error or a lack of memory stopped the comparison */
 };
 
-/* Whether the database has exactly what schema_script makes. Its time is bounded for any file. */
-enum schema_verdict schema_check(sqlite3 *sqlite);
+/* Whether the database has exactly what the first script makes, or both. Its time is bounded for
+ * any file. */
+enum schema_verdict schema_check(sqlite3 *sqlite, bool has_signers);

@@ -17,6 +17,7 @@
 #include "cache/lock.h"
 #include "cache/programs.h"
 #include "cache/room.h"
+#include "cache/signers.h"
 
 #define NAME_ROOM (PATH_MAX + 32)
 #define NEWER_ADVICE "upgrade Kiln, or set KILN_CACHE_PATH to another folder"
@@ -26,6 +27,7 @@ struct store {
     char lock_path[NAME_ROOM], path[NAME_ROOM], log_path[NAME_ROOM], aside_path[NAME_ROOM];
     char spare_path[NAME_ROOM];
     char *bundles;
+    struct keyring keyring; /* without its secret */
     uint64_t max_size, stand_in_size, failures;
     enum store_state state;
     bool is_foreign, is_newer, damage_unreported;
@@ -49,9 +51,24 @@ struct store *store_new(const struct store_options *options) {
     text_format(store->spare_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".spare", folder);
     store_configure(store, options);
     store->is_foreign = options->is_foreign;
-    store->mounts.keyring = options->keyring;
+    store->bundles = must(strdup(""));
     store->lock = -1;
     return store;
+}
+
+void store_use(struct store *store, const char *bundles, const struct keyring *keyring) {
+    if (text_equals(store->bundles, bundles) && keyring_trusts_same(&store->keyring, keyring))
+        return;
+    mounts_set_aside(&store->mounts);
+    free(store->bundles);
+    store->bundles = must(strdup(bundles));
+    store->keyring = *keyring;
+    store->keyring.can_sign = false;
+    sodium_memzero(store->keyring.secret, sizeof store->keyring.secret);
+}
+
+uint64_t store_bundles_tag(const char *bundles) {
+    return text_hash(TEXT_HASH_START, bundles) | 1;
 }
 
 static bool holds_lock(const struct store *store) {
@@ -199,7 +216,7 @@ static void list_own_shelves(struct store *store) {
 }
 
 static void list_mounts(struct store *store) {
-    mounts_refresh(&store->mounts, store->bundles);
+    mounts_refresh(&store->mounts, store->bundles, &store->keyring);
     for (size_t i = 0; i < store->mounts.count; i++)
         if (store->mounts.at[i]->db.sqlite)
             store->shelves.at[store->shelves.count++] = &store->mounts.at[i]->db;
@@ -276,16 +293,36 @@ static bool settle_file(struct store *store, const char *action, struct error *e
     return ok;
 }
 
-bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
-                  struct error *err) {
+static bool settle_mounts(struct store *store, struct error *err) {
     bool ok = true;
     for (size_t i = 0; i < store->mounts.count; i++)
         ok &= settle(store, &store->mounts.at[i]->db, "read", err);
-    bool written = settle(store, &store->stand_in, action, err);
-    written &= settle_file(store, action, err);
-    if (!written && deleted_ids) deleted_ids->size = 0;
+    return ok;
+}
+
+static bool settle_own(struct store *store, const char *action, struct error *err) {
+    bool ok = settle(store, &store->stand_in, action, err);
+    ok &= settle_file(store, action, err);
     if (text_equals(action, "write") && size_on_disk(store) > store->max_size) store_shrink(store);
-    return ok && written;
+    return ok;
+}
+
+bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
+                  struct error *err) {
+    bool was_read = settle_mounts(store, err);
+    bool was_written = settle_own(store, action, err);
+    if (!was_written && deleted_ids) deleted_ids->size = 0;
+    return was_read && was_written;
+}
+
+static void load_from_shelf(struct store *store, struct db *db, const struct digest *key,
+                            struct slice skipped_ids, struct store_search *search,
+                            struct entry_list *ret_entries) {
+    struct rows_filter filter = {skipped_ids, &store->keyring, search->distrusted};
+    search->found_damage |= rows_load(db, key, &filter, ret_entries) > 0;
+    search->distrusted = filter.distrusted;
+    for (size_t i = 0; db->bundle && i < ret_entries->count; i++)
+        ret_entries->entries[i]->bundles_tag = store_bundles_tag(store->bundles);
 }
 
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
@@ -296,7 +333,7 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
         if (search->next_shelf < shelves->count) {
             struct db *db = shelves->at[search->next_shelf];
-            search->found_damage |= rows_load(db, key, skipped_ids, ret_entries) > 0;
+            load_from_shelf(store, db, key, skipped_ids, search, ret_entries);
             /* Pins and imports can give a key more than one list holds. */
             search->next_shelf += ret_entries->count < ENTRIES_PER_KEY;
         } else if (mounted) {
@@ -362,8 +399,15 @@ struct new_entry {
     bool lacks_headers;
 };
 
+static bool was_compiled_here(struct db *db, const struct digest *id) {
+    int64_t row = rows_find(db, id);
+    return row && signer_of_entry(db, row).kind == PROVENANCE_LOCAL;
+}
+
 static void write_entry(struct addition *addition, struct db *db) {
     struct new_entry *new = CONTAINER_OF(addition, struct new_entry, addition);
+    /* Another client may have compiled it during the fetch, and every client trusts that one. */
+    if (new->origin->is_fetched && was_compiled_here(db, &new->entry->id)) return;
     /* Asked at each try, since making room may evict the last entry that had them. */
     new->lacks_headers = new->origin->omits_contents &&
                          !rows_has_headers(db, blob_find(db, &new->entry->deps->digest));
@@ -401,7 +445,9 @@ enum put_result store_put(struct store *store, const struct entry *entry,
     char cause[sizeof db->why];
     text_format(cause, sizeof cause, "%s", db->why);
     bool failed = db->fault == DB_FAILED;
-    bool stored = store_settle(store, "write", NULL, &(struct error){0});
+    /* Bundles were read only to explain the miss, so a fault in one says nothing of the entry. */
+    settle_mounts(store, &(struct error){0});
+    bool stored = settle_own(store, "write", &(struct error){0});
     /* What only the stand-in has lost, the memory tier may keep. */
     if (db == &store->stand_in) evicted_ids->size = 0;
     if (new.lacks_headers) return PUT_NEEDS_HEADERS;
@@ -439,6 +485,7 @@ struct new_program {
 static void write_program(struct addition *addition, struct db *db) {
     const struct new_program *new = CONTAINER_OF(addition, struct new_program, addition);
     programs_put(db, new->name, new->definition);
+    signer_set_program(db, new->name, &(struct provenance){.kind = PROVENANCE_LOCAL});
     if (!evict_to_fit(db, SPARE_NONE, addition->evicted_ids))
         db_set_fault(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
 }
@@ -457,16 +504,33 @@ bool store_register(struct store *store, const char *name, struct slice definiti
     return known || fail_unknown(name, err);
 }
 
+/* NULL if it is not there, is damaged, or is not trusted. The last sets `distrust`. */
+static struct block *get_trusted_program(struct store *store, struct db *db, const char *name,
+                                         bool *ret_damaged, struct error *distrust) {
+    struct block *definition = programs_get(db, name, ret_damaged);
+    if (!definition || !store->keyring.is_guarded) return definition;
+    struct provenance provenance = signer_of_program(db, name);
+    if (keyring_trusts(&store->keyring, &provenance)) return definition;
+    keyring_explain_distrust(&store->keyring, &provenance, distrust);
+    block_drop(definition);
+    return NULL;
+}
+
 struct block *store_open_program(struct store *store, const char *name, struct error *err) {
     bool damaged = false;
+    struct error distrust = {0};
     struct block *definition = NULL;
     const struct shelves *shelves = store_shelves(store);
     SHELVES_EACH (db, shelves)
         if (!definition && !damaged && !store->db.fault)
-            definition = programs_get(db, name, &damaged);
+            definition = get_trusted_program(store, db, name, &damaged, &distrust);
     if (!store_settle(store, "read", NULL, err) || definition) return definition;
     if (damaged)
         error_set(err, ERROR_STORE, "the program \"%s\" is damaged; register it again", name);
+    else if (distrust.code)
+        error_set(err, ERROR_NOT_FOUND,
+                  "the program \"%s\" came in a bundle that is not trusted: %s; register it again",
+                  name, distrust.text);
     else if (store->state < STORE_READ_ONLY)
         fail_with_note(store, err);
     else
@@ -487,8 +551,6 @@ struct store_summary store_summarize(struct store *store) {
 }
 
 void store_configure(struct store *store, const struct store_options *options) {
-    free(store->bundles);
-    store->bundles = must(strdup(options->bundles ? options->bundles : ""));
     store->db.max_size = store->max_size = options->max_size;
     store->stand_in_size = options->stand_in_size;
 }

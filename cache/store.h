@@ -19,10 +19,8 @@ enum store_state {
 struct store_options {
     const char *folder;      /* may be "" */
     const char *socket_path; /* goes in the lock file */
-    const char *bundles;     /* as for mounts_refresh; may be NULL */
     uint64_t max_size, stand_in_size;
-    const struct keyring *keyring; /* for bundles; may be NULL, and is borrowed for good */
-    bool is_foreign;               /* the folder's owner could choose the code that we run */
+    bool is_foreign; /* the folder's owner could choose the code that we run */
 };
 
 struct store;
@@ -31,6 +29,13 @@ struct store;
 struct store *store_new(const struct store_options *options);
 void store_free(struct store *store);
 
+/* Makes the calls that follow those of a client with these bundles, as for mounts_refresh, and
+ * these trusted keys. Both are copied. At first there are no bundles, and anything is trusted. */
+void store_use(struct store *store, const char *bundles, const struct keyring *keyring);
+
+/* The `bundles_tag` of the entries that are found in those bundles. Never 0. */
+uint64_t store_bundles_tag(const char *bundles);
+
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 
@@ -38,6 +43,7 @@ enum store_state store_attach(struct store *store);
 struct store_search {
     size_t next_shelf;
     bool has_ended, found_damage;
+    struct provenance distrusted; /* of an entry that the keys kept out; else PROVENANCE_LOCAL */
 };
 
 /* As rows_load, for the next shelf that has any. */
@@ -80,7 +86,7 @@ struct db *store_home(struct store *store);
 bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
                   struct error *err);
 
-/* Takes the options' sizes and bundles. */
+/* Takes the options' sizes. */
 void store_configure(struct store *store, const struct store_options *options);
 
 /* Closes its files, until they are needed again. */

@@ -56,7 +56,7 @@ static bool has_odd_value(struct db *db) {
 void vet_bundle(struct db *db) {
     if (db->fault) return;
     /* With another schema, reading a column could run any expression, and a lookup could scan. */
-    enum schema_verdict schema = schema_check(db->sqlite);
+    enum schema_verdict schema = schema_check(db->sqlite, false);
     if (schema == SCHEMA_OTHER) db_set_fault(db, DB_DAMAGED, "its tables are not Kiln's");
     if (schema == SCHEMA_UNKNOWN) db_set_fault(db, DB_FAILED, "an I/O error, or no memory");
     vet_file(db);

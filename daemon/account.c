@@ -19,7 +19,6 @@ struct upkeep {
     struct account *account;
     struct store_options options;
     struct buffer evicted_ids;
-    char bundles[];
 };
 
 static void configure_and_trim(struct disk_task *task, struct store *store) {
@@ -41,13 +40,11 @@ static void on_kept_up(struct disk_task *task) {
 
 static void keep_up(struct account *account, void (*work)(struct disk_task *, struct store *)) {
     const struct config *config = account->server->config;
-    size_t size = strlen(config->bundles) + 1;
-    struct upkeep *upkeep = must(malloc(sizeof *upkeep + size));
+    struct upkeep *upkeep = must(malloc(sizeof *upkeep));
     *upkeep = (struct upkeep){{.work = work, .done = on_kept_up},
                               account,
                               config_store_options(config, account->folder, ""),
                               BUFFER_UP_TO(GIB)};
-    upkeep->options.bundles = memcpy(upkeep->bundles, config->bundles, size);
     ledger_flush(&account->ledger);
     disk_submit(&account->disk, &upkeep->task);
 }

@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/settings_file.h"
 #include "base/text.h"
+#include "proto/client_settings.h"
 #include "proto/endpoint.h"
-
-#define SHORTEST_PERIOD_MS 100
+#include "proto/limits.h"
 
 /* A cgroup's quota in whole cores, rounded up; UINT64_MAX if it has none. Version 2 keeps quota
  * and period in one file, and version 1 in two. */
@@ -45,12 +45,8 @@ static uint64_t usable_cores(void) {
 /* The daemon leaves its working directory. */
 static char *anchored_paths(const struct config *config, enum setting setting) {
     struct buffer paths = BUFFER_UP_TO(MIB);
-    const char *given = setting_text(setting);
-    char *copy = must(strdup(given ? given : "")), *rest = copy;
-    for (const char *path; (path = strsep(&rest, ":"));)
-        if (*path) text_append(&paths, "%s%s:", *path == '/' ? "" : config->start_folder, path);
-    free(copy);
-    copy = must(strdup(buffer_string(&paths)));
+    setting_append_anchored(setting, config->start_folder, &paths);
+    char *copy = must(strdup(buffer_string(&paths)));
     buffer_free(&paths);
     return copy;
 }
@@ -96,7 +92,18 @@ static void copy_texts(struct config *config, enum setting first, enum setting e
         const char *text = setting_shown(each, &room);
         free(config->texts[each]);
         config->texts[each] = text ? must(strdup(text)) : NULL;
+        config->tags[each] = setting_tag(each, config->start_folder);
     }
+}
+
+static void encode_tags(struct config *config) {
+    buffer_free(&config->setting_tags);
+    config->setting_tags = BUFFER_UP_TO(LIMIT_HELLO);
+    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
+        buffer_text(&config->setting_tags, setting_table[each].name);
+        buffer_u64(&config->setting_tags, config->tags[each]);
+    }
+    must(config->setting_tags.fault ? NULL : config);
 }
 
 const struct compilers *config_compilers(struct config *config) {
@@ -117,6 +124,8 @@ static void announce_compilers(const struct compilers *compilers) {
 static bool read_settings(struct config *config, struct error *err) {
     if (!read_numbers(config, err)) return false;
     copy_texts(config, FIRST_DAEMON_SETTING, FIRST_FIXED_SETTING);
+    copy_texts(config, SETTING_BUNDLES, SETTING_BUNDLES + 1);
+    encode_tags(config);
     free(config->bundles);
     config->bundles = anchored_paths(config, SETTING_BUNDLES);
     free(config->compiler_paths);
@@ -125,31 +134,30 @@ static bool read_settings(struct config *config, struct error *err) {
     return true;
 }
 
-/* Elsewhere 0 means no limit, so it is an easy mistake, and one that must stop no compile. */
-static bool read_period(struct config *config, enum setting setting, uint64_t *ret_ms,
-                        struct error *err) {
-    if (!setting_number(setting, ret_ms, err)) return false;
-    if (*ret_ms < SHORTEST_PERIOD_MS)
-        error_set(&config->period_error, ERROR_INVALID, "%s must be at least %g",
-                  setting_table[setting].variable, SHORTEST_PERIOD_MS / 1000.0);
-    return true;
+/* `ps e` shows a process's first environment, as it stands now. A proxy's URL may hold a password.
+ */
+static void blank_secrets(void) {
+    static const char *const variables[] = {
+        "KILN_REMOTE", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "http_proxy",
+        "https_proxy", "HTTPS_PROXY",           "all_proxy",         "ALL_PROXY"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        char *value = getenv(variables[i]);
+        if (value) memset(value, '*', strlen(value));
+    }
 }
 
-/* Keys that cannot be read leave nothing trusted, and stop no compile. */
 static bool read_fixed_settings(struct config *config, struct error *err) {
-    const char *signing = setting_text(SETTING_SIGNING_KEY);
-    const char *trusted = setting_text(SETTING_TRUSTED_KEYS),
-               *local = setting_text(SETTING_LOCAL_PATH);
-    copy_texts(config, FIRST_FIXED_SETTING, SETTING_COUNT);
-    if (!keyring_load(&config->keyring, signing ? signing : "", trusted ? trusted : "",
-                      &config->key_error))
-        error_prefix(&config->key_error, "the keys are unusable");
+    const char *local = setting_text(SETTING_LOCAL_PATH);
     if (local) path_make_absolute(local, config->local_folder);
-    config->remote_is_read_only = setting_is_on(SETTING_REMOTE_READ_ONLY);
-    config->uploads_source = setting_is_on(SETTING_REMOTE_SOURCE);
-    return read_period(config, SETTING_REMOTE_TIMEOUT, &config->remote_timeout_ms, err) &&
-           read_period(config, SETTING_REMOTE_LEASE, &config->remote_lease_ms, err) &&
-           setting_number(SETTING_REMOTE_EXPIRY, &config->remote_expiry_ms, err);
+    copy_texts(config, FIRST_FIXED_SETTING, SETTING_COUNT);
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+        if (!setting_number(each, &(uint64_t){0}, err)) return false;
+    config->client_settings = BUFFER_UP_TO(LIMIT_SETTINGS);
+    client_settings_read(&config->client_settings, 0, false);
+    blank_secrets();
+    return !config->client_settings.fault ||
+           fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
+                text_of_size(LIMIT_SETTINGS).text);
 }
 
 bool config_reload(struct config *config, struct error *err) {
@@ -159,6 +167,7 @@ bool config_reload(struct config *config, struct error *err) {
 
 bool config_load(struct config *ret_config, bool is_service, struct error *err) {
     ret_config->is_service = is_service;
+    ret_config->mounts_tag = endpoint_mounts_tag();
     if (is_service && !setting_text(SETTING_CACHE_PATH))
         text_format(ret_config->cache_folder, PATH_MAX, SERVICE_FOLDER);
     else
@@ -180,10 +189,8 @@ struct store_options config_store_options(const struct config *config, const cha
                                           const char *socket_path) {
     return (struct store_options){.folder = folder,
                                   .socket_path = socket_path,
-                                  .bundles = config->bundles,
                                   .max_size = config->max_size,
                                   .stand_in_size = config->memory_size,
-                                  .keyring = &config->keyring,
                                   .is_foreign = config->has_foreign_folder};
 }
 

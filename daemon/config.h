@@ -11,13 +11,14 @@ struct config {
     bool is_service, has_foreign_folder;
     char cache_folder[PATH_MAX], scratch_folder[PATH_MAX], start_folder[PATH_MAX];
     char local_folder[PATH_MAX]; /* may be "" */
-    bool remote_is_read_only, uploads_source;
-    uint64_t remote_timeout_ms, remote_lease_ms, remote_expiry_ms;
-    struct keyring keyring;
-    struct error key_error, period_error; /* either keeps the shared tier from being used */
+    bool is_on_demand;           /* a client started it, so its settings are only that client's */
+    uint64_t mounts_tag;
+    struct buffer client_settings; /* its own, encoded; `bundles` replaces those in it */
+    uint64_t tags[SETTING_COUNT];  /* from setting_tag; a reload renews some */
 
     /* Read again on a reload. */
     char *texts[SETTING_COUNT]; /* as they may be shown; may be NULL */
+    struct buffer setting_tags; /* the tags, as a welcome has them */
     char *bundles;              /* absolute paths */
     char *compiler_paths;       /* the same; NULL once they have been looked at */
     struct compilers compilers;
@@ -35,7 +36,7 @@ bool config_reload(struct config *config, struct error *err);
 /* A personal daemon looks for them only when it first compiles. */
 const struct compilers *config_compilers(struct config *config);
 
-/* Borrows from all three. */
+/* Borrows both texts. */
 struct store_options config_store_options(const struct config *config, const char *folder,
                                           const char *socket_path);
 

@@ -2,11 +2,15 @@
 
 #include <utlist.h>
 
+#include "daemon/profile.h"
+
 static void start_first(struct disk *disk);
 
 static void work_on_first(uv_work_t *running) {
     struct disk_task *task = running->data;
-    task->work(task, CONTAINER_OF(running, struct disk, running)->store);
+    struct store *store = CONTAINER_OF(running, struct disk, running)->store;
+    if (task->profile) store_use(store, task->profile->bundles, &task->profile->keyring);
+    task->work(task, store);
 }
 
 static void finish_first(uv_work_t *running, int status) {

@@ -8,6 +8,10 @@
 struct disk_task {
     void (*work)(struct disk_task *task, struct store *store); /* on another thread */
     void (*done)(struct disk_task *task);                      /* on the loop; may free it */
+
+    /* Whose bundles and keys the work is to see, if it reads any entry or program. Its owner holds
+     * it. */
+    const struct profile *profile;
     struct disk_task *prev, *next;
 };
 

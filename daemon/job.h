@@ -7,6 +7,10 @@ struct job_name {
     struct digest key;
     uint32_t pch; /* a request without it must not get a result made with it */
     uint32_t user;
+
+    /* NULL, except while the job waits for another node. That is of no use to a request with other
+     * settings, which might not see or trust the result. */
+    const struct profile *only_for;
 };
 
 struct job {
@@ -20,7 +24,10 @@ struct job {
     struct worker *worker;
     struct publication publication;
 
-    struct slot_search slots; /* of the request that began it */
+    /* Those of the request that began it, until it gets a leader with other settings. */
+    struct profile *profile; /* held */
+    struct slot_search slots;
+
     struct lease *lease;      /* may be NULL */
     bool is_asking_for_lease; /* so its worker has no work yet */
     bool is_elsewhere;        /* another node is compiling it */

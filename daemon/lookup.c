@@ -1,6 +1,7 @@
 #include "daemon/lookup.h"
 
 #include "cache/key.h"
+#include "daemon/remote/upload.h"
 #include "daemon/server.h"
 #include "daemon/session.h"
 
@@ -75,17 +76,33 @@ static void note_reason(struct request *request, enum reason reason, const char 
     if (entry && !fetch_gave(request, entry)) request->nearest = entry->id;
 }
 
+static void note_distrust(struct request *request, const struct provenance *provenance) {
+    struct error why;
+    keyring_explain_distrust(&request->profile->keyring, provenance, &why);
+    note_reason(request, REASON_UNTRUSTED, why.text, NULL);
+}
+
 static void on_loaded(struct disk_task *task) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     if (request->search.found_damage) note_reason(request, REASON_DAMAGED, NULL, NULL);
+    if (request->search.distrusted.kind != PROVENANCE_LOCAL)
+        note_distrust(request, &request->search.distrusted);
     if (request->state != REQUEST_DONE) lookup_continue(request);
     request_drop(request);
+}
+
+/* The memory tier also has what clients with other bundles and keys have found. Such an entry does
+ * not count as tried, since one of the same id may still come from a place that suits. */
+static bool suits_settings(const struct profile *profile, const struct entry *entry) {
+    if (entry->bundles_tag && entry->bundles_tag != profile->bundles_tag) return false;
+    return keyring_trusts(&profile->keyring, &entry->provenance);
 }
 
 static struct entry *first_untried(struct request *request, const struct entry_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         struct entry *entry = list->entries[i];
         if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
+        if (!suits_settings(request->profile, entry)) continue;
         if (!entry->pch_flags || (request->asked.flags & REQUEST_PCH)) return entry;
         buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
         note_reason(request, REASON_MADE_WITH_PCH, NULL, entry);
@@ -127,7 +144,8 @@ void lookup_continue(struct request *request) {
     } else if (!request->search.has_ended) {
         request_enter(request, REQUEST_LOADING);
         entry_list_clear(&request->loaded);
-        request->loading = (struct disk_task){.work = load, .done = on_loaded};
+        request->loading =
+            (struct disk_task){.work = load, .done = on_loaded, .profile = request->profile};
         disk_submit(&account->disk, &request_hold(request)->loading);
     } else if (request->asked.flags & REQUEST_ONLY_LOOK) {
         if (!fetch_begin(request)) request_decline(request);
@@ -153,6 +171,7 @@ void lookup_checked(struct request *request, enum reason reason, const char *pat
                                                       : OUTCOME_HIT;
     struct disk_task *keeping = outcome == OUTCOME_REMOTE ? fetch_keeping(request) : NULL;
     memory_use(&account->memory, entry);
+    upload_if_pending(request, entry);
     request_answer_with_entry(request, outcome, entry);
     /* Last, or the commit would take the client's core. The entry is safe where it came from. */
     if (keeping) disk_submit(&account->disk, keeping);

@@ -187,6 +187,7 @@ int main(int argc, char **argv) {
     if (arguments.detach || arguments.stdio) unsetenv("NOTIFY_SOCKET");
     /* Each user's store takes a thread while it works. */
     if (arguments.system) setenv("UV_THREADPOOL_SIZE", "32", 0);
+    config.is_on_demand = arguments.detach || arguments.stdio;
     bool ok = (sodium_init() >= 0 || fail(&err, ERROR_DAEMON, "cannot start libsodium")) &&
               config_load(&config, arguments.system, &err) &&
               (arguments.stdio ? run_on_stdio : run_on_socket)(&arguments, &config, &claim, &err);

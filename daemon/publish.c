@@ -57,7 +57,7 @@ static void on_committed(struct disk_task *task) {
 void publish(struct publication *publication, const struct request *request, struct block *payload,
              const struct work_done *work, publication_done *done) {
     *publication = (struct publication){
-        .task = {.work = commit, .done = on_committed},
+        .task = {.work = commit, .done = on_committed, .profile = request->profile},
         .request = request,
         .payload = block_hold(payload),
         .work = *work,

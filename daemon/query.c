@@ -2,8 +2,12 @@
 
 #include <utlist.h>
 
+#include "daemon/profile.h"
+
 void query_begin(struct query *query, struct session *session, const struct frame *frame) {
     query->session = session;
+    query->profile = profile_hold(session->profile);
+    query->task.profile = query->profile;
     query->id = frame->id;
     query->payer = session->account;
     query->size = frame->payload->size;
@@ -14,6 +18,7 @@ void query_begin(struct query *query, struct session *session, const struct fram
 }
 
 void query_end(struct query *query) {
+    profile_drop(query->profile);
     query->payer->queries--;
     query->payer->bytes.used -= query->size;
     if (query->session) DL_DELETE(query->session->queries, query);

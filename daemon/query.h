@@ -8,6 +8,7 @@ struct query {
     struct disk_task task;
     struct account *account; /* whose store it is about */
     struct session *session; /* NULL once it has closed */
+    struct profile *profile; /* its client's, which is held from query_begin to query_end */
     uint32_t id;
     struct account *payer;
     size_t size;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "daemon/admission.h"
 #include "daemon/lookup.h"
+#include "daemon/remote/upload.h"
 #include "daemon/server.h"
 #include "daemon/session.h"
 #include "proto/limits.h"
@@ -32,6 +33,7 @@ void request_begin(struct session *session, const struct frame *frame) {
     struct request *request = must(calloc(1, sizeof *request));
     request->account = session->account;
     request->session = session;
+    request->profile = profile_hold(session->profile);
     request->id = frame->id;
     request->began_ns = clock_monotonic_ns();
     request->holders = 1;
@@ -56,6 +58,8 @@ void request_drop(struct request *request) {
     check_reset(&request->check);
     entry_list_clear(&request->loaded);
     fetch_drop(request->remote.fetch);
+    pending_upload_drop(request->pending_upload);
+    profile_drop(request->profile);
     buffer_free(&request->tried_ids);
     block_drop(request->payload);
     free(request);

@@ -22,6 +22,7 @@ enum request_state {
 struct request {
     struct account *account;
     struct session *session; /* NULL when done */
+    struct profile *profile; /* held */
     uint32_t id;
     int64_t began_ns;
     size_t holders; /* the session, and whatever is running on its behalf */
@@ -45,6 +46,7 @@ struct request {
     struct store_search search;
     struct remote_search remote;
     bool joined;
+    struct pending_upload *pending_upload; /* may be NULL */
     uv_work_t hashing;
     struct disk_task loading;
 

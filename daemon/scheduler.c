@@ -35,25 +35,30 @@ static uint64_t now_ms(const struct scheduler *scheduler) {
 }
 
 static struct job_name name_for(const struct request *request, bool pch) {
-    return (struct job_name){request->key, pch, request->account->user};
+    return (struct job_name){request->key, pch, request->account->user, NULL};
 }
 
-static struct job *find_job(struct scheduler *scheduler, struct job_name name) {
+static struct job *find_job(const struct request *request, bool pch) {
+    struct scheduler *scheduler = &request->account->server->scheduler;
+    struct job_name name = name_for(request, pch);
     struct job *job;
+    name.only_for = request->profile;
+    HASH_FIND(hh, scheduler->joinable, &name, sizeof name, job);
+    if (job) return job;
+    name.only_for = NULL;
     HASH_FIND(hh, scheduler->joinable, &name, sizeof name, job);
     return job;
 }
 
 static struct job *job_to_join(const struct request *request) {
-    struct scheduler *scheduler = &request->account->server->scheduler;
     if (request->bypass || request->alone) return NULL;
-    struct job *job =
-        request->asked.flags & REQUEST_PCH ? find_job(scheduler, name_for(request, true)) : NULL;
-    return job ? job : find_job(scheduler, name_for(request, false));
+    struct job *job = request->asked.flags & REQUEST_PCH ? find_job(request, true) : NULL;
+    return job ? job : find_job(request, false);
 }
 
 bool scheduler_has_job_for(const struct request *request) {
-    return job_to_join(request);
+    const struct job *job = job_to_join(request);
+    return job && job->profile == request->profile;
 }
 
 static void end_lease(struct job *job) {
@@ -71,6 +76,7 @@ static void free_job(struct job *job) {
     if (job->is_queued) DL_DELETE(job->scheduler->queue, job);
     end_lease(job);
     request_drop(job->leader);
+    profile_drop(job->profile);
     free(job);
 }
 
@@ -95,6 +101,7 @@ void scheduler_submit(struct request *request) {
         job->account = request->account;
         job->name = name_for(request, pch);
         job->queued_at_ms = now_ms(scheduler);
+        job->profile = profile_hold(request->profile);
         job->slots = request->remote.slots;
         job->is_joinable = joins;
         job->is_queued = true;
@@ -145,12 +152,18 @@ static void on_asked(struct job *job, const struct frame *question) {
         restart(job);
 }
 
+static bool uploads_source(const struct job *job) {
+    for (const struct request *each = job->waiters; each; each = each->next)
+        if (each->profile->uploads_source) return true;
+    return job->profile->uploads_source;
+}
+
 /* The memory tier's word for it spares the store a question. A job that it has misled does not ask.
  */
 static bool has_headers(struct job *job, const struct digest *deps) {
     const struct entry_deps *known = memory_find_deps(&job->account->memory, deps);
     return known && known->has_headers_stored && !job->leader->needs_headers &&
-           !job->scheduler->server->config->uploads_source;
+           !uploads_source(job);
 }
 
 void scheduler_take_answer(struct request *request, struct block *answer) {
@@ -202,6 +215,8 @@ static void on_published(struct publication *publication, struct entry *entry) {
     if (publication->result != PUT_NEEDS_HEADERS) {
         upload(job->leader, publication, &job->slots, job->lease);
         job->lease = NULL;
+        for (struct request *each = job->waiters; each; each = each->next)
+            if (each->profile != job->profile) upload_defer(each, job->waiters, publication);
     }
     for (struct request *request; (request = next_waiter(job));) {
         if (publication->result == PUT_NEEDS_HEADERS) {
@@ -292,6 +307,25 @@ static void send_work(struct job *job) {
               block_slice(leader->payload));
 }
 
+/* The requests with other settings get a job of their own. */
+static void keep_to_profile(struct job *job) {
+    close_to_joiners(job);
+    struct request *request, *next;
+    DL_FOREACH_SAFE (job->waiters, request, next) {
+        if (request->profile == job->profile) continue;
+        remove_waiter(job, request);
+        lookup_continue(request);
+    }
+}
+
+static void wait_for_other_node(struct job *job) {
+    job->is_elsewhere = true;
+    job->account->ledger.counters.remote_waits++;
+    job->name.only_for = job->profile;
+    job->is_joinable = true;
+    HASH_ADD(hh, job->scheduler->joinable, name, sizeof job->name, job);
+}
+
 static void on_lease_news(void *owner, enum lease_news news) {
     struct job *job = owner;
     if (news == LEASE_COMPILE) {
@@ -301,12 +335,11 @@ static void on_lease_news(void *owner, enum lease_news news) {
     if (job->worker) worker_dismiss(job->worker);
     job->worker = NULL;
     wake(job->scheduler);
+    keep_to_profile(job);
     if (news == LEASE_WAIT && job->waiters) {
-        job->is_elsewhere = true;
-        job->account->ledger.counters.remote_waits++;
+        wait_for_other_node(job);
         return;
     }
-    close_to_joiners(job);
     for (struct request *request; (request = next_waiter(job));) {
         request->remote.slots = (struct slot_search){0};
         request->remote.rounds += news == LEASE_GIVE_UP ? MOST_ROUNDS : 1;
@@ -315,11 +348,20 @@ static void on_lease_news(void *owner, enum lease_news news) {
     free_job(job);
 }
 
+/* The result is made from the leader's files, so the leader's settings say where it goes. */
+static void follow_leader(struct job *job) {
+    if (job->profile == job->leader->profile) return;
+    profile_drop(job->profile);
+    job->profile = profile_hold(job->leader->profile);
+    job->slots = job->leader->remote.slots;
+}
+
 static void start(struct scheduler *scheduler, struct job *job) {
     DL_DELETE(scheduler->queue, job);
     job->is_queued = false;
     job->account->last_turn = ++scheduler->turns;
     struct request *leader = job->leader = request_hold(job_best_leader(job));
+    follow_leader(job);
     struct error err;
     job->worker = find_worker(job, &err);
     if (!job->worker) {

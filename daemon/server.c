@@ -46,7 +46,7 @@ static void on_drain_step(uv_timer_t *timer) {
     struct server *server = timer->data;
     struct session *session, *next;
     DL_FOREACH_SAFE (server->sessions, session, next) session_drain(session);
-    if (server->sessions || server->tier.awaited) {
+    if (server->sessions || profiles_are_busy(&server->profiles)) {
         /* Only to turn newcomers away, who would otherwise wait for all of it. */
         if (uv_now(&server->loop) - server->drain_began_ms >= SHORT_DRAIN_MS)
             start_listener(server);
@@ -113,7 +113,9 @@ static void on_round(uv_timer_t *timer) {
             account_rest(account);
     }
     if (server->draining) return;
-    tier_choose_again(server);
+    profiles_trim(&server->profiles);
+    for (struct profile *each = server->profiles.all; each; each = each->next)
+        tier_choose(server, each);
     if (claim_has_lost_socket(server->claim)) replace_lost_socket(server);
 }
 
@@ -122,6 +124,9 @@ static void reload(struct server *server) {
     supervisor_notify_reloading();
     if (config_reload(server->config, &err)) {
         ACCOUNTS_EACH(account, server) account_reconfigure(account);
+        profiles_load_own(server);
+        for (struct session *each = server->sessions; each; each = each->next)
+            session_reconfigure(each);
         log_event(LEVEL_INFO, "reloaded the settings");
     } else {
         log_event(LEVEL_ERROR, "keeping the old settings: %s", err.text);
@@ -159,7 +164,7 @@ bool server_start(struct server *server, struct config *config, struct claim *cl
     catch_signals(server);
     steps_init(&server->steps, &server->loop);
     scheduler_init(&server->scheduler, server);
-    tier_choose(server);
+    profiles_load_own(server);
     uv_timer_init(&server->loop, &server->timer);
     server->timer.data = server;
     uv_timer_start(&server->timer, on_round, ROUND_MS, ROUND_MS);

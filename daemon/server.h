@@ -4,7 +4,7 @@
 #include "daemon/account.h"
 #include "daemon/claim.h"
 #include "daemon/image.h"
-#include "daemon/remote/tier.h"
+#include "daemon/profile.h"
 #include "daemon/scheduler.h"
 #include "daemon/steps.h"
 
@@ -15,9 +15,7 @@ struct server {
     struct image image;
     struct account *accounts; /* by user */
     struct scheduler scheduler;
-    struct tier tier;
-    struct sweep folder_bounds; /* zero unless the tier is a folder */
-    bool tier_is_in_cache_folder;
+    struct profiles profiles;
     struct steps steps;
     struct session *sessions;
     bool draining, has_lost_socket;

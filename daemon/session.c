@@ -28,6 +28,8 @@ static void close_session(struct session *session) {
     while (session->requests) request_abandon(session->requests);
     queries_disown(session);
     transfer_free(session->transfer);
+    profile_drop(session->profile);
+    client_settings_free(&session->settings);
     link_close(session->link);
     DL_DELETE(server->sessions, session);
     if (session->on_stdio) server_drain(server);
@@ -46,7 +48,9 @@ static void send_welcome(struct session *session, uint32_t id, uint32_t version)
                                      .flags = (server->config->is_service ? WELCOME_SERVICE : 0) |
                                               (server->claim->is_activated ? WELCOME_ACTIVATED : 0),
                                      .folder_tag = welcome_tag(server->config->cache_folder),
-                                     .compiler_tags = {tags, (size_t)(end - tags)}});
+                                     .compiler_tags = {tags, (size_t)(end - tags)},
+                                     .mounts_tag = server->config->mounts_tag,
+                                     .setting_tags = buffer_slice(&server->config->setting_tags)});
     link_send_buffer(session->link, OP_HELLO, id, &reply);
 }
 
@@ -62,6 +66,46 @@ static bool take_hello(struct session *session, const struct frame *frame, struc
     link_set_limit(session->link, LIMIT_REQUEST);
     send_welcome(session, frame->id, (uint32_t)least(hello.version, PROTOCOL_VERSION));
     return true;
+}
+
+/* On failure the session keeps the profile that it has. */
+static bool choose_profile(struct session *session, struct error *err) {
+    struct server *server = session->account->server;
+    struct client_settings sent;
+    struct profile *profile;
+    if (!session->settings.size)
+        profile = profile_hold(server->profiles.own);
+    else if (client_settings_decode(buffer_slice(&session->settings), &sent))
+        profile = profile_for_client(server, &sent, err);
+    else
+        return fail(err, ERROR_PROTOCOL,
+                    "the settings are malformed; check the client against Kiln's protocol");
+    if (!profile) return false;
+    profile_drop(session->profile);
+    session->profile = profile;
+    return true;
+}
+
+void session_reconfigure(struct session *session) {
+    choose_profile(session, &(struct error){0});
+}
+
+/* Any failure ends the connection, so that no request runs under other settings than were sent. */
+static bool take_settings(struct session *session, const struct frame *frame, struct error *err) {
+    struct block *payload = frame->payload;
+    if (session->account->server->config->is_service)
+        return fail(err, ERROR_PROTOCOL,
+                    "the service takes no client's settings; use your own daemon for those");
+    if (session->settings.size || !payload->size)
+        return fail(err, ERROR_PROTOCOL, "the settings are empty, or were sent twice");
+    if (payload->size > LIMIT_SETTINGS)
+        return fail(err, ERROR_LIMIT, "the settings are over the limit of %s",
+                    text_of_size(LIMIT_SETTINGS).text);
+    session->settings = BUFFER_UP_TO(LIMIT_SETTINGS);
+    buffer_append(&session->settings, payload->bytes, payload->size);
+    explicit_bzero(payload->bytes, payload->size);
+    if (session->settings.fault) return fail_memory(err);
+    return choose_profile(session, err);
 }
 
 static struct request *find_request(const struct session *session, uint32_t id) {
@@ -156,7 +200,7 @@ static const struct {
     {OP_STOP, true, take_stop},         {OP_PING, true, take_ping},
     {OP_HURRY, true, take_hurry},       {OP_CANCEL, true, take_cancel},
     {OP_REGISTER, true, take_registry}, {OP_OPEN, true, take_registry},
-    {OP_HELLO, false, take_hello},
+    {OP_SETTINGS, true, take_settings}, {OP_HELLO, false, take_hello},
 };
 
 static void on_ended(void *owner, const struct error *why) {
@@ -205,6 +249,7 @@ static struct session *session_new(struct server *server) {
 
 static void session_start(struct session *session, struct account *account) {
     session->account = account;
+    session->profile = profile_hold(account->server->profiles.own);
     account->connections++;
     account_note_activity(account);
     DL_APPEND(account->server->sessions, session);

@@ -6,7 +6,9 @@
 struct session {
     struct account *account;
     struct link *link;
-    uint64_t scope; /* of the memo: this user on the client's host */
+    struct profile *profile; /* held */
+    struct buffer settings;  /* as the client sent them; empty if it has not */
+    uint64_t scope;          /* of the memo: this user on the client's host */
     bool greeted, on_stdio;
     bool is_silent;           /* it has held up a compile, and said nothing since */
     struct request *requests; /* by id */
@@ -22,6 +24,9 @@ struct session {
 
 /* Whether its user may stop the daemon, and see all that it holds. */
 bool session_is_privileged(const struct session *session);
+
+/* After a reload, which may have changed what it takes from the daemon's own settings. */
+void session_reconfigure(struct session *session);
 
 void session_accept(struct server *server, uv_stream_t *listener);
 

@@ -87,6 +87,15 @@ const char *endpoint_service_path(void) {
     return setting_names_file(value) ? value : SERVICE_SOCKET;
 }
 
+uint64_t endpoint_mounts_tag(void) {
+    char boot_id[64];
+    struct stat mounts;
+    if (!file_first_line("/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id) ||
+        stat("/proc/self/ns/mnt", &mounts) < 0)
+        return 0;
+    return text_hash(TEXT_HASH_START ^ mounts.st_ino, boot_id);
+}
+
 bool endpoint_socket_path(const char *cache_folder, char out[SOCKET_PATH_MAX], struct error *err) {
     char folder[SOCKET_PATH_MAX];
     if (runtime_folder(folder) && socket_in(folder, cache_folder, out)) return true;

@@ -46,6 +46,10 @@ bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]);
 /* The system service's socket; NULL if the settings say to do without. */
 const char *endpoint_service_path(void);
 
+/* Equal in two processes to which a path means the same file: it stands for the machine and the
+ * mount namespace. 0 if they cannot be told. */
+uint64_t endpoint_mounts_tag(void);
+
 bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err);
 
 /* These return a connected socket, or -1. */

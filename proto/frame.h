@@ -25,6 +25,7 @@ enum opcode {
     OP_PROGRAM = 15,
     OP_HURRY = 16,
     OP_INSPECT = 17,
+    OP_SETTINGS = 18,
 
     /* Between the daemon and its workers only. */
     OP_WORK = 128,

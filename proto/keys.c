@@ -1,8 +1,8 @@
 #include "proto/keys.h"
 
 #include "base/encoding.h"
-#include "base/fs.h"
 #include "base/text.h"
+#include "proto/limits.h"
 
 #define PUBLIC_MARK "kiln-public-"
 #define SECRET_MARK "kiln-secret-"
@@ -44,19 +44,17 @@ static bool adopt(struct keyring *keyring, const uint8_t seed[KEY_SIZE], struct 
 }
 
 /* No message quotes a line, which may be a secret in the wrong file. */
-static bool read_keys(struct keyring *keyring, const char *path, bool is_secret,
-                      struct error *err) {
+static bool parse_keys(struct keyring *keyring, const struct key_file *file, bool is_secret,
+                       struct error *err) {
+    if (*file->error) return fail(err, ERROR_INVALID, "%s", file->error);
     const char *mark = is_secret ? SECRET_MARK : PUBLIC_MARK;
-    struct buffer text = BUFFER_UP_TO(MIB);
-    size_t count = 0;
-    const char *name = path + path_folder_length(path);
-    if ((text_after(name, SECRET_MARK) || text_after(name, PUBLIC_MARK)) &&
-        strlen(name) >= 2 * KEY_SIZE)
-        return fail(err, ERROR_INVALID, "a key is given where its file's path should be");
-    bool ok = file_read(path, &text, err);
+    struct buffer text = BUFFER_UP_TO(2 * LIMIT_SETTINGS);
+    buffer_append(&text, file->content.at, file->content.size);
     encoding_clean(&text);
+    if (text.at) buffer_string(&text);
+    bool ok = !text.fault || fail_memory(err);
     char *rest = (char *)text.at, *line;
-    if (rest) buffer_string(&text);
+    size_t count = 0;
     for (unsigned number = 1; ok && (line = strsep(&rest, "\n")); number++) {
         line += strspn(line, " \t");
         if (!*line || *line == '#') continue;
@@ -64,30 +62,59 @@ static bool read_keys(struct keyring *keyring, const char *path, bool is_secret,
         const char *hex = text_after(line, mark);
         uint8_t key[KEY_SIZE];
         if (!hex || text_parse_hex(hex, key, sizeof key) != 2 * sizeof key)
-            ok = fail(err, ERROR_INVALID, "%s:%u is not a %s key; `kiln keygen` makes them", path,
-                      number, is_secret ? "secret" : "public");
+            ok = fail(err, ERROR_INVALID, "%s:%u is not a %s key; `kiln keygen` makes them",
+                      file->path, number, is_secret ? "secret" : "public");
         else
             ok = (is_secret ? adopt : trust)(keyring, key, err);
         count++;
     }
-    if (text.at) sodium_memzero(text.at, text.size);
-    buffer_free(&text);
-    return ok && (count || fail(err, ERROR_INVALID, "%s holds no key", path));
+    client_settings_free(&text);
+    return ok && (count || fail(err, ERROR_INVALID, "%s holds no key", file->path));
 }
 
-bool keyring_load(struct keyring *ret_keyring, const char *signing_path, const char *trusted_paths,
+static bool parse_files(struct keyring *keyring, struct slice files, bool is_secret,
+                        struct error *err) {
+    struct reader in = reader_of(files);
+    for (struct key_file file; key_file_next(&in, &file);)
+        if (!parse_keys(keyring, &file, is_secret, err)) return false;
+    return true;
+}
+
+bool keyring_load(struct keyring *ret_keyring, const struct client_settings *settings,
                   struct error *err) {
-    *ret_keyring = (struct keyring){.is_guarded = *trusted_paths};
-    bool ok = !*signing_path || read_keys(ret_keyring, signing_path, true, err);
-    for (const char *rest = trusted_paths; ok && *(rest += strspn(rest, ":"));) {
-        char path[PATH_MAX];
-        size_t length = strcspn(rest, ":");
-        text_format(path, sizeof path, "%.*s", (int)length, rest);
-        ok = read_keys(ret_keyring, path, false, err);
-        rest += length;
-    }
+    *ret_keyring = (struct keyring){.is_guarded = settings->values[SETTING_TRUSTED_KEYS]};
+    bool ok = parse_files(ret_keyring, settings->signing_files, true, err) &&
+              parse_files(ret_keyring, settings->trusted_files, false, err);
     ret_keyring->is_broken = !ok;
     return ok;
+}
+
+bool keyring_trusts_same(const struct keyring *a, const struct keyring *b) {
+    return a->is_guarded == b->is_guarded && a->is_broken == b->is_broken &&
+           a->trusted_count == b->trusted_count &&
+           memcmp(a->trusted, b->trusted, a->trusted_count * KEY_SIZE) == 0;
+}
+
+bool provenance_equals(const struct provenance *a, const struct provenance *b) {
+    return a->kind == b->kind &&
+           (a->kind != PROVENANCE_SIGNED || memcmp(a->signer, b->signer, KEY_SIZE) == 0);
+}
+
+bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance) {
+    if (!keyring || !keyring->is_guarded || provenance->kind == PROVENANCE_LOCAL) return true;
+    return !keyring->is_broken && provenance->kind == PROVENANCE_SIGNED &&
+           is_trusted(keyring, provenance->signer);
+}
+
+void keyring_explain_distrust(const struct keyring *keyring, const struct provenance *provenance,
+                              struct error *err) {
+    if (keyring->is_broken)
+        error_set(err, ERROR_INVALID, "the keys are unusable; `kiln doctor` says why");
+    else if (provenance->kind != PROVENANCE_SIGNED)
+        error_set(err, ERROR_INVALID, "it is not signed, and KILN_TRUSTED_KEYS is set");
+    else
+        error_set(err, ERROR_INVALID, "it is signed by %s, which is not in KILN_TRUSTED_KEYS",
+                  text_of_key(PUBLIC_MARK, provenance->signer).text);
 }
 
 struct message {
@@ -111,18 +138,28 @@ void keyring_seal(const struct keyring *keyring, const char *purpose, struct sli
     buffer_append(out, seal, sizeof seal);
 }
 
-bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct slice digest,
-                     struct slice seal, struct error *err) {
-    if (!keyring || !keyring->is_guarded) return true;
-    if (keyring->is_broken)
-        return fail(err, ERROR_INVALID, "the keys are unusable; `kiln doctor` says why");
-    if (seal.size != SEAL_SIZE)
-        return fail(err, ERROR_INVALID, "it is not signed, and KILN_TRUSTED_KEYS is set");
-    if (!is_trusted(keyring, seal.at))
-        return fail(err, ERROR_INVALID, "it is signed by %s, which is not in KILN_TRUSTED_KEYS",
-                    text_of_key(PUBLIC_MARK, seal.at).text);
+static bool seal_is_valid(const char *purpose, struct slice digest, struct slice seal) {
     struct message message = message_of(purpose, digest);
-    return crypto_sign_verify_detached(seal.at + KEY_SIZE, message.bytes, message.size, seal.at) ==
-               0 ||
+    const uint8_t *key = seal.at, *signature = seal.at + KEY_SIZE;
+    return crypto_sign_verify_detached(signature, message.bytes, message.size, key) == 0;
+}
+
+/* The seal is checked for a keyring that needs none too, since the store may later offer the same
+ * entry to a client that does. */
+bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct slice digest,
+                     struct slice seal, struct provenance *ret_provenance, struct error *err) {
+    struct provenance claimed = {.kind = PROVENANCE_UNSIGNED};
+    *ret_provenance = claimed;
+    if (seal.size == SEAL_SIZE) {
+        claimed.kind = PROVENANCE_SIGNED;
+        memcpy(claimed.signer, seal.at, KEY_SIZE);
+    }
+    if (!keyring_trusts(keyring, &claimed)) {
+        keyring_explain_distrust(keyring, &claimed, err);
+        return false;
+    }
+    if (claimed.kind == PROVENANCE_SIGNED && seal_is_valid(purpose, digest, seal))
+        *ret_provenance = claimed;
+    return keyring_trusts(keyring, ret_provenance) ||
            fail(err, ERROR_INVALID, "it was altered after it was signed");
 }

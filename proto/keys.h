@@ -7,8 +7,7 @@
 
 #include <sodium.h>
 
-#include "base/bytes.h"
-#include "base/error.h"
+#include "proto/client_settings.h"
 
 #define SEAL_SIZE (crypto_sign_PUBLICKEYBYTES + crypto_sign_BYTES)
 #define MOST_TRUSTED_KEYS 64
@@ -29,15 +28,38 @@ struct keyring {
     uint8_t trusted[MOST_TRUSTED_KEYS][crypto_sign_PUBLICKEYBYTES];
 };
 
-/* Both may be empty, and the second is joined by colons. If any is named it is guarded, even on
- * failure. */
-bool keyring_load(struct keyring *ret_keyring, const char *signing_path, const char *trusted_paths,
+/* If the settings name trusted keys, it is guarded, even on failure. */
+bool keyring_load(struct keyring *ret_keyring, const struct client_settings *settings,
                   struct error *err);
+
+/* Whether both accept and refuse the same things. */
+bool keyring_trusts_same(const struct keyring *a, const struct keyring *b);
+
+/* Where an entry or a registered program came from. Clients with different keys share a store, so
+ * this is kept with it, and judged for each client. */
+struct provenance {
+    enum {
+        PROVENANCE_LOCAL,    /* this daemon compiled it, or a client registered it */
+        PROVENANCE_UNSIGNED, /* from a shared tier or a bundle, with no valid seal */
+        PROVENANCE_SIGNED,
+    } kind;
+    uint8_t signer[crypto_sign_PUBLICKEYBYTES];
+};
+
+bool provenance_equals(const struct provenance *a, const struct provenance *b);
+
+/* `keyring` may be NULL, which trusts anything. */
+bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance);
+
+/* For one that it does not trust. The error is a clause, such as "it is not signed". */
+void keyring_explain_distrust(const struct keyring *keyring, const struct provenance *provenance,
+                              struct error *err);
 
 /* Appends nothing unless it can sign. */
 void keyring_seal(const struct keyring *keyring, const char *purpose, struct slice digest,
                   struct buffer *out);
 
-/* `keyring` may be NULL, and `seal` empty. The error is a clause, such as "it is not signed". */
+/* Checks the seal, which may be empty, on something from elsewhere. `keyring` may be NULL. The
+ * error is a clause. */
 bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct slice digest,
-                     struct slice seal, struct error *err);
+                     struct slice seal, struct provenance *ret_provenance, struct error *err);

@@ -6,6 +6,7 @@
 #define LIMIT_HELLO (4 * KIB)     /* a frame before the hello is through */
 #define LIMIT_REQUEST (128 * MIB) /* a frame from a client */
 #define LIMIT_RESULT (768 * MIB)  /* a frame from the daemon or a worker */
+#define LIMIT_SETTINGS (4 * MIB)  /* a client's settings, with its files of keys */
 #define LIMIT_SOURCE (64 * MIB)
 #define LIMIT_NAME MIB             /* a program's name, or a name expression */
 #define LIMIT_VARIABLE (8 * KIB)   /* one NAME=VALUE of the compiler's environment */

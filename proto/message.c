@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "proto/environment.h"
+#include "proto/frame.h"
 #include "proto/limits.h"
 
 void hello_encode(struct buffer *out, const struct hello *hello) {
@@ -31,6 +32,8 @@ void welcome_encode(struct buffer *out, const struct welcome *welcome) {
     buffer_u32(out, welcome->flags);
     buffer_u64(out, welcome->folder_tag);
     buffer_bytes(out, welcome->compiler_tags);
+    buffer_u64(out, welcome->mounts_tag);
+    buffer_bytes(out, welcome->setting_tags);
 }
 
 bool welcome_decode(struct slice payload, struct welcome *ret) {
@@ -39,6 +42,8 @@ bool welcome_decode(struct slice payload, struct welcome *ret) {
     ret->flags = reader_u32(&in);
     ret->folder_tag = reader_u64(&in);
     ret->compiler_tags = reader_bytes(&in);
+    ret->mounts_tag = reader_u64(&in);
+    ret->setting_tags = reader_bytes(&in);
     return ok;
 }
 
@@ -114,6 +119,14 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     while (link_input_next(&inputs, &(struct link_input){0})) continue;
     return !in.bad && !inputs.bad && ret->headers.count % 2 == 0 &&
            ret->toolkit_options <= ret->options.count;
+}
+
+uint32_t message_version(uint32_t opcode, struct slice payload) {
+    struct compile_request request;
+    if (opcode == OP_SETTINGS) return VERSION_WITH_SETTINGS;
+    if (opcode == OP_COMPILE && request_decode(payload, &request) && request.environment.count)
+        return VERSION_WITH_ENVIRONMENT;
+    return 1;
 }
 
 static bool fits(size_t size, uint64_t limit, const char *what, struct error *err) {

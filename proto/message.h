@@ -8,7 +8,14 @@
 #include "proto/list.h"
 
 #define PROTOCOL_MAGIC 0x4e4c494bU /* "KILN" */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
+
+/* Version 2 added what a daemon must not ignore. */
+#define VERSION_WITH_SETTINGS 2    /* OP_SETTINGS */
+#define VERSION_WITH_ENVIRONMENT 2 /* a request's environment */
+
+/* The oldest version in which a daemon acts on all that a client's message says. */
+uint32_t message_version(uint32_t opcode, struct slice payload);
 
 struct hello {
     uint32_t version;    /* from a client the newest that it speaks; in reply, the agreed one */
@@ -30,6 +37,8 @@ struct welcome {
     uint32_t flags;
     uint64_t folder_tag;
     struct slice compiler_tags; /* a service's, each a u64 */
+    uint64_t mounts_tag;        /* as from endpoint_mounts_tag */
+    struct slice setting_tags;  /* of its own settings: text name, u64 setting_tag, repeated */
 };
 
 void welcome_encode(struct buffer *out, const struct welcome *welcome);

@@ -143,7 +143,7 @@ static enum slot_kind examine(struct slot *slot, struct slice object, const stru
         return flawed(slot, SLOT_DAMAGED, "it does not match its checksum");
     if (format != FORMAT) return flawed(slot, SLOT_NEWER, "a newer Kiln wrote it");
     if (!keyring_accepts(keyring, PURPOSE, digest_slice(&digest), reader_take(&in, in.left),
-                         &slot->flaw))
+                         &slot->provenance, &slot->flaw))
         return SLOT_UNTRUSTED;
     return unpack(slot, packed, size, address);
 }

@@ -43,7 +43,8 @@ struct slot {
     struct digest mark; /* tells when it has been written again */
     struct error flaw;  /* a clause */
     struct parcel parcel;
-    struct block *body; /* holds a sound one's parcel; the caller drops it */
+    struct provenance provenance; /* of a sound one */
+    struct block *body;           /* holds a sound one's parcel; the caller drops it */
 };
 
 /* Checks the checksum, the seal, and that it is that key's. `object` is NULL for none. */

@@ -8,19 +8,23 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "proto/list.h"
 
 struct remote_options {
     uint64_t timeout_ms; /* for connecting, and for each stall in a transfer */
     uint64_t expiry_ms;  /* since an object was last written or read; 0 for none */
     bool is_read_only;   /* not even a read may change anything */
+
+    /* Credentials, certificates and proxies, as from tier_variables_read. They are borrowed only
+     * while a site is made. */
+    struct text_list variables;
 };
 
 /* What this build can reach, such as "file redis http https s3". It loads no library. */
 const char *remote_schemes(void);
 
 /* A URL, parsed, with its credentials and its library. It never changes, and threads may share it.
- * NULL if the URL is wrong, or this build or machine lacks the library. The environment is read
- * here and not later. */
+ * NULL if the URL is wrong, or this build or machine lacks the library. */
 struct remote_site *remote_site_new(const char *url, const struct remote_options *options,
                                     struct error *err);
 void remote_site_free(struct remote_site *site);

@@ -32,7 +32,7 @@ static const struct s3_site *site_of(const struct remote *remote) {
 
 static bool locate_bucket(struct web_site *site, const char *region, struct error *err) {
     const char *bucket = site->base.url.host;
-    const char *endpoint = FIRST_VARIABLE("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    const char *endpoint = FIRST_VARIABLE(site, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
     char address[PATH_MAX];
     size_t length = strlen(endpoint);
@@ -54,9 +54,9 @@ static bool locate_bucket(struct web_site *site, const char *region, struct erro
 
 static bool read_credentials(struct s3_site *site, const char *region, struct error *err) {
     struct url *server = &site->web.server;
-    const char *id = FIRST_VARIABLE("AWS_ACCESS_KEY_ID");
-    const char *secret = FIRST_VARIABLE("AWS_SECRET_ACCESS_KEY");
-    const char *token = FIRST_VARIABLE("AWS_SESSION_TOKEN");
+    const char *id = FIRST_VARIABLE(&site->web, "AWS_ACCESS_KEY_ID");
+    const char *secret = FIRST_VARIABLE(&site->web, "AWS_SECRET_ACCESS_KEY");
+    const char *token = FIRST_VARIABLE(&site->web, "AWS_SESSION_TOKEN");
     if (!*id && !*secret) return true;
     if (!*id || !*secret)
         return fail(err, ERROR_INVALID,
@@ -86,7 +86,7 @@ static bool configure(struct remote_site *base, struct error *err) {
                         "the prefix is too long, or has a %% that should be %%25");
         site->prefix[strlen(site->prefix)] = '/';
     }
-    const char *region = FIRST_VARIABLE("AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *region = FIRST_VARIABLE(&site->web, "AWS_REGION", "AWS_DEFAULT_REGION");
     if (!*region) region = "us-east-1";
     if (region[strspn(region, HOST_LABEL "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
         return fail(err, ERROR_INVALID, "AWS_REGION must be a name such as us-east-1");

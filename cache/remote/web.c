@@ -1,9 +1,8 @@
 #include "cache/remote/web.h"
 
 #ifdef HAS_CURL
-#include <stdlib.h>
-
 #include "base/text.h"
+#include "proto/client_settings.h"
 
 #define EXCUSE_LIMIT (64 * KIB) /* of a body that is not an object */
 #define MOST_REDIRECTS 3L
@@ -12,9 +11,9 @@ static const struct web_site *site_of(const struct web *web) {
     return (const struct web_site *)web->base.site;
 }
 
-const char *first_variable(const char *const names[]) {
+const char *first_variable(const struct web_site *site, const char *const names[]) {
     for (; *names; names++) {
-        const char *value = getenv(*names);
+        const char *value = tier_variable(site->base.options.variables, *names);
         if (value && *value) return value;
     }
     return "";
@@ -24,14 +23,15 @@ bool web_configure(struct web_site *site, const char *ca_variable, struct error 
     static const struct optional_library library = {
         {"libcurl.so.4", "libcurl-gnutls.so.4"}, "libcurl4", CURL_FUNCTIONS(OPTIONAL_SYMBOL)};
     /* The variables that libcurl would read at each request, in its order. */
-    const char *proxy = text_equals(site->server.scheme, "https")
-                            ? FIRST_VARIABLE("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
-                            : FIRST_VARIABLE("http_proxy", "all_proxy", "ALL_PROXY");
-    const char *ca_file = FIRST_VARIABLE(ca_variable);
-    if (!*ca_file) ca_file = FIRST_VARIABLE("CURL_CA_BUNDLE", "SSL_CERT_FILE");
+    const char *proxy =
+        text_equals(site->server.scheme, "https")
+            ? FIRST_VARIABLE(site, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
+            : FIRST_VARIABLE(site, "http_proxy", "all_proxy", "ALL_PROXY");
+    const char *ca_file = FIRST_VARIABLE(site, ca_variable);
+    if (!*ca_file) ca_file = FIRST_VARIABLE(site, "CURL_CA_BUNDLE", "SSL_CERT_FILE");
     if (!text_format(site->proxy, sizeof site->proxy, "%s", proxy) ||
         !text_format(site->no_proxy, sizeof site->no_proxy, "%s",
-                     FIRST_VARIABLE("no_proxy", "NO_PROXY")) ||
+                     FIRST_VARIABLE(site, "no_proxy", "NO_PROXY")) ||
         !text_format(site->ca_file, sizeof site->ca_file, "%s", ca_file))
         return fail(err, ERROR_INVALID, "a variable for proxies or certificates is too long");
     return optional_load(&library, &site->curl, err) &&

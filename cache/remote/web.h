@@ -36,9 +36,10 @@ struct web {
 bool web_configure(struct web_site *site, const char *ca_variable, struct error *err);
 void web_disconnect(struct remote *remote);
 
-/* The value of the first of these variables that has one, or "". NULL ends them. */
-#define FIRST_VARIABLE(...) first_variable((const char *const[]){__VA_ARGS__, NULL})
-const char *first_variable(const char *const names[]);
+/* The value of the first of these variables that has one in the site's options, or "". NULL ends
+ * them. */
+#define FIRST_VARIABLE(site, ...) first_variable(site, (const char *const[]){__VA_ARGS__, NULL})
+const char *first_variable(const struct web_site *site, const char *const names[]);
 
 struct web_request {
     const char *method;

@@ -9,7 +9,7 @@
 #include "base/settings_file.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "client/lib/dial.h"
+#include "client/lib/line_settings.h"
 
 bool cli_has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && !text_equals(argv[i], "--"); i++)
@@ -25,6 +25,11 @@ enum exit_status cli_misuse(const struct command *command, const char *complaint
 
 void cli_warn_of_fallback(void) {
     if (dial_notice()) log_line("warning: %s", dial_notice());
+}
+
+void cli_warn_of_daemon_settings(void) {
+    const char *notice = settings_take_notice();
+    if (notice) log_line("warning: %s", notice);
 }
 
 void cli_list_setting_mistakes(struct buffer *lines) {

@@ -39,6 +39,9 @@ enum exit_status cli_misuse(const struct command *command, const char *complaint
 /* Says so if the usual daemon had to be passed over. */
 void cli_warn_of_fallback(void);
 
+/* Says which of the user's settings the daemon has other values for, if any. */
+void cli_warn_of_daemon_settings(void);
+
 /* Appends a line for each mistake in kiln.conf, and each variable that is nearly a setting. */
 void cli_list_setting_mistakes(struct buffer *lines);
 

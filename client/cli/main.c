@@ -121,7 +121,11 @@ static enum exit_status dispatch(int argc, char **argv) {
         return EXIT_DONE;
     }
     if (command != &doctor_command) warn_of_settings();
-    return command->run ? command->run(argc, argv) : report_run(command, argc, argv);
+    enum exit_status status =
+        command->run ? command->run(argc, argv) : report_run(command, argc, argv);
+    /* These two show the differences in their reports. */
+    if (command != &doctor_command && command != &config_command) cli_warn_of_daemon_settings();
+    return status;
 }
 
 int main(int argc, char **argv) {

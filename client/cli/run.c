@@ -9,6 +9,7 @@
 #include "client/cli/preload.h"
 #include "client/cli/summary.h"
 #include "client/cli/supervise.h"
+#include "client/lib/dial.h"
 
 /* The command and its children may each be in another folder. */
 static void anchor_log_path(void) {
@@ -18,6 +19,27 @@ static void anchor_log_path(void) {
         setenv(setting_table[SETTING_LOG].variable, path, 1);
 }
 
+/* For the same reason. A path from kiln.conf is absolute already. */
+static void anchor_client_settings(void) {
+    char folder[PATH_MAX];
+    if (!path_make_absolute("", folder) || strchr(folder, ':')) return;
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
+        if (!setting_has_relative_path(each)) continue;
+        struct buffer paths = BUFFER_UP_TO(MIB);
+        setting_append_anchored(each, folder, &paths);
+        const char *text = buffer_string(&paths);
+        if (*text) setenv(setting_table[each].variable, text, 1);
+        buffer_free(&paths);
+    }
+}
+
+/* The drop-in never prints, so this is the one chance to warn. */
+static void warn_of_daemon(void) {
+    dial_compare_settings();
+    cli_warn_of_fallback();
+    cli_warn_of_daemon_settings();
+}
+
 static bool set_variables(struct error *err) {
     struct preload preload;
     bool ok = preload_plan(&preload, err);
@@ -25,12 +47,14 @@ static bool set_variables(struct error *err) {
         setenv(preload.variables[i].name, buffer_string(&preload.variables[i].value), 1);
     preload_free(&preload);
     anchor_log_path();
+    anchor_client_settings();
     return ok;
 }
 
 /* Nothing that goes wrong with Kiln keeps the command from running. */
 static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
     struct error err;
+    warn_of_daemon();
     if (!set_variables(&err)) {
         log_line("warning: running without the cache: %s", err.text);
     } else if (with_summary && !summary_begin(&err)) {

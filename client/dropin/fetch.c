@@ -6,6 +6,7 @@
 #include "client/dropin/scratch.h"
 #include "client/lib/compile.h"
 #include "client/lib/exchange.h"
+#include "client/lib/line_settings.h"
 #include "proto/names.h"
 
 /* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
@@ -103,6 +104,11 @@ static kiln_result *ask_for_scratch(const struct order *order, struct scratch *s
     return result ? result : ask_with_stand_in(*order, scratch, err);
 }
 
+static const char *notice(void) {
+    const char *text = settings_take_notice();
+    return text ? text : dial_notice();
+}
+
 kiln_result *fetch(const struct order *order, struct error *err) {
     int64_t start_ns = clock_monotonic_ns();
     struct scratch scratch;
@@ -119,6 +125,6 @@ kiln_result *fetch(const struct order *order, struct error *err) {
         result = ask(order, err);
     }
     if (result && !tie) tie = result->tie;
-    if (result) journal_served(name, start_ns, result, tie ? tie : dial_notice());
+    if (result) journal_served(name, start_ns, result, tie ? tie : notice());
     return result;
 }

@@ -277,6 +277,12 @@ KILN_API kiln_status kiln_stop(kiln_error *err);
 /* Closes the idle connections that the library keeps. The next call makes a new one. */
 KILN_API void kiln_disconnect(void);
 
+/* The library never prints. This gives, once each, what the `kiln` command would warn of: that this
+ * thread passed over the daemon that it should have used, or that a setting has no effect because
+ * the running daemon has another value. NULL if there is nothing more. The text is good until this
+ * thread's next call of the library. */
+KILN_API const char *kiln_warning(void);
+
 KILN_API const char *kiln_version(void);
 KILN_API const char *kiln_status_name(kiln_status status);    /* such as "timeout" */
 KILN_API const char *kiln_outcome_name(kiln_outcome outcome); /* such as "hit" */

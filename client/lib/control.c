@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "client/lib/connections.h"
 #include "client/lib/exchange.h"
+#include "client/lib/line_settings.h"
 #include "client/lib/public.h"
 #include "proto/endpoint.h"
 #include "proto/limits.h"
@@ -59,6 +60,12 @@ kiln_status kiln_stop(kiln_error *err) {
     line_close(&line);
     if (ok) endpoint_await_leavers();
     return public_status(ok, &cause, err);
+}
+
+const char *kiln_warning(void) {
+    const char *text = dial_notice();
+    dial_clear_notice();
+    return text ? text : settings_take_notice();
 }
 
 void kiln_disconnect(void) {

@@ -10,12 +10,15 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/install.h"
+#include "client/lib/line_settings.h"
+#include "proto/client_settings.h"
 #include "proto/endpoint.h"
 #include "proto/message.h"
 
 #define START_TIMEOUT_MS 20000
 #define PATIENCE_MS 10000
-#define EXEC_PATIENCE_MS 60000 /* the command may be logging in to another machine */
+#define EXEC_PATIENCE_MS 60000  /* the command may be logging in to another machine */
+#define COMPARE_PATIENCE_MS 500 /* for a greeting that is only wanted for a warning */
 #define CHILD_EXIT_MS 3000
 
 #define EXEC_PREFIX "exec:"
@@ -43,7 +46,10 @@ static void take_greeting(struct line *line, const struct welcome *welcome) {
     struct offer *offer = &line->offer;
     line->is_service = offer->is_there = welcome->flags & WELCOME_SERVICE;
     line->is_activated = welcome->flags & WELCOME_ACTIVATED;
+    line->version = welcome->hello.version;
     line->folder_tag = welcome->folder_tag;
+    line->mounts_tag = welcome->mounts_tag;
+    line_take_setting_tags(line, welcome->setting_tags);
     for (struct reader in = reader_of(welcome->compiler_tags);
          in.left && !in.bad && offer->count < LIMIT_COMPILERS;)
         offer->compilers[offer->count++] = reader_u64(&in);
@@ -93,6 +99,13 @@ static bool greet(struct line *line, int patience_ms, struct error *err) {
 static bool greet_socket(int fd, struct line *line, struct error *err) {
     *line = (struct line){.stream = STREAM_ON(fd)};
     return fd >= 0 && greet(line, PATIENCE_MS, err);
+}
+
+/* Closes the line on failure. */
+static bool send_settings(struct line *line, bool is_named, struct error *err) {
+    if (line_send_settings(line, is_named, err)) return true;
+    line_close(line);
+    return false;
 }
 
 /* With no connection at all, errno says why. */
@@ -177,19 +190,11 @@ static int start_and_connect(bool *ret_hopeless, struct error *err) {
     return fd;
 }
 
-/* Which entries there are, and which are trusted. */
-static bool environment_chooses_cache(void) {
-    static const enum setting settings[] = {SETTING_CACHE_PATH, SETTING_BUNDLES, SETTING_REMOTE,
-                                            SETTING_SIGNING_KEY, SETTING_TRUSTED_KEYS};
-    for (size_t i = 0; i < COUNT_OF(settings); i++)
-        if (setting_value(settings[i]).source == FROM_VARIABLE) return true;
-    return false;
-}
-
 /* systemd has an environment of its own, so its daemon may have another cache folder. */
 static bool dial_unit(struct line *line) {
     char folder[PATH_MAX], path[SOCKET_PATH_MAX];
-    if (environment_chooses_cache() || !endpoint_unit_socket_path(path) ||
+    if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
+        !endpoint_unit_socket_path(path) ||
         !dial_socket(path, endpoint_connect_own, line, &(struct error){0}))
         return false;
     endpoint_cache_folder(folder);
@@ -198,13 +203,17 @@ static bool dial_unit(struct line *line) {
     return false;
 }
 
+static bool greet_own(struct line *line, bool *ret_hopeless, struct error *err) {
+    int fd = connect_running(err);
+    if (fd < 0 && dial_unit(line)) return true;
+    if (fd < 0) fd = start_and_connect(ret_hopeless, err);
+    return greet_socket(fd, line, err);
+}
+
 static bool dial_own(struct line *line, struct error *err) {
     for (int round = 0; round < SHARED_TRIES; round++) {
         bool hopeless = false;
-        int fd = connect_running(err);
-        if (fd < 0 && dial_unit(line)) return true;
-        if (fd < 0) fd = start_and_connect(&hopeless, err);
-        if (greet_socket(fd, line, err)) return true;
+        if (greet_own(line, &hopeless, err) && send_settings(line, false, err)) return true;
         if (hopeless || err->code != ERROR_DAEMON) return false;
     }
     return false;
@@ -212,8 +221,8 @@ static bool dial_own(struct line *line, struct error *err) {
 
 static bool dial_private(struct line *line, struct error *err) {
     char room[PATH_MAX];
-    return dial_command((const char *[]){daemon_program(room), "--stdio", "--private", NULL}, -1,
-                        START_TIMEOUT_MS, line, err);
+    const char *const argv[] = {daemon_program(room), "--stdio", "--private", NULL};
+    return dial_command(argv, -1, START_TIMEOUT_MS, line, err) && send_settings(line, false, err);
 }
 
 static bool is_offered(const struct offer *offer, uint64_t compiler) {
@@ -228,12 +237,26 @@ bool line_suits(const struct line *line, const struct wish *wish) {
     return line->is_service == (!wish->shuns_service && is_offered(&line->offer, wish->compiler));
 }
 
-/* KILN_SERVER, else the service. If there is neither, it fails with no notice. */
+bool line_accepts(const struct line *line, uint32_t opcode, struct slice payload,
+                  struct error *err) {
+    if (line->version == PROTOCOL_VERSION || line->version >= message_version(opcode, payload))
+        return true;
+    bool is_own = !line->is_service && !setting_text(SETTING_SERVER);
+    return fail(err, ERROR_PROTOCOL,
+                "the daemon is an older release, which would ignore part of this request; %s",
+                is_own ? "run `kiln stop`" : "upgrade it");
+}
+
+/* KILN_SERVER, else the service. It fails with no notice if there is neither, and if the settings
+ * call for the user's own daemon in place of the service. */
 static bool dial_appointed(struct line *line) {
     const char *server = setting_text(SETTING_SERVER), *service = endpoint_service_path();
-    if (server) return dial_named(server, line, &notice);
+    if (server) return dial_named(server, line, &notice) && send_settings(line, true, &notice);
     if (!service || geteuid() == OVERFLOW_USER) return false;
-    if (dial_socket(service, endpoint_connect_service, line, &notice)) return true;
+    if (dial_socket(service, endpoint_connect_service, line, &notice)) {
+        notice.code = ERROR_NONE;
+        return send_settings(line, false, &(struct error){0});
+    }
     /* A socket that is closed to this user is not meant for them. */
     if (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED || errno == EACCES)
         notice.code = ERROR_NONE;
@@ -245,7 +268,13 @@ static const char *name_of_appointed(void) {
 }
 
 static bool dial_own_or_private(enum dial_mode mode, struct line *line, struct error *err) {
-    if (mode != DIAL_PRIVATE && dial_own(line, err)) return true;
+    if (mode != DIAL_PRIVATE && dial_own(line, err)) {
+        line_compare_settings(line, false);
+        return true;
+    }
+    bool is_too_old = mode != DIAL_PRIVATE && err->code == ERROR_PROTOCOL;
+    if (is_too_old && mode == DIAL_MEANT) return false;
+    if (is_too_old && mode == DIAL_ANY) dial_note_failure(false, err);
     if (mode != DIAL_PRIVATE && err->code == ERROR_MEMORY) return false;
     if (mode == DIAL_SHARED) return fail(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
 
@@ -264,7 +293,10 @@ bool dial(const struct wish *wish, struct line *ret_line, struct error *err) {
         notice.code = ERROR_NONE;
         if (dial_appointed(ret_line)) {
             notice.code = ERROR_NONE;
-            if (line_suits(ret_line, wish)) return true;
+            if (line_suits(ret_line, wish)) {
+                line_compare_settings(ret_line, setting_text(SETTING_SERVER));
+                return true;
+            }
             offer = ret_line->offer;
             line_close(ret_line);
         } else if (notice.code && wish->mode == DIAL_MEANT) {
@@ -292,12 +324,38 @@ bool dial_running(struct line *ret_line, struct error *err) {
     return greet_socket(fd, ret_line, err);
 }
 
+/* Takes `fd`, which may be -1. Returns whether that daemon would take this process's requests. */
+static bool compare_settings_on(int fd, bool is_named, struct error *refusal) {
+    struct line line = {.stream = STREAM_ON(fd)};
+    if (fd < 0 || !greet(&line, COMPARE_PATIENCE_MS, &(struct error){0})) return false;
+    bool is_usable = line_check_settings(&line, is_named, refusal);
+    if (is_usable) line_compare_settings(&line, is_named);
+    line_close(&line);
+    return is_usable;
+}
+
+void dial_compare_settings(void) {
+    if (!settings_concern_daemon()) return;
+    const char *server = setting_text(SETTING_SERVER), *service = endpoint_service_path();
+    struct error ignored;
+    if (server && text_after(server, EXEC_PREFIX)) return;
+    if (server) {
+        compare_settings_on(endpoint_connect(server, &ignored), true, &notice);
+        if (notice.code) error_prefix(&notice, "KILN_SERVER is not in use");
+        return;
+    }
+    int fd = service ? endpoint_connect_service(service, &ignored) : -1;
+    if (!compare_settings_on(fd, false, &ignored))
+        compare_settings_on(connect_running(&ignored), false, &notice);
+}
+
 uint64_t dial_fingerprint(void) {
     char folder[PATH_MAX];
     endpoint_cache_folder(folder);
     const char *server = setting_text(SETTING_SERVER);
     if (!server) server = endpoint_service_path();
-    return text_hash(text_hash(TEXT_HASH_START, folder), server ? server : "");
+    uint64_t hash = text_hash(text_hash(TEXT_HASH_START, folder), server ? server : "");
+    return client_settings_fingerprint(hash);
 }
 
 void dial_note_failure(bool of_service, const struct error *cause) {

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/settings.h"
 #include "proto/limits.h"
 #include "proto/stream.h"
 
@@ -25,7 +26,9 @@ struct line {
     bool is_service, is_activated;
     bool is_makeshift;  /* a better daemon has failed, and deserves another chance later */
     bool is_substitute; /* for KILN_SERVER or the service, and so not the cache that is meant */
-    uint64_t folder_tag;
+    uint32_t version;   /* of the protocol */
+    uint64_t folder_tag, mounts_tag;
+    uint64_t setting_tags[SETTING_COUNT]; /* of the daemon's own settings */
     struct offer offer;
 };
 
@@ -49,16 +52,25 @@ bool dial(const struct wish *wish, struct line *ret_line, struct error *err);
 /* Whether a line that was made earlier leads where dialling would. */
 bool line_suits(const struct line *line, const struct wish *wish);
 
+/* Whether the daemon would act on all of this message. An older one would ignore the fields that
+ * it does not know, so it must not be sent the message. */
+bool line_accepts(const struct line *line, uint32_t opcode, struct slice payload,
+                  struct error *err);
+
 /* KILN_SERVER's socket, else the user's own daemon. Starts nothing: where none runs, it fails
  * with ERROR_NONE. */
 bool dial_running(struct line *ret_line, struct error *err);
+
+/* Compares the settings with those of a daemon that is running already, for the notices that
+ * dialling would leave. It starts no daemon, and waits only briefly. */
+void dial_compare_settings(void);
 
 /* After a failure to send: replaces the error with the daemon's own, if it left one. */
 void line_hear_last_words(const struct line *line, struct error *err);
 
 void line_close(struct line *line);
 
-/* Changes when a variable that steers dialling does. */
+/* Changes when a setting does that steers dialling, or that is sent to the daemon. */
 uint64_t dial_fingerprint(void);
 
 /* Why this thread last passed over the daemon that it should have used; NULL if it did not. */

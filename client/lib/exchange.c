@@ -42,6 +42,7 @@ static bool next_frame(struct inbox *inbox, const struct stream *stream, struct 
 static bool converse(struct connection *connection, struct inbox *inbox,
                      const struct exchange *request, struct block **ret_reply, struct error *err) {
     const struct line *line = &connection->line;
+    if (!line_accepts(line, request->opcode, buffer_slice(request->payload), err)) return true;
     uint32_t id = connection_next_id(connection);
     bool going = send_to(line, request->opcode, id, request->payload, err);
     bool has_ended = false;

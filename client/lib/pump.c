@@ -304,11 +304,16 @@ static void open_channel(kiln_queue *queue, struct channel *channel, struct wish
 }
 
 static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, struct error *err) {
+    const struct line *line = &channel->connection->line;
+    if (!line_accepts(line, OP_COMPILE, buffer_slice(&job->errand.payload), err)) {
+        take_refusal(job, line->is_service, err);
+        return true;
+    }
     struct flight *flight = &queue->flights[queue->flight_count++];
     *flight = (struct flight){channel, connection_next_id(channel->connection), .job = job,
                               .is_prefetch = job->is_prefetch};
     channel->flight_count++;
-    job->attempts.was_service = channel->connection->line.is_service;
+    job->attempts.was_service = line->is_service;
     job_stamp_priority(job);
     queue_move(job, JOB_SENT);
     return transmit(queue, channel, OP_COMPILE, flight, buffer_slice(&job->errand.payload), err);

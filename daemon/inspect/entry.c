@@ -60,6 +60,14 @@ static bool attach(struct inspection *inspection, const struct row *row, struct 
     return !row->has_texts || !json_flag(inspection->asked, "files") || attach_files(out, record);
 }
 
+static void add_distrust(struct inspection *inspection, const struct entry *entry) {
+    const struct keyring *keyring = &inspection->query.profile->keyring;
+    struct error why = {0};
+    if (!keyring_trusts(keyring, &entry->provenance))
+        keyring_explain_distrust(keyring, &entry->provenance, &why);
+    json_add_text(inspection->answer, "untrusted", why.code ? why.text : NULL);
+}
+
 static bool fetch_entry(struct inspection *inspection, struct store *store) {
     struct text_list words;
     if (!inspection_words(inspection, &words)) return false;
@@ -75,6 +83,7 @@ static bool fetch_entry(struct inspection *inspection, struct store *store) {
                attach(inspection, row, &record, entry)) ||
               fail(&inspection->err, ERROR_STORE, "%.12s is damaged; run `kiln verify --repair`",
                    digest_hex(&row->id).text);
+    if (ok) add_distrust(inspection, entry);
     record_close(&record);
     entry_drop(entry);
     free(row);

@@ -181,17 +181,19 @@ static bool choose_account(struct inspection *inspection, const struct session *
 
 void inspect_begin(struct session *session, const struct frame *frame) {
     struct inspection *inspection = must(malloc(sizeof *inspection));
-    *inspection = (struct inspection){
-        .query = {{.work = work, .done = on_done}, session->account, .id = frame->id},
-        .is_privileged = session_is_privileged(session),
-        .sees_everyone = session_is_privileged(session),
-        .action = &stats_action,
-        .payload = block_hold(frame->payload),
-        .answer = json_new_object(),
-        .attached = BUFFER_UP_TO(LIMIT_RESULT),
-        .removed_ids = BUFFER_UP_TO(GIB),
-        .evicted_ids = BUFFER_UP_TO(GIB),
-        .transfer = session->transfer};
+    *inspection = (struct inspection){.query = {{.work = work, .done = on_done},
+                                                session->account,
+                                                .profile = session->profile,
+                                                .id = frame->id},
+                                      .is_privileged = session_is_privileged(session),
+                                      .sees_everyone = session_is_privileged(session),
+                                      .action = &stats_action,
+                                      .payload = block_hold(frame->payload),
+                                      .answer = json_new_object(),
+                                      .attached = BUFFER_UP_TO(LIMIT_RESULT),
+                                      .removed_ids = BUFFER_UP_TO(GIB),
+                                      .evicted_ids = BUFFER_UP_TO(GIB),
+                                      .transfer = session->transfer};
     session->transfer = NULL;
     bool is_clear = frame->opcode == OP_STATS ||
                     (choose_action(inspection) && choose_account(inspection, session));

@@ -127,9 +127,9 @@ static void clear_memory(struct inspection *inspection) {
 
 /* What was removed would come back from the shared tier, so the client is told of that. */
 static void finish_tidying(struct inspection *inspection) {
-    const struct server *server = inspection->query.account->server;
-    const struct tier *tier = &server->tier;
-    bool is_own = server->tier_is_in_cache_folder && !tier->options.is_read_only;
+    const struct profile *profile = inspection->query.profile;
+    const struct tier *tier = profile->tier;
+    bool is_own = profile->tier_is_in_cache_folder && !tier->options.is_read_only;
     json_add_text(inspection->answer, "shared", !tier->site ? NULL : is_own ? "own" : "other");
     clear_memory(inspection);
 }

@@ -16,9 +16,8 @@ static void add_error(cJSON *object, const char *name, const struct error *err) 
     json_add_text(object, name, err->code ? err->text : NULL);
 }
 
-void describe_tier(cJSON *object, const struct server *server) {
-    const struct tier *tier = &server->tier;
-    const struct config *config = server->config;
+void describe_tier(cJSON *object, const struct profile *profile) {
+    const struct tier *tier = profile->tier;
     int64_t retry_ms = tier->reading.until_ms - clock_monotonic_ms();
     json_add_text(object, "url", *tier->url ? tier->url : NULL);
     json_add_text(object, "state", state_of(tier));
@@ -29,9 +28,9 @@ void describe_tier(cJSON *object, const struct server *server) {
     json_add_count(object, "uploading", tier->uploads);
     json_add_flag(object, "read_only", tier->options.is_read_only);
     json_add_flag(object, "leases", tier->site && remote_site_has_leases(tier->site));
-    json_add_flag(object, "signs", config->keyring.can_sign);
-    json_add_flag(object, "verifies", config->keyring.is_guarded);
-    add_error(object, "key_error", &config->key_error);
+    json_add_flag(object, "signs", profile->keyring.can_sign);
+    json_add_flag(object, "verifies", profile->keyring.is_guarded);
+    add_error(object, "key_error", &profile->key_error);
 }
 
 struct errand {
@@ -56,7 +55,7 @@ static bool check(struct trip *trip, struct remote *remote, struct error *err) {
 }
 
 static void end_check(struct inspection *inspection, const struct error *write_error) {
-    describe_tier(inspection->answer, inspection->query.account->server);
+    describe_tier(inspection->answer, inspection->query.profile);
     cJSON_DeleteItemFromObjectCaseSensitive(inspection->answer, "write_error");
     add_error(inspection->answer, "write_error", write_error);
     inspection_end(inspection);
@@ -75,11 +74,11 @@ static void submit(struct errand errand) {
     struct errand *own = must(malloc(sizeof *own));
     *own = errand;
     own->trip.discard = discard;
-    tier_submit(&errand.inspection->query.account->server->tier, &own->trip);
+    tier_submit(errand.inspection->query.profile->tier, &own->trip);
 }
 
 static void start_check(struct inspection *inspection) {
-    const struct tier *tier = &inspection->query.account->server->tier;
+    const struct tier *tier = inspection->query.profile->tier;
     if (tier->site && inspection->is_privileged)
         submit((struct errand){{TRIP_CHECK, check, .done = on_checked},
                                inspection,
@@ -112,8 +111,7 @@ static bool may_sweep(struct inspection *inspection, const struct tier *tier, bo
         return fail(err, ERROR_INVALID, "only root may sweep the service's shared tier");
     if (!tier->site)
         return fail(err, ERROR_INVALID, "%s",
-                    *tier->url ? tier->unusable.text
-                               : "there is no shared tier; set KILN_REMOTE and run `kiln stop`");
+                    *tier->url ? tier->unusable.text : "there is no shared tier; set KILN_REMOTE");
     return is_dry || !tier->options.is_read_only ||
            fail(err, ERROR_INVALID, "the shared tier is read-only here");
 }
@@ -123,12 +121,12 @@ static uint64_t asked_or(const cJSON *asked, const char *name, uint64_t fallback
 }
 
 static void start_sweep(struct inspection *inspection) {
-    const struct server *server = inspection->query.account->server;
+    const struct profile *profile = inspection->query.profile;
     const cJSON *asked = inspection->asked;
-    struct sweep bounds = {asked_or(asked, "older_ms", server->tier.options.expiry_ms),
-                           asked_or(asked, "max_size", server->folder_bounds.max_bytes),
+    struct sweep bounds = {asked_or(asked, "older_ms", profile->tier->options.expiry_ms),
+                           asked_or(asked, "max_size", profile->folder_bounds.max_bytes),
                            .is_dry = json_flag(asked, "dry_run")};
-    if (may_sweep(inspection, &server->tier, bounds.is_dry))
+    if (may_sweep(inspection, profile->tier, bounds.is_dry))
         submit((struct errand){{TRIP_SWEEP, sweep, .done = on_swept}, inspection, .sweep = bounds});
     else
         inspection_end(inspection);

@@ -104,6 +104,18 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
     return true;
 }
 
+/* Those that hold for the client that asks. */
+static void describe_settings(cJSON *object, const struct server *server,
+                              const struct profile *profile) {
+    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
+        const char *text = server->config->texts[each];
+        struct shown room;
+        if (each >= FIRST_CLIENT_SETTING && profile != server->profiles.own)
+            text = setting_text_shown(each, profile_value(profile, each), &room);
+        json_add_text(object, setting_table[each].name, text);
+    }
+}
+
 static void describe_daemon(struct inspection *inspection) {
     const struct account *account = inspection->query.account;
     const struct config *config = account->server->config;
@@ -116,15 +128,14 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_text(root, "cache_path", config->is_service ? account->folder : config->cache_folder);
     json_add_text(root, "store_path", account->folder);
     json_add_text(root, "store_moved", account->server->claim->place.why);
-    describe_tier(json_add_object(root, "remote"), account->server);
+    describe_tier(json_add_object(root, "remote"), inspection->query.profile);
     json_add_count(root, "memory_entries", account->memory.count);
     json_add_count(root, "memory_bytes", account->memory.bytes);
     cJSON *compilers = json_add_array(root, "compilers");
     for (size_t i = 0; i < config->compilers.count; i++)
         cJSON_AddItemToArray(compilers, json_new_text(config->compilers.at[i]->library));
-    cJSON *settings = json_add_object(root, "settings");
-    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
-        json_add_text(settings, setting_table[each].name, config->texts[each]);
+    describe_settings(json_add_object(root, "settings"), account->server,
+                      inspection->query.profile);
 }
 
 const struct action stats_action = {"stats", zero_counters, describe_store,

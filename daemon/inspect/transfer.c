@@ -6,6 +6,7 @@
 #include "cache/bundle.h"
 #include "cache/copy.h"
 #include "cache/eviction.h"
+#include "cache/signers.h"
 #include "daemon/inspect/walk.h"
 #include "daemon/server.h"
 
@@ -14,6 +15,7 @@
 
 struct transfer {
     struct account *account;
+    struct keyring keyring; /* a copy, since only the loop may hold a profile */
     struct spool spool;
     struct copier copier;
     enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
@@ -23,6 +25,7 @@ void transfer_free(struct transfer *transfer) {
     if (!transfer) return;
     transfer->account->transfers--;
     spool_end(&transfer->spool);
+    sodium_memzero(&transfer->keyring, sizeof transfer->keyring);
     free(transfer);
 }
 
@@ -42,6 +45,7 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
     account->transfers++;
     inspection->transfer = must(calloc(1, sizeof *inspection->transfer));
     inspection->transfer->account = account;
+    inspection->transfer->keyring = inspection->query.profile->keyring;
     inspection->transfer->stage = stage;
     struct spool *spool = &inspection->transfer->spool;
     /* The temporary directory may be small, or memory. */
@@ -49,7 +53,8 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
         spool, store_attach(store) == STORE_WRITABLE ? account->folder : config->scratch_folder,
         &inspection->err);
     /* A user's store holds what they chose, which the service's key must not vouch for. */
-    if (stage == TRANSFER_RECEIVING || inspection->is_privileged) spool->keyring = &config->keyring;
+    if (stage == TRANSFER_RECEIVING || inspection->is_privileged)
+        spool->keyring = &inspection->transfer->keyring;
     return ok;
 }
 
@@ -64,13 +69,17 @@ static bool is_under_way(struct inspection *inspection, unsigned stage) {
 
 static bool export_row(struct walk *walk, const struct row *row, cJSON *description) {
     struct copier *copier = &walk->inspection->transfer->copier;
-    if (!copy_entry(copier, row->db, row->number)) json_add_text(description, "skipped", "damaged");
+    struct provenance provenance = signer_of_entry(row->db, row->number);
+    if (!keyring_trusts(copier->keyring, &provenance))
+        json_add_text(description, "skipped", "untrusted");
+    else if (!copy_entry(copier, row->db, row->number))
+        json_add_text(description, "skipped", "damaged");
     return true;
 }
 
 static bool begin_export(struct walk *walk, struct store *store) {
     struct inspection *inspection = walk->inspection;
-    const struct error *key_error = &inspection->query.account->server->config->key_error;
+    const struct error *key_error = &inspection->query.profile->key_error;
     if (key_error->code) return fail(&inspection->err, ERROR_INVALID, "%s", key_error->text);
     if (!begin_transfer(inspection, store, TRANSFER_FILLING) ||
         !spool_open_new(&inspection->transfer->spool, &inspection->err))
@@ -78,7 +87,7 @@ static bool begin_export(struct walk *walk, struct store *store) {
     struct copier *copier = &inspection->transfer->copier;
     *copier = (struct copier){&inspection->transfer->spool.db,
                               .with_texts = !json_flag(inspection->asked, "no_source"),
-                              .starts_afresh = true};
+                              .starts_afresh = true, .keyring = &inspection->transfer->keyring};
     if (json_flag(inspection->asked, "programs"))
         SHELVES_EACH (db, walk->shelves) copy_programs(copier, db);
     return true;
@@ -97,6 +106,7 @@ static bool export_page(struct inspection *inspection, struct store *store) {
     json_add_flag(inspection->answer, "signed", keyring && keyring->can_sign);
     json_add_count(inspection->answer, "exported", transfer->copier.copied);
     json_add_count(inspection->answer, "programs", transfer->copier.programs);
+    json_add_count(inspection->answer, "programs_untrusted", transfer->copier.programs_untrusted);
     return spool_is_good(&transfer->spool, &inspection->err);
 }
 
@@ -169,7 +179,8 @@ static bool import(struct inspection *inspection, struct store *store) {
         !spool_open_written(&inspection->transfer->spool, &inspection->err))
         return false;
     struct copier copier = {store_shelves(store)->at[0], .with_texts = true, .starts_afresh = true,
-                            .pins = json_flag(inspection->asked, "pin")};
+                            .pins = json_flag(inspection->asked, "pin"),
+                            .keyring = inspection->transfer->spool.keyring};
     db_run(copier.to, "BEGIN", NULL);
     bool whole = copy_all(inspection, &copier, &inspection->transfer->spool.db);
     if (!whole) {

@@ -1,9 +1,9 @@
-/* Which shared tier a daemon has: KILN_REMOTE, else the cache folder if other nodes use it too. */
+/* Which shared tier a profile has: KILN_REMOTE, else the cache folder if other nodes use it too. */
 #pragma once
 
+struct profile;
 struct server;
 
-void tier_choose(struct server *server);
-
-/* For a daemon that has none: another node may have come to share its folder. */
-void tier_choose_again(struct server *server);
+/* Does nothing if it has one. It is called again and again, since another node may come to share
+ * the folder. */
+void tier_choose(struct server *server, struct profile *profile);

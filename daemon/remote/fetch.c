@@ -5,10 +5,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/signers.h"
 #include "daemon/lookup.h"
 #include "daemon/server.h"
 
+/* Requests with other settings have another tier, or other keys to check its entries with. */
 struct fetch_name {
+    const struct profile *profile;
     struct address address;
     uint32_t slot;
 };
@@ -32,16 +35,19 @@ struct address request_address(const struct request *request) {
                             account->server->config->is_service ? account->user : SCOPE_COMMON};
 }
 
-static struct entry *entry_of(const struct parcel *parcel) {
-    return entry_new(&parcel->address.key, parcel->pch_flags, parcel->compile_ms,
-                     block_copy(parcel->deps), block_copy(parcel->outputs));
+static struct entry *entry_of(const struct slot *slot) {
+    const struct parcel *parcel = &slot->parcel;
+    struct entry *entry = entry_new(&parcel->address.key, parcel->pch_flags, parcel->compile_ms,
+                                    block_copy(parcel->deps), block_copy(parcel->outputs));
+    if (entry) entry->provenance = slot->provenance;
+    return entry;
 }
 
 static bool get(struct trip *trip, struct remote *remote, struct error *err) {
     struct fetch *fetch = CONTAINER_OF(trip, struct fetch, trip);
     bool ok = slot_fetch(&fetch->slot, remote, &fetch->name.address, fetch->name.slot,
-                         &fetch->account->server->config->keyring, err);
-    if (fetch->slot.kind == SLOT_SOUND) fetch->entry = entry_of(&fetch->slot.parcel);
+                         &fetch->name.profile->keyring, err);
+    if (fetch->slot.kind == SLOT_SOUND) fetch->entry = entry_of(&fetch->slot);
     return ok;
 }
 
@@ -85,11 +91,11 @@ static void discard(struct trip *trip) {
 
 bool fetch_begin(struct request *request) {
     struct account *account = request->account;
-    struct tier *tier = &account->server->tier;
+    struct tier *tier = request->profile->tier;
     struct remote_search *search = &request->remote;
     if (search->slots.has_ended || search->has_failed || !tier_takes(tier, TRIP_READ)) return false;
 
-    struct fetch_name name = {request_address(request), search->slots.next};
+    struct fetch_name name = {request->profile, request_address(request), search->slots.next};
     struct fetch *fetch;
     HASH_FIND(hh, account->fetches, &name, sizeof name, fetch);
     if (!fetch) {
@@ -114,7 +120,7 @@ bool fetch_gave(const struct request *request, const struct entry *entry) {
 }
 
 void fetch_explain_miss(struct request *request, const struct slot_search *slots) {
-    const struct tier *tier = &request->account->server->tier;
+    const struct tier *tier = request->profile->tier;
     const char *remark = NULL;
     if (*tier->url && !slots->has_ended)
         remark = tier->site ? "the shared tier was down" : "the shared tier is unusable";
@@ -135,8 +141,9 @@ struct keeping {
 /* With an entry of its own, since the loop goes on using the other. */
 static void put(struct disk_task *task, struct store *store) {
     struct keeping *keeping = CONTAINER_OF(task, struct keeping, task);
-    const struct parcel *parcel = &keeping->request->remote.fetch->slot.parcel;
-    struct entry *entry = entry_of(parcel);
+    const struct slot *slot = &keeping->request->remote.fetch->slot;
+    const struct parcel *parcel = &slot->parcel;
+    struct entry *entry = entry_of(slot);
     if (parcel->files.size) file_answers_decode(parcel->files, &keeping->origin.files);
     if (entry) store_put(store, entry, &keeping->origin, &keeping->evicted_ids);
     entry_drop(entry);
@@ -154,11 +161,11 @@ struct disk_task *fetch_keeping(struct request *request) {
     if (fetch->is_kept) return NULL;
     fetch->is_kept = true;
     struct keeping *keeping = must(malloc(sizeof *keeping));
-    *keeping = (struct keeping){
-        {.work = put, .done = on_put},
-        request_hold(request),
-        {&request->asked, .is_fetched = true, .why = {REASON_NEW, "it came from the shared tier"}},
-        BUFFER_UP_TO(LIMIT_RESULT)};
+    *keeping =
+        (struct keeping){{.work = put, .done = on_put, .profile = request->profile},
+                         request_hold(request),
+                         {&request->asked, .is_fetched = true, .why = {REASON_NEW, WHY_FETCHED}},
+                         BUFFER_UP_TO(LIMIT_RESULT)};
     struct outputs outputs;
     struct label *label = &keeping->origin.label;
     outputs_decode(fetch->slot.parcel.outputs, &outputs);

@@ -16,7 +16,7 @@
 /* It has one trip at a time, so its release cannot overtake a renewal. */
 struct lease {
     struct trip trip;
-    struct server *server;
+    struct tier *tier;
     lease_listener *listener; /* NULL once it has been ended */
     void *owner;
     uv_timer_t timer;
@@ -44,23 +44,27 @@ static bool visit(struct trip *trip, struct remote *remote, struct error *err) {
                         lease->may_take ? &lease->self : NULL, lease->term_ms, &lease->found, err);
 }
 
+static bool release(struct trip *trip, struct remote *remote, struct error *err) {
+    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+    return remote_release(remote, lease_name(&lease->address).text, &lease->self, err);
+}
+
 /* Another node may have come and gone since the lookup. */
 static bool ask(struct trip *trip, struct remote *remote, struct error *err) {
     struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
     struct block *object = NULL;
     if (!visit(trip, remote, err)) return false;
-    if (*lease->found.text && !is_same(&lease->found, &lease->self)) return true;
-    if (!remote_get(remote, slot_name(&lease->address, lease->search.target).text, &object, err))
+    bool is_ours = is_same(&lease->found, &lease->self);
+    if (*lease->found.text && !is_ours) return true;
+    if (!remote_get(remote, slot_name(&lease->address, lease->search.target).text, &object, err)) {
+        /* The failure pauses uploads, so other nodes would wait for this one in vain. */
+        if (is_ours) release(trip, remote, &(struct error){0});
         return false;
+    }
     struct digest mark = slot_mark(object);
     lease->target_has_changed = !digest_equals(&mark, &lease->search.target_mark);
     block_drop(object);
     return true;
-}
-
-static bool release(struct trip *trip, struct remote *remote, struct error *err) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
-    return remote_release(remote, lease_name(&lease->address).text, &lease->self, err);
 }
 
 static void tell(struct lease *lease, enum lease_news news) {
@@ -105,11 +109,11 @@ static bool set_out(struct lease *lease, bool writes,
                     bool (*work)(struct trip *, struct remote *, struct error *),
                     void (*done)(struct trip *, const struct error *)) {
     enum trip_kind kind = writes ? TRIP_LEASE : TRIP_READ;
-    if (!tier_takes(&lease->server->tier, kind)) return false;
+    if (!tier_takes(lease->tier, kind)) return false;
     lease->trip = (struct trip){kind, work, done, .discard = on_home};
     lease->may_take = writes;
     lease->is_travelling = true;
-    tier_submit(&lease->server->tier, &lease->trip);
+    tier_submit(lease->tier, &lease->trip);
     return true;
 }
 
@@ -151,17 +155,18 @@ struct lease *lease_begin(const struct request *request, const struct slot_searc
                           lease_listener *listener, void *owner) {
     struct server *server = request->account->server;
     const struct config *config = server->config;
+    struct tier *tier = request->profile->tier;
     if (!search->has_ended || request->remote.rounds >= MOST_ROUNDS ||
-        !tier_takes(&server->tier, TRIP_READ) || !remote_site_has_leases(server->tier.site))
+        !tier_takes(tier, TRIP_READ) || !remote_site_has_leases(tier->site))
         return NULL;
     struct lease *lease = must(malloc(sizeof *lease));
     *lease =
-        (struct lease){.server = server,
+        (struct lease){.tier = tier,
                        .listener = listener,
                        .owner = owner,
                        .address = request_address(request),
                        .search = *search,
-                       .term_ms = config->remote_lease_ms,
+                       .term_ms = request->profile->lease_ms,
                        .poll_ms = FIRST_POLL_MS,
                        .deadline_ms = uv_now(&server->loop) +
                                       (config->timeout_ms ? config->timeout_ms : LONGEST_WAIT_MS)};
@@ -170,7 +175,7 @@ struct lease *lease_begin(const struct request *request, const struct slot_searc
     text_hex(lease->self.text, (struct slice){chance, sizeof chance});
     uv_timer_init(&server->loop, &lease->timer);
     /* A node that cannot publish makes nobody wait for it, but may still wait itself. */
-    set_out(lease, tier_takes(&server->tier, TRIP_UPLOAD), ask, on_asked);
+    set_out(lease, tier_takes(tier, TRIP_UPLOAD), ask, on_asked);
     return lease;
 }
 

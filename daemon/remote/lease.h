@@ -14,7 +14,8 @@ enum lease_news {
 
 typedef void lease_listener(void *owner, enum lease_news news);
 
-/* NULL if no lease is called for. Else news comes from the loop, until lease_end. */
+/* NULL if no lease is called for. Else news comes from the loop, until lease_end. The
+ * request's profile must be held until then. */
 struct lease *lease_begin(const struct request *request, const struct slot_search *search,
                           lease_listener *listener, void *owner);
 

@@ -27,13 +27,26 @@ static struct lane *lane_for(struct tier *tier, const struct trip *trip) {
     return trip->kind == TRIP_UPLOAD || trip->kind == TRIP_SWEEP ? &tier->slow : &tier->quick;
 }
 
-static _Noreturn void *travel(void *context) {
+static void let_go(struct tier *tier) {
+    pthread_mutex_lock(&tier->mutex);
+    bool was_last = --tier->holders == 0;
+    pthread_mutex_unlock(&tier->mutex);
+    if (!was_last) return;
+    remote_site_free(tier->site);
+    pthread_cond_destroy(&tier->quick.has_work);
+    pthread_cond_destroy(&tier->slow.has_work);
+    pthread_mutex_destroy(&tier->mutex);
+    free(tier);
+}
+
+static void *travel(void *context) {
     struct lane *lane = context;
     struct tier *tier = lane->tier;
     struct remote *remote = must(remote_new(tier->site));
     pthread_mutex_lock(&tier->mutex);
     for (;;) {
-        while (!lane->queue) pthread_cond_wait(&lane->has_work, &tier->mutex);
+        while (!lane->queue && !tier->is_closed) pthread_cond_wait(&lane->has_work, &tier->mutex);
+        if (tier->is_closed) break;
         struct trip *trip = lane->queue;
         DL_DELETE(lane->queue, trip);
         DL_APPEND(tier->running, trip);
@@ -51,6 +64,10 @@ static _Noreturn void *travel(void *context) {
         lane->moved_ms = clock_monotonic_ms();
         uv_async_send(&tier->ending);
     }
+    pthread_mutex_unlock(&tier->mutex);
+    remote_free(remote);
+    let_go(tier);
+    return NULL;
 }
 
 bool tier_takes(const struct tier *tier, enum trip_kind kind) {
@@ -66,6 +83,7 @@ void tier_submit(struct tier *tier, struct trip *trip) {
     struct lane *lane = lane_for(tier, trip);
     tier->awaited += is_awaited(trip);
     tier->unfinished++;
+    tier->trips++;
     trip->queued_ms = clock_monotonic_ms();
     pthread_mutex_lock(&tier->mutex);
     /* A renewal must not wait behind a batch of lookups. */
@@ -77,6 +95,7 @@ void tier_submit(struct tier *tier, struct trip *trip) {
     if (++lane->queued > lane->idle_threads && lane->threads < lane->most_threads &&
         pthread_create(&thread, NULL, travel, lane) == 0) {
         pthread_detach(thread);
+        tier->holders++;
         lane->threads++;
         lane->idle_threads++;
     }
@@ -116,6 +135,11 @@ static void conclude(struct tier *tier, struct trip *trip, const struct error *f
     tier->unfinished--;
     tier->awaited -= is_awaited(trip);
     if (trip->done) trip->done(trip, failure);
+}
+
+static void discard(struct tier *tier, struct trip *trip) {
+    trip->discard(trip);
+    tier->trips--;
 }
 
 static void note_failure(struct tier *tier, enum trip_kind kind, const struct error *err) {
@@ -158,7 +182,7 @@ static struct trip *take_hopeless(struct tier *tier, struct lane *lane) {
 }
 
 static void drop_hopeless(struct tier *tier, struct lane *lane) {
-    for (struct trip *trip; (trip = take_hopeless(tier, lane)); trip->discard(trip)) {
+    for (struct trip *trip; (trip = take_hopeless(tier, lane)); discard(tier, trip)) {
         struct error cause = tier->reading.cause.code ? tier->reading.cause : tier->writing.cause;
         if (tier_takes(tier, trip->kind))
             fail_overdue(tier, trip);
@@ -227,22 +251,43 @@ static void on_ending(uv_async_t *ending) {
                 note_success(tier, trip->kind);
             conclude(tier, trip, trip->err.code ? &trip->err : NULL);
         }
-        trip->discard(trip);
+        discard(tier, trip);
     }
 }
 
-void tier_open(struct tier *tier, uv_loop_t *loop, const char *url, const char *shown_url,
-               const struct remote_options *options) {
+struct tier *tier_new(uv_loop_t *loop) {
+    struct tier *tier = must(malloc(sizeof *tier));
     *tier = (struct tier){
-        .options = *options,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .holders = 2,
         .quick = {tier, .most_threads = QUICK_THREADS, .has_work = PTHREAD_COND_INITIALIZER},
         .slow = {tier, .most_threads = SLOW_THREADS, .has_work = PTHREAD_COND_INITIALIZER}};
-    text_format(tier->url, sizeof tier->url, "%s", shown_url);
-    tier->site = remote_site_new(url, options, &tier->unusable);
-    /* Neither is closed, since a thread may come back from a dead server at any time. */
+    /* Neither keeps the loop running, since a thread may never come back from a dead server. */
     uv_async_init(loop, &tier->ending, on_ending);
     uv_unref((uv_handle_t *)&tier->ending);
     uv_timer_init(loop, &tier->watch);
     uv_unref((uv_handle_t *)&tier->watch);
+    tier->ending.data = tier->watch.data = tier;
+    return tier;
+}
+
+void tier_open(struct tier *tier, const char *url, const char *shown_url,
+               const struct remote_options *options) {
+    tier->options = *options;
+    text_format(tier->url, sizeof tier->url, "%s", shown_url);
+    tier->site = remote_site_new(url, options, &tier->unusable);
+}
+
+static void on_handle_closed(uv_handle_t *handle) {
+    let_go(handle->data);
+}
+
+void tier_close(struct tier *tier) {
+    pthread_mutex_lock(&tier->mutex);
+    tier->is_closed = true;
+    pthread_cond_broadcast(&tier->quick.has_work);
+    pthread_cond_broadcast(&tier->slow.has_work);
+    pthread_mutex_unlock(&tier->mutex);
+    uv_close((uv_handle_t *)&tier->ending, on_handle_closed);
+    uv_close((uv_handle_t *)&tier->watch, on_handle_closed);
 }

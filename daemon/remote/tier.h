@@ -59,22 +59,30 @@ struct tier {
     struct back_off reading, writing;
     bool was_reached, is_probing;
     uint64_t failures;
-    size_t unfinished, awaited; /* trips; the second by a drain */
+    size_t trips;               /* that have not been discarded */
+    size_t unfinished, awaited; /* those of them that are not done; the second by a drain */
     size_t uploads;
     uint64_t upload_bytes;
 
-    /* Guards the lists, the lanes, and each trip's `begun_ms`. */
+    /* Guards the lists, the lanes, these two, and each trip's `begun_ms`. */
     pthread_mutex_t mutex;
+    bool is_closed;
+    size_t holders; /* its threads and handles; the last frees it */
     struct lane quick, slow;
     struct trip *running, *ended;
     uv_async_t ending;
     uv_timer_t watch;
 };
 
-/* A zeroed tier is one that is not there. It must last as long as the process. On failure it keeps
- * the error, and stays unusable. */
-void tier_open(struct tier *tier, uv_loop_t *loop, const char *url, const char *shown_url,
+/* Until it is opened, it is a tier that is not there. */
+struct tier *tier_new(uv_loop_t *loop);
+
+/* On failure it keeps the error, and stays unusable. */
+void tier_open(struct tier *tier, const char *url, const char *shown_url,
                const struct remote_options *options);
+
+/* It must have no trips. Its threads end, and it is freed, in their own time. */
+void tier_close(struct tier *tier);
 
 /* Whether such a trip would be made now. */
 bool tier_takes(const struct tier *tier, enum trip_kind kind);

@@ -36,19 +36,19 @@ static void free_tidying(struct trip *trip) {
 
 /* A folder has no server to expire its files. Whoever writes to it sweeps it now and then, by
  * chance, so that no node need be chosen for that. */
-static void perhaps_sweep(struct server *server, size_t size) {
-    const struct sweep *bounds = &server->folder_bounds;
+static void perhaps_sweep(const struct profile *profile, size_t size) {
+    const struct sweep *bounds = &profile->folder_bounds;
     uint64_t odds = least(UPLOADS_A_SWEEP, bounds->max_bytes / SWEEPS_A_CAP / size + 1);
     if (!bounds->max_bytes || randombytes_uniform((uint32_t)odds)) return;
     struct tidying *tidying = must(malloc(sizeof *tidying));
     *tidying = (struct tidying){{TRIP_SWEEP, sweep, .discard = free_tidying}, *bounds};
-    tier_submit(&server->tier, &tidying->trip);
+    tier_submit(profile->tier, &tidying->trip);
 }
 
 static bool put(struct trip *trip, struct remote *remote, struct error *err) {
     struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
     const struct address *address = &upload->parcel.address;
-    const struct keyring *keyring = &upload->request->account->server->config->keyring;
+    const struct keyring *keyring = &upload->request->profile->keyring;
     /* The tier may have been down for the lookup. */
     while (!upload->search.has_ended) {
         struct slot slot;
@@ -70,43 +70,84 @@ static void on_put(struct trip *trip, const struct error *failure) {
     struct account *account = upload->request->account;
     account->ledger.counters.remote_uploads += !failure;
     account->ledger.counters.remote_unsent += failure != NULL;
-    account->server->tier.uploads--;
+    upload->request->profile->tier->uploads--;
     lease_end(upload->lease);
-    if (!failure) perhaps_sweep(account->server, upload->payload->size);
+    if (!failure) perhaps_sweep(upload->request->profile, upload->payload->size);
 }
 
 static void discard(struct trip *trip) {
     struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
-    upload->request->account->server->tier.upload_bytes -= upload->payload->size;
+    upload->request->profile->tier->upload_bytes -= upload->payload->size;
     block_drop(upload->payload);
     request_drop(upload->request);
     free(upload);
 }
 
-void upload(struct request *request, const struct publication *publication,
-            const struct slot_search *search, struct lease *lease) {
-    struct server *server = request->account->server;
-    struct tier *tier = &server->tier;
+static void submit(struct request *request, struct block *payload, const struct work_done *work,
+                   const struct slot_search *search, struct lease *lease) {
+    struct tier *tier = request->profile->tier;
     if (!tier_takes(tier, TRIP_UPLOAD) || tier->upload_bytes >= MOST_BYTES_WAITING) {
         request->account->ledger.counters.remote_unsent +=
             tier->site && !tier->options.is_read_only;
         lease_end(lease);
         return;
     }
-    const struct work_done *work = &publication->work;
     struct upload *upload = must(malloc(sizeof *upload));
     *upload = (struct upload){{TRIP_UPLOAD, put, on_put, .discard = discard},
                               request_hold(request),
-                              block_hold(publication->payload),
+                              block_hold(payload),
                               {request_address(request), work->pch_flags, work->compile_ms,
                                clock_wall_us(), work->deps, .outputs = work->outputs},
                               *search,
                               lease};
-    if (server->config->uploads_source) {
+    if (request->profile->uploads_source && !work->omits_contents) {
         upload->parcel.request = block_slice(request->payload);
         upload->parcel.files = work->files;
     }
     tier->uploads++;
     tier->upload_bytes += upload->payload->size;
     tier_submit(tier, &upload->trip);
+}
+
+void upload(struct request *request, const struct publication *publication,
+            const struct slot_search *search, struct lease *lease) {
+    submit(request, publication->payload, &publication->work, search, lease);
+}
+
+struct pending_upload {
+    size_t holders;
+    struct digest entry_id;
+    struct block *payload; /* NULL once it has been submitted */
+    struct work_done work;
+};
+
+void upload_defer(struct request *request, const struct request *others,
+                  const struct publication *publication) {
+    pending_upload_drop(request->pending_upload);
+    request->pending_upload = NULL;
+    if (!request->profile->tier->site) return;
+    for (const struct request *other = others; other != request; other = other->next) {
+        if (other->profile != request->profile) continue;
+        request->pending_upload = other->pending_upload;
+        request->pending_upload->holders++;
+        return;
+    }
+    request->pending_upload = must(malloc(sizeof *request->pending_upload));
+    *request->pending_upload = (struct pending_upload){
+        1, publication->entry->id, block_hold(publication->payload), publication->work};
+}
+
+/* The slots are searched afresh, since the leader's tier may be the same one. */
+void upload_if_pending(struct request *request, const struct entry *entry) {
+    struct pending_upload *pending = request->pending_upload;
+    if (!pending || !pending->payload || !digest_equals(&pending->entry_id, &entry->id)) return;
+    submit(request, pending->payload, &pending->work, &(struct slot_search){0}, NULL);
+    block_drop(pending->payload);
+    pending->payload = NULL;
+}
+
+void pending_upload_drop(struct pending_upload *pending) {
+    if (!pending || --pending->holders) return;
+    block_drop(pending->payload);
+    free(pending);
 }

@@ -33,7 +33,7 @@ static void show_and_compare(struct db *db, int64_t row) {
 static void look_up(struct db *db, int64_t row) {
     struct entry *entry = rows_load_one(db, row);
     struct entry_list found = {0};
-    if (entry) rows_load(db, &entry->key, (struct slice){0}, &found);
+    if (entry) rows_load(db, &entry->key, &(struct rows_filter){0}, &found);
     entry_list_clear(&found);
     entry_drop(entry);
 }

@@ -71,11 +71,22 @@ static void keys_seeds(void) {
     text_append(seed(), "kiln-secret-%064x\n", 3);
 }
 
+static bool load_keys(struct keyring *keyring, bool as_secret) {
+    struct buffer files = BUFFER_UP_TO(LIMIT_SETTINGS);
+    struct client_settings settings = {0};
+    key_files_read(&files, scratch_path(), "");
+    *(as_secret ? &settings.signing_files : &settings.trusted_files) = buffer_slice(&files);
+    settings.values[as_secret ? SETTING_SIGNING_KEY : SETTING_TRUSTED_KEYS] = scratch_path();
+    bool ok = keyring_load(keyring, &settings, &(struct error){0});
+    buffer_free(&files);
+    return ok;
+}
+
 FUZZ(keys, 5000) {
     static struct keyring keyring;
     struct error err;
     REQUIRE(file_replace(scratch_path(), input, &err));
-    if (keyring_load(&keyring, "", scratch_path(), &err)) REQUIRE(keyring.trusted_count);
+    if (load_keys(&keyring, false)) REQUIRE(keyring.trusted_count);
     REQUIRE(keyring.is_guarded && !keyring.can_sign);
-    if (keyring_load(&keyring, scratch_path(), "", &err)) REQUIRE(keyring.can_sign);
+    if (load_keys(&keyring, true)) REQUIRE(keyring.can_sign);
 }

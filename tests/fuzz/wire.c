@@ -2,6 +2,7 @@
  * less any after its last field. */
 #include "cache/key.h"
 #include "daemon/work.h"
+#include "proto/client_settings.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/names.h"
@@ -80,7 +81,9 @@ static void welcome_seeds(void) {
     struct welcome welcome = {{.version = 1, .release = "0.1.0", .host = "host"},
                               WELCOME_SERVICE,
                               7,
-                              slice_of_text("tag one.tag two.")};
+                              slice_of_text("tag one.tag two."),
+                              9,
+                              slice_of_text("tags")};
     welcome_encode(seed(), &welcome);
     hello_encode(seed(), &welcome.hello);
 }
@@ -93,6 +96,34 @@ FUZZ(welcome, 20000) {
     welcome_encode(once, &welcome);
     REQUIRE(welcome_decode(buffer_slice(once), &welcome));
     welcome_encode(twice, &welcome);
+    REQUIRE(slice_equals(buffer_slice(once), buffer_slice(twice)));
+}
+
+static void client_settings_seeds(void) {
+    struct client_settings settings = {SETTINGS_INHERIT};
+    struct buffer files = BUFFER_UP_TO(KIB);
+    struct list_builder variables = LIST_BUILDER_UP_TO(KIB);
+    buffer_text(&files, "ci.key.pub");
+    buffer_text(&files, "");
+    buffer_bytes(&files, slice_of_text("# nobody\n"));
+    list_add(&variables, "AWS_REGION=eu-west-1");
+    settings.values[SETTING_REMOTE] = "s3://bucket";
+    settings.values[SETTING_TRUSTED_KEYS] = "ci.key.pub";
+    settings.variables = list_built(&variables);
+    settings.trusted_files = buffer_slice(&files);
+    client_settings_encode(seed(), &settings);
+    buffer_free(&files);
+    list_builder_free(&variables);
+}
+
+/* Unknown and repeated names are dropped, so it is the second encoding that must stay the same. */
+FUZZ(client_settings, 20000) {
+    struct client_settings settings;
+    struct buffer *once = scratch_buffer(), *twice = scratch_buffer();
+    if (!client_settings_decode(input, &settings)) return;
+    client_settings_encode(once, &settings);
+    REQUIRE(client_settings_decode(buffer_slice(once), &settings));
+    client_settings_encode(twice, &settings);
     REQUIRE(slice_equals(buffer_slice(once), buffer_slice(twice)));
 }
 

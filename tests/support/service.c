@@ -28,7 +28,8 @@ void await_text(const char *path, const char *part) {
 }
 
 void configure_service(const char *lines) {
-    put_file("service.conf", format("cache_path = served\nworkers = 2\ncompilers = %s\n%s\n",
+    put_file("service.conf", format("cache_path = served\nworkers = 2\nidle_timeout = 60\n"
+                                    "compilers = %s\n%s\n",
                                     getenv("KILN_NVRTC"), lines));
 }
 

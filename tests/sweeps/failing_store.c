@@ -24,6 +24,7 @@ static struct sample {
 
 static struct slice first_file, bundle;
 static struct store_options options;
+static const char *mounted = "";
 static bool may_evict;
 
 /* Thousands of stores are made and deleted, which a busy disk is slow at. */
@@ -169,6 +170,7 @@ static void sweep_store(void (*trial)(void), int round) {
 
 static struct store *attached(void) {
     struct store *store = store_new(&options);
+    store_use(store, mounted, &(struct keyring){0});
     ck_assert_int_eq(store_attach(store), STORE_WRITABLE);
     return store;
 }
@@ -227,11 +229,11 @@ TEST_EACH(an_entry_evicts_another, ROUNDS_THROUGH(FULL_DISK)) {
 
 static void load_entry_and_program(void) {
     struct store *store = attached();
-    int number = options.bundles ? SHIPPED : NEWEST;
+    int number = *mounted ? SHIPPED : NEWEST;
     struct error err = {0};
     faults_begin();
     enum finding finding = find(store, number);
-    struct block *program = options.bundles ? NULL : store_open_program(store, "p", &err);
+    struct block *program = *mounted ? NULL : store_open_program(store, "p", &err);
     ck_assert(faults_end() ? finding != WRONG : finding == RIGHT);
     ck_assert_msg(err.code != ERROR_NOT_FOUND && !strstr(err.text, "damaged"), "%s", err.text);
     block_drop(program);
@@ -246,7 +248,7 @@ TEST_EACH(an_entry_and_a_program_are_loaded, ROUNDS_THROUGH(NO_MEMORY)) {
 
 TEST_EACH(a_bundle_is_mounted, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
-    options.bundles = BUNDLE;
+    mounted = BUNDLE;
     sweep_store(load_entry_and_program, _i);
 }
 

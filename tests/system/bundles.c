@@ -136,9 +136,9 @@ TEST(a_cut_or_damaged_bundle_is_refused_with_the_cause) {
     for (int round = 0; round < 8; round++) {
         uint8_t *byte = (uint8_t *)good.at +
                         (round ? 100 + random_below(&seed, (uint32_t)good.size - 100) : 63);
-        *byte ^= 2;
+        *byte ^= 4;
         expect_refusal(good, round ? "do not match its checksum" : "a newer Kiln wrote it");
-        *byte ^= 2;
+        *byte ^= 4;
     }
     assert_contains(SAYS(0, "ls").err, "bad.kiln is not mounted: it is damaged");
     assert_contains(SAYS(3, "verify").out, "bad.kiln: it is damaged");

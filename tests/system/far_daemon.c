@@ -1,7 +1,7 @@
 /* KILN_SERVER=exec:..., with a daemon that sees none of the client's files, as over ssh. */
 #include <unistd.h>
 
-#include "tests/system/caches.h"
+#include "tests/system/nodes.h"
 
 static bool can_hide_files(void) {
     const char *const *argv = ARGV("unshare", "-rm", "mount", "-t", "tmpfs", "none", "/mnt");
@@ -15,7 +15,8 @@ static bool can_hide_files(void) {
 static void go_far(void) {
     put_file("ssh", format("set -e\nmount -t tmpfs none %1$s/here\n"
                            "echo '#define V 666' >%1$s/here/v.h\ncd %1$s/there\n"
-                           "export KILN_CACHE_PATH=$PWD/cache\nexec \"$@\"\n",
+                           "export KILN_CACHE_PATH=$PWD/cache KILN_REMOTE=$FAR_REMOTE\n"
+                           "exec \"$@\"\n",
                            scratch_folder()));
     put_file("there/empty", "");
     setenv("KILN_SERVER", format("exec:unshare -rm sh %s/ssh %s --stdio", scratch_folder(), KILND),
@@ -57,6 +58,39 @@ TEST_IF(a_far_daemon_may_have_the_same_compiler_at_another_path, can_hide_files(
     ck_assert_int_eq(count_of(ASK(0, "ls"), "entries"), 1);
     ck_assert_int_eq(RUN("cmp", "near.cubin", "far.cubin").status, 0);
     unsetenv("KILN_SERVER");
+}
+
+static const char *compile_storing(int value, const char *variable, const char **ret_warning) {
+    put_file("k.cu", kernel_storing("", format("%d", value)));
+    struct run run = RUN("env", variable, KILN, "compile", "k.cu", "--arch", "80", "--json");
+    *ret_warning = run.err;
+    return json_text(parse_json(run.out), "cache");
+}
+
+TEST_IF(a_far_daemon_keeps_its_tier_and_obeys_what_a_client_forbids, can_hide_files()) {
+    const char *warning;
+    SAYS(0, "keygen", "ci.key");
+    copy_file("ci.key.pub", "here/ci.key.pub");
+    setenv("FAR_REMOTE", folder_url(), 1);
+    go_far();
+    const char *const variables[] = {"A=1", format("KILN_REMOTE=%s", folder_url()),
+                                     "KILN_REMOTE=off", "KILN_REMOTE_READ_ONLY=1"};
+    for (int i = 0; i < (int)COUNT_OF(variables); i++) {
+        ck_assert_str_eq(compile_storing(i, variables[i], &warning), "miss");
+        ck_assert_str_eq(warning, "");
+    }
+    ck_assert_uint_eq(count_objects("shared"), 2);
+    SAYS(0, "clear");
+    ck_assert_str_eq(compile_storing(0, "A=1", &warning), "remote");
+    ck_assert_str_eq(compile_storing(1, "KILN_TRUSTED_KEYS=here/ci.key.pub", &warning), "miss");
+    ck_assert_int_ne(access("cache", F_OK), 0);
+
+    /* A folder of this machine is for this machine's daemon. */
+    compile_storing(5, format("KILN_REMOTE=%s/here", scratch_folder()), &warning);
+    assert_contains(warning, "it cannot use your KILN_REMOTE");
+    unsetenv("KILN_SERVER");
+    restart_daemon();
+    ck_assert(count_objects("here") == 1 && count_objects("shared") == 2);
 }
 
 TEST(a_login_script_that_prints_is_pointed_out) {

@@ -1,18 +1,25 @@
 /* Stores and bundles that other releases wrote. */
 #include <sqlite3.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache/db.h"
 #include "tests/support/hosts.h"
 #include "tests/system/caches.h"
 
 #define FORMAT_1 TEST_SOURCE "/tests/fixtures/format-1"
 
 enum { AS_STORE, IMPORTED, MOUNTED, WAYS_IN };
+enum { FORMAT_LOW_BYTE = 63 }; /* in SQLite's header */
 
-TEST_EACH(format_1_opens_whole_and_hits, WAYS_IN) {
+static void enter_format_1(void) {
     ck_assert_int_eq(RUN(FORMAT_1 "/libraries", nvrtc_library(NVRTC_12_9), "lib").status, 0);
     setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/sources/."), ".").status, 0);
+}
+
+TEST_EACH(format_1_opens_whole_and_hits, WAYS_IN) {
+    enter_format_1();
     if (_i == AS_STORE) copy_file(FORMAT_1 "/kiln.db", STORE);
     if (_i == MOUNTED) setenv("KILN_BUNDLES", FORMAT_1 "/all.kiln", 1);
     if (_i == IMPORTED)
@@ -49,13 +56,70 @@ TEST_EACH(format_1_opens_whole_and_hits, WAYS_IN) {
     SAYS(0, "verify");
 }
 
+static int format_of_file(const char *path) {
+    return get_file(path)[FORMAT_LOW_BYTE];
+}
+
+static size_t count_hits(void) {
+    struct run requests = RUN(FORMAT_1 "/requests", KILN);
+    ck_assert_msg(requests.status == 0, "%s", requests.err);
+    return count_of_text(requests.out, "\"cache\":\"hit\"");
+}
+
+TEST_EACH(a_store_of_format_1_is_upgraded_only_if_it_can_be_written, 2) {
+    enter_format_1();
+    copy_file(FORMAT_1 "/kiln.db", STORE);
+    obey_file_modes();
+    if (_i) ck_assert_int_eq(chmod("cache", 0500), 0);
+    ck_assert_uint_eq(count_hits(), 6);
+    SAYS(0, "export", "-o", "all.kiln");
+    restart_daemon();
+    ck_assert_int_eq(chmod("cache", 0700), 0);
+    ck_assert_int_eq(format_of_file(STORE), _i ? 1 : DB_FORMAT);
+    ck_assert_int_eq(format_of_file("all.kiln"), DB_FORMAT);
+    ck_assert_uint_eq(count_hits(), 6);
+}
+
+TEST(a_signed_tier_of_format_1_still_serves) {
+    enter_format_1();
+    /* The store is for its registered program, whose key holds the folder where it was made. */
+    copy_file(FORMAT_1 "/kiln.db", STORE);
+    SAYS(0, "rm", "--force", "*");
+    ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/tier"), "tier").status, 0);
+    setenv("KILN_REMOTE", format("%s/tier", scratch_folder()), 1);
+    setenv("KILN_REMOTE_TIMEOUT", "60", 1);
+    setenv("KILN_TRUSTED_KEYS", FORMAT_1 "/tier.pub", 1);
+    count_hits();
+    ck_assert(daemon_count("remote_hits") == 6 && daemon_count("compiles") == 0);
+    ck_assert_int_eq(RUN("sha256sum", "--check", FORMAT_1 "/outputs.sha256").status, 0);
+    SAYS(0, "verify");
+}
+
+/* Format 1 kept only that an entry came from elsewhere, and not who had signed it. */
+TEST_EACH(trusted_keys_keep_out_only_what_format_1_took_from_elsewhere, 2) {
+    enter_format_1();
+    copy_file(FORMAT_1 "/kiln.db", STORE);
+    run_sql("UPDATE entries SET why = 'it came in a bundle' WHERE label = 'add.add<int>';"
+            "UPDATE entries SET why = 'it came from the shared tier' WHERE label = 'op'");
+    ck_assert_int_eq(format_of_file(STORE), 1);
+    obey_file_modes();
+    if (_i) ck_assert_int_eq(chmod("cache", 0500), 0);
+    ck_assert_uint_eq(count_hits(), 6);
+    SAYS(0, "keygen", "ci.key");
+    setenv("KILN_TRUSTED_KEYS", "ci.key.pub", 1);
+    count_hits();
+    ck_assert_int_eq(daemon_count("compiles"), 2);
+    ck_assert_int_eq(json_number(json_member(daemon_stats(), "reasons"), "untrusted"), 2);
+    ck_assert_int_eq(chmod("cache", 0700), 0);
+}
+
 /* With `in_log`, as its killed daemon leaves it: only the log tells that the format has changed. */
 static void upgrade_store(bool in_log) {
     sqlite3 *db;
     ck_assert_int_eq(sqlite3_open(STORE, &db), SQLITE_OK);
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, in_log, NULL);
     const char *sql = "PRAGMA locking_mode = EXCLUSIVE; ALTER TABLE parts RENAME TO pieces;"
-                      "PRAGMA user_version = 2";
+                      "PRAGMA user_version = 3";
     ck_assert_int_eq(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(db);
     ck_assert((size_of_file(STORE "-wal") > 0) == in_log);
@@ -90,9 +154,8 @@ TEST_EACH(a_newer_store_is_left_alone_by_every_command, 2) {
 }
 
 TEST(a_newer_bundle_is_refused_and_left_alone) {
-    enum { FORMAT_LOW_BYTE = 63 };
     char *bytes = (char *)get_file(FORMAT_1 "/all.kiln");
-    bytes[FORMAT_LOW_BYTE]++;
+    bytes[FORMAT_LOW_BYTE] = DB_FORMAT + 1;
     put_bytes("new.kiln", (struct slice){(uint8_t *)bytes, size_of_file(FORMAT_1 "/all.kiln")});
     copy_file("new.kiln", "before");
     setenv("KILN_BUNDLES", "new.kiln", 1);

@@ -56,7 +56,7 @@ static void multiply(int count) {
         format("WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < %d)"
                " INSERT INTO entries SELECT NULL, CAST(printf('%%032d', i) AS BLOB), key, checksum,"
                " pch, status, 'p.k' || (i * 7919 %% 50), 'p', arch, compiler, i * 7919 %% 300, 1,"
-               " created_us, used_us, 0, 0, reason, why, nearest FROM n, entries",
+               " created_us, used_us, 0, 0, reason, why, nearest, signer FROM n, entries",
                count));
 }
 

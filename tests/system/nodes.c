@@ -10,6 +10,16 @@ void share_through(const char *url) {
     setenv("KILN_REMOTE_TIMEOUT", "60", 0);
 }
 
+void use_keys(const char *signing, const char *trusted) {
+    const char *const variables[] = {"KILN_SIGNING_KEY", "KILN_TRUSTED_KEYS"};
+    const char *const values[] = {signing, trusted};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (values[i])
+            setenv(variables[i], values[i], 1);
+        else
+            unsetenv(variables[i]);
+}
+
 void visit_node(int number) {
     kiln_disconnect();
     setenv("KILN_CACHE_PATH", format("%s/node%d", scratch_folder(), number), 1);

@@ -4,8 +4,11 @@
 #include "tests/system/caches.h"
 #include "tests/system/tier.h"
 
-/* Sets KILN_REMOTE for the daemons that start from now on. */
+/* Sets KILN_REMOTE, for this process and the programs that it starts. */
 void share_through(const char *url);
+
+/* The same for KILN_SIGNING_KEY and KILN_TRUSTED_KEYS. Either may be NULL. */
+void use_keys(const char *signing, const char *trusted);
 
 /* Turns to that node, and leaves the others' daemons running. */
 void visit_node(int number);

@@ -1,6 +1,7 @@
 /* The shared tier, as nodes see it that come one after another. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -327,6 +328,33 @@ TEST(a_node_whose_upload_fails_gives_up_its_lease) {
     await_count("remote_unsent", 1);
     restart_daemon();
     ck_assert_str_eq(RUN("find", "shared", "-type", "f").out, "");
+}
+
+TEST(a_node_that_cannot_read_after_taking_a_lease_gives_it_up) {
+    share_through(folder_url());
+    put_file("k.cu", kernel_storing("", "1"));
+    const char *const *compile = ARGV(KILN, "compile", "k.cu", "--arch", "80");
+    run_program(compile);
+    move_to_new_node();
+    const char *object = only_object("shared");
+    ck_assert_int_eq(unlink(object), 0);
+
+    /* The object turns unreadable between the lookup and the lease, while the job is queued. */
+    obey_file_modes();
+    setenv("KILN_WORKERS", "1", 1);
+    pid_t worker = freeze_worker();
+    put_file("other.cu", "");
+    pid_t other = start_program(ARGV(KILN, "compile", "other.cu", "--arch", "80"), "other");
+    await_count("compiles", 2);
+    pid_t client = start_program(compile, "out");
+    while (json_number(ASK(0, "top"), "queued") == 0) continue;
+    put_file(object, "");
+    ck_assert_int_eq(chmod(object, 0), 0);
+    kill(worker, SIGCONT);
+    ck_assert(finish_program(other) == 0 && finish_program(client) == 0);
+    ck_assert_int_ge(json_number(json_member(daemon_stats(), "remote"), "failures"), 1);
+    restart_daemon();
+    ck_assert_str_eq(RUN("find", "shared", "-type", "f", "-path", "*lease*").out, "");
 }
 
 TEST(a_wrong_url_stops_no_compile) {

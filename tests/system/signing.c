@@ -6,15 +6,16 @@
 #include "cache/remote/parcel.h"
 #include "tests/system/nodes.h"
 
-/* Either may be NULL. For the daemons that start from now on. */
-static void use_keys(const char *signing, const char *trusted) {
-    const char *const variables[] = {"KILN_SIGNING_KEY", "KILN_TRUSTED_KEYS"};
-    const char *const values[] = {signing, trusted};
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        if (values[i])
-            setenv(variables[i], values[i], 1);
-        else
-            unsetenv(variables[i]);
+static bool load_keys(struct keyring *keyring, const char *signing, const char *trusted,
+                      struct error *err) {
+    struct buffer encoded = BUFFER_UP_TO(MIB);
+    struct client_settings settings;
+    use_keys(signing, trusted);
+    client_settings_read(&encoded, 0, false);
+    ck_assert(client_settings_decode(buffer_slice(&encoded), &settings));
+    bool ok = keyring_load(keyring, &settings, err);
+    buffer_free(&encoded);
+    return ok;
 }
 
 static void make_keys(void) {
@@ -109,7 +110,7 @@ TEST(an_altered_entry_is_a_counted_miss) {
 TEST(no_changed_byte_and_no_truncation_passes_for_a_signed_entry) {
     make_keys();
     struct keyring keyring;
-    ck_assert(keyring_load(&keyring, "ci.key", "ci.key.pub", &(struct error){0}));
+    ck_assert(load_keys(&keyring, "ci.key", "ci.key.pub", &(struct error){0}));
     use_keys("ci.key", NULL);
     upload_storing(1);
     struct block *object = read_block(only_object("shared"));
@@ -207,7 +208,7 @@ TEST(a_key_that_is_named_twice_counts_once) {
     struct error err;
     for (int count = 2; count <= MOST_TRUSTED_KEYS + 1; count++) {
         put_file("all.pub", all = format("%skiln-public-%064x\n", all, count));
-        ck_assert_int_eq(keyring_load(&keyring, "ci.key", "all.pub:all.pub", &err),
+        ck_assert_int_eq(load_keys(&keyring, "ci.key", "all.pub:all.pub", &err),
                          count <= MOST_TRUSTED_KEYS);
     }
     assert_contains(err.text, "more than 64");

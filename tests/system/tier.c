@@ -1,15 +1,27 @@
 #include "tests/system/tier.h"
 
 #include "base/log.h"
+#include "proto/client_settings.h"
 
 /* Reachable, so that the leak checker reports only the product's leaks. */
 static struct remote *volatile remotes[64];
 static size_t remote_count;
 
+/* With this process's variables, as a client would send them. */
+static struct remote_site *site_at(const char *url, struct remote_options options,
+                                   struct error *err) {
+    struct list_builder variables = LIST_BUILDER_UP_TO(MIB);
+    tier_variables_read(&variables, url);
+    options.variables = list_built(&variables);
+    struct remote_site *site = remote_site_new(url, &options, err);
+    list_builder_free(&variables);
+    return site;
+}
+
 struct remote *reach_with(const char *url, struct remote_options options) {
     struct error err;
     if (!options.timeout_ms) options.timeout_ms = PATIENT_MS;
-    struct remote_site *site = remote_site_new(url, &options, &err);
+    struct remote_site *site = site_at(url, options, &err);
     ck_assert_msg(site, "%s", err.text);
     ck_assert_uint_lt(remote_count, COUNT_OF(remotes));
     return remotes[remote_count++] = remote_new(site);
@@ -21,7 +33,7 @@ struct remote *reach(const char *url) {
 
 const char *refusal_of(const char *url) {
     struct error err;
-    ck_assert_msg(!remote_site_new(url, &(struct remote_options){0}, &err), "%s was taken", url);
+    ck_assert_msg(!site_at(url, (struct remote_options){0}, &err), "%s was taken", url);
     return format("%s", err.text);
 }
 
@@ -93,7 +105,7 @@ static void check_sizes(struct remote *writer, struct remote *reader) {
 void check_round_trips(const char *url) {
     struct error err;
     struct remote_site *site =
-        remote_site_new(url, &(struct remote_options){.timeout_ms = PATIENT_MS}, &err);
+        site_at(url, (struct remote_options){.timeout_ms = PATIENT_MS}, &err);
     ck_assert_msg(site, "%s", err.text);
     struct remote *writer = remote_new(site);
     struct remote *reader = reach_with(url, (struct remote_options){.is_read_only = true});

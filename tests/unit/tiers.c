@@ -6,6 +6,7 @@
 #include "cache/memo.h"
 #include "cache/memory.h"
 #include "cache/store.h"
+#include "tests/fuzz/sample.h"
 #include "tests/support/test.h"
 
 static struct digest key_number(int number) {
@@ -155,6 +156,23 @@ static size_t count_in_store(struct store *store, int key) {
     size_t count = list.count;
     entry_list_clear(&list);
     return count;
+}
+
+TEST(a_fault_in_a_mounted_bundle_does_not_disown_a_committed_entry) {
+    struct buffer bundle = BUFFER_UP_TO(MIB);
+    sample_bundle(&bundle, NULL, (struct slice){0});
+    sample_seal("sample.kiln", buffer_slice(&bundle));
+    buffer_free(&bundle);
+    struct store *store = open_store(GIB);
+    store_use(store, format("%s/sample.kiln", scratch_folder()), &(struct keyring){0});
+    const struct shelves *shelves = store_shelves(store);
+    struct db *mounted = shelves->at[shelves->count - 1];
+    ck_assert_ptr_nonnull(mounted->bundle);
+
+    db_set_fault(mounted, DB_FAILED, "disk I/O error");
+    ck_assert_int_eq(put_as(store, 1, "header", "", false), PUT_STORED);
+    ck_assert_uint_eq(count_in_store(store, 1), 1);
+    store_free(store);
 }
 
 static int64_t ask_closed_store(const char *sql) {

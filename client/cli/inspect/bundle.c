@@ -47,21 +47,36 @@ static bool open_output(const char *path, struct error *err) {
 
 static bool gather(const struct arguments *arguments, struct report *report) {
     bool is_whole = !arguments->words.count && !(arguments->given & TAKES_FILTERS);
-    uint64_t damaged = 0;
+    uint64_t damaged = 0, untrusted = 0;
     struct walk walk;
     walk_begin(&walk, "export", arguments, report);
     walk.doing = "gathering";
     json_add_count(walk.question, "limit", ENTRIES_A_STEP);
     json_add_flag(walk.question, "no_source", HAS(arguments, NO_SOURCE));
     json_add_flag(walk.question, "programs", is_whole && !HAS(arguments, NO_SOURCE));
-    while (walk_next(&walk, report))
-        JSON_EACH (entry, WALK_ENTRIES(&walk)) damaged += *json_string(entry, "skipped") != '\0';
+    while (walk_next(&walk, report)) {
+        JSON_EACH (entry, WALK_ENTRIES(&walk)) {
+            const char *skipped = json_string(entry, "skipped");
+            if (text_equals(skipped, "untrusted"))
+                untrusted++;
+            else if (*skipped)
+                damaged++;
+        }
+    }
+    untrusted += json_count(walk.page.json, "programs_untrusted");
     uint64_t entries = json_count(walk.page.json, "exported");
     uint64_t programs = json_count(walk.page.json, "programs");
     json_add_count(report->root, "entries", entries);
     json_add_count(report->root, "programs", programs);
     json_add_flag(report->root, "signed", json_flag(walk.page.json, "signed"));
+    json_add_count(report->root, "untrusted", untrusted);
     if (!walk_end(&walk)) return false;
+    if (untrusted) {
+        progress_hide(&report->progress);
+        log_line("warning: left out %" PRIu64 " of the entries and programs, which no key in "
+                 "KILN_TRUSTED_KEYS has signed",
+                 untrusted);
+    }
     if (damaged)
         return fail(&report->err, ERROR_STORE,
                     "%" PRIu64 " of the entries %s damaged; run `kiln verify --repair`", damaged,

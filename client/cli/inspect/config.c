@@ -14,9 +14,10 @@ const char *config_drift(const cJSON *stats, enum setting setting) {
     const cJSON *settings = json_member(stats, "settings");
     struct shown room;
     const char *ours = setting_shown(setting, &room), *name = setting_table[setting].name;
+    bool is_sent = setting >= FIRST_CLIENT_SETTING;
     /* The service, or a daemon that was named, has settings of its own. */
-    if (!json_member(settings, name) || json_flag(stats, "service") || setting_text(SETTING_SERVER))
-        return NULL;
+    bool is_appointed = json_flag(stats, "service") || setting_text(SETTING_SERVER);
+    if (is_sent || is_appointed || !json_member(settings, name)) return NULL;
     cJSON *valid = json_new_text(ours ? ours : "");
     bool same = text_equals(valid->valuestring, json_string(settings, name));
     cJSON_Delete(valid);

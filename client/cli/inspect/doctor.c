@@ -93,7 +93,7 @@ static void check_socket(struct visit *visit, const struct error *failure) {
 static void check_service(struct visit *visit) {
     struct error gap;
     if (!json_flag(visit->stats, "service")) return;
-    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
+    for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++)
         if (setting_is_personal(each))
             finding(visit, "service", VERDICT_WARNING, "set KILN_SERVICE=off to have your own",
                     "your %s has no effect, and the service's is \"%s\"", setting_table[each].name,
@@ -184,7 +184,7 @@ static void judge_tier(struct visit *visit, const cJSON *tier) {
     const char *check = "shared tier", *url = json_string(tier, "url");
     const char *error = json_string(tier, "error"), *write_error = json_string(tier, "write_error");
     if (text_equals(json_string(tier, "state"), "unusable"))
-        finding(visit, check, VERDICT_FAILURE, "correct that, and run `kiln stop`", "%s", error);
+        finding(visit, check, VERDICT_FAILURE, "correct that setting", "%s", error);
     else if (*error)
         finding(visit, check, VERDICT_FAILURE, "until it answers, each machine compiles for itself",
                 "%s is down: %s", url, error);
@@ -213,7 +213,7 @@ static void check_shared_tier(struct visit *visit) {
         finding(visit, "shared tier", VERDICT_WARNING, NULL, "%s", err.text);
     else if (*json_string(answer.json, "key_error"))
         finding(visit, "keys", VERDICT_FAILURE,
-                "correct that, and run `kiln stop`; until then the shared tier is not used", "%s",
+                "correct that; until then the shared tier is not used", "%s",
                 json_string(answer.json, "key_error"));
     else
         judge_tier(visit, answer.json);

@@ -53,6 +53,9 @@ static bool find_part(const struct emission *emission, const struct stored *stor
         return fail(err, ERROR_NOT_FOUND,
                     "it came from a bundle or the shared tier without source");
     if (emission->header) return find_header(stored, emission->header, ret_bytes, err);
+    const char *distrust = json_string(stored->answer.json, "untrusted");
+    if (emission->part < CODE_KIND_COUNT && *distrust)
+        return fail(err, ERROR_INVALID, "the entry's code is not trusted: %s", distrust);
     if (emission->part < CODE_KIND_COUNT)
         *ret_bytes = emit_code(&stored->outputs, (int)emission->part);
     else

@@ -1,0 +1,211 @@
+#include "proto/client_settings.h"
+
+#include <strings.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+/* A key's text is a mark and 64 hex digits. */
+#define KEY_DIGITS 64
+
+static const struct {
+    const char *name;
+    bool is_path;
+} tier_variables[] = {
+    {"AWS_ACCESS_KEY_ID", false},
+    {"AWS_SECRET_ACCESS_KEY", false},
+    {"AWS_SESSION_TOKEN", false},
+    {"AWS_REGION", false},
+    {"AWS_DEFAULT_REGION", false},
+    {"AWS_ENDPOINT_URL", false},
+    {"AWS_ENDPOINT_URL_S3", false},
+    {"AWS_CA_BUNDLE", true},
+    {"CURL_CA_BUNDLE", true},
+    {"SSL_CERT_FILE", true},
+    {"http_proxy", false},
+    {"https_proxy", false},
+    {"HTTPS_PROXY", false},
+    {"all_proxy", false},
+    {"ALL_PROXY", false},
+    {"no_proxy", false},
+    {"NO_PROXY", false},
+};
+
+void client_settings_encode(struct buffer *out, const struct client_settings *settings) {
+    uint32_t count = 0;
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+        if (settings->values[each]) count++;
+    buffer_u32(out, settings->flags);
+    buffer_u32(out, count);
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
+        if (!settings->values[each]) continue;
+        buffer_text(out, setting_table[each].name);
+        buffer_text(out, settings->values[each]);
+    }
+    buffer_list(out, settings->variables);
+    buffer_bytes(out, settings->signing_files);
+    buffer_bytes(out, settings->trusted_files);
+}
+
+bool key_file_next(struct reader *files, struct key_file *ret) {
+    if (!files->left) return false;
+    ret->path = reader_text(files);
+    ret->error = reader_text(files);
+    ret->content = reader_bytes(files);
+    return !files->bad;
+}
+
+static struct slice reader_key_files(struct reader *in) {
+    struct slice bytes = reader_bytes(in);
+    struct reader files = reader_of(bytes);
+    while (key_file_next(&files, &(struct key_file){0})) continue;
+    in->bad |= files.bad;
+    return bytes;
+}
+
+bool client_settings_decode(struct slice payload, struct client_settings *ret) {
+    struct reader in = reader_of(payload);
+    *ret = (struct client_settings){.flags = reader_u32(&in)};
+    for (uint32_t count = reader_u32(&in); count && !in.bad; count--) {
+        const char *name = reader_text(&in);
+        const char *value = reader_text(&in);
+        for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+            if (text_equals(name, setting_table[each].name)) ret->values[each] = value;
+    }
+    ret->variables = reader_list(&in);
+    ret->signing_files = reader_key_files(&in);
+    ret->trusted_files = reader_key_files(&in);
+    return !in.bad;
+}
+
+void client_settings_free(struct buffer *encoded) {
+    if (encoded->at) explicit_bzero(encoded->at, encoded->size);
+    buffer_free(encoded);
+}
+
+static bool is_key_text(const char *name) {
+    bool has_mark = text_after(name, "kiln-secret-") || text_after(name, "kiln-public-");
+    return has_mark && strlen(name) >= KEY_DIGITS;
+}
+
+static void append_key_file(struct buffer *out, const char *path) {
+    struct buffer content = BUFFER_UP_TO(MIB);
+    struct error err = {0};
+    if (is_key_text(path + path_folder_length(path))) {
+        error_set(&err, ERROR_INVALID, "a key is given where its file's path should be");
+        path = "";
+    } else {
+        file_read(path, &content, &err);
+    }
+    buffer_text(out, path);
+    buffer_text(out, err.text);
+    buffer_bytes(out, err.code ? (struct slice){0} : buffer_slice(&content));
+    if (content.fault == BUFFER_OUT_OF_MEMORY) out->fault = content.fault;
+    client_settings_free(&content);
+}
+
+void key_files_read(struct buffer *out, const char *paths, const char *separators) {
+    for (const char *rest = paths; *(rest += strspn(rest, separators));) {
+        char path[PATH_MAX];
+        size_t length = strcspn(rest, separators);
+        text_format(path, sizeof path, "%.*s", (int)length, rest);
+        append_key_file(out, path);
+        rest += length;
+    }
+}
+
+static bool is_s3(const char *url) {
+    return strncasecmp(url, "s3:", strlen("s3:")) == 0;
+}
+
+static bool is_web(const char *url) {
+    return is_s3(url) || strncasecmp(url, "http", strlen("http")) == 0;
+}
+
+/* The value of that row of the table; NULL if it is unset, or a tier at `url` has no use for it. */
+static const char *variable_for(const char *url, size_t row) {
+    const char *name = tier_variables[row].name;
+    bool is_used = text_after(name, "AWS_") ? is_s3(url) : is_web(url);
+    return is_used ? env_text(name) : NULL;
+}
+
+void tier_variables_read(struct list_builder *variables, const char *url) {
+    for (size_t i = 0; i < COUNT_OF(tier_variables); i++) {
+        const char *value = variable_for(url, i);
+        char path[PATH_MAX];
+        if (!value) continue;
+        if (tier_variables[i].is_path && path_make_absolute(value, path)) value = path;
+        struct buffer item = BUFFER_UP_TO(LIMIT_SETTINGS);
+        text_append(&item, "%s=%s", tier_variables[i].name, value);
+        list_add(variables, buffer_string(&item));
+        if (item.fault) variables->items.fault = item.fault;
+        client_settings_free(&item);
+    }
+}
+
+const char *tier_variable(struct text_list variables, const char *name) {
+    while (variables.count) {
+        const char *rest = text_after(list_next(&variables), name);
+        if (rest && *rest == '=') return rest + 1;
+    }
+    return NULL;
+}
+
+void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_machine) {
+    struct client_settings settings = {.flags = flags};
+    const char **values = settings.values;
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
+        struct setting_value value = setting_value(each);
+        if (value.source != FROM_TABLE) values[each] = value.text;
+    }
+    if (is_for_other_machine) {
+        values[SETTING_BUNDLES] = NULL;
+        if (values[SETTING_REMOTE] && env_switch_is_on(values[SETTING_REMOTE]))
+            values[SETTING_REMOTE] = NULL;
+    }
+
+    struct buffer bundles = BUFFER_UP_TO(LIMIT_SETTINGS);
+    struct buffer signing = BUFFER_UP_TO(LIMIT_SETTINGS), trusted = BUFFER_UP_TO(LIMIT_SETTINGS);
+    struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_SETTINGS);
+    if (values[SETTING_BUNDLES]) {
+        char folder[PATH_MAX] = "";
+        path_make_absolute("", folder);
+        setting_append_anchored(SETTING_BUNDLES, folder, &bundles);
+        values[SETTING_BUNDLES] = buffer_string(&bundles);
+    }
+    if (values[SETTING_REMOTE]) tier_variables_read(&variables, values[SETTING_REMOTE]);
+    if (values[SETTING_SIGNING_KEY] && !is_for_other_machine)
+        key_files_read(&signing, values[SETTING_SIGNING_KEY], "");
+    if (values[SETTING_TRUSTED_KEYS]) key_files_read(&trusted, values[SETTING_TRUSTED_KEYS], ":");
+    settings.variables = list_built(&variables);
+    settings.signing_files = buffer_slice(&signing);
+    settings.trusted_files = buffer_slice(&trusted);
+    client_settings_encode(out, &settings);
+
+    struct buffer *const parts[] = {&bundles, &variables.items, &signing, &trusted};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i]->fault) out->fault = parts[i]->fault;
+        client_settings_free(parts[i]);
+    }
+}
+
+/* Every request pays for this, so it reads no file. */
+uint64_t client_settings_fingerprint(uint64_t hash) {
+    bool needs_folder = false;
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
+        struct setting_value value = setting_value(each);
+        if (value.source == FROM_TABLE) continue;
+        hash = text_hash(hash + each, value.text);
+        needs_folder |= setting_has_relative_path(each);
+        if (each != SETTING_REMOTE || !is_web(value.text)) continue;
+        for (size_t i = 0; i < COUNT_OF(tier_variables); i++) {
+            const char *variable = variable_for(value.text, i);
+            if (!variable) continue;
+            hash = text_hash(hash + i, variable);
+            needs_folder |= tier_variables[i].is_path && *variable != '/';
+        }
+    }
+    char folder[PATH_MAX];
+    return needs_folder && path_make_absolute("", folder) ? text_hash(hash, folder) : hash;
+}
