@@ -72,7 +72,7 @@ static void keys_seeds(void) {
 }
 
 static bool load_keys(struct keyring *keyring, bool as_secret) {
-    struct buffer files = BUFFER_UP_TO(LIMIT_SETTINGS);
+    struct buffer files = BUFFER_UP_TO(4 * MIB);
     struct client_settings settings = {0};
     key_files_read(&files, scratch_path(), "");
     *(as_secret ? &settings.signing_files : &settings.trusted_files) = buffer_slice(&files);

@@ -100,7 +100,7 @@ FUZZ(welcome, 20000) {
 }
 
 static void client_settings_seeds(void) {
-    struct client_settings settings = {SETTINGS_INHERIT};
+    struct client_settings settings = {.flags = SETTINGS_INHERIT};
     struct buffer files = BUFFER_UP_TO(KIB);
     struct list_builder variables = LIST_BUILDER_UP_TO(KIB);
     buffer_text(&files, "ci.key.pub");
