@@ -20,7 +20,8 @@ struct account {
     struct memo memo;
     struct disk disk;
     struct ledger ledger;
-    struct fetch *fetches; /* under way, by name */
+    struct fetch *fetches;  /* under way, by name */
+    struct upload *uploads; /* under way or waiting for another, oldest first */
 
     size_t connections, requests, queries;
     struct allowance bytes;

@@ -14,9 +14,9 @@
 #define TRANSFERS_A_USER 4
 
 struct transfer {
+    struct spool spool;
     struct account *account;
     struct keyring keyring; /* a copy, since only the loop may hold a profile */
-    struct spool spool;
     struct copier copier;
     enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
 };

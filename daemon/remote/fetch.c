@@ -11,7 +11,7 @@
 
 /* Requests with other settings have another tier, or other keys to check its entries with. */
 struct fetch_name {
-    const struct profile *profile;
+    struct digest profile_id;
     struct address address;
     uint32_t slot;
 };
@@ -20,6 +20,7 @@ struct fetch {
     struct trip trip;
     struct account *account;
     struct fetch_name name;
+    const struct keyring *keyring;
     size_t holders;
     struct request *waiters; /* each is held */
     UT_hash_handle hh;
@@ -46,7 +47,7 @@ static struct entry *entry_of(const struct slot *slot) {
 static bool get(struct trip *trip, struct remote *remote, struct error *err) {
     struct fetch *fetch = CONTAINER_OF(trip, struct fetch, trip);
     bool ok = slot_fetch(&fetch->slot, remote, &fetch->name.address, fetch->name.slot,
-                         &fetch->name.profile->keyring, err);
+                         fetch->keyring, err);
     if (fetch->slot.kind == SLOT_SOUND) fetch->entry = entry_of(&fetch->slot);
     return ok;
 }
@@ -95,13 +96,16 @@ bool fetch_begin(struct request *request) {
     struct remote_search *search = &request->remote;
     if (search->slots.has_ended || search->has_failed || !tier_takes(tier, TRIP_READ)) return false;
 
-    struct fetch_name name = {request->profile, request_address(request), search->slots.next};
+    struct fetch_name name = {request->profile->id, request_address(request), search->slots.next};
     struct fetch *fetch;
     HASH_FIND(hh, account->fetches, &name, sizeof name, fetch);
     if (!fetch) {
         fetch = must(malloc(sizeof *fetch));
-        *fetch = (struct fetch){
-            {TRIP_READ, get, on_got, .discard = discard}, account, name, .holders = 1};
+        *fetch = (struct fetch){{TRIP_READ, get, on_got, .discard = discard},
+                                account,
+                                name,
+                                &request->profile->keyring,
+                                .holders = 1};
         HASH_ADD(hh, account->fetches, name, sizeof name, fetch);
         tier_submit(tier, &fetch->trip);
     }

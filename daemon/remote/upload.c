@@ -1,9 +1,11 @@
 #include "daemon/remote/upload.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "daemon/server.h"
 
 /* Results wait in memory for a slow tier. */
@@ -19,6 +21,8 @@ struct upload {
     struct parcel parcel;
     struct slot_search search;
     struct lease *lease;
+    struct upload *successor; /* starts when this one is done; may be NULL */
+    struct upload *prev, *next;
 };
 
 struct tidying {
@@ -65,22 +69,49 @@ static bool put(struct trip *trip, struct remote *remote, struct error *err) {
     return ok;
 }
 
-static void on_put(struct trip *trip, const struct error *failure) {
-    struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
-    struct account *account = upload->request->account;
-    account->ledger.counters.remote_uploads += !failure;
-    account->ledger.counters.remote_unsent += failure != NULL;
-    upload->request->profile->tier->uploads--;
-    lease_end(upload->lease);
-    if (!failure) perhaps_sweep(upload->request->profile, upload->payload->size);
-}
-
 static void discard(struct trip *trip) {
     struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
     upload->request->profile->tier->upload_bytes -= upload->payload->size;
     block_drop(upload->payload);
     request_drop(upload->request);
     free(upload);
+}
+
+static void conclude(struct upload *upload, bool was_sent) {
+    struct account *account = upload->request->account;
+    const struct profile *profile = upload->request->profile;
+    account->ledger.counters.remote_uploads += was_sent;
+    account->ledger.counters.remote_unsent += !was_sent;
+    profile->tier->uploads--;
+    DL_DELETE(account->uploads, upload);
+    lease_end(upload->lease);
+    if (was_sent) perhaps_sweep(profile, upload->payload->size);
+}
+
+static void on_put(struct trip *trip, const struct error *failure) {
+    struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
+    conclude(upload, !failure);
+    struct upload *next = upload->successor;
+    while (next && !tier_takes(next->request->profile->tier, TRIP_UPLOAD)) {
+        struct upload *refused = next;
+        next = refused->successor;
+        conclude(refused, false);
+        discard(&refused->trip);
+    }
+    if (next) tier_submit(next->request->profile->tier, &next->trip);
+}
+
+/* Two profiles may name one tier. If both uploaded an entry at once they would choose the same
+ * slot, and a copy without a seal or source could replace one with them. */
+static struct upload *find_predecessor(const struct request *request) {
+    for (struct upload *each = request->account->uploads; each; each = each->next) {
+        const struct request *other = each->request;
+        if (!each->successor && other->profile != request->profile &&
+            digest_equals(&other->key, &request->key) &&
+            text_equals(other->profile->tier->url, request->profile->tier->url))
+            return each;
+    }
+    return NULL;
 }
 
 static void submit(struct request *request, struct block *payload, const struct work_done *work,
@@ -99,14 +130,21 @@ static void submit(struct request *request, struct block *payload, const struct 
                               {request_address(request), work->pch_flags, work->compile_ms,
                                clock_wall_us(), work->deps, .outputs = work->outputs},
                               *search,
-                              lease};
+                              .lease = lease};
     if (request->profile->uploads_source && !work->omits_contents) {
         upload->parcel.request = block_slice(request->payload);
         upload->parcel.files = work->files;
     }
     tier->uploads++;
     tier->upload_bytes += upload->payload->size;
-    tier_submit(tier, &upload->trip);
+    struct upload *predecessor = find_predecessor(request);
+    DL_APPEND(request->account->uploads, upload);
+    if (predecessor) {
+        upload->search = (struct slot_search){0};
+        predecessor->successor = upload;
+    } else {
+        tier_submit(tier, &upload->trip);
+    }
 }
 
 void upload(struct request *request, const struct publication *publication,

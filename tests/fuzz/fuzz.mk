@@ -32,7 +32,7 @@ fuzz/%: $(BUILD)/tests/fuzzer
 	@printf '%-14s %s\n' $* "$$(sed -n 's/^#\([0-9]*\).DONE *cov: \([0-9]*\).*/\1 runs, \2 edges/p' $(BUILD)/runs/$*/log)"
 
 TSAN_SUITES := sharing verify warm library queue link bundles wire named storage faults watch prune \
-	remote cluster host_calls buffers launch results
+	remote cluster client_settings host_calls buffers launch results
 TSAN_WORKER := $(BUILD)/tsan/lib/kiln/kiln-worker
 
 ifneq ($(filter -fsanitize=thread,$(CFLAGS)),)

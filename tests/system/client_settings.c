@@ -342,6 +342,32 @@ TEST(clients_that_join_a_compile_get_it_uploaded_once_to_their_own_tiers) {
     ck_assert(count_objects("first") == 1 && count_objects("second") == 1);
 }
 
+TEST_EACH(a_signed_upload_survives_an_unsigned_one_of_the_same_compile, 2) {
+    SAYS(0, "keygen", "ci.key");
+    struct server redis = start_redis(NULL);
+    setenv("KILN_WORKERS", "1", 1);
+    setenv("KILN_REMOTE_EXPIRY", "0", 1); /* so that a lookup only reads */
+    share_through(redis.url);
+    pid_t worker = freeze_worker();
+    const char *const variables[] = {"KILN_SIGNING_KEY=../ci.key", "A=1"};
+    pid_t leader = start_client("leader", 1, variables[_i]);
+    await_count("compiles", 2);
+    pid_t joiner = start_client("joiner", 1, variables[!_i]);
+    await_waiters(2);
+
+    /* Reads go on, so both uploads would find the first slot empty. */
+    const char *port = format("%d", redis.port);
+    RUN("redis-cli", "-p", port, "client", "pause", "600000", "write");
+    kill(worker, SIGCONT);
+    ck_assert_str_eq(finish_client(leader, "leader"), "miss");
+    ck_assert_str_eq(finish_client(joiner, "joiner"), "joined");
+    RUN("redis-cli", "-p", port, "client", "unpause");
+    move_to_new_node();
+    pid_t careful = start_client("careful", 1, "KILN_TRUSTED_KEYS=../ci.key.pub");
+    ck_assert_str_eq(finish_client(careful, "careful"), "remote");
+    ck_assert_uint_eq(count_of_text(RUN("redis-cli", "-p", port, "keys", "*.1").out, ".1"), 1);
+}
+
 TEST(a_private_result_is_not_uploaded_for_a_joiner_that_it_does_not_suit) {
     setenv("KILN_WORKERS", "1", 1);
     pid_t worker = freeze_worker();
