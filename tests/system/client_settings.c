@@ -429,21 +429,27 @@ TEST(a_client_does_not_wait_for_the_lease_of_anothers_tier) {
     visit_node(0);
 }
 
-TEST(clients_with_other_keys_do_not_share_a_fetch) {
+TEST_EACH(clients_with_other_keys_do_not_share_a_fetch, 2) {
     SAYS(0, "keygen", "ci.key");
     struct server redis = start_redis(NULL);
     share_through(redis.url);
     ck_assert_str_eq(finish_client(start_client("a", 1, "A=1"), "a"), "miss");
+    setenv("KILN_WORKERS", "1", 1);
     move_to_new_node();
-    start_daemon();
+    pid_t worker = freeze_worker();
     kill(redis.pid, SIGSTOP);
-    pid_t careless = start_client("a", 1, "A=1");
-    await_count("in_flight", 1);
-    pid_t careful = start_client("b", 1, "KILN_TRUSTED_KEYS=../ci.key.pub");
-    await_count("in_flight", 2);
+    const char *const folders[] = {"careless", "careful"};
+    const char *const variables[] = {"A=1", "KILN_TRUSTED_KEYS=../ci.key.pub"};
+    pid_t clients[2];
+    for (int started = 0; started < 2; started++) {
+        int which = (_i + started) % 2;
+        clients[which] = start_client(folders[which], 1, variables[which]);
+        await_count("in_flight", started + 1);
+    }
     kill(redis.pid, SIGCONT);
-    ck_assert_str_eq(finish_client(careless, "a"), "remote");
-    ck_assert_str_eq(finish_client(careful, "b"), "miss");
+    ck_assert_str_eq(finish_client(clients[0], folders[0]), "remote");
+    kill(worker, SIGCONT);
+    ck_assert_str_eq(finish_client(clients[1], folders[1]), "miss");
 }
 
 static long count_threads(long pid) {
