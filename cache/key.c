@@ -41,6 +41,24 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
     return true;
 }
 
+struct digest key_of_process(const struct compile_request *request) {
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_bytes(&hasher, request->environment.items);
+    struct text_list options = request->options;
+    if (request->flags & REQUEST_LINK) {
+        /* None of the options of nvJitLink that Kiln knows is sticky. */
+        if (link_options_find_unknown(options)) hasher_bytes(&hasher, options.items);
+        return hasher_finish(&hasher);
+    }
+    for (struct nvrtc_option option; option_next(&options, &option);) {
+        if (!(option.traits & (OPTION_STICKY | OPTION_UNKNOWN))) continue;
+        hasher_text(&hasher, option.text);
+        hasher_text(&hasher, option.value);
+    }
+    return hasher_finish(&hasher);
+}
+
 bool mentions_clock(struct slice text) {
     return slice_contains(text, "__TIME__") || slice_contains(text, "__DATE__");
 }

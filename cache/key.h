@@ -15,6 +15,10 @@ struct digest key_of(const struct compile_request *request);
  * False if the request has nothing to precompile. */
 bool key_of_preamble(const struct compile_request *request, struct digest *ret_key);
 
+/* What two requests must share for one process to compile both, apart from the compiler: the
+ * variables that it reads when it is loaded, and the options that it goes on applying. */
+struct digest key_of_process(const struct compile_request *request);
+
 /* Whether the request alone shows that its result must not be cached. */
 bool key_bypass(const struct compile_request *request, struct explanation *ret_why);
 

@@ -13,6 +13,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cache/entry.h"
+#include "cache/key.h"
 #include "proto/limits.h"
 
 #define WORKER_IDLE_MS 300000
@@ -150,7 +151,6 @@ static void on_worker_exit(struct worker *worker, int status) {
     buffer_free(&worker->preambles);
     free(worker->library);
     free(worker->identity);
-    block_drop(worker->environment);
     free(worker);
 }
 
@@ -201,7 +201,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
     const struct image_file *program = &pool->image->worker;
     const struct compiler_name *compiler = &assignment->compiler;
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    list_environment(assignment->environment, &variables);
+    list_environment(assignment->request->environment, &variables);
     const char **environment = must(list_to_array(list_built(&variables)));
     char pch_size[24];
     text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
@@ -253,7 +253,6 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
-    worker->environment = must(block_copy(assignment->environment.items));
     worker->preambles = BUFFER_UP_TO(64 * KIB);
     LL_PREPEND2(pool->children, worker, next_child);
     uv_ref((uv_handle_t *)&pool->child_signal);
@@ -286,20 +285,22 @@ static void make_way(struct pool *pool, const struct worker *newcomer,
         worker_retire(stalest);
 }
 
-static bool suits(const struct worker *worker, const struct assignment *assignment) {
+static bool suits(const struct worker *worker, const struct assignment *assignment,
+                  const struct digest *setup) {
     return !worker->job && worker->account == assignment->account &&
            (worker->prefetches || !assignment->is_prefetch) &&
            text_equals(worker->identity, assignment->compiler.identity) &&
            text_equals(worker->library, assignment->compiler.library) &&
-           slice_equals(block_slice(worker->environment), assignment->environment.items);
+           digest_equals(&worker->setup, setup);
 }
 
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err) {
     const struct digest *preamble = assignment->preamble;
+    struct digest setup = key_of_process(assignment->request);
     struct worker *chosen = NULL, *worker;
     DL_FOREACH (pool->workers, worker) {
-        if (!suits(worker, assignment)) continue;
+        if (!suits(worker, assignment, &setup)) continue;
         bool holds = preamble && ids_contain(buffer_slice(&worker->preambles), preamble);
         if (holds || !chosen) chosen = worker;
         if (holds) break;
@@ -307,6 +308,7 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
     make_way(pool, chosen, assignment);
     if (!chosen && !(chosen = start_worker(pool, assignment, err))) return NULL;
     chosen->account = assignment->account;
+    chosen->setup = setup;
     chosen->prefetches = assignment->is_prefetch;
     DL_DELETE(pool->workers, chosen);
     DL_PREPEND(pool->workers, chosen);

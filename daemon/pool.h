@@ -29,7 +29,7 @@ struct worker {
     struct link *link; /* NULL once it is retired */
     const char *tool;  /* for messages */
     char *library, *identity;
-    struct block *environment; /* the items of its requests' list */
+    struct digest setup; /* key_of_process, which all its requests share */
     struct buffer preambles;
     struct job *job;
     uint64_t since_ms; /* when it last became busy or idle */
@@ -60,13 +60,13 @@ struct assignment {
     struct job *job;
     struct account *account;
     struct compiler_name compiler;
-    struct text_list environment;
+    const struct compile_request *request;
     const struct digest *preamble; /* may be NULL */
     bool is_prefetch;
 };
 
 /* Needs room. Gives the job the user's idle worker that holds the preamble, else another of theirs
- * with its compiler and environment, else a new one. A prefetch leaves callers' workers, and the
+ * with its compiler and setup, else a new one. A prefetch leaves callers' workers, and the
  * precompiled headers in them, free. */
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err);

@@ -285,7 +285,7 @@ static struct worker *find_worker(struct job *job, struct error *err) {
     struct assignment assignment = {job,
                                     job->account,
                                     leader->asked.compiler,
-                                    leader->asked.environment,
+                                    &leader->asked,
                                     leader->has_preamble ? &leader->preamble_key : NULL,
                                     request_urgency(leader) == URGENCY_PREFETCH};
     const struct compiler *own =

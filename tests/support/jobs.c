@@ -89,22 +89,74 @@ static uint64_t hash_of_ptx(struct slice ptx) {
     return globals ^ rest;
 }
 
-static void assert_code_equals(const struct direct_result *direct, const kiln_result *result) {
+/* Shows both texts from the line at which they part. */
+static const char *text_difference(const char *what, const char *ours, const char *theirs) {
+    size_t same = 0, line = 0;
+    for (; ours[same] && ours[same] == theirs[same]; same++)
+        if (ours[same] == '\n') line = same + 1;
+    return format("%s differs\nKiln: %.600s\nNVRTC: %.600s", what, ours + line, theirs + line);
+}
+
+static uint64_t hash_when_linked(struct slice ir) {
+    kiln_linkage linkage = KILN_LINKAGE_INIT;
+    linkage.inputs = &(kiln_input){"ir", ir.at, ir.size};
+    linkage.options = ARGV("-ptx", "-lineinfo");
+    linkage.arch = "sm_120";
+    linkage.input_count = 1;
+    linkage.option_count = 2;
+    kiln_result *linked;
+    kiln_error err;
+    ck_assert_msg(kiln_link(&linkage, &linked, &err) == KILN_OK, "%s", err.text);
+    ck_assert_uint_gt(code_of(linked, KILN_PTX).size, 0);
+    uint64_t hash = hash_of_ptx(code_of(linked, KILN_PTX));
+    kiln_result_free(linked);
+    return hash;
+}
+
+static struct nvrtc_comparison compare_code(const struct direct_result *direct,
+                                            const kiln_result *result) {
     struct slice theirs[KILN_OPTIXIR + 1], ptx = code_of(result, KILN_PTX);
     for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
         theirs[kind] = (struct slice){(uint8_t *)direct->code[kind].at, direct->code[kind].size};
-    bool reordered =
-        kiln_result_pch(result) != KILN_PCH_NONE && !slice_equals(ptx, theirs[KILN_PTX]);
-    if (reordered) {
-        ck_assert_msg(hash_of_ptx(ptx) == hash_of_ptx(theirs[KILN_PTX]), "the PTX differs");
-        ck_assert_uint_eq(code_of(result, KILN_CUBIN).size, theirs[KILN_CUBIN].size);
+    struct nvrtc_comparison comparison = {0};
+    if (!slice_equals(ptx, theirs[KILN_PTX])) {
+        comparison.is_only_equivalent = kiln_result_pch(result) != KILN_PCH_NONE &&
+                                        hash_of_ptx(ptx) == hash_of_ptx(theirs[KILN_PTX]) &&
+                                        code_of(result, KILN_CUBIN).size == theirs[KILN_CUBIN].size;
+        if (!comparison.is_only_equivalent)
+            comparison.difference = text_difference("the PTX", keep(ptx), keep(theirs[KILN_PTX]));
+        return comparison;
     }
-    for (int kind = KILN_CUBIN; !reordered && kind <= KILN_OPTIXIR; kind++)
-        ck_assert_msg(slice_equals(code_of(result, kind), theirs[kind]), "code of kind %d differs",
-                      kind);
+    struct slice ir = code_of(result, KILN_LTOIR);
+    if (kiln_result_pch(result) != KILN_PCH_NONE && !slice_equals(ir, theirs[KILN_LTOIR])) {
+        comparison.is_only_equivalent =
+            hash_when_linked(ir) == hash_when_linked(theirs[KILN_LTOIR]);
+        if (!comparison.is_only_equivalent)
+            comparison.difference = "the LTO IR links to other code";
+        return comparison;
+    }
+    for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
+        if (!slice_equals(code_of(result, kind), theirs[kind]))
+            comparison.difference = format("code of kind %d differs", kind);
+    return comparison;
 }
 
-void assert_equals_nvrtc(const struct job *job, const kiln_result *result) {
+/* NULL if the status, log and lowered names are equal. */
+static const char *compare_texts(const struct direct_result *direct, const kiln_result *result) {
+    if (!text_equals(kiln_result_log(result), direct->log))
+        return text_difference("the log", kiln_result_log(result), direct->log);
+    if (kiln_result_nvrtc_status(result) != direct->status)
+        return format("the status is %d, not %d", kiln_result_nvrtc_status(result), direct->status);
+    for (size_t i = 0; i < DIRECT_EXPRESSIONS; i++) {
+        const char *ours = kiln_result_lowered(result, i), *theirs = direct->lowered[i];
+        if (!ours != !theirs) return format("only one has lowered name %zu", i);
+        if (ours && !text_equals(ours, theirs))
+            return text_difference("a lowered name", ours, theirs);
+    }
+    return NULL;
+}
+
+struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_result *result) {
     kiln_source source = source_of(job);
     for (const char *rest = job->toolkit_headers ? RUN(KILN, "--version").out : "";
          (rest = strstr(rest, "headers: "));) {
@@ -116,15 +168,15 @@ void assert_equals_nvrtc(const struct job *job, const kiln_result *result) {
     }
     struct direct_result direct =
         direct_compile(getenv("KILN_NVRTC"), &source, job->expressions, expression_count(job));
-    ck_assert_int_eq(kiln_result_nvrtc_status(result), direct.status);
-    ck_assert_msg(text_equals(kiln_result_log(result), direct.log), "Kiln: %.900s\nNVRTC: %.900s",
-                  kiln_result_log(result), direct.log);
-    for (size_t i = 0; i < DIRECT_EXPRESSIONS; i++) {
-        const char *ours = kiln_result_lowered(result, i), *theirs = direct.lowered[i];
-        ck_assert_msg(ours && theirs ? text_equals(ours, theirs) : ours == theirs, "name %zu", i);
-    }
-    assert_code_equals(&direct, result);
+    struct nvrtc_comparison comparison = {.difference = compare_texts(&direct, result)};
+    if (!comparison.difference) comparison = compare_code(&direct, result);
     direct_free(&direct);
+    return comparison;
+}
+
+void assert_equals_nvrtc(const struct job *job, const kiln_result *result) {
+    const char *difference = compare_with_nvrtc(job, result).difference;
+    ck_assert_msg(!difference, "%s", difference);
 }
 
 void assert_same_results(const kiln_result *a, const kiln_result *b) {

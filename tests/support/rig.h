@@ -46,7 +46,13 @@ const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const 
     ck_assert_int_eq(stored_value(expect(job, outcome)), value)
 
 /* Compiles the job with NVRTC itself, now. Code that involved a precompiled header may order its
- * globals differently; all else must be equal byte for byte. */
+ * globals differently, and its LTO IR need only link to the same code; all else must be equal byte
+ * for byte. */
+struct nvrtc_comparison {
+    const char *difference; /* in words, or NULL */
+    bool is_only_equivalent;
+};
+struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_result *result);
 void assert_equals_nvrtc(const struct job *job, const kiln_result *result);
 void assert_same_results(const kiln_result *a, const kiln_result *b);
 
