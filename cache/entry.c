@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/aliases.h"
 #include "proto/limits.h"
 #include "proto/message.h"
 
@@ -63,6 +64,7 @@ struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t c
                             .compile_ms = compile_ms,
                             .deps = deps,
                             .outputs = outputs};
+    entry->is_suspect = (pch_flags & RESULT_PCH_USED) && aliases_need_inodes(&deps->set);
     return entry;
 }
 

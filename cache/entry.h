@@ -31,6 +31,7 @@ struct entry {
     struct digest id, key;
     uint32_t pch_flags; /* of enum result_flag; non-zero if a precompiled header was involved */
     uint32_t compile_ms;
+    bool is_suspect; /* an older release used a precompiled header where links defeat one */
     struct entry_deps *deps;
     struct block *outputs;
 

@@ -69,14 +69,19 @@ struct preamble preamble_of(const char *source) {
     }
     struct preamble preamble = {.text = {(const uint8_t *)source, (size_t)(end - source)}};
     for (const char *c = source; c < end; c++) preamble.lines += *c == '\n';
-    bool code_follows = *at && !strchr("%?\\/*", *at);
+    bool has_code = *at && !strchr("%?\\/*", *at);
     preamble.worth_keeping =
-        includes && !renumbers && code_follows && !is_hard_to_follow(preamble.text);
+        includes && !renumbers && has_code && !is_hard_to_follow(preamble.text);
     return preamble;
 }
 
 static bool is_one_of(char letter, const char *set) {
     return letter && strchr(set, letter);
+}
+
+static const char *skip_any_of(const char *at, const char *end, const char *set) {
+    while (at < end && is_one_of(*at, set)) at++;
+    return at;
 }
 
 /* Macros hide the word "pragma" in many ways, so the arguments also give it away. */
@@ -89,9 +94,9 @@ static bool is_pack_pragma(const char *start, const char *word, const char *end)
         before--;
     if (before - start >= 6 && strncasecmp(before - 6, "pragma", 6) == 0) return true;
 
-    while (after < end && is_one_of(*after, blanks)) after++;
+    after = skip_any_of(after, end, blanks);
     if (after == end || *after++ != '(') return false;
-    while (after < end && is_one_of(*after, blanks)) after++;
+    after = skip_any_of(after, end, blanks);
     return (after < end && is_one_of(*after, "0123456789)")) ||
            (end - after >= 4 && (memcmp(after, "push", 4) == 0 || memcmp(after, "pop", 3) == 0));
 }
@@ -103,11 +108,59 @@ static bool has_pack_pragma(struct slice text) {
     return false;
 }
 
-/* The header keeps its maker's __BASE_FILE__. And 13.5 loses a pragma that ends it, which for
- * these two changes the code. */
+static bool starts_with(const char *at, const char *end, const char *word) {
+    return slice_starts_with((struct slice){(const uint8_t *)at, (size_t)(end - at)}, word,
+                             strlen(word));
+}
+
+/* Whether code comes after the line at `at`. A NUL ends an in-memory header. */
+static bool code_follows(const char *at, const char *end) {
+    for (const char *stop = "\n"; stop;) {
+        while (at < end && *at && !starts_with(at, end, stop)) at += *at == '\\' ? 2 : 1;
+        if (at >= end || !*at) return false;
+        at = skip_any_of(at + strlen(stop), end, " \t\r\n");
+        if (starts_with(at, end, "/*"))
+            stop = "*/";
+        else if (starts_with(at, end, "#") || starts_with(at, end, "//"))
+            stop = "\n";
+        else
+            stop = NULL;
+    }
+    return at < end && *at;
+}
+
+static bool starts_line(const char *start, const char *at) {
+    if (at == start || at[-1] == '\0') return true;
+    bool is_spliced = at - start >= 2 && at[-2] == '\\';
+    return at[-1] == '\n' && !is_spliced;
+}
+
+static bool is_in_macro_or_comment(const char *start, const char *at) {
+    const char *line = at;
+    while (!starts_line(start, line)) line--;
+    struct slice before = {(const uint8_t *)line, (size_t)(at - line)};
+    return slice_contains(before, "define") || slice_contains(before, "//");
+}
+
+/* Whether the text ends with a pragma that applies to the next statement or declaration. */
+static bool ends_with_pragma(struct slice text) {
+    static const char *const names[] = {"unroll", "nv_exec_check_disable", "hd_warning_disable"};
+    const char *start = (const char *)text.at, *end = start + text.size;
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "ragma", 5)); at += 5) {
+        const char *name = skip_any_of(at + 5, end, " \t(\"");
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            if (starts_with(name, end, names[i]) && !is_in_macro_or_comment(start, at) &&
+                !code_follows(name, end))
+                return true;
+    }
+    return false;
+}
+
+/* A precompiled header keeps its maker's __BASE_FILE__. And 13.5 loses a pragma that ends one. The
+ * pragmas `pack` and `nv_abi` are rare and change the code, so those count wherever they are. */
 bool is_unfit_for_pch(struct slice text) {
     return text.size && (slice_contains(text, "__BASE_FILE__") || has_pack_pragma(text) ||
-                         slice_contains(text, "nv_abi"));
+                         slice_contains(text, "nv_abi") || ends_with_pragma(text));
 }
 
 bool quotes_file(struct slice text, const char *path) {

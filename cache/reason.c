@@ -24,6 +24,8 @@ static const struct {
     [REASON_FILE_ALIASED] = {"file_aliased", "which paths are the same file has changed"},
     [REASON_MADE_WITH_PCH] = {"made_with_pch",
                               "the entry was made with precompiled headers, which are off"},
+    [REASON_SUSPECT] = {"suspect",
+                        "an older Kiln made the entry, and may have read a linked header twice"},
     [REASON_DAMAGED] = {"damaged", "the stored entry was damaged"},
     [REASON_EVICTED] = {"evicted", "the entry was evicted"},
     [REASON_REMOVED] = {"removed", "the entry was removed"},

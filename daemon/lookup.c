@@ -98,14 +98,21 @@ static bool suits_settings(const struct profile *profile, const struct entry *en
     return keyring_trusts(&profile->keyring, &entry->provenance);
 }
 
+static enum reason reason_to_pass_over(const struct request *request, const struct entry *entry) {
+    if (entry->is_suspect) return REASON_SUSPECT;
+    if (entry->pch_flags && !(request->asked.flags & REQUEST_PCH)) return REASON_MADE_WITH_PCH;
+    return REASON_NONE;
+}
+
 static struct entry *first_untried(struct request *request, const struct entry_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         struct entry *entry = list->entries[i];
         if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
         if (!suits_settings(request->profile, entry)) continue;
-        if (!entry->pch_flags || (request->asked.flags & REQUEST_PCH)) return entry;
+        enum reason reason = reason_to_pass_over(request, entry);
+        if (!reason) return entry;
         buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
-        note_reason(request, REASON_MADE_WITH_PCH, NULL, entry);
+        note_reason(request, reason, NULL, entry);
     }
     return NULL;
 }

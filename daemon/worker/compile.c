@@ -1,11 +1,14 @@
 #include "daemon/worker/compile.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/aliases.h"
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "daemon/work.h"
@@ -74,14 +77,45 @@ static bool result_stands(const struct task *task) {
            !task->view.bypass.reason && !task->view.unfit_for_pch;
 }
 
-/* Warnings from inside a precompiled header are not repeated when it is used. The log is in
- * order, so none came from there if its first line is from later on. */
-static bool preamble_was_quiet(const struct task *task) {
-    const char *log = task->result.outputs.log;
-    if (!*log || text_after(log, "ptxas ")) return true;
-    const char *place = text_after(log, task->request.name);
+static bool is_about_body(const struct task *task, const char *line) {
+    const char *place = text_after(line, task->request.name);
     return place && *place == '(' &&
            strtoul(place + 1, NULL, 10) > preamble_of(task->request.source).lines;
+}
+
+/* Warnings from inside a precompiled header are not repeated when it is used. One about a pragma
+ * can come late, after the body's first, so each is looked at. */
+static bool preamble_was_quiet(const struct task *task) {
+    const char *log = task->result.outputs.log;
+    if (*log && !text_after(log, "ptxas ") && !is_about_body(task, log)) return false;
+    for (const char *line = log, *end; *line; line = end + (*end == '\n')) {
+        end = strchrnul(line, '\n');
+        struct slice text = {(const uint8_t *)line, (size_t)(end - line)};
+        bool warns = slice_contains(text, "): warning") || slice_contains(text, "): remark");
+        if (warns && !is_about_body(task, line)) return false;
+    }
+    return true;
+}
+
+static bool needs_inodes(const struct task *task) {
+    struct dep_set set = view_dependencies(&task->view);
+    bool needs = aliases_need_inodes(&set);
+    free(set.deps);
+    return needs;
+}
+
+/* Internal symbols are named after the program, as in _INTERNAL_00000000_4_a_cu_kernel. If the
+ * headers needed that name, the precompiled header keeps its maker's. */
+static bool has_symbols_of(const struct task *task, const char *maker) {
+    const struct outputs *outputs = &task->result.outputs;
+    const char *file = maker + path_folder_length(maker), *own = task->request.name;
+    if (text_equals(file, own + path_folder_length(own))) return false;
+    char mark[PATH_MAX];
+    if (!text_format(mark, sizeof mark, "_%zu_%s_", strlen(file), file)) return true;
+    for (char *letter = mark; *letter; letter++)
+        if (!isalnum((uint8_t)*letter)) *letter = '_';
+    return slice_contains(outputs->code[CODE_PTX], mark) ||
+           slice_contains(outputs->lowered.items, mark) || strstr(outputs->log, mark);
 }
 
 static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
@@ -90,7 +124,11 @@ static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch)
     /* Macros from the leading directives remember the program that made the header. */
     bool names_maker =
         !text_equals(pch->files.program, task->request.name) && strstr(log, pch->files.program);
-    if (log_speaks_of_pch(log)) pch_evict(shelf, pch);
+    if (has_symbols_of(task, pch->files.program)) pch->holds_name = names_maker = true;
+    if (log_speaks_of_pch(log) || needs_inodes(task)) {
+        pch_evict(shelf, pch);
+        return false;
+    }
     if (names_maker || !result_stands(task)) return false;
     task->pch_flags = RESULT_PCH_USED;
     return true;
@@ -104,7 +142,8 @@ static bool has_one_error(const char *log) {
 /* The compile that makes the header also gives this request its result. */
 static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
-    bool stands = result_stands(task);
+    /* With links, the result is right, but would get the id of an entry that may not be. */
+    bool stands = result_stands(task) && !needs_inodes(task);
     task->ended_in_preamble = !pch->files.folder && has_one_error(task->result.outputs.log);
     pch->resort = task->resort;
     if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task) &&
@@ -126,9 +165,13 @@ static bool names_itself(const struct compile_request *request) {
 }
 
 static bool suits_pch(const struct task *task) {
-    return nvrtc_has_pch() && !(task->view.option_traits & (OPTION_UNKNOWN | OPTION_REPORT)) &&
+    /* Debug information names a lambda's type by a count of all the lines before it, which a
+     * precompiled header changes. */
+    unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES;
+    return nvrtc_has_pch() && !(task->view.option_traits & unfit) &&
            !names_itself(&task->request) && !request_mentions(&task->request, mentions_clock) &&
-           !request_mentions(&task->request, is_unfit_for_pch);
+           !request_mentions(&task->request, is_unfit_for_pch) &&
+           !is_unfit_for_pch(preamble_of(task->request.source).text);
 }
 
 static void compile_plainly(struct task *task) {

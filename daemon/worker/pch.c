@@ -8,6 +8,7 @@
 
 #include "base/fs.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "daemon/worker/confine.h"
 
 #define MOST_KEPT 32   /* each holds a descriptor, and its headers' text */
@@ -18,9 +19,9 @@ struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, enum res
                      struct view *view) {
     struct pch *pch;
     DL_FOREACH (shelf->kept, pch) {
-        if (!digest_equals(&pch->key, key) || pch->resort != resort ||
-            !snapshot_adopt(&pch->files, view))
-            continue;
+        if (!digest_equals(&pch->key, key) || pch->resort != resort) continue;
+        if (pch->holds_name && !text_equals(pch->files.program, view->request->name)) continue;
+        if (!snapshot_adopt(&pch->files, view)) continue;
         DL_DELETE(shelf->kept, pch);
         DL_PREPEND(shelf->kept, pch);
         return pch;
@@ -40,6 +41,8 @@ struct pch *pch_begin(struct pch_shelf *shelf, const struct digest *key) {
     struct pch *pch = must(calloc(1, sizeof *pch));
     pch->key = *key;
     pch->fd = fd;
+    for (const struct pch *twin = shelf->kept; twin; twin = twin->next)
+        if (twin->holds_name && digest_equals(&twin->key, key)) pch->holds_name = true;
     return pch;
 }
 

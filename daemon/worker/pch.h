@@ -14,6 +14,7 @@ enum resort {
 struct pch {
     struct digest key;
     enum resort resort;
+    bool holds_name; /* its maker's name would reach the symbols of another program */
     int fd;
     uint64_t size;
     struct snapshot files;

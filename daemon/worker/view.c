@@ -262,8 +262,7 @@ static bool store_has_headers(const struct view *view, struct slice deps) {
     return has;
 }
 
-bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps,
-                 struct buffer *files) {
+struct dep_set view_dependencies(const struct view *view) {
     size_t room = HASH_COUNT(view->sightings) + 1;
     struct sighting **chosen = must(calloc(room, sizeof(struct sighting *)));
     struct file_status *statuses = must(calloc(room, sizeof *statuses));
@@ -274,31 +273,42 @@ bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps,
     qsort(chosen, set.count, sizeof(struct sighting *), by_path);
 
     for (uint32_t i = 0; i < set.count; i++) statuses[i] = chosen[i]->answer.status;
-    uint32_t *same_as = must(deps_find_aliases(statuses, set.count)), file_count = 0;
-    size_t bytes = 0;
+    uint32_t *same_as = must(deps_find_aliases(statuses, set.count));
     for (uint32_t i = 0; i < set.count; i++) {
         const struct sighting *each = chosen[i];
         set.deps[i] =
             dep_describe(each->path, &each->answer, each->use == USE_OPENED ? &each->digest : NULL,
                          view->option_traits & OPTION_EMBEDS_TIMES);
         set.deps[i].same_as = same_as[i];
-        if (set.deps[i].kind != DEP_CONTENT) continue;
-        bytes += each->answer.content.size;
-        file_count++;
     }
+    free(same_as);
+    free(statuses);
+    free(chosen);
+    return set;
+}
+
+bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps,
+                 struct buffer *files) {
+    struct dep_set set = view_dependencies(view);
+    const struct dep *end = set.deps + set.count;
     deps_encode(deps, &set);
 
+    uint32_t file_count = 0;
+    size_t bytes = 0;
+    for (const struct dep *dep = set.deps; dep < end; dep++) {
+        if (dep->kind != DEP_CONTENT) continue;
+        bytes += dep->size;
+        file_count++;
+    }
     bool omits = !will_be_stored ||
                  (bytes > CONTENTS_WORTH_ASKING && store_has_headers(view, buffer_slice(deps)));
     buffer_u32(files, file_count);
-    for (uint32_t i = 0; i < set.count; i++) {
-        struct file_answer answer = chosen[i]->answer;
+    for (const struct dep *dep = set.deps; dep < end; dep++) {
+        if (dep->kind != DEP_CONTENT) continue;
+        struct file_answer answer = find(view, dep->path, strlen(dep->path))->answer;
         if (omits) answer.content = (struct slice){0};
-        if (set.deps[i].kind == DEP_CONTENT) file_answer_encode(files, &answer);
+        file_answer_encode(files, &answer);
     }
-    free(same_as);
     free(set.deps);
-    free(statuses);
-    free(chosen);
     return omits;
 }

@@ -67,6 +67,9 @@ void view_read_many(struct view *view, struct text_list paths);
 /* The paths that were worth reading. */
 void view_list_reads(const struct view *view, struct list_builder *paths);
 
+/* What the compile has depended on so far. Its paths last until view_end. Free `deps`. */
+struct dep_set view_dependencies(const struct view *view);
+
 /* Appends the dependency set, and the answers for its DEP_CONTENT files. Returns whether it has
  * left out their contents, as the store does not need them. */
 bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps, struct buffer *files);

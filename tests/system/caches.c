@@ -92,3 +92,9 @@ struct run run_on_terminal(const char *const argv[]) {
     struct terminal terminal = terminal_start(argv);
     return terminal_finish(&terminal);
 }
+
+void enter_fixtures(void) {
+    ck_assert_int_eq(RUN(FORMAT_1 "/libraries", nvrtc_library(NVRTC_12_9), "lib").status, 0);
+    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
+    ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/sources/."), ".").status, 0);
+}

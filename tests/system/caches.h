@@ -6,6 +6,12 @@
 #define STORE "cache/kiln.db"
 #define PART(role) " WHERE id = (SELECT blob FROM parts WHERE role = " #role ")"
 
+#define FIXTURES TEST_SOURCE "/tests/fixtures"
+#define FORMAT_1 FIXTURES "/format-1"
+
+/* Gives the test the NVRTC and the sources that made the fixtures. */
+void enter_fixtures(void);
+
 /* With no daemon running. */
 void run_sql(const char *sql);
 uint64_t size_of_cache(void);

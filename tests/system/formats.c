@@ -7,34 +7,32 @@
 #include "tests/support/hosts.h"
 #include "tests/system/caches.h"
 
-#define FORMAT_1 TEST_SOURCE "/tests/fixtures/format-1"
-
 enum { AS_STORE, IMPORTED, MOUNTED, WAYS_IN };
 enum { FORMAT_LOW_BYTE = 63 }; /* in SQLite's header */
 
-static void enter_format_1(void) {
-    ck_assert_int_eq(RUN(FORMAT_1 "/libraries", nvrtc_library(NVRTC_12_9), "lib").status, 0);
-    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
-    ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/sources/."), ".").status, 0);
-}
-
-TEST_EACH(format_1_opens_whole_and_hits, WAYS_IN) {
-    enter_format_1();
-    if (_i == AS_STORE) copy_file(FORMAT_1 "/kiln.db", STORE);
-    if (_i == MOUNTED) setenv("KILN_BUNDLES", FORMAT_1 "/all.kiln", 1);
-    if (_i == IMPORTED)
-        assert_contains(SAYS(0, "import", FORMAT_1 "/all.kiln").out, "6 entries and 1 registered");
+/* The newest too, so that a change to it is noticed. */
+TEST_EACH(every_format_opens_whole_and_hits, DB_FORMAT *WAYS_IN) {
+    int way = _i % WAYS_IN, number = 1 + _i / WAYS_IN;
+    const char *folder = format(FIXTURES "/format-%d", number);
+    const char *bundle = format("%s/all.kiln", folder);
+    enter_fixtures();
+    /* From format 2, a key holds the compiler's variables. */
+    if (number >= 2) setenv("NV_NVVM_VERSION", "nvvm70", 1);
+    if (way == AS_STORE) copy_file(format("%s/kiln.db", folder), STORE);
+    if (way == MOUNTED) setenv("KILN_BUNDLES", bundle, 1);
+    if (way == IMPORTED)
+        assert_contains(SAYS(0, "import", bundle).out, "6 entries and 1 registered");
 
     ck_assert_str_eq(
         LABELS("ls"),
         "add.add<int> | broken | caller.caller | link.caller | op | scale.scale<float>");
     ck_assert_str_eq(LABELS("ls", "--failed"), "broken");
-    ck_assert_str_eq(LABELS("ls", "--pinned"), _i == AS_STORE ? "scale.scale<float>" : "");
+    ck_assert_str_eq(LABELS("ls", "--pinned"), way == AS_STORE ? "scale.scale<float>" : "");
     ck_assert_str_eq(SAYS(0, "show", "scale", "--emit", "source").out, get_file("scale.cu"));
     ck_assert_str_eq(SAYS(0, "show", "scale", "--header", "factor.h").out, get_file("factor.h"));
     assert_contains(SAYS(0, "show", "link.caller").out, "op.cubin");
     SAYS(0, "verify");
-    if (_i == AS_STORE) {
+    if (way == AS_STORE) {
         assert_contains(SAYS(0, "why").out, "add<int>");
         ck_assert_int_eq(json_number(json_member(daemon_stats(), "total"), "misses"), 7);
     }
@@ -44,7 +42,7 @@ TEST_EACH(format_1_opens_whole_and_hits, WAYS_IN) {
     ck_assert_uint_eq(count_of_text(requests.out, "\"cache\":\"hit\""), 6);
     assert_contains(requests.err, "identifier \"undeclared\" is undefined");
     ck_assert_int_eq(daemon_count("compiles"), 0);
-    ck_assert_int_eq(RUN("sha256sum", "--check", FORMAT_1 "/outputs.sha256").status, 0);
+    ck_assert_int_eq(RUN("sha256sum", "--check", format("%s/outputs.sha256", folder)).status, 0);
 
     put_file("factor.h", "#define FACTOR 4\n");
     SAYS(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<float>");
@@ -52,7 +50,36 @@ TEST_EACH(format_1_opens_whole_and_hits, WAYS_IN) {
     put_file("factor.h", get_file(FORMAT_1 "/sources/factor.h"));
     const char *removed =
         SAYS(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<int>", "--json").out;
-    if (_i == AS_STORE) assert_contains(removed, "by kiln rm");
+    if (way == AS_STORE) assert_contains(removed, "by kiln rm");
+    SAYS(0, "verify");
+}
+
+/* Makes the two requests of that spelling. Returns their outcomes, and checks the code. */
+static const char *request_with_link(const char *spelling) {
+    struct run run = RUN(FORMAT_1 "/link-requests", KILN, spelling);
+    ck_assert_msg(run.status == 0, "%s", run.err);
+    assert_contains(get_file("first.ptx"), ", 256;");
+    assert_contains(get_file("second.ptx"), ", 256;");
+    const cJSON *results = parse_json(run.out);
+    return column_of(results, "results", "cache");
+}
+
+/* Each second entry used a precompiled header. Those of a link to the file store 128. */
+TEST_EACH(only_entries_that_a_link_may_have_spoilt_miss_and_only_once, 2) {
+    enter_fixtures();
+    if (_i)
+        setenv("KILN_BUNDLES", FORMAT_1 "/links.kiln", 1);
+    else
+        SAYS(0, "import", FORMAT_1 "/links.kiln");
+    for (int round = 0; round < 2; round++) {
+        const char *spoilt = round ? "hit | hit" : "hit | miss";
+        ck_assert_str_eq(request_with_link("symbolic"), spoilt);
+        ck_assert_str_eq(request_with_link("hard"), spoilt);
+        ck_assert_str_eq(request_with_link("same"), "hit | hit");
+        ck_assert_str_eq(request_with_link("dots"), "hit | hit");
+        ck_assert_str_eq(request_with_link("folder"), "hit | hit");
+        restart_daemon();
+    }
     SAYS(0, "verify");
 }
 
@@ -67,7 +94,7 @@ static size_t count_hits(void) {
 }
 
 TEST_EACH(a_store_of_format_1_is_upgraded_only_if_it_can_be_written, 2) {
-    enter_format_1();
+    enter_fixtures();
     copy_file(FORMAT_1 "/kiln.db", STORE);
     obey_file_modes();
     if (_i) ck_assert_int_eq(chmod("cache", 0500), 0);
@@ -81,7 +108,7 @@ TEST_EACH(a_store_of_format_1_is_upgraded_only_if_it_can_be_written, 2) {
 }
 
 TEST(a_signed_tier_of_format_1_still_serves) {
-    enter_format_1();
+    enter_fixtures();
     /* The store is for its registered program, whose key holds the folder where it was made. */
     copy_file(FORMAT_1 "/kiln.db", STORE);
     SAYS(0, "rm", "--force", "*");
@@ -97,7 +124,7 @@ TEST(a_signed_tier_of_format_1_still_serves) {
 
 /* Format 1 kept only that an entry came from elsewhere, and not who had signed it. */
 TEST_EACH(trusted_keys_keep_out_only_what_format_1_took_from_elsewhere, 2) {
-    enter_format_1();
+    enter_fixtures();
     copy_file(FORMAT_1 "/kiln.db", STORE);
     run_sql("UPDATE entries SET why = 'it came in a bundle' WHERE label = 'add.add<int>';"
             "UPDATE entries SET why = 'it came from the shared tier' WHERE label = 'op'");

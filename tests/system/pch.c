@@ -254,3 +254,71 @@ TEST_EACH(cub_kernels_share_their_headers, 2) {
     restart_daemon();
     assert_same_results(expect(&job, KILN_HIT), further);
 }
+
+TEST_EACH(pragma_once_holds_through_links, NVRTC_VERSIONS - NVRTC_12_9) {
+    static const struct {
+        const char *path;
+        bool keeps_pch;
+    } second_names[] = {{"symbolic.h", false},
+                        {"hard.h", false},
+                        {"other/v.h", false},
+                        {"linked/v.h", true},
+                        {"other/../v.h", true}};
+    use_nvrtc(NVRTC_12_9 + _i);
+    put_file("v.h", "#pragma once\n#undef V\n#define V 128\n");
+    put_link("symbolic.h", "v.h");
+    put_link("other/v.h", "../v.h");
+    put_link("linked", ".");
+    ck_assert_int_eq(link("v.h", "hard.h"), 0);
+    for (size_t i = 0; i < COUNT_OF(second_names); i++) {
+        const char *leading = format("#define N%zu\n" INCLUDE_V, i);
+        expect_pch(PLAIN, leading, "V", KILN_PCH_MADE);
+        const kiln_result *result =
+            compile_anew(PLAIN,
+                         format("%s\nstruct S;\n#undef V\n#define V 256\n#include \"%s\"", leading,
+                                second_names[i].path),
+                         "V");
+        ck_assert_int_eq(stored_value(result), 256);
+        ck_assert_int_eq(kiln_result_pch(result) == KILN_PCH_USED, second_names[i].keeps_pch);
+    }
+}
+
+TEST_EACH(symbols_never_name_the_program_that_made_the_header, NVRTC_VERSIONS - NVRTC_12_9) {
+    use_nvrtc(NVRTC_12_9 + _i);
+    put_file("v.h", "__device__ int version = 1;\n"
+                    "static __device__ int next() { static int n; return n++; }\n");
+    const char *code = INCLUDE_V "\nnamespace { __device__ int w; }\n"
+                                 "__global__ void user(int *x) { *x = next() + w++; }";
+    struct job job = {.name = "a.cu", .expressions = {"&w"}};
+    expect_pch(job, code, "1", KILN_PCH_MADE);
+    job.name = "b.cu";
+    assert_contains(kiln_result_lowered(compile_anew(job, code, "1"), 0), "_b_cu_");
+    expect_pch(job, code, "1", KILN_PCH_MADE);
+    expect_pch(job, code, "1", KILN_PCH_USED);
+    job.name = "a.cu";
+    expect_pch(job, code, "1", KILN_PCH_USED);
+}
+
+/* The pragma suits the first body, and draws a warning before the second. */
+TEST_EACH(a_warning_about_the_last_pragma_is_not_lost, 3) {
+    static const char *const leading[] = {INCLUDE_V, "#include \"m.h\"",
+                                          "#include \"empty.h\"\n#pragma unroll"};
+    use_nvrtc(NVRTC_13_5);
+    put_file("v.h", "struct H;\n#pragma unroll\n/* end */\n#define V \\\n 1\n");
+    put_file("empty.h", "");
+    struct job job = {0};
+    if (_i == 1) job.headers[0] = (kiln_header){"m.h", "#pragma unroll 2"};
+    compile_anew(
+        job, format("%s\ntemplate <class T> __device__ T f(T t) { return t; }", leading[_i]), "1");
+    assert_contains(kiln_result_log(compile_anew(job, format("%s\nstruct S;", leading[_i]), "1")),
+                    "must immediately precede");
+}
+
+TEST_EACH(debug_information_names_a_lambda_as_nvrtc_does, NVRTC_VERSIONS - NVRTC_12_9) {
+    use_nvrtc(NVRTC_12_9 + _i);
+    put_file("v.h", "template <class F> __device__ int call(F f) { return f(); }\n");
+    for (int i = 0; i < 2; i++)
+        compile_anew((struct job){.options = {"-G"}},
+                     INCLUDE_V "\n__global__ void user(int *x) { *x = call([] { return 1; }); }",
+                     "1");
+}

@@ -131,6 +131,13 @@ static const char *made_with_pch(void) {
     return "with KILN_PCH off";
 }
 
+static const char *suspect(void) {
+    enter_fixtures();
+    setenv("KILN_BUNDLES", FORMAT_1 "/links.kiln", 1);
+    ck_assert_int_eq(RUN(FORMAT_1 "/link-requests", KILN, "symbolic").status, 0);
+    return "may have read a linked header twice";
+}
+
 static const char *damaged(void) {
     miss((struct job){0});
     restart_daemon();
@@ -248,6 +255,7 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_FILE_VANISHED] = file_vanished,
     [REASON_FILE_ALIASED] = file_aliased,
     [REASON_MADE_WITH_PCH] = made_with_pch,
+    [REASON_SUSPECT] = suspect,
     [REASON_DAMAGED] = damaged,
     [REASON_REMOTE_DAMAGED] = remote_damaged,
     [REASON_UNTRUSTED] = untrusted,
