@@ -61,11 +61,15 @@ size_t text_parse_hex(const char *text, uint8_t *out, size_t size) {
     return count;
 }
 
+uint64_t text_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 uint64_t text_hash(uint64_t hash, const char *text) {
     /* The NUL counts, so that ("a", "bc") and ("ab", "c") differ. */
-    do hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
-    while (*text++);
-    return hash;
+    return text_hash_bytes(hash, text, strlen(text) + 1);
 }
 
 /* Reads "12" or "1.5" and the blanks around it. Returns the rest, or NULL. */

@@ -33,6 +33,7 @@ size_t text_parse_hex(const char *text, uint8_t *out, size_t size);
 /* FNV-1a: for tables and file names, never for content. Chain calls through `hash`. */
 #define TEXT_HASH_START UINT64_C(0xcbf29ce484222325)
 uint64_t text_hash(uint64_t hash, const char *text);
+uint64_t text_hash_bytes(uint64_t hash, const void *bytes, size_t size);
 
 /* Reads "4096", "500M", "5 GiB" or "1.5g". Every unit is a power of 1024. */
 bool text_parse_size(const char *text, uint64_t *ret_bytes);

@@ -6,7 +6,6 @@
 #include "client/dropin/lookup.h"
 #include "client/dropin/pch_options.h"
 #include "client/dropin/variables.h"
-#include "client/lib/disk_files.h"
 #include "proto/limits.h"
 
 static bool is_mapped(const struct object *object, const struct build_id *id, struct error *err) {
@@ -25,9 +24,7 @@ static _Thread_local struct {
 static bool is_known(const struct object *nvrtc) {
     if (nvrtc->generation != known.nvrtc.generation || nvrtc->base != known.nvrtc.base)
         return false;
-    if (known.has_builtins) return true;
-    struct file_status builtins = disk_status(known.toolkit->nvrtc.builtins);
-    return file_status_equals(&builtins, &known.toolkit->builtins_status);
+    return known.has_builtins || toolkit_builtins_are_unchanged(known.toolkit);
 }
 
 /* A worker loads the files, so they must be what this process has mapped. NVRTC opens its builtins

@@ -42,19 +42,24 @@ static void find_includes(struct toolkit *toolkit) {
     }
 }
 
+static uint64_t hash_status_of(const char *path) {
+    struct file_status status = disk_status(path);
+    return text_hash_bytes(TEXT_HASH_START, &status, sizeof status);
+}
+
 /* Statuses are taken first, so that a file replaced meanwhile is identified again next time. */
 static bool identify(struct toolkit *toolkit, struct error *err) {
-    toolkit->library_status = disk_status(toolkit->found);
+    toolkit->library_status = hash_status_of(toolkit->found);
     if (!compiler_identify_nvrtc(&toolkit->nvrtc, toolkit->found, err)) return false;
-    toolkit->builtins_status = disk_status(toolkit->nvrtc.builtins);
+    toolkit->builtins_status = hash_status_of(toolkit->nvrtc.builtins);
     if (!compiler_identify_builtins(&toolkit->nvrtc, err)) return false;
     find_includes(toolkit);
     return !toolkit->include_options.items.fault || fail_memory(err);
 }
 
-static bool is_unchanged(const char *path, const struct file_status *before) {
-    struct file_status now = disk_status(path);
-    return file_status_equals(&now, before);
+static void toolkit_free(struct toolkit *toolkit) {
+    if (toolkit) list_builder_free(&toolkit->include_options);
+    free(toolkit);
 }
 
 static struct toolkit *discover(const char *named, struct error *err) {
@@ -62,21 +67,38 @@ static struct toolkit *discover(const char *named, struct error *err) {
     bool ok = toolkit ? search_nvrtc(named, toolkit->found, err) && identify(toolkit, err)
                       : fail_memory(err);
     if (ok) return toolkit;
-    if (toolkit) list_builder_free(&toolkit->include_options);
-    free(toolkit);
+    toolkit_free(toolkit);
     return NULL;
+}
+
+static bool differ_only_in_status(const struct toolkit *a, const struct toolkit *b) {
+    return text_equals(a->found, b->found) && text_equals(a->nvrtc.library, b->nvrtc.library) &&
+           text_equals(a->nvrtc.identity, b->nvrtc.identity) &&
+           text_equals(a->nvrtc.version, b->nvrtc.version) &&
+           slice_equals(buffer_slice(&a->include_options.items),
+                        buffer_slice(&b->include_options.items));
+}
+
+bool toolkit_builtins_are_unchanged(const struct toolkit *toolkit) {
+    return hash_status_of(toolkit->nvrtc.builtins) == toolkit->builtins_status;
 }
 
 const struct toolkit *toolkit_at(const char *library, struct error *err) {
     uint64_t chosen_by = library ? text_hash(TEXT_HASH_START, library) : search_fingerprint();
-    struct toolkit *toolkit = atomic_load(&known);
-    while (toolkit && toolkit->chosen_by != chosen_by) toolkit = toolkit->next;
-    if (toolkit && is_unchanged(toolkit->found, &toolkit->library_status) &&
-        is_unchanged(toolkit->nvrtc.builtins, &toolkit->builtins_status))
-        return toolkit;
+    struct toolkit *last = atomic_load(&known);
+    while (last && last->chosen_by != chosen_by) last = last->next;
+    if (last && hash_status_of(last->found) == last->library_status &&
+        toolkit_builtins_are_unchanged(last))
+        return last;
 
-    toolkit = discover(library, err);
+    struct toolkit *toolkit = discover(library, err);
     if (!toolkit) return NULL;
+    if (last && differ_only_in_status(last, toolkit)) {
+        last->library_status = toolkit->library_status;
+        last->builtins_status = toolkit->builtins_status;
+        toolkit_free(toolkit);
+        return last;
+    }
     toolkit->chosen_by = chosen_by;
     while (!atomic_compare_exchange_weak(&known, &toolkit->next, toolkit)) continue;
     return toolkit;

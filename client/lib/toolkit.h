@@ -3,7 +3,6 @@
 #pragma once
 
 #include "proto/compiler.h"
-#include "proto/files.h"
 
 struct toolkit {
     struct compiler nvrtc;
@@ -11,13 +10,17 @@ struct toolkit {
 
     uint64_t chosen_by;
     char found[PATH_MAX];
-    struct file_status library_status, builtins_status;
     struct toolkit *next;
+
+    /* Hashes of each file's status when it was last identified, which a new mount changes. */
+    _Atomic uint64_t library_status, builtins_status;
 };
 
 /* `named` overrides KILN_NVRTC, and may be NULL. The files are checked on every call. What is
- * returned never changes, and lasts as long as the process. NULL on failure. */
+ * returned lasts as long as the process, and only its statuses change. NULL on failure. */
 const struct toolkit *toolkit_find(const char *named, struct error *err);
 
 /* The same, but without KILN_NVRTC, or advice to set it. */
 const struct toolkit *toolkit_at(const char *library, struct error *err);
+
+bool toolkit_builtins_are_unchanged(const struct toolkit *toolkit);

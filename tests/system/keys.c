@@ -1,5 +1,8 @@
 /* What tells one request from another. */
+#include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/fs.h"
@@ -47,6 +50,25 @@ TEST(case_5_the_library_is_replaced_under_a_live_daemon) {
     expect_value(&job, KILN_MISS, 1209);
     install(NVRTC_12_0, "libnvrtc-builtins.so.12.0");
     expect_value(&job, KILN_HIT, 1200);
+}
+
+/* Before Linux 6.8, any mount gives a new status to a library in a container's image. */
+TEST(a_library_that_only_gets_a_new_status_costs_no_memory) {
+    enum { ROUNDS = 50 };
+    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
+    struct job job = {.text = VERSION_KERNEL};
+    install(NVRTC_12_0, "libnvrtc-builtins.so.12.0");
+    expect_value(&job, KILN_MISS, 1200);
+    kiln_source source = source_of(&job);
+    size_t before = mallinfo2().uordblks;
+    for (int round = 0; round < ROUNDS; round++) {
+        struct timespec times[2] = {{.tv_sec = round}, {.tv_sec = round}};
+        ck_assert_int_eq(utimensat(AT_FDCWD, "lib/libnvrtc.so.12", times, 0), 0);
+        kiln_result *result;
+        ck_assert_int_eq(kiln_compile(&source, NULL, 0, &result, NULL), KILN_OK);
+        kiln_result_free(result);
+    }
+    ck_assert_uint_lt(mallinfo2().uordblks, before + (size_t)ROUNDS * PATH_MAX);
 }
 
 TEST(case_6_each_architecture_has_its_entry) {
