@@ -30,25 +30,31 @@ static struct mount *remove_idle(struct mounts *mounts, size_t index) {
     return mount;
 }
 
+/* An error in reading may have passed, and there may be room for one more by now. */
+static bool must_be_tried_again(const struct mount *mount) {
+    return mount->refusal.code == ERROR_IO || mount->refusal.code == ERROR_LIMIT;
+}
+
+/* Whether opening the file again with these keys would give the same result. */
+static bool is_reusable(const struct mount *mount, const char *path, const struct stat *status,
+                        const struct keyring *keyring) {
+    if (!text_equals(mount->path, path) || !is_unchanged(&mount->status, status)) return false;
+    if (!mount->refusal.code) return keyring_trusts(keyring, &mount->db.provenance);
+    return !must_be_tried_again(mount) && keyring_trusts_same(keyring, &mount->keyring);
+}
+
 static struct mount *take_idle(struct mounts *mounts, const char *path, const struct stat *status,
                                const struct keyring *keyring) {
-    for (size_t i = 0; i < mounts->idle_count; i++) {
-        const struct mount *mount = mounts->idle[i];
-        if (text_equals(mount->path, path) && is_unchanged(&mount->status, status) &&
-            keyring_trusts(keyring, &mount->db.provenance))
-            return remove_idle(mounts, i);
-    }
+    for (size_t i = 0; i < mounts->idle_count; i++)
+        if (is_reusable(mounts->idle[i], path, status, keyring)) return remove_idle(mounts, i);
     return NULL;
 }
 
-static struct mount *take_unchanged(struct mounts *old, const char *path,
-                                    const struct stat *status) {
+static struct mount *take_unchanged(struct mounts *old, const char *path, const struct stat *status,
+                                    const struct keyring *keyring) {
     for (size_t i = 0; i < old->count; i++) {
         struct mount *mount = old->at[i];
-        /* An error in reading may have passed. */
-        if (!text_equals(mount->path, path) || !is_unchanged(&mount->status, status) ||
-            mount->refusal.code == ERROR_IO || mount->refusal.code == ERROR_LIMIT)
-            continue;
+        if (!is_reusable(mount, path, status, keyring)) continue;
         old->at[i] = old->at[--old->count];
         return mount;
     }
@@ -64,13 +70,14 @@ static void add(struct mounts *mounts, struct mounts *old, const char *path,
     struct stat status = {0};
     struct mount *mount = NULL;
     if (stat(path, &status) == 0 && fits) {
-        mount = take_unchanged(old, path, &status);
+        mount = take_unchanged(old, path, &status, keyring);
         if (!mount) mount = take_idle(mounts, path, &status, keyring);
     }
     if (!mount) {
         mount = must(calloc(1, sizeof *mount));
         mount->path = must(strdup(path));
         mount->status = status;
+        mount->keyring = *keyring;
         if (!fits)
             error_set(&mount->refusal, ERROR_LIMIT, "only the first %d are mounted; merge them",
                       MOST_MOUNTS);
@@ -125,8 +132,7 @@ void mounts_set_aside(struct mounts *mounts) {
     close_stale_idle(mounts);
     while (mounts->count) {
         struct mount *mount = mounts->at[--mounts->count];
-        /* The next client's keys may give another verdict. */
-        if (mount->refusal.code) {
+        if (must_be_tried_again(mount)) {
             mount_free(mount);
             continue;
         }

@@ -165,6 +165,28 @@ TEST(each_client_sees_only_its_own_bundles) {
     stop_daemon(daemon);
 }
 
+static long bytes_read_by(long pid) {
+    const char *counts = RUN("cat", format("/proc/%ld/io", pid)).out;
+    return strtol(counts + strlen("rchar:"), NULL, 10);
+}
+
+TEST(a_bundle_is_read_once_for_clients_that_take_turns_though_one_refuses_it) {
+    SAYS(0, "keygen", "ci.key");
+    export_storing(1, "unsigned.kiln");
+    struct stat bundle;
+    ck_assert_int_eq(stat("unsigned.kiln", &bundle), 0);
+    setenv("KILN_BUNDLES", "unsigned.kiln", 1);
+    long daemon = start_daemon(), before = 0;
+    for (int round = 0; round < 3; round++) {
+        use_keys(NULL, "ci.key.pub");
+        assert_contains(column_of(daemon_stats(), "bundles", "error"), "it is not signed");
+        use_keys(NULL, NULL);
+        ck_assert_int_eq(json_number(item_of(daemon_stats(), "bundles", 0), "entries"), 1);
+        if (round == 0) before = bytes_read_by(daemon);
+    }
+    ck_assert_int_lt(bytes_read_by(daemon) - before, bundle.st_size);
+}
+
 TEST(relative_paths_start_at_the_client_or_at_its_file) {
     put_file("a/kiln.conf", "bundles = app.kiln\ntrusted_keys = ci.key.pub\n");
     SAYS(0, "keygen", "a/ci.key");
