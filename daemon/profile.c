@@ -141,11 +141,27 @@ static void inherit_value(struct client_settings *settings, const struct client_
     if (!settings->values[setting]) settings->values[setting] = own->values[setting];
 }
 
+/* NULL if the settings name none. */
+static const char *s3_endpoint(const struct client_settings *settings) {
+    const char *endpoint = tier_variable(settings->variables, "AWS_ENDPOINT_URL_S3");
+    return endpoint ? endpoint : tier_variable(settings->variables, "AWS_ENDPOINT_URL");
+}
+
+static bool is_unset_or_equal(const char *value, const char *own_value) {
+    return !value || (own_value && text_equals(value, own_value));
+}
+
+/* An s3:// URL names a bucket, and the endpoint says on which server. */
+static bool names_other_tier(const struct client_settings *settings,
+                             const struct client_settings *own) {
+    return !is_unset_or_equal(settings->values[SETTING_REMOTE], own->values[SETTING_REMOTE]) ||
+           !is_unset_or_equal(s3_endpoint(settings), s3_endpoint(own));
+}
+
 /* The daemon's options and credentials are for the daemon's tier, and go to no other. */
 static void inherit_tier(struct client_settings *settings, const struct client_settings *own,
                          struct list_builder *variables) {
-    const char *url = settings->values[SETTING_REMOTE], *own_url = own->values[SETTING_REMOTE];
-    if (url && !(own_url && text_equals(url, own_url))) return;
+    if (names_other_tier(settings, own)) return;
     for (enum setting each = SETTING_REMOTE; each <= SETTING_REMOTE_EXPIRY; each++)
         inherit_value(settings, own, each);
     if (tier_variable(settings->variables, "AWS_ACCESS_KEY_ID")) return;

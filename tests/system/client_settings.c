@@ -600,6 +600,31 @@ TEST_EACH(an_operators_daemon_supplies_what_a_client_leaves_unset, 2) {
     unsetenv("KILN_SERVER");
 }
 
+TEST(a_bucket_of_the_same_name_on_another_server_gets_nothing_of_the_daemons) {
+    const char *reply = "HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n";
+    struct server theirs = start_parrot("s3", reply, NULL, 0);
+    share_through(theirs.url);
+    pid_t pid = start_program(
+        ARGV("env", "AWS_ACCESS_KEY_ID=OPERATOR", "KILN_REMOTE_SOURCE=1", KILND), "log");
+    await_text("log.err", "listening");
+    unsetenv("AWS_ACCESS_KEY_ID");
+    unsetenv("AWS_SECRET_ACCESS_KEY");
+    expect_storing(1, KILN_MISS);
+    assert_contains(get_file(format("%s/requests", theirs.folder)), "Credential=OPERATOR/");
+
+    struct server ours = start_parrot("s3", reply, NULL, 0);
+    ck_assert_str_eq(ours.url, theirs.url);
+    unsetenv("AWS_ACCESS_KEY_ID");
+    unsetenv("AWS_SECRET_ACCESS_KEY");
+    expect_storing(2, KILN_MISS);
+    const char *requests = get_file(format("%s/requests", ours.folder));
+    assert_contains(requests, "GET ");
+    ck_assert_ptr_null(strstr(requests, "OPERATOR"));
+    ck_assert_str_eq(json_text(json_member(daemon_stats(), "settings"), "remote_source"), "off");
+    restart_daemon();
+    ck_assert_int_eq(finish_program(pid), 0);
+}
+
 TEST(a_setting_that_is_the_daemons_is_said_once_to_differ) {
     setenv("KILN_MAX_SIZE", "1g", 1);
     start_daemon();
