@@ -109,6 +109,8 @@ TEST_EACH(an_old_daemon_is_used_only_by_a_client_without_settings, KINDS) {
         assert_contains(run.err, complaint);
         assert_contains(RUN("env", "KILN_REMOTE=off", KILN, "run", "true").err, complaint);
     }
+    if (_i == OWN)
+        ck_assert_ptr_null(strstr(RUN("env", "KILN_REMOTE=off", KILN, "doctor").out, "`kilnd`"));
     leave_old_daemon(_i, real);
 }
 

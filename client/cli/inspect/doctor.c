@@ -64,16 +64,21 @@ static void check_settings(struct visit *visit) {
         finding(visit, "settings", VERDICT_OK, NULL, "all are sound");
 }
 
+static const char *fix_for_unreachable(const struct error *failure) {
+    if (setting_text(SETTING_SERVER)) return "start that daemon, or unset KILN_SERVER";
+    if (failure->code == ERROR_PROTOCOL)
+        return "after `kiln stop`, the next command starts a daemon of this release";
+    return "run `kilnd` in a terminal, to see what stops it";
+}
+
 static void check_socket(struct visit *visit, const struct error *failure) {
     const cJSON *stats = visit->stats;
     char folder[PATH_MAX], path[SOCKET_PATH_MAX];
     struct error err;
     endpoint_cache_folder(folder);
     if (!stats)
-        finding(visit, "socket", VERDICT_FAILURE,
-                setting_text(SETTING_SERVER) ? "start that daemon, or unset KILN_SERVER"
-                                             : "run `kilnd` in a terminal, to see what stops it",
-                "%s", failure->text);
+        finding(visit, "socket", VERDICT_FAILURE, fix_for_unreachable(failure), "%s",
+                failure->text);
     else if (!*json_string(stats, "socket") && !setting_text(SETTING_SERVER))
         finding(visit, "socket", VERDICT_WARNING,
                 "until there is a socket, each process has a daemon of its own", "%s",
