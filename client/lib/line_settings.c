@@ -112,18 +112,29 @@ static bool is_overruled(const struct line *line, bool is_named, enum setting se
     return is_ours && differs(line, setting);
 }
 
-void line_compare_settings(const struct line *line, bool is_named) {
-    if (line->version < VERSION_WITH_SETTINGS) return;
+/* Whether the user's own daemon will open this setting's paths in another mount namespace. It is
+ * used all the same, since containers often have the host's folders at the same paths. A daemon
+ * that was started with the same value is taken to see the same files. */
+static bool is_opened_elsewhere(const struct line *line, bool is_named, enum setting setting) {
+    const char *text = setting_text(setting);
+    if (is_named || line->is_service || !text) return false;
+    bool is_folder_tier = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
+    if (setting != SETTING_BUNDLES && !is_folder_tier) return false;
+    return differs(line, setting) && line->mounts_tag != endpoint_mounts_tag();
+}
+
+static void append_part(char *text, size_t size, const char *separator, const char *part) {
+    size_t length = strlen(text);
+    if (*part) text_format(text + length, size - length, "%s%s", length ? separator : "", part);
+}
+
+/* Leaves `out` as it is if no setting is overruled. */
+static void describe_overruled(const struct line *line, bool is_named, struct error *out) {
     char names[256] = "";
-    for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++) {
-        if (!is_overruled(line, is_named, each)) continue;
-        size_t length = strlen(names);
-        text_format(names + length, sizeof names - length, "%s%s", length ? ", " : "",
-                    setting_table[each].variable);
-    }
-    enum notice_state expected = NOTICE_NONE;
-    if (!*names || !atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_BEING_WRITTEN))
-        return;
+    for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++)
+        if (is_overruled(line, is_named, each))
+            append_part(names, sizeof names, ", ", setting_table[each].variable);
+    if (!*names) return;
 
     const char *daemon = "the running daemon", *remedy = "until `kiln stop`";
     if (line->is_service) {
@@ -133,8 +144,33 @@ void line_compare_settings(const struct line *line, bool is_named) {
         daemon = "the daemon of KILN_SERVER";
         remedy = "there";
     }
-    error_set(&notice, ERROR_INVALID, "%s has a different %s; yours has no effect %s", daemon,
-              names, remedy);
+    error_set(out, ERROR_INVALID, "%s has a different %s; yours has no effect %s", daemon, names,
+              remedy);
+}
+
+static void describe_opened_elsewhere(const struct line *line, bool is_named, struct error *out) {
+    char names[64] = "";
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+        if (is_opened_elsewhere(line, is_named, each))
+            append_part(names, sizeof names, " and ", setting_table[each].variable);
+    if (!*names) return;
+    error_set(out, ERROR_INVALID,
+              "the running daemon is in another mount namespace, and opens your %s there; if its "
+              "files differ, set KILN_CACHE_PATH to get a daemon of your own",
+              names);
+}
+
+void line_compare_settings(const struct line *line, bool is_named) {
+    if (line->version < VERSION_WITH_SETTINGS) return;
+    struct error overruled = {0}, elsewhere = {0};
+    describe_overruled(line, is_named, &overruled);
+    describe_opened_elsewhere(line, is_named, &elsewhere);
+    if (!overruled.code && !elsewhere.code) return;
+
+    enum notice_state expected = NOTICE_NONE;
+    if (!atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_BEING_WRITTEN)) return;
+    notice = overruled;
+    append_part(notice.text, sizeof notice.text, "; also, ", elsewhere.text);
     notice_state = NOTICE_READY;
 }
 

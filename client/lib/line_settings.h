@@ -17,7 +17,8 @@ bool line_check_settings(const struct line *line, bool is_named, struct error *e
 /* Checks them as above, and sends them unless the daemon is the service. */
 bool line_send_settings(const struct line *line, bool is_named, struct error *err);
 
-/* Leaves a notice if this process has set what is the daemon's to choose, and to another value. */
+/* Leaves a notice if this process has set what is the daemon's to choose, and to another value,
+ * or has named paths that the daemon will open in another mount namespace. */
 void line_compare_settings(const struct line *line, bool is_named);
 
 /* That notice. A process gets at most one, and it is returned once. Else NULL. */
