@@ -96,8 +96,9 @@ test-install:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(TEST_DRIVER)
 	@$(WITH_NVRTC) tests/install.sh
 
+# The random programs test NVRTC more than Kiln's code, so fewer of them run here.
 sanitize:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
+	@KILN_TEST_EPISODES=6 $(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
 
 bench:
 	@.tools/setup install build bench

@@ -124,7 +124,10 @@ static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch)
     /* Macros from the leading directives remember the program that made the header. */
     bool names_maker =
         !text_equals(pch->files.program, task->request.name) && strstr(log, pch->files.program);
-    if (has_symbols_of(task, pch->files.program)) pch->holds_name = names_maker = true;
+    if (has_symbols_of(task, pch->files.program)) {
+        pch->holds_name = true;
+        return false;
+    }
     if (log_speaks_of_pch(log) || needs_inodes(task)) {
         pch_evict(shelf, pch);
         return false;
@@ -142,7 +145,7 @@ static bool has_one_error(const char *log) {
 /* The compile that makes the header also gives this request its result. */
 static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
-    /* With links, the result is right, but would get the id of an entry that may not be. */
+    /* Where links need inodes this result is right, but its entry would have a suspect one's id. */
     bool stands = result_stands(task) && !needs_inodes(task);
     task->ended_in_preamble = !pch->files.folder && has_one_error(task->result.outputs.log);
     pch->resort = task->resort;

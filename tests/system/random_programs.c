@@ -61,7 +61,6 @@ TEST_EACH(precompiled_headers_change_no_result, COUNT_OF(versions)) {
            counts.compiles, counts.used_pch, counts.failed, counts.equivalent, counts.differed);
     fflush(stdout);
     ck_assert_uint_eq(counts.differed, 0);
-    /* Or the test would pass with the precompiled headers doing nothing. One episode may use none.
-     */
+    /* Without reuse the test would show nothing. A single episode may have none. */
     if (episodes > 1) ck_assert_uint_gt(counts.used_pch, counts.compiles / 2);
 }
