@@ -58,6 +58,19 @@ static bool is_hard_to_follow(struct slice text) {
     return false;
 }
 
+/* With a precompiled header NVRTC starts at the first token of code, and so says nothing of a
+ * comment before it: a nested one draws a warning, and the byte 0xff ends the source. */
+static bool comments_draw_diagnostic(const char *at, const char *code) {
+    static const char *const marks[] = {"/*", "/\\", "*\\", "?\?/"};
+    if (memchr(at, 0xff, (size_t)(code - at))) return true;
+    for (; (at = memchr(at, '/', (size_t)(code - at))); at = skip_comment(at)) {
+        struct slice inside = {(const uint8_t *)at + 2, (size_t)(skip_comment(at) - at - 2)};
+        for (size_t i = 0; at[1] == '*' && i < COUNT_OF(marks); i++)
+            if (slice_contains(inside, marks[i])) return true;
+    }
+    return false;
+}
+
 struct preamble preamble_of(const char *source) {
     const char *at = source, *end = source;
     bool includes = false, renumbers = false;
@@ -70,8 +83,9 @@ struct preamble preamble_of(const char *source) {
     struct preamble preamble = {.text = {(const uint8_t *)source, (size_t)(end - source)}};
     for (const char *c = source; c < end; c++) preamble.lines += *c == '\n';
     bool has_code = *at && !strchr("%?\\/*", *at);
-    preamble.worth_keeping =
-        includes && !renumbers && has_code && !is_hard_to_follow(preamble.text);
+    preamble.worth_keeping = includes && !renumbers && has_code &&
+                             !is_hard_to_follow(preamble.text) &&
+                             !comments_draw_diagnostic(end, at);
     return preamble;
 }
 

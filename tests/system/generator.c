@@ -27,10 +27,11 @@ static const char *pick(struct episode *episode, const struct text_table *table)
     return numbered(table->rows[below(episode, table->count)], ++episode->numbers_used);
 }
 
-static struct placed_fragment pick_fragment(struct episode *episode) {
+/* `caution` makes the rare ones that many times rarer. */
+static struct placed_fragment pick_fragment(struct episode *episode, size_t caution) {
     for (;;) {
         const struct fragment *fragment = &fragments[below(episode, fragment_count)];
-        if (!fragment->rarity || one_in(episode, fragment->rarity))
+        if (!fragment->rarity || one_in(episode, caution * fragment->rarity))
             return (struct placed_fragment){fragment, ++episode->numbers_used};
     }
 }
@@ -67,13 +68,13 @@ static void make_header(struct episode *episode, size_t index) {
     text = format("%s#ifndef DECLARED%zu\n#define DECLARED%zu\n", text, index, index);
     header->fragment_count = 1 + below(episode, FRAGMENTS_PER_HEADER);
     for (size_t i = 0; i < header->fragment_count; i++) {
-        header->fragments[i] = pick_fragment(episode);
+        header->fragments[i] = pick_fragment(episode, 2);
         text = format("%s%s", text, declaration_of(header->fragments[i]));
     }
     text = format("%s#endif\n#undef LAST\n#define LAST %zu\n", text, index);
     text = format(pick(episode, &header_frames), text);
     header->text = format("%s%s", text,
-                          pick(episode, one_in(episode, 20) ? &pending_pragmas : &header_endings));
+                          pick(episode, one_in(episode, 30) ? &pending_pragmas : &header_endings));
     if (!header->is_in_memory) put_file(header_path(index), header->text);
 }
 
@@ -153,7 +154,7 @@ static void use_fragment(struct episode *episode, struct body *body,
 
 static void add_own_code(struct episode *episode, struct body *body) {
     for (size_t left = below(episode, MOST_BODY_FRAGMENTS + 1); left; left--) {
-        struct placed_fragment placed = pick_fragment(episode);
+        struct placed_fragment placed = pick_fragment(episode, 1);
         append(body, declaration_of(placed));
         use_fragment(episode, body, placed);
     }
@@ -175,7 +176,7 @@ static void use_headers(struct episode *episode, struct body *body) {
 }
 
 struct job episode_next_program(struct episode *episode) {
-    if (one_in(episode, 40)) make_header(episode, below(episode, HEADER_COUNT));
+    if (one_in(episode, 60)) make_header(episode, below(episode, HEADER_COUNT));
     if (one_in(episode, 60)) make_leading(episode);
     /* Some options put the name into the code, and then only programs of one name can share. */
     bool names_count = is_chosen(&episode->job, "-lineinfo") || is_chosen(&episode->job, "-dlto");
@@ -185,7 +186,7 @@ struct job episode_next_program(struct episode *episode) {
     for (size_t i = 0; i < HEADER_COUNT; i++)
         if (episode->headers[i].is_in_memory)
             body.job.headers[0] = (kiln_header){format("h%zu.h", i), episode->headers[i].text};
-    body.job.text = format("%s%s", episode->leading, repeat('\n', below(episode, 3)));
+    body.job.text = format("%s%s", episode->leading, pick(episode, &gaps));
     /* Code must end the leading directives, since a fragment may start with one of its own. */
     append(&body, pick(episode, &body_starts));
     add_own_code(episode, &body);

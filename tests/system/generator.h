@@ -16,7 +16,7 @@ struct fragment {
     const char *value;      /* an int expression that uses it */
     const char *expression; /* a name expression */
     const char *later;      /* what a body may declare after it */
-    unsigned rarity;        /* it is drawn once in this many times that it comes up; 0 for always */
+    unsigned rarity; /* a body takes it once in this many times that it is drawn, or always */
 };
 
 struct text_table {
@@ -26,7 +26,7 @@ struct text_table {
 
 extern const struct fragment fragments[];
 extern const size_t fragment_count;
-extern const struct text_table header_frames, header_endings, pending_pragmas, body_starts,
+extern const struct text_table header_frames, header_endings, pending_pragmas, gaps, body_starts,
     leading_lines, program_names, archs, extra_options;
 
 struct placed_fragment {

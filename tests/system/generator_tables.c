@@ -152,6 +152,11 @@ TABLE(pending_pragmas, "#pragma unroll\n", "#pragma unroll 2\n/* comment */\n#de
       "#pragma nv_exec_check_disable\n", "_Pragma(\"hd_warning_disable\")\n", "#pragma unknown\n",
       "#pragma nv_diagnostic push\n");
 
+/* What comes between the leading directives and the code. */
+TABLE(gaps, "", "", "", "", "\n", "\n", "\n\n\n", "\n\n\n", "\r\n", "  \t", "\f\n", "// comment\n",
+      "// inc/*.h\n", "// spliced \\\n comment\n", "/* comment */ ", "/* two\n   lines */\n",
+      "/** \xc3\xa9 **/\n", "/* inc/*.h */\n");
+
 /* The first code of a body, to which such a pragma applies. */
 TABLE(body_starts, "struct start@;\n", "struct start@;\n", ";\n",
       "template <class T> __host__ __device__ T start@(T t) { return t; }\n",

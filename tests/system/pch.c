@@ -80,6 +80,18 @@ TEST(warnings_from_a_header_are_never_lost) {
     }
 }
 
+TEST(a_comment_before_the_code_keeps_its_diagnostic) {
+    static const char *const noisy[] = {"/* see inc/*.h */", "/**/ /*/* */", "/* /\\\n* */",
+                                        "/* \xff */"};
+    put_file("v.h", "#define V 1\n");
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_MADE);
+    expect_pch(PLAIN, INCLUDE_V "\n/* a/b */ /***/ // inc/*.h", "V", KILN_PCH_USED);
+    for (size_t i = 0; i < COUNT_OF(noisy); i++)
+        assert_contains(
+            kiln_result_log(compile_anew(PLAIN, format(INCLUDE_V "\n%s", noisy[i]), "V")),
+            "comment");
+}
+
 TEST(warnings_from_the_body_do_not_stop_reuse) {
     put_file("v.h", "#define V 1\ntemplate <class T> __device__ T f() { T x = -1; return x; }\n");
     const char *noisy = INCLUDE_V "\n__device__ int g() { int idle; return 0; }";
