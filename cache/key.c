@@ -41,21 +41,29 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
     return true;
 }
 
+#define MAY_STICK (OPTION_STICKY | OPTION_UNKNOWN)
+
+static void hash_sticky_options(struct hasher *hasher, struct text_list options) {
+    for (struct nvrtc_option option; option_next(&options, &option);) {
+        if (!(option.traits & MAY_STICK)) continue;
+        hasher_text(hasher, option.text);
+        hasher_text(hasher, option.value);
+    }
+}
+
+static void hash_sticky_link_options(struct hasher *hasher, struct text_list options) {
+    for (const char *option; (option = list_next(&options));)
+        if (link_option_traits(option) & MAY_STICK) hasher_text(hasher, option);
+}
+
 struct digest key_of_process(const struct compile_request *request) {
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_bytes(&hasher, request->environment.items);
-    struct text_list options = request->options;
-    if (request->flags & REQUEST_LINK) {
-        /* None of the options of nvJitLink that Kiln knows is sticky. */
-        if (link_options_find_unknown(options)) hasher_bytes(&hasher, options.items);
-        return hasher_finish(&hasher);
-    }
-    for (struct nvrtc_option option; option_next(&options, &option);) {
-        if (!(option.traits & (OPTION_STICKY | OPTION_UNKNOWN))) continue;
-        hasher_text(&hasher, option.text);
-        hasher_text(&hasher, option.value);
-    }
+    if (request->flags & REQUEST_LINK)
+        hash_sticky_link_options(&hasher, request->options);
+    else
+        hash_sticky_options(&hasher, request->options);
     return hasher_finish(&hasher);
 }
 

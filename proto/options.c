@@ -13,7 +13,9 @@ enum shape {
     PTXAS,  /* valued, and the value is options for ptxas */
 };
 
-/* NVRTC's names, without dashes. Where `brief` is NULL, the name takes one dash or two. */
+/* NVRTC's names, without dashes. Where `brief` is NULL, the name takes one dash or two. Every
+ * option that tunes the optimiser counts as sticky, since which ones are depends on release and
+ * target. */
 static const struct known {
     const char *name, *brief;
     enum shape shape;
@@ -48,24 +50,24 @@ static const struct known {
     {"device-c", "dc", ALONE, 0},
     {"device-float128", NULL, ALONE, 0},
     {"device-int128", NULL, ALONE, 0},
-    {"device-stack-protector", NULL, ALONE, 0},
+    {"device-stack-protector", NULL, ALONE, OPTION_STICKY},
     {"device-w", "dw", ALONE, 0},
     {"diag-error", NULL, VALUED, 0},
     {"diag-suppress", NULL, VALUED, 0},
     {"diag-warn", NULL, VALUED, 0},
     {"disable-warnings", "w", ALONE, 0},
     {"display-error-number", "err-no", ALONE, 0},
-    {"dopt", NULL, VALUED, 0},
+    {"dopt", NULL, VALUED, OPTION_STICKY},
     {"extensible-whole-program", "ewp", ALONE, 0},
-    {"extra-device-vectorization", NULL, ALONE, 0},
+    {"extra-device-vectorization", NULL, ALONE, OPTION_STICKY},
     {"fdevice-syntax-only", NULL, ALONE, 0},
-    {"ffinite-math-only", NULL, ALONE, 0},
-    {"fmad", NULL, VALUED, 0},
+    {"ffinite-math-only", NULL, ALONE, OPTION_STICKY},
+    {"fmad", NULL, VALUED, OPTION_STICKY},
     {"fmax-errors", NULL, VALUED, 0},
-    {"fno-signed-zeros", NULL, ALONE, 0},
+    {"fno-signed-zeros", NULL, ALONE, OPTION_STICKY},
     {"frandom-seed", NULL, VALUED, 0},
-    {"ftz", NULL, VALUED, 0},
-    {"jump-table-density", "jtd", VALUED, 0},
+    {"ftz", NULL, VALUED, OPTION_STICKY},
+    {"jump-table-density", "jtd", VALUED, OPTION_STICKY},
     {"maxrregcount", NULL, VALUED, 0},
     {"minimal", NULL, ALONE, 0},
     {"modify-stack-limit", NULL, VALUED, 0},
@@ -73,12 +75,12 @@ static const struct known {
     {"no-source-include", NULL, ALONE, 0},
     {"Ofast-compile", "Ofc", VALUED, OPTION_STICKY},
     {"optimization-info", "opt-info", VALUED, OPTION_STICKY},
-    {"prec-div", NULL, VALUED, 0},
-    {"prec-sqrt", NULL, VALUED, 0},
+    {"prec-div", NULL, VALUED, OPTION_STICKY},
+    {"prec-sqrt", NULL, VALUED, OPTION_STICKY},
     {"relocatable-device-code", "rdc", VALUED, 0},
     {"restrict", NULL, ALONE, OPTION_STICKY},
     {"split-compile", NULL, VALUED, OPTION_STICKY},
-    {"use_fast_math", NULL, ALONE, 0},
+    {"use_fast_math", NULL, ALONE, OPTION_STICKY},
     {"utf-8", NULL, ALONE, 0},
     {"warning-as-error", "Werror", VALUED, 0},
     {"Wconversion", NULL, ALONE, 0},
@@ -113,24 +115,24 @@ static const struct known ptxas_options[] = {
 /* Without -time and -verbose, whose logs differ from run to run. */
 static const struct known link_options[] = {
     {"arch", NULL, ALONE, 0},
-    {"O", NULL, JOINED, 0},
+    {"O", NULL, JOINED, OPTION_STICKY},
     {"Xptxas", NULL, PTXAS, 0},
-    {"device-stack-protector", NULL, ALONE, 0},
-    {"fma", NULL, ALONE, 0},
-    {"ftz", NULL, ALONE, 0},
+    {"device-stack-protector", NULL, ALONE, OPTION_STICKY},
+    {"fma", NULL, ALONE, OPTION_STICKY},
+    {"ftz", NULL, ALONE, OPTION_STICKY},
     {"g", NULL, ALONE, 0},
-    {"jump-table-density", NULL, ALONE, 0},
+    {"jump-table-density", NULL, ALONE, OPTION_STICKY},
     {"kernels-used", NULL, ALONE, 0},
     {"lineinfo", NULL, ALONE, 0},
     {"lto", NULL, ALONE, 0},
     {"maxrregcount", NULL, ALONE, 0},
     {"no-cache", NULL, ALONE, 0},
     {"optimize-unused-variables", NULL, ALONE, 0},
-    {"prec-div", NULL, ALONE, 0},
-    {"prec-sqrt", NULL, ALONE, 0},
+    {"prec-div", NULL, ALONE, OPTION_STICKY},
+    {"prec-sqrt", NULL, ALONE, OPTION_STICKY},
     {"ptx", NULL, ALONE, 0},
-    {"split-compile", NULL, ALONE, 0},
-    {"split-compile-extended", NULL, ALONE, 0},
+    {"split-compile", NULL, ALONE, OPTION_STICKY},
+    {"split-compile-extended", NULL, ALONE, OPTION_STICKY},
     {"variables-used", NULL, ALONE, 0},
 };
 
@@ -206,12 +208,15 @@ bool options_name_report(struct text_list options, const char *path) {
     return false;
 }
 
+unsigned link_option_traits(const char *text) {
+    const char *rest = "";
+    const struct known *known = look_up(link_options, COUNT_OF(link_options), text, &rest);
+    if (!known) return OPTION_UNKNOWN;
+    return known->shape == PTXAS ? ptxas_traits(rest + (*rest == '=')) : known->traits;
+}
+
 const char *link_options_find_unknown(struct text_list options) {
-    for (const char *text, *rest = ""; (text = list_next(&options));) {
-        const struct known *known = look_up(link_options, COUNT_OF(link_options), text, &rest);
-        if (!known ||
-            (known->shape == PTXAS && (ptxas_traits(rest + (*rest == '=')) & OPTION_UNKNOWN)))
-            return text;
-    }
+    for (const char *text; (text = list_next(&options));)
+        if (link_option_traits(text) & OPTION_UNKNOWN) return text;
     return NULL;
 }

@@ -13,7 +13,7 @@ enum option_trait {
     OPTION_ARCH = 1 << 5,
     OPTION_NO_CACHE = 1 << 6,        /* turns NVRTC's own cache off */
     OPTION_LACKS_VALUE = 1 << 7,     /* it ends the list, and would take the next item */
-    OPTION_STICKY = 1 << 8,          /* the compiler goes on applying it to later compiles */
+    OPTION_STICKY = 1 << 8,          /* the compiler may go on applying it to later compiles */
     OPTION_DESCRIBES_TYPES = 1 << 9, /* in debug information */
 };
 
@@ -36,6 +36,9 @@ bool options_find(struct text_list options, unsigned trait, struct nvrtc_option 
 
 /* Whether one of the options tells the compiler to write `path`. */
 bool options_name_report(struct text_list options, const char *path);
+
+/* Of one of nvJitLink's options. */
+unsigned link_option_traits(const char *text);
 
 /* The first of nvJitLink's options whose result may depend on more than the inputs, or NULL. */
 const char *link_options_find_unknown(struct text_list options);

@@ -5,13 +5,16 @@
 
 #include "tests/support/rig.h"
 
-/* Each option changes this kernel's code or log. It calls nothing, since some releases number calls
- * across compiles. */
+/* Most options change this kernel's code or log. It makes a call only on new targets, since old
+ * releases number calls across compiles. */
 static const char kernel[] =
     "inline __device__ float scale(float x) { return x * x / 3 + sqrtf(x); }\n"
     "__global__ void k(float *out, const float *in, int n) {\n"
     "    int idle;\n"
     "    for (int i = 0; i < n; i++) out[i] = scale(in[i]) / out[i + 1] * in[1] + 0.0f;\n"
+    "#if __CUDA_ARCH__ >= 1000 && !defined(ONE_FUNCTION)\n"
+    "    *out += pow(n, 1.5);\n"
+    "#endif\n"
     "}\n";
 
 /* Those that reach the back end, where such state is kept. A failure means that the option before
@@ -44,10 +47,22 @@ static const char *const options[] = {"--restrict",
                                       "-Xptxas=-dlcm=cg",
                                       "-DLAST"};
 
-TEST_EACH(no_option_reaches_a_later_compile, NVRTC_VERSIONS) {
-    use_nvrtc(_i);
+/* From sm_100 on, NVRTC has another back end. */
+static const struct {
+    int version;
+    const char *arch;
+} targets[] = {{NVRTC_12_0, "sm_80"},
+               {NVRTC_12_9, "sm_80"},
+               {NVRTC_DEFAULT, "sm_120"},
+               {NVRTC_13_5, "sm_80"},
+               {NVRTC_13_5, "sm_120"}};
+
+TEST_EACH(no_option_reaches_a_later_compile, COUNT_OF(targets)) {
+    use_nvrtc(targets[_i].version);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        struct job job = {.text = kernel, .options = {options[i]}};
+        struct job job = {.text = kernel, .arch = targets[_i].arch, .options = {options[i]}};
+        /* Split over threads, several functions do not compile to the same code each time. */
+        if (text_after(options[i], "--split-compile")) job.options[1] = "-DONE_FUNCTION";
         const kiln_result *result = compile(&job);
         /* In a new process, which has no earlier compile. */
         pid_t child = check_fork();
