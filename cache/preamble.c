@@ -58,15 +58,22 @@ static bool is_hard_to_follow(struct slice text) {
     return false;
 }
 
-/* With a precompiled header NVRTC starts at the first token of code, and so says nothing of a
- * comment before it: a nested one draws a warning, and the byte 0xff ends the source. */
-static bool comments_draw_diagnostic(const char *at, const char *code) {
+/* A nested comment draws a warning, and the byte 0xff ends the source. */
+static bool draws_diagnostic(const char *comment, const char *end) {
     static const char *const marks[] = {"/*", "/\\", "*\\", "?\?/"};
-    if (memchr(at, 0xff, (size_t)(code - at))) return true;
-    for (; (at = memchr(at, '/', (size_t)(code - at))); at = skip_comment(at)) {
-        struct slice inside = {(const uint8_t *)at + 2, (size_t)(skip_comment(at) - at - 2)};
-        for (size_t i = 0; at[1] == '*' && i < COUNT_OF(marks); i++)
-            if (slice_contains(inside, marks[i])) return true;
+    struct slice inside = {(const uint8_t *)comment + 2, (size_t)(end - comment - 2)};
+    for (size_t i = 0; comment[1] == '*' && i < COUNT_OF(marks); i++)
+        if (slice_contains(inside, marks[i])) return true;
+    return slice_contains(inside, "\xff");
+}
+
+/* With a precompiled header, NVRTC says nothing of the comments before the first token of code.
+ * Macros that expand to nothing may come first, so this looks as far as a declaration's end. */
+static bool has_noisy_comment(const char *at) {
+    while (*at && *at != ';' && *at != '{') {
+        const char *end = skip_comment(at);
+        if (end != at && draws_diagnostic(at, end)) return true;
+        at = end == at ? at + 1 : end;
     }
     return false;
 }
@@ -82,10 +89,10 @@ struct preamble preamble_of(const char *source) {
     }
     struct preamble preamble = {.text = {(const uint8_t *)source, (size_t)(end - source)}};
     for (const char *c = source; c < end; c++) preamble.lines += *c == '\n';
-    bool has_code = *at && !strchr("%?\\/*", *at);
+    /* NVRTC would put the effect of a _Pragma here into the precompiled header. */
+    bool has_code = *at && !strchr("%?\\/*", *at) && !text_after(at, "_Pragma");
     preamble.worth_keeping = includes && !renumbers && has_code &&
-                             !is_hard_to_follow(preamble.text) &&
-                             !comments_draw_diagnostic(end, at);
+                             !is_hard_to_follow(preamble.text) && !has_noisy_comment(end);
     return preamble;
 }
 

@@ -81,7 +81,8 @@ static struct slice code_of(const kiln_result *result, int kind) {
 static uint64_t hash_of_ptx(struct slice ptx) {
     uint64_t globals = 0, rest = TEXT_HASH_START;
     for (char *text = (char *)keep(ptx), *line; *text && (line = strsep(&text, "\n")) && text;) {
-        if (*line == '.' && strstr(line, ".global "))
+        bool declares = *line == '.' && (strstr(line, ".global ") || strstr(line, ".const "));
+        if (declares || text_ends_with(line, " has been demoted"))
             globals += text_hash(TEXT_HASH_START, line);
         else
             rest = text_hash(rest, line);
@@ -113,14 +114,14 @@ static uint64_t hash_when_linked(struct slice ir) {
     return hash;
 }
 
-static struct nvrtc_comparison compare_code(const struct direct_result *direct,
+static struct nvrtc_comparison compare_code(const struct direct_result *direct, bool may_reorder,
                                             const kiln_result *result) {
     struct slice theirs[KILN_OPTIXIR + 1], ptx = code_of(result, KILN_PTX);
     for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
         theirs[kind] = (struct slice){(uint8_t *)direct->code[kind].at, direct->code[kind].size};
     struct nvrtc_comparison comparison = {0};
     if (!slice_equals(ptx, theirs[KILN_PTX])) {
-        comparison.is_only_equivalent = kiln_result_pch(result) != KILN_PCH_NONE &&
+        comparison.is_only_equivalent = may_reorder &&
                                         hash_of_ptx(ptx) == hash_of_ptx(theirs[KILN_PTX]) &&
                                         code_of(result, KILN_CUBIN).size == theirs[KILN_CUBIN].size;
         if (!comparison.is_only_equivalent)
@@ -156,6 +157,16 @@ static const char *compare_texts(const struct direct_result *direct, const kiln_
     return NULL;
 }
 
+/* With -G, the back end for sm_100 and later orders unused globals by their addresses in its heap.
+ */
+static bool nvrtc_orders_at_random(const struct job *job) {
+    const char *number = job->arch ? strchr(job->arch, '_') : NULL;
+    if (!number || strtol(number + 1, NULL, 10) < 100) return false;
+    for (size_t i = 0; i < count_of(job->options, COUNT_OF(job->options)); i++)
+        if (text_equals(job->options[i], "-G")) return true;
+    return false;
+}
+
 struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_result *result) {
     kiln_source source = source_of(job);
     for (const char *rest = job->toolkit_headers ? RUN(KILN, "--version").out : "";
@@ -169,7 +180,8 @@ struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_res
     struct direct_result direct =
         direct_compile(getenv("KILN_NVRTC"), &source, job->expressions, expression_count(job));
     struct nvrtc_comparison comparison = {.difference = compare_texts(&direct, result)};
-    if (!comparison.difference) comparison = compare_code(&direct, result);
+    bool may_reorder = kiln_result_pch(result) != KILN_PCH_NONE || nvrtc_orders_at_random(job);
+    if (!comparison.difference) comparison = compare_code(&direct, may_reorder, result);
     direct_free(&direct);
     return comparison;
 }

@@ -80,7 +80,7 @@ static void make_header(struct episode *episode, size_t index) {
 
 static void make_leading(struct episode *episode) {
     /* The seed keeps episodes from sharing what a worker has learnt about these lines. */
-    const char *text = format("// episode %lu\n", episode->seed);
+    const char *text = format("// episode %lu\n#define EMPTY\n", episode->seed);
     episode->included = 0;
     for (size_t left = 1 + below(episode, 3); left; left--) {
         size_t index = below(episode, HEADER_COUNT);
@@ -188,7 +188,7 @@ struct job episode_next_program(struct episode *episode) {
             body.job.headers[0] = (kiln_header){format("h%zu.h", i), episode->headers[i].text};
     body.job.text = format("%s%s", episode->leading, pick(episode, &gaps));
     /* Code must end the leading directives, since a fragment may start with one of its own. */
-    append(&body, pick(episode, &body_starts));
+    append(&body, pick(episode, one_in(episode, 30) ? &unfit_body_starts : &body_starts));
     add_own_code(episode, &body);
     use_headers(episode, &body);
     append(&body, format("__global__ void k%u(int *p, int x) {\n  *p = %s;\n}\n", below(episode, 3),

@@ -27,7 +27,7 @@ struct text_table {
 extern const struct fragment fragments[];
 extern const size_t fragment_count;
 extern const struct text_table header_frames, header_endings, pending_pragmas, gaps, body_starts,
-    leading_lines, program_names, archs, extra_options;
+    unfit_body_starts, leading_lines, program_names, archs, extra_options;
 
 struct placed_fragment {
     const struct fragment *fragment;

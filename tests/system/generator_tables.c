@@ -155,13 +155,17 @@ TABLE(pending_pragmas, "#pragma unroll\n", "#pragma unroll 2\n/* comment */\n#de
 /* What comes between the leading directives and the code. */
 TABLE(gaps, "", "", "", "", "\n", "\n", "\n\n\n", "\n\n\n", "\r\n", "  \t", "\f\n", "// comment\n",
       "// inc/*.h\n", "// spliced \\\n comment\n", "/* comment */ ", "/* two\n   lines */\n",
-      "/** \xc3\xa9 **/\n", "/* inc/*.h */\n");
+      "/** \xc3\xa9 **/\n");
 
-/* The first code of a body, to which such a pragma applies. */
-TABLE(body_starts, "struct start@;\n", "struct start@;\n", ";\n",
+/* The first code of a body, to which a pending pragma applies. */
+TABLE(body_starts, "struct start@;\n", "struct start@;\n", "EMPTY struct start@;\n", ";\n",
       "template <class T> __host__ __device__ T start@(T t) { return t; }\n",
       "__device__ int start@(int x) { for (int i = 0; i < x; i++) x -= i; return x; }\n",
       "__device__ int start@ = 'ab';\n");
+
+/* Starts that NVRTC gets wrong with a precompiled header. */
+TABLE(unfit_body_starts, "/* inc/*.h */\nstruct start@;\n", "EMPTY /* inc/*.h */ struct start@;\n",
+      "_Pragma(\"nv_diag_suppress 177\")\nstruct start@;\n");
 
 TABLE(leading_lines, "", "// comment @", "/* comment\n   @ */", "#define LEADING@ @",
       "#undef FLAG\n#define FLAG @", "#undef FLAG", "#if 0\n#error skipped\n#endif",
@@ -176,7 +180,7 @@ TABLE(program_names, "a.cu", "b.cu", "", "a_longer_name.cu", "two.parts-x.cu", "
 TABLE(archs, "sm_75", "sm_80", "sm_90", "compute_80", "compute_90", "compute_100", "sm_120");
 
 TABLE(extra_options, "-G", "-lineinfo", "-dlto", "-rdc=true", "-std=c++14", "-std=c++20",
-      "-default-device", "--use_fast_math", "-DFLAG=7", "-w", "--diag-suppress=177",
-      "--brief-diagnostics=true", "--no-display-error-number", "--frandom-seed=5",
-      "--pre-include=first.h", "--device-int128", "--restrict", "--minimal", "-ewp",
-      "--no-source-include", "--optimization-info=inline");
+      "-default-device", "--use_fast_math", "--ftz=true", "--fmad=false", "--maxrregcount=32",
+      "-DFLAG=7", "-w", "--diag-suppress=177", "--brief-diagnostics=true",
+      "--no-display-error-number", "--frandom-seed=5", "--pre-include=first.h", "--device-int128",
+      "--restrict", "--minimal", "-ewp", "--no-source-include", "--optimization-info=inline");

@@ -82,14 +82,22 @@ TEST(warnings_from_a_header_are_never_lost) {
 
 TEST(a_comment_before_the_code_keeps_its_diagnostic) {
     static const char *const noisy[] = {"/* see inc/*.h */", "/**/ /*/* */", "/* /\\\n* */",
-                                        "/* \xff */"};
-    put_file("v.h", "#define V 1\n");
+                                        "/* \xff */", "EMPTY /* inc/*.h */"};
+    put_file("v.h", "#define V 1\n#define EMPTY\n");
     expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_MADE);
     expect_pch(PLAIN, INCLUDE_V "\n/* a/b */ /***/ // inc/*.h", "V", KILN_PCH_USED);
     for (size_t i = 0; i < COUNT_OF(noisy); i++)
         assert_contains(
             kiln_result_log(compile_anew(PLAIN, format(INCLUDE_V "\n%s", noisy[i]), "V")),
             "comment");
+}
+
+TEST_EACH(a_pragma_that_starts_one_body_silences_no_other, NVRTC_VERSIONS - NVRTC_12_9) {
+    use_nvrtc(NVRTC_12_9 + _i);
+    put_file("v.h", "#define V 1\n");
+    compile_anew(PLAIN, INCLUDE_V "\n_Pragma(\"nv_diag_suppress 177\")", "V");
+    const char *noisy = INCLUDE_V "\n__device__ int g() { int idle; return 0; }";
+    assert_contains(kiln_result_log(compile_anew(PLAIN, noisy, "V")), "\"idle\"");
 }
 
 TEST(warnings_from_the_body_do_not_stop_reuse) {

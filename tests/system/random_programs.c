@@ -8,6 +8,7 @@
 #include "tests/support/knobs.h"
 #include "tests/system/generator.h"
 
+#define DEFAULT_EPISODES 24
 #define PROGRAMS_PER_EPISODE 14
 
 static const int versions[] = {NVRTC_12_9, NVRTC_DEFAULT, NVRTC_13_5};
@@ -50,7 +51,8 @@ static void run_in_child(uint64_t seed, struct counts *counts) {
 TEST_EACH(precompiled_headers_change_no_result, COUNT_OF(versions)) {
     use_nvrtc(versions[_i]);
     uint64_t first = number_from_environment("KILN_TEST_SEED", format("%d000", _i + 1));
-    uint64_t episodes = number_from_environment("KILN_TEST_EPISODES", "24");
+    uint64_t episodes =
+        number_from_environment("KILN_TEST_EPISODES", format("%d", DEFAULT_EPISODES));
     struct counts *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert_ptr_ne(shared, MAP_FAILED);
@@ -61,6 +63,6 @@ TEST_EACH(precompiled_headers_change_no_result, COUNT_OF(versions)) {
            counts.compiles, counts.used_pch, counts.failed, counts.equivalent, counts.differed);
     fflush(stdout);
     ck_assert_uint_eq(counts.differed, 0);
-    /* Without reuse the test would show nothing. A single episode may have none. */
-    if (episodes > 1) ck_assert_uint_gt(counts.used_pch, counts.compiles / 2);
+    /* Without reuse the test would show nothing. A shorter run is too small a sample. */
+    if (episodes >= DEFAULT_EPISODES) ck_assert_uint_gt(counts.used_pch, counts.compiles / 2);
 }
