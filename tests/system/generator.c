@@ -18,9 +18,9 @@ static bool one_in(struct episode *episode, size_t count) {
 }
 
 static const char *numbered(const char *text, unsigned number) {
-    const char *mark = strchr(text, '@');
-    if (!mark) return text;
-    return format("%.*s%u%s", (int)(mark - text), text, number, numbered(mark + 1, number));
+    for (const char *mark; (mark = strchr(text, '@'));)
+        text = format("%.*s%u%s", (int)(mark - text), text, number, mark + 1);
+    return text;
 }
 
 static const char *pick(struct episode *episode, const struct text_table *table) {

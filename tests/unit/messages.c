@@ -156,6 +156,7 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
     buffer_text(&sample, "a field from the future");
     ck_assert(recodes_to(_i, buffer_slice(&sample), whole));
     buffer_free(&sample);
+    buffer_free(&ignored);
 }
 
 /* Released clients send these bytes for ever. */
