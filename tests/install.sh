@@ -69,8 +69,9 @@ KILN_REMOTE=$work/tier expect 'remote: *' ./hello
 "$work/lean/bin/kiln" stop
 for pair in redis:hiredis https:libcurl; do
     KILN_CACHE_PATH=$PWD/${pair%:*}
-    KILN_REMOTE=${pair%:*}://127.0.0.1:1 expect 'miss: *' ./hello
-    expect "*needs ${pair#*:}, which this build lacks*" "$work/lean/bin/kiln" doctor
+    tier=${pair%:*}://127.0.0.1:1
+    KILN_REMOTE=$tier expect 'miss: *' ./hello
+    KILN_REMOTE=$tier expect "*needs ${pair#*:}, which this build lacks*" "$work/lean/bin/kiln" doctor
     "$work/lean/bin/kiln" stop
 done
 
