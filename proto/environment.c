@@ -48,9 +48,8 @@ static const char *const ignored[] = {
 };
 
 static bool sets(const char *variable, const char *name) {
-    /* This runs for every variable on every hit, and nearly all differ in the first letter. */
-    const char *rest = *variable == *name ? text_after(variable, name) : NULL;
-    return rest && *rest == '=';
+    while (*name && *variable == *name) variable++, name++;
+    return !*name && *variable == '=';
 }
 
 /* COUNT_OF(passed) if the variable is not in that table. */
@@ -61,8 +60,13 @@ static size_t position_of(const char *variable) {
 }
 
 void environment_collect(struct list_builder *variables) {
+    /* This runs on every hit, and the first letter rules out most variables. */
+    bool is_initial[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(passed); i++) is_initial[(uint8_t)*passed[i]] = true;
+
     const char *found[COUNT_OF(passed) + 1] = {0};
     for (char **variable = environ; variable && *variable; variable++) {
+        if (!is_initial[(uint8_t)(*variable)[0]]) continue;
         size_t position = position_of(*variable);
         if (!found[position]) found[position] = *variable;
     }
