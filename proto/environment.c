@@ -47,6 +47,7 @@ static const char *const ignored[] = {
     "PWD",
 };
 
+/* text_after measures the name before it compares, which makes the scan several times slower. */
 static bool sets(const char *variable, const char *name) {
     while (*name && *variable == *name) variable++, name++;
     return !*name && *variable == '=';
@@ -60,13 +61,13 @@ static size_t position_of(const char *variable) {
 }
 
 void environment_collect(struct list_builder *variables) {
-    /* This runs on every hit, and the first letter rules out most variables. */
-    bool is_initial[UINT8_MAX + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(passed); i++) is_initial[(uint8_t)*passed[i]] = true;
+    /* Every hit scans the environment, and the first letter rules out most variables. */
+    bool starts_a_name[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(passed); i++) starts_a_name[(uint8_t)*passed[i]] = true;
 
     const char *found[COUNT_OF(passed) + 1] = {0};
     for (char **variable = environ; variable && *variable; variable++) {
-        if (!is_initial[(uint8_t)(*variable)[0]]) continue;
+        if (!starts_a_name[(uint8_t)(*variable)[0]]) continue;
         size_t position = position_of(*variable);
         if (!found[position]) found[position] = *variable;
     }
