@@ -12,8 +12,8 @@ CHECK_LIBS = $(shell pkg-config --libs check)
 TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"' \
 	-DTEST_CC='"$(CC)"' -DTEST_CFLAGS='"$(CFLAGS)"'
 SUPPORT := $(call objects,tests/support/*.c)
-FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1 flaky-folder.so \
-	network-folder.so)
+FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1 flaky-fs.so \
+	network-fs.so)
 
 # A program that links the test driver gets it when it opens libcuda.so.1.
 TEST_DRIVER := $(BUILD)/tests/driver/libcuda.so.1
@@ -25,22 +25,22 @@ TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit gpu sweeps system clients stat
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
-$(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,runner.c scratch.c tree.c) tests/fuzz/sample.c) $(COMMON)
+$(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,runner.c files.c remove_tree.c) tests/fuzz/sample.c) $(COMMON)
 	$(call link,$(CHECK_LIBS) $(CACHE_LIBS))
 
 LIKENESS_OBJECTS := $(call objects,$(addprefix client/cli/inspect/,likeness.c internal_names.c ptx_*.c))
-$(BUILD)/tests/system: $(call objects,tests/system/*.c) $(LIKENESS_OBJECTS) $(SUPPORT) $(COMMON) \
+$(BUILD)/tests/system: $(call objects,tests/system/*.c tests/system/*/*.c) $(LIKENESS_OBJECTS) $(SUPPORT) $(COMMON) \
 		$(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson $(CACHE_LIBS))
 
 # With the library's own objects, since the linker cannot wrap the calls of a shared one.
-WRAPPED = $(shell sed -n 's/^WRAP.[^,]*, \([^,]*\),.*/-Wl,--wrap=\1/p' tests/sweeps/seam.c)
+WRAPPED = $(shell sed -n 's/^WRAP.[^,]*, \([^,]*\),.*/-Wl,--wrap=\1/p' tests/sweeps/wrappers.c)
 $(BUILD)/tests/sweeps: $(call objects,tests/sweeps/*.c) $(SUPPORT) $(LIBRARY_OBJECTS) \
 		$(call objects,client/gpu/*.c) $(COMMON) $(TEST_DRIVER)
 	$(call link,$(WRAPPED) $(USE_TEST_DRIVER) $(CHECK_LIBS) -lcjson $(CACHE_LIBS))
 
 # How C programs are linked is part of both, so that the sanitizers see it too.
-$(BUILD)/tests/clients: $(call objects,tests/clients/*.c tests/system/reach.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
+$(BUILD)/tests/clients: $(call objects,tests/clients/*.c tests/system/dropin/interposition.c) $(SUPPORT) $(COMMON) $(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson)
 
 $(BUILD)/tests/static-client: $(call objects,tests/support/programs/static_client.c) $(BUILD)/lib/libkiln.a
@@ -52,16 +52,16 @@ $(BUILD)/tests/fakes/libnvrtc.so.13 $(BUILD)/tests/fakes/libnvrtc-builtins.so.13
 $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 	$(call link,-shared -fPIC)
 
-$(BUILD)/tests/fakes/%-folder.so: tests/support/programs/%_folder.c
+$(BUILD)/tests/fakes/%-fs.so: tests/support/programs/%_fs.c
 	$(call link,-D_GNU_SOURCE -U_FORTIFY_SOURCE $(WARNINGS) -shared -fPIC -fno-sanitize=all)
 
-$(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,direct.c servers.c tree.c)) $(LIBRARY_OBJECTS) $(COMMON)
+$(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,direct_nvrtc.c servers.c remove_tree.c)) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson $(CACHE_LIBS))
 
 test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(EXAMPLE_PROGRAMS)
 
 # A program that runs no test fails, so CK_RUN_SUITE and CK_RUN_CASE choose among programs too.
-has_chosen = $(shell grep -ls '^TEST[A-Z_]*.$(CK_RUN_CASE)' tests/$1/$(or $(CK_RUN_SUITE),*).c)
+has_chosen = $(shell grep -ls '^TEST[A-Z_]*.$(CK_RUN_CASE)' $(addsuffix /$(or $(CK_RUN_SUITE),*).c,tests/$1 tests/$1/*))
 CHOSEN_PROGRAMS = $(or $(strip $(foreach each,unit gpu sweeps system,$(if $(call has_chosen,$(each)),$(each)))),unit)
 
 test:
@@ -74,7 +74,7 @@ test:
 
 # Between them, these suites run each statement. With KILN_TEST_SQLITE, a test fails if its daemon
 # has loaded another version.
-SQLITE_SUITES := bundles disks formats listing named prune storage verify walk_through warm watch why
+SQLITE_SUITES := bundles disk_failures format_versions ls_show named_programs rm_gc_pin storage verify tour warm stats_top why
 test-sqlite:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)

@@ -34,7 +34,7 @@ void stop_daemon(void);
 uint64_t daemon_figure(const char *name);
 uint64_t daemon_resident_bytes(void);
 
-/* figures.c */
+/* report.c */
 
 struct side {
     const char *name;
@@ -78,7 +78,7 @@ void make_cached(const struct kernel *kernel);
 /* In this process, with the include folders that Kiln would add. `option` may be NULL. */
 void time_nvrtc(const struct kernel *kernel, const char *option, struct side *side);
 
-/* partners.c: other processes */
+/* child_processes.c: other processes */
 
 /* One that reads "WHAT COUNT", and writes that many times in nanoseconds. */
 struct partner {

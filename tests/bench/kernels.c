@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "tests/bench/bench.h"
-#include "tests/support/direct.h"
+#include "tests/support/direct_nvrtc.h"
 
 static const char plain_text[] =
     "template <typename T, int Unroll> __global__ void axpy(int n, T a, const T *x, T *y) {\n"

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "tests/bench/bench.h"
-#include "tests/support/tree.h"
+#include "tests/support/remove_tree.h"
 
 const struct toolkit *toolkit;
 

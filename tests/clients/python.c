@@ -1,7 +1,7 @@
 /* Real Python clients, each in an environment of its own with NVIDIA's wheels. */
 #include <glob.h>
 
-#include "tests/support/hosts.h"
+#include "tests/support/host_programs.h"
 
 #define WORKLOAD (TEST_SOURCE "/tests/clients/cupy_workload.py")
 #define CUDA_PYTHON (TEST_SOURCE "/tests/clients/cuda_python.py")

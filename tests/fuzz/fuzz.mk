@@ -31,12 +31,12 @@ fuzz/%: $(BUILD)/tests/fuzzer
 		{ tail -n 60 log; echo "to try an input again: $< --target=$* FILE"; exit 1; }
 	@printf '%-14s %s\n' $* "$$(sed -n 's/^#\([0-9]*\).DONE *cov: \([0-9]*\).*/\1 runs, \2 edges/p' $(BUILD)/runs/$*/log)"
 
-TSAN_SUITES := sharing verify warm library queue link bundles wire named storage faults watch prune \
-	remote cluster client_settings host_calls buffers launch results
+TSAN_SUITES := concurrent_clients verify warm library queue link bundles protocol named_programs storage \
+	compiler_failures stats_top rm_gc_pin remote_cache cluster client_settings host_calls buffers launch results
 TSAN_WORKER := $(BUILD)/tsan/lib/kiln/kiln-worker
 
 ifneq ($(filter -fsanitize=thread,$(CFLAGS)),)
-$(BUILD)/bin/kilnd: $(call objects,tests/support/programs/seen_close.c)
+$(BUILD)/bin/kilnd: $(call objects,tests/support/programs/tsan_close.c)
 endif
 
 # The worker is the ordinary one: NVRTC's heap for precompiled headers has a fixed address, which

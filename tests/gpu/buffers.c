@@ -1,8 +1,8 @@
-/* Buffers and views, case by case. model.c mixes their calls at random. */
+/* Buffers and views, case by case. buffer_model.c mixes their calls at random. */
 #include <pthread.h>
 
 #include "tests/gpu/driver/control.h"
-#include "tests/gpu/gear.h"
+#include "tests/gpu/helpers.h"
 
 #define COUNTS test_driver_counts()
 

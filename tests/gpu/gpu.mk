@@ -17,12 +17,12 @@ $(TEST_DRIVER): $(call objects,tests/gpu/driver/*.c)
 
 USE_GPU_LIBRARY = $(USE_LIBRARY) -lkiln-gpu
 GPU_BASICS := $(call objects,client/gpu/driver.c) $(COMMON) $(BUILD)/lib/libkiln-gpu.so
-GPU_RIG := $(call objects,$(addprefix tests/support/,direct.c jobs.c rig.c runner.c scratch.c tree.c))
+GPU_HARNESS := $(call objects,$(addprefix tests/support/,direct_nvrtc.c compile.c harness.c runner.c files.c remove_tree.c))
 
-$(BUILD)/tests/gpu: $(call objects,tests/gpu/*.c) $(GPU_RIG) $(GPU_BASICS) $(TEST_DRIVER)
+$(BUILD)/tests/gpu: $(call objects,tests/gpu/*.c) $(GPU_HARNESS) $(GPU_BASICS) $(TEST_DRIVER)
 	$(call link,$(USE_GPU_LIBRARY) $(USE_TEST_DRIVER) $(CHECK_LIBS) -lcjson)
 
-$(BUILD)/tests/on-gpu: $(call objects,tests/gpu/gear.c tests/gpu/results.c) $(GPU_RIG) $(GPU_BASICS)
+$(BUILD)/tests/on-gpu: $(call objects,tests/gpu/helpers.c tests/gpu/results.c) $(GPU_HARNESS) $(GPU_BASICS)
 	$(call link,$(USE_GPU_LIBRARY) $(CHECK_LIBS) -lcjson)
 
 $(BUILD)/tests/find-gpu: $(call objects,tests/gpu/programs/find_gpu.c) $(BUILD)/lib/libkiln-gpu.so

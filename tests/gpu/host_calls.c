@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "tests/gpu/gear.h"
+#include "tests/gpu/helpers.h"
 #include "tests/gpu/kernels/lane.h"
 
 static kiln_host *host;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "tests/gpu/driver/control.h"
-#include "tests/gpu/gear.h"
+#include "tests/gpu/helpers.h"
 
 #define IDLE "extern \"C\" __global__ void idle() {}"
 #define LAST test_driver_counts().last_launch

@@ -1,5 +1,5 @@
 /* Without a driver or a device, the library loads and says so. */
-#include "tests/gpu/gear.h"
+#include "tests/gpu/helpers.h"
 
 static const struct {
     const char *libraries, *words;

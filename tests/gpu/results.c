@@ -7,7 +7,7 @@
 
 #include "client/examples/semiring.h"
 #include "client/gpu/driver.h"
-#include "tests/gpu/gear.h"
+#include "tests/gpu/helpers.h"
 
 #define EXAMPLE(name) TEST_SOURCE "/client/examples/kernels/" name
 

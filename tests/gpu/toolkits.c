@@ -1,5 +1,5 @@
 /* The device's header through each NVRTC, and the driver's calls against each cuda.h. */
-#include "tests/gpu/gear.h"
+#include "tests/gpu/helpers.h"
 
 #define EVERY_CALL                                                                                 \
     "#include <kiln/host.cuh>\n"                                                                   \

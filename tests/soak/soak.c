@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "tests/support/family.h"
-#include "tests/support/knobs.h"
-#include "tests/support/rig.h"
+#include "tests/support/descendants.h"
+#include "tests/support/env_options.h"
+#include "tests/support/harness.h"
 #include "tests/support/traffic.h"
 
 #define QUARTERS 4

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "tests/support/raw.h"
+#include "tests/support/raw_client.h"
 
 #define SERVICE_PATH "run/kiln/kiln.sock"
 #define SERVICE_LOG "service.err"

@@ -10,7 +10,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "tests/support/tree.h"
+#include "tests/support/remove_tree.h"
 
 void test_register(const char *file, const TTest *const *test, int rounds);
 

@@ -2,7 +2,7 @@
  * out and then works when it is made again. */
 #include <kiln_gpu.h>
 
-#include "tests/support/rig.h"
+#include "tests/support/harness.h"
 #include "tests/sweeps/sweep.h"
 
 static kiln_error err;

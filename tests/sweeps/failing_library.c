@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "tests/support/rig.h"
+#include "tests/support/harness.h"
 #include "tests/sweeps/sweep.h"
 
 #define SUM "ON_DISK + IN_MEMORY + CALLED_BACK"

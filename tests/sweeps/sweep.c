@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/sweeps/seam.h"
+#include "tests/sweeps/wrappers.h"
 
 #define DESCRIPTORS_LOOKED_AT 64
 

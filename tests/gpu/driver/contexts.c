@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/gpu/driver/inside.h"
+#include "tests/gpu/driver/internal.h"
 
 struct driver_counts counts;
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/gpu/driver/inside.h"
+#include "tests/gpu/driver/internal.h"
 
 #define RUBBISH 0xa5
 #define ALIGNMENT 256

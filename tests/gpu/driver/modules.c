@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/gpu/driver/inside.h"
+#include "tests/gpu/driver/internal.h"
 
 #define MOST_THREADS 1024
 #define USUAL_SHARED (48 * KIB)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/gpu/driver/inside.h"
+#include "tests/gpu/driver/internal.h"
 
 /* A stream as far as it had been filled at some time. */
 struct mark {

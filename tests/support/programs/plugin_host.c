@@ -1,4 +1,4 @@
-/* plugin-host SOURCE STEP...: takes the steps in turn, with plug-ins built from user.c.
+/* plugin-host SOURCE STEP...: takes the steps in turn, with plug-ins built from nvrtc_caller.c.
  *
  *   local:PATH, global:PATH   load it so
  *   deferred:PATH             load it local, to be bound lazily

@@ -1,0 +1,110 @@
+/* The variables that NVRTC and nvJitLink read. NVRTC reads some when it is loaded, so its own
+ * answers come from a new process. */
+#include "proto/environment.h"
+
+#include <unistd.h>
+
+#include "proto/limits.h"
+#include "tests/support/host_programs.h"
+#include "tests/system/cache_helpers.h"
+
+#define BACK_END "NV_NVVM_VERSION"
+#define SOURCE kernel_storing("", "1")
+
+static const char *linker_path(void) {
+    const char *path = strstr(RUN(KILN, "--version").out, "\nnvJitLink: ");
+    ck_assert(path);
+    path = strchr(path, '/');
+    return format("%.*s", (int)strcspn(path, "\n"), path);
+}
+
+/* A failure here means that a release reads a new variable: add it to proto/environment.c. */
+TEST_EACH(every_variable_that_a_release_reads_is_known, NVRTC_VERSIONS) {
+    use_nvrtc(_i);
+    put_file("h.h", "");
+    build_host("watcher.so", "getenv_watcher", "-shared -fPIC -fno-sanitize=all");
+    build_host("every-stage", "every_stage", "-fno-sanitize=all");
+    struct run run =
+        RUN("env", "LD_PRELOAD=./watcher.so", "./every-stage", nvrtc_library(_i), linker_path());
+    ck_assert_int_eq(run.status, 0);
+    char *links;
+    ck_assert_int_ge(strtol(run.out, &links, 10), 5);
+    ck_assert_int_ge(strtol(links, NULL, 10), 3);
+    assert_contains(run.err, "reads NVVM_IR_VER_CHK\n");
+    for (const char *line = run.err; (line = strstr(line, "reads "));) {
+        line += strlen("reads ");
+        const char *name = format("%.*s", (int)strcspn(line, "\n"), line);
+        ck_assert_msg(environment_knows(name), "%s reads %s", nvrtc_library(_i), name);
+    }
+}
+
+TEST_EACH(each_back_end_has_its_own_entry, NVRTC_VERSIONS - NVRTC_12_9 + 1) {
+    build_user(nvrtc_library(_i ? NVRTC_12_0 + _i : NVRTC_DEFAULT));
+    const char *const *user = USER("k.cu", SOURCE);
+    const char *by_default = run_program(user).out;
+    for (int round = 0; round < 2; round++) {
+        const char *outcome = round ? "hit" : "miss";
+        /* The first round starts the daemon with the variable set. */
+        setenv(BACK_END, "nvvm-latest", 1);
+        ck_assert(!text_equals(run_program(user).out, by_default));
+        expect_outcomes(run_both_ways(user), outcome);
+        unsetenv(BACK_END);
+        expect_outcomes(run_both_ways(user), outcome);
+    }
+    setenv(BACK_END, "", 1);
+    assert_contains(run_program(user).out, "status 5");
+    run_both_ways(user);
+}
+
+TEST(a_link_gets_them_too) {
+    put_file("k.cu", SOURCE);
+    SAYS(0, "compile", "k.cu", "--arch", "90", "-o", "k.ltoir");
+    SAYS(0, "link", "k.ltoir", "--arch", "100", "-o", "default.cubin");
+    setenv(BACK_END, "nvvm70", 1);
+    assert_contains(SAYS(0, "link", "k.ltoir", "--arch", "100", "-o", "old.cubin").out,
+                    "a variable that the compiler reads differs: " BACK_END "=nvvm70");
+    ck_assert_int_ne(RUN("cmp", "default.cubin", "old.cubin").status, 0);
+}
+
+TEST(an_entry_keeps_its_variables) {
+    setenv(BACK_END, "nvvm-latest", 1);
+    const char *id = kiln_result_id(expect(&(struct job){.text = SOURCE}, KILN_MISS));
+    unsetenv(BACK_END);
+    restart_daemon();
+    assert_contains(SAYS(0, "show", id).out, BACK_END "=nvvm-latest\n");
+    SAYS(0, "verify", "--recompile");
+}
+
+TEST(variables_that_change_nothing_cost_no_hit) {
+    expect(&(struct job){.text = SOURCE}, KILN_MISS);
+    setenv("MAKEFLAGS", "-j2", 1);
+    setenv(BACK_END "_OTHER", "1", 1);
+    expect(&(struct job){.text = SOURCE}, KILN_HIT);
+}
+
+TEST(a_file_that_a_variable_asks_for_is_written_each_time) {
+    build_user(nvrtc_library(NVRTC_13_5));
+    setenv("FINALIZER_CUBIE", "dump", 1);
+    for (int round = 0; round < 2; round++) {
+        expect_outcomes(run_under_kiln(ARGV("./user", "k.cu", SOURCE, "-arch=sm_120")).err,
+                        "direct");
+        ck_assert_int_eq(unlink("dump"), 0);
+    }
+}
+
+TEST(a_program_that_sets_one_after_loading_nvrtc_compiles_for_itself) {
+    build_user(nvrtc_library(NVRTC_DEFAULT));
+    setenv("USER_PUTENV", BACK_END "=nvvm-latest", 1);
+    assert_contains(expect_outcomes(run_both_ways(USER("k.cu", SOURCE)), "direct"),
+                    "the program changed a variable");
+}
+
+TEST(a_value_has_a_limit) {
+    size_t longest = LIMIT_VARIABLE - strlen("EDG_BASE=");
+    setenv("EDG_BASE", repeat('x', longest), 1);
+    expect(&(struct job){.text = SOURCE}, KILN_MISS);
+    setenv("EDG_BASE", repeat('x', longest + 1), 1);
+    kiln_error err;
+    ck_assert_ptr_null(try_compile(&(struct job){.text = SOURCE}, &err));
+    assert_contains(err.text, "EDG_BASE is over the limit");
+}

@@ -1,0 +1,68 @@
+/* Sequences of generated programs, compiled through Kiln with precompiled headers on, and by NVRTC
+ * itself. KILN_TEST_EPISODES makes a longer run, and KILN_TEST_SEED is the first episode's seed. */
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/support/env_options.h"
+#include "tests/system/compile/generator.h"
+
+#define DEFAULT_EPISODES 24
+#define PROGRAMS_PER_EPISODE 14
+
+static const int versions[] = {NVRTC_12_9, NVRTC_DEFAULT, NVRTC_13_5};
+
+struct counts {
+    unsigned compiles, used_pch, failed, equivalent, differed;
+};
+
+static void run_episode(uint64_t seed, struct counts *counts) {
+    const char *folder = format("%s/%lu", scratch_folder(), seed);
+    ck_assert(mkdir(folder, 0700) == 0 && chdir(folder) == 0);
+    setenv("PWD", folder, 1);
+    struct episode episode = episode_begin(seed);
+    for (int i = 0; i < PROGRAMS_PER_EPISODE; i++) {
+        struct job job = episode_next_program(&episode);
+        const kiln_result *result = compile(&job);
+        struct nvrtc_comparison comparison = compare_with_nvrtc(&job, result);
+        counts->compiles++;
+        counts->used_pch += kiln_result_pch(result) == KILN_PCH_USED;
+        counts->failed += kiln_result_nvrtc_status(result) != 0;
+        counts->equivalent += comparison.is_only_equivalent;
+        if (!comparison.difference) continue;
+        counts->differed++;
+        fprintf(stderr, "\n=== %s, seed %lu, program %d: %s\n%s", getenv("KILN_NVRTC"), seed, i,
+                comparison.difference, episode_describe(&episode, &job));
+        return;
+    }
+}
+
+/* NVRTC goes on applying some options to later compiles, so each episode needs a new process. */
+static void run_in_child(uint64_t seed, struct counts *counts) {
+    pid_t child = check_fork();
+    if (child == 0) {
+        run_episode(seed, counts);
+        _exit(EXIT_SUCCESS);
+    }
+    ck_assert_msg(finish_program(child) == 0, "the episode of seed %lu broke off", seed);
+}
+
+TEST_EACH(precompiled_headers_change_no_result, COUNT_OF(versions)) {
+    use_nvrtc(versions[_i]);
+    uint64_t first = number_from_environment("KILN_TEST_SEED", format("%d000", _i + 1));
+    uint64_t episodes =
+        number_from_environment("KILN_TEST_EPISODES", format("%d", DEFAULT_EPISODES));
+    struct counts *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(shared, MAP_FAILED);
+    for (uint64_t seed = first; seed < first + episodes; seed++) run_in_child(seed, shared);
+    struct counts counts = *shared;
+    printf("random_programs: %u compiles; %u used a precompiled header, %u were errors, %u were "
+           "only equivalent, %u differed\n",
+           counts.compiles, counts.used_pch, counts.failed, counts.equivalent, counts.differed);
+    fflush(stdout);
+    ck_assert_uint_eq(counts.differed, 0);
+    /* Without reuse the test would show nothing. A shorter run is too small a sample. */
+    if (episodes >= DEFAULT_EPISODES) ck_assert_uint_gt(counts.used_pch, counts.compiles / 2);
+}

@@ -1,0 +1,61 @@
+/* What a worker can do besides compile. The fake NVRTC tries what a real one cannot be asked to. */
+#include <linux/landlock.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tests/system/cache_helpers.h"
+
+static const char *attempt(const char *way, const char *path) {
+    setenv("KILN_NVRTC", FAKE_NVRTC, 1);
+    const char *text = format("stray %s %ld\n%s", way, daemon_count("pid"), path);
+    return kiln_result_log(compile(&(struct job){.text = text}));
+}
+
+TEST(it_reaches_no_network_and_no_other_process) {
+    static const char *const ways[] = {"socket", "signal", "thread", "owner",
+                                       "limits", "memory", "fork"};
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        ck_assert_msg(text_equals(attempt(ways[i], ""), "refused"), "%s got through", ways[i]);
+    const char *status = get_file(format("/proc/%d/status", daemon_worker()));
+    assert_contains(status, "NoNewPrivs:\t1");
+    assert_contains(status, "Seccomp:\t2");
+    ck_assert_str_eq(get_file(format("/proc/%d/oom_score_adj", daemon_worker())), "500\n");
+}
+
+TEST(it_has_no_descriptor_of_the_store_and_can_get_none) {
+    ck_assert_str_eq(attempt("open", format("%s/" STORE, scratch_folder())), "refused");
+    ck_assert_str_eq(attempt("open", format("%s/new", scratch_folder())), "refused");
+    const char *open_files = RUN("ls", "-l", format("/proc/%d/fd", daemon_worker())).out;
+    assert_contains(open_files, "socket:");
+    ck_assert_ptr_null(strstr(open_files, scratch_folder()));
+}
+
+TEST_IF(it_takes_disk_space_only_in_its_scratch_folder,
+        syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0) {
+    mkdir("scratch", 0700);
+    setenv("TMPDIR", "scratch", 1);
+    ck_assert_str_eq(attempt("nameless", "."), "reached");
+    ck_assert_str_eq(attempt("nameless", ".."), "refused");
+    ck_assert_str_eq(attempt("nameless", format("%s/cache", scratch_folder())), "refused");
+}
+
+TEST_EACH(no_option_makes_it_write, NVRTC_VERSIONS) {
+    static const char *const options[] = {"-Xptxas=--output-file=",
+                                          "-Xptxas=--options-file=",
+                                          "--create-pch=",
+                                          "--pch-dir=",
+                                          "-Xnvvm=-o=",
+                                          "--gen-opt-lto="};
+    use_nvrtc(_i);
+    allow_crashes();
+    mkdir("closed", 0700);
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const char *path = format("%s/closed/%zu", scratch_folder(), i);
+        const char *option = format("%s%s", options[i], path);
+        try_compile(&(struct job){.text = kernel_storing("", "1"), .options = {option}},
+                    &(kiln_error){0});
+    }
+    ck_assert_int_eq(daemon_count("compiles"), COUNT_OF(options));
+    ck_assert_str_eq(RUN("ls", "closed").out, "");
+}

@@ -1,0 +1,54 @@
+/* For the tests that call the backends of the shared tier themselves. */
+#pragma once
+
+#include "cache/remote/remote.h"
+#include "tests/support/harness.h"
+#include "tests/support/servers.h"
+
+#define HOUR_MS UINT64_C(3600000)
+#define PATIENT_MS 60000
+#define PASSWORD "p@ss/w:rd %41#?"
+
+/* These last as long as the test. */
+struct remote *reach(const char *url);
+struct remote *reach_with(const char *url, struct remote_options options);
+
+/* The error of remote_site_new. */
+const char *refusal_of(const char *url);
+
+/* A folder that does not exist yet. */
+const char *folder_url(void);
+
+/* A name such as Kiln's objects have. */
+const char *object_name(unsigned number);
+
+/* A call that must succeed, or must fail with `part` in its error. Both need a `struct error err`.
+ */
+#define assert_works(call) ck_assert_msg(call, "%s: %s", #call, err.text)
+#define assert_fails(call, part)                    \
+    do {                                            \
+        ck_assert_msg(!(call), "%s worked", #call); \
+        assert_contains(err.text, part);            \
+    } while (0)
+
+/* These fail the test on any error. No object is "(none)". */
+void store(struct remote *remote, const char *name, const char *text);
+const char *fetch(struct remote *remote, const char *name);
+
+/* Returns the holder. With NULL for `self` it only looks. */
+const char *lease(struct remote *remote, const char *name, const char *self, uint64_t ms);
+void release(struct remote *remote, const char *name, const char *self);
+
+struct sweep sweep(struct remote *remote, uint64_t older_ms, uint64_t max_bytes, bool is_dry);
+
+/* What every backend must do, given an empty site. */
+void check_round_trips(const char *url);
+
+/* What every backend that can list must do, given an empty site. It makes `count` objects. */
+void check_sweeps(const char *url, unsigned count);
+
+/* Why object 1 cannot be read. */
+const char *fetch_error(struct remote *remote);
+
+/* All that a parrot has been sent. */
+const char *requests_to(const struct server *parrot);

@@ -1,0 +1,219 @@
+/* Nodes that want the same kernels at the same time, and what happens when one of them or the
+ * server fails. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "tests/system/remote/nodes.h"
+
+#define NODES 8
+#define CLIENTS_A_NODE 8
+#define KERNELS 20
+
+static pid_t clients[NODES][CLIENTS_A_NODE];
+
+/* Half of the clients go in step, as the ranks of a job do, and the others start anywhere. */
+static _Noreturn void be_client(int node, int number) {
+    visit_node(node);
+    int start = number % 2 ? (node * CLIENTS_A_NODE + number) % KERNELS : 0;
+    for (int i = 0; i < KERNELS; i++) {
+        int value = 1 + (start + i) % KERNELS;
+        struct job job = {.text = kernel_storing("#include \"v.h\"", format("V + %d", value))};
+        ck_assert_int_eq(stored_value(compile(&job)), 100 + value);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+static void start_node(int node) {
+    kiln_disconnect();
+    for (int i = 0; i < CLIENTS_A_NODE; i++)
+        if ((clients[node][i] = fork()) == 0) be_client(node, i);
+}
+
+static void start_nodes_from(int first) {
+    put_file("v.h", "#define V 100\n");
+    for (int node = first; node < NODES; node++) start_node(node);
+}
+
+static long count_over_nodes(int first, const char *name) {
+    long total = 0;
+    for (int node = first; node < NODES; node++) {
+        visit_node(node);
+        total += daemon_count(name);
+    }
+    return total;
+}
+
+/* Each must have had right results. */
+static void await_clients_from(int first) {
+    for (int node = first; node < NODES; node++)
+        for (int i = 0; i < CLIENTS_A_NODE; i++)
+            ck_assert_int_eq(finish_program(clients[node][i]), EXIT_SUCCESS);
+}
+
+/* Every store must be sound. Stops the daemons, and returns their compiles. */
+static long check_nodes_from(int first) {
+    ck_assert_int_eq(count_over_nodes(first, "requests"),
+                     (NODES - first) * CLIENTS_A_NODE * KERNELS);
+    long compiles = count_over_nodes(first, "compiles");
+    for (int node = first; node < NODES; node++) {
+        visit_node(node);
+        restart_daemon();
+        /* A kernel compiled twice may make two entries, since using a PCH adds a dependency. */
+        long entries = count_of(ASK(0, "ls"), "entries");
+        ck_assert_int_ge(entries, KERNELS);
+        ck_assert_int_le(entries, compiles);
+        SAYS(0, "verify");
+        restart_daemon();
+    }
+    return compiles;
+}
+
+static long finish_nodes_from(int first) {
+    await_clients_from(first);
+    return check_nodes_from(first);
+}
+
+enum { ON_REDIS, IN_FOLDER, LEASING_KINDS };
+
+static void share_with_leases(int kind) {
+    share_through(kind == ON_REDIS ? start_redis(PASSWORD).url : folder_url());
+    setenv("KILN_REMOTE_LEASE", "120", 1);
+}
+
+TEST_EACH(eight_nodes_of_eight_clients_compile_each_kernel_once, LEASING_KINDS) {
+    share_with_leases(_i);
+    start_nodes_from(0);
+    ck_assert_int_eq(finish_nodes_from(0), KERNELS);
+}
+
+struct stuck_node {
+    pid_t daemon, worker;
+};
+
+/* Node 0 takes the first kernel's lease, and renews it while its compile gets nowhere. */
+static struct stuck_node hold_first_lease(void) {
+    put_file("v.h", "#define V 100\n");
+    setenv("KILN_REMOTE_LEASE", "2", 1);
+    visit_node(0);
+    struct stuck_node stuck = {.worker = freeze_worker()};
+    stuck.daemon = (pid_t)daemon_count("pid");
+    kiln_disconnect();
+    if ((clients[0][0] = fork()) == 0) be_client(0, 0);
+    await_count("compiles", 2);
+    setenv("KILN_REMOTE_LEASE", "120", 1);
+    return stuck;
+}
+
+static void await_waiters(void) {
+    for (int node = 1; node < NODES; node++)
+        for (visit_node(node); !daemon_count("remote_waits");) clock_sleep_ms(50);
+}
+
+TEST_EACH(the_others_take_over_from_a_holder_that_is_killed, LEASING_KINDS) {
+    share_with_leases(_i);
+    struct stuck_node stuck = hold_first_lease();
+    start_nodes_from(1);
+    await_waiters();
+    kill(clients[0][0], SIGKILL);
+    finish_program(clients[0][0]);
+    kill(stuck.daemon, SIGKILL);
+    kill(stuck.worker, SIGKILL);
+    ck_assert_int_eq(finish_nodes_from(1), KERNELS);
+}
+
+TEST_EACH(a_lease_lasts_as_long_as_its_compile, LEASING_KINDS) {
+    share_with_leases(_i);
+    struct stuck_node stuck = hold_first_lease();
+    visit_node(1);
+    pid_t waiter = fork();
+    if (waiter == 0) be_client(1, 0);
+    await_count("remote_waits", 1);
+    sleep(5);
+    ck_assert_int_eq(daemon_count("compiles"), 0);
+    kill(stuck.worker, SIGCONT);
+    ck_assert(finish_program(waiter) == 0 && finish_program(clients[0][0]) == 0);
+    long compiles = daemon_count("compiles");
+    restart_daemon();
+    visit_node(0);
+    ck_assert_int_eq(compiles + daemon_count("compiles"), 1 + KERNELS);
+}
+
+TEST(a_holder_that_never_ends_is_waited_for_no_longer_than_a_compile_may_take) {
+    share_with_leases(ON_REDIS);
+    struct stuck_node stuck = hold_first_lease();
+    setenv("KILN_TIMEOUT", "5", 1);
+    visit_node(1);
+    expect_value(&(struct job){.text = kernel_storing("#include \"v.h\"", "V + 1")}, KILN_MISS,
+                 101);
+    ck_assert_int_eq(daemon_count("remote_waits"), 1);
+    assert_contains(SAYS(0, "why").out, "(waiting for other nodes gave no entry that suits)");
+    restart_daemon();
+    kill(stuck.worker, SIGCONT);
+    ck_assert_int_eq(finish_program(clients[0][0]), 0);
+    visit_node(0);
+}
+
+/* It fails while seven nodes wait for a lease, and others compile and upload. */
+TEST_EACH(results_are_right_when_the_server_is_killed_or_stalls, 2) {
+    struct server redis = start_redis(NULL);
+    setenv("KILN_REMOTE_TIMEOUT", "2", 1);
+    share_through(redis.url);
+    struct stuck_node stuck = hold_first_lease();
+    start_nodes_from(1);
+    while (!count_over_nodes(1, "remote_waits")) clock_sleep_ms(50);
+    kill(redis.pid, _i ? SIGSTOP : SIGKILL);
+    for (int node = 1; node < NODES; node++) {
+        visit_node(node);
+        await_tier("down");
+    }
+    ck_assert_int_le(finish_nodes_from(1), (NODES - 1) * KERNELS);
+    kill(stuck.worker, SIGCONT);
+    ck_assert_int_eq(finish_program(clients[0][0]), 0);
+    visit_node(0);
+}
+
+TEST_EACH(results_are_right_when_the_server_talks_nonsense, 2) {
+    setenv("KILN_REMOTE_TIMEOUT", "1", 1);
+    share_through(start_garbage(_i ? "http" : "redis", 8).url);
+    start_nodes_from(0);
+    ck_assert_int_eq(finish_nodes_from(0), NODES * KERNELS);
+}
+
+static void make_folder_flaky(const char *errors) {
+    setenv("KILN_REMOTE_LEASE", "2", 1);
+    preload("flaky-fs.so");
+    setenv("FLAKY_FOLDER", folder_url(), 1);
+    setenv("FLAKY_ERRORS", errors, 1);
+    setenv("FLAKY_PERCENT", "10", 1);
+    setenv("FLAKY_LATE", "1", 1);
+    setenv("FLAKY_LOG", format("%s/faults", scratch_folder()), 1);
+}
+
+/* Case 23. Errors that pass are tried again, and the nodes go on sharing. */
+TEST(every_node_gets_its_result_from_a_folder_that_fails_now_and_then) {
+    share_through(folder_url());
+    make_folder_flaky("ESTALE EBUSY ENOENT");
+    start_nodes_from(0);
+    ck_assert_int_le(finish_nodes_from(0), NODES / 2 * KERNELS);
+    ck_assert_uint_gt(size_of_file("faults"), 0);
+}
+
+/* EIO makes a node leave the tier alone for a while, in which it may compile everything itself.
+ * Whatever leases and partial files it leaves behind, the healthy nodes must still compile each
+ * kernel at most once between them. */
+TEST(nodes_with_io_errors_do_not_stop_the_others_from_sharing) {
+    enum { FIRST_HEALTHY = NODES / 2 };
+    put_file("v.h", "#define V 100\n");
+    share_through(folder_url());
+    make_folder_flaky("ESTALE EBUSY ENOENT EIO");
+    for (int node = 0; node < FIRST_HEALTHY; node++) start_node(node);
+    unsetenv("FLAKY_FOLDER");
+    setenv("KILN_REMOTE_LEASE", "120", 1);
+    for (int node = FIRST_HEALTHY; node < NODES; node++) start_node(node);
+
+    await_clients_from(0);
+    ck_assert_int_le(count_over_nodes(FIRST_HEALTHY, "compiles"), KERNELS);
+    assert_contains(get_file("faults"), "EIO");
+    check_nodes_from(0);
+}

@@ -1,0 +1,39 @@
+/* For tests with several machines: each is a cache folder with a daemon of its own. */
+#pragma once
+
+#include "tests/system/cache_helpers.h"
+#include "tests/system/remote/backend_helpers.h"
+
+/* Sets KILN_REMOTE, for this process and the programs that it starts. */
+void share_through(const char *url);
+
+/* The same for KILN_SIGNING_KEY and KILN_TRUSTED_KEYS. Either may be NULL. */
+void use_keys(const char *signing, const char *trusted);
+
+/* Turns to that node, and leaves the others' daemons running. */
+void visit_node(int number);
+
+/* Stops the daemon, which finishes its uploads, and turns to a node with an empty cache. */
+void move_to_new_node(void);
+
+/* Of `remote` in the daemon's stats. A null is "". */
+const char *tier_text(const char *name);
+void await_tier(const char *state);
+
+/* The entries in a folder that serves as a tier. The second needs there to be just one. */
+size_t count_objects(const char *folder);
+const char *only_object(const char *folder);
+
+struct job job_storing(int value);
+
+/* Leaves that job's entry in the tier, and turns to a new node. */
+void upload_storing(int value);
+
+/* The job must miss, with the right result, for the reason of that name. */
+const kiln_result *expect_miss_for(int value, const char *reason);
+
+/* `kiln doctor` must give that verdict, and a fix for whatever is not well. */
+void expect_finding(const char *check, const char *verdict, const char *detail);
+
+/* Has the programs started from now on load that library of build/tests/fakes first. */
+void preload(const char *library);
