@@ -91,7 +91,7 @@ TEST(cupy_shares_between_environments_under_base_folders) {
 }
 END_TEST
 
-TEST(case_24_cupy_compiles_nothing_on_a_gpu_that_a_bundle_was_warmed_for) {
+TEST(cupy_compiles_nothing_on_a_gpu_that_a_bundle_was_warmed_for) {
     const char *python = enter("cupy14");
     setenv("KILN_PCH", "0", 1);
     run_under_kiln(ARGV(python, WORKLOAD, "--count", "5", "--major", "8"));

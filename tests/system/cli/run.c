@@ -228,7 +228,7 @@ static const char *copy_kiln_to(const char *root) {
     return format("%s/bin/kiln", root);
 }
 
-TEST(case_25_kiln_may_be_in_a_folder_with_spaces) {
+TEST(kiln_may_be_in_a_folder_with_spaces) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     const char *kiln = copy_kiln_to("my tööls");
     struct run run = RUN(kiln, "run", "--summary", "./user", "k.cu", kernel_storing("", "1"));

@@ -85,7 +85,7 @@ TEST_EACH(equals_nvrtc_with_precompiled_headers, COUNT_OF(table)) {
 }
 
 /* ptxas reports its own run time, so NVRTC's log is not repeatable here. */
-TEST(case_21_a_hit_has_the_log_of_the_miss) {
+TEST(a_hit_has_the_log_of_the_miss) {
     struct job job = {.text = "__global__ void k() { int idle; }", .options = {"-Xptxas", "-v"}};
     const kiln_result *miss = expect(&job, KILN_MISS);
     assert_contains(kiln_result_log(miss), "registers");
@@ -95,7 +95,7 @@ TEST(case_21_a_hit_has_the_log_of_the_miss) {
     assert_same_results(expect(&job, KILN_HIT), miss);
 }
 
-TEST(case_25_spaces_and_other_letters_in_paths) {
+TEST(paths_may_have_spaces_and_non_ascii_letters) {
     put_file("naïve ünï/日本 語.h", "#define V 25\n");
     setenv("KILN_CACHE_PATH", format("%s/my cache ✓%%3f?#", scratch_folder()), 1);
     struct job job = {.name = "my kernels/ядро.cu",

@@ -21,7 +21,7 @@ static void set_mtime(const char *path, time_t seconds) {
 }
 
 /* Round 1 waits until the daemon goes by the files' status instead of reading them. */
-TEST_EACH(case_1_a_nested_header_is_edited_keeping_size_and_mtime, 2) {
+TEST_EACH(an_edit_that_keeps_a_nested_headers_size_and_mtime_is_seen, 2) {
     put_file("outer.h", "#include \"sub/inner.h\"\n");
     put_file("sub/inner.h", "#define V 1\n");
     if (_i) let_files_settle();
@@ -38,7 +38,7 @@ TEST_EACH(case_1_a_nested_header_is_edited_keeping_size_and_mtime, 2) {
     expect_value(&job, KILN_HIT, 1);
 }
 
-TEST_EACH(case_2_a_header_appears_earlier_on_the_path, NVRTC_VERSIONS) {
+TEST_EACH(a_header_that_appears_earlier_on_the_path_is_seen, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("last/lib/v.h", "#define V 1\n");
     put_file("middle/lib/other.h", "");
@@ -57,7 +57,7 @@ TEST_EACH(case_2_a_header_appears_earlier_on_the_path, NVRTC_VERSIONS) {
     expect_value(&job, KILN_HIT, 3);
 }
 
-TEST(case_2_has_include_changes_its_answer) {
+TEST(a_new_answer_to_has_include_is_seen) {
     struct job job = {.text = kernel_storing(
                           "#if __has_include(<x.h>)\n#define V 1\n#else\n#define V 2\n#endif", "V"),
                       .options = {"-I."}};
@@ -68,7 +68,7 @@ TEST(case_2_has_include_changes_its_answer) {
     expect_value(&job, KILN_HIT, 2);
 }
 
-TEST(case_3_unused_edits_and_touches_still_hit) {
+TEST(unused_edits_and_touches_still_hit) {
     put_file("inc/used.h", "#define V 3\n");
     put_file("inc/unused.h", "#define W 1\n");
     struct job job = {.text = kernel_storing("#include <used.h>", "V"), .options = {"-Iinc"}};

@@ -8,7 +8,7 @@
 #include "base/fs.h"
 #include "tests/support/harness.h"
 
-TEST(case_4_the_source_changes_under_one_name) {
+TEST(another_source_under_the_same_name_misses) {
     expect_value(&(struct job){.text = kernel_storing("", "1")}, KILN_MISS, 1);
     expect_value(&(struct job){.text = kernel_storing("", "2")}, KILN_MISS, 2);
     struct job job = {.text = kernel_storing("#include \"v.h\"", "V"),
@@ -20,7 +20,7 @@ TEST(case_4_the_source_changes_under_one_name) {
 
 #define VERSION_KERNEL kernel_storing("", "__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__")
 
-TEST(case_5_releases_share_a_daemon_and_a_cache) {
+TEST(releases_share_a_daemon_and_a_cache) {
     static const long versions[] = {[NVRTC_12_0] = 1200, [NVRTC_12_9] = 1209, [NVRTC_13_5] = 1305};
     struct job job = {.text = VERSION_KERNEL};
     long pid = daemon_count("pid");
@@ -41,7 +41,7 @@ static void install(int version, const char *builtins) {
     ck_assert_int_eq(rename("lib/new", "lib/libnvrtc.so.12"), 0);
 }
 
-TEST(case_5_the_library_is_replaced_under_a_live_daemon) {
+TEST(a_compiler_replaced_under_a_live_daemon_is_noticed) {
     setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
     struct job job = {.text = VERSION_KERNEL};
     install(NVRTC_12_0, "libnvrtc-builtins.so.12.0");
@@ -71,7 +71,7 @@ TEST(a_library_that_only_gets_a_new_status_costs_no_memory) {
     ck_assert_uint_lt(mallinfo2().uordblks, before + (size_t)ROUNDS * PATH_MAX);
 }
 
-TEST(case_6_each_architecture_has_its_entry) {
+TEST(each_architecture_has_its_entry) {
     static const char *const archs[] = {"sm_80", "sm_90", "sm_90a", "compute_90"};
     for (size_t i = 0; i < 2 * COUNT_OF(archs); i++) {
         struct job job = {.text = kernel_storing("", "__CUDA_ARCH__"), .arch = archs[i % 4]};
@@ -80,7 +80,7 @@ TEST(case_6_each_architecture_has_its_entry) {
     ck_assert_int_eq(daemon_count("entries"), 4);
 }
 
-TEST(case_7_arguments_do_not_run_together) {
+TEST(arguments_do_not_run_together) {
     struct job job = {.text = "struct a; struct c; struct a_b; struct b_c;\n"
                               "template <class, class> __global__ void k() {}"};
     kiln_source source = source_of(&job);
@@ -98,7 +98,7 @@ TEST(case_7_arguments_do_not_run_together) {
     kiln_result_free(second);
 }
 
-TEST(case_8_commas_typedefs_and_enums_after_a_restart) {
+TEST(names_with_commas_typedefs_and_enums_hit_after_a_restart) {
     struct job job = {.text =
                           "template <class, class> struct pair {};\ntypedef unsigned long size;\n"
                           "enum class op { add, mul };\n"
@@ -112,7 +112,7 @@ TEST(case_8_commas_typedefs_and_enums_after_a_restart) {
     ck_assert_str_eq(kiln_result_lowered(hit, 1), kiln_result_lowered(hit, 2));
 }
 
-TEST(case_9_a_name_expression_of_10_kb) {
+TEST(a_name_expression_of_10_kb_is_cached) {
     const char *type = repeat('t', 10240);
     struct job job = {.text = format("struct %s; template <class> __global__ void k() {}", type),
                       .expressions = {format("k<%s>", type)}};

@@ -27,7 +27,7 @@ static void expect_compiled(const char *library, const char *outcome) {
     assert_contains(get_file("k.ptx"), " stored = 22;");
 }
 
-TEST_EACH(case_22_a_wheel_finds_its_builtins_in_an_empty_environment, NVRTC_VERSIONS - NVRTC_12_0) {
+TEST_EACH(a_wheel_finds_its_builtins_in_an_empty_environment, NVRTC_VERSIONS - NVRTC_12_0) {
     put_file("k.cu", kernel_storing("", "22"));
     expect_compiled(nvrtc_library(NVRTC_12_0 + _i), "miss");
     expect_compiled(nvrtc_library(NVRTC_12_0 + _i), "hit");
@@ -35,7 +35,7 @@ TEST_EACH(case_22_a_wheel_finds_its_builtins_in_an_empty_environment, NVRTC_VERS
 }
 
 /* In round 1 they are there but cannot be loaded, which only the worker finds out. */
-TEST_EACH(case_22_a_failure_to_get_them_is_never_cached, 2) {
+TEST_EACH(a_failure_to_load_the_builtins_is_never_cached, 2) {
     char builtins[PATH_MAX];
     ck_assert(path_beside(nvrtc_library(NVRTC_12_0), BUILTINS, builtins));
     const char *library = format("%s/lib/libnvrtc.so.12", scratch_folder());

@@ -213,7 +213,7 @@ TEST(off_means_never_an_entry_made_with_one) {
     ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_HIT)), KILN_PCH_NONE);
 }
 
-TEST(case_13_the_library_takes_a_callers_own_pch_options) {
+TEST(the_library_takes_a_callers_own_pch_options) {
     struct job job = {.options = {"--pch", "--pch-dir", "."}};
     for (int value = 1; value <= 2; value++) {
         put_file("v.h", format("#define V %d\n", value));
@@ -222,7 +222,7 @@ TEST(case_13_the_library_takes_a_callers_own_pch_options) {
     }
 }
 
-TEST(case_20_headers_are_capped_in_bytes) {
+TEST(precompiled_headers_are_capped_in_bytes) {
     setenv("KILN_PCH_SIZE", "12M", 1); /* the smallest takes 7 MB */
     put_file("v.h", "#define V 1\n");
     expect_pch(PLAIN, "#define A\n" INCLUDE_V, "V", KILN_PCH_MADE);

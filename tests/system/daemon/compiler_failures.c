@@ -19,7 +19,7 @@ static void assert_daemon_carries_on(long pid) {
     ck_assert_int_eq(daemon_count("pid"), pid);
 }
 
-TEST_EACH(case_19_nvrtc_crashes, 2) {
+TEST_EACH(a_crash_of_nvrtc_costs_one_request, 2) {
     long pid = daemon_count("pid");
     kiln_error err = fail_with_fake(_i ? "exit" : "crash");
     ck_assert_int_eq(err.code, KILN_ECRASH);
@@ -58,7 +58,7 @@ TEST(a_single_segmentation_fault_costs_no_result) {
     ck_assert_int_eq(daemon_count("crashes"), 1);
 }
 
-TEST(case_19_nvrtc_never_returns) {
+TEST(a_hang_of_nvrtc_ends_at_the_time_limit) {
     setenv("KILN_TIMEOUT", "2.5", 1);
     long pid = daemon_count("pid");
     kiln_error err = fail_with_fake("hang");
@@ -67,7 +67,7 @@ TEST(case_19_nvrtc_never_returns) {
     assert_daemon_carries_on(pid);
 }
 
-TEST(case_19_others_are_served_beside_a_hang) {
+TEST(others_are_served_beside_a_hang) {
     put_file("hang.cu", "hang");
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
     pid_t stuck = start_program(ARGV(KILN, "compile", "hang.cu", "--arch", "sm_80"), "out");
@@ -78,7 +78,7 @@ TEST(case_19_others_are_served_beside_a_hang) {
     process_finish(stuck, 0);
 }
 
-TEST(nvrtc_takes_too_much_memory) {
+TEST(a_compile_over_the_memory_limit_fails) {
     setenv("KILN_WORKER_MEMORY", "200M", 1);
     long pid = daemon_count("pid");
     kiln_error err = fail_with_fake("hoard");

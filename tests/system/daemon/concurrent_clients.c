@@ -26,7 +26,7 @@ static void put_program(int value) {
 }
 
 /* No daemon runs yet, so they race to start one too. */
-TEST(case_11_64_processes_cause_one_compile) {
+TEST(sixty_four_processes_cause_one_compile) {
     put_program(11);
     pid_t clients[64];
     int misses = 0;
@@ -78,7 +78,7 @@ TEST(a_joiner_with_other_files_gets_its_own_code) {
     for (int i = 0; i < CLIENTS; i++) finish_client(clients[i], i, 12);
 }
 
-TEST(case_12_the_client_that_serves_the_files_is_killed) {
+TEST(a_compile_survives_the_death_of_the_client_that_serves_its_files) {
     pid_t clients[CLIENTS], worker = catch_in_flight(clients);
     kill(clients[0], SIGKILL);
     await_count("in_flight", CLIENTS - 1);
@@ -87,7 +87,7 @@ TEST(case_12_the_client_that_serves_the_files_is_killed) {
     assert_store_works();
 }
 
-TEST(case_12_the_worker_is_killed) {
+TEST(a_compile_survives_the_workers_death) {
     allow_crashes();
     pid_t clients[CLIENTS];
     kill(catch_in_flight(clients), SIGKILL);
@@ -96,7 +96,7 @@ TEST(case_12_the_worker_is_killed) {
     assert_store_works();
 }
 
-TEST(case_12_the_daemon_is_killed) {
+TEST(a_compile_survives_the_daemons_death) {
     pid_t clients[CLIENTS], worker = catch_in_flight(clients);
     kill((pid_t)daemon_count("pid"), SIGKILL);
     for (int i = 0; i < CLIENTS; i++) finish_client(clients[i], i, 12);
@@ -145,7 +145,7 @@ TEST(a_compile_that_nobody_wants_gives_up_the_only_worker) {
     await_exit(worker);
 }
 
-TEST(case_18_a_compile_outlasts_the_idle_time) {
+TEST(a_compile_outlasts_the_idle_time) {
     setenv("KILN_IDLE_TIMEOUT", "2", 1);
     pid_t clients[CLIENTS], worker = catch_in_flight(clients), daemon = (pid_t)daemon_count("pid");
     sleep(3); /* long enough for the clients to ping, too */
@@ -157,7 +157,7 @@ TEST(case_18_a_compile_outlasts_the_idle_time) {
     assert_store_works();
 }
 
-TEST(case_18_sigterm_lets_the_compile_finish) {
+TEST(sigterm_lets_the_compile_finish) {
     pid_t clients[CLIENTS], worker = catch_in_flight(clients), daemon = (pid_t)daemon_count("pid");
     const char *socket_path = daemon_text("socket");
     kill(daemon, SIGTERM);

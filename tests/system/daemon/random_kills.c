@@ -178,7 +178,7 @@ static void print_figures(long entries) {
     fflush(stdout);
 }
 
-TEST(case_12_random_kills_under_load) {
+TEST(results_are_right_despite_random_kills_under_load) {
     allow_crashes();
     family_adopt_orphans();
     seed = number_from_environment("KILN_TEST_SEED", "1");

@@ -216,7 +216,8 @@ TEST(refused_requests_share_a_private_daemon_which_is_replaced_if_it_dies) {
 TEST(an_unmodified_program_still_gets_hits_after_a_refusal) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     build_host("user.so", "nvrtc_caller", "-shared -fPIC -DFROM=library");
-    build_host("old.so", "nvrtc_caller", format("-shared -fPIC -Wl,-Bsymbolic %s", linked_to(NVRTC_12_0)));
+    build_host("old.so", "nvrtc_caller",
+               format("-shared -fPIC -Wl,-Bsymbolic %s", linked_to(NVRTC_12_0)));
     build_host("host", "plugin_host", "");
     const char *kernel = kernel_storing("", "7");
     expect_outcomes(run_under_kiln(ARGV("./host", kernel, "local:./user.so", "call:./user.so")).err,

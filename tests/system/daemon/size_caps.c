@@ -56,7 +56,7 @@ static void assert_cache_is_within(uint64_t cap) {
     globfree(&files);
 }
 
-TEST(case_16_100_000_kernels_keep_to_the_cap_in_a_handful_of_files) {
+TEST(a_store_given_100_000_kernels_keeps_to_its_cap_in_a_few_files) {
     fill_store();
     uint64_t cap = size_of_cache() + 200 * KIB;
     setenv("KILN_MAX_SIZE", format("%zu", (size_t)cap), 1);
@@ -87,7 +87,7 @@ static void expect_numbered(int number, kiln_outcome outcome) {
         ck_assert_int_eq(stored_value(result), number);
 }
 
-TEST(case_20_the_memory_tier_keeps_to_its_cap) {
+TEST(the_memory_cache_keeps_to_its_cap) {
     setenv("KILN_MEMORY_SIZE", "32K", 1);
     for (int i = 0; i < 80; i++) {
         expect_numbered(i % 40, i < 40 ? KILN_MISS : KILN_HIT);
@@ -98,7 +98,7 @@ TEST(case_20_the_memory_tier_keeps_to_its_cap) {
     SAYS(0, "verify");
 }
 
-TEST(case_20_without_a_store_its_stand_in_keeps_to_that_cap_too) {
+TEST(the_in_memory_store_keeps_to_the_memory_cap) {
     setenv("KILN_CACHE_PATH", "/proc/no-such-folder", 1);
     setenv("KILN_MEMORY_SIZE", "600K", 1);
     for (int value = 1; value <= 12; value++) {
@@ -110,7 +110,7 @@ TEST(case_20_without_a_store_its_stand_in_keeps_to_that_cap_too) {
 }
 
 /* A worker has grown at half of what one compile may take. */
-TEST(case_20_a_worker_that_has_grown_is_replaced) {
+TEST(a_worker_that_has_grown_is_replaced) {
     expect_numbered(0, KILN_MISS);
     pid_t kept = daemon_worker();
     expect_numbered(1, KILN_MISS);
@@ -126,7 +126,7 @@ TEST(case_20_a_worker_that_has_grown_is_replaced) {
     SAYS(0, "verify");
 }
 
-TEST(case_20_another_compilers_worker_takes_an_idle_ones_place) {
+TEST(another_compilers_worker_takes_an_idle_ones_place) {
     setenv("KILN_WORKERS", "1", 1);
     expect_numbered(1, KILN_MISS);
     for (int version = NVRTC_12_0; version < NVRTC_VERSIONS; version++) {

@@ -135,7 +135,7 @@ TEST(an_unknown_export_that_is_linked_finds_the_program_compiled) {
 }
 END_TEST
 
-TEST(case_5_a_library_replaced_under_the_program_is_not_the_compiler) {
+TEST(a_library_replaced_under_the_program_is_not_the_compiler) {
     build_user(copy_nvrtc());
     const char *expected = run_program(USER("k.cu", KERNEL)).out;
     put_link("newer", nvrtc_library(NVRTC_12_9));
@@ -155,7 +155,7 @@ static const char *stored_with(const char *option, const char *outcome) {
 }
 
 /* NVRTC reuses a precompiled header only within a process, so the header is edited under one. */
-TEST_EACH(case_13_a_callers_own_pch_options_give_right_code, 2) {
+TEST_EACH(a_callers_own_pch_options_give_right_code, 2) {
     build_host("recompiler", "recompiler", linked_to(NVRTC_12_9));
     mkdir("pch", 0700);
     if (_i) setenv("KILN_MAX_SIZE", "plenty", 1); /* no daemon */
@@ -171,7 +171,7 @@ TEST_EACH(case_13_a_callers_own_pch_options_give_right_code, 2) {
 }
 END_TEST
 
-TEST(case_13_processes_share_a_pch_folder) {
+TEST(processes_share_a_pch_folder) {
     build_user(nvrtc_library(NVRTC_12_9));
     mkdir("pch", 0700);
     put_file("h.h", "#define VALUE 1\n");
@@ -189,7 +189,7 @@ TEST(case_13_processes_share_a_pch_folder) {
 }
 END_TEST
 
-TEST(case_13_a_pch_file_that_is_asked_for_is_made_but_never_trusted) {
+TEST(a_pch_file_that_is_asked_for_is_made_but_never_trusted) {
     build_user(nvrtc_library(NVRTC_12_9));
     put_file("h.h", "#define VALUE 1\n");
     ck_assert_str_eq(stored_with("--create-pch=h.pch", "direct"), "1");

@@ -131,7 +131,7 @@ TEST(children_are_covered) {
 }
 END_TEST
 
-TEST(case_26_threads_compile_while_the_program_forks) {
+TEST(threads_compile_while_the_program_forks) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     setenv("USER_THREADS", "1", 1);
     const char *log = run_under_kiln(USER("k.cu", KERNEL)).err;

@@ -1,6 +1,6 @@
 /* The same random calls, against NVRTC and against the drop-in. */
-#include "tests/support/host_programs.h"
 #include "tests/support/env_options.h"
+#include "tests/support/host_programs.h"
 
 /* KILN_TEST_EPISODES and KILN_TEST_SEED make a longer or another run. */
 TEST_EACH(random_calls_cannot_tell_the_dropin_from_nvrtc, NVRTC_VERSIONS) {

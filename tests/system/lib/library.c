@@ -111,7 +111,7 @@ TEST(threads_share_a_handle) {
     kiln_program_free(program);
 }
 
-TEST(case_26_both_sides_of_a_fork_compile) {
+TEST(both_sides_of_a_fork_compile) {
     put_file("v.h", "#define V 1\n");
     kiln_program *program = program_of(&(struct job){.text = "#include \"v.h\"\n" FILL});
     ck_assert(gives_fill(program, 0));

@@ -190,7 +190,7 @@ static void make_folder_flaky(const char *errors) {
     setenv("FLAKY_LOG", format("%s/faults", scratch_folder()), 1);
 }
 
-/* Case 23. Errors that pass are tried again, and the nodes go on sharing. */
+/* Errors that pass are tried again, and the nodes go on sharing. */
 TEST(every_node_gets_its_result_from_a_folder_that_fails_now_and_then) {
     share_through(folder_url());
     make_folder_flaky("ESTALE EBUSY ENOENT");

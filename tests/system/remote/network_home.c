@@ -1,4 +1,4 @@
-/* A cache folder that several machines see, with nothing configured (case 23). */
+/* A cache folder that several machines see, with nothing configured. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>

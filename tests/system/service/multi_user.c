@@ -36,7 +36,7 @@ static void await_figure(uid_t user, const char *name, long value) {
     while (figure_of(user, name) != value) clock_sleep_ms(10);
 }
 
-TEST_WITH_USERS(case_17_each_user_has_their_own_entries_workers_and_history) {
+TEST_WITH_USERS(each_user_has_their_own_entries_workers_and_history) {
     pid_t service = start_for_users("");
     const char *id = json_text(ASKS(ALICE, COMPILE, "-o", "k.ptx"), "id");
     assert_contains(get_file("61001/k.ptx"), " stored = 17;");
@@ -70,7 +70,7 @@ TEST_WITH_USERS(case_17_each_user_has_their_own_entries_workers_and_history) {
     finish();
 }
 
-TEST_WITH_USERS(case_17_files_are_read_with_the_callers_rights) {
+TEST_WITH_USERS(files_are_read_with_the_callers_rights) {
     start_for_users("");
     put_file("61002/k.cu",
              kernel_storing(format("#include \"%s/61001/v.h\"", scratch_folder()), "V"));
@@ -81,7 +81,7 @@ TEST_WITH_USERS(case_17_files_are_read_with_the_callers_rights) {
     finish();
 }
 
-TEST_WITH_USERS(case_17_a_personal_daemon_serves_nobody_else) {
+TEST_WITH_USERS(a_personal_daemon_serves_nobody_else) {
     welcome_users();
     use_service();
     const char *socket_path = json_text(ASKS(ALICE, "stats"), "socket");

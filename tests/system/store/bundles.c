@@ -18,7 +18,7 @@ static struct slice bytes_of(const char *path) {
     return (struct slice){(const uint8_t *)get_file(path), size_of_file(path)};
 }
 
-TEST_EACH(case_24_a_cache_is_built_without_a_gpu_and_shipped, 4) {
+TEST_EACH(a_cache_is_built_without_a_gpu_and_shipped, 4) {
     bool mounts = _i & 1;
     struct job job = with_header();
     const kiln_result *built = expect(&job, KILN_MISS);

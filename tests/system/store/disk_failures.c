@@ -87,7 +87,7 @@ static bool is_stored(const char *id) {
     return RUN(KILN, "show", id).status == 0;
 }
 
-TEST_EACH(case_15_a_store_that_outgrows_its_disk_evicts_and_goes_on, DISK_KINDS) {
+TEST_EACH(a_store_that_outgrows_its_disk_evicts_and_goes_on, DISK_KINDS) {
     begin_disk(_i);
     struct job favourite = bulky(100);
     const char *pinned = add_bulky(101), *first = add_bulky(1), *liked = add_bulky(100);
@@ -104,7 +104,7 @@ TEST_EACH(case_15_a_store_that_outgrows_its_disk_evicts_and_goes_on, DISK_KINDS)
 }
 
 /* The later rounds fill it while no daemon runs, so that there is not even a log. */
-TEST_EACH(case_15_another_program_fills_the_disk, 2 * DISK_KINDS) {
+TEST_EACH(compiles_go_on_when_another_program_fills_the_disk, 2 * DISK_KINDS) {
     begin_disk(_i % DISK_KINDS);
     for (int value = 1; value <= 7; value++) add_bulky(value);
     if (_i >= DISK_KINDS) restart_daemon();
@@ -122,7 +122,7 @@ TEST_EACH(case_15_another_program_fills_the_disk, 2 * DISK_KINDS) {
     end_disk();
 }
 
-TEST_EACH(case_15_a_result_that_cannot_fit_is_returned_and_evicts_nothing, DISK_KINDS) {
+TEST_EACH(a_result_that_cannot_fit_is_returned_and_evicts_nothing, DISK_KINDS) {
     begin_disk(_i);
     for (int value = 1; value <= 3; value++) add_bulky(value);
     const char *text = bulky(15).text;

@@ -31,7 +31,7 @@ static void damage_file(size_t kind) {
     put_bytes(STORE, (struct slice){(uint8_t *)bytes, kind == 3 ? 0 : size});
 }
 
-TEST_EACH(case_10_damage_is_a_miss_and_is_repaired, COUNT_OF(row_damage) + 4) {
+TEST_EACH(damage_is_a_miss_and_is_repaired, COUNT_OF(row_damage) + 4) {
     put_file("v.h", "#define V 10\n");
     struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     const kiln_result *first = expect(&job, KILN_MISS);
@@ -50,7 +50,7 @@ TEST_EACH(case_10_damage_is_a_miss_and_is_repaired, COUNT_OF(row_damage) + 4) {
     assert_same_results(expect(&job, KILN_HIT), first);
 }
 
-TEST_EACH(case_14_without_a_usable_home_it_caches_in_memory, 3) {
+TEST_EACH(without_a_usable_home_kiln_caches_in_memory, 3) {
     obey_file_modes();
     unsetenv("KILN_CACHE_PATH");
     if (_i == 0) unsetenv("HOME");
@@ -67,7 +67,7 @@ TEST_EACH(case_14_without_a_usable_home_it_caches_in_memory, 3) {
 }
 
 /* Round 1 kills the daemon, as the end of a container build step does. */
-TEST_EACH(case_14_a_read_only_warm_cache_still_hits, 2) {
+TEST_EACH(a_read_only_warm_cache_still_hits, 2) {
     obey_file_modes();
     const char *folder = format("%s/odd ?#%%41 name", scratch_folder());
     setenv("KILN_CACHE_PATH", folder, 1);
