@@ -31,11 +31,14 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sec
 LINK = $(CC) $(CFLAGS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS) -o $@
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(wildcard $1)))
+# $(call objects_under,DIRECTORIES) takes their subdirectories too.
+objects_under = $(call objects,$(sort $(shell find $1 -name '*.[cS]')))
 
 # An archive, so that each program takes only the modules that it uses.
 COMMON := $(BUILD)/obj/common.a
 CACHE_LIBS := -lsqlite3 -lzstd -lsodium
-LIBRARY_OBJECTS := $(call objects,client/lib/*.[cS])
+LIBRARY_OBJECTS := $(call objects_under,client/lib)
+WORKER_OBJECTS := $(call objects_under,daemon/worker)
 
 PRODUCTS := $(addprefix $(BUILD)/,bin/kiln bin/kilnd lib/kiln/kiln-worker lib/libkiln.so lib/libkiln.a \
 	lib/kiln/libkiln-dropin.so lib/libkiln-gpu.so)
@@ -59,12 +62,12 @@ $(BUILD)/obj/%.o: %.S Makefile | packages
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
 DEVICE_HEADERS := $(sort $(filter-out %/kiln,$(wildcard client/device/* client/device/kiln/*)))
-$(BUILD)/obj/client/lib/device_header_table.o: client/device client/device/kiln $(DEVICE_HEADERS)
-$(BUILD)/obj/client/lib/device_header_table.o: override CPPFLAGS += \
+$(BUILD)/obj/client/lib/files/device_header_table.o: client/device client/device/kiln $(DEVICE_HEADERS)
+$(BUILD)/obj/client/lib/files/device_header_table.o: override CPPFLAGS += \
 	-DDEVICE_HEADERS='$(DEVICE_HEADERS:client/device/%=%)'
 
 # These are built again when WITHOUT changes, or a library's headers come or go.
-REMOTE_OBJECTS := $(call objects,cache/remote/*.c)
+REMOTE_OBJECTS := $(call objects_under,cache/remote)
 OPTIONAL_FLAGS := $(addprefix -DWITHOUT_,$(WITHOUT))
 $(REMOTE_OBJECTS): $(BUILD)/obj/optional.txt
 $(REMOTE_OBJECTS): override CPPFLAGS += $(OPTIONAL_FLAGS)
@@ -74,7 +77,7 @@ $(BUILD)/obj/optional.txt: packages
 	@found=$$($(CC) $(LANGUAGE) $(OPTIONAL_FLAGS) -E -dM cache/remote/optional.h | sed -n '/ HAS_/p' | sort); \
 		[ -e $@ ] && [ "$$found" = "$$(cat $@)" ] || echo "$$found" >$@
 
-$(COMMON): $(call objects,base/*.c proto/*.c cache/*.c) $(REMOTE_OBJECTS)
+$(COMMON): $(call objects_under,base proto cache)
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
@@ -85,14 +88,14 @@ define link
 @$(LINK) $(filter %.c %.o %.a,$^) $1 -pthread
 endef
 
-$(BUILD)/bin/kiln: $(call objects,client/cli/*.c client/cli/inspect/*.c) $(LIBRARY_OBJECTS) $(COMMON)
+$(BUILD)/bin/kiln: $(call objects_under,client/cli) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson -lsodium)
 
-$(BUILD)/bin/kilnd: $(call objects,daemon/*.c daemon/inspect/*.c daemon/remote/*.c) $(COMMON)
+$(BUILD)/bin/kilnd: $(filter-out $(WORKER_OBJECTS),$(call objects_under,daemon)) $(COMMON)
 	$(call link,-luv -lcjson $(CACHE_LIBS))
 
 # -rdynamic lets NVRTC bind to the worker's own file calls.
-$(BUILD)/lib/kiln/kiln-worker: $(call objects,daemon/worker/*.c daemon/work.c) $(COMMON)
+$(BUILD)/lib/kiln/kiln-worker: $(WORKER_OBJECTS) $(COMMON)
 	$(call link,-rdynamic -lsodium)
 
 # It is never unloaded, because fork handlers and results may outlive a dlclose.
@@ -108,7 +111,7 @@ $(BUILD)/lib/$(GPU_SONAME): $(call objects,client/gpu/*.c client/lib/public.c) $
 $(BUILD)/lib/libkiln.so $(BUILD)/lib/libkiln-gpu.so: %: %.1
 	@ln -sfn $(<F) $@
 
-$(BUILD)/lib/kiln/libkiln-dropin.so: $(call objects,client/dropin/*.[cS]) $(LIBRARY_OBJECTS) $(COMMON) \
+$(BUILD)/lib/kiln/libkiln-dropin.so: $(call objects_under,client/dropin) $(LIBRARY_OBJECTS) $(COMMON) \
 		client/dropin/exports.map
 	$(call link,-shared -Xlinker -soname=$(@F) -z defs -Xlinker --version-script=client/dropin/exports.map)
 
@@ -146,5 +149,6 @@ include tests/tests.mk
 include tests/gpu/gpu.mk
 include tests/fuzz/fuzz.mk
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d \
+	$(BUILD)/obj/*/*/*/*/*.d)
 include tests/soak/soak.mk

@@ -12,9 +12,9 @@
 #include "base/log.h"
 #include "cache/remote/optional.h"
 #include "cache/remote/remote.h"
-#include "daemon/relay.h"
+#include "daemon/os/stdio_relay.h"
+#include "daemon/os/systemd.h"
 #include "daemon/server.h"
-#include "daemon/supervisor.h"
 
 enum { EXIT_USAGE = 2, EXIT_OTHER = 3 };
 

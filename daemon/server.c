@@ -5,10 +5,10 @@
 #include <utlist.h>
 
 #include "base/log.h"
-#include "daemon/disposal.h"
+#include "daemon/os/lazy_free.h"
+#include "daemon/os/systemd.h"
 #include "daemon/remote/choice.h"
-#include "daemon/session.h"
-#include "daemon/supervisor.h"
+#include "daemon/session/session.h"
 
 #define DRAIN_STEP_MS 10
 

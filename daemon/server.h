@@ -1,12 +1,12 @@
 /* The running daemon: its parts, and when it ends. Everything here belongs to the loop's thread. */
 #pragma once
 
-#include "daemon/account.h"
-#include "daemon/claim.h"
-#include "daemon/image.h"
-#include "daemon/profile.h"
-#include "daemon/scheduler.h"
-#include "daemon/steps.h"
+#include "daemon/inspect/loop_latency.h"
+#include "daemon/os/instance_lock.h"
+#include "daemon/os/self_exe.h"
+#include "daemon/remote/profile.h"
+#include "daemon/sched/scheduler.h"
+#include "daemon/tenant/tenant.h"
 
 struct server {
     uv_loop_t loop;

@@ -28,8 +28,8 @@ $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 $(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,runner.c files.c remove_tree.c) tests/fuzz/sample.c) $(COMMON)
 	$(call link,$(CHECK_LIBS) $(CACHE_LIBS))
 
-LIKENESS_OBJECTS := $(call objects,$(addprefix client/cli/inspect/,likeness.c internal_names.c ptx_*.c))
-$(BUILD)/tests/system: $(call objects,tests/system/*.c tests/system/*/*.c) $(LIKENESS_OBJECTS) $(SUPPORT) $(COMMON) \
+EQUIVALENCE_OBJECTS := $(call objects_under,client/cli/equivalence)
+$(BUILD)/tests/system: $(call objects,tests/system/*.c tests/system/*/*.c) $(EQUIVALENCE_OBJECTS) $(SUPPORT) $(COMMON) \
 		$(BUILD)/lib/libkiln.so
 	$(call link,$(USE_LIBRARY) $(CHECK_LIBS) -lcjson $(CACHE_LIBS))
 

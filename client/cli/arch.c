@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "client/gpu/driver_api.h"
 #include "client/lib/arch_name.h"
-#include "client/lib/toolkit.h"
+#include "client/lib/toolkit/toolkit.h"
 
 bool arch_add_all(struct list_builder *archs, const char *typed, struct error *err) {
     char *copy = must(strdup(typed)), *rest = copy;

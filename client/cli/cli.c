@@ -9,7 +9,7 @@
 #include "base/settings_file.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "client/lib/line_settings.h"
+#include "client/lib/conn/conn_settings.h"
 
 bool cli_has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && !text_equals(argv[i], "--"); i++)

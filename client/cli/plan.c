@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "client/cli/input.h"
-#include "client/lib/disk_files.h"
+#include "client/lib/files/disk_files.h"
 #include "proto/options.h"
 
 #define MOST_KERNEL_LETTERS 120

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "client/cli/inspect/service.h"
+#include "client/cli/service.h"
 
 void report_begin_list(struct report *report, const char *name) {
     report->list_name = name;

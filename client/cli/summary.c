@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/cli/cli.h"
-#include "client/dropin/tally.h"
+#include "client/dropin/summary.h"
 
 static char path[PATH_MAX];
 static const char *outer_path; /* that of a `kiln run --summary` around this one */

@@ -2,7 +2,7 @@
  * three are the standard streams. A failure is minus an errno. */
 #pragma once
 
-#include "client/gpu/folders.h"
+#include "client/gpu/allowed_dirs.h"
 
 #define MOST_OPEN_FILES 256
 

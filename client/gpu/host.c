@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "client/gpu/caller.h"
-#include "client/gpu/desk.h"
+#include "client/gpu/hostcall_server.h"
 #include "client/gpu/stream.h"
 #include "client/lib/public.h"
 

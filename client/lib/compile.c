@@ -4,8 +4,8 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "client/lib/device_headers.h"
-#include "client/lib/exchange.h"
+#include "client/lib/conn/exchange.h"
+#include "client/lib/files/device_headers.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
 #include "proto/environment.h"

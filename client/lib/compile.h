@@ -1,10 +1,10 @@
 /* From a source to the request on the wire, and from the daemon's answer to a result. */
 #pragma once
 
-#include "client/lib/dial.h"
-#include "client/lib/rebase.h"
+#include "client/lib/conn/dial.h"
+#include "client/lib/pathmap/rebase.h"
 #include "client/lib/source.h"
-#include "client/lib/toolkit.h"
+#include "client/lib/toolkit/toolkit.h"
 
 /* A compile or link, ready to be sent. */
 struct errand {

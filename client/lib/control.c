@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "client/lib/connections.h"
-#include "client/lib/exchange.h"
-#include "client/lib/line_settings.h"
+#include "client/lib/conn/conn_settings.h"
+#include "client/lib/conn/connections.h"
+#include "client/lib/conn/exchange.h"
 #include "client/lib/public.h"
 #include "proto/endpoint.h"
 #include "proto/limits.h"

@@ -6,8 +6,8 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "client/lib/disk_files.h"
-#include "client/lib/exchange.h"
+#include "client/lib/conn/exchange.h"
+#include "client/lib/files/disk_files.h"
 #include "client/lib/program.h"
 #include "client/lib/public.h"
 #include "proto/limits.h"

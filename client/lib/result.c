@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/lib/device_headers.h"
-#include "client/lib/serve.h"
+#include "client/lib/files/device_headers.h"
+#include "client/lib/files/file_server.h"
 
 /* The driver and ELF readers cast code to structs. */
 static bool align_code(kiln_result *result) {

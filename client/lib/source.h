@@ -1,7 +1,7 @@
 /* A caller's kiln_source, checked and copied into the form that goes on the wire. */
 #pragma once
 
-#include "client/lib/serve.h"
+#include "client/lib/files/file_server.h"
 #include "proto/list.h"
 
 struct source {

@@ -4,8 +4,8 @@
 
 #include "base/process.h"
 #include "daemon/inspect/inspect.h"
+#include "daemon/sched/fairness.h"
 #include "daemon/server.h"
-#include "daemon/turns.h"
 
 #define QUEUE_SHOWN 64
 

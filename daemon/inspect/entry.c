@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cache/record.h"
+#include "cache/store/entry_inputs.h"
 #include "daemon/inspect/inspect.h"
 
 static void add_dependencies(cJSON *object, const struct dep_set *set) {

@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/admission.h"
 #include "daemon/server.h"
+#include "daemon/session/admission.h"
 #include "proto/limits.h"
 
 /* Questions are parsed on the loop. */

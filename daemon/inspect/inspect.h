@@ -2,9 +2,9 @@
  * short actions, between which misses get their turn at the store. */
 #pragma once
 
-#include "cache/catalog.h"
-#include "daemon/profile.h"
-#include "daemon/query.h"
+#include "cache/store/entry_list.h"
+#include "daemon/inspect/query.h"
+#include "daemon/remote/profile.h"
 #include "proto/json.h"
 
 void inspect_begin(struct session *session, const struct frame *frame);

@@ -1,5 +1,5 @@
 /* Listing entries and registered programs. */
-#include "cache/programs.h"
+#include "cache/store/programs.h"
 #include "daemon/inspect/walk.h"
 
 static bool list_entries(struct inspection *inspection, struct store *store) {

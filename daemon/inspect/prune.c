@@ -1,7 +1,7 @@
 /* Removing and pinning entries. An entry that is passed over gets a `skipped` that says why. */
 #include <unistd.h>
 
-#include "cache/eviction.h"
+#include "cache/store/eviction.h"
 #include "daemon/inspect/walk.h"
 #include "daemon/server.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cache/remote/parcel.h"
+#include "cache/remote/remote_entry.h"
 #include "daemon/inspect/inspect.h"
 #include "daemon/server.h"
 

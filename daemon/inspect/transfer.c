@@ -3,10 +3,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/bundle.h"
-#include "cache/copy.h"
-#include "cache/eviction.h"
-#include "cache/signers.h"
+#include "cache/bundle/bundle.h"
+#include "cache/bundle/copy.h"
+#include "cache/store/eviction.h"
+#include "cache/store/signers.h"
 #include "daemon/inspect/walk.h"
 #include "daemon/server.h"
 

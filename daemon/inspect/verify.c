@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cache/copy.h"
-#include "cache/eviction.h"
-#include "cache/verify.h"
+#include "cache/bundle/copy.h"
+#include "cache/store/eviction.h"
+#include "cache/store/verify.h"
 #include "daemon/inspect/inspect.h"
 
 /* Where rows cannot be listed, their numbers are tried until this many in a row give nothing. */

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/compare.h"
+#include "cache/explain/compare.h"
 #include "daemon/inspect/inspect.h"
 
 #define MOST_DIFFERENCES 100

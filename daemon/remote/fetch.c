@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/signers.h"
-#include "daemon/lookup.h"
+#include "cache/store/signers.h"
+#include "daemon/request/lookup.h"
 #include "daemon/server.h"
 
 /* Requests with other settings have another tier, or other keys to check its entries with. */

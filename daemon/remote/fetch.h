@@ -2,7 +2,7 @@
  * share one trip. */
 #pragma once
 
-#include "cache/remote/parcel.h"
+#include "cache/remote/remote_entry.h"
 
 struct disk_task;
 struct request;

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/request.h"
+#include "daemon/request/request.h"
 #include "daemon/server.h"
 
 /* Each pause is half as long again, so a wait is over by at most half, or a second. */

@@ -2,8 +2,8 @@
  * plainly where it is not. */
 #pragma once
 
-#include "daemon/worker/hints.h"
-#include "daemon/worker/pch.h"
+#include "daemon/worker/pch/pch.h"
+#include "daemon/worker/vfs/hints.h"
 
 /* What a worker keeps from one request to the next. */
 struct workshop {

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "client/lib/toolkit.h"
+#include "client/lib/toolkit/toolkit.h"
 #include "proto/json.h"
 
 #define KILN (TEST_BUILD "/bin/kiln")

@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "base/process.h"
-#include "client/lib/connections.h"
-#include "client/lib/exchange.h"
+#include "client/lib/conn/connections.h"
+#include "client/lib/conn/exchange.h"
 #include "tests/bench/bench.h"
 
 #define LARGE_REQUEST 6000000

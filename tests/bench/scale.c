@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "cache/key.h"
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "client/lib/compile.h"
 #include "client/lib/result.h"
 #include "tests/bench/bench.h"

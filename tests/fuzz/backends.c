@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "cache/remote/lease_file.h"
-#include "cache/remote/resp.h"
-#include "cache/remote/s3_xml.h"
+#include "cache/remote/file/lease_file.h"
+#include "cache/remote/http/s3_xml.h"
+#include "cache/remote/redis/resp.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NAME "3f/3f000000000000000000000000000001.0"

@@ -1,12 +1,12 @@
 /* Bundles, spoiled at three depths: the file's bytes, its rows, and the parts of an entry. The
  * checksums above each depth are right, as a forger's would be. */
-#include "cache/blobs.h"
-#include "cache/bundle.h"
-#include "cache/compare.h"
-#include "cache/copy.h"
-#include "cache/history.h"
-#include "cache/verify.h"
-#include "cache/vet.h"
+#include "cache/bundle/bundle.h"
+#include "cache/bundle/bundle_check.h"
+#include "cache/bundle/copy.h"
+#include "cache/explain/compare.h"
+#include "cache/store/blobs.h"
+#include "cache/store/history.h"
+#include "cache/store/verify.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_ENTRIES 1000 /* more than an input can make */

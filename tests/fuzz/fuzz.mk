@@ -6,8 +6,8 @@ FUZZ_CC ?= clang
 
 .PHONY: fuzz fuzz-objects tsan
 
-$(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/work.c) $(LIKENESS_OBJECTS) \
-		$(call objects,$(addprefix client/gpu/,desk.c files.c folders.c heap.c signature.c)) $(COMMON)
+$(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(EQUIVALENCE_OBJECTS) \
+		$(call objects,$(addprefix client/gpu/,hostcall_server.c files.c allowed_dirs.c heap.c signature.c)) $(COMMON)
 	$(call link,-fsanitize=fuzzer -lcjson $(CACHE_LIBS))
 
 fuzz-objects: $(FUZZ_OBJECTS)

@@ -1,7 +1,7 @@
 /* Kernels' parameters in code, and what kernels leave in a mailbox. */
 #include <elf.h>
 
-#include "client/gpu/desk.h"
+#include "client/gpu/hostcall_server.h"
 #include "client/gpu/signature.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,7 +2,7 @@
 #include <zstd.h>
 
 #include "base/fs.h"
-#include "cache/remote/parcel.h"
+#include "cache/remote/remote_entry.h"
 #include "tests/fuzz/fuzz.h"
 
 #define HEAD_SIZE 16 /* up to the compressed body */

@@ -9,7 +9,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "cache/key.h"
-#include "cache/programs.h"
+#include "cache/store/programs.h"
 
 static const char *const header_texts[SAMPLES] = {"#define V 1\n", "#define V 2\n", ""};
 

@@ -2,12 +2,12 @@
  * all their content. */
 #include <unistd.h>
 
-#include "cache/bundle.h"
-#include "cache/copy.h"
-#include "cache/eviction.h"
+#include "cache/bundle/bundle.h"
+#include "cache/bundle/copy.h"
 #include "cache/key.h"
-#include "cache/store.h"
-#include "cache/verify.h"
+#include "cache/store/eviction.h"
+#include "cache/store/store.h"
+#include "cache/store/verify.h"
 #include "tests/sweeps/sweep.h"
 
 #define FILE_PATH "cache/" STORE_FILE_NAME

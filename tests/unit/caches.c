@@ -3,9 +3,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cache/memo.h"
-#include "cache/memory.h"
-#include "cache/store.h"
+#include "cache/memory_cache.h"
+#include "cache/stat_cache.h"
+#include "cache/store/store.h"
 #include "tests/fuzz/sample.h"
 #include "tests/support/test.h"
 

@@ -1,5 +1,5 @@
 /* Bundles with a right checksum, made to waste time or memory. */
-#include "cache/bundle.h"
+#include "cache/bundle/bundle.h"
 #include "tests/fuzz/sample.h"
 #include "tests/support/test.h"
 

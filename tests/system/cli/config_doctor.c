@@ -1,7 +1,7 @@
 /* kiln.conf, `kiln config` and `kiln doctor`. */
 #include <sys/stat.h>
 
-#include "cache/lock.h"
+#include "cache/store/lock.h"
 #include "proto/endpoint.h"
 #include "tests/system/remote/nodes.h"
 

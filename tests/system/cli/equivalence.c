@@ -1,5 +1,5 @@
 /* Which results `verify --recompile` and `warm` take for the same, on what NVRTC really gives. */
-#include "client/cli/inspect/likeness.h"
+#include "client/cli/equivalence/equivalence.h"
 #include "tests/system/cache_helpers.h"
 
 /* It has every kind of name that NVRTC makes up, and no external definition to name them after. */

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "daemon/profile.h"
+#include "daemon/remote/profile.h"
 #include "proto/limits.h"
 #include "tests/support/host_programs.h"
 #include "tests/support/service.h"

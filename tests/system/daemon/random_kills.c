@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "client/lib/dial.h"
+#include "client/lib/conn/dial.h"
 #include "tests/support/descendants.h"
 #include "tests/support/env_options.h"
 #include "tests/support/traffic.h"

@@ -3,7 +3,7 @@
 #include <glob.h>
 
 #include "cache/key.h"
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "tests/system/cache_helpers.h"
 
 /* The sanitizers are several times slower, and find no more in a larger store. */

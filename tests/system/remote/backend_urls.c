@@ -1,5 +1,5 @@
 /* URLs of shared tiers, and the variables that go with them. Nothing here connects. */
-#include "cache/remote/web.h"
+#include "cache/remote/http/http_client.h"
 #include "tests/system/remote/backend_helpers.h"
 
 static const struct {

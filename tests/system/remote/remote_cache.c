@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "base/fs.h"
-#include "cache/remote/parcel.h"
+#include "cache/remote/remote_entry.h"
 #include "tests/support/service.h"
 #include "tests/system/remote/nodes.h"
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "cache/remote/parcel.h"
+#include "cache/remote/remote_entry.h"
 #include "tests/system/remote/nodes.h"
 
 static bool load_keys(struct keyring *keyring, const char *signing, const char *trusted,

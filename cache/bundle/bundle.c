@@ -1,0 +1,201 @@
+#include "cache/bundle/bundle.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cache/bundle/bundle_check.h"
+
+#define SPOOL_PREFIX "kiln.spool-"
+#define CHUNK_SIZE MIB
+#define PURPOSE "kiln bundle"
+
+/* SQLite's header, whose numbers are big-endian. */
+#define HEADER_MARK "SQLite format 3"
+enum {
+    AT_PAGE_SIZE = 16,
+    AT_PAGE_COUNT = 28,
+    AT_ENCODING = 56,
+    AT_FORMAT = 60,
+    AT_APPLICATION = 68,
+    HEADER_SIZE = 100
+};
+
+static uint32_t header_field(const uint8_t *header, size_t offset) {
+    uint32_t value;
+    memcpy(&value, header + offset, sizeof value);
+    return be32toh(value);
+}
+
+/* Sets `ret_end` to where the database ends. */
+static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error *err) {
+    uint8_t header[HEADER_SIZE] = {0};
+    if (pread(fd, header, sizeof header, 0) < 0) return fail_errno(err, ERROR_IO, "cannot read it");
+    if (!size) return fail(err, ERROR_INVALID, "it is empty");
+    if (memcmp(header, HEADER_MARK, least(size, sizeof HEADER_MARK)) != 0)
+        return fail(err, ERROR_INVALID, "it is not a bundle; `kiln export` makes them");
+    if (size < HEADER_SIZE) return fail(err, ERROR_INVALID, "it is cut short, inside its header");
+    if (header_field(header, AT_APPLICATION) != DB_BUNDLE_ID)
+        return fail(err, ERROR_INVALID,
+                    "it is a database but not a bundle; `kiln export` makes them");
+    if (header_field(header, AT_FORMAT) > DB_FORMAT)
+        return fail(err, ERROR_INVALID,
+                    "a newer Kiln wrote it; upgrade Kiln, or export it with this release");
+    if (header_field(header, AT_FORMAT) < DB_OLDEST_FORMAT ||
+        header_field(header, AT_PAGE_SIZE) >> 16 != DB_PAGE_SIZE ||
+        header_field(header, AT_ENCODING) != SQLITE_UTF8)
+        return fail(err, ERROR_INVALID, "it is damaged: its header is not one that Kiln writes");
+    *ret_end = (uint64_t)header_field(header, AT_PAGE_COUNT) * DB_PAGE_SIZE;
+    uint64_t whole = *ret_end + DIGEST_SIZE;
+    return size == whole || size == whole + SEAL_SIZE ||
+           fail(err, ERROR_INVALID, "it is %s: it has %" PRIu64 " bytes, and should have %" PRIu64,
+                size < whole ? "cut short" : "too long", size, whole);
+}
+
+/* Appends up to a chunk of the bytes from `*position` to `end`, and hashes them. */
+static bool read_on(int fd, uint64_t *position, uint64_t end, struct hasher *hasher,
+                    struct buffer *chunk) {
+    size_t size = least(end - *position, CHUNK_SIZE);
+    uint8_t *room = buffer_room(chunk, size);
+    errno = room ? EIO : ENOMEM;
+    if (!room || pread(fd, room, size, (off_t)*position) != (ssize_t)size) return false;
+    hasher_more(hasher, (struct slice){room, size});
+    chunk->size += size;
+    *position += size;
+    return true;
+}
+
+static bool check_seal(int fd, uint64_t end, const struct digest *digest,
+                       const struct keyring *keyring, struct provenance *ret_provenance,
+                       struct error *err) {
+    uint8_t seal[SEAL_SIZE];
+    ssize_t size = pread(fd, seal, sizeof seal, (off_t)(end + DIGEST_SIZE));
+    if (size < 0) return fail_errno(err, ERROR_IO, "cannot read it");
+    return keyring_accepts(keyring, PURPOSE, digest_slice(digest),
+                           (struct slice){seal, (size_t)size}, ret_provenance, err);
+}
+
+static bool check_digest(int fd, uint64_t end, const struct keyring *keyring,
+                         struct provenance *ret_provenance, struct error *err) {
+    struct buffer chunk = BUFFER_UP_TO(CHUNK_SIZE);
+    struct hasher hasher;
+    struct digest stated;
+    hasher_start(&hasher);
+    bool ok = pread(fd, &stated, sizeof stated, (off_t)end) == sizeof stated;
+    for (uint64_t position = 0; ok && position < end; chunk.size = 0)
+        ok = read_on(fd, &position, end, &hasher, &chunk);
+    if (!ok) error_set_errno(err, ERROR_IO, "cannot read it");
+    buffer_free(&chunk);
+    struct digest found = hasher_finish(&hasher);
+    return ok &&
+           (digest_equals(&found, &stated) ||
+            fail(err, ERROR_INVALID, "it is damaged: its bytes do not match its checksum")) &&
+           check_seal(fd, end, &found, keyring, ret_provenance, err);
+}
+
+bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
+                 struct error *err) {
+    if (!db_check_version(err)) return false;
+    struct stat status;
+    struct provenance provenance;
+    uint64_t end;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    bool ok = (fd >= 0 && fstat(fd, &status) == 0) || fail_errno(err, ERROR_IO, "cannot read it");
+    ok = ok && (S_ISREG(status.st_mode) || fail(err, ERROR_INVALID, "it is not a regular file")) &&
+         check_header(fd, (uint64_t)status.st_size, &end, err) &&
+         check_digest(fd, end, keyring, &provenance, err);
+    fd_close(&fd);
+    if (!ok) return false;
+    db_open(db, path, DB_BUNDLE | DB_READ);
+    db->provenance = provenance;
+    vet_bundle(db);
+    if (!db->fault) return true;
+    if (db->fault == DB_FAILED)
+        error_set(err, ERROR_IO, "cannot read it: %s", db->why);
+    else
+        error_set(err, ERROR_INVALID, "it is damaged: %s", db->why);
+    db_close(db);
+    return false;
+}
+
+bool spool_begin(struct spool *spool, const char *folder, struct error *err) {
+    *spool = (struct spool){0};
+    text_format(spool->path, sizeof spool->path, "%s/" SPOOL_PREFIX "XXXXXX", folder);
+    spool->fd = mkostemp(spool->path, O_CLOEXEC);
+    if (spool->fd >= 0) return true;
+    *spool->path = '\0';
+    return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", folder);
+}
+
+static void forget_name(struct spool *spool) {
+    if (*spool->path) unlink(spool->path);
+    *spool->path = '\0';
+}
+
+void spool_end(struct spool *spool) {
+    forget_name(spool);
+    db_close(&spool->db);
+    fd_close(&spool->fd);
+}
+
+bool spool_is_good(const struct spool *spool, struct error *err) {
+    return !spool->db.fault || fail(err, ERROR_STORE, "cannot make the bundle: %s", spool->db.why);
+}
+
+bool spool_open_new(struct spool *spool, struct error *err) {
+    if (!db_check_version(err)) return false;
+    db_open(&spool->db, spool->path, DB_BUNDLE | DB_WRITE);
+    forget_name(spool);
+    db_run(&spool->db, "BEGIN", NULL);
+    return spool_is_good(spool, err);
+}
+
+bool spool_read(struct spool *spool, struct buffer *chunk, struct error *err) {
+    if (spool->db.sqlite) {
+        db_run(&spool->db, "COMMIT", NULL);
+        spool->size = (uint64_t)db_run(&spool->db, "PRAGMA page_count", NULL) * DB_PAGE_SIZE;
+        if (!spool_is_good(spool, err)) return false;
+        db_close(&spool->db);
+        hasher_start(&spool->hasher);
+    }
+    if (spool->position == spool->size) return true;
+    if (!read_on(spool->fd, &spool->position, spool->size, &spool->hasher, chunk))
+        return fail_errno(err, ERROR_STORE, "cannot read the bundle back");
+    if (spool->position < spool->size) return true;
+    struct digest digest = hasher_finish(&spool->hasher);
+    buffer_append(chunk, &digest, sizeof digest);
+    keyring_seal(spool->keyring, PURPOSE, digest_slice(&digest), chunk);
+    return true;
+}
+
+uint64_t spool_whole_size(const struct spool *spool) {
+    return spool->size + DIGEST_SIZE + (spool->keyring && spool->keyring->can_sign ? SEAL_SIZE : 0);
+}
+
+bool spool_write(struct spool *spool, struct slice chunk, struct error *err) {
+    spool->position += chunk.size;
+    return fd_write_all(spool->fd, chunk) ||
+           fail_errno(err, ERROR_STORE, "cannot write %s", spool->path);
+}
+
+bool spool_open_written(struct spool *spool, struct error *err) {
+    bool ok = bundle_open(&spool->db, spool->path, spool->keyring, err) &&
+              vet_expansion(&spool->db, spool->position, err);
+    forget_name(spool);
+    return ok;
+}
+
+void spools_sweep(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    for (const struct dirent *file; (file = readdir(listing));)
+        if (text_after(file->d_name, SPOOL_PREFIX)) unlinkat(dirfd(listing), file->d_name, 0);
+    closedir(listing);
+}

@@ -1,0 +1,142 @@
+#include "cache/bundle/copy.h"
+
+#include "base/clock.h"
+#include "cache/store/blobs.h"
+#include "cache/store/entry_inputs.h"
+#include "cache/store/programs.h"
+#include "cache/store/signers.h"
+#include "cache/store/verify.h"
+
+#define COLUMN_COUNT 18
+
+/* Whether a copy should replace the same thing from another place, so that more clients, or at
+ * least the copier's own, can use it. */
+static bool is_better(const struct copier *copier, const struct provenance *theirs,
+                      const struct provenance *ours) {
+    if (ours->kind == PROVENANCE_UNSIGNED) return theirs->kind != PROVENANCE_UNSIGNED;
+    return !keyring_trusts(copier->keyring, ours);
+}
+
+/* Deletes the entry at that row if a better one has come: an equal id does not show that the code
+ * is equal. Returns whether it did. */
+static bool make_way(struct copier *copier, int64_t row, const struct provenance *theirs,
+                     bool *ret_was_pinned) {
+    struct db *to = copier->to;
+    struct provenance ours = signer_of_entry(to, row);
+    if (!is_better(copier, theirs, &ours)) return false;
+    *ret_was_pinned = db_run(to, "SELECT pinned FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    db_run(to, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    return true;
+}
+
+/* Returns the row's number in the copier's database. */
+static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, bool *ret_is_new) {
+    enum { UID, HITS = 13, PINNED, REASON, WHY, NEAREST };
+    struct provenance provenance = signer_of_entry(from, row);
+    sqlite3_stmt *query = db_query(from, "SELECT " ENTRY_COLUMNS " FROM entries WHERE id = ?",
+                                   DB_VALUES(DB_INT(row)));
+    if (!db_next(from, query)) return 0;
+    struct db_value values[COLUMN_COUNT + 1] = {0};
+    for (int i = 0; i < COLUMN_COUNT; i++) {
+        int type = sqlite3_column_type(query, i);
+        values[i] = type == SQLITE_INTEGER ? DB_INT(sqlite3_column_int64(query, i))
+                    : type == SQLITE_TEXT  ? DB_STRING(db_column_text(query, i))
+                                           : DB_BYTES(db_column(query, i));
+    }
+    struct entry_use use = {digest_from(values[UID].bytes), clock_wall_us(), 0};
+    if (copier->starts_afresh) {
+        values[HITS] = values[PINNED] = DB_INT(0);
+        /* Its reason may quote an entry that is not copied. */
+        values[REASON] = DB_STRING(reason_name(REASON_NEW));
+        values[WHY] = DB_STRING(WHY_IMPORTED);
+        values[NEAREST] = DB_BYTES((struct slice){0});
+    }
+    int64_t copy = rows_find(copier->to, &use.id);
+    bool was_pinned = false;
+    *ret_is_new = !copy || make_way(copier, copy, &provenance, &was_pinned);
+    if (*ret_is_new) {
+        copy = db_insert(copier->to,
+                         "INSERT INTO entries (" ENTRY_COLUMNS ")"
+                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                         values);
+        signer_set_entry(copier->to, copy, &provenance);
+    }
+    if (copier->starts_afresh) rows_note_use(copier->to, &use);
+    if (copier->pins || was_pinned) rows_set_pinned(copier->to, copy, true);
+    sqlite3_reset(query);
+    return copy;
+}
+
+static bool copy_headers(struct db *from, int64_t row, struct db *to, int64_t set) {
+    if (rows_has_headers(to, set)) return true;
+    struct record record;
+    bool whole = record_open(&record, from, row) && record_load_deps(&record);
+    for (uint32_t i = 0; whole && i < record.deps.count; i++) {
+        if (record.deps.deps[i].kind != DEP_CONTENT) continue;
+        int64_t blob = blob_copy(from, blob_find(from, &record.deps.deps[i].digest), to);
+        if (blob) rows_link_header(to, set, blob);
+        whole = blob;
+    }
+    record_close(&record);
+    return whole;
+}
+
+static bool copy_parts(const struct copier *copier, struct db *from, int64_t row, int64_t copy) {
+    struct db *to = copier->to;
+    bool with_texts = copier->with_texts && rows_part(from, row, ROLE_SOURCE);
+    for (enum role role = 0; role < (with_texts ? ROLE_COUNT : ROLE_SOURCE); role++) {
+        if (rows_part(to, copy, role)) continue;
+        int64_t blob = blob_copy(from, rows_part(from, row, role), to);
+        if (!blob) return false;
+        rows_link_part(to, copy, role, blob);
+    }
+    return !with_texts || copy_headers(from, row, to, rows_part(to, copy, ROLE_DEPS));
+}
+
+bool copy_entry(struct copier *copier, struct db *from, int64_t row) {
+    const char *flaw = verify_entry(from, row);
+    bool is_new = false;
+    db_run(copier->to, "SAVEPOINT entry", NULL);
+    int64_t copy = flaw ? 0 : copy_row(copier, from, row, &is_new);
+    bool whole = copy && copy_parts(copier, from, row, copy);
+    if (!whole) db_run(copier->to, "ROLLBACK TO entry", NULL);
+    db_run(copier->to, "RELEASE entry", NULL);
+    if (whole)
+        (*(is_new ? &copier->copied : &copier->present))++;
+    else
+        copier->flaw = flaw ? flaw : "a header that it read is missing or damaged";
+    return whole;
+}
+
+static void copy_program(struct copier *copier, const char *name, struct slice definition,
+                         const struct provenance *provenance) {
+    bool damaged;
+    struct block *present = programs_get(copier->to, name, &damaged);
+    if (!present) {
+        programs_put(copier->to, name, definition);
+        signer_set_program(copier->to, name, provenance);
+        copier->programs++;
+    } else if (!slice_equals(definition, block_slice(present))) {
+        copier->programs_kept++;
+    } else {
+        struct provenance ours = signer_of_program(copier->to, name);
+        if (is_better(copier, provenance, &ours)) signer_set_program(copier->to, name, provenance);
+    }
+    block_drop(present);
+}
+
+bool copy_programs(struct copier *copier, struct db *from) {
+    bool all_sound = true, damaged;
+    for (struct program_row each = {0}; programs_read(from, each.number + 1, &each);) {
+        struct provenance provenance = signer_of_program(from, each.name);
+        if (!keyring_trusts(copier->keyring, &provenance)) {
+            copier->programs_untrusted++;
+            continue;
+        }
+        struct block *definition = programs_get(from, each.name, &damaged);
+        if (definition) copy_program(copier, each.name, block_slice(definition), &provenance);
+        all_sound &= definition != NULL;
+        block_drop(definition);
+    }
+    return all_sound;
+}

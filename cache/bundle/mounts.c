@@ -1,0 +1,147 @@
+#include "cache/bundle/mounts.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cache/bundle/bundle.h"
+
+static bool is_unchanged(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+static void mount_free(struct mount *mount) {
+    db_close(&mount->db);
+    free(mount->path);
+    free(mount);
+}
+
+static void close_current(struct mounts *mounts) {
+    while (mounts->count) mount_free(mounts->at[--mounts->count]);
+}
+
+static struct mount *remove_idle(struct mounts *mounts, size_t index) {
+    struct mount *mount = mounts->idle[index];
+    mounts->idle_count--;
+    for (size_t i = index; i < mounts->idle_count; i++) mounts->idle[i] = mounts->idle[i + 1];
+    return mount;
+}
+
+/* An error in reading may have passed, and there may be room for one more by now. */
+static bool must_be_tried_again(const struct mount *mount) {
+    return mount->refusal.code == ERROR_IO || mount->refusal.code == ERROR_LIMIT;
+}
+
+/* Whether opening the file again with these keys would give the same result. */
+static bool is_reusable(const struct mount *mount, const char *path, const struct stat *status,
+                        const struct keyring *keyring) {
+    if (!text_equals(mount->path, path) || !is_unchanged(&mount->status, status)) return false;
+    if (!mount->refusal.code) return keyring_trusts(keyring, &mount->db.provenance);
+    return !must_be_tried_again(mount) && keyring_trusts_same(keyring, &mount->keyring);
+}
+
+static struct mount *take_idle(struct mounts *mounts, const char *path, const struct stat *status,
+                               const struct keyring *keyring) {
+    for (size_t i = 0; i < mounts->idle_count; i++)
+        if (is_reusable(mounts->idle[i], path, status, keyring)) return remove_idle(mounts, i);
+    return NULL;
+}
+
+static struct mount *take_unchanged(struct mounts *old, const char *path, const struct stat *status,
+                                    const struct keyring *keyring) {
+    for (size_t i = 0; i < old->count; i++) {
+        struct mount *mount = old->at[i];
+        if (!is_reusable(mount, path, status, keyring)) continue;
+        old->at[i] = old->at[--old->count];
+        return mount;
+    }
+    return NULL;
+}
+
+static void add(struct mounts *mounts, struct mounts *old, const char *path,
+                const struct keyring *keyring) {
+    for (size_t i = 0; i < mounts->count; i++)
+        if (text_equals(mounts->at[i]->path, path)) return;
+    if (mounts->count > MOST_MOUNTS) return;
+    bool fits = mounts->count < MOST_MOUNTS;
+    struct stat status = {0};
+    struct mount *mount = NULL;
+    if (stat(path, &status) == 0 && fits) {
+        mount = take_unchanged(old, path, &status, keyring);
+        if (!mount) mount = take_idle(mounts, path, &status, keyring);
+    }
+    if (!mount) {
+        mount = must(calloc(1, sizeof *mount));
+        mount->path = must(strdup(path));
+        mount->status = status;
+        mount->keyring = *keyring;
+        if (!fits)
+            error_set(&mount->refusal, ERROR_LIMIT, "only the first %d are mounted; merge them",
+                      MOST_MOUNTS);
+        else if (bundle_open(&mount->db, path, keyring, &mount->refusal))
+            mount->db.bundle = mount->path;
+    }
+    mounts->at[mounts->count++] = mount;
+}
+
+static int is_bundle(const struct dirent *file) {
+    return *file->d_name != '.' && text_ends_with(file->d_name, ".kiln");
+}
+
+static void add_all(struct mounts *mounts, struct mounts *old, const char *path,
+                    const struct keyring *keyring) {
+    struct dirent **files;
+    int count = scandir(path, &files, is_bundle, alphasort);
+    if (count < 0) {
+        add(mounts, old, path, keyring);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        char whole[PATH_MAX];
+        if (text_format(whole, sizeof whole, "%s/%s", path, files[i]->d_name))
+            add(mounts, old, whole, keyring);
+        free(files[i]);
+    }
+    free(files);
+}
+
+void mounts_refresh(struct mounts *mounts, const char *paths, const struct keyring *keyring) {
+    struct mounts old = *mounts;
+    mounts->count = 0;
+    char *copy = must(strdup(paths)), *rest = copy;
+    for (const char *path; (path = strsep(&rest, ":"));)
+        if (*path) add_all(mounts, &old, path, keyring);
+    free(copy);
+    close_current(&old);
+}
+
+/* An open file that has been deleted or replaced would keep its room on the disk. */
+static void close_stale_idle(struct mounts *mounts) {
+    for (size_t i = mounts->idle_count; i-- > 0;) {
+        const struct mount *mount = mounts->idle[i];
+        struct stat status;
+        if (stat(mount->path, &status) < 0 || !is_unchanged(&mount->status, &status))
+            mount_free(remove_idle(mounts, i));
+    }
+}
+
+void mounts_set_aside(struct mounts *mounts) {
+    close_stale_idle(mounts);
+    while (mounts->count) {
+        struct mount *mount = mounts->at[--mounts->count];
+        if (must_be_tried_again(mount)) {
+            mount_free(mount);
+            continue;
+        }
+        if (mounts->idle_count == COUNT_OF(mounts->idle)) mount_free(remove_idle(mounts, 0));
+        mounts->idle[mounts->idle_count++] = mount;
+    }
+}
+
+void mounts_close(struct mounts *mounts) {
+    close_current(mounts);
+    while (mounts->idle_count) mount_free(mounts->idle[--mounts->idle_count]);
+}

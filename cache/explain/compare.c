@@ -1,0 +1,325 @@
+#include "cache/explain/compare.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "proto/limits.h"
+#include "proto/options.h"
+
+static void report(struct comparison *comparison, struct difference difference) {
+    if (!difference.subject) difference.subject = "";
+    if (!difference.before) difference.before = "";
+    if (!difference.after) difference.after = "";
+    if (!comparison->has_stopped)
+        comparison->has_stopped = !comparison->visit(comparison->context, &difference);
+}
+
+static void report_words(struct comparison *comparison, enum reason reason, const char *before,
+                         const char *after) {
+    if (!text_equals(before, after))
+        report(comparison, (struct difference){reason, .before = before, .after = after});
+}
+
+static bool has_texts(const struct comparison *comparison) {
+    return !comparison->is_shallow && !comparison->has_stopped &&
+           record_load_texts(comparison->old) && record_load_texts(comparison->new);
+}
+
+/* An option, variable, in-memory header or input. Two lists of them are paired by group and name.
+ */
+struct item {
+    const char *group, *name;
+    size_t name_length;
+    struct slice content;
+    const char *separate; /* an option's value, if it is the next in the list */
+};
+
+static int by_name(const struct item *a, const struct item *b) {
+    int order = strcmp(a->group, b->group);
+    if (!order) order = strncmp(a->name, b->name, least(a->name_length, b->name_length));
+    return order ? order : (a->name_length > b->name_length) - (a->name_length < b->name_length);
+}
+
+/* Namesakes stay in the order of their list. */
+static int by_name_and_place(const void *first, const void *second) {
+    const struct item *a = first, *b = second;
+    int order = by_name(a, b);
+    return order ? order : (a->content.at > b->content.at) - (a->content.at < b->content.at);
+}
+
+static void list_options(const struct compile_request *request, struct buffer *items) {
+    struct text_list options = request_own_options(request);
+    for (struct nvrtc_option option; option_next(&options, &option);) {
+        struct item item = {option.name, "", 0, slice_of_text(option.text),
+                            option.separate ? option.separate : ""};
+        bool repeats = text_ends_with(option.name, "-macro") || strstr(option.name, "include");
+        if (repeats || !*option.name) item.name = *option.name ? option.value : option.text;
+        item.name_length = strcspn(item.name, "=");
+        buffer_append(items, &item, sizeof item);
+    }
+}
+
+static void list_variables(const struct compile_request *request, struct buffer *items) {
+    for (struct text_list variables = request->environment; variables.count;) {
+        const char *variable = list_next(&variables);
+        struct item item = {"", variable, strcspn(variable, "="), slice_of_text(variable), ""};
+        buffer_append(items, &item, sizeof item);
+    }
+}
+
+static void list_headers(const struct compile_request *request, struct buffer *items) {
+    for (struct text_list headers = request->headers; headers.count;) {
+        const char *name = list_next(&headers);
+        struct item item = {"", name, strlen(name), slice_of_text(list_next(&headers)), ""};
+        buffer_append(items, &item, sizeof item);
+    }
+}
+
+static void list_inputs(const struct compile_request *request, struct buffer *items) {
+    struct reader inputs = reader_of(request->inputs);
+    for (struct link_input input; link_input_next(&inputs, &input);) {
+        struct item item = {"", input.name, strlen(input.name), input.code, ""};
+        buffer_append(items, &item, sizeof item);
+    }
+}
+
+/* Either item may be NULL. */
+static void report_items(struct comparison *comparison, enum reason reason,
+                         const struct item *pair[2]) {
+    struct buffer words[2] = {BUFFER_UP_TO(LIMIT_RESULT), BUFFER_UP_TO(LIMIT_RESULT)};
+    struct difference difference = {reason, .has_texts = reason == REASON_HEADER_CHANGED};
+    for (int i = 0; i < 2; i++) {
+        if (!pair[i]) continue;
+        *(i ? &difference.new_text : &difference.old_text) = pair[i]->content;
+        if (reason == REASON_OPTION_CHANGED || reason == REASON_ENVIRONMENT_CHANGED) {
+            text_append(&words[i], "%s%s%s", (const char *)pair[i]->content.at,
+                        *pair[i]->separate ? " " : "", pair[i]->separate);
+        } else {
+            difference.subject = pair[i]->name;
+            buffer_append_string(&words[i], text_of_size(pair[i]->content.size).text);
+        }
+    }
+    difference.before = buffer_string(&words[0]);
+    difference.after = buffer_string(&words[1]);
+    report(comparison, difference);
+    buffer_free(&words[0]);
+    buffer_free(&words[1]);
+}
+
+/* For lists that are known to differ. */
+static void compare_lists(struct comparison *comparison, enum reason reason,
+                          void (*list)(const struct compile_request *, struct buffer *)) {
+    struct buffer lists[2] = {BUFFER_UP_TO(GIB), BUFFER_UP_TO(GIB)};
+    const struct item *at[2];
+    size_t left[2];
+    for (int i = 0; i < 2; i++) {
+        list(&(i ? comparison->new : comparison->old)->request, &lists[i]);
+        at[i] = (const struct item *)lists[i].at;
+        left[i] = lists[i].size / sizeof *at[i];
+        if (left[i]) qsort(lists[i].at, left[i], sizeof *at[i], by_name_and_place);
+    }
+    bool any = false;
+    while ((left[0] || left[1]) && !comparison->has_stopped) {
+        int order = !left[0] ? 1 : !left[1] ? -1 : by_name(at[0], at[1]);
+        const struct item *pair[2] = {order <= 0 ? at[0]++ : NULL, order >= 0 ? at[1]++ : NULL};
+        left[0] -= order <= 0;
+        left[1] -= order >= 0;
+        if (!order && slice_equals(pair[0]->content, pair[1]->content) &&
+            text_equals(pair[0]->separate, pair[1]->separate))
+            continue;
+        report_items(comparison, reason, pair);
+        any = true;
+    }
+    if (!any) report(comparison, (struct difference){reason, .after = "only the order"});
+    buffer_free(&lists[0]);
+    buffer_free(&lists[1]);
+}
+
+static void compare_expressions(struct comparison *comparison) {
+    struct text_list lists[2] = {comparison->old->request.expressions,
+                                 comparison->new->request.expressions};
+    if (slice_equals(lists[0].items, lists[1].items)) return;
+    struct buffer words[2] = {BUFFER_UP_TO(LIMIT_RESULT), BUFFER_UP_TO(LIMIT_RESULT)};
+    for (int i = 0; i < 2; i++)
+        while (lists[i].count)
+            text_append(&words[i], "%s%s", words[i].size ? "; " : "", list_next(&lists[i]));
+    report(comparison, (struct difference){REASON_NEW_KERNEL, .before = buffer_string(&words[0]),
+                                           .after = buffer_string(&words[1])});
+    buffer_free(&words[0]);
+    buffer_free(&words[1]);
+}
+
+static bool compare_compilers(struct comparison *comparison) {
+    const struct compiler_name *pair[2] = {&comparison->old->request.compiler,
+                                           &comparison->new->request.compiler};
+    if (text_equals(pair[0]->identity, pair[1]->identity)) return false;
+    char words[2][512];
+    for (int i = 0; i < 2; i++)
+        text_format(words[i], sizeof words[i], "%s, build %.8s", pair[i]->version,
+                    pair[i]->identity);
+    report(comparison,
+           (struct difference){REASON_COMPILER_CHANGED, .before = words[0], .after = words[1]});
+    return true;
+}
+
+static void compare_texts(struct comparison *comparison) {
+    const struct record *old = comparison->old, *new = comparison->new;
+    if (!digest_equals(&old->source_digest, &new->source_digest)) {
+        bool is_link = new->request.flags &REQUEST_LINK, deep = has_texts(comparison);
+        if (is_link && deep)
+            compare_lists(comparison, REASON_INPUT_CHANGED, list_inputs);
+        else
+            report(comparison,
+                   (struct difference){is_link ? REASON_INPUT_CHANGED : REASON_SOURCE_CHANGED,
+                                       .has_texts = deep,
+                                       .old_text = slice_of_text(deep ? old->request.source : ""),
+                                       .new_text = slice_of_text(deep ? new->request.source : "")});
+    }
+    if (digest_equals(&old->headers_digest, &new->headers_digest)) return;
+    if (has_texts(comparison))
+        compare_lists(comparison, REASON_HEADER_CHANGED, list_headers);
+    else
+        report(comparison, (struct difference){.reason = REASON_HEADER_CHANGED});
+}
+
+static const char *toolkit_folder(const struct compile_request *request) {
+    struct text_list options = request->options;
+    while (options.count > request->toolkit_options) list_next(&options);
+    return options.count ? list_next(&options) : "";
+}
+
+static const char *std_headers(const struct compile_request *request) {
+    return *request->last_resort ? "standard headers on" : "standard headers off";
+}
+
+static void compare_options(struct comparison *comparison, bool compilers_differ) {
+    const struct compile_request *old = &comparison->old->request, *new = &comparison->new->request;
+    if (!slice_equals(request_own_options(old).items, request_own_options(new).items))
+        compare_lists(comparison, REASON_OPTION_CHANGED, list_options);
+    else if (!compilers_differ && !slice_equals(old->options.items, new->options.items))
+        report(comparison,
+               (struct difference){REASON_OPTION_CHANGED, "the toolkit's folders",
+                                   .before = toolkit_folder(old), .after = toolkit_folder(new)});
+    report_words(comparison, REASON_OPTION_CHANGED, std_headers(old), std_headers(new));
+}
+
+void compare_requests(struct comparison *comparison) {
+    const struct compile_request *old = &comparison->old->request, *new = &comparison->new->request;
+    compare_expressions(comparison);
+    bool compilers_differ = compare_compilers(comparison);
+    compare_texts(comparison);
+    compare_options(comparison, compilers_differ);
+    if (!slice_equals(old->environment.items, new->environment.items))
+        compare_lists(comparison, REASON_ENVIRONMENT_CHANGED, list_variables);
+    if (options_traits(old->options) & options_traits(new->options) & OPTION_EMBEDS_PATHS) {
+        bool moved = !text_equals(old->cwd, new->cwd);
+        report_words(comparison, REASON_FOLDER_CHANGED, moved ? old->cwd : old->pwd,
+                     moved ? new->cwd : new->pwd);
+    }
+    report_words(comparison, REASON_NAME_CHANGED, old->name, new->name);
+}
+
+struct dep_words {
+    char text[64];
+};
+
+static struct dep_words describe(const struct dep *dep) {
+    struct dep_words words = {""};
+    if (dep->kind == DEP_CONTENT)
+        text_format(words.text, sizeof words.text, "%s", text_of_size(dep->size).text);
+    else if (dep->kind != DEP_ABSENT)
+        text_format(words.text, sizeof words.text, "%s", dep_state(dep));
+    return words;
+}
+
+static void report_file(struct comparison *comparison, enum reason reason, const char *path,
+                        const struct dep *old, const struct dep *new) {
+    struct dep_words before = describe(old), after = describe(new);
+    bool both_read = old->kind == DEP_CONTENT && new->kind == DEP_CONTENT;
+    struct block *old_text = both_read ? record_file(comparison->old, old) : NULL;
+    struct block *new_text = both_read ? record_file(comparison->new, new) : NULL;
+    report(comparison,
+           (struct difference){reason, path, before.text, after.text, old_text && new_text,
+                               block_slice(old_text), block_slice(new_text)});
+    block_drop(old_text);
+    block_drop(new_text);
+}
+
+static bool was_touched(const struct dep *old, const struct dep *new) {
+    return old->mtime_s != DEP_UNTIMED && new->mtime_s != DEP_UNTIMED &&
+           (old->mtime_s != new->mtime_s || old->size != new->size);
+}
+
+static bool has_changed(const struct dep *old, const struct dep *new) {
+    if (old->kind == new->kind)
+        return old->detail != new->detail || !digest_equals(&old->digest, &new->digest) ||
+               (old->kind == DEP_CONTENT && old->size != new->size);
+    /* One compile may read a file that the other only looked for. */
+    const struct dep *examined = old->kind == DEP_PRESENT   ? old
+                                 : new->kind == DEP_PRESENT ? new
+                                                            : NULL;
+    return !examined || examined->detail != S_IFREG;
+}
+
+/* Whether `mine` is the same file as another path, which on the other side it is not. */
+static const char *lone_alias(const struct record *side, const struct dep *mine,
+                              const struct record *other, const struct dep *theirs) {
+    const char *path = side->deps.deps[mine->same_as].path;
+    const struct dep *twin = record_dep_at(other, path);
+    return twin && twin->same_as != theirs->same_as ? path : NULL;
+}
+
+static void compare_file(struct comparison *comparison, const struct dep *old,
+                         const struct dep *new) {
+    const char *was_alias = lone_alias(comparison->old, old, comparison->new, new);
+    const char *is_alias = lone_alias(comparison->new, new, comparison->old, old);
+    struct difference difference = {REASON_FILE_CHANGED, .subject = new->path};
+    char words[PATH_MAX];
+    if (has_changed(old, new)) {
+        report_file(comparison, REASON_FILE_CHANGED, new->path, old, new);
+    } else if (was_touched(old, new)) {
+        difference.after = "touched, and line information holds its time";
+        report(comparison, difference);
+    } else if (was_alias || is_alias) {
+        text_format(words, sizeof words, "the same file as %s", is_alias ? is_alias : was_alias);
+        difference.reason = REASON_FILE_ALIASED;
+        difference.before = is_alias ? "a file of its own" : words;
+        difference.after = is_alias ? words : "a file of its own";
+        report(comparison, difference);
+    }
+}
+
+void compare_files(struct comparison *comparison) {
+    const struct record *old = comparison->old, *new = comparison->new;
+    if (!record_load_deps(comparison->old) || !record_load_deps(comparison->new)) return;
+    for (uint32_t i = 0; i < new->deps.count && !comparison->has_stopped; i++) {
+        const struct dep *now = &new->deps.deps[i], *then = record_dep_at(old, now->path);
+        if (!then || now->kind == DEP_ABSENT) continue;
+        if (then->kind == DEP_ABSENT)
+            report_file(comparison, REASON_FILE_APPEARED, now->path, then, now);
+        else
+            compare_file(comparison, then, now);
+    }
+    for (uint32_t i = 0; i < old->deps.count && !comparison->has_stopped; i++) {
+        const struct dep *then = &old->deps.deps[i], *now = record_dep_at(new, then->path);
+        if (now && now->kind == DEP_ABSENT && then->kind != DEP_ABSENT)
+            report_file(comparison, REASON_FILE_VANISHED, then->path, then, now);
+    }
+}
+
+void explain_difference(struct explanation *out, const struct difference *difference) {
+    const char *before = difference->before, *after = difference->after;
+    char detail[sizeof out->text];
+    if (*difference->subject || difference->reason == REASON_NEW_KERNEL)
+        text_format(detail, sizeof detail, "%s",
+                    *difference->subject ? difference->subject : after);
+    else if (*before && *after)
+        text_format(detail, sizeof detail, "%.200s (was %.200s)", after, before);
+    else
+        text_format(detail, sizeof detail, *before ? "%s is gone" : "%s", *before ? before : after);
+    explain(out, difference->reason, *detail ? detail : NULL);
+}

@@ -1,0 +1,31 @@
+/* How two stored entries differ, in the order that best explains a miss. */
+#pragma once
+
+#include "cache/store/entry_inputs.h"
+
+/* All of it is borrowed for the visit. */
+struct difference {
+    enum reason reason;
+    const char *subject;        /* a path, or a header's or input's name; else "" */
+    const char *before, *after; /* in a few words, or "" for something that is not there */
+    bool has_texts;
+    struct slice old_text, new_text;
+};
+
+struct comparison {
+    struct record *old, *new;
+    bool is_shallow; /* reads no text, and so tells less */
+
+    /* Returns whether to go on. */
+    bool (*visit)(void *context, const struct difference *difference);
+    void *context;
+    bool has_stopped;
+};
+
+/* All that is in the key. */
+void compare_requests(struct comparison *comparison);
+
+/* Only paths that both compiles looked at: any other is an effect, and not a cause. */
+void compare_files(struct comparison *comparison);
+
+void explain_difference(struct explanation *out, const struct difference *difference);

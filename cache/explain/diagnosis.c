@@ -1,0 +1,121 @@
+#include "cache/explain/diagnosis.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "cache/explain/compare.h"
+#include "cache/store/blobs.h"
+#include "cache/store/history.h"
+
+/* Every miss pays for these, and the nearest entry is nearly always among the latest. */
+#define LATEST " DESC LIMIT 12"
+#define COLUMNS "SELECT id, uid, label, program FROM entries"
+
+/* An entry of the same instantiation tells more than any of another. */
+#define OTHER_KERNEL_DISTANCE 1000
+
+struct search {
+    struct record new;
+    const struct label *label;
+    struct record best;
+    struct digest best_id;
+    size_t best_distance;
+};
+
+/* One option that goes and one that comes are a single change. */
+struct distance {
+    size_t changed, gone, added;
+};
+
+static bool add_distance(void *context, const struct difference *difference) {
+    struct distance *distance = context;
+    bool is_option = difference->reason == REASON_OPTION_CHANGED;
+    if (is_option && !*difference->after)
+        distance->gone++;
+    else if (is_option && !*difference->before)
+        distance->added++;
+    else
+        distance->changed += difference->reason == REASON_NEW_KERNEL ? OTHER_KERNEL_DISTANCE : 1;
+    return true;
+}
+
+/* Generated programs often share a name and nothing else, but that is seldom a file's name. */
+static bool is_related(const struct search *search, const struct record *old, const char *kernels) {
+    const struct compile_request *request = &search->new.request;
+    const char *own = label_kernels(search->label->text, search->label->program);
+    if ((old->request.flags ^ request->flags) & REQUEST_LINK) return false;
+    if (digest_equals(&old->source_digest, &search->new.source_digest)) return true;
+    if (kernels_overlap(own, kernels)) return true;
+    return text_equals(old->request.name, request->name) &&
+           (!*own || !*kernels ||
+            (strchr(request->name, '.') && text_equals(old->request.cwd, request->cwd)));
+}
+
+static void consider(struct search *search, struct db *db, sqlite3_stmt *query) {
+    while (db_next(db, query)) {
+        int64_t row = sqlite3_column_int64(query, 0);
+        if (search->best_distance == 1 || (db == search->new.db &&row == search->new.row)) continue;
+        struct record old;
+        struct distance counts = {0};
+        const char *kernels = label_kernels(db_column_text(query, 2), db_column_text(query, 3));
+        if (record_open(&old, db, row) && is_related(search, &old, kernels))
+            compare_requests(&(struct comparison){&old, &search->new, .is_shallow = true,
+                                                  .visit = add_distance, .context = &counts});
+        size_t distance =
+            counts.changed + (counts.gone > counts.added ? counts.gone : counts.added);
+        if (distance && distance < search->best_distance) {
+            record_close(&search->best);
+            search->best = old;
+            search->best_id = digest_from(db_column(query, 1));
+            search->best_distance = distance;
+        } else {
+            record_close(&old);
+        }
+    }
+}
+
+static void search_shelf(struct search *search, struct db *db) {
+    const struct label *label = search->label;
+    consider(search, db,
+             db_query(db, COLUMNS " WHERE label = ? ORDER BY id" LATEST,
+                      DB_VALUES(DB_STRING(label->text))));
+    consider(search, db,
+             db_query(db,
+                      COLUMNS " WHERE id IN (SELECT entry FROM parts WHERE blob = ? AND +role = ?"
+                              " ORDER BY entry" LATEST ") ORDER BY id DESC",
+                      DB_VALUES(DB_INT(blob_find(db, &search->new.source_digest)),
+                                DB_INT(ROLE_SOURCE))));
+    if (*label->program)
+        consider(search, db,
+                 db_query(db, COLUMNS " WHERE program = ? ORDER BY id" LATEST,
+                          DB_VALUES(DB_STRING(label->program))));
+}
+
+static bool take_first(void *why, const struct difference *difference) {
+    explain_difference(why, difference);
+    return false;
+}
+
+static void find_nearest(const struct shelves *shelves, struct db *home, int64_t row,
+                         struct entry_origin *origin) {
+    struct search search = {.label = &origin->label, .best_distance = SIZE_MAX};
+    if (record_open(&search.new, home, row))
+        SHELVES_EACH (db, shelves) search_shelf(&search, db);
+    if (search.best.db) {
+        origin->nearest = search.best_id;
+        compare_requests(&(struct comparison){&search.best, &search.new, .visit = take_first,
+                                              .context = &origin->why});
+    }
+    record_close(&search.best);
+    record_close(&search.new);
+}
+
+void diagnose(const struct shelves *shelves, struct db *db, int64_t row, const struct entry *entry,
+              struct entry_origin *origin) {
+    bool key_is_unknown = origin->why.reason == REASON_NEW;
+    if (origin->why.reason == REASON_DAMAGED) return;
+    if (history_why_gone(db, &entry->key, &entry->id, !key_is_unknown, &origin->why))
+        origin->nearest = (struct digest){0};
+    else if (key_is_unknown)
+        find_nearest(shelves, db, row, origin);
+}

@@ -1,0 +1,47 @@
+/* Leases in a shared folder, with neither locks nor trust in the nodes' clocks.
+ *
+ * A lease is the file NAME-lease, with the line "HOLDER TOKEN MS". It never changes, and no two
+ * have the same token. A free lease is taken with link(), which only one can win. To renew, take
+ * over or release one, first link the claim NAME-lease-TOKEN, then see that the lease still has
+ * that token, and only then rename the claim over it. A claim is a lease too, so one whose maker
+ * died is taken over in the same way.
+ *
+ * A lease has lapsed once this node has watched it for MS, or the file system's own clock says
+ * that it is so old.
+ *
+ * Failures leave their cause in errno, and the call may be made again. */
+#pragma once
+
+#include "cache/remote/file/safe_dir.h"
+#include "cache/remote/remote.h"
+
+#define LEASE_SUFFIX "-lease"
+
+struct lease_line {
+    struct holder holder;
+    uint64_t token, ms;
+};
+
+bool lease_line_parse(const char *text, struct lease_line *ret_line);
+
+/* What one user of a folder has learnt about time. It starts as zeros. */
+struct lease_watch {
+    bool is_read_only;
+    int64_t measured_ms; /* when the next two were, by the monotonic clock */
+    int64_t offset_ms;   /* from that clock to the file system's */
+    int64_t doubt_ms;    /* how far another node's stamp may be from that */
+    struct {
+        uint64_t token;
+        int64_t since_ms;
+    } seen[256];
+    size_t seen_count;
+};
+
+/* As remote_lease and remote_release. */
+bool lease_file_take(struct lease_watch *watch, const struct spot *spot, const struct holder *self,
+                     uint64_t ms, struct holder *ret_holder);
+bool lease_file_release(struct lease_watch *watch, const struct spot *spot,
+                        const struct holder *self);
+
+/* Removes the lease or claim `leaf` if it has lapsed. */
+void lease_file_tidy(struct lease_watch *watch, const struct spot *spot, const char *leaf);

@@ -1,0 +1,87 @@
+/* http:// and https://, for any server that gives back with GET what it took with PUT. */
+#include "cache/remote/http/http_client.h"
+
+#ifdef HAS_CURL
+#include "base/fs.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+static bool configure(struct remote_site *base, struct error *err) {
+    struct web_site *site = (struct web_site *)base;
+    if (*base->url.query) return fail(err, ERROR_INVALID, "an HTTP URL cannot have a query");
+    site->server = base->url;
+    return web_configure(site, NULL, err);
+}
+
+static bool fail_status(const struct web_request *request, long status, struct error *err) {
+    const char *hint = status == 401 || status == 403 ? "; check the user and password"
+                       : status / 100 == 3            ? "; give the URL that it redirects to"
+                       : status == 405                ? "; it must allow that method"
+                       : status == 413                ? "; it must allow larger bodies"
+                                                      : "";
+    return fail(err, ERROR_IO, "the server answered %s with status %ld%s", request->method, status,
+                hint);
+}
+
+static bool get(struct remote *remote, const char *name, struct block **ret_object,
+                struct error *err) {
+    struct web_request request = {"GET", name, .reply_limit = LIMIT_RESULT};
+    struct web_reply reply;
+    bool ok = web_run(remote, &request, &reply, err);
+    if (ok && reply.status != 404 && reply.status != 410)
+        ok = reply.status == 200 ? web_object(&reply, ret_object, err)
+                                 : fail_status(&request, reply.status, err);
+    buffer_free(&reply.body);
+    return ok;
+}
+
+static bool status_of(struct remote *remote, const struct web_request *request, long *ret_status,
+                      struct error *err) {
+    struct web_reply reply;
+    bool ok = web_run(remote, request, &reply, err);
+    *ret_status = reply.status;
+    buffer_free(&reply.body);
+    return ok;
+}
+
+/* The URL's own folder, and each on the way to `name`. One that exists is refused, harmlessly. */
+static bool make_folders(struct remote *remote, const char *name, struct error *err) {
+    for (size_t length = 0; length <= path_folder_length(name); length++) {
+        if (length && name[length - 1] != '/') continue;
+        char folder[NAME_CAPACITY];
+        long status;
+        text_format(folder, sizeof folder, "%.*s", (int)length, name);
+        if (!status_of(remote, &(struct web_request){"MKCOL", .target = folder}, &status, err))
+            return false;
+    }
+    return true;
+}
+
+static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
+    struct web_request request = {"PUT", name, .body = &object};
+    long status;
+    if (!status_of(remote, &request, &status, err)) return false;
+    /* For a missing folder, WebDAV has 409. nginx says 500, and others 403 or 404. */
+    bool may_lack_folder = status == 409 || status == 500 || status == 403 || status == 404;
+    if (may_lack_folder &&
+        !(make_folders(remote, name, err) && status_of(remote, &request, &status, err)))
+        return false;
+    return status / 100 == 2 || fail_status(&request, status, err);
+}
+
+static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
+    (void)remote, (void)tidies, (void)stock;
+    return fail(err, ERROR_INVALID,
+                "HTTP cannot list what it holds; the server must expire its files itself");
+}
+
+const struct backend http_backend = {
+    .site_size = sizeof(struct web_site),
+    .remote_size = sizeof(struct web),
+    .configure = configure,
+    .disconnect = web_disconnect,
+    .get = get,
+    .put = put,
+    .list = list,
+};
+#endif

@@ -1,0 +1,214 @@
+/* s3://. Credentials come from the environment alone: no file is read, and no metadata service is
+ * asked. S3 keeps no time of use, so an object's age is since it was written.
+ *
+ * libcurl 7.88 signs the path and the query just as they are given, and adds no
+ * x-amz-content-sha256. So they are made canonical here, and that header is given. */
+#include "cache/remote/http/http_client.h"
+
+#ifdef HAS_CURL
+#include <sodium.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cache/remote/http/s3_xml.h"
+#include "proto/limits.h"
+
+#define HASH_HEADER "x-amz-content-sha256: "
+#define TOKEN_HEADER "x-amz-security-token: "
+#define HOST_LABEL "abcdefghijklmnopqrstuvwxyz0123456789-"
+#define TARGET_LIMIT (32 * KIB)
+#define LISTING_LIMIT (16 * MIB)
+#define MOST_PAGES 1000000
+
+struct s3_site {
+    struct web_site web;
+    char prefix[768];            /* "", or ends with a slash */
+    char token_header[16 * KIB]; /* "" without a session */
+};
+
+static const struct s3_site *site_of(const struct remote *remote) {
+    return (const struct s3_site *)remote->site;
+}
+
+static bool locate_bucket(struct web_site *site, const char *region, struct error *err) {
+    const char *bucket = site->base.url.host;
+    const char *endpoint = FIRST_VARIABLE(site, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+    char address[PATH_MAX];
+    size_t length = strlen(endpoint);
+    while (length && endpoint[length - 1] == '/') length--;
+    bool fits;
+    if (*endpoint)
+        fits = text_format(address, sizeof address, "%.*s/%s", (int)length, endpoint, bucket);
+    else if (!bucket[strspn(bucket, HOST_LABEL)])
+        fits = text_format(address, sizeof address, "https://%s.s3.%s.%s", bucket, region, domain);
+    else /* Amazon's certificate does not cover a name with dots */
+        fits = text_format(address, sizeof address, "https://s3.%s.%s/%s", region, domain, bucket);
+
+    const struct url *server = &site->server;
+    return (fits && url_parse(address, &site->server, err) && !*server->user &&
+            !*server->password && !*server->query &&
+            (text_equals(server->scheme, "http") || text_equals(server->scheme, "https"))) ||
+           fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
+}
+
+static bool read_credentials(struct s3_site *site, const char *region, struct error *err) {
+    struct url *server = &site->web.server;
+    const char *id = FIRST_VARIABLE(&site->web, "AWS_ACCESS_KEY_ID");
+    const char *secret = FIRST_VARIABLE(&site->web, "AWS_SECRET_ACCESS_KEY");
+    const char *token = FIRST_VARIABLE(&site->web, "AWS_SESSION_TOKEN");
+    if (!*id && !*secret) return true;
+    if (!*id || !*secret)
+        return fail(err, ERROR_INVALID,
+                    "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
+    if (strpbrk(id, "\r\n") || strpbrk(secret, "\r\n") || strpbrk(token, "\r\n"))
+        return fail(err, ERROR_INVALID, "an AWS key or token has a line break in it");
+    site->web.base.secrets[0] = server->password;
+    site->web.base.secrets[1] = site->token_header + strlen(TOKEN_HEADER);
+    return (text_format(server->user, sizeof server->user, "%s", id) &&
+            text_format(server->password, sizeof server->password, "%s", secret) &&
+            text_format(site->web.signing, sizeof site->web.signing, "aws:amz:%s:s3", region) &&
+            (!*token || text_format(site->token_header, sizeof site->token_header,
+                                    TOKEN_HEADER "%s", token))) ||
+           fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
+}
+
+static bool configure(struct remote_site *base, struct error *err) {
+    struct s3_site *site = (struct s3_site *)base;
+    const struct url *url = &base->url;
+    if (*url->user || *url->password || *url->query || !text_equals(url->host, url->authority))
+        return fail(err, ERROR_INVALID,
+                    "an S3 URL is just s3://bucket/prefix; the rest comes from AWS_ACCESS_KEY_ID, "
+                    "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL");
+    if (*url->path) {
+        if (!url_decode(slice_of_text(url->path + 1), site->prefix, sizeof site->prefix - 1))
+            return fail(err, ERROR_INVALID,
+                        "the prefix is too long, or has a %% that should be %%25");
+        site->prefix[strlen(site->prefix)] = '/';
+    }
+    const char *region = FIRST_VARIABLE(&site->web, "AWS_REGION", "AWS_DEFAULT_REGION");
+    if (!*region) region = "us-east-1";
+    if (region[strspn(region, HOST_LABEL "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
+        return fail(err, ERROR_INVALID, "AWS_REGION must be a name such as us-east-1");
+    return locate_bucket(&site->web, region, err) && read_credentials(site, region, err) &&
+           web_configure(&site->web, "AWS_CA_BUNDLE", err);
+}
+
+/* Frees `target`. */
+static bool run(struct remote *remote, struct web_request request, struct buffer *target,
+                struct web_reply *ret_reply, struct error *err) {
+    const struct s3_site *site = site_of(remote);
+    struct slice body = request.body ? *request.body : slice_of_text("");
+    uint8_t hash[crypto_hash_sha256_BYTES];
+    char hash_header[sizeof HASH_HEADER + 2 * sizeof hash] = HASH_HEADER;
+    crypto_hash_sha256(hash, body.at, body.size);
+    text_hex(hash_header + strlen(HASH_HEADER), (struct slice){hash, sizeof hash});
+    request.headers[0] = hash_header;
+    request.headers[1] = *site->token_header ? site->token_header : NULL;
+    request.target = buffer_string(target);
+    *ret_reply = (struct web_reply){0};
+    bool ok = target->fault ? fail_memory(err) : web_run(remote, &request, ret_reply, err);
+    buffer_free(target);
+    return ok;
+}
+
+static bool run_on(struct remote *remote, struct web_request request, const char *name,
+                   struct web_reply *ret_reply, struct error *err) {
+    struct buffer target = BUFFER_UP_TO(TARGET_LIMIT);
+    url_encode(&target, site_of(remote)->prefix, "/");
+    buffer_append_string(&target, name);
+    return run(remote, request, &target, ret_reply, err);
+}
+
+struct code {
+    char text[64];
+};
+
+static struct code code_of(const struct web_reply *reply) {
+    struct code code;
+    xml_text(buffer_slice(&reply->body), "Code", code.text, sizeof code.text);
+    return code;
+}
+
+/* Only the code is quoted. The rest of an error may repeat the request, with its token. */
+static bool check(const struct remote *remote, const struct web_reply *reply, struct error *err) {
+    if (web_succeeded(reply)) return true;
+    struct code code = code_of(reply);
+    bool is_elsewhere =
+        reply->status / 100 == 3 || text_equals(code.text, "AuthorizationHeaderMalformed");
+    return fail(err, ERROR_IO, "the bucket %s answered with status %ld%s%s%s",
+                remote->site->url.host, reply->status, *code.text ? ", " : "",
+                quote_server(remote->site, slice_of_text(code.text)).text,
+                is_elsewhere ? "; check AWS_REGION" : "");
+}
+
+/* To those who may not list the bucket, S3 denies a missing key. Where it is the reading that is
+ * denied, Amazon's message says so. */
+static bool is_absent(const struct web_reply *reply) {
+    struct code code = code_of(reply);
+    return (reply->status == 404 && text_equals(code.text, "NoSuchKey")) ||
+           (reply->status == 403 && text_equals(code.text, "AccessDenied") &&
+            !slice_contains(buffer_slice(&reply->body), "s3:GetObject"));
+}
+
+static bool get(struct remote *remote, const char *name, struct block **ret_object,
+                struct error *err) {
+    struct web_reply reply;
+    bool ok =
+        run_on(remote, (struct web_request){"GET", .reply_limit = LIMIT_RESULT}, name, &reply, err);
+    if (ok && (web_succeeded(&reply) || !is_absent(&reply)))
+        ok = check(remote, &reply, err) && web_object(&reply, ret_object, err);
+    buffer_free(&reply.body);
+    return ok;
+}
+
+static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
+    struct web_reply reply;
+    bool ok = run_on(remote, (struct web_request){"PUT", .body = &object}, name, &reply, err) &&
+              check(remote, &reply, err);
+    buffer_free(&reply.body);
+    return ok;
+}
+
+/* Some servers complain of a key that another sweep has just removed. */
+static bool remove_object(struct remote *remote, const char *name, struct error *err) {
+    struct web_reply reply;
+    bool ok = run_on(remote, (struct web_request){.method = "DELETE"}, name, &reply, err) &&
+              (text_equals(code_of(&reply).text, "NoSuchKey") || check(remote, &reply, err));
+    buffer_free(&reply.body);
+    return ok;
+}
+
+static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
+    (void)tidies;
+    const struct s3_site *site = site_of(remote);
+    struct s3_cursor cursor = {""};
+    for (unsigned pages = 0; pages < MOST_PAGES; pages++) {
+        struct buffer query = BUFFER_UP_TO(TARGET_LIMIT);
+        buffer_append_string(&query, *cursor.text ? "?continuation-token=" : "");
+        url_encode(&query, cursor.text, "");
+        text_append(&query, "%slist-type=2&prefix=", *cursor.text ? "&" : "?");
+        url_encode(&query, site->prefix, "");
+        struct web_reply reply;
+        bool ok = run(remote, (struct web_request){"GET", .reply_limit = LISTING_LIMIT}, &query,
+                      &reply, err) &&
+                  check(remote, &reply, err) &&
+                  s3_page_parse(buffer_slice(&reply.body), site->prefix, clock_wall_us() / 1000,
+                                stock, &cursor, err);
+        buffer_free(&reply.body);
+        if (!ok || !*cursor.text) return ok;
+    }
+    return fail(err, ERROR_LIMIT, "the bucket's listing does not end");
+}
+
+const struct backend s3_backend = {
+    .site_size = sizeof(struct s3_site),
+    .remote_size = sizeof(struct web),
+    .configure = configure,
+    .disconnect = web_disconnect,
+    .get = get,
+    .put = put,
+    .list = list,
+    .remove = remove_object,
+};
+#endif

@@ -1,0 +1,237 @@
+/* redis:// and valkey://. An object is the string PREFIX NAME, and a lease PREFIX NAME ":lease",
+ * which holds its holder. Both expire by the server's clock. Every command has one key. */
+#include "cache/remote/redis/resp.h"
+
+#ifdef HAS_HIREDIS
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "proto/limits.h"
+
+#define PREFIX_CAPACITY 128
+#define SMALL_REPLY (4 * KIB)
+#define LISTING_REPLY (16 * MIB)
+#define MOST_PAGES 1000000
+
+/* A key without an expiry is no lease of Kiln's, and would never lapse. */
+static const char take_script[] =
+    "local holder = redis.call('GET', KEYS[1]) "
+    "if holder and holder ~= ARGV[1] and redis.call('PTTL', KEYS[1]) >= 0 then return holder end "
+    "redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) "
+    "return ARGV[1]";
+
+static const char release_script[] =
+    "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
+
+struct redis_site {
+    struct resp_site resp;
+    char prefix[PREFIX_CAPACITY];
+    char expiry_ms[24]; /* "" for none */
+};
+
+static const struct redis_site *site_of(const struct remote *remote) {
+    return (const struct redis_site *)remote->site;
+}
+
+struct redis_key {
+    char text[PREFIX_CAPACITY + NAME_CAPACITY + sizeof ":lease"];
+};
+
+static struct redis_key key_of(const struct remote *remote, const char *name, const char *suffix) {
+    struct redis_key key;
+    text_format(key.text, sizeof key.text, "%s%s%s", site_of(remote)->prefix, name, suffix);
+    return key;
+}
+
+static bool configure(struct remote_site *base, struct error *err) {
+    struct redis_site *site = (struct redis_site *)base;
+    struct url *url = &base->url;
+    uint64_t database = 0;
+    if (*url->path && (!text_parse_count(url->path + 1, &database) || database > INT32_MAX))
+        return fail(err, ERROR_INVALID, "the path of a Redis URL must be a database's number");
+    if (database) text_format(site->resp.database, sizeof site->resp.database, "%d", (int)database);
+
+    const char *prefix = *url->query ? text_after(url->query, "prefix=") : "kiln:";
+    if (!prefix || strchr(prefix, '&'))
+        return fail(err, ERROR_INVALID, "the only option of a Redis URL is ?prefix=");
+    if (!url_decode(slice_of_text(prefix), site->prefix, sizeof site->prefix))
+        return fail(err, ERROR_INVALID, "the prefix is too long, or has a %% that should be %%25");
+
+    /* Redis refuses an expiry that overflows when it adds the time. */
+    if (base->options.expiry_ms)
+        text_format(site->expiry_ms, sizeof site->expiry_ms, "%" PRIu64,
+                    least(base->options.expiry_ms, INT64_MAX / 2));
+    return resp_load(&site->resp, err);
+}
+
+/* For a command whose reply matters only by its type. */
+static bool command(struct remote *remote, const char *const words[], const struct slice *last,
+                    int type, struct error *err) {
+    struct resp *resp = (struct resp *)remote;
+    struct resp_batch batch = resp_batch(SMALL_REPLY);
+    resp_add(resp, &batch, words, last);
+    bool ok = resp_run(resp, &batch, err) && resp_expect(resp, batch.values, type, err);
+    resp_batch_free(&batch);
+    return ok;
+}
+
+/* Runs and frees a batch whose first reply is a string or nothing. */
+static bool fetch(struct resp *resp, struct resp_batch *batch, struct block **ret_text,
+                  struct error *err) {
+    bool ok =
+        resp_run(resp, batch, err) && (batch->values->type == REDIS_REPLY_NIL ||
+                                       resp_expect(resp, batch->values, REDIS_REPLY_STRING, err));
+    if (ok && block_slice(batch->values->text).size > LIMIT_RESULT)
+        ok = fail(err, ERROR_LIMIT, "the object is too large");
+    if (ok) {
+        *ret_text = batch->values->text;
+        batch->values->text = NULL;
+    }
+    resp_batch_free(batch);
+    return ok;
+}
+
+static bool get(struct remote *remote, const char *name, struct block **ret_object,
+                struct error *err) {
+    struct resp *resp = (struct resp *)remote;
+    const char *expiry_ms = site_of(remote)->expiry_ms;
+    struct redis_key key = key_of(remote, name, "");
+    struct resp_batch batch = resp_batch(LIMIT_RESULT + SMALL_REPLY);
+    resp_add(resp, &batch, WORDS("GET", key.text), NULL);
+    /* Not GETEX: a replica, or a user who may only read, refuses just this and still answers. */
+    if (*expiry_ms && !remote->site->options.is_read_only)
+        resp_add(resp, &batch, WORDS("PEXPIRE", key.text, expiry_ms), NULL);
+    return fetch(resp, &batch, ret_object, err);
+}
+
+static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
+    const char *expiry_ms = site_of(remote)->expiry_ms;
+    struct redis_key key = key_of(remote, name, "");
+    return command(remote,
+                   *expiry_ms ? WORDS("PSETEX", key.text, expiry_ms) : WORDS("SET", key.text),
+                   &object, REDIS_REPLY_STATUS, err);
+}
+
+static bool lease(struct remote *remote, const char *name, const struct holder *self, uint64_t ms,
+                  struct holder *ret_holder, struct error *err) {
+    struct resp *resp = (struct resp *)remote;
+    struct redis_key key = key_of(remote, name, ":lease");
+    char term_ms[24];
+    text_format(term_ms, sizeof term_ms, "%" PRIu64, ms);
+    struct resp_batch batch = resp_batch(SMALL_REPLY);
+    resp_add(resp, &batch,
+             self ? WORDS("EVAL", take_script, "1", key.text, self->text, term_ms)
+                  : WORDS("GET", key.text),
+             NULL);
+    struct block *holder = NULL;
+    bool ok = fetch(resp, &batch, &holder, err) &&
+              ((!holder && !self) || holder_parse(block_slice(holder), ret_holder) ||
+               fail(err, ERROR_PROTOCOL, "the lease does not name a holder"));
+    block_drop(holder);
+    return ok;
+}
+
+static bool release(struct remote *remote, const char *name, const struct holder *self,
+                    struct error *err) {
+    struct redis_key key = key_of(remote, name, ":lease");
+    return command(remote, WORDS("EVAL", release_script, "1", key.text, self->text), NULL,
+                   REDIS_REPLY_INTEGER, err);
+}
+
+static bool text_of(const struct resp_value *value, char *out, size_t capacity) {
+    struct slice text = block_slice(value->text);
+    return text.size && text.size < capacity && !memchr(text.at, '\0', text.size) &&
+           text_format(out, capacity, "%.*s", (int)text.size, text.at);
+}
+
+/* The name of the object that `value` is the key of, or NULL. */
+static const char *name_in(const struct remote *remote, const struct resp_value *value,
+                           struct redis_key *ret_key) {
+    if (!text_of(value, ret_key->text, sizeof ret_key->text)) return NULL;
+    const char *name = text_after(ret_key->text, site_of(remote)->prefix);
+    return name && name_is_kilns(name) ? name : NULL;
+}
+
+/* None of these counts as a use of the key, as STRLEN would. */
+enum { FACT_SIZE, FACT_IDLE_S, FACT_LEFT_MS, FACT_COUNT };
+
+static void ask_facts(struct resp *resp, struct resp_batch *batch, const char *key) {
+    resp_add(resp, batch, WORDS("MEMORY", "USAGE", key), NULL);
+    resp_add(resp, batch, WORDS("OBJECT", "IDLETIME", key), NULL);
+    resp_add(resp, batch, WORDS("PTTL", key), NULL);
+}
+
+static bool take_facts(struct resp *resp, const char *name, const struct resp_value *facts,
+                       struct stock *stock, struct error *err) {
+    if (facts[FACT_SIZE].type == REDIS_REPLY_NIL || facts[FACT_IDLE_S].type == REDIS_REPLY_NIL)
+        return true;
+    if (!resp_expect(resp, &facts[FACT_SIZE], REDIS_REPLY_INTEGER, err)) return false;
+    uint64_t expiry_ms = resp->base.site->options.expiry_ms, idle_ms;
+    /* A server that evicts by frequency keeps no times, but each use renews the expiry. */
+    if (facts[FACT_IDLE_S].type == REDIS_REPLY_ERROR && expiry_ms)
+        idle_ms = expiry_ms - least(expiry_ms, (uint64_t)facts[FACT_LEFT_MS].number);
+    else if (resp_expect(resp, &facts[FACT_IDLE_S], REDIS_REPLY_INTEGER, err))
+        idle_ms = least((uint64_t)facts[FACT_IDLE_S].number, UINT32_MAX) * 1000;
+    else
+        return false;
+    return stock_add(stock, name, (uint64_t)facts[FACT_SIZE].number, (int64_t)idle_ms, err);
+}
+
+static bool list_keys(struct remote *remote, const struct resp_value *keys, size_t count,
+                      struct stock *stock, struct error *err) {
+    struct resp *resp = (struct resp *)remote;
+    struct resp_batch batch = resp_batch(LISTING_REPLY);
+    struct redis_key key;
+    for (size_t i = 0; i < count; i++)
+        if (name_in(remote, &keys[i], &key)) ask_facts(resp, &batch, key.text);
+    bool ok = resp_run(resp, &batch, err);
+    for (size_t i = 0, asked = 0; ok && i < count; i++) {
+        const char *name = name_in(remote, &keys[i], &key);
+        if (name) ok = take_facts(resp, name, batch.values + FACT_COUNT * asked++, stock, err);
+    }
+    resp_batch_free(&batch);
+    return ok;
+}
+
+static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
+    (void)tidies;
+    struct resp *resp = (struct resp *)remote;
+    char pattern[2 * PREFIX_CAPACITY + 1], *end = pattern, cursor[24] = "0";
+    for (const char *at = site_of(remote)->prefix; *at; at++) {
+        *end++ = '\\';
+        *end++ = *at;
+    }
+    memcpy(end, "*", sizeof "*");
+
+    for (unsigned pages = 0; pages < MOST_PAGES; pages++) {
+        struct resp_batch page = resp_batch(LISTING_REPLY);
+        resp_add(resp, &page, WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "1000"), NULL);
+        bool ok = resp_run(resp, &page, err) &&
+                  resp_expect(resp, page.values, REDIS_REPLY_STRING, err) &&
+                  (text_of(page.values, cursor, sizeof cursor) ||
+                   fail(err, ERROR_PROTOCOL, "the server's listing has no cursor")) &&
+                  list_keys(remote, page.values + 1, page.value_count - 1, stock, err);
+        resp_batch_free(&page);
+        if (!ok || text_equals(cursor, "0")) return ok;
+    }
+    return fail(err, ERROR_LIMIT, "the server's listing does not end");
+}
+
+static bool remove_object(struct remote *remote, const char *name, struct error *err) {
+    struct redis_key key = key_of(remote, name, "");
+    return command(remote, WORDS("DEL", key.text), NULL, REDIS_REPLY_INTEGER, err);
+}
+
+const struct backend redis_backend = {
+    .site_size = sizeof(struct redis_site),
+    .remote_size = sizeof(struct resp),
+    .configure = configure,
+    .disconnect = resp_disconnect,
+    .get = get,
+    .put = put,
+    .lease = lease,
+    .release = release,
+    .list = list,
+    .remove = remove_object,
+};
+#endif

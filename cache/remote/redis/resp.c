@@ -1,0 +1,261 @@
+#include "cache/remote/redis/resp.h"
+
+#ifdef HAS_HIREDIS
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "proto/limits.h"
+
+#define DEFAULT_PORT 6379
+#define MOST_WORDS 8
+#define MOST_VALUES 65536
+#define FULL_HOUSE "ERR max number of clients reached"
+
+#define SPELLED(text) #text
+#define SPELLED_OUT(macro) SPELLED(macro)
+
+#if HIREDIS_MAJOR >= 1
+typedef size_t element_count;
+#else
+typedef int element_count;
+#endif
+
+static const struct resp_site *site_of(const struct resp *resp) {
+    return (const struct resp_site *)resp->base.site;
+}
+
+bool resp_load(struct resp_site *site, struct error *err) {
+    /* Only the version of the headers will do, since its structs differ between versions. */
+    static const struct optional_library library = {{"libhiredis.so." SPELLED_OUT(HIREDIS_SONAME)},
+                                                    "libhiredis" SPELLED_OUT(HIREDIS_SONAME),
+                                                    HIREDIS_FUNCTIONS(OPTIONAL_SYMBOL)};
+    return optional_load(&library, &site->hiredis, err);
+}
+
+struct resp_batch resp_batch(uint64_t reply_limit) {
+    return (struct resp_batch){.commands = BUFFER_UP_TO(LIMIT_RESULT + MIB),
+                               .replies = BUFFER_UP_TO(MOST_VALUES * sizeof(struct resp_value)),
+                               .reply_limit = reply_limit};
+}
+
+static void forget_replies(struct resp_batch *batch) {
+    for (size_t i = 0; i < batch->value_count; i++) block_drop(batch->values[i].text);
+    buffer_free(&batch->replies);
+    batch->value_count = batch->received = batch->answered = 0;
+}
+
+void resp_batch_free(struct resp_batch *batch) {
+    forget_replies(batch);
+    buffer_free(&batch->commands);
+}
+
+void resp_add(struct resp *resp, struct resp_batch *batch, const char *const words[],
+              const struct slice *last) {
+    const char *starts[MOST_WORDS];
+    size_t sizes[MOST_WORDS];
+    int count = 0;
+    for (; words[count]; count++) sizes[count] = strlen(starts[count] = words[count]);
+    if (last) {
+        starts[count] = last->size ? (const char *)last->at : "";
+        sizes[count++] = last->size;
+    }
+    char *command = NULL;
+    long long size = site_of(resp)->hiredis.redisFormatCommandArgv(&command, count, starts, sizes);
+    if (size < 0)
+        batch->commands.fault = BUFFER_OUT_OF_MEMORY;
+    else
+        buffer_append(&batch->commands, command, (size_t)size);
+    site_of(resp)->hiredis.redisFreeCommand(command);
+    batch->command_count++;
+}
+
+/* hiredis takes NULL for a failure, and otherwise only hands the pointer back. Its later versions
+ * read a type from it. */
+static void *accepted(void) {
+    static redisReply placeholder;
+    return &placeholder;
+}
+
+static void *add_value(const redisReadTask *task, struct resp_value value) {
+    struct resp_batch *batch = task->privdata;
+    buffer_append(&batch->replies, &value, sizeof value);
+    if (batch->replies.fault) {
+        block_drop(value.text);
+        return NULL;
+    }
+    batch->values = (struct resp_value *)batch->replies.at;
+    batch->value_count++;
+    return accepted();
+}
+
+static void *on_string(const redisReadTask *task, char *text, size_t size) {
+    struct block *copy = block_copy((struct slice){(const uint8_t *)text, size});
+    return copy ? add_value(task, (struct resp_value){task->type, 0, copy}) : NULL;
+}
+
+static void *on_array(const redisReadTask *task, element_count count) {
+    (void)task;
+    return count <= MOST_VALUES ? accepted() : NULL;
+}
+
+static void *on_integer(const redisReadTask *task, long long number) {
+    return add_value(task, (struct resp_value){REDIS_REPLY_INTEGER, number, NULL});
+}
+
+static void *on_nil(const redisReadTask *task) {
+    return add_value(task, (struct resp_value){REDIS_REPLY_NIL, 0, NULL});
+}
+
+void resp_disconnect(struct remote *remote) {
+    struct resp *resp = (struct resp *)remote;
+    if (resp->reader) site_of(resp)->hiredis.redisReaderFree(resp->reader);
+    if (resp->context) site_of(resp)->hiredis.redisFree(resp->context);
+    resp->reader = NULL;
+    resp->context = NULL;
+}
+
+static bool fail_garbled(struct error *err) {
+    return fail(err, ERROR_PROTOCOL, "the server's reply is not what Redis would give");
+}
+
+static bool has_reader(struct resp *resp) {
+    static redisReplyObjectFunctions builders = {.createString = on_string,
+                                                 .createArray = on_array,
+                                                 .createInteger = on_integer,
+                                                 .createNil = on_nil};
+    if (resp->reader) return true;
+    resp->reader = site_of(resp)->hiredis.redisReaderCreateWithFunctions(&builders);
+    if (resp->reader) resp->reader->maxbuf = MIB; /* so that each hit need not grow a new buffer */
+    return resp->reader;
+}
+
+bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
+                struct error *err) {
+    const struct resp_site *site = site_of(resp);
+    batch->received += bytes.size;
+    if (batch->received > batch->reply_limit)
+        return fail(err, ERROR_LIMIT, "the server's reply is too large");
+    if (!has_reader(resp) ||
+        site->hiredis.redisReaderFeed(resp->reader, (const char *)bytes.at, bytes.size) != REDIS_OK)
+        return fail_memory(err);
+    redisReader *reader = resp->reader;
+    reader->privdata = batch;
+    while (batch->answered < batch->command_count) {
+        void *reply = NULL;
+        if (site->hiredis.redisReaderGetReply(reader, &reply) != REDIS_OK) return fail_garbled(err);
+        if (!reply) break;
+        batch->answered++;
+    }
+    size_t unread = reader->len - reader->pos;
+    /* Anything more would be taken for the reply to the next command. */
+    if (batch->answered == batch->command_count)
+        return (!unread && batch->value_count >= batch->command_count) || fail_garbled(err);
+    /* Only a string may be long. hiredis searches an unfinished line again with each chunk. */
+    return unread < 64 * KIB || memchr(reader->buf + reader->pos, '\r', 32) || fail_garbled(err);
+}
+
+struct exchange {
+    struct resp_batch *batch;
+    struct patience patience;
+    size_t sent;
+};
+
+static bool await(struct resp *resp, struct exchange *exchange, short events, struct error *err) {
+    if (errno != EAGAIN && errno != EINTR)
+        return fail_errno(err, ERROR_IO, "lost the connection to the server");
+    int left_ms = patience_left_ms(&exchange->patience, exchange->sent + exchange->batch->received);
+    return poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0 ||
+           fail_silent(resp->base.site, err);
+}
+
+static bool send_commands(struct resp *resp, struct exchange *exchange, struct error *err) {
+    const struct buffer *commands = &exchange->batch->commands;
+    while (exchange->sent < commands->size) {
+        ssize_t put = send(resp->context->fd, commands->at + exchange->sent,
+                           commands->size - exchange->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (put >= 0)
+            exchange->sent += (size_t)put;
+        else if (!await(resp, exchange, POLLOUT, err))
+            return false;
+    }
+    return true;
+}
+
+static bool receive_replies(struct resp *resp, struct exchange *exchange, struct error *err) {
+    struct resp_batch *batch = exchange->batch;
+    while (batch->answered < batch->command_count) {
+        uint8_t chunk[64 * KIB];
+        ssize_t got = recv(resp->context->fd, chunk, sizeof chunk, MSG_DONTWAIT);
+        if (got == 0) return fail(err, ERROR_IO, "the server closed the connection");
+        if (got < 0 ? !await(resp, exchange, POLLIN, err)
+                    : !resp_parse(resp, batch, (struct slice){chunk, (size_t)got}, err))
+            return false;
+    }
+    return true;
+}
+
+static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
+    if (batch->commands.fault) return fail_memory(err);
+    struct exchange exchange = {batch, patience_begin(resp->base.site), 0};
+    forget_replies(batch);
+    return send_commands(resp, &exchange, err) && receive_replies(resp, &exchange, err);
+}
+
+bool resp_expect(struct resp *resp, const struct resp_value *value, int type, struct error *err) {
+    if (value->type == type) return true;
+    resp_disconnect(&resp->base);
+    if (value->type != REDIS_REPLY_ERROR) return fail_garbled(err);
+    return fail(err, ERROR_IO, "the server said: %s",
+                quote_server(resp->base.site, block_slice(value->text)).text);
+}
+
+static bool greet(struct resp *resp, struct error *err) {
+    const struct url *url = &resp->base.site->url;
+    const char *database = site_of(resp)->database;
+    struct resp_batch batch = resp_batch(4 * KIB);
+    bool logs_in = *url->user || *url->password;
+    if (logs_in)
+        resp_add(resp, &batch,
+                 *url->user ? WORDS("AUTH", url->user, url->password)
+                            : WORDS("AUTH", url->password),
+                 NULL);
+    if (*database) resp_add(resp, &batch, WORDS("SELECT", database), NULL);
+    bool ok = round_trip(resp, &batch, err);
+    /* Not quoted: a server that does not know AUTH repeats the start of its arguments. */
+    if (ok && logs_in && batch.values[0].type == REDIS_REPLY_ERROR &&
+        !slice_equals(block_slice(batch.values[0].text), slice_of_text(FULL_HOUSE)))
+        ok = fail(err, ERROR_IO, "the server refused the user or password");
+    for (size_t i = 0; ok && i < batch.value_count; i++)
+        ok = resp_expect(resp, &batch.values[i], REDIS_REPLY_STATUS, err);
+    resp_batch_free(&batch);
+    return ok;
+}
+
+static bool connect_to_server(struct resp *resp, struct error *err) {
+    const struct resp_site *site = site_of(resp);
+    const struct url *url = &site->base.url;
+    long ms = (long)patience_begin(&site->base).timeout_ms;
+    errno = 0;
+    resp->context =
+        site->hiredis.redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
+                                              (struct timeval){ms / 1000, ms % 1000 * 1000});
+    if (resp->context && resp->context->err)
+        return fail(err, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_IO, "cannot connect to %s: %s",
+                    url->authority, resp->context->errstr);
+    if (!resp->context) return fail_memory(err);
+    fcntl(resp->context->fd, F_SETFD, FD_CLOEXEC);
+    return greet(resp, err);
+}
+
+bool resp_run(struct resp *resp, struct resp_batch *batch, struct error *err) {
+    for (;;) {
+        bool is_old = resp->context;
+        if ((is_old || connect_to_server(resp, err)) && round_trip(resp, batch, err)) return true;
+        resp_disconnect(&resp->base);
+        if (!is_old || err->code != ERROR_IO) return false;
+    }
+}
+#endif

@@ -1,0 +1,177 @@
+#include "cache/remote/remote_entry.h"
+
+#include <stdlib.h>
+#include <zstd.h>
+
+#include "base/text.h"
+#include "proto/limits.h"
+#include "proto/message.h"
+
+#define MAGIC 0x504e4c4bU /* "KLNP" */
+#define FORMAT 1
+#define PURPOSE "kiln entry"
+
+/* It is made once, in the background, and fetched by every node. */
+#define COMPRESSION_LEVEL 3
+
+static struct object_name name_of(const struct address *address, const char *suffix) {
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_u32(&hasher, address->scope);
+    hasher_bytes(&hasher, digest_slice(&address->key));
+    struct digest digest = hasher_finish(&hasher);
+    struct digest_text hex = digest_hex(&digest);
+    struct object_name name;
+    text_format(name.text, sizeof name.text, "%.2s/%s.%s", hex.text, hex.text, suffix);
+    return name;
+}
+
+struct object_name slot_name(const struct address *address, uint32_t slot) {
+    return name_of(address, (char[]){(char)('0' + slot), '\0'});
+}
+
+struct object_name lease_name(const struct address *address) {
+    return name_of(address, "lease");
+}
+
+static void encode_body(struct buffer *out, const struct parcel *parcel) {
+    buffer_bytes(out, digest_slice(&parcel->address.key));
+    buffer_u32(out, parcel->address.scope);
+    buffer_u32(out, parcel->pch_flags);
+    buffer_u32(out, parcel->compile_ms);
+    buffer_u64(out, (uint64_t)parcel->created_us);
+    buffer_bytes(out, parcel->deps);
+    buffer_bytes(out, parcel->outputs);
+    buffer_bytes(out, parcel->request);
+    buffer_bytes(out, parcel->files);
+}
+
+static bool decode_body(struct slice body, struct parcel *ret) {
+    struct reader in = reader_of(body);
+    ret->address.key = digest_from(reader_bytes(&in));
+    ret->address.scope = reader_u32(&in);
+    ret->pch_flags = reader_u32(&in);
+    ret->compile_ms = reader_u32(&in);
+    ret->created_us = (int64_t)reader_u64(&in);
+    ret->deps = reader_bytes(&in);
+    ret->outputs = reader_bytes(&in);
+    ret->request = reader_bytes(&in);
+    ret->files = reader_bytes(&in);
+    return !in.bad && !(ret->pch_flags & ~(uint32_t)(RESULT_PCH_USED | RESULT_PCH_MADE));
+}
+
+static void append_compressed(struct buffer *out, struct slice body) {
+    size_t capacity = ZSTD_compressBound(body.size);
+    uint8_t *room = buffer_room(out, sizeof(uint32_t) + capacity);
+    if (!room) return;
+    size_t size =
+        ZSTD_compress(room + sizeof(uint32_t), capacity, body.at, body.size, COMPRESSION_LEVEL);
+    if (ZSTD_isError(size)) {
+        out->fault = BUFFER_OUT_OF_MEMORY;
+        return;
+    }
+    store_u32(room, (uint32_t)size);
+    out->size += sizeof(uint32_t) + size;
+}
+
+void parcel_pack(const struct parcel *parcel, const struct keyring *keyring, struct buffer *out) {
+    struct buffer body = BUFFER_UP_TO(LIMIT_RESULT);
+    encode_body(&body, parcel);
+    buffer_u32(out, MAGIC);
+    buffer_u32(out, FORMAT);
+    buffer_u32(out, (uint32_t)body.size);
+    if (body.fault) out->fault = body.fault;
+    append_compressed(out, buffer_slice(&body));
+    buffer_free(&body);
+    struct digest digest = digest_of(buffer_slice(out));
+    buffer_append(out, &digest, sizeof digest);
+    keyring_seal(keyring, PURPOSE, digest_slice(&digest), out);
+}
+
+/* A sound one ends with its digest, or with a seal on that. */
+struct digest slot_mark(const struct block *object) {
+    if (!object) return (struct digest){0};
+    size_t size = least(object->size, DIGEST_SIZE + SEAL_SIZE);
+    return digest_of((struct slice){object->bytes + object->size - size, size});
+}
+
+static enum slot_kind flawed(struct slot *slot, enum slot_kind kind, const char *flaw) {
+    error_set(&slot->flaw, ERROR_INVALID, "%s", flaw);
+    return kind;
+}
+
+/* The headers that come with it will be stored under the digests that its set gives them. */
+static bool has_sound_parts(const struct parcel *parcel) {
+    struct dep_set set;
+    struct file_answers files = {0};
+    struct outputs outputs;
+    bool sound = deps_decode(parcel->deps, &set) && outputs_decode(parcel->outputs, &outputs) &&
+                 !outputs.reports.size &&
+                 (!parcel->files.size || file_answers_decode(parcel->files, &files));
+    for (uint32_t i = 0; sound && parcel->files.size && i < set.count; i++) {
+        if (set.deps[i].kind != DEP_CONTENT) continue;
+        struct file_answer file = {0};
+        sound = file_answers_next(&files, &file);
+        struct digest digest = digest_of(file.content);
+        sound = sound && digest_equals(&digest, &set.deps[i].digest);
+    }
+    free(set.deps);
+    return sound;
+}
+
+static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size,
+                             const struct address *address) {
+    if (size > LIMIT_RESULT || !(slot->body = block_new(size)) ||
+        ZSTD_decompress(slot->body->bytes, size, packed.at, packed.size) != size ||
+        !decode_body(block_slice(slot->body), &slot->parcel) || !has_sound_parts(&slot->parcel))
+        return flawed(slot, SLOT_DAMAGED, "it is malformed");
+    const struct address *found = &slot->parcel.address;
+    return digest_equals(&found->key, &address->key) && found->scope == address->scope
+               ? SLOT_SOUND
+               : flawed(slot, SLOT_DAMAGED, "it is another request's");
+}
+
+/* Nothing is unpacked until its seal has passed. */
+static enum slot_kind examine(struct slot *slot, struct slice object, const struct address *address,
+                              const struct keyring *keyring) {
+    struct reader in = reader_of(object);
+    uint32_t magic = reader_u32(&in), format = reader_u32(&in), size = reader_u32(&in);
+    if (magic != MAGIC) return flawed(slot, SLOT_DAMAGED, "it is not one of Kiln's");
+    struct slice packed = reader_bytes(&in);
+    struct digest digest = digest_of((struct slice){object.at, object.size - in.left});
+    if (!slice_equals(reader_take(&in, DIGEST_SIZE), digest_slice(&digest)))
+        return flawed(slot, SLOT_DAMAGED, "it does not match its checksum");
+    if (format != FORMAT) return flawed(slot, SLOT_NEWER, "a newer Kiln wrote it");
+    if (!keyring_accepts(keyring, PURPOSE, digest_slice(&digest), reader_take(&in, in.left),
+                         &slot->provenance, &slot->flaw))
+        return SLOT_UNTRUSTED;
+    return unpack(slot, packed, size, address);
+}
+
+void slot_open(struct slot *ret_slot, const struct block *object, const struct address *address,
+               const struct keyring *keyring) {
+    *ret_slot = (struct slot){.kind = SLOT_EMPTY, .mark = slot_mark(object)};
+    if (object) ret_slot->kind = examine(ret_slot, block_slice(object), address, keyring);
+}
+
+bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct address *address,
+                uint32_t number, const struct keyring *keyring, struct error *err) {
+    struct block *object = NULL;
+    bool ok = remote_get(remote, slot_name(address, number).text, &object, err);
+    slot_open(ret_slot, object, address, keyring);
+    block_drop(object);
+    return ok;
+}
+
+/* Every node comes to the same target, so each can tell when another has filled it. */
+void slot_search_advance(struct slot_search *search, const struct slot *slot) {
+    int64_t created_us = slot->kind == SLOT_SOUND ? slot->parcel.created_us : 0;
+    if (!search->next || slot->kind < search->target_kind ||
+        (slot->kind == search->target_kind && created_us < search->target_created_us)) {
+        search->target = search->next;
+        search->target_kind = slot->kind;
+        search->target_created_us = created_us;
+        search->target_mark = slot->mark;
+    }
+    search->has_ended = ++search->next == SLOTS_PER_KEY || slot->kind == SLOT_EMPTY;
+}

@@ -1,0 +1,82 @@
+#include "cache/store/blobs.h"
+
+#include <stdlib.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "proto/limits.h"
+
+/* A client waits for the commit, and higher levels gain little on code. */
+#define COMPRESSION_LEVEL 1
+
+int64_t blob_find(struct db *db, const struct digest *digest) {
+    return db_run(db, "SELECT id FROM blobs WHERE digest = ?", DB_VALUES(DB_DIGEST(digest)));
+}
+
+static int64_t insert(struct db *db, const struct digest *digest, size_t size, struct slice data) {
+    return db_insert(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?)",
+                     DB_VALUES(DB_DIGEST(digest), DB_INT(size), DB_BYTES(data)));
+}
+
+int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
+    *ret_digest = digest_of(content);
+    int64_t id = blob_find(db, ret_digest);
+    if (id || db->fault) return id;
+
+    size_t capacity = ZSTD_compressBound(content.size);
+    uint8_t *packed = malloc(capacity);
+    struct slice data = {packed, 0};
+    if (packed)
+        data.size = ZSTD_compress(packed, capacity, content.at, content.size, COMPRESSION_LEVEL);
+    if (!packed || ZSTD_isError(data.size)) db_set_fault(db, DB_FAILED, "out of memory");
+    id = insert(db, ret_digest, content.size, data);
+    free(packed);
+    return id;
+}
+
+static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct digest *digest) {
+    uint64_t size = (uint64_t)sqlite3_column_int64(row, 1);
+    struct slice data = db_column(row, 2);
+    if (size > LIMIT_RESULT || size != ZSTD_getFrameContentSize(data.at, data.size)) return NULL;
+    struct block *block = block_new(size);
+    if (!block) {
+        db_set_fault(db, DB_FAILED, "out of memory");
+        return NULL;
+    }
+    size_t unpacked = ZSTD_decompress(block->bytes, size, data.at, data.size);
+    if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
+        db_set_fault(db, DB_FAILED, "out of memory");
+    if (unpacked == size) {
+        struct digest found = digest_of(block_slice(block));
+        if (digest_equals(&found, digest)) return block;
+    }
+    block_drop(block);
+    return NULL;
+}
+
+/* NULL if there is none. The caller resets it. */
+static sqlite3_stmt *open_row(struct db *db, int64_t id, struct digest *ret_digest) {
+    sqlite3_stmt *row =
+        db_query(db, "SELECT digest, size, data FROM blobs WHERE id = ?", DB_VALUES(DB_INT(id)));
+    if (!db_next(db, row)) return NULL;
+    *ret_digest = digest_from(db_column(row, 0));
+    return row;
+}
+
+struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
+    sqlite3_stmt *row = open_row(db, id, ret_digest);
+    struct block *block = row ? unpack(db, row, ret_digest) : NULL;
+    sqlite3_reset(row);
+    return block;
+}
+
+int64_t blob_copy(struct db *from, int64_t id, struct db *to) {
+    struct digest digest;
+    sqlite3_stmt *row = open_row(from, id, &digest);
+    int64_t copy = row ? blob_find(to, &digest) : 0;
+    struct block *content = row && !copy ? unpack(from, row, &digest) : NULL;
+    if (content) copy = insert(to, &digest, content->size, db_column(row, 2));
+    block_drop(content);
+    sqlite3_reset(row);
+    return copy;
+}

@@ -1,0 +1,16 @@
+/* The store's blobs: addressed by the digest of their content, and compressed. */
+#pragma once
+
+#include "cache/store/db.h"
+
+/* The id of the blob with this digest, or 0. */
+int64_t blob_find(struct db *db, const struct digest *digest);
+
+/* Returns the id of the blob with this content, adding it if need be. */
+int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest);
+
+/* NULL if the blob is missing or does not match its digest, or on a fault of the database. */
+struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest);
+
+/* The id in `to` of the blob with that one's content, which is checked; 0 if it is damaged. */
+int64_t blob_copy(struct db *from, int64_t id, struct db *to);

@@ -1,0 +1,234 @@
+#include "cache/store/entry_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cache/store/entry_table.h"
+#include "cache/store/history.h"
+
+#define COLUMNS                                                                         \
+    "SELECT label, program, arch, compiler, reason, why, id, uid, nearest, size, hits," \
+    " created_us, used_us, status, pch, compile_ms, pinned, "
+#define TEXT_COLUMNS 6
+
+#define CHOSEN                                                                   \
+    " FROM entries WHERE (?2 = '' OR arch = ?2) AND (?3 = '' OR compiler = ?3)"  \
+    " AND (?4 = 0 OR used_us < ?4) AND (?5 = 0 OR used_us >= ?5) AND size >= ?6" \
+    " AND +pinned BETWEEN ?7 AND ?8 AND (status OR NOT ?9)"                      \
+    " AND created_us NOT BETWEEN ?10 AND ?11 AND picks(?1, uid, program, label)"
+
+#define CHOSEN_VALUES(selection, began_us)                                                       \
+    DB_BYTES((selection)->words.items), DB_STRING((selection)->arch ? (selection)->arch : ""),   \
+        DB_STRING((selection)->compiler ? (selection)->compiler : ""),                           \
+        DB_INT((selection)->used_before_us), DB_INT((selection)->used_since_us),                 \
+        DB_INT((selection)->least_size), DB_INT((selection)->only_pinned),                       \
+        DB_INT(!(selection)->only_unpinned), DB_INT((selection)->only_failed), DB_INT(began_us), \
+        DB_INT(clock_wall_us())
+
+#define RANK                                                                                \
+    "CASE ?15 WHEN 1 THEN size WHEN 2 THEN compile_ms WHEN 3 THEN hits WHEN 4 THEN used_us" \
+    " ELSE created_us END AS rank"
+
+static struct row *read_row(struct db *db, sqlite3_stmt *query) {
+    size_t size = 0;
+    for (int i = 0; i < TEXT_COLUMNS; i++) size += strlen(db_column_text(query, i)) + 1;
+    struct row *row = must(calloc(1, sizeof *row + size));
+    const char **texts[TEXT_COLUMNS] = {&row->label,    &row->program, &row->arch,
+                                        &row->compiler, &row->reason,  &row->why};
+    char *room = row->texts;
+    int column = 0;
+    for (; column < TEXT_COLUMNS; column++) {
+        *texts[column] = room;
+        room = stpcpy(room, db_column_text(query, column)) + 1;
+    }
+    row->db = db;
+    row->number = sqlite3_column_int64(query, column++);
+    row->id = digest_from(db_column(query, column++));
+    row->nearest = digest_from(db_column(query, column++));
+    row->size = (uint64_t)sqlite3_column_int64(query, column++);
+    row->hits = (uint64_t)sqlite3_column_int64(query, column++);
+    row->created_us = sqlite3_column_int64(query, column++);
+    row->used_us = sqlite3_column_int64(query, column++);
+    row->status = (uint32_t)sqlite3_column_int(query, column++);
+    row->pch_flags = (uint32_t)sqlite3_column_int(query, column++);
+    row->compile_ms = (uint32_t)sqlite3_column_int(query, column++);
+    row->pinned = sqlite3_column_int(query, column++);
+    row->rank = sqlite3_column_int64(query, column);
+    row->has_texts = rows_part(db, row->number, ROLE_SOURCE);
+    return row;
+}
+
+static sqlite3_stmt *query_page(struct db *db, const struct selection *selection,
+                                const struct cursor *after, size_t limit) {
+    static const char *const statements[2][2] = {
+        {COLUMNS "0" CHOSEN
+                 " AND (label, uid) > (?12, ?13) AND ?15 = 0 ORDER BY label, uid LIMIT ?14",
+         COLUMNS "0" CHOSEN " AND (label, uid) < (?12, ?13) AND ?15 = 0"
+                 " ORDER BY label DESC, uid DESC LIMIT ?14"},
+        {COLUMNS RANK CHOSEN " AND (rank, uid) > (?12, ?13) ORDER BY rank, uid LIMIT ?14",
+         COLUMNS RANK CHOSEN
+         " AND (rank, uid) < (?12, ?13) ORDER BY rank DESC, uid DESC LIMIT ?14"},
+    };
+    bool numeric = selection->order != ORDER_NAME;
+    /* To SQLite, numbers come before texts, and those before blobs. */
+    struct db_value value = selection->descending ? DB_BYTES((struct slice){0})
+                            : numeric             ? DB_INT(INT64_MIN)
+                                                  : DB_STRING("");
+    if (after->label) value = numeric ? DB_INT(after->rank) : DB_STRING(after->label);
+    return db_query(db, statements[numeric][selection->descending],
+                    DB_VALUES(CHOSEN_VALUES(selection, after->began_us), value,
+                              DB_DIGEST(&after->id), DB_INT(limit), DB_INT(selection->order)));
+}
+
+static int compare_rows(const struct row *a, const struct row *b,
+                        const struct selection *selection) {
+    int order = selection->order == ORDER_NAME ? strcmp(a->label, b->label)
+                                               : (a->rank > b->rank) - (a->rank < b->rank);
+    if (!order) order = memcmp(a->id.bytes, b->id.bytes, DIGEST_SIZE);
+    return selection->descending ? -order : order;
+}
+
+/* The page has room for the rows so far to wait in its second half. */
+static void merge(struct page *page, struct db *db, sqlite3_stmt *query,
+                  const struct selection *selection, size_t limit) {
+    struct row **earlier = page->rows + PAGE_ROWS, **end = earlier + page->count;
+    memcpy(earlier, page->rows, page->count * sizeof(struct row *));
+    page->count = 0;
+    for (bool more = true; more;) {
+        struct row *row = (more = db_next(db, query)) ? read_row(db, query) : NULL;
+        int order = -1;
+        while (earlier < end && page->count < limit &&
+               (!row || (order = compare_rows(*earlier, row, selection)) <= 0)) {
+            page->rows[page->count++] = *earlier++;
+            if (!order) break;
+        }
+        if (row && order && page->count < limit)
+            page->rows[page->count++] = row;
+        else
+            free(row);
+    }
+    while (earlier < end) free(*earlier++);
+}
+
+void catalog_list(const struct shelves *shelves, const struct selection *selection,
+                  const struct cursor *after, size_t limit, struct page *page) {
+    page->count = 0;
+    SHELVES_EACH (db, shelves)
+        merge(page, db, query_page(db, selection, after, limit), selection, limit);
+}
+
+void page_clear(struct page *page) {
+    while (page->count) free(page->rows[--page->count]);
+}
+
+uint64_t catalog_count(const struct shelves *shelves, const struct selection *selection) {
+    uint64_t count = 0;
+    SHELVES_EACH (db, shelves)
+        count += (uint64_t)db_run(db, "SELECT count(*)" CHOSEN,
+                                  DB_VALUES(CHOSEN_VALUES(selection, INT64_MAX)));
+    return count;
+}
+
+struct row *catalog_row(struct db *db, int64_t number) {
+    sqlite3_stmt *query =
+        db_query(db, COLUMNS "0 FROM entries WHERE id = ?", DB_VALUES(DB_INT(number)));
+    struct row *row = db_next(db, query) ? read_row(db, query) : NULL;
+    sqlite3_reset(query);
+    return row;
+}
+
+struct row *catalog_find(const struct shelves *shelves, const struct digest *id) {
+    SHELVES_EACH (db, shelves) {
+        int64_t number = rows_find(db, id);
+        if (number) return catalog_row(db, number);
+    }
+    return NULL;
+}
+
+/* An id that is this long is no kernel's name, which spares a search of all the labels. */
+#define SURELY_AN_ID 10
+
+struct matches {
+    size_t count; /* two at most */
+    struct row *rows[2];
+};
+
+static void add_matches(struct matches *matches, struct db *db, sqlite3_stmt *query) {
+    while (db_next(db, query)) {
+        struct row *row = read_row(db, query);
+        if (matches->count == 0 ||
+            (matches->count == 1 && !digest_equals(&row->id, &matches->rows[0]->id)))
+            matches->rows[matches->count++] = row;
+        else
+            free(row);
+    }
+}
+
+/* Returns whether any matched by id. */
+static bool find_matches(const struct shelves *shelves, const char *word, struct matches *matches) {
+    struct digest lowest;
+    size_t digits = text_parse_hex(word, lowest.bytes, DIGEST_SIZE);
+    struct digest highest = lowest;
+    for (size_t i = digits; i < 2 * DIGEST_SIZE; i++) highest.bytes[i / 2] |= i % 2 ? 0x0f : 0xf0;
+    if (digits >= SHORTEST_ID)
+        SHELVES_EACH (db, shelves)
+            add_matches(matches, db,
+                        db_query(db, COLUMNS "0 FROM entries WHERE uid BETWEEN ? AND ? LIMIT 2",
+                                 DB_VALUES(DB_DIGEST(&lowest), DB_DIGEST(&highest))));
+    bool by_id = matches->count;
+    if (by_id && digits >= SURELY_AN_ID) return true;
+    struct buffer words = BUFFER_UP_TO(GIB);
+    buffer_text(&words, word);
+    SHELVES_EACH (db, shelves)
+        add_matches(matches, db,
+                    db_query(db,
+                             COLUMNS "0 FROM entries WHERE picks(?, uid, program, label) LIMIT 2",
+                             DB_VALUES(DB_BYTES(buffer_slice(&words)))));
+    buffer_free(&words);
+    return by_id;
+}
+
+static bool fail_unmatched(const struct shelves *shelves, const char *word, struct error *err) {
+    struct explanation why;
+    SHELVES_EACH (db, shelves)
+        if (history_find_gone(db, word, &why))
+            return fail(err, ERROR_NOT_FOUND, "%s is gone, because %s", word, why.text);
+    if (strpbrk(word, "*?")) return fail(err, ERROR_NOT_FOUND, "no entry matches '%.300s'", word);
+    return fail(err, ERROR_NOT_FOUND,
+                "no entry has the id or name '%.300s'; `kiln ls '*%.300s*'` looks inside names",
+                word, word);
+}
+
+static bool fail_ambiguous(const char *word, const struct matches *matches, struct error *err) {
+    const struct row *a = matches->rows[0], *b = matches->rows[1];
+    return fail(err, ERROR_INVALID,
+                "'%.200s' fits several entries, such as %.12s (%.100s) and %.12s (%.100s); give "
+                "more of an id",
+                word, digest_hex(&a->id).text, a->label, digest_hex(&b->id).text, b->label);
+}
+
+bool catalog_check_word(const struct shelves *shelves, const char *word, struct error *err) {
+    struct matches matches = {0};
+    bool by_id = find_matches(shelves, word, &matches);
+    bool ok = matches.count ? matches.count == 1 || !by_id || fail_ambiguous(word, &matches, err)
+                            : fail_unmatched(shelves, word, err);
+    free(matches.rows[0]);
+    free(matches.rows[1]);
+    return ok;
+}
+
+struct row *catalog_resolve(const struct shelves *shelves, const char *word, struct error *err) {
+    struct matches matches = {0};
+    find_matches(shelves, word, &matches);
+    if (matches.count == 1) return matches.rows[0];
+    if (matches.count)
+        fail_ambiguous(word, &matches, err);
+    else
+        fail_unmatched(shelves, word, err);
+    free(matches.rows[0]);
+    free(matches.rows[1]);
+    return NULL;
+}

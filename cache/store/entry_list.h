@@ -1,0 +1,62 @@
+/* Listing entries, a page at a time, across all the shelves. */
+#pragma once
+
+#include "cache/store/db_chain.h"
+#include "proto/list.h"
+
+enum order { ORDER_NAME, ORDER_SIZE, ORDER_TIME, ORDER_HITS, ORDER_USED, ORDER_CREATED };
+
+/* Zero picks all. */
+struct selection {
+    struct text_list words;      /* ids and patterns, of which one must match */
+    const char *arch, *compiler; /* may be NULL */
+    int64_t used_before_us, used_since_us;
+    uint64_t least_size;
+    bool only_pinned, only_unpinned, only_failed;
+    enum order order;
+    bool descending;
+};
+
+struct row {
+    struct db *db;
+    int64_t number, rank; /* the second is its value in a numeric order */
+    struct digest id, nearest;
+    uint64_t size, hits;
+    int64_t created_us, used_us;
+    uint32_t status, pch_flags, compile_ms;
+    bool pinned, has_texts;
+    const char *label, *program, *arch, *compiler, *reason, *why;
+    char texts[];
+};
+
+/* A listing is where it was left, so that it needs no state in between. It leaves out the entries
+ * made since it began, and so it ends. */
+struct cursor {
+    int64_t began_us, rank;
+    const char *label; /* NULL at the start */
+    struct digest id;
+};
+
+#define PAGE_ROWS 2000
+
+struct page {
+    size_t count;
+    struct row *rows[2 * PAGE_ROWS];
+};
+
+/* `limit` is at most PAGE_ROWS. An entry on several shelves comes once, where they sort alike. */
+void catalog_list(const struct shelves *shelves, const struct selection *selection,
+                  const struct cursor *after, size_t limit, struct page *page);
+void page_clear(struct page *page);
+
+uint64_t catalog_count(const struct shelves *shelves, const struct selection *selection);
+
+/* These give a row to free, or NULL. */
+struct row *catalog_row(struct db *db, int64_t number);
+struct row *catalog_find(const struct shelves *shelves, const struct digest *id);
+
+/* Fails if the word picks nothing, or is an id too short to tell which. */
+bool catalog_check_word(const struct shelves *shelves, const char *word, struct error *err);
+
+/* The one entry that the word picks. */
+struct row *catalog_resolve(const struct shelves *shelves, const char *word, struct error *err);

@@ -1,0 +1,242 @@
+#include "cache/store/entry_table.h"
+
+#include "base/clock.h"
+#include "cache/store/blobs.h"
+#include "cache/store/history.h"
+#include "cache/store/signers.h"
+#include "proto/limits.h"
+
+static struct digest checksum_of(const struct digest *id, const struct digest *outputs) {
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_bytes(&hasher, digest_slice(id));
+    hasher_bytes(&hasher, digest_slice(outputs));
+    return hasher_finish(&hasher);
+}
+
+static int64_t insert_row(struct db *db, const struct entry *entry,
+                          const struct entry_origin *origin, const struct digest *outputs,
+                          bool pinned) {
+    struct digest checksum = checksum_of(&entry->id, outputs);
+    struct outputs decoded;
+    outputs_decode(block_slice(entry->outputs), &decoded);
+    const struct label *label = &origin->label;
+    int64_t now_us = clock_wall_us();
+    return db_insert(db,
+                     "INSERT INTO entries (" ENTRY_COLUMNS ")"
+                     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, '', '', x'')",
+                     DB_VALUES(DB_DIGEST(&entry->id), DB_DIGEST(&entry->key), DB_DIGEST(&checksum),
+                               DB_INT(entry->pch_flags), DB_INT(decoded.status),
+                               DB_STRING(label->text), DB_STRING(label->program),
+                               DB_STRING(label->arch), DB_STRING(origin->request->compiler.version),
+                               DB_INT(entry->outputs->size), DB_INT(entry->compile_ms),
+                               DB_INT(now_us), DB_INT(now_us), DB_INT(pinned)));
+}
+
+void rows_set_reason(struct db *db, int64_t row, const struct entry_origin *origin) {
+    db_run(db, "UPDATE entries SET reason = ?, why = ?, nearest = ? WHERE id = ?",
+           DB_VALUES(DB_STRING(reason_name(origin->why.reason)), DB_STRING(origin->why.text),
+                     DB_DIGEST(&origin->nearest), DB_INT(row)));
+}
+
+void rows_link_part(struct db *db, int64_t row, enum role role, int64_t blob) {
+    db_run(db, "INSERT INTO parts (entry, role, blob) VALUES (?, ?, ?)",
+           DB_VALUES(DB_INT(row), DB_INT(role), DB_INT(blob)));
+}
+
+void rows_link_header(struct db *db, int64_t deps_blob, int64_t blob) {
+    db_run(db, "INSERT OR IGNORE INTO headers (deps, blob) VALUES (?, ?)",
+           DB_VALUES(DB_INT(deps_blob), DB_INT(blob)));
+}
+
+bool rows_has_headers(struct db *db, int64_t deps_blob) {
+    return db_run(db, "SELECT 1 FROM headers WHERE deps = ? LIMIT 1", DB_VALUES(DB_INT(deps_blob)));
+}
+
+static struct digest put_part(struct db *db, int64_t row, enum role role, struct slice content) {
+    struct digest digest;
+    rows_link_part(db, row, role, blob_put(db, content, &digest));
+    return digest;
+}
+
+/* With the digests of its texts, it can be compared with another where those are left out. */
+static void put_request(struct db *db, int64_t row, const struct compile_request *request,
+                        bool with_texts) {
+    struct slice source =
+        request->flags & REQUEST_LINK ? request->inputs : slice_of_text(request->source);
+    struct slice headers = request->headers.items;
+    struct digest digests[] = {
+        with_texts ? put_part(db, row, ROLE_SOURCE, source) : digest_of(source),
+        with_texts ? put_part(db, row, ROLE_HEADERS, headers) : digest_of(headers)};
+    struct compile_request rest = *request;
+    rest.source = "";
+    rest.inputs = (struct slice){0};
+    rest.headers = (struct text_list){0};
+    struct buffer encoded = BUFFER_UP_TO(LIMIT_RESULT);
+    buffer_append(&encoded, digests, sizeof digests);
+    request_encode(&encoded, &rest);
+    if (encoded.fault) db_set_fault(db, DB_FAILED, "out of memory");
+    put_part(db, row, ROLE_REQUEST, buffer_slice(&encoded));
+    buffer_free(&encoded);
+}
+
+/* Content that is stored already is not hashed again. */
+static int64_t put_known(struct db *db, const struct digest *digest, struct slice content) {
+    int64_t blob = blob_find(db, digest);
+    struct digest found = *digest;
+    if (!blob) blob = blob_put(db, content, &found);
+    if (!digest_equals(&found, digest))
+        db_set_fault(db, DB_FAILED, "a header is not the one that was read");
+    return blob;
+}
+
+/* Returns whether the headers are all there. */
+static bool put_deps(struct db *db, int64_t row, const struct entry *entry,
+                     struct file_answers files) {
+    int64_t set = put_known(db, &entry->deps->digest, block_slice(entry->deps->encoded));
+    rows_link_part(db, row, ROLE_DEPS, set);
+    if (rows_has_headers(db, set)) return true;
+    for (uint32_t i = 0; i < entry->deps->set.count; i++) {
+        const struct dep *dep = &entry->deps->set.deps[i];
+        struct file_answer file;
+        if (dep->kind != DEP_CONTENT) continue;
+        if (!file_answers_next(&files, &file)) return false;
+        rows_link_header(db, set, put_known(db, &dep->digest, file.content));
+    }
+    return true;
+}
+
+int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry_origin *origin) {
+    /* One of the same id goes last, so that the blobs that they share stay. */
+    const struct db_value *id = DB_VALUES(DB_DIGEST(&entry->id));
+    bool pinned = db_run(db, "SELECT pinned FROM entries WHERE uid = ?", id);
+    db_run(db, "UPDATE entries SET uid = x'' WHERE uid = ?", id);
+    struct digest outputs;
+    int64_t blob = blob_put(db, block_slice(entry->outputs), &outputs);
+    int64_t row = insert_row(db, entry, origin, &outputs, pinned);
+    signer_set_entry(db, row, &entry->provenance);
+    rows_link_part(db, row, ROLE_OUTPUTS, blob);
+    put_request(db, row, origin->request, put_deps(db, row, entry, origin->files));
+    db_run(db, "DELETE FROM entries WHERE uid = x''", NULL);
+    return row;
+}
+
+int64_t rows_find(struct db *db, const struct digest *id) {
+    return db_run(db, "SELECT id FROM entries WHERE uid = ?", DB_VALUES(DB_DIGEST(id)));
+}
+
+int64_t rows_part(struct db *db, int64_t row, enum role role) {
+    return db_run(db, "SELECT blob FROM parts WHERE entry = ? AND role = ?",
+                  DB_VALUES(DB_INT(row), DB_INT(role)));
+}
+
+struct entry *rows_load_one(struct db *db, int64_t row) {
+    struct digest digest = {0};
+    struct block *deps = blob_get(db, rows_part(db, row, ROLE_DEPS), &digest);
+    struct block *outputs = blob_get(db, rows_part(db, row, ROLE_OUTPUTS), &digest);
+    sqlite3_stmt *query = db_query(
+        db, "SELECT uid, key, checksum, pch, compile_ms, label, arch FROM entries WHERE id = ?",
+        DB_VALUES(DB_INT(row)));
+    if (!db_next(db, query)) {
+        block_drop(deps);
+        block_drop(outputs);
+        return NULL;
+    }
+    struct digest key = digest_from(db_column(query, 1));
+    struct entry *entry = entry_new(&key, (uint32_t)sqlite3_column_int(query, 3),
+                                    (uint32_t)sqlite3_column_int(query, 4), deps, outputs);
+    if (entry) {
+        entry->caption = caption_of(db_column_text(query, 5), db_column_text(query, 6));
+        entry->provenance = signer_of_entry(db, row);
+        digest = checksum_of(&entry->id, &digest);
+    }
+    bool sound = entry && !db->fault &&
+                 slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
+                 slice_equals(db_column(query, 2), digest_slice(&digest));
+    sqlite3_reset(query);
+    if (!sound) entry_drop(entry);
+    return sound ? entry : NULL;
+}
+
+/* A damaged blob takes all its users with it, or the next insert would find it and share it. */
+static void delete_damaged(struct db *db, int64_t row) {
+    struct buffer rows = BUFFER_UP_TO(GIB);
+    for (enum role role = ROLE_OUTPUTS; role <= ROLE_DEPS; role++) {
+        int64_t blob = rows_part(db, row, role);
+        struct block *content = blob_get(db, blob, &(struct digest){0});
+        if (!content) rows_using(db, blob, &rows);
+        block_drop(content);
+    }
+    rows_delete(db, row, REASON_DAMAGED, NULL, NULL);
+    for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
+        rows_delete(db, (int64_t)reader_u64(&in), REASON_DAMAGED, NULL, NULL);
+    buffer_free(&rows);
+}
+
+static bool is_trusted(struct db *db, int64_t row, struct rows_filter *filter) {
+    if (!filter->keyring || !filter->keyring->is_guarded) return true;
+    struct provenance provenance = signer_of_entry(db, row);
+    if (keyring_trusts(filter->keyring, &provenance)) return true;
+    filter->distrusted = provenance;
+    return false;
+}
+
+size_t rows_load(struct db *db, const struct digest *key, struct rows_filter *filter,
+                 struct entry_list *ret_entries) {
+    int64_t rows[ENTRIES_PER_KEY];
+    size_t count = 0, damaged = 0;
+    sqlite3_stmt *query =
+        db_query(db, "SELECT id, uid FROM entries WHERE key = ? ORDER BY used_us DESC",
+                 DB_VALUES(DB_DIGEST(key)));
+    while (db_next(db, query)) {
+        struct digest id = digest_from(db_column(query, 1));
+        int64_t row = sqlite3_column_int64(query, 0);
+        if (count == ENTRIES_PER_KEY || ids_contain(filter->skipped_ids, &id)) continue;
+        if (is_trusted(db, row, filter)) rows[count++] = row;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct entry *entry = rows_load_one(db, rows[i]);
+        /* The index may be what is damaged. */
+        if (entry && digest_equals(&entry->key, key)) {
+            ret_entries->entries[ret_entries->count++] = entry;
+            continue;
+        }
+        entry_drop(entry);
+        damaged += db->fault != DB_FAILED;
+        if (db->writable) delete_damaged(db, rows[i]);
+    }
+    return damaged;
+}
+
+void rows_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
+                 struct buffer *deleted_ids) {
+    sqlite3_stmt *query =
+        db_query(db, "SELECT uid, key FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    if (!db_next(db, query)) return;
+    struct digest id = digest_from(db_column(query, 0));
+    struct digest key = digest_from(db_column(query, 1));
+    sqlite3_reset(query);
+    db_run(db, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    if (db->fault) return;
+    history_note_gone(db, &key, &id, reason, detail);
+    if (deleted_ids) buffer_append(deleted_ids, &id, sizeof id);
+}
+
+void rows_using(struct db *db, int64_t blob, struct buffer *rows) {
+    sqlite3_stmt *query =
+        db_query(db,
+                 "SELECT entry FROM parts WHERE blob = ?1 UNION SELECT entry FROM parts"
+                 " WHERE blob IN (SELECT deps FROM headers WHERE blob = ?1)",
+                 DB_VALUES(DB_INT(blob)));
+    while (db_next(db, query)) buffer_u64(rows, (uint64_t)sqlite3_column_int64(query, 0));
+}
+
+void rows_note_use(struct db *db, const struct entry_use *use) {
+    db_run(db, "UPDATE entries SET used_us = ?, hits = hits + ? WHERE uid = ?",
+           DB_VALUES(DB_INT(use->when_us), DB_INT(use->hits), DB_DIGEST(&use->id)));
+}
+
+void rows_set_pinned(struct db *db, int64_t row, bool pinned) {
+    db_run(db, "UPDATE entries SET pinned = ? WHERE id = ?",
+           DB_VALUES(DB_INT(pinned), DB_INT(row)));
+}

@@ -1,0 +1,56 @@
+#include "cache/store/eviction.h"
+
+#include "cache/store/entry_table.h"
+
+/* Eviction frees a tenth of the cap, so that it is rare, but no more than this, so that it is
+ * brief. */
+#define EVICTION_STEP (16 * MIB)
+
+uint64_t eviction_size_in_use(struct db *db) {
+    int64_t pages = db_run(db, "PRAGMA page_count", NULL);
+    return (uint64_t)(pages - db_run(db, "PRAGMA freelist_count", NULL)) * DB_PAGE_SIZE;
+}
+
+static int64_t oldest_row(struct db *db, int64_t spared_from) {
+    return db_run(db,
+                  "SELECT id FROM entries WHERE pinned = 0 AND +id < ? ORDER BY used_us LIMIT 1",
+                  DB_VALUES(DB_INT(spared_from)));
+}
+
+bool evict_oldest(struct db *db, int64_t spared_from, const char *cause, struct buffer *ids) {
+    int64_t row = oldest_row(db, spared_from);
+    if (row) rows_delete(db, row, REASON_EVICTED, cause, ids);
+    return row;
+}
+
+bool evict_to_fit(struct db *db, int64_t spared_from, struct buffer *ids) {
+    if (eviction_size_in_use(db) <= db->max_size) return true;
+    uint64_t goal = db->max_size - least(db->max_size / 10, EVICTION_STEP);
+    while (eviction_size_in_use(db) > goal &&
+           evict_oldest(db, spared_from, "the store reached KILN_MAX_SIZE", ids))
+        continue;
+    return eviction_size_in_use(db) <= db->max_size;
+}
+
+void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row,
+                   struct buffer *ids) {
+    static const char sql[] =
+        "SELECT id FROM (SELECT id, pinned FROM entries WHERE key = ? AND id != ?"
+        " ORDER BY pinned DESC, used_us DESC LIMIT -1 OFFSET ?) WHERE pinned = 0 LIMIT 1";
+    const struct db_value *values =
+        DB_VALUES(DB_DIGEST(key), DB_INT(spared_row), DB_INT(ENTRIES_PER_KEY - 1));
+    for (int64_t row; (row = db_run(db, sql, values));)
+        rows_delete(db, row, REASON_EVICTED, "its headers have too many versions", ids);
+}
+
+int64_t eviction_horizon(struct db *db, uint64_t goal) {
+    int64_t horizon_us = 0;
+    db_run(db, "BEGIN", NULL);
+    for (int64_t row; eviction_size_in_use(db) > goal && (row = oldest_row(db, SPARE_NONE));) {
+        horizon_us =
+            db_run(db, "SELECT used_us + 1 FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+        rows_delete(db, row, REASON_REMOVED, REMOVED_BY_GC, NULL);
+    }
+    db_run(db, "ROLLBACK", NULL);
+    return horizon_us;
+}

@@ -1,0 +1,23 @@
+/* Registered programs as rows of the database. Eviction does not touch them. */
+#pragma once
+
+#include "cache/store/db.h"
+#include "proto/limits.h"
+
+void programs_put(struct db *db, const char *name, struct slice definition);
+
+/* Whether there was one. */
+bool programs_delete(struct db *db, const char *name);
+
+/* NULL if there is none, or it does not match its checksum. */
+struct block *programs_get(struct db *db, const char *name, bool *ret_damaged);
+
+struct program_row {
+    int64_t number, registered_us;
+    char name[LIMIT_PROGRAM_NAME + 1];
+    uint64_t size;
+    bool is_damaged;
+};
+
+/* The first from that row number on. False if there is none. */
+bool programs_read(struct db *db, int64_t from, struct program_row *ret_program);

@@ -1,0 +1,96 @@
+/* The on-disk store: its folder, lock, size cap and recovery, and the bundles mounted under it.
+ *
+ * No call about entries fails. A store that cannot do something carries on without it, keeps a note
+ * of why, and tries again later. While its file cannot be written, a database in memory stands in.
+ * Calls block on the disk, and one thread makes them at a time. */
+#pragma once
+
+#include "cache/bundle/mounts.h"
+#include "cache/store/entry_table.h"
+#include "proto/endpoint.h"
+
+enum store_state {
+    STORE_NONE,      /* there is no folder, or nothing usable in it */
+    STORE_BUSY,      /* another daemon holds the lock */
+    STORE_READ_ONLY, /* the folder cannot be written */
+    STORE_WRITABLE,
+};
+
+struct store_options {
+    const char *folder;      /* may be "" */
+    const char *socket_path; /* goes in the lock file */
+    uint64_t max_size, stand_in_size;
+    bool is_foreign; /* the folder's owner could choose the code that we run */
+};
+
+struct store;
+
+/* The texts are copied. */
+struct store *store_new(const struct store_options *options);
+void store_free(struct store *store);
+
+/* Makes the calls that follow those of a client with these bundles, as for mounts_refresh, and
+ * these trusted keys. Both are copied. At first there are no bundles, and anything is trusted. */
+void store_use(struct store *store, const char *bundles, const struct keyring *keyring);
+
+/* The `bundles_tag` of the entries that are found in those bundles. Never 0. */
+uint64_t store_bundles_tag(const char *bundles);
+
+/* Takes the lock and opens the file, unless that is done. The other calls do this too. */
+enum store_state store_attach(struct store *store);
+
+/* A lookup's way through the shelves. Starts zeroed. */
+struct store_search {
+    size_t next_shelf;
+    bool has_ended, found_damage;
+    struct provenance distrusted; /* of an entry that the keys kept out; else PROVENANCE_LOCAL */
+};
+
+/* As rows_load, for the next shelf that has any. */
+void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
+                struct store_search *search, struct entry_list *ret_entries);
+
+enum put_result { PUT_FAILED, PUT_STORED, PUT_NEEDS_HEADERS };
+
+/* Commits the entry and restores the size cap, appending the ids of what that evicts. */
+enum put_result store_put(struct store *store, const struct entry *entry,
+                          struct entry_origin *origin, struct buffer *evicted_ids);
+
+/* Restores the size cap, which may be lower than when the store was written. */
+void store_trim(struct store *store, struct buffer *evicted_ids);
+
+/* A registration cannot be made again from nothing, so these report their failures. An empty
+ * definition removes the program. */
+bool store_register(struct store *store, const char *name, struct slice definition,
+                    struct buffer *evicted_ids, struct error *err);
+struct block *store_open_program(struct store *store, const char *name, struct error *err);
+
+struct store_summary {
+    enum store_state state;
+    uint64_t bytes, failures;
+    struct error note; /* the latest trouble, or ERROR_NONE */
+    const char *aside; /* the damaged file that was set aside, if it is there; else NULL */
+    const struct mounts *mounts;
+};
+
+/* As the last call left it, and good until the next. */
+struct store_summary store_summarize(struct store *store);
+
+/* Other work is done on the databases themselves: all of them, or the one that is written to. That
+ * one is NULL if the folder has been deleted, which notes are not worth making it again for. */
+const struct shelves *store_shelves(struct store *store);
+struct db *store_home(struct store *store);
+
+/* Ends such work, and commits a transaction that it left open. On failure, which rolls back,
+ * `deleted_ids` is emptied if it is not NULL. `action` is "read" or "write". */
+bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
+                  struct error *err);
+
+/* Takes the options' sizes. */
+void store_configure(struct store *store, const struct store_options *options);
+
+/* Closes its files, until they are needed again. */
+void store_rest(struct store *store);
+
+/* Gives all free pages back to the file system. */
+void store_shrink(struct store *store);

@@ -1,0 +1,170 @@
+#include "cache/store/verify.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cache/bundle/bundle_check.h"
+#include "cache/key.h"
+#include "cache/store/blobs.h"
+#include "cache/store/entry_inputs.h"
+#include "cache/store/programs.h"
+
+/* Misses wait for a step to end. */
+#define STEP_MS 50
+
+static bool describes(const struct row *row, const struct record *record,
+                      const struct entry *entry) {
+    struct outputs outputs;
+    struct label label;
+    outputs_decode(block_slice(entry->outputs), &outputs);
+    label_make(&record->request, &outputs, &label);
+    return text_equals(row->label, label.text) && text_equals(row->program, label.program) &&
+           text_equals(row->arch, label.arch) &&
+           text_equals(row->compiler, record->request.compiler.version) &&
+           row->status == outputs.status && row->size == entry->outputs->size;
+}
+
+static bool gives_key(const struct record *record, const struct entry *entry) {
+    struct digest key = key_of(&record->request);
+    return digest_equals(&key, &entry->key);
+}
+
+const char *verify_entry(struct db *db, int64_t number) {
+    struct row *row = catalog_row(db, number);
+    struct entry *entry = rows_load_one(db, number);
+    struct record record;
+    const char *flaw = NULL;
+    if (!record_open(&record, db, number))
+        flaw = "its request is missing or damaged";
+    else if (!row || !entry)
+        flaw = "its code or dependency set does not match its checksum";
+    else if (!describes(row, &record, entry))
+        flaw = "its row does not describe its request and result";
+    else if (row->has_texts && !record_load_texts(&record))
+        flaw = "its source is missing or damaged";
+    else if (row->has_texts && !gives_key(&record, entry))
+        flaw = "its request does not give its key";
+    record_close(&record);
+    entry_drop(entry);
+    free(row);
+    return flaw;
+}
+
+static void condemn(struct verifier *verifier, int64_t number, const char *flaw) {
+    struct row *row = catalog_row(verifier->db, number);
+    if (row) verifier->report(verifier->context, row, flaw);
+    if (row && verifier->deleted_ids)
+        rows_delete(verifier->db, number, REASON_DAMAGED, NULL, verifier->deleted_ids);
+    free(row);
+}
+
+static bool is_sound_blob(struct db *db, int64_t blob) {
+    struct block *content = blob_get(db, blob, &(struct digest){0});
+    bool sound = content;
+    block_drop(content);
+    return sound;
+}
+
+static bool is_used(struct db *db, int64_t blob) {
+    return db_run(db,
+                  "SELECT EXISTS (SELECT 1 FROM parts JOIN entries ON entry = id WHERE blob = ?1)"
+                  " OR EXISTS (SELECT 1 FROM headers JOIN parts ON parts.blob = deps"
+                  " WHERE headers.blob = ?1)",
+                  DB_VALUES(DB_INT(blob)));
+}
+
+static void check_blob(struct verifier *verifier, int64_t blob) {
+    struct db *db = verifier->db;
+    bool used = is_used(db, blob);
+    if ((used && is_sound_blob(db, blob)) || db->fault) return;
+    struct buffer rows = BUFFER_UP_TO(GIB);
+    rows_using(db, blob, &rows);
+    for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
+        condemn(verifier, (int64_t)reader_u64(&in), "one of its blobs does not match its digest");
+    buffer_free(&rows);
+    if (!used) verifier->report(verifier->context, NULL, "a blob belongs to no entry");
+    if (!verifier->deleted_ids) return;
+    db_run(db, "DELETE FROM parts WHERE blob = ?", DB_VALUES(DB_INT(blob)));
+    db_run(db, "DELETE FROM headers WHERE blob = ?", DB_VALUES(DB_INT(blob)));
+    db_run(db, "DELETE FROM blobs WHERE id = ?", DB_VALUES(DB_INT(blob)));
+}
+
+/* Then the blob has been reported, with the entry. */
+static bool has_damaged_blob(struct db *db, int64_t row) {
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
+        int64_t blob = rows_part(db, row, role);
+        if (db_run(db, "SELECT 1 FROM blobs WHERE id = ?", DB_VALUES(DB_INT(blob))) &&
+            !is_sound_blob(db, blob))
+            return true;
+    }
+    return false;
+}
+
+/* A set's headers are looked for once, with the first entry that should have them. */
+static bool lacks_headers(struct db *db, int64_t row) {
+    int64_t set = rows_part(db, row, ROLE_DEPS);
+    if (row !=
+        db_run(db,
+               "SELECT entry FROM parts AS own WHERE blob = ? AND EXISTS (SELECT 1 FROM parts"
+               " WHERE entry = own.entry AND role = ?) ORDER BY entry LIMIT 1",
+               DB_VALUES(DB_INT(set), DB_INT(ROLE_SOURCE))))
+        return false;
+    struct record record;
+    bool whole = record_open(&record, db, row) && record_load_deps(&record);
+    for (uint32_t i = 0; whole && i < record.deps.count; i++)
+        whole = record.deps.deps[i].kind != DEP_CONTENT ||
+                db_run(db, "SELECT 1 FROM headers WHERE deps = ? AND blob = ?",
+                       DB_VALUES(DB_INT(set), DB_INT(blob_find(db, &record.deps.deps[i].digest))));
+    record_close(&record);
+    return !whole;
+}
+
+static void check_entry(struct verifier *verifier, int64_t row) {
+    const char *flaw = verify_entry(verifier->db, row);
+    if (flaw && has_damaged_blob(verifier->db, row)) return;
+    if (!flaw && lacks_headers(verifier->db, row)) flaw = "a header that it read is not kept";
+    if (flaw) condemn(verifier, row, flaw);
+}
+
+static void check_program(struct verifier *verifier, int64_t row) {
+    struct program_row program;
+    char flaw[sizeof program.name + 64];
+    if (!programs_read(verifier->db, row, &program) || !program.is_damaged) return;
+    text_format(flaw, sizeof flaw, "the program \"%s\" is damaged; register it again",
+                program.name);
+    verifier->report(verifier->context, NULL, flaw);
+    if (verifier->deleted_ids)
+        db_run(verifier->db, "DELETE FROM programs WHERE rowid = ?", DB_VALUES(DB_INT(row)));
+}
+
+void verify_step(struct verifier *verifier, struct verification *state) {
+    static const struct {
+        const char *next;
+        void (*check)(struct verifier *verifier, int64_t row);
+    } phases[VERIFY_DONE] = {
+        [VERIFY_BLOBS] = {"SELECT min(id) FROM blobs WHERE id > ?", check_blob},
+        [VERIFY_ENTRIES] = {"SELECT min(id) FROM entries WHERE id > ?", check_entry},
+        [VERIFY_PROGRAMS] = {"SELECT min(rowid) FROM programs WHERE rowid > ?", check_program},
+    };
+    int64_t deadline_ms = clock_monotonic_ms() + STEP_MS;
+    if (state->phase == VERIFY_FILE) {
+        vet_file(verifier->db);
+        state->phase++;
+        return;
+    }
+    while (state->phase < VERIFY_DONE && !verifier->db->fault &&
+           clock_monotonic_ms() < deadline_ms) {
+        assert(phases[state->phase].check);
+        int64_t row =
+            db_run(verifier->db, phases[state->phase].next, DB_VALUES(DB_INT(state->after)));
+        if (row) {
+            phases[state->phase].check(verifier, row);
+            verifier->checked[state->phase]++;
+        } else {
+            state->phase++;
+        }
+        state->after = row;
+    }
+}

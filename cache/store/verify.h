@@ -1,0 +1,29 @@
+/* Checking all of a database, a short step at a time. */
+#pragma once
+
+#include "cache/store/entry_list.h"
+
+/* Starts zeroed. */
+struct verification {
+    enum { VERIFY_FILE, VERIFY_BLOBS, VERIFY_ENTRIES, VERIFY_PROGRAMS, VERIFY_DONE } phase;
+    int64_t after; /* the last row checked in this phase */
+};
+
+struct verifier {
+    struct db *db;
+
+    /* Deletes what is damaged, within the caller's transaction, and appends the entries' ids here.
+     * NULL only to look. */
+    struct buffer *deleted_ids;
+
+    /* `row` is NULL if the flaw is not an entry's. */
+    void (*report)(void *context, const struct row *row, const char *flaw);
+    void *context;
+    uint64_t checked[VERIFY_DONE];
+};
+
+/* Damage to the file itself shows as the database's fault. */
+void verify_step(struct verifier *verifier, struct verification *state);
+
+/* What is wrong with an entry's row and parts, or NULL. Its files on disk are not looked at. */
+const char *verify_entry(struct db *db, int64_t number);

@@ -1,0 +1,135 @@
+#include "client/cli/ask.h"
+
+#include "base/log.h"
+#include "client/lib/arch_name.h"
+#include "client/lib/conn/exchange.h"
+#include "client/lib/source.h"
+#include "proto/limits.h"
+
+static bool is_about_user;
+static uint64_t chosen_user;
+
+void ask_about_user(uint64_t user) {
+    is_about_user = true;
+    chosen_user = user;
+}
+
+cJSON *question_new(const char *action) {
+    cJSON *question = json_new_object();
+    json_add_text(question, "do", action);
+    if (is_about_user) json_add_count(question, "user", chosen_user);
+    return question;
+}
+
+bool ask_quietly(const cJSON *question, struct slice bytes, struct answer *ret_answer,
+                 struct error *err) {
+    struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
+    json_message_encode(&payload, question, bytes);
+    *ret_answer = (struct answer){0};
+    if (is_within_limit(&payload, err))
+        ret_answer->payload = exchange(
+            &(struct exchange){OP_INSPECT, OP_JSON, &payload, .wish.mode = DIAL_MEANT}, err);
+    buffer_free(&payload);
+    if (!ret_answer->payload) return false;
+    ret_answer->json = json_message_decode(block_slice(ret_answer->payload), &ret_answer->bytes);
+    return ret_answer->json ||
+           fail(err, ERROR_PROTOCOL, "the daemon's answer is malformed; run `kiln stop`");
+}
+
+bool ask_stats(bool zeroes, struct answer *ret_answer, struct error *err) {
+    cJSON *question = question_new("stats");
+    json_add_flag(question, "zero", zeroes);
+    bool ok = ask_quietly(question, (struct slice){0}, ret_answer, err);
+    cJSON_Delete(question);
+    return ok;
+}
+
+bool ask(const cJSON *question, struct slice bytes, struct answer *ret_answer,
+         struct report *report) {
+    static bool has_warned;
+    if (!ask_quietly(question, bytes, ret_answer, &report->err)) return false;
+    cJSON *notices = json_member(ret_answer->json, "notices");
+    if (!has_warned && cJSON_GetArraySize(notices)) {
+        has_warned = true;
+        progress_hide(&report->progress);
+        JSON_EACH (notice, notices)
+            if (cJSON_IsString(notice)) log_line("warning: %s", clean(notice->valuestring));
+    }
+    cJSON_DeleteItemFromObjectCaseSensitive(ret_answer->json, "notices");
+    return true;
+}
+
+void answer_free(struct answer *answer) {
+    cJSON_Delete(answer->json);
+    block_drop(answer->payload);
+    *answer = (struct answer){0};
+}
+
+struct buffer words_encode(struct text_list words) {
+    struct buffer encoded = BUFFER_UP_TO(GIB);
+    buffer_list(&encoded, words);
+    must(encoded.fault ? NULL : encoded.at);
+    return encoded;
+}
+
+struct buffer word_encode(const char *word) {
+    struct list_builder list = LIST_BUILDER_UP_TO(GIB);
+    list_add(&list, word);
+    struct buffer encoded = words_encode(list_built(&list));
+    list_builder_free(&list);
+    return encoded;
+}
+
+cJSON *ask_once(cJSON *question, struct report *report) {
+    struct answer answer;
+    ask(question, (struct slice){0}, &answer, report);
+    block_drop(answer.payload);
+    cJSON_Delete(question);
+    return answer.json;
+}
+
+bool walk_begin(struct walk *walk, const char *action, const struct arguments *arguments,
+                struct report *report) {
+    *walk = (struct walk){question_new(action), words_encode(list_built(&arguments->words)),
+                          .doing = NULL};
+    cJSON *question = walk->question;
+    const uint64_t *numbers = arguments->numbers;
+    if (HAS(arguments, COMPILER))
+        json_add_text(question, "compiler", arguments->texts[FLAG_COMPILER]);
+    if (HAS(arguments, OLDER_THAN)) json_add_count(question, "older_ms", numbers[FLAG_OLDER_THAN]);
+    if (HAS(arguments, NEWER_THAN)) json_add_count(question, "newer_ms", numbers[FLAG_NEWER_THAN]);
+    if (HAS(arguments, LARGER_THAN))
+        json_add_count(question, "least_size", numbers[FLAG_LARGER_THAN] + 1);
+    json_add_flag(question, "pinned", HAS(arguments, PINNED));
+    json_add_flag(question, "failed", HAS(arguments, FAILED));
+
+    const char *typed = arguments->texts[HAS(arguments, ARCH) ? FLAG_ARCH : FLAG_FROM_ARCH];
+    struct arch_name arch = {""};
+    walk->has_failed = typed && !arch_name_parse(typed, &arch, &report->err);
+    if (walk->has_failed) report->status = EXIT_USAGE;
+    json_add_text(question, "arch", arch.text);
+    return !walk->has_failed;
+}
+
+bool walk_next(struct walk *walk, struct report *report) {
+    const char *next = json_string(walk->page.json, "next");
+    if (walk->has_failed || (walk->page.json && !*next)) return false;
+    if (*next)
+        json_add_text(walk->question, "after", next);
+    else if (walk->doing)
+        json_add_flag(walk->question, "count", true);
+    if (walk->doing && walk->total)
+        progress_show(&report->progress, walk->doing, walk->seen, walk->total);
+    answer_free(&walk->page);
+    walk->has_failed = !ask(walk->question, buffer_slice(&walk->words), &walk->page, report);
+    walk->total += json_count(walk->page.json, "total");
+    walk->seen += (uint64_t)cJSON_GetArraySize(WALK_ENTRIES(walk));
+    return !walk->has_failed;
+}
+
+bool walk_end(struct walk *walk) {
+    cJSON_Delete(walk->question);
+    buffer_free(&walk->words);
+    answer_free(&walk->page);
+    return !walk->has_failed;
+}

@@ -1,0 +1,128 @@
+#include "client/cli/cmd/config.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/settings_file.h"
+#include "base/suggest.h"
+#include "client/cli/ask.h"
+#include "client/lib/conn/dial.h"
+#include "client/lib/link.h"
+#include "proto/endpoint.h"
+
+const char *config_drift(const cJSON *stats, enum setting setting) {
+    const cJSON *settings = json_member(stats, "settings");
+    struct shown room;
+    const char *ours = setting_shown(setting, &room), *name = setting_table[setting].name;
+    bool is_sent = setting >= FIRST_CLIENT_SETTING;
+    /* The service, or a daemon that was named, has settings of its own. */
+    bool is_appointed = json_flag(stats, "service") || setting_text(SETTING_SERVER);
+    if (is_sent || is_appointed || !json_member(settings, name)) return NULL;
+    cJSON *valid = json_new_text(ours ? ours : "");
+    bool same = text_equals(valid->valuestring, json_string(settings, name));
+    cJSON_Delete(valid);
+    return same ? NULL : json_string(settings, name);
+}
+
+/* Starts none. */
+static void ask_running_daemon(struct answer *ret_stats) {
+    struct line line;
+    struct error ignored;
+    *ret_stats = (struct answer){0};
+    if (!dial_running(&line, &ignored)) return;
+    line_close(&line);
+    ask_stats(false, ret_stats, &ignored);
+}
+
+/* What a setting that has no value comes to. */
+static const char *found_for(enum setting setting, struct compiler *room) {
+    struct error ignored;
+    const struct toolkit *toolkit = setting == SETTING_NVRTC ? toolkit_find(NULL, &ignored) : NULL;
+    if (toolkit) return toolkit->nvrtc.library;
+    if (setting == SETTING_NVJITLINK && linker_find(NULL, room, &ignored)) return room->library;
+    if (setting != SETTING_CACHE_PATH) return NULL;
+    endpoint_cache_folder(room->library);
+    return *room->library ? room->library : NULL;
+}
+
+static cJSON *describe(enum setting setting, const cJSON *stats) {
+    static const char *const sources[] = {
+        [FROM_TABLE] = "default", [FROM_FILE] = "file", [FROM_VARIABLE] = "environment"};
+    const struct setting_info *info = &setting_table[setting];
+    struct setting_value value = setting_value(setting);
+    struct compiler room;
+    struct error err;
+    struct shown shown;
+    value.text = setting_shown(setting, &shown);
+    if (!value.text) value.text = found_for(setting, &room);
+    if (info->kind == KIND_SWITCH) value.text = env_switch_is_on(value.text) ? "on" : "off";
+    cJSON *item = json_new_object();
+    json_add_text(item, "name", info->name);
+    json_add_text(item, "variable", info->variable);
+    json_add_text(item, "value", value.text);
+    json_add_text(item, "source", sources[value.source]);
+    json_add_text(item, "place", value.place);
+    json_add_text(item, "daemon_has", config_drift(stats, setting));
+    json_add_text(item, "problem", setting_number(setting, &(uint64_t){0}, &err) ? NULL : err.text);
+    json_add_text(item, "help", info->help);
+    return item;
+}
+
+static void print_setting(const cJSON *item) {
+    bool is_set = *json_string(item, "place");
+    printf("%-16s %s%-24s%s %s%s%s\n", json_string(item, "name"), paint(is_set ? BOLD : PLAIN),
+           *json_string(item, "value") ? clean_field(item, "value") : "-", paint(PLAIN),
+           paint(FAINT), is_set ? clean_field(item, "place") : "default", paint(PLAIN));
+    if (*json_string(item, "problem"))
+        printf("%-16s %s%s%s\n", "", paint(RED), clean_field(item, "problem"), paint(PLAIN));
+    else if (cJSON_IsString(json_member(item, "daemon_has")))
+        printf("%-16s %sthe running daemon has \"%s\", until `kiln stop`%s\n", "", paint(YELLOW),
+               clean_field(item, "daemon_has"), paint(PLAIN));
+}
+
+static void list_files(struct report *report, bool speaks) {
+    struct buffer paths = settings_file()->paths;
+    cJSON *files = json_add_array(report->root, "files");
+    if (speaks) printf("\n%skiln.conf is looked for in:%s\n", paint(FAINT), paint(PLAIN));
+    for (const char *line = buffer_string(&paths); *line; line += strcspn(line, "\n") + 1) {
+        char path[PATH_MAX];
+        text_format(path, sizeof path, "%.*s", (int)strcspn(line, "\n"), line);
+        cJSON_AddItemToArray(files, json_new_text(path));
+        if (speaks) printf("  %s\n", clean(path));
+    }
+}
+
+static bool show_config(const struct arguments *arguments, struct report *report) {
+    struct text_list words = list_built(&arguments->words);
+    const char *name = list_next(&words), *similar = NULL;
+    enum setting only = name ? setting_named(name, &similar) : SETTING_COUNT;
+    if (name && only == SETTING_COUNT)
+        return report_misuse(report, "there is no setting \"%.80s\"%s", name,
+                             text_of_suggestion(similar).text);
+    struct answer stats;
+    ask_running_daemon(&stats);
+    bool ok = true;
+    report_begin_list(report, "settings");
+    for (enum setting each = 0; each < SETTING_COUNT; each++) {
+        if (name && each != only) continue;
+        cJSON *item = describe(each, stats.json);
+        if (report_item(report, item)) print_setting(item);
+        ok = ok && setting_number(each, &(uint64_t){0}, &report->err);
+        cJSON_Delete(item);
+    }
+    list_files(report, !name && report_speaks(report));
+    answer_free(&stats);
+    return ok;
+}
+
+const struct command config_command = {
+    .name = "config",
+    .summary = "show every setting, its value, and where it came from",
+    .help = "Usage: kiln config [SETTING] [--json]\n"
+            "\n"
+            "A value comes from a KILN_* variable, else from ~/.config/kiln/kiln.conf, else from\n"
+            "/etc/kiln/kiln.conf. KILN_CONFIG names one file to read in place of both. The files\n"
+            "have lines such as `max_size = 20G`.\n",
+    .example = "  kiln config max_size\n",
+    .report = show_config,
+    .most_words = 1};

@@ -1,0 +1,121 @@
+#include <unistd.h>
+
+#include "client/cli/arch.h"
+#include "client/cli/cmd/doctor.h"
+#include "client/lib/compile.h"
+#include "client/lib/install.h"
+#include "client/lib/link.h"
+#include "client/lib/result.h"
+
+/* Through the daemon and a worker, but past the cache. `arch` may be NULL. */
+static bool compiles(const struct toolkit *toolkit, const char *text, const char *arch,
+                     struct error *err) {
+    kiln_source given = KILN_SOURCE_INIT;
+    given.name = "doctor.cu";
+    given.text = text;
+    given.arch = arch;
+    struct source source;
+    struct errand errand = {0};
+    struct block *reply = NULL;
+    kiln_result *result = NULL;
+    if (source_import(&given, &source, err) &&
+        compile_prepare(&source, toolkit, (struct text_list){0}, &errand, err)) {
+        store_u32(errand.payload.at, REQUEST_NO_CACHE | REQUEST_TRIAL);
+        reply = errand_run(&errand, DIAL_MEANT, err);
+    }
+    bool ok = reply && compile_conclude(&errand, reply, &result, err);
+    kiln_result_free(result);
+    errand_free(&errand);
+    source_free(&source);
+    return ok;
+}
+
+#define KERNEL "extern \"C\" __global__ void k(int *p) { *p = 1; }\n"
+
+static void check_headers(struct visit *visit, const struct toolkit *toolkit) {
+    struct error err;
+    struct text_list folders = list_built(&toolkit->include_options);
+    const char *folder = folders.count ? text_after(list_next(&folders), "-I") : "";
+    if (!compiles(toolkit, "#include <cuda_fp16.h>\n" KERNEL, NULL, &err))
+        finding(visit, "headers", VERDICT_WARNING,
+                "install the toolkit's headers beside NVRTC: `pip install nvidia-cuda-runtime "
+                "nvidia-cuda-crt`; programs under `kiln run` bring their own",
+                "%s", err.text);
+    else if (!compiles(toolkit, "#include <cuda/std/version>\n" KERNEL, NULL, &err))
+        finding(visit, "headers", VERDICT_WARNING,
+                "for CUB and the standard headers, `pip install nvidia-cuda-cccl`", "%s", err.text);
+    else
+        finding(visit, "headers", VERDICT_OK, NULL, "cuda_fp16.h and CCCL compile, from %s",
+                folder);
+}
+
+static void check_driver(struct visit *visit, const struct toolkit *toolkit, bool can_compile) {
+    struct gpu gpu = gpu_find();
+    unsigned major = (unsigned)gpu.driver_version / 1000,
+             minor = (unsigned)gpu.driver_version % 1000 / 10;
+    struct error err;
+    if (gpu.state == GPU_NO_DRIVER)
+        finding(visit, "driver", VERDICT_NOTE,
+                "compiling needs none, but name a target with --arch",
+                "there is no NVIDIA driver: %s", gpu.cause);
+    else if (gpu.state == GPU_DRIVER_BROKEN)
+        finding(visit, "driver", VERDICT_WARNING,
+                "check nvidia-smi; until the driver works, name a target with --arch",
+                "the NVIDIA driver does not work: %s", gpu.cause);
+    else if (gpu.state == GPU_NO_DEVICE)
+        finding(visit, "driver", VERDICT_WARNING,
+                "check nvidia-smi and CUDA_VISIBLE_DEVICES; compiling needs no GPU",
+                "the NVIDIA driver has no usable GPU: %s", gpu.cause);
+    else if (can_compile && !compiles(toolkit, KERNEL, gpu.arch, &err))
+        finding(visit, "driver", VERDICT_FAILURE, "set KILN_NVRTC to a version that knows this GPU",
+                "NVRTC %s cannot compile for %s: %s", toolkit->nvrtc.version, gpu.arch, err.text);
+    else if (toolkit && major && major < toolkit->nvrtc.major)
+        finding(visit, "driver", VERDICT_FAILURE,
+                "update the driver, or set KILN_NVRTC to an NVRTC of its version",
+                "the driver is for CUDA %u.%u, and cannot load the code of NVRTC %s", major, minor,
+                toolkit->nvrtc.version);
+    else if (toolkit && major == toolkit->nvrtc.major && minor < toolkit->nvrtc.minor)
+        finding(visit, "driver", VERDICT_WARNING, "compile for sm_ targets, or update the driver",
+                "the driver is for CUDA %u.%u, and loads the cubins of NVRTC %s but not its PTX",
+                major, minor, toolkit->nvrtc.version);
+    else
+        finding(visit, "driver", VERDICT_OK, NULL, "CUDA %u.%u, and GPU 0 is %s", major, minor,
+                gpu.arch);
+}
+
+static void check_extras(struct visit *visit, const struct toolkit *toolkit) {
+    struct compiler linker;
+    struct error err;
+    char path[PATH_MAX];
+    if (toolkit && linker_find(NULL, &linker, &err))
+        finding(visit, "linker", VERDICT_OK, NULL, "%s", linker.library);
+    else if (toolkit)
+        finding(visit, "linker", VERDICT_NOTE, "only linking needs it", "%s", err.text);
+    if (install_find("lib/kiln/" DROPIN_NAME, path))
+        finding(visit, "drop-in", VERDICT_OK, NULL, "%s", path);
+    else
+        finding(visit, "drop-in", VERDICT_FAILURE, "install Kiln again",
+                "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
+}
+
+void check_tools(struct visit *visit) {
+    struct error err;
+    const struct toolkit *toolkit = toolkit_find(NULL, &err);
+    bool can_compile = toolkit && visit->stats && compiles(toolkit, KERNEL, NULL, &err);
+    if (!toolkit)
+        finding(visit, "compiler", VERDICT_FAILURE, "programs under `kiln run` bring their own",
+                "%s", err.text);
+    else if (visit->stats && !can_compile)
+        finding(visit, "compiler", VERDICT_FAILURE,
+                "install it again, or set KILN_NVRTC to another", "%s does not work: %s",
+                toolkit->nvrtc.library, err.text);
+    else if (toolkit->nvrtc.major == 12 && toolkit->nvrtc.minor < 8)
+        finding(visit, "compiler", VERDICT_NOTE, "with 12.8 or later, parsed headers are reused",
+                "NVRTC %s, %s", toolkit->nvrtc.version, toolkit->nvrtc.library);
+    else
+        finding(visit, "compiler", VERDICT_OK, NULL, "NVRTC %s, %s", toolkit->nvrtc.version,
+                toolkit->nvrtc.library);
+    if (can_compile) check_headers(visit, toolkit);
+    check_extras(visit, toolkit);
+    check_driver(visit, toolkit, can_compile);
+}

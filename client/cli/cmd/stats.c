@@ -1,0 +1,148 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "client/cli/ask.h"
+#include "client/cli/prometheus.h"
+#include "client/cli/service.h"
+
+static void print_tier(const cJSON *tier) {
+    if (!*json_string(tier, "url")) return;
+    print_heading("shared");
+    printf("%s is %s%s", clean_field(tier, "url"), clean_field(tier, "state"),
+           json_flag(tier, "read_only") ? ", read-only" : "");
+    if (*json_string(tier, "error"))
+        printf(": %s", clean_field(tier, "error"));
+    else if (*json_string(tier, "write_error"))
+        printf(", but takes no writes: %s", clean_field(tier, "write_error"));
+    putchar('\n');
+}
+
+static void print_cache(const cJSON *stats) {
+    print_heading("cache");
+    printf("%s%s\n",
+           *json_string(stats, "cache_path") ? clean_field(stats, "cache_path") : "in memory",
+           text_equals(json_string(stats, "store"), "writable") ? ""
+                                                                : " (new results stay in memory)");
+    if (*json_string(stats, "store_moved")) {
+        print_heading("store");
+        printf("%s, since %s\n", clean_field(stats, "store_path"),
+               clean_field(stats, "store_moved"));
+    }
+    if (*json_string(stats, "store_note")) {
+        print_heading("");
+        printf("%s\n", clean_field(stats, "store_note"));
+    }
+    print_heading("entries");
+    printf("%" PRIu64 ", taking %s", json_count(stats, "entries"), size_field(stats, "bytes").text);
+    if (json_count(stats, "max_bytes")) printf(" of %s", size_field(stats, "max_bytes").text);
+    if (json_count(stats, "pinned")) printf("; %" PRIu64 " pinned", json_count(stats, "pinned"));
+    printf("; %" PRIu64 " in memory, taking %s\n", json_count(stats, "memory_entries"),
+           size_field(stats, "memory_bytes").text);
+    JSON_EACH (bundle, json_member(stats, "bundles")) {
+        uint64_t entries = json_count(bundle, "entries");
+        print_heading("bundle");
+        if (*json_string(bundle, "error"))
+            printf("%s is not mounted: %s\n", clean_field(bundle, "path"),
+                   clean_field(bundle, "error"));
+        else
+            printf("%s, with %" PRIu64 " %s\n", clean_field(bundle, "path"), entries,
+                   entries_word(entries));
+    }
+    print_tier(json_member(stats, "remote"));
+    print_heading(json_flag(stats, "service") ? "service" : "daemon");
+    printf("pid %" PRIu64 ", with %d resident and at most %" PRIu64 " busy workers\n",
+           json_count(stats, "pid"), cJSON_GetArraySize(json_member(stats, "workers")),
+           json_count(stats, "max_workers"));
+}
+
+static struct size_text hit_rate(const cJSON *counts) {
+    uint64_t spared = json_count(counts, "hits") + json_count(counts, "joined") +
+                      json_count(counts, "remote_hits");
+    uint64_t answers = spared + json_count(counts, "misses") + json_count(counts, "bypasses");
+    struct size_text rate = {"-"};
+    if (answers)
+        text_format(rate.text, sizeof rate.text, "%.1f%%",
+                    100.0 * (double)spared / (double)answers);
+    return rate;
+}
+
+static void print_counts(const char *name, const char *indent, const cJSON *total,
+                         const cJSON *daemon) {
+    printf("%s%-*s %10" PRIu64 " %12" PRIu64 "\n", indent, *indent ? 16 : 18, clean(name),
+           json_count(total, name), json_count(daemon, name));
+}
+
+static void print_activity(const cJSON *stats) {
+    static const char *const counts[] = {"requests", "hits",     "joined", "misses",
+                                         "bypasses", "compiles", "errors", "evictions"};
+    const cJSON *total = json_member(stats, "total");
+    printf("\n%s%-18s %10s %12s%s", paint(BOLD), "", "IN ALL", "THIS DAEMON", paint(PLAIN));
+    if (json_count(total, "since_ms"))
+        printf("  (first count %s)", age_field(total, "since_ms").text);
+    printf("\n%-18s %10s %12s\n", "hit rate", hit_rate(total).text, hit_rate(stats).text);
+    printf("%-18s %10s %12s\n", "time saved", duration_field(total, "saved_ms").text,
+           duration_field(stats, "saved_ms").text);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) print_counts(counts[i], "", total, stats);
+    JSON_EACH (count, total)
+        if (text_after(count->string, "remote_") &&
+            *json_string(json_member(stats, "remote"), "url"))
+            print_counts(count->string, "", total, stats);
+    const cJSON *reasons = json_member(total, "reasons");
+    if (cJSON_GetArraySize(reasons)) printf("\n%sWHY NVRTC RAN%s\n", paint(BOLD), paint(PLAIN));
+    JSON_EACH (reason, reasons)
+        if (reason->string)
+            print_counts(reason->string, "  ", reasons, json_member(stats, "reasons"));
+}
+
+static void print_costliest(const cJSON *programs) {
+    if (cJSON_GetArraySize(programs))
+        printf("\n%s%9s %8s %8s %10s  COSTLIEST PROGRAMS%s\n", paint(BOLD), "TIME", "ENTRIES",
+               "HITS", "SIZE", paint(PLAIN));
+    JSON_EACH (program, programs)
+        printf("%9s %8" PRIu64 " %8" PRIu64 " %10s  %s\n",
+               duration_field(program, "compile_ms").text, json_count(program, "entries"),
+               json_count(program, "hits"), size_field(program, "size").text,
+               clean_field(program, "program"));
+}
+
+static void print_users(const cJSON *users) {
+    if (cJSON_GetArraySize(users))
+        printf("\n%s%10s %8s %8s %11s %9s %7s  USER%s\n", paint(BOLD), "SIZE", "HITS", "COMPILES",
+               "CONNECTIONS", "IN FLIGHT", "WORKERS", paint(PLAIN));
+    JSON_EACH (user, users)
+        printf("%10s %8" PRIu64 " %8" PRIu64 " %11" PRIu64 " %9" PRIu64 " %7" PRIu64 "  %s\n",
+               size_field(user, "bytes").text, json_count(user, "hits"),
+               json_count(user, "compiles"), json_count(user, "connections"),
+               json_count(user, "in_flight"), json_count(user, "busy_workers"), user_field(user));
+}
+
+static bool show_stats(const struct arguments *arguments, struct report *report) {
+    if (HAS(arguments, PROMETHEUS) && report->as_json)
+        return report_misuse(report, "give --json or --prometheus, not both");
+    struct answer answer;
+    bool ok = ask_stats(HAS(arguments, ZERO), &answer, &report->err);
+    if (ok) report_take(report, answer.json);
+    if (ok && HAS(arguments, PROMETHEUS)) {
+        prometheus_print(report->root);
+    } else if (ok && report_speaks(report)) {
+        print_cache(report->root);
+        print_activity(report->root);
+        print_costliest(json_member(report->root, "costliest"));
+        print_users(json_member(report->root, "users"));
+    }
+    answer_free(&answer);
+    return ok;
+}
+
+const struct command stats_command = {
+    .name = "stats",
+    .summary = "show the cache's size, its hits, and why it missed",
+    .help =
+        "Usage: kiln stats [OPTIONS]\n"
+        "\n"
+        "Shows sizes, the hit rate, the time saved, the reasons for misses, and the programs that\n"
+        "took longest to compile. The store keeps the counts from one daemon to the next.\n",
+    .example = "  kiln stats --json | jq .total.hits\n",
+    .report = show_stats,
+    .flags = TAKES(ZERO) | TAKES(PROMETHEUS) | TAKES(USER),
+    .sees_everyone = true};

@@ -1,0 +1,198 @@
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "client/cli/service.h"
+
+/* The other screen, with no cursor, where long lines are cut and not wrapped. */
+#define ENTER_SCREEN "\x1b[?1049h\x1b[?25l\x1b[?7l"
+#define LEAVE_SCREEN "\x1b[?7h\x1b[?25h\x1b[?1049l"
+#define TOP_LEFT "\x1b[H"
+#define ERASE_RIGHT "\x1b[K"
+#define ERASE_BELOW "\x1b[J"
+
+#define RECENT_SHOWN_ONCE 20
+#define SHORTEST_INTERVAL_MS 50
+
+struct view {
+    int lines_left;
+    const char *line_end;
+};
+
+static void end_line(struct view *view) {
+    printf("%s%s", paint(PLAIN), view->line_end);
+    view->lines_left--;
+}
+
+static void print_title(struct view *view, const char *columns) {
+    end_line(view);
+    printf("%s%s", paint(BOLD), columns);
+    end_line(view);
+}
+
+static void print_job(const cJSON *job) {
+    printf("%-10s %s", clean_field(job, "arch"), clean_field(job, "label"));
+    if (json_count(job, "waiters") > 1) printf(" (%" PRIu64 " wait)", json_count(job, "waiters"));
+    if (json_flag(job, "prefetch")) printf(" (prefetch)");
+    if (json_member(job, "user") && json_count(job, "user") != geteuid())
+        printf(" (for %s)", user_field(job));
+}
+
+static void print_workers(struct view *view, const cJSON *workers, int most) {
+    print_title(view, " WORKER     MEMORY      FOR  ARCH       COMPILING");
+    for (int busy = 1; busy >= 0; busy--) {
+        JSON_EACH (worker, workers) {
+            if (json_flag(worker, "busy") != busy || most-- <= 0) continue;
+            printf("%7" PRIu64 " %10s %8s  ", json_count(worker, "pid"),
+                   size_field(worker, "resident_bytes").text,
+                   duration_field(worker, "for_ms").text);
+            if (busy)
+                print_job(json_member(worker, "job"));
+            else
+                printf("%s%-10s idle", paint(FAINT), "");
+            end_line(view);
+        }
+    }
+}
+
+static void print_queue(struct view *view, const cJSON *queue, int most) {
+    if (cJSON_GetArraySize(queue))
+        print_title(view, "                     WAITED  ARCH       QUEUED");
+    JSON_EACH (job, queue) {
+        if (most-- <= 0) break;
+        printf("%27s  ", duration_field(job, "age_ms").text);
+        print_job(job);
+        end_line(view);
+    }
+}
+
+static void print_recent(struct view *view, const cJSON *recent, int most) {
+    print_title(view, "WHEN          OUTCOME      TOOK  ARCH       REQUEST");
+    JSON_EACH (request, recent) {
+        if (most-- <= 0 || view->lines_left <= 0) break;
+        const char *reason = clean_field(request, "reason");
+        uint64_t took_us = json_count(request, "took_us");
+        struct size_text took = text_of_duration(took_us / 1000);
+        if (took_us < 1000) text_format(took.text, sizeof took.text, "%u us", (unsigned)took_us);
+        printf("%-13s %s%-8s%s %8s  %-10s %s", age_field(request, "when_ms").text,
+               paint(*reason ? YELLOW : GREEN), clean_field(request, "outcome"), paint(PLAIN),
+               took.text, clean_field(request, "arch"), clean_field(request, "label"));
+        if (*reason) printf(" %s(%s)", paint(FAINT), reason);
+        end_line(view);
+    }
+}
+
+static void print_view(struct view view, const cJSON *now, int most_recent) {
+    printf("kilnd %" PRIu64 ": %" PRIu64 " requests, %" PRIu64 " hits, %" PRIu64
+           " compiles, %s saved; "
+           "%" PRIu64 " in flight, %" PRIu64 " queued",
+           json_count(now, "pid"), json_count(now, "requests"), json_count(now, "hits"),
+           json_count(now, "compiles"), duration_field(now, "saved_ms").text,
+           json_count(now, "in_flight"), json_count(now, "queued"));
+    end_line(&view);
+    print_workers(&view, json_member(now, "workers"), view.lines_left / 2 - 3);
+    print_queue(&view, json_member(now, "queue"), view.lines_left / 2 - 3);
+    print_recent(&view, json_member(now, "recent"), most_recent);
+}
+
+struct screen {
+    struct termios saved;
+    bool has_keys;
+    int signals;
+};
+
+static void enter_screen(struct screen *screen) {
+    screen->has_keys =
+        tcgetpgrp(STDIN_FILENO) == getpgrp() && tcgetattr(STDIN_FILENO, &screen->saved) == 0;
+    struct termios raw = screen->saved;
+    raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+    if (screen->has_keys) tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+    fputs(ENTER_SCREEN, stdout);
+}
+
+static void leave_screen(const struct screen *screen) {
+    fputs(LEAVE_SCREEN, stdout);
+    fflush(stdout);
+    if (screen->has_keys) tcsetattr(STDIN_FILENO, TCSANOW, &screen->saved);
+}
+
+/* Returns whether to go on. */
+static bool await_next_view(struct screen *screen, int interval_ms) {
+    struct pollfd sources[] = {{screen->signals, POLLIN, 0},
+                               {screen->has_keys ? STDIN_FILENO : -1, POLLIN, 0}};
+    struct signalfd_siginfo signal;
+    char key;
+    poll(sources, COUNT_OF(sources), interval_ms);
+    if (sources[1].revents) return read(STDIN_FILENO, &key, 1) == 1 && text_fold(key) != 'q';
+    if (!sources[0].revents || read(screen->signals, &signal, sizeof signal) < 0) return true;
+    if (signal.ssi_signo == SIGTSTP) {
+        leave_screen(screen);
+        raise(SIGSTOP);
+        enter_screen(screen);
+    }
+    return signal.ssi_signo == SIGTSTP || signal.ssi_signo == SIGWINCH;
+}
+
+/* Signals are taken as events, so that none leaves the terminal as it is here. */
+static int catch_signals(void) {
+    static const int caught[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGWINCH};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(caught); i++) sigaddset(&set, caught[i]);
+    int fd = signalfd(-1, &set, SFD_CLOEXEC);
+    if (fd >= 0) sigprocmask(SIG_BLOCK, &set, NULL);
+    return fd;
+}
+
+static bool watch(int interval_ms, struct report *report) {
+    struct screen screen = {.signals = catch_signals()};
+    bool ok;
+    setvbuf(stdout, NULL, _IOFBF, 64 * KIB);
+    enter_screen(&screen);
+    do {
+        struct winsize window = {0};
+        ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+        int rows = window.ws_row ? window.ws_row : 24;
+        cJSON *now = ask_once(question_new("activity"), report);
+        fputs(TOP_LEFT, stdout);
+        if ((ok = now)) print_view((struct view){rows - 1, ERASE_RIGHT "\n"}, now, rows);
+        fputs(ERASE_BELOW, stdout);
+        cJSON_Delete(now);
+    } while (ok && fflush(stdout) == 0 && await_next_view(&screen, interval_ms));
+    leave_screen(&screen);
+    fd_close(&screen.signals);
+    return ok;
+}
+
+static bool top(const struct arguments *arguments, struct report *report) {
+    uint64_t interval_ms = HAS(arguments, INTERVAL) ? arguments->numbers[FLAG_INTERVAL] : 1000;
+    if (interval_ms < SHORTEST_INTERVAL_MS)
+        return report_misuse(report, "--interval must be at least 0.05");
+    if (!report->as_json && !HAS(arguments, ONCE) && is_screen(STDOUT_FILENO))
+        return watch((int)least(interval_ms, INT32_MAX), report);
+    cJSON *now = ask_once(question_new("activity"), report);
+    if (!now) return false;
+    if (report_speaks(report)) print_view((struct view){INT32_MAX, "\n"}, now, RECENT_SHOWN_ONCE);
+    report_take(report, now);
+    cJSON_Delete(now);
+    return true;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "watch the workers, the queue and the latest requests",
+    .help =
+        "Usage: kiln top [OPTIONS]\n"
+        "\n"
+        "Shows what the daemon is compiling, what waits, and how the latest requests went, until\n"
+        "you press q.\n",
+    .example = "  kiln top --interval 0.5\n",
+    .report = top,
+    .flags = TAKES(ONCE) | TAKES(INTERVAL) | TAKES(USER),
+    .sees_everyone = true};

@@ -1,0 +1,244 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "client/cli/arch.h"
+#include "client/cli/equivalence/equivalence.h"
+#include "client/cli/parallel.h"
+#include "client/cli/replay.h"
+#include "client/lib/pathmap/bases.h"
+#include "proto/limits.h"
+#include "proto/names.h"
+#include "proto/options.h"
+
+enum { COMPILED, PRESENT, SKIPPED, FAILED, ERROR, OUTCOME_KINDS };
+static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skipped", "failed",
+                                                    "error"};
+
+struct warming {
+    struct crew crew;
+    const char **archs;                          /* NULL in place of one keeps each entry's own */
+    const struct toolkit *toolkit;               /* the same */
+    _Atomic(const struct toolkit *) *refused_by; /* for each architecture */
+    uint64_t counts[OUTCOME_KINDS];
+};
+
+/* In the spelling that the program uses. One that asked for PTX alone will do so on any GPU. */
+static void add_arch(struct list_builder *options, const struct nvrtc_option *old,
+                     const char *arch) {
+    struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
+    if (old->separate)
+        list_add(options, old->text);
+    else
+        buffer_append(&text, old->text, (size_t)(old->value - old->text));
+    const char *number = text_after(arch, "sm_"), *old_number = strchr(old->value, '_');
+    if (number && old_number)
+        buffer_append(&text, old->value, (size_t)(old_number + 1 - old->value));
+    buffer_append_string(&text, number && old_number ? number : arch);
+    list_add(options, buffer_string(&text));
+    buffer_free(&text);
+}
+
+static void retarget(struct text_list given, const char *arch, struct list_builder *options) {
+    for (struct nvrtc_option option; option_next(&given, &option);) {
+        if (arch && (option.traits & OPTION_ARCH)) {
+            add_arch(options, &option, arch);
+            continue;
+        }
+        list_add(options, option.text);
+        if (option.separate) list_add(options, option.separate);
+    }
+}
+
+/* What a changed request points to. */
+struct aim {
+    struct list_builder options;
+    char name[PATH_MAX];
+};
+
+static void take_aim(struct compile_request *request, const char *arch,
+                     const struct toolkit *toolkit, struct aim *aim) {
+    struct text_list folders = {0};
+    if (request->flags & REQUEST_TOOLKIT_HEADERS) folders = list_built(&toolkit->include_options);
+    aim->options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    retarget(request_own_options(request), arch, &aim->options);
+    if (slice_contains(request->options.items, "-I" BASE_TOOLKIT))
+        add_toolkit_stand_ins(&aim->options, folders.count);
+    else
+        list_add_all(&aim->options, folders);
+    bool is_new = !slice_equals(list_built(&aim->options).items, request->options.items) ||
+                  !text_equals(toolkit->nvrtc.identity, request->compiler.identity);
+    if (is_new && strstr(request->name, SCRATCH_MARK) &&
+        text_format(aim->name, sizeof aim->name, "%s", request->name)) {
+        name_blank_hash(aim->name);
+        request->name = aim->name;
+    }
+    request->options = list_built(&aim->options);
+    request->toolkit_options = folders.count;
+    request->compiler = compiler_name(&toolkit->nvrtc);
+    if (!setting_is_on(SETTING_PCH)) request->flags &= ~(uint32_t)REQUEST_PCH;
+}
+
+static bool have_like_code(const kiln_result *a, const kiln_result *b) {
+    struct outputs pair[2] = {a->outputs, b->outputs};
+    pair[0].log = pair[1].log = "";
+    return !code_holds_blank_hash(&pair[0]) &&
+           likeness_of(&pair[0], &pair[1], &(const char *){0}) <= LIKENESS_EQUIVALENT;
+}
+
+/* An entry with a blank hash is served for any hash, so nothing is stored until two have given the
+ * same code. */
+static kiln_result *replay_with_blank_hash(const struct stored *stored,
+                                           struct compile_request request, struct error *err) {
+    struct compile_request trial = request;
+    trial.flags |= REQUEST_ONLY_LOOK;
+    kiln_result *blank = replay(stored, &trial, err);
+    if (blank) return blank;
+
+    char name[PATH_MAX];
+    text_format(name, sizeof name, "%s", request.name);
+    char *hash = name + path_folder_length(name);
+    for (size_t i = 0; i < name_hash_length(request.name); i++) hash[i] = "f1e2d3c4b5a6978"[i % 15];
+    trial.flags = request.flags | REQUEST_NO_CACHE;
+    blank = replay(stored, &trial, err);
+    trial.name = name;
+    kiln_result *other = blank ? replay(stored, &trial, err) : NULL;
+    bool suits = other && (have_like_code(blank, other) ||
+                           fail(err, ERROR_CANCELLED,
+                                "its code holds its name, which depends on the target"));
+    kiln_result_free(blank);
+    kiln_result_free(other);
+    return suits ? replay(stored, &request, err) : NULL;
+}
+
+static void judge(const kiln_result *compiled, const struct stored *stored,
+                  const struct compile_request *request, cJSON *result) {
+    struct error err;
+    json_add_text(result, "new_id", *compiled->summary.id ? compiled->summary.id : NULL);
+    /* Some programs compile in order to fail, and read the log. */
+    if (compiled->outputs.status != stored->outputs.status &&
+        !result_succeeded(compiled, request, &err))
+        result_set(result, outcomes[FAILED], err.text);
+    else if (compiled->summary.outcome == OUTCOME_BYPASS)
+        result_set(result, outcomes[ERROR], compiled->summary.reason);
+    else
+        result_set(result, outcomes[compiled->summary.outcome == OUTCOME_MISS ? COMPILED : PRESENT],
+                   NULL);
+}
+
+static void warm_entry(const struct crew *crew, const struct stored *stored, size_t variant,
+                       cJSON *result) {
+    const struct warming *warming = CONTAINER_OF(crew, struct warming, crew);
+    struct compile_request request = stored->request;
+    if (request.flags & REQUEST_LINK) {
+        result_set(result, outcomes[SKIPPED],
+                   "it is a link, whose inputs are for their own target");
+        return;
+    }
+    const struct toolkit *toolkit =
+        warming->toolkit ? warming->toolkit : replay_find_toolkit(stored);
+    if (!toolkit) {
+        result_set(result, outcomes[SKIPPED], "its NVRTC is not here; name one with --nvrtc");
+        return;
+    }
+    /* Else one mistyped architecture would leave a failed entry beside every good one. */
+    const struct toolkit *refuser = warming->refused_by[variant];
+    if (refuser && text_equals(refuser->nvrtc.identity, toolkit->nvrtc.identity)) {
+        json_add_text(result, "arch", warming->archs[variant]);
+        result_set(result, outcomes[FAILED], "its NVRTC does not know that architecture");
+        return;
+    }
+    struct aim aim;
+    take_aim(&request, warming->archs[variant], toolkit, &aim);
+    struct nvrtc_option arch = {.value = ""};
+    options_find(request.options, OPTION_ARCH, &arch);
+    json_add_text(result, "arch", arch.value);
+    struct error err;
+    bool is_blank = name_hash_length(request.name) && request.name == aim.name;
+    kiln_result *compiled =
+        is_blank ? replay_with_blank_hash(stored, request, &err) : replay(stored, &request, &err);
+    if (compiled && warming->archs[variant] && stored->outputs.status == NVRTC_OK &&
+        compiled->outputs.status == NVRTC_BAD_OPTION &&
+        strstr(compiled->outputs.log, "gpu-architecture"))
+        warming->refused_by[variant] = toolkit;
+    if (compiled)
+        judge(compiled, stored, &request, result);
+    else
+        result_set(result, outcomes[err.code == ERROR_CANCELLED ? SKIPPED : ERROR], err.text);
+    kiln_result_free(compiled);
+    list_builder_free(&aim.options);
+}
+
+static void take_result(struct crew *crew, const cJSON *result, struct report *report) {
+    static const enum style styles[OUTCOME_KINDS] = {GREEN, FAINT, YELLOW, RED, RED};
+    size_t kind = 0;
+    while (kind < ERROR && !text_equals(outcomes[kind], json_string(result, "outcome"))) kind++;
+    CONTAINER_OF(crew, struct warming, crew)->counts[kind]++;
+    if (!report_item(report, result) || kind == PRESENT) return;
+    print_id(result, kind == COMPILED ? "new_id" : "id");
+    printf("  %s%-8s%s %-10s %s%s%s\n", paint(styles[kind]), outcomes[kind], paint(PLAIN),
+           clean_field(result, "arch"), clean_field(result, "label"), kind == COMPILED ? "" : ": ",
+           clean_field(result, "detail"));
+}
+
+static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report) {
+    if (report_speaks(report))
+        printf("%" PRIu64 " compiled, %" PRIu64 " already there, %" PRIu64 " skipped, %" PRIu64
+               " failed\n",
+               counts[COMPILED], counts[PRESENT], counts[SKIPPED], counts[FAILED] + counts[ERROR]);
+    if (counts[ERROR]) return fail(&report->err, ERROR_STORE, "some entries got no result to keep");
+    if (!counts[FAILED])
+        return counts[COMPILED] || counts[PRESENT] ||
+               fail(&report->err, ERROR_NOT_FOUND, "there is nothing that can be compiled");
+    report->status = EXIT_SOURCE;
+    return fail(&report->err, ERROR_COMPILE, "some entries do not compile for that target");
+}
+
+static bool warm(const struct arguments *arguments, struct report *report) {
+    struct text_list archs = list_built(&arguments->target_archs);
+    struct warming warming = {
+        .crew = {"compiling", archs.count ? archs.count : 1, warm_entry, take_result}};
+    bool for_here = !archs.count && !HAS(arguments, TARGET_NVRTC);
+    if ((for_here || HAS(arguments, TARGET_NVRTC)) &&
+        !(warming.toolkit = toolkit_find(arguments->texts[FLAG_TARGET_NVRTC], &report->err)))
+        return false;
+    struct gpu gpu = for_here ? gpu_find() : (struct gpu){0};
+    if (gpu.state == GPU_DRIVER_BROKEN)
+        log_line(
+            "the NVIDIA driver does not work: %s; to compile for the GPU too, name it with --arch",
+            gpu.cause);
+    if (for_here)
+        log_line("no target given: using NVRTC %s, for each entry's architecture%s%s",
+                 warming.toolkit->nvrtc.version, *gpu.arch ? " and " : "", gpu.arch);
+    /* A program may ask for one architecture whatever the GPU, so each entry's own is made too. */
+    const char *here[] = {NULL, gpu.arch}, **named = must(list_to_array(archs));
+    warming.archs = for_here ? here : named;
+    warming.crew.variants += *gpu.arch != '\0';
+    warming.refused_by = must(calloc(warming.crew.variants, sizeof *warming.refused_by));
+    report_begin_list(report, "results");
+    bool ok = crew_run(&warming.crew, arguments, report);
+    free(named);
+    free(warming.refused_by);
+    cJSON *counts = json_add_object(report->root, "counts");
+    for (size_t kind = 0; kind < OUTCOME_KINDS; kind++)
+        json_add_count(counts, outcomes[kind], warming.counts[kind]);
+    return ok && conclude(warming.counts, report);
+}
+
+const struct command warm_command = {
+    .name = "warm",
+    .summary = "compile stored requests for another GPU or compiler",
+    .help =
+        "Usage: kiln warm [--arch ARCH,...] [--nvrtc LIB] [ID or PATTERN]... [OPTIONS]\n"
+        "\n"
+        "Compiles the entries' requests again in parallel, from their stored sources and headers,\n"
+        "so that the same requests for that target hit. With neither flag, the target is this\n"
+        "machine's NVRTC and GPU. Compiles that programs wait for go first.\n",
+    .example = "  kiln warm --arch sm_90,sm_100 --newer-than 7d\n",
+    .report = warm,
+    .flags = TAKES(TARGET_ARCH) | TAKES(TARGET_NVRTC) | TAKES(FROM_ARCH) |
+             (TAKES_FILTERS & ~TAKES(ARCH)),
+    .most_words = SIZE_MAX};

@@ -1,0 +1,182 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/diff.h"
+#include "client/cli/service.h"
+
+#define DIFF_LINES_SHOWN 40
+
+struct wording {
+    const char *reason, *text;
+};
+
+static const struct wording subjects[] = {{"new_kernel", "kernels"},
+                                          {"compiler_changed", "compiler"},
+                                          {"source_changed", "source"},
+                                          {"header_changed", "header"},
+                                          {"input_changed", "input"},
+                                          {"option_changed", "option"},
+                                          {"environment_changed", "variable"},
+                                          {"folder_changed", "folder"},
+                                          {"name_changed", "name"},
+                                          {"file_changed", "changed"},
+                                          {"file_appeared", "appeared"},
+                                          {"file_vanished", "vanished"},
+                                          {"file_aliased", "aliased"},
+                                          {NULL, "differs"}};
+
+static const struct wording advice[] = {
+    {"made_with_pch",
+     "with KILN_PCH off, only entries made without precompiled headers are served"},
+    {"damaged", "`kiln verify` checks the rest of the store"},
+    {"evicted", "`kiln pin` keeps an entry, and KILN_MAX_SIZE sets the store's size"},
+    {"not_stored", "`kiln doctor` checks the store"},
+    {"remote_damaged", "this compile replaces it, unless the shared tier is read-only"},
+    {"untrusted",
+     "its maker needs KILN_SIGNING_KEY, with the public key in KILN_TRUSTED_KEYS here"},
+    {"disabled", "`kiln config disable` shows where KILN_DISABLE is set"},
+    {"clock", "pass the time in at run time, or as a macro of your own"},
+    {"report", "leave that option out, except to profile"},
+    {"unknown_option", "the result may depend on more than Kiln can see; leave it out if you can"},
+    {"file_error", "check that file system; the result is cached once the error has passed"},
+    {NULL, NULL}};
+
+static const char *wording_for(const struct wording *table, const char *reason) {
+    while (table->reason && !text_equals(table->reason, reason)) table++;
+    return table->text;
+}
+
+/* The texts come as bytes, a pair for each difference that has them. */
+static void add_diffs(cJSON *differences, struct slice texts) {
+    struct reader in = reader_of(texts);
+    JSON_EACH (difference, differences) {
+        struct buffer diff = BUFFER_UP_TO(GIB);
+        bool has_texts = json_flag(difference, "has_texts");
+        struct slice old = has_texts ? reader_bytes(&in) : (struct slice){0};
+        if (has_texts) diff_append(&diff, old, reader_bytes(&in));
+        cJSON_DeleteItemFromObjectCaseSensitive(difference, "has_texts");
+        json_add_text(difference, "diff", has_texts ? buffer_string(&diff) : NULL);
+        buffer_free(&diff);
+    }
+}
+
+static void print_diff(const char *diff, bool full) {
+    size_t lines = 0;
+    for (size_t length; *diff; diff += length + (diff[length] != '\0')) {
+        length = strcspn(diff, "\n");
+        if (++lines > DIFF_LINES_SHOWN && !full) continue;
+        struct buffer line = BUFFER_UP_TO(GIB);
+        text_append_escaped(&line, (struct slice){(const uint8_t *)diff, length}, false);
+        enum style style = *diff == '-' ? RED : *diff == '+' ? GREEN : *diff == '@' ? CYAN : PLAIN;
+        printf("    %s%s%s\n", paint(style), buffer_string(&line), paint(PLAIN));
+        buffer_free(&line);
+    }
+    if (lines > DIFF_LINES_SHOWN && !full)
+        printf("    ... and %zu more, which --full shows\n", lines - DIFF_LINES_SHOWN);
+}
+
+static void print_difference(const cJSON *difference, bool full) {
+    const char *subject = clean_field(difference, "subject"),
+               *diff = json_string(difference, "diff");
+    const char *before = clean_field(difference, "before"),
+               *after = clean_field(difference, "after");
+    const char *reason = json_string(difference, "reason");
+    bool is_told = *diff && *before && *after;
+    printf("  %s%s%s", paint(BOLD), wording_for(subjects, reason), paint(PLAIN));
+    if (*subject) printf(" %s", subject);
+    if (*before && *after && !is_told)
+        printf(": %s (was %s)", after, before);
+    else if (*before && !is_told && !text_after(reason, "file_"))
+        printf(": %s is gone", before);
+    else if (*after && !is_told)
+        printf(": %s", after);
+    putchar('\n');
+    print_diff(diff, full);
+}
+
+static void print_name(const cJSON *object) {
+    printf("%s%s%s", paint(BOLD), clean_field(object, "label"), paint(PLAIN));
+    if (*json_string(object, "arch")) printf(" for %s", clean_field(object, "arch"));
+}
+
+static void print_miss(const cJSON *miss) {
+    const char *outcome = json_string(miss, "outcome");
+    print_name(miss);
+    printf(" %s %s",
+           text_equals(outcome, "miss")     ? "missed"
+           : text_equals(outcome, "bypass") ? "could not be cached"
+                                            : "got no result",
+           age_field(miss, "when_ms").text);
+    if (*json_string(miss, "id")) {
+        printf(", and became ");
+        print_id(miss, "id");
+    }
+    printf("\n  %s\n", clean_field(miss, "why"));
+    const char *hint = wording_for(advice, json_string(miss, "reason"));
+    if (hint) printf("  %s%s%s\n", paint(FAINT), hint, paint(PLAIN));
+}
+
+static void print_comparison(const cJSON *root, bool full) {
+    const cJSON *nearest = json_member(root, "nearest"), *miss = json_member(root, "miss");
+    if (*json_string(miss, "id") && !cJSON_IsObject(json_member(root, "entry")))
+        puts("\nThat entry is not in the store, so there is nothing to compare.");
+    if (!*json_string(root, "nearest_id")) return;
+    printf("\nAgainst the nearest earlier entry, ");
+    print_id(root, "nearest_id");
+    if (!cJSON_IsObject(nearest)) {
+        puts(", there is no more to show: it is gone.");
+        return;
+    }
+    const cJSON *differences = json_member(root, "differences");
+    printf(", made %s%s\n", age_field(nearest, "created_ms").text,
+           cJSON_GetArraySize(differences) ? ":" : ", nothing else differs.");
+    JSON_EACH (difference, differences) print_difference(difference, full);
+    if (json_flag(root, "more")) puts("  ... and more");
+}
+
+static void print_explanation(const cJSON *root, const struct arguments *arguments) {
+    const cJSON *latest = json_member(root, "latest"), *miss = json_member(root, "miss");
+    bool has_miss = cJSON_IsObject(miss);
+    if (!arguments->words.count && cJSON_IsObject(latest) && !*json_string(latest, "reason")) {
+        printf("The latest request, ");
+        print_name(latest);
+        printf(", was a hit.%s\n", has_miss ? " The latest that was not:\n" : "");
+    } else if (!has_miss) {
+        puts("No request has missed.");
+    }
+    if (!has_miss) return;
+    print_miss(miss);
+    print_comparison(root, HAS(arguments, FULL));
+}
+
+static bool why(const struct arguments *arguments, struct report *report) {
+    service_seek_owner(arguments);
+    cJSON *question = question_new("why");
+    struct buffer words = words_encode(list_built(&arguments->words));
+    struct answer answer;
+    bool ok = ask(question, buffer_slice(&words), &answer, report);
+    if (ok) {
+        add_diffs(json_member(answer.json, "differences"), answer.bytes);
+        report_take(report, answer.json);
+        if (report_speaks(report)) print_explanation(report->root, arguments);
+    }
+    answer_free(&answer);
+    buffer_free(&words);
+    cJSON_Delete(question);
+    return ok;
+}
+
+const struct command why_command = {
+    .name = "why",
+    .summary = "explain a miss",
+    .help =
+        "Usage: kiln why [ID or PATTERN] [OPTIONS]\n"
+        "\n"
+        "Tells why the latest request, or the latest that matches, had to be compiled, and shows\n"
+        "what differs from the nearest earlier entry: a header, the source, an option, the "
+        "compiler.\n",
+    .example = "  kiln why 'axpy<float, 4>'\n",
+    .report = why,
+    .flags = TAKES(FULL) | TAKES(USER),
+    .sees_everyone = true,
+    .most_words = 1};

@@ -1,0 +1,76 @@
+#include "client/cli/equivalence/equivalence.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "client/cli/equivalence/internal_names.h"
+#include "client/cli/equivalence/ptx_normal.h"
+
+#define TIMING_LINE "ptxas info    : Compile time = "
+
+static void normalize_log(struct buffer *out, const char *log) {
+    struct buffer untimed = BUFFER_UP_TO(SIZE_MAX);
+    while (*log) {
+        size_t size = strcspn(log, "\n");
+        if (log[size]) size++;
+        if (!text_after(log, TIMING_LINE)) buffer_append(&untimed, log, size);
+        log += size;
+    }
+    internal_names_blank(out, buffer_string(&untimed));
+    if (untimed.fault) out->fault = untimed.fault;
+    buffer_free(&untimed);
+}
+
+static bool are_equal_after(void (*normalize)(struct buffer *out, const char *text), const char *a,
+                            const char *b) {
+    if (text_equals(a, b)) return true;
+    struct buffer first = BUFFER_UP_TO(SIZE_MAX), second = BUFFER_UP_TO(SIZE_MAX);
+    normalize(&first, a);
+    normalize(&second, b);
+    /* Without memory there is no verdict, and either one could do harm. */
+    if (first.fault || second.fault) must(NULL);
+    bool equal = slice_equals(buffer_slice(&first), buffer_slice(&second));
+    buffer_free(&first);
+    buffer_free(&second);
+    return equal;
+}
+
+static bool have_like_names(struct text_list a, struct text_list b) {
+    while (a.count && b.count)
+        if (!are_equal_after(internal_names_blank, list_next(&a), list_next(&b))) return false;
+    return a.count == b.count;
+}
+
+static const char *const code_names[CODE_KIND_COUNT] = {
+    [CODE_CUBIN] = "cubin", [CODE_PTX] = "PTX", [CODE_LTOIR] = "IR", [CODE_OPTIXIR] = "IR"};
+
+/* NULL if there is none. */
+static const char *different_part(const struct outputs *a, const struct outputs *b) {
+    if (a->status != b->status) return "status";
+    if (!have_like_names(a->lowered, b->lowered)) return "lowered names";
+    if (!are_equal_after(normalize_log, a->log, b->log)) return "log";
+    for (size_t kind = 0; kind < CODE_KIND_COUNT; kind++)
+        if (!a->code[kind].size != !b->code[kind].size) return code_names[kind];
+
+    struct slice ptx = a->code[CODE_PTX], other = b->code[CODE_PTX];
+    if (slice_equals(ptx, other))
+        return slice_equals(a->code[CODE_CUBIN], b->code[CODE_CUBIN]) ? NULL : "cubin";
+    /* The cubin is made from the PTX, so it differs too, in ways that cannot be told apart. */
+    return are_equal_after(ptx_normalize, (const char *)ptx.at, (const char *)other.at) ? NULL
+                                                                                        : "PTX";
+}
+
+enum likeness likeness_of(const struct outputs *a, const struct outputs *b, const char **ret_part) {
+    *ret_part = different_part(a, b);
+    if (*ret_part) return LIKENESS_DIFFERENT;
+    if (!slice_equals(a->code[CODE_LTOIR], b->code[CODE_LTOIR]) ||
+        !slice_equals(a->code[CODE_OPTIXIR], b->code[CODE_OPTIXIR])) {
+        *ret_part = "IR";
+        return LIKENESS_INCONCLUSIVE;
+    }
+    bool is_identical = slice_equals(a->code[CODE_PTX], b->code[CODE_PTX]) &&
+                        slice_equals(a->lowered.items, b->lowered.items) &&
+                        text_equals(a->log, b->log);
+    return is_identical ? LIKENESS_IDENTICAL : LIKENESS_EQUIVALENT;
+}

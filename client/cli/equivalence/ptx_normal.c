@@ -1,0 +1,191 @@
+#include "client/cli/equivalence/ptx_normal.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "client/cli/equivalence/internal_names.h"
+#include "client/cli/equivalence/ptx_debug.h"
+#include "client/cli/equivalence/ptx_tokens.h"
+
+/* A name whose number NVRTC takes from a counter, such as $L__BB0_2 or $str$1. */
+struct name {
+    struct slice text;
+    size_t number; /* in order of first appearance, from 1; 0 until then */
+    UT_hash_handle hh;
+};
+
+struct statement {
+    const char *start, *end;
+    char *normal; /* its tokens, with the numbers that its names had at the time */
+};
+
+struct module {
+    struct statement *statements;
+    size_t count, capacity;
+    struct name *names;
+    size_t names_numbered;
+};
+
+static struct slice without_number(struct slice word) {
+    while (word.size && strchr("0123456789_$", word.at[word.size - 1])) word.size--;
+    return word;
+}
+
+static bool is_counted_name(struct slice word, struct slice next) {
+    struct slice stem = without_number(word);
+    /* A program may use this name too, but not for a label. */
+    if (ptx_is(stem, "prototype")) return ptx_is(next, ":");
+    return slice_starts_with(word, "$L__", 4) || ptx_is(stem, "$str") ||
+           ptx_is(stem, "__unnamed") || ptx_is(stem, "__local_depot");
+}
+
+static struct name *find_name(const struct module *module, struct slice word) {
+    struct name *name;
+    HASH_FIND(hh, module->names, word.at, word.size, name);
+    return name;
+}
+
+static void add_name(struct module *module, struct slice word) {
+    if (find_name(module, word)) return;
+    struct name *name = must(calloc(1, sizeof *name));
+    name->text = word;
+    HASH_ADD_KEYPTR(hh, module->names, word.at, word.size, name);
+}
+
+static void add_statement(struct module *module, const char *start, const char *end) {
+    if (module->count == module->capacity) {
+        module->capacity = 2 * module->capacity + 64;
+        module->statements =
+            must(reallocarray(module->statements, module->capacity, sizeof *module->statements));
+    }
+    module->statements[module->count++] = (struct statement){start, end, NULL};
+}
+
+static bool ends_with_its_line(struct slice directive) {
+    return ptx_is(directive, ".version") || ptx_is(directive, ".target") ||
+           ptx_is(directive, ".address_size") || ptx_is(directive, ".file");
+}
+
+/* Returns the end of the top-level statement that starts at `text`, and notes its names. */
+static const char *scan_statement(struct module *module, const char *text) {
+    struct slice first = ptx_peek(text);
+    if (ends_with_its_line(first)) return strchrnul((const char *)first.at, '\n');
+    int depth = 0;
+    for (struct slice token; (token = ptx_next(&text)).size;) {
+        struct slice next = ptx_peek(text);
+        if (is_counted_name(token, next)) add_name(module, token);
+        if (ptx_is(token, "{")) depth++;
+        if (ptx_is(token, "}")) depth--;
+        bool may_end = depth == 0 && (ptx_is(token, ";") || ptx_is(token, "}"));
+        if (may_end && !ptx_is(next, ";") && !ptx_is(next, "{")) break;
+    }
+    return text;
+}
+
+/* Empty at the statement's end. */
+static struct slice next_in(const struct statement *statement, const char **text) {
+    struct slice token = ptx_next(text);
+    return *text <= statement->end ? token : (struct slice){0};
+}
+
+static void render(const struct module *module, struct statement *statement) {
+    struct buffer normal = BUFFER_UP_TO(SIZE_MAX);
+    const char *text = statement->start;
+    for (struct slice token; (token = next_in(statement, &text)).size;) {
+        const struct name *name = find_name(module, token);
+        if (name) token = without_number(token);
+        buffer_append(&normal, token.at, token.size);
+        if (name) text_append(&normal, "#%zu", name->number);
+        buffer_append_string(&normal, " ");
+    }
+    buffer_append(&normal, "", 1);
+    free(statement->normal);
+    statement->normal = must(normal.fault ? NULL : normal.at);
+}
+
+static int compare_statements(const void *first, const void *second) {
+    const struct statement *a = first, *b = second;
+    int order = strcmp(a->normal, b->normal);
+    if (order) return order;
+    return a->start < b->start ? -1 : 1;
+}
+
+static void sort(const struct module *module, struct statement *statements, size_t count) {
+    for (size_t i = 0; i < count; i++) render(module, &statements[i]);
+    if (count) qsort(statements, count, sizeof *statements, compare_statements);
+}
+
+static void number_names_in(struct module *module, const struct statement *statement) {
+    const char *text = statement->start;
+    for (struct slice token; (token = next_in(statement, &text)).size;) {
+        struct name *name = find_name(module, token);
+        if (name && !name->number) name->number = ++module->names_numbered;
+    }
+}
+
+/* Of the first `count` statements, numbers the names in those that differ from all the others.
+ * Moves the others to the front, and returns how many they are. */
+static size_t number_distinct(struct module *module, size_t count) {
+    struct statement *statements = module->statements;
+    sort(module, statements, count);
+    size_t tied = 0;
+    bool equals_previous = false;
+    for (size_t i = 0; i < count; i++) {
+        struct statement statement = statements[i];
+        bool equals_next = i + 1 < count && text_equals(statement.normal, statements[i + 1].normal);
+        if (equals_previous || equals_next) {
+            statements[i] = statements[tied];
+            statements[tied++] = statement;
+        } else {
+            number_names_in(module, &statement);
+        }
+        equals_previous = equals_next;
+    }
+    return tied;
+}
+
+/* Names are numbered by first appearance in the sorted statements, so that the module's own order
+ * does not count. Statements that differ only in their names, such as two equal strings, wait until
+ * the statements that use them have told them apart. */
+static void number_names(struct module *module) {
+    size_t waiting = module->count, before;
+    do {
+        before = waiting;
+        waiting = number_distinct(module, waiting);
+    } while (waiting < before);
+    for (size_t i = 0; i < waiting; i++) number_names_in(module, &module->statements[i]);
+}
+
+static void module_free(struct module *module) {
+    struct name *name = module->names;
+    HASH_CLEAR(hh, module->names);
+    while (name) {
+        struct name *next = name->hh.next;
+        free(name);
+        name = next;
+    }
+    for (size_t i = 0; i < module->count; i++) free(module->statements[i].normal);
+    free(module->statements);
+}
+
+void ptx_normalize(struct buffer *out, const char *ptx) {
+    struct buffer decoded = BUFFER_UP_TO(SIZE_MAX), blanked = BUFFER_UP_TO(SIZE_MAX);
+    ptx_debug_decode(&decoded, ptx);
+    internal_names_blank(&blanked, buffer_string(&decoded));
+
+    struct module module = {0};
+    for (const char *text = buffer_string(&blanked), *end; ptx_peek(text).size; text = end) {
+        end = scan_statement(&module, text);
+        add_statement(&module, text, end);
+    }
+    number_names(&module);
+    sort(&module, module.statements, module.count);
+    for (size_t i = 0; i < module.count; i++) text_append(out, "%s\n", module.statements[i].normal);
+
+    if (decoded.fault || blanked.fault) out->fault = BUFFER_OUT_OF_MEMORY;
+    module_free(&module);
+    buffer_free(&decoded);
+    buffer_free(&blanked);
+}

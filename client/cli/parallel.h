@@ -1,0 +1,22 @@
+/* Running a chore for each entry that a command picks, as many at once as the daemon has workers.
+ */
+#pragma once
+
+#include "client/cli/stored.h"
+
+struct crew {
+    const char *doing;
+    size_t variants; /* chores for each entry */
+
+    /* On any thread. Sets the result's `outcome`, and perhaps its `detail`. */
+    void (*chore)(const struct crew *crew, const struct stored *stored, size_t variant,
+                  cJSON *result);
+
+    /* On the main thread, in the order of the entries. A result has the entry's `id`, `label` and
+     * `arch`. Its outcome is "skipped" if it has no source, and "error" if it cannot be read. */
+    void (*take)(struct crew *crew, const cJSON *result, struct report *report);
+};
+
+bool crew_run(struct crew *crew, const struct arguments *arguments, struct report *report);
+
+void result_set(cJSON *result, const char *outcome, const char *detail);

@@ -1,0 +1,147 @@
+#include "client/cli/replay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "client/lib/compile.h"
+#include "client/lib/files/disk_files.h"
+#include "proto/limits.h"
+
+struct past {
+    const struct stored *stored;
+    const char *name; /* the program's now */
+    int cwd;
+    struct text_list new_folders; /* as -I options: those of a toolkit that the entry never saw */
+    struct bases bases;           /* where this machine has the entry's stand-ins */
+    struct buffer room;
+    struct file_status *on_disk; /* of each stored path, once that is needed */
+};
+
+const struct toolkit *replay_find_toolkit(const struct stored *stored) {
+    const struct compiler_name *compiler = &stored->request.compiler;
+    for (int turn = 0; turn < 2; turn++) {
+        const struct toolkit *toolkit =
+            toolkit_find(turn ? NULL : compiler->library, &(struct error){0});
+        if (toolkit && text_equals(toolkit->nvrtc.identity, compiler->identity)) return toolkit;
+    }
+    return NULL;
+}
+
+/* It lasts until the next call. */
+static const char *path_here(struct past *past, const char *path) {
+    return bases_restore_text(&past->bases, path, &past->room);
+}
+
+static bool is_under_absent_folder(const struct stored *stored, const char *path,
+                                   struct file_answer *ret_answer) {
+    char folder[PATH_MAX];
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        text_format(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+        const struct stored_file *file = stored_file_at(stored, folder);
+        if (!file || file->answer.status.error != ENOENT) continue;
+        *ret_answer =
+            (struct file_answer){.status.error = ENOENT, .absent_length = (uint32_t)(slash - path)};
+        return true;
+    }
+    return false;
+}
+
+/* A file under another name is the same file, to `#pragma once` and to the next lookup. */
+static const struct stored_file *alias_on_disk(struct past *past,
+                                               const struct file_status *status) {
+    const struct stored *stored = past->stored;
+    if (!past->on_disk) {
+        past->on_disk = must(calloc(stored->file_count + 1, sizeof *past->on_disk));
+        for (size_t i = 0; i < stored->file_count; i++)
+            past->on_disk[i] = disk_plain_status(past->cwd, path_here(past, stored->files[i].path));
+    }
+    for (size_t i = 0; i < stored->file_count; i++) {
+        const struct stored_file *file = &stored->files[i];
+        if (file_status_equals(&past->on_disk[i], status) &&
+            (stored_was_opened(file) || S_ISDIR(file->answer.status.mode)))
+            return file;
+    }
+    return NULL;
+}
+
+/* A file that was only examined may have been read under another name. */
+static const struct stored_file *with_content(const struct stored *stored,
+                                              const struct stored_file *file) {
+    for (const struct stored_file *each = stored->files; each < stored->files + stored->file_count;
+         each++)
+        if (stored_was_opened(each) && each->answer.status.inode == file->answer.status.inode)
+            return each;
+    return NULL;
+}
+
+static bool is_folder_of(const char *folder, const char *path) {
+    const char *rest = text_after(path, folder);
+    return rest && (*rest == '/' || text_ends_with(folder, "/"));
+}
+
+static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
+    struct past *past = context;
+    /* An upgrade may have put other headers at the same paths. */
+    const char *here = path_here(past, path);
+    for (struct text_list folders = past->new_folders; folders.count;) {
+        const char *folder = list_next(&folders) + strlen("-I");
+        if (text_equals(folder, here) || is_folder_of(folder, here)) return false;
+    }
+    const struct stored *stored = past->stored;
+    if (text_equals(path, past->name)) path = stored->request.name;
+    const struct stored_file *file = stored_file_at(stored, path), *whole = file;
+    if (file && S_ISREG(file->answer.status.mode) && !stored_was_opened(file))
+        whole = with_content(stored, file);
+    if (!file && *path && is_under_absent_folder(stored, path, ret_answer)) return true;
+
+    struct file_status status =
+        whole ? (struct file_status){0} : disk_plain_status(past->cwd, path_here(past, path));
+    if (!whole && file && (status.error || file->answer.status.mtime_ns)) whole = file;
+    if (!whole && !status.error) whole = alias_on_disk(past, &status);
+    if (whole) {
+        *ret_answer = whole->answer;
+        return true;
+    }
+    /* A temporary folder is long gone, but the next request will have one. */
+    *ret_answer = (struct file_answer){
+        .status = {.inode = text_hash(TEXT_HASH_START, path), .mode = S_IFDIR}};
+    return status.error == ENOENT && strstr(path, SCRATCH_MARK) &&
+           is_folder_of(path, stored->request.name);
+}
+
+kiln_result *replay(const struct stored *stored, const struct compile_request *request,
+                    struct error *err) {
+    struct past past = {stored, request->name,
+                        .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                        .bases = bases_of_setting(request), .room = BUFFER_UP_TO(LIMIT_REQUEST)};
+    bool has_bases =
+        text_after(request->name, BASE_MARK) || slice_contains(request->options.items, BASE_MARK);
+    bool is_new = !text_equals(request->compiler.identity, stored->request.compiler.identity);
+    const struct toolkit *toolkit =
+        is_new || has_bases ? toolkit_at(request->compiler.library, err) : NULL;
+    if (toolkit) bases_add_toolkit(&past.bases, list_built(&toolkit->include_options));
+    if (toolkit && is_new) past.new_folders = list_built(&toolkit->include_options);
+    struct errand errand = {.payload = BUFFER_UP_TO(LIMIT_REQUEST),
+                            .files = {.context = &past,
+                                      .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
+                                      .cwd = past.cwd >= 0 ? request->cwd : NULL,
+                                      .bases = has_bases ? &past.bases : NULL,
+                                      .recall = recall}};
+    if (past.cwd < 0) past.cwd = AT_FDCWD;
+    struct compile_request sent = *request;
+    sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);
+    sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
+    request_encode(&errand.payload, &sent);
+    struct block *reply =
+        is_within_limit(&errand.payload, err) ? errand_run(&errand, DIAL_MEANT, err) : NULL;
+    errand_free(&errand);
+    list_builder_free(&past.bases.pairs);
+    buffer_free(&past.room);
+    free(past.on_disk);
+    fd_close(&past.cwd);
+    return reply ? result_new(reply, err) : NULL;
+}

@@ -1,0 +1,17 @@
+/* Compiling a stored request again, with the files as they were stored. */
+#pragma once
+
+#include "client/cli/stored.h"
+#include "client/lib/result.h"
+#include "client/lib/toolkit/toolkit.h"
+
+/* In the name that the drop-in gives a program in a temporary folder. */
+#define SCRATCH_MARK "/~"
+
+/* The NVRTC that made the entry: where it was, or the one that is found now. NULL if neither. */
+const struct toolkit *replay_find_toolkit(const struct stored *stored);
+
+/* `request` is the stored one, perhaps changed. Paths that the entry never looked at are answered
+ * from this disk. NULL if there is no result. */
+kiln_result *replay(const struct stored *stored, const struct compile_request *request,
+                    struct error *err);

@@ -1,0 +1,88 @@
+#include "client/cli/service.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "client/lib/conn/connections.h"
+#include "client/lib/toolkit/toolkit.h"
+#include "proto/endpoint.h"
+
+/* The connection stays, for the questions that follow. */
+static bool reach_service(struct line *ret_line) {
+    struct error ignored;
+    const char *path = endpoint_service_path();
+    if (!setting_text(SETTING_SERVER) && (!path || access(path, F_OK) < 0)) return false;
+    struct connection *connection = connection_take(&(struct wish){.mode = DIAL_MEANT}, &ignored);
+    if (!connection) return false;
+    *ret_line = connection->line;
+    connection_return(connection, true);
+    return ret_line->is_service;
+}
+
+static bool ask_simply(const char *action, struct slice words, struct answer *ret_answer) {
+    cJSON *question = question_new(action);
+    json_add_count(question, "limit", 1);
+    bool ok = ask_quietly(question, words, ret_answer, &(struct error){0});
+    cJSON_Delete(question);
+    return ok;
+}
+
+cJSON *service_list_users(const struct arguments *arguments) {
+    struct answer answer;
+    if (geteuid() != 0 || HAS(arguments, USER) || !reach_service(&(struct line){0})) return NULL;
+    ask_simply("users", (struct slice){0}, &answer);
+    cJSON *users = cJSON_DetachItemFromObjectCaseSensitive(answer.json, "users");
+    answer_free(&answer);
+    if (cJSON_GetArraySize(users)) return users;
+    cJSON_Delete(users);
+    return NULL;
+}
+
+static bool has_match(uint64_t user, struct slice words) {
+    struct answer answer;
+    ask_about_user(user);
+    bool has = ask_simply("list", words, &answer) &&
+               cJSON_GetArraySize(json_member(answer.json, "entries"));
+    answer_free(&answer);
+    return has;
+}
+
+/* Root comes first in the list. */
+void service_seek_owner(const struct arguments *arguments) {
+    cJSON *users = arguments->words.count ? service_list_users(arguments) : NULL;
+    if (!users) return;
+    struct buffer words = words_encode(list_built(&arguments->words));
+    const cJSON *user = users->child;
+    while (user && !has_match(json_count(user, "user"), buffer_slice(&words))) user = user->next;
+    if (!user) ask_about_user(0);
+    buffer_free(&words);
+    cJSON_Delete(users);
+}
+
+bool service_has_gap(struct error *ret_gap) {
+#define HOW_TO_SEE "; set KILN_SERVICE=off to see its cache"
+    struct line line;
+    if (setting_text(SETTING_SERVER) || !reach_service(&line)) return false;
+    const struct toolkit *toolkit = toolkit_find(NULL, ret_gap);
+    if (toolkit &&
+        !line_suits(&line, &(struct wish){.compiler = welcome_tag(toolkit->nvrtc.identity)})) {
+        error_set(ret_gap, ERROR_NO_COMPILER,
+                  "the service lacks %s, so your own daemon compiles with that" HOW_TO_SEE,
+                  toolkit->nvrtc.library);
+        return true;
+    }
+    if (!dial_running(&line, ret_gap)) return false;
+    line_close(&line);
+    error_set(ret_gap, ERROR_DAEMON,
+              "your own daemon runs too, for what the service does not take" HOW_TO_SEE);
+    return true;
+}
+
+const char *user_field(const cJSON *object) {
+    char number[24];
+    const struct passwd *known = getpwuid((uid_t)json_count(object, "user"));
+    text_format(number, sizeof number, "%" PRIu64, json_count(object, "user"));
+    return clean(known ? known->pw_name : number);
+}

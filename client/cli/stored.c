@@ -1,0 +1,53 @@
+#include "client/cli/stored.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool decode(struct stored *stored) {
+    struct reader in = reader_of(stored->answer.bytes);
+    struct slice request = reader_bytes(&in);
+    stored->encoded_outputs = reader_bytes(&in);
+    struct buffer files = BUFFER_UP_TO(GIB);
+    struct file_answers answers = {UINT32_MAX, in};
+    while (answers.records.left && !answers.records.bad) {
+        struct stored_file file = {.path = reader_text(&answers.records)};
+        if (file_answers_next(&answers, &file.answer)) buffer_append(&files, &file, sizeof file);
+    }
+    stored->files = (struct stored_file *)files.at;
+    stored->file_count = files.size / sizeof *stored->files;
+    return !answers.records.bad && !files.fault && request_decode(request, &stored->request) &&
+           outputs_decode(stored->encoded_outputs, &stored->outputs);
+}
+
+bool stored_fetch(const char *word, unsigned extras, struct stored *ret_stored, struct error *err) {
+    struct buffer words = word_encode(word);
+    cJSON *question = question_new("entry");
+    json_add_flag(question, "dependencies", extras & STORED_DEPENDENCIES);
+    json_add_flag(question, "files", extras & STORED_FILES);
+    *ret_stored = (struct stored){0};
+    bool ok = ask_quietly(question, buffer_slice(&words), &ret_stored->answer, err) &&
+              (decode(ret_stored) || fail(err, ERROR_PROTOCOL, "the daemon's entry is malformed"));
+    cJSON_DeleteItemFromObjectCaseSensitive(ret_stored->answer.json, "notices");
+    cJSON_Delete(question);
+    buffer_free(&words);
+    return ok;
+}
+
+void stored_free(struct stored *stored) {
+    answer_free(&stored->answer);
+    free(stored->files);
+}
+
+static int against_path(const void *path, const void *file) {
+    return strcmp(path, ((const struct stored_file *)file)->path);
+}
+
+const struct stored_file *stored_file_at(const struct stored *stored, const char *path) {
+    if (!stored->file_count) return NULL;
+    return bsearch(path, stored->files, stored->file_count, sizeof *stored->files, against_path);
+}
+
+bool stored_was_opened(const struct stored_file *file) {
+    return file->answer.status.mode & S_IRUSR;
+}

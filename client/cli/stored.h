@@ -1,0 +1,32 @@
+/* An entry as the daemon gives it: its request, its outputs, and the files that it saw. */
+#pragma once
+
+#include "client/cli/ask.h"
+#include "proto/files.h"
+#include "proto/message.h"
+
+struct stored_file {
+    const char *path;
+    struct file_answer answer;
+};
+
+struct stored {
+    struct answer answer;
+    struct compile_request request;
+    struct outputs outputs;
+    struct slice encoded_outputs;
+    struct stored_file *files; /* ordered by path */
+    size_t file_count;
+};
+
+enum { STORED_DEPENDENCIES = 1 << 0, STORED_FILES = 1 << 1 };
+
+/* For any thread. Free `ret_stored` whatever the result. */
+bool stored_fetch(const char *word, unsigned extras, struct stored *ret_stored, struct error *err);
+void stored_free(struct stored *stored);
+
+/* NULL if there is none. */
+const struct stored_file *stored_file_at(const struct stored *stored, const char *path);
+
+/* Whether the compiler opened it, so that the answer has its content or its error. */
+bool stored_was_opened(const struct stored_file *file);

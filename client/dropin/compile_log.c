@@ -1,0 +1,56 @@
+#include "client/dropin/compile_log.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "client/dropin/summary.h"
+
+/* Files are opened each time, since a program may close or reuse any descriptor. */
+static void tally(struct tally_record record) {
+    const char *path = env_text(TALLY_VARIABLE);
+    if (path)
+        file_append(path, O_NOFOLLOW, (struct slice){(const uint8_t *)&record, sizeof record});
+}
+
+static void log_compile(const char *name, const char *outcome, int64_t took_ns, int status,
+                        const char *reason, const char *note) {
+    const char *target = setting_text(SETTING_LOG);
+    if (!target || !env_switch_is_on(target)) return;
+    char text[4096];
+    text_format(text, sizeof text, "kiln[%d]: %.1000s: %s in %d.%d ms%s%s%s%s%s", getpid(), name,
+                outcome, (int)(took_ns / 1000000), (int)(took_ns / 100000 % 10),
+                status == NVRTC_OK ? "" : ", failed", *reason ? ": " : "", reason, note ? "; " : "",
+                note ? note : "");
+    for (char *newline = text; (newline = strchr(newline, '\n'));) *newline = ' ';
+    struct buffer line = BUFFER_UP_TO(8 * sizeof text);
+    text_append_printable(&line, text);
+    buffer_append_string(&line, "\n");
+    if (setting_names_file(target))
+        file_append(target, O_CREAT, buffer_slice(&line));
+    else
+        fd_write_all(STDERR_FILENO, buffer_slice(&line));
+    buffer_free(&line);
+}
+
+void journal_served(const char *name, int64_t start_ns, const kiln_result *result,
+                    const char *note) {
+    int64_t took_ns = clock_monotonic_ns() - start_ns;
+    const struct compile_result *summary = &result->summary;
+    uint32_t saved_ms =
+        summary->compile_ms - (uint32_t)least((uint64_t)took_ns / 1000000, summary->compile_ms);
+    bool compiled = summary->outcome == OUTCOME_MISS || summary->outcome == OUTCOME_BYPASS;
+    tally(compiled ? (struct tally_record){TALLY_COMPILE, 0}
+                   : (struct tally_record){TALLY_HIT, saved_ms});
+    log_compile(name, kiln_outcome_name(kiln_result_outcome(result)), took_ns,
+                (int)result->outputs.status, summary->reason, note);
+}
+
+void journal_direct(const char *name, int64_t start_ns, int status, const char *why) {
+    tally((struct tally_record){TALLY_DIRECT, 0});
+    log_compile(name, "direct", clock_monotonic_ns() - start_ns, status, why, NULL);
+}

@@ -1,0 +1,225 @@
+#include "client/dropin/interpose/objects.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "client/dropin/interpose/lock.h"
+
+#define VERSION_NUMBER_MASK 0x7fff
+
+static void *pointer_to(uintptr_t address) {
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr): ELF has only numbers */
+}
+
+struct search {
+    object_test *test;
+    void *context;
+    struct object *current;
+    size_t visited;
+};
+
+static int visit(struct dl_phdr_info *info, size_t size, void *context) {
+    (void)size;
+    struct search *search = context;
+    *search->current =
+        (struct object){info->dlpi_name,  info->dlpi_addr,   info->dlpi_phdr,
+                        info->dlpi_phnum, search->visited++, info->dlpi_adds + info->dlpi_subs};
+    return search->test(search->current, search->context);
+}
+
+bool object_find(object_test *test, void *context, struct object *ret_object) {
+    /* A child forked during the walk would inherit the loader's lock, held for ever. */
+    dropin_lock();
+    bool found = dl_iterate_phdr(visit, &(struct search){test, context, ret_object, 0});
+    dropin_unlock();
+    return found;
+}
+
+static bool holds(const struct object *object, uintptr_t address, size_t size) {
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        uintptr_t offset = address - object->base - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && offset < segment->p_memsz &&
+            size <= segment->p_memsz - offset)
+            return true;
+    }
+    return false;
+}
+
+static bool holds_address(const struct object *object, void *address) {
+    return holds(object, (uintptr_t)address, 1);
+}
+
+bool object_at(const void *address, struct object *ret_object) {
+    return object_find(holds_address, (void *)address, ret_object);
+}
+
+static const Elf64_Dyn *nth_entry(const struct object *object, int64_t tag, size_t n) {
+    for (size_t i = 0; i < object->segment_count; i++) {
+        if (object->segments[i].p_type != PT_DYNAMIC) continue;
+        const Elf64_Dyn *entry = pointer_to(object->base + object->segments[i].p_vaddr);
+        for (; entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == tag && n-- == 0) return entry;
+    }
+    return NULL;
+}
+
+/* glibc adds the base to some of these addresses in place, and not to others. */
+static const void *table(const struct object *object, int64_t tag) {
+    const Elf64_Dyn *entry = nth_entry(object, tag, 0);
+    if (!entry) return NULL;
+    uintptr_t address = entry->d_un.d_ptr;
+    return pointer_to(holds(object, address, 1) ? address : object->base + address);
+}
+
+static const char *nth_name(const struct object *object, int64_t tag, size_t n) {
+    const Elf64_Dyn *entry = nth_entry(object, tag, n);
+    return entry ? (const char *)table(object, DT_STRTAB) + entry->d_un.d_val : NULL;
+}
+
+static const char *soname_of(const struct object *object) {
+    const char *soname = nth_name(object, DT_SONAME, 0);
+    return soname ? soname : "";
+}
+
+static bool has_soname(const struct object *object, void *soname) {
+    return text_equals(soname_of(object), soname);
+}
+
+bool object_named(const char *soname, struct object *ret_object) {
+    return object_find(has_soname, (void *)soname, ret_object);
+}
+
+/* Wheels that bundle it put a hash in the name. */
+bool object_is_nvrtc(const struct object *object) {
+    return text_after(soname_of(object), "libnvrtc") &&
+           object_function(object, "nvrtcCreateProgram");
+}
+
+static bool always(const struct object *object, void *context) {
+    (void)object, (void)context;
+    return true;
+}
+
+/* Every compile asks, and a process may have hundreds of objects. */
+bool nvrtc_at(const void *address, struct object *ret_nvrtc) {
+    static _Thread_local struct object latest;
+    struct object first;
+    if (object_find(always, NULL, &first) && first.generation == latest.generation &&
+        holds(&latest, (uintptr_t)address, 1)) {
+        *ret_nvrtc = latest;
+        return true;
+    }
+    if (!object_at(address, ret_nvrtc) || !object_is_nvrtc(ret_nvrtc)) return false;
+    latest = *ret_nvrtc;
+    return true;
+}
+
+bool nvrtc_linked_by(const struct object *object, const char *version, struct object *ret_nvrtc) {
+    const char *soname;
+    for (size_t n = 0; (soname = nth_name(object, DT_NEEDED, n)); n++)
+        if (object_named(soname, ret_nvrtc) && object_is_nvrtc(ret_nvrtc) &&
+            (!version || object_provides(ret_nvrtc, version)))
+            return true;
+    return false;
+}
+
+bool object_has_build_id(const struct object *object, const struct build_id *id) {
+    char mapped[sizeof id->hex];
+    struct slice bytes = {pointer_to(object->base + id->address), strlen(id->hex) / 2};
+    if (!holds(object, (uintptr_t)bytes.at, bytes.size)) return false;
+    text_hex(mapped, bytes);
+    return text_equals(mapped, id->hex);
+}
+
+/* Only the hash tables tell: GNU's by the end of its last chain. */
+static size_t symbol_count(const struct object *object) {
+    const uint32_t *words = table(object, DT_HASH);
+    if (words) return words[1];
+    if (!(words = table(object, DT_GNU_HASH))) return 0;
+    uint32_t bucket_count = words[0], first_hashed = words[1], last = 0;
+    const uint32_t *buckets = words + 4 + 2 * (size_t)words[2], *chains = buckets + bucket_count;
+    for (uint32_t i = 0; i < bucket_count; i++)
+        if (buckets[i] > last) last = buckets[i];
+    if (last < first_hashed) return first_hashed;
+    while (!(chains[last - first_hashed] & 1)) last++;
+    return (size_t)last + 1;
+}
+
+static const Elf64_Sym *find_function(const struct object *object, const char *name,
+                                      size_t length) {
+    const Elf64_Sym *symbols = table(object, DT_SYMTAB);
+    const char *names = table(object, DT_STRTAB);
+    for (size_t i = 1, count = symbol_count(object); i < count; i++)
+        if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
+            strncmp(names + symbols[i].st_name, name, length) == 0)
+            return &symbols[i];
+    return NULL;
+}
+
+void *object_function(const struct object *object, const char *name) {
+    const Elf64_Sym *symbol = find_function(object, name, strlen(name) + 1);
+    return symbol ? pointer_to(object->base + symbol->st_value) : NULL;
+}
+
+bool object_exports(const struct object *object, const char *prefix) {
+    return find_function(object, prefix, strlen(prefix));
+}
+
+static const void *skip(const void *record, uint32_t bytes) {
+    return bytes ? (const char *)record + bytes : NULL;
+}
+
+bool object_provides(const struct object *object, const char *version) {
+    const char *names = table(object, DT_STRTAB);
+    for (const Elf64_Verdef *each = table(object, DT_VERDEF); each;
+         each = skip(each, each->vd_next)) {
+        const Elf64_Verdaux *name = skip(each, each->vd_aux);
+        if (name && text_equals(names + name->vda_name, version)) return true;
+    }
+    return false;
+}
+
+/* The needed version that has this name or, if that is NULL, this number. */
+static const char *needed_version(const struct object *object, const char *name, unsigned number) {
+    const char *names = table(object, DT_STRTAB);
+    for (const Elf64_Verneed *file = table(object, DT_VERNEED); file;
+         file = skip(file, file->vn_next))
+        for (const Elf64_Vernaux *each = skip(file, file->vn_aux); each;
+             each = skip(each, each->vna_next))
+            if (name ? text_equals(names + each->vna_name, name) : each->vna_other == number)
+                return names + each->vna_name;
+    return NULL;
+}
+
+bool object_needs(const struct object *object, const char *version) {
+    return needed_version(object, version, 0);
+}
+
+const char *object_import(const struct object *object, const char *prefix,
+                          bool (*test)(const char *name, const char *version)) {
+    const Elf64_Sym *symbols = table(object, DT_SYMTAB);
+    const Elf64_Versym *versions = table(object, DT_VERSYM);
+    const char *names = table(object, DT_STRTAB);
+    for (size_t i = 1, count = symbol_count(object); i < count; i++) {
+        const char *name = names + symbols[i].st_name;
+        if (symbols[i].st_shndx != SHN_UNDEF || !text_after(name, prefix)) continue;
+        unsigned number = versions ? versions[i] & VERSION_NUMBER_MASK : VER_NDX_GLOBAL;
+        if (test(name, needed_version(object, NULL, number))) return name;
+    }
+    return NULL;
+}
+
+void *object_binding(const struct object *object, const char *name) {
+    static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    const Elf64_Sym *symbols = table(object, DT_SYMTAB);
+    const char *names = table(object, DT_STRTAB);
+    for (size_t i = 0; i < COUNT_OF(tags); i++) {
+        const Elf64_Rela *each = table(object, tags[i][0]);
+        const Elf64_Dyn *size = nth_entry(object, tags[i][1], 0);
+        for (size_t left = each && size ? size->d_un.d_val / sizeof *each : 0; left; left--, each++)
+            if (text_equals(names + symbols[ELF64_R_SYM(each->r_info)].st_name, name))
+                return *(void **)pointer_to(object->base + each->r_offset);
+    }
+    return NULL;
+}

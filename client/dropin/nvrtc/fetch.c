@@ -1,0 +1,130 @@
+#include "client/dropin/nvrtc/fetch.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "client/dropin/compile_log.h"
+#include "client/dropin/nvrtc/temp_dir.h"
+#include "client/lib/compile.h"
+#include "client/lib/conn/conn_settings.h"
+#include "client/lib/conn/exchange.h"
+#include "proto/names.h"
+
+/* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
+#define BACK_OFF_MS 60000
+
+static _Atomic int64_t ask_again_at_ms;
+
+static struct block *ask_daemon(const struct order *order, const char **ret_tie,
+                                struct error *err) {
+    if (clock_monotonic_ms() < ask_again_at_ms) {
+        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
+        return NULL;
+    }
+    struct errand errand;
+    bool ready = compile_prepare(&order->source, order->toolkit, order->expressions, &errand, err);
+    struct block *reply = ready ? errand_run(&errand, DIAL_SHARED, err) : NULL;
+    *ret_tie = errand.rebase.bases.tie;
+    errand_free(&errand);
+    bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
+    if (daemon_failed && !exchange_was_refused())
+        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
+    return reply;
+}
+
+/* After any other status, the state of the real program matters. */
+static bool is_servable(const struct outputs *outputs, const struct order *order,
+                        struct error *err) {
+    if (outputs->status == NVRTC_BAD_SOURCE)
+        return !order->follows_success ||
+               fail(err, ERROR_COMPILE, "it fails, having compiled before");
+    if (outputs->status == NVRTC_BAD_OPTION)
+        return fail(err, ERROR_OPTION, "NVRTC rejects an option");
+    if (outputs->status != NVRTC_OK)
+        return fail(err, ERROR_COMPILE, "NVRTC gave status %u in the daemon", outputs->status);
+    size_t named = 0;
+    for (struct text_list names = outputs->lowered; names.count;) named += *list_next(&names) != 0;
+    return named == order->expressions.count ||
+           fail(err, ERROR_COMPILE, "a name expression has no lowered name");
+}
+
+static kiln_result *ask(const struct order *order, struct error *err) {
+    const char *tie;
+    struct block *reply = ask_daemon(order, &tie, err);
+    if (!reply) return NULL;
+    struct compile_result summary;
+    if (result_decode(block_slice(reply), &summary) && (summary.flags & RESULT_DECLINED)) {
+        error_set(err, ERROR_INVALID, "%s", summary.reason);
+        block_drop(reply);
+        return NULL;
+    }
+    kiln_result *result = result_new(reply, err);
+    /* A reason has it already. */
+    if (result && !*result->summary.reason) result->tie = tie;
+    if (!result || is_servable(&result->outputs, order, err)) return result;
+    kiln_result_free(result);
+    return NULL;
+}
+
+static void redirect(void *scratch, char *paths, size_t size) {
+    struct reader in = reader_of((struct slice){(const uint8_t *)paths, size});
+    for (struct text_list list = reader_list(&in); list.count;)
+        scratch_restore_path(scratch, (char *)list_next(&list));
+}
+
+static kiln_result *ask_with_stand_in(struct order order, struct scratch *scratch,
+                                      struct error *err) {
+    order.source.name = scratch->stand_in;
+    order.source.callback = (struct header_source){.context = scratch, .redirect = redirect};
+    kiln_result *result = ask(&order, err);
+    /* The texts are in a payload that nobody else holds. */
+    scratch_restore_sentence(scratch, result ? (char *)result->summary.reason : err->text);
+    if (result) scratch_restore_log(scratch, (char *)result->outputs.log);
+    return result;
+}
+
+/* An entry that `kiln warm` made has zeros for the hash in its name. A program's own comes first.
+ */
+static kiln_result *look_under_both_names(struct order order, struct scratch *scratch) {
+    struct error ignored;
+    order.source.only_looks = true;
+    kiln_result *result = ask_with_stand_in(order, scratch, &ignored);
+    if (result) return result;
+    struct scratch blank = *scratch;
+    name_blank_hash(blank.stand_in);
+    result = ask_with_stand_in(order, &blank, &ignored);
+    if (!result || !code_holds_blank_hash(&result->outputs)) return result;
+    kiln_result_free(result);
+    return NULL;
+}
+
+static kiln_result *ask_for_scratch(const struct order *order, struct scratch *scratch,
+                                    struct error *err) {
+    kiln_result *result =
+        name_hash_length(scratch->name) ? look_under_both_names(*order, scratch) : NULL;
+    return result ? result : ask_with_stand_in(*order, scratch, err);
+}
+
+static const char *notice(void) {
+    const char *text = settings_take_notice();
+    return text ? text : dial_notice();
+}
+
+kiln_result *fetch(const struct order *order, struct error *err) {
+    int64_t start_ns = clock_monotonic_ns();
+    struct scratch scratch;
+    const char *name = order->source.name, *tie = NULL;
+    bool is_scratch = scratch_find(name, &scratch) &&
+                      !(tie = scratch_tie_in_request(&scratch, &order->source, order->expressions));
+    kiln_result *result = is_scratch ? ask_for_scratch(order, &scratch, err) : ask(order, err);
+    if (result && is_scratch && (tie = scratch_tie_in_result(&scratch, &result->outputs))) {
+        if (*result->summary.reason) {
+            journal_served(name, start_ns, result, "not used, as it depends on the folder");
+            start_ns = clock_monotonic_ns();
+        }
+        kiln_result_free(result);
+        result = ask(order, err);
+    }
+    if (result && !tie) tie = result->tie;
+    if (result) journal_served(name, start_ns, result, tie ? tie : notice());
+    return result;
+}

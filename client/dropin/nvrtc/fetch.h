@@ -1,0 +1,19 @@
+/* Getting one compile's result from the daemon. */
+#pragma once
+
+#include "client/lib/result.h"
+#include "client/lib/source.h"
+#include "client/lib/toolkit/toolkit.h"
+
+struct order {
+    struct source source;
+    const struct toolkit *toolkit;
+    struct text_list expressions;
+
+    /* A failure leaves an earlier success's code and names in states that only NVRTC knows. */
+    bool follows_success;
+};
+
+/* A success or a compile error, entered in the journal. NULL for whatever the real library must
+ * do instead, with the reason in `err`. */
+kiln_result *fetch(const struct order *order, struct error *err);

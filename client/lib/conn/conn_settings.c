@@ -1,0 +1,181 @@
+#include "client/lib/conn/conn_settings.h"
+
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "proto/client_settings.h"
+#include "proto/endpoint.h"
+#include "proto/message.h"
+
+static struct error notice;
+static _Atomic enum notice_state {
+    NOTICE_NONE,
+    NOTICE_BEING_WRITTEN,
+    NOTICE_READY,
+    NOTICE_TAKEN
+} notice_state;
+
+static bool is_set(enum setting setting) {
+    return setting_value(setting).source != FROM_TABLE;
+}
+
+bool settings_concern_daemon(void) {
+    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
+        if (is_set(each)) return true;
+    return false;
+}
+
+void line_take_setting_tags(struct line *line, struct slice tags) {
+    for (struct reader in = reader_of(tags); in.left && !in.bad;) {
+        const char *name = reader_text(&in);
+        uint64_t tag = reader_u64(&in);
+        for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
+            if (text_equals(name, setting_table[each].name)) line->setting_tags[each] = tag;
+    }
+}
+
+static bool differs(const struct line *line, enum setting setting) {
+    char folder[PATH_MAX] = "";
+    if (setting_has_relative_path(setting)) path_make_absolute("", folder);
+    return setting_tag(setting, folder) != line->setting_tags[setting];
+}
+
+/* Whether the value names a file or a server, which only the user's own rights may open. */
+static bool names_a_place(enum setting setting) {
+    unsigned kind = setting_table[setting].kind;
+    if (kind == KIND_URL) return env_switch_is_on(setting_text(setting));
+    return kind == KIND_PATH || kind == KIND_PATHS;
+}
+
+/* The service is sent nothing, so it honours a setting only if its own has the same effect. What
+ * the system's kiln.conf says is the service's own. */
+static bool service_honours(const struct line *line, enum setting setting) {
+    if (!setting_is_personal(setting)) return true;
+    if (line->version < VERSION_WITH_SETTINGS || names_a_place(setting)) return false;
+    bool has_tier = line->setting_tags[SETTING_REMOTE];
+    return !has_tier || !differs(line, setting);
+}
+
+/* A path, a host's name or a proxy may mean something else there. The trusted keys travel as their
+ * files' content, and are no secret. */
+static bool other_machine_honours(const struct line *line, enum setting setting) {
+    return setting == SETTING_TRUSTED_KEYS || !names_a_place(setting) || !differs(line, setting);
+}
+
+static bool is_other_machine(const struct line *line, bool is_named) {
+    return is_named && (!line->mounts_tag || line->mounts_tag != endpoint_mounts_tag());
+}
+
+static bool check_setting(const struct line *line, bool is_named, enum setting setting,
+                          struct error *err) {
+    const char *variable = setting_table[setting].variable;
+    if (line->is_service)
+        return service_honours(line, setting) ||
+               fail(err, ERROR_INVALID, "the system service cannot use your %s", variable);
+    if (line->version < VERSION_WITH_SETTINGS)
+        return fail(err, ERROR_PROTOCOL,
+                    "the running daemon is an older release, which would ignore your %s; %s",
+                    variable, is_named ? "upgrade it" : "run `kiln stop`");
+    return !is_other_machine(line, is_named) || other_machine_honours(line, setting) ||
+           fail(err, ERROR_INVALID,
+                "it is on another machine or in another container, so it cannot use your %s; "
+                "set that there, and unset it here",
+                variable);
+}
+
+bool line_check_settings(const struct line *line, bool is_named, struct error *err) {
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+        if (is_set(each) && !check_setting(line, is_named, each, err)) return false;
+    return true;
+}
+
+/* Nothing answers the message, so that it adds no round trip. */
+bool line_send_settings(const struct line *line, bool is_named, struct error *err) {
+    if (!line_check_settings(line, is_named, err)) return false;
+    if (line->is_service || line->version < VERSION_WITH_SETTINGS) return true;
+    struct buffer payload = BUFFER_UP_TO(LIMIT_SETTINGS);
+    client_settings_read(&payload, is_named ? SETTINGS_INHERIT : 0,
+                         is_other_machine(line, is_named));
+    bool ok = payload.fault == BUFFER_OVER_LIMIT
+                  ? fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
+                         text_of_size(LIMIT_SETTINGS).text)
+                  : stream_send_buffer(&line->stream, OP_SETTINGS, 0, &payload, err);
+    client_settings_free(&payload);
+    return ok;
+}
+
+/* The system's kiln.conf does not speak for a daemon that somebody else configures. */
+static bool is_overruled(const struct line *line, bool is_named, enum setting setting) {
+    bool is_for_service = setting >= FIRST_SERVICE_SETTING && setting < FIRST_FIXED_SETTING;
+    if (is_for_service && !line->is_service) return false;
+    bool is_ours = line->is_service || is_named ? setting_is_personal(setting) : is_set(setting);
+    return is_ours && differs(line, setting);
+}
+
+/* Whether the user's own daemon will open this setting's paths in another mount namespace. It is
+ * used all the same, since containers often have the host's folders at the same paths. A daemon
+ * that was started with the same value is taken to see the same files. */
+static bool is_opened_elsewhere(const struct line *line, bool is_named, enum setting setting) {
+    const char *text = setting_text(setting);
+    if (is_named || line->is_service || !text) return false;
+    bool is_folder_tier = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
+    if (setting != SETTING_BUNDLES && !is_folder_tier) return false;
+    return differs(line, setting) && line->mounts_tag != endpoint_mounts_tag();
+}
+
+static void append_part(char *text, size_t size, const char *separator, const char *part) {
+    size_t length = strlen(text);
+    if (*part) text_format(text + length, size - length, "%s%s", length ? separator : "", part);
+}
+
+/* Leaves `out` as it is if no setting is overruled. */
+static void describe_overruled(const struct line *line, bool is_named, struct error *out) {
+    char names[256] = "";
+    for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++)
+        if (is_overruled(line, is_named, each))
+            append_part(names, sizeof names, ", ", setting_table[each].variable);
+    if (!*names) return;
+
+    const char *daemon = "the running daemon", *remedy = "until `kiln stop`";
+    if (line->is_service) {
+        daemon = "the system service";
+        remedy = is_named ? "there" : "unless you set KILN_SERVICE=off";
+    } else if (is_named) {
+        daemon = "the daemon of KILN_SERVER";
+        remedy = "there";
+    }
+    error_set(out, ERROR_INVALID, "%s has a different %s; yours has no effect %s", daemon, names,
+              remedy);
+}
+
+static void describe_opened_elsewhere(const struct line *line, bool is_named, struct error *out) {
+    char names[64] = "";
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+        if (is_opened_elsewhere(line, is_named, each))
+            append_part(names, sizeof names, " and ", setting_table[each].variable);
+    if (!*names) return;
+    error_set(out, ERROR_INVALID,
+              "the running daemon is in another mount namespace, and opens your %s there; if its "
+              "files differ, set KILN_CACHE_PATH to get a daemon of your own",
+              names);
+}
+
+void line_compare_settings(const struct line *line, bool is_named) {
+    if (line->version < VERSION_WITH_SETTINGS) return;
+    struct error overruled = {0}, elsewhere = {0};
+    describe_overruled(line, is_named, &overruled);
+    describe_opened_elsewhere(line, is_named, &elsewhere);
+    if (!overruled.code && !elsewhere.code) return;
+
+    enum notice_state expected = NOTICE_NONE;
+    if (!atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_BEING_WRITTEN)) return;
+    notice = overruled;
+    append_part(notice.text, sizeof notice.text, "; also, ", elsewhere.text);
+    notice_state = NOTICE_READY;
+}
+
+const char *settings_take_notice(void) {
+    enum notice_state expected = NOTICE_READY;
+    return atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_TAKEN) ? notice.text
+                                                                                  : NULL;
+}

@@ -1,0 +1,198 @@
+#include "client/lib/files/disk_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "client/lib/files/file_system.h"
+
+#ifndef STATX_MNT_ID_UNIQUE
+#define STATX_MNT_ID_UNIQUE 0x4000U
+#endif
+
+#define LOOP_MAJOR 7
+
+#define SETTLING_NS (FILE_SETTLING_MS * (NS_PER_SECOND / 1000))
+#define DAY_NS (NS_PER_SECOND * 24 * 3600)
+
+/* For a status that needs no mount's tag. It still differs from what an older client sends, which
+ * may have called it settled by the wrong clock. */
+#define ANY_MOUNT_TAG UINT64_C(0x6b696c6e2d616e79)
+
+struct examined {
+    struct file_status status;
+    uint64_t mount_id;
+    bool has_birth_time;
+};
+
+static int64_t ns_of(int64_t seconds, int64_t ns) {
+    /* Unsigned, since times beyond 2262 exist on disk. Wrapped, they still compare equal. */
+    return (int64_t)((uint64_t)seconds * NS_PER_SECOND + (uint64_t)ns);
+}
+
+static struct file_status status_by_stat(int folder, const char *path, int flags) {
+    struct stat found;
+    if (fstatat(folder, path, &found, flags) < 0)
+        return (struct file_status){.error = (uint32_t)errno};
+    return (struct file_status){.device = found.st_dev,
+                                .inode = found.st_ino,
+                                .size = (uint64_t)found.st_size,
+                                .mtime_ns = ns_of(found.st_mtim.tv_sec, found.st_mtim.tv_nsec),
+                                .ctime_ns = ns_of(found.st_ctim.tv_sec, found.st_ctim.tv_nsec),
+                                .mode = found.st_mode};
+}
+
+/* On a network mount a plain stat may be a minute old, where an open is not. An empty path is for
+ * the open file `folder`. */
+static struct examined examine(int folder, const char *path) {
+    int flags = *path ? 0 : AT_EMPTY_PATH;
+    struct statx found;
+    if (statx(folder, path, flags | AT_STATX_FORCE_SYNC,
+              STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID_UNIQUE, &found) < 0) {
+        bool forbidden = errno == EPERM || errno == ENOSYS || errno == EINVAL; /* old sandboxes */
+        if (forbidden) return (struct examined){.status = status_by_stat(folder, path, flags)};
+        return (struct examined){.status.error = (uint32_t)errno};
+    }
+    return (struct examined){
+        .status = {.device = makedev(found.stx_dev_major, found.stx_dev_minor),
+                   .inode = found.stx_ino,
+                   .size = found.stx_size,
+                   .mtime_ns = ns_of(found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec),
+                   .ctime_ns = ns_of(found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec),
+                   .mode = found.stx_mode},
+        .mount_id = found.stx_mask & STATX_MNT_ID_UNIQUE ? found.stx_mnt_id : 0,
+        .has_birth_time = found.stx_mask & STATX_BTIME};
+}
+
+/* An empty path names no file, though `examine` takes it for the open one. */
+static struct examined examine_path(int folder, const char *path) {
+    return *path ? examine(folder, path) : (struct examined){.status.error = ENOENT};
+}
+
+static struct file_place place_of(const struct examined *file, int folder, const char *path) {
+    return (struct file_place){folder, path, file->status.device, file->mount_id};
+}
+
+/* A clock gives such times. Image builders and coarse file systems mostly give whole seconds. */
+static bool has_fine_ctime(const struct file_status *status) {
+    return status->ctime_ns % 1000000 != 0;
+}
+
+/* Whether the file's ctime is the moment of a real write, which no other file system repeats. */
+static bool has_unique_ctime(const struct examined *file, const struct file_place *place) {
+    struct file_system system = file_system_of(place);
+    if (system.kind == FILE_SYSTEM_LUSTRE) return true;
+    if (!has_fine_ctime(&file->status) || major(file->status.device) == LOOP_MAJOR) return false;
+    return system.kind == FILE_SYSTEM_NETWORK ||
+           (system.kind == FILE_SYSTEM_LOCAL && !system.is_read_only);
+}
+
+/* The common case, told without another system call. The read-only formats have no birth time, and
+ * major 0 is for file systems that do not name their disk. */
+static bool is_on_ordinary_disk(const struct examined *file) {
+    unsigned driver = major(file->status.device);
+    return driver != 0 && driver != LOOP_MAJOR && file->has_birth_time &&
+           has_fine_ctime(&file->status);
+}
+
+/* The tag goes into the ctime, which no result depends on, so that every daemon compares it. The
+ * device must stay, as `#pragma once` goes by it. Fails if the mount has no tag. */
+static bool tag_status(const struct examined *file, const struct file_place *place,
+                       struct file_status *ret_status) {
+    *ret_status = file->status;
+    if (!S_ISREG(file->status.mode) || is_on_ordinary_disk(file)) return true;
+    uint64_t tag = has_unique_ctime(file, place) ? ANY_MOUNT_TAG : file_system_mount_tag(place);
+    /* Inverted, so that a tag of 0 also gives a status that was never called settled. */
+    ret_status->ctime_ns = (int64_t)((uint64_t)file->status.ctime_ns + ~tag);
+    return tag != 0;
+}
+
+struct file_status disk_plain_status(int folder, const char *path) {
+    return examine_path(folder, path).status;
+}
+
+struct file_status disk_status_in(int folder, const char *path) {
+    struct examined file = examine_path(folder, path);
+    struct file_place place = place_of(&file, folder, path);
+    struct file_status status;
+    tag_status(&file, &place, &status);
+    return status;
+}
+
+struct file_status disk_status(const char *path) {
+    file_systems_refresh();
+    return disk_status_in(AT_FDCWD, path);
+}
+
+/* Whether this machine's clock can tell that the tick of the file's last write is over. Coarse
+ * times may be a server's, whatever a sandbox says of the file system's type. */
+static bool follows_our_clock(const struct examined *file, struct file_system system,
+                              int64_t now_ns) {
+    if (system.kind != FILE_SYSTEM_LOCAL && system.kind != FILE_SYSTEM_OVERLAY) return false;
+    if (has_fine_ctime(&file->status)) return true;
+    if (system.kind == FILE_SYSTEM_OVERLAY && system.is_read_only) return true;
+    /* A disk that was made from an image, as a virtual machine's is, has old files with coarse
+     * times. If it has room for birth times, then any write to it gets a fine time. */
+    return file->has_birth_time && file->status.ctime_ns < now_ns - DAY_NS;
+}
+
+/* For a file that did not change while it was read, from `began_ns` on. */
+static uint32_t flags_of(const struct examined *file, struct file_system system, int64_t began_ns) {
+    int64_t ctime_ns = file->status.ctime_ns;
+    if (system.kind == FILE_SYSTEM_IMAGE) return FILE_SETTLED;
+    if (!follows_our_clock(file, system, began_ns) || ctime_ns > began_ns) return FILE_STEADY;
+    return ctime_ns < began_ns - SETTLING_NS ? FILE_SETTLED : 0;
+}
+
+/* The answer has the status of the path. It was tagged before the file was opened, so that a tag
+ * is never newer than the content. */
+static void read_open_file(int fd, struct file_answer *answer, struct buffer *content) {
+    int64_t began_ns = clock_wall_ns();
+    struct file_status of_path = answer->status;
+    struct examined before = examine(fd, "");
+    struct file_place place = place_of(&before, fd, "");
+    bool is_tagged = tag_status(&before, &place, &answer->status);
+    if (!S_ISREG(answer->status.mode)) return;
+    errno = EFBIG;
+    if (answer->status.size > content->limit || !fd_read_all(fd, content)) {
+        answer->read_error = (uint32_t)errno;
+        return;
+    }
+    answer->content = buffer_slice(content);
+    struct file_status after = examine(fd, "").status;
+    if (is_tagged && file_status_equals(&of_path, &answer->status) &&
+        file_status_equals(&before.status, &after) && after.size == content->size)
+        answer->flags = flags_of(&before, file_system_of(&place), began_ns);
+}
+
+struct file_answer disk_read(int folder, const char *path, struct buffer *content) {
+    struct file_answer answer = {.status = disk_status_in(folder, path)};
+    if (content->fault) buffer_free(content);
+    content->size = 0;
+    if (!S_ISREG(answer.status.mode)) return answer;
+    /* Non-blocking, in case it has just become a FIFO. */
+    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (fd < 0)
+        answer.read_error = (uint32_t)errno;
+    else
+        read_open_file(fd, &answer, content);
+    fd_close(&fd);
+    return answer;
+}
+
+uint32_t disk_absent_length(int folder, const char *path) {
+    char parent[PATH_MAX];
+    uint32_t length = 0;
+    if (!text_format(parent, sizeof parent, "%s", path)) return 0;
+    for (char *slash; (slash = strrchr(parent, '/')) && slash != parent;) {
+        *slash = '\0';
+        if (disk_plain_status(folder, parent).error != ENOENT) break;
+        length = (uint32_t)(slash - parent);
+    }
+    return length;
+}

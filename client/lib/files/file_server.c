@@ -1,0 +1,131 @@
+#include "client/lib/files/file_server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/encoding.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "client/lib/files/device_headers.h"
+#include "client/lib/files/disk_files.h"
+#include "client/lib/files/file_system.h"
+#include "client/lib/files/stat_batch.h"
+#include "client/lib/pathmap/rebase.h"
+#include "proto/limits.h"
+
+/* A reply to OP_READ stops growing here, and the daemon asks again for the rest. */
+#define REPLY_BUDGET (8 * MIB)
+
+/* Such a header has no times and is never settled, so it is read on every lookup. */
+static bool ask_callback(const struct header_source *headers, const char *path,
+                         struct file_answer *ret_answer) {
+    char name[PATH_MAX];
+    const char *text = NULL;
+    size_t size = 0;
+    if (!text_format(name, sizeof name, "%s", path)) return false;
+    /* So that the callback knows a header by one name. */
+    path_simplify(name);
+    if (!*name || !headers->find(headers->context, name, &text, &size) || (!text && size))
+        return false;
+    *ret_answer = (struct file_answer){.status = {.inode = text_hash(TEXT_HASH_START, name),
+                                                  .size = size,
+                                                  .mode = S_IFREG | 0444}};
+    if (size > LIMIT_HEADER)
+        ret_answer->read_error = EFBIG;
+    else
+        ret_answer->content = (struct slice){(const uint8_t *)text, size};
+    return true;
+}
+
+/* Its text stands in for its times, so that its status changes with it. */
+static struct file_answer device_header(const char *name) {
+    const char *text;
+    if (!*name) return (struct file_answer){.status = {.inode = 1, .mode = S_IFDIR | 0555}};
+    if (!device_header_find(name + 1, &text)) return (struct file_answer){.status.error = ENOENT};
+    return (struct file_answer){.status = {.inode = text_hash(TEXT_HASH_START, name),
+                                           .size = strlen(text),
+                                           .ctime_ns = (int64_t)text_hash(TEXT_HASH_START, text),
+                                           .mode = S_IFREG | 0444},
+                                .flags = FILE_SETTLED,
+                                .content = slice_of_text(text)};
+}
+
+static bool answer_from_memory(const struct header_source *headers, const char *path,
+                               struct file_answer *ret_answer) {
+    const char *own = text_after(path, DEVICE_FOLDER);
+    if (own && (!*own || *own == '/')) {
+        *ret_answer = device_header(own);
+        return true;
+    }
+    const char *bare = text_after(path, CALLBACK_FOLDER "/");
+    *ret_answer = (struct file_answer){.status.error = ENOENT};
+    return headers->find && (ask_callback(headers, bare ? bare : path, ret_answer) || bare);
+}
+
+static struct file_answer answer_for(const struct header_source *headers, struct near_folder *near,
+                                     const char *asked, const char *path, bool with_content,
+                                     struct buffer *content) {
+    struct file_answer answer;
+    if ((headers->recall && headers->recall(headers->context, asked, &answer)) ||
+        answer_from_memory(headers, path, &answer))
+        return with_content ? answer : (struct file_answer){.status = answer.status};
+    if (!with_content) return (struct file_answer){.status = near_folder_status(near, path)};
+    answer = disk_read(near->cwd, path, content);
+    /* One that cannot be decoded goes as it is, for the compiler to complain of. */
+    if (headers->cleans_text && answer.content.size) {
+        if (!encoding_clean(content) && errno == ENOMEM) answer.read_error = ENOMEM;
+        answer.content = buffer_slice(content);
+    }
+    /* A callback can have headers under a folder that the disk lacks. */
+    if (answer.status.error == ENOENT && !headers->find && !headers->recall)
+        answer.absent_length = disk_absent_length(near->cwd, path);
+    return answer;
+}
+
+static int open_cwd(const char *cwd) {
+    char now[PATH_MAX];
+    if (!cwd || !*cwd || (getcwd(now, sizeof now) && text_equals(now, cwd))) return AT_FDCWD;
+    return open(cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool serve_files(const struct header_source *headers, const struct frame *question,
+                 struct buffer *reply, struct error *err) {
+    struct block *payload = question->payload;
+    if (headers->redirect)
+        headers->redirect(headers->context, (char *)payload->bytes, payload->size);
+    struct reader in = reader_of(block_slice(payload));
+    struct text_list questions = reader_list(&in), paths = questions;
+    if (in.bad) return fail(err, ERROR_PROTOCOL, "the daemon's question about files is malformed");
+    struct list_builder restored = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    if (headers->bases) {
+        bases_restore_list(headers->bases, questions, &restored);
+        paths = list_built(&restored);
+    }
+
+    bool with_content = question->opcode == OP_READ;
+    struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
+    uint32_t count = 0;
+    file_systems_refresh();
+    int folder = open_cwd(headers->cwd);
+    struct near_folder near = near_folder_begin(folder, paths);
+    buffer_room(reply, (size_t)paths.count * FILE_ANSWER_LEAST_SIZE);
+    buffer_u32(reply, 0);
+    for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
+        near_folder_advance(&near);
+        const char *path = list_next(&paths);
+        const char *asked = headers->bases ? list_next(&questions) : path;
+        struct file_answer answer = answer_for(headers, &near, asked, path, with_content, &content);
+        if (headers->bases) rebase_answer(headers->bases, asked, path, &answer);
+        file_answer_encode(reply, &answer);
+    }
+    if (!reply->fault) store_u32(reply->at, count);
+    buffer_free(&content);
+    near_folder_end(&near);
+    fd_close(&folder);
+    bool ok = !restored.items.fault || fail_memory(err);
+    list_builder_free(&restored);
+    return ok;
+}

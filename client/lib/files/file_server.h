@@ -1,0 +1,34 @@
+/* Answering the daemon's questions about files: from Kiln's own headers, the caller's callback,
+ * then the disk. */
+#pragma once
+
+#include <kiln.h>
+
+#include "client/lib/pathmap/bases.h"
+#include "proto/files.h"
+#include "proto/frame.h"
+
+/* With a callback, this is the first include folder. It exists nowhere, and is how the callback
+ * gets to hear each include by its bare name. */
+#define CALLBACK_FOLDER "/kiln-callback"
+
+struct header_source {
+    kiln_header_fn *find; /* may be NULL */
+    void *context;
+    bool cleans_text;
+    const char *cwd; /* where the request was made, if the process may have left; else NULL */
+
+    /* May be NULL. Rewrites a question's paths in place, keeping their lengths. */
+    void (*redirect)(void *context, char *paths, size_t size);
+
+    /* May be NULL. The questions are spelled with these stand-ins, and may tie the request. */
+    struct bases *bases;
+
+    /* May be NULL. Answers before all else, from files that are not on this disk. It gets the
+     * path as it was asked. */
+    bool (*recall)(void *context, const char *path, struct file_answer *ret_answer);
+};
+
+/* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */
+bool serve_files(const struct header_source *headers, const struct frame *question,
+                 struct buffer *reply, struct error *err);

@@ -1,0 +1,280 @@
+#include "client/lib/queue/queue.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "client/lib/public.h"
+
+static void enlist(kiln_job *job, enum job_state state) {
+    kiln_queue *queue = job->queue;
+    if (state == JOB_FINISHED && !queue->jobs[state]) eventfd_write(queue->ready, 1);
+    job->state = state;
+    DL_APPEND(queue->jobs[state], job);
+    queue->awaited += state != JOB_GIVEN && !job->is_unwanted;
+    pthread_cond_broadcast(&queue->changed);
+}
+
+static void delist(kiln_job *job) {
+    kiln_queue *queue = job->queue;
+    DL_DELETE(queue->jobs[job->state], job);
+    queue->awaited -= job->state != JOB_GIVEN && !job->is_unwanted;
+    if (job->state == JOB_FINISHED && !queue->jobs[JOB_FINISHED])
+        eventfd_read(queue->ready, &(eventfd_t){0});
+    pthread_cond_broadcast(&queue->changed);
+}
+
+void queue_move(kiln_job *job, enum job_state state) {
+    delist(job);
+    enlist(job, state);
+}
+
+void queue_finish(kiln_job *job) {
+    delist(job);
+    errand_free(&job->errand);
+    if (job->is_unwanted)
+        job_free(job);
+    else
+        enlist(job, JOB_FINISHED);
+}
+
+/* A thread cancelled in here would keep the mutex, or the pump's job in use. */
+static int enter(kiln_queue *queue) {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&queue->mutex);
+    return cancel_state;
+}
+
+static void leave(kiln_queue *queue, int cancel_state) {
+    pthread_mutex_unlock(&queue->mutex);
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void pump_unlocked(kiln_queue *queue, int timeout_ms) {
+    pthread_mutex_unlock(&queue->mutex);
+    pump_step(queue, timeout_ms);
+    pthread_mutex_lock(&queue->mutex);
+}
+
+static void *run_pump(void *context) {
+    kiln_queue *queue = context;
+    int cancel_state = enter(queue);
+    while (!queue->closing) pump_unlocked(queue, -1);
+    leave(queue, cancel_state);
+    return NULL;
+}
+
+/* It takes none of the program's signals. */
+static bool start_thread(kiln_queue *queue, struct error *err) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int cause = pthread_create(&queue->thread, NULL, run_pump, queue);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    queue->has_thread = !cause;
+    return !cause || fail(err, ERROR_MEMORY, "cannot start the queue's thread; try KILN_NO_THREAD");
+}
+
+static bool open_descriptors(kiln_queue *queue, bool with_epoll, struct error *err) {
+    queue->ready = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    queue->wake = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    queue->ticker = fd_above_stdio(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    queue->all = with_epoll ? fd_above_stdio(epoll_create1(EPOLL_CLOEXEC)) : -1;
+    const int members[] = {queue->ready, queue->wake, queue->ticker};
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        if (members[i] < 0 ||
+            (with_epoll && epoll_ctl(queue->all, EPOLL_CTL_ADD, members[i],
+                                     &(struct epoll_event){.events = EPOLLIN}) < 0))
+            return fail(err, ERROR_IO,
+                        "cannot make the queue's descriptors; close some, or raise the limit");
+    return true;
+}
+
+kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error *err) {
+    if (ret_queue) *ret_queue = NULL;
+    if (!ret_queue || (flags & ~(uint32_t)KILN_NO_THREAD))
+        return public_misuse(
+            "kiln_queue_create needs a place for its queue, and no flag but KILN_NO_THREAD", err);
+    struct error cause;
+    kiln_queue *queue = malloc(sizeof *queue);
+    if (!queue) return public_status(fail_memory(&cause), &cause, err);
+    *queue = (kiln_queue){
+        .owner = getpid(), .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    bool ok = open_descriptors(queue, flags & KILN_NO_THREAD, &cause) &&
+              ((flags & KILN_NO_THREAD) || start_thread(queue, &cause));
+    if (ok)
+        *ret_queue = queue;
+    else
+        kiln_queue_free(queue);
+    return public_status(ok, &cause, err);
+}
+
+int kiln_queue_fd(const kiln_queue *queue) {
+    return !queue ? -1 : queue->has_thread ? queue->ready : queue->all;
+}
+
+static bool is_usable(const kiln_queue *queue) {
+    return queue && queue->owner == getpid();
+}
+
+static void shut_down(kiln_queue *queue) {
+    int cancel_state = enter(queue);
+    queue->closing = true;
+    pump_wake(queue);
+    pthread_mutex_unlock(&queue->mutex);
+    if (queue->has_thread) pthread_join(queue->thread, NULL);
+    pump_disconnect(queue);
+    for (size_t state = 0; state < JOB_STATE_COUNT; state++) {
+        kiln_job *job, *next;
+        DL_FOREACH_SAFE (queue->jobs[state], job, next) job_free(job);
+    }
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+/* A fork may have caught the lists in any state, so a child leaves the jobs alone. */
+void kiln_queue_free(kiln_queue *queue) {
+    if (!queue) return;
+    if (is_usable(queue)) shut_down(queue);
+    fd_close(&queue->ready);
+    fd_close(&queue->wake);
+    fd_close(&queue->ticker);
+    fd_close(&queue->all);
+    free(queue);
+}
+
+/* Has the pump look at the lists. */
+static void stir(kiln_queue *queue) {
+    pump_wake(queue);
+    if (!queue->has_thread) pump_unlocked(queue, 0);
+}
+
+static kiln_status submit(kiln_queue *queue, const kiln_request *request, bool is_prefetch,
+                          kiln_job **ret_job, kiln_error *err) {
+    if (ret_job) *ret_job = NULL;
+    if (!is_usable(queue)) return public_misuse("a job needs a queue that this process made", err);
+    struct error cause;
+    kiln_job *job = job_new(request, is_prefetch, &cause);
+    if (!job) return public_status(false, &cause, err);
+    job->queue = queue;
+    job->is_unwanted = is_prefetch && !ret_job;
+    if (ret_job) *ret_job = job;
+    int cancel_state = enter(queue);
+    enlist(job, is_prefetch ? JOB_UNSENT_PREFETCH : JOB_UNSENT);
+    if (job->result)
+        queue_finish(job);
+    else
+        stir(queue);
+    leave(queue, cancel_state);
+    return KILN_OK;
+}
+
+kiln_status kiln_submit(kiln_queue *queue, const kiln_request *request, kiln_job **ret_job,
+                        kiln_error *err) {
+    return submit(queue, request, false, ret_job, err);
+}
+
+kiln_status kiln_prefetch(kiln_queue *queue, const kiln_request *request, kiln_job **ret_job,
+                          kiln_error *err) {
+    return submit(queue, request, true, ret_job, err);
+}
+
+static bool has_finished(const kiln_job *job) {
+    return job->state == JOB_FINISHED || job->state == JOB_GIVEN;
+}
+
+void kiln_cancel(kiln_job *job) {
+    if (!job || !is_usable(job->queue)) return;
+    kiln_queue *queue = job->queue;
+    int cancel_state = enter(queue);
+    job->cancellers++;
+    while (queue->in_use == job) pthread_cond_wait(&queue->changed, &queue->mutex);
+    job->cancellers--;
+    pthread_cond_broadcast(&queue->changed);
+    if (!has_finished(job)) {
+        for (size_t i = 0; i < queue->flight_count; i++)
+            if (queue->flights[i].job == job) queue->flights[i].job = NULL;
+        error_set(&job->err, ERROR_CANCELLED, "the job was cancelled");
+        queue_finish(job);
+        stir(queue);
+    }
+    leave(queue, cancel_state);
+}
+
+/* Waits for a change, or makes one. False once the deadline has passed. */
+static bool await_change(kiln_queue *queue, int64_t deadline_ms) {
+    if (!queue->has_thread) {
+        pump_unlocked(queue, clock_poll_timeout(deadline_ms));
+    } else if (deadline_ms == NO_DEADLINE) {
+        pthread_cond_wait(&queue->changed, &queue->mutex);
+    } else {
+        struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
+        pthread_cond_clockwait(&queue->changed, &queue->mutex, CLOCK_MONOTONIC, &deadline);
+    }
+    return clock_monotonic_ms() < deadline_ms;
+}
+
+static int64_t deadline_after(int timeout_ms) {
+    return timeout_ms < 0 ? NO_DEADLINE : clock_monotonic_ms() + timeout_ms;
+}
+
+static kiln_status still_pending(int timeout_ms, kiln_error *err) {
+    struct error cause;
+    return public_status(fail(&cause, ERROR_PENDING, "nothing finished within %d ms", timeout_ms),
+                         &cause, err);
+}
+
+static void hurry(kiln_job *job) {
+    job->is_prefetch = false;
+    if (job->state == JOB_UNSENT_PREFETCH) queue_move(job, JOB_UNSENT);
+    pump_wake(job->queue);
+}
+
+kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, kiln_error *err) {
+    if (ret_result) *ret_result = NULL;
+    if (!job || !is_usable(job->queue))
+        return public_misuse("kiln_wait needs a job that this process made", err);
+    kiln_queue *queue = job->queue;
+    int64_t deadline_ms = deadline_after(timeout_ms);
+    int cancel_state = enter(queue);
+    if (timeout_ms && job->is_prefetch) hurry(job);
+    while (!has_finished(job) && await_change(queue, deadline_ms)) continue;
+    bool finished = has_finished(job);
+    while (finished && job->cancellers) pthread_cond_wait(&queue->changed, &queue->mutex);
+    if (finished) delist(job);
+    leave(queue, cancel_state);
+    if (!finished) return still_pending(timeout_ms, err);
+
+    kiln_status status = public_status(!job->err.code, &job->err, err);
+    if (ret_result) {
+        *ret_result = job->result;
+        job->result = NULL;
+    }
+    job_free(job);
+    return status;
+}
+
+kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job, kiln_error *err) {
+    if (ret_job) *ret_job = NULL;
+    if (!is_usable(queue) || !ret_job)
+        return public_misuse(
+            "kiln_wait_any needs a queue that this process made, and a place for its job", err);
+    int64_t deadline_ms = deadline_after(timeout_ms);
+    int cancel_state = enter(queue);
+    /* Even if no job is awaited: prefetches need serving too. */
+    if (!queue->has_thread) pump_unlocked(queue, 0);
+    while (!queue->jobs[JOB_FINISHED] && queue->awaited && await_change(queue, deadline_ms))
+        continue;
+    bool any = queue->awaited;
+    if ((*ret_job = queue->jobs[JOB_FINISHED])) queue_move(*ret_job, JOB_GIVEN);
+    leave(queue, cancel_state);
+    if (any) return *ret_job ? KILN_OK : still_pending(timeout_ms, err);
+    struct error cause;
+    return public_status(fail(&cause, ERROR_NOT_FOUND, "the queue has no job to wait for"), &cause,
+                         err);
+}

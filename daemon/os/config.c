@@ -1,0 +1,207 @@
+#include "daemon/os/config.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/settings_file.h"
+#include "base/text.h"
+#include "proto/client_settings.h"
+#include "proto/endpoint.h"
+#include "proto/limits.h"
+
+/* A cgroup's quota in whole cores, rounded up; UINT64_MAX if it has none. Version 2 keeps quota
+ * and period in one file, and version 1 in two. */
+static uint64_t quota_in_cores(const char *quota_path, const char *period_path) {
+    char line[64], *rest;
+    if (!file_first_line(quota_path, line, sizeof line)) return UINT64_MAX;
+    long long quota = strtoll(line, &rest, 10);
+    if (period_path && file_first_line(period_path, line, sizeof line)) rest = line;
+    long long period = strtoll(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (uint64_t)((quota + period - 1) / period) : UINT64_MAX;
+}
+
+static uint64_t usable_cores(void) {
+    cpu_set_t allowed;
+    uint64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                         ? (uint64_t)CPU_COUNT(&allowed)
+                         : (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    cores = least(cores, quota_in_cores("/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
+                                        "/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+    char line[PATH_MAX], path[PATH_MAX + 32];
+    if (!file_first_line("/proc/self/cgroup", line, sizeof line) || !text_after(line, "0::"))
+        return cores;
+    /* The limit may be on any ancestor. */
+    for (char *group = line + 3, *cut = group + strlen(group); cut; cut = strrchr(group, '/')) {
+        *cut = '\0';
+        text_format(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
+        cores = least(cores, quota_in_cores(path, NULL));
+    }
+    return cores;
+}
+
+/* The daemon leaves its working directory. */
+static char *anchored_paths(const struct config *config, enum setting setting) {
+    struct buffer paths = BUFFER_UP_TO(MIB);
+    setting_append_anchored(setting, config->start_folder, &paths);
+    char *copy = must(strdup(buffer_string(&paths)));
+    buffer_free(&paths);
+    return copy;
+}
+
+static bool read_numbers(struct config *config, struct error *err) {
+    const struct {
+        uint64_t *value;
+        uint64_t for_zero;
+    } numbers[SETTING_COUNT] = {
+        /* Some tools read 0 as "no limit", and here it would empty the store. */
+        [SETTING_MAX_SIZE] = {&config->max_size, UINT64_MAX},
+        [SETTING_MEMORY_SIZE] = {&config->memory_size, 0},
+        [SETTING_WORKER_MEMORY] = {&config->worker_memory, 0},
+        [SETTING_PCH_SIZE] = {&config->pch_size, 0},
+        [SETTING_WORKERS] = {&config->workers, 0},
+        [SETTING_TIMEOUT] = {&config->timeout_ms, 0},
+        [SETTING_IDLE_TIMEOUT] = {&config->idle_ms, 0},
+        [SETTING_USER_CONNECTIONS] = {&config->user_connections, UINT64_MAX},
+        [SETTING_USER_QUEUE] = {&config->user_queue, UINT64_MAX},
+        [SETTING_USER_BYTES] = {&config->user_bytes, UINT64_MAX},
+    };
+    uint64_t values[SETTING_COUNT] = {0};
+    enum setting end = config->is_service ? FIRST_FIXED_SETTING : FIRST_SERVICE_SETTING;
+    for (enum setting each = FIRST_DAEMON_SETTING; each < end; each++)
+        if (!setting_number(each, &values[each], err)) return false;
+    for (enum setting each = 0; each < SETTING_COUNT; each++)
+        if (numbers[each].value)
+            *numbers[each].value = values[each] ? values[each] : numbers[each].for_zero;
+    if (config->workers == 0) config->workers = usable_cores();
+    return true;
+}
+
+/* A line that is passed over would put a cap back to its default, and evict for that. */
+static bool file_is_sound(struct error *err) {
+    struct buffer complaints = settings_file()->complaints;
+    const char *line = buffer_string(&complaints);
+    return !*line || fail(err, ERROR_INVALID, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static void copy_texts(struct config *config, enum setting first, enum setting end) {
+    for (enum setting each = first; each < end; each++) {
+        struct shown room;
+        const char *text = setting_shown(each, &room);
+        free(config->texts[each]);
+        config->texts[each] = text ? must(strdup(text)) : NULL;
+        config->tags[each] = setting_tag(each, config->start_folder);
+    }
+}
+
+static void encode_tags(struct config *config) {
+    buffer_free(&config->setting_tags);
+    config->setting_tags = BUFFER_UP_TO(LIMIT_HELLO);
+    for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
+        buffer_text(&config->setting_tags, setting_table[each].name);
+        buffer_u64(&config->setting_tags, config->tags[each]);
+    }
+    must(config->setting_tags.fault ? NULL : config);
+}
+
+const struct compilers *config_compilers(struct config *config) {
+    if (config->compiler_paths) compilers_find(&config->compilers, config->compiler_paths);
+    free(config->compiler_paths);
+    config->compiler_paths = NULL;
+    return &config->compilers;
+}
+
+static void announce_compilers(const struct compilers *compilers) {
+    for (size_t i = 0; i < compilers->count; i++)
+        log_event(LEVEL_INFO, "offering %s", compilers->at[i]->library);
+    if (!compilers->count)
+        log_event(LEVEL_WARNING, "no compiler is offered, so each user's own daemon will compile; "
+                                 "set `compilers` in kiln.conf, and reload");
+}
+
+static bool read_settings(struct config *config, struct error *err) {
+    if (!read_numbers(config, err)) return false;
+    copy_texts(config, FIRST_DAEMON_SETTING, FIRST_FIXED_SETTING);
+    copy_texts(config, SETTING_BUNDLES, SETTING_BUNDLES + 1);
+    encode_tags(config);
+    free(config->bundles);
+    config->bundles = anchored_paths(config, SETTING_BUNDLES);
+    free(config->compiler_paths);
+    config->compiler_paths = anchored_paths(config, SETTING_COMPILERS);
+    if (config->is_service) announce_compilers(config_compilers(config));
+    return true;
+}
+
+/* `ps e` shows a process's first environment, as it stands now. A proxy's URL may hold a password.
+ */
+static void blank_secrets(void) {
+    static const char *const variables[] = {
+        "KILN_REMOTE", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "http_proxy",
+        "https_proxy", "HTTPS_PROXY",           "all_proxy",         "ALL_PROXY"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        char *value = getenv(variables[i]);
+        if (value) memset(value, '*', strlen(value));
+    }
+}
+
+static bool read_fixed_settings(struct config *config, struct error *err) {
+    const char *local = setting_text(SETTING_LOCAL_PATH);
+    if (local) path_make_absolute(local, config->local_folder);
+    copy_texts(config, FIRST_FIXED_SETTING, SETTING_COUNT);
+    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
+        if (!setting_number(each, &(uint64_t){0}, err)) return false;
+    config->client_settings = BUFFER_UP_TO(LIMIT_SETTINGS);
+    client_settings_read(&config->client_settings, 0, false);
+    blank_secrets();
+    return !config->client_settings.fault ||
+           fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
+                text_of_size(LIMIT_SETTINGS).text);
+}
+
+bool config_reload(struct config *config, struct error *err) {
+    settings_file_forget();
+    return file_is_sound(err) && read_settings(config, err);
+}
+
+bool config_load(struct config *ret_config, bool is_service, struct error *err) {
+    ret_config->is_service = is_service;
+    ret_config->mounts_tag = endpoint_mounts_tag();
+    if (is_service && !setting_text(SETTING_CACHE_PATH))
+        text_format(ret_config->cache_folder, PATH_MAX, SERVICE_FOLDER);
+    else
+        endpoint_cache_folder(ret_config->cache_folder);
+    ret_config->has_foreign_folder =
+        !is_service && endpoint_folder_is_foreign(ret_config->cache_folder);
+
+    const char *scratch = env_text("TMPDIR"), *file = env_text(CONFIG_VARIABLE);
+    if (!scratch || !realpath(scratch, ret_config->scratch_folder))
+        text_format(ret_config->scratch_folder, PATH_MAX, "/tmp");
+    path_make_absolute("", ret_config->start_folder);
+    char whole[PATH_MAX];
+    if (file && path_make_absolute(file, whole)) setenv(CONFIG_VARIABLE, whole, 1);
+    return (!is_service || file_is_sound(err)) && read_fixed_settings(ret_config, err) &&
+           read_settings(ret_config, err);
+}
+
+struct store_options config_store_options(const struct config *config, const char *folder,
+                                          const char *socket_path) {
+    return (struct store_options){.folder = folder,
+                                  .socket_path = socket_path,
+                                  .max_size = config->max_size,
+                                  .stand_in_size = config->memory_size,
+                                  .is_foreign = config->has_foreign_folder};
+}
+
+struct advice config_advise_raising(const struct config *config, enum setting setting) {
+    struct advice advice;
+    if (config->is_service)
+        text_format(advice.text, sizeof advice.text,
+                    "have the service's %s raised, or set KILN_SERVICE=off",
+                    setting_table[setting].name);
+    else
+        text_format(advice.text, sizeof advice.text, "raise %s and run `kiln stop`",
+                    setting_table[setting].variable);
+    return advice;
+}

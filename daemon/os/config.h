@@ -1,0 +1,47 @@
+/* The daemon's settings. They belong to the loop's thread, apart from the fixed ones. */
+#pragma once
+
+#include "base/fs.h"
+#include "base/settings.h"
+#include "cache/store/store.h"
+#include "daemon/sched/compilers.h"
+
+struct config {
+    /* Fixed at the start. */
+    bool is_service, has_foreign_folder;
+    char cache_folder[PATH_MAX], scratch_folder[PATH_MAX], start_folder[PATH_MAX];
+    char local_folder[PATH_MAX]; /* may be "" */
+    bool is_on_demand;           /* a client started it, so its settings are only that client's */
+    uint64_t mounts_tag;
+    struct buffer client_settings; /* its own, encoded; `bundles` replaces those in it */
+    uint64_t tags[SETTING_COUNT];  /* from setting_tag; a reload renews some */
+
+    /* Read again on a reload. */
+    char *texts[SETTING_COUNT]; /* as they may be shown; may be NULL */
+    struct buffer setting_tags; /* the tags, as a welcome has them */
+    char *bundles;              /* absolute paths */
+    char *compiler_paths;       /* the same; NULL once they have been looked at */
+    struct compilers compilers;
+    uint64_t max_size, memory_size, worker_memory, pch_size;
+    uint64_t workers;
+    uint64_t timeout_ms, idle_ms; /* 0 for none */
+    uint64_t user_connections, user_queue, user_bytes;
+};
+
+bool config_load(struct config *ret_config, bool is_service, struct error *err);
+
+/* Reads kiln.conf again. On failure nothing has changed. */
+bool config_reload(struct config *config, struct error *err);
+
+/* A personal daemon looks for them only when it first compiles. */
+const struct compilers *config_compilers(struct config *config);
+
+/* Borrows both texts. */
+struct store_options config_store_options(const struct config *config, const char *folder,
+                                          const char *socket_path);
+
+/* What to do about a limit, such as "raise KILN_TIMEOUT and run `kiln stop`". */
+struct advice {
+    char text[128];
+};
+struct advice config_advise_raising(const struct config *config, enum setting setting);

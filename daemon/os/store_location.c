@@ -1,0 +1,109 @@
+#include "daemon/os/store_location.h"
+
+#include <inttypes.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cache/store/lock.h"
+#include "proto/endpoint.h"
+
+#define FUSE_TYPE 0x65735546
+
+static const uint32_t network_types[] = {
+    0x00006969, /* NFS */
+    0x0bd00bd0, /* Lustre */
+    0x47504653, /* GPFS */
+    0x19830326, /* BeeGFS */
+    0x00c36400, /* Ceph */
+    0xaad7aaea, /* PanFS */
+    0x18031977, /* Weka */
+    0x20030528, /* OrangeFS */
+    0xff534d42, /* CIFS */
+    0xfe534d42, /* SMB 2 and 3 */
+    0x5346414f, /* OpenAFS */
+    0x6b414653, /* the kernel's AFS */
+    0x01161970, /* GFS2 */
+    0x7461636f, /* OCFS2 */
+    0x01021997, /* 9P */
+};
+
+/* Most of FUSE is remote, but not a disk, or a rootless container's own files. */
+static bool is_local_fuse(const char *path) {
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    size_t longest = 0;
+    bool is_local = false;
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        const char *rest = text_after(path, mount->mnt_dir);
+        size_t length = strlen(mount->mnt_dir);
+        if (!rest || (*rest && *rest != '/' && length > 1) || length < longest) continue;
+        longest = length;
+        is_local = text_equals(mount->mnt_type, "fuseblk") || strstr(mount->mnt_type, "overlay");
+    }
+    if (mounts) endmntent(mounts);
+    return is_local;
+}
+
+/* The folder itself, or else the nearest above it that exists. */
+static bool find_existing(const char *folder, char ret_real[PATH_MAX]) {
+    char path[PATH_MAX + 1];
+    text_format(path, sizeof path, "%s/", folder);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        slash[1] = '\0';
+        if (realpath(path, ret_real)) return true;
+    }
+    return false;
+}
+
+static bool is_on_network(const char *path) {
+    struct statfs system;
+    if (statfs(path, &system) < 0) return false;
+    for (size_t i = 0; i < COUNT_OF(network_types); i++)
+        if ((uint32_t)system.f_type == network_types[i]) return true;
+    return system.f_type == FUSE_TYPE && !is_local_fuse(path);
+}
+
+static bool settle_under(const char *root, const struct config *config, char out[PATH_MAX]) {
+    char own[PATH_MAX];
+    return !is_on_network(root) && text_format(own, sizeof own, "%s/kiln-%u", root, geteuid()) &&
+           endpoint_make_private(own) &&
+           text_format(out, PATH_MAX, "%s/%016" PRIx64, own,
+                       text_hash(TEXT_HASH_START, config->cache_folder));
+}
+
+/* Not TMPDIR, which on a cluster is one job's, while a daemon serves the user's next too. */
+static void move(struct place *place, const struct config *config, const char *why) {
+    const char *const roots[] = {config->local_folder, "/var/tmp", "/tmp", "/dev/shm"};
+    place->why = why;
+    if (*config->local_folder) folder_make(config->local_folder, &(struct error){0});
+    for (size_t i = 0; i < COUNT_OF(roots); i++)
+        if (*roots[i] && settle_under(roots[i], config, place->folder)) return;
+    *place->folder = '\0';
+}
+
+/* A store that nobody here can write is safe to read from anywhere. */
+static bool is_finished_store(const char *folder) {
+    char path[PATH_MAX + 16];
+    text_format(path, sizeof path, "%s/" STORE_FILE_NAME, folder);
+    return access(folder, W_OK) < 0 && access(path, R_OK) == 0;
+}
+
+void place_choose(struct place *ret_place, const struct config *config) {
+    char real[PATH_MAX];
+    *ret_place = (struct place){0};
+    text_format(ret_place->folder, PATH_MAX, "%s", config->cache_folder);
+    if (*config->cache_folder && find_existing(config->cache_folder, real) && is_on_network(real) &&
+        !is_finished_store(config->cache_folder))
+        move(ret_place, config, "the cache folder is on a network file system");
+}
+
+bool place_yield_to_stranger(struct place *place, const struct config *config) {
+    char path[PATH_MAX + 16];
+    text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->folder);
+    if (place->why || lock_holder_is_near(path)) return false;
+    move(place, config, "another host or container holds the cache folder's lock");
+    return true;
+}

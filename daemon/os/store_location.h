@@ -1,0 +1,16 @@
+/* Where a personal daemon's store goes. SQLite and its lock are for one machine, so if the cache
+ * folder is many machines', each keeps its store on a disk of its own. */
+#pragma once
+
+#include "daemon/os/config.h"
+
+struct place {
+    char folder[PATH_MAX]; /* "" for memory */
+    const char *why;       /* it is not the cache folder; else NULL */
+};
+
+/* The cache folder, unless that is on a network file system. */
+void place_choose(struct place *ret_place, const struct config *config);
+
+/* Moves it if the store's lock, which is busy, is held from another host or container. */
+bool place_yield_to_stranger(struct place *place, const struct config *config);

@@ -1,0 +1,325 @@
+#include "daemon/sched/pool.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cache/entry.h"
+#include "cache/key.h"
+#include "proto/limits.h"
+
+#define WORKER_IDLE_MS 300000
+
+/* A worker that is larger than this between compiles is replaced. */
+#define WORKER_GROWN (2 * GIB)
+
+static uint64_t now_ms(const struct pool *pool) {
+    return uv_now(pool->idle_timer.loop);
+}
+
+bool pool_has_room(const struct pool *pool) {
+    return pool->busy < pool->config->workers;
+}
+
+static struct job *release(struct worker *worker) {
+    struct job *job = worker->job;
+    worker->pool->busy -= job != NULL;
+    worker->account->busy_workers -= job != NULL;
+    worker->job = NULL;
+    worker->since_ms = now_ms(worker->pool);
+    return job;
+}
+
+void worker_begin_work(struct worker *worker) {
+    worker->since_ms = now_ms(worker->pool);
+}
+
+void worker_dismiss(struct worker *worker) {
+    release(worker);
+}
+
+void worker_retire(struct worker *worker) {
+    release(worker);
+    DL_DELETE(worker->pool->workers, worker);
+    worker->pool->count--;
+    link_close(worker->link);
+    worker->link = NULL;
+    if (!worker->ended) kill(worker->pid, SIGKILL);
+}
+
+static void retire_and_fail(struct worker *worker, const struct error *err) {
+    struct job *job = worker->job;
+    worker_retire(worker);
+    if (job) worker->pool->events->failed(job, err, worker->was_killed);
+}
+
+static void on_idle_check(uv_timer_t *timer) {
+    struct pool *pool = CONTAINER_OF(timer, struct pool, idle_timer);
+    struct worker *worker, *next;
+    DL_FOREACH_SAFE (pool->workers, worker, next)
+        if (!worker->job && now_ms(pool) - worker->since_ms >= WORKER_IDLE_MS)
+            worker_retire(worker);
+    if (pool->workers) return;
+    uv_timer_stop(timer);
+    malloc_trim(0);
+}
+
+bool worker_is_out_of_time(const struct worker *worker) {
+    uint64_t limit_ms = worker->pool->config->timeout_ms;
+    return limit_ms && now_ms(worker->pool) - worker->since_ms >= limit_ms;
+}
+
+/* Memory is sampled, because an address-space limit would also count what NVRTC only reserves. */
+void worker_enforce_limits(struct worker *worker) {
+    const struct config *config = worker->pool->config;
+    struct error err;
+    if (worker_is_out_of_time(worker))
+        error_set(&err, ERROR_TIMEOUT, "%s did not finish within %g s; to allow longer, %s",
+                  worker->tool, (double)config->timeout_ms / 1000,
+                  config_advise_raising(config, SETTING_TIMEOUT).text);
+    else if (config->worker_memory && process_resident_bytes(worker->pid) > config->worker_memory)
+        error_set(&err, ERROR_MEMORY, "%s used more than %s of memory; to allow more, %s",
+                  worker->tool, text_of_size(config->worker_memory).text,
+                  config_advise_raising(config, SETTING_WORKER_MEMORY).text);
+    else
+        return;
+    retire_and_fail(worker, &err);
+}
+
+static bool has_grown(const struct worker *worker) {
+    uint64_t limit = worker->pool->config->worker_memory;
+    return process_resident_bytes(worker->pid) >
+           (limit ? least(limit / 2, WORKER_GROWN) : WORKER_GROWN);
+}
+
+static void on_frame(void *owner, const struct frame *frame) {
+    struct worker *worker = owner;
+    const struct pool_events *events = worker->pool->events;
+    struct work_done done;
+    struct error err;
+    if (worker->job && (frame->opcode == OP_STAT || frame->opcode == OP_READ)) {
+        events->asked(worker->job, frame);
+    } else if (worker->job && frame->opcode == OP_HAS_HEADERS) {
+        struct digest deps = digest_from(block_slice(frame->payload));
+        struct slice answer = slice_of_text(events->has_headers(worker->job, &deps) ? "1" : "");
+        link_send(worker->link, OP_HAS_HEADERS, 0, answer, NULL, (struct slice){0});
+    } else if (worker->job && frame->opcode == OP_WORK_DONE &&
+               work_done_decode(block_slice(frame->payload), &done)) {
+        struct job *job = release(worker);
+        buffer_free(&worker->preambles);
+        buffer_append(&worker->preambles, done.preambles.at, done.preambles.size);
+        if (has_grown(worker)) worker_retire(worker);
+        events->finished(job, frame->payload, &done);
+    } else {
+        error_set(&err, ERROR_CRASH, "a worker sent a malformed message; reinstall Kiln");
+        if (frame->opcode == OP_ERROR) error_decode(block_slice(frame->payload), &err);
+        retire_and_fail(worker, &err);
+    }
+}
+
+/* The exit that follows says why, so this only makes sure that there is one. */
+static void on_link_ended(void *owner, const struct error *why) {
+    (void)why;
+    struct worker *worker = owner;
+    kill(worker->pid, SIGKILL);
+}
+
+static void on_worker_exit(struct worker *worker, int status) {
+    worker->ended = true;
+    worker->was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    if (worker->link) {
+        char how[64];
+        struct error err;
+        if (WIFSIGNALED(status))
+            text_format(how, sizeof how, "signal %d, %s", WTERMSIG(status),
+                        strsignal(WTERMSIG(status)));
+        else
+            text_format(how, sizeof how, "exit status %d", WEXITSTATUS(status));
+        error_set(&err, ERROR_CRASH,
+                  "%s crashed on this program (%s); try other options or another version",
+                  worker->tool, how);
+        retire_and_fail(worker, &err);
+    }
+    buffer_free(&worker->preambles);
+    free(worker->library);
+    free(worker->identity);
+    free(worker);
+}
+
+/* The loop runs on until the last is reaped. */
+static void on_child_signal(uv_signal_t *handle, int signal) {
+    (void)signal;
+    struct pool *pool = CONTAINER_OF(handle, struct pool, child_signal);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        struct worker **place = &pool->children;
+        while (*place && (*place)->pid != pid) place = &(*place)->next_child;
+        struct worker *worker = *place;
+        if (!worker) continue;
+        *place = worker->next_child;
+        on_worker_exit(worker, status);
+    }
+    if (!pool->children) uv_unref((uv_handle_t *)handle);
+}
+
+void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
+               const struct image *image, const struct pool_events *events) {
+    *pool = (struct pool){.config = config, .image = image, .events = events};
+    uv_timer_init(loop, &pool->idle_timer);
+    uv_signal_init(loop, &pool->child_signal);
+    uv_signal_start(&pool->child_signal, on_child_signal, SIGCHLD);
+    uv_unref((uv_handle_t *)&pool->child_signal);
+    /* Whoever started the daemon may have blocked it. */
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    pthread_sigmask(SIG_UNBLOCK, &child, NULL);
+}
+
+/* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
+static void list_environment(struct text_list requested, struct list_builder *variables) {
+    /* The tunable puts NVRTC's heap in huge pages, where glibc and the kernel have them. */
+    list_add(variables, "GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
+    for (char **variable = environ; *variable; variable++)
+        if (text_after(*variable, "TZ=")) list_add(variables, *variable);
+    list_add_all(variables, requested);
+    must(variables->items.fault ? NULL : variables);
+}
+
+/* Not by uv_spawn, which forks: copying the memory tier's page tables would hold up the loop. */
+static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
+                  pid_t *ret_pid, struct error *err) {
+    const struct config *config = pool->config;
+    const struct image_file *program = &pool->image->worker;
+    const struct compiler_name *compiler = &assignment->compiler;
+    struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    list_environment(assignment->request->environment, &variables);
+    const char **environment = must(list_to_array(list_built(&variables)));
+    char pch_size[24];
+    text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
+    const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
+        [0] = program->path,
+        [WORKER_LIBRARY] = compiler->library,
+        [WORKER_BUILTINS] = compiler->builtins,
+        [WORKER_IDENTITY] = compiler->identity,
+        [WORKER_SCRATCH_FOLDER] = config->scratch_folder,
+        [WORKER_PCH_SIZE] = pch_size,
+        [WORKER_CONFINEMENT] = config->is_service ? CONFINEMENT_REQUIRED : "wanted",
+    };
+    /* What the compiler prints is a user's text, which has no place in the service's log. */
+    const int fds[WORKER_FD_COUNT] = {-1, -1, config->is_service ? -1 : STDERR_FILENO,
+                                      [WORKER_FD] = socket, [WORKER_PROGRAM_FD] = program->fd};
+    /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
+    struct launch launch = {program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
+                            arguments,
+                            (char *const *)environment,
+                            fds,
+                            COUNT_OF(fds),
+                            true};
+    bool ok = process_launch(&launch, ret_pid, err) ||
+              fail(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
+                   program->path, strerror(errno));
+    free(environment);
+    list_builder_free(&variables);
+    return ok;
+}
+
+static struct worker *start_worker(struct pool *pool, const struct assignment *assignment,
+                                   struct error *err) {
+    static const struct link_events events = {on_frame, on_link_ended};
+    const struct compiler_name *compiler = &assignment->compiler;
+    int ends[2] = {-1, -1};
+    pid_t pid;
+    bool started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0
+                       ? spawn(pool, assignment, ends[1], &pid, err)
+                       : fail_errno(err, ERROR_IO, "cannot make a socket for a worker");
+    fd_close(&ends[1]);
+    if (!started) {
+        fd_close(&ends[0]);
+        return NULL;
+    }
+    struct worker *worker = must(calloc(1, sizeof *worker));
+    worker->pool = pool;
+    worker->pid = pid;
+    worker->link = link_new(pool->idle_timer.loop, &events, worker);
+    worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
+    worker->library = must(strdup(compiler->library));
+    worker->identity = must(strdup(compiler->identity));
+    worker->preambles = BUFFER_UP_TO(64 * KIB);
+    LL_PREPEND2(pool->children, worker, next_child);
+    uv_ref((uv_handle_t *)&pool->child_signal);
+    uv_pipe_open(link_pipe(worker->link), ends[0]);
+    link_set_limit(worker->link, LIMIT_RESULT);
+    link_start(worker->link);
+    DL_PREPEND(pool->workers, worker);
+    if (pool->count++ == 0)
+        uv_timer_start(&pool->idle_timer, on_idle_check, WORKER_IDLE_MS, WORKER_IDLE_MS / 10);
+    return worker;
+}
+
+/* Of each sort, a user may have as many as may be busy, and all users twice that. So one who
+ * compiles now and then keeps their precompiled headers beside another's batch. */
+static void make_way(struct pool *pool, const struct worker *newcomer,
+                     const struct assignment *assignment) {
+    struct worker *stalest = NULL, *own_stalest = NULL, *worker;
+    size_t count = 0, own_count = 0;
+    DL_FOREACH (pool->workers, worker) {
+        if (worker == newcomer || worker->prefetches != assignment->is_prefetch) continue;
+        bool is_own = worker->account == assignment->account;
+        count++;
+        own_count += is_own;
+        if (!worker->job) stalest = worker;
+        if (!worker->job && is_own) own_stalest = worker;
+    }
+    if (own_stalest && own_count >= pool->config->workers)
+        worker_retire(own_stalest);
+    else if (stalest && count >= 2 * pool->config->workers)
+        worker_retire(stalest);
+}
+
+static bool suits(const struct worker *worker, const struct assignment *assignment,
+                  const struct digest *setup) {
+    return !worker->job && worker->account == assignment->account &&
+           (worker->prefetches || !assignment->is_prefetch) &&
+           text_equals(worker->identity, assignment->compiler.identity) &&
+           text_equals(worker->library, assignment->compiler.library) &&
+           digest_equals(&worker->setup, setup);
+}
+
+struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
+                           struct error *err) {
+    const struct digest *preamble = assignment->preamble;
+    struct digest setup = key_of_process(assignment->request);
+    struct worker *chosen = NULL, *worker;
+    DL_FOREACH (pool->workers, worker) {
+        if (!suits(worker, assignment, &setup)) continue;
+        bool holds = preamble && ids_contain(buffer_slice(&worker->preambles), preamble);
+        if (holds || !chosen) chosen = worker;
+        if (holds) break;
+    }
+    make_way(pool, chosen, assignment);
+    if (!chosen && !(chosen = start_worker(pool, assignment, err))) return NULL;
+    chosen->account = assignment->account;
+    chosen->setup = setup;
+    chosen->prefetches = assignment->is_prefetch;
+    DL_DELETE(pool->workers, chosen);
+    DL_PREPEND(pool->workers, chosen);
+    chosen->job = assignment->job;
+    chosen->since_ms = now_ms(pool);
+    pool->busy++;
+    chosen->account->busy_workers++;
+    return chosen;
+}
+
+void pool_close(struct pool *pool) {
+    while (pool->workers) worker_retire(pool->workers);
+    uv_close((uv_handle_t *)&pool->idle_timer, NULL);
+}

@@ -1,0 +1,27 @@
+/* From a worker's result to an entry that is committed, and in the memory tier. */
+#pragma once
+
+#include "daemon/request/request.h"
+#include "proto/worker_message.h"
+
+struct publication;
+
+/* `entry` is borrowed, and NULL if the result was malformed. May free the publication. */
+typedef void publication_done(struct publication *publication, struct entry *entry);
+
+struct publication {
+    struct disk_task task;
+    const struct request *request;
+    struct block *payload;
+    struct work_done work;
+    struct entry_origin origin;
+    struct entry *entry;
+    enum put_result result;
+    struct error trouble;
+    struct buffer evicted_ids;
+    publication_done *done;
+};
+
+/* `work` points into `payload`, which is held. The request must outlive the publication. */
+void publish(struct publication *publication, const struct request *request, struct block *payload,
+             const struct work_done *work, publication_done *done);

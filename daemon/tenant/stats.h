@@ -1,0 +1,62 @@
+/* What the daemon has done: its counts, its latest requests, and the notes of them that go to the
+ * store in batches. */
+#pragma once
+
+#include "cache/store/history.h"
+#include "daemon/tenant/store_queue.h"
+
+#define COUNTER_FIRST_REASON (12 + OUTCOME_COUNT)
+#define COUNTER_COUNT (COUNTER_FIRST_REASON + REASON_COUNT)
+
+union counters {
+    struct {
+        uint64_t requests, outcomes[OUTCOME_COUNT], errors, compiles, crashes;
+        uint64_t pch_made, pch_used, saved_ms, evictions;
+        uint64_t remote_uploads, remote_unsent, remote_rejected, remote_waits;
+        uint64_t reasons[REASON_COUNT];
+    };
+    uint64_t all[COUNTER_COUNT];
+};
+
+/* For `kiln stats --json`, and the store's totals. */
+const char *counter_name(size_t index);
+
+/* A total that holds when the others began. */
+#define TOTAL_SINCE "since_ms"
+
+#define RECENT_COUNT 64
+
+struct recent {
+    int64_t when_us, took_us;
+    struct digest id;
+    struct caption caption;
+    const char *outcome, *reason; /* names, which are constants */
+};
+
+struct ledger {
+    union counters counters; /* since the daemon started, or they were zeroed */
+    struct recent recent[RECENT_COUNT];
+    uint64_t recent_count; /* ever; they go round */
+
+    struct disk *disk;
+    union counters flushed;
+    struct noted_use *uses;
+    struct buffer events;
+    uv_timer_t flush_timer;
+};
+
+void ledger_init(struct ledger *ledger, struct disk *disk);
+
+/* Submitted batches are still written. */
+void ledger_close(struct ledger *ledger);
+
+void ledger_note_hit(struct ledger *ledger, const struct entry *entry, enum outcome outcome,
+                     int64_t took_us);
+
+/* Sets the event's time, and its two names from these constants. */
+void ledger_note_event(struct ledger *ledger, struct event *event, const char *outcome,
+                       const char *reason, int64_t took_us);
+
+/* Before a task that must see the notes: one that evicts, or shows them. */
+void ledger_flush(struct ledger *ledger);
+void ledger_zero(struct ledger *ledger);

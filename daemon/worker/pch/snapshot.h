@@ -1,0 +1,24 @@
+/* The files that went into a precompiled header. NVRTC neither checks nor touches them when it
+ * uses one, so the worker must do the first and make up for the second. */
+#pragma once
+
+#include "daemon/worker/vfs/vfs.h"
+
+struct snapshot {
+    char *program;
+    char *folder; /* of the program's name, with its slash; "" if it has none */
+    struct sighting **sightings;
+    uint32_t count;
+};
+
+/* Copies what the compile has used so far. */
+void snapshot_take(struct snapshot *snapshot, const struct view *view);
+
+/* Whether the view's request would find the same files in the same places. If so, they now
+ * count as used by it. */
+bool snapshot_adopt(struct snapshot *snapshot, struct view *view);
+
+/* NVRTC serves a program from memory to a header that includes or tests for it by name, which no
+ * file call shows. A header that names a program cannot be shared by it. */
+bool snapshot_names_program(const struct snapshot *snapshot, const char *program);
+void snapshot_free(struct snapshot *snapshot);

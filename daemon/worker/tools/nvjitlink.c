@@ -1,0 +1,185 @@
+#include "daemon/worker/tools/nvjitlink.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/text.h"
+
+/* Of nvJitLinkResult. */
+enum { LINK_OK = 0, LINK_INTERNAL = 6, LINK_NO_THREADS = 7 };
+
+static struct {
+    int (*create)(void **ret_handle, uint32_t option_count, const char *const *options);
+    int (*destroy)(void **handle);
+    int (*add)(void *handle, uint32_t type, const void *data, size_t size, const char *name);
+    int (*complete)(void *handle);
+    struct getter errors, remarks, cubin, ptx;
+    bool has_own_cache;
+} linker;
+
+static const struct {
+    const char *name;
+    void *slot;
+} symbols[] = {
+    {"Create", &linker.create},
+    {"Destroy", &linker.destroy},
+    {"AddData", &linker.add},
+    {"Complete", &linker.complete},
+    {"GetErrorLogSize", &linker.errors.size},
+    {"GetErrorLog", &linker.errors.copy},
+    {"GetInfoLogSize", &linker.remarks.size},
+    {"GetInfoLog", &linker.remarks.copy},
+    {"GetLinkedCubinSize", &linker.cubin.size},
+    {"GetLinkedCubin", &linker.cubin.copy},
+    {"GetLinkedPtxSize", &linker.ptx.size},
+    {"GetLinkedPtx", &linker.ptx.copy},
+};
+
+/* The first releases have only names with their version in them. */
+static void *find_symbol(void *library, const char *name) {
+    char full[64];
+    text_format(full, sizeof full, "nvJitLink%s", name);
+    void *address = dlsym(library, full);
+    text_format(full, sizeof full, "__nvJitLink%s_12_0", name);
+    return address ? address : dlsym(library, full);
+}
+
+static bool accepts_no_cache(void) {
+    void *handle = NULL;
+    int status = linker.create(&handle, 2, (const char *[]){"-no-cache", "-arch=sm_90"});
+    if (handle) linker.destroy(&handle);
+    return status == LINK_OK;
+}
+
+bool nvjitlink_load(const struct compiler_name *name, struct error *err) {
+    void *library = library_load(name, err);
+    if (!library) return false;
+    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+        void *address = find_symbol(library, symbols[i].name);
+        if (!address)
+            return fail(err, ERROR_NO_COMPILER,
+                        "%s lacks nvJitLink%s; set KILN_NVJITLINK to a libnvJitLink.so",
+                        name->library, symbols[i].name);
+        memcpy(symbols[i].slot, &address, sizeof address);
+    }
+    linker.has_own_cache = accepts_no_cache();
+    return true;
+}
+
+static int create(struct text_list given, void **ret_handle) {
+    const char **options = must(list_to_array(given));
+    uint32_t count = given.count;
+    if (linker.has_own_cache) options[count++] = "-no-cache"; /* in place of the NULL */
+    int status = linker.create(ret_handle, count, options);
+    free(options);
+    return status;
+}
+
+/* nvJitLink reads code as aligned structs, and 12.0 goes on reading a cubin until the link ends. */
+struct copy {
+    struct copy *next;
+    _Alignas(max_align_t) uint8_t code[];
+};
+
+static int add_inputs(void *handle, struct slice inputs, struct copy **copies,
+                      struct buffer *advice) {
+    static const uint32_t types[] = {[CODE_CUBIN] = 1, [CODE_PTX] = 2, [CODE_LTOIR] = 3};
+    struct reader in = reader_of(inputs);
+    for (struct link_input input; link_input_next(&in, &input);) {
+        struct copy *copy = must(calloc(1, sizeof *copy + input.code.size + 1));
+        memcpy(copy->code, input.code.at, input.code.size);
+        LL_PREPEND(*copies, copy);
+        int status = linker.add(handle, types[input.kind], copy->code, input.code.size, input.name);
+        if (status == LINK_OK) continue;
+        buffer_append_string(advice, input.name);
+        buffer_append_string(advice,
+                             " was refused: check that it is whole, relocatable (-rdc=true), "
+                             "for this architecture, and no newer than nvJitLink");
+        return status;
+    }
+    return LINK_OK;
+}
+
+static bool fetch_text(const struct getter *getter, void *handle, struct buffer *log) {
+    bool ok = getter_fetch(getter, handle, log);
+    log->size = strlen(buffer_string(log));
+    return ok;
+}
+
+static bool fetch_code(void *handle, struct text_list options, struct buffer code[]) {
+    bool wants_ptx = false;
+    while (options.count) wants_ptx |= text_equals(list_next(&options), "-ptx");
+    if (!wants_ptx) return getter_fetch(&linker.cubin, handle, &code[CODE_CUBIN]);
+    bool ok = fetch_text(&linker.ptx, handle, &code[CODE_PTX]);
+    buffer_append(&code[CODE_PTX], "", 1);
+    return ok;
+}
+
+/* nvJitLink prints some errors, at times after a mark such as "@E@", and does not log them.
+ * From 12.9 it does so for a symbol that is defined twice, and then reports success. */
+struct overheard {
+    int file, real_stderr;
+};
+
+static struct overheard start_listening(void) {
+    struct overheard heard = {memfd_create("stderr", MFD_CLOEXEC), dup(STDERR_FILENO)};
+    must(heard.file >= 0 && heard.real_stderr >= 0 ? &heard : NULL);
+    dup2(heard.file, STDERR_FILENO);
+    return heard;
+}
+
+/* Appends what was printed, and returns whether there was an error in it. */
+static bool stop_listening(struct overheard heard, struct buffer *log) {
+    struct buffer printed = BUFFER_UP_TO(log->limit);
+    dup2(heard.real_stderr, STDERR_FILENO);
+    lseek(heard.file, 0, SEEK_SET);
+    fd_read_all(heard.file, &printed);
+    fd_close(&heard.file);
+    fd_close(&heard.real_stderr);
+    size_t start = log->size;
+    for (const char *at = buffer_string(&printed); *at;) {
+        bool is_mark = at[0] == '@' && at[1] && at[2] == '@';
+        if (!is_mark) buffer_append(log, at, 1);
+        at += is_mark ? 3 : 1;
+    }
+    buffer_free(&printed);
+    const char *added = log->fault ? "" : buffer_string(log) + start;
+    return text_after(added, "error") || strstr(added, "\nerror") || text_after(added, "fatal") ||
+           strstr(added, "\nfatal");
+}
+
+void nvjitlink_link(const struct compile_request *request, struct compilation *ret) {
+    compilation_begin(ret);
+    struct overheard heard = start_listening();
+    struct copy *copies = NULL, *copy, *next;
+    void *handle = NULL;
+    int status = create(request->options, &handle);
+    bool options_pass = status == LINK_OK;
+    if (status == LINK_OK) status = add_inputs(handle, request->inputs, &copies, &ret->advice);
+    if (status == LINK_OK) status = linker.complete(handle);
+    if (stop_listening(heard, &ret->log) && status == LINK_OK) status = LINK_INTERNAL;
+
+    /* It calls an undefined symbol an internal error, so its codes tell little. */
+    int verdict = status == LINK_OK           ? NVRTC_OK
+                  : !options_pass             ? NVRTC_BAD_OPTION
+                  : status == LINK_NO_THREADS ? NVRTC_INTERNAL_ERROR
+                                              : NVRTC_BAD_SOURCE;
+    if (handle && !(fetch_text(&linker.errors, handle, &ret->log) &&
+                    fetch_text(&linker.remarks, handle, &ret->log) &&
+                    (status != LINK_OK || fetch_code(handle, request->options, ret->code))))
+        verdict = NVRTC_OUT_OF_MEMORY;
+    if (handle) linker.destroy(&handle);
+    LL_FOREACH_SAFE (copies, copy, next) free(copy);
+    if (status != LINK_OK && !ret->log.size && !ret->advice.size) {
+        char sentence[64];
+        text_format(sentence, sizeof sentence, "nvJitLink gave status %d", status);
+        buffer_append_string(&ret->advice, sentence);
+    }
+    compilation_finish(ret, verdict);
+}

@@ -1,0 +1,171 @@
+#include "daemon/worker/tools/nvrtc.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/worker/pch/heap.h"
+#include "proto/options.h"
+
+#define MOST_OWN_OPTIONS 4
+
+static struct {
+    int (*version)(int *major, int *minor);
+    int (*create)(void **program, const char *source, const char *name, int header_count,
+                  const char *const *header_texts, const char *const *header_names);
+    int (*destroy)(void **program);
+    int (*add_expression)(void *program, const char *expression);
+    int (*compile)(void *program, int option_count, const char *const *options);
+    int (*lowered_name)(void *program, const char *expression, const char **ret_name);
+    const char *(*error_string)(int status);
+    int (*arch_count)(int *ret_count);
+    int (*archs)(int *ret_archs);
+    int (*set_pch_heap_size)(size_t size);
+    int (*pch_create_status)(void *program);
+    int (*tile_ir_size)(void *program, size_t *ret_size);
+    struct getter log, code[CODE_KIND_COUNT];
+    int major, minor;
+    bool has_pch;
+} nvrtc;
+
+static const struct {
+    const char *name;
+    void *slot;
+    bool required;
+} symbols[] = {
+    {"nvrtcVersion", &nvrtc.version, true},
+    {"nvrtcCreateProgram", &nvrtc.create, true},
+    {"nvrtcDestroyProgram", &nvrtc.destroy, true},
+    {"nvrtcAddNameExpression", &nvrtc.add_expression, true},
+    {"nvrtcCompileProgram", &nvrtc.compile, true},
+    {"nvrtcGetLoweredName", &nvrtc.lowered_name, true},
+    {"nvrtcGetErrorString", &nvrtc.error_string, true},
+    {"nvrtcGetProgramLogSize", &nvrtc.log.size, true},
+    {"nvrtcGetProgramLog", &nvrtc.log.copy, true},
+    {"nvrtcGetNumSupportedArchs", &nvrtc.arch_count, false},
+    {"nvrtcGetSupportedArchs", &nvrtc.archs, false},
+    {"nvrtcGetCUBINSize", &nvrtc.code[CODE_CUBIN].size, false},
+    {"nvrtcGetCUBIN", &nvrtc.code[CODE_CUBIN].copy, false},
+    {"nvrtcGetPTXSize", &nvrtc.code[CODE_PTX].size, false},
+    {"nvrtcGetPTX", &nvrtc.code[CODE_PTX].copy, false},
+    {"nvrtcGetLTOIRSize", &nvrtc.code[CODE_LTOIR].size, false},
+    {"nvrtcGetLTOIR", &nvrtc.code[CODE_LTOIR].copy, false},
+    {"nvrtcGetOptiXIRSize", &nvrtc.code[CODE_OPTIXIR].size, false},
+    {"nvrtcGetOptiXIR", &nvrtc.code[CODE_OPTIXIR].copy, false},
+    {"nvrtcGetTileIRSize", &nvrtc.tile_ir_size, false},
+    {"nvrtcSetPCHHeapSize", &nvrtc.set_pch_heap_size, false},
+    {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
+};
+
+bool nvrtc_load(const struct compiler_name *name, struct error *err) {
+    void *library = library_load(name, err);
+    if (!library) return false;
+    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+        void *address = dlsym(library, symbols[i].name);
+        if (!address && symbols[i].required)
+            return fail(err, ERROR_NO_COMPILER, "%s lacks %s; set KILN_NVRTC to a libnvrtc.so",
+                        name->library, symbols[i].name);
+        memcpy(symbols[i].slot, &address, sizeof address);
+    }
+    nvrtc.version(&nvrtc.major, &nvrtc.minor);
+    nvrtc.has_pch = nvrtc.pch_create_status && nvrtc.set_pch_heap_size &&
+                    nvrtc.set_pch_heap_size(PCH_HEAP_SIZE) == NVRTC_OK;
+    return true;
+}
+
+bool nvrtc_has_pch(void) {
+    return nvrtc.has_pch;
+}
+
+/* Kiln's own options go first, where the caller's cannot take one as a value. */
+static int choose_options(struct text_list given, const char *pch_option, const char **chosen) {
+    int count = 0;
+    bool has_own_cache = nvrtc.major * 100 + nvrtc.minor >= 1209;
+    if (has_own_cache && !(options_traits(given) & OPTION_NO_CACHE)) chosen[count++] = "--no-cache";
+    if (pch_option) {
+        chosen[count++] = pch_option;
+        chosen[count++] = "--pch-messages=false";
+        /* Instantiated early, a template would miss overloads that the source declares later. */
+        chosen[count++] = "--instantiate-templates-in-pch=false";
+    }
+    for (struct nvrtc_option option; option_next(&given, &option);) {
+        /* NVRTC's own handling of precompiled headers serves stale code. */
+        if ((option.traits & OPTION_PCH) && nvrtc.pch_create_status) continue;
+        chosen[count++] = option.text;
+        if (option.separate) chosen[count++] = option.separate;
+    }
+    return count;
+}
+
+static int create_program(const struct compile_request *request, void **ret_program) {
+    struct text_list headers = request->headers, expressions = request->expressions;
+    size_t count = headers.count / 2;
+    const char **names = must(calloc(2 * count + 1, sizeof *names)), **texts = names + count;
+    for (size_t i = 0; i < count; i++) {
+        names[i] = list_next(&headers);
+        texts[i] = list_next(&headers);
+    }
+    int status = nvrtc.create(ret_program, request->source, request->name, (int)count,
+                              count ? texts : NULL, count ? names : NULL);
+    free(names);
+    while (status == NVRTC_OK && expressions.count)
+        status = nvrtc.add_expression(*ret_program, list_next(&expressions));
+    return status;
+}
+
+/* After a failure too: when ptxas refuses the PTX, the log's line numbers are in it. */
+static bool fetch_outputs(void *program, struct compilation *out) {
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
+        if (!getter_fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
+    return getter_fetch(&nvrtc.log, program, &out->log);
+}
+
+static int fetch_names(void *program, struct text_list expressions, struct compilation *out) {
+    while (expressions.count) {
+        const char *name = NULL;
+        nvrtc.lowered_name(program, list_next(&expressions), &name);
+        list_add(&out->lowered, name ? name : "");
+    }
+    return out->lowered.items.fault ? NVRTC_OUT_OF_MEMORY : NVRTC_OK;
+}
+
+static void advise(int status, const char *log, struct buffer *advice) {
+    int archs[256], count = 0;
+    char piece[64];
+    if (status == NVRTC_OK || status == NVRTC_BAD_SOURCE) return;
+    if (status != NVRTC_BAD_OPTION) buffer_append_string(advice, nvrtc.error_string(status));
+    if (!strstr(log, "--gpu-architecture") || !nvrtc.arch_count || !nvrtc.archs ||
+        nvrtc.arch_count(&count) != NVRTC_OK || count > (int)COUNT_OF(archs) ||
+        nvrtc.archs(archs) != NVRTC_OK)
+        return;
+    text_format(piece, sizeof piece, "with NVRTC %d.%d, use one of", nvrtc.major, nvrtc.minor);
+    buffer_append_string(advice, piece);
+    for (int i = 0; i < count; i++) {
+        text_format(piece, sizeof piece, " sm_%d", archs[i]);
+        buffer_append_string(advice, piece);
+    }
+}
+
+void nvrtc_compile(const struct compile_request *request, const char *pch_option,
+                   struct compilation *ret) {
+    compilation_begin(ret);
+    const char **options =
+        must(calloc((size_t)request->options.count + MOST_OWN_OPTIONS, sizeof *options));
+    int option_count = choose_options(request->options, pch_option, options);
+    void *program = NULL;
+    int status = create_program(request, &program);
+    if (status == NVRTC_OK) status = nvrtc.compile(program, option_count, options);
+    if (status == NVRTC_OK) status = fetch_names(program, request->expressions, ret);
+    if (program) {
+        if (!fetch_outputs(program, ret)) status = NVRTC_OUT_OF_MEMORY;
+        ret->pch_created = pch_option && nvrtc.pch_create_status(program) == NVRTC_OK;
+        if (nvrtc.tile_ir_size) nvrtc.tile_ir_size(program, &ret->tile_ir_size);
+        nvrtc.destroy(&program);
+    }
+    free(options);
+
+    advise(status, buffer_string(&ret->log), &ret->advice);
+    compilation_finish(ret, status);
+}

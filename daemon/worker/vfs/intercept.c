@@ -1,0 +1,197 @@
+/* NVRTC 13.5 joins the working directory to each relative path before it calls libc. Recorded
+ * like that, a header would be checked in the first client's folder for every later client. So
+ * unless the code embeds it, NVRTC is told a stand-in working directory, and paths under that are
+ * made relative again. It is deep, because NVRTC resolves leading ".." by itself. */
+#include "daemon/worker/vfs/intercept.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "proto/options.h"
+
+#define STAND_IN_DEPTH 32
+#define FOUR_TIMES(text) text text text text
+static const char stand_in[] = FOUR_TIMES(FOUR_TIMES(STAND_IN_STEP STAND_IN_STEP));
+
+static struct interception current;
+static int zeros = -1;
+
+/* --split-compile gives NVRTC threads. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+void intercept_prepare(void) {
+    zeros = openat(AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
+}
+
+void intercept_begin(const struct interception *interception) {
+    current = *interception;
+    const char *pwd = current.view->request->pwd;
+    if (current.real_cwd && *pwd)
+        setenv("PWD", pwd, 1);
+    else
+        unsetenv("PWD");
+}
+
+void intercept_end(void) {
+    current = (struct interception){0};
+}
+
+static int fail_with(uint32_t error) {
+    errno = (int)error;
+    return -1;
+}
+
+/* The path as the client should see it. */
+static const char *translate(const char *path, char room[PATH_MAX]) {
+    size_t depth = 0;
+    for (const char *rest; depth < STAND_IN_DEPTH && (rest = text_after(path, STAND_IN_STEP));
+         depth++)
+        path = rest;
+    if (depth == 0) return path;
+    if (*path == '/') path++;
+    if (depth == STAND_IN_DEPTH) return *path ? path : ".";
+    char *end = room;
+    for (; depth < STAND_IN_DEPTH; depth++) end = stpcpy(end, "../");
+    text_format(end, PATH_MAX - (size_t)(end - room), "%s", path);
+    return room;
+}
+
+static bool is_scratch(const char *path) {
+    return text_after(path, SCRATCH_FOLDER "/") != NULL;
+}
+
+static bool is_pch(const char *path) {
+    return current.pch && text_equals(path, PCH_PATH);
+}
+
+int intercept_refuse(const char *call) {
+    pthread_mutex_lock(&turn);
+    if (current.view) view_forbid_caching(current.view, REASON_FILE_ROUTE, call);
+    pthread_mutex_unlock(&turn);
+    return fail_with(EPERM);
+}
+
+static struct timespec timespec_of(int64_t ns) {
+    return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+}
+
+int intercept_stat(const char *path, struct stat *out) {
+    if (is_pch(path)) return fstat(current.pch->fd, out);
+    if (is_scratch(path) || !current.view) return fail_with(ENOENT);
+    char room[PATH_MAX];
+    pthread_mutex_lock(&turn);
+    struct file_status status = view_stat(current.view, translate(path, room))->status;
+    pthread_mutex_unlock(&turn);
+    if (status.error) return fail_with(status.error);
+    *out = (struct stat){.st_dev = status.device,
+                         .st_ino = status.inode,
+                         .st_mode = status.mode,
+                         .st_nlink = 1,
+                         .st_size = (off_t)status.size,
+                         .st_mtim = timespec_of(status.mtime_ns),
+                         .st_ctim = timespec_of(status.ctime_ns)};
+    return 0;
+}
+
+static int open_scratch(const char *path, int flags) {
+    bool writes = (flags & O_ACCMODE) != O_RDONLY;
+    if (!is_pch(path) && !writes) return fail_with(ENOENT);
+    /* With a precompiled header, NVRTC's heap is private mappings of a temporary file of zeros.
+     * From a real file, each page would be allocated twice and copied. */
+    if (!is_pch(path))
+        return current.pch && zeros >= 0 ? dup(zeros) : memfd_create("scratch", MFD_CLOEXEC);
+    /* NVRTC writes the file at the moment when it has read all that goes in it. */
+    if (writes) snapshot_take(&current.pch->files, current.view);
+    return lseek(current.pch->fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch->fd);
+}
+
+/* The name under which the options asked for this report, or NULL. */
+static const char *report_name(const char *path) {
+    const struct compile_request *request = current.view->request;
+    if (options_name_report(request->options, path)) return path;
+    const char *rest = text_after(path, request->cwd);
+    return rest && *rest == '/' && options_name_report(request->options, rest + 1) ? rest + 1
+                                                                                   : NULL;
+}
+
+enum { CLIENT_FILE = -2 };
+
+/* Opens a file that lives in the worker. CLIENT_FILE means a read of any other. */
+static int open_own(const char *path, int flags) {
+    if (!current.view) return fail_with(ENOENT);
+    if (is_scratch(path)) return open_scratch(path, flags);
+    const char *report = current.view->option_traits & OPTION_REPORT ? report_name(path) : NULL;
+    bool writes = (flags & O_ACCMODE) != O_RDONLY;
+    if (!writes && !(report && reports_have(current.reports, report))) return CLIENT_FILE;
+    if (!report) return intercept_refuse(path);
+    pthread_mutex_lock(&turn);
+    int fd = reports_open(current.reports, current.view, report, flags);
+    pthread_mutex_unlock(&turn);
+    return fd;
+}
+
+/* A folder or device opens as empty. NVRTC then sees its type in the status and rejects it. */
+static bool read_client_file(const char *path, struct slice *ret_content) {
+    pthread_mutex_lock(&turn);
+    const struct file_answer *answer = view_open(current.view, path);
+    pthread_mutex_unlock(&turn);
+    *ret_content = answer->content.size ? answer->content : slice_of_text("");
+    errno = (int)(answer->status.error ? answer->status.error : answer->read_error);
+    return errno == 0;
+}
+
+int intercept_open(const char *path, int flags) {
+    char room[PATH_MAX];
+    struct slice content = {0};
+    path = translate(path, room);
+    int fd = open_own(path, flags);
+    if (fd != CLIENT_FILE) return fd;
+    if (!read_client_file(path, &content)) return -1;
+    fd = memfd_create("header", MFD_CLOEXEC);
+    if (fd >= 0 && fd_write_all(fd, content) && lseek(fd, 0, SEEK_SET) == 0) return fd;
+    fd_close(&fd);
+    return intercept_refuse(path);
+}
+
+FILE *intercept_fopen(const char *path, const char *mode) {
+    int flags = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
+    flags |= *mode == 'w' ? O_TRUNC : *mode == 'a' ? O_APPEND : 0;
+    char room[PATH_MAX];
+    struct slice content = {0};
+    path = translate(path, room);
+    int fd = open_own(path, flags);
+    if (fd == -1 || (fd == CLIENT_FILE && !read_client_file(path, &content))) return NULL;
+    FILE *file = fd >= 0 ? fdopen(fd, mode) : fmemopen((void *)content.at, content.size, "r");
+    /* NVRTC reads headers with getc, and a memory stream would take a lock for each byte. */
+    if (file) __fsetlocking(file, FSETLOCKING_BYCALLER);
+    if (file) return file;
+    fd_close(&fd);
+    intercept_refuse(path);
+    return NULL;
+}
+
+int intercept_remove(const char *path) {
+    return is_scratch(path) ? 0 : intercept_refuse("unlink");
+}
+
+char *intercept_getcwd(char *out, size_t capacity) {
+    const char *cwd = current.real_cwd ? current.view->request->cwd : stand_in;
+    if (*cwd && !out) return strdup(cwd);
+    if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
+    errno = *cwd ? ERANGE : ENOENT;
+    return NULL;
+}
+
+int intercept_mkstemp(const char *pattern) {
+    return is_scratch(pattern) ? open_scratch(pattern, O_RDWR) : intercept_refuse("mkstemp");
+}

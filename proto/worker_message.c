@@ -1,0 +1,30 @@
+#include "proto/worker_message.h"
+
+#include "cache/digest.h"
+#include "cache/reason.h"
+
+void work_done_encode(struct buffer *out, const struct work_done *done) {
+    buffer_u32(out, done->bypass);
+    buffer_text(out, done->bypass_text);
+    buffer_u32(out, done->pch_flags);
+    buffer_u32(out, done->compile_ms);
+    buffer_bytes(out, done->preambles);
+    buffer_bytes(out, done->outputs);
+    buffer_bytes(out, done->deps);
+    buffer_bytes(out, done->files);
+    buffer_u32(out, done->omits_contents);
+}
+
+bool work_done_decode(struct slice payload, struct work_done *ret) {
+    struct reader in = reader_of(payload);
+    ret->bypass = reader_u32(&in);
+    ret->bypass_text = reader_text(&in);
+    ret->pch_flags = reader_u32(&in);
+    ret->compile_ms = reader_u32(&in);
+    ret->preambles = reader_bytes(&in);
+    ret->outputs = reader_bytes(&in);
+    ret->deps = reader_bytes(&in);
+    ret->files = reader_bytes(&in);
+    ret->omits_contents = reader_u32(&in);
+    return !in.bad && ret->bypass < REASON_COUNT && ret->preambles.size % DIGEST_SIZE == 0;
+}
