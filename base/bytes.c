@@ -22,7 +22,7 @@ bool slice_contains(struct slice haystack, const char *needle) {
 
 struct block *block_new(size_t size) {
     struct block *block = size < SIZE_MAX / 2 ? malloc(sizeof *block + size) : NULL;
-    if (block) *block = (struct block){.holders = 1, .size = size};
+    if (block) *block = (struct block){.refcount = 1, .size = size};
     return block;
 }
 
@@ -32,15 +32,15 @@ struct block *block_copy(struct slice bytes) {
     return block;
 }
 
-struct block *block_hold(struct block *block) {
-    if (block) block->holders++;
+struct block *block_ref(struct block *block) {
+    if (block) block->refcount++;
     return block;
 }
 
 void (*_Atomic block_disposer)(struct block *block);
 
-void block_drop(struct block *block) {
-    if (!block || --block->holders) return;
+void block_unref(struct block *block) {
+    if (!block || --block->refcount) return;
     void (*dispose)(struct block *) = block->size < BLOCK_LARGE ? NULL : block_disposer;
     if (dispose)
         dispose(block);
@@ -52,13 +52,13 @@ struct slice block_slice(const struct block *block) {
     return block ? (struct slice){block->bytes, block->size} : (struct slice){0};
 }
 
-uint8_t *buffer_room(struct buffer *buffer, size_t size) {
+uint8_t *buffer_reserve(struct buffer *buffer, size_t size) {
     if (!buffer->fault && size > buffer->limit - buffer->size) buffer->fault = BUFFER_OVER_LIMIT;
     if (buffer->fault) return NULL;
     /* One spare byte, so that a full buffer can still be read as a string. */
     size_t needed = buffer->size + size + 1;
     if (needed > buffer->capacity) {
-        size_t capacity = least(buffer->capacity * 2 + 512, buffer->limit);
+        size_t capacity = min_u64(buffer->capacity * 2 + 512, buffer->limit);
         if (capacity < needed) capacity = needed;
         uint8_t *grown = realloc(buffer->at, capacity);
         if (!grown) {
@@ -72,7 +72,7 @@ uint8_t *buffer_room(struct buffer *buffer, size_t size) {
 }
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
-    uint8_t *room = buffer_room(buffer, size);
+    uint8_t *room = buffer_reserve(buffer, size);
     if (!room || !size) return;
     memcpy(room, bytes, size);
     buffer->size += size;

@@ -22,15 +22,15 @@ bool slice_contains(struct slice haystack, const char *needle);
 
 /* Bytes with several owners. The count is not atomic: one thread holds and drops. */
 struct block {
-    size_t holders, size;
+    size_t refcount, size;
     uint8_t bytes[];
 };
 
 /* Both return NULL when out of memory. */
 struct block *block_new(size_t size);
 struct block *block_copy(struct slice bytes);
-struct block *block_hold(struct block *block);
-void block_drop(struct block *block);
+struct block *block_ref(struct block *block);
+void block_unref(struct block *block);
 
 /* If it is set, it frees each block of BLOCK_LARGE bytes or more that has lost its last holder. */
 #define BLOCK_LARGE (512 * KIB)
@@ -47,7 +47,7 @@ struct buffer {
 #define BUFFER_UP_TO(bytes) ((struct buffer){.limit = (bytes)})
 
 /* Room for `size` more bytes, not yet counted in the buffer's size; NULL on a fault. */
-uint8_t *buffer_room(struct buffer *buffer, size_t size);
+uint8_t *buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_append_string(struct buffer *buffer, const char *string); /* without its NUL */
 void buffer_u32(struct buffer *buffer, uint32_t value);

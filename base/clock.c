@@ -38,5 +38,5 @@ void clock_sleep_ms(unsigned ms) {
 int clock_poll_timeout(int64_t deadline_ms) {
     if (deadline_ms == NO_DEADLINE) return -1;
     int64_t left = deadline_ms - clock_monotonic_ms();
-    return left < 0 ? 0 : (int)least((uint64_t)left, INT_MAX);
+    return left < 0 ? 0 : (int)min_u64((uint64_t)left, INT_MAX);
 }

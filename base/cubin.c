@@ -22,7 +22,7 @@ enum { ATTRIBUTE_PARAMETER = 0x17, ATTRIBUTE_WIDE_PARAMETER = 0x45 };
 
 /* Names and sections can be made to overlap, so that reading each would take quadratic time. A
  * real cubin's add up to less than its size, and each name is used a few times. */
-#define MOST_PASSES 16
+#define MAX_PASSES 16
 
 struct image {
     struct slice bytes, section_names, symbols, symbol_names;
@@ -33,7 +33,7 @@ struct image {
 };
 
 static bool afford(struct image *image, size_t size) {
-    image->allowance -= least(size, image->allowance);
+    image->allowance -= min_u64(size, image->allowance);
     return image->allowance;
 }
 
@@ -116,7 +116,8 @@ static void read_attributes(struct image *image, struct slice records) {
 
 static uint64_t own_shared_bytes(const Elf64_Ehdr *header, uint64_t size) {
     unsigned sm = (header->e_flags >> (header->e_ident[EI_ABIVERSION] < 8 ? 0 : 8)) & 0xff;
-    return size - (sm >= 90 && header->e_type == ET_EXEC ? least(size, RESERVED_SHARED_BYTES) : 0);
+    return size -
+           (sm >= 90 && header->e_type == ET_EXEC ? min_u64(size, RESERVED_SHARED_BYTES) : 0);
 }
 
 static void read_resources(struct image *image) {
@@ -130,10 +131,11 @@ static void read_resources(struct image *image) {
 }
 
 static struct image image_of(struct slice cubin) {
-    struct image image = {.bytes = cubin, .allowance = MOST_PASSES * cubin.size};
+    struct image image = {.bytes = cubin, .allowance = MAX_PASSES * cubin.size};
     if (!slice_starts_with(cubin, ELFMAG, SELFMAG)) return image;
     copy_out(&image.header, sizeof image.header, cubin, 0);
-    image.header.e_shnum = (Elf64_Half)least(image.header.e_shnum, cubin.size / sizeof(Elf64_Shdr));
+    image.header.e_shnum =
+        (Elf64_Half)min_u64(image.header.e_shnum, cubin.size / sizeof(Elf64_Shdr));
     image.section_names = content_of(&image, section_at(&image, image.header.e_shstrndx));
     for (size_t i = 0; i < image.header.e_shnum && !image.symbols.size; i++) {
         Elf64_Shdr section = section_at(&image, i);

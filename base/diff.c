@@ -10,7 +10,7 @@
 #define CONTEXT 3
 
 /* The search keeps the square of this. Beyond it, all between the common ends is replaced. */
-#define MOST_EDITS 1500
+#define MAX_EDITS 1500
 
 struct line {
     struct slice text; /* with its newline, if it has one */
@@ -67,7 +67,7 @@ static void mark_common(struct side a, struct side b) {
         a.lines->is_changed = b.lines->is_changed = false;
     while (are_equal(a, a.count - 1, b, b.count - 1))
         a.lines[--a.count].is_changed = b.lines[--b.count].is_changed = false;
-    ptrdiff_t most = a.count + b.count < MOST_EDITS ? a.count + b.count : MOST_EDITS;
+    ptrdiff_t most = a.count + b.count < MAX_EDITS ? a.count + b.count : MAX_EDITS;
     ptrdiff_t *table = calloc((size_t)((most + 1) * (most + 2) / 2), sizeof *table);
     bool is_found = !a.count || !b.count;
     for (ptrdiff_t edits = 0; table && !is_found && edits <= most; edits++) {

@@ -23,7 +23,7 @@ static bool find_build_id(struct slice notes, uint64_t address, struct build_id 
         uint32_t type = reader_u32(&reader);
         struct slice owner = take_padded(&reader, owner_size), id = take_padded(&reader, id_size);
         if (type != NT_GNU_BUILD_ID || !slice_equals(owner, gnu) || !id.size) continue;
-        id.size = least(id.size, sizeof ret_id->hex / 2);
+        id.size = min_u64(id.size, sizeof ret_id->hex / 2);
         text_hex(ret_id->hex, id);
         ret_id->address = address + (uint64_t)(id.at - notes.at);
         return true;
@@ -36,7 +36,7 @@ static bool read_at(int fd, void *out, size_t size, uint64_t offset) {
 }
 
 static void append_section(int fd, const Elf64_Shdr *section, struct buffer *out) {
-    uint8_t *room = buffer_room(out, section->sh_size);
+    uint8_t *room = buffer_reserve(out, section->sh_size);
     if (room && read_at(fd, room, section->sh_size, section->sh_offset))
         out->size += section->sh_size;
 }
@@ -52,7 +52,7 @@ static bool read_sections(int fd, const Elf64_Ehdr *header, struct build_id *ret
         if (symbol_names && section.sh_type == SHT_STRTAB && (section.sh_flags & SHF_ALLOC))
             append_section(fd, &section, symbol_names);
         uint8_t notes[1024];
-        size_t size = least(section.sh_size, sizeof notes);
+        size_t size = min_u64(section.sh_size, sizeof notes);
         if (!found && section.sh_type == SHT_NOTE && read_at(fd, notes, size, section.sh_offset))
             found = find_build_id((struct slice){notes, size}, section.sh_addr, ret_id);
     }

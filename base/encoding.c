@@ -20,7 +20,7 @@ static const char *wide_encoding_of(struct slice text) {
 static bool convert(struct buffer *text, const char *encoding) {
     struct buffer utf8 = BUFFER_UP_TO(SIZE_MAX / 2);
     size_t in_left = text->size, capacity = 2 * in_left, out_left = capacity;
-    char *in = (char *)text->at, *out = (char *)buffer_room(&utf8, capacity);
+    char *in = (char *)text->at, *out = (char *)buffer_reserve(&utf8, capacity);
     iconv_t converter = iconv_open("UTF-8", encoding);
     bool opened = (intptr_t)converter != -1;
     bool ok = out && opened && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;

@@ -72,7 +72,7 @@ static bool names_a_descriptor(const char *path) {
 /* `old` is the file being replaced, or NULL. */
 static void open_temporary(struct replacement *file, const struct stat *old) {
     text_format(file->temporary, sizeof file->temporary, "%.*s.kiln-%d-%llx",
-                (int)path_folder_length(file->target), file->target, gettid(),
+                (int)path_dir_length(file->target), file->target, gettid(),
                 (unsigned long long)clock_wall_ns());
     file->fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file->fd >= 0 && old) fchmod(file->fd, old->st_mode & 0777);
@@ -112,11 +112,11 @@ void file_append(const char *path, int flags, struct slice bytes) {
     fd_close(&fd);
 }
 
-bool folder_make(const char *path, struct error *err) {
-    return folder_make_with_mode(path, 0700, err);
+bool dir_make(const char *path, struct error *err) {
+    return dir_make_with_mode(path, 0700, err);
 }
 
-bool folder_make_with_mode(const char *path, unsigned mode, struct error *err) {
+bool dir_make_with_mode(const char *path, unsigned mode, struct error *err) {
     char partial[PATH_MAX];
     if (!text_format(partial, sizeof partial, "%s/", path))
         return fail(err, ERROR_IO, "cannot make %.200s...: the path is too long", path);
@@ -129,7 +129,7 @@ bool folder_make_with_mode(const char *path, unsigned mode, struct error *err) {
     return true;
 }
 
-size_t path_folder_length(const char *path) {
+size_t path_dir_length(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? (size_t)(slash + 1 - path) : 0;
 }
@@ -161,5 +161,5 @@ bool path_make_absolute(const char *path, char out[PATH_MAX]) {
 bool path_beside(const char *anchor, const char *relative, char out[PATH_MAX]) {
     char real[PATH_MAX];
     return realpath(anchor, real) &&
-           text_format(out, PATH_MAX, "%.*s%s", (int)path_folder_length(real), real, relative);
+           text_format(out, PATH_MAX, "%.*s%s", (int)path_dir_length(real), real, relative);
 }

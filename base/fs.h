@@ -43,11 +43,11 @@ bool replacement_end(struct replacement *file, bool whole, struct error *err);
 void file_append(const char *path, int flags, struct slice bytes);
 
 /* Makes `path` and its missing parents, for the owner alone. */
-bool folder_make(const char *path, struct error *err);
-bool folder_make_with_mode(const char *path, unsigned mode, struct error *err);
+bool dir_make(const char *path, struct error *err);
+bool dir_make_with_mode(const char *path, unsigned mode, struct error *err);
 
 /* The length of `path` up to and including its last slash; 0 if it has none. */
-size_t path_folder_length(const char *path);
+size_t path_dir_length(const char *path);
 
 /* "a/./b/../c.h" becomes "a/c.h", by its letters alone: a link is not followed. */
 void path_simplify(char *path);

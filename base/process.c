@@ -54,7 +54,7 @@ bool process_launch(const struct launch *launch, pid_t *ret_pid, struct error *e
 
 static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
     *ret_killed = false;
-    for (unsigned pause_ms = 1;; pause_ms = (unsigned)least(pause_ms + 1, 20)) {
+    for (unsigned pause_ms = 1;; pause_ms = (unsigned)min_u64(pause_ms + 1, 20)) {
         int status;
         bool blocking = *ret_killed || deadline_ms == NO_DEADLINE;
         pid_t ended = waitpid(pid, &status, blocking ? 0 : WNOHANG);
@@ -110,7 +110,7 @@ static void capture(struct pollfd pipes[2], struct buffer *buffers[2], enum capt
             ssize_t got = read(pipes[i].fd, chunk, sizeof chunk);
             size_t room = buffers[i]->limit - buffers[i]->size;
             if (got > 0)
-                buffer_append(buffers[i], chunk, least((size_t)got, room));
+                buffer_append(buffers[i], chunk, min_u64((size_t)got, room));
             else if (got == 0 || errno != EINTR)
                 fd_close(&pipes[i].fd);
         }

@@ -156,7 +156,7 @@ static bool holds_paths(enum setting setting) {
     return setting_table[setting].kind == KIND_PATH || setting_table[setting].kind == KIND_PATHS;
 }
 
-void setting_append_anchored(enum setting setting, const char *folder, struct buffer *out) {
+void setting_append_anchored(enum setting setting, const char *dir, struct buffer *out) {
     const char *rest = setting_text(setting), *separator = "";
     if (!rest) return;
     if (!holds_paths(setting)) {
@@ -165,7 +165,7 @@ void setting_append_anchored(enum setting setting, const char *folder, struct bu
     }
     for (struct slice path; (path = next_path(setting, &rest)).size; separator = ":") {
         buffer_append_string(out, separator);
-        if (*path.at != '/') buffer_append_string(out, folder);
+        if (*path.at != '/') buffer_append_string(out, dir);
         buffer_append(out, path.at, path.size);
     }
 }
@@ -177,7 +177,7 @@ bool setting_has_relative_path(enum setting setting) {
     return false;
 }
 
-uint64_t setting_tag(enum setting setting, const char *folder) {
+uint64_t setting_tag(enum setting setting, const char *dir) {
     const char *text = setting_text(setting);
     unsigned kind = setting_table[setting].kind;
     uint64_t number;
@@ -187,7 +187,7 @@ uint64_t setting_tag(enum setting setting, const char *folder) {
 
     struct buffer anchored = BUFFER_UP_TO(MIB);
     struct shown room;
-    setting_append_anchored(setting, folder, &anchored);
+    setting_append_anchored(setting, dir, &anchored);
     text = setting_text_shown(setting, buffer_string(&anchored), &room);
     uint64_t tag = text_hash(TEXT_HASH_START, text);
     buffer_free(&anchored);

@@ -53,7 +53,7 @@ static void append_path(struct buffer *out, const char *value, bool anchors, con
         buffer_append_string(out, home);
         value++;
     } else if (anchors && *value && *value != '/') {
-        buffer_append(out, path, path_folder_length(path));
+        buffer_append(out, path, path_dir_length(path));
     }
     buffer_append_string(out, value);
 }

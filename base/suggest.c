@@ -17,10 +17,10 @@ static size_t distance_between(const char *a, size_t a_length, const char *b, si
         for (size_t j = 0; j <= b_length; j++) {
             size_t best = i + j;
             if (i && j)
-                best = least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
-                             cost[i - 1][j - 1] + !is_alike(a[i - 1], b[j - 1]));
+                best = min_u64(min_u64(cost[i - 1][j], cost[i][j - 1]) + 1,
+                               cost[i - 1][j - 1] + !is_alike(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && is_alike(a[i - 1], b[j - 2]) && is_alike(a[i - 2], b[j - 1]))
-                best = least(best, cost[i - 2][j - 2] + 1);
+                best = min_u64(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = best;
         }
     }

@@ -32,7 +32,7 @@ void text_append(struct buffer *out, const char *format, ...) {
     va_start(arguments, format);
     int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    char *room = length > 0 ? (char *)buffer_room(out, (size_t)length + 1) : NULL;
+    char *room = length > 0 ? (char *)buffer_reserve(out, (size_t)length + 1) : NULL;
     if (!room) return;
     va_start(arguments, format);
     vsnprintf(room, (size_t)length + 1, format, arguments);
@@ -203,7 +203,7 @@ void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line) 
     for (struct reader in = reader_of(bytes); in.left;) {
         uint8_t at[5] = {0};
         uint32_t point;
-        memcpy(at, in.at, least(in.left, 4));
+        memcpy(at, in.at, min_u64(in.left, 4));
         size_t length = utf8_decode(at, &point);
         bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
         if (length && (!control || (!one_line && (point == '\n' || point == '\t')))) {

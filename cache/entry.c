@@ -22,11 +22,11 @@ static struct block *make_stat_request(const struct dep_set *set) {
     return must(list_into_payload(&paths));
 }
 
-static void deps_drop(struct entry_deps *deps) {
-    if (!deps || --deps->holders) return;
+static void deps_unref(struct entry_deps *deps) {
+    if (!deps || --deps->refcount) return;
     free(deps->set.deps);
-    block_drop(deps->encoded);
-    block_drop(deps->stat_request);
+    block_unref(deps->encoded);
+    block_unref(deps->stat_request);
     free(deps);
 }
 
@@ -34,11 +34,11 @@ static void deps_drop(struct entry_deps *deps) {
 static struct entry_deps *deps_new(struct block *encoded) {
     struct entry_deps *deps = must(malloc(sizeof *deps));
     *deps = (struct entry_deps){
-        .holders = 1, .digest = digest_of(block_slice(encoded)), .encoded = encoded};
+        .refcount = 1, .digest = digest_of(block_slice(encoded)), .encoded = encoded};
     if (deps_decode(block_slice(encoded), &deps->set))
         deps->stat_request = make_stat_request(&deps->set);
     if (deps->stat_request) return deps;
-    deps_drop(deps);
+    deps_unref(deps);
     return NULL;
 }
 
@@ -47,8 +47,8 @@ struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t c
     struct entry_deps *deps = deps_new(encoded_deps);
     bool sound = deps && outputs_decode(block_slice(outputs), &(struct outputs){0});
     if (!sound) {
-        deps_drop(deps);
-        block_drop(outputs);
+        deps_unref(deps);
+        block_unref(outputs);
         return NULL;
     }
     struct entry *entry = must(malloc(sizeof *entry));
@@ -57,7 +57,7 @@ struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t c
     hasher_bytes(&hasher, digest_slice(key));
     hasher_u32(&hasher, pch_flags != 0);
     hasher_bytes(&hasher, digest_slice(&deps->digest));
-    *entry = (struct entry){.holders = 1,
+    *entry = (struct entry){.refcount = 1,
                             .id = hasher_finish(&hasher),
                             .key = *key,
                             .pch_flags = pch_flags,
@@ -68,21 +68,21 @@ struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t c
     return entry;
 }
 
-struct entry *entry_hold(struct entry *entry) {
-    entry->holders++;
+struct entry *entry_ref(struct entry *entry) {
+    entry->refcount++;
     return entry;
 }
 
-void entry_drop(struct entry *entry) {
-    if (!entry || --entry->holders) return;
-    deps_drop(entry->deps);
-    block_drop(entry->outputs);
+void entry_unref(struct entry *entry) {
+    if (!entry || --entry->refcount) return;
+    deps_unref(entry->deps);
+    block_unref(entry->outputs);
     free(entry);
 }
 
 void entry_share_deps(struct entry *entry, struct entry_deps *equal) {
-    equal->holders++;
-    deps_drop(entry->deps);
+    equal->refcount++;
+    deps_unref(entry->deps);
     entry->deps = equal;
 }
 
@@ -91,8 +91,8 @@ size_t entry_deps_memory(const struct entry_deps *deps) {
            deps->stat_request->size;
 }
 
-void entry_list_clear(struct entry_list *list) {
-    while (list->count) entry_drop(list->entries[--list->count]);
+void entry_array_clear(struct entry_array *list) {
+    while (list->count) entry_unref(list->entries[--list->count]);
 }
 
 bool ids_contain(struct slice ids, const struct digest *id) {

@@ -10,7 +10,7 @@
 /* A dependency set in all its forms. A program's instantiations have equal ones, as large as
  * their code, so entries in memory share them. */
 struct entry_deps {
-    size_t holders;
+    size_t refcount;
     struct digest digest;
     struct dep_set set;
     struct block *encoded;
@@ -27,7 +27,7 @@ struct caption caption_of(const char *label, const char *arch);
 
 /* Its value never changes. Like a block, it is held and dropped by one thread at a time. */
 struct entry {
-    size_t holders;
+    size_t refcount;
     struct digest id, key;
     uint32_t pch_flags; /* of enum result_flag; non-zero if a precompiled header was involved */
     uint32_t compile_ms;
@@ -44,19 +44,19 @@ struct entry {
 /* Takes both blocks, even on failure. NULL if they are NULL or malformed. */
 struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t compile_ms,
                         struct block *encoded_deps, struct block *outputs);
-struct entry *entry_hold(struct entry *entry);
-void entry_drop(struct entry *entry);
+struct entry *entry_ref(struct entry *entry);
+void entry_unref(struct entry *entry);
 
 /* Swaps the entry's set for an equal one. Pointers into the old one must not be in use. */
 void entry_share_deps(struct entry *entry, struct entry_deps *equal);
 size_t entry_deps_memory(const struct entry_deps *deps);
 
-struct entry_list {
+struct entry_array {
     size_t count;
     struct entry *entries[ENTRIES_PER_KEY];
 };
 
-void entry_list_clear(struct entry_list *list);
+void entry_array_clear(struct entry_array *list);
 
 /* Sets of ids are kept as buffers of digests. */
 bool ids_contain(struct slice ids, const struct digest *id);

@@ -14,7 +14,7 @@
 static void append(struct label *label, const char *text, size_t length) {
     size_t used = strlen(label->text);
     text_format(label->text + used, sizeof label->text - used, "%.*s",
-                (int)least(length, sizeof label->text), text);
+                (int)min_u64(length, sizeof label->text), text);
 }
 
 static void add_kernel(struct label *label, const char *name, size_t length) {
@@ -56,7 +56,7 @@ static void add_from_ptx(struct label *label, const char *ptx) {
 
 void label_make(const struct compile_request *request, const struct outputs *outputs,
                 struct label *ret_label) {
-    const char *name = request->name + path_folder_length(request->name);
+    const char *name = request->name + path_dir_length(request->name);
     const char *extension = strrchr(name, '.');
     size_t length = extension && extension > name ? (size_t)(extension - name) : strlen(name);
     if (name_hash_length(name)) length = 0;

@@ -17,7 +17,7 @@ struct resident {
 
 struct key_group {
     struct digest key;
-    struct entry_list list;
+    struct entry_array list;
     UT_hash_handle hh;
 };
 
@@ -33,7 +33,7 @@ static size_t cost_of(const struct entry *entry) {
            sizeof(struct key_group);
 }
 
-static struct shared_deps *share_deps(struct memory_tier *tier, struct entry *entry) {
+static struct shared_deps *share_deps(struct memory_cache *tier, struct entry *entry) {
     struct shared_deps *shared;
     HASH_FIND(hh, tier->by_deps, &entry->deps->digest, DIGEST_SIZE, shared);
     if (shared) {
@@ -48,7 +48,7 @@ static struct shared_deps *share_deps(struct memory_tier *tier, struct entry *en
     return shared;
 }
 
-static void unshare_deps(struct memory_tier *tier, struct shared_deps *shared) {
+static void unshare_deps(struct memory_cache *tier, struct shared_deps *shared) {
     if (--shared->residents) return;
     assert(tier->by_deps);
     HASH_DEL(tier->by_deps, shared);
@@ -56,31 +56,31 @@ static void unshare_deps(struct memory_tier *tier, struct shared_deps *shared) {
     free(shared);
 }
 
-static void list_remove(struct entry_list *list, const struct entry *entry) {
+static void list_remove(struct entry_array *list, const struct entry *entry) {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
         if (list->entries[i] != entry) list->entries[kept++] = list->entries[i];
     list->count = kept;
 }
 
-static void list_put_first(struct entry_list *list, struct entry *entry) {
+static void list_put_first(struct entry_array *list, struct entry *entry) {
     for (size_t i = list->count++; i > 0; i--) list->entries[i] = list->entries[i - 1];
     list->entries[0] = entry;
 }
 
-static struct resident *find_resident(const struct memory_tier *tier, const struct digest *id) {
+static struct resident *find_resident(const struct memory_cache *tier, const struct digest *id) {
     struct resident *resident;
     HASH_FIND(hh, tier->by_id, id, sizeof *id, resident);
     return resident;
 }
 
-static struct key_group *find_group(const struct memory_tier *tier, const struct digest *key) {
+static struct key_group *find_group(const struct memory_cache *tier, const struct digest *key) {
     struct key_group *group;
     HASH_FIND(hh, tier->by_key, key, sizeof *key, group);
     return group;
 }
 
-static void evict(struct memory_tier *tier, struct resident *resident) {
+static void evict(struct memory_cache *tier, struct resident *resident) {
     assert(resident && tier->by_id && tier->by_key);
     struct key_group *group = resident->group;
     list_remove(&group->list, resident->entry);
@@ -93,14 +93,14 @@ static void evict(struct memory_tier *tier, struct resident *resident) {
     tier->bytes -= cost_of(resident->entry);
     tier->count--;
     unshare_deps(tier, resident->shared);
-    entry_drop(resident->entry);
+    entry_unref(resident->entry);
     free(resident);
 }
 
-static void admit(struct memory_tier *tier, struct entry *entry) {
-    const struct entry_list *siblings = memory_find(tier, &entry->key);
+static void admit(struct memory_cache *tier, struct entry *entry) {
+    const struct entry_array *siblings = memory_cache_find(tier, &entry->key);
     if (siblings->count == ENTRIES_PER_KEY)
-        memory_forget(tier, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
+        memory_cache_forget(tier, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
 
     struct key_group *group = find_group(tier, &entry->key);
     if (!group) {
@@ -109,7 +109,7 @@ static void admit(struct memory_tier *tier, struct entry *entry) {
         HASH_ADD(hh, tier->by_key, key, sizeof group->key, group);
     }
     struct resident *resident = must(calloc(1, sizeof *resident));
-    resident->entry = entry_hold(entry);
+    resident->entry = entry_ref(entry);
     resident->group = group;
     resident->shared = share_deps(tier, entry);
     list_put_first(&group->list, entry);
@@ -127,7 +127,7 @@ static bool supersedes(const struct entry *entry, const struct entry *resident) 
            !provenance_equals(&entry->provenance, &resident->provenance);
 }
 
-void memory_use(struct memory_tier *tier, struct entry *entry) {
+void memory_cache_use(struct memory_cache *tier, struct entry *entry) {
     struct resident *resident = find_resident(tier, &entry->id);
     if (resident && supersedes(entry, resident->entry)) {
         evict(tier, resident);
@@ -143,31 +143,32 @@ void memory_use(struct memory_tier *tier, struct entry *entry) {
     }
 }
 
-const struct entry_list *memory_find(const struct memory_tier *tier, const struct digest *key) {
-    static const struct entry_list none;
+const struct entry_array *memory_cache_find(const struct memory_cache *tier,
+                                            const struct digest *key) {
+    static const struct entry_array none;
     const struct key_group *group = find_group(tier, key);
     return group ? &group->list : &none;
 }
 
-const struct entry_deps *memory_find_deps(const struct memory_tier *tier,
-                                          const struct digest *digest) {
+const struct entry_deps *memory_cache_find_deps(const struct memory_cache *tier,
+                                                const struct digest *digest) {
     const struct shared_deps *shared;
     HASH_FIND(hh, tier->by_deps, digest, DIGEST_SIZE, shared);
     return shared ? shared->deps : NULL;
 }
 
-void memory_forget(struct memory_tier *tier, const struct digest *id) {
+void memory_cache_forget(struct memory_cache *tier, const struct digest *id) {
     struct resident *resident = find_resident(tier, id);
     if (resident) evict(tier, resident);
 }
 
-void memory_forget_all(struct memory_tier *tier, struct slice ids) {
+void memory_cache_forget_all(struct memory_cache *tier, struct slice ids) {
     for (struct reader in = reader_of(ids); in.left;) {
         struct digest id = digest_from(reader_take(&in, DIGEST_SIZE));
-        memory_forget(tier, &id);
+        memory_cache_forget(tier, &id);
     }
 }
 
-void memory_clear(struct memory_tier *tier) {
+void memory_cache_clear(struct memory_cache *tier) {
     while (tier->by_age) evict(tier, tier->by_age);
 }

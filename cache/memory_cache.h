@@ -3,7 +3,7 @@
 
 #include "cache/entry.h"
 
-struct memory_tier {
+struct memory_cache {
     uint64_t limit, bytes, count;
     struct resident *by_id, *by_age;
     struct key_group *by_key;
@@ -12,15 +12,16 @@ struct memory_tier {
 
 /* Holds the entry, or only notes its use if it is there already. It replaces one of the same id
  * that came from another place, unless that was compiled here. */
-void memory_use(struct memory_tier *tier, struct entry *entry);
+void memory_cache_use(struct memory_cache *tier, struct entry *entry);
 
 /* The key's entries, most recently used first; borrowed until the tier next changes. */
-const struct entry_list *memory_find(const struct memory_tier *tier, const struct digest *key);
+const struct entry_array *memory_cache_find(const struct memory_cache *tier,
+                                            const struct digest *key);
 
 /* NULL unless an entry has that set. */
-const struct entry_deps *memory_find_deps(const struct memory_tier *tier,
-                                          const struct digest *digest);
+const struct entry_deps *memory_cache_find_deps(const struct memory_cache *tier,
+                                                const struct digest *digest);
 
-void memory_forget(struct memory_tier *tier, const struct digest *id);
-void memory_forget_all(struct memory_tier *tier, struct slice ids);
-void memory_clear(struct memory_tier *tier);
+void memory_cache_forget(struct memory_cache *tier, const struct digest *id);
+void memory_cache_forget_all(struct memory_cache *tier, struct slice ids);
+void memory_cache_clear(struct memory_cache *tier);

@@ -8,21 +8,22 @@
 
 #define MEMO_FILES 32768
 
-struct memo {
-    struct memo_file *by_name, *by_age;
+struct stat_cache {
+    struct stat_cache_file *by_name, *by_age;
 };
 
 /* Files were read between these two times of clock_monotonic_ms. */
-struct memo_read {
+struct stat_cache_read {
     uint64_t scope;
     int64_t asked_ms, answered_ms;
 };
 
 /* The digest is recalled only once the status is settled, which may take a second read. */
-void memo_learn(struct memo *memo, const struct memo_read *read, uint64_t path_hash,
-                const struct file_answer *answer, const struct digest *digest);
+void stat_cache_learn(struct stat_cache *stat_cache, const struct stat_cache_read *read,
+                      uint64_t path_hash, const struct file_answer *answer,
+                      const struct digest *digest);
 
 /* Borrowed until the memo next changes; NULL if the file must be read. */
-const struct digest *memo_recall(struct memo *memo, uint64_t scope, uint64_t path_hash,
-                                 const struct file_status *status);
-void memo_clear(struct memo *memo);
+const struct digest *stat_cache_recall(struct stat_cache *stat_cache, uint64_t scope,
+                                       uint64_t path_hash, const struct file_status *status);
+void stat_cache_clear(struct stat_cache *stat_cache);

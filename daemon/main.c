@@ -123,54 +123,55 @@ static void announce_and_let_go(const char *socket_path) {
     fd_close(&null);
 }
 
-static bool serve(const struct arguments *arguments, struct config *config, struct claim *claim,
-                  int stdio_socket, struct error *err) {
+static bool serve(const struct arguments *arguments, struct config *config,
+                  struct instance_lock *instance_lock, int stdio_socket, struct error *err) {
     static struct server server;
-    if (!arguments->detach && claim->store && store_attach(claim->store) != STORE_WRITABLE)
+    if (!arguments->detach && instance_lock->store &&
+        store_attach(instance_lock->store) != STORE_WRITABLE)
         log_event(LEVEL_WARNING, "new results stay in memory: %s",
-                  store_summarize(claim->store).note.text);
+                  store_summarize(instance_lock->store).note.text);
     if (chdir("/") < 0) return fail_errno(err, ERROR_IO, "cannot leave the working directory");
-    if (!server_start(&server, config, claim, stdio_socket, err)) return false;
+    if (!server_start(&server, config, instance_lock, stdio_socket, err)) return false;
     if (arguments->detach)
-        announce_and_let_go(claim->socket_path);
+        announce_and_let_go(instance_lock->socket_path);
     else if (!arguments->stdio)
-        log_event(LEVEL_INFO, "listening on %s", claim->socket_path);
+        log_event(LEVEL_INFO, "listening on %s", instance_lock->socket_path);
     server_run(&server);
     return true;
 }
 
 static bool run_on_socket(const struct arguments *arguments, struct config *config,
-                          struct claim *claim, struct error *err) {
+                          struct instance_lock *instance_lock, struct error *err) {
     int passed;
-    if (!supervisor_take_listener(&passed, err)) return false;
+    if (!systemd_take_listener(&passed, err)) return false;
     if (passed >= 0) {
-        claim_activated(claim, config, passed);
-        return serve(arguments, config, claim, -1, err);
+        instance_lock_activated(instance_lock, config, passed);
+        return serve(arguments, config, instance_lock, -1, err);
     }
     if (arguments->detach && !leave_parent(err)) return false;
-    claim->is_replaceable = arguments->detach && !arguments->socket_path;
-    if (!claim_socket(claim, config, arguments->socket_path, err)) return false;
-    if (claim->rival < 0) return serve(arguments, config, claim, -1, err);
+    instance_lock->is_replaceable = arguments->detach && !arguments->socket_path;
+    if (!instance_lock_socket(instance_lock, config, arguments->socket_path, err)) return false;
+    if (instance_lock->rival < 0) return serve(arguments, config, instance_lock, -1, err);
     if (!arguments->detach)
         return fail(err, ERROR_DAEMON, "a daemon already runs at %s; `kiln stop` ends it",
-                    claim->socket_path);
-    announce_and_let_go(claim->socket_path);
+                    instance_lock->socket_path);
+    announce_and_let_go(instance_lock->socket_path);
     return true;
 }
 
 /* It takes the socket too if it can, so that other clients share its compiles and its store. */
 static bool run_on_stdio(const struct arguments *arguments, struct config *config,
-                         struct claim *claim, struct error *err) {
+                         struct instance_lock *instance_lock, struct error *err) {
     static struct relay relay;
-    if (arguments->private || !claim_socket(claim, config, NULL, err))
-        claim_store_only(claim, config);
-    int ends[2] = {claim->rival, -1};
-    claim->rival = -1;
+    if (arguments->private || !instance_lock_socket(instance_lock, config, NULL, err))
+        instance_lock_store_only(instance_lock, config);
+    int ends[2] = {instance_lock->rival, -1};
+    instance_lock->rival = -1;
     if (ends[0] < 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, ERROR_DAEMON, "cannot make a socket pair");
     if (!relay_start(&relay, ends[0], err)) return false;
-    if (ends[1] >= 0 && !serve(arguments, config, claim, ends[1], err)) return false;
-    claim_release(claim);
+    if (ends[1] >= 0 && !serve(arguments, config, instance_lock, ends[1], err)) return false;
+    instance_lock_release(instance_lock);
     relay_finish(&relay);
     return true;
 }
@@ -178,7 +179,7 @@ static bool run_on_stdio(const struct arguments *arguments, struct config *confi
 int main(int argc, char **argv) {
     static struct config config;
     struct arguments arguments = parse_arguments(argc, argv);
-    struct claim claim = CLAIM_EMPTY;
+    struct instance_lock instance_lock = CLAIM_EMPTY;
     struct error err;
     prepare_process();
     raise_limit(RLIMIT_NOFILE);
@@ -188,10 +189,11 @@ int main(int argc, char **argv) {
     /* Each user's store takes a thread while it works. */
     if (arguments.system) setenv("UV_THREADPOOL_SIZE", "32", 0);
     config.is_on_demand = arguments.detach || arguments.stdio;
-    bool ok = (sodium_init() >= 0 || fail(&err, ERROR_DAEMON, "cannot start libsodium")) &&
-              config_load(&config, arguments.system, &err) &&
-              (arguments.stdio ? run_on_stdio : run_on_socket)(&arguments, &config, &claim, &err);
-    claim_release(&claim);
+    bool ok =
+        (sodium_init() >= 0 || fail(&err, ERROR_DAEMON, "cannot start libsodium")) &&
+        config_load(&config, arguments.system, &err) &&
+        (arguments.stdio ? run_on_stdio : run_on_socket)(&arguments, &config, &instance_lock, &err);
+    instance_lock_release(&instance_lock);
     if (!ok) log_event(LEVEL_ERROR, "%s", err.text);
     if (!ok && arguments.detach) announce_and_let_go("");
     return ok ? EXIT_SUCCESS : EXIT_OTHER;

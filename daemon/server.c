@@ -32,13 +32,13 @@ static void stop_listener(struct server *server) {
 }
 
 static int start_listener(struct server *server) {
-    if (server->claim->listener < 0) return 0;
+    if (server->instance_lock->listener < 0) return 0;
     server->listener = must(malloc(sizeof *server->listener));
     uv_pipe_init(&server->loop, server->listener, 0);
     server->listener->data = server;
-    int status = uv_pipe_open(server->listener, server->claim->listener);
+    int status = uv_pipe_open(server->listener, server->instance_lock->listener);
     if (status < 0) return status;
-    server->claim->listener = -1;
+    server->instance_lock->listener = -1;
     return uv_listen((uv_stream_t *)server->listener, SOMAXCONN, on_connection);
 }
 
@@ -53,31 +53,32 @@ static void on_drain_step(uv_timer_t *timer) {
         return;
     }
     stop_listener(server);
-    ACCOUNTS_EACH(account, server)
-    if (account->disk.tasks) return;
+    TENANTS_EACH(tenant, server)
+    if (tenant->store_queue.tasks) return;
     scheduler_close(&server->scheduler);
-    ACCOUNTS_EACH(account, server) ledger_close(&account->ledger);
+    TENANTS_EACH(tenant, server) stats_close(&tenant->stats);
     uv_close((uv_handle_t *)timer, NULL);
 }
 
 void server_drain(struct server *server) {
     if (server->draining) return;
     server->draining = true;
-    supervisor_notify("STOPPING=1");
+    systemd_notify("STOPPING=1");
     server->drain_began_ms = uv_now(&server->loop);
-    claim_release_socket(server->claim);
+    instance_lock_release_socket(server->instance_lock);
     uv_os_fd_t fd;
-    if (server->claim->is_activated && uv_fileno((uv_handle_t *)server->listener, &fd) == 0)
-        server->claim->listener = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (server->instance_lock->is_activated && uv_fileno((uv_handle_t *)server->listener, &fd) == 0)
+        server->instance_lock->listener = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     stop_listener(server);
     uv_timer_start(&server->timer, on_drain_step, 0, DRAIN_STEP_MS);
 }
 
 bool server_yields_to_upgrade(struct server *server) {
-    if (!server->claim->is_replaceable || !image_is_replaced(&server->image)) return false;
-    ACCOUNTS_EACH(account, server)
-    if (account_is_busy(account) || account->busy_workers) return false;
-    log_event(LEVEL_INFO, "leaving, since %s has been replaced", server->image.daemon.path);
+    if (!server->instance_lock->is_replaceable || !self_exe_is_replaced(&server->self_exe))
+        return false;
+    TENANTS_EACH(tenant, server)
+    if (tenant_is_busy(tenant) || tenant->busy_workers) return false;
+    log_event(LEVEL_INFO, "leaving, since %s has been replaced", server->self_exe.daemon.path);
     server_drain(server);
     return true;
 }
@@ -86,17 +87,18 @@ bool server_yields_to_upgrade(struct server *server) {
 static void replace_lost_socket(struct server *server) {
     struct error err;
     if (!server->config->is_service) {
-        log_event(LEVEL_WARNING, "leaving, since %s is gone", server->claim->socket_path);
+        log_event(LEVEL_WARNING, "leaving, since %s is gone", server->instance_lock->socket_path);
         server_drain(server);
         return;
     }
-    bool restored = claim_restore_socket(server->claim, server->config, &err);
+    bool restored = instance_lock_restore_socket(server->instance_lock, server->config, &err);
     if (restored) {
         stop_listener(server);
         start_listener(server);
-        log_event(LEVEL_WARNING, "made %s again, since it was gone", server->claim->socket_path);
+        log_event(LEVEL_WARNING, "made %s again, since it was gone",
+                  server->instance_lock->socket_path);
     } else if (!server->has_lost_socket) {
-        log_event(LEVEL_ERROR, "%s is gone: %s", server->claim->socket_path, err.text);
+        log_event(LEVEL_ERROR, "%s is gone: %s", server->instance_lock->socket_path, err.text);
     }
     server->has_lost_socket = !restored;
 }
@@ -105,25 +107,25 @@ static void replace_lost_socket(struct server *server) {
 static void on_round(uv_timer_t *timer) {
     struct server *server = timer->data;
     uint64_t limit_ms = server->config->idle_ms;
-    ACCOUNTS_EACH(account, server) {
-        if (!limit_ms || account_idle_ms(account) < limit_ms) continue;
+    TENANTS_EACH(tenant, server) {
+        if (!limit_ms || tenant_idle_ms(tenant) < limit_ms) continue;
         if (!server->config->is_service)
             server_drain(server);
-        else if (!account_is_busy(account) && !account->busy_workers && !account->disk.tasks)
-            account_rest(account);
+        else if (!tenant_is_busy(tenant) && !tenant->busy_workers && !tenant->store_queue.tasks)
+            tenant_rest(tenant);
     }
     if (server->draining) return;
     profiles_trim(&server->profiles);
     for (struct profile *each = server->profiles.all; each; each = each->next)
         tier_choose(server, each);
-    if (claim_has_lost_socket(server->claim)) replace_lost_socket(server);
+    if (instance_lock_has_lost_socket(server->instance_lock)) replace_lost_socket(server);
 }
 
 static void reload(struct server *server) {
     struct error err;
-    supervisor_notify_reloading();
+    systemd_notify_reloading();
     if (config_reload(server->config, &err)) {
-        ACCOUNTS_EACH(account, server) account_reconfigure(account);
+        TENANTS_EACH(tenant, server) tenant_reconfigure(tenant);
         profiles_load_own(server);
         for (struct session *each = server->sessions; each; each = each->next)
             session_reconfigure(each);
@@ -131,7 +133,7 @@ static void reload(struct server *server) {
     } else {
         log_event(LEVEL_ERROR, "keeping the old settings: %s", err.text);
     }
-    supervisor_notify("READY=1");
+    systemd_notify("READY=1");
 }
 
 static void on_signal(uv_signal_t *handle, int signal) {
@@ -153,33 +155,33 @@ static void catch_signals(struct server *server) {
     }
 }
 
-bool server_start(struct server *server, struct config *config, struct claim *claim,
+bool server_start(struct server *server, struct config *config, struct instance_lock *instance_lock,
                   int stdio_socket, struct error *err) {
-    *server = (struct server){.config = config, .claim = claim};
-    if (!image_open(&server->image, err)) return false;
+    *server = (struct server){.config = config, .instance_lock = instance_lock};
+    if (!self_exe_open(&server->self_exe, err)) return false;
     int status = uv_loop_init(&server->loop);
     if (status == 0) status = start_listener(server);
     if (status < 0) return fail(err, ERROR_DAEMON, "cannot start serving: %s", uv_strerror(status));
 
     catch_signals(server);
-    steps_init(&server->steps, &server->loop);
+    loop_latency_init(&server->loop_latency, &server->loop);
     scheduler_init(&server->scheduler, server);
     profiles_load_own(server);
     uv_timer_init(&server->loop, &server->timer);
     server->timer.data = server;
     uv_timer_start(&server->timer, on_round, ROUND_MS, ROUND_MS);
-    if (claim->store)
-        account_wake(account_add(server, geteuid(), claim->place.folder, claim->store));
-    claim->store = NULL;
+    if (instance_lock->store)
+        tenant_wake(tenant_add(server, geteuid(), instance_lock->place.dir, instance_lock->store));
+    instance_lock->store = NULL;
     if (stdio_socket >= 0) session_adopt_stdio(server, stdio_socket);
     return true;
 }
 
 void server_run(struct server *server) {
-    supervisor_notify("READY=1");
-    supervisor_feed_watchdog(&server->loop, &server->watchdog);
-    disposal_begin(&server->loop);
+    systemd_notify("READY=1");
+    systemd_feed_watchdog(&server->loop, &server->watchdog);
+    lazy_free_begin(&server->loop);
     uv_run(&server->loop, UV_RUN_DEFAULT);
-    disposal_end();
-    accounts_free(server);
+    lazy_free_end();
+    tenants_free(server);
 }

@@ -11,12 +11,12 @@
 struct server {
     uv_loop_t loop;
     struct config *config;
-    struct claim *claim;
-    struct image image;
-    struct account *accounts; /* by user */
+    struct instance_lock *instance_lock;
+    struct self_exe self_exe;
+    struct tenant *tenants; /* by user */
     struct scheduler scheduler;
     struct profiles profiles;
-    struct steps steps;
+    struct loop_latency loop_latency;
     struct session *sessions;
     bool draining, has_lost_socket;
     uint64_t drain_began_ms, refusal_logged_ms;
@@ -29,7 +29,7 @@ struct server {
 
 /* Sets up to serve the claim's listener, if any, and `stdio_socket` unless it is -1. It takes the
  * claim's store. From here on, a signal to stop means a drain. */
-bool server_start(struct server *server, struct config *config, struct claim *claim,
+bool server_start(struct server *server, struct config *config, struct instance_lock *instance_lock,
                   int stdio_socket, struct error *err);
 
 /* Returns after the drain. */

@@ -92,7 +92,7 @@ static bool is_key_text(const char *name) {
 static void append_key_file(struct buffer *out, const char *path) {
     struct buffer content = BUFFER_UP_TO(MIB);
     struct error err = {0};
-    if (is_key_text(path + path_folder_length(path))) {
+    if (is_key_text(path + path_dir_length(path))) {
         error_set(&err, ERROR_INVALID, "a key is given where its file's path should be");
         path = "";
     } else {
@@ -169,9 +169,9 @@ void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_
     struct buffer signing = BUFFER_UP_TO(LIMIT_SETTINGS), trusted = BUFFER_UP_TO(LIMIT_SETTINGS);
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_SETTINGS);
     if (values[SETTING_BUNDLES]) {
-        char folder[PATH_MAX] = "";
-        path_make_absolute("", folder);
-        setting_append_anchored(SETTING_BUNDLES, folder, &bundles);
+        char dir[PATH_MAX] = "";
+        path_make_absolute("", dir);
+        setting_append_anchored(SETTING_BUNDLES, dir, &bundles);
         values[SETTING_BUNDLES] = buffer_string(&bundles);
     }
     if (values[SETTING_REMOTE]) tier_variables_read(&variables, values[SETTING_REMOTE]);
@@ -192,20 +192,20 @@ void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_
 
 /* Every request pays for this, so it reads no file. */
 uint64_t client_settings_fingerprint(uint64_t hash) {
-    bool needs_folder = false;
+    bool needs_dir = false;
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
         struct setting_value value = setting_value(each);
         if (value.source == FROM_TABLE) continue;
         hash = text_hash(hash + each, value.text);
-        needs_folder |= setting_has_relative_path(each);
+        needs_dir |= setting_has_relative_path(each);
         if (each != SETTING_REMOTE || !is_web(value.text)) continue;
         for (size_t i = 0; i < COUNT_OF(tier_variables); i++) {
             const char *variable = variable_for(value.text, i);
             if (!variable) continue;
             hash = text_hash(hash + i, variable);
-            needs_folder |= tier_variables[i].is_path && *variable != '/';
+            needs_dir |= tier_variables[i].is_path && *variable != '/';
         }
     }
-    char folder[PATH_MAX];
-    return needs_folder && path_make_absolute("", folder) ? text_hash(hash, folder) : hash;
+    char dir[PATH_MAX];
+    return needs_dir && path_make_absolute("", dir) ? text_hash(hash, dir) : hash;
 }

@@ -46,9 +46,9 @@ bool compiler_identify_nvrtc(struct compiler *compiler, const char *path, struct
     if (compiler->major < OLDEST_MAJOR)
         return fail(err, ERROR_INVALID, "%s is NVRTC %s, and Kiln needs 12.0 or later", path,
                     compiler->version);
-    size_t folder = path_folder_length(compiler->library);
-    text_format(compiler->builtins, PATH_MAX, "%.*slibnvrtc-builtins%s.so.%s", (int)folder,
-                compiler->library, strstr(compiler->library + folder, ".alt.") ? ".alt" : "",
+    size_t dir = path_dir_length(compiler->library);
+    text_format(compiler->builtins, PATH_MAX, "%.*slibnvrtc-builtins%s.so.%s", (int)dir,
+                compiler->library, strstr(compiler->library + dir, ".alt.") ? ".alt" : "",
                 compiler->version);
     return true;
 }
@@ -62,13 +62,13 @@ bool compiler_identify_linker(struct compiler *compiler, const char *path, struc
     return identify_library(compiler, path, NULL, err) && join_ids(compiler);
 }
 
-bool compiler_glob(struct slice root, const char *folders, const char *stem, glob_t *ret_found) {
+bool compiler_glob(struct slice root, const char *dirs, const char *stem, glob_t *ret_found) {
     struct buffer pattern = BUFFER_UP_TO(4 * (size_t)PATH_MAX);
     for (size_t i = 0; i < root.size; i++) {
         if (strchr("*?[]{},\\", root.at[i])) buffer_append(&pattern, "\\", 1);
         buffer_append(&pattern, root.at + i, 1);
     }
-    text_append(&pattern, "%s/lib%s.so.1[2-9]", folders, stem);
+    text_append(&pattern, "%s/lib%s.so.1[2-9]", dirs, stem);
     *ret_found = (glob_t){0};
     bool any = glob(buffer_string(&pattern), GLOB_BRACE, NULL, ret_found) == 0;
     buffer_free(&pattern);

@@ -31,4 +31,4 @@ bool compiler_identify_linker(struct compiler *compiler, const char *path, struc
 
 /* `root` is literal, `folders` is a pattern, and `stem` is such as "nvrtc". Whatever the result,
  * globfree `ret_found`. */
-bool compiler_glob(struct slice root, const char *folders, const char *stem, glob_t *ret_found);
+bool compiler_glob(struct slice root, const char *dirs, const char *stem, glob_t *ret_found);

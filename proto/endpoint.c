@@ -17,7 +17,7 @@ static const char *absolute_env(const char *variable) {
     return value && value[0] == '/' ? value : NULL;
 }
 
-static const char *named_folder(void) {
+static const char *named_dir(void) {
     const char *named = setting_text(SETTING_CACHE_PATH);
 #ifdef KILN_CACHE_PATH
     if (!named) named = KILN_CACHE_PATH;
@@ -25,8 +25,8 @@ static const char *named_folder(void) {
     return named;
 }
 
-void endpoint_cache_folder(char out[PATH_MAX]) {
-    const char *named = named_folder(), *root;
+void endpoint_cache_dir(char out[PATH_MAX]) {
+    const char *named = named_dir(), *root;
     bool ok = false;
     if (named)
         ok = path_make_absolute(named, out);
@@ -41,37 +41,37 @@ static bool is_ours_or_roots(const struct stat *status) {
     return status->st_uid == geteuid() || status->st_uid == 0;
 }
 
-bool endpoint_folder_is_foreign(const char *cache_folder) {
+bool endpoint_dir_is_foreign(const char *cache_dir) {
     struct stat status;
-    return !named_folder() && stat(cache_folder, &status) == 0 && !is_ours_or_roots(&status);
+    return !named_dir() && stat(cache_dir, &status) == 0 && !is_ours_or_roots(&status);
 }
 
-static bool is_private(const char *folder) {
+static bool is_private(const char *dir) {
     struct stat status;
-    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+    return lstat(dir, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
            (status.st_mode & 0777) == 0700;
 }
 
-bool endpoint_make_private(const char *folder) {
-    mkdir(folder, 0700);
-    return is_private(folder);
+bool endpoint_make_private(const char *dir) {
+    mkdir(dir, 0700);
+    return is_private(dir);
 }
 
-static bool socket_in(const char *folder, const char *cache_folder, char out[SOCKET_PATH_MAX]) {
-    return text_format(out, SOCKET_PATH_MAX, "%s/%016" PRIx64 ".sock", folder,
-                       text_hash(TEXT_HASH_START, cache_folder)) &&
-           endpoint_make_private(folder);
+static bool socket_in(const char *dir, const char *cache_dir, char out[SOCKET_PATH_MAX]) {
+    return text_format(out, SOCKET_PATH_MAX, "%s/%016" PRIx64 ".sock", dir,
+                       text_hash(TEXT_HASH_START, cache_dir)) &&
+           endpoint_make_private(dir);
 }
 
-static bool runtime_folder(char out[SOCKET_PATH_MAX]) {
+static bool runtime_dir(char out[SOCKET_PATH_MAX]) {
     const char *runtime = absolute_env("XDG_RUNTIME_DIR");
     return runtime && text_format(out, SOCKET_PATH_MAX, "%s/kiln", runtime);
 }
 
 bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]) {
-    char folder[SOCKET_PATH_MAX];
-    return runtime_folder(folder) && is_private(folder) &&
-           text_format(out, SOCKET_PATH_MAX, "%s/kiln.sock", folder);
+    char dir[SOCKET_PATH_MAX];
+    return runtime_dir(dir) && is_private(dir) &&
+           text_format(out, SOCKET_PATH_MAX, "%s/kiln.sock", dir);
 }
 
 /* The service could not give the entries, or the signatures, that these ask for. */
@@ -96,14 +96,13 @@ uint64_t endpoint_mounts_tag(void) {
     return text_hash(TEXT_HASH_START ^ mounts.st_ino, boot_id);
 }
 
-bool endpoint_socket_path(const char *cache_folder, char out[SOCKET_PATH_MAX], struct error *err) {
-    char folder[SOCKET_PATH_MAX];
-    if (runtime_folder(folder) && socket_in(folder, cache_folder, out)) return true;
-    text_format(folder, sizeof folder, "/tmp/kiln-%u", (unsigned)geteuid());
-    return socket_in(folder, cache_folder, out) ||
+bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], struct error *err) {
+    char dir[SOCKET_PATH_MAX];
+    if (runtime_dir(dir) && socket_in(dir, cache_dir, out)) return true;
+    text_format(dir, sizeof dir, "/tmp/kiln-%u", (unsigned)geteuid());
+    return socket_in(dir, cache_dir, out) ||
            fail(err, ERROR_DAEMON,
-                "%s is not a private folder of this user; remove it or set XDG_RUNTIME_DIR",
-                folder);
+                "%s is not a private folder of this user; remove it or set XDG_RUNTIME_DIR", dir);
 }
 
 struct lock_path endpoint_lock_path(const char *socket_path) {
@@ -152,20 +151,19 @@ int endpoint_connect_own(const char *path, struct error *err) {
     return -1;
 }
 
-static bool stat_closed_folder(const char *socket_path, const char *step, struct stat *ret_status) {
-    char folder[SOCKET_PATH_MAX + 8];
-    text_format(folder, sizeof folder, "%.*s%s", (int)path_folder_length(socket_path), socket_path,
-                step);
-    return stat(folder, ret_status) == 0 && !(ret_status->st_mode & (S_IWGRP | S_IWOTH));
+static bool stat_closed_dir(const char *socket_path, const char *step, struct stat *ret_status) {
+    char dir[SOCKET_PATH_MAX + 8];
+    text_format(dir, sizeof dir, "%.*s%s", (int)path_dir_length(socket_path), socket_path, step);
+    return stat(dir, ret_status) == 0 && !(ret_status->st_mode & (S_IWGRP | S_IWOTH));
 }
 
 /* The listener may be any user, and seen from a container has no name. What counts is who could
  * have made its folder. */
 int endpoint_connect_service(const char *path, struct error *err) {
-    struct stat folder, parent;
+    struct stat dir, parent;
     int fd = endpoint_connect(path, err);
-    if (fd < 0 || (stat_closed_folder(path, ".", &folder) &&
-                   (is_ours_or_roots(&folder) || stat_closed_folder(path, "..", &parent))))
+    if (fd < 0 || (stat_closed_dir(path, ".", &dir) &&
+                   (is_ours_or_roots(&dir) || stat_closed_dir(path, "..", &parent))))
         return fd;
     error_set(err, ERROR_DAEMON, "another user could have made %s; close its folder to them", path);
     fd_close(&fd);
@@ -182,28 +180,28 @@ static bool is_locked(const char *path) {
     return locked;
 }
 
-int endpoint_connect_holder(const char *store_folder, const char *cache_folder,
+int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
                             char ret_path[SOCKET_PATH_MAX]) {
     char lock[PATH_MAX];
     struct error ignored;
-    if (!*store_folder || !text_format(lock, sizeof lock, "%s/" STORE_LOCK_NAME, store_folder) ||
+    if (!*store_dir || !text_format(lock, sizeof lock, "%s/" STORE_LOCK_NAME, store_dir) ||
         !is_locked(lock) || !file_first_line(lock, ret_path, SOCKET_PATH_MAX))
         return -1;
     /* A copied cache folder brings a lock file that names the original's daemon. */
     char served[PATH_MAX];
     struct stat ours, theirs;
     if (!file_first_line(endpoint_lock_path(ret_path).text, served, sizeof served) ||
-        stat(served, &theirs) < 0 || stat(cache_folder, &ours) < 0 ||
-        ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)
+        stat(served, &theirs) < 0 || stat(cache_dir, &ours) < 0 || ours.st_dev != theirs.st_dev ||
+        ours.st_ino != theirs.st_ino)
         return -1;
     return endpoint_connect_own(ret_path, &ignored);
 }
 
 void endpoint_await_leavers(void) {
-    char folder[PATH_MAX], path[SOCKET_PATH_MAX];
+    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     struct error ignored;
-    endpoint_cache_folder(folder);
-    if (!endpoint_socket_path(folder, path, &ignored)) return;
+    endpoint_cache_dir(dir);
+    if (!endpoint_socket_path(dir, path, &ignored)) return;
     int fd = open(endpoint_lock_path(path).text, O_RDWR | O_CLOEXEC);
     if (fd >= 0) TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, LEAVER_RANGE(F_WRLCK)));
     fd_close(&fd);

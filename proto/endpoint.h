@@ -15,7 +15,7 @@
 #define STORE_LOCK_NAME "kiln.lock"
 
 #define SERVICE_SOCKET "/run/kiln/kiln.sock"
-#define SERVICE_FOLDER "/var/cache/kiln"
+#define SERVICE_DIR "/var/cache/kiln"
 
 /* What the kernel calls every user who has no id in the asker's namespace. */
 #define OVERFLOW_USER 65534
@@ -28,17 +28,17 @@ struct lock_path {
 struct lock_path endpoint_lock_path(const char *socket_path);
 
 /* An absolute path, or "" when nothing names a cache folder. */
-void endpoint_cache_folder(char out[PATH_MAX]);
+void endpoint_cache_dir(char out[PATH_MAX]);
 
 /* Whether the folder is the usual one under the home folder, and belongs to neither this user nor
  * root. One that was named is trusted, as a volume in a container has to be. */
-bool endpoint_folder_is_foreign(const char *cache_folder);
+bool endpoint_dir_is_foreign(const char *cache_dir);
 
 /* Anyone can make a folder in /tmp first, so one that exists must prove to be ours alone. */
-bool endpoint_make_private(const char *folder);
+bool endpoint_make_private(const char *dir);
 
 /* The socket for that cache folder. Makes its private folder if need be. */
-bool endpoint_socket_path(const char *cache_folder, char out[SOCKET_PATH_MAX], struct error *err);
+bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], struct error *err);
 
 /* The socket of systemd's user unit, in the same private folder. */
 bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]);
@@ -62,7 +62,7 @@ int endpoint_connect_own(const char *path, struct error *err);
 int endpoint_connect_service(const char *path, struct error *err);
 
 /* Connects to the daemon that holds the store in that folder, if it serves this cache. */
-int endpoint_connect_holder(const char *store_folder, const char *cache_folder,
+int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
                             char ret_path[SOCKET_PATH_MAX]);
 
 /* Locks the first byte of a lock file, which stands for owning it. */

@@ -7,7 +7,7 @@ void frame_header_encode(uint8_t out[FRAME_HEADER_SIZE], uint32_t opcode, uint32
     store_u32(out + 8, id);
 }
 
-uint8_t *frame_parser_room(struct frame_parser *parser, size_t *ret_size) {
+uint8_t *frame_parser_reserve(struct frame_parser *parser, size_t *ret_size) {
     struct block *payload = parser->frame.payload;
     *ret_size = (payload ? payload->size : FRAME_HEADER_SIZE) - parser->filled;
     return (payload ? payload->bytes : parser->header) + parser->filled;
@@ -47,6 +47,6 @@ bool frame_parser_is_inside(const struct frame_parser *parser) {
 }
 
 void frame_parser_reset(struct frame_parser *parser) {
-    block_drop(parser->frame.payload);
+    block_unref(parser->frame.payload);
     *parser = (struct frame_parser){.limit = parser->limit};
 }

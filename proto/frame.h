@@ -50,7 +50,7 @@ struct frame_parser {
 
 enum frame_step { FRAME_PARTIAL, FRAME_WHOLE, FRAME_REFUSED };
 
-uint8_t *frame_parser_room(struct frame_parser *parser, size_t *ret_size);
+uint8_t *frame_parser_reserve(struct frame_parser *parser, size_t *ret_size);
 
 /* Accounts for `size` bytes put in the room. After FRAME_REFUSED only a reset is allowed. */
 enum frame_step frame_parser_advance(struct frame_parser *parser, size_t size,

@@ -30,8 +30,8 @@ static bool is_trusted(const struct keyring *keyring, const uint8_t key[KEY_SIZE
 
 static bool trust(struct keyring *keyring, const uint8_t key[KEY_SIZE], struct error *err) {
     if (is_trusted(keyring, key)) return true;
-    if (keyring->trusted_count == MOST_TRUSTED_KEYS)
-        return fail(err, ERROR_LIMIT, "there are more than %d trusted keys", MOST_TRUSTED_KEYS);
+    if (keyring->trusted_count == MAX_TRUSTED_KEYS)
+        return fail(err, ERROR_LIMIT, "there are more than %d trusted keys", MAX_TRUSTED_KEYS);
     memcpy(keyring->trusted[keyring->trusted_count++], key, KEY_SIZE);
     return true;
 }

@@ -10,7 +10,7 @@
 #include "proto/client_settings.h"
 
 #define SEAL_SIZE (crypto_sign_PUBLICKEYBYTES + crypto_sign_BYTES)
-#define MOST_TRUSTED_KEYS 64
+#define MAX_TRUSTED_KEYS 64
 
 struct key_text {
     char text[16 + 2 * crypto_sign_SEEDBYTES];
@@ -25,7 +25,7 @@ struct keyring {
     bool is_broken; /* a file of keys could not be used, so if it is guarded it accepts nothing */
     uint8_t secret[crypto_sign_SECRETKEYBYTES];
     size_t trusted_count; /* its own key is among them */
-    uint8_t trusted[MOST_TRUSTED_KEYS][crypto_sign_PUBLICKEYBYTES];
+    uint8_t trusted[MAX_TRUSTED_KEYS][crypto_sign_PUBLICKEYBYTES];
 };
 
 /* If the settings name trusted keys, it is guarded, even on failure. */

@@ -30,7 +30,7 @@ bool hello_decode(struct slice payload, struct hello *ret) {
 void welcome_encode(struct buffer *out, const struct welcome *welcome) {
     hello_encode(out, &welcome->hello);
     buffer_u32(out, welcome->flags);
-    buffer_u64(out, welcome->folder_tag);
+    buffer_u64(out, welcome->dir_tag);
     buffer_bytes(out, welcome->compiler_tags);
     buffer_u64(out, welcome->mounts_tag);
     buffer_bytes(out, welcome->setting_tags);
@@ -40,7 +40,7 @@ bool welcome_decode(struct slice payload, struct welcome *ret) {
     struct reader in = reader_of(payload);
     bool ok = read_hello(&in, &ret->hello);
     ret->flags = reader_u32(&in);
-    ret->folder_tag = reader_u64(&in);
+    ret->dir_tag = reader_u64(&in);
     ret->compiler_tags = reader_bytes(&in);
     ret->mounts_tag = reader_u64(&in);
     ret->setting_tags = reader_bytes(&in);

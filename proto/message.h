@@ -35,7 +35,7 @@ enum welcome_flag {
 struct welcome {
     struct hello hello;
     uint32_t flags;
-    uint64_t folder_tag;
+    uint64_t dir_tag;
     struct slice compiler_tags; /* a service's, each a u64 */
     uint64_t mounts_tag;        /* as from endpoint_mounts_tag */
     struct slice setting_tags;  /* of its own settings: text name, u64 setting_tag, repeated */

@@ -7,12 +7,12 @@
 #define SHORTEST_BLANK "00000000000000000000000000000000"
 
 size_t name_hash_length(const char *name) {
-    size_t length = strspn(name + path_folder_length(name), "0123456789abcdef");
+    size_t length = strspn(name + path_dir_length(name), "0123456789abcdef");
     return length >= strlen(SHORTEST_BLANK) ? length : 0;
 }
 
 void name_blank_hash(char *name) {
-    memset(name + path_folder_length(name), '0', name_hash_length(name));
+    memset(name + path_dir_length(name), '0', name_hash_length(name));
 }
 
 bool code_holds_blank_hash(const struct outputs *outputs) {

@@ -31,7 +31,7 @@ static ssize_t write_pipe_quietly(int fd, const struct iovec *parts, int count) 
 static ssize_t write_some(const struct stream *stream, struct iovec parts[2]) {
     if (stream->in != stream->out) return write_pipe_quietly(stream->out, parts, 2);
     return sendmsg(stream->out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
-                   MSG_NOSIGNAL | (stream->patience_ms ? MSG_DONTWAIT : 0));
+                   MSG_NOSIGNAL | (stream->timeout_ms ? MSG_DONTWAIT : 0));
 }
 
 static bool wait_for(int fd, short events, int64_t deadline_ms) {
@@ -46,9 +46,9 @@ bool stream_wait(const struct stream *stream, int timeout_ms) {
     return wait_for(stream->in, POLLIN, clock_monotonic_ms() + timeout_ms);
 }
 
-static bool may_retry(int fd, short events, int patience_ms) {
+static bool may_retry(int fd, short events, int timeout_ms) {
     if (errno != EAGAIN) return errno == EINTR;
-    return wait_for(fd, events, patience_ms ? clock_monotonic_ms() + patience_ms : NO_DEADLINE);
+    return wait_for(fd, events, timeout_ms ? clock_monotonic_ms() + timeout_ms : NO_DEADLINE);
 }
 
 static bool fail_transfer(const char *action, struct error *err) {
@@ -63,10 +63,10 @@ bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, stru
     struct iovec parts[2] = {{header, sizeof header}, {(void *)payload.at, payload.size}};
     while (parts[0].iov_len || parts[1].iov_len) {
         ssize_t put = write_some(stream, parts);
-        if (put < 0 && !may_retry(stream->out, POLLOUT, stream->patience_ms))
+        if (put < 0 && !may_retry(stream->out, POLLOUT, stream->timeout_ms))
             return fail_transfer("write to", err);
         for (int i = 0; i < 2 && put > 0; i++) {
-            size_t used = least((size_t)put, parts[i].iov_len);
+            size_t used = min_u64((size_t)put, parts[i].iov_len);
             parts[i] = (struct iovec){(char *)parts[i].iov_base + used, parts[i].iov_len - used};
             put -= (ssize_t)used;
         }
@@ -104,15 +104,15 @@ bool inbox_wait(struct inbox *inbox, const struct stream *stream, int timeout_ms
 static ssize_t read_some(struct inbox *inbox, const struct stream *stream, uint8_t *room,
                          size_t size) {
     if (inbox && inbox->at < inbox->end) {
-        size = least(size, inbox->end - inbox->at);
+        size = min_u64(size, inbox->end - inbox->at);
         memcpy(room, inbox->bytes + inbox->at, size);
         inbox->at += size;
         return (ssize_t)size;
     }
-    bool may_block = stream->in != stream->out || !stream->patience_ms;
+    bool may_block = stream->in != stream->out || !stream->timeout_ms;
     ssize_t got;
     do got = may_block ? read(stream->in, room, size) : recv(stream->in, room, size, MSG_DONTWAIT);
-    while (got < 0 && may_retry(stream->in, POLLIN, stream->patience_ms));
+    while (got < 0 && may_retry(stream->in, POLLIN, stream->timeout_ms));
     return got;
 }
 
@@ -127,7 +127,7 @@ enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream
     enum frame_step step = FRAME_PARTIAL;
     while (step == FRAME_PARTIAL) {
         size_t size;
-        uint8_t *room = frame_parser_room(&parser, &size);
+        uint8_t *room = frame_parser_reserve(&parser, &size);
         ssize_t got = read_some(inbox, stream, room, size);
         if (got > 0) {
             step = frame_parser_advance(&parser, (size_t)got, ret_frame, err);

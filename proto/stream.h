@@ -10,7 +10,7 @@ struct stream {
     /* If not 0, a transfer on a socket or on non-blocking pipes fails when the peer has done
      * nothing for this long. The error is then ERROR_IO, where a peer that has gone is
      * ERROR_DAEMON. */
-    int patience_ms;
+    int timeout_ms;
 };
 
 #define STREAM_ON(fd) ((struct stream){.in = (fd), .out = (fd)})

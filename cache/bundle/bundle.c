@@ -39,7 +39,7 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
     uint8_t header[HEADER_SIZE] = {0};
     if (pread(fd, header, sizeof header, 0) < 0) return fail_errno(err, ERROR_IO, "cannot read it");
     if (!size) return fail(err, ERROR_INVALID, "it is empty");
-    if (memcmp(header, HEADER_MARK, least(size, sizeof HEADER_MARK)) != 0)
+    if (memcmp(header, HEADER_MARK, min_u64(size, sizeof HEADER_MARK)) != 0)
         return fail(err, ERROR_INVALID, "it is not a bundle; `kiln export` makes them");
     if (size < HEADER_SIZE) return fail(err, ERROR_INVALID, "it is cut short, inside its header");
     if (header_field(header, AT_APPLICATION) != DB_BUNDLE_ID)
@@ -62,8 +62,8 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
 /* Appends up to a chunk of the bytes from `*position` to `end`, and hashes them. */
 static bool read_on(int fd, uint64_t *position, uint64_t end, struct hasher *hasher,
                     struct buffer *chunk) {
-    size_t size = least(end - *position, CHUNK_SIZE);
-    uint8_t *room = buffer_room(chunk, size);
+    size_t size = min_u64(end - *position, CHUNK_SIZE);
+    uint8_t *room = buffer_reserve(chunk, size);
     errno = room ? EIO : ENOMEM;
     if (!room || pread(fd, room, size, (off_t)*position) != (ssize_t)size) return false;
     hasher_more(hasher, (struct slice){room, size});
@@ -115,7 +115,7 @@ bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
     if (!ok) return false;
     db_open(db, path, DB_BUNDLE | DB_READ);
     db->provenance = provenance;
-    vet_bundle(db);
+    bundle_check(db);
     if (!db->fault) return true;
     if (db->fault == DB_FAILED)
         error_set(err, ERROR_IO, "cannot read it: %s", db->why);
@@ -125,13 +125,13 @@ bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
     return false;
 }
 
-bool spool_begin(struct spool *spool, const char *folder, struct error *err) {
+bool spool_begin(struct spool *spool, const char *dir, struct error *err) {
     *spool = (struct spool){0};
-    text_format(spool->path, sizeof spool->path, "%s/" SPOOL_PREFIX "XXXXXX", folder);
+    text_format(spool->path, sizeof spool->path, "%s/" SPOOL_PREFIX "XXXXXX", dir);
     spool->fd = mkostemp(spool->path, O_CLOEXEC);
     if (spool->fd >= 0) return true;
     *spool->path = '\0';
-    return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", folder);
+    return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", dir);
 }
 
 static void forget_name(struct spool *spool) {
@@ -187,13 +187,13 @@ bool spool_write(struct spool *spool, struct slice chunk, struct error *err) {
 
 bool spool_open_written(struct spool *spool, struct error *err) {
     bool ok = bundle_open(&spool->db, spool->path, spool->keyring, err) &&
-              vet_expansion(&spool->db, spool->position, err);
+              bundle_check_expansion(&spool->db, spool->position, err);
     forget_name(spool);
     return ok;
 }
 
-void spools_sweep(const char *folder) {
-    DIR *listing = opendir(folder);
+void spools_sweep(const char *dir) {
+    DIR *listing = opendir(dir);
     if (!listing) return;
     for (const struct dirent *file; (file = readdir(listing));)
         if (text_after(file->d_name, SPOOL_PREFIX)) unlinkat(dirfd(listing), file->d_name, 0);

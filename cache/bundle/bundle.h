@@ -20,7 +20,7 @@ struct spool {
     struct hasher hasher;
 };
 
-bool spool_begin(struct spool *spool, const char *folder, struct error *err);
+bool spool_begin(struct spool *spool, const char *dir, struct error *err);
 void spool_end(struct spool *spool);
 
 /* Out: fill the database that this opens, then read the bytes to their end. */
@@ -34,4 +34,4 @@ bool spool_write(struct spool *spool, struct slice chunk, struct error *err);
 bool spool_open_written(struct spool *spool, struct error *err);
 
 /* Deletes those that a killed daemon left. */
-void spools_sweep(const char *folder);
+void spools_sweep(const char *dir);

@@ -11,7 +11,7 @@
 #define FREE_EXPANSION GIB
 #define EXPANSION_RATIO 4096
 
-void vet_file(struct db *db) {
+void bundle_check_file(struct db *db) {
     sqlite3_stmt *query = db_query(db, "PRAGMA integrity_check(1)", NULL);
     /* It reports a page that it had no memory for as a damaged one. */
     for (errno = 0; db_next(db, query);)
@@ -53,17 +53,17 @@ static bool has_odd_value(struct db *db) {
     /* clang-format on */
 }
 
-void vet_bundle(struct db *db) {
+void bundle_check(struct db *db) {
     if (db->fault) return;
     /* With another schema, reading a column could run any expression, and a lookup could scan. */
     enum schema_verdict schema = schema_check(db->sqlite, false);
     if (schema == SCHEMA_OTHER) db_set_fault(db, DB_DAMAGED, "its tables are not Kiln's");
     if (schema == SCHEMA_UNKNOWN) db_set_fault(db, DB_FAILED, "an I/O error, or no memory");
-    vet_file(db);
+    bundle_check_file(db);
     if (has_odd_value(db)) db_set_fault(db, DB_DAMAGED, "a row holds what Kiln never writes");
 }
 
-bool vet_expansion(struct db *db, uint64_t file_size, struct error *err) {
+bool bundle_check_expansion(struct db *db, uint64_t file_size, struct error *err) {
     uint64_t unpacked =
         (uint64_t)db_run(db, "SELECT total(size) FROM blobs LEFT JOIN parts ON blob = id", NULL);
     return unpacked <= FREE_EXPANSION + EXPANSION_RATIO * file_size ||

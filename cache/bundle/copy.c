@@ -51,7 +51,7 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
         values[WHY] = DB_STRING(WHY_IMPORTED);
         values[NEAREST] = DB_BYTES((struct slice){0});
     }
-    int64_t copy = rows_find(copier->to, &use.id);
+    int64_t copy = entry_table_find(copier->to, &use.id);
     bool was_pinned = false;
     *ret_is_new = !copy || make_way(copier, copy, &provenance, &was_pinned);
     if (*ret_is_new) {
@@ -61,36 +61,37 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
                          values);
         signer_set_entry(copier->to, copy, &provenance);
     }
-    if (copier->starts_afresh) rows_note_use(copier->to, &use);
-    if (copier->pins || was_pinned) rows_set_pinned(copier->to, copy, true);
+    if (copier->starts_afresh) entry_table_note_use(copier->to, &use);
+    if (copier->pins || was_pinned) entry_table_set_pinned(copier->to, copy, true);
     sqlite3_reset(query);
     return copy;
 }
 
 static bool copy_headers(struct db *from, int64_t row, struct db *to, int64_t set) {
-    if (rows_has_headers(to, set)) return true;
-    struct record record;
-    bool whole = record_open(&record, from, row) && record_load_deps(&record);
-    for (uint32_t i = 0; whole && i < record.deps.count; i++) {
-        if (record.deps.deps[i].kind != DEP_CONTENT) continue;
-        int64_t blob = blob_copy(from, blob_find(from, &record.deps.deps[i].digest), to);
-        if (blob) rows_link_header(to, set, blob);
+    if (entry_table_has_headers(to, set)) return true;
+    struct entry_inputs entry_inputs;
+    bool whole =
+        entry_inputs_open(&entry_inputs, from, row) && entry_inputs_load_deps(&entry_inputs);
+    for (uint32_t i = 0; whole && i < entry_inputs.deps.count; i++) {
+        if (entry_inputs.deps.deps[i].kind != DEP_CONTENT) continue;
+        int64_t blob = blob_copy(from, blob_find(from, &entry_inputs.deps.deps[i].digest), to);
+        if (blob) entry_table_link_header(to, set, blob);
         whole = blob;
     }
-    record_close(&record);
+    entry_inputs_close(&entry_inputs);
     return whole;
 }
 
 static bool copy_parts(const struct copier *copier, struct db *from, int64_t row, int64_t copy) {
     struct db *to = copier->to;
-    bool with_texts = copier->with_texts && rows_part(from, row, ROLE_SOURCE);
+    bool with_texts = copier->with_texts && entry_table_part(from, row, ROLE_SOURCE);
     for (enum role role = 0; role < (with_texts ? ROLE_COUNT : ROLE_SOURCE); role++) {
-        if (rows_part(to, copy, role)) continue;
-        int64_t blob = blob_copy(from, rows_part(from, row, role), to);
+        if (entry_table_part(to, copy, role)) continue;
+        int64_t blob = blob_copy(from, entry_table_part(from, row, role), to);
         if (!blob) return false;
-        rows_link_part(to, copy, role, blob);
+        entry_table_link_part(to, copy, role, blob);
     }
-    return !with_texts || copy_headers(from, row, to, rows_part(to, copy, ROLE_DEPS));
+    return !with_texts || copy_headers(from, row, to, entry_table_part(to, copy, ROLE_DEPS));
 }
 
 bool copy_entry(struct copier *copier, struct db *from, int64_t row) {
@@ -122,7 +123,7 @@ static void copy_program(struct copier *copier, const char *name, struct slice d
         struct provenance ours = signer_of_program(copier->to, name);
         if (is_better(copier, provenance, &ours)) signer_set_program(copier->to, name, provenance);
     }
-    block_drop(present);
+    block_unref(present);
 }
 
 bool copy_programs(struct copier *copier, struct db *from) {
@@ -136,7 +137,7 @@ bool copy_programs(struct copier *copier, struct db *from) {
         struct block *definition = programs_get(from, each.name, &damaged);
         if (definition) copy_program(copier, each.name, block_slice(definition), &provenance);
         all_sound &= definition != NULL;
-        block_drop(definition);
+        block_unref(definition);
     }
     return all_sound;
 }

@@ -65,8 +65,8 @@ static void add(struct mounts *mounts, struct mounts *old, const char *path,
                 const struct keyring *keyring) {
     for (size_t i = 0; i < mounts->count; i++)
         if (text_equals(mounts->at[i]->path, path)) return;
-    if (mounts->count > MOST_MOUNTS) return;
-    bool fits = mounts->count < MOST_MOUNTS;
+    if (mounts->count > MAX_MOUNTS) return;
+    bool fits = mounts->count < MAX_MOUNTS;
     struct stat status = {0};
     struct mount *mount = NULL;
     if (stat(path, &status) == 0 && fits) {
@@ -80,7 +80,7 @@ static void add(struct mounts *mounts, struct mounts *old, const char *path,
         mount->keyring = *keyring;
         if (!fits)
             error_set(&mount->refusal, ERROR_LIMIT, "only the first %d are mounted; merge them",
-                      MOST_MOUNTS);
+                      MAX_MOUNTS);
         else if (bundle_open(&mount->db, path, keyring, &mount->refusal))
             mount->db.bundle = mount->path;
     }

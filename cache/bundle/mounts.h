@@ -16,12 +16,12 @@ struct mount {
 
 struct mounts {
     size_t count;
-    struct mount *at[MOST_MOUNTS + 1]; /* the last is refused for being one too many */
+    struct mount *at[MAX_MOUNTS + 1]; /* the last is refused for being one too many */
 
     /* Other clients' bundles, open or refused, are kept so that they need not be read again. The
      * oldest is first. */
     size_t idle_count;
-    struct mount *idle[MOST_MOUNTS];
+    struct mount *idle[MAX_MOUNTS];
 };
 
 /* `paths` are absolute, and joined by colons. A folder stands for its files that end in .kiln. Only

@@ -26,7 +26,7 @@ static void report_words(struct comparison *comparison, enum reason reason, cons
 
 static bool has_texts(const struct comparison *comparison) {
     return !comparison->is_shallow && !comparison->has_stopped &&
-           record_load_texts(comparison->old) && record_load_texts(comparison->new);
+           entry_inputs_load_texts(comparison->old) && entry_inputs_load_texts(comparison->new);
 }
 
 /* An option, variable, in-memory header or input. Two lists of them are paired by group and name.
@@ -40,7 +40,7 @@ struct item {
 
 static int by_name(const struct item *a, const struct item *b) {
     int order = strcmp(a->group, b->group);
-    if (!order) order = strncmp(a->name, b->name, least(a->name_length, b->name_length));
+    if (!order) order = strncmp(a->name, b->name, min_u64(a->name_length, b->name_length));
     return order ? order : (a->name_length > b->name_length) - (a->name_length < b->name_length);
 }
 
@@ -167,7 +167,7 @@ static bool compare_compilers(struct comparison *comparison) {
 }
 
 static void compare_texts(struct comparison *comparison) {
-    const struct record *old = comparison->old, *new = comparison->new;
+    const struct entry_inputs *old = comparison->old, *new = comparison->new;
     if (!digest_equals(&old->source_digest, &new->source_digest)) {
         bool is_link = new->request.flags &REQUEST_LINK, deep = has_texts(comparison);
         if (is_link && deep)
@@ -186,7 +186,7 @@ static void compare_texts(struct comparison *comparison) {
         report(comparison, (struct difference){.reason = REASON_HEADER_CHANGED});
 }
 
-static const char *toolkit_folder(const struct compile_request *request) {
+static const char *toolkit_dir(const struct compile_request *request) {
     struct text_list options = request->options;
     while (options.count > request->toolkit_options) list_next(&options);
     return options.count ? list_next(&options) : "";
@@ -203,7 +203,7 @@ static void compare_options(struct comparison *comparison, bool compilers_differ
     else if (!compilers_differ && !slice_equals(old->options.items, new->options.items))
         report(comparison,
                (struct difference){REASON_OPTION_CHANGED, "the toolkit's folders",
-                                   .before = toolkit_folder(old), .after = toolkit_folder(new)});
+                                   .before = toolkit_dir(old), .after = toolkit_dir(new)});
     report_words(comparison, REASON_OPTION_CHANGED, std_headers(old), std_headers(new));
 }
 
@@ -217,7 +217,7 @@ void compare_requests(struct comparison *comparison) {
         compare_lists(comparison, REASON_ENVIRONMENT_CHANGED, list_variables);
     if (options_traits(old->options) & options_traits(new->options) & OPTION_EMBEDS_PATHS) {
         bool moved = !text_equals(old->cwd, new->cwd);
-        report_words(comparison, REASON_FOLDER_CHANGED, moved ? old->cwd : old->pwd,
+        report_words(comparison, REASON_DIR_CHANGED, moved ? old->cwd : old->pwd,
                      moved ? new->cwd : new->pwd);
     }
     report_words(comparison, REASON_NAME_CHANGED, old->name, new->name);
@@ -240,13 +240,13 @@ static void report_file(struct comparison *comparison, enum reason reason, const
                         const struct dep *old, const struct dep *new) {
     struct dep_words before = describe(old), after = describe(new);
     bool both_read = old->kind == DEP_CONTENT && new->kind == DEP_CONTENT;
-    struct block *old_text = both_read ? record_file(comparison->old, old) : NULL;
-    struct block *new_text = both_read ? record_file(comparison->new, new) : NULL;
+    struct block *old_text = both_read ? entry_inputs_file(comparison->old, old) : NULL;
+    struct block *new_text = both_read ? entry_inputs_file(comparison->new, new) : NULL;
     report(comparison,
            (struct difference){reason, path, before.text, after.text, old_text && new_text,
                                block_slice(old_text), block_slice(new_text)});
-    block_drop(old_text);
-    block_drop(new_text);
+    block_unref(old_text);
+    block_unref(new_text);
 }
 
 static bool was_touched(const struct dep *old, const struct dep *new) {
@@ -266,10 +266,10 @@ static bool has_changed(const struct dep *old, const struct dep *new) {
 }
 
 /* Whether `mine` is the same file as another path, which on the other side it is not. */
-static const char *lone_alias(const struct record *side, const struct dep *mine,
-                              const struct record *other, const struct dep *theirs) {
+static const char *lone_alias(const struct entry_inputs *side, const struct dep *mine,
+                              const struct entry_inputs *other, const struct dep *theirs) {
     const char *path = side->deps.deps[mine->same_as].path;
-    const struct dep *twin = record_dep_at(other, path);
+    const struct dep *twin = entry_inputs_dep_at(other, path);
     return twin && twin->same_as != theirs->same_as ? path : NULL;
 }
 
@@ -294,10 +294,11 @@ static void compare_file(struct comparison *comparison, const struct dep *old,
 }
 
 void compare_files(struct comparison *comparison) {
-    const struct record *old = comparison->old, *new = comparison->new;
-    if (!record_load_deps(comparison->old) || !record_load_deps(comparison->new)) return;
+    const struct entry_inputs *old = comparison->old, *new = comparison->new;
+    if (!entry_inputs_load_deps(comparison->old) || !entry_inputs_load_deps(comparison->new))
+        return;
     for (uint32_t i = 0; i < new->deps.count && !comparison->has_stopped; i++) {
-        const struct dep *now = &new->deps.deps[i], *then = record_dep_at(old, now->path);
+        const struct dep *now = &new->deps.deps[i], *then = entry_inputs_dep_at(old, now->path);
         if (!then || now->kind == DEP_ABSENT) continue;
         if (then->kind == DEP_ABSENT)
             report_file(comparison, REASON_FILE_APPEARED, now->path, then, now);
@@ -305,7 +306,7 @@ void compare_files(struct comparison *comparison) {
             compare_file(comparison, then, now);
     }
     for (uint32_t i = 0; i < old->deps.count && !comparison->has_stopped; i++) {
-        const struct dep *then = &old->deps.deps[i], *now = record_dep_at(new, then->path);
+        const struct dep *then = &old->deps.deps[i], *now = entry_inputs_dep_at(new, then->path);
         if (now && now->kind == DEP_ABSENT && then->kind != DEP_ABSENT)
             report_file(comparison, REASON_FILE_VANISHED, then->path, then, now);
     }

@@ -13,7 +13,7 @@ struct difference {
 };
 
 struct comparison {
-    struct record *old, *new;
+    struct entry_inputs *old, *new;
     bool is_shallow; /* reads no text, and so tells less */
 
     /* Returns whether to go on. */

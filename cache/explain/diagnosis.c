@@ -15,9 +15,9 @@
 #define OTHER_KERNEL_DISTANCE 1000
 
 struct search {
-    struct record new;
+    struct entry_inputs new;
     const struct label *label;
-    struct record best;
+    struct entry_inputs best;
     struct digest best_id;
     size_t best_distance;
 };
@@ -40,7 +40,8 @@ static bool add_distance(void *context, const struct difference *difference) {
 }
 
 /* Generated programs often share a name and nothing else, but that is seldom a file's name. */
-static bool is_related(const struct search *search, const struct record *old, const char *kernels) {
+static bool is_related(const struct search *search, const struct entry_inputs *old,
+                       const char *kernels) {
     const struct compile_request *request = &search->new.request;
     const char *own = label_kernels(search->label->text, search->label->program);
     if ((old->request.flags ^ request->flags) & REQUEST_LINK) return false;
@@ -55,21 +56,21 @@ static void consider(struct search *search, struct db *db, sqlite3_stmt *query) 
     while (db_next(db, query)) {
         int64_t row = sqlite3_column_int64(query, 0);
         if (search->best_distance == 1 || (db == search->new.db &&row == search->new.row)) continue;
-        struct record old;
+        struct entry_inputs old;
         struct distance counts = {0};
         const char *kernels = label_kernels(db_column_text(query, 2), db_column_text(query, 3));
-        if (record_open(&old, db, row) && is_related(search, &old, kernels))
+        if (entry_inputs_open(&old, db, row) && is_related(search, &old, kernels))
             compare_requests(&(struct comparison){&old, &search->new, .is_shallow = true,
                                                   .visit = add_distance, .context = &counts});
         size_t distance =
             counts.changed + (counts.gone > counts.added ? counts.gone : counts.added);
         if (distance && distance < search->best_distance) {
-            record_close(&search->best);
+            entry_inputs_close(&search->best);
             search->best = old;
             search->best_id = digest_from(db_column(query, 1));
             search->best_distance = distance;
         } else {
-            record_close(&old);
+            entry_inputs_close(&old);
         }
     }
 }
@@ -96,26 +97,26 @@ static bool take_first(void *why, const struct difference *difference) {
     return false;
 }
 
-static void find_nearest(const struct shelves *shelves, struct db *home, int64_t row,
+static void find_nearest(const struct db_chain *db_chain, struct db *home, int64_t row,
                          struct entry_origin *origin) {
     struct search search = {.label = &origin->label, .best_distance = SIZE_MAX};
-    if (record_open(&search.new, home, row))
-        SHELVES_EACH (db, shelves) search_shelf(&search, db);
+    if (entry_inputs_open(&search.new, home, row))
+        SHELVES_EACH (db, db_chain) search_shelf(&search, db);
     if (search.best.db) {
         origin->nearest = search.best_id;
         compare_requests(&(struct comparison){&search.best, &search.new, .visit = take_first,
                                               .context = &origin->why});
     }
-    record_close(&search.best);
-    record_close(&search.new);
+    entry_inputs_close(&search.best);
+    entry_inputs_close(&search.new);
 }
 
-void diagnose(const struct shelves *shelves, struct db *db, int64_t row, const struct entry *entry,
-              struct entry_origin *origin) {
+void diagnose(const struct db_chain *db_chain, struct db *db, int64_t row,
+              const struct entry *entry, struct entry_origin *origin) {
     bool key_is_unknown = origin->why.reason == REASON_NEW;
     if (origin->why.reason == REASON_DAMAGED) return;
     if (history_why_gone(db, &entry->key, &entry->id, !key_is_unknown, &origin->why))
         origin->nearest = (struct digest){0};
     else if (key_is_unknown)
-        find_nearest(shelves, db, row, origin);
+        find_nearest(db_chain, db, row, origin);
 }

@@ -41,7 +41,7 @@ struct backend {
     bool (*remove)(struct remote *remote, const char *name, struct error *err);
 };
 
-extern const struct backend folder_backend, redis_backend, http_backend, s3_backend;
+extern const struct backend dir_backend, redis_backend, http_backend, s3_backend;
 
 bool name_is_kilns(const char *name);
 bool holder_parse(struct slice text, struct holder *ret_holder);
@@ -53,13 +53,13 @@ struct quote {
 struct quote quote_server(const struct remote_site *site, struct slice words);
 
 /* When to give up on a transfer. A trickle counts as silence, or it could last for ever. */
-struct patience {
+struct timeout {
     int64_t deadline_ms;
     uint64_t timeout_ms, moved;
 };
 
-struct patience patience_begin(const struct remote_site *site);
+struct timeout timeout_begin(const struct remote_site *site);
 
 /* Takes the bytes moved so far. Returns how long to wait for more, which is 0 once it is over. */
-int patience_left_ms(struct patience *patience, uint64_t moved);
+int timeout_left_ms(struct timeout *timeout, uint64_t moved);
 bool fail_silent(const struct remote_site *site, struct error *err);

@@ -31,7 +31,7 @@ static const struct scheme {
     const struct backend *backend; /* NULL if this build lacks the library */
     const char *library, *package;
 } schemes[] = {
-    {"file", &folder_backend, NULL, NULL},
+    {"file", &dir_backend, NULL, NULL},
     {"redis", IF_HIREDIS(&redis_backend, NULL), "hiredis", "libhiredis-dev"},
     {"valkey", IF_HIREDIS(&redis_backend, NULL), "hiredis", "libhiredis-dev"},
     {"http", IF_CURL(&http_backend, NULL), "libcurl", "libcurl4-openssl-dev"},
@@ -148,7 +148,7 @@ bool remote_lease(struct remote *remote, const char *name, const struct holder *
                   struct holder *ret_holder, struct error *err) {
     *ret_holder = (struct holder){0};
     return check_lease(remote, name, self, err) &&
-           remote->site->backend->lease(remote, name, self, ms ? least(ms, INT32_MAX) : 1,
+           remote->site->backend->lease(remote, name, self, ms ? min_u64(ms, INT32_MAX) : 1,
                                         ret_holder, err);
 }
 
@@ -167,7 +167,7 @@ bool stock_add(struct stock *stock, const char *name, uint64_t size, int64_t idl
                struct error *err) {
     if (!name_is_kilns(name)) return true;
     /* A size that a server made up must not overflow the sums. */
-    struct item item = {least(size, 256 * GIB), idle_ms > 0 ? (uint64_t)idle_ms : 0, ""};
+    struct item item = {min_u64(size, 256 * GIB), idle_ms > 0 ? (uint64_t)idle_ms : 0, ""};
     text_format(item.name, sizeof item.name, "%s", name);
     buffer_append(&stock->items, &item, sizeof item);
     return !stock->items.fault || fail(err, ERROR_LIMIT, "there are too many objects to sweep");
@@ -222,22 +222,22 @@ struct quote quote_server(const struct remote_site *site, struct slice words) {
         if (*site->secrets[i] && slice_contains(words, site->secrets[i]))
             return (struct quote){"(words that hold a secret)"};
     struct quote quote = {0};
-    for (size_t i = 0; i < least(words.size, sizeof quote.text - 1); i++)
+    for (size_t i = 0; i < min_u64(words.size, sizeof quote.text - 1); i++)
         quote.text[i] = words.at[i] >= ' ' && words.at[i] <= '~' ? (char)words.at[i] : '?';
     return quote;
 }
 
-struct patience patience_begin(const struct remote_site *site) {
-    uint64_t timeout_ms = least(site->options.timeout_ms, INT32_MAX);
-    return (struct patience){clock_monotonic_ms() + (int64_t)timeout_ms, timeout_ms, 0};
+struct timeout timeout_begin(const struct remote_site *site) {
+    uint64_t timeout_ms = min_u64(site->options.timeout_ms, INT32_MAX);
+    return (struct timeout){clock_monotonic_ms() + (int64_t)timeout_ms, timeout_ms, 0};
 }
 
-int patience_left_ms(struct patience *patience, uint64_t moved) {
-    if (moved >= patience->moved + LEAST_PROGRESS) {
-        patience->moved = moved;
-        patience->deadline_ms = clock_monotonic_ms() + (int64_t)patience->timeout_ms;
+int timeout_left_ms(struct timeout *timeout, uint64_t moved) {
+    if (moved >= timeout->moved + LEAST_PROGRESS) {
+        timeout->moved = moved;
+        timeout->deadline_ms = clock_monotonic_ms() + (int64_t)timeout->timeout_ms;
     }
-    return clock_poll_timeout(patience->deadline_ms);
+    return clock_poll_timeout(timeout->deadline_ms);
 }
 
 bool fail_silent(const struct remote_site *site, struct error *err) {

@@ -34,19 +34,19 @@ struct object_name lease_name(const struct address *address) {
     return name_of(address, "lease");
 }
 
-static void encode_body(struct buffer *out, const struct parcel *parcel) {
-    buffer_bytes(out, digest_slice(&parcel->address.key));
-    buffer_u32(out, parcel->address.scope);
-    buffer_u32(out, parcel->pch_flags);
-    buffer_u32(out, parcel->compile_ms);
-    buffer_u64(out, (uint64_t)parcel->created_us);
-    buffer_bytes(out, parcel->deps);
-    buffer_bytes(out, parcel->outputs);
-    buffer_bytes(out, parcel->request);
-    buffer_bytes(out, parcel->files);
+static void encode_body(struct buffer *out, const struct remote_entry *remote_entry) {
+    buffer_bytes(out, digest_slice(&remote_entry->address.key));
+    buffer_u32(out, remote_entry->address.scope);
+    buffer_u32(out, remote_entry->pch_flags);
+    buffer_u32(out, remote_entry->compile_ms);
+    buffer_u64(out, (uint64_t)remote_entry->created_us);
+    buffer_bytes(out, remote_entry->deps);
+    buffer_bytes(out, remote_entry->outputs);
+    buffer_bytes(out, remote_entry->request);
+    buffer_bytes(out, remote_entry->files);
 }
 
-static bool decode_body(struct slice body, struct parcel *ret) {
+static bool decode_body(struct slice body, struct remote_entry *ret) {
     struct reader in = reader_of(body);
     ret->address.key = digest_from(reader_bytes(&in));
     ret->address.scope = reader_u32(&in);
@@ -62,7 +62,7 @@ static bool decode_body(struct slice body, struct parcel *ret) {
 
 static void append_compressed(struct buffer *out, struct slice body) {
     size_t capacity = ZSTD_compressBound(body.size);
-    uint8_t *room = buffer_room(out, sizeof(uint32_t) + capacity);
+    uint8_t *room = buffer_reserve(out, sizeof(uint32_t) + capacity);
     if (!room) return;
     size_t size =
         ZSTD_compress(room + sizeof(uint32_t), capacity, body.at, body.size, COMPRESSION_LEVEL);
@@ -74,9 +74,10 @@ static void append_compressed(struct buffer *out, struct slice body) {
     out->size += sizeof(uint32_t) + size;
 }
 
-void parcel_pack(const struct parcel *parcel, const struct keyring *keyring, struct buffer *out) {
+void remote_entry_pack(const struct remote_entry *remote_entry, const struct keyring *keyring,
+                       struct buffer *out) {
     struct buffer body = BUFFER_UP_TO(LIMIT_RESULT);
-    encode_body(&body, parcel);
+    encode_body(&body, remote_entry);
     buffer_u32(out, MAGIC);
     buffer_u32(out, FORMAT);
     buffer_u32(out, (uint32_t)body.size);
@@ -91,7 +92,7 @@ void parcel_pack(const struct parcel *parcel, const struct keyring *keyring, str
 /* A sound one ends with its digest, or with a seal on that. */
 struct digest slot_mark(const struct block *object) {
     if (!object) return (struct digest){0};
-    size_t size = least(object->size, DIGEST_SIZE + SEAL_SIZE);
+    size_t size = min_u64(object->size, DIGEST_SIZE + SEAL_SIZE);
     return digest_of((struct slice){object->bytes + object->size - size, size});
 }
 
@@ -101,14 +102,14 @@ static enum slot_kind flawed(struct slot *slot, enum slot_kind kind, const char 
 }
 
 /* The headers that come with it will be stored under the digests that its set gives them. */
-static bool has_sound_parts(const struct parcel *parcel) {
+static bool has_sound_parts(const struct remote_entry *remote_entry) {
     struct dep_set set;
     struct file_answers files = {0};
     struct outputs outputs;
-    bool sound = deps_decode(parcel->deps, &set) && outputs_decode(parcel->outputs, &outputs) &&
-                 !outputs.reports.size &&
-                 (!parcel->files.size || file_answers_decode(parcel->files, &files));
-    for (uint32_t i = 0; sound && parcel->files.size && i < set.count; i++) {
+    bool sound = deps_decode(remote_entry->deps, &set) &&
+                 outputs_decode(remote_entry->outputs, &outputs) && !outputs.reports.size &&
+                 (!remote_entry->files.size || file_answers_decode(remote_entry->files, &files));
+    for (uint32_t i = 0; sound && remote_entry->files.size && i < set.count; i++) {
         if (set.deps[i].kind != DEP_CONTENT) continue;
         struct file_answer file = {0};
         sound = file_answers_next(&files, &file);
@@ -123,9 +124,10 @@ static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size
                              const struct address *address) {
     if (size > LIMIT_RESULT || !(slot->body = block_new(size)) ||
         ZSTD_decompress(slot->body->bytes, size, packed.at, packed.size) != size ||
-        !decode_body(block_slice(slot->body), &slot->parcel) || !has_sound_parts(&slot->parcel))
+        !decode_body(block_slice(slot->body), &slot->remote_entry) ||
+        !has_sound_parts(&slot->remote_entry))
         return flawed(slot, SLOT_DAMAGED, "it is malformed");
-    const struct address *found = &slot->parcel.address;
+    const struct address *found = &slot->remote_entry.address;
     return digest_equals(&found->key, &address->key) && found->scope == address->scope
                ? SLOT_SOUND
                : flawed(slot, SLOT_DAMAGED, "it is another request's");
@@ -159,13 +161,13 @@ bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct addre
     struct block *object = NULL;
     bool ok = remote_get(remote, slot_name(address, number).text, &object, err);
     slot_open(ret_slot, object, address, keyring);
-    block_drop(object);
+    block_unref(object);
     return ok;
 }
 
 /* Every node comes to the same target, so each can tell when another has filled it. */
 void slot_search_advance(struct slot_search *search, const struct slot *slot) {
-    int64_t created_us = slot->kind == SLOT_SOUND ? slot->parcel.created_us : 0;
+    int64_t created_us = slot->kind == SLOT_SOUND ? slot->remote_entry.created_us : 0;
     if (!search->next || slot->kind < search->target_kind ||
         (slot->kind == search->target_kind && created_us < search->target_created_us)) {
         search->target = search->next;

@@ -26,7 +26,7 @@ struct object_name {
 struct object_name slot_name(const struct address *address, uint32_t slot);
 struct object_name lease_name(const struct address *address);
 
-struct parcel {
+struct remote_entry {
     struct address address;
     uint32_t pch_flags, compile_ms;
     int64_t created_us;
@@ -35,14 +35,15 @@ struct parcel {
 };
 
 /* `out` shows any fault. */
-void parcel_pack(const struct parcel *parcel, const struct keyring *keyring, struct buffer *out);
+void remote_entry_pack(const struct remote_entry *remote_entry, const struct keyring *keyring,
+                       struct buffer *out);
 
 /* What a slot was found to hold. Those that are best overwritten come first. */
 struct slot {
     enum slot_kind { SLOT_DAMAGED, SLOT_EMPTY, SLOT_UNTRUSTED, SLOT_NEWER, SLOT_SOUND } kind;
     struct digest mark; /* tells when it has been written again */
     struct error flaw;  /* a clause */
-    struct parcel parcel;
+    struct remote_entry remote_entry;
     struct provenance provenance; /* of a sound one */
     struct block *body;           /* holds a sound one's parcel; the caller drops it */
 };

@@ -50,7 +50,7 @@ static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct diges
         struct digest found = digest_of(block_slice(block));
         if (digest_equals(&found, digest)) return block;
     }
-    block_drop(block);
+    block_unref(block);
     return NULL;
 }
 
@@ -76,7 +76,7 @@ int64_t blob_copy(struct db *from, int64_t id, struct db *to) {
     int64_t copy = row ? blob_find(to, &digest) : 0;
     struct block *content = row && !copy ? unpack(from, row, &digest) : NULL;
     if (content) copy = insert(to, &digest, content->size, db_column(row, 2));
-    block_drop(content);
+    block_unref(content);
     sqlite3_reset(row);
     return copy;
 }

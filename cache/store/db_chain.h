@@ -3,13 +3,13 @@
 
 #include "cache/store/db.h"
 
-#define MOST_MOUNTS 64
+#define MAX_MOUNTS 64
 
-struct shelves {
+struct db_chain {
     size_t count;
-    struct db *at[2 + MOST_MOUNTS]; /* the store's file, its stand-in, and bundles */
+    struct db *at[2 + MAX_MOUNTS]; /* the store's file, its stand-in, and bundles */
 };
 
-#define SHELVES_EACH(db_, shelves)                       \
-    for (struct db *const *place_ = (shelves)->at, *db_; \
-         place_ < (shelves)->at + (shelves)->count && (db_ = *place_, true); place_++)
+#define SHELVES_EACH(db_, db_chain)                       \
+    for (struct db *const *place_ = (db_chain)->at, *db_; \
+         place_ < (db_chain)->at + (db_chain)->count && (db_ = *place_, true); place_++)

@@ -23,7 +23,7 @@ static uint64_t size_of_pages(struct db *db) {
     return (uint64_t)db_run(db, "PRAGMA page_count", NULL) * DB_PAGE_SIZE;
 }
 
-void room_claim(struct db *db) {
+void disk_reserve_claim(struct db *db) {
     sqlite3_int64 size = (sqlite3_int64)size_of_pages(db);
     if (db->fault) return;
     /* Without a chunk size, the hint is ignored. */
@@ -32,7 +32,7 @@ void room_claim(struct db *db) {
         db_set_full(db);
 }
 
-bool room_hold_spare(const struct db *db, const char *path) {
+bool disk_reserve_hold_spare(const struct db *db, const char *path) {
     if (db->max_size < LEAST_CAP_WITH_SPARE) return true;
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int cause = fd < 0 ? errno : posix_fallocate(fd, 0, SPARE_SIZE);
@@ -41,9 +41,9 @@ bool room_hold_spare(const struct db *db, const char *path) {
     return cause != ENOSPC && cause != EDQUOT;
 }
 
-bool room_is_scarce(const char *folder) {
+bool disk_reserve_is_low(const char *dir) {
     struct statvfs disk;
-    return statvfs(folder, &disk) == 0 && (uint64_t)disk.f_bavail * disk.f_frsize < SPARE_SIZE;
+    return statvfs(dir, &disk) == 0 && (uint64_t)disk.f_bavail * disk.f_frsize < SPARE_SIZE;
 }
 
 static bool can_shrink_to(struct db *db, uint64_t goal) {
@@ -71,7 +71,7 @@ static bool shrink_some(struct db *db, uint64_t goal, int step, struct buffer *i
     return evicted || freed;
 }
 
-bool room_make(struct db *db, uint64_t size, struct buffer *ids) {
+bool disk_reserve_make_space(struct db *db, uint64_t size, struct buffer *ids) {
     /* The write is in both the log and the file for a while. */
     uint64_t needed = 2 * size + LOG_OVERHEAD, had = size_of_pages(db);
     if (needed >= had || !can_shrink_to(db, had - needed)) return false;

@@ -3,7 +3,7 @@
 
 #include "cache/store/entry_table.h"
 
-struct record {
+struct entry_inputs {
     struct db *db;
     int64_t row;
     struct compile_request request; /* without its texts, until they are loaded */
@@ -15,15 +15,15 @@ struct record {
 };
 
 /* These fail if the part is damaged or missing. Close the record whatever the result. */
-bool record_open(struct record *record, struct db *db, int64_t row);
-bool record_load_deps(struct record *record);
+bool entry_inputs_open(struct entry_inputs *entry_inputs, struct db *db, int64_t row);
+bool entry_inputs_load_deps(struct entry_inputs *entry_inputs);
 
 /* The source or a link's inputs, and the in-memory headers. */
-bool record_load_texts(struct record *record);
-void record_close(struct record *record);
+bool entry_inputs_load_texts(struct entry_inputs *entry_inputs);
+void entry_inputs_close(struct entry_inputs *entry_inputs);
 
 /* What was read at a DEP_CONTENT path; NULL if that is not kept. */
-struct block *record_file(const struct record *record, const struct dep *dep);
+struct block *entry_inputs_file(const struct entry_inputs *entry_inputs, const struct dep *dep);
 
 /* The dependency at `path`, or the absent folder that hides it; NULL if there is neither. */
-const struct dep *record_dep_at(const struct record *record, const char *path);
+const struct dep *entry_inputs_dep_at(const struct entry_inputs *entry_inputs, const char *path);

@@ -57,7 +57,7 @@ static struct row *read_row(struct db *db, sqlite3_stmt *query) {
     row->compile_ms = (uint32_t)sqlite3_column_int(query, column++);
     row->pinned = sqlite3_column_int(query, column++);
     row->rank = sqlite3_column_int64(query, column);
-    row->has_texts = rows_part(db, row->number, ROLE_SOURCE);
+    row->has_texts = entry_table_part(db, row->number, ROLE_SOURCE);
     return row;
 }
 
@@ -113,10 +113,10 @@ static void merge(struct page *page, struct db *db, sqlite3_stmt *query,
     while (earlier < end) free(*earlier++);
 }
 
-void catalog_list(const struct shelves *shelves, const struct selection *selection,
-                  const struct cursor *after, size_t limit, struct page *page) {
+void entry_list_list(const struct db_chain *db_chain, const struct selection *selection,
+                     const struct cursor *after, size_t limit, struct page *page) {
     page->count = 0;
-    SHELVES_EACH (db, shelves)
+    SHELVES_EACH (db, db_chain)
         merge(page, db, query_page(db, selection, after, limit), selection, limit);
 }
 
@@ -124,15 +124,15 @@ void page_clear(struct page *page) {
     while (page->count) free(page->rows[--page->count]);
 }
 
-uint64_t catalog_count(const struct shelves *shelves, const struct selection *selection) {
+uint64_t entry_list_count(const struct db_chain *db_chain, const struct selection *selection) {
     uint64_t count = 0;
-    SHELVES_EACH (db, shelves)
+    SHELVES_EACH (db, db_chain)
         count += (uint64_t)db_run(db, "SELECT count(*)" CHOSEN,
                                   DB_VALUES(CHOSEN_VALUES(selection, INT64_MAX)));
     return count;
 }
 
-struct row *catalog_row(struct db *db, int64_t number) {
+struct row *entry_list_row(struct db *db, int64_t number) {
     sqlite3_stmt *query =
         db_query(db, COLUMNS "0 FROM entries WHERE id = ?", DB_VALUES(DB_INT(number)));
     struct row *row = db_next(db, query) ? read_row(db, query) : NULL;
@@ -140,10 +140,10 @@ struct row *catalog_row(struct db *db, int64_t number) {
     return row;
 }
 
-struct row *catalog_find(const struct shelves *shelves, const struct digest *id) {
-    SHELVES_EACH (db, shelves) {
-        int64_t number = rows_find(db, id);
-        if (number) return catalog_row(db, number);
+struct row *entry_list_find(const struct db_chain *db_chain, const struct digest *id) {
+    SHELVES_EACH (db, db_chain) {
+        int64_t number = entry_table_find(db, id);
+        if (number) return entry_list_row(db, number);
     }
     return NULL;
 }
@@ -168,13 +168,14 @@ static void add_matches(struct matches *matches, struct db *db, sqlite3_stmt *qu
 }
 
 /* Returns whether any matched by id. */
-static bool find_matches(const struct shelves *shelves, const char *word, struct matches *matches) {
+static bool find_matches(const struct db_chain *db_chain, const char *word,
+                         struct matches *matches) {
     struct digest lowest;
     size_t digits = text_parse_hex(word, lowest.bytes, DIGEST_SIZE);
     struct digest highest = lowest;
     for (size_t i = digits; i < 2 * DIGEST_SIZE; i++) highest.bytes[i / 2] |= i % 2 ? 0x0f : 0xf0;
     if (digits >= SHORTEST_ID)
-        SHELVES_EACH (db, shelves)
+        SHELVES_EACH (db, db_chain)
             add_matches(matches, db,
                         db_query(db, COLUMNS "0 FROM entries WHERE uid BETWEEN ? AND ? LIMIT 2",
                                  DB_VALUES(DB_DIGEST(&lowest), DB_DIGEST(&highest))));
@@ -182,7 +183,7 @@ static bool find_matches(const struct shelves *shelves, const char *word, struct
     if (by_id && digits >= SURELY_AN_ID) return true;
     struct buffer words = BUFFER_UP_TO(GIB);
     buffer_text(&words, word);
-    SHELVES_EACH (db, shelves)
+    SHELVES_EACH (db, db_chain)
         add_matches(matches, db,
                     db_query(db,
                              COLUMNS "0 FROM entries WHERE picks(?, uid, program, label) LIMIT 2",
@@ -191,9 +192,9 @@ static bool find_matches(const struct shelves *shelves, const char *word, struct
     return by_id;
 }
 
-static bool fail_unmatched(const struct shelves *shelves, const char *word, struct error *err) {
+static bool fail_unmatched(const struct db_chain *db_chain, const char *word, struct error *err) {
     struct explanation why;
-    SHELVES_EACH (db, shelves)
+    SHELVES_EACH (db, db_chain)
         if (history_find_gone(db, word, &why))
             return fail(err, ERROR_NOT_FOUND, "%s is gone, because %s", word, why.text);
     if (strpbrk(word, "*?")) return fail(err, ERROR_NOT_FOUND, "no entry matches '%.300s'", word);
@@ -210,24 +211,25 @@ static bool fail_ambiguous(const char *word, const struct matches *matches, stru
                 word, digest_hex(&a->id).text, a->label, digest_hex(&b->id).text, b->label);
 }
 
-bool catalog_check_word(const struct shelves *shelves, const char *word, struct error *err) {
+bool entry_list_check_word(const struct db_chain *db_chain, const char *word, struct error *err) {
     struct matches matches = {0};
-    bool by_id = find_matches(shelves, word, &matches);
+    bool by_id = find_matches(db_chain, word, &matches);
     bool ok = matches.count ? matches.count == 1 || !by_id || fail_ambiguous(word, &matches, err)
-                            : fail_unmatched(shelves, word, err);
+                            : fail_unmatched(db_chain, word, err);
     free(matches.rows[0]);
     free(matches.rows[1]);
     return ok;
 }
 
-struct row *catalog_resolve(const struct shelves *shelves, const char *word, struct error *err) {
+struct row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
+                               struct error *err) {
     struct matches matches = {0};
-    find_matches(shelves, word, &matches);
+    find_matches(db_chain, word, &matches);
     if (matches.count == 1) return matches.rows[0];
     if (matches.count)
         fail_ambiguous(word, &matches, err);
     else
-        fail_unmatched(shelves, word, err);
+        fail_unmatched(db_chain, word, err);
     free(matches.rows[0]);
     free(matches.rows[1]);
     return NULL;

@@ -45,18 +45,19 @@ struct page {
 };
 
 /* `limit` is at most PAGE_ROWS. An entry on several shelves comes once, where they sort alike. */
-void catalog_list(const struct shelves *shelves, const struct selection *selection,
-                  const struct cursor *after, size_t limit, struct page *page);
+void entry_list_list(const struct db_chain *db_chain, const struct selection *selection,
+                     const struct cursor *after, size_t limit, struct page *page);
 void page_clear(struct page *page);
 
-uint64_t catalog_count(const struct shelves *shelves, const struct selection *selection);
+uint64_t entry_list_count(const struct db_chain *db_chain, const struct selection *selection);
 
 /* These give a row to free, or NULL. */
-struct row *catalog_row(struct db *db, int64_t number);
-struct row *catalog_find(const struct shelves *shelves, const struct digest *id);
+struct row *entry_list_row(struct db *db, int64_t number);
+struct row *entry_list_find(const struct db_chain *db_chain, const struct digest *id);
 
 /* Fails if the word picks nothing, or is an id too short to tell which. */
-bool catalog_check_word(const struct shelves *shelves, const char *word, struct error *err);
+bool entry_list_check_word(const struct db_chain *db_chain, const char *word, struct error *err);
 
 /* The one entry that the word picks. */
-struct row *catalog_resolve(const struct shelves *shelves, const char *word, struct error *err);
+struct row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
+                               struct error *err);

@@ -33,29 +33,29 @@ static int64_t insert_row(struct db *db, const struct entry *entry,
                                DB_INT(now_us), DB_INT(now_us), DB_INT(pinned)));
 }
 
-void rows_set_reason(struct db *db, int64_t row, const struct entry_origin *origin) {
+void entry_table_set_reason(struct db *db, int64_t row, const struct entry_origin *origin) {
     db_run(db, "UPDATE entries SET reason = ?, why = ?, nearest = ? WHERE id = ?",
            DB_VALUES(DB_STRING(reason_name(origin->why.reason)), DB_STRING(origin->why.text),
                      DB_DIGEST(&origin->nearest), DB_INT(row)));
 }
 
-void rows_link_part(struct db *db, int64_t row, enum role role, int64_t blob) {
+void entry_table_link_part(struct db *db, int64_t row, enum role role, int64_t blob) {
     db_run(db, "INSERT INTO parts (entry, role, blob) VALUES (?, ?, ?)",
            DB_VALUES(DB_INT(row), DB_INT(role), DB_INT(blob)));
 }
 
-void rows_link_header(struct db *db, int64_t deps_blob, int64_t blob) {
+void entry_table_link_header(struct db *db, int64_t deps_blob, int64_t blob) {
     db_run(db, "INSERT OR IGNORE INTO headers (deps, blob) VALUES (?, ?)",
            DB_VALUES(DB_INT(deps_blob), DB_INT(blob)));
 }
 
-bool rows_has_headers(struct db *db, int64_t deps_blob) {
+bool entry_table_has_headers(struct db *db, int64_t deps_blob) {
     return db_run(db, "SELECT 1 FROM headers WHERE deps = ? LIMIT 1", DB_VALUES(DB_INT(deps_blob)));
 }
 
 static struct digest put_part(struct db *db, int64_t row, enum role role, struct slice content) {
     struct digest digest;
-    rows_link_part(db, row, role, blob_put(db, content, &digest));
+    entry_table_link_part(db, row, role, blob_put(db, content, &digest));
     return digest;
 }
 
@@ -94,19 +94,20 @@ static int64_t put_known(struct db *db, const struct digest *digest, struct slic
 static bool put_deps(struct db *db, int64_t row, const struct entry *entry,
                      struct file_answers files) {
     int64_t set = put_known(db, &entry->deps->digest, block_slice(entry->deps->encoded));
-    rows_link_part(db, row, ROLE_DEPS, set);
-    if (rows_has_headers(db, set)) return true;
+    entry_table_link_part(db, row, ROLE_DEPS, set);
+    if (entry_table_has_headers(db, set)) return true;
     for (uint32_t i = 0; i < entry->deps->set.count; i++) {
         const struct dep *dep = &entry->deps->set.deps[i];
         struct file_answer file;
         if (dep->kind != DEP_CONTENT) continue;
         if (!file_answers_next(&files, &file)) return false;
-        rows_link_header(db, set, put_known(db, &dep->digest, file.content));
+        entry_table_link_header(db, set, put_known(db, &dep->digest, file.content));
     }
     return true;
 }
 
-int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry_origin *origin) {
+int64_t entry_table_insert(struct db *db, const struct entry *entry,
+                           const struct entry_origin *origin) {
     /* One of the same id goes last, so that the blobs that they share stay. */
     const struct db_value *id = DB_VALUES(DB_DIGEST(&entry->id));
     bool pinned = db_run(db, "SELECT pinned FROM entries WHERE uid = ?", id);
@@ -115,31 +116,31 @@ int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry
     int64_t blob = blob_put(db, block_slice(entry->outputs), &outputs);
     int64_t row = insert_row(db, entry, origin, &outputs, pinned);
     signer_set_entry(db, row, &entry->provenance);
-    rows_link_part(db, row, ROLE_OUTPUTS, blob);
+    entry_table_link_part(db, row, ROLE_OUTPUTS, blob);
     put_request(db, row, origin->request, put_deps(db, row, entry, origin->files));
     db_run(db, "DELETE FROM entries WHERE uid = x''", NULL);
     return row;
 }
 
-int64_t rows_find(struct db *db, const struct digest *id) {
+int64_t entry_table_find(struct db *db, const struct digest *id) {
     return db_run(db, "SELECT id FROM entries WHERE uid = ?", DB_VALUES(DB_DIGEST(id)));
 }
 
-int64_t rows_part(struct db *db, int64_t row, enum role role) {
+int64_t entry_table_part(struct db *db, int64_t row, enum role role) {
     return db_run(db, "SELECT blob FROM parts WHERE entry = ? AND role = ?",
                   DB_VALUES(DB_INT(row), DB_INT(role)));
 }
 
-struct entry *rows_load_one(struct db *db, int64_t row) {
+struct entry *entry_table_load_one(struct db *db, int64_t row) {
     struct digest digest = {0};
-    struct block *deps = blob_get(db, rows_part(db, row, ROLE_DEPS), &digest);
-    struct block *outputs = blob_get(db, rows_part(db, row, ROLE_OUTPUTS), &digest);
+    struct block *deps = blob_get(db, entry_table_part(db, row, ROLE_DEPS), &digest);
+    struct block *outputs = blob_get(db, entry_table_part(db, row, ROLE_OUTPUTS), &digest);
     sqlite3_stmt *query = db_query(
         db, "SELECT uid, key, checksum, pch, compile_ms, label, arch FROM entries WHERE id = ?",
         DB_VALUES(DB_INT(row)));
     if (!db_next(db, query)) {
-        block_drop(deps);
-        block_drop(outputs);
+        block_unref(deps);
+        block_unref(outputs);
         return NULL;
     }
     struct digest key = digest_from(db_column(query, 1));
@@ -154,7 +155,7 @@ struct entry *rows_load_one(struct db *db, int64_t row) {
                  slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
                  slice_equals(db_column(query, 2), digest_slice(&digest));
     sqlite3_reset(query);
-    if (!sound) entry_drop(entry);
+    if (!sound) entry_unref(entry);
     return sound ? entry : NULL;
 }
 
@@ -162,18 +163,18 @@ struct entry *rows_load_one(struct db *db, int64_t row) {
 static void delete_damaged(struct db *db, int64_t row) {
     struct buffer rows = BUFFER_UP_TO(GIB);
     for (enum role role = ROLE_OUTPUTS; role <= ROLE_DEPS; role++) {
-        int64_t blob = rows_part(db, row, role);
+        int64_t blob = entry_table_part(db, row, role);
         struct block *content = blob_get(db, blob, &(struct digest){0});
-        if (!content) rows_using(db, blob, &rows);
-        block_drop(content);
+        if (!content) entry_table_using(db, blob, &rows);
+        block_unref(content);
     }
-    rows_delete(db, row, REASON_DAMAGED, NULL, NULL);
+    entry_table_delete(db, row, REASON_DAMAGED, NULL, NULL);
     for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
-        rows_delete(db, (int64_t)reader_u64(&in), REASON_DAMAGED, NULL, NULL);
+        entry_table_delete(db, (int64_t)reader_u64(&in), REASON_DAMAGED, NULL, NULL);
     buffer_free(&rows);
 }
 
-static bool is_trusted(struct db *db, int64_t row, struct rows_filter *filter) {
+static bool is_trusted(struct db *db, int64_t row, struct entry_table_filter *filter) {
     if (!filter->keyring || !filter->keyring->is_guarded) return true;
     struct provenance provenance = signer_of_entry(db, row);
     if (keyring_trusts(filter->keyring, &provenance)) return true;
@@ -181,8 +182,8 @@ static bool is_trusted(struct db *db, int64_t row, struct rows_filter *filter) {
     return false;
 }
 
-size_t rows_load(struct db *db, const struct digest *key, struct rows_filter *filter,
-                 struct entry_list *ret_entries) {
+size_t entry_table_load(struct db *db, const struct digest *key, struct entry_table_filter *filter,
+                        struct entry_array *ret_entries) {
     int64_t rows[ENTRIES_PER_KEY];
     size_t count = 0, damaged = 0;
     sqlite3_stmt *query =
@@ -195,21 +196,21 @@ size_t rows_load(struct db *db, const struct digest *key, struct rows_filter *fi
         if (is_trusted(db, row, filter)) rows[count++] = row;
     }
     for (size_t i = 0; i < count; i++) {
-        struct entry *entry = rows_load_one(db, rows[i]);
+        struct entry *entry = entry_table_load_one(db, rows[i]);
         /* The index may be what is damaged. */
         if (entry && digest_equals(&entry->key, key)) {
             ret_entries->entries[ret_entries->count++] = entry;
             continue;
         }
-        entry_drop(entry);
+        entry_unref(entry);
         damaged += db->fault != DB_FAILED;
         if (db->writable) delete_damaged(db, rows[i]);
     }
     return damaged;
 }
 
-void rows_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
-                 struct buffer *deleted_ids) {
+void entry_table_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
+                        struct buffer *deleted_ids) {
     sqlite3_stmt *query =
         db_query(db, "SELECT uid, key FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
     if (!db_next(db, query)) return;
@@ -222,7 +223,7 @@ void rows_delete(struct db *db, int64_t row, enum reason reason, const char *det
     if (deleted_ids) buffer_append(deleted_ids, &id, sizeof id);
 }
 
-void rows_using(struct db *db, int64_t blob, struct buffer *rows) {
+void entry_table_using(struct db *db, int64_t blob, struct buffer *rows) {
     sqlite3_stmt *query =
         db_query(db,
                  "SELECT entry FROM parts WHERE blob = ?1 UNION SELECT entry FROM parts"
@@ -231,12 +232,12 @@ void rows_using(struct db *db, int64_t blob, struct buffer *rows) {
     while (db_next(db, query)) buffer_u64(rows, (uint64_t)sqlite3_column_int64(query, 0));
 }
 
-void rows_note_use(struct db *db, const struct entry_use *use) {
+void entry_table_note_use(struct db *db, const struct entry_use *use) {
     db_run(db, "UPDATE entries SET used_us = ?, hits = hits + ? WHERE uid = ?",
            DB_VALUES(DB_INT(use->when_us), DB_INT(use->hits), DB_DIGEST(&use->id)));
 }
 
-void rows_set_pinned(struct db *db, int64_t row, bool pinned) {
+void entry_table_set_pinned(struct db *db, int64_t row, bool pinned) {
     db_run(db, "UPDATE entries SET pinned = ? WHERE id = ?",
            DB_VALUES(DB_INT(pinned), DB_INT(row)));
 }

@@ -28,23 +28,24 @@ struct entry_origin {
 };
 
 /* Returns the new row's number, which is higher than any other's. */
-int64_t rows_insert(struct db *db, const struct entry *entry, const struct entry_origin *origin);
-void rows_set_reason(struct db *db, int64_t row, const struct entry_origin *origin);
-void rows_link_part(struct db *db, int64_t row, enum role role, int64_t blob);
+int64_t entry_table_insert(struct db *db, const struct entry *entry,
+                           const struct entry_origin *origin);
+void entry_table_set_reason(struct db *db, int64_t row, const struct entry_origin *origin);
+void entry_table_link_part(struct db *db, int64_t row, enum role role, int64_t blob);
 
 /* Headers hang on the dependency set's blob, so that entries with equal sets share the links. */
-void rows_link_header(struct db *db, int64_t deps_blob, int64_t blob);
-bool rows_has_headers(struct db *db, int64_t deps_blob);
+void entry_table_link_header(struct db *db, int64_t deps_blob, int64_t blob);
+bool entry_table_has_headers(struct db *db, int64_t deps_blob);
 
 /* Both give 0 if there is none. */
-int64_t rows_find(struct db *db, const struct digest *id);
-int64_t rows_part(struct db *db, int64_t row, enum role role);
+int64_t entry_table_find(struct db *db, const struct digest *id);
+int64_t entry_table_part(struct db *db, int64_t row, enum role role);
 
 /* NULL if its dependency set, outputs or checksum is damaged. */
-struct entry *rows_load_one(struct db *db, int64_t row);
+struct entry *entry_table_load_one(struct db *db, int64_t row);
 
 /* Which of a key's entries a lookup wants. */
-struct rows_filter {
+struct entry_table_filter {
     struct slice skipped_ids;
     const struct keyring *keyring; /* may be NULL */
     struct provenance distrusted;  /* set to that of an entry that the keyring kept out */
@@ -52,15 +53,15 @@ struct rows_filter {
 
 /* Loads the key's entries that pass the filter, latest use first. Damaged ones are left out,
  * deleted if the database is writable, and counted in the result. */
-size_t rows_load(struct db *db, const struct digest *key, struct rows_filter *filter,
-                 struct entry_list *ret_entries);
+size_t entry_table_load(struct db *db, const struct digest *key, struct entry_table_filter *filter,
+                        struct entry_array *ret_entries);
 
 /* Remembers why it went, and appends its id unless `deleted_ids` is NULL. */
-void rows_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
-                 struct buffer *deleted_ids);
+void entry_table_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
+                        struct buffer *deleted_ids);
 
 /* Appends the numbers, each a u64, of the rows that use a blob as a part or a header. */
-void rows_using(struct db *db, int64_t blob, struct buffer *rows);
+void entry_table_using(struct db *db, int64_t blob, struct buffer *rows);
 
 struct entry_use {
     struct digest id;
@@ -68,5 +69,5 @@ struct entry_use {
     uint64_t hits;
 };
 
-void rows_note_use(struct db *db, const struct entry_use *use);
-void rows_set_pinned(struct db *db, int64_t row, bool pinned);
+void entry_table_note_use(struct db *db, const struct entry_use *use);
+void entry_table_set_pinned(struct db *db, int64_t row, bool pinned);

@@ -19,13 +19,13 @@ static int64_t oldest_row(struct db *db, int64_t spared_from) {
 
 bool evict_oldest(struct db *db, int64_t spared_from, const char *cause, struct buffer *ids) {
     int64_t row = oldest_row(db, spared_from);
-    if (row) rows_delete(db, row, REASON_EVICTED, cause, ids);
+    if (row) entry_table_delete(db, row, REASON_EVICTED, cause, ids);
     return row;
 }
 
 bool evict_to_fit(struct db *db, int64_t spared_from, struct buffer *ids) {
     if (eviction_size_in_use(db) <= db->max_size) return true;
-    uint64_t goal = db->max_size - least(db->max_size / 10, EVICTION_STEP);
+    uint64_t goal = db->max_size - min_u64(db->max_size / 10, EVICTION_STEP);
     while (eviction_size_in_use(db) > goal &&
            evict_oldest(db, spared_from, "the store reached KILN_MAX_SIZE", ids))
         continue;
@@ -40,7 +40,7 @@ void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row,
     const struct db_value *values =
         DB_VALUES(DB_DIGEST(key), DB_INT(spared_row), DB_INT(ENTRIES_PER_KEY - 1));
     for (int64_t row; (row = db_run(db, sql, values));)
-        rows_delete(db, row, REASON_EVICTED, "its headers have too many versions", ids);
+        entry_table_delete(db, row, REASON_EVICTED, "its headers have too many versions", ids);
 }
 
 int64_t eviction_horizon(struct db *db, uint64_t goal) {
@@ -49,7 +49,7 @@ int64_t eviction_horizon(struct db *db, uint64_t goal) {
     for (int64_t row; eviction_size_in_use(db) > goal && (row = oldest_row(db, SPARE_NONE));) {
         horizon_us =
             db_run(db, "SELECT used_us + 1 FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
-        rows_delete(db, row, REASON_REMOVED, REMOVED_BY_GC, NULL);
+        entry_table_delete(db, row, REASON_REMOVED, REMOVED_BY_GC, NULL);
     }
     db_run(db, "ROLLBACK", NULL);
     return horizon_us;

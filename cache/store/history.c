@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 static uint64_t rows_allowed(const struct db *db, uint64_t cap_a_row, uint64_t most) {
-    return least(16 + db->max_size / cap_a_row, most);
+    return min_u64(16 + db->max_size / cap_a_row, most);
 }
 
 void history_add(struct db *db, const struct event *event) {

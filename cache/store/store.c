@@ -23,7 +23,7 @@
 #define NEWER_ADVICE "upgrade Kiln, or set KILN_CACHE_PATH to another folder"
 
 struct store {
-    char folder[PATH_MAX], socket_path[SOCKET_PATH_MAX];
+    char dir[PATH_MAX], socket_path[SOCKET_PATH_MAX];
     char lock_path[NAME_ROOM], path[NAME_ROOM], log_path[NAME_ROOM], aside_path[NAME_ROOM];
     char spare_path[NAME_ROOM];
     char *bundles;
@@ -35,20 +35,20 @@ struct store {
     int lock;
     struct db db, stand_in;
     struct mounts mounts;
-    struct shelves shelves;
+    struct db_chain db_chain;
     struct error note;
 };
 
 struct store *store_new(const struct store_options *options) {
     struct store *store = must(calloc(1, sizeof *store));
-    const char *folder = options->folder;
-    text_format(store->folder, sizeof store->folder, "%s", folder);
+    const char *dir = options->dir;
+    text_format(store->dir, sizeof store->dir, "%s", dir);
     text_format(store->socket_path, sizeof store->socket_path, "%s", options->socket_path);
-    text_format(store->lock_path, NAME_ROOM, "%s/" STORE_LOCK_NAME, folder);
-    text_format(store->path, NAME_ROOM, "%s/" STORE_FILE_NAME, folder);
-    text_format(store->log_path, NAME_ROOM, "%s/" STORE_FILE_NAME DB_LOG_SUFFIX, folder);
-    text_format(store->aside_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".damaged", folder);
-    text_format(store->spare_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".spare", folder);
+    text_format(store->lock_path, NAME_ROOM, "%s/" STORE_LOCK_NAME, dir);
+    text_format(store->path, NAME_ROOM, "%s/" STORE_FILE_NAME, dir);
+    text_format(store->log_path, NAME_ROOM, "%s/" STORE_FILE_NAME DB_LOG_SUFFIX, dir);
+    text_format(store->aside_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".damaged", dir);
+    text_format(store->spare_path, NAME_ROOM, "%s/" STORE_FILE_NAME ".spare", dir);
     store_configure(store, options);
     store->is_foreign = options->is_foreign;
     store->bundles = must(strdup(""));
@@ -139,11 +139,11 @@ static bool is_ours_to_write(struct store *store) {
 }
 
 static bool attach_writable(struct store *store) {
-    if (!may_write(store->folder))
-        return fail_errno(&store->note, ERROR_IO, "cannot write %s", store->folder);
+    if (!may_write(store->dir))
+        return fail_errno(&store->note, ERROR_IO, "cannot write %s", store->dir);
     if (!is_ours_to_write(store)) return false;
     store->note.code = ERROR_NONE;
-    spools_sweep(store->folder);
+    spools_sweep(store->dir);
     open_writable(store);
     if (store->db.fault == DB_DAMAGED) replace_damaged(store);
     if (!store->db.fault) return true;
@@ -154,18 +154,18 @@ static bool attach_writable(struct store *store) {
 
 static enum store_state attach(struct store *store) {
     if (!db_check_version(&store->note)) return STORE_NONE;
-    if (!*store->folder) {
+    if (!*store->dir) {
         error_set(&store->note, ERROR_IO, "there is no cache folder; set HOME or KILN_CACHE_PATH");
         return STORE_NONE;
     }
     if (store->is_foreign) {
         error_set(&store->note, ERROR_IO,
                   "%s belongs to another user; if you trust them, name it in KILN_CACHE_PATH",
-                  store->folder);
+                  store->dir);
         return STORE_NONE;
     }
     enum lock_result lock = LOCK_FAILED;
-    if (folder_make(store->folder, &store->note))
+    if (dir_make(store->dir, &store->note))
         lock = lock_take(store->lock_path, store->socket_path, &store->lock, &store->note);
     if (lock == LOCK_BUSY) return STORE_BUSY;
     if (lock == LOCK_TAKEN && attach_writable(store)) return STORE_WRITABLE;
@@ -186,7 +186,7 @@ enum store_state store_attach(struct store *store) {
     /* People clear caches by deleting the folder, daemon or no daemon. */
     bool is_in_place = holds_lock(store) && !db_has_moved(&store->db);
     /* An open file could still be written after its owner has forbidden that. */
-    if (is_in_place && may_write(store->folder) && may_write(store->path)) return STORE_WRITABLE;
+    if (is_in_place && may_write(store->dir) && may_write(store->path)) return STORE_WRITABLE;
     /* Any lesser state may have passed, and a file opened read-only may have changed. */
     detach(store);
     store->is_newer = false;
@@ -208,24 +208,24 @@ struct db *store_home(struct store *store) {
 }
 
 static void list_own_shelves(struct store *store) {
-    struct shelves *shelves = &store->shelves;
-    shelves->count = 0;
-    if (store_attach(store) >= STORE_READ_ONLY) shelves->at[shelves->count++] = &store->db;
+    struct db_chain *db_chain = &store->db_chain;
+    db_chain->count = 0;
+    if (store_attach(store) >= STORE_READ_ONLY) db_chain->at[db_chain->count++] = &store->db;
     home_of(store);
-    if (store->stand_in.writable) shelves->at[shelves->count++] = &store->stand_in;
+    if (store->stand_in.writable) db_chain->at[db_chain->count++] = &store->stand_in;
 }
 
 static void list_mounts(struct store *store) {
     mounts_refresh(&store->mounts, store->bundles, &store->keyring);
     for (size_t i = 0; i < store->mounts.count; i++)
         if (store->mounts.at[i]->db.sqlite)
-            store->shelves.at[store->shelves.count++] = &store->mounts.at[i]->db;
+            store->db_chain.at[store->db_chain.count++] = &store->mounts.at[i]->db;
 }
 
-const struct shelves *store_shelves(struct store *store) {
+const struct db_chain *store_db_chain(struct store *store) {
     list_own_shelves(store);
     list_mounts(store);
-    return &store->shelves;
+    return &store->db_chain;
 }
 
 static bool is_in_transaction(const struct db *db) {
@@ -234,7 +234,7 @@ static bool is_in_transaction(const struct db *db) {
 
 static void commit(struct store *store, struct db *db) {
     if (!is_in_transaction(db)) return;
-    if (db == &store->db && db->writable) room_claim(db);
+    if (db == &store->db && db->writable) disk_reserve_claim(db);
     db_run(db, "COMMIT", NULL);
 }
 
@@ -281,14 +281,14 @@ void store_shrink(struct store *store) {
 /* Removals and notes must go through on a full disk, so their log gets the spare file's room. */
 static bool settle_file(struct store *store, const char *action, struct error *err) {
     struct db *db = &store->db;
-    bool borrows =
-        db->writable && is_in_transaction(db) && (store->was_full || room_is_scarce(store->folder));
+    bool borrows = db->writable && is_in_transaction(db) &&
+                   (store->was_full || disk_reserve_is_low(store->dir));
     if (borrows) unlink(store->spare_path);
     bool ok = settle(store, db, action, err);
     if (borrows && store->state == STORE_WRITABLE) {
         db_empty_log(db);
         settle(store, db, action, &(struct error){0});
-        room_hold_spare(db, store->spare_path);
+        disk_reserve_hold_spare(db, store->spare_path);
     }
     return ok;
 }
@@ -317,22 +317,22 @@ bool store_settle(struct store *store, const char *action, struct buffer *delete
 
 static void load_from_shelf(struct store *store, struct db *db, const struct digest *key,
                             struct slice skipped_ids, struct store_search *search,
-                            struct entry_list *ret_entries) {
-    struct rows_filter filter = {skipped_ids, &store->keyring, search->distrusted};
-    search->found_damage |= rows_load(db, key, &filter, ret_entries) > 0;
+                            struct entry_array *ret_entries) {
+    struct entry_table_filter filter = {skipped_ids, &store->keyring, search->distrusted};
+    search->found_damage |= entry_table_load(db, key, &filter, ret_entries) > 0;
     search->distrusted = filter.distrusted;
     for (size_t i = 0; db->bundle && i < ret_entries->count; i++)
         ret_entries->entries[i]->bundles_tag = store_bundles_tag(store->bundles);
 }
 
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
-                struct store_search *search, struct entry_list *ret_entries) {
-    const struct shelves *shelves = &store->shelves;
+                struct store_search *search, struct entry_array *ret_entries) {
+    const struct db_chain *db_chain = &store->db_chain;
     list_own_shelves(store);
     /* A bundle is read whole before its first use, which a hit in the store need not wait for. */
     for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
-        if (search->next_shelf < shelves->count) {
-            struct db *db = shelves->at[search->next_shelf];
+        if (search->next_shelf < db_chain->count) {
+            struct db *db = db_chain->at[search->next_shelf];
             load_from_shelf(store, db, key, skipped_ids, search, ret_entries);
             /* Pins and imports can give a key more than one list holds. */
             search->next_shelf += ret_entries->count < ENTRIES_PER_KEY;
@@ -361,7 +361,7 @@ static uint64_t try_adding(struct store *store, struct db *db, struct addition *
     uint64_t before = eviction_size_in_use(db);
     addition->write(addition, db);
     uint64_t after = eviction_size_in_use(db);
-    if (db == &store->db && !room_hold_spare(db, store->spare_path)) db_set_full(db);
+    if (db == &store->db && !disk_reserve_hold_spare(db, store->spare_path)) db_set_full(db);
     commit(store, db);
     if (db->fault) addition->evicted_ids->size = ids_before;
     return after > before ? after - before : 0;
@@ -383,7 +383,7 @@ static void add(struct store *store, struct db *db, struct addition *addition) {
     uint64_t size = try_adding(store, db, addition);
     if (db->is_full) {
         free_log_and_spare(store);
-        if (room_make(db, size, addition->evicted_ids))
+        if (disk_reserve_make_space(db, size, addition->evicted_ids))
             try_adding(store, db, addition);
         else
             db_set_full(db);
@@ -393,14 +393,14 @@ static void add(struct store *store, struct db *db, struct addition *addition) {
 
 struct new_entry {
     struct addition addition;
-    const struct shelves *shelves;
+    const struct db_chain *db_chain;
     const struct entry *entry;
     struct entry_origin *origin;
     bool lacks_headers;
 };
 
 static bool was_compiled_here(struct db *db, const struct digest *id) {
-    int64_t row = rows_find(db, id);
+    int64_t row = entry_table_find(db, id);
     return row && signer_of_entry(db, row).kind == PROVENANCE_LOCAL;
 }
 
@@ -410,11 +410,11 @@ static void write_entry(struct addition *addition, struct db *db) {
     if (new->origin->is_fetched && was_compiled_here(db, &new->entry->id)) return;
     /* Asked at each try, since making room may evict the last entry that had them. */
     new->lacks_headers = new->origin->omits_contents &&
-                         !rows_has_headers(db, blob_find(db, &new->entry->deps->digest));
+                         !entry_table_has_headers(db, blob_find(db, &new->entry->deps->digest));
     if (new->lacks_headers) return;
-    int64_t row = rows_insert(db, new->entry, new->origin);
-    if (!new->origin->is_fetched) diagnose(new->shelves, db, row, new->entry, new->origin);
-    rows_set_reason(db, row, new->origin);
+    int64_t row = entry_table_insert(db, new->entry, new->origin);
+    if (!new->origin->is_fetched) diagnose(new->db_chain, db, row, new->entry, new->origin);
+    entry_table_set_reason(db, row, new->origin);
     evict_surplus(db, &new->entry->key, row, addition->evicted_ids);
     /* Rolling back spares the entries that were evicted in vain. */
     if (!evict_to_fit(db, row, addition->evicted_ids))
@@ -428,7 +428,7 @@ static void note_not_stored(struct store *store, struct db *db, const struct ent
     history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
     commit(store, db);
     if (db->fault) recover(store, db);
-    if (db == &store->db && db->sqlite) room_hold_spare(db, store->spare_path);
+    if (db == &store->db && db->sqlite) disk_reserve_hold_spare(db, store->spare_path);
 }
 
 /* A miss's reason is all that most callers see of the cache. */
@@ -439,7 +439,8 @@ static void append_to_reason(struct explanation *why, const char *remark) {
 
 enum put_result store_put(struct store *store, const struct entry *entry,
                           struct entry_origin *origin, struct buffer *evicted_ids) {
-    struct new_entry new = {{write_entry, evicted_ids}, store_shelves(store), entry, origin, false};
+    struct new_entry new = {
+        {write_entry, evicted_ids}, store_db_chain(store), entry, origin, false};
     struct db *db = home_of(store);
     add(store, db, &new.addition);
     char cause[sizeof db->why];
@@ -512,7 +513,7 @@ static struct block *get_trusted_program(struct store *store, struct db *db, con
     struct provenance provenance = signer_of_program(db, name);
     if (keyring_trusts(&store->keyring, &provenance)) return definition;
     keyring_explain_distrust(&store->keyring, &provenance, distrust);
-    block_drop(definition);
+    block_unref(definition);
     return NULL;
 }
 
@@ -520,8 +521,8 @@ struct block *store_open_program(struct store *store, const char *name, struct e
     bool damaged = false;
     struct error distrust = {0};
     struct block *definition = NULL;
-    const struct shelves *shelves = store_shelves(store);
-    SHELVES_EACH (db, shelves)
+    const struct db_chain *db_chain = store_db_chain(store);
+    SHELVES_EACH (db, db_chain)
         if (!definition && !damaged && !store->db.fault)
             definition = get_trusted_program(store, db, name, &damaged, &distrust);
     if (!store_settle(store, "read", NULL, err) || definition) return definition;
@@ -539,8 +540,7 @@ struct block *store_open_program(struct store *store, const char *name, struct e
 }
 
 struct store_summary store_summarize(struct store *store) {
-    bool may_touch_files =
-        *store->folder && !store->is_newer && db_check_version(&(struct error){0});
+    bool may_touch_files = *store->dir && !store->is_newer && db_check_version(&(struct error){0});
     return (struct store_summary){
         .state = store->state,
         .bytes = store->state >= STORE_READ_ONLY ? size_on_disk(store) : 0,

@@ -17,7 +17,7 @@ enum store_state {
 };
 
 struct store_options {
-    const char *folder;      /* may be "" */
+    const char *dir;         /* may be "" */
     const char *socket_path; /* goes in the lock file */
     uint64_t max_size, stand_in_size;
     bool is_foreign; /* the folder's owner could choose the code that we run */
@@ -46,9 +46,9 @@ struct store_search {
     struct provenance distrusted; /* of an entry that the keys kept out; else PROVENANCE_LOCAL */
 };
 
-/* As rows_load, for the next shelf that has any. */
+/* As entry_table_load, for the next shelf that has any. */
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
-                struct store_search *search, struct entry_list *ret_entries);
+                struct store_search *search, struct entry_array *ret_entries);
 
 enum put_result { PUT_FAILED, PUT_STORED, PUT_NEEDS_HEADERS };
 
@@ -78,7 +78,7 @@ struct store_summary store_summarize(struct store *store);
 
 /* Other work is done on the databases themselves: all of them, or the one that is written to. That
  * one is NULL if the folder has been deleted, which notes are not worth making it again for. */
-const struct shelves *store_shelves(struct store *store);
+const struct db_chain *store_db_chain(struct store *store);
 struct db *store_home(struct store *store);
 
 /* Ends such work, and commits a transaction that it left open. On failure, which rolls back,

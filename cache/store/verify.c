@@ -14,56 +14,56 @@
 /* Misses wait for a step to end. */
 #define STEP_MS 50
 
-static bool describes(const struct row *row, const struct record *record,
+static bool describes(const struct row *row, const struct entry_inputs *entry_inputs,
                       const struct entry *entry) {
     struct outputs outputs;
     struct label label;
     outputs_decode(block_slice(entry->outputs), &outputs);
-    label_make(&record->request, &outputs, &label);
+    label_make(&entry_inputs->request, &outputs, &label);
     return text_equals(row->label, label.text) && text_equals(row->program, label.program) &&
            text_equals(row->arch, label.arch) &&
-           text_equals(row->compiler, record->request.compiler.version) &&
+           text_equals(row->compiler, entry_inputs->request.compiler.version) &&
            row->status == outputs.status && row->size == entry->outputs->size;
 }
 
-static bool gives_key(const struct record *record, const struct entry *entry) {
-    struct digest key = key_of(&record->request);
+static bool gives_key(const struct entry_inputs *entry_inputs, const struct entry *entry) {
+    struct digest key = key_of(&entry_inputs->request);
     return digest_equals(&key, &entry->key);
 }
 
 const char *verify_entry(struct db *db, int64_t number) {
-    struct row *row = catalog_row(db, number);
-    struct entry *entry = rows_load_one(db, number);
-    struct record record;
+    struct row *row = entry_list_row(db, number);
+    struct entry *entry = entry_table_load_one(db, number);
+    struct entry_inputs entry_inputs;
     const char *flaw = NULL;
-    if (!record_open(&record, db, number))
+    if (!entry_inputs_open(&entry_inputs, db, number))
         flaw = "its request is missing or damaged";
     else if (!row || !entry)
         flaw = "its code or dependency set does not match its checksum";
-    else if (!describes(row, &record, entry))
+    else if (!describes(row, &entry_inputs, entry))
         flaw = "its row does not describe its request and result";
-    else if (row->has_texts && !record_load_texts(&record))
+    else if (row->has_texts && !entry_inputs_load_texts(&entry_inputs))
         flaw = "its source is missing or damaged";
-    else if (row->has_texts && !gives_key(&record, entry))
+    else if (row->has_texts && !gives_key(&entry_inputs, entry))
         flaw = "its request does not give its key";
-    record_close(&record);
-    entry_drop(entry);
+    entry_inputs_close(&entry_inputs);
+    entry_unref(entry);
     free(row);
     return flaw;
 }
 
 static void condemn(struct verifier *verifier, int64_t number, const char *flaw) {
-    struct row *row = catalog_row(verifier->db, number);
+    struct row *row = entry_list_row(verifier->db, number);
     if (row) verifier->report(verifier->context, row, flaw);
     if (row && verifier->deleted_ids)
-        rows_delete(verifier->db, number, REASON_DAMAGED, NULL, verifier->deleted_ids);
+        entry_table_delete(verifier->db, number, REASON_DAMAGED, NULL, verifier->deleted_ids);
     free(row);
 }
 
 static bool is_sound_blob(struct db *db, int64_t blob) {
     struct block *content = blob_get(db, blob, &(struct digest){0});
     bool sound = content;
-    block_drop(content);
+    block_unref(content);
     return sound;
 }
 
@@ -80,7 +80,7 @@ static void check_blob(struct verifier *verifier, int64_t blob) {
     bool used = is_used(db, blob);
     if ((used && is_sound_blob(db, blob)) || db->fault) return;
     struct buffer rows = BUFFER_UP_TO(GIB);
-    rows_using(db, blob, &rows);
+    entry_table_using(db, blob, &rows);
     for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
         condemn(verifier, (int64_t)reader_u64(&in), "one of its blobs does not match its digest");
     buffer_free(&rows);
@@ -94,7 +94,7 @@ static void check_blob(struct verifier *verifier, int64_t blob) {
 /* Then the blob has been reported, with the entry. */
 static bool has_damaged_blob(struct db *db, int64_t row) {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
-        int64_t blob = rows_part(db, row, role);
+        int64_t blob = entry_table_part(db, row, role);
         if (db_run(db, "SELECT 1 FROM blobs WHERE id = ?", DB_VALUES(DB_INT(blob))) &&
             !is_sound_blob(db, blob))
             return true;
@@ -104,20 +104,21 @@ static bool has_damaged_blob(struct db *db, int64_t row) {
 
 /* A set's headers are looked for once, with the first entry that should have them. */
 static bool lacks_headers(struct db *db, int64_t row) {
-    int64_t set = rows_part(db, row, ROLE_DEPS);
+    int64_t set = entry_table_part(db, row, ROLE_DEPS);
     if (row !=
         db_run(db,
                "SELECT entry FROM parts AS own WHERE blob = ? AND EXISTS (SELECT 1 FROM parts"
                " WHERE entry = own.entry AND role = ?) ORDER BY entry LIMIT 1",
                DB_VALUES(DB_INT(set), DB_INT(ROLE_SOURCE))))
         return false;
-    struct record record;
-    bool whole = record_open(&record, db, row) && record_load_deps(&record);
-    for (uint32_t i = 0; whole && i < record.deps.count; i++)
-        whole = record.deps.deps[i].kind != DEP_CONTENT ||
+    struct entry_inputs entry_inputs;
+    bool whole = entry_inputs_open(&entry_inputs, db, row) && entry_inputs_load_deps(&entry_inputs);
+    for (uint32_t i = 0; whole && i < entry_inputs.deps.count; i++)
+        whole = entry_inputs.deps.deps[i].kind != DEP_CONTENT ||
                 db_run(db, "SELECT 1 FROM headers WHERE deps = ? AND blob = ?",
-                       DB_VALUES(DB_INT(set), DB_INT(blob_find(db, &record.deps.deps[i].digest))));
-    record_close(&record);
+                       DB_VALUES(DB_INT(set),
+                                 DB_INT(blob_find(db, &entry_inputs.deps.deps[i].digest))));
+    entry_inputs_close(&entry_inputs);
     return !whole;
 }
 
@@ -150,7 +151,7 @@ void verify_step(struct verifier *verifier, struct verification *state) {
     };
     int64_t deadline_ms = clock_monotonic_ms() + STEP_MS;
     if (state->phase == VERIFY_FILE) {
-        vet_file(verifier->db);
+        bundle_check_file(verifier->db);
         state->phase++;
         return;
     }

@@ -28,7 +28,8 @@ bool ask_quietly(const cJSON *question, struct slice bytes, struct answer *ret_a
     *ret_answer = (struct answer){0};
     if (is_within_limit(&payload, err))
         ret_answer->payload = exchange(
-            &(struct exchange){OP_INSPECT, OP_JSON, &payload, .wish.mode = DIAL_MEANT}, err);
+            &(struct exchange){OP_INSPECT, OP_JSON, &payload, .connect_options.mode = DIAL_MEANT},
+            err);
     buffer_free(&payload);
     if (!ret_answer->payload) return false;
     ret_answer->json = json_message_decode(block_slice(ret_answer->payload), &ret_answer->bytes);
@@ -61,7 +62,7 @@ bool ask(const cJSON *question, struct slice bytes, struct answer *ret_answer,
 
 void answer_free(struct answer *answer) {
     cJSON_Delete(answer->json);
-    block_drop(answer->payload);
+    block_unref(answer->payload);
     *answer = (struct answer){0};
 }
 
@@ -83,7 +84,7 @@ struct buffer word_encode(const char *word) {
 cJSON *ask_once(cJSON *question, struct report *report) {
     struct answer answer;
     ask(question, (struct slice){0}, &answer, report);
-    block_drop(answer.payload);
+    block_unref(answer.payload);
     cJSON_Delete(question);
     return answer.json;
 }

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define MOST_THREADS 256
+#define MAX_THREADS 256
 
 struct chore {
     cJSON *result;
@@ -80,11 +80,11 @@ static void await_progress(struct shift *shift) {
 static void run_shift(struct crew *crew, const struct walk *walk, size_t thread_count,
                       struct report *report) {
     struct shift shift = {.crew = crew};
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MAX_THREADS];
     size_t started = 0;
     list_chores(&shift, WALK_ENTRIES(walk));
     sem_init(&shift.progressed, 0, 0);
-    while (started < least(thread_count, shift.count) &&
+    while (started < min_u64(thread_count, shift.count) &&
            pthread_create(&threads[started], NULL, work, &shift) == 0)
         started++;
     if (!started) work(&shift);
@@ -103,11 +103,11 @@ static void run_shift(struct crew *crew, const struct walk *walk, size_t thread_
     free(shift.chores);
 }
 
-bool crew_run(struct crew *crew, const struct arguments *arguments, struct report *report) {
+bool parallel_run(struct crew *crew, const struct arguments *arguments, struct report *report) {
     cJSON *daemon = ask_once(question_new("activity"), report);
     if (!daemon) return false;
     /* One more, so that no worker waits while an entry is fetched. */
-    size_t thread_count = least(json_count(daemon, "max_workers") + 1, MOST_THREADS);
+    size_t thread_count = min_u64(json_count(daemon, "max_workers") + 1, MAX_THREADS);
     cJSON_Delete(daemon);
     struct walk walk;
     walk_begin(&walk, "list", arguments, report);

@@ -17,6 +17,6 @@ struct crew {
     void (*take)(struct crew *crew, const cJSON *result, struct report *report);
 };
 
-bool crew_run(struct crew *crew, const struct arguments *arguments, struct report *report);
+bool parallel_run(struct crew *crew, const struct arguments *arguments, struct report *report);
 
 void result_set(cJSON *result, const char *outcome, const char *detail);

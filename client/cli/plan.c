@@ -11,9 +11,9 @@
 #include "client/lib/files/disk_files.h"
 #include "proto/options.h"
 
-#define MOST_KERNEL_LETTERS 120
+#define MAX_KERNEL_LETTERS 120
 
-static bool writes_to_folder(const struct plan *plan) {
+static bool writes_to_dir(const struct plan *plan) {
     const char *output = plan->args.output;
     return output &&
            (plan->is_many || text_ends_with(output, "/") || S_ISDIR(disk_status(output).mode));
@@ -24,12 +24,12 @@ static bool is_same_place(const char *a, const char *b) {
     const char *paths[] = {a, b};
     char places[2][PATH_MAX];
     for (size_t i = 0; i < 2; i++) {
-        char folder[PATH_MAX];
-        size_t length = path_folder_length(paths[i]);
+        char dir[PATH_MAX];
+        size_t length = path_dir_length(paths[i]);
         if (realpath(paths[i], places[i])) continue;
         text_format(places[i], PATH_MAX, "%.*s.", (int)length, paths[i]);
-        if (!realpath(places[i], folder)) return text_equals(a, b);
-        text_format(places[i], PATH_MAX, "%s/%s", folder, paths[i] + length);
+        if (!realpath(places[i], dir)) return text_equals(a, b);
+        text_format(places[i], PATH_MAX, "%s/%s", dir, paths[i] + length);
     }
     return text_equals(places[0], places[1]);
 }
@@ -63,7 +63,7 @@ static bool check(struct plan *plan, struct error *err) {
     if (args->archs.count && (options_traits(list_built(&args->options)) & OPTION_ARCH))
         return fail(err, ERROR_INVALID, "give the architecture once, with --arch or after --");
     plan->is_many = args->files.count > 1 || args->archs.count > 1 || args->each;
-    if (!args->format && !writes_to_folder(plan)) args->format = format_of_path(args->output);
+    if (!args->format && !writes_to_dir(plan)) args->format = format_of_path(args->output);
     if (args->format && args->format->option) compile_args_require(args, args->format->option);
     return check_outputs(plan, err);
 }
@@ -85,10 +85,10 @@ static void append_plainly(struct buffer *name, const char *text, size_t most) {
 /* k<int> and k<int *> would look the same, so each of those gets a hash of its whole text. */
 static void append_kernel(struct buffer *name, const char *kernel, struct text_list all) {
     struct buffer own = BUFFER_UP_TO(KIB), other = BUFFER_UP_TO(KIB);
-    append_plainly(&own, kernel, MOST_KERNEL_LETTERS);
+    append_plainly(&own, kernel, MAX_KERNEL_LETTERS);
     bool clashes = false;
     for (const char *each; !clashes && (each = list_next(&all)); buffer_free(&other)) {
-        append_plainly(&other, each, MOST_KERNEL_LETTERS);
+        append_plainly(&other, each, MAX_KERNEL_LETTERS);
         clashes =
             !text_equals(each, kernel) && slice_equals(buffer_slice(&own), buffer_slice(&other));
     }
@@ -102,12 +102,11 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
 
 /* FOLDER/NAME[.KERNEL].ARCH */
 static char *stem_of(const struct plan *plan, const struct task *task) {
-    const char *folder = plan->args.output,
-               *base = task->subject + path_folder_length(task->subject);
+    const char *dir = plan->args.output, *base = task->subject + path_dir_length(task->subject);
     const char *extension = task->file ? strrchr(base, '.') : NULL;
     struct buffer stem = BUFFER_UP_TO(GIB);
-    buffer_append_string(&stem, folder);
-    buffer_append_string(&stem, text_ends_with(folder, "/") ? "" : "/");
+    buffer_append_string(&stem, dir);
+    buffer_append_string(&stem, text_ends_with(dir, "/") ? "" : "/");
     buffer_append(&stem, base, extension ? (size_t)(extension - base) : strlen(base));
     buffer_append_string(&stem, ".");
     struct text_list kernels = task->kernels;
@@ -117,7 +116,7 @@ static char *stem_of(const struct plan *plan, const struct task *task) {
 }
 
 void plan_name_output(const struct plan *plan, struct task *task) {
-    task->needs_extension = writes_to_folder(plan);
+    task->needs_extension = writes_to_dir(plan);
     if (plan->args.output)
         task->output =
             task->needs_extension ? stem_of(plan, task) : must(strdup(plan->args.output));
@@ -165,7 +164,7 @@ bool plan_make(int argc, char **argv, struct plan *ret_plan, struct error *err) 
         do add_tasks(ret_plan, file ? input_name(file) : args->program, file, list_next(&archs));
         while (archs.count);
     } while (files.count);
-    return !writes_to_folder(ret_plan) || outputs_differ(ret_plan, err);
+    return !writes_to_dir(ret_plan) || outputs_differ(ret_plan, err);
 }
 
 void plan_free(struct plan *plan) {

@@ -52,7 +52,7 @@ bool preload_plan(struct preload *ret_preload, struct error *err) {
     /* LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not. */
     bool by_name = strchr(path, ' ');
     extend_list(ret_preload, "LD_PRELOAD", ": ", DROPIN_NAME, by_name ? DROPIN_NAME : path);
-    path[path_folder_length(path) - 1] = '\0';
+    path[path_dir_length(path) - 1] = '\0';
     if (by_name) extend_list(ret_preload, "LD_LIBRARY_PATH", ":;", path, path);
     allow_for_asan(ret_preload);
     for (size_t i = 0; i < ret_preload->count; i++)

@@ -15,8 +15,8 @@ struct past {
     const struct stored *stored;
     const char *name; /* the program's now */
     int cwd;
-    struct text_list new_folders; /* as -I options: those of a toolkit that the entry never saw */
-    struct bases bases;           /* where this machine has the entry's stand-ins */
+    struct text_list new_dirs; /* as -I options: those of a toolkit that the entry never saw */
+    struct bases bases;        /* where this machine has the entry's stand-ins */
     struct buffer room;
     struct file_status *on_disk; /* of each stored path, once that is needed */
 };
@@ -36,12 +36,12 @@ static const char *path_here(struct past *past, const char *path) {
     return bases_restore_text(&past->bases, path, &past->room);
 }
 
-static bool is_under_absent_folder(const struct stored *stored, const char *path,
-                                   struct file_answer *ret_answer) {
-    char folder[PATH_MAX];
+static bool is_under_absent_dir(const struct stored *stored, const char *path,
+                                struct file_answer *ret_answer) {
+    char dir[PATH_MAX];
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        text_format(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        const struct stored_file *file = stored_file_at(stored, folder);
+        text_format(dir, sizeof dir, "%.*s", (int)(slash - path), path);
+        const struct stored_file *file = stored_file_at(stored, dir);
         if (!file || file->answer.status.error != ENOENT) continue;
         *ret_answer =
             (struct file_answer){.status.error = ENOENT, .absent_length = (uint32_t)(slash - path)};
@@ -78,25 +78,25 @@ static const struct stored_file *with_content(const struct stored *stored,
     return NULL;
 }
 
-static bool is_folder_of(const char *folder, const char *path) {
-    const char *rest = text_after(path, folder);
-    return rest && (*rest == '/' || text_ends_with(folder, "/"));
+static bool is_dir_of(const char *dir, const char *path) {
+    const char *rest = text_after(path, dir);
+    return rest && (*rest == '/' || text_ends_with(dir, "/"));
 }
 
 static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
     struct past *past = context;
     /* An upgrade may have put other headers at the same paths. */
     const char *here = path_here(past, path);
-    for (struct text_list folders = past->new_folders; folders.count;) {
-        const char *folder = list_next(&folders) + strlen("-I");
-        if (text_equals(folder, here) || is_folder_of(folder, here)) return false;
+    for (struct text_list dirs = past->new_dirs; dirs.count;) {
+        const char *dir = list_next(&dirs) + strlen("-I");
+        if (text_equals(dir, here) || is_dir_of(dir, here)) return false;
     }
     const struct stored *stored = past->stored;
     if (text_equals(path, past->name)) path = stored->request.name;
     const struct stored_file *file = stored_file_at(stored, path), *whole = file;
     if (file && S_ISREG(file->answer.status.mode) && !stored_was_opened(file))
         whole = with_content(stored, file);
-    if (!file && *path && is_under_absent_folder(stored, path, ret_answer)) return true;
+    if (!file && *path && is_under_absent_dir(stored, path, ret_answer)) return true;
 
     struct file_status status =
         whole ? (struct file_status){0} : disk_plain_status(past->cwd, path_here(past, path));
@@ -110,7 +110,7 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
     *ret_answer = (struct file_answer){
         .status = {.inode = text_hash(TEXT_HASH_START, path), .mode = S_IFDIR}};
     return status.error == ENOENT && strstr(path, SCRATCH_MARK) &&
-           is_folder_of(path, stored->request.name);
+           is_dir_of(path, stored->request.name);
 }
 
 kiln_result *replay(const struct stored *stored, const struct compile_request *request,
@@ -124,21 +124,23 @@ kiln_result *replay(const struct stored *stored, const struct compile_request *r
     const struct toolkit *toolkit =
         is_new || has_bases ? toolkit_at(request->compiler.library, err) : NULL;
     if (toolkit) bases_add_toolkit(&past.bases, list_built(&toolkit->include_options));
-    if (toolkit && is_new) past.new_folders = list_built(&toolkit->include_options);
-    struct errand errand = {.payload = BUFFER_UP_TO(LIMIT_REQUEST),
-                            .files = {.context = &past,
-                                      .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
-                                      .cwd = past.cwd >= 0 ? request->cwd : NULL,
-                                      .bases = has_bases ? &past.bases : NULL,
-                                      .recall = recall}};
+    if (toolkit && is_new) past.new_dirs = list_built(&toolkit->include_options);
+    struct prepared_request prepared_request = {
+        .payload = BUFFER_UP_TO(LIMIT_REQUEST),
+        .files = {.context = &past,
+                  .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
+                  .cwd = past.cwd >= 0 ? request->cwd : NULL,
+                  .bases = has_bases ? &past.bases : NULL,
+                  .recall = recall}};
     if (past.cwd < 0) past.cwd = AT_FDCWD;
     struct compile_request sent = *request;
     sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);
     sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
-    request_encode(&errand.payload, &sent);
-    struct block *reply =
-        is_within_limit(&errand.payload, err) ? errand_run(&errand, DIAL_MEANT, err) : NULL;
-    errand_free(&errand);
+    request_encode(&prepared_request.payload, &sent);
+    struct block *reply = is_within_limit(&prepared_request.payload, err)
+                              ? prepared_request_run(&prepared_request, DIAL_MEANT, err)
+                              : NULL;
+    prepared_request_free(&prepared_request);
     list_builder_free(&past.bases.pairs);
     buffer_free(&past.room);
     free(past.on_disk);

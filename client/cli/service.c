@@ -14,7 +14,8 @@ static bool reach_service(struct line *ret_line) {
     struct error ignored;
     const char *path = endpoint_service_path();
     if (!setting_text(SETTING_SERVER) && (!path || access(path, F_OK) < 0)) return false;
-    struct connection *connection = connection_take(&(struct wish){.mode = DIAL_MEANT}, &ignored);
+    struct connection *connection =
+        connection_take(&(struct connect_options){.mode = DIAL_MEANT}, &ignored);
     if (!connection) return false;
     *ret_line = connection->line;
     connection_return(connection, true);
@@ -66,8 +67,8 @@ bool service_has_gap(struct error *ret_gap) {
     struct line line;
     if (setting_text(SETTING_SERVER) || !reach_service(&line)) return false;
     const struct toolkit *toolkit = toolkit_find(NULL, ret_gap);
-    if (toolkit &&
-        !line_suits(&line, &(struct wish){.compiler = welcome_tag(toolkit->nvrtc.identity)})) {
+    if (toolkit && !line_suits(&line, &(struct connect_options){
+                                          .compiler = welcome_tag(toolkit->nvrtc.identity)})) {
         error_set(ret_gap, ERROR_NO_COMPILER,
                   "the service lacks %s, so your own daemon compiles with that" HOW_TO_SEE,
                   toolkit->nvrtc.library);

@@ -15,11 +15,10 @@
 static char path[PATH_MAX];
 static const char *outer_path; /* that of a `kiln run --summary` around this one */
 
-static bool make_file_in(const char *folder) {
-    int fd =
-        folder && *folder == '/' && text_format(path, sizeof path, "%s/kiln-run-XXXXXX", folder)
-            ? mkstemp(path)
-            : -1;
+static bool make_file_in(const char *dir) {
+    int fd = dir && *dir == '/' && text_format(path, sizeof path, "%s/kiln-run-XXXXXX", dir)
+                 ? mkstemp(path)
+                 : -1;
     bool made = fd >= 0;
     fd_close(&fd);
     return made;
@@ -52,7 +51,7 @@ static void print_json(const size_t counts[TALLY_KIND_COUNT], uint64_t saved_ms)
 static void print_totals(struct slice records, bool as_json) {
     size_t counts[TALLY_KIND_COUNT] = {0};
     uint64_t saved_ms = 0;
-    struct tally_record record;
+    struct summary_record record;
     for (size_t at = 0; at + sizeof record <= records.size; at += sizeof record) {
         memcpy(&record, records.at + at, sizeof record);
         if (record.kind < TALLY_KIND_COUNT) counts[record.kind]++;

@@ -50,7 +50,7 @@ struct size_text duration_field(const cJSON *object, const char *name) {
 
 struct size_text age_field(const cJSON *object, const char *name) {
     uint64_t now_ms = (uint64_t)clock_wall_us() / 1000;
-    uint64_t age_ms = now_ms - least(json_count(object, name), now_ms);
+    uint64_t age_ms = now_ms - min_u64(json_count(object, name), now_ms);
     struct size_text age;
     if (age_ms < 100000)
         text_format(age.text, sizeof age.text, "%u s ago", (unsigned)age_ms / 1000);

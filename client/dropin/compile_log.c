@@ -11,7 +11,7 @@
 #include "client/dropin/summary.h"
 
 /* Files are opened each time, since a program may close or reuse any descriptor. */
-static void tally(struct tally_record record) {
+static void tally(struct summary_record record) {
     const char *path = env_text(TALLY_VARIABLE);
     if (path)
         file_append(path, O_NOFOLLOW, (struct slice){(const uint8_t *)&record, sizeof record});
@@ -37,20 +37,20 @@ static void log_compile(const char *name, const char *outcome, int64_t took_ns, 
     buffer_free(&line);
 }
 
-void journal_served(const char *name, int64_t start_ns, const kiln_result *result,
-                    const char *note) {
+void compile_log_served(const char *name, int64_t start_ns, const kiln_result *result,
+                        const char *note) {
     int64_t took_ns = clock_monotonic_ns() - start_ns;
     const struct compile_result *summary = &result->summary;
     uint32_t saved_ms =
-        summary->compile_ms - (uint32_t)least((uint64_t)took_ns / 1000000, summary->compile_ms);
+        summary->compile_ms - (uint32_t)min_u64((uint64_t)took_ns / 1000000, summary->compile_ms);
     bool compiled = summary->outcome == OUTCOME_MISS || summary->outcome == OUTCOME_BYPASS;
-    tally(compiled ? (struct tally_record){TALLY_COMPILE, 0}
-                   : (struct tally_record){TALLY_HIT, saved_ms});
+    tally(compiled ? (struct summary_record){TALLY_COMPILE, 0}
+                   : (struct summary_record){TALLY_HIT, saved_ms});
     log_compile(name, kiln_outcome_name(kiln_result_outcome(result)), took_ns,
                 (int)result->outputs.status, summary->reason, note);
 }
 
-void journal_direct(const char *name, int64_t start_ns, int status, const char *why) {
-    tally((struct tally_record){TALLY_DIRECT, 0});
+void compile_log_direct(const char *name, int64_t start_ns, int status, const char *why) {
+    tally((struct summary_record){TALLY_DIRECT, 0});
     log_compile(name, "direct", clock_monotonic_ns() - start_ns, status, why, NULL);
 }

@@ -5,6 +5,6 @@
 #include "client/lib/result.h"
 
 /* `note` may be NULL. */
-void journal_served(const char *name, int64_t start_ns, const kiln_result *result,
-                    const char *note);
-void journal_direct(const char *name, int64_t start_ns, int status, const char *why);
+void compile_log_served(const char *name, int64_t start_ns, const kiln_result *result,
+                        const char *note);
+void compile_log_direct(const char *name, int64_t start_ns, int status, const char *why);

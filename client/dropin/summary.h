@@ -6,7 +6,7 @@
 
 #define TALLY_VARIABLE "KILN_TALLY_FILE"
 
-struct tally_record {
+struct summary_record {
     enum { TALLY_HIT, TALLY_COMPILE, TALLY_DIRECT, TALLY_KIND_COUNT } kind;
     uint32_t saved_ms;
 };

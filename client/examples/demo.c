@@ -1,5 +1,5 @@
 /* Compiles the example kernels into an empty cache, asks for them again, and prints the times.
- * Usage: demo KERNEL_FOLDER */
+ * Usage: demo KERNEL_DIR */
 #include <kiln.h>
 
 #include <ftw.h>
@@ -75,9 +75,9 @@ static bool show(const struct example *example, const kiln_source *source) {
     return ok;
 }
 
-static bool load_and_show(const char *folder, const struct example *example) {
+static bool load_and_show(const char *dir, const struct example *example) {
     char path[4096], text[8192];
-    snprintf(path, sizeof path, "%s/%s.cu", folder, example->kernel);
+    snprintf(path, sizeof path, "%s/%s.cu", dir, example->kernel);
     FILE *file = fopen(path, "r");
     if (!file) {
         perror(path);
@@ -100,13 +100,13 @@ static int remove_one(const char *path, const struct stat *status, int kind, str
 
 int main(int argc, char **argv) {
     /* A cache and a daemon of its own, so that the first requests really are cold. */
-    char folder[] = "/tmp/kiln-demo-XXXXXX";
-    if (argc != 2 || !mkdtemp(folder)) {
+    char dir[] = "/tmp/kiln-demo-XXXXXX";
+    if (argc != 2 || !mkdtemp(dir)) {
         fputs("Usage: demo KERNEL_FOLDER, with /tmp writable\n", stderr);
         return 2;
     }
-    setenv("KILN_CACHE_PATH", folder, 1);
-    setenv("XDG_RUNTIME_DIR", folder, 1);
+    setenv("KILN_CACHE_PATH", dir, 1);
+    setenv("XDG_RUNTIME_DIR", dir, 1);
     unsetenv("KILN_SERVER");
 
     printf("\n%-26s  %-27s  %-27s  %s\n", "For sm_90", "First request", "From another handle",
@@ -115,6 +115,6 @@ int main(int argc, char **argv) {
     for (size_t i = 0; ok && i < sizeof examples / sizeof *examples; i++)
         ok = load_and_show(argv[1], &examples[i]);
     kiln_stop(NULL);
-    nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+    nftw(dir, remove_one, 8, FTW_DEPTH | FTW_PHYS);
     return ok ? 0 : 1;
 }

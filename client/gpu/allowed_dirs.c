@@ -12,37 +12,37 @@
 #include "base/fs.h"
 #include "base/text.h"
 
-struct folder {
+struct dir {
     int fd;
     bool is_writable;
     char path[2 * PATH_MAX];
 };
 
-void folders_init(struct folders *folders) {
-    *folders = (struct folders){BUFFER_UP_TO(SIZE_MAX / 2), getcwd(NULL, 0)};
+void allowed_dirs_init(struct dirs *dirs) {
+    *dirs = (struct dirs){BUFFER_UP_TO(SIZE_MAX / 2), getcwd(NULL, 0)};
 }
 
-static bool anchor(const struct folders *folders, const char *path, char out[2 * PATH_MAX]) {
-    const char *base = *path == '/' ? "" : folders->cwd;
+static bool anchor(const struct dirs *dirs, const char *path, char out[2 * PATH_MAX]) {
+    const char *base = *path == '/' ? "" : dirs->cwd;
     return *path && base && text_format(out, 2 * PATH_MAX, "%s/%s", base, path);
 }
 
-bool folders_add(struct folders *folders, const char *path, bool is_writable, struct error *err) {
-    struct folder folder = {-1, is_writable, ""};
-    if (!path || !anchor(folders, path, folder.path))
+bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, struct error *err) {
+    struct dir dir = {-1, is_writable, ""};
+    if (!path || !anchor(dirs, path, dir.path))
         return fail(err, ERROR_INVALID, "a folder of the offer has no usable path");
-    folder.fd = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (folder.fd < 0) return fail_errno(err, ERROR_IO, "cannot offer the folder %s", path);
-    buffer_append(&folders->list, &folder, sizeof folder);
-    if (folders->list.fault) fd_close(&folder.fd);
-    return !folders->list.fault || fail_memory(err);
+    dir.fd = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (dir.fd < 0) return fail_errno(err, ERROR_IO, "cannot offer the folder %s", path);
+    buffer_append(&dirs->list, &dir, sizeof dir);
+    if (dirs->list.fault) fd_close(&dir.fd);
+    return !dirs->list.fault || fail_memory(err);
 }
 
-void folders_free(struct folders *folders) {
-    struct folder *list = (struct folder *)folders->list.at;
-    for (size_t i = 0; i < folders->list.size / sizeof *list; i++) fd_close(&list[i].fd);
-    buffer_free(&folders->list);
-    free(folders->cwd);
+void allowed_dirs_free(struct dirs *dirs) {
+    struct dir *list = (struct dir *)dirs->list.at;
+    for (size_t i = 0; i < dirs->list.size / sizeof *list; i++) fd_close(&list[i].fd);
+    buffer_free(&dirs->list);
+    free(dirs->cwd);
 }
 
 /* Takes the next name but "." off the front. It is empty at the end. */
@@ -57,30 +57,30 @@ static struct slice next_name(const char **path) {
 }
 
 /* What follows `folder` in `path`, or NULL if it does not start so. */
-static const char *path_within(const char *path, const char *folder) {
-    for (struct slice name; (name = next_name(&folder)).size;)
+static const char *path_within(const char *path, const char *dir) {
+    for (struct slice name; (name = next_name(&dir)).size;)
         if (!slice_equals(name, next_name(&path))) return NULL;
     return path;
 }
 
-static bool is_of_kind(int folder, const char *name, mode_t kind) {
+static bool is_of_kind(int dir, const char *name, mode_t kind) {
     struct stat status;
-    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0 &&
+    return fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0 &&
            (status.st_mode & S_IFMT) == kind;
 }
 
-static int open_name(int folder, struct slice name, int flags) {
+static int open_name(int dir, struct slice name, int flags) {
     char text[NAME_MAX + 1];
     if (!text_format(text, sizeof text, "%.*s", (int)name.size, name.at)) return -ENAMETOOLONG;
     if (!*text || text_equals(text, "..")) return -EACCES;
-    int fd = fd_above_stdio(openat(folder, text, flags | O_NOFOLLOW | O_CLOEXEC, 0666));
+    int fd = fd_above_stdio(openat(dir, text, flags | O_NOFOLLOW | O_CLOEXEC, 0666));
     int cause = errno;
-    return fd >= 0 ? fd : is_of_kind(folder, text, S_IFLNK) ? -EACCES : -cause;
+    return fd >= 0 ? fd : is_of_kind(dir, text, S_IFLNK) ? -EACCES : -cause;
 }
 
 /* Without waiting, since a pipe would hold up every kernel. */
-static int open_file(int folder, struct slice name, int flags) {
-    int fd = open_name(folder, name, flags | O_NONBLOCK | O_NOCTTY);
+static int open_file(int dir, struct slice name, int flags) {
+    int fd = open_name(dir, name, flags | O_NONBLOCK | O_NOCTTY);
     if (fd < 0 || is_of_kind(fd, "", S_IFREG)) return fd;
     fd_close(&fd);
     return -EACCES;
@@ -88,24 +88,24 @@ static int open_file(int folder, struct slice name, int flags) {
 
 static int open_beneath(int root, const char *path, int flags) {
     struct slice name = next_name(&path);
-    for (int folder = root;;) {
+    for (int dir = root;;) {
         struct slice next = next_name(&path);
-        int fd = next.size ? open_name(folder, name, O_PATH | O_DIRECTORY)
-                           : open_file(folder, name, flags);
-        if (folder != root) fd_close(&folder);
+        int fd =
+            next.size ? open_name(dir, name, O_PATH | O_DIRECTORY) : open_file(dir, name, flags);
+        if (dir != root) fd_close(&dir);
         if (fd < 0 || !next.size) return fd;
-        folder = fd;
+        dir = fd;
         name = next;
     }
 }
 
-int folders_open(const struct folders *folders, const char *path, int flags) {
-    const struct folder *list = (const struct folder *)folders->list.at;
+int allowed_dirs_open(const struct dirs *dirs, const char *path, int flags) {
+    const struct dir *list = (const struct dir *)dirs->list.at;
     char whole[2 * PATH_MAX];
-    if (!anchor(folders, path, whole)) return -ENOENT;
+    if (!anchor(dirs, path, whole)) return -ENOENT;
     int fd = -EACCES;
     /* One folder may be reached through a link in another. */
-    for (size_t i = 0; fd == -EACCES && i < folders->list.size / sizeof *list; i++) {
+    for (size_t i = 0; fd == -EACCES && i < dirs->list.size / sizeof *list; i++) {
         const char *rest = path_within(whole, list[i].path);
         if (rest && (list[i].is_writable || flags == O_RDONLY))
             fd = open_beneath(list[i].fd, rest, flags);

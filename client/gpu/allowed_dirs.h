@@ -4,14 +4,14 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-struct folders {
+struct dirs {
     struct buffer list; /* of struct folder */
     char *cwd;          /* where relative paths start; NULL if that is gone */
 };
 
-void folders_init(struct folders *folders);
-bool folders_add(struct folders *folders, const char *path, bool is_writable, struct error *err);
-void folders_free(struct folders *folders);
+void allowed_dirs_init(struct dirs *dirs);
+bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, struct error *err);
+void allowed_dirs_free(struct dirs *dirs);
 
 /* A regular file's descriptor, or minus an errno. `flags` are open's. */
-int folders_open(const struct folders *folders, const char *path, int flags);
+int allowed_dirs_open(const struct dirs *dirs, const char *path, int flags);

@@ -6,7 +6,7 @@
 #include "client/gpu/caller.h"
 #include "client/lib/public.h"
 
-static struct device devices[MOST_DEVICES];
+static struct device devices[MAX_DEVICES];
 static int device_count;
 static struct error absence; /* why there are none */
 
@@ -23,7 +23,7 @@ static bool describe(struct device *device, struct error *err) {
 static void list_devices(void) {
     int count, known = 0;
     if (!driver_open(&absence) || !CU(&absence, cuDeviceGetCount, &count)) return;
-    for (; known < count && known < MOST_DEVICES; known++) {
+    for (; known < count && known < MAX_DEVICES; known++) {
         devices[known].ordinal = known;
         if (!describe(&devices[known], &absence)) return;
     }
@@ -46,7 +46,7 @@ static struct device *device_of(cu_context current, struct error *err) {
     if (!CU(err, cuCtxGetDevice, &handle)) return NULL;
     for (int i = 0; i < device_count; i++)
         if (devices[i].handle == handle) return &devices[i];
-    error_set(err, ERROR_LIMIT, "only the first %d devices can be used", MOST_DEVICES);
+    error_set(err, ERROR_LIMIT, "only the first %d devices can be used", MAX_DEVICES);
     return NULL;
 }
 

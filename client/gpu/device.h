@@ -3,7 +3,7 @@
 
 #include "client/gpu/driver.h"
 
-#define MOST_DEVICES 64
+#define MAX_DEVICES 64
 
 struct device {
     int ordinal, capability;

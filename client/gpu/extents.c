@@ -32,7 +32,7 @@ static size_t run_holding(const struct extents *extents, size_t byte) {
 
 unsigned extents_first(const struct extents *extents, struct span *span) {
     const struct extent *run = &extents->runs[run_holding(extents, span->begin)];
-    span->end = least(span->end, run->end);
+    span->end = min_u64(span->end, run->end);
     return run->state;
 }
 

@@ -14,7 +14,7 @@ void files_init(struct files *files) {
 }
 
 void files_free(struct files *files) {
-    for (size_t i = 0; i < MOST_OPEN_FILES; i++)
+    for (size_t i = 0; i < MAX_OPEN_FILES; i++)
         if (files->table[i].is_open) open_file_close(&files->table[i]);
 }
 
@@ -26,20 +26,19 @@ static int flags_of(uint64_t mode) {
            (mode & KILN_OPEN_TRUNCATE ? O_TRUNC : 0) | (mode & KILN_OPEN_APPEND ? O_APPEND : 0);
 }
 
-int64_t files_open(struct files *files, const struct folders *folders, const char *path,
-                   uint64_t mode) {
+int64_t files_open(struct files *files, const struct dirs *dirs, const char *path, uint64_t mode) {
     int flags = flags_of(mode), number = STDERR_FILENO + 1;
     if (flags < 0) return -EINVAL;
     while (files_find(files, number)) number++;
-    if (number == MOST_OPEN_FILES) return -EMFILE;
-    int fd = folders_open(folders, path, flags);
+    if (number == MAX_OPEN_FILES) return -EMFILE;
+    int fd = allowed_dirs_open(dirs, path, flags);
     if (fd < 0) return fd;
     files->table[number] = (struct open_file){.is_open = true, .fd = fd};
     return number;
 }
 
 struct open_file *files_find(struct files *files, int number) {
-    return number >= 0 && number < MOST_OPEN_FILES && files->table[number].is_open
+    return number >= 0 && number < MAX_OPEN_FILES && files->table[number].is_open
                ? &files->table[number]
                : NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "client/gpu/allowed_dirs.h"
 
-#define MOST_OPEN_FILES 256
+#define MAX_OPEN_FILES 256
 
 /* In place of a result: a standard stream is not ready, and nothing was done. */
 #define NOT_YET INT64_MIN
@@ -13,15 +13,14 @@ struct files {
     struct open_file {
         bool is_open, is_standard, at_end;
         int fd, failure;
-    } table[MOST_OPEN_FILES];
+    } table[MAX_OPEN_FILES];
 };
 
 void files_init(struct files *files);
 void files_free(struct files *files);
 
 /* `mode` has KILN_OPEN_ bits. */
-int64_t files_open(struct files *files, const struct folders *folders, const char *path,
-                   uint64_t mode);
+int64_t files_open(struct files *files, const struct dirs *dirs, const char *path, uint64_t mode);
 
 /* NULL unless it is open. */
 struct open_file *files_find(struct files *files, int number);

@@ -5,10 +5,10 @@
 #include "client/gpu/caller.h"
 
 #define CHUNK_SLOTS 1024
-#define MOST_CHUNKS 4096
+#define MAX_CHUNKS 4096
 #define GENERATION (UINT64_C(1) << 32)
 
-static _Atomic(struct view *) chunks[MOST_CHUNKS];
+static _Atomic(struct view *) chunks[MAX_CHUNKS];
 static _Atomic(struct allocation *) newest;
 
 /* Nothing is locked under it. */
@@ -50,7 +50,7 @@ struct allocation *allocation_newest(void) {
 }
 
 static struct view *slot_at(uint32_t number) {
-    struct view *chunk = number / CHUNK_SLOTS < MOST_CHUNKS ? chunks[number / CHUNK_SLOTS] : NULL;
+    struct view *chunk = number / CHUNK_SLOTS < MAX_CHUNKS ? chunks[number / CHUNK_SLOTS] : NULL;
     return chunk ? &chunk[number % CHUNK_SLOTS] : NULL;
 }
 
@@ -60,7 +60,7 @@ static struct view *take_slot(struct error *err) {
         spare_views = view->next;
         return view;
     }
-    if (slot_count == CHUNK_SLOTS * MOST_CHUNKS) {
+    if (slot_count == CHUNK_SLOTS * MAX_CHUNKS) {
         error_set(err, ERROR_LIMIT, "%u buffers and views are live; release some", slot_count);
         return NULL;
     }

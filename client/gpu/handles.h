@@ -44,14 +44,14 @@ void view_end(struct view *view);
 /* Locks its allocation. */
 struct view *view_lock(kiln_buffer buffer, struct error *err);
 
-#define MOST_CLAIMS 256
+#define MAX_CLAIMS 256
 
 /* The same for many. Set each `id` and `count` first. After a failure none is locked. */
 struct claims {
     size_t count, lock_count;
-    uint64_t ids[MOST_CLAIMS];
-    struct view *views[MOST_CLAIMS];
-    struct allocation *locks[MOST_CLAIMS];
+    uint64_t ids[MAX_CLAIMS];
+    struct view *views[MAX_CLAIMS];
+    struct allocation *locks[MAX_CLAIMS];
 };
 
 bool claims_lock(struct claims *claims, struct error *err);

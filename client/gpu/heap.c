@@ -9,7 +9,7 @@ struct heap_block {
 int64_t heap_take(struct heap *heap, uint64_t size) {
     if (size > heap->end - heap->begin) return -ENOMEM;
     size = size ? (size + HEAP_ALIGNMENT - 1) / HEAP_ALIGNMENT * HEAP_ALIGNMENT : HEAP_ALIGNMENT;
-    if (!buffer_room(&heap->blocks, sizeof(struct heap_block))) return -ENOMEM;
+    if (!buffer_reserve(&heap->blocks, sizeof(struct heap_block))) return -ENOMEM;
     struct heap_block *blocks = (struct heap_block *)heap->blocks.at;
     size_t count = heap->blocks.size / sizeof *blocks, place = 0;
     uint64_t gap = heap->begin;

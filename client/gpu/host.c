@@ -18,7 +18,7 @@
 #include "client/lib/public.h"
 
 #define DEFAULT_MAILBOXES 64
-#define MOST_MAILBOXES 4096
+#define MAX_MAILBOXES 4096
 #define DEFAULT_HEAP MIB
 
 /* A kernel cannot wake a thread. It spins for a while after each call, then naps for a share of the
@@ -32,7 +32,7 @@ static const struct extensible offer_type = {"offer", "KILN_OFFER_INIT", sizeof(
 struct kiln_host {
     kiln_port port;
     struct device *device;
-    struct desk desk;
+    struct hostcall_server hostcall_server;
     pthread_t thread;
     atomic_bool is_stopping;
 };
@@ -52,12 +52,12 @@ static void *serve(void *context) {
     for (int64_t last_call_ns = clock_monotonic_ns(); !host->is_stopping;) {
         bool served = false;
         for (size_t i = 0; i < host->port.count; i++)
-            served |= desk_serve(&host->desk, &host->port.mailboxes[i]);
+            served |= hostcall_server_serve(&host->hostcall_server, &host->port.mailboxes[i]);
         int64_t now_ns = clock_monotonic_ns();
         if (served) last_call_ns = now_ns;
         uint64_t idle_ns = (uint64_t)(now_ns - last_call_ns);
         if (idle_ns > SPIN_NS)
-            nanosleep(&(struct timespec){0, (long)least(idle_ns / NAP_SHARE, LONGEST_NAP_NS)},
+            nanosleep(&(struct timespec){0, (long)min_u64(idle_ns / NAP_SHARE, LONGEST_NAP_NS)},
                       NULL);
     }
     return NULL;
@@ -81,7 +81,7 @@ static bool map_memory(kiln_host *host, size_t heap_bytes, struct error *err) {
         return false;
     host->port.mailboxes = memset(memory, 0, mailbox_bytes + heap_bytes);
     if (!CU(err, cuMemHostGetDevicePointer, &address, memory, 0)) return false;
-    host->desk.heap = HEAP_OF(address + mailbox_bytes, heap_bytes);
+    host->hostcall_server.heap = HEAP_OF(address + mailbox_bytes, heap_bytes);
     return address == (uintptr_t)memory ||
            fail(err, ERROR_GPU, "host calls need a device with unified addressing");
 }
@@ -99,7 +99,7 @@ static bool make_locks(kiln_host *host, struct error *err) {
 static void dismantle(kiln_host *host) {
     if (host->port.locks) driver.cuMemFree((uintptr_t)host->port.locks);
     if (host->port.mailboxes) driver.cuMemFreeHost(host->port.mailboxes);
-    desk_free(&host->desk);
+    hostcall_server_free(&host->hostcall_server);
     free(host);
 }
 
@@ -111,7 +111,7 @@ static kiln_host *host_new(const kiln_offer *offer, struct device *device, struc
     }
     host->device = device;
     host->port.count = offer->mailbox_count ? offer->mailbox_count : DEFAULT_MAILBOXES;
-    if (desk_init(&host->desk, offer, err) &&
+    if (hostcall_server_init(&host->hostcall_server, offer, err) &&
         map_memory(host, offer->heap_bytes ? offer->heap_bytes : DEFAULT_HEAP, err) &&
         make_locks(host, err) && start_thread(host, err))
         return host;
@@ -120,8 +120,8 @@ static kiln_host *host_new(const kiln_offer *offer, struct device *device, struc
 }
 
 static bool is_within_limits(const kiln_offer *offer, struct error *err) {
-    if (offer->mailbox_count > MOST_MAILBOXES)
-        return fail(err, ERROR_LIMIT, "a host has at most %d mailboxes", MOST_MAILBOXES);
+    if (offer->mailbox_count > MAX_MAILBOXES)
+        return fail(err, ERROR_LIMIT, "a host has at most %d mailboxes", MAX_MAILBOXES);
     return offer->heap_bytes <= PTRDIFF_MAX || fail(err, ERROR_LIMIT, "the heap is too large");
 }
 

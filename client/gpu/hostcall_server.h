@@ -8,8 +8,8 @@
 #include "client/gpu/files.h"
 #include "client/gpu/heap.h"
 
-struct desk {
-    struct folders folders;
+struct hostcall_server {
+    struct dirs dirs;
     struct files files;
     struct heap heap;
     kiln_function *functions;
@@ -17,8 +17,9 @@ struct desk {
 };
 
 /* Its heap starts empty. Free it whatever the result. */
-bool desk_init(struct desk *desk, const kiln_offer *offer, struct error *err);
-void desk_free(struct desk *desk);
+bool hostcall_server_init(struct hostcall_server *hostcall_server, const kiln_offer *offer,
+                          struct error *err);
+void hostcall_server_free(struct hostcall_server *hostcall_server);
 
 /* Whether it had a question, and answered it. */
-bool desk_serve(struct desk *desk, struct kiln_mailbox *mailbox);
+bool hostcall_server_serve(struct hostcall_server *hostcall_server, struct kiln_mailbox *mailbox);

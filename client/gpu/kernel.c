@@ -184,7 +184,7 @@ kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result, k
 
 void kiln_kernel_free(kiln_kernel *kernel) {
     if (!kernel) return;
-    for (size_t i = 0; i < MOST_DEVICES; i++) {
+    for (size_t i = 0; i < MAX_DEVICES; i++) {
         struct loaded *loaded = kernel->on[i];
         struct visit visit;
         if (loaded && device_enter_idle(loaded->device, &visit)) {

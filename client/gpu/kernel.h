@@ -17,7 +17,7 @@ struct loaded {
 };
 
 struct kiln_kernel {
-    _Atomic(struct loaded *) on[MOST_DEVICES];
+    _Atomic(struct loaded *) on[MAX_DEVICES];
     pthread_mutex_t lock;  /* over loading, and raising an allowance */
     kiln_program *program; /* or else code */
     struct buffer code;

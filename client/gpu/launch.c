@@ -8,7 +8,7 @@
 #include "client/gpu/kernel.h"
 #include "client/lib/public.h"
 
-_Static_assert(MOST_PARAMETERS <= MOST_CLAIMS, "each parameter may be a buffer");
+_Static_assert(MAX_PARAMETERS <= MAX_CLAIMS, "each parameter may be a buffer");
 
 static const struct extensible shape_type = {"shape", "KILN_SHAPE_INIT", sizeof(kiln_shape), 0};
 
@@ -16,12 +16,12 @@ struct launch {
     kiln_shape shape;
     struct device *device;
     struct loaded *loaded;
-    void *parameters[MOST_PARAMETERS];
+    void *parameters[MAX_PARAMETERS];
     struct claims claims;
     struct {
         kiln_access access;
         cu_address address;
-    } buffers[MOST_CLAIMS];
+    } buffers[MAX_CLAIMS];
 };
 
 static bool bind(struct launch *launch, size_t index, const kiln_argument *argument,

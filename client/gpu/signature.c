@@ -47,7 +47,7 @@ static bool read_ptx_parameters(const char *ptx, struct signature *signature) {
         if (is(token, ")")) return true;
         if (is(token, ".param")) {
             size =
-                signature->count < MOST_PARAMETERS ? &signature->sizes[signature->count] : &ignored;
+                signature->count < MAX_PARAMETERS ? &signature->sizes[signature->count] : &ignored;
             signature->count++;
             *size = 0;
         } else if (type_size(token)) {
@@ -84,10 +84,10 @@ bool signature_read(struct slice code, const char *symbol, struct signature *ret
     bool is_cubin = slice_starts_with(code, ELFMAG, SELFMAG);
     if (is_cubin && !is_whole(code)) return fail(err, ERROR_INVALID, "the cubin is cut short");
     bool found = is_cubin ? cubin_read_parameters(code, symbol, ret_signature->sizes,
-                                                  MOST_PARAMETERS, &ret_signature->count)
+                                                  MAX_PARAMETERS, &ret_signature->count)
                           : read_ptx((const char *)code.at, symbol, ret_signature);
     if (!found) return fail(err, ERROR_NOT_FOUND, "the code has no kernel %s", symbol);
-    return ret_signature->count <= MOST_PARAMETERS ||
+    return ret_signature->count <= MAX_PARAMETERS ||
            fail(err, ERROR_LIMIT, "%s has over %d parameters; put them in a struct", symbol,
-                MOST_PARAMETERS);
+                MAX_PARAMETERS);
 }

@@ -4,11 +4,11 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-#define MOST_PARAMETERS 256
+#define MAX_PARAMETERS 256
 
 struct signature {
     size_t count;
-    uint32_t sizes[MOST_PARAMETERS];
+    uint32_t sizes[MAX_PARAMETERS];
 };
 
 /* `code` is a cubin, or PTX with a NUL at its end. */

@@ -20,8 +20,8 @@ bool users_join(struct users *users, struct stream stream, bool writes, struct e
     if (place_of(users, stream) < users->count) return true;
     if (users->first_writes && !stream_follow(stream, users->streams[0], err)) return false;
     /* By waiting for another reader, it can stand for both. */
-    if (users->count == MOST_USERS) {
-        if (!stream_follow(stream, users->streams[MOST_USERS - 1], err)) return false;
+    if (users->count == MAX_USERS) {
+        if (!stream_follow(stream, users->streams[MAX_USERS - 1], err)) return false;
         users->count--;
     }
     users->streams[users->count++] = stream;

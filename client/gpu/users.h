@@ -6,10 +6,10 @@
 
 #include "client/gpu/stream.h"
 
-#define MOST_USERS 8
+#define MAX_USERS 8
 
 struct users {
-    struct stream streams[MOST_USERS];
+    struct stream streams[MAX_USERS];
     unsigned count;
     bool first_writes; /* the others only read, and already wait for its write */
 };

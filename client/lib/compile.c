@@ -26,16 +26,17 @@ static uint32_t flags_of(const struct source *source) {
 }
 
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
-                     struct text_list expressions, struct errand *ret_errand, struct error *err) {
-    *ret_errand =
-        (struct errand){.payload = BUFFER_UP_TO(LIMIT_REQUEST), .files = source->callback};
-    ret_errand->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
+                     struct text_list expressions, struct prepared_request *ret_prepared,
+                     struct error *err) {
+    *ret_prepared = (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST),
+                                              .files = source->callback};
+    ret_prepared->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    if (source->callback.find) list_add(&options, "-I" CALLBACK_FOLDER);
+    if (source->callback.find) list_add(&options, "-I" CALLBACK_DIR);
     list_add_all(&options, list_built(&source->options));
-    struct text_list folders = {0};
-    if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) folders = list_built(&toolkit->include_options);
-    list_add_all(&options, folders);
+    struct text_list dirs = {0};
+    if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) dirs = list_built(&toolkit->include_options);
+    list_add_all(&options, dirs);
     bool offers_std = !(source->flags & KILN_NO_STD_HEADERS) && setting_is_on(SETTING_STD_HEADERS);
     struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     environment_collect(&environment);
@@ -51,42 +52,45 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         .expressions = expressions,
         .headers = list_built(&source->headers),
         .source = source->text,
-        .last_resort = offers_std ? DEVICE_FOLDER : NULL,
-        .toolkit_options = folders.count,
+        .last_resort = offers_std ? DEVICE_DIR : NULL,
+        .toolkit_options = dirs.count,
         .environment = list_built(&environment),
     };
     bool ok = is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
               request_is_within_limits(&request, err);
-    if (ok) request_encode(&ret_errand->payload, &request);
-    ok = ok && is_within_limit(&ret_errand->payload, err);
+    if (ok) request_encode(&ret_prepared->payload, &request);
+    ok = ok && is_within_limit(&ret_prepared->payload, err);
     if (ok && setting_text(SETTING_BASE_DIRS))
-        ok = rebase_request(&ret_errand->rebase, &request, &ret_errand->payload, err);
-    if (ret_errand->rebase.is_in_use) ret_errand->files.bases = &ret_errand->rebase.bases;
+        ok = rebase_request(&ret_prepared->rebase, &request, &ret_prepared->payload, err);
+    if (ret_prepared->rebase.is_in_use) ret_prepared->files.bases = &ret_prepared->rebase.bases;
     list_builder_free(&environment);
     list_builder_free(&options);
     return ok;
 }
 
-void errand_free(struct errand *errand) {
-    buffer_free(&errand->payload);
-    rebase_free(&errand->rebase);
+void prepared_request_free(struct prepared_request *prepared_request) {
+    buffer_free(&prepared_request->payload);
+    rebase_free(&prepared_request->rebase);
 }
 
-uint64_t errand_compiler(const struct errand *errand) {
-    return welcome_tag(request_peek_compiler(buffer_slice(&errand->payload)).identity);
+uint64_t prepared_request_compiler(const struct prepared_request *prepared_request) {
+    return welcome_tag(request_peek_compiler(buffer_slice(&prepared_request->payload)).identity);
 }
 
-bool errand_settle(struct errand *errand, struct block **reply, struct error *err) {
-    errand->files.bases = NULL;
-    return rebase_reply(&errand->rebase, &errand->payload, reply, err);
+bool prepared_request_settle(struct prepared_request *prepared_request, struct block **reply,
+                             struct error *err) {
+    prepared_request->files.bases = NULL;
+    return rebase_reply(&prepared_request->rebase, &prepared_request->payload, reply, err);
 }
 
-struct block *errand_run(struct errand *errand, enum dial_mode mode, struct error *err) {
-    struct exchange request = {OP_COMPILE, OP_RESULT, &errand->payload, &errand->files,
-                               .wish = {mode, .compiler = errand_compiler(errand)}};
+struct block *prepared_request_run(struct prepared_request *prepared_request, enum dial_mode mode,
+                                   struct error *err) {
+    struct exchange request = {
+        OP_COMPILE, OP_RESULT, &prepared_request->payload, &prepared_request->files,
+        .connect_options = {mode, .compiler = prepared_request_compiler(prepared_request)}};
     for (;;) {
         struct block *reply = exchange(&request, err);
-        if (errand_settle(errand, &reply, err)) return reply;
+        if (prepared_request_settle(prepared_request, &reply, err)) return reply;
     }
 }
 
@@ -106,26 +110,27 @@ static bool write_reports(struct text_list options, const char *cwd, struct slic
     return true;
 }
 
-bool compile_conclude(const struct errand *errand, struct block *reply, kiln_result **ret_result,
-                      struct error *err) {
+bool compile_conclude(const struct prepared_request *prepared_request, struct block *reply,
+                      kiln_result **ret_result, struct error *err) {
     kiln_result *result = *ret_result = result_new(reply, err);
     if (!result) return false;
     if (result->outputs.status == NVRTC_OK && !result->outputs.reports.size) return true;
     struct compile_request request;
-    request_decode(buffer_slice(&errand->payload), &request);
-    return write_reports(request.options, errand->files.cwd, result->outputs.reports, err) &&
+    request_decode(buffer_slice(&prepared_request->payload), &request);
+    return write_reports(request.options, prepared_request->files.cwd, result->outputs.reports,
+                         err) &&
            result_succeeded(result, &request, err);
 }
 
 static bool compile_with(const struct source *source, const struct toolkit *toolkit,
                          struct text_list expressions, kiln_result **ret_result,
                          struct error *err) {
-    struct errand errand;
-    struct block *reply = compile_prepare(source, toolkit, expressions, &errand, err)
-                              ? errand_run(&errand, DIAL_ANY, err)
+    struct prepared_request prepared_request;
+    struct block *reply = compile_prepare(source, toolkit, expressions, &prepared_request, err)
+                              ? prepared_request_run(&prepared_request, DIAL_ANY, err)
                               : NULL;
-    bool ok = reply && compile_conclude(&errand, reply, ret_result, err);
-    errand_free(&errand);
+    bool ok = reply && compile_conclude(&prepared_request, reply, ret_result, err);
+    prepared_request_free(&prepared_request);
     return ok;
 }
 

@@ -7,34 +7,37 @@
 #include "client/lib/toolkit/toolkit.h"
 
 /* A compile or link, ready to be sent. */
-struct errand {
+struct prepared_request {
     struct buffer payload;
     struct header_source files;
     struct rebase rebase;
 };
 
-void errand_free(struct errand *errand);
+void prepared_request_free(struct prepared_request *prepared_request);
 
 /* The request_flags that the settings ask for now. */
 uint32_t request_flags_from_settings(void);
 
 /* Free the errand whatever the result, and do not move it. */
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
-                     struct text_list expressions, struct errand *ret_errand, struct error *err);
+                     struct text_list expressions, struct prepared_request *ret_prepared,
+                     struct error *err);
 
 /* Takes the payload of an OP_RESULT. As kiln_compile: there may be a result even on failure. */
-bool compile_conclude(const struct errand *errand, struct block *reply, kiln_result **ret_result,
-                      struct error *err);
+bool compile_conclude(const struct prepared_request *prepared_request, struct block *reply,
+                      kiln_result **ret_result, struct error *err);
 
 /* The welcome_tag of the compiler that it needs. */
-uint64_t errand_compiler(const struct errand *errand);
+uint64_t prepared_request_compiler(const struct prepared_request *prepared_request);
 
 /* Takes the payload of an OP_RESULT, or NULL with `err` set, and puts real paths back in either.
  * False if the errand has turned out to need its real paths, and is ready to be sent again. */
-bool errand_settle(struct errand *errand, struct block **reply, struct error *err);
+bool prepared_request_settle(struct prepared_request *prepared_request, struct block **reply,
+                             struct error *err);
 
 /* Returns the settled payload of the daemon's OP_RESULT, or NULL. */
-struct block *errand_run(struct errand *errand, enum dial_mode mode, struct error *err);
+struct block *prepared_request_run(struct prepared_request *prepared_request, enum dial_mode mode,
+                                   struct error *err);
 
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err);

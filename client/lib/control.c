@@ -24,7 +24,7 @@ static bool fetch_stats(char **ret_json, struct error *err) {
     const char *json = reader_text(&in);
     bool ok = in.bad ? fail(err, ERROR_PROTOCOL, "the daemon's figures are malformed")
                      : (*ret_json = strdup(json)) || fail_memory(err);
-    block_drop(reply);
+    block_unref(reply);
     return ok;
 }
 
@@ -38,14 +38,14 @@ kiln_status kiln_stats(char **ret_json, kiln_error *err) {
 /* The daemon keeps this connection open until it exits. */
 static bool stop(struct line *line, struct error *err) {
     struct stream *stream = &line->stream;
-    stream->patience_ms = 0;
+    stream->timeout_ms = 0;
     struct ucred peer = {0};
     struct frame refusal;
     if (!line->is_activated) endpoint_peer(stream->in, &peer); /* else it is the supervisor */
     if (stream_send(stream, OP_STOP, 1, (struct slice){0}, err) &&
         stream_receive(stream, LIMIT_HELLO, &refusal, err) == STREAM_FRAME) {
         error_decode(block_slice(refusal.payload), err);
-        block_drop(refusal.payload);
+        block_unref(refusal.payload);
         return false;
     }
     for (int ms = 0; ms < EXIT_WAIT_MS && process_is_running(peer.pid); ms++) clock_sleep_ms(1);

@@ -28,9 +28,9 @@ static const char *way_to_root(const char *file_name) {
 bool install_find(const char *relative, char out[PATH_MAX]) {
     char path[PATH_MAX];
     if (!realpath(loaded_as, out)) *out = '\0';
-    size_t folder = path_folder_length(out);
-    const char *up = way_to_root(out + folder);
-    bool named = up ? text_format(path, PATH_MAX, "%.*s%s%s", (int)folder, out, up, relative)
+    size_t dir = path_dir_length(out);
+    const char *up = way_to_root(out + dir);
+    bool named = up ? text_format(path, PATH_MAX, "%.*s%s%s", (int)dir, out, up, relative)
                     : text_format(path, PATH_MAX, KILN_PREFIX "/%s", relative);
     return named && realpath(path, out);
 }

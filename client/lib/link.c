@@ -18,11 +18,11 @@ static const struct extensible linkage_type = {"linkage", "KILN_LINKAGE_INIT", s
 
 /* Toolkits, conda and the wheels for 13 keep the two together; the wheels for 12 do not. */
 static bool find_beside_nvrtc(char ret_library[PATH_MAX], struct error *err) {
-    static const char *const folders[] = {".", "../../nvjitlink/lib"};
+    static const char *const dirs[] = {".", "../../nvjitlink/lib"};
     const struct toolkit *toolkit = toolkit_find(NULL, err);
-    for (size_t i = 0; toolkit && i < COUNT_OF(folders); i++) {
+    for (size_t i = 0; toolkit && i < COUNT_OF(dirs); i++) {
         char relative[64], path[PATH_MAX];
-        text_format(relative, sizeof relative, "%s/libnvJitLink.so.%u", folders[i],
+        text_format(relative, sizeof relative, "%s/libnvJitLink.so.%u", dirs[i],
                     toolkit->nvrtc.major);
         if (path_beside(toolkit->nvrtc.library, relative, path) && realpath(path, ret_library))
             return true;
@@ -49,7 +49,7 @@ bool linker_find(const char *named, struct compiler *ret_linker, struct error *e
 static bool check_cubin(const struct link_input *input, struct error *err) {
     Elf64_Ehdr header = {0};
     size_t size = input->code.size;
-    memcpy(&header, input->code.at, least(size, sizeof header));
+    memcpy(&header, input->code.at, min_u64(size, sizeof header));
     if (size < sizeof header || header.e_shoff > size || header.e_phoff > size ||
         (size_t)header.e_shnum * header.e_shentsize > size - header.e_shoff)
         return fail(err, ERROR_LINK, "cannot link: %s is cut short; compile it again", input->name);
@@ -116,8 +116,9 @@ static bool import_options(const kiln_linkage *linkage, bool has_ltoir,
             fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90"));
 }
 
-bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct error *err) {
-    *ret_errand = (struct errand){.payload = BUFFER_UP_TO(LIMIT_REQUEST)};
+bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
+                  struct error *err) {
+    *ret_prepared = (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST)};
     struct buffer inputs = BUFFER_UP_TO(LIMIT_REQUEST);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
@@ -131,7 +132,7 @@ bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct e
               import_options(&linkage, has_ltoir, &options, err) &&
               linker_find(linkage.nvjitlink, &linker, err);
     if (ok)
-        request_encode(&ret_errand->payload,
+        request_encode(&ret_prepared->payload,
                        &(struct compile_request){
                            .flags = request_flags_from_settings() | REQUEST_LINK,
                            .compiler = {linker.library, "", linker.identity, "nvJitLink"},
@@ -145,17 +146,18 @@ bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct e
     list_builder_free(&environment);
     list_builder_free(&options);
     buffer_free(&inputs);
-    return ok && is_within_limit(&ret_errand->payload, err);
+    return ok && is_within_limit(&ret_prepared->payload, err);
 }
 
 kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kiln_error *err) {
     if (!ret_result) return public_misuse("kiln_link needs a place for its result", err);
     *ret_result = NULL;
-    struct errand errand;
+    struct prepared_request prepared_request;
     struct error cause;
-    struct block *reply =
-        link_prepare(linkage, &errand, &cause) ? errand_run(&errand, DIAL_ANY, &cause) : NULL;
-    bool ok = reply && compile_conclude(&errand, reply, ret_result, &cause);
-    errand_free(&errand);
+    struct block *reply = link_prepare(linkage, &prepared_request, &cause)
+                              ? prepared_request_run(&prepared_request, DIAL_ANY, &cause)
+                              : NULL;
+    bool ok = reply && compile_conclude(&prepared_request, reply, ret_result, &cause);
+    prepared_request_free(&prepared_request);
     return public_status(ok, &cause, err);
 }

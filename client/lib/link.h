@@ -6,4 +6,5 @@
 bool linker_find(const char *named, struct compiler *ret_linker, struct error *err);
 
 /* As compile_prepare. */
-bool link_prepare(const kiln_linkage *given, struct errand *ret_errand, struct error *err);
+bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
+                  struct error *err);

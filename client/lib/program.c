@@ -27,7 +27,7 @@ struct kernel {
 };
 
 struct kiln_program {
-    atomic_size_t holders; /* the caller, and jobs */
+    atomic_size_t refcount; /* the caller, and jobs */
     struct source source;
     _Atomic(struct kernel *) buckets[BUCKETS];
 };
@@ -39,13 +39,13 @@ kiln_program *program_new(struct source *source, struct error *err) {
         (void)fail_memory(err);
         return NULL;
     }
-    program->holders = 1;
+    program->refcount = 1;
     program->source = *source;
     return program;
 }
 
-kiln_program *program_hold(kiln_program *program) {
-    program->holders++;
+kiln_program *program_ref(kiln_program *program) {
+    program->refcount++;
     return program;
 }
 
@@ -73,7 +73,7 @@ kiln_status kiln_program_create(const kiln_source *source, kiln_program **ret_pr
 }
 
 void kiln_program_free(kiln_program *program) {
-    if (!program || --program->holders) return;
+    if (!program || --program->refcount) return;
     for (size_t i = 0; i < BUCKETS; i++) {
         for (struct kernel *kernel = program->buckets[i], *next; kernel; kernel = next) {
             next = kernel->next;
@@ -116,7 +116,7 @@ static _Atomic(struct kernel *) *bucket_of(kiln_program *program,
 
 static kiln_result *recall(kiln_program *program, const struct instantiation *wanted) {
     struct kernel *kernel = find(atomic_load(bucket_of(program, wanted)), wanted);
-    return kernel ? result_hold(kernel->result) : NULL;
+    return kernel ? result_ref(kernel->result) : NULL;
 }
 
 kiln_result *program_recall(kiln_program *program, const char *expression) {
@@ -131,10 +131,10 @@ kiln_result *program_keep(kiln_program *program, const char *expression, kiln_re
     *kernel = (struct kernel){atomic_load(bucket), result};
     stpcpy(kernel->expression, expression);
     while (!(twin = find(kernel->next, &wanted)))
-        if (atomic_compare_exchange_weak(bucket, &kernel->next, kernel)) return result_hold(result);
+        if (atomic_compare_exchange_weak(bucket, &kernel->next, kernel)) return result_ref(result);
     kiln_result_free(result);
     free(kernel);
-    return result_hold(twin->result);
+    return result_ref(twin->result);
 }
 
 static bool instantiate(kiln_program *program, const struct instantiation *wanted,

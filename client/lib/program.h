@@ -5,7 +5,7 @@
 
 /* Takes the source, even on failure. */
 kiln_program *program_new(struct source *source, struct error *err);
-kiln_program *program_hold(kiln_program *program);
+kiln_program *program_ref(kiln_program *program);
 const struct source *program_source(const kiln_program *program);
 
 /* A held result, or NULL. */

@@ -19,8 +19,10 @@ static struct block *ask(enum opcode opcode, const char *name, struct slice defi
     struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
     buffer_text(&payload, name);
     if (opcode == OP_REGISTER) buffer_bytes(&payload, definition);
-    struct exchange request = {
-        .opcode = opcode, .reply_opcode = OP_PROGRAM, .payload = &payload, .wish.mode = DIAL_MEANT};
+    struct exchange request = {.opcode = opcode,
+                               .reply_opcode = OP_PROGRAM,
+                               .payload = &payload,
+                               .connect_options.mode = DIAL_MEANT};
     struct block *reply = is_within_limit(&payload, err) ? exchange(&request, err) : NULL;
     buffer_free(&payload);
     return reply;
@@ -29,7 +31,7 @@ static struct block *ask(enum opcode opcode, const char *name, struct slice defi
 static bool put(const char *name, struct slice definition, struct error *err) {
     struct block *reply = ask(OP_REGISTER, name, definition, err);
     bool ok = reply;
-    block_drop(reply);
+    block_unref(reply);
     return ok;
 }
 
@@ -122,7 +124,7 @@ static bool merge(struct definition kept, struct source *source, struct error *e
     while (kept.headers.count) {
         const char *name = list_next(&kept.headers), *text = list_next(&kept.headers);
         struct text_list own = list_built(&source->headers);
-        own.count = (uint32_t)least(own.count, added_count);
+        own.count = (uint32_t)min_u64(own.count, added_count);
         if (has_header(own, name)) continue;
         list_add(&source->headers, name);
         list_add(&source->headers, text);
@@ -142,7 +144,7 @@ static bool fetch(const char *name, struct source *source, struct error *err) {
     bool ok = reply && (definition_decode(block_slice(reply), &kept)
                             ? merge(kept, source, err)
                             : fail(err, ERROR_PROTOCOL, "the daemon's program is malformed"));
-    block_drop(reply);
+    block_unref(reply);
     return ok;
 }
 

@@ -23,7 +23,7 @@ static bool list_disk_files(kiln_result *result) {
     if (!files.count) return true;
     if (!(result->files = calloc(files.count, sizeof *result->files))) return false;
     for (const char *path; (path = list_next(&files));)
-        if (!text_after(path, DEVICE_FOLDER "/") && !text_after(path, CALLBACK_FOLDER "/"))
+        if (!text_after(path, DEVICE_DIR "/") && !text_after(path, CALLBACK_DIR "/"))
             result->files[result->file_count++] = path;
     return true;
 }
@@ -31,11 +31,11 @@ static bool list_disk_files(kiln_result *result) {
 kiln_result *result_new(struct block *payload, struct error *err) {
     kiln_result *result = calloc(1, sizeof *result);
     if (!result) {
-        block_drop(payload);
+        block_unref(payload);
         (void)fail_memory(err);
         return NULL;
     }
-    result->holders = 1;
+    result->refcount = 1;
     result->payload = payload;
     if (!result_decode(block_slice(payload), &result->summary) ||
         !outputs_decode(result->summary.outputs, &result->outputs))
@@ -49,17 +49,18 @@ kiln_result *result_new(struct block *payload, struct error *err) {
     return NULL;
 }
 
-kiln_result *result_hold(kiln_result *result) {
-    atomic_fetch_add_explicit(&result->holders, 1, memory_order_relaxed);
+kiln_result *result_ref(kiln_result *result) {
+    atomic_fetch_add_explicit(&result->refcount, 1, memory_order_relaxed);
     return result;
 }
 
 void kiln_result_free(kiln_result *result) {
-    if (!result || atomic_fetch_sub_explicit(&result->holders, 1, memory_order_acq_rel) > 1) return;
+    if (!result || atomic_fetch_sub_explicit(&result->refcount, 1, memory_order_acq_rel) > 1)
+        return;
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) free(result->aligned[kind]);
     free(result->lowered);
     free(result->files);
-    block_drop(result->payload);
+    block_unref(result->payload);
     free(result);
 }
 
@@ -81,7 +82,7 @@ bool result_succeeded(const kiln_result *result, const struct compile_request *r
                                                                     : ERROR_COMPILE;
     const char *line = is_link ? outputs->log : first_error_line(outputs->log);
     return fail(err, code, "cannot %s%.200s: %.*s%s%s", is_link ? "link" : "compile ",
-                is_link ? "" : request->name, (int)least(strcspn(line, "\n"), 500), line,
+                is_link ? "" : request->name, (int)min_u64(strcspn(line, "\n"), 500), line,
                 *line && *outputs->advice ? "; " : "", outputs->advice);
 }
 

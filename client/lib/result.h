@@ -6,7 +6,7 @@
 #include "proto/message.h"
 
 struct kiln_result {
-    atomic_size_t holders;
+    atomic_size_t refcount;
     struct compile_result summary;
     struct outputs outputs;
     const char **lowered, **files;
@@ -18,7 +18,7 @@ struct kiln_result {
 
 /* Takes the payload of an OP_RESULT, even on failure. */
 kiln_result *result_new(struct block *payload, struct error *err);
-kiln_result *result_hold(kiln_result *result);
+kiln_result *result_ref(kiln_result *result);
 
 /* Turns the compiler's refusal, if it is one, into an error. */
 bool result_succeeded(const kiln_result *result, const struct compile_request *request,

@@ -9,8 +9,8 @@
 
 #define QUEUE_SHOWN 64
 
-static bool may_see(const struct inspection *inspection, const struct account *owner) {
-    return inspection->sees_everyone || owner == inspection->query.account;
+static bool may_see(const struct inspection *inspection, const struct tenant *owner) {
+    return inspection->sees_everyone || owner == inspection->query.tenant;
 }
 
 static void describe_job(cJSON *object, const struct job *job) {
@@ -22,29 +22,28 @@ static void describe_job(cJSON *object, const struct job *job) {
     json_add_text(object, "label", label.text);
     json_add_text(object, "arch", label.arch);
     json_add_text(object, "compiler", request->asked.compiler.version);
-    if (job->account->server->config->is_service)
-        json_add_count(object, "user", job->account->user);
+    if (job->tenant->server->config->is_service) json_add_count(object, "user", job->tenant->user);
     json_add_count(object, "waiters", waiters);
     json_add_flag(object, "prefetch", job_urgency(job) == URGENCY_PREFETCH);
     json_add_count(object, "age_ms", (uint64_t)request_age_us(request) / 1000);
 }
 
 void describe_workers(const struct inspection *inspection) {
-    const struct server *server = inspection->query.account->server;
+    const struct server *server = inspection->query.tenant->server;
     cJSON *root = inspection->answer;
     json_add_count(root, "pid", (uint64_t)getpid());
     json_add_text(root, "version", KILN_RELEASE);
-    json_add_text(root, "socket", server->claim->socket_path);
+    json_add_text(root, "socket", server->instance_lock->socket_path);
     json_add_flag(root, "service", server->config->is_service);
-    json_add_count(root, "in_flight", inspection->query.account->requests);
+    json_add_count(root, "in_flight", inspection->query.tenant->requests);
     json_add_count(root, "max_workers", server->config->workers);
     json_add_count(root, "busy_workers", server->scheduler.pool.busy);
     cJSON *workers = json_add_array(root, "workers");
     for (const struct worker *each = server->scheduler.pool.workers; each; each = each->next) {
-        if (!may_see(inspection, each->account)) continue;
+        if (!may_see(inspection, each->tenant)) continue;
         cJSON *worker = json_append_object(workers);
         json_add_count(worker, "pid", (uint64_t)each->pid);
-        json_add_count(worker, "user", each->account->user);
+        json_add_count(worker, "user", each->tenant->user);
         json_add_text(worker, "nvrtc", each->library);
         json_add_flag(worker, "busy", each->job);
         json_add_count(worker, "for_ms", uv_now(&server->loop) - each->since_ms);
@@ -64,37 +63,37 @@ void describe_recent(cJSON *object, const struct recent *recent) {
 }
 
 static void describe_activity(struct inspection *inspection) {
-    struct account *account = inspection->query.account;
-    const struct ledger *ledger = &account->ledger;
+    struct tenant *tenant = inspection->query.tenant;
+    const struct stats *stats = &tenant->stats;
     cJSON *root = inspection->answer;
-    account_note_activity(account);
+    tenant_note_activity(tenant);
     describe_workers(inspection);
-    describe_counters(root, &ledger->counters);
+    describe_counters(root, &stats->counters);
 
     cJSON *queue = json_add_array(root, "queue");
     uint64_t queued = 0;
-    for (const struct job *each = account->server->scheduler.queue; each; each = each->next)
-        if (may_see(inspection, each->account) && queued++ < QUEUE_SHOWN)
+    for (const struct job *each = tenant->server->scheduler.queue; each; each = each->next)
+        if (may_see(inspection, each->tenant) && queued++ < QUEUE_SHOWN)
             describe_job(json_append_object(queue), each);
     json_add_count(root, "queued", queued);
 
     cJSON *recent = json_add_array(root, "recent");
-    for (uint64_t back = 1; back <= least(ledger->recent_count, RECENT_COUNT); back++)
+    for (uint64_t back = 1; back <= min_u64(stats->recent_count, RECENT_COUNT); back++)
         describe_recent(json_append_object(recent),
-                        &ledger->recent[(ledger->recent_count - back) % RECENT_COUNT]);
+                        &stats->recent[(stats->recent_count - back) % RECENT_COUNT]);
 }
 
-static void describe_steps(struct inspection *inspection) {
-    struct steps *steps = &inspection->query.account->server->steps;
+static void describe_loop_latency(struct inspection *inspection) {
+    struct loop_latency *loop_latency = &inspection->query.tenant->server->loop_latency;
     if (!inspection->sees_everyone) {
         error_set(&inspection->err, ERROR_INVALID, "only root may time the service");
         return;
     }
-    json_add_count(inspection->answer, "steps", steps->count);
-    json_add_count(inspection->answer, "over_1_ms", steps->over_1_ms);
-    json_add_count(inspection->answer, "longest_us", (uint64_t)steps->longest_ns / 1000);
-    steps_watch(steps, json_flag(inspection->asked, "on"));
+    json_add_count(inspection->answer, "steps", loop_latency->count);
+    json_add_count(inspection->answer, "over_1_ms", loop_latency->over_1_ms);
+    json_add_count(inspection->answer, "longest_us", (uint64_t)loop_latency->longest_ns / 1000);
+    loop_latency_watch(loop_latency, json_flag(inspection->asked, "on"));
 }
 
-const struct action steps_action = {"steps", .after = describe_steps};
+const struct action steps_action = {"steps", .after = describe_loop_latency};
 const struct action activity_action = {"activity", .after = describe_activity};

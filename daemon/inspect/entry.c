@@ -33,31 +33,35 @@ static struct file_answer answer_for(const struct dep_set *set, const struct dep
         .read_error = dep->kind == DEP_UNREADABLE ? dep->detail : 0};
 }
 
-static bool attach_files(struct buffer *out, const struct record *record) {
-    const struct dep_set *set = &record->deps;
+static bool attach_files(struct buffer *out, const struct entry_inputs *entry_inputs) {
+    const struct dep_set *set = &entry_inputs->deps;
     for (const struct dep *dep = set->deps; dep < set->deps + set->count && !out->fault; dep++) {
         struct file_answer answer = answer_for(set, dep);
-        struct block *content = dep->kind == DEP_CONTENT ? record_file(record, dep) : NULL;
+        struct block *content =
+            dep->kind == DEP_CONTENT ? entry_inputs_file(entry_inputs, dep) : NULL;
         if (dep->kind == DEP_CONTENT && !content) return false;
         answer.content = block_slice(content);
         buffer_text(out, dep->path);
         file_answer_encode(out, &answer);
-        block_drop(content);
+        block_unref(content);
     }
     return true;
 }
 
-static bool attach(struct inspection *inspection, const struct row *row, struct record *record,
-                   const struct entry *entry) {
-    if (!record_load_deps(record) || (row->has_texts && !record_load_texts(record))) return false;
+static bool attach(struct inspection *inspection, const struct row *row,
+                   struct entry_inputs *entry_inputs, const struct entry *entry) {
+    if (!entry_inputs_load_deps(entry_inputs) ||
+        (row->has_texts && !entry_inputs_load_texts(entry_inputs)))
+        return false;
     struct buffer *out = &inspection->attached, request = BUFFER_UP_TO(out->limit);
-    request_encode(&request, &record->request);
+    request_encode(&request, &entry_inputs->request);
     buffer_bytes(out, buffer_slice(&request));
     buffer_bytes(out, block_slice(entry->outputs));
     buffer_free(&request);
     if (json_flag(inspection->asked, "dependencies"))
-        add_dependencies(inspection->answer, &record->deps);
-    return !row->has_texts || !json_flag(inspection->asked, "files") || attach_files(out, record);
+        add_dependencies(inspection->answer, &entry_inputs->deps);
+    return !row->has_texts || !json_flag(inspection->asked, "files") ||
+           attach_files(out, entry_inputs);
 }
 
 static void add_distrust(struct inspection *inspection, const struct entry *entry) {
@@ -71,21 +75,21 @@ static void add_distrust(struct inspection *inspection, const struct entry *entr
 static bool fetch_entry(struct inspection *inspection, struct store *store) {
     struct text_list words;
     if (!inspection_words(inspection, &words)) return false;
-    struct row *row = catalog_resolve(store_shelves(store), words.count ? list_next(&words) : "",
-                                      &inspection->err);
+    struct row *row = entry_list_resolve(store_db_chain(store),
+                                         words.count ? list_next(&words) : "", &inspection->err);
     if (!row) return false;
     describe_row(inspection->answer, row);
     json_add_text(inspection->answer, "reason", row->reason);
     json_add_text(inspection->answer, "why", row->why);
-    struct record record;
-    struct entry *entry = rows_load_one(row->db, row->number);
-    bool ok = (record_open(&record, row->db, row->number) && entry &&
-               attach(inspection, row, &record, entry)) ||
+    struct entry_inputs entry_inputs;
+    struct entry *entry = entry_table_load_one(row->db, row->number);
+    bool ok = (entry_inputs_open(&entry_inputs, row->db, row->number) && entry &&
+               attach(inspection, row, &entry_inputs, entry)) ||
               fail(&inspection->err, ERROR_STORE, "%.12s is damaged; run `kiln verify --repair`",
                    digest_hex(&row->id).text);
     if (ok) add_distrust(inspection, entry);
-    record_close(&record);
-    entry_drop(entry);
+    entry_inputs_close(&entry_inputs);
+    entry_unref(entry);
     free(row);
     return ok;
 }

@@ -81,7 +81,7 @@ static void add_notices(cJSON *answer, struct store_summary store) {
     }
 }
 
-static void work(struct disk_task *task, struct store *store) {
+static void work(struct store_task *task, struct store *store) {
     struct inspection *inspection = CONTAINER_OF(task, struct inspection, query.task);
     const struct action *action = inspection->action;
     struct error fault;
@@ -104,16 +104,16 @@ static void reply(struct inspection *inspection, struct session *session) {
     if (payload.fault || inspection->attached.fault)
         error_set(&inspection->err, ERROR_LIMIT, "the answer is too large to send");
     if (inspection->err.code)
-        link_send_error(session->link, inspection->query.id, &inspection->err);
+        conn_send_error(session->conn, inspection->query.id, &inspection->err);
     else
-        link_send_buffer(session->link, OP_JSON, inspection->query.id, &payload);
+        conn_send_buffer(session->conn, OP_JSON, inspection->query.id, &payload);
     buffer_free(&payload);
 }
 
 static void conclude(struct inspection *inspection, struct session *session) {
-    struct account *account = inspection->query.account;
-    memory_forget_all(&account->memory, buffer_slice(&inspection->removed_ids));
-    account_note_evictions(account, &inspection->evicted_ids);
+    struct tenant *tenant = inspection->query.tenant;
+    memory_cache_forget_all(&tenant->memory, buffer_slice(&inspection->removed_ids));
+    tenant_note_evictions(tenant, &inspection->evicted_ids);
     if (session) reply(inspection, session);
     if (session && !session->transfer && !inspection->err.code)
         session->transfer = inspection->transfer;
@@ -123,7 +123,7 @@ static void conclude(struct inspection *inspection, struct session *session) {
     buffer_free(&inspection->attached);
     cJSON_Delete(inspection->asked);
     cJSON_Delete(inspection->answer);
-    block_drop(inspection->payload);
+    block_unref(inspection->payload);
     free(inspection);
 }
 
@@ -132,7 +132,7 @@ void inspection_end(struct inspection *inspection) {
     conclude(inspection, inspection->query.session);
 }
 
-static void on_done(struct disk_task *task) {
+static void on_done(struct store_task *task) {
     inspection_end(CONTAINER_OF(task, struct inspection, query.task));
 }
 
@@ -155,40 +155,40 @@ static bool choose_action(struct inspection *inspection) {
                 name);
 }
 
-static bool choose_account(struct inspection *inspection, const struct session *session) {
-    struct server *server = session->account->server;
+static bool choose_tenant(struct inspection *inspection, const struct session *session) {
+    struct server *server = session->tenant->server;
     if (!json_member(inspection->asked, "user")) return true;
     uint64_t user = json_count(inspection->asked, "user");
     inspection->sees_everyone = false;
-    if (user == session->account->user) return true;
+    if (user == session->tenant->user) return true;
     if (!server->config->is_service)
         return fail(&inspection->err, ERROR_INVALID,
                     "this daemon has only its own user's entries; the system service has others'");
     if (!session_is_privileged(session))
         return fail(&inspection->err, ERROR_INVALID, "only root may see another user's entries");
-    struct account *account = user == (uid_t)user ? account_find(server, (uid_t)user) : NULL;
-    if (!account && user == (uid_t)user) {
-        accounts_discover(server);
-        account = account_find(server, (uid_t)user);
+    struct tenant *tenant = user == (uid_t)user ? tenant_find(server, (uid_t)user) : NULL;
+    if (!tenant && user == (uid_t)user) {
+        tenants_discover(server);
+        tenant = tenant_find(server, (uid_t)user);
     }
-    if (!account)
+    if (!tenant)
         return fail(&inspection->err, ERROR_NOT_FOUND, "user %" PRIu64 " has not used the service",
                     user);
-    account_wake(account);
-    inspection->query.account = account;
+    tenant_wake(tenant);
+    inspection->query.tenant = tenant;
     return true;
 }
 
 void inspect_begin(struct session *session, const struct frame *frame) {
     struct inspection *inspection = must(malloc(sizeof *inspection));
     *inspection = (struct inspection){.query = {{.work = work, .done = on_done},
-                                                session->account,
+                                                session->tenant,
                                                 .profile = session->profile,
                                                 .id = frame->id},
                                       .is_privileged = session_is_privileged(session),
                                       .sees_everyone = session_is_privileged(session),
                                       .action = &stats_action,
-                                      .payload = block_hold(frame->payload),
+                                      .payload = block_ref(frame->payload),
                                       .answer = json_new_object(),
                                       .attached = BUFFER_UP_TO(LIMIT_RESULT),
                                       .removed_ids = BUFFER_UP_TO(GIB),
@@ -196,7 +196,7 @@ void inspect_begin(struct session *session, const struct frame *frame) {
                                       .transfer = session->transfer};
     session->transfer = NULL;
     bool is_clear = frame->opcode == OP_STATS ||
-                    (choose_action(inspection) && choose_account(inspection, session));
+                    (choose_action(inspection) && choose_tenant(inspection, session));
     if (is_clear && inspection->action->start) {
         inspection->query.task.work = NULL;
         query_begin(&inspection->query, session, frame);
@@ -208,8 +208,8 @@ void inspect_begin(struct session *session, const struct frame *frame) {
         return;
     }
     /* Watching the counts does not keep a daemon alive. */
-    if (inspection->action != &stats_action) account_note_activity(inspection->query.account);
-    ledger_flush(&inspection->query.account->ledger);
+    if (inspection->action != &stats_action) tenant_note_activity(inspection->query.tenant);
+    stats_flush(&inspection->query.tenant->stats);
     if (inspection->action->before) inspection->action->before(inspection);
     query_begin(&inspection->query, session, frame);
 }

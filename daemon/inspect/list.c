@@ -10,9 +10,9 @@ static bool list_entries(struct inspection *inspection, struct store *store) {
 }
 
 static bool list_programs(struct inspection *inspection, struct store *store) {
-    const struct shelves *shelves = store_shelves(store);
+    const struct db_chain *db_chain = store_db_chain(store);
     cJSON *programs = json_add_array(inspection->answer, "programs");
-    SHELVES_EACH (db, shelves) {
+    SHELVES_EACH (db, db_chain) {
         for (struct program_row each = {0}; programs_read(db, each.number + 1, &each);) {
             cJSON *program = json_append_object(programs);
             json_add_text(program, "name", each.name);

@@ -6,13 +6,13 @@
 
 #include "base/common.h"
 
-struct steps {
+struct loop_latency {
     uv_prepare_t watcher;
     int64_t last_ns, longest_ns;
     uint64_t count, over_1_ms;
 };
 
-void steps_init(struct steps *steps, uv_loop_t *loop);
+void loop_latency_init(struct loop_latency *loop_latency, uv_loop_t *loop);
 
 /* Either way, the figures start again. */
-void steps_watch(struct steps *steps, bool on);
+void loop_latency_watch(struct loop_latency *loop_latency, bool on);

@@ -14,7 +14,7 @@ static bool begin(struct walk *walk, struct inspection *inspection, struct store
 }
 
 static bool change_page(struct walk *walk, walk_visitor *visit) {
-    SHELVES_EACH (db, walk->shelves)
+    SHELVES_EACH (db, walk->db_chain)
         if (db->writable) db_run(db, "BEGIN", NULL);
     walk_page(walk, visit);
     return true;
@@ -28,7 +28,7 @@ static bool remove_row(struct walk *walk, const struct row *row, cJSON *descript
     else if (row->pinned && !json_flag(inspection->asked, "force"))
         json_add_text(description, "skipped", "pinned");
     else if (!is_dry(inspection))
-        rows_delete(row->db, row->number, REASON_REMOVED, how, &inspection->removed_ids);
+        entry_table_delete(row->db, row->number, REASON_REMOVED, how, &inspection->removed_ids);
     return true;
 }
 
@@ -44,7 +44,7 @@ static bool pin_row(struct walk *walk, const struct row *row, cJSON *description
     else if (row->pinned == pinned)
         json_add_text(description, "skipped", "unchanged");
     else if (!is_dry(walk->inspection))
-        rows_set_pinned(row->db, row->number, pinned);
+        entry_table_set_pinned(row->db, row->number, pinned);
     return true;
 }
 
@@ -64,8 +64,8 @@ static bool collect_row(struct walk *walk, const struct row *row, cJSON *descrip
     const struct collection *collection = CONTAINER_OF(walk, struct collection, walk);
     if (row->used_us >= collection->too_old_us && eviction_size_in_use(row->db) <= collection->goal)
         return false;
-    rows_delete(row->db, row->number, REASON_REMOVED, REMOVED_BY_GC,
-                &walk->inspection->removed_ids);
+    entry_table_delete(row->db, row->number, REASON_REMOVED, REMOVED_BY_GC,
+                       &walk->inspection->removed_ids);
     return true;
 }
 
@@ -75,11 +75,11 @@ static bool collect(struct inspection *inspection, struct store *store) {
     struct walk *walk = &collection.walk;
     if (!inspection_may_write(inspection, store) || !walk_begin(walk, inspection, store, true))
         return false;
-    struct db *db = walk->shelves->at[0];
+    struct db *db = walk->db_chain->at[0];
     bool has_goal = json_member(inspection->asked, "max_size");
     collection.goal = has_goal ? json_count(inspection->asked, "max_size") : db->max_size;
     collection.too_old_us = walk_time_at_age(walk, "older_ms");
-    walk->shelves = &(struct shelves){1, {db}};
+    walk->db_chain = &(struct db_chain){1, {db}};
     struct selection *selection = &walk->selection;
     *selection =
         (struct selection){.used_before_us = is_dry(inspection) ? selection->used_before_us : 0,
@@ -97,9 +97,9 @@ static bool collect(struct inspection *inspection, struct store *store) {
 /* After removals: gives the space back and, after a clear, leaves no other trace of the entries. */
 static bool tidy(struct inspection *inspection, struct store *store) {
     bool clears = json_flag(inspection->asked, "clear");
-    const struct shelves *shelves = store_shelves(store);
+    const struct db_chain *db_chain = store_db_chain(store);
     uint64_t programs = 0;
-    SHELVES_EACH (db, shelves) {
+    SHELVES_EACH (db, db_chain) {
         if (!db->writable || !clears) continue;
         if (json_flag(inspection->asked, "force")) {
             programs += (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
@@ -119,17 +119,17 @@ static bool tidy(struct inspection *inspection, struct store *store) {
 
 /* Memory may hold entries that the store could not. */
 static void clear_memory(struct inspection *inspection) {
-    struct account *account = inspection->query.account;
+    struct tenant *tenant = inspection->query.tenant;
     if (!json_flag(inspection->asked, "clear") || is_dry(inspection)) return;
-    memory_clear(&account->memory);
-    account->ledger.recent_count = 0;
+    memory_cache_clear(&tenant->memory);
+    tenant->stats.recent_count = 0;
 }
 
 /* What was removed would come back from the shared tier, so the client is told of that. */
 static void finish_tidying(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
     const struct tier *tier = profile->tier;
-    bool is_own = profile->tier_is_in_cache_folder && !tier->options.is_read_only;
+    bool is_own = profile->tier_is_in_cache_dir && !tier->options.is_read_only;
     json_add_text(inspection->answer, "shared", !tier->site ? NULL : is_own ? "own" : "other");
     clear_memory(inspection);
 }

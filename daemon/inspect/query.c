@@ -6,19 +6,19 @@
 
 void query_begin(struct query *query, struct session *session, const struct frame *frame) {
     query->session = session;
-    query->profile = profile_hold(session->profile);
+    query->profile = profile_ref(session->profile);
     query->task.profile = query->profile;
     query->id = frame->id;
-    query->payer = session->account;
+    query->payer = session->tenant;
     query->size = frame->payload->size;
     query->payer->queries++;
     query->payer->bytes.used += query->size;
     DL_APPEND(session->queries, query);
-    if (query->task.work) disk_submit(&query->account->disk, &query->task);
+    if (query->task.work) store_queue_submit(&query->tenant->store_queue, &query->task);
 }
 
 void query_end(struct query *query) {
-    profile_drop(query->profile);
+    profile_unref(query->profile);
     query->payer->queries--;
     query->payer->bytes.used -= query->size;
     if (query->session) DL_DELETE(query->session->queries, query);

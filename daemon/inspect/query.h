@@ -5,12 +5,12 @@
 #include "daemon/tenant/store_queue.h"
 
 struct query {
-    struct disk_task task;
-    struct account *account; /* whose store it is about */
+    struct store_task task;
+    struct tenant *tenant;   /* whose store it is about */
     struct session *session; /* NULL once it has closed */
     struct profile *profile; /* its client's, which is held from query_begin to query_end */
     uint32_t id;
-    struct account *payer;
+    struct tenant *payer;
     size_t size;
     struct query *prev, *next;
 };

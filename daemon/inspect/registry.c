@@ -17,7 +17,7 @@ struct registry_query {
     struct error err;
 };
 
-static void put(struct disk_task *task, struct store *store) {
+static void put(struct store_task *task, struct store *store) {
     struct registry_query *own = CONTAINER_OF(task, struct registry_query, query.task);
     if (own->definition.size && !definition_decode(own->definition, &(struct definition){0}))
         error_set(&own->err, ERROR_PROTOCOL, "the program to register is malformed");
@@ -25,23 +25,23 @@ static void put(struct disk_task *task, struct store *store) {
         store_register(store, own->name, own->definition, &own->evicted_ids, &own->err);
 }
 
-static void get(struct disk_task *task, struct store *store) {
+static void get(struct store_task *task, struct store *store) {
     struct registry_query *own = CONTAINER_OF(task, struct registry_query, query.task);
     own->answer = store_open_program(store, own->name, &own->err);
 }
 
-static void on_done(struct disk_task *task) {
+static void on_done(struct store_task *task) {
     struct registry_query *own = CONTAINER_OF(task, struct registry_query, query.task);
     const struct session *session = own->query.session;
-    account_note_evictions(own->query.account, &own->evicted_ids);
+    tenant_note_evictions(own->query.tenant, &own->evicted_ids);
     if (session && own->answer) admit_answer(session, &own->err);
     if (session && own->err.code)
-        link_send_error(session->link, own->query.id, &own->err);
+        conn_send_error(session->conn, own->query.id, &own->err);
     else if (session)
-        link_send_block(session->link, OP_PROGRAM, own->query.id, own->answer);
+        conn_send_block(session->conn, OP_PROGRAM, own->query.id, own->answer);
     query_end(&own->query);
-    block_drop(own->answer);
-    block_drop(own->payload);
+    block_unref(own->answer);
+    block_unref(own->payload);
     free(own);
 }
 
@@ -54,16 +54,16 @@ void registry_begin(struct session *session, const struct frame *frame) {
         struct error err;
         error_set(&err, ERROR_INVALID, "a program's name must have from 1 to %d bytes",
                   LIMIT_PROGRAM_NAME);
-        link_send_error(session->link, frame->id, &err);
+        conn_send_error(session->conn, frame->id, &err);
         return;
     }
     struct registry_query *own = must(malloc(sizeof *own));
     *own = (struct registry_query){
-        .query = {{.work = registers ? put : get, .done = on_done}, session->account},
-        .payload = block_hold(frame->payload),
+        .query = {{.work = registers ? put : get, .done = on_done}, session->tenant},
+        .payload = block_ref(frame->payload),
         .name = name,
         .definition = definition,
         .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT)};
-    account_note_activity(session->account);
+    tenant_note_activity(session->tenant);
     query_begin(&own->query, session, frame);
 }

@@ -50,7 +50,7 @@ static bool check(struct trip *trip, struct remote *remote, struct error *err) {
     if (ok && errand->may_write &&
         remote_put(remote, name.text, slice_of_text("kiln doctor"), &errand->write_error))
         errand->write_error.code = ERROR_NONE;
-    block_drop(object);
+    block_unref(object);
     return ok;
 }
 
@@ -124,7 +124,7 @@ static void start_sweep(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
     const cJSON *asked = inspection->asked;
     struct sweep bounds = {asked_or(asked, "older_ms", profile->tier->options.expiry_ms),
-                           asked_or(asked, "max_size", profile->folder_bounds.max_bytes),
+                           asked_or(asked, "max_size", profile->dir_bounds.max_bytes),
                            .is_dry = json_flag(asked, "dry_run")};
     if (may_sweep(inspection, profile->tier, bounds.is_dry))
         submit((struct errand){{TRIP_SWEEP, sweep, .done = on_swept}, inspection, .sweep = bounds});

@@ -11,10 +11,10 @@ void describe_counters(cJSON *object, const union counters *counters) {
         if (counters->all[i]) json_add_count(reasons, counter_name(i), counters->all[i]);
 }
 
-static void add_totals(cJSON *root, const struct shelves *shelves) {
+static void add_totals(cJSON *root, const struct db_chain *db_chain) {
     union counters totals = {0};
     uint64_t since_ms = 0;
-    SHELVES_EACH (db, shelves) {
+    SHELVES_EACH (db, db_chain) {
         if (db->bundle) continue;
         for (size_t i = 0; i < COUNTER_COUNT; i++) totals.all[i] += totals_get(db, counter_name(i));
         if (!since_ms) since_ms = totals_get(db, TOTAL_SINCE);
@@ -50,9 +50,9 @@ static uint64_t count_entries(struct db *db) {
     return (uint64_t)db_run(db, "SELECT count(*) FROM entries", NULL);
 }
 
-static void add_contents(cJSON *root, const struct shelves *shelves) {
+static void add_contents(cJSON *root, const struct db_chain *db_chain) {
     uint64_t entries = 0, pinned = 0, programs = 0;
-    SHELVES_EACH (db, shelves) {
+    SHELVES_EACH (db, db_chain) {
         if (db->bundle) continue;
         entries += count_entries(db);
         pinned += (uint64_t)db_run(db, "SELECT count(*) FROM entries WHERE pinned = 1", NULL);
@@ -61,7 +61,7 @@ static void add_contents(cJSON *root, const struct shelves *shelves) {
     json_add_count(root, "entries", entries);
     json_add_count(root, "pinned", pinned);
     json_add_count(root, "programs", programs);
-    add_costliest(root, shelves->at[0]);
+    add_costliest(root, db_chain->at[0]);
 }
 
 static void add_bundles(cJSON *root, const struct mounts *mounts) {
@@ -76,7 +76,7 @@ static void add_bundles(cJSON *root, const struct mounts *mounts) {
 }
 
 static void zero_counters(struct inspection *inspection) {
-    if (json_flag(inspection->asked, "zero")) ledger_zero(&inspection->query.account->ledger);
+    if (json_flag(inspection->asked, "zero")) stats_zero(&inspection->query.tenant->stats);
 }
 
 static bool describe_store(struct inspection *inspection, struct store *store) {
@@ -84,12 +84,12 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
                                          [STORE_BUSY] = "busy",
                                          [STORE_READ_ONLY] = "read-only",
                                          [STORE_WRITABLE] = "writable"};
-    const struct shelves *shelves = store_shelves(store);
+    const struct db_chain *db_chain = store_db_chain(store);
     cJSON *root = inspection->answer;
-    SHELVES_EACH (db, shelves)
+    SHELVES_EACH (db, db_chain)
         if (db->writable && json_flag(inspection->asked, "zero")) totals_clear(db);
-    add_totals(root, shelves);
-    add_contents(root, shelves);
+    add_totals(root, db_chain);
+    add_contents(root, db_chain);
     add_bundles(root, store_summarize(store).mounts);
     store_settle(store, "read", NULL, &(struct error){0});
 
@@ -117,25 +117,24 @@ static void describe_settings(cJSON *object, const struct server *server,
 }
 
 static void describe_daemon(struct inspection *inspection) {
-    const struct account *account = inspection->query.account;
-    const struct config *config = account->server->config;
+    const struct tenant *tenant = inspection->query.tenant;
+    const struct config *config = tenant->server->config;
     cJSON *root = inspection->answer;
     describe_workers(inspection);
     describe_users(inspection);
-    describe_counters(root, &account->ledger.counters);
-    if (!json_member(root, "bytes")) json_add_count(root, "bytes", account->memory.bytes);
+    describe_counters(root, &tenant->stats.counters);
+    if (!json_member(root, "bytes")) json_add_count(root, "bytes", tenant->memory.bytes);
     json_add_count(root, "max_bytes", config->max_size == UINT64_MAX ? 0 : config->max_size);
-    json_add_text(root, "cache_path", config->is_service ? account->folder : config->cache_folder);
-    json_add_text(root, "store_path", account->folder);
-    json_add_text(root, "store_moved", account->server->claim->place.why);
+    json_add_text(root, "cache_path", config->is_service ? tenant->dir : config->cache_dir);
+    json_add_text(root, "store_path", tenant->dir);
+    json_add_text(root, "store_moved", tenant->server->instance_lock->place.why);
     describe_tier(json_add_object(root, "remote"), inspection->query.profile);
-    json_add_count(root, "memory_entries", account->memory.count);
-    json_add_count(root, "memory_bytes", account->memory.bytes);
+    json_add_count(root, "memory_entries", tenant->memory.count);
+    json_add_count(root, "memory_bytes", tenant->memory.bytes);
     cJSON *compilers = json_add_array(root, "compilers");
     for (size_t i = 0; i < config->compilers.count; i++)
         cJSON_AddItemToArray(compilers, json_new_text(config->compilers.at[i]->library));
-    describe_settings(json_add_object(root, "settings"), account->server,
-                      inspection->query.profile);
+    describe_settings(json_add_object(root, "settings"), tenant->server, inspection->query.profile);
 }
 
 const struct action stats_action = {"stats", zero_counters, describe_store,

@@ -15,7 +15,7 @@
 
 struct transfer {
     struct spool spool;
-    struct account *account;
+    struct tenant *tenant;
     struct keyring keyring; /* a copy, since only the loop may hold a profile */
     struct copier copier;
     enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
@@ -23,7 +23,7 @@ struct transfer {
 
 void transfer_free(struct transfer *transfer) {
     if (!transfer) return;
-    transfer->account->transfers--;
+    transfer->tenant->transfers--;
     spool_end(&transfer->spool);
     sodium_memzero(&transfer->keyring, sizeof transfer->keyring);
     free(transfer);
@@ -35,23 +35,23 @@ static void end_transfer(struct inspection *inspection) {
 }
 
 static bool begin_transfer(struct inspection *inspection, struct store *store, unsigned stage) {
-    struct account *account = inspection->query.account;
-    const struct config *config = account->server->config;
+    struct tenant *tenant = inspection->query.tenant;
+    const struct config *config = tenant->server->config;
     end_transfer(inspection);
-    if (config->is_service && account->transfers >= TRANSFERS_A_USER)
+    if (config->is_service && tenant->transfers >= TRANSFERS_A_USER)
         return fail(&inspection->err, ERROR_LIMIT,
                     "a user may have only %d imports and exports at once; wait for one to end",
                     TRANSFERS_A_USER);
-    account->transfers++;
+    tenant->transfers++;
     inspection->transfer = must(calloc(1, sizeof *inspection->transfer));
-    inspection->transfer->account = account;
+    inspection->transfer->tenant = tenant;
     inspection->transfer->keyring = inspection->query.profile->keyring;
     inspection->transfer->stage = stage;
     struct spool *spool = &inspection->transfer->spool;
     /* The temporary directory may be small, or memory. */
-    bool ok = spool_begin(
-        spool, store_attach(store) == STORE_WRITABLE ? account->folder : config->scratch_folder,
-        &inspection->err);
+    bool ok = spool_begin(spool,
+                          store_attach(store) == STORE_WRITABLE ? tenant->dir : config->scratch_dir,
+                          &inspection->err);
     /* A user's store holds what they chose, which the service's key must not vouch for. */
     if (stage == TRANSFER_RECEIVING || inspection->is_privileged)
         spool->keyring = &inspection->transfer->keyring;
@@ -61,8 +61,7 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
 /* The client says how far it has come, which tells if it has had to connect again. */
 static bool is_under_way(struct inspection *inspection, unsigned stage) {
     const struct transfer *transfer = inspection->transfer;
-    return (transfer && transfer->account == inspection->query.account &&
-            transfer->stage == stage &&
+    return (transfer && transfer->tenant == inspection->query.tenant && transfer->stage == stage &&
             transfer->spool.position == json_count(inspection->asked, "position")) ||
            fail(&inspection->err, ERROR_STORE, "the daemon was stopped half way; try again");
 }
@@ -89,7 +88,7 @@ static bool begin_export(struct walk *walk, struct store *store) {
                               .with_texts = !json_flag(inspection->asked, "no_source"),
                               .starts_afresh = true, .keyring = &inspection->transfer->keyring};
     if (json_flag(inspection->asked, "programs"))
-        SHELVES_EACH (db, walk->shelves) copy_programs(copier, db);
+        SHELVES_EACH (db, walk->db_chain) copy_programs(copier, db);
     return true;
 }
 
@@ -122,8 +121,8 @@ static bool download(struct inspection *inspection, struct store *store) {
 
 static bool may_receive(struct inspection *inspection, struct store *store) {
     uint64_t size = inspection->transfer->spool.position + inspection->given.size;
-    uint64_t cap = store_shelves(store)->at[0]->max_size;
-    return !inspection->query.account->server->config->is_service || size <= cap ||
+    uint64_t cap = store_db_chain(store)->at[0]->max_size;
+    return !inspection->query.tenant->server->config->is_service || size <= cap ||
            fail(&inspection->err, ERROR_LIMIT, "it is larger than the %s that a user may store",
                 text_of_size(cap).text);
 }
@@ -140,7 +139,7 @@ static bool upload(struct inspection *inspection, struct store *store) {
 static bool holds_any(struct db *db, struct slice ids) {
     for (struct reader in = reader_of(ids); in.left;) {
         struct digest id = digest_from(reader_take(&in, DIGEST_SIZE));
-        if (rows_find(db, &id)) return true;
+        if (entry_table_find(db, &id)) return true;
     }
     return false;
 }
@@ -170,7 +169,7 @@ static bool copy_all(struct inspection *inspection, struct copier *copier, struc
         "the store would need %s, and KILN_MAX_SIZE is %s; mount the bundle with KILN_BUNDLES, or "
         "%s",
         text_of_size(needed).text, text_of_size(to->max_size).text,
-        config_advise_raising(inspection->query.account->server->config, SETTING_MAX_SIZE).text);
+        config_advise_raising(inspection->query.tenant->server->config, SETTING_MAX_SIZE).text);
 }
 
 /* One transaction, so that nothing is half imported. */
@@ -178,7 +177,7 @@ static bool import(struct inspection *inspection, struct store *store) {
     if (!is_under_way(inspection, TRANSFER_RECEIVING) || !inspection_may_write(inspection, store) ||
         !spool_open_written(&inspection->transfer->spool, &inspection->err))
         return false;
-    struct copier copier = {store_shelves(store)->at[0], .with_texts = true, .starts_afresh = true,
+    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true, .starts_afresh = true,
                             .pins = json_flag(inspection->asked, "pin"),
                             .keyring = inspection->transfer->spool.keyring};
     db_run(copier.to, "BEGIN", NULL);

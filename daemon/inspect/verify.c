@@ -36,10 +36,10 @@ static void report(void *context, const struct row *row, const char *flaw) {
 }
 
 static void survey(struct inspection *inspection, struct store *store) {
-    const struct shelves *shelves = store_shelves(store);
+    const struct db_chain *db_chain = store_db_chain(store);
     const struct mounts *mounts = store_summarize(store).mounts;
     uint64_t total = 0;
-    SHELVES_EACH (db, shelves) {
+    SHELVES_EACH (db, db_chain) {
         total += (uint64_t)db_run(
             db, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM entries)", NULL);
         db_recover(db);
@@ -72,14 +72,14 @@ static bool verify(struct inspection *inspection, struct store *store) {
     if (!inspection_sees_all(inspection, store)) return false;
     json_add_array(answer, "problems");
     if (!place) survey(inspection, store);
-    const struct shelves *shelves = store_shelves(store);
+    const struct db_chain *db_chain = store_db_chain(store);
     uint64_t shelf = json_count(place, "shelf");
-    struct verification state = {(unsigned)least(json_count(place, "phase"), VERIFY_DONE),
+    struct verification state = {(unsigned)min_u64(json_count(place, "phase"), VERIFY_DONE),
                                  (int64_t)json_count(place, "row")};
     json_add_text(answer, "damaged_store", store_summarize(store).aside);
-    if (shelf >= shelves->count) return true;
+    if (shelf >= db_chain->count) return true;
 
-    struct db *db = shelves->at[shelf];
+    struct db *db = db_chain->at[shelf];
     bool repairs = db->writable && json_flag(inspection->asked, "repair");
     struct step step = {{db, repairs ? &inspection->removed_ids : NULL, report, &step, {0}},
                         inspection};
@@ -117,7 +117,7 @@ static bool copy_what_is_sound(struct copier *copier, struct db *from) {
 static bool salvage(struct inspection *inspection, struct store *store) {
     if (!inspection_may_write(inspection, store)) return false;
     const char *aside = store_summarize(store).aside;
-    struct copier copier = {store_shelves(store)->at[0], .with_texts = true};
+    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true};
     struct db from = {0};
     if (aside) db_open(&from, aside, DB_READ | DB_UNCHECKED);
     db_run(copier.to, "BEGIN", NULL);

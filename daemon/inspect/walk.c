@@ -19,7 +19,7 @@ int64_t walk_time_at_age(const struct walk *walk, const char *name) {
     const cJSON *asked = walk->inspection->asked;
     if (!json_member(asked, name)) return 0;
     uint64_t age_us = json_count(asked, name) * 1000;
-    return walk->cursor.began_us - (int64_t)least(age_us, (uint64_t)walk->cursor.began_us - 1);
+    return walk->cursor.began_us - (int64_t)min_u64(age_us, (uint64_t)walk->cursor.began_us - 1);
 }
 
 /* The client only hands it back. */
@@ -57,7 +57,7 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
     const cJSON *asked = inspection->asked;
     const char *after = json_string(asked, "after");
     uint64_t limit = json_count(asked, "limit");
-    *walk = (struct walk){inspection, store_shelves(store),
+    *walk = (struct walk){inspection, store_db_chain(store),
                           .selection = {.arch = json_string(asked, "arch"),
                                         .compiler = json_string(asked, "compiler"),
                                         .least_size = json_count(asked, "least_size"),
@@ -65,7 +65,7 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
                                         .only_failed = json_flag(asked, "failed"),
                                         .descending = json_flag(asked, "descending")},
                           .cursor.began_us = clock_wall_us(),
-                          .limit = limit ? least(limit, PAGE_ROWS) : PAGE_ROWS};
+                          .limit = limit ? min_u64(limit, PAGE_ROWS) : PAGE_ROWS};
     struct selection *selection = &walk->selection;
     selection->used_before_us = walk_time_at_age(walk, "older_ms");
     if (!inspection_words(inspection, &selection->words) || (*after && !read_cursor(walk, after)) ||
@@ -74,15 +74,16 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
     selection->used_since_us = walk_time_at_age(walk, "newer_ms");
     if (*after) return true;
     for (struct text_list words = selection->words; checks_words && words.count;)
-        if (!catalog_check_word(walk->shelves, list_next(&words), &inspection->err)) return false;
+        if (!entry_list_check_word(walk->db_chain, list_next(&words), &inspection->err))
+            return false;
     if (json_flag(asked, "count"))
-        json_add_count(inspection->answer, "total", catalog_count(walk->shelves, selection));
+        json_add_count(inspection->answer, "total", entry_list_count(walk->db_chain, selection));
     return true;
 }
 
 void walk_page(struct walk *walk, walk_visitor *visit) {
     struct page *page = must(malloc(sizeof *page));
-    catalog_list(walk->shelves, &walk->selection, &walk->cursor, walk->limit, page);
+    entry_list_list(walk->db_chain, &walk->selection, &walk->cursor, walk->limit, page);
     cJSON *entries = json_add_array(walk->inspection->answer, "entries");
     size_t done = 0;
     for (; done < page->count; done++) {

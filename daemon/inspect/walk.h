@@ -5,7 +5,7 @@
 
 struct walk {
     struct inspection *inspection;
-    const struct shelves *shelves;
+    const struct db_chain *db_chain;
     struct selection selection;
     struct cursor cursor;
     size_t limit;

@@ -6,19 +6,19 @@
 #include "cache/explain/compare.h"
 #include "daemon/inspect/inspect.h"
 
-#define MOST_DIFFERENCES 100
-#define MOST_TEXT (32 * MIB)
+#define MAX_DIFFERENCES 100
+#define MAX_TEXT (32 * MIB)
 
 static bool add_difference(void *context, const struct difference *difference) {
     struct inspection *inspection = context;
     cJSON *list = json_member(inspection->answer, "differences");
-    if (cJSON_GetArraySize(list) == MOST_DIFFERENCES) return false;
+    if (cJSON_GetArraySize(list) == MAX_DIFFERENCES) return false;
     cJSON *item = json_append_object(list);
     json_add_text(item, "reason", reason_name(difference->reason));
     json_add_text(item, "subject", difference->subject);
     json_add_text(item, "before", difference->before);
     json_add_text(item, "after", difference->after);
-    bool has_texts = difference->has_texts && inspection->attached.size < MOST_TEXT;
+    bool has_texts = difference->has_texts && inspection->attached.size < MAX_TEXT;
     json_add_flag(item, "has_texts", has_texts);
     if (has_texts) buffer_bytes(&inspection->attached, difference->old_text);
     if (has_texts) buffer_bytes(&inspection->attached, difference->new_text);
@@ -28,15 +28,15 @@ static bool add_difference(void *context, const struct difference *difference) {
 /* Returns whether there are more than were added. */
 static bool add_differences(struct inspection *inspection, const struct row *old_row,
                             const struct row *new_row) {
-    struct record old = {0}, new = {0};
+    struct entry_inputs old = {0}, new = {0};
     struct comparison comparison = {&old, &new, .visit = add_difference, .context = inspection};
-    if (record_open(&old, old_row->db, old_row->number) &&
-        record_open(&new, new_row->db, new_row->number)) {
+    if (entry_inputs_open(&old, old_row->db, old_row->number) &&
+        entry_inputs_open(&new, new_row->db, new_row->number)) {
         compare_requests(&comparison);
         compare_files(&comparison);
     }
-    record_close(&old);
-    record_close(&new);
+    entry_inputs_close(&old);
+    entry_inputs_close(&new);
     return comparison.has_stopped;
 }
 
@@ -60,11 +60,12 @@ static void add_event(cJSON *answer, const struct event *event) {
 }
 
 /* An entry keeps its own reason for longer than the history does. */
-static void recall_from_entry(const struct shelves *shelves, struct text_list words,
+static void recall_from_entry(const struct db_chain *db_chain, struct text_list words,
                               struct event *event) {
     struct page *page = must(malloc(sizeof *page));
-    catalog_list(shelves, &(struct selection){words, .order = ORDER_CREATED, .descending = true},
-                 &(struct cursor){.began_us = INT64_MAX}, 1, page);
+    entry_list_list(db_chain,
+                    &(struct selection){words, .order = ORDER_CREATED, .descending = true},
+                    &(struct cursor){.began_us = INT64_MAX}, 1, page);
     if (page->count) {
         const struct row *row = page->rows[0];
         *event = (struct event){row->created_us, row->id, .outcome = "miss",
@@ -78,29 +79,30 @@ static void recall_from_entry(const struct shelves *shelves, struct text_list wo
     free(page);
 }
 
-static bool find_event(struct inspection *inspection, const struct shelves *shelves,
+static bool find_event(struct inspection *inspection, const struct db_chain *db_chain,
                        struct event *event) {
     struct text_list words;
     if (!inspection_words(inspection, &words)) return false;
     struct text_list first = words;
-    bool picks = !words.count || catalog_check_word(shelves, list_next(&first), &inspection->err);
+    bool picks =
+        !words.count || entry_list_check_word(db_chain, list_next(&first), &inspection->err);
     if (!picks && inspection->err.code != ERROR_NOT_FOUND) return false;
-    SHELVES_EACH (db, shelves) history_find(db, words, event);
-    if (!event->when_us && words.count) recall_from_entry(shelves, words, event);
+    SHELVES_EACH (db, db_chain) history_find(db, words, event);
+    if (!event->when_us && words.count) recall_from_entry(db_chain, words, event);
     return picks || event->when_us;
 }
 
 static bool explain_miss(struct inspection *inspection, struct store *store) {
-    const struct shelves *shelves = store_shelves(store);
+    const struct db_chain *db_chain = store_db_chain(store);
     cJSON *answer = inspection->answer;
     struct event event = {0};
-    if (!find_event(inspection, shelves, &event)) return false;
+    if (!find_event(inspection, db_chain, &event)) return false;
     if (event.when_us)
         add_event(answer, &event);
     else
         json_add_text(answer, "miss", NULL);
-    struct row *row = catalog_find(shelves, &event.id);
-    struct row *nearest = row ? catalog_find(shelves, &row->nearest) : NULL;
+    struct row *row = entry_list_find(db_chain, &event.id);
+    struct row *nearest = row ? entry_list_find(db_chain, &row->nearest) : NULL;
     add_row(answer, "entry", row);
     add_row(answer, "nearest", nearest);
     describe_id(answer, "nearest_id", row ? &row->nearest : &(struct digest){0});
@@ -112,10 +114,10 @@ static bool explain_miss(struct inspection *inspection, struct store *store) {
 }
 
 static void add_latest(struct inspection *inspection) {
-    const struct ledger *ledger = &inspection->query.account->ledger;
-    if (ledger->recent_count)
+    const struct stats *stats = &inspection->query.tenant->stats;
+    if (stats->recent_count)
         describe_recent(json_add_object(inspection->answer, "latest"),
-                        &ledger->recent[(ledger->recent_count - 1) % RECENT_COUNT]);
+                        &stats->recent[(stats->recent_count - 1) % RECENT_COUNT]);
     else
         json_add_text(inspection->answer, "latest", NULL);
 }

@@ -28,8 +28,8 @@ static uint64_t usable_cores(void) {
     uint64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                          ? (uint64_t)CPU_COUNT(&allowed)
                          : (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
-    cores = least(cores, quota_in_cores("/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
-                                        "/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+    cores = min_u64(cores, quota_in_cores("/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
+                                          "/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
     char line[PATH_MAX], path[PATH_MAX + 32];
     if (!file_first_line("/proc/self/cgroup", line, sizeof line) || !text_after(line, "0::"))
         return cores;
@@ -37,7 +37,7 @@ static uint64_t usable_cores(void) {
     for (char *group = line + 3, *cut = group + strlen(group); cut; cut = strrchr(group, '/')) {
         *cut = '\0';
         text_format(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
-        cores = least(cores, quota_in_cores(path, NULL));
+        cores = min_u64(cores, quota_in_cores(path, NULL));
     }
     return cores;
 }
@@ -45,7 +45,7 @@ static uint64_t usable_cores(void) {
 /* The daemon leaves its working directory. */
 static char *anchored_paths(const struct config *config, enum setting setting) {
     struct buffer paths = BUFFER_UP_TO(MIB);
-    setting_append_anchored(setting, config->start_folder, &paths);
+    setting_append_anchored(setting, config->start_dir, &paths);
     char *copy = must(strdup(buffer_string(&paths)));
     buffer_free(&paths);
     return copy;
@@ -92,7 +92,7 @@ static void copy_texts(struct config *config, enum setting first, enum setting e
         const char *text = setting_shown(each, &room);
         free(config->texts[each]);
         config->texts[each] = text ? must(strdup(text)) : NULL;
-        config->tags[each] = setting_tag(each, config->start_folder);
+        config->tags[each] = setting_tag(each, config->start_dir);
     }
 }
 
@@ -148,7 +148,7 @@ static void blank_secrets(void) {
 
 static bool read_fixed_settings(struct config *config, struct error *err) {
     const char *local = setting_text(SETTING_LOCAL_PATH);
-    if (local) path_make_absolute(local, config->local_folder);
+    if (local) path_make_absolute(local, config->local_dir);
     copy_texts(config, FIRST_FIXED_SETTING, SETTING_COUNT);
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
         if (!setting_number(each, &(uint64_t){0}, err)) return false;
@@ -169,29 +169,28 @@ bool config_load(struct config *ret_config, bool is_service, struct error *err) 
     ret_config->is_service = is_service;
     ret_config->mounts_tag = endpoint_mounts_tag();
     if (is_service && !setting_text(SETTING_CACHE_PATH))
-        text_format(ret_config->cache_folder, PATH_MAX, SERVICE_FOLDER);
+        text_format(ret_config->cache_dir, PATH_MAX, SERVICE_DIR);
     else
-        endpoint_cache_folder(ret_config->cache_folder);
-    ret_config->has_foreign_folder =
-        !is_service && endpoint_folder_is_foreign(ret_config->cache_folder);
+        endpoint_cache_dir(ret_config->cache_dir);
+    ret_config->has_foreign_dir = !is_service && endpoint_dir_is_foreign(ret_config->cache_dir);
 
     const char *scratch = env_text("TMPDIR"), *file = env_text(CONFIG_VARIABLE);
-    if (!scratch || !realpath(scratch, ret_config->scratch_folder))
-        text_format(ret_config->scratch_folder, PATH_MAX, "/tmp");
-    path_make_absolute("", ret_config->start_folder);
+    if (!scratch || !realpath(scratch, ret_config->scratch_dir))
+        text_format(ret_config->scratch_dir, PATH_MAX, "/tmp");
+    path_make_absolute("", ret_config->start_dir);
     char whole[PATH_MAX];
     if (file && path_make_absolute(file, whole)) setenv(CONFIG_VARIABLE, whole, 1);
     return (!is_service || file_is_sound(err)) && read_fixed_settings(ret_config, err) &&
            read_settings(ret_config, err);
 }
 
-struct store_options config_store_options(const struct config *config, const char *folder,
+struct store_options config_store_options(const struct config *config, const char *dir,
                                           const char *socket_path) {
-    return (struct store_options){.folder = folder,
+    return (struct store_options){.dir = dir,
                                   .socket_path = socket_path,
                                   .max_size = config->max_size,
                                   .stand_in_size = config->memory_size,
-                                  .is_foreign = config->has_foreign_folder};
+                                  .is_foreign = config->has_foreign_dir};
 }
 
 struct advice config_advise_raising(const struct config *config, enum setting setting) {

@@ -8,10 +8,10 @@
 
 struct config {
     /* Fixed at the start. */
-    bool is_service, has_foreign_folder;
-    char cache_folder[PATH_MAX], scratch_folder[PATH_MAX], start_folder[PATH_MAX];
-    char local_folder[PATH_MAX]; /* may be "" */
-    bool is_on_demand;           /* a client started it, so its settings are only that client's */
+    bool is_service, has_foreign_dir;
+    char cache_dir[PATH_MAX], scratch_dir[PATH_MAX], start_dir[PATH_MAX];
+    char local_dir[PATH_MAX]; /* may be "" */
+    bool is_on_demand;        /* a client started it, so its settings are only that client's */
     uint64_t mounts_tag;
     struct buffer client_settings; /* its own, encoded; `bundles` replaces those in it */
     uint64_t tags[SETTING_COUNT];  /* from setting_tag; a reload renews some */
@@ -37,7 +37,7 @@ bool config_reload(struct config *config, struct error *err);
 const struct compilers *config_compilers(struct config *config);
 
 /* Borrows both texts. */
-struct store_options config_store_options(const struct config *config, const char *folder,
+struct store_options config_store_options(const struct config *config, const char *dir,
                                           const char *socket_path);
 
 /* What to do about a limit, such as "raise KILN_TIMEOUT and run `kiln stop`". */

@@ -6,10 +6,10 @@
 #include "daemon/os/mem_quota.h"
 #include "proto/frame.h"
 
-struct link;
+struct conn;
 
 /* Only ever called from the loop, never from inside a link_ function. */
-struct link_events {
+struct conn_events {
     /* The payload is borrowed; hold it to keep it. */
     void (*frame)(void *owner, const struct frame *frame);
 
@@ -17,30 +17,30 @@ struct link_events {
     void (*ended)(void *owner, const struct error *why);
 };
 
-struct link *link_new(uv_loop_t *loop, const struct link_events *events, void *owner);
+struct conn *conn_new(uv_loop_t *loop, const struct conn_events *events, void *owner);
 
-/* To accept, open or spawn into, before link_start. */
-uv_pipe_t *link_pipe(struct link *link);
-void link_start(struct link *link);
-void link_set_limit(struct link *link, size_t frame_limit);
+/* To accept, open or spawn into, before conn_start. */
+uv_pipe_t *conn_pipe(struct conn *conn);
+void conn_start(struct conn *conn);
+void conn_set_limit(struct conn *conn, size_t frame_limit);
 
 /* Before any traffic. What is unsent or half received counts against it, and a large frame that it
  * does not cover ends the link. While it is spent, a peer that does not read is not read from. It
  * must outlive the link. */
-void link_set_allowance(struct link *link, struct allowance *allowance);
+void link_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota);
 
 /* The payload is `head`, which is copied, then `body`, which lies in `keeper` and is not. A
  * failure to send shows as the link's end. */
-void link_send(struct link *link, uint32_t opcode, uint32_t id, struct slice head,
+void conn_send(struct conn *conn, uint32_t opcode, uint32_t id, struct slice head,
                struct block *keeper, struct slice body);
-void link_send_block(struct link *link, uint32_t opcode, uint32_t id, struct block *payload);
+void conn_send_block(struct conn *conn, uint32_t opcode, uint32_t id, struct block *payload);
 
 /* Sends the buffer's contents, and frees it. */
-void link_send_buffer(struct link *link, uint32_t opcode, uint32_t id, struct buffer *payload);
-void link_send_error(struct link *link, uint32_t id, const struct error *err);
+void conn_send_buffer(struct conn *conn, uint32_t opcode, uint32_t id, struct buffer *payload);
+void conn_send_error(struct conn *conn, uint32_t id, const struct error *err);
 
-size_t link_unsent(const struct link *link);
-bool link_is_quiet(const struct link *link); /* no frame is under way */
+size_t conn_unsent(const struct conn *conn);
+bool conn_is_quiet(const struct conn *conn); /* no frame is under way */
 
 /* Drops what is unsent. No event follows, and the link frees itself. */
-void link_close(struct link *link);
+void conn_close(struct conn *conn);

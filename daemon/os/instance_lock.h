@@ -9,7 +9,7 @@
 #include "daemon/os/store_location.h"
 #include "proto/endpoint.h"
 
-struct claim {
+struct instance_lock {
     char socket_path[SOCKET_PATH_MAX]; /* "" for a daemon without a socket */
     int rival; /* a connection to the daemon at socket_path, when that is not us; else -1 */
     int listener, lock;
@@ -21,24 +21,26 @@ struct claim {
     struct store *store; /* NULL for the service, whose stores are its users' */
 };
 
-#define CLAIM_EMPTY ((struct claim){.rival = -1, .listener = -1, .lock = -1})
+#define CLAIM_EMPTY ((struct instance_lock){.rival = -1, .listener = -1, .lock = -1})
 
 /* `socket_path` is NULL for the usual one: the service's, or the cache folder's. */
-bool claim_socket(struct claim *claim, const struct config *config, const char *socket_path,
-                  struct error *err);
+bool instance_lock_socket(struct instance_lock *instance_lock, const struct config *config,
+                          const char *socket_path, struct error *err);
 
 /* Takes the listener that a supervisor passed. */
-void claim_activated(struct claim *claim, const struct config *config, int listener);
+void instance_lock_activated(struct instance_lock *instance_lock, const struct config *config,
+                             int listener);
 
 /* For a daemon that only serves its own pipes. */
-void claim_store_only(struct claim *claim, const struct config *config);
+void instance_lock_store_only(struct instance_lock *instance_lock, const struct config *config);
 
 /* Whether the socket's file has been deleted or replaced. */
-bool claim_has_lost_socket(const struct claim *claim);
+bool instance_lock_has_lost_socket(const struct instance_lock *instance_lock);
 
 /* Gives the claim a new listener in its place, without waiting. */
-bool claim_restore_socket(struct claim *claim, const struct config *config, struct error *err);
+bool instance_lock_restore_socket(struct instance_lock *instance_lock, const struct config *config,
+                                  struct error *err);
 
 /* Lets a successor start while this daemon finishes its work. */
-void claim_release_socket(struct claim *claim);
-void claim_release(struct claim *claim);
+void instance_lock_release_socket(struct instance_lock *instance_lock);
+void instance_lock_release(struct instance_lock *instance_lock);

@@ -25,11 +25,11 @@ static void dispose(struct block *block) {
     uv_queue_work(own_loop, work, free_block, on_freed);
 }
 
-void disposal_begin(uv_loop_t *loop) {
+void lazy_free_begin(uv_loop_t *loop) {
     own_loop = loop;
     block_disposer = dispose;
 }
 
-void disposal_end(void) {
+void lazy_free_end(void) {
     own_loop = NULL;
 }

@@ -4,5 +4,5 @@
 #include <uv.h>
 
 /* Both on the loop's thread, around its run. */
-void disposal_begin(uv_loop_t *loop);
-void disposal_end(void);
+void lazy_free_begin(uv_loop_t *loop);
+void lazy_free_end(void);

@@ -11,28 +11,28 @@ struct charge {
     UT_hash_handle hh;
 };
 
-static struct charge *find(const struct allowance *allowance, const void *block) {
+static struct charge *find(const struct mem_quota *mem_quota, const void *block) {
     struct charge *charge;
-    HASH_FIND_PTR(allowance->blocks, &block, charge);
+    HASH_FIND_PTR(mem_quota->blocks, &block, charge);
     return charge;
 }
 
-void allowance_charge(struct allowance *allowance, const struct block *block) {
-    if (!allowance || !block) return;
-    struct charge *charge = find(allowance, block);
+void mem_quota_charge(struct mem_quota *mem_quota, const struct block *block) {
+    if (!mem_quota || !block) return;
+    struct charge *charge = find(mem_quota, block);
     if (!charge) {
         charge = must(calloc(1, sizeof *charge));
         charge->block = block;
-        HASH_ADD_PTR(allowance->blocks, block, charge);
-        allowance->used += block->size;
+        HASH_ADD_PTR(mem_quota->blocks, block, charge);
+        mem_quota->used += block->size;
     }
     charge->count++;
 }
 
-void allowance_refund(struct allowance *allowance, const struct block *block) {
-    struct charge *charge = allowance && block ? find(allowance, block) : NULL;
+void mem_quota_refund(struct mem_quota *mem_quota, const struct block *block) {
+    struct charge *charge = mem_quota && block ? find(mem_quota, block) : NULL;
     if (!charge || --charge->count) return;
-    HASH_DEL(allowance->blocks, charge);
-    allowance->used -= block->size;
+    HASH_DEL(mem_quota->blocks, charge);
+    mem_quota->used -= block->size;
     free(charge);
 }

@@ -3,16 +3,16 @@
 
 #include "base/bytes.h"
 
-struct allowance {
+struct mem_quota {
     uint64_t used, limit;
     struct charge *blocks;
 };
 
-static inline bool allowance_covers(const struct allowance *allowance, uint64_t more) {
-    return allowance->used + more <= allowance->limit;
+static inline bool mem_quota_covers(const struct mem_quota *mem_quota, uint64_t more) {
+    return mem_quota->used + more <= mem_quota->limit;
 }
 
 /* A block counts once, however many of the user's requests wait with it. Both may be NULL, and the
  * caller holds the block from the one call to the other. */
-void allowance_charge(struct allowance *allowance, const struct block *block);
-void allowance_refund(struct allowance *allowance, const struct block *block);
+void mem_quota_charge(struct mem_quota *mem_quota, const struct block *block);
+void mem_quota_refund(struct mem_quota *mem_quota, const struct block *block);

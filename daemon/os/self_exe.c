@@ -8,14 +8,14 @@
 
 #define OWN_PROGRAM "/proc/self/exe"
 
-static void hold(struct image_file *file) {
+static void hold(struct self_exe_file *file) {
     int fd = open(file->path, O_PATH | O_CLOEXEC);
     /* Clear of the numbers that a worker is given. */
     file->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, WORKER_FD_COUNT);
     fd_close(&fd);
 }
 
-bool image_open(struct image *ret_image, struct error *err) {
+bool self_exe_open(struct self_exe *ret_image, struct error *err) {
     if (!realpath(OWN_PROGRAM, ret_image->daemon.path) ||
         !path_beside(OWN_PROGRAM, "../lib/kiln/kiln-worker", ret_image->worker.path))
         return fail_errno(err, ERROR_DAEMON, "cannot tell where kilnd is installed");
@@ -24,12 +24,12 @@ bool image_open(struct image *ret_image, struct error *err) {
     return true;
 }
 
-static bool is_replaced(const struct image_file *file) {
+static bool is_replaced(const struct self_exe_file *file) {
     struct stat held, named;
     return fstat(file->fd, &held) == 0 && stat(file->path, &named) == 0 &&
            (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
 }
 
-bool image_is_replaced(const struct image *image) {
-    return is_replaced(&image->daemon) && is_replaced(&image->worker);
+bool self_exe_is_replaced(const struct self_exe *self_exe) {
+    return is_replaced(&self_exe->daemon) && is_replaced(&self_exe->worker);
 }

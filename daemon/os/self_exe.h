@@ -4,14 +4,14 @@
 
 #include "base/fs.h"
 
-struct image {
-    struct image_file {
+struct self_exe {
+    struct self_exe_file {
         char path[PATH_MAX];
         int fd; /* -1 if it was not there at the start */
     } daemon, worker;
 };
 
-bool image_open(struct image *ret_image, struct error *err);
+bool self_exe_open(struct self_exe *ret_image, struct error *err);
 
 /* Whether both paths now lead to other files. */
-bool image_is_replaced(const struct image *image);
+bool self_exe_is_replaced(const struct self_exe *self_exe);

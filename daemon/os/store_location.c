@@ -48,9 +48,9 @@ static bool is_local_fuse(const char *path) {
 }
 
 /* The folder itself, or else the nearest above it that exists. */
-static bool find_existing(const char *folder, char ret_real[PATH_MAX]) {
+static bool find_existing(const char *dir, char ret_real[PATH_MAX]) {
     char path[PATH_MAX + 1];
-    text_format(path, sizeof path, "%s/", folder);
+    text_format(path, sizeof path, "%s/", dir);
     for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
         slash[1] = '\0';
         if (realpath(path, ret_real)) return true;
@@ -71,38 +71,38 @@ static bool settle_under(const char *root, const struct config *config, char out
     return !is_on_network(root) && text_format(own, sizeof own, "%s/kiln-%u", root, geteuid()) &&
            endpoint_make_private(own) &&
            text_format(out, PATH_MAX, "%s/%016" PRIx64, own,
-                       text_hash(TEXT_HASH_START, config->cache_folder));
+                       text_hash(TEXT_HASH_START, config->cache_dir));
 }
 
 /* Not TMPDIR, which on a cluster is one job's, while a daemon serves the user's next too. */
 static void move(struct place *place, const struct config *config, const char *why) {
-    const char *const roots[] = {config->local_folder, "/var/tmp", "/tmp", "/dev/shm"};
+    const char *const roots[] = {config->local_dir, "/var/tmp", "/tmp", "/dev/shm"};
     place->why = why;
-    if (*config->local_folder) folder_make(config->local_folder, &(struct error){0});
+    if (*config->local_dir) dir_make(config->local_dir, &(struct error){0});
     for (size_t i = 0; i < COUNT_OF(roots); i++)
-        if (*roots[i] && settle_under(roots[i], config, place->folder)) return;
-    *place->folder = '\0';
+        if (*roots[i] && settle_under(roots[i], config, place->dir)) return;
+    *place->dir = '\0';
 }
 
 /* A store that nobody here can write is safe to read from anywhere. */
-static bool is_finished_store(const char *folder) {
+static bool is_finished_store(const char *dir) {
     char path[PATH_MAX + 16];
-    text_format(path, sizeof path, "%s/" STORE_FILE_NAME, folder);
-    return access(folder, W_OK) < 0 && access(path, R_OK) == 0;
+    text_format(path, sizeof path, "%s/" STORE_FILE_NAME, dir);
+    return access(dir, W_OK) < 0 && access(path, R_OK) == 0;
 }
 
-void place_choose(struct place *ret_place, const struct config *config) {
+void store_location_choose(struct place *ret_place, const struct config *config) {
     char real[PATH_MAX];
     *ret_place = (struct place){0};
-    text_format(ret_place->folder, PATH_MAX, "%s", config->cache_folder);
-    if (*config->cache_folder && find_existing(config->cache_folder, real) && is_on_network(real) &&
-        !is_finished_store(config->cache_folder))
+    text_format(ret_place->dir, PATH_MAX, "%s", config->cache_dir);
+    if (*config->cache_dir && find_existing(config->cache_dir, real) && is_on_network(real) &&
+        !is_finished_store(config->cache_dir))
         move(ret_place, config, "the cache folder is on a network file system");
 }
 
-bool place_yield_to_stranger(struct place *place, const struct config *config) {
+bool store_location_yield_to_other_host(struct place *place, const struct config *config) {
     char path[PATH_MAX + 16];
-    text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->folder);
+    text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->dir);
     if (place->why || lock_holder_is_near(path)) return false;
     move(place, config, "another host or container holds the cache folder's lock");
     return true;

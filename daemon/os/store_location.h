@@ -5,12 +5,12 @@
 #include "daemon/os/config.h"
 
 struct place {
-    char folder[PATH_MAX]; /* "" for memory */
-    const char *why;       /* it is not the cache folder; else NULL */
+    char dir[PATH_MAX]; /* "" for memory */
+    const char *why;    /* it is not the cache folder; else NULL */
 };
 
 /* The cache folder, unless that is on a network file system. */
-void place_choose(struct place *ret_place, const struct config *config);
+void store_location_choose(struct place *ret_place, const struct config *config);
 
 /* Moves it if the store's lock, which is busy, is held from another host or container. */
-bool place_yield_to_stranger(struct place *place, const struct config *config);
+bool store_location_yield_to_other_host(struct place *place, const struct config *config);

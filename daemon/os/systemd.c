@@ -22,7 +22,7 @@ static bool has_option(int fd, int name, int wanted) {
     return getsockopt(fd, SOL_SOCKET, name, &value, &size) == 0 && value == wanted;
 }
 
-bool supervisor_take_listener(int *ret_listener, struct error *err) {
+bool systemd_take_listener(int *ret_listener, struct error *err) {
     const int fd = FIRST_PASSED_FD;
     *ret_listener = -1;
     if (number_in("LISTEN_PID") != (uint64_t)getpid()) return true;
@@ -36,7 +36,7 @@ bool supervisor_take_listener(int *ret_listener, struct error *err) {
     return true;
 }
 
-void supervisor_notify(const char *state) {
+void systemd_notify(const char *state) {
     const char *path = env_text("NOTIFY_SOCKET");
     struct sockaddr_un address;
     if (!path || !endpoint_address(path, &address, &(struct error){0})) return;
@@ -47,19 +47,19 @@ void supervisor_notify(const char *state) {
     fd_close(&fd);
 }
 
-void supervisor_notify_reloading(void) {
+void systemd_notify_reloading(void) {
     char state[64];
     text_format(state, sizeof state, "RELOADING=1\nMONOTONIC_USEC=%" PRId64,
                 clock_monotonic_ns() / 1000);
-    supervisor_notify(state);
+    systemd_notify(state);
 }
 
 static void on_hunger(uv_timer_t *timer) {
     (void)timer;
-    supervisor_notify("WATCHDOG=1");
+    systemd_notify("WATCHDOG=1");
 }
 
-void supervisor_feed_watchdog(uv_loop_t *loop, uv_timer_t *timer) {
+void systemd_feed_watchdog(uv_loop_t *loop, uv_timer_t *timer) {
     uint64_t interval_ms = number_in("WATCHDOG_USEC") / 1000 / 3, pid = number_in("WATCHDOG_PID");
     if (!interval_ms || (pid && pid != (uint64_t)getpid())) return;
     uv_timer_init(loop, timer);

@@ -7,11 +7,11 @@
 #include "base/error.h"
 
 /* Sets `ret_listener` to the socket that was passed to this process, or to -1. */
-bool supervisor_take_listener(int *ret_listener, struct error *err);
+bool systemd_take_listener(int *ret_listener, struct error *err);
 
 /* `state` is such as "READY=1". */
-void supervisor_notify(const char *state);
-void supervisor_notify_reloading(void);
+void systemd_notify(const char *state);
+void systemd_notify_reloading(void);
 
 /* Shows that the loop turns, for as long as it does. `timer` does not keep it running. */
-void supervisor_feed_watchdog(uv_loop_t *loop, uv_timer_t *timer);
+void systemd_feed_watchdog(uv_loop_t *loop, uv_timer_t *timer);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "daemon/server.h"
 
-#define SHARED_FOLDER "/shared"
+#define SHARED_DIR "/shared"
 
 /* `max_bytes` is for a folder. */
 static void open_at(struct profile *profile, const char *url, uint64_t max_bytes) {
@@ -23,26 +23,26 @@ static void open_at(struct profile *profile, const char *url, uint64_t max_bytes
     if (!tier->site) log_event(LEVEL_ERROR, "the shared tier is not used: %s", tier->unusable.text);
     uint64_t expiry_ms = profile->tier_options.expiry_ms;
     if (*url == '/' || text_after(url, "file:"))
-        profile->folder_bounds =
+        profile->dir_bounds =
             (struct sweep){expiry_ms ? expiry_ms : UINT64_MAX, .max_bytes = max_bytes};
 }
 
-static void open_in_cache_folder(struct server *server, struct profile *profile) {
+static void open_in_cache_dir(struct server *server, struct profile *profile) {
     const struct config *config = server->config;
     char path[PATH_MAX];
-    if (config->is_service || config->has_foreign_folder || !*config->cache_folder ||
-        !text_format(path, sizeof path, "%s" SHARED_FOLDER, config->cache_folder))
+    if (config->is_service || config->has_foreign_dir || !*config->cache_dir ||
+        !text_format(path, sizeof path, "%s" SHARED_DIR, config->cache_dir))
         return;
-    if (server->claim->place.why) folder_make(path, &(struct error){0});
-    profile->tier_is_in_cache_folder = access(path, F_OK) == 0;
-    if (profile->tier_is_in_cache_folder) open_at(profile, path, config->max_size);
+    if (server->instance_lock->place.why) dir_make(path, &(struct error){0});
+    profile->tier_is_in_cache_dir = access(path, F_OK) == 0;
+    if (profile->tier_is_in_cache_dir) open_at(profile, path, config->max_size);
 }
 
 void tier_choose(struct server *server, struct profile *profile) {
     const char *url = profile_value(profile, SETTING_REMOTE);
     if (*profile->tier->url) return;
     if (!url)
-        open_in_cache_folder(server, profile);
+        open_in_cache_dir(server, profile);
     else if (env_switch_is_on(url))
         open_at(profile, url, UINT64_MAX);
 }

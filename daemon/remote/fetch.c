@@ -18,10 +18,10 @@ struct fetch_name {
 
 struct fetch {
     struct trip trip;
-    struct account *account;
+    struct tenant *tenant;
     struct fetch_name name;
     const struct keyring *keyring;
-    size_t holders;
+    size_t refcount;
     struct request *waiters; /* each is held */
     UT_hash_handle hh;
 
@@ -31,15 +31,16 @@ struct fetch {
 };
 
 struct address request_address(const struct request *request) {
-    const struct account *account = request->account;
+    const struct tenant *tenant = request->tenant;
     return (struct address){request->key,
-                            account->server->config->is_service ? account->user : SCOPE_COMMON};
+                            tenant->server->config->is_service ? tenant->user : SCOPE_COMMON};
 }
 
 static struct entry *entry_of(const struct slot *slot) {
-    const struct parcel *parcel = &slot->parcel;
-    struct entry *entry = entry_new(&parcel->address.key, parcel->pch_flags, parcel->compile_ms,
-                                    block_copy(parcel->deps), block_copy(parcel->outputs));
+    const struct remote_entry *remote_entry = &slot->remote_entry;
+    struct entry *entry =
+        entry_new(&remote_entry->address.key, remote_entry->pch_flags, remote_entry->compile_ms,
+                  block_copy(remote_entry->deps), block_copy(remote_entry->outputs));
     if (entry) entry->provenance = slot->provenance;
     return entry;
 }
@@ -63,15 +64,15 @@ static void deliver(struct fetch *fetch, struct request *request) {
         explain(&request->why,
                 slot->kind == SLOT_UNTRUSTED ? REASON_UNTRUSTED : REASON_REMOTE_DAMAGED,
                 slot->flaw.text);
-    if (fetch->entry) request->loaded.entries[request->loaded.count++] = entry_hold(fetch->entry);
+    if (fetch->entry) request->loaded.entries[request->loaded.count++] = entry_ref(fetch->entry);
 }
 
 static void on_got(struct trip *trip, const struct error *failure) {
     struct fetch *fetch = CONTAINER_OF(trip, struct fetch, trip);
-    HASH_DEL(fetch->account->fetches, fetch);
+    HASH_DEL(fetch->tenant->fetches, fetch);
     fetch->has_arrived = !failure;
-    if (!failure) fetch->account->ledger.counters.remote_rejected += is_rejected(&fetch->slot);
-    for (struct request *request; (request = fetch->waiters); request_drop(request)) {
+    if (!failure) fetch->tenant->stats.counters.remote_rejected += is_rejected(&fetch->slot);
+    for (struct request *request; (request = fetch->waiters); request_unref(request)) {
         DL_DELETE(fetch->waiters, request);
         request->remote.has_failed = failure;
         if (!failure) deliver(fetch, request);
@@ -79,41 +80,41 @@ static void on_got(struct trip *trip, const struct error *failure) {
     }
 }
 
-void fetch_drop(struct fetch *fetch) {
-    if (!fetch || --fetch->holders) return;
-    entry_drop(fetch->entry);
-    block_drop(fetch->slot.body);
+void fetch_unref(struct fetch *fetch) {
+    if (!fetch || --fetch->refcount) return;
+    entry_unref(fetch->entry);
+    block_unref(fetch->slot.body);
     free(fetch);
 }
 
 static void discard(struct trip *trip) {
-    fetch_drop(CONTAINER_OF(trip, struct fetch, trip));
+    fetch_unref(CONTAINER_OF(trip, struct fetch, trip));
 }
 
 bool fetch_begin(struct request *request) {
-    struct account *account = request->account;
+    struct tenant *tenant = request->tenant;
     struct tier *tier = request->profile->tier;
     struct remote_search *search = &request->remote;
     if (search->slots.has_ended || search->has_failed || !tier_takes(tier, TRIP_READ)) return false;
 
     struct fetch_name name = {request->profile->id, request_address(request), search->slots.next};
     struct fetch *fetch;
-    HASH_FIND(hh, account->fetches, &name, sizeof name, fetch);
+    HASH_FIND(hh, tenant->fetches, &name, sizeof name, fetch);
     if (!fetch) {
         fetch = must(malloc(sizeof *fetch));
         *fetch = (struct fetch){{TRIP_READ, get, on_got, .discard = discard},
-                                account,
+                                tenant,
                                 name,
                                 &request->profile->keyring,
-                                .holders = 1};
-        HASH_ADD(hh, account->fetches, name, sizeof name, fetch);
+                                .refcount = 1};
+        HASH_ADD(hh, tenant->fetches, name, sizeof name, fetch);
         tier_submit(tier, &fetch->trip);
     }
-    fetch->holders++;
-    fetch_drop(search->fetch);
+    fetch->refcount++;
+    fetch_unref(search->fetch);
     search->fetch = fetch;
-    request_enter(request_hold(request), REQUEST_LOADING);
-    entry_list_clear(&request->loaded);
+    request_enter(request_ref(request), REQUEST_LOADING);
+    entry_array_clear(&request->loaded);
     DL_APPEND(fetch->waiters, request);
     return true;
 }
@@ -128,7 +129,7 @@ void fetch_explain_miss(struct request *request, const struct slot_search *slots
     const char *remark = NULL;
     if (*tier->url && !slots->has_ended)
         remark = tier->site ? "the shared tier was down" : "the shared tier is unusable";
-    else if (request->remote.rounds >= MOST_ROUNDS)
+    else if (request->remote.rounds >= MAX_ROUNDS)
         remark = "waiting for other nodes gave no entry that suits";
     if (!remark) return;
     struct explanation before = request->why;
@@ -136,43 +137,43 @@ void fetch_explain_miss(struct request *request, const struct slot_search *slots
 }
 
 struct keeping {
-    struct disk_task task;
+    struct store_task task;
     struct request *request; /* held, and with it the fetch */
     struct entry_origin origin;
     struct buffer evicted_ids;
 };
 
 /* With an entry of its own, since the loop goes on using the other. */
-static void put(struct disk_task *task, struct store *store) {
+static void put(struct store_task *task, struct store *store) {
     struct keeping *keeping = CONTAINER_OF(task, struct keeping, task);
     const struct slot *slot = &keeping->request->remote.fetch->slot;
-    const struct parcel *parcel = &slot->parcel;
+    const struct remote_entry *remote_entry = &slot->remote_entry;
     struct entry *entry = entry_of(slot);
-    if (parcel->files.size) file_answers_decode(parcel->files, &keeping->origin.files);
+    if (remote_entry->files.size) file_answers_decode(remote_entry->files, &keeping->origin.files);
     if (entry) store_put(store, entry, &keeping->origin, &keeping->evicted_ids);
-    entry_drop(entry);
+    entry_unref(entry);
 }
 
-static void on_put(struct disk_task *task) {
+static void on_put(struct store_task *task) {
     struct keeping *keeping = CONTAINER_OF(task, struct keeping, task);
-    account_note_evictions(keeping->request->account, &keeping->evicted_ids);
-    request_drop(keeping->request);
+    tenant_note_evictions(keeping->request->tenant, &keeping->evicted_ids);
+    request_unref(keeping->request);
     free(keeping);
 }
 
-struct disk_task *fetch_keeping(struct request *request) {
+struct store_task *fetch_keeping(struct request *request) {
     struct fetch *fetch = request->remote.fetch;
     if (fetch->is_kept) return NULL;
     fetch->is_kept = true;
     struct keeping *keeping = must(malloc(sizeof *keeping));
     *keeping =
         (struct keeping){{.work = put, .done = on_put, .profile = request->profile},
-                         request_hold(request),
+                         request_ref(request),
                          {&request->asked, .is_fetched = true, .why = {REASON_NEW, WHY_FETCHED}},
                          BUFFER_UP_TO(LIMIT_RESULT)};
     struct outputs outputs;
     struct label *label = &keeping->origin.label;
-    outputs_decode(fetch->slot.parcel.outputs, &outputs);
+    outputs_decode(fetch->slot.remote_entry.outputs, &outputs);
     label_make(&request->asked, &outputs, label);
     fetch->entry->caption = caption_of(label->text, label->arch);
     return &keeping->task;

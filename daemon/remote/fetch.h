@@ -4,12 +4,12 @@
 
 #include "cache/remote/remote_entry.h"
 
-struct disk_task;
+struct store_task;
 struct request;
 
 /* After waiting for this many other nodes in vain, a request compiles for itself. Without that,
  * nodes whose results cannot be shared would go one at a time. */
-#define MOST_ROUNDS 3
+#define MAX_ROUNDS 3
 
 /* A request's way through the tier. Starts zeroed. */
 struct remote_search {
@@ -30,9 +30,9 @@ bool fetch_gave(const struct request *request, const struct entry *entry);
 
 /* That entry has passed the request's check, so the store is to keep it. Returns the task for that,
  * which must be submitted, or NULL if another request has seen to it. */
-struct disk_task *fetch_keeping(struct request *request);
+struct store_task *fetch_keeping(struct request *request);
 
 /* Adds to the reason for a miss, if the tier might have spared it. `slots` are its job's. */
 void fetch_explain_miss(struct request *request, const struct slot_search *slots);
 
-void fetch_drop(struct fetch *fetch);
+void fetch_unref(struct fetch *fetch);

@@ -63,7 +63,7 @@ static bool ask(struct trip *trip, struct remote *remote, struct error *err) {
     }
     struct digest mark = slot_mark(object);
     lease->target_has_changed = !digest_equals(&mark, &lease->search.target_mark);
-    block_drop(object);
+    block_unref(object);
     return true;
 }
 
@@ -147,16 +147,16 @@ static void on_home(struct trip *trip) {
         uv_timer_start(&lease->timer, on_due, lease->term_ms / RENEWALS_A_TERM, 0);
     } else if (lease->state == WAITING) {
         uv_timer_start(&lease->timer, on_due, lease->poll_ms, 0);
-        lease->poll_ms = least(lease->poll_ms * 3 / 2, LONGEST_POLL_MS);
+        lease->poll_ms = min_u64(lease->poll_ms * 3 / 2, LONGEST_POLL_MS);
     }
 }
 
 struct lease *lease_begin(const struct request *request, const struct slot_search *search,
                           lease_listener *listener, void *owner) {
-    struct server *server = request->account->server;
+    struct server *server = request->tenant->server;
     const struct config *config = server->config;
     struct tier *tier = request->profile->tier;
-    if (!search->has_ended || request->remote.rounds >= MOST_ROUNDS ||
+    if (!search->has_ended || request->remote.rounds >= MAX_ROUNDS ||
         !tier_takes(tier, TRIP_READ) || !remote_site_has_leases(tier->site))
         return NULL;
     struct lease *lease = must(malloc(sizeof *lease));

@@ -70,7 +70,7 @@ static void profile_free(struct profile *profile) {
 
 /* A trip reads its profile's keys until it comes back, even if nobody waits for it any more. */
 static bool is_unused(const struct profile *profile) {
-    return !profile->holders && !profile->tier->trips;
+    return !profile->refcount && !profile->tier->trips;
 }
 
 static void keep_unused(struct profiles *profiles, size_t most) {
@@ -88,7 +88,7 @@ static void keep_unused(struct profiles *profiles, size_t most) {
 }
 
 void profiles_trim(struct profiles *profiles) {
-    keep_unused(profiles, MOST_UNUSED_PROFILES);
+    keep_unused(profiles, MAX_UNUSED_PROFILES);
 }
 
 static size_t count_profiles(const struct profiles *profiles) {
@@ -98,8 +98,8 @@ static size_t count_profiles(const struct profiles *profiles) {
 }
 
 static bool make_room(struct profiles *profiles) {
-    keep_unused(profiles, count_profiles(profiles) < MOST_PROFILES ? MOST_UNUSED_PROFILES : 0);
-    return count_profiles(profiles) < MOST_PROFILES;
+    keep_unused(profiles, count_profiles(profiles) < MAX_PROFILES ? MAX_UNUSED_PROFILES : 0);
+    return count_profiles(profiles) < MAX_PROFILES;
 }
 
 /* Returns it held. NULL if it `may_fail`, and there are too many. */
@@ -124,7 +124,7 @@ static struct profile *find_or_make(struct server *server, struct client_setting
         return NULL;
     }
     DL_APPEND(profiles->all, profile);
-    return profile_hold(profile);
+    return profile_ref(profile);
 }
 
 void profiles_load_own(struct server *server) {
@@ -133,7 +133,7 @@ void profiles_load_own(struct server *server) {
     settings.values[SETTING_BUNDLES] = *server->config->bundles ? server->config->bundles : NULL;
     struct profile *before = server->profiles.own;
     server->profiles.own = find_or_make(server, settings, false);
-    profile_drop(before);
+    profile_unref(before);
 }
 
 static void inherit_value(struct client_settings *settings, const struct client_settings *own,
@@ -201,17 +201,17 @@ struct profile *profile_for_client(struct server *server, const struct client_se
     client_settings_free(&variables.items);
     if (!profile)
         error_set(err, ERROR_IO, "the daemon's clients already have %d different sets of settings",
-                  MOST_PROFILES);
+                  MAX_PROFILES);
     return profile;
 }
 
-struct profile *profile_hold(struct profile *profile) {
-    profile->holders++;
+struct profile *profile_ref(struct profile *profile) {
+    profile->refcount++;
     return profile;
 }
 
-void profile_drop(struct profile *profile) {
-    if (profile) profile->holders--;
+void profile_unref(struct profile *profile) {
+    if (profile) profile->refcount--;
 }
 
 bool profiles_are_busy(const struct profiles *profiles) {

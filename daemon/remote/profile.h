@@ -9,10 +9,10 @@
 #include "proto/keys.h"
 
 /* Each may have ten threads, and as many connections to its tier. */
-#define MOST_PROFILES 128
+#define MAX_PROFILES 128
 
 /* One that nobody holds is kept for the next process, with its connections and its back-off. */
-#define MOST_UNUSED_PROFILES 8
+#define MAX_UNUSED_PROFILES 8
 
 struct profile {
     /* Fixed. */
@@ -27,11 +27,11 @@ struct profile {
     struct remote_options tier_options;
     struct error key_error, period_error; /* either keeps the shared tier from being used */
 
-    struct tier *tier;          /* never NULL, though it may not be open */
-    struct sweep folder_bounds; /* zero unless the tier is a folder */
-    bool tier_is_in_cache_folder;
+    struct tier *tier;       /* never NULL, though it may not be open */
+    struct sweep dir_bounds; /* zero unless the tier is a folder */
+    bool tier_is_in_cache_dir;
 
-    size_t holders;
+    size_t refcount;
     struct profile *prev, *next;
 };
 
@@ -49,8 +49,8 @@ void profiles_load_own(struct server *server);
 struct profile *profile_for_client(struct server *server, const struct client_settings *sent,
                                    struct error *err);
 
-struct profile *profile_hold(struct profile *profile);
-void profile_drop(struct profile *profile); /* accepts NULL */
+struct profile *profile_ref(struct profile *profile);
+void profile_unref(struct profile *profile); /* accepts NULL */
 
 /* Closes the unused profiles that are over the limit. */
 void profiles_trim(struct profiles *profiles);

@@ -29,7 +29,7 @@ static struct lane *lane_for(struct tier *tier, const struct trip *trip) {
 
 static void let_go(struct tier *tier) {
     pthread_mutex_lock(&tier->mutex);
-    bool was_last = --tier->holders == 0;
+    bool was_last = --tier->refcount == 0;
     pthread_mutex_unlock(&tier->mutex);
     if (!was_last) return;
     remote_site_free(tier->site);
@@ -95,7 +95,7 @@ void tier_submit(struct tier *tier, struct trip *trip) {
     if (++lane->queued > lane->idle_threads && lane->threads < lane->most_threads &&
         pthread_create(&thread, NULL, travel, lane) == 0) {
         pthread_detach(thread);
-        tier->holders++;
+        tier->refcount++;
         lane->threads++;
         lane->idle_threads++;
     }
@@ -209,7 +209,7 @@ static bool send_probe(struct trip *trip, struct remote *remote, struct error *e
     (void)trip;
     struct block *object = NULL;
     bool ok = remote_get(remote, slot_name(&(struct address){0}, 0).text, &object, err);
-    block_drop(object);
+    block_unref(object);
     return ok;
 }
 
@@ -259,7 +259,7 @@ struct tier *tier_new(uv_loop_t *loop) {
     struct tier *tier = must(malloc(sizeof *tier));
     *tier = (struct tier){
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .holders = 2,
+        .refcount = 2,
         .quick = {tier, .most_threads = QUICK_THREADS, .has_work = PTHREAD_COND_INITIALIZER},
         .slow = {tier, .most_threads = SLOW_THREADS, .has_work = PTHREAD_COND_INITIALIZER}};
     /* Neither keeps the loop running, since a thread may never come back from a dead server. */

@@ -67,7 +67,7 @@ struct tier {
     /* Guards the lists, the lanes, these two, and each trip's `begun_ms`. */
     pthread_mutex_t mutex;
     bool is_closed;
-    size_t holders; /* its threads and handles; the last frees it */
+    size_t refcount; /* its threads and handles; the last frees it */
     struct lane quick, slow;
     struct trip *running, *ended;
     uv_async_t ending;

@@ -9,7 +9,7 @@
 #include "daemon/server.h"
 
 /* Results wait in memory for a slow tier. */
-#define MOST_BYTES_WAITING (512 * MIB)
+#define MAX_BYTES_WAITING (512 * MIB)
 
 #define UPLOADS_A_SWEEP 256
 #define SWEEPS_A_CAP 16
@@ -18,7 +18,7 @@ struct upload {
     struct trip trip;
     struct request *request;
     struct block *payload;
-    struct parcel parcel;
+    struct remote_entry remote_entry;
     struct slot_search search;
     struct lease *lease;
     struct upload *successor; /* starts when this one is done; may be NULL */
@@ -41,8 +41,8 @@ static void free_tidying(struct trip *trip) {
 /* A folder has no server to expire its files. Whoever writes to it sweeps it now and then, by
  * chance, so that no node need be chosen for that. */
 static void perhaps_sweep(const struct profile *profile, size_t size) {
-    const struct sweep *bounds = &profile->folder_bounds;
-    uint64_t odds = least(UPLOADS_A_SWEEP, bounds->max_bytes / SWEEPS_A_CAP / size + 1);
+    const struct sweep *bounds = &profile->dir_bounds;
+    uint64_t odds = min_u64(UPLOADS_A_SWEEP, bounds->max_bytes / SWEEPS_A_CAP / size + 1);
     if (!bounds->max_bytes || randombytes_uniform((uint32_t)odds)) return;
     struct tidying *tidying = must(malloc(sizeof *tidying));
     *tidying = (struct tidying){{TRIP_SWEEP, sweep, .discard = free_tidying}, *bounds};
@@ -51,17 +51,17 @@ static void perhaps_sweep(const struct profile *profile, size_t size) {
 
 static bool put(struct trip *trip, struct remote *remote, struct error *err) {
     struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
-    const struct address *address = &upload->parcel.address;
+    const struct address *address = &upload->remote_entry.address;
     const struct keyring *keyring = &upload->request->profile->keyring;
     /* The tier may have been down for the lookup. */
     while (!upload->search.has_ended) {
         struct slot slot;
         if (!slot_fetch(&slot, remote, address, upload->search.next, keyring, err)) return false;
         slot_search_advance(&upload->search, &slot);
-        block_drop(slot.body);
+        block_unref(slot.body);
     }
     struct buffer object = BUFFER_UP_TO(LIMIT_RESULT);
-    parcel_pack(&upload->parcel, keyring, &object);
+    remote_entry_pack(&upload->remote_entry, keyring, &object);
     bool ok = object.fault ? fail(err, ERROR_LIMIT, "an entry is too large to upload")
                            : remote_put(remote, slot_name(address, upload->search.target).text,
                                         buffer_slice(&object), err);
@@ -72,18 +72,18 @@ static bool put(struct trip *trip, struct remote *remote, struct error *err) {
 static void discard(struct trip *trip) {
     struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
     upload->request->profile->tier->upload_bytes -= upload->payload->size;
-    block_drop(upload->payload);
-    request_drop(upload->request);
+    block_unref(upload->payload);
+    request_unref(upload->request);
     free(upload);
 }
 
 static void conclude(struct upload *upload, bool was_sent) {
-    struct account *account = upload->request->account;
+    struct tenant *tenant = upload->request->tenant;
     const struct profile *profile = upload->request->profile;
-    account->ledger.counters.remote_uploads += was_sent;
-    account->ledger.counters.remote_unsent += !was_sent;
+    tenant->stats.counters.remote_uploads += was_sent;
+    tenant->stats.counters.remote_unsent += !was_sent;
     profile->tier->uploads--;
-    DL_DELETE(account->uploads, upload);
+    DL_DELETE(tenant->uploads, upload);
     lease_end(upload->lease);
     if (was_sent) perhaps_sweep(profile, upload->payload->size);
 }
@@ -104,7 +104,7 @@ static void on_put(struct trip *trip, const struct error *failure) {
 /* Two profiles may name one tier. If both uploaded an entry at once they would choose the same
  * slot, and a copy without a seal or source could replace one with them. */
 static struct upload *find_predecessor(const struct request *request) {
-    for (struct upload *each = request->account->uploads; each; each = each->next) {
+    for (struct upload *each = request->tenant->uploads; each; each = each->next) {
         const struct request *other = each->request;
         if (!each->successor && other->profile != request->profile &&
             digest_equals(&other->key, &request->key) &&
@@ -117,28 +117,27 @@ static struct upload *find_predecessor(const struct request *request) {
 static void submit(struct request *request, struct block *payload, const struct work_done *work,
                    const struct slot_search *search, struct lease *lease) {
     struct tier *tier = request->profile->tier;
-    if (!tier_takes(tier, TRIP_UPLOAD) || tier->upload_bytes >= MOST_BYTES_WAITING) {
-        request->account->ledger.counters.remote_unsent +=
-            tier->site && !tier->options.is_read_only;
+    if (!tier_takes(tier, TRIP_UPLOAD) || tier->upload_bytes >= MAX_BYTES_WAITING) {
+        request->tenant->stats.counters.remote_unsent += tier->site && !tier->options.is_read_only;
         lease_end(lease);
         return;
     }
     struct upload *upload = must(malloc(sizeof *upload));
     *upload = (struct upload){{TRIP_UPLOAD, put, on_put, .discard = discard},
-                              request_hold(request),
-                              block_hold(payload),
+                              request_ref(request),
+                              block_ref(payload),
                               {request_address(request), work->pch_flags, work->compile_ms,
                                clock_wall_us(), work->deps, .outputs = work->outputs},
                               *search,
                               .lease = lease};
     if (request->profile->uploads_source && !work->omits_contents) {
-        upload->parcel.request = block_slice(request->payload);
-        upload->parcel.files = work->files;
+        upload->remote_entry.request = block_slice(request->payload);
+        upload->remote_entry.files = work->files;
     }
     tier->uploads++;
     tier->upload_bytes += upload->payload->size;
     struct upload *predecessor = find_predecessor(request);
-    DL_APPEND(request->account->uploads, upload);
+    DL_APPEND(request->tenant->uploads, upload);
     if (predecessor) {
         upload->search = (struct slot_search){0};
         predecessor->successor = upload;
@@ -153,7 +152,7 @@ void upload(struct request *request, const struct publication *publication,
 }
 
 struct pending_upload {
-    size_t holders;
+    size_t refcount;
     struct digest entry_id;
     struct block *payload; /* NULL once it has been submitted */
     struct work_done work;
@@ -161,18 +160,18 @@ struct pending_upload {
 
 void upload_defer(struct request *request, const struct request *others,
                   const struct publication *publication) {
-    pending_upload_drop(request->pending_upload);
+    pending_upload_unref(request->pending_upload);
     request->pending_upload = NULL;
     if (!request->profile->tier->site) return;
     for (const struct request *other = others; other != request; other = other->next) {
         if (other->profile != request->profile) continue;
         request->pending_upload = other->pending_upload;
-        request->pending_upload->holders++;
+        request->pending_upload->refcount++;
         return;
     }
     request->pending_upload = must(malloc(sizeof *request->pending_upload));
     *request->pending_upload = (struct pending_upload){
-        1, publication->entry->id, block_hold(publication->payload), publication->work};
+        1, publication->entry->id, block_ref(publication->payload), publication->work};
 }
 
 /* The slots are searched afresh, since the leader's tier may be the same one. */
@@ -180,12 +179,12 @@ void upload_if_pending(struct request *request, const struct entry *entry) {
     struct pending_upload *pending = request->pending_upload;
     if (!pending || !pending->payload || !digest_equals(&pending->entry_id, &entry->id)) return;
     submit(request, pending->payload, &pending->work, &(struct slot_search){0}, NULL);
-    block_drop(pending->payload);
+    block_unref(pending->payload);
     pending->payload = NULL;
 }
 
-void pending_upload_drop(struct pending_upload *pending) {
-    if (!pending || --pending->holders) return;
-    block_drop(pending->payload);
+void pending_upload_unref(struct pending_upload *pending) {
+    if (!pending || --pending->refcount) return;
+    block_unref(pending->payload);
     free(pending);
 }

@@ -20,4 +20,4 @@ void upload_defer(struct request *request, const struct request *others,
 /* The entry has passed the request's check. */
 void upload_if_pending(struct request *request, const struct entry *entry);
 
-void pending_upload_drop(struct pending_upload *pending); /* accepts NULL */
+void pending_upload_unref(struct pending_upload *pending); /* accepts NULL */

@@ -9,7 +9,7 @@
 #include "proto/limits.h"
 
 static void forget_answer(struct check *check) {
-    block_drop(check->answer);
+    block_unref(check->answer);
     free(check->digests);
     check->answer = NULL;
     check->digests = NULL;
@@ -17,13 +17,13 @@ static void forget_answer(struct check *check) {
 
 void check_reset(struct check *check) {
     forget_answer(check);
-    entry_drop(check->entry);
+    entry_unref(check->entry);
     free(check->doubtful);
     *check = (struct check){0};
 }
 
 void check_begin(struct request *request, struct entry *entry) {
-    entry_hold(entry);
+    entry_ref(entry);
     check_reset(&request->check);
     request->check.entry = entry;
     if (!entry->deps->set.count)
@@ -47,7 +47,7 @@ static void read_the_rest(struct request *request) {
         list_add(&paths, doubtful_dep(check, i)->path);
     struct block *question = must(list_into_payload(&paths));
     request_ask(request, OP_READ, question);
-    block_drop(question);
+    block_unref(question);
 }
 
 static enum reason compare_statuses(struct request *request, const struct file_status *statuses,
@@ -62,7 +62,8 @@ static enum reason compare_statuses(struct request *request, const struct file_s
         if (!dep_needs_reading(dep)) continue;
         const struct digest *known =
             dep->kind == DEP_CONTENT
-                ? memo_recall(&request->account->memo, request->scope, dep->path_hash, &statuses[i])
+                ? stat_cache_recall(&request->tenant->stat_cache, request->scope, dep->path_hash,
+                                    &statuses[i])
                 : NULL;
         if (!known)
             check->doubtful[check->doubtful_count++] = i;
@@ -99,8 +100,9 @@ static void hash_contents(uv_work_t *work) {
         check->digests[i] = digest_of(file.content);
 }
 
-struct memo_read check_reads_of(const struct request *request) {
-    return (struct memo_read){request->scope, request->began_ns / 1000000, clock_monotonic_ms()};
+struct stat_cache_read check_reads_of(const struct request *request) {
+    return (struct stat_cache_read){request->scope, request->began_ns / 1000000,
+                                    clock_monotonic_ms()};
 }
 
 /* Every digest is learnt, even after a mismatch, because the next entry will need the same. */
@@ -108,11 +110,12 @@ static void compare_contents(struct request *request) {
     struct check *check = &request->check;
     enum reason reason = REASON_NONE;
     const char *path = NULL;
-    struct memo_read read = check_reads_of(request);
+    struct stat_cache_read read = check_reads_of(request);
     struct file_answer file;
     for (size_t i = 0; file_answers_next(&check->files, &file); i++) {
         const struct dep *dep = doubtful_dep(check, check->confirmed++);
-        memo_learn(&request->account->memo, &read, dep->path_hash, &file, &check->digests[i]);
+        stat_cache_learn(&request->tenant->stat_cache, &read, dep->path_hash, &file,
+                         &check->digests[i]);
         if (!reason && (reason = dep_compare_read(dep, &file, &check->digests[i])))
             path = dep->path;
     }
@@ -127,18 +130,18 @@ static void on_hashed(uv_work_t *work, int status) {
     (void)status;
     struct request *request = CONTAINER_OF(work, struct request, check.hashing);
     if (request->state != REQUEST_DONE) compare_contents(request);
-    request_drop(request);
+    request_unref(request);
 }
 
 static void take_contents(struct request *request, struct block *answer,
                           struct file_answers files) {
     struct check *check = &request->check;
-    check->answer = block_hold(answer);
+    check->answer = block_ref(answer);
     check->files = files;
     check->digests = must(malloc(files.count * sizeof *check->digests));
     if (answer->size > HASH_ON_LOOP_LIMIT) {
-        request_hold(request);
-        uv_queue_work(&request->account->server->loop, &check->hashing, hash_contents, on_hashed);
+        request_ref(request);
+        uv_queue_work(&request->tenant->server->loop, &check->hashing, hash_contents, on_hashed);
         return;
     }
     hash_contents(&check->hashing);

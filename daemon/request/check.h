@@ -26,4 +26,4 @@ void check_take_answer(struct request *request, struct block *answer);
 void check_reset(struct check *check);
 
 /* For the files that the request's client has sent so far. */
-struct memo_read check_reads_of(const struct request *request);
+struct stat_cache_read check_reads_of(const struct request *request);

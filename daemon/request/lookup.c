@@ -22,7 +22,7 @@ static void find_preamble(struct request *request) {
 }
 
 static bool is_acceptable(const struct request *request, struct error *err) {
-    const struct config *config = request->account->server->config;
+    const struct config *config = request->tenant->server->config;
     if (!request->well_formed)
         return fail(err, ERROR_PROTOCOL,
                     "the compile request is malformed, or has a NUL inside a text; check the "
@@ -34,7 +34,7 @@ static bool is_acceptable(const struct request *request, struct error *err) {
 
 static void proceed(struct request *request) {
     struct error err;
-    request->account->ledger.counters.requests += request_counts(request);
+    request->tenant->stats.counters.requests += request_counts(request);
     request->scope = request->session->scope ^ (request->asked.flags & REQUEST_CLEAN_TEXT);
     if (is_acceptable(request, &err))
         lookup_continue(request);
@@ -46,12 +46,12 @@ static void on_prepared(uv_work_t *work, int status) {
     (void)status;
     struct request *request = CONTAINER_OF(work, struct request, hashing);
     if (request->state != REQUEST_DONE) proceed(request);
-    request_drop(request);
+    request_unref(request);
 }
 
 void lookup_begin(struct request *request) {
     if (request->payload->size > HASH_ON_LOOP_LIMIT) {
-        uv_queue_work(&request->account->server->loop, &request_hold(request)->hashing, prepare,
+        uv_queue_work(&request->tenant->server->loop, &request_ref(request)->hashing, prepare,
                       on_prepared);
         return;
     }
@@ -60,7 +60,7 @@ void lookup_begin(struct request *request) {
 }
 
 /* Only a request that gets this far may compile, so a hit from memory is spared the second key. */
-static void load(struct disk_task *task, struct store *store) {
+static void load(struct store_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     if (!request->search.next_shelf && !(request->asked.flags & REQUEST_ONLY_LOOK))
         find_preamble(request);
@@ -82,13 +82,13 @@ static void note_distrust(struct request *request, const struct provenance *prov
     note_reason(request, REASON_UNTRUSTED, why.text, NULL);
 }
 
-static void on_loaded(struct disk_task *task) {
+static void on_loaded(struct store_task *task) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     if (request->search.found_damage) note_reason(request, REASON_DAMAGED, NULL, NULL);
     if (request->search.distrusted.kind != PROVENANCE_LOCAL)
         note_distrust(request, &request->search.distrusted);
     if (request->state != REQUEST_DONE) lookup_continue(request);
-    request_drop(request);
+    request_unref(request);
 }
 
 /* The memory tier also has what clients with other bundles and keys have found. Such an entry does
@@ -104,7 +104,7 @@ static enum reason reason_to_pass_over(const struct request *request, const stru
     return REASON_NONE;
 }
 
-static struct entry *first_untried(struct request *request, const struct entry_list *list) {
+static struct entry *first_untried(struct request *request, const struct entry_array *list) {
     for (size_t i = 0; i < list->count; i++) {
         struct entry *entry = list->entries[i];
         if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
@@ -143,28 +143,28 @@ void lookup_continue(struct request *request) {
             scheduler_submit(request);
         return;
     }
-    struct account *account = request->account;
-    struct entry *entry = first_untried(request, memory_find(&account->memory, &request->key));
+    struct tenant *tenant = request->tenant;
+    struct entry *entry = first_untried(request, memory_cache_find(&tenant->memory, &request->key));
     if (!entry) entry = first_untried(request, &request->loaded);
     if (entry) {
         try_entry(request, entry, false);
     } else if (!request->search.has_ended) {
         request_enter(request, REQUEST_LOADING);
-        entry_list_clear(&request->loaded);
+        entry_array_clear(&request->loaded);
         request->loading =
-            (struct disk_task){.work = load, .done = on_loaded, .profile = request->profile};
-        disk_submit(&account->disk, &request_hold(request)->loading);
+            (struct store_task){.work = load, .done = on_loaded, .profile = request->profile};
+        store_queue_submit(&tenant->store_queue, &request_ref(request)->loading);
     } else if (request->asked.flags & REQUEST_ONLY_LOOK) {
         if (!fetch_begin(request)) request_decline(request);
     } else if (scheduler_has_job_for(request) || !fetch_begin(request)) {
         note_reason(request, REASON_NEW, NULL, NULL);
-        entry_list_clear(&request->loaded);
+        entry_array_clear(&request->loaded);
         scheduler_submit(request);
     }
 }
 
 void lookup_checked(struct request *request, enum reason reason, const char *path) {
-    struct account *account = request->account;
+    struct tenant *tenant = request->tenant;
     struct entry *entry = request->check.entry;
     if (reason) {
         if (request->why.reason == REASON_NEW) request->why.reason = REASON_NONE;
@@ -176,10 +176,10 @@ void lookup_checked(struct request *request, enum reason reason, const char *pat
     enum outcome outcome = fetch_gave(request, entry) ? OUTCOME_REMOTE
                            : request->joined          ? OUTCOME_JOINED
                                                       : OUTCOME_HIT;
-    struct disk_task *keeping = outcome == OUTCOME_REMOTE ? fetch_keeping(request) : NULL;
-    memory_use(&account->memory, entry);
+    struct store_task *keeping = outcome == OUTCOME_REMOTE ? fetch_keeping(request) : NULL;
+    memory_cache_use(&tenant->memory, entry);
     upload_if_pending(request, entry);
     request_answer_with_entry(request, outcome, entry);
     /* Last, or the commit would take the client's core. The entry is safe where it came from. */
-    if (keeping) disk_submit(&account->disk, keeping);
+    if (keeping) store_queue_submit(&tenant->store_queue, keeping);
 }

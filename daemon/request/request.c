@@ -19,49 +19,49 @@
 
 static void refund_entries(struct request *request) {
     for (size_t i = 0; i < request->charged.count; i++)
-        allowance_refund(&request->account->bytes, request->charged.entries[i]->outputs);
-    entry_list_clear(&request->charged);
+        mem_quota_refund(&request->tenant->bytes, request->charged.entries[i]->outputs);
+    entry_array_clear(&request->charged);
 }
 
 static void charge_entry(struct request *request, struct entry *entry) {
     if (request->charged.count == COUNT_OF(request->charged.entries)) return;
-    request->charged.entries[request->charged.count++] = entry_hold(entry);
-    allowance_charge(&request->account->bytes, entry->outputs);
+    request->charged.entries[request->charged.count++] = entry_ref(entry);
+    mem_quota_charge(&request->tenant->bytes, entry->outputs);
 }
 
 void request_begin(struct session *session, const struct frame *frame) {
     struct request *request = must(calloc(1, sizeof *request));
-    request->account = session->account;
+    request->tenant = session->tenant;
     request->session = session;
-    request->profile = profile_hold(session->profile);
+    request->profile = profile_ref(session->profile);
     request->id = frame->id;
     request->began_ns = clock_monotonic_ns();
-    request->holders = 1;
-    request->payload = block_hold(frame->payload);
+    request->refcount = 1;
+    request->payload = block_ref(frame->payload);
     request->tried_ids = BUFFER_UP_TO(LIMIT_REQUEST);
-    request->patience_ms = FIRST_PATIENCE_MS;
+    request->timeout_ms = FIRST_PATIENCE_MS;
     HASH_ADD(hh, session->requests, id, sizeof request->id, request);
-    request->account->requests++;
-    request->account->bytes.used += frame->payload->size;
+    request->tenant->requests++;
+    request->tenant->bytes.used += frame->payload->size;
     lookup_begin(request);
 }
 
-struct request *request_hold(struct request *request) {
-    request->holders++;
+struct request *request_ref(struct request *request) {
+    request->refcount++;
     return request;
 }
 
-void request_drop(struct request *request) {
-    if (!request || --request->holders) return;
-    request->account->bytes.used -= request->payload->size;
+void request_unref(struct request *request) {
+    if (!request || --request->refcount) return;
+    request->tenant->bytes.used -= request->payload->size;
     refund_entries(request);
     check_reset(&request->check);
-    entry_list_clear(&request->loaded);
-    fetch_drop(request->remote.fetch);
-    pending_upload_drop(request->pending_upload);
-    profile_drop(request->profile);
+    entry_array_clear(&request->loaded);
+    fetch_unref(request->remote.fetch);
+    pending_upload_unref(request->pending_upload);
+    profile_unref(request->profile);
     buffer_free(&request->tried_ids);
-    block_drop(request->payload);
+    block_unref(request->payload);
     free(request);
 }
 
@@ -105,8 +105,8 @@ bool request_charge_for_entries(struct request *request) {
 
 void request_ask(struct request *request, enum opcode opcode, struct block *paths) {
     request->asking = true;
-    request->asked_at_ms = uv_now(&request->account->server->loop);
-    link_send_block(request->session->link, opcode, request->id, paths);
+    request->asked_at_ms = uv_now(&request->tenant->server->loop);
+    conn_send_block(request->session->conn, opcode, request->id, paths);
 }
 
 void request_take_answer(struct request *request, struct block *files) {
@@ -124,9 +124,9 @@ void request_abandon(struct request *request) {
     if (request->job) scheduler_withdraw(request);
     HASH_DEL(request->session->requests, request);
     request->session = NULL;
-    request->account->requests--;
-    account_note_activity(request->account);
-    request_drop(request);
+    request->tenant->requests--;
+    tenant_note_activity(request->tenant);
+    request_unref(request);
 }
 
 /* `event` has the id and the compile's time. `outputs` may be empty. */
@@ -135,19 +135,19 @@ static void note_event(const struct request *request, struct event *event, struc
     struct outputs decoded;
     label_make(&request->asked, outputs_decode(outputs, &decoded) ? &decoded : NULL, &event->label);
     text_format(event->why, sizeof event->why, "%s", why);
-    ledger_note_event(&request->account->ledger, event, outcome, reason, request_age_us(request));
+    stats_note_event(&request->tenant->stats, event, outcome, reason, request_age_us(request));
 }
 
 void request_fail(struct request *request, const struct error *err) {
     /* While it is being prepared, another thread has the request. */
     bool is_known = request->state != REQUEST_PREPARING;
     if (err->code != ERROR_CANCELLED && (!is_known || request_counts(request))) {
-        request->account->ledger.counters.errors++;
+        request->tenant->stats.counters.errors++;
         if (is_known)
             note_event(request, &(struct event){0}, (struct slice){0}, "error",
                        error_name(err->code), err->text);
     }
-    link_send_error(request->session->link, request->id, err);
+    conn_send_error(request->session->conn, request->id, err);
     request_abandon(request);
 }
 
@@ -163,21 +163,21 @@ static struct block *with_files(struct slice outputs, struct slice deps) {
     struct block *whole = must(block_new(outputs.size + list->size));
     memcpy(whole->bytes, outputs.at, outputs.size);
     memcpy(whole->bytes + outputs.size, list->bytes, list->size);
-    block_drop(list);
+    block_unref(list);
     return whole;
 }
 
 /* `entry` is NULL for a bypass. */
-static void account(const struct request *request, const struct compile_result *result,
-                    const struct entry *entry) {
-    struct ledger *ledger = &request->account->ledger;
-    ledger->counters.outcomes[result->outcome]++;
+static void tenant(const struct request *request, const struct compile_result *result,
+                   const struct entry *entry) {
+    struct stats *stats = &request->tenant->stats;
+    stats->counters.outcomes[result->outcome]++;
     if (entry && result->outcome != OUTCOME_MISS) {
-        ledger->counters.saved_ms += result->compile_ms;
-        ledger_note_hit(ledger, entry, result->outcome, request_age_us(request));
+        stats->counters.saved_ms += result->compile_ms;
+        stats_note_hit(stats, entry, result->outcome, request_age_us(request));
         return;
     }
-    ledger->counters.reasons[request->why.reason]++;
+    stats->counters.reasons[request->why.reason]++;
     struct event event = {.compile_ms = result->compile_ms};
     if (entry) event.id = entry->id;
     note_event(request, &event, result->outputs, outcome_name(result->outcome),
@@ -198,14 +198,14 @@ static void answer(struct request *request, const struct compile_result *result,
     result_encode_head(&head, &sent);
     must(head.fault ? NULL : &head);
     struct block *whole = lists_files ? with_files(result->outputs, deps) : NULL;
-    link_send(request->session->link, OP_RESULT, request->id, buffer_slice(&head),
+    conn_send(request->session->conn, OP_RESULT, request->id, buffer_slice(&head),
               whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);
-    block_drop(whole);
+    block_unref(whole);
     buffer_free(&head);
     bool was_found =
         entry && (request->asked.flags & (REQUEST_ONLY_LOOK | REQUEST_TRIAL)) == REQUEST_ONLY_LOOK;
-    request->account->ledger.counters.requests += was_found;
-    if (was_found || request_counts(request)) account(request, result, entry);
+    request->tenant->stats.counters.requests += was_found;
+    if (was_found || request_counts(request)) tenant(request, result, entry);
     request_abandon(request);
 }
 

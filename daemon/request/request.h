@@ -20,12 +20,12 @@ enum request_state {
 };
 
 struct request {
-    struct account *account;
+    struct tenant *tenant;
     struct session *session; /* NULL when done */
     struct profile *profile; /* held */
     uint32_t id;
     int64_t began_ns;
-    size_t holders; /* the session, and whatever is running on its behalf */
+    size_t refcount; /* the session, and whatever is running on its behalf */
     enum request_state state;
     UT_hash_handle hh;
 
@@ -38,8 +38,8 @@ struct request {
 
     /* The lookup. */
     struct buffer tried_ids;
-    struct entry_list loaded;  /* from the store, not yet tried */
-    struct entry_list charged; /* to its user's allowance */
+    struct entry_array loaded;  /* from the store, not yet tried */
+    struct entry_array charged; /* to its user's allowance */
     struct check check;
     struct explanation why; /* that it will have to compile */
     struct digest nearest;  /* the entry that this is about, if any */
@@ -48,11 +48,11 @@ struct request {
     bool joined;
     struct pending_upload *pending_upload; /* may be NULL */
     uv_work_t hashing;
-    struct disk_task loading;
+    struct store_task loading;
 
     /* At most one question about files is with the client. */
     bool asking;
-    uint64_t asked_at_ms, patience_ms;
+    uint64_t asked_at_ms, timeout_ms;
 
     /* The scheduler's. */
     struct job *job;
@@ -66,8 +66,8 @@ struct request {
 
 /* Makes a request that the session holds, and sets it going. */
 void request_begin(struct session *session, const struct frame *frame);
-struct request *request_hold(struct request *request);
-void request_drop(struct request *request);
+struct request *request_ref(struct request *request);
+void request_unref(struct request *request);
 
 int64_t request_age_us(const struct request *request);
 void request_enter(struct request *request, enum request_state state);

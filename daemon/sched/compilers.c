@@ -15,7 +15,7 @@ static const struct compiler *with_identity(const struct compilers *compilers,
 }
 
 static bool identify(struct compiler *compiler, const char *path, struct error *err) {
-    if (strstr(path + path_folder_length(path), "nvJitLink"))
+    if (strstr(path + path_dir_length(path), "nvJitLink"))
         return compiler_identify_linker(compiler, path, err);
     return compiler_identify_nvrtc(compiler, path, err) &&
            compiler_identify_builtins(compiler, err);

@@ -23,7 +23,7 @@ enum urgency job_urgency(const struct job *job) {
 }
 
 static bool goes_before(const struct job *job, const struct job *other) {
-    const struct account *ours = job->account, *theirs = other->account;
+    const struct tenant *ours = job->tenant, *theirs = other->tenant;
     enum urgency own = job_urgency(job), others = job_urgency(other);
     if (ours == theirs || (own >= URGENCY_SILENT) != (others >= URGENCY_SILENT))
         return own < others;
@@ -35,9 +35,9 @@ static bool goes_before(const struct job *job, const struct job *other) {
 /* A user keeps at least as many workers as the one who takes one, so none goes back and forth. */
 static bool must_yield(const struct job *running, const struct job *waiting, uint64_t now_ms) {
     enum urgency urgency = job_urgency(waiting), held_by = job_urgency(running);
-    if (running->account == waiting->account || held_by >= URGENCY_SILENT) return urgency < held_by;
+    if (running->tenant == waiting->tenant || held_by >= URGENCY_SILENT) return urgency < held_by;
     return urgency < URGENCY_SILENT &&
-           running->account->busy_workers >= waiting->account->busy_workers + 2 &&
+           running->tenant->busy_workers >= waiting->tenant->busy_workers + 2 &&
            (urgency < held_by || now_ms - waiting->queued_at_ms >= FAIR_WAIT_MS);
 }
 
@@ -52,7 +52,7 @@ static struct job *find_displaced(const struct pool *pool, const struct job *wai
     return chosen;
 }
 
-struct turn turns_choose(struct job *queue, const struct pool *pool, uint64_t now_ms) {
+struct turn fairness_choose(struct job *queue, const struct pool *pool, uint64_t now_ms) {
     struct turn turn = {0};
     for (struct job *each = queue; each; each = each->next) {
         if (turn.next && !goes_before(each, turn.next)) continue;

@@ -20,4 +20,4 @@ struct turn {
     struct job *displaced; /* which is to give it a worker; NULL if there is room */
 };
 
-struct turn turns_choose(struct job *queue, const struct pool *pool, uint64_t now_ms);
+struct turn fairness_choose(struct job *queue, const struct pool *pool, uint64_t now_ms);

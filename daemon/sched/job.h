@@ -15,7 +15,7 @@ struct job_name {
 
 struct job {
     struct scheduler *scheduler;
-    struct account *account;
+    struct tenant *tenant;
     struct job_name name;
     bool is_joinable, is_queued;
     uint64_t queued_at_ms;

@@ -32,7 +32,7 @@ bool pool_has_room(const struct pool *pool) {
 static struct job *release(struct worker *worker) {
     struct job *job = worker->job;
     worker->pool->busy -= job != NULL;
-    worker->account->busy_workers -= job != NULL;
+    worker->tenant->busy_workers -= job != NULL;
     worker->job = NULL;
     worker->since_ms = now_ms(worker->pool);
     return job;
@@ -50,8 +50,8 @@ void worker_retire(struct worker *worker) {
     release(worker);
     DL_DELETE(worker->pool->workers, worker);
     worker->pool->count--;
-    link_close(worker->link);
-    worker->link = NULL;
+    conn_close(worker->conn);
+    worker->conn = NULL;
     if (!worker->ended) kill(worker->pid, SIGKILL);
 }
 
@@ -97,7 +97,7 @@ void worker_enforce_limits(struct worker *worker) {
 static bool has_grown(const struct worker *worker) {
     uint64_t limit = worker->pool->config->worker_memory;
     return process_resident_bytes(worker->pid) >
-           (limit ? least(limit / 2, WORKER_GROWN) : WORKER_GROWN);
+           (limit ? min_u64(limit / 2, WORKER_GROWN) : WORKER_GROWN);
 }
 
 static void on_frame(void *owner, const struct frame *frame) {
@@ -110,7 +110,7 @@ static void on_frame(void *owner, const struct frame *frame) {
     } else if (worker->job && frame->opcode == OP_HAS_HEADERS) {
         struct digest deps = digest_from(block_slice(frame->payload));
         struct slice answer = slice_of_text(events->has_headers(worker->job, &deps) ? "1" : "");
-        link_send(worker->link, OP_HAS_HEADERS, 0, answer, NULL, (struct slice){0});
+        conn_send(worker->conn, OP_HAS_HEADERS, 0, answer, NULL, (struct slice){0});
     } else if (worker->job && frame->opcode == OP_WORK_DONE &&
                work_done_decode(block_slice(frame->payload), &done)) {
         struct job *job = release(worker);
@@ -126,7 +126,7 @@ static void on_frame(void *owner, const struct frame *frame) {
 }
 
 /* The exit that follows says why, so this only makes sure that there is one. */
-static void on_link_ended(void *owner, const struct error *why) {
+static void on_conn_ended(void *owner, const struct error *why) {
     (void)why;
     struct worker *worker = owner;
     kill(worker->pid, SIGKILL);
@@ -135,7 +135,7 @@ static void on_link_ended(void *owner, const struct error *why) {
 static void on_worker_exit(struct worker *worker, int status) {
     worker->ended = true;
     worker->was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    if (worker->link) {
+    if (worker->conn) {
         char how[64];
         struct error err;
         if (WIFSIGNALED(status))
@@ -171,8 +171,8 @@ static void on_child_signal(uv_signal_t *handle, int signal) {
 }
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct image *image, const struct pool_events *events) {
-    *pool = (struct pool){.config = config, .image = image, .events = events};
+               const struct self_exe *self_exe, const struct pool_events *events) {
+    *pool = (struct pool){.config = config, .self_exe = self_exe, .events = events};
     uv_timer_init(loop, &pool->idle_timer);
     uv_signal_init(loop, &pool->child_signal);
     uv_signal_start(&pool->child_signal, on_child_signal, SIGCHLD);
@@ -198,7 +198,7 @@ static void list_environment(struct text_list requested, struct list_builder *va
 static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
                   pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;
-    const struct image_file *program = &pool->image->worker;
+    const struct self_exe_file *program = &pool->self_exe->worker;
     const struct compiler_name *compiler = &assignment->compiler;
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     list_environment(assignment->request->environment, &variables);
@@ -210,7 +210,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
         [WORKER_LIBRARY] = compiler->library,
         [WORKER_BUILTINS] = compiler->builtins,
         [WORKER_IDENTITY] = compiler->identity,
-        [WORKER_SCRATCH_FOLDER] = config->scratch_folder,
+        [WORKER_SCRATCH_DIR] = config->scratch_dir,
         [WORKER_PCH_SIZE] = pch_size,
         [WORKER_CONFINEMENT] = config->is_service ? CONFINEMENT_REQUIRED : "wanted",
     };
@@ -234,7 +234,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
 
 static struct worker *start_worker(struct pool *pool, const struct assignment *assignment,
                                    struct error *err) {
-    static const struct link_events events = {on_frame, on_link_ended};
+    static const struct conn_events events = {on_frame, on_conn_ended};
     const struct compiler_name *compiler = &assignment->compiler;
     int ends[2] = {-1, -1};
     pid_t pid;
@@ -249,16 +249,16 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     struct worker *worker = must(calloc(1, sizeof *worker));
     worker->pool = pool;
     worker->pid = pid;
-    worker->link = link_new(pool->idle_timer.loop, &events, worker);
+    worker->conn = conn_new(pool->idle_timer.loop, &events, worker);
     worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
     worker->preambles = BUFFER_UP_TO(64 * KIB);
     LL_PREPEND2(pool->children, worker, next_child);
     uv_ref((uv_handle_t *)&pool->child_signal);
-    uv_pipe_open(link_pipe(worker->link), ends[0]);
-    link_set_limit(worker->link, LIMIT_RESULT);
-    link_start(worker->link);
+    uv_pipe_open(conn_pipe(worker->conn), ends[0]);
+    conn_set_limit(worker->conn, LIMIT_RESULT);
+    conn_start(worker->conn);
     DL_PREPEND(pool->workers, worker);
     if (pool->count++ == 0)
         uv_timer_start(&pool->idle_timer, on_idle_check, WORKER_IDLE_MS, WORKER_IDLE_MS / 10);
@@ -273,7 +273,7 @@ static void make_way(struct pool *pool, const struct worker *newcomer,
     size_t count = 0, own_count = 0;
     DL_FOREACH (pool->workers, worker) {
         if (worker == newcomer || worker->prefetches != assignment->is_prefetch) continue;
-        bool is_own = worker->account == assignment->account;
+        bool is_own = worker->tenant == assignment->tenant;
         count++;
         own_count += is_own;
         if (!worker->job) stalest = worker;
@@ -287,7 +287,7 @@ static void make_way(struct pool *pool, const struct worker *newcomer,
 
 static bool suits(const struct worker *worker, const struct assignment *assignment,
                   const struct digest *setup) {
-    return !worker->job && worker->account == assignment->account &&
+    return !worker->job && worker->tenant == assignment->tenant &&
            (worker->prefetches || !assignment->is_prefetch) &&
            text_equals(worker->identity, assignment->compiler.identity) &&
            text_equals(worker->library, assignment->compiler.library) &&
@@ -307,7 +307,7 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
     }
     make_way(pool, chosen, assignment);
     if (!chosen && !(chosen = start_worker(pool, assignment, err))) return NULL;
-    chosen->account = assignment->account;
+    chosen->tenant = assignment->tenant;
     chosen->setup = setup;
     chosen->prefetches = assignment->is_prefetch;
     DL_DELETE(pool->workers, chosen);
@@ -315,7 +315,7 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
     chosen->job = assignment->job;
     chosen->since_ms = now_ms(pool);
     pool->busy++;
-    chosen->account->busy_workers++;
+    chosen->tenant->busy_workers++;
     return chosen;
 }
 

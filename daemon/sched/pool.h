@@ -24,9 +24,9 @@ struct pool_events {
 
 struct worker {
     struct pool *pool;
-    struct account *account; /* the only one that it ever serves */
+    struct tenant *tenant; /* the only one that it ever serves */
     pid_t pid;
-    struct link *link; /* NULL once it is retired */
+    struct conn *conn; /* NULL once it is retired */
     const char *tool;  /* for messages */
     char *library, *identity;
     struct digest setup; /* key_of_process, which all its requests share */
@@ -40,7 +40,7 @@ struct worker {
 
 struct pool {
     const struct config *config;
-    const struct image *image;
+    const struct self_exe *self_exe;
     const struct pool_events *events;
     struct worker *workers; /* latest use first */
     size_t count, busy;
@@ -51,14 +51,14 @@ struct pool {
 };
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct image *image, const struct pool_events *events);
+               const struct self_exe *self_exe, const struct pool_events *events);
 void pool_close(struct pool *pool);
 
 bool pool_has_room(const struct pool *pool);
 
 struct assignment {
     struct job *job;
-    struct account *account;
+    struct tenant *tenant;
     struct compiler_name compiler;
     const struct compile_request *request;
     const struct digest *preamble; /* may be NULL */

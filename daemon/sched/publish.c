@@ -4,7 +4,7 @@
 #include "daemon/server.h"
 #include "proto/limits.h"
 
-static void commit(struct disk_task *task, struct store *store) {
+static void commit(struct store_task *task, struct store *store) {
     struct publication *publication = CONTAINER_OF(task, struct publication, task);
     const struct work_done *work = &publication->work;
     if (!file_answers_decode(work->files, &publication->origin.files)) return;
@@ -23,35 +23,34 @@ static void commit(struct disk_task *task, struct store *store) {
 }
 
 /* So that the first hit already needs only stats. */
-static void learn_digests(struct memo *memo, struct memo_read read, const struct dep_set *set,
-                          struct file_answers files) {
+static void learn_digests(struct stat_cache *stat_cache, struct stat_cache_read read,
+                          const struct dep_set *set, struct file_answers files) {
     struct file_answer file;
     for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++)
         if (dep->kind == DEP_CONTENT && file_answers_next(&files, &file))
-            memo_learn(memo, &read, dep->path_hash, &file, &dep->digest);
+            stat_cache_learn(stat_cache, &read, dep->path_hash, &file, &dep->digest);
 }
 
-static void on_committed(struct disk_task *task) {
+static void on_committed(struct store_task *task) {
     struct publication *publication = CONTAINER_OF(task, struct publication, task);
     const struct request *request = publication->request;
-    struct account *account = request->account;
+    struct tenant *tenant = request->tenant;
     struct entry *entry = publication->entry;
-    account_note_evictions(account, &publication->evicted_ids);
-    if (publication->trouble.code && account->server->config->is_service &&
-        account_may_log(account))
-        log_event(LEVEL_WARNING, "a result for user %u is not stored: %s", account->user,
+    tenant_note_evictions(tenant, &publication->evicted_ids);
+    if (publication->trouble.code && tenant->server->config->is_service && tenant_may_log(tenant))
+        log_event(LEVEL_WARNING, "a result for user %u is not stored: %s", tenant->user,
                   publication->trouble.text);
     if (entry && publication->result != PUT_NEEDS_HEADERS) {
-        memory_use(&account->memory, entry);
+        memory_cache_use(&tenant->memory, entry);
         entry->deps->has_headers_stored = publication->result == PUT_STORED;
     }
     if (entry)
-        learn_digests(&account->memo, check_reads_of(request), &entry->deps->set,
+        learn_digests(&tenant->stat_cache, check_reads_of(request), &entry->deps->set,
                       publication->origin.files);
     struct block *payload = publication->payload;
     publication->done(publication, entry);
-    block_drop(payload);
-    entry_drop(entry);
+    block_unref(payload);
+    entry_unref(entry);
 }
 
 void publish(struct publication *publication, const struct request *request, struct block *payload,
@@ -59,11 +58,11 @@ void publish(struct publication *publication, const struct request *request, str
     *publication = (struct publication){
         .task = {.work = commit, .done = on_committed, .profile = request->profile},
         .request = request,
-        .payload = block_hold(payload),
+        .payload = block_ref(payload),
         .work = *work,
         .origin = {&request->asked, .why = request->why, .nearest = request->nearest},
         .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT),
         .done = done};
-    ledger_flush(&request->account->ledger);
-    disk_submit(&request->account->disk, &publication->task);
+    stats_flush(&request->tenant->stats);
+    store_queue_submit(&request->tenant->store_queue, &publication->task);
 }

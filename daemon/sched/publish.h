@@ -10,7 +10,7 @@ struct publication;
 typedef void publication_done(struct publication *publication, struct entry *entry);
 
 struct publication {
-    struct disk_task task;
+    struct store_task task;
     const struct request *request;
     struct block *payload;
     struct work_done work;

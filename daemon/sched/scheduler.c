@@ -35,11 +35,11 @@ static uint64_t now_ms(const struct scheduler *scheduler) {
 }
 
 static struct job_name name_for(const struct request *request, bool pch) {
-    return (struct job_name){request->key, pch, request->account->user, NULL};
+    return (struct job_name){request->key, pch, request->tenant->user, NULL};
 }
 
 static struct job *find_job(const struct request *request, bool pch) {
-    struct scheduler *scheduler = &request->account->server->scheduler;
+    struct scheduler *scheduler = &request->tenant->server->scheduler;
     struct job_name name = name_for(request, pch);
     struct job *job;
     name.only_for = request->profile;
@@ -75,8 +75,8 @@ static void free_job(struct job *job) {
     close_to_joiners(job);
     if (job->is_queued) DL_DELETE(job->scheduler->queue, job);
     end_lease(job);
-    request_drop(job->leader);
-    profile_drop(job->profile);
+    request_unref(job->leader);
+    profile_unref(job->profile);
     free(job);
 }
 
@@ -92,16 +92,16 @@ static struct request *next_waiter(struct job *job) {
 }
 
 void scheduler_submit(struct request *request) {
-    struct scheduler *scheduler = &request->account->server->scheduler;
+    struct scheduler *scheduler = &request->tenant->server->scheduler;
     bool pch = request->asked.flags & REQUEST_PCH, joins = !request->bypass && !request->alone;
     struct job *job = job_to_join(request);
     if (!job) {
         job = must(calloc(1, sizeof *job));
         job->scheduler = scheduler;
-        job->account = request->account;
+        job->tenant = request->tenant;
         job->name = name_for(request, pch);
         job->queued_at_ms = now_ms(scheduler);
-        job->profile = profile_hold(request->profile);
+        job->profile = profile_ref(request->profile);
         job->slots = request->remote.slots;
         job->is_joinable = joins;
         job->is_queued = true;
@@ -116,7 +116,7 @@ void scheduler_submit(struct request *request) {
 
 void scheduler_hurry(struct request *request) {
     request->is_awaited = true;
-    if (request->job) wake(&request->account->server->scheduler);
+    if (request->job) wake(&request->tenant->server->scheduler);
 }
 
 static void restart(struct job *job) {
@@ -128,7 +128,7 @@ static void restart(struct job *job) {
         free_job(job);
         return;
     }
-    request_drop(job->leader);
+    request_unref(job->leader);
     job->leader = NULL;
     job->is_queued = true;
     job->queued_at_ms = now_ms(job->scheduler);
@@ -161,14 +161,14 @@ static bool uploads_source(const struct job *job) {
 /* The memory tier's word for it spares the store a question. A job that it has misled does not ask.
  */
 static bool has_headers(struct job *job, const struct digest *deps) {
-    const struct entry_deps *known = memory_find_deps(&job->account->memory, deps);
+    const struct entry_deps *known = memory_cache_find_deps(&job->tenant->memory, deps);
     return known && known->has_headers_stored && !job->leader->needs_headers &&
            !uploads_source(job);
 }
 
 void scheduler_take_answer(struct request *request, struct block *answer) {
     struct worker *worker = request->job->worker;
-    if (worker) link_send_block(worker->link, OP_FILES, 0, answer);
+    if (worker) conn_send_block(worker->conn, OP_FILES, 0, answer);
 }
 
 static bool may_use_pch(const struct job *job) {
@@ -185,9 +185,9 @@ static unsigned strikes_for(const struct job *job, bool leads, enum error_code c
 }
 
 static void on_failed(struct job *job, const struct error *err, bool was_killed) {
-    job->account->ledger.counters.crashes += err->code == ERROR_CRASH;
-    if (job->scheduler->server->config->is_service && account_may_log(job->account))
-        log_event(LEVEL_WARNING, "a compile for user %u failed: %s", job->account->user, err->text);
+    job->tenant->stats.counters.crashes += err->code == ERROR_CRASH;
+    if (job->scheduler->server->config->is_service && tenant_may_log(job->tenant))
+        log_event(LEVEL_WARNING, "a compile for user %u failed: %s", job->tenant->user, err->text);
     job->worker = NULL;
     close_to_joiners(job);
     wake(job->scheduler);
@@ -258,7 +258,7 @@ static void answer_uncached(struct request *request, struct block *payload,
 }
 
 static void on_finished(struct job *job, struct block *payload, const struct work_done *done) {
-    union counters *counters = &job->account->ledger.counters;
+    union counters *counters = &job->tenant->stats.counters;
     counters->pch_made += (done->pch_flags & RESULT_PCH_MADE) != 0;
     counters->pch_used += (done->pch_flags & RESULT_PCH_USED) != 0;
     job->worker = NULL;
@@ -283,7 +283,7 @@ static struct worker *find_worker(struct job *job, struct error *err) {
     const struct request *leader = job->leader;
     struct config *config = job->scheduler->server->config;
     struct assignment assignment = {job,
-                                    job->account,
+                                    job->tenant,
                                     leader->asked.compiler,
                                     &leader->asked,
                                     leader->has_preamble ? &leader->preamble_key : NULL,
@@ -297,13 +297,13 @@ static struct worker *find_worker(struct job *job, struct error *err) {
 
 static void send_work(struct job *job) {
     struct request *leader = job->leader;
-    job->account->ledger.counters.compiles += !leader->ran;
+    job->tenant->stats.counters.compiles += !leader->ran;
     leader->ran = true;
     job->is_asking_for_lease = false;
     worker_begin_work(job->worker);
     uint8_t head[4];
     store_u32(head, may_use_pch(job));
-    link_send(job->worker->link, OP_WORK, 0, (struct slice){head, sizeof head}, leader->payload,
+    conn_send(job->worker->conn, OP_WORK, 0, (struct slice){head, sizeof head}, leader->payload,
               block_slice(leader->payload));
 }
 
@@ -320,7 +320,7 @@ static void keep_to_profile(struct job *job) {
 
 static void wait_for_other_node(struct job *job) {
     job->is_elsewhere = true;
-    job->account->ledger.counters.remote_waits++;
+    job->tenant->stats.counters.remote_waits++;
     job->name.only_for = job->profile;
     job->is_joinable = true;
     HASH_ADD(hh, job->scheduler->joinable, name, sizeof job->name, job);
@@ -342,7 +342,7 @@ static void on_lease_news(void *owner, enum lease_news news) {
     }
     for (struct request *request; (request = next_waiter(job));) {
         request->remote.slots = (struct slot_search){0};
-        request->remote.rounds += news == LEASE_GIVE_UP ? MOST_ROUNDS : 1;
+        request->remote.rounds += news == LEASE_GIVE_UP ? MAX_ROUNDS : 1;
         lookup_continue(request);
     }
     free_job(job);
@@ -351,16 +351,16 @@ static void on_lease_news(void *owner, enum lease_news news) {
 /* The result is made from the leader's files, so the leader's settings say where it goes. */
 static void follow_leader(struct job *job) {
     if (job->profile == job->leader->profile) return;
-    profile_drop(job->profile);
-    job->profile = profile_hold(job->leader->profile);
+    profile_unref(job->profile);
+    job->profile = profile_ref(job->leader->profile);
     job->slots = job->leader->remote.slots;
 }
 
 static void start(struct scheduler *scheduler, struct job *job) {
     DL_DELETE(scheduler->queue, job);
     job->is_queued = false;
-    job->account->last_turn = ++scheduler->turns;
-    struct request *leader = job->leader = request_hold(job_best_leader(job));
+    job->tenant->last_turn = ++scheduler->turns;
+    struct request *leader = job->leader = request_ref(job_best_leader(job));
     follow_leader(job);
     struct error err;
     job->worker = find_worker(job, &err);
@@ -379,8 +379,8 @@ static bool is_held_up(const struct job *job) {
     if (leader->job != job || !leader->asking) return false;
     bool others_wait = job->scheduler->queue || job->waiters->next;
     bool keeps_better_waiting = job_urgency(job) < request_urgency(leader);
-    uint64_t patience_ms = keeps_better_waiting ? SHORT_PATIENCE_MS : leader->patience_ms;
-    return now_ms(job->scheduler) - leader->asked_at_ms >= patience_ms &&
+    uint64_t timeout_ms = keeps_better_waiting ? SHORT_PATIENCE_MS : leader->timeout_ms;
+    return now_ms(job->scheduler) - leader->asked_at_ms >= timeout_ms &&
            (others_wait || worker_is_out_of_time(job->worker));
 }
 
@@ -397,21 +397,21 @@ static void displace(struct job *job) {
 static void watch_job(struct job *job) {
     /* Other nodes may be waiting too. */
     const struct request *leader = job->leader;
-    if (leader->asking && now_ms(job->scheduler) - leader->asked_at_ms >= leader->patience_ms)
+    if (leader->asking && now_ms(job->scheduler) - leader->asked_at_ms >= leader->timeout_ms)
         end_lease(job);
     if (!is_held_up(job)) {
         worker_enforce_limits(job->worker);
         return;
     }
     /* Doubling lets a client that is merely slow get through in the end. */
-    job->leader->patience_ms *= 2;
+    job->leader->timeout_ms *= 2;
     job->leader->session->is_silent = true;
     displace(job);
 }
 
 static void start_all_that_can(struct scheduler *scheduler) {
     struct turn turn;
-    while ((turn = turns_choose(scheduler->queue, &scheduler->pool, now_ms(scheduler))).next) {
+    while ((turn = fairness_choose(scheduler->queue, &scheduler->pool, now_ms(scheduler))).next) {
         if (turn.displaced) displace(turn.displaced);
         /* A reload may have left more busy than there is room for. */
         if (pool_has_room(&scheduler->pool)) start(scheduler, turn.next);
@@ -430,7 +430,7 @@ static void on_watch(uv_timer_t *timer) {
 void scheduler_init(struct scheduler *scheduler, struct server *server) {
     static const struct pool_events events = {on_asked, has_headers, on_finished, on_failed};
     *scheduler = (struct scheduler){.server = server};
-    pool_init(&scheduler->pool, &server->loop, server->config, &server->image, &events);
+    pool_init(&scheduler->pool, &server->loop, server->config, &server->self_exe, &events);
     uv_timer_init(&server->loop, &scheduler->watch);
 }
 

@@ -27,15 +27,15 @@ static bool is_welcome(const struct server *server, uid_t user, struct error *er
            fail(err, ERROR_DAEMON, "this daemon serves only user %u; start your own", geteuid());
 }
 
-struct account *admit_peer(struct server *server, int fd, struct error *err) {
+struct tenant *admit_peer(struct server *server, int fd, struct error *err) {
     struct ucred peer;
     if (!endpoint_peer(fd, &peer)) {
         error_set_errno(err, ERROR_IO, "cannot tell who is connecting");
         return NULL;
     }
     if (!is_welcome(server, peer.uid, err)) return NULL;
-    struct account *account = account_of(server, peer.uid, err);
-    if (!account || account->connections < server->config->user_connections) return account;
+    struct tenant *tenant = tenant_of(server, peer.uid, err);
+    if (!tenant || tenant->connections < server->config->user_connections) return tenant;
     fail_over_share(server->config, SETTING_USER_CONNECTIONS, "connections", err);
     return NULL;
 }
@@ -44,20 +44,20 @@ struct account *admit_peer(struct server *server, int fd, struct error *err) {
 static uint64_t room_for_connections(const struct server *server) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0) return UINT64_MAX;
-    uint64_t kept = 64 + 4 * server->config->workers + 16 * (uint64_t)HASH_COUNT(server->accounts);
-    return limit.rlim_cur - least(kept, limit.rlim_cur / 2);
+    uint64_t kept = 64 + 4 * server->config->workers + 16 * (uint64_t)HASH_COUNT(server->tenants);
+    return limit.rlim_cur - min_u64(kept, limit.rlim_cur / 2);
 }
 
 static bool is_idle(const struct session *session) {
     return !session->requests && !session->queries && !session->transfer &&
-           link_is_quiet(session->link);
+           conn_is_quiet(session->conn);
 }
 
 /* The user who has the most gives one up. A client whose idle one is closed just connects again. */
 struct session *admission_find_surplus(const struct server *server, struct error *err) {
-    const struct account *heaviest = server->accounts;
+    const struct tenant *heaviest = server->tenants;
     uint64_t count = 0;
-    ACCOUNTS_EACH(each, server) {
+    TENANTS_EACH(each, server) {
         count += each->connections;
         if (each->connections > heaviest->connections) heaviest = each;
     }
@@ -65,7 +65,7 @@ struct session *admission_find_surplus(const struct server *server, struct error
 
     struct session *newest = NULL;
     for (struct session *each = server->sessions; each; each = each->next) {
-        if (each->account != heaviest || each->on_stdio) continue;
+        if (each->tenant != heaviest || each->on_stdio) continue;
         newest = each;
         if (!is_idle(each) || !each->next) continue;
         error_set(err, ERROR_DAEMON, "the daemon needed this connection's place; connect again");
@@ -78,26 +78,26 @@ struct session *admission_find_surplus(const struct server *server, struct error
 }
 
 bool admit_bytes(const struct session *session, uint64_t size, struct error *err) {
-    return allowance_covers(&session->account->bytes, size) ||
-           fail_over_share(session->account->server->config, SETTING_USER_BYTES, "in flight", err);
+    return mem_quota_covers(&session->tenant->bytes, size) ||
+           fail_over_share(session->tenant->server->config, SETTING_USER_BYTES, "in flight", err);
 }
 
 bool admit_request(const struct session *session, size_t size, struct error *err) {
-    const struct account *account = session->account;
-    const struct config *config = account->server->config;
-    if (account->server->draining)
+    const struct tenant *tenant = session->tenant;
+    const struct config *config = tenant->server->config;
+    if (tenant->server->draining)
         return fail(err, ERROR_DAEMON, "the daemon is stopping; connect again");
     if (HASH_COUNT(session->requests) + queries_pending(session) >= LIMIT_IN_FLIGHT)
         return fail(err, ERROR_LIMIT,
                     "%d requests are already in flight on this connection; wait for an answer",
                     LIMIT_IN_FLIGHT);
-    if (account->requests + account->queries >= config->user_queue)
+    if (tenant->requests + tenant->queries >= config->user_queue)
         return fail_over_share(config, SETTING_USER_QUEUE, "requests in flight", err);
     return admit_bytes(session, size, err);
 }
 
 bool admit_answer(const struct session *session, struct error *err) {
-    if (link_unsent(session->link) < LIMIT_UNSENT) return admit_bytes(session, 0, err);
+    if (conn_unsent(session->conn) < LIMIT_UNSENT) return admit_bytes(session, 0, err);
     return fail(err, ERROR_LIMIT, "%s of answers are unread on this connection; read them first",
                 text_of_size(LIMIT_UNSENT).text);
 }

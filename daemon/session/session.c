@@ -19,39 +19,40 @@
 #define DRAIN_PATIENCE_MS 5000
 
 bool session_is_privileged(const struct session *session) {
-    return !session->account->server->config->is_service || session->account->user == 0;
+    return !session->tenant->server->config->is_service || session->tenant->user == 0;
 }
 
 static void close_session(struct session *session) {
-    struct server *server = session->account->server;
-    session->account->connections--;
+    struct server *server = session->tenant->server;
+    session->tenant->connections--;
     while (session->requests) request_abandon(session->requests);
     queries_disown(session);
     transfer_free(session->transfer);
-    profile_drop(session->profile);
+    profile_unref(session->profile);
     client_settings_free(&session->settings);
-    link_close(session->link);
+    conn_close(session->conn);
     DL_DELETE(server->sessions, session);
     if (session->on_stdio) server_drain(server);
     free(session);
 }
 
 static void send_welcome(struct session *session, uint32_t id, uint32_t version) {
-    const struct server *server = session->account->server;
+    const struct server *server = session->tenant->server;
     const struct compilers *compilers = &server->config->compilers;
     uint8_t tags[LIMIT_COMPILERS * sizeof(uint64_t)], *end = tags;
     for (size_t i = 0; server->config->is_service && i < compilers->count; i++)
         end = store_u64(end, welcome_tag(compilers->at[i]->identity));
     struct buffer reply = BUFFER_UP_TO(LIMIT_HELLO);
-    welcome_encode(&reply,
-                   &(struct welcome){{version, KILN_RELEASE, ""},
-                                     .flags = (server->config->is_service ? WELCOME_SERVICE : 0) |
-                                              (server->claim->is_activated ? WELCOME_ACTIVATED : 0),
-                                     .folder_tag = welcome_tag(server->config->cache_folder),
-                                     .compiler_tags = {tags, (size_t)(end - tags)},
-                                     .mounts_tag = server->config->mounts_tag,
-                                     .setting_tags = buffer_slice(&server->config->setting_tags)});
-    link_send_buffer(session->link, OP_HELLO, id, &reply);
+    welcome_encode(
+        &reply,
+        &(struct welcome){{version, KILN_RELEASE, ""},
+                          .flags = (server->config->is_service ? WELCOME_SERVICE : 0) |
+                                   (server->instance_lock->is_activated ? WELCOME_ACTIVATED : 0),
+                          .dir_tag = welcome_tag(server->config->cache_dir),
+                          .compiler_tags = {tags, (size_t)(end - tags)},
+                          .mounts_tag = server->config->mounts_tag,
+                          .setting_tags = buffer_slice(&server->config->setting_tags)});
+    conn_send_buffer(session->conn, OP_HELLO, id, &reply);
 }
 
 static bool take_hello(struct session *session, const struct frame *frame, struct error *err) {
@@ -59,29 +60,29 @@ static bool take_hello(struct session *session, const struct frame *frame, struc
     if (!hello_decode(block_slice(frame->payload), &hello))
         return fail(err, ERROR_PROTOCOL,
                     "the hello is malformed; check that the client speaks Kiln's protocol");
-    if (server_yields_to_upgrade(session->account->server))
+    if (server_yields_to_upgrade(session->tenant->server))
         return fail(err, ERROR_DAEMON, "the daemon makes way for its upgrade; connect again");
     session->greeted = true;
     session->scope = text_hash(TEXT_HASH_START, hello.host);
-    link_set_limit(session->link, LIMIT_REQUEST);
-    send_welcome(session, frame->id, (uint32_t)least(hello.version, PROTOCOL_VERSION));
+    conn_set_limit(session->conn, LIMIT_REQUEST);
+    send_welcome(session, frame->id, (uint32_t)min_u64(hello.version, PROTOCOL_VERSION));
     return true;
 }
 
 /* On failure the session keeps the profile that it has. */
 static bool choose_profile(struct session *session, struct error *err) {
-    struct server *server = session->account->server;
+    struct server *server = session->tenant->server;
     struct client_settings sent;
     struct profile *profile;
     if (!session->settings.size)
-        profile = profile_hold(server->profiles.own);
+        profile = profile_ref(server->profiles.own);
     else if (client_settings_decode(buffer_slice(&session->settings), &sent))
         profile = profile_for_client(server, &sent, err);
     else
         return fail(err, ERROR_PROTOCOL,
                     "the settings are malformed; check the client against Kiln's protocol");
     if (!profile) return false;
-    profile_drop(session->profile);
+    profile_unref(session->profile);
     session->profile = profile;
     return true;
 }
@@ -93,7 +94,7 @@ void session_reconfigure(struct session *session) {
 /* Any failure ends the connection, so that no request runs under other settings than were sent. */
 static bool take_settings(struct session *session, const struct frame *frame, struct error *err) {
     struct block *payload = frame->payload;
-    if (session->account->server->config->is_service)
+    if (session->tenant->server->config->is_service)
         return fail(err, ERROR_PROTOCOL,
                     "the service takes no client's settings; use your own daemon for those");
     if (session->settings.size || !payload->size)
@@ -116,10 +117,10 @@ static struct request *find_request(const struct session *session, uint32_t id) 
 
 static bool admit(struct session *session, const struct frame *frame) {
     struct error refusal;
-    account_wake(session->account);
+    tenant_wake(session->tenant);
     if (admit_request(session, frame->payload->size, &refusal)) return true;
-    session->account->ledger.counters.errors += refusal.code == ERROR_LIMIT;
-    link_send_error(session->link, frame->id, &refusal);
+    session->tenant->stats.counters.errors += refusal.code == ERROR_LIMIT;
+    conn_send_error(session->conn, frame->id, &refusal);
     return false;
 }
 
@@ -172,20 +173,20 @@ static bool take_hurry(struct session *session, const struct frame *frame, struc
 static bool take_stop(struct session *session, const struct frame *frame, struct error *err) {
     if (!session_is_privileged(session)) {
         error_set(err, ERROR_INVALID, "only root may stop the service");
-        link_send_error(session->link, frame->id, err);
+        conn_send_error(session->conn, frame->id, err);
         return true;
     }
     uv_os_fd_t fd;
-    if (uv_fileno((uv_handle_t *)link_pipe(session->link), &fd) < 0 ||
+    if (uv_fileno((uv_handle_t *)conn_pipe(session->conn), &fd) < 0 ||
         (!session->on_stdio && fcntl(fd, F_DUPFD_CLOEXEC, 0) < 0))
         return fail_errno(err, ERROR_IO, "cannot keep the connection open");
-    server_drain(session->account->server);
+    server_drain(session->tenant->server);
     return true;
 }
 
 static bool take_ping(struct session *session, const struct frame *frame, struct error *err) {
     (void)err;
-    link_send_block(session->link, OP_PING, frame->id, NULL);
+    conn_send_block(session->conn, OP_PING, frame->id, NULL);
     return true;
 }
 
@@ -207,12 +208,12 @@ static void on_ended(void *owner, const struct error *why) {
     struct session *session = owner;
     /* The other kind asks a client to come again. */
     if (why && why->code != ERROR_DAEMON) {
-        session->account->ledger.counters.errors++;
-        if (account_may_log(session->account))
-            log_event(LEVEL_WARNING, "dropped a client of user %u: %s", session->account->user,
+        session->tenant->stats.counters.errors++;
+        if (tenant_may_log(session->tenant))
+            log_event(LEVEL_WARNING, "dropped a client of user %u: %s", session->tenant->user,
                       why->text);
     }
-    if (why) link_send_error(session->link, 0, why);
+    if (why) conn_send_error(session->conn, 0, why);
     close_session(session);
 }
 
@@ -236,43 +237,43 @@ static void on_frame(void *owner, const struct frame *frame) {
               "kilnd " KILN_RELEASE " does not take opcode %u; if the client is newer, run `kiln "
               "stop`",
               frame->opcode);
-    link_send_error(session->link, frame->id, &err);
+    conn_send_error(session->conn, frame->id, &err);
 }
 
 static struct session *session_new(struct server *server) {
-    static const struct link_events events = {on_frame, on_ended};
+    static const struct conn_events events = {on_frame, on_ended};
     struct session *session = must(calloc(1, sizeof *session));
-    session->link = link_new(&server->loop, &events, session);
-    link_set_limit(session->link, LIMIT_HELLO);
+    session->conn = conn_new(&server->loop, &events, session);
+    conn_set_limit(session->conn, LIMIT_HELLO);
     return session;
 }
 
-static void session_start(struct session *session, struct account *account) {
-    session->account = account;
-    session->profile = profile_hold(account->server->profiles.own);
-    account->connections++;
-    account_note_activity(account);
-    DL_APPEND(account->server->sessions, session);
-    link_set_allowance(session->link, &account->bytes);
-    link_start(session->link);
+static void session_start(struct session *session, struct tenant *tenant) {
+    session->tenant = tenant;
+    session->profile = profile_ref(tenant->server->profiles.own);
+    tenant->connections++;
+    tenant_note_activity(tenant);
+    DL_APPEND(tenant->server->sessions, session);
+    link_set_mem_quota(session->conn, &tenant->bytes);
+    conn_start(session->conn);
 }
 
 void session_accept(struct server *server, uv_stream_t *listener) {
     struct session *session = session_new(server);
-    uv_pipe_t *pipe = link_pipe(session->link);
+    uv_pipe_t *pipe = conn_pipe(session->conn);
     uv_os_fd_t fd = -1;
     if (uv_accept(listener, (uv_stream_t *)pipe) == 0) uv_fileno((uv_handle_t *)pipe, &fd);
     struct error err;
-    struct account *account = admit_peer(server, fd, &err);
-    if (!account) {
+    struct tenant *tenant = admit_peer(server, fd, &err);
+    if (!tenant) {
         if (log_is_due(server, &server->refusal_logged_ms))
             log_event(LEVEL_WARNING, "refused a client: %s", err.text);
-        link_send_error(session->link, 0, &err);
-        link_close(session->link);
+        conn_send_error(session->conn, 0, &err);
+        conn_close(session->conn);
         free(session);
         return;
     }
-    session_start(session, account);
+    session_start(session, tenant);
     struct session *surplus = admission_find_surplus(server, &err);
     if (surplus) on_ended(surplus, &err);
 }
@@ -280,13 +281,13 @@ void session_accept(struct server *server, uv_stream_t *listener) {
 void session_adopt_stdio(struct server *server, int fd) {
     struct session *session = session_new(server);
     session->on_stdio = true;
-    uv_pipe_open(link_pipe(session->link), fd);
-    session_start(session, server->accounts);
+    uv_pipe_open(conn_pipe(session->conn), fd);
+    session_start(session, server->tenants);
 }
 
 void session_drain(struct session *session) {
-    uint64_t now_ms = uv_now(&session->account->server->loop);
-    size_t unsent = link_unsent(session->link);
+    uint64_t now_ms = uv_now(&session->tenant->server->loop);
+    size_t unsent = conn_unsent(session->conn);
     if (unsent != session->last_unsent) session->progress_ms = now_ms;
     session->last_unsent = unsent;
     if (session->queries || (unsent && now_ms - session->progress_ms < DRAIN_PATIENCE_MS)) return;

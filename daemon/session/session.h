@@ -4,8 +4,8 @@
 #include "daemon/tenant/tenant.h"
 
 struct session {
-    struct account *account;
-    struct link *link;
+    struct tenant *tenant;
+    struct conn *conn;
     struct profile *profile; /* held */
     struct buffer settings;  /* as the client sent them; empty if it has not */
     uint64_t scope;          /* of the memo: this user on the client's host */

@@ -18,7 +18,7 @@ struct noted_use {
 };
 
 struct batch {
-    struct disk_task task;
+    struct store_task task;
     union counters growth;
     struct buffer events;
     size_t use_count;
@@ -38,18 +38,18 @@ const char *counter_name(size_t index) {
                                    : reason_name((enum reason)(index - COUNT_OF(names)));
 }
 
-void ledger_init(struct ledger *ledger, struct disk *disk) {
-    *ledger = (struct ledger){.disk = disk, .events = BUFFER_UP_TO(GIB)};
-    uv_timer_init(disk->loop, &ledger->flush_timer);
+void stats_init(struct stats *stats, struct store_queue *store_queue) {
+    *stats = (struct stats){.store_queue = store_queue, .events = BUFFER_UP_TO(GIB)};
+    uv_timer_init(store_queue->loop, &stats->flush_timer);
 }
 
-static void write_batch(struct disk_task *task, struct store *store) {
+static void write_batch(struct store_task *task, struct store *store) {
     const struct batch *batch = CONTAINER_OF(task, struct batch, task);
     const struct event *events = (const struct event *)batch->events.at;
     struct db *db = store_home(store);
     if (!db) return;
     db_run(db, "BEGIN", NULL);
-    for (size_t i = 0; i < batch->use_count; i++) rows_note_use(db, &batch->uses[i]);
+    for (size_t i = 0; i < batch->use_count; i++) entry_table_note_use(db, &batch->uses[i]);
     for (size_t i = 0; i < batch->events.size / sizeof *events; i++) history_add(db, &events[i]);
     if (!totals_get(db, TOTAL_SINCE)) totals_add(db, TOTAL_SINCE, (uint64_t)clock_wall_us() / 1000);
     for (size_t i = 0; i < COUNTER_COUNT; i++)
@@ -57,78 +57,78 @@ static void write_batch(struct disk_task *task, struct store *store) {
     store_settle(store, "write", NULL, &(struct error){0});
 }
 
-static void free_batch(struct disk_task *task) {
+static void free_batch(struct store_task *task) {
     struct batch *batch = CONTAINER_OF(task, struct batch, task);
     buffer_free(&batch->events);
     free(batch);
 }
 
-void ledger_flush(struct ledger *ledger) {
-    struct noted_use *noted = ledger->uses;
-    uv_timer_stop(&ledger->flush_timer);
-    if (!noted && !ledger->events.size &&
-        memcmp(ledger->counters.all, ledger->flushed.all, sizeof ledger->flushed.all) == 0)
+void stats_flush(struct stats *stats) {
+    struct noted_use *noted = stats->uses;
+    uv_timer_stop(&stats->flush_timer);
+    if (!noted && !stats->events.size &&
+        memcmp(stats->counters.all, stats->flushed.all, sizeof stats->flushed.all) == 0)
         return;
     struct batch *batch =
-        must(calloc(1, sizeof *batch + HASH_COUNT(ledger->uses) * sizeof(struct entry_use)));
-    batch->task = (struct disk_task){.work = write_batch, .done = free_batch};
+        must(calloc(1, sizeof *batch + HASH_COUNT(stats->uses) * sizeof(struct entry_use)));
+    batch->task = (struct store_task){.work = write_batch, .done = free_batch};
     for (size_t i = 0; i < COUNTER_COUNT; i++)
-        batch->growth.all[i] = ledger->counters.all[i] - ledger->flushed.all[i];
-    ledger->flushed = ledger->counters;
-    batch->events = ledger->events;
-    ledger->events = BUFFER_UP_TO(GIB);
-    HASH_CLEAR(hh, ledger->uses);
+        batch->growth.all[i] = stats->counters.all[i] - stats->flushed.all[i];
+    stats->flushed = stats->counters;
+    batch->events = stats->events;
+    stats->events = BUFFER_UP_TO(GIB);
+    HASH_CLEAR(hh, stats->uses);
     while (noted) {
         struct noted_use *next = noted->hh.next;
         batch->uses[batch->use_count++] = noted->use;
         free(noted);
         noted = next;
     }
-    disk_submit(ledger->disk, &batch->task);
+    store_queue_submit(stats->store_queue, &batch->task);
 }
 
-void ledger_zero(struct ledger *ledger) {
-    ledger->counters = ledger->flushed = (union counters){0};
+void stats_zero(struct stats *stats) {
+    stats->counters = stats->flushed = (union counters){0};
 }
 
 static void on_flush_due(uv_timer_t *timer) {
-    ledger_flush(CONTAINER_OF(timer, struct ledger, flush_timer));
+    stats_flush(CONTAINER_OF(timer, struct stats, flush_timer));
 }
 
-static void note_recent(struct ledger *ledger, const struct recent *recent) {
-    ledger->recent[ledger->recent_count++ % RECENT_COUNT] = *recent;
-    if (!uv_is_active((uv_handle_t *)&ledger->flush_timer))
-        uv_timer_start(&ledger->flush_timer, on_flush_due, FLUSH_DELAY_MS, 0);
+static void note_recent(struct stats *stats, const struct recent *recent) {
+    stats->recent[stats->recent_count++ % RECENT_COUNT] = *recent;
+    if (!uv_is_active((uv_handle_t *)&stats->flush_timer))
+        uv_timer_start(&stats->flush_timer, on_flush_due, FLUSH_DELAY_MS, 0);
 }
 
-void ledger_note_hit(struct ledger *ledger, const struct entry *entry, enum outcome outcome,
-                     int64_t took_us) {
+void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome outcome,
+                    int64_t took_us) {
     struct noted_use *noted;
-    HASH_FIND(hh, ledger->uses, &entry->id, sizeof entry->id, noted);
+    HASH_FIND(hh, stats->uses, &entry->id, sizeof entry->id, noted);
     if (!noted) {
         noted = must(calloc(1, sizeof *noted));
         noted->use.id = entry->id;
-        HASH_ADD(hh, ledger->uses, use.id, sizeof entry->id, noted);
+        HASH_ADD(hh, stats->uses, use.id, sizeof entry->id, noted);
     }
     noted->use.when_us = clock_wall_us();
     noted->use.hits++;
-    note_recent(ledger, &(struct recent){noted->use.when_us, took_us, entry->id, entry->caption,
-                                         outcome_name(outcome), ""});
+    note_recent(stats, &(struct recent){noted->use.when_us, took_us, entry->id, entry->caption,
+                                        outcome_name(outcome), ""});
 }
 
-void ledger_note_event(struct ledger *ledger, struct event *event, const char *outcome,
-                       const char *reason, int64_t took_us) {
+void stats_note_event(struct stats *stats, struct event *event, const char *outcome,
+                      const char *reason, int64_t took_us) {
     event->when_us = clock_wall_us();
     text_format(event->outcome, sizeof event->outcome, "%s", outcome);
     text_format(event->reason, sizeof event->reason, "%s", reason);
-    buffer_append(&ledger->events, event, sizeof *event);
-    note_recent(ledger, &(struct recent){event->when_us, took_us, event->id,
-                                         caption_of(event->label.text, event->label.arch), outcome,
-                                         reason});
-    if (ledger->events.size >= EVENTS_A_BATCH * sizeof *event) ledger_flush(ledger);
+    buffer_append(&stats->events, event, sizeof *event);
+    note_recent(stats, &(struct recent){event->when_us, took_us, event->id,
+                                        caption_of(event->label.text, event->label.arch), outcome,
+                                        reason});
+    if (stats->events.size >= EVENTS_A_BATCH * sizeof *event) stats_flush(stats);
 }
 
-void ledger_close(struct ledger *ledger) {
-    ledger_flush(ledger);
-    uv_close((uv_handle_t *)&ledger->flush_timer, NULL);
+void stats_close(struct stats *stats) {
+    stats_flush(stats);
+    uv_close((uv_handle_t *)&stats->flush_timer, NULL);
 }

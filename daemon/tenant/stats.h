@@ -33,30 +33,30 @@ struct recent {
     const char *outcome, *reason; /* names, which are constants */
 };
 
-struct ledger {
+struct stats {
     union counters counters; /* since the daemon started, or they were zeroed */
     struct recent recent[RECENT_COUNT];
     uint64_t recent_count; /* ever; they go round */
 
-    struct disk *disk;
+    struct store_queue *store_queue;
     union counters flushed;
     struct noted_use *uses;
     struct buffer events;
     uv_timer_t flush_timer;
 };
 
-void ledger_init(struct ledger *ledger, struct disk *disk);
+void stats_init(struct stats *stats, struct store_queue *store_queue);
 
 /* Submitted batches are still written. */
-void ledger_close(struct ledger *ledger);
+void stats_close(struct stats *stats);
 
-void ledger_note_hit(struct ledger *ledger, const struct entry *entry, enum outcome outcome,
-                     int64_t took_us);
+void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome outcome,
+                    int64_t took_us);
 
 /* Sets the event's time, and its two names from these constants. */
-void ledger_note_event(struct ledger *ledger, struct event *event, const char *outcome,
-                       const char *reason, int64_t took_us);
+void stats_note_event(struct stats *stats, struct event *event, const char *outcome,
+                      const char *reason, int64_t took_us);
 
 /* Before a task that must see the notes: one that evicts, or shows them. */
-void ledger_flush(struct ledger *ledger);
-void ledger_zero(struct ledger *ledger);
+void stats_flush(struct stats *stats);
+void stats_zero(struct stats *stats);

@@ -9,147 +9,145 @@
 #include "daemon/server.h"
 
 /* One person can have 65,536 subordinate ids. */
-#define MOST_ACCOUNTS 4096
-#define USERS_FOLDER "users"
+#define MAX_TENANTS 4096
+#define USERS_DIR "users"
 #define LOG_INTERVAL_MS 1000
 
 /* It has its own copy of the options, since a reload may come before its turn. */
 struct upkeep {
-    struct disk_task task;
-    struct account *account;
+    struct store_task task;
+    struct tenant *tenant;
     struct store_options options;
     struct buffer evicted_ids;
 };
 
-static void configure_and_trim(struct disk_task *task, struct store *store) {
+static void configure_and_trim(struct store_task *task, struct store *store) {
     struct upkeep *upkeep = CONTAINER_OF(task, struct upkeep, task);
     store_configure(store, &upkeep->options);
     store_trim(store, &upkeep->evicted_ids);
 }
 
-static void close_files(struct disk_task *task, struct store *store) {
+static void close_files(struct store_task *task, struct store *store) {
     (void)task;
     store_rest(store);
 }
 
-static void on_kept_up(struct disk_task *task) {
+static void on_kept_up(struct store_task *task) {
     struct upkeep *upkeep = CONTAINER_OF(task, struct upkeep, task);
-    account_note_evictions(upkeep->account, &upkeep->evicted_ids);
+    tenant_note_evictions(upkeep->tenant, &upkeep->evicted_ids);
     free(upkeep);
 }
 
-static void keep_up(struct account *account, void (*work)(struct disk_task *, struct store *)) {
-    const struct config *config = account->server->config;
+static void keep_up(struct tenant *tenant, void (*work)(struct store_task *, struct store *)) {
+    const struct config *config = tenant->server->config;
     struct upkeep *upkeep = must(malloc(sizeof *upkeep));
     *upkeep = (struct upkeep){{.work = work, .done = on_kept_up},
-                              account,
-                              config_store_options(config, account->folder, ""),
+                              tenant,
+                              config_store_options(config, tenant->dir, ""),
                               BUFFER_UP_TO(GIB)};
-    ledger_flush(&account->ledger);
-    disk_submit(&account->disk, &upkeep->task);
+    stats_flush(&tenant->stats);
+    store_queue_submit(&tenant->store_queue, &upkeep->task);
 }
 
-void account_reconfigure(struct account *account) {
-    const struct config *config = account->server->config;
-    account->bytes.limit = config->user_bytes;
-    account->memory.limit = config->memory_size;
-    if (account->memory.bytes > account->memory.limit) memory_clear(&account->memory);
-    if (account->is_awake) keep_up(account, configure_and_trim);
+void tenant_reconfigure(struct tenant *tenant) {
+    const struct config *config = tenant->server->config;
+    tenant->bytes.limit = config->user_bytes;
+    tenant->memory.limit = config->memory_size;
+    if (tenant->memory.bytes > tenant->memory.limit) memory_cache_clear(&tenant->memory);
+    if (tenant->is_awake) keep_up(tenant, configure_and_trim);
 }
 
-void account_wake(struct account *account) {
-    if (account->is_awake) return;
-    account->is_awake = true;
-    account_note_activity(account);
-    account_reconfigure(account);
+void tenant_wake(struct tenant *tenant) {
+    if (tenant->is_awake) return;
+    tenant->is_awake = true;
+    tenant_note_activity(tenant);
+    tenant_reconfigure(tenant);
 }
 
-void account_rest(struct account *account) {
-    if (!account->is_awake) return;
-    account->is_awake = false;
-    memory_clear(&account->memory);
-    memo_clear(&account->memo);
-    keep_up(account, close_files);
+void tenant_rest(struct tenant *tenant) {
+    if (!tenant->is_awake) return;
+    tenant->is_awake = false;
+    memory_cache_clear(&tenant->memory);
+    stat_cache_clear(&tenant->stat_cache);
+    keep_up(tenant, close_files);
 }
 
-struct account *account_add(struct server *server, uid_t user, const char *folder,
-                            struct store *store) {
-    struct account *account = must(calloc(1, sizeof *account));
-    account->server = server;
-    account->user = user;
-    text_format(account->folder, sizeof account->folder, "%s", folder);
-    account->disk = (struct disk){.store = store, .loop = &server->loop};
-    ledger_init(&account->ledger, &account->disk);
-    account_reconfigure(account);
-    HASH_ADD(hh, server->accounts, user, sizeof user, account);
-    return account;
+struct tenant *tenant_add(struct server *server, uid_t user, const char *dir, struct store *store) {
+    struct tenant *tenant = must(calloc(1, sizeof *tenant));
+    tenant->server = server;
+    tenant->user = user;
+    text_format(tenant->dir, sizeof tenant->dir, "%s", dir);
+    tenant->store_queue = (struct store_queue){.store = store, .loop = &server->loop};
+    stats_init(&tenant->stats, &tenant->store_queue);
+    tenant_reconfigure(tenant);
+    HASH_ADD(hh, server->tenants, user, sizeof user, tenant);
+    return tenant;
 }
 
-void accounts_free(struct server *server) {
-    struct account *account = server->accounts;
-    HASH_CLEAR(hh, server->accounts);
-    while (account) {
-        struct account *next = account->hh.next;
-        store_free(account->disk.store);
-        memory_clear(&account->memory);
-        memo_clear(&account->memo);
-        free(account);
-        account = next;
+void tenants_free(struct server *server) {
+    struct tenant *tenant = server->tenants;
+    HASH_CLEAR(hh, server->tenants);
+    while (tenant) {
+        struct tenant *next = tenant->hh.next;
+        store_free(tenant->store_queue.store);
+        memory_cache_clear(&tenant->memory);
+        stat_cache_clear(&tenant->stat_cache);
+        free(tenant);
+        tenant = next;
     }
 }
 
-struct account *account_find(const struct server *server, uid_t user) {
-    struct account *account;
-    HASH_FIND(hh, server->accounts, &user, sizeof user, account);
-    return account;
+struct tenant *tenant_find(const struct server *server, uid_t user) {
+    struct tenant *tenant;
+    HASH_FIND(hh, server->tenants, &user, sizeof user, tenant);
+    return tenant;
 }
 
-struct account *account_of(struct server *server, uid_t user, struct error *err) {
-    struct account *account = account_find(server, user);
-    if (account) return account;
-    if (HASH_COUNT(server->accounts) >= MOST_ACCOUNTS) {
-        error_set(err, ERROR_LIMIT, "the service has met %d users since it started", MOST_ACCOUNTS);
+struct tenant *tenant_of(struct server *server, uid_t user, struct error *err) {
+    struct tenant *tenant = tenant_find(server, user);
+    if (tenant) return tenant;
+    if (HASH_COUNT(server->tenants) >= MAX_TENANTS) {
+        error_set(err, ERROR_LIMIT, "the service has met %d users since it started", MAX_TENANTS);
         return NULL;
     }
-    char folder[PATH_MAX];
-    text_format(folder, sizeof folder, "%s/" USERS_FOLDER "/%u", server->config->cache_folder,
-                user);
+    char dir[PATH_MAX];
+    text_format(dir, sizeof dir, "%s/" USERS_DIR "/%u", server->config->cache_dir, user);
     struct store_options options =
-        config_store_options(server->config, folder, server->claim->socket_path);
-    return account_add(server, user, folder, store_new(&options));
+        config_store_options(server->config, dir, server->instance_lock->socket_path);
+    return tenant_add(server, user, dir, store_new(&options));
 }
 
-static int by_user(const struct account *a, const struct account *b) {
+static int by_user(const struct tenant *a, const struct tenant *b) {
     return (a->user > b->user) - (a->user < b->user);
 }
 
-void accounts_discover(struct server *server) {
+void tenants_discover(struct server *server) {
     char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/" USERS_FOLDER, server->config->cache_folder);
-    DIR *folder = opendir(path);
+    text_format(path, sizeof path, "%s/" USERS_DIR, server->config->cache_dir);
+    DIR *dir = opendir(path);
     uint64_t user;
-    for (const struct dirent *each; folder && (each = readdir(folder));)
+    for (const struct dirent *each; dir && (each = readdir(dir));)
         if (text_parse_count(each->d_name, &user) && user == (uid_t)user)
-            account_of(server, (uid_t)user, &(struct error){0});
-    if (folder) closedir(folder);
-    HASH_SORT(server->accounts, by_user);
+            tenant_of(server, (uid_t)user, &(struct error){0});
+    if (dir) closedir(dir);
+    HASH_SORT(server->tenants, by_user);
 }
 
-bool account_is_busy(const struct account *account) {
-    return account->requests || account->queries || account->transfers;
+bool tenant_is_busy(const struct tenant *tenant) {
+    return tenant->requests || tenant->queries || tenant->transfers;
 }
 
-uint64_t account_idle_ms(const struct account *account) {
-    return account->requests ? 0 : uv_now(&account->server->loop) - account->active_ms;
+uint64_t tenant_idle_ms(const struct tenant *tenant) {
+    return tenant->requests ? 0 : uv_now(&tenant->server->loop) - tenant->active_ms;
 }
 
-void account_note_activity(struct account *account) {
-    account->active_ms = uv_now(&account->server->loop);
+void tenant_note_activity(struct tenant *tenant) {
+    tenant->active_ms = uv_now(&tenant->server->loop);
 }
 
-void account_note_evictions(struct account *account, struct buffer *ids) {
-    account->ledger.counters.evictions += ids->size / DIGEST_SIZE;
-    memory_forget_all(&account->memory, buffer_slice(ids));
+void tenant_note_evictions(struct tenant *tenant, struct buffer *ids) {
+    tenant->stats.counters.evictions += ids->size / DIGEST_SIZE;
+    memory_cache_forget_all(&tenant->memory, buffer_slice(ids));
     buffer_free(ids);
 }
 
@@ -159,6 +157,6 @@ bool log_is_due(const struct server *server, uint64_t *logged_ms) {
     return true;
 }
 
-bool account_may_log(struct account *account) {
-    return log_is_due(account->server, &account->logged_ms);
+bool tenant_may_log(struct tenant *tenant) {
+    return log_is_due(tenant->server, &tenant->logged_ms);
 }

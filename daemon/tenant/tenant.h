@@ -10,21 +10,21 @@
 #include "daemon/os/conn.h"
 #include "daemon/tenant/stats.h"
 
-struct account {
+struct tenant {
     struct server *server;
     uid_t user;
-    char folder[PATH_MAX];
+    char dir[PATH_MAX];
     UT_hash_handle hh;
 
-    struct memory_tier memory;
-    struct memo memo;
-    struct disk disk;
-    struct ledger ledger;
+    struct memory_cache memory;
+    struct stat_cache stat_cache;
+    struct store_queue store_queue;
+    struct stats stats;
     struct fetch *fetches;  /* under way, by name */
     struct upload *uploads; /* under way or waiting for another, oldest first */
 
     size_t connections, requests, queries;
-    struct allowance bytes;
+    struct mem_quota bytes;
     atomic_size_t transfers;
 
     size_t busy_workers;
@@ -35,38 +35,37 @@ struct account {
 };
 
 /* Takes the store. Accounts last as long as the server. */
-struct account *account_add(struct server *server, uid_t user, const char *folder,
-                            struct store *store);
-void accounts_free(struct server *server);
+struct tenant *tenant_add(struct server *server, uid_t user, const char *dir, struct store *store);
+void tenants_free(struct server *server);
 
 /* NULL if the user has none. */
-struct account *account_find(const struct server *server, uid_t user);
+struct tenant *tenant_find(const struct server *server, uid_t user);
 
 /* The service's, which is made if need be. NULL if there are too many. */
-struct account *account_of(struct server *server, uid_t user, struct error *err);
+struct tenant *tenant_of(struct server *server, uid_t user, struct error *err);
 
 /* Makes those of the users who have a store, and puts all in order. */
-void accounts_discover(struct server *server);
+void tenants_discover(struct server *server);
 
-#define ACCOUNTS_EACH(each, server) \
-    for (struct account *each = (server)->accounts; each; each = each->hh.next)
+#define TENANTS_EACH(each, server) \
+    for (struct tenant *each = (server)->tenants; each; each = each->hh.next)
 
 /* Before any use of its store. */
-void account_wake(struct account *account);
+void tenant_wake(struct tenant *tenant);
 
 /* After a reload. */
-void account_reconfigure(struct account *account);
+void tenant_reconfigure(struct tenant *tenant);
 
 /* Gives back its memory and descriptors. */
-void account_rest(struct account *account);
+void tenant_rest(struct tenant *tenant);
 
-bool account_is_busy(const struct account *account);
-uint64_t account_idle_ms(const struct account *account);
-void account_note_activity(struct account *account);
+bool tenant_is_busy(const struct tenant *tenant);
+uint64_t tenant_idle_ms(const struct tenant *tenant);
+void tenant_note_activity(struct tenant *tenant);
 
 /* One line a second for each source, so that no user spends the journal's allowance. */
 bool log_is_due(const struct server *server, uint64_t *logged_ms);
-bool account_may_log(struct account *account);
+bool tenant_may_log(struct tenant *tenant);
 
 /* Counts these entries, which the store has evicted, and drops them from memory. Frees the ids. */
-void account_note_evictions(struct account *account, struct buffer *ids);
+void tenant_note_evictions(struct tenant *tenant, struct buffer *ids);

@@ -20,19 +20,19 @@
 
 struct task {
     struct compile_request request;
-    struct view view;
+    struct vfs vfs;
     struct reports reports;
     struct compilation result;
     bool real_cwd;
     bool ended_in_preamble; /* its one error came before the precompiled header was written */
     uint32_t pch_flags;
-    enum resort resort;
+    enum fallback_include fallback_include;
     struct list_builder resort_options;
 };
 
 static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_option) {
     compilation_free(&task->result);
-    intercept_begin(&(struct interception){&task->view, &task->reports, pch, task->real_cwd});
+    intercept_begin(&(struct interception){&task->vfs, &task->reports, pch, task->real_cwd});
     if (task->request.flags & REQUEST_LINK)
         nvjitlink_link(&task->request, &task->result);
     else
@@ -44,17 +44,17 @@ static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_optio
  * that compiles without it cannot tell, by __has_include or in any other way, that it is there. */
 static bool needs_last_resort(struct task *task) {
     static const char complaint[] = " open source file \"";
-    const char *folder = task->request.last_resort,
+    const char *dir = task->request.last_resort,
                *name = strstr(task->result.outputs.log, complaint);
-    if (task->resort || !*folder || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
+    if (task->fallback_include || !*dir || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
         return false;
     name += strlen(complaint);
     char path[PATH_MAX];
-    return text_format(path, sizeof path, "%s/%.*s", folder, (int)strcspn(name, "\""), name) &&
-           S_ISREG(view_open(&task->view, path)->status.mode);
+    return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
+           S_ISREG(vfs_open(&task->vfs, path)->status.mode);
 }
 
-static void add_last_resort(struct task *task, enum resort resort) {
+static void add_last_resort(struct task *task, enum fallback_include fallback_include) {
     char option[PATH_MAX + 2];
     text_format(option, sizeof option, "-I%s", task->request.last_resort);
     task->resort_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
@@ -62,8 +62,8 @@ static void add_last_resort(struct task *task, enum resort resort) {
     list_add(&task->resort_options, option);
     must(task->resort_options.items.fault ? NULL : task);
     task->request.options = list_built(&task->resort_options);
-    task->resort = resort;
-    view_keep_uses(&task->view);
+    task->fallback_include = fallback_include;
+    vfs_keep_uses(&task->vfs);
 }
 
 static bool log_speaks_of_pch(const char *log) {
@@ -74,7 +74,7 @@ static bool log_speaks_of_pch(const char *log) {
 static bool result_stands(const struct task *task) {
     const struct outputs *outputs = &task->result.outputs;
     return outputs->status == NVRTC_OK && !log_speaks_of_pch(outputs->log) &&
-           !task->view.bypass.reason && !task->view.unfit_for_pch;
+           !task->vfs.bypass.reason && !task->vfs.unfit_for_pch;
 }
 
 static bool is_about_body(const struct task *task, const char *line) {
@@ -98,7 +98,7 @@ static bool preamble_was_quiet(const struct task *task) {
 }
 
 static bool needs_inodes(const struct task *task) {
-    struct dep_set set = view_dependencies(&task->view);
+    struct dep_set set = vfs_dependencies(&task->vfs);
     bool needs = aliases_need_inodes(&set);
     free(set.deps);
     return needs;
@@ -108,8 +108,8 @@ static bool needs_inodes(const struct task *task) {
  * headers needed that name, the precompiled header keeps its maker's. */
 static bool has_symbols_of(const struct task *task, const char *maker) {
     const struct outputs *outputs = &task->result.outputs;
-    const char *file = maker + path_folder_length(maker), *own = task->request.name;
-    if (text_equals(file, own + path_folder_length(own))) return false;
+    const char *file = maker + path_dir_length(maker), *own = task->request.name;
+    if (text_equals(file, own + path_dir_length(own))) return false;
     char mark[PATH_MAX];
     if (!text_format(mark, sizeof mark, "_%zu_%s_", strlen(file), file)) return true;
     for (char *letter = mark; *letter; letter++)
@@ -118,7 +118,7 @@ static bool has_symbols_of(const struct task *task, const char *maker) {
            slice_contains(outputs->lowered.items, mark) || strstr(outputs->log, mark);
 }
 
-static bool use_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
+static bool use_pch(struct task *task, struct pch_cache *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--use-pch=" PCH_PATH);
     const char *log = task->result.outputs.log;
     /* Macros from the leading directives remember the program that made the header. */
@@ -143,13 +143,13 @@ static bool has_one_error(const char *log) {
 }
 
 /* The compile that makes the header also gives this request its result. */
-static bool make_pch(struct task *task, struct pch_shelf *shelf, struct pch *pch) {
+static bool make_pch(struct task *task, struct pch_cache *shelf, struct pch *pch) {
     call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
     /* Where links need inodes this result is right, but its entry would have a suspect one's id. */
     bool stands = result_stands(task) && !needs_inodes(task);
-    task->ended_in_preamble = !pch->files.folder && has_one_error(task->result.outputs.log);
-    pch->resort = task->resort;
-    if (stands && task->result.pch_created && pch->files.folder && preamble_was_quiet(task) &&
+    task->ended_in_preamble = !pch->files.dir && has_one_error(task->result.outputs.log);
+    pch->fallback_include = task->fallback_include;
+    if (stands && task->result.pch_created && pch->files.dir && preamble_was_quiet(task) &&
         !snapshot_names_program(&pch->files, task->request.name))
         pch_keep(shelf, pch);
     else /* An error in the source says nothing about the next try. */
@@ -171,37 +171,38 @@ static bool suits_pch(const struct task *task) {
     /* Debug information names a lambda's type by a count of all the lines before it, which a
      * precompiled header changes. */
     unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES;
-    return nvrtc_has_pch() && !(task->view.option_traits & unfit) &&
-           !names_itself(&task->request) && !request_mentions(&task->request, mentions_clock) &&
+    return nvrtc_has_pch() && !(task->vfs.option_traits & unfit) && !names_itself(&task->request) &&
+           !request_mentions(&task->request, mentions_clock) &&
            !request_mentions(&task->request, is_unfit_for_pch) &&
            !is_unfit_for_pch(preamble_of(task->request.source).text);
 }
 
 static void compile_plainly(struct task *task) {
     task->pch_flags = 0;
-    view_rewind(&task->view);
+    vfs_rewind(&task->vfs);
     call_nvrtc(task, NULL, NULL);
 }
 
-static void compile_after_preamble(struct task *task, struct workshop *shop,
+static void compile_after_preamble(struct task *task, struct worker_state *shop,
                                    const struct digest *preamble, bool with_pch) {
-    struct pch_shelf *shelf = &shop->shelf;
-    struct pch *pch = with_pch ? pch_find(shelf, preamble, task->resort, &task->view) : NULL;
-    if (!pch && with_pch && !task->resort &&
-        (pch = pch_find(shelf, preamble, RESORT_NEEDED, &task->view)))
+    struct pch_cache *shelf = &shop->shelf;
+    struct pch *pch =
+        with_pch ? pch_find(shelf, preamble, task->fallback_include, &task->vfs) : NULL;
+    if (!pch && with_pch && !task->fallback_include &&
+        (pch = pch_find(shelf, preamble, RESORT_NEEDED, &task->vfs)))
         add_last_resort(task, RESORT_NEEDED);
     if (pch) {
         if (!use_pch(task, shelf, pch)) compile_plainly(task);
         return;
     }
     /* Reading ahead must come before any use. */
-    if (!task->resort) hints_follow(&shop->hints, preamble, &task->view);
+    if (!task->fallback_include) hints_follow(&shop->hints, preamble, &task->vfs);
     pch = with_pch ? pch_begin(shelf, preamble) : NULL;
     if (!pch || (!make_pch(task, shelf, pch) && !needs_last_resort(task))) compile_plainly(task);
-    hints_learn(&shop->hints, preamble, &task->view);
+    hints_learn(&shop->hints, preamble, &task->vfs);
 }
 
-static void compile_with_resort(struct task *task, struct workshop *shop, bool pch_allowed) {
+static void compile_with_resort(struct task *task, struct worker_state *shop, bool pch_allowed) {
     struct digest preamble;
     bool has_preamble = key_of_preamble(&task->request, &preamble);
     for (;;) {
@@ -211,7 +212,7 @@ static void compile_with_resort(struct task *task, struct workshop *shop, bool p
             compile_plainly(task);
         if (!needs_last_resort(task)) return;
         add_last_resort(task, task->ended_in_preamble ? RESORT_NEEDED : RESORT_NEEDED_LATER);
-        view_rewind(&task->view);
+        vfs_rewind(&task->vfs);
     }
 }
 
@@ -220,14 +221,14 @@ static bool shows_stand_in_cwd(const struct outputs *outputs) {
     return strstr(outputs->log, mark) || slice_contains(outputs->code[CODE_CUBIN], mark);
 }
 
-static void compile(struct task *task, struct workshop *shop, bool pch_allowed) {
+static void compile(struct task *task, struct worker_state *shop, bool pch_allowed) {
     task->real_cwd =
-        !shop->links && (task->view.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
+        !shop->links && (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
     compile_with_resort(task, shop, pch_allowed);
 
     /* Should some NVRTC embed the working directory where the option table says it does not. */
     if (!task->real_cwd && shows_stand_in_cwd(&task->result.outputs)) {
-        view_forbid_caching(&task->view, REASON_UNSTATED_INPUT, NULL);
+        vfs_forbid_caching(&task->vfs, REASON_UNSTATED_INPUT, NULL);
         task->real_cwd = true;
         compile_plainly(task);
     }
@@ -237,11 +238,11 @@ static void compile(struct task *task, struct workshop *shop, bool pch_allowed) 
     /* Running out of memory can also come as an error in the source. */
     if (!verdict || (outputs->status && (strcasestr(outputs->log, "out of memory") ||
                                          strstr(outputs->log, "Memory allocation failure"))))
-        view_forbid_caching(&task->view, REASON_COMPILER_FAILURE, verdict ? NULL : outputs->advice);
-    if (task->result.tile_ir_size) view_forbid_caching(&task->view, REASON_TILE_IR, NULL);
+        vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, verdict ? NULL : outputs->advice);
+    if (task->result.tile_ir_size) vfs_forbid_caching(&task->vfs, REASON_TILE_IR, NULL);
 }
 
-static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint32_t compile_ms,
+static bool encode_answer(struct task *task, const struct pch_cache *shelf, uint32_t compile_ms,
                           struct buffer *done, struct error *err) {
     enum { PREAMBLES, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
     struct buffer parts[PART_COUNT];
@@ -250,10 +251,10 @@ static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint
     reports_drain(&task->reports, &parts[REPORTS]);
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
-    bool will_be_stored = !task->view.bypass.reason && !(task->request.flags & REQUEST_NO_CACHE);
-    bool omits_contents = view_encode(&task->view, will_be_stored, &parts[DEPS], &parts[FILES]);
-    work_done_encode(done, &(struct work_done){.bypass = task->view.bypass.reason,
-                                               .bypass_text = task->view.bypass.text,
+    bool will_be_stored = !task->vfs.bypass.reason && !(task->request.flags & REQUEST_NO_CACHE);
+    bool omits_contents = vfs_encode(&task->vfs, will_be_stored, &parts[DEPS], &parts[FILES]);
+    work_done_encode(done, &(struct work_done){.bypass = task->vfs.bypass.reason,
+                                               .bypass_text = task->vfs.bypass.text,
                                                .pch_flags = task->pch_flags,
                                                .compile_ms = compile_ms,
                                                .preambles = buffer_slice(&parts[PREAMBLES]),
@@ -271,7 +272,7 @@ static bool encode_answer(struct task *task, const struct pch_shelf *shelf, uint
     return !done->fault || fail_memory(err);
 }
 
-bool compile_serve(const struct stream *daemon, struct workshop *shop, struct slice work,
+bool compile_serve(const struct stream *daemon, struct worker_state *shop, struct slice work,
                    struct buffer *done, struct error *err) {
     struct task task = {0};
     struct reader in = reader_of(work);
@@ -281,16 +282,16 @@ bool compile_serve(const struct stream *daemon, struct workshop *shop, struct sl
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
 
     int64_t start_ms = clock_monotonic_ms();
-    view_begin(&task.view, daemon, &task.request);
+    vfs_begin(&task.vfs, daemon, &task.request);
     compile(&task, shop, pch_allowed);
     bool ok =
         encode_answer(&task, &shop->shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
-    if (task.view.failure.code) {
-        *err = task.view.failure;
+    if (task.vfs.failure.code) {
+        *err = task.vfs.failure;
         ok = false;
     }
     compilation_free(&task.result);
     list_builder_free(&task.resort_options);
-    view_end(&task.view);
+    vfs_end(&task.vfs);
     return ok;
 }

@@ -6,12 +6,12 @@
 #include "daemon/worker/vfs/hints.h"
 
 /* What a worker keeps from one request to the next. */
-struct workshop {
+struct worker_state {
     bool links; /* it has nvJitLink, and no NVRTC */
-    struct pch_shelf shelf;
+    struct pch_cache shelf;
     struct hints hints;
 };
 
 /* Appends the OP_WORK_DONE payload. A source that does not compile is a success here. */
-bool compile_serve(const struct stream *daemon, struct workshop *shop, struct slice work,
+bool compile_serve(const struct stream *daemon, struct worker_state *shop, struct slice work,
                    struct buffer *done, struct error *err);

@@ -32,7 +32,7 @@ static struct withheld all_rights_of(long version) {
 }
 
 /* A filter cannot see paths, so it is this that keeps scratch files in their folder. */
-static void restrict_paths(int scratch_folder) {
+static void restrict_paths(int scratch_dir) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;
     struct withheld withheld = all_rights_of(version);
@@ -40,7 +40,7 @@ static void restrict_paths(int scratch_folder) {
     struct landlock_path_beneath_attr scratch = {
         (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | RIGHT_TO_TRUNCATE) &
             withheld.files,
-        scratch_folder};
+        scratch_dir};
     syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &scratch, 0);
     syscall(SYS_landlock_restrict_self, rules, 0);
     fd_close(&rules);
@@ -58,7 +58,7 @@ static void restrict_paths(int scratch_folder) {
         REFUSE(EPERM)
 #define VALUE(value) SKIP_UNLESS(BPF_JEQ, value, 1), ALLOW
 
-static bool filter_calls(int scratch_folder) {
+static bool filter_calls(int scratch_dir) {
     uint32_t self = (uint32_t)getpid();
     /* clang-format off */
     struct sock_filter rules[] = {
@@ -95,7 +95,7 @@ static bool filter_calls(int scratch_folder) {
         /* glibc's fstat is this call with an empty path. */
         CALL_IF(newfstatat, 3, BPF_JSET, AT_EMPTY_PATH),
         SKIP_UNLESS(BPF_JEQ, SYS_openat, 5),
-            LOAD(args[0]), SKIP_UNLESS(BPF_JEQ, (uint32_t)scratch_folder, 3),
+            LOAD(args[0]), SKIP_UNLESS(BPF_JEQ, (uint32_t)scratch_dir, 3),
             LOAD(args[2]), SKIP_UNLESS(BPF_JEQ, SCRATCH_FILE_FLAGS, 1), ALLOW,
         REFUSE(EPERM),
     };
@@ -104,9 +104,9 @@ static bool filter_calls(int scratch_folder) {
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0;
 }
 
-bool confine(int scratch_folder, struct error *err) {
+bool confine(int scratch_dir, struct error *err) {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    restrict_paths(scratch_folder);
-    return filter_calls(scratch_folder) ||
+    restrict_paths(scratch_dir);
+    return filter_calls(scratch_dir) ||
            fail_errno(err, ERROR_IO, "a worker cannot confine itself with seccomp");
 }

@@ -11,4 +11,4 @@
 #define SCRATCH_FILE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
 
 /* Fails if the kernel will not filter system calls. Landlock is used where there is one. */
-bool confine(int scratch_folder, struct error *err);
+bool confine(int scratch_dir, struct error *err);

@@ -34,7 +34,7 @@ static void prepare_process(void) {
     /* A compile that never returns would not notice the daemon's end of the socket close. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGXFSZ, SIG_IGN);
-    setenv("TMPDIR", SCRATCH_FOLDER, 1);
+    setenv("TMPDIR", SCRATCH_DIR, 1);
     /* For __TIME__: the zone is read now, while files can be. With TZ unset, glibc would look at
      * the file again on each use. */
     setenv("TZ", ":/etc/localtime", 0);
@@ -46,7 +46,7 @@ static void prepare_process(void) {
 }
 
 int main(int argc, char **argv) {
-    struct workshop shop = {0};
+    struct worker_state shop = {0};
     if (argc != WORKER_ARGUMENT_COUNT ||
         !text_parse_count(argv[WORKER_PCH_SIZE], &shop.shelf.limit) || sodium_init() < 0) {
         log_line("this program is started by kilnd; see `kiln --help`");
@@ -59,11 +59,10 @@ int main(int argc, char **argv) {
                                      .identity = argv[WORKER_IDENTITY]};
     shop.links = !*compiler.builtins;
     bool loaded = (shop.links ? nvjitlink_load : nvrtc_load)(&compiler, &err);
-    shop.shelf.folder =
-        openat(AT_FDCWD, argv[WORKER_SCRATCH_FOLDER], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    shop.shelf.dir = openat(AT_FDCWD, argv[WORKER_SCRATCH_DIR], O_PATH | O_DIRECTORY | O_CLOEXEC);
     intercept_prepare();
     struct error refusal;
-    if (!confine(shop.shelf.folder, &refusal) &&
+    if (!confine(shop.shelf.dir, &refusal) &&
         text_equals(argv[WORKER_CONFINEMENT], CONFINEMENT_REQUIRED)) {
         err = refusal;
         loaded = false;
@@ -81,7 +80,7 @@ int main(int argc, char **argv) {
         }
         stream_send_buffer(&daemon, ok ? OP_WORK_DONE : OP_ERROR, 0, &answer, &lost);
         buffer_free(&answer);
-        block_drop(work.payload);
+        block_unref(work.payload);
     }
     /* NVRTC's destructors are slow, and there is nothing to save. */
     _exit(EXIT_SUCCESS);

@@ -136,15 +136,16 @@ static bool transfer(int fd, size_t out_size, size_t in_size) {
 
 static size_t request_size_of(const struct kernel *kernel) {
     struct source source;
-    struct errand errand;
+    struct prepared_request prepared_request;
     struct list_builder expressions = LIST_BUILDER_UP_TO(MIB);
     struct error err;
     if (kernel->expression) list_add(&expressions, kernel->expression);
-    require(source_import(&kernel->source, &source, &err) &&
-                compile_prepare(&source, toolkit, list_built(&expressions), &errand, &err),
-            err.text);
-    size_t size = errand.payload.size;
-    errand_free(&errand);
+    require(
+        source_import(&kernel->source, &source, &err) &&
+            compile_prepare(&source, toolkit, list_built(&expressions), &prepared_request, &err),
+        err.text);
+    size_t size = prepared_request.payload.size;
+    prepared_request_free(&prepared_request);
     list_builder_free(&expressions);
     source_free(&source);
     return size;

@@ -40,7 +40,7 @@ static cJSON *time_steps(bool from_now) {
         exchange(&(struct exchange){OP_INSPECT, OP_JSON, .payload = &payload}, &err);
     require(reply, err.text);
     cJSON *steps = json_message_decode(block_slice(reply), &(struct slice){0});
-    block_drop(reply);
+    block_unref(reply);
     buffer_free(&payload);
     cJSON_Delete(question);
     return steps;
@@ -102,14 +102,15 @@ static void measure_clients(void) {
     uint64_t before = daemon_resident_bytes();
     for (size_t i = 0; i < CLIENTS; i++) {
         time_kiln(&kernel, KILN_HIT, NULL);
-        require((held[i] = connection_take(&(struct wish){.mode = DIAL_SHARED}, &err)), err.text);
+        require((held[i] = connection_take(&(struct connect_options){.mode = DIAL_SHARED}, &err)),
+                err.text);
     }
     double each_kb = (double)(daemon_resident_bytes() - before) / CLIENTS / 1000;
     kiln_disconnect();
     for (size_t i = 0; i < CLIENTS; i++) {
         connection_return(held[i], true);
         time_kiln(&kernel, KILN_HIT, NULL);
-        require(connection_take(&(struct wish){.mode = DIAL_SHARED}, &err) == held[i],
+        require(connection_take(&(struct connect_options){.mode = DIAL_SHARED}, &err) == held[i],
                 "a connection was lost");
     }
     uint64_t errors = daemon_figure("errors");

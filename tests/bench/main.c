@@ -10,7 +10,7 @@
 
 const struct toolkit *toolkit;
 
-static char folder[] = "/tmp/kiln-bench-XXXXXX";
+static char dir[] = "/tmp/kiln-bench-XXXXXX";
 static pid_t owner;
 static struct list_builder caches = {.items.limit = MIB};
 
@@ -27,7 +27,7 @@ const char *format(const char *pattern, ...) {
 
 void use_cache(const char *name) {
     list_add_new(&caches, name);
-    setenv("KILN_CACHE_PATH", format("%s/%s", folder, name), 1);
+    setenv("KILN_CACHE_PATH", format("%s/%s", dir, name), 1);
 }
 
 void stop_daemon(void) {
@@ -41,7 +41,7 @@ static void clean_up(void) {
         use_cache(list_next(&names));
         kiln_stop(NULL);
     }
-    remove_tree(folder);
+    remove_tree(dir);
 }
 
 void give_up(const char *why) {
@@ -66,14 +66,14 @@ uint64_t daemon_resident_bytes(void) {
     return process_resident_bytes((pid_t)daemon_figure("pid"));
 }
 
-static void enter_own_folder(void) {
+static void enter_own_dir(void) {
     owner = getpid();
-    require(mkdtemp(folder) && chdir(folder) == 0, "cannot make a folder");
+    require(mkdtemp(dir) && chdir(dir) == 0, "cannot make a folder");
     for (size_t i = 0; i < SETTING_COUNT; i++) unsetenv(setting_table[i].variable);
     setenv("KILN_CONFIG", "/dev/null", 1);
     setenv("KILN_NVRTC", toolkit->nvrtc.library, 1);
-    setenv("XDG_RUNTIME_DIR", folder, 1);
-    setenv("PWD", folder, 1);
+    setenv("XDG_RUNTIME_DIR", dir, 1);
+    setenv("PWD", dir, 1);
     /* With a driver, NVRTC 12.9 and later would answer from a cache of their own. */
     setenv("CUDA_CACHE_DISABLE", "1", 1);
 }
@@ -105,7 +105,7 @@ int main(int argc, char **argv) {
     struct error err;
     unsigned chosen = choose_sections(argc, argv);
     require((toolkit = toolkit_find(NULL, &err)), err.text);
-    enter_own_folder();
+    enter_own_dir();
     printf("\nNVRTC %s, %ld cores\n\n", toolkit->nvrtc.version, sysconf(_SC_NPROCESSORS_ONLN));
     print_table_head();
     for (size_t i = 0; i < COUNT_OF(sections); i++) {

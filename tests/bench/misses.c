@@ -124,7 +124,7 @@ static void measure_batch(void) {
         }
         note_since(turn ? &in_turn : NULL, start_ns);
     }
-    double cores = (double)least(daemon_figure("max_workers"), BATCH_SIZE);
+    double cores = (double)min_u64(daemon_figure("max_workers"), BATCH_SIZE);
     print_work("16 cold kernels",
                faster(median_ns(&in_turn) / median_ns(&together), in_turn.name, 0.8 * cores));
     print_side(&together);

@@ -32,7 +32,7 @@ static struct getter getter_start(const struct server *redis) {
     size_t size =
         strtoul(time_command(ARGV("redis-cli", "-p", port, "strlen", key), NULL), NULL, 10);
     size += strlen(format("$%zu\r\n\r\n", size));
-    require(buffer_room(&getter.reply, size), "the entry is too large");
+    require(buffer_reserve(&getter.reply, size), "the entry is too large");
     getter.reply.size = size;
     return getter;
 }

@@ -33,7 +33,7 @@ double percentile_ns(struct side *side, double percent) {
     size_t count = count_of(side);
     require(count, "a side has no samples");
     qsort(samples, count, sizeof *samples, by_value);
-    return (double)samples[least((size_t)((double)count * percent / 100), count - 1)];
+    return (double)samples[min_u64((size_t)((double)count * percent / 100), count - 1)];
 }
 
 double median_ns(struct side *side) {

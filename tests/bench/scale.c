@@ -69,7 +69,7 @@ static struct entry *entry_for(const struct compile_request *request, int number
     struct digest key = key_of(request);
     outputs.log = format("%d", number);
     outputs_encode(&encoded, &outputs);
-    struct entry *entry = entry_new(&key, 0, 30, block_hold(header_sets[set_of(number)].deps),
+    struct entry *entry = entry_new(&key, 0, 30, block_ref(header_sets[set_of(number)].deps),
                                     block_copy(buffer_slice(&encoded)));
     buffer_free(&encoded);
     return must(entry);
@@ -80,14 +80,15 @@ static void insert(struct store *store, int number, struct side *side) {
     struct kernel kernel = nth_kernel(number);
     struct list_builder expressions = LIST_BUILDER_UP_TO(KIB);
     struct source source;
-    struct errand errand;
+    struct prepared_request prepared_request;
     struct compile_request request;
     struct error err;
     list_add(&expressions, kernel.expression);
-    require(source_import(&kernel.source, &source, &err) &&
-                compile_prepare(&source, toolkit, list_built(&expressions), &errand, &err),
-            err.text);
-    request_decode(buffer_slice(&errand.payload), &request);
+    require(
+        source_import(&kernel.source, &source, &err) &&
+            compile_prepare(&source, toolkit, list_built(&expressions), &prepared_request, &err),
+        err.text);
+    request_decode(buffer_slice(&prepared_request.payload), &request);
     struct entry *entry = entry_for(&request, number);
     struct entry_origin origin = {&request, .why.reason = REASON_NEW};
     file_answers_decode(buffer_slice(&header_sets[set_of(number)].files), &origin.files);
@@ -96,10 +97,10 @@ static void insert(struct store *store, int number, struct side *side) {
     if (side)
         store_put(store, entry, &origin, &BUFFER_UP_TO(0));
     else
-        rows_insert(store_home(store), entry, &origin);
+        entry_table_insert(store_home(store), entry, &origin);
     note_since(side, start_ns);
-    entry_drop(entry);
-    errand_free(&errand);
+    entry_unref(entry);
+    prepared_request_free(&prepared_request);
     source_free(&source);
     list_builder_free(&expressions);
 }

@@ -13,12 +13,12 @@ static const char *enter(const char *client) {
     setenv("PATH", "/usr/bin:/bin", 1);
     const char *root = format(TEST_SOURCE "/build/clients/%s", client);
     /* CuPy 13 does not look among the wheels by itself. */
-    glob_t folder;
+    glob_t dir;
     if (text_equals(client, "cupy13")) {
-        ck_assert_int_eq(glob(format("%s/lib/*/site-packages/nvidia", root), 0, NULL, &folder), 0);
-        setenv("LD_LIBRARY_PATH", format("%s/cuda_nvrtc/lib", folder.gl_pathv[0]), 1);
-        setenv("CUDA_PATH", format("%s/cuda_runtime", folder.gl_pathv[0]), 1);
-        globfree(&folder);
+        ck_assert_int_eq(glob(format("%s/lib/*/site-packages/nvidia", root), 0, NULL, &dir), 0);
+        setenv("LD_LIBRARY_PATH", format("%s/cuda_nvrtc/lib", dir.gl_pathv[0]), 1);
+        setenv("CUDA_PATH", format("%s/cuda_runtime", dir.gl_pathv[0]), 1);
+        globfree(&dir);
     }
     return format("%s/bin/python", root);
 }
@@ -63,7 +63,7 @@ TEST_EACH(cupy_gets_the_same_cubins_and_compiles_them_once, COUNT_OF(cupys)) {
 }
 END_TEST
 
-TEST(cupy_shares_parsed_headers_between_its_folders) {
+TEST(cupy_shares_parsed_headers_between_its_dirs) {
     const char *const *workload = ARGV(enter("cupy14"), WORKLOAD, "--count", "5");
     const char *first = total_of(run_under_kiln(workload).out);
     ck_assert_int_gt(daemon_count("pch_used"), 0);
@@ -74,7 +74,7 @@ TEST(cupy_shares_parsed_headers_between_its_folders) {
 END_TEST
 
 /* The second has folders of its own, but links for files, since a copy would take a gigabyte. */
-TEST(cupy_shares_between_environments_under_base_folders) {
+TEST(cupy_shares_between_environments_under_base_dirs) {
     const char *python = enter("cupy14");
     const char *packages = TEST_SOURCE "/build/clients/cupy14/.";
     ck_assert_int_eq(RUN("cp", "-Rs", packages, "other").status, 0);
@@ -84,7 +84,7 @@ TEST(cupy_shares_between_environments_under_base_folders) {
     run_under_kiln(ARGV(python, WORKLOAD, "--count", "8"));
     assert_contains(RUN(KILN, "show", "cupy_add*").out, "-I/kiln-base-1/lib/");
     long compiles = daemon_count("compiles");
-    setenv("KILN_BASE_DIRS", format("%s/other", scratch_folder()), 1);
+    setenv("KILN_BASE_DIRS", format("%s/other", scratch_dir()), 1);
     const char *const *workload = ARGV("other/bin/python", WORKLOAD, "--count", "8");
     ck_assert_str_eq(total_of(run_under_kiln(workload).out), total_of(run_program(workload).out));
     ck_assert_int_eq(daemon_count("compiles"), compiles);

@@ -9,7 +9,7 @@
 #include "cache/store/verify.h"
 #include "tests/fuzz/fuzz.h"
 
-#define MOST_ENTRIES 1000 /* more than an input can make */
+#define MAX_ENTRIES 1000 /* more than an input can make */
 
 static bool explain_each(void *context, const struct difference *difference) {
     explain_difference(context, difference);
@@ -17,48 +17,48 @@ static bool explain_each(void *context, const struct difference *difference) {
 }
 
 static void show_and_compare(struct db *db, int64_t row) {
-    struct record old, new;
-    bool opened = record_open(&old, db, 1);
-    opened &= record_open(&new, db, row);
+    struct entry_inputs old, new;
+    bool opened = entry_inputs_open(&old, db, 1);
+    opened &= entry_inputs_open(&new, db, row);
     for (int turn = 0; opened && turn < 2; turn++) {
         struct comparison comparison = {turn ? &old : &new, turn ? &new : &old,
                                         .visit = explain_each, .context = &(struct explanation){0}};
         compare_requests(&comparison);
         compare_files(&comparison);
     }
-    record_close(&old);
-    record_close(&new);
+    entry_inputs_close(&old);
+    entry_inputs_close(&new);
 }
 
 static void look_up(struct db *db, int64_t row) {
-    struct entry *entry = rows_load_one(db, row);
-    struct entry_list found = {0};
-    if (entry) rows_load(db, &entry->key, &(struct rows_filter){0}, &found);
-    entry_list_clear(&found);
-    entry_drop(entry);
+    struct entry *entry = entry_table_load_one(db, row);
+    struct entry_array found = {0};
+    if (entry) entry_table_load(db, &entry->key, &(struct entry_table_filter){0}, &found);
+    entry_array_clear(&found);
+    entry_unref(entry);
 }
 
 /* A row a page, so that each must serve as a cursor. All must come, once. */
 static void list(struct db *db, enum order order, bool descending) {
     static struct page page;
-    struct shelves shelves = {1, {db}};
+    struct db_chain db_chain = {1, {db}};
     struct selection selection = {.order = order, .descending = descending};
     struct cursor cursor = {.began_us = INT64_MAX};
     struct row *last = NULL;
     uint64_t count = 0;
-    for (; catalog_list(&shelves, &selection, &cursor, 1, &page), page.count; count++) {
-        REQUIRE(count < MOST_ENTRIES);
+    for (; entry_list_list(&db_chain, &selection, &cursor, 1, &page), page.count; count++) {
+        REQUIRE(count < MAX_ENTRIES);
         free(last);
         last = page.rows[0];
         REQUIRE(strlen(last->label) < sizeof((struct label *)0)->text);
         cursor = (struct cursor){INT64_MAX, last->rank, last->label, last->id};
         if (order != ORDER_NAME || descending) continue;
-        free(catalog_resolve(&shelves, digest_hex(&last->id).text, &(struct error){0}));
+        free(entry_list_resolve(&db_chain, digest_hex(&last->id).text, &(struct error){0}));
         look_up(db, last->number);
         show_and_compare(db, last->number);
     }
     free(last);
-    REQUIRE(count == catalog_count(&shelves, &selection));
+    REQUIRE(count == entry_list_count(&db_chain, &selection));
 }
 
 static void count_flaw(void *flaws, const struct row *row, const char *flaw) {
@@ -91,7 +91,7 @@ static void use(struct db *db) {
     list(db, ORDER_NAME, false);
     list(db, ORDER_NAME, true);
     for (enum order order = ORDER_SIZE; order <= ORDER_CREATED; order++) list(db, order, order % 2);
-    catalog_check_word(&(struct shelves){1, {db}}, "abcd", &(struct error){0});
+    entry_list_check_word(&(struct db_chain){1, {db}}, "abcd", &(struct error){0});
     history_find(db, (struct text_list){0}, &(struct event){0});
     verifies(db);
     import(db);
@@ -101,7 +101,7 @@ static void open_and_use(struct slice bytes) {
     struct db db;
     sample_seal(scratch_path(), bytes);
     if (!bundle_open(&db, scratch_path(), NULL, &(struct error){0})) return;
-    vet_expansion(&db, bytes.size, &(struct error){0});
+    bundle_check_expansion(&db, bytes.size, &(struct error){0});
     use(&db);
     db_close(&db);
 }
@@ -173,7 +173,7 @@ static void edit_cells(sqlite3 *db, struct slice edits) {
         sqlite3_stmt *update;
         REQUIRE(sqlite3_prepare_v2(db, sql, -1, &update, NULL) == SQLITE_OK);
         sqlite3_bind_int64(update, 1, (int64_t)reader_u64(&in));
-        struct slice bytes = reader_take(&in, least(edit[3], in.left));
+        struct slice bytes = reader_take(&in, min_u64(edit[3], in.left));
         sqlite3_bind_blob64(update, 2, bytes.at, bytes.size, SQLITE_STATIC);
         sqlite3_step(update);
         sqlite3_finalize(update);
@@ -256,9 +256,9 @@ static void record_seeds(void) {
     for (int64_t row = 2; row <= SAMPLES; row++) {
         struct buffer *out = seed();
         for (enum role role = ROLE_REQUEST; role < ROLE_COUNT; role++) {
-            struct block *part = blob_get(db, rows_part(db, row, role), &(struct digest){0});
+            struct block *part = blob_get(db, entry_table_part(db, row, role), &(struct digest){0});
             buffer_bytes(out, block_slice(part));
-            block_drop(part);
+            block_unref(part);
         }
     }
 }
@@ -281,13 +281,13 @@ FUZZ(record, 5000) {
     replace_part(db, ROLE_SOURCE, reader_bytes(&in), request->at);
     replace_part(db, ROLE_HEADERS, reader_bytes(&in), request->at + DIGEST_SIZE);
     replace_part(db, ROLE_REQUEST, buffer_slice(request), NULL);
-    struct record record;
-    if (record_open(&record, db, SAMPLES) && record_load_texts(&record)) {
+    struct entry_inputs record;
+    if (entry_inputs_open(&record, db, SAMPLES) && entry_inputs_load_texts(&record)) {
         struct buffer *sent = scratch_buffer();
         request_encode(sent, &record.request);
         REQUIRE(request_decode(buffer_slice(sent), &(struct compile_request){0}));
     }
-    record_close(&record);
+    entry_inputs_close(&record);
     verify_entry(db, SAMPLES);
     show_and_compare(db, SAMPLES);
     roll_back(db);

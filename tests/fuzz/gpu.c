@@ -35,7 +35,7 @@ FUZZ(signature, 20000) {
     struct signature signature;
     if (signature_read((struct slice){(uint8_t *)code, input.size + 1}, "k", &signature,
                        &(struct error){0}))
-        REQUIRE(signature.count <= MOST_PARAMETERS);
+        REQUIRE(signature.count <= MAX_PARAMETERS);
     free(code);
 }
 
@@ -59,21 +59,21 @@ static int64_t wipe(void *context, void *data, size_t size) {
 /* No folder is offered and the standard streams are shut, so no file may be reached. */
 FUZZ(mailbox, 20000) {
     kiln_offer offer = {.functions = &(kiln_function){"f", wipe, NULL}, .function_count = 1};
-    struct desk desk;
-    REQUIRE(desk_init(&desk, &offer, &(struct error){0}));
-    files_free(&desk.files);
-    desk.heap = HEAP_OF(16, 256);
+    struct hostcall_server hostcall_server;
+    REQUIRE(hostcall_server_init(&hostcall_server, &offer, &(struct error){0}));
+    files_free(&hostcall_server.files);
+    hostcall_server.heap = HEAP_OF(16, 256);
     struct kiln_mailbox box = {0};
     const size_t step = sizeof box.question + PAYLOAD_GIVEN;
     for (size_t at = 0; input.size - at >= step; at += step) {
         memcpy(&box.question, input.at + at, sizeof box.question);
         memcpy(box.payload, input.at + at + sizeof box.question, PAYLOAD_GIVEN);
         box.asked++;
-        REQUIRE(desk_serve(&desk, &box) && box.answered == box.asked);
+        REQUIRE(hostcall_server_serve(&hostcall_server, &box) && box.answered == box.asked);
         REQUIRE(box.answer.size <= KILN_PAYLOAD_BYTES);
         if (box.answer.result > 0)
             REQUIRE(box.question.opcode == KILN_OP_ALLOC && box.answer.result >= 16 &&
                     (uint64_t)box.answer.result + box.question.number <= 16 + 256);
     }
-    desk_free(&desk);
+    hostcall_server_free(&hostcall_server);
 }

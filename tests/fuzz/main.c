@@ -57,11 +57,11 @@ void seed_texts(const char *const items[]) {
     while (*items) buffer_append_string(seed(), *items++);
 }
 
-static void sow(const char *folder) {
+static void sow(const char *dir) {
     chosen->sow();
     for (size_t i = 0; i < seed_count; i++) {
         char name[PATH_MAX];
-        text_format(name, sizeof name, "%s/seed-%zu", folder, i);
+        text_format(name, sizeof name, "%s/seed-%zu", dir, i);
         REQUIRE(file_replace(name, buffer_slice(&seeds[i]), &(struct error){0}));
     }
     printf("%u\n", chosen->runs);
@@ -70,7 +70,7 @@ static void sow(const char *folder) {
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerInitialize(const int *argc, char ***argv) {
     const char *name = *argc > 1 ? text_after((*argv)[1], "--target=") : NULL;
-    const char *folder = *argc > 2 ? text_after((*argv)[2], "--sow=") : NULL;
+    const char *dir = *argc > 2 ? text_after((*argv)[2], "--sow=") : NULL;
     for (const struct fuzz_target *each = fuzz_targets; each && name; each = each->next)
         if (text_equals(each->name, name)) chosen = each;
     if (!chosen) {
@@ -78,8 +78,8 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv) {
         exit(EXIT_FAILURE);
     }
     REQUIRE(sodium_init() >= 0);
-    if (!folder) return 0;
-    sow(folder);
+    if (!dir) return 0;
+    sow(dir);
     exit(EXIT_SUCCESS);
 }
 

@@ -14,9 +14,10 @@ static void pack_sample(struct buffer *out, int which) {
     sample_deps(deps, which);
     sample_outputs(outputs, which);
     if (which) sample_files(files, which);
-    parcel_pack(&(struct parcel){address, .deps = buffer_slice(deps),
-                                 .outputs = buffer_slice(outputs), .files = buffer_slice(files)},
-                NULL, out);
+    remote_entry_pack(&(struct remote_entry){address, .deps = buffer_slice(deps),
+                                             .outputs = buffer_slice(outputs),
+                                             .files = buffer_slice(files)},
+                      NULL, out);
 }
 
 /* Whatever is found sound must make an entry. */
@@ -26,20 +27,20 @@ static void open_object(struct slice bytes) {
     slot_open(&slot, object, &address, NULL);
     if (slot.kind == SLOT_SOUND) {
         struct entry *entry =
-            entry_new(&address.key, slot.parcel.pch_flags, 0, block_copy(slot.parcel.deps),
-                      block_copy(slot.parcel.outputs));
+            entry_new(&address.key, slot.remote_entry.pch_flags, 0,
+                      block_copy(slot.remote_entry.deps), block_copy(slot.remote_entry.outputs));
         REQUIRE(entry);
-        entry_drop(entry);
+        entry_unref(entry);
     }
-    block_drop(slot.body);
-    block_drop(object);
+    block_unref(slot.body);
+    block_unref(object);
 }
 
-static void parcel_seeds(void) {
+static void remote_entry_seeds(void) {
     for (int which = 0; which < SAMPLES; which++) pack_sample(seed(), which);
 }
 
-FUZZ(parcel, 20000) {
+FUZZ(remote_entry, 20000) {
     open_object(input);
 }
 
@@ -47,8 +48,9 @@ static void parcel_body_seeds(void) {
     for (int which = 0; which < SAMPLES; which++) {
         struct buffer *object = scratch_buffer(), *body = seed();
         pack_sample(object, which);
-        body->size = ZSTD_decompress(buffer_room(body, 64 * KIB), 64 * KIB, object->at + HEAD_SIZE,
-                                     object->size - HEAD_SIZE - DIGEST_SIZE);
+        body->size =
+            ZSTD_decompress(buffer_reserve(body, 64 * KIB), 64 * KIB, object->at + HEAD_SIZE,
+                            object->size - HEAD_SIZE - DIGEST_SIZE);
     }
 }
 

@@ -129,9 +129,9 @@ int64_t sample_insert(struct db *db, const struct compile_request *request, stru
     int64_t row = 0;
     if (entry && outputs_decode(outputs, &decoded) && file_answers_decode(files, &origin.files)) {
         label_make(request, &decoded, &origin.label);
-        row = rows_insert(db, entry, &origin);
+        row = entry_table_insert(db, entry, &origin);
     }
-    entry_drop(entry);
+    entry_unref(entry);
     return row;
 }
 

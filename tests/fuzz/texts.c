@@ -13,7 +13,7 @@
 /* Appends `text` in another encoding. False if it is not valid in its own. */
 static bool recode(struct buffer *out, const char *to, const char *from, struct slice text) {
     size_t capacity = 4 * text.size, room_left = capacity;
-    char *in = (char *)text.at, *room = (char *)buffer_room(out, capacity);
+    char *in = (char *)text.at, *room = (char *)buffer_reserve(out, capacity);
     iconv_t converter = iconv_open(to, from);
     bool ok = !text.size || iconv(converter, &in, &text.size, &room, &room_left) != (size_t)-1;
     iconv_close(converter);

@@ -49,16 +49,16 @@ FUZZ(frames, 30000) {
     for (size_t turn = 0; in.left && step != FRAME_REFUSED; turn++) {
         size_t size;
         struct frame frame;
-        uint8_t *room = frame_parser_room(&parser, &size);
+        uint8_t *room = frame_parser_reserve(&parser, &size);
         REQUIRE(size > 0);
-        size = least(least(size, in.left), pieces.at[turn % PIECE_SIZES] + 1U);
+        size = min_u64(min_u64(size, in.left), pieces.at[turn % PIECE_SIZES] + 1U);
         memcpy(room, in.at, size);
         reader_take(&in, size);
         step = frame_parser_advance(&parser, size, &frame, &(struct error){0});
         if (step != FRAME_WHOLE) continue;
         REQUIRE(frame.payload->size <= FRAME_LIMIT);
         append_frame(again, frame.opcode, frame.id, block_slice(frame.payload));
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
     struct reader rest = reader_of(stream);
     REQUIRE(slice_equals(reader_take(&rest, again->size), buffer_slice(again)));
@@ -249,7 +249,7 @@ FUZZ(list, 30000) {
     REQUIRE(in.bad
                 ? !list.count
                 : slice_equals(block_slice(again), (struct slice){input.at, input.size - in.left}));
-    block_drop(again);
+    block_unref(again);
 }
 
 static void json_seeds(void) {

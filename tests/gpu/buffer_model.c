@@ -4,14 +4,14 @@
 #include "tests/gpu/driver/control.h"
 #include "tests/gpu/helpers.h"
 
-enum { STORAGES = 3, WINDOWS = 9, MOST_WORDS = 48, DEVICES = 2, STREAMS = 11 };
+enum { STORAGES = 3, WINDOWS = 9, MAX_WORDS = 48, DEVICES = 2, STREAMS = 11 };
 enum { EPISODES = 150, STEPS = 300 };
 
 static struct storage {
     struct word {
         unsigned value;
         bool on_host, on_device, was_written;
-    } words[MOST_WORDS];
+    } words[MAX_WORDS];
     int device;
 } storages[STORAGES];
 
@@ -57,7 +57,7 @@ static void fetch(const struct window *window, bool to_host) {
 }
 
 static void carry(struct storage *storage, struct copies *kind) {
-    for (size_t i = 0; i < MOST_WORDS; i++) kind->bytes += 4 * storage->words[i].on_device;
+    for (size_t i = 0; i < MAX_WORDS; i++) kind->bytes += 4 * storage->words[i].on_device;
 }
 
 static void settle_on(struct storage *storage, int target) {
@@ -126,7 +126,7 @@ static void replace_view(void) {
 
 static void grow(void) {
     struct window *buffer = &windows[pick(STORAGES)];
-    unsigned count = (unsigned)least(buffer->count + pick(6), MOST_WORDS);
+    unsigned count = (unsigned)min_u64(buffer->count + pick(6), MAX_WORDS);
     OK(kiln_buffer_grow(buffer->handle, count, &err));
     if (count > buffer->count) carry(buffer->storage, &due.within);
     buffer->count = count;
@@ -181,9 +181,9 @@ static void compare_copies(int episode, int step) {
 static void begin_episode(void) {
     memset(windows, 0, sizeof windows);
     for (unsigned i = 0; i < STORAGES; i++) {
-        for (size_t at = 0; at < MOST_WORDS; at++)
+        for (size_t at = 0; at < MAX_WORDS; at++)
             storages[i].words[at] = (struct word){.on_host = true};
-        unsigned count = pick(MOST_WORDS / 2);
+        unsigned count = pick(MAX_WORDS / 2);
         windows[i] = (struct window){words(count), &storages[i], 0, count};
     }
     for (unsigned i = STORAGES; i < WINDOWS; i++) make_view(i);

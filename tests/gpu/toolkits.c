@@ -63,14 +63,13 @@ TEST(a_device_whose_threads_cannot_wait_for_each_other_is_refused) {
 }
 END_TEST
 
-static const char *const cuda_h_folders[] = {"12.0/nvidia/cuda_runtime", "12.9/nvidia/cuda_runtime",
-                                             "13.5/nvidia/cu13"};
+static const char *const cuda_h_dirs[] = {"12.0/nvidia/cuda_runtime", "12.9/nvidia/cuda_runtime",
+                                          "13.5/nvidia/cu13"};
 
-TEST_EACH(every_driver_call_is_as_cuda_h_declares_it, COUNT_OF(cuda_h_folders)) {
-    struct run run =
-        RUN("/usr/bin/env", TEST_CC, "-fsyntax-only", "-iquote", TEST_SOURCE, "-isystem",
-            format(TEST_SOURCE "/build/nvrtc/%s/include", cuda_h_folders[_i]),
-            (TEST_SOURCE "/tests/gpu/programs/against_cuda_h.c"));
+TEST_EACH(every_driver_call_is_as_cuda_h_declares_it, COUNT_OF(cuda_h_dirs)) {
+    struct run run = RUN("/usr/bin/env", TEST_CC, "-fsyntax-only", "-iquote", TEST_SOURCE,
+                         "-isystem", format(TEST_SOURCE "/build/nvrtc/%s/include", cuda_h_dirs[_i]),
+                         (TEST_SOURCE "/tests/gpu/programs/against_cuda_h.c"));
     ck_assert_msg(run.status == 0, "%.2000s", run.err);
 }
 END_TEST

@@ -13,7 +13,7 @@
 
 #define QUARTERS 4
 #define SAMPLES 25 /* in each */
-#define MOST_GROWTH 1.1
+#define MAX_GROWTH 1.1
 #define STORE_CAP (2 * MIB)
 
 enum party { DAEMON, WORKER, CLIENT, PARTIES };
@@ -34,10 +34,10 @@ static long descriptors(pid_t pid) {
     char path[64];
     long count = 0;
     text_format(path, sizeof path, "/proc/%d/fd", pid);
-    DIR *folder = opendir(path);
-    if (!folder) return 0;
-    for (const struct dirent *each; (each = readdir(folder));) count += each->d_name[0] != '.';
-    closedir(folder);
+    DIR *dir = opendir(path);
+    if (!dir) return 0;
+    for (const struct dirent *each; (each = readdir(dir));) count += each->d_name[0] != '.';
+    closedir(dir);
     return count;
 }
 
@@ -75,7 +75,7 @@ static bool report_flatness(enum party party, enum resource resource) {
         printf(" %8ld", medians[i] = median(samples[party][resource] + i * SAMPLES));
     double growth = (double)medians[QUARTERS - 1] / (double)medians[1];
     /* One more worker at the time is one more descriptor, which is over a tenth of few. */
-    bool is_flat = medians[1] && (growth <= MOST_GROWTH || medians[QUARTERS - 1] == medians[1] + 1);
+    bool is_flat = medians[1] && (growth <= MAX_GROWTH || medians[QUARTERS - 1] == medians[1] + 1);
     printf("   %.3f%s\n", growth, is_flat ? "" : "  GROWS");
     return is_flat;
 }
@@ -122,7 +122,7 @@ static void soak(struct traffic *traffic, unsigned requests, bool clients_vanish
     traffic_print(traffic->tally);
     printf("%u inspections, %u clients vanished, %ld evictions\n", inspections, vanished,
            daemon_count("evictions"));
-    printf("  medians by quarter, and the last over the second (at most %.1f):\n", MOST_GROWTH);
+    printf("  medians by quarter, and the last over the second (at most %.1f):\n", MAX_GROWTH);
     bool is_flat = true;
     for (enum party party = 0; party < PARTIES; party++)
         for (enum resource resource = 0; resource < RESOURCES; resource++)

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-#define MOST_ITEMS 32
+#define MAX_ITEMS 32
 
 #define CALL(name, ...) ((int (*)(__VA_ARGS__))must(dlsym(nvrtc, name)))
 
@@ -41,7 +41,7 @@ static char *fetch(void *nvrtc, void *program, const char *getter, size_t *ret_s
 }
 
 static void *create(void *nvrtc, const kiln_source *source) {
-    const char *names[MOST_ITEMS], *texts[MOST_ITEMS];
+    const char *names[MAX_ITEMS], *texts[MAX_ITEMS];
     for (size_t i = 0; i < source->header_count; i++) {
         names[i] = source->headers[i].name;
         texts[i] = source->headers[i].text;
@@ -57,14 +57,14 @@ struct direct_result direct_compile(const char *library, const kiln_source *sour
                                     const char *const *expressions, size_t expression_count) {
     static const char *const getters[] = {"nvrtcGetCUBIN", "nvrtcGetPTX", "nvrtcGetLTOIR",
                                           "nvrtcGetOptiXIR"};
-    assert(source->option_count < MOST_ITEMS && source->header_count <= MOST_ITEMS &&
+    assert(source->option_count < MAX_ITEMS && source->header_count <= MAX_ITEMS &&
            expression_count <= DIRECT_EXPRESSIONS);
     void *nvrtc = load(library), *program = create(nvrtc, source);
     for (size_t i = 0; i < expression_count; i++)
         CALL("nvrtcAddNameExpression", void *, const char *)(program, expressions[i]);
 
     char arch[64];
-    const char *options[MOST_ITEMS];
+    const char *options[MAX_ITEMS];
     int count = 0;
     if (source->arch && text_format(arch, sizeof arch, "--gpu-architecture=%s", source->arch))
         options[count++] = arch;

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "tests/support/test.h"
 
-static char folder[PATH_MAX];
+static char dir[PATH_MAX];
 
 /* Reachable, so that the leak checker reports only the product's leaks. */
 static struct kept {
@@ -19,15 +19,15 @@ static struct kept {
     char text[];
 } *volatile kept;
 
-const char *scratch_folder(void) {
-    return folder;
+const char *scratch_dir(void) {
+    return dir;
 }
 
 void scratch_enter(const char *root) {
-    text_format(folder, sizeof folder, "%s/XXXXXX", root);
-    ck_assert_ptr_nonnull(mkdtemp(folder));
-    ck_assert_int_eq(chdir(folder), 0);
-    setenv("PWD", folder, 1);
+    text_format(dir, sizeof dir, "%s/XXXXXX", root);
+    ck_assert_ptr_nonnull(mkdtemp(dir));
+    ck_assert_int_eq(chdir(dir), 0);
+    setenv("PWD", dir, 1);
 }
 
 static char *keep_room(size_t length) {
@@ -58,8 +58,8 @@ const char *format(const char *pattern, ...) {
 
 static void make_parent(const char *path) {
     struct error err;
-    const char *parent = format("%.*s.", (int)path_folder_length(path), path);
-    ck_assert_msg(folder_make(parent, &err), "%s", err.text);
+    const char *parent = format("%.*s.", (int)path_dir_length(path), path);
+    ck_assert_msg(dir_make(parent, &err), "%s", err.text);
 }
 
 /* In place, as many editors save: the inode stays. */

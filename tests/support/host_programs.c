@@ -9,14 +9,14 @@
 static void allow_for_sanitizers(void) {
     setenv("LSAN_OPTIONS",
            "suppressions=" TEST_SOURCE "/tests/support/leaks.supp:print_suppressions=0", 1);
-    setenv("LD_LIBRARY_PATH", format("%s/builtins", scratch_folder()), 1);
+    setenv("LD_LIBRARY_PATH", format("%s/builtins", scratch_dir()), 1);
     for (int version = 0; version < NVRTC_VERSIONS; version++) {
         char pattern[PATH_MAX];
         glob_t found;
         ck_assert(path_beside(nvrtc_library(version), "libnvrtc-builtins*.so.*.*", pattern));
         ck_assert_int_eq(glob(pattern, 0, NULL, &found), 0);
         for (char **path = found.gl_pathv; *path; path++)
-            put_link(format("builtins/%s", *path + path_folder_length(*path)), *path);
+            put_link(format("builtins/%s", *path + path_dir_length(*path)), *path);
         globfree(&found);
     }
 }
@@ -34,7 +34,7 @@ void build_host(const char *out, const char *source, const char *flags) {
 
 const char *linked_to(int version) {
     const char *library = nvrtc_library(version);
-    return format("'%s' '-Wl,-rpath,%.*s'", library, (int)path_folder_length(library), library);
+    return format("'%s' '-Wl,-rpath,%.*s'", library, (int)path_dir_length(library), library);
 }
 
 void build_user(const char *library) {
@@ -64,7 +64,7 @@ const char *run_both_ways(const char *const argv[]) {
     struct run run = run_under_kiln(argv);
     size_t same = 0;
     while (plain[same] && plain[same] == run.out[same]) same++;
-    size_t from = same - least(same, 300);
+    size_t from = same - min_u64(same, 300);
     ck_assert_msg(plain[same] == run.out[same], "without Kiln:\n%.600s\nwith Kiln:\n%.600s",
                   plain + from, run.out + from);
     return run.err;

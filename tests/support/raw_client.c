@@ -35,7 +35,7 @@ static struct slice receive_any(const struct stream *stream, struct frame *ret_f
                   err.text);
     struct slice payload = block_slice(ret_frame->payload);
     payload.at = (const uint8_t *)keep(payload);
-    block_drop(ret_frame->payload);
+    block_unref(ret_frame->payload);
     return payload;
 }
 

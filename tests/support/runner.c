@@ -10,7 +10,7 @@
 /* Only there to end a hang. No test passes or fails by its speed. */
 #define TIMEOUT_S 180
 
-#define MOST_LANES 8
+#define MAX_LANES 8
 
 static struct {
     const char *file;
@@ -44,7 +44,7 @@ struct tally {
 
 static void run_suite(size_t first, size_t end, struct tally *tally) {
     char name[64];
-    const char *file = tests[first].file + path_folder_length(tests[first].file);
+    const char *file = tests[first].file + path_dir_length(tests[first].file);
     text_format(name, sizeof name, "%.*s", (int)strcspn(file, "."), file);
     Suite *suite = suite_create(name);
     for (size_t i = first; i < end; i++) {
@@ -81,7 +81,7 @@ int main(void) {
     struct tally *tally =
         mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (tally == MAP_FAILED || !mkdtemp(root)) return EXIT_FAILURE;
-    for (size_t lanes = least((size_t)sysconf(_SC_NPROCESSORS_ONLN), MOST_LANES); lanes; lanes--) {
+    for (size_t lanes = min_u64((size_t)sysconf(_SC_NPROCESSORS_ONLN), MAX_LANES); lanes; lanes--) {
         if (fork() != 0) continue;
         run_lane(tally);
         return EXIT_SUCCESS;

@@ -26,7 +26,7 @@ struct words {
 
 static struct words path_in(const struct server *server, const char *name) {
     struct words path;
-    text_format(path.text, sizeof path.text, "%s/%s", server->folder, name);
+    text_format(path.text, sizeof path.text, "%s/%s", server->dir, name);
     return path;
 }
 
@@ -65,8 +65,8 @@ static int reserve_port(const struct server *server) {
 
 static struct server server_new(void) {
     struct server server = {0};
-    char folder[] = "server-XXXXXX";
-    require(&server, mkdtemp(folder) && realpath(folder, server.folder), "make its folder");
+    char dir[] = "server-XXXXXX";
+    require(&server, mkdtemp(dir) && realpath(dir, server.dir), "make its folder");
     server.port = reserve_port(&server);
     setenv("no_proxy", "*", 1);
     return server;
@@ -97,7 +97,7 @@ static pid_t fork_server(const struct server *server) {
     require(server, pid >= 0, "fork");
     if (pid) return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent || chdir(server->folder) < 0) _exit(EXIT_FAILURE);
+    if (getppid() != parent || chdir(server->dir) < 0) _exit(EXIT_FAILURE);
     int log = open("log", O_WRONLY | O_CREAT | O_APPEND, 0600);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
@@ -279,7 +279,7 @@ static struct server start_nginx(const char *password, bool has_tls) {
     }
     if (has_tls) make_certificate(&server);
     set_url(&server, has_tls ? "https" : "http", "kiln", password, "/cache");
-    serve(&server, COMMAND("nginx", "-p", server.folder, "-c", "nginx.conf", "-e", "stderr"));
+    serve(&server, COMMAND("nginx", "-p", server.dir, "-c", "nginx.conf", "-e", "stderr"));
     return server;
 }
 

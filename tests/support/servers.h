@@ -14,7 +14,7 @@ struct server {
     pid_t pid;
     int port;      /* stays reserved after the server has died, so that nobody else answers there */
     char url[256]; /* for KILN_REMOTE, with credentials */
-    char folder[PATH_MAX];
+    char dir[PATH_MAX];
 };
 
 /* With SIGKILL. To stall one, send SIGSTOP to its pid. */

@@ -11,7 +11,7 @@ static bool has_users;
 static int reloads;
 
 static const char *here(const char *name) {
-    return format("%s/%s", scratch_folder(), name);
+    return format("%s/%s", scratch_dir(), name);
 }
 
 const char *const *joined(const char *const first[], const char *const rest[]) {
@@ -41,7 +41,7 @@ void use_service(void) {
 pid_t start_service_in(const char *const wrapper[], const char *lines) {
     configure_service(lines);
     use_service();
-    ck_assert(folder_make_with_mode("run/kiln", 0755, &(struct error){0}));
+    ck_assert(dir_make_with_mode("run/kiln", 0755, &(struct error){0}));
     const char *const *daemon = joined(
         ARGV("env", "-u", "KILN_WORKERS", "-u", "KILN_IDLE_TIMEOUT",
              format("KILN_CONFIG=%s", here("service.conf")), "setpriv", "--pdeathsig", "KILL"),
@@ -79,8 +79,8 @@ void stop_service(void) {
 
 /* The checkout may be in a folder that is closed to others. */
 static void install(const char *from, const char *to) {
-    ck_assert(folder_make_with_mode(format("%.*s.", (int)path_folder_length(to), to), 0755,
-                                    &(struct error){0}));
+    ck_assert(dir_make_with_mode(format("%.*s.", (int)path_dir_length(to), to), 0755,
+                                 &(struct error){0}));
     if (link(from, to) < 0) copy_file(from, to);
     ck_assert_int_eq(chmod(to, 0755), 0);
 }

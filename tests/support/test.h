@@ -35,7 +35,7 @@ void test_setup(void);
 void test_teardown(void);
 
 /* The test's own folder, which is also where it starts. */
-const char *scratch_folder(void);
+const char *scratch_dir(void);
 void scratch_enter(const char *root);
 
 /* These make missing folders, and fail the test on any error. */

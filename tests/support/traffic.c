@@ -122,8 +122,8 @@ static bool collect(struct traffic *traffic, const struct order *order, kiln_job
                     bool cancels) {
     kiln_result *result = NULL;
     kiln_error why;
-    int patience_ms = cancels ? (int)random_below(&traffic->seed, 10) : -1;
-    kiln_status status = kiln_wait(job, patience_ms, &result, &why);
+    int timeout_ms = cancels ? (int)random_below(&traffic->seed, 10) : -1;
+    kiln_status status = kiln_wait(job, timeout_ms, &result, &why);
     if (cancels && status == KILN_EPENDING) {
         kiln_cancel(job);
         status = kiln_wait(job, -1, &result, &why);

@@ -172,14 +172,14 @@ TEST_EACH(jobs_go_through_a_queue, 2 * ROUNDS) {
 /* Tied by its options, not tied, and tied by a header. */
 static kiln_status compile_under_base(kiln_error *err) {
     static const char *const extras[] = {"-lineinfo", "-DSHARED", "-include=ties.h"};
-    static char name[PATH_MAX], folder[PATH_MAX], text[1024];
-    text_format(name, sizeof name, "%s/k.cu", scratch_folder());
-    text_format(folder, sizeof folder, "-I%s", scratch_folder());
+    static char name[PATH_MAX], dir[PATH_MAX], text[1024];
+    text_format(name, sizeof name, "%s/k.cu", scratch_dir());
+    text_format(dir, sizeof dir, "-I%s", scratch_dir());
     text_format(text, sizeof text, "%s#warning with its name\n", job.text);
     source.name = name;
     source.text = text;
     source.option_count = 2;
-    job.options[0] = folder;
+    job.options[0] = dir;
     kiln_status status = KILN_OK;
     for (size_t i = 0; i < COUNT_OF(extras) && !status; i++) {
         job.options[1] = extras[i];
@@ -193,8 +193,8 @@ static kiln_status compile_under_base(kiln_error *err) {
     return status ? status : use_queue(err);
 }
 
-TEST_EACH(paths_under_a_base_folder_are_swapped, 2) {
-    setenv("KILN_BASE_DIRS", scratch_folder(), 1);
+TEST_EACH(paths_under_a_base_dir_are_swapped, 2) {
+    setenv("KILN_BASE_DIRS", scratch_dir(), 1);
     put_file("ties.h", "#define WHERE __FILE__\n");
     sweep_library(compile_under_base, 2 * NO_MEMORY + _i);
 }

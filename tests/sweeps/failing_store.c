@@ -28,7 +28,7 @@ static const char *mounted = "";
 static bool may_evict;
 
 /* Thousands of stores are made and deleted, which a busy disk is slow at. */
-static char memory_folder[] = "/dev/shm/kiln-test-XXXXXX";
+static char memory_dir[] = "/dev/shm/kiln-test-XXXXXX";
 static bool is_in_memory;
 
 static const char *noise(uint64_t seed, size_t size) {
@@ -77,14 +77,14 @@ enum finding { ABSENT, RIGHT, WRONG };
 
 static enum finding find(struct store *store, int number) {
     const struct entry *wanted = samples[number].entry;
-    struct entry_list list = {0};
+    struct entry_array list = {0};
     struct store_search search = {0};
     store_load(store, &wanted->key, (struct slice){0}, &search, &list);
     enum finding finding = search.found_damage ? WRONG : list.count ? RIGHT : ABSENT;
     if (list.count &&
         !slice_equals(block_slice(list.entries[0]->outputs), block_slice(wanted->outputs)))
         finding = WRONG;
-    entry_list_clear(&list);
+    entry_array_clear(&list);
     return finding;
 }
 
@@ -98,7 +98,7 @@ static bool keep_program(struct store *store, const char *definition) {
 static bool program_is(struct store *store, const char *definition) {
     struct block *found = store_open_program(store, "p", &(struct error){0});
     bool is_that = slice_equals(block_slice(found), slice_of_text(definition));
-    block_drop(found);
+    block_unref(found);
     return is_that;
 }
 
@@ -125,7 +125,7 @@ static void make_bundle(void) {
 }
 
 static void prepare(void) {
-    is_in_memory = mkdtemp(memory_folder) && chdir(memory_folder) == 0;
+    is_in_memory = mkdtemp(memory_dir) && chdir(memory_dir) == 0;
     ck_assert_int_ge(sodium_init(), 0);
     for (int number = 0; number < SAMPLE_COUNT; number++) make_sample(number);
     make_bundle();
@@ -133,7 +133,7 @@ static void prepare(void) {
     struct store *store = store_new(&options);
     ck_assert(put(store, PINNED) && put(store, OLDEST) && put(store, NEWEST));
     ck_assert(keep_program(store, "old"));
-    rows_set_pinned(store_home(store), 1, true);
+    entry_table_set_pinned(store_home(store), 1, true);
     store_free(store);
     first_file = bytes_of(FILE_PATH);
 }
@@ -164,8 +164,8 @@ static void check_and_reset(void) {
 
 static void sweep_store(void (*trial)(void), int round) {
     sweep_run((struct sweep){trial, check_and_reset}, round);
-    ck_assert_int_eq(chdir(scratch_folder()), 0);
-    if (is_in_memory) remove_tree(memory_folder);
+    ck_assert_int_eq(chdir(scratch_dir()), 0);
+    if (is_in_memory) remove_tree(memory_dir);
 }
 
 static struct store *attached(void) {
@@ -236,7 +236,7 @@ static void load_entry_and_program(void) {
     struct block *program = *mounted ? NULL : store_open_program(store, "p", &err);
     ck_assert(faults_end() ? finding != WRONG : finding == RIGHT);
     ck_assert_msg(err.code != ERROR_NOT_FOUND && !strstr(err.text, "damaged"), "%s", err.text);
-    block_drop(program);
+    block_unref(program);
     ck_assert_int_eq(find(store, number), RIGHT);
     goes_on_working(store);
 }
@@ -270,7 +270,8 @@ TEST_EACH(a_program_is_registered, ROUNDS_THROUGH(FULL_DISK)) {
 /* The daemon's steps. A refusal for damage needs a copy that failed with no fault to blame. */
 static bool import(struct store *store, struct error *err) {
     struct spool spool;
-    struct copier copier = {store_shelves(store)->at[0], .with_texts = true, .starts_afresh = true};
+    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true,
+                            .starts_afresh = true};
     bool whole = spool_begin(&spool, "cache", err) && spool_write(&spool, bundle, err) &&
                  spool_open_written(&spool, err);
     db_run(copier.to, "BEGIN", NULL);
@@ -338,6 +339,6 @@ static void put_in_memory(void) {
 
 TEST_EACH(a_database_in_memory_stands_in, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
-    options.folder = "";
+    options.dir = "";
     sweep_store(put_in_memory, _i);
 }

@@ -55,9 +55,9 @@ const char *column_of(const cJSON *object, const char *array, const char *field)
     return column;
 }
 
-void use_cache(const char *folder) {
+void use_cache(const char *dir) {
     restart_daemon();
-    setenv("KILN_CACHE_PATH", format("%s/%s", scratch_folder(), folder), 1);
+    setenv("KILN_CACHE_PATH", format("%s/%s", scratch_dir(), dir), 1);
 }
 
 struct terminal terminal_start(const char *const argv[]) {
@@ -95,6 +95,6 @@ struct run run_on_terminal(const char *const argv[]) {
 
 void enter_fixtures(void) {
     ck_assert_int_eq(RUN(FORMAT_1 "/libraries", nvrtc_library(NVRTC_12_9), "lib").status, 0);
-    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
+    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_dir()), 1);
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/sources/."), ".").status, 0);
 }

@@ -34,19 +34,19 @@ static struct entry *entry_of(int key, const char *header, const char *log) {
     return entry;
 }
 
-static void use(struct memory_tier *tier, int key, const char *header, size_t size) {
+static void use(struct memory_cache *tier, int key, const char *header, size_t size) {
     struct entry *entry = entry_of(key, header, repeat('x', size));
-    memory_use(tier, entry);
-    entry_drop(entry);
+    memory_cache_use(tier, entry);
+    entry_unref(entry);
 }
 
-static size_t count_in_memory(const struct memory_tier *tier, int key) {
+static size_t count_in_memory(const struct memory_cache *tier, int key) {
     struct digest digest = key_number(key);
-    return memory_find(tier, &digest)->count;
+    return memory_cache_find(tier, &digest)->count;
 }
 
 TEST(memory_keeps_the_recently_used_within_its_limit) {
-    struct memory_tier tier = {.limit = 350 * KIB};
+    struct memory_cache tier = {.limit = 350 * KIB};
     static const int order[] = {1, 2, 3, 1, 4};
     for (size_t i = 0; i < COUNT_OF(order); i++) use(&tier, order[i], "", 100 * KIB);
     use(&tier, 5, "", 400 * KIB);
@@ -55,64 +55,66 @@ TEST(memory_keeps_the_recently_used_within_its_limit) {
     for (int i = 0; i <= ENTRIES_PER_KEY; i++) use(&tier, 6, format("%d", i), 1);
     ck_assert_uint_eq(count_in_memory(&tier, 6), ENTRIES_PER_KEY);
     ck_assert_uint_le(tier.bytes, tier.limit);
-    memory_clear(&tier);
+    memory_cache_clear(&tier);
     ck_assert(tier.bytes == 0 && tier.count == 0);
 }
 
 TEST(entries_in_memory_share_equal_dependency_sets) {
-    struct memory_tier tier = {.limit = MIB};
+    struct memory_cache tier = {.limit = MIB};
     struct entry *entries[] = {entry_of(1, "same", ""), entry_of(2, "same", ""),
                                entry_of(3, "other", "")};
-    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_use(&tier, entries[i]);
+    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_cache_use(&tier, entries[i]);
     ck_assert(entries[0]->deps == entries[1]->deps && entries[0]->deps != entries[2]->deps);
-    memory_clear(&tier);
-    entry_drop(entries[0]);
+    memory_cache_clear(&tier);
+    entry_unref(entries[0]);
     ck_assert_str_eq(entries[1]->deps->set.deps[0].path, "h.h");
-    entry_drop(entries[1]);
-    entry_drop(entries[2]);
+    entry_unref(entries[1]);
+    entry_unref(entries[2]);
 }
 
 TEST(the_memo_trusts_only_a_settled_and_identical_status) {
-    struct memo memo = {0};
-    struct memo_read read = {.scope = 7};
+    struct stat_cache stat_cache = {0};
+    struct stat_cache_read read = {.scope = 7};
     struct digest digest = key_number(1);
     struct file_answer answer = {.status = {.inode = 1, .ctime_ns = 5}};
-    memo_learn(&memo, &read, 1000, &answer, &digest);
-    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
+    stat_cache_learn(&stat_cache, &read, 1000, &answer, &digest);
+    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
     answer.flags = FILE_SETTLED;
-    memo_learn(&memo, &read, 1000, &answer, &digest);
-    ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &digest));
-    ck_assert_ptr_null(memo_recall(&memo, 8, 1000, &answer.status));
-    ck_assert_ptr_null(memo_recall(&memo, 7, 2000, &answer.status));
+    stat_cache_learn(&stat_cache, &read, 1000, &answer, &digest);
+    ck_assert(digest_equals(stat_cache_recall(&stat_cache, 7, 1000, &answer.status), &digest));
+    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 8, 1000, &answer.status));
+    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 2000, &answer.status));
     struct file_answer elsewhere = {{.inode = 1, .ctime_ns = 6}, .flags = FILE_SETTLED};
-    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &elsewhere.status));
+    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &elsewhere.status));
 
     /* Two mounts of one file do not push each other out. */
-    memo_learn(&memo, &read, 1000, &elsewhere, &digest);
-    ck_assert_ptr_nonnull(memo_recall(&memo, 7, 1000, &elsewhere.status));
-    ck_assert_ptr_nonnull(memo_recall(&memo, 7, 1000, &answer.status));
+    stat_cache_learn(&stat_cache, &read, 1000, &elsewhere, &digest);
+    ck_assert_ptr_nonnull(stat_cache_recall(&stat_cache, 7, 1000, &elsewhere.status));
+    ck_assert_ptr_nonnull(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
 
     for (read.scope = 100; read.scope < 100 + MEMO_FILES; read.scope++)
-        memo_learn(&memo, &read, 1000, &answer, &digest);
-    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
-    memo_clear(&memo);
+        stat_cache_learn(&stat_cache, &read, 1000, &answer, &digest);
+    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
+    stat_cache_clear(&stat_cache);
 }
 
 TEST(the_memo_trusts_a_steady_status_from_a_read_that_began_long_after_the_first) {
-    struct memo memo = {0};
+    struct stat_cache stat_cache = {0};
     struct digest early = key_number(1), late = key_number(2);
     struct file_answer answer = {{.inode = 1}, .flags = FILE_STEADY};
     int64_t settled_ms = 9000 + FILE_SETTLING_MS;
-    memo_learn(&memo, &(struct memo_read){7, 1000, 9000}, 1000, &answer, &early);
-    memo_learn(&memo, &(struct memo_read){7, settled_ms - 1, 20000}, 1000, &answer, &early);
-    ck_assert_ptr_null(memo_recall(&memo, 7, 1000, &answer.status));
-    memo_learn(&memo, &(struct memo_read){7, settled_ms, 20001}, 1000, &answer, &late);
-    ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &late));
+    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, 1000, 9000}, 1000, &answer, &early);
+    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, settled_ms - 1, 20000}, 1000,
+                     &answer, &early);
+    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
+    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, settled_ms, 20001}, 1000, &answer,
+                     &late);
+    ck_assert(digest_equals(stat_cache_recall(&stat_cache, 7, 1000, &answer.status), &late));
 
     /* A slow request's answer may come last. */
-    memo_learn(&memo, &(struct memo_read){7, 1000, 20002}, 1000, &answer, &early);
-    ck_assert(digest_equals(memo_recall(&memo, 7, 1000, &answer.status), &late));
-    memo_clear(&memo);
+    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, 1000, 20002}, 1000, &answer, &early);
+    ck_assert(digest_equals(stat_cache_recall(&stat_cache, 7, 1000, &answer.status), &late));
+    stat_cache_clear(&stat_cache);
 }
 
 static struct store *open_store(uint64_t max_size) {
@@ -139,7 +141,7 @@ static enum put_result put_as(struct store *store, int key, const char *header, 
     enum put_result result = store_put(store, entry, &origin, &evicted);
     buffer_free(&evicted);
     buffer_free(&files);
-    entry_drop(entry);
+    entry_unref(entry);
     return result;
 }
 
@@ -149,12 +151,12 @@ static void put(struct store *store, int key, const char *header, const char *lo
 
 static size_t count_in_store(struct store *store, int key) {
     struct digest digest = key_number(key);
-    struct entry_list list = {0};
+    struct entry_array list = {0};
     struct store_search search = {0};
     store_load(store, &digest, (struct slice){0}, &search, &list);
     ck_assert(!search.found_damage);
     size_t count = list.count;
-    entry_list_clear(&list);
+    entry_array_clear(&list);
     return count;
 }
 
@@ -164,9 +166,9 @@ TEST(a_fault_in_a_mounted_bundle_does_not_disown_a_committed_entry) {
     sample_seal("sample.kiln", buffer_slice(&bundle));
     buffer_free(&bundle);
     struct store *store = open_store(GIB);
-    store_use(store, format("%s/sample.kiln", scratch_folder()), &(struct keyring){0});
-    const struct shelves *shelves = store_shelves(store);
-    struct db *mounted = shelves->at[shelves->count - 1];
+    store_use(store, format("%s/sample.kiln", scratch_dir()), &(struct keyring){0});
+    const struct db_chain *db_chain = store_db_chain(store);
+    struct db *mounted = db_chain->at[db_chain->count - 1];
     ck_assert_ptr_nonnull(mounted->bundle);
 
     db_set_fault(mounted, DB_FAILED, "disk I/O error");
@@ -223,7 +225,7 @@ TEST(an_entry_that_is_put_again_keeps_its_headers_and_its_pin) {
     struct store *store = open_store(GIB);
     ck_assert_int_eq(put_as(store, 1, "header", "", true), PUT_NEEDS_HEADERS);
     put(store, 1, "header", "first");
-    rows_set_pinned(store_home(store), 1, true);
+    entry_table_set_pinned(store_home(store), 1, true);
     ck_assert_int_eq(put_as(store, 1, "header", "second", true), PUT_STORED);
     store_free(store);
     ck_assert_int_eq(ask_closed_store("SELECT sum(size) FROM headers JOIN blobs ON blob = id"), 6);
@@ -278,7 +280,7 @@ TEST(no_flipped_bit_gives_a_wrong_entry) {
         put_bytes("cache/" STORE_FILE_NAME, file);
         *byte ^= mask;
 
-        struct entry_list list = {0};
+        struct entry_array list = {0};
         store = open_store(GIB);
         store_load(store, &wanted->key, (struct slice){0}, &(struct store_search){0}, &list);
         if (list.count)
@@ -286,11 +288,11 @@ TEST(no_flipped_bit_gives_a_wrong_entry) {
                 digest_equals(&list.entries[0]->id, &wanted->id) &&
                 slice_equals(block_slice(list.entries[0]->outputs), block_slice(wanted->outputs)));
         misses += list.count == 0;
-        entry_list_clear(&list);
+        entry_array_clear(&list);
         store_free(store);
     }
     ck_assert_int_gt(misses, 50);
-    entry_drop(wanted);
+    entry_unref(wanted);
 }
 
 static const char *const mistaken_statements[] = {

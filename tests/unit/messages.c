@@ -129,7 +129,7 @@ static bool recodes_to(int codec, struct slice in, struct slice wanted) {
     bool same =
         codecs[codec].recode(block_slice(exact), &out) && slice_equals(buffer_slice(&out), wanted);
     buffer_free(&out);
-    block_drop(exact);
+    block_unref(exact);
     return same;
 }
 
@@ -146,7 +146,7 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
                         whole.size - size == 2 * sizeof(uint32_t) + two.items.size;
         ck_assert_msg(codecs[_i].recode(block_slice(cut), &ignored) == is_whole, "cut at %zu",
                       size);
-        block_drop(cut);
+        block_unref(cut);
     }
     for (size_t bit = 0; bit < 8 * whole.size; bit++) {
         sample.at[bit / 8] ^= (uint8_t)(1U << bit % 8);
@@ -171,10 +171,10 @@ TEST(the_hello_has_a_fixed_layout) {
 
 TEST(an_older_daemons_hello_is_a_welcome_that_offers_nothing) {
     struct buffer out = BUFFER_UP_TO(KIB);
-    struct welcome welcome = {.flags = 7, .folder_tag = 7};
+    struct welcome welcome = {.flags = 7, .dir_tag = 7};
     sample_hello(&out);
     ck_assert(welcome_decode(buffer_slice(&out), &welcome));
-    ck_assert(!welcome.flags && !welcome.folder_tag && !welcome.compiler_tags.size);
+    ck_assert(!welcome.flags && !welcome.dir_tag && !welcome.compiler_tags.size);
     ck_assert_str_eq(welcome.hello.release, "1.0");
     buffer_free(&out);
 }

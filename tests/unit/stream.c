@@ -37,7 +37,7 @@ static void *echo(void *unused) {
     struct error own;
     while (stream_receive(&far, GIB, &frame, &own) == STREAM_FRAME) {
         stream_send(&far, frame.opcode, frame.id, block_slice(frame.payload), &own);
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
     return unused;
 }
@@ -59,7 +59,7 @@ TEST_EACH(frames_survive_signals_and_short_transfers, 2) {
         ck_assert_int_eq(stream_receive(&near, GIB, &frame, &err), STREAM_FRAME);
         ck_assert(frame.opcode == OP_FILES && frame.id == id &&
                   slice_equals(block_slice(frame.payload), sent));
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     stream_close(&near);
@@ -99,7 +99,7 @@ TEST_EACH(writing_to_a_closed_peer_raises_no_sigpipe, 2) {
 
 TEST_EACH(a_silent_peer_uses_up_patience, 2) {
     connect_ends(_i);
-    near.patience_ms = 20;
+    near.timeout_ms = 20;
     fcntl(near.in, F_SETFL, O_NONBLOCK);
     fcntl(near.out, F_SETFL, O_NONBLOCK);
     ck_assert_int_eq(stream_receive(&near, KIB, &(struct frame){0}, &err), STREAM_BROKEN);
@@ -114,7 +114,7 @@ TEST(a_frame_may_reach_the_limit_but_not_pass_it) {
     ck_assert(stream_send(&far, OP_JSON, 1, slice_of_text("1234"), &err));
     ck_assert(stream_send(&far, OP_JSON, 1, slice_of_text("12345"), &err));
     ck_assert_int_eq(stream_receive(&near, 4, &frame, &err), STREAM_FRAME);
-    block_drop(frame.payload);
+    block_unref(frame.payload);
     ck_assert_int_eq(stream_receive(&near, 4, &frame, &err), STREAM_BROKEN);
     ck_assert_int_eq(err.code, ERROR_LIMIT);
 }

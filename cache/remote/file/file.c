@@ -18,7 +18,7 @@
 #define JUST_WRITTEN_MS 1000
 #define LONGEST_PAUSE_MS 128
 
-struct folder {
+struct dir {
     struct remote base;
     struct lease_watch watch;
     char written[NAME_CAPACITY]; /* the last object that was put */
@@ -27,10 +27,10 @@ struct folder {
 
 /* Work on one name, which is begun again from the root if the file system falters. */
 struct visit {
-    struct folder *folder;
+    struct dir *dir;
     const char *verb, *name;
-    bool (*work)(struct visit *visit, const struct spot *spot);
-    bool makes_folders;
+    bool (*work)(struct visit *visit, const struct safe_dir *safe_dir);
+    bool makes_dirs;
     bool may_be_absent; /* so that ENOENT is an answer */
     union {
         struct block **ret_object;
@@ -55,14 +55,14 @@ static bool may_pass(int cause) {
 }
 
 static bool carry_out(struct visit *visit, struct error *err) {
-    const struct remote_site *site = visit->folder->base.site;
+    const struct remote_site *site = visit->dir->base.site;
     for (unsigned pause_ms = 1;; pause_ms *= 2) {
-        struct spot spot;
-        bool ok = spot_open(site->url.path, visit->name, visit->makes_folders, &spot) &&
-                  visit->work(visit, &spot);
-        fd_close(&spot.folder);
+        struct safe_dir safe_dir;
+        bool ok = safe_dir_open(site->url.path, visit->name, visit->makes_dirs, &safe_dir) &&
+                  visit->work(visit, &safe_dir);
+        fd_close(&safe_dir.dir);
         /* A writer will make a missing root. To a reader it is more likely a missing mount. */
-        bool lacks_root = !spot.root.st_mode && site->options.is_read_only;
+        bool lacks_root = !safe_dir.root.st_mode && site->options.is_read_only;
         if (ok || (errno == ENOENT && visit->may_be_absent && !lacks_root)) return true;
         if (!may_pass(errno) || pause_ms > LONGEST_PAUSE_MS)
             return fail_errno(err, errno == EFBIG ? ERROR_LIMIT : ERROR_IO, "cannot %s %.700s/%s",
@@ -79,10 +79,10 @@ static bool configure(struct remote_site *site, struct error *err) {
     return true;
 }
 
-static struct folder *folder_of(struct remote *remote) {
-    struct folder *folder = (struct folder *)remote;
-    folder->watch.is_read_only = remote->site->options.is_read_only;
-    return folder;
+static struct dir *dir_of(struct remote *remote) {
+    struct dir *dir = (struct dir *)remote;
+    dir->watch.is_read_only = remote->site->options.is_read_only;
+    return dir;
 }
 
 static struct block *read_whole(int fd, uint64_t size) {
@@ -92,7 +92,7 @@ static struct block *read_whole(int fd, uint64_t size) {
         ssize_t got = read(fd, object->bytes + done, size - done);
         if (got <= 0) {
             int cause = got ? errno : ESTALE;
-            block_drop(object);
+            block_unref(object);
             errno = cause;
             return NULL;
         }
@@ -101,12 +101,12 @@ static struct block *read_whole(int fd, uint64_t size) {
     return object;
 }
 
-static bool read_object(struct visit *visit, const struct spot *spot) {
+static bool read_object(struct visit *visit, const struct safe_dir *safe_dir) {
     struct stat status;
-    int fd = spot_read(spot, spot->leaf, &status);
+    int fd = safe_dir_read(safe_dir, safe_dir->leaf, &status);
     if (fd < 0) return errno == ENXIO; /* a miss, so that a put replaces it */
     *visit->ret_object = read_whole(fd, (uint64_t)status.st_size);
-    if (*visit->ret_object && !visit->folder->base.site->options.is_read_only &&
+    if (*visit->ret_object && !visit->dir->base.site->options.is_read_only &&
         clock_wall_us() / 1000 - modified_ms(&status) > DAY_MS)
         futimens(fd, NULL);
     fd_close(&fd);
@@ -115,59 +115,58 @@ static bool read_object(struct visit *visit, const struct spot *spot) {
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct folder *folder = folder_of(remote);
-    bool is_expected = text_equals(name, folder->written) &&
-                       clock_monotonic_ms() - folder->written_ms < JUST_WRITTEN_MS;
+    struct dir *dir = dir_of(remote);
+    bool is_expected =
+        text_equals(name, dir->written) && clock_monotonic_ms() - dir->written_ms < JUST_WRITTEN_MS;
     struct visit visit = {
-        folder, "read", name, read_object, .may_be_absent = !is_expected, .ret_object = ret_object};
+        dir, "read", name, read_object, .may_be_absent = !is_expected, .ret_object = ret_object};
     return carry_out(&visit, err) || (is_expected && errno == ENOENT);
 }
 
-static bool write_object(struct visit *visit, const struct spot *spot) {
+static bool write_object(struct visit *visit, const struct safe_dir *safe_dir) {
     struct temporary file;
-    if (!spot_write(spot, visit->object, true, &file)) return false;
-    if (renameat(spot->folder, file.leaf, spot->folder, spot->leaf) == 0) return true;
-    spot_discard(spot, file.leaf);
+    if (!safe_dir_write(safe_dir, visit->object, true, &file)) return false;
+    if (renameat(safe_dir->dir, file.leaf, safe_dir->dir, safe_dir->leaf) == 0) return true;
+    safe_dir_discard(safe_dir, file.leaf);
     return false;
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    struct folder *folder = folder_of(remote);
-    struct visit visit = {folder,          "write", name, write_object, .makes_folders = true,
-                          .object = object};
+    struct dir *dir = dir_of(remote);
+    struct visit visit = {dir, "write", name, write_object, .makes_dirs = true, .object = object};
     if (!carry_out(&visit, err)) return false;
-    text_format(folder->written, sizeof folder->written, "%s", name);
-    folder->written_ms = clock_monotonic_ms();
+    text_format(dir->written, sizeof dir->written, "%s", name);
+    dir->written_ms = clock_monotonic_ms();
     return true;
 }
 
-static bool take_lease(struct visit *visit, const struct spot *spot) {
-    return lease_file_take(&visit->folder->watch, spot, visit->self, visit->ms, visit->ret_holder);
+static bool take_lease(struct visit *visit, const struct safe_dir *safe_dir) {
+    return lease_file_take(&visit->dir->watch, safe_dir, visit->self, visit->ms, visit->ret_holder);
 }
 
 static bool lease(struct remote *remote, const char *name, const struct holder *self, uint64_t ms,
                   struct holder *ret_holder, struct error *err) {
-    return carry_out(&(struct visit){folder_of(remote), "lease", name, take_lease,
-                                     .makes_folders = self, .may_be_absent = !self, .self = self,
-                                     .ms = ms, .ret_holder = ret_holder},
+    return carry_out(&(struct visit){dir_of(remote), "lease", name, take_lease, .makes_dirs = self,
+                                     .may_be_absent = !self, .self = self, .ms = ms,
+                                     .ret_holder = ret_holder},
                      err);
 }
 
-static bool release_lease(struct visit *visit, const struct spot *spot) {
-    return lease_file_release(&visit->folder->watch, spot, visit->self);
+static bool release_lease(struct visit *visit, const struct safe_dir *safe_dir) {
+    return lease_file_release(&visit->dir->watch, safe_dir, visit->self);
 }
 
 static bool release(struct remote *remote, const char *name, const struct holder *self,
                     struct error *err) {
-    return carry_out(&(struct visit){folder_of(remote), "release", name, release_lease,
+    return carry_out(&(struct visit){dir_of(remote), "release", name, release_lease,
                                      .may_be_absent = true, .self = self},
                      err);
 }
 
-static bool list_file(struct visit *visit, const struct spot *spot, const char *leaf) {
+static bool list_file(struct visit *visit, const struct safe_dir *safe_dir, const char *leaf) {
     struct stat status;
     struct error err;
-    if (fstatat(spot->folder, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0) return errno == ENOENT;
+    if (fstatat(safe_dir->dir, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0) return errno == ENOENT;
     int64_t idle_ms = visit->now_ms - modified_ms(&status);
     char name[2 * NAME_MAX];
     size_t stem = strcspn(leaf, "-");
@@ -175,10 +174,10 @@ static bool list_file(struct visit *visit, const struct spot *spot, const char *
 
     if (leaf_is_temporary(leaf)) {
         if (visit->tidies && idle_ms > ABANDONED_MS)
-            unlinkat(spot->folder, leaf, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
+            unlinkat(safe_dir->dir, leaf, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
     } else if (text_after(leaf + stem, LEASE_SUFFIX)) {
         if (visit->tidies && name_is_kilns(name))
-            lease_file_tidy(&visit->folder->watch, spot, leaf);
+            lease_file_tidy(&visit->dir->watch, safe_dir, leaf);
     } else if (!leaf[stem] && S_ISREG(status.st_mode) &&
                !stock_add(visit->stock, name, (uint64_t)status.st_size, idle_ms, &err)) {
         errno = ENOMEM;
@@ -187,10 +186,10 @@ static bool list_file(struct visit *visit, const struct spot *spot, const char *
     return true;
 }
 
-static bool list_folder(struct visit *visit, const struct spot *spot) {
-    if (!visit->now_ms && !(visit->tidies && spot_time_ms(spot, &visit->now_ms)))
+static bool list_dir(struct visit *visit, const struct safe_dir *safe_dir) {
+    if (!visit->now_ms && !(visit->tidies && safe_dir_time_ms(safe_dir, &visit->now_ms)))
         visit->now_ms = clock_wall_us() / 1000;
-    int fd = fcntl(spot->folder, F_DUPFD_CLOEXEC, 0);
+    int fd = fcntl(safe_dir->dir, F_DUPFD_CLOEXEC, 0);
     DIR *files = fd < 0 ? NULL : fdopendir(fd);
     if (!files) {
         fd_close(&fd);
@@ -200,7 +199,7 @@ static bool list_folder(struct visit *visit, const struct spot *spot) {
     do {
         errno = 0;
         file = readdir(files);
-    } while (file && list_file(visit, spot, file->d_name));
+    } while (file && list_file(visit, safe_dir, file->d_name));
     int cause = errno;
     closedir(files);
     errno = cause;
@@ -209,9 +208,8 @@ static bool list_folder(struct visit *visit, const struct spot *spot) {
 
 static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
     char name[4] = ""; /* the root has only abandoned folders */
-    struct visit visit = {
-        folder_of(remote), "list",          name, list_folder, .may_be_absent = true,
-        .stock = stock,    .tidies = tidies};
+    struct visit visit = {dir_of(remote), "list",          name, list_dir, .may_be_absent = true,
+                          .stock = stock, .tidies = tidies};
     if (!carry_out(&visit, err)) return false;
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
         text_format(name, sizeof name, "%02x/", byte);
@@ -220,20 +218,19 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
     return true;
 }
 
-static bool unlink_object(struct visit *visit, const struct spot *spot) {
+static bool unlink_object(struct visit *visit, const struct safe_dir *safe_dir) {
     (void)visit;
-    return unlinkat(spot->folder, spot->leaf, 0) == 0;
+    return unlinkat(safe_dir->dir, safe_dir->leaf, 0) == 0;
 }
 
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
     return carry_out(
-        &(struct visit){folder_of(remote), "remove", name, unlink_object, .may_be_absent = true},
-        err);
+        &(struct visit){dir_of(remote), "remove", name, unlink_object, .may_be_absent = true}, err);
 }
 
-const struct backend folder_backend = {
+const struct backend dir_backend = {
     .site_size = sizeof(struct remote_site),
-    .remote_size = sizeof(struct folder),
+    .remote_size = sizeof(struct dir),
     .configure = configure,
     .get = get,
     .put = put,

@@ -17,8 +17,8 @@
 #define CLOCK_MEMORY_MS 60000
 #define CLOCK_DOUBT_MS 3600000
 #define REMOVAL_MS 2000 /* the term of a claim that is made only to remove a lease */
-#define MOST_DEAD_CLAIMS 8
-#define MOST_ROUNDS 8
+#define MAX_DEAD_CLAIMS 8
+#define MAX_ROUNDS 8
 #define ZFS_MAGIC 0x2fc12fc1
 
 struct lease {
@@ -32,9 +32,9 @@ struct leaf {
     char text[NAME_MAX + 1];
 };
 
-static struct leaf lease_leaf(const struct spot *spot) {
+static struct leaf lease_leaf(const struct safe_dir *safe_dir) {
     struct leaf leaf;
-    text_format(leaf.text, sizeof leaf.text, "%s" LEASE_SUFFIX, spot->leaf);
+    text_format(leaf.text, sizeof leaf.text, "%s" LEASE_SUFFIX, safe_dir->leaf);
     return leaf;
 }
 
@@ -54,10 +54,10 @@ bool lease_line_parse(const char *text, struct lease_line *ret_line) {
     return *end == '\n' && ret_line->ms <= INT32_MAX && holder_parse(holder, &ret_line->holder);
 }
 
-static bool read_lease(const struct spot *spot, const char *leaf, struct lease *ret_lease) {
+static bool read_lease(const struct safe_dir *safe_dir, const char *leaf, struct lease *ret_lease) {
     *ret_lease = (struct lease){0};
     struct stat status;
-    int fd = spot_read(spot, leaf, &status);
+    int fd = safe_dir_read(safe_dir, leaf, &status);
     if (fd < 0 && errno != ENXIO) return errno == ENOENT;
     char text[96] = "";
     bool ok = fd < 0 || read(fd, text, sizeof text - 1) >= 0;
@@ -69,39 +69,41 @@ static bool read_lease(const struct spot *spot, const char *leaf, struct lease *
 }
 
 /* Lustre, GPFS and Ceph stamp a file by the clock of the node that writes it. */
-static bool has_one_clock(const struct spot *spot) {
+static bool has_one_clock(const struct safe_dir *safe_dir) {
     static const uint32_t kinds[] = {NFS_SUPER_MAGIC,      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,
                                      BTRFS_SUPER_MAGIC,    TMPFS_MAGIC,      ZFS_MAGIC,
                                      OVERLAYFS_SUPER_MAGIC};
     struct statfs system;
-    if (fstatfs(spot->folder, &system) < 0) return false;
+    if (fstatfs(safe_dir->dir, &system) < 0) return false;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if ((uint32_t)system.f_type == kinds[i]) return true;
     return false;
 }
 
-static void measure_clock(struct lease_watch *watch, const struct spot *spot) {
+static void measure_clock(struct lease_watch *watch, const struct safe_dir *safe_dir) {
     int64_t now_ms = clock_wall_us() / 1000;
-    bool is_exact = !watch->is_read_only && spot_time_ms(spot, &now_ms) && has_one_clock(spot);
+    bool is_exact =
+        !watch->is_read_only && safe_dir_time_ms(safe_dir, &now_ms) && has_one_clock(safe_dir);
     watch->measured_ms = clock_monotonic_ms();
     watch->offset_ms = now_ms - watch->measured_ms;
     watch->doubt_ms = is_exact ? 0 : CLOCK_DOUBT_MS;
 }
 
 static int64_t first_seen_ms(struct lease_watch *watch, uint64_t token) {
-    for (size_t i = 0; i < least(watch->seen_count, COUNT_OF(watch->seen)); i++)
+    for (size_t i = 0; i < min_u64(watch->seen_count, COUNT_OF(watch->seen)); i++)
         if (watch->seen[i].token == token) return watch->seen[i].since_ms;
     size_t slot = watch->seen_count++ % COUNT_OF(watch->seen);
     watch->seen[slot].token = token;
     return watch->seen[slot].since_ms = clock_monotonic_ms();
 }
 
-static bool is_live(struct lease_watch *watch, const struct spot *spot, const struct lease *lease) {
+static bool is_live(struct lease_watch *watch, const struct safe_dir *safe_dir,
+                    const struct lease *lease) {
     if (!*lease->holder.text) return false;
     /* Taken first, so that a slow file system does not age a lease that was renewed meanwhile. */
     int64_t now_ms = clock_monotonic_ms(), term_ms = (int64_t)lease->ms;
     if (!watch->measured_ms || now_ms - watch->measured_ms > CLOCK_MEMORY_MS)
-        measure_clock(watch, spot);
+        measure_clock(watch, safe_dir);
     return now_ms - first_seen_ms(watch, lease->token) <= term_ms &&
            now_ms + watch->offset_ms - lease->written_ms <= term_ms + watch->doubt_ms;
 }
@@ -114,7 +116,7 @@ static bool is_held_by(const struct lease *lease, const struct holder *holder) {
  * may report that a link or a rename failed when only the answer was lost. */
 struct bid {
     struct lease_watch *watch;
-    const struct spot *spot;
+    const struct safe_dir *safe_dir;
     const struct holder *self;
     uint64_t token;
     struct temporary file;
@@ -122,40 +124,40 @@ struct bid {
 };
 
 static bool place(const struct bid *bid, const char *leaf) {
-    int folder = bid->spot->folder;
-    return linkat(folder, bid->file.leaf, folder, leaf, 0) == 0 || errno == EEXIST;
+    int dir = bid->safe_dir->dir;
+    return linkat(dir, bid->file.leaf, dir, leaf, 0) == 0 || errno == EEXIST;
 }
 
 /* Puts the bid in place of `old`, or just removes that, unless another gets there first. */
-/* NOLINTNEXTLINE(misc-no-recursion): to MOST_DEAD_CLAIMS */
+/* NOLINTNEXTLINE(misc-no-recursion): to MAX_DEAD_CLAIMS */
 static bool displace(struct bid *bid, const char *leaf, const struct lease *old, bool removes,
                      int depth) {
-    const struct spot *spot = bid->spot;
+    const struct safe_dir *safe_dir = bid->safe_dir;
     struct leaf claim = claim_leaf(leaf, old->token);
     struct lease claimant, current;
-    if (depth == MOST_DEAD_CLAIMS) {
+    if (depth == MAX_DEAD_CLAIMS) {
         errno = ELOOP;
         return false;
     }
-    if (!place(bid, claim.text) || !read_lease(spot, claim.text, &claimant)) return false;
+    if (!place(bid, claim.text) || !read_lease(safe_dir, claim.text, &claimant)) return false;
     /* A claim of our own is left from an attempt that failed half-way. */
     if (claimant.exists && claimant.token != bid->token &&
-        (is_held_by(&claimant, bid->self) || !is_live(bid->watch, spot, &claimant)) &&
+        (is_held_by(&claimant, bid->self) || !is_live(bid->watch, safe_dir, &claimant)) &&
         !(displace(bid, claim.text, &claimant, false, depth + 1) &&
-          read_lease(spot, claim.text, &claimant)))
+          read_lease(safe_dir, claim.text, &claimant)))
         return false;
     if (claimant.token != bid->token) {
         if (claimant.exists && !is_held_by(&claimant, bid->self)) bid->rival = claimant.holder;
         return true;
     }
 
-    bool ok = read_lease(spot, leaf, &current);
+    bool ok = read_lease(safe_dir, leaf, &current);
     if (ok && current.exists && current.token == old->token) {
-        ok = (removes ? unlinkat(spot->folder, leaf, 0)
-                      : renameat(spot->folder, claim.text, spot->folder, leaf)) == 0;
+        ok = (removes ? unlinkat(safe_dir->dir, leaf, 0)
+                      : renameat(safe_dir->dir, claim.text, safe_dir->dir, leaf)) == 0;
         if (ok && !removes) return true;
     }
-    spot_discard(spot, claim.text);
+    safe_dir_discard(safe_dir, claim.text);
     return ok;
 }
 
@@ -165,26 +167,26 @@ static bool make_bid(struct bid *bid, const char *leaf, const struct lease *old,
     bid->token = random_token();
     text_format(line, sizeof line, "%s %016" PRIx64 " %" PRIu64 "\n", bid->self->text, bid->token,
                 ms ? ms : REMOVAL_MS);
-    if (!spot_write(bid->spot, slice_of_text(line), false, &bid->file)) return false;
+    if (!safe_dir_write(bid->safe_dir, slice_of_text(line), false, &bid->file)) return false;
     bool ok = old->exists ? displace(bid, leaf, old, !ms, 0) : place(bid, leaf);
-    spot_discard(bid->spot, bid->file.leaf);
+    safe_dir_discard(bid->safe_dir, bid->file.leaf);
     return ok;
 }
 
-bool lease_file_take(struct lease_watch *watch, const struct spot *spot, const struct holder *self,
-                     uint64_t ms, struct holder *ret_holder) {
-    struct leaf leaf = lease_leaf(spot);
-    struct bid bid = {.watch = watch, .spot = spot, .self = self};
+bool lease_file_take(struct lease_watch *watch, const struct safe_dir *safe_dir,
+                     const struct holder *self, uint64_t ms, struct holder *ret_holder) {
+    struct leaf leaf = lease_leaf(safe_dir);
+    struct bid bid = {.watch = watch, .safe_dir = safe_dir, .self = self};
     for (unsigned round = 0;; round++) {
         struct lease lease;
-        if (!read_lease(spot, leaf.text, &lease)) return false;
+        if (!read_lease(safe_dir, leaf.text, &lease)) return false;
         bool is_won = round && lease.exists && lease.token == bid.token;
-        if (is_won || (!(self && is_held_by(&lease, self)) && is_live(watch, spot, &lease))) {
+        if (is_won || (!(self && is_held_by(&lease, self)) && is_live(watch, safe_dir, &lease))) {
             *ret_holder = lease.holder;
             return true;
         }
         if (!self) return true;
-        if (round == MOST_ROUNDS) break;
+        if (round == MAX_ROUNDS) break;
         clock_sleep_ms(round);
         if (!make_bid(&bid, leaf.text, &lease, ms)) return false;
     }
@@ -194,20 +196,20 @@ bool lease_file_take(struct lease_watch *watch, const struct spot *spot, const s
     return *bid.rival.text;
 }
 
-bool lease_file_release(struct lease_watch *watch, const struct spot *spot,
+bool lease_file_release(struct lease_watch *watch, const struct safe_dir *safe_dir,
                         const struct holder *self) {
-    struct leaf leaf = lease_leaf(spot);
-    struct bid bid = {.watch = watch, .spot = spot, .self = self};
+    struct leaf leaf = lease_leaf(safe_dir);
+    struct bid bid = {.watch = watch, .safe_dir = safe_dir, .self = self};
     struct lease lease;
-    return read_lease(spot, leaf.text, &lease) &&
+    return read_lease(safe_dir, leaf.text, &lease) &&
            (!is_held_by(&lease, self) || make_bid(&bid, leaf.text, &lease, 0));
 }
 
-void lease_file_tidy(struct lease_watch *watch, const struct spot *spot, const char *leaf) {
+void lease_file_tidy(struct lease_watch *watch, const struct safe_dir *safe_dir, const char *leaf) {
     struct holder sweeper;
     text_format(sweeper.text, sizeof sweeper.text, "%016" PRIx64, random_token());
-    struct bid bid = {.watch = watch, .spot = spot, .self = &sweeper};
+    struct bid bid = {.watch = watch, .safe_dir = safe_dir, .self = &sweeper};
     struct lease lease;
-    if (read_lease(spot, leaf, &lease) && lease.exists && !is_live(watch, spot, &lease))
+    if (read_lease(safe_dir, leaf, &lease) && lease.exists && !is_live(watch, safe_dir, &lease))
         make_bid(&bid, leaf, &lease, 0);
 }

@@ -38,10 +38,10 @@ struct lease_watch {
 };
 
 /* As remote_lease and remote_release. */
-bool lease_file_take(struct lease_watch *watch, const struct spot *spot, const struct holder *self,
-                     uint64_t ms, struct holder *ret_holder);
-bool lease_file_release(struct lease_watch *watch, const struct spot *spot,
+bool lease_file_take(struct lease_watch *watch, const struct safe_dir *safe_dir,
+                     const struct holder *self, uint64_t ms, struct holder *ret_holder);
+bool lease_file_release(struct lease_watch *watch, const struct safe_dir *safe_dir,
                         const struct holder *self);
 
 /* Removes the lease or claim `leaf` if it has lapsed. */
-void lease_file_tidy(struct lease_watch *watch, const struct spot *spot, const char *leaf);
+void lease_file_tidy(struct lease_watch *watch, const struct safe_dir *safe_dir, const char *leaf);

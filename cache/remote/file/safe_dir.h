@@ -8,18 +8,18 @@
 
 #include "base/bytes.h"
 
-struct spot {
-    int folder;       /* open */
+struct safe_dir {
+    int dir;          /* open */
     const char *leaf; /* the end of the name */
     struct stat root;
 };
 
 /* Opens each folder afresh. That makes NFS check it with the server, and so forget that a file was
  * missing from it. Close `folder` whatever the result. */
-bool spot_open(const char *root, const char *name, bool makes_folders, struct spot *ret_spot);
+bool safe_dir_open(const char *root, const char *name, bool makes_dirs, struct safe_dir *ret_dir);
 
 /* Returns a descriptor. Anything but a regular file gives -1 with ENXIO, and its status. */
-int spot_read(const struct spot *spot, const char *leaf, struct stat *ret_status);
+int safe_dir_read(const struct safe_dir *safe_dir, const char *leaf, struct stat *ret_status);
 
 struct temporary {
     char leaf[32];
@@ -28,14 +28,14 @@ struct temporary {
 bool leaf_is_temporary(const char *leaf);
 
 /* Writes a new file, and leaves none if it fails. */
-bool spot_write(const struct spot *spot, struct slice bytes, bool syncs,
-                struct temporary *ret_file);
+bool safe_dir_write(const struct safe_dir *safe_dir, struct slice bytes, bool syncs,
+                    struct temporary *ret_file);
 
 /* For a file that may be gone already. Preserves errno. */
-void spot_discard(const struct spot *spot, const char *leaf);
+void safe_dir_discard(const struct safe_dir *safe_dir, const char *leaf);
 
 /* The time that a file gets if it is written now. */
-bool spot_time_ms(const struct spot *spot, int64_t *ret_ms);
+bool safe_dir_time_ms(const struct safe_dir *safe_dir, int64_t *ret_ms);
 
 int64_t modified_ms(const struct stat *status);
 uint64_t random_token(void);

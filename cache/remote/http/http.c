@@ -7,13 +7,13 @@
 #include "proto/limits.h"
 
 static bool configure(struct remote_site *base, struct error *err) {
-    struct web_site *site = (struct web_site *)base;
+    struct http_site *site = (struct http_site *)base;
     if (*base->url.query) return fail(err, ERROR_INVALID, "an HTTP URL cannot have a query");
     site->server = base->url;
-    return web_configure(site, NULL, err);
+    return http_configure(site, NULL, err);
 }
 
-static bool fail_status(const struct web_request *request, long status, struct error *err) {
+static bool fail_status(const struct http_request *request, long status, struct error *err) {
     const char *hint = status == 401 || status == 403 ? "; check the user and password"
                        : status / 100 == 3            ? "; give the URL that it redirects to"
                        : status == 405                ? "; it must allow that method"
@@ -25,46 +25,46 @@ static bool fail_status(const struct web_request *request, long status, struct e
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct web_request request = {"GET", name, .reply_limit = LIMIT_RESULT};
-    struct web_reply reply;
-    bool ok = web_run(remote, &request, &reply, err);
+    struct http_request request = {"GET", name, .reply_limit = LIMIT_RESULT};
+    struct http_reply reply;
+    bool ok = http_run(remote, &request, &reply, err);
     if (ok && reply.status != 404 && reply.status != 410)
-        ok = reply.status == 200 ? web_object(&reply, ret_object, err)
+        ok = reply.status == 200 ? http_object(&reply, ret_object, err)
                                  : fail_status(&request, reply.status, err);
     buffer_free(&reply.body);
     return ok;
 }
 
-static bool status_of(struct remote *remote, const struct web_request *request, long *ret_status,
+static bool status_of(struct remote *remote, const struct http_request *request, long *ret_status,
                       struct error *err) {
-    struct web_reply reply;
-    bool ok = web_run(remote, request, &reply, err);
+    struct http_reply reply;
+    bool ok = http_run(remote, request, &reply, err);
     *ret_status = reply.status;
     buffer_free(&reply.body);
     return ok;
 }
 
 /* The URL's own folder, and each on the way to `name`. One that exists is refused, harmlessly. */
-static bool make_folders(struct remote *remote, const char *name, struct error *err) {
-    for (size_t length = 0; length <= path_folder_length(name); length++) {
+static bool make_dirs(struct remote *remote, const char *name, struct error *err) {
+    for (size_t length = 0; length <= path_dir_length(name); length++) {
         if (length && name[length - 1] != '/') continue;
-        char folder[NAME_CAPACITY];
+        char dir[NAME_CAPACITY];
         long status;
-        text_format(folder, sizeof folder, "%.*s", (int)length, name);
-        if (!status_of(remote, &(struct web_request){"MKCOL", .target = folder}, &status, err))
+        text_format(dir, sizeof dir, "%.*s", (int)length, name);
+        if (!status_of(remote, &(struct http_request){"MKCOL", .target = dir}, &status, err))
             return false;
     }
     return true;
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    struct web_request request = {"PUT", name, .body = &object};
+    struct http_request request = {"PUT", name, .body = &object};
     long status;
     if (!status_of(remote, &request, &status, err)) return false;
     /* For a missing folder, WebDAV has 409. nginx says 500, and others 403 or 404. */
-    bool may_lack_folder = status == 409 || status == 500 || status == 403 || status == 404;
-    if (may_lack_folder &&
-        !(make_folders(remote, name, err) && status_of(remote, &request, &status, err)))
+    bool may_lack_dir = status == 409 || status == 500 || status == 403 || status == 404;
+    if (may_lack_dir &&
+        !(make_dirs(remote, name, err) && status_of(remote, &request, &status, err)))
         return false;
     return status / 100 == 2 || fail_status(&request, status, err);
 }
@@ -76,10 +76,10 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
 }
 
 const struct backend http_backend = {
-    .site_size = sizeof(struct web_site),
-    .remote_size = sizeof(struct web),
+    .site_size = sizeof(struct http_site),
+    .remote_size = sizeof(struct http_client),
     .configure = configure,
-    .disconnect = web_disconnect,
+    .disconnect = http_disconnect,
     .get = get,
     .put = put,
     .list = list,

@@ -16,7 +16,7 @@
     each(curl_multi_perform) each(curl_multi_poll) each(curl_multi_info_read)
 /* clang-format on */
 
-struct web_site {
+struct http_site {
     struct remote_site base;
     struct {
         CURL_FUNCTIONS(OPTIONAL_POINTER)
@@ -26,22 +26,22 @@ struct web_site {
     char ca_file[PATH_MAX], proxy[1024], no_proxy[4096];
 };
 
-struct web {
+struct http_client {
     struct remote base;
     CURL *easy;
     CURLM *multi; /* only for its time-outs, which are finer than a second */
 };
 
 /* Call it once `server` is set. `ca_variable` may be NULL. */
-bool web_configure(struct web_site *site, const char *ca_variable, struct error *err);
-void web_disconnect(struct remote *remote);
+bool http_configure(struct http_site *site, const char *ca_variable, struct error *err);
+void http_disconnect(struct remote *remote);
 
 /* The value of the first of these variables that has one in the site's options, or "". NULL ends
  * them. */
 #define FIRST_VARIABLE(site, ...) first_variable(site, (const char *const[]){__VA_ARGS__, NULL})
-const char *first_variable(const struct web_site *site, const char *const names[]);
+const char *first_variable(const struct http_site *site, const char *const names[]);
 
-struct web_request {
+struct http_request {
     const char *method;
     const char *target; /* escaped; it follows the server's path and a slash */
     const struct slice *body;
@@ -49,18 +49,18 @@ struct web_request {
     uint64_t reply_limit;   /* of a success's body; with 0, just the start of it is kept */
 };
 
-struct web_reply {
+struct http_reply {
     long status;
     struct buffer body;
 };
 
 /* Any status is a success here. Free the body whatever the result. */
-bool web_run(struct remote *remote, const struct web_request *request, struct web_reply *ret_reply,
-             struct error *err);
+bool http_run(struct remote *remote, const struct http_request *request,
+              struct http_reply *ret_reply, struct error *err);
 
-static inline bool web_succeeded(const struct web_reply *reply) {
+static inline bool http_succeeded(const struct http_reply *reply) {
     return reply->status / 100 == 2;
 }
 
-bool web_object(const struct web_reply *reply, struct block **ret_object, struct error *err);
+bool http_object(const struct http_reply *reply, struct block **ret_object, struct error *err);
 #endif

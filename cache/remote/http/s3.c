@@ -18,10 +18,10 @@
 #define HOST_LABEL "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define TARGET_LIMIT (32 * KIB)
 #define LISTING_LIMIT (16 * MIB)
-#define MOST_PAGES 1000000
+#define MAX_PAGES 1000000
 
 struct s3_site {
-    struct web_site web;
+    struct http_site http_client;
     char prefix[768];            /* "", or ends with a slash */
     char token_header[16 * KIB]; /* "" without a session */
 };
@@ -30,7 +30,7 @@ static const struct s3_site *site_of(const struct remote *remote) {
     return (const struct s3_site *)remote->site;
 }
 
-static bool locate_bucket(struct web_site *site, const char *region, struct error *err) {
+static bool locate_bucket(struct http_site *site, const char *region, struct error *err) {
     const char *bucket = site->base.url.host;
     const char *endpoint = FIRST_VARIABLE(site, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
@@ -53,21 +53,22 @@ static bool locate_bucket(struct web_site *site, const char *region, struct erro
 }
 
 static bool read_credentials(struct s3_site *site, const char *region, struct error *err) {
-    struct url *server = &site->web.server;
-    const char *id = FIRST_VARIABLE(&site->web, "AWS_ACCESS_KEY_ID");
-    const char *secret = FIRST_VARIABLE(&site->web, "AWS_SECRET_ACCESS_KEY");
-    const char *token = FIRST_VARIABLE(&site->web, "AWS_SESSION_TOKEN");
+    struct url *server = &site->http_client.server;
+    const char *id = FIRST_VARIABLE(&site->http_client, "AWS_ACCESS_KEY_ID");
+    const char *secret = FIRST_VARIABLE(&site->http_client, "AWS_SECRET_ACCESS_KEY");
+    const char *token = FIRST_VARIABLE(&site->http_client, "AWS_SESSION_TOKEN");
     if (!*id && !*secret) return true;
     if (!*id || !*secret)
         return fail(err, ERROR_INVALID,
                     "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
     if (strpbrk(id, "\r\n") || strpbrk(secret, "\r\n") || strpbrk(token, "\r\n"))
         return fail(err, ERROR_INVALID, "an AWS key or token has a line break in it");
-    site->web.base.secrets[0] = server->password;
-    site->web.base.secrets[1] = site->token_header + strlen(TOKEN_HEADER);
+    site->http_client.base.secrets[0] = server->password;
+    site->http_client.base.secrets[1] = site->token_header + strlen(TOKEN_HEADER);
     return (text_format(server->user, sizeof server->user, "%s", id) &&
             text_format(server->password, sizeof server->password, "%s", secret) &&
-            text_format(site->web.signing, sizeof site->web.signing, "aws:amz:%s:s3", region) &&
+            text_format(site->http_client.signing, sizeof site->http_client.signing,
+                        "aws:amz:%s:s3", region) &&
             (!*token || text_format(site->token_header, sizeof site->token_header,
                                     TOKEN_HEADER "%s", token))) ||
            fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
@@ -86,17 +87,17 @@ static bool configure(struct remote_site *base, struct error *err) {
                         "the prefix is too long, or has a %% that should be %%25");
         site->prefix[strlen(site->prefix)] = '/';
     }
-    const char *region = FIRST_VARIABLE(&site->web, "AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *region = FIRST_VARIABLE(&site->http_client, "AWS_REGION", "AWS_DEFAULT_REGION");
     if (!*region) region = "us-east-1";
     if (region[strspn(region, HOST_LABEL "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
         return fail(err, ERROR_INVALID, "AWS_REGION must be a name such as us-east-1");
-    return locate_bucket(&site->web, region, err) && read_credentials(site, region, err) &&
-           web_configure(&site->web, "AWS_CA_BUNDLE", err);
+    return locate_bucket(&site->http_client, region, err) && read_credentials(site, region, err) &&
+           http_configure(&site->http_client, "AWS_CA_BUNDLE", err);
 }
 
 /* Frees `target`. */
-static bool run(struct remote *remote, struct web_request request, struct buffer *target,
-                struct web_reply *ret_reply, struct error *err) {
+static bool run(struct remote *remote, struct http_request request, struct buffer *target,
+                struct http_reply *ret_reply, struct error *err) {
     const struct s3_site *site = site_of(remote);
     struct slice body = request.body ? *request.body : slice_of_text("");
     uint8_t hash[crypto_hash_sha256_BYTES];
@@ -106,14 +107,14 @@ static bool run(struct remote *remote, struct web_request request, struct buffer
     request.headers[0] = hash_header;
     request.headers[1] = *site->token_header ? site->token_header : NULL;
     request.target = buffer_string(target);
-    *ret_reply = (struct web_reply){0};
-    bool ok = target->fault ? fail_memory(err) : web_run(remote, &request, ret_reply, err);
+    *ret_reply = (struct http_reply){0};
+    bool ok = target->fault ? fail_memory(err) : http_run(remote, &request, ret_reply, err);
     buffer_free(target);
     return ok;
 }
 
-static bool run_on(struct remote *remote, struct web_request request, const char *name,
-                   struct web_reply *ret_reply, struct error *err) {
+static bool run_on(struct remote *remote, struct http_request request, const char *name,
+                   struct http_reply *ret_reply, struct error *err) {
     struct buffer target = BUFFER_UP_TO(TARGET_LIMIT);
     url_encode(&target, site_of(remote)->prefix, "/");
     buffer_append_string(&target, name);
@@ -124,15 +125,15 @@ struct code {
     char text[64];
 };
 
-static struct code code_of(const struct web_reply *reply) {
+static struct code code_of(const struct http_reply *reply) {
     struct code code;
     xml_text(buffer_slice(&reply->body), "Code", code.text, sizeof code.text);
     return code;
 }
 
 /* Only the code is quoted. The rest of an error may repeat the request, with its token. */
-static bool check(const struct remote *remote, const struct web_reply *reply, struct error *err) {
-    if (web_succeeded(reply)) return true;
+static bool check(const struct remote *remote, const struct http_reply *reply, struct error *err) {
+    if (http_succeeded(reply)) return true;
     struct code code = code_of(reply);
     bool is_elsewhere =
         reply->status / 100 == 3 || text_equals(code.text, "AuthorizationHeaderMalformed");
@@ -144,7 +145,7 @@ static bool check(const struct remote *remote, const struct web_reply *reply, st
 
 /* To those who may not list the bucket, S3 denies a missing key. Where it is the reading that is
  * denied, Amazon's message says so. */
-static bool is_absent(const struct web_reply *reply) {
+static bool is_absent(const struct http_reply *reply) {
     struct code code = code_of(reply);
     return (reply->status == 404 && text_equals(code.text, "NoSuchKey")) ||
            (reply->status == 403 && text_equals(code.text, "AccessDenied") &&
@@ -153,18 +154,18 @@ static bool is_absent(const struct web_reply *reply) {
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct web_reply reply;
-    bool ok =
-        run_on(remote, (struct web_request){"GET", .reply_limit = LIMIT_RESULT}, name, &reply, err);
-    if (ok && (web_succeeded(&reply) || !is_absent(&reply)))
-        ok = check(remote, &reply, err) && web_object(&reply, ret_object, err);
+    struct http_reply reply;
+    bool ok = run_on(remote, (struct http_request){"GET", .reply_limit = LIMIT_RESULT}, name,
+                     &reply, err);
+    if (ok && (http_succeeded(&reply) || !is_absent(&reply)))
+        ok = check(remote, &reply, err) && http_object(&reply, ret_object, err);
     buffer_free(&reply.body);
     return ok;
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    struct web_reply reply;
-    bool ok = run_on(remote, (struct web_request){"PUT", .body = &object}, name, &reply, err) &&
+    struct http_reply reply;
+    bool ok = run_on(remote, (struct http_request){"PUT", .body = &object}, name, &reply, err) &&
               check(remote, &reply, err);
     buffer_free(&reply.body);
     return ok;
@@ -172,8 +173,8 @@ static bool put(struct remote *remote, const char *name, struct slice object, st
 
 /* Some servers complain of a key that another sweep has just removed. */
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
-    struct web_reply reply;
-    bool ok = run_on(remote, (struct web_request){.method = "DELETE"}, name, &reply, err) &&
+    struct http_reply reply;
+    bool ok = run_on(remote, (struct http_request){.method = "DELETE"}, name, &reply, err) &&
               (text_equals(code_of(&reply).text, "NoSuchKey") || check(remote, &reply, err));
     buffer_free(&reply.body);
     return ok;
@@ -183,14 +184,14 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
     (void)tidies;
     const struct s3_site *site = site_of(remote);
     struct s3_cursor cursor = {""};
-    for (unsigned pages = 0; pages < MOST_PAGES; pages++) {
+    for (unsigned pages = 0; pages < MAX_PAGES; pages++) {
         struct buffer query = BUFFER_UP_TO(TARGET_LIMIT);
         buffer_append_string(&query, *cursor.text ? "?continuation-token=" : "");
         url_encode(&query, cursor.text, "");
         text_append(&query, "%slist-type=2&prefix=", *cursor.text ? "&" : "?");
         url_encode(&query, site->prefix, "");
-        struct web_reply reply;
-        bool ok = run(remote, (struct web_request){"GET", .reply_limit = LISTING_LIMIT}, &query,
+        struct http_reply reply;
+        bool ok = run(remote, (struct http_request){"GET", .reply_limit = LISTING_LIMIT}, &query,
                       &reply, err) &&
                   check(remote, &reply, err) &&
                   s3_page_parse(buffer_slice(&reply.body), site->prefix, clock_wall_us() / 1000,
@@ -203,9 +204,9 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
 
 const struct backend s3_backend = {
     .site_size = sizeof(struct s3_site),
-    .remote_size = sizeof(struct web),
+    .remote_size = sizeof(struct http_client),
     .configure = configure,
-    .disconnect = web_disconnect,
+    .disconnect = http_disconnect,
     .get = get,
     .put = put,
     .list = list,

@@ -31,7 +31,7 @@ static char read_entity(struct reader *text) {
         char letter;
     } named[] = {{"amp", '&'}, {"lt", '<'}, {"gt", '>'}, {"quot", '"'}, {"apos", '\''}};
     char name[8] = "", *end;
-    const uint8_t *semicolon = memchr(text->at, ';', least(text->left, sizeof name));
+    const uint8_t *semicolon = memchr(text->at, ';', min_u64(text->left, sizeof name));
     if (!semicolon) return '\0';
     size_t length = (size_t)(semicolon - text->at);
     memcpy(name, text->at, length);

@@ -11,7 +11,7 @@
 #define PREFIX_CAPACITY 128
 #define SMALL_REPLY (4 * KIB)
 #define LISTING_REPLY (16 * MIB)
-#define MOST_PAGES 1000000
+#define MAX_PAGES 1000000
 
 /* A key without an expiry is no lease of Kiln's, and would never lapse. */
 static const char take_script[] =
@@ -60,7 +60,7 @@ static bool configure(struct remote_site *base, struct error *err) {
     /* Redis refuses an expiry that overflows when it adds the time. */
     if (base->options.expiry_ms)
         text_format(site->expiry_ms, sizeof site->expiry_ms, "%" PRIu64,
-                    least(base->options.expiry_ms, INT64_MAX / 2));
+                    min_u64(base->options.expiry_ms, INT64_MAX / 2));
     return resp_load(&site->resp, err);
 }
 
@@ -127,7 +127,7 @@ static bool lease(struct remote *remote, const char *name, const struct holder *
     bool ok = fetch(resp, &batch, &holder, err) &&
               ((!holder && !self) || holder_parse(block_slice(holder), ret_holder) ||
                fail(err, ERROR_PROTOCOL, "the lease does not name a holder"));
-    block_drop(holder);
+    block_unref(holder);
     return ok;
 }
 
@@ -169,9 +169,9 @@ static bool take_facts(struct resp *resp, const char *name, const struct resp_va
     uint64_t expiry_ms = resp->base.site->options.expiry_ms, idle_ms;
     /* A server that evicts by frequency keeps no times, but each use renews the expiry. */
     if (facts[FACT_IDLE_S].type == REDIS_REPLY_ERROR && expiry_ms)
-        idle_ms = expiry_ms - least(expiry_ms, (uint64_t)facts[FACT_LEFT_MS].number);
+        idle_ms = expiry_ms - min_u64(expiry_ms, (uint64_t)facts[FACT_LEFT_MS].number);
     else if (resp_expect(resp, &facts[FACT_IDLE_S], REDIS_REPLY_INTEGER, err))
-        idle_ms = least((uint64_t)facts[FACT_IDLE_S].number, UINT32_MAX) * 1000;
+        idle_ms = min_u64((uint64_t)facts[FACT_IDLE_S].number, UINT32_MAX) * 1000;
     else
         return false;
     return stock_add(stock, name, (uint64_t)facts[FACT_SIZE].number, (int64_t)idle_ms, err);
@@ -203,7 +203,7 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
     }
     memcpy(end, "*", sizeof "*");
 
-    for (unsigned pages = 0; pages < MOST_PAGES; pages++) {
+    for (unsigned pages = 0; pages < MAX_PAGES; pages++) {
         struct resp_batch page = resp_batch(LISTING_REPLY);
         resp_add(resp, &page, WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "1000"), NULL);
         bool ok = resp_run(resp, &page, err) &&

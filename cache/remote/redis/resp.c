@@ -10,8 +10,8 @@
 #include "proto/limits.h"
 
 #define DEFAULT_PORT 6379
-#define MOST_WORDS 8
-#define MOST_VALUES 65536
+#define MAX_WORDS 8
+#define MAX_VALUES 65536
 #define FULL_HOUSE "ERR max number of clients reached"
 
 #define SPELLED(text) #text
@@ -37,12 +37,12 @@ bool resp_load(struct resp_site *site, struct error *err) {
 
 struct resp_batch resp_batch(uint64_t reply_limit) {
     return (struct resp_batch){.commands = BUFFER_UP_TO(LIMIT_RESULT + MIB),
-                               .replies = BUFFER_UP_TO(MOST_VALUES * sizeof(struct resp_value)),
+                               .replies = BUFFER_UP_TO(MAX_VALUES * sizeof(struct resp_value)),
                                .reply_limit = reply_limit};
 }
 
 static void forget_replies(struct resp_batch *batch) {
-    for (size_t i = 0; i < batch->value_count; i++) block_drop(batch->values[i].text);
+    for (size_t i = 0; i < batch->value_count; i++) block_unref(batch->values[i].text);
     buffer_free(&batch->replies);
     batch->value_count = batch->received = batch->answered = 0;
 }
@@ -54,8 +54,8 @@ void resp_batch_free(struct resp_batch *batch) {
 
 void resp_add(struct resp *resp, struct resp_batch *batch, const char *const words[],
               const struct slice *last) {
-    const char *starts[MOST_WORDS];
-    size_t sizes[MOST_WORDS];
+    const char *starts[MAX_WORDS];
+    size_t sizes[MAX_WORDS];
     int count = 0;
     for (; words[count]; count++) sizes[count] = strlen(starts[count] = words[count]);
     if (last) {
@@ -83,7 +83,7 @@ static void *add_value(const redisReadTask *task, struct resp_value value) {
     struct resp_batch *batch = task->privdata;
     buffer_append(&batch->replies, &value, sizeof value);
     if (batch->replies.fault) {
-        block_drop(value.text);
+        block_unref(value.text);
         return NULL;
     }
     batch->values = (struct resp_value *)batch->replies.at;
@@ -98,7 +98,7 @@ static void *on_string(const redisReadTask *task, char *text, size_t size) {
 
 static void *on_array(const redisReadTask *task, element_count count) {
     (void)task;
-    return count <= MOST_VALUES ? accepted() : NULL;
+    return count <= MAX_VALUES ? accepted() : NULL;
 }
 
 static void *on_integer(const redisReadTask *task, long long number) {
@@ -159,14 +159,14 @@ bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
 
 struct exchange {
     struct resp_batch *batch;
-    struct patience patience;
+    struct timeout timeout;
     size_t sent;
 };
 
 static bool await(struct resp *resp, struct exchange *exchange, short events, struct error *err) {
     if (errno != EAGAIN && errno != EINTR)
         return fail_errno(err, ERROR_IO, "lost the connection to the server");
-    int left_ms = patience_left_ms(&exchange->patience, exchange->sent + exchange->batch->received);
+    int left_ms = timeout_left_ms(&exchange->timeout, exchange->sent + exchange->batch->received);
     return poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0 ||
            fail_silent(resp->base.site, err);
 }
@@ -199,7 +199,7 @@ static bool receive_replies(struct resp *resp, struct exchange *exchange, struct
 
 static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
     if (batch->commands.fault) return fail_memory(err);
-    struct exchange exchange = {batch, patience_begin(resp->base.site), 0};
+    struct exchange exchange = {batch, timeout_begin(resp->base.site), 0};
     forget_replies(batch);
     return send_commands(resp, &exchange, err) && receive_replies(resp, &exchange, err);
 }
@@ -237,7 +237,7 @@ static bool greet(struct resp *resp, struct error *err) {
 static bool connect_to_server(struct resp *resp, struct error *err) {
     const struct resp_site *site = site_of(resp);
     const struct url *url = &site->base.url;
-    long ms = (long)patience_begin(&site->base).timeout_ms;
+    long ms = (long)timeout_begin(&site->base).timeout_ms;
     errno = 0;
     resp->context =
         site->hiredis.redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,

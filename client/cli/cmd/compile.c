@@ -90,10 +90,10 @@ static void submit_all(struct batch *batch) {
     free(options);
 }
 
-static bool make_folder(const struct task *task, struct error *err) {
-    char folder[PATH_MAX];
-    text_format(folder, sizeof folder, "%.*s", (int)path_folder_length(task->output), task->output);
-    return folder_make_with_mode(folder, 0777, err);
+static bool make_dir(const struct task *task, struct error *err) {
+    char dir[PATH_MAX];
+    text_format(dir, sizeof dir, "%.*s", (int)path_dir_length(task->output), task->output);
+    return dir_make_with_mode(dir, 0777, err);
 }
 
 /* In the order of the command line, whichever finishes first. */
@@ -113,7 +113,7 @@ static void collect(struct batch *batch) {
             ended++;
         }
         progress_hide(&progress);
-        if (next->needs_extension && !next->err.code) make_folder(next, &next->err);
+        if (next->needs_extension && !next->err.code) make_dir(next, &next->err);
         task_deliver(next);
         if (!plan->args.json && !is_stdout(plan->args.depfile)) task_print(next);
     }

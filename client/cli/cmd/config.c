@@ -41,7 +41,7 @@ static const char *found_for(enum setting setting, struct compiler *room) {
     if (toolkit) return toolkit->nvrtc.library;
     if (setting == SETTING_NVJITLINK && linker_find(NULL, room, &ignored)) return room->library;
     if (setting != SETTING_CACHE_PATH) return NULL;
-    endpoint_cache_folder(room->library);
+    endpoint_cache_dir(room->library);
     return *room->library ? room->library : NULL;
 }
 

@@ -73,16 +73,16 @@ static const char *fix_for_unreachable(const struct error *failure) {
 
 static void check_socket(struct visit *visit, const struct error *failure) {
     const cJSON *stats = visit->stats;
-    char folder[PATH_MAX], path[SOCKET_PATH_MAX];
+    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     struct error err;
-    endpoint_cache_folder(folder);
+    endpoint_cache_dir(dir);
     if (!stats)
         finding(visit, "socket", VERDICT_FAILURE, fix_for_unreachable(failure), "%s",
                 failure->text);
     else if (!*json_string(stats, "socket") && !setting_text(SETTING_SERVER))
         finding(visit, "socket", VERDICT_WARNING,
                 "until there is a socket, each process has a daemon of its own", "%s",
-                endpoint_socket_path(folder, path, &err) ? "no shared daemon answers" : err.text);
+                endpoint_socket_path(dir, path, &err) ? "no shared daemon answers" : err.text);
     else if (!text_equals(json_string(stats, "version"), KILN_RELEASE))
         finding(visit, "socket", VERDICT_WARNING,
                 json_flag(stats, "service") ? "they work together; its administrator can upgrade it"
@@ -114,20 +114,20 @@ static void check_service(struct visit *visit) {
 }
 
 /* A daemon that was named may have its folder on another machine. */
-static bool check_local_folder(struct visit *visit, const char *folder) {
+static bool check_local_dir(struct visit *visit, const char *dir) {
     struct stat status;
     struct statvfs room;
     if (setting_text(SETTING_SERVER) || json_flag(visit->stats, "service") ||
-        stat(folder, &status) < 0)
+        stat(dir, &status) < 0)
         return true;
     if (status.st_mode & (S_IWGRP | S_IWOTH))
         finding(visit, "folder", VERDICT_WARNING, "run `chmod 700` on it",
-                "others can write to %s, and so choose the code that you run", folder);
-    else if (statvfs(folder, &room) == 0 && room.f_blocks &&
+                "others can write to %s, and so choose the code that you run", dir);
+    else if (statvfs(dir, &room) == 0 && room.f_blocks &&
              room.f_bavail * room.f_frsize < LITTLE_ROOM)
         finding(visit, "folder", VERDICT_WARNING,
                 "run `kiln gc --max-size`, or move KILN_CACHE_PATH",
-                "the file system of %s has %s free", folder,
+                "the file system of %s has %s free", dir,
                 text_of_size(room.f_bavail * room.f_frsize).text);
     else
         return true;
@@ -136,10 +136,10 @@ static bool check_local_folder(struct visit *visit, const char *folder) {
 
 #define SQLITE_REMEDY "upgrade libsqlite3, then run `kiln stop`"
 
-static void check_folder(struct visit *visit) {
+static void check_dir(struct visit *visit) {
     const cJSON *stats = visit->stats;
     const char *state = json_string(stats, "store"), *note = json_string(stats, "store_note");
-    const char *folder = json_string(stats, "cache_path");
+    const char *dir = json_string(stats, "cache_path");
     if (*json_string(stats, "store_moved"))
         finding(visit, "folder", VERDICT_NOTE, NULL, "the store is in %s, since %s",
                 json_string(stats, "store_path"), json_string(stats, "store_moved"));
@@ -158,8 +158,8 @@ static void check_folder(struct visit *visit) {
         finding(visit, "folder", VERDICT_WARNING,
                 "check the disk's space and KILN_MAX_SIZE; `kiln unpin` and `kiln gc` make room",
                 "%s", note);
-    else if (check_local_folder(visit, folder))
-        finding(visit, "folder", VERDICT_OK, NULL, "%s, with %" PRIu64 " %s in %s", folder,
+    else if (check_local_dir(visit, dir))
+        finding(visit, "folder", VERDICT_OK, NULL, "%s, with %" PRIu64 " %s in %s", dir,
                 json_count(stats, "entries"), entries_word(json_count(stats, "entries")),
                 size_field(stats, "bytes").text);
 
@@ -236,7 +236,7 @@ static bool doctor(const struct arguments *arguments, struct report *report) {
     check_settings(&visit);
     check_socket(&visit, &failure);
     check_service(&visit);
-    if (visit.stats) check_folder(&visit);
+    if (visit.stats) check_dir(&visit);
     check_bundles(&visit);
     if (visit.stats) check_shared_tier(&visit);
     check_tools(&visit);

@@ -15,17 +15,17 @@ static bool compiles(const struct toolkit *toolkit, const char *text, const char
     given.text = text;
     given.arch = arch;
     struct source source;
-    struct errand errand = {0};
+    struct prepared_request prepared_request = {0};
     struct block *reply = NULL;
     kiln_result *result = NULL;
     if (source_import(&given, &source, err) &&
-        compile_prepare(&source, toolkit, (struct text_list){0}, &errand, err)) {
-        store_u32(errand.payload.at, REQUEST_NO_CACHE | REQUEST_TRIAL);
-        reply = errand_run(&errand, DIAL_MEANT, err);
+        compile_prepare(&source, toolkit, (struct text_list){0}, &prepared_request, err)) {
+        store_u32(prepared_request.payload.at, REQUEST_NO_CACHE | REQUEST_TRIAL);
+        reply = prepared_request_run(&prepared_request, DIAL_MEANT, err);
     }
-    bool ok = reply && compile_conclude(&errand, reply, &result, err);
+    bool ok = reply && compile_conclude(&prepared_request, reply, &result, err);
     kiln_result_free(result);
-    errand_free(&errand);
+    prepared_request_free(&prepared_request);
     source_free(&source);
     return ok;
 }
@@ -34,8 +34,8 @@ static bool compiles(const struct toolkit *toolkit, const char *text, const char
 
 static void check_headers(struct visit *visit, const struct toolkit *toolkit) {
     struct error err;
-    struct text_list folders = list_built(&toolkit->include_options);
-    const char *folder = folders.count ? text_after(list_next(&folders), "-I") : "";
+    struct text_list dirs = list_built(&toolkit->include_options);
+    const char *dir = dirs.count ? text_after(list_next(&dirs), "-I") : "";
     if (!compiles(toolkit, "#include <cuda_fp16.h>\n" KERNEL, NULL, &err))
         finding(visit, "headers", VERDICT_WARNING,
                 "install the toolkit's headers beside NVRTC: `pip install nvidia-cuda-runtime "
@@ -45,8 +45,7 @@ static void check_headers(struct visit *visit, const struct toolkit *toolkit) {
         finding(visit, "headers", VERDICT_WARNING,
                 "for CUB and the standard headers, `pip install nvidia-cuda-cccl`", "%s", err.text);
     else
-        finding(visit, "headers", VERDICT_OK, NULL, "cuda_fp16.h and CCCL compile, from %s",
-                folder);
+        finding(visit, "headers", VERDICT_OK, NULL, "cuda_fp16.h and CCCL compile, from %s", dir);
 }
 
 static void check_driver(struct visit *visit, const struct toolkit *toolkit, bool can_compile) {

@@ -21,12 +21,12 @@ static void anchor_log_path(void) {
 
 /* For the same reason. A path from kiln.conf is absolute already. */
 static void anchor_client_settings(void) {
-    char folder[PATH_MAX];
-    if (!path_make_absolute("", folder) || strchr(folder, ':')) return;
+    char dir[PATH_MAX];
+    if (!path_make_absolute("", dir) || strchr(dir, ':')) return;
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
         if (!setting_has_relative_path(each)) continue;
         struct buffer paths = BUFFER_UP_TO(MIB);
-        setting_append_anchored(each, folder, &paths);
+        setting_append_anchored(each, dir, &paths);
         const char *text = buffer_string(&paths);
         if (*text) setenv(setting_table[each].variable, text, 1);
         buffer_free(&paths);

@@ -139,11 +139,11 @@ static void print_request(const cJSON *root, const struct compile_request *reque
 static bool is_the_toolkits(const struct compile_request *request, const char *path) {
     for (struct text_list options = request->options; options.count;) {
         bool is_added = options.count <= request->toolkit_options;
-        const char *folder = text_after(list_next(&options), "-I");
-        const char *rest = is_added && folder ? text_after(path, folder) : NULL;
+        const char *dir = text_after(list_next(&options), "-I");
+        const char *rest = is_added && dir ? text_after(path, dir) : NULL;
         if (rest && *rest == '/') return true;
     }
-    return text_after(path, DEVICE_FOLDER "/");
+    return text_after(path, DEVICE_DIR "/");
 }
 
 static void print_dependencies(const cJSON *root, const struct compile_request *request, bool all) {

@@ -175,7 +175,7 @@ static bool top(const struct arguments *arguments, struct report *report) {
     if (interval_ms < SHORTEST_INTERVAL_MS)
         return report_misuse(report, "--interval must be at least 0.05");
     if (!report->as_json && !HAS(arguments, ONCE) && is_screen(STDOUT_FILENO))
-        return watch((int)least(interval_ms, INT32_MAX), report);
+        return watch((int)min_u64(interval_ms, INT32_MAX), report);
     cJSON *now = ask_once(question_new("activity"), report);
     if (!now) return false;
     if (report_speaks(report)) print_view((struct view){INT32_MAX, "\n"}, now, RECENT_SHOWN_ONCE);

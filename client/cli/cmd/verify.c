@@ -102,7 +102,7 @@ static void recompile(const struct crew *crew, const struct stored *stored, size
     request.flags = (request.flags & ~(uint32_t)REQUEST_PCH) | REQUEST_NO_CACHE;
     kiln_result *fresh = replay(stored, &request, &err);
     const char *part = NULL;
-    size_t kind = fresh ? likeness_of(&stored->outputs, &fresh->outputs, &part) : ERROR;
+    size_t kind = fresh ? equivalence_of(&stored->outputs, &fresh->outputs, &part) : ERROR;
     if (part) error_set(&err, ERROR_STORE, "compiling it again gives another %s", part);
     result_set(result, outcomes[kind], part || !fresh ? err.text : NULL);
     kiln_result_free(fresh);
@@ -169,7 +169,8 @@ static bool verify(const struct arguments *arguments, struct report *report) {
     if (!recompiles && (arguments->words.count || (arguments->given & TAKES_FILTERS)))
         return report_misuse(report, "patterns and filters choose what to --recompile");
     report_begin_list(report, "problems");
-    if (!check_stores(&audit, report) || (recompiles && !crew_run(&audit.crew, arguments, report)))
+    if (!check_stores(&audit, report) ||
+        (recompiles && !parallel_run(&audit.crew, arguments, report)))
         return false;
     sum_up(&audit, recompiles, report);
     return audit.problems == audit.repaired ||

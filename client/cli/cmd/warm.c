@@ -61,14 +61,14 @@ struct aim {
 
 static void take_aim(struct compile_request *request, const char *arch,
                      const struct toolkit *toolkit, struct aim *aim) {
-    struct text_list folders = {0};
-    if (request->flags & REQUEST_TOOLKIT_HEADERS) folders = list_built(&toolkit->include_options);
+    struct text_list dirs = {0};
+    if (request->flags & REQUEST_TOOLKIT_HEADERS) dirs = list_built(&toolkit->include_options);
     aim->options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     retarget(request_own_options(request), arch, &aim->options);
     if (slice_contains(request->options.items, "-I" BASE_TOOLKIT))
-        add_toolkit_stand_ins(&aim->options, folders.count);
+        add_toolkit_stand_ins(&aim->options, dirs.count);
     else
-        list_add_all(&aim->options, folders);
+        list_add_all(&aim->options, dirs);
     bool is_new = !slice_equals(list_built(&aim->options).items, request->options.items) ||
                   !text_equals(toolkit->nvrtc.identity, request->compiler.identity);
     if (is_new && strstr(request->name, SCRATCH_MARK) &&
@@ -77,7 +77,7 @@ static void take_aim(struct compile_request *request, const char *arch,
         request->name = aim->name;
     }
     request->options = list_built(&aim->options);
-    request->toolkit_options = folders.count;
+    request->toolkit_options = dirs.count;
     request->compiler = compiler_name(&toolkit->nvrtc);
     if (!setting_is_on(SETTING_PCH)) request->flags &= ~(uint32_t)REQUEST_PCH;
 }
@@ -86,7 +86,7 @@ static bool have_like_code(const kiln_result *a, const kiln_result *b) {
     struct outputs pair[2] = {a->outputs, b->outputs};
     pair[0].log = pair[1].log = "";
     return !code_holds_blank_hash(&pair[0]) &&
-           likeness_of(&pair[0], &pair[1], &(const char *){0}) <= LIKENESS_EQUIVALENT;
+           equivalence_of(&pair[0], &pair[1], &(const char *){0}) <= LIKENESS_EQUIVALENT;
 }
 
 /* An entry with a blank hash is served for any hash, so nothing is stored until two have given the
@@ -100,7 +100,7 @@ static kiln_result *replay_with_blank_hash(const struct stored *stored,
 
     char name[PATH_MAX];
     text_format(name, sizeof name, "%s", request.name);
-    char *hash = name + path_folder_length(name);
+    char *hash = name + path_dir_length(name);
     for (size_t i = 0; i < name_hash_length(request.name); i++) hash[i] = "f1e2d3c4b5a6978"[i % 15];
     trial.flags = request.flags | REQUEST_NO_CACHE;
     blank = replay(stored, &trial, err);
@@ -219,7 +219,7 @@ static bool warm(const struct arguments *arguments, struct report *report) {
     warming.crew.variants += *gpu.arch != '\0';
     warming.refused_by = must(calloc(warming.crew.variants, sizeof *warming.refused_by));
     report_begin_list(report, "results");
-    bool ok = crew_run(&warming.crew, arguments, report);
+    bool ok = parallel_run(&warming.crew, arguments, report);
     free(named);
     free(warming.refused_by);
     cJSON *counts = json_add_object(report->root, "counts");

@@ -61,7 +61,8 @@ static const char *different_part(const struct outputs *a, const struct outputs 
                                                                                         : "PTX";
 }
 
-enum likeness likeness_of(const struct outputs *a, const struct outputs *b, const char **ret_part) {
+enum equivalence equivalence_of(const struct outputs *a, const struct outputs *b,
+                                const char **ret_part) {
     *ret_part = different_part(a, b);
     if (*ret_part) return LIKENESS_DIFFERENT;
     if (!slice_equals(a->code[CODE_LTOIR], b->code[CODE_LTOIR]) ||

@@ -3,7 +3,7 @@
 
 #include "proto/message.h"
 
-enum likeness {
+enum equivalence {
     LIKENESS_IDENTICAL,
     LIKENESS_EQUIVALENT,   /* but for internal names, the order of globals, or timings */
     LIKENESS_INCONCLUSIVE, /* only in IR, where those cannot be told from the rest */
@@ -11,4 +11,5 @@ enum likeness {
 };
 
 /* `ret_part` names what differs, or is NULL. */
-enum likeness likeness_of(const struct outputs *a, const struct outputs *b, const char **ret_part);
+enum equivalence equivalence_of(const struct outputs *a, const struct outputs *b,
+                                const char **ret_part);

@@ -34,8 +34,8 @@ static const struct toolkit *identify(const struct object *nvrtc, struct error *
     const struct toolkit *toolkit = toolkit_at(nvrtc->path, err);
     if (!toolkit || !is_mapped(nvrtc, &toolkit->nvrtc.library_id, err)) return NULL;
     struct object builtins;
-    bool loaded = object_named(
-        toolkit->nvrtc.builtins + path_folder_length(toolkit->nvrtc.builtins), &builtins);
+    bool loaded =
+        object_named(toolkit->nvrtc.builtins + path_dir_length(toolkit->nvrtc.builtins), &builtins);
     if (loaded && !is_mapped(&builtins, &toolkit->nvrtc.builtins_id, err)) return NULL;
     known.nvrtc = *nvrtc;
     known.has_builtins = loaded;
@@ -45,8 +45,8 @@ static const struct toolkit *identify(const struct object *nvrtc, struct error *
 static bool may_serve(compile_fn *real, const struct program *program, struct object *ret_nvrtc,
                       struct error *err) {
     if (program->why_direct) return fail(err, ERROR_INVALID, "%s", program->why_direct);
-    if (program->served_count == MOST_SERVED)
-        return fail(err, ERROR_LIMIT, "it has been compiled %d times", MOST_SERVED);
+    if (program->served_count == MAX_SERVED)
+        return fail(err, ERROR_LIMIT, "it has been compiled %d times", MAX_SERVED);
     if (!nvrtc_at((void *)real, ret_nvrtc) || ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
     if (lookup_ran_out()) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");

@@ -10,7 +10,7 @@ static int run(compile_fn *real, const struct program *program, int option_count
                const char *const *options, const char *why) {
     int64_t start_ns = clock_monotonic_ns();
     int status = real(program->handle, option_count, options);
-    journal_direct(program->source.name, start_ns, status, why);
+    compile_log_direct(program->source.name, start_ns, status, why);
     return status;
 }
 

@@ -20,11 +20,12 @@ static struct block *ask_daemon(const struct order *order, const char **ret_tie,
         error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
         return NULL;
     }
-    struct errand errand;
-    bool ready = compile_prepare(&order->source, order->toolkit, order->expressions, &errand, err);
-    struct block *reply = ready ? errand_run(&errand, DIAL_SHARED, err) : NULL;
-    *ret_tie = errand.rebase.bases.tie;
-    errand_free(&errand);
+    struct prepared_request prepared_request;
+    bool ready =
+        compile_prepare(&order->source, order->toolkit, order->expressions, &prepared_request, err);
+    struct block *reply = ready ? prepared_request_run(&prepared_request, DIAL_SHARED, err) : NULL;
+    *ret_tie = prepared_request.rebase.bases.tie;
+    prepared_request_free(&prepared_request);
     bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
     if (daemon_failed && !exchange_was_refused())
         ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
@@ -54,7 +55,7 @@ static kiln_result *ask(const struct order *order, struct error *err) {
     struct compile_result summary;
     if (result_decode(block_slice(reply), &summary) && (summary.flags & RESULT_DECLINED)) {
         error_set(err, ERROR_INVALID, "%s", summary.reason);
-        block_drop(reply);
+        block_unref(reply);
         return NULL;
     }
     kiln_result *result = result_new(reply, err);
@@ -118,13 +119,13 @@ kiln_result *fetch(const struct order *order, struct error *err) {
     kiln_result *result = is_scratch ? ask_for_scratch(order, &scratch, err) : ask(order, err);
     if (result && is_scratch && (tie = scratch_tie_in_result(&scratch, &result->outputs))) {
         if (*result->summary.reason) {
-            journal_served(name, start_ns, result, "not used, as it depends on the folder");
+            compile_log_served(name, start_ns, result, "not used, as it depends on the folder");
             start_ns = clock_monotonic_ns();
         }
         kiln_result_free(result);
         result = ask(order, err);
     }
     if (result && !tie) tie = result->tie;
-    if (result) journal_served(name, start_ns, result, tie ? tie : notice());
+    if (result) compile_log_served(name, start_ns, result, tie ? tie : notice());
     return result;
 }

@@ -10,7 +10,7 @@
 #include "client/lib/source.h"
 
 /* Each is kept to the end, since lowered names must last that long. */
-#define MOST_SERVED 8
+#define MAX_SERVED 8
 
 struct served {
     struct list_builder options;
@@ -23,7 +23,7 @@ struct program {
     struct source source; /* without options */
     struct list_builder expressions;
 
-    struct served served[MOST_SERVED];
+    struct served served[MAX_SERVED];
     size_t served_count;
     size_t replayed;    /* how many of them the real library has repeated */
     bool replay_failed; /* on one that had succeeded, since its files have changed */

@@ -13,7 +13,7 @@
 #define FILL '~'
 #define TIED "tied to its temporary folder, because "
 
-static bool is_in_folder_under(const char *name, size_t base_length, const char *directory) {
+static bool is_in_dir_under(const char *name, size_t base_length, const char *directory) {
     size_t length = directory ? strlen(directory) : 0;
     while (length && directory[length - 1] == '/') length--;
     return length && length >= base_length && strncmp(name, directory, length) == 0 &&
@@ -24,8 +24,8 @@ static bool is_in_folder_under(const char *name, size_t base_length, const char 
 static bool is_temporary(const char *name, size_t base_length) {
     static const char *const variables[] = {"TMPDIR", "TEMP", "TMP"};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
-        if (is_in_folder_under(name, base_length, env_text(variables[i]))) return true;
-    return is_in_folder_under(name, base_length, P_tmpdir);
+        if (is_in_dir_under(name, base_length, env_text(variables[i]))) return true;
+    return is_in_dir_under(name, base_length, P_tmpdir);
 }
 
 static size_t base_length_of(const char *name) {
@@ -42,8 +42,8 @@ bool scratch_find(const char *name, struct scratch *ret_scratch) {
         return false;
     ret_scratch->name = name;
     ret_scratch->start = start;
-    ret_scratch->folder_length = path_folder_length(name + start) - 1;
-    for (size_t i = start; i < start + ret_scratch->folder_length; i++)
+    ret_scratch->dir_length = path_dir_length(name + start) - 1;
+    for (size_t i = start; i < start + ret_scratch->dir_length; i++)
         if (name[i] != '/') ret_scratch->stand_in[i] = FILL;
     return true;
 }
@@ -73,7 +73,7 @@ const char *scratch_tie_in_request(const struct scratch *scratch, const struct s
                                   list_built(&source->headers).items};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (mentions_file_name(parts[i])) return TIED "it mentions __FILE__";
-        if (has_prefix_of(parts[i], real_part(scratch), scratch->folder_length) ||
+        if (has_prefix_of(parts[i], real_part(scratch), scratch->dir_length) ||
             has_prefix_of(parts[i], filled_part(scratch), root_length(scratch)))
             return TIED "it names that folder";
     }
@@ -91,7 +91,7 @@ const char *scratch_tie_in_result(const struct scratch *scratch, const struct ou
 /* How much of the stand-in's folder is at `text`, in whole steps. */
 static size_t matching_length(const struct scratch *scratch, const char *text) {
     size_t whole = 0;
-    for (size_t i = 0; i < scratch->folder_length && text[i] == filled_part(scratch)[i];) {
+    for (size_t i = 0; i < scratch->dir_length && text[i] == filled_part(scratch)[i];) {
         i++;
         if (filled_part(scratch)[i] == '/' && text[i] != FILL) whole = i;
     }

@@ -13,8 +13,8 @@
 
 struct scratch {
     const char *name;
-    size_t start;         /* of the part that is replaced */
-    size_t folder_length; /* of that part, without the last slash */
+    size_t start;      /* of the part that is replaced */
+    size_t dir_length; /* of that part, without the last slash */
     char stand_in[PATH_MAX];
 };
 

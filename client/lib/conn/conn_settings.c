@@ -35,9 +35,9 @@ void line_take_setting_tags(struct line *line, struct slice tags) {
 }
 
 static bool differs(const struct line *line, enum setting setting) {
-    char folder[PATH_MAX] = "";
-    if (setting_has_relative_path(setting)) path_make_absolute("", folder);
-    return setting_tag(setting, folder) != line->setting_tags[setting];
+    char dir[PATH_MAX] = "";
+    if (setting_has_relative_path(setting)) path_make_absolute("", dir);
+    return setting_tag(setting, dir) != line->setting_tags[setting];
 }
 
 /* Whether the value names a file or a server, which only the user's own rights may open. */
@@ -118,8 +118,8 @@ static bool is_overruled(const struct line *line, bool is_named, enum setting se
 static bool is_opened_elsewhere(const struct line *line, bool is_named, enum setting setting) {
     const char *text = setting_text(setting);
     if (is_named || line->is_service || !text) return false;
-    bool is_folder_tier = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
-    if (setting != SETTING_BUNDLES && !is_folder_tier) return false;
+    bool is_dir_tier = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
+    if (setting != SETTING_BUNDLES && !is_dir_tier) return false;
     return differs(line, setting) && line->mounts_tag != endpoint_mounts_tag();
 }
 

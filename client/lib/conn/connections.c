@@ -63,20 +63,22 @@ static void destroy(struct connection *connection) {
     free(connection);
 }
 
-bool connection_suits(const struct connection *connection, const struct wish *wish) {
-    bool is_private = connection->wish.mode == DIAL_PRIVATE;
-    if (connection->wish.was_refused != wish->was_refused) return false;
-    if (wish->mode == DIAL_PRIVATE) return is_private;
+bool connection_suits(const struct connection *connection,
+                      const struct connect_options *connect_options) {
+    bool is_private = connection->connect_options.mode == DIAL_PRIVATE;
+    if (connection->connect_options.was_refused != connect_options->was_refused) return false;
+    if (connect_options->mode == DIAL_PRIVATE) return is_private;
     /* What the service refused goes to the user's own daemon first, which has a store. */
-    if (wish->was_refused && is_private) return false;
-    return line_suits(&connection->line, wish);
+    if (connect_options->was_refused && is_private) return false;
+    return line_suits(&connection->line, connect_options);
 }
 
 /* `wish` is NULL for any. */
-static struct connection *take_idle(const struct wish *wish) {
+static struct connection *take_idle(const struct connect_options *connect_options) {
     lock();
     struct connection *connection = connections;
-    while (connection && (connection->taken || (wish && !connection_suits(connection, wish))))
+    while (connection && (connection->taken ||
+                          (connect_options && !connection_suits(connection, connect_options))))
         connection = connection->next;
     if (connection) connection->taken = true;
     unlock();
@@ -92,21 +94,22 @@ static bool has_expired(const struct connection *connection) {
            clock_monotonic_ms() - connection->made_ms > MAKESHIFT_LIFE_MS;
 }
 
-struct connection *connection_take(const struct wish *wish, struct error *err) {
+struct connection *connection_take(const struct connect_options *connect_options,
+                                   struct error *err) {
     uint64_t fingerprint = dial_fingerprint();
     struct connection *connection;
-    while ((connection = take_idle(wish))) {
+    while ((connection = take_idle(connect_options))) {
         if (connection->fingerprint == fingerprint && is_intact(connection) &&
             !has_expired(connection))
             return connection;
         destroy(connection);
     }
     connection = calloc(1, sizeof *connection);
-    if (!(connection ? dial(wish, &connection->line, err) : fail_memory(err))) {
+    if (!(connection ? dial(connect_options, &connection->line, err) : fail_memory(err))) {
         free(connection);
         return NULL;
     }
-    connection->wish = *wish;
+    connection->connect_options = *connect_options;
     connection->fingerprint = fingerprint;
     connection->in_inode = inode_of(connection->line.stream.in);
     connection->out_inode = inode_of(connection->line.stream.out);

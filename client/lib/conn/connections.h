@@ -8,7 +8,7 @@ struct connection {
     struct line line;
     uint32_t last_id;
 
-    struct wish wish; /* that it was made for */
+    struct connect_options connect_options; /* that it was made for */
     uint64_t fingerprint;
     uint64_t in_inode, out_inode; /* tell when the program has closed ours and reused the number */
     int64_t made_ms;
@@ -17,10 +17,12 @@ struct connection {
 };
 
 /* One that was made for a refused request suits only other refused requests. */
-bool connection_suits(const struct connection *connection, const struct wish *wish);
+bool connection_suits(const struct connection *connection,
+                      const struct connect_options *connect_options);
 
 /* An idle one that suits, else a new one. NULL on failure. */
-struct connection *connection_take(const struct wish *wish, struct error *err);
+struct connection *connection_take(const struct connect_options *connect_options,
+                                   struct error *err);
 
 /* One that is not `reusable` is closed. */
 void connection_return(struct connection *connection, bool reusable);

@@ -38,7 +38,7 @@ void line_hear_last_words(const struct line *line, struct error *err) {
            stream_receive(&line->stream, LIMIT_RESULT, &frame, &ignored) == STREAM_FRAME) {
         if (frame.opcode == OP_ERROR && frame.id == 0)
             error_decode(block_slice(frame.payload), err);
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
 }
 
@@ -47,7 +47,7 @@ static void take_greeting(struct line *line, const struct welcome *welcome) {
     line->is_service = offer->is_there = welcome->flags & WELCOME_SERVICE;
     line->is_activated = welcome->flags & WELCOME_ACTIVATED;
     line->version = welcome->hello.version;
-    line->folder_tag = welcome->folder_tag;
+    line->dir_tag = welcome->dir_tag;
     line->mounts_tag = welcome->mounts_tag;
     line_take_setting_tags(line, welcome->setting_tags);
     for (struct reader in = reader_of(welcome->compiler_tags);
@@ -74,13 +74,13 @@ static bool read_greeting(struct line *line, struct error *err) {
         error_decode(block_slice(frame.payload), err);
     else
         error_set(err, ERROR_DAEMON, "the answer is not a Kiln daemon's");
-    block_drop(frame.payload);
+    block_unref(frame.payload);
     return ok;
 }
 
 /* Closes the line on failure. */
-static bool greet(struct line *line, int patience_ms, struct error *err) {
-    line->stream.patience_ms = patience_ms;
+static bool greet(struct line *line, int timeout_ms, struct error *err) {
+    line->stream.timeout_ms = timeout_ms;
     stream_limit_blocking(&line->stream, PING_AFTER_MS);
     /* Without a boot id, no other connection may be taken for the same machine. */
     char host[64];
@@ -121,8 +121,8 @@ static bool dial_socket(const char *path, int (*connect_to)(const char *, struct
     return false;
 }
 
-static bool dial_command(const char *const argv[], int stderr_fd, int patience_ms,
-                         struct line *line, struct error *err) {
+static bool dial_command(const char *const argv[], int stderr_fd, int timeout_ms, struct line *line,
+                         struct error *err) {
     int down[2] = {-1, -1}, up[2] = {-1, -1};
     bool ok = pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0;
     for (int i = 0; i < 2; i++) {
@@ -136,7 +136,7 @@ static bool dial_command(const char *const argv[], int stderr_fd, int patience_m
     fd_close(&down[0]);
     fd_close(&up[1]);
     if (!ok) stream_close(&line->stream);
-    return ok && greet(line, patience_ms, err);
+    return ok && greet(line, timeout_ms, err);
 }
 
 static bool dial_named(const char *server, struct line *line, struct error *err) {
@@ -151,10 +151,10 @@ static bool dial_named(const char *server, struct line *line, struct error *err)
 }
 
 static int connect_running(struct error *err) {
-    char folder[PATH_MAX], path[SOCKET_PATH_MAX];
-    endpoint_cache_folder(folder);
-    int fd = endpoint_socket_path(folder, path, err) ? endpoint_connect_own(path, err) : -1;
-    return fd >= 0 ? fd : endpoint_connect_holder(folder, folder, path);
+    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
+    endpoint_cache_dir(dir);
+    int fd = endpoint_socket_path(dir, path, err) ? endpoint_connect_own(path, err) : -1;
+    return fd >= 0 ? fd : endpoint_connect_holder(dir, dir, path);
 }
 
 static const char *daemon_program(char room[PATH_MAX]) {
@@ -192,13 +192,13 @@ static int start_and_connect(bool *ret_hopeless, struct error *err) {
 
 /* systemd has an environment of its own, so its daemon may have another cache folder. */
 static bool dial_unit(struct line *line) {
-    char folder[PATH_MAX], path[SOCKET_PATH_MAX];
+    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
         !endpoint_unit_socket_path(path) ||
         !dial_socket(path, endpoint_connect_own, line, &(struct error){0}))
         return false;
-    endpoint_cache_folder(folder);
-    if (line->folder_tag == welcome_tag(folder)) return true;
+    endpoint_cache_dir(dir);
+    if (line->dir_tag == welcome_tag(dir)) return true;
     line_close(line);
     return false;
 }
@@ -231,10 +231,11 @@ static bool is_offered(const struct offer *offer, uint64_t compiler) {
     return offer->is_there && !compiler;
 }
 
-bool line_suits(const struct line *line, const struct wish *wish) {
-    if (wish->mode == DIAL_PRIVATE) return false;
-    if (line->is_substitute) return wish->mode != DIAL_MEANT;
-    return line->is_service == (!wish->shuns_service && is_offered(&line->offer, wish->compiler));
+bool line_suits(const struct line *line, const struct connect_options *connect_options) {
+    if (connect_options->mode == DIAL_PRIVATE) return false;
+    if (line->is_substitute) return connect_options->mode != DIAL_MEANT;
+    return line->is_service ==
+           (!connect_options->shuns_service && is_offered(&line->offer, connect_options->compiler));
 }
 
 bool line_accepts(const struct line *line, uint32_t opcode, struct slice payload,
@@ -286,20 +287,20 @@ static bool dial_own_or_private(enum dial_mode mode, struct line *line, struct e
                       "cannot start a daemon: %s", err->text);
 }
 
-bool dial(const struct wish *wish, struct line *ret_line, struct error *err) {
+bool dial(const struct connect_options *connect_options, struct line *ret_line, struct error *err) {
     struct offer offer = {0};
-    bool is_substitute = wish->shuns_service;
-    if (wish->mode != DIAL_PRIVATE && !wish->shuns_service) {
+    bool is_substitute = connect_options->shuns_service;
+    if (connect_options->mode != DIAL_PRIVATE && !connect_options->shuns_service) {
         notice.code = ERROR_NONE;
         if (dial_appointed(ret_line)) {
             notice.code = ERROR_NONE;
-            if (line_suits(ret_line, wish)) {
+            if (line_suits(ret_line, connect_options)) {
                 line_compare_settings(ret_line, setting_text(SETTING_SERVER));
                 return true;
             }
             offer = ret_line->offer;
             line_close(ret_line);
-        } else if (notice.code && wish->mode == DIAL_MEANT) {
+        } else if (notice.code && connect_options->mode == DIAL_MEANT) {
             notice.code = ERROR_NONE;
             return fail(err, ERROR_DAEMON, "cannot reach %s: %s", name_of_appointed(), notice.text);
         } else if (notice.code) {
@@ -307,12 +308,12 @@ bool dial(const struct wish *wish, struct line *ret_line, struct error *err) {
             is_substitute = true;
         }
     }
-    if (!dial_own_or_private(wish->mode, ret_line, err)) return false;
+    if (!dial_own_or_private(connect_options->mode, ret_line, err)) return false;
     ret_line->offer = offer;
     ret_line->is_substitute = is_substitute;
     /* A command that cannot be reached may take a minute to say so. */
     ret_line->is_makeshift |=
-        wish->shuns_service || (is_substitute && !setting_text(SETTING_SERVER));
+        connect_options->shuns_service || (is_substitute && !setting_text(SETTING_SERVER));
     return true;
 }
 
@@ -350,11 +351,11 @@ void dial_compare_settings(void) {
 }
 
 uint64_t dial_fingerprint(void) {
-    char folder[PATH_MAX];
-    endpoint_cache_folder(folder);
+    char dir[PATH_MAX];
+    endpoint_cache_dir(dir);
     const char *server = setting_text(SETTING_SERVER);
     if (!server) server = endpoint_service_path();
-    uint64_t hash = text_hash(text_hash(TEXT_HASH_START, folder), server ? server : "");
+    uint64_t hash = text_hash(text_hash(TEXT_HASH_START, dir), server ? server : "");
     return client_settings_fingerprint(hash);
 }
 

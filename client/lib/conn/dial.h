@@ -27,7 +27,7 @@ struct line {
     bool is_makeshift;  /* a better daemon has failed, and deserves another chance later */
     bool is_substitute; /* for KILN_SERVER or the service, and so not the cache that is meant */
     uint32_t version;   /* of the protocol */
-    uint64_t folder_tag, mounts_tag;
+    uint64_t dir_tag, mounts_tag;
     uint64_t setting_tags[SETTING_COUNT]; /* of the daemon's own settings */
     struct offer offer;
 };
@@ -40,17 +40,17 @@ enum dial_mode {
     DIAL_PRIVATE, /* for when the daemon that was found has failed us */
 };
 
-struct wish {
+struct connect_options {
     enum dial_mode mode;
     uint64_t compiler; /* the welcome_tag of its identity; 0 for a request that needs none */
     bool shuns_service;
     bool was_refused; /* by a daemon that works, and that other requests are still to use */
 };
 
-bool dial(const struct wish *wish, struct line *ret_line, struct error *err);
+bool dial(const struct connect_options *connect_options, struct line *ret_line, struct error *err);
 
 /* Whether a line that was made earlier leads where dialling would. */
-bool line_suits(const struct line *line, const struct wish *wish);
+bool line_suits(const struct line *line, const struct connect_options *connect_options);
 
 /* Whether the daemon would act on all of this message. An older one would ignore the fields that
  * it does not know, so it must not be sent the message. */

@@ -34,7 +34,7 @@ static bool next_frame(struct inbox *inbox, const struct stream *stream, struct 
         if (inbox_receive(inbox, stream, LIMIT_RESULT, ret_frame, err) != STREAM_FRAME)
             return false;
         if (ret_frame->opcode != OP_PING) return true;
-        block_drop(ret_frame->payload);
+        block_unref(ret_frame->payload);
     }
 }
 
@@ -61,7 +61,7 @@ static bool converse(struct connection *connection, struct inbox *inbox,
             going = answer_question(line, request->headers, &frame, err);
         else
             error_set(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame.opcode);
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
     return has_ended;
 }
@@ -74,27 +74,27 @@ bool error_is_refusal(const struct error *err, bool is_reply) {
 
 /* From the service to the user's own daemon, and from that to a private one. */
 static bool turn_to_next_daemon(struct attempts *attempts, const struct error *err) {
-    struct wish *wish = &attempts->wish;
-    if (wish->mode == DIAL_PRIVATE || wish->mode == DIAL_MEANT) return false;
-    if (wish->mode == DIAL_SHARED && !attempts->was_service) return false;
+    struct connect_options *connect_options = &attempts->connect_options;
+    if (connect_options->mode == DIAL_PRIVATE || connect_options->mode == DIAL_MEANT) return false;
+    if (connect_options->mode == DIAL_SHARED && !attempts->was_service) return false;
     dial_note_failure(attempts->was_service, err);
     attempts->failures = 0;
     if (attempts->was_service)
-        wish->shuns_service = true;
+        connect_options->shuns_service = true;
     else
-        wish->mode = DIAL_PRIVATE;
+        connect_options->mode = DIAL_PRIVATE;
     return true;
 }
 
 /* The daemon lacks our compiler, cannot start a worker, is too old for the request, or is the
  * service and we have had our share. */
 static bool another_daemon_may_accept(const struct attempts *attempts, enum error_code code) {
-    if (code == ERROR_LIMIT) return attempts->was_service && attempts->wish.compiler;
+    if (code == ERROR_LIMIT) return attempts->was_service && attempts->connect_options.compiler;
     return code == ERROR_NO_COMPILER || code == ERROR_IO || code == ERROR_PROTOCOL;
 }
 
 bool attempts_after_refusal(struct attempts *attempts, const struct error *err) {
-    attempts->wish.was_refused = true;
+    attempts->connect_options.was_refused = true;
     return another_daemon_may_accept(attempts, err->code) && turn_to_next_daemon(attempts, err);
 }
 
@@ -110,7 +110,7 @@ bool attempts_after_failure(struct attempts *attempts, const struct error *err) 
 static struct block *try_daemons(struct attempts *attempts, const struct exchange *request,
                                  struct error *err) {
     for (;;) {
-        struct connection *connection = connection_take(&attempts->wish, err);
+        struct connection *connection = connection_take(&attempts->connect_options, err);
         if (!connection) return NULL;
         attempts->was_service = connection->line.is_service;
         struct inbox inbox;
@@ -130,9 +130,9 @@ struct block *exchange(const struct exchange *request, struct error *err) {
     int before;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
     if (was_refused) dial_clear_notice(); /* it was about that request alone */
-    struct attempts attempts = {.wish = request->wish};
+    struct attempts attempts = {.connect_options = request->connect_options};
     struct block *reply = try_daemons(&attempts, request, err);
-    was_refused = attempts.wish.was_refused;
+    was_refused = attempts.connect_options.was_refused;
     pthread_setcancelstate(before, NULL);
     return reply;
 }

@@ -10,7 +10,7 @@ struct exchange {
 
     /* NULL for a request that gives the daemon no cause to ask about files. */
     const struct header_source *headers;
-    struct wish wish;
+    struct connect_options connect_options;
 };
 
 /* Returns the reply's payload, or NULL. Asks again of a new daemon when one goes away. When that
@@ -24,8 +24,8 @@ bool exchange_was_refused(void);
 /* The parts that queues share. */
 
 struct attempts {
-    struct wish wish; /* for the next one */
-    bool was_service; /* the last one */
+    struct connect_options connect_options; /* for the next one */
+    bool was_service;                       /* the last one */
     int failures;
 };
 

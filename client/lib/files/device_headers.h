@@ -4,6 +4,6 @@
 #include <stdbool.h>
 
 /* Where the compiler sees them. It exists nowhere. */
-#define DEVICE_FOLDER "/kiln-include"
+#define DEVICE_DIR "/kiln-include"
 
 bool device_header_find(const char *name, const char **ret_text);

@@ -35,9 +35,9 @@ static int64_t ns_of(int64_t seconds, int64_t ns) {
     return (int64_t)((uint64_t)seconds * NS_PER_SECOND + (uint64_t)ns);
 }
 
-static struct file_status status_by_stat(int folder, const char *path, int flags) {
+static struct file_status status_by_stat(int dir, const char *path, int flags) {
     struct stat found;
-    if (fstatat(folder, path, &found, flags) < 0)
+    if (fstatat(dir, path, &found, flags) < 0)
         return (struct file_status){.error = (uint32_t)errno};
     return (struct file_status){.device = found.st_dev,
                                 .inode = found.st_ino,
@@ -49,13 +49,13 @@ static struct file_status status_by_stat(int folder, const char *path, int flags
 
 /* On a network mount a plain stat may be a minute old, where an open is not. An empty path is for
  * the open file `folder`. */
-static struct examined examine(int folder, const char *path) {
+static struct examined examine(int dir, const char *path) {
     int flags = *path ? 0 : AT_EMPTY_PATH;
     struct statx found;
-    if (statx(folder, path, flags | AT_STATX_FORCE_SYNC,
+    if (statx(dir, path, flags | AT_STATX_FORCE_SYNC,
               STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID_UNIQUE, &found) < 0) {
         bool forbidden = errno == EPERM || errno == ENOSYS || errno == EINVAL; /* old sandboxes */
-        if (forbidden) return (struct examined){.status = status_by_stat(folder, path, flags)};
+        if (forbidden) return (struct examined){.status = status_by_stat(dir, path, flags)};
         return (struct examined){.status.error = (uint32_t)errno};
     }
     return (struct examined){
@@ -70,12 +70,12 @@ static struct examined examine(int folder, const char *path) {
 }
 
 /* An empty path names no file, though `examine` takes it for the open one. */
-static struct examined examine_path(int folder, const char *path) {
-    return *path ? examine(folder, path) : (struct examined){.status.error = ENOENT};
+static struct examined examine_path(int dir, const char *path) {
+    return *path ? examine(dir, path) : (struct examined){.status.error = ENOENT};
 }
 
-static struct file_place place_of(const struct examined *file, int folder, const char *path) {
-    return (struct file_place){folder, path, file->status.device, file->mount_id};
+static struct file_place place_of(const struct examined *file, int dir, const char *path) {
+    return (struct file_place){dir, path, file->status.device, file->mount_id};
 }
 
 /* A clock gives such times. Image builders and coarse file systems mostly give whole seconds. */
@@ -112,13 +112,13 @@ static bool tag_status(const struct examined *file, const struct file_place *pla
     return tag != 0;
 }
 
-struct file_status disk_plain_status(int folder, const char *path) {
-    return examine_path(folder, path).status;
+struct file_status disk_plain_status(int dir, const char *path) {
+    return examine_path(dir, path).status;
 }
 
-struct file_status disk_status_in(int folder, const char *path) {
-    struct examined file = examine_path(folder, path);
-    struct file_place place = place_of(&file, folder, path);
+struct file_status disk_status_in(int dir, const char *path) {
+    struct examined file = examine_path(dir, path);
+    struct file_place place = place_of(&file, dir, path);
     struct file_status status;
     tag_status(&file, &place, &status);
     return status;
@@ -170,13 +170,13 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
         answer->flags = flags_of(&before, file_system_of(&place), began_ns);
 }
 
-struct file_answer disk_read(int folder, const char *path, struct buffer *content) {
-    struct file_answer answer = {.status = disk_status_in(folder, path)};
+struct file_answer disk_read(int dir, const char *path, struct buffer *content) {
+    struct file_answer answer = {.status = disk_status_in(dir, path)};
     if (content->fault) buffer_free(content);
     content->size = 0;
     if (!S_ISREG(answer.status.mode)) return answer;
     /* Non-blocking, in case it has just become a FIFO. */
-    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         answer.read_error = (uint32_t)errno;
     else
@@ -185,13 +185,13 @@ struct file_answer disk_read(int folder, const char *path, struct buffer *conten
     return answer;
 }
 
-uint32_t disk_absent_length(int folder, const char *path) {
+uint32_t disk_absent_length(int dir, const char *path) {
     char parent[PATH_MAX];
     uint32_t length = 0;
     if (!text_format(parent, sizeof parent, "%s", path)) return 0;
     for (char *slash; (slash = strrchr(parent, '/')) && slash != parent;) {
         *slash = '\0';
-        if (disk_plain_status(folder, parent).error != ENOENT) break;
+        if (disk_plain_status(dir, parent).error != ENOENT) break;
         length = (uint32_t)(slash - parent);
     }
     return length;

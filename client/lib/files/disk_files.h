@@ -10,13 +10,13 @@ struct file_status disk_status(const char *path);
 /* For the rest, a relative path starts from the open `folder`, or AT_FDCWD. */
 
 /* As the kernel gives it, and so equal for one file under two mounts. */
-struct file_status disk_plain_status(int folder, const char *path);
+struct file_status disk_plain_status(int dir, const char *path);
 
 /* These two are for batches, each of which starts with file_systems_refresh. */
-struct file_status disk_status_in(int folder, const char *path);
+struct file_status disk_status_in(int dir, const char *path);
 
 /* The answer's content is in `content`, which is emptied first. Only regular files are opened. */
-struct file_answer disk_read(int folder, const char *path, struct buffer *content);
+struct file_answer disk_read(int dir, const char *path, struct buffer *content);
 
 /* For an absent path, the length of its shortest absent folder; 0 if its folder exists. */
-uint32_t disk_absent_length(int folder, const char *path);
+uint32_t disk_absent_length(int dir, const char *path);

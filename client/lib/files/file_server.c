@@ -55,24 +55,24 @@ static struct file_answer device_header(const char *name) {
 
 static bool answer_from_memory(const struct header_source *headers, const char *path,
                                struct file_answer *ret_answer) {
-    const char *own = text_after(path, DEVICE_FOLDER);
+    const char *own = text_after(path, DEVICE_DIR);
     if (own && (!*own || *own == '/')) {
         *ret_answer = device_header(own);
         return true;
     }
-    const char *bare = text_after(path, CALLBACK_FOLDER "/");
+    const char *bare = text_after(path, CALLBACK_DIR "/");
     *ret_answer = (struct file_answer){.status.error = ENOENT};
     return headers->find && (ask_callback(headers, bare ? bare : path, ret_answer) || bare);
 }
 
-static struct file_answer answer_for(const struct header_source *headers, struct near_folder *near,
+static struct file_answer answer_for(const struct header_source *headers, struct stat_batch *near,
                                      const char *asked, const char *path, bool with_content,
                                      struct buffer *content) {
     struct file_answer answer;
     if ((headers->recall && headers->recall(headers->context, asked, &answer)) ||
         answer_from_memory(headers, path, &answer))
         return with_content ? answer : (struct file_answer){.status = answer.status};
-    if (!with_content) return (struct file_answer){.status = near_folder_status(near, path)};
+    if (!with_content) return (struct file_answer){.status = stat_batch_status(near, path)};
     answer = disk_read(near->cwd, path, content);
     /* One that cannot be decoded goes as it is, for the compiler to complain of. */
     if (headers->cleans_text && answer.content.size) {
@@ -109,12 +109,12 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
     file_systems_refresh();
-    int folder = open_cwd(headers->cwd);
-    struct near_folder near = near_folder_begin(folder, paths);
-    buffer_room(reply, (size_t)paths.count * FILE_ANSWER_LEAST_SIZE);
+    int dir = open_cwd(headers->cwd);
+    struct stat_batch near = stat_batch_begin(dir, paths);
+    buffer_reserve(reply, (size_t)paths.count * FILE_ANSWER_LEAST_SIZE);
     buffer_u32(reply, 0);
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
-        near_folder_advance(&near);
+        stat_batch_advance(&near);
         const char *path = list_next(&paths);
         const char *asked = headers->bases ? list_next(&questions) : path;
         struct file_answer answer = answer_for(headers, &near, asked, path, with_content, &content);
@@ -123,8 +123,8 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     }
     if (!reply->fault) store_u32(reply->at, count);
     buffer_free(&content);
-    near_folder_end(&near);
-    fd_close(&folder);
+    stat_batch_end(&near);
+    fd_close(&dir);
     bool ok = !restored.items.fault || fail_memory(err);
     list_builder_free(&restored);
     return ok;

@@ -10,7 +10,7 @@
 
 /* With a callback, this is the first include folder. It exists nowhere, and is how the callback
  * gets to hear each include by its bare name. */
-#define CALLBACK_FOLDER "/kiln-callback"
+#define CALLBACK_DIR "/kiln-callback"
 
 struct header_source {
     kiln_header_fn *find; /* may be NULL */

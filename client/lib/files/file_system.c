@@ -51,10 +51,10 @@ void file_systems_refresh(void) {
     seen.has_table_version = false;
 }
 
-static bool statfs_at(int folder, const char *path, struct statfs *ret_system) {
-    if (!*path) return fstatfs(folder, ret_system) == 0;
-    if (folder == AT_FDCWD) return statfs(path, ret_system) == 0;
-    int fd = openat(folder, path, O_PATH | O_CLOEXEC);
+static bool statfs_at(int dir, const char *path, struct statfs *ret_system) {
+    if (!*path) return fstatfs(dir, ret_system) == 0;
+    if (dir == AT_FDCWD) return statfs(path, ret_system) == 0;
+    int fd = openat(dir, path, O_PATH | O_CLOEXEC);
     bool ok = fd >= 0 && fstatfs(fd, ret_system) == 0;
     fd_close(&fd);
     return ok;
@@ -71,7 +71,7 @@ struct file_system file_system_of(const struct file_place *place) {
         if (each->is_valid && each->device == place->device && each->mount_id == place->mount_id)
             return each->system;
     struct statfs found;
-    if (!statfs_at(place->folder, place->path, &found))
+    if (!statfs_at(place->dir, place->path, &found))
         return (struct file_system){.kind = FILE_SYSTEM_OTHER};
     struct file_system system = {kind_of((uint32_t)found.f_type), found.f_flags & ST_RDONLY};
     seen.known[seen.next++ % REMEMBERED] =

@@ -11,18 +11,18 @@
 
 #define LOOK_AHEAD 12
 
-struct near_folder near_folder_begin(int cwd, struct text_list paths) {
+struct stat_batch stat_batch_begin(int cwd, struct text_list paths) {
     for (int i = 1; i < LOOK_AHEAD; i++) list_next(&paths);
-    return (struct near_folder){.cwd = cwd, .fd = -1, .path = "", .ahead = paths};
+    return (struct stat_batch){.cwd = cwd, .fd = -1, .path = "", .ahead = paths};
 }
 
-void near_folder_advance(struct near_folder *near) {
+void stat_batch_advance(struct stat_batch *near) {
     near->horizon = list_next(&near->ahead);
 }
 
 /* Moves to the folder that the paths as far as the horizon share, if that saves more than it costs.
  */
-static void move_closer(struct near_folder *near, const char *path) {
+static void move_closer(struct stat_batch *near, const char *path) {
     if (!near->horizon || strncmp(path, near->horizon, near->length) != 0) return;
     size_t length = near->length, names = 0;
     for (size_t i = length; path[i] && path[i] == near->horizon[i]; i++) {
@@ -42,8 +42,8 @@ static void move_closer(struct near_folder *near, const char *path) {
     near->length = length;
 }
 
-struct file_status near_folder_status(struct near_folder *near, const char *path) {
-    if (strncmp(path, near->path, near->length) != 0) near_folder_end(near);
+struct file_status stat_batch_status(struct stat_batch *near, const char *path) {
+    if (strncmp(path, near->path, near->length) != 0) stat_batch_end(near);
     move_closer(near, path);
     const char *rest = path + near->length;
     /* From a folder, these would mean something else, or be allowed. */
@@ -51,7 +51,7 @@ struct file_status near_folder_status(struct near_folder *near, const char *path
     return is_plain ? disk_status_in(near->fd, rest) : disk_status_in(near->cwd, path);
 }
 
-void near_folder_end(struct near_folder *near) {
+void stat_batch_end(struct stat_batch *near) {
     fd_close(&near->fd);
     near->length = 0;
 }

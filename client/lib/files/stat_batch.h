@@ -5,7 +5,7 @@
 #include "proto/files.h"
 #include "proto/list.h"
 
-struct near_folder {
+struct stat_batch {
     int cwd, fd;
     const char *path; /* of which the first `length` bytes name it, with their slash */
     size_t length;
@@ -14,9 +14,9 @@ struct near_folder {
 };
 
 /* `cwd` is borrowed, and may be AT_FDCWD. */
-struct near_folder near_folder_begin(int cwd, struct text_list paths);
+struct stat_batch stat_batch_begin(int cwd, struct text_list paths);
 
-/* Call it for each of the paths in turn, before any near_folder_status for it. */
-void near_folder_advance(struct near_folder *near);
-struct file_status near_folder_status(struct near_folder *near, const char *path);
-void near_folder_end(struct near_folder *near);
+/* Call it for each of the paths in turn, before any stat_batch_status for it. */
+void stat_batch_advance(struct stat_batch *near);
+struct file_status stat_batch_status(struct stat_batch *near, const char *path);
+void stat_batch_end(struct stat_batch *near);

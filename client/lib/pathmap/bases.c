@@ -17,10 +17,10 @@ static bool is_in_name(uint8_t byte) {
 }
 
 /* /a/b is not in /a/bc, nor in x/a/b. */
-static bool names_folder(struct slice text, const char *folder) {
-    size_t length = strlen(folder);
+static bool names_dir(struct slice text, const char *dir) {
+    size_t length = strlen(dir);
     for (size_t at = 0; at + length <= text.size; at++) {
-        const uint8_t *found = memmem(text.at + at, text.size - at, folder, length);
+        const uint8_t *found = memmem(text.at + at, text.size - at, dir, length);
         if (!found) break;
         at = (size_t)(found - text.at);
         bool starts = !at || !is_in_name(found[-1]) || (at > 1 && memcmp(found - 2, "-I", 2) == 0);
@@ -29,13 +29,13 @@ static bool names_folder(struct slice text, const char *folder) {
     return false;
 }
 
-static void add(struct bases *bases, size_t number, const char *suffix, const char *folder) {
+static void add(struct bases *bases, size_t number, const char *suffix, const char *dir) {
     char stand_in[64];
     /* NVRTC trims the blanks at the end of an option. */
-    if (!path_suits_stand_in(folder) || strchr("/ \t", folder[strlen(folder) - 1])) return;
+    if (!path_suits_stand_in(dir) || strchr("/ \t", dir[strlen(dir) - 1])) return;
     text_format(stand_in, sizeof stand_in, BASE_MARK "%zu%s", number, suffix);
     list_add(&bases->pairs, stand_in);
-    list_add(&bases->pairs, folder);
+    list_add(&bases->pairs, dir);
 }
 
 static void add_spellings(struct bases *bases, size_t number, const char *given,
@@ -46,8 +46,8 @@ static void add_spellings(struct bases *bases, size_t number, const char *given,
         return;
     }
     bool has_two = path_suits_stand_in(given) && !text_equals(given, resolved);
-    bool given_leads = has_two && (names_folder(slice_of_text(request->name), given) ||
-                                   names_folder(request->options.items, given));
+    bool given_leads = has_two && (names_dir(slice_of_text(request->name), given) ||
+                                   names_dir(request->options.items, given));
     add(bases, number, "", given_leads ? given : resolved);
     if (has_two) add(bases, number, "b", given_leads ? resolved : given);
 }
@@ -72,10 +72,10 @@ static void add_numbered(struct list_builder *list, const char *start, uint32_t 
     list_add(list, text);
 }
 
-void bases_add_toolkit(struct bases *bases, struct text_list folders) {
-    for (uint32_t number = 1; folders.count; number++) {
+void bases_add_toolkit(struct bases *bases, struct text_list dirs) {
+    for (uint32_t number = 1; dirs.count; number++) {
         add_numbered(&bases->pairs, BASE_TOOLKIT, number);
-        list_add(&bases->pairs, list_next(&folders) + strlen("-I"));
+        list_add(&bases->pairs, list_next(&dirs) + strlen("-I"));
     }
 }
 
@@ -97,19 +97,19 @@ size_t bases_find(const struct bases *bases, const char *path, const char **ret_
 
 bool bases_are_named(const struct bases *bases, struct slice text) {
     for (struct text_list pairs = list_built(&bases->pairs); list_next(&pairs);)
-        if (names_folder(text, list_next(&pairs))) return true;
+        if (names_dir(text, list_next(&pairs))) return true;
     return false;
 }
 
 /* Appends what the stand-in at the start of `text` stands for, and returns its length. */
 static size_t restore_first(const struct bases *bases, struct slice text, struct buffer *out) {
     for (struct text_list pairs = list_built(&bases->pairs); pairs.count;) {
-        const char *stand_in = list_next(&pairs), *folder = list_next(&pairs);
+        const char *stand_in = list_next(&pairs), *dir = list_next(&pairs);
         size_t length = strlen(stand_in);
         if (!slice_starts_with(text, stand_in, length) ||
             (length < text.size && text.at[length] && strchr("0123456789b", text.at[length])))
             continue;
-        buffer_append_string(out, folder);
+        buffer_append_string(out, dir);
         return length;
     }
     buffer_append_string(out, BASE_MARK);

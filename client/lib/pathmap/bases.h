@@ -22,7 +22,7 @@ struct bases bases_of_setting(const struct compile_request *request);
 
 /* A toolkit's include folders have stand-ins of their own, so that `kiln warm` knows them for any
  * toolkit. Both `folders` and what the second adds are -I options. */
-void bases_add_toolkit(struct bases *bases, struct text_list folders);
+void bases_add_toolkit(struct bases *bases, struct text_list dirs);
 void add_toolkit_stand_ins(struct list_builder *options, uint32_t count);
 
 /* The length of the longest base that is `path` or holds it, or 0. `ret_stand_in` may be NULL. */

@@ -17,7 +17,7 @@ bool mentions_file_name(struct slice text) {
 bool code_holds(const struct outputs *outputs, const char *text, size_t length) {
     /* PTX spells a string as a list of numbers. */
     char numbers[128] = "";
-    for (size_t i = 0; i < least(length, 20); i++)
+    for (size_t i = 0; i < min_u64(length, 20); i++)
         text_format(numbers + strlen(numbers), 8, "%d, ", text[i]);
     bool found = slice_contains(outputs->code[CODE_PTX], numbers);
     for (const struct slice *code = outputs->code; code < outputs->code + CODE_KIND_COUNT; code++)

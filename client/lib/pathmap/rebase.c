@@ -59,15 +59,15 @@ static void swap_options(struct rebase *rebase, const struct compile_request *re
 
 static void swap_toolkit(struct rebase *rebase, const struct compile_request *request,
                          struct list_builder *options) {
-    struct text_list folders = request->options;
-    while (folders.count > request->toolkit_options) list_next(&folders);
-    const char *first = list_next(&(struct text_list){folders.count, folders.items});
+    struct text_list dirs = request->options;
+    while (dirs.count > request->toolkit_options) list_next(&dirs);
+    const char *first = list_next(&(struct text_list){dirs.count, dirs.items});
     if (!first || !bases_find(&rebase->bases, first + strlen("-I"), NULL)) {
-        list_add_all(options, folders);
+        list_add_all(options, dirs);
         return;
     }
-    bases_add_toolkit(&rebase->bases, folders);
-    add_toolkit_stand_ins(options, folders.count);
+    bases_add_toolkit(&rebase->bases, dirs);
+    add_toolkit_stand_ins(options, dirs.count);
     rebase->is_in_use = true;
 }
 
@@ -129,9 +129,9 @@ bool rebase_request(struct rebase *rebase, const struct compile_request *request
 
 /* Nearly every compile reads some of these, and they only put the path in messages, as strings. */
 static bool is_cuda_library(const char *path) {
-    static const char *const folders[] = {"/cuda/std/", "/cub/", "/thrust/", "/crt/"};
-    for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (strstr(path, folders[i])) return true;
+    static const char *const dirs[] = {"/cuda/std/", "/cub/", "/thrust/", "/crt/"};
+    for (size_t i = 0; i < COUNT_OF(dirs); i++)
+        if (strstr(path, dirs[i])) return true;
     return false;
 }
 
@@ -253,7 +253,7 @@ bool rebase_reply(struct rebase *rebase, struct buffer *payload, struct block **
     if (has_outputs && !bases->tie && log_has_stray_mark(outputs.log))
         bases->tie = TIED "its log has text that could be taken for the path";
     if (had_stand_ins && bases->tie) {
-        block_drop(*reply);
+        block_unref(*reply);
         *reply = NULL;
         return false;
     }
@@ -261,7 +261,7 @@ bool rebase_reply(struct rebase *rebase, struct buffer *payload, struct block **
                                   strstr(outputs.advice, BASE_MARK));
     if (!*result.reason && !in_log && !(had_stand_ins && result.files.count)) return true;
     struct block *rewritten = rewrite(bases, result, in_log ? &outputs : NULL);
-    block_drop(*reply);
+    block_unref(*reply);
     if (!(*reply = rewritten)) (void)fail_memory(err);
     return true;
 }

@@ -23,7 +23,7 @@ bool rebase_request(struct rebase *rebase, const struct compile_request *request
 void rebase_answer(struct bases *bases, const char *asked, const char *path,
                    struct file_answer *answer);
 
-/* As errand_settle. `payload` is the real request afterwards. */
+/* As prepared_request_settle. `payload` is the real request afterwards. */
 bool rebase_reply(struct rebase *rebase, struct buffer *payload, struct block **reply,
                   struct error *err);
 void rebase_free(struct rebase *rebase);

@@ -16,13 +16,13 @@ static bool prepare_compile(const kiln_request *request, const struct source *so
     bool ok = import_texts(&expressions, request->expressions, request->expression_count,
                            "name expression", err);
     if (ok && request->program && request->expression_count == 1) {
-        job->program = program_hold(request->program);
+        job->program = program_ref(request->program);
         job->result = program_recall(job->program, request->expressions[0]);
     }
     if (ok && !job->result) {
         const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
-        ok = toolkit &&
-             compile_prepare(source, toolkit, list_built(&expressions), &job->errand, err);
+        ok = toolkit && compile_prepare(source, toolkit, list_built(&expressions),
+                                        &job->prepared_request, err);
     }
     list_builder_free(&expressions);
     return ok;
@@ -32,7 +32,7 @@ static bool prepare(const kiln_request *request, kiln_job *job, struct error *er
     if (!!request->source + !!request->program + !!request->linkage != 1)
         return fail(err, ERROR_INVALID,
                     "a request needs exactly one of a source, a program and a linkage");
-    if (request->linkage) return link_prepare(request->linkage, &job->errand, err);
+    if (request->linkage) return link_prepare(request->linkage, &job->prepared_request, err);
     if (request->program)
         return prepare_compile(request, program_source(request->program), job, err);
     struct source source;
@@ -55,23 +55,23 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
     if (job->result) return job;
 
     struct compile_request sent;
-    request_decode(buffer_slice(&job->errand.payload), &sent);
-    job->errand.files.cwd = sent.cwd;
+    request_decode(buffer_slice(&job->prepared_request.payload), &sent);
+    job->prepared_request.files.cwd = sent.cwd;
     job->expression = list_next(&sent.expressions);
     return job;
 }
 
 void job_stamp_priority(kiln_job *job) {
-    struct reader in = reader_of(buffer_slice(&job->errand.payload));
+    struct reader in = reader_of(buffer_slice(&job->prepared_request.payload));
     uint32_t others = reader_u32(&in) & ~(uint32_t)REQUEST_PREFETCH;
-    store_u32(job->errand.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
+    store_u32(job->prepared_request.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
 }
 
 /* An unwanted prefetch gives nothing, so it does not fix what the program will give. */
 bool job_conclude(kiln_job *job, struct block *reply) {
-    if (!errand_settle(&job->errand, &reply, &job->err)) return false;
-    if (reply && compile_conclude(&job->errand, reply, &job->result, &job->err) && job->program &&
-        !job->is_unwanted)
+    if (!prepared_request_settle(&job->prepared_request, &reply, &job->err)) return false;
+    if (reply && compile_conclude(&job->prepared_request, reply, &job->result, &job->err) &&
+        job->program && !job->is_unwanted)
         job->result = program_keep(job->program, job->expression, job->result);
     return true;
 }
@@ -80,7 +80,7 @@ void job_free(kiln_job *job) {
     if (!job) return;
     kiln_result_free(job->result);
     kiln_program_free(job->program);
-    errand_free(&job->errand);
+    prepared_request_free(&job->prepared_request);
     free(job);
 }
 

@@ -36,7 +36,7 @@ void queue_move(kiln_job *job, enum job_state state) {
 
 void queue_finish(kiln_job *job) {
     delist(job);
-    errand_free(&job->errand);
+    prepared_request_free(&job->prepared_request);
     if (job->is_unwanted)
         job_free(job);
     else
@@ -56,16 +56,16 @@ static void leave(kiln_queue *queue, int cancel_state) {
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-static void pump_unlocked(kiln_queue *queue, int timeout_ms) {
+static void queue_io_unlocked(kiln_queue *queue, int timeout_ms) {
     pthread_mutex_unlock(&queue->mutex);
-    pump_step(queue, timeout_ms);
+    queue_io_step(queue, timeout_ms);
     pthread_mutex_lock(&queue->mutex);
 }
 
 static void *run_pump(void *context) {
     kiln_queue *queue = context;
     int cancel_state = enter(queue);
-    while (!queue->closing) pump_unlocked(queue, -1);
+    while (!queue->closing) queue_io_unlocked(queue, -1);
     leave(queue, cancel_state);
     return NULL;
 }
@@ -126,10 +126,10 @@ static bool is_usable(const kiln_queue *queue) {
 static void shut_down(kiln_queue *queue) {
     int cancel_state = enter(queue);
     queue->closing = true;
-    pump_wake(queue);
+    queue_io_wake(queue);
     pthread_mutex_unlock(&queue->mutex);
     if (queue->has_thread) pthread_join(queue->thread, NULL);
-    pump_disconnect(queue);
+    queue_io_disconnect(queue);
     for (size_t state = 0; state < JOB_STATE_COUNT; state++) {
         kiln_job *job, *next;
         DL_FOREACH_SAFE (queue->jobs[state], job, next) job_free(job);
@@ -150,8 +150,8 @@ void kiln_queue_free(kiln_queue *queue) {
 
 /* Has the pump look at the lists. */
 static void stir(kiln_queue *queue) {
-    pump_wake(queue);
-    if (!queue->has_thread) pump_unlocked(queue, 0);
+    queue_io_wake(queue);
+    if (!queue->has_thread) queue_io_unlocked(queue, 0);
 }
 
 static kiln_status submit(kiln_queue *queue, const kiln_request *request, bool is_prefetch,
@@ -209,7 +209,7 @@ void kiln_cancel(kiln_job *job) {
 /* Waits for a change, or makes one. False once the deadline has passed. */
 static bool await_change(kiln_queue *queue, int64_t deadline_ms) {
     if (!queue->has_thread) {
-        pump_unlocked(queue, clock_poll_timeout(deadline_ms));
+        queue_io_unlocked(queue, clock_poll_timeout(deadline_ms));
     } else if (deadline_ms == NO_DEADLINE) {
         pthread_cond_wait(&queue->changed, &queue->mutex);
     } else {
@@ -232,7 +232,7 @@ static kiln_status still_pending(int timeout_ms, kiln_error *err) {
 static void hurry(kiln_job *job) {
     job->is_prefetch = false;
     if (job->state == JOB_UNSENT_PREFETCH) queue_move(job, JOB_UNSENT);
-    pump_wake(job->queue);
+    queue_io_wake(job->queue);
 }
 
 kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, kiln_error *err) {
@@ -267,7 +267,7 @@ kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
     int64_t deadline_ms = deadline_after(timeout_ms);
     int cancel_state = enter(queue);
     /* Even if no job is awaited: prefetches need serving too. */
-    if (!queue->has_thread) pump_unlocked(queue, 0);
+    if (!queue->has_thread) queue_io_unlocked(queue, 0);
     while (!queue->jobs[JOB_FINISHED] && queue->awaited && await_change(queue, deadline_ms))
         continue;
     bool any = queue->awaited;

@@ -11,16 +11,16 @@
 #include "client/lib/conn/exchange.h"
 #include "client/lib/queue/job.h"
 
-#define MOST_IN_FLIGHT 512
-#define MOST_PREFETCHES_IN_FLIGHT 128 /* so that they leave room for other jobs */
+#define MAX_IN_FLIGHT 512
+#define MAX_PREFETCHES_IN_FLIGHT 128 /* so that they leave room for other jobs */
 
 /* For the service, the user's own daemon, and the two that refused jobs may go to. */
-#define MOST_CHANNELS 4
+#define MAX_CHANNELS 4
 
 /* A connection that the queue is using. Most queues need only one. */
 struct channel {
-    struct connection *connection; /* NULL if the channel is free */
-    struct wish wish;              /* that it was taken for */
+    struct connection *connection;          /* NULL if the channel is free */
+    struct connect_options connect_options; /* that it was taken for */
     size_t flight_count;
     int64_t heard_ms, pinged_ms; /* the second is 0 if no ping is out */
 };
@@ -50,9 +50,9 @@ struct kiln_queue {
     int ticker; /* a timerfd that runs while there is a connection */
     int all;    /* without a thread, an epoll of these and the connections; else -1 */
 
-    struct channel channels[MOST_CHANNELS];
+    struct channel channels[MAX_CHANNELS];
     struct attempts attempts; /* of all the jobs that no daemon has refused */
-    struct flight flights[MOST_IN_FLIGHT];
+    struct flight flights[MAX_IN_FLIGHT];
     size_t flight_count;
 };
 
@@ -61,6 +61,6 @@ void queue_move(kiln_job *job, enum job_state state);
 void queue_finish(kiln_job *job);
 
 /* Waits for something to do, for no longer than poll would, and does it. */
-void pump_step(kiln_queue *queue, int timeout_ms);
-void pump_wake(const kiln_queue *queue);
-void pump_disconnect(kiln_queue *queue);
+void queue_io_step(kiln_queue *queue, int timeout_ms);
+void queue_io_wake(const kiln_queue *queue);
+void queue_io_disconnect(kiln_queue *queue);

@@ -12,12 +12,12 @@
 
 #define FRAMES_A_STEP 64
 
-void pump_wake(const kiln_queue *queue) {
+void queue_io_wake(const kiln_queue *queue) {
     eventfd_write(queue->wake, 1);
 }
 
 #define CHANNELS_EACH(each, queue) \
-    for (struct channel *each = (queue)->channels; each < (queue)->channels + MOST_CHANNELS; each++)
+    for (struct channel *each = (queue)->channels; each < (queue)->channels + MAX_CHANNELS; each++)
 
 static const struct stream *stream_of(const struct channel *channel) {
     return &channel->connection->line.stream;
@@ -39,7 +39,7 @@ static void close_channel(kiln_queue *queue, struct channel *channel, bool reusa
     channel->connection = NULL;
 }
 
-void pump_disconnect(kiln_queue *queue) {
+void queue_io_disconnect(kiln_queue *queue) {
     CHANNELS_EACH (each, queue)
         if (each->connection) close_channel(queue, each, !each->flight_count);
 }
@@ -56,14 +56,15 @@ static void stop_using(kiln_queue *queue) {
     pthread_cond_broadcast(&queue->changed);
 }
 
-static struct wish wish_of(const kiln_job *job) {
-    struct wish wish =
-        job->attempts.wish.was_refused ? job->attempts.wish : job->queue->attempts.wish;
-    wish.compiler = errand_compiler(&job->errand);
-    return wish;
+static struct connect_options connect_options_of(const kiln_job *job) {
+    struct connect_options connect_options = job->attempts.connect_options.was_refused
+                                                 ? job->attempts.connect_options
+                                                 : job->queue->attempts.connect_options;
+    connect_options.compiler = prepared_request_compiler(&job->prepared_request);
+    return connect_options;
 }
 
-static bool wishes_equal(struct wish a, struct wish b) {
+static bool connect_options_equal(struct connect_options a, struct connect_options b) {
     return a.mode == b.mode && a.compiler == b.compiler && a.shuns_service == b.shuns_service &&
            a.was_refused == b.was_refused;
 }
@@ -75,11 +76,12 @@ static void fail_job(kiln_job *job, const struct error *err) {
 }
 
 /* Connecting can take many seconds to fail, so one failure counts for all with the same wish. */
-static void fail_unsent(kiln_queue *queue, struct wish wish, const struct error *err) {
+static void fail_unsent(kiln_queue *queue, struct connect_options connect_options,
+                        const struct error *err) {
     for (enum job_state state = JOB_UNSENT; state <= JOB_UNSENT_PREFETCH; state++) {
         kiln_job *job, *next;
         DL_FOREACH_SAFE (queue->jobs[state], job, next)
-            if (wishes_equal(wish_of(job), wish)) fail_job(job, err);
+            if (connect_options_equal(connect_options_of(job), connect_options)) fail_job(job, err);
     }
 }
 
@@ -95,7 +97,7 @@ static void retry_or_fail(kiln_job *job, bool may_retry, const struct error *err
 }
 
 static void take_refusal(kiln_job *job, bool by_service, const struct error *err) {
-    job->attempts = (struct attempts){wish_of(job), .was_service = by_service};
+    job->attempts = (struct attempts){connect_options_of(job), .was_service = by_service};
     retry_or_fail(job, attempts_after_refusal(&job->attempts, err), err);
 }
 
@@ -125,7 +127,7 @@ static void recover(kiln_queue *queue, struct channel *channel, const struct err
     bool may_retry = true;
     use(queue, NULL);
     close_channel(queue, channel, false);
-    if (!is_refusal && !channel->wish.was_refused) {
+    if (!is_refusal && !channel->connect_options.was_refused) {
         queue->attempts.was_service = was_service;
         may_retry = attempts_after_failure(&queue->attempts, err);
     }
@@ -138,11 +140,11 @@ static void recover(kiln_queue *queue, struct channel *channel, const struct err
         }
         kiln_job *job = end_flight(queue, &queue->flights[i]);
         if (!job) continue;
-        if (!is_refusal && channel->wish.was_refused)
+        if (!is_refusal && channel->connect_options.was_refused)
             may_retry = attempts_after_failure(&job->attempts, err);
         retry_or_fail(job, may_retry, err);
     }
-    pump_wake(queue);
+    queue_io_wake(queue);
 }
 
 static bool take_error(kiln_queue *queue, struct flight *flight, const struct frame *frame,
@@ -186,8 +188,8 @@ static bool take_question(kiln_queue *queue, struct flight *flight, const struct
     if (!job) return true;
     struct buffer reply = BUFFER_UP_TO(LIMIT_REQUEST);
     use(queue, job);
-    bool is_served =
-        serve_files(&job->errand.files, question, &reply, err) && is_within_limit(&reply, err);
+    bool is_served = serve_files(&job->prepared_request.files, question, &reply, err) &&
+                     is_within_limit(&reply, err);
     stop_using(queue);
     bool ok = true;
     if (is_served) {
@@ -231,7 +233,7 @@ static bool receive(kiln_queue *queue, struct channel *channel, struct error *er
         stop_using(queue);
         if (!ok) return false;
         ok = take_frame(queue, channel, &frame, err);
-        block_drop(frame.payload);
+        block_unref(frame.payload);
         if (!ok) return false;
         channel->heard_ms = clock_monotonic_ms();
         channel->pinged_ms = 0;
@@ -243,7 +245,7 @@ static bool receive(kiln_queue *queue, struct channel *channel, struct error *er
 static bool check_pulse(kiln_queue *queue, struct channel *channel, struct error *err) {
     int64_t now_ms = clock_monotonic_ms();
     if (channel->pinged_ms)
-        return now_ms - channel->pinged_ms < stream_of(channel)->patience_ms ||
+        return now_ms - channel->pinged_ms < stream_of(channel)->timeout_ms ||
                fail(err, ERROR_IO, "the daemon does not answer");
     if (now_ms - channel->heard_ms < PING_AFTER_MS) return true;
     channel->pinged_ms = now_ms;
@@ -274,38 +276,39 @@ static void serve_channel(kiln_queue *queue, struct channel *channel) {
 
 static kiln_job *next_to_send(const kiln_queue *queue) {
     if (queue->jobs[JOB_UNSENT])
-        return queue->flight_count < MOST_IN_FLIGHT ? queue->jobs[JOB_UNSENT] : NULL;
-    return queue->flight_count < MOST_PREFETCHES_IN_FLIGHT ? queue->jobs[JOB_UNSENT_PREFETCH]
-                                                           : NULL;
+        return queue->flight_count < MAX_IN_FLIGHT ? queue->jobs[JOB_UNSENT] : NULL;
+    return queue->flight_count < MAX_PREFETCHES_IN_FLIGHT ? queue->jobs[JOB_UNSENT_PREFETCH] : NULL;
 }
 
 /* One that suits, else a free one, else NULL. */
-static struct channel *choose_channel(kiln_queue *queue, struct wish wish) {
+static struct channel *choose_channel(kiln_queue *queue, struct connect_options connect_options) {
     struct channel *unused = NULL;
     CHANNELS_EACH (each, queue) {
         if (!each->connection)
             unused = each;
-        else if (wishes_equal(each->wish, wish) || connection_suits(each->connection, &wish))
+        else if (connect_options_equal(each->connect_options, connect_options) ||
+                 connection_suits(each->connection, &connect_options))
             return each;
     }
     return unused;
 }
 
-static void open_channel(kiln_queue *queue, struct channel *channel, struct wish wish) {
+static void open_channel(kiln_queue *queue, struct channel *channel,
+                         struct connect_options connect_options) {
     struct error err;
     use(queue, NULL);
-    struct connection *connection = connection_take(&wish, &err);
+    struct connection *connection = connection_take(&connect_options, &err);
     stop_using(queue);
-    *channel = (struct channel){connection, wish, .heard_ms = clock_monotonic_ms()};
+    *channel = (struct channel){connection, connect_options, .heard_ms = clock_monotonic_ms()};
     if (connection)
         watch_channel(queue, channel, true);
     else
-        fail_unsent(queue, wish, &err);
+        fail_unsent(queue, connect_options, &err);
 }
 
 static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, struct error *err) {
     const struct line *line = &channel->connection->line;
-    if (!line_accepts(line, OP_COMPILE, buffer_slice(&job->errand.payload), err)) {
+    if (!line_accepts(line, OP_COMPILE, buffer_slice(&job->prepared_request.payload), err)) {
         take_refusal(job, line->is_service, err);
         return true;
     }
@@ -316,18 +319,19 @@ static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, 
     job->attempts.was_service = line->is_service;
     job_stamp_priority(job);
     queue_move(job, JOB_SENT);
-    return transmit(queue, channel, OP_COMPILE, flight, buffer_slice(&job->errand.payload), err);
+    return transmit(queue, channel, OP_COMPILE, flight,
+                    buffer_slice(&job->prepared_request.payload), err);
 }
 
 /* It stops when there is something to read: a daemon whose answers pile up stops listening. */
 static void send_jobs(kiln_queue *queue) {
     for (kiln_job *job; !queue->closing && (job = next_to_send(queue));) {
         struct error err;
-        struct wish wish = wish_of(job);
-        struct channel *channel = choose_channel(queue, wish);
+        struct connect_options connect_options = connect_options_of(job);
+        struct channel *channel = choose_channel(queue, connect_options);
         if (!channel) return;
         if (!channel->connection)
-            open_channel(queue, channel, wish); /* the job may be cancelled meanwhile */
+            open_channel(queue, channel, connect_options); /* the job may be cancelled meanwhile */
         else if (!send_job(queue, channel, job, &err))
             recover(queue, channel, &err);
         else if (stream_wait(stream_of(channel), 0))
@@ -339,14 +343,14 @@ static void release_idle_channels(kiln_queue *queue) {
     CHANNELS_EACH (each, queue) {
         if (!each->connection || each->flight_count) continue;
         close_channel(queue, each, true);
-        if (next_to_send(queue)) pump_wake(queue); /* it may be waiting for a free channel */
+        if (next_to_send(queue)) queue_io_wake(queue); /* it may be waiting for a free channel */
     }
     if (!queue->flight_count && !next_to_send(queue)) queue->attempts = (struct attempts){0};
 }
 
 static void await_work(kiln_queue *queue, int timeout_ms) {
-    struct pollfd sources[2 + MOST_CHANNELS] = {{.fd = queue->wake, .events = POLLIN},
-                                                {.fd = queue->ticker, .events = POLLIN}};
+    struct pollfd sources[2 + MAX_CHANNELS] = {{.fd = queue->wake, .events = POLLIN},
+                                               {.fd = queue->ticker, .events = POLLIN}};
     nfds_t count = 2;
     CHANNELS_EACH (each, queue)
         if (each->connection)
@@ -356,7 +360,7 @@ static void await_work(kiln_queue *queue, int timeout_ms) {
         if (sources[i].revents) eventfd_read(sources[i].fd, &(eventfd_t){0});
 }
 
-void pump_step(kiln_queue *queue, int timeout_ms) {
+void queue_io_step(kiln_queue *queue, int timeout_ms) {
     await_work(queue, timeout_ms);
     pthread_mutex_lock(&queue->mutex);
     CHANNELS_EACH (each, queue)

@@ -13,7 +13,7 @@
 static const char *const root_variables[] = {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV",
                                              "CONDA_PREFIX"};
 
-static const char *const system_folders[] = {
+static const char *const system_dirs[] = {
     "/usr/local/cuda/lib64",
     "/opt/cuda/lib64",
     "/usr/local/cuda-1*/lib64",
@@ -21,9 +21,9 @@ static const char *const system_folders[] = {
 };
 
 /* Of several matches, the newest wins. */
-static bool look_in(struct slice root, const char *folders, char out[PATH_MAX]) {
+static bool look_in(struct slice root, const char *dirs, char out[PATH_MAX]) {
     glob_t found;
-    bool any = compiler_glob(root, folders, "nvrtc", &found);
+    bool any = compiler_glob(root, dirs, "nvrtc", &found);
     const char *best = any ? found.gl_pathv[0] : NULL;
     for (size_t i = 1; any && i < found.gl_pathc; i++)
         if (strverscmp(found.gl_pathv[i], best) > 0) best = found.gl_pathv[i];
@@ -38,31 +38,31 @@ static bool look_under(const char *root, char out[PATH_MAX]) {
 
 static struct slice next_on_path(const char **list) {
     *list += strspn(*list, ":");
-    struct slice folder = {(const uint8_t *)*list, strcspn(*list, ":")};
-    *list += folder.size;
-    return folder;
+    struct slice dir = {(const uint8_t *)*list, strcspn(*list, ":")};
+    *list += dir.size;
+    return dir;
 }
 
 /* An environment can be active through PATH alone, as in most container images. */
 static bool look_beside_python(char out[PATH_MAX]) {
     const char *list = env_text("PATH");
-    for (struct slice folder; list && (folder = next_on_path(&list)).size;) {
+    for (struct slice dir; list && (dir = next_on_path(&list)).size;) {
         char python[PATH_MAX];
-        text_format(python, sizeof python, "%.*s/python3", (int)folder.size, folder.at);
+        text_format(python, sizeof python, "%.*s/python3", (int)dir.size, dir.at);
         if (*python != '/' || access(python, X_OK) < 0) continue;
         if (text_equals(python, "/usr/bin/python3") || text_equals(python, "/bin/python3"))
             return look_under("/usr/local", out);
-        return look_in(folder, "/../" UNDER_ROOT, out);
+        return look_in(dir, "/../" UNDER_ROOT, out);
     }
     return false;
 }
 
 static bool look_in_system(char out[PATH_MAX]) {
     const char *list = env_text("LD_LIBRARY_PATH");
-    for (struct slice folder; list && (folder = next_on_path(&list)).size;)
-        if (look_in(folder, "", out)) return true;
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
-        if (look_in((struct slice){0}, system_folders[i], out)) return true;
+    for (struct slice dir; list && (dir = next_on_path(&list)).size;)
+        if (look_in(dir, "", out)) return true;
+    for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
+        if (look_in((struct slice){0}, system_dirs[i], out)) return true;
     return false;
 }
 

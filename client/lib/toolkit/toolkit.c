@@ -15,9 +15,9 @@ static _Atomic(struct toolkit *) known;
 
 /* Include folders as seen from the library's, each with a file that proves it. */
 static const struct {
-    const char *folder, *proof;
+    const char *dir, *proof;
     bool last_resort; /* in other layouts this is some other toolkit's folder */
-} include_folders[] = {
+} include_dirs[] = {
     /* Toolkits, conda, and the wheels for 13. */
     {"../include", "cuda_fp16.h", false},
     {"../include/cccl", "cuda/std/version", false},
@@ -31,12 +31,12 @@ static const struct {
 
 static void find_includes(struct toolkit *toolkit) {
     toolkit->include_options = LIST_BUILDER_UP_TO(MIB);
-    for (size_t i = 0; i < COUNT_OF(include_folders); i++) {
+    for (size_t i = 0; i < COUNT_OF(include_dirs); i++) {
         char path[PATH_MAX], option[PATH_MAX + 2] = "-I";
-        if (include_folders[i].last_resort && toolkit->include_options.count) continue;
-        if (path_beside(toolkit->nvrtc.library, include_folders[i].folder, path) &&
+        if (include_dirs[i].last_resort && toolkit->include_options.count) continue;
+        if (path_beside(toolkit->nvrtc.library, include_dirs[i].dir, path) &&
             realpath(path, option + 2) &&
-            text_format(path, sizeof path, "%s/%s", option + 2, include_folders[i].proof) &&
+            text_format(path, sizeof path, "%s/%s", option + 2, include_dirs[i].proof) &&
             access(path, F_OK) == 0)
             list_add(&toolkit->include_options, option);
     }

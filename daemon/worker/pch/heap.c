@@ -42,12 +42,12 @@ static bool clear_in_place(void) {
 
 static bool open_up_to(size_t end) {
     if (end <= heap.used) return true;
-    end = least((end + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
+    end = min_u64((end + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
     if (heap.used < heap.kept && mprotect(heap.start + heap.used, end - heap.used, READ_WRITE) < 0)
         return false;
     heap.used = end;
     if (end >= heap.kept)
-        prefault(heap.start + end, least(PAGES_AHEAD * HUGE_PAGE, PCH_HEAP_SIZE - end));
+        prefault(heap.start + end, min_u64(PAGES_AHEAD * HUGE_PAGE, PCH_HEAP_SIZE - end));
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include "daemon/worker/pch/snapshot.h"
 
 /* Whether the request's last-resort include folder was in use when a header was made. */
-enum resort {
+enum fallback_include {
     RESORT_UNUSED,
     RESORT_NEEDED_LATER, /* by its maker, after the leading directives */
     RESORT_NEEDED,       /* by those directives, and so by every source that it suits */
@@ -13,7 +13,7 @@ enum resort {
 
 struct pch {
     struct digest key;
-    enum resort resort;
+    enum fallback_include fallback_include;
     bool holds_name; /* its maker's name would reach the symbols of another program */
     int fd;
     uint64_t size;
@@ -21,8 +21,8 @@ struct pch {
     struct pch *prev, *next;
 };
 
-struct pch_shelf {
-    int folder; /* where the files take their space; -1 for memory */
+struct pch_cache {
+    int dir; /* where the files take their space; -1 for memory */
     uint64_t limit;
     struct pch *kept; /* latest use first */
 
@@ -32,17 +32,17 @@ struct pch_shelf {
 };
 
 /* One that suits the view's request, whose files then count as used by it; or NULL. */
-struct pch *pch_find(struct pch_shelf *shelf, const struct digest *key, enum resort resort,
-                     struct view *view);
+struct pch *pch_find(struct pch_cache *shelf, const struct digest *key,
+                     enum fallback_include fallback_include, struct vfs *vfs);
 
 /* An empty one for NVRTC to write. NULL if this key keeps failing, or there is no room. */
-struct pch *pch_begin(struct pch_shelf *shelf, const struct digest *key);
+struct pch *pch_begin(struct pch_cache *shelf, const struct digest *key);
 
 /* Each takes a pch from pch_begin. One that is too large to keep is discarded. */
-void pch_keep(struct pch_shelf *shelf, struct pch *pch);
-void pch_discard(struct pch_shelf *shelf, struct pch *pch, bool count_as_wasted);
+void pch_keep(struct pch_cache *shelf, struct pch *pch);
+void pch_discard(struct pch_cache *shelf, struct pch *pch, bool count_as_wasted);
 
 /* Removes one that pch_find gave. */
-void pch_evict(struct pch_shelf *shelf, struct pch *pch);
+void pch_evict(struct pch_cache *shelf, struct pch *pch);
 
-void pch_list_keys(const struct pch_shelf *shelf, struct buffer *keys);
+void pch_list_keys(const struct pch_cache *shelf, struct buffer *keys);

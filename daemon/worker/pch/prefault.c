@@ -21,7 +21,7 @@ static _Noreturn void *populate(void *unused) {
         pthread_mutex_lock(&mutex);
         while (!left) pthread_cond_wait(&wanted, &mutex);
         uint8_t *at = next;
-        size_t size = least(left, STEP);
+        size_t size = min_u64(left, STEP);
         next += size;
         left -= size;
         pthread_mutex_unlock(&mutex);

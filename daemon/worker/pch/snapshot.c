@@ -11,48 +11,47 @@
 #include "cache/preamble.h"
 #include "proto/limits.h"
 
-static char *folder_of(const char *name) {
-    return must(strndup(name, path_folder_length(name)));
+static char *dir_of(const char *name) {
+    return must(strndup(name, path_dir_length(name)));
 }
 
-void snapshot_take(struct snapshot *snapshot, const struct view *view) {
+void snapshot_take(struct snapshot *snapshot, const struct vfs *vfs) {
     snapshot_free(snapshot);
-    snapshot->program = must(strdup(view->request->name));
-    snapshot->folder = folder_of(view->request->name);
-    snapshot->sightings = must(calloc(HASH_COUNT(view->sightings) + 1, sizeof(struct sighting *)));
-    for (const struct sighting *each = view->sightings; each; each = each->hh.next)
-        if (each->use > USE_PROBED) snapshot->sightings[snapshot->count++] = sighting_copy(each);
+    snapshot->program = must(strdup(vfs->request->name));
+    snapshot->dir = dir_of(vfs->request->name);
+    snapshot->nodes = must(calloc(HASH_COUNT(vfs->nodes) + 1, sizeof(struct vfs_node *)));
+    for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
+        if (each->use > USE_PROBED) snapshot->nodes[snapshot->count++] = vfs_node_copy(each);
 }
 
 void snapshot_free(struct snapshot *snapshot) {
-    for (uint32_t i = 0; i < snapshot->count; i++) sighting_free(snapshot->sightings[i]);
-    free(snapshot->sightings);
+    for (uint32_t i = 0; i < snapshot->count; i++) vfs_node_free(snapshot->nodes[i]);
+    free(snapshot->nodes);
     free(snapshot->program);
-    free(snapshot->folder);
+    free(snapshot->dir);
     *snapshot = (struct snapshot){0};
 }
 
 bool snapshot_names_program(const struct snapshot *snapshot, const char *program) {
     for (uint32_t i = 0; i < snapshot->count; i++)
-        if (quotes_file(snapshot->sightings[i]->answer.content, program)) return true;
+        if (quotes_file(snapshot->nodes[i]->answer.content, program)) return true;
     return false;
 }
 
 /* For a program in another folder, lists where the look-ups beside the first one now lead. A
  * path does not tell how it was reached, so all under the old folder count. Fails if one of them
  * found a header, whose path is in the precompiled header. */
-static bool relocate(const struct snapshot *snapshot, const char *folder,
-                     struct list_builder *moved) {
+static bool relocate(const struct snapshot *snapshot, const char *dir, struct list_builder *moved) {
     /* NVRTC 13.5 drops repeated slashes, so look-ups beside such a name do not start with it. */
-    if (strstr(snapshot->folder, "//")) return false;
+    if (strstr(snapshot->dir, "//")) return false;
     for (uint32_t i = 0; i < snapshot->count; i++) {
-        const struct sighting *old = snapshot->sightings[i];
-        const char *rest = text_after(old->path, snapshot->folder);
+        const struct vfs_node *old = snapshot->nodes[i];
+        const char *rest = text_after(old->path, snapshot->dir);
         if (!rest || *rest == '/' || old->hides_children) continue;
         if (old->use == USE_LOOKED && S_ISDIR(old->answer.status.mode)) continue;
         char path[PATH_MAX];
         if (old->answer.status.error != ENOENT ||
-            !text_format(path, sizeof path, "%s%s", folder, rest))
+            !text_format(path, sizeof path, "%s%s", dir, rest))
             return false;
         list_add(moved, path);
     }
@@ -66,16 +65,16 @@ static bool is_same_file(const struct file_status *was, struct file_status is) {
     return file_status_equals(was, &is);
 }
 
-static bool is_unchanged(struct sighting *old, struct view *view) {
-    struct sighting *now = view_observe(view, old->path, false);
+static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
+    struct vfs_node *now = vfs_observe(vfs, old->path, false);
     const struct file_status *was = &old->answer.status, *is = &now->answer.status;
     if (!S_ISREG(was->mode))
         return is->error == was->error && (is->mode & S_IFMT) == (was->mode & S_IFMT);
     if (!is_same_file(was, *is)) return false;
     if (old->use != USE_OPENED) return true;
     if ((old->answer.flags & FILE_SETTLED) && file_status_equals(was, is) && !now->was_read) {
-        block_drop(now->payload);
-        now->payload = block_hold(old->payload);
+        block_unref(now->payload);
+        now->payload = block_ref(old->payload);
         now->answer = old->answer;
         now->digest = old->digest;
         now->was_read = true;
@@ -83,7 +82,7 @@ static bool is_unchanged(struct sighting *old, struct view *view) {
     }
     /* For a file that was read ahead, the time before that read is not known. */
     int64_t asked_ms = now->was_read ? 0 : clock_monotonic_ms();
-    view_observe(view, old->path, true);
+    vfs_observe(vfs, old->path, true);
     if (!is_same_file(was, *is) || now->answer.read_error != old->answer.read_error ||
         !digest_equals(&now->digest, &old->digest))
         return false;
@@ -96,19 +95,17 @@ static bool is_unchanged(struct sighting *old, struct view *view) {
 
 /* NVRTC spells a header's path differently when its folder is the same as its includer's, so a
  * new program folder must be none of the snapshot's. */
-static bool aliases_hold(const struct snapshot *snapshot, struct view *view,
-                         const char *new_folder) {
+static bool aliases_hold(const struct snapshot *snapshot, struct vfs *vfs, const char *new_dir) {
     uint32_t count = snapshot->count + 1;
     struct file_status *was = must(calloc(2 * (size_t)count, sizeof *was)), *is = was + count;
     for (uint32_t i = 0; i < count; i++) was[i].error = is[i].error = ENOENT;
     for (uint32_t i = 0; i < snapshot->count; i++) {
-        const struct sighting *old = snapshot->sightings[i];
+        const struct vfs_node *old = snapshot->nodes[i];
         if (old->implied) continue;
         was[i] = old->answer.status;
-        is[i] = view_observe(view, old->path, false)->answer.status;
+        is[i] = vfs_observe(vfs, old->path, false)->answer.status;
     }
-    if (new_folder)
-        is[count - 1] = view_observe(view, *new_folder ? new_folder : ".", false)->answer.status;
+    if (new_dir) is[count - 1] = vfs_observe(vfs, *new_dir ? new_dir : ".", false)->answer.status;
     uint32_t *before = must(deps_find_aliases(was, count));
     uint32_t *after = must(deps_find_aliases(is, count));
     bool same = memcmp(before, after, count * sizeof *before) == 0;
@@ -118,48 +115,46 @@ static bool aliases_hold(const struct snapshot *snapshot, struct view *view,
     return same;
 }
 
-static bool still_holds(struct snapshot *snapshot, struct view *view, struct text_list moved) {
+static bool still_holds(struct snapshot *snapshot, struct vfs *vfs, struct text_list moved) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     for (uint32_t i = 0; i < snapshot->count; i++)
-        if (!snapshot->sightings[i]->implied) list_add(&paths, snapshot->sightings[i]->path);
+        if (!snapshot->nodes[i]->implied) list_add(&paths, snapshot->nodes[i]->path);
     for (struct text_list rest = moved; rest.count;) list_add(&paths, list_next(&rest));
-    view_stat_many(view, list_built(&paths));
+    vfs_stat_many(vfs, list_built(&paths));
     list_builder_free(&paths);
 
     while (moved.count)
-        if (view_observe(view, list_next(&moved), false)->answer.status.error != ENOENT)
-            return false;
+        if (vfs_observe(vfs, list_next(&moved), false)->answer.status.error != ENOENT) return false;
     for (uint32_t i = 0; i < snapshot->count; i++)
-        if (!snapshot->sightings[i]->implied && !is_unchanged(snapshot->sightings[i], view))
-            return false;
+        if (!snapshot->nodes[i]->implied && !is_unchanged(snapshot->nodes[i], vfs)) return false;
     return true;
 }
 
-static void count_as_used(const struct snapshot *snapshot, struct view *view,
+static void count_as_used(const struct snapshot *snapshot, struct vfs *vfs,
                           struct text_list moved) {
     for (uint32_t i = 0; i < snapshot->count; i++) {
-        const struct sighting *old = snapshot->sightings[i];
+        const struct vfs_node *old = snapshot->nodes[i];
         if (old->implied) continue;
-        struct sighting *now = view_observe(view, old->path, false);
+        struct vfs_node *now = vfs_observe(vfs, old->path, false);
         if (now->use < old->use) now->use = old->use;
         now->hides_children |= old->hides_children;
-        view->opened_any |= old->use == USE_OPENED;
+        vfs->opened_any |= old->use == USE_OPENED;
     }
-    while (moved.count) view_open(view, list_next(&moved));
+    while (moved.count) vfs_open(vfs, list_next(&moved));
 }
 
-bool snapshot_adopt(struct snapshot *snapshot, struct view *view) {
-    const char *program = view->request->name;
+bool snapshot_adopt(struct snapshot *snapshot, struct vfs *vfs) {
+    const char *program = vfs->request->name;
     if (!text_equals(program, snapshot->program) && snapshot_names_program(snapshot, program))
         return false;
-    char *folder = folder_of(program);
-    bool elsewhere = !text_equals(folder, snapshot->folder);
+    char *dir = dir_of(program);
+    bool elsewhere = !text_equals(dir, snapshot->dir);
     struct list_builder moved = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    bool holds = (!elsewhere || relocate(snapshot, folder, &moved)) && !moved.items.fault &&
-                 still_holds(snapshot, view, list_built(&moved)) &&
-                 aliases_hold(snapshot, view, elsewhere ? folder : NULL);
-    if (holds) count_as_used(snapshot, view, list_built(&moved));
+    bool holds = (!elsewhere || relocate(snapshot, dir, &moved)) && !moved.items.fault &&
+                 still_holds(snapshot, vfs, list_built(&moved)) &&
+                 aliases_hold(snapshot, vfs, elsewhere ? dir : NULL);
+    if (holds) count_as_used(snapshot, vfs, list_built(&moved));
     list_builder_free(&moved);
-    free(folder);
+    free(dir);
     return holds;
 }

@@ -6,17 +6,17 @@
 
 struct snapshot {
     char *program;
-    char *folder; /* of the program's name, with its slash; "" if it has none */
-    struct sighting **sightings;
+    char *dir; /* of the program's name, with its slash; "" if it has none */
+    struct vfs_node **nodes;
     uint32_t count;
 };
 
 /* Copies what the compile has used so far. */
-void snapshot_take(struct snapshot *snapshot, const struct view *view);
+void snapshot_take(struct snapshot *snapshot, const struct vfs *vfs);
 
 /* Whether the view's request would find the same files in the same places. If so, they now
  * count as used by it. */
-bool snapshot_adopt(struct snapshot *snapshot, struct view *view);
+bool snapshot_adopt(struct snapshot *snapshot, struct vfs *vfs);
 
 /* NVRTC serves a program from memory to a header that includes or tests for it by name, which no
  * file call shows. A header that names a program cannot be shared by it. */

@@ -39,7 +39,7 @@ bool getter_fetch(const struct getter *getter, void *handle, struct buffer *out)
         return true;
     /* nvJitLink may write a NUL that its size does not count, or count one that it does not write.
      */
-    uint8_t *room = buffer_room(out, size + 1);
+    uint8_t *room = buffer_reserve(out, size + 1);
     if (!room) return false;
     room[size - 1] = '\0';
     if (getter->copy(handle, (char *)room) != 0) return false;

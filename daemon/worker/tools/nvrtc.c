@@ -9,7 +9,7 @@
 #include "daemon/worker/pch/heap.h"
 #include "proto/options.h"
 
-#define MOST_OWN_OPTIONS 4
+#define MAX_OWN_OPTIONS 4
 
 static struct {
     int (*version)(int *major, int *minor);
@@ -152,7 +152,7 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
                    struct compilation *ret) {
     compilation_begin(ret);
     const char **options =
-        must(calloc((size_t)request->options.count + MOST_OWN_OPTIONS, sizeof *options));
+        must(calloc((size_t)request->options.count + MAX_OWN_OPTIONS, sizeof *options));
     int option_count = choose_options(request->options, pch_option, options);
     void *program = NULL;
     int status = create_program(request, &program);

@@ -5,15 +5,15 @@
 
 #include "daemon/worker/vfs/vfs.h"
 
-#define MOST_HINTS 8
+#define MAX_HINTS 8
 
 struct hints {
     struct hint {
         struct digest preamble;
         struct list_builder paths;
-    } recent[MOST_HINTS];
+    } recent[MAX_HINTS];
     size_t added;
 };
 
-void hints_follow(struct hints *hints, const struct digest *preamble, struct view *view);
-void hints_learn(struct hints *hints, const struct digest *preamble, const struct view *view);
+void hints_follow(struct hints *hints, const struct digest *preamble, struct vfs *vfs);
+void hints_learn(struct hints *hints, const struct digest *preamble, const struct vfs *vfs);

@@ -35,7 +35,7 @@ void intercept_prepare(void) {
 
 void intercept_begin(const struct interception *interception) {
     current = *interception;
-    const char *pwd = current.view->request->pwd;
+    const char *pwd = current.vfs->request->pwd;
     if (current.real_cwd && *pwd)
         setenv("PWD", pwd, 1);
     else
@@ -67,7 +67,7 @@ static const char *translate(const char *path, char room[PATH_MAX]) {
 }
 
 static bool is_scratch(const char *path) {
-    return text_after(path, SCRATCH_FOLDER "/") != NULL;
+    return text_after(path, SCRATCH_DIR "/") != NULL;
 }
 
 static bool is_pch(const char *path) {
@@ -76,7 +76,7 @@ static bool is_pch(const char *path) {
 
 int intercept_refuse(const char *call) {
     pthread_mutex_lock(&turn);
-    if (current.view) view_forbid_caching(current.view, REASON_FILE_ROUTE, call);
+    if (current.vfs) vfs_forbid_caching(current.vfs, REASON_FILE_ROUTE, call);
     pthread_mutex_unlock(&turn);
     return fail_with(EPERM);
 }
@@ -87,10 +87,10 @@ static struct timespec timespec_of(int64_t ns) {
 
 int intercept_stat(const char *path, struct stat *out) {
     if (is_pch(path)) return fstat(current.pch->fd, out);
-    if (is_scratch(path) || !current.view) return fail_with(ENOENT);
+    if (is_scratch(path) || !current.vfs) return fail_with(ENOENT);
     char room[PATH_MAX];
     pthread_mutex_lock(&turn);
-    struct file_status status = view_stat(current.view, translate(path, room))->status;
+    struct file_status status = vfs_stat(current.vfs, translate(path, room))->status;
     pthread_mutex_unlock(&turn);
     if (status.error) return fail_with(status.error);
     *out = (struct stat){.st_dev = status.device,
@@ -111,13 +111,13 @@ static int open_scratch(const char *path, int flags) {
     if (!is_pch(path))
         return current.pch && zeros >= 0 ? dup(zeros) : memfd_create("scratch", MFD_CLOEXEC);
     /* NVRTC writes the file at the moment when it has read all that goes in it. */
-    if (writes) snapshot_take(&current.pch->files, current.view);
+    if (writes) snapshot_take(&current.pch->files, current.vfs);
     return lseek(current.pch->fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch->fd);
 }
 
 /* The name under which the options asked for this report, or NULL. */
 static const char *report_name(const char *path) {
-    const struct compile_request *request = current.view->request;
+    const struct compile_request *request = current.vfs->request;
     if (options_name_report(request->options, path)) return path;
     const char *rest = text_after(path, request->cwd);
     return rest && *rest == '/' && options_name_report(request->options, rest + 1) ? rest + 1
@@ -128,14 +128,14 @@ enum { CLIENT_FILE = -2 };
 
 /* Opens a file that lives in the worker. CLIENT_FILE means a read of any other. */
 static int open_own(const char *path, int flags) {
-    if (!current.view) return fail_with(ENOENT);
+    if (!current.vfs) return fail_with(ENOENT);
     if (is_scratch(path)) return open_scratch(path, flags);
-    const char *report = current.view->option_traits & OPTION_REPORT ? report_name(path) : NULL;
+    const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
     if (!writes && !(report && reports_have(current.reports, report))) return CLIENT_FILE;
     if (!report) return intercept_refuse(path);
     pthread_mutex_lock(&turn);
-    int fd = reports_open(current.reports, current.view, report, flags);
+    int fd = reports_open(current.reports, current.vfs, report, flags);
     pthread_mutex_unlock(&turn);
     return fd;
 }
@@ -143,7 +143,7 @@ static int open_own(const char *path, int flags) {
 /* A folder or device opens as empty. NVRTC then sees its type in the status and rejects it. */
 static bool read_client_file(const char *path, struct slice *ret_content) {
     pthread_mutex_lock(&turn);
-    const struct file_answer *answer = view_open(current.view, path);
+    const struct file_answer *answer = vfs_open(current.vfs, path);
     pthread_mutex_unlock(&turn);
     *ret_content = answer->content.size ? answer->content : slice_of_text("");
     errno = (int)(answer->status.error ? answer->status.error : answer->read_error);
@@ -185,7 +185,7 @@ int intercept_remove(const char *path) {
 }
 
 char *intercept_getcwd(char *out, size_t capacity) {
-    const char *cwd = current.real_cwd ? current.view->request->cwd : stand_in;
+    const char *cwd = current.real_cwd ? current.vfs->request->cwd : stand_in;
     if (*cwd && !out) return strdup(cwd);
     if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
     errno = *cwd ? ERANGE : ENOENT;

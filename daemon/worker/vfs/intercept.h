@@ -8,14 +8,14 @@
 #include "daemon/worker/vfs/reports.h"
 
 /* Paths under here are NVRTC's own. No such folder exists. */
-#define SCRATCH_FOLDER "/kiln-scratch"
-#define PCH_PATH SCRATCH_FOLDER "/pch"
+#define SCRATCH_DIR "/kiln-scratch"
+#define PCH_PATH SCRATCH_DIR "/pch"
 
 /* Part of every path that comes from the stand-in working directory. */
 #define STAND_IN_STEP "/\x01k"
 
 struct interception {
-    struct view *view;
+    struct vfs *vfs;
     struct reports *reports;
     struct pch *pch; /* what PCH_PATH stands for, if anything */
     bool real_cwd;

@@ -21,18 +21,18 @@ bool reports_have(const struct reports *reports, const char *path) {
     return find(reports, path) >= 0;
 }
 
-static int add(struct reports *reports, struct view *view, const char *path) {
+static int add(struct reports *reports, struct vfs *vfs, const char *path) {
     errno = EMFILE;
     int fd = reports->count < COUNT_OF(reports->files) ? memfd_create("report", MFD_CLOEXEC) : -1;
     if (fd < 0) return -1;
     reports->files[reports->count].path = must(strdup(path));
     reports->files[reports->count++].fd = fd;
-    return fd_write_all(fd, view_open(view, path)->content) ? fd : -1;
+    return fd_write_all(fd, vfs_open(vfs, path)->content) ? fd : -1;
 }
 
-int reports_open(struct reports *reports, struct view *view, const char *path, int flags) {
+int reports_open(struct reports *reports, struct vfs *vfs, const char *path, int flags) {
     int fd = find(reports, path);
-    if (fd < 0) fd = add(reports, view, path);
+    if (fd < 0) fd = add(reports, vfs, path);
     /* Copies of a descriptor share their position and flags. NVRTC uses one at a time. */
     if (fd < 0 || ((flags & O_TRUNC) && ftruncate(fd, 0) < 0) || lseek(fd, 0, SEEK_SET) < 0 ||
         fcntl(fd, F_SETFL, flags & O_APPEND) < 0)

@@ -15,7 +15,7 @@ struct reports {
 bool reports_have(const struct reports *reports, const char *path);
 
 /* As open(2). The file starts with what the client has at that path, which NVRTC may add to. */
-int reports_open(struct reports *reports, struct view *view, const char *path, int flags);
+int reports_open(struct reports *reports, struct vfs *vfs, const char *path, int flags);
 
 /* Appends them in the form of outputs.reports, and forgets them. */
 void reports_drain(struct reports *reports, struct buffer *out);

@@ -14,271 +14,268 @@
 #include "proto/limits.h"
 #include "proto/options.h"
 
-void view_begin(struct view *view, const struct stream *daemon,
-                const struct compile_request *request) {
-    *view = (struct view){
+void vfs_begin(struct vfs *vfs, const struct stream *daemon,
+               const struct compile_request *request) {
+    *vfs = (struct vfs){
         .daemon = daemon, .request = request, .option_traits = options_traits(request->options)};
 }
 
-struct sighting *sighting_copy(const struct sighting *sighting) {
-    size_t size = sizeof *sighting + strlen(sighting->path) + 1;
-    struct sighting *copy = memcpy(must(malloc(size)), sighting, size);
-    block_hold(copy->payload);
+struct vfs_node *vfs_node_copy(const struct vfs_node *vfs_node) {
+    size_t size = sizeof *vfs_node + strlen(vfs_node->path) + 1;
+    struct vfs_node *copy = memcpy(must(malloc(size)), vfs_node, size);
+    block_ref(copy->payload);
     return copy;
 }
 
-void sighting_free(struct sighting *sighting) {
-    block_drop(sighting->payload);
-    free(sighting);
+void vfs_node_free(struct vfs_node *vfs_node) {
+    block_unref(vfs_node->payload);
+    free(vfs_node);
 }
 
-void view_end(struct view *view) {
-    struct sighting *sighting = view->sightings;
-    HASH_CLEAR(hh, view->sightings);
-    while (sighting) {
-        struct sighting *next = sighting->hh.next;
-        sighting_free(sighting);
-        sighting = next;
+void vfs_end(struct vfs *vfs) {
+    struct vfs_node *vfs_node = vfs->nodes;
+    HASH_CLEAR(hh, vfs->nodes);
+    while (vfs_node) {
+        struct vfs_node *next = vfs_node->hh.next;
+        vfs_node_free(vfs_node);
+        vfs_node = next;
     }
 }
 
-void view_rewind(struct view *view) {
-    for (struct sighting *each = view->sightings; each; each = each->hh.next)
-        each->use = each->kept_use;
-    view->opened_any = false;
-    view->opened_bytes = 0;
+void vfs_rewind(struct vfs *vfs) {
+    for (struct vfs_node *each = vfs->nodes; each; each = each->hh.next) each->use = each->kept_use;
+    vfs->opened_any = false;
+    vfs->opened_bytes = 0;
 }
 
-void view_keep_uses(struct view *view) {
-    for (struct sighting *each = view->sightings; each; each = each->hh.next)
-        each->kept_use = each->use;
+void vfs_keep_uses(struct vfs *vfs) {
+    for (struct vfs_node *each = vfs->nodes; each; each = each->hh.next) each->kept_use = each->use;
 }
 
-void view_forbid_caching(struct view *view, enum reason reason, const char *subject) {
-    if (!view->bypass.reason) explain(&view->bypass, reason, subject);
+void vfs_forbid_caching(struct vfs *vfs, enum reason reason, const char *subject) {
+    if (!vfs->bypass.reason) explain(&vfs->bypass, reason, subject);
 }
 
-static struct sighting *find(const struct view *view, const char *path, size_t length) {
-    struct sighting *sighting;
-    HASH_FIND(hh, view->sightings, path, length, sighting);
-    return sighting;
+static struct vfs_node *find(const struct vfs *vfs, const char *path, size_t length) {
+    struct vfs_node *vfs_node;
+    HASH_FIND(hh, vfs->nodes, path, length, vfs_node);
+    return vfs_node;
 }
 
-static struct sighting *add(struct view *view, const char *path, size_t length, uint32_t error) {
-    struct sighting *sighting = must(calloc(1, sizeof *sighting + length + 1));
-    memcpy(sighting->path, path, length);
-    sighting->answer.status.error = error;
-    HASH_ADD_KEYPTR(hh, view->sightings, sighting->path, length, sighting);
-    if (HASH_COUNT(view->sightings) > LIMIT_PATHS)
-        error_set(&view->failure, ERROR_LIMIT,
+static struct vfs_node *add(struct vfs *vfs, const char *path, size_t length, uint32_t error) {
+    struct vfs_node *vfs_node = must(calloc(1, sizeof *vfs_node + length + 1));
+    memcpy(vfs_node->path, path, length);
+    vfs_node->answer.status.error = error;
+    HASH_ADD_KEYPTR(hh, vfs->nodes, vfs_node->path, length, vfs_node);
+    if (HASH_COUNT(vfs->nodes) > LIMIT_PATHS)
+        error_set(&vfs->failure, ERROR_LIMIT,
                   "the compile looks at more than %d paths; use fewer include folders",
                   LIMIT_PATHS);
-    return sighting;
+    return vfs_node;
 }
 
-static struct sighting *find_or_add(struct view *view, const char *path) {
-    struct sighting *sighting = find(view, path, strlen(path));
-    return sighting ? sighting : add(view, path, strlen(path), 0);
+static struct vfs_node *find_or_add(struct vfs *vfs, const char *path) {
+    struct vfs_node *vfs_node = find(vfs, path, strlen(path));
+    return vfs_node ? vfs_node : add(vfs, path, strlen(path), 0);
 }
 
-static struct sighting *find_hiding_folder(const struct view *view, const char *path) {
+static struct vfs_node *find_hiding_dir(const struct vfs *vfs, const char *path) {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        struct sighting *folder = find(view, path, (size_t)(slash - path));
-        if (folder && folder->hides_children) return folder;
+        struct vfs_node *dir = find(vfs, path, (size_t)(slash - path));
+        if (dir && dir->hides_children) return dir;
     }
     return NULL;
 }
 
 /* Without its daemon a worker has no purpose, and this is deep inside NVRTC. */
-static struct block *exchange(const struct view *view, enum opcode opcode, struct slice question) {
+static struct block *exchange(const struct vfs *vfs, enum opcode opcode, struct slice question) {
     struct frame reply;
     struct error err;
-    if (!stream_send(view->daemon, opcode, 0, question, &err) ||
-        stream_receive(view->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
+    if (!stream_send(vfs->daemon, opcode, 0, question, &err) ||
+        stream_receive(vfs->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
         _exit(EXIT_FAILURE);
     return reply.payload;
 }
 
-static struct block *ask(struct view *view, enum opcode opcode, struct text_list paths,
+static struct block *ask(struct vfs *vfs, enum opcode opcode, struct text_list paths,
                          struct file_answers *ret_answers) {
     struct buffer question = BUFFER_UP_TO(LIMIT_RESULT);
     buffer_list(&question, paths);
     must(question.fault ? NULL : &question);
-    struct block *reply = exchange(view, opcode, buffer_slice(&question));
+    struct block *reply = exchange(vfs, opcode, buffer_slice(&question));
     buffer_free(&question);
     if (!file_answers_decode(block_slice(reply), ret_answers) ||
         ret_answers->count < (opcode == OP_READ ? 1 : paths.count) ||
         ret_answers->count > paths.count) {
-        error_set(&view->failure, ERROR_PROTOCOL, "the client's answer about files is malformed");
+        error_set(&vfs->failure, ERROR_PROTOCOL, "the client's answer about files is malformed");
         ret_answers->count = 0;
     }
     return reply;
 }
 
-void view_stat_many(struct view *view, struct text_list paths) {
+void vfs_stat_many(struct vfs *vfs, struct text_list paths) {
     struct file_answers answers;
-    struct block *payload = ask(view, OP_STAT, paths, &answers);
+    struct block *payload = ask(vfs, OP_STAT, paths, &answers);
     for (struct file_answer answer; file_answers_next(&answers, &answer);) {
         const char *path = list_next(&paths);
-        if (!find(view, path, strlen(path)))
-            add(view, path, strlen(path), 0)->answer.status = answer.status;
+        if (!find(vfs, path, strlen(path)))
+            add(vfs, path, strlen(path), 0)->answer.status = answer.status;
     }
-    block_drop(payload);
+    block_unref(payload);
 }
 
-static void note_absent_folder(struct view *view, struct sighting *sighting) {
-    size_t length = sighting->answer.absent_length;
-    if (sighting->answer.status.error != ENOENT || length == 0 ||
-        length >= strlen(sighting->path) || sighting->path[length] != '/')
+static void note_absent_dir(struct vfs *vfs, struct vfs_node *vfs_node) {
+    size_t length = vfs_node->answer.absent_length;
+    if (vfs_node->answer.status.error != ENOENT || length == 0 ||
+        length >= strlen(vfs_node->path) || vfs_node->path[length] != '/')
         return;
-    struct sighting *folder = find(view, sighting->path, length);
-    if (!folder) folder = add(view, sighting->path, length, ENOENT);
-    if (folder->answer.status.error == ENOENT) folder->hides_children = sighting->implied = true;
+    struct vfs_node *dir = find(vfs, vfs_node->path, length);
+    if (!dir) dir = add(vfs, vfs_node->path, length, ENOENT);
+    if (dir->answer.status.error == ENOENT) dir->hides_children = vfs_node->implied = true;
 }
 
-static void record(struct view *view, struct sighting *sighting, struct block *payload,
+static void record(struct vfs *vfs, struct vfs_node *vfs_node, struct block *payload,
                    const struct file_answer *answer, bool was_read) {
-    block_drop(sighting->payload);
-    sighting->payload = block_hold(payload);
-    sighting->answer = *answer;
-    sighting->was_read = was_read;
-    sighting->digest = digest_of(answer->content);
-    note_absent_folder(view, sighting);
+    block_unref(vfs_node->payload);
+    vfs_node->payload = block_ref(payload);
+    vfs_node->answer = *answer;
+    vfs_node->was_read = was_read;
+    vfs_node->digest = digest_of(answer->content);
+    note_absent_dir(vfs, vfs_node);
 }
 
-static void ask_about(struct view *view, struct sighting *sighting, bool with_content) {
+static void ask_about(struct vfs *vfs, struct vfs_node *vfs_node, bool with_content) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     struct file_answers answers;
     struct file_answer answer = {.status.error = EIO};
-    list_add(&paths, sighting->path);
+    list_add(&paths, vfs_node->path);
     struct block *payload =
-        ask(view, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
+        ask(vfs, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
     file_answers_next(&answers, &answer);
-    record(view, sighting, payload, &answer, with_content);
-    block_drop(payload);
+    record(vfs, vfs_node, payload, &answer, with_content);
+    block_unref(payload);
     list_builder_free(&paths);
 }
 
-void view_read_many(struct view *view, struct text_list paths) {
-    for (size_t bytes = 0; paths.count && bytes < LIMIT_HEADER && !view->failure.code;) {
+void vfs_read_many(struct vfs *vfs, struct text_list paths) {
+    for (size_t bytes = 0; paths.count && bytes < LIMIT_HEADER && !vfs->failure.code;) {
         struct file_answers answers;
-        struct block *payload = ask(view, OP_READ, paths, &answers);
+        struct block *payload = ask(vfs, OP_READ, paths, &answers);
         for (struct file_answer answer; file_answers_next(&answers, &answer);)
-            record(view, find_or_add(view, list_next(&paths)), payload, &answer, true);
+            record(vfs, find_or_add(vfs, list_next(&paths)), payload, &answer, true);
         bytes += payload->size;
-        block_drop(payload);
+        block_unref(payload);
     }
 }
 
-void view_list_reads(const struct view *view, struct list_builder *paths) {
-    for (const struct sighting *each = view->sightings; each; each = each->hh.next)
+void vfs_list_reads(const struct vfs *vfs, struct list_builder *paths) {
+    for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
         if (each->was_read && each->use > USE_PROBED) list_add(paths, each->path);
 }
 
-struct sighting *view_observe(struct view *view, const char *path, bool with_content) {
-    struct sighting *sighting = find(view, path, strlen(path));
-    if (!sighting && find_hiding_folder(view, path)) {
-        sighting = add(view, path, strlen(path), ENOENT);
-        sighting->implied = true;
-    } else if (!sighting) {
-        sighting = add(view, path, strlen(path), EIO);
-        if (!view->failure.code) ask_about(view, sighting, with_content);
-    } else if (with_content && !sighting->was_read && S_ISREG(sighting->answer.status.mode)) {
-        struct file_status before = sighting->answer.status;
-        ask_about(view, sighting, true);
-        if (sighting->use && !file_status_equals(&before, &sighting->answer.status))
-            view_forbid_caching(view, REASON_FILE_ERROR, path);
+struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_content) {
+    struct vfs_node *vfs_node = find(vfs, path, strlen(path));
+    if (!vfs_node && find_hiding_dir(vfs, path)) {
+        vfs_node = add(vfs, path, strlen(path), ENOENT);
+        vfs_node->implied = true;
+    } else if (!vfs_node) {
+        vfs_node = add(vfs, path, strlen(path), EIO);
+        if (!vfs->failure.code) ask_about(vfs, vfs_node, with_content);
+    } else if (with_content && !vfs_node->was_read && S_ISREG(vfs_node->answer.status.mode)) {
+        struct file_status before = vfs_node->answer.status;
+        ask_about(vfs, vfs_node, true);
+        if (vfs_node->use && !file_status_equals(&before, &vfs_node->answer.status))
+            vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
     }
-    return sighting;
+    return vfs_node;
 }
 
-static void note_use(struct view *view, struct sighting *sighting, enum use use) {
-    if (sighting->use < use) sighting->use = use;
-    struct sighting *folder = sighting->implied ? find_hiding_folder(view, sighting->path) : NULL;
-    if (folder && folder->use < use) folder->use = use;
-    if (file_error_is_passing(sighting->answer.status.error))
-        view_forbid_caching(view, REASON_FILE_ERROR, sighting->path);
+static void note_use(struct vfs *vfs, struct vfs_node *vfs_node, enum use use) {
+    if (vfs_node->use < use) vfs_node->use = use;
+    struct vfs_node *dir = vfs_node->implied ? find_hiding_dir(vfs, vfs_node->path) : NULL;
+    if (dir && dir->use < use) dir->use = use;
+    if (file_error_is_passing(vfs_node->answer.status.error))
+        vfs_forbid_caching(vfs, REASON_FILE_ERROR, vfs_node->path);
 }
 
 /* Every compile stats these, and only line information takes anything from them. */
-static bool is_routine_probe(const struct view *view, const char *path) {
-    const char *name = path + path_folder_length(path);
-    return !(view->option_traits & OPTION_EMBEDS_TIMES) &&
+static bool is_routine_probe(const struct vfs *vfs, const char *path) {
+    const char *name = path + path_dir_length(path);
+    return !(vfs->option_traits & OPTION_EMBEDS_TIMES) &&
            (text_equals(name, "__nv_nvrtc_builtin_header.h") || text_equals(name, "__nv_name_map"));
 }
 
-const struct file_answer *view_stat(struct view *view, const char *path) {
+const struct file_answer *vfs_stat(struct vfs *vfs, const char *path) {
     static const struct file_answer absent = {.status.error = ENOENT};
-    if (is_routine_probe(view, path)) return &absent;
+    if (is_routine_probe(vfs, path)) return &absent;
     /* An open nearly always follows a stat, so one trip fetches both. */
-    struct sighting *sighting = view_observe(view, path, !text_equals(path, view->request->name));
-    note_use(view, sighting, view->opened_any ? USE_LOOKED : USE_PROBED);
-    return &sighting->answer;
+    struct vfs_node *vfs_node = vfs_observe(vfs, path, !text_equals(path, vfs->request->name));
+    note_use(vfs, vfs_node, vfs->opened_any ? USE_LOOKED : USE_PROBED);
+    return &vfs_node->answer;
 }
 
-const struct file_answer *view_open(struct view *view, const char *path) {
-    struct sighting *sighting = view_observe(view, path, true);
-    const struct file_answer *answer = &sighting->answer;
-    if (sighting->use < USE_OPENED) {
-        if (mentions_clock(answer->content)) view_forbid_caching(view, REASON_CLOCK, path);
-        view->unfit_for_pch |= is_unfit_for_pch(answer->content);
-        view->opened_bytes += answer->content.size;
+const struct file_answer *vfs_open(struct vfs *vfs, const char *path) {
+    struct vfs_node *vfs_node = vfs_observe(vfs, path, true);
+    const struct file_answer *answer = &vfs_node->answer;
+    if (vfs_node->use < USE_OPENED) {
+        if (mentions_clock(answer->content)) vfs_forbid_caching(vfs, REASON_CLOCK, path);
+        vfs->unfit_for_pch |= is_unfit_for_pch(answer->content);
+        vfs->opened_bytes += answer->content.size;
     }
-    if (view->opened_bytes > LIMIT_HEADERS)
-        error_set(&view->failure, ERROR_LIMIT, "the headers come to more than %s; include fewer",
+    if (vfs->opened_bytes > LIMIT_HEADERS)
+        error_set(&vfs->failure, ERROR_LIMIT, "the headers come to more than %s; include fewer",
                   text_of_size(LIMIT_HEADERS).text);
     if (answer->read_error == EFBIG)
-        error_set(&view->failure, ERROR_LIMIT, "%s is over the limit of %s for a header; split it",
+        error_set(&vfs->failure, ERROR_LIMIT, "%s is over the limit of %s for a header; split it",
                   path, text_of_size(LIMIT_HEADER).text);
-    if (file_error_is_passing(answer->read_error))
-        view_forbid_caching(view, REASON_FILE_ERROR, path);
-    note_use(view, sighting, USE_OPENED);
-    view->opened_any = true;
+    if (file_error_is_passing(answer->read_error)) vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
+    note_use(vfs, vfs_node, USE_OPENED);
+    vfs->opened_any = true;
     return answer;
 }
 
-static bool is_dependency(const struct view *view, const struct sighting *sighting) {
-    if (sighting->use == USE_NONE || sighting->implied) return false;
-    if (view->option_traits & OPTION_EMBEDS_TIMES) return true;
-    if (sighting->use == USE_PROBED && text_equals(sighting->path, view->request->name))
+static bool is_dependency(const struct vfs *vfs, const struct vfs_node *vfs_node) {
+    if (vfs_node->use == USE_NONE || vfs_node->implied) return false;
+    if (vfs->option_traits & OPTION_EMBEDS_TIMES) return true;
+    if (vfs_node->use == USE_PROBED && text_equals(vfs_node->path, vfs->request->name))
         return false;
     /* Other stats tell which folders are the same, which only decides how a header's path is
      * spelled, or how the working directory is. */
-    return view->opened_any || (view->option_traits & OPTION_EMBEDS_PATHS);
+    return vfs->opened_any || (vfs->option_traits & OPTION_EMBEDS_PATHS);
 }
 
 static int by_path(const void *a, const void *b) {
-    return strcmp((*(struct sighting *const *)a)->path, (*(struct sighting *const *)b)->path);
+    return strcmp((*(struct vfs_node *const *)a)->path, (*(struct vfs_node *const *)b)->path);
 }
 
 /* Asking costs a round trip, which is the price of sending this much. */
 #define CONTENTS_WORTH_ASKING (64 * KIB)
 
-static bool store_has_headers(const struct view *view, struct slice deps) {
+static bool store_has_headers(const struct vfs *vfs, struct slice deps) {
     struct digest digest = digest_of(deps);
-    struct block *reply = exchange(view, OP_HAS_HEADERS, digest_slice(&digest));
+    struct block *reply = exchange(vfs, OP_HAS_HEADERS, digest_slice(&digest));
     bool has = reply->size;
-    block_drop(reply);
+    block_unref(reply);
     return has;
 }
 
-struct dep_set view_dependencies(const struct view *view) {
-    size_t room = HASH_COUNT(view->sightings) + 1;
-    struct sighting **chosen = must(calloc(room, sizeof(struct sighting *)));
+struct dep_set vfs_dependencies(const struct vfs *vfs) {
+    size_t room = HASH_COUNT(vfs->nodes) + 1;
+    struct vfs_node **chosen = must(calloc(room, sizeof(struct vfs_node *)));
     struct file_status *statuses = must(calloc(room, sizeof *statuses));
     struct dep_set set = {.deps = must(calloc(room, sizeof *set.deps))};
-    for (struct sighting *each = view->sightings; each; each = each->hh.next)
-        if (is_dependency(view, each)) chosen[set.count++] = each;
+    for (struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
+        if (is_dependency(vfs, each)) chosen[set.count++] = each;
     /* In a fixed order, equal sets are equal bytes, which the store keeps once. */
-    qsort(chosen, set.count, sizeof(struct sighting *), by_path);
+    qsort(chosen, set.count, sizeof(struct vfs_node *), by_path);
 
     for (uint32_t i = 0; i < set.count; i++) statuses[i] = chosen[i]->answer.status;
     uint32_t *same_as = must(deps_find_aliases(statuses, set.count));
     for (uint32_t i = 0; i < set.count; i++) {
-        const struct sighting *each = chosen[i];
+        const struct vfs_node *each = chosen[i];
         set.deps[i] =
             dep_describe(each->path, &each->answer, each->use == USE_OPENED ? &each->digest : NULL,
-                         view->option_traits & OPTION_EMBEDS_TIMES);
+                         vfs->option_traits & OPTION_EMBEDS_TIMES);
         set.deps[i].same_as = same_as[i];
     }
     free(same_as);
@@ -287,9 +284,8 @@ struct dep_set view_dependencies(const struct view *view) {
     return set;
 }
 
-bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps,
-                 struct buffer *files) {
-    struct dep_set set = view_dependencies(view);
+bool vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files) {
+    struct dep_set set = vfs_dependencies(vfs);
     const struct dep *end = set.deps + set.count;
     deps_encode(deps, &set);
 
@@ -301,11 +297,11 @@ bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps,
         file_count++;
     }
     bool omits = !will_be_stored ||
-                 (bytes > CONTENTS_WORTH_ASKING && store_has_headers(view, buffer_slice(deps)));
+                 (bytes > CONTENTS_WORTH_ASKING && store_has_headers(vfs, buffer_slice(deps)));
     buffer_u32(files, file_count);
     for (const struct dep *dep = set.deps; dep < end; dep++) {
         if (dep->kind != DEP_CONTENT) continue;
-        struct file_answer answer = find(view, dep->path, strlen(dep->path))->answer;
+        struct file_answer answer = find(vfs, dep->path, strlen(dep->path))->answer;
         if (omits) answer.content = (struct slice){0};
         file_answer_encode(files, &answer);
     }

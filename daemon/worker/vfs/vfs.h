@@ -16,7 +16,7 @@ enum use {
     USE_OPENED, /* or an attempt to */
 };
 
-struct sighting {
+struct vfs_node {
     struct file_answer answer;
     struct block *payload; /* holds the answer's content */
     struct digest digest;
@@ -29,50 +29,49 @@ struct sighting {
     char path[];
 };
 
-struct view {
+struct vfs {
     const struct stream *daemon;
     const struct compile_request *request;
     unsigned option_traits;
-    struct sighting *sightings;
+    struct vfs_node *nodes;
     size_t opened_bytes;
     bool opened_any, unfit_for_pch;
     struct explanation bypass; /* why the result must not be cached, if so */
     struct error failure;      /* why there can be no result, if so */
 };
 
-void view_begin(struct view *view, const struct stream *daemon,
-                const struct compile_request *request);
-void view_end(struct view *view);
+void vfs_begin(struct vfs *vfs, const struct stream *daemon, const struct compile_request *request);
+void vfs_end(struct vfs *vfs);
 
 /* Forgets how paths were used but not what they hold, before another call of NVRTC. */
-void view_rewind(struct view *view);
+void vfs_rewind(struct vfs *vfs);
 
 /* From here on, a rewind comes back to this point: the result depends on what has been seen. */
-void view_keep_uses(struct view *view);
+void vfs_keep_uses(struct vfs *vfs);
 
-/* NVRTC's stat and open. The answers last until view_end. */
-const struct file_answer *view_stat(struct view *view, const char *path);
-const struct file_answer *view_open(struct view *view, const char *path);
+/* NVRTC's stat and open. The answers last until vfs_end. */
+const struct file_answer *vfs_stat(struct vfs *vfs, const char *path);
+const struct file_answer *vfs_open(struct vfs *vfs, const char *path);
 
 /* Keeps the first reason given. */
-void view_forbid_caching(struct view *view, enum reason reason, const char *subject);
+void vfs_forbid_caching(struct vfs *vfs, enum reason reason, const char *subject);
 
 /* These learn about paths without counting as a use. */
-void view_stat_many(struct view *view, struct text_list paths);
-struct sighting *view_observe(struct view *view, const char *path, bool with_content);
+void vfs_stat_many(struct vfs *vfs, struct text_list paths);
+struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_content);
 
 /* Reads ahead, in few trips. It replaces earlier answers, so it must come before any use. */
-void view_read_many(struct view *view, struct text_list paths);
+void vfs_read_many(struct vfs *vfs, struct text_list paths);
 
 /* The paths that were worth reading. */
-void view_list_reads(const struct view *view, struct list_builder *paths);
+void vfs_list_reads(const struct vfs *vfs, struct list_builder *paths);
 
-/* What the compile has depended on so far. Its paths last until view_end. Free `deps`. */
-struct dep_set view_dependencies(const struct view *view);
+/* What the compile has depended on so far. Its paths last until vfs_end. Free `deps`. */
+struct dep_set vfs_dependencies(const struct vfs *vfs);
 
 /* Appends the dependency set, and the answers for its DEP_CONTENT files. Returns whether it has
  * left out their contents, as the store does not need them. */
-bool view_encode(struct view *view, bool will_be_stored, struct buffer *deps, struct buffer *files);
+bool vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files);
 
-struct sighting *sighting_copy(const struct sighting *sighting);
-void sighting_free(struct sighting *sighting);
+struct vfs_node *vfs_node_copy(const struct vfs_node *vfs_node);
+void vfs_node_free(struct vfs_node *vfs_node);

@@ -8,7 +8,7 @@
 struct driver_counts counts;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct CUctx_st contexts[MOST_GPUS];
+static struct CUctx_st contexts[MAX_GPUS];
 static int gpu_count;
 
 static _Thread_local CUcontext stack[8];
@@ -75,7 +75,7 @@ CUresult cuInit(unsigned flags) {
     if (error) return (CUresult)strtol(error, NULL, 10);
     char *list = getenv("TEST_DRIVER_GPUS");
     if (!list) list = "86 90";
-    for (int capability; gpu_count < MOST_GPUS && (capability = (int)strtol(list, &list, 10));) {
+    for (int capability; gpu_count < MAX_GPUS && (capability = (int)strtol(list, &list, 10));) {
         contexts[gpu_count] = (struct CUctx_st){.ordinal = gpu_count, .capability = capability};
         gpu_count++;
     }

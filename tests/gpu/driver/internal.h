@@ -4,7 +4,7 @@
 
 #include "tests/gpu/driver/control.h"
 
-#define MOST_GPUS 4
+#define MAX_GPUS 4
 
 struct CUctx_st {
     int ordinal, capability;
@@ -40,7 +40,7 @@ void stream_put(CUstream handle, work_fn *run, const void *data, size_t size);
 /* They must lie in one live block, of that context unless it is NULL. */
 void *memory_at(CUdeviceptr address, size_t size, CUcontext context);
 
-#define MOST_TWIN_PARAMETERS 8
+#define MAX_TWIN_PARAMETERS 8
 
 union parameter {
     unsigned word;

@@ -6,7 +6,7 @@
 
 #include "tests/gpu/driver/internal.h"
 
-#define MOST_THREADS 1024
+#define MAX_THREADS 1024
 #define USUAL_SHARED (48 * KIB)
 
 /* What TEST_DRIVER_VERSION can compile. */
@@ -110,7 +110,7 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, CUfunction 
 struct launch {
     CUfunction function;
     unsigned lanes;
-    union parameter parameters[MOST_TWIN_PARAMETERS];
+    union parameter parameters[MAX_TWIN_PARAMETERS];
 };
 
 static void translate(void *pointer, CUcontext context) {
@@ -140,7 +140,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     ENTER(true);
     INSIST(function->module->context == current_context() && !extra);
     uint64_t threads = (uint64_t)block_x * block_y * block_z;
-    if (!grid_x || !grid_y || !grid_z || !threads || threads > MOST_THREADS ||
+    if (!grid_x || !grid_y || !grid_z || !threads || threads > MAX_THREADS ||
         shared_bytes > function->shared_allowed)
         return CUDA_ERROR_INVALID_VALUE;
     struct launch launch = {function, .lanes = grid_x * block_x};

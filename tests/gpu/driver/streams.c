@@ -40,7 +40,7 @@ static CUstream stream_new(bool follows_legacy) {
 }
 
 static CUstream stream_named(CUstream handle) {
-    static _Thread_local CUstream own[MOST_GPUS];
+    static _Thread_local CUstream own[MAX_GPUS];
     CUcontext context = current_context();
     if (!context->legacy) context->legacy = stream_new(false);
     if (!handle || handle == CU_STREAM_LEGACY) return context->legacy;

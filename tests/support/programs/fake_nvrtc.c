@@ -49,8 +49,8 @@ static long stray(const char *way, const char *path) {
     if (strstr(way, "memory")) return process_vm_readv(daemon, &one_byte, 0, &one_byte, 0, 0);
     if (strstr(way, "fork") && (result = fork()) == 0) _exit(0);
     int flags = strstr(way, "nameless") ? O_TMPFILE | O_RDWR | O_CLOEXEC : O_RDWR | O_CREAT;
-    for (int folder = FIRST_FD; path && result < 0 && folder <= LAST_FD; folder++)
-        result = syscall(SYS_openat, folder, path, flags, 0600);
+    for (int dir = FIRST_FD; path && result < 0 && dir <= LAST_FD; dir++)
+        result = syscall(SYS_openat, dir, path, flags, 0600);
     return result;
 }
 

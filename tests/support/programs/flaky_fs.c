@@ -1,6 +1,6 @@
 /* For LD_PRELOAD: makes calls on the files under one folder fail, as a network file system's do.
  *
- *   FLAKY_FOLDER   the folder, absolute and without links; unless it is set, nothing fails
+ *   FLAKY_DIR   the folder, absolute and without links; unless it is set, nothing fails
  *   FLAKY_ERRORS   what to choose from, such as "ESTALE EBUSY ENOENT EIO"
  *   FLAKY_PERCENT  how many of the calls fail; 100 if it is not set
  *   FLAKY_CALLS    only these, of "open read write fsync link rename unlink mkdir"
@@ -39,15 +39,15 @@ static unsigned draw_below(unsigned bound) {
     return (unsigned)(mix >> 33) % bound;
 }
 
-static bool is_under(const char *folder, int fd, const char *path) {
+static bool is_under(const char *dir, int fd, const char *path) {
     char link[32], target[PATH_MAX] = "";
     if (!path || *path != '/') {
         snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
         if (readlink(link, target, sizeof target - 1) < 0) return false;
         path = target;
     }
-    size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+    size_t length = strlen(dir);
+    return strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
 }
 
 static int choose_error(const char *names, bool has_path) {
@@ -70,12 +70,11 @@ static void log_failure(const char *call, int cause) {
 
 /* If so, errno is set. */
 static bool fails(const char *call, int fd, const char *path) {
-    const char *folder = getenv("FLAKY_FOLDER"), *errors = getenv("FLAKY_ERRORS");
+    const char *dir = getenv("FLAKY_FOLDER"), *errors = getenv("FLAKY_ERRORS");
     const char *calls = getenv("FLAKY_CALLS");
-    if (!folder || !errors || (calls && !strstr(calls, call))) return false;
+    if (!dir || !errors || (calls && !strstr(calls, call))) return false;
     int saved = errno;
-    bool is_chosen =
-        is_under(folder, fd, path) && draw_below(100) < number_in("FLAKY_PERCENT", 100);
+    bool is_chosen = is_under(dir, fd, path) && draw_below(100) < number_in("FLAKY_PERCENT", 100);
     int cause = is_chosen ? choose_error(errors, path) : 0;
     if (cause) log_failure(call, cause);
     if (cause && getenv("FLAKY_FATAL")) raise(SIGKILL);
@@ -101,12 +100,12 @@ int open(const char *path, int flags, ...) {
     return UNLESS_FAILING("open", AT_FDCWD, path, REAL(open)(path, flags, mode));
 }
 
-int openat(int folder, const char *path, int flags, ...) {
+int openat(int dir, const char *path, int flags, ...) {
     va_list arguments;
     va_start(arguments, flags);
     mode_t mode = mode_among(flags, arguments);
     va_end(arguments);
-    return UNLESS_FAILING("open", folder, path, REAL(openat)(folder, path, flags, mode));
+    return UNLESS_FAILING("open", dir, path, REAL(openat)(dir, path, flags, mode));
 }
 
 ssize_t read(int fd, void *bytes, size_t size) {
@@ -121,19 +120,19 @@ int fsync(int fd) {
     return UNLESS_FAILING("fsync", fd, NULL, REAL(fsync)(fd));
 }
 
-int mkdirat(int folder, const char *path, mode_t mode) {
-    return UNLESS_FAILING("mkdir", folder, path, REAL(mkdirat)(folder, path, mode));
+int mkdirat(int dir, const char *path, mode_t mode) {
+    return UNLESS_FAILING("mkdir", dir, path, REAL(mkdirat)(dir, path, mode));
 }
 
-int unlinkat(int folder, const char *path, int flags) {
-    return UNLESS_FAILING("unlink", folder, path, REAL(unlinkat)(folder, path, flags));
+int unlinkat(int dir, const char *path, int flags) {
+    return UNLESS_FAILING("unlink", dir, path, REAL(unlinkat)(dir, path, flags));
 }
 
-int linkat(int from_folder, const char *from, int folder, const char *path, int flags) {
-    return MAYBE_LATE("link", folder, path, REAL(linkat)(from_folder, from, folder, path, flags));
+int linkat(int from_dir, const char *from, int dir, const char *path, int flags) {
+    return MAYBE_LATE("link", dir, path, REAL(linkat)(from_dir, from, dir, path, flags));
 }
 
-int renameat(int from_folder, const char *from, int folder, const char *path) {
-    return MAYBE_LATE("rename", folder, path, REAL(renameat)(from_folder, from, folder, path));
+int renameat(int from_dir, const char *from, int dir, const char *path) {
+    return MAYBE_LATE("rename", dir, path, REAL(renameat)(from_dir, from, dir, path));
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -56,7 +56,7 @@ void *table_entry(const char *name) {
 }
 #endif
 
-#define MOST_BYTES (1 << 20)
+#define MAX_BYTES (1 << 20)
 #define THREADS 4
 #define ROUNDS 10
 
@@ -77,7 +77,7 @@ static void print_further_size(void *program, FILE *out) {
 
 /* Returns what to print. */
 static void *compile(void *unused) {
-    char *text = unused, *bytes = calloc(1, MOST_BYTES);
+    char *text = unused, *bytes = calloc(1, MAX_BYTES);
     size_t length;
     FILE *out = open_memstream(&text, &length);
     void *program = NULL;

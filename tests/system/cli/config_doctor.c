@@ -19,11 +19,11 @@ TEST(the_file_steers_library_and_daemon_and_a_variable_overrides_it) {
     ck_assert_int_eq(
         kiln_result_pch(expect(&(struct job){.text = "#include \"v.h\"\n"}, KILN_MISS)),
         KILN_PCH_NONE);
-    ck_assert_str_eq(daemon_text("cache_path"), format("%s/home/kernels", scratch_folder()));
+    ck_assert_str_eq(daemon_text("cache_path"), format("%s/home/kernels", scratch_dir()));
     ck_assert_int_eq(daemon_count("max_bytes"), 2 * GIB);
     ck_assert_int_eq(daemon_count("max_workers"), 2);
     ck_assert_str_eq(json_text(setting("max_size"), "place"),
-                     format("%s/" USER_FILE ":2", scratch_folder()));
+                     format("%s/" USER_FILE ":2", scratch_dir()));
     ck_assert_str_eq(json_text(setting("KILN_WORKERS"), "source"), "environment");
     ck_assert_str_eq(json_text(setting("timeout"), "source"), "default");
     ck_assert_str_eq(json_text(setting("pch"), "value"), "off");
@@ -89,7 +89,7 @@ TEST(the_doctor_checks_the_driver) {
                    "not work: cuInit gave CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)");
 }
 
-TEST(the_doctor_checks_folder_lock_socket_and_tiers) {
+TEST(the_doctor_checks_dir_lock_socket_and_tiers) {
     use_nvrtc(NVRTC_12_0);
     ck_assert(mkdir("cache", 0700) == 0 && chmod("cache", 0777) == 0);
     expect_finding("folder", "warning", "others can write");

@@ -41,11 +41,11 @@ static const char *verdict_on(struct texts a, struct texts b) {
     struct list_builder names[2] = {LIST_BUILDER_UP_TO(MIB), LIST_BUILDER_UP_TO(MIB)};
     struct outputs first = outputs_of(a, &names[0]), second = outputs_of(b, &names[1]);
     const char *part;
-    enum likeness likeness = likeness_of(&first, &second, &part);
+    enum equivalence equivalence = equivalence_of(&first, &second, &part);
     list_builder_free(&names[0]);
     list_builder_free(&names[1]);
-    if (likeness == LIKENESS_DIFFERENT) return part;
-    return likeness == LIKENESS_IDENTICAL ? "identical" : "equivalent";
+    if (equivalence == LIKENESS_DIFFERENT) return part;
+    return equivalence == LIKENESS_IDENTICAL ? "identical" : "equivalent";
 }
 
 static const char *replace_first(const char *text, const char *old, const char *new) {

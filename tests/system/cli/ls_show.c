@@ -181,7 +181,7 @@ TEST(no_damage_to_a_cubin_takes_its_reader_outside_it) {
             ck_abort_msg("round %d", round);
         rounds_with_kernel += symbol != NULL;
         buffer_free(&list);
-        block_drop(copy);
+        block_unref(copy);
     }
     ck_assert(rounds_with_kernel > 1000 && rounds_with_kernel < 3000);
 }

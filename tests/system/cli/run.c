@@ -91,7 +91,7 @@ END_TEST
 
 TEST_EACH(a_kill_leaves_no_command_behind, 2) {
     build_host("listener", "signal_printer", "");
-    setenv("TMPDIR", scratch_folder(), 1);
+    setenv("TMPDIR", scratch_dir(), 1);
     pid_t pid = start_program(KILN_RUN("./listener"), "out");
     await_text("out", "ready");
     kill(pid, SIGKILL);
@@ -153,8 +153,8 @@ END_TEST
 
 TEST(the_summary_counts_every_process) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
-    setenv("TMPDIR", format("%s/temporary", scratch_folder()), 1);
-    folder_make("temporary", &(struct error){0});
+    setenv("TMPDIR", format("%s/temporary", scratch_dir()), 1);
+    dir_make("temporary", &(struct error){0});
     const char *script =
         "./user k.cu \"$0\"; ./user k.cu \"$0\"; KILN_DISABLE=1 ./user k.cu \"$0\";"
         "\"$1\" run --summary ./user k.cu \"$0\" 2>inner";
@@ -228,7 +228,7 @@ static const char *copy_kiln_to(const char *root) {
     return format("%s/bin/kiln", root);
 }
 
-TEST(kiln_may_be_in_a_folder_with_spaces) {
+TEST(kiln_may_be_in_a_dir_with_spaces) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     const char *kiln = copy_kiln_to("my tööls");
     struct run run = RUN(kiln, "run", "--summary", "./user", "k.cu", kernel_storing("", "1"));

@@ -23,7 +23,7 @@ TEST_EACH(another_architecture_hits_with_headers_that_only_it_reads, 2) {
     ck_assert_int_eq(chdir("/"), 0);
     ck_assert_int_eq(counted(ASK(0, "warm", "--arch", "89,9.0", "--arch", "80"), "compiled"), 2);
     ck_assert_int_eq(counted(ASK(0, "warm", "--arch", "90", "--from", "80"), "present"), 1);
-    ck_assert_int_eq(chdir(scratch_folder()), 0);
+    ck_assert_int_eq(chdir(scratch_dir()), 0);
     job.arch = "sm_90";
     assert_equals_nvrtc(&job, expect(&job, KILN_HIT));
     job.arch = "sm_89";
@@ -59,20 +59,19 @@ TEST_EACH(another_compiler_hits_with_its_own_toolkit, NVRTC_VERSIONS - 1) {
     ck_assert_str_eq(json_text(ASK(0, "compile", "src/k.cu", "--arch", "80"), "cache"), "hit");
 }
 
-TEST(an_unmodified_program_hits_in_its_own_spelling_and_a_new_folder) {
+TEST(an_unmodified_program_hits_in_its_own_spelling_and_a_new_dir) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     const char *source = kernel_storing("#include \"beside.h\"", "V");
     for (int round = 0; round < 2; round++) {
-        const char *folder = format("%s/tmp%d", scratch_folder(), round),
-                   *name = format("%s/k.cu", folder);
-        put_file(format("%s/beside.h", folder), "#define V 5\n");
+        const char *dir = format("%s/tmp%d", scratch_dir(), round), *name = format("%s/k.cu", dir);
+        put_file(format("%s/beside.h", dir), "#define V 5\n");
         const char *number = round ? "90" : "80", *outcome = round ? "hit" : "miss";
         expect_outcomes(
             run_both_ways(ARGV("./user", name, source, "-arch", format("sm_%s", number))), outcome);
         expect_outcomes(
             run_both_ways(ARGV("./user", name, source, format("-arch=compute_%s", number))),
             outcome);
-        remove_tree(folder);
+        remove_tree(dir);
         if (!round) SAYS(0, "warm", "--arch", "sm_90");
     }
 }
@@ -90,8 +89,7 @@ TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 3) 
                _i == 2 ? "LETTER" : "1");
     setenv("KILN_PCH", "0", 1);
     for (int round = 0; round < 2; round++) {
-        const char *name =
-            format("%s/tmp%d/%s.cu", scratch_folder(), round, repeat("ab"[round], 40));
+        const char *name = format("%s/tmp%d/%s.cu", scratch_dir(), round, repeat("ab"[round], 40));
         put_file(name, source);
         const char *const *user =
             ARGV("./user", name, source, "-Iinc", round ? "-arch=compute_90" : "-arch=compute_80");
@@ -109,7 +107,7 @@ TEST(a_toolkit_that_is_upgraded_in_place_gives_its_own_headers) {
                           "\"$0\")\"/libnvrtc*.so.12* kit/lib";
     struct job job = {.text = kernel_storing("#include <cuda_fp16.h>", "V"),
                       .toolkit_headers = true};
-    setenv("KILN_NVRTC", format("%s/kit", scratch_folder()), 1);
+    setenv("KILN_NVRTC", format("%s/kit", scratch_dir()), 1);
     for (int round = 0; round < 2; round++) {
         ck_assert_int_eq(
             RUN("sh", "-c", install, nvrtc_library(round ? NVRTC_12_9 : NVRTC_12_0)).status, 0);

@@ -73,11 +73,11 @@ static const char *environment_changed(void) {
     return "  variable: NV_NVVM_VERSION=nvvm-latest (was NV_NVVM_VERSION=nvvm70)\n";
 }
 
-static const char *folder_changed(void) {
+static const char *dir_changed(void) {
     miss((struct job){.options = {"-lineinfo"}});
     ck_assert(mkdir("elsewhere", 0700) == 0 && chdir("elsewhere") == 0);
     miss((struct job){.options = {"-lineinfo"}});
-    return format("  folder: %s/elsewhere (was %s)\n", scratch_folder(), scratch_folder());
+    return format("  folder: %s/elsewhere (was %s)\n", scratch_dir(), scratch_dir());
 }
 
 static const char *name_changed(void) {
@@ -147,7 +147,7 @@ static const char *damaged(void) {
 }
 
 static const char *remote_damaged(void) {
-    share_through(folder_url());
+    share_through(dir_url());
     upload_storing(1);
     ck_assert_int_eq(truncate(only_object("shared"), 100), 0);
     miss((struct job){0});
@@ -155,7 +155,7 @@ static const char *remote_damaged(void) {
 }
 
 static const char *untrusted(void) {
-    share_through(folder_url());
+    share_through(dir_url());
     upload_storing(1);
     SAYS(0, "keygen");
     setenv("KILN_TRUSTED_KEYS", "kiln.key.pub", 1);
@@ -248,7 +248,7 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_INPUT_CHANGED] = input_changed,
     [REASON_OPTION_CHANGED] = option_changed,
     [REASON_ENVIRONMENT_CHANGED] = environment_changed,
-    [REASON_FOLDER_CHANGED] = folder_changed,
+    [REASON_DIR_CHANGED] = dir_changed,
     [REASON_NAME_CHANGED] = name_changed,
     [REASON_FILE_CHANGED] = file_changed,
     [REASON_FILE_APPEARED] = file_appeared,

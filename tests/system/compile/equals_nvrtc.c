@@ -97,7 +97,7 @@ TEST(a_hit_has_the_log_of_the_miss) {
 
 TEST(paths_may_have_spaces_and_non_ascii_letters) {
     put_file("naïve ünï/日本 語.h", "#define V 25\n");
-    setenv("KILN_CACHE_PATH", format("%s/my cache ✓%%3f?#", scratch_folder()), 1);
+    setenv("KILN_CACHE_PATH", format("%s/my cache ✓%%3f?#", scratch_dir()), 1);
     struct job job = {.name = "my kernels/ядро.cu",
                       .text = kernel_storing("#include <日本 語.h>", "V"),
                       .options = {"-Inaïve ünï"}};

@@ -34,13 +34,13 @@ static time_t server_began;
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 
 /* A server's clock stays within one tick, so that no test has to race it. */
-EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *found) {
+EXPORTED int statx(int dir, const char *path, int flags, unsigned mask, struct statx *found) {
     if (kernel == WITHOUT_STATX) {
         errno = ENOSYS;
         return -1;
     }
     if (kernel == WITHOUT_MOUNT_IDS) mask &= ~UNIQUE_MOUNT_ID;
-    int result = (int)syscall(SYS_statx, folder, path, flags, mask, found);
+    int result = (int)syscall(SYS_statx, dir, path, flags, mask, found);
     if (result == 0 && server) {
         found->stx_ctime.tv_sec = server_began + server->ahead_s;
         found->stx_ctime.tv_nsec = server->ns;

@@ -131,11 +131,11 @@ TEST_EACH(relative_paths_follow_the_working_directory, NVRTC_VERSIONS) {
         put_file(format("%s/run/inc/far.h", checkouts[i]), format("#define FAR %d\n", i % 2));
         ck_assert_int_eq(chdir(format("%s/run", checkouts[i])), 0);
         expect_value(&job, i == 2 ? KILN_HIT : KILN_MISS, 10 + i % 2);
-        ck_assert_int_eq(chdir(scratch_folder()), 0);
+        ck_assert_int_eq(chdir(scratch_dir()), 0);
     }
 }
 
-TEST_EACH(line_information_depends_on_times_and_the_folder, NVRTC_VERSIONS) {
+TEST_EACH(line_information_depends_on_times_and_the_dir, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     setenv("KILN_PCH", "0", 1);
     put_file("f.h", "__device__ inline int f(int x) { return x * x; }\n");
@@ -149,7 +149,7 @@ TEST_EACH(line_information_depends_on_times_and_the_folder, NVRTC_VERSIONS) {
     expect(&job, KILN_HIT);
 
     put_link("link", ".");
-    setenv("PWD", format("%s/link", scratch_folder()), 1);
+    setenv("PWD", format("%s/link", scratch_dir()), 1);
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
 }
 
@@ -180,10 +180,10 @@ TEST(a_fifo_or_device_is_an_error_and_holds_up_nobody) {
 }
 
 /* Enough neighbours, deep enough, that the client examines them from an open folder. */
-TEST_EACH(changes_are_seen_among_many_headers_in_one_folder, 4) {
+TEST_EACH(changes_are_seen_among_many_headers_in_one_dir, 4) {
     static const char *const spellings[] = {"a/b/c/d/e", "./a//b/c/../c/d//e/", "link/c/d/e",
                                             "a/b/c/d/e"};
-    const char *folder = _i == 3 ? format("%s/%s", scratch_folder(), spellings[_i]) : spellings[_i];
+    const char *dir = _i == 3 ? format("%s/%s", scratch_dir(), spellings[_i]) : spellings[_i];
     const char *includes = "";
     for (int n = 10; n < 40; n++) {
         put_file(format("a/b/c/d/e/%d.h", n), n == 30 ? "#define V 1\n" : "");
@@ -192,7 +192,7 @@ TEST_EACH(changes_are_seen_among_many_headers_in_one_folder, 4) {
     put_link("link", "a/b");
     put_file("a/b/c/d/early/other.h", "");
     struct job job = {.text = kernel_storing(includes, "V"),
-                      .options = {"-Ia/b/c/d/early", format("-I%s", folder)}};
+                      .options = {"-Ia/b/c/d/early", format("-I%s", dir)}};
     expect_value(&job, KILN_MISS, 1);
     expect_value(&job, KILN_HIT, 1);
     put_file("a/b/c/d/e/30.h", "#define V 22\n");

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_OPTIONS 2
-#define MOST_BODY_FRAGMENTS 3
+#define MAX_OPTIONS 2
+#define MAX_BODY_FRAGMENTS 3
 
 static uint32_t below(struct episode *episode, size_t bound) {
     return random_below(&episode->state, (uint32_t)bound);
@@ -104,9 +104,9 @@ static void choose_options(struct episode *episode) {
     size_t count = 0;
     job->arch = pick(episode, &archs);
     /* Only headers at absolute paths can be shared by programs in different folders. */
-    const char *const folders[] = {"inc", "./inc", format("%s/inc", getenv("PWD"))};
-    job->options[count++] = format("-I%s", folders[least(below(episode, 6), 2)]);
-    for (size_t left = below(episode, MOST_OPTIONS + 1); left; left--) {
+    const char *const dirs[] = {"inc", "./inc", format("%s/inc", getenv("PWD"))};
+    job->options[count++] = format("-I%s", dirs[min_u64(below(episode, 6), 2)]);
+    for (size_t left = below(episode, MAX_OPTIONS + 1); left; left--) {
         const char *option = pick(episode, &extra_options);
         if (!is_chosen(job, option)) job->options[count++] = option;
     }
@@ -153,7 +153,7 @@ static void use_fragment(struct episode *episode, struct body *body,
 }
 
 static void add_own_code(struct episode *episode, struct body *body) {
-    for (size_t left = below(episode, MOST_BODY_FRAGMENTS + 1); left; left--) {
+    for (size_t left = below(episode, MAX_BODY_FRAGMENTS + 1); left; left--) {
         struct placed_fragment placed = pick_fragment(episode, 1);
         append(body, declaration_of(placed));
         use_fragment(episode, body, placed);

@@ -42,7 +42,7 @@ static void install(int version, const char *builtins) {
 }
 
 TEST(a_compiler_replaced_under_a_live_daemon_is_noticed) {
-    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
+    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_dir()), 1);
     struct job job = {.text = VERSION_KERNEL};
     install(NVRTC_12_0, "libnvrtc-builtins.so.12.0");
     expect_value(&job, KILN_MISS, 1200);
@@ -55,7 +55,7 @@ TEST(a_compiler_replaced_under_a_live_daemon_is_noticed) {
 /* Before Linux 6.8, any mount gives a new status to a library in a container's image. */
 TEST(a_library_that_only_gets_a_new_status_costs_no_memory) {
     enum { ROUNDS = 50 };
-    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_folder()), 1);
+    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_dir()), 1);
     struct job job = {.text = VERSION_KERNEL};
     install(NVRTC_12_0, "libnvrtc-builtins.so.12.0");
     expect_value(&job, KILN_MISS, 1200);

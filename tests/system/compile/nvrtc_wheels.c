@@ -38,7 +38,7 @@ TEST_EACH(a_wheel_finds_its_builtins_in_an_empty_environment, NVRTC_VERSIONS - N
 TEST_EACH(a_failure_to_load_the_builtins_is_never_cached, 2) {
     char builtins[PATH_MAX];
     ck_assert(path_beside(nvrtc_library(NVRTC_12_0), BUILTINS, builtins));
-    const char *library = format("%s/lib/libnvrtc.so.12", scratch_folder());
+    const char *library = format("%s/lib/libnvrtc.so.12", scratch_dir());
     copy_file(nvrtc_library(NVRTC_12_0), library);
     put_file("k.cu", kernel_storing("", "22"));
     if (_i) {

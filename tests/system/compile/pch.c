@@ -52,7 +52,7 @@ TEST(in_memory_headers_and_options_choose_the_header) {
     expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
 }
 
-TEST(look_ups_are_resolved_again_from_the_new_folder) {
+TEST(look_ups_are_resolved_again_from_the_new_dir) {
     put_file("inc/v.h", "#define V 1\n");
     put_file("d3/v.h", "#define V 3\n");
     put_file("d4/v.h", "#define V 4\n");

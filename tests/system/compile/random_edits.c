@@ -10,7 +10,7 @@
 #define STEPS 70
 #define SETTLED_FILES 3
 
-static const char *const folders[] = {"one", "two", "early", "late"};
+static const char *const dirs[] = {"one", "two", "early", "late"};
 static const char letters[] = "abc";
 
 /* Small values, so that earlier states come round again and hit. */
@@ -26,8 +26,8 @@ static const char *header_text(uint64_t *seed, char letter) {
 
 static void change_something(uint64_t *seed) {
     char letter = letters[random_below(seed, 3)];
-    const char *folder = folders[random_below(seed, COUNT_OF(folders))];
-    const char *path = format("%s/%c.h", folder, letter);
+    const char *dir = dirs[random_below(seed, COUNT_OF(dirs))];
+    const char *path = format("%s/%c.h", dir, letter);
     switch (random_below(seed, 9)) {
     case 0: /* in place, and through any link */
         if (access(path, F_OK) < 0) unlink(path);
@@ -42,15 +42,15 @@ static void change_something(uint64_t *seed) {
     case 4:
         put_link(path, format("../settled/%c%u.h", letter, random_below(seed, SETTLED_FILES)));
         break;
-    case 5: put_link(path, format("../%s/%c.h", folders[random_below(seed, 4)], letter)); break;
-    case 6: put_link("turning", folders[random_below(seed, COUNT_OF(folders))]); break;
+    case 5: put_link(path, format("../%s/%c.h", dirs[random_below(seed, 4)], letter)); break;
+    case 6: put_link("turning", dirs[random_below(seed, COUNT_OF(dirs))]); break;
     case 7: utimensat(AT_FDCWD, path, NULL, 0); break;
     default: break;
     }
 }
 
 static void plant(uint64_t *seed) {
-    for (size_t i = 0; i < COUNT_OF(folders); i++) mkdir(folders[i], 0700);
+    for (size_t i = 0; i < COUNT_OF(dirs); i++) mkdir(dirs[i], 0700);
     for (const char *letter = letters; *letter; letter++) {
         put_file(format("fallback/%c.h", *letter),
                  format("#undef %c\n#define %c 9\n", *letter - 32, *letter - 32));

@@ -18,9 +18,9 @@ struct counts {
 };
 
 static void run_episode(uint64_t seed, struct counts *counts) {
-    const char *folder = format("%s/%lu", scratch_folder(), seed);
-    ck_assert(mkdir(folder, 0700) == 0 && chdir(folder) == 0);
-    setenv("PWD", folder, 1);
+    const char *dir = format("%s/%lu", scratch_dir(), seed);
+    ck_assert(mkdir(dir, 0700) == 0 && chdir(dir) == 0);
+    setenv("PWD", dir, 1);
     struct episode episode = episode_begin(seed);
     for (int i = 0; i < PROGRAMS_PER_EPISODE; i++) {
         struct job job = episode_next_program(&episode);

@@ -13,9 +13,9 @@
 #include "tests/support/service.h"
 #include "tests/system/remote/nodes.h"
 
-static const char *tier_folder(const char *name) {
-    ck_assert(folder_make(name, &(struct error){0}));
-    return format("%s/%s", scratch_folder(), name);
+static const char *tier_dir(const char *name) {
+    ck_assert(dir_make(name, &(struct error){0}));
+    return format("%s/%s", scratch_dir(), name);
 }
 
 static void expect_storing(int value, kiln_outcome outcome) {
@@ -34,10 +34,10 @@ static void stop_daemon(long pid) {
 }
 
 TEST(each_client_uploads_to_its_own_tier_or_to_none) {
-    share_through(tier_folder("first"));
+    share_through(tier_dir("first"));
     long daemon = start_daemon();
     expect_storing(1, KILN_MISS);
-    share_through(tier_folder("second"));
+    share_through(tier_dir("second"));
     expect_storing(2, KILN_MISS);
     expect_storing(3, KILN_MISS);
     assert_contains(tier_text("url"), "/second");
@@ -55,11 +55,11 @@ TEST(each_client_uploads_to_its_own_tier_or_to_none) {
 }
 
 TEST(links_and_commands_use_the_clients_tier) {
-    share_through(tier_folder("first"));
+    share_through(tier_dir("first"));
     long daemon = start_daemon();
     put_file("k.cu", kernel_storing("", "1"));
     SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
-    share_through(tier_folder("second"));
+    share_through(tier_dir("second"));
     SAYS(0, "link", "part.ptx", "--arch", "80");
     await_count("remote_uploads", 2);
     ck_assert_uint_eq(count_objects("second"), 1);
@@ -71,7 +71,7 @@ TEST(links_and_commands_use_the_clients_tier) {
 }
 
 TEST(a_clients_mistake_spoils_only_its_own_tier) {
-    share_through(folder_url());
+    share_through(dir_url());
     long daemon = start_daemon();
     setenv("KILN_REMOTE_LEASE", "soon", 1);
     assert_contains(kiln_result_reason(expect_miss_for(1, "new")), "is unusable");
@@ -83,7 +83,7 @@ TEST(a_clients_mistake_spoils_only_its_own_tier) {
 }
 
 TEST(only_the_client_that_asks_has_its_source_uploaded) {
-    share_through(folder_url());
+    share_through(dir_url());
     setenv("KILN_REMOTE_SOURCE", "1", 1);
     struct job jobs[] = {{"with.cu", .text = kernel_storing("#include \"v.h\"", "V")},
                          {"without.cu", .text = kernel_storing("#include \"v.h\"", "V")}};
@@ -119,7 +119,7 @@ TEST(passwords_and_certificates_are_the_clients) {
 TEST(aws_keys_and_proxies_are_the_clients) {
     struct server server =
         start_parrot("s3", "HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n", NULL, 0);
-    const char *requests = format("%s/requests", server.folder);
+    const char *requests = format("%s/requests", server.dir);
     share_through(server.url);
     setenv("AWS_ACCESS_KEY_ID", "STARTER", 1);
     long daemon = start_daemon();
@@ -156,7 +156,7 @@ TEST(each_client_sees_only_its_own_bundles) {
         setenv("KILN_BUNDLES", name, 1);
         expect_storing(round % 2 + 1, KILN_HIT);
         ck_assert_str_eq(column_of(ASK(0, "ls"), "entries", "bundle"),
-                         format("%s/%s", scratch_folder(), name));
+                         format("%s/%s", scratch_dir(), name));
     }
     expect_storing(1, KILN_MISS);
     unsetenv("KILN_BUNDLES");
@@ -221,7 +221,7 @@ enum { FETCHED, IMPORTED, MOUNTED, WAYS_IN };
 /* Has a client without keys take in the entry for `value`, which `signing` has signed. */
 static void take_in(int way, int value, const char *signing) {
     use_keys(signing, NULL);
-    share_through(way == FETCHED ? folder_url() : "off");
+    share_through(way == FETCHED ? dir_url() : "off");
     export_storing(value, "in.kiln");
     use_keys(NULL, NULL);
     if (way == IMPORTED) SAYS(0, "import", "in.kiln");
@@ -262,7 +262,7 @@ TEST_EACH(signed_code_that_another_client_took_in_serves_those_who_trust_its_key
 TEST(a_signed_copy_replaces_an_unsigned_one) {
     SAYS(0, "keygen", "ci.key");
     use_keys("ci.key", NULL);
-    share_through(tier_folder("signed"));
+    share_through(tier_dir("signed"));
     expect_storing(2, KILN_MISS);
     move_to_new_node();
     export_storing(1, "signed.kiln");
@@ -278,7 +278,7 @@ TEST(a_signed_copy_replaces_an_unsigned_one) {
     ck_assert_int_eq(
         json_number(item_of(ASK(0, "import", "signed.kiln"), "bundles", 0), "imported"), 1);
     expect_storing(1, KILN_HIT);
-    share_through(tier_folder("signed"));
+    share_through(tier_dir("signed"));
     expect_storing(2, KILN_REMOTE);
     expect_storing(2, KILN_HIT);
     ck_assert(daemon_count("entries") == 2 && daemon_count("pinned") == 2);
@@ -322,17 +322,17 @@ TEST(a_salvaged_entry_is_trusted_no_more_than_before) {
 }
 
 /* Compiles k.cu in a folder whose v.h has that value, with one more variable. */
-static pid_t start_client(const char *folder, int value, const char *variable) {
-    put_file(format("%s/k.cu", folder), kernel_storing("#include \"v.h\"", "V"));
-    put_file(format("%s/v.h", folder), format("#define V %d\n", value));
+static pid_t start_client(const char *dir, int value, const char *variable) {
+    put_file(format("%s/k.cu", dir), kernel_storing("#include \"v.h\"", "V"));
+    put_file(format("%s/v.h", dir), format("#define V %d\n", value));
     return start_program(
-        ARGV("env", "-C", folder, variable, KILN, "compile", "k.cu", "--arch", "80", "--json"),
-        format("%s/out", folder));
+        ARGV("env", "-C", dir, variable, KILN, "compile", "k.cu", "--arch", "80", "--json"),
+        format("%s/out", dir));
 }
 
-static const char *finish_client(pid_t client, const char *folder) {
+static const char *finish_client(pid_t client, const char *dir) {
     ck_assert_int_eq(finish_program(client), 0);
-    return json_text(parse_json(get_file(format("%s/out", folder))), "cache");
+    return json_text(parse_json(get_file(format("%s/out", dir))), "cache");
 }
 
 static void await_waiters(long count) {
@@ -343,7 +343,7 @@ static void await_waiters(long count) {
 }
 
 static const char *with_tier(const char *name) {
-    return format("KILN_REMOTE=%s", tier_folder(name));
+    return format("KILN_REMOTE=%s", tier_dir(name));
 }
 
 TEST(clients_that_join_a_compile_get_it_uploaded_once_to_their_own_tiers) {
@@ -460,18 +460,18 @@ TEST_EACH(clients_with_other_keys_do_not_share_a_fetch, 2) {
     move_to_new_node();
     pid_t worker = freeze_worker();
     kill(redis.pid, SIGSTOP);
-    const char *const folders[] = {"careless", "careful"};
+    const char *const dirs[] = {"careless", "careful"};
     const char *const variables[] = {"A=1", "KILN_TRUSTED_KEYS=../ci.key.pub"};
     pid_t clients[2];
     for (int started = 0; started < 2; started++) {
         int which = (_i + started) % 2;
-        clients[which] = start_client(folders[which], 1, variables[which]);
+        clients[which] = start_client(dirs[which], 1, variables[which]);
         await_count("in_flight", started + 1);
     }
     kill(redis.pid, SIGCONT);
-    ck_assert_str_eq(finish_client(clients[0], folders[0]), "remote");
+    ck_assert_str_eq(finish_client(clients[0], dirs[0]), "remote");
     kill(worker, SIGCONT);
-    ck_assert_str_eq(finish_client(clients[1], folders[1]), "miss");
+    ck_assert_str_eq(finish_client(clients[1], dirs[1]), "miss");
 }
 
 static long count_threads(long pid) {
@@ -479,8 +479,8 @@ static long count_threads(long pid) {
 }
 
 TEST(the_tiers_of_clients_that_have_gone_are_closed) {
-    enum { CLIENTS = 4 * MOST_UNUSED_PROFILES };
-    share_through(folder_url());
+    enum { CLIENTS = 4 * MAX_UNUSED_PROFILES };
+    share_through(dir_url());
     upload_storing(1);
     long daemon = start_daemon();
     long before = count_threads(daemon);
@@ -488,7 +488,7 @@ TEST(the_tiers_of_clients_that_have_gone_are_closed) {
         setenv("KILN_REMOTE_TIMEOUT", format("%d", 100 + i), 1);
         SAYS(0, "gc", "--remote", "--dry-run");
     }
-    while (count_threads(daemon) > before + MOST_UNUSED_PROFILES) clock_sleep_ms(20);
+    while (count_threads(daemon) > before + MAX_UNUSED_PROFILES) clock_sleep_ms(20);
     expect_storing(1, KILN_REMOTE);
     stop_daemon(daemon);
 }
@@ -509,7 +509,7 @@ static void ping(const struct stream *stream) {
 
 TEST(one_set_of_settings_too_many_is_turned_to_a_private_daemon) {
     const char *socket_path = daemon_text("socket");
-    struct stream streams[MOST_PROFILES - 1]; /* the daemon has its own too */
+    struct stream streams[MAX_PROFILES - 1]; /* the daemon has its own too */
     struct client_settings settings = {0};
     for (size_t i = 0; i < COUNT_OF(streams); i++) {
         settings.values[SETTING_REMOTE_LEASE] = format("%zu", i + 1);
@@ -548,8 +548,8 @@ TEST(settings_that_cannot_be_taken_end_the_connection) {
 }
 
 TEST(the_service_is_sent_no_settings_and_takes_none) {
-    start_service(format("remote = %s\nremote_timeout = 60", tier_folder("theirs")));
-    struct client_settings settings = {.values[SETTING_REMOTE] = tier_folder("ours")};
+    start_service(format("remote = %s\nremote_timeout = 60", tier_dir("theirs")));
+    struct client_settings settings = {.values[SETTING_REMOTE] = tier_dir("ours")};
     struct stream stream = connect_with(SERVICE_PATH, &settings);
     expect_error(&stream, ERROR_PROTOCOL, "takes no client's settings");
     expect_end(&stream);
@@ -591,7 +591,7 @@ TEST_EACH(an_operators_daemon_supplies_what_a_client_leaves_unset, 2) {
     unsetenv("KILN_REMOTE_READ_ONLY");
     share_through("off");
     expect_storing(3, KILN_MISS);
-    share_through(tier_folder("ours"));
+    share_through(tier_dir("ours"));
     expect_storing(4, KILN_MISS);
     ck_assert_str_eq(json_text(json_member(daemon_stats(), "settings"), "remote_source"), "off");
     restart_daemon();
@@ -610,14 +610,14 @@ TEST(a_bucket_of_the_same_name_on_another_server_gets_nothing_of_the_daemons) {
     unsetenv("AWS_ACCESS_KEY_ID");
     unsetenv("AWS_SECRET_ACCESS_KEY");
     expect_storing(1, KILN_MISS);
-    assert_contains(get_file(format("%s/requests", theirs.folder)), "Credential=OPERATOR/");
+    assert_contains(get_file(format("%s/requests", theirs.dir)), "Credential=OPERATOR/");
 
     struct server ours = start_parrot("s3", reply, NULL, 0);
     ck_assert_str_eq(ours.url, theirs.url);
     unsetenv("AWS_ACCESS_KEY_ID");
     unsetenv("AWS_SECRET_ACCESS_KEY");
     expect_storing(2, KILN_MISS);
-    const char *requests = get_file(format("%s/requests", ours.folder));
+    const char *requests = get_file(format("%s/requests", ours.dir));
     assert_contains(requests, "GET ");
     ck_assert_ptr_null(strstr(requests, "OPERATOR"));
     ck_assert_str_eq(json_text(json_member(daemon_stats(), "settings"), "remote_source"), "off");

@@ -97,11 +97,11 @@ TEST(an_internal_error_is_returned_but_not_cached) {
 TEST(a_file_route_that_is_not_served_fails) {
     put_file("present.h", "");
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    struct job by_libc = {.text = format("access %s/present.h", scratch_folder())};
+    struct job by_libc = {.text = format("access %s/present.h", scratch_dir())};
     const kiln_result *result = expect(&by_libc, KILN_BYPASS);
     ck_assert_str_eq(kiln_result_log(result), "refused");
     assert_contains(kiln_result_reason(result), "does not serve: access");
-    struct job by_kernel = {.text = format("syscall %s/present.h", scratch_folder())};
+    struct job by_kernel = {.text = format("syscall %s/present.h", scratch_dir())};
     ck_assert_str_eq(kiln_result_log(compile(&by_kernel)), "refused");
 }
 

@@ -18,10 +18,9 @@ static void go_far(void) {
                            "echo '#define V 666' >%1$s/here/v.h\ncd %1$s/there\n"
                            "export KILN_CACHE_PATH=$PWD/cache KILN_REMOTE=$FAR_REMOTE\n"
                            "exec \"$@\"\n",
-                           scratch_folder()));
+                           scratch_dir()));
     put_file("there/empty", "");
-    setenv("KILN_SERVER", format("exec:unshare -rm sh %s/ssh %s --stdio", scratch_folder(), KILND),
-           1);
+    setenv("KILN_SERVER", format("exec:unshare -rm sh %s/ssh %s --stdio", scratch_dir(), KILND), 1);
 }
 
 TEST_IF(a_far_daemon_compiles_with_this_machines_headers, can_hide_files()) {
@@ -29,7 +28,7 @@ TEST_IF(a_far_daemon_compiles_with_this_machines_headers, can_hide_files()) {
     put_file("here/v.h", "#define V 1\n");
     go_far();
     struct job job = {.text = kernel_storing("#include <deep/outer.h>", "V"),
-                      .options = {format("-I%s/here", scratch_folder())}};
+                      .options = {format("-I%s/here", scratch_dir())}};
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
     kiln_disconnect();
     expect_value(&job, KILN_HIT, 1);
@@ -45,7 +44,7 @@ TEST_IF(a_far_daemon_may_have_the_same_compiler_at_another_path, can_hide_files(
     const char *nvrtc = nvrtc_library(NVRTC_12_0);
     const char *script = "mkdir -p here/lib && cp \"$(dirname \"$0\")\"/libnvrtc*.so.12* here/lib";
     ck_assert_int_eq(RUN("sh", "-c", script, nvrtc).status, 0);
-    setenv("KILN_NVRTC", format("%s/here/lib/libnvrtc.so.12", scratch_folder()), 1);
+    setenv("KILN_NVRTC", format("%s/here/lib/libnvrtc.so.12", scratch_dir()), 1);
     go_far();
     put_file("k.cu", kernel_storing("", "1"));
 
@@ -72,10 +71,10 @@ TEST_IF(a_far_daemon_keeps_its_tier_and_obeys_what_a_client_forbids, can_hide_fi
     const char *warning;
     SAYS(0, "keygen", "ci.key");
     copy_file("ci.key.pub", "here/ci.key.pub");
-    setenv("FAR_REMOTE", folder_url(), 1);
+    setenv("FAR_REMOTE", dir_url(), 1);
     go_far();
-    const char *const variables[] = {"A=1", format("KILN_REMOTE=%s", folder_url()),
-                                     "KILN_REMOTE=off", "KILN_REMOTE_READ_ONLY=1"};
+    const char *const variables[] = {"A=1", format("KILN_REMOTE=%s", dir_url()), "KILN_REMOTE=off",
+                                     "KILN_REMOTE_READ_ONLY=1"};
     for (int i = 0; i < (int)COUNT_OF(variables); i++) {
         ck_assert_str_eq(compile_storing(i, variables[i], &warning), "miss");
         ck_assert_str_eq(warning, "");
@@ -87,7 +86,7 @@ TEST_IF(a_far_daemon_keeps_its_tier_and_obeys_what_a_client_forbids, can_hide_fi
     ck_assert_int_ne(access("cache", F_OK), 0);
 
     /* A folder of this machine is for this machine's daemon. */
-    compile_storing(5, format("KILN_REMOTE=%s/here", scratch_folder()), &warning);
+    compile_storing(5, format("KILN_REMOTE=%s/here", scratch_dir()), &warning);
     assert_contains(warning, "it cannot use your KILN_REMOTE");
     unsetenv("KILN_SERVER");
     restart_daemon();
@@ -102,7 +101,7 @@ TEST_IF(a_client_in_a_container_is_warned_that_its_daemon_opens_paths_outside, c
         {"KILN_BUNDLES=starter.kiln", NULL},
         {"KILN_REMOTE=off", NULL},
         {"KILN_BUNDLES=app.kiln", "in another mount namespace, and opens your KILN_BUNDLES there"},
-        {format("KILN_REMOTE=%s", folder_url()), "opens your KILN_REMOTE there"}};
+        {format("KILN_REMOTE=%s", dir_url()), "opens your KILN_REMOTE there"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *const *client =
             ARGV("env", cases[i][0], KILN, "compile", "k.cu", "--arch", "80");

@@ -118,7 +118,7 @@ TEST(a_key_keeps_its_32_latest_entries) {
     for (int i = 1; i <= 33; i++) {
         put_file("v.h", format("#define V %d\n", i));
         expect_value(&job, KILN_MISS, i);
-        ck_assert_int_eq(daemon_count("entries"), (long)least((uint64_t)i, 32));
+        ck_assert_int_eq(daemon_count("entries"), (long)min_u64((uint64_t)i, 32));
     }
     put_file("v.h", "#define V 2\n");
     expect_value(&job, KILN_HIT, 2);
@@ -161,12 +161,12 @@ TEST(a_client_that_stops_reading_is_owed_only_so_much) {
     struct error err;
     for (uint32_t results = 0; frame.opcode == OP_RESULT; results++) {
         ck_assert_uint_le(results, owed + 1);
-        block_drop(frame.payload);
+        block_unref(frame.payload);
         ck_assert_int_eq(stream_receive(&stream, LIMIT_RESULT, &frame, &err), STREAM_FRAME);
     }
     error_decode(block_slice(frame.payload), &err);
     assert_contains(err.text, "1.0 GiB of answers are unread");
-    block_drop(frame.payload);
+    block_unref(frame.payload);
     stream_close(&stream);
 }
 

@@ -111,13 +111,13 @@ TEST(one_connection_carries_many_requests_out_of_order) {
     for (uint32_t due = 20; due; due -= 10) {
         struct frame frame = {.opcode = OP_STAT};
         while (frame.opcode != OP_RESULT) {
-            block_drop(frame.payload);
+            block_unref(frame.payload);
             answer_absent(&stream, due);
             ck_assert_int_eq(stream_receive(&stream, MIB, &frame, &err), STREAM_FRAME);
             ck_assert_uint_eq(frame.id, due);
         }
         ck_assert(slice_contains(block_slice(frame.payload), format(" stored = %u;", due)));
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
     stream_close(&stream);
 }

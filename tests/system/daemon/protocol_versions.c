@@ -26,7 +26,7 @@ static _Noreturn void pass_frames(struct stream from, struct stream to, bool fro
             send_old_hello(&to);
         else
             stream_send(&to, frame.opcode, frame.id, block_slice(frame.payload), &err);
-        block_drop(frame.payload);
+        block_unref(frame.payload);
     }
     shutdown(to.out, SHUT_RDWR);
     _exit(0);
@@ -73,7 +73,7 @@ static const char *use_old_daemon(int kind) {
         start_service("");
     else
         RUN("env", "KILN_CACHE_PATH=behind", KILND, "--detach", "--socket", real);
-    ck_assert(folder_make("run/kiln", &(struct error){0}));
+    ck_assert(dir_make("run/kiln", &(struct error){0}));
     if (kind == OWN)
         ck_assert(endpoint_socket_path(getenv("KILN_CACHE_PATH"), path, &(struct error){0}));
     else
@@ -130,7 +130,7 @@ TEST_EACH(an_old_daemon_is_sent_no_request_with_an_environment, KINDS) {
 }
 
 TEST(an_old_client_gets_the_daemons_own_settings) {
-    share_through(folder_url());
+    share_through(dir_url());
     struct stream stream = connect_raw();
     struct hello reply;
     send_old_hello(&stream);

@@ -89,13 +89,13 @@ static _Noreturn void be_client(uint64_t own_seed) {
 }
 
 static void start_client(size_t index) {
-    const char *folder = format("client%zu", index);
+    const char *dir = format("client%zu", index);
     uint64_t own_seed = random_below(&seed, UINT32_MAX);
-    mkdir(folder, 0700);
+    mkdir(dir, 0700);
     clients[index] = fork();
     ck_assert_int_ge(clients[index], 0);
     if (clients[index]) return;
-    if (chdir(folder) < 0) _exit(EXIT_FAILURE);
+    if (chdir(dir) < 0) _exit(EXIT_FAILURE);
     be_client(own_seed);
 }
 

@@ -21,8 +21,8 @@ static void insert_kernel(struct db *db, int number, struct slice deps, struct s
     struct entry *entry = entry_new(&key, 0, 1, block_copy(deps), block_copy(outputs));
     struct entry_origin origin = {&request, .why.reason = REASON_NEW};
     label_make(&request, NULL, &origin.label);
-    rows_insert(db, entry, &origin);
-    entry_drop(entry);
+    entry_table_insert(db, entry, &origin);
+    entry_unref(entry);
 }
 
 /* Compiling them would take an hour, so they are one small result under many names. */

@@ -24,20 +24,20 @@ TEST(it_reaches_no_network_and_no_other_process) {
 }
 
 TEST(it_has_no_descriptor_of_the_store_and_can_get_none) {
-    ck_assert_str_eq(attempt("open", format("%s/" STORE, scratch_folder())), "refused");
-    ck_assert_str_eq(attempt("open", format("%s/new", scratch_folder())), "refused");
+    ck_assert_str_eq(attempt("open", format("%s/" STORE, scratch_dir())), "refused");
+    ck_assert_str_eq(attempt("open", format("%s/new", scratch_dir())), "refused");
     const char *open_files = RUN("ls", "-l", format("/proc/%d/fd", daemon_worker())).out;
     assert_contains(open_files, "socket:");
-    ck_assert_ptr_null(strstr(open_files, scratch_folder()));
+    ck_assert_ptr_null(strstr(open_files, scratch_dir()));
 }
 
-TEST_IF(it_takes_disk_space_only_in_its_scratch_folder,
+TEST_IF(it_takes_disk_space_only_in_its_scratch_dir,
         syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0) {
     mkdir("scratch", 0700);
     setenv("TMPDIR", "scratch", 1);
     ck_assert_str_eq(attempt("nameless", "."), "reached");
     ck_assert_str_eq(attempt("nameless", ".."), "refused");
-    ck_assert_str_eq(attempt("nameless", format("%s/cache", scratch_folder())), "refused");
+    ck_assert_str_eq(attempt("nameless", format("%s/cache", scratch_dir())), "refused");
 }
 
 TEST_EACH(no_option_makes_it_write, NVRTC_VERSIONS) {
@@ -51,7 +51,7 @@ TEST_EACH(no_option_makes_it_write, NVRTC_VERSIONS) {
     allow_crashes();
     mkdir("closed", 0700);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        const char *path = format("%s/closed/%zu", scratch_folder(), i);
+        const char *path = format("%s/closed/%zu", scratch_dir(), i);
         const char *option = format("%s%s", options[i], path);
         try_compile(&(struct job){.text = kernel_storing("", "1"), .options = {option}},
                     &(kiln_error){0});

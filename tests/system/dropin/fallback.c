@@ -35,7 +35,7 @@ END_TEST
 
 TEST(a_server_that_is_passed_over_is_named) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
-    setenv("KILN_SERVER", format("%s/absent.sock", scratch_folder()), 1);
+    setenv("KILN_SERVER", format("%s/absent.sock", scratch_dir()), 1);
     const char *log = expect_outcomes(run_both_ways(USER("k.cu", KERNEL)), "miss");
     assert_contains(log, "KILN_SERVER is not in use");
 }
@@ -101,8 +101,8 @@ static const char *copy_nvrtc(void) {
     const char *library = nvrtc_library(NVRTC_12_0);
     copy_file(library, "lib/libnvrtc.so.12");
     put_link("lib/libnvrtc-builtins.so.12.0",
-             format("%.*slibnvrtc-builtins.so.12.0", (int)path_folder_length(library), library));
-    return format("%s/lib/libnvrtc.so.12", scratch_folder());
+             format("%.*slibnvrtc-builtins.so.12.0", (int)path_dir_length(library), library));
+    return format("%s/lib/libnvrtc.so.12", scratch_dir());
 }
 
 /* A real NVRTC with an export from the future. The new name has the old one's ELF hash. */
@@ -171,7 +171,7 @@ TEST_EACH(a_callers_own_pch_options_give_right_code, 2) {
 }
 END_TEST
 
-TEST(processes_share_a_pch_folder) {
+TEST(processes_share_a_pch_dir) {
     build_user(nvrtc_library(NVRTC_12_9));
     mkdir("pch", 0700);
     put_file("h.h", "#define VALUE 1\n");

@@ -38,10 +38,10 @@ END_TEST
 
 TEST(the_alternative_build_is_reached) {
     const char *library = nvrtc_library(NVRTC_12_9);
-    int folder = (int)path_folder_length(library);
+    int dir = (int)path_dir_length(library);
     build_host(
         "user", "nvrtc_caller",
-        format("'%.*slibnvrtc.alt.so.12' '-Wl,-rpath,%.*s'", folder, library, folder, library));
+        format("'%.*slibnvrtc.alt.so.12' '-Wl,-rpath,%.*s'", dir, library, dir, library));
     expect_outcomes(run_both_ways(USER("k.cu", KERNEL)), "miss");
 }
 END_TEST

@@ -3,12 +3,12 @@
 
 #include "tests/support/host_programs.h"
 
-static const char *in(const char *folder) {
-    mkdir(folder, 0700);
-    return format("%s/%s/k.cu", scratch_folder(), folder);
+static const char *in(const char *dir) {
+    mkdir(dir, 0700);
+    return format("%s/%s/k.cu", scratch_dir(), dir);
 }
 
-TEST_EACH(a_new_folder_hits_with_its_own_name_in_the_log, NVRTC_VERSIONS) {
+TEST_EACH(a_new_dir_hits_with_its_own_name_in_the_log, NVRTC_VERSIONS) {
     build_user(nvrtc_library(_i));
     const char *source = kernel_storing("#include \"h.h\"\n"
                                         "namespace { __device__ int hidden; }\n"
@@ -22,7 +22,7 @@ TEST_EACH(a_new_folder_hits_with_its_own_name_in_the_log, NVRTC_VERSIONS) {
     expect_outcomes(run_both_ways(USER(in("tmp é a"), source)), "miss");
     expect_outcomes(run_both_ways(USER(in("tmp ö b"), source)), "hit");
     const char *log = expect_outcomes(run_both_ways(USER(in("tmp ü c"), source)), "miss");
-    assert_contains(log, format("a file changed: %s/tmp ü c/h.h", scratch_folder()));
+    assert_contains(log, format("a file changed: %s/tmp ü c/h.h", scratch_dir()));
 }
 END_TEST
 
@@ -51,7 +51,7 @@ static const struct {
      "holds the name"},
 };
 
-TEST_EACH(code_that_holds_the_folder_is_tied_to_it, 2 * COUNT_OF(ties)) {
+TEST_EACH(code_that_holds_the_dir_is_tied_to_it, 2 * COUNT_OF(ties)) {
     build_user(nvrtc_library(NVRTC_13_5));
     put_file("where.h", "#define WHERE __FILE__\n");
     const char *source = kernel_storing(ties[_i / 2].code, "1"), *option = ties[_i / 2].option;
@@ -89,7 +89,7 @@ TEST_EACH(only_paths_are_put_back, NVRTC_VERSIONS) {
 }
 END_TEST
 
-TEST_EACH(every_kind_of_diagnostic_is_shared_between_folders, NVRTC_VERSIONS) {
+TEST_EACH(every_kind_of_diagnostic_is_shared_between_dirs, NVRTC_VERSIONS) {
     build_user(nvrtc_library(_i));
     const char *header = "#define M 1\n[[deprecated]] __device__ int old(int);\n"
                          "__device__ int two(float);\n__device__ int two(double);\n"
@@ -103,7 +103,7 @@ TEST_EACH(every_kind_of_diagnostic_is_shared_between_folders, NVRTC_VERSIONS) {
 }
 END_TEST
 
-TEST(only_folders_of_one_length_under_a_temporary_directory_share) {
+TEST(only_dirs_of_one_length_under_a_temporary_directory_share) {
     build_user(nvrtc_library(NVRTC_DEFAULT));
     const char *source = kernel_storing("", "1");
     expect_outcomes(run_both_ways(USER("/tmp/aaaa/k.cu", source)), "miss");

@@ -12,14 +12,14 @@
 static const char *const checkouts[] = {"a", "deeper/é b, with a much longer name", "c"};
 
 static const char *whole(const char *path) {
-    return format("%s/%s", scratch_folder(), path);
+    return format("%s/%s", scratch_dir(), path);
 }
 
 /* Makes it, with one header, and makes it the only base. */
-static const char *check_out(const char *folder, const char *header) {
-    put_file(format("%s/inc/h.h", folder), header);
-    setenv("KILN_BASE_DIRS", whole(folder), 1);
-    return whole(folder);
+static const char *check_out(const char *dir, const char *header) {
+    put_file(format("%s/inc/h.h", dir), header);
+    setenv("KILN_BASE_DIRS", whole(dir), 1);
+    return whole(dir);
 }
 
 static struct job job_in(const char *root, const char *code) {
@@ -85,10 +85,10 @@ TEST(every_spelling_of_a_path_option_is_covered) {
                                                {"--pre-include", ""}};
     for (size_t i = 0; i < 2 * COUNT_OF(spellings); i++) {
         const char *const *spelling = spellings[i / 2];
-        bool is_folder = i / 2 < 6;
+        bool is_dir = i / 2 < 6;
         const char *path = format("%s/inc%s", check_out(checkouts[i % 2], "#define V 4\n" WARNS),
-                                  is_folder ? "" : "/h.h");
-        struct job job = {.text = kernel_storing(is_folder ? "#include <h.h>" : "", "V"),
+                                  is_dir ? "" : "/h.h");
+        struct job job = {.text = kernel_storing(is_dir ? "#include <h.h>" : "", "V"),
                           .options = {format("%s%s", spelling[0], spelling[1] ? "" : path),
                                       spelling[1] ? path : NULL}};
         expect_faithful(&job, i % 2 ? KILN_HIT : KILN_MISS);
@@ -183,7 +183,7 @@ TEST(dots_inside_a_base_do_not_tie) {
     }
 }
 
-TEST(a_header_that_appears_in_an_absent_folder_is_seen) {
+TEST(a_header_that_appears_in_an_absent_dir_is_seen) {
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], "#include <new/er/v.h>\n");
         put_file("outside/new/er/v.h", "#define V 1\n");
@@ -326,13 +326,13 @@ TEST(the_command_reads_the_setting_from_a_file_and_writes_real_dependencies) {
 }
 
 /* A wheel's layout, with one small header in place of the toolkit's. */
-static const char *install(const char *folder, int version, const char *builtins) {
+static const char *install(const char *dir, int version, const char *builtins) {
     char path[PATH_MAX];
-    const char *library = format("%s/lib/libnvrtc.so.12", whole(folder));
+    const char *library = format("%s/lib/libnvrtc.so.12", whole(dir));
     ck_assert(path_beside(nvrtc_library(version), builtins, path));
     copy_file(nvrtc_library(version), library);
-    put_link(format("%s/lib/%s", folder, builtins), path);
-    put_file(format("%s/include/cuda_fp16.h", folder), format("#define V %d\n" WARNS, version));
+    put_link(format("%s/lib/%s", dir, builtins), path);
+    put_file(format("%s/include/cuda_fp16.h", dir), format("#define V %d\n" WARNS, version));
     return library;
 }
 
@@ -397,7 +397,7 @@ TEST(checkouts_meet_in_the_shared_tier) {
 }
 
 /* With no ordinary external definition, NVRTC names internal things by a seed. */
-TEST_EACH(a_seeded_internal_name_does_not_depend_on_the_folder, NVRTC_VERSIONS - NVRTC_12_9) {
+TEST_EACH(a_seeded_internal_name_does_not_depend_on_the_dir, NVRTC_VERSIONS - NVRTC_12_9) {
     use_nvrtc(NVRTC_12_9 + _i);
     for (int i = 0; i < 2; i++) {
         struct job job = job_in(check_out(checkouts[i], ""), "");
@@ -434,10 +434,10 @@ TEST_EACH(scratch_names_combine_with_bases, 2) {
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], WARNS);
         if (_i) setenv("TMPDIR", format("%s/tmp", root), 1);
-        const char *folder = format("%s/tmp/new%d", _i ? root : scratch_folder(), i);
-        put_file(format("%s/v.h", folder), format("#define V %d\n#warning beside\n", i / 2));
-        const char *log = run_in(root, format("%s/k.cu", folder), "#include \"v.h\"");
+        const char *dir = format("%s/tmp/new%d", _i ? root : scratch_dir(), i);
+        put_file(format("%s/v.h", dir), format("#define V %d\n#warning beside\n", i / 2));
+        const char *log = run_in(root, format("%s/k.cu", dir), "#include \"v.h\"");
         expect_outcomes(log, i == 1 ? "hit" : "miss");
-        if (i == 2) assert_contains(log, format("changed: %s/v.h", folder));
+        if (i == 2) assert_contains(log, format("changed: %s/v.h", dir));
     }
 }

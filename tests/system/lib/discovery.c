@@ -41,9 +41,8 @@ TEST(a_named_socket_is_used_and_a_dead_one_is_passed_over) {
     assert_contains(run.err, "KILN_SERVER is not in use: cannot connect to s");
     restart_daemon();
 
-    ck_assert_str_eq(RUN(KILND, "--socket", "s", "--detach").out,
-                     format("%s/s\n", scratch_folder()));
-    ck_assert_str_eq(daemon_text("socket"), format("%s/s", scratch_folder()));
+    ck_assert_str_eq(RUN(KILND, "--socket", "s", "--detach").out, format("%s/s\n", scratch_dir()));
+    ck_assert_str_eq(daemon_text("socket"), format("%s/s", scratch_dir()));
     restart_daemon();
     ck_assert_int_ne(access("s", F_OK), 0);
 
@@ -52,12 +51,12 @@ TEST(a_named_socket_is_used_and_a_dead_one_is_passed_over) {
     ck_assert_str_eq(get_file("s"), "precious");
 }
 
-TEST(one_folder_has_one_daemon_however_it_is_reached) {
+TEST(one_dir_has_one_daemon_however_it_is_reached) {
     long pid = daemon_count("pid");
     put_link("alias", "cache");
     mkdir("elsewhere", 0700);
     setenv("KILN_CACHE_PATH", "alias/", 1);
-    setenv("XDG_RUNTIME_DIR", format("%s/elsewhere", scratch_folder()), 1);
+    setenv("XDG_RUNTIME_DIR", format("%s/elsewhere", scratch_dir()), 1);
     ck_assert_int_eq(daemon_count("pid"), pid);
     ck_assert_str_eq(RUN(KILND, "--detach").out, format("%s\n", daemon_text("socket")));
     assert_contains(RUN(KILND).err, "a daemon already runs");
@@ -113,9 +112,9 @@ TEST(nvrtc_is_searched_for_in_order) {
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) unsetenv(places[i].variable);
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        const char *root = format("%s/root [%zu],*", scratch_folder(), i);
+        const char *root = format("%s/root [%zu],*", scratch_dir(), i);
         const char *library = nvrtc_library(places[i].version);
-        put_link(format("%s/%s/%s", root, places[i].layout, library + path_folder_length(library)),
+        put_link(format("%s/%s/%s", root, places[i].layout, library + path_dir_length(library)),
                  library);
         put_file(format("%s/bin/python3", root), "");
         setenv(places[i].variable, format("%s%s", root, places[i].suffix), 1);

@@ -72,7 +72,7 @@ TEST(headers_on_disk_are_found_from_anywhere_and_stay_fresh) {
     unlink("src/k.cu");
     ck_assert_int_eq(chdir("/"), 0);
     ck_assert_int_eq(value_by_name("p", NULL), 111);
-    put_file(format("%s/inc/far.h", scratch_folder()), "#define B 20\n");
+    put_file(format("%s/inc/far.h", scratch_dir()), "#define B 20\n");
     ck_assert_int_eq(value_by_name("p", NULL), 121);
 }
 END_TEST

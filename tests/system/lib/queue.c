@@ -128,7 +128,7 @@ TEST(jobs_get_past_a_frozen_daemon) {
 }
 END_TEST
 
-TEST_EACH(a_job_sees_the_folder_that_it_was_submitted_in, 2) {
+TEST_EACH(a_job_sees_the_dir_that_it_was_submitted_in, 2) {
     put_file("h.h", "#define VALUE 1\n");
     put_file("other/h.h", "#define VALUE 2\n");
     setenv("KILN_WORKERS", "1", 1);

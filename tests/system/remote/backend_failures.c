@@ -14,7 +14,7 @@ static const char *fetch_at_last(struct remote *remote, const char *name) {
     struct block *object;
     while (!remote_get(remote, name, &object, &err)) ck_assert_int_eq(err.code, ERROR_TIMEOUT);
     const char *text = keep(block_slice(object));
-    block_drop(object);
+    block_unref(object);
     return text;
 }
 
@@ -89,7 +89,7 @@ static bool call_by_number(struct remote *remote, unsigned number, struct error 
     }
     bool ok = remote_get(remote, name, &object, err);
     ck_assert(ok || !object);
-    block_drop(object);
+    block_unref(object);
     return ok;
 }
 

@@ -37,8 +37,8 @@ const char *refusal_of(const char *url) {
     return format("%s", err.text);
 }
 
-const char *folder_url(void) {
-    return format("%s/shared", scratch_folder());
+const char *dir_url(void) {
+    return format("%s/shared", scratch_dir());
 }
 
 const char *object_name(unsigned number) {
@@ -55,7 +55,7 @@ const char *fetch(struct remote *remote, const char *name) {
     struct block *object;
     assert_works(remote_get(remote, name, &object, &err));
     const char *text = object ? keep(block_slice(object)) : "(none)";
-    block_drop(object);
+    block_unref(object);
     return text;
 }
 
@@ -96,8 +96,8 @@ static void check_sizes(struct remote *writer, struct remote *reader) {
         assert_works(remote_put(writer, object_name(i), block_slice(sent), &err));
         assert_works(remote_get(reader, object_name(i), &got, &err));
         ck_assert(got && slice_equals(block_slice(got), block_slice(sent)));
-        block_drop(sent);
-        block_drop(got);
+        block_unref(sent);
+        block_unref(got);
     }
 }
 
@@ -154,6 +154,6 @@ const char *fetch_error(struct remote *remote) {
 }
 
 const char *requests_to(const struct server *parrot) {
-    const char *path = format("%s/requests", parrot->folder);
+    const char *path = format("%s/requests", parrot->dir);
     return size_of_file(path) ? get_file(path) : "";
 }

@@ -17,7 +17,7 @@ struct remote *reach_with(const char *url, struct remote_options options);
 const char *refusal_of(const char *url);
 
 /* A folder that does not exist yet. */
-const char *folder_url(void);
+const char *dir_url(void);
 
 /* A name such as Kiln's objects have. */
 const char *object_name(unsigned number);

@@ -6,8 +6,7 @@
 TEST_EACH(objects_go_through_webdav, 4) {
     struct server server = (_i / 2 ? start_webdav_tls : start_webdav)(_i % 2 ? "p@s/ %41#?" : NULL);
     check_round_trips(server.url);
-    ck_assert_str_eq(get_file(format("%s/files/cache/%s", server.folder, object_name(9))),
-                     "second");
+    ck_assert_str_eq(get_file(format("%s/files/cache/%s", server.dir, object_name(9))), "second");
 }
 
 TEST(a_wrong_password_is_reported) {
@@ -26,7 +25,7 @@ TEST(a_certificate_must_be_trusted) {
     unsetenv("CURL_CA_BUNDLE");
     unsetenv("SSL_CERT_FILE");
     assert_contains(fetch_error(reach(other.url)), "certificate");
-    setenv("SSL_CERT_FILE", format("%s/certificate.pem", other.folder), 1);
+    setenv("SSL_CERT_FILE", format("%s/certificate.pem", other.dir), 1);
     ck_assert_str_eq(fetch(reach(other.url), object_name(1)), "(none)");
 }
 
@@ -58,7 +57,7 @@ TEST(only_a_read_without_credentials_follows_a_redirect) {
 TEST(a_redirect_cannot_lead_to_a_file_or_go_on_for_ever) {
     put_file("private", "text");
     assert_contains(
-        fetch_error(reach(start_redirect(format("file://%s/private", scratch_folder())).url)),
+        fetch_error(reach(start_redirect(format("file://%s/private", scratch_dir())).url)),
         "another protocol");
     assert_contains(fetch_error(reach(start_redirect("/again").url)), "redirects");
 }

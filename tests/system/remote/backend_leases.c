@@ -10,7 +10,7 @@
 #define ROUNDS 40
 
 static const char *site_url(int kind) {
-    return kind ? format("%s", start_redis(PASSWORD).url) : folder_url();
+    return kind ? format("%s", start_redis(PASSWORD).url) : dir_url();
 }
 
 TEST_EACH(a_site_with_leases_keeps_objects_too, 2) {

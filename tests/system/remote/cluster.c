@@ -74,10 +74,10 @@ static long finish_nodes_from(int first) {
     return check_nodes_from(first);
 }
 
-enum { ON_REDIS, IN_FOLDER, LEASING_KINDS };
+enum { ON_REDIS, IN_DIR, LEASING_KINDS };
 
 static void share_with_leases(int kind) {
-    share_through(kind == ON_REDIS ? start_redis(PASSWORD).url : folder_url());
+    share_through(kind == ON_REDIS ? start_redis(PASSWORD).url : dir_url());
     setenv("KILN_REMOTE_LEASE", "120", 1);
 }
 
@@ -180,20 +180,20 @@ TEST_EACH(results_are_right_when_the_server_talks_nonsense, 2) {
     ck_assert_int_eq(finish_nodes_from(0), NODES * KERNELS);
 }
 
-static void make_folder_flaky(const char *errors) {
+static void make_dir_flaky(const char *errors) {
     setenv("KILN_REMOTE_LEASE", "2", 1);
     preload("flaky-fs.so");
-    setenv("FLAKY_FOLDER", folder_url(), 1);
+    setenv("FLAKY_FOLDER", dir_url(), 1);
     setenv("FLAKY_ERRORS", errors, 1);
     setenv("FLAKY_PERCENT", "10", 1);
     setenv("FLAKY_LATE", "1", 1);
-    setenv("FLAKY_LOG", format("%s/faults", scratch_folder()), 1);
+    setenv("FLAKY_LOG", format("%s/faults", scratch_dir()), 1);
 }
 
 /* Errors that pass are tried again, and the nodes go on sharing. */
-TEST(every_node_gets_its_result_from_a_folder_that_fails_now_and_then) {
-    share_through(folder_url());
-    make_folder_flaky("ESTALE EBUSY ENOENT");
+TEST(every_node_gets_its_result_from_a_dir_that_fails_now_and_then) {
+    share_through(dir_url());
+    make_dir_flaky("ESTALE EBUSY ENOENT");
     start_nodes_from(0);
     ck_assert_int_le(finish_nodes_from(0), NODES / 2 * KERNELS);
     ck_assert_uint_gt(size_of_file("faults"), 0);
@@ -205,8 +205,8 @@ TEST(every_node_gets_its_result_from_a_folder_that_fails_now_and_then) {
 TEST(nodes_with_io_errors_do_not_stop_the_others_from_sharing) {
     enum { FIRST_HEALTHY = NODES / 2 };
     put_file("v.h", "#define V 100\n");
-    share_through(folder_url());
-    make_folder_flaky("ESTALE EBUSY ENOENT EIO");
+    share_through(dir_url());
+    make_dir_flaky("ESTALE EBUSY ENOENT EIO");
     for (int node = 0; node < FIRST_HEALTHY; node++) start_node(node);
     unsetenv("FLAKY_FOLDER");
     setenv("KILN_REMOTE_LEASE", "120", 1);

@@ -10,7 +10,7 @@
 #define NFS "6969"
 
 static const char *own_path(const char *name) {
-    return format("%s/%s", scratch_folder(), name);
+    return format("%s/%s", scratch_dir(), name);
 }
 
 static void put_home_on(const char *type) {
@@ -30,7 +30,7 @@ static void log_in_to(const char *host) {
     setenv("KILN_LOCAL_PATH", own_path(format("%s/disk", host)), 1);
 }
 
-TEST_EACH(on_a_network_file_system_the_store_is_local_and_the_folder_is_the_tier, 3) {
+TEST_EACH(on_a_network_file_system_the_store_is_local_and_the_dir_is_the_tier, 3) {
     put_home_on((const char *[]){NFS, "0bd00bd0", "47504653"}[_i]);
     struct job job = job_storing(1);
     log_in_to("a");
@@ -66,7 +66,7 @@ TEST(clear_empties_the_home_too) {
     expect_value(&job, KILN_MISS, 1);
 }
 
-TEST(a_tier_that_is_set_takes_the_folders_place) {
+TEST(a_tier_that_is_set_takes_the_dirs_place) {
     put_home_on(NFS);
     share_through(start_redis(NULL).url);
     struct job job = job_storing(1);
@@ -88,11 +88,11 @@ TEST(remote_off_shares_nothing) {
     ck_assert_int_ne(access("home/.cache/kiln/shared", F_OK), 0);
 }
 
-TEST(a_local_folder_that_is_open_to_others_is_passed_over) {
+TEST(a_local_dir_that_is_open_to_others_is_passed_over) {
     put_home_on(NFS);
     log_in_to("a");
-    const char *open_folder = format("a/disk/kiln-%u", geteuid());
-    ck_assert(mkdir("a/disk", 0700) == 0 && symlink(own_path("a"), open_folder) == 0);
+    const char *open_dir = format("a/disk/kiln-%u", geteuid());
+    ck_assert(mkdir("a/disk", 0700) == 0 && symlink(own_path("a"), open_dir) == 0);
     expect_miss_for(1, "new");
     const char *store = daemon_text("store_path");
     restart_daemon();
@@ -101,7 +101,7 @@ TEST(a_local_folder_that_is_open_to_others_is_passed_over) {
     remove_tree(store);
 }
 
-TEST(two_containers_on_one_folder_share_through_it) {
+TEST(two_containers_on_one_dir_share_through_it) {
     setenv("KILN_REMOTE_TIMEOUT", "60", 1);
     struct job first = job_storing(1), second = job_storing(2);
     log_in_to("a");

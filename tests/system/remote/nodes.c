@@ -22,7 +22,7 @@ void use_keys(const char *signing, const char *trusted) {
 
 void visit_node(int number) {
     kiln_disconnect();
-    setenv("KILN_CACHE_PATH", format("%s/node%d", scratch_folder(), number), 1);
+    setenv("KILN_CACHE_PATH", format("%s/node%d", scratch_dir(), number), 1);
 }
 
 void move_to_new_node(void) {
@@ -38,21 +38,21 @@ void await_tier(const char *state) {
     while (!text_equals(tier_text("state"), state)) clock_sleep_ms(20);
 }
 
-static size_t find_objects(const char *folder, const char **ret_first) {
+static size_t find_objects(const char *dir, const char **ret_first) {
     glob_t found;
-    size_t count = glob(format("%s/*/*.[0-7]", folder), 0, NULL, &found) ? 0 : found.gl_pathc;
+    size_t count = glob(format("%s/*/*.[0-7]", dir), 0, NULL, &found) ? 0 : found.gl_pathc;
     *ret_first = count ? format("%s", found.gl_pathv[0]) : NULL;
     globfree(&found);
     return count;
 }
 
-size_t count_objects(const char *folder) {
-    return find_objects(folder, &(const char *){0});
+size_t count_objects(const char *dir) {
+    return find_objects(dir, &(const char *){0});
 }
 
-const char *only_object(const char *folder) {
+const char *only_object(const char *dir) {
     const char *path;
-    ck_assert_uint_eq(find_objects(folder, &path), 1);
+    ck_assert_uint_eq(find_objects(dir, &path), 1);
     return path;
 }
 

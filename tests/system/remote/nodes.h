@@ -21,8 +21,8 @@ const char *tier_text(const char *name);
 void await_tier(const char *state);
 
 /* The entries in a folder that serves as a tier. The second needs there to be just one. */
-size_t count_objects(const char *folder);
-const char *only_object(const char *folder);
+size_t count_objects(const char *dir);
+const char *only_object(const char *dir);
 
 struct job job_storing(int value);
 

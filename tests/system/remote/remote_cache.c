@@ -33,8 +33,8 @@ static void check_sharing(const char *url) {
     SAYS(0, "verify");
 }
 
-TEST(a_new_node_starts_warm_from_a_folder) {
-    check_sharing(format("file://%s", folder_url()));
+TEST(a_new_node_starts_warm_from_a_dir) {
+    check_sharing(format("file://%s", dir_url()));
 }
 
 TEST(a_new_node_starts_warm_from_redis) {
@@ -50,7 +50,7 @@ TEST_IF(a_new_node_starts_warm_from_s3, has_s3()) {
 }
 
 TEST(failed_compiles_and_links_are_shared_too) {
-    share_through(folder_url());
+    share_through(dir_url());
     put_file("k.cu", kernel_storing("", "1"));
     SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
     for (int round = 0; round < 2; round++) {
@@ -64,7 +64,7 @@ TEST(failed_compiles_and_links_are_shared_too) {
 }
 
 TEST(an_entry_is_checked_against_the_callers_own_files) {
-    share_through(folder_url());
+    share_through(dir_url());
     struct job job = {.text = kernel_storing("#include <v.h>", "V"),
                       .options = {"-Ifirst", "-Isecond"}};
     for (int round = 0; round < 2; round++) {
@@ -81,7 +81,7 @@ TEST(an_entry_is_checked_against_the_callers_own_files) {
 }
 
 TEST(the_oldest_of_a_keys_entries_makes_room) {
-    share_through(folder_url());
+    share_through(dir_url());
     struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     for (int value = 0; value <= SLOTS_PER_KEY; value++) {
         put_file("v.h", format("#define V %d\n", value));
@@ -97,7 +97,7 @@ TEST(the_oldest_of_a_keys_entries_makes_room) {
 }
 
 TEST(an_object_under_another_keys_name_is_refused_and_replaced) {
-    share_through(folder_url());
+    share_through(dir_url());
     upload_storing(1);
     const char *first = only_object("shared");
     ck_assert_int_eq(rename(first, "first.object"), 0);
@@ -129,7 +129,7 @@ TEST(a_local_hit_never_touches_the_network) {
 }
 
 TEST(what_is_never_cached_is_never_shared) {
-    share_through(folder_url());
+    share_through(dir_url());
     expect(&(struct job){.text = "__device__ const char *when = __TIME__;"}, KILN_BYPASS);
     ck_assert_str_eq(tier_text("state"), "untried");
     restart_daemon();
@@ -158,7 +158,7 @@ TEST(an_upload_delays_no_answer_and_ends_before_an_idle_exit) {
 }
 
 TEST(a_read_only_node_fetches_and_writes_nothing) {
-    share_through(folder_url());
+    share_through(dir_url());
     upload_storing(1);
     const char *before = RUN("find", "shared", "-printf", "%p %T@\n").out;
     setenv("KILN_REMOTE_READ_ONLY", "1", 1);
@@ -192,13 +192,13 @@ static bool object_holds(const char *path, const char *text) {
     struct slice packed = reader_bytes(&in);
     ck_assert_uint_eq(ZSTD_decompress(body->bytes, body->size, packed.at, packed.size), body->size);
     bool holds = slice_contains(block_slice(body), text);
-    block_drop(body);
+    block_unref(body);
     buffer_free(&object);
     return holds;
 }
 
 TEST_EACH(source_is_uploaded_only_on_request, 2) {
-    share_through(folder_url());
+    share_through(dir_url());
     if (_i) setenv("KILN_REMOTE_SOURCE", "1", 1);
     put_file("v.h", "// on disk\n");
     struct job job = {.text = kernel_storing("#include \"v.h\"\n#include \"m.h\" // in text", "1"),
@@ -304,7 +304,7 @@ TEST(a_silent_server_costs_one_request_one_time_out) {
     /* Probes all ask for one name, which is no request's. */
     const char *probe = slot_name(&(struct address){0}, 0).text + 3;
     const char *script = "grep -a '^kiln:' \"$0/requests\" | grep -v \"$1\" | sort -u | wc -l";
-    ck_assert_str_eq(RUN("sh", "-c", script, silent.folder, format("%s", probe)).out, "1\n");
+    ck_assert_str_eq(RUN("sh", "-c", script, silent.dir, format("%s", probe)).out, "1\n");
 }
 
 TEST(waiting_for_the_lease_is_not_counted_against_the_compile) {
@@ -319,9 +319,9 @@ TEST(waiting_for_the_lease_is_not_counted_against_the_compile) {
 }
 
 TEST(a_node_whose_upload_fails_gives_up_its_lease) {
-    share_through(folder_url());
+    share_through(dir_url());
     preload("flaky-fs.so");
-    setenv("FLAKY_FOLDER", folder_url(), 1);
+    setenv("FLAKY_FOLDER", dir_url(), 1);
     setenv("FLAKY_ERRORS", "EIO", 1);
     setenv("FLAKY_CALLS", "fsync", 1); /* which a lease does without */
     expect_miss_for(1, "new");
@@ -331,7 +331,7 @@ TEST(a_node_whose_upload_fails_gives_up_its_lease) {
 }
 
 TEST(a_node_that_cannot_read_after_taking_a_lease_gives_it_up) {
-    share_through(folder_url());
+    share_through(dir_url());
     put_file("k.cu", kernel_storing("", "1"));
     const char *const *compile = ARGV(KILN, "compile", "k.cu", "--arch", "80");
     run_program(compile);
@@ -367,7 +367,7 @@ TEST(a_wrong_url_stops_no_compile) {
 
 TEST_EACH(a_period_of_nothing_stops_no_compile, 2) {
     const char *variable = _i ? "KILN_REMOTE_LEASE" : "KILN_REMOTE_TIMEOUT";
-    share_through(folder_url());
+    share_through(dir_url());
     setenv(variable, "0", 1);
     expect_miss_for(1, "new");
     expect_finding("shared tier", "failure", format("%s must be at least 0.1", variable));
@@ -386,7 +386,7 @@ TEST(redis_expires_entries_itself) {
 }
 
 TEST(rm_and_clear_say_that_the_tier_keeps_its_copies) {
-    share_through(folder_url());
+    share_through(dir_url());
     upload_storing(1);
     struct job job = job_storing(1);
     for (int i = 0; i < 2; i++) {
@@ -402,7 +402,7 @@ TEST(rm_and_clear_say_that_the_tier_keeps_its_copies) {
 TEST(gc_sweeps_the_tier_by_age_and_by_size) {
     assert_contains(SAYS(3, "gc", "--remote").err, "there is no shared tier");
     restart_daemon();
-    share_through(folder_url());
+    share_through(dir_url());
     upload_storing(1);
     const char *old = only_object("shared");
     upload_storing(2);

@@ -21,7 +21,7 @@ static bool load_keys(struct keyring *keyring, const char *signing, const char *
 static void make_keys(void) {
     SAYS(0, "keygen", "ci.key");
     SAYS(0, "keygen", "other.key");
-    share_through(folder_url());
+    share_through(dir_url());
 }
 
 TEST(keygen_makes_a_private_file_and_replaces_none) {
@@ -94,7 +94,7 @@ static void forge(const char *path, size_t offset) {
     memcpy(file->bytes + covered, &digest, sizeof digest);
     ck_assert_int_eq(unlink(path), 0);
     put_bytes(path, block_slice(file));
-    block_drop(file);
+    block_unref(file);
 }
 
 TEST(an_altered_entry_is_a_counted_miss) {
@@ -116,19 +116,19 @@ TEST(no_changed_byte_and_no_truncation_passes_for_a_signed_entry) {
     struct block *object = read_block(only_object("shared"));
     struct slot slot;
     slot_open(&slot, object, &(struct address){0}, &keyring);
-    struct address address = slot.parcel.address;
-    block_drop(slot.body);
+    struct address address = slot.remote_entry.address;
+    block_unref(slot.body);
     for (size_t size = object->size, at = 0; at <= size; at++) {
         for (int cuts = 0; cuts < 2; cuts++) {
             struct block *copy = block_copy((struct slice){object->bytes, cuts ? at : size});
             if (!cuts && at < size) copy->bytes[at] ^= 0x10;
             slot_open(&slot, copy, &address, &keyring);
             ck_assert_int_eq(slot.kind == SLOT_SOUND, at == size);
-            block_drop(slot.body);
-            block_drop(copy);
+            block_unref(slot.body);
+            block_unref(copy);
         }
     }
-    block_drop(object);
+    block_unref(object);
 }
 
 TEST(keys_that_cannot_be_read_leave_nothing_trusted_and_stop_no_compile) {
@@ -206,10 +206,10 @@ TEST(a_key_that_is_named_twice_counts_once) {
     const char *all = get_file("ci.key.pub");
     struct keyring keyring;
     struct error err;
-    for (int count = 2; count <= MOST_TRUSTED_KEYS + 1; count++) {
+    for (int count = 2; count <= MAX_TRUSTED_KEYS + 1; count++) {
         put_file("all.pub", all = format("%skiln-public-%064x\n", all, count));
         ck_assert_int_eq(load_keys(&keyring, "ci.key", "all.pub:all.pub", &err),
-                         count <= MOST_TRUSTED_KEYS);
+                         count <= MAX_TRUSTED_KEYS);
     }
     assert_contains(err.text, "more than 64");
 }

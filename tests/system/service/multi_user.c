@@ -72,8 +72,7 @@ TEST_WITH_USERS(each_user_has_their_own_entries_workers_and_history) {
 
 TEST_WITH_USERS(files_are_read_with_the_callers_rights) {
     start_for_users("");
-    put_file("61002/k.cu",
-             kernel_storing(format("#include \"%s/61001/v.h\"", scratch_folder()), "V"));
+    put_file("61002/k.cu", kernel_storing(format("#include \"%s/61001/v.h\"", scratch_dir()), "V"));
     assert_contains(RUNS(1, BOB, COMPILE).err, "cannot open source file");
     outcome_for(ALICE);
     put_file("61002/k.cu", "#include \"../served/users/61001/kiln.lock\"\n");
@@ -99,14 +98,14 @@ TEST_WITH_USERS(a_personal_daemon_serves_nobody_else) {
     RUNS(0, BOB, "stop");
 }
 
-TEST_WITH_USERS(a_socket_or_folder_that_someone_else_made_is_refused) {
+TEST_WITH_USERS(a_socket_or_dir_that_someone_else_made_is_refused) {
     struct error err;
     char path[SOCKET_PATH_MAX];
     start_for_users("");
     ck_assert_int_eq(endpoint_connect_own(SERVICE_PATH, &err), -1);
     assert_contains(err.text, "belongs to another user");
     ck_assert(mkdir("kiln", 0700) == 0 && chown("kiln", BOB, BOB) == 0);
-    ck_assert(!endpoint_socket_path("/a", path, &err) || !text_after(path, scratch_folder()));
+    ck_assert(!endpoint_socket_path("/a", path, &err) || !text_after(path, scratch_dir()));
     rmdir("kiln");
 
     ck_assert_int_eq(chmod("run", 01777), 0);
@@ -150,7 +149,7 @@ TEST_WITH_USERS(root_sees_all_and_hits_only_its_own) {
     ck_assert_str_eq(outcome_for(ALICE), "hit");
     ck_assert_str_eq(outcome_for(BOB), "miss");
 
-    setenv("KILN_SERVER", format("%s/" SERVICE_PATH, scratch_folder()), 1);
+    setenv("KILN_SERVER", format("%s/" SERVICE_PATH, scratch_dir()), 1);
     assert_contains(RUNS(3, BOB, "stop").err, "only root may stop the service");
     unsetenv("KILN_SERVER");
     finish();
@@ -192,7 +191,7 @@ static void start_with_fake(const char *lines) {
     copy_file(FAKE_NVRTC, "opt/lib/fake.so");
     copy_file(TEST_BUILD "/tests/fakes/libnvrtc-builtins.so.13.0",
               "opt/lib/libnvrtc-builtins.so.13.0");
-    setenv("KILN_NVRTC", format("%s/opt/lib/fake.so", scratch_folder()), 1);
+    setenv("KILN_NVRTC", format("%s/opt/lib/fake.so", scratch_dir()), 1);
     start_service(lines);
 }
 

@@ -104,9 +104,9 @@ TEST(https_works_under_the_units_filter) {
     share_under_the_units_filter(start_webdav_tls("x").url);
 }
 
-TEST(a_groups_folder_stays_open_to_it_under_the_units_filter) {
+TEST(a_groups_dir_stays_open_to_it_under_the_units_filter) {
     ck_assert(mkdir("shared", 0) == 0 && chmod("shared", 02770) == 0);
-    share_under_the_units_filter(folder_url());
+    share_under_the_units_filter(dir_url());
     ck_assert_str_eq(RUN("find", "shared", "-mindepth", "1", "-printf", "%m ").out, "2770 660 ");
 }
 
@@ -132,7 +132,7 @@ static void expect_notice(int fd, const char *wanted) {
 static pid_t activate(const char *socket_path, const char *const arguments[]) {
     const char *const *tool =
         ARGV("setpriv", "--pdeathsig", "KILL", "systemd-socket-activate", "-l",
-             format("%s/%s", scratch_folder(), socket_path), "-EASAN_OPTIONS", "-EUBSAN_OPTIONS");
+             format("%s/%s", scratch_dir(), socket_path), "-EASAN_OPTIONS", "-EUBSAN_OPTIONS");
     pid_t pid = start_program(joined(tool, arguments), "activated");
     await_text("activated.err", "Listening on");
     return pid;
@@ -142,10 +142,9 @@ TEST(the_service_is_activated_and_keeps_its_supervisor_informed) {
     configure_service("");
     use_service();
     int notices = listen_for_notices();
-    pid_t service =
-        activate(SERVICE_PATH,
-                 ARGV("-EKILN_CONFIG=service.conf", "-EWATCHDOG_USEC=900000",
-                      format("-ENOTIFY_SOCKET=%s/notices", scratch_folder()), KILND, "--system"));
+    pid_t service = activate(
+        SERVICE_PATH, ARGV("-EKILN_CONFIG=service.conf", "-EWATCHDOG_USEC=900000",
+                           format("-ENOTIFY_SOCKET=%s/notices", scratch_dir()), KILND, "--system"));
     ck_assert_int_ne(access("served", F_OK), 0);
     assert_equals_nvrtc(&one, expect(&one, KILN_MISS));
     ck_assert_int_eq(daemon_count("pid"), service);
@@ -165,20 +164,20 @@ TEST(the_service_is_activated_and_keeps_its_supervisor_informed) {
     ck_assert_msg(access(SERVICE_PATH, F_OK) == 0, "the supervisor's socket was removed");
 }
 
-TEST(the_user_unit_is_used_for_its_own_cache_folder_alone) {
+TEST(the_user_unit_is_used_for_its_own_cache_dir_alone) {
     unsetenv("KILN_CACHE_PATH");
     mkdir("kiln", 0700);
     pid_t unit = activate("kiln/kiln.sock", ARGV(KILND));
     SAYS(0, "stop");
     ck_assert_int_ne(access("home", F_OK), 0);
 
-    setenv("XDG_CACHE_HOME", format("%s/elsewhere", scratch_folder()), 1);
+    setenv("XDG_CACHE_HOME", format("%s/elsewhere", scratch_dir()), 1);
     ck_assert_int_ne(daemon_count("pid"), unit);
     SAYS(0, "stop");
     unsetenv("XDG_CACHE_HOME");
     expect(&one, KILN_MISS);
     ck_assert_int_eq(daemon_count("pid"), unit);
-    ck_assert_str_eq(RUN(KILND, "--detach").out, format("%s/kiln/kiln.sock\n", scratch_folder()));
+    ck_assert_str_eq(RUN(KILND, "--detach").out, format("%s/kiln/kiln.sock\n", scratch_dir()));
     SAYS(0, "stop");
     ck_assert_int_eq(finish_program(unit), 0);
     expect(&one, KILN_HIT);
@@ -192,7 +191,7 @@ TEST_EACH(the_user_unit_is_not_started_for_a_tier_or_keys_that_it_would_not_have
     if (_i)
         setenv("KILN_TRUSTED_KEYS", "kiln.key.pub", 1);
     else
-        share_through(folder_url());
+        share_through(dir_url());
     ck_assert(json_flag(json_member(daemon_stats(), "remote"), _i ? "verifies" : "leases"));
     kill(unit, SIGKILL);
     finish_program(unit);

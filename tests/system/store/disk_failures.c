@@ -160,7 +160,7 @@ TEST_EACH(a_store_that_turns_read_only_is_left_alone_until_it_turns_back, 3) {
 }
 
 /* Each deletion comes when a job has just ended, and others are at every stage. */
-TEST(the_folder_is_deleted_again_and_again_while_requests_run) {
+TEST(the_dir_is_deleted_again_and_again_while_requests_run) {
     enum { JOBS = 24 };
     put_file("v.h", format("// %s\n#define V 1000\n", repeat('x', 100 * KIB)));
     kiln_queue *queue;

@@ -13,12 +13,12 @@ enum { FORMAT_LOW_BYTE = 63 }; /* in SQLite's header */
 /* The newest too, so that a change to it is noticed. */
 TEST_EACH(every_format_opens_whole_and_hits, DB_FORMAT *WAYS_IN) {
     int way = _i % WAYS_IN, number = 1 + _i / WAYS_IN;
-    const char *folder = format(FIXTURES "/format-%d", number);
-    const char *bundle = format("%s/all.kiln", folder);
+    const char *dir = format(FIXTURES "/format-%d", number);
+    const char *bundle = format("%s/all.kiln", dir);
     enter_fixtures();
     /* From format 2, a key holds the compiler's variables. */
     if (number >= 2) setenv("NV_NVVM_VERSION", "nvvm70", 1);
-    if (way == AS_STORE) copy_file(format("%s/kiln.db", folder), STORE);
+    if (way == AS_STORE) copy_file(format("%s/kiln.db", dir), STORE);
     if (way == MOUNTED) setenv("KILN_BUNDLES", bundle, 1);
     if (way == IMPORTED)
         assert_contains(SAYS(0, "import", bundle).out, "6 entries and 1 registered");
@@ -42,7 +42,7 @@ TEST_EACH(every_format_opens_whole_and_hits, DB_FORMAT *WAYS_IN) {
     ck_assert_uint_eq(count_of_text(requests.out, "\"cache\":\"hit\""), 6);
     assert_contains(requests.err, "identifier \"undeclared\" is undefined");
     ck_assert_int_eq(daemon_count("compiles"), 0);
-    ck_assert_int_eq(RUN("sha256sum", "--check", format("%s/outputs.sha256", folder)).status, 0);
+    ck_assert_int_eq(RUN("sha256sum", "--check", format("%s/outputs.sha256", dir)).status, 0);
 
     put_file("factor.h", "#define FACTOR 4\n");
     SAYS(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<float>");
@@ -113,7 +113,7 @@ TEST(a_signed_tier_of_format_1_still_serves) {
     copy_file(FORMAT_1 "/kiln.db", STORE);
     SAYS(0, "rm", "--force", "*");
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/tier"), "tier").status, 0);
-    setenv("KILN_REMOTE", format("%s/tier", scratch_folder()), 1);
+    setenv("KILN_REMOTE", format("%s/tier", scratch_dir()), 1);
     setenv("KILN_REMOTE_TIMEOUT", "60", 1);
     setenv("KILN_TRUSTED_KEYS", FORMAT_1 "/tier.pub", 1);
     count_hits();

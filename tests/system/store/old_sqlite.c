@@ -5,13 +5,13 @@
 #include "cache/store/db.h"
 #include "tests/system/cache_helpers.h"
 
-#define SQLITE_FOLDER(version) TEST_SOURCE "/build/sqlite/" version "/lib"
-#define HAS_SQLITE(version) (access(SQLITE_FOLDER(version), F_OK) == 0)
+#define SQLITE_DIR(version) TEST_SOURCE "/build/sqlite/" version "/lib"
+#define HAS_SQLITE(version) (access(SQLITE_DIR(version), F_OK) == 0)
 #define REFUSED_SQLITE "3.33.0"
 
-static void use_sqlite(const char *folder) {
+static void use_sqlite(const char *dir) {
     restart_daemon();
-    setenv("LD_LIBRARY_PATH", folder, 1);
+    setenv("LD_LIBRARY_PATH", dir, 1);
 }
 
 static void use_system_sqlite(void) {
@@ -25,7 +25,7 @@ TEST_IF(the_oldest_sqlite_shares_stores_and_bundles_with_the_system_one,
     struct job second = {.text = kernel_storing("", "2")};
     expect_value(&first, KILN_MISS, 1);
 
-    use_sqlite(SQLITE_FOLDER(DB_OLDEST_SQLITE));
+    use_sqlite(SQLITE_DIR(DB_OLDEST_SQLITE));
     ck_assert_str_eq(daemon_text("sqlite"), DB_OLDEST_SQLITE);
     expect_value(&first, KILN_HIT, 1);
     expect_value(&second, KILN_MISS, 2);
@@ -51,7 +51,7 @@ TEST_IF(an_older_sqlite_is_named_and_changes_no_file, HAS_SQLITE(REFUSED_SQLITE)
     struct job job = {.text = kernel_storing("", "1")};
     expect_value(&job, KILN_MISS, 1);
     SAYS(0, "export", "-o", "all.kiln");
-    use_sqlite(SQLITE_FOLDER(REFUSED_SQLITE));
+    use_sqlite(SQLITE_DIR(REFUSED_SQLITE));
     put_file(STORE ".damaged", "earlier");
     ck_assert_int_eq(RUN("cp", "-r", "cache", "before").status, 0);
     setenv("KILN_BUNDLES", "all.kiln", 1);

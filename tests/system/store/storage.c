@@ -69,14 +69,14 @@ TEST_EACH(without_a_usable_home_kiln_caches_in_memory, 3) {
 /* Round 1 kills the daemon, as the end of a container build step does. */
 TEST_EACH(a_read_only_warm_cache_still_hits, 2) {
     obey_file_modes();
-    const char *folder = format("%s/odd ?#%%41 name", scratch_folder());
-    setenv("KILN_CACHE_PATH", folder, 1);
+    const char *dir = format("%s/odd ?#%%41 name", scratch_dir());
+    setenv("KILN_CACHE_PATH", dir, 1);
     struct job warm = {.text = kernel_storing("", "1")}, cold = {.text = kernel_storing("", "2")};
     expect(&warm, KILN_MISS);
     pid_t daemon = (pid_t)daemon_count("pid");
     kill(daemon, _i ? SIGKILL : SIGTERM);
     await_exit(daemon);
-    ck_assert_int_eq(RUN("chmod", "-R", "a-w", folder).status, 0);
+    ck_assert_int_eq(RUN("chmod", "-R", "a-w", dir).status, 0);
 
     expect_value(&warm, KILN_HIT, 1);
     expect_value(&cold, KILN_MISS, 2);
@@ -84,7 +84,7 @@ TEST_EACH(a_read_only_warm_cache_still_hits, 2) {
     ck_assert_str_eq(daemon_text("store"), "read-only");
 }
 
-TEST(the_folder_comes_from_xdg_then_home_and_is_private) {
+TEST(the_dir_comes_from_xdg_then_home_and_is_private) {
     unsetenv("KILN_CACHE_PATH");
     umask(0);
     expect(&(struct job){.text = ""}, KILN_MISS);
@@ -92,8 +92,8 @@ TEST(the_folder_comes_from_xdg_then_home_and_is_private) {
                            "home/.cache/kiln/kiln.db-wal", "home/.cache/kiln/kiln.lock");
     ck_assert_str_eq(modes.out, "700\n600\n600\n600\n");
     restart_daemon();
-    setenv("XDG_CACHE_HOME", format("%s/xdg", scratch_folder()), 1);
-    ck_assert_str_eq(daemon_text("cache_path"), format("%s/xdg/kiln", scratch_folder()));
+    setenv("XDG_CACHE_HOME", format("%s/xdg", scratch_dir()), 1);
+    ck_assert_str_eq(daemon_text("cache_path"), format("%s/xdg/kiln", scratch_dir()));
 }
 
 TEST(eviction_takes_the_least_recently_used_and_gives_space_back) {
@@ -127,7 +127,7 @@ TEST(a_memory_tier_too_small_for_anything_still_hits) {
     ck_assert_int_eq(daemon_count("memory_bytes"), 0);
 }
 
-TEST(the_folder_is_deleted_under_a_live_daemon) {
+TEST(the_dir_is_deleted_under_a_live_daemon) {
     expect(&(struct job){.text = ""}, KILN_MISS);
     remove_tree("cache");
     struct job job = {.text = kernel_storing("", "1")};
