@@ -1,4 +1,4 @@
-/* Files, folders and descriptors. */
+/* Files, directories and descriptors. */
 #pragma once
 
 #include <limits.h>
@@ -55,5 +55,5 @@ void path_simplify(char *path);
 /* Joins a relative path to the working directory, and resolves nothing. */
 bool path_make_absolute(const char *path, char out[PATH_MAX]);
 
-/* `relative`, seen from the folder that holds the file `anchor`, whose links are resolved. */
+/* `relative`, seen from the directory that holds the file `anchor`, whose links are resolved. */
 bool path_beside(const char *anchor, const char *relative, char out[PATH_MAX]);

@@ -10,7 +10,7 @@
 
 const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_CACHE_PATH] = {"KILN_CACHE_PATH", "cache_path", KIND_PATH, NULL,
-                            "the cache folder (default ~/.cache/kiln)"},
+                            "the cache directory (default ~/.cache/kiln)"},
     [SETTING_SERVER] = {"KILN_SERVER", "server", KIND_TEXT, NULL,
                         "a daemon's socket, or exec:COMMAND"},
     [SETTING_SERVICE] = {"KILN_SERVICE", "service", KIND_TEXT, "on",
@@ -26,11 +26,11 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_LOG] = {"KILN_LOG", "log", KIND_TEXT, NULL,
                      "log `kiln run`'s compiles: 1 for stderr, or a file"},
     [SETTING_BASE_DIRS] = {"KILN_BASE_DIRS", "base_dirs", KIND_PATHS, NULL,
-                           "folders whose place does not count, joined by colons"},
+                           "directories whose place does not count, joined by colons"},
     [SETTING_MAX_SIZE] = {"KILN_MAX_SIZE", "max_size", KIND_SIZE, "5 GiB",
                           "the store's size on disk; 0 for no limit"},
     [SETTING_BUNDLES] = {"KILN_BUNDLES", "bundles", KIND_PATHS, NULL,
-                         "bundles to mount, or folders of them, joined by colons"},
+                         "bundles to mount, or directories of them, joined by colons"},
     [SETTING_MEMORY_SIZE] = {"KILN_MEMORY_SIZE", "memory_size", KIND_SIZE, "128 MiB",
                              "results kept in the daemon's memory"},
     [SETTING_WORKERS] = {"KILN_WORKERS", "workers", KIND_COUNT, "0",
@@ -52,7 +52,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_USER_BYTES] = {"KILN_USER_BYTES", "user_bytes", KIND_SIZE, "4 GiB",
                             "service: one user's bytes in flight; 0 for no limit"},
     [SETTING_REMOTE] = {"KILN_REMOTE", "remote", KIND_URL, NULL,
-                        "a shared tier: redis://, s3://, http(s):// or file://"},
+                        "a remote cache: redis://, s3://, http(s):// or file://"},
     [SETTING_REMOTE_READ_ONLY] = {"KILN_REMOTE_READ_ONLY", "remote_read_only", KIND_SWITCH, "off",
                                   "fetch from it, and write nothing"},
     [SETTING_REMOTE_SOURCE] = {"KILN_REMOTE_SOURCE", "remote_source", KIND_SWITCH, "off",
@@ -68,7 +68,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_TRUSTED_KEYS] = {"KILN_TRUSTED_KEYS", "trusted_keys", KIND_PATHS, NULL,
                               "take only what these files' keys have signed"},
     [SETTING_LOCAL_PATH] = {"KILN_LOCAL_PATH", "local_path", KIND_PATH, NULL,
-                            "where the store goes if its folder is shared (default /var/tmp)"},
+                            "where the store goes if its directory is shared (default /var/tmp)"},
 };
 
 enum setting setting_named(const char *name, const char **ret_similar) {

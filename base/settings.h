@@ -98,12 +98,13 @@ struct shown {
 const char *setting_shown(enum setting setting, struct shown *room);
 const char *setting_text_shown(enum setting setting, const char *text, struct shown *room);
 
-/* Appends its text, with each relative path in it joined to `folder`, which ends with a slash. */
+/* Appends its text, with each relative path in it joined to `directory`, which ends with a slash.
+ */
 void setting_append_anchored(enum setting setting, const char *dir, struct buffer *out);
 bool setting_has_relative_path(enum setting setting);
 
 /* A number that is equal in two processes if their values mean the same, and that reveals no
- * secret. It is 0 for a setting that is empty or off. `folder` is as above. */
+ * secret. It is 0 for a setting that is empty or off. `directory` is as above. */
 uint64_t setting_tag(enum setting setting, const char *dir);
 
 /* Whether it comes from a variable, or from a file other than the system's. */

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-/* Spelled as NVRTC spells a folder when it asks for its status. */
+/* Spelled as NVRTC spells a directory when it asks for its status. */
 static bool dir_of(const char *path, char dir[PATH_MAX]) {
     if (!text_format(dir, PATH_MAX, "%.*s", (int)path_dir_length(path), path)) return false;
     path_simplify(dir);
@@ -30,7 +30,8 @@ static bool share_name_and_dir(const struct dep_set *set, const char *a, const c
     if (!text_equals(a + path_dir_length(a), b + path_dir_length(b))) return false;
     if (!dir_of(a, dir_a) || !dir_of(b, dir_b)) return false;
     if (text_equals(dir_a, dir_b)) return true;
-    /* NVRTC compares folders that are spelled differently by their status, so the set has them. */
+    /* NVRTC compares directories that are spelled differently by their status, so the set has them.
+     */
     const struct dep *dep_a = find(set, dir_a), *dep_b = find(set, dir_b);
     return dep_a && dep_b && dep_a->same_as == dep_b->same_as;
 }

@@ -1,5 +1,6 @@
-/* `#pragma once` knows a file by its inode, and by its name and folder. A precompiled header keeps
- * only the second, so NVRTC reads such a file again if a link gives it another name or folder. */
+/* `#pragma once` knows a file by its inode, and by its name and directory. A precompiled header
+ * keeps only the second, so NVRTC reads such a file again if a link gives it another name or
+ * directory. */
 #pragma once
 
 #include "cache/deps.h"

@@ -11,7 +11,7 @@
 /* Stored, so append only. */
 enum dep_kind {
     DEP_ABSENT,     /* detail is the errno */
-    DEP_PRESENT,    /* looked at but not read; detail is the file type, a folder for instance */
+    DEP_PRESENT,    /* looked at but not read; detail is the file type, a directory for instance */
     DEP_UNREADABLE, /* a regular file; detail is the errno */
     DEP_CONTENT,    /* a regular file with this size and digest */
 };

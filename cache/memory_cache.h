@@ -1,4 +1,4 @@
-/* The memory tier: recently used entries, bounded in bytes. For one thread. */
+/* The memory cache: recently used entries, bounded in bytes. For one thread. */
 #pragma once
 
 #include "cache/entry.h"

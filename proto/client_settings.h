@@ -1,6 +1,6 @@
-/* The settings that hold for one client's requests: its bundles, shared tier, credentials and keys.
- * A client sends them once on each connection, as SETTINGS, and a daemon reads its own in the same
- * form. docs/protocol.md has the layout. The encoded form holds secrets. */
+/* The settings that hold for one client's requests: its bundles, remote cache, credentials and
+ * keys. A client sends them once on each connection, as SETTINGS, and a daemon reads its own in the
+ * same form. docs/protocol.md has the layout. The encoded form holds secrets. */
 #pragma once
 
 #include "base/settings.h"
@@ -13,7 +13,7 @@ enum client_settings_flag {
 struct client_settings {
     uint32_t flags;
     const char *values[SETTING_COUNT];         /* from FIRST_CLIENT_SETTING on; NULL where unset */
-    struct text_list variables;                /* for the shared tier, each as NAME=VALUE */
+    struct text_list variables;                /* for the remote cache, each as NAME=VALUE */
     struct slice signing_files, trusted_files; /* key_files, one after another */
 };
 

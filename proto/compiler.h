@@ -29,6 +29,6 @@ bool compiler_identify_linker(struct compiler *compiler, const char *path, struc
     "{lib64,lib,targets/*/lib,.,{.,lib/python3*/{site,dist}-packages}/nvidia/" \
     "{cu1[3-9],cuda_nvrtc,nvjitlink}/lib}"
 
-/* `root` is literal, `folders` is a pattern, and `stem` is such as "nvrtc". Whatever the result,
+/* `root` is literal, `dirs` is a pattern, and `stem` is such as "nvrtc". Whatever the result,
  * globfree `ret_found`. */
 bool compiler_glob(struct slice root, const char *dirs, const char *stem, glob_t *ret_found);

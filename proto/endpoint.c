@@ -102,7 +102,8 @@ bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], stru
     text_format(dir, sizeof dir, "/tmp/kiln-%u", (unsigned)geteuid());
     return socket_in(dir, cache_dir, out) ||
            fail(err, ERROR_DAEMON,
-                "%s is not a private folder of this user; remove it or set XDG_RUNTIME_DIR", dir);
+                "%s is not a private directory of this user; remove it or set XDG_RUNTIME_DIR",
+                dir);
 }
 
 struct lock_path endpoint_lock_path(const char *socket_path) {
@@ -158,14 +159,15 @@ static bool stat_closed_dir(const char *socket_path, const char *step, struct st
 }
 
 /* The listener may be any user, and seen from a container has no name. What counts is who could
- * have made its folder. */
+ * have made its directory. */
 int endpoint_connect_service(const char *path, struct error *err) {
     struct stat dir, parent;
     int fd = endpoint_connect(path, err);
     if (fd < 0 || (stat_closed_dir(path, ".", &dir) &&
                    (is_ours_or_roots(&dir) || stat_closed_dir(path, "..", &parent))))
         return fd;
-    error_set(err, ERROR_DAEMON, "another user could have made %s; close its folder to them", path);
+    error_set(err, ERROR_DAEMON, "another user could have made %s; close its directory to them",
+              path);
     fd_close(&fd);
     errno = EPERM;
     return -1;
@@ -187,7 +189,7 @@ int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
     if (!*store_dir || !text_format(lock, sizeof lock, "%s/" STORE_LOCK_NAME, store_dir) ||
         !is_locked(lock) || !file_first_line(lock, ret_path, SOCKET_PATH_MAX))
         return -1;
-    /* A copied cache folder brings a lock file that names the original's daemon. */
+    /* A copied cache directory brings a lock file that names the original's daemon. */
     char served[PATH_MAX];
     struct stat ours, theirs;
     if (!file_first_line(endpoint_lock_path(ret_path).text, served, sizeof served) ||

@@ -1,4 +1,4 @@
-/* Where a user's cache folder is, and where its daemon listens. Clients and the daemon must
+/* Where a user's cache directory is, and where its daemon listens. Clients and the daemon must
  * come to the same answer, so both ask here. */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 #define SOCKET_PATH_MAX sizeof(((struct sockaddr_un *)0)->sun_path)
 
-/* In the cache folder. The lock's holder owns the store, and writes its socket's path in it. */
+/* In the cache directory. The lock's holder owns the store, and writes its socket's path in it. */
 #define STORE_FILE_NAME "kiln.db"
 #define STORE_LOCK_NAME "kiln.lock"
 
@@ -24,23 +24,23 @@ struct lock_path {
     char text[SOCKET_PATH_MAX + 8];
 };
 
-/* The lock beside a socket. Its holder owns the socket, and writes its cache folder in it. */
+/* The lock beside a socket. Its holder owns the socket, and writes its cache directory in it. */
 struct lock_path endpoint_lock_path(const char *socket_path);
 
-/* An absolute path, or "" when nothing names a cache folder. */
+/* An absolute path, or "" when nothing names a cache directory. */
 void endpoint_cache_dir(char out[PATH_MAX]);
 
-/* Whether the folder is the usual one under the home folder, and belongs to neither this user nor
- * root. One that was named is trusted, as a volume in a container has to be. */
+/* Whether the directory is the usual one under the home directory, and belongs to neither this user
+ * nor root. One that was named is trusted, as a volume in a container has to be. */
 bool endpoint_dir_is_foreign(const char *cache_dir);
 
-/* Anyone can make a folder in /tmp first, so one that exists must prove to be ours alone. */
+/* Anyone can make a directory in /tmp first, so one that exists must prove to be ours alone. */
 bool endpoint_make_private(const char *dir);
 
-/* The socket for that cache folder. Makes its private folder if need be. */
+/* The socket for that cache directory. Makes its private directory if need be. */
 bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], struct error *err);
 
-/* The socket of systemd's user unit, in the same private folder. */
+/* The socket of systemd's user unit, in the same private directory. */
 bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]);
 
 /* The system service's socket; NULL if the settings say to do without. */
@@ -61,7 +61,7 @@ int endpoint_connect_own(const char *path, struct error *err);
 /* As endpoint_connect, but no ordinary user must be able to have put the socket there. */
 int endpoint_connect_service(const char *path, struct error *err);
 
-/* Connects to the daemon that holds the store in that folder, if it serves this cache. */
+/* Connects to the daemon that holds the store in that directory, if it serves this cache. */
 int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
                             char ret_path[SOCKET_PATH_MAX]);
 
@@ -71,7 +71,7 @@ int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
 /* A draining daemon has given up its socket, and says so with a shared lock on the second byte. */
 #define LEAVER_RANGE(type) (&(struct flock){.l_type = (type), .l_start = 1, .l_len = 1})
 
-/* Waits until no daemon of this user's cache folder is draining. */
+/* Waits until no daemon of this user's cache directory is draining. */
 void endpoint_await_leavers(void);
 
 bool endpoint_peer(int fd, struct ucred *ret_peer);

@@ -31,7 +31,7 @@ struct file_answer {
     struct file_status status;
     uint32_t flags;
     uint32_t read_error;    /* OP_READ: the errno of opening or reading a regular file */
-    uint32_t absent_length; /* OP_READ: this much of the path is a folder that is absent too */
+    uint32_t absent_length; /* OP_READ: this much of the path is a directory that is absent too */
     struct slice content;   /* OP_READ: a regular file's bytes */
 };
 

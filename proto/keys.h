@@ -40,7 +40,7 @@ bool keyring_trusts_same(const struct keyring *a, const struct keyring *b);
 struct provenance {
     enum {
         PROVENANCE_LOCAL,    /* this daemon compiled it, or a client registered it */
-        PROVENANCE_UNSIGNED, /* from a shared tier or a bundle, with no valid seal */
+        PROVENANCE_UNSIGNED, /* from a remote cache or a bundle, with no valid seal */
         PROVENANCE_SIGNED,
     } kind;
     uint8_t signer[crypto_sign_PUBLICKEYBYTES];

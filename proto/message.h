@@ -44,7 +44,7 @@ struct welcome {
 void welcome_encode(struct buffer *out, const struct welcome *welcome);
 bool welcome_decode(struct slice payload, struct welcome *ret);
 
-/* Stands for a cache folder's path or a compiler's identity. Never 0. */
+/* Stands for a cache directory's path or a compiler's identity. Never 0. */
 uint64_t welcome_tag(const char *text);
 
 void error_encode(struct buffer *out, const struct error *err);
@@ -60,7 +60,7 @@ enum request_flag {
     REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
     REQUEST_LINK = 1 << 6, /* the compiler is nvJitLink, and has `inputs` in place of a source */
-    REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include folders */
+    REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
     REQUEST_TRIAL =
         1 << 8, /* from one of Kiln's own commands, and left out of counts and history */
     REQUEST_ONLY_LOOK = 1 << 9, /* anything but a hit is declined, and not counted */
@@ -74,15 +74,17 @@ struct compiler_name {
 
 struct compile_request {
     uint32_t flags;
-    uint32_t toolkit_options; /* how many of the last options are the toolkit's include folders */
+    uint32_t
+        toolkit_options; /* how many of the last options are the toolkit's include directories */
     struct compiler_name compiler;
     const char *name;
     const char *cwd, *pwd; /* getcwd and $PWD, or "" */
     struct text_list options, expressions;
     struct text_list headers; /* name, text, name, text... */
     const char *source;
-    const char *last_resort; /* an include folder for a source that fails without it; may be NULL */
-    struct slice inputs;     /* link_inputs, one after another */
+    const char
+        *last_resort;    /* an include directory for a source that fails without it; may be NULL */
+    struct slice inputs; /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
 };
 
@@ -95,7 +97,7 @@ struct compiler_name request_peek_compiler(struct slice payload);
 /* Refuses a source, name or in-memory header that is over its limit, or a bad environment. */
 bool request_is_within_limits(const struct compile_request *request, struct error *err);
 
-/* Without those that name the toolkit's include folders. */
+/* Without those that name the toolkit's include directories. */
 struct text_list request_own_options(const struct compile_request *request);
 
 /* The same order as the public kiln_code. */

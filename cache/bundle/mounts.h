@@ -24,8 +24,9 @@ struct mounts {
     struct mount *idle[MAX_MOUNTS];
 };
 
-/* `paths` are absolute, and joined by colons. A folder stands for its files that end in .kiln. Only
- * bundles that are new or have changed are read. `keyring` is copied, and must hold no secret. */
+/* `paths` are absolute, and joined by colons. A directory stands for its files that end in .kiln.
+ * Only bundles that are new or have changed are read. `keyring` is copied, and must hold no secret.
+ */
 void mounts_refresh(struct mounts *mounts, const char *paths, const struct keyring *keyring);
 
 /* Makes the mounts idle. Call it before a refresh with other paths or keys. */

@@ -120,7 +120,7 @@ static bool check_name(const char *name, struct error *err) {
 
 static bool check_writable(const struct remote *remote, struct error *err) {
     return !remote->site->options.is_read_only ||
-           fail(err, ERROR_INVALID, "the shared tier is read-only");
+           fail(err, ERROR_INVALID, "the remote cache is read-only");
 }
 
 static bool check_lease(const struct remote *remote, const char *name, const struct holder *self,

@@ -1,4 +1,4 @@
-/* An entry as the shared tier holds it. docs/shared.md has the layout.
+/* An entry as the remote cache holds it. docs/shared.md has the layout.
  *
  * A key has a few numbered slots there. A reader goes through them until it finds an entry that
  * suits its files, or an empty one, which is where a writer will put the next. So the tier needs

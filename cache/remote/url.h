@@ -1,4 +1,4 @@
-/* URLs of shared tiers. No error repeats any part of one, since a mistyped one may have its
+/* URLs of remote caches. No error repeats any part of one, since a mistyped one may have its
  * password anywhere. */
 #pragma once
 

@@ -84,7 +84,7 @@ static void execute(struct db *db, const char *script) {
     if (!db->fault) succeeded(db, sqlite3_exec(db->sqlite, script, NULL, NULL, NULL));
 }
 
-/* In a folder that it cannot write, SQLite can neither make a log nor lock one. If a daemon was
+/* In a directory that it cannot write, SQLite can neither make a log nor lock one. If a daemon was
  * killed and left its log, that is read without locks; else the file is all there is. */
 static void open_read_only(struct db *db, const char *path, bool is_bundle) {
     char log_path[PATH_MAX + 64];

@@ -77,7 +77,8 @@ static int against_path(const void *key, const void *dep) {
 }
 
 const struct dep *entry_inputs_dep_at(const struct entry_inputs *entry_inputs, const char *path) {
-    /* Folders with longer paths cannot be looked at, and trying each would take quadratic time. */
+    /* Directories with longer paths cannot be looked at, and trying each would take quadratic time.
+     */
     for (size_t length = strlen(path); length && entry_inputs->deps.count;
          length = min_u64(length - 1, PATH_MAX)) {
         if (path[length] && path[length] != '/') continue;

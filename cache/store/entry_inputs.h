@@ -25,5 +25,5 @@ void entry_inputs_close(struct entry_inputs *entry_inputs);
 /* What was read at a DEP_CONTENT path; NULL if that is not kept. */
 struct block *entry_inputs_file(const struct entry_inputs *entry_inputs, const struct dep *dep);
 
-/* The dependency at `path`, or the absent folder that hides it; NULL if there is neither. */
+/* The dependency at `path`, or the absent directory that hides it; NULL if there is neither. */
 const struct dep *entry_inputs_dep_at(const struct entry_inputs *entry_inputs, const char *path);

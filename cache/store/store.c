@@ -20,7 +20,7 @@
 #include "cache/store/signers.h"
 
 #define NAME_ROOM (PATH_MAX + 32)
-#define NEWER_ADVICE "upgrade Kiln, or set KILN_CACHE_PATH to another folder"
+#define NEWER_ADVICE "upgrade Kiln, or set KILN_CACHE_PATH to another directory"
 
 struct store {
     char dir[PATH_MAX], socket_path[SOCKET_PATH_MAX];
@@ -155,7 +155,8 @@ static bool attach_writable(struct store *store) {
 static enum store_state attach(struct store *store) {
     if (!db_check_version(&store->note)) return STORE_NONE;
     if (!*store->dir) {
-        error_set(&store->note, ERROR_IO, "there is no cache folder; set HOME or KILN_CACHE_PATH");
+        error_set(&store->note, ERROR_IO,
+                  "there is no cache directory; set HOME or KILN_CACHE_PATH");
         return STORE_NONE;
     }
     if (store->is_foreign) {
@@ -183,7 +184,7 @@ static enum store_state attach(struct store *store) {
 }
 
 enum store_state store_attach(struct store *store) {
-    /* People clear caches by deleting the folder, daemon or no daemon. */
+    /* People clear caches by deleting the directory, daemon or no daemon. */
     bool is_in_place = holds_lock(store) && !db_has_moved(&store->db);
     /* An open file could still be written after its owner has forbidden that. */
     if (is_in_place && may_write(store->dir) && may_write(store->path)) return STORE_WRITABLE;
@@ -449,7 +450,7 @@ enum put_result store_put(struct store *store, const struct entry *entry,
     /* Bundles were read only to explain the miss, so a fault in one says nothing of the entry. */
     settle_mounts(store, &(struct error){0});
     bool stored = settle_own(store, "write", &(struct error){0});
-    /* What only the stand-in has lost, the memory tier may keep. */
+    /* What only the stand-in has lost, the memory cache may keep. */
     if (db == &store->stand_in) evicted_ids->size = 0;
     if (new.lacks_headers) return PUT_NEEDS_HEADERS;
     if (failed) note_not_stored(store, db, entry, cause);

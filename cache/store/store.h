@@ -1,4 +1,4 @@
-/* The on-disk store: its folder, lock, size cap and recovery, and the bundles mounted under it.
+/* The on-disk store: its directory, lock, size cap and recovery, and the bundles mounted under it.
  *
  * No call about entries fails. A store that cannot do something carries on without it, keeps a note
  * of why, and tries again later. While its file cannot be written, a database in memory stands in.
@@ -10,9 +10,9 @@
 #include "proto/endpoint.h"
 
 enum store_state {
-    STORE_NONE,      /* there is no folder, or nothing usable in it */
+    STORE_NONE,      /* there is no directory, or nothing usable in it */
     STORE_BUSY,      /* another daemon holds the lock */
-    STORE_READ_ONLY, /* the folder cannot be written */
+    STORE_READ_ONLY, /* the directory cannot be written */
     STORE_WRITABLE,
 };
 
@@ -20,7 +20,7 @@ struct store_options {
     const char *dir;         /* may be "" */
     const char *socket_path; /* goes in the lock file */
     uint64_t max_size, stand_in_size;
-    bool is_foreign; /* the folder's owner could choose the code that we run */
+    bool is_foreign; /* the directory's owner could choose the code that we run */
 };
 
 struct store;
@@ -77,7 +77,7 @@ struct store_summary {
 struct store_summary store_summarize(struct store *store);
 
 /* Other work is done on the databases themselves: all of them, or the one that is written to. That
- * one is NULL if the folder has been deleted, which notes are not worth making it again for. */
+ * one is NULL if the directory has been deleted, which notes are not worth making it again for. */
 const struct db_chain *store_db_chain(struct store *store);
 struct db *store_home(struct store *store);
 

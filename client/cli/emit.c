@@ -51,7 +51,7 @@ static bool find_part(const struct emission *emission, const struct stored *stor
                       struct slice *ret_bytes, struct error *err) {
     if (emission->part == PART_SOURCE && !json_flag(stored->answer.json, "has_source"))
         return fail(err, ERROR_NOT_FOUND,
-                    "it came from a bundle or the shared tier without source");
+                    "it came from a bundle or the remote cache without source");
     if (emission->header) return find_header(stored, emission->header, ret_bytes, err);
     const char *distrust = json_string(stored->answer.json, "untrusted");
     if (emission->part < CODE_KIND_COUNT && *distrust)

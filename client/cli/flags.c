@@ -44,7 +44,7 @@ static const struct flag_info {
     [FLAG_RECOMPILE] = {"--recompile", NULL, NULL, "also compile stored requests, and compare"},
     [FLAG_MAX_SIZE] = {"--max-size", NULL, &size,
                        "shrink the store to this; default KILN_MAX_SIZE"},
-    [FLAG_REMOTE] = {"--remote", NULL, NULL, "work on the shared tier instead"},
+    [FLAG_REMOTE] = {"--remote", NULL, NULL, "work on the remote cache instead"},
     [FLAG_ARCH] = {"--arch", NULL, TEXT("ARCH"), "only entries for this architecture"},
     [FLAG_COMPILER] = {"--compiler", NULL, TEXT("VERSION"),
                        "only those of this NVRTC, such as 12.9"},

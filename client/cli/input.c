@@ -22,7 +22,7 @@ bool input_read(const char *path, struct buffer *content, struct error *err) {
             : file_read(path, content, err))
         return true;
     if (errno == EISDIR)
-        return fail(err, ERROR_IO, "%s is a folder; name a source file", input_name(path));
+        return fail(err, ERROR_IO, "%s is a directory; name a source file", input_name(path));
     if (errno == EFBIG)
         return fail(err, ERROR_LIMIT, "%s is over the limit of %s; split the program",
                     input_name(path), text_of_size(content->limit).text);

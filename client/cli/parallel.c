@@ -38,7 +38,7 @@ static void do_chore(const struct crew *crew, struct chore *chore) {
         result_set(chore->result, err.code == ERROR_NOT_FOUND ? "skipped" : "error", err.text);
     else if (!json_flag(stored.answer.json, "has_source"))
         result_set(chore->result, "skipped",
-                   "it came from a bundle or the shared tier without source");
+                   "it came from a bundle or the remote cache without source");
     else
         crew->chore(crew, &stored, chore->variant, chore->result);
     stored_free(&stored);

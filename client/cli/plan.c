@@ -42,7 +42,7 @@ static bool check_outputs(const struct plan *plan, struct error *err) {
         (is_stdout(args->output) || format_of_path(args->output) ||
          !disk_status(args->output).error))
         return fail(err, ERROR_INVALID,
-                    "there are several outputs, so -o must name a folder, not %s", args->output);
+                    "there are several outputs, so -o must name a directory, not %s", args->output);
     if (args->dep_target && !args->depfile) return fail(err, ERROR_INVALID, "-MT needs -MF");
     if (args->depfile && !args->dep_target && (!args->output || is_stdout(args->output)))
         return fail(err, ERROR_INVALID, "-MF needs a target: give -o a file, or give -MT");
@@ -134,7 +134,8 @@ static bool outputs_differ(const struct plan *plan, struct error *err) {
     for (size_t i = 1; ok && i < plan->count; i++)
         ok = !text_equals(stems[i - 1], stems[i]) ||
              fail(err, ERROR_INVALID,
-                  "two outputs would be named %s*; compile them into different folders", stems[i]);
+                  "two outputs would be named %s*; compile them into different directories",
+                  stems[i]);
     for (size_t i = 0; i < plan->count; i++) free(stems[i]);
     free(stems);
     return ok;

@@ -44,7 +44,8 @@ bool preload_plan(struct preload *ret_preload, struct error *err) {
     *ret_preload = (struct preload){0};
     char path[PATH_MAX];
     if (!install_find("lib/kiln/" DROPIN_NAME, path))
-        return fail_errno(err, ERROR_IO, "cannot find lib/kiln/" DROPIN_NAME " in Kiln's folder");
+        return fail_errno(err, ERROR_IO,
+                          "cannot find lib/kiln/" DROPIN_NAME " in Kiln's directory");
     if (strpbrk(path, ":;$\n"))
         return fail(err, ERROR_INVALID,
                     "the loader cannot take the path %s; move Kiln to one without : ; or $", path);

@@ -37,7 +37,7 @@ static void print_plain(const cJSON *stats, const cJSON *total) {
         {"crashes_total", "crashes", "Workers that died in a compile."},
         {"evictions_total", "evictions", "Entries evicted from the store."},
         {"saved_seconds_total", "saved_ms", "Compile time that hits were spared."},
-        {"remote_uploads_total", "remote_uploads", "Entries sent to the shared tier."},
+        {"remote_uploads_total", "remote_uploads", "Entries sent to the remote cache."},
         {"remote_unsent_total", "remote_unsent", "Entries that could not be sent to it."},
         {"remote_rejected_total", "remote_rejected", "Damaged or untrusted entries from it."},
         {"remote_waits_total", "remote_waits", "Waits for another node's compile."},
@@ -45,7 +45,7 @@ static void print_plain(const cJSON *stats, const cJSON *total) {
         {"pinned_entries", "pinned", "Entries that are never evicted."},
         {"store_bytes", "bytes", "The size of the store."},
         {"store_max_bytes", "max_bytes", "Its cap, or 0 for none."},
-        {"memory_bytes", "memory_bytes", "The size of the memory tier."},
+        {"memory_bytes", "memory_bytes", "The size of the memory cache."},
         {"requests_in_flight", "in_flight", "Requests not yet answered."},
         {"max_workers", "max_workers", "The most compiles at once."},
     };
@@ -57,7 +57,7 @@ static void print_plain(const cJSON *stats, const cJSON *total) {
     declare("store_writable", "Whether new results reach the disk.");
     printf("kiln_store_writable %d\n", text_equals(json_string(stats, "store"), "writable"));
     const char *state = json_string(json_member(stats, "remote"), "state");
-    declare("remote_failing", "Whether the shared tier is down or unusable.");
+    declare("remote_failing", "Whether the remote cache is down or unusable.");
     printf("kiln_remote_failing %d\n",
            text_equals(state, "down") || text_equals(state, "unusable"));
 }

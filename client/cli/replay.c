@@ -106,7 +106,7 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
         *ret_answer = whole->answer;
         return true;
     }
-    /* A temporary folder is long gone, but the next request will have one. */
+    /* A temporary directory is long gone, but the next request will have one. */
     *ret_answer = (struct file_answer){
         .status = {.inode = text_hash(TEXT_HASH_START, path), .mode = S_IFDIR}};
     return status.error == ENOENT && strstr(path, SCRATCH_MARK) &&

@@ -5,7 +5,7 @@
 #include "client/lib/result.h"
 #include "client/lib/toolkit/toolkit.h"
 
-/* In the name that the drop-in gives a program in a temporary folder. */
+/* In the name that the drop-in gives a program in a temporary directory. */
 #define SCRATCH_MARK "/~"
 
 /* The NVRTC that made the entry: where it was, or the one that is found now. NULL if neither. */

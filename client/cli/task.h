@@ -13,7 +13,7 @@ struct task {
     const struct code_format *format; /* NULL for whichever the options give */
 
     char *output;         /* NULL for none; owned */
-    bool needs_extension; /* the output is in a folder, and the code's kind ends its name */
+    bool needs_extension; /* the output is in a directory, and the code's kind ends its name */
 
     kiln_result *result;
     struct error err;

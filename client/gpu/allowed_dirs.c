@@ -1,6 +1,6 @@
-/* A path must begin with an allowed folder's, as that was given. The rest is walked from the
- * folder's descriptor a name at a time, never through a link or "..". So nothing that is renamed or
- * linked meanwhile leads out, and no new system call is needed, which containers may refuse. */
+/* A path must begin with an allowed directory's, as that was given. The rest is walked from the
+ * directory's descriptor a name at a time, never through a link or "..". So nothing that is renamed
+ * or linked meanwhile leads out, and no new system call is needed, which containers may refuse. */
 #include "client/gpu/allowed_dirs.h"
 
 #include <errno.h>
@@ -30,9 +30,9 @@ static bool anchor(const struct dirs *dirs, const char *path, char out[2 * PATH_
 bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, struct error *err) {
     struct dir dir = {-1, is_writable, ""};
     if (!path || !anchor(dirs, path, dir.path))
-        return fail(err, ERROR_INVALID, "a folder of the offer has no usable path");
+        return fail(err, ERROR_INVALID, "a directory of the offer has no usable path");
     dir.fd = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (dir.fd < 0) return fail_errno(err, ERROR_IO, "cannot offer the folder %s", path);
+    if (dir.fd < 0) return fail_errno(err, ERROR_IO, "cannot offer the directory %s", path);
     buffer_append(&dirs->list, &dir, sizeof dir);
     if (dirs->list.fault) fd_close(&dir.fd);
     return !dirs->list.fault || fail_memory(err);
@@ -56,7 +56,7 @@ static struct slice next_name(const char **path) {
     return name;
 }
 
-/* What follows `folder` in `path`, or NULL if it does not start so. */
+/* What follows `directory` in `path`, or NULL if it does not start so. */
 static const char *path_within(const char *path, const char *dir) {
     for (struct slice name; (name = next_name(&dir)).size;)
         if (!slice_equals(name, next_name(&path))) return NULL;
@@ -104,7 +104,7 @@ int allowed_dirs_open(const struct dirs *dirs, const char *path, int flags) {
     char whole[2 * PATH_MAX];
     if (!anchor(dirs, path, whole)) return -ENOENT;
     int fd = -EACCES;
-    /* One folder may be reached through a link in another. */
+    /* One directory may be reached through a link in another. */
     for (size_t i = 0; fd == -EACCES && i < dirs->list.size / sizeof *list; i++) {
         const char *rest = path_within(whole, list[i].path);
         if (rest && (list[i].is_writable || flags == O_RDONLY))

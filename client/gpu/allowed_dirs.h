@@ -1,11 +1,11 @@
-/* The folders that kernels may use, and opening files inside them alone. */
+/* The directories that kernels may use, and opening files inside them alone. */
 #pragma once
 
 #include "base/bytes.h"
 #include "base/error.h"
 
 struct dirs {
-    struct buffer list; /* of struct folder */
+    struct buffer list; /* of struct directory */
     char *cwd;          /* where relative paths start; NULL if that is gone */
 };
 

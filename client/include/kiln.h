@@ -58,7 +58,7 @@ typedef int kiln_header_fn(void *context, const char *name, const char **ret_tex
                            size_t *ret_size);
 
 enum {
-    /* Do not add the toolkit's include folders after the caller's. */
+    /* Do not add the toolkit's include directories after the caller's. */
     KILN_NO_TOOLKIT_HEADERS = 1 << 0,
     /* Do not offer Kiln's <cstdint>, <tuple> and so on to a source that lacks them. */
     KILN_NO_STD_HEADERS = 1 << 1,
@@ -234,7 +234,7 @@ typedef enum kiln_outcome {
     KILN_MISS,   /* compiled, and stored */
     KILN_JOINED, /* from a compile that another request had started */
     KILN_BYPASS, /* compiled, and not stored */
-    KILN_REMOTE  /* from the shared tier */
+    KILN_REMOTE  /* from the remote cache */
 } kiln_outcome;
 
 typedef enum kiln_pch {

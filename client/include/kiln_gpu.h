@@ -138,7 +138,7 @@ typedef struct kiln_function {
 typedef struct kiln_offer {
     uint32_t size;
     uint32_t flags;              /* 0 */
-    const char *const *readable; /* folders whose files kernels may read */
+    const char *const *readable; /* directories whose files kernels may read */
     size_t readable_count;
     const char *const *writable; /* and those where they may also make and write files */
     size_t writable_count;

@@ -9,7 +9,7 @@
 
 static const char *loaded_as = "/proc/self/exe";
 
-/* The loader's path may be relative to a folder that the program leaves. Any other is resolved
+/* The loader's path may be relative to a directory that the program leaves. Any other is resolved
  * when it is needed, since the drop-in is loaded into every process. */
 __attribute__((constructor)) static void note_own_path(void) {
     static char resolved[PATH_MAX];

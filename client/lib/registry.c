@@ -35,7 +35,7 @@ static bool put(const char *name, struct slice definition, struct error *err) {
     return ok;
 }
 
-/* Whoever opens the program may be in any folder. False if the path is best left as it is. */
+/* Whoever opens the program may be in any directory. False if the path is best left as it is. */
 static bool anchor(const char *prefix, const char *path, char *out, size_t capacity) {
     char cwd[PATH_MAX];
     return *path != '/' && getcwd(cwd, sizeof cwd) &&

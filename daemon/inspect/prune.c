@@ -125,7 +125,7 @@ static void clear_memory(struct inspection *inspection) {
     tenant->stats.recent_count = 0;
 }
 
-/* What was removed would come back from the shared tier, so the client is told of that. */
+/* What was removed would come back from the remote cache, so the client is told of that. */
 static void finish_tidying(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
     const struct tier *tier = profile->tier;

@@ -15,7 +15,7 @@ struct query {
     struct query *prev, *next;
 };
 
-/* The account is set already, and the task if there is one. Its `done` calls query_end, and then
+/* The tenant is set already, and the task if there is one. Its `done` calls query_end, and then
  * frees the query.
  */
 void query_begin(struct query *query, struct session *session, const struct frame *frame);

@@ -1,4 +1,4 @@
-/* The shared tier: its state, a check of it, and sweeping it. */
+/* The remote cache: its state, a check of it, and sweeping it. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -95,7 +95,8 @@ static void on_swept(struct trip *trip, const struct error *failure) {
     struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
     struct inspection *inspection = errand->inspection;
     if (failure) {
-        error_set(&inspection->err, ERROR_STORE, "cannot sweep the shared tier: %s", failure->text);
+        error_set(&inspection->err, ERROR_STORE, "cannot sweep the remote cache: %s",
+                  failure->text);
     } else {
         json_add_count(inspection->answer, "count", errand->sweep.removed);
         json_add_count(inspection->answer, "size", errand->sweep.removed_bytes);
@@ -108,12 +109,12 @@ static void on_swept(struct trip *trip, const struct error *failure) {
 static bool may_sweep(struct inspection *inspection, const struct tier *tier, bool is_dry) {
     struct error *err = &inspection->err;
     if (!inspection->is_privileged)
-        return fail(err, ERROR_INVALID, "only root may sweep the service's shared tier");
+        return fail(err, ERROR_INVALID, "only root may sweep the service's remote cache");
     if (!tier->site)
         return fail(err, ERROR_INVALID, "%s",
-                    *tier->url ? tier->unusable.text : "there is no shared tier; set KILN_REMOTE");
+                    *tier->url ? tier->unusable.text : "there is no remote cache; set KILN_REMOTE");
     return is_dry || !tier->options.is_read_only ||
-           fail(err, ERROR_INVALID, "the shared tier is read-only here");
+           fail(err, ERROR_INVALID, "the remote cache is read-only here");
 }
 
 static uint64_t asked_or(const cJSON *asked, const char *name, uint64_t fallback) {

@@ -68,7 +68,7 @@ void conn_set_limit(struct conn *conn, size_t frame_limit) {
     conn->parser.limit = frame_limit;
 }
 
-void link_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota) {
+void conn_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota) {
     conn->mem_quota = mem_quota;
 }
 

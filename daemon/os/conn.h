@@ -27,7 +27,7 @@ void conn_set_limit(struct conn *conn, size_t frame_limit);
 /* Before any traffic. What is unsent or half received counts against it, and a large frame that it
  * does not cover ends the link. While it is spent, a peer that does not read is not read from. It
  * must outlive the link. */
-void link_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota);
+void conn_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota);
 
 /* The payload is `head`, which is copied, then `body`, which lies in `keeper` and is not. A
  * failure to send shows as the link's end. */

@@ -1,4 +1,4 @@
-/* Becoming the one daemon of a cache folder, or finding the one that is.
+/* Becoming the one daemon of a cache directory, or finding the one that is.
  *
  * There are two locks, taken in this order. The socket's lock gives the right to replace the
  * socket file, and keeps daemons to one even where there is no store. The store's lock gives the
@@ -23,7 +23,7 @@ struct instance_lock {
 
 #define CLAIM_EMPTY ((struct instance_lock){.rival = -1, .listener = -1, .lock = -1})
 
-/* `socket_path` is NULL for the usual one: the service's, or the cache folder's. */
+/* `socket_path` is NULL for the usual one: the service's, or the cache directory's. */
 bool instance_lock_socket(struct instance_lock *instance_lock, const struct config *config,
                           const char *socket_path, struct error *err);
 

@@ -47,7 +47,7 @@ static bool is_local_fuse(const char *path) {
     return is_local;
 }
 
-/* The folder itself, or else the nearest above it that exists. */
+/* The directory itself, or else the nearest above it that exists. */
 static bool find_existing(const char *dir, char ret_real[PATH_MAX]) {
     char path[PATH_MAX + 1];
     text_format(path, sizeof path, "%s/", dir);
@@ -97,13 +97,13 @@ void store_location_choose(struct place *ret_place, const struct config *config)
     text_format(ret_place->dir, PATH_MAX, "%s", config->cache_dir);
     if (*config->cache_dir && find_existing(config->cache_dir, real) && is_on_network(real) &&
         !is_finished_store(config->cache_dir))
-        move(ret_place, config, "the cache folder is on a network file system");
+        move(ret_place, config, "the cache directory is on a network file system");
 }
 
 bool store_location_yield_to_other_host(struct place *place, const struct config *config) {
     char path[PATH_MAX + 16];
     text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->dir);
     if (place->why || lock_holder_is_near(path)) return false;
-    move(place, config, "another host or container holds the cache folder's lock");
+    move(place, config, "another host or container holds the cache directory's lock");
     return true;
 }

@@ -1,15 +1,15 @@
 /* Where a personal daemon's store goes. SQLite and its lock are for one machine, so if the cache
- * folder is many machines', each keeps its store on a disk of its own. */
+ * directory is many machines', each keeps its store on a disk of its own. */
 #pragma once
 
 #include "daemon/os/config.h"
 
 struct place {
     char dir[PATH_MAX]; /* "" for memory */
-    const char *why;    /* it is not the cache folder; else NULL */
+    const char *why;    /* it is not the cache directory; else NULL */
 };
 
-/* The cache folder, unless that is on a network file system. */
+/* The cache directory, unless that is on a network file system. */
 void store_location_choose(struct place *ret_place, const struct config *config);
 
 /* Moves it if the store's lock, which is busy, is held from another host or container. */

@@ -8,7 +8,7 @@
 
 #define SHARED_DIR "/shared"
 
-/* `max_bytes` is for a folder. */
+/* `max_bytes` is for a directory. */
 static void open_at(struct profile *profile, const char *url, uint64_t max_bytes) {
     struct tier *tier = profile->tier;
     struct shown room;
@@ -20,7 +20,8 @@ static void open_at(struct profile *profile, const char *url, uint64_t max_bytes
         tier->site = NULL;
         tier->unusable = *flaw;
     }
-    if (!tier->site) log_event(LEVEL_ERROR, "the shared tier is not used: %s", tier->unusable.text);
+    if (!tier->site)
+        log_event(LEVEL_ERROR, "the remote cache is not used: %s", tier->unusable.text);
     uint64_t expiry_ms = profile->tier_options.expiry_ms;
     if (*url == '/' || text_after(url, "file:"))
         profile->dir_bounds =

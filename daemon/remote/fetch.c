@@ -128,7 +128,7 @@ void fetch_explain_miss(struct request *request, const struct slot_search *slots
     const struct tier *tier = request->profile->tier;
     const char *remark = NULL;
     if (*tier->url && !slots->has_ended)
-        remark = tier->site ? "the shared tier was down" : "the shared tier is unusable";
+        remark = tier->site ? "the remote cache was down" : "the remote cache is unusable";
     else if (request->remote.rounds >= MAX_ROUNDS)
         remark = "waiting for other nodes gave no entry that suits";
     if (!remark) return;

@@ -1,4 +1,4 @@
-/* The last step of a lookup: the key's slots in the shared tier. Requests that want the same slot
+/* The last step of a lookup: the key's slots in the remote cache. Requests that want the same slot
  * share one trip. */
 #pragma once
 

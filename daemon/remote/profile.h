@@ -1,4 +1,4 @@
-/* A profile is one set of client settings, with what they open: keys, bundles and a shared tier.
+/* A profile is one set of client settings, with what they open: keys, bundles and a remote cache.
  * Clients whose settings are equal share one. Each connection and request holds its client's.
  *
  * Profiles belong to the loop. Other threads may read the fields that are fixed. */
@@ -25,10 +25,10 @@ struct profile {
     bool uploads_source;
     uint64_t lease_ms;
     struct remote_options tier_options;
-    struct error key_error, period_error; /* either keeps the shared tier from being used */
+    struct error key_error, period_error; /* either keeps the remote cache from being used */
 
     struct tier *tier;       /* never NULL, though it may not be open */
-    struct sweep dir_bounds; /* zero unless the tier is a folder */
+    struct sweep dir_bounds; /* zero unless the tier is a directory */
     bool tier_is_in_cache_dir;
 
     size_t refcount;

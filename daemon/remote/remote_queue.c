@@ -109,7 +109,7 @@ void tier_submit(struct tier *tier, struct trip *trip) {
 static void back_off(struct tier *tier, struct back_off *state, const struct error *cause) {
     int64_t now_ms = clock_monotonic_ms();
     if (!state->cause.code)
-        log_event(LEVEL_WARNING, "the shared tier %s: %s",
+        log_event(LEVEL_WARNING, "the remote cache %s: %s",
                   state == &tier->reading ? "is down" : "takes no writes", cause->text);
     state->cause = *cause;
     if (now_ms < state->until_ms) return;
@@ -122,7 +122,7 @@ static void back_off(struct tier *tier, struct back_off *state, const struct err
 static void note_success(struct tier *tier, enum trip_kind kind) {
     tier->was_reached = true;
     if (kind == TRIP_CHECK && tier->reading.cause.code) {
-        log_event(LEVEL_INFO, "the shared tier is back");
+        log_event(LEVEL_INFO, "the remote cache is back");
         tier->reading.cause.code = ERROR_NONE;
         tier->reading.until_ms = 0;
     }

@@ -1,4 +1,4 @@
-/* The loop's way to the shared tier. Trips run on threads of their own, so that a stalled server
+/* The loop's way to the remote cache. Trips run on threads of their own, so that a stalled server
  * takes none from the store, and the loop stops waiting for one that is overdue.
  *
  * After a failure the tier is down, and costs no request anything, until a probe in the background

@@ -38,7 +38,7 @@ static void free_tidying(struct trip *trip) {
     free(CONTAINER_OF(trip, struct tidying, trip));
 }
 
-/* A folder has no server to expire its files. Whoever writes to it sweeps it now and then, by
+/* A directory has no server to expire its files. Whoever writes to it sweeps it now and then, by
  * chance, so that no node need be chosen for that. */
 static void perhaps_sweep(const struct profile *profile, size_t size) {
     const struct sweep *bounds = &profile->dir_bounds;

@@ -1,4 +1,4 @@
-/* From a compile's result to the shared tier, in the background. */
+/* From a compile's result to the remote cache, in the background. */
 #pragma once
 
 #include "daemon/remote/lease.h"

@@ -91,7 +91,7 @@ static void on_loaded(struct store_task *task) {
     request_unref(request);
 }
 
-/* The memory tier also has what clients with other bundles and keys have found. Such an entry does
+/* The memory cache also has what clients with other bundles and keys have found. Such an entry does
  * not count as tried, since one of the same id may still come from a place that suits. */
 static bool suits_settings(const struct profile *profile, const struct entry *entry) {
     if (entry->bundles_tag && entry->bundles_tag != profile->bundles_tag) return false;

@@ -1,4 +1,4 @@
-/* The search for an entry that suits a request: memory, the store, bundles, the shared tier,
+/* The search for an entry that suits a request: memory, the store, bundles, the remote cache,
  * then a compile. */
 #pragma once
 

@@ -15,7 +15,7 @@
 #include "proto/limits.h"
 
 /* How long a compile waits for a file while others wait for the compile. */
-#define FIRST_PATIENCE_MS 2000
+#define FIRST_TIMEOUT_MS 2000
 
 static void refund_entries(struct request *request) {
     for (size_t i = 0; i < request->charged.count; i++)
@@ -39,7 +39,7 @@ void request_begin(struct session *session, const struct frame *frame) {
     request->refcount = 1;
     request->payload = block_ref(frame->payload);
     request->tried_ids = BUFFER_UP_TO(LIMIT_REQUEST);
-    request->timeout_ms = FIRST_PATIENCE_MS;
+    request->timeout_ms = FIRST_TIMEOUT_MS;
     HASH_ADD(hh, session->requests, id, sizeof request->id, request);
     request->tenant->requests++;
     request->tenant->bytes.used += frame->payload->size;

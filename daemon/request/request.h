@@ -11,7 +11,7 @@
 
 enum request_state {
     REQUEST_PREPARING, /* being decoded and hashed */
-    REQUEST_LOADING,   /* the store or the shared tier is being asked */
+    REQUEST_LOADING,   /* the store or the remote cache is being asked */
     REQUEST_CHECKING,  /* an entry is being compared with the client's files */
     REQUEST_WAITING,   /* part of a job */
     REQUEST_PARKED,    /* its client owes an answer that nobody needs any more */

@@ -194,7 +194,7 @@ static void list_environment(struct text_list requested, struct list_builder *va
     must(variables->items.fault ? NULL : variables);
 }
 
-/* Not by uv_spawn, which forks: copying the memory tier's page tables would hold up the loop. */
+/* Not by uv_spawn, which forks: copying the memory cache's page tables would hold up the loop. */
 static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
                   pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;

@@ -1,4 +1,4 @@
-/* From a worker's result to an entry that is committed, and in the memory tier. */
+/* From a worker's result to an entry that is committed, and in the memory cache. */
 #pragma once
 
 #include "daemon/request/request.h"

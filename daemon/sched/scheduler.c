@@ -17,7 +17,7 @@
 #define WATCH_INTERVAL_MS 100
 
 /* How long a silent client may hold up a more urgent one that has joined its compile. */
-#define SHORT_PATIENCE_MS 100
+#define SHORT_TIMEOUT_MS 100
 
 /* A crash gets a second try, since the cause may be outside the request. A kill gets five, since
  * it nearly always is. */
@@ -158,7 +158,8 @@ static bool uploads_source(const struct job *job) {
     return job->profile->uploads_source;
 }
 
-/* The memory tier's word for it spares the store a question. A job that it has misled does not ask.
+/* The memory cache's word for it spares the store a question. A job that it has misled does not
+ * ask.
  */
 static bool has_headers(struct job *job, const struct digest *deps) {
     const struct entry_deps *known = memory_cache_find_deps(&job->tenant->memory, deps);
@@ -379,7 +380,7 @@ static bool is_held_up(const struct job *job) {
     if (leader->job != job || !leader->asking) return false;
     bool others_wait = job->scheduler->queue || job->waiters->next;
     bool keeps_better_waiting = job_urgency(job) < request_urgency(leader);
-    uint64_t timeout_ms = keeps_better_waiting ? SHORT_PATIENCE_MS : leader->timeout_ms;
+    uint64_t timeout_ms = keeps_better_waiting ? SHORT_TIMEOUT_MS : leader->timeout_ms;
     return now_ms(job->scheduler) - leader->asked_at_ms >= timeout_ms &&
            (others_wait || worker_is_out_of_time(job->worker));
 }

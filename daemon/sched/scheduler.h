@@ -20,7 +20,7 @@ void scheduler_close(struct scheduler *scheduler);
 /* Joins the request to the job for its key, making one if need be. */
 void scheduler_submit(struct request *request);
 
-/* Whether there is a job to join that has already searched the same shared tier. */
+/* Whether there is a job to join that has already searched the same remote cache. */
 bool scheduler_has_job_for(const struct request *request);
 void scheduler_hurry(struct request *request);
 void scheduler_withdraw(struct request *request);

@@ -3,7 +3,7 @@
 
 #include "daemon/session/session.h"
 
-/* The account that the connected socket is to use. NULL if it is refused. */
+/* The tenant that the connected socket is to use. NULL if it is refused. */
 struct tenant *admit_peer(struct server *server, int fd, struct error *err);
 
 /* The session to close if descriptors are running short, and what to tell it; else NULL. */

@@ -16,7 +16,7 @@
 #include "proto/limits.h"
 
 /* How long a drain waits for a client that neither reads nor answers. */
-#define DRAIN_PATIENCE_MS 5000
+#define DRAIN_TIMEOUT_MS 5000
 
 bool session_is_privileged(const struct session *session) {
     return !session->tenant->server->config->is_service || session->tenant->user == 0;
@@ -254,7 +254,7 @@ static void session_start(struct session *session, struct tenant *tenant) {
     tenant->connections++;
     tenant_note_activity(tenant);
     DL_APPEND(tenant->server->sessions, session);
-    link_set_mem_quota(session->conn, &tenant->bytes);
+    conn_set_mem_quota(session->conn, &tenant->bytes);
     conn_start(session->conn);
 }
 
@@ -290,8 +290,8 @@ void session_drain(struct session *session) {
     size_t unsent = conn_unsent(session->conn);
     if (unsent != session->last_unsent) session->progress_ms = now_ms;
     session->last_unsent = unsent;
-    if (session->queries || (unsent && now_ms - session->progress_ms < DRAIN_PATIENCE_MS)) return;
+    if (session->queries || (unsent && now_ms - session->progress_ms < DRAIN_TIMEOUT_MS)) return;
     for (const struct request *request = session->requests; request; request = request->hh.next)
-        if (!request->asking || now_ms - request->asked_at_ms < DRAIN_PATIENCE_MS) return;
+        if (!request->asking || now_ms - request->asked_at_ms < DRAIN_TIMEOUT_MS) return;
     close_session(session);
 }

@@ -1,4 +1,4 @@
-/* All that belongs to one user. Nothing in it is shared with another account, so no lookup can
+/* All that belongs to one user. Nothing in it is shared with another tenant, so no lookup can
  * reach another user's entries. A personal daemon has one, and the service one for each user. */
 #pragma once
 

@@ -40,7 +40,7 @@ static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_optio
     intercept_end();
 }
 
-/* The folder is added only when the source fails for want of a header that it has. So a source
+/* The directory is added only when the source fails for want of a header that it has. So a source
  * that compiles without it cannot tell, by __has_include or in any other way, that it is there. */
 static bool needs_last_resort(struct task *task) {
     static const char complaint[] = " open source file \"";

@@ -31,7 +31,7 @@ static struct withheld all_rights_of(long version) {
                              version >= 6 ? 3 : 0};
 }
 
-/* A filter cannot see paths, so it is this that keeps scratch files in their folder. */
+/* A filter cannot see paths, so it is this that keeps scratch files in their directory. */
 static void restrict_paths(int scratch_dir) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;

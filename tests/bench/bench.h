@@ -28,7 +28,7 @@ _Noreturn void give_up(const char *why);
 /* The latest eight results last. */
 PRINTF_LIKE(1) const char *format(const char *pattern, ...);
 
-/* Turns to the cache in that folder of the benchmark's own. Its daemon is stopped at the end. */
+/* Turns to the cache in that directory of the benchmark's own. Its daemon is stopped at the end. */
 void use_cache(const char *name);
 void stop_daemon(void);
 uint64_t daemon_figure(const char *name);
@@ -75,7 +75,7 @@ kiln_result *time_result(const struct kernel *kernel, kiln_outcome outcome, stru
 void time_kiln(const struct kernel *kernel, kiln_outcome outcome, struct side *side);
 void make_cached(const struct kernel *kernel);
 
-/* In this process, with the include folders that Kiln would add. `option` may be NULL. */
+/* In this process, with the include directories that Kiln would add. `option` may be NULL. */
 void time_nvrtc(const struct kernel *kernel, const char *option, struct side *side);
 
 /* child_processes.c: other processes */

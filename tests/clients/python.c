@@ -73,7 +73,8 @@ TEST(cupy_shares_parsed_headers_between_its_dirs) {
 }
 END_TEST
 
-/* The second has folders of its own, but links for files, since a copy would take a gigabyte. */
+/* The second has directories of its own, but links for files, since a copy would take a gigabyte.
+ */
 TEST(cupy_shares_between_environments_under_base_dirs) {
     const char *python = enter("cupy14");
     const char *packages = TEST_SOURCE "/build/clients/cupy14/.";

@@ -1,4 +1,4 @@
-/* What the shared tier's backends decode: URLs, Redis's replies, leases and S3's listings. */
+/* What the remote cache's backends decode: URLs, Redis's replies, leases and S3's listings. */
 #include <inttypes.h>
 
 #include "base/log.h"

@@ -56,7 +56,7 @@ static int64_t wipe(void *context, void *data, size_t size) {
     return 0;
 }
 
-/* No folder is offered and the standard streams are shut, so no file may be reached. */
+/* No directory is offered and the standard streams are shut, so no file may be reached. */
 FUZZ(mailbox, 20000) {
     kiln_offer offer = {.functions = &(kiln_function){"f", wipe, NULL}, .function_count = 1};
     struct hostcall_server hostcall_server;

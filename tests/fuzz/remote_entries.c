@@ -1,4 +1,4 @@
-/* What the shared tier gives back, and the files of keys. */
+/* What the remote cache gives back, and the files of keys. */
 #include <zstd.h>
 
 #include "base/fs.h"

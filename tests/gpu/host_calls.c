@@ -149,7 +149,7 @@ TEST(open_files_are_capped_and_closed_with_their_host) {
     for (int file = 3; file < 256; file++) ck_assert_int_eq(kiln_open(port, "in/text", "r"), file);
     ck_assert_int_eq(kiln_open(port, "in/text", "r"), -EMFILE);
     kiln_host_free(host);
-    ck_assert_uint_eq(open_descriptors(), before - 2); /* the two folders */
+    ck_assert_uint_eq(open_descriptors(), before - 2); /* the two directories */
 }
 END_TEST
 
@@ -297,7 +297,7 @@ END_TEST
 
 TEST(a_wrong_offer_is_refused) {
     kiln_offer offer = {sizeof offer, .writable = ARGV("absent"), .writable_count = 1};
-    FAILS(kiln_host_create(&offer, &host, &err), KILN_EIO, "cannot offer the folder absent");
+    FAILS(kiln_host_create(&offer, &host, &err), KILN_EIO, "cannot offer the directory absent");
     offer = (kiln_offer){sizeof offer, .mailbox_count = 4097};
     FAILS(kiln_host_create(&offer, &host, &err), KILN_ELIMIT, "at most 4096");
     kiln_function twins[] = {functions[0], functions[0]};

@@ -18,7 +18,7 @@ struct direct_result {
 };
 
 /* `library` is the path of a libnvrtc.so. Takes the name, text, arch, options and headers of
- * `source`, and adds no include folder. Aborts if the library cannot be loaded. */
+ * `source`, and adds no include directory. Aborts if the library cannot be loaded. */
 struct direct_result direct_compile(const char *library, const kiln_source *source,
                                     const char *const *expressions, size_t expression_count);
 void direct_free(struct direct_result *result);

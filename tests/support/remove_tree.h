@@ -1,4 +1,4 @@
 #pragma once
 
-/* Removes a folder and all in it, read-only parts too. */
+/* Removes a directory and all in it, read-only parts too. */
 void remove_tree(const char *path);

@@ -91,7 +91,7 @@ static FILE *create_in(const struct server *server, const char *name) {
     return file;
 }
 
-/* As fork. The child is in the server's folder, and has only the log open. */
+/* As fork. The child is in the server's directory, and has only the log open. */
 static pid_t fork_server(const struct server *server) {
     pid_t parent = getpid(), pid = fork();
     require(server, pid >= 0, "fork");
@@ -240,7 +240,7 @@ struct server start_s3(void) {
                   port_option("filer.port", filer_port).text, GRPC("s3"), GRPC("filer"),
                   ANY_PORT("master.port"), GRPC("master"), ANY_PORT("volume.port"),
                   GRPC("volume")));
-    /* A bucket is a folder of the filer's. Storing a file shows that its volumes are ready. */
+    /* A bucket is a directory of the filer's. Storing a file shows that its volumes are ready. */
     await_answer(&server, filer_port,
                  "PUT /buckets/" S3_BUCKET "/ready HTTP/1.0\r\nContent-Length: 1\r\n\r\n.",
                  " 201 ");

@@ -1,8 +1,8 @@
-/* Servers for the shared tier, on loopback. They need no Check, so benchmarks can use them too.
+/* Servers for the remote cache, on loopback. They need no Check, so benchmarks can use them too.
  *
- * Each keeps its files and its log in a new folder under the working directory, and dies with the
- * thread that started it. If one cannot start, this process prints the log and aborts. Starting one
- * turns proxies off for this process and its children. */
+ * Each keeps its files and its log in a new directory under the working directory, and dies with
+ * the thread that started it. If one cannot start, this process prints the log and aborts. Starting
+ * one turns proxies off for this process and its children. */
 #pragma once
 
 #include <limits.h>

@@ -77,7 +77,7 @@ void stop_service(void) {
     ck_assert_msg(finish_program(service) == 0, "%.2000s", get_file(SERVICE_LOG));
 }
 
-/* The checkout may be in a folder that is closed to others. */
+/* The checkout may be in a directory that is closed to others. */
 static void install(const char *from, const char *to) {
     ck_assert(dir_make_with_mode(format("%.*s.", (int)path_dir_length(to), to), 0755,
                                  &(struct error){0}));

@@ -1,4 +1,4 @@
-/* For tests of the system service, which gets a socket and a cache in the test's folder. */
+/* For tests of the system service, which gets a socket and a cache in the test's directory. */
 #pragma once
 
 #include <unistd.h>
@@ -32,7 +32,7 @@ const char *const *joined(const char *const first[], const char *const rest[]);
 enum { ALICE = 61001, BOB, SERVICE_USER };
 #define TEST_WITH_USERS(name) TEST_IF(name, geteuid() == 0)
 
-/* Installs Kiln and an NVRTC in the test's folder, where anyone can reach them. Each user gets a
+/* Installs Kiln and an NVRTC in the test's directory, where anyone can reach them. Each user gets a
  * closed home, ./USER, with k.cu in it, and the service will run as a user of its own. */
 void welcome_users(void);
 

@@ -1,5 +1,5 @@
 /* Check, with tests that register themselves: each file is a suite, named after it. Every test
- * runs in its own process, in an empty folder.
+ * runs in its own process, in an empty directory.
  *
  * CK_RUN_SUITE=pch picks a suite, and CK_RUN_CASE=NAME one test. */
 #pragma once
@@ -34,11 +34,11 @@ void test_register(const char *file, const TTest *const *test, int rounds);
 void test_setup(void);
 void test_teardown(void);
 
-/* The test's own folder, which is also where it starts. */
+/* The test's own directory, which is also where it starts. */
 const char *scratch_dir(void);
 void scratch_enter(const char *root);
 
-/* These make missing folders, and fail the test on any error. */
+/* These make missing directories, and fail the test on any error. */
 void put_file(const char *path, const char *text);
 void put_bytes(const char *path, struct slice bytes);
 void put_link(const char *path, const char *target);

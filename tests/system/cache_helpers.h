@@ -36,7 +36,7 @@ int count_of(const cJSON *object, const char *array);
 const char *column_of(const cJSON *object, const char *array, const char *field);
 #define LABELS(...) column_of(ASK(0, __VA_ARGS__), "entries", "label")
 
-/* Stops the daemon, and turns to the cache in that folder. */
+/* Stops the daemon, and turns to the cache in that directory. */
 void use_cache(const char *dir);
 
 /* Starts the program on a terminal of its own. */

@@ -207,7 +207,7 @@ static bool list_dir(struct visit *visit, const struct safe_dir *safe_dir) {
 }
 
 static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
-    char name[4] = ""; /* the root has only abandoned folders */
+    char name[4] = ""; /* the root has only abandoned directories */
     struct visit visit = {dir_of(remote), "list",          name, list_dir, .may_be_absent = true,
                           .stock = stock, .tidies = tidies};
     if (!carry_out(&visit, err)) return false;

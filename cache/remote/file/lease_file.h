@@ -1,4 +1,4 @@
-/* Leases in a shared folder, with neither locks nor trust in the nodes' clocks.
+/* Leases in a shared directory, with neither locks nor trust in the nodes' clocks.
  *
  * A lease is the file NAME-lease, with the line "HOLDER TOKEN MS". It never changes, and no two
  * have the same token. A free lease is taken with link(), which only one can win. To renew, take
@@ -24,7 +24,7 @@ struct lease_line {
 
 bool lease_line_parse(const char *text, struct lease_line *ret_line);
 
-/* What one user of a folder has learnt about time. It starts as zeros. */
+/* What one user of a directory has learnt about time. It starts as zeros. */
 struct lease_watch {
     bool is_read_only;
     int64_t measured_ms; /* when the next two were, by the monotonic clock */

@@ -49,7 +49,7 @@ static void take_after_root(const struct safe_dir *safe_dir, int fd, mode_t bits
     fchmod(fd, mode);
 }
 
-/* Under systemd's RestrictSUIDSGID= no chmod may keep the set-group-id bit, so a folder that
+/* Under systemd's RestrictSUIDSGID= no chmod may keep the set-group-id bit, so a directory that
  * inherits it must be born with its mode. The umask is every thread's until one takes its own. */
 static bool make_empty_dir(const struct safe_dir *safe_dir, const char *leaf) {
     if (!(safe_dir->root.st_mode & S_ISGID) || unshare(CLONE_FS) < 0)
@@ -66,7 +66,7 @@ static bool make_dir(const struct safe_dir *safe_dir, const char *leaf) {
     if (!make_empty_dir(safe_dir, made.leaf)) return false;
     int fd = openat(safe_dir->dir, made.leaf, OPEN_DIR | O_NOFOLLOW);
     if (fd >= 0) take_after_root(safe_dir, fd, 07777);
-    /* NFS has no flags. There this may replace an empty folder, whose user then tries again. */
+    /* NFS has no flags. There this may replace an empty directory, whose user then tries again. */
     bool ok = fd >= 0 &&
               (renameat2(safe_dir->dir, made.leaf, safe_dir->dir, leaf, RENAME_NOREPLACE) == 0 ||
                (errno != EEXIST && renameat(safe_dir->dir, made.leaf, safe_dir->dir, leaf) == 0));

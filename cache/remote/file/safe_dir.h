@@ -1,4 +1,4 @@
-/* The place of a name in a shared folder, which others may write to. Below the root no link is
+/* The place of a name in a shared directory, which others may write to. Below the root no link is
  * followed, and what is made gets the root's permissions and group, whatever the umask.
  *
  * Failures leave their cause in errno. */
@@ -14,8 +14,8 @@ struct safe_dir {
     struct stat root;
 };
 
-/* Opens each folder afresh. That makes NFS check it with the server, and so forget that a file was
- * missing from it. Close `folder` whatever the result. */
+/* Opens each directory afresh. That makes NFS check it with the server, and so forget that a file
+ * was missing from it. Close `directory` whatever the result. */
 bool safe_dir_open(const char *root, const char *name, bool makes_dirs, struct safe_dir *ret_dir);
 
 /* Returns a descriptor. Anything but a regular file gives -1 with ENXIO, and its status. */

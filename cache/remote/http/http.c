@@ -44,7 +44,8 @@ static bool status_of(struct remote *remote, const struct http_request *request,
     return ok;
 }
 
-/* The URL's own folder, and each on the way to `name`. One that exists is refused, harmlessly. */
+/* The URL's own directory, and each on the way to `name`. One that exists is refused, harmlessly.
+ */
 static bool make_dirs(struct remote *remote, const char *name, struct error *err) {
     for (size_t length = 0; length <= path_dir_length(name); length++) {
         if (length && name[length - 1] != '/') continue;
@@ -61,7 +62,7 @@ static bool put(struct remote *remote, const char *name, struct slice object, st
     struct http_request request = {"PUT", name, .body = &object};
     long status;
     if (!status_of(remote, &request, &status, err)) return false;
-    /* For a missing folder, WebDAV has 409. nginx says 500, and others 403 or 404. */
+    /* For a missing directory, WebDAV has 409. nginx says 500, and others 403 or 404. */
     bool may_lack_dir = status == 409 || status == 500 || status == 403 || status == 404;
     if (may_lack_dir &&
         !(make_dirs(remote, name, err) && status_of(remote, &request, &status, err)))

@@ -113,7 +113,7 @@ static void check_service(struct visit *visit) {
                 text_plural((uint64_t)count));
 }
 
-/* A daemon that was named may have its folder on another machine. */
+/* A daemon that was named may have its directory on another machine. */
 static bool check_local_dir(struct visit *visit, const char *dir) {
     struct stat status;
     struct statvfs room;
@@ -148,7 +148,7 @@ static void check_dir(struct visit *visit) {
                 "%s", note);
     else if (text_equals(state, "none") || text_equals(state, "read-only"))
         finding(visit, "folder", text_equals(state, "none") ? VERDICT_FAILURE : VERDICT_WARNING,
-                "new results stay in memory; set KILN_CACHE_PATH to a folder that you can write",
+                "new results stay in memory; set KILN_CACHE_PATH to a directory that you can write",
                 "%s", note);
     else if (*json_string(stats, "damaged_store"))
         finding(visit, "folder", VERDICT_WARNING,
@@ -218,7 +218,7 @@ static void check_shared_tier(struct visit *visit) {
         finding(visit, "shared tier", VERDICT_WARNING, NULL, "%s", err.text);
     else if (*json_string(answer.json, "key_error"))
         finding(visit, "keys", VERDICT_FAILURE,
-                "correct that; until then the shared tier is not used", "%s",
+                "correct that; until then the remote cache is not used", "%s",
                 json_string(answer.json, "key_error"));
     else
         judge_tier(visit, answer.json);
@@ -250,7 +250,7 @@ const struct command doctor_command = {
     .summary = "check the installation, and say how to fix it",
     .help = "Usage: kiln doctor [--json]\n"
             "\n"
-            "Checks the settings, socket, folder, lock, bundles and shared tier, and then the "
+            "Checks the settings, socket, directory, lock, bundles and remote cache, and then the "
             "compiler,\n"
             "its headers and the driver, with real compiles. Warnings do not make it fail.\n",
     .example = "  kiln doctor\n",

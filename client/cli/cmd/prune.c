@@ -87,10 +87,10 @@ static bool tidy(bool clears, const struct arguments *arguments, struct report *
 /* After `tidy`. */
 static void tell_of_tier(struct report *report) {
     if (*json_string(report->root, "shared") && report_speaks(report))
-        puts("the shared tier keeps its copies; `kiln gc --remote --max-size 0` empties it");
+        puts("the remote cache keeps its copies; `kiln gc --remote --max-size 0` empties it");
 }
 
-/* On a network home the tier is in the cache folder, and so is a part of the cache. */
+/* On a network home the tier is in the cache directory, and so is a part of the cache. */
 static bool clear_tier(const struct arguments *arguments, struct report *report) {
     if (!text_equals(json_string(report->root, "shared"), "own")) {
         tell_of_tier(report);
@@ -153,7 +153,7 @@ static bool collect_remote(const struct arguments *arguments, struct report *rep
     if (!answer) return false;
     uint64_t count = json_count(answer, "count");
     if (report_speaks(report))
-        printf("%s %" PRIu64 " %s, taking %s; the shared tier keeps %" PRIu64 ", taking %s\n",
+        printf("%s %" PRIu64 " %s, taking %s; the remote cache keeps %" PRIu64 ", taking %s\n",
                is_dry ? "would remove" : "removed", count, entries_word(count),
                size_field(answer, "size").text, json_count(answer, "kept"),
                size_field(answer, "bytes").text);
@@ -224,7 +224,7 @@ const struct command gc_command = {
         "\n"
         "Removes the entries that are too old, and then the least recently used until the store\n"
         "is small enough. Pinned entries stay. Free space goes back to the file system.\n"
-        "In the shared tier, too old is by default KILN_REMOTE_EXPIRY.\n",
+        "In the remote cache, too old is by default KILN_REMOTE_EXPIRY.\n",
     .example = "  kiln gc --older-than 90d --max-size 2G\n",
     .report = collect,
     .flags = TAKES(MAX_SIZE) | TAKES(REMOTE) | TAKES(OLDER_THAN) | TAKES(DRY_RUN) | TAKES(USER)};

@@ -11,7 +11,7 @@
 #include "client/cli/supervise.h"
 #include "client/lib/conn/dial.h"
 
-/* The command and its children may each be in another folder. */
+/* The command and its children may each be in another directory. */
 static void anchor_log_path(void) {
     const char *target = setting_text(SETTING_LOG);
     char path[PATH_MAX];

@@ -31,7 +31,7 @@ static const struct wording advice[] = {
     {"damaged", "`kiln verify` checks the rest of the store"},
     {"evicted", "`kiln pin` keeps an entry, and KILN_MAX_SIZE sets the store's size"},
     {"not_stored", "`kiln doctor` checks the store"},
-    {"remote_damaged", "this compile replaces it, unless the shared tier is read-only"},
+    {"remote_damaged", "this compile replaces it, unless the remote cache is read-only"},
     {"untrusted",
      "its maker needs KILN_SIGNING_KEY, with the public key in KILN_TRUSTED_KEYS here"},
     {"disabled", "`kiln config disable` shows where KILN_DISABLE is set"},

@@ -15,7 +15,7 @@ static struct binding binding_of(size_t number, const void *caller, const union 
                                                      program ? &program->nvrtc : NULL)};
 }
 
-/* Programs find their toolkit's folder by asking where a function of NVRTC is. */
+/* Programs find their toolkit's directory by asking where a function of NVRTC is. */
 BEFORE_SANITIZERS static void *route_dladdr(size_t own_number, union word *words,
                                             const void *caller) {
     size_t number = ((uintptr_t)words[0].pointer - (uintptr_t)gates) / GATE_SIZE;

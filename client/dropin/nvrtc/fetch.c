@@ -119,7 +119,7 @@ kiln_result *fetch(const struct order *order, struct error *err) {
     kiln_result *result = is_scratch ? ask_for_scratch(order, &scratch, err) : ask(order, err);
     if (result && is_scratch && (tie = scratch_tie_in_result(&scratch, &result->outputs))) {
         if (*result->summary.reason) {
-            compile_log_served(name, start_ns, result, "not used, as it depends on the folder");
+            compile_log_served(name, start_ns, result, "not used, as it depends on the directory");
             start_ns = clock_monotonic_ns();
         }
         kiln_result_free(result);

@@ -1,5 +1,5 @@
 /* The caller's own options for precompiled headers. With them NVRTC serves stale code, and crashes
- * when processes share a folder, so Kiln leaves them out wherever they only ask for speed. */
+ * when processes share a directory, so Kiln leaves them out wherever they only ask for speed. */
 #pragma once
 
 #include "proto/list.h"

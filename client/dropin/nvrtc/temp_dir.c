@@ -11,7 +11,7 @@
 #include "proto/options.h"
 
 #define FILL '~'
-#define TIED "tied to its temporary folder, because "
+#define TIED "tied to its temporary directory, because "
 
 static bool is_in_dir_under(const char *name, size_t base_length, const char *directory) {
     size_t length = directory ? strlen(directory) : 0;
@@ -20,7 +20,8 @@ static bool is_in_dir_under(const char *name, size_t base_length, const char *di
            name[length] == '/' && strchr(name + length + 1, '/');
 }
 
-/* The directories that C and Python would choose. A base folder inside one is no scratch folder. */
+/* The directories that C and Python would choose. A base directory inside one is no scratch
+ * directory. */
 static bool is_temporary(const char *name, size_t base_length) {
     static const char *const variables[] = {"TMPDIR", "TEMP", "TMP"};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
@@ -75,7 +76,7 @@ const char *scratch_tie_in_request(const struct scratch *scratch, const struct s
         if (mentions_file_name(parts[i])) return TIED "it mentions __FILE__";
         if (has_prefix_of(parts[i], real_part(scratch), scratch->dir_length) ||
             has_prefix_of(parts[i], filled_part(scratch), root_length(scratch)))
-            return TIED "it names that folder";
+            return TIED "it names that directory";
     }
     return NULL;
 }
@@ -88,7 +89,7 @@ const char *scratch_tie_in_result(const struct scratch *scratch, const struct ou
     return NULL;
 }
 
-/* How much of the stand-in's folder is at `text`, in whole steps. */
+/* How much of the stand-in's directory is at `text`, in whole steps. */
 static size_t matching_length(const struct scratch *scratch, const char *text) {
     size_t whole = 0;
     for (size_t i = 0; i < scratch->dir_length && text[i] == filled_part(scratch)[i];) {

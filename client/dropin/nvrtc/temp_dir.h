@@ -1,9 +1,9 @@
-/* Programs named into a temporary folder, as CuPy's are, each into a new one.
+/* Programs named into a temporary directory, as CuPy's are, each into a new one.
  *
  * The daemon is given a stand-in of the same shape: /tmp/tmp4fq0/k.cu becomes /~~~/~~~~~~~/k.cu.
- * The real folder is put back in its questions about files, and in the log. So keys, dependency
- * sets and precompiled headers need know nothing of this. A base folder at the start is kept, for
- * the library to swap. */
+ * The real directory is put back in its questions about files, and in the log. So keys, dependency
+ * sets and precompiled headers need know nothing of this. A base directory at the start is kept,
+ * for the library to swap. */
 #pragma once
 
 #include <limits.h>
@@ -18,7 +18,7 @@ struct scratch {
     char stand_in[PATH_MAX];
 };
 
-/* False unless the name's folder is under a temporary directory. `name` is borrowed. */
+/* False unless the name's directory is under a temporary directory. `name` is borrowed. */
 bool scratch_find(const char *name, struct scratch *ret_scratch);
 
 /* Why the stand-in will not do, or NULL: before the compile, and once its log is restored. */
@@ -26,7 +26,7 @@ const char *scratch_tie_in_request(const struct scratch *scratch, const struct s
                                    struct text_list expressions);
 const char *scratch_tie_in_result(const struct scratch *scratch, const struct outputs *outputs);
 
-/* Each puts the real name, its folder, or as many of its parents as are there, in place of the
+/* Each puts the real name, its directory, or as many of its parents as are there, in place of the
  * stand-in: at the start of a path, where the log names a file, or anywhere in a sentence of
  * Kiln's. */
 void scratch_restore_path(const struct scratch *scratch, char *path);

@@ -113,7 +113,7 @@ static bool is_overruled(const struct line *line, bool is_named, enum setting se
 }
 
 /* Whether the user's own daemon will open this setting's paths in another mount namespace. It is
- * used all the same, since containers often have the host's folders at the same paths. A daemon
+ * used all the same, since containers often have the host's directories at the same paths. A daemon
  * that was started with the same value is taken to see the same files. */
 static bool is_opened_elsewhere(const struct line *line, bool is_named, enum setting setting) {
     const char *text = setting_text(setting);

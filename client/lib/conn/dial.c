@@ -16,9 +16,9 @@
 #include "proto/message.h"
 
 #define START_TIMEOUT_MS 20000
-#define PATIENCE_MS 10000
-#define EXEC_PATIENCE_MS 60000  /* the command may be logging in to another machine */
-#define COMPARE_PATIENCE_MS 500 /* for a greeting that is only wanted for a warning */
+#define TIMEOUT_MS 10000
+#define EXEC_TIMEOUT_MS 60000  /* the command may be logging in to another machine */
+#define COMPARE_TIMEOUT_MS 500 /* for a greeting that is only wanted for a warning */
 #define CHILD_EXIT_MS 3000
 
 #define EXEC_PREFIX "exec:"
@@ -98,7 +98,7 @@ static bool greet(struct line *line, int timeout_ms, struct error *err) {
 
 static bool greet_socket(int fd, struct line *line, struct error *err) {
     *line = (struct line){.stream = STREAM_ON(fd)};
-    return fd >= 0 && greet(line, PATIENCE_MS, err);
+    return fd >= 0 && greet(line, TIMEOUT_MS, err);
 }
 
 /* Closes the line on failure. */
@@ -147,7 +147,7 @@ static bool dial_named(const char *server, struct line *line, struct error *err)
         !text_split_words(text, words, COUNT_OF(words)) || !words[0])
         return fail(err, ERROR_INVALID, "the command is empty, too long, or has an open quote");
     int stderr_fd = fcntl(STDERR_FILENO, F_GETFD) < 0 ? -1 : STDERR_FILENO;
-    return dial_command((const char *const *)words, stderr_fd, EXEC_PATIENCE_MS, line, err);
+    return dial_command((const char *const *)words, stderr_fd, EXEC_TIMEOUT_MS, line, err);
 }
 
 static int connect_running(struct error *err) {
@@ -190,7 +190,7 @@ static int start_and_connect(bool *ret_hopeless, struct error *err) {
     return fd;
 }
 
-/* systemd has an environment of its own, so its daemon may have another cache folder. */
+/* systemd has an environment of its own, so its daemon may have another cache directory. */
 static bool dial_unit(struct line *line) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
@@ -328,7 +328,7 @@ bool dial_running(struct line *ret_line, struct error *err) {
 /* Takes `fd`, which may be -1. Returns whether that daemon would take this process's requests. */
 static bool compare_settings_on(int fd, bool is_named, struct error *refusal) {
     struct line line = {.stream = STREAM_ON(fd)};
-    if (fd < 0 || !greet(&line, COMPARE_PATIENCE_MS, &(struct error){0})) return false;
+    if (fd < 0 || !greet(&line, COMPARE_TIMEOUT_MS, &(struct error){0})) return false;
     bool is_usable = line_check_settings(&line, is_named, refusal);
     if (is_usable) line_compare_settings(&line, is_named);
     line_close(&line);

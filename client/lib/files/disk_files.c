@@ -48,7 +48,7 @@ static struct file_status status_by_stat(int dir, const char *path, int flags) {
 }
 
 /* On a network mount a plain stat may be a minute old, where an open is not. An empty path is for
- * the open file `folder`. */
+ * the open file `directory`. */
 static struct examined examine(int dir, const char *path) {
     int flags = *path ? 0 : AT_EMPTY_PATH;
     struct statx found;

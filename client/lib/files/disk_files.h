@@ -7,7 +7,7 @@
  * be from an image, its ctime here has a tag of the mount added, and is only good for comparing. */
 struct file_status disk_status(const char *path);
 
-/* For the rest, a relative path starts from the open `folder`, or AT_FDCWD. */
+/* For the rest, a relative path starts from the open `directory`, or AT_FDCWD. */
 
 /* As the kernel gives it, and so equal for one file under two mounts. */
 struct file_status disk_plain_status(int dir, const char *path);
@@ -18,5 +18,5 @@ struct file_status disk_status_in(int dir, const char *path);
 /* The answer's content is in `content`, which is emptied first. Only regular files are opened. */
 struct file_answer disk_read(int dir, const char *path, struct buffer *content);
 
-/* For an absent path, the length of its shortest absent folder; 0 if its folder exists. */
+/* For an absent path, the length of its shortest absent directory; 0 if its directory exists. */
 uint32_t disk_absent_length(int dir, const char *path);

@@ -79,7 +79,7 @@ static struct file_answer answer_for(const struct header_source *headers, struct
         if (!encoding_clean(content) && errno == ENOMEM) answer.read_error = ENOMEM;
         answer.content = buffer_slice(content);
     }
-    /* A callback can have headers under a folder that the disk lacks. */
+    /* A callback can have headers under a directory that the disk lacks. */
     if (answer.status.error == ENOENT && !headers->find && !headers->recall)
         answer.absent_length = disk_absent_length(near->cwd, path);
     return answer;

@@ -8,7 +8,7 @@
 #include "proto/files.h"
 #include "proto/frame.h"
 
-/* With a callback, this is the first include folder. It exists nowhere, and is how the callback
+/* With a callback, this is the first include directory. It exists nowhere, and is how the callback
  * gets to hear each include by its bare name. */
 #define CALLBACK_DIR "/kiln-callback"
 

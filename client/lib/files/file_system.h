@@ -20,7 +20,7 @@ struct file_system {
 /* A file, and what its status says about where it is. */
 struct file_place {
     int dir;
-    const char *path; /* from `folder`; "" if that is the file itself */
+    const char *path; /* from `dir`; "" if that is the file itself */
     uint64_t device;
     uint64_t mount_id; /* one that is never reused, which takes Linux 6.8; else 0 */
 };

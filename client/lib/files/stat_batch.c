@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "client/lib/files/disk_files.h"
 
-/* Opening and closing a folder costs as much as walking about this many names. */
+/* Opening and closing a directory costs as much as walking about this many names. */
 #define NAMES_AN_OPEN 48
 
 #define LOOK_AHEAD 12
@@ -20,7 +20,8 @@ void stat_batch_advance(struct stat_batch *near) {
     near->horizon = list_next(&near->ahead);
 }
 
-/* Moves to the folder that the paths as far as the horizon share, if that saves more than it costs.
+/* Moves to the directory that the paths as far as the horizon share, if that saves more than it
+ * costs.
  */
 static void move_closer(struct stat_batch *near, const char *path) {
     if (!near->horizon || strncmp(path, near->horizon, near->length) != 0) return;
@@ -46,7 +47,7 @@ struct file_status stat_batch_status(struct stat_batch *near, const char *path) 
     if (strncmp(path, near->path, near->length) != 0) stat_batch_end(near);
     move_closer(near, path);
     const char *rest = path + near->length;
-    /* From a folder, these would mean something else, or be allowed. */
+    /* From a directory, these would mean something else, or be allowed. */
     bool is_plain = near->length && *rest && *rest != '/' && strlen(path) < PATH_MAX;
     return is_plain ? disk_status_in(near->fd, rest) : disk_status_in(near->cwd, path);
 }

@@ -1,4 +1,4 @@
-/* Stats of many paths in order, each from an open folder that its neighbours share, so that the
+/* Stats of many paths in order, each from an open directory that its neighbours share, so that the
  * kernel does not walk their common start every time. */
 #pragma once
 

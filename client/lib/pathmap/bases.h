@@ -1,4 +1,4 @@
-/* The folders of KILN_BASE_DIRS, and the stand-ins by which the daemon knows them.
+/* The directories of KILN_BASE_DIRS, and the stand-ins by which the daemon knows them.
  *
  * The nth is /kiln-base-N on every machine. NVRTC joins paths as text and leaves links to
  * the kernel, so swapping a path's start changes nothing but its spelling. A stand-in has exactly
@@ -12,7 +12,7 @@
 #define BASE_TOOLKIT BASE_MARK "toolkit"
 
 struct bases {
-    struct list_builder pairs; /* stand-in, real folder, stand-in... */
+    struct list_builder pairs; /* stand-in, real directory, stand-in... */
     const char *tie;           /* why the request needs its real paths after all, or NULL */
 };
 
@@ -20,8 +20,8 @@ struct bases {
  * plain stand-in. The caller frees the pairs, and checks them for a fault. */
 struct bases bases_of_setting(const struct compile_request *request);
 
-/* A toolkit's include folders have stand-ins of their own, so that `kiln warm` knows them for any
- * toolkit. Both `folders` and what the second adds are -I options. */
+/* A toolkit's include directories have stand-ins of their own, so that `kiln warm` knows them for
+ * any toolkit. Both `directories` and what the second adds are -I options. */
 void bases_add_toolkit(struct bases *bases, struct text_list dirs);
 void add_toolkit_stand_ins(struct list_builder *options, uint32_t count);
 
@@ -31,7 +31,7 @@ size_t bases_find(const struct bases *bases, const char *path, const char **ret_
 /* Whether `text` has a base's real path in it. */
 bool bases_are_named(const struct bases *bases, struct slice text);
 
-/* Appends `text` with the real folder for each stand-in. */
+/* Appends `text` with the real directory for each stand-in. */
 void bases_restore(const struct bases *bases, struct slice text, struct buffer *out);
 
 /* The same for one text, which `room` then holds in place of what it had. */

@@ -1,4 +1,4 @@
-/* Signs that a stand-in will not do for a real path, be it a base folder or a temporary one. */
+/* Signs that a stand-in will not do for a real path, be it a base directory or a temporary one. */
 #pragma once
 
 #include "proto/message.h"

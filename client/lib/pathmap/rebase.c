@@ -9,9 +9,9 @@
 #include "proto/limits.h"
 #include "proto/options.h"
 
-#define TIED "tied to its base folder, because "
-#define TIED_BY_DOTS TIED "a path leaves that folder by .."
-#define TIED_BY_NAME TIED "it names that folder"
+#define TIED "tied to its base directory, because "
+#define TIED_BY_DOTS TIED "a path leaves that directory by .."
+#define TIED_BY_NAME TIED "it names that directory"
 #define TIED_BY_WORD TIED "it mentions __FILE__ or the like"
 
 /* NVRTC takes two headers for one if their paths are equal once ".." is cancelled, and all
@@ -148,7 +148,8 @@ void rebase_answer(struct bases *bases, const char *asked, const char *path,
     const char *number = text_after(asked, BASE_MARK);
     if (number && leaves_base(number + strcspn(number, "/"))) bases->tie = TIED_BY_DOTS;
     /* By that path it may mean the program itself, which NVRTC now knows by another. */
-    if (!number && bases_find(bases, asked, NULL)) bases->tie = TIED "a header names that folder";
+    if (!number && bases_find(bases, asked, NULL))
+        bases->tie = TIED "a header names that directory";
     /* The two paths end alike. */
     size_t tail = strlen(path) - answer->absent_length, length = strlen(asked);
     if (answer->absent_length)

@@ -71,7 +71,7 @@ static bool take_named(const char *named, char out[PATH_MAX], struct error *err)
     if (stat(named, &status) < 0) return fail_errno(err, ERROR_NO_COMPILER, "cannot use %s", named);
     if (!S_ISDIR(status.st_mode)) return text_format(out, PATH_MAX, "%s", named);
     return look_under(named, out) ||
-           fail(err, ERROR_NO_COMPILER, "the folder %s has no libnvrtc.so", named);
+           fail(err, ERROR_NO_COMPILER, "the directory %s has no libnvrtc.so", named);
 }
 
 bool search_nvrtc(const char *named, char ret_library[PATH_MAX], struct error *err) {

@@ -3,7 +3,7 @@
 
 #include "base/fs.h"
 
-/* `named` is a library, or a folder that has one; NULL searches. */
+/* `named` is a library, or a directory that has one; NULL searches. */
 bool search_nvrtc(const char *named, char ret_library[PATH_MAX], struct error *err);
 
 /* Changes when a variable that steers the search does. */

@@ -13,10 +13,10 @@
 /* Only ever grows, by one for each library that is chosen or replaced, so readers need no lock. */
 static _Atomic(struct toolkit *) known;
 
-/* Include folders as seen from the library's, each with a file that proves it. */
+/* Include directories as seen from the library's, each with a file that proves it. */
 static const struct {
     const char *dir, *proof;
-    bool last_resort; /* in other layouts this is some other toolkit's folder */
+    bool last_resort; /* in other layouts this is some other toolkit's directory */
 } include_dirs[] = {
     /* Toolkits, conda, and the wheels for 13. */
     {"../include", "cuda_fp16.h", false},

@@ -4,7 +4,7 @@
 
 #include "daemon/worker/pch/snapshot.h"
 
-/* Whether the request's last-resort include folder was in use when a header was made. */
+/* Whether the request's last-resort include directory was in use when a header was made. */
 enum fallback_include {
     RESORT_UNUSED,
     RESORT_NEEDED_LATER, /* by its maker, after the leading directives */

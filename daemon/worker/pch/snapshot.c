@@ -38,8 +38,8 @@ bool snapshot_names_program(const struct snapshot *snapshot, const char *program
     return false;
 }
 
-/* For a program in another folder, lists where the look-ups beside the first one now lead. A
- * path does not tell how it was reached, so all under the old folder count. Fails if one of them
+/* For a program in another directory, lists where the look-ups beside the first one now lead. A
+ * path does not tell how it was reached, so all under the old directory count. Fails if one of them
  * found a header, whose path is in the precompiled header. */
 static bool relocate(const struct snapshot *snapshot, const char *dir, struct list_builder *moved) {
     /* NVRTC 13.5 drops repeated slashes, so look-ups beside such a name do not start with it. */
@@ -93,8 +93,8 @@ static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
     return true;
 }
 
-/* NVRTC spells a header's path differently when its folder is the same as its includer's, so a
- * new program folder must be none of the snapshot's. */
+/* NVRTC spells a header's path differently when its directory is the same as its includer's, so a
+ * new program directory must be none of the snapshot's. */
 static bool aliases_hold(const struct snapshot *snapshot, struct vfs *vfs, const char *new_dir) {
     uint32_t count = snapshot->count + 1;
     struct file_status *was = must(calloc(2 * (size_t)count, sizeof *was)), *is = was + count;

@@ -1,5 +1,5 @@
 /* NVRTC 13.5 joins the working directory to each relative path before it calls libc. Recorded
- * like that, a header would be checked in the first client's folder for every later client. So
+ * like that, a header would be checked in the first client's directory for every later client. So
  * unless the code embeds it, NVRTC is told a stand-in working directory, and paths under that are
  * made relative again. It is deep, because NVRTC resolves leading ".." by itself. */
 #include "daemon/worker/vfs/intercept.h"
@@ -140,7 +140,7 @@ static int open_own(const char *path, int flags) {
     return fd;
 }
 
-/* A folder or device opens as empty. NVRTC then sees its type in the status and rejects it. */
+/* A directory or device opens as empty. NVRTC then sees its type in the status and rejects it. */
 static bool read_client_file(const char *path, struct slice *ret_content) {
     pthread_mutex_lock(&turn);
     const struct file_answer *answer = vfs_open(current.vfs, path);

@@ -7,7 +7,7 @@
 #include "daemon/worker/pch/pch.h"
 #include "daemon/worker/vfs/reports.h"
 
-/* Paths under here are NVRTC's own. No such folder exists. */
+/* Paths under here are NVRTC's own. No such directory exists. */
 #define SCRATCH_DIR "/kiln-scratch"
 #define PCH_PATH SCRATCH_DIR "/pch"
 

@@ -69,7 +69,7 @@ static struct vfs_node *add(struct vfs *vfs, const char *path, size_t length, ui
     HASH_ADD_KEYPTR(hh, vfs->nodes, vfs_node->path, length, vfs_node);
     if (HASH_COUNT(vfs->nodes) > LIMIT_PATHS)
         error_set(&vfs->failure, ERROR_LIMIT,
-                  "the compile looks at more than %d paths; use fewer include folders",
+                  "the compile looks at more than %d paths; use fewer include directories",
                   LIMIT_PATHS);
     return vfs_node;
 }
@@ -239,7 +239,7 @@ static bool is_dependency(const struct vfs *vfs, const struct vfs_node *vfs_node
     if (vfs->option_traits & OPTION_EMBEDS_TIMES) return true;
     if (vfs_node->use == USE_PROBED && text_equals(vfs_node->path, vfs->request->name))
         return false;
-    /* Other stats tell which folders are the same, which only decides how a header's path is
+    /* Other stats tell which directories are the same, which only decides how a header's path is
      * spelled, or how the working directory is. */
     return vfs->opened_any || (vfs->option_traits & OPTION_EMBEDS_PATHS);
 }

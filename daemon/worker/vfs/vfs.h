@@ -23,8 +23,8 @@ struct vfs_node {
     int64_t seen_ms; /* in a snapshot: when a check first saw this status, or 0 */
     enum use use, kept_use;
     bool was_read;       /* the answer is to OP_READ */
-    bool hides_children; /* an absent folder, with nothing under it served another way */
-    bool implied;        /* absent because such a folder is, which stands for it */
+    bool hides_children; /* an absent directory, with nothing under it served another way */
+    bool implied;        /* absent because such a directory is, which stands for it */
     UT_hash_handle hh;
     char path[];
 };

@@ -1,13 +1,13 @@
-/* For LD_PRELOAD: makes calls on the files under one folder fail, as a network file system's do.
+/* For LD_PRELOAD: makes calls on the files under one directory fail, as a network file system's do.
  *
- *   FLAKY_DIR   the folder, absolute and without links; unless it is set, nothing fails
+ *   FLAKY_DIR   the directory, absolute and without links; unless it is set, nothing fails
  *   FLAKY_ERRORS   what to choose from, such as "ESTALE EBUSY ENOENT EIO"
  *   FLAKY_PERCENT  how many of the calls fail; 100 if it is not set
  *   FLAKY_CALLS    only these, of "open read write fsync link rename unlink mkdir"
  *   FLAKY_LATE     if set, a link or a rename is done and then fails, as when NFS loses an answer
  *   FLAKY_FATAL    if set, the process is killed instead
  *   FLAKY_SEED     for the choices
- *   FLAKY_LOG      a file outside the folder, which gets a line for each failure
+ *   FLAKY_LOG      a file outside the directory, which gets a line for each failure
  *
  * They are read at each call. ENOENT hits only calls that look up a name. */
 #include <dlfcn.h>

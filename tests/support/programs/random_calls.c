@@ -1,5 +1,5 @@
 /* random-calls LIBRARY SEED EPISODES: makes seeded random calls of NVRTC, valid and not, and prints
- * all that each returns and writes. It knows nothing of Kiln. It works in the current folder. */
+ * all that each returns and writes. It knows nothing of Kiln. It works in the current directory. */
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -86,7 +86,7 @@ static void write_header(const char *path, size_t value) {
     fclose(file);
 }
 
-/* Most programs are named into a new folder, as CuPy's are. */
+/* Most programs are named into a new directory, as CuPy's are. */
 static const char *choose_name(char *room, size_t capacity) {
     static const char *const plain[] = {NULL, "", "k.cu", "include/k.cu"};
     if (one_in(3)) return ONE_OF(plain);

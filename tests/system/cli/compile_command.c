@@ -71,7 +71,7 @@ static const struct {
     const char *message;
 } bad_inputs[] = {
     {{"absent.cu"}, 3, "cannot read absent.cu: No such file or directory; check the path"},
-    {{"folder"}, 3, "folder is a folder; name a source file"},
+    {{"folder"}, 3, "folder is a directory; name a source file"},
     {{"nul.cu"}, 3, "nul.cu has a NUL at byte 6; remove it"},
     {{"k.cu", "--arch", "sm_1"}, 2, "use one of sm_"},
     {{"k.cu", "--", "--no-such-option"}, 2, "unrecognized option --no-such-option"},

@@ -130,7 +130,7 @@ TEST(outputs_that_would_overwrite_each_other_are_refused) {
     put_file("sub/a.cu", TEMPLATE);
     assert_contains(RUN(KILN, "compile", "a.cu", "sub/a.cu", "-o", "out").err, "two outputs");
     assert_contains(RUN(KILN, "compile", "a.cu", "--arch", "80,90", "-o", "a.cubin").err,
-                    "a folder");
+                    "a directory");
     assert_contains(RUN(KILN, "compile", "a.cu", "-o", "a.ptx", "-MF", "a.cu").err,
                     "overwrite the source");
     assert_contains(RUN(KILN, "compile", "a.cu", "-MF", "a.d").err, "needs a target");

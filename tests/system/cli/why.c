@@ -33,7 +33,7 @@ static const char *compiler_changed(void) {
     miss((struct job){.toolkit_headers = true});
     use_nvrtc(NVRTC_12_9);
     miss((struct job){.toolkit_headers = true});
-    /* The toolkit's folders go with it. */
+    /* The toolkit's directories go with it. */
     ck_assert_str_eq(column_of(ASK(0, "why"), "differences", "reason"), "compiler_changed");
     return "  compiler: 12.9, build ";
 }
@@ -95,7 +95,7 @@ static const char *file_changed(void) {
     return "  changed second/v.h\n    @@ -1,1 +1,1 @@\n    -#define V 1\n    +#define V 2\n";
 }
 
-/* Its folder was absent too, and stood for it. */
+/* Its directory was absent too, and stood for it. */
 static const char *file_appeared(void) {
     put_file("second/sub/v.h", "#define V 1\n");
     put_file("first/other.h", "");

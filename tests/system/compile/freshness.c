@@ -179,7 +179,7 @@ TEST(a_fifo_or_device_is_an_error_and_holds_up_nobody) {
                     "not a regular file");
 }
 
-/* Enough neighbours, deep enough, that the client examines them from an open folder. */
+/* Enough neighbours, deep enough, that the client examines them from an open directory. */
 TEST_EACH(changes_are_seen_among_many_headers_in_one_dir, 4) {
     static const char *const spellings[] = {"a/b/c/d/e", "./a//b/c/../c/d//e/", "link/c/d/e",
                                             "a/b/c/d/e"};

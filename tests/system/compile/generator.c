@@ -103,7 +103,7 @@ static void choose_options(struct episode *episode) {
     struct job *job = &episode->job;
     size_t count = 0;
     job->arch = pick(episode, &archs);
-    /* Only headers at absolute paths can be shared by programs in different folders. */
+    /* Only headers at absolute paths can be shared by programs in different directories. */
     const char *const dirs[] = {"inc", "./inc", format("%s/inc", getenv("PWD"))};
     job->options[count++] = format("-I%s", dirs[min_u64(below(episode, 6), 2)]);
     for (size_t left = below(episode, MAX_OPTIONS + 1); left; left--) {

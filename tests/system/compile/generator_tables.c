@@ -172,7 +172,7 @@ TABLE(leading_lines, "", "// comment @", "/* comment\n   @ */", "#define LEADING
       "#ifdef __CUDACC_RTC__\n#define RTC@\n#endif", "#pragma nv_diag_suppress 177",
       "#pragma nv_diag_suppress 550", "#pragma once", "#define SPLICED@ \\\n 1");
 
-/* The folder `src` has beside.h. */
+/* The directory `src` has beside.h. */
 TABLE(program_names, "a.cu", "b.cu", "", "a_longer_name.cu", "two.parts-x.cu", "a", "\xc3\xa9.cu",
       "0123456789abcdef0123456789abcdef01234567.cubin.cu", "src/a.cu", "src/c.cu", "./b.cu",
       "absent/a.cu", "absent/deeper/d.cu", "inc/e.cu");

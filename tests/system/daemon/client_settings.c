@@ -321,7 +321,7 @@ TEST(a_salvaged_entry_is_trusted_no_more_than_before) {
     expect_miss_for(1, "untrusted");
 }
 
-/* Compiles k.cu in a folder whose v.h has that value, with one more variable. */
+/* Compiles k.cu in a directory whose v.h has that value, with one more variable. */
 static pid_t start_client(const char *dir, int value, const char *variable) {
     put_file(format("%s/k.cu", dir), kernel_storing("#include \"v.h\"", "V"));
     put_file(format("%s/v.h", dir), format("#define V %d\n", value));

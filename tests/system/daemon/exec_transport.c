@@ -85,7 +85,7 @@ TEST_IF(a_far_daemon_keeps_its_tier_and_obeys_what_a_client_forbids, can_hide_fi
     ck_assert_str_eq(compile_storing(1, "KILN_TRUSTED_KEYS=here/ci.key.pub", &warning), "miss");
     ck_assert_int_ne(access("cache", F_OK), 0);
 
-    /* A folder of this machine is for this machine's daemon. */
+    /* A directory of this machine is for this machine's daemon. */
     compile_storing(5, format("KILN_REMOTE=%s/here", scratch_dir()), &warning);
     assert_contains(warning, "it cannot use your KILN_REMOTE");
     unsetenv("KILN_SERVER");

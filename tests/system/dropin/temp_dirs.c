@@ -1,4 +1,5 @@
-/* Programs named into a new temporary folder each time. Every run is also compared with NVRTC. */
+/* Programs named into a new temporary directory each time. Every run is also compared with NVRTC.
+ */
 #include <sys/stat.h>
 
 #include "tests/support/host_programs.h"

@@ -7,7 +7,7 @@
 #include "tests/system/cache_helpers.h"
 
 #define WARNS "inline __device__ void noisy() { int unused; }\n"
-#define TIED "tied to its base folder, because "
+#define TIED "tied to its base directory, because "
 
 static const char *const checkouts[] = {"a", "deeper/é b, with a much longer name", "c"};
 

@@ -126,7 +126,7 @@ TEST_EACH(an_unusable_nvrtc_is_explained, 5) {
     static const char *const cases[][2] = {
         {"absent.so", "cannot use absent.so: No such file"},
         {"text.so", "text.so is not a 64-bit shared library"},
-        {"folder", "the folder folder has no libnvrtc.so"},
+        {"folder", "the directory folder has no libnvrtc.so"},
         {TEST_BUILD "/lib/libkiln.so", "is not NVRTC 12.0 or later"},
         {"folder/lone.so", "libnvrtc-builtins.so.13.0: No such file"},
     };

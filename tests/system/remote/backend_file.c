@@ -1,4 +1,4 @@
-/* file://, in a folder that others use too, on a file system that falters. */
+/* file://, in a directory that others use too, on a file system that falters. */
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>

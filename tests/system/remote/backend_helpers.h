@@ -1,4 +1,4 @@
-/* For the tests that call the backends of the shared tier themselves. */
+/* For the tests that call the backends of the remote cache themselves. */
 #pragma once
 
 #include "cache/remote/remote.h"
@@ -16,7 +16,7 @@ struct remote *reach_with(const char *url, struct remote_options options);
 /* The error of remote_site_new. */
 const char *refusal_of(const char *url);
 
-/* A folder that does not exist yet. */
+/* A directory that does not exist yet. */
 const char *dir_url(void);
 
 /* A name such as Kiln's objects have. */

@@ -1,4 +1,4 @@
-/* Leases, on Redis and in a folder alike. */
+/* Leases, on Redis and in a directory alike. */
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>

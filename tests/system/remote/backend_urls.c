@@ -1,4 +1,4 @@
-/* URLs of shared tiers, and the variables that go with them. Nothing here connects. */
+/* URLs of remote caches, and the variables that go with them. Nothing here connects. */
 #include "cache/remote/http/http_client.h"
 #include "tests/system/remote/backend_helpers.h"
 

@@ -1,4 +1,4 @@
-/* A cache folder that several machines see, with nothing configured. */
+/* A cache directory that several machines see, with nothing configured. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -40,7 +40,7 @@ TEST_EACH(on_a_network_file_system_the_store_is_local_and_the_dir_is_the_tier, 3
     assert_contains(store, own_path("a/disk/kiln-"));
     struct stat status;
     ck_assert(stat(format("%s/..", store), &status) == 0 && (status.st_mode & 077) == 0);
-    assert_contains(SAYS(0, "stats").out, "since the cache folder is on a network file system");
+    assert_contains(SAYS(0, "stats").out, "since the cache directory is on a network file system");
     assert_contains(SAYS(0, "doctor").out, "the store is in");
 
     log_in_to("b");

@@ -1,4 +1,4 @@
-/* For tests with several machines: each is a cache folder with a daemon of its own. */
+/* For tests with several machines: each is a cache directory with a daemon of its own. */
 #pragma once
 
 #include "tests/system/cache_helpers.h"
@@ -20,7 +20,7 @@ void move_to_new_node(void);
 const char *tier_text(const char *name);
 void await_tier(const char *state);
 
-/* The entries in a folder that serves as a tier. The second needs there to be just one. */
+/* The entries in a directory that serves as a tier. The second needs there to be just one. */
 size_t count_objects(const char *dir);
 const char *only_object(const char *dir);
 

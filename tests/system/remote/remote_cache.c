@@ -1,4 +1,4 @@
-/* The shared tier, as nodes see it that come one after another. */
+/* The remote cache, as nodes see it that come one after another. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -214,7 +214,7 @@ TEST_EACH(source_is_uploaded_only_on_request, 2) {
     expect(&job, KILN_REMOTE);
     restart_daemon();
     assert_contains(SAYS(_i ? 0 : 3, "warm", "--arch", "90").out,
-                    _i ? "1 compiled" : "or the shared tier without source");
+                    _i ? "1 compiled" : "or the remote cache without source");
     put_file("v.h", "// edited\n");
     expect(&job, KILN_MISS);
     ck_assert_int_eq(!!strstr(SAYS(0, "why").out, "-// on disk"), _i);
@@ -247,7 +247,7 @@ TEST(secrets_show_nowhere) {
                              format("%d", processes[i])));
     restart_daemon();
     ck_assert_int_eq(finish_program(daemon), 0);
-    assert_contains(get_file("log.err"), "the shared tier is down");
+    assert_contains(get_file("log.err"), "the remote cache is down");
     expect_no_secret((struct run){0, get_file("log"), get_file("log.err")});
 }
 
@@ -278,8 +278,8 @@ TEST(a_tier_that_is_down_is_left_alone_until_it_is_back) {
     struct server redis = start_redis(NULL);
     share_through(redis.url);
     kill_server(&redis);
-    assert_contains(kiln_result_reason(expect_miss_for(1, "new")), "(the shared tier was down)");
-    assert_contains(SAYS(0, "why").out, "(the shared tier was down)");
+    assert_contains(kiln_result_reason(expect_miss_for(1, "new")), "(the remote cache was down)");
+    assert_contains(SAYS(0, "why").out, "(the remote cache was down)");
     ck_assert_str_eq(tier_text("state"), "down");
     assert_contains(SAYS(0, "stats").out, "is down: ");
     assert_contains(SAYS(0, "stats", "--prometheus").out, "\nkiln_remote_failing 1\n");
@@ -359,7 +359,8 @@ TEST(a_node_that_cannot_read_after_taking_a_lease_gives_it_up) {
 
 TEST(a_wrong_url_stops_no_compile) {
     share_through("ftp://127.0.0.1/cache");
-    assert_contains(kiln_result_reason(expect_miss_for(1, "new")), "(the shared tier is unusable)");
+    assert_contains(kiln_result_reason(expect_miss_for(1, "new")),
+                    "(the remote cache is unusable)");
     ck_assert_str_eq(tier_text("state"), "unusable");
     expect_finding("shared tier", "failure", "scheme");
     assert_contains(SAYS(3, "gc", "--remote").err, "scheme");
@@ -400,7 +401,7 @@ TEST(rm_and_clear_say_that_the_tier_keeps_its_copies) {
 }
 
 TEST(gc_sweeps_the_tier_by_age_and_by_size) {
-    assert_contains(SAYS(3, "gc", "--remote").err, "there is no shared tier");
+    assert_contains(SAYS(3, "gc", "--remote").err, "there is no remote cache");
     restart_daemon();
     share_through(dir_url());
     upload_storing(1);

@@ -33,7 +33,7 @@ TEST(a_compiler_that_is_not_listed_goes_to_the_users_own_daemon) {
     assert_contains(SAYS(0, "why").err, "the service lacks");
     assert_contains(SAYS(0, "doctor").out, "the service lacks");
 
-    /* A folder stands for the compilers in it. */
+    /* A directory stands for the compilers in it. */
     reload_service(format("compilers = absent:%s/build/nvrtc/12.0", TEST_SOURCE));
     assert_contains(get_file(SERVICE_LOG), "a compiler is left out: cannot use");
     ck_assert_int_eq(count_of(daemon_stats(), "compilers"), 2);

@@ -29,7 +29,7 @@ TEST_EACH(a_cache_is_built_without_a_gpu_and_shipped, 4) {
     SAYS(0, "warm", "--arch", "sm_90", "app");
     SAYS(0, "export", "-o", "../target/warm.kiln", _i & 2 ? "--no-source" : NULL);
 
-    /* Another folder, other inodes and times, and for a mount nowhere to write. */
+    /* Another directory, other inodes and times, and for a mount nowhere to write. */
     use_cache("target-cache");
     remove_tree("../cache");
     ck_assert_int_eq(chdir("../target"), 0);

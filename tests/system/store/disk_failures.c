@@ -1,4 +1,4 @@
-/* A cache folder that fills, turns read-only or is deleted under a live daemon. */
+/* A cache directory that fills, turns read-only or is deleted under a live daemon. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>

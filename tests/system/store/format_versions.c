@@ -109,7 +109,7 @@ TEST_EACH(a_store_of_format_1_is_upgraded_only_if_it_can_be_written, 2) {
 
 TEST(a_signed_tier_of_format_1_still_serves) {
     enter_fixtures();
-    /* The store is for its registered program, whose key holds the folder where it was made. */
+    /* The store is for its registered program, whose key holds the directory where it was made. */
     copy_file(FORMAT_1 "/kiln.db", STORE);
     SAYS(0, "rm", "--force", "*");
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/tier"), "tier").status, 0);

@@ -1,4 +1,4 @@
-/* The store under a real daemon: damage, missing folders and the size cap. */
+/* The store under a real daemon: damage, missing directories and the size cap. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
