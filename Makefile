@@ -91,7 +91,8 @@ endef
 $(BUILD)/bin/kiln: $(call objects_under,client/cli) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson -lsodium)
 
-$(BUILD)/bin/kilnd: $(filter-out $(WORKER_OBJECTS),$(call objects_under,daemon)) $(COMMON)
+$(BUILD)/bin/kilnd: $(filter-out $(WORKER_OBJECTS),$(call objects_under,daemon)) \
+		$(call objects,daemon/worker/protocol.c) $(COMMON)
 	$(call link,-luv -lcjson $(CACHE_LIBS))
 
 # -rdynamic lets NVRTC bind to the worker's own file calls.

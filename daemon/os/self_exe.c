@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "proto/worker_message.h"
+#include "daemon/worker/protocol.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
 

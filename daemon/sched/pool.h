@@ -6,8 +6,8 @@
 #include "daemon/os/conn.h"
 #include "daemon/os/self_exe.h"
 #include "daemon/tenant/tenant.h"
+#include "daemon/worker/protocol.h"
 #include "proto/message.h"
-#include "proto/worker_message.h"
 
 struct job;
 

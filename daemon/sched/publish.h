@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/request/request.h"
-#include "proto/worker_message.h"
+#include "daemon/worker/protocol.h"
 
 struct publication;
 

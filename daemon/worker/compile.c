@@ -11,12 +11,12 @@
 #include "cache/aliases.h"
 #include "cache/key.h"
 #include "cache/preamble.h"
+#include "daemon/worker/protocol.h"
 #include "daemon/worker/tools/nvjitlink.h"
 #include "daemon/worker/tools/nvrtc.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
 #include "proto/options.h"
-#include "proto/worker_message.h"
 
 struct task {
     struct compile_request request;

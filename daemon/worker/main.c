@@ -13,11 +13,11 @@
 #include "base/text.h"
 #include "daemon/worker/compile.h"
 #include "daemon/worker/confine.h"
+#include "daemon/worker/protocol.h"
 #include "daemon/worker/tools/nvjitlink.h"
 #include "daemon/worker/tools/nvrtc.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
-#include "proto/worker_message.h"
 
 /* If memory runs out, the kernel is to take a compile, and not the daemon or a client. */
 static void volunteer_for_oom(void) {

@@ -1,11 +1,11 @@
 /* What comes over a connection. A message that decodes must encode to the bytes that it came from,
  * less any after its last field. */
 #include "cache/key.h"
+#include "daemon/worker/protocol.h"
 #include "proto/client_settings.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/names.h"
-#include "proto/worker_message.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool leads(const struct buffer *again, struct slice input) {

@@ -1,4 +1,4 @@
-#include "proto/worker_message.h"
+#include "daemon/worker/protocol.h"
 
 #include "cache/digest.h"
 #include "cache/reason.h"
