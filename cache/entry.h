@@ -15,7 +15,6 @@ struct entry_deps {
     struct dep_set set;
     struct block *encoded;
     struct block *stat_request; /* the payload that asks for all its paths */
-    bool has_headers_stored;    /* when it was last seen; for the daemon's loop */
 };
 
 /* The start of an entry's label, for showing its hits. */

@@ -150,13 +150,6 @@ const struct entry_array *memory_cache_find(const struct memory_cache *tier,
     return group ? &group->list : &none;
 }
 
-const struct entry_deps *memory_cache_find_deps(const struct memory_cache *tier,
-                                                const struct digest *digest) {
-    const struct shared_deps *shared;
-    HASH_FIND(hh, tier->by_deps, digest, DIGEST_SIZE, shared);
-    return shared ? shared->deps : NULL;
-}
-
 void memory_cache_forget(struct memory_cache *tier, const struct digest *id) {
     struct resident *resident = find_resident(tier, id);
     if (resident) evict(tier, resident);

@@ -18,10 +18,6 @@ void memory_cache_use(struct memory_cache *tier, struct entry *entry);
 const struct entry_array *memory_cache_find(const struct memory_cache *tier,
                                             const struct digest *key);
 
-/* NULL unless an entry has that set. */
-const struct entry_deps *memory_cache_find_deps(const struct memory_cache *tier,
-                                                const struct digest *digest);
-
 void memory_cache_forget(struct memory_cache *tier, const struct digest *id);
 void memory_cache_forget_all(struct memory_cache *tier, struct slice ids);
 void memory_cache_clear(struct memory_cache *tier);

@@ -30,7 +30,6 @@ enum opcode {
     /* Between the daemon and its workers only. */
     OP_WORK = 128,
     OP_WORK_DONE = 129,
-    OP_HAS_HEADERS = 130,
 };
 
 struct frame {

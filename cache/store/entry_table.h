@@ -18,7 +18,6 @@ enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, RO
 struct entry_origin {
     const struct compile_request *request;
     struct file_answers files; /* one for each DEP_CONTENT, in order */
-    bool omits_contents;       /* which the store is then thought to have */
     bool is_fetched; /* and so may have no files, in which case it may be kept without texts */
     struct label label;
 

@@ -397,7 +397,6 @@ struct new_entry {
     const struct db_chain *db_chain;
     const struct entry *entry;
     struct entry_origin *origin;
-    bool lacks_headers;
 };
 
 static bool was_compiled_here(struct db *db, const struct digest *id) {
@@ -409,10 +408,6 @@ static void write_entry(struct addition *addition, struct db *db) {
     struct new_entry *new = CONTAINER_OF(addition, struct new_entry, addition);
     /* Another client may have compiled it during the fetch, and every client trusts that one. */
     if (new->origin->is_fetched && was_compiled_here(db, &new->entry->id)) return;
-    /* Asked at each try, since making room may evict the last entry that had them. */
-    new->lacks_headers = new->origin->omits_contents &&
-                         !entry_table_has_headers(db, blob_find(db, &new->entry->deps->digest));
-    if (new->lacks_headers) return;
     int64_t row = entry_table_insert(db, new->entry, new->origin);
     if (!new->origin->is_fetched) diagnose(new->db_chain, db, row, new->entry, new->origin);
     entry_table_set_reason(db, row, new->origin);
@@ -438,10 +433,9 @@ static void append_to_reason(struct explanation *why, const char *remark) {
     text_format(why->text, sizeof why->text, "%.300s (%s)", before.text, remark);
 }
 
-enum put_result store_put(struct store *store, const struct entry *entry,
-                          struct entry_origin *origin, struct buffer *evicted_ids) {
-    struct new_entry new = {
-        {write_entry, evicted_ids}, store_db_chain(store), entry, origin, false};
+bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
+               struct buffer *evicted_ids) {
+    struct new_entry new = {{write_entry, evicted_ids}, store_db_chain(store), entry, origin};
     struct db *db = home_of(store);
     add(store, db, &new.addition);
     char cause[sizeof db->why];
@@ -452,14 +446,13 @@ enum put_result store_put(struct store *store, const struct entry *entry,
     bool stored = settle_own(store, "write", &(struct error){0});
     /* What only the stand-in has lost, the memory cache may keep. */
     if (db == &store->stand_in) evicted_ids->size = 0;
-    if (new.lacks_headers) return PUT_NEEDS_HEADERS;
     if (failed) note_not_stored(store, db, entry, cause);
     if (store->is_newer)
         append_to_reason(&origin->why,
                          "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);
     struct error too_old;
     if (!db_check_version(&too_old)) append_to_reason(&origin->why, too_old.text);
-    return stored ? PUT_STORED : PUT_FAILED;
+    return stored;
 }
 
 void store_trim(struct store *store, struct buffer *evicted_ids) {

@@ -50,11 +50,10 @@ struct store_search {
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
                 struct store_search *search, struct entry_array *ret_entries);
 
-enum put_result { PUT_FAILED, PUT_STORED, PUT_NEEDS_HEADERS };
-
-/* Commits the entry and restores the size cap, appending the ids of what that evicts. */
-enum put_result store_put(struct store *store, const struct entry *entry,
-                          struct entry_origin *origin, struct buffer *evicted_ids);
+/* Commits the entry and restores the size cap, appending the ids of what that evicts. Returns
+ * whether the entry is stored. */
+bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
+               struct buffer *evicted_ids);
 
 /* Restores the size cap, which may be lower than when the store was written. */
 void store_trim(struct store *store, struct buffer *evicted_ids);

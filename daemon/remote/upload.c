@@ -130,7 +130,7 @@ static void submit(struct request *request, struct block *payload, const struct 
                                clock_wall_us(), work->deps, .outputs = work->outputs},
                               *search,
                               .lease = lease};
-    if (request->profile->uploads_source && !work->omits_contents) {
+    if (request->profile->uploads_source) {
         upload->remote_entry.request = block_slice(request->payload);
         upload->remote_entry.files = work->files;
     }

@@ -57,9 +57,8 @@ struct request {
     /* The scheduler's. */
     struct job *job;
     struct request *prev, *next; /* among the waiters of its job, or before that of a fetch */
-    bool alone;         /* an identical request proved uncacheable, so joining would gain nothing */
-    bool is_awaited;    /* though it came as a prefetch */
-    bool needs_headers; /* sent with its result, since the store turned out to have lost them */
+    bool alone;      /* an identical request proved uncacheable, so joining would gain nothing */
+    bool is_awaited; /* though it came as a prefetch */
     bool ran;
     unsigned strikes;
 };

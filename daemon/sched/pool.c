@@ -107,10 +107,6 @@ static void on_frame(void *owner, const struct frame *frame) {
     struct error err;
     if (worker->job && (frame->opcode == OP_STAT || frame->opcode == OP_READ)) {
         events->asked(worker->job, frame);
-    } else if (worker->job && frame->opcode == OP_HAS_HEADERS) {
-        struct digest deps = digest_from(block_slice(frame->payload));
-        struct slice answer = slice_of_text(events->has_headers(worker->job, &deps) ? "1" : "");
-        conn_send(worker->conn, OP_HAS_HEADERS, 0, answer, NULL, (struct slice){0});
     } else if (worker->job && frame->opcode == OP_WORK_DONE &&
                work_done_decode(block_slice(frame->payload), &done)) {
         struct job *job = release(worker);

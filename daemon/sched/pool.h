@@ -14,7 +14,6 @@ struct job;
 /* After `finished` or `failed` the worker is no longer the job's. */
 struct pool_events {
     void (*asked)(struct job *job, const struct frame *question);
-    bool (*has_headers)(struct job *job, const struct digest *deps);
     void (*finished)(struct job *job, struct block *payload, const struct work_done *done);
 
     /* ERROR_CRASH, ERROR_TIMEOUT and ERROR_MEMORY are the pool's own findings. Anything else is

@@ -16,10 +16,8 @@ static void commit(struct store_task *task, struct store *store) {
     outputs_decode(work->outputs, &outputs);
     label_make(publication->origin.request, &outputs, label);
     publication->entry->caption = caption_of(label->text, label->arch);
-    publication->origin.omits_contents = work->omits_contents;
-    publication->result =
-        store_put(store, publication->entry, &publication->origin, &publication->evicted_ids);
-    if (publication->result == PUT_FAILED) publication->trouble = store_summarize(store).note;
+    if (!store_put(store, publication->entry, &publication->origin, &publication->evicted_ids))
+        publication->trouble = store_summarize(store).note;
 }
 
 /* So that the first hit already needs only stats. */
@@ -40,13 +38,11 @@ static void on_committed(struct store_task *task) {
     if (publication->trouble.code && tenant->server->config->is_service && tenant_may_log(tenant))
         log_event(LEVEL_WARNING, "a result for user %u is not stored: %s", tenant->user,
                   publication->trouble.text);
-    if (entry && publication->result != PUT_NEEDS_HEADERS) {
+    if (entry) {
         memory_cache_use(&tenant->memory, entry);
-        entry->deps->has_headers_stored = publication->result == PUT_STORED;
-    }
-    if (entry)
         learn_digests(&tenant->stat_cache, check_reads_of(request), &entry->deps->set,
                       publication->origin.files);
+    }
     struct block *payload = publication->payload;
     publication->done(publication, entry);
     block_unref(payload);

@@ -16,7 +16,6 @@ struct publication {
     struct work_done work;
     struct entry_origin origin;
     struct entry *entry;
-    enum put_result result;
     struct error trouble;
     struct buffer evicted_ids;
     publication_done *done;

@@ -152,21 +152,6 @@ static void on_asked(struct job *job, const struct frame *question) {
         restart(job);
 }
 
-static bool uploads_source(const struct job *job) {
-    for (const struct request *each = job->waiters; each; each = each->next)
-        if (each->profile->uploads_source) return true;
-    return job->profile->uploads_source;
-}
-
-/* The memory cache's word for it spares the store a question. A job that it has misled does not
- * ask.
- */
-static bool has_headers(struct job *job, const struct digest *deps) {
-    const struct entry_deps *known = memory_cache_find_deps(&job->tenant->memory, deps);
-    return known && known->has_headers_stored && !job->leader->needs_headers &&
-           !uploads_source(job);
-}
-
 void scheduler_take_answer(struct request *request, struct block *answer) {
     struct worker *worker = request->job->worker;
     if (worker) conn_send_block(worker->conn, OP_FILES, 0, answer);
@@ -213,19 +198,12 @@ static void on_published(struct publication *publication, struct entry *entry) {
         return;
     }
     close_to_joiners(job);
-    if (publication->result != PUT_NEEDS_HEADERS) {
-        upload(job->leader, publication, &job->slots, job->lease);
-        job->lease = NULL;
-        for (struct request *each = job->waiters; each; each = each->next)
-            if (each->profile != job->profile) upload_defer(each, job->waiters, publication);
-    }
+
+    upload(job->leader, publication, &job->slots, job->lease);
+    job->lease = NULL;
+    for (struct request *each = job->waiters; each; each = each->next)
+        if (each->profile != job->profile) upload_defer(each, job->waiters, publication);
     for (struct request *request; (request = next_waiter(job));) {
-        if (publication->result == PUT_NEEDS_HEADERS) {
-            request->needs_headers = true;
-            request->ran = false; /* so that the second compile is counted */
-            lookup_continue(request);
-            continue;
-        }
         if (request != job->leader) {
             lookup_offer(request, entry);
             continue;
@@ -429,7 +407,7 @@ static void on_watch(uv_timer_t *timer) {
 }
 
 void scheduler_init(struct scheduler *scheduler, struct server *server) {
-    static const struct pool_events events = {on_asked, has_headers, on_finished, on_failed};
+    static const struct pool_events events = {on_asked, on_finished, on_failed};
     *scheduler = (struct scheduler){.server = server};
     pool_init(&scheduler->pool, &server->loop, server->config, &server->self_exe, &events);
     uv_timer_init(&server->loop, &scheduler->watch);

@@ -252,7 +252,7 @@ static bool encode_answer(struct task *task, const struct pch_cache *shelf, uint
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
     bool will_be_stored = !task->vfs.bypass.reason && !(task->request.flags & REQUEST_NO_CACHE);
-    bool omits_contents = vfs_encode(&task->vfs, will_be_stored, &parts[DEPS], &parts[FILES]);
+    vfs_encode(&task->vfs, will_be_stored, &parts[DEPS], &parts[FILES]);
     work_done_encode(done, &(struct work_done){.bypass = task->vfs.bypass.reason,
                                                .bypass_text = task->vfs.bypass.text,
                                                .pch_flags = task->pch_flags,
@@ -260,8 +260,7 @@ static bool encode_answer(struct task *task, const struct pch_cache *shelf, uint
                                                .preambles = buffer_slice(&parts[PREAMBLES]),
                                                .outputs = buffer_slice(&parts[OUTPUTS]),
                                                .deps = buffer_slice(&parts[DEPS]),
-                                               .files = buffer_slice(&parts[FILES]),
-                                               .omits_contents = omits_contents});
+                                               .files = buffer_slice(&parts[FILES])});
     for (int i = 0; i < PART_COUNT; i++) {
         if (parts[i].fault) done->fault = parts[i].fault;
         buffer_free(&parts[i]);

@@ -12,7 +12,6 @@ void work_done_encode(struct buffer *out, const struct work_done *done) {
     buffer_bytes(out, done->outputs);
     buffer_bytes(out, done->deps);
     buffer_bytes(out, done->files);
-    buffer_u32(out, done->omits_contents);
 }
 
 bool work_done_decode(struct slice payload, struct work_done *ret) {
@@ -25,6 +24,5 @@ bool work_done_decode(struct slice payload, struct work_done *ret) {
     ret->outputs = reader_bytes(&in);
     ret->deps = reader_bytes(&in);
     ret->files = reader_bytes(&in);
-    ret->omits_contents = reader_u32(&in);
     return !in.bad && ret->bypass < REASON_COUNT && ret->preambles.size % DIGEST_SIZE == 0;
 }

@@ -2,11 +2,7 @@
  * change.
  *
  * OP_WORK is a u32 that allows precompiled headers, then the client's request as it came. The
- * worker sends OP_STAT and OP_READ as it needs, and ends with OP_WORK_DONE or OP_ERROR.
- *
- * Headers can be megabytes, and are the same for all of a program's kernels. So it first sends
- * OP_HAS_HEADERS with a dependency set's digest, which comes back with a byte if the store has
- * them. */
+ * worker sends OP_STAT and OP_READ as it needs, and ends with OP_WORK_DONE or OP_ERROR. */
 #pragma once
 
 #include "base/bytes.h"
@@ -34,8 +30,7 @@ struct work_done {
     uint32_t pch_flags, compile_ms;
     struct slice preambles; /* the keys of the precompiled headers that the worker now holds */
     struct slice outputs, deps;
-    struct slice files;      /* as in OP_FILES: one answer for each DEP_CONTENT */
-    uint32_t omits_contents; /* from those answers */
+    struct slice files; /* as in OP_FILES: one answer for each DEP_CONTENT */
 };
 
 void work_done_encode(struct buffer *out, const struct work_done *done);

@@ -68,9 +68,9 @@ static bool put(struct store *store, int number) {
     struct buffer evicted = BUFFER_UP_TO(KIB);
     file_answers_decode(buffer_slice(&sample->files), &origin.files);
     label_make(origin.request, NULL, &origin.label);
-    enum put_result result = store_put(store, sample->entry, &origin, &evicted);
+    bool stored = store_put(store, sample->entry, &origin, &evicted);
     buffer_free(&evicted);
-    return result == PUT_STORED;
+    return stored;
 }
 
 enum finding { ABSENT, RIGHT, WRONG };

@@ -121,13 +121,11 @@ static struct store *open_store(uint64_t max_size) {
     return store_new(&(struct store_options){"cache", "", .max_size = max_size});
 }
 
-static enum put_result put_as(struct store *store, int key, const char *header, const char *log,
-                              bool omits) {
+static bool put(struct store *store, int key, const char *header, const char *log) {
     struct entry *entry = entry_of(key, header, log);
     struct buffer files = BUFFER_UP_TO(GIB), evicted = BUFFER_UP_TO(MIB);
     buffer_u32(&files, 1);
-    file_answer_encode(&files,
-                       &(struct file_answer){.content = slice_of_text(omits ? "" : header)});
+    file_answer_encode(&files, &(struct file_answer){.content = slice_of_text(header)});
     struct entry_origin origin = {.request = &(struct compile_request){
                                       .compiler = {"", "", "", "13.0"},
                                       .name = "src/it's.cu",
@@ -137,16 +135,11 @@ static enum put_result put_as(struct store *store, int key, const char *header, 
                                       .expressions = {1, {(const uint8_t *)"\6\0\0\0k<int>", 11}}}};
     ck_assert(file_answers_decode(buffer_slice(&files), &origin.files));
     label_make(origin.request, NULL, &origin.label);
-    origin.omits_contents = omits;
-    enum put_result result = store_put(store, entry, &origin, &evicted);
+    bool stored = store_put(store, entry, &origin, &evicted);
     buffer_free(&evicted);
     buffer_free(&files);
     entry_unref(entry);
-    return result;
-}
-
-static void put(struct store *store, int key, const char *header, const char *log) {
-    put_as(store, key, header, log, false);
+    return stored;
 }
 
 static size_t count_in_store(struct store *store, int key) {
@@ -172,7 +165,7 @@ TEST(a_fault_in_a_mounted_bundle_does_not_disown_a_committed_entry) {
     ck_assert_ptr_nonnull(mounted->bundle);
 
     db_set_fault(mounted, DB_FAILED, "disk I/O error");
-    ck_assert_int_eq(put_as(store, 1, "header", "", false), PUT_STORED);
+    ck_assert(put(store, 1, "header", ""));
     ck_assert_uint_eq(count_in_store(store, 1), 1);
     store_free(store);
 }
@@ -223,10 +216,9 @@ TEST(blobs_are_shared_and_go_with_their_last_user) {
 
 TEST(an_entry_that_is_put_again_keeps_its_headers_and_its_pin) {
     struct store *store = open_store(GIB);
-    ck_assert_int_eq(put_as(store, 1, "header", "", true), PUT_NEEDS_HEADERS);
     put(store, 1, "header", "first");
     entry_table_set_pinned(store_home(store), 1, true);
-    ck_assert_int_eq(put_as(store, 1, "header", "second", true), PUT_STORED);
+    ck_assert(put(store, 1, "header", "second"));
     store_free(store);
     ck_assert_int_eq(ask_closed_store("SELECT sum(size) FROM headers JOIN blobs ON blob = id"), 6);
     ck_assert_int_eq(ask_closed_store("SELECT count(*) = 1 AND pinned FROM entries"), 1);
@@ -314,7 +306,7 @@ TEST_EACH(a_mistake_in_our_sql_is_not_damage, COUNT_OF(mistaken_statements)) {
     assert_contains(err.text, "rejected a statement of Kiln's");
     ck_assert_ptr_null(store_summarize(store).aside);
     ck_assert_uint_eq(count_in_store(store, 1), 1);
-    ck_assert_int_eq(put_as(store, 2, "", "", false), PUT_STORED);
+    ck_assert(put(store, 2, "", ""));
     store_free(store);
 }
 
@@ -331,8 +323,8 @@ TEST_EACH(a_statement_that_fails_because_the_file_changed_is_damage,
     put(store, 1, "", "");
     db_run(store_home(store), changes_that_break_a_write[_i], NULL);
     ck_assert(store_settle(store, "write", NULL, &(struct error){0}));
-    ck_assert_int_eq(put_as(store, 2, "", "other", false), PUT_FAILED);
+    ck_assert(!put(store, 2, "", "other"));
     ck_assert_ptr_nonnull(store_summarize(store).aside);
-    ck_assert_int_eq(put_as(store, 2, "", "other", false), PUT_STORED);
+    ck_assert(put(store, 2, "", "other"));
     store_free(store);
 }

@@ -248,17 +248,6 @@ static int by_path(const void *a, const void *b) {
     return strcmp((*(struct vfs_node *const *)a)->path, (*(struct vfs_node *const *)b)->path);
 }
 
-/* Asking costs a round trip, which is the price of sending this much. */
-#define CONTENTS_WORTH_ASKING (64 * KIB)
-
-static bool store_has_headers(const struct vfs *vfs, struct slice deps) {
-    struct digest digest = digest_of(deps);
-    struct block *reply = exchange(vfs, OP_HAS_HEADERS, digest_slice(&digest));
-    bool has = reply->size;
-    block_unref(reply);
-    return has;
-}
-
 struct dep_set vfs_dependencies(const struct vfs *vfs) {
     size_t room = HASH_COUNT(vfs->nodes) + 1;
     struct vfs_node **chosen = must(calloc(room, sizeof(struct vfs_node *)));
@@ -284,27 +273,20 @@ struct dep_set vfs_dependencies(const struct vfs *vfs) {
     return set;
 }
 
-bool vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files) {
+void vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files) {
     struct dep_set set = vfs_dependencies(vfs);
     const struct dep *end = set.deps + set.count;
     deps_encode(deps, &set);
 
     uint32_t file_count = 0;
-    size_t bytes = 0;
-    for (const struct dep *dep = set.deps; dep < end; dep++) {
-        if (dep->kind != DEP_CONTENT) continue;
-        bytes += dep->size;
-        file_count++;
-    }
-    bool omits = !will_be_stored ||
-                 (bytes > CONTENTS_WORTH_ASKING && store_has_headers(vfs, buffer_slice(deps)));
+    for (const struct dep *dep = set.deps; dep < end; dep++)
+        if (dep->kind == DEP_CONTENT) file_count++;
     buffer_u32(files, file_count);
     for (const struct dep *dep = set.deps; dep < end; dep++) {
         if (dep->kind != DEP_CONTENT) continue;
         struct file_answer answer = find(vfs, dep->path, strlen(dep->path))->answer;
-        if (omits) answer.content = (struct slice){0};
+        if (!will_be_stored) answer.content = (struct slice){0};
         file_answer_encode(files, &answer);
     }
     free(set.deps);
-    return omits;
 }

@@ -69,9 +69,9 @@ void vfs_list_reads(const struct vfs *vfs, struct list_builder *paths);
 /* What the compile has depended on so far. Its paths last until vfs_end. Free `deps`. */
 struct dep_set vfs_dependencies(const struct vfs *vfs);
 
-/* Appends the dependency set, and the answers for its DEP_CONTENT files. Returns whether it has
- * left out their contents, as the store does not need them. */
-bool vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files);
+/* Appends the dependency set, and the answers for its DEP_CONTENT files. The answers have no
+ * contents unless the result `will_be_stored`. */
+void vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files);
 
 struct vfs_node *vfs_node_copy(const struct vfs_node *vfs_node);
 void vfs_node_free(struct vfs_node *vfs_node);
