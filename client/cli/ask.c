@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "client/lib/arch_name.h"
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
 #include "client/lib/source.h"
 #include "proto/limits.h"
 
@@ -27,9 +27,10 @@ bool ask_quietly(const cJSON *question, struct slice bytes, struct answer *ret_a
     json_message_encode(&payload, question, bytes);
     *ret_answer = (struct answer){0};
     if (is_within_limit(&payload, err))
-        ret_answer->payload = exchange(
-            &(struct exchange){OP_INSPECT, OP_JSON, &payload, .connect_options.mode = DIAL_MEANT},
-            err);
+        ret_answer->payload =
+            daemon_call(&(struct daemon_call){OP_INSPECT, OP_JSON, &payload,
+                                              .connect_options.mode = CONNECT_NO_FALLBACK},
+                        err);
     buffer_free(&payload);
     if (!ret_answer->payload) return false;
     ret_answer->json = json_message_decode(block_slice(ret_answer->payload), &ret_answer->bytes);

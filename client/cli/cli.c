@@ -24,7 +24,7 @@ enum exit_status cli_misuse(const struct command *command, const char *complaint
 }
 
 void cli_warn_of_fallback(void) {
-    if (dial_notice()) log_line("warning: %s", dial_notice());
+    if (connect_notice()) log_line("warning: %s", connect_notice());
 }
 
 void cli_warn_of_daemon_settings(void) {

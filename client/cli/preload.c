@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "client/lib/install.h"
+#include "client/lib/toolkit/install.h"
 
 static struct buffer *add_variable(struct preload *preload, const char *name) {
     struct variable *variable = &preload->variables[preload->count++];

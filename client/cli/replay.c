@@ -16,7 +16,7 @@ struct past {
     const char *name; /* the program's now */
     int cwd;
     struct text_list new_dirs; /* as -I options: those of a toolkit that the entry never saw */
-    struct bases bases;        /* where this machine has the entry's stand-ins */
+    struct path_map bases;     /* where this machine has the entry's stand-ins */
     struct buffer room;
     struct file_status *on_disk; /* of each stored path, once that is needed */
 };
@@ -33,7 +33,7 @@ const struct toolkit *replay_find_toolkit(const struct stored *stored) {
 
 /* It lasts until the next call. */
 static const char *path_here(struct past *past, const char *path) {
-    return bases_restore_text(&past->bases, path, &past->room);
+    return path_map_restore_text(&past->bases, path, &past->room);
 }
 
 static bool is_under_absent_dir(const struct stored *stored, const char *path,
@@ -115,22 +115,22 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
 
 kiln_result *replay(const struct stored *stored, const struct compile_request *request,
                     struct error *err) {
-    struct past past = {stored, request->name,
-                        .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                        .bases = bases_of_setting(request), .room = BUFFER_UP_TO(LIMIT_REQUEST)};
-    bool has_bases =
-        text_after(request->name, BASE_MARK) || slice_contains(request->options.items, BASE_MARK);
+    struct past past = {
+        stored, request->name, .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
+        .bases = path_map_of_base_dirs(request), .room = BUFFER_UP_TO(LIMIT_REQUEST)};
+    bool has_bases = text_after(request->name, BASE_PLACEHOLDER) ||
+                     slice_contains(request->options.items, BASE_PLACEHOLDER);
     bool is_new = !text_equals(request->compiler.identity, stored->request.compiler.identity);
     const struct toolkit *toolkit =
         is_new || has_bases ? toolkit_at(request->compiler.library, err) : NULL;
-    if (toolkit) bases_add_toolkit(&past.bases, list_built(&toolkit->include_options));
+    if (toolkit) path_map_add_toolkit(&past.bases, list_built(&toolkit->include_options));
     if (toolkit && is_new) past.new_dirs = list_built(&toolkit->include_options);
     struct prepared_request prepared_request = {
         .payload = BUFFER_UP_TO(LIMIT_REQUEST),
         .files = {.context = &past,
                   .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
                   .cwd = past.cwd >= 0 ? request->cwd : NULL,
-                  .bases = has_bases ? &past.bases : NULL,
+                  .path_map = has_bases ? &past.bases : NULL,
                   .recall = recall}};
     if (past.cwd < 0) past.cwd = AT_FDCWD;
     struct compile_request sent = *request;
@@ -138,7 +138,7 @@ kiln_result *replay(const struct stored *stored, const struct compile_request *r
     sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
     request_encode(&prepared_request.payload, &sent);
     struct block *reply = is_within_limit(&prepared_request.payload, err)
-                              ? prepared_request_run(&prepared_request, DIAL_MEANT, err)
+                              ? prepared_request_run(&prepared_request, CONNECT_NO_FALLBACK, err)
                               : NULL;
     prepared_request_free(&prepared_request);
     list_builder_free(&past.bases.pairs);

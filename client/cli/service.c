@@ -5,21 +5,21 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "client/lib/conn/connections.h"
+#include "client/lib/conn/conn_pool.h"
 #include "client/lib/toolkit/toolkit.h"
 #include "proto/endpoint.h"
 
 /* The connection stays, for the questions that follow. */
-static bool reach_service(struct line *ret_line) {
+static bool reach_service(struct daemon_conn *ret_conn) {
     struct error ignored;
     const char *path = endpoint_service_path();
     if (!setting_text(SETTING_SERVER) && (!path || access(path, F_OK) < 0)) return false;
-    struct connection *connection =
-        connection_take(&(struct connect_options){.mode = DIAL_MEANT}, &ignored);
-    if (!connection) return false;
-    *ret_line = connection->line;
-    connection_return(connection, true);
-    return ret_line->is_service;
+    struct pooled_conn *pooled =
+        conn_pool_take(&(struct connect_options){.mode = CONNECT_NO_FALLBACK}, &ignored);
+    if (!pooled) return false;
+    *ret_conn = pooled->conn;
+    conn_pool_return(pooled, true);
+    return ret_conn->is_service;
 }
 
 static bool ask_simply(const char *action, struct slice words, struct answer *ret_answer) {
@@ -32,7 +32,8 @@ static bool ask_simply(const char *action, struct slice words, struct answer *re
 
 cJSON *service_list_users(const struct arguments *arguments) {
     struct answer answer;
-    if (geteuid() != 0 || HAS(arguments, USER) || !reach_service(&(struct line){0})) return NULL;
+    if (geteuid() != 0 || HAS(arguments, USER) || !reach_service(&(struct daemon_conn){0}))
+        return NULL;
     ask_simply("users", (struct slice){0}, &answer);
     cJSON *users = cJSON_DetachItemFromObjectCaseSensitive(answer.json, "users");
     answer_free(&answer);
@@ -64,18 +65,19 @@ void service_seek_owner(const struct arguments *arguments) {
 
 bool service_has_gap(struct error *ret_gap) {
 #define HOW_TO_SEE "; set KILN_SERVICE=off to see its cache"
-    struct line line;
-    if (setting_text(SETTING_SERVER) || !reach_service(&line)) return false;
+    struct daemon_conn conn;
+    if (setting_text(SETTING_SERVER) || !reach_service(&conn)) return false;
     const struct toolkit *toolkit = toolkit_find(NULL, ret_gap);
-    if (toolkit && !line_suits(&line, &(struct connect_options){
-                                          .compiler = welcome_tag(toolkit->nvrtc.identity)})) {
+    if (toolkit &&
+        !daemon_conn_suits(
+            &conn, &(struct connect_options){.compiler = welcome_tag(toolkit->nvrtc.identity)})) {
         error_set(ret_gap, ERROR_NO_COMPILER,
                   "the service lacks %s, so your own daemon compiles with that" HOW_TO_SEE,
                   toolkit->nvrtc.library);
         return true;
     }
-    if (!dial_running(&line, ret_gap)) return false;
-    line_close(&line);
+    if (!daemon_connect_running(&conn, ret_gap)) return false;
+    daemon_conn_close(&conn);
     error_set(ret_gap, ERROR_DAEMON,
               "your own daemon runs too, for what the service does not take" HOW_TO_SEE);
     return true;

@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
 #include "client/lib/files/device_headers.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
@@ -19,7 +19,7 @@ uint32_t request_flags_from_settings(void) {
 
 static uint32_t flags_of(const struct source *source) {
     return request_flags_from_settings() | (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0) |
-           (source->only_looks ? REQUEST_ONLY_LOOK : 0) |
+           (source->is_lookup_only ? REQUEST_ONLY_LOOK : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
            (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
            (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);
@@ -62,7 +62,8 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     ok = ok && is_within_limit(&ret_prepared->payload, err);
     if (ok && setting_text(SETTING_BASE_DIRS))
         ok = rebase_request(&ret_prepared->rebase, &request, &ret_prepared->payload, err);
-    if (ret_prepared->rebase.is_in_use) ret_prepared->files.bases = &ret_prepared->rebase.bases;
+    if (ret_prepared->rebase.is_in_use)
+        ret_prepared->files.path_map = &ret_prepared->rebase.path_map;
     list_builder_free(&environment);
     list_builder_free(&options);
     return ok;
@@ -77,20 +78,20 @@ uint64_t prepared_request_compiler(const struct prepared_request *prepared_reque
     return welcome_tag(request_peek_compiler(buffer_slice(&prepared_request->payload)).identity);
 }
 
-bool prepared_request_settle(struct prepared_request *prepared_request, struct block **reply,
-                             struct error *err) {
-    prepared_request->files.bases = NULL;
+bool prepared_request_restore_paths(struct prepared_request *prepared_request, struct block **reply,
+                                    struct error *err) {
+    prepared_request->files.path_map = NULL;
     return rebase_reply(&prepared_request->rebase, &prepared_request->payload, reply, err);
 }
 
-struct block *prepared_request_run(struct prepared_request *prepared_request, enum dial_mode mode,
-                                   struct error *err) {
-    struct exchange request = {
+struct block *prepared_request_run(struct prepared_request *prepared_request,
+                                   enum connect_mode mode, struct error *err) {
+    struct daemon_call request = {
         OP_COMPILE, OP_RESULT, &prepared_request->payload, &prepared_request->files,
         .connect_options = {mode, .compiler = prepared_request_compiler(prepared_request)}};
     for (;;) {
-        struct block *reply = exchange(&request, err);
-        if (prepared_request_settle(prepared_request, &reply, err)) return reply;
+        struct block *reply = daemon_call(&request, err);
+        if (prepared_request_restore_paths(prepared_request, &reply, err)) return reply;
     }
 }
 
@@ -110,8 +111,8 @@ static bool write_reports(struct text_list options, const char *cwd, struct slic
     return true;
 }
 
-bool compile_conclude(const struct prepared_request *prepared_request, struct block *reply,
-                      kiln_result **ret_result, struct error *err) {
+bool prepared_request_finish(const struct prepared_request *prepared_request, struct block *reply,
+                             kiln_result **ret_result, struct error *err) {
     kiln_result *result = *ret_result = result_new(reply, err);
     if (!result) return false;
     if (result->outputs.status == NVRTC_OK && !result->outputs.reports.size) return true;
@@ -127,9 +128,9 @@ static bool compile_with(const struct source *source, const struct toolkit *tool
                          struct error *err) {
     struct prepared_request prepared_request;
     struct block *reply = compile_prepare(source, toolkit, expressions, &prepared_request, err)
-                              ? prepared_request_run(&prepared_request, DIAL_ANY, err)
+                              ? prepared_request_run(&prepared_request, CONNECT_ANY, err)
                               : NULL;
-    bool ok = reply && compile_conclude(&prepared_request, reply, ret_result, err);
+    bool ok = reply && prepared_request_finish(&prepared_request, reply, ret_result, err);
     prepared_request_free(&prepared_request);
     return ok;
 }

@@ -1,7 +1,7 @@
 /* From a source to the request on the wire, and from the daemon's answer to a result. */
 #pragma once
 
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 #include "client/lib/pathmap/rebase.h"
 #include "client/lib/source.h"
 #include "client/lib/toolkit/toolkit.h"
@@ -24,20 +24,20 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                      struct error *err);
 
 /* Takes the payload of an OP_RESULT. As kiln_compile: there may be a result even on failure. */
-bool compile_conclude(const struct prepared_request *prepared_request, struct block *reply,
-                      kiln_result **ret_result, struct error *err);
+bool prepared_request_finish(const struct prepared_request *prepared_request, struct block *reply,
+                             kiln_result **ret_result, struct error *err);
 
 /* The welcome_tag of the compiler that it needs. */
 uint64_t prepared_request_compiler(const struct prepared_request *prepared_request);
 
 /* Takes the payload of an OP_RESULT, or NULL with `err` set, and puts real paths back in either.
  * False if the errand has turned out to need its real paths, and is ready to be sent again. */
-bool prepared_request_settle(struct prepared_request *prepared_request, struct block **reply,
-                             struct error *err);
+bool prepared_request_restore_paths(struct prepared_request *prepared_request, struct block **reply,
+                                    struct error *err);
 
 /* Returns the settled payload of the daemon's OP_RESULT, or NULL. */
-struct block *prepared_request_run(struct prepared_request *prepared_request, enum dial_mode mode,
-                                   struct error *err);
+struct block *prepared_request_run(struct prepared_request *prepared_request,
+                                   enum connect_mode mode, struct error *err);
 
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err);

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "client/lib/conn/call.h"
+#include "client/lib/conn/conn_pool.h"
 #include "client/lib/conn/conn_settings.h"
-#include "client/lib/conn/connections.h"
-#include "client/lib/conn/exchange.h"
 #include "client/lib/public.h"
 #include "proto/endpoint.h"
 #include "proto/limits.h"
@@ -15,10 +15,10 @@
 #define EXIT_WAIT_MS 1000
 
 static bool fetch_stats(char **ret_json, struct error *err) {
-    struct block *reply = exchange(&(struct exchange){.opcode = OP_STATS,
-                                                      .reply_opcode = OP_JSON,
-                                                      .payload = &BUFFER_UP_TO(0)},
-                                   err);
+    struct block *reply = daemon_call(&(struct daemon_call){.opcode = OP_STATS,
+                                                            .reply_opcode = OP_JSON,
+                                                            .payload = &BUFFER_UP_TO(0)},
+                                      err);
     if (!reply) return false;
     struct reader in = reader_of(block_slice(reply));
     const char *json = reader_text(&in);
@@ -36,12 +36,12 @@ kiln_status kiln_stats(char **ret_json, kiln_error *err) {
 }
 
 /* The daemon keeps this connection open until it exits. */
-static bool stop(struct line *line, struct error *err) {
-    struct stream *stream = &line->stream;
+static bool stop(struct daemon_conn *conn, struct error *err) {
+    struct stream *stream = &conn->stream;
     stream->timeout_ms = 0;
     struct ucred peer = {0};
     struct frame refusal;
-    if (!line->is_activated) endpoint_peer(stream->in, &peer); /* else it is the supervisor */
+    if (!conn->is_activated) endpoint_peer(stream->in, &peer); /* else it is the supervisor */
     if (stream_send(stream, OP_STOP, 1, (struct slice){0}, err) &&
         stream_receive(stream, LIMIT_HELLO, &refusal, err) == STREAM_FRAME) {
         error_decode(block_slice(refusal.payload), err);
@@ -53,21 +53,21 @@ static bool stop(struct line *line, struct error *err) {
 }
 
 kiln_status kiln_stop(kiln_error *err) {
-    struct line line;
+    struct daemon_conn conn;
     struct error cause;
-    connections_close_idle();
-    bool ok = dial_running(&line, &cause) ? stop(&line, &cause) : !cause.code;
-    line_close(&line);
+    conn_pool_close_idle();
+    bool ok = daemon_connect_running(&conn, &cause) ? stop(&conn, &cause) : !cause.code;
+    daemon_conn_close(&conn);
     if (ok) endpoint_await_leavers();
     return public_status(ok, &cause, err);
 }
 
 const char *kiln_warning(void) {
-    const char *text = dial_notice();
-    dial_clear_notice();
+    const char *text = connect_notice();
+    connect_clear_notice();
     return text ? text : settings_take_notice();
 }
 
 void kiln_disconnect(void) {
-    connections_close_idle();
+    conn_pool_close_idle();
 }

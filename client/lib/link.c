@@ -155,9 +155,9 @@ kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kil
     struct prepared_request prepared_request;
     struct error cause;
     struct block *reply = link_prepare(linkage, &prepared_request, &cause)
-                              ? prepared_request_run(&prepared_request, DIAL_ANY, &cause)
+                              ? prepared_request_run(&prepared_request, CONNECT_ANY, &cause)
                               : NULL;
-    bool ok = reply && compile_conclude(&prepared_request, reply, ret_result, &cause);
+    bool ok = reply && prepared_request_finish(&prepared_request, reply, ret_result, &cause);
     prepared_request_free(&prepared_request);
     return public_status(ok, &cause, err);
 }

@@ -119,11 +119,12 @@ static kiln_result *recall(kiln_program *program, const struct instantiation *wa
     return kernel ? result_ref(kernel->result) : NULL;
 }
 
-kiln_result *program_recall(kiln_program *program, const char *expression) {
+kiln_result *program_find_kernel(kiln_program *program, const char *expression) {
     return recall(program, &(struct instantiation){.name = expression});
 }
 
-kiln_result *program_keep(kiln_program *program, const char *expression, kiln_result *result) {
+kiln_result *program_add_kernel(kiln_program *program, const char *expression,
+                                kiln_result *result) {
     struct instantiation wanted = {.name = expression};
     struct kernel *twin, *kernel = malloc(sizeof *kernel + strlen(expression) + 1);
     if (!kernel) return result;
@@ -145,7 +146,7 @@ static bool instantiate(kiln_program *program, const struct instantiation *wante
     list_add(&expressions, buffer_string(&expression));
     bool ok = is_within_limit(&expression, err) && is_within_limit(&expressions.items, err) &&
               compile_source(&program->source, list_built(&expressions), ret_result, err);
-    if (ok) *ret_result = program_keep(program, buffer_string(&expression), *ret_result);
+    if (ok) *ret_result = program_add_kernel(program, buffer_string(&expression), *ret_result);
     list_builder_free(&expressions);
     buffer_free(&expression);
     return ok;

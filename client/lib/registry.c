@@ -6,7 +6,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
 #include "client/lib/files/disk_files.h"
 #include "client/lib/program.h"
 #include "client/lib/public.h"
@@ -19,11 +19,11 @@ static struct block *ask(enum opcode opcode, const char *name, struct slice defi
     struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
     buffer_text(&payload, name);
     if (opcode == OP_REGISTER) buffer_bytes(&payload, definition);
-    struct exchange request = {.opcode = opcode,
-                               .reply_opcode = OP_PROGRAM,
-                               .payload = &payload,
-                               .connect_options.mode = DIAL_MEANT};
-    struct block *reply = is_within_limit(&payload, err) ? exchange(&request, err) : NULL;
+    struct daemon_call request = {.opcode = opcode,
+                                  .reply_opcode = OP_PROGRAM,
+                                  .payload = &payload,
+                                  .connect_options.mode = CONNECT_NO_FALLBACK};
+    struct block *reply = is_within_limit(&payload, err) ? daemon_call(&request, err) : NULL;
     buffer_free(&payload);
     return reply;
 }

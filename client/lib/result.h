@@ -12,7 +12,8 @@ struct kiln_result {
     const char **lowered, **files;
     size_t file_count;
     struct block *payload;
-    const char *tie; /* to its base directories, for the drop-in's log; may be NULL */
+    const char
+        *why_path_dependent; /* to its base directories, for the drop-in's log; may be NULL */
     void *aligned[CODE_KIND_COUNT]; /* copies of code that the payload has at an odd address */
 };
 

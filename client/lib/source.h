@@ -10,7 +10,7 @@ struct source {
     struct list_builder options, headers;
     struct header_source callback;
     bool has_own_compiler; /* which takes over when the shared daemon cannot help */
-    bool only_looks;
+    bool is_lookup_only;
 };
 
 /* Free `ret_source` whatever the result. */

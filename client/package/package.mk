@@ -64,7 +64,7 @@ install: all
 		install -D -m 644 "$$work/text" '$(ROOT)'/$$file; \
 	done; \
 	$(call link_manuals,'$(ROOT)'); \
-	$(COMPILE) -UKILN_PREFIX -DKILN_PREFIX='"$(PREFIX)"' -c client/lib/install.c -o "$$work/install.o"; \
+	$(COMPILE) -UKILN_PREFIX -DKILN_PREFIX='"$(PREFIX)"' -c client/lib/toolkit/install.c -o "$$work/install.o"; \
 	$(call archive,"$$work/libkiln.a","$$work/install.o" $(filter-out %/install.o,$(LIBRARY_OBJECTS)) $(COMMON)); \
 	install -m 644 "$$work/libkiln.a" '$(ROOT)/lib/libkiln.a'
 	@echo 'installed in $(ROOT)'

@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "base/process.h"
-#include "client/lib/conn/connections.h"
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
+#include "client/lib/conn/conn_pool.h"
 #include "tests/bench/bench.h"
 
 #define LARGE_REQUEST 6000000
@@ -37,7 +37,7 @@ static cJSON *time_steps(bool from_now) {
     json_add_flag(question, "on", from_now);
     json_message_encode(&payload, question, (struct slice){0});
     struct block *reply =
-        exchange(&(struct exchange){OP_INSPECT, OP_JSON, .payload = &payload}, &err);
+        daemon_call(&(struct daemon_call){OP_INSPECT, OP_JSON, .payload = &payload}, &err);
     require(reply, err.text);
     cJSON *steps = json_message_decode(block_slice(reply), &(struct slice){0});
     block_unref(reply);
@@ -90,7 +90,7 @@ static void measure_busy(void) {
 
 /* The library gives a request the one connection that is idle. */
 static void measure_clients(void) {
-    static struct connection *held[CLIENTS];
+    static struct pooled_conn *held[CLIENTS];
     struct kernel kernel = kernel_named("plain");
     struct rlimit files;
     struct error err;
@@ -102,19 +102,21 @@ static void measure_clients(void) {
     uint64_t before = daemon_resident_bytes();
     for (size_t i = 0; i < CLIENTS; i++) {
         time_kiln(&kernel, KILN_HIT, NULL);
-        require((held[i] = connection_take(&(struct connect_options){.mode = DIAL_SHARED}, &err)),
+        require((held[i] =
+                     conn_pool_take(&(struct connect_options){.mode = CONNECT_NOT_PRIVATE}, &err)),
                 err.text);
     }
     double each_kb = (double)(daemon_resident_bytes() - before) / CLIENTS / 1000;
     kiln_disconnect();
     for (size_t i = 0; i < CLIENTS; i++) {
-        connection_return(held[i], true);
+        conn_pool_return(held[i], true);
         time_kiln(&kernel, KILN_HIT, NULL);
-        require(connection_take(&(struct connect_options){.mode = DIAL_SHARED}, &err) == held[i],
+        require(conn_pool_take(&(struct connect_options){.mode = CONNECT_NOT_PRIVATE}, &err) ==
+                    held[i],
                 "a connection was lost");
     }
     uint64_t errors = daemon_figure("errors");
-    for (size_t i = 0; i < CLIENTS; i++) connection_return(held[i], true);
+    for (size_t i = 0; i < CLIENTS; i++) conn_pool_return(held[i], true);
     kiln_disconnect();
     print_fact("1,000 connected clients, two hits each",
                format("%d errors, %.1f KB each; under 20 KB: %s", (int)errors, each_kb,

@@ -1,7 +1,7 @@
 /* The first hit of a process, with a daemon and without. */
 #include <stdlib.h>
 
-#include "client/lib/install.h"
+#include "client/lib/toolkit/install.h"
 #include "tests/bench/bench.h"
 
 #define HOST(kernel) ARGV(SELF, "--partner", kernel)

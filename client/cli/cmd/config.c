@@ -6,7 +6,7 @@
 #include "base/settings_file.h"
 #include "base/suggest.h"
 #include "client/cli/ask.h"
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 #include "client/lib/link.h"
 #include "proto/endpoint.h"
 
@@ -26,11 +26,11 @@ const char *config_drift(const cJSON *stats, enum setting setting) {
 
 /* Starts none. */
 static void ask_running_daemon(struct answer *ret_stats) {
-    struct line line;
+    struct daemon_conn conn;
     struct error ignored;
     *ret_stats = (struct answer){0};
-    if (!dial_running(&line, &ignored)) return;
-    line_close(&line);
+    if (!daemon_connect_running(&conn, &ignored)) return;
+    daemon_conn_close(&conn);
     ask_stats(false, ret_stats, &ignored);
 }
 

@@ -3,9 +3,9 @@
 #include "client/cli/arch.h"
 #include "client/cli/cmd/doctor.h"
 #include "client/lib/compile.h"
-#include "client/lib/install.h"
 #include "client/lib/link.h"
 #include "client/lib/result.h"
+#include "client/lib/toolkit/install.h"
 
 /* Through the daemon and a worker, but past the cache. `arch` may be NULL. */
 static bool compiles(const struct toolkit *toolkit, const char *text, const char *arch,
@@ -21,9 +21,9 @@ static bool compiles(const struct toolkit *toolkit, const char *text, const char
     if (source_import(&given, &source, err) &&
         compile_prepare(&source, toolkit, (struct text_list){0}, &prepared_request, err)) {
         store_u32(prepared_request.payload.at, REQUEST_NO_CACHE | REQUEST_TRIAL);
-        reply = prepared_request_run(&prepared_request, DIAL_MEANT, err);
+        reply = prepared_request_run(&prepared_request, CONNECT_NO_FALLBACK, err);
     }
-    bool ok = reply && compile_conclude(&prepared_request, reply, &result, err);
+    bool ok = reply && prepared_request_finish(&prepared_request, reply, &result, err);
     kiln_result_free(result);
     prepared_request_free(&prepared_request);
     source_free(&source);

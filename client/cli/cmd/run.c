@@ -9,7 +9,7 @@
 #include "client/cli/preload.h"
 #include "client/cli/summary.h"
 #include "client/cli/supervise.h"
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 
 /* The command and its children may each be in another directory. */
 static void anchor_log_path(void) {
@@ -35,7 +35,7 @@ static void anchor_client_settings(void) {
 
 /* The drop-in never prints, so this is the one chance to warn. */
 static void warn_of_daemon(void) {
-    dial_compare_settings();
+    settings_compare_with_daemon();
     cli_warn_of_fallback();
     cli_warn_of_daemon_settings();
 }

@@ -9,7 +9,7 @@
 #include "client/cli/equivalence/equivalence.h"
 #include "client/cli/parallel.h"
 #include "client/cli/replay.h"
-#include "client/lib/pathmap/bases.h"
+#include "client/lib/pathmap/path_map.h"
 #include "proto/limits.h"
 #include "proto/names.h"
 #include "proto/options.h"
@@ -65,8 +65,8 @@ static void take_aim(struct compile_request *request, const char *arch,
     if (request->flags & REQUEST_TOOLKIT_HEADERS) dirs = list_built(&toolkit->include_options);
     aim->options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     retarget(request_own_options(request), arch, &aim->options);
-    if (slice_contains(request->options.items, "-I" BASE_TOOLKIT))
-        add_toolkit_stand_ins(&aim->options, dirs.count);
+    if (slice_contains(request->options.items, "-I" TOOLKIT_PLACEHOLDER))
+        add_toolkit_placeholders(&aim->options, dirs.count);
     else
         list_add_all(&aim->options, dirs);
     bool is_new = !slice_equals(list_built(&aim->options).items, request->options.items) ||

@@ -61,10 +61,10 @@ static bool serve(compile_fn *real, struct program *program, struct list_builder
     struct object nvrtc;
     const struct toolkit *toolkit =
         may_serve(real, program, &nvrtc, err) ? identify(&nvrtc, err) : NULL;
-    struct order order = {program->source, toolkit, list_built(&program->expressions),
-                          program_last_success(program)};
-    order.source.options = *options;
-    kiln_result *result = toolkit ? fetch(&order, err) : NULL;
+    struct fetch_args args = {program->source, toolkit, list_built(&program->expressions),
+                              program_last_success(program)};
+    args.source.options = *options;
+    kiln_result *result = toolkit ? fetch(&args, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
     program->answers = ANSWERS_ALL;

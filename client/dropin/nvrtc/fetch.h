@@ -5,7 +5,7 @@
 #include "client/lib/source.h"
 #include "client/lib/toolkit/toolkit.h"
 
-struct order {
+struct fetch_args {
     struct source source;
     const struct toolkit *toolkit;
     struct text_list expressions;
@@ -16,4 +16,4 @@ struct order {
 
 /* A success or a compile error, entered in the journal. NULL for whatever the real library must
  * do instead, with the reason in `err`. */
-kiln_result *fetch(const struct order *order, struct error *err);
+kiln_result *fetch(const struct fetch_args *args, struct error *err);

@@ -6,8 +6,8 @@
 #include "base/fs.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "client/lib/pathmap/bases.h"
 #include "client/lib/pathmap/path_dependent.h"
+#include "client/lib/pathmap/path_map.h"
 #include "proto/options.h"
 
 #define FILL '~'
@@ -30,22 +30,22 @@ static bool is_temporary(const char *name, size_t base_length) {
 }
 
 static size_t base_length_of(const char *name) {
-    struct bases bases = bases_of_setting(&(struct compile_request){.name = name});
-    size_t length = bases_find(&bases, name, NULL);
-    list_builder_free(&bases.pairs);
+    struct path_map path_map = path_map_of_base_dirs(&(struct compile_request){.name = name});
+    size_t length = path_map_find(&path_map, name, NULL);
+    list_builder_free(&path_map.pairs);
     return length;
 }
 
 bool scratch_find(const char *name, struct scratch *ret_scratch) {
     size_t start = base_length_of(name);
-    if (!path_suits_stand_in(name) || !is_temporary(name, start) ||
-        !text_format(ret_scratch->stand_in, sizeof ret_scratch->stand_in, "%s", name))
+    if (!path_suits_placeholder(name) || !is_temporary(name, start) ||
+        !text_format(ret_scratch->placeholder, sizeof ret_scratch->placeholder, "%s", name))
         return false;
     ret_scratch->name = name;
     ret_scratch->start = start;
     ret_scratch->dir_length = path_dir_length(name + start) - 1;
     for (size_t i = start; i < start + ret_scratch->dir_length; i++)
-        if (name[i] != '/') ret_scratch->stand_in[i] = FILL;
+        if (name[i] != '/') ret_scratch->placeholder[i] = FILL;
     return true;
 }
 
@@ -54,7 +54,7 @@ static const char *real_part(const struct scratch *scratch) {
 }
 
 static const char *filled_part(const struct scratch *scratch) {
-    return scratch->stand_in + scratch->start;
+    return scratch->placeholder + scratch->start;
 }
 
 /* "/~~~", with which the filled part and all its parents start. */
@@ -106,7 +106,7 @@ static void restore_at(const struct scratch *scratch, char *text) {
 }
 
 void scratch_restore_path(const struct scratch *scratch, char *path) {
-    const char *number = text_after(path, BASE_MARK);
+    const char *number = text_after(path, BASE_PLACEHOLDER);
     if (scratch->start && number)
         restore_at(scratch, strchrnul(number, '/'));
     else if (strncmp(path, scratch->name, scratch->start) == 0)
@@ -116,7 +116,7 @@ void scratch_restore_path(const struct scratch *scratch, char *path) {
 void scratch_restore_log(const struct scratch *scratch, char *log) {
     const char *end = log + strlen(log);
     size_t length = scratch->start + root_length(scratch);
-    for (char *at = log; (at = memmem(at, (size_t)(end - at), scratch->stand_in, length)); at++)
+    for (char *at = log; (at = memmem(at, (size_t)(end - at), scratch->placeholder, length)); at++)
         if (log_has_path_at(log, at)) restore_at(scratch, at + scratch->start);
 }
 

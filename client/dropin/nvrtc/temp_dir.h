@@ -15,7 +15,7 @@ struct scratch {
     const char *name;
     size_t start;      /* of the part that is replaced */
     size_t dir_length; /* of that part, without the last slash */
-    char stand_in[PATH_MAX];
+    char placeholder[PATH_MAX];
 };
 
 /* False unless the name's directory is under a temporary directory. `name` is borrowed. */

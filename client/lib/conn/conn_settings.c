@@ -25,19 +25,19 @@ bool settings_concern_daemon(void) {
     return false;
 }
 
-void line_take_setting_tags(struct line *line, struct slice tags) {
+void daemon_conn_take_setting_tags(struct daemon_conn *conn, struct slice tags) {
     for (struct reader in = reader_of(tags); in.left && !in.bad;) {
         const char *name = reader_text(&in);
         uint64_t tag = reader_u64(&in);
         for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
-            if (text_equals(name, setting_table[each].name)) line->setting_tags[each] = tag;
+            if (text_equals(name, setting_table[each].name)) conn->setting_tags[each] = tag;
     }
 }
 
-static bool differs(const struct line *line, enum setting setting) {
+static bool differs(const struct daemon_conn *conn, enum setting setting) {
     char dir[PATH_MAX] = "";
     if (setting_has_relative_path(setting)) path_make_absolute("", dir);
-    return setting_tag(setting, dir) != line->setting_tags[setting];
+    return setting_tag(setting, dir) != conn->setting_tags[setting];
 }
 
 /* Whether the value names a file or a server, which only the user's own rights may open. */
@@ -49,78 +49,79 @@ static bool names_a_place(enum setting setting) {
 
 /* The service is sent nothing, so it honours a setting only if its own has the same effect. What
  * the system's kiln.conf says is the service's own. */
-static bool service_honours(const struct line *line, enum setting setting) {
+static bool service_honours(const struct daemon_conn *conn, enum setting setting) {
     if (!setting_is_personal(setting)) return true;
-    if (line->version < VERSION_WITH_SETTINGS || names_a_place(setting)) return false;
-    bool has_tier = line->setting_tags[SETTING_REMOTE];
-    return !has_tier || !differs(line, setting);
+    if (conn->version < VERSION_WITH_SETTINGS || names_a_place(setting)) return false;
+    bool has_tier = conn->setting_tags[SETTING_REMOTE];
+    return !has_tier || !differs(conn, setting);
 }
 
 /* A path, a host's name or a proxy may mean something else there. The trusted keys travel as their
  * files' content, and are no secret. */
-static bool other_machine_honours(const struct line *line, enum setting setting) {
-    return setting == SETTING_TRUSTED_KEYS || !names_a_place(setting) || !differs(line, setting);
+static bool other_machine_honours(const struct daemon_conn *conn, enum setting setting) {
+    return setting == SETTING_TRUSTED_KEYS || !names_a_place(setting) || !differs(conn, setting);
 }
 
-static bool is_other_machine(const struct line *line, bool is_named) {
-    return is_named && (!line->mounts_tag || line->mounts_tag != endpoint_mounts_tag());
+static bool is_other_machine(const struct daemon_conn *conn, bool is_named) {
+    return is_named && (!conn->mounts_tag || conn->mounts_tag != endpoint_mounts_tag());
 }
 
-static bool check_setting(const struct line *line, bool is_named, enum setting setting,
+static bool check_setting(const struct daemon_conn *conn, bool is_named, enum setting setting,
                           struct error *err) {
     const char *variable = setting_table[setting].variable;
-    if (line->is_service)
-        return service_honours(line, setting) ||
+    if (conn->is_service)
+        return service_honours(conn, setting) ||
                fail(err, ERROR_INVALID, "the system service cannot use your %s", variable);
-    if (line->version < VERSION_WITH_SETTINGS)
+    if (conn->version < VERSION_WITH_SETTINGS)
         return fail(err, ERROR_PROTOCOL,
                     "the running daemon is an older release, which would ignore your %s; %s",
                     variable, is_named ? "upgrade it" : "run `kiln stop`");
-    return !is_other_machine(line, is_named) || other_machine_honours(line, setting) ||
+    return !is_other_machine(conn, is_named) || other_machine_honours(conn, setting) ||
            fail(err, ERROR_INVALID,
                 "it is on another machine or in another container, so it cannot use your %s; "
                 "set that there, and unset it here",
                 variable);
 }
 
-bool line_check_settings(const struct line *line, bool is_named, struct error *err) {
+bool daemon_conn_check_settings(const struct daemon_conn *conn, bool is_named, struct error *err) {
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
-        if (is_set(each) && !check_setting(line, is_named, each, err)) return false;
+        if (is_set(each) && !check_setting(conn, is_named, each, err)) return false;
     return true;
 }
 
 /* Nothing answers the message, so that it adds no round trip. */
-bool line_send_settings(const struct line *line, bool is_named, struct error *err) {
-    if (!line_check_settings(line, is_named, err)) return false;
-    if (line->is_service || line->version < VERSION_WITH_SETTINGS) return true;
+bool daemon_conn_send_settings(const struct daemon_conn *conn, bool is_named, struct error *err) {
+    if (!daemon_conn_check_settings(conn, is_named, err)) return false;
+    if (conn->is_service || conn->version < VERSION_WITH_SETTINGS) return true;
     struct buffer payload = BUFFER_UP_TO(LIMIT_SETTINGS);
     client_settings_read(&payload, is_named ? SETTINGS_INHERIT : 0,
-                         is_other_machine(line, is_named));
+                         is_other_machine(conn, is_named));
     bool ok = payload.fault == BUFFER_OVER_LIMIT
                   ? fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
                          text_of_size(LIMIT_SETTINGS).text)
-                  : stream_send_buffer(&line->stream, OP_SETTINGS, 0, &payload, err);
+                  : stream_send_buffer(&conn->stream, OP_SETTINGS, 0, &payload, err);
     client_settings_free(&payload);
     return ok;
 }
 
 /* The system's kiln.conf does not speak for a daemon that somebody else configures. */
-static bool is_overruled(const struct line *line, bool is_named, enum setting setting) {
+static bool is_overruled(const struct daemon_conn *conn, bool is_named, enum setting setting) {
     bool is_for_service = setting >= FIRST_SERVICE_SETTING && setting < FIRST_FIXED_SETTING;
-    if (is_for_service && !line->is_service) return false;
-    bool is_ours = line->is_service || is_named ? setting_is_personal(setting) : is_set(setting);
-    return is_ours && differs(line, setting);
+    if (is_for_service && !conn->is_service) return false;
+    bool is_ours = conn->is_service || is_named ? setting_is_personal(setting) : is_set(setting);
+    return is_ours && differs(conn, setting);
 }
 
 /* Whether the user's own daemon will open this setting's paths in another mount namespace. It is
  * used all the same, since containers often have the host's directories at the same paths. A daemon
  * that was started with the same value is taken to see the same files. */
-static bool is_opened_elsewhere(const struct line *line, bool is_named, enum setting setting) {
+static bool is_opened_elsewhere(const struct daemon_conn *conn, bool is_named,
+                                enum setting setting) {
     const char *text = setting_text(setting);
-    if (is_named || line->is_service || !text) return false;
+    if (is_named || conn->is_service || !text) return false;
     bool is_dir_tier = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
     if (setting != SETTING_BUNDLES && !is_dir_tier) return false;
-    return differs(line, setting) && line->mounts_tag != endpoint_mounts_tag();
+    return differs(conn, setting) && conn->mounts_tag != endpoint_mounts_tag();
 }
 
 static void append_part(char *text, size_t size, const char *separator, const char *part) {
@@ -129,15 +130,15 @@ static void append_part(char *text, size_t size, const char *separator, const ch
 }
 
 /* Leaves `out` as it is if no setting is overruled. */
-static void describe_overruled(const struct line *line, bool is_named, struct error *out) {
+static void describe_overruled(const struct daemon_conn *conn, bool is_named, struct error *out) {
     char names[256] = "";
     for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++)
-        if (is_overruled(line, is_named, each))
+        if (is_overruled(conn, is_named, each))
             append_part(names, sizeof names, ", ", setting_table[each].variable);
     if (!*names) return;
 
     const char *daemon = "the running daemon", *remedy = "until `kiln stop`";
-    if (line->is_service) {
+    if (conn->is_service) {
         daemon = "the system service";
         remedy = is_named ? "there" : "unless you set KILN_SERVICE=off";
     } else if (is_named) {
@@ -148,10 +149,11 @@ static void describe_overruled(const struct line *line, bool is_named, struct er
               remedy);
 }
 
-static void describe_opened_elsewhere(const struct line *line, bool is_named, struct error *out) {
+static void describe_opened_elsewhere(const struct daemon_conn *conn, bool is_named,
+                                      struct error *out) {
     char names[64] = "";
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
-        if (is_opened_elsewhere(line, is_named, each))
+        if (is_opened_elsewhere(conn, is_named, each))
             append_part(names, sizeof names, " and ", setting_table[each].variable);
     if (!*names) return;
     error_set(out, ERROR_INVALID,
@@ -160,11 +162,11 @@ static void describe_opened_elsewhere(const struct line *line, bool is_named, st
               names);
 }
 
-void line_compare_settings(const struct line *line, bool is_named) {
-    if (line->version < VERSION_WITH_SETTINGS) return;
+void daemon_conn_compare_settings(const struct daemon_conn *conn, bool is_named) {
+    if (conn->version < VERSION_WITH_SETTINGS) return;
     struct error overruled = {0}, elsewhere = {0};
-    describe_overruled(line, is_named, &overruled);
-    describe_opened_elsewhere(line, is_named, &elsewhere);
+    describe_overruled(conn, is_named, &overruled);
+    describe_opened_elsewhere(conn, is_named, &elsewhere);
     if (!overruled.code && !elsewhere.code) return;
 
     enum notice_state expected = NOTICE_NONE;

@@ -100,8 +100,8 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     struct text_list questions = reader_list(&in), paths = questions;
     if (in.bad) return fail(err, ERROR_PROTOCOL, "the daemon's question about files is malformed");
     struct list_builder restored = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    if (headers->bases) {
-        bases_restore_list(headers->bases, questions, &restored);
+    if (headers->path_map) {
+        path_map_restore_list(headers->path_map, questions, &restored);
         paths = list_built(&restored);
     }
 
@@ -116,9 +116,9 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
         stat_batch_advance(&near);
         const char *path = list_next(&paths);
-        const char *asked = headers->bases ? list_next(&questions) : path;
+        const char *asked = headers->path_map ? list_next(&questions) : path;
         struct file_answer answer = answer_for(headers, &near, asked, path, with_content, &content);
-        if (headers->bases) rebase_answer(headers->bases, asked, path, &answer);
+        if (headers->path_map) rebase_answer(headers->path_map, asked, path, &answer);
         file_answer_encode(reply, &answer);
     }
     if (!reply->fault) store_u32(reply->at, count);

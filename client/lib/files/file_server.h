@@ -4,7 +4,7 @@
 
 #include <kiln.h>
 
-#include "client/lib/pathmap/bases.h"
+#include "client/lib/pathmap/path_map.h"
 #include "proto/files.h"
 #include "proto/frame.h"
 
@@ -22,7 +22,7 @@ struct header_source {
     void (*redirect)(void *context, char *paths, size_t size);
 
     /* May be NULL. The questions are spelled with these stand-ins, and may tie the request. */
-    struct bases *bases;
+    struct path_map *path_map;
 
     /* May be NULL. Answers before all else, from files that are not on this disk. It gets the
      * path as it was asked. */

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-bool path_suits_stand_in(const char *path) {
+bool path_suits_placeholder(const char *path) {
     return *path == '/' && !strstr(path, "//") && !strstr(path, "/./") && !strstr(path, "/../") &&
            !strpbrk(path, "\\\"\n");
 }

@@ -5,7 +5,7 @@
 
 /* Absolute, and free of what NVRTC tidies or escapes: it would make something else of a stand-in.
  */
-bool path_suits_stand_in(const char *path);
+bool path_suits_placeholder(const char *path);
 
 bool mentions_file_name(struct slice text);
 

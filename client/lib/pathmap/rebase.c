@@ -30,14 +30,14 @@ static bool leaves_base(const char *rest) {
 /* Puts in `room` the text up to `path`, and then the path with a stand-in if it has a base. */
 static const char *swap(struct rebase *rebase, const char *text, const char *path,
                         struct buffer *room) {
-    const char *stand_in;
-    size_t length = bases_find(&rebase->bases, path, &stand_in);
+    const char *placeholder;
+    size_t length = path_map_find(&rebase->path_map, path, &placeholder);
     if (!length) return text;
     rebase->is_in_use = true;
-    if (leaves_base(path + length)) rebase->bases.tie = TIED_BY_DOTS;
+    if (leaves_base(path + length)) rebase->path_map.why_path_dependent = TIED_BY_DOTS;
     room->size = 0;
     buffer_append(room, text, (size_t)(path - text));
-    buffer_append_string(room, stand_in);
+    buffer_append_string(room, placeholder);
     buffer_append_string(room, path + length);
     return buffer_string(room);
 }
@@ -62,36 +62,38 @@ static void swap_toolkit(struct rebase *rebase, const struct compile_request *re
     struct text_list dirs = request->options;
     while (dirs.count > request->toolkit_options) list_next(&dirs);
     const char *first = list_next(&(struct text_list){dirs.count, dirs.items});
-    if (!first || !bases_find(&rebase->bases, first + strlen("-I"), NULL)) {
+    if (!first || !path_map_find(&rebase->path_map, first + strlen("-I"), NULL)) {
         list_add_all(options, dirs);
         return;
     }
-    bases_add_toolkit(&rebase->bases, dirs);
-    add_toolkit_stand_ins(options, dirs.count);
+    path_map_add_toolkit(&rebase->path_map, dirs);
+    add_toolkit_placeholders(options, dirs.count);
     rebase->is_in_use = true;
 }
 
 /* Text that could make a value of a stand-in, or be taken for one in the log. */
 static bool sees_paths(struct slice text) {
     return mentions_file_name(text) || slice_contains(text, "source_location") ||
-           slice_contains(text, BASE_MARK);
+           slice_contains(text, BASE_PLACEHOLDER);
 }
 
-static const char *tie_in_request(const struct bases *bases, const struct compile_request *real,
+static const char *tie_in_request(const struct path_map *path_map,
+                                  const struct compile_request *real,
                                   const struct compile_request *swapped) {
     if (options_traits(real->options) & (OPTION_EMBEDS_PATHS | OPTION_REPORT | OPTION_UNKNOWN))
         return TIED "the options may embed paths";
     /* An anonymous namespace is named after the last part of the program's name. */
-    const char *rest = real->name + bases_find(bases, real->name, NULL);
-    if (!rest[strspn(rest, "/")] || bases_are_named(bases, swapped->options.items))
+    const char *rest = real->name + path_map_find(path_map, real->name, NULL);
+    if (!rest[strspn(rest, "/")] || bases_are_named(path_map, swapped->options.items))
         return TIED_BY_NAME;
-    if (sees_paths(real->options.items) || strstr(real->name, BASE_MARK)) return TIED_BY_WORD;
+    if (sees_paths(real->options.items) || strstr(real->name, BASE_PLACEHOLDER))
+        return TIED_BY_WORD;
     /* An in-memory header is found by the letters of an #include, so its name cannot be swapped. */
     const struct slice texts[] = {slice_of_text(real->source), real->expressions.items,
                                   real->headers.items};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (sees_paths(texts[i])) return TIED_BY_WORD;
-        if (bases_are_named(bases, texts[i])) return TIED_BY_NAME;
+        if (bases_are_named(path_map, texts[i])) return TIED_BY_NAME;
     }
     return NULL;
 }
@@ -105,7 +107,7 @@ static void trade_payloads(struct rebase *rebase, struct buffer *payload) {
 bool rebase_request(struct rebase *rebase, const struct compile_request *request,
                     struct buffer *payload, struct error *err) {
     if (request->flags & REQUEST_NO_CACHE) return true;
-    *rebase = (struct rebase){bases_of_setting(request), .spare = BUFFER_UP_TO(LIMIT_REQUEST)};
+    *rebase = (struct rebase){path_map_of_base_dirs(request), .spare = BUFFER_UP_TO(LIMIT_REQUEST)};
     struct buffer name = BUFFER_UP_TO(LIMIT_REQUEST);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct compile_request swapped = *request;
@@ -113,14 +115,14 @@ bool rebase_request(struct rebase *rebase, const struct compile_request *request
     swap_options(rebase, request, &options);
     swap_toolkit(rebase, request, &options);
     swapped.options = list_built(&options);
-    if (rebase->is_in_use && !rebase->bases.tie)
-        rebase->bases.tie = tie_in_request(&rebase->bases, request, &swapped);
-    rebase->is_in_use &= !rebase->bases.tie;
+    if (rebase->is_in_use && !rebase->path_map.why_path_dependent)
+        rebase->path_map.why_path_dependent = tie_in_request(&rebase->path_map, request, &swapped);
+    rebase->is_in_use &= !rebase->path_map.why_path_dependent;
     if (rebase->is_in_use) {
         request_encode(&rebase->spare, &swapped);
         trade_payloads(rebase, payload);
     }
-    bool ok = is_within_limit(&rebase->bases.pairs.items, err) && is_within_limit(&name, err) &&
+    bool ok = is_within_limit(&rebase->path_map.pairs.items, err) && is_within_limit(&name, err) &&
               is_within_limit(&options.items, err) && is_within_limit(payload, err);
     list_builder_free(&options);
     buffer_free(&name);
@@ -138,18 +140,19 @@ static bool is_cuda_library(const char *path) {
 /* The daemon does not ask again for the bytes of a settled file. So one that ties a request is
  * never called settled, and all get another device than in requests without stand-ins, which call
  * it so. */
-void rebase_answer(struct bases *bases, const char *asked, const char *path,
+void rebase_answer(struct path_map *path_map, const char *asked, const char *path,
                    struct file_answer *answer) {
     if (!answer->status.error) answer->status.device = ~answer->status.device;
     if (answer->content.size && !is_cuda_library(asked) && sees_paths(answer->content)) {
         answer->flags &= ~(uint32_t)(FILE_SETTLED | FILE_STEADY);
-        bases->tie = TIED "a header mentions __FILE__ or the like";
+        path_map->why_path_dependent = TIED "a header mentions __FILE__ or the like";
     }
-    const char *number = text_after(asked, BASE_MARK);
-    if (number && leaves_base(number + strcspn(number, "/"))) bases->tie = TIED_BY_DOTS;
+    const char *number = text_after(asked, BASE_PLACEHOLDER);
+    if (number && leaves_base(number + strcspn(number, "/")))
+        path_map->why_path_dependent = TIED_BY_DOTS;
     /* By that path it may mean the program itself, which NVRTC now knows by another. */
-    if (!number && bases_find(bases, asked, NULL))
-        bases->tie = TIED "a header names that directory";
+    if (!number && path_map_find(path_map, asked, NULL))
+        path_map->why_path_dependent = TIED "a header names that directory";
     /* The two paths end alike. */
     size_t tail = strlen(path) - answer->absent_length, length = strlen(asked);
     if (answer->absent_length)
@@ -161,9 +164,10 @@ static int by_text(const void *a, const void *b) {
 }
 
 /* In the daemon's order, which is by path. Nested bases can give one path two spellings. */
-static void restore_files(const struct bases *bases, struct text_list files, struct buffer *out) {
+static void restore_files(const struct path_map *path_map, struct text_list files,
+                          struct buffer *out) {
     struct list_builder real = LIST_BUILDER_UP_TO(LIMIT_RESULT), sorted = real;
-    bases_restore_list(bases, files, &real);
+    path_map_restore_list(path_map, files, &real);
     const char **paths = real.items.fault ? NULL : list_to_array(list_built(&real));
     if (paths) qsort(paths, real.count, sizeof *paths, by_text);
     for (uint32_t i = 0; paths && i < real.count; i++)
@@ -175,10 +179,11 @@ static void restore_files(const struct bases *bases, struct text_list files, str
     list_builder_free(&real);
 }
 
-static void restore_outputs(const struct bases *bases, struct outputs outputs, struct buffer *out) {
+static void restore_outputs(const struct path_map *path_map, struct outputs outputs,
+                            struct buffer *out) {
     struct buffer log = BUFFER_UP_TO(LIMIT_RESULT), advice = log;
-    bases_restore(bases, outputs_whole_log(&outputs), &log);
-    outputs.advice = bases_restore_text(bases, outputs.advice, &advice);
+    path_map_restore(path_map, outputs_whole_log(&outputs), &log);
+    outputs.advice = path_map_restore_text(path_map, outputs.advice, &advice);
     if (log.fault || advice.fault) {
         out->fault = BUFFER_OUT_OF_MEMORY;
     } else {
@@ -191,35 +196,35 @@ static void restore_outputs(const struct bases *bases, struct outputs outputs, s
 }
 
 static bool log_has_stray_mark(const char *log) {
-    for (const char *at = log; (at = strstr(at, BASE_MARK)); at++)
+    for (const char *at = log; (at = strstr(at, BASE_PLACEHOLDER)); at++)
         if (!log_has_path_at(log, at)) return true;
     return false;
 }
 
 /* A comparison with the entry that has the stand-ins would only puzzle. */
-static void word_reason(const struct bases *bases, const char *reason, struct buffer *out) {
-    if (!bases->tie)
-        bases_restore(bases, slice_of_text(reason), out);
-    else if (strstr(reason, BASE_MARK))
-        buffer_append_string(out, bases->tie);
+static void word_reason(const struct path_map *path_map, const char *reason, struct buffer *out) {
+    if (!path_map->why_path_dependent)
+        path_map_restore(path_map, slice_of_text(reason), out);
+    else if (strstr(reason, BASE_PLACEHOLDER))
+        buffer_append_string(out, path_map->why_path_dependent);
     else
-        text_append(out, "%s; %s", reason, bases->tie);
+        text_append(out, "%s; %s", reason, path_map->why_path_dependent);
 }
 
 /* `outputs` is NULL if they are to stay as they are. */
-static struct block *rewrite(const struct bases *bases, struct compile_result result,
+static struct block *rewrite(const struct path_map *path_map, struct compile_result result,
                              const struct outputs *outputs) {
     struct buffer whole = BUFFER_UP_TO(2 * LIMIT_RESULT), reason = whole, restored = whole;
-    word_reason(bases, result.reason, &reason);
+    word_reason(path_map, result.reason, &reason);
     result.reason = buffer_string(&reason);
-    if (outputs) restore_outputs(bases, *outputs, &restored);
+    if (outputs) restore_outputs(path_map, *outputs, &restored);
     if (outputs) result.outputs = buffer_slice(&restored);
     result_encode_head(&whole, &result);
     buffer_append(&whole, result.outputs.at, result.outputs.size);
-    if ((result.flags & RESULT_LISTS_FILES) && bases->tie)
+    if ((result.flags & RESULT_LISTS_FILES) && path_map->why_path_dependent)
         buffer_list(&whole, result.files);
     else if (result.flags & RESULT_LISTS_FILES)
-        restore_files(bases, result.files, &whole);
+        restore_files(path_map, result.files, &whole);
     struct block *block =
         whole.fault || reason.fault || restored.fault ? NULL : block_copy(buffer_slice(&whole));
     buffer_free(&restored);
@@ -228,46 +233,47 @@ static struct block *rewrite(const struct bases *bases, struct compile_result re
     return block;
 }
 
-static void restore_error(const struct bases *bases, struct error *err) {
+static void restore_error(const struct path_map *path_map, struct error *err) {
     struct buffer room = BUFFER_UP_TO(LIMIT_REQUEST);
-    const char *text = bases_restore_text(bases, err->text, &room);
+    const char *text = path_map_restore_text(path_map, err->text, &room);
     if (!room.fault) error_set(err, err->code, "%s", text);
     buffer_free(&room);
 }
 
 bool rebase_reply(struct rebase *rebase, struct buffer *payload, struct block **reply,
                   struct error *err) {
-    struct bases *bases = &rebase->bases;
-    bool had_stand_ins = rebase->is_in_use;
-    if (!had_stand_ins && !bases->tie) return true;
-    if (had_stand_ins) trade_payloads(rebase, payload);
+    struct path_map *path_map = &rebase->path_map;
+    bool had_placeholders = rebase->is_in_use;
+    if (!had_placeholders && !path_map->why_path_dependent) return true;
+    if (had_placeholders) trade_payloads(rebase, payload);
     rebase->is_in_use = false;
-    if (!*reply && had_stand_ins) restore_error(bases, err);
+    if (!*reply && had_placeholders) restore_error(path_map, err);
 
     /* What is malformed is left for the caller to find so. */
     struct compile_result result;
     struct outputs outputs;
     if (!*reply || !result_decode(block_slice(*reply), &result)) return true;
-    bool has_outputs = had_stand_ins && outputs_decode(result.outputs, &outputs);
-    if (has_outputs && !bases->tie && code_holds(&outputs, BASE_MARK, strlen(BASE_MARK)))
-        bases->tie = TIED "its code holds the path";
-    if (has_outputs && !bases->tie && log_has_stray_mark(outputs.log))
-        bases->tie = TIED "its log has text that could be taken for the path";
-    if (had_stand_ins && bases->tie) {
+    bool has_outputs = had_placeholders && outputs_decode(result.outputs, &outputs);
+    if (has_outputs && !path_map->why_path_dependent &&
+        code_holds(&outputs, BASE_PLACEHOLDER, strlen(BASE_PLACEHOLDER)))
+        path_map->why_path_dependent = TIED "its code holds the path";
+    if (has_outputs && !path_map->why_path_dependent && log_has_stray_mark(outputs.log))
+        path_map->why_path_dependent = TIED "its log has text that could be taken for the path";
+    if (had_placeholders && path_map->why_path_dependent) {
         block_unref(*reply);
         *reply = NULL;
         return false;
     }
-    bool in_log = has_outputs && (slice_contains(outputs_whole_log(&outputs), BASE_MARK) ||
-                                  strstr(outputs.advice, BASE_MARK));
-    if (!*result.reason && !in_log && !(had_stand_ins && result.files.count)) return true;
-    struct block *rewritten = rewrite(bases, result, in_log ? &outputs : NULL);
+    bool in_log = has_outputs && (slice_contains(outputs_whole_log(&outputs), BASE_PLACEHOLDER) ||
+                                  strstr(outputs.advice, BASE_PLACEHOLDER));
+    if (!*result.reason && !in_log && !(had_placeholders && result.files.count)) return true;
+    struct block *rewritten = rewrite(path_map, result, in_log ? &outputs : NULL);
     block_unref(*reply);
     if (!(*reply = rewritten)) (void)fail_memory(err);
     return true;
 }
 
 void rebase_free(struct rebase *rebase) {
-    list_builder_free(&rebase->bases.pairs);
+    list_builder_free(&rebase->path_map.pairs);
     buffer_free(&rebase->spare);
 }

@@ -17,7 +17,7 @@ static bool prepare_compile(const kiln_request *request, const struct source *so
                            "name expression", err);
     if (ok && request->program && request->expression_count == 1) {
         job->program = program_ref(request->program);
-        job->result = program_recall(job->program, request->expressions[0]);
+        job->result = program_find_kernel(job->program, request->expressions[0]);
     }
     if (ok && !job->result) {
         const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
@@ -69,10 +69,10 @@ void job_stamp_priority(kiln_job *job) {
 
 /* An unwanted prefetch gives nothing, so it does not fix what the program will give. */
 bool job_conclude(kiln_job *job, struct block *reply) {
-    if (!prepared_request_settle(&job->prepared_request, &reply, &job->err)) return false;
-    if (reply && compile_conclude(&job->prepared_request, reply, &job->result, &job->err) &&
+    if (!prepared_request_restore_paths(&job->prepared_request, &reply, &job->err)) return false;
+    if (reply && prepared_request_finish(&job->prepared_request, reply, &job->result, &job->err) &&
         job->program && !job->is_unwanted)
-        job->result = program_keep(job->program, job->expression, job->result);
+        job->result = program_add_kernel(job->program, job->expression, job->result);
     return true;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/compile.h"
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
 
 struct kiln_job {
     kiln_queue *queue;

@@ -7,8 +7,8 @@
 
 #include <pthread.h>
 
-#include "client/lib/conn/connections.h"
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
+#include "client/lib/conn/conn_pool.h"
 #include "client/lib/queue/job.h"
 
 #define MAX_IN_FLIGHT 512
@@ -19,7 +19,7 @@
 
 /* A connection that the queue is using. Most queues need only one. */
 struct channel {
-    struct connection *connection;          /* NULL if the channel is free */
+    struct pooled_conn *pooled;             /* NULL if the channel is free */
     struct connect_options connect_options; /* that it was taken for */
     size_t flight_count;
     int64_t heard_ms, pinged_ms; /* the second is 0 if no ping is out */

@@ -20,12 +20,12 @@ void queue_io_wake(const kiln_queue *queue) {
     for (struct channel *each = (queue)->channels; each < (queue)->channels + MAX_CHANNELS; each++)
 
 static const struct stream *stream_of(const struct channel *channel) {
-    return &channel->connection->line.stream;
+    return &channel->pooled->conn.stream;
 }
 
 static void watch_channel(kiln_queue *queue, const struct channel *channel, bool watch) {
     bool ticks = watch;
-    CHANNELS_EACH (each, queue) ticks |= each != channel && each->connection;
+    CHANNELS_EACH (each, queue) ticks |= each != channel && each->pooled;
     struct timespec tick = {.tv_sec = ticks};
     timerfd_settime(queue->ticker, 0, &(struct itimerspec){tick, tick}, NULL);
     if (queue->all >= 0)
@@ -35,13 +35,13 @@ static void watch_channel(kiln_queue *queue, const struct channel *channel, bool
 
 static void close_channel(kiln_queue *queue, struct channel *channel, bool reusable) {
     watch_channel(queue, channel, false);
-    connection_return(channel->connection, reusable);
-    channel->connection = NULL;
+    conn_pool_return(channel->pooled, reusable);
+    channel->pooled = NULL;
 }
 
 void queue_io_disconnect(kiln_queue *queue) {
     CHANNELS_EACH (each, queue)
-        if (each->connection) close_channel(queue, each, !each->flight_count);
+        if (each->pooled) close_channel(queue, each, !each->flight_count);
 }
 
 /* These drop the mutex, and take it again. */
@@ -122,7 +122,7 @@ static void blame_largest(kiln_queue *queue, const struct channel *channel, bool
 
 /* What was in flight on a broken connection is sent again, if there is a daemon left to try. */
 static void recover(kiln_queue *queue, struct channel *channel, const struct error *err) {
-    bool was_service = channel->connection->line.is_service;
+    bool was_service = channel->pooled->conn.is_service;
     bool is_refusal = error_is_refusal(err, false);
     bool may_retry = true;
     use(queue, NULL);
@@ -151,7 +151,7 @@ static bool take_error(kiln_queue *queue, struct flight *flight, const struct fr
                        struct error *err) {
     error_decode(block_slice(frame->payload), err);
     if (!error_is_refusal(err, true)) return false;
-    bool by_service = flight->channel->connection->line.is_service;
+    bool by_service = flight->channel->pooled->conn.is_service;
     kiln_job *job = end_flight(queue, flight);
     if (job) take_refusal(job, by_service, err);
     return true;
@@ -176,7 +176,7 @@ static bool transmit(kiln_queue *queue, struct channel *channel, enum opcode opc
     if (flight && payload.size > flight->largest_frame) flight->largest_frame = payload.size;
     use(queue, flight ? flight->job : NULL);
     bool ok = stream_send(stream_of(channel), opcode, flight ? flight->id : 0, payload, err);
-    if (!ok) line_hear_last_words(&channel->connection->line, err);
+    if (!ok) daemon_conn_read_final_error(&channel->pooled->conn, err);
     stop_using(queue);
     return ok;
 }
@@ -284,10 +284,10 @@ static kiln_job *next_to_send(const kiln_queue *queue) {
 static struct channel *choose_channel(kiln_queue *queue, struct connect_options connect_options) {
     struct channel *unused = NULL;
     CHANNELS_EACH (each, queue) {
-        if (!each->connection)
+        if (!each->pooled)
             unused = each;
         else if (connect_options_equal(each->connect_options, connect_options) ||
-                 connection_suits(each->connection, &connect_options))
+                 pooled_conn_suits(each->pooled, &connect_options))
             return each;
     }
     return unused;
@@ -297,26 +297,26 @@ static void open_channel(kiln_queue *queue, struct channel *channel,
                          struct connect_options connect_options) {
     struct error err;
     use(queue, NULL);
-    struct connection *connection = connection_take(&connect_options, &err);
+    struct pooled_conn *pooled = conn_pool_take(&connect_options, &err);
     stop_using(queue);
-    *channel = (struct channel){connection, connect_options, .heard_ms = clock_monotonic_ms()};
-    if (connection)
+    *channel = (struct channel){pooled, connect_options, .heard_ms = clock_monotonic_ms()};
+    if (pooled)
         watch_channel(queue, channel, true);
     else
         fail_unsent(queue, connect_options, &err);
 }
 
 static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, struct error *err) {
-    const struct line *line = &channel->connection->line;
-    if (!line_accepts(line, OP_COMPILE, buffer_slice(&job->prepared_request.payload), err)) {
-        take_refusal(job, line->is_service, err);
+    const struct daemon_conn *conn = &channel->pooled->conn;
+    if (!daemon_conn_accepts(conn, OP_COMPILE, buffer_slice(&job->prepared_request.payload), err)) {
+        take_refusal(job, conn->is_service, err);
         return true;
     }
     struct flight *flight = &queue->flights[queue->flight_count++];
-    *flight = (struct flight){channel, connection_next_id(channel->connection), .job = job,
+    *flight = (struct flight){channel, pooled_conn_next_id(channel->pooled), .job = job,
                               .is_prefetch = job->is_prefetch};
     channel->flight_count++;
-    job->attempts.was_service = line->is_service;
+    job->attempts.was_service = conn->is_service;
     job_stamp_priority(job);
     queue_move(job, JOB_SENT);
     return transmit(queue, channel, OP_COMPILE, flight,
@@ -330,7 +330,7 @@ static void send_jobs(kiln_queue *queue) {
         struct connect_options connect_options = connect_options_of(job);
         struct channel *channel = choose_channel(queue, connect_options);
         if (!channel) return;
-        if (!channel->connection)
+        if (!channel->pooled)
             open_channel(queue, channel, connect_options); /* the job may be cancelled meanwhile */
         else if (!send_job(queue, channel, job, &err))
             recover(queue, channel, &err);
@@ -341,7 +341,7 @@ static void send_jobs(kiln_queue *queue) {
 
 static void release_idle_channels(kiln_queue *queue) {
     CHANNELS_EACH (each, queue) {
-        if (!each->connection || each->flight_count) continue;
+        if (!each->pooled || each->flight_count) continue;
         close_channel(queue, each, true);
         if (next_to_send(queue)) queue_io_wake(queue); /* it may be waiting for a free channel */
     }
@@ -353,7 +353,7 @@ static void await_work(kiln_queue *queue, int timeout_ms) {
                                                {.fd = queue->ticker, .events = POLLIN}};
     nfds_t count = 2;
     CHANNELS_EACH (each, queue)
-        if (each->connection)
+        if (each->pooled)
             sources[count++] = (struct pollfd){.fd = stream_of(each)->in, .events = POLLIN};
     poll(sources, count, timeout_ms);
     for (size_t i = 0; i < 2; i++)
@@ -364,7 +364,7 @@ void queue_io_step(kiln_queue *queue, int timeout_ms) {
     await_work(queue, timeout_ms);
     pthread_mutex_lock(&queue->mutex);
     CHANNELS_EACH (each, queue)
-        if (each->connection) serve_channel(queue, each);
+        if (each->pooled) serve_channel(queue, each);
     send_jobs(queue);
     release_idle_channels(queue);
     pthread_mutex_unlock(&queue->mutex);

@@ -6,7 +6,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "client/lib/install.h"
+#include "client/lib/toolkit/install.h"
 #include "proto/compiler.h"
 
 /* Each names the root of a toolkit or of an environment. */

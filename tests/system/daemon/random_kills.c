@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 #include "tests/support/descendants.h"
 #include "tests/support/env_options.h"
 #include "tests/support/traffic.h"
@@ -58,7 +58,7 @@ static bool take_step(struct traffic *traffic) {
     bool ok = traffic_step(traffic);
     if (has_private_daemon()) {
         board->private_daemons++;
-        board->private_too_soon += board->begun[DAEMON] - daemons_before < SHARED_TRIES;
+        board->private_too_soon += board->begun[DAEMON] - daemons_before < MAX_DAEMON_TRIES;
         kiln_disconnect();
     }
     if (ok) return true;
@@ -173,7 +173,7 @@ static void print_figures(long entries) {
            board->done[WORKER], board->done[DAEMON]);
     traffic_print(&board->tally);
     printf("%u got KILN_ECRASH, %u went to a private daemon (%u after fewer than %d kills)\n",
-           board->crash_errors, board->private_daemons, board->private_too_soon, SHARED_TRIES);
+           board->crash_errors, board->private_daemons, board->private_too_soon, MAX_DAEMON_TRIES);
     printf("the store has %ld sound entries\n", entries);
     fflush(stdout);
 }

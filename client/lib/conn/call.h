@@ -1,10 +1,10 @@
 /* A request and its answer, whatever becomes of the daemon on the way. */
 #pragma once
 
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 #include "client/lib/files/file_server.h"
 
-struct exchange {
+struct daemon_call {
     enum opcode opcode, reply_opcode;
     const struct buffer *payload;
 
@@ -16,10 +16,10 @@ struct exchange {
 /* Returns the reply's payload, or NULL. Asks again of a new daemon when one goes away. When that
  * does not help it turns from the service to the user's own, and from that to a private one, as
  * far as the mode allows. A request that a daemon refuses takes those steps alone. */
-struct block *exchange(const struct exchange *request, struct error *err);
+struct block *daemon_call(const struct daemon_call *request, struct error *err);
 
 /* Whether a working daemon refused this thread's last exchange, whatever happened after that. */
-bool exchange_was_refused(void);
+bool daemon_call_was_refused(void);
 
 /* The parts that queues share. */
 

@@ -1,25 +1,25 @@
-#include "client/lib/conn/exchange.h"
+#include "client/lib/conn/call.h"
 
 #include <pthread.h>
 
-#include "client/lib/conn/connections.h"
+#include "client/lib/conn/conn_pool.h"
 #include "proto/limits.h"
 #include "proto/message.h"
 
 static _Thread_local bool was_refused;
 
-static bool send_to(const struct line *line, enum opcode opcode, uint32_t id,
+static bool send_to(const struct daemon_conn *conn, enum opcode opcode, uint32_t id,
                     const struct buffer *payload, struct error *err) {
-    if (stream_send_buffer(&line->stream, opcode, id, payload, err)) return true;
-    line_hear_last_words(line, err);
+    if (stream_send_buffer(&conn->stream, opcode, id, payload, err)) return true;
+    daemon_conn_read_final_error(conn, err);
     return false;
 }
 
-static bool answer_question(const struct line *line, const struct header_source *headers,
+static bool answer_question(const struct daemon_conn *conn, const struct header_source *headers,
                             const struct frame *question, struct error *err) {
     struct buffer reply = BUFFER_UP_TO(LIMIT_REQUEST);
     bool ok = serve_files(headers, question, &reply, err) &&
-              send_to(line, OP_FILES, question->id, &reply, err);
+              send_to(conn, OP_FILES, question->id, &reply, err);
     buffer_free(&reply);
     return ok;
 }
@@ -39,15 +39,17 @@ static bool next_frame(struct inbox *inbox, const struct stream *stream, struct 
 }
 
 /* Returns whether the daemon ended the request: with a reply, or else with `err`. */
-static bool converse(struct connection *connection, struct inbox *inbox,
-                     const struct exchange *request, struct block **ret_reply, struct error *err) {
-    const struct line *line = &connection->line;
-    if (!line_accepts(line, request->opcode, buffer_slice(request->payload), err)) return true;
-    uint32_t id = connection_next_id(connection);
-    bool going = send_to(line, request->opcode, id, request->payload, err);
+static bool converse(struct pooled_conn *pooled, struct inbox *inbox,
+                     const struct daemon_call *request, struct block **ret_reply,
+                     struct error *err) {
+    const struct daemon_conn *conn = &pooled->conn;
+    if (!daemon_conn_accepts(conn, request->opcode, buffer_slice(request->payload), err))
+        return true;
+    uint32_t id = pooled_conn_next_id(pooled);
+    bool going = send_to(conn, request->opcode, id, request->payload, err);
     bool has_ended = false;
     struct frame frame;
-    while (going && next_frame(inbox, &line->stream, &frame, err)) {
+    while (going && next_frame(inbox, &conn->stream, &frame, err)) {
         if (frame.id == id && frame.opcode == request->reply_opcode) {
             *ret_reply = frame.payload;
             return true;
@@ -58,7 +60,7 @@ static bool converse(struct connection *connection, struct inbox *inbox,
         if (frame.opcode == OP_ERROR)
             error_decode(block_slice(frame.payload), err);
         else if (frame.id == id && is_question && request->headers)
-            going = answer_question(line, request->headers, &frame, err);
+            going = answer_question(conn, request->headers, &frame, err);
         else
             error_set(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame.opcode);
         block_unref(frame.payload);
@@ -75,14 +77,15 @@ bool error_is_refusal(const struct error *err, bool is_reply) {
 /* From the service to the user's own daemon, and from that to a private one. */
 static bool turn_to_next_daemon(struct attempts *attempts, const struct error *err) {
     struct connect_options *connect_options = &attempts->connect_options;
-    if (connect_options->mode == DIAL_PRIVATE || connect_options->mode == DIAL_MEANT) return false;
-    if (connect_options->mode == DIAL_SHARED && !attempts->was_service) return false;
-    dial_note_failure(attempts->was_service, err);
+    if (connect_options->mode == CONNECT_PRIVATE || connect_options->mode == CONNECT_NO_FALLBACK)
+        return false;
+    if (connect_options->mode == CONNECT_NOT_PRIVATE && !attempts->was_service) return false;
+    connect_note_failure(attempts->was_service, err);
     attempts->failures = 0;
     if (attempts->was_service)
         connect_options->shuns_service = true;
     else
-        connect_options->mode = DIAL_PRIVATE;
+        connect_options->mode = CONNECT_PRIVATE;
     return true;
 }
 
@@ -102,22 +105,22 @@ bool attempts_after_failure(struct attempts *attempts, const struct error *err) 
     /* Any other error is this process's own, such as a lack of memory. */
     if (err->code != ERROR_DAEMON && err->code != ERROR_IO && err->code != ERROR_PROTOCOL)
         return false;
-    connections_close_idle(); /* they are likely to lead to the same daemon */
-    if (err->code == ERROR_DAEMON && ++attempts->failures < SHARED_TRIES) return true;
+    conn_pool_close_idle(); /* they are likely to lead to the same daemon */
+    if (err->code == ERROR_DAEMON && ++attempts->failures < MAX_DAEMON_TRIES) return true;
     return turn_to_next_daemon(attempts, err);
 }
 
-static struct block *try_daemons(struct attempts *attempts, const struct exchange *request,
+static struct block *try_daemons(struct attempts *attempts, const struct daemon_call *request,
                                  struct error *err) {
     for (;;) {
-        struct connection *connection = connection_take(&attempts->connect_options, err);
-        if (!connection) return NULL;
-        attempts->was_service = connection->line.is_service;
+        struct pooled_conn *pooled = conn_pool_take(&attempts->connect_options, err);
+        if (!pooled) return NULL;
+        attempts->was_service = pooled->conn.is_service;
         struct inbox inbox;
         inbox.at = inbox.end = 0;
         struct block *reply = NULL;
-        bool has_ended = converse(connection, &inbox, request, &reply, err);
-        connection_return(connection, has_ended && inbox.at == inbox.end);
+        bool has_ended = converse(pooled, &inbox, request, &reply, err);
+        conn_pool_return(pooled, has_ended && inbox.at == inbox.end);
         if (reply) return reply;
         bool goes_on = error_is_refusal(err, has_ended) ? attempts_after_refusal(attempts, err)
                                                         : attempts_after_failure(attempts, err);
@@ -125,11 +128,11 @@ static struct block *try_daemons(struct attempts *attempts, const struct exchang
     }
 }
 
-struct block *exchange(const struct exchange *request, struct error *err) {
+struct block *daemon_call(const struct daemon_call *request, struct error *err) {
     /* A thread cancelled in here would leave its connection taken, and a compile without files. */
     int before;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
-    if (was_refused) dial_clear_notice(); /* it was about that request alone */
+    if (was_refused) connect_clear_notice(); /* it was about that request alone */
     struct attempts attempts = {.connect_options = request->connect_options};
     struct block *reply = try_daemons(&attempts, request, err);
     was_refused = attempts.connect_options.was_refused;
@@ -137,6 +140,6 @@ struct block *exchange(const struct exchange *request, struct error *err) {
     return reply;
 }
 
-bool exchange_was_refused(void) {
+bool daemon_call_was_refused(void) {
     return was_refused;
 }

@@ -1,4 +1,4 @@
-#include "client/lib/install.h"
+#include "client/lib/toolkit/install.h"
 
 #include <dlfcn.h>
 #include <link.h>

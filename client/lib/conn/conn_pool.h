@@ -2,10 +2,10 @@
  * are served on the thread that asked. A queue has one for each daemon that has its jobs. */
 #pragma once
 
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 
-struct connection {
-    struct line line;
+struct pooled_conn {
+    struct daemon_conn conn;
     uint32_t last_id;
 
     struct connect_options connect_options; /* that it was made for */
@@ -13,19 +13,19 @@ struct connection {
     uint64_t in_inode, out_inode; /* tell when the program has closed ours and reused the number */
     int64_t made_ms;
     bool taken;
-    struct connection *next;
+    struct pooled_conn *next;
 };
 
 /* One that was made for a refused request suits only other refused requests. */
-bool connection_suits(const struct connection *connection,
-                      const struct connect_options *connect_options);
+bool pooled_conn_suits(const struct pooled_conn *pooled,
+                       const struct connect_options *connect_options);
 
 /* An idle one that suits, else a new one. NULL on failure. */
-struct connection *connection_take(const struct connect_options *connect_options,
+struct pooled_conn *conn_pool_take(const struct connect_options *connect_options,
                                    struct error *err);
 
 /* One that is not `reusable` is closed. */
-void connection_return(struct connection *connection, bool reusable);
-void connections_close_idle(void);
+void conn_pool_return(struct pooled_conn *pooled, bool reusable);
+void conn_pool_close_idle(void);
 
-uint32_t connection_next_id(struct connection *connection);
+uint32_t pooled_conn_next_id(struct pooled_conn *pooled);

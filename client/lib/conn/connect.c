@@ -1,4 +1,4 @@
-#include "client/lib/conn/dial.h"
+#include "client/lib/conn/connect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/conn/conn_settings.h"
-#include "client/lib/install.h"
+#include "client/lib/toolkit/install.h"
 #include "proto/client_settings.h"
 #include "proto/endpoint.h"
 #include "proto/message.h"
@@ -25,42 +25,42 @@
 
 static _Thread_local struct error notice;
 
-void line_close(struct line *line) {
-    stream_close(&line->stream);
-    if (line->child) process_finish(line->child, clock_monotonic_ms() + CHILD_EXIT_MS);
-    line->child = 0;
+void daemon_conn_close(struct daemon_conn *conn) {
+    stream_close(&conn->stream);
+    if (conn->child) process_finish(conn->child, clock_monotonic_ms() + CHILD_EXIT_MS);
+    conn->child = 0;
 }
 
-void line_hear_last_words(const struct line *line, struct error *err) {
+void daemon_conn_read_final_error(const struct daemon_conn *conn, struct error *err) {
     struct frame frame;
     struct error ignored;
-    while (err->code == ERROR_DAEMON && stream_wait(&line->stream, 0) &&
-           stream_receive(&line->stream, LIMIT_RESULT, &frame, &ignored) == STREAM_FRAME) {
+    while (err->code == ERROR_DAEMON && stream_wait(&conn->stream, 0) &&
+           stream_receive(&conn->stream, LIMIT_RESULT, &frame, &ignored) == STREAM_FRAME) {
         if (frame.opcode == OP_ERROR && frame.id == 0)
             error_decode(block_slice(frame.payload), err);
         block_unref(frame.payload);
     }
 }
 
-static void take_greeting(struct line *line, const struct welcome *welcome) {
-    struct offer *offer = &line->offer;
-    line->is_service = offer->is_there = welcome->flags & WELCOME_SERVICE;
-    line->is_activated = welcome->flags & WELCOME_ACTIVATED;
-    line->version = welcome->hello.version;
-    line->dir_tag = welcome->dir_tag;
-    line->mounts_tag = welcome->mounts_tag;
-    line_take_setting_tags(line, welcome->setting_tags);
+static void take_greeting(struct daemon_conn *conn, const struct welcome *welcome) {
+    struct offer *offer = &conn->offer;
+    conn->is_service = offer->is_there = welcome->flags & WELCOME_SERVICE;
+    conn->is_activated = welcome->flags & WELCOME_ACTIVATED;
+    conn->version = welcome->hello.version;
+    conn->dir_tag = welcome->dir_tag;
+    conn->mounts_tag = welcome->mounts_tag;
+    daemon_conn_take_setting_tags(conn, welcome->setting_tags);
     for (struct reader in = reader_of(welcome->compiler_tags);
          in.left && !in.bad && offer->count < LIMIT_COMPILERS;)
         offer->compilers[offer->count++] = reader_u64(&in);
 }
 
-static bool read_greeting(struct line *line, struct error *err) {
+static bool read_greeting(struct daemon_conn *conn, struct error *err) {
     struct frame frame;
     struct welcome reply;
-    if (stream_receive(&line->stream, LIMIT_HELLO, &frame, err) != STREAM_FRAME) {
+    if (stream_receive(&conn->stream, LIMIT_HELLO, &frame, err) != STREAM_FRAME) {
         /* Any text reads as the size of a huge frame. */
-        if (line->child && err->code == ERROR_LIMIT)
+        if (conn->child && err->code == ERROR_LIMIT)
             error_set(err, ERROR_DAEMON,
                       "the command printed text where a daemon should answer; a login script "
                       "must print nothing");
@@ -69,7 +69,7 @@ static bool read_greeting(struct line *line, struct error *err) {
     bool ok = frame.opcode == OP_HELLO && welcome_decode(block_slice(frame.payload), &reply) &&
               reply.hello.version <= PROTOCOL_VERSION;
     if (ok)
-        take_greeting(line, &reply);
+        take_greeting(conn, &reply);
     else if (frame.opcode == OP_ERROR)
         error_decode(block_slice(frame.payload), err);
     else
@@ -79,41 +79,41 @@ static bool read_greeting(struct line *line, struct error *err) {
 }
 
 /* Closes the line on failure. */
-static bool greet(struct line *line, int timeout_ms, struct error *err) {
-    line->stream.timeout_ms = timeout_ms;
-    stream_limit_blocking(&line->stream, PING_AFTER_MS);
+static bool greet(struct daemon_conn *conn, int timeout_ms, struct error *err) {
+    conn->stream.timeout_ms = timeout_ms;
+    stream_limit_blocking(&conn->stream, PING_AFTER_MS);
     /* Without a boot id, no other connection may be taken for the same machine. */
     char host[64];
     if (!file_first_line("/proc/sys/kernel/random/boot_id", host, sizeof host))
         text_format(host, sizeof host, "%d-%lld", gettid(), (long long)clock_wall_ns());
     struct buffer hello = BUFFER_UP_TO(LIMIT_HELLO);
     hello_encode(&hello, &(struct hello){PROTOCOL_VERSION, KILN_RELEASE, host});
-    bool ok = stream_send_buffer(&line->stream, OP_HELLO, 0, &hello, err);
-    if (!ok) line_hear_last_words(line, err);
-    ok = ok && read_greeting(line, err);
+    bool ok = stream_send_buffer(&conn->stream, OP_HELLO, 0, &hello, err);
+    if (!ok) daemon_conn_read_final_error(conn, err);
+    ok = ok && read_greeting(conn, err);
     buffer_free(&hello);
-    if (!ok) line_close(line);
+    if (!ok) daemon_conn_close(conn);
     return ok;
 }
 
-static bool greet_socket(int fd, struct line *line, struct error *err) {
-    *line = (struct line){.stream = STREAM_ON(fd)};
-    return fd >= 0 && greet(line, TIMEOUT_MS, err);
+static bool greet_socket(int fd, struct daemon_conn *conn, struct error *err) {
+    *conn = (struct daemon_conn){.stream = STREAM_ON(fd)};
+    return fd >= 0 && greet(conn, TIMEOUT_MS, err);
 }
 
 /* Closes the line on failure. */
-static bool send_settings(struct line *line, bool is_named, struct error *err) {
-    if (line_send_settings(line, is_named, err)) return true;
-    line_close(line);
+static bool send_settings(struct daemon_conn *conn, bool is_named, struct error *err) {
+    if (daemon_conn_send_settings(conn, is_named, err)) return true;
+    daemon_conn_close(conn);
     return false;
 }
 
 /* With no connection at all, errno says why. */
 static bool dial_socket(const char *path, int (*connect_to)(const char *, struct error *),
-                        struct line *line, struct error *err) {
-    for (int round = 0; round < SHARED_TRIES; round++) {
+                        struct daemon_conn *conn, struct error *err) {
+    for (int round = 0; round < MAX_DAEMON_TRIES; round++) {
         int fd = connect_to(path, err);
-        if (greet_socket(fd, line, err)) return true;
+        if (greet_socket(fd, conn, err)) return true;
         if (fd < 0) return false;
         if (err->code != ERROR_DAEMON) break;
     }
@@ -121,8 +121,8 @@ static bool dial_socket(const char *path, int (*connect_to)(const char *, struct
     return false;
 }
 
-static bool dial_command(const char *const argv[], int stderr_fd, int timeout_ms, struct line *line,
-                         struct error *err) {
+static bool dial_command(const char *const argv[], int stderr_fd, int timeout_ms,
+                         struct daemon_conn *conn, struct error *err) {
     int down[2] = {-1, -1}, up[2] = {-1, -1};
     bool ok = pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0;
     for (int i = 0; i < 2; i++) {
@@ -130,24 +130,24 @@ static bool dial_command(const char *const argv[], int stderr_fd, int timeout_ms
         up[i] = fd_above_stdio(up[i]);
         ok = ok && down[i] >= 0 && up[i] >= 0;
     }
-    *line = (struct line){.stream = {.in = up[0], .out = down[1]}};
-    ok = ok ? process_start(argv, (int[]){down[0], up[1], stderr_fd}, &line->child, err)
+    *conn = (struct daemon_conn){.stream = {.in = up[0], .out = down[1]}};
+    ok = ok ? process_start(argv, (int[]){down[0], up[1], stderr_fd}, &conn->child, err)
             : fail_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
     fd_close(&down[0]);
     fd_close(&up[1]);
-    if (!ok) stream_close(&line->stream);
-    return ok && greet(line, timeout_ms, err);
+    if (!ok) stream_close(&conn->stream);
+    return ok && greet(conn, timeout_ms, err);
 }
 
-static bool dial_named(const char *server, struct line *line, struct error *err) {
+static bool dial_named(const char *server, struct daemon_conn *conn, struct error *err) {
     const char *command = text_after(server, EXEC_PREFIX);
-    if (!command) return dial_socket(server, endpoint_connect, line, err);
+    if (!command) return dial_socket(server, endpoint_connect, conn, err);
     char text[4096], *words[128];
     if (!text_format(text, sizeof text, "%s", command) ||
         !text_split_words(text, words, COUNT_OF(words)) || !words[0])
         return fail(err, ERROR_INVALID, "the command is empty, too long, or has an open quote");
     int stderr_fd = fcntl(STDERR_FILENO, F_GETFD) < 0 ? -1 : STDERR_FILENO;
-    return dial_command((const char *const *)words, stderr_fd, EXEC_TIMEOUT_MS, line, err);
+    return dial_command((const char *const *)words, stderr_fd, EXEC_TIMEOUT_MS, conn, err);
 }
 
 static int connect_running(struct error *err) {
@@ -191,38 +191,38 @@ static int start_and_connect(bool *ret_hopeless, struct error *err) {
 }
 
 /* systemd has an environment of its own, so its daemon may have another cache directory. */
-static bool dial_unit(struct line *line) {
+static bool dial_unit(struct daemon_conn *conn) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
         !endpoint_unit_socket_path(path) ||
-        !dial_socket(path, endpoint_connect_own, line, &(struct error){0}))
+        !dial_socket(path, endpoint_connect_own, conn, &(struct error){0}))
         return false;
     endpoint_cache_dir(dir);
-    if (line->dir_tag == welcome_tag(dir)) return true;
-    line_close(line);
+    if (conn->dir_tag == welcome_tag(dir)) return true;
+    daemon_conn_close(conn);
     return false;
 }
 
-static bool greet_own(struct line *line, bool *ret_hopeless, struct error *err) {
+static bool greet_own(struct daemon_conn *conn, bool *ret_hopeless, struct error *err) {
     int fd = connect_running(err);
-    if (fd < 0 && dial_unit(line)) return true;
+    if (fd < 0 && dial_unit(conn)) return true;
     if (fd < 0) fd = start_and_connect(ret_hopeless, err);
-    return greet_socket(fd, line, err);
+    return greet_socket(fd, conn, err);
 }
 
-static bool dial_own(struct line *line, struct error *err) {
-    for (int round = 0; round < SHARED_TRIES; round++) {
+static bool dial_own(struct daemon_conn *conn, struct error *err) {
+    for (int round = 0; round < MAX_DAEMON_TRIES; round++) {
         bool hopeless = false;
-        if (greet_own(line, &hopeless, err) && send_settings(line, false, err)) return true;
+        if (greet_own(conn, &hopeless, err) && send_settings(conn, false, err)) return true;
         if (hopeless || err->code != ERROR_DAEMON) return false;
     }
     return false;
 }
 
-static bool dial_private(struct line *line, struct error *err) {
+static bool dial_private(struct daemon_conn *conn, struct error *err) {
     char room[PATH_MAX];
     const char *const argv[] = {daemon_program(room), "--stdio", "--private", NULL};
-    return dial_command(argv, -1, START_TIMEOUT_MS, line, err) && send_settings(line, false, err);
+    return dial_command(argv, -1, START_TIMEOUT_MS, conn, err) && send_settings(conn, false, err);
 }
 
 static bool is_offered(const struct offer *offer, uint64_t compiler) {
@@ -231,18 +231,19 @@ static bool is_offered(const struct offer *offer, uint64_t compiler) {
     return offer->is_there && !compiler;
 }
 
-bool line_suits(const struct line *line, const struct connect_options *connect_options) {
-    if (connect_options->mode == DIAL_PRIVATE) return false;
-    if (line->is_substitute) return connect_options->mode != DIAL_MEANT;
-    return line->is_service ==
-           (!connect_options->shuns_service && is_offered(&line->offer, connect_options->compiler));
+bool daemon_conn_suits(const struct daemon_conn *conn,
+                       const struct connect_options *connect_options) {
+    if (connect_options->mode == CONNECT_PRIVATE) return false;
+    if (conn->is_substitute) return connect_options->mode != CONNECT_NO_FALLBACK;
+    return conn->is_service ==
+           (!connect_options->shuns_service && is_offered(&conn->offer, connect_options->compiler));
 }
 
-bool line_accepts(const struct line *line, uint32_t opcode, struct slice payload,
-                  struct error *err) {
-    if (line->version == PROTOCOL_VERSION || line->version >= message_version(opcode, payload))
+bool daemon_conn_accepts(const struct daemon_conn *conn, uint32_t opcode, struct slice payload,
+                         struct error *err) {
+    if (conn->version == PROTOCOL_VERSION || conn->version >= message_version(opcode, payload))
         return true;
-    bool is_own = !line->is_service && !setting_text(SETTING_SERVER);
+    bool is_own = !conn->is_service && !setting_text(SETTING_SERVER);
     return fail(err, ERROR_PROTOCOL,
                 "the daemon is an older release, which would ignore part of this request; %s",
                 is_own ? "run `kiln stop`" : "upgrade it");
@@ -250,13 +251,13 @@ bool line_accepts(const struct line *line, uint32_t opcode, struct slice payload
 
 /* KILN_SERVER, else the service. It fails with no notice if there is neither, and if the settings
  * call for the user's own daemon in place of the service. */
-static bool dial_appointed(struct line *line) {
+static bool dial_appointed(struct daemon_conn *conn) {
     const char *server = setting_text(SETTING_SERVER), *service = endpoint_service_path();
-    if (server) return dial_named(server, line, &notice) && send_settings(line, true, &notice);
+    if (server) return dial_named(server, conn, &notice) && send_settings(conn, true, &notice);
     if (!service || geteuid() == OVERFLOW_USER) return false;
-    if (dial_socket(service, endpoint_connect_service, line, &notice)) {
+    if (dial_socket(service, endpoint_connect_service, conn, &notice)) {
         notice.code = ERROR_NONE;
-        return send_settings(line, false, &(struct error){0});
+        return send_settings(conn, false, &(struct error){0});
     }
     /* A socket that is closed to this user is not meant for them. */
     if (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED || errno == EACCES)
@@ -268,39 +269,42 @@ static const char *name_of_appointed(void) {
     return setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the system service";
 }
 
-static bool dial_own_or_private(enum dial_mode mode, struct line *line, struct error *err) {
-    if (mode != DIAL_PRIVATE && dial_own(line, err)) {
-        line_compare_settings(line, false);
+static bool dial_own_or_private(enum connect_mode mode, struct daemon_conn *conn,
+                                struct error *err) {
+    if (mode != CONNECT_PRIVATE && dial_own(conn, err)) {
+        daemon_conn_compare_settings(conn, false);
         return true;
     }
-    bool is_too_old = mode != DIAL_PRIVATE && err->code == ERROR_PROTOCOL;
-    if (is_too_old && mode == DIAL_MEANT) return false;
-    if (is_too_old && mode == DIAL_ANY) dial_note_failure(false, err);
-    if (mode != DIAL_PRIVATE && err->code == ERROR_MEMORY) return false;
-    if (mode == DIAL_SHARED) return fail(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
+    bool is_too_old = mode != CONNECT_PRIVATE && err->code == ERROR_PROTOCOL;
+    if (is_too_old && mode == CONNECT_NO_FALLBACK) return false;
+    if (is_too_old && mode == CONNECT_ANY) connect_note_failure(false, err);
+    if (mode != CONNECT_PRIVATE && err->code == ERROR_MEMORY) return false;
+    if (mode == CONNECT_NOT_PRIVATE)
+        return fail(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
 
     /* The first failure tells more: a private daemon's complaints go nowhere. */
     struct error second;
-    bool ok = dial_private(line, mode == DIAL_PRIVATE ? err : &second);
-    line->is_makeshift = true;
+    bool ok = dial_private(conn, mode == CONNECT_PRIVATE ? err : &second);
+    conn->is_makeshift = true;
     return ok || fail(err, err->code == ERROR_MEMORY ? ERROR_MEMORY : ERROR_DAEMON,
                       "cannot start a daemon: %s", err->text);
 }
 
-bool dial(const struct connect_options *connect_options, struct line *ret_line, struct error *err) {
+bool daemon_connect(const struct connect_options *connect_options, struct daemon_conn *ret_conn,
+                    struct error *err) {
     struct offer offer = {0};
     bool is_substitute = connect_options->shuns_service;
-    if (connect_options->mode != DIAL_PRIVATE && !connect_options->shuns_service) {
+    if (connect_options->mode != CONNECT_PRIVATE && !connect_options->shuns_service) {
         notice.code = ERROR_NONE;
-        if (dial_appointed(ret_line)) {
+        if (dial_appointed(ret_conn)) {
             notice.code = ERROR_NONE;
-            if (line_suits(ret_line, connect_options)) {
-                line_compare_settings(ret_line, setting_text(SETTING_SERVER));
+            if (daemon_conn_suits(ret_conn, connect_options)) {
+                daemon_conn_compare_settings(ret_conn, setting_text(SETTING_SERVER));
                 return true;
             }
-            offer = ret_line->offer;
-            line_close(ret_line);
-        } else if (notice.code && connect_options->mode == DIAL_MEANT) {
+            offer = ret_conn->offer;
+            daemon_conn_close(ret_conn);
+        } else if (notice.code && connect_options->mode == CONNECT_NO_FALLBACK) {
             notice.code = ERROR_NONE;
             return fail(err, ERROR_DAEMON, "cannot reach %s: %s", name_of_appointed(), notice.text);
         } else if (notice.code) {
@@ -308,34 +312,34 @@ bool dial(const struct connect_options *connect_options, struct line *ret_line, 
             is_substitute = true;
         }
     }
-    if (!dial_own_or_private(connect_options->mode, ret_line, err)) return false;
-    ret_line->offer = offer;
-    ret_line->is_substitute = is_substitute;
+    if (!dial_own_or_private(connect_options->mode, ret_conn, err)) return false;
+    ret_conn->offer = offer;
+    ret_conn->is_substitute = is_substitute;
     /* A command that cannot be reached may take a minute to say so. */
-    ret_line->is_makeshift |=
+    ret_conn->is_makeshift |=
         connect_options->shuns_service || (is_substitute && !setting_text(SETTING_SERVER));
     return true;
 }
 
-bool dial_running(struct line *ret_line, struct error *err) {
+bool daemon_connect_running(struct daemon_conn *ret_conn, struct error *err) {
     const char *server = setting_text(SETTING_SERVER);
     int fd = server && !text_after(server, EXEC_PREFIX) ? endpoint_connect(server, err) : -1;
     if (fd < 0) fd = connect_running(err);
     if (fd < 0) err->code = ERROR_NONE;
-    return greet_socket(fd, ret_line, err);
+    return greet_socket(fd, ret_conn, err);
 }
 
 /* Takes `fd`, which may be -1. Returns whether that daemon would take this process's requests. */
 static bool compare_settings_on(int fd, bool is_named, struct error *refusal) {
-    struct line line = {.stream = STREAM_ON(fd)};
-    if (fd < 0 || !greet(&line, COMPARE_TIMEOUT_MS, &(struct error){0})) return false;
-    bool is_usable = line_check_settings(&line, is_named, refusal);
-    if (is_usable) line_compare_settings(&line, is_named);
-    line_close(&line);
+    struct daemon_conn conn = {.stream = STREAM_ON(fd)};
+    if (fd < 0 || !greet(&conn, COMPARE_TIMEOUT_MS, &(struct error){0})) return false;
+    bool is_usable = daemon_conn_check_settings(&conn, is_named, refusal);
+    if (is_usable) daemon_conn_compare_settings(&conn, is_named);
+    daemon_conn_close(&conn);
     return is_usable;
 }
 
-void dial_compare_settings(void) {
+void settings_compare_with_daemon(void) {
     if (!settings_concern_daemon()) return;
     const char *server = setting_text(SETTING_SERVER), *service = endpoint_service_path();
     struct error ignored;
@@ -350,7 +354,7 @@ void dial_compare_settings(void) {
         compare_settings_on(connect_running(&ignored), false, &notice);
 }
 
-uint64_t dial_fingerprint(void) {
+uint64_t connect_fingerprint(void) {
     char dir[PATH_MAX];
     endpoint_cache_dir(dir);
     const char *server = setting_text(SETTING_SERVER);
@@ -359,7 +363,7 @@ uint64_t dial_fingerprint(void) {
     return client_settings_fingerprint(hash);
 }
 
-void dial_note_failure(bool of_service, const struct error *cause) {
+void connect_note_failure(bool of_service, const struct error *cause) {
     if (of_service)
         error_set(&notice, cause->code, "the system service is not in use: %s", cause->text);
     else
@@ -367,10 +371,10 @@ void dial_note_failure(bool of_service, const struct error *cause) {
                   setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the shared one", cause->text);
 }
 
-void dial_clear_notice(void) {
+void connect_clear_notice(void) {
     notice.code = ERROR_NONE;
 }
 
-const char *dial_notice(void) {
+const char *connect_notice(void) {
     return notice.code ? notice.text : NULL;
 }
