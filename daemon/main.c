@@ -179,7 +179,7 @@ static bool run_on_stdio(const struct arguments *arguments, struct config *confi
 int main(int argc, char **argv) {
     static struct config config;
     struct arguments arguments = parse_arguments(argc, argv);
-    struct instance_lock instance_lock = CLAIM_EMPTY;
+    struct instance_lock instance_lock = INSTANCE_LOCK_EMPTY;
     struct error err;
     prepare_process();
     raise_limit(RLIMIT_NOFILE);

@@ -112,7 +112,7 @@ static void on_round(uv_timer_t *timer) {
         if (!server->config->is_service)
             server_drain(server);
         else if (!tenant_is_busy(tenant) && !tenant->busy_workers && !tenant->store_queue.tasks)
-            tenant_rest(tenant);
+            tenant_suspend(tenant);
     }
     if (server->draining) return;
     profiles_trim(&server->profiles);
@@ -171,7 +171,8 @@ bool server_start(struct server *server, struct config *config, struct instance_
     server->timer.data = server;
     uv_timer_start(&server->timer, on_round, ROUND_MS, ROUND_MS);
     if (instance_lock->store)
-        tenant_wake(tenant_add(server, geteuid(), instance_lock->place.dir, instance_lock->store));
+        tenant_resume(
+            tenant_add(server, geteuid(), instance_lock->location.dir, instance_lock->store));
     instance_lock->store = NULL;
     if (stdio_socket >= 0) session_adopt_stdio(server, stdio_socket);
     return true;

@@ -174,7 +174,7 @@ static bool choose_tenant(struct inspection *inspection, const struct session *s
     if (!tenant)
         return fail(&inspection->err, ERROR_NOT_FOUND, "user %" PRIu64 " has not used the service",
                     user);
-    tenant_wake(tenant);
+    tenant_resume(tenant);
     inspection->query.tenant = tenant;
     return true;
 }

@@ -49,7 +49,7 @@ void describe_row(cJSON *object, const struct row *row);
 void describe_id(cJSON *object, const char *name, const struct digest *id); /* null for zero */
 
 void describe_workers(const struct inspection *inspection);
-void describe_tier(cJSON *object, const struct profile *profile);
+void describe_remote(cJSON *object, const struct profile *profile);
 void describe_counters(cJSON *object, const union counters *counters);
 /* Adds `users`, which is empty unless root asks the service. */
 void describe_users(struct inspection *inspection);

@@ -128,8 +128,8 @@ static void clear_memory(struct inspection *inspection) {
 /* What was removed would come back from the remote cache, so the client is told of that. */
 static void finish_tidying(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
-    const struct tier *tier = profile->tier;
-    bool is_own = profile->tier_is_in_cache_dir && !tier->options.is_read_only;
+    const struct remote_queue *tier = profile->remote;
+    bool is_own = profile->remote_is_in_cache_dir && !tier->options.is_read_only;
     json_add_text(inspection->answer, "shared", !tier->site ? NULL : is_own ? "own" : "other");
     clear_memory(inspection);
 }

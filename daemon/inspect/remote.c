@@ -7,7 +7,7 @@
 #include "daemon/inspect/inspect.h"
 #include "daemon/server.h"
 
-static const char *state_of(const struct tier *tier) {
+static const char *state_of(const struct remote_queue *tier) {
     if (!tier->site) return *tier->url ? "unusable" : "none";
     return tier->reading.cause.code ? "down" : tier->was_reached ? "up" : "untried";
 }
@@ -16,8 +16,8 @@ static void add_error(cJSON *object, const char *name, const struct error *err) 
     json_add_text(object, name, err->code ? err->text : NULL);
 }
 
-void describe_tier(cJSON *object, const struct profile *profile) {
-    const struct tier *tier = profile->tier;
+void describe_remote(cJSON *object, const struct profile *profile) {
+    const struct remote_queue *tier = profile->remote;
     int64_t retry_ms = tier->reading.until_ms - clock_monotonic_ms();
     json_add_text(object, "url", *tier->url ? tier->url : NULL);
     json_add_text(object, "state", state_of(tier));
@@ -34,7 +34,7 @@ void describe_tier(cJSON *object, const struct profile *profile) {
 }
 
 struct errand {
-    struct trip trip;
+    struct remote_op op;
     struct inspection *inspection; /* the loop's */
     struct sweep sweep;
     bool may_write;
@@ -42,8 +42,8 @@ struct errand {
 };
 
 /* At an address that no request has, so there is only ever the one object. */
-static bool check(struct trip *trip, struct remote *remote, struct error *err) {
-    struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
+static bool check(struct remote_op *op, struct remote *remote, struct error *err) {
+    struct errand *errand = CONTAINER_OF(op, struct errand, op);
     struct object_name name = slot_name(&(struct address){0}, 1);
     struct block *object = NULL;
     bool ok = remote_get(remote, name.text, &object, err);
@@ -55,44 +55,44 @@ static bool check(struct trip *trip, struct remote *remote, struct error *err) {
 }
 
 static void end_check(struct inspection *inspection, const struct error *write_error) {
-    describe_tier(inspection->answer, inspection->query.profile);
+    describe_remote(inspection->answer, inspection->query.profile);
     cJSON_DeleteItemFromObjectCaseSensitive(inspection->answer, "write_error");
     add_error(inspection->answer, "write_error", write_error);
     inspection_end(inspection);
 }
 
-static void on_checked(struct trip *trip, const struct error *failure) {
-    struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
+static void on_checked(struct remote_op *op, const struct error *failure) {
+    struct errand *errand = CONTAINER_OF(op, struct errand, op);
     end_check(errand->inspection, failure ? &(struct error){0} : &errand->write_error);
 }
 
-static void discard(struct trip *trip) {
-    free(CONTAINER_OF(trip, struct errand, trip));
+static void discard(struct remote_op *op) {
+    free(CONTAINER_OF(op, struct errand, op));
 }
 
 static void submit(struct errand errand) {
     struct errand *own = must(malloc(sizeof *own));
     *own = errand;
-    own->trip.discard = discard;
-    tier_submit(errand.inspection->query.profile->tier, &own->trip);
+    own->op.discard = discard;
+    remote_queue_submit(errand.inspection->query.profile->remote, &own->op);
 }
 
 static void start_check(struct inspection *inspection) {
-    const struct tier *tier = inspection->query.profile->tier;
+    const struct remote_queue *tier = inspection->query.profile->remote;
     if (tier->site && inspection->is_privileged)
-        submit((struct errand){{TRIP_CHECK, check, .done = on_checked},
+        submit((struct errand){{REMOTE_CHECK, check, .done = on_checked},
                                inspection,
                                .may_write = !tier->options.is_read_only});
     else
         end_check(inspection, &tier->writing.cause);
 }
 
-static bool sweep(struct trip *trip, struct remote *remote, struct error *err) {
-    return remote_sweep(remote, &CONTAINER_OF(trip, struct errand, trip)->sweep, err);
+static bool sweep(struct remote_op *op, struct remote *remote, struct error *err) {
+    return remote_sweep(remote, &CONTAINER_OF(op, struct errand, op)->sweep, err);
 }
 
-static void on_swept(struct trip *trip, const struct error *failure) {
-    struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
+static void on_swept(struct remote_op *op, const struct error *failure) {
+    struct errand *errand = CONTAINER_OF(op, struct errand, op);
     struct inspection *inspection = errand->inspection;
     if (failure) {
         error_set(&inspection->err, ERROR_STORE, "cannot sweep the remote cache: %s",
@@ -106,7 +106,7 @@ static void on_swept(struct trip *trip, const struct error *failure) {
     inspection_end(inspection);
 }
 
-static bool may_sweep(struct inspection *inspection, const struct tier *tier, bool is_dry) {
+static bool may_sweep(struct inspection *inspection, const struct remote_queue *tier, bool is_dry) {
     struct error *err = &inspection->err;
     if (!inspection->is_privileged)
         return fail(err, ERROR_INVALID, "only root may sweep the service's remote cache");
@@ -124,11 +124,12 @@ static uint64_t asked_or(const cJSON *asked, const char *name, uint64_t fallback
 static void start_sweep(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
     const cJSON *asked = inspection->asked;
-    struct sweep bounds = {asked_or(asked, "older_ms", profile->tier->options.expiry_ms),
+    struct sweep bounds = {asked_or(asked, "older_ms", profile->remote->options.expiry_ms),
                            asked_or(asked, "max_size", profile->dir_bounds.max_bytes),
                            .is_dry = json_flag(asked, "dry_run")};
-    if (may_sweep(inspection, profile->tier, bounds.is_dry))
-        submit((struct errand){{TRIP_SWEEP, sweep, .done = on_swept}, inspection, .sweep = bounds});
+    if (may_sweep(inspection, profile->remote, bounds.is_dry))
+        submit(
+            (struct errand){{REMOTE_SWEEP, sweep, .done = on_swept}, inspection, .sweep = bounds});
     else
         inspection_end(inspection);
 }

@@ -127,8 +127,8 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_count(root, "max_bytes", config->max_size == UINT64_MAX ? 0 : config->max_size);
     json_add_text(root, "cache_path", config->is_service ? tenant->dir : config->cache_dir);
     json_add_text(root, "store_path", tenant->dir);
-    json_add_text(root, "store_moved", tenant->server->instance_lock->place.why);
-    describe_tier(json_add_object(root, "remote"), inspection->query.profile);
+    json_add_text(root, "store_moved", tenant->server->instance_lock->location.why);
+    describe_remote(json_add_object(root, "remote"), inspection->query.profile);
     json_add_count(root, "memory_entries", tenant->memory.count);
     json_add_count(root, "memory_bytes", tenant->memory.bytes);
     cJSON *compilers = json_add_array(root, "compilers");

@@ -49,9 +49,9 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
     inspection->transfer->stage = stage;
     struct spool *spool = &inspection->transfer->spool;
     /* The temporary directory may be small, or memory. */
-    bool ok = spool_begin(spool,
-                          store_attach(store) == STORE_WRITABLE ? tenant->dir : config->scratch_dir,
-                          &inspection->err);
+    bool ok =
+        spool_begin(spool, store_attach(store) == STORE_WRITABLE ? tenant->dir : config->temp_dir,
+                    &inspection->err);
     /* A user's store holds what they chose, which the service's key must not vouch for. */
     if (stage == TRANSFER_RECEIVING || inspection->is_privileged)
         spool->keyring = &inspection->transfer->keyring;

@@ -175,8 +175,8 @@ bool config_load(struct config *ret_config, bool is_service, struct error *err) 
     ret_config->has_foreign_dir = !is_service && endpoint_dir_is_foreign(ret_config->cache_dir);
 
     const char *scratch = env_text("TMPDIR"), *file = env_text(CONFIG_VARIABLE);
-    if (!scratch || !realpath(scratch, ret_config->scratch_dir))
-        text_format(ret_config->scratch_dir, PATH_MAX, "/tmp");
+    if (!scratch || !realpath(scratch, ret_config->temp_dir))
+        text_format(ret_config->temp_dir, PATH_MAX, "/tmp");
     path_make_absolute("", ret_config->start_dir);
     char whole[PATH_MAX];
     if (file && path_make_absolute(file, whole)) setenv(CONFIG_VARIABLE, whole, 1);

@@ -4,12 +4,12 @@
 #include "base/fs.h"
 #include "base/settings.h"
 #include "cache/store/store.h"
-#include "daemon/sched/compilers.h"
+#include "daemon/os/compilers.h"
 
 struct config {
     /* Fixed at the start. */
     bool is_service, has_foreign_dir;
-    char cache_dir[PATH_MAX], scratch_dir[PATH_MAX], start_dir[PATH_MAX];
+    char cache_dir[PATH_MAX], temp_dir[PATH_MAX], start_dir[PATH_MAX];
     char local_dir[PATH_MAX]; /* may be "" */
     bool is_on_demand;        /* a client started it, so its settings are only that client's */
     uint64_t mounts_tag;

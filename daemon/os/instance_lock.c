@@ -34,7 +34,7 @@ static bool take_socket_lock(struct instance_lock *instance_lock, const struct c
 static bool wait_for_store(struct instance_lock *instance_lock, const struct config *config,
                            bool yield_to_holder) {
     struct store_options options =
-        config_store_options(config, instance_lock->place.dir, instance_lock->socket_path);
+        config_store_options(config, instance_lock->location.dir, instance_lock->socket_path);
     store_free(instance_lock->store);
     instance_lock->store = store_new(&options);
     int64_t deadline_ms = clock_monotonic_ms() + STORE_WAIT_MS;
@@ -43,7 +43,7 @@ static bool wait_for_store(struct instance_lock *instance_lock, const struct con
         if (clock_poll_timeout(deadline_ms) == 0) return false;
         if (yield_to_holder)
             instance_lock->rival =
-                endpoint_connect_holder(instance_lock->place.dir, config->cache_dir, path);
+                endpoint_connect_holder(instance_lock->location.dir, config->cache_dir, path);
         if (instance_lock->rival < 0) continue;
         fd_close(&instance_lock->lock);
         text_format(instance_lock->socket_path, SOCKET_PATH_MAX, "%s", path);
@@ -56,9 +56,9 @@ static bool wait_for_store(struct instance_lock *instance_lock, const struct con
 static void take_store(struct instance_lock *instance_lock, const struct config *config,
                        bool yield_to_holder) {
     if (config->is_service) return;
-    store_location_choose(&instance_lock->place, config);
+    store_location_choose(&instance_lock->location, config);
     if (!wait_for_store(instance_lock, config, yield_to_holder) &&
-        store_location_yield_to_other_host(&instance_lock->place, config))
+        store_location_yield_to_other_host(&instance_lock->location, config))
         wait_for_store(instance_lock, config, yield_to_holder);
 }
 
@@ -170,5 +170,5 @@ void instance_lock_release(struct instance_lock *instance_lock) {
     fd_close(&instance_lock->lock);
     fd_close(&instance_lock->listener);
     fd_close(&instance_lock->rival);
-    *instance_lock = CLAIM_EMPTY;
+    *instance_lock = INSTANCE_LOCK_EMPTY;
 }

@@ -17,11 +17,11 @@ struct instance_lock {
     bool is_activated;   /* the socket is a supervisor's */
     bool is_replaceable; /* if this daemon leaves, the next client gets another */
     bool leaving;
-    struct place place;
+    struct store_location location;
     struct store *store; /* NULL for the service, whose stores are its users' */
 };
 
-#define CLAIM_EMPTY ((struct instance_lock){.rival = -1, .listener = -1, .lock = -1})
+#define INSTANCE_LOCK_EMPTY ((struct instance_lock){.rival = -1, .listener = -1, .lock = -1})
 
 /* `socket_path` is NULL for the usual one: the service's, or the cache directory's. */
 bool instance_lock_socket(struct instance_lock *instance_lock, const struct config *config,

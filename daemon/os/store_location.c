@@ -75,7 +75,7 @@ static bool settle_under(const char *root, const struct config *config, char out
 }
 
 /* Not TMPDIR, which on a cluster is one job's, while a daemon serves the user's next too. */
-static void move(struct place *place, const struct config *config, const char *why) {
+static void move(struct store_location *place, const struct config *config, const char *why) {
     const char *const roots[] = {config->local_dir, "/var/tmp", "/tmp", "/dev/shm"};
     place->why = why;
     if (*config->local_dir) dir_make(config->local_dir, &(struct error){0});
@@ -91,16 +91,16 @@ static bool is_finished_store(const char *dir) {
     return access(dir, W_OK) < 0 && access(path, R_OK) == 0;
 }
 
-void store_location_choose(struct place *ret_place, const struct config *config) {
+void store_location_choose(struct store_location *ret_place, const struct config *config) {
     char real[PATH_MAX];
-    *ret_place = (struct place){0};
+    *ret_place = (struct store_location){0};
     text_format(ret_place->dir, PATH_MAX, "%s", config->cache_dir);
     if (*config->cache_dir && find_existing(config->cache_dir, real) && is_on_network(real) &&
         !is_finished_store(config->cache_dir))
         move(ret_place, config, "the cache directory is on a network file system");
 }
 
-bool store_location_yield_to_other_host(struct place *place, const struct config *config) {
+bool store_location_yield_to_other_host(struct store_location *place, const struct config *config) {
     char path[PATH_MAX + 16];
     text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->dir);
     if (place->why || lock_holder_is_near(path)) return false;

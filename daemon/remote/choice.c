@@ -10,9 +10,10 @@
 
 /* `max_bytes` is for a directory. */
 static void open_at(struct profile *profile, const char *url, uint64_t max_bytes) {
-    struct tier *tier = profile->tier;
+    struct remote_queue *tier = profile->remote;
     struct shown room;
-    tier_open(tier, url, setting_text_shown(SETTING_REMOTE, url, &room), &profile->tier_options);
+    remote_queue_open(tier, url, setting_text_shown(SETTING_REMOTE, url, &room),
+                      &profile->remote_options);
     const struct error *flaw =
         profile->key_error.code ? &profile->key_error : &profile->period_error;
     if (tier->site && flaw->code) {
@@ -22,7 +23,7 @@ static void open_at(struct profile *profile, const char *url, uint64_t max_bytes
     }
     if (!tier->site)
         log_event(LEVEL_ERROR, "the remote cache is not used: %s", tier->unusable.text);
-    uint64_t expiry_ms = profile->tier_options.expiry_ms;
+    uint64_t expiry_ms = profile->remote_options.expiry_ms;
     if (*url == '/' || text_after(url, "file:"))
         profile->dir_bounds =
             (struct sweep){expiry_ms ? expiry_ms : UINT64_MAX, .max_bytes = max_bytes};
@@ -34,14 +35,14 @@ static void open_in_cache_dir(struct server *server, struct profile *profile) {
     if (config->is_service || config->has_foreign_dir || !*config->cache_dir ||
         !text_format(path, sizeof path, "%s" SHARED_DIR, config->cache_dir))
         return;
-    if (server->instance_lock->place.why) dir_make(path, &(struct error){0});
-    profile->tier_is_in_cache_dir = access(path, F_OK) == 0;
-    if (profile->tier_is_in_cache_dir) open_at(profile, path, config->max_size);
+    if (server->instance_lock->location.why) dir_make(path, &(struct error){0});
+    profile->remote_is_in_cache_dir = access(path, F_OK) == 0;
+    if (profile->remote_is_in_cache_dir) open_at(profile, path, config->max_size);
 }
 
 void tier_choose(struct server *server, struct profile *profile) {
     const char *url = profile_value(profile, SETTING_REMOTE);
-    if (*profile->tier->url) return;
+    if (*profile->remote->url) return;
     if (!url)
         open_in_cache_dir(server, profile);
     else if (env_switch_is_on(url))

@@ -17,7 +17,7 @@ struct fetch_name {
 };
 
 struct fetch {
-    struct trip trip;
+    struct remote_op op;
     struct tenant *tenant;
     struct fetch_name name;
     const struct keyring *keyring;
@@ -45,8 +45,8 @@ static struct entry *entry_of(const struct slot *slot) {
     return entry;
 }
 
-static bool get(struct trip *trip, struct remote *remote, struct error *err) {
-    struct fetch *fetch = CONTAINER_OF(trip, struct fetch, trip);
+static bool get(struct remote_op *op, struct remote *remote, struct error *err) {
+    struct fetch *fetch = CONTAINER_OF(op, struct fetch, op);
     bool ok = slot_fetch(&fetch->slot, remote, &fetch->name.address, fetch->name.slot,
                          fetch->keyring, err);
     if (fetch->slot.kind == SLOT_SOUND) fetch->entry = entry_of(&fetch->slot);
@@ -67,8 +67,8 @@ static void deliver(struct fetch *fetch, struct request *request) {
     if (fetch->entry) request->loaded.entries[request->loaded.count++] = entry_ref(fetch->entry);
 }
 
-static void on_got(struct trip *trip, const struct error *failure) {
-    struct fetch *fetch = CONTAINER_OF(trip, struct fetch, trip);
+static void on_got(struct remote_op *op, const struct error *failure) {
+    struct fetch *fetch = CONTAINER_OF(op, struct fetch, op);
     HASH_DEL(fetch->tenant->fetches, fetch);
     fetch->has_arrived = !failure;
     if (!failure) fetch->tenant->stats.counters.remote_rejected += is_rejected(&fetch->slot);
@@ -87,28 +87,29 @@ void fetch_unref(struct fetch *fetch) {
     free(fetch);
 }
 
-static void discard(struct trip *trip) {
-    fetch_unref(CONTAINER_OF(trip, struct fetch, trip));
+static void discard(struct remote_op *op) {
+    fetch_unref(CONTAINER_OF(op, struct fetch, op));
 }
 
 bool fetch_begin(struct request *request) {
     struct tenant *tenant = request->tenant;
-    struct tier *tier = request->profile->tier;
+    struct remote_queue *tier = request->profile->remote;
     struct remote_search *search = &request->remote;
-    if (search->slots.has_ended || search->has_failed || !tier_takes(tier, TRIP_READ)) return false;
+    if (search->slots.has_ended || search->has_failed || !remote_queue_accepts(tier, REMOTE_READ))
+        return false;
 
     struct fetch_name name = {request->profile->id, request_address(request), search->slots.next};
     struct fetch *fetch;
     HASH_FIND(hh, tenant->fetches, &name, sizeof name, fetch);
     if (!fetch) {
         fetch = must(malloc(sizeof *fetch));
-        *fetch = (struct fetch){{TRIP_READ, get, on_got, .discard = discard},
+        *fetch = (struct fetch){{REMOTE_READ, get, on_got, .discard = discard},
                                 tenant,
                                 name,
                                 &request->profile->keyring,
                                 .refcount = 1};
         HASH_ADD(hh, tenant->fetches, name, sizeof name, fetch);
-        tier_submit(tier, &fetch->trip);
+        remote_queue_submit(tier, &fetch->op);
     }
     fetch->refcount++;
     fetch_unref(search->fetch);
@@ -125,7 +126,7 @@ bool fetch_gave(const struct request *request, const struct entry *entry) {
 }
 
 void fetch_explain_miss(struct request *request, const struct slot_search *slots) {
-    const struct tier *tier = request->profile->tier;
+    const struct remote_queue *tier = request->profile->remote;
     const char *remark = NULL;
     if (*tier->url && !slots->has_ended)
         remark = tier->site ? "the remote cache was down" : "the remote cache is unusable";

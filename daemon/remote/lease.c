@@ -15,8 +15,8 @@
 
 /* It has one trip at a time, so its release cannot overtake a renewal. */
 struct lease {
-    struct trip trip;
-    struct tier *tier;
+    struct remote_op op;
+    struct remote_queue *tier;
     lease_listener *listener; /* NULL once it has been ended */
     void *owner;
     uv_timer_t timer;
@@ -38,27 +38,27 @@ static bool is_same(const struct holder *a, const struct holder *b) {
     return text_equals(a->text, b->text);
 }
 
-static bool visit(struct trip *trip, struct remote *remote, struct error *err) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static bool visit(struct remote_op *op, struct remote *remote, struct error *err) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     return remote_lease(remote, lease_name(&lease->address).text,
                         lease->may_take ? &lease->self : NULL, lease->term_ms, &lease->found, err);
 }
 
-static bool release(struct trip *trip, struct remote *remote, struct error *err) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static bool release(struct remote_op *op, struct remote *remote, struct error *err) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     return remote_release(remote, lease_name(&lease->address).text, &lease->self, err);
 }
 
 /* Another node may have come and gone since the lookup. */
-static bool ask(struct trip *trip, struct remote *remote, struct error *err) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static bool ask(struct remote_op *op, struct remote *remote, struct error *err) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     struct block *object = NULL;
-    if (!visit(trip, remote, err)) return false;
+    if (!visit(op, remote, err)) return false;
     bool is_ours = is_same(&lease->found, &lease->self);
     if (*lease->found.text && !is_ours) return true;
     if (!remote_get(remote, slot_name(&lease->address, lease->search.target).text, &object, err)) {
         /* The failure pauses uploads, so other nodes would wait for this one in vain. */
-        if (is_ours) release(trip, remote, &(struct error){0});
+        if (is_ours) release(op, remote, &(struct error){0});
         return false;
     }
     struct digest mark = slot_mark(object);
@@ -71,8 +71,8 @@ static void tell(struct lease *lease, enum lease_news news) {
     if (lease->listener) lease->listener(lease->owner, news);
 }
 
-static void on_asked(struct trip *trip, const struct error *failure) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static void on_asked(struct remote_op *op, const struct error *failure) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     bool is_ours = !failure && is_same(&lease->found, &lease->self);
     if (!failure && !is_ours && *lease->found.text) {
         lease->state = WAITING;
@@ -84,8 +84,8 @@ static void on_asked(struct trip *trip, const struct error *failure) {
     tell(lease, !failure && lease->target_has_changed ? LEASE_LOOK_AGAIN : LEASE_COMPILE);
 }
 
-static void on_renewed(struct trip *trip, const struct error *failure) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static void on_renewed(struct remote_op *op, const struct error *failure) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     if (!failure && !is_same(&lease->found, &lease->self)) lease->state = UNHELD;
 }
 
@@ -94,26 +94,26 @@ static void stop_waiting(struct lease *lease, enum lease_news news) {
     tell(lease, news);
 }
 
-static void on_polled(struct trip *trip, const struct error *failure) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static void on_polled(struct remote_op *op, const struct error *failure) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     if (failure || !is_same(&lease->found, &lease->awaited))
         stop_waiting(lease, LEASE_LOOK_AGAIN);
     else if (uv_now(lease->timer.loop) >= lease->deadline_ms)
         stop_waiting(lease, LEASE_GIVE_UP);
 }
 
-static void on_home(struct trip *trip);
+static void on_home(struct remote_op *op);
 
 /* False if the tier does not take it now. */
 static bool set_out(struct lease *lease, bool writes,
-                    bool (*work)(struct trip *, struct remote *, struct error *),
-                    void (*done)(struct trip *, const struct error *)) {
-    enum trip_kind kind = writes ? TRIP_LEASE : TRIP_READ;
-    if (!tier_takes(lease->tier, kind)) return false;
-    lease->trip = (struct trip){kind, work, done, .discard = on_home};
+                    bool (*work)(struct remote_op *, struct remote *, struct error *),
+                    void (*done)(struct remote_op *, const struct error *)) {
+    enum remote_op_kind kind = writes ? REMOTE_LEASE : REMOTE_READ;
+    if (!remote_queue_accepts(lease->tier, kind)) return false;
+    lease->op = (struct remote_op){kind, work, done, .discard = on_home};
     lease->may_take = writes;
     lease->is_travelling = true;
-    tier_submit(lease->tier, &lease->trip);
+    remote_queue_submit(lease->tier, &lease->op);
     return true;
 }
 
@@ -138,8 +138,8 @@ static void on_due(uv_timer_t *timer) {
     }
 }
 
-static void on_home(struct trip *trip) {
-    struct lease *lease = CONTAINER_OF(trip, struct lease, trip);
+static void on_home(struct remote_op *op) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
     lease->is_travelling = false;
     if (!lease->listener) {
         wind_up(lease);
@@ -155,9 +155,9 @@ struct lease *lease_begin(const struct request *request, const struct slot_searc
                           lease_listener *listener, void *owner) {
     struct server *server = request->tenant->server;
     const struct config *config = server->config;
-    struct tier *tier = request->profile->tier;
+    struct remote_queue *tier = request->profile->remote;
     if (!search->has_ended || request->remote.rounds >= MAX_ROUNDS ||
-        !tier_takes(tier, TRIP_READ) || !remote_site_has_leases(tier->site))
+        !remote_queue_accepts(tier, REMOTE_READ) || !remote_site_has_leases(tier->site))
         return NULL;
     struct lease *lease = must(malloc(sizeof *lease));
     *lease =
@@ -175,7 +175,7 @@ struct lease *lease_begin(const struct request *request, const struct slot_searc
     text_hex(lease->self.text, (struct slice){chance, sizeof chance});
     uv_timer_init(&server->loop, &lease->timer);
     /* A node that cannot publish makes nobody wait for it, but may still wait itself. */
-    set_out(lease, tier_takes(tier, TRIP_UPLOAD), ask, on_asked);
+    set_out(lease, remote_queue_accepts(tier, REMOTE_UPLOAD), ask, on_asked);
     return lease;
 }
 

@@ -39,7 +39,7 @@ static void read_settings(struct profile *profile) {
     profile->uploads_source = env_switch_is_on(profile_value(profile, SETTING_REMOTE_SOURCE));
     profile->lease_ms = read_period(profile, SETTING_REMOTE_LEASE, SHORTEST_PERIOD_MS);
 
-    struct remote_options *options = &profile->tier_options;
+    struct remote_options *options = &profile->remote_options;
     options->timeout_ms = read_period(profile, SETTING_REMOTE_TIMEOUT, SHORTEST_PERIOD_MS);
     options->expiry_ms = read_period(profile, SETTING_REMOTE_EXPIRY, 0);
     options->variables = profile->settings.variables;
@@ -56,13 +56,13 @@ static struct profile *profile_new(struct server *server, const struct digest *i
     profile->encoded = encoded;
     client_settings_decode(buffer_slice(&encoded), &profile->settings);
     read_settings(profile);
-    profile->tier = tier_new(&server->loop);
+    profile->remote = remote_queue_new(&server->loop);
     tier_choose(server, profile);
     return profile;
 }
 
 static void profile_free(struct profile *profile) {
-    tier_close(profile->tier);
+    remote_queue_close(profile->remote);
     client_settings_free(&profile->encoded);
     sodium_memzero(profile, sizeof *profile);
     free(profile);
@@ -70,7 +70,7 @@ static void profile_free(struct profile *profile) {
 
 /* A trip reads its profile's keys until it comes back, even if nobody waits for it any more. */
 static bool is_unused(const struct profile *profile) {
-    return !profile->refcount && !profile->tier->trips;
+    return !profile->refcount && !profile->remote->op_count;
 }
 
 static void keep_unused(struct profiles *profiles, size_t most) {
@@ -152,16 +152,16 @@ static bool is_unset_or_equal(const char *value, const char *own_value) {
 }
 
 /* An s3:// URL names a bucket, and the endpoint says on which server. */
-static bool names_other_tier(const struct client_settings *settings,
-                             const struct client_settings *own) {
+static bool names_other_remote(const struct client_settings *settings,
+                               const struct client_settings *own) {
     return !is_unset_or_equal(settings->values[SETTING_REMOTE], own->values[SETTING_REMOTE]) ||
            !is_unset_or_equal(s3_endpoint(settings), s3_endpoint(own));
 }
 
 /* The daemon's options and credentials are for the daemon's tier, and go to no other. */
-static void inherit_tier(struct client_settings *settings, const struct client_settings *own,
-                         struct list_builder *variables) {
-    if (names_other_tier(settings, own)) return;
+static void inherit_remote(struct client_settings *settings, const struct client_settings *own,
+                           struct list_builder *variables) {
+    if (names_other_remote(settings, own)) return;
     for (enum setting each = SETTING_REMOTE; each <= SETTING_REMOTE_EXPIRY; each++)
         inherit_value(settings, own, each);
     if (tier_variable(settings->variables, "AWS_ACCESS_KEY_ID")) return;
@@ -194,7 +194,7 @@ struct profile *profile_for_client(struct server *server, const struct client_se
     if ((sent->flags & SETTINGS_INHERIT) || !server->config->is_on_demand) {
         const struct client_settings *own = &server->profiles.own->settings;
         inherit_value(&settings, own, SETTING_BUNDLES);
-        inherit_tier(&settings, own, &variables);
+        inherit_remote(&settings, own, &variables);
         inherit_keys(&settings, own);
     }
     struct profile *profile = find_or_make(server, settings, true);
@@ -216,6 +216,6 @@ void profile_unref(struct profile *profile) {
 
 bool profiles_are_busy(const struct profiles *profiles) {
     for (const struct profile *each = profiles->all; each; each = each->next)
-        if (each->tier->awaited) return true;
+        if (each->remote->awaited) return true;
     return false;
 }

@@ -24,12 +24,12 @@ struct profile {
     struct keyring keyring;
     bool uploads_source;
     uint64_t lease_ms;
-    struct remote_options tier_options;
+    struct remote_options remote_options;
     struct error key_error, period_error; /* either keeps the remote cache from being used */
 
-    struct tier *tier;       /* never NULL, though it may not be open */
-    struct sweep dir_bounds; /* zero unless the tier is a directory */
-    bool tier_is_in_cache_dir;
+    struct remote_queue *remote; /* never NULL, though it may not be open */
+    struct sweep dir_bounds;     /* zero unless the tier is a directory */
+    bool remote_is_in_cache_dir;
 
     size_t refcount;
     struct profile *prev, *next;

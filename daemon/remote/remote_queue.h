@@ -10,37 +10,37 @@
 
 #include "cache/remote/remote.h"
 
-enum trip_kind {
-    TRIP_READ,
-    TRIP_LEASE,
-    TRIP_UPLOAD, /* has longer */
+enum remote_op_kind {
+    REMOTE_READ,
+    REMOTE_LEASE,
+    REMOTE_UPLOAD, /* has longer */
     /* These go even while the tier is down, and a drain does not wait for them. */
-    TRIP_CHECK,
-    TRIP_SWEEP, /* has no deadline */
+    REMOTE_CHECK,
+    REMOTE_SWEEP, /* has no deadline */
 };
 
-struct trip {
-    enum trip_kind kind;
-    bool (*work)(struct trip *trip, struct remote *remote, struct error *err); /* off the loop */
+struct remote_op {
+    enum remote_op_kind kind;
+    bool (*work)(struct remote_op *op, struct remote *remote, struct error *err); /* off the loop */
 
     /* On the loop, once; may be NULL. After a `failure`, `work` may not have run, or still be
      * running. */
-    void (*done)(struct trip *trip, const struct error *failure);
+    void (*done)(struct remote_op *op, const struct error *failure);
 
     /* On the loop, when both of those are over. */
-    void (*discard)(struct trip *trip);
+    void (*discard)(struct remote_op *op);
 
     /* The tier's. */
     int64_t queued_ms, begun_ms;
     bool is_done;
     struct error err;
-    struct trip *prev, *next;
+    struct remote_op *prev, *next;
 };
 
-struct lane {
-    struct tier *tier;
-    struct trip *queue;
-    size_t queued, threads, idle_threads, most_threads;
+struct op_queue {
+    struct remote_queue *tier;
+    struct remote_op *queue;
+    size_t queued, threads, idle_threads, max_threads;
     int64_t moved_ms; /* when a trip last ended */
     pthread_cond_t has_work;
 };
@@ -50,7 +50,7 @@ struct back_off {
     int64_t pause_ms, until_ms;
 };
 
-struct tier {
+struct remote_queue {
     struct remote_site *site; /* NULL if there is none, or it is unusable */
     struct error unusable;
     struct remote_options options;
@@ -59,7 +59,7 @@ struct tier {
     struct back_off reading, writing;
     bool was_reached, is_probing;
     uint64_t failures;
-    size_t trips;               /* that have not been discarded */
+    size_t op_count;            /* that have not been discarded */
     size_t unfinished, awaited; /* those of them that are not done; the second by a drain */
     size_t uploads;
     uint64_t upload_bytes;
@@ -68,24 +68,24 @@ struct tier {
     pthread_mutex_t mutex;
     bool is_closed;
     size_t refcount; /* its threads and handles; the last frees it */
-    struct lane quick, slow;
-    struct trip *running, *ended;
+    struct op_queue quick, slow;
+    struct remote_op *running, *ended;
     uv_async_t ending;
     uv_timer_t watch;
 };
 
 /* Until it is opened, it is a tier that is not there. */
-struct tier *tier_new(uv_loop_t *loop);
+struct remote_queue *remote_queue_new(uv_loop_t *loop);
 
 /* On failure it keeps the error, and stays unusable. */
-void tier_open(struct tier *tier, const char *url, const char *shown_url,
-               const struct remote_options *options);
+void remote_queue_open(struct remote_queue *tier, const char *url, const char *shown_url,
+                       const struct remote_options *options);
 
 /* It must have no trips. Its threads end, and it is freed, in their own time. */
-void tier_close(struct tier *tier);
+void remote_queue_close(struct remote_queue *tier);
 
 /* Whether such a trip would be made now. */
-bool tier_takes(const struct tier *tier, enum trip_kind kind);
+bool remote_queue_accepts(const struct remote_queue *tier, enum remote_op_kind kind);
 
 /* It must be one that the tier takes. Nothing is called back before this returns. */
-void tier_submit(struct tier *tier, struct trip *trip);
+void remote_queue_submit(struct remote_queue *tier, struct remote_op *op);

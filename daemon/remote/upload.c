@@ -15,7 +15,7 @@
 #define SWEEPS_A_CAP 16
 
 struct upload {
-    struct trip trip;
+    struct remote_op op;
     struct request *request;
     struct block *payload;
     struct remote_entry remote_entry;
@@ -26,16 +26,16 @@ struct upload {
 };
 
 struct tidying {
-    struct trip trip;
+    struct remote_op op;
     struct sweep sweep;
 };
 
-static bool sweep(struct trip *trip, struct remote *remote, struct error *err) {
-    return remote_sweep(remote, &CONTAINER_OF(trip, struct tidying, trip)->sweep, err);
+static bool sweep(struct remote_op *op, struct remote *remote, struct error *err) {
+    return remote_sweep(remote, &CONTAINER_OF(op, struct tidying, op)->sweep, err);
 }
 
-static void free_tidying(struct trip *trip) {
-    free(CONTAINER_OF(trip, struct tidying, trip));
+static void free_tidying(struct remote_op *op) {
+    free(CONTAINER_OF(op, struct tidying, op));
 }
 
 /* A directory has no server to expire its files. Whoever writes to it sweeps it now and then, by
@@ -45,12 +45,12 @@ static void perhaps_sweep(const struct profile *profile, size_t size) {
     uint64_t odds = min_u64(UPLOADS_A_SWEEP, bounds->max_bytes / SWEEPS_A_CAP / size + 1);
     if (!bounds->max_bytes || randombytes_uniform((uint32_t)odds)) return;
     struct tidying *tidying = must(malloc(sizeof *tidying));
-    *tidying = (struct tidying){{TRIP_SWEEP, sweep, .discard = free_tidying}, *bounds};
-    tier_submit(profile->tier, &tidying->trip);
+    *tidying = (struct tidying){{REMOTE_SWEEP, sweep, .discard = free_tidying}, *bounds};
+    remote_queue_submit(profile->remote, &tidying->op);
 }
 
-static bool put(struct trip *trip, struct remote *remote, struct error *err) {
-    struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
+static bool put(struct remote_op *op, struct remote *remote, struct error *err) {
+    struct upload *upload = CONTAINER_OF(op, struct upload, op);
     const struct address *address = &upload->remote_entry.address;
     const struct keyring *keyring = &upload->request->profile->keyring;
     /* The tier may have been down for the lookup. */
@@ -69,9 +69,9 @@ static bool put(struct trip *trip, struct remote *remote, struct error *err) {
     return ok;
 }
 
-static void discard(struct trip *trip) {
-    struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
-    upload->request->profile->tier->upload_bytes -= upload->payload->size;
+static void discard(struct remote_op *op) {
+    struct upload *upload = CONTAINER_OF(op, struct upload, op);
+    upload->request->profile->remote->upload_bytes -= upload->payload->size;
     block_unref(upload->payload);
     request_unref(upload->request);
     free(upload);
@@ -82,23 +82,23 @@ static void conclude(struct upload *upload, bool was_sent) {
     const struct profile *profile = upload->request->profile;
     tenant->stats.counters.remote_uploads += was_sent;
     tenant->stats.counters.remote_unsent += !was_sent;
-    profile->tier->uploads--;
+    profile->remote->uploads--;
     DL_DELETE(tenant->uploads, upload);
     lease_end(upload->lease);
     if (was_sent) perhaps_sweep(profile, upload->payload->size);
 }
 
-static void on_put(struct trip *trip, const struct error *failure) {
-    struct upload *upload = CONTAINER_OF(trip, struct upload, trip);
+static void on_put(struct remote_op *op, const struct error *failure) {
+    struct upload *upload = CONTAINER_OF(op, struct upload, op);
     conclude(upload, !failure);
     struct upload *next = upload->successor;
-    while (next && !tier_takes(next->request->profile->tier, TRIP_UPLOAD)) {
+    while (next && !remote_queue_accepts(next->request->profile->remote, REMOTE_UPLOAD)) {
         struct upload *refused = next;
         next = refused->successor;
         conclude(refused, false);
-        discard(&refused->trip);
+        discard(&refused->op);
     }
-    if (next) tier_submit(next->request->profile->tier, &next->trip);
+    if (next) remote_queue_submit(next->request->profile->remote, &next->op);
 }
 
 /* Two profiles may name one tier. If both uploaded an entry at once they would choose the same
@@ -108,7 +108,7 @@ static struct upload *find_predecessor(const struct request *request) {
         const struct request *other = each->request;
         if (!each->successor && other->profile != request->profile &&
             digest_equals(&other->key, &request->key) &&
-            text_equals(other->profile->tier->url, request->profile->tier->url))
+            text_equals(other->profile->remote->url, request->profile->remote->url))
             return each;
     }
     return NULL;
@@ -116,14 +116,14 @@ static struct upload *find_predecessor(const struct request *request) {
 
 static void submit(struct request *request, struct block *payload, const struct work_done *work,
                    const struct slot_search *search, struct lease *lease) {
-    struct tier *tier = request->profile->tier;
-    if (!tier_takes(tier, TRIP_UPLOAD) || tier->upload_bytes >= MAX_BYTES_WAITING) {
+    struct remote_queue *tier = request->profile->remote;
+    if (!remote_queue_accepts(tier, REMOTE_UPLOAD) || tier->upload_bytes >= MAX_BYTES_WAITING) {
         request->tenant->stats.counters.remote_unsent += tier->site && !tier->options.is_read_only;
         lease_end(lease);
         return;
     }
     struct upload *upload = must(malloc(sizeof *upload));
-    *upload = (struct upload){{TRIP_UPLOAD, put, on_put, .discard = discard},
+    *upload = (struct upload){{REMOTE_UPLOAD, put, on_put, .discard = discard},
                               request_ref(request),
                               block_ref(payload),
                               {request_address(request), work->pch_flags, work->compile_ms,
@@ -142,7 +142,7 @@ static void submit(struct request *request, struct block *payload, const struct 
         upload->search = (struct slot_search){0};
         predecessor->successor = upload;
     } else {
-        tier_submit(tier, &upload->trip);
+        remote_queue_submit(tier, &upload->op);
     }
 }
 
@@ -162,7 +162,7 @@ void upload_defer(struct request *request, const struct request *others,
                   const struct publication *publication) {
     pending_upload_unref(request->pending_upload);
     request->pending_upload = NULL;
-    if (!request->profile->tier->site) return;
+    if (!request->profile->remote->site) return;
     for (const struct request *other = others; other != request; other = other->next) {
         if (other->profile != request->profile) continue;
         request->pending_upload = other->pending_upload;

@@ -117,7 +117,7 @@ static struct request *find_request(const struct session *session, uint32_t id) 
 
 static bool admit(struct session *session, const struct frame *frame) {
     struct error refusal;
-    tenant_wake(session->tenant);
+    tenant_resume(session->tenant);
     if (admit_request(session, frame->payload->size, &refusal)) return true;
     session->tenant->stats.counters.errors += refusal.code == ERROR_LIMIT;
     conn_send_error(session->conn, frame->id, &refusal);

@@ -54,19 +54,19 @@ void tenant_reconfigure(struct tenant *tenant) {
     tenant->bytes.limit = config->user_bytes;
     tenant->memory.limit = config->memory_size;
     if (tenant->memory.bytes > tenant->memory.limit) memory_cache_clear(&tenant->memory);
-    if (tenant->is_awake) keep_up(tenant, configure_and_trim);
+    if (tenant->is_resumed) keep_up(tenant, configure_and_trim);
 }
 
-void tenant_wake(struct tenant *tenant) {
-    if (tenant->is_awake) return;
-    tenant->is_awake = true;
+void tenant_resume(struct tenant *tenant) {
+    if (tenant->is_resumed) return;
+    tenant->is_resumed = true;
     tenant_note_activity(tenant);
     tenant_reconfigure(tenant);
 }
 
-void tenant_rest(struct tenant *tenant) {
-    if (!tenant->is_awake) return;
-    tenant->is_awake = false;
+void tenant_suspend(struct tenant *tenant) {
+    if (!tenant->is_resumed) return;
+    tenant->is_resumed = false;
     memory_cache_clear(&tenant->memory);
     stat_cache_clear(&tenant->stat_cache);
     keep_up(tenant, close_files);

@@ -31,7 +31,7 @@ struct tenant {
     uint64_t last_turn; /* the scheduler's count of starts, at this user's latest */
 
     uint64_t active_ms, logged_ms;
-    bool is_awake; /* its store may have files open */
+    bool is_resumed; /* its store may have files open */
 };
 
 /* Takes the store. Accounts last as long as the server. */
@@ -51,13 +51,13 @@ void tenants_discover(struct server *server);
     for (struct tenant *each = (server)->tenants; each; each = each->hh.next)
 
 /* Before any use of its store. */
-void tenant_wake(struct tenant *tenant);
+void tenant_resume(struct tenant *tenant);
 
 /* After a reload. */
 void tenant_reconfigure(struct tenant *tenant);
 
 /* Gives back its memory and descriptors. */
-void tenant_rest(struct tenant *tenant);
+void tenant_suspend(struct tenant *tenant);
 
 bool tenant_is_busy(const struct tenant *tenant);
 uint64_t tenant_idle_ms(const struct tenant *tenant);

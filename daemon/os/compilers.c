@@ -1,4 +1,4 @@
-#include "daemon/sched/compilers.h"
+#include "daemon/os/compilers.h"
 
 #include <stdlib.h>
 #include <string.h>
