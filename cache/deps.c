@@ -44,7 +44,7 @@ const char *dep_state(const struct dep *dep) {
 }
 
 enum reason dep_compare_status(const struct dep *dep, const struct file_status *status) {
-    if (file_error_is_passing(status->error)) return REASON_FILE_CHANGED;
+    if (file_error_is_transient(status->error)) return REASON_FILE_CHANGED;
     if (dep->kind == DEP_ABSENT) {
         if (!status->error) return REASON_FILE_APPEARED;
         return status->error == dep->detail ? REASON_NONE : REASON_FILE_CHANGED;

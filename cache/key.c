@@ -1,7 +1,7 @@
 #include "cache/key.h"
 
 #include "cache/preamble.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 static void hash_context(struct hasher *hasher, const struct compile_request *request) {
     hasher_start(hasher);
@@ -9,7 +9,7 @@ static void hash_context(struct hasher *hasher, const struct compile_request *re
     hasher_text(hasher, request->compiler.identity);
     hasher_bytes(hasher, request->options.items);
     hasher_bytes(hasher, request->headers.items);
-    hasher_text(hasher, request->last_resort ? request->last_resort : "");
+    hasher_text(hasher, request->fallback_dir ? request->fallback_dir : "");
     if (options_traits(request->options) & OPTION_EMBEDS_PATHS) {
         hasher_text(hasher, request->name);
         hasher_text(hasher, request->cwd);
@@ -44,7 +44,7 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
 #define MAY_STICK (OPTION_STICKY | OPTION_UNKNOWN)
 
 static void hash_sticky_options(struct hasher *hasher, struct text_list options) {
-    for (struct nvrtc_option option; option_next(&options, &option);) {
+    for (struct tool_option option; option_next(&options, &option);) {
         if (!(option.traits & MAY_STICK)) continue;
         hasher_text(hasher, option.text);
         hasher_text(hasher, option.value);
@@ -77,7 +77,7 @@ bool request_mentions(const struct compile_request *request, bool (*test)(struct
 }
 
 bool key_bypass(const struct compile_request *request, struct explanation *ret_why) {
-    struct nvrtc_option option;
+    struct tool_option option;
     if (request->flags & REQUEST_NO_CACHE) {
         explain(ret_why, REASON_DISABLED, NULL);
     } else if (request->flags & REQUEST_LINK) {

@@ -7,7 +7,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "proto/names.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define HASH_SHOWN 12
 
@@ -60,7 +60,7 @@ void label_make(const struct compile_request *request, const struct outputs *out
     const char *extension = strrchr(name, '.');
     size_t length = extension && extension > name ? (size_t)(extension - name) : strlen(name);
     if (name_hash_length(name)) length = 0;
-    struct nvrtc_option arch = {.value = ""};
+    struct tool_option arch = {.value = ""};
     options_find(request->options, OPTION_ARCH, &arch);
     text_format(ret_label->arch, sizeof ret_label->arch, "%s", arch.value);
     text_format(ret_label->program, sizeof ret_label->program, "%.*s", (int)length, name);

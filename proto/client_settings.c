@@ -12,7 +12,7 @@
 static const struct {
     const char *name;
     bool is_path;
-} tier_variables[] = {
+} remote_variables[] = {
     {"AWS_ACCESS_KEY_ID", false},
     {"AWS_SECRET_ACCESS_KEY", false},
     {"AWS_SESSION_TOKEN", false},
@@ -125,26 +125,26 @@ static bool is_web(const char *url) {
 
 /* The value of that row of the table; NULL if it is unset, or a tier at `url` has no use for it. */
 static const char *variable_for(const char *url, size_t row) {
-    const char *name = tier_variables[row].name;
+    const char *name = remote_variables[row].name;
     bool is_used = text_after(name, "AWS_") ? is_s3(url) : is_web(url);
     return is_used ? env_text(name) : NULL;
 }
 
-void tier_variables_read(struct list_builder *variables, const char *url) {
-    for (size_t i = 0; i < COUNT_OF(tier_variables); i++) {
+void remote_variables_read(struct list_builder *variables, const char *url) {
+    for (size_t i = 0; i < COUNT_OF(remote_variables); i++) {
         const char *value = variable_for(url, i);
         char path[PATH_MAX];
         if (!value) continue;
-        if (tier_variables[i].is_path && path_make_absolute(value, path)) value = path;
+        if (remote_variables[i].is_path && path_make_absolute(value, path)) value = path;
         struct buffer item = BUFFER_UP_TO(LIMIT_SETTINGS);
-        text_append(&item, "%s=%s", tier_variables[i].name, value);
+        text_append(&item, "%s=%s", remote_variables[i].name, value);
         list_add(variables, buffer_string(&item));
         if (item.fault) variables->items.fault = item.fault;
         client_settings_free(&item);
     }
 }
 
-const char *tier_variable(struct text_list variables, const char *name) {
+const char *remote_variable(struct text_list variables, const char *name) {
     while (variables.count) {
         const char *rest = text_after(list_next(&variables), name);
         if (rest && *rest == '=') return rest + 1;
@@ -174,7 +174,7 @@ void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_
         setting_append_anchored(SETTING_BUNDLES, dir, &bundles);
         values[SETTING_BUNDLES] = buffer_string(&bundles);
     }
-    if (values[SETTING_REMOTE]) tier_variables_read(&variables, values[SETTING_REMOTE]);
+    if (values[SETTING_REMOTE]) remote_variables_read(&variables, values[SETTING_REMOTE]);
     if (values[SETTING_SIGNING_KEY] && !is_for_other_machine)
         key_files_read(&signing, values[SETTING_SIGNING_KEY], "");
     if (values[SETTING_TRUSTED_KEYS]) key_files_read(&trusted, values[SETTING_TRUSTED_KEYS], ":");
@@ -199,11 +199,11 @@ uint64_t client_settings_fingerprint(uint64_t hash) {
         hash = text_hash(hash + each, value.text);
         needs_dir |= setting_has_relative_path(each);
         if (each != SETTING_REMOTE || !is_web(value.text)) continue;
-        for (size_t i = 0; i < COUNT_OF(tier_variables); i++) {
+        for (size_t i = 0; i < COUNT_OF(remote_variables); i++) {
             const char *variable = variable_for(value.text, i);
             if (!variable) continue;
             hash = text_hash(hash + i, variable);
-            needs_dir |= tier_variables[i].is_path && *variable != '/';
+            needs_dir |= remote_variables[i].is_path && *variable != '/';
         }
     }
     char dir[PATH_MAX];

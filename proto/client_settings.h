@@ -32,10 +32,10 @@ void client_settings_free(struct buffer *encoded);
 uint64_t client_settings_fingerprint(uint64_t hash);
 
 /* Adds those of this process's variables that a tier at `url` would read. */
-void tier_variables_read(struct list_builder *variables, const char *url);
+void remote_variables_read(struct list_builder *variables, const char *url);
 
 /* The value of the first variable of that name; NULL if there is none. */
-const char *tier_variable(struct text_list variables, const char *name);
+const char *remote_variable(struct text_list variables, const char *name);
 
 /* A file of keys, as the process that named it has read it. */
 struct key_file {

@@ -199,12 +199,12 @@ int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
     return endpoint_connect_own(ret_path, &ignored);
 }
 
-void endpoint_await_leavers(void) {
+void endpoint_await_drained(void) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     struct error ignored;
     endpoint_cache_dir(dir);
     if (!endpoint_socket_path(dir, path, &ignored)) return;
     int fd = open(endpoint_lock_path(path).text, O_RDWR | O_CLOEXEC);
-    if (fd >= 0) TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, LEAVER_RANGE(F_WRLCK)));
+    if (fd >= 0) TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, DRAINING_RANGE(F_WRLCK)));
     fd_close(&fd);
 }

@@ -69,9 +69,9 @@ int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
 #define OWNER_RANGE(type) (&(struct flock){.l_type = (type), .l_len = 1})
 
 /* A draining daemon has given up its socket, and says so with a shared lock on the second byte. */
-#define LEAVER_RANGE(type) (&(struct flock){.l_type = (type), .l_start = 1, .l_len = 1})
+#define DRAINING_RANGE(type) (&(struct flock){.l_type = (type), .l_start = 1, .l_len = 1})
 
 /* Waits until no daemon of this user's cache directory is draining. */
-void endpoint_await_leavers(void);
+void endpoint_await_drained(void);
 
 bool endpoint_peer(int fd, struct ucred *ret_peer);

@@ -5,7 +5,7 @@
 
 void file_answer_encode(struct buffer *out, const struct file_answer *answer) {
     const struct file_status *status = &answer->status;
-    uint8_t fields[FILE_ANSWER_LEAST_SIZE - sizeof(uint32_t)];
+    uint8_t fields[FILE_ANSWER_MIN_SIZE - sizeof(uint32_t)];
     uint8_t *at = store_u32(store_u32(fields, status->error), status->mode);
     at = store_u64(store_u64(store_u64(at, status->device), status->inode), status->size);
     at = store_u64(store_u64(at, (uint64_t)status->mtime_ns), (uint64_t)status->ctime_ns);
@@ -49,7 +49,7 @@ bool file_answer_is_settled(const struct file_answer *answer, int64_t seen_ms, i
     return (answer->flags & FILE_STEADY) && asked_ms - seen_ms >= FILE_SETTLING_MS;
 }
 
-bool file_error_is_passing(uint32_t error) {
+bool file_error_is_transient(uint32_t error) {
     return error != 0 && error != ENOENT && error != ENOTDIR && error != EACCES && error != ELOOP &&
            error != ENAMETOOLONG;
 }

@@ -35,7 +35,7 @@ struct file_answer {
     struct slice content;   /* OP_READ: a regular file's bytes */
 };
 
-#define FILE_ANSWER_LEAST_SIZE 64
+#define FILE_ANSWER_MIN_SIZE 64
 
 void file_answer_encode(struct buffer *out, const struct file_answer *answer);
 
@@ -55,4 +55,4 @@ bool file_status_equals(const struct file_status *a, const struct file_status *b
 bool file_answer_is_settled(const struct file_answer *answer, int64_t seen_ms, int64_t asked_ms);
 
 /* Whether asking again could give another answer with no change to the file: EIO, ESTALE... */
-bool file_error_is_passing(uint32_t error);
+bool file_error_is_transient(uint32_t error);

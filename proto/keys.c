@@ -82,7 +82,7 @@ static bool parse_files(struct keyring *keyring, struct slice files, bool is_sec
 
 bool keyring_load(struct keyring *ret_keyring, const struct client_settings *settings,
                   struct error *err) {
-    *ret_keyring = (struct keyring){.is_guarded = settings->values[SETTING_TRUSTED_KEYS]};
+    *ret_keyring = (struct keyring){.needs_signatures = settings->values[SETTING_TRUSTED_KEYS]};
     bool ok = parse_files(ret_keyring, settings->signing_files, true, err) &&
               parse_files(ret_keyring, settings->trusted_files, false, err);
     ret_keyring->is_broken = !ok;
@@ -90,7 +90,7 @@ bool keyring_load(struct keyring *ret_keyring, const struct client_settings *set
 }
 
 bool keyring_trusts_same(const struct keyring *a, const struct keyring *b) {
-    return a->is_guarded == b->is_guarded && a->is_broken == b->is_broken &&
+    return a->needs_signatures == b->needs_signatures && a->is_broken == b->is_broken &&
            a->trusted_count == b->trusted_count &&
            memcmp(a->trusted, b->trusted, a->trusted_count * KEY_SIZE) == 0;
 }
@@ -101,7 +101,7 @@ bool provenance_equals(const struct provenance *a, const struct provenance *b) {
 }
 
 bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance) {
-    if (!keyring || !keyring->is_guarded || provenance->kind == PROVENANCE_LOCAL) return true;
+    if (!keyring || !keyring->needs_signatures || provenance->kind == PROVENANCE_LOCAL) return true;
     return !keyring->is_broken && provenance->kind == PROVENANCE_SIGNED &&
            is_trusted(keyring, provenance->signer);
 }
@@ -128,11 +128,11 @@ static struct message message_of(const char *purpose, struct slice digest) {
     return message;
 }
 
-void keyring_seal(const struct keyring *keyring, const char *purpose, struct slice digest,
+void keyring_sign(const struct keyring *keyring, const char *purpose, struct slice digest,
                   struct buffer *out) {
     if (!keyring || !keyring->can_sign) return;
     struct message message = message_of(purpose, digest);
-    uint8_t seal[SEAL_SIZE];
+    uint8_t seal[SIGNATURE_SIZE];
     crypto_sign_ed25519_sk_to_pk(seal, keyring->secret);
     crypto_sign_detached(seal + KEY_SIZE, NULL, message.bytes, message.size, keyring->secret);
     buffer_append(out, seal, sizeof seal);
@@ -150,7 +150,7 @@ bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct 
                      struct slice seal, struct provenance *ret_provenance, struct error *err) {
     struct provenance claimed = {.kind = PROVENANCE_UNSIGNED};
     *ret_provenance = claimed;
-    if (seal.size == SEAL_SIZE) {
+    if (seal.size == SIGNATURE_SIZE) {
         claimed.kind = PROVENANCE_SIGNED;
         memcpy(claimed.signer, seal.at, KEY_SIZE);
     }

@@ -9,7 +9,7 @@
 
 #include "proto/client_settings.h"
 
-#define SEAL_SIZE (crypto_sign_PUBLICKEYBYTES + crypto_sign_BYTES)
+#define SIGNATURE_SIZE (crypto_sign_PUBLICKEYBYTES + crypto_sign_BYTES)
 #define MAX_TRUSTED_KEYS 64
 
 struct key_text {
@@ -21,7 +21,7 @@ void keys_generate(struct key_text *ret_public, struct key_text *ret_secret);
 /* It never changes once it is loaded, and threads may share it. Zeroed, it signs nothing and
  * accepts anything. */
 struct keyring {
-    bool can_sign, is_guarded;
+    bool can_sign, needs_signatures;
     bool is_broken; /* a file of keys could not be used, so if it is guarded it accepts nothing */
     uint8_t secret[crypto_sign_SECRETKEYBYTES];
     size_t trusted_count; /* its own key is among them */
@@ -56,7 +56,7 @@ void keyring_explain_distrust(const struct keyring *keyring, const struct proven
                               struct error *err);
 
 /* Appends nothing unless it can sign. */
-void keyring_seal(const struct keyring *keyring, const char *purpose, struct slice digest,
+void keyring_sign(const struct keyring *keyring, const char *purpose, struct slice digest,
                   struct buffer *out);
 
 /* Checks the seal, which may be empty, on something from elsewhere. `keyring` may be NULL. The

@@ -27,16 +27,16 @@ bool hello_decode(struct slice payload, struct hello *ret) {
     return read_hello(&in, ret);
 }
 
-void welcome_encode(struct buffer *out, const struct welcome *welcome) {
-    hello_encode(out, &welcome->hello);
-    buffer_u32(out, welcome->flags);
-    buffer_u64(out, welcome->dir_tag);
-    buffer_bytes(out, welcome->compiler_tags);
-    buffer_u64(out, welcome->mounts_tag);
-    buffer_bytes(out, welcome->setting_tags);
+void hello_reply_encode(struct buffer *out, const struct hello_reply *hello_reply) {
+    hello_encode(out, &hello_reply->hello);
+    buffer_u32(out, hello_reply->flags);
+    buffer_u64(out, hello_reply->dir_tag);
+    buffer_bytes(out, hello_reply->compiler_tags);
+    buffer_u64(out, hello_reply->mounts_tag);
+    buffer_bytes(out, hello_reply->setting_tags);
 }
 
-bool welcome_decode(struct slice payload, struct welcome *ret) {
+bool hello_reply_decode(struct slice payload, struct hello_reply *ret) {
     struct reader in = reader_of(payload);
     bool ok = read_hello(&in, &ret->hello);
     ret->flags = reader_u32(&in);
@@ -47,7 +47,7 @@ bool welcome_decode(struct slice payload, struct welcome *ret) {
     return ok;
 }
 
-uint64_t welcome_tag(const char *text) {
+uint64_t hello_tag(const char *text) {
     return text_hash(TEXT_HASH_START, text) | 1;
 }
 
@@ -79,7 +79,7 @@ void request_encode(struct buffer *out, const struct compile_request *request) {
     buffer_list(out, request->expressions);
     buffer_list(out, request->headers);
     buffer_text(out, request->source);
-    buffer_text(out, request->last_resort ? request->last_resort : "");
+    buffer_text(out, request->fallback_dir ? request->fallback_dir : "");
     buffer_bytes(out, request->inputs);
     buffer_u32(out, request->toolkit_options);
     if (request->environment.count) buffer_list(out, request->environment);
@@ -111,7 +111,7 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     ret->expressions = reader_list(&in);
     ret->headers = reader_list(&in);
     ret->source = reader_text(&in);
-    ret->last_resort = reader_text(&in);
+    ret->fallback_dir = reader_text(&in);
     ret->inputs = reader_bytes(&in);
     ret->toolkit_options = reader_u32(&in);
     ret->environment = in.left ? reader_list(&in) : (struct text_list){0};

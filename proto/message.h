@@ -26,13 +26,13 @@ struct hello {
 void hello_encode(struct buffer *out, const struct hello *hello);
 bool hello_decode(struct slice payload, struct hello *ret);
 
-enum welcome_flag {
-    WELCOME_SERVICE = 1 << 0,   /* it serves every user, with its own compilers */
-    WELCOME_ACTIVATED = 1 << 1, /* its socket is a supervisor's, and outlives it */
+enum hello_reply_flag {
+    HELLO_SERVICE = 1 << 0,   /* it serves every user, with its own compilers */
+    HELLO_ACTIVATED = 1 << 1, /* its socket is a supervisor's, and outlives it */
 };
 
 /* A daemon's hello goes on to say what a client needs in choosing one. What it omits is zero. */
-struct welcome {
+struct hello_reply {
     struct hello hello;
     uint32_t flags;
     uint64_t dir_tag;
@@ -41,11 +41,11 @@ struct welcome {
     struct slice setting_tags;  /* of its own settings: text name, u64 setting_tag, repeated */
 };
 
-void welcome_encode(struct buffer *out, const struct welcome *welcome);
-bool welcome_decode(struct slice payload, struct welcome *ret);
+void hello_reply_encode(struct buffer *out, const struct hello_reply *hello_reply);
+bool hello_reply_decode(struct slice payload, struct hello_reply *ret);
 
 /* Stands for a cache directory's path or a compiler's identity. Never 0. */
-uint64_t welcome_tag(const char *text);
+uint64_t hello_tag(const char *text);
 
 void error_encode(struct buffer *out, const struct error *err);
 
@@ -63,7 +63,7 @@ enum request_flag {
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
     REQUEST_TRIAL =
         1 << 8, /* from one of Kiln's own commands, and left out of counts and history */
-    REQUEST_ONLY_LOOK = 1 << 9, /* anything but a hit is declined, and not counted */
+    REQUEST_LOOKUP_ONLY = 1 << 9, /* anything but a hit is declined, and not counted */
 };
 
 struct compiler_name {
@@ -83,7 +83,7 @@ struct compile_request {
     struct text_list headers; /* name, text, name, text... */
     const char *source;
     const char
-        *last_resort;    /* an include directory for a source that fails without it; may be NULL */
+        *fallback_dir;   /* an include directory for a source that fails without it; may be NULL */
     struct slice inputs; /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
 };

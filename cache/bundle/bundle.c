@@ -54,7 +54,7 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
         return fail(err, ERROR_INVALID, "it is damaged: its header is not one that Kiln writes");
     *ret_end = (uint64_t)header_field(header, AT_PAGE_COUNT) * DB_PAGE_SIZE;
     uint64_t whole = *ret_end + DIGEST_SIZE;
-    return size == whole || size == whole + SEAL_SIZE ||
+    return size == whole || size == whole + SIGNATURE_SIZE ||
            fail(err, ERROR_INVALID, "it is %s: it has %" PRIu64 " bytes, and should have %" PRIu64,
                 size < whole ? "cut short" : "too long", size, whole);
 }
@@ -75,7 +75,7 @@ static bool read_on(int fd, uint64_t *position, uint64_t end, struct hasher *has
 static bool check_seal(int fd, uint64_t end, const struct digest *digest,
                        const struct keyring *keyring, struct provenance *ret_provenance,
                        struct error *err) {
-    uint8_t seal[SEAL_SIZE];
+    uint8_t seal[SIGNATURE_SIZE];
     ssize_t size = pread(fd, seal, sizeof seal, (off_t)(end + DIGEST_SIZE));
     if (size < 0) return fail_errno(err, ERROR_IO, "cannot read it");
     return keyring_accepts(keyring, PURPOSE, digest_slice(digest),
@@ -171,12 +171,13 @@ bool spool_read(struct spool *spool, struct buffer *chunk, struct error *err) {
     if (spool->position < spool->size) return true;
     struct digest digest = hasher_finish(&spool->hasher);
     buffer_append(chunk, &digest, sizeof digest);
-    keyring_seal(spool->keyring, PURPOSE, digest_slice(&digest), chunk);
+    keyring_sign(spool->keyring, PURPOSE, digest_slice(&digest), chunk);
     return true;
 }
 
 uint64_t spool_whole_size(const struct spool *spool) {
-    return spool->size + DIGEST_SIZE + (spool->keyring && spool->keyring->can_sign ? SEAL_SIZE : 0);
+    return spool->size + DIGEST_SIZE +
+           (spool->keyring && spool->keyring->can_sign ? SIGNATURE_SIZE : 0);
 }
 
 bool spool_write(struct spool *spool, struct slice chunk, struct error *err) {

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 static void report(struct comparison *comparison, struct difference difference) {
     if (!difference.subject) difference.subject = "";
@@ -53,7 +53,7 @@ static int by_name_and_place(const void *first, const void *second) {
 
 static void list_options(const struct compile_request *request, struct buffer *items) {
     struct text_list options = request_own_options(request);
-    for (struct nvrtc_option option; option_next(&options, &option);) {
+    for (struct tool_option option; option_next(&options, &option);) {
         struct item item = {option.name, "", 0, slice_of_text(option.text),
                             option.separate ? option.separate : ""};
         bool repeats = text_ends_with(option.name, "-macro") || strstr(option.name, "include");
@@ -193,7 +193,7 @@ static const char *toolkit_dir(const struct compile_request *request) {
 }
 
 static const char *std_headers(const struct compile_request *request) {
-    return *request->last_resort ? "standard headers on" : "standard headers off";
+    return *request->fallback_dir ? "standard headers on" : "standard headers off";
 }
 
 static void compare_options(struct comparison *comparison, bool compilers_differ) {

@@ -15,7 +15,7 @@ struct remote_options {
     uint64_t expiry_ms;  /* since an object was last written or read; 0 for none */
     bool is_read_only;   /* not even a read may change anything */
 
-    /* Credentials, certificates and proxies, as from tier_variables_read. They are borrowed only
+    /* Credentials, certificates and proxies, as from remote_variables_read. They are borrowed only
      * while a site is made. */
     struct text_list variables;
 };

@@ -86,13 +86,13 @@ void remote_entry_pack(const struct remote_entry *remote_entry, const struct key
     buffer_free(&body);
     struct digest digest = digest_of(buffer_slice(out));
     buffer_append(out, &digest, sizeof digest);
-    keyring_seal(keyring, PURPOSE, digest_slice(&digest), out);
+    keyring_sign(keyring, PURPOSE, digest_slice(&digest), out);
 }
 
 /* A sound one ends with its digest, or with a seal on that. */
 struct digest slot_mark(const struct block *object) {
     if (!object) return (struct digest){0};
-    size_t size = min_u64(object->size, DIGEST_SIZE + SEAL_SIZE);
+    size_t size = min_u64(object->size, DIGEST_SIZE + SIGNATURE_SIZE);
     return digest_of((struct slice){object->bytes + object->size - size, size});
 }
 

@@ -175,7 +175,7 @@ static void delete_damaged(struct db *db, int64_t row) {
 }
 
 static bool is_trusted(struct db *db, int64_t row, struct entry_table_filter *filter) {
-    if (!filter->keyring || !filter->keyring->is_guarded) return true;
+    if (!filter->keyring || !filter->keyring->needs_signatures) return true;
     struct provenance provenance = signer_of_entry(db, row);
     if (keyring_trusts(filter->keyring, &provenance)) return true;
     filter->distrusted = provenance;

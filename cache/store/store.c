@@ -503,7 +503,7 @@ bool store_register(struct store *store, const char *name, struct slice definiti
 static struct block *get_trusted_program(struct store *store, struct db *db, const char *name,
                                          bool *ret_damaged, struct error *distrust) {
     struct block *definition = programs_get(db, name, ret_damaged);
-    if (!definition || !store->keyring.is_guarded) return definition;
+    if (!definition || !store->keyring.needs_signatures) return definition;
     struct provenance provenance = signer_of_program(db, name);
     if (keyring_trusts(&store->keyring, &provenance)) return definition;
     keyring_explain_distrust(&store->keyring, &provenance, distrust);

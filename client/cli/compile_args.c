@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "client/cli/arch.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 const struct code_format code_formats[4] = {
     {"cubin", KILN_CUBIN, NULL},

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "client/cli/input.h"
 #include "client/lib/files/disk_files.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define MAX_KERNEL_LETTERS 120
 

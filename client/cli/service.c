@@ -68,9 +68,8 @@ bool service_has_gap(struct error *ret_gap) {
     struct daemon_conn conn;
     if (setting_text(SETTING_SERVER) || !reach_service(&conn)) return false;
     const struct toolkit *toolkit = toolkit_find(NULL, ret_gap);
-    if (toolkit &&
-        !daemon_conn_suits(
-            &conn, &(struct connect_options){.compiler = welcome_tag(toolkit->nvrtc.identity)})) {
+    if (toolkit && !daemon_conn_suits(&conn, &(struct connect_options){
+                                                 .compiler = hello_tag(toolkit->nvrtc.identity)})) {
         error_set(ret_gap, ERROR_NO_COMPILER,
                   "the service lacks %s, so your own daemon compiles with that" HOW_TO_SEE,
                   toolkit->nvrtc.library);

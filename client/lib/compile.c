@@ -10,7 +10,7 @@
 #include "client/lib/result.h"
 #include "proto/environment.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 uint32_t request_flags_from_settings(void) {
     return (setting_is_on(SETTING_PCH) ? REQUEST_PCH : 0) |
@@ -19,7 +19,7 @@ uint32_t request_flags_from_settings(void) {
 
 static uint32_t flags_of(const struct source *source) {
     return request_flags_from_settings() | (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0) |
-           (source->is_lookup_only ? REQUEST_ONLY_LOOK : 0) |
+           (source->is_lookup_only ? REQUEST_LOOKUP_ONLY : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
            (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
            (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);
@@ -52,7 +52,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         .expressions = expressions,
         .headers = list_built(&source->headers),
         .source = source->text,
-        .last_resort = offers_std ? DEVICE_DIR : NULL,
+        .fallback_dir = offers_std ? DEVICE_DIR : NULL,
         .toolkit_options = dirs.count,
         .environment = list_built(&environment),
     };
@@ -75,7 +75,7 @@ void prepared_request_free(struct prepared_request *prepared_request) {
 }
 
 uint64_t prepared_request_compiler(const struct prepared_request *prepared_request) {
-    return welcome_tag(request_peek_compiler(buffer_slice(&prepared_request->payload)).identity);
+    return hello_tag(request_peek_compiler(buffer_slice(&prepared_request->payload)).identity);
 }
 
 bool prepared_request_restore_paths(struct prepared_request *prepared_request, struct block **reply,

@@ -27,7 +27,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
 bool prepared_request_finish(const struct prepared_request *prepared_request, struct block *reply,
                              kiln_result **ret_result, struct error *err);
 
-/* The welcome_tag of the compiler that it needs. */
+/* The hello_tag of the compiler that it needs. */
 uint64_t prepared_request_compiler(const struct prepared_request *prepared_request);
 
 /* Takes the payload of an OP_RESULT, or NULL with `err` set, and puts real paths back in either.

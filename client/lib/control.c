@@ -58,7 +58,7 @@ kiln_status kiln_stop(kiln_error *err) {
     conn_pool_close_idle();
     bool ok = daemon_connect_running(&conn, &cause) ? stop(&conn, &cause) : !cause.code;
     daemon_conn_close(&conn);
-    if (ok) endpoint_await_leavers();
+    if (ok) endpoint_await_drained();
     return public_status(ok, &cause, err);
 }
 

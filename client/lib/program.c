@@ -10,7 +10,7 @@
 #include "client/lib/public.h"
 #include "client/lib/result.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define BUCKETS 256
 
@@ -54,7 +54,7 @@ const struct source *program_source(const kiln_program *program) {
 }
 
 const char *kiln_program_arch(const kiln_program *program) {
-    struct nvrtc_option option;
+    struct tool_option option;
     return program && options_find(list_built(&program->source.options), OPTION_ARCH, &option)
                ? option.value
                : "";

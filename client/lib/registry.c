@@ -12,7 +12,7 @@
 #include "client/lib/public.h"
 #include "proto/limits.h"
 #include "proto/message.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 static struct block *ask(enum opcode opcode, const char *name, struct slice definition,
                          struct error *err) {
@@ -46,13 +46,13 @@ static bool is_file(const char *path) {
     return S_ISREG(disk_status(path).mode);
 }
 
-static void add_option(struct list_builder *list, const struct nvrtc_option *option) {
+static void add_option(struct list_builder *list, const struct tool_option *option) {
     list_add(list, option->text);
     if (option->separate) list_add(list, option->separate);
 }
 
 static void anchor_options(struct text_list given, struct list_builder *anchored) {
-    for (struct nvrtc_option option; option_next(&given, &option);) {
+    for (struct tool_option option; option_next(&given, &option);) {
         char whole[2 * PATH_MAX];
         const char *prefix = text_equals(option.name, "include-path") ? "-I"
                              : text_equals(option.name, "pre-include") && is_file(option.value)
@@ -110,7 +110,7 @@ static bool has_header(struct text_list headers, const char *name) {
 static bool merge(struct definition kept, struct source *source, struct error *err) {
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct text_list added = list_built(&source->options);
-    struct nvrtc_option option;
+    struct tool_option option;
     bool has_arch = options_find(added, OPTION_ARCH, &option);
     if (has_arch) add_option(&options, &option);
     while (option_next(&kept.options, &option))

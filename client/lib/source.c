@@ -8,7 +8,7 @@
 #include "client/lib/arch_name.h"
 #include "client/lib/public.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 static const struct extensible source_type = {"source", "KILN_SOURCE_INIT", sizeof(kiln_source),
                                               KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS |
@@ -65,7 +65,7 @@ static bool import_options(const kiln_source *given, struct source *source, stru
     if (!import_texts(&source->options, given->options, given->option_count, "option", err))
         return false;
     /* It would take the first of the toolkit's include directories for one. */
-    struct nvrtc_option last;
+    struct tool_option last;
     return !options_find(list_built(&source->options), OPTION_LACKS_VALUE, &last) ||
            fail(err, ERROR_OPTION, "the option %s needs a value", last.text);
 }

@@ -29,7 +29,7 @@ void describe_remote(cJSON *object, const struct profile *profile) {
     json_add_flag(object, "read_only", tier->options.is_read_only);
     json_add_flag(object, "leases", tier->site && remote_site_has_leases(tier->site));
     json_add_flag(object, "signs", profile->keyring.can_sign);
-    json_add_flag(object, "verifies", profile->keyring.is_guarded);
+    json_add_flag(object, "verifies", profile->keyring.needs_signatures);
     add_error(object, "key_error", &profile->key_error);
 }
 

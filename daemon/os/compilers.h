@@ -2,8 +2,8 @@
  * that a client names, which may be another machine's. */
 #pragma once
 
-#include "proto/compiler.h"
 #include "proto/limits.h"
+#include "proto/tools/compiler.h"
 
 struct compilers {
     size_t count;

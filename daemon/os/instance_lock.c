@@ -156,7 +156,7 @@ void instance_lock_store_only(struct instance_lock *instance_lock, const struct 
 void instance_lock_release_socket(struct instance_lock *instance_lock) {
     if (instance_lock->lock < 0 || instance_lock->leaving) return;
     instance_lock->leaving = true;
-    fcntl(instance_lock->lock, F_OFD_SETLK, LEAVER_RANGE(F_RDLCK));
+    fcntl(instance_lock->lock, F_OFD_SETLK, DRAINING_RANGE(F_RDLCK));
     /* If our files were deleted, what is there now belongs to a successor. */
     if (!instance_lock->is_activated &&
         lock_is_in_place(instance_lock->lock, endpoint_lock_path(instance_lock->socket_path).text))

@@ -45,7 +45,7 @@ static void read_settings(struct profile *profile) {
     options->variables = profile->settings.variables;
     options->is_read_only = env_switch_is_on(profile_value(profile, SETTING_REMOTE_READ_ONLY));
     /* What it cannot sign, it would not take itself. */
-    options->is_read_only |= profile->keyring.is_guarded && !profile->keyring.can_sign;
+    options->is_read_only |= profile->keyring.needs_signatures && !profile->keyring.can_sign;
 }
 
 /* Takes `encoded`. */
@@ -143,8 +143,8 @@ static void inherit_value(struct client_settings *settings, const struct client_
 
 /* NULL if the settings name none. */
 static const char *s3_endpoint(const struct client_settings *settings) {
-    const char *endpoint = tier_variable(settings->variables, "AWS_ENDPOINT_URL_S3");
-    return endpoint ? endpoint : tier_variable(settings->variables, "AWS_ENDPOINT_URL");
+    const char *endpoint = remote_variable(settings->variables, "AWS_ENDPOINT_URL_S3");
+    return endpoint ? endpoint : remote_variable(settings->variables, "AWS_ENDPOINT_URL");
 }
 
 static bool is_unset_or_equal(const char *value, const char *own_value) {
@@ -164,7 +164,7 @@ static void inherit_remote(struct client_settings *settings, const struct client
     if (names_other_remote(settings, own)) return;
     for (enum setting each = SETTING_REMOTE; each <= SETTING_REMOTE_EXPIRY; each++)
         inherit_value(settings, own, each);
-    if (tier_variable(settings->variables, "AWS_ACCESS_KEY_ID")) return;
+    if (remote_variable(settings->variables, "AWS_ACCESS_KEY_ID")) return;
     list_add_all(variables, settings->variables);
     for (struct text_list rest = own->variables; rest.count;)
         list_add_new(variables, list_next(&rest));

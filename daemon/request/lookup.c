@@ -62,7 +62,7 @@ void lookup_begin(struct request *request) {
 /* Only a request that gets this far may compile, so a hit from memory is spared the second key. */
 static void load(struct store_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
-    if (!request->search.next_shelf && !(request->asked.flags & REQUEST_ONLY_LOOK))
+    if (!request->search.next_shelf && !(request->asked.flags & REQUEST_LOOKUP_ONLY))
         find_preamble(request);
     store_load(store, &request->key, buffer_slice(&request->tried_ids), &request->search,
                &request->loaded);
@@ -137,7 +137,7 @@ void lookup_offer(struct request *request, struct entry *entry) {
 void lookup_continue(struct request *request) {
     if (park_if_asking(request)) return;
     if (request->bypass) {
-        if (request->asked.flags & (REQUEST_MAY_DECLINE | REQUEST_ONLY_LOOK))
+        if (request->asked.flags & (REQUEST_MAY_DECLINE | REQUEST_LOOKUP_ONLY))
             request_decline(request);
         else
             scheduler_submit(request);
@@ -154,7 +154,7 @@ void lookup_continue(struct request *request) {
         request->loading =
             (struct store_task){.work = load, .done = on_loaded, .profile = request->profile};
         store_queue_submit(&tenant->store_queue, &request_ref(request)->loading);
-    } else if (request->asked.flags & REQUEST_ONLY_LOOK) {
+    } else if (request->asked.flags & REQUEST_LOOKUP_ONLY) {
         if (!fetch_begin(request)) request_decline(request);
     } else if (scheduler_has_job_for(request) || !fetch_begin(request)) {
         note_reason(request, REASON_NEW, NULL, NULL);

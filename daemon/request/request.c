@@ -70,7 +70,7 @@ int64_t request_age_us(const struct request *request) {
 }
 
 bool request_counts(const struct request *request) {
-    return !request->well_formed || !(request->asked.flags & (REQUEST_TRIAL | REQUEST_ONLY_LOOK));
+    return !request->well_formed || !(request->asked.flags & (REQUEST_TRIAL | REQUEST_LOOKUP_ONLY));
 }
 
 void request_enter(struct request *request, enum request_state state) {
@@ -202,8 +202,8 @@ static void answer(struct request *request, const struct compile_result *result,
               whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);
     block_unref(whole);
     buffer_free(&head);
-    bool was_found =
-        entry && (request->asked.flags & (REQUEST_ONLY_LOOK | REQUEST_TRIAL)) == REQUEST_ONLY_LOOK;
+    bool was_found = entry && (request->asked.flags & (REQUEST_LOOKUP_ONLY | REQUEST_TRIAL)) ==
+                                  REQUEST_LOOKUP_ONLY;
     request->tenant->stats.counters.requests += was_found;
     if (was_found || request_counts(request)) tenant(request, result, entry);
     request_abandon(request);

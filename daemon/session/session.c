@@ -41,17 +41,17 @@ static void send_welcome(struct session *session, uint32_t id, uint32_t version)
     const struct compilers *compilers = &server->config->compilers;
     uint8_t tags[LIMIT_COMPILERS * sizeof(uint64_t)], *end = tags;
     for (size_t i = 0; server->config->is_service && i < compilers->count; i++)
-        end = store_u64(end, welcome_tag(compilers->at[i]->identity));
+        end = store_u64(end, hello_tag(compilers->at[i]->identity));
     struct buffer reply = BUFFER_UP_TO(LIMIT_HELLO);
-    welcome_encode(
+    hello_reply_encode(
         &reply,
-        &(struct welcome){{version, KILN_RELEASE, ""},
-                          .flags = (server->config->is_service ? WELCOME_SERVICE : 0) |
-                                   (server->instance_lock->is_activated ? WELCOME_ACTIVATED : 0),
-                          .dir_tag = welcome_tag(server->config->cache_dir),
-                          .compiler_tags = {tags, (size_t)(end - tags)},
-                          .mounts_tag = server->config->mounts_tag,
-                          .setting_tags = buffer_slice(&server->config->setting_tags)});
+        &(struct hello_reply){{version, KILN_RELEASE, ""},
+                              .flags = (server->config->is_service ? HELLO_SERVICE : 0) |
+                                       (server->instance_lock->is_activated ? HELLO_ACTIVATED : 0),
+                              .dir_tag = hello_tag(server->config->cache_dir),
+                              .compiler_tags = {tags, (size_t)(end - tags)},
+                              .mounts_tag = server->config->mounts_tag,
+                              .setting_tags = buffer_slice(&server->config->setting_tags)});
     conn_send_buffer(session->conn, OP_HELLO, id, &reply);
 }
 

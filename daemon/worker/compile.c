@@ -16,7 +16,7 @@
 #include "daemon/worker/tools/nvrtc.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 struct task {
     struct compile_request request;
@@ -44,7 +44,7 @@ static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_optio
  * that compiles without it cannot tell, by __has_include or in any other way, that it is there. */
 static bool needs_last_resort(struct task *task) {
     static const char complaint[] = " open source file \"";
-    const char *dir = task->request.last_resort,
+    const char *dir = task->request.fallback_dir,
                *name = strstr(task->result.outputs.log, complaint);
     if (task->fallback_include || !*dir || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
         return false;
@@ -56,7 +56,7 @@ static bool needs_last_resort(struct task *task) {
 
 static void add_last_resort(struct task *task, enum fallback_include fallback_include) {
     char option[PATH_MAX + 2];
-    text_format(option, sizeof option, "-I%s", task->request.last_resort);
+    text_format(option, sizeof option, "-I%s", task->request.fallback_dir);
     task->resort_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     list_add_all(&task->resort_options, task->request.options);
     list_add(&task->resort_options, option);

@@ -89,6 +89,6 @@ FUZZ(keys, 5000) {
     struct error err;
     REQUIRE(file_replace(scratch_path(), input, &err));
     if (load_keys(&keyring, false)) REQUIRE(keyring.trusted_count);
-    REQUIRE(keyring.is_guarded && !keyring.can_sign);
+    REQUIRE(keyring.needs_signatures && !keyring.can_sign);
     if (load_keys(&keyring, true)) REQUIRE(keyring.can_sign);
 }

@@ -42,15 +42,15 @@ struct compile_request sample_request(int which) {
          .options = LIST("-arch=sm_80", "-D", "N=1", "-lineinfo", "-Xptxas=-O3,-v", "-I/cuda"),
          .expressions = LIST("fill<int, 1>", "ns::sum"), .headers = LIST("m.h", "int m;\n"),
          .source = "/* c */\n#include \"v.h\" // d\n#pragma pack(push, 1)\nint v = V;\n",
-         .last_resort = "/std"},
+         .fallback_dir = "/std"},
         {0, 0, .compiler = {"/l.so", "/b.so", "ef+01", "12.9"},
          .name = "/t/0123456789abcdef0123456789abcdef.cu", .cwd = "/x", .pwd = "",
          .options = LIST("--gpu-architecture", "sm_90", "-DN=2", "-G", "--time=t.csv", "-what"),
          .headers = LIST("m.h", "long m;\n", "n.h", "__TIME__"),
-         .source = "#define A \\\n 'a'\n#include <v.h>\nint w;\n", .last_resort = ""},
+         .source = "#define A \\\n 'a'\n#include <v.h>\nint w;\n", .fallback_dir = ""},
         {REQUEST_LINK, 0, .compiler = {"/j.so", "", "23", "13.0"}, .name = "linked", .cwd = "",
          .pwd = "", .options = LIST("-arch=sm_90", "-lto", "-Xptxas=-v"), .source = "",
-         .last_resort = "", .inputs = sample_inputs()},
+         .fallback_dir = "", .inputs = sample_inputs()},
     };
     return requests[which];
 }

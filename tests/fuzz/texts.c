@@ -7,7 +7,7 @@
 #include "base/encoding.h"
 #include "base/settings_file.h"
 #include "cache/preamble.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Appends `text` in another encoding. False if it is not valid in its own. */
@@ -113,7 +113,7 @@ FUZZ(options, 30000) {
     struct list_builder given = LIST_BUILDER_UP_TO(GIB), again = LIST_BUILDER_UP_TO(GIB);
     for (char *lines = take_text(&input, '\0'); lines;) list_add(&given, strsep(&lines, "\n"));
     struct text_list options = list_built(&given), rest = options;
-    for (struct nvrtc_option option; option_next(&rest, &option);) {
+    for (struct tool_option option; option_next(&rest, &option);) {
         list_add(&again, option.text);
         if (option.separate) list_add(&again, option.separate);
         REQUIRE(*option.name || option.traits == OPTION_UNKNOWN);

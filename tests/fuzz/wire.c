@@ -78,24 +78,24 @@ FUZZ(hello, 20000) {
 }
 
 static void welcome_seeds(void) {
-    struct welcome welcome = {{.version = 1, .release = "0.1.0", .host = "host"},
-                              WELCOME_SERVICE,
-                              7,
-                              slice_of_text("tag one.tag two."),
-                              9,
-                              slice_of_text("tags")};
-    welcome_encode(seed(), &welcome);
-    hello_encode(seed(), &welcome.hello);
+    struct hello_reply hello_reply = {{.version = 1, .release = "0.1.0", .host = "host"},
+                                      HELLO_SERVICE,
+                                      7,
+                                      slice_of_text("tag one.tag two."),
+                                      9,
+                                      slice_of_text("tags")};
+    hello_reply_encode(seed(), &hello_reply);
+    hello_encode(seed(), &hello_reply.hello);
 }
 
 /* An older daemon's is shorter, so it is the second encoding that must stay the same. */
-FUZZ(welcome, 20000) {
-    struct welcome welcome;
+FUZZ(hello_reply, 20000) {
+    struct hello_reply hello_reply;
     struct buffer *once = scratch_buffer(), *twice = scratch_buffer();
-    if (!welcome_decode(input, &welcome)) return;
-    welcome_encode(once, &welcome);
-    REQUIRE(welcome_decode(buffer_slice(once), &welcome));
-    welcome_encode(twice, &welcome);
+    if (!hello_reply_decode(input, &hello_reply)) return;
+    hello_reply_encode(once, &hello_reply);
+    REQUIRE(hello_reply_decode(buffer_slice(once), &hello_reply));
+    hello_reply_encode(twice, &hello_reply);
     REQUIRE(slice_equals(buffer_slice(once), buffer_slice(twice)));
 }
 

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "proto/compiler.h"
 #include "proto/endpoint.h"
 #include "proto/files.h"
 #include "proto/limits.h"
+#include "proto/tools/compiler.h"
 
 static struct error err;
 

@@ -29,7 +29,7 @@ static void sample_request(struct buffer *out) {
                                                   .expressions = two,
                                                   .headers = two,
                                                   .source = "source",
-                                                  .last_resort = "/folder",
+                                                  .fallback_dir = "/folder",
                                                   .inputs = buffer_slice(&inputs),
                                                   .environment = two});
     buffer_free(&inputs);
@@ -171,11 +171,11 @@ TEST(the_hello_has_a_fixed_layout) {
 
 TEST(an_older_daemons_hello_is_a_welcome_that_offers_nothing) {
     struct buffer out = BUFFER_UP_TO(KIB);
-    struct welcome welcome = {.flags = 7, .dir_tag = 7};
+    struct hello_reply hello_reply = {.flags = 7, .dir_tag = 7};
     sample_hello(&out);
-    ck_assert(welcome_decode(buffer_slice(&out), &welcome));
-    ck_assert(!welcome.flags && !welcome.dir_tag && !welcome.compiler_tags.size);
-    ck_assert_str_eq(welcome.hello.release, "1.0");
+    ck_assert(hello_reply_decode(buffer_slice(&out), &hello_reply));
+    ck_assert(!hello_reply.flags && !hello_reply.dir_tag && !hello_reply.compiler_tags.size);
+    ck_assert_str_eq(hello_reply.hello.release, "1.0");
     buffer_free(&out);
 }
 

@@ -1,7 +1,7 @@
 /* Options, leading directives and keys. */
 #include "cache/key.h"
 #include "cache/preamble.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 #include "tests/support/test.h"
 
 #define LIST(...) list_of((const char *[]){__VA_ARGS__, NULL})

@@ -13,7 +13,7 @@ static const struct http_site *site_of(const struct http_client *http_client) {
 
 const char *first_variable(const struct http_site *site, const char *const names[]) {
     for (; *names; names++) {
-        const char *value = tier_variable(site->base.options.variables, *names);
+        const char *value = remote_variable(site->base.options.variables, *names);
         if (value && *value) return value;
     }
     return "";

@@ -9,7 +9,7 @@
 #include "client/cli/progress.h"
 #include "client/lib/program.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 struct batch {
     struct plan plan;
@@ -39,7 +39,7 @@ static bool settle_arch(struct batch *batch, struct task *task) {
     if (args->program && !batch->registered &&
         !open_program(args->program, &batch->source, &batch->registered, task))
         return false;
-    struct nvrtc_option given;
+    struct tool_option given;
     if (options_find(list_built(args->program ? &program_source(batch->registered)->options
                                               : &args->options),
                      OPTION_ARCH, &given)) {

@@ -6,7 +6,7 @@
 #include "client/cli/input.h"
 #include "client/cli/task.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 static bool check(struct compile_args *args, struct error *err) {
     if (!args->files.count) return fail(err, ERROR_INVALID, "name the files to link");
@@ -24,7 +24,7 @@ static bool check(struct compile_args *args, struct error *err) {
 static bool settle_arch(const struct compile_args *args, struct arch_choice *choice,
                         kiln_linkage *linkage, struct task *task) {
     struct text_list archs = list_built(&args->archs);
-    struct nvrtc_option given;
+    struct tool_option given;
     if (options_find(list_built(&args->options), OPTION_ARCH, &given)) {
         task->arch = given.value;
         return true;

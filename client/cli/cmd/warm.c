@@ -12,7 +12,7 @@
 #include "client/lib/pathmap/path_map.h"
 #include "proto/limits.h"
 #include "proto/names.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 enum { COMPILED, PRESENT, SKIPPED, FAILED, ERROR, OUTCOME_KINDS };
 static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skipped", "failed",
@@ -27,7 +27,7 @@ struct warming {
 };
 
 /* In the spelling that the program uses. One that asked for PTX alone will do so on any GPU. */
-static void add_arch(struct list_builder *options, const struct nvrtc_option *old,
+static void add_arch(struct list_builder *options, const struct tool_option *old,
                      const char *arch) {
     struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
     if (old->separate)
@@ -43,7 +43,7 @@ static void add_arch(struct list_builder *options, const struct nvrtc_option *ol
 }
 
 static void retarget(struct text_list given, const char *arch, struct list_builder *options) {
-    for (struct nvrtc_option option; option_next(&given, &option);) {
+    for (struct tool_option option; option_next(&given, &option);) {
         if (arch && (option.traits & OPTION_ARCH)) {
             add_arch(options, &option, arch);
             continue;
@@ -94,7 +94,7 @@ static bool have_like_code(const kiln_result *a, const kiln_result *b) {
 static kiln_result *replay_with_blank_hash(const struct stored *stored,
                                            struct compile_request request, struct error *err) {
     struct compile_request trial = request;
-    trial.flags |= REQUEST_ONLY_LOOK;
+    trial.flags |= REQUEST_LOOKUP_ONLY;
     kiln_result *blank = replay(stored, &trial, err);
     if (blank) return blank;
 
@@ -153,7 +153,7 @@ static void warm_entry(const struct crew *crew, const struct stored *stored, siz
     }
     struct aim aim;
     take_aim(&request, warming->archs[variant], toolkit, &aim);
-    struct nvrtc_option arch = {.value = ""};
+    struct tool_option arch = {.value = ""};
     options_find(request.options, OPTION_ARCH, &arch);
     json_add_text(result, "arch", arch.value);
     struct error err;

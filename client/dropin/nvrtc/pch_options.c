@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "client/lib/files/disk_files.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
-static bool only_asks_for_speed(const struct nvrtc_option *option) {
+static bool only_asks_for_speed(const struct tool_option *option) {
     if (text_equals(option->name, "pch")) return text_ends_with(option->text, "-pch");
     if (text_equals(option->name, "create-pch")) return false;
     if (text_equals(option->name, "pch-dir")) return S_ISDIR(disk_status(option->value).mode);
@@ -16,7 +16,7 @@ static bool only_asks_for_speed(const struct nvrtc_option *option) {
 
 const char *pch_options_needed(struct text_list options) {
     bool automatic = false, explicit = false;
-    for (struct nvrtc_option option; option_next(&options, &option);) {
+    for (struct tool_option option; option_next(&options, &option);) {
         if (!(option.traits & OPTION_PCH)) continue;
         automatic |= text_equals(option.name, "pch");
         explicit |= text_equals(option.name, "use-pch");
@@ -27,7 +27,7 @@ const char *pch_options_needed(struct text_list options) {
 
 size_t pch_options_remove(struct text_list options, const char **out) {
     size_t count = 0;
-    for (struct nvrtc_option option; option_next(&options, &option);) {
+    for (struct tool_option option; option_next(&options, &option);) {
         if (option.traits & OPTION_PCH) continue;
         out[count++] = option.text;
         if (option.separate) out[count++] = option.separate;

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "client/lib/pathmap/path_dependent.h"
 #include "client/lib/pathmap/path_map.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define FILL '~'
 #define TIED "tied to its temporary directory, because "

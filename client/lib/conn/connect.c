@@ -42,22 +42,22 @@ void daemon_conn_read_final_error(const struct daemon_conn *conn, struct error *
     }
 }
 
-static void take_greeting(struct daemon_conn *conn, const struct welcome *welcome) {
+static void take_greeting(struct daemon_conn *conn, const struct hello_reply *hello_reply) {
     struct offer *offer = &conn->offer;
-    conn->is_service = offer->is_there = welcome->flags & WELCOME_SERVICE;
-    conn->is_activated = welcome->flags & WELCOME_ACTIVATED;
-    conn->version = welcome->hello.version;
-    conn->dir_tag = welcome->dir_tag;
-    conn->mounts_tag = welcome->mounts_tag;
-    daemon_conn_take_setting_tags(conn, welcome->setting_tags);
-    for (struct reader in = reader_of(welcome->compiler_tags);
+    conn->is_service = offer->is_there = hello_reply->flags & HELLO_SERVICE;
+    conn->is_activated = hello_reply->flags & HELLO_ACTIVATED;
+    conn->version = hello_reply->hello.version;
+    conn->dir_tag = hello_reply->dir_tag;
+    conn->mounts_tag = hello_reply->mounts_tag;
+    daemon_conn_take_setting_tags(conn, hello_reply->setting_tags);
+    for (struct reader in = reader_of(hello_reply->compiler_tags);
          in.left && !in.bad && offer->count < LIMIT_COMPILERS;)
         offer->compilers[offer->count++] = reader_u64(&in);
 }
 
 static bool read_greeting(struct daemon_conn *conn, struct error *err) {
     struct frame frame;
-    struct welcome reply;
+    struct hello_reply reply;
     if (stream_receive(&conn->stream, LIMIT_HELLO, &frame, err) != STREAM_FRAME) {
         /* Any text reads as the size of a huge frame. */
         if (conn->child && err->code == ERROR_LIMIT)
@@ -66,7 +66,7 @@ static bool read_greeting(struct daemon_conn *conn, struct error *err) {
                       "must print nothing");
         return false;
     }
-    bool ok = frame.opcode == OP_HELLO && welcome_decode(block_slice(frame.payload), &reply) &&
+    bool ok = frame.opcode == OP_HELLO && hello_reply_decode(block_slice(frame.payload), &reply) &&
               reply.hello.version <= PROTOCOL_VERSION;
     if (ok)
         take_greeting(conn, &reply);
@@ -198,7 +198,7 @@ static bool dial_unit(struct daemon_conn *conn) {
         !dial_socket(path, endpoint_connect_own, conn, &(struct error){0}))
         return false;
     endpoint_cache_dir(dir);
-    if (conn->dir_tag == welcome_tag(dir)) return true;
+    if (conn->dir_tag == hello_tag(dir)) return true;
     daemon_conn_close(conn);
     return false;
 }

@@ -42,7 +42,7 @@ enum connect_mode {
 
 struct connect_options {
     enum connect_mode mode;
-    uint64_t compiler; /* the welcome_tag of its identity; 0 for a request that needs none */
+    uint64_t compiler; /* the hello_tag of its identity; 0 for a request that needs none */
     bool shuns_service;
     bool was_refused; /* by a daemon that works, and that other requests are still to use */
 };

@@ -111,7 +111,7 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     file_systems_refresh();
     int dir = open_cwd(headers->cwd);
     struct stat_batch near = stat_batch_begin(dir, paths);
-    buffer_reserve(reply, (size_t)paths.count * FILE_ANSWER_LEAST_SIZE);
+    buffer_reserve(reply, (size_t)paths.count * FILE_ANSWER_MIN_SIZE);
     buffer_u32(reply, 0);
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
         stat_batch_advance(&near);

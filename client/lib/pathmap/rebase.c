@@ -7,7 +7,7 @@
 #include "client/lib/pathmap/path_dependent.h"
 #include "client/lib/source.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define TIED "tied to its base directory, because "
 #define TIED_BY_DOTS TIED "a path leaves that directory by .."
@@ -46,7 +46,7 @@ static void swap_options(struct rebase *rebase, const struct compile_request *re
                          struct list_builder *options) {
     struct buffer room = BUFFER_UP_TO(LIMIT_REQUEST);
     struct text_list own = request_own_options(request);
-    for (struct nvrtc_option option; option_next(&own, &option);) {
+    for (struct tool_option option; option_next(&own, &option);) {
         bool is_path =
             text_equals(option.name, "include-path") || text_equals(option.name, "pre-include");
         const char *last = option.separate ? option.separate : option.text;

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/toolkit/install.h"
-#include "proto/compiler.h"
+#include "proto/tools/compiler.h"
 
 /* Each names the root of a toolkit or of an environment. */
 static const char *const root_variables[] = {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV",

@@ -16,7 +16,7 @@ static _Atomic(struct toolkit *) known;
 /* Include directories as seen from the library's, each with a file that proves it. */
 static const struct {
     const char *dir, *proof;
-    bool last_resort; /* in other layouts this is some other toolkit's directory */
+    bool fallback_dir; /* in other layouts this is some other toolkit's directory */
 } include_dirs[] = {
     /* Toolkits, conda, and the wheels for 13. */
     {"../include", "cuda_fp16.h", false},
@@ -33,7 +33,7 @@ static void find_includes(struct toolkit *toolkit) {
     toolkit->include_options = LIST_BUILDER_UP_TO(MIB);
     for (size_t i = 0; i < COUNT_OF(include_dirs); i++) {
         char path[PATH_MAX], option[PATH_MAX + 2] = "-I";
-        if (include_dirs[i].last_resort && toolkit->include_options.count) continue;
+        if (include_dirs[i].fallback_dir && toolkit->include_options.count) continue;
         if (path_beside(toolkit->nvrtc.library, include_dirs[i].dir, path) &&
             realpath(path, option + 2) &&
             text_format(path, sizeof path, "%s/%s", option + 2, include_dirs[i].proof) &&

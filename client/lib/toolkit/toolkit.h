@@ -2,7 +2,7 @@
  * NVRTC's files, to name them; it never loads them. */
 #pragma once
 
-#include "proto/compiler.h"
+#include "proto/tools/compiler.h"
 
 struct toolkit {
     struct compiler nvrtc;

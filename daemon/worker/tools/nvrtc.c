@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/worker/pch/heap.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define MAX_OWN_OPTIONS 4
 
@@ -90,7 +90,7 @@ static int choose_options(struct text_list given, const char *pch_option, const 
         /* Instantiated early, a template would miss overloads that the source declares later. */
         chosen[count++] = "--instantiate-templates-in-pch=false";
     }
-    for (struct nvrtc_option option; option_next(&given, &option);) {
+    for (struct tool_option option; option_next(&given, &option);) {
         /* NVRTC's own handling of precompiled headers serves stale code. */
         if ((option.traits & OPTION_PCH) && nvrtc.pch_create_status) continue;
         chosen[count++] = option.text;

@@ -17,7 +17,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #define STAND_IN_DEPTH 32
 #define FOUR_TIMES(text) text text text text

@@ -12,7 +12,7 @@
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "proto/limits.h"
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 void vfs_begin(struct vfs *vfs, const struct stream *daemon,
                const struct compile_request *request) {
@@ -194,7 +194,7 @@ static void note_use(struct vfs *vfs, struct vfs_node *vfs_node, enum use use) {
     if (vfs_node->use < use) vfs_node->use = use;
     struct vfs_node *dir = vfs_node->implied ? find_hiding_dir(vfs, vfs_node->path) : NULL;
     if (dir && dir->use < use) dir->use = use;
-    if (file_error_is_passing(vfs_node->answer.status.error))
+    if (file_error_is_transient(vfs_node->answer.status.error))
         vfs_forbid_caching(vfs, REASON_FILE_ERROR, vfs_node->path);
 }
 
@@ -228,7 +228,8 @@ const struct file_answer *vfs_open(struct vfs *vfs, const char *path) {
     if (answer->read_error == EFBIG)
         error_set(&vfs->failure, ERROR_LIMIT, "%s is over the limit of %s for a header; split it",
                   path, text_of_size(LIMIT_HEADER).text);
-    if (file_error_is_passing(answer->read_error)) vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
+    if (file_error_is_transient(answer->read_error))
+        vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
     note_use(vfs, vfs_node, USE_OPENED);
     vfs->opened_any = true;
     return answer;

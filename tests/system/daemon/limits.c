@@ -45,7 +45,7 @@ static void send_with_excess(const struct stream *stream, enum part part, size_t
     list_add(&expressions, repeat('k', part == EXPRESSION ? LIMIT_NAME + excess : 1));
     send_request(
         stream, 1,
-        (struct compile_request){.flags = REQUEST_ONLY_LOOK,
+        (struct compile_request){.flags = REQUEST_LOOKUP_ONLY,
                                  .name = repeat('n', part == NAME ? LIMIT_NAME + excess : 1),
                                  .source = repeat(' ', part == SOURCE ? LIMIT_SOURCE + excess : 1),
                                  .headers = list_built(&headers),

@@ -11,7 +11,7 @@ static size_t remote_count;
 static struct remote_site *site_at(const char *url, struct remote_options options,
                                    struct error *err) {
     struct list_builder variables = LIST_BUILDER_UP_TO(MIB);
-    tier_variables_read(&variables, url);
+    remote_variables_read(&variables, url);
     options.variables = list_built(&variables);
     struct remote_site *site = remote_site_new(url, &options, err);
     list_builder_free(&variables);

@@ -88,7 +88,7 @@ static struct block *read_block(const char *path) {
 /* What somebody without the key can do: change a byte, and make the checksum fit. */
 static void forge(const char *path, size_t offset) {
     struct block *file = read_block(path);
-    size_t covered = file->size - SEAL_SIZE - DIGEST_SIZE;
+    size_t covered = file->size - SIGNATURE_SIZE - DIGEST_SIZE;
     file->bytes[offset] ^= 1;
     struct digest digest = digest_of((struct slice){file->bytes, covered});
     memcpy(file->bytes + covered, &digest, sizeof digest);

@@ -17,7 +17,7 @@ enum option_trait {
     OPTION_DESCRIBES_TYPES = 1 << 9, /* in debug information */
 };
 
-struct nvrtc_option {
+struct tool_option {
     unsigned traits;
     const char *name;     /* the long one, without dashes; "" if it is unknown */
     const char *text;     /* as given */
@@ -26,13 +26,13 @@ struct nvrtc_option {
 };
 
 /* Takes one option, with its value, off the front of the list. */
-bool option_next(struct text_list *options, struct nvrtc_option *ret);
+bool option_next(struct text_list *options, struct tool_option *ret);
 
 /* The union of the traits of all the options. */
 unsigned options_traits(struct text_list options);
 
 /* The last option that has `trait`. */
-bool options_find(struct text_list options, unsigned trait, struct nvrtc_option *ret);
+bool options_find(struct text_list options, unsigned trait, struct tool_option *ret);
 
 /* Whether one of the options tells the compiler to write `path`. */
 bool options_name_report(struct text_list options, const char *path);

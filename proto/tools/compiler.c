@@ -1,4 +1,4 @@
-#include "proto/compiler.h"
+#include "proto/tools/compiler.h"
 
 #include <stdlib.h>
 #include <string.h>

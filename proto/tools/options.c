@@ -1,4 +1,4 @@
-#include "proto/options.h"
+#include "proto/tools/options.h"
 
 #include <string.h>
 
@@ -168,12 +168,12 @@ static unsigned ptxas_traits(const char *words) {
     return traits;
 }
 
-bool option_next(struct text_list *options, struct nvrtc_option *ret) {
+bool option_next(struct text_list *options, struct tool_option *ret) {
     const char *text = list_next(options), *rest = "";
     if (!text) return false;
     const struct known *known = look_up(nvrtc_options, COUNT_OF(nvrtc_options), text, &rest);
-    *ret = (struct nvrtc_option){known ? known->traits : OPTION_UNKNOWN, known ? known->name : "",
-                                 text, "", NULL};
+    *ret = (struct tool_option){known ? known->traits : OPTION_UNKNOWN, known ? known->name : "",
+                                text, "", NULL};
     if (!known) return true;
     if (!*rest && known->shape != ALONE && !(ret->separate = list_next(options)))
         ret->traits |= OPTION_LACKS_VALUE;
@@ -184,13 +184,13 @@ bool option_next(struct text_list *options, struct nvrtc_option *ret) {
 
 unsigned options_traits(struct text_list options) {
     unsigned traits = 0;
-    for (struct nvrtc_option option; option_next(&options, &option);) traits |= option.traits;
+    for (struct tool_option option; option_next(&options, &option);) traits |= option.traits;
     return traits;
 }
 
-bool options_find(struct text_list options, unsigned trait, struct nvrtc_option *ret) {
+bool options_find(struct text_list options, unsigned trait, struct tool_option *ret) {
     bool found = false;
-    for (struct nvrtc_option option; option_next(&options, &option);) {
+    for (struct tool_option option; option_next(&options, &option);) {
         if (!(option.traits & trait)) continue;
         *ret = option;
         found = true;
@@ -199,7 +199,7 @@ bool options_find(struct text_list options, unsigned trait, struct nvrtc_option 
 }
 
 bool options_name_report(struct text_list options, const char *path) {
-    for (struct nvrtc_option option; option_next(&options, &option);) {
+    for (struct tool_option option; option_next(&options, &option);) {
         if (!(option.traits & OPTION_REPORT) || !*option.value) continue;
         /* --fdevice-time-trace adds the extension itself. */
         const char *rest = text_after(path, option.value);
