@@ -53,8 +53,8 @@ struct slice block_slice(const struct block *block) {
 }
 
 uint8_t *buffer_reserve(struct buffer *buffer, size_t size) {
-    if (!buffer->fault && size > buffer->limit - buffer->size) buffer->fault = BUFFER_OVER_LIMIT;
-    if (buffer->fault) return NULL;
+    if (!buffer->error && size > buffer->limit - buffer->size) buffer->error = BUFFER_OVER_LIMIT;
+    if (buffer->error) return NULL;
     /* One spare byte, so that a full buffer can still be read as a string. */
     size_t needed = buffer->size + size + 1;
     if (needed > buffer->capacity) {
@@ -62,7 +62,7 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t size) {
         if (capacity < needed) capacity = needed;
         uint8_t *grown = realloc(buffer->at, capacity);
         if (!grown) {
-            buffer->fault = BUFFER_OUT_OF_MEMORY;
+            buffer->error = BUFFER_OUT_OF_MEMORY;
             return NULL;
         }
         buffer->at = grown;
@@ -93,7 +93,7 @@ void buffer_u64(struct buffer *buffer, uint64_t value) {
 }
 
 void buffer_bytes(struct buffer *buffer, struct slice bytes) {
-    if (bytes.size > UINT32_MAX) buffer->fault = BUFFER_OVER_LIMIT;
+    if (bytes.size > UINT32_MAX) buffer->error = BUFFER_OVER_LIMIT;
     buffer_u32(buffer, (uint32_t)bytes.size);
     buffer_append(buffer, bytes.at, bytes.size);
 }
@@ -104,7 +104,7 @@ void buffer_text(struct buffer *buffer, const char *text) {
 }
 
 const char *buffer_string(struct buffer *buffer) {
-    if (buffer->fault || !buffer->at) return "";
+    if (buffer->error || !buffer->at) return "";
     buffer->at[buffer->size] = '\0';
     return (const char *)buffer->at;
 }

@@ -41,7 +41,7 @@ struct slice block_slice(const struct block *block);
 struct buffer {
     uint8_t *at;
     size_t size, capacity, limit;
-    enum { BUFFER_GOOD, BUFFER_OVER_LIMIT, BUFFER_OUT_OF_MEMORY } fault;
+    enum { BUFFER_GOOD, BUFFER_OVER_LIMIT, BUFFER_OUT_OF_MEMORY } error;
 };
 
 #define BUFFER_UP_TO(bytes) ((struct buffer){.limit = (bytes)})

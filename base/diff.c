@@ -140,7 +140,7 @@ static void append_hunks(struct buffer *out, struct side a, struct side b) {
 void diff_append(struct buffer *out, struct slice old, struct slice new) {
     struct buffer rooms[2] = {BUFFER_UP_TO(4 * GIB), BUFFER_UP_TO(4 * GIB)};
     struct side a = split(old, &rooms[0]), b = split(new, &rooms[1]);
-    if (rooms[0].fault || rooms[1].fault) out->fault = BUFFER_OUT_OF_MEMORY;
+    if (rooms[0].error || rooms[1].error) out->error = BUFFER_OUT_OF_MEMORY;
     mark_common(a, b);
     append_hunks(out, a, b);
     buffer_free(&rooms[0]);

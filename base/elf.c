@@ -72,6 +72,6 @@ bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symb
     else if (!read_sections(fd, &header, ret_id, symbol_names))
         flaw = "has no build id, or is cut short";
     fd_close(&fd);
-    if (symbol_names && symbol_names->fault == BUFFER_OUT_OF_MEMORY) return fail_memory(err);
+    if (symbol_names && symbol_names->error == BUFFER_OUT_OF_MEMORY) return fail_memory(err);
     return !flaw || fail(err, ERROR_INVALID, "%s %s", path, flaw);
 }

@@ -48,7 +48,7 @@ static void drop_mark_and_returns(struct buffer *text) {
     text->size = to;
 }
 
-bool encoding_clean(struct buffer *text) {
+bool encoding_normalize(struct buffer *text) {
     const char *encoding = wide_encoding_of(buffer_slice(text));
     if (encoding && !convert(text, encoding)) return false;
     if (text->size) drop_mark_and_returns(text);

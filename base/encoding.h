@@ -5,4 +5,4 @@
 
 /* Makes the text UTF-8 with no byte-order mark, and its line ends plain newlines. It may be UTF-16,
  * or UTF-32 with a mark. On failure it is unchanged, and errno is EILSEQ or ENOMEM. */
-bool encoding_clean(struct buffer *text);
+bool encoding_normalize(struct buffer *text);

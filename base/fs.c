@@ -32,8 +32,8 @@ bool fd_read_all(int fd, struct buffer *out) {
         if (got == 0) return true;
         if (got < 0 && errno != EINTR) return false;
         if (got > 0) buffer_append(out, chunk, (size_t)got);
-        if (out->fault) {
-            errno = out->fault == BUFFER_OVER_LIMIT ? EFBIG : ENOMEM;
+        if (out->error) {
+            errno = out->error == BUFFER_OVER_LIMIT ? EFBIG : ENOMEM;
             return false;
         }
     }

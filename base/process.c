@@ -24,10 +24,11 @@ static int plan_descriptors(posix_spawn_file_actions_t *actions, const int *fds,
 
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
                    struct error *err) {
-    return process_launch(&(struct launch){NULL, argv, environ, stdio, 3, false}, ret_pid, err);
+    return process_launch(&(struct process_spec){NULL, argv, environ, stdio, 3, false}, ret_pid,
+                          err);
 }
 
-bool process_launch(const struct launch *launch, pid_t *ret_pid, struct error *err) {
+bool process_launch(const struct process_spec *launch, pid_t *ret_pid, struct error *err) {
     const char *const *argv = launch->argv;
     sigset_t all, none;
     sigfillset(&all);

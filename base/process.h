@@ -10,7 +10,7 @@
 /* Starts argv[0], searched on PATH, with `stdio` as its three streams; -1 means /dev/null. */
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid, struct error *err);
 
-struct launch {
+struct process_spec {
     const char *program; /* NULL for argv[0] */
     const char *const *argv;
     char *const *environment;
@@ -19,7 +19,7 @@ struct launch {
     bool detaches; /* from the terminal, in a session of its own */
 };
 
-bool process_launch(const struct launch *launch, pid_t *ret_pid, struct error *err);
+bool process_launch(const struct process_spec *launch, pid_t *ret_pid, struct error *err);
 
 /* The exit status is unknown when the program reaps children itself or ignores SIGCHLD. */
 enum { PROCESS_STATUS_UNKNOWN = -1 };

@@ -101,8 +101,8 @@ struct setting_value setting_value(enum setting setting) {
     const struct settings_file *file = settings_file();
     text = file->values[setting].text;
     if (text && (*text || info->kind == KIND_SWITCH))
-        return (struct setting_value){text, FROM_FILE, file->values[setting].place};
-    return (struct setting_value){info->fallback, FROM_TABLE, NULL};
+        return (struct setting_value){text, FROM_FILE, file->values[setting].location};
+    return (struct setting_value){info->default_value, FROM_TABLE, NULL};
 }
 
 const char *setting_text(enum setting setting) {
@@ -126,7 +126,7 @@ static const char *pass_address(const char *text) {
 }
 
 /* A password may hold any character, so all up to the last @ goes. */
-const char *setting_text_shown(enum setting setting, const char *text, struct shown *room) {
+const char *setting_redact(enum setting setting, const char *text, struct redacted_text *room) {
     const char *key = text ? strstr(text, "kiln-secret-") : NULL; /* given in place of its path */
     if (key && strspn(key + strlen("kiln-secret-"), DIGITS "abcdef") >= 32) return "***";
     if (!text || setting_table[setting].kind != KIND_URL) return text;
@@ -139,8 +139,8 @@ const char *setting_text_shown(enum setting setting, const char *text, struct sh
     return room->text;
 }
 
-const char *setting_shown(enum setting setting, struct shown *room) {
-    return setting_text_shown(setting, setting_text(setting), room);
+const char *setting_redacted(enum setting setting, struct redacted_text *room) {
+    return setting_redact(setting, setting_text(setting), room);
 }
 
 /* Takes the first path from the value of a setting of paths. Returns an empty slice at the end. */
@@ -186,16 +186,16 @@ uint64_t setting_tag(enum setting setting, const char *dir) {
     if (kind >= KIND_SIZE && setting_number(setting, &number, &(struct error){0})) return number;
 
     struct buffer anchored = BUFFER_UP_TO(MIB);
-    struct shown room;
+    struct redacted_text room;
     setting_append_anchored(setting, dir, &anchored);
-    text = setting_text_shown(setting, buffer_string(&anchored), &room);
+    text = setting_redact(setting, buffer_string(&anchored), &room);
     uint64_t tag = text_hash(TEXT_HASH_START, text);
     buffer_free(&anchored);
     return tag;
 }
 
 bool setting_is_personal(enum setting setting) {
-    const char *place = setting_value(setting).place;
+    const char *place = setting_value(setting).location;
     return place && !text_after(place, SYSTEM_CONFIG ":");
 }
 
@@ -240,6 +240,6 @@ bool setting_number(enum setting setting, uint64_t *ret_value, struct error *err
     struct setting_value value = setting_value(setting);
     if (value.source != FROM_FILE) return setting_parse_number(setting, value.text, ret_value, err);
     if (parse_number(setting, setting_table[setting].name, value.text, ret_value, err)) return true;
-    error_prefix(err, "%s", value.place);
+    error_prefix(err, "%s", value.location);
     return false;
 }

@@ -66,7 +66,7 @@ struct setting_info {
         KIND_AGE,
         KIND_SECONDS
     } kind;
-    const char *fallback;
+    const char *default_value;
     const char *help;
 };
 
@@ -85,18 +85,18 @@ bool env_switch_is_on(const char *value);
 struct setting_value {
     const char *text; /* may be NULL */
     enum { FROM_TABLE, FROM_FILE, FROM_VARIABLE } source;
-    const char *place; /* "PATH:LINE", the variable, or NULL */
+    const char *location; /* "PATH:LINE", the variable, or NULL */
 };
 
 struct setting_value setting_value(enum setting setting);
 const char *setting_text(enum setting setting);
 
 /* Its text without any secret in it; NULL if it has none. This is all that may be shown. */
-struct shown {
+struct redacted_text {
     char text[2048];
 };
-const char *setting_shown(enum setting setting, struct shown *room);
-const char *setting_text_shown(enum setting setting, const char *text, struct shown *room);
+const char *setting_redacted(enum setting setting, struct redacted_text *room);
+const char *setting_redact(enum setting setting, const char *text, struct redacted_text *room);
 
 /* Appends its text, with each relative path in it joined to `directory`, which ends with a slash.
  */

@@ -67,9 +67,10 @@ static void set(struct settings_file *file, enum setting setting, char *value, c
         if (value) buffer_append_string(&text, ":");
     }
     free(file->values[setting].text);
-    free(file->values[setting].place);
-    file->values[setting].place = strdup(place);
-    file->values[setting].text = file->values[setting].place ? strdup(buffer_string(&text)) : NULL;
+    free(file->values[setting].location);
+    file->values[setting].location = strdup(place);
+    file->values[setting].text =
+        file->values[setting].location ? strdup(buffer_string(&text)) : NULL;
     buffer_free(&text);
 }
 
@@ -80,11 +81,11 @@ static void parse_line(struct settings_file *file, char *line, const char *path,
     enum setting setting = setting_named(name, &similar);
     /* What stands before the = of a line such as "remote: URL?prefix=x" may hold a password. */
     if (!line || strpbrk(name, ":/@"))
-        text_append(&file->complaints, "%s: write a setting as NAME = VALUE\n", place);
+        text_append(&file->warnings, "%s: write a setting as NAME = VALUE\n", place);
     else if (setting < SETTING_COUNT)
         set(file, setting, bare_value(line), path, place);
     else
-        text_append(&file->complaints, "%s: there is no setting \"%.80s\"%s\n", place, name,
+        text_append(&file->warnings, "%s: there is no setting \"%.80s\"%s\n", place, name,
                     text_of_suggestion(similar).text);
 }
 
@@ -104,9 +105,9 @@ static void read_file(struct settings_file *file, const char *path, bool must_ex
     text_append(&file->paths, "%s\n", path);
     if (!file_read(path, &text, &err)) {
         if (must_exist || (errno != ENOENT && errno != ENOTDIR))
-            text_append(&file->complaints, "%s\n", err.text);
+            text_append(&file->warnings, "%s\n", err.text);
     } else {
-        encoding_clean(&text);
+        encoding_normalize(&text);
         if (*buffer_string(&text)) settings_file_parse(file, path, (char *)text.at);
     }
     buffer_free(&text);
@@ -127,10 +128,10 @@ static void read_files(struct settings_file *file) {
 void settings_file_free(struct settings_file *file) {
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         free(file->values[i].text);
-        free(file->values[i].place);
+        free(file->values[i].location);
     }
     buffer_free(&file->paths);
-    buffer_free(&file->complaints);
+    buffer_free(&file->warnings);
 }
 
 static _Atomic(struct settings_file *) known;
@@ -148,7 +149,7 @@ const struct settings_file *settings_file(void) {
     if (winner) return winner;
     struct settings_file *file = malloc(sizeof *file);
     if (!file) return &empty;
-    *file = (struct settings_file){.paths = BUFFER_UP_TO(MIB), .complaints = BUFFER_UP_TO(MIB)};
+    *file = (struct settings_file){.paths = BUFFER_UP_TO(MIB), .warnings = BUFFER_UP_TO(MIB)};
     read_files(file);
     if (atomic_compare_exchange_strong(&known, &winner, file)) return file;
     settings_file_free(file);

@@ -9,10 +9,10 @@
 
 struct settings_file {
     struct {
-        char *text, *place;
+        char *text, *location;
     } values[SETTING_COUNT];
-    struct buffer paths;      /* where it was looked for, a line each */
-    struct buffer complaints; /* about what was passed over, a line each */
+    struct buffer paths;    /* where it was looked for, a line each */
+    struct buffer warnings; /* about what was passed over, a line each */
 };
 
 /* The file that KILN_CONFIG names, else the user's laid over the system's. Read once in a

@@ -101,7 +101,7 @@ static void append_key_file(struct buffer *out, const char *path) {
     buffer_text(out, path);
     buffer_text(out, err.text);
     buffer_bytes(out, err.code ? (struct slice){0} : buffer_slice(&content));
-    if (content.fault == BUFFER_OUT_OF_MEMORY) out->fault = content.fault;
+    if (content.error == BUFFER_OUT_OF_MEMORY) out->error = content.error;
     client_settings_free(&content);
 }
 
@@ -139,7 +139,7 @@ void remote_variables_read(struct list_builder *variables, const char *url) {
         struct buffer item = BUFFER_UP_TO(LIMIT_SETTINGS);
         text_append(&item, "%s=%s", remote_variables[i].name, value);
         list_add(variables, buffer_string(&item));
-        if (item.fault) variables->items.fault = item.fault;
+        if (item.error) variables->items.error = item.error;
         client_settings_free(&item);
     }
 }
@@ -185,7 +185,7 @@ void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_
 
     struct buffer *const parts[] = {&bundles, &variables.items, &signing, &trusted};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (parts[i]->fault) out->fault = parts[i]->fault;
+        if (parts[i]->error) out->error = parts[i]->error;
         client_settings_free(parts[i]);
     }
 }

@@ -50,9 +50,9 @@ static bool parse_keys(struct keyring *keyring, const struct key_file *file, boo
     const char *mark = is_secret ? SECRET_MARK : PUBLIC_MARK;
     struct buffer text = BUFFER_UP_TO(2 * LIMIT_SETTINGS);
     buffer_append(&text, file->content.at, file->content.size);
-    encoding_clean(&text);
+    encoding_normalize(&text);
     if (text.at) buffer_string(&text);
-    bool ok = !text.fault || fail_memory(err);
+    bool ok = !text.error || fail_memory(err);
     char *rest = (char *)text.at, *line;
     size_t count = 0;
     for (unsigned number = 1; ok && (line = strsep(&rest, "\n")); number++) {

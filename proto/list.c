@@ -20,7 +20,7 @@ void list_add_all(struct list_builder *builder, struct text_list more) {
 }
 
 struct text_list list_built(const struct list_builder *builder) {
-    if (builder->items.fault) return (struct text_list){0};
+    if (builder->items.error) return (struct text_list){0};
     return (struct text_list){builder->count, buffer_slice(&builder->items)};
 }
 
@@ -38,7 +38,7 @@ struct block *list_into_payload(struct list_builder *builder) {
     struct buffer payload = BUFFER_UP_TO(builder->items.limit);
     buffer_list(&payload, list_built(builder));
     struct block *block =
-        builder->items.fault || payload.fault ? NULL : block_copy(buffer_slice(&payload));
+        builder->items.error || payload.error ? NULL : block_copy(buffer_slice(&payload));
     buffer_free(&payload);
     list_builder_free(builder);
     return block;

@@ -76,10 +76,10 @@ bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, stru
 
 bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t id,
                         const struct buffer *payload, struct error *err) {
-    if (payload->fault == BUFFER_OVER_LIMIT)
+    if (payload->error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT, "the message is over the limit of %s; split the program",
                     text_of_size(payload->limit).text);
-    if (payload->fault) return fail_memory(err);
+    if (payload->error) return fail_memory(err);
     return stream_send(stream, opcode, id, buffer_slice(payload), err);
 }
 

@@ -170,7 +170,7 @@ bool stock_add(struct stock *stock, const char *name, uint64_t size, int64_t idl
     struct item item = {min_u64(size, 256 * GIB), idle_ms > 0 ? (uint64_t)idle_ms : 0, ""};
     text_format(item.name, sizeof item.name, "%s", name);
     buffer_append(&stock->items, &item, sizeof item);
-    return !stock->items.fault || fail(err, ERROR_LIMIT, "there are too many objects to sweep");
+    return !stock->items.error || fail(err, ERROR_LIMIT, "there are too many objects to sweep");
 }
 
 static int by_name(const void *a, const void *b) {

@@ -67,7 +67,7 @@ static void append_compressed(struct buffer *out, struct slice body) {
     size_t size =
         ZSTD_compress(room + sizeof(uint32_t), capacity, body.at, body.size, COMPRESSION_LEVEL);
     if (ZSTD_isError(size)) {
-        out->fault = BUFFER_OUT_OF_MEMORY;
+        out->error = BUFFER_OUT_OF_MEMORY;
         return;
     }
     store_u32(room, (uint32_t)size);
@@ -81,7 +81,7 @@ void remote_entry_pack(const struct remote_entry *remote_entry, const struct key
     buffer_u32(out, MAGIC);
     buffer_u32(out, FORMAT);
     buffer_u32(out, (uint32_t)body.size);
-    if (body.fault) out->fault = body.fault;
+    if (body.error) out->error = body.error;
     append_compressed(out, buffer_slice(&body));
     buffer_free(&body);
     struct digest digest = digest_of(buffer_slice(out));

@@ -99,7 +99,7 @@ static void open_read_only(struct db *db, const char *path, bool is_bundle) {
         buffer_append(&uri, escape, 3);
     }
     buffer_append_string(&uri, mode);
-    if (uri.fault)
+    if (uri.error)
         db_set_fault(db, DB_FAILED, "out of memory");
     else if (succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
                                            SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL)))

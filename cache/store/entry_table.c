@@ -75,7 +75,7 @@ static void put_request(struct db *db, int64_t row, const struct compile_request
     struct buffer encoded = BUFFER_UP_TO(LIMIT_RESULT);
     buffer_append(&encoded, digests, sizeof digests);
     request_encode(&encoded, &rest);
-    if (encoded.fault) db_set_fault(db, DB_FAILED, "out of memory");
+    if (encoded.error) db_set_fault(db, DB_FAILED, "out of memory");
     put_part(db, row, ROLE_REQUEST, buffer_slice(&encoded));
     buffer_free(&encoded);
 }

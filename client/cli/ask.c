@@ -70,7 +70,7 @@ void answer_free(struct answer *answer) {
 struct buffer words_encode(struct text_list words) {
     struct buffer encoded = BUFFER_UP_TO(GIB);
     buffer_list(&encoded, words);
-    must(encoded.fault ? NULL : encoded.at);
+    must(encoded.error ? NULL : encoded.at);
     return encoded;
 }
 

@@ -33,7 +33,7 @@ void cli_warn_of_daemon_settings(void) {
 }
 
 void cli_list_setting_mistakes(struct buffer *lines) {
-    const struct buffer *complaints = &settings_file()->complaints;
+    const struct buffer *complaints = &settings_file()->warnings;
     buffer_append(lines, complaints->at, complaints->size);
     for (char **variable = environ; *variable; variable++) {
         char name[64];

@@ -124,8 +124,8 @@ bool compile_args_parse(int argc, char **argv, const char *accepted, struct comp
     }
     while (optind < argc) list_add(&ret_args->options, argv[optind++]);
     if (ret_args->depfile) ret_args->source_flags |= KILN_LIST_FILES;
-    return !(ret_args->files.items.fault || ret_args->options.items.fault ||
-             ret_args->kernels.items.fault) ||
+    return !(ret_args->files.items.error || ret_args->options.items.error ||
+             ret_args->kernels.items.error) ||
            fail_memory(err);
 }
 

@@ -43,7 +43,7 @@ bool depfile_write(const char *path, const char *target, const struct task *task
     for (size_t i = 0; ok && i < count; i++)
         ok = append_rules(&rules, &headers, target, &tasks[i], err);
     buffer_append(&rules, headers.at, headers.size);
-    ok = ok && (rules.fault || headers.fault ? fail_memory(err)
+    ok = ok && (rules.error || headers.error ? fail_memory(err)
                                              : file_replace(is_stdout(path) ? "/dev/stdout" : path,
                                                             buffer_slice(&rules), err));
     buffer_free(&rules);

@@ -162,7 +162,7 @@ bool arguments_parse(const struct command *command, int argc, char **argv,
             if (!take(ret_arguments, flag, value, err)) return false;
         }
     }
-    if (ret_arguments->words.items.fault) return fail_memory(err);
+    if (ret_arguments->words.items.error) return fail_memory(err);
     return check_words(command, list_built(&ret_arguments->words), err);
 }
 

@@ -48,7 +48,7 @@ bool input_read_source(const char *path, struct buffer *text, kiln_source *sourc
     source->name = input_name(path);
     /* With the NUL that ends it, so that one at the end of the file is seen as one too many. What
      * cannot be decoded is left for the library to refuse. */
-    source->text_size = encoding_clean(text) ? text->size + 1 : text->size;
+    source->text_size = encoding_normalize(text) ? text->size + 1 : text->size;
     source->text = buffer_string(text);
     return true;
 }

@@ -36,7 +36,7 @@ static void print_help(FILE *out) {
     for (const struct setting_info *each = setting_table; each < setting_table + SETTING_COUNT;
          each++) {
         fprintf(out, "  %-21s %s", each->variable, each->help);
-        fprintf(out, each->fallback ? " (default %s)\n" : "\n", each->fallback);
+        fprintf(out, each->default_value ? " (default %s)\n" : "\n", each->default_value);
     }
     fputs("\nExit status: 0 done, 1 the source does not compile or link, 2 wrong usage, 3 anything "
           "else.\n",

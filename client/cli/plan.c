@@ -112,7 +112,7 @@ static char *stem_of(const struct plan *plan, const struct task *task) {
     struct text_list kernels = task->kernels;
     if (plan->args.each) append_kernel(&stem, list_next(&kernels), list_built(&plan->args.kernels));
     append_plainly(&stem, task->arch ? task->arch : "", SIZE_MAX);
-    return (char *)must(stem.fault ? NULL : (void *)buffer_string(&stem));
+    return (char *)must(stem.error ? NULL : (void *)buffer_string(&stem));
 }
 
 void plan_name_output(const struct plan *plan, struct task *task) {

@@ -57,7 +57,7 @@ bool preload_plan(struct preload *ret_preload, struct error *err) {
     if (by_name) extend_list(ret_preload, "LD_LIBRARY_PATH", ":;", path, path);
     allow_for_asan(ret_preload);
     for (size_t i = 0; i < ret_preload->count; i++)
-        if (ret_preload->variables[i].value.fault) return fail_memory(err);
+        if (ret_preload->variables[i].value.error) return fail_memory(err);
     return true;
 }
 

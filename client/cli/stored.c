@@ -16,7 +16,7 @@ static bool decode(struct stored *stored) {
     }
     stored->files = (struct stored_file *)files.at;
     stored->file_count = files.size / sizeof *stored->files;
-    return !answers.records.bad && !files.fault && request_decode(request, &stored->request) &&
+    return !answers.records.bad && !files.error && request_decode(request, &stored->request) &&
            outputs_decode(stored->encoded_outputs, &stored->outputs);
 }
 

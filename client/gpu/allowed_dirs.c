@@ -34,8 +34,8 @@ bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, str
     dir.fd = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (dir.fd < 0) return fail_errno(err, ERROR_IO, "cannot offer the directory %s", path);
     buffer_append(&dirs->list, &dir, sizeof dir);
-    if (dirs->list.fault) fd_close(&dir.fd);
-    return !dirs->list.fault || fail_memory(err);
+    if (dirs->list.error) fd_close(&dir.fd);
+    return !dirs->list.error || fail_memory(err);
 }
 
 void allowed_dirs_free(struct dirs *dirs) {

@@ -19,7 +19,7 @@ static kiln_kernel *kernel_new(const char *name, const char *const *arguments, s
             text_append(&kernel->name, "%s%s%s", i ? ", " : "<", arguments[i],
                         i + 1 == count ? ">" : "");
         buffer_append(&kernel->name, "", 1);
-        if (!kernel->name.fault) return kernel;
+        if (!kernel->name.error) return kernel;
     }
     kiln_kernel_free(kernel);
     (void)fail_memory(err);
@@ -64,7 +64,7 @@ kiln_status kiln_kernel_from_code(const void *code, size_t size, const char *sym
     if (!kernel) return public_status(false, &cause, err);
     buffer_append(&kernel->code, code, size);
     buffer_append(&kernel->code, "", 1); /* the driver takes no length */
-    bool ok = (!kernel->code.fault || fail_memory(&cause)) &&
+    bool ok = (!kernel->code.error || fail_memory(&cause)) &&
               signature_read(buffer_slice(&kernel->code), symbol, &signature, &cause);
     return hand_out(kernel, ok, &cause, ret_kernel, err);
 }

@@ -46,7 +46,7 @@ kiln_status kiln_buffer_trace(char **ret_text, kiln_error *err) {
         pthread_mutex_unlock(&each->lock);
     }
     buffer_append(&text, "", 1);
-    if (text.fault) buffer_free(&text);
+    if (text.error) buffer_free(&text);
     *ret_text = (char *)text.at;
     return public_status(*ret_text || fail_memory(&cause), &cause, err);
 }

@@ -62,7 +62,7 @@ static bool check_cubin(const struct link_input *input, struct error *err) {
 static bool add_ptx(struct buffer *inputs, struct link_input input, struct error *err) {
     struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
     buffer_append(&text, input.code.at, input.code.size);
-    encoding_clean(&text);
+    encoding_normalize(&text);
     const char *ptx = buffer_string(&text);
     input.code = (struct slice){(const uint8_t *)ptx, strlen(ptx) + 1};
     bool ok = is_within_limit(&text, err) &&

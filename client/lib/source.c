@@ -15,11 +15,11 @@ static const struct extensible source_type = {"source", "KILN_SOURCE_INIT", size
                                                   KILN_CLEAN_TEXT | KILN_LIST_FILES};
 
 bool is_within_limit(const struct buffer *buffer, struct error *err) {
-    if (buffer->fault == BUFFER_OVER_LIMIT)
+    if (buffer->error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT,
                     "the source, headers and options come to more than %s; split the program",
                     text_of_size(LIMIT_REQUEST).text);
-    return !buffer->fault || fail_memory(err);
+    return !buffer->error || fail_memory(err);
 }
 
 bool import_texts(struct list_builder *list, const char *const *texts, size_t count,
@@ -46,10 +46,10 @@ static bool import_text(const kiln_source *given, struct source *source, struct 
     if (!given->text) return fail(err, ERROR_INVALID, "the source has no text");
     struct buffer text = BUFFER_UP_TO(SIZE_MAX / 2);
     buffer_append(&text, given->text, given->text_size ? given->text_size : strlen(given->text));
-    bool decoded = !(given->flags & KILN_CLEAN_TEXT) || encoding_clean(&text);
+    bool decoded = !(given->flags & KILN_CLEAN_TEXT) || encoding_normalize(&text);
     size_t length = strlen(buffer_string(&text));
     source->text = (char *)text.at;
-    if (text.fault) return fail_memory(err);
+    if (text.error) return fail_memory(err);
     if (!decoded)
         return fail(err, ERROR_INVALID,
                     "%s starts as UTF-16 or UTF-32 but is not; save it as UTF-8", source->name);

@@ -35,7 +35,7 @@ static struct file_answer answer_for(const struct dep_set *set, const struct dep
 
 static bool attach_files(struct buffer *out, const struct entry_inputs *entry_inputs) {
     const struct dep_set *set = &entry_inputs->deps;
-    for (const struct dep *dep = set->deps; dep < set->deps + set->count && !out->fault; dep++) {
+    for (const struct dep *dep = set->deps; dep < set->deps + set->count && !out->error; dep++) {
         struct file_answer answer = answer_for(set, dep);
         struct block *content =
             dep->kind == DEP_CONTENT ? entry_inputs_file(entry_inputs, dep) : NULL;

@@ -101,7 +101,7 @@ static void reply(struct inspection *inspection, struct session *session) {
     if (!inspection->err.code) admit_answer(session, &inspection->err);
     if (!inspection->err.code && inspection->action->after) inspection->action->after(inspection);
     json_message_encode(&payload, inspection->answer, buffer_slice(&inspection->attached));
-    if (payload.fault || inspection->attached.fault)
+    if (payload.error || inspection->attached.error)
         error_set(&inspection->err, ERROR_LIMIT, "the answer is too large to send");
     if (inspection->err.code)
         conn_send_error(session->conn, inspection->query.id, &inspection->err);

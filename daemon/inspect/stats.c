@@ -109,9 +109,9 @@ static void describe_settings(cJSON *object, const struct server *server,
                               const struct profile *profile) {
     for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
         const char *text = server->config->texts[each];
-        struct shown room;
+        struct redacted_text room;
         if (each >= FIRST_CLIENT_SETTING && profile != server->profiles.own)
-            text = setting_text_shown(each, profile_value(profile, each), &room);
+            text = setting_redact(each, profile_value(profile, each), &room);
         json_add_text(object, setting_table[each].name, text);
     }
 }

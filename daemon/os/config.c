@@ -81,15 +81,15 @@ static bool read_numbers(struct config *config, struct error *err) {
 
 /* A line that is passed over would put a cap back to its default, and evict for that. */
 static bool file_is_sound(struct error *err) {
-    struct buffer complaints = settings_file()->complaints;
+    struct buffer complaints = settings_file()->warnings;
     const char *line = buffer_string(&complaints);
     return !*line || fail(err, ERROR_INVALID, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
 static void copy_texts(struct config *config, enum setting first, enum setting end) {
     for (enum setting each = first; each < end; each++) {
-        struct shown room;
-        const char *text = setting_shown(each, &room);
+        struct redacted_text room;
+        const char *text = setting_redacted(each, &room);
         free(config->texts[each]);
         config->texts[each] = text ? must(strdup(text)) : NULL;
         config->tags[each] = setting_tag(each, config->start_dir);
@@ -103,7 +103,7 @@ static void encode_tags(struct config *config) {
         buffer_text(&config->setting_tags, setting_table[each].name);
         buffer_u64(&config->setting_tags, config->tags[each]);
     }
-    must(config->setting_tags.fault ? NULL : config);
+    must(config->setting_tags.error ? NULL : config);
 }
 
 const struct compilers *config_compilers(struct config *config) {
@@ -155,7 +155,7 @@ static bool read_fixed_settings(struct config *config, struct error *err) {
     config->client_settings = BUFFER_UP_TO(LIMIT_SETTINGS);
     client_settings_read(&config->client_settings, 0, false);
     blank_secrets();
-    return !config->client_settings.fault ||
+    return !config->client_settings.error ||
            fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
                 text_of_size(LIMIT_SETTINGS).text);
 }

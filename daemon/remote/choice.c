@@ -11,8 +11,8 @@
 /* `max_bytes` is for a directory. */
 static void open_at(struct profile *profile, const char *url, uint64_t max_bytes) {
     struct remote_queue *tier = profile->remote;
-    struct shown room;
-    remote_queue_open(tier, url, setting_text_shown(SETTING_REMOTE, url, &room),
+    struct redacted_text room;
+    remote_queue_open(tier, url, setting_redact(SETTING_REMOTE, url, &room),
                       &profile->remote_options);
     const struct error *flaw =
         profile->key_error.code ? &profile->key_error : &profile->period_error;

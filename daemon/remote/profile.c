@@ -16,7 +16,7 @@
 
 const char *profile_value(const struct profile *profile, enum setting setting) {
     const char *value = profile->settings.values[setting];
-    return value ? value : setting_table[setting].fallback;
+    return value ? value : setting_table[setting].default_value;
 }
 
 /* A mistake here keeps the tier from being used, and stops no compile. */
@@ -109,7 +109,7 @@ static struct profile *find_or_make(struct server *server, struct client_setting
     struct buffer encoded = BUFFER_UP_TO(LIMIT_PROFILE);
     settings.flags = 0;
     client_settings_encode(&encoded, &settings);
-    must(encoded.fault ? NULL : &encoded);
+    must(encoded.error ? NULL : &encoded);
     struct digest id = digest_of(buffer_slice(&encoded));
 
     struct profile *profile = profiles->all;
@@ -168,7 +168,7 @@ static void inherit_remote(struct client_settings *settings, const struct client
     list_add_all(variables, settings->variables);
     for (struct text_list rest = own->variables; rest.count;)
         list_add_new(variables, list_next(&rest));
-    must(variables->items.fault ? NULL : variables);
+    must(variables->items.error ? NULL : variables);
     settings->variables = list_built(variables);
 }
 

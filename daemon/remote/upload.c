@@ -62,7 +62,7 @@ static bool put(struct remote_op *op, struct remote *remote, struct error *err) 
     }
     struct buffer object = BUFFER_UP_TO(LIMIT_RESULT);
     remote_entry_pack(&upload->remote_entry, keyring, &object);
-    bool ok = object.fault ? fail(err, ERROR_LIMIT, "an entry is too large to upload")
+    bool ok = object.error ? fail(err, ERROR_LIMIT, "an entry is too large to upload")
                            : remote_put(remote, slot_name(address, upload->search.target).text,
                                         buffer_slice(&object), err);
     buffer_free(&object);

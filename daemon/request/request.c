@@ -196,7 +196,7 @@ static void answer(struct request *request, const struct compile_result *result,
     bool lists_files = keeper && (request->asked.flags & REQUEST_LIST_FILES);
     if (lists_files) sent.flags |= RESULT_LISTS_FILES;
     result_encode_head(&head, &sent);
-    must(head.fault ? NULL : &head);
+    must(head.error ? NULL : &head);
     struct block *whole = lists_files ? with_files(result->outputs, deps) : NULL;
     conn_send(request->session->conn, OP_RESULT, request->id, buffer_slice(&head),
               whole ? whole : keeper, whole ? block_slice(whole) : result->outputs);

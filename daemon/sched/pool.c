@@ -187,7 +187,7 @@ static void list_environment(struct text_list requested, struct list_builder *va
     for (char **variable = environ; *variable; variable++)
         if (text_after(*variable, "TZ=")) list_add(variables, *variable);
     list_add_all(variables, requested);
-    must(variables->items.fault ? NULL : variables);
+    must(variables->items.error ? NULL : variables);
 }
 
 /* Not by uv_spawn, which forks: copying the memory cache's page tables would hold up the loop. */
@@ -214,12 +214,12 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
     const int fds[WORKER_FD_COUNT] = {-1, -1, config->is_service ? -1 : STDERR_FILENO,
                                       [WORKER_FD] = socket, [WORKER_PROGRAM_FD] = program->fd};
     /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
-    struct launch launch = {program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
-                            arguments,
-                            (char *const *)environment,
-                            fds,
-                            COUNT_OF(fds),
-                            true};
+    struct process_spec launch = {program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
+                                  arguments,
+                                  (char *const *)environment,
+                                  fds,
+                                  COUNT_OF(fds),
+                                  true};
     bool ok = process_launch(&launch, ret_pid, err) ||
               fail(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
                    program->path, strerror(errno));

@@ -105,7 +105,7 @@ static bool take_settings(struct session *session, const struct frame *frame, st
     session->settings = BUFFER_UP_TO(LIMIT_SETTINGS);
     buffer_append(&session->settings, payload->bytes, payload->size);
     explicit_bzero(payload->bytes, payload->size);
-    if (session->settings.fault) return fail_memory(err);
+    if (session->settings.error) return fail_memory(err);
     return choose_profile(session, err);
 }
 

@@ -60,7 +60,7 @@ static void add_last_resort(struct task *task, enum fallback_include fallback_in
     task->resort_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     list_add_all(&task->resort_options, task->request.options);
     list_add(&task->resort_options, option);
-    must(task->resort_options.items.fault ? NULL : task);
+    must(task->resort_options.items.error ? NULL : task);
     task->request.options = list_built(&task->resort_options);
     task->fallback_include = fallback_include;
     vfs_keep_uses(&task->vfs);
@@ -262,13 +262,13 @@ static bool encode_answer(struct task *task, const struct pch_cache *shelf, uint
                                                .deps = buffer_slice(&parts[DEPS]),
                                                .files = buffer_slice(&parts[FILES])});
     for (int i = 0; i < PART_COUNT; i++) {
-        if (parts[i].fault) done->fault = parts[i].fault;
+        if (parts[i].error) done->error = parts[i].error;
         buffer_free(&parts[i]);
     }
-    if (done->fault == BUFFER_OVER_LIMIT)
+    if (done->error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT, "the result is over the limit of %s; split the program",
                     text_of_size(LIMIT_RESULT).text);
-    return !done->fault || fail_memory(err);
+    return !done->error || fail_memory(err);
 }
 
 bool compile_serve(const struct stream *daemon, struct worker_state *shop, struct slice work,

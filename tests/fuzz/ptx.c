@@ -20,5 +20,5 @@ FUZZ(ptx, 20000) {
     ptx_normalize(normal, ptx);
     text_append(commented, "// comment\n%s", ptx);
     ptx_normalize(again, buffer_string(commented));
-    REQUIRE(!normal->fault && slice_equals(buffer_slice(normal), buffer_slice(again)));
+    REQUIRE(!normal->error && slice_equals(buffer_slice(normal), buffer_slice(again)));
 }

@@ -37,7 +37,7 @@ static void encoding_seeds(void) {
 FUZZ(encoding, 20000) {
     struct buffer *text = scratch_buffer();
     buffer_append(text, input.at, input.size);
-    if (encoding_clean(text))
+    if (encoding_normalize(text))
         REQUIRE(!slice_contains(buffer_slice(text), "\r\n") && buffer_string(text));
     else
         REQUIRE(slice_equals(buffer_slice(text), input));
@@ -206,19 +206,19 @@ static void settings_seeds(void) {
     for (const struct setting_info *each = setting_table; each < setting_table + SETTING_COUNT;
          each++)
         text_append(seed(), "%s = %s # why\n", each->name,
-                    each->fallback ? each->fallback : "~/a:b");
+                    each->default_value ? each->default_value : "~/a:b");
     SEED_TEXTS("[kiln]\r\n; note\nKILN_LOG\xc2\xa0= \"a # b\"\nmax-sise='1'\nworkers\n");
 }
 
 /* A value reads back the same when it is written in quotes. */
 FUZZ(settings, 10000) {
-    struct settings_file file = {.complaints = BUFFER_UP_TO(MIB)}, again = file;
+    struct settings_file file = {.warnings = BUFFER_UP_TO(MIB)}, again = file;
     struct buffer *text = scratch_buffer();
     settings_file_parse(&file, "/etc/kiln.conf", take_text(&input, '\0'));
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         const char *value = file.values[i].text;
         if (!value) continue;
-        REQUIRE(text_after(file.values[i].place, "/etc/kiln.conf:") && !strchr(value, '\n'));
+        REQUIRE(text_after(file.values[i].location, "/etc/kiln.conf:") && !strchr(value, '\n'));
         if (setting_table[i].kind == KIND_PATH) REQUIRE(!*value || *value == '/');
         if (strchr(value, '"')) continue;
         text->size = 0;

@@ -26,7 +26,7 @@ TEST(a_buffer_stops_at_its_limit_and_stays_stopped) {
     buffer_append(&buffer, "12345678", 8);
     ck_assert_str_eq(buffer_string(&buffer), "12345678");
     buffer_append(&buffer, "9", 1);
-    ck_assert_int_eq(buffer.fault, BUFFER_OVER_LIMIT);
+    ck_assert_int_eq(buffer.error, BUFFER_OVER_LIMIT);
     ck_assert_ptr_null(buffer_reserve(&buffer, 0));
     buffer_free(&buffer);
     ck_assert_ptr_null(buffer_reserve(&buffer, SIZE_MAX));

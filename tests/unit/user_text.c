@@ -51,17 +51,17 @@ TEST(the_settings_file_reads_as_people_write_it) {
     char text[] = "[kiln]\n; one\n  # two\nKILN_MAX_SIZE\u00a0=5\u00a0GiB  # plenty\n"
                   "server = \"exec:ssh a # b\" # quoted\nlog = a#b\npch =\n"
                   "bundles = near.kiln:/far:~/own\nworkers = 1\nworkers = 2";
-    struct settings_file file = {.complaints = BUFFER_UP_TO(KIB)};
+    struct settings_file file = {.warnings = BUFFER_UP_TO(KIB)};
     setenv("HOME", "/home/someone", 1);
     settings_file_parse(&file, "/etc/kiln/kiln.conf", text);
-    ck_assert_str_eq(buffer_string(&file.complaints), "");
+    ck_assert_str_eq(buffer_string(&file.warnings), "");
     ck_assert_str_eq(file.values[SETTING_MAX_SIZE].text, "5 GiB");
     ck_assert_str_eq(file.values[SETTING_SERVER].text, "exec:ssh a # b");
     ck_assert_str_eq(file.values[SETTING_LOG].text, "a#b");
     ck_assert_str_eq(file.values[SETTING_PCH].text, "");
     ck_assert_str_eq(file.values[SETTING_BUNDLES].text,
                      "/etc/kiln/near.kiln:/far:/home/someone/own");
-    ck_assert_str_eq(file.values[SETTING_WORKERS].place, "/etc/kiln/kiln.conf:10");
+    ck_assert_str_eq(file.values[SETTING_WORKERS].location, "/etc/kiln/kiln.conf:10");
     settings_file_free(&file);
 }
 

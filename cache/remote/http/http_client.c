@@ -71,7 +71,7 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     transfer->is_cut_short = !is_wanted && transfer->received >= EXCUSE_LIMIT;
     if (transfer->is_cut_short) return 0;
     buffer_append(&reply->body, bytes, size);
-    return reply->body.fault ? 0 : size;
+    return reply->body.error ? 0 : size;
 }
 
 static bool set_route(struct http_client *http_client, const char *address, bool may_redirect) {
@@ -122,7 +122,7 @@ static bool prepare(struct transfer *transfer, struct curl_slist **headers) {
     struct buffer address = BUFFER_UP_TO(64 * KIB);
     text_append(&address, "%s://%s%s/%s", server->scheme, server->authority, server->path,
                 request->target);
-    ok = ok && !address.fault &&
+    ok = ok && !address.error &&
          set_route(http_client, buffer_string(&address),
                    !has_credentials && text_equals(request->method, "GET")) &&
          (!has_credentials || set_credentials(http_client)) &&
@@ -162,9 +162,9 @@ static CURLcode perform(struct transfer *transfer) {
 static bool explain(const struct transfer *transfer, CURLcode result, struct error *err) {
     const struct http_site *site = site_of(transfer->http_client);
     if (result == CURLE_OPERATION_TIMEDOUT) return fail_silent(&site->base, err);
-    if (result == CURLE_FILESIZE_EXCEEDED || transfer->reply->body.fault == BUFFER_OVER_LIMIT)
+    if (result == CURLE_FILESIZE_EXCEEDED || transfer->reply->body.error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
-    if (result == CURLE_OUT_OF_MEMORY || transfer->reply->body.fault) return fail_memory(err);
+    if (result == CURLE_OUT_OF_MEMORY || transfer->reply->body.error) return fail_memory(err);
     if (result == CURLE_UNSUPPORTED_PROTOCOL)
         return fail(err, ERROR_PROTOCOL, "%s answered with, or redirected to, another protocol",
                     site->server.authority);

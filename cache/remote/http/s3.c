@@ -108,7 +108,7 @@ static bool run(struct remote *remote, struct http_request request, struct buffe
     request.headers[1] = *site->token_header ? site->token_header : NULL;
     request.target = buffer_string(target);
     *ret_reply = (struct http_reply){0};
-    bool ok = target->fault ? fail_memory(err) : http_run(remote, &request, ret_reply, err);
+    bool ok = target->error ? fail_memory(err) : http_run(remote, &request, ret_reply, err);
     buffer_free(target);
     return ok;
 }

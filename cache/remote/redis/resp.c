@@ -65,7 +65,7 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
     char *command = NULL;
     long long size = site_of(resp)->hiredis.redisFormatCommandArgv(&command, count, starts, sizes);
     if (size < 0)
-        batch->commands.fault = BUFFER_OUT_OF_MEMORY;
+        batch->commands.error = BUFFER_OUT_OF_MEMORY;
     else
         buffer_append(&batch->commands, command, (size_t)size);
     site_of(resp)->hiredis.redisFreeCommand(command);
@@ -82,7 +82,7 @@ static void *accepted(void) {
 static void *add_value(const redisReadTask *task, struct resp_value value) {
     struct resp_batch *batch = task->privdata;
     buffer_append(&batch->replies, &value, sizeof value);
-    if (batch->replies.fault) {
+    if (batch->replies.error) {
         block_unref(value.text);
         return NULL;
     }
@@ -198,7 +198,7 @@ static bool receive_replies(struct resp *resp, struct exchange *exchange, struct
 }
 
 static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
-    if (batch->commands.fault) return fail_memory(err);
+    if (batch->commands.error) return fail_memory(err);
     struct exchange exchange = {batch, timeout_begin(resp->base.site), 0};
     forget_replies(batch);
     return send_commands(resp, &exchange, err) && receive_replies(resp, &exchange, err);

@@ -12,8 +12,8 @@
 
 const char *config_drift(const cJSON *stats, enum setting setting) {
     const cJSON *settings = json_member(stats, "settings");
-    struct shown room;
-    const char *ours = setting_shown(setting, &room), *name = setting_table[setting].name;
+    struct redacted_text room;
+    const char *ours = setting_redacted(setting, &room), *name = setting_table[setting].name;
     bool is_sent = setting >= FIRST_CLIENT_SETTING;
     /* The service, or a daemon that was named, has settings of its own. */
     bool is_appointed = json_flag(stats, "service") || setting_text(SETTING_SERVER);
@@ -52,8 +52,8 @@ static cJSON *describe(enum setting setting, const cJSON *stats) {
     struct setting_value value = setting_value(setting);
     struct compiler room;
     struct error err;
-    struct shown shown;
-    value.text = setting_shown(setting, &shown);
+    struct redacted_text shown;
+    value.text = setting_redacted(setting, &shown);
     if (!value.text) value.text = found_for(setting, &room);
     if (info->kind == KIND_SWITCH) value.text = env_switch_is_on(value.text) ? "on" : "off";
     cJSON *item = json_new_object();
@@ -61,7 +61,7 @@ static cJSON *describe(enum setting setting, const cJSON *stats) {
     json_add_text(item, "variable", info->variable);
     json_add_text(item, "value", value.text);
     json_add_text(item, "source", sources[value.source]);
-    json_add_text(item, "place", value.place);
+    json_add_text(item, "place", value.location);
     json_add_text(item, "daemon_has", config_drift(stats, setting));
     json_add_text(item, "problem", setting_number(setting, &(uint64_t){0}, &err) ? NULL : err.text);
     json_add_text(item, "help", info->help);

@@ -59,7 +59,7 @@ static void check_settings(struct visit *visit) {
     }
     if (setting_is_on(SETTING_DISABLE))
         finding(visit, "settings", VERDICT_WARNING, "unset it", "the cache is turned off, by %s",
-                setting_value(SETTING_DISABLE).place);
+                setting_value(SETTING_DISABLE).location);
     if (visit->report->listed == before)
         finding(visit, "settings", VERDICT_OK, NULL, "all are sound");
 }

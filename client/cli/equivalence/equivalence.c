@@ -18,7 +18,7 @@ static void normalize_log(struct buffer *out, const char *log) {
         log += size;
     }
     internal_names_blank(out, buffer_string(&untimed));
-    if (untimed.fault) out->fault = untimed.fault;
+    if (untimed.error) out->error = untimed.error;
     buffer_free(&untimed);
 }
 
@@ -29,7 +29,7 @@ static bool are_equal_after(void (*normalize)(struct buffer *out, const char *te
     normalize(&first, a);
     normalize(&second, b);
     /* Without memory there is no verdict, and either one could do harm. */
-    if (first.fault || second.fault) must(NULL);
+    if (first.error || second.error) must(NULL);
     bool equal = slice_equals(buffer_slice(&first), buffer_slice(&second));
     buffer_free(&first);
     buffer_free(&second);

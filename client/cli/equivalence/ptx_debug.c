@@ -262,7 +262,7 @@ void ptx_debug_decode(struct buffer *out, const char *ptx) {
         buffer_append(out, copied_to, (size_t)((const char *)token.at - copied_to));
         struct section section = read_section(&ptx);
         copied_to = ptx;
-        if (section.bytes.fault || section.symbols.fault) out->fault = BUFFER_OUT_OF_MEMORY;
+        if (section.bytes.error || section.symbols.error) out->error = BUFFER_OUT_OF_MEMORY;
         if (ptx_is(section.name, ".debug_abbrev") && !abbrev.name.size) {
             abbrev = section;
         } else if (ptx_is(section.name, ".debug_info") && !info.name.size) {

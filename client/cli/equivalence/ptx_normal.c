@@ -102,7 +102,7 @@ static void render(const struct module *module, struct statement *statement) {
     }
     buffer_append(&normal, "", 1);
     free(statement->normal);
-    statement->normal = must(normal.fault ? NULL : normal.at);
+    statement->normal = must(normal.error ? NULL : normal.at);
 }
 
 static int compare_statements(const void *first, const void *second) {
@@ -184,7 +184,7 @@ void ptx_normalize(struct buffer *out, const char *ptx) {
     sort(&module, module.statements, module.count);
     for (size_t i = 0; i < module.count; i++) text_append(out, "%s\n", module.statements[i].normal);
 
-    if (decoded.fault || blanked.fault) out->fault = BUFFER_OUT_OF_MEMORY;
+    if (decoded.error || blanked.error) out->error = BUFFER_OUT_OF_MEMORY;
     module_free(&module);
     buffer_free(&decoded);
     buffer_free(&blanked);

@@ -96,7 +96,7 @@ bool daemon_conn_send_settings(const struct daemon_conn *conn, bool is_named, st
     struct buffer payload = BUFFER_UP_TO(LIMIT_SETTINGS);
     client_settings_read(&payload, is_named ? SETTINGS_INHERIT : 0,
                          is_other_machine(conn, is_named));
-    bool ok = payload.fault == BUFFER_OVER_LIMIT
+    bool ok = payload.error == BUFFER_OVER_LIMIT
                   ? fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
                          text_of_size(LIMIT_SETTINGS).text)
                   : stream_send_buffer(&conn->stream, OP_SETTINGS, 0, &payload, err);

@@ -172,7 +172,7 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
 
 struct file_answer disk_read(int dir, const char *path, struct buffer *content) {
     struct file_answer answer = {.status = disk_status_in(dir, path)};
-    if (content->fault) buffer_free(content);
+    if (content->error) buffer_free(content);
     content->size = 0;
     if (!S_ISREG(answer.status.mode)) return answer;
     /* Non-blocking, in case it has just become a FIFO. */

@@ -76,7 +76,7 @@ static struct file_answer answer_for(const struct header_source *headers, struct
     answer = disk_read(near->cwd, path, content);
     /* One that cannot be decoded goes as it is, for the compiler to complain of. */
     if (headers->cleans_text && answer.content.size) {
-        if (!encoding_clean(content) && errno == ENOMEM) answer.read_error = ENOMEM;
+        if (!encoding_normalize(content) && errno == ENOMEM) answer.read_error = ENOMEM;
         answer.content = buffer_slice(content);
     }
     /* A callback can have headers under a directory that the disk lacks. */
@@ -121,11 +121,11 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
         if (headers->path_map) rebase_answer(headers->path_map, asked, path, &answer);
         file_answer_encode(reply, &answer);
     }
-    if (!reply->fault) store_u32(reply->at, count);
+    if (!reply->error) store_u32(reply->at, count);
     buffer_free(&content);
     stat_batch_end(&near);
     fd_close(&dir);
-    bool ok = !restored.items.fault || fail_memory(err);
+    bool ok = !restored.items.error || fail_memory(err);
     list_builder_free(&restored);
     return ok;
 }

@@ -42,7 +42,7 @@ static void add_spellings(struct path_map *path_map, size_t number, const char *
                           const struct compile_request *request) {
     char resolved[PATH_MAX];
     if (!realpath(given, resolved)) {
-        if (errno == ENOMEM) path_map->pairs.items.fault = BUFFER_OUT_OF_MEMORY;
+        if (errno == ENOMEM) path_map->pairs.items.error = BUFFER_OUT_OF_MEMORY;
         return;
     }
     bool has_two = path_suits_placeholder(given) && !text_equals(given, resolved);
@@ -138,6 +138,6 @@ void path_map_restore_list(const struct path_map *path_map, struct text_list tex
                            struct list_builder *out) {
     struct buffer room = BUFFER_UP_TO(out->items.limit);
     while (texts.count) list_add(out, path_map_restore_text(path_map, list_next(&texts), &room));
-    if (room.fault) out->items.fault = room.fault;
+    if (room.error) out->items.error = room.error;
     buffer_free(&room);
 }

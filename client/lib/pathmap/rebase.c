@@ -53,7 +53,7 @@ static void swap_options(struct rebase *rebase, const struct compile_request *re
         if (option.separate) list_add(options, option.text);
         list_add(options, is_path ? swap(rebase, last, option.value, &room) : last);
     }
-    if (room.fault) options->items.fault = room.fault;
+    if (room.error) options->items.error = room.error;
     buffer_free(&room);
 }
 
@@ -168,12 +168,12 @@ static void restore_files(const struct path_map *path_map, struct text_list file
                           struct buffer *out) {
     struct list_builder real = LIST_BUILDER_UP_TO(LIMIT_RESULT), sorted = real;
     path_map_restore_list(path_map, files, &real);
-    const char **paths = real.items.fault ? NULL : list_to_array(list_built(&real));
+    const char **paths = real.items.error ? NULL : list_to_array(list_built(&real));
     if (paths) qsort(paths, real.count, sizeof *paths, by_text);
     for (uint32_t i = 0; paths && i < real.count; i++)
         if (!i || !text_equals(paths[i], paths[i - 1])) list_add(&sorted, paths[i]);
     buffer_list(out, list_built(&sorted));
-    if (!paths || sorted.items.fault) out->fault = BUFFER_OUT_OF_MEMORY;
+    if (!paths || sorted.items.error) out->error = BUFFER_OUT_OF_MEMORY;
     free(paths);
     list_builder_free(&sorted);
     list_builder_free(&real);
@@ -184,8 +184,8 @@ static void restore_outputs(const struct path_map *path_map, struct outputs outp
     struct buffer log = BUFFER_UP_TO(LIMIT_RESULT), advice = log;
     path_map_restore(path_map, outputs_whole_log(&outputs), &log);
     outputs.advice = path_map_restore_text(path_map, outputs.advice, &advice);
-    if (log.fault || advice.fault) {
-        out->fault = BUFFER_OUT_OF_MEMORY;
+    if (log.error || advice.error) {
+        out->error = BUFFER_OUT_OF_MEMORY;
     } else {
         outputs.log = (const char *)log.at;
         outputs.log_excess = log.size - 1 - strlen(outputs.log);
@@ -226,7 +226,7 @@ static struct block *rewrite(const struct path_map *path_map, struct compile_res
     else if (result.flags & RESULT_LISTS_FILES)
         restore_files(path_map, result.files, &whole);
     struct block *block =
-        whole.fault || reason.fault || restored.fault ? NULL : block_copy(buffer_slice(&whole));
+        whole.error || reason.error || restored.error ? NULL : block_copy(buffer_slice(&whole));
     buffer_free(&restored);
     buffer_free(&reason);
     buffer_free(&whole);
@@ -236,7 +236,7 @@ static struct block *rewrite(const struct path_map *path_map, struct compile_res
 static void restore_error(const struct path_map *path_map, struct error *err) {
     struct buffer room = BUFFER_UP_TO(LIMIT_REQUEST);
     const char *text = path_map_restore_text(path_map, err->text, &room);
-    if (!room.fault) error_set(err, err->code, "%s", text);
+    if (!room.error) error_set(err, err->code, "%s", text);
     buffer_free(&room);
 }
 

@@ -54,7 +54,7 @@ static bool identify(struct toolkit *toolkit, struct error *err) {
     toolkit->builtins_status = hash_status_of(toolkit->nvrtc.builtins);
     if (!compiler_identify_builtins(&toolkit->nvrtc, err)) return false;
     find_includes(toolkit);
-    return !toolkit->include_options.items.fault || fail_memory(err);
+    return !toolkit->include_options.items.error || fail_memory(err);
 }
 
 static void toolkit_free(struct toolkit *toolkit) {

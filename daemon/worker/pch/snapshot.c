@@ -150,7 +150,7 @@ bool snapshot_adopt(struct snapshot *snapshot, struct vfs *vfs) {
     char *dir = dir_of(program);
     bool elsewhere = !text_equals(dir, snapshot->dir);
     struct list_builder moved = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    bool holds = (!elsewhere || relocate(snapshot, dir, &moved)) && !moved.items.fault &&
+    bool holds = (!elsewhere || relocate(snapshot, dir, &moved)) && !moved.items.error &&
                  still_holds(snapshot, vfs, list_built(&moved)) &&
                  aliases_hold(snapshot, vfs, elsewhere ? dir : NULL);
     if (holds) count_as_used(snapshot, vfs, list_built(&moved));

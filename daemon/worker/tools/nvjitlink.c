@@ -149,7 +149,7 @@ static bool stop_listening(struct overheard heard, struct buffer *log) {
         at += is_mark ? 3 : 1;
     }
     buffer_free(&printed);
-    const char *added = log->fault ? "" : buffer_string(log) + start;
+    const char *added = log->error ? "" : buffer_string(log) + start;
     return text_after(added, "error") || strstr(added, "\nerror") || text_after(added, "fatal") ||
            strstr(added, "\nfatal");
 }

@@ -128,7 +128,7 @@ static int fetch_names(void *program, struct text_list expressions, struct compi
         nvrtc.lowered_name(program, list_next(&expressions), &name);
         list_add(&out->lowered, name ? name : "");
     }
-    return out->lowered.items.fault ? NVRTC_OUT_OF_MEMORY : NVRTC_OK;
+    return out->lowered.items.error ? NVRTC_OUT_OF_MEMORY : NVRTC_OK;
 }
 
 static void advise(int status, const char *log, struct buffer *advice) {

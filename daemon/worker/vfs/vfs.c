@@ -101,7 +101,7 @@ static struct block *ask(struct vfs *vfs, enum opcode opcode, struct text_list p
                          struct file_answers *ret_answers) {
     struct buffer question = BUFFER_UP_TO(LIMIT_RESULT);
     buffer_list(&question, paths);
-    must(question.fault ? NULL : &question);
+    must(question.error ? NULL : &question);
     struct block *reply = exchange(vfs, opcode, buffer_slice(&question));
     buffer_free(&question);
     if (!file_answers_decode(block_slice(reply), ret_answers) ||
