@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,7 +36,23 @@ static bool stderr_is_journal(void) {
            text_equals(identity, journal);
 }
 
+_Atomic enum log_level log_threshold = LEVEL_INFO;
+
+bool log_level_parse(const char *name, enum log_level *ret) {
+    static const char *const names[] = {[LEVEL_ERROR] = "error",
+                                        [LEVEL_WARNING] = "warning",
+                                        [LEVEL_INFO] = "info",
+                                        [LEVEL_DEBUG] = "debug"};
+    for (enum log_level level = LEVEL_ERROR; level <= LEVEL_DEBUG; level++) {
+        if (!names[level] || strcasecmp(name, names[level]) != 0) continue;
+        *ret = level;
+        return true;
+    }
+    return false;
+}
+
 void log_event(enum log_level level, const char *format, ...) {
+    if (level > log_threshold) return;
     char text[2048];
     va_list arguments;
     va_start(arguments, format);

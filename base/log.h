@@ -10,8 +10,14 @@ PRINTF_LIKE(1) void log_line(const char *format, ...);
 
 /* The daemon's lines. Newlines are escaped too, so that a client's text cannot forge one. Where
  * stderr is the journal, a line starts with its level, which has syslog's number. */
-enum log_level { LEVEL_ERROR = 3, LEVEL_WARNING = 4, LEVEL_INFO = 6 };
+enum log_level { LEVEL_ERROR = 3, LEVEL_WARNING = 4, LEVEL_INFO = 6, LEVEL_DEBUG = 7 };
 PRINTF_LIKE(2) void log_event(enum log_level level, const char *format, ...);
+
+/* log_event prints nothing above this level. Any thread may read it while a reload sets it. */
+extern _Atomic enum log_level log_threshold;
+
+/* Reads "error", "warning", "info" or "debug", in any case. */
+bool log_level_parse(const char *name, enum log_level *ret);
 
 /* Writes text that came from outside, with control characters escaped. */
 void log_printable(FILE *stream, const char *text);

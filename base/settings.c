@@ -45,6 +45,9 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                               "idle seconds until the daemon leaves; 0 for never"},
     [SETTING_COMPILERS] = {"KILN_COMPILERS", "compilers", KIND_PATHS, NULL,
                            "a daemon's own libraries or toolkits, joined by colons"},
+    [SETTING_LOG_LEVEL] =
+        {"KILN_LOG_LEVEL", "log_level", KIND_TEXT, "info",
+         "how much the daemon logs: error, warning, info, or debug, which follows each request"},
     [SETTING_USER_CONNECTIONS] = {"KILN_USER_CONNECTIONS", "user_connections", KIND_COUNT, "1024",
                                   "service: one user's connections; 0 for no limit"},
     [SETTING_USER_QUEUE] = {"KILN_USER_QUEUE", "user_queue", KIND_COUNT, "4096",

@@ -27,6 +27,7 @@ enum setting {
     SETTING_PCH_SIZE,
     SETTING_IDLE_TIMEOUT,
     SETTING_COMPILERS,
+    SETTING_LOG_LEVEL,
     /* The same, by the system service alone. */
     SETTING_USER_CONNECTIONS,
     SETTING_USER_QUEUE,
