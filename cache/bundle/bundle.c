@@ -153,13 +153,13 @@ bool spool_open_new(struct spool *spool, struct error *err) {
     if (!db_check_version(err)) return false;
     db_open(&spool->db, spool->path, DB_BUNDLE | DB_WRITE);
     forget_name(spool);
-    db_run(&spool->db, "BEGIN", NULL);
+    db_begin(&spool->db);
     return spool_is_good(spool, err);
 }
 
 bool spool_read(struct spool *spool, struct buffer *chunk, struct error *err) {
     if (spool->db.sqlite) {
-        db_run(&spool->db, "COMMIT", NULL);
+        db_commit(&spool->db);
         spool->size = (uint64_t)db_run(&spool->db, "PRAGMA page_count", NULL) * DB_PAGE_SIZE;
         if (!spool_is_good(spool, err)) return false;
         db_close(&spool->db);

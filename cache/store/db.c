@@ -145,6 +145,10 @@ bool db_check_version(struct error *err) {
                 sqlite3_libversion());
 }
 
+const char *db_sqlite_version(void) {
+    return sqlite3_libversion();
+}
+
 /* For a file whose header cannot be believed. */
 static void find_signers(struct db *db) {
     if (db->fault) return;
@@ -221,6 +225,18 @@ void db_recover(struct db *db) {
 void db_allow_spills(struct db *db, bool allowed) {
     sqlite3_exec(db->sqlite, allowed ? "PRAGMA cache_spill = ON" : "PRAGMA cache_spill = OFF", NULL,
                  NULL, NULL);
+}
+
+void db_begin(struct db *db) {
+    db_run(db, "BEGIN", NULL);
+}
+
+void db_commit(struct db *db) {
+    db_run(db, "COMMIT", NULL);
+}
+
+void db_rollback(struct db *db) {
+    db_run(db, "ROLLBACK", NULL);
 }
 
 void db_empty_log(struct db *db) {

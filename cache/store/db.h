@@ -59,6 +59,7 @@ struct db {
 
 /* Whether the SQLite that is loaded is recent enough. If not, no file may be opened with it. */
 bool db_check_version(struct error *err);
+const char *db_sqlite_version(void);
 
 /* `path` may be ":memory:". A store of an older format is upgraded if it is opened for writing.
  * Check db->fault afterwards, and close it either way. */
@@ -74,6 +75,10 @@ void db_recover(struct db *db);
 
 void db_set_fault(struct db *db, enum db_fault fault, const char *why);
 void db_set_full(struct db *db);
+
+void db_begin(struct db *db);
+void db_commit(struct db *db);
+void db_rollback(struct db *db);
 
 /* Moves what the log holds into the file, and gives the log's room back. */
 void db_empty_log(struct db *db);

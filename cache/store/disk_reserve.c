@@ -47,10 +47,10 @@ bool disk_reserve_is_low(const char *dir) {
 }
 
 static bool can_shrink_to(struct db *db, uint64_t goal) {
-    db_run(db, "BEGIN", NULL);
+    db_begin(db);
     while (eviction_size_in_use(db) > goal && evict_oldest(db, SPARE_NONE, NULL, NULL)) continue;
     bool can = eviction_size_in_use(db) <= goal;
-    db_run(db, "ROLLBACK", NULL);
+    db_rollback(db);
     return can && !db->fault;
 }
 
@@ -58,14 +58,14 @@ static bool can_shrink_to(struct db *db, uint64_t goal) {
 static bool shrink_some(struct db *db, uint64_t goal, int step, struct buffer *ids) {
     size_t ids_before = ids->size;
     int evicted = 0, freed = 0;
-    db_run(db, "BEGIN", NULL);
+    db_begin(db);
     while (evicted < step && eviction_size_in_use(db) > goal &&
            evict_oldest(db, SPARE_NONE, "the disk was full", ids))
         evicted++;
     sqlite3_stmt *vacuum = db_query(db, "PRAGMA incremental_vacuum", NULL);
     while (freed < step && db_next(db, vacuum)) freed++;
     sqlite3_reset(vacuum);
-    db_run(db, "COMMIT", NULL);
+    db_commit(db);
     if (db->fault) ids->size = ids_before;
     db_empty_log(db);
     return evicted || freed;

@@ -234,3 +234,24 @@ struct row *entry_list_resolve(const struct db_chain *db_chain, const char *word
     free(matches.rows[1]);
     return NULL;
 }
+
+#define SUMS ", count(*), total(compile_ms), total(hits), total(size) FROM entries WHERE "
+#define TOP_FIVE " ORDER BY 3 DESC, 1 LIMIT 5"
+
+void entry_list_costliest(struct db *db, void (*visit)(void *context, const struct program_cost *),
+                          void *context) {
+    /* The query has two halves so that each uses an index, and nothing is sorted in memory. No name
+     * may come twice, since it becomes a label in Prometheus. */
+    static const char sql[] =
+        "SELECT * FROM (SELECT program" SUMS "program > '' GROUP BY 1" TOP_FIVE ")"
+        " UNION ALL SELECT * FROM (SELECT label" SUMS "+program = '' AND NOT EXISTS"
+        " (SELECT 1 FROM entries AS other WHERE other.program = entries.label)"
+        " GROUP BY 1" TOP_FIVE ")" TOP_FIVE;
+    for (sqlite3_stmt *query = db_query(db, sql, NULL); db_next(db, query);)
+        visit(context,
+              &(struct program_cost){.name = db_column_text(query, 0),
+                                     .entries = (uint64_t)sqlite3_column_int64(query, 1),
+                                     .compile_ms = (uint64_t)sqlite3_column_int64(query, 2),
+                                     .hits = (uint64_t)sqlite3_column_int64(query, 3),
+                                     .size = (uint64_t)sqlite3_column_int64(query, 4)});
+}

@@ -61,3 +61,13 @@ bool entry_list_check_word(const struct db_chain *db_chain, const char *word, st
 /* The one entry that the word picks. */
 struct row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
                                struct error *err);
+
+/* Sums over the entries of one program, or of one label where there is no program. */
+struct program_cost {
+    const char *name;
+    uint64_t entries, compile_ms, hits, size;
+};
+
+/* Visits the five that took longest to compile, the costliest first. */
+void entry_list_costliest(struct db *db, void (*visit)(void *context, const struct program_cost *),
+                          void *context);

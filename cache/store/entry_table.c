@@ -122,6 +122,22 @@ int64_t entry_table_insert(struct db *db, const struct entry *entry,
     return row;
 }
 
+uint64_t entry_table_count(struct db *db) {
+    return (uint64_t)db_run(db, "SELECT count(*) FROM entries", NULL);
+}
+
+uint64_t entry_table_count_pinned(struct db *db) {
+    return (uint64_t)db_run(db, "SELECT count(*) FROM entries WHERE pinned = 1", NULL);
+}
+
+int64_t entry_table_next(struct db *db, int64_t after) {
+    return db_run(db, "SELECT min(id) FROM entries WHERE id > ?", DB_VALUES(DB_INT(after)));
+}
+
+int64_t entry_table_last(struct db *db) {
+    return db_run(db, "SELECT max(id) FROM entries", NULL);
+}
+
 int64_t entry_table_find(struct db *db, const struct digest *id) {
     return db_run(db, "SELECT id FROM entries WHERE uid = ?", DB_VALUES(DB_DIGEST(id)));
 }

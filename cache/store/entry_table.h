@@ -36,7 +36,12 @@ void entry_table_link_part(struct db *db, int64_t row, enum role role, int64_t b
 void entry_table_link_header(struct db *db, int64_t deps_blob, int64_t blob);
 bool entry_table_has_headers(struct db *db, int64_t deps_blob);
 
-/* Both give 0 if there is none. */
+uint64_t entry_table_count(struct db *db);
+uint64_t entry_table_count_pinned(struct db *db);
+
+/* These four return a row's number, or 0 if there is no such row. */
+int64_t entry_table_next(struct db *db, int64_t after);
+int64_t entry_table_last(struct db *db);
 int64_t entry_table_find(struct db *db, const struct digest *id);
 int64_t entry_table_part(struct db *db, int64_t row, enum role role);
 

@@ -45,12 +45,12 @@ void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row,
 
 int64_t eviction_horizon(struct db *db, uint64_t goal) {
     int64_t horizon_us = 0;
-    db_run(db, "BEGIN", NULL);
+    db_begin(db);
     for (int64_t row; eviction_size_in_use(db) > goal && (row = oldest_row(db, SPARE_NONE));) {
         horizon_us =
             db_run(db, "SELECT used_us + 1 FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
         entry_table_delete(db, row, REASON_REMOVED, REMOVED_BY_GC, NULL);
     }
-    db_run(db, "ROLLBACK", NULL);
+    db_rollback(db);
     return horizon_us;
 }

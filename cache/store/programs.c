@@ -28,6 +28,14 @@ bool programs_delete(struct db *db, const char *name) {
     return !db->fault && sqlite3_changes(db->sqlite) > 0;
 }
 
+void programs_clear(struct db *db) {
+    db_run(db, "DELETE FROM programs", NULL);
+}
+
+uint64_t programs_count(struct db *db) {
+    return (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
+}
+
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged) {
     struct block *definition = NULL;
     *ret_damaged = false;

@@ -9,6 +9,9 @@ void programs_put(struct db *db, const char *name, struct slice definition);
 /* Whether there was one. */
 bool programs_delete(struct db *db, const char *name);
 
+void programs_clear(struct db *db);
+uint64_t programs_count(struct db *db);
+
 /* NULL if there is none, or it does not match its checksum. */
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged);
 

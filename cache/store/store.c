@@ -236,7 +236,7 @@ static bool is_in_transaction(const struct db *db) {
 static void commit(struct store *store, struct db *db) {
     if (!is_in_transaction(db)) return;
     if (db == &store->db && db->writable) disk_reserve_claim(db);
-    db_run(db, "COMMIT", NULL);
+    db_commit(db);
 }
 
 /* One that cannot roll back is closed, or the next commit would keep half of its work. */
@@ -358,7 +358,7 @@ struct addition {
 /* Returns by how much it grew the database, or would have. */
 static uint64_t try_adding(struct store *store, struct db *db, struct addition *addition) {
     size_t ids_before = addition->evicted_ids->size;
-    db_run(db, "BEGIN", NULL);
+    db_begin(db);
     uint64_t before = eviction_size_in_use(db);
     addition->write(addition, db);
     uint64_t after = eviction_size_in_use(db);
@@ -420,7 +420,7 @@ static void write_entry(struct addition *addition, struct db *db) {
 static void note_not_stored(struct store *store, struct db *db, const struct entry *entry,
                             const char *cause) {
     if (!db->sqlite) return;
-    db_run(db, "BEGIN", NULL);
+    db_begin(db);
     history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
     commit(store, db);
     if (db->fault) recover(store, db);
@@ -457,7 +457,7 @@ bool store_put(struct store *store, const struct entry *entry, struct entry_orig
 
 void store_trim(struct store *store, struct buffer *evicted_ids) {
     if (store_attach(store) != STORE_WRITABLE) return;
-    db_run(&store->db, "BEGIN", NULL);
+    db_begin(&store->db);
     evict_to_fit(&store->db, SPARE_NONE, evicted_ids);
     store_settle(store, "write", evicted_ids, &(struct error){0});
 }
@@ -493,7 +493,7 @@ bool store_register(struct store *store, const char *name, struct slice definiti
     if (definition.size)
         add(store, db, &new.addition);
     else
-        db_run(db, "BEGIN", NULL);
+        db_begin(db);
     bool known = definition.size || programs_delete(db, name);
     if (!store_settle(store, "write", NULL, err)) return fail_with_note(store, err);
     return known || fail_unknown(name, err);

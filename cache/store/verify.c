@@ -140,6 +140,11 @@ static void check_program(struct verifier *verifier, int64_t row) {
         db_run(verifier->db, "DELETE FROM programs WHERE rowid = ?", DB_VALUES(DB_INT(row)));
 }
 
+uint64_t verify_count_rows(struct db *db) {
+    return (uint64_t)db_run(
+        db, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM entries)", NULL);
+}
+
 void verify_step(struct verifier *verifier, struct verification *state) {
     static const struct {
         const char *next;

@@ -22,6 +22,9 @@ struct verifier {
     uint64_t checked[VERIFY_DONE];
 };
 
+/* How many blobs and entries there are to check. */
+uint64_t verify_count_rows(struct db *db);
+
 /* Damage to the file itself shows as the database's fault. */
 void verify_step(struct verifier *verifier, struct verification *state);
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cache/store/eviction.h"
+#include "cache/store/programs.h"
 #include "daemon/inspect/walk.h"
 #include "daemon/server.h"
 
@@ -15,7 +16,7 @@ static bool begin(struct walk *walk, struct inspection *inspection, struct store
 
 static bool change_page(struct walk *walk, walk_visitor *visit) {
     SHELVES_EACH (db, walk->db_chain)
-        if (db->writable) db_run(db, "BEGIN", NULL);
+        if (db->writable) db_begin(db);
     walk_page(walk, visit);
     return true;
 }
@@ -102,8 +103,8 @@ static bool tidy(struct inspection *inspection, struct store *store) {
     SHELVES_EACH (db, db_chain) {
         if (!db->writable || !clears) continue;
         if (json_flag(inspection->asked, "force")) {
-            programs += (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
-            if (!is_dry(inspection)) db_run(db, "DELETE FROM programs", NULL);
+            programs += programs_count(db);
+            if (!is_dry(inspection)) programs_clear(db);
         }
         if (!is_dry(inspection)) history_clear(db);
     }

@@ -1,5 +1,6 @@
 /* The counts, and the state of the store. */
 #include "base/settings.h"
+#include "cache/store/programs.h"
 #include "daemon/inspect/inspect.h"
 #include "daemon/server.h"
 
@@ -24,44 +25,27 @@ static void add_totals(cJSON *root, const struct db_chain *db_chain) {
     describe_counters(object, &totals);
 }
 
-static void add_costliest(cJSON *root, struct db *db) {
-    static const char *const sums[] = {"entries", "compile_ms", "hits", "size"};
-    cJSON *programs = json_add_array(root, "costliest");
-    /* In two halves, so that each goes by an index and nothing is sorted in memory. A name comes
-     * once, since it is a label in Prometheus. */
-#define FIVE " ORDER BY 3 DESC, 1 LIMIT 5"
-#define SUMS ", count(*), total(compile_ms), total(hits), total(size) FROM entries WHERE "
-    sqlite3_stmt *query =
-        db_query(db,
-                 "SELECT * FROM (SELECT program" SUMS "program > '' GROUP BY 1" FIVE ")"
-                 " UNION ALL SELECT * FROM (SELECT label" SUMS "+program = '' AND NOT EXISTS"
-                 " (SELECT 1 FROM entries AS other WHERE other.program = entries.label)"
-                 " GROUP BY 1" FIVE ")" FIVE,
-                 NULL);
-    while (db_next(db, query)) {
-        cJSON *program = json_append_object(programs);
-        json_add_text(program, "program", db_column_text(query, 0));
-        for (int i = 0; i < (int)COUNT_OF(sums); i++)
-            json_add_count(program, sums[i], (uint64_t)sqlite3_column_int64(query, i + 1));
-    }
-}
-
-static uint64_t count_entries(struct db *db) {
-    return (uint64_t)db_run(db, "SELECT count(*) FROM entries", NULL);
+static void add_cost(void *programs, const struct program_cost *cost) {
+    cJSON *program = json_append_object(programs);
+    json_add_text(program, "program", cost->name);
+    json_add_count(program, "entries", cost->entries);
+    json_add_count(program, "compile_ms", cost->compile_ms);
+    json_add_count(program, "hits", cost->hits);
+    json_add_count(program, "size", cost->size);
 }
 
 static void add_contents(cJSON *root, const struct db_chain *db_chain) {
     uint64_t entries = 0, pinned = 0, programs = 0;
     SHELVES_EACH (db, db_chain) {
         if (db->bundle) continue;
-        entries += count_entries(db);
-        pinned += (uint64_t)db_run(db, "SELECT count(*) FROM entries WHERE pinned = 1", NULL);
-        programs += (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
+        entries += entry_table_count(db);
+        pinned += entry_table_count_pinned(db);
+        programs += programs_count(db);
     }
     json_add_count(root, "entries", entries);
     json_add_count(root, "pinned", pinned);
     json_add_count(root, "programs", programs);
-    add_costliest(root, db_chain->at[0]);
+    entry_list_costliest(db_chain->at[0], add_cost, json_add_array(root, "costliest"));
 }
 
 static void add_bundles(cJSON *root, const struct mounts *mounts) {
@@ -70,7 +54,7 @@ static void add_bundles(cJSON *root, const struct mounts *mounts) {
         struct mount *mount = mounts->at[i];
         cJSON *bundle = json_append_object(bundles);
         json_add_text(bundle, "path", mount->path);
-        json_add_count(bundle, "entries", mount->refusal.code ? 0 : count_entries(&mount->db));
+        json_add_count(bundle, "entries", mount->refusal.code ? 0 : entry_table_count(&mount->db));
         json_add_text(bundle, "error", mount->refusal.code ? mount->refusal.text : NULL);
     }
 }
@@ -99,7 +83,7 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
     json_add_text(root, "store_note", summary.note.code ? summary.note.text : "");
     json_add_count(root, "store_failures", summary.failures);
     json_add_text(root, "damaged_store", summary.aside);
-    json_add_text(root, "sqlite", sqlite3_libversion());
+    json_add_text(root, "sqlite", db_sqlite_version());
     json_add_flag(root, "sqlite_too_old", !db_check_version(&(struct error){0}));
     return true;
 }

@@ -146,11 +146,10 @@ static bool holds_any(struct db *db, struct slice ids) {
 
 static bool copy_all(struct inspection *inspection, struct copier *copier, struct db *from) {
     struct db *to = copier->to;
-    int64_t first_new = db_run(to, "SELECT coalesce(max(id), 0) + 1 FROM entries", NULL);
-    sqlite3_stmt *rows = db_query(from, "SELECT id FROM entries ORDER BY id", NULL);
+    int64_t first_new = entry_table_last(to) + 1;
     bool sound = true;
-    while (sound && !to->fault && db_next(from, rows))
-        sound = copy_entry(copier, from, sqlite3_column_int64(rows, 0));
+    for (int64_t row = 0; sound && !to->fault && (row = entry_table_next(from, row));)
+        sound = copy_entry(copier, from, row);
     bool whole = sound && copy_programs(copier, from);
     if (from->fault == DB_FAILED)
         return fail(&inspection->err, ERROR_STORE, "cannot read it: %s", from->why);
@@ -180,10 +179,10 @@ static bool import(struct inspection *inspection, struct store *store) {
     struct copier copier = {store_db_chain(store)->at[0], .with_texts = true, .starts_afresh = true,
                             .pins = json_flag(inspection->asked, "pin"),
                             .keyring = inspection->transfer->spool.keyring};
-    db_run(copier.to, "BEGIN", NULL);
+    db_begin(copier.to);
     bool whole = copy_all(inspection, &copier, &inspection->transfer->spool.db);
     if (!whole) {
-        db_run(copier.to, "ROLLBACK", NULL);
+        db_rollback(copier.to);
         inspection->evicted_ids.size = 0;
     }
     end_transfer(inspection);

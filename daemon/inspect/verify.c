@@ -40,8 +40,7 @@ static void survey(struct inspection *inspection, struct store *store) {
     const struct mounts *mounts = store_summarize(store).mounts;
     uint64_t total = 0;
     SHELVES_EACH (db, db_chain) {
-        total += (uint64_t)db_run(
-            db, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM entries)", NULL);
+        total += verify_count_rows(db);
         db_recover(db);
     }
     json_add_count(inspection->answer, "total", total);
@@ -53,7 +52,7 @@ static void survey(struct inspection *inspection, struct store *store) {
 /* Returns whether the file is sound. One that is not is set aside, if it may be repaired. */
 static bool check_some(struct step *step, struct store *store, struct verification *state) {
     struct db *db = step->verifier.db;
-    if (step->verifier.deleted_ids) db_run(db, "BEGIN", NULL);
+    if (step->verifier.deleted_ids) db_begin(db);
     verify_step(&step->verifier, state);
     if (db->fault != DB_DAMAGED) return true;
     char flaw[sizeof db->why + 32];
@@ -102,8 +101,7 @@ static bool copy_what_is_sound(struct copier *copier, struct db *from) {
     bool whole = true;
     int64_t row = 0;
     for (size_t failures = 0; failures < BLIND_TRIES && !copier->to->fault; db_recover(from)) {
-        int64_t next =
-            db_run(from, "SELECT min(id) FROM entries WHERE id > ?", DB_VALUES(DB_INT(row)));
+        int64_t next = entry_table_next(from, row);
         if (!next && !from->fault) break;
         whole &= !from->fault;
         row = next > row ? next : row + 1;
@@ -120,7 +118,7 @@ static bool salvage(struct inspection *inspection, struct store *store) {
     struct copier copier = {store_db_chain(store)->at[0], .with_texts = true};
     struct db from = {0};
     if (aside) db_open(&from, aside, DB_READ | DB_UNCHECKED);
-    db_run(copier.to, "BEGIN", NULL);
+    db_begin(copier.to);
     bool whole = aside && !from.fault && copy_what_is_sound(&copier, &from);
     db_close(&from);
     evict_to_fit(copier.to, SPARE_NONE, &inspection->evicted_ids);

@@ -48,7 +48,7 @@ static void write_batch(struct store_task *task, struct store *store) {
     const struct event *events = (const struct event *)batch->events.at;
     struct db *db = store_home(store);
     if (!db) return;
-    db_run(db, "BEGIN", NULL);
+    db_begin(db);
     for (size_t i = 0; i < batch->use_count; i++) entry_table_note_use(db, &batch->uses[i]);
     for (size_t i = 0; i < batch->events.size / sizeof *events; i++) history_add(db, &events[i]);
     if (!totals_get(db, TOTAL_SINCE)) totals_add(db, TOTAL_SINCE, (uint64_t)clock_wall_us() / 1000);
