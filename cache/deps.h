@@ -56,3 +56,8 @@ void deps_encode(struct buffer *out, const struct dep_set *set);
 
 /* Paths point into `bytes`. Free `ret->deps`. */
 bool deps_decode(struct slice bytes, struct dep_set *ret);
+
+/* Whether the compile read one file by two paths that only their inode shows to be the same.
+ * `#pragma once` knows a file by its inode, and by its name and directory. A PCH keeps only the
+ * name and directory, so NVRTC reads the file again if a symlink or hard link gives it others. */
+bool aliases_need_inodes(const struct dep_set *set);

@@ -5,15 +5,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/aliases.h"
+#include "cache/deps.h"
 #include "proto/limits.h"
 #include "proto/message.h"
 
-struct caption caption_of(const char *label, const char *arch) {
-    struct caption caption;
-    text_format(caption.label, sizeof caption.label, "%s", label);
-    text_format(caption.arch, sizeof caption.arch, "%s", arch);
-    return caption;
+struct short_label short_label_of(const char *label, const char *arch) {
+    struct short_label short_label;
+    text_format(short_label.label, sizeof short_label.label, "%s", label);
+    text_format(short_label.arch, sizeof short_label.arch, "%s", arch);
+    return short_label;
 }
 
 static struct block *make_stat_request(const struct dep_set *set) {

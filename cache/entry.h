@@ -18,11 +18,11 @@ struct entry_deps {
 };
 
 /* The start of an entry's label, for showing its hits. */
-struct caption {
+struct short_label {
     char label[112], arch[16];
 };
 
-struct caption caption_of(const char *label, const char *arch);
+struct short_label short_label_of(const char *label, const char *arch);
 
 /* Its value never changes. Like a block, it is held and dropped by one thread at a time. */
 struct entry {
@@ -35,7 +35,7 @@ struct entry {
     struct block *outputs;
 
     /* For its maker to set. */
-    struct caption caption;
+    struct short_label short_label;
     struct provenance provenance;
     uint64_t bundles_tag; /* of the KILN_BUNDLES that it was found in; 0 if it was not */
 };

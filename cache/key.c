@@ -31,7 +31,7 @@ struct digest key_of(const struct compile_request *request) {
 
 bool key_of_preamble(const struct compile_request *request, struct digest *ret_key) {
     struct preamble preamble = preamble_of(request->source);
-    if (!preamble.worth_keeping) return false;
+    if (!preamble.worth_precompiling) return false;
     struct hasher hasher;
     hash_context(&hasher, request);
     hasher_bytes(&hasher, request->environment.items);

@@ -100,7 +100,7 @@ static void evict(struct memory_cache *tier, struct resident *resident) {
 static void admit(struct memory_cache *tier, struct entry *entry) {
     const struct entry_array *siblings = memory_cache_find(tier, &entry->key);
     if (siblings->count == ENTRIES_PER_KEY)
-        memory_cache_forget(tier, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
+        memory_cache_remove(tier, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
 
     struct key_group *group = find_group(tier, &entry->key);
     if (!group) {
@@ -127,7 +127,7 @@ static bool supersedes(const struct entry *entry, const struct entry *resident) 
            !provenance_equals(&entry->provenance, &resident->provenance);
 }
 
-void memory_cache_use(struct memory_cache *tier, struct entry *entry) {
+void memory_cache_put(struct memory_cache *tier, struct entry *entry) {
     struct resident *resident = find_resident(tier, &entry->id);
     if (resident && supersedes(entry, resident->entry)) {
         evict(tier, resident);
@@ -150,15 +150,15 @@ const struct entry_array *memory_cache_find(const struct memory_cache *tier,
     return group ? &group->list : &none;
 }
 
-void memory_cache_forget(struct memory_cache *tier, const struct digest *id) {
+void memory_cache_remove(struct memory_cache *tier, const struct digest *id) {
     struct resident *resident = find_resident(tier, id);
     if (resident) evict(tier, resident);
 }
 
-void memory_cache_forget_all(struct memory_cache *tier, struct slice ids) {
+void memory_cache_remove_ids(struct memory_cache *tier, struct slice ids) {
     for (struct reader in = reader_of(ids); in.left;) {
         struct digest id = digest_from(reader_take(&in, DIGEST_SIZE));
-        memory_cache_forget(tier, &id);
+        memory_cache_remove(tier, &id);
     }
 }
 

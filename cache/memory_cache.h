@@ -12,12 +12,12 @@ struct memory_cache {
 
 /* Holds the entry, or only notes its use if it is there already. It replaces one of the same id
  * that came from another place, unless that was compiled here. */
-void memory_cache_use(struct memory_cache *tier, struct entry *entry);
+void memory_cache_put(struct memory_cache *tier, struct entry *entry);
 
 /* The key's entries, most recently used first; borrowed until the tier next changes. */
 const struct entry_array *memory_cache_find(const struct memory_cache *tier,
                                             const struct digest *key);
 
-void memory_cache_forget(struct memory_cache *tier, const struct digest *id);
-void memory_cache_forget_all(struct memory_cache *tier, struct slice ids);
+void memory_cache_remove(struct memory_cache *tier, const struct digest *id);
+void memory_cache_remove_ids(struct memory_cache *tier, struct slice ids);
 void memory_cache_clear(struct memory_cache *tier);

@@ -91,8 +91,8 @@ struct preamble preamble_of(const char *source) {
     for (const char *c = source; c < end; c++) preamble.lines += *c == '\n';
     /* NVRTC would put the effect of a _Pragma here into the precompiled header. */
     bool has_code = *at && !strchr("%?\\/*", *at) && !text_after(at, "_Pragma");
-    preamble.worth_keeping = includes && !renumbers && has_code &&
-                             !is_hard_to_follow(preamble.text) && !has_noisy_comment(end);
+    preamble.worth_precompiling = includes && !renumbers && has_code &&
+                                  !is_hard_to_follow(preamble.text) && !has_noisy_comment(end);
     return preamble;
 }
 

@@ -6,7 +6,7 @@
 struct preamble {
     struct slice text; /* from the first byte to the end of the last leading directive */
     size_t lines;
-    bool worth_keeping; /* it includes something, and this scan could follow all of it */
+    bool worth_precompiling; /* it includes something, and this scan could follow all of it */
 };
 
 struct preamble preamble_of(const char *source);

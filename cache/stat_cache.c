@@ -50,7 +50,8 @@ static void forget(struct stat_cache *stat_cache, struct stat_cache_file *file) 
 
 static struct stat_cache_file *add(struct stat_cache *stat_cache,
                                    const struct stat_cache_name *name, int64_t seen_ms) {
-    if (HASH_COUNT(stat_cache->by_name) == MEMO_FILES) forget(stat_cache, stat_cache->by_age);
+    if (HASH_COUNT(stat_cache->by_name) == STAT_CACHE_MAX_FILES)
+        forget(stat_cache, stat_cache->by_age);
     struct stat_cache_file *file = must(calloc(1, sizeof *file));
     file->name = *name;
     file->seen_ms = seen_ms;
@@ -59,9 +60,9 @@ static struct stat_cache_file *add(struct stat_cache *stat_cache,
     return file;
 }
 
-void stat_cache_learn(struct stat_cache *stat_cache, const struct stat_cache_read *read,
-                      uint64_t path_hash, const struct file_answer *answer,
-                      const struct digest *digest) {
+void stat_cache_put(struct stat_cache *stat_cache, const struct stat_cache_read *read,
+                    uint64_t path_hash, const struct file_answer *answer,
+                    const struct digest *digest) {
     if (!(answer->flags & (FILE_SETTLED | FILE_STEADY)) || answer->read_error) return;
     struct stat_cache_name name = {read->scope ^ path_hash, answer->status};
     struct stat_cache_file *file = find(stat_cache, &name);
@@ -71,8 +72,8 @@ void stat_cache_learn(struct stat_cache *stat_cache, const struct stat_cache_rea
     file->digest = *digest;
 }
 
-const struct digest *stat_cache_recall(struct stat_cache *stat_cache, uint64_t scope,
-                                       uint64_t path_hash, const struct file_status *status) {
+const struct digest *stat_cache_get(struct stat_cache *stat_cache, uint64_t scope,
+                                    uint64_t path_hash, const struct file_status *status) {
     const struct stat_cache_file *file =
         find(stat_cache, &(struct stat_cache_name){scope ^ path_hash, *status});
     return file && file->is_settled ? &file->digest : NULL;

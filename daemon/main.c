@@ -60,7 +60,7 @@ static struct arguments parse_arguments(int argc, char **argv) {
         case 'h': fputs(usage, stdout); exit(EXIT_SUCCESS);
         case 'V':
             printf("kilnd " KILN_RELEASE "\nshared tiers: %s\n%s", remote_schemes(),
-                   optional_lacks());
+                   optional_missing_libraries());
             exit(EXIT_SUCCESS);
         default: wrong = true;
         }

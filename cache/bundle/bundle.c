@@ -116,8 +116,8 @@ bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
     db_open(db, path, DB_BUNDLE | DB_READ);
     db->provenance = provenance;
     bundle_check(db);
-    if (!db->fault) return true;
-    if (db->fault == DB_FAILED)
+    if (!db->error) return true;
+    if (db->error == DB_FAILED)
         error_set(err, ERROR_IO, "cannot read it: %s", db->why);
     else
         error_set(err, ERROR_INVALID, "it is damaged: %s", db->why);
@@ -125,75 +125,75 @@ bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
     return false;
 }
 
-bool spool_begin(struct spool *spool, const char *dir, struct error *err) {
-    *spool = (struct spool){0};
-    text_format(spool->path, sizeof spool->path, "%s/" SPOOL_PREFIX "XXXXXX", dir);
-    spool->fd = mkostemp(spool->path, O_CLOEXEC);
-    if (spool->fd >= 0) return true;
-    *spool->path = '\0';
+bool temp_bundle_create(struct temp_bundle *temp, const char *dir, struct error *err) {
+    *temp = (struct temp_bundle){0};
+    text_format(temp->path, sizeof temp->path, "%s/" SPOOL_PREFIX "XXXXXX", dir);
+    temp->fd = mkostemp(temp->path, O_CLOEXEC);
+    if (temp->fd >= 0) return true;
+    *temp->path = '\0';
     return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", dir);
 }
 
-static void forget_name(struct spool *spool) {
-    if (*spool->path) unlink(spool->path);
-    *spool->path = '\0';
+static void forget_name(struct temp_bundle *temp) {
+    if (*temp->path) unlink(temp->path);
+    *temp->path = '\0';
 }
 
-void spool_end(struct spool *spool) {
-    forget_name(spool);
-    db_close(&spool->db);
-    fd_close(&spool->fd);
+void temp_bundle_close(struct temp_bundle *temp) {
+    forget_name(temp);
+    db_close(&temp->db);
+    fd_close(&temp->fd);
 }
 
-bool spool_is_good(const struct spool *spool, struct error *err) {
-    return !spool->db.fault || fail(err, ERROR_STORE, "cannot make the bundle: %s", spool->db.why);
+bool temp_bundle_is_ok(const struct temp_bundle *temp, struct error *err) {
+    return !temp->db.error || fail(err, ERROR_STORE, "cannot make the bundle: %s", temp->db.why);
 }
 
-bool spool_open_new(struct spool *spool, struct error *err) {
+bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err) {
     if (!db_check_version(err)) return false;
-    db_open(&spool->db, spool->path, DB_BUNDLE | DB_WRITE);
-    forget_name(spool);
-    db_begin(&spool->db);
-    return spool_is_good(spool, err);
+    db_open(&temp->db, temp->path, DB_BUNDLE | DB_WRITE);
+    forget_name(temp);
+    db_begin(&temp->db);
+    return temp_bundle_is_ok(temp, err);
 }
 
-bool spool_read(struct spool *spool, struct buffer *chunk, struct error *err) {
-    if (spool->db.sqlite) {
-        db_commit(&spool->db);
-        spool->size = (uint64_t)db_run(&spool->db, "PRAGMA page_count", NULL) * DB_PAGE_SIZE;
-        if (!spool_is_good(spool, err)) return false;
-        db_close(&spool->db);
-        hasher_start(&spool->hasher);
+bool temp_bundle_read(struct temp_bundle *temp, struct buffer *chunk, struct error *err) {
+    if (temp->db.sqlite) {
+        db_commit(&temp->db);
+        temp->size = (uint64_t)db_run(&temp->db, "PRAGMA page_count", NULL) * DB_PAGE_SIZE;
+        if (!temp_bundle_is_ok(temp, err)) return false;
+        db_close(&temp->db);
+        hasher_start(&temp->hasher);
     }
-    if (spool->position == spool->size) return true;
-    if (!read_on(spool->fd, &spool->position, spool->size, &spool->hasher, chunk))
+    if (temp->position == temp->size) return true;
+    if (!read_on(temp->fd, &temp->position, temp->size, &temp->hasher, chunk))
         return fail_errno(err, ERROR_STORE, "cannot read the bundle back");
-    if (spool->position < spool->size) return true;
-    struct digest digest = hasher_finish(&spool->hasher);
+    if (temp->position < temp->size) return true;
+    struct digest digest = hasher_finish(&temp->hasher);
     buffer_append(chunk, &digest, sizeof digest);
-    keyring_sign(spool->keyring, PURPOSE, digest_slice(&digest), chunk);
+    keyring_sign(temp->keyring, PURPOSE, digest_slice(&digest), chunk);
     return true;
 }
 
-uint64_t spool_whole_size(const struct spool *spool) {
-    return spool->size + DIGEST_SIZE +
-           (spool->keyring && spool->keyring->can_sign ? SIGNATURE_SIZE : 0);
+uint64_t temp_bundle_total_size(const struct temp_bundle *temp) {
+    return temp->size + DIGEST_SIZE +
+           (temp->keyring && temp->keyring->can_sign ? SIGNATURE_SIZE : 0);
 }
 
-bool spool_write(struct spool *spool, struct slice chunk, struct error *err) {
-    spool->position += chunk.size;
-    return fd_write_all(spool->fd, chunk) ||
-           fail_errno(err, ERROR_STORE, "cannot write %s", spool->path);
+bool temp_bundle_write(struct temp_bundle *temp, struct slice chunk, struct error *err) {
+    temp->position += chunk.size;
+    return fd_write_all(temp->fd, chunk) ||
+           fail_errno(err, ERROR_STORE, "cannot write %s", temp->path);
 }
 
-bool spool_open_written(struct spool *spool, struct error *err) {
-    bool ok = bundle_open(&spool->db, spool->path, spool->keyring, err) &&
-              bundle_check_expansion(&spool->db, spool->position, err);
-    forget_name(spool);
+bool temp_bundle_open_written(struct temp_bundle *temp, struct error *err) {
+    bool ok = bundle_open(&temp->db, temp->path, temp->keyring, err) &&
+              bundle_check_expansion(&temp->db, temp->position, err);
+    forget_name(temp);
     return ok;
 }
 
-void spools_sweep(const char *dir) {
+void temp_bundle_remove_stale(const char *dir) {
     DIR *listing = opendir(dir);
     if (!listing) return;
     for (const struct dirent *file; (file = readdir(listing));)

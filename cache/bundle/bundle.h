@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/fs.h"
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 #include "proto/keys.h"
 
 /* Checks every byte, and opens it for reading. The error is a clause, such as "it is cut short".
@@ -11,7 +11,7 @@
 bool bundle_open(struct db *db, const char *path, const struct keyring *keyring, struct error *err);
 
 /* A bundle on its way out of the daemon, or in. */
-struct spool {
+struct temp_bundle {
     int fd;
     char path[PATH_MAX + 32]; /* "" once it has no name */
     uint64_t size, position;
@@ -20,18 +20,18 @@ struct spool {
     struct hasher hasher;
 };
 
-bool spool_begin(struct spool *spool, const char *dir, struct error *err);
-void spool_end(struct spool *spool);
+bool temp_bundle_create(struct temp_bundle *temp, const char *dir, struct error *err);
+void temp_bundle_close(struct temp_bundle *temp);
 
 /* Out: fill the database that this opens, then read the bytes to their end. */
-bool spool_open_new(struct spool *spool, struct error *err);
-bool spool_is_good(const struct spool *spool, struct error *err);
-uint64_t spool_whole_size(const struct spool *spool); /* after the first read */
-bool spool_read(struct spool *spool, struct buffer *chunk, struct error *err);
+bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err);
+bool temp_bundle_is_ok(const struct temp_bundle *temp, struct error *err);
+uint64_t temp_bundle_total_size(const struct temp_bundle *temp); /* after the first read */
+bool temp_bundle_read(struct temp_bundle *temp, struct buffer *chunk, struct error *err);
 
 /* In: write all the bytes, then read the database that this opens. */
-bool spool_write(struct spool *spool, struct slice chunk, struct error *err);
-bool spool_open_written(struct spool *spool, struct error *err);
+bool temp_bundle_write(struct temp_bundle *temp, struct slice chunk, struct error *err);
+bool temp_bundle_open_written(struct temp_bundle *temp, struct error *err);
 
 /* Deletes those that a killed daemon left. */
-void spools_sweep(const char *dir);
+void temp_bundle_remove_stale(const char *dir);

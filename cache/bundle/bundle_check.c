@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "cache/store/entry_table.h"
-#include "cache/store/schema.h"
+#include "cache/db/entry_table.h"
+#include "cache/db/schema.h"
 #include "proto/limits.h"
 
 /* Entries share their texts, which count once for each, so honest bundles have high ratios too. */
@@ -16,7 +16,7 @@ void bundle_check_file(struct db *db) {
     /* It reports a page that it had no memory for as a damaged one. */
     for (errno = 0; db_next(db, query);)
         if (!text_equals(db_column_text(query, 0), "ok"))
-            db_set_fault(db, errno == ENOMEM ? DB_FAILED : DB_DAMAGED, db_column_text(query, 0));
+            db_set_error(db, errno == ENOMEM ? DB_FAILED : DB_DAMAGED, db_column_text(query, 0));
 }
 
 /* Zero means none, and row numbers pass through JSON. */
@@ -54,13 +54,13 @@ static bool has_odd_value(struct db *db) {
 }
 
 void bundle_check(struct db *db) {
-    if (db->fault) return;
+    if (db->error) return;
     /* With another schema, reading a column could run any expression, and a lookup could scan. */
     enum schema_verdict schema = schema_check(db->sqlite, false);
-    if (schema == SCHEMA_OTHER) db_set_fault(db, DB_DAMAGED, "its tables are not Kiln's");
-    if (schema == SCHEMA_UNKNOWN) db_set_fault(db, DB_FAILED, "an I/O error, or no memory");
+    if (schema == SCHEMA_OTHER) db_set_error(db, DB_DAMAGED, "its tables are not Kiln's");
+    if (schema == SCHEMA_UNKNOWN) db_set_error(db, DB_FAILED, "an I/O error, or no memory");
     bundle_check_file(db);
-    if (has_odd_value(db)) db_set_fault(db, DB_DAMAGED, "a row holds what Kiln never writes");
+    if (has_odd_value(db)) db_set_error(db, DB_DAMAGED, "a row holds what Kiln never writes");
 }
 
 bool bundle_check_expansion(struct db *db, uint64_t file_size, struct error *err) {

@@ -2,7 +2,7 @@
  * as its maker left it, and the maker may mean harm. Flaws become the database's fault. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
 /* Each page is used once, and the indexes agree with the tables, so that every scan ends. */
 void bundle_check_file(struct db *db);

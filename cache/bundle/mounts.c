@@ -82,7 +82,7 @@ static void add(struct mounts *mounts, struct mounts *old, const char *path,
             error_set(&mount->refusal, ERROR_LIMIT, "only the first %d are mounted; merge them",
                       MAX_MOUNTS);
         else if (bundle_open(&mount->db, path, keyring, &mount->refusal))
-            mount->db.bundle = mount->path;
+            mount->db.mount_path = mount->path;
     }
     mounts->at[mounts->count++] = mount;
 }

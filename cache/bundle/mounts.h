@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "cache/store/db_chain.h"
+#include "cache/db/db.h"
 #include "proto/keys.h"
 
 struct mount {

@@ -1,7 +1,7 @@
 /* How two stored entries differ, in the order that best explains a miss. */
 #pragma once
 
-#include "cache/store/entry_inputs.h"
+#include "cache/db/entry_inputs.h"
 
 /* All of it is borrowed for the visit. */
 struct difference {

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cache/db/blobs.h"
+#include "cache/db/history.h"
 #include "cache/explain/compare.h"
-#include "cache/store/blobs.h"
-#include "cache/store/history.h"
 
 /* Every miss pays for these, and the nearest entry is nearly always among the latest. */
 #define LATEST " DESC LIMIT 12"
@@ -101,7 +101,7 @@ static void find_nearest(const struct db_chain *db_chain, struct db *home, int64
                          struct entry_origin *origin) {
     struct search search = {.label = &origin->label, .best_distance = SIZE_MAX};
     if (entry_inputs_open(&search.new, home, row))
-        SHELVES_EACH (db, db_chain) search_shelf(&search, db);
+        DB_CHAIN_EACH (db, db_chain) search_shelf(&search, db);
     if (search.best.db) {
         origin->nearest = search.best_id;
         compare_requests(&(struct comparison){&search.best, &search.new, .visit = take_first,

@@ -1,8 +1,8 @@
 /* Why a new entry was not there already. */
 #pragma once
 
-#include "cache/store/db_chain.h"
-#include "cache/store/entry_table.h"
+#include "cache/db/db.h"
+#include "cache/db/entry_table.h"
 
 /* The entry has just become `row` of `db`. Improves on the origin's reason, from what went before:
  * an entry that is gone, or the nearest one under another key. */

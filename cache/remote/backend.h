@@ -7,7 +7,7 @@
 #define NAME_CAPACITY 160
 
 /* A backend's own site and remote start with these, and are otherwise zero at first. */
-struct remote_site {
+struct remote_config {
     const struct backend *backend;
     struct remote_options options;
     struct url url;
@@ -15,7 +15,7 @@ struct remote_site {
 };
 
 struct remote {
-    const struct remote_site *site;
+    const struct remote_config *site;
 };
 
 /* The objects that a sweep chooses from. */
@@ -30,7 +30,7 @@ bool stock_add(struct stock *stock, const char *name, uint64_t size, int64_t idl
 /* Names have been checked, outputs cleared, and changes to a read-only site refused. */
 struct backend {
     size_t site_size, remote_size;
-    bool (*configure)(struct remote_site *site, struct error *err);
+    bool (*configure)(struct remote_config *site, struct error *err);
     void (*disconnect)(struct remote *remote); /* may be NULL */
     __typeof__(remote_get) *get;
     __typeof__(remote_put) *put;
@@ -44,13 +44,13 @@ struct backend {
 extern const struct backend dir_backend, redis_backend, http_backend, s3_backend;
 
 bool name_is_kilns(const char *name);
-bool holder_parse(struct slice text, struct holder *ret_holder);
+bool holder_parse(struct slice text, struct lease_holder *ret_holder);
 
 /* A server's words, made fit for an error: short, printable, and withheld if they hold a secret. */
 struct quote {
     char text[160];
 };
-struct quote quote_server(const struct remote_site *site, struct slice words);
+struct quote quote_server(const struct remote_config *site, struct slice words);
 
 /* When to give up on a transfer. A trickle counts as silence, or it could last for ever. */
 struct timeout {
@@ -58,8 +58,8 @@ struct timeout {
     uint64_t timeout_ms, moved;
 };
 
-struct timeout timeout_begin(const struct remote_site *site);
+struct timeout timeout_begin(const struct remote_config *site);
 
 /* Takes the bytes moved so far. Returns how long to wait for more, which is 0 once it is over. */
 int timeout_left_ms(struct timeout *timeout, uint64_t moved);
-bool fail_silent(const struct remote_site *site, struct error *err);
+bool fail_silent(const struct remote_config *site, struct error *err);

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-const char *optional_lacks(void) {
+const char *optional_missing_libraries(void) {
     return ""
 #ifndef HAS_HIREDIS
            "built without hiredis, so it lacks: redis valkey\n"

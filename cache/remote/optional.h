@@ -16,7 +16,7 @@
 #endif
 
 /* A line for each library that this build lacks. */
-const char *optional_lacks(void);
+const char *optional_missing_libraries(void);
 
 struct optional_library {
     const char *files[3]; /* to try in turn, up to NULL */

@@ -61,29 +61,29 @@ static const struct backend *backend_of(const char *name, struct error *err) {
     return NULL;
 }
 
-struct remote_site *remote_site_new(const char *url, const struct remote_options *options,
-                                    struct error *err) {
+struct remote_config *remote_config_new(const char *url, const struct remote_options *options,
+                                        struct error *err) {
     struct url parsed;
     const struct backend *backend =
         url_parse(url, &parsed, err) ? backend_of(parsed.scheme, err) : NULL;
     if (!backend) return NULL;
-    struct remote_site *site = must(calloc(1, backend->site_size));
-    *site = (struct remote_site){backend, *options, parsed, {site->url.password}};
+    struct remote_config *site = must(calloc(1, backend->site_size));
+    *site = (struct remote_config){backend, *options, parsed, {site->url.password}};
     if (backend->configure(site, err)) return site;
-    remote_site_free(site);
+    remote_config_free(site);
     return NULL;
 }
 
-void remote_site_free(struct remote_site *site) {
+void remote_config_free(struct remote_config *site) {
     if (site) explicit_bzero(site, site->backend->site_size);
     free(site);
 }
 
-bool remote_site_has_leases(const struct remote_site *site) {
+bool remote_config_has_leases(const struct remote_config *site) {
     return site->backend->lease;
 }
 
-struct remote *remote_new(const struct remote_site *site) {
+struct remote *remote_new(const struct remote_config *site) {
     struct remote *remote = must(calloc(1, site->backend->remote_size));
     remote->site = site;
     return remote;
@@ -105,8 +105,8 @@ bool name_is_kilns(const char *name) {
            strspn(name + 3, HEX_DIGITS) >= LEAST_DIGEST_DIGITS;
 }
 
-bool holder_parse(struct slice text, struct holder *ret_holder) {
-    struct holder holder = {0};
+bool holder_parse(struct slice text, struct lease_holder *ret_holder) {
+    struct lease_holder holder = {0};
     if (!text.size || text.size >= sizeof holder.text) return false;
     memcpy(holder.text, text.at, text.size);
     if (strspn(holder.text, HEX_DIGITS "ABCDEF") != text.size) return false;
@@ -123,11 +123,11 @@ static bool check_writable(const struct remote *remote, struct error *err) {
            fail(err, ERROR_INVALID, "the remote cache is read-only");
 }
 
-static bool check_lease(const struct remote *remote, const char *name, const struct holder *self,
-                        struct error *err) {
-    if (!remote_site_has_leases(remote->site))
+static bool check_lease(const struct remote *remote, const char *name,
+                        const struct lease_holder *self, struct error *err) {
+    if (!remote_config_has_leases(remote->site))
         return fail(err, ERROR_INVALID, "%s:// has no leases", remote->site->url.scheme);
-    if (self && !holder_parse(slice_of_text(self->text), &(struct holder){0}))
+    if (self && !holder_parse(slice_of_text(self->text), &(struct lease_holder){0}))
         return fail(err, ERROR_INVALID, "a lease's holder must be named in hex");
     return check_name(name, err) && (!self || check_writable(remote, err));
 }
@@ -144,15 +144,15 @@ bool remote_put(struct remote *remote, const char *name, struct slice object, st
            remote->site->backend->put(remote, name, object, err);
 }
 
-bool remote_lease(struct remote *remote, const char *name, const struct holder *self, uint64_t ms,
-                  struct holder *ret_holder, struct error *err) {
-    *ret_holder = (struct holder){0};
+bool remote_lease(struct remote *remote, const char *name, const struct lease_holder *self,
+                  uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
+    *ret_holder = (struct lease_holder){0};
     return check_lease(remote, name, self, err) &&
            remote->site->backend->lease(remote, name, self, ms ? min_u64(ms, INT32_MAX) : 1,
                                         ret_holder, err);
 }
 
-bool remote_release(struct remote *remote, const char *name, const struct holder *self,
+bool remote_release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
     return check_lease(remote, name, self, err) &&
            remote->site->backend->release(remote, name, self, err);
@@ -193,7 +193,7 @@ static size_t put_in_order(struct item *items, size_t count) {
     return unique;
 }
 
-bool remote_sweep(struct remote *remote, struct sweep *sweep, struct error *err) {
+bool remote_gc_run(struct remote *remote, struct remote_gc *sweep, struct error *err) {
     const struct backend *backend = remote->site->backend;
     struct stock stock = {BUFFER_UP_TO(LIMIT_STOCK)};
     bool ok = (sweep->is_dry || check_writable(remote, err)) &&
@@ -217,7 +217,7 @@ bool remote_sweep(struct remote *remote, struct sweep *sweep, struct error *err)
     return ok;
 }
 
-struct quote quote_server(const struct remote_site *site, struct slice words) {
+struct quote quote_server(const struct remote_config *site, struct slice words) {
     for (size_t i = 0; i < COUNT_OF(site->secrets) && site->secrets[i]; i++)
         if (*site->secrets[i] && slice_contains(words, site->secrets[i]))
             return (struct quote){"(words that hold a secret)"};
@@ -227,7 +227,7 @@ struct quote quote_server(const struct remote_site *site, struct slice words) {
     return quote;
 }
 
-struct timeout timeout_begin(const struct remote_site *site) {
+struct timeout timeout_begin(const struct remote_config *site) {
     uint64_t timeout_ms = min_u64(site->options.timeout_ms, INT32_MAX);
     return (struct timeout){clock_monotonic_ms() + (int64_t)timeout_ms, timeout_ms, 0};
 }
@@ -240,7 +240,7 @@ int timeout_left_ms(struct timeout *timeout, uint64_t moved) {
     return clock_poll_timeout(timeout->deadline_ms);
 }
 
-bool fail_silent(const struct remote_site *site, struct error *err) {
+bool fail_silent(const struct remote_config *site, struct error *err) {
     return fail(err, ERROR_TIMEOUT, "the server was silent for %s",
                 text_of_duration(site->options.timeout_ms).text);
 }

@@ -25,13 +25,13 @@ const char *remote_schemes(void);
 
 /* A URL, parsed, with its credentials and its library. It never changes, and threads may share it.
  * NULL if the URL is wrong, or this build or machine lacks the library. */
-struct remote_site *remote_site_new(const char *url, const struct remote_options *options,
-                                    struct error *err);
-void remote_site_free(struct remote_site *site);
-bool remote_site_has_leases(const struct remote_site *site);
+struct remote_config *remote_config_new(const char *url, const struct remote_options *options,
+                                        struct error *err);
+void remote_config_free(struct remote_config *site);
+bool remote_config_has_leases(const struct remote_config *site);
 
 /* The site must outlive it. */
-struct remote *remote_new(const struct remote_site *site);
+struct remote *remote_new(const struct remote_config *site);
 void remote_free(struct remote *remote);
 
 /* Names are such as "3f/3fa2...c1.0": letters, digits, dots and slashes. No part starts with a
@@ -46,25 +46,25 @@ bool remote_get(struct remote *remote, const char *name, struct block **ret_obje
 bool remote_put(struct remote *remote, const char *name, struct slice object, struct error *err);
 
 /* Names a lease's holder, in hex. */
-struct holder {
+struct lease_holder {
     char text[33];
 };
 
 /* Takes the lease for `ms` if it is free, has lapsed or is `self`'s already. Sets `ret_holder` to
  * whoever has it afterwards. With NULL for `self` it only looks, and nobody is "". */
-bool remote_lease(struct remote *remote, const char *name, const struct holder *self, uint64_t ms,
-                  struct holder *ret_holder, struct error *err);
+bool remote_lease(struct remote *remote, const char *name, const struct lease_holder *self,
+                  uint64_t ms, struct lease_holder *ret_holder, struct error *err);
 
 /* Does nothing unless it is `self`'s. */
-bool remote_release(struct remote *remote, const char *name, const struct holder *self,
+bool remote_release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err);
 
 /* Removes the objects that have not been used for `older_ms`, then the least recently used until
  * the rest fit in `max_bytes`. UINT64_MAX turns either off. It touches only what Kiln wrote. */
-struct sweep {
+struct remote_gc {
     uint64_t older_ms, max_bytes;
     bool is_dry;
     uint64_t removed, removed_bytes, kept, kept_bytes;
 };
 
-bool remote_sweep(struct remote *remote, struct sweep *sweep, struct error *err);
+bool remote_gc_run(struct remote *remote, struct remote_gc *sweep, struct error *err);

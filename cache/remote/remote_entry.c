@@ -14,7 +14,7 @@
 /* It is made once, in the background, and fetched by every node. */
 #define COMPRESSION_LEVEL 3
 
-static struct object_name name_of(const struct address *address, const char *suffix) {
+static struct object_name name_of(const struct remote_address *address, const char *suffix) {
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_u32(&hasher, address->scope);
@@ -26,11 +26,11 @@ static struct object_name name_of(const struct address *address, const char *suf
     return name;
 }
 
-struct object_name slot_name(const struct address *address, uint32_t slot) {
+struct object_name slot_name(const struct remote_address *address, uint32_t slot) {
     return name_of(address, (char[]){(char)('0' + slot), '\0'});
 }
 
-struct object_name lease_name(const struct address *address) {
+struct object_name lease_name(const struct remote_address *address) {
     return name_of(address, "lease");
 }
 
@@ -90,14 +90,14 @@ void remote_entry_pack(const struct remote_entry *remote_entry, const struct key
 }
 
 /* A sound one ends with its digest, or with a seal on that. */
-struct digest slot_mark(const struct block *object) {
+struct digest slot_fingerprint(const struct block *object) {
     if (!object) return (struct digest){0};
     size_t size = min_u64(object->size, DIGEST_SIZE + SIGNATURE_SIZE);
     return digest_of((struct slice){object->bytes + object->size - size, size});
 }
 
-static enum slot_kind flawed(struct slot *slot, enum slot_kind kind, const char *flaw) {
-    error_set(&slot->flaw, ERROR_INVALID, "%s", flaw);
+static enum slot_kind flawed(struct slot *slot, enum slot_kind kind, const char *problem) {
+    error_set(&slot->problem, ERROR_INVALID, "%s", problem);
     return kind;
 }
 
@@ -121,21 +121,21 @@ static bool has_sound_parts(const struct remote_entry *remote_entry) {
 }
 
 static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size,
-                             const struct address *address) {
+                             const struct remote_address *address) {
     if (size > LIMIT_RESULT || !(slot->body = block_new(size)) ||
         ZSTD_decompress(slot->body->bytes, size, packed.at, packed.size) != size ||
         !decode_body(block_slice(slot->body), &slot->remote_entry) ||
         !has_sound_parts(&slot->remote_entry))
         return flawed(slot, SLOT_DAMAGED, "it is malformed");
-    const struct address *found = &slot->remote_entry.address;
+    const struct remote_address *found = &slot->remote_entry.address;
     return digest_equals(&found->key, &address->key) && found->scope == address->scope
-               ? SLOT_SOUND
+               ? SLOT_VALID
                : flawed(slot, SLOT_DAMAGED, "it is another request's");
 }
 
 /* Nothing is unpacked until its seal has passed. */
-static enum slot_kind examine(struct slot *slot, struct slice object, const struct address *address,
-                              const struct keyring *keyring) {
+static enum slot_kind examine(struct slot *slot, struct slice object,
+                              const struct remote_address *address, const struct keyring *keyring) {
     struct reader in = reader_of(object);
     uint32_t magic = reader_u32(&in), format = reader_u32(&in), size = reader_u32(&in);
     if (magic != MAGIC) return flawed(slot, SLOT_DAMAGED, "it is not one of Kiln's");
@@ -145,18 +145,18 @@ static enum slot_kind examine(struct slot *slot, struct slice object, const stru
         return flawed(slot, SLOT_DAMAGED, "it does not match its checksum");
     if (format != FORMAT) return flawed(slot, SLOT_NEWER, "a newer Kiln wrote it");
     if (!keyring_accepts(keyring, PURPOSE, digest_slice(&digest), reader_take(&in, in.left),
-                         &slot->provenance, &slot->flaw))
+                         &slot->provenance, &slot->problem))
         return SLOT_UNTRUSTED;
     return unpack(slot, packed, size, address);
 }
 
-void slot_open(struct slot *ret_slot, const struct block *object, const struct address *address,
-               const struct keyring *keyring) {
-    *ret_slot = (struct slot){.kind = SLOT_EMPTY, .mark = slot_mark(object)};
+void slot_open(struct slot *ret_slot, const struct block *object,
+               const struct remote_address *address, const struct keyring *keyring) {
+    *ret_slot = (struct slot){.kind = SLOT_EMPTY, .fingerprint = slot_fingerprint(object)};
     if (object) ret_slot->kind = examine(ret_slot, block_slice(object), address, keyring);
 }
 
-bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct address *address,
+bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct remote_address *address,
                 uint32_t number, const struct keyring *keyring, struct error *err) {
     struct block *object = NULL;
     bool ok = remote_get(remote, slot_name(address, number).text, &object, err);
@@ -167,13 +167,13 @@ bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct addre
 
 /* Every node comes to the same target, so each can tell when another has filled it. */
 void slot_search_advance(struct slot_search *search, const struct slot *slot) {
-    int64_t created_us = slot->kind == SLOT_SOUND ? slot->remote_entry.created_us : 0;
+    int64_t created_us = slot->kind == SLOT_VALID ? slot->remote_entry.created_us : 0;
     if (!search->next || slot->kind < search->target_kind ||
         (slot->kind == search->target_kind && created_us < search->target_created_us)) {
         search->target = search->next;
         search->target_kind = slot->kind;
         search->target_created_us = created_us;
-        search->target_mark = slot->mark;
+        search->target_fingerprint = slot->fingerprint;
     }
     search->has_ended = ++search->next == SLOTS_PER_KEY || slot->kind == SLOT_EMPTY;
 }

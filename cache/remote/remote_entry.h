@@ -12,7 +12,7 @@
 #define SLOTS_PER_KEY 8
 
 /* The service's users have a scope each, and all other daemons share one. */
-struct address {
+struct remote_address {
     struct digest key;
     uint32_t scope;
 };
@@ -23,11 +23,11 @@ struct object_name {
     char text[sizeof(struct digest_text) + 16];
 };
 
-struct object_name slot_name(const struct address *address, uint32_t slot);
-struct object_name lease_name(const struct address *address);
+struct object_name slot_name(const struct remote_address *address, uint32_t slot);
+struct object_name lease_name(const struct remote_address *address);
 
 struct remote_entry {
-    struct address address;
+    struct remote_address address;
     uint32_t pch_flags, compile_ms;
     int64_t created_us;
     struct slice deps, outputs;
@@ -40,20 +40,20 @@ void remote_entry_pack(const struct remote_entry *remote_entry, const struct key
 
 /* What a slot was found to hold. Those that are best overwritten come first. */
 struct slot {
-    enum slot_kind { SLOT_DAMAGED, SLOT_EMPTY, SLOT_UNTRUSTED, SLOT_NEWER, SLOT_SOUND } kind;
-    struct digest mark; /* tells when it has been written again */
-    struct error flaw;  /* a clause */
+    enum slot_kind { SLOT_DAMAGED, SLOT_EMPTY, SLOT_UNTRUSTED, SLOT_NEWER, SLOT_VALID } kind;
+    struct digest fingerprint; /* tells when it has been written again */
+    struct error problem;      /* a clause */
     struct remote_entry remote_entry;
     struct provenance provenance; /* of a sound one */
     struct block *body;           /* holds a sound one's parcel; the caller drops it */
 };
 
 /* Checks the checksum, the seal, and that it is that key's. `object` is NULL for none. */
-void slot_open(struct slot *ret_slot, const struct block *object, const struct address *address,
-               const struct keyring *keyring);
-struct digest slot_mark(const struct block *object);
+void slot_open(struct slot *ret_slot, const struct block *object,
+               const struct remote_address *address, const struct keyring *keyring);
+struct digest slot_fingerprint(const struct block *object);
 
-bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct address *address,
+bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct remote_address *address,
                 uint32_t number, const struct keyring *keyring, struct error *err);
 
 /* A way through a key's slots. Starts zeroed. */
@@ -65,7 +65,7 @@ struct slot_search {
     uint32_t target;
     enum slot_kind target_kind;
     int64_t target_created_us;
-    struct digest target_mark;
+    struct digest target_fingerprint;
 };
 
 /* Takes in the next slot. */

@@ -54,7 +54,7 @@ bool lock_is_in_place(int fd, const char *path) {
            held.st_ino == named.st_ino;
 }
 
-bool lock_holder_is_near(const char *path) {
+bool lock_holder_is_local(const char *path) {
     struct buffer text = BUFFER_UP_TO(16 * KIB);
     file_read(path, &text, &(struct error){0});
     const char *line = strchr(buffer_string(&text), '\n');

@@ -13,4 +13,4 @@ enum lock_result lock_take(const char *path, const char *note, int *ret_fd, stru
 bool lock_is_in_place(int fd, const char *path);
 
 /* Whether the last to take the lock is a running process of this host and container. */
-bool lock_holder_is_near(const char *path);
+bool lock_holder_is_local(const char *path);

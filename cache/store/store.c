@@ -10,14 +10,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/bundle/bundle.h"
+#include "cache/db/blobs.h"
+#include "cache/db/disk_reserve.h"
+#include "cache/db/eviction.h"
+#include "cache/db/history.h"
+#include "cache/db/programs.h"
+#include "cache/db/signers.h"
 #include "cache/explain/diagnosis.h"
-#include "cache/store/blobs.h"
-#include "cache/store/disk_reserve.h"
-#include "cache/store/eviction.h"
-#include "cache/store/history.h"
 #include "cache/store/lock.h"
-#include "cache/store/programs.h"
-#include "cache/store/signers.h"
 
 #define NAME_ROOM (PATH_MAX + 32)
 #define NEWER_ADVICE "upgrade Kiln, or set KILN_CACHE_PATH to another directory"
@@ -28,7 +28,7 @@ struct store {
     char spare_path[NAME_ROOM];
     char *bundles;
     struct keyring keyring; /* without its secret */
-    uint64_t max_size, stand_in_size, failures;
+    uint64_t max_size, fallback_max_size, failures;
     enum store_state state;
     bool is_foreign, is_newer, damage_unreported;
     bool was_full; /* lately; a quota shows in no other way */
@@ -56,7 +56,7 @@ struct store *store_new(const struct store_options *options) {
     return store;
 }
 
-void store_use(struct store *store, const char *bundles, const struct keyring *keyring) {
+void store_set_client(struct store *store, const char *bundles, const struct keyring *keyring) {
     if (text_equals(store->bundles, bundles) && keyring_trusts_same(&store->keyring, keyring))
         return;
     mounts_set_aside(&store->mounts);
@@ -109,7 +109,7 @@ static void open_writable(struct store *store) {
     /* Made here, because SQLite would make it readable by all. Its log gets the same mode. */
     int fd = open(store->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0) {
-        db_set_fault(&store->db, DB_FAILED, "it cannot be written");
+        db_set_error(&store->db, DB_FAILED, "it cannot be written");
         return;
     }
     close(fd);
@@ -132,7 +132,7 @@ static void replace_damaged(struct store *store) {
 static bool is_ours_to_write(struct store *store) {
     if (access(store->path, F_OK) < 0) return true;
     db_open(&store->db, store->path, DB_READ);
-    bool ours = store->db.fault == DB_GOOD || store->db.fault == DB_DAMAGED;
+    bool ours = store->db.error == DB_OK || store->db.error == DB_DAMAGED;
     if (!ours) error_set(&store->note, ERROR_IO, "cannot use %s: %s", store->path, store->db.why);
     db_close(&store->db);
     return ours;
@@ -143,10 +143,10 @@ static bool attach_writable(struct store *store) {
         return fail_errno(&store->note, ERROR_IO, "cannot write %s", store->dir);
     if (!is_ours_to_write(store)) return false;
     store->note.code = ERROR_NONE;
-    spools_sweep(store->dir);
+    temp_bundle_remove_stale(store->dir);
     open_writable(store);
-    if (store->db.fault == DB_DAMAGED) replace_damaged(store);
-    if (!store->db.fault) return true;
+    if (store->db.error == DB_DAMAGED) replace_damaged(store);
+    if (!store->db.error) return true;
     error_set(&store->note, ERROR_IO, "cannot use %s: %s", store->path, store->db.why);
     db_close(&store->db);
     return false;
@@ -172,8 +172,8 @@ static enum store_state attach(struct store *store) {
     if (lock == LOCK_TAKEN && attach_writable(store)) return STORE_WRITABLE;
 
     db_open(&store->db, store->path, DB_READ);
-    if (!store->db.fault) return STORE_READ_ONLY;
-    store->is_newer = store->db.fault == DB_NEWER;
+    if (!store->db.error) return STORE_READ_ONLY;
+    store->is_newer = store->db.error == DB_NEWER;
     if (store->is_newer) {
         error_set(&store->note, ERROR_IO,
                   "a newer Kiln wrote %s, which is left as it is; " NEWER_ADVICE, store->path);
@@ -196,13 +196,13 @@ enum store_state store_attach(struct store *store) {
 
 static struct db *home_of(struct store *store) {
     if (store->state == STORE_WRITABLE) return &store->db;
-    if (!store->stand_in.sqlite && !store->stand_in.fault)
+    if (!store->stand_in.sqlite && !store->stand_in.error)
         db_open(&store->stand_in, ":memory:", DB_WRITE);
-    store->stand_in.max_size = store->stand_in_size;
+    store->stand_in.max_size = store->fallback_max_size;
     return &store->stand_in;
 }
 
-struct db *store_home(struct store *store) {
+struct db *store_db_for_writing(struct store *store) {
     if (store->state == STORE_WRITABLE && !holds_lock(store)) return NULL;
     if (store->state == STORE_WRITABLE) store_attach(store);
     return home_of(store);
@@ -242,27 +242,27 @@ static void commit(struct store *store, struct db *db) {
 /* One that cannot roll back is closed, or the next commit would keep half of its work. */
 static void recover(struct store *store, struct db *db) {
     db_recover(db);
-    if (db == &store->db && db->fault) detach(store);
+    if (db == &store->db && db->error) detach(store);
     if (db != &store->stand_in) return;
     /* Its fault may have come before it had its tables. */
     db_run(db, "SELECT 1 FROM entries LIMIT 1", NULL);
-    if (db->fault) db_close(db);
+    if (db->error) db_close(db);
 }
 
 /* Returns whether all went well with this database. */
 static bool settle(struct store *store, struct db *db, const char *action, struct error *err) {
     commit(store, db);
-    if (!db->fault) return true;
+    if (!db->error) return true;
     bool is_file = db == &store->db;
-    if (is_file && db->fault == DB_DAMAGED && store->state == STORE_WRITABLE) {
+    if (is_file && db->error == DB_DAMAGED && store->state == STORE_WRITABLE) {
         replace_damaged(store);
-        if (db->fault) detach(store);
+        if (db->error) detach(store);
         return fail(err, ERROR_STORE, "%s", store->note.text);
     }
     error_set(err, ERROR_STORE, "cannot %s %s: %s", action,
-              is_file      ? store->path
-              : db->bundle ? db->bundle
-                           : "the entries in memory",
+              is_file          ? store->path
+              : db->mount_path ? db->mount_path
+                               : "the entries in memory",
               db->why);
     if (is_file) store->note = *err;
     store->failures += is_file;
@@ -308,7 +308,7 @@ static bool settle_own(struct store *store, const char *action, struct error *er
     return ok;
 }
 
-bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
+bool store_finish(struct store *store, const char *action, struct buffer *deleted_ids,
                   struct error *err) {
     bool was_read = settle_mounts(store, err);
     bool was_written = settle_own(store, action, err);
@@ -322,7 +322,7 @@ static void load_from_shelf(struct store *store, struct db *db, const struct dig
     struct entry_table_filter filter = {skipped_ids, &store->keyring, search->distrusted};
     search->found_damage |= entry_table_load(db, key, &filter, ret_entries) > 0;
     search->distrusted = filter.distrusted;
-    for (size_t i = 0; db->bundle && i < ret_entries->count; i++)
+    for (size_t i = 0; db->mount_path && i < ret_entries->count; i++)
         ret_entries->entries[i]->bundles_tag = store_bundles_tag(store->bundles);
 }
 
@@ -332,11 +332,11 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     list_own_shelves(store);
     /* A bundle is read whole before its first use, which a hit in the store need not wait for. */
     for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
-        if (search->next_shelf < db_chain->count) {
-            struct db *db = db_chain->at[search->next_shelf];
+        if (search->next_db < db_chain->count) {
+            struct db *db = db_chain->at[search->next_db];
             load_from_shelf(store, db, key, skipped_ids, search, ret_entries);
             /* Pins and imports can give a key more than one list holds. */
-            search->next_shelf += ret_entries->count < ENTRIES_PER_KEY;
+            search->next_db += ret_entries->count < ENTRIES_PER_KEY;
         } else if (mounted) {
             search->has_ended = true;
         } else {
@@ -344,7 +344,7 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
             mounted = true;
         }
     }
-    store_settle(store, "read", NULL, &(struct error){0});
+    store_finish(store, "read", NULL, &(struct error){0});
     search->found_damage |= store->damage_unreported;
     store->damage_unreported = false;
 }
@@ -359,12 +359,12 @@ struct addition {
 static uint64_t try_adding(struct store *store, struct db *db, struct addition *addition) {
     size_t ids_before = addition->evicted_ids->size;
     db_begin(db);
-    uint64_t before = eviction_size_in_use(db);
+    uint64_t before = db_size_in_use(db);
     addition->write(addition, db);
-    uint64_t after = eviction_size_in_use(db);
+    uint64_t after = db_size_in_use(db);
     if (db == &store->db && !disk_reserve_hold_spare(db, store->spare_path)) db_set_full(db);
     commit(store, db);
-    if (db->fault) addition->evicted_ids->size = ids_before;
+    if (db->error) addition->evicted_ids->size = ids_before;
     return after > before ? after - before : 0;
 }
 
@@ -414,7 +414,7 @@ static void write_entry(struct addition *addition, struct db *db) {
     evict_surplus(db, &new->entry->key, row, addition->evicted_ids);
     /* Rolling back spares the entries that were evicted in vain. */
     if (!evict_to_fit(db, row, addition->evicted_ids))
-        db_set_fault(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
+        db_set_error(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
 }
 
 static void note_not_stored(struct store *store, struct db *db, const struct entry *entry,
@@ -423,7 +423,7 @@ static void note_not_stored(struct store *store, struct db *db, const struct ent
     db_begin(db);
     history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
     commit(store, db);
-    if (db->fault) recover(store, db);
+    if (db->error) recover(store, db);
     if (db == &store->db && db->sqlite) disk_reserve_hold_spare(db, store->spare_path);
 }
 
@@ -440,7 +440,7 @@ bool store_put(struct store *store, const struct entry *entry, struct entry_orig
     add(store, db, &new.addition);
     char cause[sizeof db->why];
     text_format(cause, sizeof cause, "%s", db->why);
-    bool failed = db->fault == DB_FAILED;
+    bool failed = db->error == DB_FAILED;
     /* Bundles were read only to explain the miss, so a fault in one says nothing of the entry. */
     settle_mounts(store, &(struct error){0});
     bool stored = settle_own(store, "write", &(struct error){0});
@@ -458,8 +458,8 @@ bool store_put(struct store *store, const struct entry *entry, struct entry_orig
 void store_trim(struct store *store, struct buffer *evicted_ids) {
     if (store_attach(store) != STORE_WRITABLE) return;
     db_begin(&store->db);
-    evict_to_fit(&store->db, SPARE_NONE, evicted_ids);
-    store_settle(store, "write", evicted_ids, &(struct error){0});
+    evict_to_fit(&store->db, EVICT_ANY_ROW, evicted_ids);
+    store_finish(store, "write", evicted_ids, &(struct error){0});
 }
 
 static bool fail_with_note(const struct store *store, struct error *err) {
@@ -481,8 +481,8 @@ static void write_program(struct addition *addition, struct db *db) {
     const struct new_program *new = CONTAINER_OF(addition, struct new_program, addition);
     programs_put(db, new->name, new->definition);
     signer_set_program(db, new->name, &(struct provenance){.kind = PROVENANCE_LOCAL});
-    if (!evict_to_fit(db, SPARE_NONE, addition->evicted_ids))
-        db_set_fault(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
+    if (!evict_to_fit(db, EVICT_ANY_ROW, addition->evicted_ids))
+        db_set_error(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
 }
 
 bool store_register(struct store *store, const char *name, struct slice definition,
@@ -495,7 +495,7 @@ bool store_register(struct store *store, const char *name, struct slice definiti
     else
         db_begin(db);
     bool known = definition.size || programs_delete(db, name);
-    if (!store_settle(store, "write", NULL, err)) return fail_with_note(store, err);
+    if (!store_finish(store, "write", NULL, err)) return fail_with_note(store, err);
     return known || fail_unknown(name, err);
 }
 
@@ -516,10 +516,10 @@ struct block *store_open_program(struct store *store, const char *name, struct e
     struct error distrust = {0};
     struct block *definition = NULL;
     const struct db_chain *db_chain = store_db_chain(store);
-    SHELVES_EACH (db, db_chain)
-        if (!definition && !damaged && !store->db.fault)
+    DB_CHAIN_EACH (db, db_chain)
+        if (!definition && !damaged && !store->db.error)
             definition = get_trusted_program(store, db, name, &damaged, &distrust);
-    if (!store_settle(store, "read", NULL, err) || definition) return definition;
+    if (!store_finish(store, "read", NULL, err) || definition) return definition;
     if (damaged)
         error_set(err, ERROR_STORE, "the program \"%s\" is damaged; register it again", name);
     else if (distrust.code)
@@ -540,16 +540,17 @@ struct store_summary store_summarize(struct store *store) {
         .bytes = store->state >= STORE_READ_ONLY ? size_on_disk(store) : 0,
         .failures = store->failures,
         .note = store->note,
-        .aside = may_touch_files && access(store->aside_path, F_OK) == 0 ? store->aside_path : NULL,
+        .damaged_path =
+            may_touch_files && access(store->aside_path, F_OK) == 0 ? store->aside_path : NULL,
         .mounts = &store->mounts};
 }
 
 void store_configure(struct store *store, const struct store_options *options) {
     store->db.max_size = store->max_size = options->max_size;
-    store->stand_in_size = options->stand_in_size;
+    store->fallback_max_size = options->fallback_max_size;
 }
 
-void store_rest(struct store *store) {
+void store_close_files(struct store *store) {
     detach(store);
     mounts_close(&store->mounts);
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cache/bundle/mounts.h"
-#include "cache/store/entry_table.h"
+#include "cache/db/entry_table.h"
 #include "proto/endpoint.h"
 
 enum store_state {
@@ -19,7 +19,7 @@ enum store_state {
 struct store_options {
     const char *dir;         /* may be "" */
     const char *socket_path; /* goes in the lock file */
-    uint64_t max_size, stand_in_size;
+    uint64_t max_size, fallback_max_size;
     bool is_foreign; /* the directory's owner could choose the code that we run */
 };
 
@@ -31,7 +31,7 @@ void store_free(struct store *store);
 
 /* Makes the calls that follow those of a client with these bundles, as for mounts_refresh, and
  * these trusted keys. Both are copied. At first there are no bundles, and anything is trusted. */
-void store_use(struct store *store, const char *bundles, const struct keyring *keyring);
+void store_set_client(struct store *store, const char *bundles, const struct keyring *keyring);
 
 /* The `bundles_tag` of the entries that are found in those bundles. Never 0. */
 uint64_t store_bundles_tag(const char *bundles);
@@ -41,7 +41,7 @@ enum store_state store_attach(struct store *store);
 
 /* A lookup's way through the shelves. Starts zeroed. */
 struct store_search {
-    size_t next_shelf;
+    size_t next_db;
     bool has_ended, found_damage;
     struct provenance distrusted; /* of an entry that the keys kept out; else PROVENANCE_LOCAL */
 };
@@ -67,8 +67,8 @@ struct block *store_open_program(struct store *store, const char *name, struct e
 struct store_summary {
     enum store_state state;
     uint64_t bytes, failures;
-    struct error note; /* the latest trouble, or ERROR_NONE */
-    const char *aside; /* the damaged file that was set aside, if it is there; else NULL */
+    struct error note;        /* the latest trouble, or ERROR_NONE */
+    const char *damaged_path; /* the damaged file that was set aside, if it is there; else NULL */
     const struct mounts *mounts;
 };
 
@@ -78,18 +78,18 @@ struct store_summary store_summarize(struct store *store);
 /* Other work is done on the databases themselves: all of them, or the one that is written to. That
  * one is NULL if the directory has been deleted, which notes are not worth making it again for. */
 const struct db_chain *store_db_chain(struct store *store);
-struct db *store_home(struct store *store);
+struct db *store_db_for_writing(struct store *store);
 
 /* Ends such work, and commits a transaction that it left open. On failure, which rolls back,
  * `deleted_ids` is emptied if it is not NULL. `action` is "read" or "write". */
-bool store_settle(struct store *store, const char *action, struct buffer *deleted_ids,
+bool store_finish(struct store *store, const char *action, struct buffer *deleted_ids,
                   struct error *err);
 
 /* Takes the options' sizes. */
 void store_configure(struct store *store, const struct store_options *options);
 
 /* Closes its files, until they are needed again. */
-void store_rest(struct store *store);
+void store_close_files(struct store *store);
 
 /* Gives all free pages back to the file system. */
 void store_shrink(struct store *store);

@@ -57,8 +57,8 @@ void describe_recent(cJSON *object, const struct recent *recent) {
     json_add_text(object, "outcome", recent->outcome);
     json_add_text(object, "reason", recent->reason);
     describe_id(object, "id", &recent->id);
-    json_add_text(object, "label", recent->caption.label);
-    json_add_text(object, "arch", recent->caption.arch);
+    json_add_text(object, "label", recent->short_label.label);
+    json_add_text(object, "arch", recent->short_label.arch);
     json_add_count(object, "took_us", (uint64_t)recent->took_us);
 }
 

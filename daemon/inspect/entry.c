@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cache/store/entry_inputs.h"
+#include "cache/db/entry_inputs.h"
 #include "daemon/inspect/inspect.h"
 
 static void add_dependencies(cJSON *object, const struct dep_set *set) {
@@ -48,7 +48,7 @@ static bool attach_files(struct buffer *out, const struct entry_inputs *entry_in
     return true;
 }
 
-static bool attach(struct inspection *inspection, const struct row *row,
+static bool attach(struct inspection *inspection, const struct entry_row *row,
                    struct entry_inputs *entry_inputs, const struct entry *entry) {
     if (!entry_inputs_load_deps(entry_inputs) ||
         (row->has_texts && !entry_inputs_load_texts(entry_inputs)))
@@ -75,8 +75,8 @@ static void add_distrust(struct inspection *inspection, const struct entry *entr
 static bool fetch_entry(struct inspection *inspection, struct store *store) {
     struct text_list words;
     if (!inspection_words(inspection, &words)) return false;
-    struct row *row = entry_list_resolve(store_db_chain(store),
-                                         words.count ? list_next(&words) : "", &inspection->err);
+    struct entry_row *row = entry_list_resolve(
+        store_db_chain(store), words.count ? list_next(&words) : "", &inspection->err);
     if (!row) return false;
     describe_row(inspection->answer, row);
     json_add_text(inspection->answer, "reason", row->reason);

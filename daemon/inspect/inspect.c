@@ -23,7 +23,7 @@ void describe_id(cJSON *object, const char *name, const struct digest *id) {
                   digest_equals(id, &(struct digest){0}) ? NULL : digest_hex(id).text);
 }
 
-void describe_row(cJSON *object, const struct row *row) {
+void describe_row(cJSON *object, const struct entry_row *row) {
     describe_id(object, "id", &row->id);
     json_add_text(object, "label", row->label);
     json_add_text(object, "program", row->program);
@@ -41,7 +41,7 @@ void describe_row(cJSON *object, const struct row *row) {
                                                    : "none");
     json_add_flag(object, "pinned", row->pinned);
     json_add_flag(object, "has_source", row->has_texts);
-    json_add_text(object, "bundle", row->db->bundle);
+    json_add_text(object, "bundle", row->db->mount_path);
 }
 
 bool inspection_words(struct inspection *inspection, struct text_list *ret_words) {
@@ -68,11 +68,11 @@ static void add_notices(cJSON *answer, struct store_summary store) {
     char text[2 * PATH_MAX];
     text_format(text, sizeof text, "new results stay in memory: %s", store.note.text);
     if (store.state != STORE_WRITABLE) cJSON_AddItemToArray(notices, json_new_text(text));
-    if (store.aside &&
+    if (store.damaged_path &&
         text_format(text, sizeof text,
                     "a damaged store is set aside as %s; `kiln verify --repair` saves what "
                     "is sound in it",
-                    store.aside))
+                    store.damaged_path))
         cJSON_AddItemToArray(notices, json_new_text(text));
     for (size_t i = 0; i < store.mounts->count; i++) {
         const struct mount *mount = store.mounts->at[i];
@@ -87,7 +87,7 @@ static void work(struct store_task *task, struct store *store) {
     struct error fault;
     bool ok = action->work(inspection, store);
     /* A fault is the better explanation of a failure. The counts still stand without the store. */
-    if (!store_settle(store, action->writes ? "write" : "read", &inspection->evicted_ids, &fault) &&
+    if (!store_finish(store, action->writes ? "write" : "read", &inspection->evicted_ids, &fault) &&
         action != &stats_action)
         inspection->err = fault;
     else if (ok)
@@ -112,7 +112,7 @@ static void reply(struct inspection *inspection, struct session *session) {
 
 static void conclude(struct inspection *inspection, struct session *session) {
     struct tenant *tenant = inspection->query.tenant;
-    memory_cache_forget_all(&tenant->memory, buffer_slice(&inspection->removed_ids));
+    memory_cache_remove_ids(&tenant->memory, buffer_slice(&inspection->removed_ids));
     tenant_note_evictions(tenant, &inspection->evicted_ids);
     if (session) reply(inspection, session);
     if (session && !session->transfer && !inspection->err.code)

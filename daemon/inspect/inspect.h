@@ -2,7 +2,7 @@
  * short actions, between which misses get their turn at the store. */
 #pragma once
 
-#include "cache/store/entry_list.h"
+#include "cache/db/entry_list.h"
 #include "daemon/inspect/query.h"
 #include "daemon/remote/profile.h"
 #include "proto/json.h"
@@ -45,7 +45,7 @@ extern const struct action stats_action, activity_action, steps_action, users_ac
 
 /* What actions share. */
 
-void describe_row(cJSON *object, const struct row *row);
+void describe_row(cJSON *object, const struct entry_row *row);
 void describe_id(cJSON *object, const char *name, const struct digest *id); /* null for zero */
 
 void describe_workers(const struct inspection *inspection);

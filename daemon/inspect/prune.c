@@ -1,8 +1,8 @@
 /* Removing and pinning entries. An entry that is passed over gets a `skipped` that says why. */
 #include <unistd.h>
 
-#include "cache/store/eviction.h"
-#include "cache/store/programs.h"
+#include "cache/db/eviction.h"
+#include "cache/db/programs.h"
 #include "daemon/inspect/walk.h"
 #include "daemon/server.h"
 
@@ -15,13 +15,13 @@ static bool begin(struct walk *walk, struct inspection *inspection, struct store
 }
 
 static bool change_page(struct walk *walk, walk_visitor *visit) {
-    SHELVES_EACH (db, walk->db_chain)
+    DB_CHAIN_EACH (db, walk->db_chain)
         if (db->writable) db_begin(db);
     walk_page(walk, visit);
     return true;
 }
 
-static bool remove_row(struct walk *walk, const struct row *row, cJSON *description) {
+static bool remove_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
     struct inspection *inspection = walk->inspection;
     const char *how = json_flag(inspection->asked, "clear") ? "by kiln clear" : "by kiln rm";
     if (!row->db->writable)
@@ -38,7 +38,7 @@ static bool remove_entries(struct inspection *inspection, struct store *store) {
     return begin(&walk, inspection, store) && change_page(&walk, remove_row);
 }
 
-static bool pin_row(struct walk *walk, const struct row *row, cJSON *description) {
+static bool pin_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
     bool pinned = json_flag(walk->inspection->asked, "to");
     if (!row->db->writable)
         json_add_text(description, "skipped", "read-only");
@@ -60,10 +60,10 @@ struct collection {
     uint64_t goal;
 };
 
-static bool collect_row(struct walk *walk, const struct row *row, cJSON *description) {
+static bool collect_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
     (void)description;
     const struct collection *collection = CONTAINER_OF(walk, struct collection, walk);
-    if (row->used_us >= collection->too_old_us && eviction_size_in_use(row->db) <= collection->goal)
+    if (row->used_us >= collection->too_old_us && db_size_in_use(row->db) <= collection->goal)
         return false;
     entry_table_delete(row->db, row->number, REASON_REMOVED, REMOVED_BY_GC,
                        &walk->inspection->removed_ids);
@@ -81,14 +81,14 @@ static bool collect(struct inspection *inspection, struct store *store) {
     collection.goal = has_goal ? json_count(inspection->asked, "max_size") : db->max_size;
     collection.too_old_us = walk_time_at_age(walk, "older_ms");
     walk->db_chain = &(struct db_chain){1, {db}};
-    struct selection *selection = &walk->selection;
-    *selection =
-        (struct selection){.used_before_us = is_dry(inspection) ? selection->used_before_us : 0,
-                           .only_unpinned = true,
-                           .order = ORDER_USED};
+    struct entry_selection *selection = &walk->selection;
+    *selection = (struct entry_selection){.used_before_us =
+                                              is_dry(inspection) ? selection->used_before_us : 0,
+                                          .only_unpinned = true,
+                                          .order = ORDER_USED};
     if (!is_dry(inspection)) return change_page(walk, collect_row);
     if (walk_is_at_start(walk)) {
-        int64_t horizon_us = eviction_horizon(db, collection.goal);
+        int64_t horizon_us = eviction_cutoff_us(db, collection.goal);
         if (horizon_us > selection->used_before_us) selection->used_before_us = horizon_us;
     }
     if (selection->used_before_us) walk_page(walk, NULL);
@@ -100,7 +100,7 @@ static bool tidy(struct inspection *inspection, struct store *store) {
     bool clears = json_flag(inspection->asked, "clear");
     const struct db_chain *db_chain = store_db_chain(store);
     uint64_t programs = 0;
-    SHELVES_EACH (db, db_chain) {
+    DB_CHAIN_EACH (db, db_chain) {
         if (!db->writable || !clears) continue;
         if (json_flag(inspection->asked, "force")) {
             programs += programs_count(db);
@@ -108,8 +108,8 @@ static bool tidy(struct inspection *inspection, struct store *store) {
         }
         if (!is_dry(inspection)) history_clear(db);
     }
-    if (!store_settle(store, "write", NULL, &inspection->err)) return false;
-    const char *aside = store_summarize(store).aside;
+    if (!store_finish(store, "write", NULL, &inspection->err)) return false;
+    const char *aside = store_summarize(store).damaged_path;
     if (clears && aside && json_flag(inspection->asked, "force") && !is_dry(inspection))
         unlink(aside);
     store_shrink(store);

@@ -27,7 +27,7 @@ void describe_remote(cJSON *object, const struct profile *profile) {
     json_add_count(object, "failures", tier->failures);
     json_add_count(object, "uploading", tier->uploads);
     json_add_flag(object, "read_only", tier->options.is_read_only);
-    json_add_flag(object, "leases", tier->site && remote_site_has_leases(tier->site));
+    json_add_flag(object, "leases", tier->site && remote_config_has_leases(tier->site));
     json_add_flag(object, "signs", profile->keyring.can_sign);
     json_add_flag(object, "verifies", profile->keyring.needs_signatures);
     add_error(object, "key_error", &profile->key_error);
@@ -36,7 +36,7 @@ void describe_remote(cJSON *object, const struct profile *profile) {
 struct errand {
     struct remote_op op;
     struct inspection *inspection; /* the loop's */
-    struct sweep sweep;
+    struct remote_gc sweep;
     bool may_write;
     struct error write_error;
 };
@@ -44,7 +44,7 @@ struct errand {
 /* At an address that no request has, so there is only ever the one object. */
 static bool check(struct remote_op *op, struct remote *remote, struct error *err) {
     struct errand *errand = CONTAINER_OF(op, struct errand, op);
-    struct object_name name = slot_name(&(struct address){0}, 1);
+    struct object_name name = slot_name(&(struct remote_address){0}, 1);
     struct block *object = NULL;
     bool ok = remote_get(remote, name.text, &object, err);
     if (ok && errand->may_write &&
@@ -88,7 +88,7 @@ static void start_check(struct inspection *inspection) {
 }
 
 static bool sweep(struct remote_op *op, struct remote *remote, struct error *err) {
-    return remote_sweep(remote, &CONTAINER_OF(op, struct errand, op)->sweep, err);
+    return remote_gc_run(remote, &CONTAINER_OF(op, struct errand, op)->sweep, err);
 }
 
 static void on_swept(struct remote_op *op, const struct error *failure) {
@@ -124,9 +124,9 @@ static uint64_t asked_or(const cJSON *asked, const char *name, uint64_t fallback
 static void start_sweep(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
     const cJSON *asked = inspection->asked;
-    struct sweep bounds = {asked_or(asked, "older_ms", profile->remote->options.expiry_ms),
-                           asked_or(asked, "max_size", profile->dir_bounds.max_bytes),
-                           .is_dry = json_flag(asked, "dry_run")};
+    struct remote_gc bounds = {asked_or(asked, "older_ms", profile->remote->options.expiry_ms),
+                               asked_or(asked, "max_size", profile->dir_bounds.max_bytes),
+                               .is_dry = json_flag(asked, "dry_run")};
     if (may_sweep(inspection, profile->remote, bounds.is_dry))
         submit(
             (struct errand){{REMOTE_SWEEP, sweep, .done = on_swept}, inspection, .sweep = bounds});

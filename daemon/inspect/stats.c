@@ -1,6 +1,6 @@
 /* The counts, and the state of the store. */
 #include "base/settings.h"
-#include "cache/store/programs.h"
+#include "cache/db/programs.h"
 #include "daemon/inspect/inspect.h"
 #include "daemon/server.h"
 
@@ -15,8 +15,8 @@ void describe_counters(cJSON *object, const union counters *counters) {
 static void add_totals(cJSON *root, const struct db_chain *db_chain) {
     union counters totals = {0};
     uint64_t since_ms = 0;
-    SHELVES_EACH (db, db_chain) {
-        if (db->bundle) continue;
+    DB_CHAIN_EACH (db, db_chain) {
+        if (db->mount_path) continue;
         for (size_t i = 0; i < COUNTER_COUNT; i++) totals.all[i] += totals_get(db, counter_name(i));
         if (!since_ms) since_ms = totals_get(db, TOTAL_SINCE);
     }
@@ -36,8 +36,8 @@ static void add_cost(void *programs, const struct program_cost *cost) {
 
 static void add_contents(cJSON *root, const struct db_chain *db_chain) {
     uint64_t entries = 0, pinned = 0, programs = 0;
-    SHELVES_EACH (db, db_chain) {
-        if (db->bundle) continue;
+    DB_CHAIN_EACH (db, db_chain) {
+        if (db->mount_path) continue;
         entries += entry_table_count(db);
         pinned += entry_table_count_pinned(db);
         programs += programs_count(db);
@@ -70,19 +70,19 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
                                          [STORE_WRITABLE] = "writable"};
     const struct db_chain *db_chain = store_db_chain(store);
     cJSON *root = inspection->answer;
-    SHELVES_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, db_chain)
         if (db->writable && json_flag(inspection->asked, "zero")) totals_clear(db);
     add_totals(root, db_chain);
     add_contents(root, db_chain);
     add_bundles(root, store_summarize(store).mounts);
-    store_settle(store, "read", NULL, &(struct error){0});
+    store_finish(store, "read", NULL, &(struct error){0});
 
     struct store_summary summary = store_summarize(store);
     if (summary.state >= STORE_READ_ONLY) json_add_count(root, "bytes", summary.bytes);
     json_add_text(root, "store", states[summary.state]);
     json_add_text(root, "store_note", summary.note.code ? summary.note.text : "");
     json_add_count(root, "store_failures", summary.failures);
-    json_add_text(root, "damaged_store", summary.aside);
+    json_add_text(root, "damaged_store", summary.damaged_path);
     json_add_text(root, "sqlite", db_sqlite_version());
     json_add_flag(root, "sqlite_too_old", !db_check_version(&(struct error){0}));
     return true;

@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/bundle/bundle.h"
-#include "cache/bundle/copy.h"
-#include "cache/store/eviction.h"
-#include "cache/store/signers.h"
+#include "cache/db/copy.h"
+#include "cache/db/eviction.h"
+#include "cache/db/signers.h"
 #include "daemon/inspect/walk.h"
 #include "daemon/server.h"
 
@@ -14,7 +14,7 @@
 #define TRANSFERS_A_USER 4
 
 struct transfer {
-    struct spool spool;
+    struct temp_bundle temp;
     struct tenant *tenant;
     struct keyring keyring; /* a copy, since only the loop may hold a profile */
     struct copier copier;
@@ -24,7 +24,7 @@ struct transfer {
 void transfer_free(struct transfer *transfer) {
     if (!transfer) return;
     transfer->tenant->transfers--;
-    spool_end(&transfer->spool);
+    temp_bundle_close(&transfer->temp);
     sodium_memzero(&transfer->keyring, sizeof transfer->keyring);
     free(transfer);
 }
@@ -47,14 +47,14 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
     inspection->transfer->tenant = tenant;
     inspection->transfer->keyring = inspection->query.profile->keyring;
     inspection->transfer->stage = stage;
-    struct spool *spool = &inspection->transfer->spool;
+    struct temp_bundle *temp = &inspection->transfer->temp;
     /* The temporary directory may be small, or memory. */
-    bool ok =
-        spool_begin(spool, store_attach(store) == STORE_WRITABLE ? tenant->dir : config->temp_dir,
-                    &inspection->err);
+    bool ok = temp_bundle_create(
+        temp, store_attach(store) == STORE_WRITABLE ? tenant->dir : config->temp_dir,
+        &inspection->err);
     /* A user's store holds what they chose, which the service's key must not vouch for. */
     if (stage == TRANSFER_RECEIVING || inspection->is_privileged)
-        spool->keyring = &inspection->transfer->keyring;
+        temp->keyring = &inspection->transfer->keyring;
     return ok;
 }
 
@@ -62,11 +62,11 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
 static bool is_under_way(struct inspection *inspection, unsigned stage) {
     const struct transfer *transfer = inspection->transfer;
     return (transfer && transfer->tenant == inspection->query.tenant && transfer->stage == stage &&
-            transfer->spool.position == json_count(inspection->asked, "position")) ||
+            transfer->temp.position == json_count(inspection->asked, "position")) ||
            fail(&inspection->err, ERROR_STORE, "the daemon was stopped half way; try again");
 }
 
-static bool export_row(struct walk *walk, const struct row *row, cJSON *description) {
+static bool export_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
     struct copier *copier = &walk->inspection->transfer->copier;
     struct provenance provenance = signer_of_entry(row->db, row->number);
     if (!keyring_trusts(copier->keyring, &provenance))
@@ -81,14 +81,14 @@ static bool begin_export(struct walk *walk, struct store *store) {
     const struct error *key_error = &inspection->query.profile->key_error;
     if (key_error->code) return fail(&inspection->err, ERROR_INVALID, "%s", key_error->text);
     if (!begin_transfer(inspection, store, TRANSFER_FILLING) ||
-        !spool_open_new(&inspection->transfer->spool, &inspection->err))
+        !temp_bundle_open_new(&inspection->transfer->temp, &inspection->err))
         return false;
     struct copier *copier = &inspection->transfer->copier;
-    *copier = (struct copier){&inspection->transfer->spool.db,
+    *copier = (struct copier){&inspection->transfer->temp.db,
                               .with_texts = !json_flag(inspection->asked, "no_source"),
-                              .starts_afresh = true, .keyring = &inspection->transfer->keyring};
+                              .resets_usage = true, .keyring = &inspection->transfer->keyring};
     if (json_flag(inspection->asked, "programs"))
-        SHELVES_EACH (db, walk->db_chain) copy_programs(copier, db);
+        DB_CHAIN_EACH (db, walk->db_chain) copy_programs(copier, db);
     return true;
 }
 
@@ -101,26 +101,26 @@ static bool export_page(struct inspection *inspection, struct store *store) {
     walk_page(&walk, export_row);
     struct transfer *transfer = inspection->transfer;
     if (!json_member(inspection->answer, "next")) transfer->stage = TRANSFER_SENDING;
-    const struct keyring *keyring = transfer->spool.keyring;
+    const struct keyring *keyring = transfer->temp.keyring;
     json_add_flag(inspection->answer, "signed", keyring && keyring->can_sign);
     json_add_count(inspection->answer, "exported", transfer->copier.copied);
     json_add_count(inspection->answer, "programs", transfer->copier.programs);
     json_add_count(inspection->answer, "programs_untrusted", transfer->copier.programs_untrusted);
-    return spool_is_good(&transfer->spool, &inspection->err);
+    return temp_bundle_is_ok(&transfer->temp, &inspection->err);
 }
 
 static bool download(struct inspection *inspection, struct store *store) {
     (void)store;
     if (!is_under_way(inspection, TRANSFER_SENDING)) return false;
-    struct spool *spool = &inspection->transfer->spool;
-    if (!spool_read(spool, &inspection->attached, &inspection->err)) return false;
-    json_add_count(inspection->answer, "size", spool_whole_size(spool));
-    if (spool->position == spool->size) end_transfer(inspection);
+    struct temp_bundle *temp = &inspection->transfer->temp;
+    if (!temp_bundle_read(temp, &inspection->attached, &inspection->err)) return false;
+    json_add_count(inspection->answer, "size", temp_bundle_total_size(temp));
+    if (temp->position == temp->size) end_transfer(inspection);
     return true;
 }
 
 static bool may_receive(struct inspection *inspection, struct store *store) {
-    uint64_t size = inspection->transfer->spool.position + inspection->given.size;
+    uint64_t size = inspection->transfer->temp.position + inspection->given.size;
     uint64_t cap = store_db_chain(store)->at[0]->max_size;
     return !inspection->query.tenant->server->config->is_service || size <= cap ||
            fail(&inspection->err, ERROR_LIMIT, "it is larger than the %s that a user may store",
@@ -133,7 +133,7 @@ static bool upload(struct inspection *inspection, struct store *store) {
                 : inspection_may_write(inspection, store) &&
                       begin_transfer(inspection, store, TRANSFER_RECEIVING)) &&
            may_receive(inspection, store) &&
-           spool_write(&inspection->transfer->spool, inspection->given, &inspection->err);
+           temp_bundle_write(&inspection->transfer->temp, inspection->given, &inspection->err);
 }
 
 static bool holds_any(struct db *db, struct slice ids) {
@@ -148,18 +148,18 @@ static bool copy_all(struct inspection *inspection, struct copier *copier, struc
     struct db *to = copier->to;
     int64_t first_new = entry_table_last(to) + 1;
     bool sound = true;
-    for (int64_t row = 0; sound && !to->fault && (row = entry_table_next(from, row));)
+    for (int64_t row = 0; sound && !to->error && (row = entry_table_next(from, row));)
         sound = copy_entry(copier, from, row);
     bool whole = sound && copy_programs(copier, from);
-    if (from->fault == DB_FAILED)
+    if (from->error == DB_FAILED)
         return fail(&inspection->err, ERROR_STORE, "cannot read it: %s", from->why);
-    if (!whole || from->fault)
+    if (!whole || from->error)
         return fail(&inspection->err, ERROR_INVALID, "it is damaged: %s%s",
-                    from->fault || sound ? "" : "in one entry, ",
-                    from->fault ? from->why
+                    from->error || sound ? "" : "in one entry, ",
+                    from->error ? from->why
                     : sound     ? "a program does not match its checksum"
-                                : copier->flaw);
-    uint64_t needed = eviction_size_in_use(to);
+                                : copier->problem);
+    uint64_t needed = db_size_in_use(to);
     if (evict_to_fit(to, first_new, &inspection->evicted_ids) &&
         !holds_any(from, buffer_slice(&inspection->evicted_ids)))
         return true;
@@ -174,13 +174,13 @@ static bool copy_all(struct inspection *inspection, struct copier *copier, struc
 /* One transaction, so that nothing is half imported. */
 static bool import(struct inspection *inspection, struct store *store) {
     if (!is_under_way(inspection, TRANSFER_RECEIVING) || !inspection_may_write(inspection, store) ||
-        !spool_open_written(&inspection->transfer->spool, &inspection->err))
+        !temp_bundle_open_written(&inspection->transfer->temp, &inspection->err))
         return false;
-    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true, .starts_afresh = true,
+    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true, .resets_usage = true,
                             .pins = json_flag(inspection->asked, "pin"),
-                            .keyring = inspection->transfer->spool.keyring};
+                            .keyring = inspection->transfer->temp.keyring};
     db_begin(copier.to);
-    bool whole = copy_all(inspection, &copier, &inspection->transfer->spool.db);
+    bool whole = copy_all(inspection, &copier, &inspection->transfer->temp.db);
     if (!whole) {
         db_rollback(copier.to);
         inspection->evicted_ids.size = 0;

@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cache/bundle/copy.h"
-#include "cache/store/eviction.h"
-#include "cache/store/verify.h"
+#include "cache/db/copy.h"
+#include "cache/db/eviction.h"
+#include "cache/db/verify.h"
 #include "daemon/inspect/inspect.h"
 
 /* Where rows cannot be listed, their numbers are tried until this many in a row give nothing. */
@@ -26,10 +26,10 @@ struct step {
     struct inspection *inspection;
 };
 
-static void report(void *context, const struct row *row, const char *flaw) {
+static void report(void *context, const struct entry_row *row, const char *flaw) {
     const struct step *step = context;
-    cJSON *problem =
-        add_problem(step->inspection, step->verifier.db->bundle, flaw, step->verifier.deleted_ids);
+    cJSON *problem = add_problem(step->inspection, step->verifier.db->mount_path, flaw,
+                                 step->verifier.deleted_ids);
     if (!row) return;
     describe_id(problem, "id", &row->id);
     json_add_text(problem, "label", row->label);
@@ -39,7 +39,7 @@ static void survey(struct inspection *inspection, struct store *store) {
     const struct db_chain *db_chain = store_db_chain(store);
     const struct mounts *mounts = store_summarize(store).mounts;
     uint64_t total = 0;
-    SHELVES_EACH (db, db_chain) {
+    DB_CHAIN_EACH (db, db_chain) {
         total += verify_count_rows(db);
         db_recover(db);
     }
@@ -50,16 +50,16 @@ static void survey(struct inspection *inspection, struct store *store) {
 }
 
 /* Returns whether the file is sound. One that is not is set aside, if it may be repaired. */
-static bool check_some(struct step *step, struct store *store, struct verification *state) {
+static bool check_some(struct step *step, struct store *store, struct verify_cursor *state) {
     struct db *db = step->verifier.db;
     if (step->verifier.deleted_ids) db_begin(db);
     verify_step(&step->verifier, state);
-    if (db->fault != DB_DAMAGED) return true;
+    if (db->error != DB_DAMAGED) return true;
     char flaw[sizeof db->why + 32];
     text_format(flaw, sizeof flaw, "the file is damaged: %s", db->why);
     report(step, NULL, flaw);
     if (step->verifier.deleted_ids)
-        store_settle(store, "write", NULL, &(struct error){0});
+        store_finish(store, "write", NULL, &(struct error){0});
     else
         db_recover(db);
     return false;
@@ -73,9 +73,9 @@ static bool verify(struct inspection *inspection, struct store *store) {
     if (!place) survey(inspection, store);
     const struct db_chain *db_chain = store_db_chain(store);
     uint64_t shelf = json_count(place, "shelf");
-    struct verification state = {(unsigned)min_u64(json_count(place, "phase"), VERIFY_DONE),
-                                 (int64_t)json_count(place, "row")};
-    json_add_text(answer, "damaged_store", store_summarize(store).aside);
+    struct verify_cursor state = {(unsigned)min_u64(json_count(place, "phase"), VERIFY_DONE),
+                                  (int64_t)json_count(place, "row")};
+    json_add_text(answer, "damaged_store", store_summarize(store).damaged_path);
     if (shelf >= db_chain->count) return true;
 
     struct db *db = db_chain->at[shelf];
@@ -84,7 +84,7 @@ static bool verify(struct inspection *inspection, struct store *store) {
                         inspection};
     if (!check_some(&step, store, &state) || state.phase == VERIFY_DONE) {
         shelf++;
-        state = (struct verification){0};
+        state = (struct verify_cursor){0};
     }
     json_add_count(answer, "blobs", step.verifier.checked[VERIFY_BLOBS]);
     json_add_count(answer, "entries", step.verifier.checked[VERIFY_ENTRIES]);
@@ -100,29 +100,29 @@ static bool verify(struct inspection *inspection, struct store *store) {
 static bool copy_what_is_sound(struct copier *copier, struct db *from) {
     bool whole = true;
     int64_t row = 0;
-    for (size_t failures = 0; failures < BLIND_TRIES && !copier->to->fault; db_recover(from)) {
+    for (size_t failures = 0; failures < BLIND_TRIES && !copier->to->error; db_recover(from)) {
         int64_t next = entry_table_next(from, row);
-        if (!next && !from->fault) break;
-        whole &= !from->fault;
+        if (!next && !from->error) break;
+        whole &= !from->error;
         row = next > row ? next : row + 1;
         db_recover(from);
         failures = copy_entry(copier, from, row) ? 0 : failures + 1;
         whole &= !failures;
     }
-    return copy_programs(copier, from) && !from->fault && whole;
+    return copy_programs(copier, from) && !from->error && whole;
 }
 
 static bool salvage(struct inspection *inspection, struct store *store) {
     if (!inspection_may_write(inspection, store)) return false;
-    const char *aside = store_summarize(store).aside;
+    const char *aside = store_summarize(store).damaged_path;
     struct copier copier = {store_db_chain(store)->at[0], .with_texts = true};
     struct db from = {0};
     if (aside) db_open(&from, aside, DB_READ | DB_UNCHECKED);
     db_begin(copier.to);
-    bool whole = aside && !from.fault && copy_what_is_sound(&copier, &from);
+    bool whole = aside && !from.error && copy_what_is_sound(&copier, &from);
     db_close(&from);
-    evict_to_fit(copier.to, SPARE_NONE, &inspection->evicted_ids);
-    if (!store_settle(store, "write", &inspection->evicted_ids, &inspection->err)) return false;
+    evict_to_fit(copier.to, EVICT_ANY_ROW, &inspection->evicted_ids);
+    if (!store_finish(store, "write", &inspection->evicted_ids, &inspection->err)) return false;
     if (whole) unlink(aside);
     json_add_text(inspection->answer, "kept", whole ? NULL : aside);
     json_add_count(inspection->answer, "entries", copier.copied);

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-static bool read_order(const char *name, enum order *ret_order, struct error *err) {
+static bool read_order(const char *name, enum entry_order *ret_order, struct error *err) {
     static const char *const names[] = {
         [ORDER_NAME] = "name", [ORDER_SIZE] = "size", [ORDER_TIME] = "time",
         [ORDER_HITS] = "hits", [ORDER_USED] = "used", [ORDER_CREATED] = "created"};
@@ -35,7 +35,7 @@ static bool read_cursor(struct walk *walk, const char *hex) {
            fail(&walk->inspection->err, ERROR_INVALID, "the place in the listing is malformed");
 }
 
-static void add_cursor(const struct walk *walk, const struct row *last) {
+static void add_cursor(const struct walk *walk, const struct entry_row *last) {
     struct buffer bytes = BUFFER_UP_TO(sizeof walk->cursor_bytes);
     char hex[2 * sizeof walk->cursor_bytes + 1];
     buffer_u64(&bytes, (uint64_t)walk->cursor.began_us);
@@ -60,13 +60,13 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
     *walk = (struct walk){inspection, store_db_chain(store),
                           .selection = {.arch = json_string(asked, "arch"),
                                         .compiler = json_string(asked, "compiler"),
-                                        .least_size = json_count(asked, "least_size"),
+                                        .min_size = json_count(asked, "least_size"),
                                         .only_pinned = json_flag(asked, "pinned"),
                                         .only_failed = json_flag(asked, "failed"),
                                         .descending = json_flag(asked, "descending")},
                           .cursor.began_us = clock_wall_us(),
                           .limit = limit ? min_u64(limit, PAGE_ROWS) : PAGE_ROWS};
-    struct selection *selection = &walk->selection;
+    struct entry_selection *selection = &walk->selection;
     selection->used_before_us = walk_time_at_age(walk, "older_ms");
     if (!inspection_words(inspection, &selection->words) || (*after && !read_cursor(walk, after)) ||
         !read_order(json_string(asked, "sort"), &selection->order, &inspection->err))
@@ -82,8 +82,8 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
 }
 
 void walk_page(struct walk *walk, walk_visitor *visit) {
-    struct page *page = must(malloc(sizeof *page));
-    entry_list_list(walk->db_chain, &walk->selection, &walk->cursor, walk->limit, page);
+    struct entry_page *page = must(malloc(sizeof *page));
+    entry_list_page(walk->db_chain, &walk->selection, &walk->cursor, walk->limit, page);
     cJSON *entries = json_add_array(walk->inspection->answer, "entries");
     size_t done = 0;
     for (; done < page->count; done++) {
@@ -94,6 +94,6 @@ void walk_page(struct walk *walk, walk_visitor *visit) {
         break;
     }
     if (done && done == walk->limit) add_cursor(walk, page->rows[done - 1]);
-    page_clear(page);
+    entry_page_clear(page);
     free(page);
 }

@@ -6,8 +6,8 @@
 struct walk {
     struct inspection *inspection;
     const struct db_chain *db_chain;
-    struct selection selection;
-    struct cursor cursor;
+    struct entry_selection selection;
+    struct entry_cursor cursor;
     size_t limit;
     uint8_t cursor_bytes[2 * sizeof(struct label)];
 };
@@ -23,5 +23,5 @@ int64_t walk_time_at_age(const struct walk *walk, const char *name);
 
 /* Puts the page in the answer, with the place of the next. `visit` may be NULL. It may add to the
  * entry's description, or return false to leave it out and end the walk. */
-typedef bool walk_visitor(struct walk *walk, const struct row *row, cJSON *description);
+typedef bool walk_visitor(struct walk *walk, const struct entry_row *row, cJSON *description);
 void walk_page(struct walk *walk, walk_visitor *visit);

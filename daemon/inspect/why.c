@@ -26,8 +26,8 @@ static bool add_difference(void *context, const struct difference *difference) {
 }
 
 /* Returns whether there are more than were added. */
-static bool add_differences(struct inspection *inspection, const struct row *old_row,
-                            const struct row *new_row) {
+static bool add_differences(struct inspection *inspection, const struct entry_row *old_row,
+                            const struct entry_row *new_row) {
     struct entry_inputs old = {0}, new = {0};
     struct comparison comparison = {&old, &new, .visit = add_difference, .context = inspection};
     if (entry_inputs_open(&old, old_row->db, old_row->number) &&
@@ -40,14 +40,14 @@ static bool add_differences(struct inspection *inspection, const struct row *old
     return comparison.has_stopped;
 }
 
-static void add_row(cJSON *answer, const char *name, const struct row *row) {
+static void add_row(cJSON *answer, const char *name, const struct entry_row *row) {
     if (row)
         describe_row(json_add_object(answer, name), row);
     else
         json_add_text(answer, name, NULL);
 }
 
-static void add_event(cJSON *answer, const struct event *event) {
+static void add_event(cJSON *answer, const struct history_event *event) {
     cJSON *miss = json_add_object(answer, "miss");
     json_add_count(miss, "when_ms", (uint64_t)event->when_us / 1000);
     json_add_text(miss, "outcome", event->outcome);
@@ -61,33 +61,33 @@ static void add_event(cJSON *answer, const struct event *event) {
 
 /* An entry keeps its own reason for longer than the history does. */
 static void recall_from_entry(const struct db_chain *db_chain, struct text_list words,
-                              struct event *event) {
-    struct page *page = must(malloc(sizeof *page));
-    entry_list_list(db_chain,
-                    &(struct selection){words, .order = ORDER_CREATED, .descending = true},
-                    &(struct cursor){.began_us = INT64_MAX}, 1, page);
+                              struct history_event *event) {
+    struct entry_page *page = must(malloc(sizeof *page));
+    entry_list_page(db_chain,
+                    &(struct entry_selection){words, .order = ORDER_CREATED, .descending = true},
+                    &(struct entry_cursor){.began_us = INT64_MAX}, 1, page);
     if (page->count) {
-        const struct row *row = page->rows[0];
-        *event = (struct event){row->created_us, row->id, .outcome = "miss",
-                                .compile_ms = row->compile_ms};
+        const struct entry_row *row = page->rows[0];
+        *event = (struct history_event){row->created_us, row->id, .outcome = "miss",
+                                        .compile_ms = row->compile_ms};
         text_format(event->label.text, sizeof event->label.text, "%s", row->label);
         text_format(event->label.arch, sizeof event->label.arch, "%s", row->arch);
         text_format(event->reason, sizeof event->reason, "%s", row->reason);
         text_format(event->why, sizeof event->why, "%s", row->why);
     }
-    page_clear(page);
+    entry_page_clear(page);
     free(page);
 }
 
 static bool find_event(struct inspection *inspection, const struct db_chain *db_chain,
-                       struct event *event) {
+                       struct history_event *event) {
     struct text_list words;
     if (!inspection_words(inspection, &words)) return false;
     struct text_list first = words;
     bool picks =
         !words.count || entry_list_check_word(db_chain, list_next(&first), &inspection->err);
     if (!picks && inspection->err.code != ERROR_NOT_FOUND) return false;
-    SHELVES_EACH (db, db_chain) history_find(db, words, event);
+    DB_CHAIN_EACH (db, db_chain) history_find(db, words, event);
     if (!event->when_us && words.count) recall_from_entry(db_chain, words, event);
     return picks || event->when_us;
 }
@@ -95,14 +95,14 @@ static bool find_event(struct inspection *inspection, const struct db_chain *db_
 static bool explain_miss(struct inspection *inspection, struct store *store) {
     const struct db_chain *db_chain = store_db_chain(store);
     cJSON *answer = inspection->answer;
-    struct event event = {0};
+    struct history_event event = {0};
     if (!find_event(inspection, db_chain, &event)) return false;
     if (event.when_us)
         add_event(answer, &event);
     else
         json_add_text(answer, "miss", NULL);
-    struct row *row = entry_list_find(db_chain, &event.id);
-    struct row *nearest = row ? entry_list_find(db_chain, &row->nearest) : NULL;
+    struct entry_row *row = entry_list_find(db_chain, &event.id);
+    struct entry_row *nearest = row ? entry_list_find(db_chain, &row->nearest) : NULL;
     add_row(answer, "entry", row);
     add_row(answer, "nearest", nearest);
     describe_id(answer, "nearest_id", row ? &row->nearest : &(struct digest){0});

@@ -189,7 +189,7 @@ struct store_options config_store_options(const struct config *config, const cha
     return (struct store_options){.dir = dir,
                                   .socket_path = socket_path,
                                   .max_size = config->max_size,
-                                  .stand_in_size = config->memory_size,
+                                  .fallback_max_size = config->memory_size,
                                   .is_foreign = config->has_foreign_dir};
 }
 

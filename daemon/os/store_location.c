@@ -103,7 +103,7 @@ void store_location_choose(struct store_location *ret_place, const struct config
 bool store_location_yield_to_other_host(struct store_location *place, const struct config *config) {
     char path[PATH_MAX + 16];
     text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->dir);
-    if (place->why || lock_holder_is_near(path)) return false;
+    if (place->why || lock_holder_is_local(path)) return false;
     move(place, config, "another host or container holds the cache directory's lock");
     return true;
 }

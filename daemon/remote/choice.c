@@ -17,7 +17,7 @@ static void open_at(struct profile *profile, const char *url, uint64_t max_bytes
     const struct error *flaw =
         profile->key_error.code ? &profile->key_error : &profile->period_error;
     if (tier->site && flaw->code) {
-        remote_site_free(tier->site);
+        remote_config_free(tier->site);
         tier->site = NULL;
         tier->unusable = *flaw;
     }
@@ -26,7 +26,7 @@ static void open_at(struct profile *profile, const char *url, uint64_t max_bytes
     uint64_t expiry_ms = profile->remote_options.expiry_ms;
     if (*url == '/' || text_after(url, "file:"))
         profile->dir_bounds =
-            (struct sweep){expiry_ms ? expiry_ms : UINT64_MAX, .max_bytes = max_bytes};
+            (struct remote_gc){expiry_ms ? expiry_ms : UINT64_MAX, .max_bytes = max_bytes};
 }
 
 static void open_in_cache_dir(struct server *server, struct profile *profile) {

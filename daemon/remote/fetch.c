@@ -5,14 +5,14 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/store/signers.h"
+#include "cache/db/signers.h"
 #include "daemon/request/lookup.h"
 #include "daemon/server.h"
 
 /* Requests with other settings have another tier, or other keys to check its entries with. */
 struct fetch_name {
     struct digest profile_id;
-    struct address address;
+    struct remote_address address;
     uint32_t slot;
 };
 
@@ -30,10 +30,10 @@ struct fetch {
     bool has_arrived, is_kept;
 };
 
-struct address request_address(const struct request *request) {
+struct remote_address request_address(const struct request *request) {
     const struct tenant *tenant = request->tenant;
-    return (struct address){request->key,
-                            tenant->server->config->is_service ? tenant->user : SCOPE_COMMON};
+    return (struct remote_address){request->key, tenant->server->config->is_service ? tenant->user
+                                                                                    : SCOPE_COMMON};
 }
 
 static struct entry *entry_of(const struct slot *slot) {
@@ -49,12 +49,12 @@ static bool get(struct remote_op *op, struct remote *remote, struct error *err) 
     struct fetch *fetch = CONTAINER_OF(op, struct fetch, op);
     bool ok = slot_fetch(&fetch->slot, remote, &fetch->name.address, fetch->name.slot,
                          fetch->keyring, err);
-    if (fetch->slot.kind == SLOT_SOUND) fetch->entry = entry_of(&fetch->slot);
+    if (fetch->slot.kind == SLOT_VALID) fetch->entry = entry_of(&fetch->slot);
     return ok;
 }
 
 static bool is_rejected(const struct slot *slot) {
-    return slot->kind != SLOT_SOUND && slot->kind != SLOT_EMPTY;
+    return slot->kind != SLOT_VALID && slot->kind != SLOT_EMPTY;
 }
 
 static void deliver(struct fetch *fetch, struct request *request) {
@@ -63,7 +63,7 @@ static void deliver(struct fetch *fetch, struct request *request) {
     if (is_rejected(slot) && request->why.reason <= REASON_NEW)
         explain(&request->why,
                 slot->kind == SLOT_UNTRUSTED ? REASON_UNTRUSTED : REASON_REMOTE_DAMAGED,
-                slot->flaw.text);
+                slot->problem.text);
     if (fetch->entry) request->loaded.entries[request->loaded.count++] = entry_ref(fetch->entry);
 }
 
@@ -176,6 +176,6 @@ struct store_task *fetch_keeping(struct request *request) {
     struct label *label = &keeping->origin.label;
     outputs_decode(fetch->slot.remote_entry.outputs, &outputs);
     label_make(&request->asked, &outputs, label);
-    fetch->entry->caption = caption_of(label->text, label->arch);
+    fetch->entry->short_label = short_label_of(label->text, label->arch);
     return &keeping->task;
 }

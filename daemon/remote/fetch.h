@@ -19,7 +19,7 @@ struct remote_search {
     struct fetch *fetch; /* the latest, which it holds */
 };
 
-struct address request_address(const struct request *request);
+struct remote_address request_address(const struct request *request);
 
 /* False if there is nothing more to fetch. Else lookup_continue follows, with any entry in the
  * request's `loaded`. */

@@ -22,19 +22,19 @@ struct lease {
     uv_timer_t timer;
     bool is_travelling;
 
-    struct address address;
+    struct remote_address address;
     struct slot_search search;
-    struct holder self;
+    struct lease_holder self;
     enum { ASKING, HOLDING, WAITING, UNHELD } state;
     uint64_t term_ms, poll_ms, deadline_ms;
-    struct holder awaited;
+    struct lease_holder awaited;
 
     /* The trip's. */
     bool may_take, target_has_changed;
-    struct holder found;
+    struct lease_holder found;
 };
 
-static bool is_same(const struct holder *a, const struct holder *b) {
+static bool is_same(const struct lease_holder *a, const struct lease_holder *b) {
     return text_equals(a->text, b->text);
 }
 
@@ -61,8 +61,8 @@ static bool ask(struct remote_op *op, struct remote *remote, struct error *err) 
         if (is_ours) release(op, remote, &(struct error){0});
         return false;
     }
-    struct digest mark = slot_mark(object);
-    lease->target_has_changed = !digest_equals(&mark, &lease->search.target_mark);
+    struct digest mark = slot_fingerprint(object);
+    lease->target_has_changed = !digest_equals(&mark, &lease->search.target_fingerprint);
     block_unref(object);
     return true;
 }
@@ -157,7 +157,7 @@ struct lease *lease_begin(const struct request *request, const struct slot_searc
     const struct config *config = server->config;
     struct remote_queue *tier = request->profile->remote;
     if (!search->has_ended || request->remote.rounds >= MAX_ROUNDS ||
-        !remote_queue_accepts(tier, REMOTE_READ) || !remote_site_has_leases(tier->site))
+        !remote_queue_accepts(tier, REMOTE_READ) || !remote_config_has_leases(tier->site))
         return NULL;
     struct lease *lease = must(malloc(sizeof *lease));
     *lease =

@@ -28,7 +28,7 @@ struct profile {
     struct error key_error, period_error; /* either keeps the remote cache from being used */
 
     struct remote_queue *remote; /* never NULL, though it may not be open */
-    struct sweep dir_bounds;     /* zero unless the tier is a directory */
+    struct remote_gc dir_bounds; /* zero unless the tier is a directory */
     bool remote_is_in_cache_dir;
 
     size_t refcount;

@@ -32,7 +32,7 @@ static void let_go(struct remote_queue *tier) {
     bool was_last = --tier->refcount == 0;
     pthread_mutex_unlock(&tier->mutex);
     if (!was_last) return;
-    remote_site_free(tier->site);
+    remote_config_free(tier->site);
     pthread_cond_destroy(&tier->quick.has_work);
     pthread_cond_destroy(&tier->slow.has_work);
     pthread_mutex_destroy(&tier->mutex);
@@ -211,7 +211,7 @@ struct probe {
 static bool send_probe(struct remote_op *op, struct remote *remote, struct error *err) {
     (void)op;
     struct block *object = NULL;
-    bool ok = remote_get(remote, slot_name(&(struct address){0}, 0).text, &object, err);
+    bool ok = remote_get(remote, slot_name(&(struct remote_address){0}, 0).text, &object, err);
     block_unref(object);
     return ok;
 }
@@ -278,7 +278,7 @@ void remote_queue_open(struct remote_queue *tier, const char *url, const char *s
                        const struct remote_options *options) {
     tier->options = *options;
     text_format(tier->url, sizeof tier->url, "%s", shown_url);
-    tier->site = remote_site_new(url, options, &tier->unusable);
+    tier->site = remote_config_new(url, options, &tier->unusable);
 }
 
 static void on_handle_closed(uv_handle_t *handle) {

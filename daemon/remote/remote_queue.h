@@ -51,7 +51,7 @@ struct back_off {
 };
 
 struct remote_queue {
-    struct remote_site *site; /* NULL if there is none, or it is unusable */
+    struct remote_config *site; /* NULL if there is none, or it is unusable */
     struct error unusable;
     struct remote_options options;
     char url[2048]; /* as it may be shown; "" if there is none */

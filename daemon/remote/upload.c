@@ -27,11 +27,11 @@ struct upload {
 
 struct tidying {
     struct remote_op op;
-    struct sweep sweep;
+    struct remote_gc sweep;
 };
 
 static bool sweep(struct remote_op *op, struct remote *remote, struct error *err) {
-    return remote_sweep(remote, &CONTAINER_OF(op, struct tidying, op)->sweep, err);
+    return remote_gc_run(remote, &CONTAINER_OF(op, struct tidying, op)->sweep, err);
 }
 
 static void free_tidying(struct remote_op *op) {
@@ -41,7 +41,7 @@ static void free_tidying(struct remote_op *op) {
 /* A directory has no server to expire its files. Whoever writes to it sweeps it now and then, by
  * chance, so that no node need be chosen for that. */
 static void perhaps_sweep(const struct profile *profile, size_t size) {
-    const struct sweep *bounds = &profile->dir_bounds;
+    const struct remote_gc *bounds = &profile->dir_bounds;
     uint64_t odds = min_u64(UPLOADS_A_SWEEP, bounds->max_bytes / SWEEPS_A_CAP / size + 1);
     if (!bounds->max_bytes || randombytes_uniform((uint32_t)odds)) return;
     struct tidying *tidying = must(malloc(sizeof *tidying));
@@ -51,7 +51,7 @@ static void perhaps_sweep(const struct profile *profile, size_t size) {
 
 static bool put(struct remote_op *op, struct remote *remote, struct error *err) {
     struct upload *upload = CONTAINER_OF(op, struct upload, op);
-    const struct address *address = &upload->remote_entry.address;
+    const struct remote_address *address = &upload->remote_entry.address;
     const struct keyring *keyring = &upload->request->profile->keyring;
     /* The tier may have been down for the lookup. */
     while (!upload->search.has_ended) {

@@ -61,10 +61,9 @@ static enum reason compare_statuses(struct request *request, const struct file_s
         if (reason) return reason;
         if (!dep_needs_reading(dep)) continue;
         const struct digest *known =
-            dep->kind == DEP_CONTENT
-                ? stat_cache_recall(&request->tenant->stat_cache, request->scope, dep->path_hash,
-                                    &statuses[i])
-                : NULL;
+            dep->kind == DEP_CONTENT ? stat_cache_get(&request->tenant->stat_cache, request->scope,
+                                                      dep->path_hash, &statuses[i])
+                                     : NULL;
         if (!known)
             check->doubtful[check->doubtful_count++] = i;
         else if (!digest_equals(known, &dep->digest))
@@ -114,8 +113,8 @@ static void compare_contents(struct request *request) {
     struct file_answer file;
     for (size_t i = 0; file_answers_next(&check->files, &file); i++) {
         const struct dep *dep = doubtful_dep(check, check->confirmed++);
-        stat_cache_learn(&request->tenant->stat_cache, &read, dep->path_hash, &file,
-                         &check->digests[i]);
+        stat_cache_put(&request->tenant->stat_cache, &read, dep->path_hash, &file,
+                       &check->digests[i]);
         if (!reason && (reason = dep_compare_read(dep, &file, &check->digests[i])))
             path = dep->path;
     }

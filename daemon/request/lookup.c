@@ -62,7 +62,7 @@ void lookup_begin(struct request *request) {
 /* Only a request that gets this far may compile, so a hit from memory is spared the second key. */
 static void load(struct store_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
-    if (!request->search.next_shelf && !(request->asked.flags & REQUEST_LOOKUP_ONLY))
+    if (!request->search.next_db && !(request->asked.flags & REQUEST_LOOKUP_ONLY))
         find_preamble(request);
     store_load(store, &request->key, buffer_slice(&request->tried_ids), &request->search,
                &request->loaded);
@@ -177,7 +177,7 @@ void lookup_checked(struct request *request, enum reason reason, const char *pat
                            : request->joined          ? OUTCOME_JOINED
                                                       : OUTCOME_HIT;
     struct store_task *keeping = outcome == OUTCOME_REMOTE ? fetch_keeping(request) : NULL;
-    memory_cache_use(&tenant->memory, entry);
+    memory_cache_put(&tenant->memory, entry);
     upload_if_pending(request, entry);
     request_answer_with_entry(request, outcome, entry);
     /* Last, or the commit would take the client's core. The entry is safe where it came from. */

@@ -130,8 +130,9 @@ void request_abandon(struct request *request) {
 }
 
 /* `event` has the id and the compile's time. `outputs` may be empty. */
-static void note_event(const struct request *request, struct event *event, struct slice outputs,
-                       const char *outcome, const char *reason, const char *why) {
+static void note_event(const struct request *request, struct history_event *event,
+                       struct slice outputs, const char *outcome, const char *reason,
+                       const char *why) {
     struct outputs decoded;
     label_make(&request->asked, outputs_decode(outputs, &decoded) ? &decoded : NULL, &event->label);
     text_format(event->why, sizeof event->why, "%s", why);
@@ -144,7 +145,7 @@ void request_fail(struct request *request, const struct error *err) {
     if (err->code != ERROR_CANCELLED && (!is_known || request_counts(request))) {
         request->tenant->stats.counters.errors++;
         if (is_known)
-            note_event(request, &(struct event){0}, (struct slice){0}, "error",
+            note_event(request, &(struct history_event){0}, (struct slice){0}, "error",
                        error_name(err->code), err->text);
     }
     conn_send_error(request->session->conn, request->id, err);
@@ -178,7 +179,7 @@ static void tenant(const struct request *request, const struct compile_result *r
         return;
     }
     stats->counters.reasons[request->why.reason]++;
-    struct event event = {.compile_ms = result->compile_ms};
+    struct history_event event = {.compile_ms = result->compile_ms};
     if (entry) event.id = entry->id;
     note_event(request, &event, result->outputs, outcome_name(result->outcome),
                reason_name(request->why.reason), request->why.text);

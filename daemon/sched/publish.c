@@ -15,7 +15,7 @@ static void commit(struct store_task *task, struct store *store) {
     struct label *label = &publication->origin.label;
     outputs_decode(work->outputs, &outputs);
     label_make(publication->origin.request, &outputs, label);
-    publication->entry->caption = caption_of(label->text, label->arch);
+    publication->entry->short_label = short_label_of(label->text, label->arch);
     if (!store_put(store, publication->entry, &publication->origin, &publication->evicted_ids))
         publication->trouble = store_summarize(store).note;
 }
@@ -26,7 +26,7 @@ static void learn_digests(struct stat_cache *stat_cache, struct stat_cache_read 
     struct file_answer file;
     for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++)
         if (dep->kind == DEP_CONTENT && file_answers_next(&files, &file))
-            stat_cache_learn(stat_cache, &read, dep->path_hash, &file, &dep->digest);
+            stat_cache_put(stat_cache, &read, dep->path_hash, &file, &dep->digest);
 }
 
 static void on_committed(struct store_task *task) {
@@ -39,7 +39,7 @@ static void on_committed(struct store_task *task) {
         log_event(LEVEL_WARNING, "a result for user %u is not stored: %s", tenant->user,
                   publication->trouble.text);
     if (entry) {
-        memory_cache_use(&tenant->memory, entry);
+        memory_cache_put(&tenant->memory, entry);
         learn_digests(&tenant->stat_cache, check_reads_of(request), &entry->deps->set,
                       publication->origin.files);
     }

@@ -45,16 +45,16 @@ void stats_init(struct stats *stats, struct store_queue *store_queue) {
 
 static void write_batch(struct store_task *task, struct store *store) {
     const struct batch *batch = CONTAINER_OF(task, struct batch, task);
-    const struct event *events = (const struct event *)batch->events.at;
-    struct db *db = store_home(store);
+    const struct history_event *events = (const struct history_event *)batch->events.at;
+    struct db *db = store_db_for_writing(store);
     if (!db) return;
     db_begin(db);
-    for (size_t i = 0; i < batch->use_count; i++) entry_table_note_use(db, &batch->uses[i]);
+    for (size_t i = 0; i < batch->use_count; i++) entry_table_record_use(db, &batch->uses[i]);
     for (size_t i = 0; i < batch->events.size / sizeof *events; i++) history_add(db, &events[i]);
     if (!totals_get(db, TOTAL_SINCE)) totals_add(db, TOTAL_SINCE, (uint64_t)clock_wall_us() / 1000);
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         if (batch->growth.all[i]) totals_add(db, counter_name(i), batch->growth.all[i]);
-    store_settle(store, "write", NULL, &(struct error){0});
+    store_finish(store, "write", NULL, &(struct error){0});
 }
 
 static void free_batch(struct store_task *task) {
@@ -112,19 +112,19 @@ void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome
     }
     noted->use.when_us = clock_wall_us();
     noted->use.hits++;
-    note_recent(stats, &(struct recent){noted->use.when_us, took_us, entry->id, entry->caption,
+    note_recent(stats, &(struct recent){noted->use.when_us, took_us, entry->id, entry->short_label,
                                         outcome_name(outcome), ""});
 }
 
-void stats_note_event(struct stats *stats, struct event *event, const char *outcome,
+void stats_note_event(struct stats *stats, struct history_event *event, const char *outcome,
                       const char *reason, int64_t took_us) {
     event->when_us = clock_wall_us();
     text_format(event->outcome, sizeof event->outcome, "%s", outcome);
     text_format(event->reason, sizeof event->reason, "%s", reason);
     buffer_append(&stats->events, event, sizeof *event);
     note_recent(stats, &(struct recent){event->when_us, took_us, event->id,
-                                        caption_of(event->label.text, event->label.arch), outcome,
-                                        reason});
+                                        short_label_of(event->label.text, event->label.arch),
+                                        outcome, reason});
     if (stats->events.size >= EVENTS_A_BATCH * sizeof *event) stats_flush(stats);
 }
 

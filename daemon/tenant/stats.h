@@ -2,7 +2,7 @@
  * store in batches. */
 #pragma once
 
-#include "cache/store/history.h"
+#include "cache/db/history.h"
 #include "daemon/tenant/store_queue.h"
 
 #define COUNTER_FIRST_REASON (12 + OUTCOME_COUNT)
@@ -29,7 +29,7 @@ const char *counter_name(size_t index);
 struct recent {
     int64_t when_us, took_us;
     struct digest id;
-    struct caption caption;
+    struct short_label short_label;
     const char *outcome, *reason; /* names, which are constants */
 };
 
@@ -54,7 +54,7 @@ void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome
                     int64_t took_us);
 
 /* Sets the event's time, and its two names from these constants. */
-void stats_note_event(struct stats *stats, struct event *event, const char *outcome,
+void stats_note_event(struct stats *stats, struct history_event *event, const char *outcome,
                       const char *reason, int64_t took_us);
 
 /* Before a task that must see the notes: one that evicts, or shows them. */

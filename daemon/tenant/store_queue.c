@@ -9,7 +9,7 @@ static void start_first(struct store_queue *store_queue);
 static void work_on_first(uv_work_t *running) {
     struct store_task *task = running->data;
     struct store *store = CONTAINER_OF(running, struct store_queue, running)->store;
-    if (task->profile) store_use(store, task->profile->bundles, &task->profile->keyring);
+    if (task->profile) store_set_client(store, task->profile->bundles, &task->profile->keyring);
     task->work(task, store);
 }
 

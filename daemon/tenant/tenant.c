@@ -29,7 +29,7 @@ static void configure_and_trim(struct store_task *task, struct store *store) {
 
 static void close_files(struct store_task *task, struct store *store) {
     (void)task;
-    store_rest(store);
+    store_close_files(store);
 }
 
 static void on_kept_up(struct store_task *task) {
@@ -147,7 +147,7 @@ void tenant_note_activity(struct tenant *tenant) {
 
 void tenant_note_evictions(struct tenant *tenant, struct buffer *ids) {
     tenant->stats.counters.evictions += ids->size / DIGEST_SIZE;
-    memory_cache_forget_all(&tenant->memory, buffer_slice(ids));
+    memory_cache_remove_ids(&tenant->memory, buffer_slice(ids));
     buffer_free(ids);
 }
 

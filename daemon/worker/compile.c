@@ -8,7 +8,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/aliases.h"
+#include "cache/deps.h"
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "daemon/worker/protocol.h"

@@ -97,7 +97,7 @@ static void insert(struct store *store, int number, struct side *side) {
     if (side)
         store_put(store, entry, &origin, &BUFFER_UP_TO(0));
     else
-        entry_table_insert(store_home(store), entry, &origin);
+        entry_table_insert(store_db_for_writing(store), entry, &origin);
     note_since(side, start_ns);
     entry_unref(entry);
     prepared_request_free(&prepared_request);
@@ -125,9 +125,9 @@ static void measure_inserts(void) {
     for (int i = 0; i < 2; i++) {
         stores[i] = store_new(&(struct store_options){names[i], "", .max_size = 5 * GIB});
         require(store_attach(stores[i]) == STORE_WRITABLE, "cannot make a store");
-        db_run(store_home(stores[i]), "BEGIN", NULL);
+        db_run(store_db_for_writing(stores[i]), "BEGIN", NULL);
         for (int number = 0; number < sizes[i]; number++) insert(stores[i], number, NULL);
-        require(store_settle(stores[i], "write", NULL, &err), err.text);
+        require(store_finish(stores[i], "write", NULL, &err), err.text);
         store_shrink(stores[i]);
     }
     for (int turn = 0; turn < 300; turn++)

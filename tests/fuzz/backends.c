@@ -19,9 +19,9 @@ FUZZ(url, 30000) {
     const char *text = take_text(&input, '\0');
     struct url url, again;
     struct error err;
-    struct remote_site *site = remote_site_new(text, &(struct remote_options){0}, &err);
+    struct remote_config *site = remote_config_new(text, &(struct remote_options){0}, &err);
     REQUIRE(site || !strstr(err.text, "hunter2"));
-    remote_site_free(site);
+    remote_config_free(site);
     if (!url_parse(text, &url, &err) || text_equals(url.scheme, "file")) return;
     REQUIRE(*url.host && !strpbrk(url.authority, "@/?# "));
 
@@ -43,9 +43,9 @@ static void redis_replies_seeds(void) {
 
 /* Whether `input` starts with the replies to two commands. If so, they go to `out`. */
 static bool parse_in_steps(struct slice input, size_t step, struct buffer *out) {
-    static struct remote_site *site;
+    static struct remote_config *site;
     struct error err;
-    if (!site) site = must(remote_site_new("redis://unused", &(struct remote_options){0}, &err));
+    if (!site) site = must(remote_config_new("redis://unused", &(struct remote_options){0}, &err));
     struct remote *remote = remote_new(site);
     struct resp_batch batch = resp_batch(MIB);
     batch.command_count = 2;

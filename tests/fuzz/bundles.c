@@ -2,11 +2,11 @@
  * checksums above each depth are right, as a forger's would be. */
 #include "cache/bundle/bundle.h"
 #include "cache/bundle/bundle_check.h"
-#include "cache/bundle/copy.h"
+#include "cache/db/blobs.h"
+#include "cache/db/copy.h"
+#include "cache/db/history.h"
+#include "cache/db/verify.h"
 #include "cache/explain/compare.h"
-#include "cache/store/blobs.h"
-#include "cache/store/history.h"
-#include "cache/store/verify.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MAX_ENTRIES 1000 /* more than an input can make */
@@ -40,18 +40,18 @@ static void look_up(struct db *db, int64_t row) {
 
 /* A row a page, so that each must serve as a cursor. All must come, once. */
 static void list(struct db *db, enum order order, bool descending) {
-    static struct page page;
+    static struct entry_page page;
     struct db_chain db_chain = {1, {db}};
-    struct selection selection = {.order = order, .descending = descending};
-    struct cursor cursor = {.began_us = INT64_MAX};
-    struct row *last = NULL;
+    struct entry_selection selection = {.order = order, .descending = descending};
+    struct entry_cursor cursor = {.began_us = INT64_MAX};
+    struct entry_row *last = NULL;
     uint64_t count = 0;
-    for (; entry_list_list(&db_chain, &selection, &cursor, 1, &page), page.count; count++) {
+    for (; entry_list_page(&db_chain, &selection, &cursor, 1, &page), page.count; count++) {
         REQUIRE(count < MAX_ENTRIES);
         free(last);
         last = page.rows[0];
         REQUIRE(strlen(last->label) < sizeof((struct label *)0)->text);
-        cursor = (struct cursor){INT64_MAX, last->rank, last->label, last->id};
+        cursor = (struct entry_cursor){INT64_MAX, last->rank, last->label, last->id};
         if (order != ORDER_NAME || descending) continue;
         free(entry_list_resolve(&db_chain, digest_hex(&last->id).text, &(struct error){0}));
         look_up(db, last->number);
@@ -61,7 +61,7 @@ static void list(struct db *db, enum order order, bool descending) {
     REQUIRE(count == entry_list_count(&db_chain, &selection));
 }
 
-static void count_flaw(void *flaws, const struct row *row, const char *flaw) {
+static void count_flaw(void *flaws, const struct entry_row *row, const char *flaw) {
     (void)row, (void)flaw;
     ++*(size_t *)flaws;
 }
@@ -69,16 +69,16 @@ static void count_flaw(void *flaws, const struct row *row, const char *flaw) {
 static bool verifies(struct db *db) {
     size_t flaws = 0;
     struct verifier verifier = {db, .report = count_flaw, .context = &flaws};
-    for (struct verification state = {0}; state.phase != VERIFY_DONE && !db->fault;)
+    for (struct verify_cursor state = {0}; state.phase != VERIFY_DONE && !db->error;)
         verify_step(&verifier, &state);
-    return !flaws && !db->fault;
+    return !flaws && !db->error;
 }
 
 /* Whatever gets in leaves the store sound. */
 static void import(struct db *from) {
     struct db store;
     db_open(&store, ":memory:", DB_WRITE);
-    struct copier copier = {&store, .with_texts = true, .starts_afresh = true};
+    struct copier copier = {&store, .with_texts = true, .resets_usage = true};
     sqlite3_stmt *rows = db_query(from, "SELECT id FROM entries ORDER BY id", NULL);
     while (db_next(from, rows)) copy_entry(&copier, from, sqlite3_column_int64(rows, 0));
     copy_programs(&copier, from);
@@ -92,7 +92,7 @@ static void use(struct db *db) {
     list(db, ORDER_NAME, true);
     for (enum order order = ORDER_SIZE; order <= ORDER_CREATED; order++) list(db, order, order % 2);
     entry_list_check_word(&(struct db_chain){1, {db}}, "abcd", &(struct error){0});
-    history_find(db, (struct text_list){0}, &(struct event){0});
+    history_find(db, (struct text_list){0}, &(struct history_event){0});
     verifies(db);
     import(db);
 }
@@ -244,7 +244,7 @@ FUZZ(bundle_entry, 10000) {
     if (request.flags & REQUEST_LINK ? *request.source : request.inputs.size != 0) return;
     struct db *db = begin_with_samples();
     int64_t row = sample_insert(db, &request, outputs, deps, files);
-    if (row && !db->fault) {
+    if (row && !db->error) {
         REQUIRE(!verify_entry(db, row));
         show_and_compare(db, row);
     }

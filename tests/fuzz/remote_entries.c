@@ -7,7 +7,7 @@
 
 #define HEAD_SIZE 16 /* up to the compressed body */
 
-static const struct address address = {.scope = SCOPE_COMMON};
+static const struct remote_address address = {.scope = SCOPE_COMMON};
 
 static void pack_sample(struct buffer *out, int which) {
     struct buffer *deps = scratch_buffer(), *outputs = scratch_buffer(), *files = scratch_buffer();
@@ -25,7 +25,7 @@ static void open_object(struct slice bytes) {
     struct block *object = block_copy(bytes);
     struct slot slot;
     slot_open(&slot, object, &address, NULL);
-    if (slot.kind == SLOT_SOUND) {
+    if (slot.kind == SLOT_VALID) {
         struct entry *entry =
             entry_new(&address.key, slot.remote_entry.pch_flags, 0,
                       block_copy(slot.remote_entry.deps), block_copy(slot.remote_entry.outputs));

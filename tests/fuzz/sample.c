@@ -8,8 +8,8 @@
 
 #include "base/fs.h"
 #include "base/log.h"
+#include "cache/db/programs.h"
 #include "cache/key.h"
-#include "cache/store/programs.h"
 
 static const char *const header_texts[SAMPLES] = {"#define V 1\n", "#define V 2\n", ""};
 
@@ -164,7 +164,7 @@ void sample_bundle(struct buffer *out, void (*edit)(sqlite3 *db, struct slice ho
     db_open(&db, path, DB_BUNDLE | DB_WRITE);
     unlink(path);
     sample_fill(&db);
-    if (db.fault) abort();
+    if (db.error) abort();
     if (edit) edit(db.sqlite, how);
     db_close(&db);
     if (!fd_read_all(fd, out)) abort();

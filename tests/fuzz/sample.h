@@ -1,7 +1,7 @@
 /* Sound values of each kind, for seeds and for tests to spoil. Each is the same every time. */
 #pragma once
 
-#include "cache/store/entry_table.h"
+#include "cache/db/entry_table.h"
 
 struct text_list sample_list(const char *const items[]); /* NULL-ended; it is never freed */
 #define LIST(...) sample_list((const char *const[]){__VA_ARGS__, NULL})

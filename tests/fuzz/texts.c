@@ -138,12 +138,12 @@ FUZZ(preamble, 40000) {
     const char *source = take_text(&input, '\0');
     struct preamble preamble = preamble_of(source);
     REQUIRE(preamble.text.size <= strlen(source));
-    if (!preamble.worth_keeping) return;
+    if (!preamble.worth_precompiling) return;
     struct buffer *other = scratch_buffer();
     buffer_append(other, preamble.text.at, preamble.text.size);
     buffer_append_string(other, "int other;\n");
     struct preamble again = preamble_of(buffer_string(other));
-    REQUIRE(again.worth_keeping && slice_equals(again.text, preamble.text));
+    REQUIRE(again.worth_precompiling && slice_equals(again.text, preamble.text));
 }
 
 static void patterns_seeds(void) {

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "cache/bundle/bundle.h"
-#include "cache/bundle/copy.h"
+#include "cache/db/copy.h"
+#include "cache/db/eviction.h"
+#include "cache/db/verify.h"
 #include "cache/key.h"
-#include "cache/store/eviction.h"
 #include "cache/store/store.h"
-#include "cache/store/verify.h"
 #include "tests/sweeps/sweep.h"
 
 #define FILE_PATH "cache/" STORE_FILE_NAME
@@ -109,18 +109,18 @@ static struct slice bytes_of(const char *path) {
 static void make_bundle(void) {
     struct store *store = store_new(&(struct store_options){"builder", "", .max_size = GIB});
     struct buffer bytes = BUFFER_UP_TO(MIB);
-    struct spool spool;
+    struct temp_bundle spool;
     struct error err;
     ck_assert(put(store, SHIPPED) && put(store, SHIPPED_TOO) && keep_program(store, "theirs"));
-    ck_assert(spool_begin(&spool, ".", &err) && spool_open_new(&spool, &err));
+    ck_assert(temp_bundle_create(&spool, ".", &err) && temp_bundle_open_new(&spool, &err));
     struct copier copier = {&spool.db, .with_texts = true};
-    struct db *from = store_home(store);
+    struct db *from = store_db_for_writing(store);
     ck_assert(copy_entry(&copier, from, 1) && copy_entry(&copier, from, 2) &&
-              copy_programs(&copier, from) && spool_read(&spool, &bytes, &err));
+              copy_programs(&copier, from) && temp_bundle_read(&spool, &bytes, &err));
     put_bytes(BUNDLE, buffer_slice(&bytes));
     bundle = bytes_of(BUNDLE);
     buffer_free(&bytes);
-    spool_end(&spool);
+    temp_bundle_close(&spool);
     store_free(store);
 }
 
@@ -129,16 +129,16 @@ static void prepare(void) {
     ck_assert_int_ge(sodium_init(), 0);
     for (int number = 0; number < SAMPLE_COUNT; number++) make_sample(number);
     make_bundle();
-    options = (struct store_options){"cache", "", .max_size = GIB, .stand_in_size = MIB};
+    options = (struct store_options){"cache", "", .max_size = GIB, .fallback_max_size = MIB};
     struct store *store = store_new(&options);
     ck_assert(put(store, PINNED) && put(store, OLDEST) && put(store, NEWEST));
     ck_assert(keep_program(store, "old"));
-    entry_table_set_pinned(store_home(store), 1, true);
+    entry_table_set_pinned(store_db_for_writing(store), 1, true);
     store_free(store);
     first_file = bytes_of(FILE_PATH);
 }
 
-static void refuse_flaw(void *context, const struct row *row, const char *flaw) {
+static void refuse_flaw(void *context, const struct entry_row *row, const char *flaw) {
     (void)context, (void)row;
     ck_abort_msg("after call %d: %s", trial_number(), flaw);
 }
@@ -146,11 +146,11 @@ static void refuse_flaw(void *context, const struct row *row, const char *flaw) 
 static void check_and_reset(void) {
     struct store *store = store_new(&(struct store_options){"cache", "", .max_size = GIB});
     ck_assert_int_eq(store_attach(store), STORE_WRITABLE);
-    struct verifier verifier = {store_home(store), .report = refuse_flaw};
-    for (struct verification state = {0}; state.phase != VERIFY_DONE && !verifier.db->fault;)
+    struct verifier verifier = {store_db_for_writing(store), .report = refuse_flaw};
+    for (struct verify_cursor state = {0}; state.phase != VERIFY_DONE && !verifier.db->error;)
         verify_step(&verifier, &state);
-    ck_assert_msg(!verifier.db->fault, "after call %d: %s", trial_number(), verifier.db->why);
-    ck_assert_msg(!store_summarize(store).aside, "call %d sets it aside", trial_number());
+    ck_assert_msg(!verifier.db->error, "after call %d: %s", trial_number(), verifier.db->why);
+    ck_assert_msg(!store_summarize(store).damaged_path, "call %d sets it aside", trial_number());
     if (first_file.size) {
         ck_assert_int_eq(find(store, PINNED), RIGHT);
         ck_assert(may_evict || (find(store, OLDEST) == RIGHT && find(store, NEWEST) == RIGHT));
@@ -170,7 +170,7 @@ static void sweep_store(void (*trial)(void), int round) {
 
 static struct store *attached(void) {
     struct store *store = store_new(&options);
-    store_use(store, mounted, &(struct keyring){0});
+    store_set_client(store, mounted, &(struct keyring){0});
     ck_assert_int_eq(store_attach(store), STORE_WRITABLE);
     return store;
 }
@@ -269,21 +269,20 @@ TEST_EACH(a_program_is_registered, ROUNDS_THROUGH(FULL_DISK)) {
 
 /* The daemon's steps. A refusal for damage needs a copy that failed with no fault to blame. */
 static bool import(struct store *store, struct error *err) {
-    struct spool spool;
-    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true,
-                            .starts_afresh = true};
-    bool whole = spool_begin(&spool, "cache", err) && spool_write(&spool, bundle, err) &&
-                 spool_open_written(&spool, err);
+    struct temp_bundle spool;
+    struct copier copier = {store_db_chain(store)->at[0], .with_texts = true, .resets_usage = true};
+    bool whole = temp_bundle_create(&spool, "cache", err) &&
+                 temp_bundle_write(&spool, bundle, err) && temp_bundle_open_written(&spool, err);
     db_run(copier.to, "BEGIN", NULL);
     if (whole) {
         whole = copy_entry(&copier, &spool.db, 1) && copy_entry(&copier, &spool.db, 2) &&
-                copy_programs(&copier, &spool.db) && !spool.db.fault;
-        if (!whole && spool.db.fault != DB_FAILED && !copier.to->fault)
+                copy_programs(&copier, &spool.db) && !spool.db.error;
+        if (!whole && spool.db.error != DB_FAILED && !copier.to->error)
             error_set(err, ERROR_INVALID, "it is damaged");
     }
     if (!whole) db_run(copier.to, "ROLLBACK", NULL);
-    spool_end(&spool);
-    return store_settle(store, "write", NULL, err) && whole;
+    temp_bundle_close(&spool);
+    return store_finish(store, "write", NULL, err) && whole;
 }
 
 static void import_bundle(void) {
@@ -303,7 +302,7 @@ TEST_EACH(a_bundle_is_imported, ROUNDS_THROUGH(FULL_DISK)) {
     sweep_store(import_bundle, _i);
 }
 
-static void count_flaw(void *count, const struct row *row, const char *flaw) {
+static void count_flaw(void *count, const struct entry_row *row, const char *flaw) {
     (void)row, (void)flaw;
     ++*(int *)count;
 }
@@ -312,12 +311,12 @@ static void repair(void) {
     struct store *store = attached();
     struct buffer deleted = BUFFER_UP_TO(KIB);
     int flaws = 0;
-    struct verifier verifier = {store_home(store), &deleted, count_flaw, &flaws, {0}};
+    struct verifier verifier = {store_db_for_writing(store), &deleted, count_flaw, &flaws, {0}};
     faults_begin();
     db_run(verifier.db, "BEGIN", NULL);
-    for (struct verification state = {0}; state.phase != VERIFY_DONE && !verifier.db->fault;)
+    for (struct verify_cursor state = {0}; state.phase != VERIFY_DONE && !verifier.db->error;)
         verify_step(&verifier, &state);
-    bool finished = store_settle(store, "write", &deleted, &(struct error){0});
+    bool finished = store_finish(store, "write", &deleted, &(struct error){0});
     ck_assert(faults_end() || finished);
     ck_assert(!finished || !flaws);
     buffer_free(&deleted);

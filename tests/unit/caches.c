@@ -36,7 +36,7 @@ static struct entry *entry_of(int key, const char *header, const char *log) {
 
 static void use(struct memory_cache *tier, int key, const char *header, size_t size) {
     struct entry *entry = entry_of(key, header, repeat('x', size));
-    memory_cache_use(tier, entry);
+    memory_cache_put(tier, entry);
     entry_unref(entry);
 }
 
@@ -63,7 +63,7 @@ TEST(entries_in_memory_share_equal_dependency_sets) {
     struct memory_cache tier = {.limit = MIB};
     struct entry *entries[] = {entry_of(1, "same", ""), entry_of(2, "same", ""),
                                entry_of(3, "other", "")};
-    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_cache_use(&tier, entries[i]);
+    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_cache_put(&tier, entries[i]);
     ck_assert(entries[0]->deps == entries[1]->deps && entries[0]->deps != entries[2]->deps);
     memory_cache_clear(&tier);
     entry_unref(entries[0]);
@@ -77,24 +77,24 @@ TEST(the_memo_trusts_only_a_settled_and_identical_status) {
     struct stat_cache_read read = {.scope = 7};
     struct digest digest = key_number(1);
     struct file_answer answer = {.status = {.inode = 1, .ctime_ns = 5}};
-    stat_cache_learn(&stat_cache, &read, 1000, &answer, &digest);
-    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
+    stat_cache_put(&stat_cache, &read, 1000, &answer, &digest);
+    ck_assert_ptr_null(stat_cache_get(&stat_cache, 7, 1000, &answer.status));
     answer.flags = FILE_SETTLED;
-    stat_cache_learn(&stat_cache, &read, 1000, &answer, &digest);
-    ck_assert(digest_equals(stat_cache_recall(&stat_cache, 7, 1000, &answer.status), &digest));
-    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 8, 1000, &answer.status));
-    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 2000, &answer.status));
+    stat_cache_put(&stat_cache, &read, 1000, &answer, &digest);
+    ck_assert(digest_equals(stat_cache_get(&stat_cache, 7, 1000, &answer.status), &digest));
+    ck_assert_ptr_null(stat_cache_get(&stat_cache, 8, 1000, &answer.status));
+    ck_assert_ptr_null(stat_cache_get(&stat_cache, 7, 2000, &answer.status));
     struct file_answer elsewhere = {{.inode = 1, .ctime_ns = 6}, .flags = FILE_SETTLED};
-    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &elsewhere.status));
+    ck_assert_ptr_null(stat_cache_get(&stat_cache, 7, 1000, &elsewhere.status));
 
     /* Two mounts of one file do not push each other out. */
-    stat_cache_learn(&stat_cache, &read, 1000, &elsewhere, &digest);
-    ck_assert_ptr_nonnull(stat_cache_recall(&stat_cache, 7, 1000, &elsewhere.status));
-    ck_assert_ptr_nonnull(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
+    stat_cache_put(&stat_cache, &read, 1000, &elsewhere, &digest);
+    ck_assert_ptr_nonnull(stat_cache_get(&stat_cache, 7, 1000, &elsewhere.status));
+    ck_assert_ptr_nonnull(stat_cache_get(&stat_cache, 7, 1000, &answer.status));
 
-    for (read.scope = 100; read.scope < 100 + MEMO_FILES; read.scope++)
-        stat_cache_learn(&stat_cache, &read, 1000, &answer, &digest);
-    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
+    for (read.scope = 100; read.scope < 100 + STAT_CACHE_MAX_FILES; read.scope++)
+        stat_cache_put(&stat_cache, &read, 1000, &answer, &digest);
+    ck_assert_ptr_null(stat_cache_get(&stat_cache, 7, 1000, &answer.status));
     stat_cache_clear(&stat_cache);
 }
 
@@ -103,17 +103,17 @@ TEST(the_memo_trusts_a_steady_status_from_a_read_that_began_long_after_the_first
     struct digest early = key_number(1), late = key_number(2);
     struct file_answer answer = {{.inode = 1}, .flags = FILE_STEADY};
     int64_t settled_ms = 9000 + FILE_SETTLING_MS;
-    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, 1000, 9000}, 1000, &answer, &early);
-    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, settled_ms - 1, 20000}, 1000,
-                     &answer, &early);
-    ck_assert_ptr_null(stat_cache_recall(&stat_cache, 7, 1000, &answer.status));
-    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, settled_ms, 20001}, 1000, &answer,
-                     &late);
-    ck_assert(digest_equals(stat_cache_recall(&stat_cache, 7, 1000, &answer.status), &late));
+    stat_cache_put(&stat_cache, &(struct stat_cache_read){7, 1000, 9000}, 1000, &answer, &early);
+    stat_cache_put(&stat_cache, &(struct stat_cache_read){7, settled_ms - 1, 20000}, 1000, &answer,
+                   &early);
+    ck_assert_ptr_null(stat_cache_get(&stat_cache, 7, 1000, &answer.status));
+    stat_cache_put(&stat_cache, &(struct stat_cache_read){7, settled_ms, 20001}, 1000, &answer,
+                   &late);
+    ck_assert(digest_equals(stat_cache_get(&stat_cache, 7, 1000, &answer.status), &late));
 
     /* A slow request's answer may come last. */
-    stat_cache_learn(&stat_cache, &(struct stat_cache_read){7, 1000, 20002}, 1000, &answer, &early);
-    ck_assert(digest_equals(stat_cache_recall(&stat_cache, 7, 1000, &answer.status), &late));
+    stat_cache_put(&stat_cache, &(struct stat_cache_read){7, 1000, 20002}, 1000, &answer, &early);
+    ck_assert(digest_equals(stat_cache_get(&stat_cache, 7, 1000, &answer.status), &late));
     stat_cache_clear(&stat_cache);
 }
 
@@ -159,12 +159,12 @@ TEST(a_fault_in_a_mounted_bundle_does_not_disown_a_committed_entry) {
     sample_seal("sample.kiln", buffer_slice(&bundle));
     buffer_free(&bundle);
     struct store *store = open_store(GIB);
-    store_use(store, format("%s/sample.kiln", scratch_dir()), &(struct keyring){0});
+    store_set_client(store, format("%s/sample.kiln", scratch_dir()), &(struct keyring){0});
     const struct db_chain *db_chain = store_db_chain(store);
     struct db *mounted = db_chain->at[db_chain->count - 1];
-    ck_assert_ptr_nonnull(mounted->bundle);
+    ck_assert_ptr_nonnull(mounted->mount_path);
 
-    db_set_fault(mounted, DB_FAILED, "disk I/O error");
+    db_set_error(mounted, DB_FAILED, "disk I/O error");
     ck_assert(put(store, 1, "header", ""));
     ck_assert_uint_eq(count_in_store(store, 1), 1);
     store_free(store);
@@ -174,7 +174,7 @@ static int64_t ask_closed_store(const char *sql) {
     struct db db;
     db_open(&db, "cache/" STORE_FILE_NAME, DB_READ);
     int64_t answer = db_run(&db, sql, NULL);
-    ck_assert_msg(!db.fault, "%s", db.why);
+    ck_assert_msg(!db.error, "%s", db.why);
     db_close(&db);
     return answer;
 }
@@ -217,7 +217,7 @@ TEST(blobs_are_shared_and_go_with_their_last_user) {
 TEST(an_entry_that_is_put_again_keeps_its_headers_and_its_pin) {
     struct store *store = open_store(GIB);
     put(store, 1, "header", "first");
-    entry_table_set_pinned(store_home(store), 1, true);
+    entry_table_set_pinned(store_db_for_writing(store), 1, true);
     ck_assert(put(store, 1, "header", "second"));
     store_free(store);
     ck_assert_int_eq(ask_closed_store("SELECT sum(size) FROM headers JOIN blobs ON blob = id"), 6);
@@ -301,10 +301,10 @@ TEST_EACH(a_mistake_in_our_sql_is_not_damage, COUNT_OF(mistaken_statements)) {
     struct store *store = open_store(GIB);
     put(store, 1, "", "");
     struct error err;
-    db_run(store_home(store), mistaken_statements[_i], NULL);
-    ck_assert(!store_settle(store, "write", NULL, &err));
+    db_run(store_db_for_writing(store), mistaken_statements[_i], NULL);
+    ck_assert(!store_finish(store, "write", NULL, &err));
     assert_contains(err.text, "rejected a statement of Kiln's");
-    ck_assert_ptr_null(store_summarize(store).aside);
+    ck_assert_ptr_null(store_summarize(store).damaged_path);
     ck_assert_uint_eq(count_in_store(store, 1), 1);
     ck_assert(put(store, 2, "", ""));
     store_free(store);
@@ -321,10 +321,10 @@ TEST_EACH(a_statement_that_fails_because_the_file_changed_is_damage,
           COUNT_OF(changes_that_break_a_write)) {
     struct store *store = open_store(GIB);
     put(store, 1, "", "");
-    db_run(store_home(store), changes_that_break_a_write[_i], NULL);
-    ck_assert(store_settle(store, "write", NULL, &(struct error){0}));
+    db_run(store_db_for_writing(store), changes_that_break_a_write[_i], NULL);
+    ck_assert(store_finish(store, "write", NULL, &(struct error){0}));
     ck_assert(!put(store, 2, "", "other"));
-    ck_assert_ptr_nonnull(store_summarize(store).aside);
+    ck_assert_ptr_nonnull(store_summarize(store).damaged_path);
     ck_assert(put(store, 2, "", "other"));
     store_free(store);
 }

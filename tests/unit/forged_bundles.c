@@ -17,12 +17,13 @@ static struct buffer forge(const char *sql) {
 /* Takes the bytes. Returns "" if an import would go ahead. */
 static const char *refusal_of(struct buffer bytes) {
     struct digest digest = digest_of(buffer_slice(&bytes));
-    struct spool spool;
+    struct temp_bundle spool;
     struct error err = {0};
     buffer_append(&bytes, &digest, sizeof digest);
-    ck_assert(spool_begin(&spool, ".", &err) && spool_write(&spool, buffer_slice(&bytes), &err));
-    spool_open_written(&spool, &err);
-    spool_end(&spool);
+    ck_assert(temp_bundle_create(&spool, ".", &err) &&
+              temp_bundle_write(&spool, buffer_slice(&bytes), &err));
+    temp_bundle_open_written(&spool, &err);
+    temp_bundle_close(&spool);
     buffer_free(&bytes);
     return format("%s", err.text);
 }

@@ -68,7 +68,7 @@ TEST(the_preamble_ends_with_the_last_leading_directive) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct preamble preamble = preamble_of(format("%s%s", cases[i][0], cases[i][1]));
         ck_assert_str_eq(keep(preamble.text), cases[i][0]);
-        ck_assert(preamble.worth_keeping);
+        ck_assert(preamble.worth_precompiling);
     }
     static const char *const not_kept[] = {"",
                                            "int x;",
@@ -79,7 +79,7 @@ TEST(the_preamble_ends_with_the_last_leading_directive) {
                                            "#include <a>\n\\\n#define A\nint x;",
                                            "#include <a> /* open"};
     for (size_t i = 0; i < COUNT_OF(not_kept); i++)
-        ck_assert_msg(!preamble_of(not_kept[i]).worth_keeping, "%s", not_kept[i]);
+        ck_assert_msg(!preamble_of(not_kept[i]).worth_precompiling, "%s", not_kept[i]);
 }
 
 TEST(pack_pragmas_are_found_and_other_packs_are_not) {

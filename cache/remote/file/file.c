@@ -36,9 +36,9 @@ struct visit {
         struct block **ret_object;
         struct slice object;
         struct {
-            const struct holder *self;
+            const struct lease_holder *self;
             uint64_t ms;
-            struct holder *ret_holder;
+            struct lease_holder *ret_holder;
         };
         struct {
             struct stock *stock;
@@ -55,7 +55,7 @@ static bool may_pass(int cause) {
 }
 
 static bool carry_out(struct visit *visit, struct error *err) {
-    const struct remote_site *site = visit->dir->base.site;
+    const struct remote_config *site = visit->dir->base.site;
     for (unsigned pause_ms = 1;; pause_ms *= 2) {
         struct safe_dir safe_dir;
         bool ok = safe_dir_open(site->url.path, visit->name, visit->makes_dirs, &safe_dir) &&
@@ -71,7 +71,7 @@ static bool carry_out(struct visit *visit, struct error *err) {
     }
 }
 
-static bool configure(struct remote_site *site, struct error *err) {
+static bool configure(struct remote_config *site, struct error *err) {
     (void)err;
     char *path = site->url.path;
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
@@ -144,8 +144,8 @@ static bool take_lease(struct visit *visit, const struct safe_dir *safe_dir) {
     return lease_file_take(&visit->dir->watch, safe_dir, visit->self, visit->ms, visit->ret_holder);
 }
 
-static bool lease(struct remote *remote, const char *name, const struct holder *self, uint64_t ms,
-                  struct holder *ret_holder, struct error *err) {
+static bool lease(struct remote *remote, const char *name, const struct lease_holder *self,
+                  uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
     return carry_out(&(struct visit){dir_of(remote), "lease", name, take_lease, .makes_dirs = self,
                                      .may_be_absent = !self, .self = self, .ms = ms,
                                      .ret_holder = ret_holder},
@@ -156,7 +156,7 @@ static bool release_lease(struct visit *visit, const struct safe_dir *safe_dir) 
     return lease_file_release(&visit->dir->watch, safe_dir, visit->self);
 }
 
-static bool release(struct remote *remote, const char *name, const struct holder *self,
+static bool release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
     return carry_out(&(struct visit){dir_of(remote), "release", name, release_lease,
                                      .may_be_absent = true, .self = self},
@@ -229,7 +229,7 @@ static bool remove_object(struct remote *remote, const char *name, struct error 
 }
 
 const struct backend dir_backend = {
-    .site_size = sizeof(struct remote_site),
+    .site_size = sizeof(struct remote_config),
     .remote_size = sizeof(struct dir),
     .configure = configure,
     .get = get,

@@ -23,7 +23,7 @@
 
 struct lease {
     bool exists;
-    struct holder holder; /* "" if the file is not a lease */
+    struct lease_holder holder; /* "" if the file is not a lease */
     uint64_t token, ms;
     int64_t written_ms;
 };
@@ -108,7 +108,7 @@ static bool is_live(struct lease_watch *watch, const struct safe_dir *safe_dir,
            now_ms + watch->offset_ms - lease->written_ms <= term_ms + watch->doubt_ms;
 }
 
-static bool is_held_by(const struct lease *lease, const struct holder *holder) {
+static bool is_held_by(const struct lease *lease, const struct lease_holder *holder) {
     return text_equals(lease->holder.text, holder->text);
 }
 
@@ -117,10 +117,10 @@ static bool is_held_by(const struct lease *lease, const struct holder *holder) {
 struct bid {
     struct lease_watch *watch;
     const struct safe_dir *safe_dir;
-    const struct holder *self;
+    const struct lease_holder *self;
     uint64_t token;
     struct temporary file;
-    struct holder rival; /* whose claim was in the way */
+    struct lease_holder rival; /* whose claim was in the way */
 };
 
 static bool place(const struct bid *bid, const char *leaf) {
@@ -174,7 +174,8 @@ static bool make_bid(struct bid *bid, const char *leaf, const struct lease *old,
 }
 
 bool lease_file_take(struct lease_watch *watch, const struct safe_dir *safe_dir,
-                     const struct holder *self, uint64_t ms, struct holder *ret_holder) {
+                     const struct lease_holder *self, uint64_t ms,
+                     struct lease_holder *ret_holder) {
     struct leaf leaf = lease_leaf(safe_dir);
     struct bid bid = {.watch = watch, .safe_dir = safe_dir, .self = self};
     for (unsigned round = 0;; round++) {
@@ -197,7 +198,7 @@ bool lease_file_take(struct lease_watch *watch, const struct safe_dir *safe_dir,
 }
 
 bool lease_file_release(struct lease_watch *watch, const struct safe_dir *safe_dir,
-                        const struct holder *self) {
+                        const struct lease_holder *self) {
     struct leaf leaf = lease_leaf(safe_dir);
     struct bid bid = {.watch = watch, .safe_dir = safe_dir, .self = self};
     struct lease lease;
@@ -206,7 +207,7 @@ bool lease_file_release(struct lease_watch *watch, const struct safe_dir *safe_d
 }
 
 void lease_file_tidy(struct lease_watch *watch, const struct safe_dir *safe_dir, const char *leaf) {
-    struct holder sweeper;
+    struct lease_holder sweeper;
     text_format(sweeper.text, sizeof sweeper.text, "%016" PRIx64, random_token());
     struct bid bid = {.watch = watch, .safe_dir = safe_dir, .self = &sweeper};
     struct lease lease;

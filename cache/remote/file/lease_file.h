@@ -18,7 +18,7 @@
 #define LEASE_SUFFIX "-lease"
 
 struct lease_line {
-    struct holder holder;
+    struct lease_holder holder;
     uint64_t token, ms;
 };
 
@@ -39,9 +39,9 @@ struct lease_watch {
 
 /* As remote_lease and remote_release. */
 bool lease_file_take(struct lease_watch *watch, const struct safe_dir *safe_dir,
-                     const struct holder *self, uint64_t ms, struct holder *ret_holder);
+                     const struct lease_holder *self, uint64_t ms, struct lease_holder *ret_holder);
 bool lease_file_release(struct lease_watch *watch, const struct safe_dir *safe_dir,
-                        const struct holder *self);
+                        const struct lease_holder *self);
 
 /* Removes the lease or claim `leaf` if it has lapsed. */
 void lease_file_tidy(struct lease_watch *watch, const struct safe_dir *safe_dir, const char *leaf);

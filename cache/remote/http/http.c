@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
-static bool configure(struct remote_site *base, struct error *err) {
-    struct http_site *site = (struct http_site *)base;
+static bool configure(struct remote_config *base, struct error *err) {
+    struct http_config *site = (struct http_config *)base;
     if (*base->url.query) return fail(err, ERROR_INVALID, "an HTTP URL cannot have a query");
     site->server = base->url;
     return http_configure(site, NULL, err);
@@ -77,7 +77,7 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
 }
 
 const struct backend http_backend = {
-    .site_size = sizeof(struct http_site),
+    .site_size = sizeof(struct http_config),
     .remote_size = sizeof(struct http_client),
     .configure = configure,
     .disconnect = http_disconnect,

@@ -7,11 +7,11 @@
 #define EXCUSE_LIMIT (64 * KIB) /* of a body that is not an object */
 #define MAX_REDIRECTS 3L
 
-static const struct http_site *site_of(const struct http_client *http_client) {
-    return (const struct http_site *)http_client->base.site;
+static const struct http_config *site_of(const struct http_client *http_client) {
+    return (const struct http_config *)http_client->base.site;
 }
 
-const char *first_variable(const struct http_site *site, const char *const names[]) {
+const char *first_variable(const struct http_config *site, const char *const names[]) {
     for (; *names; names++) {
         const char *value = remote_variable(site->base.options.variables, *names);
         if (value && *value) return value;
@@ -19,7 +19,7 @@ const char *first_variable(const struct http_site *site, const char *const names
     return "";
 }
 
-bool http_configure(struct http_site *site, const char *ca_variable, struct error *err) {
+bool http_configure(struct http_config *site, const char *ca_variable, struct error *err) {
     static const struct optional_library library = {
         {"libcurl.so.4", "libcurl-gnutls.so.4"}, "libcurl4", CURL_FUNCTIONS(OPTIONAL_SYMBOL)};
     /* The variables that libcurl would read at each request, in its order. */
@@ -75,7 +75,7 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
 }
 
 static bool set_route(struct http_client *http_client, const char *address, bool may_redirect) {
-    const struct http_site *site = site_of(http_client);
+    const struct http_config *site = site_of(http_client);
 #if CURL_AT_LEAST_VERSION(7, 85, 0)
     bool ok = SET(http_client, PROTOCOLS_STR, site->server.scheme);
 #else
@@ -90,7 +90,7 @@ static bool set_route(struct http_client *http_client, const char *address, bool
 }
 
 static bool set_credentials(struct http_client *http_client) {
-    const struct http_site *site = site_of(http_client);
+    const struct http_config *site = site_of(http_client);
     return SET(http_client, USERNAME, site->server.user) &&
            SET(http_client, PASSWORD, site->server.password) &&
            (!*site->signing || SET(http_client, AWS_SIGV4, site->signing));
@@ -137,7 +137,7 @@ static bool prepare(struct transfer *transfer, struct curl_slist **headers) {
 
 static CURLcode perform(struct transfer *transfer) {
     struct http_client *http_client = transfer->http_client;
-    const struct http_site *site = site_of(http_client);
+    const struct http_config *site = site_of(http_client);
     struct timeout timeout = timeout_begin(&site->base);
     if (site->curl.curl_multi_add_handle(http_client->multi, http_client->easy))
         return CURLE_OUT_OF_MEMORY;
@@ -160,7 +160,7 @@ static CURLcode perform(struct transfer *transfer) {
 
 /* In libcurl's fixed words. Its longer ones may repeat a proxy's password or a server's text. */
 static bool explain(const struct transfer *transfer, CURLcode result, struct error *err) {
-    const struct http_site *site = site_of(transfer->http_client);
+    const struct http_config *site = site_of(transfer->http_client);
     if (result == CURLE_OPERATION_TIMEDOUT) return fail_silent(&site->base, err);
     if (result == CURLE_FILESIZE_EXCEEDED || transfer->reply->body.error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
@@ -177,7 +177,7 @@ static bool explain(const struct transfer *transfer, CURLcode result, struct err
 bool http_run(struct remote *remote, const struct http_request *request,
               struct http_reply *ret_reply, struct error *err) {
     struct http_client *http_client = (struct http_client *)remote;
-    const struct http_site *site = site_of(http_client);
+    const struct http_config *site = site_of(http_client);
     *ret_reply = (struct http_reply){0, BUFFER_UP_TO(EXCUSE_LIMIT)};
     if (!http_client->easy) http_client->easy = site->curl.curl_easy_init();
     if (!http_client->multi) http_client->multi = site->curl.curl_multi_init();

@@ -16,8 +16,8 @@
     each(curl_multi_perform) each(curl_multi_poll) each(curl_multi_info_read)
 /* clang-format on */
 
-struct http_site {
-    struct remote_site base;
+struct http_config {
+    struct remote_config base;
     struct {
         CURL_FUNCTIONS(OPTIONAL_POINTER)
     } curl;
@@ -33,13 +33,13 @@ struct http_client {
 };
 
 /* Call it once `server` is set. `ca_variable` may be NULL. */
-bool http_configure(struct http_site *site, const char *ca_variable, struct error *err);
+bool http_configure(struct http_config *site, const char *ca_variable, struct error *err);
 void http_disconnect(struct remote *remote);
 
 /* The value of the first of these variables that has one in the site's options, or "". NULL ends
  * them. */
 #define FIRST_VARIABLE(site, ...) first_variable(site, (const char *const[]){__VA_ARGS__, NULL})
-const char *first_variable(const struct http_site *site, const char *const names[]);
+const char *first_variable(const struct http_config *site, const char *const names[]);
 
 struct http_request {
     const char *method;

@@ -21,7 +21,7 @@
 #define MAX_PAGES 1000000
 
 struct s3_site {
-    struct http_site http_client;
+    struct http_config http_client;
     char prefix[768];            /* "", or ends with a slash */
     char token_header[16 * KIB]; /* "" without a session */
 };
@@ -30,7 +30,7 @@ static const struct s3_site *site_of(const struct remote *remote) {
     return (const struct s3_site *)remote->site;
 }
 
-static bool locate_bucket(struct http_site *site, const char *region, struct error *err) {
+static bool locate_bucket(struct http_config *site, const char *region, struct error *err) {
     const char *bucket = site->base.url.host;
     const char *endpoint = FIRST_VARIABLE(site, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
@@ -74,7 +74,7 @@ static bool read_credentials(struct s3_site *site, const char *region, struct er
            fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
 }
 
-static bool configure(struct remote_site *base, struct error *err) {
+static bool configure(struct remote_config *base, struct error *err) {
     struct s3_site *site = (struct s3_site *)base;
     const struct url *url = &base->url;
     if (*url->user || *url->password || *url->query || !text_equals(url->host, url->authority))

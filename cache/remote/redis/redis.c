@@ -24,7 +24,7 @@ static const char release_script[] =
     "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
 
 struct redis_site {
-    struct resp_site resp;
+    struct resp_config resp;
     char prefix[PREFIX_CAPACITY];
     char expiry_ms[24]; /* "" for none */
 };
@@ -43,7 +43,7 @@ static struct redis_key key_of(const struct remote *remote, const char *name, co
     return key;
 }
 
-static bool configure(struct remote_site *base, struct error *err) {
+static bool configure(struct remote_config *base, struct error *err) {
     struct redis_site *site = (struct redis_site *)base;
     struct url *url = &base->url;
     uint64_t database = 0;
@@ -112,8 +112,8 @@ static bool put(struct remote *remote, const char *name, struct slice object, st
                    &object, REDIS_REPLY_STATUS, err);
 }
 
-static bool lease(struct remote *remote, const char *name, const struct holder *self, uint64_t ms,
-                  struct holder *ret_holder, struct error *err) {
+static bool lease(struct remote *remote, const char *name, const struct lease_holder *self,
+                  uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
     struct resp *resp = (struct resp *)remote;
     struct redis_key key = key_of(remote, name, ":lease");
     char term_ms[24];
@@ -131,7 +131,7 @@ static bool lease(struct remote *remote, const char *name, const struct holder *
     return ok;
 }
 
-static bool release(struct remote *remote, const char *name, const struct holder *self,
+static bool release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
     struct redis_key key = key_of(remote, name, ":lease");
     return command(remote, WORDS("EVAL", release_script, "1", key.text, self->text), NULL,

@@ -23,11 +23,11 @@ typedef size_t element_count;
 typedef int element_count;
 #endif
 
-static const struct resp_site *site_of(const struct resp *resp) {
-    return (const struct resp_site *)resp->base.site;
+static const struct resp_config *site_of(const struct resp *resp) {
+    return (const struct resp_config *)resp->base.site;
 }
 
-bool resp_load(struct resp_site *site, struct error *err) {
+bool resp_load(struct resp_config *site, struct error *err) {
     /* Only the version of the headers will do, since its structs differ between versions. */
     static const struct optional_library library = {{"libhiredis.so." SPELLED_OUT(HIREDIS_SONAME)},
                                                     "libhiredis" SPELLED_OUT(HIREDIS_SONAME),
@@ -134,7 +134,7 @@ static bool has_reader(struct resp *resp) {
 
 bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
                 struct error *err) {
-    const struct resp_site *site = site_of(resp);
+    const struct resp_config *site = site_of(resp);
     batch->received += bytes.size;
     if (batch->received > batch->reply_limit)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
@@ -235,7 +235,7 @@ static bool greet(struct resp *resp, struct error *err) {
 }
 
 static bool connect_to_server(struct resp *resp, struct error *err) {
-    const struct resp_site *site = site_of(resp);
+    const struct resp_config *site = site_of(resp);
     const struct url *url = &site->base.url;
     long ms = (long)timeout_begin(&site->base).timeout_ms;
     errno = 0;

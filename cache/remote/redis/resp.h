@@ -13,8 +13,8 @@
         each(redisFreeCommand) each(redisReaderCreateWithFunctions) each(redisReaderFree) \
             each(redisReaderFeed) each(redisReaderGetReply)
 
-struct resp_site {
-    struct remote_site base;
+struct resp_config {
+    struct remote_config base;
     struct {
         HIREDIS_FUNCTIONS(OPTIONAL_POINTER)
     } hiredis;
@@ -44,7 +44,7 @@ struct resp_batch {
     size_t received, answered; /* bytes and commands */
 };
 
-bool resp_load(struct resp_site *site, struct error *err);
+bool resp_load(struct resp_config *site, struct error *err);
 void resp_disconnect(struct remote *remote);
 
 struct resp_batch resp_batch(uint64_t reply_limit);

@@ -34,10 +34,11 @@ static void fill_store(void) {
     ck_assert_int_ge(sodium_init(), 0);
     struct store *store = store_new(&(struct store_options){"cache", "", .max_size = GIB});
     ck_assert_int_eq(store_attach(store), STORE_WRITABLE);
-    db_run(store_home(store), "BEGIN", NULL);
+    db_run(store_db_for_writing(store), "BEGIN", NULL);
     for (int number = 0; number < KERNELS; number++)
-        insert_kernel(store_home(store), number, buffer_slice(&deps), buffer_slice(&outputs));
-    ck_assert_msg(store_settle(store, "write", NULL, &err), "%s", err.text);
+        insert_kernel(store_db_for_writing(store), number, buffer_slice(&deps),
+                      buffer_slice(&outputs));
+    ck_assert_msg(store_finish(store, "write", NULL, &err), "%s", err.text);
     store_free(store);
     buffer_free(&deps);
     buffer_free(&outputs);

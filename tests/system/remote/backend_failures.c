@@ -79,13 +79,13 @@ TEST(an_error_of_redis_that_repeats_the_password_is_not_quoted) {
 
 static bool call_by_number(struct remote *remote, unsigned number, struct error *err) {
     const char *name = object_name(number);
-    struct holder self = {"a"}, holder;
+    struct lease_holder self = {"a"}, holder;
     struct block *object = NULL;
     switch (number % 5) {
     case 0: return remote_put(remote, name, slice_of_text("text"), err);
     case 1: return remote_lease(remote, name, &self, HOUR_MS, &holder, err);
     case 2: return remote_release(remote, name, &self, err);
-    case 3: return remote_sweep(remote, &(struct sweep){0}, err);
+    case 3: return remote_gc_run(remote, &(struct remote_gc){0}, err);
     }
     bool ok = remote_get(remote, name, &object, err);
     ck_assert(ok || !object);

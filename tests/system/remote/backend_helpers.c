@@ -8,12 +8,12 @@ static struct remote *volatile remotes[64];
 static size_t remote_count;
 
 /* With this process's variables, as a client would send them. */
-static struct remote_site *site_at(const char *url, struct remote_options options,
-                                   struct error *err) {
+static struct remote_config *site_at(const char *url, struct remote_options options,
+                                     struct error *err) {
     struct list_builder variables = LIST_BUILDER_UP_TO(MIB);
     remote_variables_read(&variables, url);
     options.variables = list_built(&variables);
-    struct remote_site *site = remote_site_new(url, &options, err);
+    struct remote_config *site = remote_config_new(url, &options, err);
     list_builder_free(&variables);
     return site;
 }
@@ -21,7 +21,7 @@ static struct remote_site *site_at(const char *url, struct remote_options option
 struct remote *reach_with(const char *url, struct remote_options options) {
     struct error err;
     if (!options.timeout_ms) options.timeout_ms = PATIENT_MS;
-    struct remote_site *site = site_at(url, options, &err);
+    struct remote_config *site = site_at(url, options, &err);
     ck_assert_msg(site, "%s", err.text);
     ck_assert_uint_lt(remote_count, COUNT_OF(remotes));
     return remotes[remote_count++] = remote_new(site);
@@ -59,29 +59,29 @@ const char *fetch(struct remote *remote, const char *name) {
     return text;
 }
 
-static struct holder holder_named(const char *name) {
-    struct holder holder;
+static struct lease_holder holder_named(const char *name) {
+    struct lease_holder holder;
     text_format(holder.text, sizeof holder.text, "%s", name ? name : "");
     return holder;
 }
 
 const char *lease(struct remote *remote, const char *name, const char *self, uint64_t ms) {
     struct error err;
-    struct holder named = holder_named(self), holder;
+    struct lease_holder named = holder_named(self), holder;
     assert_works(remote_lease(remote, name, self ? &named : NULL, ms, &holder, &err));
     return format("%s", holder.text);
 }
 
 void release(struct remote *remote, const char *name, const char *self) {
     struct error err;
-    struct holder named = holder_named(self);
+    struct lease_holder named = holder_named(self);
     assert_works(remote_release(remote, name, &named, &err));
 }
 
-struct sweep sweep(struct remote *remote, uint64_t older_ms, uint64_t max_bytes, bool is_dry) {
+struct remote_gc sweep(struct remote *remote, uint64_t older_ms, uint64_t max_bytes, bool is_dry) {
     struct error err;
-    struct sweep result = {older_ms, max_bytes, .is_dry = is_dry};
-    assert_works(remote_sweep(remote, &result, &err));
+    struct remote_gc result = {older_ms, max_bytes, .is_dry = is_dry};
+    assert_works(remote_gc_run(remote, &result, &err));
     return result;
 }
 
@@ -104,7 +104,7 @@ static void check_sizes(struct remote *writer, struct remote *reader) {
 /* It frees what it makes, so that the leak checker sees a backend's whole life. */
 void check_round_trips(const char *url) {
     struct error err;
-    struct remote_site *site =
+    struct remote_config *site =
         site_at(url, (struct remote_options){.timeout_ms = PATIENT_MS}, &err);
     ck_assert_msg(site, "%s", err.text);
     struct remote *writer = remote_new(site);
@@ -115,14 +115,14 @@ void check_round_trips(const char *url) {
     ck_assert_str_eq(fetch(reader, name), "first");
     store(writer, name, "second");
     assert_fails(remote_put(reader, name, slice_of_text("third"), &err), "read-only");
-    assert_fails(remote_sweep(reader, &(struct sweep){0}, &err), "read-only");
+    assert_fails(remote_gc_run(reader, &(struct remote_gc){0}, &err), "read-only");
     ck_assert_str_eq(fetch(writer, name), "second");
     ck_assert_str_eq(fetch(reader, object_name(10)), "(none)");
     store(writer, "a/b/c.1", "deep");
     ck_assert_str_eq(fetch(reader, "a/b/c.1"), "deep");
     check_sizes(writer, reader);
     remote_free(writer);
-    remote_site_free(site);
+    remote_config_free(site);
 }
 
 void check_sweeps(const char *url, unsigned count) {
@@ -133,7 +133,7 @@ void check_sweeps(const char *url, unsigned count) {
     for (unsigned number = 0; number < count; number++)
         store(remote, object_name(number), repeat('x', 1000));
 
-    struct sweep all = sweep(remote, HOUR_MS, UINT64_MAX, false);
+    struct remote_gc all = sweep(remote, HOUR_MS, UINT64_MAX, false);
     ck_assert_uint_eq(all.removed, 0);
     ck_assert_uint_eq(all.kept, count);
     /* Redis counts its own overhead. */

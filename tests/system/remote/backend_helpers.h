@@ -13,7 +13,7 @@
 struct remote *reach(const char *url);
 struct remote *reach_with(const char *url, struct remote_options options);
 
-/* The error of remote_site_new. */
+/* The error of remote_config_new. */
 const char *refusal_of(const char *url);
 
 /* A directory that does not exist yet. */
@@ -39,7 +39,7 @@ const char *fetch(struct remote *remote, const char *name);
 const char *lease(struct remote *remote, const char *name, const char *self, uint64_t ms);
 void release(struct remote *remote, const char *name, const char *self);
 
-struct sweep sweep(struct remote *remote, uint64_t older_ms, uint64_t max_bytes, bool is_dry);
+struct remote_gc sweep(struct remote *remote, uint64_t older_ms, uint64_t max_bytes, bool is_dry);
 
 /* What every backend must do, given an empty site. */
 void check_round_trips(const char *url);

@@ -32,9 +32,9 @@ TEST(a_certificate_must_be_trusted) {
 TEST(http_has_neither_leases_nor_sweeps) {
     struct remote *remote = reach(start_webdav(NULL).url);
     struct error err;
-    assert_fails(remote_lease(remote, object_name(1), NULL, 0, &(struct holder){0}, &err),
+    assert_fails(remote_lease(remote, object_name(1), NULL, 0, &(struct lease_holder){0}, &err),
                  "http:// has no leases");
-    assert_fails(remote_sweep(remote, &(struct sweep){0}, &err), "expire its files itself");
+    assert_fails(remote_gc_run(remote, &(struct remote_gc){0}, &err), "expire its files itself");
 }
 
 static struct server start_redirect(const char *target) {

@@ -57,11 +57,12 @@ TEST_EACH(a_read_only_site_sees_leases_and_takes_none, 2) {
     const char *url = site_url(_i), *name = object_name(1);
     struct remote *reader = reach_with(url, (struct remote_options){.is_read_only = true});
     struct error err;
-    struct holder holder;
+    struct lease_holder holder;
     ck_assert_str_eq(lease(reach(url), name, "a", HOUR_MS), "a");
     ck_assert_str_eq(lease(reader, name, NULL, 0), "a");
-    assert_fails(remote_lease(reader, name, &(struct holder){"b"}, 1, &holder, &err), "read-only");
-    assert_fails(remote_release(reader, name, &(struct holder){"a"}, &err), "read-only");
+    assert_fails(remote_lease(reader, name, &(struct lease_holder){"b"}, 1, &holder, &err),
+                 "read-only");
+    assert_fails(remote_release(reader, name, &(struct lease_holder){"a"}, &err), "read-only");
 }
 END_TEST
 

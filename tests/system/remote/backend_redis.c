@@ -155,7 +155,7 @@ TEST_EACH(a_sweep_takes_the_idlest, 2) {
         ADMIN(server, "EVAL", age, "1", key_of(hours), format("%u", hours));
     }
     ck_assert_uint_eq(sweep(remote, 5 * HOUR_MS / 2, UINT64_MAX, true).removed, 1);
-    struct sweep rest = sweep(remote, 5 * HOUR_MS / 2, UINT64_MAX, false);
+    struct remote_gc rest = sweep(remote, 5 * HOUR_MS / 2, UINT64_MAX, false);
     ck_assert_uint_eq(rest.removed, 1);
     ck_assert_uint_eq(sweep(remote, UINT64_MAX, rest.kept_bytes - 1, false).removed, 1);
     for (unsigned hours = 0; hours < 4; hours++)

@@ -17,7 +17,7 @@ static void check_credentials(const char *url) {
     ck_assert_str_eq(fetch(reach(url), object_name(1)), "one");
     ck_assert_str_eq(fetch(reach(url), object_name(77)), "(none)");
     assert_contains(put_error(url), "status 403, AccessDenied");
-    assert_fails(remote_sweep(reach(url), &(struct sweep){0}, &err), "AccessDenied");
+    assert_fails(remote_gc_run(reach(url), &(struct remote_gc){0}, &err), "AccessDenied");
 
     setenv("AWS_SECRET_ACCESS_KEY", "hunter2", 1);
     ck_assert_str_eq(fetch_error(reach(url)),
@@ -106,7 +106,7 @@ TEST(a_listing_that_is_cut_or_goes_round_removes_nothing) {
          *end; end++) {
         struct server server = start_answering(200, format("%s%s", item, *end));
         struct error err;
-        assert_fails(remote_sweep(reach(server.url), &(struct sweep){0}, &err), "not what S3");
+        assert_fails(remote_gc_run(reach(server.url), &(struct remote_gc){0}, &err), "not what S3");
         ck_assert_ptr_null(strstr(requests_to(&server), "DELETE"));
     }
 }

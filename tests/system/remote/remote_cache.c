@@ -302,7 +302,7 @@ TEST(a_silent_server_costs_one_request_one_time_out) {
     for (int i = 0; i < 3; i++) expect_value(&jobs[i], KILN_MISS, i + 1);
     ck_assert_str_eq(tier_text("state"), "down");
     /* Probes all ask for one name, which is no request's. */
-    const char *probe = slot_name(&(struct address){0}, 0).text + 3;
+    const char *probe = slot_name(&(struct remote_address){0}, 0).text + 3;
     const char *script = "grep -a '^kiln:' \"$0/requests\" | grep -v \"$1\" | sort -u | wc -l";
     ck_assert_str_eq(RUN("sh", "-c", script, silent.dir, format("%s", probe)).out, "1\n");
 }

@@ -115,15 +115,15 @@ TEST(no_changed_byte_and_no_truncation_passes_for_a_signed_entry) {
     upload_storing(1);
     struct block *object = read_block(only_object("shared"));
     struct slot slot;
-    slot_open(&slot, object, &(struct address){0}, &keyring);
-    struct address address = slot.remote_entry.address;
+    slot_open(&slot, object, &(struct remote_address){0}, &keyring);
+    struct remote_address address = slot.remote_entry.address;
     block_unref(slot.body);
     for (size_t size = object->size, at = 0; at <= size; at++) {
         for (int cuts = 0; cuts < 2; cuts++) {
             struct block *copy = block_copy((struct slice){object->bytes, cuts ? at : size});
             if (!cuts && at < size) copy->bytes[at] ^= 0x10;
             slot_open(&slot, copy, &address, &keyring);
-            ck_assert_int_eq(slot.kind == SLOT_SOUND, at == size);
+            ck_assert_int_eq(slot.kind == SLOT_VALID, at == size);
             block_unref(slot.body);
             block_unref(copy);
         }

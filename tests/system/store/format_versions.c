@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 #include "tests/support/host_programs.h"
 #include "tests/system/cache_helpers.h"
 

@@ -2,7 +2,7 @@
  * that is supported. */
 #include <unistd.h>
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 #include "tests/system/cache_helpers.h"
 
 #define SQLITE_DIR(version) TEST_SOURCE "/build/sqlite/" version "/lib"

@@ -1,7 +1,7 @@
 /* The store's blobs: addressed by the digest of their content, and compressed. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
 /* The id of the blob with this digest, or 0. */
 int64_t blob_find(struct db *db, const struct digest *digest);

@@ -1,9 +1,9 @@
 /* Entries as rows of the database. Callers open and end the transactions. */
 #pragma once
 
+#include "cache/db/db.h"
 #include "cache/entry.h"
 #include "cache/label.h"
-#include "cache/store/db.h"
 
 /* Stored, so append only. Source and headers stand apart from the request because all the
  * instantiations of a program share them, and a bundle may leave them out. */
@@ -73,5 +73,5 @@ struct entry_use {
     uint64_t hits;
 };
 
-void entry_table_note_use(struct db *db, const struct entry_use *use);
+void entry_table_record_use(struct db *db, const struct entry_use *use);
 void entry_table_set_pinned(struct db *db, int64_t row, bool pinned);

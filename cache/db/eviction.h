@@ -2,12 +2,12 @@
  * the ids of what it deletes, which is never pinned. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
-#define SPARE_NONE INT64_MAX
+#define EVICT_ANY_ROW INT64_MAX
 #define REMOVED_BY_GC "by kiln gc"
 
-uint64_t eviction_size_in_use(struct db *db);
+uint64_t db_size_in_use(struct db *db);
 
 /* These spare the rows from that number on. The first returns whether there was one to evict. */
 bool evict_oldest(struct db *db, int64_t spared_from, const char *cause, struct buffer *ids);
@@ -18,4 +18,4 @@ void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row, 
 
 /* A time such that, without the entries last used before it, the database takes at most `goal`.
  * It is found by deleting them in a transaction of its own, which is rolled back. */
-int64_t eviction_horizon(struct db *db, uint64_t goal);
+int64_t eviction_cutoff_us(struct db *db, uint64_t goal);

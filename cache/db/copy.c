@@ -1,11 +1,11 @@
-#include "cache/bundle/copy.h"
+#include "cache/db/copy.h"
 
 #include "base/clock.h"
-#include "cache/store/blobs.h"
-#include "cache/store/entry_inputs.h"
-#include "cache/store/programs.h"
-#include "cache/store/signers.h"
-#include "cache/store/verify.h"
+#include "cache/db/blobs.h"
+#include "cache/db/entry_inputs.h"
+#include "cache/db/programs.h"
+#include "cache/db/signers.h"
+#include "cache/db/verify.h"
 
 #define COLUMN_COUNT 18
 
@@ -44,7 +44,7 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
                                            : DB_BYTES(db_column(query, i));
     }
     struct entry_use use = {digest_from(values[UID].bytes), clock_wall_us(), 0};
-    if (copier->starts_afresh) {
+    if (copier->resets_usage) {
         values[HITS] = values[PINNED] = DB_INT(0);
         /* Its reason may quote an entry that is not copied. */
         values[REASON] = DB_STRING(reason_name(REASON_NEW));
@@ -61,7 +61,7 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
                          values);
         signer_set_entry(copier->to, copy, &provenance);
     }
-    if (copier->starts_afresh) entry_table_note_use(copier->to, &use);
+    if (copier->resets_usage) entry_table_record_use(copier->to, &use);
     if (copier->pins || was_pinned) entry_table_set_pinned(copier->to, copy, true);
     sqlite3_reset(query);
     return copy;
@@ -95,17 +95,17 @@ static bool copy_parts(const struct copier *copier, struct db *from, int64_t row
 }
 
 bool copy_entry(struct copier *copier, struct db *from, int64_t row) {
-    const char *flaw = verify_entry(from, row);
+    const char *problem = verify_entry(from, row);
     bool is_new = false;
     db_run(copier->to, "SAVEPOINT entry", NULL);
-    int64_t copy = flaw ? 0 : copy_row(copier, from, row, &is_new);
+    int64_t copy = problem ? 0 : copy_row(copier, from, row, &is_new);
     bool whole = copy && copy_parts(copier, from, row, copy);
     if (!whole) db_run(copier->to, "ROLLBACK TO entry", NULL);
     db_run(copier->to, "RELEASE entry", NULL);
     if (whole)
         (*(is_new ? &copier->copied : &copier->present))++;
     else
-        copier->flaw = flaw ? flaw : "a header that it read is missing or damaged";
+        copier->problem = problem ? problem : "a header that it read is missing or damaged";
     return whole;
 }
 

@@ -1,4 +1,4 @@
-#include "cache/store/blobs.h"
+#include "cache/db/blobs.h"
 
 #include <stdlib.h>
 #include <zstd.h>
@@ -21,14 +21,14 @@ static int64_t insert(struct db *db, const struct digest *digest, size_t size, s
 int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
     *ret_digest = digest_of(content);
     int64_t id = blob_find(db, ret_digest);
-    if (id || db->fault) return id;
+    if (id || db->error) return id;
 
     size_t capacity = ZSTD_compressBound(content.size);
     uint8_t *packed = malloc(capacity);
     struct slice data = {packed, 0};
     if (packed)
         data.size = ZSTD_compress(packed, capacity, content.at, content.size, COMPRESSION_LEVEL);
-    if (!packed || ZSTD_isError(data.size)) db_set_fault(db, DB_FAILED, "out of memory");
+    if (!packed || ZSTD_isError(data.size)) db_set_error(db, DB_FAILED, "out of memory");
     id = insert(db, ret_digest, content.size, data);
     free(packed);
     return id;
@@ -40,12 +40,12 @@ static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct diges
     if (size > LIMIT_RESULT || size != ZSTD_getFrameContentSize(data.at, data.size)) return NULL;
     struct block *block = block_new(size);
     if (!block) {
-        db_set_fault(db, DB_FAILED, "out of memory");
+        db_set_error(db, DB_FAILED, "out of memory");
         return NULL;
     }
     size_t unpacked = ZSTD_decompress(block->bytes, size, data.at, data.size);
     if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
-        db_set_fault(db, DB_FAILED, "out of memory");
+        db_set_error(db, DB_FAILED, "out of memory");
     if (unpacked == size) {
         struct digest found = digest_of(block_slice(block));
         if (digest_equals(&found, digest)) return block;

@@ -1,9 +1,9 @@
-#include "cache/store/entry_table.h"
+#include "cache/db/entry_table.h"
 
 #include "base/clock.h"
-#include "cache/store/blobs.h"
-#include "cache/store/history.h"
-#include "cache/store/signers.h"
+#include "cache/db/blobs.h"
+#include "cache/db/history.h"
+#include "cache/db/signers.h"
 #include "proto/limits.h"
 
 static struct digest checksum_of(const struct digest *id, const struct digest *outputs) {
@@ -75,7 +75,7 @@ static void put_request(struct db *db, int64_t row, const struct compile_request
     struct buffer encoded = BUFFER_UP_TO(LIMIT_RESULT);
     buffer_append(&encoded, digests, sizeof digests);
     request_encode(&encoded, &rest);
-    if (encoded.error) db_set_fault(db, DB_FAILED, "out of memory");
+    if (encoded.error) db_set_error(db, DB_FAILED, "out of memory");
     put_part(db, row, ROLE_REQUEST, buffer_slice(&encoded));
     buffer_free(&encoded);
 }
@@ -86,7 +86,7 @@ static int64_t put_known(struct db *db, const struct digest *digest, struct slic
     struct digest found = *digest;
     if (!blob) blob = blob_put(db, content, &found);
     if (!digest_equals(&found, digest))
-        db_set_fault(db, DB_FAILED, "a header is not the one that was read");
+        db_set_error(db, DB_FAILED, "a header is not the one that was read");
     return blob;
 }
 
@@ -163,11 +163,11 @@ struct entry *entry_table_load_one(struct db *db, int64_t row) {
     struct entry *entry = entry_new(&key, (uint32_t)sqlite3_column_int(query, 3),
                                     (uint32_t)sqlite3_column_int(query, 4), deps, outputs);
     if (entry) {
-        entry->caption = caption_of(db_column_text(query, 5), db_column_text(query, 6));
+        entry->short_label = short_label_of(db_column_text(query, 5), db_column_text(query, 6));
         entry->provenance = signer_of_entry(db, row);
         digest = checksum_of(&entry->id, &digest);
     }
-    bool sound = entry && !db->fault &&
+    bool sound = entry && !db->error &&
                  slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
                  slice_equals(db_column(query, 2), digest_slice(&digest));
     sqlite3_reset(query);
@@ -219,7 +219,7 @@ size_t entry_table_load(struct db *db, const struct digest *key, struct entry_ta
             continue;
         }
         entry_unref(entry);
-        damaged += db->fault != DB_FAILED;
+        damaged += db->error != DB_FAILED;
         if (db->writable) delete_damaged(db, rows[i]);
     }
     return damaged;
@@ -234,7 +234,7 @@ void entry_table_delete(struct db *db, int64_t row, enum reason reason, const ch
     struct digest key = digest_from(db_column(query, 1));
     sqlite3_reset(query);
     db_run(db, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
-    if (db->fault) return;
+    if (db->error) return;
     history_note_gone(db, &key, &id, reason, detail);
     if (deleted_ids) buffer_append(deleted_ids, &id, sizeof id);
 }
@@ -248,7 +248,7 @@ void entry_table_using(struct db *db, int64_t blob, struct buffer *rows) {
     while (db_next(db, query)) buffer_u64(rows, (uint64_t)sqlite3_column_int64(query, 0));
 }
 
-void entry_table_note_use(struct db *db, const struct entry_use *use) {
+void entry_table_record_use(struct db *db, const struct entry_use *use) {
     db_run(db, "UPDATE entries SET used_us = ?, hits = hits + ? WHERE uid = ?",
            DB_VALUES(DB_INT(use->when_us), DB_INT(use->hits), DB_DIGEST(&use->id)));
 }

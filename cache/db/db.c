@@ -1,4 +1,4 @@
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/db/schema.h"
 #include "cache/label.h"
-#include "cache/store/schema.h"
 
 #define QUOTE(x) #x
 #define QUOTED(x) QUOTE(x)
@@ -22,15 +22,15 @@ static const char store_setup[] = "PRAGMA journal_mode = WAL;"
 /* One that is not finished is thrown away. */
 static const char bundle_setup[] = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;";
 
-void db_set_fault(struct db *db, enum db_fault fault, const char *why) {
-    if (db->fault) return;
-    db->fault = fault;
+void db_set_error(struct db *db, enum db_error error, const char *why) {
+    if (db->error) return;
+    db->error = error;
     text_format(db->why, sizeof db->why, "%s", why);
 }
 
 void db_set_full(struct db *db) {
-    db->is_full |= !db->fault;
-    db_set_fault(db, DB_FAILED, "the disk is full");
+    db->is_full |= !db->error;
+    db_set_error(db, DB_FAILED, "the disk is full");
 }
 
 /* To SQLite, the end of a quota is just a write that failed, whose errno a commit does not keep. */
@@ -44,13 +44,13 @@ static void fail_statement(struct db *db) {
     char message[sizeof db->why];
     text_format(message, sizeof message, "%s", sqlite3_errmsg(db->sqlite));
     if (!db->is_being_made && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER) {
-        db_set_fault(db, DB_DAMAGED, message);
+        db_set_error(db, DB_DAMAGED, message);
         return;
     }
     char why[sizeof db->why];
     text_format(why, sizeof why, "SQLite %s rejected a statement of Kiln's: %s",
                 sqlite3_libversion(), message);
-    db_set_fault(db, DB_FAILED, why);
+    db_set_error(db, DB_FAILED, why);
 }
 
 /* Kiln looks for a key before it adds one, so a duplicate means that the rows or indexes of the
@@ -70,18 +70,18 @@ static bool succeeded(struct db *db, int code) {
     case SQLITE_CONSTRAINT:
     case SQLITE_MISMATCH:
         if (is_duplicate_key(db))
-            db_set_fault(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite));
+            db_set_error(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite));
         else
             fail_statement(db);
         return false;
     case SQLITE_CORRUPT:
-    case SQLITE_NOTADB: db_set_fault(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite)); return false;
-    default: db_set_fault(db, DB_FAILED, sqlite3_errstr(code)); return false;
+    case SQLITE_NOTADB: db_set_error(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite)); return false;
+    default: db_set_error(db, DB_FAILED, sqlite3_errstr(code)); return false;
     }
 }
 
 static void execute(struct db *db, const char *script) {
-    if (!db->fault) succeeded(db, sqlite3_exec(db->sqlite, script, NULL, NULL, NULL));
+    if (!db->error) succeeded(db, sqlite3_exec(db->sqlite, script, NULL, NULL, NULL));
 }
 
 /* In a directory that it cannot write, SQLite can neither make a log nor lock one. If a daemon was
@@ -100,7 +100,7 @@ static void open_read_only(struct db *db, const char *path, bool is_bundle) {
     }
     buffer_append_string(&uri, mode);
     if (uri.error)
-        db_set_fault(db, DB_FAILED, "out of memory");
+        db_set_error(db, DB_FAILED, "out of memory");
     else if (succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
                                            SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL)))
         sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
@@ -128,7 +128,7 @@ static void picks(sqlite3_context *context, int count, sqlite3_value **values) {
 
 /* A bundle comes from elsewhere, so nothing in its schema may run. */
 static void prepare_connection(struct db *db) {
-    if (db->fault) return;
+    if (db->error) return;
     sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     succeeded(db, sqlite3_create_function(db->sqlite, "picks", 4, SQLITE_UTF8 | SQLITE_DIRECTONLY,
@@ -151,7 +151,7 @@ const char *db_sqlite_version(void) {
 
 /* For a file whose header cannot be believed. */
 static void find_signers(struct db *db) {
-    if (db->fault) return;
+    if (db->error) return;
     db->has_signers =
         db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'", NULL);
 }
@@ -184,10 +184,10 @@ void db_open(struct db *db, const char *path, unsigned mode) {
     bool ours =
         db_run(db, "PRAGMA application_id", NULL) == (is_bundle ? DB_BUNDLE_ID : DB_STORE_ID);
     int64_t format = db_run(db, "PRAGMA user_version", NULL);
-    if (ours && format > DB_FORMAT) db_set_fault(db, DB_NEWER, "a newer Kiln wrote it");
+    if (ours && format > DB_FORMAT) db_set_error(db, DB_NEWER, "a newer Kiln wrote it");
     bool empty = format == 0 && db_run(db, "SELECT count(*) FROM sqlite_master", NULL) == 0;
     if (empty ? !db->writable : !ours || format < DB_OLDEST_FORMAT)
-        db_set_fault(db, DB_DAMAGED, "it is not a Kiln store");
+        db_set_error(db, DB_DAMAGED, "it is not a Kiln store");
     db->has_signers = !is_bundle && format >= DB_FORMAT_WITH_SIGNERS;
     if (!db->writable) return;
 
@@ -213,11 +213,11 @@ bool db_has_moved(struct db *db) {
 }
 
 void db_recover(struct db *db) {
-    if (!db->fault || !db->sqlite) return;
+    if (!db->error || !db->sqlite) return;
     for (size_t i = 0; i < COUNT_OF(db->prepared); i++) sqlite3_reset(db->prepared[i].statement);
     if (!sqlite3_get_autocommit(db->sqlite)) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
     if (!sqlite3_get_autocommit(db->sqlite)) return;
-    db->fault = DB_GOOD;
+    db->error = DB_OK;
     db->is_full = false;
 }
 
@@ -253,7 +253,7 @@ static int bind(sqlite3_stmt *statement, int index, const struct db_value *value
 }
 
 sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *values) {
-    if (db->fault) return NULL;
+    if (db->error) return NULL;
     size_t slot = 0;
     while (db->prepared[slot].sql && db->prepared[slot].sql != sql) {
         slot++;
@@ -269,7 +269,7 @@ sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *va
 }
 
 bool db_next(struct db *db, sqlite3_stmt *query) {
-    int code = db->fault ? SQLITE_DONE : sqlite3_step(query);
+    int code = db->error ? SQLITE_DONE : sqlite3_step(query);
     if (code == SQLITE_ROW) return true;
     succeeded(db, code);
     sqlite3_reset(query);
@@ -302,5 +302,5 @@ int64_t db_run(struct db *db, const char *sql, const struct db_value *values) {
 
 int64_t db_insert(struct db *db, const char *sql, const struct db_value *values) {
     db_run(db, sql, values);
-    return db->fault ? 0 : sqlite3_last_insert_rowid(db->sqlite);
+    return db->error ? 0 : sqlite3_last_insert_rowid(db->sqlite);
 }

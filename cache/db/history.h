@@ -2,11 +2,11 @@
  * went, and counts. The first two are bounded, by a small share of its cap. */
 #pragma once
 
+#include "cache/db/db.h"
 #include "cache/label.h"
 #include "cache/reason.h"
-#include "cache/store/db.h"
 
-struct event {
+struct history_event {
     int64_t when_us;
     struct digest id; /* of the entry that it made, or zero */
     struct label label;
@@ -15,10 +15,10 @@ struct event {
     uint32_t compile_ms;
 };
 
-void history_add(struct db *db, const struct event *event);
+void history_add(struct db *db, const struct history_event *event);
 
 /* Replaces `event` with the latest that `words` pick, if that is later. */
-void history_find(struct db *db, struct text_list words, struct event *event);
+void history_find(struct db *db, struct text_list words, struct history_event *event);
 
 void history_note_gone(struct db *db, const struct digest *key, const struct digest *id,
                        enum reason reason, const char *detail);

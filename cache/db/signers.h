@@ -2,7 +2,7 @@
  * columns, and all that a bundle holds has the provenance of the bundle. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
 /* The `why` of an entry from elsewhere. In a row of format 1 they are the only sign of that, so
  * they must not change. */

@@ -2,17 +2,17 @@
  * way, since its blobs come to be shared with others. Callers open and end the transactions. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
 struct copier {
     struct db *to;
     bool with_texts;
-    bool starts_afresh; /* as just used, with no hits, pin or past */
+    bool resets_usage; /* as just used, with no hits, pin or past */
     bool pins;
     const struct keyring *keyring; /* of the client that it copies for; may be NULL */
 
     uint64_t copied, present, programs, programs_kept, programs_untrusted;
-    const char *flaw; /* of the last entry that was refused */
+    const char *problem; /* of the last entry that was refused */
 };
 
 /* Copies all of it or, if it is damaged, none. One that is there already gains what it lacks,

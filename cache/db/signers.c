@@ -1,6 +1,6 @@
 /* A `signer` is NULL for what was made here, a public key for what came with a valid seal, and
  * empty for what came without one. */
-#include "cache/store/signers.h"
+#include "cache/db/signers.h"
 
 /* Format 1 did not keep who had signed. */
 #define SIGNER_BY_WHY "CASE WHEN why IN ('" WHY_FETCHED "', '" WHY_IMPORTED "') THEN x'' END"

@@ -1,11 +1,11 @@
-#include "cache/store/entry_inputs.h"
+#include "cache/db/entry_inputs.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "cache/store/blobs.h"
+#include "cache/db/blobs.h"
 
 /* `expected` may be NULL. */
 static bool load_part(struct entry_inputs *entry_inputs, enum role role,

@@ -4,7 +4,7 @@
  * the file grows before a commit and not after, and a spare file holds room for the log. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 
 /* Before a commit: grows the file to what the transaction needs. */
 void disk_reserve_claim(struct db *db);

@@ -1,23 +1,23 @@
 /* Listing entries, a page at a time, across all the shelves. */
 #pragma once
 
-#include "cache/store/db_chain.h"
+#include "cache/db/db.h"
 #include "proto/list.h"
 
-enum order { ORDER_NAME, ORDER_SIZE, ORDER_TIME, ORDER_HITS, ORDER_USED, ORDER_CREATED };
+enum entry_order { ORDER_NAME, ORDER_SIZE, ORDER_TIME, ORDER_HITS, ORDER_USED, ORDER_CREATED };
 
 /* Zero picks all. */
-struct selection {
+struct entry_selection {
     struct text_list words;      /* ids and patterns, of which one must match */
     const char *arch, *compiler; /* may be NULL */
     int64_t used_before_us, used_since_us;
-    uint64_t least_size;
+    uint64_t min_size;
     bool only_pinned, only_unpinned, only_failed;
-    enum order order;
+    enum entry_order order;
     bool descending;
 };
 
-struct row {
+struct entry_row {
     struct db *db;
     int64_t number, rank; /* the second is its value in a numeric order */
     struct digest id, nearest;
@@ -31,7 +31,7 @@ struct row {
 
 /* A listing is where it was left, so that it needs no state in between. It leaves out the entries
  * made since it began, and so it ends. */
-struct cursor {
+struct entry_cursor {
     int64_t began_us, rank;
     const char *label; /* NULL at the start */
     struct digest id;
@@ -39,28 +39,28 @@ struct cursor {
 
 #define PAGE_ROWS 2000
 
-struct page {
+struct entry_page {
     size_t count;
-    struct row *rows[2 * PAGE_ROWS];
+    struct entry_row *rows[2 * PAGE_ROWS];
 };
 
 /* `limit` is at most PAGE_ROWS. An entry on several shelves comes once, where they sort alike. */
-void entry_list_list(const struct db_chain *db_chain, const struct selection *selection,
-                     const struct cursor *after, size_t limit, struct page *page);
-void page_clear(struct page *page);
+void entry_list_page(const struct db_chain *db_chain, const struct entry_selection *selection,
+                     const struct entry_cursor *after, size_t limit, struct entry_page *page);
+void entry_page_clear(struct entry_page *page);
 
-uint64_t entry_list_count(const struct db_chain *db_chain, const struct selection *selection);
+uint64_t entry_list_count(const struct db_chain *db_chain, const struct entry_selection *selection);
 
 /* These give a row to free, or NULL. */
-struct row *entry_list_row(struct db *db, int64_t number);
-struct row *entry_list_find(const struct db_chain *db_chain, const struct digest *id);
+struct entry_row *entry_list_row(struct db *db, int64_t number);
+struct entry_row *entry_list_find(const struct db_chain *db_chain, const struct digest *id);
 
 /* Fails if the word picks nothing, or is an id too short to tell which. */
 bool entry_list_check_word(const struct db_chain *db_chain, const char *word, struct error *err);
 
 /* The one entry that the word picks. */
-struct row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
-                               struct error *err);
+struct entry_row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
+                                     struct error *err);
 
 /* Sums over the entries of one program, or of one label where there is no program. */
 struct program_cost {

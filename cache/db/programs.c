@@ -1,4 +1,4 @@
-#include "cache/store/programs.h"
+#include "cache/db/programs.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -25,7 +25,7 @@ void programs_put(struct db *db, const char *name, struct slice definition) {
 
 bool programs_delete(struct db *db, const char *name) {
     db_run(db, "DELETE FROM programs WHERE name = ?", DB_VALUES(DB_STRING(name)));
-    return !db->fault && sqlite3_changes(db->sqlite) > 0;
+    return !db->error && sqlite3_changes(db->sqlite) > 0;
 }
 
 void programs_clear(struct db *db) {

@@ -23,8 +23,8 @@ _Static_assert(SQLITE_VERSION_NUMBER >= DB_OLDEST_SQLITE_NUMBER,
 #define DB_PAGE_SIZE 4096
 #define DB_LOG_SUFFIX "-wal"
 
-enum db_fault {
-    DB_GOOD,
+enum db_error {
+    DB_OK,
     DB_FAILED,  /* a full disk, an I/O error, no memory, a mistake in our SQL: the file is still
                    sound */
     DB_DAMAGED, /* the file must be replaced */
@@ -42,13 +42,13 @@ enum db_mode {
 struct db {
     sqlite3 *sqlite;
     bool writable;
-    bool is_being_made; /* so it does not have its schema yet */
-    uint64_t max_size;  /* for its owner to set */
-    const char *bundle; /* the same: its path, if it is mounted */
+    bool is_being_made;     /* so it does not have its schema yet */
+    uint64_t max_size;      /* for its owner to set */
+    const char *mount_path; /* the same: its path, if it is mounted */
     bool is_bundle;
     bool has_signers;             /* the columns of that name */
     struct provenance provenance; /* of all that a bundle holds, by its seal */
-    enum db_fault fault;
+    enum db_error error;
     bool is_full; /* the fault is for want of room on the disk */
     char why[200];
     struct {
@@ -62,7 +62,7 @@ bool db_check_version(struct error *err);
 const char *db_sqlite_version(void);
 
 /* `path` may be ":memory:". A store of an older format is upgraded if it is opened for writing.
- * Check db->fault afterwards, and close it either way. */
+ * Check db->error afterwards, and close it either way. */
 void db_open(struct db *db, const char *path, unsigned mode);
 void db_close(struct db *db);
 
@@ -73,7 +73,7 @@ bool db_has_moved(struct db *db);
  * It stays if even that fails, and then only closing the database rolls back. */
 void db_recover(struct db *db);
 
-void db_set_fault(struct db *db, enum db_fault fault, const char *why);
+void db_set_error(struct db *db, enum db_error error, const char *why);
 void db_set_full(struct db *db);
 
 void db_begin(struct db *db);
@@ -112,3 +112,14 @@ int64_t db_run(struct db *db, const char *sql, const struct db_value *values);
 
 /* Runs an INSERT of one row, and returns the row's number, or 0 after a fault. */
 int64_t db_insert(struct db *db, const char *sql, const struct db_value *values);
+
+#define MAX_MOUNTS 64
+
+struct db_chain {
+    size_t count;
+    struct db *at[2 + MAX_MOUNTS]; /* the store's file, its stand-in, and bundles */
+};
+
+#define DB_CHAIN_EACH(db_, db_chain)                      \
+    for (struct db *const *place_ = (db_chain)->at, *db_; \
+         place_ < (db_chain)->at + (db_chain)->count && (db_ = *place_, true); place_++)

@@ -1,12 +1,12 @@
-#include "cache/store/eviction.h"
+#include "cache/db/eviction.h"
 
-#include "cache/store/entry_table.h"
+#include "cache/db/entry_table.h"
 
 /* Eviction frees a tenth of the cap, so that it is rare, but no more than this, so that it is
  * brief. */
 #define EVICTION_STEP (16 * MIB)
 
-uint64_t eviction_size_in_use(struct db *db) {
+uint64_t db_size_in_use(struct db *db) {
     int64_t pages = db_run(db, "PRAGMA page_count", NULL);
     return (uint64_t)(pages - db_run(db, "PRAGMA freelist_count", NULL)) * DB_PAGE_SIZE;
 }
@@ -24,12 +24,12 @@ bool evict_oldest(struct db *db, int64_t spared_from, const char *cause, struct 
 }
 
 bool evict_to_fit(struct db *db, int64_t spared_from, struct buffer *ids) {
-    if (eviction_size_in_use(db) <= db->max_size) return true;
+    if (db_size_in_use(db) <= db->max_size) return true;
     uint64_t goal = db->max_size - min_u64(db->max_size / 10, EVICTION_STEP);
-    while (eviction_size_in_use(db) > goal &&
+    while (db_size_in_use(db) > goal &&
            evict_oldest(db, spared_from, "the store reached KILN_MAX_SIZE", ids))
         continue;
-    return eviction_size_in_use(db) <= db->max_size;
+    return db_size_in_use(db) <= db->max_size;
 }
 
 void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row,
@@ -43,10 +43,10 @@ void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row,
         entry_table_delete(db, row, REASON_EVICTED, "its headers have too many versions", ids);
 }
 
-int64_t eviction_horizon(struct db *db, uint64_t goal) {
+int64_t eviction_cutoff_us(struct db *db, uint64_t goal) {
     int64_t horizon_us = 0;
     db_begin(db);
-    for (int64_t row; eviction_size_in_use(db) > goal && (row = oldest_row(db, SPARE_NONE));) {
+    for (int64_t row; db_size_in_use(db) > goal && (row = oldest_row(db, EVICT_ANY_ROW));) {
         horizon_us =
             db_run(db, "SELECT used_us + 1 FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
         entry_table_delete(db, row, REASON_REMOVED, REMOVED_BY_GC, NULL);

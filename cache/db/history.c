@@ -1,4 +1,4 @@
-#include "cache/store/history.h"
+#include "cache/db/history.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@ static uint64_t rows_allowed(const struct db *db, uint64_t cap_a_row, uint64_t m
     return min_u64(16 + db->max_size / cap_a_row, most);
 }
 
-void history_add(struct db *db, const struct event *event) {
+void history_add(struct db *db, const struct history_event *event) {
     int64_t id = db_insert(db, "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                            DB_VALUES(DB_INT(event->when_us), DB_STRING(event->outcome),
                                      DB_DIGEST(&event->id), DB_STRING(event->label.text),
@@ -22,7 +22,7 @@ void history_add(struct db *db, const struct event *event) {
 #define COPY_COLUMN(field, column) \
     text_format(field, sizeof field, "%s", db_column_text(query, column))
 
-void history_find(struct db *db, struct text_list words, struct event *event) {
+void history_find(struct db *db, struct text_list words, struct history_event *event) {
     sqlite3_stmt *query =
         db_query(db,
                  "SELECT when_us, outcome, uid, label, program, arch, reason, why, compile_ms"

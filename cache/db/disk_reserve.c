@@ -1,4 +1,4 @@
-#include "cache/store/disk_reserve.h"
+#include "cache/db/disk_reserve.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "cache/store/eviction.h"
+#include "cache/db/eviction.h"
 
 #define SPARE_SIZE (256 * KIB)
 
@@ -25,7 +25,7 @@ static uint64_t size_of_pages(struct db *db) {
 
 void disk_reserve_claim(struct db *db) {
     sqlite3_int64 size = (sqlite3_int64)size_of_pages(db);
-    if (db->fault) return;
+    if (db->error) return;
     /* Without a chunk size, the hint is ignored. */
     sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){DB_PAGE_SIZE});
     if (sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_SIZE_HINT, &size) != SQLITE_OK)
@@ -48,10 +48,10 @@ bool disk_reserve_is_low(const char *dir) {
 
 static bool can_shrink_to(struct db *db, uint64_t goal) {
     db_begin(db);
-    while (eviction_size_in_use(db) > goal && evict_oldest(db, SPARE_NONE, NULL, NULL)) continue;
-    bool can = eviction_size_in_use(db) <= goal;
+    while (db_size_in_use(db) > goal && evict_oldest(db, EVICT_ANY_ROW, NULL, NULL)) continue;
+    bool can = db_size_in_use(db) <= goal;
     db_rollback(db);
-    return can && !db->fault;
+    return can && !db->error;
 }
 
 /* Returns whether it found anything to do. */
@@ -59,14 +59,14 @@ static bool shrink_some(struct db *db, uint64_t goal, int step, struct buffer *i
     size_t ids_before = ids->size;
     int evicted = 0, freed = 0;
     db_begin(db);
-    while (evicted < step && eviction_size_in_use(db) > goal &&
-           evict_oldest(db, SPARE_NONE, "the disk was full", ids))
+    while (evicted < step && db_size_in_use(db) > goal &&
+           evict_oldest(db, EVICT_ANY_ROW, "the disk was full", ids))
         evicted++;
     sqlite3_stmt *vacuum = db_query(db, "PRAGMA incremental_vacuum", NULL);
     while (freed < step && db_next(db, vacuum)) freed++;
     sqlite3_reset(vacuum);
     db_commit(db);
-    if (db->fault) ids->size = ids_before;
+    if (db->error) ids->size = ids_before;
     db_empty_log(db);
     return evicted || freed;
 }
@@ -83,5 +83,5 @@ bool disk_reserve_make_space(struct db *db, uint64_t size, struct buffer *ids) {
         db_empty_log(db);
         step /= 4;
     }
-    return size_of_pages(db) <= goal && !db->fault;
+    return size_of_pages(db) <= goal && !db->error;
 }

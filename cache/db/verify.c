@@ -1,4 +1,4 @@
-#include "cache/store/verify.h"
+#include "cache/db/verify.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -6,15 +6,15 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cache/bundle/bundle_check.h"
+#include "cache/db/blobs.h"
+#include "cache/db/entry_inputs.h"
+#include "cache/db/programs.h"
 #include "cache/key.h"
-#include "cache/store/blobs.h"
-#include "cache/store/entry_inputs.h"
-#include "cache/store/programs.h"
 
 /* Misses wait for a step to end. */
 #define STEP_MS 50
 
-static bool describes(const struct row *row, const struct entry_inputs *entry_inputs,
+static bool describes(const struct entry_row *row, const struct entry_inputs *entry_inputs,
                       const struct entry *entry) {
     struct outputs outputs;
     struct label label;
@@ -32,29 +32,29 @@ static bool gives_key(const struct entry_inputs *entry_inputs, const struct entr
 }
 
 const char *verify_entry(struct db *db, int64_t number) {
-    struct row *row = entry_list_row(db, number);
+    struct entry_row *row = entry_list_row(db, number);
     struct entry *entry = entry_table_load_one(db, number);
     struct entry_inputs entry_inputs;
-    const char *flaw = NULL;
+    const char *problem = NULL;
     if (!entry_inputs_open(&entry_inputs, db, number))
-        flaw = "its request is missing or damaged";
+        problem = "its request is missing or damaged";
     else if (!row || !entry)
-        flaw = "its code or dependency set does not match its checksum";
+        problem = "its code or dependency set does not match its checksum";
     else if (!describes(row, &entry_inputs, entry))
-        flaw = "its row does not describe its request and result";
+        problem = "its row does not describe its request and result";
     else if (row->has_texts && !entry_inputs_load_texts(&entry_inputs))
-        flaw = "its source is missing or damaged";
+        problem = "its source is missing or damaged";
     else if (row->has_texts && !gives_key(&entry_inputs, entry))
-        flaw = "its request does not give its key";
+        problem = "its request does not give its key";
     entry_inputs_close(&entry_inputs);
     entry_unref(entry);
     free(row);
-    return flaw;
+    return problem;
 }
 
-static void condemn(struct verifier *verifier, int64_t number, const char *flaw) {
-    struct row *row = entry_list_row(verifier->db, number);
-    if (row) verifier->report(verifier->context, row, flaw);
+static void condemn(struct verifier *verifier, int64_t number, const char *problem) {
+    struct entry_row *row = entry_list_row(verifier->db, number);
+    if (row) verifier->report(verifier->context, row, problem);
     if (row && verifier->deleted_ids)
         entry_table_delete(verifier->db, number, REASON_DAMAGED, NULL, verifier->deleted_ids);
     free(row);
@@ -78,7 +78,7 @@ static bool is_used(struct db *db, int64_t blob) {
 static void check_blob(struct verifier *verifier, int64_t blob) {
     struct db *db = verifier->db;
     bool used = is_used(db, blob);
-    if ((used && is_sound_blob(db, blob)) || db->fault) return;
+    if ((used && is_sound_blob(db, blob)) || db->error) return;
     struct buffer rows = BUFFER_UP_TO(GIB);
     entry_table_using(db, blob, &rows);
     for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
@@ -123,19 +123,19 @@ static bool lacks_headers(struct db *db, int64_t row) {
 }
 
 static void check_entry(struct verifier *verifier, int64_t row) {
-    const char *flaw = verify_entry(verifier->db, row);
-    if (flaw && has_damaged_blob(verifier->db, row)) return;
-    if (!flaw && lacks_headers(verifier->db, row)) flaw = "a header that it read is not kept";
-    if (flaw) condemn(verifier, row, flaw);
+    const char *problem = verify_entry(verifier->db, row);
+    if (problem && has_damaged_blob(verifier->db, row)) return;
+    if (!problem && lacks_headers(verifier->db, row)) problem = "a header that it read is not kept";
+    if (problem) condemn(verifier, row, problem);
 }
 
 static void check_program(struct verifier *verifier, int64_t row) {
     struct program_row program;
-    char flaw[sizeof program.name + 64];
+    char problem[sizeof program.name + 64];
     if (!programs_read(verifier->db, row, &program) || !program.is_damaged) return;
-    text_format(flaw, sizeof flaw, "the program \"%s\" is damaged; register it again",
+    text_format(problem, sizeof problem, "the program \"%s\" is damaged; register it again",
                 program.name);
-    verifier->report(verifier->context, NULL, flaw);
+    verifier->report(verifier->context, NULL, problem);
     if (verifier->deleted_ids)
         db_run(verifier->db, "DELETE FROM programs WHERE rowid = ?", DB_VALUES(DB_INT(row)));
 }
@@ -145,7 +145,7 @@ uint64_t verify_count_rows(struct db *db) {
         db, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM entries)", NULL);
 }
 
-void verify_step(struct verifier *verifier, struct verification *state) {
+void verify_step(struct verifier *verifier, struct verify_cursor *state) {
     static const struct {
         const char *next;
         void (*check)(struct verifier *verifier, int64_t row);
@@ -160,7 +160,7 @@ void verify_step(struct verifier *verifier, struct verification *state) {
         state->phase++;
         return;
     }
-    while (state->phase < VERIFY_DONE && !verifier->db->fault &&
+    while (state->phase < VERIFY_DONE && !verifier->db->error &&
            clock_monotonic_ms() < deadline_ms) {
         assert(phases[state->phase].check);
         int64_t row =

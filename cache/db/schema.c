@@ -1,4 +1,4 @@
-#include "cache/store/schema.h"
+#include "cache/db/schema.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* What made a stored entry, read a part at a time. */
 #pragma once
 
-#include "cache/store/entry_table.h"
+#include "cache/db/entry_table.h"
 
 struct entry_inputs {
     struct db *db;

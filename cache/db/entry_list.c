@@ -1,4 +1,4 @@
-#include "cache/store/entry_list.h"
+#include "cache/db/entry_list.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/store/entry_table.h"
-#include "cache/store/history.h"
+#include "cache/db/entry_table.h"
+#include "cache/db/history.h"
 
 #define COLUMNS                                                                         \
     "SELECT label, program, arch, compiler, reason, why, id, uid, nearest, size, hits," \
@@ -24,7 +24,7 @@
     DB_BYTES((selection)->words.items), DB_STRING((selection)->arch ? (selection)->arch : ""),   \
         DB_STRING((selection)->compiler ? (selection)->compiler : ""),                           \
         DB_INT((selection)->used_before_us), DB_INT((selection)->used_since_us),                 \
-        DB_INT((selection)->least_size), DB_INT((selection)->only_pinned),                       \
+        DB_INT((selection)->min_size), DB_INT((selection)->only_pinned),                         \
         DB_INT(!(selection)->only_unpinned), DB_INT((selection)->only_failed), DB_INT(began_us), \
         DB_INT(clock_wall_us())
 
@@ -32,10 +32,10 @@
     "CASE ?15 WHEN 1 THEN size WHEN 2 THEN compile_ms WHEN 3 THEN hits WHEN 4 THEN used_us" \
     " ELSE created_us END AS rank"
 
-static struct row *read_row(struct db *db, sqlite3_stmt *query) {
+static struct entry_row *read_row(struct db *db, sqlite3_stmt *query) {
     size_t size = 0;
     for (int i = 0; i < TEXT_COLUMNS; i++) size += strlen(db_column_text(query, i)) + 1;
-    struct row *row = must(calloc(1, sizeof *row + size));
+    struct entry_row *row = must(calloc(1, sizeof *row + size));
     const char **texts[TEXT_COLUMNS] = {&row->label,    &row->program, &row->arch,
                                         &row->compiler, &row->reason,  &row->why};
     char *room = row->texts;
@@ -61,8 +61,8 @@ static struct row *read_row(struct db *db, sqlite3_stmt *query) {
     return row;
 }
 
-static sqlite3_stmt *query_page(struct db *db, const struct selection *selection,
-                                const struct cursor *after, size_t limit) {
+static sqlite3_stmt *query_page(struct db *db, const struct entry_selection *selection,
+                                const struct entry_cursor *after, size_t limit) {
     static const char *const statements[2][2] = {
         {COLUMNS "0" CHOSEN
                  " AND (label, uid) > (?12, ?13) AND ?15 = 0 ORDER BY label, uid LIMIT ?14",
@@ -83,8 +83,8 @@ static sqlite3_stmt *query_page(struct db *db, const struct selection *selection
                               DB_DIGEST(&after->id), DB_INT(limit), DB_INT(selection->order)));
 }
 
-static int compare_rows(const struct row *a, const struct row *b,
-                        const struct selection *selection) {
+static int compare_rows(const struct entry_row *a, const struct entry_row *b,
+                        const struct entry_selection *selection) {
     int order = selection->order == ORDER_NAME ? strcmp(a->label, b->label)
                                                : (a->rank > b->rank) - (a->rank < b->rank);
     if (!order) order = memcmp(a->id.bytes, b->id.bytes, DIGEST_SIZE);
@@ -92,13 +92,13 @@ static int compare_rows(const struct row *a, const struct row *b,
 }
 
 /* The page has room for the rows so far to wait in its second half. */
-static void merge(struct page *page, struct db *db, sqlite3_stmt *query,
-                  const struct selection *selection, size_t limit) {
-    struct row **earlier = page->rows + PAGE_ROWS, **end = earlier + page->count;
-    memcpy(earlier, page->rows, page->count * sizeof(struct row *));
+static void merge(struct entry_page *page, struct db *db, sqlite3_stmt *query,
+                  const struct entry_selection *selection, size_t limit) {
+    struct entry_row **earlier = page->rows + PAGE_ROWS, **end = earlier + page->count;
+    memcpy(earlier, page->rows, page->count * sizeof(struct entry_row *));
     page->count = 0;
     for (bool more = true; more;) {
-        struct row *row = (more = db_next(db, query)) ? read_row(db, query) : NULL;
+        struct entry_row *row = (more = db_next(db, query)) ? read_row(db, query) : NULL;
         int order = -1;
         while (earlier < end && page->count < limit &&
                (!row || (order = compare_rows(*earlier, row, selection)) <= 0)) {
@@ -113,35 +113,36 @@ static void merge(struct page *page, struct db *db, sqlite3_stmt *query,
     while (earlier < end) free(*earlier++);
 }
 
-void entry_list_list(const struct db_chain *db_chain, const struct selection *selection,
-                     const struct cursor *after, size_t limit, struct page *page) {
+void entry_list_page(const struct db_chain *db_chain, const struct entry_selection *selection,
+                     const struct entry_cursor *after, size_t limit, struct entry_page *page) {
     page->count = 0;
-    SHELVES_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, db_chain)
         merge(page, db, query_page(db, selection, after, limit), selection, limit);
 }
 
-void page_clear(struct page *page) {
+void entry_page_clear(struct entry_page *page) {
     while (page->count) free(page->rows[--page->count]);
 }
 
-uint64_t entry_list_count(const struct db_chain *db_chain, const struct selection *selection) {
+uint64_t entry_list_count(const struct db_chain *db_chain,
+                          const struct entry_selection *selection) {
     uint64_t count = 0;
-    SHELVES_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, db_chain)
         count += (uint64_t)db_run(db, "SELECT count(*)" CHOSEN,
                                   DB_VALUES(CHOSEN_VALUES(selection, INT64_MAX)));
     return count;
 }
 
-struct row *entry_list_row(struct db *db, int64_t number) {
+struct entry_row *entry_list_row(struct db *db, int64_t number) {
     sqlite3_stmt *query =
         db_query(db, COLUMNS "0 FROM entries WHERE id = ?", DB_VALUES(DB_INT(number)));
-    struct row *row = db_next(db, query) ? read_row(db, query) : NULL;
+    struct entry_row *row = db_next(db, query) ? read_row(db, query) : NULL;
     sqlite3_reset(query);
     return row;
 }
 
-struct row *entry_list_find(const struct db_chain *db_chain, const struct digest *id) {
-    SHELVES_EACH (db, db_chain) {
+struct entry_row *entry_list_find(const struct db_chain *db_chain, const struct digest *id) {
+    DB_CHAIN_EACH (db, db_chain) {
         int64_t number = entry_table_find(db, id);
         if (number) return entry_list_row(db, number);
     }
@@ -153,12 +154,12 @@ struct row *entry_list_find(const struct db_chain *db_chain, const struct digest
 
 struct matches {
     size_t count; /* two at most */
-    struct row *rows[2];
+    struct entry_row *rows[2];
 };
 
 static void add_matches(struct matches *matches, struct db *db, sqlite3_stmt *query) {
     while (db_next(db, query)) {
-        struct row *row = read_row(db, query);
+        struct entry_row *row = read_row(db, query);
         if (matches->count == 0 ||
             (matches->count == 1 && !digest_equals(&row->id, &matches->rows[0]->id)))
             matches->rows[matches->count++] = row;
@@ -175,7 +176,7 @@ static bool find_matches(const struct db_chain *db_chain, const char *word,
     struct digest highest = lowest;
     for (size_t i = digits; i < 2 * DIGEST_SIZE; i++) highest.bytes[i / 2] |= i % 2 ? 0x0f : 0xf0;
     if (digits >= SHORTEST_ID)
-        SHELVES_EACH (db, db_chain)
+        DB_CHAIN_EACH (db, db_chain)
             add_matches(matches, db,
                         db_query(db, COLUMNS "0 FROM entries WHERE uid BETWEEN ? AND ? LIMIT 2",
                                  DB_VALUES(DB_DIGEST(&lowest), DB_DIGEST(&highest))));
@@ -183,7 +184,7 @@ static bool find_matches(const struct db_chain *db_chain, const char *word,
     if (by_id && digits >= SURELY_AN_ID) return true;
     struct buffer words = BUFFER_UP_TO(GIB);
     buffer_text(&words, word);
-    SHELVES_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, db_chain)
         add_matches(matches, db,
                     db_query(db,
                              COLUMNS "0 FROM entries WHERE picks(?, uid, program, label) LIMIT 2",
@@ -194,7 +195,7 @@ static bool find_matches(const struct db_chain *db_chain, const char *word,
 
 static bool fail_unmatched(const struct db_chain *db_chain, const char *word, struct error *err) {
     struct explanation why;
-    SHELVES_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, db_chain)
         if (history_find_gone(db, word, &why))
             return fail(err, ERROR_NOT_FOUND, "%s is gone, because %s", word, why.text);
     if (strpbrk(word, "*?")) return fail(err, ERROR_NOT_FOUND, "no entry matches '%.300s'", word);
@@ -204,7 +205,7 @@ static bool fail_unmatched(const struct db_chain *db_chain, const char *word, st
 }
 
 static bool fail_ambiguous(const char *word, const struct matches *matches, struct error *err) {
-    const struct row *a = matches->rows[0], *b = matches->rows[1];
+    const struct entry_row *a = matches->rows[0], *b = matches->rows[1];
     return fail(err, ERROR_INVALID,
                 "'%.200s' fits several entries, such as %.12s (%.100s) and %.12s (%.100s); give "
                 "more of an id",
@@ -221,8 +222,8 @@ bool entry_list_check_word(const struct db_chain *db_chain, const char *word, st
     return ok;
 }
 
-struct row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
-                               struct error *err) {
+struct entry_row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
+                                     struct error *err) {
     struct matches matches = {0};
     find_matches(db_chain, word, &matches);
     if (matches.count == 1) return matches.rows[0];

@@ -1,7 +1,7 @@
 /* Registered programs as rows of the database. Eviction does not touch them. */
 #pragma once
 
-#include "cache/store/db.h"
+#include "cache/db/db.h"
 #include "proto/limits.h"
 
 void programs_put(struct db *db, const char *name, struct slice definition);
