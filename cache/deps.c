@@ -145,12 +145,12 @@ static bool dir_of(const char *path, char dir[PATH_MAX]) {
     return true;
 }
 
-static int against_path(const void *path, const void *dep) {
+static int compare_to_path(const void *path, const void *dep) {
     return strcmp(path, ((const struct dep *)dep)->path);
 }
 
 static const struct dep *find(const struct dep_set *set, const char *path) {
-    return bsearch(path, set->deps, set->count, sizeof *set->deps, against_path);
+    return bsearch(path, set->deps, set->count, sizeof *set->deps, compare_to_path);
 }
 
 static bool share_name_and_dir(const struct dep_set *set, const char *a, const char *b) {

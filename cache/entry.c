@@ -45,8 +45,8 @@ static struct entry_deps *deps_new(struct block *encoded) {
 struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t compile_ms,
                         struct block *encoded_deps, struct block *outputs) {
     struct entry_deps *deps = deps_new(encoded_deps);
-    bool sound = deps && outputs_decode(block_slice(outputs), &(struct outputs){0});
-    if (!sound) {
+    bool is_valid = deps && outputs_decode(block_slice(outputs), &(struct outputs){0});
+    if (!is_valid) {
         deps_unref(deps);
         block_unref(outputs);
         return NULL;

@@ -47,9 +47,9 @@ static void add_from_cubin(struct label *label, struct slice cubin) {
 }
 
 static void add_from_ptx(struct label *label, const char *ptx) {
-    static const char mark[] = ".entry ";
-    while ((ptx = strstr(ptx, mark))) {
-        ptx += strlen(mark);
+    static const char directive[] = ".entry ";
+    while ((ptx = strstr(ptx, directive))) {
+        ptx += strlen(directive);
         add_symbol(label, ptx, strcspn(ptx, "( \n"));
     }
 }
@@ -96,7 +96,7 @@ bool kernels_overlap(const char *a, const char *b) {
 }
 
 /* Not fnmatch, to which the brackets of an array type would be special. */
-static bool fits(const char *pattern, const char *text, size_t length) {
+static bool glob_matches(const char *pattern, const char *text, size_t length) {
     const char *end = text + length, *star = NULL, *retry = NULL;
     for (;;) {
         pattern += strspn(pattern, " ");
@@ -118,29 +118,31 @@ static bool fits(const char *pattern, const char *text, size_t length) {
     }
 }
 
-static bool fits_a_kernel(const char *pattern, const char *kernels) {
+static bool glob_matches_kernel(const char *pattern, const char *kernels) {
     for (; *kernels; kernels = next_kernel(kernels))
-        if (fits(pattern, kernels, strcspn(kernels, ";")) ||
-            fits(pattern, kernels, strcspn(kernels, ";<")))
+        if (glob_matches(pattern, kernels, strcspn(kernels, ";")) ||
+            glob_matches(pattern, kernels, strcspn(kernels, ";<")))
             return true;
     return false;
 }
 
 bool label_matches(const char *text, const char *program, const char *pattern) {
     const char *kernels = label_kernels(text, program);
-    if (strnlen(pattern, LONGEST_PATTERN + 1) > LONGEST_PATTERN) return false;
-    if (fits(pattern, text, strlen(text)) || fits_a_kernel(pattern, kernels)) return true;
+    if (strnlen(pattern, MAX_PATTERN_LENGTH + 1) > MAX_PATTERN_LENGTH) return false;
+    if (glob_matches(pattern, text, strlen(text)) || glob_matches_kernel(pattern, kernels))
+        return true;
     for (const char *dot = pattern; (dot = strchr(dot, '.')); dot++) {
         char head[sizeof((struct label *)0)->program];
         if (!text_format(head, sizeof head, "%.*s", (int)(dot - pattern), pattern)) break;
-        if (fits(head, program, strlen(program)) && fits_a_kernel(dot + 1, kernels)) return true;
+        if (glob_matches(head, program, strlen(program)) && glob_matches_kernel(dot + 1, kernels))
+            return true;
     }
-    return *program && fits(pattern, program, strlen(program));
+    return *program && glob_matches(pattern, program, strlen(program));
 }
 
 bool id_matches(const struct digest *id, const char *word) {
     struct digest start;
     size_t digits = text_parse_hex(word, start.bytes, DIGEST_SIZE), whole = digits / 2;
-    return digits >= SHORTEST_ID && memcmp(start.bytes, id->bytes, whole) == 0 &&
+    return digits >= MIN_ID_DIGITS && memcmp(start.bytes, id->bytes, whole) == 0 &&
            (digits % 2 == 0 || start.bytes[whole] == (id->bytes[whole] & 0xf0));
 }

@@ -5,8 +5,8 @@
 #include "cache/digest.h"
 #include "proto/message.h"
 
-#define SHORTEST_ID 4
-#define LONGEST_PATTERN 4096 /* twice a label; a longer one matches nothing */
+#define MIN_ID_DIGITS 4
+#define MAX_PATTERN_LENGTH 4096 /* twice a label; a longer one matches nothing */
 
 /* All three are cut to fit. */
 struct label {

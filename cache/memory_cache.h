@@ -5,19 +5,19 @@
 
 struct memory_cache {
     uint64_t limit, bytes, count;
-    struct resident *by_id, *by_age;
+    struct memory_node *by_id, *by_age;
     struct key_group *by_key;
     struct shared_deps *by_deps;
 };
 
 /* Holds the entry, or only notes its use if it is there already. It replaces one of the same id
  * that came from another place, unless that was compiled here. */
-void memory_cache_put(struct memory_cache *tier, struct entry *entry);
+void memory_cache_put(struct memory_cache *cache, struct entry *entry);
 
 /* The key's entries, most recently used first; borrowed until the tier next changes. */
-const struct entry_array *memory_cache_find(const struct memory_cache *tier,
+const struct entry_array *memory_cache_find(const struct memory_cache *cache,
                                             const struct digest *key);
 
-void memory_cache_remove(struct memory_cache *tier, const struct digest *id);
-void memory_cache_remove_ids(struct memory_cache *tier, struct slice ids);
-void memory_cache_clear(struct memory_cache *tier);
+void memory_cache_remove(struct memory_cache *cache, const struct digest *id);
+void memory_cache_remove_ids(struct memory_cache *cache, struct slice ids);
+void memory_cache_clear(struct memory_cache *cache);

@@ -52,27 +52,27 @@ static const char *skip_directive(const char *at) {
 }
 
 static bool is_hard_to_follow(struct slice text) {
-    static const char *const marks[] = {"R\"", "??", "*\\", "/\\", "\\ ", "\\\t"};
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        if (slice_contains(text, marks[i])) return true;
+    static const char *const patterns[] = {"R\"", "??", "*\\", "/\\", "\\ ", "\\\t"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (slice_contains(text, patterns[i])) return true;
     return false;
 }
 
 /* A nested comment draws a warning, and the byte 0xff ends the source. */
-static bool draws_diagnostic(const char *comment, const char *end) {
-    static const char *const marks[] = {"/*", "/\\", "*\\", "?\?/"};
+static bool causes_diagnostic(const char *comment, const char *end) {
+    static const char *const patterns[] = {"/*", "/\\", "*\\", "?\?/"};
     struct slice inside = {(const uint8_t *)comment + 2, (size_t)(end - comment - 2)};
-    for (size_t i = 0; comment[1] == '*' && i < COUNT_OF(marks); i++)
-        if (slice_contains(inside, marks[i])) return true;
+    for (size_t i = 0; comment[1] == '*' && i < COUNT_OF(patterns); i++)
+        if (slice_contains(inside, patterns[i])) return true;
     return slice_contains(inside, "\xff");
 }
 
 /* With a precompiled header, NVRTC says nothing of the comments before the first token of code.
  * Macros that expand to nothing may come first, so this looks as far as a declaration's end. */
-static bool has_noisy_comment(const char *at) {
+static bool has_comment_with_diagnostic(const char *at) {
     while (*at && *at != ';' && *at != '{') {
         const char *end = skip_comment(at);
-        if (end != at && draws_diagnostic(at, end)) return true;
+        if (end != at && causes_diagnostic(at, end)) return true;
         at = end == at ? at + 1 : end;
     }
     return false;
@@ -92,7 +92,8 @@ struct preamble preamble_of(const char *source) {
     /* NVRTC would put the effect of a _Pragma here into the precompiled header. */
     bool has_code = *at && !strchr("%?\\/*", *at) && !text_after(at, "_Pragma");
     preamble.worth_precompiling = includes && !renumbers && has_code &&
-                                  !is_hard_to_follow(preamble.text) && !has_noisy_comment(end);
+                                  !is_hard_to_follow(preamble.text) &&
+                                  !has_comment_with_diagnostic(end);
     return preamble;
 }
 

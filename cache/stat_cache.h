@@ -9,7 +9,7 @@
 #define STAT_CACHE_MAX_FILES 32768
 
 struct stat_cache {
-    struct stat_cache_file *by_name, *by_age;
+    struct stat_cache_file *by_key, *by_age;
 };
 
 /* Files were read between these two times of clock_monotonic_ms. */
@@ -19,11 +19,11 @@ struct stat_cache_read {
 };
 
 /* The digest is recalled only once the status is settled, which may take a second read. */
-void stat_cache_put(struct stat_cache *stat_cache, const struct stat_cache_read *read,
+void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read,
                     uint64_t path_hash, const struct file_answer *answer,
                     const struct digest *digest);
 
 /* Borrowed until the memo next changes; NULL if the file must be read. */
-const struct digest *stat_cache_get(struct stat_cache *stat_cache, uint64_t scope,
-                                    uint64_t path_hash, const struct file_status *status);
-void stat_cache_clear(struct stat_cache *stat_cache);
+const struct digest *stat_cache_get(struct stat_cache *cache, uint64_t scope, uint64_t path_hash,
+                                    const struct file_status *status);
+void stat_cache_clear(struct stat_cache *cache);

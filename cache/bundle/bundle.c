@@ -13,12 +13,12 @@
 #include "base/text.h"
 #include "cache/bundle/bundle_check.h"
 
-#define SPOOL_PREFIX "kiln.spool-"
+#define TEMP_PREFIX "kiln.spool-"
 #define CHUNK_SIZE MIB
 #define PURPOSE "kiln bundle"
 
 /* SQLite's header, whose numbers are big-endian. */
-#define HEADER_MARK "SQLite format 3"
+#define HEADER_MAGIC "SQLite format 3"
 enum {
     AT_PAGE_SIZE = 16,
     AT_PAGE_COUNT = 28,
@@ -39,7 +39,7 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
     uint8_t header[HEADER_SIZE] = {0};
     if (pread(fd, header, sizeof header, 0) < 0) return fail_errno(err, ERROR_IO, "cannot read it");
     if (!size) return fail(err, ERROR_INVALID, "it is empty");
-    if (memcmp(header, HEADER_MARK, min_u64(size, sizeof HEADER_MARK)) != 0)
+    if (memcmp(header, HEADER_MAGIC, min_u64(size, sizeof HEADER_MAGIC)) != 0)
         return fail(err, ERROR_INVALID, "it is not a bundle; `kiln export` makes them");
     if (size < HEADER_SIZE) return fail(err, ERROR_INVALID, "it is cut short, inside its header");
     if (header_field(header, AT_APPLICATION) != DB_BUNDLE_ID)
@@ -60,26 +60,26 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
 }
 
 /* Appends up to a chunk of the bytes from `*position` to `end`, and hashes them. */
-static bool read_on(int fd, uint64_t *position, uint64_t end, struct hasher *hasher,
-                    struct buffer *chunk) {
+static bool read_chunk(int fd, uint64_t *position, uint64_t end, struct hasher *hasher,
+                       struct buffer *chunk) {
     size_t size = min_u64(end - *position, CHUNK_SIZE);
-    uint8_t *room = buffer_reserve(chunk, size);
-    errno = room ? EIO : ENOMEM;
-    if (!room || pread(fd, room, size, (off_t)*position) != (ssize_t)size) return false;
-    hasher_more(hasher, (struct slice){room, size});
+    uint8_t *out = buffer_reserve(chunk, size);
+    errno = out ? EIO : ENOMEM;
+    if (!out || pread(fd, out, size, (off_t)*position) != (ssize_t)size) return false;
+    hasher_more(hasher, (struct slice){out, size});
     chunk->size += size;
     *position += size;
     return true;
 }
 
-static bool check_seal(int fd, uint64_t end, const struct digest *digest,
-                       const struct keyring *keyring, struct provenance *ret_provenance,
-                       struct error *err) {
-    uint8_t seal[SIGNATURE_SIZE];
-    ssize_t size = pread(fd, seal, sizeof seal, (off_t)(end + DIGEST_SIZE));
+static bool check_signature(int fd, uint64_t end, const struct digest *digest,
+                            const struct keyring *keyring, struct provenance *ret_provenance,
+                            struct error *err) {
+    uint8_t signature[SIGNATURE_SIZE];
+    ssize_t size = pread(fd, signature, sizeof signature, (off_t)(end + DIGEST_SIZE));
     if (size < 0) return fail_errno(err, ERROR_IO, "cannot read it");
     return keyring_accepts(keyring, PURPOSE, digest_slice(digest),
-                           (struct slice){seal, (size_t)size}, ret_provenance, err);
+                           (struct slice){signature, (size_t)size}, ret_provenance, err);
 }
 
 static bool check_digest(int fd, uint64_t end, const struct keyring *keyring,
@@ -90,14 +90,14 @@ static bool check_digest(int fd, uint64_t end, const struct keyring *keyring,
     hasher_start(&hasher);
     bool ok = pread(fd, &stated, sizeof stated, (off_t)end) == sizeof stated;
     for (uint64_t position = 0; ok && position < end; chunk.size = 0)
-        ok = read_on(fd, &position, end, &hasher, &chunk);
+        ok = read_chunk(fd, &position, end, &hasher, &chunk);
     if (!ok) error_set_errno(err, ERROR_IO, "cannot read it");
     buffer_free(&chunk);
     struct digest found = hasher_finish(&hasher);
     return ok &&
            (digest_equals(&found, &stated) ||
             fail(err, ERROR_INVALID, "it is damaged: its bytes do not match its checksum")) &&
-           check_seal(fd, end, &found, keyring, ret_provenance, err);
+           check_signature(fd, end, &found, keyring, ret_provenance, err);
 }
 
 bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
@@ -127,20 +127,20 @@ bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
 
 bool temp_bundle_create(struct temp_bundle *temp, const char *dir, struct error *err) {
     *temp = (struct temp_bundle){0};
-    text_format(temp->path, sizeof temp->path, "%s/" SPOOL_PREFIX "XXXXXX", dir);
+    text_format(temp->path, sizeof temp->path, "%s/" TEMP_PREFIX "XXXXXX", dir);
     temp->fd = mkostemp(temp->path, O_CLOEXEC);
     if (temp->fd >= 0) return true;
     *temp->path = '\0';
     return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", dir);
 }
 
-static void forget_name(struct temp_bundle *temp) {
+static void unlink_file(struct temp_bundle *temp) {
     if (*temp->path) unlink(temp->path);
     *temp->path = '\0';
 }
 
 void temp_bundle_close(struct temp_bundle *temp) {
-    forget_name(temp);
+    unlink_file(temp);
     db_close(&temp->db);
     fd_close(&temp->fd);
 }
@@ -152,7 +152,7 @@ bool temp_bundle_is_ok(const struct temp_bundle *temp, struct error *err) {
 bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err) {
     if (!db_check_version(err)) return false;
     db_open(&temp->db, temp->path, DB_BUNDLE | DB_WRITE);
-    forget_name(temp);
+    unlink_file(temp);
     db_begin(&temp->db);
     return temp_bundle_is_ok(temp, err);
 }
@@ -166,7 +166,7 @@ bool temp_bundle_read(struct temp_bundle *temp, struct buffer *chunk, struct err
         hasher_start(&temp->hasher);
     }
     if (temp->position == temp->size) return true;
-    if (!read_on(temp->fd, &temp->position, temp->size, &temp->hasher, chunk))
+    if (!read_chunk(temp->fd, &temp->position, temp->size, &temp->hasher, chunk))
         return fail_errno(err, ERROR_STORE, "cannot read the bundle back");
     if (temp->position < temp->size) return true;
     struct digest digest = hasher_finish(&temp->hasher);
@@ -189,7 +189,7 @@ bool temp_bundle_write(struct temp_bundle *temp, struct slice chunk, struct erro
 bool temp_bundle_open_written(struct temp_bundle *temp, struct error *err) {
     bool ok = bundle_open(&temp->db, temp->path, temp->keyring, err) &&
               bundle_check_expansion(&temp->db, temp->position, err);
-    forget_name(temp);
+    unlink_file(temp);
     return ok;
 }
 
@@ -197,6 +197,6 @@ void temp_bundle_remove_stale(const char *dir) {
     DIR *listing = opendir(dir);
     if (!listing) return;
     for (const struct dirent *file; (file = readdir(listing));)
-        if (text_after(file->d_name, SPOOL_PREFIX)) unlinkat(dirfd(listing), file->d_name, 0);
+        if (text_after(file->d_name, TEMP_PREFIX)) unlinkat(dirfd(listing), file->d_name, 0);
     closedir(listing);
 }

@@ -31,7 +31,7 @@ void bundle_check_file(struct db *db) {
 
 /* SQLite lets any column hold any type, and sorts by type first, so a listing could go round for
  * ever. An import would pass such a row on to the store. */
-static bool has_odd_value(struct db *db) {
+static bool has_invalid_value(struct db *db) {
     /* clang-format off */
     return db_run(db, ANY_BUT(entries,
                       ROW(id) DIGEST(uid) DIGEST(key) DIGEST(checksum) NUMBER(pch) NUMBER(status)
@@ -56,11 +56,11 @@ static bool has_odd_value(struct db *db) {
 void bundle_check(struct db *db) {
     if (db->error) return;
     /* With another schema, reading a column could run any expression, and a lookup could scan. */
-    enum schema_verdict schema = schema_check(db->sqlite, false);
+    enum schema_match schema = schema_check(db->sqlite, false);
     if (schema == SCHEMA_OTHER) db_set_error(db, DB_DAMAGED, "its tables are not Kiln's");
     if (schema == SCHEMA_UNKNOWN) db_set_error(db, DB_FAILED, "an I/O error, or no memory");
     bundle_check_file(db);
-    if (has_odd_value(db)) db_set_error(db, DB_DAMAGED, "a row holds what Kiln never writes");
+    if (has_invalid_value(db)) db_set_error(db, DB_DAMAGED, "a row holds what Kiln never writes");
 }
 
 bool bundle_check_expansion(struct db *db, uint64_t file_size, struct error *err) {

@@ -128,7 +128,7 @@ static void close_stale_idle(struct mounts *mounts) {
     }
 }
 
-void mounts_set_aside(struct mounts *mounts) {
+void mounts_make_idle(struct mounts *mounts) {
     close_stale_idle(mounts);
     while (mounts->count) {
         struct mount *mount = mounts->at[--mounts->count];

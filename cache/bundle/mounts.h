@@ -30,5 +30,5 @@ struct mounts {
 void mounts_refresh(struct mounts *mounts, const char *paths, const struct keyring *keyring);
 
 /* Makes the mounts idle. Call it before a refresh with other paths or keys. */
-void mounts_set_aside(struct mounts *mounts);
+void mounts_make_idle(struct mounts *mounts);
 void mounts_close(struct mounts *mounts);

@@ -19,8 +19,8 @@ static bool is_better(const struct copier *copier, const struct provenance *thei
 
 /* Deletes the entry at that row if a better one has come: an equal id does not show that the code
  * is equal. Returns whether it did. */
-static bool make_way(struct copier *copier, int64_t row, const struct provenance *theirs,
-                     bool *ret_was_pinned) {
+static bool delete_if_worse(struct copier *copier, int64_t row, const struct provenance *theirs,
+                            bool *ret_was_pinned) {
     struct db *to = copier->to;
     struct provenance ours = signer_of_entry(to, row);
     if (!is_better(copier, theirs, &ours)) return false;
@@ -53,7 +53,7 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
     }
     int64_t copy = entry_table_find(copier->to, &use.id);
     bool was_pinned = false;
-    *ret_is_new = !copy || make_way(copier, copy, &provenance, &was_pinned);
+    *ret_is_new = !copy || delete_if_worse(copier, copy, &provenance, &was_pinned);
     if (*ret_is_new) {
         copy = db_insert(copier->to,
                          "INSERT INTO entries (" ENTRY_COLUMNS ")"
@@ -69,16 +69,15 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
 
 static bool copy_headers(struct db *from, int64_t row, struct db *to, int64_t set) {
     if (entry_table_has_headers(to, set)) return true;
-    struct entry_inputs entry_inputs;
-    bool whole =
-        entry_inputs_open(&entry_inputs, from, row) && entry_inputs_load_deps(&entry_inputs);
-    for (uint32_t i = 0; whole && i < entry_inputs.deps.count; i++) {
-        if (entry_inputs.deps.deps[i].kind != DEP_CONTENT) continue;
-        int64_t blob = blob_copy(from, blob_find(from, &entry_inputs.deps.deps[i].digest), to);
+    struct entry_inputs inputs;
+    bool whole = entry_inputs_open(&inputs, from, row) && entry_inputs_load_deps(&inputs);
+    for (uint32_t i = 0; whole && i < inputs.deps.count; i++) {
+        if (inputs.deps.deps[i].kind != DEP_CONTENT) continue;
+        int64_t blob = blob_copy(from, blob_find(from, &inputs.deps.deps[i].digest), to);
         if (blob) entry_table_link_header(to, set, blob);
         whole = blob;
     }
-    entry_inputs_close(&entry_inputs);
+    entry_inputs_close(&inputs);
     return whole;
 }
 
@@ -127,7 +126,7 @@ static void copy_program(struct copier *copier, const char *name, struct slice d
 }
 
 bool copy_programs(struct copier *copier, struct db *from) {
-    bool all_sound = true, damaged;
+    bool all_valid = true, damaged;
     for (struct program_row each = {0}; programs_read(from, each.number + 1, &each);) {
         struct provenance provenance = signer_of_program(from, each.name);
         if (!keyring_trusts(copier->keyring, &provenance)) {
@@ -136,8 +135,8 @@ bool copy_programs(struct copier *copier, struct db *from) {
         }
         struct block *definition = programs_get(from, each.name, &damaged);
         if (definition) copy_program(copier, each.name, block_slice(definition), &provenance);
-        all_sound &= definition != NULL;
+        all_valid &= definition != NULL;
         block_unref(definition);
     }
-    return all_sound;
+    return all_valid;
 }

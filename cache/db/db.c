@@ -34,7 +34,7 @@ void db_set_full(struct db *db) {
 }
 
 /* To SQLite, the end of a quota is just a write that failed, whose errno a commit does not keep. */
-static bool lacks_room(int code) {
+static bool is_disk_full(int code) {
     return code == SQLITE_FULL || (code == SQLITE_IOERR && (errno == EDQUOT || errno == EFBIG));
 }
 
@@ -43,7 +43,7 @@ static bool lacks_room(int code) {
 static void fail_statement(struct db *db) {
     char message[sizeof db->why];
     text_format(message, sizeof message, "%s", sqlite3_errmsg(db->sqlite));
-    if (!db->is_being_made && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER) {
+    if (!db->is_being_created && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER) {
         db_set_error(db, DB_DAMAGED, message);
         return;
     }
@@ -61,7 +61,7 @@ static bool is_duplicate_key(struct db *db) {
 }
 
 static bool succeeded(struct db *db, int code) {
-    if (lacks_room(code & 0xff)) db_set_full(db);
+    if (is_disk_full(code & 0xff)) db_set_full(db);
     switch (code & 0xff) {
     case SQLITE_OK:
     case SQLITE_ROW:
@@ -107,15 +107,15 @@ static void open_read_only(struct db *db, const char *path, bool is_bundle) {
     buffer_free(&uri);
 }
 
-static struct slice argument(sqlite3_value *value) {
+static struct slice argument_bytes(sqlite3_value *value) {
     const uint8_t *at = sqlite3_value_blob(value);
     return (struct slice){at, at ? (size_t)sqlite3_value_bytes(value) : 0};
 }
 
-static void picks(sqlite3_context *context, int count, sqlite3_value **values) {
+static void sql_picks(sqlite3_context *context, int count, sqlite3_value **values) {
     (void)count;
-    struct reader words = reader_of(argument(values[0]));
-    struct digest id = digest_from(argument(values[1]));
+    struct reader words = reader_of(argument_bytes(values[0]));
+    struct digest id = digest_from(argument_bytes(values[1]));
     const char *program = (const char *)sqlite3_value_text(values[2]);
     const char *label = (const char *)sqlite3_value_text(values[3]);
     bool picked = !words.left;
@@ -132,7 +132,7 @@ static void prepare_connection(struct db *db) {
     sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     succeeded(db, sqlite3_create_function(db->sqlite, "picks", 4, SQLITE_UTF8 | SQLITE_DIRECTONLY,
-                                          NULL, picks, NULL, NULL));
+                                          NULL, sql_picks, NULL, NULL));
     execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;"
                 "PRAGMA cell_size_check = ON;");
 }
@@ -150,14 +150,14 @@ const char *db_sqlite_version(void) {
 }
 
 /* For a file whose header cannot be believed. */
-static void find_signers(struct db *db) {
+static void detect_signers(struct db *db) {
     if (db->error) return;
     db->has_signers =
         db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'", NULL);
 }
 
 /* In one transaction, so that a failure leaves the file as it was. */
-static void bring_to_format(struct db *db, bool is_empty) {
+static void create_or_upgrade(struct db *db, bool is_empty) {
     execute(db, "BEGIN");
     if (is_empty) execute(db, schema_script);
     if (!db->is_bundle) execute(db, schema_signers_script);
@@ -177,7 +177,7 @@ void db_open(struct db *db, const char *path, unsigned mode) {
         open_read_only(db, path, is_bundle);
     prepare_connection(db);
     if (mode & DB_UNCHECKED) {
-        find_signers(db);
+        detect_signers(db);
         return;
     }
 
@@ -191,13 +191,13 @@ void db_open(struct db *db, const char *path, unsigned mode) {
     db->has_signers = !is_bundle && format >= DB_FORMAT_WITH_SIGNERS;
     if (!db->writable) return;
 
-    db->is_being_made = empty;
+    db->is_being_created = empty;
     execute(db, "PRAGMA page_size = " QUOTED(DB_PAGE_SIZE));
     /* This one writes, which a full disk would refuse. */
     if (empty && !is_bundle) execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
     execute(db, is_bundle ? bundle_setup : store_setup);
-    if (format < DB_FORMAT) bring_to_format(db, empty);
-    db->is_being_made = false;
+    if (format < DB_FORMAT) create_or_upgrade(db, empty);
+    db->is_being_created = false;
 }
 
 void db_close(struct db *db) {
@@ -277,18 +277,18 @@ bool db_next(struct db *db, sqlite3_stmt *query) {
 }
 
 /* A column that there was no memory for must not pass for an empty one, which would be damage. */
-static const void *fetched(sqlite3_stmt *query, const void *column) {
+static const void *check_column(sqlite3_stmt *query, const void *column) {
     bool is_lost = !column && sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM;
     return is_lost ? must(NULL) : column;
 }
 
 struct slice db_column(sqlite3_stmt *query, int column) {
-    const uint8_t *at = fetched(query, sqlite3_column_blob(query, column));
+    const uint8_t *at = check_column(query, sqlite3_column_blob(query, column));
     return (struct slice){at, at ? (size_t)sqlite3_column_bytes(query, column) : 0};
 }
 
 const char *db_column_text(sqlite3_stmt *query, int column) {
-    const char *text = fetched(query, sqlite3_column_text(query, column));
+    const char *text = check_column(query, sqlite3_column_text(query, column));
     return text ? text : "";
 }
 

@@ -42,7 +42,7 @@ enum db_mode {
 struct db {
     sqlite3 *sqlite;
     bool writable;
-    bool is_being_made;     /* so it does not have its schema yet */
+    bool is_being_created;  /* so it does not have its schema yet */
     uint64_t max_size;      /* for its owner to set */
     const char *mount_path; /* the same: its path, if it is mounted */
     bool is_bundle;
@@ -120,6 +120,6 @@ struct db_chain {
     struct db *at[2 + MAX_MOUNTS]; /* the store's file, its stand-in, and bundles */
 };
 
-#define DB_CHAIN_EACH(db_, db_chain)                      \
-    for (struct db *const *place_ = (db_chain)->at, *db_; \
-         place_ < (db_chain)->at + (db_chain)->count && (db_ = *place_, true); place_++)
+#define DB_CHAIN_EACH(db_, chain)                      \
+    for (struct db *const *place_ = (chain)->at, *db_; \
+         place_ < (chain)->at + (chain)->count && (db_ = *place_, true); place_++)

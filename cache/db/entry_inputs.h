@@ -15,15 +15,15 @@ struct entry_inputs {
 };
 
 /* These fail if the part is damaged or missing. Close the record whatever the result. */
-bool entry_inputs_open(struct entry_inputs *entry_inputs, struct db *db, int64_t row);
-bool entry_inputs_load_deps(struct entry_inputs *entry_inputs);
+bool entry_inputs_open(struct entry_inputs *inputs, struct db *db, int64_t row);
+bool entry_inputs_load_deps(struct entry_inputs *inputs);
 
 /* The source or a link's inputs, and the in-memory headers. */
-bool entry_inputs_load_texts(struct entry_inputs *entry_inputs);
-void entry_inputs_close(struct entry_inputs *entry_inputs);
+bool entry_inputs_load_texts(struct entry_inputs *inputs);
+void entry_inputs_close(struct entry_inputs *inputs);
 
 /* What was read at a DEP_CONTENT path; NULL if that is not kept. */
-struct block *entry_inputs_file(const struct entry_inputs *entry_inputs, const struct dep *dep);
+struct block *entry_inputs_file(const struct entry_inputs *inputs, const struct dep *dep);
 
 /* The dependency at `path`, or the absent directory that hides it; NULL if there is neither. */
-const struct dep *entry_inputs_dep_at(const struct entry_inputs *entry_inputs, const char *path);
+const struct dep *entry_inputs_dep_at(const struct entry_inputs *inputs, const char *path);

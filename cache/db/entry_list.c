@@ -14,13 +14,13 @@
     " created_us, used_us, status, pch, compile_ms, pinned, "
 #define TEXT_COLUMNS 6
 
-#define CHOSEN                                                                   \
+#define SELECTED                                                                 \
     " FROM entries WHERE (?2 = '' OR arch = ?2) AND (?3 = '' OR compiler = ?3)"  \
     " AND (?4 = 0 OR used_us < ?4) AND (?5 = 0 OR used_us >= ?5) AND size >= ?6" \
     " AND +pinned BETWEEN ?7 AND ?8 AND (status OR NOT ?9)"                      \
     " AND created_us NOT BETWEEN ?10 AND ?11 AND picks(?1, uid, program, label)"
 
-#define CHOSEN_VALUES(selection, began_us)                                                       \
+#define SELECTED_VALUES(selection, began_us)                                                     \
     DB_BYTES((selection)->words.items), DB_STRING((selection)->arch ? (selection)->arch : ""),   \
         DB_STRING((selection)->compiler ? (selection)->compiler : ""),                           \
         DB_INT((selection)->used_before_us), DB_INT((selection)->used_since_us),                 \
@@ -38,11 +38,11 @@ static struct entry_row *read_row(struct db *db, sqlite3_stmt *query) {
     struct entry_row *row = must(calloc(1, sizeof *row + size));
     const char **texts[TEXT_COLUMNS] = {&row->label,    &row->program, &row->arch,
                                         &row->compiler, &row->reason,  &row->why};
-    char *room = row->texts;
+    char *next_text = row->texts;
     int column = 0;
     for (; column < TEXT_COLUMNS; column++) {
-        *texts[column] = room;
-        room = stpcpy(room, db_column_text(query, column)) + 1;
+        *texts[column] = next_text;
+        next_text = stpcpy(next_text, db_column_text(query, column)) + 1;
     }
     row->db = db;
     row->number = sqlite3_column_int64(query, column++);
@@ -64,12 +64,12 @@ static struct entry_row *read_row(struct db *db, sqlite3_stmt *query) {
 static sqlite3_stmt *query_page(struct db *db, const struct entry_selection *selection,
                                 const struct entry_cursor *after, size_t limit) {
     static const char *const statements[2][2] = {
-        {COLUMNS "0" CHOSEN
+        {COLUMNS "0" SELECTED
                  " AND (label, uid) > (?12, ?13) AND ?15 = 0 ORDER BY label, uid LIMIT ?14",
-         COLUMNS "0" CHOSEN " AND (label, uid) < (?12, ?13) AND ?15 = 0"
+         COLUMNS "0" SELECTED " AND (label, uid) < (?12, ?13) AND ?15 = 0"
                  " ORDER BY label DESC, uid DESC LIMIT ?14"},
-        {COLUMNS RANK CHOSEN " AND (rank, uid) > (?12, ?13) ORDER BY rank, uid LIMIT ?14",
-         COLUMNS RANK CHOSEN
+        {COLUMNS RANK SELECTED " AND (rank, uid) > (?12, ?13) ORDER BY rank, uid LIMIT ?14",
+         COLUMNS RANK SELECTED
          " AND (rank, uid) < (?12, ?13) ORDER BY rank DESC, uid DESC LIMIT ?14"},
     };
     bool numeric = selection->order != ORDER_NAME;
@@ -79,7 +79,7 @@ static sqlite3_stmt *query_page(struct db *db, const struct entry_selection *sel
                                                   : DB_STRING("");
     if (after->label) value = numeric ? DB_INT(after->rank) : DB_STRING(after->label);
     return db_query(db, statements[numeric][selection->descending],
-                    DB_VALUES(CHOSEN_VALUES(selection, after->began_us), value,
+                    DB_VALUES(SELECTED_VALUES(selection, after->began_us), value,
                               DB_DIGEST(&after->id), DB_INT(limit), DB_INT(selection->order)));
 }
 
@@ -113,10 +113,10 @@ static void merge(struct entry_page *page, struct db *db, sqlite3_stmt *query,
     while (earlier < end) free(*earlier++);
 }
 
-void entry_list_page(const struct db_chain *db_chain, const struct entry_selection *selection,
+void entry_list_page(const struct db_chain *chain, const struct entry_selection *selection,
                      const struct entry_cursor *after, size_t limit, struct entry_page *page) {
     page->count = 0;
-    DB_CHAIN_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, chain)
         merge(page, db, query_page(db, selection, after, limit), selection, limit);
 }
 
@@ -124,12 +124,11 @@ void entry_page_clear(struct entry_page *page) {
     while (page->count) free(page->rows[--page->count]);
 }
 
-uint64_t entry_list_count(const struct db_chain *db_chain,
-                          const struct entry_selection *selection) {
+uint64_t entry_list_count(const struct db_chain *chain, const struct entry_selection *selection) {
     uint64_t count = 0;
-    DB_CHAIN_EACH (db, db_chain)
-        count += (uint64_t)db_run(db, "SELECT count(*)" CHOSEN,
-                                  DB_VALUES(CHOSEN_VALUES(selection, INT64_MAX)));
+    DB_CHAIN_EACH (db, chain)
+        count += (uint64_t)db_run(db, "SELECT count(*)" SELECTED,
+                                  DB_VALUES(SELECTED_VALUES(selection, INT64_MAX)));
     return count;
 }
 
@@ -141,8 +140,8 @@ struct entry_row *entry_list_row(struct db *db, int64_t number) {
     return row;
 }
 
-struct entry_row *entry_list_find(const struct db_chain *db_chain, const struct digest *id) {
-    DB_CHAIN_EACH (db, db_chain) {
+struct entry_row *entry_list_find(const struct db_chain *chain, const struct digest *id) {
+    DB_CHAIN_EACH (db, chain) {
         int64_t number = entry_table_find(db, id);
         if (number) return entry_list_row(db, number);
     }
@@ -150,14 +149,14 @@ struct entry_row *entry_list_find(const struct db_chain *db_chain, const struct 
 }
 
 /* An id that is this long is no kernel's name, which spares a search of all the labels. */
-#define SURELY_AN_ID 10
+#define UNAMBIGUOUS_ID_DIGITS 10
 
-struct matches {
+struct word_matches {
     size_t count; /* two at most */
     struct entry_row *rows[2];
 };
 
-static void add_matches(struct matches *matches, struct db *db, sqlite3_stmt *query) {
+static void add_matches(struct word_matches *matches, struct db *db, sqlite3_stmt *query) {
     while (db_next(db, query)) {
         struct entry_row *row = read_row(db, query);
         if (matches->count == 0 ||
@@ -169,22 +168,22 @@ static void add_matches(struct matches *matches, struct db *db, sqlite3_stmt *qu
 }
 
 /* Returns whether any matched by id. */
-static bool find_matches(const struct db_chain *db_chain, const char *word,
-                         struct matches *matches) {
+static bool find_matches(const struct db_chain *chain, const char *word,
+                         struct word_matches *matches) {
     struct digest lowest;
     size_t digits = text_parse_hex(word, lowest.bytes, DIGEST_SIZE);
     struct digest highest = lowest;
     for (size_t i = digits; i < 2 * DIGEST_SIZE; i++) highest.bytes[i / 2] |= i % 2 ? 0x0f : 0xf0;
-    if (digits >= SHORTEST_ID)
-        DB_CHAIN_EACH (db, db_chain)
+    if (digits >= MIN_ID_DIGITS)
+        DB_CHAIN_EACH (db, chain)
             add_matches(matches, db,
                         db_query(db, COLUMNS "0 FROM entries WHERE uid BETWEEN ? AND ? LIMIT 2",
                                  DB_VALUES(DB_DIGEST(&lowest), DB_DIGEST(&highest))));
     bool by_id = matches->count;
-    if (by_id && digits >= SURELY_AN_ID) return true;
+    if (by_id && digits >= UNAMBIGUOUS_ID_DIGITS) return true;
     struct buffer words = BUFFER_UP_TO(GIB);
     buffer_text(&words, word);
-    DB_CHAIN_EACH (db, db_chain)
+    DB_CHAIN_EACH (db, chain)
         add_matches(matches, db,
                     db_query(db,
                              COLUMNS "0 FROM entries WHERE picks(?, uid, program, label) LIMIT 2",
@@ -193,10 +192,10 @@ static bool find_matches(const struct db_chain *db_chain, const char *word,
     return by_id;
 }
 
-static bool fail_unmatched(const struct db_chain *db_chain, const char *word, struct error *err) {
+static bool fail_unmatched(const struct db_chain *chain, const char *word, struct error *err) {
     struct explanation why;
-    DB_CHAIN_EACH (db, db_chain)
-        if (history_find_gone(db, word, &why))
+    DB_CHAIN_EACH (db, chain)
+        if (history_find_deletion(db, word, &why))
             return fail(err, ERROR_NOT_FOUND, "%s is gone, because %s", word, why.text);
     if (strpbrk(word, "*?")) return fail(err, ERROR_NOT_FOUND, "no entry matches '%.300s'", word);
     return fail(err, ERROR_NOT_FOUND,
@@ -204,7 +203,8 @@ static bool fail_unmatched(const struct db_chain *db_chain, const char *word, st
                 word, word);
 }
 
-static bool fail_ambiguous(const char *word, const struct matches *matches, struct error *err) {
+static bool fail_ambiguous(const char *word, const struct word_matches *matches,
+                           struct error *err) {
     const struct entry_row *a = matches->rows[0], *b = matches->rows[1];
     return fail(err, ERROR_INVALID,
                 "'%.200s' fits several entries, such as %.12s (%.100s) and %.12s (%.100s); give "
@@ -212,25 +212,25 @@ static bool fail_ambiguous(const char *word, const struct matches *matches, stru
                 word, digest_hex(&a->id).text, a->label, digest_hex(&b->id).text, b->label);
 }
 
-bool entry_list_check_word(const struct db_chain *db_chain, const char *word, struct error *err) {
-    struct matches matches = {0};
-    bool by_id = find_matches(db_chain, word, &matches);
+bool entry_list_check_word(const struct db_chain *chain, const char *word, struct error *err) {
+    struct word_matches matches = {0};
+    bool by_id = find_matches(chain, word, &matches);
     bool ok = matches.count ? matches.count == 1 || !by_id || fail_ambiguous(word, &matches, err)
-                            : fail_unmatched(db_chain, word, err);
+                            : fail_unmatched(chain, word, err);
     free(matches.rows[0]);
     free(matches.rows[1]);
     return ok;
 }
 
-struct entry_row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
+struct entry_row *entry_list_resolve(const struct db_chain *chain, const char *word,
                                      struct error *err) {
-    struct matches matches = {0};
-    find_matches(db_chain, word, &matches);
+    struct word_matches matches = {0};
+    find_matches(chain, word, &matches);
     if (matches.count == 1) return matches.rows[0];
     if (matches.count)
         fail_ambiguous(word, &matches, err);
     else
-        fail_unmatched(db_chain, word, err);
+        fail_unmatched(chain, word, err);
     free(matches.rows[0]);
     free(matches.rows[1]);
     return NULL;

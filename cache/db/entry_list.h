@@ -45,21 +45,21 @@ struct entry_page {
 };
 
 /* `limit` is at most PAGE_ROWS. An entry on several shelves comes once, where they sort alike. */
-void entry_list_page(const struct db_chain *db_chain, const struct entry_selection *selection,
+void entry_list_page(const struct db_chain *chain, const struct entry_selection *selection,
                      const struct entry_cursor *after, size_t limit, struct entry_page *page);
 void entry_page_clear(struct entry_page *page);
 
-uint64_t entry_list_count(const struct db_chain *db_chain, const struct entry_selection *selection);
+uint64_t entry_list_count(const struct db_chain *chain, const struct entry_selection *selection);
 
 /* These give a row to free, or NULL. */
 struct entry_row *entry_list_row(struct db *db, int64_t number);
-struct entry_row *entry_list_find(const struct db_chain *db_chain, const struct digest *id);
+struct entry_row *entry_list_find(const struct db_chain *chain, const struct digest *id);
 
 /* Fails if the word picks nothing, or is an id too short to tell which. */
-bool entry_list_check_word(const struct db_chain *db_chain, const char *word, struct error *err);
+bool entry_list_check_word(const struct db_chain *chain, const char *word, struct error *err);
 
 /* The one entry that the word picks. */
-struct entry_row *entry_list_resolve(const struct db_chain *db_chain, const char *word,
+struct entry_row *entry_list_resolve(const struct db_chain *chain, const char *word,
                                      struct error *err);
 
 /* Sums over the entries of one program, or of one label where there is no program. */

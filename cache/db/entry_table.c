@@ -167,12 +167,12 @@ struct entry *entry_table_load_one(struct db *db, int64_t row) {
         entry->provenance = signer_of_entry(db, row);
         digest = checksum_of(&entry->id, &digest);
     }
-    bool sound = entry && !db->error &&
-                 slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
-                 slice_equals(db_column(query, 2), digest_slice(&digest));
+    bool is_valid = entry && !db->error &&
+                    slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
+                    slice_equals(db_column(query, 2), digest_slice(&digest));
     sqlite3_reset(query);
-    if (!sound) entry_unref(entry);
-    return sound ? entry : NULL;
+    if (!is_valid) entry_unref(entry);
+    return is_valid ? entry : NULL;
 }
 
 /* A damaged blob takes all its users with it, or the next insert would find it and share it. */
@@ -181,7 +181,7 @@ static void delete_damaged(struct db *db, int64_t row) {
     for (enum role role = ROLE_OUTPUTS; role <= ROLE_DEPS; role++) {
         int64_t blob = entry_table_part(db, row, role);
         struct block *content = blob_get(db, blob, &(struct digest){0});
-        if (!content) entry_table_using(db, blob, &rows);
+        if (!content) entry_table_blob_users(db, blob, &rows);
         block_unref(content);
     }
     entry_table_delete(db, row, REASON_DAMAGED, NULL, NULL);
@@ -235,11 +235,11 @@ void entry_table_delete(struct db *db, int64_t row, enum reason reason, const ch
     sqlite3_reset(query);
     db_run(db, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
     if (db->error) return;
-    history_note_gone(db, &key, &id, reason, detail);
+    history_add_deletion(db, &key, &id, reason, detail);
     if (deleted_ids) buffer_append(deleted_ids, &id, sizeof id);
 }
 
-void entry_table_using(struct db *db, int64_t blob, struct buffer *rows) {
+void entry_table_blob_users(struct db *db, int64_t blob, struct buffer *rows) {
     sqlite3_stmt *query =
         db_query(db,
                  "SELECT entry FROM parts WHERE blob = ?1 UNION SELECT entry FROM parts"

@@ -65,7 +65,7 @@ void entry_table_delete(struct db *db, int64_t row, enum reason reason, const ch
                         struct buffer *deleted_ids);
 
 /* Appends the numbers, each a u64, of the rows that use a blob as a part or a header. */
-void entry_table_using(struct db *db, int64_t blob, struct buffer *rows);
+void entry_table_blob_users(struct db *db, int64_t blob, struct buffer *rows);
 
 struct entry_use {
     struct digest id;

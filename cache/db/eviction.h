@@ -10,11 +10,12 @@
 uint64_t db_size_in_use(struct db *db);
 
 /* These spare the rows from that number on. The first returns whether there was one to evict. */
-bool evict_oldest(struct db *db, int64_t spared_from, const char *cause, struct buffer *ids);
+bool evict_oldest(struct db *db, int64_t keep_from, const char *cause, struct buffer *ids);
 
 /* Returns whether the database now fits its cap. */
-bool evict_to_fit(struct db *db, int64_t spared_from, struct buffer *ids);
-void evict_surplus(struct db *db, const struct digest *key, int64_t spared_row, struct buffer *ids);
+bool evict_to_fit(struct db *db, int64_t keep_from, struct buffer *ids);
+void evict_excess_versions(struct db *db, const struct digest *key, int64_t keep_row,
+                           struct buffer *ids);
 
 /* A time such that, without the entries last used before it, the database takes at most `goal`.
  * It is found by deleting them in a transaction of its own, which is rolled back. */

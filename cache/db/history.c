@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 
-static uint64_t rows_allowed(const struct db *db, uint64_t cap_a_row, uint64_t most) {
-    return min_u64(16 + db->max_size / cap_a_row, most);
+static uint64_t rows_allowed(const struct db *db, uint64_t cap_per_row, uint64_t max_rows) {
+    return min_u64(16 + db->max_size / cap_per_row, max_rows);
 }
 
 void history_add(struct db *db, const struct history_event *event) {
@@ -42,8 +42,8 @@ void history_find(struct db *db, struct text_list words, struct history_event *e
     }
 }
 
-void history_note_gone(struct db *db, const struct digest *key, const struct digest *id,
-                       enum reason reason, const char *detail) {
+void history_add_deletion(struct db *db, const struct digest *key, const struct digest *id,
+                          enum reason reason, const char *detail) {
     int64_t number =
         db_insert(db, "INSERT INTO gone VALUES (NULL, ?, ?, ?, ?)",
                   DB_VALUES(DB_DIGEST(key), DB_DIGEST(id), DB_STRING(reason_name(reason)),
@@ -52,7 +52,7 @@ void history_note_gone(struct db *db, const struct digest *key, const struct dig
            DB_VALUES(DB_INT(number), DB_INT(rows_allowed(db, 16 * KIB, 65536))));
 }
 
-static bool read_gone(struct db *db, sqlite3_stmt *query, struct explanation *ret_why) {
+static bool read_deletion(struct db *db, sqlite3_stmt *query, struct explanation *ret_why) {
     if (!db_next(db, query)) return false;
     enum reason reason = reason_named(db_column_text(query, 0));
     const char *detail = db_column_text(query, 1);
@@ -65,20 +65,20 @@ static bool read_gone(struct db *db, sqlite3_stmt *query, struct explanation *re
     return reason;
 }
 
-bool history_why_gone(struct db *db, const struct digest *key, const struct digest *id,
-                      bool exactly, struct explanation *ret_why) {
+bool history_explain_deletion(struct db *db, const struct digest *key, const struct digest *id,
+                              bool exactly, struct explanation *ret_why) {
     static const char sql[] =
         "SELECT reason, why, uid = ?2 FROM gone WHERE key = ?1 AND (uid = ?2 OR NOT ?3)"
         " ORDER BY uid = ?2 DESC, id DESC";
-    return read_gone(
+    return read_deletion(
         db, db_query(db, sql, DB_VALUES(DB_DIGEST(key), DB_DIGEST(id), DB_INT(exactly))), ret_why);
 }
 
-bool history_find_gone(struct db *db, const char *word, struct explanation *ret_why) {
+bool history_find_deletion(struct db *db, const char *word, struct explanation *ret_why) {
     static const char sql[] = "SELECT reason, why, 1 FROM gone WHERE length(?1) >= ?2"
                               " AND substr(hex(uid), 1, length(?1)) = upper(?1) ORDER BY id DESC";
-    return read_gone(db, db_query(db, sql, DB_VALUES(DB_STRING(word), DB_INT(SHORTEST_ID))),
-                     ret_why);
+    return read_deletion(db, db_query(db, sql, DB_VALUES(DB_STRING(word), DB_INT(MIN_ID_DIGITS))),
+                         ret_why);
 }
 
 void history_clear(struct db *db) {

@@ -20,15 +20,15 @@ void history_add(struct db *db, const struct history_event *event);
 /* Replaces `event` with the latest that `words` pick, if that is later. */
 void history_find(struct db *db, struct text_list words, struct history_event *event);
 
-void history_note_gone(struct db *db, const struct digest *key, const struct digest *id,
-                       enum reason reason, const char *detail);
+void history_add_deletion(struct db *db, const struct digest *key, const struct digest *id,
+                          enum reason reason, const char *detail);
 
 /* Why that entry went or, unless `exactly`, the key's last one. False if none is known to have. */
-bool history_why_gone(struct db *db, const struct digest *key, const struct digest *id,
-                      bool exactly, struct explanation *ret_why);
+bool history_explain_deletion(struct db *db, const struct digest *key, const struct digest *id,
+                              bool exactly, struct explanation *ret_why);
 
 /* The same for an id as typed. */
-bool history_find_gone(struct db *db, const char *word, struct explanation *ret_why);
+bool history_find_deletion(struct db *db, const char *word, struct explanation *ret_why);
 
 /* Forgets the requests, whose labels and paths may be private, and all but the latest entries that
  * went. */

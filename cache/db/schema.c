@@ -54,7 +54,7 @@ const char schema_script[] =
 const char schema_signers_script[] = "ALTER TABLE entries ADD COLUMN signer BLOB;"
                                      "ALTER TABLE programs ADD COLUMN signer BLOB;";
 
-static int give_up(void *unused) {
+static int interrupt(void *unused) {
     (void)unused;
     return 1;
 }
@@ -64,15 +64,15 @@ static struct slice column_bytes(sqlite3_stmt *query, int column) {
     return (struct slice){at, at ? (size_t)sqlite3_column_bytes(query, column) : 0};
 }
 
-static enum schema_verdict verdict_of_failure(int code) {
+static enum schema_match match_of_error(int code) {
     return (code & 0xff) == SQLITE_IOERR ? SCHEMA_UNKNOWN : SCHEMA_OTHER;
 }
 
-static enum schema_verdict compare_listings(sqlite3_stmt *found, sqlite3_stmt *expected) {
+static enum schema_match compare_listings(sqlite3_stmt *found, sqlite3_stmt *expected) {
     for (;;) {
         int expected_code = sqlite3_step(expected);
         int found_code = sqlite3_step(found);
-        if (found_code != expected_code) return verdict_of_failure(found_code);
+        if (found_code != expected_code) return match_of_error(found_code);
         if (found_code == SQLITE_DONE) return SCHEMA_OURS;
         if (found_code != SQLITE_ROW) return SCHEMA_UNKNOWN;
         for (int i = 0; i < sqlite3_column_count(expected); i++)
@@ -81,33 +81,33 @@ static enum schema_verdict compare_listings(sqlite3_stmt *found, sqlite3_stmt *e
     }
 }
 
-static enum schema_verdict compare_within_limits(sqlite3 *sqlite, sqlite3_stmt *expected) {
+static enum schema_match compare_within_limits(sqlite3 *sqlite, sqlite3_stmt *expected) {
     int usual_size = sqlite3_limit(sqlite, SQLITE_LIMIT_LENGTH, SCHEMA_TEXT_SIZE);
-    sqlite3_progress_handler(sqlite, SCHEMA_STEPS, give_up, NULL);
+    sqlite3_progress_handler(sqlite, SCHEMA_STEPS, interrupt, NULL);
     errno = 0;
     sqlite3_stmt *found = NULL;
     int code = sqlite3_prepare_v2(sqlite, LISTING, -1, &found, NULL);
-    enum schema_verdict verdict =
-        code == SQLITE_OK ? compare_listings(found, expected) : verdict_of_failure(code);
+    enum schema_match match =
+        code == SQLITE_OK ? compare_listings(found, expected) : match_of_error(code);
     /* SQLite reports some failed allocations as a damaged schema or an empty column. */
-    if (verdict == SCHEMA_OTHER && errno == ENOMEM) verdict = SCHEMA_UNKNOWN;
+    if (match == SCHEMA_OTHER && errno == ENOMEM) match = SCHEMA_UNKNOWN;
     sqlite3_finalize(found);
     sqlite3_progress_handler(sqlite, 0, NULL, NULL);
     sqlite3_limit(sqlite, SQLITE_LIMIT_LENGTH, usual_size);
-    return verdict;
+    return match;
 }
 
-enum schema_verdict schema_check(sqlite3 *sqlite, bool has_signers) {
-    enum schema_verdict verdict = SCHEMA_UNKNOWN;
-    sqlite3 *model = NULL;
+enum schema_match schema_check(sqlite3 *sqlite, bool has_signers) {
+    enum schema_match match = SCHEMA_UNKNOWN;
+    sqlite3 *reference = NULL;
     sqlite3_stmt *expected = NULL;
     const char *additions = has_signers ? schema_signers_script : "";
-    if (sqlite3_open(":memory:", &model) == SQLITE_OK &&
-        sqlite3_exec(model, schema_script, NULL, NULL, NULL) == SQLITE_OK &&
-        sqlite3_exec(model, additions, NULL, NULL, NULL) == SQLITE_OK &&
-        sqlite3_prepare_v2(model, LISTING, -1, &expected, NULL) == SQLITE_OK)
-        verdict = compare_within_limits(sqlite, expected);
+    if (sqlite3_open(":memory:", &reference) == SQLITE_OK &&
+        sqlite3_exec(reference, schema_script, NULL, NULL, NULL) == SQLITE_OK &&
+        sqlite3_exec(reference, additions, NULL, NULL, NULL) == SQLITE_OK &&
+        sqlite3_prepare_v2(reference, LISTING, -1, &expected, NULL) == SQLITE_OK)
+        match = compare_within_limits(sqlite, expected);
     sqlite3_finalize(expected);
-    sqlite3_close(model);
-    return verdict;
+    sqlite3_close(reference);
+    return match;
 }

@@ -14,45 +14,45 @@
 /* Misses wait for a step to end. */
 #define STEP_MS 50
 
-static bool describes(const struct entry_row *row, const struct entry_inputs *entry_inputs,
+static bool describes(const struct entry_row *row, const struct entry_inputs *inputs,
                       const struct entry *entry) {
     struct outputs outputs;
     struct label label;
     outputs_decode(block_slice(entry->outputs), &outputs);
-    label_make(&entry_inputs->request, &outputs, &label);
+    label_make(&inputs->request, &outputs, &label);
     return text_equals(row->label, label.text) && text_equals(row->program, label.program) &&
            text_equals(row->arch, label.arch) &&
-           text_equals(row->compiler, entry_inputs->request.compiler.version) &&
+           text_equals(row->compiler, inputs->request.compiler.version) &&
            row->status == outputs.status && row->size == entry->outputs->size;
 }
 
-static bool gives_key(const struct entry_inputs *entry_inputs, const struct entry *entry) {
-    struct digest key = key_of(&entry_inputs->request);
+static bool gives_key(const struct entry_inputs *inputs, const struct entry *entry) {
+    struct digest key = key_of(&inputs->request);
     return digest_equals(&key, &entry->key);
 }
 
 const char *verify_entry(struct db *db, int64_t number) {
     struct entry_row *row = entry_list_row(db, number);
     struct entry *entry = entry_table_load_one(db, number);
-    struct entry_inputs entry_inputs;
+    struct entry_inputs inputs;
     const char *problem = NULL;
-    if (!entry_inputs_open(&entry_inputs, db, number))
+    if (!entry_inputs_open(&inputs, db, number))
         problem = "its request is missing or damaged";
     else if (!row || !entry)
         problem = "its code or dependency set does not match its checksum";
-    else if (!describes(row, &entry_inputs, entry))
+    else if (!describes(row, &inputs, entry))
         problem = "its row does not describe its request and result";
-    else if (row->has_texts && !entry_inputs_load_texts(&entry_inputs))
+    else if (row->has_texts && !entry_inputs_load_texts(&inputs))
         problem = "its source is missing or damaged";
-    else if (row->has_texts && !gives_key(&entry_inputs, entry))
+    else if (row->has_texts && !gives_key(&inputs, entry))
         problem = "its request does not give its key";
-    entry_inputs_close(&entry_inputs);
+    entry_inputs_close(&inputs);
     entry_unref(entry);
     free(row);
     return problem;
 }
 
-static void condemn(struct verifier *verifier, int64_t number, const char *problem) {
+static void reject_entry(struct verifier *verifier, int64_t number, const char *problem) {
     struct entry_row *row = entry_list_row(verifier->db, number);
     if (row) verifier->report(verifier->context, row, problem);
     if (row && verifier->deleted_ids)
@@ -60,11 +60,11 @@ static void condemn(struct verifier *verifier, int64_t number, const char *probl
     free(row);
 }
 
-static bool is_sound_blob(struct db *db, int64_t blob) {
+static bool blob_is_valid(struct db *db, int64_t blob) {
     struct block *content = blob_get(db, blob, &(struct digest){0});
-    bool sound = content;
+    bool is_valid = content;
     block_unref(content);
-    return sound;
+    return is_valid;
 }
 
 static bool is_used(struct db *db, int64_t blob) {
@@ -78,11 +78,12 @@ static bool is_used(struct db *db, int64_t blob) {
 static void check_blob(struct verifier *verifier, int64_t blob) {
     struct db *db = verifier->db;
     bool used = is_used(db, blob);
-    if ((used && is_sound_blob(db, blob)) || db->error) return;
+    if ((used && blob_is_valid(db, blob)) || db->error) return;
     struct buffer rows = BUFFER_UP_TO(GIB);
-    entry_table_using(db, blob, &rows);
+    entry_table_blob_users(db, blob, &rows);
     for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
-        condemn(verifier, (int64_t)reader_u64(&in), "one of its blobs does not match its digest");
+        reject_entry(verifier, (int64_t)reader_u64(&in),
+                     "one of its blobs does not match its digest");
     buffer_free(&rows);
     if (!used) verifier->report(verifier->context, NULL, "a blob belongs to no entry");
     if (!verifier->deleted_ids) return;
@@ -96,7 +97,7 @@ static bool has_damaged_blob(struct db *db, int64_t row) {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         int64_t blob = entry_table_part(db, row, role);
         if (db_run(db, "SELECT 1 FROM blobs WHERE id = ?", DB_VALUES(DB_INT(blob))) &&
-            !is_sound_blob(db, blob))
+            !blob_is_valid(db, blob))
             return true;
     }
     return false;
@@ -111,14 +112,13 @@ static bool lacks_headers(struct db *db, int64_t row) {
                " WHERE entry = own.entry AND role = ?) ORDER BY entry LIMIT 1",
                DB_VALUES(DB_INT(set), DB_INT(ROLE_SOURCE))))
         return false;
-    struct entry_inputs entry_inputs;
-    bool whole = entry_inputs_open(&entry_inputs, db, row) && entry_inputs_load_deps(&entry_inputs);
-    for (uint32_t i = 0; whole && i < entry_inputs.deps.count; i++)
-        whole = entry_inputs.deps.deps[i].kind != DEP_CONTENT ||
+    struct entry_inputs inputs;
+    bool whole = entry_inputs_open(&inputs, db, row) && entry_inputs_load_deps(&inputs);
+    for (uint32_t i = 0; whole && i < inputs.deps.count; i++)
+        whole = inputs.deps.deps[i].kind != DEP_CONTENT ||
                 db_run(db, "SELECT 1 FROM headers WHERE deps = ? AND blob = ?",
-                       DB_VALUES(DB_INT(set),
-                                 DB_INT(blob_find(db, &entry_inputs.deps.deps[i].digest))));
-    entry_inputs_close(&entry_inputs);
+                       DB_VALUES(DB_INT(set), DB_INT(blob_find(db, &inputs.deps.deps[i].digest))));
+    entry_inputs_close(&inputs);
     return !whole;
 }
 
@@ -126,7 +126,7 @@ static void check_entry(struct verifier *verifier, int64_t row) {
     const char *problem = verify_entry(verifier->db, row);
     if (problem && has_damaged_blob(verifier->db, row)) return;
     if (!problem && lacks_headers(verifier->db, row)) problem = "a header that it read is not kept";
-    if (problem) condemn(verifier, row, problem);
+    if (problem) reject_entry(verifier, row, problem);
 }
 
 static void check_program(struct verifier *verifier, int64_t row) {

@@ -31,22 +31,22 @@ static bool has_texts(const struct comparison *comparison) {
 
 /* An option, variable, in-memory header or input. Two lists of them are paired by group and name.
  */
-struct item {
+struct named_item {
     const char *group, *name;
     size_t name_length;
     struct slice content;
     const char *separate; /* an option's value, if it is the next in the list */
 };
 
-static int by_name(const struct item *a, const struct item *b) {
+static int by_name(const struct named_item *a, const struct named_item *b) {
     int order = strcmp(a->group, b->group);
     if (!order) order = strncmp(a->name, b->name, min_u64(a->name_length, b->name_length));
     return order ? order : (a->name_length > b->name_length) - (a->name_length < b->name_length);
 }
 
 /* Namesakes stay in the order of their list. */
-static int by_name_and_place(const void *first, const void *second) {
-    const struct item *a = first, *b = second;
+static int by_name_and_position(const void *first, const void *second) {
+    const struct named_item *a = first, *b = second;
     int order = by_name(a, b);
     return order ? order : (a->content.at > b->content.at) - (a->content.at < b->content.at);
 }
@@ -54,8 +54,8 @@ static int by_name_and_place(const void *first, const void *second) {
 static void list_options(const struct compile_request *request, struct buffer *items) {
     struct text_list options = request_own_options(request);
     for (struct tool_option option; option_next(&options, &option);) {
-        struct item item = {option.name, "", 0, slice_of_text(option.text),
-                            option.separate ? option.separate : ""};
+        struct named_item item = {option.name, "", 0, slice_of_text(option.text),
+                                  option.separate ? option.separate : ""};
         bool repeats = text_ends_with(option.name, "-macro") || strstr(option.name, "include");
         if (repeats || !*option.name) item.name = *option.name ? option.value : option.text;
         item.name_length = strcspn(item.name, "=");
@@ -66,7 +66,8 @@ static void list_options(const struct compile_request *request, struct buffer *i
 static void list_variables(const struct compile_request *request, struct buffer *items) {
     for (struct text_list variables = request->environment; variables.count;) {
         const char *variable = list_next(&variables);
-        struct item item = {"", variable, strcspn(variable, "="), slice_of_text(variable), ""};
+        struct named_item item = {"", variable, strcspn(variable, "="), slice_of_text(variable),
+                                  ""};
         buffer_append(items, &item, sizeof item);
     }
 }
@@ -74,7 +75,7 @@ static void list_variables(const struct compile_request *request, struct buffer 
 static void list_headers(const struct compile_request *request, struct buffer *items) {
     for (struct text_list headers = request->headers; headers.count;) {
         const char *name = list_next(&headers);
-        struct item item = {"", name, strlen(name), slice_of_text(list_next(&headers)), ""};
+        struct named_item item = {"", name, strlen(name), slice_of_text(list_next(&headers)), ""};
         buffer_append(items, &item, sizeof item);
     }
 }
@@ -82,14 +83,14 @@ static void list_headers(const struct compile_request *request, struct buffer *i
 static void list_inputs(const struct compile_request *request, struct buffer *items) {
     struct reader inputs = reader_of(request->inputs);
     for (struct link_input input; link_input_next(&inputs, &input);) {
-        struct item item = {"", input.name, strlen(input.name), input.code, ""};
+        struct named_item item = {"", input.name, strlen(input.name), input.code, ""};
         buffer_append(items, &item, sizeof item);
     }
 }
 
 /* Either item may be NULL. */
 static void report_items(struct comparison *comparison, enum reason reason,
-                         const struct item *pair[2]) {
+                         const struct named_item *pair[2]) {
     struct buffer words[2] = {BUFFER_UP_TO(LIMIT_RESULT), BUFFER_UP_TO(LIMIT_RESULT)};
     struct difference difference = {reason, .has_texts = reason == REASON_HEADER_CHANGED};
     for (int i = 0; i < 2; i++) {
@@ -114,18 +115,19 @@ static void report_items(struct comparison *comparison, enum reason reason,
 static void compare_lists(struct comparison *comparison, enum reason reason,
                           void (*list)(const struct compile_request *, struct buffer *)) {
     struct buffer lists[2] = {BUFFER_UP_TO(GIB), BUFFER_UP_TO(GIB)};
-    const struct item *at[2];
+    const struct named_item *at[2];
     size_t left[2];
     for (int i = 0; i < 2; i++) {
         list(&(i ? comparison->new : comparison->old)->request, &lists[i]);
-        at[i] = (const struct item *)lists[i].at;
+        at[i] = (const struct named_item *)lists[i].at;
         left[i] = lists[i].size / sizeof *at[i];
-        if (left[i]) qsort(lists[i].at, left[i], sizeof *at[i], by_name_and_place);
+        if (left[i]) qsort(lists[i].at, left[i], sizeof *at[i], by_name_and_position);
     }
     bool any = false;
     while ((left[0] || left[1]) && !comparison->has_stopped) {
         int order = !left[0] ? 1 : !left[1] ? -1 : by_name(at[0], at[1]);
-        const struct item *pair[2] = {order <= 0 ? at[0]++ : NULL, order >= 0 ? at[1]++ : NULL};
+        const struct named_item *pair[2] = {order <= 0 ? at[0]++ : NULL,
+                                            order >= 0 ? at[1]++ : NULL};
         left[0] -= order <= 0;
         left[1] -= order >= 0;
         if (!order && slice_equals(pair[0]->content, pair[1]->content) &&
@@ -223,12 +225,12 @@ void compare_requests(struct comparison *comparison) {
     report_words(comparison, REASON_NAME_CHANGED, old->name, new->name);
 }
 
-struct dep_words {
+struct dep_text {
     char text[64];
 };
 
-static struct dep_words describe(const struct dep *dep) {
-    struct dep_words words = {""};
+static struct dep_text describe(const struct dep *dep) {
+    struct dep_text words = {""};
     if (dep->kind == DEP_CONTENT)
         text_format(words.text, sizeof words.text, "%s", text_of_size(dep->size).text);
     else if (dep->kind != DEP_ABSENT)
@@ -238,7 +240,7 @@ static struct dep_words describe(const struct dep *dep) {
 
 static void report_file(struct comparison *comparison, enum reason reason, const char *path,
                         const struct dep *old, const struct dep *new) {
-    struct dep_words before = describe(old), after = describe(new);
+    struct dep_text before = describe(old), after = describe(new);
     bool both_read = old->kind == DEP_CONTENT && new->kind == DEP_CONTENT;
     struct block *old_text = both_read ? entry_inputs_file(comparison->old, old) : NULL;
     struct block *new_text = both_read ? entry_inputs_file(comparison->new, new) : NULL;
@@ -266,17 +268,17 @@ static bool has_changed(const struct dep *old, const struct dep *new) {
 }
 
 /* Whether `mine` is the same file as another path, which on the other side it is not. */
-static const char *lone_alias(const struct entry_inputs *side, const struct dep *mine,
-                              const struct entry_inputs *other, const struct dep *theirs) {
+static const char *unshared_alias(const struct entry_inputs *side, const struct dep *mine,
+                                  const struct entry_inputs *other, const struct dep *theirs) {
     const char *path = side->deps.deps[mine->same_as].path;
-    const struct dep *twin = entry_inputs_dep_at(other, path);
-    return twin && twin->same_as != theirs->same_as ? path : NULL;
+    const struct dep *counterpart = entry_inputs_dep_at(other, path);
+    return counterpart && counterpart->same_as != theirs->same_as ? path : NULL;
 }
 
 static void compare_file(struct comparison *comparison, const struct dep *old,
                          const struct dep *new) {
-    const char *was_alias = lone_alias(comparison->old, old, comparison->new, new);
-    const char *is_alias = lone_alias(comparison->new, new, comparison->old, old);
+    const char *was_alias = unshared_alias(comparison->old, old, comparison->new, new);
+    const char *is_alias = unshared_alias(comparison->new, new, comparison->old, old);
     struct difference difference = {REASON_FILE_CHANGED, .subject = new->path};
     char words[PATH_MAX];
     if (has_changed(old, new)) {

@@ -6,5 +6,5 @@
 
 /* The entry has just become `row` of `db`. Improves on the origin's reason, from what went before:
  * an entry that is gone, or the nearest one under another key. */
-void diagnose(const struct db_chain *db_chain, struct db *db, int64_t row,
-              const struct entry *entry, struct entry_origin *origin);
+void diagnose(const struct db_chain *chain, struct db *db, int64_t row, const struct entry *entry,
+              struct entry_origin *origin);

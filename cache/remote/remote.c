@@ -4,15 +4,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/remote/backend.h"
+#include "cache/remote/common/backend.h"
 #include "cache/remote/optional.h"
 #include "proto/limits.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 #define NAME_CHARACTERS HEX_DIGITS "ghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ./"
-#define LEAST_DIGEST_DIGITS 16
-#define LEAST_PROGRESS (4 * KIB)
-#define LIMIT_STOCK (4 * GIB) /* some 24 million objects */
+#define MIN_DIGEST_DIGITS 16
+#define MIN_PROGRESS (4 * KIB)
+#define MAX_LISTING_SIZE (4 * GIB) /* some 24 million objects */
 
 #ifdef HAS_HIREDIS
 #define IF_HIREDIS(with, without) with
@@ -31,7 +31,7 @@ static const struct scheme {
     const struct backend *backend; /* NULL if this build lacks the library */
     const char *library, *package;
 } schemes[] = {
-    {"file", &dir_backend, NULL, NULL},
+    {"file", &file_backend, NULL, NULL},
     {"redis", IF_HIREDIS(&redis_backend, NULL), "hiredis", "libhiredis-dev"},
     {"valkey", IF_HIREDIS(&redis_backend, NULL), "hiredis", "libhiredis-dev"},
     {"http", IF_CURL(&http_backend, NULL), "libcurl", "libcurl4-openssl-dev"},
@@ -67,30 +67,30 @@ struct remote_config *remote_config_new(const char *url, const struct remote_opt
     const struct backend *backend =
         url_parse(url, &parsed, err) ? backend_of(parsed.scheme, err) : NULL;
     if (!backend) return NULL;
-    struct remote_config *site = must(calloc(1, backend->site_size));
-    *site = (struct remote_config){backend, *options, parsed, {site->url.password}};
-    if (backend->configure(site, err)) return site;
-    remote_config_free(site);
+    struct remote_config *config = must(calloc(1, backend->config_size));
+    *config = (struct remote_config){backend, *options, parsed, {config->url.password}};
+    if (backend->configure(config, err)) return config;
+    remote_config_free(config);
     return NULL;
 }
 
-void remote_config_free(struct remote_config *site) {
-    if (site) explicit_bzero(site, site->backend->site_size);
-    free(site);
+void remote_config_free(struct remote_config *config) {
+    if (config) explicit_bzero(config, config->backend->config_size);
+    free(config);
 }
 
-bool remote_config_has_leases(const struct remote_config *site) {
-    return site->backend->lease;
+bool remote_config_has_leases(const struct remote_config *config) {
+    return config->backend->lease;
 }
 
-struct remote *remote_new(const struct remote_config *site) {
-    struct remote *remote = must(calloc(1, site->backend->remote_size));
-    remote->site = site;
+struct remote *remote_new(const struct remote_config *config) {
+    struct remote *remote = must(calloc(1, config->backend->remote_size));
+    remote->config = config;
     return remote;
 }
 
 void remote_free(struct remote *remote) {
-    if (remote && remote->site->backend->disconnect) remote->site->backend->disconnect(remote);
+    if (remote && remote->config->backend->disconnect) remote->config->backend->disconnect(remote);
     free(remote);
 }
 
@@ -102,10 +102,10 @@ static bool name_is_valid(const char *name) {
 
 bool name_is_kilns(const char *name) {
     return name_is_valid(name) && strspn(name, HEX_DIGITS) == 2 && strrchr(name, '/') == name + 2 &&
-           strspn(name + 3, HEX_DIGITS) >= LEAST_DIGEST_DIGITS;
+           strspn(name + 3, HEX_DIGITS) >= MIN_DIGEST_DIGITS;
 }
 
-bool holder_parse(struct slice text, struct lease_holder *ret_holder) {
+bool lease_holder_parse(struct slice text, struct lease_holder *ret_holder) {
     struct lease_holder holder = {0};
     if (!text.size || text.size >= sizeof holder.text) return false;
     memcpy(holder.text, text.at, text.size);
@@ -119,15 +119,15 @@ static bool check_name(const char *name, struct error *err) {
 }
 
 static bool check_writable(const struct remote *remote, struct error *err) {
-    return !remote->site->options.is_read_only ||
+    return !remote->config->options.is_read_only ||
            fail(err, ERROR_INVALID, "the remote cache is read-only");
 }
 
 static bool check_lease(const struct remote *remote, const char *name,
                         const struct lease_holder *self, struct error *err) {
-    if (!remote_config_has_leases(remote->site))
-        return fail(err, ERROR_INVALID, "%s:// has no leases", remote->site->url.scheme);
-    if (self && !holder_parse(slice_of_text(self->text), &(struct lease_holder){0}))
+    if (!remote_config_has_leases(remote->config))
+        return fail(err, ERROR_INVALID, "%s:// has no leases", remote->config->url.scheme);
+    if (self && !lease_holder_parse(slice_of_text(self->text), &(struct lease_holder){0}))
         return fail(err, ERROR_INVALID, "a lease's holder must be named in hex");
     return check_name(name, err) && (!self || check_writable(remote, err));
 }
@@ -135,55 +135,56 @@ static bool check_lease(const struct remote *remote, const char *name,
 bool remote_get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
     *ret_object = NULL;
-    return check_name(name, err) && remote->site->backend->get(remote, name, ret_object, err);
+    return check_name(name, err) && remote->config->backend->get(remote, name, ret_object, err);
 }
 
 bool remote_put(struct remote *remote, const char *name, struct slice object, struct error *err) {
     if (object.size > LIMIT_RESULT) return fail(err, ERROR_LIMIT, "the object is too large");
     return check_name(name, err) && check_writable(remote, err) &&
-           remote->site->backend->put(remote, name, object, err);
+           remote->config->backend->put(remote, name, object, err);
 }
 
 bool remote_lease(struct remote *remote, const char *name, const struct lease_holder *self,
                   uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
     *ret_holder = (struct lease_holder){0};
     return check_lease(remote, name, self, err) &&
-           remote->site->backend->lease(remote, name, self, ms ? min_u64(ms, INT32_MAX) : 1,
-                                        ret_holder, err);
+           remote->config->backend->lease(remote, name, self, ms ? min_u64(ms, INT32_MAX) : 1,
+                                          ret_holder, err);
 }
 
 bool remote_release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
     return check_lease(remote, name, self, err) &&
-           remote->site->backend->release(remote, name, self, err);
+           remote->config->backend->release(remote, name, self, err);
 }
 
-struct item {
+struct listed_object {
     uint64_t size, idle_ms;
     char name[NAME_CAPACITY];
 };
 
-bool stock_add(struct stock *stock, const char *name, uint64_t size, int64_t idle_ms,
-               struct error *err) {
+bool listing_add(struct object_listing *listing, const char *name, uint64_t size, int64_t idle_ms,
+                 struct error *err) {
     if (!name_is_kilns(name)) return true;
     /* A size that a server made up must not overflow the sums. */
-    struct item item = {min_u64(size, 256 * GIB), idle_ms > 0 ? (uint64_t)idle_ms : 0, ""};
+    struct listed_object item = {min_u64(size, 256 * GIB), idle_ms > 0 ? (uint64_t)idle_ms : 0, ""};
     text_format(item.name, sizeof item.name, "%s", name);
-    buffer_append(&stock->items, &item, sizeof item);
-    return !stock->items.error || fail(err, ERROR_LIMIT, "there are too many objects to sweep");
+    buffer_append(&listing->items, &item, sizeof item);
+    return !listing->items.error || fail(err, ERROR_LIMIT, "there are too many objects to sweep");
 }
 
 static int by_name(const void *a, const void *b) {
-    return strcmp(((const struct item *)a)->name, ((const struct item *)b)->name);
+    return strcmp(((const struct listed_object *)a)->name, ((const struct listed_object *)b)->name);
 }
 
 static int idlest_first(const void *a, const void *b) {
-    uint64_t a_ms = ((const struct item *)a)->idle_ms, b_ms = ((const struct item *)b)->idle_ms;
+    uint64_t a_ms = ((const struct listed_object *)a)->idle_ms,
+             b_ms = ((const struct listed_object *)b)->idle_ms;
     return a_ms == b_ms ? by_name(a, b) : a_ms > b_ms ? -1 : 1;
 }
 
 /* Returns how many are left: a listing that is made while others write may repeat itself. */
-static size_t put_in_order(struct item *items, size_t count) {
+static size_t sort_unique(struct listed_object *items, size_t count) {
     if (!count) return 0;
     qsort(items, count, sizeof *items, by_name);
     size_t unique = 1;
@@ -193,54 +194,54 @@ static size_t put_in_order(struct item *items, size_t count) {
     return unique;
 }
 
-bool remote_gc_run(struct remote *remote, struct remote_gc *sweep, struct error *err) {
-    const struct backend *backend = remote->site->backend;
-    struct stock stock = {BUFFER_UP_TO(LIMIT_STOCK)};
-    bool ok = (sweep->is_dry || check_writable(remote, err)) &&
-              backend->list(remote, !sweep->is_dry, &stock, err);
-    struct item *items = (struct item *)stock.items.at;
-    size_t count = ok ? put_in_order(items, stock.items.size / sizeof *items) : 0;
+bool remote_gc_run(struct remote *remote, struct remote_gc *gc, struct error *err) {
+    const struct backend *backend = remote->config->backend;
+    struct object_listing listing = {BUFFER_UP_TO(MAX_LISTING_SIZE)};
+    bool ok = (gc->is_dry || check_writable(remote, err)) &&
+              backend->list(remote, !gc->is_dry, &listing, err);
+    struct listed_object *items = (struct listed_object *)listing.items.at;
+    size_t count = ok ? sort_unique(items, listing.items.size / sizeof *items) : 0;
 
-    sweep->removed = sweep->removed_bytes = sweep->kept_bytes = 0;
-    sweep->kept = count;
-    for (size_t i = 0; i < count; i++) sweep->kept_bytes += items[i].size;
+    gc->removed = gc->removed_bytes = gc->kept_bytes = 0;
+    gc->kept = count;
+    for (size_t i = 0; i < count; i++) gc->kept_bytes += items[i].size;
     for (size_t i = 0; i < count; i++) {
-        if (items[i].idle_ms < sweep->older_ms && sweep->kept_bytes <= sweep->max_bytes) break;
-        ok = sweep->is_dry || backend->remove(remote, items[i].name, err);
+        if (items[i].idle_ms < gc->older_ms && gc->kept_bytes <= gc->max_bytes) break;
+        ok = gc->is_dry || backend->remove(remote, items[i].name, err);
         if (!ok) break;
-        sweep->removed++;
-        sweep->removed_bytes += items[i].size;
-        sweep->kept--;
-        sweep->kept_bytes -= items[i].size;
+        gc->removed++;
+        gc->removed_bytes += items[i].size;
+        gc->kept--;
+        gc->kept_bytes -= items[i].size;
     }
-    buffer_free(&stock.items);
+    buffer_free(&listing.items);
     return ok;
 }
 
-struct quote quote_server(const struct remote_config *site, struct slice words) {
-    for (size_t i = 0; i < COUNT_OF(site->secrets) && site->secrets[i]; i++)
-        if (*site->secrets[i] && slice_contains(words, site->secrets[i]))
-            return (struct quote){"(words that hold a secret)"};
-    struct quote quote = {0};
+struct server_text quote_server(const struct remote_config *config, struct slice words) {
+    for (size_t i = 0; i < COUNT_OF(config->secrets) && config->secrets[i]; i++)
+        if (*config->secrets[i] && slice_contains(words, config->secrets[i]))
+            return (struct server_text){"(words that hold a secret)"};
+    struct server_text quote = {0};
     for (size_t i = 0; i < min_u64(words.size, sizeof quote.text - 1); i++)
         quote.text[i] = words.at[i] >= ' ' && words.at[i] <= '~' ? (char)words.at[i] : '?';
     return quote;
 }
 
-struct timeout timeout_begin(const struct remote_config *site) {
-    uint64_t timeout_ms = min_u64(site->options.timeout_ms, INT32_MAX);
-    return (struct timeout){clock_monotonic_ms() + (int64_t)timeout_ms, timeout_ms, 0};
+struct stall_timer stall_timer_start(const struct remote_config *config) {
+    uint64_t timeout_ms = min_u64(config->options.timeout_ms, INT32_MAX);
+    return (struct stall_timer){clock_monotonic_ms() + (int64_t)timeout_ms, timeout_ms, 0};
 }
 
-int timeout_left_ms(struct timeout *timeout, uint64_t moved) {
-    if (moved >= timeout->moved + LEAST_PROGRESS) {
-        timeout->moved = moved;
-        timeout->deadline_ms = clock_monotonic_ms() + (int64_t)timeout->timeout_ms;
+int stall_timer_left_ms(struct stall_timer *timer, uint64_t moved) {
+    if (moved >= timer->moved + MIN_PROGRESS) {
+        timer->moved = moved;
+        timer->deadline_ms = clock_monotonic_ms() + (int64_t)timer->timeout_ms;
     }
-    return clock_poll_timeout(timeout->deadline_ms);
+    return clock_poll_timeout(timer->deadline_ms);
 }
 
-bool fail_silent(const struct remote_config *site, struct error *err) {
+bool fail_timeout(const struct remote_config *config, struct error *err) {
     return fail(err, ERROR_TIMEOUT, "the server was silent for %s",
-                text_of_duration(site->options.timeout_ms).text);
+                text_of_duration(config->options.timeout_ms).text);
 }

@@ -27,11 +27,11 @@ const char *remote_schemes(void);
  * NULL if the URL is wrong, or this build or machine lacks the library. */
 struct remote_config *remote_config_new(const char *url, const struct remote_options *options,
                                         struct error *err);
-void remote_config_free(struct remote_config *site);
-bool remote_config_has_leases(const struct remote_config *site);
+void remote_config_free(struct remote_config *config);
+bool remote_config_has_leases(const struct remote_config *config);
 
 /* The site must outlive it. */
-struct remote *remote_new(const struct remote_config *site);
+struct remote *remote_new(const struct remote_config *config);
 void remote_free(struct remote *remote);
 
 /* Names are such as "3f/3fa2...c1.0": letters, digits, dots and slashes. No part starts with a
@@ -67,4 +67,4 @@ struct remote_gc {
     uint64_t removed, removed_bytes, kept, kept_bytes;
 };
 
-bool remote_gc_run(struct remote *remote, struct remote_gc *sweep, struct error *err);
+bool remote_gc_run(struct remote *remote, struct remote_gc *gc, struct error *err);

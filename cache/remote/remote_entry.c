@@ -34,16 +34,16 @@ struct object_name lease_name(const struct remote_address *address) {
     return name_of(address, "lease");
 }
 
-static void encode_body(struct buffer *out, const struct remote_entry *remote_entry) {
-    buffer_bytes(out, digest_slice(&remote_entry->address.key));
-    buffer_u32(out, remote_entry->address.scope);
-    buffer_u32(out, remote_entry->pch_flags);
-    buffer_u32(out, remote_entry->compile_ms);
-    buffer_u64(out, (uint64_t)remote_entry->created_us);
-    buffer_bytes(out, remote_entry->deps);
-    buffer_bytes(out, remote_entry->outputs);
-    buffer_bytes(out, remote_entry->request);
-    buffer_bytes(out, remote_entry->files);
+static void encode_body(struct buffer *out, const struct remote_entry *entry) {
+    buffer_bytes(out, digest_slice(&entry->address.key));
+    buffer_u32(out, entry->address.scope);
+    buffer_u32(out, entry->pch_flags);
+    buffer_u32(out, entry->compile_ms);
+    buffer_u64(out, (uint64_t)entry->created_us);
+    buffer_bytes(out, entry->deps);
+    buffer_bytes(out, entry->outputs);
+    buffer_bytes(out, entry->request);
+    buffer_bytes(out, entry->files);
 }
 
 static bool decode_body(struct slice body, struct remote_entry *ret) {
@@ -62,22 +62,22 @@ static bool decode_body(struct slice body, struct remote_entry *ret) {
 
 static void append_compressed(struct buffer *out, struct slice body) {
     size_t capacity = ZSTD_compressBound(body.size);
-    uint8_t *room = buffer_reserve(out, sizeof(uint32_t) + capacity);
-    if (!room) return;
+    uint8_t *packed = buffer_reserve(out, sizeof(uint32_t) + capacity);
+    if (!packed) return;
     size_t size =
-        ZSTD_compress(room + sizeof(uint32_t), capacity, body.at, body.size, COMPRESSION_LEVEL);
+        ZSTD_compress(packed + sizeof(uint32_t), capacity, body.at, body.size, COMPRESSION_LEVEL);
     if (ZSTD_isError(size)) {
         out->error = BUFFER_OUT_OF_MEMORY;
         return;
     }
-    store_u32(room, (uint32_t)size);
+    store_u32(packed, (uint32_t)size);
     out->size += sizeof(uint32_t) + size;
 }
 
-void remote_entry_pack(const struct remote_entry *remote_entry, const struct keyring *keyring,
+void remote_entry_pack(const struct remote_entry *entry, const struct keyring *keyring,
                        struct buffer *out) {
     struct buffer body = BUFFER_UP_TO(LIMIT_RESULT);
-    encode_body(&body, remote_entry);
+    encode_body(&body, entry);
     buffer_u32(out, MAGIC);
     buffer_u32(out, FORMAT);
     buffer_u32(out, (uint32_t)body.size);
@@ -96,28 +96,28 @@ struct digest slot_fingerprint(const struct block *object) {
     return digest_of((struct slice){object->bytes + object->size - size, size});
 }
 
-static enum slot_kind flawed(struct slot *slot, enum slot_kind kind, const char *problem) {
+static enum slot_kind reject(struct slot *slot, enum slot_kind kind, const char *problem) {
     error_set(&slot->problem, ERROR_INVALID, "%s", problem);
     return kind;
 }
 
 /* The headers that come with it will be stored under the digests that its set gives them. */
-static bool has_sound_parts(const struct remote_entry *remote_entry) {
+static bool has_valid_parts(const struct remote_entry *entry) {
     struct dep_set set;
     struct file_answers files = {0};
     struct outputs outputs;
-    bool sound = deps_decode(remote_entry->deps, &set) &&
-                 outputs_decode(remote_entry->outputs, &outputs) && !outputs.reports.size &&
-                 (!remote_entry->files.size || file_answers_decode(remote_entry->files, &files));
-    for (uint32_t i = 0; sound && remote_entry->files.size && i < set.count; i++) {
+    bool is_valid = deps_decode(entry->deps, &set) && outputs_decode(entry->outputs, &outputs) &&
+                    !outputs.reports.size &&
+                    (!entry->files.size || file_answers_decode(entry->files, &files));
+    for (uint32_t i = 0; is_valid && entry->files.size && i < set.count; i++) {
         if (set.deps[i].kind != DEP_CONTENT) continue;
         struct file_answer file = {0};
-        sound = file_answers_next(&files, &file);
+        is_valid = file_answers_next(&files, &file);
         struct digest digest = digest_of(file.content);
-        sound = sound && digest_equals(&digest, &set.deps[i].digest);
+        is_valid = is_valid && digest_equals(&digest, &set.deps[i].digest);
     }
     free(set.deps);
-    return sound;
+    return is_valid;
 }
 
 static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size,
@@ -125,12 +125,12 @@ static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size
     if (size > LIMIT_RESULT || !(slot->body = block_new(size)) ||
         ZSTD_decompress(slot->body->bytes, size, packed.at, packed.size) != size ||
         !decode_body(block_slice(slot->body), &slot->remote_entry) ||
-        !has_sound_parts(&slot->remote_entry))
-        return flawed(slot, SLOT_DAMAGED, "it is malformed");
+        !has_valid_parts(&slot->remote_entry))
+        return reject(slot, SLOT_DAMAGED, "it is malformed");
     const struct remote_address *found = &slot->remote_entry.address;
     return digest_equals(&found->key, &address->key) && found->scope == address->scope
                ? SLOT_VALID
-               : flawed(slot, SLOT_DAMAGED, "it is another request's");
+               : reject(slot, SLOT_DAMAGED, "it is another request's");
 }
 
 /* Nothing is unpacked until its seal has passed. */
@@ -138,12 +138,12 @@ static enum slot_kind examine(struct slot *slot, struct slice object,
                               const struct remote_address *address, const struct keyring *keyring) {
     struct reader in = reader_of(object);
     uint32_t magic = reader_u32(&in), format = reader_u32(&in), size = reader_u32(&in);
-    if (magic != MAGIC) return flawed(slot, SLOT_DAMAGED, "it is not one of Kiln's");
+    if (magic != MAGIC) return reject(slot, SLOT_DAMAGED, "it is not one of Kiln's");
     struct slice packed = reader_bytes(&in);
     struct digest digest = digest_of((struct slice){object.at, object.size - in.left});
     if (!slice_equals(reader_take(&in, DIGEST_SIZE), digest_slice(&digest)))
-        return flawed(slot, SLOT_DAMAGED, "it does not match its checksum");
-    if (format != FORMAT) return flawed(slot, SLOT_NEWER, "a newer Kiln wrote it");
+        return reject(slot, SLOT_DAMAGED, "it does not match its checksum");
+    if (format != FORMAT) return reject(slot, SLOT_NEWER, "a newer Kiln wrote it");
     if (!keyring_accepts(keyring, PURPOSE, digest_slice(&digest), reader_take(&in, in.left),
                          &slot->provenance, &slot->problem))
         return SLOT_UNTRUSTED;

@@ -11,15 +11,15 @@
 #include "base/text.h"
 #include "proto/endpoint.h"
 
-struct surroundings {
+struct host_identity {
     char text[128];
 };
 
 /* Processes that agree on this see the same process ids and sockets. */
-static struct surroundings own_surroundings(void) {
+static struct host_identity own_identity(void) {
     char boot[64];
     struct stat processes = {0}, mounts = {0};
-    struct surroundings own;
+    struct host_identity own;
     file_first_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     stat("/proc/self/ns/pid", &processes);
     stat("/proc/self/ns/mnt", &mounts);
@@ -43,7 +43,7 @@ enum lock_result lock_take(const char *path, const char *note, int *ret_fd, stru
         return busy ? LOCK_BUSY : LOCK_FAILED;
     }
     /* On a full disk the note is lost, and the lock still holds. */
-    if (ftruncate(fd, 0) == 0) dprintf(fd, "%s\n%s%d\n", note, own_surroundings().text, getpid());
+    if (ftruncate(fd, 0) == 0) dprintf(fd, "%s\n%s%d\n", note, own_identity().text, getpid());
     *ret_fd = fd;
     return LOCK_TAKEN;
 }
@@ -58,8 +58,8 @@ bool lock_holder_is_local(const char *path) {
     struct buffer text = BUFFER_UP_TO(16 * KIB);
     file_read(path, &text, &(struct error){0});
     const char *line = strchr(buffer_string(&text), '\n');
-    const char *pid = line ? text_after(line + 1, own_surroundings().text) : NULL;
-    bool is_near = pid && process_is_running((pid_t)strtol(pid, NULL, 10));
+    const char *pid = line ? text_after(line + 1, own_identity().text) : NULL;
+    bool is_local = pid && process_is_running((pid_t)strtol(pid, NULL, 10));
     buffer_free(&text);
-    return is_near;
+    return is_local;
 }

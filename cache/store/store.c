@@ -35,7 +35,7 @@ struct store {
     int lock;
     struct db db, stand_in;
     struct mounts mounts;
-    struct db_chain db_chain;
+    struct db_chain chain;
     struct error note;
 };
 
@@ -59,7 +59,7 @@ struct store *store_new(const struct store_options *options) {
 void store_set_client(struct store *store, const char *bundles, const struct keyring *keyring) {
     if (text_equals(store->bundles, bundles) && keyring_trusts_same(&store->keyring, keyring))
         return;
-    mounts_set_aside(&store->mounts);
+    mounts_make_idle(&store->mounts);
     free(store->bundles);
     store->bundles = must(strdup(bundles));
     store->keyring = *keyring;
@@ -209,24 +209,24 @@ struct db *store_db_for_writing(struct store *store) {
 }
 
 static void list_own_shelves(struct store *store) {
-    struct db_chain *db_chain = &store->db_chain;
-    db_chain->count = 0;
-    if (store_attach(store) >= STORE_READ_ONLY) db_chain->at[db_chain->count++] = &store->db;
+    struct db_chain *chain = &store->chain;
+    chain->count = 0;
+    if (store_attach(store) >= STORE_READ_ONLY) chain->at[chain->count++] = &store->db;
     home_of(store);
-    if (store->stand_in.writable) db_chain->at[db_chain->count++] = &store->stand_in;
+    if (store->stand_in.writable) chain->at[chain->count++] = &store->stand_in;
 }
 
 static void list_mounts(struct store *store) {
     mounts_refresh(&store->mounts, store->bundles, &store->keyring);
     for (size_t i = 0; i < store->mounts.count; i++)
         if (store->mounts.at[i]->db.sqlite)
-            store->db_chain.at[store->db_chain.count++] = &store->mounts.at[i]->db;
+            store->chain.at[store->chain.count++] = &store->mounts.at[i]->db;
 }
 
 const struct db_chain *store_db_chain(struct store *store) {
     list_own_shelves(store);
     list_mounts(store);
-    return &store->db_chain;
+    return &store->chain;
 }
 
 static bool is_in_transaction(const struct db *db) {
@@ -328,12 +328,12 @@ static void load_from_shelf(struct store *store, struct db *db, const struct dig
 
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
                 struct store_search *search, struct entry_array *ret_entries) {
-    const struct db_chain *db_chain = &store->db_chain;
+    const struct db_chain *chain = &store->chain;
     list_own_shelves(store);
     /* A bundle is read whole before its first use, which a hit in the store need not wait for. */
     for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
-        if (search->next_db < db_chain->count) {
-            struct db *db = db_chain->at[search->next_db];
+        if (search->next_db < chain->count) {
+            struct db *db = chain->at[search->next_db];
             load_from_shelf(store, db, key, skipped_ids, search, ret_entries);
             /* Pins and imports can give a key more than one list holds. */
             search->next_db += ret_entries->count < ENTRIES_PER_KEY;
@@ -394,7 +394,7 @@ static void add(struct store *store, struct db *db, struct addition *addition) {
 
 struct new_entry {
     struct addition addition;
-    const struct db_chain *db_chain;
+    const struct db_chain *chain;
     const struct entry *entry;
     struct entry_origin *origin;
 };
@@ -409,9 +409,9 @@ static void write_entry(struct addition *addition, struct db *db) {
     /* Another client may have compiled it during the fetch, and every client trusts that one. */
     if (new->origin->is_fetched && was_compiled_here(db, &new->entry->id)) return;
     int64_t row = entry_table_insert(db, new->entry, new->origin);
-    if (!new->origin->is_fetched) diagnose(new->db_chain, db, row, new->entry, new->origin);
+    if (!new->origin->is_fetched) diagnose(new->chain, db, row, new->entry, new->origin);
     entry_table_set_reason(db, row, new->origin);
-    evict_surplus(db, &new->entry->key, row, addition->evicted_ids);
+    evict_excess_versions(db, &new->entry->key, row, addition->evicted_ids);
     /* Rolling back spares the entries that were evicted in vain. */
     if (!evict_to_fit(db, row, addition->evicted_ids))
         db_set_error(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
@@ -421,7 +421,7 @@ static void note_not_stored(struct store *store, struct db *db, const struct ent
                             const char *cause) {
     if (!db->sqlite) return;
     db_begin(db);
-    history_note_gone(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
+    history_add_deletion(db, &entry->key, &entry->id, REASON_NOT_STORED, cause);
     commit(store, db);
     if (db->error) recover(store, db);
     if (db == &store->db && db->sqlite) disk_reserve_hold_spare(db, store->spare_path);
@@ -515,8 +515,8 @@ struct block *store_open_program(struct store *store, const char *name, struct e
     bool damaged = false;
     struct error distrust = {0};
     struct block *definition = NULL;
-    const struct db_chain *db_chain = store_db_chain(store);
-    DB_CHAIN_EACH (db, db_chain)
+    const struct db_chain *chain = store_db_chain(store);
+    DB_CHAIN_EACH (db, chain)
         if (!definition && !damaged && !store->db.error)
             definition = get_trusted_program(store, db, name, &damaged, &distrust);
     if (!store_finish(store, "read", NULL, err) || definition) return definition;

@@ -19,9 +19,9 @@ FUZZ(url, 30000) {
     const char *text = take_text(&input, '\0');
     struct url url, again;
     struct error err;
-    struct remote_config *site = remote_config_new(text, &(struct remote_options){0}, &err);
-    REQUIRE(site || !strstr(err.text, "hunter2"));
-    remote_config_free(site);
+    struct remote_config *config = remote_config_new(text, &(struct remote_options){0}, &err);
+    REQUIRE(config || !strstr(err.text, "hunter2"));
+    remote_config_free(config);
     if (!url_parse(text, &url, &err) || text_equals(url.scheme, "file")) return;
     REQUIRE(*url.host && !strpbrk(url.authority, "@/?# "));
 
@@ -43,10 +43,11 @@ static void redis_replies_seeds(void) {
 
 /* Whether `input` starts with the replies to two commands. If so, they go to `out`. */
 static bool parse_in_steps(struct slice input, size_t step, struct buffer *out) {
-    static struct remote_config *site;
+    static struct remote_config *config;
     struct error err;
-    if (!site) site = must(remote_config_new("redis://unused", &(struct remote_options){0}, &err));
-    struct remote *remote = remote_new(site);
+    if (!config)
+        config = must(remote_config_new("redis://unused", &(struct remote_options){0}, &err));
+    struct remote *remote = remote_new(config);
     struct resp_batch batch = resp_batch(MIB);
     batch.command_count = 2;
     bool ok = true;
@@ -99,13 +100,13 @@ static void s3_listing_seeds(void) {
 }
 
 FUZZ(s3_listing, 40000) {
-    struct stock stock = {BUFFER_UP_TO(MIB)};
+    struct object_listing listing = {BUFFER_UP_TO(MIB)};
     struct s3_cursor cursor = {"last"};
     struct error err;
     char code[10];
-    bool ok = s3_page_parse(input, "p&/", INT64_C(1) << 41, &stock, &cursor, &err);
+    bool ok = s3_page_parse(input, "p&/", INT64_C(1) << 41, &listing, &cursor, &err);
     REQUIRE(ok != text_equals(cursor.text, "last"));
-    REQUIRE(!stock.items.size || slice_contains(input, "</Contents>"));
+    REQUIRE(!listing.items.size || slice_contains(input, "</Contents>"));
     REQUIRE(xml_text(input, "Code", code, sizeof code) ? strlen(code) < sizeof code : !*code);
-    buffer_free(&stock.items);
+    buffer_free(&listing.items);
 }

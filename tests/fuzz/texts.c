@@ -83,7 +83,7 @@ FUZZ(quantities, 60000) {
     struct digest id;
     size_t digits = text_parse_hex(text, id.bytes, DIGEST_SIZE);
     REQUIRE(strncasecmp(digest_hex(&id).text, text, digits) == 0);
-    REQUIRE(id_matches(&id, text) == (digits >= SHORTEST_ID));
+    REQUIRE(id_matches(&id, text) == (digits >= MIN_ID_DIGITS));
 }
 
 static void words_seeds(void) {
@@ -165,7 +165,7 @@ FUZZ(patterns, 40000) {
     const char *text = take_text(&input, '\n'), *program = take_text(&input, '\n');
     const char *pattern = take_text(&input, '\0');
     bool matches = label_matches(text, program, pattern);
-    if (strlen(pattern) > LONGEST_PATTERN || strchr(pattern, '[')) return;
+    if (strlen(pattern) > MAX_PATTERN_LENGTH || strchr(pattern, '[')) return;
     bool fits_whole = fnmatch(without_blanks(pattern), without_blanks(text), FNM_NOESCAPE) == 0;
     REQUIRE(*program || strpbrk(text, ";<") || strchr(pattern, '.') ? matches || !fits_whole
                                                                     : matches == fits_whole);

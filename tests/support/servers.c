@@ -14,7 +14,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cache/remote/url.h"
+#include "cache/remote/common/url.h"
 
 #define WEED (TEST_SOURCE "/build/seaweedfs/bin/weed")
 #define START_MS 150000

@@ -9,27 +9,27 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "cache/remote/backend.h"
+#include "cache/remote/common/backend.h"
 #include "cache/remote/file/lease_file.h"
 #include "proto/limits.h"
 
 #define DAY_MS INT64_C(86400000)
 #define ABANDONED_MS (DAY_MS / 4) /* no write takes so long, and no clock is so wrong */
 #define JUST_WRITTEN_MS 1000
-#define LONGEST_PAUSE_MS 128
+#define MAX_PAUSE_MS 128
 
-struct dir {
+struct file_remote {
     struct remote base;
-    struct lease_watch watch;
+    struct lease_clock clock;
     char written[NAME_CAPACITY]; /* the last object that was put */
     int64_t written_ms;
 };
 
 /* Work on one name, which is begun again from the root if the file system falters. */
-struct visit {
-    struct dir *dir;
+struct file_op {
+    struct file_remote *conn;
     const char *verb, *name;
-    bool (*work)(struct visit *visit, const struct safe_dir *safe_dir);
+    bool (*work)(struct file_op *op, const struct safe_dir *dir);
     bool makes_dirs;
     bool may_be_absent; /* so that ENOENT is an answer */
     union {
@@ -41,48 +41,48 @@ struct visit {
             struct lease_holder *ret_holder;
         };
         struct {
-            struct stock *stock;
-            bool tidies;
+            struct object_listing *listing;
+            bool cleans_up;
             int64_t now_ms;
         };
     };
 };
 
 /* ENOENT is among them, since NFS may not yet show what has just been made. */
-static bool may_pass(int cause) {
+static bool is_transient(int cause) {
     return cause == ESTALE || cause == EBUSY || cause == ENOENT || cause == EAGAIN ||
            cause == EINTR;
 }
 
-static bool carry_out(struct visit *visit, struct error *err) {
-    const struct remote_config *site = visit->dir->base.site;
+static bool run_op(struct file_op *op, struct error *err) {
+    const struct remote_config *config = op->conn->base.config;
     for (unsigned pause_ms = 1;; pause_ms *= 2) {
-        struct safe_dir safe_dir;
-        bool ok = safe_dir_open(site->url.path, visit->name, visit->makes_dirs, &safe_dir) &&
-                  visit->work(visit, &safe_dir);
-        fd_close(&safe_dir.dir);
+        struct safe_dir dir;
+        bool ok =
+            safe_dir_open(config->url.path, op->name, op->makes_dirs, &dir) && op->work(op, &dir);
+        fd_close(&dir.fd);
         /* A writer will make a missing root. To a reader it is more likely a missing mount. */
-        bool lacks_root = !safe_dir.root.st_mode && site->options.is_read_only;
-        if (ok || (errno == ENOENT && visit->may_be_absent && !lacks_root)) return true;
-        if (!may_pass(errno) || pause_ms > LONGEST_PAUSE_MS)
+        bool lacks_root = !dir.root.st_mode && config->options.is_read_only;
+        if (ok || (errno == ENOENT && op->may_be_absent && !lacks_root)) return true;
+        if (!is_transient(errno) || pause_ms > MAX_PAUSE_MS)
             return fail_errno(err, errno == EFBIG ? ERROR_LIMIT : ERROR_IO, "cannot %s %.700s/%s",
-                              visit->verb, site->url.path, visit->name);
+                              op->verb, config->url.path, op->name);
         clock_sleep_ms(pause_ms);
     }
 }
 
-static bool configure(struct remote_config *site, struct error *err) {
+static bool configure(struct remote_config *config, struct error *err) {
     (void)err;
-    char *path = site->url.path;
+    char *path = config->url.path;
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
         path[--length] = '\0';
     return true;
 }
 
-static struct dir *dir_of(struct remote *remote) {
-    struct dir *dir = (struct dir *)remote;
-    dir->watch.is_read_only = remote->site->options.is_read_only;
-    return dir;
+static struct file_remote *file_remote_of(struct remote *remote) {
+    struct file_remote *conn = (struct file_remote *)remote;
+    conn->clock.is_read_only = remote->config->options.is_read_only;
+    return conn;
 }
 
 static struct block *read_whole(int fd, uint64_t size) {
@@ -101,95 +101,95 @@ static struct block *read_whole(int fd, uint64_t size) {
     return object;
 }
 
-static bool read_object(struct visit *visit, const struct safe_dir *safe_dir) {
+static bool read_object(struct file_op *op, const struct safe_dir *dir) {
     struct stat status;
-    int fd = safe_dir_read(safe_dir, safe_dir->leaf, &status);
+    int fd = safe_dir_read(dir, dir->leaf, &status);
     if (fd < 0) return errno == ENXIO; /* a miss, so that a put replaces it */
-    *visit->ret_object = read_whole(fd, (uint64_t)status.st_size);
-    if (*visit->ret_object && !visit->dir->base.site->options.is_read_only &&
+    *op->ret_object = read_whole(fd, (uint64_t)status.st_size);
+    if (*op->ret_object && !op->conn->base.config->options.is_read_only &&
         clock_wall_us() / 1000 - modified_ms(&status) > DAY_MS)
         futimens(fd, NULL);
     fd_close(&fd);
-    return *visit->ret_object;
+    return *op->ret_object;
 }
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct dir *dir = dir_of(remote);
-    bool is_expected =
-        text_equals(name, dir->written) && clock_monotonic_ms() - dir->written_ms < JUST_WRITTEN_MS;
-    struct visit visit = {
-        dir, "read", name, read_object, .may_be_absent = !is_expected, .ret_object = ret_object};
-    return carry_out(&visit, err) || (is_expected && errno == ENOENT);
+    struct file_remote *conn = file_remote_of(remote);
+    bool is_expected = text_equals(name, conn->written) &&
+                       clock_monotonic_ms() - conn->written_ms < JUST_WRITTEN_MS;
+    struct file_op op = {
+        conn, "read", name, read_object, .may_be_absent = !is_expected, .ret_object = ret_object};
+    return run_op(&op, err) || (is_expected && errno == ENOENT);
 }
 
-static bool write_object(struct visit *visit, const struct safe_dir *safe_dir) {
-    struct temporary file;
-    if (!safe_dir_write(safe_dir, visit->object, true, &file)) return false;
-    if (renameat(safe_dir->dir, file.leaf, safe_dir->dir, safe_dir->leaf) == 0) return true;
-    safe_dir_discard(safe_dir, file.leaf);
+static bool write_object(struct file_op *op, const struct safe_dir *dir) {
+    struct file_name file;
+    if (!safe_dir_write(dir, op->object, true, &file)) return false;
+    if (renameat(dir->fd, file.text, dir->fd, dir->leaf) == 0) return true;
+    safe_dir_unlink(dir, file.text);
     return false;
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    struct dir *dir = dir_of(remote);
-    struct visit visit = {dir, "write", name, write_object, .makes_dirs = true, .object = object};
-    if (!carry_out(&visit, err)) return false;
-    text_format(dir->written, sizeof dir->written, "%s", name);
-    dir->written_ms = clock_monotonic_ms();
+    struct file_remote *conn = file_remote_of(remote);
+    struct file_op op = {conn, "write", name, write_object, .makes_dirs = true, .object = object};
+    if (!run_op(&op, err)) return false;
+    text_format(conn->written, sizeof conn->written, "%s", name);
+    conn->written_ms = clock_monotonic_ms();
     return true;
 }
 
-static bool take_lease(struct visit *visit, const struct safe_dir *safe_dir) {
-    return lease_file_take(&visit->dir->watch, safe_dir, visit->self, visit->ms, visit->ret_holder);
+static bool take_lease(struct file_op *op, const struct safe_dir *dir) {
+    return lease_file_take(&op->conn->clock, dir, op->self, op->ms, op->ret_holder);
 }
 
 static bool lease(struct remote *remote, const char *name, const struct lease_holder *self,
                   uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
-    return carry_out(&(struct visit){dir_of(remote), "lease", name, take_lease, .makes_dirs = self,
-                                     .may_be_absent = !self, .self = self, .ms = ms,
-                                     .ret_holder = ret_holder},
-                     err);
+    return run_op(&(struct file_op){file_remote_of(remote), "lease", name, take_lease,
+                                    .makes_dirs = self, .may_be_absent = !self, .self = self,
+                                    .ms = ms, .ret_holder = ret_holder},
+                  err);
 }
 
-static bool release_lease(struct visit *visit, const struct safe_dir *safe_dir) {
-    return lease_file_release(&visit->dir->watch, safe_dir, visit->self);
+static bool release_lease(struct file_op *op, const struct safe_dir *dir) {
+    return lease_file_release(&op->conn->clock, dir, op->self);
 }
 
 static bool release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
-    return carry_out(&(struct visit){dir_of(remote), "release", name, release_lease,
-                                     .may_be_absent = true, .self = self},
-                     err);
+    return run_op(&(struct file_op){file_remote_of(remote), "release", name, release_lease,
+                                    .may_be_absent = true, .self = self},
+                  err);
 }
 
-static bool list_file(struct visit *visit, const struct safe_dir *safe_dir, const char *leaf) {
+static bool list_file(struct file_op *op, const struct safe_dir *dir, const char *leaf) {
     struct stat status;
     struct error err;
-    if (fstatat(safe_dir->dir, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0) return errno == ENOENT;
-    int64_t idle_ms = visit->now_ms - modified_ms(&status);
+    if (fstatat(dir->fd, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0) return errno == ENOENT;
+    int64_t idle_ms = op->now_ms - modified_ms(&status);
     char name[2 * NAME_MAX];
     size_t stem = strcspn(leaf, "-");
-    text_format(name, sizeof name, "%s%.*s", visit->name, (int)stem, leaf);
+    text_format(name, sizeof name, "%s%.*s", op->name, (int)stem, leaf);
 
-    if (leaf_is_temporary(leaf)) {
-        if (visit->tidies && idle_ms > ABANDONED_MS)
-            unlinkat(safe_dir->dir, leaf, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
+    if (is_temporary_name(leaf)) {
+        if (op->cleans_up && idle_ms > ABANDONED_MS)
+            unlinkat(dir->fd, leaf, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
     } else if (text_after(leaf + stem, LEASE_SUFFIX)) {
-        if (visit->tidies && name_is_kilns(name))
-            lease_file_tidy(&visit->dir->watch, safe_dir, leaf);
+        if (op->cleans_up && name_is_kilns(name))
+            lease_file_remove_expired(&op->conn->clock, dir, leaf);
     } else if (!leaf[stem] && S_ISREG(status.st_mode) &&
-               !stock_add(visit->stock, name, (uint64_t)status.st_size, idle_ms, &err)) {
+               !listing_add(op->listing, name, (uint64_t)status.st_size, idle_ms, &err)) {
         errno = ENOMEM;
         return false;
     }
     return true;
 }
 
-static bool list_dir(struct visit *visit, const struct safe_dir *safe_dir) {
-    if (!visit->now_ms && !(visit->tidies && safe_dir_time_ms(safe_dir, &visit->now_ms)))
-        visit->now_ms = clock_wall_us() / 1000;
-    int fd = fcntl(safe_dir->dir, F_DUPFD_CLOEXEC, 0);
+static bool list_dir(struct file_op *op, const struct safe_dir *dir) {
+    if (!op->now_ms && !(op->cleans_up && safe_dir_time_ms(dir, &op->now_ms)))
+        op->now_ms = clock_wall_us() / 1000;
+    int fd = fcntl(dir->fd, F_DUPFD_CLOEXEC, 0);
     DIR *files = fd < 0 ? NULL : fdopendir(fd);
     if (!files) {
         fd_close(&fd);
@@ -199,38 +199,41 @@ static bool list_dir(struct visit *visit, const struct safe_dir *safe_dir) {
     do {
         errno = 0;
         file = readdir(files);
-    } while (file && list_file(visit, safe_dir, file->d_name));
+    } while (file && list_file(op, dir, file->d_name));
     int cause = errno;
     closedir(files);
     errno = cause;
     return !cause;
 }
 
-static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
+static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
+                 struct error *err) {
     char name[4] = ""; /* the root has only abandoned directories */
-    struct visit visit = {dir_of(remote), "list",          name, list_dir, .may_be_absent = true,
-                          .stock = stock, .tidies = tidies};
-    if (!carry_out(&visit, err)) return false;
+    struct file_op op = {
+        file_remote_of(remote), "list", name, list_dir, .may_be_absent = true, .listing = listing,
+        .cleans_up = cleans_up};
+    if (!run_op(&op, err)) return false;
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
         text_format(name, sizeof name, "%02x/", byte);
-        if (!carry_out(&visit, err) && errno != ENOTDIR && errno != ELOOP) return false;
+        if (!run_op(&op, err) && errno != ENOTDIR && errno != ELOOP) return false;
     }
     return true;
 }
 
-static bool unlink_object(struct visit *visit, const struct safe_dir *safe_dir) {
-    (void)visit;
-    return unlinkat(safe_dir->dir, safe_dir->leaf, 0) == 0;
+static bool unlink_object(struct file_op *op, const struct safe_dir *dir) {
+    (void)op;
+    return unlinkat(dir->fd, dir->leaf, 0) == 0;
 }
 
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
-    return carry_out(
-        &(struct visit){dir_of(remote), "remove", name, unlink_object, .may_be_absent = true}, err);
+    return run_op(&(struct file_op){file_remote_of(remote), "remove", name, unlink_object,
+                                    .may_be_absent = true},
+                  err);
 }
 
-const struct backend dir_backend = {
-    .site_size = sizeof(struct remote_config),
-    .remote_size = sizeof(struct dir),
+const struct backend file_backend = {
+    .config_size = sizeof(struct remote_config),
+    .remote_size = sizeof(struct file_remote),
     .configure = configure,
     .get = get,
     .put = put,

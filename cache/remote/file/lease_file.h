@@ -25,11 +25,11 @@ struct lease_line {
 bool lease_line_parse(const char *text, struct lease_line *ret_line);
 
 /* What one user of a directory has learnt about time. It starts as zeros. */
-struct lease_watch {
+struct lease_clock {
     bool is_read_only;
     int64_t measured_ms; /* when the next two were, by the monotonic clock */
     int64_t offset_ms;   /* from that clock to the file system's */
-    int64_t doubt_ms;    /* how far another node's stamp may be from that */
+    int64_t max_skew_ms; /* how far another node's stamp may be from that */
     struct {
         uint64_t token;
         int64_t since_ms;
@@ -38,10 +38,11 @@ struct lease_watch {
 };
 
 /* As remote_lease and remote_release. */
-bool lease_file_take(struct lease_watch *watch, const struct safe_dir *safe_dir,
+bool lease_file_take(struct lease_clock *clock, const struct safe_dir *dir,
                      const struct lease_holder *self, uint64_t ms, struct lease_holder *ret_holder);
-bool lease_file_release(struct lease_watch *watch, const struct safe_dir *safe_dir,
+bool lease_file_release(struct lease_clock *clock, const struct safe_dir *dir,
                         const struct lease_holder *self);
 
 /* Removes the lease or claim `leaf` if it has lapsed. */
-void lease_file_tidy(struct lease_watch *watch, const struct safe_dir *safe_dir, const char *leaf);
+void lease_file_remove_expired(struct lease_clock *clock, const struct safe_dir *dir,
+                               const char *leaf);

@@ -27,13 +27,13 @@ uint64_t random_token(void) {
     return token;
 }
 
-static struct temporary name_temporary(void) {
-    struct temporary file;
-    text_format(file.leaf, sizeof file.leaf, TEMPORARY_PREFIX "%016" PRIx64, random_token());
+static struct file_name temporary_name(void) {
+    struct file_name file;
+    text_format(file.text, sizeof file.text, TEMPORARY_PREFIX "%016" PRIx64, random_token());
     return file;
 }
 
-bool leaf_is_temporary(const char *leaf) {
+bool is_temporary_name(const char *leaf) {
     uint8_t token[sizeof(uint64_t)];
     const char *digits = text_after(leaf, TEMPORARY_PREFIX);
     return digits && strlen(digits) == 2 * sizeof token &&
@@ -41,103 +41,102 @@ bool leaf_is_temporary(const char *leaf) {
 }
 
 /* Some file systems have no owners or modes, and the root's group may not be ours to give. */
-static void take_after_root(const struct safe_dir *safe_dir, int fd, mode_t bits) {
-    mode_t mode = safe_dir->root.st_mode & bits;
-    bool needs_group = !(safe_dir->root.st_mode & S_ISGID) && safe_dir->root.st_gid != getegid();
-    if (needs_group && fchown(fd, (uid_t)-1, safe_dir->root.st_gid) < 0)
+static void copy_root_permissions(const struct safe_dir *dir, int fd, mode_t bits) {
+    mode_t mode = dir->root.st_mode & bits;
+    bool needs_group = !(dir->root.st_mode & S_ISGID) && dir->root.st_gid != getegid();
+    if (needs_group && fchown(fd, (uid_t)-1, dir->root.st_gid) < 0)
         mode = (mode & ~(mode_t)S_IRWXG) | (mode & S_IRWXO) << 3; /* ours is just anyone */
     fchmod(fd, mode);
 }
 
 /* Under systemd's RestrictSUIDSGID= no chmod may keep the set-group-id bit, so a directory that
  * inherits it must be born with its mode. The umask is every thread's until one takes its own. */
-static bool make_empty_dir(const struct safe_dir *safe_dir, const char *leaf) {
-    if (!(safe_dir->root.st_mode & S_ISGID) || unshare(CLONE_FS) < 0)
-        return mkdirat(safe_dir->dir, leaf, 0700) == 0;
+static bool make_empty_dir(const struct safe_dir *dir, const char *leaf) {
+    if (!(dir->root.st_mode & S_ISGID) || unshare(CLONE_FS) < 0)
+        return mkdirat(dir->fd, leaf, 0700) == 0;
     mode_t mask = umask(0);
-    bool ok = mkdirat(safe_dir->dir, leaf, (safe_dir->root.st_mode & 01777) | S_IRWXU) == 0;
+    bool ok = mkdirat(dir->fd, leaf, (dir->root.st_mode & 01777) | S_IRWXU) == 0;
     umask(mask);
     return ok;
 }
 
 /* Under another name until its mode is right, or a crash would shut other users out for good. */
-static bool make_dir(const struct safe_dir *safe_dir, const char *leaf) {
-    struct temporary made = name_temporary();
-    if (!make_empty_dir(safe_dir, made.leaf)) return false;
-    int fd = openat(safe_dir->dir, made.leaf, OPEN_DIR | O_NOFOLLOW);
-    if (fd >= 0) take_after_root(safe_dir, fd, 07777);
+static bool make_dir(const struct safe_dir *dir, const char *leaf) {
+    struct file_name made = temporary_name();
+    if (!make_empty_dir(dir, made.text)) return false;
+    int fd = openat(dir->fd, made.text, OPEN_DIR | O_NOFOLLOW);
+    if (fd >= 0) copy_root_permissions(dir, fd, 07777);
     /* NFS has no flags. There this may replace an empty directory, whose user then tries again. */
-    bool ok = fd >= 0 &&
-              (renameat2(safe_dir->dir, made.leaf, safe_dir->dir, leaf, RENAME_NOREPLACE) == 0 ||
-               (errno != EEXIST && renameat(safe_dir->dir, made.leaf, safe_dir->dir, leaf) == 0));
+    bool ok = fd >= 0 && (renameat2(dir->fd, made.text, dir->fd, leaf, RENAME_NOREPLACE) == 0 ||
+                          (errno != EEXIST && renameat(dir->fd, made.text, dir->fd, leaf) == 0));
     int cause = errno;
-    if (!ok) unlinkat(safe_dir->dir, made.leaf, AT_REMOVEDIR);
+    if (!ok) unlinkat(dir->fd, made.text, AT_REMOVEDIR);
     fd_close(&fd);
     errno = cause;
     return ok || cause == EEXIST || cause == ENOTEMPTY;
 }
 
 bool safe_dir_open(const char *root, const char *name, bool makes_dirs, struct safe_dir *ret_dir) {
-    struct safe_dir *safe_dir = ret_dir;
+    struct safe_dir *dir = ret_dir;
     struct error err;
-    *safe_dir = (struct safe_dir){.dir = open(root, OPEN_DIR), .leaf = name};
-    if (safe_dir->dir < 0 && errno == ENOENT && makes_dirs && dir_make(root, &err))
-        safe_dir->dir = open(root, OPEN_DIR);
-    if (safe_dir->dir < 0 || fstat(safe_dir->dir, &safe_dir->root) < 0) return false;
+    *dir = (struct safe_dir){.fd = open(root, OPEN_DIR), .leaf = name};
+    if (dir->fd < 0 && errno == ENOENT && makes_dirs && dir_make(root, &err))
+        dir->fd = open(root, OPEN_DIR);
+    if (dir->fd < 0 || fstat(dir->fd, &dir->root) < 0) return false;
 
-    for (const char *slash; (slash = strchr(safe_dir->leaf, '/')); safe_dir->leaf = slash + 1) {
+    for (const char *slash; (slash = strchr(dir->leaf, '/')); dir->leaf = slash + 1) {
         char part[NAME_MAX + 1];
-        text_format(part, sizeof part, "%.*s", (int)(slash - safe_dir->leaf), safe_dir->leaf);
-        int inner = openat(safe_dir->dir, part, OPEN_DIR | O_NOFOLLOW);
-        if (inner < 0 && errno == ENOENT && makes_dirs && make_dir(safe_dir, part))
-            inner = openat(safe_dir->dir, part, OPEN_DIR | O_NOFOLLOW);
-        fd_close(&safe_dir->dir);
-        safe_dir->dir = inner;
+        text_format(part, sizeof part, "%.*s", (int)(slash - dir->leaf), dir->leaf);
+        int inner = openat(dir->fd, part, OPEN_DIR | O_NOFOLLOW);
+        if (inner < 0 && errno == ENOENT && makes_dirs && make_dir(dir, part))
+            inner = openat(dir->fd, part, OPEN_DIR | O_NOFOLLOW);
+        fd_close(&dir->fd);
+        dir->fd = inner;
         if (inner < 0) return false;
     }
     return true;
 }
 
-int safe_dir_read(const struct safe_dir *safe_dir, const char *leaf, struct stat *ret_status) {
-    int fd = openat(safe_dir->dir, leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+int safe_dir_read(const struct safe_dir *dir, const char *leaf, struct stat *ret_status) {
+    int fd = openat(dir->fd, leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 && errno != ELOOP && errno != ENXIO) return -1;
     bool is_known = fd >= 0 ? fstat(fd, ret_status) == 0
-                            : fstatat(safe_dir->dir, leaf, ret_status, AT_SYMLINK_NOFOLLOW) == 0;
+                            : fstatat(dir->fd, leaf, ret_status, AT_SYMLINK_NOFOLLOW) == 0;
     if (is_known && fd >= 0 && S_ISREG(ret_status->st_mode)) return fd;
     if (is_known) errno = ENXIO;
     fd_close(&fd);
     return -1;
 }
 
-bool safe_dir_write(const struct safe_dir *safe_dir, struct slice bytes, bool syncs,
-                    struct temporary *ret_file) {
-    *ret_file = name_temporary();
-    int fd = openat(safe_dir->dir, ret_file->leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+bool safe_dir_write(const struct safe_dir *dir, struct slice bytes, bool syncs,
+                    struct file_name *ret_file) {
+    *ret_file = temporary_name();
+    int fd = openat(dir->fd, ret_file->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0) return false;
-    take_after_root(safe_dir, fd, 0666);
+    copy_root_permissions(dir, fd, 0666);
     bool ok = fd_write_all(fd, bytes) && (!syncs || fsync(fd) == 0 || errno == EINVAL);
     /* NFS may report a failed write only now. */
     if (ok)
         ok = close(fd) == 0;
     else
         fd_close(&fd);
-    if (!ok) safe_dir_discard(safe_dir, ret_file->leaf);
+    if (!ok) safe_dir_unlink(dir, ret_file->text);
     return ok;
 }
 
-void safe_dir_discard(const struct safe_dir *safe_dir, const char *leaf) {
+void safe_dir_unlink(const struct safe_dir *dir, const char *leaf) {
     int saved = errno;
     for (int tries = 0; tries < 4; tries++)
-        if (unlinkat(safe_dir->dir, leaf, 0) == 0 || (errno != ESTALE && errno != EBUSY)) break;
+        if (unlinkat(dir->fd, leaf, 0) == 0 || (errno != ESTALE && errno != EBUSY)) break;
     errno = saved;
 }
 
-bool safe_dir_time_ms(const struct safe_dir *safe_dir, int64_t *ret_ms) {
-    struct temporary probe;
+bool safe_dir_time_ms(const struct safe_dir *dir, int64_t *ret_ms) {
+    struct file_name probe;
     struct stat status;
-    if (!safe_dir_write(safe_dir, (struct slice){0}, false, &probe)) return false;
-    bool ok = fstatat(safe_dir->dir, probe.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!safe_dir_write(dir, (struct slice){0}, false, &probe)) return false;
+    bool ok = fstatat(dir->fd, probe.text, &status, AT_SYMLINK_NOFOLLOW) == 0;
     if (ok) *ret_ms = modified_ms(&status);
-    safe_dir_discard(safe_dir, probe.leaf);
+    safe_dir_unlink(dir, probe.text);
     return ok;
 }

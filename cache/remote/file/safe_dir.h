@@ -4,12 +4,13 @@
  * Failures leave their cause in errno. */
 #pragma once
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/bytes.h"
 
 struct safe_dir {
-    int dir;          /* open */
+    int fd;           /* open */
     const char *leaf; /* the end of the name */
     struct stat root;
 };
@@ -19,23 +20,23 @@ struct safe_dir {
 bool safe_dir_open(const char *root, const char *name, bool makes_dirs, struct safe_dir *ret_dir);
 
 /* Returns a descriptor. Anything but a regular file gives -1 with ENXIO, and its status. */
-int safe_dir_read(const struct safe_dir *safe_dir, const char *leaf, struct stat *ret_status);
+int safe_dir_read(const struct safe_dir *dir, const char *leaf, struct stat *ret_status);
 
-struct temporary {
-    char leaf[32];
+struct file_name {
+    char text[NAME_MAX + 1];
 };
 
-bool leaf_is_temporary(const char *leaf);
+bool is_temporary_name(const char *leaf);
 
 /* Writes a new file, and leaves none if it fails. */
-bool safe_dir_write(const struct safe_dir *safe_dir, struct slice bytes, bool syncs,
-                    struct temporary *ret_file);
+bool safe_dir_write(const struct safe_dir *dir, struct slice bytes, bool syncs,
+                    struct file_name *ret_file);
 
 /* For a file that may be gone already. Preserves errno. */
-void safe_dir_discard(const struct safe_dir *safe_dir, const char *leaf);
+void safe_dir_unlink(const struct safe_dir *dir, const char *leaf);
 
 /* The time that a file gets if it is written now. */
-bool safe_dir_time_ms(const struct safe_dir *safe_dir, int64_t *ret_ms);
+bool safe_dir_time_ms(const struct safe_dir *dir, int64_t *ret_ms);
 
 int64_t modified_ms(const struct stat *status);
 uint64_t random_token(void);

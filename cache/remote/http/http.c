@@ -7,10 +7,10 @@
 #include "proto/limits.h"
 
 static bool configure(struct remote_config *base, struct error *err) {
-    struct http_config *site = (struct http_config *)base;
+    struct http_config *config = (struct http_config *)base;
     if (*base->url.query) return fail(err, ERROR_INVALID, "an HTTP URL cannot have a query");
-    site->server = base->url;
-    return http_configure(site, NULL, err);
+    config->server = base->url;
+    return http_configure(config, NULL, err);
 }
 
 static bool fail_status(const struct http_request *request, long status, struct error *err) {
@@ -70,14 +70,15 @@ static bool put(struct remote *remote, const char *name, struct slice object, st
     return status / 100 == 2 || fail_status(&request, status, err);
 }
 
-static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
-    (void)remote, (void)tidies, (void)stock;
+static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
+                 struct error *err) {
+    (void)remote, (void)cleans_up, (void)listing;
     return fail(err, ERROR_INVALID,
                 "HTTP cannot list what it holds; the server must expire its files itself");
 }
 
 const struct backend http_backend = {
-    .site_size = sizeof(struct http_config),
+    .config_size = sizeof(struct http_config),
     .remote_size = sizeof(struct http_client),
     .configure = configure,
     .disconnect = http_disconnect,

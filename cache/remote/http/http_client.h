@@ -1,7 +1,7 @@
 /* HTTP requests through libcurl, on a connection that is kept. */
 #pragma once
 
-#include "cache/remote/backend.h"
+#include "cache/remote/common/backend.h"
 #include "cache/remote/optional.h"
 
 #ifdef HAS_CURL
@@ -33,13 +33,13 @@ struct http_client {
 };
 
 /* Call it once `server` is set. `ca_variable` may be NULL. */
-bool http_configure(struct http_config *site, const char *ca_variable, struct error *err);
+bool http_configure(struct http_config *config, const char *ca_variable, struct error *err);
 void http_disconnect(struct remote *remote);
 
 /* The value of the first of these variables that has one in the site's options, or "". NULL ends
  * them. */
-#define FIRST_VARIABLE(site, ...) first_variable(site, (const char *const[]){__VA_ARGS__, NULL})
-const char *first_variable(const struct http_config *site, const char *const names[]);
+#define FIRST_VARIABLE(config, ...) first_variable(config, (const char *const[]){__VA_ARGS__, NULL})
+const char *first_variable(const struct http_config *config, const char *const names[]);
 
 struct http_request {
     const char *method;

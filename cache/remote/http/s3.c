@@ -20,92 +20,94 @@
 #define LISTING_LIMIT (16 * MIB)
 #define MAX_PAGES 1000000
 
-struct s3_site {
-    struct http_config http_client;
+struct s3_config {
+    struct http_config http;
     char prefix[768];            /* "", or ends with a slash */
     char token_header[16 * KIB]; /* "" without a session */
 };
 
-static const struct s3_site *site_of(const struct remote *remote) {
-    return (const struct s3_site *)remote->site;
+static const struct s3_config *config_of(const struct remote *remote) {
+    return (const struct s3_config *)remote->config;
 }
 
-static bool locate_bucket(struct http_config *site, const char *region, struct error *err) {
-    const char *bucket = site->base.url.host;
-    const char *endpoint = FIRST_VARIABLE(site, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+static bool locate_bucket(struct http_config *config, const char *region, struct error *err) {
+    const char *bucket = config->base.url.host;
+    const char *endpoint = FIRST_VARIABLE(config, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-    char address[PATH_MAX];
+    char url_text[PATH_MAX];
     size_t length = strlen(endpoint);
     while (length && endpoint[length - 1] == '/') length--;
     bool fits;
     if (*endpoint)
-        fits = text_format(address, sizeof address, "%.*s/%s", (int)length, endpoint, bucket);
+        fits = text_format(url_text, sizeof url_text, "%.*s/%s", (int)length, endpoint, bucket);
     else if (!bucket[strspn(bucket, HOST_LABEL)])
-        fits = text_format(address, sizeof address, "https://%s.s3.%s.%s", bucket, region, domain);
+        fits =
+            text_format(url_text, sizeof url_text, "https://%s.s3.%s.%s", bucket, region, domain);
     else /* Amazon's certificate does not cover a name with dots */
-        fits = text_format(address, sizeof address, "https://s3.%s.%s/%s", region, domain, bucket);
+        fits =
+            text_format(url_text, sizeof url_text, "https://s3.%s.%s/%s", region, domain, bucket);
 
-    const struct url *server = &site->server;
-    return (fits && url_parse(address, &site->server, err) && !*server->user &&
+    const struct url *server = &config->server;
+    return (fits && url_parse(url_text, &config->server, err) && !*server->user &&
             !*server->password && !*server->query &&
             (text_equals(server->scheme, "http") || text_equals(server->scheme, "https"))) ||
            fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
 }
 
-static bool read_credentials(struct s3_site *site, const char *region, struct error *err) {
-    struct url *server = &site->http_client.server;
-    const char *id = FIRST_VARIABLE(&site->http_client, "AWS_ACCESS_KEY_ID");
-    const char *secret = FIRST_VARIABLE(&site->http_client, "AWS_SECRET_ACCESS_KEY");
-    const char *token = FIRST_VARIABLE(&site->http_client, "AWS_SESSION_TOKEN");
+static bool read_credentials(struct s3_config *config, const char *region, struct error *err) {
+    struct url *server = &config->http.server;
+    const char *id = FIRST_VARIABLE(&config->http, "AWS_ACCESS_KEY_ID");
+    const char *secret = FIRST_VARIABLE(&config->http, "AWS_SECRET_ACCESS_KEY");
+    const char *token = FIRST_VARIABLE(&config->http, "AWS_SESSION_TOKEN");
     if (!*id && !*secret) return true;
     if (!*id || !*secret)
         return fail(err, ERROR_INVALID,
                     "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
     if (strpbrk(id, "\r\n") || strpbrk(secret, "\r\n") || strpbrk(token, "\r\n"))
         return fail(err, ERROR_INVALID, "an AWS key or token has a line break in it");
-    site->http_client.base.secrets[0] = server->password;
-    site->http_client.base.secrets[1] = site->token_header + strlen(TOKEN_HEADER);
+    config->http.base.secrets[0] = server->password;
+    config->http.base.secrets[1] = config->token_header + strlen(TOKEN_HEADER);
     return (text_format(server->user, sizeof server->user, "%s", id) &&
             text_format(server->password, sizeof server->password, "%s", secret) &&
-            text_format(site->http_client.signing, sizeof site->http_client.signing,
-                        "aws:amz:%s:s3", region) &&
-            (!*token || text_format(site->token_header, sizeof site->token_header,
+            text_format(config->http.signing, sizeof config->http.signing, "aws:amz:%s:s3",
+                        region) &&
+            (!*token || text_format(config->token_header, sizeof config->token_header,
                                     TOKEN_HEADER "%s", token))) ||
            fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
 }
 
 static bool configure(struct remote_config *base, struct error *err) {
-    struct s3_site *site = (struct s3_site *)base;
+    struct s3_config *config = (struct s3_config *)base;
     const struct url *url = &base->url;
     if (*url->user || *url->password || *url->query || !text_equals(url->host, url->authority))
         return fail(err, ERROR_INVALID,
                     "an S3 URL is just s3://bucket/prefix; the rest comes from AWS_ACCESS_KEY_ID, "
                     "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL");
     if (*url->path) {
-        if (!url_decode(slice_of_text(url->path + 1), site->prefix, sizeof site->prefix - 1))
+        if (!url_decode(slice_of_text(url->path + 1), config->prefix, sizeof config->prefix - 1))
             return fail(err, ERROR_INVALID,
                         "the prefix is too long, or has a %% that should be %%25");
-        site->prefix[strlen(site->prefix)] = '/';
+        config->prefix[strlen(config->prefix)] = '/';
     }
-    const char *region = FIRST_VARIABLE(&site->http_client, "AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *region = FIRST_VARIABLE(&config->http, "AWS_REGION", "AWS_DEFAULT_REGION");
     if (!*region) region = "us-east-1";
     if (region[strspn(region, HOST_LABEL "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
         return fail(err, ERROR_INVALID, "AWS_REGION must be a name such as us-east-1");
-    return locate_bucket(&site->http_client, region, err) && read_credentials(site, region, err) &&
-           http_configure(&site->http_client, "AWS_CA_BUNDLE", err);
+    return locate_bucket(&config->http, region, err) && read_credentials(config, region, err) &&
+           http_configure(&config->http, "AWS_CA_BUNDLE", err);
 }
 
 /* Frees `target`. */
 static bool run(struct remote *remote, struct http_request request, struct buffer *target,
                 struct http_reply *ret_reply, struct error *err) {
-    const struct s3_site *site = site_of(remote);
+    const struct s3_config *config = config_of(remote);
     struct slice body = request.body ? *request.body : slice_of_text("");
     uint8_t hash[crypto_hash_sha256_BYTES];
     char hash_header[sizeof HASH_HEADER + 2 * sizeof hash] = HASH_HEADER;
     crypto_hash_sha256(hash, body.at, body.size);
     text_hex(hash_header + strlen(HASH_HEADER), (struct slice){hash, sizeof hash});
     request.headers[0] = hash_header;
-    request.headers[1] = *site->token_header ? site->token_header : NULL;
+    request.headers[1] = *config->token_header ? config->token_header : NULL;
     request.target = buffer_string(target);
     *ret_reply = (struct http_reply){0};
     bool ok = target->error ? fail_memory(err) : http_run(remote, &request, ret_reply, err);
@@ -116,17 +118,17 @@ static bool run(struct remote *remote, struct http_request request, struct buffe
 static bool run_on(struct remote *remote, struct http_request request, const char *name,
                    struct http_reply *ret_reply, struct error *err) {
     struct buffer target = BUFFER_UP_TO(TARGET_LIMIT);
-    url_encode(&target, site_of(remote)->prefix, "/");
+    url_encode(&target, config_of(remote)->prefix, "/");
     buffer_append_string(&target, name);
     return run(remote, request, &target, ret_reply, err);
 }
 
-struct code {
+struct s3_error_code {
     char text[64];
 };
 
-static struct code code_of(const struct http_reply *reply) {
-    struct code code;
+static struct s3_error_code code_of(const struct http_reply *reply) {
+    struct s3_error_code code;
     xml_text(buffer_slice(&reply->body), "Code", code.text, sizeof code.text);
     return code;
 }
@@ -134,19 +136,19 @@ static struct code code_of(const struct http_reply *reply) {
 /* Only the code is quoted. The rest of an error may repeat the request, with its token. */
 static bool check(const struct remote *remote, const struct http_reply *reply, struct error *err) {
     if (http_succeeded(reply)) return true;
-    struct code code = code_of(reply);
+    struct s3_error_code code = code_of(reply);
     bool is_elsewhere =
         reply->status / 100 == 3 || text_equals(code.text, "AuthorizationHeaderMalformed");
     return fail(err, ERROR_IO, "the bucket %s answered with status %ld%s%s%s",
-                remote->site->url.host, reply->status, *code.text ? ", " : "",
-                quote_server(remote->site, slice_of_text(code.text)).text,
+                remote->config->url.host, reply->status, *code.text ? ", " : "",
+                quote_server(remote->config, slice_of_text(code.text)).text,
                 is_elsewhere ? "; check AWS_REGION" : "");
 }
 
 /* To those who may not list the bucket, S3 denies a missing key. Where it is the reading that is
  * denied, Amazon's message says so. */
 static bool is_absent(const struct http_reply *reply) {
-    struct code code = code_of(reply);
+    struct s3_error_code code = code_of(reply);
     return (reply->status == 404 && text_equals(code.text, "NoSuchKey")) ||
            (reply->status == 403 && text_equals(code.text, "AccessDenied") &&
             !slice_contains(buffer_slice(&reply->body), "s3:GetObject"));
@@ -180,22 +182,23 @@ static bool remove_object(struct remote *remote, const char *name, struct error 
     return ok;
 }
 
-static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
-    (void)tidies;
-    const struct s3_site *site = site_of(remote);
+static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
+                 struct error *err) {
+    (void)cleans_up;
+    const struct s3_config *config = config_of(remote);
     struct s3_cursor cursor = {""};
     for (unsigned pages = 0; pages < MAX_PAGES; pages++) {
         struct buffer query = BUFFER_UP_TO(TARGET_LIMIT);
         buffer_append_string(&query, *cursor.text ? "?continuation-token=" : "");
         url_encode(&query, cursor.text, "");
         text_append(&query, "%slist-type=2&prefix=", *cursor.text ? "&" : "?");
-        url_encode(&query, site->prefix, "");
+        url_encode(&query, config->prefix, "");
         struct http_reply reply;
         bool ok = run(remote, (struct http_request){"GET", .reply_limit = LISTING_LIMIT}, &query,
                       &reply, err) &&
                   check(remote, &reply, err) &&
-                  s3_page_parse(buffer_slice(&reply.body), site->prefix, clock_wall_us() / 1000,
-                                stock, &cursor, err);
+                  s3_page_parse(buffer_slice(&reply.body), config->prefix, clock_wall_us() / 1000,
+                                listing, &cursor, err);
         buffer_free(&reply.body);
         if (!ok || !*cursor.text) return ok;
     }
@@ -203,7 +206,7 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
 }
 
 const struct backend s3_backend = {
-    .site_size = sizeof(struct s3_site),
+    .config_size = sizeof(struct s3_config),
     .remote_size = sizeof(struct http_client),
     .configure = configure,
     .disconnect = http_disconnect,

@@ -6,20 +6,20 @@
 #include "base/text.h"
 
 /* Moves `xml` past the next "<SLASH TAG>". Returns where that starts, or NULL. */
-static const uint8_t *pass_tag(struct slice *xml, const char *slash, const char *tag) {
-    char mark[64];
-    text_format(mark, sizeof mark, "<%s%s>", slash, tag);
-    const uint8_t *found = xml->size ? memmem(xml->at, xml->size, mark, strlen(mark)) : NULL;
+static const uint8_t *skip_tag(struct slice *xml, const char *slash, const char *tag) {
+    char markup[64];
+    text_format(markup, sizeof markup, "<%s%s>", slash, tag);
+    const uint8_t *found = xml->size ? memmem(xml->at, xml->size, markup, strlen(markup)) : NULL;
     if (!found) return NULL;
-    size_t passed = (size_t)(found - xml->at) + strlen(mark);
+    size_t passed = (size_t)(found - xml->at) + strlen(markup);
     *xml = (struct slice){xml->at + passed, xml->size - passed};
     return found;
 }
 
 /* Finds the next such element, and moves `xml` past it. */
 static bool xml_next(struct slice *xml, const char *tag, struct slice *ret_content) {
-    if (!pass_tag(xml, "", tag)) return false;
-    const uint8_t *start = xml->at, *end = pass_tag(xml, "/", tag);
+    if (!skip_tag(xml, "", tag)) return false;
+    const uint8_t *start = xml->at, *end = skip_tag(xml, "/", tag);
     if (end) *ret_content = (struct slice){start, (size_t)(end - start)};
     return end;
 }
@@ -75,12 +75,12 @@ static bool parse_object(struct slice xml, struct s3_object *ret_object) {
     return true;
 }
 
-bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms, struct stock *stock,
-                   struct s3_cursor *cursor, struct error *err) {
+bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms,
+                   struct object_listing *listing, struct s3_cursor *cursor, struct error *err) {
     for (struct slice rest = xml, contents; xml_next(&rest, "Contents", &contents);) {
         struct s3_object object;
         const char *name = parse_object(contents, &object) ? text_after(object.key, prefix) : NULL;
-        if (name && !stock_add(stock, name, object.size, now_ms - object.written_ms, err))
+        if (name && !listing_add(listing, name, object.size, now_ms - object.written_ms, err))
             return false;
     }
     char has_more[8];

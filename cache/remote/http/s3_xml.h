@@ -2,7 +2,7 @@
  * not hold others of their own name. */
 #pragma once
 
-#include "cache/remote/backend.h"
+#include "cache/remote/common/backend.h"
 
 /* The first such element's text, decoded. Otherwise, or if it does not fit, false and "". */
 bool xml_text(struct slice xml, const char *tag, char *out, size_t capacity);
@@ -12,5 +12,5 @@ struct s3_cursor {
 };
 
 /* Adds the objects under `prefix` in one page of a listing, and moves `cursor` on. */
-bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms, struct stock *stock,
-                   struct s3_cursor *cursor, struct error *err);
+bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms,
+                   struct object_listing *listing, struct s3_cursor *cursor, struct error *err);

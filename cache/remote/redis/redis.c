@@ -23,14 +23,14 @@ static const char take_script[] =
 static const char release_script[] =
     "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
 
-struct redis_site {
+struct redis_config {
     struct resp_config resp;
     char prefix[PREFIX_CAPACITY];
     char expiry_ms[24]; /* "" for none */
 };
 
-static const struct redis_site *site_of(const struct remote *remote) {
-    return (const struct redis_site *)remote->site;
+static const struct redis_config *config_of(const struct remote *remote) {
+    return (const struct redis_config *)remote->config;
 }
 
 struct redis_key {
@@ -39,29 +39,30 @@ struct redis_key {
 
 static struct redis_key key_of(const struct remote *remote, const char *name, const char *suffix) {
     struct redis_key key;
-    text_format(key.text, sizeof key.text, "%s%s%s", site_of(remote)->prefix, name, suffix);
+    text_format(key.text, sizeof key.text, "%s%s%s", config_of(remote)->prefix, name, suffix);
     return key;
 }
 
 static bool configure(struct remote_config *base, struct error *err) {
-    struct redis_site *site = (struct redis_site *)base;
+    struct redis_config *config = (struct redis_config *)base;
     struct url *url = &base->url;
     uint64_t database = 0;
     if (*url->path && (!text_parse_count(url->path + 1, &database) || database > INT32_MAX))
         return fail(err, ERROR_INVALID, "the path of a Redis URL must be a database's number");
-    if (database) text_format(site->resp.database, sizeof site->resp.database, "%d", (int)database);
+    if (database)
+        text_format(config->resp.database, sizeof config->resp.database, "%d", (int)database);
 
     const char *prefix = *url->query ? text_after(url->query, "prefix=") : "kiln:";
     if (!prefix || strchr(prefix, '&'))
         return fail(err, ERROR_INVALID, "the only option of a Redis URL is ?prefix=");
-    if (!url_decode(slice_of_text(prefix), site->prefix, sizeof site->prefix))
+    if (!url_decode(slice_of_text(prefix), config->prefix, sizeof config->prefix))
         return fail(err, ERROR_INVALID, "the prefix is too long, or has a %% that should be %%25");
 
     /* Redis refuses an expiry that overflows when it adds the time. */
     if (base->options.expiry_ms)
-        text_format(site->expiry_ms, sizeof site->expiry_ms, "%" PRIu64,
+        text_format(config->expiry_ms, sizeof config->expiry_ms, "%" PRIu64,
                     min_u64(base->options.expiry_ms, INT64_MAX / 2));
-    return resp_load(&site->resp, err);
+    return resp_load(&config->resp, err);
 }
 
 /* For a command whose reply matters only by its type. */
@@ -94,18 +95,18 @@ static bool fetch(struct resp *resp, struct resp_batch *batch, struct block **re
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
     struct resp *resp = (struct resp *)remote;
-    const char *expiry_ms = site_of(remote)->expiry_ms;
+    const char *expiry_ms = config_of(remote)->expiry_ms;
     struct redis_key key = key_of(remote, name, "");
     struct resp_batch batch = resp_batch(LIMIT_RESULT + SMALL_REPLY);
     resp_add(resp, &batch, WORDS("GET", key.text), NULL);
     /* Not GETEX: a replica, or a user who may only read, refuses just this and still answers. */
-    if (*expiry_ms && !remote->site->options.is_read_only)
+    if (*expiry_ms && !remote->config->options.is_read_only)
         resp_add(resp, &batch, WORDS("PEXPIRE", key.text, expiry_ms), NULL);
     return fetch(resp, &batch, ret_object, err);
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    const char *expiry_ms = site_of(remote)->expiry_ms;
+    const char *expiry_ms = config_of(remote)->expiry_ms;
     struct redis_key key = key_of(remote, name, "");
     return command(remote,
                    *expiry_ms ? WORDS("PSETEX", key.text, expiry_ms) : WORDS("SET", key.text),
@@ -125,7 +126,7 @@ static bool lease(struct remote *remote, const char *name, const struct lease_ho
              NULL);
     struct block *holder = NULL;
     bool ok = fetch(resp, &batch, &holder, err) &&
-              ((!holder && !self) || holder_parse(block_slice(holder), ret_holder) ||
+              ((!holder && !self) || lease_holder_parse(block_slice(holder), ret_holder) ||
                fail(err, ERROR_PROTOCOL, "the lease does not name a holder"));
     block_unref(holder);
     return ok;
@@ -148,56 +149,57 @@ static bool text_of(const struct resp_value *value, char *out, size_t capacity) 
 static const char *name_in(const struct remote *remote, const struct resp_value *value,
                            struct redis_key *ret_key) {
     if (!text_of(value, ret_key->text, sizeof ret_key->text)) return NULL;
-    const char *name = text_after(ret_key->text, site_of(remote)->prefix);
+    const char *name = text_after(ret_key->text, config_of(remote)->prefix);
     return name && name_is_kilns(name) ? name : NULL;
 }
 
 /* None of these counts as a use of the key, as STRLEN would. */
-enum { FACT_SIZE, FACT_IDLE_S, FACT_LEFT_MS, FACT_COUNT };
+enum { INFO_SIZE, INFO_IDLE_S, INFO_LEFT_MS, INFO_COUNT };
 
-static void ask_facts(struct resp *resp, struct resp_batch *batch, const char *key) {
+static void request_key_info(struct resp *resp, struct resp_batch *batch, const char *key) {
     resp_add(resp, batch, WORDS("MEMORY", "USAGE", key), NULL);
     resp_add(resp, batch, WORDS("OBJECT", "IDLETIME", key), NULL);
     resp_add(resp, batch, WORDS("PTTL", key), NULL);
 }
 
-static bool take_facts(struct resp *resp, const char *name, const struct resp_value *facts,
-                       struct stock *stock, struct error *err) {
-    if (facts[FACT_SIZE].type == REDIS_REPLY_NIL || facts[FACT_IDLE_S].type == REDIS_REPLY_NIL)
+static bool add_key(struct resp *resp, const char *name, const struct resp_value *info,
+                    struct object_listing *listing, struct error *err) {
+    if (info[INFO_SIZE].type == REDIS_REPLY_NIL || info[INFO_IDLE_S].type == REDIS_REPLY_NIL)
         return true;
-    if (!resp_expect(resp, &facts[FACT_SIZE], REDIS_REPLY_INTEGER, err)) return false;
-    uint64_t expiry_ms = resp->base.site->options.expiry_ms, idle_ms;
+    if (!resp_expect(resp, &info[INFO_SIZE], REDIS_REPLY_INTEGER, err)) return false;
+    uint64_t expiry_ms = resp->base.config->options.expiry_ms, idle_ms;
     /* A server that evicts by frequency keeps no times, but each use renews the expiry. */
-    if (facts[FACT_IDLE_S].type == REDIS_REPLY_ERROR && expiry_ms)
-        idle_ms = expiry_ms - min_u64(expiry_ms, (uint64_t)facts[FACT_LEFT_MS].number);
-    else if (resp_expect(resp, &facts[FACT_IDLE_S], REDIS_REPLY_INTEGER, err))
-        idle_ms = min_u64((uint64_t)facts[FACT_IDLE_S].number, UINT32_MAX) * 1000;
+    if (info[INFO_IDLE_S].type == REDIS_REPLY_ERROR && expiry_ms)
+        idle_ms = expiry_ms - min_u64(expiry_ms, (uint64_t)info[INFO_LEFT_MS].number);
+    else if (resp_expect(resp, &info[INFO_IDLE_S], REDIS_REPLY_INTEGER, err))
+        idle_ms = min_u64((uint64_t)info[INFO_IDLE_S].number, UINT32_MAX) * 1000;
     else
         return false;
-    return stock_add(stock, name, (uint64_t)facts[FACT_SIZE].number, (int64_t)idle_ms, err);
+    return listing_add(listing, name, (uint64_t)info[INFO_SIZE].number, (int64_t)idle_ms, err);
 }
 
 static bool list_keys(struct remote *remote, const struct resp_value *keys, size_t count,
-                      struct stock *stock, struct error *err) {
+                      struct object_listing *listing, struct error *err) {
     struct resp *resp = (struct resp *)remote;
     struct resp_batch batch = resp_batch(LISTING_REPLY);
     struct redis_key key;
     for (size_t i = 0; i < count; i++)
-        if (name_in(remote, &keys[i], &key)) ask_facts(resp, &batch, key.text);
+        if (name_in(remote, &keys[i], &key)) request_key_info(resp, &batch, key.text);
     bool ok = resp_run(resp, &batch, err);
     for (size_t i = 0, asked = 0; ok && i < count; i++) {
         const char *name = name_in(remote, &keys[i], &key);
-        if (name) ok = take_facts(resp, name, batch.values + FACT_COUNT * asked++, stock, err);
+        if (name) ok = add_key(resp, name, batch.values + INFO_COUNT * asked++, listing, err);
     }
     resp_batch_free(&batch);
     return ok;
 }
 
-static bool list(struct remote *remote, bool tidies, struct stock *stock, struct error *err) {
-    (void)tidies;
+static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
+                 struct error *err) {
+    (void)cleans_up;
     struct resp *resp = (struct resp *)remote;
     char pattern[2 * PREFIX_CAPACITY + 1], *end = pattern, cursor[24] = "0";
-    for (const char *at = site_of(remote)->prefix; *at; at++) {
+    for (const char *at = config_of(remote)->prefix; *at; at++) {
         *end++ = '\\';
         *end++ = *at;
     }
@@ -210,7 +212,7 @@ static bool list(struct remote *remote, bool tidies, struct stock *stock, struct
                   resp_expect(resp, page.values, REDIS_REPLY_STRING, err) &&
                   (text_of(page.values, cursor, sizeof cursor) ||
                    fail(err, ERROR_PROTOCOL, "the server's listing has no cursor")) &&
-                  list_keys(remote, page.values + 1, page.value_count - 1, stock, err);
+                  list_keys(remote, page.values + 1, page.value_count - 1, listing, err);
         resp_batch_free(&page);
         if (!ok || text_equals(cursor, "0")) return ok;
     }
@@ -223,7 +225,7 @@ static bool remove_object(struct remote *remote, const char *name, struct error 
 }
 
 const struct backend redis_backend = {
-    .site_size = sizeof(struct redis_site),
+    .config_size = sizeof(struct redis_config),
     .remote_size = sizeof(struct resp),
     .configure = configure,
     .disconnect = resp_disconnect,

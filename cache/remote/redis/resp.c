@@ -12,7 +12,7 @@
 #define DEFAULT_PORT 6379
 #define MAX_WORDS 8
 #define MAX_VALUES 65536
-#define FULL_HOUSE "ERR max number of clients reached"
+#define TOO_MANY_CLIENTS "ERR max number of clients reached"
 
 #define SPELLED(text) #text
 #define SPELLED_OUT(macro) SPELLED(macro)
@@ -23,16 +23,16 @@ typedef size_t element_count;
 typedef int element_count;
 #endif
 
-static const struct resp_config *site_of(const struct resp *resp) {
-    return (const struct resp_config *)resp->base.site;
+static const struct resp_config *config_of(const struct resp *resp) {
+    return (const struct resp_config *)resp->base.config;
 }
 
-bool resp_load(struct resp_config *site, struct error *err) {
+bool resp_load(struct resp_config *config, struct error *err) {
     /* Only the version of the headers will do, since its structs differ between versions. */
     static const struct optional_library library = {{"libhiredis.so." SPELLED_OUT(HIREDIS_SONAME)},
                                                     "libhiredis" SPELLED_OUT(HIREDIS_SONAME),
                                                     HIREDIS_FUNCTIONS(OPTIONAL_SYMBOL)};
-    return optional_load(&library, &site->hiredis, err);
+    return optional_load(&library, &config->hiredis, err);
 }
 
 struct resp_batch resp_batch(uint64_t reply_limit) {
@@ -41,14 +41,14 @@ struct resp_batch resp_batch(uint64_t reply_limit) {
                                .reply_limit = reply_limit};
 }
 
-static void forget_replies(struct resp_batch *batch) {
+static void free_replies(struct resp_batch *batch) {
     for (size_t i = 0; i < batch->value_count; i++) block_unref(batch->values[i].text);
     buffer_free(&batch->replies);
     batch->value_count = batch->received = batch->answered = 0;
 }
 
 void resp_batch_free(struct resp_batch *batch) {
-    forget_replies(batch);
+    free_replies(batch);
     buffer_free(&batch->commands);
 }
 
@@ -63,12 +63,13 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
         sizes[count++] = last->size;
     }
     char *command = NULL;
-    long long size = site_of(resp)->hiredis.redisFormatCommandArgv(&command, count, starts, sizes);
+    long long size =
+        config_of(resp)->hiredis.redisFormatCommandArgv(&command, count, starts, sizes);
     if (size < 0)
         batch->commands.error = BUFFER_OUT_OF_MEMORY;
     else
         buffer_append(&batch->commands, command, (size_t)size);
-    site_of(resp)->hiredis.redisFreeCommand(command);
+    config_of(resp)->hiredis.redisFreeCommand(command);
     batch->command_count++;
 }
 
@@ -111,13 +112,13 @@ static void *on_nil(const redisReadTask *task) {
 
 void resp_disconnect(struct remote *remote) {
     struct resp *resp = (struct resp *)remote;
-    if (resp->reader) site_of(resp)->hiredis.redisReaderFree(resp->reader);
-    if (resp->context) site_of(resp)->hiredis.redisFree(resp->context);
+    if (resp->reader) config_of(resp)->hiredis.redisReaderFree(resp->reader);
+    if (resp->context) config_of(resp)->hiredis.redisFree(resp->context);
     resp->reader = NULL;
     resp->context = NULL;
 }
 
-static bool fail_garbled(struct error *err) {
+static bool fail_malformed(struct error *err) {
     return fail(err, ERROR_PROTOCOL, "the server's reply is not what Redis would give");
 }
 
@@ -127,51 +128,53 @@ static bool has_reader(struct resp *resp) {
                                                  .createInteger = on_integer,
                                                  .createNil = on_nil};
     if (resp->reader) return true;
-    resp->reader = site_of(resp)->hiredis.redisReaderCreateWithFunctions(&builders);
+    resp->reader = config_of(resp)->hiredis.redisReaderCreateWithFunctions(&builders);
     if (resp->reader) resp->reader->maxbuf = MIB; /* so that each hit need not grow a new buffer */
     return resp->reader;
 }
 
 bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
                 struct error *err) {
-    const struct resp_config *site = site_of(resp);
+    const struct resp_config *config = config_of(resp);
     batch->received += bytes.size;
     if (batch->received > batch->reply_limit)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
-    if (!has_reader(resp) ||
-        site->hiredis.redisReaderFeed(resp->reader, (const char *)bytes.at, bytes.size) != REDIS_OK)
+    if (!has_reader(resp) || config->hiredis.redisReaderFeed(resp->reader, (const char *)bytes.at,
+                                                             bytes.size) != REDIS_OK)
         return fail_memory(err);
     redisReader *reader = resp->reader;
     reader->privdata = batch;
     while (batch->answered < batch->command_count) {
         void *reply = NULL;
-        if (site->hiredis.redisReaderGetReply(reader, &reply) != REDIS_OK) return fail_garbled(err);
+        if (config->hiredis.redisReaderGetReply(reader, &reply) != REDIS_OK)
+            return fail_malformed(err);
         if (!reply) break;
         batch->answered++;
     }
     size_t unread = reader->len - reader->pos;
     /* Anything more would be taken for the reply to the next command. */
     if (batch->answered == batch->command_count)
-        return (!unread && batch->value_count >= batch->command_count) || fail_garbled(err);
+        return (!unread && batch->value_count >= batch->command_count) || fail_malformed(err);
     /* Only a string may be long. hiredis searches an unfinished line again with each chunk. */
-    return unread < 64 * KIB || memchr(reader->buf + reader->pos, '\r', 32) || fail_garbled(err);
+    return unread < 64 * KIB || memchr(reader->buf + reader->pos, '\r', 32) || fail_malformed(err);
 }
 
-struct exchange {
+struct resp_exchange {
     struct resp_batch *batch;
-    struct timeout timeout;
+    struct stall_timer timer;
     size_t sent;
 };
 
-static bool await(struct resp *resp, struct exchange *exchange, short events, struct error *err) {
+static bool await(struct resp *resp, struct resp_exchange *exchange, short events,
+                  struct error *err) {
     if (errno != EAGAIN && errno != EINTR)
         return fail_errno(err, ERROR_IO, "lost the connection to the server");
-    int left_ms = timeout_left_ms(&exchange->timeout, exchange->sent + exchange->batch->received);
+    int left_ms = stall_timer_left_ms(&exchange->timer, exchange->sent + exchange->batch->received);
     return poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0 ||
-           fail_silent(resp->base.site, err);
+           fail_timeout(resp->base.config, err);
 }
 
-static bool send_commands(struct resp *resp, struct exchange *exchange, struct error *err) {
+static bool send_commands(struct resp *resp, struct resp_exchange *exchange, struct error *err) {
     const struct buffer *commands = &exchange->batch->commands;
     while (exchange->sent < commands->size) {
         ssize_t put = send(resp->context->fd, commands->at + exchange->sent,
@@ -184,7 +187,7 @@ static bool send_commands(struct resp *resp, struct exchange *exchange, struct e
     return true;
 }
 
-static bool receive_replies(struct resp *resp, struct exchange *exchange, struct error *err) {
+static bool receive_replies(struct resp *resp, struct resp_exchange *exchange, struct error *err) {
     struct resp_batch *batch = exchange->batch;
     while (batch->answered < batch->command_count) {
         uint8_t chunk[64 * KIB];
@@ -199,22 +202,22 @@ static bool receive_replies(struct resp *resp, struct exchange *exchange, struct
 
 static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
     if (batch->commands.error) return fail_memory(err);
-    struct exchange exchange = {batch, timeout_begin(resp->base.site), 0};
-    forget_replies(batch);
+    struct resp_exchange exchange = {batch, stall_timer_start(resp->base.config), 0};
+    free_replies(batch);
     return send_commands(resp, &exchange, err) && receive_replies(resp, &exchange, err);
 }
 
 bool resp_expect(struct resp *resp, const struct resp_value *value, int type, struct error *err) {
     if (value->type == type) return true;
     resp_disconnect(&resp->base);
-    if (value->type != REDIS_REPLY_ERROR) return fail_garbled(err);
+    if (value->type != REDIS_REPLY_ERROR) return fail_malformed(err);
     return fail(err, ERROR_IO, "the server said: %s",
-                quote_server(resp->base.site, block_slice(value->text)).text);
+                quote_server(resp->base.config, block_slice(value->text)).text);
 }
 
-static bool greet(struct resp *resp, struct error *err) {
-    const struct url *url = &resp->base.site->url;
-    const char *database = site_of(resp)->database;
+static bool handshake(struct resp *resp, struct error *err) {
+    const struct url *url = &resp->base.config->url;
+    const char *database = config_of(resp)->database;
     struct resp_batch batch = resp_batch(4 * KIB);
     bool logs_in = *url->user || *url->password;
     if (logs_in)
@@ -226,7 +229,7 @@ static bool greet(struct resp *resp, struct error *err) {
     bool ok = round_trip(resp, &batch, err);
     /* Not quoted: a server that does not know AUTH repeats the start of its arguments. */
     if (ok && logs_in && batch.values[0].type == REDIS_REPLY_ERROR &&
-        !slice_equals(block_slice(batch.values[0].text), slice_of_text(FULL_HOUSE)))
+        !slice_equals(block_slice(batch.values[0].text), slice_of_text(TOO_MANY_CLIENTS)))
         ok = fail(err, ERROR_IO, "the server refused the user or password");
     for (size_t i = 0; ok && i < batch.value_count; i++)
         ok = resp_expect(resp, &batch.values[i], REDIS_REPLY_STATUS, err);
@@ -235,19 +238,19 @@ static bool greet(struct resp *resp, struct error *err) {
 }
 
 static bool connect_to_server(struct resp *resp, struct error *err) {
-    const struct resp_config *site = site_of(resp);
-    const struct url *url = &site->base.url;
-    long ms = (long)timeout_begin(&site->base).timeout_ms;
+    const struct resp_config *config = config_of(resp);
+    const struct url *url = &config->base.url;
+    long ms = (long)stall_timer_start(&config->base).timeout_ms;
     errno = 0;
     resp->context =
-        site->hiredis.redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
-                                              (struct timeval){ms / 1000, ms % 1000 * 1000});
+        config->hiredis.redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
+                                                (struct timeval){ms / 1000, ms % 1000 * 1000});
     if (resp->context && resp->context->err)
         return fail(err, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_IO, "cannot connect to %s: %s",
                     url->authority, resp->context->errstr);
     if (!resp->context) return fail_memory(err);
     fcntl(resp->context->fd, F_SETFD, FD_CLOEXEC);
-    return greet(resp, err);
+    return handshake(resp, err);
 }
 
 bool resp_run(struct resp *resp, struct resp_batch *batch, struct error *err) {

@@ -2,7 +2,7 @@
  * its own loop raises SIGPIPE, waits on a trickle and allocates whatever a reply announces. */
 #pragma once
 
-#include "cache/remote/backend.h"
+#include "cache/remote/common/backend.h"
 #include "cache/remote/optional.h"
 
 #ifdef HAS_HIREDIS
@@ -44,7 +44,7 @@ struct resp_batch {
     size_t received, answered; /* bytes and commands */
 };
 
-bool resp_load(struct resp_config *site, struct error *err);
+bool resp_load(struct resp_config *config, struct error *err);
 void resp_disconnect(struct remote *remote);
 
 struct resp_batch resp_batch(uint64_t reply_limit);

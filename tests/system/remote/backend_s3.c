@@ -1,5 +1,5 @@
 /* s3://. SeaweedFS checks the signatures. It is slow to start, so its test has several parts. */
-#include "cache/remote/backend.h"
+#include "cache/remote/common/backend.h"
 #include "tests/system/remote/backend_helpers.h"
 
 static const char *put_error(const char *url) {
@@ -94,7 +94,7 @@ TEST(an_error_that_repeats_a_secret_is_not_quoted) {
 TEST(removing_what_is_gone_is_no_error) {
     struct remote *remote = reach(start_refusing(404, "NoSuchKey", "").url);
     struct error err;
-    assert_works(remote->site->backend->remove(remote, object_name(1), &err));
+    assert_works(remote->config->backend->remove(remote, object_name(1), &err));
 }
 
 TEST(a_listing_that_is_cut_or_goes_round_removes_nothing) {

@@ -89,7 +89,8 @@ TEST(a_bucket_is_located_by_the_usual_variables) {
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         set_only(places[i][1]);
-        const struct url *server = &((const struct http_config *)reach(places[i][0])->site)->server;
+        const struct url *server =
+            &((const struct http_config *)reach(places[i][0])->config)->server;
         ck_assert_str_eq(format("%s://%s%s", server->scheme, server->authority, server->path),
                          places[i][2]);
     }

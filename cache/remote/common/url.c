@@ -1,4 +1,4 @@
-#include "cache/remote/url.h"
+#include "cache/remote/common/url.h"
 
 #include "base/text.h"
 
