@@ -72,9 +72,9 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t size) {
 }
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size) {
-    uint8_t *room = buffer_reserve(buffer, size);
-    if (!room || !size) return;
-    memcpy(room, bytes, size);
+    uint8_t *end = buffer_reserve(buffer, size);
+    if (!end || !size) return;
+    memcpy(end, bytes, size);
     buffer->size += size;
 }
 

@@ -12,26 +12,27 @@
 /* The search keeps the square of this. Beyond it, all between the common ends is replaced. */
 #define MAX_EDITS 1500
 
-struct line {
+struct diff_line {
     struct slice text; /* with its newline, if it has one */
     bool is_changed;
 };
 
-struct side {
-    struct line *lines;
+struct diff_side {
+    struct diff_line *lines;
     ptrdiff_t count;
 };
 
-static struct side split(struct slice text, struct buffer *room) {
+static struct diff_side split(struct slice text, struct buffer *out) {
     for (struct reader in = reader_of(text); in.left;) {
         const uint8_t *end = memchr(in.at, '\n', in.left);
-        struct line line = {reader_take(&in, end ? (size_t)(end + 1 - in.at) : in.left), true};
-        buffer_append(room, &line, sizeof line);
+        struct diff_line line = {reader_take(&in, end ? (size_t)(end + 1 - in.at) : in.left), true};
+        buffer_append(out, &line, sizeof line);
     }
-    return (struct side){(struct line *)room->at, (ptrdiff_t)(room->size / sizeof(struct line))};
+    return (struct diff_side){(struct diff_line *)out->at,
+                              (ptrdiff_t)(out->size / sizeof(struct diff_line))};
 }
 
-static bool are_equal(struct side a, ptrdiff_t x, struct side b, ptrdiff_t y) {
+static bool are_equal(struct diff_side a, ptrdiff_t x, struct diff_side b, ptrdiff_t y) {
     return x >= 0 && x < a.count && y >= 0 && y < b.count &&
            slice_equals(a.lines[x].text, b.lines[y].text);
 }
@@ -54,7 +55,7 @@ static ptrdiff_t start_of_run(ptrdiff_t *table, ptrdiff_t edits, ptrdiff_t k) {
     return *reach(table, edits - 1, before) + (before < k);
 }
 
-static void mark_runs(ptrdiff_t *table, ptrdiff_t edits, struct side a, struct side b) {
+static void mark_runs(ptrdiff_t *table, ptrdiff_t edits, struct diff_side a, struct diff_side b) {
     for (ptrdiff_t k = a.count - b.count; edits >= 0; edits--) {
         for (ptrdiff_t x = start_of_run(table, edits, k); x < *reach(table, edits, k); x++)
             a.lines[x].is_changed = b.lines[x - k].is_changed = false;
@@ -62,15 +63,15 @@ static void mark_runs(ptrdiff_t *table, ptrdiff_t edits, struct side a, struct s
     }
 }
 
-static void mark_common(struct side a, struct side b) {
+static void mark_common(struct diff_side a, struct diff_side b) {
     for (; are_equal(a, 0, b, 0); a.lines++, a.count--, b.lines++, b.count--)
         a.lines->is_changed = b.lines->is_changed = false;
     while (are_equal(a, a.count - 1, b, b.count - 1))
         a.lines[--a.count].is_changed = b.lines[--b.count].is_changed = false;
-    ptrdiff_t most = a.count + b.count < MAX_EDITS ? a.count + b.count : MAX_EDITS;
-    ptrdiff_t *table = calloc((size_t)((most + 1) * (most + 2) / 2), sizeof *table);
+    ptrdiff_t max_edits = a.count + b.count < MAX_EDITS ? a.count + b.count : MAX_EDITS;
+    ptrdiff_t *table = calloc((size_t)((max_edits + 1) * (max_edits + 2) / 2), sizeof *table);
     bool is_found = !a.count || !b.count;
-    for (ptrdiff_t edits = 0; table && !is_found && edits <= most; edits++) {
+    for (ptrdiff_t edits = 0; table && !is_found && edits <= max_edits; edits++) {
         for (ptrdiff_t k = -edits; k <= edits && !is_found; k += 2) {
             ptrdiff_t x = start_of_run(table, edits, k);
             while (are_equal(a, x, b, x - k)) x++;
@@ -90,12 +91,12 @@ static void append_line(struct buffer *out, char mark, struct slice text) {
         buffer_append_string(out, "\n\\ No newline at end of file\n");
 }
 
-struct place {
+struct diff_position {
     ptrdiff_t x, y;
 };
 
 /* Moves past one line, and returns its mark. */
-static char step(struct side a, struct side b, struct place *at) {
+static char step(struct diff_side a, struct diff_side b, struct diff_position *at) {
     char mark = at->x < a.count && a.lines[at->x].is_changed   ? '-'
                 : at->y < b.count && b.lines[at->y].is_changed ? '+'
                                                                : ' ';
@@ -104,27 +105,27 @@ static char step(struct side a, struct side b, struct place *at) {
     return mark;
 }
 
-static void append_hunk(struct buffer *out, struct side a, struct side b, struct place at,
-                        struct place end) {
+static void append_hunk(struct buffer *out, struct diff_side a, struct diff_side b,
+                        struct diff_position at, struct diff_position end) {
     text_append(out, "@@ -%td,%td +%td,%td @@\n", at.x + (end.x > at.x), end.x - at.x,
                 at.y + (end.y > at.y), end.y - at.y);
     while (at.x < end.x || at.y < end.y) {
         char mark = step(a, b, &at);
-        const struct line *lines = mark == '+' ? b.lines : a.lines;
+        const struct diff_line *lines = mark == '+' ? b.lines : a.lines;
         assert(lines);
         append_line(out, mark, lines[(mark == '+' ? at.y : at.x) - 1].text);
     }
 }
 
-static void append_hunks(struct buffer *out, struct side a, struct side b) {
-    struct place at = {0}, start = {0}, end = {0};
+static void append_hunks(struct buffer *out, struct diff_side a, struct diff_side b) {
+    struct diff_position at = {0}, start = {0}, end = {0};
     bool is_open = false;
     for (ptrdiff_t common = 0; at.x < a.count || at.y < b.count;) {
-        struct place before = at;
+        struct diff_position before = at;
         bool is_change = step(a, b, &at) != ' ';
         if (is_change && !is_open) {
             ptrdiff_t lead = common < CONTEXT ? common : CONTEXT;
-            start = (struct place){before.x - lead, before.y - lead};
+            start = (struct diff_position){before.x - lead, before.y - lead};
             is_open = true;
         }
         common = is_change ? 0 : common + 1;
@@ -138,11 +139,11 @@ static void append_hunks(struct buffer *out, struct side a, struct side b) {
 }
 
 void diff_append(struct buffer *out, struct slice old, struct slice new) {
-    struct buffer rooms[2] = {BUFFER_UP_TO(4 * GIB), BUFFER_UP_TO(4 * GIB)};
-    struct side a = split(old, &rooms[0]), b = split(new, &rooms[1]);
-    if (rooms[0].error || rooms[1].error) out->error = BUFFER_OUT_OF_MEMORY;
+    struct buffer line_arrays[2] = {BUFFER_UP_TO(4 * GIB), BUFFER_UP_TO(4 * GIB)};
+    struct diff_side a = split(old, &line_arrays[0]), b = split(new, &line_arrays[1]);
+    if (line_arrays[0].error || line_arrays[1].error) out->error = BUFFER_OUT_OF_MEMORY;
     mark_common(a, b);
     append_hunks(out, a, b);
-    buffer_free(&rooms[0]);
-    buffer_free(&rooms[1]);
+    buffer_free(&line_arrays[0]);
+    buffer_free(&line_arrays[1]);
 }

@@ -15,11 +15,11 @@
 #include "base/text.h"
 
 static int plan_descriptors(posix_spawn_file_actions_t *actions, const int *fds, int count) {
-    int cause = 0;
-    for (int fd = 0; fd < count && !cause; fd++)
-        cause = fds[fd] < 0 ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
+    int error = 0;
+    for (int fd = 0; fd < count && !error; fd++)
+        error = fds[fd] < 0 ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
                             : posix_spawn_file_actions_adddup2(actions, fds[fd], fd);
-    return cause ? cause : posix_spawn_file_actions_addclosefrom_np(actions, count);
+    return error ? error : posix_spawn_file_actions_addclosefrom_np(actions, count);
 }
 
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
@@ -28,8 +28,8 @@ bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
                           err);
 }
 
-bool process_launch(const struct process_spec *launch, pid_t *ret_pid, struct error *err) {
-    const char *const *argv = launch->argv;
+bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err) {
+    const char *const *argv = spec->argv;
     sigset_t all, none;
     sigfillset(&all);
     sigemptyset(&none);
@@ -38,19 +38,19 @@ bool process_launch(const struct process_spec *launch, pid_t *ret_pid, struct er
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
-                                              (launch->detaches ? POSIX_SPAWN_SETSID : 0));
+                                              (spec->detaches ? POSIX_SPAWN_SETSID : 0));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
 
-    int cause = plan_descriptors(&actions, launch->fds, launch->fd_count);
-    if (!cause)
-        cause = posix_spawnp(ret_pid, launch->program ? launch->program : argv[0], &actions,
-                             &attributes, (char *const *)argv, launch->environment);
+    int error = plan_descriptors(&actions, spec->fds, spec->fd_count);
+    if (!error)
+        error = posix_spawnp(ret_pid, spec->program ? spec->program : argv[0], &actions,
+                             &attributes, (char *const *)argv, spec->environment);
 
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
-    errno = cause;
-    return !cause || fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
+    errno = error;
+    return !error || fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
 }
 
 static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
@@ -109,9 +109,9 @@ static void capture(struct pollfd pipes[2], struct buffer *buffers[2], enum capt
             if (!pipes[i].revents) continue;
             uint8_t chunk[16 * KIB];
             ssize_t got = read(pipes[i].fd, chunk, sizeof chunk);
-            size_t room = buffers[i]->limit - buffers[i]->size;
+            size_t space = buffers[i]->limit - buffers[i]->size;
             if (got > 0)
-                buffer_append(buffers[i], chunk, min_u64((size_t)got, room));
+                buffer_append(buffers[i], chunk, min_u64((size_t)got, space));
             else if (got == 0 || errno != EINTR)
                 fd_close(&pipes[i].fd);
         }

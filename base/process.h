@@ -19,7 +19,7 @@ struct process_spec {
     bool detaches; /* from the terminal, in a session of its own */
 };
 
-bool process_launch(const struct process_spec *launch, pid_t *ret_pid, struct error *err);
+bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err);
 
 /* The exit status is unknown when the program reaps children itself or ignores SIGCHLD. */
 enum { PROCESS_STATUS_UNKNOWN = -1 };

@@ -129,7 +129,7 @@ static const char *pass_address(const char *text) {
 }
 
 /* A password may hold any character, so all up to the last @ goes. */
-const char *setting_redact(enum setting setting, const char *text, struct redacted_text *room) {
+const char *setting_redact(enum setting setting, const char *text, struct redacted_text *out) {
     const char *key = text ? strstr(text, "kiln-secret-") : NULL; /* given in place of its path */
     if (key && strspn(key + strlen("kiln-secret-"), DIGITS "abcdef") >= 32) return "***";
     if (!text || setting_table[setting].kind != KIND_URL) return text;
@@ -137,13 +137,13 @@ const char *setting_redact(enum setting setting, const char *text, struct redact
     if (*text == '/' || text_after(text, "file:///")) return text;
     int scheme = scheme_end && (!at || scheme_end < at) ? (int)(scheme_end + 3 - text) : 0;
     const char *address = at ? at + 1 : text + scheme, *rest = pass_address(address);
-    text_format(room->text, sizeof room->text, "%.*s%s%.*s%s", scheme, text, at ? "***@" : "",
+    text_format(out->text, sizeof out->text, "%.*s%s%.*s%s", scheme, text, at ? "***@" : "",
                 (int)(rest - address) + (*rest == '?'), address, *rest ? "***" : "");
-    return room->text;
+    return out->text;
 }
 
-const char *setting_redacted(enum setting setting, struct redacted_text *room) {
-    return setting_redact(setting, setting_text(setting), room);
+const char *setting_redacted(enum setting setting, struct redacted_text *out) {
+    return setting_redact(setting, setting_text(setting), out);
 }
 
 /* Takes the first path from the value of a setting of paths. Returns an empty slice at the end. */
@@ -189,17 +189,17 @@ uint64_t setting_tag(enum setting setting, const char *dir) {
     if (kind >= KIND_SIZE && setting_number(setting, &number, &(struct error){0})) return number;
 
     struct buffer anchored = BUFFER_UP_TO(MIB);
-    struct redacted_text room;
+    struct redacted_text out;
     setting_append_anchored(setting, dir, &anchored);
-    text = setting_redact(setting, buffer_string(&anchored), &room);
+    text = setting_redact(setting, buffer_string(&anchored), &out);
     uint64_t tag = text_hash(TEXT_HASH_START, text);
     buffer_free(&anchored);
     return tag;
 }
 
 bool setting_is_personal(enum setting setting) {
-    const char *place = setting_value(setting).location;
-    return place && !text_after(place, SYSTEM_CONFIG ":");
+    const char *location = setting_value(setting).location;
+    return location && !text_after(location, SYSTEM_CONFIG ":");
 }
 
 bool setting_is_on(enum setting setting) {

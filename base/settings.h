@@ -96,8 +96,8 @@ const char *setting_text(enum setting setting);
 struct redacted_text {
     char text[2048];
 };
-const char *setting_redacted(enum setting setting, struct redacted_text *room);
-const char *setting_redact(enum setting setting, const char *text, struct redacted_text *room);
+const char *setting_redacted(enum setting setting, struct redacted_text *out);
+const char *setting_redact(enum setting setting, const char *text, struct redacted_text *out);
 
 /* Appends its text, with each relative path in it joined to `directory`, which ends with a slash.
  */

@@ -59,7 +59,7 @@ static void append_path(struct buffer *out, const char *value, bool anchors, con
 }
 
 static void set(struct settings_file *file, enum setting setting, char *value, const char *path,
-                const char *place) {
+                const char *location) {
     unsigned kind = setting_table[setting].kind;
     struct buffer text = BUFFER_UP_TO(MIB);
     for (char *item; (item = strsep(&value, kind == KIND_PATHS ? ":" : ""));) {
@@ -68,32 +68,32 @@ static void set(struct settings_file *file, enum setting setting, char *value, c
     }
     free(file->values[setting].text);
     free(file->values[setting].location);
-    file->values[setting].location = strdup(place);
+    file->values[setting].location = strdup(location);
     file->values[setting].text =
         file->values[setting].location ? strdup(buffer_string(&text)) : NULL;
     buffer_free(&text);
 }
 
 static void parse_line(struct settings_file *file, char *line, const char *path,
-                       const char *place) {
+                       const char *location) {
     if (strchr("#;", *line) || text_equals(line, "[kiln]")) return;
     const char *name = trim(strsep(&line, "=")), *similar;
     enum setting setting = setting_named(name, &similar);
     /* What stands before the = of a line such as "remote: URL?prefix=x" may hold a password. */
     if (!line || strpbrk(name, ":/@"))
-        text_append(&file->warnings, "%s: write a setting as NAME = VALUE\n", place);
+        text_append(&file->warnings, "%s: write a setting as NAME = VALUE\n", location);
     else if (setting < SETTING_COUNT)
-        set(file, setting, bare_value(line), path, place);
+        set(file, setting, bare_value(line), path, location);
     else
-        text_append(&file->warnings, "%s: there is no setting \"%.80s\"%s\n", place, name,
+        text_append(&file->warnings, "%s: there is no setting \"%.80s\"%s\n", location, name,
                     text_of_suggestion(similar).text);
 }
 
 void settings_file_parse(struct settings_file *file, const char *path, char *text) {
-    char place[PATH_MAX + 16];
+    char location[PATH_MAX + 16];
     for (unsigned number = 1; text; number++) {
-        text_format(place, sizeof place, "%s:%u", path, number);
-        parse_line(file, trim(with_plain_spaces(strsep(&text, "\n"))), path, place);
+        text_format(location, sizeof location, "%s:%u", path, number);
+        parse_line(file, trim(with_plain_spaces(strsep(&text, "\n"))), path, location);
     }
 }
 

@@ -32,10 +32,10 @@ void text_append(struct buffer *out, const char *format, ...) {
     va_start(arguments, format);
     int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    char *room = length > 0 ? (char *)buffer_reserve(out, (size_t)length + 1) : NULL;
-    if (!room) return;
+    char *end = length > 0 ? (char *)buffer_reserve(out, (size_t)length + 1) : NULL;
+    if (!end) return;
     va_start(arguments, format);
-    vsnprintf(room, (size_t)length + 1, format, arguments);
+    vsnprintf(end, (size_t)length + 1, format, arguments);
     va_end(arguments);
     out->size += (size_t)length;
 }

@@ -23,7 +23,8 @@ bool arch_add_all(struct list_builder *archs, const char *typed, struct error *e
     return ok;
 }
 
-static bool call_succeeded(struct gpu *gpu, void *driver, const char *call, cu_result result) {
+static bool call_succeeded(struct local_gpu *gpu, void *driver, const char *call,
+                           cu_result result) {
     if (!result) return true;
     if (result == DRIVER_IS_STUB) {
         gpu->state = GPU_NO_DRIVER;
@@ -38,7 +39,7 @@ static bool call_succeeded(struct gpu *gpu, void *driver, const char *call, cu_r
     return false;
 }
 
-static void ask_driver(struct gpu *gpu, void *driver) {
+static void probe_driver(struct local_gpu *gpu, void *driver) {
     cu_result (*init)(unsigned flags) = dlsym(driver, "cuInit");
     cu_result (*get_version)(int *version) = dlsym(driver, "cuDriverGetVersion");
     cu_result (*get_count)(int *count) = dlsym(driver, "cuDeviceGetCount");
@@ -72,18 +73,18 @@ static void ask_driver(struct gpu *gpu, void *driver) {
 }
 
 /* The driver is never closed, since it starts threads. */
-struct gpu gpu_find(void) {
-    struct gpu gpu = {.state = GPU_NO_DRIVER};
+struct local_gpu gpu_find(void) {
+    struct local_gpu gpu = {.state = GPU_NO_DRIVER};
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (driver)
-        ask_driver(&gpu, driver);
+        probe_driver(&gpu, driver);
     else
         text_format(gpu.cause, sizeof gpu.cause, "%s", dlerror());
     return gpu;
 }
 
 static bool find_default(struct arch_choice *ret_choice, struct error *err) {
-    struct gpu gpu = gpu_find();
+    struct local_gpu gpu = gpu_find();
     if (gpu.state == GPU_DRIVER_BROKEN)
         return fail(err, ERROR_GPU,
                     "the NVIDIA driver does not work: %s; repair it, or name a target with --arch",

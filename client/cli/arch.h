@@ -15,14 +15,14 @@ enum gpu_state {
 };
 
 /* The first GPU. */
-struct gpu {
+struct local_gpu {
     enum gpu_state state;
     int driver_version; /* 12090 for CUDA 12.9; 0 if it does not say */
     char arch[32];      /* "" unless it was found */
     char cause[256];    /* why it was not, in the loader's or the driver's words */
 };
 
-struct gpu gpu_find(void);
+struct local_gpu gpu_find(void);
 
 struct arch_choice {
     char name[32];

@@ -17,24 +17,24 @@ bool cli_has_flag(int argc, char **argv, const char *flag) {
     return false;
 }
 
-enum exit_status cli_misuse(const struct command *command, const char *complaint) {
-    log_line("%s%s `kiln %s --help`", complaint, text_ends_with(complaint, "?") ? " See" : "; see",
+enum exit_status print_usage_error(const struct command *command, const char *message) {
+    log_line("%s%s `kiln %s --help`", message, text_ends_with(message, "?") ? " See" : "; see",
              command->name);
     return EXIT_USAGE;
 }
 
-void cli_warn_of_fallback(void) {
+void warn_of_fallback(void) {
     if (connect_notice()) log_line("warning: %s", connect_notice());
 }
 
-void cli_warn_of_daemon_settings(void) {
+void warn_of_daemon_settings(void) {
     const char *notice = settings_take_notice();
     if (notice) log_line("warning: %s", notice);
 }
 
-void cli_list_setting_mistakes(struct buffer *lines) {
-    const struct buffer *complaints = &settings_file()->warnings;
-    buffer_append(lines, complaints->at, complaints->size);
+void list_setting_warnings(struct buffer *lines) {
+    const struct buffer *warnings = &settings_file()->warnings;
+    buffer_append(lines, warnings->at, warnings->size);
     for (char **variable = environ; *variable; variable++) {
         char name[64];
         const char *similar;

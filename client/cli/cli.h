@@ -20,9 +20,9 @@ struct command {
 
     /* ... or has them read for it, and its errors and JSON printed. */
     bool (*report)(const struct arguments *arguments, struct report *report);
-    uint64_t flags;     /* bits of enum flag */
-    bool sees_everyone; /* for root on the service; others need --user */
-    size_t least_words, most_words;
+    uint64_t flags;        /* bits of enum flag */
+    bool covers_all_users; /* for root on the service; others need --user */
+    size_t min_operands, max_operands;
 };
 
 extern const struct command compile_command, link_command, register_command, run_command,
@@ -34,16 +34,16 @@ extern const struct command compile_command, link_command, register_command, run
 bool cli_has_flag(int argc, char **argv, const char *flag);
 
 /* Prints the complaint and where to find help. */
-enum exit_status cli_misuse(const struct command *command, const char *complaint);
+enum exit_status print_usage_error(const struct command *command, const char *message);
 
 /* Says so if the usual daemon had to be passed over. */
-void cli_warn_of_fallback(void);
+void warn_of_fallback(void);
 
 /* Says which of the user's settings the daemon has other values for, if any. */
-void cli_warn_of_daemon_settings(void);
+void warn_of_daemon_settings(void);
 
 /* Appends a line for each mistake in kiln.conf, and each variable that is nearly a setting. */
-void cli_list_setting_mistakes(struct buffer *lines);
+void list_setting_warnings(struct buffer *lines);
 
 /* `error` and `error_code`, which are null for ERROR_NONE. */
 void json_add_error(cJSON *object, const struct error *err);

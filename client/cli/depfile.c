@@ -19,7 +19,7 @@ static bool append_path(struct buffer *rules, const char *path, struct error *er
 
 /* Each header is also a target with no recipe, so that Make goes on when one is deleted. */
 static bool append_rules(struct buffer *rules, struct buffer *headers, const char *target,
-                         const struct task *task, struct error *err) {
+                         const struct cli_task *task, struct error *err) {
     bool ok = append_path(rules, target ? target : task->output, err);
     buffer_append_string(rules, ":");
     if (task->file && !text_equals(task->file, "-")) {
@@ -36,7 +36,7 @@ static bool append_rules(struct buffer *rules, struct buffer *headers, const cha
     return ok;
 }
 
-bool depfile_write(const char *path, const char *target, const struct task *tasks, size_t count,
+bool depfile_write(const char *path, const char *target, const struct cli_task *tasks, size_t count,
                    struct error *err) {
     struct buffer rules = BUFFER_UP_TO(4 * GIB), headers = BUFFER_UP_TO(4 * GIB);
     bool ok = true;

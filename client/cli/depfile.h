@@ -4,5 +4,5 @@
 #include "client/cli/task.h"
 
 /* `target` is NULL to name each task's own output. */
-bool depfile_write(const char *path, const char *target, const struct task *tasks, size_t count,
+bool depfile_write(const char *path, const char *target, const struct cli_task *tasks, size_t count,
                    struct error *err);

@@ -15,16 +15,16 @@ bool emit_plan(const struct arguments *arguments, struct emission *ret_emission,
     const char *header = arguments->texts[FLAG_HEADER];
     *ret_emission = (struct emission){part || header || output, PART_SOURCE, header,
                                       is_stdout(output) ? NULL : output};
-    if (part && header) return report_misuse(report, "give --emit or --header, not both");
+    if (part && header) return usage_error(report, "give --emit or --header, not both");
     if (ret_emission->is_wanted && !ret_emission->output && report->as_json)
-        return report_misuse(report, "--json and the part would both use stdout; name a file");
+        return usage_error(report, "--json and the part would both use stdout; name a file");
     if (header || !ret_emission->is_wanted) return true;
     const char *extension = output ? strrchr(output, '.') : NULL;
     if (!part && extension) part = text_equals(extension, ".cu") ? "source" : extension + 1;
     if (part && flag_choose("--emit", part, part_names, &ret_emission->part, &report->err))
         return true;
     report->status = EXIT_USAGE;
-    return !HAS(arguments, EMIT) && report_misuse(report, "say with --emit which part to write");
+    return !HAS(arguments, EMIT) && usage_error(report, "say with --emit which part to write");
 }
 
 struct slice emit_code(const struct outputs *outputs, int kind) {
@@ -33,12 +33,12 @@ struct slice emit_code(const struct outputs *outputs, int kind) {
     return code;
 }
 
-static bool find_header(const struct stored *stored, const char *name, struct slice *ret_text,
+static bool find_header(const struct stored_entry *stored, const char *name, struct slice *ret_text,
                         struct error *err) {
     for (struct text_list headers = stored->request.headers; headers.count;) {
-        bool is_it = text_equals(list_next(&headers), name);
+        bool matches = text_equals(list_next(&headers), name);
         *ret_text = slice_of_text(list_next(&headers));
-        if (is_it) return true;
+        if (matches) return true;
     }
     const struct stored_file *file = stored_file_at(stored, name);
     if (!file || !stored_was_opened(file) || file->answer.read_error)
@@ -47,15 +47,15 @@ static bool find_header(const struct stored *stored, const char *name, struct sl
     return true;
 }
 
-static bool find_part(const struct emission *emission, const struct stored *stored,
+static bool find_part(const struct emission *emission, const struct stored_entry *stored,
                       struct slice *ret_bytes, struct error *err) {
     if (emission->part == PART_SOURCE && !json_flag(stored->answer.json, "has_source"))
         return fail(err, ERROR_NOT_FOUND,
                     "it came from a bundle or the remote cache without source");
     if (emission->header) return find_header(stored, emission->header, ret_bytes, err);
-    const char *distrust = json_string(stored->answer.json, "untrusted");
-    if (emission->part < CODE_KIND_COUNT && *distrust)
-        return fail(err, ERROR_INVALID, "the entry's code is not trusted: %s", distrust);
+    const char *untrusted_reason = json_string(stored->answer.json, "untrusted");
+    if (emission->part < CODE_KIND_COUNT && *untrusted_reason)
+        return fail(err, ERROR_INVALID, "the entry's code is not trusted: %s", untrusted_reason);
     if (emission->part < CODE_KIND_COUNT)
         *ret_bytes = emit_code(&stored->outputs, (int)emission->part);
     else
@@ -67,7 +67,7 @@ static bool find_part(const struct emission *emission, const struct stored *stor
            fail(err, ERROR_NOT_FOUND, "the entry has no %s", part_names[emission->part]);
 }
 
-bool emit(const struct emission *emission, const struct stored *stored, struct error *err) {
+bool emit(const struct emission *emission, const struct stored_entry *stored, struct error *err) {
     struct slice bytes;
     if (!find_part(emission, stored, &bytes, err)) return false;
     if (emission->output) return file_replace(emission->output, bytes, err);

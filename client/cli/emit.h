@@ -16,7 +16,7 @@ struct emission {
 
 bool emit_plan(const struct arguments *arguments, struct emission *ret_emission,
                struct report *report);
-bool emit(const struct emission *emission, const struct stored *stored, struct error *err);
+bool emit(const struct emission *emission, const struct stored_entry *stored, struct error *err);
 
 /* As in a file, where PTX has no NUL. */
 struct slice emit_code(const struct outputs *outputs, int kind);

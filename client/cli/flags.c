@@ -130,13 +130,13 @@ static bool take(struct arguments *arguments, enum flag flag, const char *value,
 }
 
 static bool check_words(const struct command *command, struct text_list words, struct error *err) {
-    if (words.count < command->least_words)
+    if (words.count < command->min_operands)
         return fail(err, ERROR_INVALID, "%s needs to be told which", command->name);
     for (size_t i = 0; words.count; i++) {
         const char *word = list_next(&words);
         /* As from a shell variable that is not set, which must not come to mean everything. */
         if (!*word) return fail(err, ERROR_INVALID, "an argument is empty");
-        if (i == command->most_words)
+        if (i == command->max_operands)
             return fail(err, ERROR_INVALID, "\"%.80s\" is one argument too many", word);
     }
     return true;

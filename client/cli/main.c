@@ -92,11 +92,11 @@ static const struct command *find_command(const char *name) {
 }
 
 static void warn_of_settings(void) {
-    struct buffer mistakes = BUFFER_UP_TO(MIB);
-    cli_list_setting_mistakes(&mistakes);
-    for (const char *line = buffer_string(&mistakes); *line; line += strcspn(line, "\n") + 1)
+    struct buffer warnings = BUFFER_UP_TO(MIB);
+    list_setting_warnings(&warnings);
+    for (const char *line = buffer_string(&warnings); *line; line += strcspn(line, "\n") + 1)
         log_line("warning: %.*s", (int)strcspn(line, "\n"), line);
-    buffer_free(&mistakes);
+    buffer_free(&warnings);
 }
 
 static enum exit_status dispatch(int argc, char **argv) {
@@ -124,7 +124,7 @@ static enum exit_status dispatch(int argc, char **argv) {
     enum exit_status status =
         command->run ? command->run(argc, argv) : report_run(command, argc, argv);
     /* These two show the differences in their reports. */
-    if (command != &doctor_command && command != &config_command) cli_warn_of_daemon_settings();
+    if (command != &doctor_command && command != &config_command) warn_of_daemon_settings();
     return status;
 }
 

@@ -11,108 +11,110 @@
 
 #define MAX_THREADS 256
 
-struct chore {
+struct parallel_task {
     cJSON *result;
     size_t variant;
     atomic_bool is_done;
 };
 
 /* The chores of one page. */
-struct shift {
-    const struct crew *crew;
-    struct chore *chores;
+struct parallel_batch {
+    const struct parallel_runner *runner;
+    struct parallel_task *tasks;
     size_t count;
     atomic_size_t next, done;
     sem_t progressed;
 };
 
-void result_set(cJSON *result, const char *outcome, const char *detail) {
+void result_set_outcome(cJSON *result, const char *outcome, const char *detail) {
     json_add_text(result, "outcome", outcome);
     json_add_text(result, "detail", detail);
 }
 
-static void do_chore(const struct crew *crew, struct chore *chore) {
-    struct stored stored;
+static void run_task(const struct parallel_runner *runner, struct parallel_task *task) {
+    struct stored_entry stored;
     struct error err;
-    if (!stored_fetch(json_string(chore->result, "id"), STORED_FILES, &stored, &err))
-        result_set(chore->result, err.code == ERROR_NOT_FOUND ? "skipped" : "error", err.text);
+    if (!stored_entry_fetch(json_string(task->result, "id"), STORED_FILES, &stored, &err))
+        result_set_outcome(task->result, err.code == ERROR_NOT_FOUND ? "skipped" : "error",
+                           err.text);
     else if (!json_flag(stored.answer.json, "has_source"))
-        result_set(chore->result, "skipped",
-                   "it came from a bundle or the remote cache without source");
+        result_set_outcome(task->result, "skipped",
+                           "it came from a bundle or the remote cache without source");
     else
-        crew->chore(crew, &stored, chore->variant, chore->result);
-    stored_free(&stored);
+        runner->task(runner, &stored, task->variant, task->result);
+    stored_entry_free(&stored);
 }
 
-static void *work(void *context) {
-    struct shift *shift = context;
-    for (size_t i; (i = shift->next++) < shift->count;) {
-        do_chore(shift->crew, &shift->chores[i]);
-        shift->chores[i].is_done = true;
-        shift->done++;
-        sem_post(&shift->progressed);
+static void *thread_main(void *context) {
+    struct parallel_batch *batch = context;
+    for (size_t i; (i = batch->next++) < batch->count;) {
+        run_task(batch->runner, &batch->tasks[i]);
+        batch->tasks[i].is_done = true;
+        batch->done++;
+        sem_post(&batch->progressed);
     }
     return NULL;
 }
 
 /* An architecture at a time, so that neighbours share precompiled headers. */
-static void list_chores(struct shift *shift, const cJSON *entries) {
+static void list_tasks(struct parallel_batch *batch, const cJSON *entries) {
     static const char *const fields[] = {"id", "label", "arch"};
-    size_t room = (size_t)cJSON_GetArraySize(entries) * shift->crew->variants + 1;
-    shift->chores = must(calloc(room, sizeof *shift->chores));
-    for (size_t variant = 0; variant < shift->crew->variants; variant++) {
+    size_t capacity = (size_t)cJSON_GetArraySize(entries) * batch->runner->variants + 1;
+    batch->tasks = must(calloc(capacity, sizeof *batch->tasks));
+    for (size_t variant = 0; variant < batch->runner->variants; variant++) {
         JSON_EACH (entry, entries) {
-            struct chore *chore = &shift->chores[shift->count++];
-            chore->result = json_new_object();
-            chore->variant = variant;
+            struct parallel_task *task = &batch->tasks[batch->count++];
+            task->result = json_new_object();
+            task->variant = variant;
             for (size_t i = 0; i < COUNT_OF(fields); i++)
-                json_add_text(chore->result, fields[i], json_string(entry, fields[i]));
+                json_add_text(task->result, fields[i], json_string(entry, fields[i]));
         }
     }
 }
 
-static void await_progress(struct shift *shift) {
+static void await_progress(struct parallel_batch *batch) {
     int64_t until_ms = clock_monotonic_ms() + PROGRESS_TICK_MS;
-    sem_clockwait(&shift->progressed, CLOCK_MONOTONIC,
+    sem_clockwait(&batch->progressed, CLOCK_MONOTONIC,
                   &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000});
 }
 
-static void run_shift(struct crew *crew, const struct walk *walk, size_t thread_count,
-                      struct report *report) {
-    struct shift shift = {.crew = crew};
+static void run_batch(struct parallel_runner *runner, const struct entry_walk *walk,
+                      size_t thread_count, struct report *report) {
+    struct parallel_batch batch = {.runner = runner};
     pthread_t threads[MAX_THREADS];
     size_t started = 0;
-    list_chores(&shift, WALK_ENTRIES(walk));
-    sem_init(&shift.progressed, 0, 0);
-    while (started < min_u64(thread_count, shift.count) &&
-           pthread_create(&threads[started], NULL, work, &shift) == 0)
+    list_tasks(&batch, WALK_ENTRIES(walk));
+    sem_init(&batch.progressed, 0, 0);
+    while (started < min_u64(thread_count, batch.count) &&
+           pthread_create(&threads[started], NULL, thread_main, &batch) == 0)
         started++;
-    if (!started) work(&shift);
-    for (size_t i = 0; i < shift.count; i++) {
-        while (!shift.chores[i].is_done) {
-            progress_show(&report->progress, crew->doing,
-                          walk->seen * crew->variants - shift.count + shift.done,
-                          walk->total * crew->variants);
-            await_progress(&shift);
+    if (!started) thread_main(&batch);
+    for (size_t i = 0; i < batch.count; i++) {
+        while (!batch.tasks[i].is_done) {
+            progress_show(&report->progress, runner->activity,
+                          walk->seen * runner->variants - batch.count + batch.done,
+                          walk->total * runner->variants);
+            await_progress(&batch);
         }
-        crew->take(crew, shift.chores[i].result, report);
-        cJSON_Delete(shift.chores[i].result);
+        runner->on_result(runner, batch.tasks[i].result, report);
+        cJSON_Delete(batch.tasks[i].result);
     }
     while (started) pthread_join(threads[--started], NULL);
-    sem_destroy(&shift.progressed);
-    free(shift.chores);
+    sem_destroy(&batch.progressed);
+    free(batch.tasks);
 }
 
-bool parallel_run(struct crew *crew, const struct arguments *arguments, struct report *report) {
-    cJSON *daemon = ask_once(question_new("activity"), report);
+bool parallel_run(struct parallel_runner *runner, const struct arguments *arguments,
+                  struct report *report) {
+    cJSON *daemon = query_json(query_new("activity"), report);
     if (!daemon) return false;
     /* One more, so that no worker waits while an entry is fetched. */
     size_t thread_count = min_u64(json_count(daemon, "max_workers") + 1, MAX_THREADS);
     cJSON_Delete(daemon);
-    struct walk walk;
+    struct entry_walk walk;
     walk_begin(&walk, "list", arguments, report);
-    json_add_flag(walk.question, "strict", true);
-    json_add_flag(walk.question, "count", true);
-    while (walk_next(&walk, report)) run_shift(crew, &walk, thread_count, report);
+    json_add_flag(walk.query, "strict", true);
+    json_add_flag(walk.query, "count", true);
+    while (walk_next(&walk, report)) run_batch(runner, &walk, thread_count, report);
     return walk_end(&walk);
 }

@@ -4,19 +4,20 @@
 
 #include "client/cli/stored.h"
 
-struct crew {
-    const char *doing;
+struct parallel_runner {
+    const char *activity;
     size_t variants; /* chores for each entry */
 
     /* On any thread. Sets the result's `outcome`, and perhaps its `detail`. */
-    void (*chore)(const struct crew *crew, const struct stored *stored, size_t variant,
-                  cJSON *result);
+    void (*task)(const struct parallel_runner *runner, const struct stored_entry *stored,
+                 size_t variant, cJSON *result);
 
     /* On the main thread, in the order of the entries. A result has the entry's `id`, `label` and
      * `arch`. Its outcome is "skipped" if it has no source, and "error" if it cannot be read. */
-    void (*take)(struct crew *crew, const cJSON *result, struct report *report);
+    void (*on_result)(struct parallel_runner *runner, const cJSON *result, struct report *report);
 };
 
-bool parallel_run(struct crew *crew, const struct arguments *arguments, struct report *report);
+bool parallel_run(struct parallel_runner *runner, const struct arguments *arguments,
+                  struct report *report);
 
-void result_set(cJSON *result, const char *outcome, const char *detail);
+void result_set_outcome(cJSON *result, const char *outcome, const char *detail);

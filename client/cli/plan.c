@@ -13,28 +13,28 @@
 
 #define MAX_KERNEL_LETTERS 120
 
-static bool writes_to_dir(const struct plan *plan) {
+static bool writes_to_dir(const struct compile_plan *plan) {
     const char *output = plan->args.output;
     return output &&
            (plan->is_many || text_ends_with(output, "/") || S_ISDIR(disk_status(output).mode));
 }
 
 /* Neither file need exist yet. */
-static bool is_same_place(const char *a, const char *b) {
+static bool is_same_file(const char *a, const char *b) {
     const char *paths[] = {a, b};
-    char places[2][PATH_MAX];
+    char resolved[2][PATH_MAX];
     for (size_t i = 0; i < 2; i++) {
         char dir[PATH_MAX];
         size_t length = path_dir_length(paths[i]);
-        if (realpath(paths[i], places[i])) continue;
-        text_format(places[i], PATH_MAX, "%.*s.", (int)length, paths[i]);
-        if (!realpath(places[i], dir)) return text_equals(a, b);
-        text_format(places[i], PATH_MAX, "%s/%s", dir, paths[i] + length);
+        if (realpath(paths[i], resolved[i])) continue;
+        text_format(resolved[i], PATH_MAX, "%.*s.", (int)length, paths[i]);
+        if (!realpath(resolved[i], dir)) return text_equals(a, b);
+        text_format(resolved[i], PATH_MAX, "%s/%s", dir, paths[i] + length);
     }
-    return text_equals(places[0], places[1]);
+    return text_equals(resolved[0], resolved[1]);
 }
 
-static bool check_outputs(const struct plan *plan, struct error *err) {
+static bool check_outputs(const struct compile_plan *plan, struct error *err) {
     const struct compile_args *args = &plan->args;
     if (args->json && (is_stdout(args->output) || is_stdout(args->depfile)))
         return fail(err, ERROR_INVALID, "--json and - would both use stdout; name a file");
@@ -46,13 +46,13 @@ static bool check_outputs(const struct plan *plan, struct error *err) {
     if (args->dep_target && !args->depfile) return fail(err, ERROR_INVALID, "-MT needs -MF");
     if (args->depfile && !args->dep_target && (!args->output || is_stdout(args->output)))
         return fail(err, ERROR_INVALID, "-MF needs a target: give -o a file, or give -MT");
-    if (args->depfile && args->output && is_same_place(args->depfile, args->output))
+    if (args->depfile && args->output && is_same_file(args->depfile, args->output))
         return fail(err, ERROR_INVALID, "-MF and -o name the same file");
     return inputs_check(list_built(&args->files), args->output, err) &&
            inputs_check(list_built(&args->files), args->depfile, err);
 }
 
-static bool check(struct plan *plan, struct error *err) {
+static bool check(struct compile_plan *plan, struct error *err) {
     struct compile_args *args = &plan->args;
     if (!args->files.count && !args->program)
         return fail(err, ERROR_INVALID, "name the file to compile, or a --program");
@@ -69,26 +69,26 @@ static bool check(struct plan *plan, struct error *err) {
 }
 
 /* Each run of what a file name should not hold becomes one underscore. */
-static void append_plainly(struct buffer *name, const char *text, size_t most) {
-    for (bool gap = false; *text && most; text++) {
+static void append_sanitized(struct buffer *name, const char *text, size_t max) {
+    for (bool has_gap = false; *text && max; text++) {
         if (!isalnum((uint8_t)*text) && *text != '-' && *text != '_') {
-            gap = name->size && name->at[name->size - 1] != '.';
+            has_gap = name->size && name->at[name->size - 1] != '.';
             continue;
         }
-        if (gap) buffer_append_string(name, "_");
+        if (has_gap) buffer_append_string(name, "_");
         buffer_append(name, text, 1);
-        gap = false;
-        most--;
+        has_gap = false;
+        max--;
     }
 }
 
 /* k<int> and k<int *> would look the same, so each of those gets a hash of its whole text. */
 static void append_kernel(struct buffer *name, const char *kernel, struct text_list all) {
     struct buffer own = BUFFER_UP_TO(KIB), other = BUFFER_UP_TO(KIB);
-    append_plainly(&own, kernel, MAX_KERNEL_LETTERS);
+    append_sanitized(&own, kernel, MAX_KERNEL_LETTERS);
     bool clashes = false;
     for (const char *each; !clashes && (each = list_next(&all)); buffer_free(&other)) {
-        append_plainly(&other, each, MAX_KERNEL_LETTERS);
+        append_sanitized(&other, each, MAX_KERNEL_LETTERS);
         clashes =
             !text_equals(each, kernel) && slice_equals(buffer_slice(&own), buffer_slice(&other));
     }
@@ -101,7 +101,7 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
 }
 
 /* FOLDER/NAME[.KERNEL].ARCH */
-static char *stem_of(const struct plan *plan, const struct task *task) {
+static char *stem_of(const struct compile_plan *plan, const struct cli_task *task) {
     const char *dir = plan->args.output, *base = task->subject + path_dir_length(task->subject);
     const char *extension = task->file ? strrchr(base, '.') : NULL;
     struct buffer stem = BUFFER_UP_TO(GIB);
@@ -111,25 +111,25 @@ static char *stem_of(const struct plan *plan, const struct task *task) {
     buffer_append_string(&stem, ".");
     struct text_list kernels = task->kernels;
     if (plan->args.each) append_kernel(&stem, list_next(&kernels), list_built(&plan->args.kernels));
-    append_plainly(&stem, task->arch ? task->arch : "", SIZE_MAX);
+    append_sanitized(&stem, task->arch ? task->arch : "", SIZE_MAX);
     return (char *)must(stem.error ? NULL : (void *)buffer_string(&stem));
 }
 
-void plan_name_output(const struct plan *plan, struct task *task) {
+void plan_name_output(const struct compile_plan *plan, struct cli_task *task) {
     task->needs_extension = writes_to_dir(plan);
     if (plan->args.output)
         task->output =
             task->needs_extension ? stem_of(plan, task) : must(strdup(plan->args.output));
 }
 
-static int by_text(const void *a, const void *b) {
+static int compare_strings(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static bool outputs_differ(const struct plan *plan, struct error *err) {
+static bool outputs_differ(const struct compile_plan *plan, struct error *err) {
     char **stems = must(calloc(plan->count + 1, sizeof *stems));
     for (size_t i = 0; i < plan->count; i++) stems[i] = stem_of(plan, &plan->tasks[i]);
-    qsort(stems, plan->count, sizeof *stems, by_text);
+    qsort(stems, plan->count, sizeof *stems, compare_strings);
     bool ok = true;
     for (size_t i = 1; ok && i < plan->count; i++)
         ok = !text_equals(stems[i - 1], stems[i]) ||
@@ -141,23 +141,24 @@ static bool outputs_differ(const struct plan *plan, struct error *err) {
     return ok;
 }
 
-static void add_tasks(struct plan *plan, const char *subject, const char *file, const char *arch) {
+static void add_tasks(struct compile_plan *plan, const char *subject, const char *file,
+                      const char *arch) {
     struct text_list kernels = list_built(&plan->args.kernels);
     do {
-        struct task *task = &plan->tasks[plan->count++];
-        *task = (struct task){subject, file, arch, kernels, .format = plan->args.format};
+        struct cli_task *task = &plan->tasks[plan->count++];
+        *task = (struct cli_task){subject, file, arch, kernels, .format = plan->args.format};
         if (plan->args.each) task->kernels.count = 1;
     } while (plan->args.each && list_next(&kernels) && kernels.count);
 }
 
-bool plan_make(int argc, char **argv, struct plan *ret_plan, struct error *err) {
-    *ret_plan = (struct plan){0};
+bool plan_make(int argc, char **argv, struct compile_plan *ret_plan, struct error *err) {
+    *ret_plan = (struct compile_plan){0};
     struct compile_args *args = &ret_plan->args;
     if (!compile_args_parse(argc, argv, "aeEjknopDIMU", args, err) || !check(ret_plan, err))
         return false;
-    size_t most = ((size_t)args->files.count + 1) * (args->archs.count + 1) *
-                  (args->each ? args->kernels.count : 1);
-    ret_plan->tasks = must(calloc(most, sizeof *ret_plan->tasks));
+    size_t max = ((size_t)args->files.count + 1) * (args->archs.count + 1) *
+                 (args->each ? args->kernels.count : 1);
+    ret_plan->tasks = must(calloc(max, sizeof *ret_plan->tasks));
     struct text_list files = list_built(&args->files);
     do {
         const char *file = list_next(&files);
@@ -168,7 +169,7 @@ bool plan_make(int argc, char **argv, struct plan *ret_plan, struct error *err) 
     return !writes_to_dir(ret_plan) || outputs_differ(ret_plan, err);
 }
 
-void plan_free(struct plan *plan) {
+void plan_free(struct compile_plan *plan) {
     for (size_t i = 0; i < plan->count; i++) task_free(&plan->tasks[i]);
     free(plan->tasks);
     compile_args_free(&plan->args);

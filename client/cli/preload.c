@@ -7,8 +7,8 @@
 #include "client/lib/toolkit/install.h"
 
 static struct buffer *add_variable(struct preload *preload, const char *name) {
-    struct variable *variable = &preload->variables[preload->count++];
-    *variable = (struct variable){name, BUFFER_UP_TO(MIB)};
+    struct preload_variable *variable = &preload->variables[preload->count++];
+    *variable = (struct preload_variable){name, BUFFER_UP_TO(MIB)};
     return &variable->value;
 }
 

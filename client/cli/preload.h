@@ -6,7 +6,7 @@
 
 struct preload {
     size_t count;
-    struct variable {
+    struct preload_variable {
         const char *name;
         struct buffer value; /* with what this process's environment has already */
     } variables[3];

@@ -11,10 +11,10 @@ struct progress {
 };
 
 struct progress progress_begin(void);
-void progress_show(struct progress *progress, const char *doing, uint64_t done, uint64_t total);
+void progress_show(struct progress *progress, const char *activity, uint64_t done, uint64_t total);
 
 /* `total` is 0 if it is not known. */
-void progress_show_bytes(struct progress *progress, const char *doing, uint64_t done,
+void progress_show_bytes(struct progress *progress, const char *activity, uint64_t done,
                          uint64_t total);
 
 /* Before anything else is printed. */

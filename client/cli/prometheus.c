@@ -17,7 +17,7 @@ static void sample(const char *name, const char *label, const char *value, const
     printf("kiln_%s", name);
     if (label) {
         printf("{%s=\"", label);
-        for (value = clean(value); *value; value++)
+        for (value = escaped(value); *value; value++)
             printf("%s%c", *value == '"' || *value == '\\' ? "\\" : "", *value);
         printf("\"}");
     }

@@ -11,32 +11,32 @@
 #include "client/lib/files/disk_files.h"
 #include "proto/limits.h"
 
-struct past {
-    const struct stored *stored;
+struct replay_state {
+    const struct stored_entry *stored;
     const char *name; /* the program's now */
     int cwd;
     struct text_list new_dirs; /* as -I options: those of a toolkit that the entry never saw */
     struct path_map bases;     /* where this machine has the entry's stand-ins */
-    struct buffer room;
+    struct buffer path_buffer;
     struct file_status *on_disk; /* of each stored path, once that is needed */
 };
 
-const struct toolkit *replay_find_toolkit(const struct stored *stored) {
+const struct toolkit *replay_find_toolkit(const struct stored_entry *stored) {
     const struct compiler_name *compiler = &stored->request.compiler;
-    for (int turn = 0; turn < 2; turn++) {
+    for (int attempt = 0; attempt < 2; attempt++) {
         const struct toolkit *toolkit =
-            toolkit_find(turn ? NULL : compiler->library, &(struct error){0});
+            toolkit_find(attempt ? NULL : compiler->library, &(struct error){0});
         if (toolkit && text_equals(toolkit->nvrtc.identity, compiler->identity)) return toolkit;
     }
     return NULL;
 }
 
 /* It lasts until the next call. */
-static const char *path_here(struct past *past, const char *path) {
-    return path_map_restore_text(&past->bases, path, &past->room);
+static const char *path_here(struct replay_state *state, const char *path) {
+    return path_map_restore_text(&state->bases, path, &state->path_buffer);
 }
 
-static bool is_under_absent_dir(const struct stored *stored, const char *path,
+static bool is_under_absent_dir(const struct stored_entry *stored, const char *path,
                                 struct file_answer *ret_answer) {
     char dir[PATH_MAX];
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
@@ -51,17 +51,18 @@ static bool is_under_absent_dir(const struct stored *stored, const char *path,
 }
 
 /* A file under another name is the same file, to `#pragma once` and to the next lookup. */
-static const struct stored_file *alias_on_disk(struct past *past,
+static const struct stored_file *alias_on_disk(struct replay_state *state,
                                                const struct file_status *status) {
-    const struct stored *stored = past->stored;
-    if (!past->on_disk) {
-        past->on_disk = must(calloc(stored->file_count + 1, sizeof *past->on_disk));
+    const struct stored_entry *stored = state->stored;
+    if (!state->on_disk) {
+        state->on_disk = must(calloc(stored->file_count + 1, sizeof *state->on_disk));
         for (size_t i = 0; i < stored->file_count; i++)
-            past->on_disk[i] = disk_plain_status(past->cwd, path_here(past, stored->files[i].path));
+            state->on_disk[i] =
+                disk_plain_status(state->cwd, path_here(state, stored->files[i].path));
     }
     for (size_t i = 0; i < stored->file_count; i++) {
         const struct stored_file *file = &stored->files[i];
-        if (file_status_equals(&past->on_disk[i], status) &&
+        if (file_status_equals(&state->on_disk[i], status) &&
             (stored_was_opened(file) || S_ISDIR(file->answer.status.mode)))
             return file;
     }
@@ -69,7 +70,7 @@ static const struct stored_file *alias_on_disk(struct past *past,
 }
 
 /* A file that was only examined may have been read under another name. */
-static const struct stored_file *with_content(const struct stored *stored,
+static const struct stored_file *with_content(const struct stored_entry *stored,
                                               const struct stored_file *file) {
     for (const struct stored_file *each = stored->files; each < stored->files + stored->file_count;
          each++)
@@ -84,24 +85,24 @@ static bool is_dir_of(const char *dir, const char *path) {
 }
 
 static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
-    struct past *past = context;
+    struct replay_state *state = context;
     /* An upgrade may have put other headers at the same paths. */
-    const char *here = path_here(past, path);
-    for (struct text_list dirs = past->new_dirs; dirs.count;) {
+    const char *here = path_here(state, path);
+    for (struct text_list dirs = state->new_dirs; dirs.count;) {
         const char *dir = list_next(&dirs) + strlen("-I");
         if (text_equals(dir, here) || is_dir_of(dir, here)) return false;
     }
-    const struct stored *stored = past->stored;
-    if (text_equals(path, past->name)) path = stored->request.name;
+    const struct stored_entry *stored = state->stored;
+    if (text_equals(path, state->name)) path = stored->request.name;
     const struct stored_file *file = stored_file_at(stored, path), *whole = file;
     if (file && S_ISREG(file->answer.status.mode) && !stored_was_opened(file))
         whole = with_content(stored, file);
     if (!file && *path && is_under_absent_dir(stored, path, ret_answer)) return true;
 
     struct file_status status =
-        whole ? (struct file_status){0} : disk_plain_status(past->cwd, path_here(past, path));
+        whole ? (struct file_status){0} : disk_plain_status(state->cwd, path_here(state, path));
     if (!whole && file && (status.error || file->answer.status.mtime_ns)) whole = file;
-    if (!whole && !status.error) whole = alias_on_disk(past, &status);
+    if (!whole && !status.error) whole = alias_on_disk(state, &status);
     if (whole) {
         *ret_answer = whole->answer;
         return true;
@@ -109,30 +110,30 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
     /* A temporary directory is long gone, but the next request will have one. */
     *ret_answer = (struct file_answer){
         .status = {.inode = text_hash(TEXT_HASH_START, path), .mode = S_IFDIR}};
-    return status.error == ENOENT && strstr(path, SCRATCH_MARK) &&
+    return status.error == ENOENT && strstr(path, TEMP_DIR_MARK) &&
            is_dir_of(path, stored->request.name);
 }
 
-kiln_result *replay(const struct stored *stored, const struct compile_request *request,
+kiln_result *replay(const struct stored_entry *stored, const struct compile_request *request,
                     struct error *err) {
-    struct past past = {
+    struct replay_state state = {
         stored, request->name, .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
-        .bases = path_map_of_base_dirs(request), .room = BUFFER_UP_TO(LIMIT_REQUEST)};
+        .bases = path_map_of_base_dirs(request), .path_buffer = BUFFER_UP_TO(LIMIT_REQUEST)};
     bool has_bases = text_after(request->name, BASE_PLACEHOLDER) ||
                      slice_contains(request->options.items, BASE_PLACEHOLDER);
     bool is_new = !text_equals(request->compiler.identity, stored->request.compiler.identity);
     const struct toolkit *toolkit =
         is_new || has_bases ? toolkit_at(request->compiler.library, err) : NULL;
-    if (toolkit) path_map_add_toolkit(&past.bases, list_built(&toolkit->include_options));
-    if (toolkit && is_new) past.new_dirs = list_built(&toolkit->include_options);
+    if (toolkit) path_map_add_toolkit(&state.bases, list_built(&toolkit->include_options));
+    if (toolkit && is_new) state.new_dirs = list_built(&toolkit->include_options);
     struct prepared_request prepared_request = {
         .payload = BUFFER_UP_TO(LIMIT_REQUEST),
-        .files = {.context = &past,
+        .files = {.context = &state,
                   .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
-                  .cwd = past.cwd >= 0 ? request->cwd : NULL,
-                  .path_map = has_bases ? &past.bases : NULL,
+                  .cwd = state.cwd >= 0 ? request->cwd : NULL,
+                  .path_map = has_bases ? &state.bases : NULL,
                   .recall = recall}};
-    if (past.cwd < 0) past.cwd = AT_FDCWD;
+    if (state.cwd < 0) state.cwd = AT_FDCWD;
     struct compile_request sent = *request;
     sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);
     sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
@@ -141,9 +142,9 @@ kiln_result *replay(const struct stored *stored, const struct compile_request *r
                               ? prepared_request_run(&prepared_request, CONNECT_NO_FALLBACK, err)
                               : NULL;
     prepared_request_free(&prepared_request);
-    list_builder_free(&past.bases.pairs);
-    buffer_free(&past.room);
-    free(past.on_disk);
-    fd_close(&past.cwd);
+    list_builder_free(&state.bases.pairs);
+    buffer_free(&state.path_buffer);
+    free(state.on_disk);
+    fd_close(&state.cwd);
     return reply ? result_new(reply, err) : NULL;
 }

@@ -13,19 +13,19 @@ void report_begin_list(struct report *report, const char *name) {
 
 bool report_item(struct report *report, const cJSON *item) {
     bool is_first = report->listed++ == 0;
-    if (report_speaks(report)) return true;
+    if (report_begin_text(report)) return true;
     char *text = json_format(item);
     printf("%s%s", is_first ? "" : ",", text);
     free(text);
     return false;
 }
 
-bool report_speaks(struct report *report) {
+bool report_begin_text(struct report *report) {
     progress_hide(&report->progress);
     return !report->as_json;
 }
 
-void report_take(struct report *report, cJSON *object) {
+void report_merge(struct report *report, cJSON *object) {
     while (object->child) {
         cJSON *member = cJSON_DetachItemViaPointer(object, object->child);
         cJSON_AddItemToObject(report->root, member->string, member);
@@ -42,11 +42,11 @@ static void print_json(struct report *report, bool ok) {
 
 /* The commands that take --user are those that work on a cache. */
 static void choose_cache(const struct command *command, const struct arguments *arguments) {
-    struct error gap;
-    if (HAS(arguments, USER)) ask_about_user(arguments->numbers[FLAG_USER]);
+    struct error reason;
+    if (HAS(arguments, USER)) query_set_user(arguments->numbers[FLAG_USER]);
     if (HAS(arguments, USER) || HAS(arguments, REMOTE) || !(command->flags & TAKES(USER))) return;
-    if (service_has_gap(&gap)) log_line("warning: %s", gap.text);
-    cJSON *users = command->sees_everyone ? NULL : service_list_users(arguments);
+    if (service_is_partial(&reason)) log_line("warning: %s", reason.text);
+    cJSON *users = command->covers_all_users ? NULL : service_list_users(arguments);
     if (cJSON_GetArraySize(users) > 1)
         log_line("warning: this covers only root's own entries; add --user NAME for another's");
     cJSON_Delete(users);
@@ -64,10 +64,10 @@ enum exit_status report_run(const struct command *command, int argc, char **argv
         choose_cache(command, &arguments);
     }
     ok = ok && command->report(&arguments, &report);
-    if (!report_speaks(&report)) print_json(&report, ok);
+    if (!report_begin_text(&report)) print_json(&report, ok);
     fflush(stdout);
     if (!ok && report.status == EXIT_USAGE)
-        cli_misuse(command, report.err.text);
+        print_usage_error(command, report.err.text);
     else if (!ok)
         log_line("%s", report.err.text);
     cJSON_Delete(report.root);

@@ -18,8 +18,8 @@ struct report {
 
 enum exit_status report_run(const struct command *command, int argc, char **argv);
 
-/* For `return report_misuse(...)`. */
-#define report_misuse(report, ...) \
+/* For `return usage_error(...)`. */
+#define usage_error(report, ...) \
     ((report)->status = EXIT_USAGE, fail(&(report)->err, ERROR_INVALID, __VA_ARGS__))
 
 /* A report has one list at most. Its items are printed at once, so that it can be of any length. */
@@ -29,7 +29,7 @@ void report_begin_list(struct report *report, const char *name);
 bool report_item(struct report *report, const cJSON *item);
 
 /* Whether the rest is for people, and the way is clear to print it. */
-bool report_speaks(struct report *report);
+bool report_begin_text(struct report *report);
 
 /* Moves the object's members to the report. */
-void report_take(struct report *report, cJSON *object);
+void report_merge(struct report *report, cJSON *object);

@@ -22,19 +22,19 @@ static bool reach_service(struct daemon_conn *ret_conn) {
     return ret_conn->is_service;
 }
 
-static bool ask_simply(const char *action, struct slice words, struct answer *ret_answer) {
-    cJSON *question = question_new(action);
-    json_add_count(question, "limit", 1);
-    bool ok = ask_quietly(question, words, ret_answer, &(struct error){0});
-    cJSON_Delete(question);
+static bool query_first(const char *action, struct slice words, struct query_answer *ret_answer) {
+    cJSON *query = query_new(action);
+    json_add_count(query, "limit", 1);
+    bool ok = query_try(query, words, ret_answer, &(struct error){0});
+    cJSON_Delete(query);
     return ok;
 }
 
 cJSON *service_list_users(const struct arguments *arguments) {
-    struct answer answer;
+    struct query_answer answer;
     if (geteuid() != 0 || HAS(arguments, USER) || !reach_service(&(struct daemon_conn){0}))
         return NULL;
-    ask_simply("users", (struct slice){0}, &answer);
+    query_first("users", (struct slice){0}, &answer);
     cJSON *users = cJSON_DetachItemFromObjectCaseSensitive(answer.json, "users");
     answer_free(&answer);
     if (cJSON_GetArraySize(users)) return users;
@@ -43,41 +43,41 @@ cJSON *service_list_users(const struct arguments *arguments) {
 }
 
 static bool has_match(uint64_t user, struct slice words) {
-    struct answer answer;
-    ask_about_user(user);
-    bool has = ask_simply("list", words, &answer) &&
+    struct query_answer answer;
+    query_set_user(user);
+    bool has = query_first("list", words, &answer) &&
                cJSON_GetArraySize(json_member(answer.json, "entries"));
     answer_free(&answer);
     return has;
 }
 
 /* Root comes first in the list. */
-void service_seek_owner(const struct arguments *arguments) {
+void service_select_owner(const struct arguments *arguments) {
     cJSON *users = arguments->words.count ? service_list_users(arguments) : NULL;
     if (!users) return;
     struct buffer words = words_encode(list_built(&arguments->words));
     const cJSON *user = users->child;
     while (user && !has_match(json_count(user, "user"), buffer_slice(&words))) user = user->next;
-    if (!user) ask_about_user(0);
+    if (!user) query_set_user(0);
     buffer_free(&words);
     cJSON_Delete(users);
 }
 
-bool service_has_gap(struct error *ret_gap) {
+bool service_is_partial(struct error *ret_reason) {
 #define HOW_TO_SEE "; set KILN_SERVICE=off to see its cache"
     struct daemon_conn conn;
     if (setting_text(SETTING_SERVER) || !reach_service(&conn)) return false;
-    const struct toolkit *toolkit = toolkit_find(NULL, ret_gap);
+    const struct toolkit *toolkit = toolkit_find(NULL, ret_reason);
     if (toolkit && !daemon_conn_suits(&conn, &(struct connect_options){
                                                  .compiler = hello_tag(toolkit->nvrtc.identity)})) {
-        error_set(ret_gap, ERROR_NO_COMPILER,
+        error_set(ret_reason, ERROR_NO_COMPILER,
                   "the service lacks %s, so your own daemon compiles with that" HOW_TO_SEE,
                   toolkit->nvrtc.library);
         return true;
     }
-    if (!daemon_connect_running(&conn, ret_gap)) return false;
+    if (!daemon_connect_running(&conn, ret_reason)) return false;
     daemon_conn_close(&conn);
-    error_set(ret_gap, ERROR_DAEMON,
+    error_set(ret_reason, ERROR_DAEMON,
               "your own daemon runs too, for what the service does not take" HOW_TO_SEE);
     return true;
 }
@@ -86,5 +86,5 @@ const char *user_field(const cJSON *object) {
     char number[24];
     const struct passwd *known = getpwuid((uid_t)json_count(object, "user"));
     text_format(number, sizeof number, "%" PRIu64, json_count(object, "user"));
-    return clean(known ? known->pw_name : number);
+    return escaped(known ? known->pw_name : number);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static bool decode(struct stored *stored) {
+static bool decode(struct stored_entry *stored) {
     struct reader in = reader_of(stored->answer.bytes);
     struct slice request = reader_bytes(&in);
     stored->encoded_outputs = reader_bytes(&in);
@@ -20,32 +20,34 @@ static bool decode(struct stored *stored) {
            outputs_decode(stored->encoded_outputs, &stored->outputs);
 }
 
-bool stored_fetch(const char *word, unsigned extras, struct stored *ret_stored, struct error *err) {
+bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *ret_stored,
+                        struct error *err) {
     struct buffer words = word_encode(word);
-    cJSON *question = question_new("entry");
-    json_add_flag(question, "dependencies", extras & STORED_DEPENDENCIES);
-    json_add_flag(question, "files", extras & STORED_FILES);
-    *ret_stored = (struct stored){0};
-    bool ok = ask_quietly(question, buffer_slice(&words), &ret_stored->answer, err) &&
+    cJSON *query = query_new("entry");
+    json_add_flag(query, "dependencies", extras & STORED_DEPENDENCIES);
+    json_add_flag(query, "files", extras & STORED_FILES);
+    *ret_stored = (struct stored_entry){0};
+    bool ok = query_try(query, buffer_slice(&words), &ret_stored->answer, err) &&
               (decode(ret_stored) || fail(err, ERROR_PROTOCOL, "the daemon's entry is malformed"));
     cJSON_DeleteItemFromObjectCaseSensitive(ret_stored->answer.json, "notices");
-    cJSON_Delete(question);
+    cJSON_Delete(query);
     buffer_free(&words);
     return ok;
 }
 
-void stored_free(struct stored *stored) {
+void stored_entry_free(struct stored_entry *stored) {
     answer_free(&stored->answer);
     free(stored->files);
 }
 
-static int against_path(const void *path, const void *file) {
+static int compare_with_path(const void *path, const void *file) {
     return strcmp(path, ((const struct stored_file *)file)->path);
 }
 
-const struct stored_file *stored_file_at(const struct stored *stored, const char *path) {
+const struct stored_file *stored_file_at(const struct stored_entry *stored, const char *path) {
     if (!stored->file_count) return NULL;
-    return bsearch(path, stored->files, stored->file_count, sizeof *stored->files, against_path);
+    return bsearch(path, stored->files, stored->file_count, sizeof *stored->files,
+                   compare_with_path);
 }
 
 bool stored_was_opened(const struct stored_file *file) {

@@ -1,7 +1,7 @@
 /* An entry as the daemon gives it: its request, its outputs, and the files that it saw. */
 #pragma once
 
-#include "client/cli/ask.h"
+#include "client/cli/query.h"
 #include "proto/files.h"
 #include "proto/message.h"
 
@@ -10,8 +10,8 @@ struct stored_file {
     struct file_answer answer;
 };
 
-struct stored {
-    struct answer answer;
+struct stored_entry {
+    struct query_answer answer;
     struct compile_request request;
     struct outputs outputs;
     struct slice encoded_outputs;
@@ -22,11 +22,12 @@ struct stored {
 enum { STORED_DEPENDENCIES = 1 << 0, STORED_FILES = 1 << 1 };
 
 /* For any thread. Free `ret_stored` whatever the result. */
-bool stored_fetch(const char *word, unsigned extras, struct stored *ret_stored, struct error *err);
-void stored_free(struct stored *stored);
+bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *ret_stored,
+                        struct error *err);
+void stored_entry_free(struct stored_entry *stored);
 
 /* NULL if there is none. */
-const struct stored_file *stored_file_at(const struct stored *stored, const char *path);
+const struct stored_file *stored_file_at(const struct stored_entry *stored, const char *path);
 
 /* Whether the compiler opened it, so that the answer has its content or its error. */
 bool stored_was_opened(const struct stored_file *file);

@@ -40,18 +40,18 @@ void exec_command(char **argv) {
 }
 
 /* SIGKILL cannot be passed on, so a child goes when we do. */
-static pid_t fork_dependant(void) {
+static pid_t fork_tied_child(void) {
     pid_t parent = getpid(), child = fork();
     if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)) raise(SIGKILL);
     return child;
 }
 
-static void dismiss(pid_t helper) {
+static void kill_helper(pid_t helper) {
     if (helper > 0 && kill(helper, SIGKILL) == 0) waitpid(helper, NULL, 0);
 }
 
 static pid_t start_witness(char **argv) {
-    pid_t witness = fork_dependant();
+    pid_t witness = fork_tied_child();
     if (witness != 0) return witness;
     closefrom(0);
     /* Or `pkill kiln` would pass for a signal to the group. */
@@ -72,20 +72,20 @@ static uint64_t pending_in(pid_t pid) {
     return pending;
 }
 
-static bool has_reached_command(struct supervision *all, int number) {
+static bool has_reached_command(struct supervision *supervision, int number) {
     clock_sleep_ms(SENDER_GRACE_MS);
-    pid_t old = all->witness;
-    all->witness = start_witness(all->argv);
-    all->witnessed |= pending_in(old);
-    dismiss(old);
+    pid_t old = supervision->witness;
+    supervision->witness = start_witness(supervision->argv);
+    supervision->witnessed |= pending_in(old);
+    kill_helper(old);
     uint64_t bit = UINT64_C(1) << (number - 1);
-    bool went_to_group = all->witnessed & bit;
-    all->witnessed &= ~bit;
-    return went_to_group && getpgid(all->command) == getpgrp();
+    bool went_to_group = supervision->witnessed & bit;
+    supervision->witnessed &= ~bit;
+    return went_to_group && getpgid(supervision->command) == getpgrp();
 }
 
 /* Takes the signal's default action, and returns if that leaves the process alive. */
-static void suffer(int number) {
+static void raise_with_default_action(int number) {
     sigset_t just_this;
     sigemptyset(&just_this);
     sigaddset(&just_this, number);
@@ -96,56 +96,59 @@ static void suffer(int number) {
 }
 
 /* Stopped, we cannot see the command being continued or killed by itself. */
-static void stop_with_command(struct supervision *all, int number) {
+static void stop_with_command(struct supervision *supervision, int number) {
     pid_t self = getpid();
-    all->waker = fork_dependant();
-    while (all->waker == 0) {
+    supervision->waker = fork_tied_child();
+    while (supervision->waker == 0) {
         clock_sleep_ms(WAKER_POLL_MS);
-        if (!process_is_stopped(all->command)) kill(self, SIGCONT);
+        if (!process_is_stopped(supervision->command)) kill(self, SIGCONT);
     }
-    suffer(number);
-    dismiss(all->waker);
+    raise_with_default_action(number);
+    kill_helper(supervision->waker);
 }
 
-static int wait_for_command(struct supervision *all, const sigset_t *every_signal) {
+static int wait_for_command(struct supervision *supervision, const sigset_t *every_signal) {
     for (;;) {
         siginfo_t info;
         int status, number = sigwaitinfo(every_signal, &info);
         if (number < 0) continue;
-        bool is_ours = number == SIGCHLD || (all->waker && info.si_pid == all->waker);
-        if (!is_ours && !has_reached_command(all, number) && info.si_pid != all->command)
-            kill(all->command, number);
-        if (waitpid(all->command, &status, WNOHANG | WUNTRACED) != all->command) continue;
+        bool is_ours =
+            number == SIGCHLD || (supervision->waker && info.si_pid == supervision->waker);
+        if (!is_ours && !has_reached_command(supervision, number) &&
+            info.si_pid != supervision->command)
+            kill(supervision->command, number);
+        if (waitpid(supervision->command, &status, WNOHANG | WUNTRACED) != supervision->command)
+            continue;
         if (!WIFSTOPPED(status)) return status;
-        stop_with_command(all, WSTOPSIG(status));
+        stop_with_command(supervision, WSTOPSIG(status));
     }
 }
 
-int supervise(char **argv, void (*give_up)(void), bool *ret_started) {
+int supervise(char **argv, void (*on_fork_failure)(void), bool *ret_started) {
     sigset_t every_signal, mask;
     sigfillset(&every_signal);
     sigprocmask(SIG_BLOCK, &every_signal, &mask);
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
     bool *exec_failed = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct supervision all = {.argv = argv, .witness = start_witness(argv)};
-    all.command = exec_failed == MAP_FAILED ? -1 : fork_dependant();
-    if (all.command < 0) {
-        dismiss(all.witness);
-        give_up();
+    struct supervision supervision = {.argv = argv, .witness = start_witness(argv)};
+    supervision.command = exec_failed == MAP_FAILED ? -1 : fork_tied_child();
+    if (supervision.command < 0) {
+        kill_helper(supervision.witness);
+        on_fork_failure();
     }
-    if (all.command <= 0) {
+    if (supervision.command <= 0) {
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &mask, NULL);
         int status = try_exec(argv);
-        if (all.command == 0) *exec_failed = true;
+        if (supervision.command == 0) *exec_failed = true;
         _exit(status);
     }
     /* Or the other end of a pipe would not see the command close it. */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1);
-    int status = wait_for_command(&all, &every_signal);
-    dismiss(all.witness);
+    int status = wait_for_command(&supervision, &every_signal);
+    kill_helper(supervision.witness);
     *ret_started = !*exec_failed;
     return status;
 }
@@ -153,6 +156,6 @@ int supervise(char **argv, void (*give_up)(void), bool *ret_started) {
 void exit_like(int wait_status) {
     if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
     prctl(PR_SET_DUMPABLE, 0); /* a core file of ours would replace the command's */
-    suffer(WTERMSIG(wait_status));
+    raise_with_default_action(WTERMSIG(wait_status));
     _exit(EXIT_SIGNALLED + WTERMSIG(wait_status));
 }

@@ -7,9 +7,9 @@
 _Noreturn void exec_command(char **argv);
 
 /* Passes signals on, and stops when the command does. Returns its wait status; if there can be no
- * child, it calls `give_up` and execs the command. Leaves stderr the only descriptor open. `argv`
- * must be the tail of main's. */
-int supervise(char **argv, void (*give_up)(void), bool *ret_started);
+ * child, it calls `on_fork_failure` and execs the command. Leaves stderr the only descriptor open.
+ * `argv` must be the tail of main's. */
+int supervise(char **argv, void (*on_fork_failure)(void), bool *ret_started);
 
 /* Exits, or dies by the same signal. */
 _Noreturn void exit_like(int wait_status);

@@ -9,18 +9,18 @@ bool is_stdout(const char *path) {
     return path && (text_equals(path, "-") || text_equals(path, "/dev/stdout"));
 }
 
-void task_end(struct task *task, kiln_status status, const kiln_error *err) {
+void task_end(struct cli_task *task, kiln_status status, const kiln_error *err) {
     if (status) error_set(&task->err, (enum error_code)status, "%s", err->text);
     task->has_ended = true;
 }
 
-static const struct code_format *format_of(const struct task *task) {
+static const struct code_format *format_of(const struct cli_task *task) {
     for (size_t i = 0; !task->format && i < COUNT_OF(code_formats); i++)
         if (kiln_result_code(task->result, code_formats[i].code, NULL)) return &code_formats[i];
     return task->format ? task->format : &code_formats[0];
 }
 
-static struct slice code_of(const struct task *task) {
+static struct slice code_of(const struct cli_task *task) {
     struct slice code;
     kiln_code kind = format_of(task)->code;
     code.at = kiln_result_code(task->result, kind, &code.size);
@@ -28,7 +28,7 @@ static struct slice code_of(const struct task *task) {
     return code;
 }
 
-static bool write_code(struct task *task) {
+static bool write_code(struct cli_task *task) {
     struct slice code = code_of(task);
     if (!code.at && (task->format || task->output))
         return fail(&task->err, ERROR_OPTION,
@@ -46,7 +46,7 @@ static bool write_code(struct task *task) {
     return true;
 }
 
-void task_deliver(struct task *task) {
+void task_write(struct cli_task *task) {
     const char *log = kiln_result_log(task->result);
     log_printable(stderr, log);
     if (*log && !text_ends_with(log, "\n")) fputc('\n', stderr);
@@ -58,7 +58,7 @@ void task_deliver(struct task *task) {
                                                                : EXIT_OTHER;
 }
 
-void task_print(const struct task *task) {
+void task_print(const struct cli_task *task) {
     if (task->status || is_stdout(task->output)) return;
     const char *reason = kiln_result_reason(task->result);
     log_printable(stdout, task->subject);
@@ -78,7 +78,7 @@ void task_print(const struct task *task) {
     fflush(stdout);
 }
 
-cJSON *task_json(const struct task *task) {
+cJSON *task_json(const struct cli_task *task) {
     static const char *const pch_names[] = {"none", "used", "made"};
     const kiln_result *result = task->result;
     bool ok = task->status == EXIT_DONE;
@@ -100,15 +100,15 @@ cJSON *task_json(const struct task *task) {
     return root;
 }
 
-enum exit_status task_refuse(const struct command *command, int argc, char **argv,
-                             const struct error *err) {
+enum exit_status task_usage_error(const struct command *command, int argc, char **argv,
+                                  const struct error *err) {
     /* The flag may lie beyond the argument that stopped the parser. */
     if (cli_has_flag(argc, argv, "--json"))
-        json_print(task_json(&(struct task){.err = *err, .status = EXIT_USAGE}));
-    return cli_misuse(command, err->text);
+        json_print(task_json(&(struct cli_task){.err = *err, .status = EXIT_USAGE}));
+    return print_usage_error(command, err->text);
 }
 
-void task_free(struct task *task) {
+void task_free(struct cli_task *task) {
     kiln_result_free(task->result);
     free(task->output);
 }

@@ -5,7 +5,7 @@
 #include "client/cli/cli.h"
 #include "client/cli/compile_args.h"
 
-struct task {
+struct cli_task {
     const char *subject; /* what to call it */
     const char *file;    /* as typed; NULL for a registered program or a link */
     const char *arch;
@@ -24,14 +24,14 @@ struct task {
 bool is_stdout(const char *path);
 
 /* Takes the library's verdict. */
-void task_end(struct task *task, kiln_status status, const kiln_error *err);
+void task_end(struct cli_task *task, kiln_status status, const kiln_error *err);
 
 /* Prints the log, and writes the output or says what went wrong. Sets the status. */
-void task_deliver(struct task *task);
-void task_print(const struct task *task);
-cJSON *task_json(const struct task *task);
-void task_free(struct task *task);
+void task_write(struct cli_task *task);
+void task_print(const struct cli_task *task);
+cJSON *task_json(const struct cli_task *task);
+void task_free(struct cli_task *task);
 
-/* cli_misuse, with a task's JSON if that was asked for. */
-enum exit_status task_refuse(const struct command *command, int argc, char **argv,
-                             const struct error *err);
+/* print_usage_error, with a task's JSON if that was asked for. */
+enum exit_status task_usage_error(const struct command *command, int argc, char **argv,
+                                  const struct error *err);

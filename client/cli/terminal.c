@@ -7,37 +7,37 @@
 #include "base/clock.h"
 #include "base/settings.h"
 
-bool is_screen(int fd) {
+bool is_terminal(int fd) {
     const char *terminal = env_text("TERM");
     return isatty(fd) && !(terminal && text_equals(terminal, "dumb"));
 }
 
-const char *paint(enum style style) {
+const char *ansi(enum style style) {
     static const char *const sequences[] = {
         [PLAIN] = "\x1b[0m",  [BOLD] = "\x1b[1m",    [FAINT] = "\x1b[2m", [RED] = "\x1b[31m",
         [GREEN] = "\x1b[32m", [YELLOW] = "\x1b[33m", [CYAN] = "\x1b[36m"};
     static enum { UNKNOWN, ON, OFF } colour;
-    if (!colour) colour = is_screen(STDOUT_FILENO) && !env_text("NO_COLOR") ? ON : OFF;
+    if (!colour) colour = is_terminal(STDOUT_FILENO) && !env_text("NO_COLOR") ? ON : OFF;
     return colour == ON ? sequences[style] : "";
 }
 
-const char *clean(const char *text) {
+const char *escaped(const char *text) {
     static struct buffer results[8];
-    static size_t turn;
-    struct buffer *result = &results[turn++ % COUNT_OF(results)];
+    static size_t next;
+    struct buffer *result = &results[next++ % COUNT_OF(results)];
     result->limit = GIB;
     result->size = 0;
     text_append_escaped(result, slice_of_text(text), true);
     return buffer_string(result);
 }
 
-const char *clean_field(const cJSON *object, const char *name) {
-    return clean(json_string(object, name));
+const char *escaped_field(const cJSON *object, const char *name) {
+    return escaped(json_string(object, name));
 }
 
 void print_id(const cJSON *object, const char *name) {
-    printf("%s%-*.*s%s", paint(YELLOW), ID_SHOWN, ID_SHOWN, clean_field(object, name),
-           paint(PLAIN));
+    printf("%s%-*.*s%s", ansi(YELLOW), ID_SHOWN, ID_SHOWN, escaped_field(object, name),
+           ansi(PLAIN));
 }
 
 struct size_text size_field(const cJSON *object, const char *name) {
@@ -60,26 +60,26 @@ struct size_text age_field(const cJSON *object, const char *name) {
 }
 
 void print_heading(const char *name) {
-    printf("%s%-11s%s ", paint(FAINT), name, paint(PLAIN));
+    printf("%s%-11s%s ", ansi(FAINT), name, ansi(PLAIN));
 }
 
 #define ENTRY_COLUMNS "  %-10s %-9s %9s %7s %5s  %-12s "
 
 void print_entry_heading(void) {
-    printf("%s%-*s" ENTRY_COLUMNS "NAME%s\n", paint(BOLD), ID_SHOWN, "ID", "ARCH", "COMPILER",
-           "SIZE", "TIME", "HITS", "USED", paint(PLAIN));
+    printf("%s%-*s" ENTRY_COLUMNS "NAME%s\n", ansi(BOLD), ID_SHOWN, "ID", "ARCH", "COMPILER",
+           "SIZE", "TIME", "HITS", "USED", ansi(PLAIN));
 }
 
 void print_entry(const cJSON *entry) {
     char hits[24];
     text_format(hits, sizeof hits, "%" PRIu64, json_count(entry, "hits"));
     print_id(entry, "id");
-    printf(ENTRY_COLUMNS "%s", *json_string(entry, "arch") ? clean_field(entry, "arch") : "-",
-           clean_field(entry, "compiler"), size_field(entry, "size").text,
+    printf(ENTRY_COLUMNS "%s", *json_string(entry, "arch") ? escaped_field(entry, "arch") : "-",
+           escaped_field(entry, "compiler"), size_field(entry, "size").text,
            duration_field(entry, "compile_ms").text, hits, age_field(entry, "used_ms").text,
-           clean_field(entry, "label"));
-    if (json_count(entry, "status")) printf(" %s(fails)%s", paint(RED), paint(PLAIN));
-    if (json_flag(entry, "pinned")) printf(" %s(pinned)%s", paint(CYAN), paint(PLAIN));
-    if (*json_string(entry, "bundle")) printf(" %s(mounted)%s", paint(CYAN), paint(PLAIN));
+           escaped_field(entry, "label"));
+    if (json_count(entry, "status")) printf(" %s(fails)%s", ansi(RED), ansi(PLAIN));
+    if (json_flag(entry, "pinned")) printf(" %s(pinned)%s", ansi(CYAN), ansi(PLAIN));
+    if (*json_string(entry, "bundle")) printf(" %s(mounted)%s", ansi(CYAN), ansi(PLAIN));
     putchar('\n');
 }

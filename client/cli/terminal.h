@@ -5,17 +5,17 @@
 #include "proto/json.h"
 
 /* Whether it is a terminal that takes escape sequences. */
-bool is_screen(int fd);
+bool is_terminal(int fd);
 
 enum style { PLAIN, BOLD, FAINT, RED, GREEN, YELLOW, CYAN };
 
 /* The sequence that starts it; "" unless stdout is a screen and NO_COLOR is unset. */
-const char *paint(enum style style);
+const char *ansi(enum style style);
 
 /* Text from outside, on one line with its control characters spelled out. The latest eight results
  * last. */
-const char *clean(const char *text);
-const char *clean_field(const cJSON *object, const char *name);
+const char *escaped(const char *text);
+const char *escaped_field(const cJSON *object, const char *name);
 
 /* The first digits of the object's id, painted; blanks if it has none. */
 #define ID_SHOWN 12

@@ -9,12 +9,12 @@
 
 #include "base/fs.h"
 #include "base/log.h"
-#include "client/cli/ask.h"
 #include "client/cli/input.h"
+#include "client/cli/query.h"
 #include "client/cli/task.h"
 #include "proto/endpoint.h"
 
-#define ENTRIES_A_STEP 200
+#define ENTRIES_PER_PAGE 200
 #define CHUNK_SIZE MIB
 
 static struct replacement output;
@@ -48,12 +48,12 @@ static bool open_output(const char *path, struct error *err) {
 static bool gather(const struct arguments *arguments, struct report *report) {
     bool is_whole = !arguments->words.count && !(arguments->given & TAKES_FILTERS);
     uint64_t damaged = 0, untrusted = 0;
-    struct walk walk;
+    struct entry_walk walk;
     walk_begin(&walk, "export", arguments, report);
-    walk.doing = "gathering";
-    json_add_count(walk.question, "limit", ENTRIES_A_STEP);
-    json_add_flag(walk.question, "no_source", HAS(arguments, NO_SOURCE));
-    json_add_flag(walk.question, "programs", is_whole && !HAS(arguments, NO_SOURCE));
+    walk.activity = "gathering";
+    json_add_count(walk.query, "limit", ENTRIES_PER_PAGE);
+    json_add_flag(walk.query, "no_source", HAS(arguments, NO_SOURCE));
+    json_add_flag(walk.query, "programs", is_whole && !HAS(arguments, NO_SOURCE));
     while (walk_next(&walk, report)) {
         JSON_EACH (entry, WALK_ENTRIES(&walk)) {
             const char *skipped = json_string(entry, "skipped");
@@ -88,17 +88,17 @@ static bool download(struct report *report) {
     uint64_t position = 0, size = 1;
     bool ok = true;
     while (ok && position < size) {
-        cJSON *question = question_new("download");
-        struct answer answer;
-        json_add_count(question, "position", position);
-        ok = ask(question, (struct slice){0}, &answer, report) &&
+        cJSON *query = query_new("download");
+        struct query_answer answer;
+        json_add_count(query, "position", position);
+        ok = query_send(query, (struct slice){0}, &answer, report) &&
              (fd_write_all(output.fd, answer.bytes) ||
               fail_errno(&report->err, ERROR_IO, "cannot write %s", output.path));
         position += answer.bytes.size;
         size = json_count(answer.json, "size");
         progress_show_bytes(&report->progress, "writing", position, size);
         answer_free(&answer);
-        cJSON_Delete(question);
+        cJSON_Delete(query);
     }
     json_add_count(report->root, "bytes", position);
     return ok;
@@ -112,16 +112,16 @@ static void print_contents(const cJSON *counts, const char *entries_field) {
 
 static bool export(const struct arguments *arguments, struct report *report) {
     const char *path = arguments->texts[FLAG_BUNDLE_OUTPUT];
-    if (!path) return report_misuse(report, "name the bundle with -o FILE");
+    if (!path) return usage_error(report, "name the bundle with -o FILE");
     if (is_stdout(path) && (report->as_json || isatty(STDOUT_FILENO)))
-        return report_misuse(report, "stdout is %s; name a file",
-                             report->as_json ? "for --json" : "a terminal");
+        return usage_error(report, "stdout is %s; name a file",
+                           report->as_json ? "for --json" : "a terminal");
     if (!open_output(path, &report->err) ||
         !replacement_end(&output, gather(arguments, report) && download(report), &report->err))
         return false;
     json_add_text(report->root, "output", path);
-    if (is_stdout(path) || !report_speaks(report)) return true;
-    printf("%s: ", clean(path));
+    if (is_stdout(path) || !report_begin_text(report)) return true;
+    printf("%s: ", escaped(path));
     print_contents(report->root, "entries");
     printf(", in %s%s%s\n", size_field(report->root, "bytes").text,
            HAS(arguments, NO_SOURCE) ? ", without source" : "",
@@ -138,12 +138,12 @@ static bool upload(int fd, uint64_t *ret_size, struct report *report) {
     for (ssize_t got = 1; got; *ret_size += (uint64_t)got) {
         got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
         if (got < 0) return fail_errno(&report->err, ERROR_IO, "cannot read it");
-        cJSON *question = question_new("upload");
-        struct answer answer;
-        json_add_count(question, "position", *ret_size);
-        bool ok = ask(question, (struct slice){chunk, (size_t)got}, &answer, report);
+        cJSON *query = query_new("upload");
+        struct query_answer answer;
+        json_add_count(query, "position", *ret_size);
+        bool ok = query_send(query, (struct slice){chunk, (size_t)got}, &answer, report);
         answer_free(&answer);
-        cJSON_Delete(question);
+        cJSON_Delete(query);
         if (!ok) return false;
         progress_show_bytes(&report->progress, got ? "reading" : "checking and importing",
                             *ret_size, S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0);
@@ -159,14 +159,14 @@ static cJSON *import_file(const char *path, bool pins, struct report *report) {
         fd >= 0 ? upload(fd, &size, report) : fail_errno(&report->err, ERROR_IO, "cannot read it");
     fd_close(&fd);
     if (!sent) return NULL;
-    cJSON *question = question_new("import");
-    json_add_count(question, "position", size);
-    json_add_flag(question, "pin", pins);
-    return ask_once(question, report);
+    cJSON *query = query_new("import");
+    json_add_count(query, "position", size);
+    json_add_flag(query, "pin", pins);
+    return query_json(query, report);
 }
 
 static void print_import(const char *name, const cJSON *counts) {
-    printf("%s: imported ", clean(name));
+    printf("%s: imported ", escaped(name));
     print_contents(counts, "imported");
     if (json_count(counts, "present"))
         printf("; %" PRIu64 " already there", json_count(counts, "present"));
@@ -205,7 +205,7 @@ const struct command export_command = {
     .example = "  kiln export -o kernels.kiln --arch sm_90 --no-source\n",
     .report = export,
     .flags = TAKES(BUNDLE_OUTPUT) | TAKES(NO_SOURCE) | TAKES_FILTERS | TAKES(USER),
-    .most_words = SIZE_MAX};
+    .max_operands = SIZE_MAX};
 
 const struct command import_command = {.name = "import",
                                        .summary = "add a bundle's entries to the cache",
@@ -217,5 +217,5 @@ const struct command import_command = {.name = "import",
                                        .example = "  kiln import kernels.kiln --pin\n",
                                        .report = import,
                                        .flags = TAKES(PIN) | TAKES(USER),
-                                       .least_words = 1,
-                                       .most_words = SIZE_MAX};
+                                       .min_operands = 1,
+                                       .max_operands = SIZE_MAX};

@@ -11,20 +11,20 @@
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
-struct batch {
-    struct plan plan;
+struct compile_batch {
+    struct compile_plan plan;
     kiln_queue *queue;
     struct arch_choice default_arch;
 
     /* The source of the tasks that are being submitted. */
     kiln_source source;
     struct buffer text;
-    struct error unread;
+    struct error read_error;
     kiln_program *registered;
 };
 
 static bool open_program(const char *name, const kiln_source *additions, kiln_program **ret_program,
-                         struct task *task) {
+                         struct cli_task *task) {
     kiln_error err;
     kiln_status status = kiln_program_open(name, additions, ret_program, &err);
     if (status) task_end(task, status, &err);
@@ -32,7 +32,7 @@ static bool open_program(const char *name, const kiln_source *additions, kiln_pr
 }
 
 /* Sets the source's, unless the options or the registered program name one. */
-static bool settle_arch(struct batch *batch, struct task *task) {
+static bool resolve_arch(struct compile_batch *batch, struct cli_task *task) {
     const struct compile_args *args = &batch->plan.args;
     batch->source.arch = task->arch;
     if (task->arch) return true;
@@ -52,11 +52,11 @@ static bool settle_arch(struct batch *batch, struct task *task) {
     return true;
 }
 
-static void submit(struct batch *batch, struct task *task) {
+static void submit(struct compile_batch *batch, struct cli_task *task) {
     const char *program = batch->plan.args.program;
     kiln_request request = KILN_REQUEST_INIT;
-    task->err = batch->unread;
-    task->has_ended = task->err.code || !settle_arch(batch, task) ||
+    task->err = batch->read_error;
+    task->has_ended = task->err.code || !resolve_arch(batch, task) ||
                       (program && !open_program(program, &batch->source, &request.program, task));
     if (task->has_ended) return;
     plan_name_output(&batch->plan, task);
@@ -72,17 +72,17 @@ static void submit(struct batch *batch, struct task *task) {
     free(kernels);
 }
 
-static void submit_all(struct batch *batch) {
-    struct plan *plan = &batch->plan;
+static void submit_all(struct compile_batch *batch) {
+    struct compile_plan *plan = &batch->plan;
     const char **options = must(list_to_array(list_built(&plan->args.options)));
     batch->source.flags = plan->args.source_flags;
     batch->source.options = options;
     batch->source.option_count = plan->args.options.count;
-    for (struct task *task = plan->tasks; task < plan->tasks + plan->count; task++) {
+    for (struct cli_task *task = plan->tasks; task < plan->tasks + plan->count; task++) {
         if (task->file && (task == plan->tasks || task->file != task[-1].file)) {
             buffer_free(&batch->text);
-            batch->unread.code = ERROR_NONE;
-            input_read_source(task->file, &batch->text, &batch->source, &batch->unread);
+            batch->read_error.code = ERROR_NONE;
+            input_read_source(task->file, &batch->text, &batch->source, &batch->read_error);
         }
         submit(batch, task);
     }
@@ -90,79 +90,79 @@ static void submit_all(struct batch *batch) {
     free(options);
 }
 
-static bool make_dir(const struct task *task, struct error *err) {
+static bool make_dir(const struct cli_task *task, struct error *err) {
     char dir[PATH_MAX];
     text_format(dir, sizeof dir, "%.*s", (int)path_dir_length(task->output), task->output);
     return dir_make_with_mode(dir, 0777, err);
 }
 
 /* In the order of the command line, whichever finishes first. */
-static void collect(struct batch *batch) {
-    struct plan *plan = &batch->plan;
+static void collect(struct compile_batch *batch) {
+    struct compile_plan *plan = &batch->plan;
     struct progress progress = progress_begin();
     size_t ended = 0;
     for (size_t i = 0; i < plan->count; i++) ended += plan->tasks[i].has_ended;
-    for (struct task *next = plan->tasks; next < plan->tasks + plan->count; next++) {
+    for (struct cli_task *next = plan->tasks; next < plan->tasks + plan->count; next++) {
         while (!next->has_ended) {
             kiln_job *job;
             kiln_error err;
             progress_show(&progress, "compiling", ended, plan->count);
             if (kiln_wait_any(batch->queue, PROGRESS_TICK_MS, &job, NULL) != KILN_OK) continue;
-            struct task *task = kiln_job_tag(job);
+            struct cli_task *task = kiln_job_tag(job);
             task_end(task, kiln_wait(job, 0, &task->result, &err), &err);
             ended++;
         }
         progress_hide(&progress);
         if (next->needs_extension && !next->err.code) make_dir(next, &next->err);
-        task_deliver(next);
+        task_write(next);
         if (!plan->args.json && !is_stdout(plan->args.depfile)) task_print(next);
     }
 }
 
-static enum exit_status worst_status(const struct plan *plan) {
-    enum exit_status worst = EXIT_DONE;
+static enum exit_status highest_status(const struct compile_plan *plan) {
+    enum exit_status highest = EXIT_DONE;
     for (size_t i = 0; i < plan->count; i++)
-        if (plan->tasks[i].status > worst) worst = plan->tasks[i].status;
-    return worst;
+        if (plan->tasks[i].status > highest) highest = plan->tasks[i].status;
+    return highest;
 }
 
 /* It belongs to all the tasks, so the first takes the blame. */
-static void write_depfile(struct plan *plan) {
-    struct task *first = plan->tasks;
+static void write_depfile(struct compile_plan *plan) {
+    struct cli_task *first = plan->tasks;
     if (depfile_write(plan->args.depfile, plan->args.dep_target, first, plan->count, &first->err))
         return;
     log_line("%s", first->err.text);
     first->status = EXIT_OTHER;
 }
 
-static cJSON *describe_all(const struct plan *plan) {
+static cJSON *describe_all(const struct compile_plan *plan) {
     cJSON *root = must(cJSON_CreateObject());
-    cJSON_AddBoolToObject(root, "ok", worst_status(plan) == EXIT_DONE);
+    cJSON_AddBoolToObject(root, "ok", highest_status(plan) == EXIT_DONE);
     cJSON *results = must(cJSON_AddArrayToObject(root, "results"));
     for (size_t i = 0; i < plan->count; i++)
         cJSON_AddItemToArray(results, task_json(&plan->tasks[i]));
     return root;
 }
 
-static enum exit_status compile(struct batch *batch) {
-    struct plan *plan = &batch->plan;
+static enum exit_status compile(struct compile_batch *batch) {
+    struct compile_plan *plan = &batch->plan;
     kiln_error err;
     kiln_status status = kiln_queue_create(KILN_NO_THREAD, &batch->queue, &err);
     for (size_t i = 0; status && i < plan->count; i++) task_end(&plan->tasks[i], status, &err);
     if (!status) submit_all(batch);
     collect(batch);
-    cli_warn_of_fallback();
-    if (plan->args.depfile && worst_status(plan) == EXIT_DONE) write_depfile(plan);
+    warn_of_fallback();
+    if (plan->args.depfile && highest_status(plan) == EXIT_DONE) write_depfile(plan);
     if (plan->args.json) json_print(plan->is_many ? describe_all(plan) : task_json(plan->tasks));
-    return worst_status(plan);
+    return highest_status(plan);
 }
 
 static enum exit_status run(int argc, char **argv) {
-    struct batch batch = {.source = KILN_SOURCE_INIT, .text = BUFFER_UP_TO(LIMIT_REQUEST)};
+    struct compile_batch batch = {.source = KILN_SOURCE_INIT, .text = BUFFER_UP_TO(LIMIT_REQUEST)};
     struct error err;
     enum exit_status status = plan_make(argc, argv, &batch.plan, &err)
                                   ? compile(&batch)
-                                  : task_refuse(&compile_command, argc, argv, &err);
+                                  : task_usage_error(&compile_command, argc, argv, &err);
     kiln_queue_free(batch.queue);
     kiln_program_free(batch.registered);
     plan_free(&batch.plan);

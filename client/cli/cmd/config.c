@@ -5,19 +5,19 @@
 
 #include "base/settings_file.h"
 #include "base/suggest.h"
-#include "client/cli/ask.h"
+#include "client/cli/query.h"
 #include "client/lib/conn/connect.h"
 #include "client/lib/link.h"
 #include "proto/endpoint.h"
 
-const char *config_drift(const cJSON *stats, enum setting setting) {
+const char *daemon_setting_if_different(const cJSON *stats, enum setting setting) {
     const cJSON *settings = json_member(stats, "settings");
-    struct redacted_text room;
-    const char *ours = setting_redacted(setting, &room), *name = setting_table[setting].name;
+    struct redacted_text storage;
+    const char *ours = setting_redacted(setting, &storage), *name = setting_table[setting].name;
     bool is_sent = setting >= FIRST_CLIENT_SETTING;
     /* The service, or a daemon that was named, has settings of its own. */
-    bool is_appointed = json_flag(stats, "service") || setting_text(SETTING_SERVER);
-    if (is_sent || is_appointed || !json_member(settings, name)) return NULL;
+    bool has_own_settings = json_flag(stats, "service") || setting_text(SETTING_SERVER);
+    if (is_sent || has_own_settings || !json_member(settings, name)) return NULL;
     cJSON *valid = json_new_text(ours ? ours : "");
     bool same = text_equals(valid->valuestring, json_string(settings, name));
     cJSON_Delete(valid);
@@ -25,24 +25,25 @@ const char *config_drift(const cJSON *stats, enum setting setting) {
 }
 
 /* Starts none. */
-static void ask_running_daemon(struct answer *ret_stats) {
+static void query_running_daemon(struct query_answer *ret_stats) {
     struct daemon_conn conn;
     struct error ignored;
-    *ret_stats = (struct answer){0};
+    *ret_stats = (struct query_answer){0};
     if (!daemon_connect_running(&conn, &ignored)) return;
     daemon_conn_close(&conn);
-    ask_stats(false, ret_stats, &ignored);
+    query_stats(false, ret_stats, &ignored);
 }
 
 /* What a setting that has no value comes to. */
-static const char *found_for(enum setting setting, struct compiler *room) {
+static const char *found_for(enum setting setting, struct compiler *storage) {
     struct error ignored;
     const struct toolkit *toolkit = setting == SETTING_NVRTC ? toolkit_find(NULL, &ignored) : NULL;
     if (toolkit) return toolkit->nvrtc.library;
-    if (setting == SETTING_NVJITLINK && linker_find(NULL, room, &ignored)) return room->library;
+    if (setting == SETTING_NVJITLINK && linker_find(NULL, storage, &ignored))
+        return storage->library;
     if (setting != SETTING_CACHE_PATH) return NULL;
-    endpoint_cache_dir(room->library);
-    return *room->library ? room->library : NULL;
+    endpoint_cache_dir(storage->library);
+    return *storage->library ? storage->library : NULL;
 }
 
 static cJSON *describe(enum setting setting, const cJSON *stats) {
@@ -50,11 +51,11 @@ static cJSON *describe(enum setting setting, const cJSON *stats) {
         [FROM_TABLE] = "default", [FROM_FILE] = "file", [FROM_VARIABLE] = "environment"};
     const struct setting_info *info = &setting_table[setting];
     struct setting_value value = setting_value(setting);
-    struct compiler room;
+    struct compiler storage;
     struct error err;
-    struct redacted_text shown;
-    value.text = setting_redacted(setting, &shown);
-    if (!value.text) value.text = found_for(setting, &room);
+    struct redacted_text redacted;
+    value.text = setting_redacted(setting, &redacted);
+    if (!value.text) value.text = found_for(setting, &storage);
     if (info->kind == KIND_SWITCH) value.text = env_switch_is_on(value.text) ? "on" : "off";
     cJSON *item = json_new_object();
     json_add_text(item, "name", info->name);
@@ -62,7 +63,7 @@ static cJSON *describe(enum setting setting, const cJSON *stats) {
     json_add_text(item, "value", value.text);
     json_add_text(item, "source", sources[value.source]);
     json_add_text(item, "place", value.location);
-    json_add_text(item, "daemon_has", config_drift(stats, setting));
+    json_add_text(item, "daemon_has", daemon_setting_if_different(stats, setting));
     json_add_text(item, "problem", setting_number(setting, &(uint64_t){0}, &err) ? NULL : err.text);
     json_add_text(item, "help", info->help);
     return item;
@@ -70,25 +71,25 @@ static cJSON *describe(enum setting setting, const cJSON *stats) {
 
 static void print_setting(const cJSON *item) {
     bool is_set = *json_string(item, "place");
-    printf("%-16s %s%-24s%s %s%s%s\n", json_string(item, "name"), paint(is_set ? BOLD : PLAIN),
-           *json_string(item, "value") ? clean_field(item, "value") : "-", paint(PLAIN),
-           paint(FAINT), is_set ? clean_field(item, "place") : "default", paint(PLAIN));
+    printf("%-16s %s%-24s%s %s%s%s\n", json_string(item, "name"), ansi(is_set ? BOLD : PLAIN),
+           *json_string(item, "value") ? escaped_field(item, "value") : "-", ansi(PLAIN),
+           ansi(FAINT), is_set ? escaped_field(item, "place") : "default", ansi(PLAIN));
     if (*json_string(item, "problem"))
-        printf("%-16s %s%s%s\n", "", paint(RED), clean_field(item, "problem"), paint(PLAIN));
+        printf("%-16s %s%s%s\n", "", ansi(RED), escaped_field(item, "problem"), ansi(PLAIN));
     else if (cJSON_IsString(json_member(item, "daemon_has")))
-        printf("%-16s %sthe running daemon has \"%s\", until `kiln stop`%s\n", "", paint(YELLOW),
-               clean_field(item, "daemon_has"), paint(PLAIN));
+        printf("%-16s %sthe running daemon has \"%s\", until `kiln stop`%s\n", "", ansi(YELLOW),
+               escaped_field(item, "daemon_has"), ansi(PLAIN));
 }
 
-static void list_files(struct report *report, bool speaks) {
+static void list_files(struct report *report, bool as_text) {
     struct buffer paths = settings_file()->paths;
     cJSON *files = json_add_array(report->root, "files");
-    if (speaks) printf("\n%skiln.conf is looked for in:%s\n", paint(FAINT), paint(PLAIN));
+    if (as_text) printf("\n%skiln.conf is looked for in:%s\n", ansi(FAINT), ansi(PLAIN));
     for (const char *line = buffer_string(&paths); *line; line += strcspn(line, "\n") + 1) {
         char path[PATH_MAX];
         text_format(path, sizeof path, "%.*s", (int)strcspn(line, "\n"), line);
         cJSON_AddItemToArray(files, json_new_text(path));
-        if (speaks) printf("  %s\n", clean(path));
+        if (as_text) printf("  %s\n", escaped(path));
     }
 }
 
@@ -97,10 +98,10 @@ static bool show_config(const struct arguments *arguments, struct report *report
     const char *name = list_next(&words), *similar = NULL;
     enum setting only = name ? setting_named(name, &similar) : SETTING_COUNT;
     if (name && only == SETTING_COUNT)
-        return report_misuse(report, "there is no setting \"%.80s\"%s", name,
-                             text_of_suggestion(similar).text);
-    struct answer stats;
-    ask_running_daemon(&stats);
+        return usage_error(report, "there is no setting \"%.80s\"%s", name,
+                           text_of_suggestion(similar).text);
+    struct query_answer stats;
+    query_running_daemon(&stats);
     bool ok = true;
     report_begin_list(report, "settings");
     for (enum setting each = 0; each < SETTING_COUNT; each++) {
@@ -110,7 +111,7 @@ static bool show_config(const struct arguments *arguments, struct report *report
         ok = ok && setting_number(each, &(uint64_t){0}, &report->err);
         cJSON_Delete(item);
     }
-    list_files(report, !name && report_speaks(report));
+    list_files(report, !name && report_begin_text(report));
     answer_free(&stats);
     return ok;
 }
@@ -125,4 +126,4 @@ const struct command config_command = {
             "have lines such as `max_size = 20G`.\n",
     .example = "  kiln config max_size\n",
     .report = show_config,
-    .most_words = 1};
+    .max_operands = 1};

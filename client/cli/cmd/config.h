@@ -5,4 +5,4 @@
 
 /* The value that the daemon of these `stats` runs with, if a new one would have another; else NULL.
  */
-const char *config_drift(const cJSON *stats, enum setting setting);
+const char *daemon_setting_if_different(const cJSON *stats, enum setting setting);

@@ -12,10 +12,10 @@
 #include "client/cli/service.h"
 #include "proto/endpoint.h"
 
-#define LITTLE_ROOM (64 * MIB)
+#define LOW_FREE_SPACE (64 * MIB)
 
-void finding(struct visit *visit, const char *check, enum verdict verdict, const char *fix,
-             const char *format, ...) {
+void add_finding(struct doctor *doctor, const char *check, enum severity severity, const char *fix,
+                 const char *format, ...) {
     static const char *const names[] = {"ok", "note", "warning", "failure"};
     static const enum style styles[] = {GREEN, CYAN, YELLOW, RED};
     char text[2 * PATH_MAX];
@@ -23,45 +23,47 @@ void finding(struct visit *visit, const char *check, enum verdict verdict, const
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    visit->failures += verdict == VERDICT_FAILURE;
+    doctor->failures += severity == SEVERITY_FAILURE;
     cJSON *item = json_new_object();
     json_add_text(item, "check", check);
-    json_add_text(item, "verdict", names[verdict]);
+    json_add_text(item, "verdict", names[severity]);
     json_add_text(item, "detail", text);
     json_add_text(item, "fix", fix);
-    if (report_item(visit->report, item)) {
-        printf("%s%-8s%s%-12s%s\n", paint(styles[verdict]), names[verdict], paint(PLAIN), check,
-               clean(text));
-        if (fix) printf("%20s%s%s%s\n", "", paint(FAINT), fix, paint(PLAIN));
+    if (report_item(doctor->report, item)) {
+        printf("%s%-8s%s%-12s%s\n", ansi(styles[severity]), names[severity], ansi(PLAIN), check,
+               escaped(text));
+        if (fix) printf("%20s%s%s%s\n", "", ansi(FAINT), fix, ansi(PLAIN));
         fflush(stdout);
     }
     cJSON_Delete(item);
 }
 
-static void check_settings(struct visit *visit) {
-    uint64_t before = visit->report->listed;
-    struct buffer mistakes = BUFFER_UP_TO(MIB);
-    cli_list_setting_mistakes(&mistakes);
-    for (const char *line = buffer_string(&mistakes); *line; line += strcspn(line, "\n") + 1)
-        finding(visit, "settings", VERDICT_WARNING, "it has no effect; correct it or remove it",
-                "%.*s", (int)strcspn(line, "\n"), line);
-    buffer_free(&mistakes);
+static void check_settings(struct doctor *doctor) {
+    uint64_t before = doctor->report->listed;
+    struct buffer warnings = BUFFER_UP_TO(MIB);
+    list_setting_warnings(&warnings);
+    for (const char *line = buffer_string(&warnings); *line; line += strcspn(line, "\n") + 1)
+        add_finding(doctor, "settings", SEVERITY_WARNING,
+                    "it has no effect; correct it or remove it", "%.*s", (int)strcspn(line, "\n"),
+                    line);
+    buffer_free(&warnings);
     for (enum setting each = 0; each < SETTING_COUNT; each++) {
         struct error err;
-        const char *drift = config_drift(visit->stats, each);
+        const char *daemon_value = daemon_setting_if_different(doctor->stats, each);
         if (!setting_number(each, &(uint64_t){0}, &err))
-            finding(visit, "settings", VERDICT_FAILURE, "no daemon starts until that is corrected",
-                    "%s", err.text);
-        else if (drift)
-            finding(visit, "settings", VERDICT_WARNING,
-                    "run `kiln stop`; in kiln.conf, a setting holds whoever starts the daemon",
-                    "the running daemon has another %s: \"%s\"", setting_table[each].name, drift);
+            add_finding(doctor, "settings", SEVERITY_FAILURE,
+                        "no daemon starts until that is corrected", "%s", err.text);
+        else if (daemon_value)
+            add_finding(doctor, "settings", SEVERITY_WARNING,
+                        "run `kiln stop`; in kiln.conf, a setting holds whoever starts the daemon",
+                        "the running daemon has another %s: \"%s\"", setting_table[each].name,
+                        daemon_value);
     }
     if (setting_is_on(SETTING_DISABLE))
-        finding(visit, "settings", VERDICT_WARNING, "unset it", "the cache is turned off, by %s",
-                setting_value(SETTING_DISABLE).location);
-    if (visit->report->listed == before)
-        finding(visit, "settings", VERDICT_OK, NULL, "all are sound");
+        add_finding(doctor, "settings", SEVERITY_WARNING, "unset it",
+                    "the cache is turned off, by %s", setting_value(SETTING_DISABLE).location);
+    if (doctor->report->listed == before)
+        add_finding(doctor, "settings", SEVERITY_OK, NULL, "all are sound");
 }
 
 static const char *fix_for_unreachable(const struct error *failure) {
@@ -71,64 +73,63 @@ static const char *fix_for_unreachable(const struct error *failure) {
     return "run `kilnd` in a terminal, to see what stops it";
 }
 
-static void check_socket(struct visit *visit, const struct error *failure) {
-    const cJSON *stats = visit->stats;
+static void check_socket(struct doctor *doctor, const struct error *failure) {
+    const cJSON *stats = doctor->stats;
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     struct error err;
     endpoint_cache_dir(dir);
     if (!stats)
-        finding(visit, "socket", VERDICT_FAILURE, fix_for_unreachable(failure), "%s",
-                failure->text);
+        add_finding(doctor, "socket", SEVERITY_FAILURE, fix_for_unreachable(failure), "%s",
+                    failure->text);
     else if (!*json_string(stats, "socket") && !setting_text(SETTING_SERVER))
-        finding(visit, "socket", VERDICT_WARNING,
-                "until there is a socket, each process has a daemon of its own", "%s",
-                endpoint_socket_path(dir, path, &err) ? "no shared daemon answers" : err.text);
+        add_finding(doctor, "socket", SEVERITY_WARNING,
+                    "until there is a socket, each process has a daemon of its own", "%s",
+                    endpoint_socket_path(dir, path, &err) ? "no shared daemon answers" : err.text);
     else if (!text_equals(json_string(stats, "version"), KILN_RELEASE))
-        finding(visit, "socket", VERDICT_WARNING,
-                json_flag(stats, "service") ? "they work together; its administrator can upgrade it"
-                                            : "run `kiln stop`",
-                "the daemon is release %s, and this is " KILN_RELEASE,
-                json_string(stats, "version"));
+        add_finding(
+            doctor, "socket", SEVERITY_WARNING,
+            json_flag(stats, "service") ? "they work together; its administrator can upgrade it"
+                                        : "run `kiln stop`",
+            "the daemon is release %s, and this is " KILN_RELEASE, json_string(stats, "version"));
     else
-        finding(visit, "socket", VERDICT_OK, NULL, "kilnd %" PRIu64 " answers on %s",
-                json_count(stats, "pid"),
-                *json_string(stats, "socket") ? json_string(stats, "socket") : "its pipes");
+        add_finding(doctor, "socket", SEVERITY_OK, NULL, "kilnd %" PRIu64 " answers on %s",
+                    json_count(stats, "pid"),
+                    *json_string(stats, "socket") ? json_string(stats, "socket") : "its pipes");
 }
 
-static void check_service(struct visit *visit) {
-    struct error gap;
-    if (!json_flag(visit->stats, "service")) return;
+static void check_service(struct doctor *doctor) {
+    struct error reason;
+    if (!json_flag(doctor->stats, "service")) return;
     for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++)
         if (setting_is_personal(each))
-            finding(visit, "service", VERDICT_WARNING, "set KILN_SERVICE=off to have your own",
-                    "your %s has no effect, and the service's is \"%s\"", setting_table[each].name,
-                    json_string(json_member(visit->stats, "settings"), setting_table[each].name));
-    int count = cJSON_GetArraySize(json_member(visit->stats, "compilers"));
-    if (service_has_gap(&gap))
-        finding(visit, "service", VERDICT_NOTE,
-                "its administrator can list more in `compilers`, in /etc/kiln/kiln.conf", "%s",
-                gap.text);
+            add_finding(
+                doctor, "service", SEVERITY_WARNING, "set KILN_SERVICE=off to have your own",
+                "your %s has no effect, and the service's is \"%s\"", setting_table[each].name,
+                json_string(json_member(doctor->stats, "settings"), setting_table[each].name));
+    int count = cJSON_GetArraySize(json_member(doctor->stats, "compilers"));
+    if (service_is_partial(&reason))
+        add_finding(doctor, "service", SEVERITY_NOTE,
+                    "its administrator can list more in `compilers`, in /etc/kiln/kiln.conf", "%s",
+                    reason.text);
     else
-        finding(visit, "service", VERDICT_OK, NULL, "it is in use, and offers %d compiler%s", count,
-                text_plural((uint64_t)count));
+        add_finding(doctor, "service", SEVERITY_OK, NULL, "it is in use, and offers %d compiler%s",
+                    count, text_plural((uint64_t)count));
 }
 
 /* A daemon that was named may have its directory on another machine. */
-static bool check_local_dir(struct visit *visit, const char *dir) {
+static bool check_local_dir(struct doctor *doctor, const char *dir) {
     struct stat status;
-    struct statvfs room;
-    if (setting_text(SETTING_SERVER) || json_flag(visit->stats, "service") ||
+    struct statvfs fs;
+    if (setting_text(SETTING_SERVER) || json_flag(doctor->stats, "service") ||
         stat(dir, &status) < 0)
         return true;
     if (status.st_mode & (S_IWGRP | S_IWOTH))
-        finding(visit, "folder", VERDICT_WARNING, "run `chmod 700` on it",
-                "others can write to %s, and so choose the code that you run", dir);
-    else if (statvfs(dir, &room) == 0 && room.f_blocks &&
-             room.f_bavail * room.f_frsize < LITTLE_ROOM)
-        finding(visit, "folder", VERDICT_WARNING,
-                "run `kiln gc --max-size`, or move KILN_CACHE_PATH",
-                "the file system of %s has %s free", dir,
-                text_of_size(room.f_bavail * room.f_frsize).text);
+        add_finding(doctor, "folder", SEVERITY_WARNING, "run `chmod 700` on it",
+                    "others can write to %s, and so choose the code that you run", dir);
+    else if (statvfs(dir, &fs) == 0 && fs.f_blocks && fs.f_bavail * fs.f_frsize < LOW_FREE_SPACE)
+        add_finding(
+            doctor, "folder", SEVERITY_WARNING, "run `kiln gc --max-size`, or move KILN_CACHE_PATH",
+            "the file system of %s has %s free", dir, text_of_size(fs.f_bavail * fs.f_frsize).text);
     else
         return true;
     return false;
@@ -136,113 +137,120 @@ static bool check_local_dir(struct visit *visit, const char *dir) {
 
 #define SQLITE_REMEDY "upgrade libsqlite3, then run `kiln stop`"
 
-static void check_dir(struct visit *visit) {
-    const cJSON *stats = visit->stats;
+static void check_dir(struct doctor *doctor) {
+    const cJSON *stats = doctor->stats;
     const char *state = json_string(stats, "store"), *note = json_string(stats, "store_note");
     const char *dir = json_string(stats, "cache_path");
     if (*json_string(stats, "store_moved"))
-        finding(visit, "folder", VERDICT_NOTE, NULL, "the store is in %s, since %s",
-                json_string(stats, "store_path"), json_string(stats, "store_moved"));
+        add_finding(doctor, "folder", SEVERITY_NOTE, NULL, "the store is in %s, since %s",
+                    json_string(stats, "store_path"), json_string(stats, "store_moved"));
     if (json_flag(stats, "sqlite_too_old"))
-        finding(visit, "folder", VERDICT_FAILURE, "new results stay in memory; " SQLITE_REMEDY,
-                "%s", note);
+        add_finding(doctor, "folder", SEVERITY_FAILURE,
+                    "new results stay in memory; " SQLITE_REMEDY, "%s", note);
     else if (text_equals(state, "none") || text_equals(state, "read-only"))
-        finding(visit, "folder", text_equals(state, "none") ? VERDICT_FAILURE : VERDICT_WARNING,
-                "new results stay in memory; set KILN_CACHE_PATH to a directory that you can write",
-                "%s", note);
+        add_finding(
+            doctor, "folder", text_equals(state, "none") ? SEVERITY_FAILURE : SEVERITY_WARNING,
+            "new results stay in memory; set KILN_CACHE_PATH to a directory that you can write",
+            "%s", note);
     else if (*json_string(stats, "damaged_store"))
-        finding(visit, "folder", VERDICT_WARNING,
-                "`kiln verify --repair` saves what is sound in it",
-                "a damaged store was set aside as %s", json_string(stats, "damaged_store"));
+        add_finding(doctor, "folder", SEVERITY_WARNING,
+                    "`kiln verify --repair` saves what is sound in it",
+                    "a damaged store was set aside as %s", json_string(stats, "damaged_store"));
     else if (*note && text_equals(state, "writable"))
-        finding(visit, "folder", VERDICT_WARNING,
-                "check the disk's space and KILN_MAX_SIZE; `kiln unpin` and `kiln gc` make room",
-                "%s", note);
-    else if (check_local_dir(visit, dir))
-        finding(visit, "folder", VERDICT_OK, NULL, "%s, with %" PRIu64 " %s in %s", dir,
-                json_count(stats, "entries"), entries_word(json_count(stats, "entries")),
-                size_field(stats, "bytes").text);
+        add_finding(
+            doctor, "folder", SEVERITY_WARNING,
+            "check the disk's space and KILN_MAX_SIZE; `kiln unpin` and `kiln gc` make room", "%s",
+            note);
+    else if (check_local_dir(doctor, dir))
+        add_finding(doctor, "folder", SEVERITY_OK, NULL, "%s, with %" PRIu64 " %s in %s", dir,
+                    json_count(stats, "entries"), entries_word(json_count(stats, "entries")),
+                    size_field(stats, "bytes").text);
 
     if (text_equals(state, "busy"))
-        finding(visit, "lock", VERDICT_FAILURE, "stop that daemon, or wait until it has left", "%s",
-                note);
+        add_finding(doctor, "lock", SEVERITY_FAILURE, "stop that daemon, or wait until it has left",
+                    "%s", note);
     else if (text_equals(state, "writable"))
-        finding(visit, "lock", VERDICT_OK, NULL, "that daemon holds it");
+        add_finding(doctor, "lock", SEVERITY_OK, NULL, "that daemon holds it");
 }
 
-static void check_bundles(struct visit *visit) {
-    const char *remedy = json_flag(visit->stats, "sqlite_too_old")
-                             ? SQLITE_REMEDY
-                             : "copy it again, or take it out of KILN_BUNDLES";
-    JSON_EACH (bundle, json_member(visit->stats, "bundles")) {
+static void check_bundles(struct doctor *doctor) {
+    const char *fix = json_flag(doctor->stats, "sqlite_too_old")
+                          ? SQLITE_REMEDY
+                          : "copy it again, or take it out of KILN_BUNDLES";
+    JSON_EACH (bundle, json_member(doctor->stats, "bundles")) {
         uint64_t entries = json_count(bundle, "entries");
         if (*json_string(bundle, "error"))
-            finding(visit, "bundle", VERDICT_FAILURE, remedy, "%s is not mounted: %s",
-                    json_string(bundle, "path"), json_string(bundle, "error"));
+            add_finding(doctor, "bundle", SEVERITY_FAILURE, fix, "%s is not mounted: %s",
+                        json_string(bundle, "path"), json_string(bundle, "error"));
         else
-            finding(visit, "bundle", VERDICT_OK, NULL, "%s, with %" PRIu64 " %s",
-                    json_string(bundle, "path"), entries, entries_word(entries));
+            add_finding(doctor, "bundle", SEVERITY_OK, NULL, "%s, with %" PRIu64 " %s",
+                        json_string(bundle, "path"), entries, entries_word(entries));
     }
 }
 
-static void judge_tier(struct visit *visit, const cJSON *tier) {
-    const char *check = "shared tier", *url = json_string(tier, "url");
-    const char *error = json_string(tier, "error"), *write_error = json_string(tier, "write_error");
-    if (text_equals(json_string(tier, "state"), "unusable"))
-        finding(visit, check, VERDICT_FAILURE, "correct that setting", "%s", error);
+static void check_remote_state(struct doctor *doctor, const cJSON *remote) {
+    const char *check = "shared tier", *url = json_string(remote, "url");
+    const char *error = json_string(remote, "error"),
+               *write_error = json_string(remote, "write_error");
+    if (text_equals(json_string(remote, "state"), "unusable"))
+        add_finding(doctor, check, SEVERITY_FAILURE, "correct that setting", "%s", error);
     else if (*error)
-        finding(visit, check, VERDICT_FAILURE, "until it answers, each machine compiles for itself",
-                "%s is down: %s", url, error);
+        add_finding(doctor, check, SEVERITY_FAILURE,
+                    "until it answers, each machine compiles for itself", "%s is down: %s", url,
+                    error);
     else if (*write_error)
-        finding(visit, check, VERDICT_WARNING, "give it the right, or set KILN_REMOTE_READ_ONLY",
-                "%s takes no writes: %s", url, write_error);
-    else if (*url && json_flag(tier, "signs") && !json_flag(tier, "verifies"))
-        finding(visit, check, VERDICT_WARNING, "set KILN_TRUSTED_KEYS here too",
-                "%s is trusted as it is, so `kiln export` would sign whatever came from it", url);
+        add_finding(doctor, check, SEVERITY_WARNING,
+                    "give it the right, or set KILN_REMOTE_READ_ONLY", "%s takes no writes: %s",
+                    url, write_error);
+    else if (*url && json_flag(remote, "signs") && !json_flag(remote, "verifies"))
+        add_finding(doctor, check, SEVERITY_WARNING, "set KILN_TRUSTED_KEYS here too",
+                    "%s is trusted as it is, so `kiln export` would sign whatever came from it",
+                    url);
     else if (!*url)
-        finding(visit, check, VERDICT_OK, NULL, "none is set");
+        add_finding(doctor, check, SEVERITY_OK, NULL, "none is set");
     else
-        finding(visit, check, VERDICT_OK, NULL, "%s is %s, %s, and %s", url,
-                json_string(tier, "state"),
-                json_flag(tier, "read_only") ? "read-only"
-                : json_flag(tier, "signs")   ? "gets signed entries"
-                                             : "gets unsigned entries",
-                json_flag(tier, "verifies") ? "its signatures are checked" : "is trusted as it is");
+        add_finding(doctor, check, SEVERITY_OK, NULL, "%s is %s, %s, and %s", url,
+                    json_string(remote, "state"),
+                    json_flag(remote, "read_only") ? "read-only"
+                    : json_flag(remote, "signs")   ? "gets signed entries"
+                                                   : "gets unsigned entries",
+                    json_flag(remote, "verifies") ? "its signatures are checked"
+                                                  : "is trusted as it is");
 }
 
-static void check_shared_tier(struct visit *visit) {
-    cJSON *question = question_new("check_remote");
-    struct answer answer;
+static void check_remote(struct doctor *doctor) {
+    cJSON *query = query_new("check_remote");
+    struct query_answer answer;
     struct error err;
-    if (!ask_quietly(question, (struct slice){0}, &answer, &err))
-        finding(visit, "shared tier", VERDICT_WARNING, NULL, "%s", err.text);
+    if (!query_try(query, (struct slice){0}, &answer, &err))
+        add_finding(doctor, "shared tier", SEVERITY_WARNING, NULL, "%s", err.text);
     else if (*json_string(answer.json, "key_error"))
-        finding(visit, "keys", VERDICT_FAILURE,
-                "correct that; until then the remote cache is not used", "%s",
-                json_string(answer.json, "key_error"));
+        add_finding(doctor, "keys", SEVERITY_FAILURE,
+                    "correct that; until then the remote cache is not used", "%s",
+                    json_string(answer.json, "key_error"));
     else
-        judge_tier(visit, answer.json);
+        check_remote_state(doctor, answer.json);
     answer_free(&answer);
-    cJSON_Delete(question);
+    cJSON_Delete(query);
 }
 
-static bool doctor(const struct arguments *arguments, struct report *report) {
+static bool run(const struct arguments *arguments, struct report *report) {
     (void)arguments;
-    struct answer stats;
+    struct query_answer stats;
     struct error failure;
-    ask_stats(false, &stats, &failure);
-    struct visit visit = {report, stats.json, 0};
+    query_stats(false, &stats, &failure);
+    struct doctor doctor = {report, stats.json, 0};
     report_begin_list(report, "checks");
-    check_settings(&visit);
-    check_socket(&visit, &failure);
-    check_service(&visit);
-    if (visit.stats) check_dir(&visit);
-    check_bundles(&visit);
-    if (visit.stats) check_shared_tier(&visit);
-    check_tools(&visit);
+    check_settings(&doctor);
+    check_socket(&doctor, &failure);
+    check_service(&doctor);
+    if (doctor.stats) check_dir(&doctor);
+    check_bundles(&doctor);
+    if (doctor.stats) check_remote(&doctor);
+    check_tools(&doctor);
     answer_free(&stats);
-    return !visit.failures || fail(&report->err, ERROR_INVALID, "%zu check%s failed",
-                                   visit.failures, text_plural(visit.failures));
+    return !doctor.failures || fail(&report->err, ERROR_INVALID, "%zu check%s failed",
+                                    doctor.failures, text_plural(doctor.failures));
 }
 
 const struct command doctor_command = {
@@ -254,4 +262,4 @@ const struct command doctor_command = {
             "compiler,\n"
             "its headers and the driver, with real compiles. Warnings do not make it fail.\n",
     .example = "  kiln doctor\n",
-    .report = doctor};
+    .report = run};

@@ -1,11 +1,11 @@
 /* The checks of `kiln doctor`. */
 #pragma once
 
-#include "client/cli/ask.h"
+#include "client/cli/query.h"
 
-enum verdict { VERDICT_OK, VERDICT_NOTE, VERDICT_WARNING, VERDICT_FAILURE };
+enum severity { SEVERITY_OK, SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_FAILURE };
 
-struct visit {
+struct doctor {
     struct report *report;
     const cJSON *stats; /* NULL if no daemon answers */
     size_t failures;
@@ -13,8 +13,8 @@ struct visit {
 
 /* `fix` may be NULL. */
 PRINTF_LIKE(5)
-void finding(struct visit *visit, const char *check, enum verdict verdict, const char *fix,
-             const char *format, ...);
+void add_finding(struct doctor *doctor, const char *check, enum severity severity, const char *fix,
+                 const char *format, ...);
 
 /* The compiler, its headers, the linker and the driver. */
-void check_tools(struct visit *visit);
+void check_tools(struct doctor *doctor);

@@ -32,89 +32,94 @@ static bool compiles(const struct toolkit *toolkit, const char *text, const char
 
 #define KERNEL "extern \"C\" __global__ void k(int *p) { *p = 1; }\n"
 
-static void check_headers(struct visit *visit, const struct toolkit *toolkit) {
+static void check_headers(struct doctor *doctor, const struct toolkit *toolkit) {
     struct error err;
     struct text_list dirs = list_built(&toolkit->include_options);
     const char *dir = dirs.count ? text_after(list_next(&dirs), "-I") : "";
     if (!compiles(toolkit, "#include <cuda_fp16.h>\n" KERNEL, NULL, &err))
-        finding(visit, "headers", VERDICT_WARNING,
-                "install the toolkit's headers beside NVRTC: `pip install nvidia-cuda-runtime "
-                "nvidia-cuda-crt`; programs under `kiln run` bring their own",
-                "%s", err.text);
+        add_finding(doctor, "headers", SEVERITY_WARNING,
+                    "install the toolkit's headers beside NVRTC: `pip install nvidia-cuda-runtime "
+                    "nvidia-cuda-crt`; programs under `kiln run` bring their own",
+                    "%s", err.text);
     else if (!compiles(toolkit, "#include <cuda/std/version>\n" KERNEL, NULL, &err))
-        finding(visit, "headers", VERDICT_WARNING,
-                "for CUB and the standard headers, `pip install nvidia-cuda-cccl`", "%s", err.text);
+        add_finding(doctor, "headers", SEVERITY_WARNING,
+                    "for CUB and the standard headers, `pip install nvidia-cuda-cccl`", "%s",
+                    err.text);
     else
-        finding(visit, "headers", VERDICT_OK, NULL, "cuda_fp16.h and CCCL compile, from %s", dir);
+        add_finding(doctor, "headers", SEVERITY_OK, NULL, "cuda_fp16.h and CCCL compile, from %s",
+                    dir);
 }
 
-static void check_driver(struct visit *visit, const struct toolkit *toolkit, bool can_compile) {
-    struct gpu gpu = gpu_find();
+static void check_driver(struct doctor *doctor, const struct toolkit *toolkit, bool can_compile) {
+    struct local_gpu gpu = gpu_find();
     unsigned major = (unsigned)gpu.driver_version / 1000,
              minor = (unsigned)gpu.driver_version % 1000 / 10;
     struct error err;
     if (gpu.state == GPU_NO_DRIVER)
-        finding(visit, "driver", VERDICT_NOTE,
-                "compiling needs none, but name a target with --arch",
-                "there is no NVIDIA driver: %s", gpu.cause);
+        add_finding(doctor, "driver", SEVERITY_NOTE,
+                    "compiling needs none, but name a target with --arch",
+                    "there is no NVIDIA driver: %s", gpu.cause);
     else if (gpu.state == GPU_DRIVER_BROKEN)
-        finding(visit, "driver", VERDICT_WARNING,
-                "check nvidia-smi; until the driver works, name a target with --arch",
-                "the NVIDIA driver does not work: %s", gpu.cause);
+        add_finding(doctor, "driver", SEVERITY_WARNING,
+                    "check nvidia-smi; until the driver works, name a target with --arch",
+                    "the NVIDIA driver does not work: %s", gpu.cause);
     else if (gpu.state == GPU_NO_DEVICE)
-        finding(visit, "driver", VERDICT_WARNING,
-                "check nvidia-smi and CUDA_VISIBLE_DEVICES; compiling needs no GPU",
-                "the NVIDIA driver has no usable GPU: %s", gpu.cause);
+        add_finding(doctor, "driver", SEVERITY_WARNING,
+                    "check nvidia-smi and CUDA_VISIBLE_DEVICES; compiling needs no GPU",
+                    "the NVIDIA driver has no usable GPU: %s", gpu.cause);
     else if (can_compile && !compiles(toolkit, KERNEL, gpu.arch, &err))
-        finding(visit, "driver", VERDICT_FAILURE, "set KILN_NVRTC to a version that knows this GPU",
-                "NVRTC %s cannot compile for %s: %s", toolkit->nvrtc.version, gpu.arch, err.text);
+        add_finding(
+            doctor, "driver", SEVERITY_FAILURE, "set KILN_NVRTC to a version that knows this GPU",
+            "NVRTC %s cannot compile for %s: %s", toolkit->nvrtc.version, gpu.arch, err.text);
     else if (toolkit && major && major < toolkit->nvrtc.major)
-        finding(visit, "driver", VERDICT_FAILURE,
-                "update the driver, or set KILN_NVRTC to an NVRTC of its version",
-                "the driver is for CUDA %u.%u, and cannot load the code of NVRTC %s", major, minor,
-                toolkit->nvrtc.version);
+        add_finding(doctor, "driver", SEVERITY_FAILURE,
+                    "update the driver, or set KILN_NVRTC to an NVRTC of its version",
+                    "the driver is for CUDA %u.%u, and cannot load the code of NVRTC %s", major,
+                    minor, toolkit->nvrtc.version);
     else if (toolkit && major == toolkit->nvrtc.major && minor < toolkit->nvrtc.minor)
-        finding(visit, "driver", VERDICT_WARNING, "compile for sm_ targets, or update the driver",
-                "the driver is for CUDA %u.%u, and loads the cubins of NVRTC %s but not its PTX",
-                major, minor, toolkit->nvrtc.version);
+        add_finding(
+            doctor, "driver", SEVERITY_WARNING, "compile for sm_ targets, or update the driver",
+            "the driver is for CUDA %u.%u, and loads the cubins of NVRTC %s but not its PTX", major,
+            minor, toolkit->nvrtc.version);
     else
-        finding(visit, "driver", VERDICT_OK, NULL, "CUDA %u.%u, and GPU 0 is %s", major, minor,
-                gpu.arch);
+        add_finding(doctor, "driver", SEVERITY_OK, NULL, "CUDA %u.%u, and GPU 0 is %s", major,
+                    minor, gpu.arch);
 }
 
-static void check_extras(struct visit *visit, const struct toolkit *toolkit) {
+static void check_extras(struct doctor *doctor, const struct toolkit *toolkit) {
     struct compiler linker;
     struct error err;
     char path[PATH_MAX];
     if (toolkit && linker_find(NULL, &linker, &err))
-        finding(visit, "linker", VERDICT_OK, NULL, "%s", linker.library);
+        add_finding(doctor, "linker", SEVERITY_OK, NULL, "%s", linker.library);
     else if (toolkit)
-        finding(visit, "linker", VERDICT_NOTE, "only linking needs it", "%s", err.text);
+        add_finding(doctor, "linker", SEVERITY_NOTE, "only linking needs it", "%s", err.text);
     if (install_find("lib/kiln/" DROPIN_NAME, path))
-        finding(visit, "drop-in", VERDICT_OK, NULL, "%s", path);
+        add_finding(doctor, "drop-in", SEVERITY_OK, NULL, "%s", path);
     else
-        finding(visit, "drop-in", VERDICT_FAILURE, "install Kiln again",
-                "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
+        add_finding(doctor, "drop-in", SEVERITY_FAILURE, "install Kiln again",
+                    "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
 }
 
-void check_tools(struct visit *visit) {
+void check_tools(struct doctor *doctor) {
     struct error err;
     const struct toolkit *toolkit = toolkit_find(NULL, &err);
-    bool can_compile = toolkit && visit->stats && compiles(toolkit, KERNEL, NULL, &err);
+    bool can_compile = toolkit && doctor->stats && compiles(toolkit, KERNEL, NULL, &err);
     if (!toolkit)
-        finding(visit, "compiler", VERDICT_FAILURE, "programs under `kiln run` bring their own",
-                "%s", err.text);
-    else if (visit->stats && !can_compile)
-        finding(visit, "compiler", VERDICT_FAILURE,
-                "install it again, or set KILN_NVRTC to another", "%s does not work: %s",
-                toolkit->nvrtc.library, err.text);
+        add_finding(doctor, "compiler", SEVERITY_FAILURE,
+                    "programs under `kiln run` bring their own", "%s", err.text);
+    else if (doctor->stats && !can_compile)
+        add_finding(doctor, "compiler", SEVERITY_FAILURE,
+                    "install it again, or set KILN_NVRTC to another", "%s does not work: %s",
+                    toolkit->nvrtc.library, err.text);
     else if (toolkit->nvrtc.major == 12 && toolkit->nvrtc.minor < 8)
-        finding(visit, "compiler", VERDICT_NOTE, "with 12.8 or later, parsed headers are reused",
-                "NVRTC %s, %s", toolkit->nvrtc.version, toolkit->nvrtc.library);
+        add_finding(doctor, "compiler", SEVERITY_NOTE,
+                    "with 12.8 or later, parsed headers are reused", "NVRTC %s, %s",
+                    toolkit->nvrtc.version, toolkit->nvrtc.library);
     else
-        finding(visit, "compiler", VERDICT_OK, NULL, "NVRTC %s, %s", toolkit->nvrtc.version,
-                toolkit->nvrtc.library);
-    if (can_compile) check_headers(visit, toolkit);
-    check_extras(visit, toolkit);
-    check_driver(visit, toolkit, can_compile);
+        add_finding(doctor, "compiler", SEVERITY_OK, NULL, "NVRTC %s, %s", toolkit->nvrtc.version,
+                    toolkit->nvrtc.library);
+    if (can_compile) check_headers(doctor, toolkit);
+    check_extras(doctor, toolkit);
+    check_driver(doctor, toolkit, can_compile);
 }

@@ -6,7 +6,7 @@
 #include "client/cli/preload.h"
 
 /* A line is: start, name, joint, the value with `escape` before each `special` letter, end. */
-static const struct format {
+static const struct env_format {
     const char *name, *start, *joint, *special, *escape, *after_escape, *end;
 } formats[] = {
     {"sh", "export ", "='", "'", "'\\", "'", "'"},
@@ -14,7 +14,7 @@ static const struct format {
     {"plain", "", "=", "", "", "", ""},
 };
 
-static void print_variable(const struct format *format, const char *name, const char *value) {
+static void print_variable(const struct env_format *format, const char *name, const char *value) {
     printf("%s%s%s", format->start, name, format->joint);
     for (; *value; value++) {
         if (strchr(format->special, *value))
@@ -30,13 +30,14 @@ static bool has_control_character(const char *text) {
     return *text;
 }
 
-static bool print_lines(const struct format *format, struct preload *preload, struct error *err) {
-    struct variable *end = preload->variables + preload->count;
-    for (struct variable *each = preload->variables; each < end; each++)
+static bool print_lines(const struct env_format *format, struct preload *preload,
+                        struct error *err) {
+    struct preload_variable *end = preload->variables + preload->count;
+    for (struct preload_variable *each = preload->variables; each < end; each++)
         if (has_control_character(buffer_string(&each->value)))
             return fail(err, ERROR_INVALID, "%s would hold a control character; use --json",
                         each->name);
-    for (struct variable *each = preload->variables; each < end; each++)
+    for (struct preload_variable *each = preload->variables; each < end; each++)
         print_variable(format, each->name, buffer_string(&each->value));
     return true;
 }
@@ -50,7 +51,7 @@ static bool print_json(struct preload *preload) {
     return true;
 }
 
-static const struct format *choose_format(int argc, char **argv) {
+static const struct env_format *choose_format(int argc, char **argv) {
     const char *name = argc == 1 ? "sh" : argc == 2 ? text_after(argv[1], "--format=") : NULL;
     if (argc == 3 && text_equals(argv[1], "--format")) name = argv[2];
     for (size_t i = 0; name && i < COUNT_OF(formats); i++)
@@ -60,9 +61,10 @@ static const struct format *choose_format(int argc, char **argv) {
 
 static enum exit_status run(int argc, char **argv) {
     bool as_json = argc == 2 && text_equals(argv[1], "--json");
-    const struct format *format = choose_format(argc, argv);
+    const struct env_format *format = choose_format(argc, argv);
     if (!format && !as_json)
-        return cli_misuse(&env_command, "env takes --json, or --format with sh, docker or plain");
+        return print_usage_error(&env_command,
+                                 "env takes --json, or --format with sh, docker or plain");
     struct preload preload;
     struct error err;
     bool ok = preload_plan(&preload, &err) &&

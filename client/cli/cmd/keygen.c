@@ -34,10 +34,10 @@ static bool keygen(const struct arguments *arguments, struct report *report) {
     json_add_text(report->root, "secret_file", secret_path);
     json_add_text(report->root, "public_file", public_path);
     json_add_text(report->root, "public_key", public.text);
-    if (report_speaks(report))
+    if (report_begin_text(report))
         printf("%s is for KILN_SIGNING_KEY, and is secret\n%s is for KILN_TRUSTED_KEYS, and holds\n"
                "%s\n",
-               clean(secret_path), clean(public_path), public.text);
+               escaped(secret_path), escaped(public_path), public.text);
     return true;
 }
 
@@ -51,4 +51,4 @@ const struct command keygen_command = {
         "It replaces no file.\n",
     .example = "  kiln keygen ci.key && export KILN_SIGNING_KEY=$PWD/ci.key\n",
     .report = keygen,
-    .most_words = 1};
+    .max_operands = 1};

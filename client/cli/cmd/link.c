@@ -21,8 +21,8 @@ static bool check(struct compile_args *args, struct error *err) {
     return inputs_check(list_built(&args->files), args->output, err);
 }
 
-static bool settle_arch(const struct compile_args *args, struct arch_choice *choice,
-                        kiln_linkage *linkage, struct task *task) {
+static bool resolve_arch(const struct compile_args *args, struct arch_choice *choice,
+                         kiln_linkage *linkage, struct cli_task *task) {
     struct text_list archs = list_built(&args->archs);
     struct tool_option given;
     if (options_find(list_built(&args->options), OPTION_ARCH, &given)) {
@@ -35,7 +35,7 @@ static bool settle_arch(const struct compile_args *args, struct arch_choice *cho
 }
 
 static void link_files(const struct compile_args *args, struct arch_choice *choice,
-                       struct task *task) {
+                       struct cli_task *task) {
     kiln_input *inputs = must(calloc(args->files.count, sizeof *inputs));
     const char **options = must(list_to_array(list_built(&args->options)));
     kiln_linkage linkage = KILN_LINKAGE_INIT;
@@ -50,7 +50,7 @@ static void link_files(const struct compile_args *args, struct arch_choice *choi
         inputs[linkage.input_count++] = (kiln_input){input_name(path), code.at, code.size};
     }
     kiln_error err;
-    if (ok && settle_arch(args, choice, &linkage, task))
+    if (ok && resolve_arch(args, choice, &linkage, task))
         task_end(task, kiln_link(&linkage, &task->result, &err), &err);
     for (size_t i = 0; i < linkage.input_count; i++) free((void *)inputs[i].code);
     free(inputs);
@@ -60,19 +60,19 @@ static void link_files(const struct compile_args *args, struct arch_choice *choi
 static enum exit_status run(int argc, char **argv) {
     struct compile_args args;
     struct arch_choice choice;
-    struct task task = {.subject = "link"};
+    struct cli_task task = {.subject = "link"};
     if (compile_args_parse(argc, argv, "aejo", &args, &task.err) && check(&args, &task.err)) {
         task.format = args.format;
         task.output = args.output ? must(strdup(args.output)) : NULL;
         link_files(&args, &choice, &task);
-        cli_warn_of_fallback();
-        task_deliver(&task);
+        warn_of_fallback();
+        task_write(&task);
         if (args.json)
             json_print(task_json(&task));
         else
             task_print(&task);
     } else {
-        task.status = task_refuse(&link_command, argc, argv, &task.err);
+        task.status = task_usage_error(&link_command, argc, argv, &task.err);
     }
     task_free(&task);
     compile_args_free(&args);

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "client/cli/service.h"
 
-struct listing {
+struct ls_state {
     const struct arguments *arguments;
     struct report *report;
     size_t order;
@@ -15,12 +15,12 @@ struct listing {
 static const char *const orders[] = {"name", "size", "time", "hits", "used", "created", NULL};
 
 /* As report_item, with a first column for the owner if there is one. */
-static bool begin_row(const struct listing *listing, cJSON *item, void (*print_columns)(void)) {
+static bool begin_row(const struct ls_state *listing, cJSON *item, void (*print_columns)(void)) {
     const cJSON *owner = listing->owner;
     if (owner) json_add_count(item, "user", json_count(owner, "user"));
     if (!report_item(listing->report, item)) return false;
     if (listing->report->listed == 1) {
-        if (owner) printf("%s%-11s%s", paint(BOLD), "USER", paint(PLAIN));
+        if (owner) printf("%s%-11s%s", ansi(BOLD), "USER", ansi(PLAIN));
         print_columns();
     }
     if (owner) printf("%-10s ", user_field(owner));
@@ -28,15 +28,15 @@ static bool begin_row(const struct listing *listing, cJSON *item, void (*print_c
 }
 
 static void print_program_heading(void) {
-    printf("%s%9s  %-12s NAME%s\n", paint(BOLD), "SIZE", "REGISTERED", paint(PLAIN));
+    printf("%s%9s  %-12s NAME%s\n", ansi(BOLD), "SIZE", "REGISTERED", ansi(PLAIN));
 }
 
-static bool list_programs(const struct listing *listing) {
-    cJSON *answer = ask_once(question_new("programs"), listing->report);
+static bool list_programs(const struct ls_state *listing) {
+    cJSON *answer = query_json(query_new("programs"), listing->report);
     JSON_EACH (program, json_member(answer, "programs")) {
         if (!begin_row(listing, program, print_program_heading)) continue;
         printf("%9s  %-12s %s%s\n", size_field(program, "size").text,
-               age_field(program, "registered_ms").text, clean_field(program, "name"),
+               age_field(program, "registered_ms").text, escaped_field(program, "name"),
                *json_string(program, "bundle") ? " (mounted)" : "");
     }
     bool ok = answer;
@@ -48,21 +48,22 @@ static void explain_nothing(const struct arguments *arguments) {
     struct text_list words = list_built(&arguments->words);
     const char *word = words.count == 1 ? list_next(&words) : "*";
     if (!strpbrk(word, "*?") && !(arguments->given & TAKES_FILTERS))
-        log_line("no entry has that id or name; `kiln ls '*%s*'` looks inside names", clean(word));
+        log_line("no entry has that id or name; `kiln ls '*%s*'` looks inside names",
+                 escaped(word));
     else if (arguments->words.count || (arguments->given & TAKES_FILTERS))
         log_line("no entry matches");
     else
         log_line("the cache is empty");
 }
 
-static bool list_entries(const struct listing *listing) {
+static bool list_entries(const struct ls_state *listing) {
     const struct arguments *arguments = listing->arguments;
     struct report *report = listing->report;
-    struct walk walk;
+    struct entry_walk walk;
     walk_begin(&walk, "list", arguments, report);
-    json_add_text(walk.question, "sort", orders[listing->order]);
-    json_add_flag(walk.question, "descending", (listing->order != 0) != HAS(arguments, REVERSE));
-    json_add_count(walk.question, "limit", arguments->numbers[FLAG_LIMIT]);
+    json_add_text(walk.query, "sort", orders[listing->order]);
+    json_add_flag(walk.query, "descending", (listing->order != 0) != HAS(arguments, REVERSE));
+    json_add_count(walk.query, "limit", arguments->numbers[FLAG_LIMIT]);
     while (report->listed < listing->limit && !ferror(stdout) && walk_next(&walk, report))
         JSON_EACH (entry, WALK_ENTRIES(&walk))
             if (report->listed < listing->limit && begin_row(listing, entry, print_entry_heading))
@@ -70,12 +71,12 @@ static bool list_entries(const struct listing *listing) {
     return walk_end(&walk);
 }
 
-static bool list_for_everyone(struct listing *listing, bool (*list_one)(const struct listing *)) {
+static bool list_for_everyone(struct ls_state *listing, bool (*list_one)(const struct ls_state *)) {
     cJSON *users = service_list_users(listing->arguments);
     bool ok = users || list_one(listing);
     JSON_EACH (user, users) {
         listing->owner = user;
-        ask_about_user(json_count(user, "user"));
+        query_set_user(json_count(user, "user"));
         ok = ok && list_one(listing);
     }
     cJSON_Delete(users);
@@ -83,11 +84,11 @@ static bool list_for_everyone(struct listing *listing, bool (*list_one)(const st
 }
 
 static bool list(const struct arguments *arguments, struct report *report) {
-    struct listing listing = {arguments, report, .limit = UINT64_MAX};
+    struct ls_state listing = {arguments, report, .limit = UINT64_MAX};
     if (HAS(arguments, PROGRAMS)) {
         if (arguments->words.count ||
             (arguments->given & ~(TAKES(PROGRAMS) | TAKES(USER) | TAKES(JSON))))
-            return report_misuse(report, "--programs takes no pattern, filter or order");
+            return usage_error(report, "--programs takes no pattern, filter or order");
         report_begin_list(report, "programs");
         return list_for_everyone(&listing, list_programs);
     }
@@ -99,7 +100,7 @@ static bool list(const struct arguments *arguments, struct report *report) {
     if (HAS(arguments, LIMIT)) listing.limit = arguments->numbers[FLAG_LIMIT];
     report_begin_list(report, "entries");
     if (!list_for_everyone(&listing, list_entries)) return false;
-    if (!report->listed && listing.limit && report_speaks(report)) explain_nothing(arguments);
+    if (!report->listed && listing.limit && report_begin_text(report)) explain_nothing(arguments);
     return true;
 }
 
@@ -116,5 +117,5 @@ const struct command ls_command = {
     .report = list,
     .flags =
         TAKES_FILTERS | TAKES(SORT) | TAKES(REVERSE) | TAKES(LIMIT) | TAKES(PROGRAMS) | TAKES(USER),
-    .sees_everyone = true,
-    .most_words = SIZE_MAX};
+    .covers_all_users = true,
+    .max_operands = SIZE_MAX};

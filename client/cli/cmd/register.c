@@ -53,12 +53,12 @@ static enum exit_status run(int argc, char **argv) {
     const char *name = args.program ? args.program : list_next(&words);
     enum exit_status status = EXIT_DONE;
     if (!parsed || !check(&args, name, words.count, &err)) {
-        status = cli_misuse(&register_command, err.text);
+        status = print_usage_error(&register_command, err.text);
     } else if (!keep(&args, name, list_next(&words), &err)) {
         log_line("%s", err.text);
         status = err.code == ERROR_OPTION ? EXIT_USAGE : EXIT_OTHER;
     }
-    cli_warn_of_fallback();
+    warn_of_fallback();
     if (cli_has_flag(argc, argv, "--json")) print_json(name, &err);
     compile_args_free(&args);
     return status;

@@ -36,8 +36,8 @@ static void anchor_client_settings(void) {
 /* The drop-in never prints, so this is the one chance to warn. */
 static void warn_of_daemon(void) {
     settings_compare_with_daemon();
-    cli_warn_of_fallback();
-    cli_warn_of_daemon_settings();
+    warn_of_fallback();
+    warn_of_daemon_settings();
 }
 
 static bool set_variables(struct error *err) {
@@ -79,11 +79,11 @@ static enum exit_status run(int argc, char **argv) {
         if (text_equals(flag, "--")) break;
         as_json |= text_equals(flag, "--json");
         if (!text_equals(flag, "--summary") && !text_equals(flag, "--json"))
-            return cli_misuse(&run_command,
-                              "run takes only --summary or --json before its command");
+            return print_usage_error(&run_command,
+                                     "run takes only --summary or --json before its command");
         with_summary = true;
     }
-    if (first == argc) return cli_misuse(&run_command, "there is no command to run");
+    if (first == argc) return print_usage_error(&run_command, "there is no command to run");
     launch(argv + first, with_summary, as_json);
 }
 

@@ -38,7 +38,7 @@ static void add_request(cJSON *root, const struct compile_request *request) {
         add_sized(inputs, input.name, input.code.size);
 }
 
-static const char *expression_of(const struct stored *stored, const char *symbol) {
+static const char *expression_of(const struct stored_entry *stored, const char *symbol) {
     struct text_list expressions = stored->request.expressions, lowered = stored->outputs.lowered;
     while (expressions.count && lowered.count) {
         const char *expression = list_next(&expressions);
@@ -47,7 +47,7 @@ static const char *expression_of(const struct stored *stored, const char *symbol
     return NULL;
 }
 
-static void add_kernels(cJSON *root, const struct stored *stored) {
+static void add_kernels(cJSON *root, const struct stored_entry *stored) {
     struct buffer list = BUFFER_UP_TO(GIB);
     cubin_list_kernels(stored->outputs.code[CODE_CUBIN], &list);
     const struct cubin_kernel *kernel = (const struct cubin_kernel *)list.at;
@@ -66,7 +66,7 @@ static void add_kernels(cJSON *root, const struct stored *stored) {
     buffer_free(&list);
 }
 
-static void add_outputs(cJSON *root, const struct stored *stored) {
+static void add_outputs(cJSON *root, const struct stored_entry *stored) {
     cJSON *code = json_add_object(root, "code"), *lowered = json_add_object(root, "lowered");
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) {
         struct slice bytes = emit_code(&stored->outputs, kind);
@@ -82,22 +82,22 @@ static void add_outputs(cJSON *root, const struct stored *stored) {
 }
 
 static void print_summary(const cJSON *root) {
-    printf("%s%s%s\n", paint(BOLD), clean_field(root, "label"), paint(PLAIN));
+    printf("%s%s%s\n", ansi(BOLD), escaped_field(root, "label"), ansi(PLAIN));
     print_heading("id");
-    printf("%s%s%s%s\n", paint(YELLOW), clean_field(root, "id"), paint(PLAIN),
+    printf("%s%s%s%s\n", ansi(YELLOW), escaped_field(root, "id"), ansi(PLAIN),
            json_flag(root, "pinned") ? " (pinned)" : "");
     if (*json_string(root, "bundle")) {
         print_heading("bundle");
-        printf("%s\n", clean_field(root, "bundle"));
+        printf("%s\n", escaped_field(root, "bundle"));
     }
     print_heading("compiled");
     printf("%s, in %s", age_field(root, "created_ms").text,
            duration_field(root, "compile_ms").text);
     if (!text_equals(json_string(root, "pch"), "none"))
-        printf(", and %s a precompiled header", clean_field(root, "pch"));
+        printf(", and %s a precompiled header", escaped_field(root, "pch"));
     putchar('\n');
     print_heading("because");
-    printf("%s\n", clean_field(root, "why"));
+    printf("%s\n", escaped_field(root, "why"));
     print_heading("hits");
     printf("%" PRIu64, json_count(root, "hits"));
     if (json_count(root, "hits")) printf(", the last %s", age_field(root, "used_ms").text);
@@ -107,36 +107,36 @@ static void print_summary(const cJSON *root) {
 static void print_sized(const cJSON *items, const char *heading) {
     JSON_EACH (item, items) {
         print_heading(item == items->child ? heading : "");
-        printf("%s, %s\n", clean_field(item, "name"), size_field(item, "size").text);
+        printf("%s, %s\n", escaped_field(item, "name"), size_field(item, "size").text);
     }
 }
 
 static void print_texts(struct text_list texts, const char *heading) {
     for (; texts.count; heading = "") {
         print_heading(heading);
-        printf("%s\n", clean(list_next(&texts)));
+        printf("%s\n", escaped(list_next(&texts)));
     }
 }
 
 static void print_request(const cJSON *root, const struct compile_request *request) {
     print_heading("program");
-    printf("%s", clean(request->name));
+    printf("%s", escaped(request->name));
     if (!json_flag(root, "has_source"))
         printf(", whose source is not kept");
     else if (!(request->flags & REQUEST_LINK))
         printf(", %s", size_field(root, "source_size").text);
-    if (*request->cwd) printf(", from %s", clean(request->cwd));
+    if (*request->cwd) printf(", from %s", escaped(request->cwd));
     putchar('\n');
     print_heading("compiler");
     printf("%s%s, %s\n", request->flags & REQUEST_LINK ? "" : "NVRTC ",
-           clean(request->compiler.version), clean(request->compiler.library));
+           escaped(request->compiler.version), escaped(request->compiler.library));
     print_texts(request->options, "options");
     print_texts(request->environment, "variables");
     print_sized(json_member(root, "headers"), "in memory");
     print_sized(json_member(root, "inputs"), "inputs");
 }
 
-static bool is_the_toolkits(const struct compile_request *request, const char *path) {
+static bool is_toolkit_header(const struct compile_request *request, const char *path) {
     for (struct text_list options = request->options; options.count;) {
         bool is_added = options.count <= request->toolkit_options;
         const char *dir = text_after(list_next(&options), "-I");
@@ -150,13 +150,13 @@ static void print_dependencies(const cJSON *root, const struct compile_request *
     size_t shown = 0, toolkits = 0, others = 0;
     JSON_EACH (dep, json_member(root, "dependencies")) {
         bool was_read = json_member(dep, "size");
-        if (!all && (!was_read || is_the_toolkits(request, json_string(dep, "path")))) {
+        if (!all && (!was_read || is_toolkit_header(request, json_string(dep, "path")))) {
             (*(was_read ? &toolkits : &others))++;
             continue;
         }
         print_heading(shown++ ? "" : "depends on");
-        printf("%s, %s\n", clean_field(dep, "path"),
-               was_read ? size_field(dep, "size").text : clean_field(dep, "state"));
+        printf("%s, %s\n", escaped_field(dep, "path"),
+               was_read ? size_field(dep, "size").text : escaped_field(dep, "state"));
     }
     if (shown && !toolkits && !others) return;
     print_heading(shown ? "" : "depends on");
@@ -168,8 +168,8 @@ static void print_dependencies(const cJSON *root, const struct compile_request *
 static void print_outputs(const cJSON *root) {
     print_heading("result");
     if (json_count(root, "status"))
-        printf("%sfails, with status %" PRIu64 "%s", paint(RED), json_count(root, "status"),
-               paint(PLAIN));
+        printf("%sfails, with status %" PRIu64 "%s", ansi(RED), json_count(root, "status"),
+               ansi(PLAIN));
     const cJSON *code = json_member(root, "code"), *lowered = json_member(root, "lowered");
     JSON_EACH (kind, code)
         printf("%s%s of %s", kind == code->child ? "" : ", ", size_field(code, kind->string).text,
@@ -177,24 +177,24 @@ static void print_outputs(const cJSON *root) {
     putchar('\n');
     JSON_EACH (name, lowered) {
         print_heading(name == lowered->child ? "lowered" : "");
-        printf("%s = %s\n", clean(name->string), clean(name->valuestring));
+        printf("%s = %s\n", escaped(name->string), escaped(name->valuestring));
     }
     const cJSON *kernels = json_member(root, "kernels");
     if (kernels->child)
-        printf("\n%s%9s %9s %9s  KERNEL%s\n", paint(BOLD), "REGISTERS", "SHARED", "STACK",
-               paint(PLAIN));
+        printf("\n%s%9s %9s %9s  KERNEL%s\n", ansi(BOLD), "REGISTERS", "SHARED", "STACK",
+               ansi(PLAIN));
     JSON_EACH (kernel, kernels)
         printf("%9" PRIu64 " %9s %9s  %s\n", json_count(kernel, "registers"),
                size_field(kernel, "shared_bytes").text,
                cJSON_IsNull(json_member(kernel, "stack_bytes"))
                    ? "unbounded"
                    : size_field(kernel, "stack_bytes").text,
-               clean_field(kernel, *json_string(kernel, "expression") ? "expression" : "symbol"));
+               escaped_field(kernel, *json_string(kernel, "expression") ? "expression" : "symbol"));
 }
 
 static void print_log(const char *log) {
     if (!*log) return;
-    printf("\n%sLOG%s\n", paint(BOLD), paint(PLAIN));
+    printf("\n%sLOG%s\n", ansi(BOLD), ansi(PLAIN));
     log_printable(stdout, log);
     if (!text_ends_with(log, "\n")) putchar('\n');
 }
@@ -202,25 +202,25 @@ static void print_log(const char *log) {
 static bool show(const struct arguments *arguments, struct report *report) {
     struct text_list words = list_built(&arguments->words);
     struct emission emission;
-    struct stored stored;
+    struct stored_entry stored;
     if (!emit_plan(arguments, &emission, report)) return false;
     unsigned extras = STORED_DEPENDENCIES | (emission.header ? STORED_FILES : 0);
-    service_seek_owner(arguments);
-    bool ok = stored_fetch(list_next(&words), extras, &stored, &report->err) &&
+    service_select_owner(arguments);
+    bool ok = stored_entry_fetch(list_next(&words), extras, &stored, &report->err) &&
               (!emission.is_wanted || emit(&emission, &stored, &report->err));
     if (ok) {
-        report_take(report, stored.answer.json);
+        report_merge(report, stored.answer.json);
         add_request(report->root, &stored.request);
         add_outputs(report->root, &stored);
     }
-    if (ok && !emission.is_wanted && report_speaks(report)) {
+    if (ok && !emission.is_wanted && report_begin_text(report)) {
         print_summary(report->root);
         print_request(report->root, &stored.request);
         print_dependencies(report->root, &stored.request, HAS(arguments, DEPS));
         print_outputs(report->root);
         print_log(stored.outputs.log);
     }
-    stored_free(&stored);
+    stored_entry_free(&stored);
     return ok;
 }
 
@@ -236,6 +236,6 @@ const struct command show_command = {
                "  kiln show 'axpy<float, 4>' -o axpy.ptx\n",
     .report = show,
     .flags = TAKES(DEPS) | TAKES(EMIT) | TAKES(HEADER) | TAKES(OUTPUT) | TAKES(USER),
-    .sees_everyone = true,
-    .least_words = 1,
-    .most_words = 1};
+    .covers_all_users = true,
+    .min_operands = 1,
+    .max_operands = 1};

@@ -1,36 +1,36 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/cli/ask.h"
 #include "client/cli/prometheus.h"
+#include "client/cli/query.h"
 #include "client/cli/service.h"
 
-static void print_tier(const cJSON *tier) {
-    if (!*json_string(tier, "url")) return;
+static void print_remote(const cJSON *remote) {
+    if (!*json_string(remote, "url")) return;
     print_heading("shared");
-    printf("%s is %s%s", clean_field(tier, "url"), clean_field(tier, "state"),
-           json_flag(tier, "read_only") ? ", read-only" : "");
-    if (*json_string(tier, "error"))
-        printf(": %s", clean_field(tier, "error"));
-    else if (*json_string(tier, "write_error"))
-        printf(", but takes no writes: %s", clean_field(tier, "write_error"));
+    printf("%s is %s%s", escaped_field(remote, "url"), escaped_field(remote, "state"),
+           json_flag(remote, "read_only") ? ", read-only" : "");
+    if (*json_string(remote, "error"))
+        printf(": %s", escaped_field(remote, "error"));
+    else if (*json_string(remote, "write_error"))
+        printf(", but takes no writes: %s", escaped_field(remote, "write_error"));
     putchar('\n');
 }
 
 static void print_cache(const cJSON *stats) {
     print_heading("cache");
     printf("%s%s\n",
-           *json_string(stats, "cache_path") ? clean_field(stats, "cache_path") : "in memory",
+           *json_string(stats, "cache_path") ? escaped_field(stats, "cache_path") : "in memory",
            text_equals(json_string(stats, "store"), "writable") ? ""
                                                                 : " (new results stay in memory)");
     if (*json_string(stats, "store_moved")) {
         print_heading("store");
-        printf("%s, since %s\n", clean_field(stats, "store_path"),
-               clean_field(stats, "store_moved"));
+        printf("%s, since %s\n", escaped_field(stats, "store_path"),
+               escaped_field(stats, "store_moved"));
     }
     if (*json_string(stats, "store_note")) {
         print_heading("");
-        printf("%s\n", clean_field(stats, "store_note"));
+        printf("%s\n", escaped_field(stats, "store_note"));
     }
     print_heading("entries");
     printf("%" PRIu64 ", taking %s", json_count(stats, "entries"), size_field(stats, "bytes").text);
@@ -42,13 +42,13 @@ static void print_cache(const cJSON *stats) {
         uint64_t entries = json_count(bundle, "entries");
         print_heading("bundle");
         if (*json_string(bundle, "error"))
-            printf("%s is not mounted: %s\n", clean_field(bundle, "path"),
-                   clean_field(bundle, "error"));
+            printf("%s is not mounted: %s\n", escaped_field(bundle, "path"),
+                   escaped_field(bundle, "error"));
         else
-            printf("%s, with %" PRIu64 " %s\n", clean_field(bundle, "path"), entries,
+            printf("%s, with %" PRIu64 " %s\n", escaped_field(bundle, "path"), entries,
                    entries_word(entries));
     }
-    print_tier(json_member(stats, "remote"));
+    print_remote(json_member(stats, "remote"));
     print_heading(json_flag(stats, "service") ? "service" : "daemon");
     printf("pid %" PRIu64 ", with %d resident and at most %" PRIu64 " busy workers\n",
            json_count(stats, "pid"), cJSON_GetArraySize(json_member(stats, "workers")),
@@ -68,7 +68,7 @@ static struct size_text hit_rate(const cJSON *counts) {
 
 static void print_counts(const char *name, const char *indent, const cJSON *total,
                          const cJSON *daemon) {
-    printf("%s%-*s %10" PRIu64 " %12" PRIu64 "\n", indent, *indent ? 16 : 18, clean(name),
+    printf("%s%-*s %10" PRIu64 " %12" PRIu64 "\n", indent, *indent ? 16 : 18, escaped(name),
            json_count(total, name), json_count(daemon, name));
 }
 
@@ -76,7 +76,7 @@ static void print_activity(const cJSON *stats) {
     static const char *const counts[] = {"requests", "hits",     "joined", "misses",
                                          "bypasses", "compiles", "errors", "evictions"};
     const cJSON *total = json_member(stats, "total");
-    printf("\n%s%-18s %10s %12s%s", paint(BOLD), "", "IN ALL", "THIS DAEMON", paint(PLAIN));
+    printf("\n%s%-18s %10s %12s%s", ansi(BOLD), "", "IN ALL", "THIS DAEMON", ansi(PLAIN));
     if (json_count(total, "since_ms"))
         printf("  (first count %s)", age_field(total, "since_ms").text);
     printf("\n%-18s %10s %12s\n", "hit rate", hit_rate(total).text, hit_rate(stats).text);
@@ -88,7 +88,7 @@ static void print_activity(const cJSON *stats) {
             *json_string(json_member(stats, "remote"), "url"))
             print_counts(count->string, "", total, stats);
     const cJSON *reasons = json_member(total, "reasons");
-    if (cJSON_GetArraySize(reasons)) printf("\n%sWHY NVRTC RAN%s\n", paint(BOLD), paint(PLAIN));
+    if (cJSON_GetArraySize(reasons)) printf("\n%sWHY NVRTC RAN%s\n", ansi(BOLD), ansi(PLAIN));
     JSON_EACH (reason, reasons)
         if (reason->string)
             print_counts(reason->string, "  ", reasons, json_member(stats, "reasons"));
@@ -96,19 +96,19 @@ static void print_activity(const cJSON *stats) {
 
 static void print_costliest(const cJSON *programs) {
     if (cJSON_GetArraySize(programs))
-        printf("\n%s%9s %8s %8s %10s  COSTLIEST PROGRAMS%s\n", paint(BOLD), "TIME", "ENTRIES",
-               "HITS", "SIZE", paint(PLAIN));
+        printf("\n%s%9s %8s %8s %10s  COSTLIEST PROGRAMS%s\n", ansi(BOLD), "TIME", "ENTRIES",
+               "HITS", "SIZE", ansi(PLAIN));
     JSON_EACH (program, programs)
         printf("%9s %8" PRIu64 " %8" PRIu64 " %10s  %s\n",
                duration_field(program, "compile_ms").text, json_count(program, "entries"),
                json_count(program, "hits"), size_field(program, "size").text,
-               clean_field(program, "program"));
+               escaped_field(program, "program"));
 }
 
 static void print_users(const cJSON *users) {
     if (cJSON_GetArraySize(users))
-        printf("\n%s%10s %8s %8s %11s %9s %7s  USER%s\n", paint(BOLD), "SIZE", "HITS", "COMPILES",
-               "CONNECTIONS", "IN FLIGHT", "WORKERS", paint(PLAIN));
+        printf("\n%s%10s %8s %8s %11s %9s %7s  USER%s\n", ansi(BOLD), "SIZE", "HITS", "COMPILES",
+               "CONNECTIONS", "IN FLIGHT", "WORKERS", ansi(PLAIN));
     JSON_EACH (user, users)
         printf("%10s %8" PRIu64 " %8" PRIu64 " %11" PRIu64 " %9" PRIu64 " %7" PRIu64 "  %s\n",
                size_field(user, "bytes").text, json_count(user, "hits"),
@@ -118,13 +118,13 @@ static void print_users(const cJSON *users) {
 
 static bool show_stats(const struct arguments *arguments, struct report *report) {
     if (HAS(arguments, PROMETHEUS) && report->as_json)
-        return report_misuse(report, "give --json or --prometheus, not both");
-    struct answer answer;
-    bool ok = ask_stats(HAS(arguments, ZERO), &answer, &report->err);
-    if (ok) report_take(report, answer.json);
+        return usage_error(report, "give --json or --prometheus, not both");
+    struct query_answer answer;
+    bool ok = query_stats(HAS(arguments, ZERO), &answer, &report->err);
+    if (ok) report_merge(report, answer.json);
     if (ok && HAS(arguments, PROMETHEUS)) {
         prometheus_print(report->root);
-    } else if (ok && report_speaks(report)) {
+    } else if (ok && report_begin_text(report)) {
         print_cache(report->root);
         print_activity(report->root);
         print_costliest(json_member(report->root, "costliest"));
@@ -145,4 +145,4 @@ const struct command stats_command = {
     .example = "  kiln stats --json | jq .total.hits\n",
     .report = show_stats,
     .flags = TAKES(ZERO) | TAKES(PROMETHEUS) | TAKES(USER),
-    .sees_everyone = true};
+    .covers_all_users = true};

@@ -20,75 +20,75 @@
 #define RECENT_SHOWN_ONCE 20
 #define SHORTEST_INTERVAL_MS 50
 
-struct view {
+struct top_view {
     int lines_left;
     const char *line_end;
 };
 
-static void end_line(struct view *view) {
-    printf("%s%s", paint(PLAIN), view->line_end);
+static void end_line(struct top_view *view) {
+    printf("%s%s", ansi(PLAIN), view->line_end);
     view->lines_left--;
 }
 
-static void print_title(struct view *view, const char *columns) {
+static void print_title(struct top_view *view, const char *columns) {
     end_line(view);
-    printf("%s%s", paint(BOLD), columns);
+    printf("%s%s", ansi(BOLD), columns);
     end_line(view);
 }
 
 static void print_job(const cJSON *job) {
-    printf("%-10s %s", clean_field(job, "arch"), clean_field(job, "label"));
+    printf("%-10s %s", escaped_field(job, "arch"), escaped_field(job, "label"));
     if (json_count(job, "waiters") > 1) printf(" (%" PRIu64 " wait)", json_count(job, "waiters"));
     if (json_flag(job, "prefetch")) printf(" (prefetch)");
     if (json_member(job, "user") && json_count(job, "user") != geteuid())
         printf(" (for %s)", user_field(job));
 }
 
-static void print_workers(struct view *view, const cJSON *workers, int most) {
+static void print_workers(struct top_view *view, const cJSON *workers, int max) {
     print_title(view, " WORKER     MEMORY      FOR  ARCH       COMPILING");
     for (int busy = 1; busy >= 0; busy--) {
         JSON_EACH (worker, workers) {
-            if (json_flag(worker, "busy") != busy || most-- <= 0) continue;
+            if (json_flag(worker, "busy") != busy || max-- <= 0) continue;
             printf("%7" PRIu64 " %10s %8s  ", json_count(worker, "pid"),
                    size_field(worker, "resident_bytes").text,
                    duration_field(worker, "for_ms").text);
             if (busy)
                 print_job(json_member(worker, "job"));
             else
-                printf("%s%-10s idle", paint(FAINT), "");
+                printf("%s%-10s idle", ansi(FAINT), "");
             end_line(view);
         }
     }
 }
 
-static void print_queue(struct view *view, const cJSON *queue, int most) {
+static void print_queue(struct top_view *view, const cJSON *queue, int max) {
     if (cJSON_GetArraySize(queue))
         print_title(view, "                     WAITED  ARCH       QUEUED");
     JSON_EACH (job, queue) {
-        if (most-- <= 0) break;
+        if (max-- <= 0) break;
         printf("%27s  ", duration_field(job, "age_ms").text);
         print_job(job);
         end_line(view);
     }
 }
 
-static void print_recent(struct view *view, const cJSON *recent, int most) {
+static void print_recent(struct top_view *view, const cJSON *recent, int max) {
     print_title(view, "WHEN          OUTCOME      TOOK  ARCH       REQUEST");
     JSON_EACH (request, recent) {
-        if (most-- <= 0 || view->lines_left <= 0) break;
-        const char *reason = clean_field(request, "reason");
+        if (max-- <= 0 || view->lines_left <= 0) break;
+        const char *reason = escaped_field(request, "reason");
         uint64_t took_us = json_count(request, "took_us");
         struct size_text took = text_of_duration(took_us / 1000);
         if (took_us < 1000) text_format(took.text, sizeof took.text, "%u us", (unsigned)took_us);
         printf("%-13s %s%-8s%s %8s  %-10s %s", age_field(request, "when_ms").text,
-               paint(*reason ? YELLOW : GREEN), clean_field(request, "outcome"), paint(PLAIN),
-               took.text, clean_field(request, "arch"), clean_field(request, "label"));
-        if (*reason) printf(" %s(%s)", paint(FAINT), reason);
+               ansi(*reason ? YELLOW : GREEN), escaped_field(request, "outcome"), ansi(PLAIN),
+               took.text, escaped_field(request, "arch"), escaped_field(request, "label"));
+        if (*reason) printf(" %s(%s)", ansi(FAINT), reason);
         end_line(view);
     }
 }
 
-static void print_view(struct view view, const cJSON *now, int most_recent) {
+static void print_view(struct top_view view, const cJSON *now, int max_recent) {
     printf("kilnd %" PRIu64 ": %" PRIu64 " requests, %" PRIu64 " hits, %" PRIu64
            " compiles, %s saved; "
            "%" PRIu64 " in flight, %" PRIu64 " queued",
@@ -98,16 +98,16 @@ static void print_view(struct view view, const cJSON *now, int most_recent) {
     end_line(&view);
     print_workers(&view, json_member(now, "workers"), view.lines_left / 2 - 3);
     print_queue(&view, json_member(now, "queue"), view.lines_left / 2 - 3);
-    print_recent(&view, json_member(now, "recent"), most_recent);
+    print_recent(&view, json_member(now, "recent"), max_recent);
 }
 
-struct screen {
+struct top_screen {
     struct termios saved;
     bool has_keys;
     int signals;
 };
 
-static void enter_screen(struct screen *screen) {
+static void enter_screen(struct top_screen *screen) {
     screen->has_keys =
         tcgetpgrp(STDIN_FILENO) == getpgrp() && tcgetattr(STDIN_FILENO, &screen->saved) == 0;
     struct termios raw = screen->saved;
@@ -116,14 +116,14 @@ static void enter_screen(struct screen *screen) {
     fputs(ENTER_SCREEN, stdout);
 }
 
-static void leave_screen(const struct screen *screen) {
+static void leave_screen(const struct top_screen *screen) {
     fputs(LEAVE_SCREEN, stdout);
     fflush(stdout);
     if (screen->has_keys) tcsetattr(STDIN_FILENO, TCSANOW, &screen->saved);
 }
 
 /* Returns whether to go on. */
-static bool await_next_view(struct screen *screen, int interval_ms) {
+static bool await_next_view(struct top_screen *screen, int interval_ms) {
     struct pollfd sources[] = {{screen->signals, POLLIN, 0},
                                {screen->has_keys ? STDIN_FILENO : -1, POLLIN, 0}};
     struct signalfd_siginfo signal;
@@ -151,7 +151,7 @@ static int catch_signals(void) {
 }
 
 static bool watch(int interval_ms, struct report *report) {
-    struct screen screen = {.signals = catch_signals()};
+    struct top_screen screen = {.signals = catch_signals()};
     bool ok;
     setvbuf(stdout, NULL, _IOFBF, 64 * KIB);
     enter_screen(&screen);
@@ -159,9 +159,9 @@ static bool watch(int interval_ms, struct report *report) {
         struct winsize window = {0};
         ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
         int rows = window.ws_row ? window.ws_row : 24;
-        cJSON *now = ask_once(question_new("activity"), report);
+        cJSON *now = query_json(query_new("activity"), report);
         fputs(TOP_LEFT, stdout);
-        if ((ok = now)) print_view((struct view){rows - 1, ERASE_RIGHT "\n"}, now, rows);
+        if ((ok = now)) print_view((struct top_view){rows - 1, ERASE_RIGHT "\n"}, now, rows);
         fputs(ERASE_BELOW, stdout);
         cJSON_Delete(now);
     } while (ok && fflush(stdout) == 0 && await_next_view(&screen, interval_ms));
@@ -173,13 +173,14 @@ static bool watch(int interval_ms, struct report *report) {
 static bool top(const struct arguments *arguments, struct report *report) {
     uint64_t interval_ms = HAS(arguments, INTERVAL) ? arguments->numbers[FLAG_INTERVAL] : 1000;
     if (interval_ms < SHORTEST_INTERVAL_MS)
-        return report_misuse(report, "--interval must be at least 0.05");
-    if (!report->as_json && !HAS(arguments, ONCE) && is_screen(STDOUT_FILENO))
+        return usage_error(report, "--interval must be at least 0.05");
+    if (!report->as_json && !HAS(arguments, ONCE) && is_terminal(STDOUT_FILENO))
         return watch((int)min_u64(interval_ms, INT32_MAX), report);
-    cJSON *now = ask_once(question_new("activity"), report);
+    cJSON *now = query_json(query_new("activity"), report);
     if (!now) return false;
-    if (report_speaks(report)) print_view((struct view){INT32_MAX, "\n"}, now, RECENT_SHOWN_ONCE);
-    report_take(report, now);
+    if (report_begin_text(report))
+        print_view((struct top_view){INT32_MAX, "\n"}, now, RECENT_SHOWN_ONCE);
+    report_merge(report, now);
     cJSON_Delete(now);
     return true;
 }
@@ -195,4 +196,4 @@ const struct command top_command = {
     .example = "  kiln top --interval 0.5\n",
     .report = top,
     .flags = TAKES(ONCE) | TAKES(INTERVAL) | TAKES(USER),
-    .sees_everyone = true};
+    .covers_all_users = true};

@@ -8,77 +8,77 @@
 #include "client/lib/link.h"
 #include "proto/limits.h"
 
-enum { SKIPPED = LIKENESS_DIFFERENT + 1, ERROR, OUTCOME_KINDS };
+enum { SKIPPED = EQUIVALENCE_DIFFERENT + 1, ERROR, OUTCOME_KINDS };
 static const char *const outcomes[OUTCOME_KINDS] = {"identical", "equivalent", "inconclusive",
                                                     "different", "skipped",    "error"};
 
-struct audit {
-    struct crew crew;
+struct verify_state {
+    struct parallel_runner runner;
     bool repairs;
     uint64_t blobs, entries, programs, problems, repaired;
     uint64_t recompiled[OUTCOME_KINDS];
 };
 
-static void note_problem(struct audit *audit, const cJSON *problem, struct report *report) {
+static void note_problem(struct verify_state *state, const cJSON *problem, struct report *report) {
     bool repaired = json_flag(problem, "repaired");
-    audit->problems++;
-    audit->repaired += repaired;
+    state->problems++;
+    state->repaired += repaired;
     if (!report_item(report, problem)) return;
     if (*json_string(problem, "id")) {
         print_id(problem, "id");
-        printf("  %s: ", clean_field(problem, "label"));
+        printf("  %s: ", escaped_field(problem, "label"));
     }
-    if (*json_string(problem, "bundle")) printf("%s: ", clean_field(problem, "bundle"));
-    printf("%s%s%s%s\n", paint(RED), clean_field(problem, "problem"), paint(PLAIN),
+    if (*json_string(problem, "bundle")) printf("%s: ", escaped_field(problem, "bundle"));
+    printf("%s%s%s%s\n", ansi(RED), escaped_field(problem, "problem"), ansi(PLAIN),
            repaired ? " (removed)" : "");
 }
 
 static bool salvage(struct report *report) {
-    cJSON *saved = ask_once(question_new("salvage"), report);
+    cJSON *saved = query_json(query_new("salvage"), report);
     if (!saved) return false;
     uint64_t entries = json_count(saved, "entries"), programs = json_count(saved, "programs");
-    if (report_speaks(report))
+    if (report_begin_text(report))
         printf("saved %" PRIu64 " %s and %" PRIu64 " program%s from the damaged store\n", entries,
                entries_word(entries), programs, text_plural(programs));
-    if (*json_string(saved, "kept") && report_speaks(report))
+    if (*json_string(saved, "kept") && report_begin_text(report))
         printf("not all of it could be read, so %s stays until you delete it\n",
-               clean_field(saved, "kept"));
+               escaped_field(saved, "kept"));
     cJSON_AddItemToObject(report->root, "salvaged", saved);
     return true;
 }
 
-static bool check_stores(struct audit *audit, struct report *report) {
+static bool check_stores(struct verify_state *state, struct report *report) {
     uint64_t total = 0;
     cJSON *step = NULL;
     do {
-        cJSON *question = question_new("verify");
-        json_add_flag(question, "repair", audit->repairs);
+        cJSON *query = query_new("verify");
+        json_add_flag(query, "repair", state->repairs);
         if (step)
-            cJSON_AddItemToObject(question, "after",
+            cJSON_AddItemToObject(query, "after",
                                   cJSON_DetachItemFromObjectCaseSensitive(step, "next"));
         cJSON_Delete(step);
-        if (!(step = ask_once(question, report))) return false;
-        JSON_EACH (problem, json_member(step, "problems")) note_problem(audit, problem, report);
+        if (!(step = query_json(query, report))) return false;
+        JSON_EACH (problem, json_member(step, "problems")) note_problem(state, problem, report);
         total += json_count(step, "total");
-        audit->blobs += json_count(step, "blobs");
-        audit->entries += json_count(step, "entries");
-        audit->programs += json_count(step, "programs");
-        progress_show(&report->progress, "checking", audit->blobs + audit->entries, total);
+        state->blobs += json_count(step, "blobs");
+        state->entries += json_count(step, "entries");
+        state->programs += json_count(step, "programs");
+        progress_show(&report->progress, "checking", state->blobs + state->entries, total);
     } while (json_member(step, "next"));
-    bool has_aside = *json_string(step, "damaged_store");
+    bool has_damaged_store = *json_string(step, "damaged_store");
     cJSON_Delete(step);
-    return !has_aside || !audit->repairs || salvage(report);
+    return !has_damaged_store || !state->repairs || salvage(report);
 }
 
-static bool find_compiler(const struct stored *stored, struct compiler *linker,
+static bool find_compiler(const struct stored_entry *stored, struct compiler *linker,
                           struct compiler_name *compiler) {
     if (!(stored->request.flags & REQUEST_LINK)) {
         const struct toolkit *toolkit = replay_find_toolkit(stored);
         if (toolkit) *compiler = compiler_name(&toolkit->nvrtc);
         return toolkit;
     }
-    for (int turn = 0; turn < 2; turn++) {
-        if (!linker_find(turn ? NULL : compiler->library, linker, &(struct error){0}) ||
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (!linker_find(attempt ? NULL : compiler->library, linker, &(struct error){0}) ||
             !text_equals(linker->identity, compiler->identity))
             continue;
         compiler->library = linker->library;
@@ -88,15 +88,15 @@ static bool find_compiler(const struct stored *stored, struct compiler *linker,
 }
 
 /* Without precompiled headers, so that it checks them too. */
-static void recompile(const struct crew *crew, const struct stored *stored, size_t variant,
-                      cJSON *result) {
-    (void)crew;
+static void recompile(const struct parallel_runner *runner, const struct stored_entry *stored,
+                      size_t variant, cJSON *result) {
+    (void)runner;
     (void)variant;
     struct compile_request request = stored->request;
     struct compiler linker;
     struct error err;
     if (!find_compiler(stored, &linker, &request.compiler)) {
-        result_set(result, outcomes[SKIPPED], "its compiler is not here");
+        result_set_outcome(result, outcomes[SKIPPED], "its compiler is not here");
         return;
     }
     request.flags = (request.flags & ~(uint32_t)REQUEST_PCH) | REQUEST_NO_CACHE;
@@ -104,78 +104,79 @@ static void recompile(const struct crew *crew, const struct stored *stored, size
     const char *part = NULL;
     size_t kind = fresh ? equivalence_of(&stored->outputs, &fresh->outputs, &part) : ERROR;
     if (part) error_set(&err, ERROR_STORE, "compiling it again gives another %s", part);
-    result_set(result, outcomes[kind], part || !fresh ? err.text : NULL);
+    result_set_outcome(result, outcomes[kind], part || !fresh ? err.text : NULL);
     kiln_result_free(fresh);
 }
 
 static bool remove_entry(const char *id, struct report *report) {
     struct buffer words = word_encode(id);
-    cJSON *question = question_new("remove");
-    json_add_flag(question, "force", true);
-    struct answer answer;
+    cJSON *query = query_new("remove");
+    json_add_flag(query, "force", true);
+    struct query_answer answer;
     bool removed =
-        ask(question, buffer_slice(&words), &answer, report) &&
+        query_send(query, buffer_slice(&words), &answer, report) &&
         !json_member(cJSON_GetArrayItem(json_member(answer.json, "entries"), 0), "skipped");
     answer_free(&answer);
-    cJSON_Delete(question);
+    cJSON_Delete(query);
     buffer_free(&words);
     return removed;
 }
 
-static void take_result(struct crew *crew, const cJSON *result, struct report *report) {
-    struct audit *audit = CONTAINER_OF(crew, struct audit, crew);
+static void on_result(struct parallel_runner *runner, const cJSON *result, struct report *report) {
+    struct verify_state *state = CONTAINER_OF(runner, struct verify_state, runner);
     size_t kind = 0;
     while (kind < ERROR && !text_equals(outcomes[kind], json_string(result, "outcome"))) kind++;
-    audit->recompiled[kind]++;
-    if (kind != LIKENESS_DIFFERENT && kind != ERROR) return;
+    state->recompiled[kind]++;
+    if (kind != EQUIVALENCE_DIFFERENT && kind != ERROR) return;
     cJSON *problem = json_new_object();
     json_add_text(problem, "problem", json_string(result, "detail"));
     json_add_text(problem, "bundle", NULL);
     json_add_flag(problem, "repaired",
-                  kind == LIKENESS_DIFFERENT && audit->repairs &&
+                  kind == EQUIVALENCE_DIFFERENT && state->repairs &&
                       remove_entry(json_string(result, "id"), report));
     json_add_text(problem, "id", json_string(result, "id"));
     json_add_text(problem, "label", json_string(result, "label"));
-    note_problem(audit, problem, report);
+    note_problem(state, problem, report);
     cJSON_Delete(problem);
 }
 
-static void sum_up(const struct audit *audit, bool recompiled, struct report *report) {
-    json_add_count(report->root, "entries", audit->entries);
-    json_add_count(report->root, "blobs", audit->blobs);
-    json_add_count(report->root, "programs", audit->programs);
+static void report_totals(const struct verify_state *state, bool recompiled,
+                          struct report *report) {
+    json_add_count(report->root, "entries", state->entries);
+    json_add_count(report->root, "blobs", state->blobs);
+    json_add_count(report->root, "programs", state->programs);
     cJSON *counts = recompiled ? json_add_object(report->root, "recompiled") : NULL;
     for (size_t kind = 0; counts && kind < OUTCOME_KINDS; kind++)
-        json_add_count(counts, outcomes[kind], audit->recompiled[kind]);
-    if (!report_speaks(report)) return;
-    if (recompiled) printf("compiled again: %" PRIu64 " identical", audit->recompiled[0]);
+        json_add_count(counts, outcomes[kind], state->recompiled[kind]);
+    if (!report_begin_text(report)) return;
+    if (recompiled) printf("compiled again: %" PRIu64 " identical", state->recompiled[0]);
     for (size_t kind = 1; kind < OUTCOME_KINDS; kind++)
-        if (audit->recompiled[kind])
-            printf(", %" PRIu64 " %s", audit->recompiled[kind], outcomes[kind]);
+        if (state->recompiled[kind])
+            printf(", %" PRIu64 " %s", state->recompiled[kind], outcomes[kind]);
     printf("%schecked %" PRIu64 " %s, %" PRIu64 " blob%s and %" PRIu64 " program%s: ",
-           recompiled ? "\n" : "", audit->entries, entries_word(audit->entries), audit->blobs,
-           text_plural(audit->blobs), audit->programs, text_plural(audit->programs));
-    if (audit->problems)
-        printf("%" PRIu64 " problem%s, %" PRIu64 " repaired\n", audit->problems,
-               text_plural(audit->problems), audit->repaired);
+           recompiled ? "\n" : "", state->entries, entries_word(state->entries), state->blobs,
+           text_plural(state->blobs), state->programs, text_plural(state->programs));
+    if (state->problems)
+        printf("%" PRIu64 " problem%s, %" PRIu64 " repaired\n", state->problems,
+               text_plural(state->problems), state->repaired);
     else
         puts("no problems");
 }
 
 static bool verify(const struct arguments *arguments, struct report *report) {
-    struct audit audit = {{"compiling", 1, recompile, take_result},
-                          .repairs = HAS(arguments, REPAIR)};
+    struct verify_state state = {{"compiling", 1, recompile, on_result},
+                                 .repairs = HAS(arguments, REPAIR)};
     bool recompiles = HAS(arguments, RECOMPILE);
     if (!recompiles && (arguments->words.count || (arguments->given & TAKES_FILTERS)))
-        return report_misuse(report, "patterns and filters choose what to --recompile");
+        return usage_error(report, "patterns and filters choose what to --recompile");
     report_begin_list(report, "problems");
-    if (!check_stores(&audit, report) ||
-        (recompiles && !parallel_run(&audit.crew, arguments, report)))
+    if (!check_stores(&state, report) ||
+        (recompiles && !parallel_run(&state.runner, arguments, report)))
         return false;
-    sum_up(&audit, recompiles, report);
-    return audit.problems == audit.repaired ||
+    report_totals(&state, recompiles, report);
+    return state.problems == state.repaired ||
            fail(&report->err, ERROR_STORE,
-                audit.repairs
+                state.repairs
                     ? "some problems cannot be repaired from here"
                     : "there are problems; `kiln verify --repair` removes what is damaged");
 }
@@ -191,4 +192,4 @@ const struct command verify_command = {
     .example = "  kiln verify --recompile --newer-than 1d\n",
     .report = verify,
     .flags = TAKES(REPAIR) | TAKES(RECOMPILE) | TAKES_FILTERS | TAKES(USER),
-    .most_words = SIZE_MAX};
+    .max_operands = SIZE_MAX};

@@ -18,8 +18,8 @@ enum { COMPILED, PRESENT, SKIPPED, FAILED, ERROR, OUTCOME_KINDS };
 static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skipped", "failed",
                                                     "error"};
 
-struct warming {
-    struct crew crew;
+struct warm_state {
+    struct parallel_runner runner;
     const char **archs;                          /* NULL in place of one keeps each entry's own */
     const struct toolkit *toolkit;               /* the same */
     _Atomic(const struct toolkit *) *refused_by; /* for each architecture */
@@ -42,7 +42,8 @@ static void add_arch(struct list_builder *options, const struct tool_option *old
     buffer_free(&text);
 }
 
-static void retarget(struct text_list given, const char *arch, struct list_builder *options) {
+static void retarget_options(struct text_list given, const char *arch,
+                             struct list_builder *options) {
     for (struct tool_option option; option_next(&given, &option);) {
         if (arch && (option.traits & OPTION_ARCH)) {
             add_arch(options, &option, arch);
@@ -54,44 +55,44 @@ static void retarget(struct text_list given, const char *arch, struct list_build
 }
 
 /* What a changed request points to. */
-struct aim {
+struct request_storage {
     struct list_builder options;
     char name[PATH_MAX];
 };
 
-static void take_aim(struct compile_request *request, const char *arch,
-                     const struct toolkit *toolkit, struct aim *aim) {
+static void retarget_request(struct compile_request *request, const char *arch,
+                             const struct toolkit *toolkit, struct request_storage *storage) {
     struct text_list dirs = {0};
     if (request->flags & REQUEST_TOOLKIT_HEADERS) dirs = list_built(&toolkit->include_options);
-    aim->options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    retarget(request_own_options(request), arch, &aim->options);
+    storage->options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    retarget_options(request_own_options(request), arch, &storage->options);
     if (slice_contains(request->options.items, "-I" TOOLKIT_PLACEHOLDER))
-        add_toolkit_placeholders(&aim->options, dirs.count);
+        add_toolkit_placeholders(&storage->options, dirs.count);
     else
-        list_add_all(&aim->options, dirs);
-    bool is_new = !slice_equals(list_built(&aim->options).items, request->options.items) ||
+        list_add_all(&storage->options, dirs);
+    bool is_new = !slice_equals(list_built(&storage->options).items, request->options.items) ||
                   !text_equals(toolkit->nvrtc.identity, request->compiler.identity);
-    if (is_new && strstr(request->name, SCRATCH_MARK) &&
-        text_format(aim->name, sizeof aim->name, "%s", request->name)) {
-        name_blank_hash(aim->name);
-        request->name = aim->name;
+    if (is_new && strstr(request->name, TEMP_DIR_MARK) &&
+        text_format(storage->name, sizeof storage->name, "%s", request->name)) {
+        name_blank_hash(storage->name);
+        request->name = storage->name;
     }
-    request->options = list_built(&aim->options);
+    request->options = list_built(&storage->options);
     request->toolkit_options = dirs.count;
     request->compiler = compiler_name(&toolkit->nvrtc);
     if (!setting_is_on(SETTING_PCH)) request->flags &= ~(uint32_t)REQUEST_PCH;
 }
 
-static bool have_like_code(const kiln_result *a, const kiln_result *b) {
+static bool have_equivalent_code(const kiln_result *a, const kiln_result *b) {
     struct outputs pair[2] = {a->outputs, b->outputs};
     pair[0].log = pair[1].log = "";
     return !code_holds_blank_hash(&pair[0]) &&
-           equivalence_of(&pair[0], &pair[1], &(const char *){0}) <= LIKENESS_EQUIVALENT;
+           equivalence_of(&pair[0], &pair[1], &(const char *){0}) <= EQUIVALENCE_EQUIVALENT;
 }
 
 /* An entry with a blank hash is served for any hash, so nothing is stored until two have given the
  * same code. */
-static kiln_result *replay_with_blank_hash(const struct stored *stored,
+static kiln_result *replay_with_blank_hash(const struct stored_entry *stored,
                                            struct compile_request request, struct error *err) {
     struct compile_request trial = request;
     trial.flags |= REQUEST_LOOKUP_ONLY;
@@ -106,7 +107,7 @@ static kiln_result *replay_with_blank_hash(const struct stored *stored,
     blank = replay(stored, &trial, err);
     trial.name = name;
     kiln_result *other = blank ? replay(stored, &trial, err) : NULL;
-    bool suits = other && (have_like_code(blank, other) ||
+    bool suits = other && (have_equivalent_code(blank, other) ||
                            fail(err, ERROR_CANCELLED,
                                 "its code holds its name, which depends on the target"));
     kiln_result_free(blank);
@@ -114,78 +115,79 @@ static kiln_result *replay_with_blank_hash(const struct stored *stored,
     return suits ? replay(stored, &request, err) : NULL;
 }
 
-static void judge(const kiln_result *compiled, const struct stored *stored,
-                  const struct compile_request *request, cJSON *result) {
+static void record_outcome(const kiln_result *compiled, const struct stored_entry *stored,
+                           const struct compile_request *request, cJSON *result) {
     struct error err;
     json_add_text(result, "new_id", *compiled->summary.id ? compiled->summary.id : NULL);
     /* Some programs compile in order to fail, and read the log. */
     if (compiled->outputs.status != stored->outputs.status &&
         !result_succeeded(compiled, request, &err))
-        result_set(result, outcomes[FAILED], err.text);
+        result_set_outcome(result, outcomes[FAILED], err.text);
     else if (compiled->summary.outcome == OUTCOME_BYPASS)
-        result_set(result, outcomes[ERROR], compiled->summary.reason);
+        result_set_outcome(result, outcomes[ERROR], compiled->summary.reason);
     else
-        result_set(result, outcomes[compiled->summary.outcome == OUTCOME_MISS ? COMPILED : PRESENT],
-                   NULL);
+        result_set_outcome(
+            result, outcomes[compiled->summary.outcome == OUTCOME_MISS ? COMPILED : PRESENT], NULL);
 }
 
-static void warm_entry(const struct crew *crew, const struct stored *stored, size_t variant,
-                       cJSON *result) {
-    const struct warming *warming = CONTAINER_OF(crew, struct warming, crew);
+static void warm_entry(const struct parallel_runner *runner, const struct stored_entry *stored,
+                       size_t variant, cJSON *result) {
+    const struct warm_state *state = CONTAINER_OF(runner, struct warm_state, runner);
     struct compile_request request = stored->request;
     if (request.flags & REQUEST_LINK) {
-        result_set(result, outcomes[SKIPPED],
-                   "it is a link, whose inputs are for their own target");
+        result_set_outcome(result, outcomes[SKIPPED],
+                           "it is a link, whose inputs are for their own target");
         return;
     }
-    const struct toolkit *toolkit =
-        warming->toolkit ? warming->toolkit : replay_find_toolkit(stored);
+    const struct toolkit *toolkit = state->toolkit ? state->toolkit : replay_find_toolkit(stored);
     if (!toolkit) {
-        result_set(result, outcomes[SKIPPED], "its NVRTC is not here; name one with --nvrtc");
+        result_set_outcome(result, outcomes[SKIPPED],
+                           "its NVRTC is not here; name one with --nvrtc");
         return;
     }
     /* Else one mistyped architecture would leave a failed entry beside every good one. */
-    const struct toolkit *refuser = warming->refused_by[variant];
+    const struct toolkit *refuser = state->refused_by[variant];
     if (refuser && text_equals(refuser->nvrtc.identity, toolkit->nvrtc.identity)) {
-        json_add_text(result, "arch", warming->archs[variant]);
-        result_set(result, outcomes[FAILED], "its NVRTC does not know that architecture");
+        json_add_text(result, "arch", state->archs[variant]);
+        result_set_outcome(result, outcomes[FAILED], "its NVRTC does not know that architecture");
         return;
     }
-    struct aim aim;
-    take_aim(&request, warming->archs[variant], toolkit, &aim);
+    struct request_storage storage;
+    retarget_request(&request, state->archs[variant], toolkit, &storage);
     struct tool_option arch = {.value = ""};
     options_find(request.options, OPTION_ARCH, &arch);
     json_add_text(result, "arch", arch.value);
     struct error err;
-    bool is_blank = name_hash_length(request.name) && request.name == aim.name;
+    bool is_blank = name_hash_length(request.name) && request.name == storage.name;
     kiln_result *compiled =
         is_blank ? replay_with_blank_hash(stored, request, &err) : replay(stored, &request, &err);
-    if (compiled && warming->archs[variant] && stored->outputs.status == NVRTC_OK &&
+    if (compiled && state->archs[variant] && stored->outputs.status == NVRTC_OK &&
         compiled->outputs.status == NVRTC_BAD_OPTION &&
         strstr(compiled->outputs.log, "gpu-architecture"))
-        warming->refused_by[variant] = toolkit;
+        state->refused_by[variant] = toolkit;
     if (compiled)
-        judge(compiled, stored, &request, result);
+        record_outcome(compiled, stored, &request, result);
     else
-        result_set(result, outcomes[err.code == ERROR_CANCELLED ? SKIPPED : ERROR], err.text);
+        result_set_outcome(result, outcomes[err.code == ERROR_CANCELLED ? SKIPPED : ERROR],
+                           err.text);
     kiln_result_free(compiled);
-    list_builder_free(&aim.options);
+    list_builder_free(&storage.options);
 }
 
-static void take_result(struct crew *crew, const cJSON *result, struct report *report) {
+static void on_result(struct parallel_runner *runner, const cJSON *result, struct report *report) {
     static const enum style styles[OUTCOME_KINDS] = {GREEN, FAINT, YELLOW, RED, RED};
     size_t kind = 0;
     while (kind < ERROR && !text_equals(outcomes[kind], json_string(result, "outcome"))) kind++;
-    CONTAINER_OF(crew, struct warming, crew)->counts[kind]++;
+    CONTAINER_OF(runner, struct warm_state, runner)->counts[kind]++;
     if (!report_item(report, result) || kind == PRESENT) return;
     print_id(result, kind == COMPILED ? "new_id" : "id");
-    printf("  %s%-8s%s %-10s %s%s%s\n", paint(styles[kind]), outcomes[kind], paint(PLAIN),
-           clean_field(result, "arch"), clean_field(result, "label"), kind == COMPILED ? "" : ": ",
-           clean_field(result, "detail"));
+    printf("  %s%-8s%s %-10s %s%s%s\n", ansi(styles[kind]), outcomes[kind], ansi(PLAIN),
+           escaped_field(result, "arch"), escaped_field(result, "label"),
+           kind == COMPILED ? "" : ": ", escaped_field(result, "detail"));
 }
 
 static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report) {
-    if (report_speaks(report))
+    if (report_begin_text(report))
         printf("%" PRIu64 " compiled, %" PRIu64 " already there, %" PRIu64 " skipped, %" PRIu64
                " failed\n",
                counts[COMPILED], counts[PRESENT], counts[SKIPPED], counts[FAILED] + counts[ERROR]);
@@ -199,33 +201,33 @@ static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report
 
 static bool warm(const struct arguments *arguments, struct report *report) {
     struct text_list archs = list_built(&arguments->target_archs);
-    struct warming warming = {
-        .crew = {"compiling", archs.count ? archs.count : 1, warm_entry, take_result}};
+    struct warm_state state = {
+        .runner = {"compiling", archs.count ? archs.count : 1, warm_entry, on_result}};
     bool for_here = !archs.count && !HAS(arguments, TARGET_NVRTC);
     if ((for_here || HAS(arguments, TARGET_NVRTC)) &&
-        !(warming.toolkit = toolkit_find(arguments->texts[FLAG_TARGET_NVRTC], &report->err)))
+        !(state.toolkit = toolkit_find(arguments->texts[FLAG_TARGET_NVRTC], &report->err)))
         return false;
-    struct gpu gpu = for_here ? gpu_find() : (struct gpu){0};
+    struct local_gpu gpu = for_here ? gpu_find() : (struct local_gpu){0};
     if (gpu.state == GPU_DRIVER_BROKEN)
         log_line(
             "the NVIDIA driver does not work: %s; to compile for the GPU too, name it with --arch",
             gpu.cause);
     if (for_here)
         log_line("no target given: using NVRTC %s, for each entry's architecture%s%s",
-                 warming.toolkit->nvrtc.version, *gpu.arch ? " and " : "", gpu.arch);
+                 state.toolkit->nvrtc.version, *gpu.arch ? " and " : "", gpu.arch);
     /* A program may ask for one architecture whatever the GPU, so each entry's own is made too. */
     const char *here[] = {NULL, gpu.arch}, **named = must(list_to_array(archs));
-    warming.archs = for_here ? here : named;
-    warming.crew.variants += *gpu.arch != '\0';
-    warming.refused_by = must(calloc(warming.crew.variants, sizeof *warming.refused_by));
+    state.archs = for_here ? here : named;
+    state.runner.variants += *gpu.arch != '\0';
+    state.refused_by = must(calloc(state.runner.variants, sizeof *state.refused_by));
     report_begin_list(report, "results");
-    bool ok = parallel_run(&warming.crew, arguments, report);
+    bool ok = parallel_run(&state.runner, arguments, report);
     free(named);
-    free(warming.refused_by);
+    free(state.refused_by);
     cJSON *counts = json_add_object(report->root, "counts");
     for (size_t kind = 0; kind < OUTCOME_KINDS; kind++)
-        json_add_count(counts, outcomes[kind], warming.counts[kind]);
-    return ok && conclude(warming.counts, report);
+        json_add_count(counts, outcomes[kind], state.counts[kind]);
+    return ok && conclude(state.counts, report);
 }
 
 const struct command warm_command = {
@@ -241,4 +243,4 @@ const struct command warm_command = {
     .report = warm,
     .flags = TAKES(TARGET_ARCH) | TAKES(TARGET_NVRTC) | TAKES(FROM_ARCH) |
              (TAKES_FILTERS & ~TAKES(ARCH)),
-    .most_words = SIZE_MAX};
+    .max_operands = SIZE_MAX};

@@ -6,26 +6,26 @@
 
 #define DIFF_LINES_SHOWN 40
 
-struct wording {
+struct reason_text {
     const char *reason, *text;
 };
 
-static const struct wording subjects[] = {{"new_kernel", "kernels"},
-                                          {"compiler_changed", "compiler"},
-                                          {"source_changed", "source"},
-                                          {"header_changed", "header"},
-                                          {"input_changed", "input"},
-                                          {"option_changed", "option"},
-                                          {"environment_changed", "variable"},
-                                          {"folder_changed", "folder"},
-                                          {"name_changed", "name"},
-                                          {"file_changed", "changed"},
-                                          {"file_appeared", "appeared"},
-                                          {"file_vanished", "vanished"},
-                                          {"file_aliased", "aliased"},
-                                          {NULL, "differs"}};
+static const struct reason_text subjects[] = {{"new_kernel", "kernels"},
+                                              {"compiler_changed", "compiler"},
+                                              {"source_changed", "source"},
+                                              {"header_changed", "header"},
+                                              {"input_changed", "input"},
+                                              {"option_changed", "option"},
+                                              {"environment_changed", "variable"},
+                                              {"folder_changed", "folder"},
+                                              {"name_changed", "name"},
+                                              {"file_changed", "changed"},
+                                              {"file_appeared", "appeared"},
+                                              {"file_vanished", "vanished"},
+                                              {"file_aliased", "aliased"},
+                                              {NULL, "differs"}};
 
-static const struct wording advice[] = {
+static const struct reason_text advice[] = {
     {"made_with_pch",
      "with KILN_PCH off, only entries made without precompiled headers are served"},
     {"damaged", "`kiln verify` checks the rest of the store"},
@@ -41,7 +41,7 @@ static const struct wording advice[] = {
     {"file_error", "check that file system; the result is cached once the error has passed"},
     {NULL, NULL}};
 
-static const char *wording_for(const struct wording *table, const char *reason) {
+static const char *wording_for(const struct reason_text *table, const char *reason) {
     while (table->reason && !text_equals(table->reason, reason)) table++;
     return table->text;
 }
@@ -68,7 +68,7 @@ static void print_diff(const char *diff, bool full) {
         struct buffer line = BUFFER_UP_TO(GIB);
         text_append_escaped(&line, (struct slice){(const uint8_t *)diff, length}, false);
         enum style style = *diff == '-' ? RED : *diff == '+' ? GREEN : *diff == '@' ? CYAN : PLAIN;
-        printf("    %s%s%s\n", paint(style), buffer_string(&line), paint(PLAIN));
+        printf("    %s%s%s\n", ansi(style), buffer_string(&line), ansi(PLAIN));
         buffer_free(&line);
     }
     if (lines > DIFF_LINES_SHOWN && !full)
@@ -76,27 +76,27 @@ static void print_diff(const char *diff, bool full) {
 }
 
 static void print_difference(const cJSON *difference, bool full) {
-    const char *subject = clean_field(difference, "subject"),
+    const char *subject = escaped_field(difference, "subject"),
                *diff = json_string(difference, "diff");
-    const char *before = clean_field(difference, "before"),
-               *after = clean_field(difference, "after");
+    const char *before = escaped_field(difference, "before"),
+               *after = escaped_field(difference, "after");
     const char *reason = json_string(difference, "reason");
-    bool is_told = *diff && *before && *after;
-    printf("  %s%s%s", paint(BOLD), wording_for(subjects, reason), paint(PLAIN));
+    bool diff_shows_it = *diff && *before && *after;
+    printf("  %s%s%s", ansi(BOLD), wording_for(subjects, reason), ansi(PLAIN));
     if (*subject) printf(" %s", subject);
-    if (*before && *after && !is_told)
+    if (*before && *after && !diff_shows_it)
         printf(": %s (was %s)", after, before);
-    else if (*before && !is_told && !text_after(reason, "file_"))
+    else if (*before && !diff_shows_it && !text_after(reason, "file_"))
         printf(": %s is gone", before);
-    else if (*after && !is_told)
+    else if (*after && !diff_shows_it)
         printf(": %s", after);
     putchar('\n');
     print_diff(diff, full);
 }
 
 static void print_name(const cJSON *object) {
-    printf("%s%s%s", paint(BOLD), clean_field(object, "label"), paint(PLAIN));
-    if (*json_string(object, "arch")) printf(" for %s", clean_field(object, "arch"));
+    printf("%s%s%s", ansi(BOLD), escaped_field(object, "label"), ansi(PLAIN));
+    if (*json_string(object, "arch")) printf(" for %s", escaped_field(object, "arch"));
 }
 
 static void print_miss(const cJSON *miss) {
@@ -111,9 +111,9 @@ static void print_miss(const cJSON *miss) {
         printf(", and became ");
         print_id(miss, "id");
     }
-    printf("\n  %s\n", clean_field(miss, "why"));
+    printf("\n  %s\n", escaped_field(miss, "why"));
     const char *hint = wording_for(advice, json_string(miss, "reason"));
-    if (hint) printf("  %s%s%s\n", paint(FAINT), hint, paint(PLAIN));
+    if (hint) printf("  %s%s%s\n", ansi(FAINT), hint, ansi(PLAIN));
 }
 
 static void print_comparison(const cJSON *root, bool full) {
@@ -150,19 +150,19 @@ static void print_explanation(const cJSON *root, const struct arguments *argumen
 }
 
 static bool why(const struct arguments *arguments, struct report *report) {
-    service_seek_owner(arguments);
-    cJSON *question = question_new("why");
+    service_select_owner(arguments);
+    cJSON *query = query_new("why");
     struct buffer words = words_encode(list_built(&arguments->words));
-    struct answer answer;
-    bool ok = ask(question, buffer_slice(&words), &answer, report);
+    struct query_answer answer;
+    bool ok = query_send(query, buffer_slice(&words), &answer, report);
     if (ok) {
         add_diffs(json_member(answer.json, "differences"), answer.bytes);
-        report_take(report, answer.json);
-        if (report_speaks(report)) print_explanation(report->root, arguments);
+        report_merge(report, answer.json);
+        if (report_begin_text(report)) print_explanation(report->root, arguments);
     }
     answer_free(&answer);
     buffer_free(&words);
-    cJSON_Delete(question);
+    cJSON_Delete(query);
     return ok;
 }
 
@@ -178,5 +178,5 @@ const struct command why_command = {
     .example = "  kiln why 'axpy<float, 4>'\n",
     .report = why,
     .flags = TAKES(FULL) | TAKES(USER),
-    .sees_everyone = true,
-    .most_words = 1};
+    .covers_all_users = true,
+    .max_operands = 1};

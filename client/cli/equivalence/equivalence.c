@@ -36,7 +36,7 @@ static bool are_equal_after(void (*normalize)(struct buffer *out, const char *te
     return equal;
 }
 
-static bool have_like_names(struct text_list a, struct text_list b) {
+static bool have_equivalent_names(struct text_list a, struct text_list b) {
     while (a.count && b.count)
         if (!are_equal_after(internal_names_blank, list_next(&a), list_next(&b))) return false;
     return a.count == b.count;
@@ -48,7 +48,7 @@ static const char *const code_names[CODE_KIND_COUNT] = {
 /* NULL if there is none. */
 static const char *different_part(const struct outputs *a, const struct outputs *b) {
     if (a->status != b->status) return "status";
-    if (!have_like_names(a->lowered, b->lowered)) return "lowered names";
+    if (!have_equivalent_names(a->lowered, b->lowered)) return "lowered names";
     if (!are_equal_after(normalize_log, a->log, b->log)) return "log";
     for (size_t kind = 0; kind < CODE_KIND_COUNT; kind++)
         if (!a->code[kind].size != !b->code[kind].size) return code_names[kind];
@@ -64,14 +64,14 @@ static const char *different_part(const struct outputs *a, const struct outputs 
 enum equivalence equivalence_of(const struct outputs *a, const struct outputs *b,
                                 const char **ret_part) {
     *ret_part = different_part(a, b);
-    if (*ret_part) return LIKENESS_DIFFERENT;
+    if (*ret_part) return EQUIVALENCE_DIFFERENT;
     if (!slice_equals(a->code[CODE_LTOIR], b->code[CODE_LTOIR]) ||
         !slice_equals(a->code[CODE_OPTIXIR], b->code[CODE_OPTIXIR])) {
         *ret_part = "IR";
-        return LIKENESS_INCONCLUSIVE;
+        return EQUIVALENCE_INCONCLUSIVE;
     }
     bool is_identical = slice_equals(a->code[CODE_PTX], b->code[CODE_PTX]) &&
                         slice_equals(a->lowered.items, b->lowered.items) &&
                         text_equals(a->log, b->log);
-    return is_identical ? LIKENESS_IDENTICAL : LIKENESS_EQUIVALENT;
+    return is_identical ? EQUIVALENCE_IDENTICAL : EQUIVALENCE_EQUIVALENT;
 }

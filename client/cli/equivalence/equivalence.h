@@ -4,10 +4,10 @@
 #include "proto/message.h"
 
 enum equivalence {
-    LIKENESS_IDENTICAL,
-    LIKENESS_EQUIVALENT,   /* but for internal names, the order of globals, or timings */
-    LIKENESS_INCONCLUSIVE, /* only in IR, where those cannot be told from the rest */
-    LIKENESS_DIFFERENT,
+    EQUIVALENCE_IDENTICAL,
+    EQUIVALENCE_EQUIVALENT,   /* but for internal names, the order of globals, or timings */
+    EQUIVALENCE_INCONCLUSIVE, /* only in IR, where those cannot be told from the rest */
+    EQUIVALENCE_DIFFERENT,
 };
 
 /* `ret_part` names what differs, or is NULL. */

@@ -31,29 +31,30 @@ enum form {
 #define MAX_NESTING 256
 
 /* A label, or a value that only the assembler knows, such as "$L__tmp3" or ".debug_loc+8". */
-struct symbol {
+struct debug_symbol {
     size_t offset;
     struct slice text;
 };
 
-struct section {
+struct debug_section {
     struct slice name;
     struct buffer bytes; /* zeros where a symbol's value goes */
     struct buffer symbols;
     size_t next_symbol; /* the first that has not been written */
 };
 
-static void section_free(struct section *section) {
+static void section_free(struct debug_section *section) {
     buffer_free(&section->bytes);
     buffer_free(&section->symbols);
 }
 
-static void add_symbol(struct section *section, const uint8_t *start, const char *end) {
-    struct symbol symbol = {section->bytes.size, {start, (size_t)((const uint8_t *)end - start)}};
+static void add_symbol(struct debug_section *section, const uint8_t *start, const char *end) {
+    struct debug_symbol symbol = {section->bytes.size,
+                                  {start, (size_t)((const uint8_t *)end - start)}};
     buffer_append(&section->symbols, &symbol, sizeof symbol);
 }
 
-static void read_values(struct section *section, const char **ptx, size_t width) {
+static void read_values(struct debug_section *section, const char **ptx, size_t width) {
     for (;;) {
         struct slice first = ptx_peek(*ptx);
         const char *start = (const char *)first.at;
@@ -79,8 +80,9 @@ static size_t width_of(struct slice directive) {
 }
 
 /* Reads from the section's name to its closing brace. */
-static struct section read_section(const char **ptx) {
-    struct section section = {ptx_next(ptx), BUFFER_UP_TO(SIZE_MAX), BUFFER_UP_TO(SIZE_MAX), 0};
+static struct debug_section read_section(const char **ptx) {
+    struct debug_section section = {ptx_next(ptx), BUFFER_UP_TO(SIZE_MAX), BUFFER_UP_TO(SIZE_MAX),
+                                    0};
     ptx_next(ptx);
     for (struct slice token; (token = ptx_next(ptx)).size && !ptx_is(token, "}");) {
         size_t width = width_of(token);
@@ -92,18 +94,18 @@ static struct section read_section(const char **ptx) {
     return section;
 }
 
-static void write_symbols(struct buffer *out, struct section *section, size_t up_to) {
-    const struct symbol *symbols = (const struct symbol *)section->symbols.at;
+static void write_symbols(struct buffer *out, struct debug_section *section, size_t up_to) {
+    const struct debug_symbol *symbols = (const struct debug_symbol *)section->symbols.at;
     size_t count = section->symbols.size / sizeof *symbols;
     for (; section->next_symbol < count; section->next_symbol++) {
-        const struct symbol *symbol = &symbols[section->next_symbol];
+        const struct debug_symbol *symbol = &symbols[section->next_symbol];
         if (symbol->offset > up_to) return;
         text_append(out, "\" %.*s \"", (int)symbol->text.size, symbol->text.at);
     }
 }
 
 /* As strings, with the symbols between them. */
-static void write_bytes(struct buffer *out, struct section *section, size_t from, size_t to) {
+static void write_bytes(struct buffer *out, struct debug_section *section, size_t from, size_t to) {
     buffer_append_string(out, " \"");
     for (size_t i = from; i < to; i++) {
         write_symbols(out, section, i);
@@ -117,7 +119,7 @@ static void write_bytes(struct buffer *out, struct section *section, size_t from
     buffer_append_string(out, "\"");
 }
 
-static void write_section(struct buffer *out, struct section *section) {
+static void write_section(struct buffer *out, struct debug_section *section) {
     section->next_symbol = 0;
     text_append(out, "%.*s", (int)section->name.size, section->name.at);
     write_bytes(out, section, 0, section->bytes.size);
@@ -145,7 +147,7 @@ struct abbreviation {
 };
 
 /* An array, in which code 1 comes first. It ends early if the codes are not in order. */
-static struct buffer read_abbreviations(const struct section *section) {
+static struct buffer read_abbreviations(const struct debug_section *section) {
     struct buffer table = BUFFER_UP_TO(SIZE_MAX);
     struct reader in = reader_of(buffer_slice(&section->bytes));
     for (uint64_t code = 1; read_leb128(&in) == code; code++) {
@@ -183,7 +185,7 @@ static void skip_value(struct reader *in, uint64_t form) {
     }
 }
 
-static void write_attributes(struct buffer *out, struct section *info, struct reader *in,
+static void write_attributes(struct buffer *out, struct debug_section *info, struct reader *in,
                              struct reader attributes) {
     for (uint64_t name; (name = read_leb128(&attributes));) {
         uint64_t form = read_leb128(&attributes);
@@ -200,7 +202,8 @@ static void write_attributes(struct buffer *out, struct section *info, struct re
 
 /* The members of the unit and of a namespace may come in any order, so each is a statement of its
  * own, which names its parent. All other children stay in order, between braces. */
-static bool write_entries(struct buffer *out, struct section *info, const struct buffer *table) {
+static bool write_entries(struct buffer *out, struct debug_section *info,
+                          const struct buffer *table) {
     const struct abbreviation *abbreviations = (const struct abbreviation *)table->at;
     size_t scopes[MAX_NESTING] = {0}, scope_count = 1, open_braces = 0;
     struct reader in = reader_of(buffer_slice(&info->bytes));
@@ -243,7 +246,8 @@ static bool write_entries(struct buffer *out, struct section *info, const struct
     return !in.bad && !open_braces;
 }
 
-static void write_unit(struct buffer *out, struct section *abbrev, struct section *info) {
+static void write_unit(struct buffer *out, struct debug_section *abbrev,
+                       struct debug_section *info) {
     size_t start = out->size;
     struct buffer table = read_abbreviations(abbrev);
     if (!write_entries(out, info, &table)) {
@@ -255,12 +259,12 @@ static void write_unit(struct buffer *out, struct section *abbrev, struct sectio
 }
 
 void ptx_debug_decode(struct buffer *out, const char *ptx) {
-    struct section abbrev = {0}, info = {0};
+    struct debug_section abbrev = {0}, info = {0};
     const char *copied_to = ptx;
     for (struct slice token; (token = ptx_next(&ptx)).size;) {
         if (!ptx_is(token, ".section")) continue;
         buffer_append(out, copied_to, (size_t)((const char *)token.at - copied_to));
-        struct section section = read_section(&ptx);
+        struct debug_section section = read_section(&ptx);
         copied_to = ptx;
         if (section.bytes.error || section.symbols.error) out->error = BUFFER_OUT_OF_MEMORY;
         if (ptx_is(section.name, ".debug_abbrev") && !abbrev.name.size) {

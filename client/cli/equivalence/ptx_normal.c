@@ -10,21 +10,21 @@
 #include "client/cli/equivalence/ptx_tokens.h"
 
 /* A name whose number NVRTC takes from a counter, such as $L__BB0_2 or $str$1. */
-struct name {
+struct ptx_name {
     struct slice text;
     size_t number; /* in order of first appearance, from 1; 0 until then */
     UT_hash_handle hh;
 };
 
-struct statement {
+struct ptx_statement {
     const char *start, *end;
     char *normal; /* its tokens, with the numbers that its names had at the time */
 };
 
-struct module {
-    struct statement *statements;
+struct ptx_module {
+    struct ptx_statement *statements;
     size_t count, capacity;
-    struct name *names;
+    struct ptx_name *names;
     size_t names_numbered;
 };
 
@@ -41,26 +41,26 @@ static bool is_counted_name(struct slice word, struct slice next) {
            ptx_is(stem, "__unnamed") || ptx_is(stem, "__local_depot");
 }
 
-static struct name *find_name(const struct module *module, struct slice word) {
-    struct name *name;
+static struct ptx_name *find_name(const struct ptx_module *module, struct slice word) {
+    struct ptx_name *name;
     HASH_FIND(hh, module->names, word.at, word.size, name);
     return name;
 }
 
-static void add_name(struct module *module, struct slice word) {
+static void add_name(struct ptx_module *module, struct slice word) {
     if (find_name(module, word)) return;
-    struct name *name = must(calloc(1, sizeof *name));
+    struct ptx_name *name = must(calloc(1, sizeof *name));
     name->text = word;
     HASH_ADD_KEYPTR(hh, module->names, word.at, word.size, name);
 }
 
-static void add_statement(struct module *module, const char *start, const char *end) {
+static void add_statement(struct ptx_module *module, const char *start, const char *end) {
     if (module->count == module->capacity) {
         module->capacity = 2 * module->capacity + 64;
         module->statements =
             must(reallocarray(module->statements, module->capacity, sizeof *module->statements));
     }
-    module->statements[module->count++] = (struct statement){start, end, NULL};
+    module->statements[module->count++] = (struct ptx_statement){start, end, NULL};
 }
 
 static bool ends_with_its_line(struct slice directive) {
@@ -69,7 +69,7 @@ static bool ends_with_its_line(struct slice directive) {
 }
 
 /* Returns the end of the top-level statement that starts at `text`, and notes its names. */
-static const char *scan_statement(struct module *module, const char *text) {
+static const char *scan_statement(struct ptx_module *module, const char *text) {
     struct slice first = ptx_peek(text);
     if (ends_with_its_line(first)) return strchrnul((const char *)first.at, '\n');
     int depth = 0;
@@ -85,16 +85,16 @@ static const char *scan_statement(struct module *module, const char *text) {
 }
 
 /* Empty at the statement's end. */
-static struct slice next_in(const struct statement *statement, const char **text) {
+static struct slice next_in(const struct ptx_statement *statement, const char **text) {
     struct slice token = ptx_next(text);
     return *text <= statement->end ? token : (struct slice){0};
 }
 
-static void render(const struct module *module, struct statement *statement) {
+static void render(const struct ptx_module *module, struct ptx_statement *statement) {
     struct buffer normal = BUFFER_UP_TO(SIZE_MAX);
     const char *text = statement->start;
     for (struct slice token; (token = next_in(statement, &text)).size;) {
-        const struct name *name = find_name(module, token);
+        const struct ptx_name *name = find_name(module, token);
         if (name) token = without_number(token);
         buffer_append(&normal, token.at, token.size);
         if (name) text_append(&normal, "#%zu", name->number);
@@ -106,34 +106,34 @@ static void render(const struct module *module, struct statement *statement) {
 }
 
 static int compare_statements(const void *first, const void *second) {
-    const struct statement *a = first, *b = second;
+    const struct ptx_statement *a = first, *b = second;
     int order = strcmp(a->normal, b->normal);
     if (order) return order;
     return a->start < b->start ? -1 : 1;
 }
 
-static void sort(const struct module *module, struct statement *statements, size_t count) {
+static void sort(const struct ptx_module *module, struct ptx_statement *statements, size_t count) {
     for (size_t i = 0; i < count; i++) render(module, &statements[i]);
     if (count) qsort(statements, count, sizeof *statements, compare_statements);
 }
 
-static void number_names_in(struct module *module, const struct statement *statement) {
+static void number_names_in(struct ptx_module *module, const struct ptx_statement *statement) {
     const char *text = statement->start;
     for (struct slice token; (token = next_in(statement, &text)).size;) {
-        struct name *name = find_name(module, token);
+        struct ptx_name *name = find_name(module, token);
         if (name && !name->number) name->number = ++module->names_numbered;
     }
 }
 
 /* Of the first `count` statements, numbers the names in those that differ from all the others.
  * Moves the others to the front, and returns how many they are. */
-static size_t number_distinct(struct module *module, size_t count) {
-    struct statement *statements = module->statements;
+static size_t number_distinct(struct ptx_module *module, size_t count) {
+    struct ptx_statement *statements = module->statements;
     sort(module, statements, count);
     size_t tied = 0;
     bool equals_previous = false;
     for (size_t i = 0; i < count; i++) {
-        struct statement statement = statements[i];
+        struct ptx_statement statement = statements[i];
         bool equals_next = i + 1 < count && text_equals(statement.normal, statements[i + 1].normal);
         if (equals_previous || equals_next) {
             statements[i] = statements[tied];
@@ -149,7 +149,7 @@ static size_t number_distinct(struct module *module, size_t count) {
 /* Names are numbered by first appearance in the sorted statements, so that the module's own order
  * does not count. Statements that differ only in their names, such as two equal strings, wait until
  * the statements that use them have told them apart. */
-static void number_names(struct module *module) {
+static void number_names(struct ptx_module *module) {
     size_t waiting = module->count, before;
     do {
         before = waiting;
@@ -158,11 +158,11 @@ static void number_names(struct module *module) {
     for (size_t i = 0; i < waiting; i++) number_names_in(module, &module->statements[i]);
 }
 
-static void module_free(struct module *module) {
-    struct name *name = module->names;
+static void module_free(struct ptx_module *module) {
+    struct ptx_name *name = module->names;
     HASH_CLEAR(hh, module->names);
     while (name) {
-        struct name *next = name->hh.next;
+        struct ptx_name *next = name->hh.next;
         free(name);
         name = next;
     }
@@ -175,7 +175,7 @@ void ptx_normalize(struct buffer *out, const char *ptx) {
     ptx_debug_decode(&decoded, ptx);
     internal_names_blank(&blanked, buffer_string(&decoded));
 
-    struct module module = {0};
+    struct ptx_module module = {0};
     for (const char *text = buffer_string(&blanked), *end; ptx_peek(text).size; text = end) {
         end = scan_statement(&module, text);
         add_statement(&module, text, end);

@@ -44,8 +44,8 @@ static const char *verdict_on(struct texts a, struct texts b) {
     enum equivalence equivalence = equivalence_of(&first, &second, &part);
     list_builder_free(&names[0]);
     list_builder_free(&names[1]);
-    if (equivalence == LIKENESS_DIFFERENT) return part;
-    return equivalence == LIKENESS_IDENTICAL ? "identical" : "equivalent";
+    if (equivalence == EQUIVALENCE_DIFFERENT) return part;
+    return equivalence == EQUIVALENCE_IDENTICAL ? "identical" : "equivalent";
 }
 
 static const char *replace_first(const char *text, const char *old, const char *new) {
