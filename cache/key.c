@@ -1,7 +1,7 @@
 #include "cache/key.h"
 
 #include "cache/preamble.h"
-#include "proto/tools/options.h"
+#include "proto/tools/tool.h"
 
 static void hash_context(struct hasher *hasher, const struct compile_request *request) {
     hasher_start(hasher);
@@ -10,7 +10,7 @@ static void hash_context(struct hasher *hasher, const struct compile_request *re
     hasher_bytes(hasher, request->options.items);
     hasher_bytes(hasher, request->headers.items);
     hasher_text(hasher, request->fallback_dir ? request->fallback_dir : "");
-    if (options_traits(request->options) & OPTION_EMBEDS_PATHS) {
+    if (tool_path_traits(request) & OPTION_EMBEDS_PATHS) {
         hasher_text(hasher, request->name);
         hasher_text(hasher, request->cwd);
         hasher_text(hasher, request->pwd);
@@ -41,29 +41,18 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
     return true;
 }
 
-#define MAY_STICK (OPTION_STICKY | OPTION_UNKNOWN)
-
-static void hash_sticky_options(struct hasher *hasher, struct text_list options) {
-    for (struct tool_option option; option_next(&options, &option);) {
-        if (!(option.traits & MAY_STICK)) continue;
-        hasher_text(hasher, option.text);
-        hasher_text(hasher, option.value);
-    }
-}
-
-static void hash_sticky_link_options(struct hasher *hasher, struct text_list options) {
-    for (const char *option; (option = list_next(&options));)
-        if (link_option_traits(option) & MAY_STICK) hasher_text(hasher, option);
-}
-
 struct digest key_of_process(const struct compile_request *request) {
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_bytes(&hasher, request->environment.items);
-    if (request->flags & REQUEST_LINK)
-        hash_sticky_link_options(&hasher, request->options);
-    else
-        hash_sticky_options(&hasher, request->options);
+    hasher_u32(&hasher, request->tool);
+    const struct option_table *table = tool_of(request)->options;
+    struct text_list options = request->options;
+    for (struct tool_option option; option_table_next(table, &options, &option);) {
+        if (!(option.traits & (OPTION_STICKY | OPTION_UNKNOWN))) continue;
+        hasher_text(&hasher, option.text);
+        hasher_text(&hasher, option.value);
+    }
     return hasher_finish(&hasher);
 }
 
@@ -80,14 +69,10 @@ bool key_bypass(const struct compile_request *request, struct explanation *ret_w
     struct tool_option option;
     if (request->flags & REQUEST_NO_CACHE) {
         explain(ret_why, REASON_DISABLED, NULL);
-    } else if (request->flags & REQUEST_LINK) {
-        const char *unknown = link_options_find_unknown(request->options);
-        if (!unknown) return false;
-        explain(ret_why, REASON_UNKNOWN_OPTION, unknown);
-    } else if (options_find(request->options, OPTION_REPORT | OPTION_UNKNOWN, &option)) {
+    } else if (tool_find_uncacheable_option(request, &option)) {
         explain(ret_why, option.traits & OPTION_REPORT ? REASON_REPORT : REASON_UNKNOWN_OPTION,
                 option.separate && (option.traits & OPTION_UNKNOWN) ? option.value : option.text);
-    } else if (request_mentions(request, mentions_clock)) {
+    } else if (tool_of(request)->takes_source && request_mentions(request, mentions_clock)) {
         explain(ret_why, REASON_CLOCK, NULL);
     } else {
         return false;

@@ -66,8 +66,17 @@ void error_decode(struct slice payload, struct error *ret) {
               in.bad ? "the peer sent a malformed error" : text);
 }
 
+/* A request's tool travels in its flags. */
+static const uint32_t tool_flags[TOOL_COUNT] = {[TOOL_NVJITLINK] = REQUEST_LINK};
+
+static enum tool_id tool_in_flags(uint32_t flags) {
+    for (enum tool_id tool = 0; tool < TOOL_COUNT; tool++)
+        if (flags & tool_flags[tool]) return tool;
+    return TOOL_NVRTC;
+}
+
 void request_encode(struct buffer *out, const struct compile_request *request) {
-    buffer_u32(out, request->flags);
+    buffer_u32(out, request->flags | tool_flags[request->tool]);
     buffer_text(out, request->compiler.library);
     buffer_text(out, request->compiler.builtins);
     buffer_text(out, request->compiler.identity);
@@ -103,6 +112,7 @@ struct compiler_name request_peek_compiler(struct slice payload) {
 bool request_decode(struct slice payload, struct compile_request *ret) {
     struct reader in = reader_of(payload);
     ret->flags = reader_u32(&in);
+    ret->tool = tool_in_flags(ret->flags);
     ret->compiler = read_compiler(&in);
     ret->name = reader_text(&in);
     ret->cwd = reader_text(&in);

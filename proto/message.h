@@ -52,6 +52,9 @@ void error_encode(struct buffer *out, const struct error *err);
 /* Always sets `ret`: a malformed error is an error too. */
 void error_decode(struct slice payload, struct error *ret);
 
+/* Each has a row in proto/tools/, and a flag in message.c that stands for it on the wire. */
+enum tool_id { TOOL_NVRTC, TOOL_NVJITLINK, TOOL_COUNT };
+
 enum request_flag {
     REQUEST_PCH = 1 << 0,         /* precompiled headers may be used */
     REQUEST_NO_CACHE = 1 << 1,    /* neither look up nor store */
@@ -59,7 +62,7 @@ enum request_flag {
     REQUEST_PREFETCH = 1 << 3,    /* nobody waits for it */
     REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
-    REQUEST_LINK = 1 << 6, /* the compiler is nvJitLink, and has `inputs` in place of a source */
+    REQUEST_LINK = 1 << 6,        /* TOOL_NVJITLINK on the wire; code looks at a request's `tool` */
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
     REQUEST_TRIAL =
         1 << 8, /* from one of Kiln's own commands, and left out of counts and history */
@@ -86,6 +89,7 @@ struct compile_request {
         *fallback_dir;   /* an include directory for a source that fails without it; may be NULL */
     struct slice inputs; /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
+    enum tool_id tool;
 };
 
 void request_encode(struct buffer *out, const struct compile_request *request);

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "cache/db/blobs.h"
+#include "proto/tools/tool.h"
 
 /* `expected` may be NULL. */
 static bool load_part(struct entry_inputs *inputs, enum role role, const struct digest *expected) {
@@ -43,7 +44,7 @@ bool entry_inputs_load_texts(struct entry_inputs *inputs) {
     struct text_list headers = {.items = block_slice(inputs->parts[ROLE_HEADERS])};
     struct reader in = reader_of(headers.items);
     for (; in.left && !in.bad; headers.count++) reader_text(&in);
-    bool is_link = inputs->request.flags & REQUEST_LINK;
+    bool is_link = !tool_of(&inputs->request)->takes_source;
     struct reader link_inputs = reader_of(is_link ? source : (struct slice){0});
     while (link_input_next(&link_inputs, &(struct link_input){0})) continue;
     if (in.bad || headers.count % 2 || link_inputs.bad) return false;

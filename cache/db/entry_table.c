@@ -5,6 +5,7 @@
 #include "cache/db/history.h"
 #include "cache/db/signers.h"
 #include "proto/limits.h"
+#include "proto/tools/tool.h"
 
 static struct digest checksum_of(const struct digest *id, const struct digest *outputs) {
     struct hasher hasher;
@@ -63,7 +64,7 @@ static struct digest put_part(struct db *db, int64_t row, enum role role, struct
 static void put_request(struct db *db, int64_t row, const struct compile_request *request,
                         bool with_texts) {
     struct slice source =
-        request->flags & REQUEST_LINK ? request->inputs : slice_of_text(request->source);
+        tool_of(request)->takes_source ? slice_of_text(request->source) : request->inputs;
     struct slice headers = request->headers.items;
     struct digest digests[] = {
         with_texts ? put_part(db, row, ROLE_SOURCE, source) : digest_of(source),

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/limits.h"
-#include "proto/tools/options.h"
+#include "proto/tools/tool.h"
 
 static void report(struct comparison *comparison, struct difference difference) {
     if (!difference.subject) difference.subject = "";
@@ -171,7 +171,7 @@ static bool compare_compilers(struct comparison *comparison) {
 static void compare_texts(struct comparison *comparison) {
     const struct entry_inputs *old = comparison->old, *new = comparison->new;
     if (!digest_equals(&old->source_digest, &new->source_digest)) {
-        bool is_link = new->request.flags &REQUEST_LINK, deep = has_texts(comparison);
+        bool is_link = !tool_of(&new->request)->takes_source, deep = has_texts(comparison);
         if (is_link && deep)
             compare_lists(comparison, REASON_INPUT_CHANGED, list_inputs);
         else

@@ -44,7 +44,7 @@ static bool is_related(const struct nearest_search *search, const struct entry_i
                        const char *kernels) {
     const struct compile_request *request = &search->new.request;
     const char *own = label_kernels(search->label->text, search->label->program);
-    if ((old->request.flags ^ request->flags) & REQUEST_LINK) return false;
+    if (old->request.tool != request->tool) return false;
     if (digest_equals(&old->source_digest, &search->new.source_digest)) return true;
     if (kernels_overlap(own, kernels)) return true;
     return text_equals(old->request.name, request->name) &&

@@ -6,6 +6,7 @@
 
 #include "base/fs.h"
 #include "client/cli/task.h"
+#include "proto/tools/tool.h"
 
 const char *const part_names[] = {"cubin", "ptx", "ltoir", "optixir", "source", "log", NULL};
 
@@ -62,7 +63,7 @@ static bool find_part(const struct emission *emission, const struct stored_entry
         *ret_bytes = slice_of_text(emission->part == PART_LOG ? stored->outputs.log
                                                               : stored->request.source);
     bool may_be_empty = emission->part == PART_LOG ||
-                        (emission->part == PART_SOURCE && !(stored->request.flags & REQUEST_LINK));
+                        (emission->part == PART_SOURCE && tool_of(&stored->request)->takes_source);
     return ret_bytes->size || may_be_empty ||
            fail(err, ERROR_NOT_FOUND, "the entry has no %s", part_names[emission->part]);
 }

@@ -35,7 +35,7 @@ bool linker_find(const char *named, struct compiler *ret_linker, struct error *e
     char beside[PATH_MAX];
     if (!named) named = setting_text(SETTING_NVJITLINK);
     if ((named || find_beside_nvrtc(beside, err)) &&
-        compiler_identify_linker(ret_linker, named ? named : beside, err))
+        compiler_identify_library(ret_linker, named ? named : beside, err))
         return true;
     if (err->code == ERROR_MEMORY) return false;
     return fail(
@@ -134,7 +134,8 @@ bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepar
     if (ok)
         request_encode(&ret_prepared->payload,
                        &(struct compile_request){
-                           .flags = request_flags_from_settings() | REQUEST_LINK,
+                           .tool = TOOL_NVJITLINK,
+                           .flags = request_flags_from_settings(),
                            .compiler = {linker.library, "", linker.identity, "nvJitLink"},
                            .name = "link",
                            .cwd = "",

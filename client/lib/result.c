@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "client/lib/files/device_headers.h"
 #include "client/lib/files/file_server.h"
+#include "proto/tools/tool.h"
 
 /* The driver and ELF readers cast code to structs. */
 static bool align_code(kiln_result *result) {
@@ -75,15 +76,12 @@ bool result_succeeded(const kiln_result *result, const struct compile_request *r
                       struct error *err) {
     const struct outputs *outputs = &result->outputs;
     if (outputs->status == NVRTC_OK) return true;
-    bool is_link = request->flags & REQUEST_LINK;
-    enum error_code code = outputs->status == NVRTC_BAD_OPTION      ? ERROR_OPTION
-                           : outputs->status == NVRTC_OUT_OF_MEMORY ? ERROR_MEMORY
-                           : is_link                                ? ERROR_LINK
-                                                                    : ERROR_COMPILE;
-    const char *line = is_link ? outputs->log : first_error_line(outputs->log);
-    return fail(err, code, "cannot %s%.200s: %.*s%s%s", is_link ? "link" : "compile ",
-                is_link ? "" : request->name, (int)min_u64(strcspn(line, "\n"), 500), line,
-                *line && *outputs->advice ? "; " : "", outputs->advice);
+    const struct tool *tool = tool_of(request);
+    const char *line = tool->takes_source ? first_error_line(outputs->log) : outputs->log;
+    return fail(err, tool_error(tool, outputs->status), "cannot %s%s%.200s: %.*s%s%s", tool->verb,
+                tool->takes_source ? " " : "", tool->takes_source ? request->name : "",
+                (int)min_u64(strcspn(line, "\n"), 500), line, *line && *outputs->advice ? "; " : "",
+                outputs->advice);
 }
 
 const void *kiln_result_code(const kiln_result *result, kiln_code code, size_t *ret_size) {

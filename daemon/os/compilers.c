@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "proto/tools/tool.h"
 
 static const struct compiler *with_identity(const struct compilers *compilers,
                                             const char *identity) {
@@ -14,17 +15,10 @@ static const struct compiler *with_identity(const struct compilers *compilers,
     return NULL;
 }
 
-static bool identify(struct compiler *compiler, const char *path, struct error *err) {
-    if (strstr(path + path_dir_length(path), "nvJitLink"))
-        return compiler_identify_linker(compiler, path, err);
-    return compiler_identify_nvrtc(compiler, path, err) &&
-           compiler_identify_builtins(compiler, err);
-}
-
 static void add_library(struct compilers *compilers, const char *path) {
     struct compiler found;
     struct error err;
-    if (!identify(&found, path, &err)) {
+    if (!tool_of_library(path)->identify(&found, path, &err)) {
         log_event(LEVEL_WARNING, "a compiler is left out: %s", err.text);
     } else if (with_identity(compilers, found.identity)) {
         return;
@@ -50,9 +44,9 @@ static void add_path(struct compilers *compilers, const char *path) {
         add_library(compilers, path);
         return;
     }
-    bool has_nvrtc = add_all(compilers, path, "nvrtc");
-    if (!add_all(compilers, path, "nvJitLink") && !has_nvrtc)
-        log_event(LEVEL_WARNING, "%s holds no compiler that the daemon can read", path);
+    bool any = false;
+    for (size_t id = 0; id < TOOL_COUNT; id++) any |= add_all(compilers, path, tools[id]->stem);
+    if (!any) log_event(LEVEL_WARNING, "%s holds no compiler that the daemon can read", path);
 }
 
 void compilers_find(struct compilers *compilers, char *paths) {

@@ -15,6 +15,7 @@
 #include "cache/entry.h"
 #include "cache/key.h"
 #include "proto/limits.h"
+#include "proto/tools/tool.h"
 
 #define WORKER_IDLE_MS 300000
 
@@ -203,6 +204,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
     text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
     const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
         [0] = program->path,
+        [WORKER_TOOL] = tool_of(assignment->request)->name,
         [WORKER_LIBRARY] = compiler->library,
         [WORKER_BUILTINS] = compiler->builtins,
         [WORKER_IDENTITY] = compiler->identity,
@@ -246,7 +248,7 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     worker->pool = pool;
     worker->pid = pid;
     worker->conn = conn_new(pool->idle_timer.loop, &events, worker);
-    worker->tool = *compiler->builtins ? "NVRTC" : "nvJitLink";
+    worker->tool = tool_of(assignment->request)->name;
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
     worker->preambles = BUFFER_UP_TO(64 * KIB);

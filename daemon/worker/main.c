@@ -18,6 +18,7 @@
 #include "daemon/worker/tools/nvrtc.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
+#include "proto/tools/tool.h"
 
 /* If memory runs out, the kernel is to take a compile, and not the daemon or a client. */
 static void volunteer_for_oom(void) {
@@ -57,7 +58,7 @@ int main(int argc, char **argv) {
     struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
-    shop.links = !*compiler.builtins;
+    shop.links = text_equals(argv[WORKER_TOOL], nvjitlink_tool.name);
     bool loaded = (shop.links ? nvjitlink_load : nvrtc_load)(&compiler, &err);
     shop.shelf.dir = openat(AT_FDCWD, argv[WORKER_SCRATCH_DIR], O_PATH | O_DIRECTORY | O_CLOEXEC);
     intercept_prepare();

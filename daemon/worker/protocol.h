@@ -15,7 +15,8 @@ enum { WORKER_FD = 3, WORKER_PROGRAM_FD, WORKER_FD_COUNT };
 
 /* The worker's arguments, by position. */
 enum worker_argument {
-    WORKER_LIBRARY = 1,
+    WORKER_TOOL = 1, /* its name */
+    WORKER_LIBRARY,
     WORKER_BUILTINS,
     WORKER_IDENTITY,
     WORKER_SCRATCH_DIR,

@@ -58,7 +58,7 @@ bool compiler_identify_builtins(struct compiler *compiler, struct error *err) {
            join_ids(compiler);
 }
 
-bool compiler_identify_linker(struct compiler *compiler, const char *path, struct error *err) {
+bool compiler_identify_library(struct compiler *compiler, const char *path, struct error *err) {
     return identify_library(compiler, path, NULL, err) && join_ids(compiler);
 }
 

@@ -1,4 +1,4 @@
-/* Naming NVRTC and nvJitLink from their files, which are read and not loaded. A client and the
+/* Identifies a compiler from its files, which are read and not loaded. A client and the
  * service must come to the same identity. */
 #pragma once
 
@@ -18,11 +18,12 @@ struct compiler {
 /* Borrows from the compiler. */
 struct compiler_name compiler_name(const struct compiler *compiler);
 
-/* NVRTC takes both, in this order. The first tells where its builtins should be. */
+/* NVRTC takes both calls, in this order. The first finds where its builtins should be. */
 bool compiler_identify_nvrtc(struct compiler *compiler, const char *path, struct error *err);
 bool compiler_identify_builtins(struct compiler *compiler, struct error *err);
 
-bool compiler_identify_linker(struct compiler *compiler, const char *path, struct error *err);
+/* For a tool that is one library, with no builtins. */
+bool compiler_identify_library(struct compiler *compiler, const char *path, struct error *err);
 
 /* Where the libraries lie under a root: toolkits, conda, then NVIDIA's wheels for 13 and 12. */
 #define UNDER_ROOT                                                             \

@@ -1,4 +1,4 @@
-/* What Kiln knows of NVRTC's options. NVRTC still judges them; Kiln only needs to know what
+/* What Kiln knows of a tool's options. The tool still checks them; Kiln only needs to know what
  * else a result may depend on. */
 #pragma once
 
@@ -15,8 +15,30 @@ enum option_trait {
     OPTION_LACKS_VALUE = 1 << 7,     /* it ends the list, and would take the next item */
     OPTION_STICKY = 1 << 8,          /* the compiler may go on applying it to later compiles */
     OPTION_DESCRIBES_TYPES = 1 << 9, /* in debug information */
+    OPTION_DEBUG = OPTION_EMBEDS_PATHS | OPTION_EMBEDS_TIMES,
 };
 
+enum option_form {
+    FORM_ALONE,  /* -x, or -x=VALUE */
+    FORM_VALUED, /* also with VALUE as the next item */
+    FORM_JOINED, /* also -xVALUE */
+    FORM_PTXAS,  /* valued, and the value is options for ptxas */
+};
+
+/* The names have no dashes. Where `short_name` is NULL, `name` takes one dash or two. */
+struct option_spec {
+    const char *name, *short_name;
+    enum option_form form;
+    unsigned traits;
+};
+
+struct option_table {
+    const struct option_spec *specs;
+    size_t count;
+    bool has_separate_values; /* a value may be the next item of the list */
+};
+
+/* One option of a list. */
 struct tool_option {
     unsigned traits;
     const char *name;     /* the long one, without dashes; "" if it is unknown */
@@ -26,9 +48,16 @@ struct tool_option {
 };
 
 /* Takes one option, with its value, off the front of the list. */
-bool option_next(struct text_list *options, struct tool_option *ret);
+bool option_table_next(const struct option_table *table, struct text_list *options,
+                       struct tool_option *ret);
 
 /* The union of the traits of all the options. */
+unsigned option_table_traits(const struct option_table *table, struct text_list options);
+
+/* The functions below are for NVRTC's options, which most callers have. */
+extern const struct option_table nvrtc_options;
+
+bool option_next(struct text_list *options, struct tool_option *ret);
 unsigned options_traits(struct text_list options);
 
 /* The last option that has `trait`. */
@@ -36,9 +65,3 @@ bool options_find(struct text_list options, unsigned trait, struct tool_option *
 
 /* Whether one of the options tells the compiler to write `path`. */
 bool options_name_report(struct text_list options, const char *path);
-
-/* Of one of nvJitLink's options. */
-unsigned link_option_traits(const char *text);
-
-/* The first of nvJitLink's options whose result may depend on more than the inputs, or NULL. */
-const char *link_options_find_unknown(struct text_list options);

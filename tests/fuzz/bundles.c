@@ -241,7 +241,7 @@ FUZZ(bundle_entry, 10000) {
     struct compile_request request;
     if (!request_decode(encoded, &request)) return;
     /* Only a link has inputs, and it has no source. */
-    if (request.flags & REQUEST_LINK ? *request.source : request.inputs.size != 0) return;
+    if (request.tool == TOOL_NVJITLINK ? *request.source : request.inputs.size != 0) return;
     struct db *db = begin_with_samples();
     int64_t row = sample_insert(db, &request, outputs, deps, files);
     if (row && !db->error) {

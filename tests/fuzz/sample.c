@@ -48,9 +48,15 @@ struct compile_request sample_request(int which) {
          .options = LIST("--gpu-architecture", "sm_90", "-DN=2", "-G", "--time=t.csv", "-what"),
          .headers = LIST("m.h", "long m;\n", "n.h", "__TIME__"),
          .source = "#define A \\\n 'a'\n#include <v.h>\nint w;\n", .fallback_dir = ""},
-        {REQUEST_LINK, 0, .compiler = {"/j.so", "", "23", "13.0"}, .name = "linked", .cwd = "",
-         .pwd = "", .options = LIST("-arch=sm_90", "-lto", "-Xptxas=-v"), .source = "",
-         .fallback_dir = "", .inputs = sample_inputs()},
+        {.tool = TOOL_NVJITLINK,
+         .compiler = {"/j.so", "", "23", "13.0"},
+         .name = "linked",
+         .cwd = "",
+         .pwd = "",
+         .options = LIST("-arch=sm_90", "-lto", "-Xptxas=-v"),
+         .source = "",
+         .fallback_dir = "",
+         .inputs = sample_inputs()},
     };
     return requests[which];
 }

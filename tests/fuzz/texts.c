@@ -7,7 +7,7 @@
 #include "base/encoding.h"
 #include "base/settings_file.h"
 #include "cache/preamble.h"
-#include "proto/tools/options.h"
+#include "proto/tools/tool.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Appends `text` in another encoding. False if it is not valid in its own. */
@@ -121,7 +121,7 @@ FUZZ(options, 30000) {
     }
     REQUIRE(slice_equals(list_built(&again).items, options.items));
     REQUIRE(!options_name_report(options, "t.json") || options_traits(options) & OPTION_REPORT);
-    link_options_find_unknown(options);
+    option_table_traits(nvjitlink_tool.options, options);
     list_builder_free(&given);
     list_builder_free(&again);
 }

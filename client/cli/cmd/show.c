@@ -7,6 +7,7 @@
 #include "client/cli/service.h"
 #include "client/lib/files/device_headers.h"
 #include "proto/limits.h"
+#include "proto/tools/tool.h"
 
 static void add_texts(cJSON *object, const char *name, struct text_list texts) {
     cJSON *array = json_add_array(object, name);
@@ -123,13 +124,13 @@ static void print_request(const cJSON *root, const struct compile_request *reque
     printf("%s", escaped(request->name));
     if (!json_flag(root, "has_source"))
         printf(", whose source is not kept");
-    else if (!(request->flags & REQUEST_LINK))
+    else if (tool_of(request)->takes_source)
         printf(", %s", size_field(root, "source_size").text);
     if (*request->cwd) printf(", from %s", escaped(request->cwd));
     putchar('\n');
     print_heading("compiler");
-    printf("%s%s, %s\n", request->flags & REQUEST_LINK ? "" : "NVRTC ",
-           escaped(request->compiler.version), escaped(request->compiler.library));
+    printf("%s%s, %s\n", tool_of(request)->version_prefix, escaped(request->compiler.version),
+           escaped(request->compiler.library));
     print_texts(request->options, "options");
     print_texts(request->environment, "variables");
     print_sized(json_member(root, "headers"), "in memory");

@@ -7,6 +7,7 @@
 #include "client/cli/replay.h"
 #include "client/lib/link.h"
 #include "proto/limits.h"
+#include "proto/tools/tool.h"
 
 enum { SKIPPED = EQUIVALENCE_DIFFERENT + 1, ERROR, OUTCOME_KINDS };
 static const char *const outcomes[OUTCOME_KINDS] = {"identical", "equivalent", "inconclusive",
@@ -72,19 +73,20 @@ static bool check_stores(struct verify_state *state, struct report *report) {
 
 static bool find_compiler(const struct stored_entry *stored, struct compiler *linker,
                           struct compiler_name *compiler) {
-    if (!(stored->request.flags & REQUEST_LINK)) {
+    if (stored->request.tool == TOOL_NVRTC) {
         const struct toolkit *toolkit = replay_find_toolkit(stored);
         if (toolkit) *compiler = compiler_name(&toolkit->nvrtc);
         return toolkit;
     }
-    for (int attempt = 0; attempt < 2; attempt++) {
-        if (!linker_find(attempt ? NULL : compiler->library, linker, &(struct error){0}) ||
-            !text_equals(linker->identity, compiler->identity))
-            continue;
-        compiler->library = linker->library;
-        return true;
-    }
-    return false;
+    /* The library that made the entry is tried where it was, and then the usual nvJitLink. */
+    struct error ignored;
+    bool found = tool_of(&stored->request)->identify(linker, compiler->library, &ignored) &&
+                 text_equals(linker->identity, compiler->identity);
+    if (!found)
+        found = linker_find(NULL, linker, &ignored) &&
+                text_equals(linker->identity, compiler->identity);
+    if (found) compiler->library = linker->library;
+    return found;
 }
 
 /* Without precompiled headers, so that it checks them too. */

@@ -134,7 +134,7 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
                        size_t variant, cJSON *result) {
     const struct warm_state *state = CONTAINER_OF(runner, struct warm_state, runner);
     struct compile_request request = stored->request;
-    if (request.flags & REQUEST_LINK) {
+    if (request.tool != TOOL_NVRTC) {
         result_set_outcome(result, outcomes[SKIPPED],
                            "it is a link, whose inputs are for their own target");
         return;
