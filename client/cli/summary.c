@@ -25,10 +25,10 @@ static bool make_file_in(const char *dir) {
 }
 
 bool summary_begin(struct error *err) {
-    outer_path = env_text(TALLY_VARIABLE);
+    outer_path = env_text(SUMMARY_FILE_VARIABLE);
     if (!make_file_in(env_text("TMPDIR")) && !make_file_in(P_tmpdir) && !make_file_in("/dev/shm"))
         return fail_errno(err, ERROR_IO, "cannot make a temporary file");
-    setenv(TALLY_VARIABLE, path, 1);
+    setenv(SUMMARY_FILE_VARIABLE, path, 1);
     return true;
 }
 
@@ -36,11 +36,11 @@ void summary_abandon(void) {
     unlink(path);
 }
 
-static void print_json(const size_t counts[TALLY_KIND_COUNT], uint64_t saved_ms) {
+static void print_json(const size_t counts[SUMMARY_KIND_COUNT], uint64_t saved_ms) {
     cJSON *root = json_new_object();
-    json_add_count(root, "hits", counts[TALLY_HIT]);
-    json_add_count(root, "compiles", counts[TALLY_COMPILE] + counts[TALLY_DIRECT]);
-    json_add_count(root, "direct", counts[TALLY_DIRECT]);
+    json_add_count(root, "hits", counts[SUMMARY_HIT]);
+    json_add_count(root, "compiles", counts[SUMMARY_COMPILE] + counts[SUMMARY_DIRECT]);
+    json_add_count(root, "direct", counts[SUMMARY_DIRECT]);
     json_add_count(root, "saved_ms", saved_ms);
     char *text = json_format(root);
     fprintf(stderr, "%s\n", text);
@@ -49,19 +49,19 @@ static void print_json(const size_t counts[TALLY_KIND_COUNT], uint64_t saved_ms)
 }
 
 static void print_totals(struct slice records, bool as_json) {
-    size_t counts[TALLY_KIND_COUNT] = {0};
+    size_t counts[SUMMARY_KIND_COUNT] = {0};
     uint64_t saved_ms = 0;
     struct summary_record record;
     for (size_t at = 0; at + sizeof record <= records.size; at += sizeof record) {
         memcpy(&record, records.at + at, sizeof record);
-        if (record.kind < TALLY_KIND_COUNT) counts[record.kind]++;
+        if (record.kind < SUMMARY_KIND_COUNT) counts[record.kind]++;
         saved_ms += record.saved_ms;
     }
-    size_t hits = counts[TALLY_HIT], compiles = counts[TALLY_COMPILE] + counts[TALLY_DIRECT];
+    size_t hits = counts[SUMMARY_HIT], compiles = counts[SUMMARY_COMPILE] + counts[SUMMARY_DIRECT];
     char direct[96] = "";
-    if (counts[TALLY_DIRECT])
+    if (counts[SUMMARY_DIRECT])
         text_format(direct, sizeof direct, " (%zu without the cache: KILN_LOG=1 tells why)",
-                    counts[TALLY_DIRECT]);
+                    counts[SUMMARY_DIRECT]);
     if (as_json)
         print_json(counts, saved_ms);
     else if (hits || compiles)

@@ -4,9 +4,9 @@
 
 #include "base/common.h"
 
-#define TALLY_VARIABLE "KILN_TALLY_FILE"
+#define SUMMARY_FILE_VARIABLE "KILN_TALLY_FILE"
 
 struct summary_record {
-    enum { TALLY_HIT, TALLY_COMPILE, TALLY_DIRECT, TALLY_KIND_COUNT } kind;
+    enum { SUMMARY_HIT, SUMMARY_COMPILE, SUMMARY_DIRECT, SUMMARY_KIND_COUNT } kind;
     uint32_t saved_ms;
 };
