@@ -142,7 +142,7 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
                               ? prepared_request_run(&prepared_request, CONNECT_NO_FALLBACK, err)
                               : NULL;
     prepared_request_free(&prepared_request);
-    list_builder_free(&state.bases.pairs);
+    path_map_free(&state.bases);
     buffer_free(&state.path_buffer);
     free(state.on_disk);
     fd_close(&state.cwd);

@@ -58,40 +58,32 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     };
     bool ok = is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
               request_is_within_limits(&request, err);
-    if (ok) request_encode(&ret_prepared->payload, &request);
-    ok = ok && is_within_limit(&ret_prepared->payload, err);
-    if (ok && setting_text(SETTING_BASE_DIRS))
-        ok = rebase_request(&ret_prepared->rebase, &request, &ret_prepared->payload, err);
-    if (ret_prepared->rebase.is_in_use)
-        ret_prepared->files.path_map = &ret_prepared->rebase.path_map;
+    if (ok)
+        request_map_encode(&ret_prepared->map, source->temp_rule, request, &ret_prepared->payload);
+    ret_prepared->files.path_map = &ret_prepared->map.paths;
     list_builder_free(&environment);
     list_builder_free(&options);
-    return ok;
+    return ok && is_within_limit(&ret_prepared->payload, err);
 }
 
-void prepared_request_free(struct prepared_request *prepared_request) {
-    buffer_free(&prepared_request->payload);
-    rebase_free(&prepared_request->rebase);
+void prepared_request_free(struct prepared_request *prepared) {
+    buffer_free(&prepared->payload);
+    request_map_free(&prepared->map);
 }
 
-uint64_t prepared_request_compiler(const struct prepared_request *prepared_request) {
-    return hello_tag(request_peek_compiler(buffer_slice(&prepared_request->payload)).identity);
+uint64_t prepared_request_compiler(const struct prepared_request *prepared) {
+    return hello_tag(request_peek_compiler(buffer_slice(&prepared->payload)).identity);
 }
 
-bool prepared_request_restore_paths(struct prepared_request *prepared_request, struct block **reply,
-                                    struct error *err) {
-    prepared_request->files.path_map = NULL;
-    return rebase_reply(&prepared_request->rebase, &prepared_request->payload, reply, err);
-}
-
-struct block *prepared_request_run(struct prepared_request *prepared_request,
-                                   enum connect_mode mode, struct error *err) {
+struct block *prepared_request_run(struct prepared_request *prepared, enum connect_mode mode,
+                                   struct error *err) {
     struct daemon_call request = {
-        OP_COMPILE, OP_RESULT, &prepared_request->payload, &prepared_request->files,
-        .connect_options = {mode, .compiler = prepared_request_compiler(prepared_request)}};
+        OP_COMPILE, OP_RESULT, &prepared->payload, &prepared->files,
+        .connect_options = {mode, .compiler = prepared_request_compiler(prepared)}};
     for (;;) {
         struct block *reply = daemon_call(&request, err);
-        if (prepared_request_restore_paths(prepared_request, &reply, err)) return reply;
+        if (request_map_restore_reply(&prepared->map, &prepared->payload, &reply, err))
+            return reply;
     }
 }
 
@@ -111,27 +103,26 @@ static bool write_reports(struct text_list options, const char *cwd, struct slic
     return true;
 }
 
-bool prepared_request_finish(const struct prepared_request *prepared_request, struct block *reply,
+bool prepared_request_finish(const struct prepared_request *prepared, struct block *reply,
                              kiln_result **ret_result, struct error *err) {
     kiln_result *result = *ret_result = result_new(reply, err);
     if (!result) return false;
     if (result->outputs.status == NVRTC_OK && !result->outputs.reports.size) return true;
     struct compile_request request;
-    request_decode(buffer_slice(&prepared_request->payload), &request);
-    return write_reports(request.options, prepared_request->files.cwd, result->outputs.reports,
-                         err) &&
+    request_decode(buffer_slice(&prepared->payload), &request);
+    return write_reports(request.options, prepared->files.cwd, result->outputs.reports, err) &&
            result_succeeded(result, &request, err);
 }
 
 static bool compile_with(const struct source *source, const struct toolkit *toolkit,
                          struct text_list expressions, kiln_result **ret_result,
                          struct error *err) {
-    struct prepared_request prepared_request;
-    struct block *reply = compile_prepare(source, toolkit, expressions, &prepared_request, err)
-                              ? prepared_request_run(&prepared_request, CONNECT_ANY, err)
+    struct prepared_request prepared;
+    struct block *reply = compile_prepare(source, toolkit, expressions, &prepared, err)
+                              ? prepared_request_run(&prepared, CONNECT_ANY, err)
                               : NULL;
-    bool ok = reply && prepared_request_finish(&prepared_request, reply, ret_result, err);
-    prepared_request_free(&prepared_request);
+    bool ok = reply && prepared_request_finish(&prepared, reply, ret_result, err);
+    prepared_request_free(&prepared);
     return ok;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/conn/connect.h"
-#include "client/lib/pathmap/rebase.h"
+#include "client/lib/pathmap/request_map.h"
 #include "client/lib/source.h"
 #include "client/lib/toolkit/toolkit.h"
 
@@ -10,34 +10,29 @@
 struct prepared_request {
     struct buffer payload;
     struct header_source files;
-    struct rebase rebase;
+    struct request_map map;
 };
 
-void prepared_request_free(struct prepared_request *prepared_request);
+void prepared_request_free(struct prepared_request *prepared);
 
 /* The request_flags that the settings ask for now. */
 uint32_t request_flags_from_settings(void);
 
-/* Free the errand whatever the result, and do not move it. */
+/* Free `ret_prepared` even on failure. It points into itself, so it must not be moved. */
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                      struct text_list expressions, struct prepared_request *ret_prepared,
                      struct error *err);
 
 /* Takes the payload of an OP_RESULT. As kiln_compile: there may be a result even on failure. */
-bool prepared_request_finish(const struct prepared_request *prepared_request, struct block *reply,
+bool prepared_request_finish(const struct prepared_request *prepared, struct block *reply,
                              kiln_result **ret_result, struct error *err);
 
-/* The hello_tag of the compiler that it needs. */
-uint64_t prepared_request_compiler(const struct prepared_request *prepared_request);
+/* The hello_tag of the compiler that the request needs. */
+uint64_t prepared_request_compiler(const struct prepared_request *prepared);
 
-/* Takes the payload of an OP_RESULT, or NULL with `err` set, and puts real paths back in either.
- * False if the errand has turned out to need its real paths, and is ready to be sent again. */
-bool prepared_request_restore_paths(struct prepared_request *prepared_request, struct block **reply,
-                                    struct error *err);
-
-/* Returns the settled payload of the daemon's OP_RESULT, or NULL. */
-struct block *prepared_request_run(struct prepared_request *prepared_request,
-                                   enum connect_mode mode, struct error *err);
+/* Returns the payload of the daemon's OP_RESULT, with real paths in it, or NULL. */
+struct block *prepared_request_run(struct prepared_request *prepared, enum connect_mode mode,
+                                   struct error *err);
 
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err);

@@ -153,12 +153,12 @@ bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepar
 kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kiln_error *err) {
     if (!ret_result) return public_misuse("kiln_link needs a place for its result", err);
     *ret_result = NULL;
-    struct prepared_request prepared_request;
+    struct prepared_request prepared;
     struct error cause;
-    struct block *reply = link_prepare(linkage, &prepared_request, &cause)
-                              ? prepared_request_run(&prepared_request, CONNECT_ANY, &cause)
+    struct block *reply = link_prepare(linkage, &prepared, &cause)
+                              ? prepared_request_run(&prepared, CONNECT_ANY, &cause)
                               : NULL;
-    bool ok = reply && prepared_request_finish(&prepared_request, reply, ret_result, &cause);
-    prepared_request_free(&prepared_request);
+    bool ok = reply && prepared_request_finish(&prepared, reply, ret_result, &cause);
+    prepared_request_free(&prepared);
     return public_status(ok, &cause, err);
 }

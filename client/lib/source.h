@@ -9,8 +9,11 @@ struct source {
     char *name, *text, *nvrtc;
     struct list_builder options, headers;
     struct header_source callback;
-    bool has_own_compiler; /* which takes over when the shared daemon cannot help */
+
+    /* Only the drop-in sets these. */
+    bool has_own_compiler; /* which takes over if the daemon declines */
     bool is_lookup_only;
+    const struct temp_rule *temp_rule; /* for `name`; borrowed, and may be NULL */
 };
 
 /* Free `ret_source` whatever the result. */

@@ -14,6 +14,6 @@ struct fetch_args {
     bool follows_success;
 };
 
-/* A success or a compile error, entered in the journal. NULL for whatever the real library must
- * do instead, with the reason in `err`. */
+/* Returns a success or a compile error, and logs it. Returns NULL, with the reason in `err`, for
+ * anything that the real library must do instead. */
 kiln_result *fetch(const struct fetch_args *args, struct error *err);

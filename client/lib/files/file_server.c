@@ -13,7 +13,7 @@
 #include "client/lib/files/disk_files.h"
 #include "client/lib/files/file_system.h"
 #include "client/lib/files/stat_batch.h"
-#include "client/lib/pathmap/rebase.h"
+#include "client/lib/pathmap/request_map.h"
 #include "proto/limits.h"
 
 /* A reply to OP_READ stops growing here, and the daemon asks again for the rest. */
@@ -93,18 +93,13 @@ static int open_cwd(const char *cwd) {
 
 bool serve_files(const struct header_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err) {
-    struct block *payload = question->payload;
-    if (headers->redirect)
-        headers->redirect(headers->context, (char *)payload->bytes, payload->size);
-    struct reader in = reader_of(block_slice(payload));
+    struct reader in = reader_of(block_slice(question->payload));
     struct text_list questions = reader_list(&in), paths = questions;
     if (in.bad) return fail(err, ERROR_PROTOCOL, "the daemon's question about files is malformed");
     struct list_builder restored = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    if (headers->path_map) {
-        path_map_restore_list(headers->path_map, questions, &restored);
-        paths = list_built(&restored);
-    }
-
+    struct path_map *map = headers->path_map;
+    if (map) paths = restore_question(map, questions, &restored);
+    bool uses_base_rules = map && map->uses_base_rules;
     bool with_content = question->opcode == OP_READ;
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
@@ -116,9 +111,9 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
         stat_batch_advance(&near);
         const char *path = list_next(&paths);
-        const char *asked = headers->path_map ? list_next(&questions) : path;
+        const char *asked = uses_base_rules ? list_next(&questions) : path;
         struct file_answer answer = answer_for(headers, &near, asked, path, with_content, &content);
-        if (headers->path_map) rebase_answer(headers->path_map, asked, path, &answer);
+        if (uses_base_rules) map_answer(map, asked, path, &answer);
         file_answer_encode(reply, &answer);
     }
     if (!reply->error) store_u32(reply->at, count);

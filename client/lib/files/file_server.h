@@ -18,10 +18,8 @@ struct header_source {
     bool cleans_text;
     const char *cwd; /* where the request was made, if the process may have left; else NULL */
 
-    /* May be NULL. Rewrites a question's paths in place, keeping their lengths. */
-    void (*redirect)(void *context, char *paths, size_t size);
-
-    /* May be NULL. The questions are spelled with these stand-ins, and may tie the request. */
+    /* May be NULL. The questions are spelled with its placeholders, and the answers may show that
+     * the request is path-dependent. */
     struct path_map *path_map;
 
     /* May be NULL. Answers before all else, from files that are not on this disk. It gets the

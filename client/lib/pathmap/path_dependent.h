@@ -1,17 +1,22 @@
-/* Signs that a stand-in will not do for a real path, be it a base directory or a temporary one. */
+/* A compile is path-dependent if a placeholder could change its result. It is then sent with its
+ * real paths. Each function returns the reason as the user sees it, or NULL if it finds none. */
 #pragma once
 
-#include "proto/message.h"
+#include "client/lib/pathmap/path_map.h"
 
-/* Absolute, and free of what NVRTC tidies or escapes: it would make something else of a stand-in.
- */
-bool path_suits_placeholder(const char *path);
+/* For base rules. A dependence that only a header or a result shows is found again on each hit. */
+const char *why_request_needs_base(const struct path_map *map, const struct compile_request *real,
+                                   struct text_list mapped_options);
+const char *why_header_needs_base(const char *path, struct slice content);
+const char *why_result_needs_base(const struct outputs *outputs);
 
-bool mentions_file_name(struct slice text);
+/* `rest` is what follows the base directory in a path of the request. */
+const char *why_path_needs_base(const char *rest);
 
-/* Whether any kind of code has the first `length` bytes of `text` as data. */
-bool code_holds(const struct outputs *outputs, const char *text, size_t length);
+/* `asked` is a path that the daemon asked about, before it is restored. */
+const char *why_question_needs_base(const struct path_map *map, const char *asked);
 
-/* Whether NVRTC names a file at this place in its log. Anywhere else, what looks like a stand-in
- * may be the user's own text, in a quoted line or a message, and must not be replaced. */
-bool log_has_path_at(const char *log, const char *at);
+/* For the temporary rule. The second is called once the log is restored. */
+const char *why_request_needs_temp_dir(const struct temp_rule *rule,
+                                       const struct compile_request *real);
+const char *why_result_needs_temp_dir(const struct temp_rule *rule, const struct outputs *outputs);

@@ -1,43 +1,77 @@
-/* The directories of KILN_BASE_DIRS, and the stand-ins by which the daemon knows them.
+/* Placeholders for directories whose names differ between machines or runs. The daemon sees only
+ * the placeholders, so keys, dependency sets, precompiled headers and bundles need no special case.
+ * A map has two kinds of rule:
  *
- * The nth is /kiln-base-N on every machine. NVRTC joins paths as text and leaves links to
- * the kernel, so swapping a path's start changes nothing but its spelling. A stand-in has exactly
- * one real spelling, which is the one that goes back into the log. */
+ *   base rule        the Nth directory of KILN_BASE_DIRS      /home/ann/src -> /kiln-base-N
+ *   temporary rule   the program's own temporary directory    /tmp/tmp4fq0  -> /~~~/~~~~~~~
+ *
+ * A name that both rules match keeps its base directory for the base rule, and only the rest is
+ * filled in. NVRTC joins paths as text and leaves symlinks to the kernel, so replacing the start of
+ * a path changes nothing but its spelling.
+ *
+ * This file finds the rules and translates paths. path_dependent.h tells when a placeholder would
+ * change the result, and request_map.h applies both to a request and its reply. */
 #pragma once
+
+#include <limits.h>
 
 #include "proto/message.h"
 
-/* Every stand-in starts so. */
 #define BASE_PLACEHOLDER "/kiln-base-"
 #define TOOLKIT_PLACEHOLDER BASE_PLACEHOLDER "toolkit"
 
-struct path_map {
-    struct list_builder pairs;      /* stand-in, real directory, stand-in... */
-    const char *why_path_dependent; /* why the request needs its real paths after all, or NULL */
+/* CuPy names each program into a new temporary directory. The placeholder is as long as the name,
+ * so the name can be restored in place. */
+struct temp_rule {
+    const char *name;
+    size_t start;      /* of the part that is replaced, which follows any base directory */
+    size_t dir_length; /* of that part, without the last slash */
+    char placeholder[PATH_MAX];
 };
 
-/* A base that leads through a link has two spellings, of which the one that `request` uses gets the
- * plain stand-in. The caller frees the pairs, and checks them for a fault. */
-struct path_map path_map_of_base_dirs(const struct compile_request *request);
+/* All zero for a request that is sent as it is. */
+struct path_map {
+    struct list_builder base_rules;    /* placeholder, real directory, placeholder... */
+    bool uses_base_rules;              /* the request that the daemon has is spelled with them */
+    const char *why_path_dependent;    /* why the base rules had to be given up, or NULL */
+    const struct temp_rule *temp_rule; /* borrowed; may be NULL */
+};
 
-/* A toolkit's include directories have stand-ins of their own, so that `kiln warm` knows them for
- * any toolkit. Both `directories` and what the second adds are -I options. */
-void path_map_add_toolkit(struct path_map *path_map, struct text_list dirs);
+/* The base rules of KILN_BASE_DIRS. A directory that is reached through a symlink has two
+ * spellings, each with a placeholder; the one that `request` uses gets the plain placeholder. The
+ * caller checks `base_rules` for a buffer error. */
+struct path_map path_map_of_base_dirs(const struct compile_request *request);
+void path_map_free(struct path_map *map);
+
+/* A toolkit's include directories have base rules of their own, so that `kiln warm` knows their
+ * placeholders for any toolkit. Both functions deal in -I options. */
+void path_map_add_toolkit(struct path_map *map, struct text_list include_options);
 void add_toolkit_placeholders(struct list_builder *options, uint32_t count);
 
-/* The length of the longest base that is `path` or holds it, or 0. `ret_placeholder` may be NULL.
- */
-size_t path_map_find(const struct path_map *path_map, const char *path,
-                     const char **ret_placeholder);
+/* The length of the longest base directory that is `path` or contains it, or 0. `ret_placeholder`
+ * may be NULL. */
+size_t path_map_find(const struct path_map *map, const char *path, const char **ret_placeholder);
+bool path_map_base_is_named_in(const struct path_map *map, struct slice text);
 
-/* Whether `text` has a base's real path in it. */
-bool bases_are_named(const struct path_map *path_map, struct slice text);
-
-/* Appends `text` with the real directory for each stand-in. */
-void path_map_restore(const struct path_map *path_map, struct slice text, struct buffer *out);
-
-/* The same for one text, which `room` then holds in place of what it had. */
-const char *path_map_restore_text(const struct path_map *path_map, const char *text,
-                                  struct buffer *room);
-void path_map_restore_list(const struct path_map *path_map, struct text_list texts,
+/* These replace each base placeholder with its real directory. The first and the last append to
+ * `out`; the second empties `out` first, and returns its text. */
+void path_map_restore(const struct path_map *map, struct slice text, struct buffer *out);
+const char *path_map_restore_text(const struct path_map *map, const char *text, struct buffer *out);
+void path_map_restore_list(const struct path_map *map, struct text_list texts,
                            struct list_builder *out);
+
+/* False unless the directory of `name` is under a temporary directory. `name` is borrowed. */
+bool temp_rule_find(const char *name, struct temp_rule *ret_rule);
+
+/* "/~~~", with which the replaced part of the name and all its parents start. */
+struct slice temp_rule_root(const struct temp_rule *rule);
+
+/* These put back the real name, its directory, or a parent of that: at the start of a path, where
+ * the log names a file, or anywhere in a message of Kiln's. */
+void temp_rule_restore_path(const struct temp_rule *rule, char *path);
+void temp_rule_restore_log(const struct temp_rule *rule, char *log);
+void temp_rule_restore_message(const struct temp_rule *rule, char *message);
+
+/* Whether NVRTC names a file at this place in its log. Anywhere else, what looks like a placeholder
+ * may be the user's own text, in a quoted line or a message, and must not be replaced. */
+bool log_has_path_at(const char *log, const char *at);

@@ -21,8 +21,8 @@ static bool prepare_compile(const kiln_request *request, const struct source *so
     }
     if (ok && !job->result) {
         const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
-        ok = toolkit && compile_prepare(source, toolkit, list_built(&expressions),
-                                        &job->prepared_request, err);
+        ok = toolkit &&
+             compile_prepare(source, toolkit, list_built(&expressions), &job->prepared, err);
     }
     list_builder_free(&expressions);
     return ok;
@@ -32,7 +32,7 @@ static bool prepare(const kiln_request *request, kiln_job *job, struct error *er
     if (!!request->source + !!request->program + !!request->linkage != 1)
         return fail(err, ERROR_INVALID,
                     "a request needs exactly one of a source, a program and a linkage");
-    if (request->linkage) return link_prepare(request->linkage, &job->prepared_request, err);
+    if (request->linkage) return link_prepare(request->linkage, &job->prepared, err);
     if (request->program)
         return prepare_compile(request, program_source(request->program), job, err);
     struct source source;
@@ -55,22 +55,23 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
     if (job->result) return job;
 
     struct compile_request sent;
-    request_decode(buffer_slice(&job->prepared_request.payload), &sent);
-    job->prepared_request.files.cwd = sent.cwd;
+    request_decode(buffer_slice(&job->prepared.payload), &sent);
+    job->prepared.files.cwd = sent.cwd;
     job->expression = list_next(&sent.expressions);
     return job;
 }
 
 void job_stamp_priority(kiln_job *job) {
-    struct reader in = reader_of(buffer_slice(&job->prepared_request.payload));
+    struct reader in = reader_of(buffer_slice(&job->prepared.payload));
     uint32_t others = reader_u32(&in) & ~(uint32_t)REQUEST_PREFETCH;
-    store_u32(job->prepared_request.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
+    store_u32(job->prepared.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
 }
 
 /* An unwanted prefetch gives nothing, so it does not fix what the program will give. */
 bool job_conclude(kiln_job *job, struct block *reply) {
-    if (!prepared_request_restore_paths(&job->prepared_request, &reply, &job->err)) return false;
-    if (reply && prepared_request_finish(&job->prepared_request, reply, &job->result, &job->err) &&
+    if (!request_map_restore_reply(&job->prepared.map, &job->prepared.payload, &reply, &job->err))
+        return false;
+    if (reply && prepared_request_finish(&job->prepared, reply, &job->result, &job->err) &&
         job->program && !job->is_unwanted)
         job->result = program_add_kernel(job->program, job->expression, job->result);
     return true;
@@ -80,7 +81,7 @@ void job_free(kiln_job *job) {
     if (!job) return;
     kiln_result_free(job->result);
     kiln_program_free(job->program);
-    prepared_request_free(&job->prepared_request);
+    prepared_request_free(&job->prepared);
     free(job);
 }
 

@@ -10,7 +10,7 @@ struct kiln_job {
     bool is_prefetch;
     bool is_unwanted; /* nobody will wait for it, so it is freed when it finishes */
 
-    struct prepared_request prepared_request;
+    struct prepared_request prepared;
     kiln_program *program; /* which is to keep `expression`; may be NULL */
     const char *expression;
 

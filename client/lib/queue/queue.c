@@ -36,7 +36,7 @@ void queue_move(kiln_job *job, enum job_state state) {
 
 void queue_finish(kiln_job *job) {
     delist(job);
-    prepared_request_free(&job->prepared_request);
+    prepared_request_free(&job->prepared);
     if (job->is_unwanted)
         job_free(job);
     else

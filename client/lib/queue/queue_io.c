@@ -60,7 +60,7 @@ static struct connect_options connect_options_of(const kiln_job *job) {
     struct connect_options connect_options = job->attempts.connect_options.was_refused
                                                  ? job->attempts.connect_options
                                                  : job->queue->attempts.connect_options;
-    connect_options.compiler = prepared_request_compiler(&job->prepared_request);
+    connect_options.compiler = prepared_request_compiler(&job->prepared);
     return connect_options;
 }
 
@@ -188,8 +188,8 @@ static bool take_question(kiln_queue *queue, struct flight *flight, const struct
     if (!job) return true;
     struct buffer reply = BUFFER_UP_TO(LIMIT_REQUEST);
     use(queue, job);
-    bool is_served = serve_files(&job->prepared_request.files, question, &reply, err) &&
-                     is_within_limit(&reply, err);
+    bool is_served =
+        serve_files(&job->prepared.files, question, &reply, err) && is_within_limit(&reply, err);
     stop_using(queue);
     bool ok = true;
     if (is_served) {
@@ -308,7 +308,7 @@ static void open_channel(kiln_queue *queue, struct channel *channel,
 
 static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, struct error *err) {
     const struct daemon_conn *conn = &channel->pooled->conn;
-    if (!daemon_conn_accepts(conn, OP_COMPILE, buffer_slice(&job->prepared_request.payload), err)) {
+    if (!daemon_conn_accepts(conn, OP_COMPILE, buffer_slice(&job->prepared.payload), err)) {
         take_refusal(job, conn->is_service, err);
         return true;
     }
@@ -319,8 +319,7 @@ static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, 
     job->attempts.was_service = conn->is_service;
     job_stamp_priority(job);
     queue_move(job, JOB_SENT);
-    return transmit(queue, channel, OP_COMPILE, flight,
-                    buffer_slice(&job->prepared_request.payload), err);
+    return transmit(queue, channel, OP_COMPILE, flight, buffer_slice(&job->prepared.payload), err);
 }
 
 /* It stops when there is something to read: a daemon whose answers pile up stops listening. */
