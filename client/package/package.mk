@@ -11,7 +11,7 @@ HEADERS := kiln.h kiln_gpu.h kiln/host.cuh kiln/mailbox.h
 FILLED_IN := lib/pkgconfig/kiln.pc lib/pkgconfig/kiln-gpu.pc lib/cmake/kiln/kiln-config.cmake \
 	lib/cmake/kiln/kiln-config-version.cmake
 EXAMPLES := hello.c saxpy.c semiring.c semiring.h CMakeLists.txt
-DOCS := README.md $(wildcard docs/*.md)
+DOCS := README.md $(wildcard docs/*/*.md)
 MANUALS := $(addprefix share/man/,man1/kiln.1 man1/kilnd.1 man3/kiln.3 man3/kiln_gpu.3 man5/kiln.conf.5)
 manual_links = $(patsubst %,share/man/man3/%.3,$(shell cat client/$1/exports.txt))
 # $(call link_manuals,ROOT,SUFFIX) gives each function's name to its library's page.
@@ -25,7 +25,8 @@ INSTALLED := $(PROGRAMS) $(addprefix lib/,$(UNITS)) $(FILLED_IN) lib/libkiln.so 
 	lib/libkiln-gpu.so $(addprefix include/,$(HEADERS)) \
 	$(MANUALS) $(MANUAL_LINKS) $(BASH_COMPLETION) $(ZSH_COMPLETION) \
 	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
-OWN_FOLDERS := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln share/doc/kiln/docs share/doc/kiln
+OWN_FOLDERS := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln \
+	$(addprefix share/doc/kiln/docs/,guide reference internals) share/doc/kiln/docs share/doc/kiln
 SOURCES := Makefile README.md .ci .clang-format .clang-tidy .gitignore .tools base cache client daemon \
 	docs proto systemd tests
 

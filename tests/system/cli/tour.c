@@ -10,7 +10,7 @@ static const char *shape_of(const char *text) {
 }
 
 TEST(the_walk_through_prints_what_the_page_shows) {
-    char *page = (char *)get_file(TEST_SOURCE "/docs/tour.md");
+    char *page = (char *)get_file(TEST_SOURCE "/docs/guide/tour.md");
     setenv("PATH", format(TEST_BUILD "/bin:%s", getenv("PATH")), 1);
     int commands = 0;
     for (char *at = page; (at = strstr(at, "\n$ ")); commands++) {

@@ -285,7 +285,7 @@ TEST_EACH(every_reason_is_explained_counted_and_documented, REASON_COUNT - 1) {
     ck_assert_int_gt(json_number(json_member(daemon_stats(), "reasons"), name), 0);
     restart_daemon();
     assert_contains(SAYS(0, "why").out, explanation);
-    assert_contains(get_file(TEST_SOURCE "/docs/caching.md"), format("`%s`", name));
+    assert_contains(get_file(TEST_SOURCE "/docs/reference/reasons.md"), format("`%s`", name));
 }
 
 TEST(a_request_that_got_no_result_is_explained) {
