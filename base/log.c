@@ -74,3 +74,10 @@ void *must(void *allocation) {
     fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
     abort();
 }
+
+void must_fit(const struct buffer *buffer) {
+    if (!buffer->error) return;
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name,
+            buffer->error == BUFFER_OVER_LIMIT ? "a message is over its limit" : "out of memory");
+    abort();
+}

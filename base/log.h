@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/common.h"
+#include "base/bytes.h"
 
 /* One line, "PROGRAM: TEXT", with control characters escaped. */
 PRINTF_LIKE(1) void log_line(const char *format, ...);
@@ -25,3 +25,6 @@ void log_printable(FILE *stream, const char *text);
 /* For the small allocations of the daemon and its workers, which have no better answer than to
  * stop: their clients start another and ask again. */
 __attribute__((returns_nonnull)) void *must(void *allocation);
+
+/* Stops the program, as must does, if the buffer ran out of memory or went over its limit. */
+void must_fit(const struct buffer *buffer);

@@ -7,19 +7,16 @@
 #include "base/log.h"
 #include "daemon/os/lazy_free.h"
 #include "daemon/os/systemd.h"
-#include "daemon/remote/choice.h"
-#include "daemon/session/session.h"
-
 #define DRAIN_STEP_MS 10
 
-/* A supervisor keeps connections for the next daemon, and most drains end within this. */
+/* systemd keeps new connections for the next daemon, which is best while a drain is this short. */
 #define SHORT_DRAIN_MS 1000
 
-/* Less than a successor waits for the store. */
-#define ROUND_MS 500
+/* Shorter than the time that a new daemon waits for the store. */
+#define CHECK_INTERVAL_MS 500
 
 static void on_connection(uv_stream_t *listener, int status) {
-    if (status == 0) session_accept(listener->data, listener);
+    if (status == 0) sessions_accept(listener->data, listener);
 }
 
 static void on_listener_closed(uv_handle_t *listener) {
@@ -35,7 +32,7 @@ static int start_listener(struct server *server) {
     if (server->instance_lock->listener < 0) return 0;
     server->listener = must(malloc(sizeof *server->listener));
     uv_pipe_init(&server->loop, server->listener, 0);
-    server->listener->data = server;
+    server->listener->data = &server->sessions;
     int status = uv_pipe_open(server->listener, server->instance_lock->listener);
     if (status < 0) return status;
     server->instance_lock->listener = -1;
@@ -44,25 +41,24 @@ static int start_listener(struct server *server) {
 
 static void on_drain_step(uv_timer_t *timer) {
     struct server *server = timer->data;
-    struct session *session, *next;
-    DL_FOREACH_SAFE (server->sessions, session, next) session_drain(session);
-    if (server->sessions || profiles_are_busy(&server->profiles)) {
-        /* Only to turn newcomers away, who would otherwise wait for all of it. */
+    sessions_drain(&server->sessions);
+    if (server->sessions.all || profiles_are_busy(&server->profiles)) {
+        /* Listen again only to refuse new clients, who would otherwise wait for the whole drain. */
         if (uv_now(&server->loop) - server->drain_began_ms >= SHORT_DRAIN_MS)
             start_listener(server);
         return;
     }
     stop_listener(server);
-    TENANTS_EACH(tenant, server)
-    if (tenant->store_queue.tasks) return;
+    TENANTS_EACH (tenant, &server->tenants)
+        if (tenant->store_queue.tasks) return;
     scheduler_close(&server->scheduler);
-    TENANTS_EACH(tenant, server) stats_close(&tenant->stats);
+    TENANTS_EACH (tenant, &server->tenants) stats_close(&tenant->stats);
     uv_close((uv_handle_t *)timer, NULL);
 }
 
-void server_drain(struct server *server) {
-    if (server->draining) return;
-    server->draining = true;
+static void start_drain(struct server *server) {
+    if (server->sessions.is_draining) return;
+    server->sessions.is_draining = true;
     systemd_notify("STOPPING=1");
     server->drain_began_ms = uv_now(&server->loop);
     instance_lock_release_socket(server->instance_lock);
@@ -73,22 +69,29 @@ void server_drain(struct server *server) {
     uv_timer_start(&server->timer, on_drain_step, 0, DRAIN_STEP_MS);
 }
 
-bool server_yields_to_upgrade(struct server *server) {
+static void on_stop(struct sessions *sessions) {
+    start_drain(CONTAINER_OF(sessions, struct server, sessions));
+}
+
+/* Drains if Kiln has been installed anew, nothing is in flight, and a client that connects again
+ * will start the new daemon. */
+static bool stop_if_upgraded(struct sessions *sessions) {
+    struct server *server = CONTAINER_OF(sessions, struct server, sessions);
     if (!server->instance_lock->is_replaceable || !self_exe_is_replaced(&server->self_exe))
         return false;
-    TENANTS_EACH(tenant, server)
-    if (tenant_is_busy(tenant) || tenant->busy_workers) return false;
+    TENANTS_EACH (tenant, &server->tenants)
+        if (tenant_is_busy(tenant)) return false;
     log_event(LEVEL_INFO, "leaving, since %s has been replaced", server->self_exe.daemon.path);
-    server_drain(server);
+    start_drain(server);
     return true;
 }
 
-/* A personal daemon that cannot be reached would only keep the store from its successor. */
+/* A user's daemon that cannot be reached would only keep the store from its successor. */
 static void replace_lost_socket(struct server *server) {
     struct error err;
     if (!server->config->is_service) {
         log_event(LEVEL_WARNING, "leaving, since %s is gone", server->instance_lock->socket_path);
-        server_drain(server);
+        start_drain(server);
         return;
     }
     bool restored = instance_lock_restore_socket(server->instance_lock, server->config, &err);
@@ -104,20 +107,18 @@ static void replace_lost_socket(struct server *server) {
 }
 
 /* Open connections do not count as work: their clients start another daemon when they need one. */
-static void on_round(uv_timer_t *timer) {
+static void on_periodic_check(uv_timer_t *timer) {
     struct server *server = timer->data;
     uint64_t limit_ms = server->config->idle_ms;
-    TENANTS_EACH(tenant, server) {
+    TENANTS_EACH (tenant, &server->tenants) {
         if (!limit_ms || tenant_idle_ms(tenant) < limit_ms) continue;
         if (!server->config->is_service)
-            server_drain(server);
-        else if (!tenant_is_busy(tenant) && !tenant->busy_workers && !tenant->store_queue.tasks)
+            start_drain(server);
+        else if (!tenant_is_busy(tenant) && !tenant->store_queue.tasks)
             tenant_suspend(tenant);
     }
-    if (server->draining) return;
-    profiles_trim(&server->profiles);
-    for (struct profile *each = server->profiles.all; each; each = each->next)
-        tier_choose(server, each);
+    if (server->sessions.is_draining) return;
+    profiles_maintain(&server->profiles);
     if (instance_lock_has_lost_socket(server->instance_lock)) replace_lost_socket(server);
 }
 
@@ -125,10 +126,9 @@ static void reload(struct server *server) {
     struct error err;
     systemd_notify_reloading();
     if (config_reload(server->config, &err)) {
-        TENANTS_EACH(tenant, server) tenant_reconfigure(tenant);
-        profiles_load_own(server);
-        for (struct session *each = server->sessions; each; each = each->next)
-            session_reconfigure(each);
+        TENANTS_EACH (tenant, &server->tenants) tenant_reconfigure(tenant);
+        profiles_load_own(&server->profiles);
+        sessions_reconfigure(&server->sessions);
         log_event(LEVEL_INFO, "reloaded the settings");
     } else {
         log_event(LEVEL_ERROR, "keeping the old settings: %s", err.text);
@@ -139,12 +139,13 @@ static void reload(struct server *server) {
 static void on_signal(uv_signal_t *handle, int signal) {
     struct server *server = handle->data;
     if (signal != SIGHUP)
-        server_drain(server);
-    else if (!server->draining)
+        start_drain(server);
+    else if (!server->sessions.is_draining)
         reload(server);
 }
 
-/* They stay set until the process exits, so that a second signal cannot cut the last commit. */
+/* The handlers stay set until the process exits, so that a second signal cannot cut the last
+ * commit. */
 static void catch_signals(struct server *server) {
     static const int caught[COUNT_OF(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
@@ -153,6 +154,28 @@ static void catch_signals(struct server *server) {
         uv_signal_start(&server->signals[i], on_signal, caught[i]);
         uv_unref((uv_handle_t *)&server->signals[i]);
     }
+}
+
+static void init_parts(struct server *server) {
+    static const struct session_events events = {.stop = on_stop,
+                                                 .stop_if_upgraded = stop_if_upgraded};
+    uv_loop_t *loop = &server->loop;
+    const struct instance_lock *lock = server->instance_lock;
+    server->tenants =
+        (struct tenants){.loop = loop, .config = server->config, .socket_path = lock->socket_path};
+    server->profiles = (struct profiles){
+        .loop = loop, .config = server->config, .store_is_elsewhere = lock->location.why};
+    profiles_load_own(&server->profiles);
+    scheduler_init(&server->scheduler, loop, server->config, &server->self_exe);
+    loop_latency_init(&server->loop_latency, loop);
+    server->parts = (struct daemon_parts){.loop = loop,
+                                          .config = server->config,
+                                          .instance_lock = lock,
+                                          .tenants = &server->tenants,
+                                          .profiles = &server->profiles,
+                                          .scheduler = &server->scheduler,
+                                          .loop_latency = &server->loop_latency};
+    server->sessions = (struct sessions){.events = &events, .parts = &server->parts};
 }
 
 bool server_start(struct server *server, struct config *config, struct instance_lock *instance_lock,
@@ -164,17 +187,15 @@ bool server_start(struct server *server, struct config *config, struct instance_
     if (status < 0) return fail(err, ERROR_DAEMON, "cannot start serving: %s", uv_strerror(status));
 
     catch_signals(server);
-    loop_latency_init(&server->loop_latency, &server->loop);
-    scheduler_init(&server->scheduler, server);
-    profiles_load_own(server);
+    init_parts(server);
     uv_timer_init(&server->loop, &server->timer);
     server->timer.data = server;
-    uv_timer_start(&server->timer, on_round, ROUND_MS, ROUND_MS);
+    uv_timer_start(&server->timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
     if (instance_lock->store)
-        tenant_resume(
-            tenant_add(server, geteuid(), instance_lock->location.dir, instance_lock->store));
+        tenant_resume(tenants_add(&server->tenants, geteuid(), instance_lock->location.dir,
+                                  instance_lock->store));
     instance_lock->store = NULL;
-    if (stdio_socket >= 0) session_adopt_stdio(server, stdio_socket);
+    if (stdio_socket >= 0) sessions_add_stdio(&server->sessions, stdio_socket);
     return true;
 }
 
@@ -184,5 +205,5 @@ void server_run(struct server *server) {
     lazy_free_begin(&server->loop);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     lazy_free_end();
-    tenants_free(server);
+    tenants_free(&server->tenants);
 }

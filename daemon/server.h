@@ -1,43 +1,34 @@
-/* The running daemon: its parts, and when it ends. Everything here belongs to the loop's thread. */
+/* The running daemon: it joins the parts, and decides when to stop. All of its state belongs to the
+ * loop's thread. */
 #pragma once
 
-#include "daemon/inspect/loop_latency.h"
-#include "daemon/os/instance_lock.h"
-#include "daemon/os/self_exe.h"
-#include "daemon/remote/profile.h"
-#include "daemon/sched/scheduler.h"
-#include "daemon/tenant/tenant.h"
+#include "daemon/session/session.h"
 
 struct server {
     uv_loop_t loop;
     struct config *config;
     struct instance_lock *instance_lock;
     struct self_exe self_exe;
-    struct tenant *tenants; /* by user */
-    struct scheduler scheduler;
+    struct tenants tenants;
     struct profiles profiles;
+    struct scheduler scheduler;
     struct loop_latency loop_latency;
-    struct session *sessions;
-    bool draining, has_lost_socket;
-    uint64_t drain_began_ms, refusal_logged_ms;
+    struct daemon_parts parts; /* points to the above */
+    struct sessions sessions;
+    bool has_lost_socket;
+    uint64_t drain_began_ms;
 
     uv_pipe_t *listener; /* may be NULL */
     uv_signal_t signals[3];
-    uv_timer_t timer; /* for its rounds, then for the steps of the drain */
+    uv_timer_t timer; /* for the periodic checks, and then for the steps of the drain */
     uv_timer_t watchdog;
 };
 
-/* Sets up to serve the claim's listener, if any, and `stdio_socket` unless it is -1. It takes the
- * claim's store. From here on, a signal to stop means a drain. */
+/* Prepares to serve the lock's listener, if it has one, and `stdio_socket`, unless that is -1.
+ * Takes the lock's store. From here on, a signal to stop begins a drain: the daemon takes no more
+ * requests, replies to those in flight, and then ends. */
 bool server_start(struct server *server, struct config *config, struct instance_lock *instance_lock,
                   int stdio_socket, struct error *err);
 
 /* Returns after the drain. */
 void server_run(struct server *server);
-
-/* Takes no more requests, answers those in flight, then ends. */
-void server_drain(struct server *server);
-
-/* Drains if Kiln has been installed anew, nothing is in flight, and connecting again will start
- * the new daemon. */
-bool server_yields_to_upgrade(struct server *server);

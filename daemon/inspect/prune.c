@@ -4,7 +4,6 @@
 #include "cache/db/eviction.h"
 #include "cache/db/programs.h"
 #include "daemon/inspect/walk.h"
-#include "daemon/server.h"
 
 static bool is_dry(const struct inspection *inspection) {
     return json_flag(inspection->asked, "dry_run");

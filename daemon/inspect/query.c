@@ -2,34 +2,40 @@
 
 #include <utlist.h>
 
-#include "daemon/remote/profile.h"
-
-void query_begin(struct query *query, struct session *session, const struct frame *frame) {
-    query->session = session;
-    query->profile = profile_ref(session->profile);
-    query->task.profile = query->profile;
-    query->id = frame->id;
-    query->payer = session->tenant;
-    query->size = frame->payload->size;
+void query_begin(struct query *query, struct queries *owner, const struct frame *frame) {
+    const struct client *client = owner->client;
+    *query = (struct query){.parts = owner->parts,
+                            .owner = owner,
+                            .tenant = client->tenant,
+                            .payer = client->tenant,
+                            .profile = profile_ref(client->profile),
+                            .id = frame->id,
+                            .payload = block_ref(frame->payload)};
     query->payer->queries++;
-    query->payer->bytes.used += query->size;
-    DL_APPEND(session->queries, query);
-    if (query->task.work) store_queue_submit(&query->tenant->store_queue, &query->task);
+    query->payer->quota.used += query->payload->size;
+    DL_APPEND(owner->pending, query);
+}
+
+void query_refund(struct query *query) {
+    query->payer->quota.used -= query->payload->size;
 }
 
 void query_end(struct query *query) {
-    profile_unref(query->profile);
     query->payer->queries--;
-    query->payer->bytes.used -= query->size;
-    if (query->session) DL_DELETE(query->session->queries, query);
+    if (query->owner) DL_DELETE(query->owner->pending, query);
+    profile_unref(query->profile);
+    block_unref(query->payload);
 }
 
-size_t queries_pending(const struct session *session) {
+void query_submit(struct query *query, void (*work)(struct store_task *task, struct store *store),
+                  void (*done)(struct store_task *task)) {
+    query->task =
+        (struct store_task){.work = work, .done = done, .access = &query->profile->access};
+    store_queue_submit(&query->tenant->store_queue, &query->task);
+}
+
+size_t queries_count(const struct queries *queries) {
     size_t count = 0;
-    for (const struct query *query = session->queries; query; query = query->next) count++;
+    for (const struct query *query = queries->pending; query; query = query->next) count++;
     return count;
-}
-
-void queries_disown(struct session *session) {
-    for (struct query *query = session->queries; query; query = query->next) query->session = NULL;
 }

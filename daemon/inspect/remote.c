@@ -1,15 +1,15 @@
-/* The remote cache: its state, a check of it, and sweeping it. */
+/* The remote cache: its state, a check of it, and collecting its garbage. */
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "cache/remote/remote_entry.h"
 #include "daemon/inspect/inspect.h"
-#include "daemon/server.h"
 
-static const char *state_of(const struct remote_queue *tier) {
-    if (!tier->site) return *tier->url ? "unusable" : "none";
-    return tier->reading.cause.code ? "down" : tier->was_reached ? "up" : "untried";
+static const char *state_of(const struct remote_queue *queue) {
+    if (!queue->site) return *queue->url ? "unusable" : "none";
+    if (queue->reading.cause.code) return "down";
+    return queue->was_reached ? "up" : "untried";
 }
 
 static void add_error(cJSON *object, const char *name, const struct error *err) {
@@ -17,39 +17,39 @@ static void add_error(cJSON *object, const char *name, const struct error *err) 
 }
 
 void describe_remote(cJSON *object, const struct profile *profile) {
-    const struct remote_queue *tier = profile->remote;
-    int64_t retry_ms = tier->reading.until_ms - clock_monotonic_ms();
-    json_add_text(object, "url", *tier->url ? tier->url : NULL);
-    json_add_text(object, "state", state_of(tier));
-    add_error(object, "error", tier->site ? &tier->reading.cause : &tier->unusable);
-    add_error(object, "write_error", &tier->writing.cause);
+    const struct remote_queue *queue = profile->remote;
+    int64_t retry_ms = queue->reading.until_ms - clock_monotonic_ms();
+    json_add_text(object, "url", *queue->url ? queue->url : NULL);
+    json_add_text(object, "state", state_of(queue));
+    add_error(object, "error", queue->site ? &queue->reading.cause : &queue->unusable);
+    add_error(object, "write_error", &queue->writing.cause);
     json_add_count(object, "retry_ms", retry_ms > 0 ? (uint64_t)retry_ms : 0);
-    json_add_count(object, "failures", tier->failures);
-    json_add_count(object, "uploading", tier->uploads);
-    json_add_flag(object, "read_only", tier->options.is_read_only);
-    json_add_flag(object, "leases", tier->site && remote_config_has_leases(tier->site));
+    json_add_count(object, "failures", queue->failures);
+    json_add_count(object, "uploading", queue->uploads);
+    json_add_flag(object, "read_only", queue->options.is_read_only);
+    json_add_flag(object, "leases", queue->site && remote_config_has_leases(queue->site));
     json_add_flag(object, "signs", profile->keyring.can_sign);
     json_add_flag(object, "verifies", profile->keyring.needs_signatures);
     add_error(object, "key_error", &profile->key_error);
 }
 
-struct errand {
+struct remote_query {
     struct remote_op op;
     struct inspection *inspection; /* the loop's */
-    struct remote_gc sweep;
+    struct remote_gc gc;
     bool may_write;
     struct error write_error;
 };
 
-/* At an address that no request has, so there is only ever the one object. */
+/* The test object has an address that no request has, and each check overwrites it. */
 static bool check(struct remote_op *op, struct remote *remote, struct error *err) {
-    struct errand *errand = CONTAINER_OF(op, struct errand, op);
+    struct remote_query *query = CONTAINER_OF(op, struct remote_query, op);
     struct object_name name = slot_name(&(struct remote_address){0}, 1);
     struct block *object = NULL;
     bool ok = remote_get(remote, name.text, &object, err);
-    if (ok && errand->may_write &&
-        remote_put(remote, name.text, slice_of_text("kiln doctor"), &errand->write_error))
-        errand->write_error.code = ERROR_NONE;
+    if (ok && query->may_write &&
+        remote_put(remote, name.text, slice_of_text("kiln doctor"), &query->write_error))
+        query->write_error.code = ERROR_NONE;
     block_unref(object);
     return ok;
 }
@@ -58,81 +58,85 @@ static void end_check(struct inspection *inspection, const struct error *write_e
     describe_remote(inspection->answer, inspection->query.profile);
     cJSON_DeleteItemFromObjectCaseSensitive(inspection->answer, "write_error");
     add_error(inspection->answer, "write_error", write_error);
-    inspection_end(inspection);
+    inspection->finish(inspection);
 }
 
 static void on_checked(struct remote_op *op, const struct error *failure) {
-    struct errand *errand = CONTAINER_OF(op, struct errand, op);
-    end_check(errand->inspection, failure ? &(struct error){0} : &errand->write_error);
+    struct remote_query *query = CONTAINER_OF(op, struct remote_query, op);
+    end_check(query->inspection, failure ? &(struct error){0} : &query->write_error);
 }
 
-static void discard(struct remote_op *op) {
-    free(CONTAINER_OF(op, struct errand, op));
+static void release(struct remote_op *op) {
+    free(CONTAINER_OF(op, struct remote_query, op));
 }
 
-static void submit(struct errand errand) {
-    struct errand *own = must(malloc(sizeof *own));
-    *own = errand;
-    own->op.discard = discard;
-    remote_queue_submit(errand.inspection->query.profile->remote, &own->op);
+static void submit(struct remote_query query) {
+    struct remote_query *copy = must(malloc(sizeof *copy));
+    *copy = query;
+    copy->op.release = release;
+    remote_queue_submit(query.inspection->query.profile->remote, &copy->op);
 }
 
 static void start_check(struct inspection *inspection) {
-    const struct remote_queue *tier = inspection->query.profile->remote;
-    if (tier->site && inspection->is_privileged)
-        submit((struct errand){{REMOTE_CHECK, check, .done = on_checked},
-                               inspection,
-                               .may_write = !tier->options.is_read_only});
+    const struct remote_queue *queue = inspection->query.profile->remote;
+    if (queue->site && inspection->is_privileged)
+        submit((struct remote_query){{REMOTE_CHECK, check, .done = on_checked},
+                                     inspection,
+                                     .may_write = !queue->options.is_read_only});
     else
-        end_check(inspection, &tier->writing.cause);
+        end_check(inspection, &queue->writing.cause);
 }
 
-static bool sweep(struct remote_op *op, struct remote *remote, struct error *err) {
-    return remote_gc_run(remote, &CONTAINER_OF(op, struct errand, op)->sweep, err);
+static bool gc(struct remote_op *op, struct remote *remote, struct error *err) {
+    return remote_gc_run(remote, &CONTAINER_OF(op, struct remote_query, op)->gc, err);
 }
 
-static void on_swept(struct remote_op *op, const struct error *failure) {
-    struct errand *errand = CONTAINER_OF(op, struct errand, op);
-    struct inspection *inspection = errand->inspection;
+static void on_collected(struct remote_op *op, const struct error *failure) {
+    struct remote_query *query = CONTAINER_OF(op, struct remote_query, op);
+    struct inspection *inspection = query->inspection;
     if (failure) {
         error_set(&inspection->err, ERROR_STORE, "cannot sweep the remote cache: %s",
                   failure->text);
     } else {
-        json_add_count(inspection->answer, "count", errand->sweep.removed);
-        json_add_count(inspection->answer, "size", errand->sweep.removed_bytes);
-        json_add_count(inspection->answer, "kept", errand->sweep.kept);
-        json_add_count(inspection->answer, "bytes", errand->sweep.kept_bytes);
+        json_add_count(inspection->answer, "count", query->gc.removed);
+        json_add_count(inspection->answer, "size", query->gc.removed_bytes);
+        json_add_count(inspection->answer, "kept", query->gc.kept);
+        json_add_count(inspection->answer, "bytes", query->gc.kept_bytes);
     }
-    inspection_end(inspection);
+    inspection->finish(inspection);
 }
 
-static bool may_sweep(struct inspection *inspection, const struct remote_queue *tier, bool is_dry) {
+static bool may_collect(struct inspection *inspection, const struct remote_queue *queue,
+                        bool is_dry) {
     struct error *err = &inspection->err;
     if (!inspection->is_privileged)
         return fail(err, ERROR_INVALID, "only root may sweep the service's remote cache");
-    if (!tier->site)
+    if (!queue->site)
         return fail(err, ERROR_INVALID, "%s",
-                    *tier->url ? tier->unusable.text : "there is no remote cache; set KILN_REMOTE");
-    return is_dry || !tier->options.is_read_only ||
-           fail(err, ERROR_INVALID, "the remote cache is read-only here");
+                    *queue->url ? queue->unusable.text
+                                : "there is no remote cache; set KILN_REMOTE");
+    if (!is_dry && queue->options.is_read_only)
+        return fail(err, ERROR_INVALID, "the remote cache is read-only here");
+    return true;
 }
 
 static uint64_t asked_or(const cJSON *asked, const char *name, uint64_t fallback) {
-    return json_member(asked, name) ? json_count(asked, name) : fallback ? fallback : UINT64_MAX;
+    if (json_member(asked, name)) return json_count(asked, name);
+    return fallback ? fallback : UINT64_MAX;
 }
 
-static void start_sweep(struct inspection *inspection) {
+static void start_gc(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
     const cJSON *asked = inspection->asked;
-    struct remote_gc bounds = {asked_or(asked, "older_ms", profile->remote->options.expiry_ms),
-                               asked_or(asked, "max_size", profile->dir_bounds.max_bytes),
+    struct remote_gc limits = {asked_or(asked, "older_ms", profile->remote->options.expiry_ms),
+                               asked_or(asked, "max_size", profile->dir_limits.max_bytes),
                                .is_dry = json_flag(asked, "dry_run")};
-    if (may_sweep(inspection, profile->remote, bounds.is_dry))
+    if (may_collect(inspection, profile->remote, limits.is_dry))
         submit(
-            (struct errand){{REMOTE_SWEEP, sweep, .done = on_swept}, inspection, .sweep = bounds});
+            (struct remote_query){{REMOTE_GC, gc, .done = on_collected}, inspection, .gc = limits});
     else
-        inspection_end(inspection);
+        inspection->finish(inspection);
 }
 
 const struct action check_remote_action = {"check_remote", .start = start_check};
-const struct action sweep_remote_action = {"sweep_remote", .start = start_sweep};
+const struct action sweep_remote_action = {"sweep_remote", .start = start_gc};

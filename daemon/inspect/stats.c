@@ -1,16 +1,146 @@
-/* The counts, and the state of the store. */
+/* What the daemon is doing now, what it has done, and what its store holds. */
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/process.h"
 #include "base/settings.h"
+#include "base/text.h"
 #include "cache/db/programs.h"
 #include "daemon/inspect/inspect.h"
-#include "daemon/server.h"
+#include "daemon/sched/fairness.h"
 
-void describe_counters(cJSON *object, const union counters *counters) {
+#define QUEUE_SHOWN 64
+
+static void describe_counters(cJSON *object, const union counters *counters) {
     for (size_t i = 0; i < COUNTER_FIRST_REASON; i++)
         json_add_count(object, counter_name(i), counters->all[i]);
     cJSON *reasons = json_add_object(object, "reasons");
     for (size_t i = COUNTER_FIRST_REASON; i < COUNTER_COUNT; i++)
         if (counters->all[i]) json_add_count(reasons, counter_name(i), counters->all[i]);
 }
+
+static bool may_see(const struct inspection *inspection, const struct tenant *owner) {
+    return inspection->sees_everyone || owner == inspection->query.tenant;
+}
+
+static void describe_job(cJSON *object, const struct job *job) {
+    const struct compile_input *input = job->input;
+    const struct waiter *each;
+    size_t waiters;
+    struct label label;
+    DL_COUNT(job->waiters, each, waiters);
+    label_make(&input->args, NULL, &label);
+    json_add_text(object, "label", label.text);
+    json_add_text(object, "arch", label.arch);
+    json_add_text(object, "compiler", input->args.compiler.version);
+    if (job->tenant->config->is_service) json_add_count(object, "user", job->tenant->user);
+    json_add_count(object, "waiters", waiters);
+    json_add_flag(object, "prefetch", job_urgency(job) == URGENCY_PREFETCH);
+    json_add_count(object, "age_ms", (uint64_t)compile_input_age_us(input) / 1000);
+}
+
+static void describe_workers(const struct inspection *inspection) {
+    const struct daemon_parts *parts = inspection->query.parts;
+    cJSON *root = inspection->answer;
+    json_add_count(root, "pid", (uint64_t)getpid());
+    json_add_text(root, "version", KILN_RELEASE);
+    json_add_text(root, "socket", parts->instance_lock->socket_path);
+    json_add_flag(root, "service", parts->config->is_service);
+    json_add_count(root, "in_flight", inspection->query.tenant->requests);
+    json_add_count(root, "max_workers", parts->config->workers);
+    json_add_count(root, "busy_workers", parts->scheduler->pool.busy);
+    cJSON *workers = json_add_array(root, "workers");
+    for (const struct worker *each = parts->scheduler->pool.workers; each; each = each->next) {
+        if (!may_see(inspection, each->tenant)) continue;
+        cJSON *worker = json_append_object(workers);
+        json_add_count(worker, "pid", (uint64_t)each->pid);
+        json_add_count(worker, "user", each->tenant->user);
+        json_add_text(worker, "nvrtc", each->library);
+        json_add_flag(worker, "busy", each->job);
+        json_add_count(worker, "for_ms", uv_now(parts->loop) - each->since_ms);
+        json_add_count(worker, "resident_bytes", process_resident_bytes(each->pid));
+        if (each->job) describe_job(json_add_object(worker, "job"), each->job);
+    }
+}
+
+void describe_recent(cJSON *object, const struct recent_request *recent) {
+    json_add_count(object, "when_ms", (uint64_t)recent->when_us / 1000);
+    json_add_text(object, "outcome", recent->outcome);
+    json_add_text(object, "reason", recent->reason);
+    describe_id(object, "id", &recent->id);
+    json_add_text(object, "label", recent->short_label.label);
+    json_add_text(object, "arch", recent->short_label.arch);
+    json_add_count(object, "took_us", (uint64_t)recent->took_us);
+}
+
+static void describe_activity(struct inspection *inspection) {
+    struct tenant *tenant = inspection->query.tenant;
+    const struct stats *stats = &tenant->stats;
+    cJSON *root = inspection->answer;
+    tenant_note_activity(tenant);
+    describe_workers(inspection);
+    describe_counters(root, &stats->counters);
+
+    cJSON *queue = json_add_array(root, "queue");
+    uint64_t queued = 0;
+    for (const struct job *each = inspection->query.parts->scheduler->jobs.queue; each;
+         each = each->next)
+        if (may_see(inspection, each->tenant) && queued++ < QUEUE_SHOWN)
+            describe_job(json_append_object(queue), each);
+    json_add_count(root, "queued", queued);
+
+    cJSON *recent = json_add_array(root, "recent");
+    for (uint64_t back = 1; back <= min_u64(stats->recent_count, RECENT_COUNT); back++)
+        describe_recent(json_append_object(recent),
+                        &stats->recent[(stats->recent_count - back) % RECENT_COUNT]);
+}
+
+static void describe_loop_latency(struct inspection *inspection) {
+    struct loop_latency *loop_latency = inspection->query.parts->loop_latency;
+    if (!inspection->sees_everyone) {
+        error_set(&inspection->err, ERROR_INVALID, "only root may time the service");
+        return;
+    }
+    json_add_count(inspection->answer, "steps", loop_latency->count);
+    json_add_count(inspection->answer, "over_1_ms", loop_latency->over_1_ms);
+    json_add_count(inspection->answer, "longest_us", (uint64_t)loop_latency->longest_ns / 1000);
+    loop_latency_watch(loop_latency, json_flag(inspection->asked, "on"));
+}
+
+const struct action steps_action = {"steps", .after = describe_loop_latency};
+const struct action activity_action = {"activity", .after = describe_activity};
+
+/* The service's users, for root. No store is opened for this. */
+
+static uint64_t size_of(const struct tenant *tenant, const char *name) {
+    char path[PATH_MAX];
+    struct stat status;
+    return text_format(path, sizeof path, "%s/%s", tenant->dir, name) && stat(path, &status) == 0
+               ? (uint64_t)status.st_size
+               : 0;
+}
+
+static void describe_users(struct inspection *inspection) {
+    const struct daemon_parts *parts = inspection->query.parts;
+    cJSON *users = json_add_array(inspection->answer, "users");
+    if (!parts->config->is_service || !inspection->sees_everyone) return;
+    tenants_discover(parts->tenants);
+    TENANTS_EACH (tenant, parts->tenants) {
+        cJSON *user = json_append_object(users);
+        json_add_count(user, "user", tenant->user);
+        json_add_count(user, "bytes",
+                       size_of(tenant, STORE_FILE_NAME) +
+                           size_of(tenant, STORE_FILE_NAME DB_LOG_SUFFIX));
+        json_add_count(user, "connections", tenant->connections);
+        json_add_count(user, "in_flight", tenant->requests);
+        json_add_count(user, "in_flight_bytes", tenant->quota.used);
+        json_add_count(user, "busy_workers", tenant->busy_workers);
+        describe_counters(user, &tenant->stats.counters);
+    }
+}
+
+const struct action users_action = {"users", .after = describe_users};
 
 static void add_totals(cJSON *root, const struct db_chain *db_chain) {
     union counters totals = {0};
@@ -88,13 +218,13 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
     return true;
 }
 
-/* Those that hold for the client that asks. */
-static void describe_settings(cJSON *object, const struct server *server,
+/* The settings that apply to the client that asks. */
+static void describe_settings(cJSON *object, const struct daemon_parts *parts,
                               const struct profile *profile) {
     for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
-        const char *text = server->config->texts[each];
+        const char *text = parts->config->texts[each];
         struct redacted_text room;
-        if (each >= FIRST_CLIENT_SETTING && profile != server->profiles.own)
+        if (each >= FIRST_CLIENT_SETTING && profile != parts->profiles->own)
             text = setting_redact(each, profile_value(profile, each), &room);
         json_add_text(object, setting_table[each].name, text);
     }
@@ -102,7 +232,7 @@ static void describe_settings(cJSON *object, const struct server *server,
 
 static void describe_daemon(struct inspection *inspection) {
     const struct tenant *tenant = inspection->query.tenant;
-    const struct config *config = tenant->server->config;
+    const struct config *config = tenant->config;
     cJSON *root = inspection->answer;
     describe_workers(inspection);
     describe_users(inspection);
@@ -111,15 +241,16 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_count(root, "max_bytes", config->max_size == UINT64_MAX ? 0 : config->max_size);
     json_add_text(root, "cache_path", config->is_service ? tenant->dir : config->cache_dir);
     json_add_text(root, "store_path", tenant->dir);
-    json_add_text(root, "store_moved", tenant->server->instance_lock->location.why);
+    json_add_text(root, "store_moved", inspection->query.parts->instance_lock->location.why);
     describe_remote(json_add_object(root, "remote"), inspection->query.profile);
     json_add_count(root, "memory_entries", tenant->memory.count);
     json_add_count(root, "memory_bytes", tenant->memory.bytes);
     cJSON *compilers = json_add_array(root, "compilers");
     for (size_t i = 0; i < config->compilers.count; i++)
         cJSON_AddItemToArray(compilers, json_new_text(config->compilers.at[i]->library));
-    describe_settings(json_add_object(root, "settings"), tenant->server, inspection->query.profile);
+    describe_settings(json_add_object(root, "settings"), inspection->query.parts,
+                      inspection->query.profile);
 }
 
-const struct action stats_action = {"stats", zero_counters, describe_store,
+const struct action stats_action = {"stats", .before = zero_counters, .work = describe_store,
                                     .after = describe_daemon};

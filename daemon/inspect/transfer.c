@@ -8,7 +8,6 @@
 #include "cache/db/eviction.h"
 #include "cache/db/signers.h"
 #include "daemon/inspect/walk.h"
-#include "daemon/server.h"
 
 /* Each takes room on the disk that the service's users share. */
 #define TRANSFERS_A_USER 4
@@ -36,7 +35,7 @@ static void end_transfer(struct inspection *inspection) {
 
 static bool begin_transfer(struct inspection *inspection, struct store *store, unsigned stage) {
     struct tenant *tenant = inspection->query.tenant;
-    const struct config *config = tenant->server->config;
+    const struct config *config = tenant->config;
     end_transfer(inspection);
     if (config->is_service && tenant->transfers >= TRANSFERS_A_USER)
         return fail(&inspection->err, ERROR_LIMIT,
@@ -122,7 +121,7 @@ static bool download(struct inspection *inspection, struct store *store) {
 static bool may_receive(struct inspection *inspection, struct store *store) {
     uint64_t size = inspection->transfer->temp.position + inspection->given.size;
     uint64_t cap = store_db_chain(store)->at[0]->max_size;
-    return !inspection->query.tenant->server->config->is_service || size <= cap ||
+    return !inspection->query.tenant->config->is_service || size <= cap ||
            fail(&inspection->err, ERROR_LIMIT, "it is larger than the %s that a user may store",
                 text_of_size(cap).text);
 }
@@ -168,7 +167,7 @@ static bool copy_all(struct inspection *inspection, struct copier *copier, struc
         "the store would need %s, and KILN_MAX_SIZE is %s; mount the bundle with KILN_BUNDLES, or "
         "%s",
         text_of_size(needed).text, text_of_size(to->max_size).text,
-        config_advise_raising(inspection->query.tenant->server->config, SETTING_MAX_SIZE).text);
+        config_advise_raising(inspection->query.tenant->config, SETTING_MAX_SIZE).text);
 }
 
 /* One transaction, so that nothing is half imported. */

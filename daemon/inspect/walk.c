@@ -97,3 +97,12 @@ void walk_page(struct walk *walk, walk_visitor *visit) {
     entry_page_clear(page);
     free(page);
 }
+
+static bool list_entries(struct inspection *inspection, struct store *store) {
+    struct walk walk;
+    if (!walk_begin(&walk, inspection, store, json_flag(inspection->asked, "strict"))) return false;
+    walk_page(&walk, NULL);
+    return true;
+}
+
+const struct action list_action = {"list", .work = list_entries};

@@ -103,7 +103,7 @@ static void encode_tags(struct config *config) {
         buffer_text(&config->setting_tags, setting_table[each].name);
         buffer_u64(&config->setting_tags, config->tags[each]);
     }
-    must(config->setting_tags.error ? NULL : config);
+    must_fit(&config->setting_tags);
 }
 
 const struct compilers *config_compilers(struct config *config) {
@@ -122,7 +122,12 @@ static void announce_compilers(const struct compilers *compilers) {
 }
 
 static bool read_settings(struct config *config, struct error *err) {
+    enum log_level level;
+    if (!log_level_parse(setting_text(SETTING_LOG_LEVEL), &level))
+        return fail(err, ERROR_INVALID, "%s must be error, warning, info or debug",
+                    setting_value(SETTING_LOG_LEVEL).location);
     if (!read_numbers(config, err)) return false;
+    log_threshold = level;
     copy_texts(config, FIRST_DAEMON_SETTING, FIRST_FIXED_SETTING);
     copy_texts(config, SETTING_BUNDLES, SETTING_BUNDLES + 1);
     encode_tags(config);

@@ -248,7 +248,7 @@ void conn_send_block(struct conn *conn, uint32_t opcode, uint32_t id, struct blo
 }
 
 void conn_send_buffer(struct conn *conn, uint32_t opcode, uint32_t id, struct buffer *payload) {
-    must(payload->error ? NULL : payload);
+    must_fit(payload);
     conn_send(conn, opcode, id, buffer_slice(payload), NULL, (struct slice){0});
     buffer_free(payload);
 }

@@ -1,38 +1,66 @@
-/* The last step of a lookup: the key's slots in the remote cache. Requests that want the same slot
- * share one trip. */
+/* Reads one of a key's slots from the remote cache. Requests that want the same slot share one
+ * fetch. */
 #pragma once
 
 #include "cache/remote/remote_entry.h"
+#include "daemon/remote/profile.h"
+#include "daemon/tenant/tenant.h"
 
-struct store_task;
-struct request;
+/* After waiting this often for other nodes in vain, a request compiles for itself. Otherwise nodes
+ * whose results cannot be shared would compile one at a time. */
+#define MAX_REMOTE_WAITS 3
 
-/* After waiting for this many other nodes in vain, a request compiles for itself. Without that,
- * nodes whose results cannot be shared would go one at a time. */
-#define MAX_ROUNDS 3
-
-/* A request's way through the tier. Starts zeroed. */
+/* How far a request has searched the remote cache. Starts zeroed. */
 struct remote_search {
     struct slot_search slots;
     bool has_failed;
-    unsigned rounds;     /* how often it has waited for another node, and then begun again */
-    struct fetch *fetch; /* the latest, which it holds */
+    unsigned waits; /* how often it has waited for another node, and then searched again */
 };
 
-struct remote_address request_address(const struct request *request);
+struct fetch {
+    struct slot slot;
+    struct entry *entry; /* NULL unless the slot holds a valid entry */
+    bool is_stored;      /* a request has had the entry put into the store */
 
-/* False if there is nothing more to fetch. Else lookup_continue follows, with any entry in the
- * request's `loaded`. */
-bool fetch_begin(struct request *request);
+    /* Private. */
+    struct remote_op op;
+    struct tenant *tenant;
+    struct fetch_id {
+        struct digest profile_id; /* other settings may mean another remote cache, or other keys */
+        struct remote_address address;
+        uint32_t slot;
+    } id;
+    const struct keyring *keyring;
+    size_t refcount;
+    struct fetch_waiter *waiters;
+    UT_hash_handle hh;
+};
 
-/* Whether the entry is the one that the request has fetched. */
-bool fetch_gave(const struct request *request, const struct entry *entry);
+struct fetch_waiter {
+    /* Called once, from the loop. `fetch` is borrowed, and is NULL if the remote cache failed. */
+    void (*done)(struct fetch_waiter *waiter, struct fetch *fetch);
+    struct fetch_waiter *prev, *next;
+};
 
-/* That entry has passed the request's check, so the store is to keep it. Returns the task for that,
- * which must be submitted, or NULL if another request has seen to it. */
-struct store_task *fetch_keeping(struct request *request);
+/* The service gives each user a scope of their own in the remote cache. */
+struct remote_address tenant_address(const struct tenant *tenant, const struct digest *key);
 
-/* Adds to the reason for a miss, if the tier might have spared it. `slots` are its job's. */
-void fetch_explain_miss(struct request *request, const struct slot_search *slots);
+/* False if the search has ended or failed, or the remote cache is not available. */
+bool fetch_is_possible(const struct profile *profile, const struct remote_search *search);
 
-void fetch_unref(struct fetch *fetch);
+/* The waiter and the profile must last until `done` is called. */
+void fetch_begin(struct tenant *tenant, const struct profile *profile, const struct digest *key,
+                 uint32_t slot, struct fetch_waiter *waiter);
+
+struct fetch *fetch_ref(struct fetch *fetch);
+void fetch_unref(struct fetch *fetch); /* accepts NULL */
+
+/* A new entry with the slot's contents, for use on another thread. NULL if they are malformed. */
+struct entry *fetch_copy_entry(const struct fetch *fetch);
+
+/* Whether the slot held something that cannot be used. */
+bool fetch_was_rejected(const struct fetch *fetch);
+
+/* Adds to the reason for a miss, if a working remote cache might have prevented the miss. */
+void fetch_explain_miss(const struct profile *profile, const struct remote_search *search,
+                        struct explanation *why);

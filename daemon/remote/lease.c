@@ -4,41 +4,39 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/request/request.h"
-#include "daemon/server.h"
 
-/* Each pause is half as long again, so a wait is over by at most half, or a second. */
+/* Each pause is 1.5 times the last, so polling lengthens a wait by at most half, or a second. */
 #define FIRST_POLL_MS 20
-#define LONGEST_POLL_MS 1000
-#define RENEWALS_A_TERM 3
-#define LONGEST_WAIT_MS 900000 /* where compiles have no time limit */
+#define MAX_POLL_MS 1000
+#define RENEWALS_PER_TERM 3
+#define MAX_WAIT_MS 900000 /* where compiles have no time limit */
 
-/* It has one trip at a time, so its release cannot overtake a renewal. */
+/* A lease runs one operation at a time, so its release cannot overtake a renewal. */
 struct lease {
     struct remote_op op;
-    struct remote_queue *tier;
-    lease_listener *listener; /* NULL once it has been ended */
+    struct remote_queue *queue;
+    lease_callback *callback; /* NULL after lease_end */
     void *owner;
     uv_timer_t timer;
-    bool is_travelling;
+    bool op_is_pending;
 
     struct remote_address address;
-    struct slot_search search;
-    struct lease_holder self;
-    enum { ASKING, HOLDING, WAITING, UNHELD } state;
+    struct slot_search slots;
+    struct lease_holder self, awaited;
+    enum { ACQUIRING, HELD, WAITING, NOT_HELD } state;
     uint64_t term_ms, poll_ms, deadline_ms;
-    struct lease_holder awaited;
 
-    /* The trip's. */
-    bool may_take, target_has_changed;
+    /* The operation's input and results. */
+    bool may_take, slot_has_changed;
     struct lease_holder found;
 };
 
-static bool is_same(const struct lease_holder *a, const struct lease_holder *b) {
-    return text_equals(a->text, b->text);
+static bool found_holder_is(const struct lease *lease, const struct lease_holder *holder) {
+    return text_equals(lease->found.text, holder->text);
 }
 
-static bool visit(struct remote_op *op, struct remote *remote, struct error *err) {
+/* Takes, renews or only reads the lease, and notes who has it. */
+static bool touch(struct remote_op *op, struct remote *remote, struct error *err) {
     struct lease *lease = CONTAINER_OF(op, struct lease, op);
     return remote_lease(remote, lease_name(&lease->address).text,
                         lease->may_take ? &lease->self : NULL, lease->term_ms, &lease->found, err);
@@ -49,71 +47,70 @@ static bool release(struct remote_op *op, struct remote *remote, struct error *e
     return remote_release(remote, lease_name(&lease->address).text, &lease->self, err);
 }
 
-/* Another node may have come and gone since the lookup. */
-static bool ask(struct remote_op *op, struct remote *remote, struct error *err) {
+/* The slot is read again, since another node may have compiled and uploaded since the lookup. */
+static bool acquire(struct remote_op *op, struct remote *remote, struct error *err) {
     struct lease *lease = CONTAINER_OF(op, struct lease, op);
     struct block *object = NULL;
-    if (!visit(op, remote, err)) return false;
-    bool is_ours = is_same(&lease->found, &lease->self);
+    if (!touch(op, remote, err)) return false;
+    bool is_ours = found_holder_is(lease, &lease->self);
     if (*lease->found.text && !is_ours) return true;
-    if (!remote_get(remote, slot_name(&lease->address, lease->search.target).text, &object, err)) {
+    if (!remote_get(remote, slot_name(&lease->address, lease->slots.target).text, &object, err)) {
         /* The failure pauses uploads, so other nodes would wait for this one in vain. */
         if (is_ours) release(op, remote, &(struct error){0});
         return false;
     }
-    struct digest mark = slot_fingerprint(object);
-    lease->target_has_changed = !digest_equals(&mark, &lease->search.target_fingerprint);
+    struct digest now = slot_fingerprint(object);
+    lease->slot_has_changed = !digest_equals(&now, &lease->slots.target_fingerprint);
     block_unref(object);
     return true;
 }
 
-static void tell(struct lease *lease, enum lease_news news) {
-    if (lease->listener) lease->listener(lease->owner, news);
+static void notify(struct lease *lease, enum lease_event event) {
+    if (lease->callback) lease->callback(lease->owner, event);
 }
 
-static void on_asked(struct remote_op *op, const struct error *failure) {
+static void on_acquired(struct remote_op *op, const struct error *failure) {
     struct lease *lease = CONTAINER_OF(op, struct lease, op);
-    bool is_ours = !failure && is_same(&lease->found, &lease->self);
+    bool is_ours = !failure && found_holder_is(lease, &lease->self);
     if (!failure && !is_ours && *lease->found.text) {
         lease->state = WAITING;
         lease->awaited = lease->found;
-        tell(lease, LEASE_WAIT);
+        notify(lease, LEASE_WAIT);
         return;
     }
-    lease->state = is_ours ? HOLDING : UNHELD;
-    tell(lease, !failure && lease->target_has_changed ? LEASE_LOOK_AGAIN : LEASE_COMPILE);
+    lease->state = is_ours ? HELD : NOT_HELD;
+    notify(lease, !failure && lease->slot_has_changed ? LEASE_SEARCH_AGAIN : LEASE_COMPILE);
 }
 
 static void on_renewed(struct remote_op *op, const struct error *failure) {
     struct lease *lease = CONTAINER_OF(op, struct lease, op);
-    if (!failure && !is_same(&lease->found, &lease->self)) lease->state = UNHELD;
+    if (!failure && !found_holder_is(lease, &lease->self)) lease->state = NOT_HELD;
 }
 
-static void stop_waiting(struct lease *lease, enum lease_news news) {
-    lease->state = UNHELD;
-    tell(lease, news);
+static void stop_waiting(struct lease *lease, enum lease_event event) {
+    lease->state = NOT_HELD;
+    notify(lease, event);
 }
 
 static void on_polled(struct remote_op *op, const struct error *failure) {
     struct lease *lease = CONTAINER_OF(op, struct lease, op);
-    if (failure || !is_same(&lease->found, &lease->awaited))
-        stop_waiting(lease, LEASE_LOOK_AGAIN);
+    if (failure || !found_holder_is(lease, &lease->awaited))
+        stop_waiting(lease, LEASE_SEARCH_AGAIN);
     else if (uv_now(lease->timer.loop) >= lease->deadline_ms)
-        stop_waiting(lease, LEASE_GIVE_UP);
+        stop_waiting(lease, LEASE_TIMED_OUT);
 }
 
-static void on_home(struct remote_op *op);
+static void schedule_next_op(struct remote_op *op);
 
-/* False if the tier does not take it now. */
-static bool set_out(struct lease *lease, bool writes,
-                    bool (*work)(struct remote_op *, struct remote *, struct error *),
-                    void (*done)(struct remote_op *, const struct error *)) {
-    enum remote_op_kind kind = writes ? REMOTE_LEASE : REMOTE_READ;
-    if (!remote_queue_accepts(lease->tier, kind)) return false;
-    lease->op = (struct remote_op){kind, work, done, .discard = on_home};
-    lease->may_take = writes;
-    lease->is_travelling = true;
-    remote_queue_submit(lease->tier, &lease->op);
+/* False if the queue does not accept that kind of operation now. */
+static bool submit(struct lease *lease, enum remote_op_kind kind, remote_op_work *work,
+                   remote_op_done *done) {
+    if (!remote_queue_accepts(lease->queue, kind)) return false;
+    lease->op =
+        (struct remote_op){.kind = kind, .work = work, .done = done, .release = schedule_next_op};
+    lease->may_take = kind == REMOTE_LEASE;
+    lease->op_is_pending = true;
+    remote_queue_submit(lease->queue, &lease->op);
     return true;
 }
 
@@ -121,66 +118,65 @@ static void on_closed(uv_handle_t *timer) {
     free(CONTAINER_OF(timer, struct lease, timer));
 }
 
-static void wind_up(struct lease *lease) {
-    bool was_held = lease->state == HOLDING;
-    lease->state = UNHELD;
+static void close_lease(struct lease *lease) {
+    bool was_held = lease->state == HELD;
+    lease->state = NOT_HELD;
     uv_timer_stop(&lease->timer);
-    if (!was_held || !set_out(lease, true, release, NULL))
-        uv_close((uv_handle_t *)&lease->timer, on_closed);
+    if (was_held && submit(lease, REMOTE_LEASE, release, NULL)) return;
+    uv_close((uv_handle_t *)&lease->timer, on_closed);
 }
 
-static void on_due(uv_timer_t *timer) {
+static void on_timer(uv_timer_t *timer) {
     struct lease *lease = CONTAINER_OF(timer, struct lease, timer);
     if (lease->state == WAITING) {
-        if (!set_out(lease, false, visit, on_polled)) stop_waiting(lease, LEASE_LOOK_AGAIN);
-    } else if (!set_out(lease, true, visit, on_renewed)) {
-        uv_timer_start(timer, on_due, lease->term_ms / RENEWALS_A_TERM, 0);
+        if (!submit(lease, REMOTE_READ, touch, on_polled)) stop_waiting(lease, LEASE_SEARCH_AGAIN);
+    } else if (!submit(lease, REMOTE_LEASE, touch, on_renewed)) {
+        uv_timer_start(timer, on_timer, lease->term_ms / RENEWALS_PER_TERM, 0);
     }
 }
 
-static void on_home(struct remote_op *op) {
+static void schedule_next_op(struct remote_op *op) {
     struct lease *lease = CONTAINER_OF(op, struct lease, op);
-    lease->is_travelling = false;
-    if (!lease->listener) {
-        wind_up(lease);
-    } else if (lease->state == HOLDING) {
-        uv_timer_start(&lease->timer, on_due, lease->term_ms / RENEWALS_A_TERM, 0);
+    lease->op_is_pending = false;
+    if (!lease->callback) {
+        close_lease(lease);
+    } else if (lease->state == HELD) {
+        uv_timer_start(&lease->timer, on_timer, lease->term_ms / RENEWALS_PER_TERM, 0);
     } else if (lease->state == WAITING) {
-        uv_timer_start(&lease->timer, on_due, lease->poll_ms, 0);
-        lease->poll_ms = min_u64(lease->poll_ms * 3 / 2, LONGEST_POLL_MS);
+        uv_timer_start(&lease->timer, on_timer, lease->poll_ms, 0);
+        lease->poll_ms = min_u64(lease->poll_ms * 3 / 2, MAX_POLL_MS);
     }
 }
 
-struct lease *lease_begin(const struct request *request, const struct slot_search *search,
-                          lease_listener *listener, void *owner) {
-    struct server *server = request->tenant->server;
-    const struct config *config = server->config;
-    struct remote_queue *tier = request->profile->remote;
-    if (!search->has_ended || request->remote.rounds >= MAX_ROUNDS ||
-        !remote_queue_accepts(tier, REMOTE_READ) || !remote_config_has_leases(tier->site))
+struct lease *lease_begin(const struct tenant *tenant, const struct profile *profile,
+                          const struct digest *key, const struct remote_search *search,
+                          lease_callback *callback, void *owner) {
+    struct remote_queue *queue = profile->remote;
+    if (!search->slots.has_ended || search->waits >= MAX_REMOTE_WAITS ||
+        !remote_queue_accepts(queue, REMOTE_READ) || !remote_config_has_leases(queue->site))
         return NULL;
+    uint64_t wait_ms = tenant->config->timeout_ms ? tenant->config->timeout_ms : MAX_WAIT_MS;
     struct lease *lease = must(malloc(sizeof *lease));
-    *lease =
-        (struct lease){.tier = tier,
-                       .listener = listener,
-                       .owner = owner,
-                       .address = request_address(request),
-                       .search = *search,
-                       .term_ms = request->profile->lease_ms,
-                       .poll_ms = FIRST_POLL_MS,
-                       .deadline_ms = uv_now(&server->loop) +
-                                      (config->timeout_ms ? config->timeout_ms : LONGEST_WAIT_MS)};
-    uint8_t chance[sizeof lease->self.text / 2];
-    randombytes_buf(chance, sizeof chance);
-    text_hex(lease->self.text, (struct slice){chance, sizeof chance});
-    uv_timer_init(&server->loop, &lease->timer);
-    /* A node that cannot publish makes nobody wait for it, but may still wait itself. */
-    set_out(lease, remote_queue_accepts(tier, REMOTE_UPLOAD), ask, on_asked);
+    *lease = (struct lease){.queue = queue,
+                            .callback = callback,
+                            .owner = owner,
+                            .address = tenant_address(tenant, key),
+                            .slots = search->slots,
+                            .term_ms = profile->lease_ms,
+                            .poll_ms = FIRST_POLL_MS,
+                            .deadline_ms = uv_now(tenant->loop) + wait_ms};
+    uint8_t token[sizeof lease->self.text / 2];
+    randombytes_buf(token, sizeof token);
+    text_hex(lease->self.text, (struct slice){token, sizeof token});
+    uv_timer_init(tenant->loop, &lease->timer);
+    /* A node that cannot upload must make nobody wait for it, but may still wait itself. */
+    bool can_upload = remote_queue_accepts(queue, REMOTE_UPLOAD);
+    submit(lease, can_upload ? REMOTE_LEASE : REMOTE_READ, acquire, on_acquired);
     return lease;
 }
 
 void lease_end(struct lease *lease) {
     if (!lease) return;
-    lease->listener = NULL;
-    if (!lease->is_travelling) wind_up(lease);
+    lease->callback = NULL;
+    if (!lease->op_is_pending) close_lease(lease);
 }

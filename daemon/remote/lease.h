@@ -1,23 +1,24 @@
-/* One compile across nodes. A job asks for its key's lease when it has a worker, so the nodes of a
- * cluster share out a batch of kernels. The lease is only advice: losing it costs a second compile,
- * and never a wrong result. */
+/* A lease lets one node compile a key while the others wait. A job asks for the lease only when it
+ * has a worker, so the nodes of a cluster divide a batch of kernels among them. A lease is
+ * advisory: losing one costs a second compile, and never gives a wrong result. */
 #pragma once
 
 #include "daemon/remote/fetch.h"
 
-enum lease_news {
-    LEASE_COMPILE,    /* it is ours, or there is none to be had */
-    LEASE_WAIT,       /* another node is compiling; one of the next two follows */
-    LEASE_LOOK_AGAIN, /* its result may be there now */
-    LEASE_GIVE_UP,    /* it takes longer than a compile may */
+enum lease_event {
+    LEASE_COMPILE,      /* this node has the lease, or no node can have it */
+    LEASE_WAIT,         /* another node is compiling; one of the next two events follows */
+    LEASE_SEARCH_AGAIN, /* another node's result may have arrived */
+    LEASE_TIMED_OUT,    /* the other node has taken longer than a compile may */
 };
 
-typedef void lease_listener(void *owner, enum lease_news news);
+typedef void lease_callback(void *owner, enum lease_event event);
 
-/* NULL if no lease is called for. Else news comes from the loop, until lease_end. The
- * request's profile must be held until then. */
-struct lease *lease_begin(const struct request *request, const struct slot_search *search,
-                          lease_listener *listener, void *owner);
+/* Returns NULL if the compile needs no lease. Otherwise the loop calls `callback` until lease_end,
+ * and the profile must last until then. */
+struct lease *lease_begin(const struct tenant *tenant, const struct profile *profile,
+                          const struct digest *key, const struct remote_search *search,
+                          lease_callback *callback, void *owner);
 
-/* Gives it up, if it is ours. Accepts NULL. */
+/* Releases the lease if this node has it, and frees it. Accepts NULL. */
 void lease_end(struct lease *lease);

@@ -1,15 +1,17 @@
 #include "daemon/remote/profile.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/remote/choice.h"
-#include "daemon/server.h"
 #include "proto/limits.h"
 
-#define SHORTEST_PERIOD_MS 100
+#define MIN_PERIOD_MS 100
+
+/* The remote cache of the nodes that share a cache directory, within that directory. */
+#define REMOTE_SUBDIR "/shared"
 
 /* A client's settings, the daemon's, and the bundles from a reload. */
 #define LIMIT_PROFILE (3 * LIMIT_SETTINGS)
@@ -19,45 +21,83 @@ const char *profile_value(const struct profile *profile, enum setting setting) {
     return value ? value : setting_table[setting].default_value;
 }
 
-/* A mistake here keeps the tier from being used, and stops no compile. */
-static uint64_t read_period(struct profile *profile, enum setting setting, uint64_t shortest_ms) {
+/* A mistake here keeps the remote cache from being used, and stops no compile. */
+static uint64_t read_period(struct profile *profile, enum setting setting, uint64_t min_ms) {
     uint64_t ms;
     struct error *err = &profile->period_error;
-    if (setting_parse_number(setting, profile_value(profile, setting), &ms, err) &&
-        ms < shortest_ms)
+    if (setting_parse_number(setting, profile_value(profile, setting), &ms, err) && ms < min_ms)
         error_set(err, ERROR_INVALID, "%s must be at least %g", setting_table[setting].variable,
-                  (double)shortest_ms / 1000);
+                  (double)min_ms / 1000);
     return ms;
 }
 
 static void read_settings(struct profile *profile) {
     const char *bundles = profile_value(profile, SETTING_BUNDLES);
-    profile->bundles = bundles ? bundles : "";
-    profile->bundles_tag = store_bundles_tag(profile->bundles);
+    profile->access = (struct store_access){bundles ? bundles : "", &profile->keyring};
+    profile->bundles_tag = store_bundles_tag(profile->access.bundles);
     if (!keyring_load(&profile->keyring, &profile->settings, &profile->key_error))
         error_prefix(&profile->key_error, "the keys are unusable");
     profile->uploads_source = env_switch_is_on(profile_value(profile, SETTING_REMOTE_SOURCE));
-    profile->lease_ms = read_period(profile, SETTING_REMOTE_LEASE, SHORTEST_PERIOD_MS);
+    profile->lease_ms = read_period(profile, SETTING_REMOTE_LEASE, MIN_PERIOD_MS);
 
     struct remote_options *options = &profile->remote_options;
-    options->timeout_ms = read_period(profile, SETTING_REMOTE_TIMEOUT, SHORTEST_PERIOD_MS);
+    options->timeout_ms = read_period(profile, SETTING_REMOTE_TIMEOUT, MIN_PERIOD_MS);
     options->expiry_ms = read_period(profile, SETTING_REMOTE_EXPIRY, 0);
     options->variables = profile->settings.variables;
     options->is_read_only = env_switch_is_on(profile_value(profile, SETTING_REMOTE_READ_ONLY));
-    /* What it cannot sign, it would not take itself. */
+    /* A node that needs signatures and cannot sign would reject its own uploads. */
     options->is_read_only |= profile->keyring.needs_signatures && !profile->keyring.can_sign;
 }
 
+/* `max_bytes` applies only to a directory. */
+static void open_remote(struct profile *profile, const char *url, uint64_t max_bytes) {
+    struct remote_queue *remote = profile->remote;
+    struct redacted_text redacted;
+    remote_queue_open(remote, url, setting_redact(SETTING_REMOTE, url, &redacted),
+                      &profile->remote_options);
+    const struct error *mistake =
+        profile->key_error.code ? &profile->key_error : &profile->period_error;
+    if (remote->site && mistake->code) {
+        remote_config_free(remote->site);
+        remote->site = NULL;
+        remote->unusable = *mistake;
+    }
+    if (!remote->site)
+        log_event(LEVEL_ERROR, "the remote cache is not used: %s", remote->unusable.text);
+    uint64_t expiry_ms = profile->remote_options.expiry_ms;
+    if (*url == '/' || text_after(url, "file:"))
+        profile->dir_limits =
+            (struct remote_gc){expiry_ms ? expiry_ms : UINT64_MAX, .max_bytes = max_bytes};
+}
+
+/* The remote cache is KILN_REMOTE, or else the cache directory if other nodes use that too. */
+static void choose_remote(const struct profiles *profiles, struct profile *profile) {
+    const struct config *config = profiles->config;
+    const char *url = profile_value(profile, SETTING_REMOTE);
+    if (*profile->remote->url) return;
+    if (url) {
+        if (env_switch_is_on(url)) open_remote(profile, url, UINT64_MAX);
+        return;
+    }
+    char path[PATH_MAX];
+    if (config->is_service || config->has_foreign_dir || !*config->cache_dir ||
+        !text_format(path, sizeof path, "%s" REMOTE_SUBDIR, config->cache_dir))
+        return;
+    if (profiles->store_is_elsewhere) dir_make(path, &(struct error){0});
+    profile->remote_is_in_cache_dir = access(path, F_OK) == 0;
+    if (profile->remote_is_in_cache_dir) open_remote(profile, path, config->max_size);
+}
+
 /* Takes `encoded`. */
-static struct profile *profile_new(struct server *server, const struct digest *id,
+static struct profile *profile_new(const struct profiles *profiles, const struct digest *id,
                                    struct buffer encoded) {
     struct profile *profile = must(calloc(1, sizeof *profile));
     profile->id = *id;
     profile->encoded = encoded;
     client_settings_decode(buffer_slice(&encoded), &profile->settings);
     read_settings(profile);
-    profile->remote = remote_queue_new(&server->loop);
-    tier_choose(server, profile);
+    profile->remote = remote_queue_new(profiles->loop);
+    choose_remote(profiles, profile);
     return profile;
 }
 
@@ -68,18 +108,18 @@ static void profile_free(struct profile *profile) {
     free(profile);
 }
 
-/* A trip reads its profile's keys until it comes back, even if nobody waits for it any more. */
+/* A remote operation reads its profile's keys until it ends, even if nobody waits for it. */
 static bool is_unused(const struct profile *profile) {
     return !profile->refcount && !profile->remote->op_count;
 }
 
-static void keep_unused(struct profiles *profiles, size_t most) {
+static void keep_unused(struct profiles *profiles, size_t max_unused) {
     size_t unused = 0;
     struct profile *profile, *next;
     DL_FOREACH (profiles->all, profile)
         if (is_unused(profile)) unused++;
     DL_FOREACH_SAFE (profiles->all, profile, next) {
-        if (unused <= most) break;
+        if (unused <= max_unused) break;
         if (!is_unused(profile)) continue;
         DL_DELETE(profiles->all, profile);
         profile_free(profile);
@@ -87,8 +127,10 @@ static void keep_unused(struct profiles *profiles, size_t most) {
     }
 }
 
-void profiles_trim(struct profiles *profiles) {
+void profiles_maintain(struct profiles *profiles) {
     keep_unused(profiles, MAX_UNUSED_PROFILES);
+    for (struct profile *each = profiles->all; each; each = each->next)
+        choose_remote(profiles, each);
 }
 
 static size_t count_profiles(const struct profiles *profiles) {
@@ -97,19 +139,18 @@ static size_t count_profiles(const struct profiles *profiles) {
     return count;
 }
 
-static bool make_room(struct profiles *profiles) {
+static bool make_space(struct profiles *profiles) {
     keep_unused(profiles, count_profiles(profiles) < MAX_PROFILES ? MAX_UNUSED_PROFILES : 0);
     return count_profiles(profiles) < MAX_PROFILES;
 }
 
-/* Returns it held. NULL if it `may_fail`, and there are too many. */
-static struct profile *find_or_make(struct server *server, struct client_settings settings,
+/* Returns a reference. NULL if it `may_fail`, and there are too many profiles. */
+static struct profile *find_or_make(struct profiles *profiles, struct client_settings settings,
                                     bool may_fail) {
-    struct profiles *profiles = &server->profiles;
     struct buffer encoded = BUFFER_UP_TO(LIMIT_PROFILE);
     settings.flags = 0;
     client_settings_encode(&encoded, &settings);
-    must(encoded.error ? NULL : &encoded);
+    must_fit(&encoded);
     struct digest id = digest_of(buffer_slice(&encoded));
 
     struct profile *profile = profiles->all;
@@ -117,8 +158,8 @@ static struct profile *find_or_make(struct server *server, struct client_setting
     if (profile) {
         DL_DELETE(profiles->all, profile);
         client_settings_free(&encoded);
-    } else if (make_room(profiles) || !may_fail) {
-        profile = profile_new(server, &id, encoded);
+    } else if (make_space(profiles) || !may_fail) {
+        profile = profile_new(profiles, &id, encoded);
     } else {
         client_settings_free(&encoded);
         return NULL;
@@ -127,12 +168,13 @@ static struct profile *find_or_make(struct server *server, struct client_setting
     return profile_ref(profile);
 }
 
-void profiles_load_own(struct server *server) {
+void profiles_load_own(struct profiles *profiles) {
     struct client_settings settings;
-    client_settings_decode(buffer_slice(&server->config->client_settings), &settings);
-    settings.values[SETTING_BUNDLES] = *server->config->bundles ? server->config->bundles : NULL;
-    struct profile *before = server->profiles.own;
-    server->profiles.own = find_or_make(server, settings, false);
+    client_settings_decode(buffer_slice(&profiles->config->client_settings), &settings);
+    settings.values[SETTING_BUNDLES] =
+        *profiles->config->bundles ? profiles->config->bundles : NULL;
+    struct profile *before = profiles->own;
+    profiles->own = find_or_make(profiles, settings, false);
     profile_unref(before);
 }
 
@@ -158,7 +200,7 @@ static bool names_other_remote(const struct client_settings *settings,
            !is_unset_or_equal(s3_endpoint(settings), s3_endpoint(own));
 }
 
-/* The daemon's options and credentials are for the daemon's tier, and go to no other. */
+/* The daemon's options and credentials are for its own remote cache, and go to no other. */
 static void inherit_remote(struct client_settings *settings, const struct client_settings *own,
                            struct list_builder *variables) {
     if (names_other_remote(settings, own)) return;
@@ -168,7 +210,7 @@ static void inherit_remote(struct client_settings *settings, const struct client
     list_add_all(variables, settings->variables);
     for (struct text_list rest = own->variables; rest.count;)
         list_add_new(variables, list_next(&rest));
-    must(variables->items.error ? NULL : variables);
+    must_fit(&variables->items);
     settings->variables = list_built(variables);
 }
 
@@ -187,17 +229,17 @@ static void inherit_keys(struct client_settings *settings, const struct client_s
     }
 }
 
-struct profile *profile_for_client(struct server *server, const struct client_settings *sent,
-                                   struct error *err) {
+struct profile *profiles_for_client(struct profiles *profiles, const struct client_settings *sent,
+                                    struct error *err) {
     struct client_settings settings = *sent;
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_PROFILE);
-    if ((sent->flags & SETTINGS_INHERIT) || !server->config->is_on_demand) {
-        const struct client_settings *own = &server->profiles.own->settings;
+    if ((sent->flags & SETTINGS_INHERIT) || !profiles->config->is_on_demand) {
+        const struct client_settings *own = &profiles->own->settings;
         inherit_value(&settings, own, SETTING_BUNDLES);
         inherit_remote(&settings, own, &variables);
         inherit_keys(&settings, own);
     }
-    struct profile *profile = find_or_make(server, settings, true);
+    struct profile *profile = find_or_make(profiles, settings, true);
     client_settings_free(&variables.items);
     if (!profile)
         error_set(err, ERROR_IO, "the daemon's clients already have %d different sets of settings",

@@ -1,8 +1,8 @@
-/* The loop's way to the remote cache. Trips run on threads of their own, so that a stalled server
- * takes none from the store, and the loop stops waiting for one that is overdue.
+/* Runs operations on the remote cache for the loop. The operations have threads of their own, so
+ * that a stalled server takes none from the store, and the loop stops waiting for an overdue one.
  *
- * After a failure the tier is down, and costs no request anything, until a probe in the background
- * gets through. A refusal to write pauses only uploads. */
+ * After a failure the remote cache counts as down, and costs requests no time, until a probe in the
+ * background gets through. A failure to write pauses only uploads. */
 #pragma once
 
 #include <pthread.h>
@@ -13,35 +13,39 @@
 enum remote_op_kind {
     REMOTE_READ,
     REMOTE_LEASE,
-    REMOTE_UPLOAD, /* has longer */
-    /* These go even while the tier is down, and a drain does not wait for them. */
+    REMOTE_UPLOAD, /* has a longer timeout */
+    /* The last two run even while the remote cache is down, and a drain does not wait for them. */
     REMOTE_CHECK,
-    REMOTE_SWEEP, /* has no deadline */
+    REMOTE_GC, /* has no timeout */
 };
+
+struct remote_op;
+typedef bool remote_op_work(struct remote_op *op, struct remote *remote, struct error *err);
+typedef void remote_op_done(struct remote_op *op, const struct error *failure);
 
 struct remote_op {
     enum remote_op_kind kind;
-    bool (*work)(struct remote_op *op, struct remote *remote, struct error *err); /* off the loop */
+    remote_op_work *work; /* runs on another thread */
 
-    /* On the loop, once; may be NULL. After a `failure`, `work` may not have run, or still be
-     * running. */
-    void (*done)(struct remote_op *op, const struct error *failure);
+    /* Runs on the loop, once; may be NULL. After a `failure`, `work` may not have run, or may still
+     * be running. */
+    remote_op_done *done;
 
-    /* On the loop, when both of those are over. */
-    void (*discard)(struct remote_op *op);
+    /* Runs on the loop, when `work` and `done` are both over. It may free the operation. */
+    void (*release)(struct remote_op *op);
 
-    /* The tier's. */
+    /* Private. */
     int64_t queued_ms, begun_ms;
     bool is_done;
     struct error err;
     struct remote_op *prev, *next;
 };
 
-struct op_queue {
-    struct remote_queue *tier;
-    struct remote_op *queue;
-    size_t queued, threads, idle_threads, max_threads;
-    int64_t moved_ms; /* when a trip last ended */
+struct remote_threads {
+    struct remote_queue *queue;
+    struct remote_op *waiting;
+    size_t waiting_count, count, idle_count, max_count;
+    int64_t progress_ms; /* when an operation last ended */
     pthread_cond_t has_work;
 };
 
@@ -51,41 +55,42 @@ struct back_off {
 };
 
 struct remote_queue {
-    struct remote_config *site; /* NULL if there is none, or it is unusable */
+    struct remote_config *site; /* NULL if there is no remote cache, or it is unusable */
     struct error unusable;
     struct remote_options options;
-    char url[2048]; /* as it may be shown; "" if there is none */
+    char url[2048]; /* without secrets; "" if there is no remote cache */
 
     struct back_off reading, writing;
     bool was_reached, is_probing;
     uint64_t failures;
-    size_t op_count;            /* that have not been discarded */
-    size_t unfinished, awaited; /* those of them that are not done; the second by a drain */
+    size_t op_count;   /* submitted and not released */
+    size_t unfinished; /* those whose `done` has not run */
+    size_t awaited;    /* those of the unfinished that a drain waits for */
     size_t uploads;
     uint64_t upload_bytes;
 
-    /* Guards the lists, the lanes, these two, and each trip's `begun_ms`. */
+    /* Guards the next four lines, and each operation's `begun_ms`. */
     pthread_mutex_t mutex;
     bool is_closed;
-    size_t refcount; /* its threads and handles; the last frees it */
-    struct op_queue quick, slow;
+    size_t refcount;                  /* one for each thread and handle */
+    struct remote_threads fast, slow; /* so that no lookup waits behind an upload */
     struct remote_op *running, *ended;
-    uv_async_t ending;
-    uv_timer_t watch;
+
+    uv_async_t op_ended;
+    uv_timer_t timer;
 };
 
-/* Until it is opened, it is a tier that is not there. */
+/* A queue accepts nothing until it is opened. */
 struct remote_queue *remote_queue_new(uv_loop_t *loop);
 
-/* On failure it keeps the error, and stays unusable. */
-void remote_queue_open(struct remote_queue *tier, const char *url, const char *shown_url,
+/* On failure, `site` stays NULL and `unusable` says why. */
+void remote_queue_open(struct remote_queue *queue, const char *url, const char *redacted_url,
                        const struct remote_options *options);
 
-/* It must have no trips. Its threads end, and it is freed, in their own time. */
-void remote_queue_close(struct remote_queue *tier);
+/* The queue must have no operations. It is freed when its last thread has ended. */
+void remote_queue_close(struct remote_queue *queue);
 
-/* Whether such a trip would be made now. */
-bool remote_queue_accepts(const struct remote_queue *tier, enum remote_op_kind kind);
+bool remote_queue_accepts(const struct remote_queue *queue, enum remote_op_kind kind);
 
-/* It must be one that the tier takes. Nothing is called back before this returns. */
-void remote_queue_submit(struct remote_queue *tier, struct remote_op *op);
+/* The queue must accept the operation's kind. Nothing is called back before this returns. */
+void remote_queue_submit(struct remote_queue *queue, struct remote_op *op);

@@ -1,23 +1,21 @@
-/* From a compile's result to the remote cache, in the background. */
+/* Sends a compile's result to the remote cache, in the background. */
 #pragma once
 
 #include "daemon/remote/lease.h"
-#include "daemon/sched/publish.h"
+#include "daemon/worker/protocol.h"
 
-/* Takes the lease, which may be NULL, and ends it once the entry is there for those who wait. */
-void upload(struct request *request, const struct publication *publication,
-            const struct slot_search *search, struct lease *lease);
+/* Prepares an upload under the profile's settings, and sends nothing yet. `work` points into
+ * `result`. The upload takes references to the profile and the result. */
+struct upload *upload_new(struct tenant *tenant, struct profile *profile, const struct entry *entry,
+                          struct block *result, const struct work_done *work);
 
-/* A request that has joined the compile of a client with other settings gets the result uploaded
- * under its own, but only once the entry has passed the check of its own files. Until then the
- * entry is the other client's, who may want nothing uploaded.
- *
- * `others` starts the list of requests that it is in. Those before it that have the same settings
- * share one upload with it. */
-void upload_defer(struct request *request, const struct request *others,
-                  const struct publication *publication);
+bool upload_is_of(const struct upload *upload, const struct entry *entry);
 
-/* The entry has passed the request's check. */
-void upload_if_pending(struct request *request, const struct entry *entry);
+/* Does nothing if the upload has started already. `request` is the encoded compile request, which
+ * is sent too if the profile uploads source. `slots` is how far the key's slots have been searched.
+ * Takes `lease`, which may be NULL, and ends it once the entry is there for the nodes that wait. */
+void upload_start(struct upload *upload, struct block *request, const struct slot_search *slots,
+                  struct lease *lease);
 
-void pending_upload_unref(struct pending_upload *pending); /* accepts NULL */
+struct upload *upload_ref(struct upload *upload);
+void upload_unref(struct upload *upload); /* accepts NULL */

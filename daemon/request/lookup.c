@@ -1,185 +1,490 @@
 #include "daemon/request/lookup.h"
 
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "cache/key.h"
-#include "daemon/remote/upload.h"
-#include "daemon/server.h"
-#include "daemon/session/session.h"
+#include "daemon/request/reply.h"
+
+/* Hashing more than this would hold up the loop, so it goes to libuv's thread pool. */
+#define MAX_BYTES_HASHED_ON_LOOP (64 * KIB)
+
+#define TO(state) (1U << REQUEST_##state)
+
+/* Every state but the last may also lead to REQUEST_DONE. */
+static const struct {
+    const char *name;
+    unsigned next;
+} states[REQUEST_STATE_COUNT] = {
+    [REQUEST_PREPARING] = {"preparing", TO(SEARCHING)},
+    [REQUEST_SEARCHING] = {"searching", TO(LOADING) | TO(FETCHING) | TO(CHECKING) | TO(WAITING)},
+    [REQUEST_LOADING] = {"loading", TO(SEARCHING)},
+    [REQUEST_FETCHING] = {"fetching", TO(SEARCHING)},
+    [REQUEST_CHECKING] = {"checking", TO(HASHING) | TO(SEARCHING)},
+    [REQUEST_HASHING] = {"hashing", TO(CHECKING) | TO(SEARCHING)},
+    [REQUEST_WAITING] = {"waiting", TO(SERVING) | TO(CHECKING) | TO(SEARCHING)},
+    [REQUEST_SERVING] = {"serving", TO(WAITING) | TO(ORPHANED)},
+    [REQUEST_ORPHANED] = {"orphaned", TO(SEARCHING)},
+    [REQUEST_DONE] = {"done", 0},
+};
+
+static void search(struct request *request);
+
+static void enter(struct request *request, enum request_state state) {
+    assert(request->state != REQUEST_DONE);
+    assert(state == REQUEST_DONE || (states[request->state].next & 1U << state));
+    log_event(LEVEL_DEBUG, "request %" PRIu64 ": %s -> %s", request->number,
+              states[request->state].name, states[state].name);
+    request->state = state;
+}
+
+static void refund_entries(struct request *request) {
+    struct entry_array *charged = &request->search.charged;
+    for (size_t i = 0; i < charged->count; i++)
+        mem_quota_refund(&request->input->tenant->quota, charged->entries[i]->outputs);
+    entry_array_clear(charged);
+}
+
+static struct request *request_ref(struct request *request) {
+    request->refcount++;
+    return request;
+}
+
+static void request_unref(struct request *request) {
+    if (--request->refcount) return;
+    refund_entries(request);
+    file_check_end(&request->check);
+    buffer_free(&request->search.tried_ids);
+    entry_array_clear(&request->search.loaded);
+    fetch_unref(request->search.fetch);
+    upload_unref(request->waiter.deferred_upload);
+    compile_input_unref(request->input);
+    free(request);
+}
+
+void lookup_end(struct request *request) {
+    struct tenant *tenant = request->client->tenant;
+    enter(request, REQUEST_DONE);
+    scheduler_cancel(&request->waiter);
+    HASH_DEL(request->client->requests, request);
+    request->client = NULL;
+    tenant->requests--;
+    tenant_note_activity(tenant);
+    request_unref(request);
+}
+
+void lookup_fail(struct request *request, const struct error *err) {
+    reply_with_error(request, err);
+    lookup_end(request);
+}
+
+static void ask_client(struct request *request, enum opcode opcode, struct block *paths) {
+    request->asked_ms = uv_now(request->input->tenant->loop);
+    conn_send_block(request->client->conn, opcode, request->id, paths);
+}
+
+static bool was_fetched(const struct request *request, const struct entry *entry) {
+    return request->search.fetch && request->search.fetch->entry == entry;
+}
+
+/* The first reason is kept: it is about the most recently used entry, which tells the most. */
+static void note_reason(struct request *request, enum reason reason, const char *subject,
+                        const struct entry *entry) {
+    if (request->miss.why.reason) return;
+    explain(&request->miss.why, reason, subject);
+    if (entry && !was_fetched(request, entry)) request->miss.nearest = entry->id;
+}
+
+static void reject_entry(struct request *request, const struct entry *entry, enum reason reason,
+                         const char *path) {
+    note_reason(request, reason, path, entry);
+    buffer_append(&request->search.tried_ids, &entry->id, sizeof entry->id);
+}
+
+/* REQUEST_CHECKING and REQUEST_HASHING: compare one entry with the client's files. */
+
+static void take_check_step(struct request *request, enum file_check_step step);
+
+static void reply_with_checked_entry(struct request *request) {
+    struct compile_input *input = request->input;
+    struct tenant *tenant = input->tenant;
+    struct entry *entry = request->check.entry;
+    struct upload *upload = request->waiter.deferred_upload;
+    struct store_task *commit = NULL;
+    if (was_fetched(request, entry)) commit = publish_fetched(input, request->search.fetch);
+    memory_cache_put(&tenant->memory, entry);
+    /* The slots are searched afresh, since the leader may have uploaded to the same place. */
+    if (upload && upload_is_of(upload, entry))
+        upload_start(upload, input->payload, &(struct slot_search){0}, NULL);
+    reply_with_entry(request, request->outcome_if_match, entry);
+    lookup_end(request);
+    /* The commit comes last, or it would take the client's core. The remote cache has a copy. */
+    if (commit) store_queue_submit(&tenant->store_queue, commit);
+}
+
+static void charge_entry(struct request *request, struct entry *entry) {
+    struct entry_array *charged = &request->search.charged;
+    if (charged->count == COUNT_OF(charged->entries)) return;
+    charged->entries[charged->count++] = entry_ref(entry);
+    mem_quota_charge(&request->input->tenant->quota, entry->outputs);
+}
+
+/* A client that never answers keeps these entries in memory, so they count against its quota. */
+static void ask_for_stats(struct request *request) {
+    const struct entry_array *loaded = &request->search.loaded;
+    struct error err;
+    refund_entries(request);
+    charge_entry(request, request->check.entry);
+    for (size_t i = 0; i < loaded->count; i++) charge_entry(request, loaded->entries[i]);
+    if (tenant_admit_bytes(request->input->tenant, 0, &err))
+        ask_client(request, OP_STAT, request->check.question);
+    else
+        lookup_fail(request, &err);
+}
+
+static void hash_files(uv_work_t *work) {
+    file_check_hash(&CONTAINER_OF(work, struct request, hashing)->check);
+}
+
+static void on_files_hashed(uv_work_t *work, int status) {
+    (void)status;
+    struct request *request = CONTAINER_OF(work, struct request, hashing);
+    if (request->state != REQUEST_DONE)
+        take_check_step(request,
+                        file_check_compare(&request->check, request->input->arrived_ns / 1000000,
+                                           clock_monotonic_ms()));
+    request_unref(request);
+}
+
+/* Calls `work` and then `done`, which drops a reference: at once if there are few bytes to hash. */
+static void run_hashing(struct request *request, size_t bytes, uv_work_cb work,
+                        uv_after_work_cb done) {
+    request_ref(request);
+    if (bytes > MAX_BYTES_HASHED_ON_LOOP) {
+        uv_queue_work(request->input->tenant->loop, &request->hashing, work, done);
+    } else {
+        work(&request->hashing);
+        done(&request->hashing, 0);
+    }
+}
+
+static void take_check_step(struct request *request, enum file_check_step step) {
+    struct file_check *check = &request->check;
+    struct error err;
+    switch (step) {
+    case FILE_CHECK_STAT: ask_for_stats(request); break;
+    case FILE_CHECK_READ:
+        if (request->state == REQUEST_HASHING) enter(request, REQUEST_CHECKING);
+        ask_client(request, OP_READ, check->question);
+        break;
+    case FILE_CHECK_HASH:
+        enter(request, REQUEST_HASHING);
+        run_hashing(request, check->answer->size, hash_files, on_files_hashed);
+        break;
+    case FILE_CHECK_MATCH: reply_with_checked_entry(request); break;
+    case FILE_CHECK_MISMATCH:
+        if (request->miss.why.reason == REASON_NEW) request->miss.why.reason = REASON_NONE;
+        reject_entry(request, check->entry, check->reason, check->path);
+        search(request);
+        break;
+    case FILE_CHECK_MALFORMED:
+        error_set(&err, ERROR_PROTOCOL, "the client's answer about files is malformed");
+        lookup_fail(request, &err);
+        break;
+    }
+}
+
+static void check_entry(struct request *request, struct entry *entry, enum outcome outcome) {
+    const struct compile_input *input = request->input;
+    enter(request, REQUEST_CHECKING);
+    request->outcome_if_match = outcome;
+    take_check_step(request, file_check_begin(&request->check, entry, &input->tenant->stat_cache,
+                                              input->scope));
+}
+
+/* REQUEST_LOADING: get the key's entries from the next database that has any. */
+
+static void load_entries(struct store_task *task, struct store *store) {
+    struct request *request = CONTAINER_OF(task, struct request, loading);
+    struct compile_input *input = request->input;
+    /* Only a request that gets this far may compile, so a hit from memory skips this second key. */
+    bool is_first_load = !request->search.store.next_db;
+    if (is_first_load && (input->args.flags & REQUEST_PCH) &&
+        !(input->args.flags & REQUEST_LOOKUP_ONLY))
+        input->has_preamble = key_of_preamble(&input->args, &input->preamble_key);
+    store_load(store, &input->key, buffer_slice(&request->search.tried_ids), &request->search.store,
+               &request->search.loaded);
+}
+
+static void on_loaded(struct store_task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, loading);
+    const struct store_search *found = &request->search.store;
+    if (found->found_damage) note_reason(request, REASON_DAMAGED, NULL, NULL);
+    if (found->distrusted.kind != PROVENANCE_LOCAL) {
+        struct error why;
+        keyring_explain_distrust(&request->input->profile->keyring, &found->distrusted, &why);
+        note_reason(request, REASON_UNTRUSTED, why.text, NULL);
+    }
+    if (request->state != REQUEST_DONE) search(request);
+    request_unref(request);
+}
+
+static void load_from_store(struct request *request) {
+    enter(request_ref(request), REQUEST_LOADING);
+    request->loading = (struct store_task){
+        .work = load_entries, .done = on_loaded, .access = &request->input->profile->access};
+    store_queue_submit(&request->input->tenant->store_queue, &request->loading);
+}
+
+/* REQUEST_FETCHING: get the key's next slot from the remote cache. */
+
+static void take_slot(struct request *request, struct fetch *fetch) {
+    const struct slot *slot = &fetch->slot;
+    struct entry_array *loaded = &request->search.loaded;
+    slot_search_advance(&request->miss.remote.slots, slot);
+    if (fetch_was_rejected(fetch) && request->miss.why.reason <= REASON_NEW)
+        explain(&request->miss.why,
+                slot->kind == SLOT_UNTRUSTED ? REASON_UNTRUSTED : REASON_REMOTE_DAMAGED,
+                slot->problem.text);
+    if (fetch->entry) loaded->entries[loaded->count++] = entry_ref(fetch->entry);
+    fetch_unref(request->search.fetch);
+    request->search.fetch = fetch_ref(fetch);
+}
+
+static void on_fetched(struct fetch_waiter *waiter, struct fetch *fetch) {
+    struct request *request = CONTAINER_OF(waiter, struct request, fetching);
+    request->miss.remote.has_failed = !fetch;
+    if (fetch) take_slot(request, fetch);
+    if (request->state != REQUEST_DONE) search(request);
+    request_unref(request);
+}
+
+static void fetch_from_remote(struct request *request) {
+    const struct compile_input *input = request->input;
+    enter(request_ref(request), REQUEST_FETCHING);
+    request->fetching.done = on_fetched;
+    fetch_begin(input->tenant, input->profile, &input->key, request->miss.remote.slots.next,
+                &request->fetching);
+}
+
+/* REQUEST_WAITING, REQUEST_SERVING and REQUEST_ORPHANED: take part in a job. */
+
+static void on_job_question(struct waiter *waiter, const struct frame *question) {
+    struct request *request = CONTAINER_OF(waiter, struct request, waiter);
+    enter(request, REQUEST_SERVING);
+    ask_client(request, question->opcode, question->payload);
+}
+
+static void reply_uncacheable(struct request *request, const struct job_outcome *outcome) {
+    const struct work_done *work = outcome->work;
+    struct explanation *why = &request->miss.why;
+    if (!request->input->bypasses_cache) {
+        why->reason = work->bypass;
+        text_format(why->text, sizeof why->text, "%s", work->bypass_text);
+    }
+    /* A result that read the clock is right, though it cannot be cached. Any other reason also
+     * casts doubt on the result, so a client that can compile for itself should. */
+    if ((request->input->args.flags & REQUEST_MAY_DECLINE) && work->bypass != REASON_CLOCK)
+        reply_declined(request);
+    else
+        reply_with_bypass(request, outcome->payload, work);
+    lookup_end(request);
+}
+
+static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome) {
+    struct request *request = CONTAINER_OF(waiter, struct request, waiter);
+    struct remote_search *remote = &request->miss.remote;
+    switch (outcome->kind) {
+    case JOB_COMPILED:
+        request->miss.why = *outcome->why;
+        reply_with_entry(request, OUTCOME_MISS, outcome->entry);
+        lookup_end(request);
+        break;
+    case JOB_JOINED: check_entry(request, outcome->entry, OUTCOME_JOINED); break;
+    case JOB_UNCACHEABLE: reply_uncacheable(request, outcome); break;
+    case JOB_FAILED: lookup_fail(request, outcome->err); break;
+    case JOB_RETRY:
+        /* A client has one question at a time for each request, so the old answer comes first. */
+        if (request->state == REQUEST_SERVING)
+            enter(request, REQUEST_ORPHANED);
+        else
+            search(request);
+        break;
+    case JOB_RETRY_REMOTE:
+    case JOB_REMOTE_TIMED_OUT:
+        remote->slots = (struct slot_search){0};
+        remote->waits += outcome->kind == JOB_REMOTE_TIMED_OUT ? MAX_REMOTE_WAITS : 1;
+        search(request);
+        break;
+    }
+}
+
+static void wait_for_compile(struct request *request) {
+    enter(request, REQUEST_WAITING);
+    scheduler_submit(request->client->scheduler, &request->waiter);
+}
+
+/* REQUEST_SEARCHING: choose the next entry to check, or the next place to look. */
+
+/* The memory cache also has the entries that clients with other bundles and keys have found. */
+static bool is_visible(const struct profile *profile, const struct entry *entry) {
+    if (entry->bundles_tag && entry->bundles_tag != profile->bundles_tag) return false;
+    return keyring_trusts(&profile->keyring, &entry->provenance);
+}
+
+static struct entry *first_untried(struct request *request, const struct entry_array *entries) {
+    for (size_t i = 0; i < entries->count; i++) {
+        struct entry *entry = entries->entries[i];
+        if (ids_contain(buffer_slice(&request->search.tried_ids), &entry->id)) continue;
+        /* Such an entry does not count as tried: a visible one may come with the same id. */
+        if (!is_visible(request->input->profile, entry)) continue;
+        if (entry->is_suspect)
+            reject_entry(request, entry, REASON_SUSPECT, NULL);
+        else if (entry->pch_flags && !(request->input->args.flags & REQUEST_PCH))
+            reject_entry(request, entry, REASON_MADE_WITH_PCH, NULL);
+        else
+            return entry;
+    }
+    return NULL;
+}
+
+static void decline(struct request *request) {
+    reply_declined(request);
+    lookup_end(request);
+}
+
+/* The memory cache is searched again at every step, and the last search and the joining of a job
+ * are one step. So a compile that ends during the lookup is not missed and run twice. */
+static void search(struct request *request) {
+    const struct compile_input *input = request->input;
+    bool may_compile = !(input->args.flags & REQUEST_LOOKUP_ONLY);
+    enter(request, REQUEST_SEARCHING);
+    if (input->bypasses_cache) {
+        if (may_compile && !(input->args.flags & REQUEST_MAY_DECLINE))
+            wait_for_compile(request);
+        else
+            decline(request);
+        return;
+    }
+    struct entry *entry =
+        first_untried(request, memory_cache_find(&input->tenant->memory, &input->key));
+    if (!entry) entry = first_untried(request, &request->search.loaded);
+    if (entry) {
+        check_entry(request, entry, was_fetched(request, entry) ? OUTCOME_REMOTE : OUTCOME_HIT);
+        return;
+    }
+    entry_array_clear(&request->search.loaded);
+    bool can_join =
+        may_compile && scheduler_has_job_for(request->client->scheduler, &request->waiter);
+    if (!request->search.store.has_ended) {
+        load_from_store(request);
+    } else if (!can_join && fetch_is_possible(input->profile, &request->miss.remote)) {
+        fetch_from_remote(request);
+    } else if (may_compile) {
+        note_reason(request, REASON_NEW, NULL, NULL);
+        wait_for_compile(request);
+    } else {
+        decline(request);
+    }
+}
+
+/* REQUEST_PREPARING: decode the request and make its key. */
 
 static void prepare(uv_work_t *work) {
     struct request *request = CONTAINER_OF(work, struct request, hashing);
-    request->well_formed = request_decode(block_slice(request->payload), &request->asked);
-    if (!request->well_formed) return;
+    struct compile_input *input = request->input;
     struct error ignored;
-    request->is_oversized = !request_is_within_limits(&request->asked, &ignored);
-    if (request->is_oversized) return;
-    request->key = key_of(&request->asked);
-    request->bypass = key_bypass(&request->asked, &request->why);
-}
-
-static void find_preamble(struct request *request) {
-    request->has_preamble = (request->asked.flags & REQUEST_PCH) &&
-                            key_of_preamble(&request->asked, &request->preamble_key);
+    if (!request_decode(block_slice(input->payload), &input->args)) {
+        request->validity = INPUT_MALFORMED;
+    } else if (!request_is_within_limits(&input->args, &ignored)) {
+        request->validity = INPUT_OVERSIZED;
+    } else {
+        request->validity = INPUT_VALID;
+        input->key = key_of(&input->args);
+        input->bypasses_cache = key_bypass(&input->args, &request->miss.why);
+    }
 }
 
 static bool is_acceptable(const struct request *request, struct error *err) {
-    const struct config *config = request->tenant->server->config;
-    if (!request->well_formed)
+    const struct compile_input *input = request->input;
+    const struct config *config = input->tenant->config;
+    if (request->validity == INPUT_MALFORMED)
         return fail(err, ERROR_PROTOCOL,
                     "the compile request is malformed, or has a NUL inside a text; check the "
                     "client against Kiln's protocol");
-    if (request->is_oversized) return request_is_within_limits(&request->asked, err);
-    return !config->is_service ||
-           compilers_match(&config->compilers, &request->asked.compiler, err);
+    if (request->validity == INPUT_OVERSIZED) return request_is_within_limits(&input->args, err);
+    return !config->is_service || compilers_match(&config->compilers, &input->args.compiler, err);
 }
 
-static void proceed(struct request *request) {
+static void start_search(struct request *request) {
+    struct compile_input *input = request->input;
     struct error err;
-    request->tenant->stats.counters.requests += request_counts(request);
-    request->scope = request->session->scope ^ (request->asked.flags & REQUEST_CLEAN_TEXT);
-    if (is_acceptable(request, &err))
-        lookup_continue(request);
-    else
-        request_fail(request, &err);
+    if (request_always_counts(request)) input->tenant->stats.counters.requests++;
+    if (!is_acceptable(request, &err)) {
+        lookup_fail(request, &err);
+        return;
+    }
+    if (log_threshold >= LEVEL_DEBUG)
+        log_event(LEVEL_DEBUG, "request %" PRIu64 ": user %u wants key %.12s", request->number,
+                  input->tenant->user, digest_hex(&input->key).text);
+    input->scope = request->client->scope ^ (input->args.flags & REQUEST_CLEAN_TEXT);
+    search(request);
 }
 
 static void on_prepared(uv_work_t *work, int status) {
     (void)status;
     struct request *request = CONTAINER_OF(work, struct request, hashing);
-    if (request->state != REQUEST_DONE) proceed(request);
+    if (request->state != REQUEST_DONE) start_search(request);
     request_unref(request);
 }
 
-void lookup_begin(struct request *request) {
-    if (request->payload->size > HASH_ON_LOOP_LIMIT) {
-        uv_queue_work(&request->tenant->server->loop, &request_ref(request)->hashing, prepare,
-                      on_prepared);
-        return;
-    }
-    prepare(&request->hashing);
-    proceed(request);
+/* Calls from the session. */
+
+void lookup_begin(struct client *client, const struct frame *frame) {
+    static const struct waiter_events events = {.ask = on_job_question, .done = on_job_done};
+    static uint64_t count;
+    struct request *request = must(calloc(1, sizeof *request));
+    request->client = client;
+    request->id = frame->id;
+    request->number = ++count;
+    request->refcount = 1;
+    request->input = compile_input_new(client->tenant, client->profile, frame->payload);
+    request->search.tried_ids = BUFFER_UP_TO(LIMIT_REQUEST);
+    request->waiter = (struct waiter){.events = &events,
+                                      .input = request->input,
+                                      .miss = &request->miss,
+                                      .client_is_silent = &client->is_silent};
+    HASH_ADD(hh, client->requests, id, sizeof request->id, request);
+    client->tenant->requests++;
+    run_hashing(request, frame->payload->size, prepare, on_prepared);
 }
 
-/* Only a request that gets this far may compile, so a hit from memory is spared the second key. */
-static void load(struct store_task *task, struct store *store) {
-    struct request *request = CONTAINER_OF(task, struct request, loading);
-    if (!request->search.next_db && !(request->asked.flags & REQUEST_LOOKUP_ONLY))
-        find_preamble(request);
-    store_load(store, &request->key, buffer_slice(&request->tried_ids), &request->search,
-               &request->loaded);
+struct request *lookup_find(const struct client *client, uint32_t id) {
+    struct request *request;
+    HASH_FIND(hh, client->requests, &id, sizeof id, request);
+    return request;
 }
 
-/* The first reason found is about the entry that was used last, which tells the most. */
-static void note_reason(struct request *request, enum reason reason, const char *subject,
-                        const struct entry *entry) {
-    if (request->why.reason) return;
-    explain(&request->why, reason, subject);
-    if (entry && !fetch_gave(request, entry)) request->nearest = entry->id;
+bool lookup_awaits_files(const struct request *request) {
+    return request->state == REQUEST_CHECKING || request->state == REQUEST_SERVING ||
+           request->state == REQUEST_ORPHANED;
 }
 
-static void note_distrust(struct request *request, const struct provenance *provenance) {
-    struct error why;
-    keyring_explain_distrust(&request->profile->keyring, provenance, &why);
-    note_reason(request, REASON_UNTRUSTED, why.text, NULL);
-}
-
-static void on_loaded(struct store_task *task) {
-    struct request *request = CONTAINER_OF(task, struct request, loading);
-    if (request->search.found_damage) note_reason(request, REASON_DAMAGED, NULL, NULL);
-    if (request->search.distrusted.kind != PROVENANCE_LOCAL)
-        note_distrust(request, &request->search.distrusted);
-    if (request->state != REQUEST_DONE) lookup_continue(request);
-    request_unref(request);
-}
-
-/* The memory cache also has what clients with other bundles and keys have found. Such an entry does
- * not count as tried, since one of the same id may still come from a place that suits. */
-static bool suits_settings(const struct profile *profile, const struct entry *entry) {
-    if (entry->bundles_tag && entry->bundles_tag != profile->bundles_tag) return false;
-    return keyring_trusts(&profile->keyring, &entry->provenance);
-}
-
-static enum reason reason_to_pass_over(const struct request *request, const struct entry *entry) {
-    if (entry->is_suspect) return REASON_SUSPECT;
-    if (entry->pch_flags && !(request->asked.flags & REQUEST_PCH)) return REASON_MADE_WITH_PCH;
-    return REASON_NONE;
-}
-
-static struct entry *first_untried(struct request *request, const struct entry_array *list) {
-    for (size_t i = 0; i < list->count; i++) {
-        struct entry *entry = list->entries[i];
-        if (ids_contain(buffer_slice(&request->tried_ids), &entry->id)) continue;
-        if (!suits_settings(request->profile, entry)) continue;
-        enum reason reason = reason_to_pass_over(request, entry);
-        if (!reason) return entry;
-        buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
-        note_reason(request, reason, NULL, entry);
-    }
-    return NULL;
-}
-
-static void try_entry(struct request *request, struct entry *entry, bool joined) {
-    request_enter(request, REQUEST_CHECKING);
-    request->joined = joined;
-    check_begin(request, entry);
-}
-
-static bool park_if_asking(struct request *request) {
-    if (request->asking) request_enter(request, REQUEST_PARKED);
-    return request->asking;
-}
-
-void lookup_offer(struct request *request, struct entry *entry) {
-    if (!park_if_asking(request)) try_entry(request, entry, true);
-}
-
-/* Memory is searched again at every step, and joining a job is one step with the last search, so
- * a compile that ends during the lookup is not missed and run twice. */
-void lookup_continue(struct request *request) {
-    if (park_if_asking(request)) return;
-    if (request->bypass) {
-        if (request->asked.flags & (REQUEST_MAY_DECLINE | REQUEST_LOOKUP_ONLY))
-            request_decline(request);
-        else
-            scheduler_submit(request);
-        return;
-    }
-    struct tenant *tenant = request->tenant;
-    struct entry *entry = first_untried(request, memory_cache_find(&tenant->memory, &request->key));
-    if (!entry) entry = first_untried(request, &request->loaded);
-    if (entry) {
-        try_entry(request, entry, false);
-    } else if (!request->search.has_ended) {
-        request_enter(request, REQUEST_LOADING);
-        entry_array_clear(&request->loaded);
-        request->loading =
-            (struct store_task){.work = load, .done = on_loaded, .profile = request->profile};
-        store_queue_submit(&tenant->store_queue, &request_ref(request)->loading);
-    } else if (request->asked.flags & REQUEST_LOOKUP_ONLY) {
-        if (!fetch_begin(request)) request_decline(request);
-    } else if (scheduler_has_job_for(request) || !fetch_begin(request)) {
-        note_reason(request, REASON_NEW, NULL, NULL);
-        entry_array_clear(&request->loaded);
-        scheduler_submit(request);
+void lookup_take_files(struct request *request, struct block *answer) {
+    if (request->state == REQUEST_CHECKING) {
+        take_check_step(request, file_check_feed(&request->check, answer));
+    } else if (request->state == REQUEST_SERVING) {
+        enter(request, REQUEST_WAITING);
+        scheduler_take_files(&request->waiter, answer);
+    } else {
+        search(request);
     }
 }
 
-void lookup_checked(struct request *request, enum reason reason, const char *path) {
-    struct tenant *tenant = request->tenant;
-    struct entry *entry = request->check.entry;
-    if (reason) {
-        if (request->why.reason == REASON_NEW) request->why.reason = REASON_NONE;
-        note_reason(request, reason, path, entry);
-        buffer_append(&request->tried_ids, &entry->id, sizeof entry->id);
-        lookup_continue(request);
-        return;
-    }
-    enum outcome outcome = fetch_gave(request, entry) ? OUTCOME_REMOTE
-                           : request->joined          ? OUTCOME_JOINED
-                                                      : OUTCOME_HIT;
-    struct store_task *keeping = outcome == OUTCOME_REMOTE ? fetch_keeping(request) : NULL;
-    memory_cache_put(&tenant->memory, entry);
-    upload_if_pending(request, entry);
-    request_answer_with_entry(request, outcome, entry);
-    /* Last, or the commit would take the client's core. The entry is safe where it came from. */
-    if (keeping) store_queue_submit(&tenant->store_queue, keeping);
+void lookup_raise_priority(struct request *request) {
+    scheduler_raise_priority(request->client->scheduler, &request->waiter);
 }

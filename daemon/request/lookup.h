@@ -1,19 +1,23 @@
-/* The search for an entry that suits a request: memory, the store, bundles, the remote cache,
- * then a compile. */
+/* Drives a request through its states. The lookup searches the memory cache, the store, mounted
+ * bundles and the remote cache for an entry that matches the client's files, and otherwise waits
+ * for a compile. A session calls these functions with what its client sends. */
 #pragma once
 
 #include "daemon/request/request.h"
 
-/* Hashing more than this would hold up the loop. */
-#define HASH_ON_LOOP_LIMIT (64 * KIB)
+/* NULL if the client has no request of that id in flight. */
+struct request *lookup_find(const struct client *client, uint32_t id);
 
-void lookup_begin(struct request *request);
+/* Makes a request of an OP_COMPILE frame. The reply may be sent before this returns. */
+void lookup_begin(struct client *client, const struct frame *frame);
 
-/* Takes the next step, whatever happened to the last. */
-void lookup_continue(struct request *request);
+/* Whether the request has asked its client about files, and waits for lookup_take_files. */
+bool lookup_awaits_files(const struct request *request);
+void lookup_take_files(struct request *request, struct block *answer);
 
-/* Offers the entry of a compile that the request had joined. */
-void lookup_offer(struct request *request, struct entry *entry);
+/* A caller now waits for a request that came as a prefetch. */
+void lookup_raise_priority(struct request *request);
 
-/* The verdict of the request's check: REASON_NONE, or what is wrong with `path`. */
-void lookup_checked(struct request *request, enum reason reason, const char *path);
+/* Both end the request: the first with an error reply, and the second with no reply. */
+void lookup_fail(struct request *request, const struct error *err);
+void lookup_end(struct request *request);

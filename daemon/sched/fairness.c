@@ -1,63 +1,67 @@
 #include "daemon/sched/fairness.h"
 
-#include "daemon/session/session.h"
-
-/* Most compiles end within this, and then nobody's work is lost. */
-#define FAIR_WAIT_MS 1000
-
-enum urgency request_urgency(const struct request *request) {
-    if (request->session->is_silent) return URGENCY_SILENT;
-    bool is_prefetch = (request->asked.flags & REQUEST_PREFETCH) && !request->is_awaited;
+enum urgency waiter_urgency(const struct waiter *waiter) {
+    if (*waiter->client_is_silent) return URGENCY_SILENT;
+    bool is_prefetch = (waiter->input->args.flags & REQUEST_PREFETCH) && !waiter->is_awaited;
     return is_prefetch ? URGENCY_PREFETCH : URGENCY_CALLER;
 }
 
-struct request *job_best_leader(const struct job *job) {
-    struct request *best = job->waiters;
-    for (struct request *each = best; each && request_urgency(best); each = each->next)
-        if (request_urgency(each) < request_urgency(best)) best = each;
+struct waiter *job_best_leader(const struct job *job) {
+    struct waiter *best = job->waiters;
+    for (struct waiter *each = best; each; each = each->next) {
+        if (waiter_urgency(each) == URGENCY_CALLER) return each;
+        if (waiter_urgency(each) < waiter_urgency(best)) best = each;
+    }
     return best;
 }
 
 enum urgency job_urgency(const struct job *job) {
-    return job->waiters ? request_urgency(job_best_leader(job)) : URGENCY_NONE;
+    return job->waiters ? waiter_urgency(job_best_leader(job)) : URGENCY_NONE;
 }
 
-static bool goes_before(const struct job *job, const struct job *other) {
-    const struct tenant *ours = job->tenant, *theirs = other->tenant;
-    enum urgency own = job_urgency(job), others = job_urgency(other);
-    if (ours == theirs || (own >= URGENCY_SILENT) != (others >= URGENCY_SILENT))
-        return own < others;
-    if (ours->busy_workers != theirs->busy_workers)
-        return ours->busy_workers < theirs->busy_workers;
-    return ours->last_turn < theirs->last_turn;
+static bool has_active_client(enum urgency urgency) {
+    return urgency < URGENCY_SILENT;
 }
 
-/* A user keeps at least as many workers as the one who takes one, so none goes back and forth. */
+static bool goes_before(const struct job *a, const struct job *b) {
+    enum urgency a_urgency = job_urgency(a), b_urgency = job_urgency(b);
+    if (a->tenant == b->tenant || has_active_client(a_urgency) != has_active_client(b_urgency))
+        return a_urgency < b_urgency;
+    if (a->tenant->busy_workers != b->tenant->busy_workers)
+        return a->tenant->busy_workers < b->tenant->busy_workers;
+    return a->tenant->last_start < b->tenant->last_start;
+}
+
 static bool must_yield(const struct job *running, const struct job *waiting, uint64_t now_ms) {
-    enum urgency urgency = job_urgency(waiting), held_by = job_urgency(running);
-    if (running->tenant == waiting->tenant || held_by >= URGENCY_SILENT) return urgency < held_by;
-    return urgency < URGENCY_SILENT &&
-           running->tenant->busy_workers >= waiting->tenant->busy_workers + 2 &&
-           (urgency < held_by || now_ms - waiting->queued_at_ms >= FAIR_WAIT_MS);
+    bool waiting_is_more_urgent = job_urgency(waiting) < job_urgency(running);
+    if (running->tenant == waiting->tenant || !has_active_client(job_urgency(running)))
+        return waiting_is_more_urgent;
+    if (!has_active_client(job_urgency(waiting))) return false;
+    /* The user who loses a worker keeps at least as many as the user who gains it, so that no
+     * worker goes back and forth. */
+    if (running->tenant->busy_workers < waiting->tenant->busy_workers + 2) return false;
+    return waiting_is_more_urgent || now_ms - waiting->since_ms >= FAIR_WAIT_MS;
 }
 
-/* Of those that are least wanted, the compile that started last has the least to lose. */
-static struct job *find_displaced(const struct pool *pool, const struct job *waiting,
+/* Chooses the least urgent job. Among equals the first in the list, which started last, has the
+ * least work to lose. */
+static struct job *find_preempted(const struct worker *workers, const struct job *waiting,
                                   uint64_t now_ms) {
     struct job *chosen = NULL;
-    for (const struct worker *worker = pool->workers; worker; worker = worker->next)
-        if (worker->job && must_yield(worker->job, waiting, now_ms) &&
-            (!chosen || job_urgency(worker->job) > job_urgency(chosen)))
-            chosen = worker->job;
+    for (const struct worker *worker = workers; worker; worker = worker->next) {
+        if (!worker->job || !must_yield(worker->job, waiting, now_ms)) continue;
+        if (!chosen || job_urgency(worker->job) > job_urgency(chosen)) chosen = worker->job;
+    }
     return chosen;
 }
 
-struct turn fairness_choose(struct job *queue, const struct pool *pool, uint64_t now_ms) {
-    struct turn turn = {0};
+struct next_job fairness_choose(struct job *queue, const struct worker *workers,
+                                bool has_free_worker, uint64_t now_ms) {
+    struct next_job next = {0};
     for (struct job *each = queue; each; each = each->next) {
-        if (turn.next && !goes_before(each, turn.next)) continue;
-        struct job *displaced = pool_has_room(pool) ? NULL : find_displaced(pool, each, now_ms);
-        if (displaced || pool_has_room(pool)) turn = (struct turn){each, displaced};
+        if (next.job && !goes_before(each, next.job)) continue;
+        struct job *preempted = has_free_worker ? NULL : find_preempted(workers, each, now_ms);
+        if (has_free_worker || preempted) next = (struct next_job){each, preempted};
     }
-    return turn;
+    return next;
 }

@@ -1,23 +1,35 @@
-/* Whose compile goes next, and whose makes way for it. Nothing here changes anything. */
+/* Chooses which job starts next, and which running job must give up its worker. These functions
+ * change nothing. */
 #pragma once
 
 #include "daemon/sched/job.h"
 #include "daemon/sched/pool.h"
 
-/* The more urgent come first. */
-enum urgency { URGENCY_CALLER, URGENCY_PREFETCH, URGENCY_SILENT, URGENCY_NONE };
+/* Most compiles end within this time, so a job waits that long before it takes another user's
+ * worker and wastes that user's work. */
+#define FAIR_WAIT_MS 1000
 
-enum urgency request_urgency(const struct request *request);
-
-/* That of its most urgent request, which is the one to lead it. */
-enum urgency job_urgency(const struct job *job);
-struct request *job_best_leader(const struct job *job);
-
-/* Users take turns: the one who has the fewest workers, or has waited longest for one. A user's
- * own jobs go by urgency, then by age, and a silent client's come after everyone's. */
-struct turn {
-    struct job *next;      /* NULL if none can start */
-    struct job *displaced; /* which is to give it a worker; NULL if there is room */
+/* A lower number is more urgent. */
+enum urgency {
+    URGENCY_CALLER,
+    URGENCY_PREFETCH,
+    URGENCY_SILENT, /* the client has stopped answering */
+    URGENCY_NONE,   /* nobody waits for the job */
 };
 
-struct turn fairness_choose(struct job *queue, const struct pool *pool, uint64_t now_ms);
+enum urgency waiter_urgency(const struct waiter *waiter);
+
+/* The most urgent waiter leads a job, and gives it its urgency. */
+struct waiter *job_best_leader(const struct job *job);
+enum urgency job_urgency(const struct job *job);
+
+struct next_job {
+    struct job *job;       /* NULL if none can start */
+    struct job *preempted; /* the job that must give up its worker; NULL if one is free */
+};
+
+/* Between users, the one with the fewest workers goes first, and then the one who has waited
+ * longest for a worker. One user's jobs go by urgency and then by age. A silent client's jobs come
+ * after everyone's. */
+struct next_job fairness_choose(struct job *queue, const struct worker *workers,
+                                bool has_free_worker, uint64_t now_ms);

@@ -1,36 +1,70 @@
-/* A compile, and the requests that wait for it. For the scheduler and those who look at it. */
+/* A job is one compile, and the waiters that want its result. This file keeps a job's state and
+ * its place in the scheduler's lists consistent, and does no I/O. */
 #pragma once
 
 #include "daemon/sched/publish.h"
+#include "daemon/sched/waiter.h"
 
-struct job_name {
+enum job_state {
+    JOB_NEW,
+    JOB_QUEUED,         /* waits for a worker */
+    JOB_LEASING,        /* has a worker, and asks whether another node is compiling the key */
+    JOB_ELSEWHERE,      /* waits, without a worker, for another node's result */
+    JOB_COMPILING,      /* its worker is running */
+    JOB_AWAITING_FILES, /* its worker waits for an answer from the leader's client */
+    JOB_PUBLISHING,     /* its result is being committed to the store */
+    JOB_DONE,           /* its waiters are being told */
+    JOB_STATE_COUNT
+};
+
+struct job_id {
     struct digest key;
-    uint32_t pch; /* a request without it must not get a result made with it */
+    uint32_t pch; /* a request that forbids a PCH must not get a result made with one */
     uint32_t user;
 
-    /* NULL, except while the job waits for another node. That is of no use to a request with other
-     * settings, which might not see or trust the result. */
+    /* NULL except in JOB_ELSEWHERE. Waiting for another node is of no use to a request with other
+     * settings, which might not see or trust that node's result. */
     const struct profile *only_for;
 };
 
+struct jobs {
+    struct job *joinable; /* by id */
+    struct job *queue;    /* those in JOB_QUEUED */
+};
+
 struct job {
-    struct scheduler *scheduler;
+    struct jobs *jobs;
     struct tenant *tenant;
-    struct job_name name;
-    bool is_joinable, is_queued;
-    uint64_t queued_at_ms;
-    struct request *waiters;
-    struct request *leader; /* held from the start of a compile, even after its client has gone */
+    struct job_id id;
+    enum job_state state;
+    uint64_t since_ms; /* when it entered that state */
+    bool is_private;   /* no other waiter may join it */
+    struct waiter *waiters;
+
+    /* These are the first waiter's, until a compile starts and they become the leader's. */
+    struct compile_input *input;
+    struct miss miss;
+
+    struct waiter *leader; /* serves the files; NULL before the start, and once it has left */
+    bool allows_pch;
     struct worker *worker;
+    struct lease *lease;
     struct publication publication;
 
-    /* Those of the request that began it, until it gets a leader with other settings. */
-    struct profile *profile; /* held */
-    struct slot_search slots;
-
-    struct lease *lease;      /* may be NULL */
-    bool is_asking_for_lease; /* so its worker has no work yet */
-    bool is_elsewhere;        /* another node is compiling it */
     struct job *prev, *next;
     UT_hash_handle hh;
 };
+
+/* The id of the job that would compile `input`. */
+struct job_id job_id_of(const struct compile_input *input);
+
+/* A job whose result the waiter could use, or NULL. */
+struct job *jobs_find(const struct jobs *jobs, const struct waiter *waiter);
+
+bool job_may_enter(enum job_state from, enum job_state to);
+
+/* The one way to change a job's state. A job that is queued again goes to the front. */
+void job_enter(struct job *job, enum job_state state, uint64_t now_ms);
+
+void job_add_waiter(struct job *job, struct waiter *waiter);
+void job_remove_waiter(struct job *job, struct waiter *waiter);

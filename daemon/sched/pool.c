@@ -20,35 +20,41 @@
 #define WORKER_IDLE_MS 300000
 
 /* A worker that is larger than this between compiles is replaced. */
-#define WORKER_GROWN (2 * GIB)
+#define MAX_IDLE_WORKER_BYTES (2 * GIB)
 
 static uint64_t now_ms(const struct pool *pool) {
-    return uv_now(pool->idle_timer.loop);
+    return uv_now(pool->loop);
 }
 
-bool pool_has_room(const struct pool *pool) {
+bool pool_can_assign(const struct pool *pool) {
     return pool->busy < pool->config->workers;
 }
 
-static struct job *release(struct worker *worker) {
-    struct job *job = worker->job;
-    worker->pool->busy -= job != NULL;
-    worker->tenant->busy_workers -= job != NULL;
+void worker_release(struct worker *worker) {
+    if (worker->job) {
+        worker->pool->busy--;
+        worker->tenant->busy_workers--;
+    }
     worker->job = NULL;
     worker->since_ms = now_ms(worker->pool);
-    return job;
 }
 
-void worker_begin_work(struct worker *worker) {
+void worker_send_work(struct worker *worker, struct block *request, bool allows_pch) {
+    uint8_t head[4];
+    store_u32(head, allows_pch);
     worker->since_ms = now_ms(worker->pool);
+    worker->owes_message = true;
+    conn_send(worker->conn, OP_WORK, 0, (struct slice){head, sizeof head}, request,
+              block_slice(request));
 }
 
-void worker_dismiss(struct worker *worker) {
-    release(worker);
+void worker_send_files(struct worker *worker, struct block *answer) {
+    worker->owes_message = true;
+    conn_send_block(worker->conn, OP_FILES, 0, answer);
 }
 
-void worker_retire(struct worker *worker) {
-    release(worker);
+void worker_kill(struct worker *worker) {
+    worker_release(worker);
     DL_DELETE(worker->pool->workers, worker);
     worker->pool->count--;
     conn_close(worker->conn);
@@ -56,9 +62,9 @@ void worker_retire(struct worker *worker) {
     if (!worker->ended) kill(worker->pid, SIGKILL);
 }
 
-static void retire_and_fail(struct worker *worker, const struct error *err) {
+static void kill_and_fail(struct worker *worker, const struct error *err) {
     struct job *job = worker->job;
-    worker_retire(worker);
+    worker_kill(worker);
     if (job) worker->pool->events->failed(job, err, worker->was_killed);
 }
 
@@ -66,8 +72,7 @@ static void on_idle_check(uv_timer_t *timer) {
     struct pool *pool = CONTAINER_OF(timer, struct pool, idle_timer);
     struct worker *worker, *next;
     DL_FOREACH_SAFE (pool->workers, worker, next)
-        if (!worker->job && now_ms(pool) - worker->since_ms >= WORKER_IDLE_MS)
-            worker_retire(worker);
+        if (!worker->job && now_ms(pool) - worker->since_ms >= WORKER_IDLE_MS) worker_kill(worker);
     if (pool->workers) return;
     uv_timer_stop(timer);
     malloc_trim(0);
@@ -92,13 +97,13 @@ void worker_enforce_limits(struct worker *worker) {
                   config_advise_raising(config, SETTING_WORKER_MEMORY).text);
     else
         return;
-    retire_and_fail(worker, &err);
+    kill_and_fail(worker, &err);
 }
 
 static bool has_grown(const struct worker *worker) {
     uint64_t limit = worker->pool->config->worker_memory;
     return process_resident_bytes(worker->pid) >
-           (limit ? min_u64(limit / 2, WORKER_GROWN) : WORKER_GROWN);
+           (limit ? min_u64(limit / 2, MAX_IDLE_WORKER_BYTES) : MAX_IDLE_WORKER_BYTES);
 }
 
 static void on_frame(void *owner, const struct frame *frame) {
@@ -106,23 +111,26 @@ static void on_frame(void *owner, const struct frame *frame) {
     const struct pool_events *events = worker->pool->events;
     struct work_done done;
     struct error err;
-    if (worker->job && (frame->opcode == OP_STAT || frame->opcode == OP_READ)) {
-        events->asked(worker->job, frame);
-    } else if (worker->job && frame->opcode == OP_WORK_DONE &&
+    bool is_expected = worker->owes_message;
+    worker->owes_message = false;
+    if (is_expected && (frame->opcode == OP_STAT || frame->opcode == OP_READ)) {
+        events->question(worker->job, frame);
+    } else if (is_expected && frame->opcode == OP_WORK_DONE &&
                work_done_decode(block_slice(frame->payload), &done)) {
-        struct job *job = release(worker);
+        struct job *job = worker->job;
+        worker_release(worker);
         buffer_free(&worker->preambles);
         buffer_append(&worker->preambles, done.preambles.at, done.preambles.size);
-        if (has_grown(worker)) worker_retire(worker);
+        if (has_grown(worker)) worker_kill(worker);
         events->finished(job, frame->payload, &done);
     } else {
         error_set(&err, ERROR_CRASH, "a worker sent a malformed message; reinstall Kiln");
         if (frame->opcode == OP_ERROR) error_decode(block_slice(frame->payload), &err);
-        retire_and_fail(worker, &err);
+        kill_and_fail(worker, &err);
     }
 }
 
-/* The exit that follows says why, so this only makes sure that there is one. */
+/* on_worker_exit reports why the worker ended, so this only makes sure that it does exit. */
 static void on_conn_ended(void *owner, const struct error *why) {
     (void)why;
     struct worker *worker = owner;
@@ -143,7 +151,7 @@ static void on_worker_exit(struct worker *worker, int status) {
         error_set(&err, ERROR_CRASH,
                   "%s crashed on this program (%s); try other options or another version",
                   worker->tool, how);
-        retire_and_fail(worker, &err);
+        kill_and_fail(worker, &err);
     }
     buffer_free(&worker->preambles);
     free(worker->library);
@@ -151,17 +159,17 @@ static void on_worker_exit(struct worker *worker, int status) {
     free(worker);
 }
 
-/* The loop runs on until the last is reaped. */
+/* The signal handle keeps the loop running until the last child is reaped. */
 static void on_child_signal(uv_signal_t *handle, int signal) {
     (void)signal;
     struct pool *pool = CONTAINER_OF(handle, struct pool, child_signal);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct worker **place = &pool->children;
-        while (*place && (*place)->pid != pid) place = &(*place)->next_child;
-        struct worker *worker = *place;
+        struct worker **link = &pool->children;
+        while (*link && (*link)->pid != pid) link = &(*link)->next_child;
+        struct worker *worker = *link;
         if (!worker) continue;
-        *place = worker->next_child;
+        *link = worker->next_child;
         on_worker_exit(worker, status);
     }
     if (!pool->children) uv_unref((uv_handle_t *)handle);
@@ -169,29 +177,29 @@ static void on_child_signal(uv_signal_t *handle, int signal) {
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
                const struct self_exe *self_exe, const struct pool_events *events) {
-    *pool = (struct pool){.config = config, .self_exe = self_exe, .events = events};
+    *pool = (struct pool){.loop = loop, .config = config, .self_exe = self_exe, .events = events};
     uv_timer_init(loop, &pool->idle_timer);
     uv_signal_init(loop, &pool->child_signal);
     uv_signal_start(&pool->child_signal, on_child_signal, SIGCHLD);
     uv_unref((uv_handle_t *)&pool->child_signal);
-    /* Whoever started the daemon may have blocked it. */
+    /* Whoever started the daemon may have blocked SIGCHLD. */
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     pthread_sigmask(SIG_UNBLOCK, &child, NULL);
 }
 
-/* Nothing of the daemon's environment may change what NVRTC gives, bar the clock's zone. */
+/* A worker gets only TZ from the daemon's environment, since other variables may change results. */
 static void list_environment(struct text_list requested, struct list_builder *variables) {
     /* The tunable puts NVRTC's heap in huge pages, where glibc and the kernel have them. */
     list_add(variables, "GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
     for (char **variable = environ; *variable; variable++)
         if (text_after(*variable, "TZ=")) list_add(variables, *variable);
     list_add_all(variables, requested);
-    must(variables->items.error ? NULL : variables);
+    must_fit(&variables->items);
 }
 
-/* Not by uv_spawn, which forks: copying the memory cache's page tables would hold up the loop. */
+/* uv_spawn would fork, and copying the memory cache's page tables would hold up the loop. */
 static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
                   pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;
@@ -216,15 +224,16 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
     const int fds[WORKER_FD_COUNT] = {-1, -1, config->is_service ? -1 : STDERR_FILENO,
                                       [WORKER_FD] = socket, [WORKER_PROGRAM_FD] = program->fd};
     /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
-    struct process_spec launch = {program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
-                                  arguments,
-                                  (char *const *)environment,
-                                  fds,
-                                  COUNT_OF(fds),
-                                  true};
-    bool ok = process_launch(&launch, ret_pid, err) ||
-              fail(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
-                   program->path, strerror(errno));
+    struct process_spec spec = {.program = program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
+                                .argv = arguments,
+                                .environment = (char *const *)environment,
+                                .fds = fds,
+                                .fd_count = COUNT_OF(fds),
+                                .detaches = true};
+    bool ok = process_launch(&spec, ret_pid, err);
+    if (!ok)
+        error_set(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",
+                  program->path, strerror(errno));
     free(environment);
     list_builder_free(&variables);
     return ok;
@@ -247,8 +256,8 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     struct worker *worker = must(calloc(1, sizeof *worker));
     worker->pool = pool;
     worker->pid = pid;
-    worker->conn = conn_new(pool->idle_timer.loop, &events, worker);
     worker->tool = tool_of(assignment->request)->name;
+    worker->conn = conn_new(pool->loop, &events, worker);
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
     worker->preambles = BUFFER_UP_TO(64 * KIB);
@@ -263,30 +272,31 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     return worker;
 }
 
-/* Of each sort, a user may have as many as may be busy, and all users twice that. So one who
- * compiles now and then keeps their precompiled headers beside another's batch. */
-static void make_way(struct pool *pool, const struct worker *newcomer,
-                     const struct assignment *assignment) {
-    struct worker *stalest = NULL, *own_stalest = NULL, *worker;
+/* Callers' workers and prefetches' workers are counted apart. Of each kind, one user may keep as
+ * many as may be busy, and all users together twice that. So a user who compiles now and then keeps
+ * their PCHs while another runs a batch. */
+static void kill_surplus_worker(struct pool *pool, const struct worker *newcomer,
+                                const struct assignment *assignment) {
+    struct worker *oldest_idle = NULL, *own_oldest_idle = NULL, *worker;
     size_t count = 0, own_count = 0;
     DL_FOREACH (pool->workers, worker) {
-        if (worker == newcomer || worker->prefetches != assignment->is_prefetch) continue;
+        if (worker == newcomer || worker->is_for_prefetches != assignment->is_prefetch) continue;
         bool is_own = worker->tenant == assignment->tenant;
         count++;
-        own_count += is_own;
-        if (!worker->job) stalest = worker;
-        if (!worker->job && is_own) own_stalest = worker;
+        if (is_own) own_count++;
+        if (!worker->job) oldest_idle = worker;
+        if (!worker->job && is_own) own_oldest_idle = worker;
     }
-    if (own_stalest && own_count >= pool->config->workers)
-        worker_retire(own_stalest);
-    else if (stalest && count >= 2 * pool->config->workers)
-        worker_retire(stalest);
+    if (own_oldest_idle && own_count >= pool->config->workers)
+        worker_kill(own_oldest_idle);
+    else if (oldest_idle && count >= 2 * pool->config->workers)
+        worker_kill(oldest_idle);
 }
 
 static bool suits(const struct worker *worker, const struct assignment *assignment,
                   const struct digest *setup) {
     return !worker->job && worker->tenant == assignment->tenant &&
-           (worker->prefetches || !assignment->is_prefetch) &&
+           (worker->is_for_prefetches || !assignment->is_prefetch) &&
            text_equals(worker->identity, assignment->compiler.identity) &&
            text_equals(worker->library, assignment->compiler.library) &&
            digest_equals(&worker->setup, setup);
@@ -303,11 +313,12 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
         if (holds || !chosen) chosen = worker;
         if (holds) break;
     }
-    make_way(pool, chosen, assignment);
-    if (!chosen && !(chosen = start_worker(pool, assignment, err))) return NULL;
+    kill_surplus_worker(pool, chosen, assignment);
+    if (!chosen) chosen = start_worker(pool, assignment, err);
+    if (!chosen) return NULL;
     chosen->tenant = assignment->tenant;
     chosen->setup = setup;
-    chosen->prefetches = assignment->is_prefetch;
+    chosen->is_for_prefetches = assignment->is_prefetch;
     DL_DELETE(pool->workers, chosen);
     DL_PREPEND(pool->workers, chosen);
     chosen->job = assignment->job;
@@ -318,6 +329,6 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
 }
 
 void pool_close(struct pool *pool) {
-    while (pool->workers) worker_retire(pool->workers);
+    while (pool->workers) worker_kill(pool->workers);
     uv_close((uv_handle_t *)&pool->idle_timer, NULL);
 }

@@ -11,13 +11,14 @@
 
 struct job;
 
-/* After `finished` or `failed` the worker is no longer the job's. */
+/* After `finished` or `failed`, the worker is no longer the job's. */
 struct pool_events {
-    void (*asked)(struct job *job, const struct frame *question);
+    /* The worker needs an answer about files, through worker_send_files. */
+    void (*question)(struct job *job, const struct frame *question);
     void (*finished)(struct job *job, struct block *payload, const struct work_done *done);
 
-    /* ERROR_CRASH, ERROR_TIMEOUT and ERROR_MEMORY are the pool's own findings. Anything else is
-     * the worker's verdict on the request. A crash may be that somebody else killed it. */
+    /* The pool itself reports ERROR_CRASH, ERROR_TIMEOUT and ERROR_MEMORY. Any other error comes
+     * from the worker. `was_killed` marks a crash by a SIGKILL that the pool did not send. */
     void (*failed)(struct job *job, const struct error *err, bool was_killed);
 };
 
@@ -25,19 +26,21 @@ struct worker {
     struct pool *pool;
     struct tenant *tenant; /* the only one that it ever serves */
     pid_t pid;
-    struct conn *conn; /* NULL once it is retired */
+    struct conn *conn; /* NULL after worker_kill */
     const char *tool;  /* for messages */
     char *library, *identity;
     struct digest setup; /* key_of_process, which all its requests share */
     struct buffer preambles;
     struct job *job;
-    uint64_t since_ms; /* when it last became busy or idle */
-    bool prefetches;   /* its latest job was one */
+    uint64_t since_ms;      /* when it last became busy or idle */
+    bool is_for_prefetches; /* its latest job was a prefetch */
+    bool owes_message;      /* it has been sent work or files, and has not replied */
     bool ended, was_killed;
     struct worker *prev, *next, *next_child;
 };
 
 struct pool {
+    uv_loop_t *loop;
     const struct config *config;
     const struct self_exe *self_exe;
     const struct pool_events *events;
@@ -45,7 +48,7 @@ struct pool {
     size_t count, busy;
     uv_timer_t idle_timer;
 
-    struct worker *children; /* the retired too, until they are reaped */
+    struct worker *children; /* the killed too, until they are reaped */
     uv_signal_t child_signal;
 };
 
@@ -53,7 +56,8 @@ void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
                const struct self_exe *self_exe, const struct pool_events *events);
 void pool_close(struct pool *pool);
 
-bool pool_has_room(const struct pool *pool);
+/* Whether fewer workers are busy than the settings allow. */
+bool pool_can_assign(const struct pool *pool);
 
 struct assignment {
     struct job *job;
@@ -64,9 +68,9 @@ struct assignment {
     bool is_prefetch;
 };
 
-/* Needs room. Gives the job the user's idle worker that holds the preamble, else another of theirs
- * with its compiler and setup, else a new one. A prefetch leaves callers' workers, and the
- * precompiled headers in them, free. */
+/* Needs pool_can_assign. Gives the job one of its user's idle workers that has the right compiler
+ * and setup, preferring one that holds the preamble's PCH, or else a new worker. A prefetch never
+ * takes a caller's worker, so that the PCHs in those stay available. */
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err);
 
@@ -74,11 +78,13 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
 void worker_enforce_limits(struct worker *worker);
 bool worker_is_out_of_time(const struct worker *worker);
 
-/* Its time limit counts from now. */
-void worker_begin_work(struct worker *worker);
+/* `request` is an encoded compile request. The worker's time limit counts from this call. */
+void worker_send_work(struct worker *worker, struct block *request, bool allows_pch);
+void worker_send_files(struct worker *worker, struct block *answer);
 
-/* Frees one that has been sent no work. */
-void worker_dismiss(struct worker *worker);
+/* Makes the worker idle again. It must have been sent no work for this job. */
+void worker_release(struct worker *worker);
 
-/* Kills it. No event follows. NVRTC only cancels when it chooses to, so this is the one way. */
-void worker_retire(struct worker *worker);
+/* No event follows. Killing is the only way to stop a compile, since NVRTC cancels one only when it
+ * chooses to. */
+void worker_kill(struct worker *worker);

@@ -1,26 +1,30 @@
-/* From a worker's result to an entry that is committed, and in the memory cache. */
+/* Commits new entries to the store: those that a worker compiled, and those that were fetched. */
 #pragma once
 
-#include "daemon/request/request.h"
-#include "daemon/worker/protocol.h"
-
-struct publication;
-
-/* `entry` is borrowed, and NULL if the result was malformed. May free the publication. */
-typedef void publication_done(struct publication *publication, struct entry *entry);
+#include "daemon/sched/compile_input.h"
 
 struct publication {
     struct store_task task;
-    const struct request *request;
-    struct block *payload;
-    struct work_done work;
-    struct entry_origin origin;
-    struct entry *entry;
-    struct error trouble;
+    struct compile_input *input;
+    struct entry_origin origin; /* its `why` is final after the commit */
     struct buffer evicted_ids;
-    publication_done *done;
+
+    /* For a worker's result. */
+    struct block *payload;
+    struct work_done work; /* points into the payload */
+    struct entry *entry;   /* NULL if the result was malformed */
+    struct error store_error;
+    void (*done)(struct publication *publication);
+
+    struct fetch *fetch; /* for a fetched entry */
 };
 
-/* `work` points into `payload`, which is held. The request must outlive the publication. */
-void publish(struct publication *publication, const struct request *request, struct block *payload,
-             const struct work_done *work, publication_done *done);
+/* Makes an entry of a worker's result, commits it and puts it in the memory cache. Then the loop
+ * calls `done`, which may free the publication. `input` must last until then. */
+void publish_compiled(struct publication *publication, struct compile_input *input,
+                      const struct miss *miss, struct block *payload, const struct work_done *work,
+                      void (*done)(struct publication *publication));
+
+/* For a fetched entry that has passed a file check. Labels the entry, and returns the task that
+ * commits it, which the caller must submit. NULL if another request has done so already. */
+struct store_task *publish_fetched(struct compile_input *input, struct fetch *fetch);

@@ -1,64 +1,37 @@
-/* A job is compiled from the files of one waiter, its leader. The others get the entry only
- * after their own files are checked against it. Two clients' files are never mixed: when the
- * leader cannot go on serving, the compile starts again under another. */
 #include "daemon/sched/scheduler.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "daemon/remote/upload.h"
-#include "daemon/request/lookup.h"
 #include "daemon/sched/fairness.h"
-#include "daemon/server.h"
-#include "daemon/session/session.h"
 
-#define WATCH_INTERVAL_MS 100
+#define TIMER_INTERVAL_MS 100
 
-/* How long a silent client may hold up a more urgent one that has joined its compile. */
-#define SHORT_TIMEOUT_MS 100
+/* How long a compile waits for a file from its leader while others wait for the compile. The time
+ * doubles after each timeout, so that a client that is only slow gets through in the end. */
+#define FILE_TIMEOUT_MS 2000
 
-/* A crash gets a second try, since the cause may be outside the request. A kill gets five, since
- * it nearly always is. */
-enum { STRIKES_OUT = 10, STRIKES_FOR_CRASH = 5, STRIKES_FOR_KILL = 2 };
+/* The same, when a more urgent waiter has joined the compile. */
+#define URGENT_FILE_TIMEOUT_MS 100
 
-static void on_watch(uv_timer_t *timer);
+/* A waiter fails when its failed compiles have used up the budget. A crash gets a second try, since
+ * the cause may lie outside the request. A kill gets five tries, since it nearly always does. */
+enum { RETRY_BUDGET = 10, COST_OF_CRASH = 5, COST_OF_KILL = 2 };
 
-/* Jobs are started from a timer, so that nobody who changes one finds it changed again. */
+static void on_timer(uv_timer_t *timer);
+
+/* Jobs start only from the timer, so that no function finds a job changed under it. */
 static void wake(struct scheduler *scheduler) {
-    uv_timer_start(&scheduler->watch, on_watch, 0, WATCH_INTERVAL_MS);
+    uv_timer_start(&scheduler->timer, on_timer, 0, TIMER_INTERVAL_MS);
 }
 
-static uint64_t now_ms(const struct scheduler *scheduler) {
-    return uv_now(scheduler->watch.loop);
+static struct scheduler *scheduler_of(const struct job *job) {
+    return CONTAINER_OF(job->jobs, struct scheduler, jobs);
 }
 
-static struct job_name name_for(const struct request *request, bool pch) {
-    return (struct job_name){request->key, pch, request->tenant->user, NULL};
-}
-
-static struct job *find_job(const struct request *request, bool pch) {
-    struct scheduler *scheduler = &request->tenant->server->scheduler;
-    struct job_name name = name_for(request, pch);
-    struct job *job;
-    name.only_for = request->profile;
-    HASH_FIND(hh, scheduler->joinable, &name, sizeof name, job);
-    if (job) return job;
-    name.only_for = NULL;
-    HASH_FIND(hh, scheduler->joinable, &name, sizeof name, job);
-    return job;
-}
-
-static struct job *job_to_join(const struct request *request) {
-    if (request->bypass || request->alone) return NULL;
-    struct job *job = request->asked.flags & REQUEST_PCH ? find_job(request, true) : NULL;
-    return job ? job : find_job(request, false);
-}
-
-bool scheduler_has_job_for(const struct request *request) {
-    const struct job *job = job_to_join(request);
-    return job && job->profile == request->profile;
+static void enter(struct job *job, enum job_state state) {
+    job_enter(job, state, uv_now(job->tenant->loop));
 }
 
 static void end_lease(struct job *job) {
@@ -66,351 +39,328 @@ static void end_lease(struct job *job) {
     job->lease = NULL;
 }
 
-static void close_to_joiners(struct job *job) {
-    if (job->is_joinable) HASH_DEL(job->scheduler->joinable, job);
-    job->is_joinable = false;
+static void note_worker_gone(struct job *job) {
+    job->worker = NULL;
+    wake(scheduler_of(job));
+}
+
+static void notify(struct waiter *waiter, struct job_outcome outcome) {
+    job_remove_waiter(waiter->job, waiter);
+    waiter->events->done(waiter, &outcome);
 }
 
 static void free_job(struct job *job) {
-    close_to_joiners(job);
-    if (job->is_queued) DL_DELETE(job->scheduler->queue, job);
     end_lease(job);
-    request_unref(job->leader);
-    profile_unref(job->profile);
+    compile_input_unref(job->input);
     free(job);
 }
 
-static void remove_waiter(struct job *job, struct request *request) {
-    DL_DELETE(job->waiters, request);
-    request->job = NULL;
+static void finish(struct job *job, struct job_outcome for_leader, struct job_outcome for_others) {
+    enter(job, JOB_DONE);
+    while (job->waiters)
+        notify(job->waiters, job->waiters == job->leader ? for_leader : for_others);
+    free_job(job);
 }
 
-static struct request *next_waiter(struct job *job) {
-    struct request *request = job->waiters;
-    if (request) remove_waiter(job, request);
-    return request;
+static void discard(struct job *job) {
+    enter(job, JOB_DONE);
+    free_job(job);
 }
 
-void scheduler_submit(struct request *request) {
-    struct scheduler *scheduler = &request->tenant->server->scheduler;
-    bool pch = request->asked.flags & REQUEST_PCH, joins = !request->bypass && !request->alone;
-    struct job *job = job_to_join(request);
-    if (!job) {
-        job = must(calloc(1, sizeof *job));
-        job->scheduler = scheduler;
-        job->tenant = request->tenant;
-        job->name = name_for(request, pch);
-        job->queued_at_ms = now_ms(scheduler);
-        job->profile = profile_ref(request->profile);
-        job->slots = request->remote.slots;
-        job->is_joinable = joins;
-        job->is_queued = true;
-        if (joins) HASH_ADD(hh, scheduler->joinable, name, sizeof job->name, job);
-        DL_APPEND(scheduler->queue, job);
-    }
-    if (job->is_queued) wake(scheduler);
-    request_enter(request, REQUEST_WAITING);
-    request->job = job;
-    DL_APPEND(job->waiters, request);
-}
-
-void scheduler_hurry(struct request *request) {
-    request->is_awaited = true;
-    if (request->job) wake(&request->tenant->server->scheduler);
-}
-
+/* Kills the job's worker, and queues the job again if anyone still waits for it. */
 static void restart(struct job *job) {
     end_lease(job);
-    worker_retire(job->worker);
-    job->worker = NULL;
-    wake(job->scheduler);
-    if (!job->waiters) {
-        free_job(job);
-        return;
-    }
-    request_unref(job->leader);
+    worker_kill(job->worker);
+    note_worker_gone(job);
     job->leader = NULL;
-    job->is_queued = true;
-    job->queued_at_ms = now_ms(job->scheduler);
-    DL_PREPEND(job->scheduler->queue, job);
+    if (job->waiters)
+        enter(job, JOB_QUEUED);
+    else
+        discard(job);
+}
+
+/* Calls from the lookup. */
+
+bool scheduler_has_job_for(const struct scheduler *scheduler, const struct waiter *waiter) {
+    const struct job *job = jobs_find(&scheduler->jobs, waiter);
+    return job && job->input->profile == waiter->input->profile;
+}
+
+void scheduler_submit(struct scheduler *scheduler, struct waiter *waiter) {
+    struct job *job = jobs_find(&scheduler->jobs, waiter);
+    if (!job) {
+        job = must(malloc(sizeof *job));
+        *job = (struct job){.jobs = &scheduler->jobs,
+                            .tenant = waiter->input->tenant,
+                            .id = job_id_of(waiter->input),
+                            .is_private = !waiter_may_share(waiter),
+                            .input = compile_input_ref(waiter->input),
+                            .miss = *waiter->miss};
+        enter(job, JOB_QUEUED);
+    }
+    if (job->state == JOB_QUEUED) wake(scheduler);
+    job_add_waiter(job, waiter);
+}
+
+void scheduler_raise_priority(struct scheduler *scheduler, struct waiter *waiter) {
+    waiter->is_awaited = true;
+    if (waiter->job) wake(scheduler);
+}
+
+void scheduler_take_files(struct waiter *leader, struct block *answer) {
+    enter(leader->job, JOB_COMPILING);
+    worker_send_files(leader->job->worker, answer);
 }
 
 /* A compile that has all its files goes on without its leader, and its entry serves later. */
-void scheduler_withdraw(struct request *request) {
-    struct job *job = request->job;
-    remove_waiter(job, request);
-    if ((job->is_queued || job->is_elsewhere) && !job->waiters)
-        free_job(job);
-    else if (job->worker && job->leader == request && request->asking)
+void scheduler_cancel(struct waiter *waiter) {
+    struct job *job = waiter->job;
+    if (!job) return;
+    bool owes_files = waiter == job->leader && job->state == JOB_AWAITING_FILES;
+    job_remove_waiter(job, waiter);
+    if (owes_files)
         restart(job);
+    else if (!job->waiters && (job->state == JOB_QUEUED || job->state == JOB_ELSEWHERE))
+        discard(job);
 }
 
-static void on_asked(struct job *job, const struct frame *question) {
-    if (job->leader->job == job)
-        request_ask(job->leader, question->opcode, question->payload);
-    else
+/* Events from the pool. */
+
+static void on_question(struct job *job, const struct frame *question) {
+    if (!job->leader) {
         restart(job);
+        return;
+    }
+    enter(job, JOB_AWAITING_FILES);
+    job->leader->events->ask(job->leader, question);
 }
 
-void scheduler_take_answer(struct request *request, struct block *answer) {
-    struct worker *worker = request->job->worker;
-    if (worker) conn_send_block(worker->conn, OP_FILES, 0, answer);
-}
-
-static bool may_use_pch(const struct job *job) {
-    return job->name.pch && job->leader->strikes == 0;
-}
-
-/* The leader's files may be the cause, so the others get another try. But they give up in the end
- * too, or a compile that hangs would hang once for each of them. */
-static unsigned strikes_for(const struct job *job, bool leads, enum error_code code) {
-    bool pch_may_be_why = may_use_pch(job) && job->leader->has_preamble;
-    if (code == ERROR_CRASH || (code == ERROR_MEMORY && pch_may_be_why)) return STRIKES_FOR_CRASH;
-    if (leads) return STRIKES_OUT;
-    return code == ERROR_TIMEOUT || code == ERROR_MEMORY ? STRIKES_FOR_CRASH : 0;
+/* The leader's files may be the cause of a failure, so the other waiters get another try. Their
+ * tries are limited too, or a compile that hangs would hang once for each of them. */
+static unsigned cost_of_failure(const struct job *job, const struct waiter *waiter,
+                                enum error_code code) {
+    bool used_pch = job->allows_pch && job->input->has_preamble;
+    if (code == ERROR_CRASH || (code == ERROR_MEMORY && used_pch)) return COST_OF_CRASH;
+    if (waiter == job->leader) return RETRY_BUDGET;
+    return code == ERROR_TIMEOUT || code == ERROR_MEMORY ? COST_OF_CRASH : 0;
 }
 
 static void on_failed(struct job *job, const struct error *err, bool was_killed) {
-    job->tenant->stats.counters.crashes += err->code == ERROR_CRASH;
-    if (job->scheduler->server->config->is_service && tenant_may_log(job->tenant))
-        log_event(LEVEL_WARNING, "a compile for user %u failed: %s", job->tenant->user, err->text);
-    job->worker = NULL;
-    close_to_joiners(job);
-    wake(job->scheduler);
-    unsigned for_leader = was_killed ? STRIKES_FOR_KILL : strikes_for(job, true, err->code);
-    unsigned for_others = was_killed ? STRIKES_FOR_KILL : strikes_for(job, false, err->code);
-    for (struct request *request; (request = next_waiter(job));) {
-        request->strikes += request == job->leader ? for_leader : for_others;
-        if (request->strikes >= STRIKES_OUT)
-            request_fail(request, err);
-        else
-            lookup_continue(request);
+    struct tenant *tenant = job->tenant;
+    if (err->code == ERROR_CRASH) tenant->stats.counters.crashes++;
+    if (tenant->config->is_service && tenant_may_log(tenant))
+        log_event(LEVEL_WARNING, "a compile for user %u failed: %s", tenant->user, err->text);
+    note_worker_gone(job);
+    enter(job, JOB_DONE);
+    for (struct waiter *waiter; (waiter = job->waiters);) {
+        waiter->retry_cost += was_killed ? COST_OF_KILL : cost_of_failure(job, waiter, err->code);
+        bool may_retry = waiter->retry_cost < RETRY_BUDGET;
+        notify(waiter, (struct job_outcome){may_retry ? JOB_RETRY : JOB_FAILED, .err = err});
     }
     free_job(job);
 }
 
-static void on_published(struct publication *publication, struct entry *entry) {
-    struct job *job = CONTAINER_OF(publication, struct job, publication);
-    if (!entry) {
+static struct upload *new_upload(struct job *job, struct profile *profile) {
+    const struct publication *result = &job->publication;
+    return upload_new(job->tenant, profile, result->entry, result->payload, &result->work);
+}
+
+/* Waiters with equal settings share one upload. */
+static void defer_upload(struct job *job, struct waiter *waiter) {
+    struct profile *profile = waiter->input->profile;
+    if (profile == job->input->profile || !profile->remote->site) return;
+    const struct waiter *first = job->waiters;
+    while (first->input->profile != profile) first = first->next;
+    upload_unref(waiter->deferred_upload);
+    waiter->deferred_upload =
+        first == waiter ? new_upload(job, profile) : upload_ref(first->deferred_upload);
+}
+
+static void on_published(struct publication *result) {
+    struct job *job = CONTAINER_OF(result, struct job, publication);
+    if (!result->entry) {
         struct error err;
         error_set(&err, ERROR_CRASH, "a worker's result was malformed, or memory ran out");
         on_failed(job, &err, false);
         return;
     }
-    close_to_joiners(job);
-
-    upload(job->leader, publication, &job->slots, job->lease);
+    struct upload *upload = new_upload(job, job->input->profile);
+    upload_start(upload, job->input->payload, &job->miss.remote.slots, job->lease);
+    upload_unref(upload);
     job->lease = NULL;
-    for (struct request *each = job->waiters; each; each = each->next)
-        if (each->profile != job->profile) upload_defer(each, job->waiters, publication);
-    for (struct request *request; (request = next_waiter(job));) {
-        if (request != job->leader) {
-            lookup_offer(request, entry);
-            continue;
-        }
-        request->why = publication->origin.why;
-        fetch_explain_miss(request, &job->slots);
-        request_answer_with_entry(request, OUTCOME_MISS, entry);
-    }
-    free_job(job);
+    for (struct waiter *each = job->waiters; each; each = each->next) defer_upload(job, each);
+
+    fetch_explain_miss(job->input->profile, &job->miss.remote, &result->origin.why);
+    finish(job,
+           (struct job_outcome){JOB_COMPILED, .entry = result->entry, .why = &result->origin.why},
+           (struct job_outcome){JOB_JOINED, .entry = result->entry});
 }
 
-static void answer_uncached(struct request *request, struct block *payload,
-                            const struct work_done *done) {
-    if (!request->bypass) {
-        request->why.reason = done->bypass;
-        text_format(request->why.text, sizeof request->why.text, "%s", done->bypass_text);
-    }
-    /* Whatever else keeps a result out of the cache also casts doubt on it. */
-    if ((request->asked.flags & REQUEST_MAY_DECLINE) && done->bypass != REASON_CLOCK) {
-        request_decline(request);
+static void on_finished(struct job *job, struct block *payload, const struct work_done *work) {
+    if (work->pch_flags & RESULT_PCH_MADE) job->tenant->stats.counters.pch_made++;
+    if (work->pch_flags & RESULT_PCH_USED) job->tenant->stats.counters.pch_used++;
+    note_worker_gone(job);
+    if (!job->input->bypasses_cache && !work->bypass) {
+        enter(job, JOB_PUBLISHING);
+        publish_compiled(&job->publication, job->input, &job->miss, payload, work, on_published);
         return;
     }
-    request_answer_uncached(request,
-                            &(struct compile_result){.outcome = OUTCOME_BYPASS,
-                                                     .flags = done->pch_flags,
-                                                     .compile_ms = done->compile_ms,
-                                                     .id = "",
-                                                     .reason = request->why.text,
-                                                     .outputs = done->outputs},
-                            payload, done->deps);
+    for (struct waiter *each = job->waiters; each; each = each->next) each->was_uncacheable = true;
+    finish(job, (struct job_outcome){JOB_UNCACHEABLE, .payload = payload, .work = work},
+           (struct job_outcome){.kind = JOB_RETRY});
 }
 
-static void on_finished(struct job *job, struct block *payload, const struct work_done *done) {
-    union counters *counters = &job->tenant->stats.counters;
-    counters->pch_made += (done->pch_flags & RESULT_PCH_MADE) != 0;
-    counters->pch_used += (done->pch_flags & RESULT_PCH_USED) != 0;
-    job->worker = NULL;
-    wake(job->scheduler);
-    if (!job->leader->bypass && !done->bypass) {
-        publish(&job->publication, job->leader, payload, done, on_published);
-        return;
-    }
-    close_to_joiners(job);
-    for (struct request *request; (request = next_waiter(job));) {
-        request->alone = true;
-        if (request == job->leader)
-            answer_uncached(request, payload, done);
-        else
-            lookup_continue(request);
-    }
-    free_job(job);
-}
-
-/* The service's list may have changed since the request came. */
-static struct worker *find_worker(struct job *job, struct error *err) {
-    const struct request *leader = job->leader;
-    struct config *config = job->scheduler->server->config;
-    struct assignment assignment = {job,
-                                    job->tenant,
-                                    leader->asked.compiler,
-                                    &leader->asked,
-                                    leader->has_preamble ? &leader->preamble_key : NULL,
-                                    request_urgency(leader) == URGENCY_PREFETCH};
-    const struct compiler *own =
-        compilers_match(config_compilers(config), &assignment.compiler, err);
-    if (!own && config->is_service) return NULL;
-    if (own) assignment.compiler = compiler_name(own);
-    return pool_assign(&job->scheduler->pool, &assignment, err);
-}
+/* Starting a job. */
 
 static void send_work(struct job *job) {
-    struct request *leader = job->leader;
-    job->tenant->stats.counters.compiles += !leader->ran;
-    leader->ran = true;
-    job->is_asking_for_lease = false;
-    worker_begin_work(job->worker);
-    uint8_t head[4];
-    store_u32(head, may_use_pch(job));
-    conn_send(job->worker->conn, OP_WORK, 0, (struct slice){head, sizeof head}, leader->payload,
-              block_slice(leader->payload));
+    if (!job->input->compile_is_counted) job->tenant->stats.counters.compiles++;
+    job->input->compile_is_counted = true;
+    enter(job, JOB_COMPILING);
+    worker_send_work(job->worker, job->input->payload, job->allows_pch);
 }
 
-/* The requests with other settings get a job of their own. */
-static void keep_to_profile(struct job *job) {
-    close_to_joiners(job);
-    struct request *request, *next;
-    DL_FOREACH_SAFE (job->waiters, request, next) {
-        if (request->profile == job->profile) continue;
-        remove_waiter(job, request);
-        lookup_continue(request);
-    }
+/* Another node's result is of no use to waiters with other settings. */
+static void retry_other_profiles(struct job *job) {
+    struct waiter *waiter, *next;
+    DL_FOREACH_SAFE (job->waiters, waiter, next)
+        if (waiter->input->profile != job->input->profile)
+            notify(waiter, (struct job_outcome){.kind = JOB_RETRY});
 }
 
-static void wait_for_other_node(struct job *job) {
-    job->is_elsewhere = true;
-    job->tenant->stats.counters.remote_waits++;
-    job->name.only_for = job->profile;
-    job->is_joinable = true;
-    HASH_ADD(hh, job->scheduler->joinable, name, sizeof job->name, job);
-}
-
-static void on_lease_news(void *owner, enum lease_news news) {
+static void on_lease_event(void *owner, enum lease_event event) {
     struct job *job = owner;
-    if (news == LEASE_COMPILE) {
+    if (event == LEASE_COMPILE) {
         send_work(job);
         return;
     }
-    if (job->worker) worker_dismiss(job->worker);
-    job->worker = NULL;
-    wake(job->scheduler);
-    keep_to_profile(job);
-    if (news == LEASE_WAIT && job->waiters) {
-        wait_for_other_node(job);
+    if (job->state == JOB_LEASING) {
+        worker_release(job->worker);
+        note_worker_gone(job);
+        enter(job, JOB_ELSEWHERE);
+        retry_other_profiles(job);
+    }
+    if (event == LEASE_WAIT && job->waiters) {
+        job->tenant->stats.counters.remote_waits++;
         return;
     }
-    for (struct request *request; (request = next_waiter(job));) {
-        request->remote.slots = (struct slot_search){0};
-        request->remote.rounds += news == LEASE_GIVE_UP ? MAX_ROUNDS : 1;
-        lookup_continue(request);
-    }
-    free_job(job);
+    struct job_outcome outcome = {.kind = event == LEASE_TIMED_OUT ? JOB_REMOTE_TIMED_OUT
+                                                                   : JOB_RETRY_REMOTE};
+    finish(job, outcome, outcome);
 }
 
 /* The result is made from the leader's files, so the leader's settings say where it goes. */
-static void follow_leader(struct job *job) {
-    if (job->profile == job->leader->profile) return;
-    profile_unref(job->profile);
-    job->profile = profile_ref(job->leader->profile);
-    job->slots = job->leader->remote.slots;
+static void choose_leader(struct job *job) {
+    struct waiter *leader = job->leader = job_best_leader(job);
+    struct slot_search searched = job->miss.remote.slots;
+    job->miss = *leader->miss;
+    /* A leader that joined a job with its own settings has not searched the remote cache itself. */
+    if (leader->input->profile == job->input->profile) job->miss.remote.slots = searched;
+    compile_input_ref(leader->input);
+    compile_input_unref(job->input);
+    job->input = leader->input;
+    /* A PCH may have caused an earlier failure. */
+    job->allows_pch = job->id.pch && leader->retry_cost == 0;
+}
+
+static struct worker *find_worker(struct scheduler *scheduler, struct job *job, struct error *err) {
+    const struct compile_input *input = job->input;
+    struct assignment assignment = {.job = job,
+                                    .tenant = job->tenant,
+                                    .compiler = input->args.compiler,
+                                    .request = &input->args,
+                                    .preamble = input->has_preamble ? &input->preamble_key : NULL,
+                                    .is_prefetch = job_urgency(job) == URGENCY_PREFETCH};
+    /* The service's list of compilers may have changed since the request came. */
+    const struct compiler *own =
+        compilers_match(config_compilers(scheduler->config), &assignment.compiler, err);
+    if (!own && scheduler->config->is_service) return NULL;
+    if (own) assignment.compiler = compiler_name(own);
+    return pool_assign(&scheduler->pool, &assignment, err);
 }
 
 static void start(struct scheduler *scheduler, struct job *job) {
-    DL_DELETE(scheduler->queue, job);
-    job->is_queued = false;
-    job->tenant->last_turn = ++scheduler->turns;
-    struct request *leader = job->leader = request_ref(job_best_leader(job));
-    follow_leader(job);
     struct error err;
-    job->worker = find_worker(job, &err);
+    job->tenant->last_start = ++scheduler->start_count;
+    choose_leader(job);
+    job->worker = find_worker(scheduler, job, &err);
     if (!job->worker) {
         on_failed(job, &err, false);
         return;
     }
-    if (job->is_joinable) job->lease = lease_begin(leader, &job->slots, on_lease_news, job);
-    job->is_asking_for_lease = job->lease;
-    if (!job->lease) send_work(job);
+    if (!job->is_private)
+        job->lease = lease_begin(job->tenant, job->input->profile, &job->id.key, &job->miss.remote,
+                                 on_lease_event, job);
+    if (job->lease)
+        enter(job, JOB_LEASING);
+    else
+        send_work(job);
 }
 
-/* A silent client is waited for until that costs somebody else. */
-static bool is_held_up(const struct job *job) {
-    const struct request *leader = job->leader;
-    if (leader->job != job || !leader->asking) return false;
-    bool others_wait = job->scheduler->queue || job->waiters->next;
-    bool keeps_better_waiting = job_urgency(job) < request_urgency(leader);
-    uint64_t timeout_ms = keeps_better_waiting ? SHORT_TIMEOUT_MS : leader->timeout_ms;
-    return now_ms(job->scheduler) - leader->asked_at_ms >= timeout_ms &&
-           (others_wait || worker_is_out_of_time(job->worker));
-}
+/* The timer. */
 
-/* A leader that owes an answer comes back when it has given it. */
-static void displace(struct job *job) {
-    struct request *leader = job->leader;
-    if (leader->job == job && leader->asking) {
-        remove_waiter(job, leader);
-        lookup_continue(leader);
-    }
+/* A leader that owes an answer leaves the job, and is submitted again when it has answered. */
+static void preempt(struct job *job) {
+    if (job->state == JOB_AWAITING_FILES)
+        notify(job->leader, (struct job_outcome){.kind = JOB_RETRY});
     restart(job);
 }
 
-static void watch_job(struct job *job) {
-    /* Other nodes may be waiting too. */
-    const struct request *leader = job->leader;
-    if (leader->asking && now_ms(job->scheduler) - leader->asked_at_ms >= leader->timeout_ms)
-        end_lease(job);
-    if (!is_held_up(job)) {
+static bool has_awaited_files_for(const struct job *job, uint64_t timeout_ms) {
+    return uv_now(job->tenant->loop) - job->since_ms >= timeout_ms;
+}
+
+/* A silent leader is waited for until that costs somebody else. */
+static void watch_leader(struct job *job) {
+    struct waiter *leader = job->leader;
+    uint64_t timeout_ms = FILE_TIMEOUT_MS * ((uint64_t)1 << min_u64(leader->timeout_count, 32));
+    /* Other nodes may be waiting for the lease. */
+    if (has_awaited_files_for(job, timeout_ms)) end_lease(job);
+
+    if (job_urgency(job) < waiter_urgency(leader)) timeout_ms = URGENT_FILE_TIMEOUT_MS;
+    bool others_wait = job->jobs->queue || job->waiters->next;
+    if (has_awaited_files_for(job, timeout_ms) &&
+        (others_wait || worker_is_out_of_time(job->worker))) {
+        leader->timeout_count++;
+        *leader->client_is_silent = true;
+        preempt(job);
+    } else {
         worker_enforce_limits(job->worker);
-        return;
     }
-    /* Doubling lets a client that is merely slow get through in the end. */
-    job->leader->timeout_ms *= 2;
-    job->leader->session->is_silent = true;
-    displace(job);
 }
 
 static void start_all_that_can(struct scheduler *scheduler) {
-    struct turn turn;
-    while ((turn = fairness_choose(scheduler->queue, &scheduler->pool, now_ms(scheduler))).next) {
-        if (turn.displaced) displace(turn.displaced);
-        /* A reload may have left more busy than there is room for. */
-        if (pool_has_room(&scheduler->pool)) start(scheduler, turn.next);
+    struct pool *pool = &scheduler->pool;
+    for (;;) {
+        struct next_job next = fairness_choose(scheduler->jobs.queue, pool->workers,
+                                               pool_can_assign(pool), uv_now(pool->loop));
+        if (!next.job) return;
+        if (next.preempted) preempt(next.preempted);
+        /* After a reload, more workers may be busy than the new limit allows. */
+        if (pool_can_assign(pool)) start(scheduler, next.job);
     }
 }
 
-static void on_watch(uv_timer_t *timer) {
-    struct scheduler *scheduler = CONTAINER_OF(timer, struct scheduler, watch);
+static void on_timer(uv_timer_t *timer) {
+    struct scheduler *scheduler = CONTAINER_OF(timer, struct scheduler, timer);
     start_all_that_can(scheduler);
     struct worker *worker, *next;
-    DL_FOREACH_SAFE (scheduler->pool.workers, worker, next)
-        if (worker->job && !worker->job->is_asking_for_lease) watch_job(worker->job);
-    if (!scheduler->queue && !scheduler->pool.busy) uv_timer_stop(timer);
+    DL_FOREACH_SAFE (scheduler->pool.workers, worker, next) {
+        if (!worker->job) continue;
+        if (worker->job->state == JOB_AWAITING_FILES)
+            watch_leader(worker->job);
+        else if (worker->job->state == JOB_COMPILING)
+            worker_enforce_limits(worker);
+    }
+    if (!scheduler->jobs.queue && !scheduler->pool.busy) uv_timer_stop(timer);
 }
 
-void scheduler_init(struct scheduler *scheduler, struct server *server) {
-    static const struct pool_events events = {on_asked, on_finished, on_failed};
-    *scheduler = (struct scheduler){.server = server};
-    pool_init(&scheduler->pool, &server->loop, server->config, &server->self_exe, &events);
-    uv_timer_init(&server->loop, &scheduler->watch);
+void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop, struct config *config,
+                    const struct self_exe *self_exe) {
+    static const struct pool_events events = {
+        .question = on_question, .finished = on_finished, .failed = on_failed};
+    *scheduler = (struct scheduler){.config = config};
+    pool_init(&scheduler->pool, loop, config, self_exe, &events);
+    uv_timer_init(loop, &scheduler->timer);
 }
 
 void scheduler_close(struct scheduler *scheduler) {
@@ -418,5 +368,5 @@ void scheduler_close(struct scheduler *scheduler) {
     DL_FOREACH_SAFE (scheduler->pool.workers, worker, next)
         if (worker->job) restart(worker->job);
     pool_close(&scheduler->pool);
-    uv_close((uv_handle_t *)&scheduler->watch, NULL);
+    uv_close((uv_handle_t *)&scheduler->timer, NULL);
 }

@@ -1,29 +1,38 @@
-/* Jobs: which requests share a compile, which of them serves its files, and what follows when a
- * worker or a client fails. */
+/* Gives each waiter a job, and each job a worker, and decides what follows when a worker or a
+ * client fails.
+ *
+ * A job is compiled from the files of one waiter, its leader. The other waiters must check the
+ * entry against their own files. Two clients' files are never mixed: if the leader cannot go on
+ * serving its files, the compile starts again under another leader. */
 #pragma once
 
-#include "daemon/request/request.h"
+#include "daemon/sched/job.h"
 #include "daemon/sched/pool.h"
 
 struct scheduler {
-    struct server *server;
+    struct config *config;
     struct pool pool;
-    struct job *joinable; /* by name */
-    struct job *queue;
-    uint64_t turns;
-    uv_timer_t watch; /* runs while there is a job to watch or start */
+    struct jobs jobs;
+    uint64_t start_count;
+    uv_timer_t timer; /* runs while there is a job to start or to watch */
 };
 
-void scheduler_init(struct scheduler *scheduler, struct server *server);
+void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop, struct config *config,
+                    const struct self_exe *self_exe);
 void scheduler_close(struct scheduler *scheduler);
 
-/* Joins the request to the job for its key, making one if need be. */
-void scheduler_submit(struct request *request);
+/* Whether the waiter could join a job that has searched the same remote cache already. */
+bool scheduler_has_job_for(const struct scheduler *scheduler, const struct waiter *waiter);
 
-/* Whether there is a job to join that has already searched the same remote cache. */
-bool scheduler_has_job_for(const struct request *request);
-void scheduler_hurry(struct request *request);
-void scheduler_withdraw(struct request *request);
+/* Adds the waiter to the job for its key, which is made if there is none. The waiter's events come
+ * later, from the loop. */
+void scheduler_submit(struct scheduler *scheduler, struct waiter *waiter);
 
-/* Passes the client's answer to the worker that asked. */
-void scheduler_take_answer(struct request *request, struct block *answer);
+/* Gives a prefetch the urgency of a request that a caller waits for. */
+void scheduler_raise_priority(struct scheduler *scheduler, struct waiter *waiter);
+
+/* Passes the answer of a leader's client to the worker that asked. */
+void scheduler_take_files(struct waiter *leader, struct block *answer);
+
+/* Takes the waiter out of its job, if it has one. No event follows. */
+void scheduler_cancel(struct waiter *waiter);

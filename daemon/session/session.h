@@ -1,37 +1,47 @@
-/* One client's connection: which message it may send when, and its requests in flight. */
+/* A session is one client's connection. It checks each message, and passes it to its handler. */
 #pragma once
 
-#include "daemon/tenant/tenant.h"
+#include "daemon/inspect/query.h"
+
+struct sessions;
+
+/* What a session asks of the server. */
+struct session_events {
+    void (*stop)(struct sessions *sessions);
+
+    /* Before a client is greeted. True if the daemon has begun to drain, for an upgrade. */
+    bool (*stop_if_upgraded)(struct sessions *sessions);
+};
+
+struct sessions {
+    const struct session_events *events;
+    const struct daemon_parts *parts;
+    struct session *all; /* oldest first */
+    bool is_draining;
+    uint64_t refusal_logged_ms;
+};
 
 struct session {
-    struct tenant *tenant;
-    struct conn *conn;
-    struct profile *profile; /* held */
-    struct buffer settings;  /* as the client sent them; empty if it has not */
-    uint64_t scope;          /* of the memo: this user on the client's host */
-    bool greeted, on_stdio;
-    bool is_silent;           /* it has held up a compile, and said nothing since */
-    struct request *requests; /* by id */
-    struct query *queries;
-    struct transfer *transfer; /* a bundle that is part of the way out or in */
+    struct sessions *sessions;
+    struct client client;
+    struct queries queries;
+    struct buffer settings; /* as the client sent them; empty if it has not */
+    bool is_greeted, is_on_stdio;
 
-    /* For telling, in a drain, whether the client is still reading. */
+    /* These tell, during a drain, whether the client is still reading. */
     size_t last_unsent;
     uint64_t progress_ms;
 
     struct session *prev, *next;
 };
 
-/* Whether its user may stop the daemon, and see all that it holds. */
-bool session_is_privileged(const struct session *session);
+void sessions_accept(struct sessions *sessions, uv_stream_t *listener);
 
-/* After a reload, which may have changed what it takes from the daemon's own settings. */
-void session_reconfigure(struct session *session);
+/* Takes `fd`, the socket behind --stdio. The daemon stops when this session ends. */
+void sessions_add_stdio(struct sessions *sessions, int fd);
 
-void session_accept(struct server *server, uv_stream_t *listener);
+/* Gives each session its profile again, since a reload may have changed the daemon's own. */
+void sessions_reconfigure(struct sessions *sessions);
 
-/* Takes `fd`, the socket behind --stdio. The server drains when this session ends. */
-void session_adopt_stdio(struct server *server, int fd);
-
-/* Closes the session if nothing is owed to it, or its client has stopped taking part. */
-void session_drain(struct session *session);
+/* Closes each session that is owed nothing, or whose client has stopped reading and answering. */
+void sessions_drain(struct sessions *sessions);

@@ -95,7 +95,7 @@ static void on_flush_due(uv_timer_t *timer) {
     stats_flush(CONTAINER_OF(timer, struct stats, flush_timer));
 }
 
-static void note_recent(struct stats *stats, const struct recent *recent) {
+static void note_recent(struct stats *stats, const struct recent_request *recent) {
     stats->recent[stats->recent_count++ % RECENT_COUNT] = *recent;
     if (!uv_is_active((uv_handle_t *)&stats->flush_timer))
         uv_timer_start(&stats->flush_timer, on_flush_due, FLUSH_DELAY_MS, 0);
@@ -112,8 +112,8 @@ void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome
     }
     noted->use.when_us = clock_wall_us();
     noted->use.hits++;
-    note_recent(stats, &(struct recent){noted->use.when_us, took_us, entry->id, entry->short_label,
-                                        outcome_name(outcome), ""});
+    note_recent(stats, &(struct recent_request){noted->use.when_us, took_us, entry->id,
+                                                entry->short_label, outcome_name(outcome), ""});
 }
 
 void stats_note_event(struct stats *stats, struct history_event *event, const char *outcome,
@@ -122,9 +122,9 @@ void stats_note_event(struct stats *stats, struct history_event *event, const ch
     text_format(event->outcome, sizeof event->outcome, "%s", outcome);
     text_format(event->reason, sizeof event->reason, "%s", reason);
     buffer_append(&stats->events, event, sizeof *event);
-    note_recent(stats, &(struct recent){event->when_us, took_us, event->id,
-                                        short_label_of(event->label.text, event->label.arch),
-                                        outcome, reason});
+    note_recent(stats, &(struct recent_request){
+                           event->when_us, took_us, event->id,
+                           short_label_of(event->label.text, event->label.arch), outcome, reason});
     if (stats->events.size >= EVENTS_A_BATCH * sizeof *event) stats_flush(stats);
 }
 

@@ -26,7 +26,7 @@ const char *counter_name(size_t index);
 
 #define RECENT_COUNT 64
 
-struct recent {
+struct recent_request {
     int64_t when_us, took_us;
     struct digest id;
     struct short_label short_label;
@@ -35,7 +35,7 @@ struct recent {
 
 struct stats {
     union counters counters; /* since the daemon started, or they were zeroed */
-    struct recent recent[RECENT_COUNT];
+    struct recent_request recent[RECENT_COUNT];
     uint64_t recent_count; /* ever; they go round */
 
     struct store_queue *store_queue;

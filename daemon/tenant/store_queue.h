@@ -1,17 +1,22 @@
-/* The loop's way to the store: tasks run off the loop, one at a time, in the order given. */
+/* Runs tasks on one store for the loop: on another thread, one at a time, in the order given. */
 #pragma once
 
 #include <uv.h>
 
 #include "cache/store/store.h"
 
+/* The bundles and keys with which a client reads the store. */
+struct store_access {
+    const char *bundles; /* absolute paths, joined by colons; may be "" */
+    const struct keyring *keyring;
+};
+
 struct store_task {
     void (*work)(struct store_task *task, struct store *store); /* on another thread */
     void (*done)(struct store_task *task);                      /* on the loop; may free it */
 
-    /* Whose bundles and keys the work is to see, if it reads any entry or program. Its owner holds
-     * it. */
-    const struct profile *profile;
+    /* NULL unless the work reads entries or programs. It must last until `done`. */
+    const struct store_access *access;
     struct store_task *prev, *next;
 };
 
@@ -22,4 +27,4 @@ struct store_queue {
     uv_loop_t *loop;
 };
 
-void store_queue_submit(struct store_queue *store_queue, struct store_task *task);
+void store_queue_submit(struct store_queue *queue, struct store_task *task);

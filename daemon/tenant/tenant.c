@@ -2,29 +2,27 @@
 
 #include <dirent.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/server.h"
+#include "proto/limits.h"
 
-/* One person can have 65,536 subordinate ids. */
+/* Without a limit, one person with 65,536 subordinate ids could make as many tenants. */
 #define MAX_TENANTS 4096
 #define USERS_DIR "users"
 #define LOG_INTERVAL_MS 1000
 
-/* It has its own copy of the options, since a reload may come before its turn. */
-struct upkeep {
+struct maintenance {
     struct store_task task;
     struct tenant *tenant;
-    struct store_options options;
+    struct store_options options; /* a copy, since a reload may come before the task runs */
     struct buffer evicted_ids;
 };
 
 static void configure_and_trim(struct store_task *task, struct store *store) {
-    struct upkeep *upkeep = CONTAINER_OF(task, struct upkeep, task);
-    store_configure(store, &upkeep->options);
-    store_trim(store, &upkeep->evicted_ids);
+    struct maintenance *maintenance = CONTAINER_OF(task, struct maintenance, task);
+    store_configure(store, &maintenance->options);
+    store_trim(store, &maintenance->evicted_ids);
 }
 
 static void close_files(struct store_task *task, struct store *store) {
@@ -32,29 +30,28 @@ static void close_files(struct store_task *task, struct store *store) {
     store_close_files(store);
 }
 
-static void on_kept_up(struct store_task *task) {
-    struct upkeep *upkeep = CONTAINER_OF(task, struct upkeep, task);
-    tenant_note_evictions(upkeep->tenant, &upkeep->evicted_ids);
-    free(upkeep);
+static void on_maintained(struct store_task *task) {
+    struct maintenance *maintenance = CONTAINER_OF(task, struct maintenance, task);
+    tenant_note_evictions(maintenance->tenant, &maintenance->evicted_ids);
+    free(maintenance);
 }
 
-static void keep_up(struct tenant *tenant, void (*work)(struct store_task *, struct store *)) {
-    const struct config *config = tenant->server->config;
-    struct upkeep *upkeep = must(malloc(sizeof *upkeep));
-    *upkeep = (struct upkeep){{.work = work, .done = on_kept_up},
-                              tenant,
-                              config_store_options(config, tenant->dir, ""),
-                              BUFFER_UP_TO(GIB)};
+static void maintain(struct tenant *tenant, void (*work)(struct store_task *, struct store *)) {
+    struct maintenance *maintenance = must(malloc(sizeof *maintenance));
+    *maintenance =
+        (struct maintenance){.task = {.work = work, .done = on_maintained},
+                             .tenant = tenant,
+                             .options = config_store_options(tenant->config, tenant->dir, ""),
+                             .evicted_ids = BUFFER_UP_TO(GIB)};
     stats_flush(&tenant->stats);
-    store_queue_submit(&tenant->store_queue, &upkeep->task);
+    store_queue_submit(&tenant->store_queue, &maintenance->task);
 }
 
 void tenant_reconfigure(struct tenant *tenant) {
-    const struct config *config = tenant->server->config;
-    tenant->bytes.limit = config->user_bytes;
-    tenant->memory.limit = config->memory_size;
+    tenant->quota.limit = tenant->config->user_bytes;
+    tenant->memory.limit = tenant->config->memory_size;
     if (tenant->memory.bytes > tenant->memory.limit) memory_cache_clear(&tenant->memory);
-    if (tenant->is_resumed) keep_up(tenant, configure_and_trim);
+    if (tenant->is_resumed) maintain(tenant, configure_and_trim);
 }
 
 void tenant_resume(struct tenant *tenant) {
@@ -69,24 +66,26 @@ void tenant_suspend(struct tenant *tenant) {
     tenant->is_resumed = false;
     memory_cache_clear(&tenant->memory);
     stat_cache_clear(&tenant->stat_cache);
-    keep_up(tenant, close_files);
+    maintain(tenant, close_files);
 }
 
-struct tenant *tenant_add(struct server *server, uid_t user, const char *dir, struct store *store) {
+struct tenant *tenants_add(struct tenants *tenants, uid_t user, const char *dir,
+                           struct store *store) {
     struct tenant *tenant = must(calloc(1, sizeof *tenant));
-    tenant->server = server;
+    tenant->loop = tenants->loop;
+    tenant->config = tenants->config;
     tenant->user = user;
     text_format(tenant->dir, sizeof tenant->dir, "%s", dir);
-    tenant->store_queue = (struct store_queue){.store = store, .loop = &server->loop};
+    tenant->store_queue = (struct store_queue){.store = store, .loop = tenants->loop};
     stats_init(&tenant->stats, &tenant->store_queue);
     tenant_reconfigure(tenant);
-    HASH_ADD(hh, server->tenants, user, sizeof user, tenant);
+    HASH_ADD(hh, tenants->by_user, user, sizeof user, tenant);
     return tenant;
 }
 
-void tenants_free(struct server *server) {
-    struct tenant *tenant = server->tenants;
-    HASH_CLEAR(hh, server->tenants);
+void tenants_free(struct tenants *tenants) {
+    struct tenant *tenant = tenants->by_user;
+    HASH_CLEAR(hh, tenants->by_user);
     while (tenant) {
         struct tenant *next = tenant->hh.next;
         store_free(tenant->store_queue.store);
@@ -97,52 +96,52 @@ void tenants_free(struct server *server) {
     }
 }
 
-struct tenant *tenant_find(const struct server *server, uid_t user) {
+struct tenant *tenants_find(const struct tenants *tenants, uid_t user) {
     struct tenant *tenant;
-    HASH_FIND(hh, server->tenants, &user, sizeof user, tenant);
+    HASH_FIND(hh, tenants->by_user, &user, sizeof user, tenant);
     return tenant;
 }
 
-struct tenant *tenant_of(struct server *server, uid_t user, struct error *err) {
-    struct tenant *tenant = tenant_find(server, user);
+struct tenant *tenants_find_or_add(struct tenants *tenants, uid_t user, struct error *err) {
+    struct tenant *tenant = tenants_find(tenants, user);
     if (tenant) return tenant;
-    if (HASH_COUNT(server->tenants) >= MAX_TENANTS) {
+    if (HASH_COUNT(tenants->by_user) >= MAX_TENANTS) {
         error_set(err, ERROR_LIMIT, "the service has met %d users since it started", MAX_TENANTS);
         return NULL;
     }
     char dir[PATH_MAX];
-    text_format(dir, sizeof dir, "%s/" USERS_DIR "/%u", server->config->cache_dir, user);
-    struct store_options options =
-        config_store_options(server->config, dir, server->instance_lock->socket_path);
-    return tenant_add(server, user, dir, store_new(&options));
+    text_format(dir, sizeof dir, "%s/" USERS_DIR "/%u", tenants->config->cache_dir, user);
+    struct store_options options = config_store_options(tenants->config, dir, tenants->socket_path);
+    return tenants_add(tenants, user, dir, store_new(&options));
 }
 
-static int by_user(const struct tenant *a, const struct tenant *b) {
-    return (a->user > b->user) - (a->user < b->user);
+static int compare_users(const struct tenant *a, const struct tenant *b) {
+    if (a->user == b->user) return 0;
+    return a->user < b->user ? -1 : 1;
 }
 
-void tenants_discover(struct server *server) {
+void tenants_discover(struct tenants *tenants) {
     char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/" USERS_DIR, server->config->cache_dir);
+    text_format(path, sizeof path, "%s/" USERS_DIR, tenants->config->cache_dir);
     DIR *dir = opendir(path);
     uint64_t user;
     for (const struct dirent *each; dir && (each = readdir(dir));)
         if (text_parse_count(each->d_name, &user) && user == (uid_t)user)
-            tenant_of(server, (uid_t)user, &(struct error){0});
+            tenants_find_or_add(tenants, (uid_t)user, &(struct error){0});
     if (dir) closedir(dir);
-    HASH_SORT(server->tenants, by_user);
+    HASH_SORT(tenants->by_user, compare_users);
 }
 
 bool tenant_is_busy(const struct tenant *tenant) {
-    return tenant->requests || tenant->queries || tenant->transfers;
+    return tenant->requests || tenant->queries || tenant->transfers || tenant->busy_workers;
 }
 
 uint64_t tenant_idle_ms(const struct tenant *tenant) {
-    return tenant->requests ? 0 : uv_now(&tenant->server->loop) - tenant->active_ms;
+    return tenant->requests ? 0 : uv_now(tenant->loop) - tenant->active_ms;
 }
 
 void tenant_note_activity(struct tenant *tenant) {
-    tenant->active_ms = uv_now(&tenant->server->loop);
+    tenant->active_ms = uv_now(tenant->loop);
 }
 
 void tenant_note_evictions(struct tenant *tenant, struct buffer *ids) {
@@ -151,12 +150,45 @@ void tenant_note_evictions(struct tenant *tenant, struct buffer *ids) {
     buffer_free(ids);
 }
 
-bool log_is_due(const struct server *server, uint64_t *logged_ms) {
-    if (*logged_ms && uv_now(&server->loop) - *logged_ms < LOG_INTERVAL_MS) return false;
-    *logged_ms = uv_now(&server->loop);
+bool tenant_is_privileged(const struct tenant *tenant) {
+    return !tenant->config->is_service || tenant->user == 0;
+}
+
+static bool fail_over_limit(const struct tenant *tenant, enum setting setting, const char *what,
+                            struct error *err) {
+    return fail(err, ERROR_LIMIT, "a user may have only %s %s; wait, or %s",
+                tenant->config->texts[setting], what,
+                config_advise_raising(tenant->config, setting).text);
+}
+
+bool tenant_admit_connection(const struct tenant *tenant, struct error *err) {
+    if (tenant->connections < tenant->config->user_connections) return true;
+    return fail_over_limit(tenant, SETTING_USER_CONNECTIONS, "connections", err);
+}
+
+bool tenant_admit_request(const struct tenant *tenant, size_t size, struct error *err) {
+    if (tenant->requests + tenant->queries >= tenant->config->user_queue)
+        return fail_over_limit(tenant, SETTING_USER_QUEUE, "requests in flight", err);
+    return tenant_admit_bytes(tenant, size, err);
+}
+
+bool tenant_admit_bytes(const struct tenant *tenant, uint64_t size, struct error *err) {
+    if (mem_quota_covers(&tenant->quota, size)) return true;
+    return fail_over_limit(tenant, SETTING_USER_BYTES, "in flight", err);
+}
+
+bool tenant_admit_reply(const struct tenant *tenant, const struct conn *conn, struct error *err) {
+    if (conn_unsent(conn) < LIMIT_UNSENT) return tenant_admit_bytes(tenant, 0, err);
+    return fail(err, ERROR_LIMIT, "%s of answers are unread on this connection; read them first",
+                text_of_size(LIMIT_UNSENT).text);
+}
+
+bool log_is_due(const uv_loop_t *loop, uint64_t *logged_ms) {
+    if (*logged_ms && uv_now(loop) - *logged_ms < LOG_INTERVAL_MS) return false;
+    *logged_ms = uv_now(loop);
     return true;
 }
 
 bool tenant_may_log(struct tenant *tenant) {
-    return log_is_due(tenant->server, &tenant->logged_ms);
+    return log_is_due(tenant->loop, &tenant->logged_ms);
 }

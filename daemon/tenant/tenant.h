@@ -1,5 +1,5 @@
-/* All that belongs to one user. Nothing in it is shared with another tenant, so no lookup can
- * reach another user's entries. A personal daemon has one, and the service one for each user. */
+/* A tenant is all that belongs to one user. Tenants share nothing, so no lookup can reach another
+ * user's entries. The system service has a tenant for each user, and any other daemon has one. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,11 +7,13 @@
 
 #include "cache/memory_cache.h"
 #include "cache/stat_cache.h"
+#include "daemon/os/config.h"
 #include "daemon/os/conn.h"
 #include "daemon/tenant/stats.h"
 
 struct tenant {
-    struct server *server;
+    uv_loop_t *loop;
+    const struct config *config;
     uid_t user;
     char dir[PATH_MAX];
     UT_hash_handle hh;
@@ -20,52 +22,71 @@ struct tenant {
     struct stat_cache stat_cache;
     struct store_queue store_queue;
     struct stats stats;
-    struct fetch *fetches;  /* under way, by name */
+    struct fetch *fetches;  /* under way, by id */
     struct upload *uploads; /* under way or waiting for another, oldest first */
 
     size_t connections, requests, queries;
-    struct mem_quota bytes;
     atomic_size_t transfers;
+    struct mem_quota quota;
 
     size_t busy_workers;
-    uint64_t last_turn; /* the scheduler's count of starts, at this user's latest */
+    uint64_t last_start; /* the scheduler's count of starts, when this user's latest job started */
 
     uint64_t active_ms, logged_ms;
     bool is_resumed; /* its store may have files open */
 };
 
-/* Takes the store. Accounts last as long as the server. */
-struct tenant *tenant_add(struct server *server, uid_t user, const char *dir, struct store *store);
-void tenants_free(struct server *server);
+struct tenants {
+    uv_loop_t *loop;
+    const struct config *config;
+    const char *socket_path;
+    struct tenant *by_user;
+};
 
-/* NULL if the user has none. */
-struct tenant *tenant_find(const struct server *server, uid_t user);
+#define TENANTS_EACH(each, tenants) \
+    for (struct tenant *each = (tenants)->by_user; each; each = each->hh.next)
 
-/* The service's, which is made if need be. NULL if there are too many. */
-struct tenant *tenant_of(struct server *server, uid_t user, struct error *err);
+/* Takes the store. A tenant lasts until tenants_free. */
+struct tenant *tenants_add(struct tenants *tenants, uid_t user, const char *dir,
+                           struct store *store);
+void tenants_free(struct tenants *tenants);
 
-/* Makes those of the users who have a store, and puts all in order. */
-void tenants_discover(struct server *server);
+/* NULL if the user has no tenant. */
+struct tenant *tenants_find(const struct tenants *tenants, uid_t user);
 
-#define TENANTS_EACH(each, server) \
-    for (struct tenant *each = (server)->tenants; each; each = each->hh.next)
+/* For the system service. NULL if there are too many tenants. */
+struct tenant *tenants_find_or_add(struct tenants *tenants, uid_t user, struct error *err);
 
-/* Before any use of its store. */
+/* Adds a tenant for each user who has a store on disk, and sorts the tenants by user. */
+void tenants_discover(struct tenants *tenants);
+
+/* A suspended tenant has given back its memory and descriptors. Resume it before using its store.
+ */
+void tenant_suspend(struct tenant *tenant);
 void tenant_resume(struct tenant *tenant);
 
-/* After a reload. */
+/* Applies the config again, after a reload. */
 void tenant_reconfigure(struct tenant *tenant);
 
-/* Gives back its memory and descriptors. */
-void tenant_suspend(struct tenant *tenant);
-
+/* Whether any of its requests, queries, transfers or compiles is under way. */
 bool tenant_is_busy(const struct tenant *tenant);
 uint64_t tenant_idle_ms(const struct tenant *tenant);
 void tenant_note_activity(struct tenant *tenant);
 
-/* One line a second for each source, so that no user spends the journal's allowance. */
-bool log_is_due(const struct server *server, uint64_t *logged_ms);
-bool tenant_may_log(struct tenant *tenant);
-
-/* Counts these entries, which the store has evicted, and drops them from memory. Frees the ids. */
+/* Counts the entries that the store has evicted, and drops them from memory. Frees `ids`. */
 void tenant_note_evictions(struct tenant *tenant, struct buffer *ids);
+
+/* Whether the user may stop the daemon, and see all that it holds. */
+bool tenant_is_privileged(const struct tenant *tenant);
+
+/* Each checks a limit: on the user's connections, on their requests in flight, on the memory that
+ * is held for them, and on the replies that a client has left unread. */
+bool tenant_admit_connection(const struct tenant *tenant, struct error *err);
+bool tenant_admit_request(const struct tenant *tenant, size_t size, struct error *err);
+bool tenant_admit_bytes(const struct tenant *tenant, uint64_t size, struct error *err);
+bool tenant_admit_reply(const struct tenant *tenant, const struct conn *conn, struct error *err);
+
+/* Allows one line a second from each source, so that no user can use up the journal's rate limit.
+ */
+bool log_is_due(const uv_loop_t *loop, uint64_t *logged_ms);
+bool tenant_may_log(struct tenant *tenant);

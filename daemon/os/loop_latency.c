@@ -1,4 +1,4 @@
-#include "daemon/inspect/loop_latency.h"
+#include "daemon/os/loop_latency.h"
 
 #include "base/clock.h"
 

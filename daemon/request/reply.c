@@ -1,0 +1,150 @@
+#include "daemon/request/reply.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+struct reply {
+    struct compile_result result;
+    const struct entry *entry; /* NULL for a bypass */
+    struct block *owner;       /* of the result's outputs; NULL if there are none */
+    struct slice deps;         /* the encoded dependency set */
+};
+
+bool request_always_counts(const struct request *request) {
+    return request->validity == INPUT_MALFORMED ||
+           !(request->input->args.flags & (REQUEST_TRIAL | REQUEST_LOOKUP_ONLY));
+}
+
+static void log_reply(const struct request *request, const char *outcome, const char *reason) {
+    log_event(LEVEL_DEBUG, "request %" PRIu64 ": replied %s%s%s after %" PRId64 " us",
+              request->number, outcome, *reason ? ", " : "", reason,
+              compile_input_age_us(request->input));
+}
+
+/* For the history of requests that did not hit. `outputs` may be empty. */
+static void record_event(const struct request *request, struct history_event *event,
+                         struct slice outputs, const char *outcome, const char *reason,
+                         const char *why) {
+    const struct compile_input *input = request->input;
+    struct outputs decoded;
+    label_make(&input->args, outputs_decode(outputs, &decoded) ? &decoded : NULL, &event->label);
+    text_format(event->why, sizeof event->why, "%s", why);
+    stats_note_event(&input->tenant->stats, event, outcome, reason, compile_input_age_us(input));
+}
+
+void reply_with_error(const struct request *request, const struct error *err) {
+    /* Another thread may be writing the input of a request that is being prepared. */
+    bool is_decoded = request->state != REQUEST_PREPARING;
+    if (err->code != ERROR_CANCELLED && (!is_decoded || request_always_counts(request))) {
+        request->client->tenant->stats.counters.errors++;
+        if (is_decoded)
+            record_event(request, &(struct history_event){0}, (struct slice){0}, "error",
+                         error_name(err->code), err->text);
+    }
+    conn_send_error(request->client->conn, request->id, err);
+    log_reply(request, "error", error_name(err->code));
+}
+
+static void record_result(const struct request *request, const struct reply *reply) {
+    const struct compile_input *input = request->input;
+    const struct compile_result *result = &reply->result;
+    const struct explanation *why = &request->miss.why;
+    struct stats *stats = &input->tenant->stats;
+    if (!request_always_counts(request)) {
+        if (!reply->entry || (input->args.flags & REQUEST_TRIAL)) return;
+        stats->counters.requests++;
+    }
+    stats->counters.outcomes[result->outcome]++;
+    if (reply->entry && result->outcome != OUTCOME_MISS) {
+        stats->counters.saved_ms += result->compile_ms;
+        stats_note_hit(stats, reply->entry, result->outcome, compile_input_age_us(input));
+        return;
+    }
+    stats->counters.reasons[why->reason]++;
+    struct history_event event = {.compile_ms = result->compile_ms};
+    if (reply->entry) event.id = reply->entry->id;
+    record_event(request, &event, result->outputs, outcome_name(result->outcome),
+                 reason_name(why->reason), why->text);
+}
+
+/* The outputs, followed by the list of the files that the compile read. */
+static struct block *append_file_list(struct slice outputs, struct slice deps) {
+    struct dep_set set;
+    struct list_builder files = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    deps_decode(deps, &set);
+    for (uint32_t i = 0; i < set.count; i++)
+        if (set.deps[i].kind == DEP_CONTENT) list_add(&files, set.deps[i].path);
+    free(set.deps);
+    struct block *list = must(list_into_payload(&files));
+    struct block *both = must(block_new(outputs.size + list->size));
+    memcpy(both->bytes, outputs.at, outputs.size);
+    memcpy(both->bytes + outputs.size, list->bytes, list->size);
+    block_unref(list);
+    return both;
+}
+
+static void send_reply(const struct request *request, struct reply *reply) {
+    struct conn *conn = request->client->conn;
+    struct compile_result *result = &reply->result;
+    struct error err;
+    if (!tenant_admit_reply(request->client->tenant, conn, &err)) {
+        reply_with_error(request, &err);
+        return;
+    }
+    bool lists_files = reply->owner && (request->input->args.flags & REQUEST_LIST_FILES);
+    if (lists_files) result->flags |= RESULT_LISTS_FILES;
+    struct buffer head = BUFFER_UP_TO(4 * KIB);
+    result_encode_head(&head, result);
+    must_fit(&head);
+    if (lists_files) {
+        struct block *body = append_file_list(result->outputs, reply->deps);
+        conn_send(conn, OP_RESULT, request->id, buffer_slice(&head), body, block_slice(body));
+        block_unref(body);
+    } else {
+        conn_send(conn, OP_RESULT, request->id, buffer_slice(&head), reply->owner, result->outputs);
+    }
+    buffer_free(&head);
+    record_result(request, reply);
+    if (log_threshold >= LEVEL_DEBUG)
+        log_reply(request, outcome_name(result->outcome),
+                  *result->reason ? reason_name(request->miss.why.reason) : "");
+}
+
+void reply_with_entry(const struct request *request, enum outcome outcome,
+                      const struct entry *entry) {
+    struct digest_text id = digest_hex(&entry->id);
+    struct compile_result result = {.outcome = outcome,
+                                    .flags = entry->pch_flags,
+                                    .compile_ms = entry->compile_ms,
+                                    .id = id.text,
+                                    .reason = outcome == OUTCOME_MISS ? request->miss.why.text : "",
+                                    .outputs = block_slice(entry->outputs)};
+    send_reply(request, &(struct reply){.result = result,
+                                        .entry = entry,
+                                        .owner = entry->outputs,
+                                        .deps = block_slice(entry->deps->encoded)});
+}
+
+void reply_with_bypass(const struct request *request, struct block *payload,
+                       const struct work_done *work) {
+    struct compile_result result = {.outcome = OUTCOME_BYPASS,
+                                    .flags = work->pch_flags,
+                                    .compile_ms = work->compile_ms,
+                                    .id = "",
+                                    .reason = request->miss.why.text,
+                                    .outputs = work->outputs};
+    send_reply(request, &(struct reply){.result = result, .owner = payload, .deps = work->deps});
+}
+
+void reply_declined(const struct request *request) {
+    struct compile_result result = {.outcome = OUTCOME_BYPASS,
+                                    .flags = RESULT_DECLINED,
+                                    .id = "",
+                                    .reason = request->miss.why.text};
+    send_reply(request, &(struct reply){.result = result});
+}
