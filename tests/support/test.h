@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "tests/support/remove_tree.h"
 
-void test_register(const char *file, const TTest *const *test, int rounds);
+void test_register(const char *file, const TTest *const *test, int count);
 
 /* Runs with `_i` from 0 to rounds - 1. */
 #define TEST_EACH(name, rounds)                                    \
