@@ -22,8 +22,8 @@
 extern const struct toolkit *toolkit;
 
 /* A wrong outcome would time the wrong thing, so it ends the run. */
-#define require(condition, otherwise) ((condition) ? (void)0 : give_up(otherwise))
-_Noreturn void give_up(const char *why);
+#define require(condition, otherwise) ((condition) ? (void)0 : bench_fail(otherwise))
+_Noreturn void bench_fail(const char *why);
 
 /* The latest eight results last. */
 PRINTF_LIKE(1) const char *format(const char *pattern, ...);
@@ -31,26 +31,26 @@ PRINTF_LIKE(1) const char *format(const char *pattern, ...);
 /* Turns to the cache in that directory of the benchmark's own. Its daemon is stopped at the end. */
 void use_cache(const char *name);
 void stop_daemon(void);
-uint64_t daemon_figure(const char *name);
+uint64_t daemon_stat(const char *name);
 uint64_t daemon_resident_bytes(void);
 
 /* report.c */
 
-struct side {
+struct bench_side {
     const char *name;
     struct buffer ns;
 };
 
-void note(struct side *side, int64_t ns); /* NULL is for a sample that does not count */
-void note_since(struct side *side, int64_t start_ns);
-double median_ns(struct side *side);
-double percentile_ns(struct side *side, double percent);
+void add_sample(struct bench_side *side, int64_t ns); /* NULL is for a sample that does not count */
+void add_sample_since(struct bench_side *side, int64_t start_ns);
+double median_ns(struct bench_side *side);
+double percentile_ns(struct bench_side *side, double percent);
 
 void print_table_head(void);
 
 /* Starts a group of rows. The result stands in the first. */
 void print_work(const char *work, const char *result);
-void print_side(struct side *side); /* and frees its samples */
+void print_side(struct bench_side *side); /* and frees its samples */
 void print_fact(const char *work, const char *result);
 
 /* Results, which count a missed target. A target of 0 is none. The first takes our time over
@@ -62,40 +62,41 @@ size_t targets_missed(void);
 
 /* kernels.c */
 
-struct kernel {
+struct bench_kernel {
     kiln_source source;
     const char *expression; /* may be NULL */
 };
 
 /* "plain" has no headers, "cupy" is CuPy's float addition, and "cub" a block reduction. */
-struct kernel kernel_named(const char *name);
+struct bench_kernel kernel_named(const char *name);
 
 /* The caller frees the result. */
-kiln_result *time_result(const struct kernel *kernel, kiln_outcome outcome, struct side *side);
-void time_kiln(const struct kernel *kernel, kiln_outcome outcome, struct side *side);
-void make_cached(const struct kernel *kernel);
+kiln_result *time_result(const struct bench_kernel *kernel, kiln_outcome outcome,
+                         struct bench_side *side);
+void time_kiln(const struct bench_kernel *kernel, kiln_outcome outcome, struct bench_side *side);
+void make_cached(const struct bench_kernel *kernel);
 
 /* In this process, with the include directories that Kiln would add. `option` may be NULL. */
-void time_nvrtc(const struct kernel *kernel, const char *option, struct side *side);
+void time_nvrtc(const struct bench_kernel *kernel, const char *option, struct bench_side *side);
 
 /* child_processes.c: other processes */
 
 /* One that reads "WHAT COUNT", and writes that many times in nanoseconds. */
-struct partner {
+struct timed_child {
     pid_t pid;
     FILE *to, *from;
 };
 
-struct partner partner_start(const char *const argv[]);
-void partner_time(struct partner *partner, const char *what, int count, struct side *side);
-void partner_finish(struct partner *partner);
-void partner_time_once(const char *const argv[], const char *what, struct side *side);
+struct timed_child child_start(const char *const argv[]);
+void child_time(struct timed_child *child, const char *what, int count, struct bench_side *side);
+void child_finish(struct timed_child *child);
+void child_time_once(const char *const argv[], const char *what, struct bench_side *side);
 
 /* This program as such a partner, for that kernel. */
-void be_partner(const char *kernel_name);
+void run_as_child(const char *kernel_name);
 
 /* Runs it to its end, and returns its output, which lasts until the next. */
-const char *time_command(const char *const argv[], struct side *side);
+const char *time_command(const char *const argv[], struct bench_side *side);
 
 /* The floor: a process that reads as many bytes as a request has, and writes as many as its answer.
  */
@@ -105,8 +106,8 @@ struct echo {
     size_t request_size, answer_size;
 };
 
-struct echo echo_start(const struct kernel *kernel);
-void echo_time(const struct echo *echo, int count, struct side *side);
+struct echo echo_start(const struct bench_kernel *kernel);
+void echo_time(const struct echo *echo, int count, struct bench_side *side);
 void echo_finish(struct echo *echo);
 
 /* The sections. */

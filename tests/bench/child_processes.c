@@ -13,39 +13,40 @@
 #include "client/lib/result.h"
 #include "tests/bench/bench.h"
 
-struct partner partner_start(const char *const argv[]) {
+struct timed_child child_start(const char *const argv[]) {
     int down[2], up[2];
-    struct partner partner;
+    struct timed_child child;
     struct error err;
     require(pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0, "no pipes");
-    require(process_start(argv, (int[]){down[0], up[1], STDERR_FILENO}, &partner.pid, &err),
+    require(process_start(argv, (int[]){down[0], up[1], STDERR_FILENO}, &child.pid, &err),
             err.text);
     close(down[0]);
     close(up[1]);
-    partner.to = fdopen(down[1], "w");
-    partner.from = fdopen(up[0], "r");
-    return partner;
+    child.to = fdopen(down[1], "w");
+    child.from = fdopen(up[0], "r");
+    return child;
 }
 
-void partner_time(struct partner *partner, const char *what, int count, struct side *side) {
-    fprintf(partner->to, "%s %d\n", what, count);
-    fflush(partner->to);
+void child_time(struct timed_child *child, const char *what, int count, struct bench_side *side) {
+    fprintf(child->to, "%s %d\n", what, count);
+    fflush(child->to);
     for (char line[64]; count; count--) {
-        require(fgets(line, sizeof line, partner->from), format("a partner failed at %s", what));
-        note(side, strtoll(line, NULL, 10));
+        require(fgets(line, sizeof line, child->from),
+                format("a child process failed at %s", what));
+        add_sample(side, strtoll(line, NULL, 10));
     }
 }
 
-void partner_finish(struct partner *partner) {
-    fclose(partner->to);
-    fclose(partner->from);
-    require(process_finish(partner->pid, NO_DEADLINE) == 0, "a partner failed");
+void child_finish(struct timed_child *child) {
+    fclose(child->to);
+    fclose(child->from);
+    require(process_finish(child->pid, NO_DEADLINE) == 0, "a child process failed");
 }
 
-void partner_time_once(const char *const argv[], const char *what, struct side *side) {
-    struct partner partner = partner_start(argv);
-    partner_time(&partner, what, 1, side);
-    partner_finish(&partner);
+void child_time_once(const char *const argv[], const char *what, struct bench_side *side) {
+    struct timed_child child = child_start(argv);
+    child_time(&child, what, 1, side);
+    child_finish(&child);
 }
 
 /* The calls that an unmodified program makes for a kernel. */
@@ -74,7 +75,7 @@ static void load_nvrtc(void) {
     nvrtc.destroy = must(dlsym(library, "nvrtcDestroyProgram"));
 }
 
-static void time_calls(const struct kernel *kernel, struct side *side) {
+static void time_calls(const struct bench_kernel *kernel, struct bench_side *side) {
     static char cubin[MIB];
     const kiln_source *source = &kernel->source;
     const char *arch = "--gpu-architecture=sm_90", *name;
@@ -90,15 +91,15 @@ static void time_calls(const struct kernel *kernel, struct side *side) {
                   nvrtc.cubin(program, cubin) ||
                   (kernel->expression && nvrtc.lowered_name(program, kernel->expression, &name)) ||
                   nvrtc.destroy(&program);
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
     require(!failed, "a call of NVRTC failed");
 }
 
-void be_partner(const char *kernel_name) {
-    struct kernel kernel = kernel_named(kernel_name), empty = {kernel.source, NULL};
+void run_as_child(const char *kernel_name) {
+    struct bench_kernel kernel = kernel_named(kernel_name), empty = {kernel.source, NULL};
     empty.source.text = "";
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
-        struct side side = {0};
+        struct bench_side side = {0};
         for (long count = strtol(strchr(line, ' '), NULL, 10); count; count--) {
             if (text_after(line, "library"))
                 time_kiln(&kernel, KILN_HIT, &side);
@@ -111,7 +112,7 @@ void be_partner(const char *kernel_name) {
     }
 }
 
-const char *time_command(const char *const argv[], struct side *side) {
+const char *time_command(const char *const argv[], struct bench_side *side) {
     static struct buffer output = {.limit = GIB};
     int ends[2];
     pid_t pid;
@@ -122,7 +123,7 @@ const char *time_command(const char *const argv[], struct side *side) {
     require(process_start(argv, (int[]){-1, ends[1], STDERR_FILENO}, &pid, &err), err.text);
     close(ends[1]);
     bool ok = fd_read_all(ends[0], &output) && process_finish(pid, NO_DEADLINE) == 0;
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
     close(ends[0]);
     require(ok, format("%s failed", argv[0]));
     return buffer_string(&output);
@@ -134,7 +135,7 @@ static bool transfer(int fd, size_t out_size, size_t in_size) {
            recv(fd, bytes, in_size, MSG_WAITALL) == (ssize_t)in_size;
 }
 
-static size_t request_size_of(const struct kernel *kernel) {
+static size_t request_size_of(const struct bench_kernel *kernel) {
     struct source source;
     struct prepared_request prepared_request;
     struct list_builder expressions = LIST_BUILDER_UP_TO(MIB);
@@ -151,7 +152,7 @@ static size_t request_size_of(const struct kernel *kernel) {
     return size;
 }
 
-struct echo echo_start(const struct kernel *kernel) {
+struct echo echo_start(const struct bench_kernel *kernel) {
     kiln_result *result = time_result(kernel, KILN_HIT, NULL);
     struct echo echo = {.request_size = FRAME_HEADER_SIZE + request_size_of(kernel),
                         .answer_size = FRAME_HEADER_SIZE + result->payload->size};
@@ -170,11 +171,11 @@ struct echo echo_start(const struct kernel *kernel) {
     return echo;
 }
 
-void echo_time(const struct echo *echo, int count, struct side *side) {
+void echo_time(const struct echo *echo, int count, struct bench_side *side) {
     while (count--) {
         int64_t start_ns = clock_monotonic_ns();
         require(transfer(echo->fd, echo->request_size, echo->answer_size), "the echo failed");
-        note_since(side, start_ns);
+        add_sample_since(side, start_ns);
     }
 }
 

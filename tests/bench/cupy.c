@@ -8,36 +8,37 @@
 #define FIRST 12
 
 /* Each line ends with a kernel's milliseconds, and the last with their sum. */
-static void time_workload(const char *const argv[], struct side *all, struct side *first) {
+static void time_workload(const char *const argv[], struct bench_side *all,
+                          struct bench_side *first) {
     char *output = (char *)time_command(argv, NULL);
     double ms = 0, first_ms = 0;
     for (int count = 0; *output; count++) {
         ms = strtod(strrchr(strsep(&output, "\n"), ' '), NULL);
         if (count < FIRST) first_ms += ms;
     }
-    note(all, (int64_t)(ms * 1e6));
-    note(first, (int64_t)(first_ms * 1e6));
+    add_sample(all, (int64_t)(ms * 1e6));
+    add_sample(first, (int64_t)(first_ms * 1e6));
 }
 
 /* Neither Kiln, nor CuPy's cache, nor NVRTC's. */
 #define NO_CACHE "compiling with no cache"
 
 void measure_cupy(void) {
-    struct side ours = {.name = "Kiln"}, theirs = {.name = "without Kiln"};
-    struct side our_first = ours, their_first = theirs;
-    struct side later = {.name = "Kiln"}, restarted = {.name = "Kiln, from no daemon"};
+    struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "without Kiln"};
+    struct bench_side our_first = ours, their_first = theirs;
+    struct bench_side later = {.name = "Kiln"}, restarted = {.name = "Kiln, from no daemon"};
     for (int turn = 0; turn < 5; turn++) {
         time_command(ARGV(KILN, "clear"), NULL);
         stop_daemon();
         time_workload(ARGV(KILN, "run", WORKLOAD), &ours, &our_first);
         time_workload(ARGV(WORKLOAD), &theirs, &their_first);
-        uint64_t compiles = daemon_figure("compiles");
-        require(compiles >= 66 && !daemon_figure("hits"), "the first run was not cold");
+        uint64_t compiles = daemon_stat("compiles");
+        require(compiles >= 66 && !daemon_stat("hits"), "the first run was not cold");
         time_workload(ARGV(KILN, "run", WORKLOAD), &later, NULL);
-        require(daemon_figure("hits") == compiles, "a later run did not hit");
+        require(daemon_stat("hits") == compiles, "a later run did not hit");
         stop_daemon();
         time_workload(ARGV(KILN, "run", WORKLOAD), &restarted, NULL);
-        require(daemon_figure("hits") == compiles, "a later run did not hit");
+        require(daemon_stat("hits") == compiles, "a later run did not hit");
     }
     double their_ns = median_ns(&theirs);
     print_work("CuPy's 66 kernels, all caches cold",

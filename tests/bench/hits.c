@@ -31,31 +31,31 @@ static bool makes_no_system_call(kiln_program *program) {
     return process_finish(child, NO_DEADLINE) == 0;
 }
 
-static void time_repeats(kiln_program *program, struct side *side) {
+static void time_repeats(kiln_program *program, struct bench_side *side) {
     int64_t start_ns = clock_monotonic_ns();
     for (int i = 0; i < REPEATS_A_SAMPLE; i++) repeat(program);
-    note(side, (clock_monotonic_ns() - start_ns) / REPEATS_A_SAMPLE);
+    add_sample(side, (clock_monotonic_ns() - start_ns) / REPEATS_A_SAMPLE);
 }
 
 static void measure_without_headers(void) {
-    struct side handle = {.name = "Kiln"}, library = {.name = "Kiln's library"},
-                dropin = {.name = "Kiln's drop-in"}, floor = {.name = "socket echo"};
-    struct kernel kernel = kernel_named("plain");
+    struct bench_side handle = {.name = "Kiln"}, library = {.name = "Kiln's library"},
+                      dropin = {.name = "Kiln's drop-in"}, floor = {.name = "socket echo"};
+    struct bench_kernel kernel = kernel_named("plain");
     kiln_program *program;
     require(kiln_program_create(&kernel.source, &program, NULL) == KILN_OK, "no program");
     repeat(program);
     struct echo echo = echo_start(&kernel);
-    struct partner host = partner_start(ARGV(KILN, "run", SELF, "--partner", "plain"));
-    partner_time(&host, "calls", 1, NULL);
-    uint64_t hits = daemon_figure("hits");
+    struct timed_child host = child_start(ARGV(KILN, "run", SELF, "--partner", "plain"));
+    child_time(&host, "calls", 1, NULL);
+    uint64_t hits = daemon_stat("hits");
     for (int turn = 0; turn < TURNS; turn++) {
         for (int i = 0; i < 100; i++) time_kiln(&kernel, KILN_HIT, &library);
-        partner_time(&host, "calls", 100, &dropin);
+        child_time(&host, "calls", 100, &dropin);
         echo_time(&echo, 100, &floor);
         for (int i = 0; i < 100; i++) time_repeats(program, &handle);
     }
-    require(daemon_figure("hits") == hits + 200 * TURNS, "the drop-in did not hit");
-    partner_finish(&host);
+    require(daemon_stat("hits") == hits + 200 * TURNS, "the drop-in did not hit");
+    child_finish(&host);
     echo_finish(&echo);
 
     double floor_ns = median_ns(&floor);
@@ -75,20 +75,20 @@ static void measure_without_headers(void) {
 }
 
 /* Returns how many there are. */
-static size_t time_stats(const kiln_result *listing, struct side *side) {
+static size_t time_stats(const kiln_result *listing, struct bench_side *side) {
     struct stat status;
     size_t count = 0;
     int64_t start_ns = clock_monotonic_ns();
     for (const char *path; (path = kiln_result_file(listing, count)); count++)
         require(stat(path, &status) == 0, "a header is gone");
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
     return count;
 }
 
 static void measure_with_headers(const char *name, const char *whose, int hits_a_turn) {
-    struct side ours = {.name = "Kiln's library"}, stats = {.name = "a stat of each"},
-                echoes = {.name = "socket echo"};
-    struct kernel kernel = kernel_named(name), with_files = kernel;
+    struct bench_side ours = {.name = "Kiln's library"}, stats = {.name = "a stat of each"},
+                      echoes = {.name = "socket echo"};
+    struct bench_kernel kernel = kernel_named(name), with_files = kernel;
     with_files.source.flags |= KILN_LIST_FILES;
     make_cached(&kernel);
     kiln_result *listing = time_result(&with_files, KILN_HIT, NULL);

@@ -14,7 +14,7 @@ static const char plain_text[] =
     "        if (i < n) y[i] = a * x[i] + y[i];\n"
     "}\n";
 
-static char *read_for_good(const char *path) {
+static char *read_whole_file(const char *path) {
     struct buffer text = BUFFER_UP_TO(MIB);
     struct error err;
     require(file_read(path, &text, &err), err.text);
@@ -22,26 +22,26 @@ static char *read_for_good(const char *path) {
 }
 
 /* The source and options are those that CuPy itself gives NVRTC. */
-static void take_cupys(kiln_source *source) {
+static void use_cupy_source(kiln_source *source) {
     static const char *options[32];
     if (access("cupy.cu", F_OK) < 0) time_command(ARGV(CUPY_PYTHON, PEERS, "dump"), NULL);
-    source->text = read_for_good("cupy.cu");
+    source->text = read_whole_file("cupy.cu");
     source->arch = NULL;
     source->flags = KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS;
     source->options = options;
-    for (char *rest = read_for_good("cupy.options");
+    for (char *rest = read_whole_file("cupy.options");
          rest && source->option_count < COUNT_OF(options);)
         options[source->option_count++] = strsep(&rest, "\n");
 }
 
-struct kernel kernel_named(const char *name) {
-    struct kernel kernel = {KILN_SOURCE_INIT, NULL};
+struct bench_kernel kernel_named(const char *name) {
+    struct bench_kernel kernel = {KILN_SOURCE_INIT, NULL};
     kernel.source.name = "bench.cu";
     kernel.source.arch = "sm_90";
     if (text_equals(name, "cupy")) {
-        take_cupys(&kernel.source);
+        use_cupy_source(&kernel.source);
     } else if (text_equals(name, "cub")) {
-        kernel.source.text = read_for_good(TEST_SOURCE "/client/examples/kernels/block_sum.cu");
+        kernel.source.text = read_whole_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu");
         kernel.expression = "block_sum<int, 32>";
     } else {
         kernel.source.text = plain_text;
@@ -50,7 +50,7 @@ struct kernel kernel_named(const char *name) {
     return kernel;
 }
 
-static kiln_result *compile(const struct kernel *kernel) {
+static kiln_result *compile(const struct bench_kernel *kernel) {
     kiln_result *result;
     kiln_error err;
     kiln_status status = kiln_compile(&kernel->source, &kernel->expression,
@@ -59,25 +59,26 @@ static kiln_result *compile(const struct kernel *kernel) {
     return result;
 }
 
-kiln_result *time_result(const struct kernel *kernel, kiln_outcome outcome, struct side *side) {
+kiln_result *time_result(const struct bench_kernel *kernel, kiln_outcome outcome,
+                         struct bench_side *side) {
     int64_t start_ns = clock_monotonic_ns();
     kiln_result *result = compile(kernel);
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
     require(kiln_result_outcome(result) == outcome,
             format("a request was not a %s: %s", kiln_outcome_name(outcome),
                    kiln_result_reason(result)));
     return result;
 }
 
-void time_kiln(const struct kernel *kernel, kiln_outcome outcome, struct side *side) {
+void time_kiln(const struct bench_kernel *kernel, kiln_outcome outcome, struct bench_side *side) {
     kiln_result_free(time_result(kernel, outcome, side));
 }
 
-void make_cached(const struct kernel *kernel) {
+void make_cached(const struct bench_kernel *kernel) {
     kiln_result_free(compile(kernel));
 }
 
-void time_nvrtc(const struct kernel *kernel, const char *option, struct side *side) {
+void time_nvrtc(const struct bench_kernel *kernel, const char *option, struct bench_side *side) {
     kiln_source source = kernel->source;
     struct list_builder list = LIST_BUILDER_UP_TO(MIB);
     for (size_t i = 0; i < source.option_count; i++) list_add(&list, source.options[i]);
@@ -90,7 +91,7 @@ void time_nvrtc(const struct kernel *kernel, const char *option, struct side *si
     int64_t start_ns = clock_monotonic_ns();
     struct direct_result result = direct_compile(toolkit->nvrtc.library, &source,
                                                  &kernel->expression, kernel->expression != NULL);
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
     require(result.status == 0, result.log);
     direct_free(&result);
     free(options);

@@ -19,7 +19,7 @@ static _Noreturn void send_large_requests(int turn) {
     uint64_t state = (uint64_t)turn;
     for (size_t i = 0; i < LARGE_REQUEST; i++)
         noise[i] = (char)('!' + ((state = state * 6364136223846793005U + 1) >> 33) % 90);
-    struct kernel kernel = kernel_named("plain");
+    struct bench_kernel kernel = kernel_named("plain");
     kernel.source.headers = &(kiln_header){"unused.h", noise};
     kernel.source.header_count = 1;
     for (size_t i = 0;; i++) {
@@ -48,15 +48,15 @@ static cJSON *time_steps(bool from_now) {
 
 /* A program does other work between its kernels, and so leaves the daemon's other clients a core.
  */
-static void time_hits_for(int64_t ms, const struct kernel *kernel, struct side *side) {
+static void time_hits_for(int64_t ms, const struct bench_kernel *kernel, struct bench_side *side) {
     for (int64_t end_ms = clock_monotonic_ms() + ms; clock_monotonic_ms() < end_ms;
          clock_sleep_ms(1))
         time_kiln(kernel, KILN_HIT, side);
 }
 
 static void measure_busy(void) {
-    struct side busy = {.name = "6 MB requests coming in"}, idle = {.name = "an idle daemon"};
-    struct kernel kernel = kernel_named("plain");
+    struct bench_side busy = {.name = "6 MB requests coming in"}, idle = {.name = "an idle daemon"};
+    struct bench_kernel kernel = kernel_named("plain");
     uint64_t steps = 0, long_steps = 0, longest_us = 0;
     setenv("KILN_MAX_SIZE", "32M", 1);
     make_cached(&kernel);
@@ -77,10 +77,10 @@ static void measure_busy(void) {
         time_hits_for(500, &kernel, NULL);
     }
     require(steps && longest_us, "no step was timed");
-    require(daemon_figure("evictions") > 0, "nothing was evicted");
+    require(daemon_stat("evictions") > 0, "nothing was evicted");
     print_work("hit, while the daemon commits and evicts",
-               format("%d such requests, %d evictions", (int)daemon_figure("misses") - 1,
-                      (int)daemon_figure("evictions")));
+               format("%d such requests, %d evictions", (int)daemon_stat("misses") - 1,
+                      (int)daemon_stat("evictions")));
     print_side(&busy);
     print_side(&idle);
     print_fact("the loop's longest step meanwhile",
@@ -91,7 +91,7 @@ static void measure_busy(void) {
 /* The library gives a request the one connection that is idle. */
 static void measure_clients(void) {
     static struct pooled_conn *held[CLIENTS];
-    struct kernel kernel = kernel_named("plain");
+    struct bench_kernel kernel = kernel_named("plain");
     struct rlimit files;
     struct error err;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -115,7 +115,7 @@ static void measure_clients(void) {
                     held[i],
                 "a connection was lost");
     }
-    uint64_t errors = daemon_figure("errors");
+    uint64_t errors = daemon_stat("errors");
     for (size_t i = 0; i < CLIENTS; i++) conn_pool_return(held[i], true);
     kiln_disconnect();
     print_fact("1,000 connected clients, two hits each",

@@ -44,13 +44,13 @@ static void clean_up(void) {
     remove_tree(dir);
 }
 
-void give_up(const char *why) {
+void bench_fail(const char *why) {
     log_line("%s", why);
     clean_up();
     _exit(EXIT_FAILURE);
 }
 
-uint64_t daemon_figure(const char *name) {
+uint64_t daemon_stat(const char *name) {
     char *json;
     kiln_error err;
     require(kiln_stats(&json, &err) == KILN_OK, err.text);
@@ -63,7 +63,7 @@ uint64_t daemon_figure(const char *name) {
 }
 
 uint64_t daemon_resident_bytes(void) {
-    return process_resident_bytes((pid_t)daemon_figure("pid"));
+    return process_resident_bytes((pid_t)daemon_stat("pid"));
 }
 
 static void enter_own_dir(void) {
@@ -99,7 +99,7 @@ static unsigned choose_sections(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     if (argc == 3 && text_equals(argv[1], "--partner")) {
-        be_partner(argv[2]);
+        run_as_child(argv[2]);
         return EXIT_SUCCESS;
     }
     struct error err;

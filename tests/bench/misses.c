@@ -9,8 +9,8 @@
 
 /* Turn 0 loads NVRTC on both sides, and is not counted. */
 static void measure_plain(const char *name, const char *work, int turns) {
-    struct side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
-    struct kernel kernel = kernel_named(name);
+    struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
+    struct bench_kernel kernel = kernel_named(name);
     const char *text = kernel.source.text;
     setenv("KILN_PCH", "0", 1);
     for (int turn = 0; turn <= turns; turn++) {
@@ -27,10 +27,10 @@ static void measure_plain(const char *name, const char *work, int turns) {
 }
 
 struct cub_sides {
-    struct side again, unseen, further, first, nvrtc, nvrtc_pch;
+    struct bench_side again, unseen, further, first, nvrtc, nvrtc_pch;
 };
 
-static void take_cub_turn(struct kernel kernel, int turn, struct cub_sides *sides) {
+static void take_cub_turn(struct bench_kernel kernel, int turn, struct cub_sides *sides) {
     char expression[64], text[4096];
     text_format(expression, sizeof expression, "block_sum<float, %d>", 32 * turn);
     kernel.expression = expression;
@@ -47,7 +47,7 @@ static void take_cub_turn(struct kernel kernel, int turn, struct cub_sides *side
 }
 
 /* In a daemon of its own, so that the others keep their precompiled header. */
-static void time_first_cub(struct kernel kernel, int turn, struct side *side) {
+static void time_first_cub(struct bench_kernel kernel, int turn, struct bench_side *side) {
     char text[4096];
     text_format(text, sizeof text, "#define TURN %d\n%s", turn, kernel.source.text);
     kernel.source.text = text;
@@ -63,7 +63,7 @@ static void measure_cub(void) {
     struct cub_sides sides = {{.name = "Kiln"},  {.name = "Kiln, new includes each time"},
                               {.name = "Kiln"},  {.name = "Kiln, from no daemon"},
                               {.name = "NVRTC"}, {.name = has_pch ? "NVRTC with --pch" : NULL}};
-    struct kernel kernel = kernel_named("cub");
+    struct bench_kernel kernel = kernel_named("cub");
     setenv("KILN_PCH", "1", 1);
     time_kiln(&kernel, KILN_MISS, NULL);
     if (has_pch) time_nvrtc(&kernel, "--pch", NULL);
@@ -91,12 +91,12 @@ static void measure_cub(void) {
 
 /* Turn 0 starts the workers, and is not counted. */
 static void measure_batch(void) {
-    struct side together = {.name = "one batch"}, in_turn = {.name = "one at a time"};
+    struct bench_side together = {.name = "one batch"}, in_turn = {.name = "one at a time"};
     static char names[BATCH_SIZE][64];
     const char *expressions[BATCH_SIZE];
     kiln_request requests[BATCH_SIZE];
     kiln_result *results[BATCH_SIZE];
-    struct kernel kernel = kernel_named("plain");
+    struct bench_kernel kernel = kernel_named("plain");
     const char *plain = kernel.source.text;
     char text[1024];
     kernel.source.text = text;
@@ -111,7 +111,7 @@ static void measure_batch(void) {
         int64_t start_ns = clock_monotonic_ns();
         require(kiln_compile_batch(requests, BATCH_SIZE, results, NULL) == KILN_OK,
                 "a batch failed");
-        note_since(turn ? &together : NULL, start_ns);
+        add_sample_since(turn ? &together : NULL, start_ns);
         for (size_t i = 0; i < BATCH_SIZE; i++) {
             require(kiln_result_outcome(results[i]) == KILN_MISS, "a batch was not cold");
             kiln_result_free(results[i]);
@@ -122,9 +122,9 @@ static void measure_batch(void) {
             kernel.expression = expressions[i];
             time_kiln(&kernel, KILN_MISS, NULL);
         }
-        note_since(turn ? &in_turn : NULL, start_ns);
+        add_sample_since(turn ? &in_turn : NULL, start_ns);
     }
-    double cores = (double)min_u64(daemon_figure("max_workers"), BATCH_SIZE);
+    double cores = (double)min_u64(daemon_stat("max_workers"), BATCH_SIZE);
     print_work("16 cold kernels",
                faster(median_ns(&in_turn) / median_ns(&together), in_turn.name, 0.8 * cores));
     print_side(&together);
@@ -139,16 +139,16 @@ static void measure_nvrtcs_own_cache(void) {
         print_fact(work, "not measured: it needs NVRTC 12.9 and a driver");
         return;
     }
-    struct side ours = {.name = "Kiln's drop-in"}, theirs = {.name = "NVRTC"};
-    struct partner kiln = partner_start(ARGV(KILN, "run", SELF, "--partner", "cupy"));
-    struct partner nvrtc = partner_start(ARGV(
+    struct bench_side ours = {.name = "Kiln's drop-in"}, theirs = {.name = "NVRTC"};
+    struct timed_child kiln = child_start(ARGV(KILN, "run", SELF, "--partner", "cupy"));
+    struct timed_child nvrtc = child_start(ARGV(
         "env", "CUDA_CACHE_DISABLE=0", "CUDA_CACHE_PATH=nvrtc-cache", SELF, "--partner", "cupy"));
     for (int turn = 0; turn <= 20; turn++) {
-        partner_time(&kiln, "calls", 2, turn ? &ours : NULL);
-        partner_time(&nvrtc, "calls", 2, turn ? &theirs : NULL);
+        child_time(&kiln, "calls", 2, turn ? &ours : NULL);
+        child_time(&nvrtc, "calls", 2, turn ? &theirs : NULL);
     }
-    partner_finish(&kiln);
-    partner_finish(&nvrtc);
+    child_finish(&kiln);
+    child_finish(&nvrtc);
     print_work(work, faster(median_ns(&theirs) / median_ns(&ours), "NVRTC's own cache", 0));
     print_side(&ours);
     print_side(&theirs);

@@ -9,17 +9,16 @@
 /* Both sides are timed in one Python process, which runs under `kiln run`. */
 static void measure_python(const char *work, const char *python, const char *mode, const char *peer,
                            int count, double target) {
-    struct side ours = {.name = "Kiln's drop-in"}, theirs = {.name = peer};
-    struct partner partner = partner_start(ARGV(KILN, "run", python, PEERS, mode));
-    partner_time(&partner, "kiln", count, NULL);
-    uint64_t hits = daemon_figure("hits");
+    struct bench_side ours = {.name = "Kiln's drop-in"}, theirs = {.name = peer};
+    struct timed_child child = child_start(ARGV(KILN, "run", python, PEERS, mode));
+    child_time(&child, "kiln", count, NULL);
+    uint64_t hits = daemon_stat("hits");
     for (int turn = 0; turn < 30; turn++) {
-        partner_time(&partner, "kiln", count, &ours);
-        partner_time(&partner, "own", count, &theirs);
+        child_time(&child, "kiln", count, &ours);
+        child_time(&child, "own", count, &theirs);
     }
-    require(daemon_figure("hits") == hits + 30 * (uint64_t)count,
-            "a side did not hit its own cache");
-    partner_finish(&partner);
+    require(daemon_stat("hits") == hits + 30 * (uint64_t)count, "a side did not hit its own cache");
+    child_finish(&child);
     print_work(work, faster(median_ns(&theirs) / median_ns(&ours), peer, target));
     print_side(&ours);
     print_side(&theirs);
@@ -33,7 +32,7 @@ static bool runs(const char *const argv[]) {
 }
 
 static void measure_ccache(void) {
-    struct side ours = {.name = "kiln compile"}, theirs = {.name = "ccache nvcc -c -cubin"};
+    struct bench_side ours = {.name = "kiln compile"}, theirs = {.name = "ccache nvcc -c -cubin"};
     const char *source = TEST_SOURCE "/client/examples/kernels/block_sum.cu";
     char nvcc[PATH_MAX];
     if (!path_beside(toolkit->nvrtc.library, "../bin/nvcc", nvcc) || access(nvcc, X_OK) < 0)

@@ -12,16 +12,16 @@
 /* For the store's commit of a fetched entry, which follows the answer. */
 #define REST_MS 3
 
-struct getter {
+struct redis_getter {
     int fd;
     char command[256];
     struct buffer reply;
 };
 
 /* The kernels differ only in a macro that they do not use, so any one entry stands for all. */
-static struct getter getter_start(const struct server *redis) {
-    struct getter getter = {socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0),
-                            .reply = BUFFER_UP_TO(MIB)};
+static struct redis_getter getter_start(const struct test_server *redis) {
+    struct redis_getter getter = {socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0),
+                                  .reply = BUFFER_UP_TO(MIB)};
     struct sockaddr_in address = {AF_INET, htons((uint16_t)redis->port),
                                   .sin_addr = {htonl(INADDR_LOOPBACK)}};
     require(connect(getter.fd, (struct sockaddr *)&address, sizeof address) == 0, "no Redis");
@@ -37,17 +37,17 @@ static struct getter getter_start(const struct server *redis) {
     return getter;
 }
 
-static void time_get(struct getter *getter, struct side *side) {
+static void time_get(struct redis_getter *getter, struct bench_side *side) {
     int64_t start_ns = clock_monotonic_ns();
     require(write(getter->fd, getter->command, strlen(getter->command)) > 0 &&
                 recv(getter->fd, getter->reply.at, getter->reply.size, MSG_WAITALL) ==
                     (ssize_t)getter->reply.size,
             "Redis did not answer");
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
 }
 
-static void time_variant(int number, kiln_outcome outcome, struct side *side) {
-    struct kernel kernel = kernel_named("plain");
+static void time_variant(int number, kiln_outcome outcome, struct bench_side *side) {
+    struct bench_kernel kernel = kernel_named("plain");
     const char *option = format("-DUNUSED=%d", 1000 + number);
     kernel.source.options = &option;
     kernel.source.option_count = 1;
@@ -56,13 +56,13 @@ static void time_variant(int number, kiln_outcome outcome, struct side *side) {
 }
 
 void measure_remote(void) {
-    struct side fetched = {.name = "Kiln"}, local = {.name = "a local hit"},
-                bare = {.name = "a bare GET"};
-    struct server redis = start_redis(NULL);
+    struct bench_side fetched = {.name = "Kiln"}, local = {.name = "a local hit"},
+                      bare = {.name = "a bare GET"};
+    struct test_server redis = start_redis(NULL);
     setenv("KILN_REMOTE", redis.url, 1);
     for (int i = 0; i < KERNELS; i++) time_variant(i, KILN_MISS, NULL);
     stop_daemon();
-    struct getter getter = getter_start(&redis);
+    struct redis_getter getter = getter_start(&redis);
     for (int turn = 0; turn < TURNS; turn++) {
         time_command(ARGV(KILN, "clear"), NULL);
         for (int i = 0; i < KERNELS; i++) {

@@ -8,17 +8,17 @@
 static size_t missed;
 static char next_work[128], next_result[256];
 
-void note(struct side *side, int64_t ns) {
+void add_sample(struct bench_side *side, int64_t ns) {
     if (!side) return;
     side->ns.limit = GIB;
     buffer_append(&side->ns, &ns, sizeof ns);
 }
 
-void note_since(struct side *side, int64_t start_ns) {
-    note(side, clock_monotonic_ns() - start_ns);
+void add_sample_since(struct bench_side *side, int64_t start_ns) {
+    add_sample(side, clock_monotonic_ns() - start_ns);
 }
 
-static size_t count_of(const struct side *side) {
+static size_t count_of(const struct bench_side *side) {
     return side->ns.size / sizeof(int64_t);
 }
 
@@ -28,7 +28,7 @@ static int by_value(const void *a, const void *b) {
 }
 
 /* By nearest rank, so that of few samples the 99th is the slowest. */
-double percentile_ns(struct side *side, double percent) {
+double percentile_ns(struct bench_side *side, double percent) {
     int64_t *samples = (int64_t *)side->ns.at;
     size_t count = count_of(side);
     require(count, "a side has no samples");
@@ -36,7 +36,7 @@ double percentile_ns(struct side *side, double percent) {
     return (double)samples[min_u64((size_t)((double)count * percent / 100), count - 1)];
 }
 
-double median_ns(struct side *side) {
+double median_ns(struct bench_side *side) {
     return percentile_ns(side, 50);
 }
 
@@ -65,7 +65,7 @@ void print_work(const char *work, const char *result) {
     text_format(next_result, sizeof next_result, "%s", result);
 }
 
-void print_side(struct side *side) {
+void print_side(struct bench_side *side) {
     double median = median_ns(side), spread = percentile_ns(side, 75) - percentile_ns(side, 25);
     printf(ROW, next_work, side->name, text_of_time(median).text,
            text_of_time(percentile_ns(side, 99)).text, format("%.0f%%", 100 * spread / median),

@@ -18,9 +18,9 @@ static const char *const names[2] = {"100,000 entries", "1,000 entries"};
 static kiln_result *model;
 
 /* It lasts until the next. */
-static struct kernel nth_kernel(int number) {
+static struct bench_kernel nth_kernel(int number) {
     static char name[32], text[1024], expression[64];
-    struct kernel kernel = kernel_named("plain");
+    struct bench_kernel kernel = kernel_named("plain");
     text_format(name, sizeof name, "program%d.cu", number / KERNELS_A_PROGRAM);
     text_format(text, sizeof text, "%s// %s\n", kernel.source.text, name);
     text_format(expression, sizeof expression, "axpy<float, %d>", number % KERNELS_A_PROGRAM);
@@ -76,8 +76,8 @@ static struct entry *entry_for(const struct compile_request *request, int number
 }
 
 /* With a side, as the daemon commits a miss; else within the caller's transaction. */
-static void insert(struct store *store, int number, struct side *side) {
-    struct kernel kernel = nth_kernel(number);
+static void insert(struct store *store, int number, struct bench_side *side) {
+    struct bench_kernel kernel = nth_kernel(number);
     struct list_builder expressions = LIST_BUILDER_UP_TO(KIB);
     struct source source;
     struct prepared_request prepared_request;
@@ -98,14 +98,14 @@ static void insert(struct store *store, int number, struct side *side) {
         store_put(store, entry, &origin, &BUFFER_UP_TO(0));
     else
         entry_table_insert(store_db_for_writing(store), entry, &origin);
-    note_since(side, start_ns);
+    add_sample_since(side, start_ns);
     entry_unref(entry);
     prepared_request_free(&prepared_request);
     source_free(&source);
     list_builder_free(&expressions);
 }
 
-static void print_pair(const char *work, struct side sides[2]) {
+static void print_pair(const char *work, struct bench_side sides[2]) {
     print_work(work, at_most(median_ns(&sides[0]) / median_ns(&sides[1]), "a store of 1,000", 1.5));
     print_side(&sides[0]);
     print_side(&sides[1]);
@@ -119,7 +119,7 @@ static void print_pair(const char *work, struct side sides[2]) {
     }
 
 static void measure_inserts(void) {
-    struct side sides[2] = PAIR;
+    struct bench_side sides[2] = PAIR;
     struct store *stores[2];
     struct error err;
     for (int i = 0; i < 2; i++) {
@@ -140,13 +140,13 @@ static void measure_inserts(void) {
 }
 
 /* The step is prime to both sizes, so that no entry comes twice. */
-static void time_scattered(int which, int nth, struct side *side) {
-    struct kernel kernel = nth_kernel((int)((int64_t)nth * 7919 % sizes[which]));
+static void time_scattered(int which, int nth, struct bench_side *side) {
+    struct bench_kernel kernel = nth_kernel((int)((int64_t)nth * 7919 % sizes[which]));
     time_kiln(&kernel, KILN_HIT, side);
 }
 
 static void measure_lookups(void) {
-    struct side starts[2] = PAIR, stored[2] = PAIR, resident[2] = PAIR;
+    struct bench_side starts[2] = PAIR, stored[2] = PAIR, resident[2] = PAIR;
     for (int turn = 0; turn < 21; turn++) {
         for (int i = 0; i < 2; i++) {
             use_cache(names[i]);
@@ -162,38 +162,38 @@ static void measure_lookups(void) {
 }
 
 /* Returns its largest resident size, which is sampled as its output comes. */
-static double time_listing_mb(struct side *side) {
+static double time_listing_mb(struct bench_side *side) {
     int64_t start_ns = clock_monotonic_ns();
-    struct partner listing = partner_start(ARGV(KILN, "ls"));
+    struct timed_child listing = child_start(ARGV(KILN, "ls"));
     uint64_t largest = 0;
     int lines = 0;
     for (char line[256]; fgets(line, sizeof line, listing.from); lines++) {
         uint64_t bytes = lines % 1000 ? 0 : process_resident_bytes(listing.pid);
         if (bytes > largest) largest = bytes;
     }
-    partner_finish(&listing);
-    note_since(side, start_ns);
+    child_finish(&listing);
+    add_sample_since(side, start_ns);
     require(lines > sizes[0], "`kiln ls` left entries out");
     return (double)largest / 1e6;
 }
 
 static void measure_memory(void) {
-    struct side listing = {.name = "kiln ls"};
+    struct bench_side listing = {.name = "kiln ls"};
     double listing_mb = 0;
     use_cache(names[0]);
     for (int n = 0; n < sizes[0]; n++) time_scattered(0, n, NULL);
     for (int turn = 0; turn < 3; turn++) listing_mb = time_listing_mb(&listing);
-    double tier_mb = (double)daemon_figure("memory_bytes") / 1e6;
-    double rest_mb = (double)daemon_resident_bytes() / 1e6 - tier_mb;
+    double memory_cache_mb = (double)daemon_stat("memory_bytes") / 1e6;
+    double rest_mb = (double)daemon_resident_bytes() / 1e6 - memory_cache_mb;
     print_work("listing 100,000 entries", format("in %.0f MB", listing_mb));
     print_side(&listing);
     print_fact("the daemon, after that and a hit on each",
-               format("%.1f MB and a memory tier of %.0f MB; under 30 MB: %s", rest_mb, tier_mb,
-                      verdict(rest_mb < 30)));
+               format("%.1f MB and a memory tier of %.0f MB; under 30 MB: %s", rest_mb,
+                      memory_cache_mb, verdict(rest_mb < 30)));
 }
 
 void measure_scale(void) {
-    struct kernel kernel = kernel_named("plain");
+    struct bench_kernel kernel = kernel_named("plain");
     require(sodium_init() >= 0, "cannot start libsodium");
     model = time_result(&kernel, KILN_MISS, NULL);
     stop_daemon();

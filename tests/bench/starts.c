@@ -7,22 +7,23 @@
 #define HOST(kernel) ARGV(SELF, "--partner", kernel)
 
 static void measure_new_process(void) {
-    struct side library = {.name = "C, with Kiln's library"},
-                dropin = {.name = "C, with the drop-in"}, through = {.name = "CuPy, from Kiln"},
-                theirs = {.name = "CuPy, from its disk cache"};
+    struct bench_side library = {.name = "C, with Kiln's library"},
+                      dropin = {.name = "C, with the drop-in"},
+                      through = {.name = "CuPy, from Kiln"},
+                      theirs = {.name = "CuPy, from its disk cache"};
     const char *const *python = ARGV(CUPY_PYTHON, PEERS, "first");
     const char *const *under_kiln = ARGV(KILN, "run", CUPY_PYTHON, PEERS, "first");
-    partner_time_once(python, "fill", NULL);
-    partner_time_once(under_kiln, "kiln", NULL);
-    uint64_t hits = daemon_figure("hits");
+    child_time_once(python, "fill", NULL);
+    child_time_once(under_kiln, "kiln", NULL);
+    uint64_t hits = daemon_stat("hits");
     for (int turn = 0; turn < 15; turn++) {
-        partner_time_once(HOST("cupy"), "library", &library);
-        partner_time_once(ARGV(KILN, "run", SELF, "--partner", "cupy"), "calls", &dropin);
-        partner_time_once(under_kiln, "kiln", &through);
-        partner_time_once(python, "own", &theirs);
+        child_time_once(HOST("cupy"), "library", &library);
+        child_time_once(ARGV(KILN, "run", SELF, "--partner", "cupy"), "calls", &dropin);
+        child_time_once(under_kiln, "kiln", &through);
+        child_time_once(python, "own", &theirs);
     }
     /* CuPy also compiles an empty source. */
-    require(daemon_figure("hits") == hits + 15 * 4, "a first kernel did not hit");
+    require(daemon_stat("hits") == hits + 15 * 4, "a first kernel did not hit");
     double their_ns = median_ns(&theirs);
     print_work("first CuPy kernel of a process",
                faster(their_ns / median_ns(&library), "CuPy from its disk cache", 20));
@@ -35,14 +36,14 @@ static void measure_new_process(void) {
 }
 
 static void measure_no_daemon(void) {
-    struct side plain = {.name = "Kiln, no headers"}, cupy = {.name = "Kiln, CuPy's headers"},
-                theirs = {.name = "NVRTC, an empty source"};
+    struct bench_side plain = {.name = "Kiln, no headers"}, cupy = {.name = "Kiln, CuPy's headers"},
+                      theirs = {.name = "NVRTC, an empty source"};
     for (int turn = 0; turn < 31; turn++) {
         stop_daemon();
-        partner_time_once(HOST("plain"), "library", &plain);
+        child_time_once(HOST("plain"), "library", &plain);
         stop_daemon();
-        partner_time_once(HOST("cupy"), "library", &cupy);
-        partner_time_once(HOST("plain"), "empty", &theirs);
+        child_time_once(HOST("cupy"), "library", &cupy);
+        child_time_once(HOST("plain"), "empty", &theirs);
     }
     print_work("first hit, no daemon running",
                faster(median_ns(&theirs) / median_ns(&plain), "NVRTC's first compile", 1));
@@ -53,7 +54,7 @@ static void measure_no_daemon(void) {
 }
 
 static void measure_preloading(void) {
-    struct side with = {.name = "with the drop-in"}, without = {.name = "without"};
+    struct bench_side with = {.name = "with the drop-in"}, without = {.name = "without"};
     char path[PATH_MAX];
     require(install_find("lib/kiln/" DROPIN_NAME, path), "the drop-in is missing");
     for (int turn = 0; turn < 500; turn++) {
@@ -68,7 +69,7 @@ static void measure_preloading(void) {
 }
 
 void measure_starts(void) {
-    struct kernel plain = kernel_named("plain"), cupy = kernel_named("cupy");
+    struct bench_kernel plain = kernel_named("plain"), cupy = kernel_named("cupy");
     make_cached(&plain);
     make_cached(&cupy);
     measure_new_process();

@@ -85,7 +85,7 @@ TEST(cupy_shares_between_environments_under_base_dirs) {
     run_under_kiln(ARGV(python, WORKLOAD, "--count", "8"));
     assert_contains(RUN(KILN, "show", "cupy_add*").out, "-I/kiln-base-1/lib/");
     long compiles = daemon_count("compiles");
-    setenv("KILN_BASE_DIRS", format("%s/other", scratch_dir()), 1);
+    setenv("KILN_BASE_DIRS", format("%s/other", test_dir()), 1);
     const char *const *workload = ARGV("other/bin/python", WORKLOAD, "--count", "8");
     ck_assert_str_eq(total_of(run_under_kiln(workload).out), total_of(run_program(workload).out));
     ck_assert_int_eq(daemon_count("compiles"), compiles);
@@ -117,7 +117,7 @@ static const struct {
 TEST_EACH(cuda_python_gets_the_cache, COUNT_OF(packages)) {
     const char *const *script = ARGV(enter("cuda-python"), CUDA_PYTHON, packages[_i].name);
     setenv("KILN_PCH", "0", 1);
-    expect_outcomes(run_both_ways(script), packages[_i].cold);
-    expect_outcomes(run_both_ways(script), packages[_i].warm);
+    expect_outcomes(run_with_and_without_kiln(script), packages[_i].cold);
+    expect_outcomes(run_with_and_without_kiln(script), packages[_i].warm);
 }
 END_TEST

@@ -25,7 +25,7 @@ FUZZ(url, 30000) {
     if (!url_parse(text, &url, &err) || text_equals(url.scheme, "file")) return;
     REQUIRE(*url.host && !strpbrk(url.authority, "@/?# "));
 
-    struct buffer *spelled = scratch_buffer();
+    struct buffer *spelled = temp_buffer();
     text_append(spelled, "%s://", url.scheme);
     url_encode(spelled, url.user, "");
     buffer_append_string(spelled, ":");
@@ -66,7 +66,7 @@ static bool parse_in_steps(struct slice input, size_t step, struct buffer *out) 
 }
 
 FUZZ(redis_replies, 30000) {
-    struct buffer *at_once = scratch_buffer(), *by_bytes = scratch_buffer();
+    struct buffer *at_once = temp_buffer(), *by_bytes = temp_buffer();
     bool is_whole = parse_in_steps(input, input.size, at_once);
     bool starts_whole = parse_in_steps(input, 1, by_bytes);
     if (is_whole)

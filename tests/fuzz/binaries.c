@@ -26,7 +26,7 @@ static void cubin_seeds(void) {
 }
 
 FUZZ(cubin, 20000) {
-    struct buffer *list = scratch_buffer();
+    struct buffer *list = temp_buffer();
     cubin_list_kernels(input, list);
     const struct cubin_kernel *kernels = (const struct cubin_kernel *)list->at;
     size_t name_bytes = 0;
@@ -43,10 +43,10 @@ static void elf_seeds(void) {
 
 FUZZ(elf, 10000) {
     struct build_id id;
-    struct buffer *names = scratch_buffer();
+    struct buffer *names = temp_buffer();
     names->limit = MIB;
-    sample_seal(scratch_path(), input);
-    if (elf_identify(scratch_path(), &id, names, &(struct error){0}))
+    sample_write_with_digest(temp_path(), input);
+    if (elf_identify(temp_path(), &id, names, &(struct error){0}))
         REQUIRE(text_parse_hex(id.hex, (struct digest){0}.bytes, DIGEST_SIZE) == strlen(id.hex) &&
                 *id.hex);
 }

@@ -99,8 +99,8 @@ static void use(struct db *db) {
 
 static void open_and_use(struct slice bytes) {
     struct db db;
-    sample_seal(scratch_path(), bytes);
-    if (!bundle_open(&db, scratch_path(), NULL, &(struct error){0})) return;
+    sample_write_with_digest(temp_path(), bytes);
+    if (!bundle_open(&db, temp_path(), NULL, &(struct error){0})) return;
     bundle_check_expansion(&db, bytes.size, &(struct error){0});
     use(&db);
     db_close(&db);
@@ -122,7 +122,7 @@ FUZZ(bundle_bytes, 600) {
     }
     size_t place_count = places.size / sizeof(uint32_t);
     REQUIRE(place_count);
-    struct buffer *bytes = scratch_buffer();
+    struct buffer *bytes = temp_buffer();
     buffer_append(bytes, sound.at, sound.size);
     for (struct reader in = reader_of(input); in.left >= 4;) {
         uint32_t change = reader_u32(&in);
@@ -192,13 +192,13 @@ static void bundle_rows_seeds(void) {
 }
 
 FUZZ(bundle_rows, 400) {
-    struct buffer *bytes = scratch_buffer();
+    struct buffer *bytes = temp_buffer();
     sample_bundle(bytes, edit_cells, input);
     open_and_use(buffer_slice(bytes));
 }
 
 static void append_part(struct buffer *out, void (*make)(struct buffer *, int), int which) {
-    struct buffer *part = scratch_buffer();
+    struct buffer *part = temp_buffer();
     make(part, which);
     buffer_bytes(out, buffer_slice(part));
 }
@@ -275,7 +275,7 @@ FUZZ(record, 5000) {
     struct reader in = reader_of(input);
     struct slice stored = reader_bytes(&in);
     if (stored.size < 2 * DIGEST_SIZE) return;
-    struct buffer *request = scratch_buffer();
+    struct buffer *request = temp_buffer();
     buffer_append(request, stored.at, stored.size);
     struct db *db = begin_with_samples();
     replace_part(db, ROLE_SOURCE, reader_bytes(&in), request->at);
@@ -283,7 +283,7 @@ FUZZ(record, 5000) {
     replace_part(db, ROLE_REQUEST, buffer_slice(request), NULL);
     struct entry_inputs record;
     if (entry_inputs_open(&record, db, SAMPLES) && entry_inputs_load_texts(&record)) {
-        struct buffer *sent = scratch_buffer();
+        struct buffer *sent = temp_buffer();
         request_encode(sent, &record.request);
         REQUIRE(request_decode(buffer_slice(sent), &(struct compile_request){0}));
     }

@@ -19,7 +19,7 @@
 struct fuzz_target {
     const char *name;
     unsigned runs;
-    void (*sow)(void);
+    void (*make_seeds)(void);
     void (*run)(struct slice input);
     struct fuzz_target *next;
 };
@@ -45,11 +45,11 @@ struct buffer *seed(void);
 void seed_texts(const char *const items[]);
 
 /* What these give lasts until the input has been run. */
-struct buffer *scratch_buffer(void);
+struct buffer *temp_buffer(void);
 
 /* Takes the bytes up to the first `separator`, or all, off the front. They come as a string that
  * has no room to spare, so that the sanitizer sees any read past its end. */
 char *take_text(struct slice *input, char separator);
 
 /* For the readers that take a path. It is in the working directory, and deleted at exit. */
-const char *scratch_path(void);
+const char *temp_path(void);

@@ -26,7 +26,7 @@ FUZZ_LIMITS := -max_len=8192 -timeout=60 -rss_limit_mb=3072 -malloc_limit_mb=769
 
 fuzz/%: $(BUILD)/tests/fuzzer
 	@rm -rf $(BUILD)/runs/$*/fresh && mkdir -p $(BUILD)/runs/$*/$(FUZZ_CORPUS)
-	@cd $(BUILD)/runs/$* && runs=$$($(abspath $<) --target=$* --sow=$(FUZZ_CORPUS)) && \
+	@cd $(BUILD)/runs/$* && runs=$$($(abspath $<) --target=$* --seeds=$(FUZZ_CORPUS)) && \
 		$(abspath $<) --target=$* $(FUZZ_LIMITS) $(FUZZ_EXTENT) -artifact_prefix=$$PWD/ $(FUZZ_CORPUS) 2>log || \
 		{ tail -n 60 log; echo "to try an input again: $< --target=$* FILE"; exit 1; }
 	@printf '%-14s %s\n' $* "$$(sed -n 's/^#\([0-9]*\).DONE *cov: \([0-9]*\).*/\1 runs, \2 edges/p' $(BUILD)/runs/$*/log)"

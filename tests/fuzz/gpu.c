@@ -6,14 +6,14 @@
 #include "tests/fuzz/fuzz.h"
 
 static void make_cubin_with_parameters(struct buffer *out) {
-    static const struct image {
+    static const struct small_cubin {
         Elf64_Ehdr header;
         Elf64_Shdr sections[2];
         uint32_t info[8];
         char names[16];
     } image = {
-#define PLACE(part) .sh_offset = offsetof(struct image, part), .sh_size = sizeof image.part
-        {.e_ident = ELFMAG, .e_shoff = offsetof(struct image, sections), .e_shnum = 2},
+#define PLACE(part) .sh_offset = offsetof(struct small_cubin, part), .sh_size = sizeof image.part
+        {.e_ident = ELFMAG, .e_shoff = offsetof(struct small_cubin, sections), .e_shnum = 2},
         {{PLACE(names)}, {.sh_name = 1, PLACE(info)}},
         {0x0c1704, 0, 0, 8 << 18, 0x0c4504, 0, 1, 5000},
         "\0.nv.info.k",

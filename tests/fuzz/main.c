@@ -1,5 +1,5 @@
 /* fuzzer --target=NAME [libFuzzer's arguments]
- * fuzzer --target=NAME --sow=FOLDER    writes the seeds, and prints the short run's length */
+ * fuzzer --target=NAME --seeds=DIRECTORY    writes the seeds, and prints the short run's length */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -19,7 +19,7 @@ void fuzz_fail(const char *property, const char *file, int line) {
     abort();
 }
 
-struct buffer *scratch_buffer(void) {
+struct buffer *temp_buffer(void) {
     REQUIRE(buffer_count < COUNT_OF(buffers));
     buffers[buffer_count] = BUFFER_UP_TO(GIB);
     return &buffers[buffer_count++];
@@ -34,12 +34,12 @@ char *take_text(struct slice *input, char separator) {
     return texts[text_count++];
 }
 
-static void remove_scratch_file(void) {
+static void remove_temp_file(void) {
     unlink(path);
 }
 
-const char *scratch_path(void) {
-    if (!*path) atexit(remove_scratch_file);
+const char *temp_path(void) {
+    if (!*path) atexit(remove_temp_file);
     text_format(path, sizeof path, "input-%d", getpid());
     return path;
 }
@@ -57,8 +57,8 @@ void seed_texts(const char *const items[]) {
     while (*items) buffer_append_string(seed(), *items++);
 }
 
-static void sow(const char *dir) {
-    chosen->sow();
+static void make_seeds(const char *dir) {
+    chosen->make_seeds();
     for (size_t i = 0; i < seed_count; i++) {
         char name[PATH_MAX];
         text_format(name, sizeof name, "%s/seed-%zu", dir, i);
@@ -70,7 +70,7 @@ static void sow(const char *dir) {
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerInitialize(const int *argc, char ***argv) {
     const char *name = *argc > 1 ? text_after((*argv)[1], "--target=") : NULL;
-    const char *dir = *argc > 2 ? text_after((*argv)[2], "--sow=") : NULL;
+    const char *dir = *argc > 2 ? text_after((*argv)[2], "--seeds=") : NULL;
     for (const struct fuzz_target *each = fuzz_targets; each && name; each = each->next)
         if (text_equals(each->name, name)) chosen = each;
     if (!chosen) {
@@ -79,7 +79,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv) {
     }
     REQUIRE(sodium_init() >= 0);
     if (!dir) return 0;
-    sow(dir);
+    make_seeds(dir);
     exit(EXIT_SUCCESS);
 }
 

@@ -14,8 +14,7 @@ static void ptx_seeds(void) {
 }
 
 FUZZ(ptx, 20000) {
-    struct buffer *normal = scratch_buffer(), *commented = scratch_buffer(),
-                  *again = scratch_buffer();
+    struct buffer *normal = temp_buffer(), *commented = temp_buffer(), *again = temp_buffer();
     const char *ptx = take_text(&input, '\0');
     ptx_normalize(normal, ptx);
     text_append(commented, "// comment\n%s", ptx);

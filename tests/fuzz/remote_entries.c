@@ -10,7 +10,7 @@
 static const struct remote_address address = {.scope = SCOPE_COMMON};
 
 static void pack_sample(struct buffer *out, int which) {
-    struct buffer *deps = scratch_buffer(), *outputs = scratch_buffer(), *files = scratch_buffer();
+    struct buffer *deps = temp_buffer(), *outputs = temp_buffer(), *files = temp_buffer();
     sample_deps(deps, which);
     sample_outputs(outputs, which);
     if (which) sample_files(files, which);
@@ -44,9 +44,9 @@ FUZZ(remote_entry, 20000) {
     open_object(input);
 }
 
-static void parcel_body_seeds(void) {
+static void remote_entry_body_seeds(void) {
     for (int which = 0; which < SAMPLES; which++) {
-        struct buffer *object = scratch_buffer(), *body = seed();
+        struct buffer *object = temp_buffer(), *body = seed();
         pack_sample(object, which);
         body->size =
             ZSTD_decompress(buffer_reserve(body, 64 * KIB), 64 * KIB, object->at + HEAD_SIZE,
@@ -55,9 +55,9 @@ static void parcel_body_seeds(void) {
 }
 
 /* With a right checksum, as a forger's would be. */
-FUZZ(parcel_body, 10000) {
+FUZZ(remote_entry_body, 10000) {
     static uint8_t packed[64 * KIB];
-    struct buffer *object = scratch_buffer();
+    struct buffer *object = temp_buffer();
     buffer_append_string(object, "KLNP");
     buffer_u32(object, 1);
     buffer_u32(object, (uint32_t)input.size);
@@ -76,9 +76,9 @@ static void keys_seeds(void) {
 static bool load_keys(struct keyring *keyring, bool as_secret) {
     struct buffer files = BUFFER_UP_TO(4 * MIB);
     struct client_settings settings = {0};
-    key_files_read(&files, scratch_path(), "");
+    key_files_read(&files, temp_path(), "");
     *(as_secret ? &settings.signing_files : &settings.trusted_files) = buffer_slice(&files);
-    settings.values[as_secret ? SETTING_SIGNING_KEY : SETTING_TRUSTED_KEYS] = scratch_path();
+    settings.values[as_secret ? SETTING_SIGNING_KEY : SETTING_TRUSTED_KEYS] = temp_path();
     bool ok = keyring_load(keyring, &settings, &(struct error){0});
     buffer_free(&files);
     return ok;
@@ -87,7 +87,7 @@ static bool load_keys(struct keyring *keyring, bool as_secret) {
 FUZZ(keys, 5000) {
     static struct keyring keyring;
     struct error err;
-    REQUIRE(file_replace(scratch_path(), input, &err));
+    REQUIRE(file_replace(temp_path(), input, &err));
     if (load_keys(&keyring, false)) REQUIRE(keyring.trusted_count);
     REQUIRE(keyring.needs_signatures && !keyring.can_sign);
     if (load_keys(&keyring, true)) REQUIRE(keyring.can_sign);

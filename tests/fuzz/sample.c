@@ -14,14 +14,14 @@
 static const char *const header_texts[SAMPLES] = {"#define V 1\n", "#define V 2\n", ""};
 
 struct text_list sample_list(const char *const items[]) {
-    static uint8_t room[64 * KIB];
+    static uint8_t space[64 * KIB];
     static size_t used;
-    struct list_builder builder = LIST_BUILDER_UP_TO(sizeof room - used);
+    struct list_builder builder = LIST_BUILDER_UP_TO(sizeof space - used);
     while (*items) list_add(&builder, *items++);
     struct text_list list = list_built(&builder);
     if (!list.count) abort();
-    const uint8_t *known = memmem(room, used, list.items.at, list.items.size);
-    list.items.at = known ? known : memcpy(room + used, list.items.at, list.items.size);
+    const uint8_t *known = memmem(space, used, list.items.at, list.items.size);
+    list.items.at = known ? known : memcpy(space + used, list.items.at, list.items.size);
     if (!known) used += list.items.size;
     list_builder_free(&builder);
     return list;
@@ -62,18 +62,18 @@ struct compile_request sample_request(int which) {
 }
 
 void sample_elf(struct buffer *out) {
-    static const struct image {
+    static const struct sample_cubin {
         Elf64_Ehdr header;
         Elf64_Shdr sections[5];
         Elf64_Sym symbols[2];
         uint32_t info[6], note[6];
         char names[48];
     } image = {
-#define PLACE(part) .sh_offset = offsetof(struct image, part), .sh_size = sizeof image.part
+#define PLACE(part) .sh_offset = offsetof(struct sample_cubin, part), .sh_size = sizeof image.part
         {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
          .e_type = ET_EXEC,
          .e_flags = 90,
-         .e_shoff = offsetof(struct image, sections),
+         .e_shoff = offsetof(struct sample_cubin, sections),
          .e_shnum = 5},
         {{.sh_type = SHT_STRTAB, .sh_flags = SHF_ALLOC, PLACE(names)},
          {.sh_type = SHT_SYMTAB, PLACE(symbols)},
@@ -177,7 +177,7 @@ void sample_bundle(struct buffer *out, void (*edit)(sqlite3 *db, struct slice ho
     close(fd);
 }
 
-void sample_seal(const char *path, struct slice bytes) {
+void sample_write_with_digest(const char *path, struct slice bytes) {
     struct digest digest = digest_of(bytes);
     remove(path); /* ext4 syncs a file that is emptied and written again */
     FILE *file = must(fopen(path, "we"));

@@ -30,4 +30,4 @@ void sample_bundle(struct buffer *out, void (*edit)(sqlite3 *db, struct slice ho
                    struct slice how);
 
 /* Writes the bytes and their digest. */
-void sample_seal(const char *path, struct slice bytes);
+void sample_write_with_digest(const char *path, struct slice bytes);

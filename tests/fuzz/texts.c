@@ -12,17 +12,17 @@
 
 /* Appends `text` in another encoding. False if it is not valid in its own. */
 static bool recode(struct buffer *out, const char *to, const char *from, struct slice text) {
-    size_t capacity = 4 * text.size, room_left = capacity;
-    char *in = (char *)text.at, *room = (char *)buffer_reserve(out, capacity);
+    size_t capacity = 4 * text.size, space_left = capacity;
+    char *in = (char *)text.at, *space = (char *)buffer_reserve(out, capacity);
     iconv_t converter = iconv_open(to, from);
-    bool ok = !text.size || iconv(converter, &in, &text.size, &room, &room_left) != (size_t)-1;
+    bool ok = !text.size || iconv(converter, &in, &text.size, &space, &space_left) != (size_t)-1;
     iconv_close(converter);
-    out->size += capacity - room_left;
+    out->size += capacity - space_left;
     return ok;
 }
 
 static bool is_utf8(const struct buffer *text) {
-    return recode(scratch_buffer(), "WCHAR_T", "UTF-8", buffer_slice(text));
+    return recode(temp_buffer(), "WCHAR_T", "UTF-8", buffer_slice(text));
 }
 
 static void encoding_seeds(void) {
@@ -35,7 +35,7 @@ static void encoding_seeds(void) {
 }
 
 FUZZ(encoding, 20000) {
-    struct buffer *text = scratch_buffer();
+    struct buffer *text = temp_buffer();
     buffer_append(text, input.at, input.size);
     if (encoding_normalize(text))
         REQUIRE(!slice_contains(buffer_slice(text), "\r\n") && buffer_string(text));
@@ -49,11 +49,11 @@ static void escapes_seeds(void) {
 }
 
 FUZZ(escapes, 30000) {
-    struct buffer *line = scratch_buffer(), *valid = scratch_buffer(), *given = scratch_buffer();
+    struct buffer *line = temp_buffer(), *valid = temp_buffer(), *given = temp_buffer();
     text_append_escaped(line, input, true);
     REQUIRE(is_utf8(line) && !slice_contains(buffer_slice(line), "\xc2\x9b"));
     for (size_t i = 0; i < line->size; i++) REQUIRE(line->at[i] >= ' ' && line->at[i] != 0x7f);
-    text_append_escaped(scratch_buffer(), input, false);
+    text_append_escaped(temp_buffer(), input, false);
 
     const char *text = take_text(&input, '\0');
     text_append_utf8(valid, text);
@@ -93,7 +93,7 @@ static void words_seeds(void) {
 FUZZ(words, 40000) {
     char *words[16], *again[COUNT_OF(words)];
     if (!text_split_words(take_text(&input, '\0'), words, COUNT_OF(words))) return;
-    struct buffer *line = scratch_buffer();
+    struct buffer *line = temp_buffer();
     size_t count = 0;
     for (; words[count]; count++) {
         buffer_append_string(line, " ''");
@@ -139,7 +139,7 @@ FUZZ(preamble, 40000) {
     struct preamble preamble = preamble_of(source);
     REQUIRE(preamble.text.size <= strlen(source));
     if (!preamble.worth_precompiling) return;
-    struct buffer *other = scratch_buffer();
+    struct buffer *other = temp_buffer();
     buffer_append(other, preamble.text.at, preamble.text.size);
     buffer_append_string(other, "int other;\n");
     struct preamble again = preamble_of(buffer_string(other));
@@ -155,7 +155,7 @@ static void patterns_seeds(void) {
 }
 
 static const char *without_blanks(const char *text) {
-    struct buffer *out = scratch_buffer();
+    struct buffer *out = temp_buffer();
     for (; *text; text++) buffer_append(out, text, *text != ' ');
     return buffer_string(out);
 }
@@ -179,7 +179,7 @@ static void diff_seeds(void) {
 /* Applying the hunks to the old text gives the new one. */
 FUZZ(diff, 20000) {
     const char *old = take_text(&input, '|'), *new = take_text(&input, '\0'), *rest = old;
-    struct buffer *diff = scratch_buffer(), *patched = scratch_buffer();
+    struct buffer *diff = temp_buffer(), *patched = temp_buffer();
     diff_append(diff, slice_of_text(old), slice_of_text(new));
     long lines_used = 0;
     for (const char *line = buffer_string(diff), *next; *line; line = next) {
@@ -213,7 +213,7 @@ static void settings_seeds(void) {
 /* A value reads back the same when it is written in quotes. */
 FUZZ(settings, 10000) {
     struct settings_file file = {.warnings = BUFFER_UP_TO(MIB)}, again = file;
-    struct buffer *text = scratch_buffer();
+    struct buffer *text = temp_buffer();
     settings_file_parse(&file, "/etc/kiln.conf", take_text(&input, '\0'));
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         const char *value = file.values[i].text;

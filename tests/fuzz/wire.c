@@ -8,17 +8,17 @@
 #include "proto/names.h"
 #include "tests/fuzz/fuzz.h"
 
-static bool leads(const struct buffer *again, struct slice input) {
+static bool is_prefix_of(const struct buffer *again, struct slice input) {
     return slice_starts_with(input, (const char *)again->at, again->size);
 }
 
 /* The body of a target for a message whose codec has the usual shape. */
 #define ROUND_TRIP(type, name)                 \
     type value;                                \
-    struct buffer *again = scratch_buffer();   \
+    struct buffer *again = temp_buffer();      \
     if (!name##_decode(input, &value)) return; \
     name##_encode(again, &value);              \
-    REQUIRE(leads(again, input))
+    REQUIRE(is_prefix_of(again, input))
 
 #define FRAME_LIMIT (4 * KIB)
 
@@ -43,16 +43,16 @@ FUZZ(frames, 30000) {
     struct reader in = reader_of(input);
     struct slice pieces = reader_take(&in, PIECE_SIZES), stream = {in.at, in.left};
     struct frame_parser parser = {.limit = FRAME_LIMIT};
-    struct buffer *again = scratch_buffer();
+    struct buffer *again = temp_buffer();
     enum frame_step step = FRAME_PARTIAL;
     if (in.bad) return;
     for (size_t turn = 0; in.left && step != FRAME_REFUSED; turn++) {
         size_t size;
         struct frame frame;
-        uint8_t *room = frame_parser_reserve(&parser, &size);
+        uint8_t *space = frame_parser_reserve(&parser, &size);
         REQUIRE(size > 0);
         size = min_u64(min_u64(size, in.left), pieces.at[turn % PIECE_SIZES] + 1U);
-        memcpy(room, in.at, size);
+        memcpy(space, in.at, size);
         reader_take(&in, size);
         step = frame_parser_advance(&parser, size, &frame, &(struct error){0});
         if (step != FRAME_WHOLE) continue;
@@ -91,7 +91,7 @@ static void welcome_seeds(void) {
 /* An older daemon's is shorter, so it is the second encoding that must stay the same. */
 FUZZ(hello_reply, 20000) {
     struct hello_reply hello_reply;
-    struct buffer *once = scratch_buffer(), *twice = scratch_buffer();
+    struct buffer *once = temp_buffer(), *twice = temp_buffer();
     if (!hello_reply_decode(input, &hello_reply)) return;
     hello_reply_encode(once, &hello_reply);
     REQUIRE(hello_reply_decode(buffer_slice(once), &hello_reply));
@@ -119,7 +119,7 @@ static void client_settings_seeds(void) {
 /* Unknown and repeated names are dropped, so it is the second encoding that must stay the same. */
 FUZZ(client_settings, 20000) {
     struct client_settings settings;
-    struct buffer *once = scratch_buffer(), *twice = scratch_buffer();
+    struct buffer *once = temp_buffer(), *twice = temp_buffer();
     if (!client_settings_decode(input, &settings)) return;
     client_settings_encode(once, &settings);
     REQUIRE(client_settings_decode(buffer_slice(once), &settings));
@@ -133,7 +133,7 @@ static void error_seeds(void) {
 
 FUZZ(error, 20000) {
     struct error first, second;
-    struct buffer *again = scratch_buffer();
+    struct buffer *again = temp_buffer();
     error_decode(input, &first);
     REQUIRE(first.code >= ERROR_INVALID && *error_name(first.code));
     error_encode(again, &first);
@@ -165,7 +165,7 @@ FUZZ(request, 40000) {
     /* No byte may move from one field to the next unnoticed. */
     struct digest key = key_of(&value);
     if (!*value.source) return;
-    struct buffer *name = scratch_buffer();
+    struct buffer *name = temp_buffer();
     text_append(name, "%s%c", value.name, *value.source++);
     value.name = buffer_string(name);
     struct digest moved = key_of(&value);
@@ -263,7 +263,7 @@ static void json_seeds(void) {
 
 FUZZ(json, 40000) {
     struct slice bytes, bytes_again;
-    struct buffer *again = scratch_buffer();
+    struct buffer *again = temp_buffer();
     cJSON *object = json_message_decode(input, &bytes), *copy = json_new_object();
     JSON_EACH (member, object) {
         REQUIRE(json_count(object, member->string) <= UINT64_C(1) << 53);
@@ -284,7 +284,7 @@ static void deps_seeds(void) {
 /* A digest of the wrong size reads as zero, so it is the second trip that must change nothing. */
 FUZZ(deps, 30000) {
     struct dep_set first, second;
-    struct buffer *once = scratch_buffer(), *twice = scratch_buffer();
+    struct buffer *once = temp_buffer(), *twice = temp_buffer();
     if (!deps_decode(input, &first)) return;
     for (uint32_t i = 0; i < first.count; i++)
         REQUIRE(*dep_state(&first.deps[i]) && first.deps[i].same_as < first.count);

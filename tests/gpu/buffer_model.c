@@ -7,7 +7,7 @@
 enum { STORAGES = 3, WINDOWS = 9, MAX_WORDS = 48, DEVICES = 2, STREAMS = 11 };
 enum { EPISODES = 150, STEPS = 300 };
 
-static struct storage {
+static struct model_storage {
     struct word {
         unsigned value;
         bool on_host, on_device, was_written;
@@ -18,7 +18,7 @@ static struct storage {
 /* The first of them are the buffers themselves. */
 static struct window {
     kiln_buffer handle;
-    struct storage *storage;
+    struct model_storage *storage;
     unsigned begin, count;
 } windows[WINDOWS];
 
@@ -29,7 +29,7 @@ static struct {
     unsigned expected[STEPS], launches;
 } devices[DEVICES];
 
-static struct driver_counts due;
+static struct driver_counts expected_counts;
 static kiln_kernel *stir;
 static uint64_t seed;
 static int device;
@@ -46,7 +46,9 @@ static void fetch(const struct window *window, bool to_host) {
     struct copies *last = NULL;
     for (struct word *word = words_of(window); word < words_of(window) + window->count; word++) {
         bool *is_there = to_host ? &word->on_host : &word->on_device;
-        struct copies *kind = to_host ? &due.down : word->was_written ? &due.up : &due.cleared;
+        struct copies *kind = to_host             ? &expected_counts.down
+                              : word->was_written ? &expected_counts.up
+                                                  : &expected_counts.cleared;
         if (!*is_there) {
             kind->count += kind != last; /* neighbours go in one copy */
             kind->bytes += sizeof word->value;
@@ -56,12 +58,12 @@ static void fetch(const struct window *window, bool to_host) {
     }
 }
 
-static void carry(struct storage *storage, struct copies *kind) {
+static void count_device_words(struct model_storage *storage, struct copies *kind) {
     for (size_t i = 0; i < MAX_WORDS; i++) kind->bytes += 4 * storage->words[i].on_device;
 }
 
-static void settle_on(struct storage *storage, int target) {
-    if (storage->device != target) carry(storage, &due.across);
+static void move_to_device(struct model_storage *storage, int target) {
+    if (storage->device != target) count_device_words(storage, &expected_counts.across);
     storage->device = target;
 }
 
@@ -102,9 +104,9 @@ static void launch(void) {
                              KILN_BUFFER(to->handle, reads_both ? KILN_READ_WRITE : KILN_WRITE),
                              KILN_VALUE(to->count), KILN_VALUE(reads_both), KILN_VALUE(witness)),
                    &err));
-    settle_on(from->storage, device);
+    move_to_device(from->storage, device);
     fetch(from, false);
-    settle_on(to->storage, device);
+    move_to_device(to->storage, device);
     if (reads_both) fetch(to, false);
     salt = reads_both ? fold(fold(salt, from), to) : fold(salt, from);
     for (unsigned i = 0; i < to->count; i++)
@@ -128,7 +130,7 @@ static void grow(void) {
     struct window *buffer = &windows[pick(STORAGES)];
     unsigned count = (unsigned)min_u64(buffer->count + pick(6), MAX_WORDS);
     OK(kiln_buffer_grow(buffer->handle, count, &err));
-    if (count > buffer->count) carry(buffer->storage, &due.within);
+    if (count > buffer->count) count_device_words(buffer->storage, &expected_counts.within);
     buffer->count = count;
 }
 
@@ -139,7 +141,7 @@ static void change_device(void) {
         OK(kiln_device_select(device = target, &err));
     } else {
         OK(kiln_buffer_move(window->handle, target, &err));
-        settle_on(window->storage, target);
+        move_to_device(window->storage, target);
     }
 }
 
@@ -166,9 +168,9 @@ static void let_work_run(void) {
 static void compare_copies(int episode, int step) {
     struct driver_counts made = test_driver_counts();
 #define SAME(field)                                                                            \
-    if (made.field != due.field)                                                               \
+    if (made.field != expected_counts.field)                                                   \
     ck_abort_msg("episode %d, step %d: " #field " is %zu, not %zu", episode, step, made.field, \
-                 due.field)
+                 expected_counts.field)
     SAME(up.bytes);
     SAME(up.count);
     SAME(down.bytes);

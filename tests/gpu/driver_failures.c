@@ -5,7 +5,7 @@
 static bool met_failure;
 
 /* A call that failed must work when it is made again. */
-#define PERSEVERE(call)                                         \
+#define RETRY_ON_FAILURE(call)                                  \
     do {                                                        \
         kiln_status status = call;                              \
         if (status == KILN_OK) break;                           \
@@ -21,16 +21,16 @@ static void trial(const kiln_program *program, const CUstream streams[2]) {
     kiln_buffer from = buffer_of(4, 2, (unsigned[]){1, 2}), to = words(3), view = view_of(to, 1, 2);
     unsigned count = 2;
     void *address;
-    PERSEVERE(kiln_host_create(&(kiln_offer)KILN_OFFER_INIT, &host, &err));
+    RETRY_ON_FAILURE(kiln_host_create(&(kiln_offer)KILN_OFFER_INIT, &host, &err));
     for (int i = 0; i < 3; i++) {
-        PERSEVERE(kiln_launch(add, row_of(count, streams[i % 2]),
-                              ARGUMENTS(KILN_VALUE(count), KILN_BUFFER(from, KILN_READ),
-                                        KILN_BUFFER(view, KILN_READ_WRITE)),
-                              &err));
-        if (i == 0) PERSEVERE(kiln_buffer_grow(to, 4, &err));
+        RETRY_ON_FAILURE(kiln_launch(add, row_of(count, streams[i % 2]),
+                                     ARGUMENTS(KILN_VALUE(count), KILN_BUFFER(from, KILN_READ),
+                                               KILN_BUFFER(view, KILN_READ_WRITE)),
+                                     &err));
+        if (i == 0) RETRY_ON_FAILURE(kiln_buffer_grow(to, 4, &err));
     }
-    PERSEVERE(kiln_buffer_move(to, 1, &err));
-    PERSEVERE(kiln_buffer_host(to, KILN_READ, &address, &err));
+    RETRY_ON_FAILURE(kiln_buffer_move(to, 1, &err));
+    RETRY_ON_FAILURE(kiln_buffer_host(to, KILN_READ, &address, &err));
     ck_assert_str_eq(words_in(to), "0 3 6 0");
     OK(kiln_buffer_close(from, &err));
     OK(kiln_buffer_close(to, &err));

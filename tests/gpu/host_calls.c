@@ -18,7 +18,7 @@ static void serve(kiln_offer offer) {
     mkdir("out", 0700);
     offer.size = sizeof offer;
     offer.readable = ARGV("in");
-    offer.writable = ARGV(format("%s/out/", scratch_dir()));
+    offer.writable = ARGV(format("%s/out/", test_dir()));
     offer.readable_count = offer.writable_count = 1;
     OK(kiln_host_create(&offer, &host, &err));
     kiln_buffer shown = buffer_of(sizeof port, 1, NULL);
@@ -109,7 +109,7 @@ TEST(files_are_limited_to_the_dirs_offered) {
     put_link("in/to-folder", "..");
     put_link("out/dangling", "../made");
     ck_assert(!mkfifo("in/pipe", 0600));
-    const char *allowed[] = {"in/deep/er", "./in//./text", format("%s/in/text", scratch_dir())};
+    const char *allowed[] = {"in/deep/er", "./in//./text", format("%s/in/text", test_dir())};
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
         ck_assert_int_gt(kiln_open(port, allowed[i], "r"), 2);
     static const char *const refused[][2] = {{"secret", "r"},

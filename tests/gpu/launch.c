@@ -357,7 +357,7 @@ END_TEST
 
 TEST_EACH(a_kernel_can_be_made_from_code_and_freed_while_it_runs, 2) {
     size_t size;
-    const void *code = kiln_result_code(compile(&(struct job){.text = get_file(ARITHMETIC)}),
+    const void *code = kiln_result_code(compile(&(struct test_job){.text = get_file(ARITHMETIC)}),
                                         _i ? KILN_PTX : KILN_CUBIN, &size);
     kiln_kernel *kernel;
     FAILS(kiln_kernel_from_code(code, size, "fil", &kernel, &err), KILN_ENOTFOUND, "no kernel fil");

@@ -26,7 +26,7 @@ static const struct {
 TEST_EACH(the_device_header_compiles_without_a_warning, COUNT_OF(toolkits)) {
     use_nvrtc(toolkits[_i].nvrtc);
     for (const char *const *arch = toolkits[_i].archs; *arch; arch++) {
-        struct job job = {.text = EVERY_CALL, .arch = *arch, .toolkit_headers = true};
+        struct test_job job = {.text = EVERY_CALL, .arch = *arch, .toolkit_headers = true};
         const kiln_result *result = compile(&job);
         ck_assert_str_eq(kiln_result_log(result), "");
         ck_assert_ptr_nonnull(kiln_result_code(result, KILN_CUBIN, NULL));
@@ -37,7 +37,7 @@ TEST_EACH(the_device_header_compiles_without_a_warning, COUNT_OF(toolkits)) {
 END_TEST
 
 TEST(a_program_may_have_a_mailbox_h_of_its_own) {
-    struct job job = {
+    struct test_job job = {
         .text = EVERY_CALL, .headers = {{"mailbox.h", "#error mine"}}, .toolkit_headers = true};
     ck_assert_str_eq(kiln_result_log(compile(&job)), "");
 }
@@ -46,9 +46,9 @@ END_TEST
 /* This release is keen to move code out of a loop. */
 TEST(a_thread_unlocks_its_mailbox_before_it_leaves_the_others_of_its_warp) {
     use_nvrtc(NVRTC_12_9);
-    struct job job = {.text = "#include <kiln/host.cuh>\n"
-                              "__global__ void k(kiln_port port) { kiln_close(port, 3); }",
-                      .toolkit_headers = true};
+    struct test_job job = {.text = "#include <kiln/host.cuh>\n"
+                                   "__global__ void k(kiln_port port) { kiln_close(port, 3); }",
+                           .toolkit_headers = true};
     const char *rest = kiln_result_code(compile(&job), KILN_PTX, NULL);
     for (const char *release; (release = strstr(rest, "st.release"));) rest = release + 1;
     assert_contains(rest, "bra");
@@ -58,7 +58,7 @@ END_TEST
 TEST(a_device_whose_threads_cannot_wait_for_each_other_is_refused) {
     use_nvrtc(NVRTC_12_9);
     const kiln_result *result =
-        compile(&(struct job){.text = EVERY_CALL, .arch = "sm_61", .toolkit_headers = true});
+        compile(&(struct test_job){.text = EVERY_CALL, .arch = "sm_61", .toolkit_headers = true});
     assert_contains(kiln_result_log(result), "host calls need sm_70 or later");
 }
 END_TEST

@@ -5,13 +5,13 @@
 static const kiln_result *volatile results[4096];
 static size_t result_count;
 
-static size_t count_of(const char *const *texts, size_t most) {
+static size_t count_of(const char *const *texts, size_t max) {
     size_t count = 0;
-    while (count < most && texts[count]) count++;
+    while (count < max && texts[count]) count++;
     return count;
 }
 
-static size_t expression_count(const struct job *job) {
+static size_t expression_count(const struct test_job *job) {
     return count_of(job->expressions, COUNT_OF(job->expressions));
 }
 
@@ -28,7 +28,7 @@ long stored_value(const kiln_result *result) {
     return value ? strtol(value + strlen(" stored = "), NULL, 10) : 0;
 }
 
-kiln_source source_of(const struct job *job) {
+kiln_source source_of(const struct test_job *job) {
     kiln_source source = KILN_SOURCE_INIT;
     source.flags = job->toolkit_headers ? 0 : KILN_NO_TOOLKIT_HEADERS;
     source.name = job->name ? job->name : "k.cu";
@@ -44,7 +44,7 @@ kiln_source source_of(const struct job *job) {
     return source;
 }
 
-const kiln_result *try_compile(const struct job *job, kiln_error *ret_err) {
+const kiln_result *try_compile(const struct test_job *job, kiln_error *ret_err) {
     kiln_source source = source_of(job);
     kiln_result *result;
     *ret_err = (kiln_error){KILN_OK};
@@ -55,14 +55,14 @@ const kiln_result *try_compile(const struct job *job, kiln_error *ret_err) {
     return results[result_count++] = result;
 }
 
-const kiln_result *compile(const struct job *job) {
+const kiln_result *compile(const struct test_job *job) {
     kiln_error err;
     const kiln_result *result = try_compile(job, &err);
     ck_assert_msg(result, "%s", err.text);
     return result;
 }
 
-const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file,
+const kiln_result *expect_at(const struct test_job *job, kiln_outcome outcome, const char *file,
                              int line) {
     const kiln_result *result = compile(job);
     ck_assert_msg(kiln_result_outcome(result) == outcome, "%s:%d: wanted %s, got %s (%s)", file,
@@ -159,7 +159,7 @@ static const char *compare_texts(const struct direct_result *direct, const kiln_
 
 /* With -G, the back end for sm_100 and later orders unused globals by their addresses in its heap.
  */
-static bool nvrtc_orders_at_random(const struct job *job) {
+static bool nvrtc_orders_at_random(const struct test_job *job) {
     const char *number = job->arch ? strchr(job->arch, '_') : NULL;
     if (!number || strtol(number + 1, NULL, 10) < 100) return false;
     for (size_t i = 0; i < count_of(job->options, COUNT_OF(job->options)); i++)
@@ -167,7 +167,7 @@ static bool nvrtc_orders_at_random(const struct job *job) {
     return false;
 }
 
-struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_result *result) {
+struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kiln_result *result) {
     kiln_source source = source_of(job);
     for (const char *rest = job->toolkit_headers ? RUN(KILN, "--version").out : "";
          (rest = strstr(rest, "headers: "));) {
@@ -186,7 +186,7 @@ struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_res
     return comparison;
 }
 
-void assert_equals_nvrtc(const struct job *job, const kiln_result *result) {
+void assert_equals_nvrtc(const struct test_job *job, const kiln_result *result) {
     const char *difference = compare_with_nvrtc(job, result).difference;
     ck_assert_msg(!difference, "%s", difference);
 }

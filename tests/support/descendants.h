@@ -6,16 +6,16 @@
 #include "base/common.h"
 
 /* Makes daemons stay this process's descendants when they detach. */
-void family_adopt_orphans(void);
+void descendants_adopt_orphans(void);
 
-struct family {
+struct pid_list {
     size_t count;
     pid_t pids[64];
 };
 
 /* The descendants that run a program of that name, such as "kilnd"; all of them for NULL. */
-struct family family_named(const char *name);
+struct pid_list descendants_named(const char *name);
 
 /* Sends SIGKILL if `pid` is still a descendant, and waits until its parent knows. Returns whether
  * it was. */
-bool family_kill(pid_t pid);
+bool descendant_kill(pid_t pid);

@@ -19,18 +19,18 @@ static struct kept {
     char text[];
 } *volatile kept;
 
-const char *scratch_dir(void) {
+const char *test_dir(void) {
     return dir;
 }
 
-void scratch_enter(const char *root) {
+void test_dir_enter(const char *root) {
     text_format(dir, sizeof dir, "%s/XXXXXX", root);
     ck_assert_ptr_nonnull(mkdtemp(dir));
     ck_assert_int_eq(chdir(dir), 0);
     setenv("PWD", dir, 1);
 }
 
-static char *keep_room(size_t length) {
+static char *keep_buffer(size_t length) {
     struct kept *item = must(calloc(1, sizeof *item + length + 1));
     item->next = kept;
     kept = item;
@@ -38,11 +38,11 @@ static char *keep_room(size_t length) {
 }
 
 const char *keep(struct slice bytes) {
-    return bytes.size ? memcpy(keep_room(bytes.size), bytes.at, bytes.size) : "";
+    return bytes.size ? memcpy(keep_buffer(bytes.size), bytes.at, bytes.size) : "";
 }
 
 const char *repeat(char letter, size_t count) {
-    return memset(keep_room(count), letter, count);
+    return memset(keep_buffer(count), letter, count);
 }
 
 const char *format(const char *pattern, ...) {

@@ -51,9 +51,9 @@ void test_setup(void) {
 
     for (size_t i = 0; i < SETTING_COUNT; i++) unsetenv(setting_table[i].variable);
     use_nvrtc(NVRTC_DEFAULT);
-    setenv("KILN_CACHE_PATH", format("%s/cache", scratch_dir()), 1);
-    setenv("HOME", format("%s/home", scratch_dir()), 1);
-    setenv("XDG_RUNTIME_DIR", scratch_dir(), 1);
+    setenv("KILN_CACHE_PATH", format("%s/cache", test_dir()), 1);
+    setenv("HOME", format("%s/home", test_dir()), 1);
+    setenv("XDG_RUNTIME_DIR", test_dir(), 1);
     unsetenv("XDG_CACHE_HOME");
     unsetenv("XDG_CONFIG_HOME");
     setenv("KILN_CONFIG", "/dev/null", 1);
@@ -64,9 +64,9 @@ void test_setup(void) {
     /* A test that fails does not get to stop its daemon. */
     setenv("KILN_IDLE_TIMEOUT", "60", 1);
     /* A detached daemon has no stderr. */
-    setenv("ASAN_OPTIONS", format(NO_TLS_GUESSING ":log_path=%s/sanitizer", scratch_dir()), 1);
-    setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer", scratch_dir()), 1);
-    setenv("TSAN_OPTIONS", format(THREAD_CHECKS ":log_path=%s/sanitizer", scratch_dir()), 1);
+    setenv("ASAN_OPTIONS", format(NO_TLS_GUESSING ":log_path=%s/sanitizer", test_dir()), 1);
+    setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer", test_dir()), 1);
+    setenv("TSAN_OPTIONS", format(THREAD_CHECKS ":log_path=%s/sanitizer", test_dir()), 1);
 }
 
 void allow_crashes(void) {
@@ -75,7 +75,7 @@ void allow_crashes(void) {
 
 static bool daemon_is_listening(void) {
     glob_t sockets;
-    bool any = glob(format("%s/kiln/*.sock", scratch_dir()), 0, NULL, &sockets) == 0;
+    bool any = glob(format("%s/kiln/*.sock", test_dir()), 0, NULL, &sockets) == 0;
     globfree(&sockets);
     return any;
 }
@@ -91,11 +91,11 @@ void restart_daemon(void) {
 void test_teardown(void) {
     restart_daemon();
     glob_t reports;
-    if (glob(format("%s/sanitizer.*", scratch_dir()), 0, NULL, &reports) == 0) {
+    if (glob(format("%s/sanitizer.*", test_dir()), 0, NULL, &reports) == 0) {
         fputs(get_file(reports.gl_pathv[0]), stderr);
         ck_abort_msg("a sanitizer made a report");
     }
-    remove_tree(scratch_dir());
+    remove_tree(test_dir());
 }
 
 const char *nvrtc_library(int version) {
@@ -158,13 +158,13 @@ void await_count(const char *name, long value) {
 }
 
 pid_t freeze_worker(void) {
-    expect(&(struct job){.text = "// starts a worker\n"}, KILN_MISS);
+    expect(&(struct test_job){.text = "// starts a worker\n"}, KILN_MISS);
     pid_t worker = daemon_worker();
     ck_assert_int_eq(kill(worker, SIGSTOP), 0);
     return worker;
 }
 
-void let_files_settle(void) {
+void wait_until_files_are_old(void) {
     clock_sleep_ms(3100);
 }
 

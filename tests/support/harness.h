@@ -18,7 +18,7 @@ const char *nvrtc_library(int version);
 void use_nvrtc(int version);
 
 /* A request, with NULL-ended lists. The name defaults to k.cu, and the arch to sm_80. */
-struct job {
+struct test_job {
     const char *name, *text, *arch;
     const char *options[8], *expressions[4];
     kiln_header headers[3];
@@ -32,14 +32,14 @@ const char *kernel_storing(const char *preamble, const char *value);
 long stored_value(const kiln_result *result);
 
 /* The job must outlive the source. */
-kiln_source source_of(const struct job *job);
+kiln_source source_of(const struct test_job *job);
 
 /* Results last as long as the test. The first may return NULL; the others need a result. */
-const kiln_result *try_compile(const struct job *job, kiln_error *ret_err);
-const kiln_result *compile(const struct job *job);
+const kiln_result *try_compile(const struct test_job *job, kiln_error *ret_err);
+const kiln_result *compile(const struct test_job *job);
 
 #define expect(...) expect_at(__VA_ARGS__, __FILE__, __LINE__) /* a job and its outcome */
-const kiln_result *expect_at(const struct job *job, kiln_outcome outcome, const char *file,
+const kiln_result *expect_at(const struct test_job *job, kiln_outcome outcome, const char *file,
                              int line);
 
 #define expect_value(job, outcome, value) \
@@ -52,8 +52,8 @@ struct nvrtc_comparison {
     const char *difference; /* in words, or NULL */
     bool is_only_equivalent;
 };
-struct nvrtc_comparison compare_with_nvrtc(const struct job *job, const kiln_result *result);
-void assert_equals_nvrtc(const struct job *job, const kiln_result *result);
+struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kiln_result *result);
+void assert_equals_nvrtc(const struct test_job *job, const kiln_result *result);
 void assert_same_results(const kiln_result *a, const kiln_result *b);
 
 /* Asks the daemon, starting it if need be. */
@@ -72,7 +72,7 @@ void allow_crashes(void);
 pid_t freeze_worker(void);
 
 /* Waits until new files are old enough for the daemon to trust their status. */
-void let_files_settle(void);
+void wait_until_files_are_old(void);
 
 void await_exit(pid_t pid);
 

@@ -9,7 +9,7 @@
 static void allow_for_sanitizers(void) {
     setenv("LSAN_OPTIONS",
            "suppressions=" TEST_SOURCE "/tests/support/leaks.supp:print_suppressions=0", 1);
-    setenv("LD_LIBRARY_PATH", format("%s/builtins", scratch_dir()), 1);
+    setenv("LD_LIBRARY_PATH", format("%s/builtins", test_dir()), 1);
     for (int version = 0; version < NVRTC_VERSIONS; version++) {
         char pattern[PATH_MAX];
         glob_t found;
@@ -37,7 +37,7 @@ const char *linked_to(int version) {
     return format("'%s' '-Wl,-rpath,%.*s'", library, (int)path_dir_length(library), library);
 }
 
-void build_user(const char *library) {
+void build_nvrtc_caller(const char *library) {
     build_host("user", "nvrtc_caller", "-DFROM=library");
     setenv("USER_LIBRARY", library, 1);
 }
@@ -59,7 +59,7 @@ struct run run_under_kiln(const char *const argv[]) {
     return run;
 }
 
-const char *run_both_ways(const char *const argv[]) {
+const char *run_with_and_without_kiln(const char *const argv[]) {
     const char *plain = succeed(argv).out;
     struct run run = run_under_kiln(argv);
     size_t same = 0;

@@ -12,14 +12,14 @@ void build_host(const char *out, const char *source, const char *flags);
 const char *linked_to(int version);
 
 /* ./user, which loads the library by dlopen. */
-void build_user(const char *library);
+void build_nvrtc_caller(const char *library);
 #define USER(name, ...) ARGV("./user", name, __VA_ARGS__, "-arch=sm_80")
 
 /* Runs it under `kiln run`, where it must succeed. `err` is KILN_LOG's text. */
 struct run run_under_kiln(const char *const argv[]);
 
 /* The same, and it must print what it does without Kiln. Returns KILN_LOG's text. */
-const char *run_both_ways(const char *const argv[]);
+const char *run_with_and_without_kiln(const char *const argv[]);
 
 /* The outcomes in a log, such as "miss hit direct". */
 const char *outcomes(const char *log);

@@ -107,7 +107,7 @@ static int select_rounds(char **words) {
 }
 
 static void set_up(void) {
-    scratch_enter(root);
+    test_dir_enter(root);
     test_setup();
 }
 

@@ -20,17 +20,17 @@
 #define START_MS 150000
 #define COMMAND(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-struct words {
+struct short_text {
     char text[PATH_MAX + 64];
 };
 
-static struct words path_in(const struct server *server, const char *name) {
-    struct words path;
+static struct short_text path_in(const struct test_server *server, const char *name) {
+    struct short_text path;
     text_format(path.text, sizeof path.text, "%s/%s", server->dir, name);
     return path;
 }
 
-static void require(const struct server *server, bool ok, const char *step) {
+static void require(const struct test_server *server, bool ok, const char *step) {
     if (ok) return;
     struct buffer log = BUFFER_UP_TO(MIB);
     fprintf(stderr, "a test server could not %s: %m\n", step);
@@ -45,7 +45,7 @@ static struct sockaddr_in loopback(int port) {
                                 .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 }
 
-static int bind_port(const struct server *server, int port) {
+static int bind_port(const struct test_server *server, int port) {
     struct sockaddr_in address = loopback(port);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     require(server,
@@ -57,14 +57,14 @@ static int bind_port(const struct server *server, int port) {
 
 /* The socket stays open and never listens. So the kernel offers the port to nobody else, while a
  * server that asks for it by number gets it. */
-static int reserve_port(const struct server *server) {
+static int reserve_port(const struct test_server *server) {
     struct sockaddr_in address = {0};
     getsockname(bind_port(server, 0), (struct sockaddr *)&address, &(socklen_t){sizeof address});
     return ntohs(address.sin_port);
 }
 
-static struct server server_new(void) {
-    struct server server = {0};
+static struct test_server server_new(void) {
+    struct test_server server = {0};
     char dir[] = "server-XXXXXX";
     require(&server, mkdtemp(dir) && realpath(dir, server.dir), "make its folder");
     server.port = reserve_port(&server);
@@ -72,7 +72,7 @@ static struct server server_new(void) {
     return server;
 }
 
-static void set_url(struct server *server, const char *scheme, const char *user,
+static void set_url(struct test_server *server, const char *scheme, const char *user,
                     const char *password, const char *path) {
     struct buffer credentials = BUFFER_UP_TO(KIB);
     if (password) {
@@ -85,14 +85,14 @@ static void set_url(struct server *server, const char *scheme, const char *user,
     buffer_free(&credentials);
 }
 
-static FILE *create_in(const struct server *server, const char *name) {
+static FILE *create_in(const struct test_server *server, const char *name) {
     FILE *file = fopen(path_in(server, name).text, "we");
     require(server, file, "write its settings");
     return file;
 }
 
 /* As fork. The child is in the server's directory, and has only the log open. */
-static pid_t fork_server(const struct server *server) {
+static pid_t fork_server(const struct test_server *server) {
     pid_t parent = getpid(), pid = fork();
     require(server, pid >= 0, "fork");
     if (pid) return pid;
@@ -106,7 +106,7 @@ static pid_t fork_server(const struct server *server) {
     return 0;
 }
 
-static pid_t launch(const struct server *server, const char *const argv[]) {
+static pid_t launch(const struct test_server *server, const char *const argv[]) {
     pid_t pid = fork_server(server);
     if (pid) return pid;
     char search[2 * PATH_MAX];
@@ -131,7 +131,7 @@ static bool answers(int port, const char *request, const char *expected) {
     return ok;
 }
 
-static void await_answer(const struct server *server, int port, const char *request,
+static void await_answer(const struct test_server *server, int port, const char *request,
                          const char *expected) {
     int64_t deadline_ms = clock_monotonic_ms() + START_MS;
     while (!answers(port, request, expected)) {
@@ -141,25 +141,25 @@ static void await_answer(const struct server *server, int port, const char *requ
     }
 }
 
-static void serve(struct server *server, const char *const argv[]) {
+static void serve(struct test_server *server, const char *const argv[]) {
     server->pid = launch(server, argv);
     await_answer(server, server->port, NULL, NULL);
 }
 
-void kill_server(struct server *server) {
+void kill_server(struct test_server *server) {
     if (!server->pid) return;
     kill(server->pid, SIGKILL);
     process_finish(server->pid, NO_DEADLINE);
     server->pid = 0;
 }
 
-void restart_redis(struct server *server) {
+void restart_redis(struct test_server *server) {
     kill_server(server);
     serve(server, COMMAND("redis-server", "./redis.conf"));
 }
 
-struct server start_redis_with(const char *password, const char *settings) {
-    struct server server = server_new();
+struct test_server start_redis_with(const char *password, const char *settings) {
+    struct test_server server = server_new();
     FILE *file = create_in(&server, "redis.conf");
     fprintf(file, "bind 127.0.0.1\nport %d\nsave \"\"\n%s\n", server.port, settings);
     if (password) fprintf(file, "requirepass '%s'\n", password);
@@ -169,7 +169,7 @@ struct server start_redis_with(const char *password, const char *settings) {
     return server;
 }
 
-struct server start_redis(const char *password) {
+struct test_server start_redis(const char *password) {
     return start_redis_with(password, "");
 }
 
@@ -177,7 +177,7 @@ bool has_s3(void) {
     return access(WEED, X_OK) == 0 || getenv("CI");
 }
 
-static void aim_aws_at(struct server *server) {
+static void set_aws_variables(struct test_server *server) {
     set_url(server, "http", NULL, NULL, "");
     setenv("AWS_ENDPOINT_URL", server->url, 1);
     setenv("AWS_ACCESS_KEY_ID", S3_WRITER, 1);
@@ -189,8 +189,8 @@ static void aim_aws_at(struct server *server) {
     text_format(server->url, sizeof server->url, "s3://" S3_BUCKET "/cache");
 }
 
-static struct words port_option(const char *name, int port) {
-    struct words option;
+static struct short_text port_option(const char *name, int port) {
+    struct short_text option;
     text_format(option.text, sizeof option.text, "-%s=%d", name, port);
     return option;
 }
@@ -200,26 +200,26 @@ static struct words port_option(const char *name, int port) {
     "\"" name "\", \"secretKey\": \"" S3_SECRET "\"}]}"
 
 /* SeaweedFS puts a socket for each part in /tmp, and leaves them there when it is killed. */
-static struct words litter[16];
-static size_t litter_count;
+static struct short_text grpc_sockets[16];
+static size_t grpc_socket_count;
 
-static void remove_litter(void) {
-    while (litter_count) unlink(litter[--litter_count].text);
+static void remove_grpc_sockets(void) {
+    while (grpc_socket_count) unlink(grpc_sockets[--grpc_socket_count].text);
 }
 
-static struct words grpc_option(const struct server *server, const char *part) {
+static struct short_text grpc_option(const struct test_server *server, const char *part) {
     int port = reserve_port(server);
-    if (!litter_count) atexit(remove_litter);
-    require(server, litter_count < COUNT_OF(litter), "start so often");
-    text_format(litter[litter_count++].text, sizeof litter->text, "/tmp/seaweedfs-%s-grpc-%d.sock",
-                part, port);
-    struct words option;
+    if (!grpc_socket_count) atexit(remove_grpc_sockets);
+    require(server, grpc_socket_count < COUNT_OF(grpc_sockets), "start so often");
+    text_format(grpc_sockets[grpc_socket_count++].text, sizeof grpc_sockets->text,
+                "/tmp/seaweedfs-%s-grpc-%d.sock", part, port);
+    struct short_text option;
     text_format(option.text, sizeof option.text, "-%s.port.grpc=%d", part, port);
     return option;
 }
 
-struct server start_s3(void) {
-    struct server server = server_new();
+struct test_server start_s3(void) {
+    struct test_server server = server_new();
     FILE *file = create_in(&server, "users.json");
     fprintf(file, "{\"identities\": [%s, %s]}\n",
             IDENTITY(S3_WRITER, "\"Read\", \"Write\", \"List\""), IDENTITY(S3_READER, "\"Read\""));
@@ -244,11 +244,11 @@ struct server start_s3(void) {
     await_answer(&server, filer_port,
                  "PUT /buckets/" S3_BUCKET "/ready HTTP/1.0\r\nContent-Length: 1\r\n\r\n.",
                  " 201 ");
-    aim_aws_at(&server);
+    set_aws_variables(&server);
     return server;
 }
 
-static void make_certificate(const struct server *server) {
+static void make_certificate(const struct test_server *server) {
     pid_t pid =
         launch(server, COMMAND("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
                                "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2", "-subj",
@@ -258,8 +258,8 @@ static void make_certificate(const struct server *server) {
     setenv("CURL_CA_BUNDLE", path_in(server, "certificate.pem").text, 1);
 }
 
-static struct server start_nginx(const char *password, bool has_tls) {
-    struct server server = server_new();
+static struct test_server start_nginx(const char *password, bool has_tls) {
+    struct test_server server = server_new();
     require(&server, mkdir(path_in(&server, "files").text, 0700) == 0, "make its folder");
     FILE *file = create_in(&server, "nginx.conf");
     fprintf(file,
@@ -283,15 +283,15 @@ static struct server start_nginx(const char *password, bool has_tls) {
     return server;
 }
 
-struct server start_webdav(const char *password) {
+struct test_server start_webdav(const char *password) {
     return start_nginx(password, false);
 }
 
-struct server start_webdav_tls(const char *password) {
+struct test_server start_webdav_tls(const char *password) {
     return start_nginx(password, true);
 }
 
-struct script {
+struct server_script {
     const char *reply, *endless; /* both NULL for garbage */
     unsigned pause_ms, seed;
 };
@@ -322,7 +322,7 @@ static bool send_garbage(int fd, unsigned *seed) {
     return ok && rand_r(seed) % 4;
 }
 
-static void converse(int fd, struct script script) {
+static void serve_connection(int fd, struct server_script script) {
     uint8_t request[64 * KIB];
     for (ssize_t got; (got = read(fd, request, sizeof request)) > 0;) {
         if (!script.reply) {
@@ -336,7 +336,7 @@ static void converse(int fd, struct script script) {
     }
 }
 
-static _Noreturn void accept_for_ever(int listener, struct script script) {
+static _Noreturn void accept_for_ever(int listener, struct server_script script) {
     pid_t server = getpid();
     signal(SIGCHLD, SIG_IGN);
     for (;;) {
@@ -345,15 +345,15 @@ static _Noreturn void accept_for_ever(int listener, struct script script) {
         if (fd >= 0 && fork() == 0) {
             close(listener);
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            if (getppid() == server) converse(fd, script);
+            if (getppid() == server) serve_connection(fd, script);
             _exit(EXIT_SUCCESS);
         }
         fd_close(&fd);
     }
 }
 
-static struct server start_scripted(const char *scheme, struct script script) {
-    struct server server = server_new();
+static struct test_server start_scripted(const char *scheme, struct server_script script) {
+    struct test_server server = server_new();
     server.pid = fork_server(&server);
     if (!server.pid) {
         int listener = bind_port(&server, server.port);
@@ -362,17 +362,17 @@ static struct server start_scripted(const char *scheme, struct script script) {
     }
     await_answer(&server, server.port, NULL, NULL);
     if (text_equals(scheme, "s3"))
-        aim_aws_at(&server);
+        set_aws_variables(&server);
     else
         set_url(&server, scheme, NULL, NULL, "");
     return server;
 }
 
-struct server start_garbage(const char *scheme, uint64_t seed) {
-    return start_scripted(scheme, (struct script){.seed = (unsigned)seed});
+struct test_server start_garbage(const char *scheme, uint64_t seed) {
+    return start_scripted(scheme, (struct server_script){.seed = (unsigned)seed});
 }
 
-struct server start_parrot(const char *scheme, const char *reply, const char *endless,
-                           unsigned pause_ms) {
-    return start_scripted(scheme, (struct script){reply, endless, pause_ms, 0});
+struct test_server start_canned_server(const char *scheme, const char *reply, const char *endless,
+                                       unsigned pause_ms) {
+    return start_scripted(scheme, (struct server_script){reply, endless, pause_ms, 0});
 }

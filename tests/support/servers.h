@@ -10,7 +10,7 @@
 
 #include "base/bytes.h"
 
-struct server {
+struct test_server {
     pid_t pid;
     int port;      /* stays reserved after the server has died, so that nobody else answers there */
     char url[256]; /* for KILN_REMOTE, with credentials */
@@ -18,16 +18,16 @@ struct server {
 };
 
 /* With SIGKILL. To stall one, send SIGSTOP to its pid. */
-void kill_server(struct server *server);
+void kill_server(struct test_server *server);
 
 /* `password` may be NULL. */
-struct server start_redis(const char *password);
+struct test_server start_redis(const char *password);
 
 /* `settings` are more lines for redis.conf. */
-struct server start_redis_with(const char *password, const char *settings);
+struct test_server start_redis_with(const char *password, const char *settings);
 
 /* Kills it if need be, and starts it again on its port, empty. */
-void restart_redis(struct server *server);
+void restart_redis(struct test_server *server);
 
 /* SeaweedFS, with an empty bucket. It sets the AWS_* variables for a user who may read, write and
  * list. S3_READER, with the same secret, may only read. It takes some seconds. */
@@ -35,21 +35,21 @@ void restart_redis(struct server *server);
 #define S3_WRITER "writer"
 #define S3_READER "reader"
 #define S3_SECRET "s3/Secret+Key"
-struct server start_s3(void);
+struct test_server start_s3(void);
 
 /* For TEST_IF. Where CI is set it is always true, so that a missing server fails. */
 bool has_s3(void);
 
 /* nginx, which keeps objects in FOLDER/files/cache. With a `password`, which can have no colon,
  * the user is "kiln". https has a new certificate, to which it points CURL_CA_BUNDLE. */
-struct server start_webdav(const char *password);
-struct server start_webdav_tls(const char *password);
+struct test_server start_webdav(const char *password);
+struct test_server start_webdav_tls(const char *password);
 
 /* Answers each request with seeded nonsense, some of it shaped like Redis's replies or HTTP's.
  * The URL has the `scheme` given. For "s3" it sets the AWS_* variables. */
-struct server start_garbage(const char *scheme, uint64_t seed);
+struct test_server start_garbage(const char *scheme, uint64_t seed);
 
 /* Answers each request with `reply`, and then sends `endless` again and again with a pause between,
  * unless that is NULL. It appends the requests to FOLDER/requests. */
-struct server start_parrot(const char *scheme, const char *reply, const char *endless,
-                           unsigned pause_ms);
+struct test_server start_canned_server(const char *scheme, const char *reply, const char *endless,
+                                       unsigned pause_ms);

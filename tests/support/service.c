@@ -10,8 +10,8 @@ static pid_t service;
 static bool has_users;
 static int reloads;
 
-static const char *here(const char *name) {
-    return format("%s/%s", scratch_dir(), name);
+static const char *in_test_dir(const char *name) {
+    return format("%s/%s", test_dir(), name);
 }
 
 const char *const *joined(const char *const first[], const char *const rest[]) {
@@ -35,18 +35,19 @@ void configure_service(const char *lines) {
 
 void use_service(void) {
     unsetenv("KILN_CACHE_PATH");
-    setenv("KILN_SERVICE", here(SERVICE_PATH), 1);
+    setenv("KILN_SERVICE", in_test_dir(SERVICE_PATH), 1);
 }
 
 pid_t start_service_in(const char *const wrapper[], const char *lines) {
     configure_service(lines);
     use_service();
     ck_assert(dir_make_with_mode("run/kiln", 0755, &(struct error){0}));
-    const char *const *daemon = joined(
-        ARGV("env", "-u", "KILN_WORKERS", "-u", "KILN_IDLE_TIMEOUT",
-             format("KILN_CONFIG=%s", here("service.conf")), "setpriv", "--pdeathsig", "KILL"),
-        joined(wrapper, ARGV(has_users ? here("opt/bin/kilnd") : KILND, "--system", "--socket",
-                             here(SERVICE_PATH))));
+    const char *const *daemon =
+        joined(ARGV("env", "-u", "KILN_WORKERS", "-u", "KILN_IDLE_TIMEOUT",
+                    format("KILN_CONFIG=%s", in_test_dir("service.conf")), "setpriv", "--pdeathsig",
+                    "KILL"),
+               joined(wrapper, ARGV(has_users ? in_test_dir("opt/bin/kilnd") : KILND, "--system",
+                                    "--socket", in_test_dir(SERVICE_PATH))));
     if (has_users) {
         ck_assert_int_eq(chown("run/kiln", SERVICE_USER, SERVICE_USER), 0);
         daemon = as_user(SERVICE_USER, daemon);
@@ -85,7 +86,7 @@ static void install(const char *from, const char *to) {
     ck_assert_int_eq(chmod(to, 0755), 0);
 }
 
-void welcome_users(void) {
+void set_up_users(void) {
     char builtins[PATH_MAX];
     const char *nvrtc = nvrtc_library(NVRTC_12_9);
     has_users = true;
@@ -97,7 +98,7 @@ void welcome_users(void) {
     install(TEST_BUILD "/lib/kiln/kiln-worker", "opt/lib/kiln/kiln-worker");
     install(nvrtc, "opt/lib/libnvrtc.so.12");
     install(builtins, "opt/lib/libnvrtc-builtins.so.12.9");
-    setenv("KILN_NVRTC", here("opt/lib/libnvrtc.so.12"), 1);
+    setenv("KILN_NVRTC", in_test_dir("opt/lib/libnvrtc.so.12"), 1);
     for (uid_t user = ALICE; user <= SERVICE_USER; user++) {
         put_file(format("%u/k.cu", user), kernel_storing("#include \"v.h\"", "V"));
         put_file(format("%u/v.h", user), "#define V 17\n");
@@ -106,10 +107,10 @@ void welcome_users(void) {
 }
 
 const char *const *as_user(uid_t user, const char *const argv[]) {
-    const char *id = format("%u", user), *home = here(id);
+    const char *id = format("%u", user), *home = in_test_dir(id);
     return joined(ARGV("setpriv", "--reuid", id, "--regid", id, "--clear-groups", "env", "-C", home,
                        format("HOME=%s", home), format("XDG_RUNTIME_DIR=%s", home),
-                       format("PATH=%s:/usr/bin:/bin", here("opt/bin"))),
+                       format("PATH=%s:/usr/bin:/bin", in_test_dir("opt/bin"))),
                   argv);
 }
 

@@ -34,7 +34,7 @@ enum { ALICE = 61001, BOB, SERVICE_USER };
 
 /* Installs Kiln and an NVRTC in the test's directory, where anyone can reach them. Each user gets a
  * closed home, ./USER, with k.cu in it, and the service will run as a user of its own. */
-void welcome_users(void);
+void set_up_users(void);
 
 /* `kiln` and its arguments, as that user, in their home. */
 #define AS(user, ...) as_user(user, ARGV("kiln", __VA_ARGS__))

@@ -35,8 +35,8 @@ void test_setup(void);
 void test_teardown(void);
 
 /* The test's own directory, which is also where it starts. */
-const char *scratch_dir(void);
-void scratch_enter(const char *root);
+const char *test_dir(void);
+void test_dir_enter(const char *root);
 
 /* These make missing directories, and fail the test on any error. */
 void put_file(const char *path, const char *text);

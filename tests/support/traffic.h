@@ -7,30 +7,30 @@
 
 #include "base/error.h"
 
-enum errand_kind {
-    ASK_FAVOURITE, /* one of a few, so mostly a hit */
-    ASK_FRESH,
-    ASK_TOPICAL, /* what other clients are asking for now */
-    ASK_EDITED,  /* one source for all clients, and a header in each one's working directory */
-    ASK_BROKEN,
-    ASK_UNCACHEABLE,
-    ASK_LINK,
-    ASK_QUEUE,
-    ASK_AND_CANCEL,
-    ASK_AFTER_RECONNECTING,
-    ASK_KINDS
+enum traffic_kind {
+    TRAFFIC_POPULAR, /* one of a few, so mostly a hit */
+    TRAFFIC_NEW,
+    TRAFFIC_CONCURRENT, /* what other clients are asking for now */
+    TRAFFIC_EDITED, /* one source for all clients, and a header in each one's working directory */
+    TRAFFIC_BROKEN,
+    TRAFFIC_UNCACHEABLE,
+    TRAFFIC_LINK,
+    TRAFFIC_QUEUE,
+    TRAFFIC_CANCEL,
+    TRAFFIC_RECONNECT,
+    TRAFFIC_KINDS
 };
 
 /* Processes may share one. */
-struct traffic_tally {
+struct traffic_counts {
     atomic_uint requests, outcomes[KILN_BYPASS + 1], refusals, links, cancels;
-    atomic_uint last_fresh, topic;
+    atomic_uint last_new_number, concurrent_number;
 };
 
 struct traffic {
     uint64_t seed;
-    unsigned weights[ASK_KINDS];
-    struct traffic_tally *tally;
+    unsigned weights[TRAFFIC_KINDS];
+    struct traffic_counts *counts;
 
     /* Of the last step that failed. The status is KILN_OK if it got a result, and a wrong one. */
     kiln_status status;
@@ -41,6 +41,6 @@ struct traffic {
 bool traffic_step(struct traffic *traffic);
 
 /* Starts a compile, and ends the process in the middle of it. */
-_Noreturn void traffic_vanish(struct traffic *traffic);
+_Noreturn void traffic_exit_mid_compile(struct traffic *traffic);
 
-void traffic_print(const struct traffic_tally *tally);
+void traffic_print(const struct traffic_counts *counts);

@@ -8,7 +8,7 @@
 static kiln_error err;
 static bool was_wrong;
 
-#define PERSEVERE(call)                                                            \
+#define RETRY_ON_FAILURE(call)                                                     \
     do {                                                                           \
         kiln_status status = call;                                                 \
         was_wrong |= status && (status != KILN_ENOMEM || !faults_end() || (call)); \
@@ -35,16 +35,16 @@ static void trial(void) {
     ck_assert(!kiln_program_create(&source, &program, &err));
 
     faults_begin();
-    PERSEVERE(kiln_kernel_create(program, "add", NULL, 0, &add, &err));
-    PERSEVERE(kiln_host_create(&offer, &host, &err));
-    PERSEVERE(kiln_buffer_create(&(kiln_array)KILN_ARRAY_OF(unsigned, 3), &whole, &err));
-    PERSEVERE(kiln_buffer_view(whole, 1, 1, &view, &err));
-    PERSEVERE(kiln_buffer_host(view, KILN_WRITE, (void **)&values, &err));
+    RETRY_ON_FAILURE(kiln_kernel_create(program, "add", NULL, 0, &add, &err));
+    RETRY_ON_FAILURE(kiln_host_create(&offer, &host, &err));
+    RETRY_ON_FAILURE(kiln_buffer_create(&(kiln_array)KILN_ARRAY_OF(unsigned, 3), &whole, &err));
+    RETRY_ON_FAILURE(kiln_buffer_view(whole, 1, 1, &view, &err));
+    RETRY_ON_FAILURE(kiln_buffer_host(view, KILN_WRITE, (void **)&values, &err));
     *values = 21;
-    PERSEVERE(kiln_launch(add, &shape, arguments, COUNT_OF(arguments), &err));
-    PERSEVERE(kiln_buffer_grow(whole, 4, &err));
-    PERSEVERE(kiln_buffer_trace(&trace, &err));
-    PERSEVERE(kiln_buffer_host(whole, KILN_READ, (void **)&values, &err));
+    RETRY_ON_FAILURE(kiln_launch(add, &shape, arguments, COUNT_OF(arguments), &err));
+    RETRY_ON_FAILURE(kiln_buffer_grow(whole, 4, &err));
+    RETRY_ON_FAILURE(kiln_buffer_trace(&trace, &err));
+    RETRY_ON_FAILURE(kiln_buffer_host(whole, KILN_READ, (void **)&values, &err));
     faults_end();
 
     ck_assert_msg(!was_wrong, "%s", err.text);
@@ -60,5 +60,5 @@ static void trial(void) {
 TEST_EACH(a_launch_and_its_buffers_survive, ROUNDS_THROUGH(NO_MEMORY)) {
     daemon_count("pid");
     kiln_disconnect();
-    sweep_run((struct sweep){.trial = trial}, _i);
+    sweep_run((struct fault_sweep){.trial = trial}, _i);
 }

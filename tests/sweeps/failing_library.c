@@ -13,13 +13,13 @@
 #define LOWERED "_Z4fillILi7EEvPi"
 
 static const char *const expressions[] = {"fill<7>"};
-static struct job job;
+static struct test_job job;
 static kiln_source source;
 static long value;
 
 /* Makes calls, and returns the status of the first that failed. It must not assert, which writes.
  */
-static kiln_status (*errand)(kiln_error *err);
+static kiln_status (*make_calls)(kiln_error *err);
 static bool was_wrong;
 
 static int offer(void *context, const char *name, const char **ret_text, size_t *ret_size) {
@@ -30,16 +30,16 @@ static int offer(void *context, const char *name, const char **ret_text, size_t 
 }
 
 static void choose_kernel(int number) {
-    job = (struct job){.text = kernel_storing(PREAMBLE, format(SUM " + 1000 * %d", number)),
-                       .headers = {{"memory.h", "#define IN_MEMORY 10\n"}},
-                       .find_header = offer};
+    job = (struct test_job){.text = kernel_storing(PREAMBLE, format(SUM " + 1000 * %d", number)),
+                            .headers = {{"memory.h", "#define IN_MEMORY 10\n"}},
+                            .find_header = offer};
     source = source_of(&job);
     source.flags |= KILN_CLEAN_TEXT | KILN_LIST_FILES;
     value = 111 + 1000L * number;
 }
 
 /* Takes the result. */
-static kiln_status judge(kiln_status status, kiln_result *result) {
+static kiln_status check_result(kiln_status status, kiln_result *result) {
     const char *ptx = kiln_result_code(result, KILN_PTX, NULL);
     const char *lowered = kiln_result_lowered(result, 0);
     char wanted[64];
@@ -50,20 +50,21 @@ static kiln_status judge(kiln_status status, kiln_result *result) {
     return status;
 }
 
-static enum shortage shortage;
+static enum fault_kind fault_kind;
 static bool always_misses;
 
 static void trial(void) {
     if (always_misses) choose_kernel(trial_number());
     kiln_error err = {KILN_OK};
     faults_begin();
-    kiln_status status = errand(&err);
+    kiln_status status = make_calls(&err);
     bool met_fault = faults_end();
-    bool is_fair = shortage == NO_MEMORY ? status == KILN_ENOMEM
-                                         : status == KILN_EDAEMON || status == KILN_EIO;
-    ck_assert_msg(status == KILN_OK || (met_fault && is_fair && err.code == status && *err.text),
+    bool is_expected_error = fault_kind == NO_MEMORY ? status == KILN_ENOMEM
+                                                     : status == KILN_EDAEMON || status == KILN_EIO;
+    ck_assert_msg(status == KILN_OK ||
+                      (met_fault && is_expected_error && err.code == status && *err.text),
                   "%s: %s", kiln_status_name(status), err.text);
-    ck_assert_msg(errand(&err) == KILN_OK, "the next call failed: %s", err.text);
+    ck_assert_msg(make_calls(&err) == KILN_OK, "the next call failed: %s", err.text);
     ck_assert(!was_wrong);
     kiln_disconnect();
 }
@@ -72,11 +73,11 @@ static void trial(void) {
 static void sweep_library(kiln_status (*calls)(kiln_error *err), int round) {
     put_file("disk.h", "\xef\xbb\xbf#define ON_DISK 1\r\n");
     choose_kernel(0);
-    errand = calls;
-    shortage = SHORTAGE_OF(round);
+    make_calls = calls;
+    fault_kind = FAULT_KIND_OF(round);
     long daemon = daemon_count("pid");
     kiln_disconnect();
-    sweep_run((struct sweep){.trial = trial}, round);
+    sweep_run((struct fault_sweep){.trial = trial}, round);
     ck_assert_int_eq(daemon_count("pid"), daemon);
     ck_assert_int_eq(RUN(KILN, "verify").status, 0);
 }
@@ -86,7 +87,7 @@ static void sweep_library(kiln_status (*calls)(kiln_error *err), int round) {
 static kiln_status compile_once(kiln_error *err) {
     kiln_result *result;
     kiln_status status = kiln_compile(&source, expressions, 1, &result, err);
-    return judge(status, result);
+    return check_result(status, result);
 }
 
 TEST_EACH(a_compile_with_headers_misses, ROUNDS) {
@@ -116,7 +117,7 @@ TEST_EACH(a_report_is_written_whole_or_not_at_all, 2) {
 static kiln_status ask_for_kernel(kiln_program *program, kiln_error *err) {
     kiln_result *result;
     kiln_status status = kiln_program_kernel(program, "fill", ARGV("7"), 1, &result, err);
-    return judge(status, result);
+    return check_result(status, result);
 }
 
 static kiln_status use_by_name(kiln_error *err) {
@@ -157,7 +158,7 @@ static kiln_status use_queue(kiln_error *err) {
         kiln_result *result = NULL;
         status = kiln_wait_any(queue, -1, &done, err);
         if (!status) status = kiln_wait(done, -1, &result, err);
-        judge(status, result);
+        check_result(status, result);
     }
     kiln_queue_free(queue);
     kiln_program_free(of_program.program);
@@ -173,8 +174,8 @@ TEST_EACH(jobs_go_through_a_queue, 2 * ROUNDS) {
 static kiln_status compile_under_base(kiln_error *err) {
     static const char *const extras[] = {"-lineinfo", "-DSHARED", "-include=ties.h"};
     static char name[PATH_MAX], dir[PATH_MAX], text[1024];
-    text_format(name, sizeof name, "%s/k.cu", scratch_dir());
-    text_format(dir, sizeof dir, "-I%s", scratch_dir());
+    text_format(name, sizeof name, "%s/k.cu", test_dir());
+    text_format(dir, sizeof dir, "-I%s", test_dir());
     text_format(text, sizeof text, "%s#warning with its name\n", job.text);
     source.name = name;
     source.text = text;
@@ -188,13 +189,13 @@ static kiln_status compile_under_base(kiln_error *err) {
         was_wrong |=
             result && (!strstr(kiln_result_log(result), name) || !kiln_result_file(result, 0) ||
                        strstr(kiln_result_file(result, 0), "/kiln-base"));
-        judge(status, result);
+        check_result(status, result);
     }
     return status ? status : use_queue(err);
 }
 
 TEST_EACH(paths_under_a_base_dir_are_swapped, 2) {
-    setenv("KILN_BASE_DIRS", scratch_dir(), 1);
+    setenv("KILN_BASE_DIRS", test_dir(), 1);
     put_file("ties.h", "#define WHERE __FILE__\n");
     sweep_library(compile_under_base, 2 * NO_MEMORY + _i);
 }
@@ -205,7 +206,7 @@ static kiln_status use_batch(kiln_error *err) {
     kiln_result *results[2];
     kiln_error errors[2];
     kiln_status status = kiln_compile_batch((kiln_request[]){request, request}, 2, results, errors);
-    for (int i = 0; i < 2; i++) judge(errors[i].code, results[i]);
+    for (int i = 0; i < 2; i++) check_result(errors[i].code, results[i]);
     *err = errors[errors[0].code ? 0 : 1];
     return status;
 }

@@ -16,7 +16,7 @@
 /* The store starts with the first three, and the bundle has the next two. */
 enum { PINNED, OLDEST, NEWEST, SHIPPED, SHIPPED_TOO, FRESH, LATER, SAMPLE_COUNT };
 
-static struct sample {
+static struct store_sample {
     struct compile_request request;
     struct entry *entry;
     struct buffer files;
@@ -38,7 +38,7 @@ static const char *noise(uint64_t seed, size_t size) {
 }
 
 static void make_sample(int number) {
-    struct sample *sample = &samples[number];
+    struct store_sample *sample = &samples[number];
     const char *header = format("#define V %d\n", number / 2);
     sample->request = (struct compile_request){.compiler = {"", "", "", "13.0"},
                                                .name = "k.cu",
@@ -63,7 +63,7 @@ static void make_sample(int number) {
 }
 
 static bool put(struct store *store, int number) {
-    const struct sample *sample = &samples[number];
+    const struct store_sample *sample = &samples[number];
     struct entry_origin origin = {&sample->request, .why = {REASON_NEW}};
     struct buffer evicted = BUFFER_UP_TO(KIB);
     file_answers_decode(buffer_slice(&sample->files), &origin.files);
@@ -163,8 +163,8 @@ static void check_and_reset(void) {
 }
 
 static void sweep_store(void (*trial)(void), int round) {
-    sweep_run((struct sweep){trial, check_and_reset}, round);
-    ck_assert_int_eq(chdir(scratch_dir()), 0);
+    sweep_run((struct fault_sweep){trial, check_and_reset}, round);
+    ck_assert_int_eq(chdir(test_dir()), 0);
     if (is_in_memory) remove_tree(memory_dir);
 }
 
@@ -175,7 +175,7 @@ static struct store *attached(void) {
     return store;
 }
 
-static void goes_on_working(struct store *store) {
+static void assert_store_still_works(struct store *store) {
     ck_assert(put(store, LATER));
     ck_assert_int_eq(find(store, LATER), RIGHT);
     store_free(store);
@@ -212,7 +212,7 @@ static void put_fresh(void) {
     enum finding fresh = find(store, FRESH);
     ck_assert(fresh == RIGHT || (fresh == ABSENT && !stored));
     ck_assert(!may_evict || !stored || find(store, OLDEST) == ABSENT);
-    goes_on_working(store);
+    assert_store_still_works(store);
 }
 
 TEST_EACH(an_entry_is_put, ROUNDS_THROUGH(FULL_DISK)) {
@@ -238,7 +238,7 @@ static void load_entry_and_program(void) {
     ck_assert_msg(err.code != ERROR_NOT_FOUND && !strstr(err.text, "damaged"), "%s", err.text);
     block_unref(program);
     ck_assert_int_eq(find(store, number), RIGHT);
-    goes_on_working(store);
+    assert_store_still_works(store);
 }
 
 TEST_EACH(an_entry_and_a_program_are_loaded, ROUNDS_THROUGH(NO_MEMORY)) {
@@ -259,7 +259,7 @@ static void register_anew(void) {
     ck_assert(faults_end() || kept);
     ck_assert(program_is(store, kept ? "new" : "old"));
     ck_assert(keep_program(store, "new"));
-    goes_on_working(store);
+    assert_store_still_works(store);
 }
 
 TEST_EACH(a_program_is_registered, ROUNDS_THROUGH(FULL_DISK)) {
@@ -294,7 +294,7 @@ static void import_bundle(void) {
     ck_assert_msg(!strstr(err.text, "damaged"), "%s", err.text);
     for (int number = SHIPPED; number <= SHIPPED_TOO; number++)
         ck_assert_int_eq(find(store, number), imported ? RIGHT : ABSENT);
-    goes_on_working(store);
+    assert_store_still_works(store);
 }
 
 TEST_EACH(a_bundle_is_imported, ROUNDS_THROUGH(FULL_DISK)) {
@@ -320,7 +320,7 @@ static void repair(void) {
     ck_assert(faults_end() || finished);
     ck_assert(!finished || !flaws);
     buffer_free(&deleted);
-    goes_on_working(store);
+    assert_store_still_works(store);
 }
 
 TEST_EACH(a_repair_takes_nothing_that_is_sound, ROUNDS_THROUGH(NO_MEMORY)) {
@@ -333,10 +333,10 @@ static void put_in_memory(void) {
     faults_begin();
     bool stored = put(store, FRESH);
     ck_assert(faults_end() || stored);
-    goes_on_working(store);
+    assert_store_still_works(store);
 }
 
-TEST_EACH(a_database_in_memory_stands_in, ROUNDS_THROUGH(NO_MEMORY)) {
+TEST_EACH(the_in_memory_store_takes_an_entry, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
     options.dir = "";
     sweep_store(put_in_memory, _i);

@@ -19,13 +19,13 @@
 #endif
 
 /* What a trial's process tells the test's. */
-static struct verdict {
+static struct trial_report {
     atomic_bool met_fault;
-    bool gave_up;
+    bool aborted;
     size_t blocks, descriptors;
-} * verdict;
+} * report;
 
-static enum shortage shortage;
+static enum fault_kind fault_kind;
 static bool persists;
 static long stride;
 static int failing_call; /* counted from 1, so 0 is none */
@@ -42,22 +42,22 @@ static bool call_fails(int cause) {
     int call = ++calls;
     if (persists ? call < failing_call : call != failing_call) return false;
     errno = cause;
-    verdict->met_fault = true;
+    report->met_fault = true;
     return true;
 }
 
 bool allocation_fails(void) {
-    return shortage == NO_MEMORY && call_fails(ENOMEM);
+    return fault_kind == NO_MEMORY && call_fails(ENOMEM);
 }
 
 bool sqlite_allocation_fails(void) {
     static long count;
-    bool is_tried = is_armed && (++count % stride == 0 || (persists && verdict->met_fault));
+    bool is_tried = is_armed && (++count % stride == 0 || (persists && report->met_fault));
     return is_tried && allocation_fails();
 }
 
 bool write_fails(void) {
-    return shortage != NO_MEMORY && call_fails(shortage == FULL_DISK ? ENOSPC : EIO);
+    return fault_kind != NO_MEMORY && call_fails(fault_kind == FULL_DISK ? ENOSPC : EIO);
 }
 
 void faults_begin(void) {
@@ -66,31 +66,31 @@ void faults_begin(void) {
 
 bool faults_end(void) {
     is_armed = false;
-    return verdict->met_fault;
+    return report->met_fault;
 }
 
 int trial_number(void) {
     return failing_call;
 }
 
-void trial_give_up(void) {
-    verdict->gave_up = true;
+void trial_abort(void) {
+    report->aborted = true;
     _exit(EXIT_SUCCESS);
 }
 
-static _Noreturn void be_trial(const struct sweep *sweep) {
+static _Noreturn void run_trial_and_exit(const struct fault_sweep *sweep) {
     blocks_watch();
     sweep->trial();
-    verdict->blocks = blocks_in_use();
+    report->blocks = blocks_in_use();
     for (int fd = 0; fd < DESCRIPTORS_LOOKED_AT; fd++)
-        verdict->descriptors += fcntl(fd, F_GETFD) >= 0;
+        report->descriptors += fcntl(fd, F_GETFD) >= 0;
     _exit(EXIT_SUCCESS);
 }
 
-static void run_trial(const struct sweep *sweep) {
-    *verdict = (struct verdict){0};
+static void run_trial(const struct fault_sweep *sweep) {
+    *report = (struct trial_report){0};
     pid_t child = fork();
-    if (child == 0) be_trial(sweep);
+    if (child == 0) run_trial_and_exit(sweep);
     int status;
     if (waitpid(child, &status, 0) != child || status) {
         /* Any assertion here would take the place of the trial's. */
@@ -98,26 +98,25 @@ static void run_trial(const struct sweep *sweep) {
                 (unsigned)status);
         _exit(EXIT_FAILURE);
     }
-    ck_assert_msg(!verdict->gave_up || sweep->aftermath, "call %d aborts", failing_call);
-    if (sweep->aftermath) sweep->aftermath();
+    ck_assert_msg(!report->aborted || sweep->after_trial, "call %d aborts", failing_call);
+    if (sweep->after_trial) sweep->after_trial();
 }
 
-void sweep_run(struct sweep sweep, int round) {
-    verdict =
-        mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(verdict, MAP_FAILED);
-    shortage = SHORTAGE_OF(round);
+void sweep_run(struct fault_sweep sweep, int round) {
+    report = mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(report, MAP_FAILED);
+    fault_kind = FAULT_KIND_OF(round);
     persists = round % 2;
     const char *asked = getenv("KILN_TEST_STRIDE");
     stride = asked ? strtol(asked, NULL, 10) : USUAL_STRIDE;
     ck_assert_int_gt(stride, 0);
     run_trial(&sweep);
-    size_t blocks = verdict->blocks, descriptors = verdict->descriptors;
+    size_t blocks = report->blocks, descriptors = report->descriptors;
     do {
         failing_call++;
         run_trial(&sweep);
-        ck_assert_msg(verdict->blocks <= blocks, "call %d leaks memory", failing_call);
-        ck_assert_msg(verdict->descriptors <= descriptors, "call %d leaks a file", failing_call);
-    } while (verdict->met_fault);
+        ck_assert_msg(report->blocks <= blocks, "call %d leaks memory", failing_call);
+        ck_assert_msg(report->descriptors <= descriptors, "call %d leaks a file", failing_call);
+    } while (report->met_fault);
     ck_assert_msg(failing_call > 1, "the trial makes no call that could fail");
 }

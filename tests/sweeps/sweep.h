@@ -7,22 +7,22 @@
 
 #include "tests/support/test.h"
 
-enum shortage { NO_MEMORY, BAD_WRITE, FULL_DISK };
+enum fault_kind { NO_MEMORY, BAD_WRITE, FULL_DISK };
 
 /* A test's rounds: each shortage up to that one, first for one call and then from that call on. */
-#define ROUNDS_THROUGH(shortage) (2 * ((shortage) + 1))
-#define SHORTAGE_OF(round) ((enum shortage)((round) / 2))
+#define ROUNDS_THROUGH(fault_kind) (2 * ((fault_kind) + 1))
+#define FAULT_KIND_OF(round) ((enum fault_kind)((round) / 2))
 
-struct sweep {
+struct fault_sweep {
     /* In a process of its own, which must end with no more memory or descriptors than it does
      * when nothing fails. */
     void (*trial)(void);
 
     /* In the test's process, after each trial. Unless there is one, no trial may end in `must`. */
-    void (*aftermath)(void);
+    void (*after_trial)(void);
 };
 
-void sweep_run(struct sweep sweep, int round);
+void sweep_run(struct fault_sweep sweep, int round);
 
 /* A trial puts these around the calls that are to fail. The second tells whether any did. */
 void faults_begin(void);

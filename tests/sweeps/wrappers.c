@@ -38,8 +38,8 @@ void blocks_watch(void) {
 }
 
 size_t blocks_in_use(void) {
-    int count, most;
-    sqlite3_status(SQLITE_STATUS_MALLOC_COUNT, &count, &most, false);
+    int count, max;
+    sqlite3_status(SQLITE_STATUS_MALLOC_COUNT, &count, &max, false);
     return block_count + (size_t)count;
 }
 
@@ -66,8 +66,8 @@ WRAP(void *, strdup, const char *text) {
     return allocation_fails() ? NULL : remember(__real_strdup(text));
 }
 
-WRAP(void *, strndup, const char *text, size_t most) {
-    return allocation_fails() ? NULL : remember(__real_strndup(text, most));
+WRAP(void *, strndup, const char *text, size_t max) {
+    return allocation_fails() ? NULL : remember(__real_strndup(text, max));
 }
 
 WRAP(void, free, void *block) {
@@ -75,7 +75,7 @@ WRAP(void, free, void *block) {
 }
 
 WRAP(void *, must, void *allocation) {
-    if (!allocation) trial_give_up();
+    if (!allocation) trial_abort();
     return allocation;
 }
 
@@ -86,12 +86,13 @@ WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *how, void *(*
 
 #define ZSTD_NO_MEMORY ((size_t)-ZSTD_error_memory_allocation)
 
-WRAP(size_t, ZSTD_compress, void *to, size_t room, const void *from, size_t size, int level) {
-    return allocation_fails() ? ZSTD_NO_MEMORY : __real_ZSTD_compress(to, room, from, size, level);
+WRAP(size_t, ZSTD_compress, void *to, size_t capacity, const void *from, size_t size, int level) {
+    return allocation_fails() ? ZSTD_NO_MEMORY
+                              : __real_ZSTD_compress(to, capacity, from, size, level);
 }
 
-WRAP(size_t, ZSTD_decompress, void *to, size_t room, const void *from, size_t size) {
-    return allocation_fails() ? ZSTD_NO_MEMORY : __real_ZSTD_decompress(to, room, from, size);
+WRAP(size_t, ZSTD_decompress, void *to, size_t capacity, const void *from, size_t size) {
+    return allocation_fails() ? ZSTD_NO_MEMORY : __real_ZSTD_decompress(to, capacity, from, size);
 }
 
 WRAP(ssize_t, write, int fd, const void *bytes, size_t size) {

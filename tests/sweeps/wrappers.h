@@ -9,7 +9,7 @@ bool sqlite_allocation_fails(void);
 bool write_fails(void);
 
 /* Ends a trial as an abort would, without the noise. */
-_Noreturn void trial_give_up(void);
+_Noreturn void trial_abort(void);
 
 /* How many of the blocks allocated since the first of these are not freed, SQLite's included. */
 void blocks_watch(void);

@@ -15,19 +15,19 @@ uint64_t size_of_cache(void) {
     return size_of_file(STORE) + size_of_file(STORE "-wal");
 }
 
-struct job bulky(int value) {
+struct test_job bulky_job(int value) {
     uint64_t seed = (uint64_t)value;
     char *noise = (char *)repeat('x', 160 * KIB);
     for (char *at = noise; *at; at++) *at = (char)('a' + random_below(&seed, 26));
-    return (struct job){.text = kernel_storing(format("// %s", noise), format("%d", value))};
+    return (struct test_job){.text = kernel_storing(format("// %s", noise), format("%d", value))};
 }
 
 const char *add_axpy(const char *kernel, const char *arch) {
-    struct job job = {"blas.cu", AXPY, arch, .expressions = {kernel}};
+    struct test_job job = {"blas.cu", AXPY, arch, .expressions = {kernel}};
     return kiln_result_id(expect(&job, KILN_MISS));
 }
 
-struct run says_at(int status, const char *const argv[], const char *file, int line) {
+struct run run_kiln_at(int status, const char *const argv[], const char *file, int line) {
     struct run run = run_program(argv);
     ck_assert_msg(run.status == status, "%s:%d: kiln %s gave %d, not %d: %.700s%.700s", file, line,
                   argv[1], run.status, status, run.out, run.err);
@@ -57,7 +57,7 @@ const char *column_of(const cJSON *object, const char *array, const char *field)
 
 void use_cache(const char *dir) {
     restart_daemon();
-    setenv("KILN_CACHE_PATH", format("%s/%s", scratch_dir(), dir), 1);
+    setenv("KILN_CACHE_PATH", format("%s/%s", test_dir(), dir), 1);
 }
 
 struct terminal terminal_start(const char *const argv[]) {
@@ -95,6 +95,6 @@ struct run run_on_terminal(const char *const argv[]) {
 
 void enter_fixtures(void) {
     ck_assert_int_eq(RUN(FORMAT_1 "/libraries", nvrtc_library(NVRTC_12_9), "lib").status, 0);
-    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", scratch_dir()), 1);
+    setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", test_dir()), 1);
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/sources/."), ".").status, 0);
 }

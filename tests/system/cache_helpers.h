@@ -17,7 +17,7 @@ void run_sql(const char *sql);
 uint64_t size_of_cache(void);
 
 /* Takes about 100 KB in the store, in a comment that does not compress. */
-struct job bulky(int value);
+struct test_job bulky_job(int value);
 
 #define AXPY "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
 
@@ -25,16 +25,16 @@ struct job bulky(int value);
 const char *add_axpy(const char *kernel, const char *arch);
 
 /* Run `kiln`, which must exit with that status. The second adds --json. */
-#define SAYS(status, ...) says_at(status, ARGV(KILN, __VA_ARGS__), __FILE__, __LINE__)
-#define ASK(status, ...) parse_json(SAYS(status, __VA_ARGS__, "--json").out)
-struct run says_at(int status, const char *const argv[], const char *file, int line);
+#define RUN_KILN(status, ...) run_kiln_at(status, ARGV(KILN, __VA_ARGS__), __FILE__, __LINE__)
+#define KILN_JSON(status, ...) parse_json(RUN_KILN(status, __VA_ARGS__, "--json").out)
+struct run run_kiln_at(int status, const char *const argv[], const char *file, int line);
 
 const cJSON *item_of(const cJSON *object, const char *array, int index);
 int count_of(const cJSON *object, const char *array);
 
 /* One field of each item, joined by " | ". */
 const char *column_of(const cJSON *object, const char *array, const char *field);
-#define LABELS(...) column_of(ASK(0, __VA_ARGS__), "entries", "label")
+#define LABELS(...) column_of(KILN_JSON(0, __VA_ARGS__), "entries", "label")
 
 /* Stops the daemon, and turns to the cache in that directory. */
 void use_cache(const char *dir);

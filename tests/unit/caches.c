@@ -34,38 +34,38 @@ static struct entry *entry_of(int key, const char *header, const char *log) {
     return entry;
 }
 
-static void use(struct memory_cache *tier, int key, const char *header, size_t size) {
+static void use(struct memory_cache *cache, int key, const char *header, size_t size) {
     struct entry *entry = entry_of(key, header, repeat('x', size));
-    memory_cache_put(tier, entry);
+    memory_cache_put(cache, entry);
     entry_unref(entry);
 }
 
-static size_t count_in_memory(const struct memory_cache *tier, int key) {
+static size_t count_in_memory(const struct memory_cache *cache, int key) {
     struct digest digest = key_number(key);
-    return memory_cache_find(tier, &digest)->count;
+    return memory_cache_find(cache, &digest)->count;
 }
 
 TEST(memory_keeps_the_recently_used_within_its_limit) {
-    struct memory_cache tier = {.limit = 350 * KIB};
+    struct memory_cache cache = {.limit = 350 * KIB};
     static const int order[] = {1, 2, 3, 1, 4};
-    for (size_t i = 0; i < COUNT_OF(order); i++) use(&tier, order[i], "", 100 * KIB);
-    use(&tier, 5, "", 400 * KIB);
+    for (size_t i = 0; i < COUNT_OF(order); i++) use(&cache, order[i], "", 100 * KIB);
+    use(&cache, 5, "", 400 * KIB);
     for (int key = 1; key <= 5; key++)
-        ck_assert_uint_eq(count_in_memory(&tier, key), key != 2 && key != 5);
-    for (int i = 0; i <= ENTRIES_PER_KEY; i++) use(&tier, 6, format("%d", i), 1);
-    ck_assert_uint_eq(count_in_memory(&tier, 6), ENTRIES_PER_KEY);
-    ck_assert_uint_le(tier.bytes, tier.limit);
-    memory_cache_clear(&tier);
-    ck_assert(tier.bytes == 0 && tier.count == 0);
+        ck_assert_uint_eq(count_in_memory(&cache, key), key != 2 && key != 5);
+    for (int i = 0; i <= ENTRIES_PER_KEY; i++) use(&cache, 6, format("%d", i), 1);
+    ck_assert_uint_eq(count_in_memory(&cache, 6), ENTRIES_PER_KEY);
+    ck_assert_uint_le(cache.bytes, cache.limit);
+    memory_cache_clear(&cache);
+    ck_assert(cache.bytes == 0 && cache.count == 0);
 }
 
 TEST(entries_in_memory_share_equal_dependency_sets) {
-    struct memory_cache tier = {.limit = MIB};
+    struct memory_cache cache = {.limit = MIB};
     struct entry *entries[] = {entry_of(1, "same", ""), entry_of(2, "same", ""),
                                entry_of(3, "other", "")};
-    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_cache_put(&tier, entries[i]);
+    for (size_t i = 0; i < COUNT_OF(entries); i++) memory_cache_put(&cache, entries[i]);
     ck_assert(entries[0]->deps == entries[1]->deps && entries[0]->deps != entries[2]->deps);
-    memory_cache_clear(&tier);
+    memory_cache_clear(&cache);
     entry_unref(entries[0]);
     ck_assert_str_eq(entries[1]->deps->set.deps[0].path, "h.h");
     entry_unref(entries[1]);
@@ -156,10 +156,10 @@ static size_t count_in_store(struct store *store, int key) {
 TEST(a_fault_in_a_mounted_bundle_does_not_disown_a_committed_entry) {
     struct buffer bundle = BUFFER_UP_TO(MIB);
     sample_bundle(&bundle, NULL, (struct slice){0});
-    sample_seal("sample.kiln", buffer_slice(&bundle));
+    sample_write_with_digest("sample.kiln", buffer_slice(&bundle));
     buffer_free(&bundle);
     struct store *store = open_store(GIB);
-    store_set_client(store, format("%s/sample.kiln", scratch_dir()), &(struct keyring){0});
+    store_set_client(store, format("%s/sample.kiln", test_dir()), &(struct keyring){0});
     const struct db_chain *db_chain = store_db_chain(store);
     struct db *mounted = db_chain->at[db_chain->count - 1];
     ck_assert_ptr_nonnull(mounted->mount_path);

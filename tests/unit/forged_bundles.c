@@ -15,7 +15,7 @@ static struct buffer forge(const char *sql) {
 }
 
 /* Takes the bytes. Returns "" if an import would go ahead. */
-static const char *refusal_of(struct buffer bytes) {
+static const char *url_error(struct buffer bytes) {
     struct digest digest = digest_of(buffer_slice(&bytes));
     struct temp_bundle spool;
     struct error err = {0};
@@ -63,14 +63,14 @@ static const struct {
 };
 
 TEST_EACH(a_forged_bundle_is_refused_before_it_is_used, COUNT_OF(forgeries)) {
-    const char *refusal = refusal_of(forge(forgeries[_i].sql));
+    const char *refusal = url_error(forge(forgeries[_i].sql));
     assert_contains(refusal, forgeries[_i].refusal);
 }
 
 TEST(values_at_their_limits_are_taken) {
-    ck_assert_str_eq(refusal_of(forge("UPDATE entries SET label = 'k' || hex(zeroblob(1023));"
-                                      "UPDATE programs SET name = 'p' || hex(zeroblob(127));"
-                                      "UPDATE blobs SET size = 768 << 20 WHERE id = 1")),
+    ck_assert_str_eq(url_error(forge("UPDATE entries SET label = 'k' || hex(zeroblob(1023));"
+                                     "UPDATE programs SET name = 'p' || hex(zeroblob(127));"
+                                     "UPDATE blobs SET size = 768 << 20 WHERE id = 1")),
                      "");
 }
 
@@ -83,6 +83,6 @@ TEST(a_page_that_is_reached_twice_is_refused) {
     uint8_t *page = bytes.at + DB_PAGE_SIZE;
     ck_assert_int_eq(*page, INTERIOR_OF_TABLE);
     memcpy(page + (page[AT_FIRST_CELL] << 8 | page[AT_FIRST_CELL + 1]), page + AT_LAST_CHILD, 4);
-    const char *refusal = refusal_of(bytes);
+    const char *refusal = url_error(bytes);
     assert_contains(refusal, "2nd reference");
 }

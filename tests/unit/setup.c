@@ -7,5 +7,5 @@ void test_setup(void) {
 }
 
 void test_teardown(void) {
-    remove_tree(scratch_dir());
+    remove_tree(test_dir());
 }

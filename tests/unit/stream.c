@@ -97,7 +97,7 @@ TEST_EACH(writing_to_a_closed_peer_raises_no_sigpipe, 2) {
     ck_assert(sigismember(&set, SIGPIPE));
 }
 
-TEST_EACH(a_silent_peer_uses_up_patience, 2) {
+TEST_EACH(a_silent_peer_times_out, 2) {
     connect_ends(_i);
     near.timeout_ms = 20;
     fcntl(near.in, F_SETFL, O_NONBLOCK);

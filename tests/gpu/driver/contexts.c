@@ -26,7 +26,7 @@ void misuse(const char *place, const char *rule) {
 
 void *new_object(size_t size) {
     void *object = calloc(1, size);
-    INSIST(object);
+    REQUIRE(object);
     return object;
 }
 
@@ -35,7 +35,7 @@ int lock_take(void) {
 }
 
 void lock_drop(const int *held) {
-    INSIST(*held == 0);
+    REQUIRE(*held == 0);
     pthread_mutex_unlock(&lock);
 }
 
@@ -43,9 +43,9 @@ CUcontext current_context(void) {
     return depth ? stack[depth - 1] : NULL;
 }
 
-CUresult admit(bool may_fail) {
+CUresult begin_call(bool may_fail) {
     counts.calls++;
-    INSIST(current_context());
+    REQUIRE(current_context());
     if (!may_fail) return CUDA_SUCCESS;
     if (!failure.countdown || --failure.countdown) return current_context()->fault;
     failure.countdown = failure.persists;
@@ -69,7 +69,7 @@ struct driver_counts test_driver_counts(void) {
 
 CUresult cuInit(unsigned flags) {
     LOCKED;
-    INSIST(!flags);
+    REQUIRE(!flags);
     if (gpu_count) return CUDA_SUCCESS;
     const char *error = getenv("TEST_DRIVER_INIT_ERROR");
     if (error) return (CUresult)strtol(error, NULL, 10);
@@ -112,7 +112,7 @@ CUresult cuDeviceGetCount(int *count) {
 #define FIRST_HANDLE 100
 
 static CUcontext context_of(CUdevice device) {
-    INSIST(device >= FIRST_HANDLE && device < FIRST_HANDLE + gpu_count);
+    REQUIRE(device >= FIRST_HANDLE && device < FIRST_HANDLE + gpu_count);
     return &contexts[device - FIRST_HANDLE];
 }
 
@@ -123,7 +123,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     bool is_major = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-    INSIST(is_major || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    REQUIRE(is_major || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     *value = is_major ? context_of(device)->capability / 10 : context_of(device)->capability % 10;
     return CUDA_SUCCESS;
 }
@@ -139,13 +139,13 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
-    INSIST(context && depth < COUNT_OF(stack));
+    REQUIRE(context && depth < COUNT_OF(stack));
     stack[depth++] = context;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPopCurrent(CUcontext *context) {
-    INSIST(depth);
+    REQUIRE(depth);
     *context = stack[--depth];
     return CUDA_SUCCESS;
 }

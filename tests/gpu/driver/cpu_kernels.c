@@ -53,7 +53,7 @@ static void mxv(const union parameter *p, float identity, float (*step)(float, f
 }
 
 /* X(name, symbol, layout, needs_threads, call) */
-#define TWINS(X)                                                                                  \
+#define CPU_KERNELS(X)                                                                            \
     X(fill, "fill", "44p", false, fill(p[0].word, p[1].word, p[2].pointer))                       \
     X(add, "add", "4pp", false, add(p[0].word, p[1].pointer, p[2].pointer))                       \
     X(stir, "stir", "4p4p44p", false,                                                             \
@@ -75,21 +75,22 @@ static void mxv(const union parameter *p, float identity, float (*step)(float, f
     static void run_##name(const union parameter *p) {         \
         call;                                                  \
     }
-TWINS(AS_FUNCTION)
+CPU_KERNELS(AS_FUNCTION)
 
 #define AS_ROW(name, symbol, layout, needs_threads, call) \
     {symbol, layout, run_##name, needs_threads},
-static const struct twin twins[] = {{"trap", "", NULL, false}, TWINS(AS_ROW)};
+static const struct cpu_kernel cpu_kernels[] = {{"trap", "", NULL, false}, CPU_KERNELS(AS_ROW)};
 
-const struct twin *twin_named(const char *symbol) {
-    for (const struct twin *twin = twins; twin < twins + COUNT_OF(twins); twin++)
-        if (strncmp(symbol, twin->symbol, strlen(twin->symbol) + (*symbol != '_')) == 0)
-            return twin;
+const struct cpu_kernel *cpu_kernel_named(const char *symbol) {
+    for (const struct cpu_kernel *cpu_kernel = cpu_kernels;
+         cpu_kernel < cpu_kernels + COUNT_OF(cpu_kernels); cpu_kernel++)
+        if (strncmp(symbol, cpu_kernel->symbol, strlen(cpu_kernel->symbol) + (*symbol != '_')) == 0)
+            return cpu_kernel;
     return NULL;
 }
 
 struct share {
-    const struct twin *twin;
+    const struct cpu_kernel *cpu_kernel;
     const union parameter *parameters;
     unsigned first, step, lanes;
     pthread_t thread;
@@ -98,20 +99,21 @@ struct share {
 static void *run_share(void *context) {
     const struct share *share = context;
     for (lane_index = share->first; lane_index < share->lanes; lane_index += share->step)
-        share->twin->run(share->parameters);
+        share->cpu_kernel->run(share->parameters);
     return NULL;
 }
 
-CUresult twin_run(const struct twin *twin, const union parameter *parameters, unsigned lanes) {
-    if (!twin->run) return CUDA_ERROR_LAUNCH_FAILED;
-    if (!twin->needs_threads) {
-        run_share(&(struct share){twin, parameters, 0, 1, .lanes = lanes});
+CUresult cpu_kernel_run(const struct cpu_kernel *cpu_kernel, const union parameter *parameters,
+                        unsigned lanes) {
+    if (!cpu_kernel->run) return CUDA_ERROR_LAUNCH_FAILED;
+    if (!cpu_kernel->needs_threads) {
+        run_share(&(struct share){cpu_kernel, parameters, 0, 1, .lanes = lanes});
         return CUDA_SUCCESS;
     }
     struct share shares[THREADS];
     for (unsigned i = 0; i < THREADS; i++) {
-        shares[i] = (struct share){twin, parameters, i, THREADS, .lanes = lanes};
-        INSIST(pthread_create(&shares[i].thread, NULL, run_share, &shares[i]) == 0);
+        shares[i] = (struct share){cpu_kernel, parameters, i, THREADS, .lanes = lanes};
+        REQUIRE(pthread_create(&shares[i].thread, NULL, run_share, &shares[i]) == 0);
     }
     for (unsigned i = 0; i < THREADS; i++) pthread_join(shares[i].thread, NULL);
     return CUDA_SUCCESS;

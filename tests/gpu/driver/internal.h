@@ -14,7 +14,7 @@ struct CUctx_st {
 
 extern struct driver_counts counts;
 
-#define INSIST(rule) ((rule) ? (void)0 : misuse(__func__, #rule))
+#define REQUIRE(rule) ((rule) ? (void)0 : misuse(__func__, #rule))
 _Noreturn void misuse(const char *place, const char *rule);
 
 /* Zeroed. */
@@ -27,10 +27,10 @@ void lock_drop(const int *held);
 #define LOCKED const int held __attribute__((cleanup(lock_drop), unused)) = lock_take()
 
 /* Starts a call that needs a context. One that `may_fail` is counted by test_driver_fail. */
-CUresult admit(bool may_fail);
-#define ENTER(may_fail)                 \
-    LOCKED;                             \
-    CUresult refusal = admit(may_fail); \
+CUresult begin_call(bool may_fail);
+#define ENTER(may_fail)                      \
+    LOCKED;                                  \
+    CUresult refusal = begin_call(may_fail); \
     if (refusal) return refusal
 
 /* Queues `run`, with a copy of `data`. Its failure is the context's fault. */
@@ -40,7 +40,7 @@ void stream_put(CUstream handle, work_fn *run, const void *data, size_t size);
 /* They must lie in one live block, of that context unless it is NULL. */
 void *memory_at(CUdeviceptr address, size_t size, CUcontext context);
 
-#define MAX_TWIN_PARAMETERS 8
+#define MAX_CPU_KERNEL_PARAMETERS 8
 
 union parameter {
     unsigned word;
@@ -50,7 +50,7 @@ union parameter {
     unsigned char bytes[24];
 };
 
-struct twin {
+struct cpu_kernel {
     const char *symbol; /* or how it starts, if it is mangled */
     const char *layout; /* a letter a parameter: 4 or 8 bytes, a pointer, or a Port */
     void (*run)(const union parameter *parameters); /* NULL for one that faults */
@@ -58,5 +58,6 @@ struct twin {
 };
 
 /* NULL for a kernel that is only launched, and does nothing. */
-const struct twin *twin_named(const char *symbol);
-CUresult twin_run(const struct twin *twin, const union parameter *parameters, unsigned lanes);
+const struct cpu_kernel *cpu_kernel_named(const char *symbol);
+CUresult cpu_kernel_run(const struct cpu_kernel *cpu_kernel, const union parameter *parameters,
+                        unsigned lanes);

@@ -4,7 +4,7 @@
 
 #include "tests/gpu/driver/internal.h"
 
-#define RUBBISH 0xa5
+#define UNINITIALISED_BYTE 0xa5
 #define ALIGNMENT 256
 
 static struct region {
@@ -27,8 +27,8 @@ static struct region *region_holding(CUdeviceptr address) {
 
 void *memory_at(CUdeviceptr address, size_t size, CUcontext context) {
     const struct region *region = region_holding(address);
-    INSIST(region && size <= region->size - (address - region->address));
-    INSIST(!context || !region->context || region->context == context);
+    REQUIRE(region && size <= region->size - (address - region->address));
+    REQUIRE(!context || !region->context || region->context == context);
     return region->bytes + (address - region->address);
 }
 
@@ -41,7 +41,7 @@ static CUresult allocate(size_t size, CUcontext context) {
     if (!size) return CUDA_ERROR_INVALID_VALUE;
     if (size > TEST_DRIVER_MEMORY) return CUDA_ERROR_OUT_OF_MEMORY;
     struct region *region = new_object(sizeof *region);
-    uint8_t *bytes = memset(new_object(size), RUBBISH, size);
+    uint8_t *bytes = memset(new_object(size), UNINITIALISED_BYTE, size);
     *region =
         (struct region){context ? next_address : (uintptr_t)bytes, size, bytes, context, regions};
     next_address += (size / ALIGNMENT + 2) * ALIGNMENT;
@@ -55,7 +55,7 @@ static CUresult release(CUdeviceptr address, CUcontext context) {
     struct region **link = &regions;
     while (*link && (*link)->address != address) link = &(*link)->next;
     struct region *region = *link;
-    INSIST(region && region->context == context);
+    REQUIRE(region && region->context == context);
     *link = region->next;
     free(region->bytes);
     free(region);
@@ -77,7 +77,7 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemHostAlloc(void **bytes, size_t size, unsigned flags) {
     ENTER(true);
-    INSIST(flags == CU_MEMHOSTALLOC_DEVICEMAP);
+    REQUIRE(flags == CU_MEMHOSTALLOC_DEVICEMAP);
     CUresult result = allocate(size, NULL);
     if (!result) *bytes = regions->bytes;
     return result;
@@ -85,7 +85,7 @@ CUresult cuMemHostAlloc(void **bytes, size_t size, unsigned flags) {
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *bytes, unsigned flags) {
     ENTER(true);
-    INSIST(!flags && memory_at((uintptr_t)bytes, 1, NULL) == bytes);
+    REQUIRE(!flags && memory_at((uintptr_t)bytes, 1, NULL) == bytes);
     *address = (uintptr_t)bytes;
     return CUDA_SUCCESS;
 }
@@ -97,7 +97,7 @@ CUresult cuMemFreeHost(void *bytes) {
 
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
     ENTER(true);
-    INSIST(attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+    REQUIRE(attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
     const struct region *region = region_holding(address);
     if (!region) return CUDA_ERROR_INVALID_VALUE;
     *(int *)value = region->context ? region->context->ordinal : 0;
@@ -105,24 +105,24 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
 }
 
 /* On the host unless it has a context. With no place at all, it is `filler` again and again. */
-struct place {
+struct copy_endpoint {
     CUcontext context;
     CUdeviceptr address;
     const void *host;
     uint8_t filler;
 };
 
-struct copy {
-    struct place to, from;
+struct pending_copy {
+    struct copy_endpoint to, from;
     size_t size;
 };
 
-static void *bytes_of(struct place place, size_t size) {
+static void *bytes_of(struct copy_endpoint place, size_t size) {
     return place.context ? memory_at(place.address, size, place.context) : (void *)place.host;
 }
 
 static CUresult run_copy(void *data) {
-    const struct copy *copy = data;
+    const struct pending_copy *copy = data;
     void *to = bytes_of(copy->to, copy->size), *from = bytes_of(copy->from, copy->size);
     if (from)
         memcpy(to, from, copy->size);
@@ -131,39 +131,41 @@ static CUresult run_copy(void *data) {
     return CUDA_SUCCESS;
 }
 
-static CUresult put_copy(struct copies *kind, struct copy copy, CUstream stream) {
+static CUresult put_copy(struct copies *kind, struct pending_copy copy, CUstream stream) {
     ENTER(true);
-    INSIST(copy.size && bytes_of(copy.to, copy.size));
+    REQUIRE(copy.size && bytes_of(copy.to, copy.size));
     kind->count++;
     kind->bytes += copy.size;
     stream_put(stream, run_copy, &copy, sizeof copy);
     return CUDA_SUCCESS;
 }
 
-static struct place here(CUdeviceptr address) {
-    return (struct place){current_context(), .address = address};
+static struct copy_endpoint here(CUdeviceptr address) {
+    return (struct copy_endpoint){current_context(), .address = address};
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
-    INSIST(from);
-    return put_copy(&counts.up, (struct copy){here(to), {.host = from}, size}, stream);
+    REQUIRE(from);
+    return put_copy(&counts.up, (struct pending_copy){here(to), {.host = from}, size}, stream);
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
-    return put_copy(&counts.down, (struct copy){{.host = to}, here(from), size}, stream);
+    return put_copy(&counts.down, (struct pending_copy){{.host = to}, here(from), size}, stream);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-    return put_copy(&counts.within, (struct copy){here(to), here(from), size}, stream);
+    return put_copy(&counts.within, (struct pending_copy){here(to), here(from), size}, stream);
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                            CUcontext from_context, size_t size, CUstream stream) {
     return put_copy(
         &counts.across,
-        (struct copy){{to_context, .address = to}, {from_context, .address = from}, size}, stream);
+        (struct pending_copy){{to_context, .address = to}, {from_context, .address = from}, size},
+        stream);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
-    return put_copy(&counts.cleared, (struct copy){here(to), {.filler = value}, size}, stream);
+    return put_copy(&counts.cleared, (struct pending_copy){here(to), {.filler = value}, size},
+                    stream);
 }

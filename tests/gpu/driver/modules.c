@@ -14,7 +14,7 @@
 
 struct CUfunc_st {
     CUmodule module;
-    const struct twin *twin;
+    const struct cpu_kernel *cpu_kernel;
     size_t shared_allowed, queued;
 };
 
@@ -65,7 +65,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 
 CUresult cuModuleUnload(CUmodule module) {
     ENTER(false);
-    INSIST(module->context == current_context() && !module->function.queued);
+    REQUIRE(module->context == current_context() && !module->function.queued);
     free(module);
     counts.modules--;
     return CUDA_SUCCESS;
@@ -73,23 +73,23 @@ CUresult cuModuleUnload(CUmodule module) {
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *symbol) {
     ENTER(true);
-    INSIST(!module->function.module);
+    REQUIRE(!module->function.module);
     if (!memmem(module->image, module->size, symbol, strlen(symbol))) return CUDA_ERROR_NOT_FOUND;
-    module->function = (struct CUfunc_st){module, twin_named(symbol), USUAL_SHARED, 0};
+    module->function = (struct CUfunc_st){module, cpu_kernel_named(symbol), USUAL_SHARED, 0};
     *function = &module->function;
     return CUDA_SUCCESS;
 }
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
     ENTER(true);
-    INSIST(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
     *value = (int)function->shared_allowed;
     return CUDA_SUCCESS;
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     ENTER(true);
-    INSIST(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
     if ((size_t)value > TEST_DRIVER_MOST_SHARED) return CUDA_ERROR_INVALID_VALUE;
     function->shared_allowed = (size_t)value;
     return CUDA_SUCCESS;
@@ -100,17 +100,17 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, CUfunction 
                                           CUoccupancyB2DSize shared_of, size_t shared_bytes,
                                           int most_threads) {
     ENTER(true);
-    INSIST(!shared_of && !most_threads);
+    REQUIRE(!shared_of && !most_threads);
     counts.occupancy_questions++;
     *blocks = 1;
     *threads = shared_bytes > function->shared_allowed ? 0 : shared_bytes ? 1024 : 768;
     return CUDA_SUCCESS;
 }
 
-struct launch {
+struct pending_launch {
     CUfunction function;
     unsigned lanes;
-    union parameter parameters[MAX_TWIN_PARAMETERS];
+    union parameter parameters[MAX_CPU_KERNEL_PARAMETERS];
 };
 
 static void translate(void *pointer, CUcontext context) {
@@ -121,30 +121,30 @@ static void translate(void *pointer, CUcontext context) {
 }
 
 static CUresult run_launch(void *data) {
-    struct launch *launch = data;
-    const struct twin *twin = launch->function->twin;
+    struct pending_launch *launch = data;
+    const struct cpu_kernel *cpu_kernel = launch->function->cpu_kernel;
     CUcontext context = launch->function->module->context;
     launch->function->queued--;
-    if (!twin || context->fault) return CUDA_SUCCESS;
-    for (size_t i = 0; twin->layout[i]; i++) {
+    if (!cpu_kernel || context->fault) return CUDA_SUCCESS;
+    for (size_t i = 0; cpu_kernel->layout[i]; i++) {
         unsigned char *bytes = launch->parameters[i].bytes;
-        if (twin->layout[i] == 'p' || twin->layout[i] == 'P') translate(bytes, context);
-        if (twin->layout[i] == 'P') translate(bytes + sizeof(void *), context);
+        if (cpu_kernel->layout[i] == 'p' || cpu_kernel->layout[i] == 'P') translate(bytes, context);
+        if (cpu_kernel->layout[i] == 'P') translate(bytes + sizeof(void *), context);
     }
-    return twin_run(twin, launch->parameters, launch->lanes);
+    return cpu_kernel_run(cpu_kernel, launch->parameters, launch->lanes);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
     ENTER(true);
-    INSIST(function->module->context == current_context() && !extra);
+    REQUIRE(function->module->context == current_context() && !extra);
     uint64_t threads = (uint64_t)block_x * block_y * block_z;
     if (!grid_x || !grid_y || !grid_z || !threads || threads > MAX_THREADS ||
         shared_bytes > function->shared_allowed)
         return CUDA_ERROR_INVALID_VALUE;
-    struct launch launch = {function, .lanes = grid_x * block_x};
-    const char *layout = function->twin ? function->twin->layout : "";
+    struct pending_launch launch = {function, .lanes = grid_x * block_x};
+    const char *layout = function->cpu_kernel ? function->cpu_kernel->layout : "";
     for (size_t i = 0; layout[i]; i++)
         memcpy(&launch.parameters[i], parameters[i],
                layout[i] == '4'   ? 4

@@ -5,14 +5,14 @@
 #include "tests/gpu/driver/internal.h"
 
 /* A stream as far as it had been filled at some time. */
-struct mark {
+struct stream_position {
     CUstream stream;
     size_t queued;
 };
 
-struct work {
-    struct work *next;
-    struct mark awaited;
+struct stream_work {
+    struct stream_work *next;
+    struct stream_position awaited;
     work_fn *run; /* NULL if it only waits */
     max_align_t data[];
 };
@@ -22,13 +22,13 @@ struct CUstream_st {
     CUcontext context;
     bool follows_legacy, is_destroyed;
     size_t queued, done;
-    struct work *first, *last;
+    struct stream_work *first, *last;
     CUstream older;
 };
 
 struct CUevent_st {
     CUcontext context;
-    struct mark mark;
+    struct stream_position mark;
 };
 
 static CUstream newest;
@@ -48,23 +48,23 @@ static CUstream stream_named(CUstream handle) {
         if (!own[context->ordinal]) own[context->ordinal] = stream_new(true);
         return own[context->ordinal];
     }
-    INSIST(!handle->is_destroyed && handle->context == context);
+    REQUIRE(!handle->is_destroyed && handle->context == context);
     return handle;
 }
 
-static struct mark end_of(CUstream stream) {
-    return (struct mark){stream, stream->queued};
+static struct stream_position end_of(CUstream stream) {
+    return (struct stream_position){stream, stream->queued};
 }
 
-static struct work *append(CUstream stream, size_t data_size) {
-    struct work *work = new_object(sizeof *work + data_size);
+static struct stream_work *append(CUstream stream, size_t data_size) {
+    struct stream_work *work = new_object(sizeof *work + data_size);
     *(stream->first ? &stream->last->next : &stream->first) = work;
     stream->queued++;
     counts.queued++;
     return stream->last = work;
 }
 
-static void make_wait(CUstream stream, struct mark mark) {
+static void make_wait(CUstream stream, struct stream_position mark) {
     if (mark.stream && mark.stream->done < mark.queued) append(stream, 0)->awaited = mark;
 }
 
@@ -79,16 +79,16 @@ static CUstream stream_for_work(CUstream handle) {
 }
 
 void stream_put(CUstream handle, work_fn *run, const void *data, size_t size) {
-    struct work *work = append(stream_for_work(handle), size);
+    struct stream_work *work = append(stream_for_work(handle), size);
     work->run = run;
     memcpy(work->data, data, size);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a mark is always of earlier work */
-static void reach(struct mark mark) {
+static void open_remote(struct stream_position mark) {
     for (CUstream stream = mark.stream; stream && stream->done < mark.queued; stream->done++) {
-        struct work *work = stream->first;
-        reach(work->awaited);
+        struct stream_work *work = stream->first;
+        open_remote(work->awaited);
         CUresult fault = work->run ? work->run(work->data) : CUDA_SUCCESS;
         if (fault) stream->context->fault = fault;
         stream->first = work->next;
@@ -97,9 +97,9 @@ static void reach(struct mark mark) {
     }
 }
 
-static CUresult host_wait(struct mark mark) {
+static CUresult host_wait(struct stream_position mark) {
     counts.host_waits++;
-    reach(mark);
+    open_remote(mark);
     return current_context()->fault;
 }
 
@@ -110,19 +110,20 @@ void test_driver_advance(unsigned choice) {
     if (!busy) return;
     choice %= busy;
     for (CUstream stream = newest; stream; stream = stream->older)
-        if (stream->first && choice-- == 0) reach((struct mark){stream, stream->done + 1});
+        if (stream->first && choice-- == 0)
+            open_remote((struct stream_position){stream, stream->done + 1});
 }
 
 CUresult cuCtxSynchronize(void) {
     ENTER(false);
     for (CUstream stream = newest; stream; stream = stream->older)
-        if (stream->context == current_context()) reach(end_of(stream));
-    return host_wait((struct mark){0});
+        if (stream->context == current_context()) open_remote(end_of(stream));
+    return host_wait((struct stream_position){0});
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     ENTER(true);
-    INSIST(flags == CU_STREAM_DEFAULT || flags == CU_STREAM_NON_BLOCKING);
+    REQUIRE(flags == CU_STREAM_DEFAULT || flags == CU_STREAM_NON_BLOCKING);
     *stream = stream_new(flags == CU_STREAM_DEFAULT);
     return CUDA_SUCCESS;
 }
@@ -141,7 +142,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     ENTER(true);
-    INSIST(!flags);
+    REQUIRE(!flags);
     counts.stream_waits++;
     make_wait(stream_for_work(stream), event->mark);
     return CUDA_SUCCESS;
@@ -149,7 +150,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     ENTER(true);
-    INSIST(flags == CU_EVENT_DISABLE_TIMING);
+    REQUIRE(flags == CU_EVENT_DISABLE_TIMING);
     *event = new_object(sizeof **event);
     (*event)->context = current_context();
     counts.events++;
@@ -158,7 +159,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     ENTER(true);
-    INSIST(event->context == current_context());
+    REQUIRE(event->context == current_context());
     event->mark = end_of(stream_for_work(stream));
     return CUDA_SUCCESS;
 }

@@ -15,7 +15,7 @@
 int __nvrtc_builtins__13_0_getBuiltinHeader; /* NOLINT(*-reserved-identifier) */
 
 static char source[4096], log_text[4096];
-static char *volatile hoard;
+static char *volatile wasted_memory;
 
 int nvrtcVersion(int *major, int *minor) {
     *major = 13;
@@ -35,7 +35,7 @@ static void report(long result) {
 }
 
 /* As a compiler would that a source had taken over. None of these does harm if it goes through. */
-static long stray(const char *way, const char *path) {
+static long try_to_escape(const char *way, const char *path) {
     enum { FIRST_FD = 4, LAST_FD = 8 };
     long result = -1;
     char byte;
@@ -65,7 +65,7 @@ int nvrtcCompileProgram(void) {
     if (strncmp(source, "stray", strlen("stray")) == 0) {
         char *line = strchr(source, '\n');
         *line++ = '\0';
-        report(stray(source, *line ? line : NULL));
+        report(try_to_escape(source, *line ? line : NULL));
         return 0;
     }
     const char *path = strchr(source, '/');
@@ -73,7 +73,7 @@ int nvrtcCompileProgram(void) {
     if (strstr(source, "segv")) write_to_forbidden_page();
     if (strstr(source, "exit")) _exit(7);
     for (int i = 0; strstr(source, "hoard") && i < 512; i++)
-        if ((hoard = malloc(1 << 20))) memset(hoard, 1, 1 << 20);
+        if ((wasted_memory = malloc(1 << 20))) memset(wasted_memory, 1, 1 << 20);
     while (strstr(source, "hang") || strstr(source, "hoard")) pause();
     if (path && strstr(source, "syscall")) report(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY));
     if (path && strstr(source, "access")) report(access(path, R_OK));

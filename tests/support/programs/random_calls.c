@@ -57,21 +57,21 @@ static const char *const targets[] = {"-arch=sm_80", "-arch=sm_80", "--gpu-archi
 static const char *const extras[] = {"-DTYPE=short", "-DTYPE=+",  "-DBAD_ASM",       "-dlto",
                                      "--optix-ir",   "-lineinfo", "--use_fast_math", "-rdc=true",
                                      "-w",           "-Iinclude"};
-static const char *const oddities[] = {"-bogus",
-                                       "",
-                                       NULL,
-                                       "-I",
-                                       "-arch=sm_1",
-                                       "-Xptxas=--bogus",
-                                       "--pch-verbose=maybe",
-                                       "--pch-messages=false",
-                                       "--pch-dir=/nonexistent",
-                                       "--use-pch=/nonexistent",
-                                       "--time=/dev/null"};
+static const char *const odd_options[] = {"-bogus",
+                                          "",
+                                          NULL,
+                                          "-I",
+                                          "-arch=sm_1",
+                                          "-Xptxas=--bogus",
+                                          "--pch-verbose=maybe",
+                                          "--pch-messages=false",
+                                          "--pch-dir=/nonexistent",
+                                          "--use-pch=/nonexistent",
+                                          "--time=/dev/null"};
 static const char *const outputs[] = {"ProgramLog", "PTX",     "CUBIN", "LTOIR",
                                       "NVVM",       "OptiXIR", "TileIR"};
 
-struct subject {
+struct program_state {
     void *program;
     int calls_until_cancel;
     const char *lowered; /* must stay readable until the next compile */
@@ -87,57 +87,60 @@ static void write_header(const char *path, size_t value) {
 }
 
 /* Most programs are named into a new directory, as CuPy's are. */
-static const char *choose_name(char *room, size_t capacity) {
+static const char *choose_name(char *out, size_t capacity) {
     static const char *const plain[] = {NULL, "", "k.cu", "include/k.cu"};
     if (one_in(3)) return ONE_OF(plain);
-    if (!getcwd(room, capacity)) abort();
-    size_t length = strlen(room);
-    length += (size_t)snprintf(room + length, capacity - length, "/tmp%06zu", below(1000000));
-    mkdir(room, 0700);
-    snprintf(room + length, capacity - length, "/beside.h");
-    if (!one_in(6)) write_header(room, below(2));
-    snprintf(room + length, capacity - length, "/k.cu");
-    return room;
+    if (!getcwd(out, capacity)) abort();
+    size_t length = strlen(out);
+    length += (size_t)snprintf(out + length, capacity - length, "/tmp%06zu", below(1000000));
+    mkdir(out, 0700);
+    snprintf(out + length, capacity - length, "/beside.h");
+    if (!one_in(6)) write_header(out, below(2));
+    snprintf(out + length, capacity - length, "/k.cu");
+    return out;
 }
 
-static void create(struct subject *subject) {
-    char room[512];
-    const char *name = choose_name(room, sizeof room), *source = ONE_OF(sources);
+static void create(struct program_state *program_state) {
+    char out[512];
+    const char *name = choose_name(out, sizeof out), *source = ONE_OF(sources);
     const char *names[] = {"memory.h", one_in(20) ? "memory.h" : "unused.h"};
     const char *texts[] = {one_in(2) ? "#define VALUE 4\n" : "#define VALUE __FILE__[6]\n",
                            one_in(20) ? NULL : ""};
     int count = one_in(20) ? -1 : 2;
     if (one_in(20)) source = NULL;
-    *subject = (struct subject){0};
+    *program_state = (struct program_state){0};
     int status = CALL("nvrtcCreateProgram", void **, const char *, const char *, int, const char **,
-                      const char **)(&subject->program, source, name, count, texts, names);
-    printf("create %s: %d, %s\n", name ? name : "NULL", status, subject->program ? "set" : "NULL");
+                      const char **)(&program_state->program, source, name, count, texts, names);
+    printf("create %s: %d, %s\n", name ? name : "NULL", status,
+           program_state->program ? "set" : "NULL");
 }
 
-static void destroy(struct subject *subject) {
-    int status = CALL("nvrtcDestroyProgram", void **)(&subject->program);
-    printf("destroy: %d, %s\n", status, subject->program ? "set" : "NULL");
-    subject->lowered = NULL;
+static void destroy(struct program_state *program_state) {
+    int status = CALL("nvrtcDestroyProgram", void **)(&program_state->program);
+    printf("destroy: %d, %s\n", status, program_state->program ? "set" : "NULL");
+    program_state->lowered = NULL;
 }
 
-static void add_name(struct subject *subject) {
+static void add_name(struct program_state *program_state) {
     const char *expression = ONE_OF(expressions);
-    printf("add %s: %d\n", expression,
-           CALL("nvrtcAddNameExpression", void *, const char *)(subject->program, expression));
+    printf(
+        "add %s: %d\n", expression,
+        CALL("nvrtcAddNameExpression", void *, const char *)(program_state->program, expression));
 }
 
-static void compile(struct subject *subject) {
+static void compile(struct program_state *program_state) {
     const char *options[3] = {ONE_OF(targets)};
     int count = 1;
     if (one_in(2)) options[count++] = ONE_OF(extras);
-    if (one_in(8)) options[count++] = ONE_OF(oddities);
+    if (one_in(8)) options[count++] = ONE_OF(odd_options);
     printf("compile");
     for (int i = 0; i < count; i++) printf(" %s", options[i] ? options[i] : "NULL");
     if (one_in(25)) count = (int)below(2) - 1;
     const char **array = one_in(40) ? NULL : options;
     printf(" (%d%s): %d\n", count, array ? "" : ", NULL",
-           CALL("nvrtcCompileProgram", void *, int, const char **)(subject->program, count, array));
-    subject->lowered = NULL;
+           CALL("nvrtcCompileProgram", void *, int, const char **)(program_state->program, count,
+                                                                   array));
+    program_state->lowered = NULL;
 }
 
 /* With a margin, which shows a byte too many. */
@@ -162,48 +165,51 @@ static void print_output(void *program, const char *output) {
     free(bytes);
 }
 
-static void get_outputs(struct subject *subject) {
-    for (size_t i = 0; i < COUNT_OF(outputs); i++) print_output(subject->program, outputs[i]);
+static void get_outputs(struct program_state *program_state) {
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) print_output(program_state->program, outputs[i]);
 }
 
-static void get_lowered_names(struct subject *subject) {
-    if (subject->lowered) printf("kept: %d\n", strcmp(subject->lowered, subject->lowered_copy));
+static void get_lowered_names(struct program_state *program_state) {
+    if (program_state->lowered)
+        printf("kept: %d\n", strcmp(program_state->lowered, program_state->lowered_copy));
     for (size_t i = 0; i < COUNT_OF(expressions); i++) {
         const char *name = "unwritten";
         int status = CALL("nvrtcGetLoweredName", void *, const char *,
-                          const char **)(subject->program, expressions[i], &name);
+                          const char **)(program_state->program, expressions[i], &name);
         printf("lower %s: %d, %s\n", expressions[i], status, name ? name : "NULL");
         if (status || !name) continue;
-        subject->lowered = name;
-        snprintf(subject->lowered_copy, sizeof subject->lowered_copy, "%s", name);
+        program_state->lowered = name;
+        snprintf(program_state->lowered_copy, sizeof program_state->lowered_copy, "%s", name);
     }
 }
 
-static int on_flow(void *subject, void *reserved) {
-    int *left = &((struct subject *)subject)->calls_until_cancel;
+static int flow_callback(void *program_state, void *reserved) {
+    int *left = &((struct program_state *)program_state)->calls_until_cancel;
     return !reserved && (*left == 0 || --*left == 0);
 }
 
-static void set_callback(struct subject *subject) {
+static void set_callback(struct program_state *program_state) {
     if (!dlsym(nvrtc, "nvrtcSetFlowCallback") || !one_in(3)) return;
-    subject->calls_until_cancel = one_in(2) ? (int)below(4) : 1000000;
-    printf("watch: %d\n", CALL("nvrtcSetFlowCallback", void *, int (*)(void *, void *),
-                               void *)(subject->program, one_in(5) ? NULL : on_flow, subject));
+    program_state->calls_until_cancel = one_in(2) ? (int)below(4) : 1000000;
+    printf("watch: %d\n",
+           CALL("nvrtcSetFlowCallback", void *, int (*)(void *, void *),
+                void *)(program_state->program, one_in(5) ? NULL : flow_callback, program_state));
 }
 
-static void ask_about_pch(struct subject *subject) {
+static void ask_about_pch(struct program_state *program_state) {
     if (!dlsym(nvrtc, "nvrtcGetPCHCreateStatus")) return;
     size_t required = UNWRITTEN, heap = UNWRITTEN;
-    int sized = CALL("nvrtcGetPCHHeapSizeRequired", void *, size_t *)(subject->program, &required);
+    int sized =
+        CALL("nvrtcGetPCHHeapSizeRequired", void *, size_t *)(program_state->program, &required);
     int set = CALL("nvrtcSetPCHHeapSize", size_t)((1 + below(4)) << 24);
     int got = CALL("nvrtcGetPCHHeapSize", size_t *)(&heap);
     printf("pch: %d, %d %zu, %d %d %zu\n",
-           CALL("nvrtcGetPCHCreateStatus", void *)(subject->program), sized, required, set, got,
-           heap);
+           CALL("nvrtcGetPCHCreateStatus", void *)(program_state->program), sized, required, set,
+           got, heap);
 }
 
 /* In a child, since older versions crash on some of these, and that must be the same too. */
-static void pass_null(struct subject *subject) {
+static void pass_null(struct program_state *program_state) {
     static const char *const functions[] = {
         "nvrtcGetPTX",         "nvrtcGetPTXSize",        "nvrtcGetCUBIN",
         "nvrtcGetCUBINSize",   "nvrtcGetProgramLog",     "nvrtcGetLTOIRSize",
@@ -216,8 +222,8 @@ static void pass_null(struct subject *subject) {
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0);
         signal(SIGSEGV, SIG_DFL);
-        _exit(CALL(function, void *, const char *, void *)(no_program ? NULL : subject->program,
-                                                           expression, NULL));
+        _exit(CALL(function, void *, const char *,
+                   void *)(no_program ? NULL : program_state->program, expression, NULL));
     }
     int status;
     waitpid(child, &status, 0);
@@ -225,23 +231,23 @@ static void pass_null(struct subject *subject) {
 }
 
 static void run_episode(void) {
-    static void (*const moves[])(struct subject *) = {
+    static void (*const moves[])(struct program_state *) = {
         add_name,    add_name,          compile,           compile,      get_outputs,   get_outputs,
         get_outputs, get_lowered_names, get_lowered_names, set_callback, ask_about_pch, pass_null};
-    struct subject subjects[2] = {0};
+    struct program_state subjects[2] = {0};
     write_header("above.h", 1 + below(2));
     write_header("beside.h", below(2));
     for (int call = 0; call < CALLS_AN_EPISODE; call++) {
-        struct subject *subject = &ONE_OF(subjects);
-        printf("[%d] ", (int)(subject - subjects));
-        if (!subject->program) {
-            create(subject);
-            for (size_t n = below(3); subject->program && n; n--) add_name(subject);
+        struct program_state *program_state = &ONE_OF(subjects);
+        printf("[%d] ", (int)(program_state - subjects));
+        if (!program_state->program) {
+            create(program_state);
+            for (size_t n = below(3); program_state->program && n; n--) add_name(program_state);
         } else {
-            ONE_OF(moves)(subject);
+            ONE_OF(moves)(program_state);
         }
     }
-    for (struct subject *each = subjects; each < subjects + COUNT_OF(subjects); each++) {
+    for (struct program_state *each = subjects; each < subjects + COUNT_OF(subjects); each++) {
         if (each->program) {
             get_outputs(each);
             get_lowered_names(each);

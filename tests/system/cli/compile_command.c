@@ -42,7 +42,7 @@ TEST_EACH(each_format_is_written_as_nvrtc_gives_it, 4) {
     put_file("k.cu", kernel_storing("", "1"));
     ck_assert_int_eq(
         COMPILE("k.cu", "--arch", "sm_80", "--emit", formats[_i][0], "-o", "out").status, 0);
-    struct job job = {
+    struct test_job job = {
         .text = get_file("k.cu"), .options = {formats[_i][1]}, .toolkit_headers = true};
     const kiln_result *result = expect(&job, KILN_HIT);
     assert_equals_nvrtc(&job, result);
@@ -106,7 +106,8 @@ TEST_EACH(without_a_gpu_the_arch_is_nvrtcs_default, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     put_file("k.cu", kernel_storing("", "__CUDA_ARCH__"));
-    long by_default = stored_value(compile(&(struct job){.text = get_file("k.cu"), .arch = ""}));
+    long by_default =
+        stored_value(compile(&(struct test_job){.text = get_file("k.cu"), .arch = ""}));
     struct run run = COMPILE("k.cu", "--emit", "ptx", "-o", "-");
     assert_contains(run.err, format("using sm_%ld, the default of NVRTC", by_default / 10));
     assert_contains(run.out, format(" stored = %ld;", by_default));

@@ -61,10 +61,11 @@ TEST_EACH(a_source_and_its_header_give_the_clean_files_result, COUNT_OF(ways)) {
 END_TEST
 
 TEST(the_library_still_sees_a_header_as_it_is) {
-    struct job job = {.text = kernel_storing("#include \"h.h\"", "VALUE"), .toolkit_headers = true};
+    struct test_job job = {.text = kernel_storing("#include \"h.h\"", "VALUE"),
+                           .toolkit_headers = true};
     save("h.h", "// A comment\n#define VALUE 1\n", 5);
     put_file("k.cu", job.text);
-    let_files_settle();
+    wait_until_files_are_old();
     compile_json(ARGV(KILN, "compile", "k.cu", "--arch", "80", "--json"));
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
 }

@@ -8,7 +8,7 @@
 #define USER_FILE "home/.config/kiln/kiln.conf"
 
 static const cJSON *setting(const char *name) {
-    return item_of(ASK(0, "config", name), "settings", 0);
+    return item_of(KILN_JSON(0, "config", name), "settings", 0);
 }
 
 TEST(the_file_steers_library_and_daemon_and_a_variable_overrides_it) {
@@ -17,20 +17,20 @@ TEST(the_file_steers_library_and_daemon_and_a_variable_overrides_it) {
     put_file(USER_FILE, "# mine\nmax_size = 2g\ncache_path = ~/kernels\nworkers = 7\npch = no\n");
     put_file("v.h", "");
     ck_assert_int_eq(
-        kiln_result_pch(expect(&(struct job){.text = "#include \"v.h\"\n"}, KILN_MISS)),
+        kiln_result_pch(expect(&(struct test_job){.text = "#include \"v.h\"\n"}, KILN_MISS)),
         KILN_PCH_NONE);
-    ck_assert_str_eq(daemon_text("cache_path"), format("%s/home/kernels", scratch_dir()));
+    ck_assert_str_eq(daemon_text("cache_path"), format("%s/home/kernels", test_dir()));
     ck_assert_int_eq(daemon_count("max_bytes"), 2 * GIB);
     ck_assert_int_eq(daemon_count("max_workers"), 2);
     ck_assert_str_eq(json_text(setting("max_size"), "place"),
-                     format("%s/" USER_FILE ":2", scratch_dir()));
+                     format("%s/" USER_FILE ":2", test_dir()));
     ck_assert_str_eq(json_text(setting("KILN_WORKERS"), "source"), "environment");
     ck_assert_str_eq(json_text(setting("timeout"), "source"), "default");
     ck_assert_str_eq(json_text(setting("pch"), "value"), "off");
 
     setenv("KILN_MAX_SIZE", "3g", 1);
-    assert_contains(SAYS(0, "config").out, "the running daemon has \"2g\", until `kiln stop`");
-    assert_contains(SAYS(0, "doctor").out, "the running daemon has another max_size");
+    assert_contains(RUN_KILN(0, "config").out, "the running daemon has \"2g\", until `kiln stop`");
+    assert_contains(RUN_KILN(0, "doctor").out, "the running daemon has another max_size");
 }
 
 TEST(mistakes_in_settings_are_pointed_out) {
@@ -38,22 +38,22 @@ TEST(mistakes_in_settings_are_pointed_out) {
     setenv("KILN_CONFIG", "kiln.conf", 1);
     setenv("KILN_CACHEPATH", "x", 1);
     setenv("KILN_UNRELATED_THING", "x", 1);
-    const char *complaints = SAYS(3, "ls").err;
+    const char *complaints = RUN_KILN(3, "ls").err;
     assert_contains(complaints,
                     "kiln.conf:1: there is no setting \"max_sise\"; did you mean max_size?");
     assert_contains(complaints, "kiln.conf:2: write a setting as NAME = VALUE");
     assert_contains(complaints, "kiln.conf:3: timeout is \"soon\"");
     assert_contains(complaints, "KILN_CACHEPATH is not a setting; did you mean KILN_CACHE_PATH?");
     ck_assert_ptr_null(strstr(complaints, "UNRELATED"));
-    assert_contains(SAYS(3, "config").out, "set it to a number of seconds");
-    assert_contains(SAYS(3, "doctor").out, "no daemon starts until that is corrected");
+    assert_contains(RUN_KILN(3, "config").out, "set it to a number of seconds");
+    assert_contains(RUN_KILN(3, "doctor").out, "no daemon starts until that is corrected");
     setenv("KILN_CONFIG", "missing.conf", 1);
-    assert_contains(SAYS(0, "config").err, "cannot read");
+    assert_contains(RUN_KILN(0, "config").err, "cannot read");
 }
 
 TEST(the_doctor_finds_a_sound_machine_well_and_leaves_no_trace) {
     setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/fakes", 1);
-    const cJSON *report = ASK(0, "doctor");
+    const cJSON *report = KILN_JSON(0, "doctor");
     ck_assert_str_eq(
         column_of(report, "checks", "check"),
         "settings | socket | folder | lock | shared tier | compiler | headers | linker | "
@@ -89,7 +89,7 @@ TEST(the_doctor_checks_the_driver) {
                    "not work: cuInit gave CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)");
 }
 
-TEST(the_doctor_checks_dir_lock_socket_and_tiers) {
+TEST(the_doctor_checks_dir_lock_socket_and_remote_caches) {
     use_nvrtc(NVRTC_12_0);
     ck_assert(mkdir("cache", 0700) == 0 && chmod("cache", 0777) == 0);
     expect_finding("folder", "warning", "others can write");

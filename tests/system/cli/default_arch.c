@@ -22,17 +22,17 @@ static const struct fault broken_drivers[] = {
 TEST_EACH(a_broken_driver_is_named_and_no_architecture_is_guessed, COUNT_OF(broken_drivers)) {
     const char *words = broken_drivers[_i].words;
     use_driver_with(&broken_drivers[_i]);
-    const char *complaint = SAYS(3, "compile", "k.cu", "-o", "k.cubin").err;
+    const char *complaint = RUN_KILN(3, "compile", "k.cu", "-o", "k.cubin").err;
     assert_contains(complaint, words);
     assert_contains(complaint, "--arch");
-    assert_contains(SAYS(3, "compile", "k.cu", "--json").out, words);
+    assert_contains(RUN_KILN(3, "compile", "k.cu", "--json").out, words);
     ck_assert_int_ne(access("k.cubin", F_OK), 0);
     ck_assert_int_eq(daemon_count("requests"), 0);
 
-    SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "k.ptx");
-    assert_contains(SAYS(3, "link", "k.ptx").err, words);
-    assert_contains(SAYS(0, "warm").err, words);
-    ck_assert_str_eq(column_of(ASK(0, "ls"), "entries", "arch"), "sm_80");
+    RUN_KILN(0, "compile", "k.cu", "--arch", "80", "-o", "k.ptx");
+    assert_contains(RUN_KILN(3, "link", "k.ptx").err, words);
+    assert_contains(RUN_KILN(0, "warm").err, words);
+    ck_assert_str_eq(column_of(KILN_JSON(0, "ls"), "entries", "arch"), "sm_80");
 }
 
 static const struct fault absent_gpus[] = {
@@ -44,7 +44,7 @@ static const struct fault absent_gpus[] = {
 TEST_EACH(without_a_gpu_it_is_the_default_of_nvrtc, COUNT_OF(absent_gpus)) {
     use_driver_with(&absent_gpus[_i]);
     use_nvrtc(NVRTC_13_5);
-    assert_contains(SAYS(0, "compile", "k.cu").err,
+    assert_contains(RUN_KILN(0, "compile", "k.cu").err,
                     "using sm_75, the default of NVRTC 13.5, as no GPU was found");
     assert_contains(RUN(KILN, "doctor").out, absent_gpus[_i].words);
 }

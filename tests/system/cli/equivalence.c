@@ -22,7 +22,8 @@ struct texts {
 static struct texts compile_afresh(const char *text, const char *option, const char *expression) {
     static int caches;
     use_cache(format("cache%d", caches++));
-    struct job job = {.text = text, .options = {"-Xptxas=-v", option}, .expressions = {expression}};
+    struct test_job job = {
+        .text = text, .options = {"-Xptxas=-v", option}, .expressions = {expression}};
     const kiln_result *result = expect(&job, KILN_MISS);
     ck_assert_msg(kiln_result_nvrtc_status(result) == 0, "%s", kiln_result_log(result));
     return (struct texts){kiln_result_code(result, KILN_PTX, NULL), kiln_result_log(result),

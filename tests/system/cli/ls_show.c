@@ -6,12 +6,12 @@
 TEST(patterns_filters_and_orders) {
     const char *id = add_axpy("axpy<float, 4>", "sm_80");
     add_axpy("axpy<double, 2>", "sm_90");
-    struct job plain = {"dir/plain.cu", .text = "namespace n { __global__ void b(int *) {} }\n"
-                                                "extern \"C\" __global__ void a() {}"};
+    struct test_job plain = {"dir/plain.cu", .text = "namespace n { __global__ void b(int *) {} }\n"
+                                                     "extern \"C\" __global__ void a() {}"};
     expect(&plain, KILN_MISS);
     expect(&plain, KILN_HIT);
     use_nvrtc(NVRTC_12_0);
-    expect(&(struct job){"bad.cu", .text = "oops"}, KILN_MISS);
+    expect(&(struct test_job){"bad.cu", .text = "oops"}, KILN_MISS);
 
 #define FLOAT "blas.axpy<float, 4>"
 #define DOUBLE "blas.axpy<double, 2>"
@@ -39,13 +39,13 @@ TEST(patterns_filters_and_orders) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *const *row = cases[i];
         struct run run =
-            says_at(0, ARGV(KILN, "ls", "--json", row[1], row[2], row[3]), __FILE__, (int)i);
+            run_kiln_at(0, ARGV(KILN, "ls", "--json", row[1], row[2], row[3]), __FILE__, (int)i);
         ck_assert_str_eq(column_of(parse_json(run.out), "entries", "label"), row[0]);
     }
     ck_assert_str_eq(LABELS("ls", format("%.5s", id)), FLOAT);
     ck_assert_str_eq(LABELS("ls", format("%.3s", id)), "");
-    assert_contains(SAYS(0, "ls").out, format("\n%.12s  sm_80 ", id));
-    assert_contains(SAYS(0, "ls").out, " bad (fails)\n");
+    assert_contains(RUN_KILN(0, "ls").out, format("\n%.12s  sm_80 ", id));
+    assert_contains(RUN_KILN(0, "ls").out, " bad (fails)\n");
 }
 
 /* Copies of one row, which are enough to list. */
@@ -64,9 +64,10 @@ TEST(pages_give_every_entry_once_and_in_order) {
     multiply(4500);
     for (int round = 0; round < 4; round++) {
         bool by_size = round & 1, ascends = by_size == !!(round & 2);
-        const cJSON *listing = parse_json(
-            SAYS(0, "ls", "--json", "--sort", by_size ? "size" : "name", round & 2 ? "-r" : NULL)
-                .out);
+        const cJSON *listing =
+            parse_json(RUN_KILN(0, "ls", "--json", "--sort", by_size ? "size" : "name",
+                                round & 2 ? "-r" : NULL)
+                           .out);
         ck_assert_int_eq(count_of(listing, "entries"), 4500);
         JSON_EACH (entry, json_member(listing, "entries")) {
             if (!entry->next) break;
@@ -77,25 +78,25 @@ TEST(pages_give_every_entry_once_and_in_order) {
             if (ascends ? order >= 0 : order <= 0) ck_abort_msg("round %d is out of order", round);
         }
     }
-    ck_assert_int_eq(count_of(ASK(0, "ls", "--limit", "2001"), "entries"), 2001);
-    ck_assert_int_eq(json_number(ASK(0, "rm", "p"), "count"), 4499);
+    ck_assert_int_eq(count_of(KILN_JSON(0, "ls", "--limit", "2001"), "entries"), 2001);
+    ck_assert_int_eq(json_number(KILN_JSON(0, "rm", "p"), "count"), 4499);
     ck_assert_str_eq(LABELS("ls"), "blas.axpy<int, 1>");
 }
 
 TEST(an_id_that_is_too_short_is_refused) {
     multiply(3);
-    assert_contains(SAYS(3, "show", "30303").err, "fits several entries");
-    assert_contains(SAYS(3, "rm", "30303").err, "give more of an id");
-    ck_assert_int_eq(count_of(ASK(0, "ls", "30303"), "entries"), 2);
+    assert_contains(RUN_KILN(3, "show", "30303").err, "fits several entries");
+    assert_contains(RUN_KILN(3, "rm", "30303").err, "give more of an id");
+    ck_assert_int_eq(count_of(KILN_JSON(0, "ls", "30303"), "entries"), 2);
 }
 
 TEST(show_tells_all_and_writes_out_each_part) {
     put_file("inc/n.h", "#define M 3\n");
-    struct job job = {"blas.cu", "#include <n.h>\n#include \"m.h\"\n#warning mind\n" AXPY,
-                      .options = {"-Inowhere", "-Iinc"}, .expressions = {"axpy<float, M>"},
-                      .headers = {{"m.h", "// in memory\n"}}};
+    struct test_job job = {"blas.cu", "#include <n.h>\n#include \"m.h\"\n#warning mind\n" AXPY,
+                           .options = {"-Inowhere", "-Iinc"}, .expressions = {"axpy<float, M>"},
+                           .headers = {{"m.h", "// in memory\n"}}};
     const kiln_result *result = expect(&job, KILN_MISS);
-    const char *id = format("%.8s", kiln_result_id(result)), *text = SAYS(0, "show", id).out;
+    const char *id = format("%.8s", kiln_result_id(result)), *text = RUN_KILN(0, "show", id).out;
     const char *parts[] = {kiln_result_id(result),
                            "-Iinc\n",
                            "inc/n.h, 12 B\n",
@@ -104,24 +105,24 @@ TEST(show_tells_all_and_writes_out_each_part) {
                            "REGISTERS",
                            kiln_result_log(result)};
     for (size_t i = 0; i < COUNT_OF(parts); i++) assert_contains(text, parts[i]);
-    assert_contains(SAYS(0, "show", id, "--deps").out, "nowhere, absent\n");
-    ck_assert_str_eq(json_text(ASK(0, "show", "blas"), "log"), kiln_result_log(result));
+    assert_contains(RUN_KILN(0, "show", id, "--deps").out, "nowhere, absent\n");
+    ck_assert_str_eq(json_text(KILN_JSON(0, "show", "blas"), "log"), kiln_result_log(result));
 
-    ck_assert_str_eq(SAYS(0, "show", id, "--emit", "source").out, job.text);
-    ck_assert_str_eq(SAYS(0, "show", id, "--emit", "ptx").out,
+    ck_assert_str_eq(RUN_KILN(0, "show", id, "--emit", "source").out, job.text);
+    ck_assert_str_eq(RUN_KILN(0, "show", id, "--emit", "ptx").out,
                      kiln_result_code(result, KILN_PTX, NULL));
-    ck_assert_str_eq(SAYS(0, "show", id, "--header", "m.h").out, "// in memory\n");
+    ck_assert_str_eq(RUN_KILN(0, "show", id, "--header", "m.h").out, "// in memory\n");
     put_file("inc/n.h", "edited since");
-    ck_assert_str_eq(SAYS(0, "show", id, "--header", "inc/n.h").out, "#define M 3\n");
-    SAYS(0, "show", id, "-o", "out.cubin");
+    ck_assert_str_eq(RUN_KILN(0, "show", id, "--header", "inc/n.h").out, "#define M 3\n");
+    RUN_KILN(0, "show", id, "-o", "out.cubin");
     struct slice cubin;
     cubin.at = kiln_result_code(result, KILN_CUBIN, &cubin.size);
     ck_assert(slice_equals(
         cubin, (struct slice){(const uint8_t *)get_file("out.cubin"), size_of_file("out.cubin")}));
 
-    assert_contains(SAYS(3, "show", id, "--emit", "ltoir").err, "has no ltoir");
-    assert_contains(SAYS(3, "show", id, "--header", "other.h").err, "no header at other.h");
-    assert_contains(SAYS(2, "show", id, "-o", "out.txt").err, "say with --emit");
+    assert_contains(RUN_KILN(3, "show", id, "--emit", "ltoir").err, "has no ltoir");
+    assert_contains(RUN_KILN(3, "show", id, "--header", "other.h").err, "no header at other.h");
+    assert_contains(RUN_KILN(2, "show", id, "-o", "out.txt").err, "say with --emit");
     assert_contains(run_on_terminal(ARGV(KILN, "show", id, "--emit", "cubin")).out, "name a file");
 }
 
@@ -137,7 +138,7 @@ TEST_EACH(resources_are_those_that_ptxas_reports, NVRTC_VERSIONS) {
         {"sm_80"}, {"sm_90"}, {"sm_90", "-rdc=true"}, {"sm_100"}};
     use_nvrtc(_i);
     for (size_t i = 0; i < COUNT_OF(targets) - (_i == NVRTC_12_0); i++) {
-        struct job job = {
+        struct test_job job = {
             .text =
                 "extern \"C\" __global__ void tiles(int *p, int n) {\n"
                 "  __shared__ int s[100]; s[threadIdx.x] = p[n]; __syncthreads(); *p = s[n]; }\n"
@@ -146,7 +147,7 @@ TEST_EACH(resources_are_those_that_ptxas_reports, NVRTC_VERSIONS) {
             .arch = targets[i][0],
             .options = {"-Xptxas=-v", targets[i][1]}};
         const kiln_result *result = expect(&job, KILN_MISS);
-        const cJSON *entry = ASK(0, "show", kiln_result_id(result));
+        const cJSON *entry = KILN_JSON(0, "show", kiln_result_id(result));
         ck_assert_str_eq(column_of(entry, "kernels", "symbol"), "stacks | tiles");
         JSON_EACH (kernel, json_member(entry, "kernels")) {
             const char *section = strstr(kiln_result_log(result),
@@ -163,8 +164,8 @@ TEST_EACH(resources_are_those_that_ptxas_reports, NVRTC_VERSIONS) {
 
 TEST(no_damage_to_a_cubin_takes_its_reader_outside_it) {
     struct slice whole;
-    whole.at = kiln_result_code(compile(&(struct job){.text = kernel_storing("", "1")}), KILN_CUBIN,
-                                &whole.size);
+    whole.at = kiln_result_code(compile(&(struct test_job){.text = kernel_storing("", "1")}),
+                                KILN_CUBIN, &whole.size);
     uint64_t seed = 5;
     int rounds_with_kernel = 0;
     for (int round = 0; round < 3000; round++) {
@@ -188,7 +189,7 @@ TEST(no_damage_to_a_cubin_takes_its_reader_outside_it) {
 
 TEST(registered_programs_are_listed) {
     put_file("k.cu", AXPY);
-    SAYS(0, "register", "blas", "k.cu");
-    ck_assert_str_eq(column_of(ASK(0, "ls", "--programs"), "programs", "name"), "blas");
-    ck_assert_uint_eq(count_of_text(SAYS(0, "ls", "--programs").out, "\n"), 2);
+    RUN_KILN(0, "register", "blas", "k.cu");
+    ck_assert_str_eq(column_of(KILN_JSON(0, "ls", "--programs"), "programs", "name"), "blas");
+    ck_assert_uint_eq(count_of_text(RUN_KILN(0, "ls", "--programs").out, "\n"), 2);
 }

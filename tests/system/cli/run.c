@@ -91,7 +91,7 @@ END_TEST
 
 TEST_EACH(a_kill_leaves_no_command_behind, 2) {
     build_host("listener", "signal_printer", "");
-    setenv("TMPDIR", scratch_dir(), 1);
+    setenv("TMPDIR", test_dir(), 1);
     pid_t pid = start_program(KILN_RUN("./listener"), "out");
     await_text("out", "ready");
     kill(pid, SIGKILL);
@@ -152,8 +152,8 @@ TEST_EACH(the_terminal_is_the_commands, 2) {
 END_TEST
 
 TEST(the_summary_counts_every_process) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
-    setenv("TMPDIR", format("%s/temporary", scratch_dir()), 1);
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
+    setenv("TMPDIR", format("%s/temporary", test_dir()), 1);
     dir_make("temporary", &(struct error){0});
     const char *script =
         "./user k.cu \"$0\"; ./user k.cu \"$0\"; KILN_DISABLE=1 ./user k.cu \"$0\";"
@@ -178,7 +178,7 @@ TEST(the_summary_says_when_nvrtc_was_never_reached) {
 END_TEST
 
 TEST(the_log_goes_to_stderr_and_escapes_names) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *const *command = ARGV(KILN, "run", "./user", "a\x1b[2J\nb.cu", "not code");
     ck_assert_str_eq(run_program(command).err, "");
     setenv("KILN_LOG", "off", 1);
@@ -229,7 +229,7 @@ static const char *copy_kiln_to(const char *root) {
 }
 
 TEST(kiln_may_be_in_a_dir_with_spaces) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *kiln = copy_kiln_to("my tööls");
     struct run run = RUN(kiln, "run", "--summary", "./user", "k.cu", kernel_storing("", "1"));
     ck_assert_str_eq(run.err, "kiln: 0 hits, 1 compile, 0.00 s saved\n");

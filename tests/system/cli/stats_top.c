@@ -6,7 +6,7 @@
 #include "tests/system/cache_helpers.h"
 
 static void hit_axpy(void) {
-    expect(&(struct job){"blas.cu", AXPY, .expressions = {"axpy<int, 1>"}}, KILN_HIT);
+    expect(&(struct test_job){"blas.cu", AXPY, .expressions = {"axpy<int, 1>"}}, KILN_HIT);
 }
 
 TEST(totals_outlast_the_daemon_until_they_are_zeroed) {
@@ -15,17 +15,17 @@ TEST(totals_outlast_the_daemon_until_they_are_zeroed) {
     restart_daemon();
     hit_axpy();
     hit_axpy();
-    const cJSON *stats = ASK(0, "stats"), *total = json_member(stats, "total");
+    const cJSON *stats = KILN_JSON(0, "stats"), *total = json_member(stats, "total");
     const cJSON *costliest = item_of(stats, "costliest", 0);
     ck_assert(json_number(stats, "hits") == 2 && json_number(total, "hits") == 3);
     ck_assert(json_number(stats, "compiles") == 0 && json_number(total, "compiles") == 1);
     ck_assert_int_eq(json_number(total, "saved_ms"), 3 * json_number(costliest, "compile_ms"));
     ck_assert_int_eq(json_number(costliest, "hits"), 3);
-    const char *text = SAYS(0, "stats").out;
+    const char *text = RUN_KILN(0, "stats").out;
     assert_contains(text, "75.0%       100.0%\n");
     assert_contains(text, "\n  new                       1            0\n");
 
-    SAYS(0, "stats", "--zero");
+    RUN_KILN(0, "stats", "--zero");
     hit_axpy();
     ck_assert_int_eq(daemon_count("requests"), 1);
     restart_daemon();
@@ -36,7 +36,7 @@ TEST(totals_outlast_the_daemon_until_they_are_zeroed) {
 TEST(every_prometheus_sample_is_declared_and_a_number) {
     add_axpy("axpy<int, 1>", NULL);
     hit_axpy();
-    char *text = (char *)SAYS(0, "stats", "--prometheus").out;
+    char *text = (char *)RUN_KILN(0, "stats", "--prometheus").out;
     assert_contains(text, "\nkiln_results_total{outcome=\"hit\"} 1\n");
     assert_contains(text, "\nkiln_reasons_total{reason=\"new\"} 1\n");
     assert_contains(text, "# TYPE kiln_entries gauge\nkiln_entries 1\n");
@@ -61,15 +61,15 @@ TEST(a_busy_cache_is_shown_and_can_be_changed) {
         await_count("compiles", 2);
     }
     const cJSON *now;
-    do now = ASK(0, "top");
+    do now = KILN_JSON(0, "top");
     while (json_count(now, "queued") < 1 ||
            json_count(json_member(item_of(now, "workers", 0), "job"), "waiters") < 2);
     ck_assert_str_eq(column_of(now, "queue", "label"), "k.axpy<int, 2>");
     ck_assert_str_eq(column_of(now, "recent", "outcome"), "miss");
-    assert_contains(SAYS(0, "top").out, "sm_90      k.axpy<int, 1> (2 wait)\n");
-    SAYS(0, "verify");
-    SAYS(0, "export", "-o", "busy.kiln");
-    SAYS(0, "clear");
+    assert_contains(RUN_KILN(0, "top").out, "sm_90      k.axpy<int, 1> (2 wait)\n");
+    RUN_KILN(0, "verify");
+    RUN_KILN(0, "export", "-o", "busy.kiln");
+    RUN_KILN(0, "clear");
     kill(worker, SIGCONT);
     for (int i = 0; i < 3; i++) ck_assert_int_eq(finish_program(clients[i]), 0);
     ck_assert_str_eq(LABELS("ls"), "k.axpy<int, 1> | k.axpy<int, 2>");

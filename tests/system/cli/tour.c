@@ -9,7 +9,7 @@ static const char *shape_of(const char *text) {
     return RUN("sed", "-E", script, "shown").out;
 }
 
-TEST(the_walk_through_prints_what_the_page_shows) {
+TEST(the_tour_prints_what_the_page_shows) {
     char *page = (char *)get_file(TEST_SOURCE "/docs/guide/tour.md");
     setenv("PATH", format(TEST_BUILD "/bin:%s", getenv("PATH")), 1);
     int commands = 0;

@@ -17,13 +17,14 @@ static void put_headers(void) {
 
 TEST_EACH(another_architecture_hits_with_headers_that_only_it_reads, 2) {
     put_headers();
-    struct job job = {.text = kernel_storing("#include <v.h>", "V"),
-                      .options = {"-Iabsent", "-Iinc", _i ? "-lineinfo" : NULL}};
+    struct test_job job = {.text = kernel_storing("#include <v.h>", "V"),
+                           .options = {"-Iabsent", "-Iinc", _i ? "-lineinfo" : NULL}};
     expect_value(&job, KILN_MISS, 80);
     ck_assert_int_eq(chdir("/"), 0);
-    ck_assert_int_eq(counted(ASK(0, "warm", "--arch", "89,9.0", "--arch", "80"), "compiled"), 2);
-    ck_assert_int_eq(counted(ASK(0, "warm", "--arch", "90", "--from", "80"), "present"), 1);
-    ck_assert_int_eq(chdir(scratch_dir()), 0);
+    ck_assert_int_eq(counted(KILN_JSON(0, "warm", "--arch", "89,9.0", "--arch", "80"), "compiled"),
+                     2);
+    ck_assert_int_eq(counted(KILN_JSON(0, "warm", "--arch", "90", "--from", "80"), "present"), 1);
+    ck_assert_int_eq(chdir(test_dir()), 0);
     job.arch = "sm_90";
     assert_equals_nvrtc(&job, expect(&job, KILN_HIT));
     job.arch = "sm_89";
@@ -38,12 +39,13 @@ static int offer_header(void *text, const char *name, const char **ret_text, siz
 
 TEST(the_stored_headers_are_used_and_not_those_on_disk) {
     put_file("v.h", "#define V 1\n");
-    struct job job = {.text = kernel_storing("#include \"v.h\"\n#include <offered.h>", "V + W"),
-                      .find_header = offer_header,
-                      .context = "#define W 10\n"};
+    struct test_job job = {.text =
+                               kernel_storing("#include \"v.h\"\n#include <offered.h>", "V + W"),
+                           .find_header = offer_header,
+                           .context = "#define W 10\n"};
     expect_value(&job, KILN_MISS, 11);
     put_file("v.h", "#define V 2\n");
-    SAYS(0, "warm", "--arch", "sm_90");
+    RUN_KILN(0, "warm", "--arch", "sm_90");
     job.arch = "sm_90";
     expect_value(&job, KILN_MISS, 12);
     put_file("v.h", "#define V 1\n");
@@ -53,26 +55,28 @@ TEST(the_stored_headers_are_used_and_not_those_on_disk) {
 TEST_EACH(another_compiler_hits_with_its_own_toolkit, NVRTC_VERSIONS - 1) {
     put_file("inc/v.h", "\xef\xbb\xbf#define V __CUDACC_VER_MINOR__\r\n");
     put_file("src/k.cu", kernel_storing("#include <cuda_fp16.h>\n#include \"../inc/v.h\"", "V"));
-    SAYS(0, "compile", "src/k.cu", "--arch", "80");
-    SAYS(0, "warm", "--nvrtc", nvrtc_library(_i + 1));
+    RUN_KILN(0, "compile", "src/k.cu", "--arch", "80");
+    RUN_KILN(0, "warm", "--nvrtc", nvrtc_library(_i + 1));
     use_nvrtc(_i + 1);
-    ck_assert_str_eq(json_text(ASK(0, "compile", "src/k.cu", "--arch", "80"), "cache"), "hit");
+    ck_assert_str_eq(json_text(KILN_JSON(0, "compile", "src/k.cu", "--arch", "80"), "cache"),
+                     "hit");
 }
 
 TEST(an_unmodified_program_hits_in_its_own_spelling_and_a_new_dir) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *source = kernel_storing("#include \"beside.h\"", "V");
     for (int round = 0; round < 2; round++) {
-        const char *dir = format("%s/tmp%d", scratch_dir(), round), *name = format("%s/k.cu", dir);
+        const char *dir = format("%s/tmp%d", test_dir(), round), *name = format("%s/k.cu", dir);
         put_file(format("%s/beside.h", dir), "#define V 5\n");
         const char *number = round ? "90" : "80", *outcome = round ? "hit" : "miss";
-        expect_outcomes(
-            run_both_ways(ARGV("./user", name, source, "-arch", format("sm_%s", number))), outcome);
-        expect_outcomes(
-            run_both_ways(ARGV("./user", name, source, format("-arch=compute_%s", number))),
-            outcome);
+        expect_outcomes(run_with_and_without_kiln(
+                            ARGV("./user", name, source, "-arch", format("sm_%s", number))),
+                        outcome);
+        expect_outcomes(run_with_and_without_kiln(
+                            ARGV("./user", name, source, format("-arch=compute_%s", number))),
+                        outcome);
         remove_tree(dir);
-        if (!round) SAYS(0, "warm", "--arch", "sm_90");
+        if (!round) RUN_KILN(0, "warm", "--arch", "sm_90");
     }
 }
 
@@ -81,7 +85,7 @@ TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 3) 
     static const char *const headers[] = {
         "__device__ int v;", "namespace { __device__ int v; }",
         "#define LETTER __FILE__[sizeof __FILE__ - 5]\n__device__ int v;"};
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     put_file("inc/h.h", headers[_i]);
     const char *source =
         format("#include <h.h>\n#warning names the file\n"
@@ -89,11 +93,11 @@ TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 3) 
                _i == 2 ? "LETTER" : "1");
     setenv("KILN_PCH", "0", 1);
     for (int round = 0; round < 2; round++) {
-        const char *name = format("%s/tmp%d/%s.cu", scratch_dir(), round, repeat("ab"[round], 40));
+        const char *name = format("%s/tmp%d/%s.cu", test_dir(), round, repeat("ab"[round], 40));
         put_file(name, source);
         const char *const *user =
             ARGV("./user", name, source, "-Iinc", round ? "-arch=compute_90" : "-arch=compute_80");
-        expect_outcomes(run_both_ways(user), round && !_i ? "hit" : "miss");
+        expect_outcomes(run_with_and_without_kiln(user), round && !_i ? "hit" : "miss");
         if (round) break;
         assert_contains(RUN(KILN, "warm", "--arch", "90").out,
                         _i ? "holds its name" : "1 compiled");
@@ -105,60 +109,62 @@ TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 3) 
 TEST(a_toolkit_that_is_upgraded_in_place_gives_its_own_headers) {
     const char *install = "rm -rf kit && mkdir -p kit/lib kit/include && cp \"$(dirname "
                           "\"$0\")\"/libnvrtc*.so.12* kit/lib";
-    struct job job = {.text = kernel_storing("#include <cuda_fp16.h>", "V"),
-                      .toolkit_headers = true};
-    setenv("KILN_NVRTC", format("%s/kit", scratch_dir()), 1);
+    struct test_job job = {.text = kernel_storing("#include <cuda_fp16.h>", "V"),
+                           .toolkit_headers = true};
+    setenv("KILN_NVRTC", format("%s/kit", test_dir()), 1);
     for (int round = 0; round < 2; round++) {
         ck_assert_int_eq(
             RUN("sh", "-c", install, nvrtc_library(round ? NVRTC_12_9 : NVRTC_12_0)).status, 0);
         put_file("kit/include/cuda_fp16.h", format("#define V %d\n", round));
-        if (round) SAYS(0, "warm");
+        if (round) RUN_KILN(0, "warm");
         expect_value(&job, round ? KILN_HIT : KILN_MISS, round);
     }
 }
 
 TEST(warming_is_no_use_of_an_entry) {
     add_axpy("axpy<int, 1>", "sm_80");
-    SAYS(0, "warm", "--arch", "80,90");
+    RUN_KILN(0, "warm", "--arch", "80,90");
     ck_assert(daemon_count("requests") == 1 && daemon_count("hits") == 0);
-    ck_assert_int_eq(json_number(item_of(ASK(0, "ls", "--arch", "80"), "entries", 0), "hits"), 0);
+    ck_assert_int_eq(json_number(item_of(KILN_JSON(0, "ls", "--arch", "80"), "entries", 0), "hits"),
+                     0);
 }
 
 TEST(with_no_target_it_is_this_machine) {
     add_axpy("axpy<int, 1>", "sm_80");
     use_nvrtc(NVRTC_12_9);
     setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/fakes", 1);
-    assert_contains(SAYS(0, "warm").err,
+    assert_contains(RUN_KILN(0, "warm").err,
                     "using NVRTC 12.9, for each entry's architecture and sm_86");
-    expect(&(struct job){"blas.cu", AXPY, "sm_80", .expressions = {"axpy<int, 1>"}}, KILN_HIT);
-    expect(&(struct job){"blas.cu", AXPY, "sm_86", .expressions = {"axpy<int, 1>"}}, KILN_HIT);
+    expect(&(struct test_job){"blas.cu", AXPY, "sm_80", .expressions = {"axpy<int, 1>"}}, KILN_HIT);
+    expect(&(struct test_job){"blas.cu", AXPY, "sm_86", .expressions = {"axpy<int, 1>"}}, KILN_HIT);
 }
 
 TEST(one_failure_stops_no_other_and_is_reported) {
-    expect(&(struct job){"old.cu", .text = "#if __CUDA_ARCH__ >= 900\n#error too new\n#endif\n"},
-           KILN_MISS);
-    expect(&(struct job){"meant.cu", .text = "#error to fail\n"}, KILN_MISS);
+    expect(
+        &(struct test_job){"old.cu", .text = "#if __CUDA_ARCH__ >= 900\n#error too new\n#endif\n"},
+        KILN_MISS);
+    expect(&(struct test_job){"meant.cu", .text = "#error to fail\n"}, KILN_MISS);
     put_file("k.cu", kernel_storing("", "1"));
-    SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "k.ptx");
-    SAYS(0, "link", "k.ptx", "--arch", "80");
-    const cJSON *report = ASK(1, "warm", "--arch", "90");
+    RUN_KILN(0, "compile", "k.cu", "--arch", "80", "-o", "k.ptx");
+    RUN_KILN(0, "link", "k.ptx", "--arch", "80");
+    const cJSON *report = KILN_JSON(1, "warm", "--arch", "90");
     ck_assert_str_eq(column_of(report, "results", "outcome"),
                      "compiled | skipped | compiled | failed");
     assert_contains(json_text(item_of(report, "results", 3), "detail"), "too new");
-    assert_contains(SAYS(3, "warm", "--nvrtc", "nowhere.so").err, "nowhere.so");
+    assert_contains(RUN_KILN(3, "warm", "--nvrtc", "nowhere.so").err, "nowhere.so");
 }
 
 TEST(an_unknown_architecture_is_not_tried_for_every_entry) {
     for (int n = 1; n <= 6; n++) add_axpy(format("axpy<int, %d>", n), "sm_80");
-    ck_assert_int_eq(counted(ASK(1, "warm", "--arch", "sm_900"), "failed"), 6);
+    ck_assert_int_eq(counted(KILN_JSON(1, "warm", "--arch", "sm_900"), "failed"), 6);
     ck_assert_int_le(daemon_count("compiles"), 6 + 3);
 }
 
-TEST(it_fills_every_worker_and_shows_progress) {
+TEST(warming_fills_every_worker_and_shows_progress) {
     for (int n = 1; n <= 3; n++) add_axpy(format("axpy<int, %d>", n), "sm_80");
     setenv("KILN_WORKERS", "1", 1);
     restart_daemon();
-    SAYS(0, "warm", "--arch", "86", "*1*");
+    RUN_KILN(0, "warm", "--arch", "86", "*1*");
     pid_t worker = daemon_worker();
     kill(worker, SIGSTOP);
     struct terminal terminal = terminal_start(ARGV(KILN, "warm", "--arch", "90", "--from", "80"));

@@ -7,18 +7,19 @@
 
 /* Each of these ends with the request to be explained, and returns what `why` must say of it. */
 
-static void miss(struct job job) {
+static void miss(struct test_job job) {
     if (!job.text) job.text = kernel_storing("", "1");
     expect(&job, KILN_MISS);
 }
 
 static void miss_with(const char *preamble) {
-    miss((struct job){.text = kernel_storing(preamble, "V"), .options = {"-Ifirst", "-Isecond"}});
+    miss((struct test_job){.text = kernel_storing(preamble, "V"),
+                           .options = {"-Ifirst", "-Isecond"}});
 }
 
 static const char *first_request(void) {
     add_axpy("axpy<int, 1>", NULL);
-    miss((struct job){0});
+    miss((struct test_job){0});
     return "no entry has this source";
 }
 
@@ -30,11 +31,11 @@ static const char *new_kernel(void) {
 
 static const char *compiler_changed(void) {
     use_nvrtc(NVRTC_12_0);
-    miss((struct job){.toolkit_headers = true});
+    miss((struct test_job){.toolkit_headers = true});
     use_nvrtc(NVRTC_12_9);
-    miss((struct job){.toolkit_headers = true});
+    miss((struct test_job){.toolkit_headers = true});
     /* The toolkit's directories go with it. */
-    ck_assert_str_eq(column_of(ASK(0, "why"), "differences", "reason"), "compiler_changed");
+    ck_assert_str_eq(column_of(KILN_JSON(0, "why"), "differences", "reason"), "compiler_changed");
     return "  compiler: 12.9, build ";
 }
 
@@ -45,44 +46,44 @@ static const char *source_changed(void) {
 }
 
 static const char *header_changed(void) {
-    miss((struct job){.headers = {{"a.h", "same"}, {"b.h", "old\n"}}});
-    miss((struct job){.headers = {{"a.h", "same"}, {"b.h", "new\n"}}});
+    miss((struct test_job){.headers = {{"a.h", "same"}, {"b.h", "old\n"}}});
+    miss((struct test_job){.headers = {{"a.h", "same"}, {"b.h", "new\n"}}});
     return "  header b.h\n    @@ -1,1 +1,1 @@\n    -old\n    +new\n";
 }
 
 static const char *input_changed(void) {
     for (int value = 1; value <= 2; value++) {
         put_file("k.cu", kernel_storing("", format("%d", value)));
-        SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
-        SAYS(0, "link", "part.ptx", "--arch", "80");
+        RUN_KILN(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
+        RUN_KILN(0, "link", "part.ptx", "--arch", "80");
     }
     return "  input part.ptx: ";
 }
 
 static const char *option_changed(void) {
-    miss((struct job){.options = {"-DSAME", "-DN=1", "--use_fast_math"}});
-    miss((struct job){.options = {"-DSAME", "-D", "N=2", "-w"}});
+    miss((struct test_job){.options = {"-DSAME", "-DN=1", "--use_fast_math"}});
+    miss((struct test_job){.options = {"-DSAME", "-D", "N=2", "-w"}});
     return "  option: -D N=2 (was -DN=1)\n  option: -w\n  option: --use_fast_math is gone\n";
 }
 
 static const char *environment_changed(void) {
     setenv("NV_NVVM_VERSION", "nvvm70", 1);
-    miss((struct job){0});
+    miss((struct test_job){0});
     setenv("NV_NVVM_VERSION", "nvvm-latest", 1);
-    miss((struct job){0});
+    miss((struct test_job){0});
     return "  variable: NV_NVVM_VERSION=nvvm-latest (was NV_NVVM_VERSION=nvvm70)\n";
 }
 
 static const char *dir_changed(void) {
-    miss((struct job){.options = {"-lineinfo"}});
+    miss((struct test_job){.options = {"-lineinfo"}});
     ck_assert(mkdir("elsewhere", 0700) == 0 && chdir("elsewhere") == 0);
-    miss((struct job){.options = {"-lineinfo"}});
-    return format("  folder: %s/elsewhere (was %s)\n", scratch_dir(), scratch_dir());
+    miss((struct test_job){.options = {"-lineinfo"}});
+    return format("  folder: %s/elsewhere (was %s)\n", test_dir(), test_dir());
 }
 
 static const char *name_changed(void) {
-    miss((struct job){.name = "one.cu"});
-    miss((struct job){.name = "two.cu"});
+    miss((struct test_job){.name = "one.cu"});
+    miss((struct test_job){.name = "two.cu"});
     return "  name: two.cu (was one.cu)\n";
 }
 
@@ -139,55 +140,55 @@ static const char *suspect(void) {
 }
 
 static const char *damaged(void) {
-    miss((struct job){0});
+    miss((struct test_job){0});
     restart_daemon();
     run_sql("UPDATE blobs SET data = x''" PART(0));
-    miss((struct job){0});
+    miss((struct test_job){0});
     return "the stored entry was damaged";
 }
 
 static const char *remote_damaged(void) {
-    share_through(dir_url());
+    use_remote(dir_url());
     upload_storing(1);
     ck_assert_int_eq(truncate(only_object("shared"), 100), 0);
-    miss((struct job){0});
+    miss((struct test_job){0});
     return "it does not match its checksum";
 }
 
 static const char *untrusted(void) {
-    share_through(dir_url());
+    use_remote(dir_url());
     upload_storing(1);
-    SAYS(0, "keygen");
+    RUN_KILN(0, "keygen");
     setenv("KILN_TRUSTED_KEYS", "kiln.key.pub", 1);
-    miss((struct job){0});
+    miss((struct test_job){0});
     return "it is not signed";
 }
 
 static const char *evicted(void) {
     setenv("KILN_MAX_SIZE", "250K", 1);
-    miss(bulky(1));
-    miss(bulky(2));
-    miss(bulky(1));
+    miss(bulky_job(1));
+    miss(bulky_job(2));
+    miss(bulky_job(1));
     return "the entry was evicted: the store reached KILN_MAX_SIZE";
 }
 
 static const char *removed(void) {
-    miss((struct job){0});
-    SAYS(0, "rm", "k");
-    miss((struct job){0});
+    miss((struct test_job){0});
+    RUN_KILN(0, "rm", "k");
+    miss((struct test_job){0});
     return "the entry was removed: by kiln rm";
 }
 
 static const char *not_stored(void) {
     setenv("KILN_MAX_SIZE", "150K", 1);
-    miss(bulky(1));
+    miss(bulky_job(1));
     restart_daemon();
-    miss(bulky(1));
+    miss(bulky_job(1));
     return "could not be stored: an entry is larger than KILN_MAX_SIZE";
 }
 
 static void bypass(const char *text, const char *option) {
-    expect(&(struct job){.text = text, .options = {option}}, KILN_BYPASS);
+    expect(&(struct test_job){.text = text, .options = {option}}, KILN_BYPASS);
 }
 
 static const char *disabled(void) {
@@ -281,53 +282,55 @@ TEST_EACH(every_reason_is_explained_counted_and_documented, REASON_COUNT - 1) {
     const char *name = reason_name((enum reason)(_i + 1));
     ck_assert_msg(scenarios[_i + 1], "no scenario gives %s", name);
     const char *explanation = scenarios[_i + 1]();
-    ck_assert_str_eq(reason_of(ASK(0, "why")), name);
+    ck_assert_str_eq(reason_of(KILN_JSON(0, "why")), name);
     ck_assert_int_gt(json_number(json_member(daemon_stats(), "reasons"), name), 0);
     restart_daemon();
-    assert_contains(SAYS(0, "why").out, explanation);
+    assert_contains(RUN_KILN(0, "why").out, explanation);
     assert_contains(get_file(TEST_SOURCE "/docs/reference/reasons.md"), format("`%s`", name));
 }
 
 TEST(a_request_that_got_no_result_is_explained) {
     allow_crashes();
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    ck_assert_ptr_null(try_compile(&(struct job){.text = "exit"}, &(kiln_error){0}));
-    ck_assert_str_eq(reason_of(ASK(0, "why")), "crash");
-    assert_contains(SAYS(0, "why").out, "k for sm_80 got no result");
+    ck_assert_ptr_null(try_compile(&(struct test_job){.text = "exit"}, &(kiln_error){0}));
+    ck_assert_str_eq(reason_of(KILN_JSON(0, "why")), "crash");
+    assert_contains(RUN_KILN(0, "why").out, "k for sm_80 got no result");
 }
 
 TEST(the_same_instantiation_is_nearer_than_a_later_one) {
-    struct job job = {"blas.cu", AXPY, .expressions = {"axpy<int, 1>"}};
+    struct test_job job = {"blas.cu", AXPY, .expressions = {"axpy<int, 1>"}};
     const char *first = kiln_result_id(expect(&job, KILN_MISS));
     job.text = "// edited\n" AXPY;
     job.expressions[0] = "axpy<int, 2>";
     expect(&job, KILN_MISS);
     job.expressions[0] = "axpy<int, 1>";
     ck_assert_str_eq(kiln_result_reason(expect(&job, KILN_MISS)), "the source changed");
-    ck_assert_str_eq(json_text(ASK(0, "why"), "nearest_id"), first);
+    ck_assert_str_eq(json_text(KILN_JSON(0, "why"), "nearest_id"), first);
 }
 
 TEST(a_program_named_by_its_hash_is_known_by_its_kernel) {
-    miss((struct job){format("/x/%s.cubin.cu", repeat('a', 40)), .text = kernel_storing("", "1")});
-    miss((struct job){format("/x/%s.cubin.cu", repeat('b', 40)), .text = kernel_storing("", "2")});
-    ck_assert_str_eq(reason_of(ASK(0, "why")), "source_changed");
+    miss((struct test_job){format("/x/%s.cubin.cu", repeat('a', 40)),
+                           .text = kernel_storing("", "1")});
+    miss((struct test_job){format("/x/%s.cubin.cu", repeat('b', 40)),
+                           .text = kernel_storing("", "2")});
+    ck_assert_str_eq(reason_of(KILN_JSON(0, "why")), "source_changed");
     ck_assert_str_eq(LABELS("ls"), "k | k");
 }
 
 TEST(programs_that_share_only_a_name_are_not_compared) {
     for (int is_file = 0; is_file < 2; is_file++) {
         for (int n = 0; n < 2; n++)
-            miss((struct job){is_file ? "k.cu" : "generated",
-                              .text = format("__global__ void k%d%d() {}", is_file, n)});
-        ck_assert_str_eq(reason_of(ASK(0, "why")), is_file ? "source_changed" : "new");
+            miss((struct test_job){is_file ? "k.cu" : "generated",
+                                   .text = format("__global__ void k%d%d() {}", is_file, n)});
+        ck_assert_str_eq(reason_of(KILN_JSON(0, "why")), is_file ? "source_changed" : "new");
     }
 }
 
 TEST(a_replaced_option_is_one_difference) {
-    miss((struct job){0});
-    miss((struct job){.options = {"-Ione"}});
-    miss((struct job){.options = {"-Itwo"}});
-    assert_contains(SAYS(0, "why").out, "option: -Ione is gone\n  option: -Itwo\n");
+    miss((struct test_job){0});
+    miss((struct test_job){.options = {"-Ione"}});
+    miss((struct test_job){.options = {"-Itwo"}});
+    assert_contains(RUN_KILN(0, "why").out, "option: -Ione is gone\n  option: -Itwo\n");
 }
 
 TEST(a_removal_is_not_all_the_cause_when_the_headers_differ_too) {
@@ -335,39 +338,41 @@ TEST(a_removal_is_not_all_the_cause_when_the_headers_differ_too) {
         put_file("first/v.h", round < 2 ? "#define V 1\n" : "#define V 2\n");
         setenv("KILN_PCH", "0", 1);
         miss_with("#include <v.h>");
-        ck_assert_int_eq(!!strstr(SAYS(0, "why").out, "other headers"), round == 2);
-        SAYS(0, "clear");
+        ck_assert_int_eq(!!strstr(RUN_KILN(0, "why").out, "other headers"), round == 2);
+        RUN_KILN(0, "clear");
     }
 }
 
 TEST(an_id_or_pattern_picks_the_miss_even_after_the_history_has_gone) {
-    ck_assert_str_eq(SAYS(0, "why").out, "No request has missed.\n");
+    ck_assert_str_eq(RUN_KILN(0, "why").out, "No request has missed.\n");
     add_axpy("axpy<int, 1>", "sm_80");
     const char *id = add_axpy("axpy<int, 1>", "sm_90");
-    miss((struct job){0});
-    expect(&(struct job){.text = kernel_storing("", "1")}, KILN_HIT);
-    assert_contains(SAYS(0, "why").out, "The latest request, k.k for sm_80, was a hit.");
+    miss((struct test_job){0});
+    expect(&(struct test_job){.text = kernel_storing("", "1")}, KILN_HIT);
+    assert_contains(RUN_KILN(0, "why").out, "The latest request, k.k for sm_80, was a hit.");
     for (int round = 0; round < 2; round++) {
-        ck_assert_str_eq(reason_of(ASK(0, "why", "axpy")), "option_changed");
-        assert_contains(SAYS(0, "why", format("%.7s", id)).out,
+        ck_assert_str_eq(reason_of(KILN_JSON(0, "why", "axpy")), "option_changed");
+        assert_contains(RUN_KILN(0, "why", format("%.7s", id)).out,
                         "sm_90 (was --gpu-architecture=sm_80)");
         restart_daemon();
         run_sql("DELETE FROM history");
     }
-    assert_contains(SAYS(3, "why", "axp").err, "`kiln ls '*axp*'`");
-    SAYS(0, "rm", "--arch", "80");
-    assert_contains(SAYS(0, "why", id).out, "there is no more to show: it is gone");
-    SAYS(0, "rm", id);
-    assert_contains(SAYS(3, "why", id).err, "is gone, because the entry was removed: by kiln rm");
+    assert_contains(RUN_KILN(3, "why", "axp").err, "`kiln ls '*axp*'`");
+    RUN_KILN(0, "rm", "--arch", "80");
+    assert_contains(RUN_KILN(0, "why", id).out, "there is no more to show: it is gone");
+    RUN_KILN(0, "rm", id);
+    assert_contains(RUN_KILN(3, "why", id).err,
+                    "is gone, because the entry was removed: by kiln rm");
 }
 
 TEST(a_touched_header_is_the_cause_under_line_information) {
     put_file("v.h", "#define V 1\n");
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V"), .options = {"-lineinfo"}};
+    struct test_job job = {.text = kernel_storing("#include \"v.h\"", "V"),
+                           .options = {"-lineinfo"}};
     miss(job);
     ck_assert_int_eq(RUN("touch", "-d", "2020-01-01", "v.h").status, 0);
     miss(job);
-    assert_contains(SAYS(0, "why").out, "v.h: touched, and line information holds its time");
+    assert_contains(RUN_KILN(0, "why").out, "v.h: touched, and line information holds its time");
 }
 
 TEST(a_long_diff_is_shortened_and_works_without_a_store) {
@@ -375,10 +380,11 @@ TEST(a_long_diff_is_shortened_and_works_without_a_store) {
     unsetenv("HOME");
     miss_with("#define V 1");
     miss_with(format("#define V 1%s// the end", repeat('\n', 100)));
-    struct run run = SAYS(0, "why");
+    struct run run = RUN_KILN(0, "why");
     assert_contains(run.out, "more, which --full shows");
     assert_contains(run.err, "warning: new results stay in memory");
     ck_assert_ptr_null(strstr(run.out, "the end"));
-    assert_contains(SAYS(0, "why", "--full").out, "+// the end\n");
-    assert_contains(json_text(item_of(ASK(0, "why"), "differences", 0), "diff"), "+// the end\n");
+    assert_contains(RUN_KILN(0, "why", "--full").out, "+// the end\n");
+    assert_contains(json_text(item_of(KILN_JSON(0, "why"), "differences", 0), "diff"),
+                    "+// the end\n");
 }

@@ -39,7 +39,7 @@ TEST_EACH(every_variable_that_a_release_reads_is_known, NVRTC_VERSIONS) {
 }
 
 TEST_EACH(each_back_end_has_its_own_entry, NVRTC_VERSIONS - NVRTC_12_9 + 1) {
-    build_user(nvrtc_library(_i ? NVRTC_12_0 + _i : NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(_i ? NVRTC_12_0 + _i : NVRTC_DEFAULT));
     const char *const *user = USER("k.cu", SOURCE);
     const char *by_default = run_program(user).out;
     for (int round = 0; round < 2; round++) {
@@ -47,43 +47,43 @@ TEST_EACH(each_back_end_has_its_own_entry, NVRTC_VERSIONS - NVRTC_12_9 + 1) {
         /* The first round starts the daemon with the variable set. */
         setenv(BACK_END, "nvvm-latest", 1);
         ck_assert(!text_equals(run_program(user).out, by_default));
-        expect_outcomes(run_both_ways(user), outcome);
+        expect_outcomes(run_with_and_without_kiln(user), outcome);
         unsetenv(BACK_END);
-        expect_outcomes(run_both_ways(user), outcome);
+        expect_outcomes(run_with_and_without_kiln(user), outcome);
     }
     setenv(BACK_END, "", 1);
     assert_contains(run_program(user).out, "status 5");
-    run_both_ways(user);
+    run_with_and_without_kiln(user);
 }
 
 TEST(a_link_gets_them_too) {
     put_file("k.cu", SOURCE);
-    SAYS(0, "compile", "k.cu", "--arch", "90", "-o", "k.ltoir");
-    SAYS(0, "link", "k.ltoir", "--arch", "100", "-o", "default.cubin");
+    RUN_KILN(0, "compile", "k.cu", "--arch", "90", "-o", "k.ltoir");
+    RUN_KILN(0, "link", "k.ltoir", "--arch", "100", "-o", "default.cubin");
     setenv(BACK_END, "nvvm70", 1);
-    assert_contains(SAYS(0, "link", "k.ltoir", "--arch", "100", "-o", "old.cubin").out,
+    assert_contains(RUN_KILN(0, "link", "k.ltoir", "--arch", "100", "-o", "old.cubin").out,
                     "a variable that the compiler reads differs: " BACK_END "=nvvm70");
     ck_assert_int_ne(RUN("cmp", "default.cubin", "old.cubin").status, 0);
 }
 
 TEST(an_entry_keeps_its_variables) {
     setenv(BACK_END, "nvvm-latest", 1);
-    const char *id = kiln_result_id(expect(&(struct job){.text = SOURCE}, KILN_MISS));
+    const char *id = kiln_result_id(expect(&(struct test_job){.text = SOURCE}, KILN_MISS));
     unsetenv(BACK_END);
     restart_daemon();
-    assert_contains(SAYS(0, "show", id).out, BACK_END "=nvvm-latest\n");
-    SAYS(0, "verify", "--recompile");
+    assert_contains(RUN_KILN(0, "show", id).out, BACK_END "=nvvm-latest\n");
+    RUN_KILN(0, "verify", "--recompile");
 }
 
 TEST(variables_that_change_nothing_cost_no_hit) {
-    expect(&(struct job){.text = SOURCE}, KILN_MISS);
+    expect(&(struct test_job){.text = SOURCE}, KILN_MISS);
     setenv("MAKEFLAGS", "-j2", 1);
     setenv(BACK_END "_OTHER", "1", 1);
-    expect(&(struct job){.text = SOURCE}, KILN_HIT);
+    expect(&(struct test_job){.text = SOURCE}, KILN_HIT);
 }
 
 TEST(a_file_that_a_variable_asks_for_is_written_each_time) {
-    build_user(nvrtc_library(NVRTC_13_5));
+    build_nvrtc_caller(nvrtc_library(NVRTC_13_5));
     setenv("FINALIZER_CUBIE", "dump", 1);
     for (int round = 0; round < 2; round++) {
         expect_outcomes(run_under_kiln(ARGV("./user", "k.cu", SOURCE, "-arch=sm_120")).err,
@@ -93,18 +93,18 @@ TEST(a_file_that_a_variable_asks_for_is_written_each_time) {
 }
 
 TEST(a_program_that_sets_one_after_loading_nvrtc_compiles_for_itself) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     setenv("USER_PUTENV", BACK_END "=nvvm-latest", 1);
-    assert_contains(expect_outcomes(run_both_ways(USER("k.cu", SOURCE)), "direct"),
+    assert_contains(expect_outcomes(run_with_and_without_kiln(USER("k.cu", SOURCE)), "direct"),
                     "the program changed a variable");
 }
 
 TEST(a_value_has_a_limit) {
     size_t longest = LIMIT_VARIABLE - strlen("EDG_BASE=");
     setenv("EDG_BASE", repeat('x', longest), 1);
-    expect(&(struct job){.text = SOURCE}, KILN_MISS);
+    expect(&(struct test_job){.text = SOURCE}, KILN_MISS);
     setenv("EDG_BASE", repeat('x', longest + 1), 1);
     kiln_error err;
-    ck_assert_ptr_null(try_compile(&(struct job){.text = SOURCE}, &err));
+    ck_assert_ptr_null(try_compile(&(struct test_job){.text = SOURCE}, &err));
     assert_contains(err.text, "EDG_BASE is over the limit");
 }

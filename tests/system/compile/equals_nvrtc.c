@@ -11,7 +11,7 @@
     "#include \"twice.h\"\n#include <deep/one.h>\n__global__ void k(int *p) { *p = twice(ONE); " \
     "}\n"
 
-static const struct job table[] = {
+static const struct test_job table[] = {
     {.text = AXPY, .expressions = {"axpy<float, 4>", "&axpy<int, 1>"}},
     {.text = AXPY, .expressions = {"axpy<double, 2>"}, .arch = "compute_90"},
     {.text = AXPY, .expressions = {"axpy<double, 2>"}, .arch = ""},
@@ -58,7 +58,7 @@ static void put_headers(void) {
 }
 
 TEST_EACH(equals_nvrtc_byte_for_byte, COUNT_OF(table) * NVRTC_VERSIONS) {
-    const struct job *job = &table[_i / NVRTC_VERSIONS];
+    const struct test_job *job = &table[_i / NVRTC_VERSIONS];
     use_nvrtc(_i % NVRTC_VERSIONS);
     setenv("KILN_PCH", "0", 1);
     put_headers();
@@ -74,7 +74,7 @@ TEST_EACH(equals_nvrtc_byte_for_byte, COUNT_OF(table) * NVRTC_VERSIONS) {
 
 /* The second compile differs by a comment, so it uses the header that the first one made. */
 TEST_EACH(equals_nvrtc_with_precompiled_headers, COUNT_OF(table)) {
-    struct job job = table[_i];
+    struct test_job job = table[_i];
     put_headers();
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
     job.text = format("%s\n// another\n", job.text);
@@ -86,7 +86,8 @@ TEST_EACH(equals_nvrtc_with_precompiled_headers, COUNT_OF(table)) {
 
 /* ptxas reports its own run time, so NVRTC's log is not repeatable here. */
 TEST(a_hit_has_the_log_of_the_miss) {
-    struct job job = {.text = "__global__ void k() { int idle; }", .options = {"-Xptxas", "-v"}};
+    struct test_job job = {.text = "__global__ void k() { int idle; }",
+                           .options = {"-Xptxas", "-v"}};
     const kiln_result *miss = expect(&job, KILN_MISS);
     assert_contains(kiln_result_log(miss), "registers");
     assert_contains(kiln_result_log(miss), "\"idle\" was declared but never referenced");
@@ -97,10 +98,10 @@ TEST(a_hit_has_the_log_of_the_miss) {
 
 TEST(paths_may_have_spaces_and_non_ascii_letters) {
     put_file("naïve ünï/日本 語.h", "#define V 25\n");
-    setenv("KILN_CACHE_PATH", format("%s/my cache ✓%%3f?#", scratch_dir()), 1);
-    struct job job = {.name = "my kernels/ядро.cu",
-                      .text = kernel_storing("#include <日本 語.h>", "V"),
-                      .options = {"-Inaïve ünï"}};
+    setenv("KILN_CACHE_PATH", format("%s/my cache ✓%%3f?#", test_dir()), 1);
+    struct test_job job = {.name = "my kernels/ядро.cu",
+                           .text = kernel_storing("#include <日本 語.h>", "V"),
+                           .options = {"-Inaïve ünï"}};
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
     restart_daemon();
     expect_value(&job, KILN_HIT, 25);
@@ -111,13 +112,13 @@ TEST(paths_may_have_spaces_and_non_ascii_letters) {
 TEST_EACH(report_files_come_back_to_the_client, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     if (_i == NVRTC_12_0) {
-        struct job unknown = {.text = AXPY, .options = {"--time=times.csv"}};
+        struct test_job unknown = {.text = AXPY, .options = {"--time=times.csv"}};
         assert_equals_nvrtc(&unknown, expect(&unknown, KILN_BYPASS));
         return;
     }
-    struct job job = {.text = AXPY,
-                      .expressions = {"axpy<int, 1>"},
-                      .options = {"--time=times.csv", "--fdevice-time-trace=trace"}};
+    struct test_job job = {.text = AXPY,
+                           .expressions = {"axpy<int, 1>"},
+                           .options = {"--time=times.csv", "--fdevice-time-trace=trace"}};
     assert_contains(kiln_result_reason(expect(&job, KILN_BYPASS)), "writes a report");
     ck_assert(cJSON_HasObjectItem(parse_json(get_file("trace.json")), "traceEvents"));
     const char *first = get_file("times.csv");

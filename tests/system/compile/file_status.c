@@ -23,7 +23,7 @@
 /* The library binds to the three calls below, which change nothing until a test sets these. */
 static enum kernel { AS_IT_IS, WITHOUT_MOUNT_IDS, WITHOUT_STATX, KERNELS } kernel;
 
-static const struct server {
+static const struct file_server_clock {
     int64_t ahead_s; /* of our clock */
     uint32_t ns;
     bool lacks_birth_times;
@@ -64,18 +64,18 @@ EXPORTED int fstatfs(int fd, struct statfs *system) {
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-static struct job job_with(const char *header) {
-    return (struct job){.text = kernel_storing(format("#include \"%s\"", header), "V")};
+static struct test_job job_with(const char *header) {
+    return (struct test_job){.text = kernel_storing(format("#include \"%s\"", header), "V")};
 }
 
 /* It has the same leading lines, and so may use the same precompiled header. */
-static struct job new_job_with(const char *header) {
+static struct test_job new_job_with(const char *header) {
     static int serial;
     const char *lines = format("#include \"%s\"\ntypedef int serial%d;", header, serial++);
-    return (struct job){.text = kernel_storing(lines, "V")};
+    return (struct test_job){.text = kernel_storing(lines, "V")};
 }
 
-static bool opens(struct job job, kiln_outcome outcome, const char *header) {
+static bool opens(struct test_job job, kiln_outcome outcome, const char *header) {
     int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     ck_assert_int_ge(inotify_add_watch(watch, header, IN_OPEN), 0);
     expect(&job, outcome);
@@ -87,7 +87,7 @@ static bool opens(struct job job, kiln_outcome outcome, const char *header) {
 #define LUSTRE_TYPE 0x0bd00bd0
 #define YEAR_S (INT64_C(365) * 24 * 3600)
 
-static const struct server servers[] = {
+static const struct file_server_clock servers[] = {
     {.ahead_s = -5},
     {-YEAR_S, .type = LUSTRE_TYPE},
     {+YEAR_S, .type = LUSTRE_TYPE},
@@ -101,11 +101,11 @@ static const struct server servers[] = {
 
 /* The header is read only once before it is rewritten, however slow the machine is. */
 static void rewrite_within_a_tick(const char *header) {
-    struct job job = job_with(header);
+    struct test_job job = job_with(header);
     put_file(header, "#define V 11\n");
     expect_value(&job, KILN_MISS, 11);
     put_file(header, "#define V 22\n");
-    let_files_settle();
+    wait_until_files_are_old();
     expect_value(&job, KILN_MISS, 22);
     ck_assert(!opens(job, KILN_HIT, header));
 }
@@ -127,7 +127,7 @@ TEST_EACH(a_rewrite_within_a_tick_is_seen_whatever_the_servers_clock_says, 2) {
 }
 
 static void expect_pch(const char *header, kiln_pch pch, long value) {
-    const kiln_result *result = expect((struct job[]){new_job_with(header)}, KILN_MISS);
+    const kiln_result *result = expect((struct test_job[]){new_job_with(header)}, KILN_MISS);
     ck_assert_int_eq(stored_value(result), value);
     ck_assert_int_eq(kiln_result_pch(result), pch);
 }
@@ -142,7 +142,7 @@ TEST(a_precompiled_header_is_checked_by_content_until_its_status_has_lasted) {
     put_file("v.h", "#define V 22\n");
     expect_pch("v.h", KILN_PCH_MADE, 22);
     expect_pch("v.h", KILN_PCH_USED, 22);
-    let_files_settle();
+    wait_until_files_are_old();
     expect_pch("v.h", KILN_PCH_USED, 22);
     ck_assert(!opens(new_job_with("v.h"), KILN_MISS, "v.h"));
 }
@@ -210,7 +210,7 @@ static void write_value_to_disk(int value) {
     ck_assert_int_eq(fsync(disk), 0);
 }
 
-struct image {
+struct disk_image {
     const char *make, *mount, *unmount;
     bool is_young;    /* its header must first grow old */
     bool needs_watch; /* its header's status must first be seen to last */
@@ -220,7 +220,7 @@ struct image {
 #define MAKE_EXT4 "mkfs.ext4 -q -I 256 -O ^has_journal $0; mount $0 m; cp tree/v.h m; umount m"
 #define MOUNT_BELOW "mount -r $0 lower; "
 
-static void mount_image(const struct image *image, int value) {
+static void mount_image(const struct disk_image *image, int value) {
     static struct stat first;
     struct stat now;
     write_value_to_disk(value);
@@ -232,17 +232,17 @@ static void mount_image(const struct image *image, int value) {
     ck_assert_mem_eq(&now.st_ctim, &first.st_ctim, sizeof now.st_ctim);
 }
 
-static void begin_image(const struct image *image) {
+static void begin_image(const struct disk_image *image) {
     setenv("KILN_WORKERS", "1", 1);
     daemon_stats();
     enter_own_mounts();
     attach_disk();
     put_file("tree/v.h", VALUE_MARK "10\n");
     run_script(format("mkdir m lower empty upper work; %s", image->make));
-    if (image->is_young) let_files_settle();
+    if (image->is_young) wait_until_files_are_old();
 }
 
-static void expect_in_child(struct job job, kiln_outcome outcome, int value) {
+static void expect_in_child(struct test_job job, kiln_outcome outcome, int value) {
     pid_t child = fork();
     if (child == 0) {
         expect_value(&job, outcome, value);
@@ -252,12 +252,12 @@ static void expect_in_child(struct job job, kiln_outcome outcome, int value) {
 }
 
 /* The daemon and the worker come to go by the header's status, and then the image is replaced. */
-static void swap_image(const struct image *image, int value) {
-    struct job job = job_with(HEADER);
+static void swap_image(const struct disk_image *image, int value) {
+    struct test_job job = job_with(HEADER);
     mount_image(image, value);
     expect_value(&job, KILN_MISS, value);
     if (image->needs_watch) {
-        let_files_settle();
+        wait_until_files_are_old();
         expect_value(&job, KILN_HIT, value);
     }
     ck_assert(!opens(job, KILN_HIT, HEADER));
@@ -283,13 +283,13 @@ static void swap_image(const struct image *image, int value) {
     run_script(image->unmount);
 }
 
-static void swap_on_each_kernel(const struct image *image) {
+static void swap_on_each_kernel(const struct disk_image *image) {
     begin_image(image);
     for (kernel = AS_IT_IS; kernel < KERNELS; kernel++) swap_image(image, 10 * (int)(kernel + 1));
     kernel = AS_IT_IS;
 }
 
-static const struct image squashfs_images[] = {
+static const struct disk_image squashfs_images[] = {
     {MAKE_SQUASHFS, "mount -r $0 m", .unmount = "umount m"},
     {MAKE_SQUASHFS, MOUNT_BELOW "mount -t overlay -o lowerdir=lower:empty none m",
      .unmount = "umount m lower"},
@@ -302,7 +302,7 @@ TEST_EACH(a_swapped_squashfs_image_is_seen, may_mount("squashfs") ? COUNT_OF(squ
 }
 
 /* Here the times are a real write's, to the nanosecond. */
-static const struct image ext4_images[] = {
+static const struct disk_image ext4_images[] = {
     {MAKE_EXT4, "mount $0 m", "umount m", .is_young = true},
     {MAKE_EXT4, MOUNT_BELOW "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none m",
      "umount m lower", .is_young = true},
@@ -314,9 +314,10 @@ TEST_EACH(a_swapped_ext4_image_is_seen, may_mount("ext4") ? COUNT_OF(ext4_images
 
 /* As a virtual machine's disk is made. Its headers must be as cheap as any from the first hit. */
 TEST_IF(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4")) {
-    struct image image = {"mkfs.ext4 -q -I 256 $0; "
-                          "E2FSPROGS_FAKE_TIME=1700000000 debugfs -w -R 'write tree/v.h v.h' $0",
-                          "mount $0 m", .unmount = "umount m"};
+    struct disk_image image = {
+        "mkfs.ext4 -q -I 256 $0; "
+        "E2FSPROGS_FAKE_TIME=1700000000 debugfs -w -R 'write tree/v.h v.h' $0",
+        "mount $0 m", .unmount = "umount m"};
     begin_image(&image);
     swap_image(&image, 10);
     kernel = WITHOUT_MOUNT_IDS;
@@ -324,12 +325,12 @@ TEST_IF(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4")) {
 }
 
 TEST_IF(a_swapped_erofs_image_is_seen, may_mount("erofs")) {
-    swap_on_each_kernel(&(struct image){"mkfs.erofs -Enosbcrc image tree; cat image >$0",
-                                        "mount -r $0 m", .unmount = "umount m"});
+    swap_on_each_kernel(&(struct disk_image){"mkfs.erofs -Enosbcrc image tree; cat image >$0",
+                                             "mount -r $0 m", .unmount = "umount m"});
 }
 
 TEST_IF(a_swapped_image_under_fuse_is_seen, may_mount("fuse") && access("/dev/fuse", W_OK) == 0) {
-    struct image image = {MAKE_SQUASHFS, "squashfuse $0 m", "umount m", .needs_watch = true};
+    struct disk_image image = {MAKE_SQUASHFS, "squashfuse $0 m", "umount m", .needs_watch = true};
     begin_image(&image);
     swap_image(&image, 10);
     kernel = WITHOUT_MOUNT_IDS;
@@ -350,8 +351,8 @@ static void take_the_librarys_descriptor(void) {
 }
 
 TEST_IF(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount("squashfs")) {
-    const struct image *image = &squashfs_images[0];
-    struct job job = job_with(HEADER);
+    const struct disk_image *image = &squashfs_images[0];
+    struct test_job job = job_with(HEADER);
     begin_image(image);
     kernel = WITHOUT_MOUNT_IDS;
     mount_image(image, 10);
@@ -365,8 +366,8 @@ TEST_IF(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount("squa
 
 /* The old namespace keeps its mount, and has no change to report. */
 TEST_IF(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, may_mount("squashfs")) {
-    const struct image *image = &squashfs_images[0];
-    struct job job = job_with(HEADER);
+    const struct disk_image *image = &squashfs_images[0];
+    struct test_job job = job_with(HEADER);
     begin_image(image);
     kernel = WITHOUT_MOUNT_IDS;
     mount_image(image, 10);
@@ -381,8 +382,8 @@ TEST_IF(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, may_mou
 }
 
 TEST_IF(without_proc_an_images_headers_are_always_read, may_mount("squashfs")) {
-    const struct image *image = &squashfs_images[0];
-    struct job job = job_with(HEADER);
+    const struct disk_image *image = &squashfs_images[0];
+    struct test_job job = job_with(HEADER);
     begin_image(image);
     kernel = WITHOUT_MOUNT_IDS;
     mount_image(image, 10);
@@ -396,9 +397,9 @@ TEST_IF(without_proc_an_images_headers_are_always_read, may_mount("squashfs")) {
 TEST_IF(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("squashfs")) {
     setenv("KILN_PCH", "0", 1);
     begin_image(
-        &(struct image){.make = "printf '#pragma once\\n+ 1\\n' >tree/one.h; " MAKE_SQUASHFS});
+        &(struct disk_image){.make = "printf '#pragma once\\n+ 1\\n' >tree/one.h; " MAKE_SQUASHFS});
     run_script(MOUNT_BELOW "mount --bind lower m");
-    struct job job = {
+    struct test_job job = {
         .text = kernel_storing(
             "const int V = 10\n#include \"m/one.h\"\n#include \"lower/one.h\"\n;", "V")};
     expect_value(&job, KILN_MISS, 11);
@@ -408,8 +409,8 @@ TEST_IF(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("squashf
 
 /* Where a ctime is a real write's, a client in a new namespace reads no header. */
 TEST_IF(a_new_mount_of_an_ordinary_file_system_costs_no_read, may_mount("tmpfs")) {
-    struct job job = job_with(HEADER);
-    begin_image(&(struct image){"mount -t tmpfs none m; cp tree/v.h m", .is_young = true});
+    struct test_job job = job_with(HEADER);
+    begin_image(&(struct disk_image){"mount -t tmpfs none m; cp tree/v.h m", .is_young = true});
     expect_value(&job, KILN_MISS, 10);
     for (kernel = AS_IT_IS; kernel < KERNELS; kernel++) {
         enter_own_mounts();

@@ -24,8 +24,8 @@ static void set_mtime(const char *path, time_t seconds) {
 TEST_EACH(an_edit_that_keeps_a_nested_headers_size_and_mtime_is_seen, 2) {
     put_file("outer.h", "#include \"sub/inner.h\"\n");
     put_file("sub/inner.h", "#define V 1\n");
-    if (_i) let_files_settle();
-    struct job job = {.text = kernel_storing("#include \"outer.h\"", "V")};
+    if (_i) wait_until_files_are_old();
+    struct test_job job = {.text = kernel_storing("#include \"outer.h\"", "V")};
     expect_value(&job, KILN_MISS, 1);
     expect_value(&job, KILN_HIT, 1);
 
@@ -42,8 +42,8 @@ TEST_EACH(a_header_that_appears_earlier_on_the_path_is_seen, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("last/lib/v.h", "#define V 1\n");
     put_file("middle/lib/other.h", "");
-    struct job job = {.text = kernel_storing("#include \"lib/v.h\"", "V"),
-                      .options = {"-Ifirst", "-Imiddle", "-Ilast"}};
+    struct test_job job = {.text = kernel_storing("#include \"lib/v.h\"", "V"),
+                           .options = {"-Ifirst", "-Imiddle", "-Ilast"}};
     expect_value(&job, KILN_MISS, 1);
     put_file("middle/lib/v.h", "#define V 2\n");
     const kiln_result *shadowed = expect(&job, KILN_MISS);
@@ -58,9 +58,10 @@ TEST_EACH(a_header_that_appears_earlier_on_the_path_is_seen, NVRTC_VERSIONS) {
 }
 
 TEST(a_new_answer_to_has_include_is_seen) {
-    struct job job = {.text = kernel_storing(
-                          "#if __has_include(<x.h>)\n#define V 1\n#else\n#define V 2\n#endif", "V"),
-                      .options = {"-I."}};
+    struct test_job job = {
+        .text = kernel_storing("#if __has_include(<x.h>)\n#define V 1\n#else\n#define V 2\n#endif",
+                               "V"),
+        .options = {"-I."}};
     expect_value(&job, KILN_MISS, 2);
     put_file("x.h", "");
     expect_value(&job, KILN_MISS, 1);
@@ -71,7 +72,7 @@ TEST(a_new_answer_to_has_include_is_seen) {
 TEST(unused_edits_and_touches_still_hit) {
     put_file("inc/used.h", "#define V 3\n");
     put_file("inc/unused.h", "#define W 1\n");
-    struct job job = {.text = kernel_storing("#include <used.h>", "V"), .options = {"-Iinc"}};
+    struct test_job job = {.text = kernel_storing("#include <used.h>", "V"), .options = {"-Iinc"}};
     expect(&job, KILN_MISS);
     put_file("inc/unused.h", "#define W 22\n");
     put_file("inc/new.h", "");
@@ -86,7 +87,7 @@ TEST(unused_edits_and_touches_still_hit) {
 }
 
 TEST(a_cached_error_ends_when_its_cause_does) {
-    struct job job = {.text = kernel_storing("#include \"later.h\"", "V")};
+    struct test_job job = {.text = kernel_storing("#include \"later.h\"", "V")};
     ck_assert_int_eq(kiln_result_nvrtc_status(expect(&job, KILN_MISS)), 6);
     ck_assert_int_eq(kiln_result_nvrtc_status(expect(&job, KILN_HIT)), 6);
     put_file("later.h", "#define V 5\n");
@@ -96,7 +97,7 @@ TEST(a_cached_error_ends_when_its_cause_does) {
 TEST(a_header_that_cannot_be_read_is_a_dependency_too) {
     obey_file_modes();
     put_file("v.h", "#define V 5\n");
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
+    struct test_job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     expect_value(&job, KILN_MISS, 5);
     chmod("v.h", 0);
     const kiln_result *refused = expect(&job, KILN_MISS);
@@ -111,7 +112,7 @@ TEST_EACH(pragma_once_follows_which_paths_are_one_file, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("a.h", "#pragma once\n#ifdef V\n#undef V\n#define V 2\n#else\n#define V 1\n#endif\n");
     copy_file("a.h", "b.h");
-    struct job job = {.text = kernel_storing("#include \"a.h\"\n#include \"b.h\"", "V")};
+    struct test_job job = {.text = kernel_storing("#include \"a.h\"\n#include \"b.h\"", "V")};
     expect_value(&job, KILN_MISS, 2);
     put_link("b.h", "a.h");
     expect_value(&job, KILN_MISS, 1);
@@ -123,15 +124,16 @@ TEST_EACH(pragma_once_follows_which_paths_are_one_file, NVRTC_VERSIONS) {
 TEST_EACH(relative_paths_follow_the_working_directory, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     static const char *const checkouts[] = {"one", "two", "copy_of_one"};
-    struct job job = {.name = "../src/k.cu",
-                      .text = kernel_storing("#include \"near.h\"\n#include <far.h>", "NEAR + FAR"),
-                      .options = {"-Iinc"}};
+    struct test_job job = {
+        .name = "../src/k.cu",
+        .text = kernel_storing("#include \"near.h\"\n#include <far.h>", "NEAR + FAR"),
+        .options = {"-Iinc"}};
     for (int i = 0; i < 3; i++) {
         put_file(format("%s/src/near.h", checkouts[i]), "#define NEAR 10\n");
         put_file(format("%s/run/inc/far.h", checkouts[i]), format("#define FAR %d\n", i % 2));
         ck_assert_int_eq(chdir(format("%s/run", checkouts[i])), 0);
         expect_value(&job, i == 2 ? KILN_HIT : KILN_MISS, 10 + i % 2);
-        ck_assert_int_eq(chdir(scratch_dir()), 0);
+        ck_assert_int_eq(chdir(test_dir()), 0);
     }
 }
 
@@ -139,8 +141,8 @@ TEST_EACH(line_information_depends_on_times_and_the_dir, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     setenv("KILN_PCH", "0", 1);
     put_file("f.h", "__device__ inline int f(int x) { return x * x; }\n");
-    struct job job = {.text = "#include \"f.h\"\n__global__ void k(int *p) { *p = f(*p); }",
-                      .options = {"-lineinfo"}};
+    struct test_job job = {.text = "#include \"f.h\"\n__global__ void k(int *p) { *p = f(*p); }",
+                           .options = {"-lineinfo"}};
     expect(&job, KILN_MISS);
     set_mtime("f.h", 1000);
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
@@ -149,13 +151,13 @@ TEST_EACH(line_information_depends_on_times_and_the_dir, NVRTC_VERSIONS) {
     expect(&job, KILN_HIT);
 
     put_link("link", ".");
-    setenv("PWD", format("%s/link", scratch_dir()), 1);
+    setenv("PWD", format("%s/link", test_dir()), 1);
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
 }
 
 TEST(the_clock_is_never_cached) {
     put_file("stamp.h", "__device__ char stamp[] = __DATE__;\n");
-    const struct job jobs[] = {
+    const struct test_job jobs[] = {
         {.text = "__device__ char stamp[] = __TIME__;"},
         {.text = "#include \"stamp.h\"\n__global__ void k() {}"},
         {.text = "#include \"m.h\"", .headers = {{"m.h", "__device__ char stamp[] = __TIME__;"}}},
@@ -173,9 +175,9 @@ TEST(the_clock_is_never_cached) {
 
 TEST(a_fifo_or_device_is_an_error_and_holds_up_nobody) {
     ck_assert_int_eq(mkfifo("pipe.h", 0600), 0);
-    assert_contains(kiln_result_log(compile(&(struct job){.text = "#include \"pipe.h\""})),
+    assert_contains(kiln_result_log(compile(&(struct test_job){.text = "#include \"pipe.h\""})),
                     "not a regular file");
-    assert_contains(kiln_result_log(compile(&(struct job){.text = "#include \"/dev/zero\""})),
+    assert_contains(kiln_result_log(compile(&(struct test_job){.text = "#include \"/dev/zero\""})),
                     "not a regular file");
 }
 
@@ -183,7 +185,7 @@ TEST(a_fifo_or_device_is_an_error_and_holds_up_nobody) {
 TEST_EACH(changes_are_seen_among_many_headers_in_one_dir, 4) {
     static const char *const spellings[] = {"a/b/c/d/e", "./a//b/c/../c/d//e/", "link/c/d/e",
                                             "a/b/c/d/e"};
-    const char *dir = _i == 3 ? format("%s/%s", scratch_dir(), spellings[_i]) : spellings[_i];
+    const char *dir = _i == 3 ? format("%s/%s", test_dir(), spellings[_i]) : spellings[_i];
     const char *includes = "";
     for (int n = 10; n < 40; n++) {
         put_file(format("a/b/c/d/e/%d.h", n), n == 30 ? "#define V 1\n" : "");
@@ -191,8 +193,8 @@ TEST_EACH(changes_are_seen_among_many_headers_in_one_dir, 4) {
     }
     put_link("link", "a/b");
     put_file("a/b/c/d/early/other.h", "");
-    struct job job = {.text = kernel_storing(includes, "V"),
-                      .options = {"-Ia/b/c/d/early", format("-I%s", dir)}};
+    struct test_job job = {.text = kernel_storing(includes, "V"),
+                           .options = {"-Ia/b/c/d/early", format("-I%s", dir)}};
     expect_value(&job, KILN_MISS, 1);
     expect_value(&job, KILN_HIT, 1);
     put_file("a/b/c/d/e/30.h", "#define V 22\n");
@@ -207,7 +209,7 @@ TEST_EACH(changes_are_seen_among_many_headers_in_one_dir, 4) {
 
 /* Reading this file fails with EIO. */
 TEST(a_passing_file_error_is_not_cached) {
-    struct job job = {.text = "#include \"/proc/self/mem\"\n"};
+    struct test_job job = {.text = "#include \"/proc/self/mem\"\n"};
     assert_contains(kiln_result_reason(expect(&job, KILN_BYPASS)), "may pass: /proc/self/mem");
     ck_assert_int_eq(daemon_count("entries"), 0);
 }

@@ -93,14 +93,14 @@ static void make_leading(struct episode *episode) {
     episode->leading = text;
 }
 
-static bool is_chosen(const struct job *job, const char *option) {
+static bool is_chosen(const struct test_job *job, const char *option) {
     for (size_t i = 0; job->options[i]; i++)
         if (strncmp(job->options[i], option, strcspn(option, "=")) == 0) return true;
     return false;
 }
 
 static void choose_options(struct episode *episode) {
-    struct job *job = &episode->job;
+    struct test_job *job = &episode->job;
     size_t count = 0;
     job->arch = pick(episode, &archs);
     /* Only headers at absolute paths can be shared by programs in different directories. */
@@ -130,7 +130,7 @@ struct episode episode_begin(uint64_t seed) {
 }
 
 struct body {
-    struct job job;
+    struct test_job job;
     size_t expression_count;
     const char *sum; /* of the values that the kernel stores */
 };
@@ -146,8 +146,8 @@ static void use_fragment(struct episode *episode, struct body *body,
         append(body, format("%s\n", numbered(fragment->later, placed.number)));
     if (fragment->value && !one_in(episode, 8))
         body->sum = format("%s\n    + %s", body->sum, numbered(fragment->value, placed.number));
-    bool has_room = body->expression_count < COUNT_OF(body->job.expressions);
-    if (fragment->expression && has_room && one_in(episode, 2))
+    bool has_space = body->expression_count < COUNT_OF(body->job.expressions);
+    if (fragment->expression && has_space && one_in(episode, 2))
         body->job.expressions[body->expression_count++] =
             numbered(fragment->expression, placed.number);
 }
@@ -175,7 +175,7 @@ static void use_headers(struct episode *episode, struct body *body) {
     }
 }
 
-struct job episode_next_program(struct episode *episode) {
+struct test_job episode_next_program(struct episode *episode) {
     if (one_in(episode, 60)) make_header(episode, below(episode, HEADER_COUNT));
     if (one_in(episode, 60)) make_leading(episode);
     /* Some options put the name into the code, and then only programs of one name can share. */
@@ -196,7 +196,7 @@ struct job episode_next_program(struct episode *episode) {
     return body.job;
 }
 
-const char *episode_describe(const struct episode *episode, const struct job *job) {
+const char *episode_describe(const struct episode *episode, const struct test_job *job) {
     const char *text =
         format("name %s, arch %s, options and name expressions:", job->name, job->arch);
     for (size_t i = 0; i < COUNT_OF(job->options) && job->options[i]; i++)

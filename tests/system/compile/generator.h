@@ -44,15 +44,15 @@ struct episode {
         size_t fragment_count;
     } headers[HEADER_COUNT];
     const char *leading;
-    unsigned included; /* a bit for each header that the leading directives include */
-    struct job job;    /* what its programs have in common */
+    unsigned included;   /* a bit for each header that the leading directives include */
+    struct test_job job; /* what its programs have in common */
 };
 
 /* Writes the episode's files into the working directory. */
 struct episode episode_begin(uint64_t seed);
 
 /* May first change a header or the leading directives. */
-struct job episode_next_program(struct episode *episode);
+struct test_job episode_next_program(struct episode *episode);
 
 /* The headers and the job as text, for a report. */
-const char *episode_describe(const struct episode *episode, const struct job *job);
+const char *episode_describe(const struct episode *episode, const struct test_job *job);

@@ -10,7 +10,7 @@
 static kiln_error err;
 
 static kiln_input part(const char *name, const char *text, kiln_code kind) {
-    struct job job = {.text = text, .options = {kind == KILN_LTOIR ? "-dlto" : "-rdc=true"}};
+    struct test_job job = {.text = text, .options = {kind == KILN_LTOIR ? "-dlto" : "-rdc=true"}};
     kiln_input input = {.name = name};
     input.code = kiln_result_code(compile(&job), kind, &input.size);
     return input;
@@ -131,7 +131,7 @@ TEST_EACH(inputs_that_do_not_link_name_the_symbol, NVRTC_VERSIONS) {
     expect_refusal(&linkage, KILN_ELINK, "kernel was refused");
     inputs[1].size = 600;
     expect_refusal(&linkage, KILN_ELINK, "op is cut short");
-    inputs[1].code = kiln_result_code(compile(&(struct job){.text = kernel_storing("", "1")}),
+    inputs[1].code = kiln_result_code(compile(&(struct test_job){.text = kernel_storing("", "1")}),
                                       KILN_CUBIN, &inputs[1].size);
     expect_refusal(&linkage, KILN_ELINK, "-rdc=true");
 }

@@ -31,14 +31,14 @@ TEST_EACH(a_wheel_finds_its_builtins_in_an_empty_environment, NVRTC_VERSIONS - N
     put_file("k.cu", kernel_storing("", "22"));
     expect_compiled(nvrtc_library(NVRTC_12_0 + _i), "miss");
     expect_compiled(nvrtc_library(NVRTC_12_0 + _i), "hit");
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 /* In round 1 they are there but cannot be loaded, which only the worker finds out. */
 TEST_EACH(a_failure_to_load_the_builtins_is_never_cached, 2) {
     char builtins[PATH_MAX];
     ck_assert(path_beside(nvrtc_library(NVRTC_12_0), BUILTINS, builtins));
-    const char *library = format("%s/lib/libnvrtc.so.12", scratch_dir());
+    const char *library = format("%s/lib/libnvrtc.so.12", test_dir());
     copy_file(nvrtc_library(NVRTC_12_0), library);
     put_file("k.cu", kernel_storing("", "22"));
     if (_i) {
@@ -56,5 +56,5 @@ TEST_EACH(a_failure_to_load_the_builtins_is_never_cached, 2) {
     put_link("lib/" BUILTINS, builtins);
     expect_compiled(library, "miss");
     ck_assert_int_eq(daemon_count("pid"), daemon);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }

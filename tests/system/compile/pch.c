@@ -6,7 +6,8 @@
 #include "tests/support/harness.h"
 
 /* Each call has a new body, so it reaches a worker. */
-static const kiln_result *compile_anew(struct job job, const char *preamble, const char *value) {
+static const kiln_result *compile_anew(struct test_job job, const char *preamble,
+                                       const char *value) {
     static int serial;
     job.text = kernel_storing(format("%s\ntypedef int serial%d;", preamble, serial++), value);
     const kiln_result *result = expect(&job, KILN_MISS);
@@ -17,7 +18,7 @@ static const kiln_result *compile_anew(struct job job, const char *preamble, con
 #define expect_pch(job, preamble, value, pch) \
     ck_assert_int_eq(kiln_result_pch(compile_anew(job, preamble, value)), pch)
 
-#define PLAIN ((struct job){0})
+#define PLAIN ((struct test_job){0})
 #define INCLUDE_V "#include \"v.h\""
 
 TEST_EACH(a_header_is_reused_until_its_files_change, NVRTC_VERSIONS) {
@@ -34,16 +35,16 @@ TEST_EACH(a_header_is_reused_until_its_files_change, NVRTC_VERSIONS) {
 
 TEST(an_entry_depends_on_the_files_inside_its_header) {
     put_file("v.h", "#define V 1\n");
-    let_files_settle();
+    wait_until_files_are_old();
     expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_MADE);
-    struct job job = {.text = kernel_storing(INCLUDE_V, "V + 10")};
+    struct test_job job = {.text = kernel_storing(INCLUDE_V, "V + 10")};
     ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_USED);
     put_file("v.h", "#define V 2\n");
     expect_value(&job, KILN_MISS, 12);
 }
 
 TEST(in_memory_headers_and_options_choose_the_header) {
-    struct job job = {.headers = {{"v.h", "constexpr int V = N + 1;"}}, .options = {"-DN=10"}};
+    struct test_job job = {.headers = {{"v.h", "constexpr int V = N + 1;"}}, .options = {"-DN=10"}};
     expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
     expect_pch(job, INCLUDE_V, "V", KILN_PCH_USED);
     job.headers[0].text = "constexpr int V = N + 2;";
@@ -56,7 +57,7 @@ TEST(look_ups_are_resolved_again_from_the_new_dir) {
     put_file("inc/v.h", "#define V 1\n");
     put_file("d3/v.h", "#define V 3\n");
     put_file("d4/v.h", "#define V 4\n");
-    struct job job = {.name = "d1/k.cu", .options = {"-Iinc"}};
+    struct test_job job = {.name = "d1/k.cu", .options = {"-Iinc"}};
     expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
 
     job.name = "d2/other.cu";
@@ -116,9 +117,11 @@ TEST(shifted_lines_and_base_file_give_right_code) {
     put_file("base.h", "constexpr int base = sizeof __BASE_FILE__;\n");
     expect_pch(PLAIN, INCLUDE_V, "__LINE__", KILN_PCH_MADE);
     expect_pch(PLAIN, "\n\n" INCLUDE_V, "__LINE__", KILN_PCH_MADE);
-    expect_pch((struct job){.name = "a.cu"}, "#include \"base.h\"", "base", KILN_PCH_NONE);
-    expect_pch((struct job){.name = "longer.cu"}, "#include \"base.h\"", "base", KILN_PCH_NONE);
-    expect_pch((struct job){.name = "longer.cu"}, INCLUDE_V, "sizeof __BASE_FILE__", KILN_PCH_NONE);
+    expect_pch((struct test_job){.name = "a.cu"}, "#include \"base.h\"", "base", KILN_PCH_NONE);
+    expect_pch((struct test_job){.name = "longer.cu"}, "#include \"base.h\"", "base",
+               KILN_PCH_NONE);
+    expect_pch((struct test_job){.name = "longer.cu"}, INCLUDE_V, "sizeof __BASE_FILE__",
+               KILN_PCH_NONE);
 }
 
 TEST_EACH(a_pragma_at_the_end_of_a_header_holds, NVRTC_VERSIONS) {
@@ -131,7 +134,7 @@ TEST_EACH(a_pragma_at_the_end_of_a_header_holds, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     for (size_t i = 0; i < 2 * COUNT_OF(endings); i++) {
         put_file(format("%zu.h", i / 2), endings[i / 2]);
-        compile_anew((struct job){.options = {"-rdc=true"}},
+        compile_anew((struct test_job){.options = {"-rdc=true"}},
                      format("#include \"%zu.h\"\n__device__ int f() { return 1; }\nstruct S { char "
                             "c; int i; };",
                             i / 2),
@@ -142,7 +145,7 @@ TEST_EACH(a_pragma_at_the_end_of_a_header_holds, NVRTC_VERSIONS) {
 TEST(a_header_that_names_the_program_is_not_shared) {
     put_file("again.h", "#pragma once\n#define INNER\n#include \"k.cu\"\n#undef INNER\n");
     for (int value = 1; value <= 2; value++) {
-        struct job job = {
+        struct test_job job = {
             .text = format(
                 "#include \"again.h\"\nstruct Q;\n#ifdef INNER\n#define V %d\n#else\n%s#endif\n",
                 value, kernel_storing("", "V"))};
@@ -152,7 +155,7 @@ TEST(a_header_that_names_the_program_is_not_shared) {
     put_file("asks.h", "constexpr int V = __has_include(\"a.cu\");\n");
     static const char *const names[] = {"b.cu", "a.cu", "b.cu", "asks.h"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        compile_anew((struct job){.name = names[i]}, "#include \"asks.h\"", "V");
+        compile_anew((struct test_job){.name = names[i]}, "#include \"asks.h\"", "V");
 
     put_file("made.h", "#line 100 \"k.cu\"\n__device__ inline void f() { int idle; }\n");
     for (int i = 0; i < 2; i++)
@@ -178,8 +181,8 @@ TEST_EACH(a_name_with_repeated_slashes_hides_no_look_up, NVRTC_VERSIONS) {
     static const char *const names[] = {"d1//k.cu", "d1/./k.cu", "./d1/../d1/k.cu", ".//k.cu"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *preamble = format("#define N%zu\n" INCLUDE_V, i);
-        compile_anew((struct job){.name = names[i], .options = {"-Iinc"}}, preamble, "V");
-        compile_anew((struct job){.name = "d2/k.cu", .options = {"-Iinc"}}, preamble, "V");
+        compile_anew((struct test_job){.name = names[i], .options = {"-Iinc"}}, preamble, "V");
+        compile_anew((struct test_job){.name = "d2/k.cu", .options = {"-Iinc"}}, preamble, "V");
     }
 }
 
@@ -187,10 +190,11 @@ TEST_EACH(the_log_never_names_the_program_that_made_the_header, NVRTC_VERSIONS) 
     use_nvrtc(_i);
     put_file("v.h", "");
     const char *redefining = "#define M 1\n" INCLUDE_V "\nstruct S;\n#define M 2";
-    compile_anew((struct job){.name = "a.cu"}, redefining, "M");
-    compile_anew((struct job){.name = "a.cu"}, redefining, "M");
-    assert_contains(kiln_result_log(compile_anew((struct job){.name = "b.cu"}, redefining, "M")),
-                    "redefinition");
+    compile_anew((struct test_job){.name = "a.cu"}, redefining, "M");
+    compile_anew((struct test_job){.name = "a.cu"}, redefining, "M");
+    assert_contains(
+        kiln_result_log(compile_anew((struct test_job){.name = "b.cu"}, redefining, "M")),
+        "redefinition");
 }
 
 TEST(code_inside_a_leading_conditional_is_not_shared) {
@@ -203,7 +207,7 @@ TEST(code_inside_a_leading_conditional_is_not_shared) {
 
 TEST(off_means_never_an_entry_made_with_one) {
     put_file("v.h", "#define V 1\n");
-    struct job job = {.text = kernel_storing(INCLUDE_V, "V")};
+    struct test_job job = {.text = kernel_storing(INCLUDE_V, "V")};
     expect(&job, KILN_MISS);
     setenv("KILN_PCH", "no", 1);
     const kiln_result *exact = expect(&job, KILN_MISS);
@@ -214,7 +218,7 @@ TEST(off_means_never_an_entry_made_with_one) {
 }
 
 TEST(the_library_takes_a_callers_own_pch_options) {
-    struct job job = {.options = {"--pch", "--pch-dir", "."}};
+    struct test_job job = {.options = {"--pch", "--pch-dir", "."}};
     for (int value = 1; value <= 2; value++) {
         put_file("v.h", format("#define V %d\n", value));
         job.text = kernel_storing(INCLUDE_V, "V");
@@ -253,7 +257,7 @@ TEST(the_worker_that_holds_the_header_is_preferred) {
     kill(holder, SIGSTOP);
     client = start_program(ARGV(KILN, "compile", "busy.cu", "--arch", "sm_90"), "out");
     await_count("compiles", 4);
-    expect(&(struct job){.text = ""}, KILN_MISS);
+    expect(&(struct test_job){.text = ""}, KILN_MISS);
     kill(holder, SIGCONT);
     ck_assert_int_eq(finish_program(client), 0);
     ck_assert_int_eq(daemon_worker(), other);
@@ -262,7 +266,7 @@ TEST(the_worker_that_holds_the_header_is_preferred) {
 
 TEST_EACH(cub_kernels_share_their_headers, 2) {
     use_nvrtc(_i ? NVRTC_13_5 : NVRTC_DEFAULT);
-    struct job job = {
+    struct test_job job = {
         .text = kernel_storing(get_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu"), "1"),
         .expressions = {"block_sum<int, 128>"},
         .toolkit_headers = true};
@@ -309,7 +313,7 @@ TEST_EACH(symbols_never_name_the_program_that_made_the_header, NVRTC_VERSIONS - 
                     "static __device__ int next() { static int n; return n++; }\n");
     const char *code = INCLUDE_V "\nnamespace { __device__ int w; }\n"
                                  "__global__ void user(int *x) { *x = next() + w++; }";
-    struct job job = {.name = "a.cu", .expressions = {"&w"}};
+    struct test_job job = {.name = "a.cu", .expressions = {"&w"}};
     expect_pch(job, code, "1", KILN_PCH_MADE);
     job.name = "b.cu";
     assert_contains(kiln_result_lowered(compile_anew(job, code, "1"), 0), "_b_cu_");
@@ -326,7 +330,7 @@ TEST_EACH(a_warning_about_the_last_pragma_is_not_lost, 3) {
     use_nvrtc(NVRTC_13_5);
     put_file("v.h", "struct H;\n#pragma unroll\n/* end */\n#define V \\\n 1\n");
     put_file("empty.h", "");
-    struct job job = {0};
+    struct test_job job = {0};
     if (_i == 1) job.headers[0] = (kiln_header){"m.h", "#pragma unroll 2"};
     compile_anew(
         job, format("%s\ntemplate <class T> __device__ T f(T t) { return t; }", leading[_i]), "1");
@@ -338,7 +342,7 @@ TEST_EACH(debug_information_names_a_lambda_as_nvrtc_does, NVRTC_VERSIONS - NVRTC
     use_nvrtc(NVRTC_12_9 + _i);
     put_file("v.h", "template <class F> __device__ int call(F f) { return f(); }\n");
     for (int i = 0; i < 2; i++)
-        compile_anew((struct job){.options = {"-G"}},
+        compile_anew((struct test_job){.options = {"-G"}},
                      INCLUDE_V "\n__global__ void user(int *x) { *x = call([] { return 1; }); }",
                      "1");
 }

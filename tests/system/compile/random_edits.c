@@ -49,7 +49,7 @@ static void change_something(uint64_t *seed) {
     }
 }
 
-static void plant(uint64_t *seed) {
+static void make_tree(uint64_t *seed) {
     for (size_t i = 0; i < COUNT_OF(dirs); i++) mkdir(dirs[i], 0700);
     for (const char *letter = letters; *letter; letter++) {
         put_file(format("fallback/%c.h", *letter),
@@ -57,13 +57,13 @@ static void plant(uint64_t *seed) {
         for (int i = 0; i < SETTLED_FILES; i++)
             put_file(format("settled/%c%d.h", *letter, i), header_text(seed, *letter));
     }
-    let_files_settle();
+    wait_until_files_are_old();
 }
 
 TEST_EACH(kiln_follows_every_change, NVRTC_VERSIONS) {
     uint64_t seed = 2024 + (uint64_t)_i;
     use_nvrtc(_i);
-    plant(&seed);
+    make_tree(&seed);
     long hits = 0, reuses = 0;
     for (int step = 0; step < STEPS; step++) {
         change_something(&seed);
@@ -71,10 +71,10 @@ TEST_EACH(kiln_follows_every_change, NVRTC_VERSIONS) {
         /* b.h comes again after the leading directives, where a precompiled header ends. */
         const char *preamble = "#include \"a.h\"\n#include <b.h>\n#include <c.h>\n"
                                "constexpr int early = A * 100 + B * 10 + C;\n#include \"b.h\"";
-        struct job job = {.name = random_below(&seed, 4) ? "one/k.cu" : "two/k.cu",
-                          .text = kernel_storing(preamble, format("early * 100 + B * 10 + %u",
-                                                                  random_below(&seed, 2))),
-                          .options = {"-Iearly", "-Iturning", "-Ilate", "-Ifallback"}};
+        struct test_job job = {.name = random_below(&seed, 4) ? "one/k.cu" : "two/k.cu",
+                               .text = kernel_storing(preamble, format("early * 100 + B * 10 + %u",
+                                                                       random_below(&seed, 2))),
+                               .options = {"-Iearly", "-Iturning", "-Ilate", "-Ifallback"}};
         const kiln_result *result = compile(&job);
         assert_equals_nvrtc(&job, result);
         hits += kiln_result_outcome(result) == KILN_HIT;

@@ -18,12 +18,12 @@ struct counts {
 };
 
 static void run_episode(uint64_t seed, struct counts *counts) {
-    const char *dir = format("%s/%lu", scratch_dir(), seed);
+    const char *dir = format("%s/%lu", test_dir(), seed);
     ck_assert(mkdir(dir, 0700) == 0 && chdir(dir) == 0);
     setenv("PWD", dir, 1);
     struct episode episode = episode_begin(seed);
     for (int i = 0; i < PROGRAMS_PER_EPISODE; i++) {
-        struct job job = episode_next_program(&episode);
+        struct test_job job = episode_next_program(&episode);
         const kiln_result *result = compile(&job);
         struct nvrtc_comparison comparison = compare_with_nvrtc(&job, result);
         counts->compiles++;

@@ -37,7 +37,7 @@ static const struct {
 };
 
 static void expect_quiet(const char *text) {
-    struct job job = {.text = text, .toolkit_headers = true, .arch = "compute_80"};
+    struct test_job job = {.text = text, .toolkit_headers = true, .arch = "compute_80"};
     const kiln_result *result = expect(&job, KILN_MISS);
     ck_assert_msg(kiln_result_nvrtc_status(result) == 0 && !*kiln_result_log(result),
                   "%.300s%.1000s", text, kiln_result_log(result));
@@ -48,13 +48,13 @@ static const char *kernel_using(size_t index) {
                   index, uses[index].use);
 }
 
-TEST(each_works_alone) {
+TEST(each_header_works_alone) {
     setenv("KILN_PCH", "0", 1);
     for (size_t i = 0; i < COUNT_OF(uses); i++) expect_quiet(kernel_using(i));
 }
 END_TEST
 
-TEST_EACH(all_work_together_and_with_the_toolkits, COUNT_OF(versions)) {
+TEST_EACH(all_headers_work_together_and_with_the_toolkits, COUNT_OF(versions)) {
     use_nvrtc(versions[_i]);
     setenv("KILN_PCH", "0", 1);
     const char *forward = "", *backward = "#include <cuda_fp16.h>\n#include <cuda/std/limits>\n";
@@ -74,7 +74,7 @@ TEST_EACH(a_source_that_compiles_without_them_cannot_tell, 2) {
     put_file("h.h", "");
     /* The first needs them after its leading directives, which the second shares. */
     const char *text = kernel_storing("#include \"h.h\"\n" PROBE, "VALUE");
-    struct job job = {.text = format("%s#include <cstdint>\n", text), .toolkit_headers = true};
+    struct test_job job = {.text = format("%s#include <cstdint>\n", text), .toolkit_headers = true};
     expect_value(&job, KILN_MISS, 1);
     job.text = text;
     expect_value(&job, KILN_MISS, 2);
@@ -89,7 +89,7 @@ TEST(a_precompiled_header_does_not_lend_them_to_a_source_that_asks_for_none) {
         "h.h",
         "#if __has_include(<climits>)\n#include <climits>\n#endif\nconst int bits = CHAR_BIT;\n");
     const char *text = kernel_storing("#include \"h.h\"", "bits");
-    struct job job = {.text = format("%s#include <climits>\n", text), .toolkit_headers = true};
+    struct test_job job = {.text = format("%s#include <climits>\n", text), .toolkit_headers = true};
     expect_value(&job, KILN_MISS, 8);
     job.text = text;
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
@@ -98,13 +98,13 @@ END_TEST
 
 TEST(a_toolkit_without_libcudacxx_is_named) {
     use_nvrtc(NVRTC_12_0);
-    struct job job = {.text = "#include <stdint.h>\n", .toolkit_headers = true};
+    struct test_job job = {.text = "#include <stdint.h>\n", .toolkit_headers = true};
     assert_contains(kiln_result_log(expect(&job, KILN_MISS)), "install CCCL");
 }
 END_TEST
 
 TEST(the_users_own_header_wins_even_when_it_comes_later) {
-    struct job job = {.options = {"-Iinc"}, .toolkit_headers = true};
+    struct test_job job = {.options = {"-Iinc"}, .toolkit_headers = true};
     job.text = kernel_storing("#include <climits>", "CHAR_BIT");
     expect_value(&job, KILN_MISS, 8);
     expect_value(&job, KILN_HIT, 8);
@@ -116,12 +116,12 @@ TEST(the_users_own_header_wins_even_when_it_comes_later) {
 }
 END_TEST
 
-TEST(they_can_be_turned_off) {
+TEST(the_headers_can_be_turned_off) {
     put_file("k.cu", "#include <stdbool.h>\n");
     ck_assert_int_eq(RUN(KILN, "compile", "k.cu").status, 0);
     ck_assert_int_eq(RUN(KILN, "compile", "k.cu", "--no-std-headers").status, 1);
     setenv("KILN_STD_HEADERS", "off", 1);
-    struct job job = {.text = "#include <stdbool.h>\n"};
+    struct test_job job = {.text = "#include <stdbool.h>\n"};
     assert_equals_nvrtc(&job, expect(&job, KILN_MISS));
 }
 END_TEST

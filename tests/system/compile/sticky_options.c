@@ -60,7 +60,7 @@ static const struct {
 TEST_EACH(no_option_reaches_a_later_compile, COUNT_OF(targets)) {
     use_nvrtc(targets[_i].version);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        struct job job = {.text = kernel, .arch = targets[_i].arch, .options = {options[i]}};
+        struct test_job job = {.text = kernel, .arch = targets[_i].arch, .options = {options[i]}};
         /* Split over threads, several functions do not compile to the same code each time. */
         if (text_after(options[i], "--split-compile")) job.options[1] = "-DONE_FUNCTION";
         const kiln_result *result = compile(&job);
@@ -76,8 +76,8 @@ TEST_EACH(no_option_reaches_a_later_compile, COUNT_OF(targets)) {
 }
 
 TEST(programs_with_the_same_sticky_option_share_a_worker) {
-    expect(&(struct job){.text = kernel, .options = {"--restrict", "-DA"}}, KILN_MISS);
+    expect(&(struct test_job){.text = kernel, .options = {"--restrict", "-DA"}}, KILN_MISS);
     pid_t worker = daemon_worker();
-    expect(&(struct job){.text = kernel, .options = {"--restrict", "-DB"}}, KILN_MISS);
+    expect(&(struct test_job){.text = kernel, .options = {"--restrict", "-DB"}}, KILN_MISS);
     ck_assert_int_eq(daemon_worker(), worker);
 }

@@ -13,13 +13,13 @@
 #include "tests/support/service.h"
 #include "tests/system/remote/nodes.h"
 
-static const char *tier_dir(const char *name) {
+static const char *make_remote_dir(const char *name) {
     ck_assert(dir_make(name, &(struct error){0}));
-    return format("%s/%s", scratch_dir(), name);
+    return format("%s/%s", test_dir(), name);
 }
 
 static void expect_storing(int value, kiln_outcome outcome) {
-    struct job job = job_storing(value);
+    struct test_job job = job_storing(value);
     expect_value(&job, outcome, value);
 }
 
@@ -33,49 +33,49 @@ static void stop_daemon(long pid) {
     restart_daemon();
 }
 
-TEST(each_client_uploads_to_its_own_tier_or_to_none) {
-    share_through(tier_dir("first"));
+TEST(each_client_uploads_to_its_own_remote_cache_or_to_none) {
+    use_remote(make_remote_dir("first"));
     long daemon = start_daemon();
     expect_storing(1, KILN_MISS);
-    share_through(tier_dir("second"));
+    use_remote(make_remote_dir("second"));
     expect_storing(2, KILN_MISS);
     expect_storing(3, KILN_MISS);
-    assert_contains(tier_text("url"), "/second");
+    assert_contains(remote_text("url"), "/second");
     setenv("KILN_REMOTE_READ_ONLY", "1", 1);
     expect_storing(4, KILN_MISS);
     unsetenv("KILN_REMOTE_READ_ONLY");
-    share_through("off");
+    use_remote("off");
     expect_storing(5, KILN_MISS);
     unsetenv("KILN_REMOTE");
     expect_storing(6, KILN_MISS);
-    ck_assert_str_eq(tier_text("state"), "none");
+    ck_assert_str_eq(remote_text("state"), "none");
     stop_daemon(daemon);
     ck_assert_uint_eq(count_objects("first"), 1);
     ck_assert_uint_eq(count_objects("second"), 2);
 }
 
-TEST(links_and_commands_use_the_clients_tier) {
-    share_through(tier_dir("first"));
+TEST(links_and_commands_use_the_clients_remote_cache) {
+    use_remote(make_remote_dir("first"));
     long daemon = start_daemon();
     put_file("k.cu", kernel_storing("", "1"));
-    SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
-    share_through(tier_dir("second"));
-    SAYS(0, "link", "part.ptx", "--arch", "80");
+    RUN_KILN(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
+    use_remote(make_remote_dir("second"));
+    RUN_KILN(0, "link", "part.ptx", "--arch", "80");
     await_count("remote_uploads", 2);
     ck_assert_uint_eq(count_objects("second"), 1);
-    ck_assert_int_eq(json_number(ASK(0, "gc", "--remote", "--max-size", "0"), "count"), 1);
+    ck_assert_int_eq(json_number(KILN_JSON(0, "gc", "--remote", "--max-size", "0"), "count"), 1);
     ck_assert(count_objects("first") == 1 && count_objects("second") == 0);
     expect_finding("shared tier", "ok", "/second is up");
     expect_finding("settings", "ok", "all are sound");
     stop_daemon(daemon);
 }
 
-TEST(a_clients_mistake_spoils_only_its_own_tier) {
-    share_through(dir_url());
+TEST(a_clients_mistake_spoils_only_its_own_remote_cache) {
+    use_remote(dir_url());
     long daemon = start_daemon();
     setenv("KILN_REMOTE_LEASE", "soon", 1);
     assert_contains(kiln_result_reason(expect_miss_for(1, "new")), "is unusable");
-    assert_contains(tier_text("error"), "KILN_REMOTE_LEASE is \"soon\"");
+    assert_contains(remote_text("error"), "KILN_REMOTE_LEASE is \"soon\"");
     unsetenv("KILN_REMOTE_LEASE");
     expect_storing(2, KILN_MISS);
     stop_daemon(daemon);
@@ -83,24 +83,24 @@ TEST(a_clients_mistake_spoils_only_its_own_tier) {
 }
 
 TEST(only_the_client_that_asks_has_its_source_uploaded) {
-    share_through(dir_url());
+    use_remote(dir_url());
     setenv("KILN_REMOTE_SOURCE", "1", 1);
-    struct job jobs[] = {{"with.cu", .text = kernel_storing("#include \"v.h\"", "V")},
-                         {"without.cu", .text = kernel_storing("#include \"v.h\"", "V")}};
+    struct test_job jobs[] = {{"with.cu", .text = kernel_storing("#include \"v.h\"", "V")},
+                              {"without.cu", .text = kernel_storing("#include \"v.h\"", "V")}};
     put_file("v.h", "#define V 1\n");
     expect(&jobs[0], KILN_MISS);
     unsetenv("KILN_REMOTE_SOURCE");
     expect(&jobs[1], KILN_MISS);
     move_to_new_node();
     for (size_t i = 0; i < COUNT_OF(jobs); i++) expect(&jobs[i], KILN_REMOTE);
-    ck_assert(json_flag(ASK(0, "show", "with"), "has_source"));
-    ck_assert(!json_flag(ASK(0, "show", "without"), "has_source"));
+    ck_assert(json_flag(KILN_JSON(0, "show", "with"), "has_source"));
+    ck_assert(!json_flag(KILN_JSON(0, "show", "without"), "has_source"));
 }
 
 TEST(passwords_and_certificates_are_the_clients) {
-    struct server server = start_webdav_tls("hush");
+    struct test_server server = start_webdav_tls("hush");
     const char *certificate = format("%s", getenv("CURL_CA_BUNDLE"));
-    share_through(server.url);
+    use_remote(server.url);
     long daemon = start_daemon();
     expect_finding("shared tier", "ok", "is up");
     unsetenv("CURL_CA_BUNDLE");
@@ -110,17 +110,17 @@ TEST(passwords_and_certificates_are_the_clients) {
     ck_assert_int_eq(chdir("deep"), 0);
     setenv("CURL_CA_BUNDLE", "ca.pem", 1);
     expect_finding("shared tier", "ok", "is up");
-    share_through(format("https://kiln:hush2@%s", strrchr(server.url, '@') + 1));
+    use_remote(format("https://kiln:hush2@%s", strrchr(server.url, '@') + 1));
     expect_finding("shared tier", "failure", "check the user and password");
-    ck_assert_ptr_null(strstr(SAYS(0, "stats", "--json").out, "hush"));
+    ck_assert_ptr_null(strstr(RUN_KILN(0, "stats", "--json").out, "hush"));
     stop_daemon(daemon);
 }
 
 TEST(aws_keys_and_proxies_are_the_clients) {
-    struct server server =
-        start_parrot("s3", "HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n", NULL, 0);
+    struct test_server server =
+        start_canned_server("s3", "HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n", NULL, 0);
     const char *requests = format("%s/requests", server.dir);
-    share_through(server.url);
+    use_remote(server.url);
     setenv("AWS_ACCESS_KEY_ID", "STARTER", 1);
     long daemon = start_daemon();
     setenv("AWS_ACCESS_KEY_ID", "SECOND", 1);
@@ -142,7 +142,7 @@ TEST(aws_keys_and_proxies_are_the_clients) {
 /* Leaves a bundle with that job's entry, and an empty cache. */
 static void export_storing(int value, const char *path) {
     expect_storing(value, KILN_MISS);
-    SAYS(0, "export", "-o", path);
+    RUN_KILN(0, "export", "-o", path);
     move_to_new_node();
 }
 
@@ -155,8 +155,8 @@ TEST(each_client_sees_only_its_own_bundles) {
         const char *name = round % 2 ? "two.kiln" : "one.kiln";
         setenv("KILN_BUNDLES", name, 1);
         expect_storing(round % 2 + 1, KILN_HIT);
-        ck_assert_str_eq(column_of(ASK(0, "ls"), "entries", "bundle"),
-                         format("%s/%s", scratch_dir(), name));
+        ck_assert_str_eq(column_of(KILN_JSON(0, "ls"), "entries", "bundle"),
+                         format("%s/%s", test_dir(), name));
     }
     expect_storing(1, KILN_MISS);
     unsetenv("KILN_BUNDLES");
@@ -171,7 +171,7 @@ static long bytes_read_by(long pid) {
 }
 
 TEST(a_bundle_is_read_once_for_clients_that_take_turns_though_one_refuses_it) {
-    SAYS(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "ci.key");
     export_storing(1, "unsigned.kiln");
     struct stat bundle;
     ck_assert_int_eq(stat("unsigned.kiln", &bundle), 0);
@@ -189,7 +189,7 @@ TEST(a_bundle_is_read_once_for_clients_that_take_turns_though_one_refuses_it) {
 
 TEST(relative_paths_start_at_the_client_or_at_its_file) {
     put_file("a/kiln.conf", "bundles = app.kiln\ntrusted_keys = ci.key.pub\n");
-    SAYS(0, "keygen", "a/ci.key");
+    RUN_KILN(0, "keygen", "a/ci.key");
     use_keys("a/ci.key", NULL);
     export_storing(1, "a/app.kiln");
     use_keys(NULL, NULL);
@@ -219,23 +219,23 @@ TEST(relative_paths_start_at_the_client_or_at_its_file) {
 enum { FETCHED, IMPORTED, MOUNTED, WAYS_IN };
 
 /* Has a client without keys take in the entry for `value`, which `signing` has signed. */
-static void take_in(int way, int value, const char *signing) {
+static void receive_without_keys(int way, int value, const char *signing) {
     use_keys(signing, NULL);
-    share_through(way == FETCHED ? dir_url() : "off");
+    use_remote(way == FETCHED ? dir_url() : "off");
     export_storing(value, "in.kiln");
     use_keys(NULL, NULL);
-    if (way == IMPORTED) SAYS(0, "import", "in.kiln");
+    if (way == IMPORTED) RUN_KILN(0, "import", "in.kiln");
     if (way == MOUNTED) setenv("KILN_BUNDLES", "in.kiln", 1);
     expect_storing(value, way == FETCHED ? KILN_REMOTE : KILN_HIT);
 }
 
 TEST_EACH(unsigned_code_that_another_client_took_in_is_not_served, 2 * WAYS_IN) {
     int way = _i / 2;
-    SAYS(0, "keygen", "ci.key");
-    take_in(way, 1, NULL);
+    RUN_KILN(0, "keygen", "ci.key");
+    receive_without_keys(way, 1, NULL);
     if (_i % 2) restart_daemon(); /* so that only the store has it */
     use_keys(NULL, "ci.key.pub");
-    if (way != MOUNTED) assert_contains(SAYS(3, "show", "*", "-o", "k.ptx").err, "not signed");
+    if (way != MOUNTED) assert_contains(RUN_KILN(3, "show", "*", "-o", "k.ptx").err, "not signed");
     expect_miss_for(1, way == MOUNTED ? "new" : "untrusted");
     expect_storing(1, KILN_HIT);
     restart_daemon();
@@ -243,10 +243,10 @@ TEST_EACH(unsigned_code_that_another_client_took_in_is_not_served, 2 * WAYS_IN) 
 }
 
 TEST_EACH(signed_code_that_another_client_took_in_serves_those_who_trust_its_key, WAYS_IN) {
-    SAYS(0, "keygen", "ci.key");
-    SAYS(0, "keygen", "other.key");
-    take_in(_i, 1, "ci.key");
-    share_through("off");
+    RUN_KILN(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "other.key");
+    receive_without_keys(_i, 1, "ci.key");
+    use_remote("off");
     copy_file("ci.key.pub", "trusted.pub");
     use_keys(NULL, "trusted.pub");
     expect_storing(1, KILN_HIT);
@@ -260,62 +260,62 @@ TEST_EACH(signed_code_that_another_client_took_in_serves_those_who_trust_its_key
 }
 
 TEST(a_signed_copy_replaces_an_unsigned_one) {
-    SAYS(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "ci.key");
     use_keys("ci.key", NULL);
-    share_through(tier_dir("signed"));
+    use_remote(make_remote_dir("signed"));
     expect_storing(2, KILN_MISS);
     move_to_new_node();
     export_storing(1, "signed.kiln");
     use_keys(NULL, NULL);
-    share_through("off");
+    use_remote("off");
     expect_storing(1, KILN_MISS);
     export_storing(2, "unsigned.kiln");
-    SAYS(0, "import", "unsigned.kiln", "--pin");
+    RUN_KILN(0, "import", "unsigned.kiln", "--pin");
     expect_storing(1, KILN_HIT);
     expect_storing(2, KILN_HIT);
 
     use_keys(NULL, "ci.key.pub");
     ck_assert_int_eq(
-        json_number(item_of(ASK(0, "import", "signed.kiln"), "bundles", 0), "imported"), 1);
+        json_number(item_of(KILN_JSON(0, "import", "signed.kiln"), "bundles", 0), "imported"), 1);
     expect_storing(1, KILN_HIT);
-    share_through(tier_dir("signed"));
+    use_remote(make_remote_dir("signed"));
     expect_storing(2, KILN_REMOTE);
     expect_storing(2, KILN_HIT);
     ck_assert(daemon_count("entries") == 2 && daemon_count("pinned") == 2);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 TEST(a_signer_passes_on_no_entry_or_program_that_it_does_not_trust) {
-    SAYS(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "ci.key");
     put_file("p.cu", kernel_storing("", "3"));
-    SAYS(0, "register", "theirs", "p.cu");
-    take_in(IMPORTED, 1, NULL);
-    SAYS(0, "register", "ours", "p.cu");
+    RUN_KILN(0, "register", "theirs", "p.cu");
+    receive_without_keys(IMPORTED, 1, NULL);
+    RUN_KILN(0, "register", "ours", "p.cu");
     expect_storing(2, KILN_MISS);
 
     use_keys("ci.key", "ci.key.pub");
-    struct run run = SAYS(0, "export", "-o", "out.kiln", "--json");
+    struct run run = RUN_KILN(0, "export", "-o", "out.kiln", "--json");
     assert_contains(run.err, "left out 2 of the entries and programs");
     const cJSON *exported = parse_json(run.out);
     ck_assert(json_flag(exported, "signed"));
     ck_assert(json_number(exported, "entries") == 1 && json_number(exported, "programs") == 1);
     assert_contains(RUN(KILN, "compile", "--program", "theirs", "--arch", "80").err,
                     "came in a bundle that is not trusted");
-    SAYS(0, "register", "theirs", "p.cu");
-    SAYS(0, "compile", "--program", "theirs", "--arch", "80");
-    assert_contains(SAYS(3, "import", "in.kiln").err, "it is not signed");
+    RUN_KILN(0, "register", "theirs", "p.cu");
+    RUN_KILN(0, "compile", "--program", "theirs", "--arch", "80");
+    assert_contains(RUN_KILN(3, "import", "in.kiln").err, "it is not signed");
 }
 
 TEST(a_salvaged_entry_is_trusted_no_more_than_before) {
-    SAYS(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "ci.key");
     use_keys("ci.key", NULL);
     export_storing(2, "signed.kiln");
-    take_in(IMPORTED, 1, NULL);
-    SAYS(0, "import", "signed.kiln");
+    receive_without_keys(IMPORTED, 1, NULL);
+    RUN_KILN(0, "import", "signed.kiln");
     const char *store = format("%s/kiln.db", daemon_text("store_path"));
     restart_daemon();
     ck_assert_int_eq(rename(store, format("%s.damaged", store)), 0);
-    SAYS(0, "verify", "--repair");
+    RUN_KILN(0, "verify", "--repair");
     use_keys(NULL, "ci.key.pub");
     expect_storing(2, KILN_HIT);
     expect_miss_for(1, "untrusted");
@@ -342,15 +342,15 @@ static void await_waiters(long count) {
     }
 }
 
-static const char *with_tier(const char *name) {
-    return format("KILN_REMOTE=%s", tier_dir(name));
+static const char *remote_assignment(const char *name) {
+    return format("KILN_REMOTE=%s", make_remote_dir(name));
 }
 
-TEST(clients_that_join_a_compile_get_it_uploaded_once_to_their_own_tiers) {
+TEST(clients_that_join_a_compile_get_it_uploaded_once_to_their_own_remote_caches) {
     setenv("KILN_WORKERS", "1", 1);
     pid_t worker = freeze_worker();
-    const char *const variables[] = {"KILN_REMOTE=off", with_tier("first"), with_tier("first"),
-                                     with_tier("second")};
+    const char *const variables[] = {"KILN_REMOTE=off", remote_assignment("first"),
+                                     remote_assignment("first"), remote_assignment("second")};
     pid_t clients[COUNT_OF(variables)];
     for (int i = 0; i < (int)COUNT_OF(clients); i++) {
         clients[i] = start_client(format("%d", i), 1, variables[i]);
@@ -365,11 +365,11 @@ TEST(clients_that_join_a_compile_get_it_uploaded_once_to_their_own_tiers) {
 }
 
 TEST_EACH(a_signed_upload_survives_an_unsigned_one_of_the_same_compile, 2) {
-    SAYS(0, "keygen", "ci.key");
-    struct server redis = start_redis(NULL);
+    RUN_KILN(0, "keygen", "ci.key");
+    struct test_server redis = start_redis(NULL);
     setenv("KILN_WORKERS", "1", 1);
     setenv("KILN_REMOTE_EXPIRY", "0", 1); /* so that a lookup only reads */
-    share_through(redis.url);
+    use_remote(redis.url);
     pid_t worker = freeze_worker();
     const char *const variables[] = {"KILN_SIGNING_KEY=../ci.key", "A=1"};
     pid_t leader = start_client("leader", 1, variables[_i]);
@@ -395,21 +395,21 @@ TEST(a_private_result_is_not_uploaded_for_a_joiner_that_it_does_not_suit) {
     pid_t worker = freeze_worker();
     pid_t private = start_client("private", 1, "KILN_REMOTE=off");
     await_waiters(1);
-    pid_t public = start_client("public", 2, with_tier("tier"));
+    pid_t public = start_client("public", 2, remote_assignment("tier"));
     await_waiters(2);
     kill(worker, SIGCONT);
     ck_assert_str_eq(finish_client(private, "private"), "miss");
     ck_assert_str_eq(finish_client(public, "public"), "miss");
     move_to_new_node();
     ck_assert_uint_eq(count_objects("tier"), 1);
-    ck_assert_str_eq(finish_client(start_client("public", 2, with_tier("tier")), "public"),
+    ck_assert_str_eq(finish_client(start_client("public", 2, remote_assignment("tier")), "public"),
                      "remote");
 }
 
 TEST(a_private_client_that_takes_over_a_compile_uploads_nothing) {
     setenv("KILN_WORKERS", "1", 1);
     pid_t worker = freeze_worker();
-    pid_t public = start_client("public", 2, with_tier("tier"));
+    pid_t public = start_client("public", 2, remote_assignment("tier"));
     await_count("compiles", 2);
     pid_t private = start_client("private", 1, "KILN_REMOTE=off");
     await_waiters(2);
@@ -422,25 +422,25 @@ TEST(a_private_client_that_takes_over_a_compile_uploads_nothing) {
     ck_assert_uint_eq(count_objects("tier"), 0);
 }
 
-TEST(a_client_asks_its_own_tier_before_it_joins_a_compile) {
-    ck_assert_str_eq(finish_client(start_client("a", 1, with_tier("tier")), "a"), "miss");
+TEST(a_client_asks_its_own_remote_cache_before_it_joins_a_compile) {
+    ck_assert_str_eq(finish_client(start_client("a", 1, remote_assignment("tier")), "a"), "miss");
     setenv("KILN_WORKERS", "1", 1);
     move_to_new_node();
     pid_t worker = freeze_worker();
     pid_t private = start_client("private", 1, "KILN_REMOTE=off");
     await_waiters(1);
-    ck_assert_str_eq(finish_client(start_client("a", 1, with_tier("tier")), "a"), "remote");
+    ck_assert_str_eq(finish_client(start_client("a", 1, remote_assignment("tier")), "a"), "remote");
     kill(worker, SIGCONT);
     ck_assert_str_eq(finish_client(private, "private"), "miss");
 }
 
-TEST(a_client_does_not_wait_for_the_lease_of_anothers_tier) {
-    visit_node(0);
+TEST(a_client_does_not_wait_for_the_lease_of_anothers_remote_cache) {
+    use_node(0);
     pid_t worker = freeze_worker();
-    pid_t holder = start_client("holder", 1, with_tier("tier"));
+    pid_t holder = start_client("holder", 1, remote_assignment("tier"));
     await_count("compiles", 2);
-    visit_node(1);
-    pid_t waiter = start_client("waiter", 1, with_tier("tier"));
+    use_node(1);
+    pid_t waiter = start_client("waiter", 1, remote_assignment("tier"));
     await_count("remote_waits", 1);
     ck_assert_str_eq(finish_client(start_client("private", 2, "KILN_REMOTE=off"), "private"),
                      "miss");
@@ -448,13 +448,13 @@ TEST(a_client_does_not_wait_for_the_lease_of_anothers_tier) {
     ck_assert_str_eq(finish_client(holder, "holder"), "miss");
     ck_assert_str_eq(finish_client(waiter, "waiter"), "remote");
     restart_daemon();
-    visit_node(0);
+    use_node(0);
 }
 
 TEST_EACH(clients_with_other_keys_do_not_share_a_fetch, 2) {
-    SAYS(0, "keygen", "ci.key");
-    struct server redis = start_redis(NULL);
-    share_through(redis.url);
+    RUN_KILN(0, "keygen", "ci.key");
+    struct test_server redis = start_redis(NULL);
+    use_remote(redis.url);
     ck_assert_str_eq(finish_client(start_client("a", 1, "A=1"), "a"), "miss");
     setenv("KILN_WORKERS", "1", 1);
     move_to_new_node();
@@ -478,15 +478,15 @@ static long count_threads(long pid) {
     return (long)count_of_text(RUN("ls", format("/proc/%ld/task", pid)).out, "\n");
 }
 
-TEST(the_tiers_of_clients_that_have_gone_are_closed) {
+TEST(the_remote_caches_of_clients_that_have_gone_are_closed) {
     enum { CLIENTS = 4 * MAX_UNUSED_PROFILES };
-    share_through(dir_url());
+    use_remote(dir_url());
     upload_storing(1);
     long daemon = start_daemon();
     long before = count_threads(daemon);
     for (int i = 0; i < CLIENTS; i++) {
         setenv("KILN_REMOTE_TIMEOUT", format("%d", 100 + i), 1);
-        SAYS(0, "gc", "--remote", "--dry-run");
+        RUN_KILN(0, "gc", "--remote", "--dry-run");
     }
     while (count_threads(daemon) > before + MAX_UNUSED_PROFILES) clock_sleep_ms(20);
     expect_storing(1, KILN_REMOTE);
@@ -518,7 +518,7 @@ TEST(one_set_of_settings_too_many_is_turned_to_a_private_daemon) {
     }
     put_file("k.cu", kernel_storing("", "1"));
     const char *const *client =
-        ARGV("env", with_tier("tier"), KILN, "compile", "k.cu", "--arch", "80");
+        ARGV("env", remote_assignment("tier"), KILN, "compile", "k.cu", "--arch", "80");
     assert_contains(run_program(client).err, "already have 128 different sets of settings");
     ck_assert_uint_eq(count_objects("tier"), 1);
     stream_close(&streams[0]);
@@ -548,8 +548,8 @@ TEST(settings_that_cannot_be_taken_end_the_connection) {
 }
 
 TEST(the_service_is_sent_no_settings_and_takes_none) {
-    start_service(format("remote = %s\nremote_timeout = 60", tier_dir("theirs")));
-    struct client_settings settings = {.values[SETTING_REMOTE] = tier_dir("ours")};
+    start_service(format("remote = %s\nremote_timeout = 60", make_remote_dir("theirs")));
+    struct client_settings settings = {.values[SETTING_REMOTE] = make_remote_dir("ours")};
     struct stream stream = connect_with(SERVICE_PATH, &settings);
     expect_error(&stream, ERROR_PROTOCOL, "takes no client's settings");
     expect_end(&stream);
@@ -572,7 +572,7 @@ TEST(the_service_is_sent_no_settings_and_takes_none) {
     stop_service();
 }
 
-TEST(options_for_a_tier_do_not_matter_to_a_service_without_one) {
+TEST(options_for_a_remote_cache_do_not_matter_to_a_service_without_one) {
     start_service("");
     setenv("KILN_REMOTE_READ_ONLY", "1", 1);
     ck_assert(json_flag(daemon_stats(), "service"));
@@ -580,7 +580,8 @@ TEST(options_for_a_tier_do_not_matter_to_a_service_without_one) {
 }
 
 TEST_EACH(an_operators_daemon_supplies_what_a_client_leaves_unset, 2) {
-    const char *const *daemon = ARGV("env", with_tier("theirs"), "KILN_REMOTE_SOURCE=1", KILND);
+    const char *const *daemon =
+        ARGV("env", remote_assignment("theirs"), "KILN_REMOTE_SOURCE=1", KILND);
     if (_i) daemon = joined(daemon, ARGV("--detach", "--socket", "named.sock"));
     pid_t pid = start_program(daemon, "log");
     await_text(_i ? "log" : "log.err", _i ? "named.sock" : "listening");
@@ -589,9 +590,9 @@ TEST_EACH(an_operators_daemon_supplies_what_a_client_leaves_unset, 2) {
     setenv("KILN_REMOTE_READ_ONLY", "1", 1);
     expect_storing(2, KILN_MISS);
     unsetenv("KILN_REMOTE_READ_ONLY");
-    share_through("off");
+    use_remote("off");
     expect_storing(3, KILN_MISS);
-    share_through(tier_dir("ours"));
+    use_remote(make_remote_dir("ours"));
     expect_storing(4, KILN_MISS);
     ck_assert_str_eq(json_text(json_member(daemon_stats(), "settings"), "remote_source"), "off");
     restart_daemon();
@@ -602,8 +603,8 @@ TEST_EACH(an_operators_daemon_supplies_what_a_client_leaves_unset, 2) {
 
 TEST(a_bucket_of_the_same_name_on_another_server_gets_nothing_of_the_daemons) {
     const char *reply = "HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n";
-    struct server theirs = start_parrot("s3", reply, NULL, 0);
-    share_through(theirs.url);
+    struct test_server theirs = start_canned_server("s3", reply, NULL, 0);
+    use_remote(theirs.url);
     pid_t pid = start_program(
         ARGV("env", "AWS_ACCESS_KEY_ID=OPERATOR", "KILN_REMOTE_SOURCE=1", KILND), "log");
     await_text("log.err", "listening");
@@ -612,7 +613,7 @@ TEST(a_bucket_of_the_same_name_on_another_server_gets_nothing_of_the_daemons) {
     expect_storing(1, KILN_MISS);
     assert_contains(get_file(format("%s/requests", theirs.dir)), "Credential=OPERATOR/");
 
-    struct server ours = start_parrot("s3", reply, NULL, 0);
+    struct test_server ours = start_canned_server("s3", reply, NULL, 0);
     ck_assert_str_eq(ours.url, theirs.url);
     unsetenv("AWS_ACCESS_KEY_ID");
     unsetenv("AWS_SECRET_ACCESS_KEY");

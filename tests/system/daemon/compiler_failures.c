@@ -9,13 +9,13 @@ static kiln_error fail_with_fake(const char *misbehaviour) {
     kiln_error err;
     allow_crashes();
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    ck_assert_ptr_null(try_compile(&(struct job){.text = misbehaviour}, &err));
+    ck_assert_ptr_null(try_compile(&(struct test_job){.text = misbehaviour}, &err));
     return err;
 }
 
 static void assert_daemon_carries_on(long pid) {
     ck_assert_int_eq(daemon_count("entries"), 0);
-    expect(&(struct job){.text = "behaves"}, KILN_MISS);
+    expect(&(struct test_job){.text = "behaves"}, KILN_MISS);
     ck_assert_int_eq(daemon_count("pid"), pid);
 }
 
@@ -73,7 +73,7 @@ TEST(others_are_served_beside_a_hang) {
     pid_t stuck = start_program(ARGV(KILN, "compile", "hang.cu", "--arch", "sm_80"), "out");
     await_count("compiles", 1);
     use_nvrtc(NVRTC_DEFAULT);
-    expect_value(&(struct job){.text = kernel_storing("", "19")}, KILN_MISS, 19);
+    expect_value(&(struct test_job){.text = kernel_storing("", "19")}, KILN_MISS, 19);
     ck_assert(process_is_running(stuck));
     process_finish(stuck, 0);
 }
@@ -89,7 +89,7 @@ TEST(a_compile_over_the_memory_limit_fails) {
 
 TEST(an_internal_error_is_returned_but_not_cached) {
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    const kiln_result *result = expect(&(struct job){.text = "internal"}, KILN_BYPASS);
+    const kiln_result *result = expect(&(struct test_job){.text = "internal"}, KILN_BYPASS);
     ck_assert_int_eq(kiln_result_nvrtc_status(result), 11);
     assert_contains(kiln_result_reason(result), "NVRTC_ERROR_INTERNAL_ERROR");
 }
@@ -97,11 +97,11 @@ TEST(an_internal_error_is_returned_but_not_cached) {
 TEST(a_file_route_that_is_not_served_fails) {
     put_file("present.h", "");
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    struct job by_libc = {.text = format("access %s/present.h", scratch_dir())};
+    struct test_job by_libc = {.text = format("access %s/present.h", test_dir())};
     const kiln_result *result = expect(&by_libc, KILN_BYPASS);
     ck_assert_str_eq(kiln_result_log(result), "refused");
     assert_contains(kiln_result_reason(result), "does not serve: access");
-    struct job by_kernel = {.text = format("syscall %s/present.h", scratch_dir())};
+    struct test_job by_kernel = {.text = format("syscall %s/present.h", test_dir())};
     ck_assert_str_eq(kiln_result_log(compile(&by_kernel)), "refused");
 }
 
@@ -109,8 +109,8 @@ TEST(a_header_over_the_limit_is_refused) {
     put_file("huge.h", "");
     ck_assert_int_eq(truncate("huge.h", (off_t)(64 * MIB + 1)), 0);
     kiln_error err;
-    ck_assert_ptr_null(try_compile(&(struct job){.text = "#include \"huge.h\"\n"}, &err));
+    ck_assert_ptr_null(try_compile(&(struct test_job){.text = "#include \"huge.h\"\n"}, &err));
     ck_assert_int_eq(err.code, KILN_ELIMIT);
     assert_contains(err.text, "huge.h is over the limit of 64.0 MiB");
-    expect(&(struct job){.text = ""}, KILN_MISS);
+    expect(&(struct test_job){.text = ""}, KILN_MISS);
 }

@@ -106,7 +106,7 @@ TEST(a_compile_survives_the_daemons_death) {
 }
 
 TEST(an_entry_is_committed_before_it_is_sent) {
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     pid_t daemon = (pid_t)daemon_count("pid");
     expect(&job, KILN_MISS);
     kill(daemon, SIGKILL);
@@ -130,7 +130,7 @@ TEST(a_stopped_client_gives_up_the_only_worker) {
     await_count("compiles", 2);
     kill(client, SIGSTOP);
     kill(worker, SIGCONT);
-    expect_value(&(struct job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
+    expect_value(&(struct test_job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
     kill(client, SIGCONT);
     ck_assert_str_eq(finish_client(client, 0, 12), "miss");
 }
@@ -141,7 +141,7 @@ TEST(a_compile_that_nobody_wants_gives_up_the_only_worker) {
     pid_t worker = freeze_worker(), client = start_client(0);
     await_count("compiles", 2);
     kill(client, SIGKILL);
-    expect_value(&(struct job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
+    expect_value(&(struct test_job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
     await_exit(worker);
 }
 
@@ -165,7 +165,7 @@ TEST(sigterm_lets_the_compile_finish) {
     kill(daemon, SIGTERM);
 
     /* Meanwhile a successor serves, and takes the store when it comes free. */
-    expect_value(&(struct job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
+    expect_value(&(struct test_job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
     ck_assert_str_eq(daemon_text("store"), "busy");
     kill(worker, SIGCONT);
     for (int i = 0; i < CLIENTS; i++)
@@ -191,6 +191,6 @@ TEST(stop_waits_for_a_daemon_that_is_already_draining) {
 TEST(a_frozen_daemon_costs_only_time) {
     pid_t daemon = (pid_t)daemon_count("pid");
     kill(daemon, SIGSTOP);
-    expect_value(&(struct job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
+    expect_value(&(struct test_job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
     kill(daemon, SIGCONT);
 }

@@ -23,9 +23,9 @@ static pid_t start_capped_daemon(uint64_t bytes) {
 }
 
 static void assert_others_are_served(pid_t daemon) {
-    expect_value(&(struct job){.text = kernel_storing("", "42")}, KILN_MISS, 42);
+    expect_value(&(struct test_job){.text = kernel_storing("", "42")}, KILN_MISS, 42);
     ck_assert_int_eq(daemon_count("pid"), daemon);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 enum part { SOURCE, NAME, EXPRESSION, HEADER_SIZE, HEADER_COUNT, PART_COUNT };
@@ -67,15 +67,16 @@ TEST_EACH(a_request_may_reach_a_limit_but_not_pass_it, PART_COUNT) {
 
 TEST(the_library_refuses_before_it_sends) {
     kiln_error err;
-    ck_assert_ptr_null(try_compile(&(struct job){.text = repeat(' ', LIMIT_SOURCE + 1)}, &err));
+    ck_assert_ptr_null(
+        try_compile(&(struct test_job){.text = repeat(' ', LIMIT_SOURCE + 1)}, &err));
     ck_assert_int_eq(err.code, KILN_ELIMIT);
     assert_contains(err.text, refusals[SOURCE]);
     ck_assert_int_eq(daemon_count("requests"), 0);
 }
 
 TEST(a_cubin_of_100_mb_is_stored_and_served) {
-    struct job job = {.text = "__device__ long long big[13000000] = {1};\n"
-                              "__global__ void k(int i) { big[i]++; }\n"};
+    struct test_job job = {.text = "__device__ long long big[13000000] = {1};\n"
+                                   "__global__ void k(int i) { big[i]++; }\n"};
     size_t size;
     const kiln_result *made = expect(&job, KILN_MISS);
     kiln_result_code(made, KILN_CUBIN, &size);
@@ -90,7 +91,7 @@ TEST(a_compile_may_look_at_only_so_many_paths) {
     for (int i = 0; i <= LIMIT_PATHS; i++)
         text_append(&source, "#if __has_include(\"/kiln-absent/%d.h\")\n#endif\n", i);
     kiln_error err;
-    ck_assert_ptr_null(try_compile(&(struct job){.text = buffer_string(&source)}, &err));
+    ck_assert_ptr_null(try_compile(&(struct test_job){.text = buffer_string(&source)}, &err));
     ck_assert_int_eq(err.code, KILN_ELIMIT);
     assert_contains(err.text, "more than 65536 paths");
     buffer_free(&source);
@@ -107,13 +108,13 @@ TEST(a_compile_may_read_only_so_much) {
     }
     kiln_error err;
     setenv("KILN_PCH", "0", 1);
-    ck_assert_ptr_null(try_compile(&(struct job){.text = source}, &err));
+    ck_assert_ptr_null(try_compile(&(struct test_job){.text = source}, &err));
     assert_contains(err.text, "the headers come to more than 256.0 MiB");
     ck_assert_int_eq(daemon_count("pid"), daemon);
 }
 
 TEST(a_key_keeps_its_32_latest_entries) {
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
+    struct test_job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     setenv("KILN_PCH", "0", 1);
     for (int i = 1; i <= 33; i++) {
         put_file("v.h", format("#define V %d\n", i));
@@ -129,7 +130,7 @@ TEST(a_key_keeps_its_32_latest_entries) {
 TEST_EACH(a_header_that_never_ends_is_not_read, 2) {
     pid_t daemon = start_capped_daemon(256 * MIB);
     ck_assert_int_eq(mkfifo("fifo", 0600), 0);
-    struct job job = {.text = format("#include \"%s\"\n", _i ? "fifo" : "/dev/zero")};
+    struct test_job job = {.text = format("#include \"%s\"\n", _i ? "fifo" : "/dev/zero")};
     const kiln_result *result = compile(&job);
     ck_assert_int_eq(kiln_result_nvrtc_status(result), NVRTC_BAD_SOURCE);
     assert_contains(kiln_result_log(result), _i ? "fifo" : "/dev/zero");
@@ -214,7 +215,7 @@ TEST(with_every_connection_busy_a_newcomer_is_told_and_gets_a_daemon_of_its_own)
     struct stream newcomer = connect_to(path);
     expect_error(&newcomer, ERROR_LIMIT, "descriptors for only 32 connections");
     expect_end(&newcomer);
-    expect_value(&(struct job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
+    expect_value(&(struct test_job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
     kiln_disconnect();
     for (size_t i = 0; i < COUNT_OF(busy); i++) stream_close(&busy[i]);
     while (daemon_count("pid") != daemon) kiln_disconnect();

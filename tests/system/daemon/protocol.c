@@ -41,7 +41,7 @@ TEST(a_bad_inspection_costs_only_its_own_answer) {
 }
 
 TEST(bad_frames_get_a_message_and_harm_nothing) {
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     expect(&job, KILN_MISS);
     long pid = daemon_count("pid");
 

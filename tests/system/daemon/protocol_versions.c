@@ -48,7 +48,7 @@ static _Noreturn void relay_all(int listener, const char *daemon_path) {
 
 /* Has the daemon at `daemon_path` answer at `path` as one of version 1, by having it agree on that
  * version. Its counts then show what such a daemon would have been sent. */
-static void pose_as_old(const char *path, const char *daemon_path) {
+static void start_version_1_proxy(const char *path, const char *daemon_path) {
     struct sockaddr_un address;
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     ck_assert(endpoint_address(path, &address, &(struct error){0}));
@@ -78,7 +78,7 @@ static const char *use_old_daemon(int kind) {
         ck_assert(endpoint_socket_path(getenv("KILN_CACHE_PATH"), path, &(struct error){0}));
     else
         setenv(kind == NAMED ? "KILN_SERVER" : "KILN_SERVICE", path, 1);
-    pose_as_old(path, real);
+    start_version_1_proxy(path, real);
     put_file("k.cu", kernel_storing("", "1"));
     return real;
 }
@@ -120,8 +120,8 @@ TEST_EACH(an_old_daemon_is_sent_no_request_with_an_environment, KINDS) {
     struct run run = run_program(COMPILE);
     ck_assert_int_eq(run.status, 0);
     assert_contains(run.err, "an older release, which would ignore part of this request");
-    SAYS(0, "compile", "k.cu", "--arch", "80,90");
-    struct job job = job_storing(2);
+    RUN_KILN(0, "compile", "k.cu", "--arch", "80,90");
+    struct test_job job = job_storing(2);
     expect_value(&job, KILN_MISS, 2);
     assert_contains(kiln_warning(), "an older release");
     kiln_disconnect();
@@ -130,7 +130,7 @@ TEST_EACH(an_old_daemon_is_sent_no_request_with_an_environment, KINDS) {
 }
 
 TEST(an_old_client_gets_the_daemons_own_settings) {
-    share_through(dir_url());
+    use_remote(dir_url());
     struct stream stream = connect_raw();
     struct hello reply;
     send_old_hello(&stream);

@@ -9,8 +9,8 @@
 
 #define NOT_A_LINKER (TEST_BUILD "/lib/libkiln.so")
 
-static const struct job cached = {.text = "__global__ void cached() {}"};
-static const struct job fresh = {.text = "__global__ void fresh() {}"};
+static const struct test_job cached = {.text = "__global__ void cached() {}"};
+static const struct test_job fresh = {.text = "__global__ void fresh() {}"};
 
 static const char ptx[] = ".version 8.0\n.target sm_80\n.address_size 64\n";
 static const kiln_input input = {"a", ptx, sizeof ptx - 1};
@@ -40,7 +40,7 @@ static int compile_within(void *job, const char *name, const char **ret_text, si
     return 1;
 }
 
-static kiln_status status_of(struct job job) {
+static kiln_status status_of(struct test_job job) {
     kiln_error err = {0};
     try_compile(&job, &err);
     return err.code;
@@ -57,18 +57,18 @@ static kiln_status link_with_no_linker(void) {
 static kiln_status read_huge_header(void) {
     put_file("huge.h", "");
     ck_assert_int_eq(truncate("huge.h", 65 * MIB), 0);
-    return status_of((struct job){.text = "#include \"huge.h\"\n"});
+    return status_of((struct test_job){.text = "#include \"huge.h\"\n"});
 }
 
 static kiln_status crash(void) {
     allow_crashes();
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    return status_of((struct job){.text = "exit"});
+    return status_of((struct test_job){.text = "exit"});
 }
 
 static kiln_status hang(void) {
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    return status_of((struct job){.text = "hang"});
+    return status_of((struct test_job){.text = "hang"});
 }
 
 static const struct {
@@ -89,7 +89,7 @@ TEST_EACH(an_error_reply_closes_no_connection_and_leaves_the_cache_on, COUNT_OF(
         setenv("KILN_TIMEOUT", "2", 1);
     }
     /* A compile within a callback needs a second connection. */
-    compile(&(struct job){
+    compile(&(struct test_job){
         .text = "#include <h.h>\n", .find_header = compile_within, .context = (void *)&cached});
     const char *sockets = open_sockets();
     ck_assert_uint_ge(count_of_text(sockets, "socket:"), 2);
@@ -154,7 +154,7 @@ TEST_EACH(a_request_over_the_services_cap_goes_to_the_users_daemon_alone, 4) {
     expect(&cached, KILN_MISS);
     const char *comment = format("//%s\n", repeat('x', 2 * MIB));
     put_file("large.h", comment);
-    struct job large = {.text = _i % 2 ? "#include \"large.h\"\n" : comment};
+    struct test_job large = {.text = _i % 2 ? "#include \"large.h\"\n" : comment};
     kiln_source source = source_of(&large);
     if (_i >= 2) {
         ck_assert_int_eq(batch_with((kiln_request){sizeof(kiln_request), .source = &source}, 1),
@@ -173,7 +173,7 @@ TEST_EACH(a_refused_job_does_not_wait_for_the_others_in_its_queue, 2) {
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
     kiln_queue *queue;
     kiln_job *endless, *bad;
-    kiln_source source = source_of(&(struct job){.text = "hang"});
+    kiln_source source = source_of(&(struct test_job){.text = "hang"});
     ck_assert_int_eq(kiln_queue_create(_i ? KILN_NO_THREAD : 0, &queue, NULL), KILN_OK);
     kiln_submit(queue, &(kiln_request){sizeof(kiln_request), .source = &source}, &endless, NULL);
     const char *sockets = NULL;
@@ -214,7 +214,7 @@ TEST(refused_requests_share_a_private_daemon_which_is_replaced_if_it_dies) {
 }
 
 TEST(an_unmodified_program_still_gets_hits_after_a_refusal) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     build_host("user.so", "nvrtc_caller", "-shared -fPIC -DFROM=library");
     build_host("old.so", "nvrtc_caller",
                format("-shared -fPIC -Wl,-Bsymbolic %s", linked_to(NVRTC_12_0)));

@@ -63,24 +63,24 @@ TEST(a_store_given_100_000_kernels_keeps_to_its_cap_in_a_few_files) {
     setenv("KILN_MAX_SIZE", format("%zu", (size_t)cap), 1);
     ck_assert_int_eq(daemon_count("entries"), KERNELS);
     for (int value = 1; value <= 8; value++) {
-        struct job job = bulky(value);
+        struct test_job job = bulky_job(value);
         expect_value(&job, KILN_MISS, value);
         assert_cache_is_within(cap);
     }
     ck_assert_int_gt(daemon_count("evictions"), 0);
     ck_assert_int_gt(daemon_count("entries"), KERNELS / 2);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 
     restart_daemon();
-    struct job newest = bulky(8);
+    struct test_job newest = bulky_job(8);
     expect_value(&newest, KILN_HIT, 8);
     assert_cache_is_within(cap);
 }
 
 /* Odd ones fail to compile. */
 static void expect_numbered(int number, kiln_outcome outcome) {
-    struct job job = {.text = kernel_storing(number % 2 ? format("#error no%d", number) : "",
-                                             format("%d", number))};
+    struct test_job job = {.text = kernel_storing(number % 2 ? format("#error no%d", number) : "",
+                                                  format("%d", number))};
     const kiln_result *result = expect(&job, outcome);
     if (number % 2)
         assert_contains(kiln_result_log(result), format("no%d", number));
@@ -96,14 +96,14 @@ TEST(the_memory_cache_keeps_to_its_cap) {
     }
     ck_assert_int_gt(daemon_count("memory_entries"), 0);
     ck_assert_int_lt(daemon_count("memory_entries"), 40);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 TEST(the_in_memory_store_keeps_to_the_memory_cap) {
     setenv("KILN_CACHE_PATH", "/proc/no-such-folder", 1);
     setenv("KILN_MEMORY_SIZE", "600K", 1);
     for (int value = 1; value <= 12; value++) {
-        struct job job = bulky(value);
+        struct test_job job = bulky_job(value);
         expect_value(&job, KILN_MISS, value);
     }
     ck_assert_int_gt(daemon_count("entries"), 0);
@@ -124,7 +124,7 @@ TEST(a_worker_that_has_grown_is_replaced) {
         expect_numbered(number, KILN_MISS);
         ck_assert_int_eq(count_of(daemon_stats(), "workers"), 0);
     }
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 TEST(another_compilers_worker_takes_an_idle_ones_place) {
@@ -137,5 +137,5 @@ TEST(another_compilers_worker_takes_an_idle_ones_place) {
         ck_assert_int_eq(count_of(daemon_stats(), "workers"), 1);
         await_exit(previous);
     }
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }

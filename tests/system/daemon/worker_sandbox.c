@@ -9,10 +9,10 @@
 static const char *attempt(const char *way, const char *path) {
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
     const char *text = format("stray %s %ld\n%s", way, daemon_count("pid"), path);
-    return kiln_result_log(compile(&(struct job){.text = text}));
+    return kiln_result_log(compile(&(struct test_job){.text = text}));
 }
 
-TEST(it_reaches_no_network_and_no_other_process) {
+TEST(a_worker_reaches_no_network_and_no_other_process) {
     static const char *const ways[] = {"socket", "signal", "thread", "owner",
                                        "limits", "memory", "fork"};
     for (size_t i = 0; i < COUNT_OF(ways); i++)
@@ -23,24 +23,24 @@ TEST(it_reaches_no_network_and_no_other_process) {
     ck_assert_str_eq(get_file(format("/proc/%d/oom_score_adj", daemon_worker())), "500\n");
 }
 
-TEST(it_has_no_descriptor_of_the_store_and_can_get_none) {
-    ck_assert_str_eq(attempt("open", format("%s/" STORE, scratch_dir())), "refused");
-    ck_assert_str_eq(attempt("open", format("%s/new", scratch_dir())), "refused");
+TEST(a_worker_has_no_descriptor_of_the_store_and_can_get_none) {
+    ck_assert_str_eq(attempt("open", format("%s/" STORE, test_dir())), "refused");
+    ck_assert_str_eq(attempt("open", format("%s/new", test_dir())), "refused");
     const char *open_files = RUN("ls", "-l", format("/proc/%d/fd", daemon_worker())).out;
     assert_contains(open_files, "socket:");
-    ck_assert_ptr_null(strstr(open_files, scratch_dir()));
+    ck_assert_ptr_null(strstr(open_files, test_dir()));
 }
 
-TEST_IF(it_takes_disk_space_only_in_its_scratch_dir,
+TEST_IF(a_worker_takes_disk_space_only_in_its_temporary_dir,
         syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0) {
     mkdir("scratch", 0700);
     setenv("TMPDIR", "scratch", 1);
     ck_assert_str_eq(attempt("nameless", "."), "reached");
     ck_assert_str_eq(attempt("nameless", ".."), "refused");
-    ck_assert_str_eq(attempt("nameless", format("%s/cache", scratch_dir())), "refused");
+    ck_assert_str_eq(attempt("nameless", format("%s/cache", test_dir())), "refused");
 }
 
-TEST_EACH(no_option_makes_it_write, NVRTC_VERSIONS) {
+TEST_EACH(no_option_makes_a_worker_write, NVRTC_VERSIONS) {
     static const char *const options[] = {"-Xptxas=--output-file=",
                                           "-Xptxas=--options-file=",
                                           "--create-pch=",
@@ -51,9 +51,9 @@ TEST_EACH(no_option_makes_it_write, NVRTC_VERSIONS) {
     allow_crashes();
     mkdir("closed", 0700);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        const char *path = format("%s/closed/%zu", scratch_dir(), i);
+        const char *path = format("%s/closed/%zu", test_dir(), i);
         const char *option = format("%s%s", options[i], path);
-        try_compile(&(struct job){.text = kernel_storing("", "1"), .options = {option}},
+        try_compile(&(struct test_job){.text = kernel_storing("", "1"), .options = {option}},
                     &(kiln_error){0});
     }
     ck_assert_int_eq(daemon_count("compiles"), COUNT_OF(options));

@@ -8,12 +8,12 @@
 #define KERNEL kernel_storing("", "7")
 
 static void expect_direct(const char *const argv[], const char *why) {
-    const char *log = expect_outcomes(run_both_ways(argv), "direct");
+    const char *log = expect_outcomes(run_with_and_without_kiln(argv), "direct");
     assert_contains(log, why);
 }
 
 TEST(disabled_needs_no_daemon) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     setenv("KILN_DISABLE", "1", 1);
     expect_direct(USER("k.cu", KERNEL), "KILN_DISABLE");
     ck_assert_int_lt(access("cache", F_OK), 0);
@@ -21,11 +21,11 @@ TEST(disabled_needs_no_daemon) {
 END_TEST
 
 TEST(a_daemon_that_cannot_start_is_tried_once) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     build_host("user.so", "nvrtc_caller", "-shared -fPIC -DFROM=library");
     build_host("host", "plugin_host", "");
     setenv("KILN_MAX_SIZE", "plenty", 1);
-    const char *log = run_both_ways(
+    const char *log = run_with_and_without_kiln(
         ARGV("./host", KERNEL, "local:./user.so", "call:./user.so", "call:./user.so"));
     expect_outcomes(log, "direct direct");
     assert_contains(log, "cannot reach a daemon: kilnd: KILN_MAX_SIZE is \"plenty\"");
@@ -34,15 +34,15 @@ TEST(a_daemon_that_cannot_start_is_tried_once) {
 END_TEST
 
 TEST(a_server_that_is_passed_over_is_named) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
-    setenv("KILN_SERVER", format("%s/absent.sock", scratch_dir()), 1);
-    const char *log = expect_outcomes(run_both_ways(USER("k.cu", KERNEL)), "miss");
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
+    setenv("KILN_SERVER", format("%s/absent.sock", test_dir()), 1);
+    const char *log = expect_outcomes(run_with_and_without_kiln(USER("k.cu", KERNEL)), "miss");
     assert_contains(log, "KILN_SERVER is not in use");
 }
 END_TEST
 
 TEST(a_compile_over_the_time_limit_is_finished_in_the_program) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     setenv("KILN_TIMEOUT", "1", 1);
     setenv("KILN_WORKERS", "1", 1);
     freeze_worker();
@@ -51,7 +51,7 @@ TEST(a_compile_over_the_time_limit_is_finished_in_the_program) {
 END_TEST
 
 TEST(a_header_over_the_limit_is_read_in_the_program) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *line = format("//%s\n", repeat('x', KIB));
     struct buffer text = BUFFER_UP_TO(GIB);
     while (text.size <= 64 * MIB) buffer_append_string(&text, line);
@@ -62,7 +62,7 @@ TEST(a_header_over_the_limit_is_read_in_the_program) {
 END_TEST
 
 TEST(what_cannot_be_cached_is_counted_and_not_sent_to_a_worker) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     expect_direct(USER("k.cu", KERNEL, "-Xptxas=--return-at-end"), "does not know an option");
     expect_direct(USER("k.cu", kernel_storing("", "sizeof __DATE__")), "__DATE__");
     expect_direct(USER("k.cu", KERNEL, "--time=report.csv"), "writes a report");
@@ -72,22 +72,23 @@ TEST(what_cannot_be_cached_is_counted_and_not_sent_to_a_worker) {
 END_TEST
 
 TEST(a_clock_that_only_a_header_shows_is_compiled_once) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     put_file("h.h", "#define SIZE sizeof __DATE__\n");
-    expect_outcomes(run_both_ways(USER("k.cu", kernel_storing("#include \"h.h\"", "SIZE"))),
-                    "bypass");
+    expect_outcomes(
+        run_with_and_without_kiln(USER("k.cu", kernel_storing("#include \"h.h\"", "SIZE"))),
+        "bypass");
 }
 END_TEST
 
 TEST(tile_ir_keeps_a_result_out_of_the_cache) {
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
-    assert_contains(kiln_result_reason(expect(&(struct job){.text = "tile"}, KILN_BYPASS)),
+    assert_contains(kiln_result_reason(expect(&(struct test_job){.text = "tile"}, KILN_BYPASS)),
                     "Tile IR");
 }
 END_TEST
 
 TEST(tile_code_is_compiled_in_the_program) {
-    build_user(nvrtc_library(NVRTC_13_5));
+    build_nvrtc_caller(nvrtc_library(NVRTC_13_5));
     setenv("USER_GETTER", "nvrtcGetTileIRSize", 1);
     const char *source = kernel_storing("extern \"C\" __tile_global__ void t() {}", "1");
     const char *const *tile = USER("k.cu", source, "--enable-tile", "-std=c++20");
@@ -102,7 +103,7 @@ static const char *copy_nvrtc(void) {
     copy_file(library, "lib/libnvrtc.so.12");
     put_link("lib/libnvrtc-builtins.so.12.0",
              format("%.*slibnvrtc-builtins.so.12.0", (int)path_dir_length(library), library));
-    return format("%s/lib/libnvrtc.so.12", scratch_dir());
+    return format("%s/lib/libnvrtc.so.12", test_dir());
 }
 
 /* A real NVRTC with an export from the future. The new name has the old one's ELF hash. */
@@ -118,11 +119,12 @@ static const char *make_future_nvrtc(void) {
 }
 
 TEST(an_unknown_export_from_dlsym_finds_the_program_compiled) {
-    build_user(make_future_nvrtc());
-    expect_outcomes(run_both_ways(USER("k.cu", KERNEL, "-dlto")), "miss");
+    build_nvrtc_caller(make_future_nvrtc());
+    expect_outcomes(run_with_and_without_kiln(USER("k.cu", KERNEL, "-dlto")), "miss");
     setenv("USER_GETTER", UNKNOWN_GETTER, 1);
     ck_assert_ptr_null(strstr(run_program(USER("k.cu", KERNEL, "-dlto")).out, "further size 0"));
-    const char *log = expect_outcomes(run_both_ways(USER("k.cu", KERNEL, "-dlto")), "hit direct");
+    const char *log =
+        expect_outcomes(run_with_and_without_kiln(USER("k.cu", KERNEL, "-dlto")), "hit direct");
     assert_contains(log, "a function that Kiln does not know");
 }
 END_TEST
@@ -136,7 +138,7 @@ TEST(an_unknown_export_that_is_linked_finds_the_program_compiled) {
 END_TEST
 
 TEST(a_library_replaced_under_the_program_is_not_the_compiler) {
-    build_user(copy_nvrtc());
+    build_nvrtc_caller(copy_nvrtc());
     const char *expected = run_program(USER("k.cu", KERNEL)).out;
     put_link("newer", nvrtc_library(NVRTC_12_9));
     setenv("USER_REPLACEMENT", "newer", 1);
@@ -172,7 +174,7 @@ TEST_EACH(a_callers_own_pch_options_give_right_code, 2) {
 END_TEST
 
 TEST(processes_share_a_pch_dir) {
-    build_user(nvrtc_library(NVRTC_12_9));
+    build_nvrtc_caller(nvrtc_library(NVRTC_12_9));
     mkdir("pch", 0700);
     put_file("h.h", "#define VALUE 1\n");
     const char *source = kernel_storing("#include \"h.h\"", "VALUE");
@@ -190,7 +192,7 @@ TEST(processes_share_a_pch_dir) {
 END_TEST
 
 TEST(a_pch_file_that_is_asked_for_is_made_but_never_trusted) {
-    build_user(nvrtc_library(NVRTC_12_9));
+    build_nvrtc_caller(nvrtc_library(NVRTC_12_9));
     put_file("h.h", "#define VALUE 1\n");
     ck_assert_str_eq(stored_with("--create-pch=h.pch", "direct"), "1");
     ck_assert_uint_gt(size_of_file("h.pch"), 0);
@@ -200,18 +202,18 @@ TEST(a_pch_file_that_is_asked_for_is_made_but_never_trusted) {
 END_TEST
 
 TEST(a_failure_keeps_the_code_of_a_header_that_has_since_broken) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     setenv("USER_BREAKS", "h.h", 1);
     const char *script = "echo '#define VALUE 1' >h.h; ./user k.cu \"$0\" -arch=sm_80";
     const char *const *command =
         ARGV("sh", "-c", script, kernel_storing("#include \"h.h\"", "VALUE"));
     ck_assert_ptr_null(strstr(run_program(command).out, "cubin of 0 bytes"));
-    expect_outcomes(run_both_ways(command), "miss direct direct");
+    expect_outcomes(run_with_and_without_kiln(command), "miss direct direct");
 }
 END_TEST
 
 TEST(an_nvrtc_without_pch_still_rejects_the_options) {
-    build_user(nvrtc_library(NVRTC_12_0));
+    build_nvrtc_caller(nvrtc_library(NVRTC_12_0));
     expect_direct(USER("k.cu", KERNEL, "--pch"), "failed");
 }
 END_TEST

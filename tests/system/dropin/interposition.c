@@ -25,24 +25,24 @@ TEST_EACH(a_c_program_is_reached, COUNT_OF(ways)) {
     build_host("user", "nvrtc_caller",
                format("%s %s", ways[_i].flags, ways[_i].linked ? linked_to(version) : ""));
     if (!ways[_i].linked) setenv("USER_LIBRARY", nvrtc_library(version), 1);
-    expect_outcomes(run_both_ways(USER("k.cu", KERNEL)), "miss");
-    expect_outcomes(run_both_ways(USER("k.cu", KERNEL)), "hit");
+    expect_outcomes(run_with_and_without_kiln(USER("k.cu", KERNEL)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER("k.cu", KERNEL)), "hit");
 }
 END_TEST
 
 TEST(address_sanitizer_starts_though_its_options_are_replaced) {
     build_host("user", "nvrtc_caller", format("-fsanitize=address %s", linked_to(NVRTC_12_9)));
-    expect_outcomes(run_both_ways(ARGV("env", "ASAN_OPTIONS=", "./user", "k.cu", KERNEL)), "miss");
+    expect_outcomes(
+        run_with_and_without_kiln(ARGV("env", "ASAN_OPTIONS=", "./user", "k.cu", KERNEL)), "miss");
 }
 END_TEST
 
 TEST(the_alternative_build_is_reached) {
     const char *library = nvrtc_library(NVRTC_12_9);
     int dir = (int)path_dir_length(library);
-    build_host(
-        "user", "nvrtc_caller",
-        format("'%.*slibnvrtc.alt.so.12' '-Wl,-rpath,%.*s'", dir, library, dir, library));
-    expect_outcomes(run_both_ways(USER("k.cu", KERNEL)), "miss");
+    build_host("user", "nvrtc_caller",
+               format("'%.*slibnvrtc.alt.so.12' '-Wl,-rpath,%.*s'", dir, library, dir, library));
+    expect_outcomes(run_with_and_without_kiln(USER("k.cu", KERNEL)), "miss");
 }
 END_TEST
 
@@ -57,7 +57,7 @@ static const char *run_plugins(const char *steps) {
     /* What an unloaded NVRTC leaks has no name to suppress it by. */
     if (strstr(steps, "unload:")) setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
     ck_assert(text_split_words((char *)format("%s", steps), argv + 2, COUNT_OF(argv) - 2));
-    return run_both_ways((const char *const *)argv);
+    return run_with_and_without_kiln((const char *const *)argv);
 }
 
 TEST(plugins_each_get_their_own_major_version) {
@@ -125,14 +125,14 @@ TEST(dlsym_does_not_run_out_as_a_library_comes_and_goes) {
 END_TEST
 
 TEST(children_are_covered) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *script = "./user k.cu \"$0\"; cd /; \"$OLDPWD/user\" k.cu \"$0\"";
-    expect_outcomes(run_both_ways(ARGV("sh", "-c", script, KERNEL)), "miss hit");
+    expect_outcomes(run_with_and_without_kiln(ARGV("sh", "-c", script, KERNEL)), "miss hit");
 }
 END_TEST
 
 TEST(threads_compile_while_the_program_forks) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     setenv("USER_THREADS", "1", 1);
     const char *log = run_under_kiln(USER("k.cu", KERNEL)).err;
     ck_assert_uint_eq(count_of_text(log, ": hit in "), 80);
@@ -146,7 +146,7 @@ TEST(a_program_without_nvrtc_is_not_disturbed) {
     build_host("plugin.so", "dlsym_chain", "-shared -fPIC -DLAYER=0");
     build_host("bystander", "dlsym_chain", "-Wl,--no-as-needed ./first.so ./second.so");
     assert_contains(RUN("./bystander").out, "chain 21, own 1\nweak 0\nfound 0");
-    expect_outcomes(run_both_ways(ARGV("./bystander")), "");
+    expect_outcomes(run_with_and_without_kiln(ARGV("./bystander")), "");
     ck_assert_int_lt(access("cache", F_OK), 0);
 }
 END_TEST

@@ -6,11 +6,11 @@
 
 static const char *in(const char *dir) {
     mkdir(dir, 0700);
-    return format("%s/%s/k.cu", scratch_dir(), dir);
+    return format("%s/%s/k.cu", test_dir(), dir);
 }
 
 TEST_EACH(a_new_dir_hits_with_its_own_name_in_the_log, NVRTC_VERSIONS) {
-    build_user(nvrtc_library(_i));
+    build_nvrtc_caller(nvrtc_library(_i));
     const char *source = kernel_storing("#include \"h.h\"\n"
                                         "namespace { __device__ int hidden; }\n"
                                         "__global__ void warns() { int unused; hidden++; }",
@@ -20,24 +20,25 @@ TEST_EACH(a_new_dir_hits_with_its_own_name_in_the_log, NVRTC_VERSIONS) {
     put_file("tmp ö b/h.h", header);
     put_file("tmp ü c/h.h", "#define VALUE 2\n");
     assert_contains(run_program(USER(in("tmp é a"), source)).out, "tmp é a/h.h(2): warning");
-    expect_outcomes(run_both_ways(USER(in("tmp é a"), source)), "miss");
-    expect_outcomes(run_both_ways(USER(in("tmp ö b"), source)), "hit");
-    const char *log = expect_outcomes(run_both_ways(USER(in("tmp ü c"), source)), "miss");
-    assert_contains(log, format("a file changed: %s/tmp ü c/h.h", scratch_dir()));
+    expect_outcomes(run_with_and_without_kiln(USER(in("tmp é a"), source)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER(in("tmp ö b"), source)), "hit");
+    const char *log =
+        expect_outcomes(run_with_and_without_kiln(USER(in("tmp ü c"), source)), "miss");
+    assert_contains(log, format("a file changed: %s/tmp ü c/h.h", test_dir()));
 }
 END_TEST
 
 TEST_EACH(a_header_that_appears_beside_the_program_or_above_it_is_seen, NVRTC_VERSIONS) {
-    build_user(nvrtc_library(_i));
+    build_nvrtc_caller(nvrtc_library(_i));
     const char *source = kernel_storing("#include \"h.h\"\n#include \"../up.h\"", "VALUE + UP");
     put_file("include/h.h", "#define VALUE 1\n");
     put_file("a/up.h", "#define UP 10\n");
     put_file("b/up.h", "#define UP 20\n");
     put_file("a/3/h.h", "#define VALUE 2\n");
-    expect_outcomes(run_both_ways(USER(in("a/1"), source, "-Iinclude")), "miss");
-    expect_outcomes(run_both_ways(USER(in("a/2"), source, "-Iinclude")), "hit");
-    expect_outcomes(run_both_ways(USER(in("a/3"), source, "-Iinclude")), "miss");
-    expect_outcomes(run_both_ways(USER(in("b/1"), source, "-Iinclude")), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER(in("a/1"), source, "-Iinclude")), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER(in("a/2"), source, "-Iinclude")), "hit");
+    expect_outcomes(run_with_and_without_kiln(USER(in("a/3"), source, "-Iinclude")), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER(in("b/1"), source, "-Iinclude")), "miss");
 }
 END_TEST
 
@@ -53,15 +54,16 @@ static const struct {
 };
 
 TEST_EACH(code_that_holds_the_dir_is_tied_to_it, 2 * COUNT_OF(ties)) {
-    build_user(nvrtc_library(NVRTC_13_5));
+    build_nvrtc_caller(nvrtc_library(NVRTC_13_5));
     put_file("where.h", "#define WHERE __FILE__\n");
     const char *source = kernel_storing(ties[_i / 2].code, "1"), *option = ties[_i / 2].option;
     const char *arch = _i % 2 ? "-arch=compute_80" : "-arch=sm_80";
-    expect_outcomes(run_both_ways(ARGV("./user", in("a"), source, option, arch)),
+    expect_outcomes(run_with_and_without_kiln(ARGV("./user", in("a"), source, option, arch)),
                     ties[_i / 2].first);
-    const char *log = run_both_ways(ARGV("./user", in("b"), source, option, arch));
+    const char *log = run_with_and_without_kiln(ARGV("./user", in("b"), source, option, arch));
     assert_contains(expect_outcomes(log, "miss"), ties[_i / 2].why);
-    expect_outcomes(run_both_ways(ARGV("./user", in("b"), source, option, arch)), "hit");
+    expect_outcomes(run_with_and_without_kiln(ARGV("./user", in("b"), source, option, arch)),
+                    "hit");
 }
 END_TEST
 
@@ -76,22 +78,22 @@ static const char *const lookalikes[] = {
 };
 
 TEST_EACH(only_paths_are_put_back, NVRTC_VERSIONS) {
-    build_user(nvrtc_library(_i));
-    char *stand_in = (char *)in("a");
-    for (char *letter = stand_in; letter < strrchr(stand_in, '/'); letter++)
+    build_nvrtc_caller(nvrtc_library(_i));
+    char *placeholder = (char *)in("a");
+    for (char *letter = placeholder; letter < strrchr(placeholder, '/'); letter++)
         if (*letter != '/') *letter = '~';
     put_file("sub/~~~/v.h", "#warning the right one\n");
     put_file("sub/tmp/v.h", "#warning the wrong one\n");
     for (size_t i = 0; i < COUNT_OF(lookalikes); i++) {
-        put_file("h.h", format(lookalikes[i], stand_in));
+        put_file("h.h", format(lookalikes[i], placeholder));
         const char *const *user = USER(in("a"), kernel_storing("#include <h.h>", "1"), "-I.");
-        ck_assert_ptr_null(strstr(outcomes(run_both_ways(user)), "direct"));
+        ck_assert_ptr_null(strstr(outcomes(run_with_and_without_kiln(user)), "direct"));
     }
 }
 END_TEST
 
 TEST_EACH(every_kind_of_diagnostic_is_shared_between_dirs, NVRTC_VERSIONS) {
-    build_user(nvrtc_library(_i));
+    build_nvrtc_caller(nvrtc_library(_i));
     const char *header = "#define M 1\n[[deprecated]] __device__ int old(int);\n"
                          "__device__ int two(float);\n__device__ int two(double);\n"
                          "template <class T> __device__ int g(T t) { return t.x; }\n";
@@ -99,26 +101,26 @@ TEST_EACH(every_kind_of_diagnostic_is_shared_between_dirs, NVRTC_VERSIONS) {
                          "__global__ void k() { old(1), two(1), g(1); }";
     put_file("a/h.h", header);
     put_file("b/h.h", header);
-    expect_outcomes(run_both_ways(USER(in("a"), source)), "miss");
-    expect_outcomes(run_both_ways(USER(in("b"), source)), "hit");
+    expect_outcomes(run_with_and_without_kiln(USER(in("a"), source)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER(in("b"), source)), "hit");
 }
 END_TEST
 
 TEST(only_dirs_of_one_length_under_a_temporary_directory_share) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *source = kernel_storing("", "1");
-    expect_outcomes(run_both_ways(USER("/tmp/aaaa/k.cu", source)), "miss");
-    expect_outcomes(run_both_ways(USER("/tmp/bbbb/k.cu", source)), "hit");
-    expect_outcomes(run_both_ways(USER("/tmp/bbbbb/k.cu", source)), "miss");
-    expect_outcomes(run_both_ways(USER("/tmp/bbbb/l.cu", source)), "miss");
-    expect_outcomes(run_both_ways(USER("/job/aaaa/k.cu", source)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER("/tmp/aaaa/k.cu", source)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER("/tmp/bbbb/k.cu", source)), "hit");
+    expect_outcomes(run_with_and_without_kiln(USER("/tmp/bbbbb/k.cu", source)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER("/tmp/bbbb/l.cu", source)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER("/job/aaaa/k.cu", source)), "miss");
     setenv("TMPDIR", "/job/", 1);
-    expect_outcomes(run_both_ways(USER("/job/cccc/k.cu", source)), "hit");
+    expect_outcomes(run_with_and_without_kiln(USER("/job/cccc/k.cu", source)), "hit");
 }
 END_TEST
 
 TEST(the_library_does_not_take_the_rule) {
-    struct job job = {.name = in("a"), .text = kernel_storing("", "1")};
+    struct test_job job = {.name = in("a"), .text = kernel_storing("", "1")};
     expect(&job, KILN_MISS);
     job.name = in("b");
     expect(&job, KILN_MISS);

@@ -11,33 +11,34 @@
 
 static const char *const checkouts[] = {"a", "deeper/é b, with a much longer name", "c"};
 
-static const char *whole(const char *path) {
-    return format("%s/%s", scratch_dir(), path);
+static const char *absolute(const char *path) {
+    return format("%s/%s", test_dir(), path);
 }
 
 /* Makes it, with one header, and makes it the only base. */
 static const char *check_out(const char *dir, const char *header) {
     put_file(format("%s/inc/h.h", dir), header);
-    setenv("KILN_BASE_DIRS", whole(dir), 1);
-    return whole(dir);
+    setenv("KILN_BASE_DIRS", absolute(dir), 1);
+    return absolute(dir);
 }
 
-static struct job job_in(const char *root, const char *code) {
-    return (struct job){.name = format("%s/src/k.cu", root),
-                        .text = kernel_storing(format("#include <h.h>\n%s", code), "V"),
-                        .options = {format("-I%s/inc", root)}};
+static struct test_job job_in(const char *root, const char *code) {
+    return (struct test_job){.name = format("%s/src/k.cu", root),
+                             .text = kernel_storing(format("#include <h.h>\n%s", code), "V"),
+                             .options = {format("-I%s/inc", root)}};
 }
 
-#define expect_faithful(job, outcome) assert_equals_nvrtc(job, expect(job, outcome))
+#define expect_equal_to_nvrtc(job, outcome) assert_equals_nvrtc(job, expect(job, outcome))
 
 /* Relocatable code gives internal names a prefix that is made from the program. */
 TEST_EACH(another_checkout_hits_with_its_own_paths, 2 * NVRTC_VERSIONS) {
     use_nvrtc(_i / 2);
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], format("#define V %d\n" WARNS, i / 2));
-        struct job job = job_in(root, "namespace { template <int N> __global__ void t(int *p) {\n"
-                                      "    int unused; *p = N; } }\n"
-                                      "static __device__ int own;");
+        struct test_job job =
+            job_in(root, "namespace { template <int N> __global__ void t(int *p) {\n"
+                         "    int unused; *p = N; } }\n"
+                         "static __device__ int own;");
         job.options[1] = _i % 2 ? "-rdc=true" : NULL;
         job.expressions[0] = "t<3>";
         job.expressions[1] = "&own";
@@ -54,7 +55,7 @@ TEST_EACH(only_paths_are_put_back_in_the_log, 2) {
     const char *root = check_out("a", "#define V 1\n#include <cub/note.h>\n");
     put_file("a/inc/cub/note.h",
              _i ? "#pragma message(\"/kiln-\" \"base-1\")\n" : "#warning /kiln-base-1/x.h\n");
-    struct job job = job_in(root, "");
+    struct test_job job = job_in(root, "");
     const kiln_result *result = expect(&job, KILN_MISS);
     assert_contains(kiln_result_log(result), "/kiln-base-1");
     assert_contains(kiln_result_reason(result), TIED "its log has text");
@@ -63,12 +64,12 @@ TEST_EACH(only_paths_are_put_back_in_the_log, 2) {
 
 TEST(a_failure_is_shared_and_told_with_real_paths) {
     for (int i = 0; i < 2; i++) {
-        struct job job = job_in(check_out(checkouts[i], "#include <absent.h>\n"), "");
+        struct test_job job = job_in(check_out(checkouts[i], "#include <absent.h>\n"), "");
         kiln_error err;
         const kiln_result *result = try_compile(&job, &err);
         ck_assert_int_eq(kiln_result_outcome(result), i ? KILN_HIT : KILN_MISS);
         assert_equals_nvrtc(&job, result);
-        assert_contains(err.text, format("%s: %s/inc/h.h(1)", job.name, whole(checkouts[i])));
+        assert_contains(err.text, format("%s: %s/inc/h.h(1)", job.name, absolute(checkouts[i])));
     }
 }
 
@@ -88,10 +89,10 @@ TEST(every_spelling_of_a_path_option_is_covered) {
         bool is_dir = i / 2 < 6;
         const char *path = format("%s/inc%s", check_out(checkouts[i % 2], "#define V 4\n" WARNS),
                                   is_dir ? "" : "/h.h");
-        struct job job = {.text = kernel_storing(is_dir ? "#include <h.h>" : "", "V"),
-                          .options = {format("%s%s", spelling[0], spelling[1] ? "" : path),
-                                      spelling[1] ? path : NULL}};
-        expect_faithful(&job, i % 2 ? KILN_HIT : KILN_MISS);
+        struct test_job job = {.text = kernel_storing(is_dir ? "#include <h.h>" : "", "V"),
+                               .options = {format("%s%s", spelling[0], spelling[1] ? "" : path),
+                                           spelling[1] ? path : NULL}};
+        expect_equal_to_nvrtc(&job, i % 2 ? KILN_HIT : KILN_MISS);
     }
 }
 
@@ -115,9 +116,9 @@ TEST(bases_match_by_position_and_whole_names) {
     put_link("link", "link.real");
     mkdir("link.real", 0700);
     for (size_t i = 0; i < COUNT_OF(rounds); i++) {
-        struct job job = job_in(check_out(rounds[i].root, "#define V 1\n" WARNS), "");
-        setenv("KILN_BASE_DIRS", format("%s:%s", whole(rounds[i].first), whole(rounds[i].second)),
-               1);
+        struct test_job job = job_in(check_out(rounds[i].root, "#define V 1\n" WARNS), "");
+        setenv("KILN_BASE_DIRS",
+               format("%s:%s", absolute(rounds[i].first), absolute(rounds[i].second)), 1);
         const kiln_result *result = compile(&job);
         ck_assert_msg(kiln_result_outcome(result) == rounds[i].outcome, "round %zu", i);
         assert_equals_nvrtc(&job, result);
@@ -128,13 +129,13 @@ TEST_EACH(one_header_under_several_spellings_is_read_once, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], "#pragma once\nenum { V = 3 };\n" WARNS);
-        const char *link = whole(format("link%d", i));
+        const char *link = absolute(format("link%d", i));
         put_link(link, root);
         /* The last time, it is another file. */
         if (i < 2) put_link("outside", root);
         put_file(format("%s/inc/linked.h", root), "#include \"h.h\"\n#warning linked\n");
         setenv("KILN_BASE_DIRS", link, 1);
-        struct job job = job_in(root, "#include <inc/linked.h>\n#include <outside/inc/h.h>");
+        struct test_job job = job_in(root, "#include <inc/linked.h>\n#include <outside/inc/h.h>");
         job.options[1] = format("-I%s", link);
         job.options[2] = "-I.";
         const kiln_result *result = expect(&job, i == 1 ? KILN_HIT : KILN_MISS);
@@ -151,7 +152,8 @@ TEST_EACH(dots_leave_each_base_for_its_own_parent, 2 * NVRTC_VERSIONS) {
     const char *x = check_out("x/co", "#include \"../../up.h\"\n"), *y = check_out("y/co", "");
     setenv("KILN_BASE_DIRS", format("%s:%s", x, y), 1);
     put_file("y/co/y.h", "#include \"../up.h\"\n");
-    struct job job = job_in(x, format("#include <%s.h>\n#define V X + Y", _i % 2 ? "up" : "y"));
+    struct test_job job =
+        job_in(x, format("#include <%s.h>\n#define V X + Y", _i % 2 ? "up" : "y"));
     job.options[1] = format("-I%s%s", y, _i % 2 ? "/.." : "");
     const kiln_result *result = expect(&job, KILN_MISS);
     assert_equals_nvrtc(&job, result);
@@ -165,11 +167,11 @@ TEST_EACH(a_program_that_includes_itself_through_an_outer_base, NVRTC_VERSIONS) 
     put_file("a/src/k.cu", "#warning on disk\n");
     setenv("KILN_BASE_DIRS", format("%s:%s/src", root, root), 1);
     for (const char *const *start = ARGV("", "#pragma once\n"); *start; start++) {
-        struct job job = job_in(root, "");
+        struct test_job job = job_in(root, "");
         job.text = format("%s#ifndef AGAIN\n#define AGAIN\n#include <src/k.cu>\n%s#endif\n", *start,
                           kernel_storing("", "1"));
         job.options[0] = format("-I%s", root);
-        expect_faithful(&job, KILN_MISS);
+        expect_equal_to_nvrtc(&job, KILN_MISS);
     }
 }
 
@@ -177,9 +179,9 @@ TEST(dots_inside_a_base_do_not_tie) {
     for (int i = 0; i < 2; i++) {
         const char *root = check_out(checkouts[i], "#include \"./../inc//../v.h\"\n");
         put_file(format("%s/v.h", root), "#define V 1\n" WARNS);
-        struct job job = job_in(root, "");
+        struct test_job job = job_in(root, "");
         job.options[0] = format("-I%s/inc/../inc/", root);
-        expect_faithful(&job, i ? KILN_HIT : KILN_MISS);
+        expect_equal_to_nvrtc(&job, i ? KILN_HIT : KILN_MISS);
     }
 }
 
@@ -188,7 +190,7 @@ TEST(a_header_that_appears_in_an_absent_dir_is_seen) {
         const char *root = check_out(checkouts[i], "#include <new/er/v.h>\n");
         put_file("outside/new/er/v.h", "#define V 1\n");
         if (i == 2) put_file(format("%s/inc/new/er/v.h", root), "#define V 2\n");
-        struct job job = job_in(root, "");
+        struct test_job job = job_in(root, "");
         job.options[1] = "-Ioutside";
         const kiln_result *result = expect(&job, i == 1 ? KILN_HIT : KILN_MISS);
         ck_assert_int_eq(stored_value(result), 1 + i / 2);
@@ -214,18 +216,18 @@ static const struct {
     {"", "__global__ void check(int *p) { assert(*p); }", "-arch=compute_80", "its code holds"},
 };
 
-static const char *rooted(const char *text, const char *root) {
+static const char *replace_root(const char *text, const char *root) {
     const char *mark = text ? strstr(text, "ROOT") : NULL;
     return mark ? format("%.*s%s%s", (int)(mark - text), text, root, mark + strlen("ROOT")) : text;
 }
 
 TEST_EACH(a_result_that_may_hold_the_path_is_tied_to_it, COUNT_OF(ties)) {
     for (int i = 0; i < 2; i++) {
-        const char *root = whole(checkouts[i]);
+        const char *root = absolute(checkouts[i]);
         check_out(checkouts[i],
-                  format("#pragma once\n#define V 1\n%s\n", rooted(ties[_i].header, root)));
-        struct job job = job_in(root, rooted(ties[_i].code, root));
-        job.options[1] = rooted(ties[_i].option, root);
+                  format("#pragma once\n#define V 1\n%s\n", replace_root(ties[_i].header, root)));
+        struct test_job job = job_in(root, replace_root(ties[_i].code, root));
+        job.options[1] = replace_root(ties[_i].option, root);
         if (job.options[1] && text_after(job.options[1], "-arch")) job.arch = "";
         const kiln_result *result = expect(&job, KILN_MISS);
         assert_equals_nvrtc(&job, result);
@@ -239,11 +241,11 @@ TEST(an_old_header_outside_the_bases_still_ties) {
     put_file("outside/h.h", "#define V sizeof __FILE__\n");
     mkdir("a", 0700);
     mkdir("bbb", 0700);
-    let_files_settle();
+    wait_until_files_are_old();
     for (int i = 0; i < 6; i++) {
-        const char *root = whole(i % 2 ? "bbb" : "a");
+        const char *root = absolute(i % 2 ? "bbb" : "a");
         setenv("KILN_BASE_DIRS", root, 1);
-        struct job job = job_in(root, i < 4 ? "" : "struct another_source;");
+        struct test_job job = job_in(root, i < 4 ? "" : "struct another_source;");
         job.options[0] = "-Ioutside";
         expect_value(&job, i / 2 == 1 ? KILN_HIT : KILN_MISS, (long)strlen(job.name) + 1);
     }
@@ -252,10 +254,10 @@ TEST(an_old_header_outside_the_bases_still_ties) {
 TEST(an_in_memory_header_under_a_base_ties_and_another_does_not) {
     for (int i = 0; i < 4; i++) {
         const char *root = check_out(checkouts[i % 2], "#define V 1\n");
-        struct job job = job_in(root, "");
+        struct test_job job = job_in(root, "");
         job.headers[0] = (kiln_header){i < 2 ? "m.h" : format("%s/m.h", root), WARNS};
         job.options[1] = format("-include=%s", job.headers[0].name);
-        expect_faithful(&job, i == 1 ? KILN_HIT : KILN_MISS);
+        expect_equal_to_nvrtc(&job, i == 1 ? KILN_HIT : KILN_MISS);
     }
 }
 
@@ -268,7 +270,7 @@ static int offer(void *path, const char *name, const char **ret_text, size_t *re
 TEST(a_callback_hears_real_paths) {
     for (int i = 0; i < 2; i++) {
         const char *root = check_out(checkouts[i], "#include <w.h>\n#define V W\n");
-        struct job job = job_in(root, "");
+        struct test_job job = job_in(root, "");
         job.find_header = offer;
         job.context = (void *)format("%s/inc/w.h", root);
         expect_value(&job, i ? KILN_HIT : KILN_MISS, 7);
@@ -277,7 +279,7 @@ TEST(a_callback_hears_real_paths) {
 
 TEST_EACH(programs_and_queues_share_and_are_tied_alike, 2) {
     for (int i = 0; i < 2; i++) {
-        struct job job = job_in(
+        struct test_job job = job_in(
             check_out(checkouts[i], "#define V 1\n" WARNS),
             format("template <int N> __global__ void t(int *p) { %s(*p); }", _i ? "assert" : "++"));
         kiln_source source = source_of(&job);
@@ -306,13 +308,13 @@ TEST_EACH(programs_and_queues_share_and_are_tied_alike, 2) {
 static const char *compile_file(const char *root) {
     put_file(format("%s/k.cu", root), kernel_storing("#include <z.h>\n#include <h.h>", "V"));
     put_file("m/z.h", "");
-    return json_text(ASK(0, "compile", format("%s/k.cu", root), format("-I%s/inc", root), "-I",
-                         whole("m"), "--arch", "80", "-o", "k.ptx", "-MF", "k.d"),
+    return json_text(KILN_JSON(0, "compile", format("%s/k.cu", root), format("-I%s/inc", root),
+                               "-I", absolute("m"), "--arch", "80", "-o", "k.ptx", "-MF", "k.d"),
                      "cache");
 }
 
 TEST(the_command_reads_the_setting_from_a_file_and_writes_real_dependencies) {
-    setenv("KILN_CONFIG", whole("kiln.conf"), 1);
+    setenv("KILN_CONFIG", absolute("kiln.conf"), 1);
     for (int i = 0; i < 2; i++) {
         const char *root = check_out(i ? "z z" : "a", "#define V 1\n");
         unsetenv("KILN_BASE_DIRS");
@@ -328,7 +330,7 @@ TEST(the_command_reads_the_setting_from_a_file_and_writes_real_dependencies) {
 /* A wheel's layout, with one small header in place of the toolkit's. */
 static const char *install(const char *dir, int version, const char *builtins) {
     char path[PATH_MAX];
-    const char *library = format("%s/lib/libnvrtc.so.12", whole(dir));
+    const char *library = format("%s/lib/libnvrtc.so.12", absolute(dir));
     ck_assert(path_beside(nvrtc_library(version), builtins, path));
     copy_file(nvrtc_library(version), library);
     put_link(format("%s/lib/%s", dir, builtins), path);
@@ -337,61 +339,62 @@ static const char *install(const char *dir, int version, const char *builtins) {
 }
 
 TEST(environments_with_the_same_wheels_share_and_can_be_warmed_for) {
-    struct job job = {.text = kernel_storing("#include <cuda_fp16.h>", "V"),
-                      .toolkit_headers = true};
+    struct test_job job = {.text = kernel_storing("#include <cuda_fp16.h>", "V"),
+                           .toolkit_headers = true};
     for (int i = 0; i < 2; i++) {
         setenv("KILN_NVRTC", install(checkouts[i], NVRTC_12_0, "libnvrtc-builtins.so.12.0"), 1);
-        setenv("KILN_BASE_DIRS", whole(checkouts[i]), 1);
-        expect_faithful(&job, i ? KILN_HIT : KILN_MISS);
+        setenv("KILN_BASE_DIRS", absolute(checkouts[i]), 1);
+        expect_equal_to_nvrtc(&job, i ? KILN_HIT : KILN_MISS);
     }
     const char *newer = install("newer", NVRTC_12_9, "libnvrtc-builtins.so.12.9");
-    SAYS(0, "warm", "--nvrtc", newer);
+    RUN_KILN(0, "warm", "--nvrtc", newer);
     setenv("KILN_NVRTC", newer, 1);
-    setenv("KILN_BASE_DIRS", whole("newer"), 1);
+    setenv("KILN_BASE_DIRS", absolute("newer"), 1);
     expect_value(&job, KILN_HIT, NVRTC_12_9);
 }
 
 TEST(the_libraries_of_the_toolkit_do_not_tie) {
     for (int i = 0; i < 2; i++) {
-        struct job job = job_in(check_out(checkouts[i], "#define V 1\n"),
-                                "#include <cuda/std/cassert>\n#include <cuda/std/version>");
+        struct test_job job = job_in(check_out(checkouts[i], "#define V 1\n"),
+                                     "#include <cuda/std/cassert>\n#include <cuda/std/version>");
         job.toolkit_headers = true;
-        expect_faithful(&job, i ? KILN_HIT : KILN_MISS);
+        expect_equal_to_nvrtc(&job, i ? KILN_HIT : KILN_MISS);
     }
 }
 
 TEST(entries_are_inspected_warmed_and_carried_to_another_cache) {
     const char *header =
         "#if __CUDA_ARCH__ >= 900\n#include \"new.h\"\n#else\n#define V 80\n#endif\n" WARNS;
-    struct job job = job_in(check_out("a", header), "");
+    struct test_job job = job_in(check_out("a", header), "");
     put_file("a/inc/new.h", "#define V 90\n");
     const char *id = kiln_result_id(expect(&job, KILN_MISS));
-    SAYS(0, "warm", "--arch", "90");
+    RUN_KILN(0, "warm", "--arch", "90");
     put_file("a/inc/h.h", "#define V 1\n");
     expect(&job, KILN_MISS);
-    assert_contains(SAYS(0, "why").out, "+#define V 1");
-    assert_contains(SAYS(0, "show", id).out, "/kiln-base-1/src/k.cu");
+    assert_contains(RUN_KILN(0, "why").out, "+#define V 1");
+    assert_contains(RUN_KILN(0, "show", id).out, "/kiln-base-1/src/k.cu");
 
     unsetenv("KILN_BASE_DIRS");
     ck_assert_int_eq(RUN("rm", "-r", "a").status, 0);
-    const cJSON *counts = json_member(ASK(0, "verify", "--recompile"), "recompiled");
+    const cJSON *counts = json_member(KILN_JSON(0, "verify", "--recompile"), "recompiled");
     ck_assert_int_eq(json_number(counts, "identical"), 3);
-    SAYS(0, "warm", "--arch", "89", id);
-    SAYS(0, "export", "-o", "all.kiln");
+    RUN_KILN(0, "warm", "--arch", "89", id);
+    RUN_KILN(0, "export", "-o", "all.kiln");
     use_cache("elsewhere");
-    SAYS(0, "import", "all.kiln");
+    RUN_KILN(0, "import", "all.kiln");
     job = job_in(check_out(checkouts[1], header), "");
     put_file(format("%s/inc/new.h", checkouts[1]), "#define V 90\n");
     for (const char *const *arch = ARGV("sm_80", "sm_89", "sm_90"); (job.arch = *arch); arch++)
-        expect_faithful(&job, KILN_HIT);
+        expect_equal_to_nvrtc(&job, KILN_HIT);
 }
 
-TEST(checkouts_meet_in_the_shared_tier) {
-    setenv("KILN_REMOTE", whole("tier"), 1);
+TEST(checkouts_meet_in_the_remote_cache) {
+    setenv("KILN_REMOTE", absolute("tier"), 1);
     for (int i = 0; i < 3; i++) {
         use_cache(format("cache%d", i));
-        struct job job = job_in(check_out(checkouts[i], format("#define V %d\n" WARNS, i / 2)), "");
-        expect_faithful(&job, i == 1 ? KILN_REMOTE : KILN_MISS);
+        struct test_job job =
+            job_in(check_out(checkouts[i], format("#define V %d\n" WARNS, i / 2)), "");
+        expect_equal_to_nvrtc(&job, i == 1 ? KILN_REMOTE : KILN_MISS);
         restart_daemon();
     }
 }
@@ -400,22 +403,22 @@ TEST(checkouts_meet_in_the_shared_tier) {
 TEST_EACH(a_seeded_internal_name_does_not_depend_on_the_dir, NVRTC_VERSIONS - NVRTC_12_9) {
     use_nvrtc(NVRTC_12_9 + _i);
     for (int i = 0; i < 2; i++) {
-        struct job job = job_in(check_out(checkouts[i], ""), "");
+        struct test_job job = job_in(check_out(checkouts[i], ""), "");
         job.text = "static __device__ int own;\nstatic __global__ void k() { own++; }\n";
         job.expressions[0] = "k";
         job.options[1] = "-rdc=true";
         job.options[2] = "--frandom-seed=7";
-        expect_faithful(&job, i ? KILN_HIT : KILN_MISS);
+        expect_equal_to_nvrtc(&job, i ? KILN_HIT : KILN_MISS);
     }
 }
 
 static const char *run_in(const char *root, const char *name, const char *code) {
-    struct job job = job_in(root, code);
-    return run_both_ways(USER(name, job.text, job.options[0]));
+    struct test_job job = job_in(root, code);
+    return run_with_and_without_kiln(USER(name, job.text, job.options[0]));
 }
 
 TEST(an_unmodified_program_shares_and_is_told_of_a_tie) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *asserts = "__global__ void check(int *p) { assert(*p); }";
     for (int i = 0; i < 2; i++) {
         const char *root = check_out(checkouts[i], "#define V 1\n" WARNS),
@@ -429,12 +432,12 @@ TEST(an_unmodified_program_shares_and_is_told_of_a_tie) {
 }
 
 /* In round 1 the temporary directory is in the checkout. */
-TEST_EACH(scratch_names_combine_with_bases, 2) {
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+TEST_EACH(temporary_dirs_combine_with_base_dirs, 2) {
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], WARNS);
         if (_i) setenv("TMPDIR", format("%s/tmp", root), 1);
-        const char *dir = format("%s/tmp/new%d", _i ? root : scratch_dir(), i);
+        const char *dir = format("%s/tmp/new%d", _i ? root : test_dir(), i);
         put_file(format("%s/v.h", dir), format("#define V %d\n#warning beside\n", i / 2));
         const char *log = run_in(root, format("%s/k.cu", dir), "#include \"v.h\"");
         expect_outcomes(log, i == 1 ? "hit" : "miss");

@@ -7,13 +7,13 @@
 #include "base/fs.h"
 #include "tests/support/harness.h"
 
-static const struct job empty = {.text = ""};
+static const struct test_job empty = {.text = ""};
 
 TEST(a_daemon_on_pipes_keeps_the_store_and_leaves_with_its_client) {
     put_link("odd name/kilnd", KILND);
     setenv("KILN_SERVER", "exec:'odd name/kilnd' --stdio", 1);
     put_file("v.h", "#define V 3\n");
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
+    struct test_job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     expect_value(&job, KILN_MISS, 3);
     pid_t first = (pid_t)daemon_count("pid");
     ck_assert_ptr_nonnull(strstr(get_file(format("/proc/%d/cmdline", first)), "odd name"));
@@ -41,8 +41,8 @@ TEST(a_named_socket_is_used_and_a_dead_one_is_passed_over) {
     assert_contains(run.err, "KILN_SERVER is not in use: cannot connect to s");
     restart_daemon();
 
-    ck_assert_str_eq(RUN(KILND, "--socket", "s", "--detach").out, format("%s/s\n", scratch_dir()));
-    ck_assert_str_eq(daemon_text("socket"), format("%s/s", scratch_dir()));
+    ck_assert_str_eq(RUN(KILND, "--socket", "s", "--detach").out, format("%s/s\n", test_dir()));
+    ck_assert_str_eq(daemon_text("socket"), format("%s/s", test_dir()));
     restart_daemon();
     ck_assert_int_ne(access("s", F_OK), 0);
 
@@ -56,7 +56,7 @@ TEST(one_dir_has_one_daemon_however_it_is_reached) {
     put_link("alias", "cache");
     mkdir("elsewhere", 0700);
     setenv("KILN_CACHE_PATH", "alias/", 1);
-    setenv("XDG_RUNTIME_DIR", format("%s/elsewhere", scratch_dir()), 1);
+    setenv("XDG_RUNTIME_DIR", format("%s/elsewhere", test_dir()), 1);
     ck_assert_int_eq(daemon_count("pid"), pid);
     ck_assert_str_eq(RUN(KILND, "--detach").out, format("%s\n", daemon_text("socket")));
     assert_contains(RUN(KILND).err, "a daemon already runs");
@@ -81,7 +81,7 @@ TEST(a_socket_that_cannot_be_made_gives_a_private_daemon) {
 TEST(a_daemon_whose_worker_is_gone_is_passed_over) {
     copy_file(KILND, "old/bin/kilnd");
     ck_assert_int_eq(RUN("old/bin/kilnd", "--detach").status, 0);
-    expect_value(&(struct job){.text = kernel_storing("", "3")}, KILN_MISS, 3);
+    expect_value(&(struct test_job){.text = kernel_storing("", "3")}, KILN_MISS, 3);
 }
 
 TEST(a_wrong_setting_is_named) {
@@ -112,7 +112,7 @@ TEST(nvrtc_is_searched_for_in_order) {
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) unsetenv(places[i].variable);
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        const char *root = format("%s/root [%zu],*", scratch_dir(), i);
+        const char *root = format("%s/root [%zu],*", test_dir(), i);
         const char *library = nvrtc_library(places[i].version);
         put_link(format("%s/%s/%s", root, places[i].layout, library + path_dir_length(library)),
                  library);

@@ -14,7 +14,7 @@
 
 #define FILL "template <class T, int N> __global__ void fill(T *out) { *out = N + V; }\n"
 
-static kiln_program *program_of(const struct job *job) {
+static kiln_program *program_of(const struct test_job *job) {
     kiln_source source = source_of(job);
     kiln_program *program;
     ck_assert_int_eq(kiln_program_create(&source, &program, NULL), KILN_OK);
@@ -38,7 +38,7 @@ static bool gives_fill(kiln_program *program, int n) {
 TEST(a_handle_is_a_snapshot_of_its_source_and_its_kernels) {
     put_file("v.h", "#define V 1\n");
     char text[] = "#include \"v.h\"\n" FILL "extern \"C\" __global__ void plain() {}";
-    kiln_program *program = program_of(&(struct job){.text = text});
+    kiln_program *program = program_of(&(struct test_job){.text = text});
     memset(text, 'x', sizeof text - 1);
     kiln_result *first, *again;
     ck_assert_int_eq(kiln_program_kernel(program, "plain", NULL, 0, &first, NULL), KILN_OK);
@@ -77,7 +77,7 @@ static void forbid_system_calls(void) {
 }
 
 TEST(a_repeat_makes_no_system_call) {
-    kiln_program *program = program_of(&(struct job){.text = FILL, .options = {"-DV=0"}});
+    kiln_program *program = program_of(&(struct test_job){.text = FILL, .options = {"-DV=0"}});
     ck_assert(gives_fill(program, 1));
     for (int n = 1; n <= 2; n++) {
         pid_t child = fork();
@@ -98,7 +98,7 @@ static void *ask_for_four(void *program) {
 }
 
 TEST(threads_share_a_handle) {
-    kiln_program *program = program_of(&(struct job){.text = FILL, .options = {"-DV=0"}});
+    kiln_program *program = program_of(&(struct test_job){.text = FILL, .options = {"-DV=0"}});
     pthread_t threads[8];
     for (int i = 0; i < 8; i++)
         ck_assert_int_eq(pthread_create(&threads[i], NULL, ask_for_four, program), 0);
@@ -113,7 +113,7 @@ TEST(threads_share_a_handle) {
 
 TEST(both_sides_of_a_fork_compile) {
     put_file("v.h", "#define V 1\n");
-    kiln_program *program = program_of(&(struct job){.text = "#include \"v.h\"\n" FILL});
+    kiln_program *program = program_of(&(struct test_job){.text = "#include \"v.h\"\n" FILL});
     ck_assert(gives_fill(program, 0));
     pid_t child = fork();
     bool right = true;
@@ -126,7 +126,7 @@ TEST(both_sides_of_a_fork_compile) {
 }
 
 TEST(a_fork_while_another_thread_is_in_mid_request) {
-    kiln_program *program = program_of(&(struct job){.text = FILL, .options = {"-DV=0"}});
+    kiln_program *program = program_of(&(struct test_job){.text = FILL, .options = {"-DV=0"}});
     pid_t worker = freeze_worker();
     pthread_t thread;
     ck_assert_int_eq(pthread_create(&thread, NULL, ask_for_four, program), 0);
@@ -157,7 +157,7 @@ TEST_EACH(a_callback_comes_before_the_disk_and_is_asked_every_time, NVRTC_VERSIO
     put_file("inc/v.h", "#define V 1\n");
     put_file("inc/disk.h", "#define D 10\n");
     const char *offered = "#define V 2\n";
-    struct job job = {
+    struct test_job job = {
         .text = kernel_storing("#include <lib/outer.h>\n#include \"lib/outer.h\"", "V + D"),
         .options = {"-Iinc", "-Iinc/."},
         .find_header = offer_headers,
@@ -181,7 +181,7 @@ TEST(starting_the_daemon_leaves_no_child_descriptor_or_signal) {
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGTERM);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
-    expect(&(struct job){.text = ""}, KILN_MISS);
+    expect(&(struct test_job){.text = ""}, KILN_MISS);
 
     ck_assert(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD);
     close(ends[1]);
@@ -202,7 +202,7 @@ TEST(a_program_that_ignores_sigchld_and_closes_descriptors) {
     int lowest = open("/dev/null", O_RDONLY), next = dup(lowest);
     close(lowest);
     close(next);
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     expect(&job, KILN_MISS);
     ck_assert_int_eq(fcntl(STDIN_FILENO, F_GETFD), -1);
 
@@ -219,7 +219,7 @@ TEST(a_program_that_reuses_the_number_of_one_pipe) {
     enum { MOST = 64 };
     bool was_open[MOST];
     for (int fd = 0; fd < MOST; fd++) was_open[fd] = fcntl(fd, F_GETFL) >= 0;
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     expect(&job, KILN_MISS);
     int taken = 0;
     while (taken < MOST && (was_open[taken] || (fcntl(taken, F_GETFL) & O_ACCMODE) != O_WRONLY))

@@ -8,13 +8,13 @@
 
 static kiln_error err;
 
-static kiln_status register_job(const char *name, struct job job) {
+static kiln_status register_job(const char *name, struct test_job job) {
     kiln_source source = source_of(&job);
     return kiln_register(name, &source, &err);
 }
 
 static void keep_value(const char *name, const char *value) {
-    struct job job = {.text = kernel_storing(TEMPLATE, value)};
+    struct test_job job = {.text = kernel_storing(TEMPLATE, value)};
     ck_assert_msg(register_job(name, job) == KILN_OK, "%s", err.text);
 }
 
@@ -52,7 +52,7 @@ TEST(only_registering_replaces_a_program) {
     keep_value("k.cu", "1");
     kiln_program *before;
     ck_assert_int_eq(kiln_program_open("k.cu", NULL, &before, &err), KILN_OK);
-    expect_value(&(struct job){.text = kernel_storing(TEMPLATE, "2")}, KILN_MISS, 2);
+    expect_value(&(struct test_job){.text = kernel_storing(TEMPLATE, "2")}, KILN_MISS, 2);
     ck_assert_int_eq(value_by_name("k.cu", NULL), 1);
     keep_value("k.cu", "3");
     ck_assert_int_eq(value_by_name("k.cu", NULL), 3);
@@ -72,19 +72,19 @@ TEST(headers_on_disk_are_found_from_anywhere_and_stay_fresh) {
     unlink("src/k.cu");
     ck_assert_int_eq(chdir("/"), 0);
     ck_assert_int_eq(value_by_name("p", NULL), 111);
-    put_file(format("%s/inc/far.h", scratch_dir()), "#define B 20\n");
+    put_file(format("%s/inc/far.h", test_dir()), "#define B 20\n");
     ck_assert_int_eq(value_by_name("p", NULL), 121);
 }
 END_TEST
 
 TEST(an_opener_adds_options_and_replaces_headers_and_the_architecture) {
-    struct job job = {.text = kernel_storing("#include <a.h>\n#include <b.h>\n" TEMPLATE,
-                                             "__CUDA_ARCH__ + A + B + C"),
-                      .options = {"-DC=0"},
-                      .headers = {{"a.h", "#define A 1"}, {"b.h", "#define B 2"}}};
+    struct test_job job = {.text = kernel_storing("#include <a.h>\n#include <b.h>\n" TEMPLATE,
+                                                  "__CUDA_ARCH__ + A + B + C"),
+                           .options = {"-DC=0"},
+                           .headers = {{"a.h", "#define A 1"}, {"b.h", "#define B 2"}}};
     ck_assert_int_eq(register_job("p", job), KILN_OK);
     ck_assert_int_eq(value_by_name("p", NULL), 803);
-    job = (struct job){.arch = "9.0", .options = {"-w"}, .headers = {{"b.h", "#define B 20"}}};
+    job = (struct test_job){.arch = "9.0", .options = {"-w"}, .headers = {{"b.h", "#define B 20"}}};
     kiln_source additions = source_of(&job);
     ck_assert_int_eq(value_by_name("p", &additions), 921);
 }
@@ -94,8 +94,9 @@ TEST(a_program_outlasts_eviction_and_counts_against_the_cap) {
     setenv("KILN_MAX_SIZE", "100K", 1);
     keep_value("p", "1");
     for (int i = 0; !daemon_count("evictions"); i++)
-        expect(&(struct job){.text = kernel_storing("", format("%d", i))}, KILN_MISS);
-    ck_assert_int_eq(register_job("p", (struct job){.text = repeat(' ', 200 * KIB)}), KILN_ESTORE);
+        expect(&(struct test_job){.text = kernel_storing("", format("%d", i))}, KILN_MISS);
+    ck_assert_int_eq(register_job("p", (struct test_job){.text = repeat(' ', 200 * KIB)}),
+                     KILN_ESTORE);
     assert_contains(err.text, "KILN_MAX_SIZE");
     ck_assert_int_eq(value_by_name("p", NULL), 1);
 }
@@ -120,7 +121,7 @@ END_TEST
 TEST(without_a_store_registering_fails_and_says_why) {
     unsetenv("KILN_CACHE_PATH");
     unsetenv("HOME");
-    ck_assert_int_eq(register_job("p", (struct job){.text = ""}), KILN_ESTORE);
+    ck_assert_int_eq(register_job("p", (struct test_job){.text = ""}), KILN_ESTORE);
     assert_contains(err.text, "set HOME or KILN_CACHE_PATH");
 }
 END_TEST
@@ -133,7 +134,7 @@ static int pass(void *context, const char *name, const char **text, size_t *size
 TEST(wrong_calls_about_names_get_a_code_and_a_sentence) {
     kiln_program *program;
     kiln_result *result;
-    struct job empty = {.text = ""};
+    struct test_job empty = {.text = ""};
     ck_assert_int_eq(kiln_program_open("nobody", NULL, &program, &err), KILN_ENOTFOUND);
     assert_contains(err.text, "\"nobody\"");
     ck_assert_ptr_null(program);
@@ -146,7 +147,8 @@ TEST(wrong_calls_about_names_get_a_code_and_a_sentence) {
     ck_assert_int_eq(register_job("", empty), KILN_EINVAL);
     ck_assert_int_eq(register_job(repeat('n', 256), empty), KILN_EINVAL);
     ck_assert_int_eq(register_job(repeat('n', 255), empty), KILN_OK);
-    ck_assert_int_eq(register_job("p", (struct job){.text = "", .find_header = pass}), KILN_EINVAL);
+    ck_assert_int_eq(register_job("p", (struct test_job){.text = "", .find_header = pass}),
+                     KILN_EINVAL);
 
     keep_value("p", "1");
     kiln_source with_text = source_of(&empty);

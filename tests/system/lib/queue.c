@@ -13,7 +13,7 @@ static void open_queue(int round) {
     ck_assert_int_eq(kiln_queue_create(round ? KILN_NO_THREAD : 0, &queue, &err), KILN_OK);
 }
 
-static kiln_job *start(struct job job, bool prefetch) {
+static kiln_job *start(struct test_job job, bool prefetch) {
     kiln_source source = source_of(&job);
     kiln_request request = KILN_REQUEST_INIT;
     request.source = &source;
@@ -25,7 +25,7 @@ static kiln_job *start(struct job job, bool prefetch) {
 }
 
 static kiln_job *submit_value(long value) {
-    return start((struct job){.text = kernel_storing("", format("%ld", value))}, false);
+    return start((struct test_job){.text = kernel_storing("", format("%ld", value))}, false);
 }
 
 static long finish(kiln_job *job) {
@@ -51,7 +51,7 @@ TEST_EACH(an_event_loop_gets_each_job_once, 2) {
     open_queue(_i);
     ck_assert(!is_readable(0));
     for (int i = 0; i < 6; i++)
-        start((struct job){.text = kernel_storing("#include \"h.h\"", format("BASE + %d", i))},
+        start((struct test_job){.text = kernel_storing("#include \"h.h\"", format("BASE + %d", i))},
               false);
     long sum = 0;
     for (int taken = 0; taken < 6 && is_readable(-1);) {
@@ -134,7 +134,8 @@ TEST_EACH(a_job_sees_the_dir_that_it_was_submitted_in, 2) {
     setenv("KILN_WORKERS", "1", 1);
     pid_t worker = freeze_worker();
     open_queue(_i);
-    kiln_job *job = start((struct job){.text = kernel_storing("#include \"h.h\"", "VALUE")}, false);
+    kiln_job *job =
+        start((struct test_job){.text = kernel_storing("#include \"h.h\"", "VALUE")}, false);
     ck_assert_int_eq(chdir("other"), 0);
     kill(worker, SIGCONT);
     ck_assert_int_eq(finish(job), 1);
@@ -167,7 +168,7 @@ static void *submit_and_cancel(void *request) {
 
 TEST(threads_share_a_queue) {
     put_file("h.h", "");
-    struct job job = {.text = kernel_storing("#include \"h.h\"", "1")};
+    struct test_job job = {.text = kernel_storing("#include \"h.h\"", "1")};
     expect(&job, KILN_MISS);
     kiln_source source = source_of(&job);
     kiln_request request = {sizeof request, .source = &source};
@@ -208,12 +209,12 @@ TEST_EACH(a_prefetch_that_never_ends_delays_no_caller, 2) {
     setenv("KILN_WORKERS", "1", 1);
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
     open_queue(_i);
-    kiln_job *running = start((struct job){.text = "hang 1"}, true);
-    start((struct job){.text = "hang 2"}, true);
+    kiln_job *running = start((struct test_job){.text = "hang 1"}, true);
+    start((struct test_job){.text = "hang 2"}, true);
     await_count_beside("compiles", 1);
     await_count_beside("in_flight", 2);
-    expect(&(struct job){.text = "from another connection"}, KILN_MISS);
-    finish(start((struct job){.text = "from the same queue"}, false));
+    expect(&(struct test_job){.text = "from another connection"}, KILN_MISS);
+    finish(start((struct test_job){.text = "from the same queue"}, false));
     ck_assert_int_eq(kiln_wait(running, 0, NULL, NULL), KILN_EPENDING);
     kiln_queue_free(queue);
     await_count("in_flight", 0);
@@ -225,10 +226,10 @@ TEST_EACH(a_prefetch_that_is_waited_for_goes_ahead_of_the_others, 2) {
     setenv("KILN_WORKERS", "1", 1);
     setenv("KILN_NVRTC", FAKE_NVRTC, 1);
     open_queue(_i);
-    start((struct job){.text = "hang"}, true);
-    kiln_job *sent = start((struct job){.text = "one"}, true);
-    for (int i = 0; i < 200; i++) start((struct job){.text = "hang"}, true);
-    kiln_job *unsent = start((struct job){.text = "two"}, true);
+    start((struct test_job){.text = "hang"}, true);
+    kiln_job *sent = start((struct test_job){.text = "one"}, true);
+    for (int i = 0; i < 200; i++) start((struct test_job){.text = "hang"}, true);
+    kiln_job *unsent = start((struct test_job){.text = "two"}, true);
     await_count_beside("in_flight", 128);
     finish(unsent);
     finish(sent);
@@ -239,7 +240,7 @@ END_TEST
 TEST(a_prefetch_fills_the_cache_and_leaves_the_callers_worker_alone) {
     setenv("KILN_WORKERS", "1", 1);
     pid_t worker = freeze_worker();
-    struct job job = {.text = kernel_storing("", "5")};
+    struct test_job job = {.text = kernel_storing("", "5")};
     kiln_source source = source_of(&job);
     open_queue(0);
     ck_assert_int_eq(
@@ -255,7 +256,7 @@ END_TEST
 
 TEST(a_caller_takes_over_a_prefetch_that_nobody_serves) {
     put_file("h.h", "#define VALUE 1\n");
-    struct job job = {.text = kernel_storing("#include \"h.h\"", "VALUE")};
+    struct test_job job = {.text = kernel_storing("#include \"h.h\"", "VALUE")};
     open_queue(1);
     kiln_job *prefetch = start(job, true);
     await_count("compiles", 1);
@@ -267,7 +268,7 @@ END_TEST
 
 TEST(a_program_keeps_what_its_jobs_gave_and_may_be_freed_first) {
     kiln_source source =
-        source_of(&(struct job){.text = "template <int A, int B> __global__ void k() {}"});
+        source_of(&(struct test_job){.text = "template <int A, int B> __global__ void k() {}"});
     kiln_request request = {sizeof request, .expressions = ARGV("k<1, 2>"), .expression_count = 1};
     ck_assert_int_eq(kiln_program_create(&source, &request.program, &err), KILN_OK);
     kiln_result *first, *again;
@@ -292,8 +293,8 @@ TEST(a_program_keeps_what_its_jobs_gave_and_may_be_freed_first) {
 END_TEST
 
 TEST(a_batch_runs_in_parallel_and_reports_each_request) {
-    kiln_source good = source_of(&(struct job){.text = kernel_storing("", "4")});
-    kiln_source bad = source_of(&(struct job){.text = "not code"});
+    kiln_source good = source_of(&(struct test_job){.text = kernel_storing("", "4")});
+    kiln_source bad = source_of(&(struct test_job){.text = "not code"});
     kiln_request requests[] = {{sizeof *requests, .source = &good},
                                {sizeof *requests, .source = &bad},
                                {.size = sizeof *requests},

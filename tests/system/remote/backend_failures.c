@@ -4,12 +4,12 @@
 
 #include "tests/system/remote/backend_helpers.h"
 
-#define HASTY ((struct remote_options){.timeout_ms = 100})
+#define SHORT_TIMEOUT ((struct remote_options){.timeout_ms = 100})
 
 static const char *const schemes[] = {"redis", "http", "s3"};
 
 /* A busy machine may take longer than HASTY allows. */
-static const char *fetch_at_last(struct remote *remote, const char *name) {
+static const char *fetch_with_retries(struct remote *remote, const char *name) {
     struct error err;
     struct block *object;
     while (!remote_get(remote, name, &object, &err)) ck_assert_int_eq(err.code, ERROR_TIMEOUT);
@@ -19,12 +19,15 @@ static const char *fetch_at_last(struct remote *remote, const char *name) {
 }
 
 TEST_EACH(a_stalled_server_times_out_and_its_late_reply_is_not_taken, 3) {
-    struct server server = (_i == 0 ? start_redis : _i == 1 ? start_webdav : start_webdav_tls)("x");
-    struct remote *remote = reach_with(server.url, HASTY), *patient = reach(server.url);
+    struct test_server server = (_i == 0   ? start_redis
+                                 : _i == 1 ? start_webdav
+                                           : start_webdav_tls)("x");
+    struct remote *remote = open_remote_with(server.url, SHORT_TIMEOUT),
+                  *unhurried = open_remote(server.url);
     struct error err;
-    store(patient, object_name(1), "one");
-    store(patient, object_name(2), "two");
-    ck_assert_str_eq(fetch_at_last(remote, object_name(2)), "two");
+    store(unhurried, object_name(1), "one");
+    store(unhurried, object_name(2), "two");
+    ck_assert_str_eq(fetch_with_retries(remote, object_name(2)), "two");
     kill(server.pid, SIGSTOP);
     siginfo_t stopped;
     ck_assert_int_eq(waitid(P_PID, (id_t)server.pid, &stopped, WSTOPPED), 0);
@@ -33,13 +36,13 @@ TEST_EACH(a_stalled_server_times_out_and_its_late_reply_is_not_taken, 3) {
     assert_fails(remote_put(remote, object_name(3), slice_of_text(repeat('x', 32 * MIB)), &err),
                  "silent");
     kill(server.pid, SIGCONT);
-    ck_assert_str_eq(fetch_at_last(remote, object_name(2)), "two");
+    ck_assert_str_eq(fetch_with_retries(remote, object_name(2)), "two");
 }
 
 TEST_EACH(a_dead_server_is_named, COUNT_OF(schemes)) {
-    struct server server = start_garbage(schemes[_i], 1);
+    struct test_server server = start_garbage(schemes[_i], 1);
     kill_server(&server);
-    assert_contains(fetch_error(reach(server.url)), format("to 127.0.0.1:%d", server.port));
+    assert_contains(fetch_error(open_remote(server.url)), format("to 127.0.0.1:%d", server.port));
 }
 
 TEST(a_trickle_counts_as_silence) {
@@ -49,8 +52,9 @@ TEST(a_trickle_counts_as_silence) {
         {"s3", "HTTP/1.1 200 OK\r\n", "A: b\r\n"},
     };
     for (size_t i = 0; i < COUNT_OF(trickles); i++) {
-        struct server server = start_parrot(trickles[i][0], trickles[i][1], trickles[i][2], 10);
-        assert_contains(fetch_error(reach_with(server.url, HASTY)), "silent");
+        struct test_server server =
+            start_canned_server(trickles[i][0], trickles[i][1], trickles[i][2], 10);
+        assert_contains(fetch_error(open_remote_with(server.url, SHORT_TIMEOUT)), "silent");
         kill_server(&server);
     }
 }
@@ -65,16 +69,17 @@ TEST(a_flood_is_cut_off) {
     };
     for (size_t i = 0; i < COUNT_OF(floods); i++) {
         const char *endless = floods[i][2] ? repeat(*floods[i][2], 4 * KIB) : NULL;
-        struct server server = start_parrot(floods[i][0], floods[i][1], endless, 0);
-        assert_contains(fetch_error(reach(server.url)), floods[i][3]);
+        struct test_server server = start_canned_server(floods[i][0], floods[i][1], endless, 0);
+        assert_contains(fetch_error(open_remote(server.url)), floods[i][3]);
         kill_server(&server);
     }
 }
 
 TEST(an_error_of_redis_that_repeats_the_password_is_not_quoted) {
-    struct server server = start_parrot("redis", "+OK\r\n-ERR hunter2\r\n", NULL, 0);
-    ck_assert_str_eq(fetch_error(reach(format("redis://:hunter2@127.0.0.1:%d/1", server.port))),
-                     "the server said: (words that hold a secret)");
+    struct test_server server = start_canned_server("redis", "+OK\r\n-ERR hunter2\r\n", NULL, 0);
+    ck_assert_str_eq(
+        fetch_error(open_remote(format("redis://:hunter2@127.0.0.1:%d/1", server.port))),
+        "the server said: (words that hold a secret)");
 }
 
 static bool call_by_number(struct remote *remote, unsigned number, struct error *err) {
@@ -95,8 +100,8 @@ static bool call_by_number(struct remote *remote, unsigned number, struct error 
 
 /* Some of it passes for an object, which only the checksum can refuse. */
 TEST_EACH(garbage_gives_printable_errors, COUNT_OF(schemes)) {
-    struct remote *remote =
-        reach_with(start_garbage(schemes[_i], 7).url, (struct remote_options){.timeout_ms = 30});
+    struct remote *remote = open_remote_with(start_garbage(schemes[_i], 7).url,
+                                             (struct remote_options){.timeout_ms = 30});
     unsigned failures = 0;
     for (unsigned number = 0; number < 200; number++) {
         struct error err = {0};

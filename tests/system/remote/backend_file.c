@@ -40,7 +40,7 @@ static size_t count_files(const char *pattern) {
 TEST(what_is_made_has_the_roots_mode_whatever_the_umask) {
     umask(077);
     ck_assert(mkdir("shared", 0) == 0 && chmod("shared", 02775) == 0);
-    struct remote *remote = reach(format("file://%s/", dir_url()));
+    struct remote *remote = open_remote(format("file://%s/", dir_url()));
     store(remote, object_name(1), "one");
     lease(remote, object_name(1), "a", HOUR_MS);
     ck_assert_uint_eq(status_of("shared/01").st_mode & 07777, 02775);
@@ -49,15 +49,15 @@ TEST(what_is_made_has_the_roots_mode_whatever_the_umask) {
 }
 
 TEST(a_missing_root_is_an_error_only_to_a_reader) {
-    ck_assert_str_eq(fetch(reach(dir_url()), object_name(1)), "(none)");
+    ck_assert_str_eq(fetch(open_remote(dir_url()), object_name(1)), "(none)");
     assert_contains(
-        fetch_error(reach_with(dir_url(), (struct remote_options){.is_read_only = true})),
+        fetch_error(open_remote_with(dir_url(), (struct remote_options){.is_read_only = true})),
         "No such file");
     ck_assert_int_eq(access("shared", F_OK), -1);
 }
 
 TEST(no_name_or_link_leads_out_of_the_dir) {
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     struct error err;
     for (const char *const *name = ARGV("", "../x", "a/../../x", "/x", "a//b", "a/"); *name; name++)
         assert_fails(remote_put(remote, *name, slice_of_text("x"), &err), "cannot have that name");
@@ -80,7 +80,7 @@ TEST(no_name_or_link_leads_out_of_the_dir) {
 TEST(a_huge_file_is_not_read) {
     put_file(path_of(1), "");
     ck_assert_int_eq(truncate(path_of(1), LIMIT_RESULT + 1), 0);
-    assert_contains(fetch_error(reach(dir_url())), "too large");
+    assert_contains(fetch_error(open_remote(dir_url())), "too large");
 }
 
 TEST(a_sweep_counts_and_removes_only_kilns_objects) {
@@ -88,13 +88,14 @@ TEST(a_sweep_counts_and_removes_only_kilns_objects) {
 }
 
 TEST(a_read_counts_as_a_use_unless_the_site_is_read_only) {
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     for (unsigned number = 1; number <= 4; number++) {
         store(remote, object_name(number), "text");
         set_age(path_of(number), 100L * number);
     }
     fetch(remote, object_name(4));
-    fetch(reach_with(dir_url(), (struct remote_options){.is_read_only = true}), object_name(3));
+    fetch(open_remote_with(dir_url(), (struct remote_options){.is_read_only = true}),
+          object_name(3));
     ck_assert_uint_eq(sweep(remote, 250 * HOUR_MS, UINT64_MAX, false).removed, 1);
     ck_assert_uint_eq(sweep(remote, UINT64_MAX, 8, false).removed, 1);
     for (unsigned number = 1; number <= 4; number++)
@@ -102,7 +103,7 @@ TEST(a_read_counts_as_a_use_unless_the_site_is_read_only) {
 }
 
 TEST(a_sweep_tidies_up_after_the_dead_and_nobody_else) {
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     const char *lapsed = format("%s-lease", path_of(2));
     lease(remote, object_name(1), "a", HOUR_MS);
     lease(remote, object_name(2), "dead", HOUR_MS);
@@ -123,7 +124,7 @@ TEST(a_sweep_tidies_up_after_the_dead_and_nobody_else) {
 }
 
 TEST(a_lease_that_is_damaged_or_from_the_future_is_taken_over) {
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     const char *const *texts = ARGV("", "dead 1", "dead 1 99999999999\n", "dead 1 20\n");
     for (unsigned number = 0; texts[number]; number++) {
         const char *path = format("%s-lease", path_of(number));
@@ -163,7 +164,7 @@ static void inject(const char *errors, const char *calls, int percent) {
 
 TEST(errors_that_pass_are_waited_out) {
     if (!has_faults(errors_that_pass_are_waited_out)) return;
-    struct remote *a = reach(dir_url()), *b = reach(dir_url());
+    struct remote *a = open_remote(dir_url()), *b = open_remote(dir_url());
     inject("ESTALE EBUSY", ALL_CALLS, 2);
     for (unsigned number = 0; number < 200; number++) {
         const char *name = object_name(number);
@@ -184,7 +185,7 @@ TEST(errors_that_pass_are_waited_out) {
 
 TEST(a_name_that_only_seems_absent_gives_no_second_holder) {
     if (!has_faults(a_name_that_only_seems_absent_gives_no_second_holder)) return;
-    struct remote *a = reach(dir_url()), *b = reach(dir_url());
+    struct remote *a = open_remote(dir_url()), *b = open_remote(dir_url());
     inject("ENOENT", ALL_CALLS, 3);
     for (unsigned number = 0; number < 200; number++) {
         const char *name = object_name(number);
@@ -202,7 +203,7 @@ TEST(a_write_that_fails_leaves_the_old_object_and_no_litter) {
                                             {"EDQUOT", "fsync", "quota"},
                                             {"EIO", "rename", "Input/output"},
                                             {"ESTALE", "open", "Stale"}};
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     struct error err;
     store(remote, object_name(1), "old");
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
@@ -217,7 +218,7 @@ TEST(a_write_that_fails_leaves_the_old_object_and_no_litter) {
 }
 
 static _Noreturn void work_until_killed(unsigned seed) {
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     setenv("FLAKY_FATAL", "1", 1);
     setenv("FLAKY_SEED", format("%u", seed), 1);
     inject("EIO", ALL_CALLS, 3);
@@ -230,7 +231,7 @@ static _Noreturn void work_until_killed(unsigned seed) {
 
 TEST(a_writer_that_dies_at_any_step_blocks_nobody) {
     if (!has_faults(a_writer_that_dies_at_any_step_blocks_nobody)) return;
-    struct remote *remote = reach(dir_url());
+    struct remote *remote = open_remote(dir_url());
     for (unsigned seed = 0; seed < 100; seed++) {
         pid_t pid = fork();
         if (!pid) work_until_killed(seed);

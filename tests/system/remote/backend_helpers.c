@@ -18,27 +18,27 @@ static struct remote_config *site_at(const char *url, struct remote_options opti
     return site;
 }
 
-struct remote *reach_with(const char *url, struct remote_options options) {
+struct remote *open_remote_with(const char *url, struct remote_options options) {
     struct error err;
-    if (!options.timeout_ms) options.timeout_ms = PATIENT_MS;
+    if (!options.timeout_ms) options.timeout_ms = LONG_TIMEOUT_MS;
     struct remote_config *site = site_at(url, options, &err);
     ck_assert_msg(site, "%s", err.text);
     ck_assert_uint_lt(remote_count, COUNT_OF(remotes));
     return remotes[remote_count++] = remote_new(site);
 }
 
-struct remote *reach(const char *url) {
-    return reach_with(url, (struct remote_options){0});
+struct remote *open_remote(const char *url) {
+    return open_remote_with(url, (struct remote_options){0});
 }
 
-const char *refusal_of(const char *url) {
+const char *url_error(const char *url) {
     struct error err;
     ck_assert_msg(!site_at(url, (struct remote_options){0}, &err), "%s was taken", url);
     return format("%s", err.text);
 }
 
 const char *dir_url(void) {
-    return format("%s/shared", scratch_dir());
+    return format("%s/shared", test_dir());
 }
 
 const char *object_name(unsigned number) {
@@ -105,10 +105,10 @@ static void check_sizes(struct remote *writer, struct remote *reader) {
 void check_round_trips(const char *url) {
     struct error err;
     struct remote_config *site =
-        site_at(url, (struct remote_options){.timeout_ms = PATIENT_MS}, &err);
+        site_at(url, (struct remote_options){.timeout_ms = LONG_TIMEOUT_MS}, &err);
     ck_assert_msg(site, "%s", err.text);
     struct remote *writer = remote_new(site);
-    struct remote *reader = reach_with(url, (struct remote_options){.is_read_only = true});
+    struct remote *reader = open_remote_with(url, (struct remote_options){.is_read_only = true});
     const char *name = object_name(9);
     ck_assert_str_eq(fetch(writer, name), "(none)");
     store(writer, name, "first");
@@ -126,7 +126,7 @@ void check_round_trips(const char *url) {
 }
 
 void check_sweeps(const char *url, unsigned count) {
-    struct remote *remote = reach(url);
+    struct remote *remote = open_remote(url);
     const char *const *others = ARGV("notes.txt", "00/short", format("x/%s", object_name(1)));
     ck_assert_uint_eq(sweep(remote, 0, 0, false).removed, 0);
     for (const char *const *name = others; *name; name++) store(remote, *name, "another's");
@@ -138,7 +138,7 @@ void check_sweeps(const char *url, unsigned count) {
     ck_assert_uint_eq(all.kept, count);
     /* Redis counts its own overhead. */
     ck_assert(all.kept_bytes >= 1000 * count && all.kept_bytes < 1500 * count);
-    struct remote *reader = reach_with(url, (struct remote_options){.is_read_only = true});
+    struct remote *reader = open_remote_with(url, (struct remote_options){.is_read_only = true});
     ck_assert_uint_eq(sweep(reader, 0, UINT64_MAX, true).removed_bytes, all.kept_bytes);
     ck_assert_uint_eq(sweep(remote, UINT64_MAX, all.kept_bytes - 1, false).removed, 1);
     ck_assert_uint_eq(sweep(remote, 0, UINT64_MAX, false).removed, count - 1);
@@ -153,7 +153,7 @@ const char *fetch_error(struct remote *remote) {
     return format("%s", err.text);
 }
 
-const char *requests_to(const struct server *parrot) {
-    const char *path = format("%s/requests", parrot->dir);
+const char *requests_to(const struct test_server *canned) {
+    const char *path = format("%s/requests", canned->dir);
     return size_of_file(path) ? get_file(path) : "";
 }

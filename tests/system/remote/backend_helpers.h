@@ -6,15 +6,15 @@
 #include "tests/support/servers.h"
 
 #define HOUR_MS UINT64_C(3600000)
-#define PATIENT_MS 60000
+#define LONG_TIMEOUT_MS 60000
 #define PASSWORD "p@ss/w:rd %41#?"
 
 /* These last as long as the test. */
-struct remote *reach(const char *url);
-struct remote *reach_with(const char *url, struct remote_options options);
+struct remote *open_remote(const char *url);
+struct remote *open_remote_with(const char *url, struct remote_options options);
 
 /* The error of remote_config_new. */
-const char *refusal_of(const char *url);
+const char *url_error(const char *url);
 
 /* A directory that does not exist yet. */
 const char *dir_url(void);
@@ -51,4 +51,4 @@ void check_sweeps(const char *url, unsigned count);
 const char *fetch_error(struct remote *remote);
 
 /* All that a parrot has been sent. */
-const char *requests_to(const struct server *parrot);
+const char *requests_to(const struct test_server *canned);

@@ -20,7 +20,7 @@ END_TEST
 
 TEST_EACH(a_lease_has_one_holder_until_it_is_released, 2) {
     const char *url = site_url(_i), *name = object_name(1);
-    struct remote *a = reach(url), *b = reach(url);
+    struct remote *a = open_remote(url), *b = open_remote(url);
     ck_assert_str_eq(lease(a, name, NULL, 0), "");
     release(a, name, "a");
     ck_assert_str_eq(lease(a, name, "a", HOUR_MS), "a");
@@ -39,7 +39,7 @@ END_TEST
 
 TEST_EACH(a_lease_lapses_unless_it_is_renewed, 2) {
     const char *url = site_url(_i), *renewed = object_name(1), *left = object_name(2);
-    struct remote *a = reach(url), *b = reach(url);
+    struct remote *a = open_remote(url), *b = open_remote(url);
     ck_assert_str_eq(lease(a, renewed, "a", 50), "a");
     ck_assert_str_eq(lease(a, renewed, "a", HOUR_MS), "a");
     ck_assert_str_eq(lease(a, left, "a", 50), "a");
@@ -55,10 +55,10 @@ END_TEST
 
 TEST_EACH(a_read_only_site_sees_leases_and_takes_none, 2) {
     const char *url = site_url(_i), *name = object_name(1);
-    struct remote *reader = reach_with(url, (struct remote_options){.is_read_only = true});
+    struct remote *reader = open_remote_with(url, (struct remote_options){.is_read_only = true});
     struct error err;
     struct lease_holder holder;
-    ck_assert_str_eq(lease(reach(url), name, "a", HOUR_MS), "a");
+    ck_assert_str_eq(lease(open_remote(url), name, "a", HOUR_MS), "a");
     ck_assert_str_eq(lease(reader, name, NULL, 0), "a");
     assert_fails(remote_lease(reader, name, &(struct lease_holder){"b"}, 1, &holder, &err),
                  "read-only");
@@ -72,7 +72,7 @@ struct race {
 };
 
 static _Noreturn void contend(struct race *race, const char *url, int number) {
-    struct remote *remote = reach(url);
+    struct remote *remote = open_remote(url);
     const char *self = format("%x", number);
     for (unsigned round = 0; round < ROUNDS; round++) {
         pthread_barrier_wait(&race->start);
@@ -93,7 +93,7 @@ TEST_EACH(one_of_many_processes_wins_a_free_or_lapsed_lease, 2) {
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&race->start, &shared, CONTENDERS);
-    struct remote *dead = reach(url);
+    struct remote *dead = open_remote(url);
     for (unsigned round = 1; round < ROUNDS; round += 2) lease(dead, object_name(round), "dead", 1);
 
     pid_t pids[CONTENDERS];

@@ -4,56 +4,56 @@
 
 static const char *put_error(const char *url) {
     struct error err;
-    ck_assert(!remote_put(reach(url), object_name(1), slice_of_text("other"), &err));
+    ck_assert(!remote_put(open_remote(url), object_name(1), slice_of_text("other"), &err));
     return format("%s", err.text);
 }
 
 static void check_credentials(const char *url) {
     struct error err;
-    store(reach(url), object_name(1), "one");
-    assert_contains(fetch_error(reach("s3://absent/cache")), "NoSuchBucket");
+    store(open_remote(url), object_name(1), "one");
+    assert_contains(fetch_error(open_remote("s3://absent/cache")), "NoSuchBucket");
 
     setenv("AWS_ACCESS_KEY_ID", S3_READER, 1);
-    ck_assert_str_eq(fetch(reach(url), object_name(1)), "one");
-    ck_assert_str_eq(fetch(reach(url), object_name(77)), "(none)");
+    ck_assert_str_eq(fetch(open_remote(url), object_name(1)), "one");
+    ck_assert_str_eq(fetch(open_remote(url), object_name(77)), "(none)");
     assert_contains(put_error(url), "status 403, AccessDenied");
-    assert_fails(remote_gc_run(reach(url), &(struct remote_gc){0}, &err), "AccessDenied");
+    assert_fails(remote_gc_run(open_remote(url), &(struct remote_gc){0}, &err), "AccessDenied");
 
     setenv("AWS_SECRET_ACCESS_KEY", "hunter2", 1);
-    ck_assert_str_eq(fetch_error(reach(url)),
+    ck_assert_str_eq(fetch_error(open_remote(url)),
                      "the bucket kiln answered with status 403, SignatureDoesNotMatch");
     setenv("AWS_ACCESS_KEY_ID", "nobody", 1);
-    assert_contains(fetch_error(reach(url)), "InvalidAccessKeyId");
+    assert_contains(fetch_error(open_remote(url)), "InvalidAccessKeyId");
     unsetenv("AWS_ACCESS_KEY_ID");
     unsetenv("AWS_SECRET_ACCESS_KEY");
     assert_contains(put_error(url), "AccessDenied");
 }
 
 TEST_IF(a_real_bucket_stores_lists_and_checks_signatures, has_s3()) {
-    struct server server = start_s3();
+    struct test_server server = start_s3();
     check_round_trips(server.url);
     check_sweeps(format("%s/a%%20b+c&d=%%C3%%A9%%25~", server.url), 5);
     check_sweeps("s3://" S3_BUCKET, 1100);
-    ck_assert_str_eq(fetch(reach(server.url), object_name(9)), "second");
+    ck_assert_str_eq(fetch(open_remote(server.url), object_name(9)), "second");
     check_credentials(server.url);
 }
 
-static struct server start_answering(int status, const char *body) {
-    return start_parrot(
+static struct test_server start_answering(int status, const char *body) {
+    return start_canned_server(
         "s3", format("HTTP/1.1 %d X\r\nContent-Length: %zu\r\n\r\n%s", status, strlen(body), body),
         NULL, 0);
 }
 
-static struct server start_refusing(int status, const char *code, const char *message) {
+static struct test_server start_refusing(int status, const char *code, const char *message) {
     return start_answering(
         status, format("<Error><Code>%s</Code><Message>%s</Message></Error>", code, message));
 }
 
 TEST(a_request_has_the_region_and_a_signed_token_and_not_the_secret) {
-    struct server server = start_answering(200, "found");
+    struct test_server server = start_answering(200, "found");
     setenv("AWS_REGION", "eu-west-3", 1);
     setenv("AWS_SESSION_TOKEN", "to/ken=", 1);
-    ck_assert_str_eq(fetch(reach(server.url), object_name(1)), "found");
+    ck_assert_str_eq(fetch(open_remote(server.url), object_name(1)), "found");
     const char *request = requests_to(&server);
     assert_contains(request, format("GET /kiln/cache/%s ", object_name(1)));
     assert_contains(request, "AWS4-HMAC-SHA256 Credential=" S3_WRITER "/");
@@ -64,27 +64,27 @@ TEST(a_request_has_the_region_and_a_signed_token_and_not_the_secret) {
 }
 
 TEST(a_public_bucket_needs_no_credentials) {
-    struct server server = start_answering(200, "found");
+    struct test_server server = start_answering(200, "found");
     unsetenv("AWS_ACCESS_KEY_ID");
     unsetenv("AWS_SECRET_ACCESS_KEY");
-    ck_assert_str_eq(fetch(reach(server.url), object_name(1)), "found");
+    ck_assert_str_eq(fetch(open_remote(server.url), object_name(1)), "found");
     ck_assert_ptr_null(strstr(requests_to(&server), "Authorization"));
 }
 
 TEST(amazons_refusals_are_told_from_misses) {
-    struct server server = start_refusing(403, "AccessDenied", "to perform: s3:ListBucket");
-    ck_assert_str_eq(fetch(reach(server.url), object_name(1)), "(none)");
+    struct test_server server = start_refusing(403, "AccessDenied", "to perform: s3:ListBucket");
+    ck_assert_str_eq(fetch(open_remote(server.url), object_name(1)), "(none)");
     server = start_refusing(403, "AccessDenied", "to perform: s3:GetObject");
-    assert_contains(fetch_error(reach(server.url)), "AccessDenied");
+    assert_contains(fetch_error(open_remote(server.url)), "AccessDenied");
     server = start_refusing(301, "PermanentRedirect", "");
-    assert_contains(fetch_error(reach(server.url)), "check AWS_REGION");
+    assert_contains(fetch_error(open_remote(server.url)), "check AWS_REGION");
 }
 
 TEST(an_error_that_repeats_a_secret_is_not_quoted) {
     for (const char *const *code = ARGV("ExpiredToken", "hunter2", S3_SECRET); *code; code++) {
-        struct server server = start_refusing(400, *code, "hunter2");
+        struct test_server server = start_refusing(400, *code, "hunter2");
         setenv("AWS_SESSION_TOKEN", "hunter2", 1);
-        ck_assert_str_eq(fetch_error(reach(server.url)),
+        ck_assert_str_eq(fetch_error(open_remote(server.url)),
                          format("the bucket kiln answered with status 400, %s",
                                 **code == 'E' ? *code : "(words that hold a secret)"));
     }
@@ -92,7 +92,7 @@ TEST(an_error_that_repeats_a_secret_is_not_quoted) {
 
 /* Google's server says so of a key that another sweep has just removed. */
 TEST(removing_what_is_gone_is_no_error) {
-    struct remote *remote = reach(start_refusing(404, "NoSuchKey", "").url);
+    struct remote *remote = open_remote(start_refusing(404, "NoSuchKey", "").url);
     struct error err;
     assert_works(remote->config->backend->remove(remote, object_name(1), &err));
 }
@@ -104,9 +104,10 @@ TEST(a_listing_that_is_cut_or_goes_round_removes_nothing) {
     for (const char *const *end = ARGV("", "<IsTruncated>true</IsTruncated>",
                                        "<NextContinuationToken>same</NextContinuationToken>");
          *end; end++) {
-        struct server server = start_answering(200, format("%s%s", item, *end));
+        struct test_server server = start_answering(200, format("%s%s", item, *end));
         struct error err;
-        assert_fails(remote_gc_run(reach(server.url), &(struct remote_gc){0}, &err), "not what S3");
+        assert_fails(remote_gc_run(open_remote(server.url), &(struct remote_gc){0}, &err),
+                     "not what S3");
         ck_assert_ptr_null(strstr(requests_to(&server), "DELETE"));
     }
 }

@@ -60,7 +60,7 @@ TEST(a_wrong_url_is_explained_and_not_repeated) {
         {format("/%s", repeat('x', PATH_MAX)), "too long"},
     };
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
-        const char *refusal = refusal_of(wrong[i][0]);
+        const char *refusal = url_error(wrong[i][0]);
         assert_contains(refusal, wrong[i][1]);
         ck_assert_msg(!strstr(refusal, "hunter2"), "%s", refusal);
     }
@@ -90,7 +90,7 @@ TEST(a_bucket_is_located_by_the_usual_variables) {
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         set_only(places[i][1]);
         const struct url *server =
-            &((const struct http_config *)reach(places[i][0])->config)->server;
+            &((const struct http_config *)open_remote(places[i][0])->config)->server;
         ck_assert_str_eq(format("%s://%s%s", server->scheme, server->authority, server->path),
                          places[i][2]);
     }
@@ -110,7 +110,7 @@ TEST(a_wrong_aws_variable_is_named_and_not_repeated) {
     };
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         set_only(wrong[i][0]);
-        const char *refusal = refusal_of("s3://bucket");
+        const char *refusal = url_error("s3://bucket");
         assert_contains(refusal, wrong[i][1]);
         ck_assert_msg(!strstr(refusal, "hunter2"), "%s", refusal);
     }

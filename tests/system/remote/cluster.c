@@ -13,12 +13,12 @@
 static pid_t clients[NODES][CLIENTS_A_NODE];
 
 /* Half of the clients go in step, as the ranks of a job do, and the others start anywhere. */
-static _Noreturn void be_client(int node, int number) {
-    visit_node(node);
+static _Noreturn void run_client(int node, int number) {
+    use_node(node);
     int start = number % 2 ? (node * CLIENTS_A_NODE + number) % KERNELS : 0;
     for (int i = 0; i < KERNELS; i++) {
         int value = 1 + (start + i) % KERNELS;
-        struct job job = {.text = kernel_storing("#include \"v.h\"", format("V + %d", value))};
+        struct test_job job = {.text = kernel_storing("#include \"v.h\"", format("V + %d", value))};
         ck_assert_int_eq(stored_value(compile(&job)), 100 + value);
     }
     _exit(EXIT_SUCCESS);
@@ -27,7 +27,7 @@ static _Noreturn void be_client(int node, int number) {
 static void start_node(int node) {
     kiln_disconnect();
     for (int i = 0; i < CLIENTS_A_NODE; i++)
-        if ((clients[node][i] = fork()) == 0) be_client(node, i);
+        if ((clients[node][i] = fork()) == 0) run_client(node, i);
 }
 
 static void start_nodes_from(int first) {
@@ -38,7 +38,7 @@ static void start_nodes_from(int first) {
 static long count_over_nodes(int first, const char *name) {
     long total = 0;
     for (int node = first; node < NODES; node++) {
-        visit_node(node);
+        use_node(node);
         total += daemon_count(name);
     }
     return total;
@@ -57,13 +57,13 @@ static long check_nodes_from(int first) {
                      (NODES - first) * CLIENTS_A_NODE * KERNELS);
     long compiles = count_over_nodes(first, "compiles");
     for (int node = first; node < NODES; node++) {
-        visit_node(node);
+        use_node(node);
         restart_daemon();
         /* A kernel compiled twice may make two entries, since using a PCH adds a dependency. */
-        long entries = count_of(ASK(0, "ls"), "entries");
+        long entries = count_of(KILN_JSON(0, "ls"), "entries");
         ck_assert_int_ge(entries, KERNELS);
         ck_assert_int_le(entries, compiles);
-        SAYS(0, "verify");
+        RUN_KILN(0, "verify");
         restart_daemon();
     }
     return compiles;
@@ -77,7 +77,7 @@ static long finish_nodes_from(int first) {
 enum { ON_REDIS, IN_DIR, LEASING_KINDS };
 
 static void share_with_leases(int kind) {
-    share_through(kind == ON_REDIS ? start_redis(PASSWORD).url : dir_url());
+    use_remote(kind == ON_REDIS ? start_redis(PASSWORD).url : dir_url());
     setenv("KILN_REMOTE_LEASE", "120", 1);
 }
 
@@ -95,11 +95,11 @@ struct stuck_node {
 static struct stuck_node hold_first_lease(void) {
     put_file("v.h", "#define V 100\n");
     setenv("KILN_REMOTE_LEASE", "2", 1);
-    visit_node(0);
+    use_node(0);
     struct stuck_node stuck = {.worker = freeze_worker()};
     stuck.daemon = (pid_t)daemon_count("pid");
     kiln_disconnect();
-    if ((clients[0][0] = fork()) == 0) be_client(0, 0);
+    if ((clients[0][0] = fork()) == 0) run_client(0, 0);
     await_count("compiles", 2);
     setenv("KILN_REMOTE_LEASE", "120", 1);
     return stuck;
@@ -107,10 +107,10 @@ static struct stuck_node hold_first_lease(void) {
 
 static void await_waiters(void) {
     for (int node = 1; node < NODES; node++)
-        for (visit_node(node); !daemon_count("remote_waits");) clock_sleep_ms(50);
+        for (use_node(node); !daemon_count("remote_waits");) clock_sleep_ms(50);
 }
 
-TEST_EACH(the_others_take_over_from_a_holder_that_is_killed, LEASING_KINDS) {
+TEST_EACH(the_others_take_over_from_a_lease_holder_that_is_killed, LEASING_KINDS) {
     share_with_leases(_i);
     struct stuck_node stuck = hold_first_lease();
     start_nodes_from(1);
@@ -125,9 +125,9 @@ TEST_EACH(the_others_take_over_from_a_holder_that_is_killed, LEASING_KINDS) {
 TEST_EACH(a_lease_lasts_as_long_as_its_compile, LEASING_KINDS) {
     share_with_leases(_i);
     struct stuck_node stuck = hold_first_lease();
-    visit_node(1);
+    use_node(1);
     pid_t waiter = fork();
-    if (waiter == 0) be_client(1, 0);
+    if (waiter == 0) run_client(1, 0);
     await_count("remote_waits", 1);
     sleep(5);
     ck_assert_int_eq(daemon_count("compiles"), 0);
@@ -135,47 +135,47 @@ TEST_EACH(a_lease_lasts_as_long_as_its_compile, LEASING_KINDS) {
     ck_assert(finish_program(waiter) == 0 && finish_program(clients[0][0]) == 0);
     long compiles = daemon_count("compiles");
     restart_daemon();
-    visit_node(0);
+    use_node(0);
     ck_assert_int_eq(compiles + daemon_count("compiles"), 1 + KERNELS);
 }
 
-TEST(a_holder_that_never_ends_is_waited_for_no_longer_than_a_compile_may_take) {
+TEST(a_lease_holder_that_never_ends_is_waited_for_no_longer_than_a_compile_may_take) {
     share_with_leases(ON_REDIS);
     struct stuck_node stuck = hold_first_lease();
     setenv("KILN_TIMEOUT", "5", 1);
-    visit_node(1);
-    expect_value(&(struct job){.text = kernel_storing("#include \"v.h\"", "V + 1")}, KILN_MISS,
+    use_node(1);
+    expect_value(&(struct test_job){.text = kernel_storing("#include \"v.h\"", "V + 1")}, KILN_MISS,
                  101);
     ck_assert_int_eq(daemon_count("remote_waits"), 1);
-    assert_contains(SAYS(0, "why").out, "(waiting for other nodes gave no entry that suits)");
+    assert_contains(RUN_KILN(0, "why").out, "(waiting for other nodes gave no entry that suits)");
     restart_daemon();
     kill(stuck.worker, SIGCONT);
     ck_assert_int_eq(finish_program(clients[0][0]), 0);
-    visit_node(0);
+    use_node(0);
 }
 
 /* It fails while seven nodes wait for a lease, and others compile and upload. */
 TEST_EACH(results_are_right_when_the_server_is_killed_or_stalls, 2) {
-    struct server redis = start_redis(NULL);
+    struct test_server redis = start_redis(NULL);
     setenv("KILN_REMOTE_TIMEOUT", "2", 1);
-    share_through(redis.url);
+    use_remote(redis.url);
     struct stuck_node stuck = hold_first_lease();
     start_nodes_from(1);
     while (!count_over_nodes(1, "remote_waits")) clock_sleep_ms(50);
     kill(redis.pid, _i ? SIGSTOP : SIGKILL);
     for (int node = 1; node < NODES; node++) {
-        visit_node(node);
-        await_tier("down");
+        use_node(node);
+        await_remote_state("down");
     }
     ck_assert_int_le(finish_nodes_from(1), (NODES - 1) * KERNELS);
     kill(stuck.worker, SIGCONT);
     ck_assert_int_eq(finish_program(clients[0][0]), 0);
-    visit_node(0);
+    use_node(0);
 }
 
 TEST_EACH(results_are_right_when_the_server_talks_nonsense, 2) {
     setenv("KILN_REMOTE_TIMEOUT", "1", 1);
-    share_through(start_garbage(_i ? "http" : "redis", 8).url);
+    use_remote(start_garbage(_i ? "http" : "redis", 8).url);
     start_nodes_from(0);
     ck_assert_int_eq(finish_nodes_from(0), NODES * KERNELS);
 }
@@ -187,12 +187,12 @@ static void make_dir_flaky(const char *errors) {
     setenv("FLAKY_ERRORS", errors, 1);
     setenv("FLAKY_PERCENT", "10", 1);
     setenv("FLAKY_LATE", "1", 1);
-    setenv("FLAKY_LOG", format("%s/faults", scratch_dir()), 1);
+    setenv("FLAKY_LOG", format("%s/faults", test_dir()), 1);
 }
 
 /* Errors that pass are tried again, and the nodes go on sharing. */
 TEST(every_node_gets_its_result_from_a_dir_that_fails_now_and_then) {
-    share_through(dir_url());
+    use_remote(dir_url());
     make_dir_flaky("ESTALE EBUSY ENOENT");
     start_nodes_from(0);
     ck_assert_int_le(finish_nodes_from(0), NODES / 2 * KERNELS);
@@ -205,7 +205,7 @@ TEST(every_node_gets_its_result_from_a_dir_that_fails_now_and_then) {
 TEST(nodes_with_io_errors_do_not_stop_the_others_from_sharing) {
     enum { FIRST_HEALTHY = NODES / 2 };
     put_file("v.h", "#define V 100\n");
-    share_through(dir_url());
+    use_remote(dir_url());
     make_dir_flaky("ESTALE EBUSY ENOENT EIO");
     for (int node = 0; node < FIRST_HEALTHY; node++) start_node(node);
     unsetenv("FLAKY_FOLDER");

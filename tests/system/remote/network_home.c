@@ -10,7 +10,7 @@
 #define NFS "6969"
 
 static const char *own_path(const char *name) {
-    return format("%s/%s", scratch_dir(), name);
+    return format("%s/%s", test_dir(), name);
 }
 
 static void put_home_on(const char *type) {
@@ -30,9 +30,9 @@ static void log_in_to(const char *host) {
     setenv("KILN_LOCAL_PATH", own_path(format("%s/disk", host)), 1);
 }
 
-TEST_EACH(on_a_network_file_system_the_store_is_local_and_the_dir_is_the_tier, 3) {
+TEST_EACH(on_a_network_file_system_the_store_is_local_and_the_dir_is_the_remote_cache, 3) {
     put_home_on((const char *[]){NFS, "0bd00bd0", "47504653"}[_i]);
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     log_in_to("a");
     expect_value(&job, KILN_MISS, 1);
     await_count("remote_uploads", 1);
@@ -40,14 +40,15 @@ TEST_EACH(on_a_network_file_system_the_store_is_local_and_the_dir_is_the_tier, 3
     assert_contains(store, own_path("a/disk/kiln-"));
     struct stat status;
     ck_assert(stat(format("%s/..", store), &status) == 0 && (status.st_mode & 077) == 0);
-    assert_contains(SAYS(0, "stats").out, "since the cache directory is on a network file system");
-    assert_contains(SAYS(0, "doctor").out, "the store is in");
+    assert_contains(RUN_KILN(0, "stats").out,
+                    "since the cache directory is on a network file system");
+    assert_contains(RUN_KILN(0, "doctor").out, "the store is in");
 
     log_in_to("b");
     expect_value(&job, KILN_REMOTE, 1);
     restart_daemon();
     expect_value(&job, KILN_HIT, 1);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
     restart_daemon();
     log_in_to("a");
     ck_assert_str_eq(RUN("ls", "-A", "home/.cache/kiln").out, "shared\n");
@@ -58,18 +59,18 @@ TEST(clear_empties_the_home_too) {
     log_in_to("a");
     expect_miss_for(1, "new");
     await_count("remote_uploads", 1);
-    assert_contains(SAYS(0, "clear", "--dry-run").out, "shared with other machines");
+    assert_contains(RUN_KILN(0, "clear", "--dry-run").out, "shared with other machines");
     ck_assert_uint_eq(count_objects("home/.cache/kiln/shared"), 1);
-    SAYS(0, "clear");
+    RUN_KILN(0, "clear");
     ck_assert_uint_eq(count_objects("home/.cache/kiln/shared"), 0);
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     expect_value(&job, KILN_MISS, 1);
 }
 
-TEST(a_tier_that_is_set_takes_the_dirs_place) {
+TEST(a_remote_cache_that_is_set_takes_the_dirs_place) {
     put_home_on(NFS);
-    share_through(start_redis(NULL).url);
-    struct job job = job_storing(1);
+    use_remote(start_redis(NULL).url);
+    struct test_job job = job_storing(1);
     for (int host = 0; host < 2; host++) {
         log_in_to(format("host%d", host));
         expect_value(&job, host ? KILN_REMOTE : KILN_MISS, 1);
@@ -80,10 +81,10 @@ TEST(a_tier_that_is_set_takes_the_dirs_place) {
 
 TEST(remote_off_shares_nothing) {
     put_home_on(NFS);
-    share_through("off");
+    use_remote("off");
     log_in_to("a");
     expect_miss_for(1, "new");
-    ck_assert_str_eq(tier_text("state"), "none");
+    ck_assert_str_eq(remote_text("state"), "none");
     restart_daemon();
     ck_assert_int_ne(access("home/.cache/kiln/shared", F_OK), 0);
 }
@@ -103,7 +104,7 @@ TEST(a_local_dir_that_is_open_to_others_is_passed_over) {
 
 TEST(two_containers_on_one_dir_share_through_it) {
     setenv("KILN_REMOTE_TIMEOUT", "60", 1);
-    struct job first = job_storing(1), second = job_storing(2);
+    struct test_job first = job_storing(1), second = job_storing(2);
     log_in_to("a");
     expect_value(&first, KILN_MISS, 1);
     ck_assert_str_eq(daemon_text("store_path"), own_path("cache"));
@@ -120,7 +121,7 @@ TEST(two_containers_on_one_dir_share_through_it) {
     restart_daemon();
 
     log_in_to("a");
-    await_tier("untried");
+    await_remote_state("untried");
     expect_value(&second, KILN_REMOTE, 2);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-void share_through(const char *url) {
+void use_remote(const char *url) {
     setenv("KILN_REMOTE", url, 1);
     /* A busy machine must not look like a dead server. */
     setenv("KILN_REMOTE_TIMEOUT", "60", 0);
@@ -20,9 +20,9 @@ void use_keys(const char *signing, const char *trusted) {
             unsetenv(variables[i]);
 }
 
-void visit_node(int number) {
+void use_node(int number) {
     kiln_disconnect();
-    setenv("KILN_CACHE_PATH", format("%s/node%d", scratch_dir(), number), 1);
+    setenv("KILN_CACHE_PATH", format("%s/node%d", test_dir(), number), 1);
 }
 
 void move_to_new_node(void) {
@@ -30,12 +30,12 @@ void move_to_new_node(void) {
     use_cache(format("new%d", ++moves));
 }
 
-const char *tier_text(const char *name) {
+const char *remote_text(const char *name) {
     return json_string(json_member(daemon_stats(), "remote"), name);
 }
 
-void await_tier(const char *state) {
-    while (!text_equals(tier_text("state"), state)) clock_sleep_ms(20);
+void await_remote_state(const char *state) {
+    while (!text_equals(remote_text("state"), state)) clock_sleep_ms(20);
 }
 
 static size_t find_objects(const char *dir, const char **ret_first) {
@@ -56,26 +56,26 @@ const char *only_object(const char *dir) {
     return path;
 }
 
-struct job job_storing(int value) {
-    return (struct job){.text = kernel_storing("", format("%d", value))};
+struct test_job job_storing(int value) {
+    return (struct test_job){.text = kernel_storing("", format("%d", value))};
 }
 
 void upload_storing(int value) {
-    struct job job = job_storing(value);
+    struct test_job job = job_storing(value);
     expect_value(&job, KILN_MISS, value);
     move_to_new_node();
 }
 
 const kiln_result *expect_miss_for(int value, const char *reason) {
-    struct job job = job_storing(value);
+    struct test_job job = job_storing(value);
     const kiln_result *result = expect(&job, KILN_MISS);
     ck_assert_int_eq(stored_value(result), value);
-    ck_assert_str_eq(json_text(json_member(ASK(0, "why"), "miss"), "reason"), reason);
+    ck_assert_str_eq(json_text(json_member(KILN_JSON(0, "why"), "miss"), "reason"), reason);
     return result;
 }
 
 void expect_finding(const char *check, const char *verdict, const char *detail) {
-    const cJSON *report = ASK(text_equals(verdict, "failure") ? 3 : 0, "doctor");
+    const cJSON *report = KILN_JSON(text_equals(verdict, "failure") ? 3 : 0, "doctor");
     JSON_EACH (item, json_member(report, "checks")) {
         if (!text_equals(json_text(item, "check"), check)) continue;
         ck_assert_str_eq(json_text(item, "verdict"), verdict);

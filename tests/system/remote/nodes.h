@@ -5,26 +5,26 @@
 #include "tests/system/remote/backend_helpers.h"
 
 /* Sets KILN_REMOTE, for this process and the programs that it starts. */
-void share_through(const char *url);
+void use_remote(const char *url);
 
 /* The same for KILN_SIGNING_KEY and KILN_TRUSTED_KEYS. Either may be NULL. */
 void use_keys(const char *signing, const char *trusted);
 
 /* Turns to that node, and leaves the others' daemons running. */
-void visit_node(int number);
+void use_node(int number);
 
 /* Stops the daemon, which finishes its uploads, and turns to a node with an empty cache. */
 void move_to_new_node(void);
 
 /* Of `remote` in the daemon's stats. A null is "". */
-const char *tier_text(const char *name);
-void await_tier(const char *state);
+const char *remote_text(const char *name);
+void await_remote_state(const char *state);
 
 /* The entries in a directory that serves as a tier. The second needs there to be just one. */
 size_t count_objects(const char *dir);
 const char *only_object(const char *dir);
 
-struct job job_storing(int value);
+struct test_job job_storing(int value);
 
 /* Leaves that job's entry in the tier, and turns to a new node. */
 void upload_storing(int value);

@@ -11,10 +11,10 @@
 #include "tests/system/remote/nodes.h"
 
 static void check_sharing(const char *url) {
-    share_through(url);
+    use_remote(url);
     put_file("v.h", "#define V 7\n");
-    struct job job = {"blas.cu", kernel_storing("#include \"v.h\"\n" AXPY, "V"),
-                      .expressions = {"axpy<float, 2>"}};
+    struct test_job job = {"blas.cu", kernel_storing("#include \"v.h\"\n" AXPY, "V"),
+                           .expressions = {"axpy<float, 2>"}};
     const kiln_result *made = expect(&job, KILN_MISS);
     move_to_new_node();
 
@@ -23,14 +23,14 @@ static void check_sharing(const char *url) {
     assert_equals_nvrtc(&job, fetched);
     ck_assert_str_eq(kiln_result_id(fetched), kiln_result_id(made));
     ck_assert(daemon_count("compiles") == 0 && daemon_count("remote_hits") == 1);
-    ck_assert_str_eq(tier_text("state"), "up");
+    ck_assert_str_eq(remote_text("state"), "up");
     expect_finding("shared tier", "ok", "is up");
 
     unsetenv("KILN_REMOTE");
     restart_daemon();
     assert_same_results(made, expect(&job, KILN_HIT));
     ck_assert_str_eq(LABELS("ls"), "blas.axpy<float, 2>");
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 TEST(a_new_node_starts_warm_from_a_dir) {
@@ -50,30 +50,30 @@ TEST_IF(a_new_node_starts_warm_from_s3, has_s3()) {
 }
 
 TEST(failed_compiles_and_links_are_shared_too) {
-    share_through(dir_url());
+    use_remote(dir_url());
     put_file("k.cu", kernel_storing("", "1"));
-    SAYS(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
+    RUN_KILN(0, "compile", "k.cu", "--arch", "80", "-o", "part.ptx", "--", "-rdc=true");
     for (int round = 0; round < 2; round++) {
         const kiln_result *result =
-            expect(&(struct job){.text = "nonsense"}, round ? KILN_REMOTE : KILN_MISS);
+            expect(&(struct test_job){.text = "nonsense"}, round ? KILN_REMOTE : KILN_MISS);
         assert_contains(kiln_result_log(result), "error");
-        SAYS(0, "link", "part.ptx", "--arch", "80");
+        RUN_KILN(0, "link", "part.ptx", "--arch", "80");
         ck_assert_int_eq(daemon_count("remote_hits"), round ? 2 : 0);
         move_to_new_node();
     }
 }
 
 TEST(an_entry_is_checked_against_the_callers_own_files) {
-    share_through(dir_url());
-    struct job job = {.text = kernel_storing("#include <v.h>", "V"),
-                      .options = {"-Ifirst", "-Isecond"}};
+    use_remote(dir_url());
+    struct test_job job = {.text = kernel_storing("#include <v.h>", "V"),
+                           .options = {"-Ifirst", "-Isecond"}};
     for (int round = 0; round < 2; round++) {
         for (int value = 1; value <= 3; value++) {
             if (access("first", F_OK) == 0) remove_tree("first");
             put_file("second/v.h", format("#define V %d\n", value < 3 ? value : 1));
             if (value == 3) put_file("first/v.h", "#define V 3\n");
             expect_value(&job, round ? KILN_REMOTE : KILN_MISS, value);
-            if (!round && value == 2) assert_contains(SAYS(0, "why").out, "second/v.h");
+            if (!round && value == 2) assert_contains(RUN_KILN(0, "why").out, "second/v.h");
             move_to_new_node();
         }
         ck_assert_uint_eq(count_objects("shared"), 3);
@@ -81,8 +81,8 @@ TEST(an_entry_is_checked_against_the_callers_own_files) {
 }
 
 TEST(the_oldest_of_a_keys_entries_makes_room) {
-    share_through(dir_url());
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
+    use_remote(dir_url());
+    struct test_job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     for (int value = 0; value <= SLOTS_PER_KEY; value++) {
         put_file("v.h", format("#define V %d\n", value));
         expect_value(&job, KILN_MISS, value);
@@ -97,7 +97,7 @@ TEST(the_oldest_of_a_keys_entries_makes_room) {
 }
 
 TEST(an_object_under_another_keys_name_is_refused_and_replaced) {
-    share_through(dir_url());
+    use_remote(dir_url());
     upload_storing(1);
     const char *first = only_object("shared");
     ck_assert_int_eq(rename(first, "first.object"), 0);
@@ -106,39 +106,39 @@ TEST(an_object_under_another_keys_name_is_refused_and_replaced) {
     assert_contains(kiln_result_reason(expect_miss_for(2, "remote_damaged")), "another request's");
     ck_assert_int_eq(daemon_count("remote_rejected"), 1);
     move_to_new_node();
-    struct job job = job_storing(2);
+    struct test_job job = job_storing(2);
     expect_value(&job, KILN_REMOTE, 2);
 }
 
-static const char *redis_says(const struct server *redis, const char *const command[]) {
+static const char *redis_says(const struct test_server *redis, const char *const command[]) {
     return run_program(joined(ARGV("redis-cli", "-p", format("%d", redis->port)), command)).out;
 }
 
 TEST(a_local_hit_never_touches_the_network) {
-    struct server redis = start_redis(NULL);
-    share_through(redis.url);
-    struct job job = job_storing(1);
+    struct test_server redis = start_redis(NULL);
+    use_remote(redis.url);
+    struct test_job job = job_storing(1);
     expect(&job, KILN_MISS);
     restart_daemon();
     redis_says(&redis, ARGV("config", "resetstat"));
     expect(&job, KILN_HIT);
     expect(&job, KILN_HIT);
-    ck_assert_str_eq(tier_text("state"), "untried");
+    ck_assert_str_eq(remote_text("state"), "untried");
     restart_daemon();
     assert_contains(redis_says(&redis, ARGV("info", "stats")), "total_connections_received:1\r");
 }
 
 TEST(what_is_never_cached_is_never_shared) {
-    share_through(dir_url());
-    expect(&(struct job){.text = "__device__ const char *when = __TIME__;"}, KILN_BYPASS);
-    ck_assert_str_eq(tier_text("state"), "untried");
+    use_remote(dir_url());
+    expect(&(struct test_job){.text = "__device__ const char *when = __TIME__;"}, KILN_BYPASS);
+    ck_assert_str_eq(remote_text("state"), "untried");
     restart_daemon();
     ck_assert_uint_eq(count_objects("shared"), 0);
 }
 
 TEST(an_upload_delays_no_answer_and_ends_before_an_idle_exit) {
-    struct server redis = start_redis(NULL);
-    share_through(redis.url);
+    struct test_server redis = start_redis(NULL);
+    use_remote(redis.url);
     setenv("KILN_IDLE_TIMEOUT", "0.3", 1);
     pid_t worker = freeze_worker(), daemon = (pid_t)daemon_count("pid");
     await_count("remote_uploads", 1);
@@ -154,31 +154,31 @@ TEST(an_upload_delays_no_answer_and_ends_before_an_idle_exit) {
     kill(redis.pid, SIGCONT);
     await_exit(daemon);
     move_to_new_node();
-    ck_assert_str_eq(json_text(ASK(0, "compile", "k.cu", "--arch", "80"), "cache"), "remote");
+    ck_assert_str_eq(json_text(KILN_JSON(0, "compile", "k.cu", "--arch", "80"), "cache"), "remote");
 }
 
 TEST(a_read_only_node_fetches_and_writes_nothing) {
-    share_through(dir_url());
+    use_remote(dir_url());
     upload_storing(1);
     const char *before = RUN("find", "shared", "-printf", "%p %T@\n").out;
     setenv("KILN_REMOTE_READ_ONLY", "1", 1);
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     expect_value(&job, KILN_REMOTE, 1);
     expect_finding("shared tier", "ok", "read-only");
-    assert_contains(SAYS(3, "gc", "--remote").err, "read-only");
+    assert_contains(RUN_KILN(3, "gc", "--remote").err, "read-only");
     upload_storing(2);
     ck_assert_str_eq(RUN("find", "shared", "-printf", "%p %T@\n").out, before);
 }
 
-TEST_IF(a_tier_that_refuses_writes_still_serves, has_s3()) {
-    share_through(start_s3().url);
+TEST_IF(a_remote_cache_that_refuses_writes_still_serves, has_s3()) {
+    use_remote(start_s3().url);
     upload_storing(1);
     setenv("AWS_ACCESS_KEY_ID", S3_READER, 1);
     expect_miss_for(2, "new");
     await_count("remote_unsent", 1);
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     expect_value(&job, KILN_REMOTE, 1);
-    assert_contains(SAYS(0, "stats").out, "takes no writes");
+    assert_contains(RUN_KILN(0, "stats").out, "takes no writes");
     expect_finding("shared tier", "warning", "takes no writes");
 }
 
@@ -198,11 +198,12 @@ static bool object_holds(const char *path, const char *text) {
 }
 
 TEST_EACH(source_is_uploaded_only_on_request, 2) {
-    share_through(dir_url());
+    use_remote(dir_url());
     if (_i) setenv("KILN_REMOTE_SOURCE", "1", 1);
     put_file("v.h", "// on disk\n");
-    struct job job = {.text = kernel_storing("#include \"v.h\"\n#include \"m.h\" // in text", "1"),
-                      .headers = {{"m.h", "// in memory\n"}}};
+    struct test_job job = {.text =
+                               kernel_storing("#include \"v.h\"\n#include \"m.h\" // in text", "1"),
+                           .headers = {{"m.h", "// in memory\n"}}};
     expect(&job, KILN_MISS);
     move_to_new_node();
     const char *object = only_object("shared");
@@ -213,12 +214,12 @@ TEST_EACH(source_is_uploaded_only_on_request, 2) {
 
     expect(&job, KILN_REMOTE);
     restart_daemon();
-    assert_contains(SAYS(_i ? 0 : 3, "warm", "--arch", "90").out,
+    assert_contains(RUN_KILN(_i ? 0 : 3, "warm", "--arch", "90").out,
                     _i ? "1 compiled" : "or the remote cache without source");
     put_file("v.h", "// edited\n");
     expect(&job, KILN_MISS);
-    ck_assert_int_eq(!!strstr(SAYS(0, "why").out, "-// on disk"), _i);
-    SAYS(0, "verify");
+    ck_assert_int_eq(!!strstr(RUN_KILN(0, "why").out, "-// on disk"), _i);
+    RUN_KILN(0, "verify");
 }
 
 static void expect_no_secret(struct run run) {
@@ -226,8 +227,8 @@ static void expect_no_secret(struct run run) {
 }
 
 TEST(secrets_show_nowhere) {
-    struct server redis = start_redis("another");
-    share_through(format("redis://:hush%%40@127.0.0.1:%d/2", redis.port));
+    struct test_server redis = start_redis("another");
+    use_remote(format("redis://:hush%%40@127.0.0.1:%d/2", redis.port));
     setenv("AWS_SECRET_ACCESS_KEY", "hush", 1);
 
     pid_t daemon = start_program(ARGV(KILND), "log");
@@ -264,43 +265,44 @@ TEST(a_password_in_the_wrong_place_is_not_shown_either) {
         {"s3://team-cache/a%20b/kiln", "s3://team-cache/a%20b/kiln"}};
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
         setenv("KILN_REMOTE", urls[i][0], 1);
-        ck_assert_str_eq(column_of(ASK(0, "config", "remote"), "settings", "value"), urls[i][1]);
+        ck_assert_str_eq(column_of(KILN_JSON(0, "config", "remote"), "settings", "value"),
+                         urls[i][1]);
     }
     unsetenv("KILN_REMOTE");
     put_file("kiln.conf", "remote: redis://:hush@127.0.0.1?prefix=a\n");
     setenv("KILN_CONFIG", "kiln.conf", 1);
-    struct run run = SAYS(0, "config");
+    struct run run = RUN_KILN(0, "config");
     assert_contains(run.err, "kiln.conf:1: write a setting as NAME = VALUE");
     expect_no_secret(run);
 }
 
-TEST(a_tier_that_is_down_is_left_alone_until_it_is_back) {
-    struct server redis = start_redis(NULL);
-    share_through(redis.url);
+TEST(a_remote_cache_that_is_down_is_left_alone_until_it_is_back) {
+    struct test_server redis = start_redis(NULL);
+    use_remote(redis.url);
     kill_server(&redis);
     assert_contains(kiln_result_reason(expect_miss_for(1, "new")), "(the remote cache was down)");
-    assert_contains(SAYS(0, "why").out, "(the remote cache was down)");
-    ck_assert_str_eq(tier_text("state"), "down");
-    assert_contains(SAYS(0, "stats").out, "is down: ");
-    assert_contains(SAYS(0, "stats", "--prometheus").out, "\nkiln_remote_failing 1\n");
+    assert_contains(RUN_KILN(0, "why").out, "(the remote cache was down)");
+    ck_assert_str_eq(remote_text("state"), "down");
+    assert_contains(RUN_KILN(0, "stats").out, "is down: ");
+    assert_contains(RUN_KILN(0, "stats", "--prometheus").out, "\nkiln_remote_failing 1\n");
     expect_finding("shared tier", "failure", "is down");
     ck_assert_int_eq(daemon_count("remote_unsent"), 1);
 
     restart_redis(&redis);
-    await_tier("up");
-    struct job job = job_storing(2);
+    await_remote_state("up");
+    struct test_job job = job_storing(2);
     ck_assert_ptr_null(strstr(kiln_result_reason(expect(&job, KILN_MISS)), "tier"));
     move_to_new_node();
     expect_value(&job, KILN_REMOTE, 2);
 }
 
 TEST(a_silent_server_costs_one_request_one_time_out) {
-    struct server silent = start_parrot("redis", "", NULL, 0);
+    struct test_server silent = start_canned_server("redis", "", NULL, 0);
     setenv("KILN_REMOTE_TIMEOUT", "0.3", 1);
-    share_through(silent.url);
-    struct job jobs[] = {job_storing(1), job_storing(2), job_storing(3)};
+    use_remote(silent.url);
+    struct test_job jobs[] = {job_storing(1), job_storing(2), job_storing(3)};
     for (int i = 0; i < 3; i++) expect_value(&jobs[i], KILN_MISS, i + 1);
-    ck_assert_str_eq(tier_text("state"), "down");
+    ck_assert_str_eq(remote_text("state"), "down");
     /* Probes all ask for one name, which is no request's. */
     const char *probe = slot_name(&(struct remote_address){0}, 0).text + 3;
     const char *script = "grep -a '^kiln:' \"$0/requests\" | grep -v \"$1\" | sort -u | wc -l";
@@ -308,18 +310,18 @@ TEST(a_silent_server_costs_one_request_one_time_out) {
 }
 
 TEST(waiting_for_the_lease_is_not_counted_against_the_compile) {
-    struct server redis = start_redis(NULL);
+    struct test_server redis = start_redis(NULL);
     setenv("KILN_TIMEOUT", "4", 1);
     setenv("KILN_REMOTE_TIMEOUT", "5", 1);
     setenv("KILN_REMOTE_EXPIRY", "0", 1); /* so that a lookup only reads */
-    share_through(redis.url);
+    use_remote(redis.url);
     ck_assert_str_eq(redis_says(&redis, ARGV("client", "pause", "600000", "write")), "OK\n");
     expect_miss_for(1, "new");
     kill_server(&redis);
 }
 
 TEST(a_node_whose_upload_fails_gives_up_its_lease) {
-    share_through(dir_url());
+    use_remote(dir_url());
     preload("flaky-fs.so");
     setenv("FLAKY_FOLDER", dir_url(), 1);
     setenv("FLAKY_ERRORS", "EIO", 1);
@@ -331,7 +333,7 @@ TEST(a_node_whose_upload_fails_gives_up_its_lease) {
 }
 
 TEST(a_node_that_cannot_read_after_taking_a_lease_gives_it_up) {
-    share_through(dir_url());
+    use_remote(dir_url());
     put_file("k.cu", kernel_storing("", "1"));
     const char *const *compile = ARGV(KILN, "compile", "k.cu", "--arch", "80");
     run_program(compile);
@@ -347,7 +349,7 @@ TEST(a_node_that_cannot_read_after_taking_a_lease_gives_it_up) {
     pid_t other = start_program(ARGV(KILN, "compile", "other.cu", "--arch", "80"), "other");
     await_count("compiles", 2);
     pid_t client = start_program(compile, "out");
-    while (json_number(ASK(0, "top"), "queued") == 0) continue;
+    while (json_number(KILN_JSON(0, "top"), "queued") == 0) continue;
     put_file(object, "");
     ck_assert_int_eq(chmod(object, 0), 0);
     kill(worker, SIGCONT);
@@ -358,25 +360,25 @@ TEST(a_node_that_cannot_read_after_taking_a_lease_gives_it_up) {
 }
 
 TEST(a_wrong_url_stops_no_compile) {
-    share_through("ftp://127.0.0.1/cache");
+    use_remote("ftp://127.0.0.1/cache");
     assert_contains(kiln_result_reason(expect_miss_for(1, "new")),
                     "(the remote cache is unusable)");
-    ck_assert_str_eq(tier_text("state"), "unusable");
+    ck_assert_str_eq(remote_text("state"), "unusable");
     expect_finding("shared tier", "failure", "scheme");
-    assert_contains(SAYS(3, "gc", "--remote").err, "scheme");
+    assert_contains(RUN_KILN(3, "gc", "--remote").err, "scheme");
 }
 
 TEST_EACH(a_period_of_nothing_stops_no_compile, 2) {
     const char *variable = _i ? "KILN_REMOTE_LEASE" : "KILN_REMOTE_TIMEOUT";
-    share_through(dir_url());
+    use_remote(dir_url());
     setenv(variable, "0", 1);
     expect_miss_for(1, "new");
     expect_finding("shared tier", "failure", format("%s must be at least 0.1", variable));
 }
 
 TEST(redis_expires_entries_itself) {
-    struct server redis = start_redis(NULL);
-    share_through(redis.url);
+    struct test_server redis = start_redis(NULL);
+    use_remote(redis.url);
     setenv("KILN_REMOTE_EXPIRY", "2h", 1);
     upload_storing(1);
     const char *keys = redis_says(&redis, ARGV("keys", "*"));
@@ -386,35 +388,36 @@ TEST(redis_expires_entries_itself) {
     ck_assert(seconds > 3600 && seconds <= 7200);
 }
 
-TEST(rm_and_clear_say_that_the_tier_keeps_its_copies) {
-    share_through(dir_url());
+TEST(rm_and_clear_say_that_the_remote_cache_keeps_its_copies) {
+    use_remote(dir_url());
     upload_storing(1);
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     for (int i = 0; i < 2; i++) {
         expect_value(&job, KILN_REMOTE, 1);
-        struct run run = i ? SAYS(0, "clear") : SAYS(0, "rm", "*");
+        struct run run = i ? RUN_KILN(0, "clear") : RUN_KILN(0, "rm", "*");
         assert_contains(run.out, "`kiln gc --remote --max-size 0` empties it");
     }
     ck_assert_uint_eq(count_objects("shared"), 1);
-    SAYS(0, "gc", "--remote", "--max-size", "0");
+    RUN_KILN(0, "gc", "--remote", "--max-size", "0");
     expect_value(&job, KILN_MISS, 1);
 }
 
-TEST(gc_sweeps_the_tier_by_age_and_by_size) {
-    assert_contains(SAYS(3, "gc", "--remote").err, "there is no remote cache");
+TEST(gc_sweeps_the_remote_cache_by_age_and_by_size) {
+    assert_contains(RUN_KILN(3, "gc", "--remote").err, "there is no remote cache");
     restart_daemon();
-    share_through(dir_url());
+    use_remote(dir_url());
     upload_storing(1);
     const char *old = only_object("shared");
     upload_storing(2);
     ck_assert_int_eq(RUN("touch", "-d", "40 days ago", old).status, 0);
     put_file("shared/notes.txt", "not Kiln's");
 
-    assert_contains(SAYS(0, "gc", "--remote", "--dry-run").out, "would remove 1 entry");
-    ck_assert_int_eq(json_number(ASK(0, "gc", "--remote", "--older-than", "50d"), "count"), 0);
-    ck_assert_int_eq(json_number(ASK(0, "gc", "--remote"), "kept"), 1);
+    assert_contains(RUN_KILN(0, "gc", "--remote", "--dry-run").out, "would remove 1 entry");
+    ck_assert_int_eq(json_number(KILN_JSON(0, "gc", "--remote", "--older-than", "50d"), "count"),
+                     0);
+    ck_assert_int_eq(json_number(KILN_JSON(0, "gc", "--remote"), "kept"), 1);
     ck_assert_str_ne(only_object("shared"), old);
-    ck_assert_int_eq(json_number(ASK(0, "gc", "--remote", "--max-size", "1"), "count"), 1);
+    ck_assert_int_eq(json_number(KILN_JSON(0, "gc", "--remote", "--max-size", "1"), "count"), 1);
     ck_assert_uint_eq(count_objects("shared"), 0);
     ck_assert_str_eq(get_file("shared/notes.txt"), "not Kiln's");
 }
@@ -426,7 +429,7 @@ static const char *outcome_for(uid_t user) {
 
 TEST_WITH_USERS(the_services_users_share_with_themselves_alone) {
     const char *lines = format("remote = %s\nremote_timeout = 60\n", start_redis(NULL).url);
-    welcome_users();
+    set_up_users();
     start_service(lines);
     ck_assert_str_eq(outcome_for(ALICE), "miss");
     assert_contains(run_program(AS(ALICE, "gc", "--remote")).err, "only root");

@@ -19,24 +19,24 @@ static bool load_keys(struct keyring *keyring, const char *signing, const char *
 }
 
 static void make_keys(void) {
-    SAYS(0, "keygen", "ci.key");
-    SAYS(0, "keygen", "other.key");
-    share_through(dir_url());
+    RUN_KILN(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "other.key");
+    use_remote(dir_url());
 }
 
 TEST(keygen_makes_a_private_file_and_replaces_none) {
-    const cJSON *made = ASK(0, "keygen");
+    const cJSON *made = KILN_JSON(0, "keygen");
     struct stat status;
     ck_assert(stat("kiln.key", &status) == 0 && (status.st_mode & 077) == 0);
     ck_assert_str_eq(get_file("kiln.key.pub"), format("%s\n", json_text(made, "public_key")));
     const char *secret = get_file("kiln.key");
-    assert_contains(SAYS(3, "keygen").err, "kiln.key exists");
+    assert_contains(RUN_KILN(3, "keygen").err, "kiln.key exists");
     ck_assert_str_eq(get_file("kiln.key"), secret);
 
     put_file("taken.pub", "mine");
-    SAYS(3, "keygen", "taken");
+    RUN_KILN(3, "keygen", "taken");
     ck_assert(access("taken", F_OK) < 0 && text_equals(get_file("taken.pub"), "mine"));
-    ck_assert_ptr_null(strstr(SAYS(0, "keygen", "second").out, "kiln-secret-"));
+    ck_assert_ptr_null(strstr(RUN_KILN(0, "keygen", "second").out, "kiln-secret-"));
     ck_assert_str_ne(get_file("second"), secret);
 }
 
@@ -50,7 +50,7 @@ TEST(a_signed_entry_serves_those_who_trust_its_key_and_those_who_check_none) {
                                    {NULL, "other.key.pub:ci.key.pub"},
                                    {NULL, "all.pub"},
                                    {"ci.key", "other.key.pub"}};
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         use_keys(keys[i][0], keys[i][1]);
         expect_value(&job, KILN_REMOTE, 1);
@@ -58,7 +58,7 @@ TEST(a_signed_entry_serves_those_who_trust_its_key_and_those_who_check_none) {
     }
 }
 
-TEST_EACH(an_entry_without_a_trusted_seal_is_a_counted_miss, 2) {
+TEST_EACH(an_entry_without_a_trusted_signature_is_a_counted_miss, 2) {
     make_keys();
     use_keys(_i ? "other.key" : NULL, NULL);
     upload_storing(1);
@@ -73,7 +73,7 @@ TEST_EACH(an_entry_without_a_trusted_seal_is_a_counted_miss, 2) {
     use_keys("ci.key", "ci.key.pub");
     upload_storing(1);
     use_keys(NULL, "ci.key.pub");
-    struct job job = job_storing(1);
+    struct test_job job = job_storing(1);
     expect_value(&job, KILN_REMOTE, 1);
 }
 
@@ -145,7 +145,7 @@ TEST(keys_that_cannot_be_read_leave_nothing_trusted_and_stop_no_compile) {
         use_keys(cases[i][0], cases[i][1]);
         expect_miss_for(1, "new");
         expect_finding("keys", "failure", cases[i][2]);
-        ck_assert_ptr_null(strstr(SAYS(3, "doctor").out, secret));
+        ck_assert_ptr_null(strstr(RUN_KILN(3, "doctor").out, secret));
         ck_assert_ptr_null(strstr(RUN(KILN, "config").out, secret));
         move_to_new_node();
     }
@@ -153,13 +153,13 @@ TEST(keys_that_cannot_be_read_leave_nothing_trusted_and_stop_no_compile) {
 
 static void export_storing(int value, const char *signing, const char *path) {
     use_keys(signing, NULL);
-    struct job job = job_storing(value);
+    struct test_job job = job_storing(value);
     expect(&job, KILN_MISS);
-    ck_assert_int_eq(json_flag(ASK(0, "export", "-o", path), "signed"), signing != NULL);
+    ck_assert_int_eq(json_flag(KILN_JSON(0, "export", "-o", path), "signed"), signing != NULL);
     move_to_new_node();
 }
 
-TEST(bundles_have_the_same_seals) {
+TEST(bundles_have_the_same_signatures) {
     make_keys();
     unsetenv("KILN_REMOTE");
     export_storing(1, "ci.key", "signed.kiln");
@@ -169,16 +169,16 @@ TEST(bundles_have_the_same_seals) {
     forge("altered.kiln", size_of_file("altered.kiln") / 2);
 
     use_keys(NULL, "ci.key.pub");
-    assert_contains(SAYS(3, "import", "unsigned.kiln").err, "it is not signed");
-    assert_contains(SAYS(3, "import", "other.kiln").err, "not in KILN_TRUSTED_KEYS");
-    assert_contains(SAYS(3, "import", "altered.kiln").err, "it was altered");
-    SAYS(0, "import", "signed.kiln");
+    assert_contains(RUN_KILN(3, "import", "unsigned.kiln").err, "it is not signed");
+    assert_contains(RUN_KILN(3, "import", "other.kiln").err, "not in KILN_TRUSTED_KEYS");
+    assert_contains(RUN_KILN(3, "import", "altered.kiln").err, "it was altered");
+    RUN_KILN(0, "import", "signed.kiln");
     ck_assert_int_eq(daemon_count("entries"), 1);
 
     move_to_new_node();
     setenv("KILN_BUNDLES", "unsigned.kiln:other.kiln:altered.kiln:signed.kiln", 1);
     for (int value = 1; value <= 4; value++) {
-        struct job job = job_storing(value);
+        struct test_job job = job_storing(value);
         expect_value(&job, value == 1 ? KILN_HIT : KILN_MISS, value);
     }
     expect_finding("bundle", "failure", "it is not signed");
@@ -186,7 +186,7 @@ TEST(bundles_have_the_same_seals) {
     move_to_new_node();
     unsetenv("KILN_BUNDLES");
     use_keys(NULL, NULL);
-    SAYS(0, "import", "signed.kiln");
+    RUN_KILN(0, "import", "signed.kiln");
     ck_assert_int_eq(daemon_count("entries"), 1);
 }
 
@@ -196,7 +196,7 @@ TEST(a_bundle_is_refused_for_the_right_reason_while_a_key_is_unusable) {
     const char *const keys[][2] = {{"missing.key", "ci.key.pub"}, {NULL, "ci.key.pub:missing.pub"}};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         use_keys(keys[i][0], keys[i][1]);
-        assert_contains(SAYS(3, "import", "signed.kiln").err, "the keys are unusable");
+        assert_contains(RUN_KILN(3, "import", "signed.kiln").err, "the keys are unusable");
         move_to_new_node();
     }
 }

@@ -7,7 +7,7 @@
 #include "tests/support/host_programs.h"
 #include "tests/system/cache_helpers.h"
 
-static const struct job one = {.text = "__global__ void one() {}\n"};
+static const struct test_job one = {.text = "__global__ void one() {}\n"};
 
 static long own_count(const char *name) {
     const char *service = format("%s", getenv("KILN_SERVICE"));
@@ -28,10 +28,10 @@ TEST(a_compiler_that_is_not_listed_goes_to_the_users_own_daemon) {
     }
     ck_assert_int_eq(daemon_count("pid"), service);
     ck_assert(daemon_count("requests") == 2 && own_count("requests") == 2);
-    assert_contains(SAYS(0, "ls").err, "your own daemon runs too");
+    assert_contains(RUN_KILN(0, "ls").err, "your own daemon runs too");
     use_nvrtc(NVRTC_12_0);
-    assert_contains(SAYS(0, "why").err, "the service lacks");
-    assert_contains(SAYS(0, "doctor").out, "the service lacks");
+    assert_contains(RUN_KILN(0, "why").err, "the service lacks");
+    assert_contains(RUN_KILN(0, "doctor").out, "the service lacks");
 
     /* A directory stands for the compilers in it. */
     reload_service(format("compilers = absent:%s/build/nvrtc/12.0", TEST_SOURCE));
@@ -61,11 +61,11 @@ TEST(the_service_never_loads_a_clients_path) {
 TEST(a_named_cache_or_a_switch_keeps_a_client_from_the_service) {
     pid_t service = start_service("");
     ck_assert_int_ne(own_count("pid"), service);
-    SAYS(0, "stop");
+    RUN_KILN(0, "stop");
     ck_assert_int_eq(daemon_count("pid"), service);
     setenv("KILN_BUNDLES", "mine.kiln", 1);
     ck_assert_int_ne(daemon_count("pid"), service);
-    SAYS(0, "stop");
+    RUN_KILN(0, "stop");
     unsetenv("KILN_BUNDLES");
     setenv("KILN_USER_QUEUE", "the service's concern", 1);
     setenv("KILN_CACHE_PATH", "cache", 1);
@@ -75,11 +75,11 @@ TEST(a_named_cache_or_a_switch_keeps_a_client_from_the_service) {
 
 TEST(unmodified_programs_and_queues_reach_the_service_and_outlive_it) {
     pid_t service = start_service("");
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     put_file("a.cu", one.text);
     put_file("b.cu", one.text);
-    expect_outcomes(run_both_ways(USER("a.cu", one.text)), "miss");
-    SAYS(0, "compile", "a.cu", "b.cu", "--arch", "sm_90");
+    expect_outcomes(run_with_and_without_kiln(USER("a.cu", one.text)), "miss");
+    RUN_KILN(0, "compile", "a.cu", "b.cu", "--arch", "sm_90");
     ck_assert_int_eq(daemon_count("entries"), 3);
 
     pid_t worker = daemon_worker();
@@ -89,15 +89,15 @@ TEST(unmodified_programs_and_queues_reach_the_service_and_outlive_it) {
     kill(service, SIGKILL);
     ck_assert_int_eq(finish_program(client), 0);
     finish_program(service);
-    expect_outcomes(run_both_ways(USER("a.cu", one.text)), "miss");
+    expect_outcomes(run_with_and_without_kiln(USER("a.cu", one.text)), "miss");
     start_service("");
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
     stop_service();
 }
 
 TEST(a_reload_applies_a_lower_cap_and_survives_a_bad_file) {
     start_service("");
-    for (int i = 0; i < 5; i++) expect((struct job[]){bulky(i)}, KILN_MISS);
+    for (int i = 0; i < 5; i++) expect((struct test_job[]){bulky_job(i)}, KILN_MISS);
     reload_service("max_size = lots");
     reload_service("max_sise = 1G\nworkers = 9");
     ck_assert_int_eq(daemon_count("max_workers"), 2);
@@ -105,14 +105,14 @@ TEST(a_reload_applies_a_lower_cap_and_survives_a_bad_file) {
     ck_assert_str_eq(json_text(json_member(daemon_stats(), "settings"), "max_size"), "5 GiB");
     reload_service("max_size = 400K");
     ck_assert(daemon_count("entries") < 5 && daemon_count("bytes") <= 400 * (long)KIB);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
     stop_service();
 }
 
-TEST(a_personal_daemon_reloads_too) {
+TEST(a_users_daemon_reloads_too) {
     put_file("kiln.conf", "memory_size = 1M\n");
     setenv("KILN_CONFIG", "kiln.conf", 1);
-    pid_t daemon = (pid_t)json_number(ASK(0, "stats"), "pid");
+    pid_t daemon = (pid_t)json_number(KILN_JSON(0, "stats"), "pid");
     put_file("kiln.conf", "memory_size = 2M\n");
     kill(daemon, SIGHUP);
     while (*json_text(json_member(daemon_stats(), "settings"), "memory_size") != '2')
@@ -138,23 +138,23 @@ TEST_EACH(the_service_makes_a_deleted_socket_again, 2) {
     await_text(SERVICE_LOG, "again, since it was gone");
     expect(&one, KILN_HIT);
     ck_assert_int_eq(daemon_count("pid"), service);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
     stop_service();
 }
 
-TEST_EACH(a_personal_daemon_whose_socket_is_deleted_finishes_and_hands_over, 2) {
+TEST_EACH(a_users_daemon_whose_socket_is_deleted_finishes_and_hands_over, 2) {
     put_file("k.cu", one.text);
     pid_t worker = freeze_worker(), old = (pid_t)daemon_count("pid");
     pid_t client = start_program(ARGV(KILN, "compile", "k.cu", "--arch", "sm_80"), "out");
     await_count("compiles", 2);
     ck_assert_int_eq(RUN("rm", "-r", _i ? "kiln" : daemon_text("socket")).status, 0);
     kiln_disconnect();
-    expect_value(&(struct job){.text = kernel_storing("", "7")}, KILN_MISS, 7);
+    expect_value(&(struct test_job){.text = kernel_storing("", "7")}, KILN_MISS, 7);
     kill(worker, SIGCONT);
     ck_assert_int_eq(finish_program(client), 0);
     await_exit(old);
-    assert_contains(SAYS(0, "compile", "k.cu", "--arch", "sm_80").out, "hit");
-    SAYS(0, "verify");
+    assert_contains(RUN_KILN(0, "compile", "k.cu", "--arch", "sm_80").out, "hit");
+    RUN_KILN(0, "verify");
 }
 
 static void install_as(const char *worker) {

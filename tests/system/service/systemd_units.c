@@ -9,7 +9,7 @@
 
 #define UNITS TEST_SOURCE "/systemd"
 
-static const struct job one = {.text = "__global__ void one() {}\n"};
+static const struct test_job one = {.text = "__global__ void one() {}\n"};
 
 TEST(the_system_unit_is_rated_safe) {
     const char *unit = UNITS "/system/kiln.service";
@@ -62,17 +62,17 @@ TEST_EACH(nvrtc_works_under_the_units_filter, NVRTC_VERSIONS) {
 
     /* The second uses a precompiled header, and the third has threads. */
     for (int i = 0; i < 3; i++) {
-        struct job job = {.text = kernel_storing("#include <cuda_fp16.h>", format("%d", i)),
-                          .options = {i == 2 && _i != NVRTC_12_0 ? "--split-compile=2" : NULL},
-                          .toolkit_headers = true};
+        struct test_job job = {.text = kernel_storing("#include <cuda_fp16.h>", format("%d", i)),
+                               .options = {i == 2 && _i != NVRTC_12_0 ? "--split-compile=2" : NULL},
+                               .toolkit_headers = true};
         assert_equals_nvrtc(&job, compile(&job));
     }
     put_file("k.cu", one.text);
-    SAYS(0, "compile", "k.cu", "--arch", "sm_80", "-o", "k.ltoir");
-    SAYS(0, "link", "k.ltoir", "--arch", "sm_80", "-o", "k.cubin");
-    SAYS(0, "export", "-o", "all.kiln");
-    SAYS(0, "import", "all.kiln");
-    SAYS(0, "verify");
+    RUN_KILN(0, "compile", "k.cu", "--arch", "sm_80", "-o", "k.ltoir");
+    RUN_KILN(0, "link", "k.ltoir", "--arch", "sm_80", "-o", "k.cubin");
+    RUN_KILN(0, "export", "-o", "all.kiln");
+    RUN_KILN(0, "import", "all.kiln");
+    RUN_KILN(0, "verify");
     ck_assert_int_eq(daemon_count("pid"), service);
     ck_assert(daemon_count("compiles") == 5 && daemon_count("crashes") == 0);
     ck_assert_int_eq(daemon_count("pch_used") > 0, _i != NVRTC_12_0);
@@ -83,7 +83,7 @@ TEST_EACH(nvrtc_works_under_the_units_filter, NVRTC_VERSIONS) {
 static void share_under_the_units_filter(const char *url) {
     write_allowed_calls(UNITS "/system/kiln.service", "allowed");
     build_host("filtered", "seccomp_exec", "-lseccomp");
-    SAYS(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "ci.key");
     const char *lines = format(
         "remote = %s\nremote_timeout = 60\nsigning_key = ci.key\ntrusted_keys = ci.key.pub", url);
     for (int round = 0; round < 2; round++) {
@@ -132,7 +132,7 @@ static void expect_notice(int fd, const char *wanted) {
 static pid_t activate(const char *socket_path, const char *const arguments[]) {
     const char *const *tool =
         ARGV("setpriv", "--pdeathsig", "KILL", "systemd-socket-activate", "-l",
-             format("%s/%s", scratch_dir(), socket_path), "-EASAN_OPTIONS", "-EUBSAN_OPTIONS");
+             format("%s/%s", test_dir(), socket_path), "-EASAN_OPTIONS", "-EUBSAN_OPTIONS");
     pid_t pid = start_program(joined(tool, arguments), "activated");
     await_text("activated.err", "Listening on");
     return pid;
@@ -144,7 +144,7 @@ TEST(the_service_is_activated_and_keeps_its_supervisor_informed) {
     int notices = listen_for_notices();
     pid_t service = activate(
         SERVICE_PATH, ARGV("-EKILN_CONFIG=service.conf", "-EWATCHDOG_USEC=900000",
-                           format("-ENOTIFY_SOCKET=%s/notices", scratch_dir()), KILND, "--system"));
+                           format("-ENOTIFY_SOCKET=%s/notices", test_dir()), KILND, "--system"));
     ck_assert_int_ne(access("served", F_OK), 0);
     assert_equals_nvrtc(&one, expect(&one, KILN_MISS));
     ck_assert_int_eq(daemon_count("pid"), service);
@@ -168,30 +168,30 @@ TEST(the_user_unit_is_used_for_its_own_cache_dir_alone) {
     unsetenv("KILN_CACHE_PATH");
     mkdir("kiln", 0700);
     pid_t unit = activate("kiln/kiln.sock", ARGV(KILND));
-    SAYS(0, "stop");
+    RUN_KILN(0, "stop");
     ck_assert_int_ne(access("home", F_OK), 0);
 
-    setenv("XDG_CACHE_HOME", format("%s/elsewhere", scratch_dir()), 1);
+    setenv("XDG_CACHE_HOME", format("%s/elsewhere", test_dir()), 1);
     ck_assert_int_ne(daemon_count("pid"), unit);
-    SAYS(0, "stop");
+    RUN_KILN(0, "stop");
     unsetenv("XDG_CACHE_HOME");
     expect(&one, KILN_MISS);
     ck_assert_int_eq(daemon_count("pid"), unit);
-    ck_assert_str_eq(RUN(KILND, "--detach").out, format("%s/kiln/kiln.sock\n", scratch_dir()));
-    SAYS(0, "stop");
+    ck_assert_str_eq(RUN(KILND, "--detach").out, format("%s/kiln/kiln.sock\n", test_dir()));
+    RUN_KILN(0, "stop");
     ck_assert_int_eq(finish_program(unit), 0);
     expect(&one, KILN_HIT);
 }
 
-TEST_EACH(the_user_unit_is_not_started_for_a_tier_or_keys_that_it_would_not_have, 2) {
+TEST_EACH(the_user_unit_is_not_started_for_a_remote_cache_or_keys_that_it_would_not_have, 2) {
     unsetenv("KILN_CACHE_PATH");
     mkdir("kiln", 0700);
     pid_t unit = activate("kiln/kiln.sock", ARGV(KILND));
-    SAYS(0, "keygen");
+    RUN_KILN(0, "keygen");
     if (_i)
         setenv("KILN_TRUSTED_KEYS", "kiln.key.pub", 1);
     else
-        share_through(dir_url());
+        use_remote(dir_url());
     ck_assert(json_flag(json_member(daemon_stats(), "remote"), _i ? "verifies" : "leases"));
     kill(unit, SIGKILL);
     finish_program(unit);
@@ -215,7 +215,7 @@ TEST(lines_for_the_journal_have_a_level_and_cannot_be_forged) {
     put_file("a\n<0>forged.h", "");
     ck_assert_int_eq(truncate("a\n<0>forged.h", (off_t)(64 * MIB + 1)), 0);
     put_file("k.cu", "");
-    SAYS(3, "compile", "k.cu", "--arch", "sm_80", "--", "--pre-include=a\n<0>forged.h");
+    RUN_KILN(3, "compile", "k.cu", "--arch", "sm_80", "--", "--pre-include=a\n<0>forged.h");
     reload_service("workers = many");
     stop_service();
     const char *lines = get_file(SERVICE_LOG);
@@ -234,7 +234,8 @@ TEST(during_a_long_restart_newcomers_are_told_to_go_elsewhere) {
     pid_t client = start_program(ARGV(KILN, "compile", "k.cu", "--arch", "sm_80"), "out");
     await_count("compiles", 2);
     kill(service, SIGTERM);
-    while (!strstr(SAYS(0, "compile", "k.cu", "--arch", "sm_90").err, "before a restart")) continue;
+    while (!strstr(RUN_KILN(0, "compile", "k.cu", "--arch", "sm_90").err, "before a restart"))
+        continue;
     kill(worker, SIGCONT);
     ck_assert(finish_program(client) == 0 && finish_program(service) == 0);
     ck_assert_str_eq(get_file("out.err"), "");

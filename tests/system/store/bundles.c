@@ -7,11 +7,11 @@
 
 #define SECRET "// a trade secret\n"
 
-static struct job with_header(void) {
+static struct test_job with_header(void) {
     put_file("inc/v.h", SECRET "#define V 24\n");
-    return (struct job){.text = kernel_storing(SECRET "#include <v.h>", "V"),
-                        .options = {"-Iinc"},
-                        .headers = {{"unused.h", SECRET}}};
+    return (struct test_job){.text = kernel_storing(SECRET "#include <v.h>", "V"),
+                             .options = {"-Iinc"},
+                             .headers = {{"unused.h", SECRET}}};
 }
 
 static struct slice bytes_of(const char *path) {
@@ -20,14 +20,14 @@ static struct slice bytes_of(const char *path) {
 
 TEST_EACH(a_cache_is_built_without_a_gpu_and_shipped, 4) {
     bool mounts = _i & 1;
-    struct job job = with_header();
+    struct test_job job = with_header();
     const kiln_result *built = expect(&job, KILN_MISS);
-    build_user(nvrtc_library(NVRTC_DEFAULT));
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *const *program = ARGV("../user", "app.cu", kernel_storing("", "2"), "-arch=sm_90");
     ck_assert(RUN("mkdir", "builder", "target").status == 0 && chdir("builder") == 0);
     run_under_kiln(ARGV("../user", "app.cu", kernel_storing("", "2"), "-arch=sm_80"));
-    SAYS(0, "warm", "--arch", "sm_90", "app");
-    SAYS(0, "export", "-o", "../target/warm.kiln", _i & 2 ? "--no-source" : NULL);
+    RUN_KILN(0, "warm", "--arch", "sm_90", "app");
+    RUN_KILN(0, "export", "-o", "../target/warm.kiln", _i & 2 ? "--no-source" : NULL);
 
     /* Another directory, other inodes and times, and for a mount nowhere to write. */
     use_cache("target-cache");
@@ -38,22 +38,22 @@ TEST_EACH(a_cache_is_built_without_a_gpu_and_shipped, 4) {
         setenv("KILN_CACHE_PATH", "/proc/read-only-image", 1);
         setenv("KILN_BUNDLES", _i & 2 ? "." : "warm.kiln", 1);
     } else {
-        assert_contains(SAYS(0, "import", "warm.kiln").out, "imported 3 entries");
+        assert_contains(RUN_KILN(0, "import", "warm.kiln").out, "imported 3 entries");
         restart_daemon();
     }
     assert_same_results(expect(&job, KILN_HIT), built);
-    expect_outcomes(run_both_ways(program), "hit");
+    expect_outcomes(run_with_and_without_kiln(program), "hit");
     ck_assert_int_eq(daemon_count("compiles"), 0);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 
     put_file("inc/v.h", SECRET "#define V 42\n");
     expect_value(&job, KILN_MISS, 42);
-    assert_contains(SAYS(0, "why").out, _i & 2 ? "changed inc/v.h" : "-#define V 24\n");
+    assert_contains(RUN_KILN(0, "why").out, _i & 2 ? "changed inc/v.h" : "-#define V 24\n");
 }
 
 static int count_secrets(const char *path) {
     use_cache(format("for-%s", path));
-    SAYS(0, "import", path);
+    RUN_KILN(0, "import", path);
     const char *all = format("%s%s%s", RUN(KILN, "show", "k", "--emit", "source").out,
                              RUN(KILN, "show", "k", "--header", "inc/v.h").out,
                              RUN(KILN, "show", "k", "--header", "unused.h").out);
@@ -73,33 +73,34 @@ static int count_in_bundle(const char *path, const char *sql) {
 }
 
 TEST(no_source_leaves_out_every_text_which_a_whole_bundle_then_adds) {
-    struct job job = with_header();
+    struct test_job job = with_header();
     expect(&job, KILN_MISS);
     put_file("k.cu", SECRET);
-    SAYS(0, "register", "kept", "k.cu");
-    SAYS(0, "export", "-o", "whole");
-    SAYS(0, "export", "-o", "bare", "--no-source");
+    RUN_KILN(0, "register", "kept", "k.cu");
+    RUN_KILN(0, "export", "-o", "whole");
+    RUN_KILN(0, "export", "-o", "bare", "--no-source");
     /* The outputs, the dependency set and the request. */
     ck_assert_int_eq(count_in_bundle("bare", "SELECT count(*) FROM blobs"), 3);
     ck_assert_int_eq(RUN("grep", "-q", "secret", "bare").status, 1);
     ck_assert_int_eq(count_secrets("whole"), 3);
     ck_assert_int_eq(count_secrets("bare"), 0);
-    assert_contains(SAYS(3, "warm", "--arch", "90").out, "without source");
+    assert_contains(RUN_KILN(3, "warm", "--arch", "90").out, "without source");
 
-    assert_contains(SAYS(0, "import", "whole").out,
+    assert_contains(RUN_KILN(0, "import", "whole").out,
                     "0 entries and 1 registered program; 1 already there");
-    SAYS(0, "warm", "--arch", "90");
-    SAYS(0, "verify");
+    RUN_KILN(0, "warm", "--arch", "90");
+    RUN_KILN(0, "verify");
 }
 
 TEST(a_selection_travels_through_pipes_and_can_be_pinned) {
     add_axpy("axpy<int, 1>", "sm_80");
     add_axpy("axpy<int, 2>", "sm_90");
     put_file("old.kiln", "precious");
-    assert_contains(SAYS(3, "export", "-o", "old.kiln", "--arch", "70").err, "nothing to export");
-    assert_contains(SAYS(3, "export", "-o", "/dev/full").err, "No space left");
+    assert_contains(RUN_KILN(3, "export", "-o", "old.kiln", "--arch", "70").err,
+                    "nothing to export");
+    assert_contains(RUN_KILN(3, "export", "-o", "/dev/full").err, "No space left");
     ck_assert_str_eq(get_file("old.kiln"), "precious");
-    assert_contains(SAYS(3, "export", "-o", STORE).err, "belongs to a cache's store");
+    assert_contains(RUN_KILN(3, "export", "-o", STORE).err, "belongs to a cache's store");
     const char *script =
         "\"$0\" export -o - --arch 90 | KILN_CACHE_PATH=$PWD/other \"$0\" import --pin -";
     ck_assert_int_eq(RUN("sh", "-c", script, KILN).status, 0);
@@ -111,15 +112,15 @@ TEST(a_selection_travels_through_pipes_and_can_be_pinned) {
 
 static void expect_refusal(struct slice bytes, const char *cause) {
     put_bytes("bad.kiln", bytes);
-    assert_contains(SAYS(3, "import", "bad.kiln").err, cause);
+    assert_contains(RUN_KILN(3, "import", "bad.kiln").err, cause);
     assert_contains(json_text(item_of(daemon_stats(), "bundles", 0), "error"), cause);
     ck_assert_str_eq(LABELS("ls"), "");
 }
 
 TEST(a_cut_or_damaged_bundle_is_refused_with_the_cause) {
-    struct job job = with_header();
+    struct test_job job = with_header();
     expect(&job, KILN_MISS);
-    SAYS(0, "export", "-o", "good.kiln");
+    RUN_KILN(0, "export", "-o", "good.kiln");
     restart_daemon();
     struct slice good = bytes_of("good.kiln"), store = bytes_of(STORE);
     use_cache("empty");
@@ -140,9 +141,9 @@ TEST(a_cut_or_damaged_bundle_is_refused_with_the_cause) {
         expect_refusal(good, round ? "do not match its checksum" : "a newer Kiln wrote it");
         *byte ^= 4;
     }
-    assert_contains(SAYS(0, "ls").err, "bad.kiln is not mounted: it is damaged");
-    assert_contains(SAYS(3, "verify").out, "bad.kiln: it is damaged");
-    assert_contains(SAYS(3, "import", "missing.kiln").err, "No such file");
+    assert_contains(RUN_KILN(0, "ls").err, "bad.kiln is not mounted: it is damaged");
+    assert_contains(RUN_KILN(3, "verify").out, "bad.kiln: it is damaged");
+    assert_contains(RUN_KILN(3, "import", "missing.kiln").err, "No such file");
 
     /* It is looked at again when it changes. */
     put_bytes("bad.kiln", good);
@@ -156,8 +157,9 @@ static void edit_bundle(const char *path, const char *sql) {
     ck_assert_int_eq(sqlite3_open(path, &db), SQLITE_OK);
     ck_assert_int_eq(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(db);
-    const char *seal = "printf \"$(b2sum -l 256 <$0 | cut -c -64 | sed 's/../\\\\x&/g')\" >>$0";
-    ck_assert_int_eq(RUN("bash", "-c", seal, path).status, 0);
+    const char *append_checksum =
+        "printf \"$(b2sum -l 256 <$0 | cut -c -64 | sed 's/../\\\\x&/g')\" >>$0";
+    ck_assert_int_eq(RUN("bash", "-c", append_checksum, path).status, 0);
 }
 
 TEST(nothing_is_half_imported) {
@@ -169,14 +171,14 @@ TEST(nothing_is_half_imported) {
         "DROP TABLE programs",
     };
     add_axpy("axpy<int, 1>", NULL);
-    struct job job = with_header(), large = bulky(1);
+    struct test_job job = with_header(), large = bulky_job(1);
     expect(&job, KILN_MISS);
     put_file("k.cu", AXPY);
-    SAYS(0, "register", "blas", "k.cu");
-    SAYS(0, "export", "-o", "good.kiln");
+    RUN_KILN(0, "register", "blas", "k.cu");
+    RUN_KILN(0, "export", "-o", "good.kiln");
     large.name = "large.cu";
     expect(&large, KILN_MISS);
-    SAYS(0, "export", "-o", "large.kiln");
+    RUN_KILN(0, "export", "-o", "large.kiln");
 
     setenv("KILN_MAX_SIZE", "160K", 1);
     use_cache("other");
@@ -184,34 +186,34 @@ TEST(nothing_is_half_imported) {
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
         copy_file("good.kiln", "bad.kiln");
         edit_bundle("bad.kiln", edits[i]);
-        const char *refusal = SAYS(3, "import", "bad.kiln").err;
+        const char *refusal = RUN_KILN(3, "import", "bad.kiln").err;
         assert_contains(refusal, "nothing was imported from bad.kiln: it is damaged");
         ck_assert_ptr_null(strstr(refusal, "its bytes do not match"));
     }
-    assert_contains(SAYS(3, "import", "large.kiln").err, "KILN_MAX_SIZE is 160.0 KiB");
+    assert_contains(RUN_KILN(3, "import", "large.kiln").err, "KILN_MAX_SIZE is 160.0 KiB");
     ck_assert_str_eq(LABELS("ls"), "blas.axpy<int, 7>");
     ck_assert_int_eq(daemon_count("programs"), 0);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 TEST(an_import_does_not_evict_the_part_of_itself_that_was_there) {
     for (int value = 1; value <= 2; value++) {
-        struct job job = bulky(value);
+        struct test_job job = bulky_job(value);
         expect(&job, KILN_MISS);
-        SAYS(0, "export", "-o", value == 1 ? "half.kiln" : "all.kiln");
+        RUN_KILN(0, "export", "-o", value == 1 ? "half.kiln" : "all.kiln");
     }
     setenv("KILN_MAX_SIZE", "250K", 1);
     use_cache("other");
-    SAYS(0, "import", "half.kiln");
-    assert_contains(SAYS(3, "import", "all.kiln").err, "KILN_MAX_SIZE");
+    RUN_KILN(0, "import", "half.kiln");
+    assert_contains(RUN_KILN(3, "import", "all.kiln").err, "KILN_MAX_SIZE");
 }
 
 TEST(a_bundle_tells_nothing_of_entries_that_are_not_in_it) {
-    expect(&(struct job){.text = "", .options = {"-DKEY=hunter2"}}, KILN_MISS);
+    expect(&(struct test_job){.text = "", .options = {"-DKEY=hunter2"}}, KILN_MISS);
     const kiln_result *result =
-        expect(&(struct job){.text = "", .options = {"-DKEY=0"}}, KILN_MISS);
+        expect(&(struct test_job){.text = "", .options = {"-DKEY=0"}}, KILN_MISS);
     assert_contains(kiln_result_reason(result), "hunter2");
-    SAYS(0, "export", "-o", "one.kiln", kiln_result_id(result));
+    RUN_KILN(0, "export", "-o", "one.kiln", kiln_result_id(result));
     ck_assert_int_eq(RUN("grep", "-q", "hunter2", "one.kiln").status, 1);
 }
 
@@ -219,31 +221,31 @@ TEST(mounts_are_listed_with_the_store_and_left_as_they_are) {
     add_axpy("axpy<int, 1>", NULL);
     add_axpy("axpy<int, 3>", NULL);
     put_file("k.cu", AXPY);
-    SAYS(0, "register", "blas", "k.cu");
+    RUN_KILN(0, "register", "blas", "k.cu");
     put_file("all/notes.txt", "not a bundle");
-    SAYS(0, "export", "-o", "all/a.kiln");
-    SAYS(0, "export", "-o", "all/b.kiln", "*3*");
+    RUN_KILN(0, "export", "-o", "all/a.kiln");
+    RUN_KILN(0, "export", "-o", "all/b.kiln", "*3*");
     setenv("KILN_BUNDLES", "all::all/a.kiln", 1);
     use_cache("other");
     add_axpy("axpy<int, 2>", NULL);
     ck_assert_int_eq(count_of(daemon_stats(), "bundles"), 2);
     ck_assert_str_eq(LABELS("ls"), "blas.axpy<int, 1> | blas.axpy<int, 2> | blas.axpy<int, 3>");
-    assert_contains(SAYS(0, "why").out, "axpy<int, 2> (was axpy<int, 3>)");
-    ck_assert_int_eq(json_number(ASK(0, "export", "-o", "merged.kiln"), "entries"), 3);
-    SAYS(0, "compile", "--program", "blas", "--arch", "80");
-    assert_contains(SAYS(3, "rm", "*3*").err, "mounted bundle");
-    ck_assert_int_eq(json_number(ASK(0, "clear", "--all"), "read_only"), 2);
-    expect(&(struct job){"blas.cu", AXPY, .expressions = {"axpy<int, 3>"}}, KILN_HIT);
+    assert_contains(RUN_KILN(0, "why").out, "axpy<int, 2> (was axpy<int, 3>)");
+    ck_assert_int_eq(json_number(KILN_JSON(0, "export", "-o", "merged.kiln"), "entries"), 3);
+    RUN_KILN(0, "compile", "--program", "blas", "--arch", "80");
+    assert_contains(RUN_KILN(3, "rm", "*3*").err, "mounted bundle");
+    ck_assert_int_eq(json_number(KILN_JSON(0, "clear", "--all"), "read_only"), 2);
+    expect(&(struct test_job){"blas.cu", AXPY, .expressions = {"axpy<int, 3>"}}, KILN_HIT);
 }
 
 TEST(an_import_keeps_a_program_of_the_same_name) {
     put_file("k.cu", kernel_storing("", "1"));
-    SAYS(0, "register", "k", "k.cu");
-    SAYS(0, "export", "-o", "theirs.kiln");
+    RUN_KILN(0, "register", "k", "k.cu");
+    RUN_KILN(0, "export", "-o", "theirs.kiln");
     put_file("k.cu", kernel_storing("", "77"));
-    SAYS(0, "register", "k", "k.cu");
-    assert_contains(SAYS(0, "import", "theirs.kiln").out, "kept your own of 1 program");
+    RUN_KILN(0, "register", "k", "k.cu");
+    assert_contains(RUN_KILN(0, "import", "theirs.kiln").out, "kept your own of 1 program");
     assert_contains(
-        SAYS(0, "compile", "--program", "k", "--arch", "80", "--emit", "ptx", "-o", "-").out,
+        RUN_KILN(0, "compile", "--program", "k", "--arch", "80", "--emit", "ptx", "-o", "-").out,
         "= 77;");
 }

@@ -70,14 +70,14 @@ static void fill_disk(void) {
 }
 
 static void end_disk(void) {
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
     ck_assert_int_lt(access(STORE ".damaged", F_OK), 0);
     restart_daemon();
     if (is_mounted) ck_assert_int_eq(umount2("cache", MNT_DETACH), 0);
 }
 
 static const char *add_bulky(int value) {
-    struct job job = bulky(value);
+    struct test_job job = bulky_job(value);
     const kiln_result *result = expect(&job, KILN_MISS);
     ck_assert_int_eq(stored_value(result), value);
     return kiln_result_id(result);
@@ -89,16 +89,16 @@ static bool is_stored(const char *id) {
 
 TEST_EACH(a_store_that_outgrows_its_disk_evicts_and_goes_on, DISK_KINDS) {
     begin_disk(_i);
-    struct job favourite = bulky(100);
+    struct test_job favourite = bulky_job(100);
     const char *pinned = add_bulky(101), *first = add_bulky(1), *liked = add_bulky(100);
-    SAYS(0, "pin", pinned);
+    RUN_KILN(0, "pin", pinned);
     for (int value = 2; value <= 30; value++) {
         ck_assert_msg(is_stored(add_bulky(value)), "%d: %s", value, daemon_text("store_note"));
         expect(&favourite, KILN_HIT);
     }
     ck_assert(is_stored(pinned) && is_stored(liked) && !is_stored(first));
     ck_assert_int_ge(daemon_count("entries"), 10);
-    struct job again = bulky(1);
+    struct test_job again = bulky_job(1);
     assert_contains(kiln_result_reason(expect(&again, KILN_MISS)), "evicted: the disk was full");
     end_disk();
 }
@@ -114,9 +114,9 @@ TEST_EACH(compiles_go_on_when_another_program_fills_the_disk, 2 * DISK_KINDS) {
 
     fill_disk();
     put_file("k.cu", AXPY);
-    SAYS(0, "register", "blas", "k.cu");
+    RUN_KILN(0, "register", "blas", "k.cu");
     fill_disk();
-    SAYS(0, "clear");
+    RUN_KILN(0, "clear");
     ck_assert_int_eq(daemon_count("entries"), 0);
     ck_assert_int_eq(daemon_count("programs"), 1);
     end_disk();
@@ -125,10 +125,10 @@ TEST_EACH(compiles_go_on_when_another_program_fills_the_disk, 2 * DISK_KINDS) {
 TEST_EACH(a_result_that_cannot_fit_is_returned_and_evicts_nothing, DISK_KINDS) {
     begin_disk(_i);
     for (int value = 1; value <= 3; value++) add_bulky(value);
-    const char *text = bulky(15).text;
-    for (int i = 0; i < 25; i++) text = format("#if 0\n%s#endif\n%s", bulky(20 + i).text, text);
-    expect_value(&(struct job){.text = text}, KILN_MISS, 15);
-    expect_value(&(struct job){.text = text}, KILN_HIT, 15);
+    const char *text = bulky_job(15).text;
+    for (int i = 0; i < 25; i++) text = format("#if 0\n%s#endif\n%s", bulky_job(20 + i).text, text);
+    expect_value(&(struct test_job){.text = text}, KILN_MISS, 15);
+    expect_value(&(struct test_job){.text = text}, KILN_HIT, 15);
     assert_contains(daemon_text("store_note"), "the disk is full");
     ck_assert_int_eq(daemon_count("entries"), 3);
     ck_assert(is_stored(add_bulky(4)));
@@ -139,16 +139,17 @@ TEST_EACH(a_store_that_turns_read_only_is_left_alone_until_it_turns_back, 3) {
     static const char *const changes[] = {"chmod -R %s cache", "chmod %s cache", "chmod %s " STORE};
     obey_file_modes();
     setenv("KILN_MEMORY_SIZE", "1K", 1);
-    struct job warm = {.text = kernel_storing("", "1")}, cold = {.text = kernel_storing("", "2")};
+    struct test_job warm = {.text = kernel_storing("", "1")},
+                    cold = {.text = kernel_storing("", "2")};
     expect(&warm, KILN_MISS);
     ck_assert_int_eq(RUN("sh", "-c", format(changes[_i], "a-w")).status, 0);
     expect_value(&warm, KILN_HIT, 1);
     ck_assert_str_eq(daemon_text("store"), "read-only");
     copy_file(STORE, "before");
     expect_value(&cold, KILN_MISS, 2);
-    assert_contains(SAYS(3, "gc").err, "the store cannot be changed");
-    SAYS(0, "export", "-o", "saved.kiln");
-    SAYS(0, "verify");
+    assert_contains(RUN_KILN(3, "gc").err, "the store cannot be changed");
+    RUN_KILN(0, "export", "-o", "saved.kiln");
+    RUN_KILN(0, "verify");
     ck_assert_int_eq(RUN("cmp", STORE, "before").status, 0);
 
     ck_assert_int_eq(RUN("sh", "-c", format(changes[_i], "u+w")).status, 0);
@@ -156,7 +157,7 @@ TEST_EACH(a_store_that_turns_read_only_is_left_alone_until_it_turns_back, 3) {
     restart_daemon();
     expect_value(&warm, KILN_HIT, 1);
     expect_value(&cold, KILN_HIT, 2);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 /* Each deletion comes when a job has just ended, and others are at every stage. */
@@ -169,7 +170,7 @@ TEST(the_dir_is_deleted_again_and_again_while_requests_run) {
     long values[JOBS];
     for (int i = 0; i < JOBS; i++) {
         values[i] = 1000 + i;
-        struct job job = {.text = kernel_storing("#include \"v.h\"", format("V + %d", i))};
+        struct test_job job = {.text = kernel_storing("#include \"v.h\"", format("V + %d", i))};
         kiln_source source = source_of(&job);
         kiln_request request = {sizeof request, .source = &source, .tag = &values[i]};
         ck_assert_int_eq(kiln_submit(queue, &request, NULL, &err), KILN_OK);
@@ -185,9 +186,9 @@ TEST(the_dir_is_deleted_again_and_again_while_requests_run) {
         remove_tree("cache");
     }
     kiln_queue_free(queue);
-    struct job last = {.text = kernel_storing("#include \"v.h\"", "V - 1")};
+    struct test_job last = {.text = kernel_storing("#include \"v.h\"", "V - 1")};
     expect(&last, KILN_MISS);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
     restart_daemon();
     expect_value(&last, KILN_HIT, 999);
 }

@@ -21,19 +21,20 @@ TEST_EACH(every_format_opens_whole_and_hits, DB_FORMAT *WAYS_IN) {
     if (way == AS_STORE) copy_file(format("%s/kiln.db", dir), STORE);
     if (way == MOUNTED) setenv("KILN_BUNDLES", bundle, 1);
     if (way == IMPORTED)
-        assert_contains(SAYS(0, "import", bundle).out, "6 entries and 1 registered");
+        assert_contains(RUN_KILN(0, "import", bundle).out, "6 entries and 1 registered");
 
     ck_assert_str_eq(
         LABELS("ls"),
         "add.add<int> | broken | caller.caller | link.caller | op | scale.scale<float>");
     ck_assert_str_eq(LABELS("ls", "--failed"), "broken");
     ck_assert_str_eq(LABELS("ls", "--pinned"), way == AS_STORE ? "scale.scale<float>" : "");
-    ck_assert_str_eq(SAYS(0, "show", "scale", "--emit", "source").out, get_file("scale.cu"));
-    ck_assert_str_eq(SAYS(0, "show", "scale", "--header", "factor.h").out, get_file("factor.h"));
-    assert_contains(SAYS(0, "show", "link.caller").out, "op.cubin");
-    SAYS(0, "verify");
+    ck_assert_str_eq(RUN_KILN(0, "show", "scale", "--emit", "source").out, get_file("scale.cu"));
+    ck_assert_str_eq(RUN_KILN(0, "show", "scale", "--header", "factor.h").out,
+                     get_file("factor.h"));
+    assert_contains(RUN_KILN(0, "show", "link.caller").out, "op.cubin");
+    RUN_KILN(0, "verify");
     if (way == AS_STORE) {
-        assert_contains(SAYS(0, "why").out, "add<int>");
+        assert_contains(RUN_KILN(0, "why").out, "add<int>");
         ck_assert_int_eq(json_number(json_member(daemon_stats(), "total"), "misses"), 7);
     }
 
@@ -45,13 +46,13 @@ TEST_EACH(every_format_opens_whole_and_hits, DB_FORMAT *WAYS_IN) {
     ck_assert_int_eq(RUN("sha256sum", "--check", format("%s/outputs.sha256", dir)).status, 0);
 
     put_file("factor.h", "#define FACTOR 4\n");
-    SAYS(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<float>");
-    assert_contains(SAYS(0, "why").out, "-#define FACTOR 3\n");
+    RUN_KILN(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<float>");
+    assert_contains(RUN_KILN(0, "why").out, "-#define FACTOR 3\n");
     put_file("factor.h", get_file(FORMAT_1 "/sources/factor.h"));
     const char *removed =
-        SAYS(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<int>", "--json").out;
+        RUN_KILN(0, "compile", "scale.cu", "--arch", "80", "--kernel", "scale<int>", "--json").out;
     if (way == AS_STORE) assert_contains(removed, "by kiln rm");
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 /* Makes the two requests of that spelling. Returns their outcomes, and checks the code. */
@@ -70,7 +71,7 @@ TEST_EACH(only_entries_that_a_link_may_have_spoilt_miss_and_only_once, 2) {
     if (_i)
         setenv("KILN_BUNDLES", FORMAT_1 "/links.kiln", 1);
     else
-        SAYS(0, "import", FORMAT_1 "/links.kiln");
+        RUN_KILN(0, "import", FORMAT_1 "/links.kiln");
     for (int round = 0; round < 2; round++) {
         const char *spoilt = round ? "hit | hit" : "hit | miss";
         ck_assert_str_eq(request_with_link("symbolic"), spoilt);
@@ -80,7 +81,7 @@ TEST_EACH(only_entries_that_a_link_may_have_spoilt_miss_and_only_once, 2) {
         ck_assert_str_eq(request_with_link("folder"), "hit | hit");
         restart_daemon();
     }
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 static int format_of_file(const char *path) {
@@ -99,7 +100,7 @@ TEST_EACH(a_store_of_format_1_is_upgraded_only_if_it_can_be_written, 2) {
     obey_file_modes();
     if (_i) ck_assert_int_eq(chmod("cache", 0500), 0);
     ck_assert_uint_eq(count_hits(), 6);
-    SAYS(0, "export", "-o", "all.kiln");
+    RUN_KILN(0, "export", "-o", "all.kiln");
     restart_daemon();
     ck_assert_int_eq(chmod("cache", 0700), 0);
     ck_assert_int_eq(format_of_file(STORE), _i ? 1 : DB_FORMAT);
@@ -107,19 +108,19 @@ TEST_EACH(a_store_of_format_1_is_upgraded_only_if_it_can_be_written, 2) {
     ck_assert_uint_eq(count_hits(), 6);
 }
 
-TEST(a_signed_tier_of_format_1_still_serves) {
+TEST(a_signed_remote_cache_of_format_1_still_serves) {
     enter_fixtures();
     /* The store is for its registered program, whose key holds the directory where it was made. */
     copy_file(FORMAT_1 "/kiln.db", STORE);
-    SAYS(0, "rm", "--force", "*");
+    RUN_KILN(0, "rm", "--force", "*");
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/tier"), "tier").status, 0);
-    setenv("KILN_REMOTE", format("%s/tier", scratch_dir()), 1);
+    setenv("KILN_REMOTE", format("%s/tier", test_dir()), 1);
     setenv("KILN_REMOTE_TIMEOUT", "60", 1);
     setenv("KILN_TRUSTED_KEYS", FORMAT_1 "/tier.pub", 1);
     count_hits();
     ck_assert(daemon_count("remote_hits") == 6 && daemon_count("compiles") == 0);
     ck_assert_int_eq(RUN("sha256sum", "--check", FORMAT_1 "/outputs.sha256").status, 0);
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }
 
 /* Format 1 kept only that an entry came from elsewhere, and not who had signed it. */
@@ -132,7 +133,7 @@ TEST_EACH(trusted_keys_keep_out_only_what_format_1_took_from_elsewhere, 2) {
     obey_file_modes();
     if (_i) ck_assert_int_eq(chmod("cache", 0500), 0);
     ck_assert_uint_eq(count_hits(), 6);
-    SAYS(0, "keygen", "ci.key");
+    RUN_KILN(0, "keygen", "ci.key");
     setenv("KILN_TRUSTED_KEYS", "ci.key.pub", 1);
     count_hits();
     ck_assert_int_eq(daemon_count("compiles"), 2);
@@ -164,18 +165,18 @@ TEST_EACH(a_newer_store_is_left_alone_by_every_command, 2) {
     put_file("cache/kiln.spool-theirs", "theirs");
     ck_assert_int_eq(RUN("cp", "-r", "cache", "before").status, 0);
 
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     assert_tells_of_newer(kiln_result_reason(expect(&job, KILN_MISS)));
     expect_value(&job, KILN_HIT, 1);
     put_file("k.cu", "");
-    assert_tells_of_newer(SAYS(0, "compile", "k.cu", "--arch", "90").out);
-    assert_tells_of_newer(SAYS(0, "stats").out);
-    assert_tells_of_newer(SAYS(0, "ls").err);
-    assert_tells_of_newer(SAYS(3, "register", "k", "k.cu").err);
-    assert_tells_of_newer(SAYS(3, "gc").err);
-    assert_tells_of_newer(SAYS(3, "import", FORMAT_1 "/all.kiln").err);
-    assert_tells_of_newer(SAYS(0, "verify", "--repair").err);
-    assert_tells_of_newer(SAYS(0, "clear", "--all").err);
+    assert_tells_of_newer(RUN_KILN(0, "compile", "k.cu", "--arch", "90").out);
+    assert_tells_of_newer(RUN_KILN(0, "stats").out);
+    assert_tells_of_newer(RUN_KILN(0, "ls").err);
+    assert_tells_of_newer(RUN_KILN(3, "register", "k", "k.cu").err);
+    assert_tells_of_newer(RUN_KILN(3, "gc").err);
+    assert_tells_of_newer(RUN_KILN(3, "import", FORMAT_1 "/all.kiln").err);
+    assert_tells_of_newer(RUN_KILN(0, "verify", "--repair").err);
+    assert_tells_of_newer(RUN_KILN(0, "clear", "--all").err);
     restart_daemon();
     ck_assert_str_eq(RUN("diff", "-r", "-x", "kiln.lock", "cache", "before").out, "");
 }
@@ -187,14 +188,14 @@ TEST(a_newer_bundle_is_refused_and_left_alone) {
     copy_file("new.kiln", "before");
     setenv("KILN_BUNDLES", "new.kiln", 1);
 
-    expect_value(&(struct job){.text = kernel_storing("", "1")}, KILN_MISS, 1);
-    assert_tells_of_newer(SAYS(3, "import", "new.kiln").err);
-    assert_tells_of_newer(SAYS(0, "stats").out);
-    assert_tells_of_newer(SAYS(3, "verify", "--repair").out);
-    assert_tells_of_newer(SAYS(0, "clear", "--all").err);
+    expect_value(&(struct test_job){.text = kernel_storing("", "1")}, KILN_MISS, 1);
+    assert_tells_of_newer(RUN_KILN(3, "import", "new.kiln").err);
+    assert_tells_of_newer(RUN_KILN(0, "stats").out);
+    assert_tells_of_newer(RUN_KILN(3, "verify", "--repair").out);
+    assert_tells_of_newer(RUN_KILN(0, "clear", "--all").err);
     ck_assert_int_eq(RUN("cmp", "new.kiln", "before").status, 0);
     ck_assert_int_eq(unlink("new.kiln"), 0);
     restart_daemon();
     unsetenv("KILN_BUNDLES");
-    SAYS(0, "verify");
+    RUN_KILN(0, "verify");
 }

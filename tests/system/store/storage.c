@@ -33,7 +33,7 @@ static void damage_file(size_t kind) {
 
 TEST_EACH(damage_is_a_miss_and_is_repaired, COUNT_OF(row_damage) + 4) {
     put_file("v.h", "#define V 10\n");
-    struct job job = {.text = kernel_storing("#include \"v.h\"", "V")};
+    struct test_job job = {.text = kernel_storing("#include \"v.h\"", "V")};
     const kiln_result *first = expect(&job, KILN_MISS);
     restart_daemon();
     size_t kind = (size_t)_i;
@@ -69,9 +69,10 @@ TEST_EACH(without_a_usable_home_kiln_caches_in_memory, 3) {
 /* Round 1 kills the daemon, as the end of a container build step does. */
 TEST_EACH(a_read_only_warm_cache_still_hits, 2) {
     obey_file_modes();
-    const char *dir = format("%s/odd ?#%%41 name", scratch_dir());
+    const char *dir = format("%s/odd ?#%%41 name", test_dir());
     setenv("KILN_CACHE_PATH", dir, 1);
-    struct job warm = {.text = kernel_storing("", "1")}, cold = {.text = kernel_storing("", "2")};
+    struct test_job warm = {.text = kernel_storing("", "1")},
+                    cold = {.text = kernel_storing("", "2")};
     expect(&warm, KILN_MISS);
     pid_t daemon = (pid_t)daemon_count("pid");
     kill(daemon, _i ? SIGKILL : SIGTERM);
@@ -87,21 +88,21 @@ TEST_EACH(a_read_only_warm_cache_still_hits, 2) {
 TEST(the_dir_comes_from_xdg_then_home_and_is_private) {
     unsetenv("KILN_CACHE_PATH");
     umask(0);
-    expect(&(struct job){.text = ""}, KILN_MISS);
+    expect(&(struct test_job){.text = ""}, KILN_MISS);
     struct run modes = RUN("stat", "-c", "%a", "home/.cache/kiln", "home/.cache/kiln/kiln.db",
                            "home/.cache/kiln/kiln.db-wal", "home/.cache/kiln/kiln.lock");
     ck_assert_str_eq(modes.out, "700\n600\n600\n600\n");
     restart_daemon();
-    setenv("XDG_CACHE_HOME", format("%s/xdg", scratch_dir()), 1);
-    ck_assert_str_eq(daemon_text("cache_path"), format("%s/xdg/kiln", scratch_dir()));
+    setenv("XDG_CACHE_HOME", format("%s/xdg", test_dir()), 1);
+    ck_assert_str_eq(daemon_text("cache_path"), format("%s/xdg/kiln", test_dir()));
 }
 
 TEST(eviction_takes_the_least_recently_used_and_gives_space_back) {
     setenv("KILN_MAX_SIZE", "600K", 1);
-    struct job favourite = bulky(100), first = bulky(1), last = bulky(12);
+    struct test_job favourite = bulky_job(100), first = bulky_job(1), last = bulky_job(12);
     expect(&favourite, KILN_MISS);
     for (int value = 1; value <= 12; value++) {
-        struct job job = bulky(value);
+        struct test_job job = bulky_job(value);
         expect(&job, KILN_MISS);
         ck_assert_uint_le(size_of_cache(), 600 * KIB);
         expect(&favourite, KILN_HIT);
@@ -119,18 +120,18 @@ TEST(eviction_takes_the_least_recently_used_and_gives_space_back) {
     expect(&favourite, KILN_HIT);
 }
 
-TEST(a_memory_tier_too_small_for_anything_still_hits) {
+TEST(a_memory_cache_too_small_for_anything_still_hits) {
     setenv("KILN_MEMORY_SIZE", "1K", 1);
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     expect(&job, KILN_MISS);
     expect_value(&job, KILN_HIT, 1);
     ck_assert_int_eq(daemon_count("memory_bytes"), 0);
 }
 
 TEST(the_dir_is_deleted_under_a_live_daemon) {
-    expect(&(struct job){.text = ""}, KILN_MISS);
+    expect(&(struct test_job){.text = ""}, KILN_MISS);
     remove_tree("cache");
-    struct job job = {.text = kernel_storing("", "1")};
+    struct test_job job = {.text = kernel_storing("", "1")};
     expect(&job, KILN_MISS);
     restart_daemon();
     expect(&job, KILN_HIT);
@@ -140,23 +141,24 @@ TEST(the_dir_is_deleted_under_a_live_daemon) {
 TEST_EACH(every_entry_keeps_its_headers_however_they_came, 2) {
     const char *header = format("// %s\n", repeat('x', 100 * KIB));
     put_file("large.h", header);
-    struct job job = {"blas.cu", "#include \"large.h\"\n" AXPY, .expressions = {"axpy<int, 1>"}};
+    struct test_job job = {"blas.cu", "#include \"large.h\"\n" AXPY,
+                           .expressions = {"axpy<int, 1>"}};
     const char *first = kiln_result_id(expect(&job, KILN_MISS));
     if (_i) remove_tree("cache");
     job.expressions[0] = "axpy<int, 2>";
     const char *second = kiln_result_id(expect(&job, KILN_MISS));
     ck_assert_int_eq(daemon_count("compiles"), 2 + _i);
-    if (!_i) SAYS(0, "rm", first);
-    ck_assert(text_equals(SAYS(0, "show", second, "--header", "large.h").out, header));
-    SAYS(0, "verify");
+    if (!_i) RUN_KILN(0, "rm", first);
+    ck_assert(text_equals(RUN_KILN(0, "show", second, "--header", "large.h").out, header));
+    RUN_KILN(0, "verify");
 }
 
 TEST(another_store_is_moved_in_under_a_live_daemon) {
-    struct job shipped = {.text = kernel_storing("", "1")};
+    struct test_job shipped = {.text = kernel_storing("", "1")};
     expect(&shipped, KILN_MISS);
     restart_daemon();
     ck_assert_int_eq(rename(STORE, "shipped.db"), 0);
-    expect(&(struct job){.text = ""}, KILN_MISS);
+    expect(&(struct test_job){.text = ""}, KILN_MISS);
     ck_assert_int_eq(rename("shipped.db", STORE), 0);
     restart_daemon();
     expect(&shipped, KILN_HIT);
