@@ -119,7 +119,7 @@ lint:
 		tests/fixtures/format-2/make
 	shellcheck --shell bash client/package/kiln.bash
 	.tools/check-tree
-	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs fuzz-objects
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy
 
 tidy: $(TIDY_TARGETS)

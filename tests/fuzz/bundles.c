@@ -39,7 +39,7 @@ static void look_up(struct db *db, int64_t row) {
 }
 
 /* A row a page, so that each must serve as a cursor. All must come, once. */
-static void list(struct db *db, enum order order, bool descending) {
+static void list(struct db *db, enum entry_order order, bool descending) {
     static struct entry_page page;
     struct db_chain db_chain = {1, {db}};
     struct entry_selection selection = {.order = order, .descending = descending};
@@ -90,7 +90,8 @@ static void import(struct db *from) {
 static void use(struct db *db) {
     list(db, ORDER_NAME, false);
     list(db, ORDER_NAME, true);
-    for (enum order order = ORDER_SIZE; order <= ORDER_CREATED; order++) list(db, order, order % 2);
+    for (enum entry_order order = ORDER_SIZE; order <= ORDER_CREATED; order++)
+        list(db, order, order % 2);
     entry_list_check_word(&(struct db_chain){1, {db}}, "abcd", &(struct error){0});
     history_find(db, (struct text_list){0}, &(struct history_event){0});
     verifies(db);

@@ -11,6 +11,7 @@ $(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/worker/protocol.c) 
 	$(call link,-fsanitize=fuzzer -lcjson $(CACHE_LIBS))
 
 fuzz-objects: $(FUZZ_OBJECTS)
+test-programs: fuzz-objects
 
 fuzz:
 	@.tools/setup install build remote fuzz

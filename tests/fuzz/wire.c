@@ -77,7 +77,7 @@ FUZZ(hello, 20000) {
     ROUND_TRIP(struct hello, hello);
 }
 
-static void welcome_seeds(void) {
+static void hello_reply_seeds(void) {
     struct hello_reply hello_reply = {{.version = 1, .release = "0.1.0", .host = "host"},
                                       HELLO_SERVICE,
                                       7,
@@ -211,7 +211,7 @@ static void work_done_seeds(void) {
     struct digest key = {{1}};
     work_done_encode(seed(), &(struct work_done){REASON_CLOCK, "why", 1, 9, digest_slice(&key),
                                                  slice_of_text("outputs"), slice_of_text("deps"),
-                                                 slice_of_text("files"), 1});
+                                                 slice_of_text("files")});
 }
 
 FUZZ(work_done, 30000) {
