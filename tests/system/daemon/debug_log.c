@@ -1,7 +1,7 @@
 /* The debug level of the daemon's log, which follows each request through its states. */
 #include "tests/support/service.h"
 
-static const struct job job = {.text = "#include \"h.h\"\n__global__ void k() {}"};
+static const struct test_job job = {.text = "#include \"h.h\"\n__global__ void k() {}"};
 
 /* What the log says after "request NUMBER: ", for each of that request's lines. */
 static const char *lines_of_request(int number) {
