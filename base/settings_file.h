@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "base/settings.h"
+#include "base/setting_table.h"
 
 #define CONFIG_VARIABLE "KILN_CONFIG"
 #define SYSTEM_CONFIG "/etc/kiln/kiln.conf"

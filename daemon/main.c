@@ -1,6 +1,5 @@
 /* kilnd: the command line, and the way from a process to a server. */
 #include <fcntl.h>
-#include <getopt.h>
 #include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/flags.h"
 #include "base/log.h"
 #include "cache/remote/optional.h"
 #include "cache/remote/remote.h"
@@ -18,59 +18,73 @@
 
 enum { EXIT_USAGE = 2, EXIT_OTHER = 3 };
 
-static const char usage[] =
-    "Usage: kilnd [--socket PATH] [--detach]\n"
-    "       kilnd --system [--socket PATH]\n"
-    "       kilnd --stdio [--private]\n"
-    "\n"
-    "Kiln's daemon. Clients start it when they need it, so it is rarely run by hand.\n"
-    "\n"
-    "  --socket PATH  listen here, and not on the cache directory's usual socket\n"
-    "  --detach       go into the background, and print the socket to connect to\n"
-    "  --system       serve every user, each with a store of their own, on " SERVICE_SOCKET "\n"
-    "  --stdio        serve one client on stdin and stdout, and leave when it does;\n"
-    "                 if the cache directory has a daemon, pass the client on to that\n"
-    "  --private      with --stdio: use no socket and no other daemon\n"
-    "  --help, --version\n"
-    "\n"
-    "A socket that systemd passes is used in place of any other. SIGHUP reloads kiln.conf, and\n"
-    "`kiln --help` lists the settings.\n";
+static const struct flag flag_socket = {
+    "--socket", "PATH", .help = "listen here, and not on the cache directory's usual socket",
+    .repeats = true, .allows_empty = true};
+static const struct flag flag_detach = {
+    "--detach",
+    .help = "go into the background, and print the socket to connect to\n"
+            "The starter's soft limits and CPU binding are dropped. If the cache directory has a "
+            "daemon, that daemon's socket is printed."};
+static const struct flag flag_system = {
+    "--system",
+    .help = "serve every user, on " SERVICE_SOCKET "\n"
+            "Each user has a store and workers of their own. Only the libraries in KILN_COMPILERS "
+            "are loaded, and the daemon does not leave when idle."};
+static const struct flag flag_stdio = {
+    "--stdio", .help =
+                   "serve one client on stdin and stdout, and leave when it does\n"
+                   "If the cache directory has a daemon, the client is passed on to that daemon."};
+static const struct flag flag_private = {"--private",
+                                         .help = "with --stdio: use no socket and no other daemon"};
+static const struct flag flag_help = {"--help", .help = "print this help", .short_name = "-h"};
+static const struct flag flag_version = {
+    "--version",
+    .help = "print the version, and the remote backends that this build has and lacks"};
+static const struct flag *const flags[] = {&flag_socket,  &flag_detach, &flag_system,  &flag_stdio,
+                                           &flag_private, &flag_help,   &flag_version, NULL};
 
-struct arguments {
+static _Noreturn void exit_with_help(FILE *out, int status) {
+    fputs("Usage: kilnd [--socket PATH] [--detach]\n"
+          "       kilnd --system [--socket PATH]\n"
+          "       kilnd --stdio [--private]\n",
+          out);
+    help_print_paragraphs(
+        out, "Kiln's daemon. Clients start it when they need it, so it is rarely run by hand. With "
+             "no arguments it serves the cache directory's socket in the foreground, and logs to "
+             "stderr. A socket that systemd passes is used in place of any other. SIGHUP reloads "
+             "kiln.conf, and `kiln help settings` describes the settings.");
+    help_print_flags(out, flags);
+    exit(status);
+}
+
+struct daemon_args {
     const char *socket_path;
     bool detach, system, stdio, private;
 };
 
-static struct arguments parse_arguments(int argc, char **argv) {
-    static const struct option options[] = {
-        {"socket", required_argument, NULL, 'S'}, {"detach", no_argument, NULL, 'd'},
-        {"system", no_argument, NULL, 'y'},       {"stdio", no_argument, NULL, 's'},
-        {"private", no_argument, NULL, 'p'},      {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},      {0},
-    };
-    struct arguments arguments = {0};
-    bool wrong = false;
-    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (letter) {
-        case 'S': arguments.socket_path = optarg; break;
-        case 'd': arguments.detach = true; break;
-        case 'y': arguments.system = true; break;
-        case 's': arguments.stdio = true; break;
-        case 'p': arguments.private = true; break;
-        case 'h': fputs(usage, stdout); exit(EXIT_SUCCESS);
-        case 'V':
-            printf("kilnd " KILN_RELEASE "\nshared tiers: %s\n%s", remote_schemes(),
-                   optional_missing_libraries());
-            exit(EXIT_SUCCESS);
-        default: wrong = true;
-        }
+static struct daemon_args parse_arguments(char **argv) {
+    struct arguments given;
+    bool parsed = arguments_parse(argv, flags, STYLE_GETOPT, &given);
+    if (has_flag(&given, &flag_help) || arguments_mention(&given, "--help"))
+        exit_with_help(stdout, EXIT_SUCCESS);
+    if (has_flag(&given, &flag_version) || arguments_mention(&given, "--version")) {
+        printf("kilnd " KILN_RELEASE "\nshared tiers: %s\n%s", remote_schemes(),
+               optional_missing_libraries());
+        exit(EXIT_SUCCESS);
     }
-    if (wrong || optind < argc || (arguments.system && (arguments.detach || arguments.stdio)) ||
-        (arguments.stdio ? arguments.detach || arguments.socket_path : arguments.private)) {
-        fputs(usage, stderr);
-        exit(EXIT_USAGE);
-    }
-    return arguments;
+    struct daemon_args args = {.socket_path = flag_text(&given, &flag_socket),
+                               .detach = has_flag(&given, &flag_detach),
+                               .system = has_flag(&given, &flag_system),
+                               .stdio = has_flag(&given, &flag_stdio),
+                               .private = has_flag(&given, &flag_private)};
+    bool flags_clash = (args.system && args.detach) || (args.private && !args.stdio) ||
+                       (args.stdio && (args.system || args.detach || args.socket_path));
+    if (!parsed) log_line("%s", given.error.text);
+    if (!parsed || flags_clash || given.operand_count || *given.rest)
+        exit_with_help(stderr, EXIT_USAGE);
+    arguments_free(&given);
+    return args;
 }
 
 static void prepare_process(void) {
@@ -123,7 +137,7 @@ static void announce_and_let_go(const char *socket_path) {
     fd_close(&null);
 }
 
-static bool serve(const struct arguments *arguments, struct config *config,
+static bool serve(const struct daemon_args *arguments, struct config *config,
                   struct instance_lock *instance_lock, int stdio_socket, struct error *err) {
     static struct server server;
     if (!arguments->detach && instance_lock->store &&
@@ -140,7 +154,7 @@ static bool serve(const struct arguments *arguments, struct config *config,
     return true;
 }
 
-static bool run_on_socket(const struct arguments *arguments, struct config *config,
+static bool run_on_socket(const struct daemon_args *arguments, struct config *config,
                           struct instance_lock *instance_lock, struct error *err) {
     int passed;
     if (!systemd_take_listener(&passed, err)) return false;
@@ -160,7 +174,7 @@ static bool run_on_socket(const struct arguments *arguments, struct config *conf
 }
 
 /* It takes the socket too if it can, so that other clients share its compiles and its store. */
-static bool run_on_stdio(const struct arguments *arguments, struct config *config,
+static bool run_on_stdio(const struct daemon_args *arguments, struct config *config,
                          struct instance_lock *instance_lock, struct error *err) {
     static struct relay relay;
     if (arguments->private || !instance_lock_socket(instance_lock, config, NULL, err))
@@ -178,7 +192,8 @@ static bool run_on_stdio(const struct arguments *arguments, struct config *confi
 
 int main(int argc, char **argv) {
     static struct config config;
-    struct arguments arguments = parse_arguments(argc, argv);
+    if (argc < 1) return EXIT_USAGE;
+    struct daemon_args arguments = parse_arguments(argv);
     struct instance_lock instance_lock = INSTANCE_LOCK_EMPTY;
     struct error err;
     prepare_process();

@@ -1,7 +1,7 @@
 #include "client/cli/cli.h"
 
+#include <pwd.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -11,16 +11,49 @@
 #include "base/text.h"
 #include "client/lib/conn/conn_settings.h"
 
-bool cli_has_flag(int argc, char **argv, const char *flag) {
-    for (int i = 1; i < argc && !text_equals(argv[i], "--"); i++)
-        if (text_equals(argv[i], flag)) return true;
-    return false;
+static bool parse_user(const char *text, uint64_t *ret_user) {
+    const struct passwd *known = getpwnam(text);
+    if (known) *ret_user = known->pw_uid;
+    return known || text_parse_count(text, ret_user);
 }
 
-enum exit_status print_usage_error(const struct command *command, const char *message) {
+static const struct flag_type user_type = {"a login name or a user id", parse_user};
+
+const struct flag flag_user = {"--user", "USER",
+                               .help = "as root: this user's entries in the system service",
+                               .type = &user_type};
+const struct flag flag_json = {"--json", .help = "print one JSON object, on failure too"};
+
+enum exit_status print_usage_error(const struct arguments *arguments, const char *message) {
     log_line("%s%s `kiln %s --help`", message, text_ends_with(message, "?") ? " See" : "; see",
-             command->name);
+             arguments->argv[0]);
     return EXIT_USAGE;
+}
+
+bool is_stdin(const char *path) {
+    return text_equals(path, "-");
+}
+
+bool is_stdout(const char *path) {
+    return path && (text_equals(path, "-") || text_equals(path, "/dev/stdout"));
+}
+
+const char *input_name(const char *path) {
+    return is_stdin(path) ? "stdin" : path;
+}
+
+const char *daemon_setting_if_different(const cJSON *stats, enum setting setting) {
+    const cJSON *settings = json_member(stats, "settings");
+    struct redacted_text storage;
+    const char *ours = setting_redacted(setting, &storage), *name = setting_table[setting].name;
+    bool is_sent = setting >= FIRST_CLIENT_SETTING;
+    /* The service, or a daemon that was named, has settings of its own. */
+    bool has_own_settings = json_flag(stats, "service") || setting_text(SETTING_SERVER);
+    if (is_sent || has_own_settings || !json_member(settings, name)) return NULL;
+    cJSON *valid = json_new_text(ours ? ours : "");
+    bool same = text_equals(valid->valuestring, json_string(settings, name));
+    cJSON_Delete(valid);
+    return same ? NULL : json_string(settings, name);
 }
 
 void warn_of_fallback(void) {
@@ -56,9 +89,10 @@ char *json_format(const cJSON *value) {
     char *text = must(cJSON_PrintUnformatted(value));
     struct buffer safe = BUFFER_UP_TO(SIZE_MAX / 2);
     for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
-        bool is_wide = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-        if (is_wide || *at == 0x7f)
-            text_append(&safe, "\\u%04x", *(at += is_wide));
+        bool is_c1_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+        if (is_c1_control) at++;
+        if (is_c1_control || *at == 0x7f)
+            text_append(&safe, "\\u%04x", *at);
         else
             buffer_append(&safe, at, 1);
     }
@@ -66,9 +100,9 @@ char *json_format(const cJSON *value) {
     return must(*buffer_string(&safe) ? safe.at : NULL);
 }
 
-void json_print(cJSON *value) {
+void json_print(FILE *stream, cJSON *value) {
     char *text = json_format(value);
-    puts(text);
+    fprintf(stream, "%s\n", text);
     free(text);
     cJSON_Delete(value);
 }

@@ -1,55 +1,59 @@
-/* The commands of `kiln`, and what they share. */
+/* What a command of `kiln` declares, and what all commands share. */
 #pragma once
 
-#include <kiln.h>
-
-#include "base/error.h"
+#include "base/flags.h"
+#include "base/settings.h"
 #include "proto/json.h"
+#include <kiln.h>
 
 enum exit_status { EXIT_DONE, EXIT_SOURCE, EXIT_USAGE, EXIT_OTHER };
 
-struct arguments;
 struct report;
 
+/* The texts are the command's help, and through that its page of the reference manual. */
 struct command {
-    const char *name, *summary, *help, *example;
+    const char *name, *summary, *synopsis;
+    const char *description; /* a paragraph a line, each wrapped when it is printed */
+    const char *example;
+    const struct flag *const *flags;
+    enum flag_style style;
 
-    /* A command either reads its own arguments, of which the first is its name, ... */
-    enum exit_status (*run)(int argc, char **argv);
-    bool takes_command; /* whose own arguments are not for Kiln to read */
-
-    /* ... or has them read for it, and its errors and JSON printed. */
+    /* Most commands fill in a report, and main.c prints their errors and their JSON. */
     bool (*report)(const struct arguments *arguments, struct report *report);
-    uint64_t flags;        /* bits of enum flag */
-    bool covers_all_users; /* for root on the service; others need --user */
     size_t min_operands, max_operands;
+    bool covers_all_users; /* when root runs it on the system service without --user */
+
+    /* A command with output of its own has this instead, and reports `arguments->error` itself. */
+    enum exit_status (*run)(const struct arguments *arguments);
 };
 
-extern const struct command compile_command, link_command, register_command, run_command,
-    env_command, ls_command, show_command, why_command, stats_command, top_command, rm_command,
-    clear_command, gc_command, pin_command, unpin_command, verify_command, export_command,
-    import_command, warm_command, doctor_command, config_command, keygen_command, stop_command;
+extern const struct flag flag_json, flag_user;
 
-/* Whether `flag` is among the arguments before any "--". */
-bool cli_has_flag(int argc, char **argv, const char *flag);
+/* Prints the message and where to find the command's help. Returns EXIT_USAGE. */
+enum exit_status print_usage_error(const struct arguments *arguments, const char *message);
 
-/* Prints the complaint and where to find help. */
-enum exit_status print_usage_error(const struct command *command, const char *message);
+bool is_stdin(const char *path);
+bool is_stdout(const char *path); /* false for NULL */
+const char *input_name(const char *path);
 
-/* Says so if the usual daemon had to be passed over. */
+/* Warns if the usual daemon had to be passed over. */
 void warn_of_fallback(void);
 
-/* Says which of the user's settings the daemon has other values for, if any. */
+/* Warns if the daemon has other values for some of the user's settings. */
 void warn_of_daemon_settings(void);
+
+/* The value that the daemon of these `stats` runs with, if a new daemon would have another value.
+ * Otherwise NULL. */
+const char *daemon_setting_if_different(const cJSON *stats, enum setting setting);
 
 /* Appends a line for each mistake in kiln.conf, and each variable that is nearly a setting. */
 void list_setting_warnings(struct buffer *lines);
 
-/* `error` and `error_code`, which are null for ERROR_NONE. */
+/* Adds `error` and `error_code`, which are null for ERROR_NONE. */
 void json_add_error(cJSON *object, const struct error *err);
 
-/* With no control character left raw. Free the result. */
+/* Leaves no control character raw. Free the result. */
 char *json_format(const cJSON *value);
 
 /* Prints one line, and frees the value. */
-void json_print(cJSON *value);
+void json_print(FILE *stream, cJSON *value);

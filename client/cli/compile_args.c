@@ -1,17 +1,29 @@
 #include "client/cli/compile_args.h"
 
-#include <getopt.h>
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "base/log.h"
+#include "base/encoding.h"
+#include "base/fs.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "client/cli/arch.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
+
+const struct flag flag_include = {
+    "-I", "DIR",
+    .help = "look for headers here\n"
+            "The toolkit's directories, with CCCL, come after yours, and Kiln's standard headers "
+            "last.",
+    .repeats = true};
+const struct flag flag_define = {"-D", "NAME[=TEXT]", .help = "define a macro", .repeats = true};
+const struct flag flag_undefine = {"-U", "NAME", .help = "undefine a macro", .repeats = true};
+const struct flag flag_no_std_headers = {
+    "--no-std-headers", .help = "do not offer Kiln's <cstdint>, <tuple> and the like"};
 
 const struct code_format code_formats[4] = {
     {"cubin", KILN_CUBIN, NULL},
@@ -31,102 +43,72 @@ const struct code_format *format_of_path(const char *path) {
     return extension ? format_named(extension + 1) : NULL;
 }
 
-static bool set_once(const char **slot, const char *what, const char *value, struct error *err) {
-    if (!value || !*value) return fail(err, ERROR_INVALID, "%s needs a value", what);
-    if (*slot)
-        return fail(err, ERROR_INVALID, "give one %s, not both %s and %s", what, *slot, value);
-    *slot = value;
-    return true;
-}
-
-void compile_args_require(struct compile_args *args, const char *option) {
-    list_add_new(&args->options, option);
-}
-
 size_t compile_args_arch_count(const struct compile_args *args) {
-    return args->archs.count + !!(options_traits(list_built(&args->options)) & OPTION_ARCH);
+    bool is_in_options = options_traits(list_built(&args->options)) & OPTION_ARCH;
+    return args->archs.count + (is_in_options ? 1 : 0);
 }
 
-static bool add_joined(struct compile_args *args, int letter, struct error *err) {
-    char *option;
-    if (!*optarg) return fail(err, ERROR_INVALID, "-%c needs a value", letter);
-    if (asprintf(&option, "-%c%s", letter, optarg) < 0) return fail_memory(err);
-    list_add(&args->options, option);
-    free(option);
+/* A word that is not one of Kiln's flags is most often an option for the compiler. */
+static bool explain_refusal(const struct arguments *arguments, struct error *err) {
+    const char *word = arguments->refused;
+    char name[64];
+    text_format(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    struct suggestion suggestion = {.typed = name + strspn(name, "-")};
+    const char *meant = NULL;
+    for (const struct flag *const *flag = arguments->flags; *flag; flag++) {
+        if (text_after(word, "-M") && text_equals((*flag)->name, "-MF"))
+            return fail(err, ERROR_INVALID, "%s is not an option here; use -MF FILE", word);
+        const char *long_name = text_after((*flag)->name, "--");
+        if (long_name && suggestion_offer(&suggestion, long_name)) meant = (*flag)->name;
+    }
+    return fail(err, ERROR_INVALID, "%s is not an option here; the compiler's own go after --%s",
+                word, text_of_suggestion(meant).text);
+}
+
+/* Flags are told by name, since each command declares its own, with its own help. */
+static bool read_flag(struct compile_args *args, const struct flag_use *use, struct error *err) {
+    const char *name = use->flag->name, *value = use->text;
+    if (text_equals(name, "--arch")) return arch_add_all(&args->archs, value, err);
+    if (text_equals(name, "--emit") && !(args->format = format_named(value)))
+        return fail(err, ERROR_INVALID, "--emit takes cubin, ptx, ltoir or optixir, not %s", value);
+    if (text_equals(name, "--kernel")) list_add(&args->kernels, value);
+    if (text_equals(name, "--program")) args->program = value;
+    if (text_equals(name, "-o")) args->output = value;
+    if (text_equals(name, "-MF")) args->depfile = value;
+    if (text_equals(name, "-MT")) args->dep_target = value;
+    if (text_equals(name, "--json")) args->json = true;
+    if (text_equals(name, "--each")) args->each = true;
+    if (text_equals(name, "--remove")) args->remove = true;
+    if (use->flag == &flag_no_std_headers) args->source_flags |= KILN_NO_STD_HEADERS;
+    if (flags_contain(FLAGS(&flag_include, &flag_define, &flag_undefine), use->flag)) {
+        char *option;
+        if (asprintf(&option, "%s%s", name, value) < 0) return fail_memory(err);
+        list_add(&args->options, option);
+        free(option);
+    }
     return true;
 }
 
-/* getopt reads -MF FILE as -M with the value F. */
-static bool take_make_flag(struct compile_args *args, char **argv, struct error *err) {
-    if (*optarg != 'F' && *optarg != 'T')
-        return fail(err, ERROR_INVALID, "-M%s is not an option here; use -MF FILE", optarg);
-    const char *value = optarg[1] ? optarg + 1 : argv[optind] ? argv[optind++] : NULL;
-    return *optarg == 'F' ? set_once(&args->depfile, "-MF", value, err)
-                          : set_once(&args->dep_target, "-MT", value, err);
-}
-
-static bool take(struct compile_args *args, int letter, char **argv, struct error *err) {
-    switch (letter) {
-    case 'a': return arch_add_all(&args->archs, optarg, err);
-    case 'o': return set_once(&args->output, "-o", optarg, err);
-    case 'p': return set_once(&args->program, "--program", optarg, err);
-    case 'M': return take_make_flag(args, argv, err);
-    case 'k': list_add(&args->kernels, optarg); return true;
-    case 'j': args->json = true; return true;
-    case 'E': args->each = true; return true;
-    case 'r': args->remove = true; return true;
-    case 'n': args->source_flags |= KILN_NO_STD_HEADERS; return true;
-    case 'e':
-        args->format = format_named(optarg);
-        return args->format || fail(err, ERROR_INVALID,
-                                    "--emit takes cubin, ptx, ltoir or optixir, not %s", optarg);
-    default: return add_joined(args, letter, err);
-    }
-}
-
-static bool refuse(const char *typed, const struct option *options, const char *accepted,
-                   struct error *err) {
-    char name[64], meant[64];
-    text_format(name, sizeof name, "%.*s", (int)strcspn(typed, "="), typed);
-    struct suggestion suggestion = {.typed = name + strspn(name, "-")};
-    for (; options->name; options++)
-        if (strchr(accepted, options->val)) suggestion_offer(&suggestion, options->name);
-    if (suggestion.best) text_format(meant, sizeof meant, "--%s", suggestion.best);
-    return fail(err, ERROR_INVALID, "%s is not an option here; the compiler's own go after --%s",
-                typed, text_of_suggestion(suggestion.best ? meant : NULL).text);
-}
-
-bool compile_args_parse(int argc, char **argv, const char *accepted, struct compile_args *ret_args,
-                        struct error *err) {
-    static const struct option options[] = {
-        {"arch", required_argument, NULL, 'a'},
-        {"kernel", required_argument, NULL, 'k'},
-        {"emit", required_argument, NULL, 'e'},
-        {"program", required_argument, NULL, 'p'},
-        {"json", no_argument, NULL, 'j'},
-        {"each", no_argument, NULL, 'E'},
-        {"remove", no_argument, NULL, 'r'},
-        {"no-std-headers", no_argument, NULL, 'n'},
-        {0},
-    };
+bool compile_args_read(const struct arguments *arguments, struct compile_args *ret_args,
+                       struct error *err) {
     const struct list_builder empty = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    *ret_args = (struct compile_args){empty, empty, empty, empty, .source_flags = KILN_CLEAN_TEXT};
-    for (int at = optind, letter;
-         (letter = getopt_long(argc, argv, "-:I:D:U:M:o:", options, NULL)) != -1; at = optind) {
-        if (letter == 1)
-            list_add(&ret_args->files, optarg);
-        else if (letter == ':')
-            return fail(err, ERROR_INVALID, "%s needs a value", argv[at]);
-        else if (!strchr(accepted, letter))
-            return refuse(argv[at], options, accepted, err);
-        else if (!take(ret_args, letter, argv, err))
-            return false;
-    }
-    while (optind < argc) list_add(&ret_args->options, argv[optind++]);
+    *ret_args = (struct compile_args){.files = empty,
+                                      .archs = empty,
+                                      .kernels = empty,
+                                      .options = empty,
+                                      .source_flags = KILN_CLEAN_TEXT};
+    for (size_t i = 0; i < arguments->operand_count; i++)
+        list_add(&ret_args->files, arguments->operands[i]);
+    for (size_t i = 0; i < arguments->use_count; i++)
+        if (!read_flag(ret_args, &arguments->uses[i], err)) return false;
+    if (arguments->refused) return explain_refusal(arguments, err);
+    if (arguments->error.code) return fail(err, arguments->error.code, "%s", arguments->error.text);
+    for (char **option = arguments->rest; *option; option++) list_add(&ret_args->options, *option);
     if (ret_args->depfile) ret_args->source_flags |= KILN_LIST_FILES;
-    return !(ret_args->files.items.error || ret_args->options.items.error ||
-             ret_args->kernels.items.error) ||
-           fail_memory(err);
+    if (ret_args->files.items.error || ret_args->options.items.error ||
+        ret_args->kernels.items.error)
+        return fail_memory(err);
+    return true;
 }
 
 void compile_args_free(struct compile_args *args) {
@@ -134,4 +116,40 @@ void compile_args_free(struct compile_args *args) {
     list_builder_free(&args->archs);
     list_builder_free(&args->kernels);
     list_builder_free(&args->options);
+}
+
+bool input_read(const char *path, struct buffer *content, struct error *err) {
+    if (is_stdin(path) ? fd_read_all(STDIN_FILENO, content) : file_read(path, content, err))
+        return true;
+    if (is_stdin(path)) error_set_errno(err, ERROR_IO, "cannot read stdin");
+    if (errno == EISDIR)
+        return fail(err, ERROR_IO, "%s is a directory; name a source file", input_name(path));
+    if (errno == EFBIG)
+        return fail(err, ERROR_LIMIT, "%s is over the limit of %s; split the program",
+                    input_name(path), text_of_size(content->limit).text);
+    return fail(err, ERROR_IO, "%s; check the path and its permissions", err->text);
+}
+
+bool inputs_check(struct text_list paths, const char *output, struct error *err) {
+    struct stat in, out;
+    bool exists = output && stat(output, &out) == 0 && S_ISREG(out.st_mode), has_stdin = false;
+    for (const char *path; (path = list_next(&paths)); has_stdin |= is_stdin(path)) {
+        if (has_stdin && is_stdin(path))
+            return fail(err, ERROR_INVALID, "stdin can be read only once");
+        if (exists && (is_stdin(path) ? fstat(STDIN_FILENO, &in) : stat(path, &in)) == 0 &&
+            in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+            return fail(err, ERROR_INVALID, "writing %s would overwrite the source", output);
+    }
+    return true;
+}
+
+bool input_read_source(const char *path, struct buffer *text, kiln_source *source,
+                       struct error *err) {
+    if (!input_read(path, text, err)) return false;
+    source->name = input_name(path);
+    /* The size counts the final NUL, so that the library can refuse a NUL that ends the file. Text
+     * that cannot be decoded is also left for the library to refuse. */
+    source->text_size = encoding_normalize(text) ? text->size + 1 : text->size;
+    source->text = buffer_string(text);
+    return true;
 }

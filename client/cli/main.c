@@ -1,12 +1,16 @@
-/* kiln: picks the command. */
+/* kiln: finds the command, reads its flags, and runs it or prints its help. */
 #include <errno.h>
-#include <string.h>
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/suggest.h"
-#include "client/cli/report.h"
+#include "client/cli/service.h"
 #include "client/lib/link.h"
+
+/* Each is defined in its file in cmd/. */
+extern const struct command run_command, env_command, compile_command, link_command,
+    register_command, ls_command, show_command, why_command, stats_command, top_command, rm_command,
+    clear_command, gc_command, pin_command, unpin_command, verify_command, export_command,
+    import_command, warm_command, doctor_command, config_command, keygen_command, stop_command;
 
 static const struct command *const commands[] = {
     &run_command,    &env_command,    &compile_command, &link_command,  &register_command,
@@ -15,7 +19,7 @@ static const struct command *const commands[] = {
     &verify_command, &export_command, &import_command,  &warm_command,  &doctor_command,
     &config_command, &keygen_command, &stop_command};
 
-/* What other tools call them. */
+/* What other tools call these commands, for suggestions. */
 static const struct {
     const char *word;
     const struct command *command;
@@ -24,23 +28,49 @@ static const struct {
                 {"prune", &gc_command},     {"purge", &clear_command},  {"check", &verify_command},
                 {"fsck", &verify_command},  {"build", &compile_command}};
 
-static void print_help(FILE *out) {
+static void print_overview(FILE *out) {
     fputs("Usage: kiln COMMAND [ARGUMENTS]\n\n"
           "Compiles CUDA source through NVRTC once, for every process that asks.\n\nCommands:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`kiln COMMAND --help` tells more. `kiln --version` also shows which NVRTC is found.\n"
-          "\nSettings, which kiln.conf can also hold:\n",
+          "\nSettings, which kiln.conf can also hold; `kiln help settings` tells more:\n",
           out);
-    for (const struct setting_info *each = setting_table; each < setting_table + SETTING_COUNT;
-         each++) {
-        fprintf(out, "  %-21s %s", each->variable, each->help);
-        fprintf(out, each->default_value ? " (default %s)\n" : "\n", each->default_value);
+    for (enum setting each = 0; each < SETTING_COUNT; each++) {
+        const struct setting_info *info = &setting_table[each];
+        fprintf(out, "  %-21s %s", info->variable, info->help);
+        fprintf(out, info->default_value ? " (default %s)\n" : "\n", info->default_value);
     }
     fputs("\nExit status: 0 done, 1 the source does not compile or link, 2 wrong usage, 3 anything "
           "else.\n",
           out);
+}
+
+static void print_command_help(const struct command *command) {
+    printf("Usage: %s\n", command->synopsis);
+    help_print_paragraphs(stdout, command->description);
+    help_print_flags(stdout, command->flags);
+    printf("\nExample:\n  %s\n", command->example);
+}
+
+static void print_settings_help(void) {
+    for (enum setting each = 0; each < SETTING_COUNT; each++) {
+        const struct setting_info *info = &setting_table[each];
+        if (setting_groups[each].title) {
+            printf("%s%s:\n", each ? "\n" : "", setting_groups[each].title);
+            help_print_paragraphs(stdout, setting_groups[each].description);
+            putchar('\n');
+        }
+        char names[64];
+        struct buffer help = BUFFER_UP_TO(MIB);
+        text_format(names, sizeof names, "%s, %s", info->name, info->variable);
+        text_append(&help, "%s\n", info->help);
+        if (info->default_value) text_append(&help, "The default is %s. ", info->default_value);
+        if (info->details) buffer_append_string(&help, info->details);
+        help_print_term(stdout, names, buffer_string(&help));
+        buffer_free(&help);
+    }
 }
 
 static void print_labelled(const char *label, const char *text) {
@@ -65,18 +95,6 @@ static void print_version(void) {
     if (linker_find(NULL, &linker, &err)) print_labelled("nvJitLink: ", linker.library);
 }
 
-static bool asks_for_help(const struct command *command, int argc, char **argv) {
-    int own = 1;
-    while (own < argc && (!command->takes_command || *argv[own] == '-')) own++;
-    return cli_has_flag(own, argv, "--help") || cli_has_flag(own, argv, "-h");
-}
-
-static void print_command_help(const struct command *command) {
-    fputs(command->help, stdout);
-    if (command->report) flags_print_help(command);
-    printf("\nExample:\n%s", command->example);
-}
-
 static const struct command *find_command(const char *name) {
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -99,37 +117,97 @@ static void warn_of_settings(void) {
     buffer_free(&warnings);
 }
 
-static enum exit_status dispatch(int argc, char **argv) {
-    if (argc == 0) {
-        print_help(stderr);
-        return EXIT_USAGE;
+static bool check_operands(const struct command *command, const struct arguments *arguments,
+                           struct report *report) {
+    if (arguments->operand_count < command->min_operands)
+        return usage_error(report, "%s needs to be told which", command->name);
+    for (size_t i = 0; i < arguments->operand_count; i++) {
+        const char *operand = arguments->operands[i];
+        /* A shell variable that is not set must not come to mean every entry. */
+        if (!*operand) return usage_error(report, "an argument is empty");
+        if (i == command->max_operands)
+            return usage_error(report, "\"%.80s\" is one argument too many", operand);
     }
-    if (text_equals(argv[0], "--version")) {
-        print_version();
-        return EXIT_DONE;
+    return true;
+}
+
+/* Picks the user whose cache the command works on, and warns of what it will not see. */
+static void choose_cache(const struct command *command, const struct arguments *arguments) {
+    if (has_flag(arguments, &flag_user)) {
+        query_set_user(flag_number(arguments, &flag_user));
+        return;
     }
-    bool helps = text_equals(argv[0], "--help") || text_equals(argv[0], "-h") ||
-                 text_equals(argv[0], "help");
-    if (helps && argc == 1) {
-        print_help(stdout);
-        return EXIT_DONE;
+    if (!flags_contain(command->flags, &flag_user) || has_flag(arguments, &flag_remote)) return;
+    struct error reason;
+    if (service_is_partial(&reason)) log_line("warning: %s", reason.text);
+    cJSON *users = command->covers_all_users ? NULL : service_list_users(arguments);
+    if (cJSON_GetArraySize(users) > 1)
+        log_line("warning: this covers only root's own entries; add --user NAME for another's");
+    cJSON_Delete(users);
+}
+
+static enum exit_status run_with_report(const struct command *command,
+                                        const struct arguments *arguments) {
+    struct report report = report_begin(arguments);
+    bool ok = !report.err.code && check_operands(command, arguments, &report);
+    if (ok) {
+        choose_cache(command, arguments);
+        ok = command->report(arguments, &report);
     }
-    const struct command *command = find_command(argv[helps]);
-    if (!command) return EXIT_USAGE;
-    if (helps || asks_for_help(command, argc, argv)) {
+    return report_end(&report, arguments, ok);
+}
+
+static enum exit_status run_command_line(const struct command *command,
+                                         const struct arguments *arguments) {
+    if (arguments_mention(arguments, "--help") || arguments_mention(arguments, "-h")) {
         print_command_help(command);
         return EXIT_DONE;
     }
+    /* doctor has both kinds of warning in its report, and config the second. */
     if (command != &doctor_command) warn_of_settings();
     enum exit_status status =
-        command->run ? command->run(argc, argv) : report_run(command, argc, argv);
-    /* These two show the differences in their reports. */
+        command->run ? command->run(arguments) : run_with_report(command, arguments);
     if (command != &doctor_command && command != &config_command) warn_of_daemon_settings();
     return status;
 }
 
+/* `topic` is a command's name, "settings" or NULL. */
+static enum exit_status print_help(const char *topic) {
+    if (!topic) {
+        print_overview(stdout);
+    } else if (text_equals(topic, "settings")) {
+        print_settings_help();
+    } else {
+        const struct command *command = find_command(topic);
+        if (!command) return EXIT_USAGE;
+        print_command_help(command);
+    }
+    return EXIT_DONE;
+}
+
+static enum exit_status dispatch(char **argv) {
+    const char *name = argv[0];
+    if (!name) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (text_equals(name, "--version")) {
+        print_version();
+        return EXIT_DONE;
+    }
+    if (text_equals(name, "--help") || text_equals(name, "-h") || text_equals(name, "help"))
+        return print_help(argv[1]);
+    const struct command *command = find_command(name);
+    if (!command) return EXIT_USAGE;
+    struct arguments arguments;
+    arguments_parse(argv, command->flags, command->style, &arguments);
+    enum exit_status status = run_command_line(command, &arguments);
+    arguments_free(&arguments);
+    return status;
+}
+
 int main(int argc, char **argv) {
-    enum exit_status status = dispatch(argc - 1, argv + 1);
+    enum exit_status status = dispatch(argc ? argv + 1 : argv);
     kiln_disconnect();
     if (fflush(stdout) == 0 && !ferror(stdout)) return (int)status;
     log_line("cannot write the output: %s", strerror(errno));

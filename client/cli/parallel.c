@@ -17,7 +17,7 @@ struct parallel_task {
     atomic_bool is_done;
 };
 
-/* The chores of one page. */
+/* The tasks for one page of entries. */
 struct parallel_batch {
     const struct parallel_runner *runner;
     struct parallel_task *tasks;
@@ -111,8 +111,7 @@ bool parallel_run(struct parallel_runner *runner, const struct arguments *argume
     /* One more, so that no worker waits while an entry is fetched. */
     size_t thread_count = min_u64(json_count(daemon, "max_workers") + 1, MAX_THREADS);
     cJSON_Delete(daemon);
-    struct entry_walk walk;
-    walk_begin(&walk, "list", arguments, report);
+    struct entry_walk walk = walk_begin("list", arguments, report);
     json_add_flag(walk.query, "strict", true);
     json_add_flag(walk.query, "count", true);
     while (walk_next(&walk, report)) run_batch(runner, &walk, thread_count, report);

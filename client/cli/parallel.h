@@ -1,12 +1,11 @@
-/* Running a chore for each entry that a command picks, as many at once as the daemon has workers.
- */
+/* Running tasks for the entries that a command picks, as many at once as there are workers. */
 #pragma once
 
 #include "client/cli/stored.h"
 
 struct parallel_runner {
     const char *activity;
-    size_t variants; /* chores for each entry */
+    size_t variants; /* tasks for each entry */
 
     /* On any thread. Sets the result's `outcome`, and perhaps its `detail`. */
     void (*task)(const struct parallel_runner *runner, const struct stored_entry *stored,

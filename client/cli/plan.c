@@ -2,12 +2,10 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "client/cli/input.h"
 #include "client/lib/files/disk_files.h"
 #include "proto/tools/options.h"
 
@@ -64,11 +62,11 @@ static bool check(struct compile_plan *plan, struct error *err) {
         return fail(err, ERROR_INVALID, "give the architecture once, with --arch or after --");
     plan->is_many = args->files.count > 1 || args->archs.count > 1 || args->each;
     if (!args->format && !writes_to_dir(plan)) args->format = format_of_path(args->output);
-    if (args->format && args->format->option) compile_args_require(args, args->format->option);
+    if (args->format && args->format->option) list_add_new(&args->options, args->format->option);
     return check_outputs(plan, err);
 }
 
-/* Each run of what a file name should not hold becomes one underscore. */
+/* Each run of characters that do not belong in a file name becomes one underscore. */
 static void append_sanitized(struct buffer *name, const char *text, size_t max) {
     for (bool has_gap = false; *text && max; text++) {
         if (!isalnum((uint8_t)*text) && *text != '-' && *text != '_') {
@@ -82,7 +80,7 @@ static void append_sanitized(struct buffer *name, const char *text, size_t max) 
     }
 }
 
-/* k<int> and k<int *> would look the same, so each of those gets a hash of its whole text. */
+/* k<int> and k<int *> would look the same, so names that clash get a hash of their whole text. */
 static void append_kernel(struct buffer *name, const char *kernel, struct text_list all) {
     struct buffer own = BUFFER_UP_TO(KIB), other = BUFFER_UP_TO(KIB);
     append_sanitized(&own, kernel, MAX_KERNEL_LETTERS);
@@ -100,7 +98,7 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
     buffer_free(&own);
 }
 
-/* FOLDER/NAME[.KERNEL].ARCH */
+/* DIR/NAME[.KERNEL].ARCH */
 static char *stem_of(const struct compile_plan *plan, const struct cli_task *task) {
     const char *dir = plan->args.output, *base = task->subject + path_dir_length(task->subject);
     const char *extension = task->file ? strrchr(base, '.') : NULL;
@@ -112,7 +110,8 @@ static char *stem_of(const struct compile_plan *plan, const struct cli_task *tas
     struct text_list kernels = task->kernels;
     if (plan->args.each) append_kernel(&stem, list_next(&kernels), list_built(&plan->args.kernels));
     append_sanitized(&stem, task->arch ? task->arch : "", SIZE_MAX);
-    return (char *)must(stem.error ? NULL : (void *)buffer_string(&stem));
+    buffer_append(&stem, "", 1);
+    return must(stem.error ? NULL : stem.at);
 }
 
 void plan_name_output(const struct compile_plan *plan, struct cli_task *task) {
@@ -146,16 +145,20 @@ static void add_tasks(struct compile_plan *plan, const char *subject, const char
     struct text_list kernels = list_built(&plan->args.kernels);
     do {
         struct cli_task *task = &plan->tasks[plan->count++];
-        *task = (struct cli_task){subject, file, arch, kernels, .format = plan->args.format};
+        *task = (struct cli_task){.subject = subject,
+                                  .file = file,
+                                  .arch = arch,
+                                  .kernels = kernels,
+                                  .format = plan->args.format};
         if (plan->args.each) task->kernels.count = 1;
     } while (plan->args.each && list_next(&kernels) && kernels.count);
 }
 
-bool plan_make(int argc, char **argv, struct compile_plan *ret_plan, struct error *err) {
+bool plan_make(const struct arguments *arguments, struct compile_plan *ret_plan,
+               struct error *err) {
     *ret_plan = (struct compile_plan){0};
     struct compile_args *args = &ret_plan->args;
-    if (!compile_args_parse(argc, argv, "aeEjknopDIMU", args, err) || !check(ret_plan, err))
-        return false;
+    if (!compile_args_read(arguments, args, err) || !check(ret_plan, err)) return false;
     size_t max = ((size_t)args->files.count + 1) * (args->archs.count + 1) *
                  (args->each ? args->kernels.count : 1);
     ret_plan->tasks = must(calloc(max, sizeof *ret_plan->tasks));

@@ -6,6 +6,25 @@
 #include "client/lib/source.h"
 #include "proto/limits.h"
 
+const struct flag_type size_type = {"500M or 5 GiB", text_parse_size};
+static const struct flag_type age_type = {"30m, 12h or 7d", text_parse_age};
+
+const struct flag flag_arch = {"--arch", "ARCH", .help = "only entries for this architecture"};
+const struct flag flag_from = {"--from", "ARCH", .help = "only entries for this architecture"};
+const struct flag flag_compiler = {"--compiler", "VERSION",
+                                   .help = "only entries of this NVRTC, such as 12.9"};
+const struct flag flag_older_than = {"--older-than", "AGE",
+                                     .help = "entries not used for this long: 30m, 12h, 7d",
+                                     .type = &age_type};
+const struct flag flag_newer_than = {
+    "--newer-than", "AGE", .help = "only entries used within this time", .type = &age_type};
+const struct flag flag_larger_than = {"--larger-than", "SIZE",
+                                      .help = "only entries above this size: 100K, 1.5 MiB",
+                                      .type = &size_type};
+const struct flag flag_pinned = {"--pinned", .help = "only pinned entries"};
+const struct flag flag_failed = {"--failed", .help = "only entries whose compile failed"};
+const struct flag flag_remote = {"--remote", .help = "work on the remote cache instead"};
+
 static bool has_chosen_user;
 static uint64_t chosen_user;
 
@@ -21,10 +40,11 @@ cJSON *query_new(const char *action) {
     return query;
 }
 
-bool query_try(const cJSON *query, struct slice bytes, struct query_answer *ret_answer,
-               struct error *err) {
+static bool send_with_bytes(cJSON *query, struct slice bytes, struct query_answer *ret_answer,
+                            struct error *err) {
     struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
     json_message_encode(&payload, query, bytes);
+    cJSON_Delete(query);
     *ret_answer = (struct query_answer){0};
     if (is_within_limit(&payload, err))
         ret_answer->payload =
@@ -38,27 +58,43 @@ bool query_try(const cJSON *query, struct slice bytes, struct query_answer *ret_
            fail(err, ERROR_PROTOCOL, "the daemon's answer is malformed; run `kiln stop`");
 }
 
-bool query_stats(bool zeroes, struct query_answer *ret_answer, struct error *err) {
-    cJSON *query = query_new("stats");
-    json_add_flag(query, "zero", zeroes);
-    bool ok = query_try(query, (struct slice){0}, ret_answer, err);
-    cJSON_Delete(query);
+bool query_try(cJSON *query, const char *const *words, struct query_answer *ret_answer,
+               struct error *err) {
+    struct list_builder list = LIST_BUILDER_UP_TO(GIB);
+    struct buffer encoded = BUFFER_UP_TO(GIB);
+    for (size_t i = 0; words && words[i]; i++) list_add(&list, words[i]);
+    if (words) buffer_list(&encoded, list_built(&list));
+    /* An empty list would pick every entry. */
+    if (list.items.error || encoded.error) must(NULL);
+    bool ok = send_with_bytes(query, buffer_slice(&encoded), ret_answer, err);
+    buffer_free(&encoded);
+    list_builder_free(&list);
     return ok;
 }
 
-bool query_send(const cJSON *query, struct slice bytes, struct query_answer *ret_answer,
-                struct report *report) {
+bool query_stats(bool zeroes, struct query_answer *ret_answer, struct error *err) {
+    cJSON *query = query_new("stats");
+    json_add_flag(query, "zero", zeroes);
+    return query_try(query, NULL, ret_answer, err);
+}
+
+static void warn_of_notices(cJSON *answer, struct report *report) {
     static bool has_warned;
-    if (!query_try(query, bytes, ret_answer, &report->err)) return false;
-    cJSON *notices = json_member(ret_answer->json, "notices");
+    cJSON *notices = json_member(answer, "notices");
     if (!has_warned && cJSON_GetArraySize(notices)) {
         has_warned = true;
         progress_hide(&report->progress);
         JSON_EACH (notice, notices)
             if (cJSON_IsString(notice)) log_line("warning: %s", escaped(notice->valuestring));
     }
-    cJSON_DeleteItemFromObjectCaseSensitive(ret_answer->json, "notices");
-    return true;
+    cJSON_DeleteItemFromObjectCaseSensitive(answer, "notices");
+}
+
+bool query_send(cJSON *query, const char *const *words, struct query_answer *ret_answer,
+                struct report *report) {
+    bool ok = query_try(query, words, ret_answer, &report->err);
+    warn_of_notices(ret_answer->json, report);
+    return ok;
 }
 
 void answer_free(struct query_answer *answer) {
@@ -67,49 +103,54 @@ void answer_free(struct query_answer *answer) {
     *answer = (struct query_answer){0};
 }
 
-struct buffer words_encode(struct text_list words) {
-    struct buffer encoded = BUFFER_UP_TO(GIB);
-    buffer_list(&encoded, words);
-    must(encoded.error ? NULL : encoded.at);
-    return encoded;
-}
-
-struct buffer word_encode(const char *word) {
-    struct list_builder list = LIST_BUILDER_UP_TO(GIB);
-    list_add(&list, word);
-    struct buffer encoded = words_encode(list_built(&list));
-    list_builder_free(&list);
-    return encoded;
-}
-
 cJSON *query_json(cJSON *query, struct report *report) {
     struct query_answer answer;
-    query_send(query, (struct slice){0}, &answer, report);
+    query_send(query, NULL, &answer, report);
     block_unref(answer.payload);
-    cJSON_Delete(query);
     return answer.json;
 }
 
-bool walk_begin(struct entry_walk *walk, const char *action, const struct arguments *arguments,
-                struct report *report) {
-    *walk = (struct entry_walk){query_new(action), words_encode(list_built(&arguments->words)),
-                                .activity = NULL};
-    cJSON *query = walk->query;
-    const uint64_t *numbers = arguments->numbers;
-    if (HAS(arguments, COMPILER)) json_add_text(query, "compiler", arguments->texts[FLAG_COMPILER]);
-    if (HAS(arguments, OLDER_THAN)) json_add_count(query, "older_ms", numbers[FLAG_OLDER_THAN]);
-    if (HAS(arguments, NEWER_THAN)) json_add_count(query, "newer_ms", numbers[FLAG_NEWER_THAN]);
-    if (HAS(arguments, LARGER_THAN))
-        json_add_count(query, "least_size", numbers[FLAG_LARGER_THAN] + 1);
-    json_add_flag(query, "pinned", HAS(arguments, PINNED));
-    json_add_flag(query, "failed", HAS(arguments, FAILED));
+bool query_upload(uint64_t position, struct slice bytes, struct report *report) {
+    cJSON *query = query_new("upload");
+    struct query_answer answer;
+    json_add_count(query, "position", position);
+    bool ok = send_with_bytes(query, bytes, &answer, &report->err);
+    warn_of_notices(answer.json, report);
+    answer_free(&answer);
+    return ok;
+}
 
-    const char *typed = arguments->texts[HAS(arguments, ARCH) ? FLAG_ARCH : FLAG_FROM_ARCH];
+bool has_filter(const struct arguments *arguments) {
+    for (size_t i = 0; i < arguments->use_count; i++)
+        if (flags_contain(FLAGS(FILTERS), arguments->uses[i].flag)) return true;
+    return false;
+}
+
+bool picks_entries(const struct arguments *arguments) {
+    return arguments->operand_count || has_filter(arguments);
+}
+
+struct entry_walk walk_begin(const char *action, const struct arguments *arguments,
+                             struct report *report) {
+    cJSON *query = query_new(action);
+    if (has_flag(arguments, &flag_compiler))
+        json_add_text(query, "compiler", flag_text(arguments, &flag_compiler));
+    if (has_flag(arguments, &flag_older_than))
+        json_add_count(query, "older_ms", flag_number(arguments, &flag_older_than));
+    if (has_flag(arguments, &flag_newer_than))
+        json_add_count(query, "newer_ms", flag_number(arguments, &flag_newer_than));
+    if (has_flag(arguments, &flag_larger_than))
+        json_add_count(query, "least_size", flag_number(arguments, &flag_larger_than) + 1);
+    json_add_flag(query, "pinned", has_flag(arguments, &flag_pinned));
+    json_add_flag(query, "failed", has_flag(arguments, &flag_failed));
+
+    const char *typed =
+        flag_text(arguments, has_flag(arguments, &flag_arch) ? &flag_arch : &flag_from);
     struct arch_name arch = {""};
-    walk->has_failed = typed && !arch_name_parse(typed, &arch, &report->err);
-    if (walk->has_failed) report->status = EXIT_USAGE;
+    bool has_failed = typed && !arch_name_parse(typed, &arch, &report->err);
+    if (has_failed) report->status = EXIT_USAGE;
     json_add_text(query, "arch", arch.text);
-    return !walk->has_failed;
+    return (struct entry_walk){query, arguments->operands, .has_failed = has_failed};
 }
 
 bool walk_next(struct entry_walk *walk, struct report *report) {
@@ -122,7 +163,8 @@ bool walk_next(struct entry_walk *walk, struct report *report) {
     if (walk->activity && walk->total)
         progress_show(&report->progress, walk->activity, walk->seen, walk->total);
     answer_free(&walk->page);
-    walk->has_failed = !query_send(walk->query, buffer_slice(&walk->words), &walk->page, report);
+    cJSON *query = must(cJSON_Duplicate(walk->query, true));
+    walk->has_failed = !query_send(query, walk->words, &walk->page, report);
     walk->total += json_count(walk->page.json, "total");
     walk->seen += (uint64_t)cJSON_GetArraySize(WALK_ENTRIES(walk));
     return !walk->has_failed;
@@ -130,7 +172,6 @@ bool walk_next(struct entry_walk *walk, struct report *report) {
 
 bool walk_end(struct entry_walk *walk) {
     cJSON_Delete(walk->query);
-    buffer_free(&walk->words);
     answer_free(&walk->page);
     return !walk->has_failed;
 }

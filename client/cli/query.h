@@ -1,55 +1,64 @@
-/* Asking the daemon about its cache. */
+/* Queries to the daemon about its cache. */
 #pragma once
 
 #include "client/cli/report.h"
 
 struct query_answer {
     cJSON *json;
-    struct slice bytes;
+    struct slice bytes; /* in the payload */
     struct block *payload;
 };
 
-/* From now on, questions are about this user's entries. Before any thread is started. */
+/* Makes later queries about this user's entries. Call it before any thread is started. */
 void query_set_user(uint64_t user);
 
+/* Each function that sends a query also frees it. */
 cJSON *query_new(const char *action);
 
-/* As query_try, for the counts. */
-bool query_stats(bool zeroes, struct query_answer *ret_answer, struct error *err);
-
-/* For any thread. Free the answer whatever the result. */
-bool query_try(const cJSON *query, struct slice bytes, struct query_answer *ret_answer,
+/* `words` are ids and patterns that end with NULL, or NULL for a query that takes none. Free the
+ * answer whatever the result. For any thread. */
+bool query_try(cJSON *query, const char *const *words, struct query_answer *ret_answer,
                struct error *err);
-
-/* The same, and warns once of whatever the daemon says is missing from its answers. */
-bool query_send(const cJSON *query, struct slice bytes, struct query_answer *ret_answer,
-                struct report *report);
+bool query_stats(bool zeroes, struct query_answer *ret_answer, struct error *err);
 void answer_free(struct query_answer *answer);
 
-/* Ids and patterns, as a question's bytes. */
-struct buffer words_encode(struct text_list words);
-struct buffer word_encode(const char *word);
+/* These also warn, once, of whatever the daemon says is missing from its answers. */
+bool query_send(cJSON *query, const char *const *words, struct query_answer *ret_answer,
+                struct report *report);
+cJSON *query_json(cJSON *query, struct report *report); /* NULL on failure */
+bool query_upload(uint64_t position, struct slice bytes, struct report *report);
 
-/* Takes the question. Gives the answer's JSON, or NULL. */
-cJSON *query_json(cJSON *query, struct report *report);
+/* `kiln warm` has an --arch of its own, and so calls that filter --from. */
+extern const struct flag flag_arch, flag_from, flag_compiler, flag_older_than, flag_newer_than,
+    flag_larger_than, flag_pinned, flag_failed;
+#define FILTERS_BUT_ARCH                                                                 \
+    &flag_compiler, &flag_older_than, &flag_newer_than, &flag_larger_than, &flag_pinned, \
+        &flag_failed
+#define FILTERS &flag_arch, FILTERS_BUT_ARCH
 
-/* A walk through the entries that a command's words and filters pick. */
+extern const struct flag flag_remote;
+extern const struct flag_type size_type;
+
+bool has_filter(const struct arguments *arguments);
+bool picks_entries(const struct arguments *arguments); /* by id, pattern or filter */
+
+/* A walk, page by page, through the entries that a command's operands and filters pick. */
 struct entry_walk {
     cJSON *query;
-    struct buffer words;
+    const char *const *words;
     const char *activity; /* if set, progress is shown */
     uint64_t total, seen;
     struct query_answer page;
     bool has_failed;
 };
 
-/* Add to the question before the first page. End the walk whatever the result. */
-bool walk_begin(struct entry_walk *walk, const char *action, const struct arguments *arguments,
-                struct report *report);
+/* The caller may add to the query before the first page. A failure shows in walk_end. */
+struct entry_walk walk_begin(const char *action, const struct arguments *arguments,
+                             struct report *report);
 
 /* Gets the next page. False at the end, or on failure; the last page is then still there. */
 bool walk_next(struct entry_walk *walk, struct report *report);
 #define WALK_ENTRIES(walk) json_member((walk)->page.json, "entries")
 
-/* Returns whether it went well. */
+/* Returns whether every step of the walk succeeded. */
 bool walk_end(struct entry_walk *walk);

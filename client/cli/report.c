@@ -1,10 +1,17 @@
 #include "client/cli/report.h"
 
-#include <stdio.h>
+#include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "client/cli/service.h"
+
+struct report report_begin(const struct arguments *arguments) {
+    return (struct report){.as_json = arguments_mention(arguments, "--json"),
+                           .root = json_new_object(),
+                           .err = arguments->error,
+                           .status = arguments->error.code ? EXIT_USAGE : EXIT_OTHER,
+                           .progress = progress_begin()};
+}
 
 void report_begin_list(struct report *report, const char *name) {
     report->list_name = name;
@@ -25,6 +32,13 @@ bool report_begin_text(struct report *report) {
     return !report->as_json;
 }
 
+void report_printf(struct report *report, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (report_begin_text(report)) vprintf(format, arguments);
+    va_end(arguments);
+}
+
 void report_merge(struct report *report, cJSON *object) {
     while (object->child) {
         cJSON *member = cJSON_DetachItemViaPointer(object, object->child);
@@ -36,41 +50,17 @@ static void print_json(struct report *report, bool ok) {
     json_add_flag(report->root, "ok", ok);
     json_add_error(report->root, ok ? &(struct error){ERROR_NONE} : &report->err);
     char *text = json_format(report->root);
+    /* If a list was printed, the object is open already. */
     printf("%s%s\n", report->list_name ? "]," : "{", text + 1);
     free(text);
 }
 
-/* The commands that take --user are those that work on a cache. */
-static void choose_cache(const struct command *command, const struct arguments *arguments) {
-    struct error reason;
-    if (HAS(arguments, USER)) query_set_user(arguments->numbers[FLAG_USER]);
-    if (HAS(arguments, USER) || HAS(arguments, REMOTE) || !(command->flags & TAKES(USER))) return;
-    if (service_is_partial(&reason)) log_line("warning: %s", reason.text);
-    cJSON *users = command->covers_all_users ? NULL : service_list_users(arguments);
-    if (cJSON_GetArraySize(users) > 1)
-        log_line("warning: this covers only root's own entries; add --user NAME for another's");
-    cJSON_Delete(users);
-}
-
-enum exit_status report_run(const struct command *command, int argc, char **argv) {
-    struct arguments arguments;
-    struct report report = {.as_json = cli_has_flag(argc, argv, "--json"),
-                            .root = json_new_object(),
-                            .status = EXIT_USAGE,
-                            .progress = progress_begin()};
-    bool ok = arguments_parse(command, argc, argv, &arguments, &report.err);
-    if (ok) {
-        report.status = EXIT_OTHER;
-        choose_cache(command, &arguments);
-    }
-    ok = ok && command->report(&arguments, &report);
-    if (!report_begin_text(&report)) print_json(&report, ok);
+enum exit_status report_end(struct report *report, const struct arguments *arguments, bool ok) {
+    if (!report_begin_text(report)) print_json(report, ok);
     fflush(stdout);
-    if (!ok && report.status == EXIT_USAGE)
-        print_usage_error(command, report.err.text);
-    else if (!ok)
-        log_line("%s", report.err.text);
-    cJSON_Delete(report.root);
-    arguments_free(&arguments);
-    return ok ? EXIT_DONE : report.status;
+    cJSON_Delete(report->root);
+    if (ok) return EXIT_DONE;
+    if (report->status == EXIT_USAGE) return print_usage_error(arguments, report->err.text);
+    log_line("%s", report->err.text);
+    return report->status;
 }

@@ -4,12 +4,11 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "base/settings.h"
 #include "client/lib/conn/conn_pool.h"
 #include "client/lib/toolkit/toolkit.h"
 #include "proto/endpoint.h"
 
-/* The connection stays, for the questions that follow. */
+/* The connection stays, for the queries that follow. */
 static bool reach_service(struct daemon_conn *ret_conn) {
     struct error ignored;
     const char *path = endpoint_service_path();
@@ -22,19 +21,19 @@ static bool reach_service(struct daemon_conn *ret_conn) {
     return ret_conn->is_service;
 }
 
-static bool query_first(const char *action, struct slice words, struct query_answer *ret_answer) {
+static bool query_first(const char *action, const char *const *words,
+                        struct query_answer *ret_answer) {
     cJSON *query = query_new(action);
     json_add_count(query, "limit", 1);
-    bool ok = query_try(query, words, ret_answer, &(struct error){0});
-    cJSON_Delete(query);
-    return ok;
+    return query_try(query, words, ret_answer, &(struct error){0});
 }
 
 cJSON *service_list_users(const struct arguments *arguments) {
     struct query_answer answer;
-    if (geteuid() != 0 || HAS(arguments, USER) || !reach_service(&(struct daemon_conn){0}))
+    if (geteuid() != 0 || has_flag(arguments, &flag_user) ||
+        !reach_service(&(struct daemon_conn){0}))
         return NULL;
-    query_first("users", (struct slice){0}, &answer);
+    query_first("users", NULL, &answer);
     cJSON *users = cJSON_DetachItemFromObjectCaseSensitive(answer.json, "users");
     answer_free(&answer);
     if (cJSON_GetArraySize(users)) return users;
@@ -42,7 +41,7 @@ cJSON *service_list_users(const struct arguments *arguments) {
     return NULL;
 }
 
-static bool has_match(uint64_t user, struct slice words) {
+static bool has_match(uint64_t user, const char *const *words) {
     struct query_answer answer;
     query_set_user(user);
     bool has = query_first("list", words, &answer) &&
@@ -53,13 +52,11 @@ static bool has_match(uint64_t user, struct slice words) {
 
 /* Root comes first in the list. */
 void service_select_owner(const struct arguments *arguments) {
-    cJSON *users = arguments->words.count ? service_list_users(arguments) : NULL;
+    cJSON *users = arguments->operand_count ? service_list_users(arguments) : NULL;
     if (!users) return;
-    struct buffer words = words_encode(list_built(&arguments->words));
     const cJSON *user = users->child;
-    while (user && !has_match(json_count(user, "user"), buffer_slice(&words))) user = user->next;
+    while (user && !has_match(json_count(user, "user"), arguments->operands)) user = user->next;
     if (!user) query_set_user(0);
-    buffer_free(&words);
     cJSON_Delete(users);
 }
 

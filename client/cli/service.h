@@ -6,11 +6,13 @@
 /* For root, without --user: the service's users, each an object with `user`. Else NULL. */
 cJSON *service_list_users(const struct arguments *arguments);
 
-/* For root, without --user: turns to the user who has the entry, if root has none by that word. */
+/* For root, without --user: if root has no entry that the operands pick, makes later queries about
+ * the first user who has one. */
 void service_select_owner(const struct arguments *arguments);
 
-/* Whether some of this user's compiles go to their own daemon, and so are out of sight. */
+/* Whether some of this user's compiles go to their own daemon, and so are missing from the
+ * service's answers. */
 bool service_is_partial(struct error *ret_reason);
 
-/* The name of the object's `user`, cleaned for a terminal. */
+/* The name of the object's `user`, escaped for a terminal. */
 const char *user_field(const cJSON *object);

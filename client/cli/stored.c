@@ -22,16 +22,13 @@ static bool decode(struct stored_entry *stored) {
 
 bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *ret_stored,
                         struct error *err) {
-    struct buffer words = word_encode(word);
     cJSON *query = query_new("entry");
     json_add_flag(query, "dependencies", extras & STORED_DEPENDENCIES);
     json_add_flag(query, "files", extras & STORED_FILES);
     *ret_stored = (struct stored_entry){0};
-    bool ok = query_try(query, buffer_slice(&words), &ret_stored->answer, err) &&
+    bool ok = query_try(query, (const char *[]){word, NULL}, &ret_stored->answer, err) &&
               (decode(ret_stored) || fail(err, ERROR_PROTOCOL, "the daemon's entry is malformed"));
     cJSON_DeleteItemFromObjectCaseSensitive(ret_stored->answer.json, "notices");
-    cJSON_Delete(query);
-    buffer_free(&words);
     return ok;
 }
 

@@ -26,8 +26,8 @@ bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *
                         struct error *err);
 void stored_entry_free(struct stored_entry *stored);
 
-/* NULL if there is none. */
+/* NULL if the entry has no file at `path`. */
 const struct stored_file *stored_file_at(const struct stored_entry *stored, const char *path);
 
-/* Whether the compiler opened it, so that the answer has its content or its error. */
+/* Whether the compiler opened the file, so that the answer has its content or its error. */
 bool stored_was_opened(const struct stored_file *file);

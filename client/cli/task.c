@@ -5,10 +5,6 @@
 #include "base/log.h"
 #include "base/text.h"
 
-bool is_stdout(const char *path) {
-    return path && (text_equals(path, "-") || text_equals(path, "/dev/stdout"));
-}
-
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err) {
     if (status) error_set(&task->err, (enum error_code)status, "%s", err->text);
     task->has_ended = true;
@@ -40,8 +36,8 @@ static bool write_code(struct cli_task *task) {
         if (asprintf(&task->output, "%s.%s", stem, format_of(task)->name) < 0) must(NULL);
         free(stem);
     }
-    if (!is_stdout(task->output))
-        return !task->output || file_replace(task->output, code, &task->err);
+    if (!task->output) return true;
+    if (!is_stdout(task->output)) return file_replace(task->output, code, &task->err);
     fwrite(code.at, 1, code.size, stdout);
     return true;
 }
@@ -53,9 +49,8 @@ void task_write(struct cli_task *task) {
     if (!task->err.code && write_code(task)) return;
     enum error_code code = task->err.code;
     if (code != ERROR_COMPILE || !*log) log_line("%s", task->err.text);
-    task->status = code == ERROR_COMPILE || code == ERROR_LINK ? EXIT_SOURCE
-                   : code == ERROR_OPTION                      ? EXIT_USAGE
-                                                               : EXIT_OTHER;
+    task->status = code == ERROR_OPTION ? EXIT_USAGE : EXIT_OTHER;
+    if (code == ERROR_COMPILE || code == ERROR_LINK) task->status = EXIT_SOURCE;
 }
 
 void task_print(const struct cli_task *task) {
@@ -82,12 +77,12 @@ cJSON *task_json(const struct cli_task *task) {
     static const char *const pch_names[] = {"none", "used", "made"};
     const kiln_result *result = task->result;
     bool ok = task->status == EXIT_DONE;
-    cJSON *root = must(cJSON_CreateObject());
-    cJSON_AddBoolToObject(root, "ok", ok);
+    cJSON *root = json_new_object();
+    json_add_flag(root, "ok", ok);
     json_add_text(root, "cache", result ? kiln_outcome_name(kiln_result_outcome(result)) : NULL);
     json_add_text(root, "id", kiln_result_id(result));
     json_add_text(root, "log", kiln_result_log(result));
-    cJSON *lowered = must(cJSON_AddObjectToObject(root, "lowered"));
+    cJSON *lowered = json_add_object(root, "lowered");
     struct text_list kernels = task->kernels;
     for (size_t i = 0; kernels.count && kiln_result_lowered(result, i); i++)
         json_add_text(lowered, list_next(&kernels), kiln_result_lowered(result, i));
@@ -100,12 +95,10 @@ cJSON *task_json(const struct cli_task *task) {
     return root;
 }
 
-enum exit_status task_usage_error(const struct command *command, int argc, char **argv,
-                                  const struct error *err) {
-    /* The flag may lie beyond the argument that stopped the parser. */
-    if (cli_has_flag(argc, argv, "--json"))
-        json_print(task_json(&(struct cli_task){.err = *err, .status = EXIT_USAGE}));
-    return print_usage_error(command, err->text);
+enum exit_status task_usage_error(const struct arguments *arguments, const struct error *err) {
+    if (arguments_mention(arguments, "--json"))
+        json_print(stdout, task_json(&(struct cli_task){.err = *err, .status = EXIT_USAGE}));
+    return print_usage_error(arguments, err->text);
 }
 
 void task_free(struct cli_task *task) {

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "base/fs.h"
-#include "client/cli/cli.h"
 #include "client/cli/compile_args.h"
 
 struct cli_task {
-    const char *subject; /* what to call it */
+    const char *subject; /* what messages call the task */
     const char *file;    /* as typed; NULL for a registered program or a link */
     const char *arch;
     struct text_list kernels;
@@ -21,9 +20,7 @@ struct cli_task {
     enum exit_status status;
 };
 
-bool is_stdout(const char *path);
-
-/* Takes the library's verdict. */
+/* Records the library's status. */
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err);
 
 /* Prints the log, and writes the output or says what went wrong. Sets the status. */
@@ -32,6 +29,5 @@ void task_print(const struct cli_task *task);
 cJSON *task_json(const struct cli_task *task);
 void task_free(struct cli_task *task);
 
-/* print_usage_error, with a task's JSON if that was asked for. */
-enum exit_status task_usage_error(const struct command *command, int argc, char **argv,
-                                  const struct error *err);
+/* print_usage_error, after printing a task's JSON if that was asked for. */
+enum exit_status task_usage_error(const struct arguments *arguments, const struct error *err);

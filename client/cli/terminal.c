@@ -1,6 +1,7 @@
 #include "client/cli/terminal.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -35,6 +36,8 @@ const char *escaped_field(const cJSON *object, const char *name) {
     return escaped(json_string(object, name));
 }
 
+#define ID_SHOWN 12
+
 void print_id(const cJSON *object, const char *name) {
     printf("%s%-*.*s%s", ansi(YELLOW), ID_SHOWN, ID_SHOWN, escaped_field(object, name),
            ansi(PLAIN));
@@ -63,6 +66,15 @@ void print_heading(const char *name) {
     printf("%s%-11s%s ", ansi(FAINT), name, ansi(PLAIN));
 }
 
+void print_field(const char *name, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_heading(name);
+    vprintf(format, arguments);
+    putchar('\n');
+    va_end(arguments);
+}
+
 #define ENTRY_COLUMNS "  %-10s %-9s %9s %7s %5s  %-12s "
 
 void print_entry_heading(void) {
@@ -82,4 +94,48 @@ void print_entry(const cJSON *entry) {
     if (json_flag(entry, "pinned")) printf(" %s(pinned)%s", ansi(CYAN), ansi(PLAIN));
     if (*json_string(entry, "bundle")) printf(" %s(mounted)%s", ansi(CYAN), ansi(PLAIN));
     putchar('\n');
+}
+
+void print_bundle_contents(const cJSON *counts, const char *entries_field) {
+    uint64_t entries = json_count(counts, entries_field), programs = json_count(counts, "programs");
+    printf("%" PRIu64 " %s", entries, entries_word(entries));
+    if (programs) printf(" and %" PRIu64 " registered program%s", programs, text_plural(programs));
+}
+
+#define ERASE_LINE "\r\x1b[K"
+
+struct progress progress_begin(void) {
+    return (struct progress){.start_ms = clock_monotonic_ms(),
+                             .is_wanted = is_terminal(STDERR_FILENO)};
+}
+
+static void draw_progress(struct progress *progress, const char *activity, const char *done,
+                          const char *total) {
+    int64_t elapsed_ms = clock_monotonic_ms() - progress->start_ms;
+    if (!progress->is_wanted || elapsed_ms < PROGRESS_TICK_MS ||
+        (progress->is_shown && elapsed_ms - progress->shown_ms < PROGRESS_TICK_MS / 4))
+        return;
+    fflush(stdout);
+    fprintf(stderr, ERASE_LINE "[%s%s%s] %s, %d s", done, *total ? "/" : "", total, activity,
+            (int)(elapsed_ms / 1000));
+    progress->is_shown = true;
+    progress->shown_ms = elapsed_ms;
+}
+
+void progress_show(struct progress *progress, const char *activity, uint64_t done, uint64_t total) {
+    char counts[2][24];
+    text_format(counts[0], sizeof counts[0], "%" PRIu64, done);
+    text_format(counts[1], sizeof counts[1], "%" PRIu64, total > done ? total : done);
+    draw_progress(progress, activity, counts[0], counts[1]);
+}
+
+void progress_show_bytes(struct progress *progress, const char *activity, uint64_t done,
+                         uint64_t total) {
+    draw_progress(progress, activity, text_of_size(done).text,
+                  total ? text_of_size(total).text : "");
+}
+
+void progress_hide(struct progress *progress) {
+    if (progress->is_shown) fputs(ERASE_LINE, stderr);
+    progress->is_shown = false;
 }

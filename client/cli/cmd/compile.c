@@ -1,15 +1,47 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "client/cli/arch.h"
-#include "client/cli/depfile.h"
-#include "client/cli/input.h"
 #include "client/cli/plan.h"
-#include "client/cli/progress.h"
+#include "client/cli/terminal.h"
 #include "client/lib/program.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
+
+static const struct flag flag_program = {
+    "--program", "NAME", .help = "compile what `kiln register` keeps under this name"};
+static const struct flag flag_targets = {
+    "--arch", "ARCH,...",
+    .help = "compile for these: sm_90, 90, 9.0, 9.0a, compute_90...\n"
+            "The default is the first GPU's architecture or, with no driver or device, the sm_ "
+            "form of NVRTC's default; stderr says which. If the driver is there but does not work, "
+            "this flag must be given.",
+    .repeats = true, .allows_empty = true};
+static const struct flag flag_kernel = {
+    "--kernel", "EXPR", .help = "instantiate this kernel and show its symbol; may be repeated",
+    .repeats = true, .allows_empty = true};
+static const struct flag flag_each = {
+    "--each", .help = "compile each kernel by itself, and not all into one output"};
+static const struct flag flag_emit = {
+    "--emit", "FORMAT",
+    .help = "one of cubin, ptx, ltoir or optixir\n"
+            "By default the extension of OUT decides, else the code that the options give, a cubin "
+            "first. ltoir adds `-dlto` to the options, and optixir adds `--optix-ir`.",
+    .repeats = true, .allows_empty = true};
+static const struct flag flag_output = {
+    "-o", "OUT",
+    .help = "a file, - for stdout, or a directory; without it, only fill the cache\n"
+            "A file is replaced whole or not at all. OUT is a directory if it is one already, ends "
+            "with a slash, or has to take several outputs, which are named "
+            "NAME[.KERNEL].ARCH.FORMAT."};
+static const struct flag flag_depfile = {
+    "-MF", "FILE",
+    .help = "write a depfile for Make or Ninja\n"
+            "It is written when all has compiled, on a hit too. It names every header that was "
+            "read, and lets one be deleted. A path with `;` or `|` is refused. Make cannot forget "
+            "a deleted path with `=` or `%`, and Ninja misreads `'` and `&`."};
+static const struct flag flag_dep_target = {
+    "-MT", "TARGET", .help = "name the depfile's target; by default it is the output"};
 
 struct compile_batch {
     struct compile_plan plan;
@@ -31,7 +63,7 @@ static bool open_program(const char *name, const kiln_source *additions, kiln_pr
     return !status;
 }
 
-/* Sets the source's, unless the options or the registered program name one. */
+/* Sets the source's architecture, unless the options or the registered program name one. */
 static bool resolve_arch(struct compile_batch *batch, struct cli_task *task) {
     const struct compile_args *args = &batch->plan.args;
     batch->source.arch = task->arch;
@@ -96,12 +128,13 @@ static bool make_dir(const struct cli_task *task, struct error *err) {
     return dir_make_with_mode(dir, 0777, err);
 }
 
-/* In the order of the command line, whichever finishes first. */
+/* Reports the tasks in the order of the command line, whichever finishes first. */
 static void collect(struct compile_batch *batch) {
     struct compile_plan *plan = &batch->plan;
     struct progress progress = progress_begin();
     size_t ended = 0;
-    for (size_t i = 0; i < plan->count; i++) ended += plan->tasks[i].has_ended;
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->tasks[i].has_ended) ended++;
     for (struct cli_task *next = plan->tasks; next < plan->tasks + plan->count; next++) {
         while (!next->has_ended) {
             kiln_job *job;
@@ -126,7 +159,54 @@ static enum exit_status highest_status(const struct compile_plan *plan) {
     return highest;
 }
 
-/* It belongs to all the tasks, so the first takes the blame. */
+static bool depfile_append_path(struct buffer *rules, const char *path, struct error *err) {
+    /* Make and Ninja agree on no way to write these, and with them a build stops or goes stale. */
+    if (strpbrk(path, "\n;|"))
+        return fail(err, ERROR_INVALID, "a depfile cannot name %s; rename it", path);
+    for (const char *at = path; *at; at++) {
+        const char *next = at + strspn(at, "\\");
+        if (strchr(" \t#:", *next) && *next) buffer_append_string(rules, "\\");
+        if (*at == '$') buffer_append_string(rules, "$");
+        buffer_append(rules, at, 1);
+    }
+    return true;
+}
+
+/* Each header is also a target with no recipe, so that Make goes on when one is deleted. */
+static bool depfile_append_rules(struct buffer *rules, struct buffer *headers, const char *target,
+                                 const struct cli_task *task, struct error *err) {
+    bool ok = depfile_append_path(rules, target ? target : task->output, err);
+    buffer_append_string(rules, ":");
+    if (task->file && !text_equals(task->file, "-")) {
+        buffer_append_string(rules, " ");
+        ok = ok && depfile_append_path(rules, task->file, err);
+    }
+    const char *header;
+    for (size_t i = 0; ok && (header = kiln_result_file(task->result, i)); i++) {
+        buffer_append_string(rules, " \\\n  ");
+        ok = depfile_append_path(rules, header, err) && depfile_append_path(headers, header, err);
+        buffer_append_string(headers, ":\n");
+    }
+    buffer_append_string(rules, "\n");
+    return ok;
+}
+
+/* `target` is NULL to name each task's own output. */
+static bool depfile_write(const char *path, const char *target, const struct cli_task *tasks,
+                          size_t count, struct error *err) {
+    struct buffer rules = BUFFER_UP_TO(4 * GIB), headers = BUFFER_UP_TO(4 * GIB);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = depfile_append_rules(&rules, &headers, target, &tasks[i], err);
+    buffer_append(&rules, headers.at, headers.size);
+    if (ok && (rules.error || headers.error)) ok = fail_memory(err);
+    if (ok) ok = file_replace(is_stdout(path) ? "/dev/stdout" : path, buffer_slice(&rules), err);
+    buffer_free(&rules);
+    buffer_free(&headers);
+    return ok;
+}
+
+/* The depfile belongs to all the tasks, so its error is reported with the first. */
 static void write_depfile(struct compile_plan *plan) {
     struct cli_task *first = plan->tasks;
     if (depfile_write(plan->args.depfile, plan->args.dep_target, first, plan->count, &first->err))
@@ -136,9 +216,9 @@ static void write_depfile(struct compile_plan *plan) {
 }
 
 static cJSON *describe_all(const struct compile_plan *plan) {
-    cJSON *root = must(cJSON_CreateObject());
-    cJSON_AddBoolToObject(root, "ok", highest_status(plan) == EXIT_DONE);
-    cJSON *results = must(cJSON_AddArrayToObject(root, "results"));
+    cJSON *root = json_new_object();
+    json_add_flag(root, "ok", highest_status(plan) == EXIT_DONE);
+    cJSON *results = json_add_array(root, "results");
     for (size_t i = 0; i < plan->count; i++)
         cJSON_AddItemToArray(results, task_json(&plan->tasks[i]));
     return root;
@@ -153,16 +233,17 @@ static enum exit_status compile(struct compile_batch *batch) {
     collect(batch);
     warn_of_fallback();
     if (plan->args.depfile && highest_status(plan) == EXIT_DONE) write_depfile(plan);
-    if (plan->args.json) json_print(plan->is_many ? describe_all(plan) : task_json(plan->tasks));
+    if (plan->args.json)
+        json_print(stdout, plan->is_many ? describe_all(plan) : task_json(plan->tasks));
     return highest_status(plan);
 }
 
-static enum exit_status run(int argc, char **argv) {
+static enum exit_status run(const struct arguments *arguments) {
     struct compile_batch batch = {.source = KILN_SOURCE_INIT, .text = BUFFER_UP_TO(LIMIT_REQUEST)};
     struct error err;
-    enum exit_status status = plan_make(argc, argv, &batch.plan, &err)
+    enum exit_status status = plan_make(arguments, &batch.plan, &err)
                                   ? compile(&batch)
-                                  : task_usage_error(&compile_command, argc, argv, &err);
+                                  : task_usage_error(arguments, &err);
     kiln_queue_free(batch.queue);
     kiln_program_free(batch.registered);
     plan_free(&batch.plan);
@@ -172,26 +253,18 @@ static enum exit_status run(int argc, char **argv) {
 const struct command compile_command = {
     .name = "compile",
     .summary = "compile CUDA source files, or get them from the cache",
-    .help =
-        "Usage: kiln compile FILE... [OPTIONS] [-- NVRTC OPTIONS]\n"
-        "       kiln compile --program NAME [OPTIONS] [-- NVRTC OPTIONS]\n"
-        "\n"
-        "Compiles each file for each architecture, in parallel. The file - is stdin.\n"
-        "\n"
-        "  --program NAME    compile what `kiln register` keeps under this name\n"
-        "  --arch ARCH,...   sm_90, 9.0, compute_90...; by default the local GPU's, else NVRTC's\n"
-        "  --kernel EXPR     instantiate this kernel and show its symbol; may be repeated\n"
-        "  --each            compile each kernel by itself, and not all into one output\n"
-        "  --emit FORMAT     cubin, ptx, ltoir or optixir; by default OUT's extension, else cubin\n"
-        "  -o OUT            a file, - for stdout, or a directory; without it, only fill the "
-        "cache\n"
-        "  -I DIR            look for headers here, before the toolkit's own directories\n"
-        "  -D NAME[=TEXT]    define a macro; -U NAME undefines one\n"
-        "  -MF FILE          write a depfile for Make or Ninja; -MT TARGET names its target\n"
-        "  --no-std-headers  do not offer Kiln's <cstdint>, <tuple> and the like\n"
-        "  --json            print the outcome as one JSON object, on failure too\n"
-        "\n"
-        "The compiler's log goes to stderr.\n",
-    .example = "  kiln compile axpy.cu --arch sm_90 --kernel 'axpy<float, 4>' -o axpy.cubin -- "
-               "-lineinfo\n",
+    .synopsis = "kiln compile FILE... [OPTIONS] [-- NVRTC OPTIONS]\n"
+                "       kiln compile --program NAME [OPTIONS] [-- NVRTC OPTIONS]",
+    .description =
+        "Compiles each file for each architecture, in parallel. The program's name is FILE as "
+        "typed, and the file - is stdin. A source or header may have a byte-order mark or CRLF or "
+        "CR line ends, and be UTF-16, or UTF-32 with a mark.\n"
+        "The compiler's log goes to stderr. Outcomes and lowered names go to stdout, in the order "
+        "of the command line. One failure stops no other compile, and the exit status is the "
+        "highest.",
+    .example =
+        "kiln compile axpy.cu --arch sm_90 --kernel 'axpy<float, 4>' -o axpy.cubin -- -lineinfo",
+    .flags = FLAGS(&flag_program, &flag_targets, &flag_kernel, &flag_each, &flag_emit, &flag_output,
+                   &flag_depfile, &flag_dep_target, SOURCE_FLAGS, &flag_json),
+    .style = STYLE_GETOPT,
     .run = run};

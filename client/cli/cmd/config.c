@@ -1,8 +1,3 @@
-#include "client/cli/cmd/config.h"
-
-#include <stdio.h>
-#include <string.h>
-
 #include "base/settings_file.h"
 #include "base/suggest.h"
 #include "client/cli/query.h"
@@ -10,21 +5,7 @@
 #include "client/lib/link.h"
 #include "proto/endpoint.h"
 
-const char *daemon_setting_if_different(const cJSON *stats, enum setting setting) {
-    const cJSON *settings = json_member(stats, "settings");
-    struct redacted_text storage;
-    const char *ours = setting_redacted(setting, &storage), *name = setting_table[setting].name;
-    bool is_sent = setting >= FIRST_CLIENT_SETTING;
-    /* The service, or a daemon that was named, has settings of its own. */
-    bool has_own_settings = json_flag(stats, "service") || setting_text(SETTING_SERVER);
-    if (is_sent || has_own_settings || !json_member(settings, name)) return NULL;
-    cJSON *valid = json_new_text(ours ? ours : "");
-    bool same = text_equals(valid->valuestring, json_string(settings, name));
-    cJSON_Delete(valid);
-    return same ? NULL : json_string(settings, name);
-}
-
-/* Starts none. */
+/* Starts no daemon. */
 static void query_running_daemon(struct query_answer *ret_stats) {
     struct daemon_conn conn;
     struct error ignored;
@@ -34,7 +15,7 @@ static void query_running_daemon(struct query_answer *ret_stats) {
     query_stats(false, ret_stats, &ignored);
 }
 
-/* What a setting that has no value comes to. */
+/* What Kiln finds by itself for a setting that has no value, or NULL. */
 static const char *found_for(enum setting setting, struct compiler *storage) {
     struct error ignored;
     const struct toolkit *toolkit = setting == SETTING_NVRTC ? toolkit_find(NULL, &ignored) : NULL;
@@ -94,8 +75,7 @@ static void list_files(struct report *report, bool as_text) {
 }
 
 static bool show_config(const struct arguments *arguments, struct report *report) {
-    struct text_list words = list_built(&arguments->words);
-    const char *name = list_next(&words), *similar = NULL;
+    const char *name = arguments->operands[0], *similar = NULL;
     enum setting only = name ? setting_named(name, &similar) : SETTING_COUNT;
     if (name && only == SETTING_COUNT)
         return usage_error(report, "there is no setting \"%.80s\"%s", name,
@@ -119,11 +99,15 @@ static bool show_config(const struct arguments *arguments, struct report *report
 const struct command config_command = {
     .name = "config",
     .summary = "show every setting, its value, and where it came from",
-    .help = "Usage: kiln config [SETTING] [--json]\n"
-            "\n"
-            "A value comes from a KILN_* variable, else from ~/.config/kiln/kiln.conf, else from\n"
-            "/etc/kiln/kiln.conf. KILN_CONFIG names one file to read in place of both. The files\n"
-            "have lines such as `max_size = 20G`.\n",
-    .example = "  kiln config max_size\n",
+    .synopsis = "kiln config [SETTING] [--json]",
+    .description =
+        "Shows every setting, or one, with its value and where that came from, and says where the "
+        "running daemon has another value. It starts no daemon. `kiln help settings` describes "
+        "the settings.\n"
+        "A value comes from a KILN_* variable, else from ~/.config/kiln/kiln.conf, else from "
+        "/etc/kiln/kiln.conf. KILN_CONFIG names one file to read in place of both. The files have "
+        "lines such as `max_size = 20G`.",
+    .example = "kiln config max_size",
+    .flags = FLAGS(&flag_json),
     .report = show_config,
     .max_operands = 1};

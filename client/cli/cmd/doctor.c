@@ -1,21 +1,31 @@
-#include "client/cli/cmd/doctor.h"
-
 #include <inttypes.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "client/cli/cmd/config.h"
+#include "client/cli/arch.h"
 #include "client/cli/service.h"
+#include "client/lib/compile.h"
+#include "client/lib/link.h"
+#include "client/lib/result.h"
+#include "client/lib/toolkit/install.h"
 #include "proto/endpoint.h"
 
 #define LOW_FREE_SPACE (64 * MIB)
 
-void add_finding(struct doctor *doctor, const char *check, enum severity severity, const char *fix,
-                 const char *format, ...) {
+enum severity { SEVERITY_OK, SEVERITY_NOTE, SEVERITY_WARNING, SEVERITY_FAILURE };
+
+struct doctor {
+    struct report *report;
+    const cJSON *stats; /* NULL if no daemon answers */
+    size_t failures;
+};
+
+/* `fix` may be NULL. */
+PRINTF_LIKE(5)
+static void add_finding(struct doctor *doctor, const char *check, enum severity severity,
+                        const char *fix, const char *format, ...) {
     static const char *const names[] = {"ok", "note", "warning", "failure"};
     static const enum style styles[] = {GREEN, CYAN, YELLOW, RED};
     char text[2 * PATH_MAX];
@@ -23,7 +33,7 @@ void add_finding(struct doctor *doctor, const char *check, enum severity severit
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    doctor->failures += severity == SEVERITY_FAILURE;
+    if (severity == SEVERITY_FAILURE) doctor->failures++;
     cJSON *item = json_new_object();
     json_add_text(item, "check", check);
     json_add_text(item, "verdict", names[severity]);
@@ -116,7 +126,8 @@ static void check_service(struct doctor *doctor) {
                     count, text_plural((uint64_t)count));
 }
 
-/* A daemon that was named may have its directory on another machine. */
+/* Returns false if it adds a finding. The daemon of KILN_SERVER may have its directory on another
+ * machine. */
 static bool check_local_dir(struct doctor *doctor, const char *dir) {
     struct stat status;
     struct statvfs fs;
@@ -192,6 +203,8 @@ static void check_remote_state(struct doctor *doctor, const cJSON *remote) {
     const char *check = "shared tier", *url = json_string(remote, "url");
     const char *error = json_string(remote, "error"),
                *write_error = json_string(remote, "write_error");
+    const char *uploads =
+        json_flag(remote, "signs") ? "gets signed entries" : "gets unsigned entries";
     if (text_equals(json_string(remote, "state"), "unusable"))
         add_finding(doctor, check, SEVERITY_FAILURE, "correct that setting", "%s", error);
     else if (*error)
@@ -209,20 +222,16 @@ static void check_remote_state(struct doctor *doctor, const cJSON *remote) {
     else if (!*url)
         add_finding(doctor, check, SEVERITY_OK, NULL, "none is set");
     else
-        add_finding(doctor, check, SEVERITY_OK, NULL, "%s is %s, %s, and %s", url,
-                    json_string(remote, "state"),
-                    json_flag(remote, "read_only") ? "read-only"
-                    : json_flag(remote, "signs")   ? "gets signed entries"
-                                                   : "gets unsigned entries",
-                    json_flag(remote, "verifies") ? "its signatures are checked"
-                                                  : "is trusted as it is");
+        add_finding(
+            doctor, check, SEVERITY_OK, NULL, "%s is %s, %s, and %s", url,
+            json_string(remote, "state"), json_flag(remote, "read_only") ? "read-only" : uploads,
+            json_flag(remote, "verifies") ? "its signatures are checked" : "is trusted as it is");
 }
 
 static void check_remote(struct doctor *doctor) {
-    cJSON *query = query_new("check_remote");
     struct query_answer answer;
     struct error err;
-    if (!query_try(query, (struct slice){0}, &answer, &err))
+    if (!query_try(query_new("check_remote"), NULL, &answer, &err))
         add_finding(doctor, "shared tier", SEVERITY_WARNING, NULL, "%s", err.text);
     else if (*json_string(answer.json, "key_error"))
         add_finding(doctor, "keys", SEVERITY_FAILURE,
@@ -231,7 +240,124 @@ static void check_remote(struct doctor *doctor) {
     else
         check_remote_state(doctor, answer.json);
     answer_free(&answer);
-    cJSON_Delete(query);
+}
+
+/* Compiles through the daemon and a worker, but past the cache. `arch` may be NULL. */
+static bool compiles(const struct toolkit *toolkit, const char *text, const char *arch,
+                     struct error *err) {
+    kiln_source given = KILN_SOURCE_INIT;
+    given.name = "doctor.cu";
+    given.text = text;
+    given.arch = arch;
+    struct source source;
+    struct prepared_request prepared_request = {0};
+    struct block *reply = NULL;
+    kiln_result *result = NULL;
+    if (source_import(&given, &source, err) &&
+        compile_prepare(&source, toolkit, (struct text_list){0}, &prepared_request, err)) {
+        store_u32(prepared_request.payload.at, REQUEST_NO_CACHE | REQUEST_TRIAL);
+        reply = prepared_request_run(&prepared_request, CONNECT_NO_FALLBACK, err);
+    }
+    bool ok = reply && prepared_request_finish(&prepared_request, reply, &result, err);
+    kiln_result_free(result);
+    prepared_request_free(&prepared_request);
+    source_free(&source);
+    return ok;
+}
+
+#define KERNEL "extern \"C\" __global__ void k(int *p) { *p = 1; }\n"
+
+static void check_headers(struct doctor *doctor, const struct toolkit *toolkit) {
+    struct error err;
+    struct text_list dirs = list_built(&toolkit->include_options);
+    const char *dir = dirs.count ? text_after(list_next(&dirs), "-I") : "";
+    if (!compiles(toolkit, "#include <cuda_fp16.h>\n" KERNEL, NULL, &err))
+        add_finding(doctor, "headers", SEVERITY_WARNING,
+                    "install the toolkit's headers beside NVRTC: `pip install nvidia-cuda-runtime "
+                    "nvidia-cuda-crt`; programs under `kiln run` bring their own",
+                    "%s", err.text);
+    else if (!compiles(toolkit, "#include <cuda/std/version>\n" KERNEL, NULL, &err))
+        add_finding(doctor, "headers", SEVERITY_WARNING,
+                    "for CUB and the standard headers, `pip install nvidia-cuda-cccl`", "%s",
+                    err.text);
+    else
+        add_finding(doctor, "headers", SEVERITY_OK, NULL, "cuda_fp16.h and CCCL compile, from %s",
+                    dir);
+}
+
+static void check_driver(struct doctor *doctor, const struct toolkit *toolkit, bool can_compile) {
+    struct local_gpu gpu = gpu_find();
+    unsigned major = (unsigned)gpu.driver_version / 1000,
+             minor = (unsigned)gpu.driver_version % 1000 / 10;
+    struct error err;
+    if (gpu.state == GPU_NO_DRIVER)
+        add_finding(doctor, "driver", SEVERITY_NOTE,
+                    "compiling needs none, but name a target with --arch",
+                    "there is no NVIDIA driver: %s", gpu.cause);
+    else if (gpu.state == GPU_DRIVER_BROKEN)
+        add_finding(doctor, "driver", SEVERITY_WARNING,
+                    "check nvidia-smi; until the driver works, name a target with --arch",
+                    "the NVIDIA driver does not work: %s", gpu.cause);
+    else if (gpu.state == GPU_NO_DEVICE)
+        add_finding(doctor, "driver", SEVERITY_WARNING,
+                    "check nvidia-smi and CUDA_VISIBLE_DEVICES; compiling needs no GPU",
+                    "the NVIDIA driver has no usable GPU: %s", gpu.cause);
+    else if (can_compile && !compiles(toolkit, KERNEL, gpu.arch, &err))
+        add_finding(
+            doctor, "driver", SEVERITY_FAILURE, "set KILN_NVRTC to a version that knows this GPU",
+            "NVRTC %s cannot compile for %s: %s", toolkit->nvrtc.version, gpu.arch, err.text);
+    else if (toolkit && major && major < toolkit->nvrtc.major)
+        add_finding(doctor, "driver", SEVERITY_FAILURE,
+                    "update the driver, or set KILN_NVRTC to an NVRTC of its version",
+                    "the driver is for CUDA %u.%u, and cannot load the code of NVRTC %s", major,
+                    minor, toolkit->nvrtc.version);
+    else if (toolkit && major == toolkit->nvrtc.major && minor < toolkit->nvrtc.minor)
+        add_finding(
+            doctor, "driver", SEVERITY_WARNING, "compile for sm_ targets, or update the driver",
+            "the driver is for CUDA %u.%u, and loads the cubins of NVRTC %s but not its PTX", major,
+            minor, toolkit->nvrtc.version);
+    else
+        add_finding(doctor, "driver", SEVERITY_OK, NULL, "CUDA %u.%u, and GPU 0 is %s", major,
+                    minor, gpu.arch);
+}
+
+static void check_extras(struct doctor *doctor, const struct toolkit *toolkit) {
+    struct compiler linker;
+    struct error err;
+    char path[PATH_MAX];
+    if (toolkit && linker_find(NULL, &linker, &err))
+        add_finding(doctor, "linker", SEVERITY_OK, NULL, "%s", linker.library);
+    else if (toolkit)
+        add_finding(doctor, "linker", SEVERITY_NOTE, "only linking needs it", "%s", err.text);
+    if (install_find("lib/kiln/" DROPIN_NAME, path))
+        add_finding(doctor, "drop-in", SEVERITY_OK, NULL, "%s", path);
+    else
+        add_finding(doctor, "drop-in", SEVERITY_FAILURE, "install Kiln again",
+                    "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
+}
+
+/* The compiler, its headers, the linker and the driver. */
+static void check_tools(struct doctor *doctor) {
+    struct error err;
+    const struct toolkit *toolkit = toolkit_find(NULL, &err);
+    bool can_compile = toolkit && doctor->stats && compiles(toolkit, KERNEL, NULL, &err);
+    if (!toolkit)
+        add_finding(doctor, "compiler", SEVERITY_FAILURE,
+                    "programs under `kiln run` bring their own", "%s", err.text);
+    else if (doctor->stats && !can_compile)
+        add_finding(doctor, "compiler", SEVERITY_FAILURE,
+                    "install it again, or set KILN_NVRTC to another", "%s does not work: %s",
+                    toolkit->nvrtc.library, err.text);
+    else if (toolkit->nvrtc.major == 12 && toolkit->nvrtc.minor < 8)
+        add_finding(doctor, "compiler", SEVERITY_NOTE,
+                    "with 12.8 or later, parsed headers are reused", "NVRTC %s, %s",
+                    toolkit->nvrtc.version, toolkit->nvrtc.library);
+    else
+        add_finding(doctor, "compiler", SEVERITY_OK, NULL, "NVRTC %s, %s", toolkit->nvrtc.version,
+                    toolkit->nvrtc.library);
+    if (can_compile) check_headers(doctor, toolkit);
+    check_extras(doctor, toolkit);
+    check_driver(doctor, toolkit, can_compile);
 }
 
 static bool run(const struct arguments *arguments, struct report *report) {
@@ -256,10 +382,12 @@ static bool run(const struct arguments *arguments, struct report *report) {
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "check the installation, and say how to fix it",
-    .help = "Usage: kiln doctor [--json]\n"
-            "\n"
-            "Checks the settings, socket, directory, lock, bundles and remote cache, and then the "
-            "compiler,\n"
-            "its headers and the driver, with real compiles. Warnings do not make it fail.\n",
-    .example = "  kiln doctor\n",
+    .synopsis = "kiln doctor [--json]",
+    .description =
+        "Checks the settings, socket, service, directory, lock, bundles, keys and remote cache. "
+        "It then tries NVRTC and its headers with real compiles through the daemon, and compares "
+        "the driver and GPU with that NVRTC. It says how to fix what it finds. A failure exits 3, "
+        "and a warning does not.",
+    .example = "kiln doctor",
+    .flags = FLAGS(&flag_json),
     .report = run};

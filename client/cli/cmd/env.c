@@ -1,9 +1,15 @@
-#include <string.h>
-
 #include "base/log.h"
 #include "base/text.h"
 #include "client/cli/cli.h"
 #include "client/cli/preload.h"
+
+static const struct flag flag_format = {
+    "--format", "FORMAT",
+    .help = "one of sh, docker or plain\n"
+            "The default, sh, gives export lines for a shell or a job script. docker gives ENV "
+            "lines for a Dockerfile, and plain gives NAME=VALUE for `docker run --env-file`."};
+static const struct flag flag_json_variables = {"--json",
+                                                .help = "print the variables as one JSON object"};
 
 /* A line is: start, name, joint, the value with `escape` before each `special` letter, end. */
 static const struct env_format {
@@ -42,33 +48,33 @@ static bool print_lines(const struct env_format *format, struct preload *preload
     return true;
 }
 
-static bool print_json(struct preload *preload) {
-    cJSON *object = must(cJSON_CreateObject());
+static void print_json(struct preload *preload) {
+    cJSON *object = json_new_object();
     for (size_t i = 0; i < preload->count; i++)
         json_add_text(object, preload->variables[i].name,
                       buffer_string(&preload->variables[i].value));
-    json_print(object);
-    return true;
+    json_print(stdout, object);
 }
 
-static const struct env_format *choose_format(int argc, char **argv) {
-    const char *name = argc == 1 ? "sh" : argc == 2 ? text_after(argv[1], "--format=") : NULL;
-    if (argc == 3 && text_equals(argv[1], "--format")) name = argv[2];
-    for (size_t i = 0; name && i < COUNT_OF(formats); i++)
+static const struct env_format *find_format(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (text_equals(name, formats[i].name)) return &formats[i];
     return NULL;
 }
 
-static enum exit_status run(int argc, char **argv) {
-    bool as_json = argc == 2 && text_equals(argv[1], "--json");
-    const struct env_format *format = choose_format(argc, argv);
-    if (!format && !as_json)
-        return print_usage_error(&env_command,
+static enum exit_status run(const struct arguments *arguments) {
+    const char *name = flag_text(arguments, &flag_format);
+    const struct env_format *format = find_format(name ? name : "sh");
+    if (!format || arguments->error.code || arguments->operand_count || arguments->use_count > 1)
+        return print_usage_error(arguments,
                                  "env takes --json, or --format with sh, docker or plain");
     struct preload preload;
     struct error err;
-    bool ok = preload_plan(&preload, &err) &&
-              (format ? print_lines(format, &preload, &err) : print_json(&preload));
+    bool ok = preload_plan(&preload, &err);
+    if (ok && has_flag(arguments, &flag_json_variables))
+        print_json(&preload);
+    else if (ok)
+        ok = print_lines(format, &preload, &err);
     preload_free(&preload);
     if (!ok) log_line("%s", err.text);
     return ok ? EXIT_DONE : EXIT_OTHER;
@@ -77,14 +83,10 @@ static enum exit_status run(int argc, char **argv) {
 const struct command env_command = {
     .name = "env",
     .summary = "print the variables that `kiln run` sets",
-    .help =
-        "Usage: kiln env [--format sh|docker|plain | --json]\n"
-        "\n"
-        "Prints the variables that give every program started under them Kiln's cache. What they\n"
-        "hold now is kept.\n"
-        "\n"
-        "  sh      export lines, for a shell or a job script; the default\n"
-        "  docker  ENV lines, for a Dockerfile\n"
-        "  plain   NAME=VALUE, for `docker run --env-file`\n",
-    .example = "  eval \"$(kiln env)\"\n",
+    .synopsis = "kiln env [--format FORMAT | --json]",
+    .description =
+        "Prints the variables that give every program started under them Kiln's cache. What they "
+        "hold now is kept.",
+    .example = "eval \"$(kiln env)\"",
+    .flags = FLAGS(&flag_format, &flag_json_variables),
     .run = run};

@@ -19,8 +19,7 @@ static bool write_new(const char *path, mode_t mode, const char *key, struct err
 }
 
 static bool keygen(const struct arguments *arguments, struct report *report) {
-    struct text_list words = list_built(&arguments->words);
-    const char *secret_path = words.count ? list_next(&words) : "kiln.key";
+    const char *secret_path = arguments->operand_count ? arguments->operands[0] : "kiln.key";
     char public_path[PATH_MAX + 8];
     struct key_text public, secret;
     text_format(public_path, sizeof public_path, "%s.pub", secret_path);
@@ -34,21 +33,22 @@ static bool keygen(const struct arguments *arguments, struct report *report) {
     json_add_text(report->root, "secret_file", secret_path);
     json_add_text(report->root, "public_file", public_path);
     json_add_text(report->root, "public_key", public.text);
-    if (report_begin_text(report))
-        printf("%s is for KILN_SIGNING_KEY, and is secret\n%s is for KILN_TRUSTED_KEYS, and holds\n"
-               "%s\n",
-               escaped(secret_path), escaped(public_path), public.text);
+    report_printf(
+        report,
+        "%s is for KILN_SIGNING_KEY, and is secret\n%s is for KILN_TRUSTED_KEYS, and holds\n"
+        "%s\n",
+        escaped(secret_path), escaped(public_path), public.text);
     return true;
 }
 
 const struct command keygen_command = {
     .name = "keygen",
-    .summary = "make a key that signs shared entries and bundles",
-    .help =
-        "Usage: kiln keygen [FILE] [--json]\n"
-        "\n"
-        "Writes a new secret key to FILE, by default kiln.key, and its public key to FILE.pub.\n"
-        "It replaces no file.\n",
-    .example = "  kiln keygen ci.key && export KILN_SIGNING_KEY=$PWD/ci.key\n",
+    .summary = "make a key that signs remote entries and bundles",
+    .synopsis = "kiln keygen [FILE] [--json]",
+    .description =
+        "Writes a new Ed25519 secret key for KILN_SIGNING_KEY to FILE, by default kiln.key, and "
+        "its public key for KILN_TRUSTED_KEYS to FILE.pub. It replaces no file.",
+    .example = "kiln keygen ci.key && export KILN_SIGNING_KEY=$PWD/ci.key",
+    .flags = FLAGS(&flag_json),
     .report = keygen,
     .max_operands = 1};

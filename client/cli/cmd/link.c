@@ -1,12 +1,21 @@
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "client/cli/arch.h"
-#include "client/cli/input.h"
 #include "client/cli/task.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
+
+static const struct flag flag_target = {
+    "--arch", "ARCH", .help = "link for this architecture; the default is as for `kiln compile`",
+    .repeats = true, .allows_empty = true};
+static const struct flag flag_emit = {
+    "--emit", "FORMAT",
+    .help = "one of cubin or ptx; by default OUT's extension, else cubin\n"
+            "PTX can be emitted only when every input is LTO IR.",
+    .repeats = true, .allows_empty = true};
+static const struct flag flag_output = {
+    "-o", "OUT", .help = "a file, or - for stdout; without it, only fill the cache"};
 
 static bool check(struct compile_args *args, struct error *err) {
     if (!args->files.count) return fail(err, ERROR_INVALID, "name the files to link");
@@ -17,7 +26,7 @@ static bool check(struct compile_args *args, struct error *err) {
     if (!args->format) args->format = format_of_path(args->output);
     if (args->format && args->format->code > KILN_PTX)
         return fail(err, ERROR_INVALID, "a link gives a cubin or PTX, not %s", args->format->name);
-    if (args->format && args->format->code == KILN_PTX) compile_args_require(args, "-ptx");
+    if (args->format && args->format->code == KILN_PTX) list_add_new(&args->options, "-ptx");
     return inputs_check(list_built(&args->files), args->output, err);
 }
 
@@ -57,22 +66,22 @@ static void link_files(const struct compile_args *args, struct arch_choice *choi
     free(options);
 }
 
-static enum exit_status run(int argc, char **argv) {
+static enum exit_status run(const struct arguments *arguments) {
     struct compile_args args;
     struct arch_choice choice;
     struct cli_task task = {.subject = "link"};
-    if (compile_args_parse(argc, argv, "aejo", &args, &task.err) && check(&args, &task.err)) {
+    if (compile_args_read(arguments, &args, &task.err) && check(&args, &task.err)) {
         task.format = args.format;
         task.output = args.output ? must(strdup(args.output)) : NULL;
         link_files(&args, &choice, &task);
         warn_of_fallback();
         task_write(&task);
         if (args.json)
-            json_print(task_json(&task));
+            json_print(stdout, task_json(&task));
         else
             task_print(&task);
     } else {
-        task.status = task_usage_error(&link_command, argc, argv, &task.err);
+        task.status = task_usage_error(arguments, &task.err);
     }
     task_free(&task);
     compile_args_free(&args);
@@ -82,12 +91,12 @@ static enum exit_status run(int argc, char **argv) {
 const struct command link_command = {
     .name = "link",
     .summary = "join cubins, PTX and LTO IR through nvJitLink, with the cache",
-    .help =
-        "Usage: kiln link FILE... [--arch ARCH] [--emit cubin|ptx] [-o OUT] [--json] [-- OPTIONS]\n"
-        "\n"
-        "Joins code that was compiled with -rdc=true or as LTO IR. PTX can be emitted only when "
-        "all of\n"
-        "it is LTO IR. The options after -- are nvJitLink's.\n",
-    .example = "  kiln compile kernel.cu operator.cu --arch sm_90 --emit ltoir -o parts/\n"
-               "  kiln link parts/*.ltoir --arch sm_90 -o kernel.cubin\n",
+    .synopsis = "kiln link FILE... [OPTIONS] [-- NVJITLINK OPTIONS]",
+    .description =
+        "Joins LTO IR, and cubins and PTX that were compiled with `-rdc=true`. Output, JSON and "
+        "exit status are as for `kiln compile`.",
+    .example = "kiln compile kernel.cu operator.cu --arch sm_90 --emit ltoir -o parts/\n"
+               "  kiln link parts/*.ltoir --arch sm_90 -o kernel.cubin",
+    .flags = FLAGS(&flag_target, &flag_emit, &flag_output, &flag_json),
+    .style = STYLE_GETOPT,
     .run = run};

@@ -1,18 +1,26 @@
-#include <stdio.h>
-#include <string.h>
-
 #include "base/log.h"
 #include "client/cli/service.h"
+
+static const char *const orders[] = {"name", "size", "time", "hits", "used", "created", NULL};
+static const struct flag_type count_type = {"20", text_parse_count};
+
+static const struct flag flag_sort = {
+    "--sort", "KEY",
+    .help = "by name (the default), or highest first by size, time, hits, used or created",
+    .short_name = "-s", .choices = orders};
+static const struct flag flag_reverse = {"--reverse", .help = "reverse the order",
+                                         .short_name = "-r"};
+static const struct flag flag_limit = {"--limit", "N", .help = "stop after this many",
+                                       .type = &count_type};
+static const struct flag flag_programs = {"--programs",
+                                          .help = "list the registered programs instead"};
 
 struct ls_state {
     const struct arguments *arguments;
     struct report *report;
-    size_t order;
     uint64_t limit;
     const cJSON *owner; /* NULL unless all users are being listed */
 };
-
-static const char *const orders[] = {"name", "size", "time", "hits", "used", "created", NULL};
 
 /* As report_item, with a first column for the owner if there is one. */
 static bool begin_row(const struct ls_state *listing, cJSON *item, void (*print_columns)(void)) {
@@ -45,12 +53,11 @@ static bool list_programs(const struct ls_state *listing) {
 }
 
 static void explain_nothing(const struct arguments *arguments) {
-    struct text_list words = list_built(&arguments->words);
-    const char *word = words.count == 1 ? list_next(&words) : "*";
-    if (!strpbrk(word, "*?") && !(arguments->given & TAKES_FILTERS))
+    const char *word = arguments->operand_count == 1 ? arguments->operands[0] : "*";
+    if (!strpbrk(word, "*?") && !has_filter(arguments))
         log_line("no entry has that id or name; `kiln ls '*%s*'` looks inside names",
                  escaped(word));
-    else if (arguments->words.count || (arguments->given & TAKES_FILTERS))
+    else if (picks_entries(arguments))
         log_line("no entry matches");
     else
         log_line("the cache is empty");
@@ -59,11 +66,13 @@ static void explain_nothing(const struct arguments *arguments) {
 static bool list_entries(const struct ls_state *listing) {
     const struct arguments *arguments = listing->arguments;
     struct report *report = listing->report;
-    struct entry_walk walk;
-    walk_begin(&walk, "list", arguments, report);
-    json_add_text(walk.query, "sort", orders[listing->order]);
-    json_add_flag(walk.query, "descending", (listing->order != 0) != HAS(arguments, REVERSE));
-    json_add_count(walk.query, "limit", arguments->numbers[FLAG_LIMIT]);
+    struct entry_walk walk = walk_begin("list", arguments, report);
+    uint64_t order = flag_number(arguments, &flag_sort);
+    bool descending = order != 0; /* only names ascend */
+    if (has_flag(arguments, &flag_reverse)) descending = !descending;
+    json_add_text(walk.query, "sort", orders[order]);
+    json_add_flag(walk.query, "descending", descending);
+    json_add_count(walk.query, "limit", flag_number(arguments, &flag_limit));
     while (report->listed < listing->limit && !ferror(stdout) && walk_next(&walk, report))
         JSON_EACH (entry, WALK_ENTRIES(&walk))
             if (report->listed < listing->limit && begin_row(listing, entry, print_entry_heading))
@@ -85,19 +94,14 @@ static bool list_for_everyone(struct ls_state *listing, bool (*list_one)(const s
 
 static bool list(const struct arguments *arguments, struct report *report) {
     struct ls_state listing = {arguments, report, .limit = UINT64_MAX};
-    if (HAS(arguments, PROGRAMS)) {
-        if (arguments->words.count ||
-            (arguments->given & ~(TAKES(PROGRAMS) | TAKES(USER) | TAKES(JSON))))
+    if (has_flag(arguments, &flag_programs)) {
+        if (picks_entries(arguments) || has_flag(arguments, &flag_sort) ||
+            has_flag(arguments, &flag_reverse) || has_flag(arguments, &flag_limit))
             return usage_error(report, "--programs takes no pattern, filter or order");
         report_begin_list(report, "programs");
         return list_for_everyone(&listing, list_programs);
     }
-    if (HAS(arguments, SORT) &&
-        !flag_choose("--sort", arguments->texts[FLAG_SORT], orders, &listing.order, &report->err)) {
-        report->status = EXIT_USAGE;
-        return false;
-    }
-    if (HAS(arguments, LIMIT)) listing.limit = arguments->numbers[FLAG_LIMIT];
+    if (has_flag(arguments, &flag_limit)) listing.limit = flag_number(arguments, &flag_limit);
     report_begin_list(report, "entries");
     if (!list_for_everyone(&listing, list_entries)) return false;
     if (!report->listed && listing.limit && report_begin_text(report)) explain_nothing(arguments);
@@ -107,15 +111,16 @@ static bool list(const struct arguments *arguments, struct report *report) {
 const struct command ls_command = {
     .name = "ls",
     .summary = "list the entries",
-    .help =
-        "Usage: kiln ls [ID or PATTERN]... [OPTIONS]\n"
-        "\n"
-        "Lists entries as program.kernel<args>, with the size of their code, their compile time,\n"
-        "hits and last use. A pattern names a program, a kernel with or without its arguments, or\n"
-        "both with a dot between, and may have * and ?. An id can be cut to four digits.\n",
-    .example = "  kiln ls 'axpy<float, *>' --arch sm_90 --sort time --limit 10\n",
+    .synopsis = "kiln ls [ID or PATTERN]... [OPTIONS]",
+    .description =
+        "Lists entries as program.kernel<args>, with the size of their code, their compile time, "
+        "hits and last use. A pattern names a program, a kernel with or without its arguments, or "
+        "both with a dot between, and may have * and ?. An id can be cut to four digits.\n"
+        "Entries made during a listing are left out, and one whose hits or last use change may be "
+        "missed. By hits or use, one that is both stored and mounted can come twice.",
+    .example = "kiln ls 'axpy<float, *>' --arch sm_90 --sort time --limit 10",
+    .flags = FLAGS(FILTERS, &flag_sort, &flag_reverse, &flag_limit, &flag_programs, &flag_user,
+                   &flag_json),
     .report = list,
-    .flags =
-        TAKES_FILTERS | TAKES(SORT) | TAKES(REVERSE) | TAKES(LIMIT) | TAKES(PROGRAMS) | TAKES(USER),
-    .covers_all_users = true,
-    .max_operands = SIZE_MAX};
+    .max_operands = SIZE_MAX,
+    .covers_all_users = true};

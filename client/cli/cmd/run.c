@@ -1,15 +1,91 @@
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/fs.h"
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/text.h"
 #include "client/cli/cli.h"
 #include "client/cli/preload.h"
-#include "client/cli/summary.h"
 #include "client/cli/supervise.h"
+#include "client/dropin/summary.h"
 #include "client/lib/conn/connect.h"
+
+static const struct flag flag_summary = {
+    "--summary", .help = "end with one line on stderr: hits, compiles and time saved"};
+static const struct flag flag_json_summary = {"--json",
+                                              .help = "end with that line as a JSON object"};
+
+/* The file to which the drop-in appends a record of each compile. */
+static char summary_path[PATH_MAX];
+static const char *outer_summary_path; /* that of a `kiln run --summary` around this one */
+
+static bool make_summary_in(const char *dir) {
+    if (!dir || *dir != '/' || !text_format(summary_path, PATH_MAX, "%s/kiln-run-XXXXXX", dir))
+        return false;
+    int fd = mkstemp(summary_path);
+    bool made = fd >= 0;
+    fd_close(&fd);
+    return made;
+}
+
+static bool summary_begin(struct error *err) {
+    outer_summary_path = env_text(SUMMARY_FILE_VARIABLE);
+    if (!make_summary_in(env_text("TMPDIR")) && !make_summary_in(P_tmpdir) &&
+        !make_summary_in("/dev/shm"))
+        return fail_errno(err, ERROR_IO, "cannot make a temporary file");
+    setenv(SUMMARY_FILE_VARIABLE, summary_path, 1);
+    return true;
+}
+
+static void summary_abandon(void) {
+    unlink(summary_path);
+}
+
+static void print_totals_as_json(const size_t counts[SUMMARY_KIND_COUNT], uint64_t saved_ms) {
+    cJSON *root = json_new_object();
+    json_add_count(root, "hits", counts[SUMMARY_HIT]);
+    json_add_count(root, "compiles", counts[SUMMARY_COMPILE] + counts[SUMMARY_DIRECT]);
+    json_add_count(root, "direct", counts[SUMMARY_DIRECT]);
+    json_add_count(root, "saved_ms", saved_ms);
+    json_print(stderr, root);
+}
+
+static void print_totals(struct slice records, bool as_json) {
+    size_t counts[SUMMARY_KIND_COUNT] = {0};
+    uint64_t saved_ms = 0;
+    struct summary_record record;
+    for (size_t at = 0; at + sizeof record <= records.size; at += sizeof record) {
+        memcpy(&record, records.at + at, sizeof record);
+        if (record.kind < SUMMARY_KIND_COUNT) counts[record.kind]++;
+        saved_ms += record.saved_ms;
+    }
+    size_t hits = counts[SUMMARY_HIT], compiles = counts[SUMMARY_COMPILE] + counts[SUMMARY_DIRECT];
+    char direct[96] = "";
+    if (counts[SUMMARY_DIRECT])
+        text_format(direct, sizeof direct, " (%zu without the cache: KILN_LOG=1 tells why)",
+                    counts[SUMMARY_DIRECT]);
+    if (as_json)
+        print_totals_as_json(counts, saved_ms);
+    else if (hits || compiles)
+        log_line("%zu hit%s, %zu compile%s%s, %.2f s saved", hits, text_plural(hits), compiles,
+                 text_plural(compiles), direct, (double)saved_ms / 1000);
+    else
+        log_line("NVRTC was never reached; if the program does compile with it, static linking "
+                 "is the likely cause");
+}
+
+static void summary_print(bool as_json) {
+    struct buffer records = BUFFER_UP_TO(GIB);
+    struct error err;
+    if (!file_read(summary_path, &records, &err))
+        log_line("no summary: %s", err.text);
+    else
+        print_totals(buffer_slice(&records), as_json);
+    unlink(summary_path);
+    if (outer_summary_path) file_append(outer_summary_path, O_NOFOLLOW, buffer_slice(&records));
+    buffer_free(&records);
+}
 
 /* The command and its children may each be in another directory. */
 static void anchor_log_path(void) {
@@ -19,7 +95,7 @@ static void anchor_log_path(void) {
         setenv(setting_table[SETTING_LOG].variable, path, 1);
 }
 
-/* For the same reason. A path from kiln.conf is absolute already. */
+/* Relative paths are made absolute, as for the log. A path from kiln.conf is absolute already. */
 static void anchor_client_settings(void) {
     char dir[PATH_MAX];
     if (!path_make_absolute("", dir) || strchr(dir, ':')) return;
@@ -71,33 +147,26 @@ static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
     exec_command(command);
 }
 
-static enum exit_status run(int argc, char **argv) {
-    bool with_summary = false, as_json = false;
-    int first = 1;
-    while (first < argc && *argv[first] == '-') {
-        const char *flag = argv[first++];
-        if (text_equals(flag, "--")) break;
-        as_json |= text_equals(flag, "--json");
-        if (!text_equals(flag, "--summary") && !text_equals(flag, "--json"))
-            return print_usage_error(&run_command,
-                                     "run takes only --summary or --json before its command");
-        with_summary = true;
-    }
-    if (first == argc) return print_usage_error(&run_command, "there is no command to run");
-    launch(argv + first, with_summary, as_json);
+static enum exit_status run(const struct arguments *arguments) {
+    if (arguments->error.code || arguments->operand_count)
+        return print_usage_error(arguments,
+                                 "run takes only --summary or --json before its command");
+    if (!*arguments->rest) return print_usage_error(arguments, "there is no command to run");
+    bool as_json = has_flag(arguments, &flag_json_summary);
+    launch(arguments->rest, as_json || has_flag(arguments, &flag_summary), as_json);
 }
 
 const struct command run_command = {
     .name = "run",
     .summary = "run an unmodified program, and its children, with the cache",
-    .help = "Usage: kiln run [--summary | --json] [--] COMMAND [ARGUMENTS]\n"
-            "\n"
-            "Runs the command with its NVRTC calls going through Kiln, and exits as it does. The "
-            "compiler\n"
-            "is the one that the program loads. KILN_LOG=1 shows each compile, and why it missed.\n"
-            "\n"
-            "  --summary  end with one line on stderr: hits, compiles and time saved\n"
-            "  --json     the same line, as a JSON object\n",
-    .example = "  kiln run --summary -- python train.py\n",
-    .run = run,
-    .takes_command = true};
+    .synopsis = "kiln run [--summary | --json] [--] COMMAND [ARGUMENTS]",
+    .description =
+        "Runs the command, and its children, with their NVRTC calls going through Kiln. The "
+        "compiler is the one that each program loads; an NVRTC that is linked statically is out "
+        "of reach. KILN_LOG=1 shows each compile, and why it missed.\n"
+        "It exits as the command does, with 127 if that is not found, and with 126 if it cannot "
+        "be run.",
+    .example = "kiln run --summary -- python train.py",
+    .flags = FLAGS(&flag_summary, &flag_json_summary),
+    .style = STYLE_WRAPPER,
+    .run = run};

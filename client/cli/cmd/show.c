@@ -1,13 +1,116 @@
 #include <inttypes.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "base/cubin.h"
+#include "base/fs.h"
 #include "base/log.h"
-#include "client/cli/emit.h"
 #include "client/cli/service.h"
+#include "client/cli/stored.h"
 #include "client/lib/files/device_headers.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
+
+/* The kinds of code come first, in their order. */
+enum { PART_SOURCE = CODE_KIND_COUNT, PART_LOG };
+static const char *const part_names[] = {"cubin", "ptx", "ltoir", "optixir", "source", "log", NULL};
+
+static const struct flag flag_deps = {"--deps",
+                                      .help = "list every path, the toolkit's and absent ones too"};
+static const struct flag flag_emit = {"--emit", "PART",
+                                      .help = "write out source, ptx, cubin, ltoir, optixir or log",
+                                      .choices = part_names};
+static const struct flag flag_header = {"--header", "PATH",
+                                        .help = "write out this header, as it was read"};
+static const struct flag flag_output = {
+    "--output", "FILE", .help = "write here, and not to stdout; the extension can name the part",
+    .short_name = "-o"};
+
+/* The part of an entry that the flags want written out. */
+struct extraction {
+    bool is_wanted;
+    uint64_t part;
+    const char *header; /* in place of a part, unless it is NULL */
+    const char *output; /* NULL for stdout */
+};
+
+static bool plan_extraction(const struct arguments *arguments, struct extraction *ret_extraction,
+                            struct report *report) {
+    const char *output = flag_text(arguments, &flag_output),
+               *header = flag_text(arguments, &flag_header);
+    bool names_part = has_flag(arguments, &flag_emit);
+    *ret_extraction =
+        (struct extraction){.is_wanted = names_part || header || output,
+                            .part = names_part ? flag_number(arguments, &flag_emit) : PART_SOURCE,
+                            .header = header,
+                            .output = is_stdout(output) ? NULL : output};
+    if (names_part && header) return usage_error(report, "give --emit or --header, not both");
+    if (ret_extraction->is_wanted && !ret_extraction->output && report->as_json)
+        return usage_error(report, "--json and the part would both use stdout; name a file");
+    if (names_part || header || !output || text_ends_with(output, ".cu")) return true;
+    const char *extension = strrchr(output, '.');
+    if (extension && flag_choose(&flag_emit, extension + 1, &ret_extraction->part, &report->err))
+        return true;
+    return usage_error(report, "say with --emit which part to write");
+}
+
+/* The code as a file would have it: PTX without its NUL. */
+static struct slice code_for_file(const struct outputs *outputs, int kind) {
+    struct slice code = outputs->code[kind];
+    if (kind == CODE_PTX && code.size) code.size--;
+    return code;
+}
+
+static bool find_header(const struct stored_entry *stored, const char *name, struct slice *ret_text,
+                        struct error *err) {
+    for (struct text_list headers = stored->request.headers; headers.count;) {
+        bool matches = text_equals(list_next(&headers), name);
+        *ret_text = slice_of_text(list_next(&headers));
+        if (matches) return true;
+    }
+    const struct stored_file *file = stored_file_at(stored, name);
+    if (!file || !stored_was_opened(file) || file->answer.read_error)
+        return fail(err, ERROR_NOT_FOUND, "it read no header at %s; --deps lists the paths", name);
+    *ret_text = file->answer.content;
+    return true;
+}
+
+static bool find_part(const struct extraction *extraction, const struct stored_entry *stored,
+                      struct slice *ret_bytes, struct error *err) {
+    if (extraction->part == PART_SOURCE && !json_flag(stored->answer.json, "has_source"))
+        return fail(err, ERROR_NOT_FOUND,
+                    "it came from a bundle or the remote cache without source");
+    if (extraction->header) return find_header(stored, extraction->header, ret_bytes, err);
+    const char *untrusted_reason = json_string(stored->answer.json, "untrusted");
+    if (extraction->part < CODE_KIND_COUNT && *untrusted_reason)
+        return fail(err, ERROR_INVALID, "the entry's code is not trusted: %s", untrusted_reason);
+    if (extraction->part < CODE_KIND_COUNT)
+        *ret_bytes = code_for_file(&stored->outputs, (int)extraction->part);
+    else
+        *ret_bytes = slice_of_text(extraction->part == PART_LOG ? stored->outputs.log
+                                                                : stored->request.source);
+    bool may_be_empty = extraction->part == PART_LOG || (extraction->part == PART_SOURCE &&
+                                                         tool_of(&stored->request)->takes_source);
+    return ret_bytes->size || may_be_empty ||
+           fail(err, ERROR_NOT_FOUND, "the entry has no %s", part_names[extraction->part]);
+}
+
+static bool extract(const struct extraction *extraction, const struct stored_entry *stored,
+                    struct error *err) {
+    struct slice bytes;
+    if (!find_part(extraction, stored, &bytes, err)) return false;
+    if (extraction->output) return file_replace(extraction->output, bytes, err);
+    struct buffer safe = BUFFER_UP_TO(4 * GIB);
+    if (isatty(STDOUT_FILENO)) {
+        if (extraction->part < CODE_KIND_COUNT && extraction->part != CODE_PTX)
+            return fail(err, ERROR_INVALID, "a terminal cannot show %s; name a file with -o",
+                        part_names[extraction->part]);
+        text_append_escaped(&safe, bytes, false);
+        bytes = buffer_slice(&safe);
+    }
+    if (bytes.size) fwrite(bytes.at, 1, bytes.size, stdout);
+    buffer_free(&safe);
+    return true;
+}
 
 static void add_texts(cJSON *object, const char *name, struct text_list texts) {
     cJSON *array = json_add_array(object, name);
@@ -70,7 +173,7 @@ static void add_kernels(cJSON *root, const struct stored_entry *stored) {
 static void add_outputs(cJSON *root, const struct stored_entry *stored) {
     cJSON *code = json_add_object(root, "code"), *lowered = json_add_object(root, "lowered");
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) {
-        struct slice bytes = emit_code(&stored->outputs, kind);
+        struct slice bytes = code_for_file(&stored->outputs, kind);
         if (bytes.size) json_add_count(code, part_names[kind], bytes.size);
     }
     struct text_list expressions = stored->request.expressions, symbols = stored->outputs.lowered;
@@ -84,12 +187,10 @@ static void add_outputs(cJSON *root, const struct stored_entry *stored) {
 
 static void print_summary(const cJSON *root) {
     printf("%s%s%s\n", ansi(BOLD), escaped_field(root, "label"), ansi(PLAIN));
-    print_heading("id");
-    printf("%s%s%s%s\n", ansi(YELLOW), escaped_field(root, "id"), ansi(PLAIN),
-           json_flag(root, "pinned") ? " (pinned)" : "");
+    print_field("id", "%s%s%s%s", ansi(YELLOW), escaped_field(root, "id"), ansi(PLAIN),
+                json_flag(root, "pinned") ? " (pinned)" : "");
     if (*json_string(root, "bundle")) {
-        print_heading("bundle");
-        printf("%s\n", escaped_field(root, "bundle"));
+        print_field("bundle", "%s", escaped_field(root, "bundle"));
     }
     print_heading("compiled");
     printf("%s, in %s", age_field(root, "created_ms").text,
@@ -97,8 +198,7 @@ static void print_summary(const cJSON *root) {
     if (!text_equals(json_string(root, "pch"), "none"))
         printf(", and %s a precompiled header", escaped_field(root, "pch"));
     putchar('\n');
-    print_heading("because");
-    printf("%s\n", escaped_field(root, "why"));
+    print_field("because", "%s", escaped_field(root, "why"));
     print_heading("hits");
     printf("%" PRIu64, json_count(root, "hits"));
     if (json_count(root, "hits")) printf(", the last %s", age_field(root, "used_ms").text);
@@ -107,15 +207,14 @@ static void print_summary(const cJSON *root) {
 
 static void print_sized(const cJSON *items, const char *heading) {
     JSON_EACH (item, items) {
-        print_heading(item == items->child ? heading : "");
-        printf("%s, %s\n", escaped_field(item, "name"), size_field(item, "size").text);
+        print_field(item == items->child ? heading : "", "%s, %s", escaped_field(item, "name"),
+                    size_field(item, "size").text);
     }
 }
 
 static void print_texts(struct text_list texts, const char *heading) {
     for (; texts.count; heading = "") {
-        print_heading(heading);
-        printf("%s\n", escaped(list_next(&texts)));
+        print_field(heading, "%s", escaped(list_next(&texts)));
     }
 }
 
@@ -128,9 +227,8 @@ static void print_request(const cJSON *root, const struct compile_request *reque
         printf(", %s", size_field(root, "source_size").text);
     if (*request->cwd) printf(", from %s", escaped(request->cwd));
     putchar('\n');
-    print_heading("compiler");
-    printf("%s%s, %s\n", tool_of(request)->version_prefix, escaped(request->compiler.version),
-           escaped(request->compiler.library));
+    print_field("compiler", "%s%s, %s", tool_of(request)->version_prefix,
+                escaped(request->compiler.version), escaped(request->compiler.library));
     print_texts(request->options, "options");
     print_texts(request->environment, "variables");
     print_sized(json_member(root, "headers"), "in memory");
@@ -152,12 +250,14 @@ static void print_dependencies(const cJSON *root, const struct compile_request *
     JSON_EACH (dep, json_member(root, "dependencies")) {
         bool was_read = json_member(dep, "size");
         if (!all && (!was_read || is_toolkit_header(request, json_string(dep, "path")))) {
-            (*(was_read ? &toolkits : &others))++;
+            if (was_read)
+                toolkits++;
+            else
+                others++;
             continue;
         }
-        print_heading(shown++ ? "" : "depends on");
-        printf("%s, %s\n", escaped_field(dep, "path"),
-               was_read ? size_field(dep, "size").text : escaped_field(dep, "state"));
+        print_field(shown++ ? "" : "depends on", "%s, %s", escaped_field(dep, "path"),
+                    was_read ? size_field(dep, "size").text : escaped_field(dep, "state"));
     }
     if (shown && !toolkits && !others) return;
     print_heading(shown ? "" : "depends on");
@@ -177,8 +277,8 @@ static void print_outputs(const cJSON *root) {
                kind->string);
     putchar('\n');
     JSON_EACH (name, lowered) {
-        print_heading(name == lowered->child ? "lowered" : "");
-        printf("%s = %s\n", escaped(name->string), escaped(name->valuestring));
+        print_field(name == lowered->child ? "lowered" : "", "%s = %s", escaped(name->string),
+                    escaped(name->valuestring));
     }
     const cJSON *kernels = json_member(root, "kernels");
     if (kernels->child)
@@ -201,23 +301,22 @@ static void print_log(const char *log) {
 }
 
 static bool show(const struct arguments *arguments, struct report *report) {
-    struct text_list words = list_built(&arguments->words);
-    struct emission emission;
+    struct extraction extraction;
     struct stored_entry stored;
-    if (!emit_plan(arguments, &emission, report)) return false;
-    unsigned extras = STORED_DEPENDENCIES | (emission.header ? STORED_FILES : 0);
+    if (!plan_extraction(arguments, &extraction, report)) return false;
+    unsigned extras = STORED_DEPENDENCIES | (extraction.header ? STORED_FILES : 0);
     service_select_owner(arguments);
-    bool ok = stored_entry_fetch(list_next(&words), extras, &stored, &report->err) &&
-              (!emission.is_wanted || emit(&emission, &stored, &report->err));
+    bool ok = stored_entry_fetch(arguments->operands[0], extras, &stored, &report->err) &&
+              (!extraction.is_wanted || extract(&extraction, &stored, &report->err));
     if (ok) {
         report_merge(report, stored.answer.json);
         add_request(report->root, &stored.request);
         add_outputs(report->root, &stored);
     }
-    if (ok && !emission.is_wanted && report_begin_text(report)) {
+    if (ok && !extraction.is_wanted && report_begin_text(report)) {
         print_summary(report->root);
         print_request(report->root, &stored.request);
-        print_dependencies(report->root, &stored.request, HAS(arguments, DEPS));
+        print_dependencies(report->root, &stored.request, has_flag(arguments, &flag_deps));
         print_outputs(report->root);
         print_log(stored.outputs.log);
     }
@@ -228,15 +327,17 @@ static bool show(const struct arguments *arguments, struct report *report) {
 const struct command show_command = {
     .name = "show",
     .summary = "show an entry, or write out its source or code",
-    .help = "Usage: kiln show ID [OPTIONS]\n"
-            "\n"
-            "Shows an entry's request, options, dependencies, log and lowered names, and each "
-            "kernel's\n"
-            "registers, shared memory and stack. A pattern will do if it picks one entry.\n",
-    .example = "  kiln show 3fa2\n"
-               "  kiln show 'axpy<float, 4>' -o axpy.ptx\n",
+    .synopsis = "kiln show ID [OPTIONS]",
+    .description =
+        "Shows an entry's request, options, dependencies, log and lowered names, and each "
+        "kernel's registers, static shared memory and stack. A pattern will do if it picks one "
+        "entry.\n"
+        "The figures are read from the cubin, and are those of `-Xptxas -v`. The stack includes "
+        "callees, except with `-rdc=true`, and ptxas does not always mark recursion as unbounded.",
+    .example = "kiln show 3fa2\n"
+               "  kiln show 'axpy<float, 4>' -o axpy.ptx",
+    .flags = FLAGS(&flag_deps, &flag_emit, &flag_header, &flag_output, &flag_user, &flag_json),
     .report = show,
-    .flags = TAKES(DEPS) | TAKES(EMIT) | TAKES(HEADER) | TAKES(OUTPUT) | TAKES(USER),
-    .covers_all_users = true,
     .min_operands = 1,
-    .max_operands = 1};
+    .max_operands = 1,
+    .covers_all_users = true};

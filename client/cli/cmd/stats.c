@@ -1,9 +1,12 @@
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "client/cli/prometheus.h"
-#include "client/cli/query.h"
 #include "client/cli/service.h"
+
+static const struct flag flag_zero = {"--zero", .help = "set the counts to zero first",
+                                      .short_name = "-z"};
+static const struct flag flag_prometheus = {
+    "--prometheus",
+    .help = "print Prometheus's text format, as for node_exporter's textfile collector"};
 
 static void print_remote(const cJSON *remote) {
     if (!*json_string(remote, "url")) return;
@@ -18,19 +21,17 @@ static void print_remote(const cJSON *remote) {
 }
 
 static void print_cache(const cJSON *stats) {
-    print_heading("cache");
-    printf("%s%s\n",
-           *json_string(stats, "cache_path") ? escaped_field(stats, "cache_path") : "in memory",
-           text_equals(json_string(stats, "store"), "writable") ? ""
-                                                                : " (new results stay in memory)");
+    print_field(
+        "cache", "%s%s",
+        *json_string(stats, "cache_path") ? escaped_field(stats, "cache_path") : "in memory",
+        text_equals(json_string(stats, "store"), "writable") ? ""
+                                                             : " (new results stay in memory)");
     if (*json_string(stats, "store_moved")) {
-        print_heading("store");
-        printf("%s, since %s\n", escaped_field(stats, "store_path"),
-               escaped_field(stats, "store_moved"));
+        print_field("store", "%s, since %s", escaped_field(stats, "store_path"),
+                    escaped_field(stats, "store_moved"));
     }
     if (*json_string(stats, "store_note")) {
-        print_heading("");
-        printf("%s\n", escaped_field(stats, "store_note"));
+        print_field("", "%s", escaped_field(stats, "store_note"));
     }
     print_heading("entries");
     printf("%" PRIu64 ", taking %s", json_count(stats, "entries"), size_field(stats, "bytes").text);
@@ -49,10 +50,10 @@ static void print_cache(const cJSON *stats) {
                    entries_word(entries));
     }
     print_remote(json_member(stats, "remote"));
-    print_heading(json_flag(stats, "service") ? "service" : "daemon");
-    printf("pid %" PRIu64 ", with %d resident and at most %" PRIu64 " busy workers\n",
-           json_count(stats, "pid"), cJSON_GetArraySize(json_member(stats, "workers")),
-           json_count(stats, "max_workers"));
+    print_field(json_flag(stats, "service") ? "service" : "daemon",
+                "pid %" PRIu64 ", with %d resident and at most %" PRIu64 " busy workers",
+                json_count(stats, "pid"), cJSON_GetArraySize(json_member(stats, "workers")),
+                json_count(stats, "max_workers"));
 }
 
 static struct size_text hit_rate(const cJSON *counts) {
@@ -116,13 +117,96 @@ static void print_users(const cJSON *users) {
                json_count(user, "in_flight"), json_count(user, "busy_workers"), user_field(user));
 }
 
+static void prometheus_declare(const char *name, const char *help) {
+    printf("# HELP kiln_%s %s\n# TYPE kiln_%s %s\n", name, help, name,
+           text_ends_with(name, "_total") ? "counter" : "gauge");
+}
+
+/* `label` may be NULL. A field in milliseconds comes out in seconds. */
+static void prometheus_sample(const char *name, const char *label, const char *value,
+                              const cJSON *object, const char *field) {
+    uint64_t count = json_count(object, field);
+    printf("kiln_%s", name);
+    if (label) {
+        printf("{%s=\"", label);
+        for (value = escaped(value); *value; value++)
+            printf("%s%c", *value == '"' || *value == '\\' ? "\\" : "", *value);
+        printf("\"}");
+    }
+    if (text_ends_with(field, "_ms"))
+        printf(" %" PRIu64 ".%03u\n", count / 1000, (unsigned)(count % 1000));
+    else
+        printf(" %" PRIu64 "\n", count);
+}
+
+static void prometheus_print_unlabelled(const cJSON *stats, const cJSON *total) {
+    static const struct {
+        const char *name, *field, *help;
+    } metrics[] = {
+        {"requests_total", "requests", "Compile requests received."},
+        {"errors_total", "errors", "Requests that got no result."},
+        {"compiles_total", "compiles", "Requests that ran a compiler."},
+        {"crashes_total", "crashes", "Workers that died in a compile."},
+        {"evictions_total", "evictions", "Entries evicted from the store."},
+        {"saved_seconds_total", "saved_ms", "Compile time that hits were spared."},
+        {"remote_uploads_total", "remote_uploads", "Entries sent to the remote cache."},
+        {"remote_unsent_total", "remote_unsent", "Entries that could not be sent to it."},
+        {"remote_rejected_total", "remote_rejected", "Damaged or untrusted entries from it."},
+        {"remote_waits_total", "remote_waits", "Waits for another node's compile."},
+        {"entries", "entries", "Entries in the store."},
+        {"pinned_entries", "pinned", "Entries that are never evicted."},
+        {"store_bytes", "bytes", "The size of the store."},
+        {"store_max_bytes", "max_bytes", "Its cap, or 0 for none."},
+        {"memory_bytes", "memory_bytes", "The size of the memory cache."},
+        {"requests_in_flight", "in_flight", "Requests not yet answered."},
+        {"max_workers", "max_workers", "The most compiles at once."},
+    };
+    for (size_t i = 0; i < COUNT_OF(metrics); i++) {
+        prometheus_declare(metrics[i].name, metrics[i].help);
+        prometheus_sample(metrics[i].name, NULL, NULL,
+                          text_ends_with(metrics[i].name, "_total") ? total : stats,
+                          metrics[i].field);
+    }
+    prometheus_declare("store_writable", "Whether new results reach the disk.");
+    printf("kiln_store_writable %d\n", text_equals(json_string(stats, "store"), "writable"));
+    const char *state = json_string(json_member(stats, "remote"), "state");
+    prometheus_declare("remote_failing", "Whether the remote cache is down or unusable.");
+    printf("kiln_remote_failing %d\n",
+           text_equals(state, "down") || text_equals(state, "unusable"));
+}
+
+static void prometheus_print(const cJSON *stats) {
+    static const char *const outcomes[][2] = {{"hit", "hits"},
+                                              {"joined", "joined"},
+                                              {"miss", "misses"},
+                                              {"bypass", "bypasses"},
+                                              {"remote", "remote_hits"}};
+    const cJSON *total = json_member(stats, "total"), *reasons = json_member(total, "reasons");
+    prometheus_print_unlabelled(stats, total);
+    prometheus_declare("results_total", "Results, by how they were got.");
+    for (size_t i = 0; i < COUNT_OF(outcomes); i++)
+        prometheus_sample("results_total", "outcome", outcomes[i][0], total, outcomes[i][1]);
+    prometheus_declare("reasons_total", "Misses and bypasses, by reason.");
+    JSON_EACH (reason, reasons)
+        if (reason->string)
+            prometheus_sample("reasons_total", "reason", reason->string, reasons, reason->string);
+    prometheus_declare("bundle_entries", "Entries in a bundle; 0 if it is refused.");
+    JSON_EACH (bundle, json_member(stats, "bundles"))
+        prometheus_sample("bundle_entries", "path", json_string(bundle, "path"), bundle, "entries");
+    prometheus_declare("program_compile_seconds",
+                       "Compile time of the costliest programs' entries.");
+    JSON_EACH (program, json_member(stats, "costliest"))
+        prometheus_sample("program_compile_seconds", "program", json_string(program, "program"),
+                          program, "compile_ms");
+}
+
 static bool show_stats(const struct arguments *arguments, struct report *report) {
-    if (HAS(arguments, PROMETHEUS) && report->as_json)
+    if (has_flag(arguments, &flag_prometheus) && report->as_json)
         return usage_error(report, "give --json or --prometheus, not both");
     struct query_answer answer;
-    bool ok = query_stats(HAS(arguments, ZERO), &answer, &report->err);
+    bool ok = query_stats(has_flag(arguments, &flag_zero), &answer, &report->err);
     if (ok) report_merge(report, answer.json);
-    if (ok && HAS(arguments, PROMETHEUS)) {
+    if (ok && has_flag(arguments, &flag_prometheus)) {
         prometheus_print(report->root);
     } else if (ok && report_begin_text(report)) {
         print_cache(report->root);
@@ -137,12 +221,11 @@ static bool show_stats(const struct arguments *arguments, struct report *report)
 const struct command stats_command = {
     .name = "stats",
     .summary = "show the cache's size, its hits, and why it missed",
-    .help =
-        "Usage: kiln stats [OPTIONS]\n"
-        "\n"
-        "Shows sizes, the hit rate, the time saved, the reasons for misses, and the programs that\n"
-        "took longest to compile. The store keeps the counts from one daemon to the next.\n",
-    .example = "  kiln stats --json | jq .total.hits\n",
+    .synopsis = "kiln stats [OPTIONS]",
+    .description =
+        "Shows sizes, the hit rate, the time saved, the reasons for misses, and the programs that "
+        "took longest to compile. The store keeps the counts from one daemon to the next.",
+    .example = "kiln stats --json | jq .total.hits",
+    .flags = FLAGS(&flag_zero, &flag_prometheus, &flag_user, &flag_json),
     .report = show_stats,
-    .flags = TAKES(ZERO) | TAKES(PROMETHEUS) | TAKES(USER),
     .covers_all_users = true};

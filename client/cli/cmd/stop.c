@@ -10,10 +10,11 @@ static bool stop(const struct arguments *arguments, struct report *report) {
 const struct command stop_command = {
     .name = "stop",
     .summary = "stop the daemon, after the compiles in flight",
-    .help =
-        "Usage: kiln stop [--json]\n"
-        "\n"
-        "Has the daemon finish the compiles in flight and leave, and returns when it has gone.\n"
-        "The cache stays. The next request starts a new daemon, which reads its settings afresh.\n",
-    .example = "  kiln stop && KILN_MAX_SIZE=20G kiln stats\n",
+    .synopsis = "kiln stop [--json]",
+    .description =
+        "Has the daemon finish the compiles in flight and leave, and returns when it has gone. "
+        "The cache stays. The next request starts a new daemon, which reads its settings afresh. "
+        "This command starts no daemon, and leaves the system service alone.",
+    .example = "kiln stop && KILN_MAX_SIZE=20G kiln stats",
+    .flags = FLAGS(&flag_json),
     .report = stop};

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <termios.h>
@@ -10,7 +9,7 @@
 #include "base/fs.h"
 #include "client/cli/service.h"
 
-/* The other screen, with no cursor, where long lines are cut and not wrapped. */
+/* The terminal's alternate screen, with no cursor, where long lines are cut and not wrapped. */
 #define ENTER_SCREEN "\x1b[?1049h\x1b[?25l\x1b[?7l"
 #define LEAVE_SCREEN "\x1b[?7h\x1b[?25h\x1b[?1049l"
 #define TOP_LEFT "\x1b[H"
@@ -19,6 +18,14 @@
 
 #define RECENT_SHOWN_ONCE 20
 #define SHORTEST_INTERVAL_MS 50
+
+static const struct flag_type seconds_type = {"0.5", text_parse_seconds};
+
+static const struct flag flag_once = {
+    "--once", .help = "print one view, as with --json or when stdout is no terminal"};
+static const struct flag flag_interval = {
+    "--interval", "SECONDS", .help = "the time between views: at least 0.05, and by default 1",
+    .type = &seconds_type};
 
 struct top_view {
     int lines_left;
@@ -122,7 +129,7 @@ static void leave_screen(const struct top_screen *screen) {
     if (screen->has_keys) tcsetattr(STDIN_FILENO, TCSANOW, &screen->saved);
 }
 
-/* Returns whether to go on. */
+/* Returns false when the user quits. */
 static bool await_next_view(struct top_screen *screen, int interval_ms) {
     struct pollfd sources[] = {{screen->signals, POLLIN, 0},
                                {screen->has_keys ? STDIN_FILENO : -1, POLLIN, 0}};
@@ -139,7 +146,7 @@ static bool await_next_view(struct top_screen *screen, int interval_ms) {
     return signal.ssi_signo == SIGTSTP || signal.ssi_signo == SIGWINCH;
 }
 
-/* Signals are taken as events, so that none leaves the terminal as it is here. */
+/* Signals are taken as events, so that the terminal is always restored. */
 static int catch_signals(void) {
     static const int caught[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGWINCH};
     sigset_t set;
@@ -161,7 +168,8 @@ static bool watch(int interval_ms, struct report *report) {
         int rows = window.ws_row ? window.ws_row : 24;
         cJSON *now = query_json(query_new("activity"), report);
         fputs(TOP_LEFT, stdout);
-        if ((ok = now)) print_view((struct top_view){rows - 1, ERASE_RIGHT "\n"}, now, rows);
+        ok = now != NULL;
+        if (ok) print_view((struct top_view){rows - 1, ERASE_RIGHT "\n"}, now, rows);
         fputs(ERASE_BELOW, stdout);
         cJSON_Delete(now);
     } while (ok && fflush(stdout) == 0 && await_next_view(&screen, interval_ms));
@@ -171,10 +179,11 @@ static bool watch(int interval_ms, struct report *report) {
 }
 
 static bool top(const struct arguments *arguments, struct report *report) {
-    uint64_t interval_ms = HAS(arguments, INTERVAL) ? arguments->numbers[FLAG_INTERVAL] : 1000;
+    uint64_t interval_ms =
+        has_flag(arguments, &flag_interval) ? flag_number(arguments, &flag_interval) : 1000;
     if (interval_ms < SHORTEST_INTERVAL_MS)
         return usage_error(report, "--interval must be at least 0.05");
-    if (!report->as_json && !HAS(arguments, ONCE) && is_terminal(STDOUT_FILENO))
+    if (!report->as_json && !has_flag(arguments, &flag_once) && is_terminal(STDOUT_FILENO))
         return watch((int)min_u64(interval_ms, INT32_MAX), report);
     cJSON *now = query_json(query_new("activity"), report);
     if (!now) return false;
@@ -188,12 +197,11 @@ static bool top(const struct arguments *arguments, struct report *report) {
 const struct command top_command = {
     .name = "top",
     .summary = "watch the workers, the queue and the latest requests",
-    .help =
-        "Usage: kiln top [OPTIONS]\n"
-        "\n"
-        "Shows what the daemon is compiling, what waits, and how the latest requests went, until\n"
-        "you press q.\n",
-    .example = "  kiln top --interval 0.5\n",
+    .synopsis = "kiln top [OPTIONS]",
+    .description =
+        "Shows what the daemon is compiling, what waits, and how the latest requests went, until "
+        "you press q.",
+    .example = "kiln top --interval 0.5",
+    .flags = FLAGS(&flag_once, &flag_interval, &flag_user, &flag_json),
     .report = top,
-    .flags = TAKES(ONCE) | TAKES(INTERVAL) | TAKES(USER),
     .covers_all_users = true};

@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/log.h"
 #include "client/cli/equivalence/equivalence.h"
@@ -8,6 +7,21 @@
 #include "client/lib/link.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
+
+static const struct flag flag_repair = {
+    "--repair",
+    .help = "delete what is damaged, pinned or not, and save the rest\n"
+            "If the database file itself is damaged, all that is sound moves to a new one. The "
+            "same goes for a kiln.db.damaged that was set aside earlier, which stays if any of it "
+            "could not be read."};
+static const struct flag flag_recompile = {
+    "--recompile",
+    .help = "also compile stored requests, and compare\n"
+            "The chosen entries are compiled from their stored sources and headers, with no "
+            "precompiled header. A result is identical if it has the same bytes; equivalent if it "
+            "differs only in what NVRTC does not repeat, such as the order of globals and the "
+            "numbers of labels; inconclusive if it differs only in LTO or OptiX IR; and skipped if "
+            "the source or that build of the compiler is not here. Anything else is a problem."};
 
 enum { SKIPPED = EQUIVALENCE_DIFFERENT + 1, ERROR, OUTCOME_KINDS };
 static const char *const outcomes[OUTCOME_KINDS] = {"identical", "equivalent", "inconclusive",
@@ -23,7 +37,7 @@ struct verify_state {
 static void note_problem(struct verify_state *state, const cJSON *problem, struct report *report) {
     bool repaired = json_flag(problem, "repaired");
     state->problems++;
-    state->repaired += repaired;
+    if (repaired) state->repaired++;
     if (!report_item(report, problem)) return;
     if (*json_string(problem, "id")) {
         print_id(problem, "id");
@@ -38,12 +52,11 @@ static bool salvage(struct report *report) {
     cJSON *saved = query_json(query_new("salvage"), report);
     if (!saved) return false;
     uint64_t entries = json_count(saved, "entries"), programs = json_count(saved, "programs");
-    if (report_begin_text(report))
-        printf("saved %" PRIu64 " %s and %" PRIu64 " program%s from the damaged store\n", entries,
-               entries_word(entries), programs, text_plural(programs));
-    if (*json_string(saved, "kept") && report_begin_text(report))
-        printf("not all of it could be read, so %s stays until you delete it\n",
-               escaped_field(saved, "kept"));
+    report_printf(report, "saved %" PRIu64 " %s and %" PRIu64 " program%s from the damaged store\n",
+                  entries, entries_word(entries), programs, text_plural(programs));
+    if (*json_string(saved, "kept"))
+        report_printf(report, "not all of it could be read, so %s stays until you delete it\n",
+                      escaped_field(saved, "kept"));
     cJSON_AddItemToObject(report->root, "salvaged", saved);
     return true;
 }
@@ -89,7 +102,7 @@ static bool find_compiler(const struct stored_entry *stored, struct compiler *li
     return found;
 }
 
-/* Without precompiled headers, so that it checks them too. */
+/* Compiles without precompiled headers, so that an entry made with one is checked too. */
 static void recompile(const struct parallel_runner *runner, const struct stored_entry *stored,
                       size_t variant, cJSON *result) {
     (void)runner;
@@ -111,16 +124,13 @@ static void recompile(const struct parallel_runner *runner, const struct stored_
 }
 
 static bool remove_entry(const char *id, struct report *report) {
-    struct buffer words = word_encode(id);
     cJSON *query = query_new("remove");
     json_add_flag(query, "force", true);
     struct query_answer answer;
     bool removed =
-        query_send(query, buffer_slice(&words), &answer, report) &&
+        query_send(query, (const char *[]){id, NULL}, &answer, report) &&
         !json_member(cJSON_GetArrayItem(json_member(answer.json, "entries"), 0), "skipped");
     answer_free(&answer);
-    cJSON_Delete(query);
-    buffer_free(&words);
     return removed;
 }
 
@@ -166,10 +176,13 @@ static void report_totals(const struct verify_state *state, bool recompiled,
 }
 
 static bool verify(const struct arguments *arguments, struct report *report) {
-    struct verify_state state = {{"compiling", 1, recompile, on_result},
-                                 .repairs = HAS(arguments, REPAIR)};
-    bool recompiles = HAS(arguments, RECOMPILE);
-    if (!recompiles && (arguments->words.count || (arguments->given & TAKES_FILTERS)))
+    struct verify_state state = {.runner = {.activity = "compiling",
+                                            .variants = 1,
+                                            .task = recompile,
+                                            .on_result = on_result},
+                                 .repairs = has_flag(arguments, &flag_repair)};
+    bool recompiles = has_flag(arguments, &flag_recompile);
+    if (!recompiles && (picks_entries(arguments)))
         return usage_error(report, "patterns and filters choose what to --recompile");
     report_begin_list(report, "problems");
     if (!check_stores(&state, report) ||
@@ -186,12 +199,11 @@ static bool verify(const struct arguments *arguments, struct report *report) {
 const struct command verify_command = {
     .name = "verify",
     .summary = "check the store and the mounted bundles",
-    .help =
-        "Usage: kiln verify [--repair] [--recompile [ID or PATTERN]... [FILTERS]]\n"
-        "\n"
-        "Checks the database, every blob against its digest, and every entry against its key and\n"
-        "checksum. --recompile uses the stored sources and headers, and no precompiled header.\n",
-    .example = "  kiln verify --recompile --newer-than 1d\n",
+    .synopsis = "kiln verify [--repair] [--recompile [ID or PATTERN]... [FILTERS]]",
+    .description =
+        "Checks the store and the mounted bundles: SQLite's structures, every blob against its "
+        "digest, and every entry against its key and checksum. It exits 3 if a problem remains.",
+    .example = "kiln verify --recompile --newer-than 1d",
+    .flags = FLAGS(&flag_repair, &flag_recompile, FILTERS, &flag_user, &flag_json),
     .report = verify,
-    .flags = TAKES(REPAIR) | TAKES(RECOMPILE) | TAKES_FILTERS | TAKES(USER),
     .max_operands = SIZE_MAX};

@@ -1,10 +1,7 @@
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "client/cli/arch.h"
 #include "client/cli/equivalence/equivalence.h"
 #include "client/cli/parallel.h"
@@ -14,6 +11,12 @@
 #include "proto/names.h"
 #include "proto/tools/options.h"
 
+static const struct flag flag_targets = {
+    "--arch", "ARCH,...", .help = "compile for these architectures; here it is not a filter",
+    .repeats = true};
+static const struct flag flag_nvrtc = {"--nvrtc", "LIB",
+                                       .help = "compile with this libnvrtc.so or toolkit"};
+
 enum { COMPILED, PRESENT, SKIPPED, FAILED, ERROR, OUTCOME_KINDS };
 static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skipped", "failed",
                                                     "error"};
@@ -21,12 +24,13 @@ static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skip
 struct warm_state {
     struct parallel_runner runner;
     const char **archs;                          /* NULL in place of one keeps each entry's own */
-    const struct toolkit *toolkit;               /* the same */
+    const struct toolkit *toolkit;               /* NULL keeps each entry's own */
     _Atomic(const struct toolkit *) *refused_by; /* for each architecture */
     uint64_t counts[OUTCOME_KINDS];
 };
 
-/* In the spelling that the program uses. One that asked for PTX alone will do so on any GPU. */
+/* Keeps the spelling that the program uses. A program that requested PTX alone will do so on any
+ * GPU. */
 static void add_arch(struct list_builder *options, const struct tool_option *old,
                      const char *arch) {
     struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
@@ -90,8 +94,8 @@ static bool have_equivalent_code(const kiln_result *a, const kiln_result *b) {
            equivalence_of(&pair[0], &pair[1], &(const char *){0}) <= EQUIVALENCE_EQUIVALENT;
 }
 
-/* An entry with a blank hash is served for any hash, so nothing is stored until two have given the
- * same code. */
+/* An entry with a blank hash is served for any hash, so nothing is stored until two hashes have
+ * given the same code. */
 static kiln_result *replay_with_blank_hash(const struct stored_entry *stored,
                                            struct compile_request request, struct error *err) {
     struct compile_request trial = request;
@@ -145,7 +149,8 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
                            "its NVRTC is not here; name one with --nvrtc");
         return;
     }
-    /* Else one mistyped architecture would leave a failed entry beside every good one. */
+    /* Without this check, one mistyped architecture would leave a failed entry beside every good
+     * one. */
     const struct toolkit *refuser = state->refused_by[variant];
     if (refuser && text_equals(refuser->nvrtc.identity, toolkit->nvrtc.identity)) {
         json_add_text(result, "arch", state->archs[variant]);
@@ -187,10 +192,11 @@ static void on_result(struct parallel_runner *runner, const cJSON *result, struc
 }
 
 static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report) {
-    if (report_begin_text(report))
-        printf("%" PRIu64 " compiled, %" PRIu64 " already there, %" PRIu64 " skipped, %" PRIu64
-               " failed\n",
-               counts[COMPILED], counts[PRESENT], counts[SKIPPED], counts[FAILED] + counts[ERROR]);
+    report_printf(report,
+                  "%" PRIu64 " compiled, %" PRIu64 " already there, %" PRIu64 " skipped, %" PRIu64
+                  " failed\n",
+                  counts[COMPILED], counts[PRESENT], counts[SKIPPED],
+                  counts[FAILED] + counts[ERROR]);
     if (counts[ERROR]) return fail(&report->err, ERROR_STORE, "some entries got no result to keep");
     if (!counts[FAILED])
         return counts[COMPILED] || counts[PRESENT] ||
@@ -199,13 +205,15 @@ static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report
     return fail(&report->err, ERROR_COMPILE, "some entries do not compile for that target");
 }
 
-static bool warm(const struct arguments *arguments, struct report *report) {
-    struct text_list archs = list_built(&arguments->target_archs);
-    struct warm_state state = {
-        .runner = {"compiling", archs.count ? archs.count : 1, warm_entry, on_result}};
-    bool for_here = !archs.count && !HAS(arguments, TARGET_NVRTC);
-    if ((for_here || HAS(arguments, TARGET_NVRTC)) &&
-        !(state.toolkit = toolkit_find(arguments->texts[FLAG_TARGET_NVRTC], &report->err)))
+static bool warm_for(struct text_list archs, const struct arguments *arguments,
+                     struct report *report) {
+    struct warm_state state = {.runner = {.activity = "compiling",
+                                          .variants = archs.count ? archs.count : 1,
+                                          .task = warm_entry,
+                                          .on_result = on_result}};
+    bool for_here = !archs.count && !has_flag(arguments, &flag_nvrtc);
+    if ((for_here || has_flag(arguments, &flag_nvrtc)) &&
+        !(state.toolkit = toolkit_find(flag_text(arguments, &flag_nvrtc), &report->err)))
         return false;
     struct local_gpu gpu = for_here ? gpu_find() : (struct local_gpu){0};
     if (gpu.state == GPU_DRIVER_BROKEN)
@@ -218,7 +226,7 @@ static bool warm(const struct arguments *arguments, struct report *report) {
     /* A program may ask for one architecture whatever the GPU, so each entry's own is made too. */
     const char *here[] = {NULL, gpu.arch}, **named = must(list_to_array(archs));
     state.archs = for_here ? here : named;
-    state.runner.variants += *gpu.arch != '\0';
+    if (*gpu.arch) state.runner.variants++;
     state.refused_by = must(calloc(state.runner.variants, sizeof *state.refused_by));
     report_begin_list(report, "results");
     bool ok = parallel_run(&state.runner, arguments, report);
@@ -230,17 +238,30 @@ static bool warm(const struct arguments *arguments, struct report *report) {
     return ok && conclude(state.counts, report);
 }
 
+static bool warm(const struct arguments *arguments, struct report *report) {
+    struct list_builder archs = LIST_BUILDER_UP_TO(MIB);
+    bool ok = true;
+    for (size_t i = 0; ok && i < arguments->use_count; i++)
+        if (arguments->uses[i].flag == &flag_targets)
+            ok = arch_add_all(&archs, arguments->uses[i].text, &report->err);
+    if (ok)
+        ok = warm_for(list_built(&archs), arguments, report);
+    else
+        report->status = EXIT_USAGE;
+    list_builder_free(&archs);
+    return ok;
+}
+
 const struct command warm_command = {
     .name = "warm",
     .summary = "compile stored requests for another GPU or compiler",
-    .help =
-        "Usage: kiln warm [--arch ARCH,...] [--nvrtc LIB] [ID or PATTERN]... [OPTIONS]\n"
-        "\n"
-        "Compiles the entries' requests again in parallel, from their stored sources and headers,\n"
-        "so that the same requests for that target hit. With neither flag, the target is this\n"
-        "machine's NVRTC and GPU. Compiles that programs wait for go first.\n",
-    .example = "  kiln warm --arch sm_90,sm_100 --newer-than 7d\n",
+    .synopsis = "kiln warm [--arch ARCH,...] [--nvrtc LIB] [ID or PATTERN]... [OPTIONS]",
+    .description =
+        "Compiles the entries' requests again in parallel, from their stored sources and headers, "
+        "so that the same requests for another target hit. With neither flag, the target is this "
+        "machine's NVRTC, for each entry's architecture and for the GPU's. Links are skipped, "
+        "and compiles that programs wait for go first.",
+    .example = "kiln warm --arch sm_90,sm_100 --newer-than 7d",
+    .flags = FLAGS(&flag_targets, &flag_nvrtc, &flag_from, FILTERS_BUT_ARCH, &flag_json),
     .report = warm,
-    .flags = TAKES(TARGET_ARCH) | TAKES(TARGET_NVRTC) | TAKES(FROM_ARCH) |
-             (TAKES_FILTERS & ~TAKES(ARCH)),
     .max_operands = SIZE_MAX};

@@ -1,10 +1,9 @@
-#include <stdio.h>
-#include <string.h>
-
 #include "base/diff.h"
 #include "client/cli/service.h"
 
 #define DIFF_LINES_SHOWN 40
+
+static const struct flag flag_full = {"--full", .help = "do not shorten long diffs"};
 
 struct reason_text {
     const char *reason, *text;
@@ -60,6 +59,12 @@ static void add_diffs(cJSON *differences, struct slice texts) {
     }
 }
 
+static enum style diff_style(char mark) {
+    if (mark == '@') return CYAN;
+    if (mark == '-') return RED;
+    return mark == '+' ? GREEN : PLAIN;
+}
+
 static void print_diff(const char *diff, bool full) {
     size_t lines = 0;
     for (size_t length; *diff; diff += length + (diff[length] != '\0')) {
@@ -67,8 +72,7 @@ static void print_diff(const char *diff, bool full) {
         if (++lines > DIFF_LINES_SHOWN && !full) continue;
         struct buffer line = BUFFER_UP_TO(GIB);
         text_append_escaped(&line, (struct slice){(const uint8_t *)diff, length}, false);
-        enum style style = *diff == '-' ? RED : *diff == '+' ? GREEN : *diff == '@' ? CYAN : PLAIN;
-        printf("    %s%s%s\n", ansi(style), buffer_string(&line), ansi(PLAIN));
+        printf("    %s%s%s\n", ansi(diff_style(*diff)), buffer_string(&line), ansi(PLAIN));
         buffer_free(&line);
     }
     if (lines > DIFF_LINES_SHOWN && !full)
@@ -100,13 +104,11 @@ static void print_name(const cJSON *object) {
 }
 
 static void print_miss(const cJSON *miss) {
-    const char *outcome = json_string(miss, "outcome");
+    const char *outcome = json_string(miss, "outcome"), *verb = "got no result";
+    if (text_equals(outcome, "miss")) verb = "missed";
+    if (text_equals(outcome, "bypass")) verb = "could not be cached";
     print_name(miss);
-    printf(" %s %s",
-           text_equals(outcome, "miss")     ? "missed"
-           : text_equals(outcome, "bypass") ? "could not be cached"
-                                            : "got no result",
-           age_field(miss, "when_ms").text);
+    printf(" %s %s", verb, age_field(miss, "when_ms").text);
     if (*json_string(miss, "id")) {
         printf(", and became ");
         print_id(miss, "id");
@@ -137,7 +139,7 @@ static void print_comparison(const cJSON *root, bool full) {
 static void print_explanation(const cJSON *root, const struct arguments *arguments) {
     const cJSON *latest = json_member(root, "latest"), *miss = json_member(root, "miss");
     bool has_miss = cJSON_IsObject(miss);
-    if (!arguments->words.count && cJSON_IsObject(latest) && !*json_string(latest, "reason")) {
+    if (!arguments->operand_count && cJSON_IsObject(latest) && !*json_string(latest, "reason")) {
         printf("The latest request, ");
         print_name(latest);
         printf(", was a hit.%s\n", has_miss ? " The latest that was not:\n" : "");
@@ -146,37 +148,35 @@ static void print_explanation(const cJSON *root, const struct arguments *argumen
     }
     if (!has_miss) return;
     print_miss(miss);
-    print_comparison(root, HAS(arguments, FULL));
+    print_comparison(root, has_flag(arguments, &flag_full));
 }
 
 static bool why(const struct arguments *arguments, struct report *report) {
     service_select_owner(arguments);
-    cJSON *query = query_new("why");
-    struct buffer words = words_encode(list_built(&arguments->words));
     struct query_answer answer;
-    bool ok = query_send(query, buffer_slice(&words), &answer, report);
+    bool ok = query_send(query_new("why"), arguments->operands, &answer, report);
     if (ok) {
         add_diffs(json_member(answer.json, "differences"), answer.bytes);
         report_merge(report, answer.json);
         if (report_begin_text(report)) print_explanation(report->root, arguments);
     }
     answer_free(&answer);
-    buffer_free(&words);
-    cJSON_Delete(query);
     return ok;
 }
 
 const struct command why_command = {
     .name = "why",
     .summary = "explain a miss",
-    .help =
-        "Usage: kiln why [ID or PATTERN] [OPTIONS]\n"
-        "\n"
-        "Tells why the latest request, or the latest that matches, had to be compiled, and shows\n"
-        "what differs from the nearest earlier entry: a header, the source, an option, the "
-        "compiler.\n",
-    .example = "  kiln why 'axpy<float, 4>'\n",
+    .synopsis = "kiln why [ID or PATTERN] [OPTIONS]",
+    .description =
+        "Tells why the latest request that was not a hit, or the latest that matches, had to be "
+        "compiled. It shows up to 100 differences from the nearest earlier entry: a header, the "
+        "source, an option, the compiler. That needs both entries to be there still, with their "
+        "source.\n"
+        "The store remembers up to 1,000 such requests, and each entry its own reason. A compile "
+        "that `kiln run` left to the program without asking the daemon shows only in KILN_LOG.",
+    .example = "kiln why 'axpy<float, 4>'",
+    .flags = FLAGS(&flag_full, &flag_user, &flag_json),
     .report = why,
-    .flags = TAKES(FULL) | TAKES(USER),
-    .covers_all_users = true,
-    .max_operands = 1};
+    .max_operands = 1,
+    .covers_all_users = true};
