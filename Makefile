@@ -13,6 +13,7 @@
 # make fuzz          fuzz every decoder briefly, or each for FUZZ_SECONDS; ONLY='bundle_rows' picks
 # make soak          10,000 mixed requests, after which memory and descriptors must be flat
 # make bench         measure Kiln against its peers and floors; ONLY='hits load' picks sections
+# make docs          rewrite the reference pages of commands and settings from the help
 # make lint          check format (`make format` fixes it), clang-tidy, warnings and scripts
 
 BUILD ?= build

@@ -40,7 +40,6 @@ done
 page=$(render man1/kiln.1)
 for command in "${commands[@]}"; do
     text=$(section "kiln $command" <<<"$page")
-    [[ $text != *'[filters]'* ]] || text+=$(section 'CHOOSING ENTRIES' <<<"$page")
     mapfile -t flags < <(kiln "$command" --help | flags_in)
     mentions "kiln.1, under kiln $command," "$text" "kiln $command" "${flags[@]}"
 done

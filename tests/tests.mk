@@ -117,6 +117,7 @@ lint:
 	shellcheck client/package/maintain .ci/run .tools/setup .tools/check-tree tests/install.sh tests/manuals.sh
 	shellcheck $(addprefix tests/fixtures/format-1/,make libraries requests make-links link-requests) \
 		tests/fixtures/format-2/make
+	shellcheck docs/man/generate
 	shellcheck --shell bash client/package/kiln.bash
 	.tools/check-tree
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs

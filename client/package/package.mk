@@ -13,6 +13,7 @@ FILLED_IN := lib/pkgconfig/kiln.pc lib/pkgconfig/kiln-gpu.pc lib/cmake/kiln/kiln
 EXAMPLES := hello.c saxpy.c semiring.c semiring.h CMakeLists.txt
 DOCS := README.md $(wildcard docs/*/*.md)
 MANUALS := $(addprefix share/man/,man1/kiln.1 man1/kilnd.1 man3/kiln.3 man3/kiln_gpu.3 man5/kiln.conf.5)
+BUILT_MANUALS := $(addprefix $(BUILD)/man/,$(notdir $(MANUALS)))
 manual_links = $(patsubst %,share/man/man3/%.3,$(shell cat client/$1/exports.txt))
 # $(call link_manuals,ROOT,SUFFIX) gives each function's name to its library's page.
 link_manuals = for file in $(call manual_links,lib); do ln -sfn kiln.3$2 $1/$$file$2; done; \
@@ -25,21 +26,45 @@ INSTALLED := $(PROGRAMS) $(addprefix lib/,$(UNITS)) $(FILLED_IN) lib/libkiln.so 
 	lib/libkiln-gpu.so $(addprefix include/,$(HEADERS)) \
 	$(MANUALS) $(MANUAL_LINKS) $(BASH_COMPLETION) $(ZSH_COMPLETION) \
 	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
-OWN_FOLDERS := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln \
+OWN_DIRECTORIES := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln \
 	$(addprefix share/doc/kiln/docs/,guide reference internals) share/doc/kiln/docs share/doc/kiln
 SOURCES := Makefile README.md .ci .clang-format .clang-tidy .gitignore .tools base cache client daemon \
 	docs proto systemd tests
 
-# Outside the system's own folders, programs need to be told where the library is.
+# Outside the system's own directories, programs need to be told where the library is.
 RPATH_FLAG := -Wl,-rpath,$${libdir}
 FILL_IN = sed -e 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/; s/@GPU_SONAME@/$(GPU_SONAME)/' \
 	-e 's/ @RPATH@/$(if $(filter /usr /usr/,$(PREFIX)),, $(RPATH_FLAG))/'
 
-.PHONY: install uninstall dist deb
+.PHONY: man docs check-docs install uninstall dist deb
+
+# The pages of the commands and the settings are made from the programs' help.
+HELP_PROGRAMS := $(BUILD)/bin/kiln $(BUILD)/bin/kilnd
+GENERATE := docs/man/generate $(BUILD)/bin
+GENERATED_PAGES := commands.md settings.md
+
+man: $(BUILT_MANUALS)
+
+$(BUILD)/man/%: docs/man/%.txt docs/man/generate docs/man/format.awk $(HELP_PROGRAMS)
+	@mkdir -p $(@D)
+	@$(GENERATE) $* >$@
+
+$(BUILD)/man/%.3: docs/man/%.3 base/common.h
+	@mkdir -p $(@D)
+	@$(FILL_IN) $< >$@
+
+docs: $(HELP_PROGRAMS)
+	@for page in $(GENERATED_PAGES); do $(GENERATE) $$page >docs/reference/$$page || exit; done
+
+check-docs: $(HELP_PROGRAMS)
+	@for page in $(GENERATED_PAGES); do \
+		$(GENERATE) $$page | diff -u docs/reference/$$page - || \
+			{ echo "docs/reference/$$page is out of date; run 'make docs'" >&2; exit 1; }; \
+	done
 
 # A program that links the static library is not in the tree, so that library is made again to know
 # the prefix.
-install: all
+install: all man
 	@case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must be an absolute path' >&2; exit 1 ;; esac
 	@set -e; umask 022; \
 	for file in $(PROGRAMS); do install -D -m 755 $(BUILD)/$$file '$(ROOT)'/$$file; done; \
@@ -60,10 +85,7 @@ install: all
 		sed 's|=/usr/local/bin/kilnd|=$(if $(word 2,$(PREFIX)),"$(PREFIX)/bin/kilnd",$(PREFIX)/bin/kilnd)|' $$file >"$$work/text"; \
 		install -D -m 644 "$$work/text" '$(ROOT)'/lib/$$file; \
 	done; \
-	for file in $(MANUALS); do \
-		$(FILL_IN) docs/man/$${file##*/} >"$$work/text"; \
-		install -D -m 644 "$$work/text" '$(ROOT)'/$$file; \
-	done; \
+	for file in $(MANUALS); do install -D -m 644 $(BUILD)/man/$${file##*/} '$(ROOT)'/$$file; done; \
 	$(call link_manuals,'$(ROOT)'); \
 	$(COMPILE) -UKILN_PREFIX -DKILN_PREFIX='"$(PREFIX)"' -c client/lib/toolkit/install.c -o "$$work/install.o"; \
 	$(call archive,"$$work/libkiln.a","$$work/install.o" $(filter-out %/install.o,$(LIBRARY_OBJECTS)) $(COMMON)); \
@@ -72,7 +94,7 @@ install: all
 
 uninstall:
 	@for file in $(INSTALLED); do rm -f '$(ROOT)'/$$file; done
-	@for folder in $(OWN_FOLDERS); do rmdir '$(ROOT)'/$$folder 2>/dev/null || true; done
+	@for dir in $(OWN_DIRECTORIES); do rmdir '$(ROOT)'/$$dir 2>/dev/null || true; done
 	@echo 'removed from $(ROOT)'
 
 dist:

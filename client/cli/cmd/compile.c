@@ -12,7 +12,7 @@ static const struct flag flag_program = {
     "--program", "NAME", .help = "compile what `kiln register` keeps under this name"};
 static const struct flag flag_targets = {
     "--arch", "ARCH,...",
-    .help = "compile for these: sm_90, 90, 9.0, 9.0a, compute_90...\n"
+    .help = "compile for these, such as sm_90, 90, 9.0, 9.0a or compute_90\n"
             "The default is the first GPU's architecture or, with no driver or device, the sm_ "
             "form of NVRTC's default; stderr says which. If the driver is there but does not work, "
             "this flag must be given.",
