@@ -10,6 +10,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "client/lib/conn/conn_settings.h"
+#include "client/lib/conn/connect.h"
 
 static bool parse_user(const char *text, uint64_t *ret_user) {
     const struct passwd *known = getpwnam(text);

@@ -1,4 +1,4 @@
-/* A request and its answer, whatever becomes of the daemon on the way. */
+/* A request and its reply, whatever becomes of the daemon on the way. */
 #pragma once
 
 #include "client/lib/conn/connect.h"
@@ -13,26 +13,25 @@ struct daemon_call {
     struct connect_options connect_options;
 };
 
-/* Returns the reply's payload, or NULL. Asks again of a new daemon when one goes away. When that
- * does not help it turns from the service to the user's own, and from that to a private one, as
- * far as the mode allows. A request that a daemon refuses takes those steps alone. */
-struct block *daemon_call(const struct daemon_call *request, struct error *err);
+/* Blocks, and returns the reply's payload or NULL. */
+struct block *daemon_call(const struct daemon_call *call, struct error *err);
 
-/* Whether a working daemon refused this thread's last exchange, whatever happened after that. */
+/* Whether a working daemon refused this thread's last call, whatever happened after that. */
 bool daemon_call_was_refused(void);
 
-/* The parts that queues share. */
-
-struct attempts {
-    struct connect_options connect_options; /* for the next one */
-    bool was_service;                       /* the last one */
-    int failures;
+/* The rules for trying again, which blocking calls and queues share. When a daemon goes away, its
+ * successor is asked; when that does not help, the next candidate is. A request that a working
+ * daemon refuses goes to the next candidate alone. */
+struct retry_state {
+    struct connect_options options; /* for the next try */
+    bool was_service;               /* whether the last try went to the service */
+    int failures;                   /* of the current candidate */
 };
 
 /* Whether an error is about one request, and says nothing against the daemon. `is_reply` is for an
  * error that came with the request's id; any other has ended the connection. */
 bool error_is_refusal(const struct error *err, bool is_reply);
 
-/* These return whether the request is to be sent again, and then update the wish. */
-bool attempts_after_refusal(struct attempts *attempts, const struct error *err);
-bool attempts_after_failure(struct attempts *attempts, const struct error *err);
+/* These update the state, and return whether the request is to be sent again. */
+bool retry_after_refusal(struct retry_state *retry, const struct error *err);
+bool retry_after_failure(struct retry_state *retry, const struct error *err);

@@ -3,11 +3,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 
-/* After this, the daemon that failed gets another chance. */
-#define MAKESHIFT_LIFE_MS 60000
+/* How long a connection that `expires` is used, before the daemon that failed is tried again. */
+#define FALLBACK_LIFE_MS 60000
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct pooled_conn *connections;
@@ -31,17 +32,17 @@ static bool is_intact(const struct pooled_conn *pooled) {
            (stream->out == stream->in || inode_of(stream->out) == pooled->out_inode);
 }
 
-static void close_what_is_ours(struct pooled_conn *pooled) {
+static void close_intact_descriptors(struct pooled_conn *pooled) {
     struct stream *stream = &pooled->conn.stream;
     if (inode_of(stream->in) != pooled->in_inode) stream->in = -1;
     if (inode_of(stream->out) != pooled->out_inode) stream->out = -1;
     stream_close(stream);
 }
 
-/* The parent goes on using them, and frames from two processes must not interleave. */
+/* The parent goes on using the connections, and frames from two processes must not interleave. */
 static void disown_in_child(void) {
     for (struct pooled_conn *each = connections; each; each = each->next) {
-        close_what_is_ours(each);
+        close_intact_descriptors(each);
         each->conn.child = 0;
     }
     unlock();
@@ -53,32 +54,28 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 static void destroy(struct pooled_conn *pooled) {
     lock();
-    struct pooled_conn **place = &connections;
-    while (*place != pooled) place = &(*place)->next;
-    *place = pooled->next;
+    LL_DELETE(connections, pooled);
     /* Closed under the lock, or a fork just now would keep a copy open. */
-    close_what_is_ours(pooled);
+    close_intact_descriptors(pooled);
     unlock();
     daemon_conn_close(&pooled->conn);
     free(pooled);
 }
 
-bool pooled_conn_suits(const struct pooled_conn *pooled,
-                       const struct connect_options *connect_options) {
-    bool is_private = pooled->connect_options.mode == CONNECT_PRIVATE;
-    if (pooled->connect_options.was_refused != connect_options->was_refused) return false;
-    if (connect_options->mode == CONNECT_PRIVATE) return is_private;
-    /* What the service refused goes to the user's own daemon first, which has a store. */
-    if (connect_options->was_refused && is_private) return false;
-    return daemon_conn_suits(&pooled->conn, connect_options);
+bool pooled_conn_suits(const struct pooled_conn *pooled, const struct connect_options *options) {
+    bool is_private = pooled->options.first == CANDIDATE_PRIVATE;
+    if (pooled->options.was_refused != options->was_refused) return false;
+    if (options->first == CANDIDATE_PRIVATE) return is_private;
+    /* What the service refused goes to the user's daemon first, which has a store. */
+    if (options->was_refused && is_private) return false;
+    return daemon_conn_suits(&pooled->conn, options);
 }
 
-/* `wish` is NULL for any. */
-static struct pooled_conn *take_idle(const struct connect_options *connect_options) {
+/* With NULL for `options`, any idle connection will do. */
+static struct pooled_conn *take_idle(const struct connect_options *options) {
     lock();
     struct pooled_conn *pooled = connections;
-    while (pooled &&
-           (pooled->taken || (connect_options && !pooled_conn_suits(pooled, connect_options))))
+    while (pooled && (pooled->taken || (options && !pooled_conn_suits(pooled, options))))
         pooled = pooled->next;
     if (pooled) pooled->taken = true;
     unlock();
@@ -90,32 +87,31 @@ void conn_pool_close_idle(void) {
 }
 
 static bool has_expired(const struct pooled_conn *pooled) {
-    return pooled->conn.is_makeshift && clock_monotonic_ms() - pooled->made_ms > MAKESHIFT_LIFE_MS;
+    return pooled->conn.expires && clock_monotonic_ms() - pooled->made_ms > FALLBACK_LIFE_MS;
 }
 
-struct pooled_conn *conn_pool_take(const struct connect_options *connect_options,
-                                   struct error *err) {
+struct pooled_conn *conn_pool_take(const struct connect_options *options, struct error *err) {
     uint64_t fingerprint = connect_fingerprint();
     struct pooled_conn *pooled;
-    while ((pooled = take_idle(connect_options))) {
+    while ((pooled = take_idle(options))) {
         if (pooled->fingerprint == fingerprint && is_intact(pooled) && !has_expired(pooled))
             return pooled;
         destroy(pooled);
     }
     pooled = calloc(1, sizeof *pooled);
-    if (!(pooled ? daemon_connect(connect_options, &pooled->conn, err) : fail_memory(err))) {
+    if (!pooled) (void)fail_memory(err);
+    if (!pooled || !daemon_connect(options, &pooled->conn, err)) {
         free(pooled);
         return NULL;
     }
-    pooled->connect_options = *connect_options;
+    pooled->options = *options;
     pooled->fingerprint = fingerprint;
     pooled->in_inode = inode_of(pooled->conn.stream.in);
     pooled->out_inode = inode_of(pooled->conn.stream.out);
     pooled->made_ms = clock_monotonic_ms();
     pooled->taken = true;
     lock();
-    pooled->next = connections;
-    connections = pooled;
+    LL_PREPEND(connections, pooled);
     unlock();
     return pooled;
 }

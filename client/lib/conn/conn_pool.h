@@ -1,5 +1,5 @@
-/* The process's connections. A thread has one to itself for the length of a request, so files
- * are served on the thread that asked. A queue has one for each daemon that has its jobs. */
+/* The process's connections. A thread has one to itself for the length of a request, so files are
+ * served on the thread that made the request. A queue has one for each daemon that has its jobs. */
 #pragma once
 
 #include "client/lib/conn/connect.h"
@@ -8,23 +8,22 @@ struct pooled_conn {
     struct daemon_conn conn;
     uint32_t last_id;
 
-    struct connect_options connect_options; /* that it was made for */
+    struct connect_options options; /* for which the connection was made */
     uint64_t fingerprint;
-    uint64_t in_inode, out_inode; /* tell when the program has closed ours and reused the number */
+    uint64_t in_inode,
+        out_inode; /* to notice that the program has closed a descriptor and reused it */
     int64_t made_ms;
     bool taken;
     struct pooled_conn *next;
 };
 
-/* One that was made for a refused request suits only other refused requests. */
-bool pooled_conn_suits(const struct pooled_conn *pooled,
-                       const struct connect_options *connect_options);
+/* A connection that was made for a refused request suits only other refused requests. */
+bool pooled_conn_suits(const struct pooled_conn *pooled, const struct connect_options *options);
 
-/* An idle one that suits, else a new one. NULL on failure. */
-struct pooled_conn *conn_pool_take(const struct connect_options *connect_options,
-                                   struct error *err);
+/* Returns an idle connection that suits, else a new one. NULL on failure. */
+struct pooled_conn *conn_pool_take(const struct connect_options *options, struct error *err);
 
-/* One that is not `reusable` is closed. */
+/* A connection that is not `reusable` is closed. */
 void conn_pool_return(struct pooled_conn *pooled, bool reusable);
 void conn_pool_close_idle(void);
 

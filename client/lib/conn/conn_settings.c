@@ -25,13 +25,8 @@ bool settings_concern_daemon(void) {
     return false;
 }
 
-void daemon_conn_take_setting_tags(struct daemon_conn *conn, struct slice tags) {
-    for (struct reader in = reader_of(tags); in.left && !in.bad;) {
-        const char *name = reader_text(&in);
-        uint64_t tag = reader_u64(&in);
-        for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++)
-            if (text_equals(name, setting_table[each].name)) conn->setting_tags[each] = tag;
-    }
+static bool is_named_server(const struct daemon_conn *conn) {
+    return conn->candidate == CANDIDATE_SERVER;
 }
 
 static bool differs(const struct daemon_conn *conn, enum setting setting) {
@@ -41,7 +36,7 @@ static bool differs(const struct daemon_conn *conn, enum setting setting) {
 }
 
 /* Whether the value names a file or a server, which only the user's own rights may open. */
-static bool names_a_place(enum setting setting) {
+static bool names_file_or_server(enum setting setting) {
     unsigned kind = setting_table[setting].kind;
     if (kind == KIND_URL) return env_switch_is_on(setting_text(setting));
     return kind == KIND_PATH || kind == KIND_PATHS;
@@ -51,23 +46,24 @@ static bool names_a_place(enum setting setting) {
  * the system's kiln.conf says is the service's own. */
 static bool service_honours(const struct daemon_conn *conn, enum setting setting) {
     if (!setting_is_personal(setting)) return true;
-    if (conn->version < VERSION_WITH_SETTINGS || names_a_place(setting)) return false;
-    bool has_tier = conn->setting_tags[SETTING_REMOTE];
-    return !has_tier || !differs(conn, setting);
+    if (conn->version < VERSION_WITH_SETTINGS || names_file_or_server(setting)) return false;
+    bool has_remote = conn->setting_tags[SETTING_REMOTE];
+    return !has_remote || !differs(conn, setting);
 }
 
-/* A path, a host's name or a proxy may mean something else there. The trusted keys travel as their
- * files' content, and are no secret. */
+/* A path, a host's name or a proxy may mean something else on another machine. The trusted keys
+ * travel as their files' content, and are no secret. */
 static bool other_machine_honours(const struct daemon_conn *conn, enum setting setting) {
-    return setting == SETTING_TRUSTED_KEYS || !names_a_place(setting) || !differs(conn, setting);
+    return setting == SETTING_TRUSTED_KEYS || !names_file_or_server(setting) ||
+           !differs(conn, setting);
 }
 
-static bool is_other_machine(const struct daemon_conn *conn, bool is_named) {
-    return is_named && (!conn->mounts_tag || conn->mounts_tag != endpoint_mounts_tag());
+static bool is_other_machine(const struct daemon_conn *conn) {
+    return is_named_server(conn) &&
+           (!conn->mounts_tag || conn->mounts_tag != endpoint_mounts_tag());
 }
 
-static bool check_setting(const struct daemon_conn *conn, bool is_named, enum setting setting,
-                          struct error *err) {
+static bool check_setting(const struct daemon_conn *conn, enum setting setting, struct error *err) {
     const char *variable = setting_table[setting].variable;
     if (conn->is_service)
         return service_honours(conn, setting) ||
@@ -75,27 +71,27 @@ static bool check_setting(const struct daemon_conn *conn, bool is_named, enum se
     if (conn->version < VERSION_WITH_SETTINGS)
         return fail(err, ERROR_PROTOCOL,
                     "the running daemon is an older release, which would ignore your %s; %s",
-                    variable, is_named ? "upgrade it" : "run `kiln stop`");
-    return !is_other_machine(conn, is_named) || other_machine_honours(conn, setting) ||
-           fail(err, ERROR_INVALID,
+                    variable, is_named_server(conn) ? "upgrade it" : "run `kiln stop`");
+    if (!is_other_machine(conn) || other_machine_honours(conn, setting)) return true;
+    return fail(err, ERROR_INVALID,
                 "it is on another machine or in another container, so it cannot use your %s; "
                 "set that there, and unset it here",
                 variable);
 }
 
-bool daemon_conn_check_settings(const struct daemon_conn *conn, bool is_named, struct error *err) {
+bool daemon_conn_check_settings(const struct daemon_conn *conn, struct error *err) {
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
-        if (is_set(each) && !check_setting(conn, is_named, each, err)) return false;
+        if (is_set(each) && !check_setting(conn, each, err)) return false;
     return true;
 }
 
 /* Nothing answers the message, so that it adds no round trip. */
-bool daemon_conn_send_settings(const struct daemon_conn *conn, bool is_named, struct error *err) {
-    if (!daemon_conn_check_settings(conn, is_named, err)) return false;
+bool daemon_conn_send_settings(const struct daemon_conn *conn, struct error *err) {
+    if (!daemon_conn_check_settings(conn, err)) return false;
     if (conn->is_service || conn->version < VERSION_WITH_SETTINGS) return true;
     struct buffer payload = BUFFER_UP_TO(LIMIT_SETTINGS);
-    client_settings_read(&payload, is_named ? SETTINGS_INHERIT : 0,
-                         is_other_machine(conn, is_named));
+    client_settings_read(&payload, is_named_server(conn) ? SETTINGS_INHERIT : 0,
+                         is_other_machine(conn));
     bool ok = payload.error == BUFFER_OVER_LIMIT
                   ? fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
                          text_of_size(LIMIT_SETTINGS).text)
@@ -105,22 +101,22 @@ bool daemon_conn_send_settings(const struct daemon_conn *conn, bool is_named, st
 }
 
 /* The system's kiln.conf does not speak for a daemon that somebody else configures. */
-static bool is_overruled(const struct daemon_conn *conn, bool is_named, enum setting setting) {
+static bool is_overruled(const struct daemon_conn *conn, enum setting setting) {
     bool is_for_service = setting >= FIRST_SERVICE_SETTING && setting < FIRST_FIXED_SETTING;
     if (is_for_service && !conn->is_service) return false;
-    bool is_ours = conn->is_service || is_named ? setting_is_personal(setting) : is_set(setting);
-    return is_ours && differs(conn, setting);
+    bool is_configured_by_others = conn->is_service || is_named_server(conn);
+    bool is_chosen = is_configured_by_others ? setting_is_personal(setting) : is_set(setting);
+    return is_chosen && differs(conn, setting);
 }
 
-/* Whether the user's own daemon will open this setting's paths in another mount namespace. It is
- * used all the same, since containers often have the host's directories at the same paths. A daemon
- * that was started with the same value is taken to see the same files. */
-static bool is_opened_elsewhere(const struct daemon_conn *conn, bool is_named,
-                                enum setting setting) {
+/* Whether the user's daemon will open this setting's paths in another mount namespace. The daemon
+ * is used all the same, since containers often have the host's directories at the same paths. A
+ * daemon that was started with the same value is taken to see the same files. */
+static bool is_opened_elsewhere(const struct daemon_conn *conn, enum setting setting) {
     const char *text = setting_text(setting);
-    if (is_named || conn->is_service || !text) return false;
-    bool is_dir_tier = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
-    if (setting != SETTING_BUNDLES && !is_dir_tier) return false;
+    if (is_named_server(conn) || conn->is_service || !text) return false;
+    bool is_remote_dir = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
+    if (setting != SETTING_BUNDLES && !is_remote_dir) return false;
     return differs(conn, setting) && conn->mounts_tag != endpoint_mounts_tag();
 }
 
@@ -130,18 +126,18 @@ static void append_part(char *text, size_t size, const char *separator, const ch
 }
 
 /* Leaves `out` as it is if no setting is overruled. */
-static void describe_overruled(const struct daemon_conn *conn, bool is_named, struct error *out) {
+static void describe_overruled(const struct daemon_conn *conn, struct error *out) {
     char names[256] = "";
     for (enum setting each = FIRST_DAEMON_SETTING; each < FIRST_CLIENT_SETTING; each++)
-        if (is_overruled(conn, is_named, each))
+        if (is_overruled(conn, each))
             append_part(names, sizeof names, ", ", setting_table[each].variable);
     if (!*names) return;
 
     const char *daemon = "the running daemon", *remedy = "until `kiln stop`";
     if (conn->is_service) {
         daemon = "the system service";
-        remedy = is_named ? "there" : "unless you set KILN_SERVICE=off";
-    } else if (is_named) {
+        remedy = is_named_server(conn) ? "there" : "unless you set KILN_SERVICE=off";
+    } else if (is_named_server(conn)) {
         daemon = "the daemon of KILN_SERVER";
         remedy = "there";
     }
@@ -149,11 +145,10 @@ static void describe_overruled(const struct daemon_conn *conn, bool is_named, st
               remedy);
 }
 
-static void describe_opened_elsewhere(const struct daemon_conn *conn, bool is_named,
-                                      struct error *out) {
+static void describe_opened_elsewhere(const struct daemon_conn *conn, struct error *out) {
     char names[64] = "";
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
-        if (is_opened_elsewhere(conn, is_named, each))
+        if (is_opened_elsewhere(conn, each))
             append_part(names, sizeof names, " and ", setting_table[each].variable);
     if (!*names) return;
     error_set(out, ERROR_INVALID,
@@ -162,11 +157,11 @@ static void describe_opened_elsewhere(const struct daemon_conn *conn, bool is_na
               names);
 }
 
-void daemon_conn_compare_settings(const struct daemon_conn *conn, bool is_named) {
+void daemon_conn_compare_settings(const struct daemon_conn *conn) {
     if (conn->version < VERSION_WITH_SETTINGS) return;
     struct error overruled = {0}, elsewhere = {0};
-    describe_overruled(conn, is_named, &overruled);
-    describe_opened_elsewhere(conn, is_named, &elsewhere);
+    describe_overruled(conn, &overruled);
+    describe_opened_elsewhere(conn, &elsewhere);
     if (!overruled.code && !elsewhere.code) return;
 
     enum notice_state expected = NOTICE_NONE;

@@ -5,9 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/process.h"
-#include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/toolkit/install.h"
@@ -16,104 +14,56 @@
 #include "proto/message.h"
 
 #define START_TIMEOUT_MS 20000
-#define TIMEOUT_MS 10000
+#define SOCKET_TIMEOUT_MS 10000
 #define EXEC_TIMEOUT_MS 60000  /* the command may be logging in to another machine */
 #define COMPARE_TIMEOUT_MS 500 /* for a greeting that is only wanted for a warning */
-#define CHILD_EXIT_MS 3000
 
 #define EXEC_PREFIX "exec:"
 
+/* One walk down the list. */
+struct daemon_search {
+    const struct connect_options *options;
+    struct daemon_conn *conn;
+    struct service_offer offer; /* of a service that lacks the request's compiler */
+    bool needs_substitute;      /* KILN_SERVER or the service has failed */
+};
+
+enum search_step { FOUND, TRY_NEXT, GIVE_UP };
+
 static _Thread_local struct error notice;
 
-void daemon_conn_close(struct daemon_conn *conn) {
-    stream_close(&conn->stream);
-    if (conn->child) process_finish(conn->child, clock_monotonic_ms() + CHILD_EXIT_MS);
-    conn->child = 0;
+const char *connect_notice(void) {
+    return notice.code ? notice.text : NULL;
 }
 
-void daemon_conn_read_final_error(const struct daemon_conn *conn, struct error *err) {
-    struct frame frame;
-    struct error ignored;
-    while (err->code == ERROR_DAEMON && stream_wait(&conn->stream, 0) &&
-           stream_receive(&conn->stream, LIMIT_RESULT, &frame, &ignored) == STREAM_FRAME) {
-        if (frame.opcode == OP_ERROR && frame.id == 0)
-            error_decode(block_slice(frame.payload), err);
-        block_unref(frame.payload);
-    }
+void connect_clear_notice(void) {
+    notice.code = ERROR_NONE;
 }
 
-static void take_greeting(struct daemon_conn *conn, const struct hello_reply *hello_reply) {
-    struct offer *offer = &conn->offer;
-    conn->is_service = offer->is_there = hello_reply->flags & HELLO_SERVICE;
-    conn->is_activated = hello_reply->flags & HELLO_ACTIVATED;
-    conn->version = hello_reply->hello.version;
-    conn->dir_tag = hello_reply->dir_tag;
-    conn->mounts_tag = hello_reply->mounts_tag;
-    daemon_conn_take_setting_tags(conn, hello_reply->setting_tags);
-    for (struct reader in = reader_of(hello_reply->compiler_tags);
-         in.left && !in.bad && offer->count < LIMIT_COMPILERS;)
-        offer->compilers[offer->count++] = reader_u64(&in);
+static void note_private_fallback(const struct error *cause) {
+    error_set(&notice, cause->code, "using a private daemon, because %s failed: %s",
+              setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the shared one", cause->text);
 }
 
-static bool read_greeting(struct daemon_conn *conn, struct error *err) {
-    struct frame frame;
-    struct hello_reply reply;
-    if (stream_receive(&conn->stream, LIMIT_HELLO, &frame, err) != STREAM_FRAME) {
-        /* Any text reads as the size of a huge frame. */
-        if (conn->child && err->code == ERROR_LIMIT)
-            error_set(err, ERROR_DAEMON,
-                      "the command printed text where a daemon should answer; a login script "
-                      "must print nothing");
-        return false;
-    }
-    bool ok = frame.opcode == OP_HELLO && hello_reply_decode(block_slice(frame.payload), &reply) &&
-              reply.hello.version <= PROTOCOL_VERSION;
-    if (ok)
-        take_greeting(conn, &reply);
-    else if (frame.opcode == OP_ERROR)
-        error_decode(block_slice(frame.payload), err);
-    else
-        error_set(err, ERROR_DAEMON, "the answer is not a Kiln daemon's");
-    block_unref(frame.payload);
-    return ok;
+static bool service_can_serve(const struct service_offer *offer, uint64_t compiler) {
+    for (size_t i = 0; i < offer->compiler_count; i++)
+        if (offer->compilers[i] == compiler) return true;
+    return offer->is_present && !compiler;
 }
 
-/* Closes the line on failure. */
-static bool greet(struct daemon_conn *conn, int timeout_ms, struct error *err) {
-    conn->stream.timeout_ms = timeout_ms;
-    stream_limit_blocking(&conn->stream, PING_AFTER_MS);
-    /* Without a boot id, no other connection may be taken for the same machine. */
-    char host[64];
-    if (!file_first_line("/proc/sys/kernel/random/boot_id", host, sizeof host))
-        text_format(host, sizeof host, "%d-%lld", gettid(), (long long)clock_wall_ns());
-    struct buffer hello = BUFFER_UP_TO(LIMIT_HELLO);
-    hello_encode(&hello, &(struct hello){PROTOCOL_VERSION, KILN_RELEASE, host});
-    bool ok = stream_send_buffer(&conn->stream, OP_HELLO, 0, &hello, err);
-    if (!ok) daemon_conn_read_final_error(conn, err);
-    ok = ok && read_greeting(conn, err);
-    buffer_free(&hello);
-    if (!ok) daemon_conn_close(conn);
-    return ok;
+bool daemon_conn_suits(const struct daemon_conn *conn, const struct connect_options *options) {
+    if (conn->is_substitute) return options->mode != CONNECT_NO_FALLBACK;
+    bool wants_service =
+        !options->service_failed && service_can_serve(&conn->offer, options->compiler);
+    return conn->is_service == wants_service;
 }
 
-static bool greet_socket(int fd, struct daemon_conn *conn, struct error *err) {
-    *conn = (struct daemon_conn){.stream = STREAM_ON(fd)};
-    return fd >= 0 && greet(conn, TIMEOUT_MS, err);
-}
-
-/* Closes the line on failure. */
-static bool send_settings(struct daemon_conn *conn, bool is_named, struct error *err) {
-    if (daemon_conn_send_settings(conn, is_named, err)) return true;
-    daemon_conn_close(conn);
-    return false;
-}
-
-/* With no connection at all, errno says why. */
-static bool dial_socket(const char *path, int (*connect_to)(const char *, struct error *),
+/* If nothing accepts the connection, errno says why. */
+static bool open_socket(const char *path, int (*connect_to)(const char *, struct error *),
                         struct daemon_conn *conn, struct error *err) {
-    for (int round = 0; round < MAX_DAEMON_TRIES; round++) {
+    for (int tries = 0; tries < MAX_DAEMON_TRIES; tries++) {
         int fd = connect_to(path, err);
-        if (greet_socket(fd, conn, err)) return true;
+        if (daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err)) return true;
         if (fd < 0) return false;
         if (err->code != ERROR_DAEMON) break;
     }
@@ -121,44 +71,93 @@ static bool dial_socket(const char *path, int (*connect_to)(const char *, struct
     return false;
 }
 
-static bool dial_command(const char *const argv[], int stderr_fd, int timeout_ms,
-                         struct daemon_conn *conn, struct error *err) {
-    int down[2] = {-1, -1}, up[2] = {-1, -1};
-    bool ok = pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0;
-    for (int i = 0; i < 2; i++) {
-        down[i] = fd_above_stdio(down[i]);
-        up[i] = fd_above_stdio(up[i]);
-        ok = ok && down[i] >= 0 && up[i] >= 0;
-    }
-    *conn = (struct daemon_conn){.stream = {.in = up[0], .out = down[1]}};
-    ok = ok ? process_start(argv, (int[]){down[0], up[1], stderr_fd}, &conn->child, err)
-            : fail_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
-    fd_close(&down[0]);
-    fd_close(&up[1]);
-    if (!ok) stream_close(&conn->stream);
-    return ok && greet(conn, timeout_ms, err);
+/* Closes the connection on failure. */
+static bool send_settings(struct daemon_conn *conn, enum candidate candidate, struct error *err) {
+    conn->candidate = candidate;
+    if (daemon_conn_send_settings(conn, err)) return true;
+    daemon_conn_close(conn);
+    return false;
 }
 
-static bool dial_named(const char *server, struct daemon_conn *conn, struct error *err) {
+/* The service has only some compilers. Lacking the request's is no failure, and leaves no notice.
+ */
+static enum search_step take_if_suitable(struct daemon_search *search) {
+    if (daemon_conn_suits(search->conn, search->options)) return FOUND;
+    search->offer = search->conn->offer;
+    daemon_conn_close(search->conn);
+    return TRY_NEXT;
+}
+
+static enum search_step pass_over(struct daemon_search *search, const char *name,
+                                  const struct error *cause, struct error *err) {
+    if (search->options->mode == CONNECT_NO_FALLBACK) {
+        error_set(err, ERROR_DAEMON, "cannot reach %s: %s", name, cause->text);
+        return GIVE_UP;
+    }
+    error_set(&notice, cause->code, "%s is not in use: %s", name, cause->text);
+    search->needs_substitute = true;
+    return TRY_NEXT;
+}
+
+static bool open_server(const char *server, struct daemon_conn *conn, struct error *err) {
     const char *command = text_after(server, EXEC_PREFIX);
-    if (!command) return dial_socket(server, endpoint_connect, conn, err);
+    if (!command) return open_socket(server, endpoint_connect, conn, err);
     char text[4096], *words[128];
     if (!text_format(text, sizeof text, "%s", command) ||
         !text_split_words(text, words, COUNT_OF(words)) || !words[0])
         return fail(err, ERROR_INVALID, "the command is empty, too long, or has an open quote");
     int stderr_fd = fcntl(STDERR_FILENO, F_GETFD) < 0 ? -1 : STDERR_FILENO;
-    return dial_command((const char *const *)words, stderr_fd, EXEC_TIMEOUT_MS, conn, err);
+    return daemon_conn_open_command((const char *const *)words, stderr_fd, EXEC_TIMEOUT_MS, conn,
+                                    err);
 }
 
-static int connect_running(struct error *err) {
+static enum search_step try_server(struct daemon_search *search, struct error *err) {
+    const char *server = setting_text(SETTING_SERVER);
+    struct error cause;
+    if (!server) return TRY_NEXT;
+    if (open_server(server, search->conn, &cause) &&
+        send_settings(search->conn, CANDIDATE_SERVER, &cause))
+        return take_if_suitable(search);
+    return pass_over(search, "KILN_SERVER", &cause, err);
+}
+
+static enum search_step try_service(struct daemon_search *search, struct error *err) {
+    const char *path = endpoint_service_path();
+    struct error cause;
+    if (setting_text(SETTING_SERVER) || !path || geteuid() == OVERFLOW_USER) return TRY_NEXT;
+    if (!open_socket(path, endpoint_connect_service, search->conn, &cause)) {
+        /* A socket that is closed to this user is not meant for them. */
+        bool is_absent =
+            errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED || errno == EACCES;
+        return is_absent ? TRY_NEXT : pass_over(search, "the system service", &cause, err);
+    }
+    /* Settings that the service cannot honour call for the user's daemon, with no notice. */
+    if (!send_settings(search->conn, CANDIDATE_SERVICE, &cause)) return TRY_NEXT;
+    return take_if_suitable(search);
+}
+
+static int connect_to_running_user_daemon(struct error *err) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     endpoint_cache_dir(dir);
     int fd = endpoint_socket_path(dir, path, err) ? endpoint_connect_own(path, err) : -1;
     return fd >= 0 ? fd : endpoint_connect_holder(dir, dir, path);
 }
 
-static const char *daemon_program(char room[PATH_MAX]) {
-    return install_find("bin/kilnd", room) ? room : "kilnd";
+/* systemd has an environment of its own, so its daemon may have another cache directory. */
+static bool open_systemd_unit(struct daemon_conn *conn) {
+    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
+    if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
+        !endpoint_unit_socket_path(path) ||
+        !open_socket(path, endpoint_connect_own, conn, &(struct error){0}))
+        return false;
+    endpoint_cache_dir(dir);
+    if (conn->dir_tag == hello_tag(dir)) return true;
+    daemon_conn_close(conn);
+    return false;
+}
+
+static const char *daemon_program(char out[PATH_MAX]) {
+    return install_find("bin/kilnd", out) ? out : "kilnd";
 }
 
 static const char *first_line(struct buffer *output) {
@@ -167,174 +166,129 @@ static const char *first_line(struct buffer *output) {
     return text;
 }
 
-/* Warnings, the loader's too, may come before a complaint. */
 static const char *last_line(struct buffer *output) {
     if (output->size && output->at[output->size - 1] == '\n') output->size--;
     const char *text = buffer_string(output), *newline = strrchr(text, '\n');
     return newline ? newline + 1 : text;
 }
 
-/* Of many that start at once, each prints the socket of the one that won. One that says why it
- * cannot start is `hopeless`; one that says nothing was killed. */
-static int start_and_connect(bool *ret_hopeless, struct error *err) {
-    char room[PATH_MAX];
+/* Returns a socket, or -1. Of many daemons that start at once, each prints the socket of the one
+ * that won. A daemon that cannot start says why, after any warnings, and another try is pointless.
+ * A daemon that says nothing was killed. */
+static int start_user_daemon(bool *ret_cannot_start, struct error *err) {
+    char program[PATH_MAX];
     struct process_output output;
-    bool ran = process_run((const char *[]){daemon_program(room), "--detach", NULL},
+    bool ran = process_run((const char *[]){daemon_program(program), "--detach", NULL},
                            START_TIMEOUT_MS, CAPTURE_LINE, &output, err);
-    const char *socket_path = first_line(&output.out), *complaint = last_line(&output.err);
+    const char *socket_path = first_line(&output.out), *reason = last_line(&output.err);
     int fd = *socket_path ? endpoint_connect_own(socket_path, err) : -1;
     if (ran && !*socket_path)
-        error_set(err, ERROR_DAEMON, "%s", *complaint ? complaint : "kilnd ended without a word");
-    *ret_hopeless = !*socket_path && (!ran || *complaint);
+        error_set(err, ERROR_DAEMON, "%s", *reason ? reason : "kilnd ended without a word");
+    *ret_cannot_start = !*socket_path && (!ran || *reason);
     process_output_free(&output);
     return fd;
 }
 
-/* systemd has an environment of its own, so its daemon may have another cache directory. */
-static bool dial_unit(struct daemon_conn *conn) {
-    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
-    if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
-        !endpoint_unit_socket_path(path) ||
-        !dial_socket(path, endpoint_connect_own, conn, &(struct error){0}))
-        return false;
-    endpoint_cache_dir(dir);
-    if (conn->dir_tag == hello_tag(dir)) return true;
-    daemon_conn_close(conn);
-    return false;
+/* The daemon that is running, else systemd's, else a new one. */
+static bool open_user_daemon(struct daemon_conn *conn, bool *ret_cannot_start, struct error *err) {
+    int fd = connect_to_running_user_daemon(err);
+    if (fd < 0 && open_systemd_unit(conn)) return true;
+    if (fd < 0) fd = start_user_daemon(ret_cannot_start, err);
+    return daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err);
 }
 
-static bool greet_own(struct daemon_conn *conn, bool *ret_hopeless, struct error *err) {
-    int fd = connect_running(err);
-    if (fd < 0 && dial_unit(conn)) return true;
-    if (fd < 0) fd = start_and_connect(ret_hopeless, err);
-    return greet_socket(fd, conn, err);
-}
-
-static bool dial_own(struct daemon_conn *conn, struct error *err) {
-    for (int round = 0; round < MAX_DAEMON_TRIES; round++) {
-        bool hopeless = false;
-        if (greet_own(conn, &hopeless, err) && send_settings(conn, false, err)) return true;
-        if (hopeless || err->code != ERROR_DAEMON) return false;
+static enum search_step try_user_daemon(struct daemon_search *search, struct error *err) {
+    for (int tries = 0; tries < MAX_DAEMON_TRIES; tries++) {
+        bool cannot_start = false;
+        if (open_user_daemon(search->conn, &cannot_start, err) &&
+            send_settings(search->conn, CANDIDATE_USER, err))
+            return FOUND;
+        if (cannot_start || err->code != ERROR_DAEMON) break;
     }
-    return false;
-}
-
-static bool dial_private(struct daemon_conn *conn, struct error *err) {
-    char room[PATH_MAX];
-    const char *const argv[] = {daemon_program(room), "--stdio", "--private", NULL};
-    return dial_command(argv, -1, START_TIMEOUT_MS, conn, err) && send_settings(conn, false, err);
-}
-
-static bool is_offered(const struct offer *offer, uint64_t compiler) {
-    for (size_t i = 0; i < offer->count; i++)
-        if (offer->compilers[i] == compiler) return true;
-    return offer->is_there && !compiler;
-}
-
-bool daemon_conn_suits(const struct daemon_conn *conn,
-                       const struct connect_options *connect_options) {
-    if (connect_options->mode == CONNECT_PRIVATE) return false;
-    if (conn->is_substitute) return connect_options->mode != CONNECT_NO_FALLBACK;
-    return conn->is_service ==
-           (!connect_options->shuns_service && is_offered(&conn->offer, connect_options->compiler));
-}
-
-bool daemon_conn_accepts(const struct daemon_conn *conn, uint32_t opcode, struct slice payload,
-                         struct error *err) {
-    if (conn->version == PROTOCOL_VERSION || conn->version >= message_version(opcode, payload))
-        return true;
-    bool is_own = !conn->is_service && !setting_text(SETTING_SERVER);
-    return fail(err, ERROR_PROTOCOL,
-                "the daemon is an older release, which would ignore part of this request; %s",
-                is_own ? "run `kiln stop`" : "upgrade it");
-}
-
-/* KILN_SERVER, else the service. It fails with no notice if there is neither, and if the settings
- * call for the user's own daemon in place of the service. */
-static bool dial_appointed(struct daemon_conn *conn) {
-    const char *server = setting_text(SETTING_SERVER), *service = endpoint_service_path();
-    if (server) return dial_named(server, conn, &notice) && send_settings(conn, true, &notice);
-    if (!service || geteuid() == OVERFLOW_USER) return false;
-    if (dial_socket(service, endpoint_connect_service, conn, &notice)) {
-        notice.code = ERROR_NONE;
-        return send_settings(conn, false, &(struct error){0});
+    enum connect_mode mode = search->options->mode;
+    bool is_too_old = err->code == ERROR_PROTOCOL;
+    if (err->code == ERROR_MEMORY || (is_too_old && mode == CONNECT_NO_FALLBACK)) return GIVE_UP;
+    if (mode == CONNECT_NOT_PRIVATE) {
+        error_set(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
+        return GIVE_UP;
     }
-    /* A socket that is closed to this user is not meant for them. */
-    if (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED || errno == EACCES)
-        notice.code = ERROR_NONE;
-    return false;
+    if (is_too_old) note_private_fallback(err);
+    return TRY_NEXT;
 }
 
-static const char *name_of_appointed(void) {
-    return setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the system service";
+static enum search_step try_private_daemon(struct daemon_search *search, struct error *err) {
+    char program[PATH_MAX];
+    const char *const argv[] = {daemon_program(program), "--stdio", "--private", NULL};
+    /* If the user's daemon has just failed, its error tells more: this one's stderr goes nowhere.
+     */
+    struct error ignored, *cause = search->options->first == CANDIDATE_PRIVATE ? err : &ignored;
+    if (daemon_conn_open_command(argv, -1, START_TIMEOUT_MS, search->conn, cause) &&
+        send_settings(search->conn, CANDIDATE_PRIVATE, cause))
+        return FOUND;
+    error_set(err, err->code == ERROR_MEMORY ? ERROR_MEMORY : ERROR_DAEMON,
+              "cannot start a daemon: %s", err->text);
+    return GIVE_UP;
 }
 
-static bool dial_own_or_private(enum connect_mode mode, struct daemon_conn *conn,
-                                struct error *err) {
-    if (mode != CONNECT_PRIVATE && dial_own(conn, err)) {
-        daemon_conn_compare_settings(conn, false);
-        return true;
-    }
-    bool is_too_old = mode != CONNECT_PRIVATE && err->code == ERROR_PROTOCOL;
-    if (is_too_old && mode == CONNECT_NO_FALLBACK) return false;
-    if (is_too_old && mode == CONNECT_ANY) connect_note_failure(false, err);
-    if (mode != CONNECT_PRIVATE && err->code == ERROR_MEMORY) return false;
-    if (mode == CONNECT_NOT_PRIVATE)
-        return fail(err, ERROR_DAEMON, "cannot reach a daemon: %s", err->text);
+/* The last never says TRY_NEXT. */
+static enum search_step (*const candidates[])(struct daemon_search *, struct error *) = {
+    [CANDIDATE_SERVER] = try_server,
+    [CANDIDATE_SERVICE] = try_service,
+    [CANDIDATE_USER] = try_user_daemon,
+    [CANDIDATE_PRIVATE] = try_private_daemon,
+};
 
-    /* The first failure tells more: a private daemon's complaints go nowhere. */
-    struct error second;
-    bool ok = dial_private(conn, mode == CONNECT_PRIVATE ? err : &second);
-    conn->is_makeshift = true;
-    return ok || fail(err, err->code == ERROR_MEMORY ? ERROR_MEMORY : ERROR_DAEMON,
-                      "cannot start a daemon: %s", err->text);
-}
-
-bool daemon_connect(const struct connect_options *connect_options, struct daemon_conn *ret_conn,
+bool daemon_connect(const struct connect_options *options, struct daemon_conn *ret_conn,
                     struct error *err) {
-    struct offer offer = {0};
-    bool is_substitute = connect_options->shuns_service;
-    if (connect_options->mode != CONNECT_PRIVATE && !connect_options->shuns_service) {
-        notice.code = ERROR_NONE;
-        if (dial_appointed(ret_conn)) {
-            notice.code = ERROR_NONE;
-            if (daemon_conn_suits(ret_conn, connect_options)) {
-                daemon_conn_compare_settings(ret_conn, setting_text(SETTING_SERVER));
-                return true;
-            }
-            offer = ret_conn->offer;
-            daemon_conn_close(ret_conn);
-        } else if (notice.code && connect_options->mode == CONNECT_NO_FALLBACK) {
-            notice.code = ERROR_NONE;
-            return fail(err, ERROR_DAEMON, "cannot reach %s: %s", name_of_appointed(), notice.text);
-        } else if (notice.code) {
-            error_prefix(&notice, "%s is not in use", name_of_appointed());
-            is_substitute = true;
-        }
+    struct daemon_search search = {
+        .options = options, .conn = ret_conn, .needs_substitute = options->service_failed};
+    if (options->first == CANDIDATE_SERVER) connect_clear_notice();
+    enum search_step step = TRY_NEXT;
+    for (size_t i = options->first; step == TRY_NEXT && i < COUNT_OF(candidates); i++)
+        step = candidates[i](&search, err);
+    if (step != FOUND) return false;
+
+    bool is_private = ret_conn->candidate == CANDIDATE_PRIVATE;
+    if (!is_private) daemon_conn_compare_settings(ret_conn);
+    if (ret_conn->candidate >= CANDIDATE_USER) ret_conn->offer = search.offer;
+    ret_conn->is_substitute = search.needs_substitute;
+    /* An unreachable KILN_SERVER is not tried again, as a command may take a minute to fail. */
+    bool service_was_unreachable = search.needs_substitute && !setting_text(SETTING_SERVER);
+    ret_conn->expires = is_private || options->service_failed || service_was_unreachable;
+    return true;
+}
+
+/* The user's daemon takes over from the service, and a private daemon from any other. */
+bool connect_options_advance(struct connect_options *options, bool was_service,
+                             const struct error *cause) {
+    if (options->first == CANDIDATE_PRIVATE || options->mode == CONNECT_NO_FALLBACK) return false;
+    if (was_service) {
+        error_set(&notice, cause->code, "the system service is not in use: %s", cause->text);
+        options->service_failed = true;
+        options->first = CANDIDATE_USER;
+        return true;
     }
-    if (!dial_own_or_private(connect_options->mode, ret_conn, err)) return false;
-    ret_conn->offer = offer;
-    ret_conn->is_substitute = is_substitute;
-    /* A command that cannot be reached may take a minute to say so. */
-    ret_conn->is_makeshift |=
-        connect_options->shuns_service || (is_substitute && !setting_text(SETTING_SERVER));
+    if (options->mode == CONNECT_NOT_PRIVATE) return false;
+    note_private_fallback(cause);
+    options->first = CANDIDATE_PRIVATE;
     return true;
 }
 
 bool daemon_connect_running(struct daemon_conn *ret_conn, struct error *err) {
     const char *server = setting_text(SETTING_SERVER);
     int fd = server && !text_after(server, EXEC_PREFIX) ? endpoint_connect(server, err) : -1;
-    if (fd < 0) fd = connect_running(err);
+    if (fd < 0) fd = connect_to_running_user_daemon(err);
     if (fd < 0) err->code = ERROR_NONE;
-    return greet_socket(fd, ret_conn, err);
+    return daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, ret_conn, err);
 }
 
 /* Takes `fd`, which may be -1. Returns whether that daemon would take this process's requests. */
-static bool compare_settings_on(int fd, bool is_named, struct error *refusal) {
-    struct daemon_conn conn = {.stream = STREAM_ON(fd)};
-    if (fd < 0 || !greet(&conn, COMPARE_TIMEOUT_MS, &(struct error){0})) return false;
-    bool is_usable = daemon_conn_check_settings(&conn, is_named, refusal);
-    if (is_usable) daemon_conn_compare_settings(&conn, is_named);
+static bool compare_settings_on(int fd, enum candidate candidate, struct error *refusal) {
+    struct daemon_conn conn;
+    if (!daemon_conn_open_socket(fd, COMPARE_TIMEOUT_MS, &conn, &(struct error){0})) return false;
+    conn.candidate = candidate;
+    bool is_usable = daemon_conn_check_settings(&conn, refusal);
+    if (is_usable) daemon_conn_compare_settings(&conn);
     daemon_conn_close(&conn);
     return is_usable;
 }
@@ -345,13 +299,13 @@ void settings_compare_with_daemon(void) {
     struct error ignored;
     if (server && text_after(server, EXEC_PREFIX)) return;
     if (server) {
-        compare_settings_on(endpoint_connect(server, &ignored), true, &notice);
+        compare_settings_on(endpoint_connect(server, &ignored), CANDIDATE_SERVER, &notice);
         if (notice.code) error_prefix(&notice, "KILN_SERVER is not in use");
         return;
     }
     int fd = service ? endpoint_connect_service(service, &ignored) : -1;
-    if (!compare_settings_on(fd, false, &ignored))
-        compare_settings_on(connect_running(&ignored), false, &notice);
+    if (!compare_settings_on(fd, CANDIDATE_SERVICE, &ignored))
+        compare_settings_on(connect_to_running_user_daemon(&ignored), CANDIDATE_USER, &notice);
 }
 
 uint64_t connect_fingerprint(void) {
@@ -361,20 +315,4 @@ uint64_t connect_fingerprint(void) {
     if (!server) server = endpoint_service_path();
     uint64_t hash = text_hash(text_hash(TEXT_HASH_START, dir), server ? server : "");
     return client_settings_fingerprint(hash);
-}
-
-void connect_note_failure(bool of_service, const struct error *cause) {
-    if (of_service)
-        error_set(&notice, cause->code, "the system service is not in use: %s", cause->text);
-    else
-        error_set(&notice, cause->code, "using a private daemon, because %s failed: %s",
-                  setting_text(SETTING_SERVER) ? "KILN_SERVER" : "the shared one", cause->text);
-}
-
-void connect_clear_notice(void) {
-    notice.code = ERROR_NONE;
-}
-
-const char *connect_notice(void) {
-    return notice.code ? notice.text : NULL;
 }

@@ -1,11 +1,11 @@
-#include "client/lib/queue/job.h"
-
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <utlist.h>
 
 #include "client/lib/link.h"
 #include "client/lib/program.h"
 #include "client/lib/public.h"
-#include "proto/limits.h"
+#include "client/lib/queue/queue.h"
 
 static const struct extensible request_type = {"request", "KILN_REQUEST_INIT", sizeof(kiln_request),
                                                0};
@@ -29,7 +29,11 @@ static bool prepare_compile(const kiln_request *request, const struct source *so
 }
 
 static bool prepare(const kiln_request *request, kiln_job *job, struct error *err) {
-    if (!!request->source + !!request->program + !!request->linkage != 1)
+    int kinds = 0;
+    if (request->source) kinds++;
+    if (request->program) kinds++;
+    if (request->linkage) kinds++;
+    if (kinds != 1)
         return fail(err, ERROR_INVALID,
                     "a request needs exactly one of a source, a program and a linkage");
     if (request->linkage) return link_prepare(request->linkage, &job->prepared, err);
@@ -46,7 +50,8 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
     kiln_request request;
     if (!public_import(&request_type, given, &request, err)) return NULL;
     kiln_job *job = calloc(1, sizeof *job);
-    if (!(job ? prepare(&request, job, err) : fail_memory(err))) {
+    if (!job) (void)fail_memory(err);
+    if (!job || !prepare(&request, job, err)) {
         job_free(job);
         return NULL;
     }
@@ -61,18 +66,18 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
     return job;
 }
 
-void job_stamp_priority(kiln_job *job) {
+void job_encode_priority(kiln_job *job) {
     struct reader in = reader_of(buffer_slice(&job->prepared.payload));
     uint32_t others = reader_u32(&in) & ~(uint32_t)REQUEST_PREFETCH;
     store_u32(job->prepared.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
 }
 
-/* An unwanted prefetch gives nothing, so it does not fix what the program will give. */
-bool job_conclude(kiln_job *job, struct block *reply) {
+/* Nobody sees a detached job's result, so the program does not keep it as its snapshot. */
+bool job_take_reply(kiln_job *job, struct block *reply) {
     if (!request_map_restore_reply(&job->prepared.map, &job->prepared.payload, &reply, &job->err))
         return false;
-    if (reply && prepared_request_finish(&job->prepared, reply, &job->result, &job->err) &&
-        job->program && !job->is_unwanted)
+    bool ok = reply && prepared_request_finish(&job->prepared, reply, &job->result, &job->err);
+    if (ok && job->program && !job->is_detached)
         job->result = program_add_kernel(job->program, job->expression, job->result);
     return true;
 }
@@ -87,4 +92,40 @@ void job_free(kiln_job *job) {
 
 void *kiln_job_tag(const kiln_job *job) {
     return job ? job->tag : NULL;
+}
+
+static bool is_awaited(const kiln_job *job) {
+    return job->state != JOB_RETURNED && !job->is_detached;
+}
+
+void job_list_add(kiln_job *job, enum job_state state) {
+    kiln_queue *queue = job->queue;
+    if (state == JOB_FINISHED && !queue->jobs[state]) eventfd_write(queue->ready_fd, 1);
+    job->state = state;
+    DL_APPEND(queue->jobs[state], job);
+    if (is_awaited(job)) queue->awaited_count++;
+    pthread_cond_broadcast(&queue->changed);
+}
+
+void job_list_remove(kiln_job *job) {
+    kiln_queue *queue = job->queue;
+    DL_DELETE(queue->jobs[job->state], job);
+    if (is_awaited(job)) queue->awaited_count--;
+    if (job->state == JOB_FINISHED && !queue->jobs[JOB_FINISHED])
+        eventfd_read(queue->ready_fd, &(eventfd_t){0});
+    pthread_cond_broadcast(&queue->changed);
+}
+
+void job_set_state(kiln_job *job, enum job_state state) {
+    job_list_remove(job);
+    job_list_add(job, state);
+}
+
+void job_finish(kiln_job *job) {
+    job_list_remove(job);
+    prepared_request_free(&job->prepared);
+    if (job->is_detached)
+        job_free(job);
+    else
+        job_list_add(job, JOB_FINISHED);
 }

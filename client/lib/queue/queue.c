@@ -11,85 +11,53 @@
 #include "base/clock.h"
 #include "client/lib/public.h"
 
-static void enlist(kiln_job *job, enum job_state state) {
-    kiln_queue *queue = job->queue;
-    if (state == JOB_FINISHED && !queue->jobs[state]) eventfd_write(queue->ready, 1);
-    job->state = state;
-    DL_APPEND(queue->jobs[state], job);
-    queue->awaited += state != JOB_GIVEN && !job->is_unwanted;
-    pthread_cond_broadcast(&queue->changed);
-}
-
-static void delist(kiln_job *job) {
-    kiln_queue *queue = job->queue;
-    DL_DELETE(queue->jobs[job->state], job);
-    queue->awaited -= job->state != JOB_GIVEN && !job->is_unwanted;
-    if (job->state == JOB_FINISHED && !queue->jobs[JOB_FINISHED])
-        eventfd_read(queue->ready, &(eventfd_t){0});
-    pthread_cond_broadcast(&queue->changed);
-}
-
-void queue_move(kiln_job *job, enum job_state state) {
-    delist(job);
-    enlist(job, state);
-}
-
-void queue_finish(kiln_job *job) {
-    delist(job);
-    prepared_request_free(&job->prepared);
-    if (job->is_unwanted)
-        job_free(job);
-    else
-        enlist(job, JOB_FINISHED);
-}
-
-/* A thread cancelled in here would keep the mutex, or the pump's job in use. */
-static int enter(kiln_queue *queue) {
+/* A thread cancelled in here would keep the mutex, or leave a job in use. */
+static int lock_queue(kiln_queue *queue) {
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&queue->mutex);
     return cancel_state;
 }
 
-static void leave(kiln_queue *queue, int cancel_state) {
+static void unlock_queue(kiln_queue *queue, int cancel_state) {
     pthread_mutex_unlock(&queue->mutex);
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-static void queue_io_unlocked(kiln_queue *queue, int timeout_ms) {
+static void run_io_step(kiln_queue *queue, int timeout_ms) {
     pthread_mutex_unlock(&queue->mutex);
     queue_io_step(queue, timeout_ms);
     pthread_mutex_lock(&queue->mutex);
 }
 
-static void *run_pump(void *context) {
+static void *run_io_thread(void *context) {
     kiln_queue *queue = context;
-    int cancel_state = enter(queue);
-    while (!queue->closing) queue_io_unlocked(queue, -1);
-    leave(queue, cancel_state);
+    int cancel_state = lock_queue(queue);
+    while (!queue->closing) run_io_step(queue, -1);
+    unlock_queue(queue, cancel_state);
     return NULL;
 }
 
-/* It takes none of the program's signals. */
+/* The thread takes none of the program's signals. */
 static bool start_thread(kiln_queue *queue, struct error *err) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&queue->thread, NULL, run_pump, queue);
+    int cause = pthread_create(&queue->thread, NULL, run_io_thread, queue);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     queue->has_thread = !cause;
     return !cause || fail(err, ERROR_MEMORY, "cannot start the queue's thread; try KILN_NO_THREAD");
 }
 
 static bool open_descriptors(kiln_queue *queue, bool with_epoll, struct error *err) {
-    queue->ready = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    queue->wake = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    queue->ticker = fd_above_stdio(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-    queue->all = with_epoll ? fd_above_stdio(epoll_create1(EPOLL_CLOEXEC)) : -1;
-    const int members[] = {queue->ready, queue->wake, queue->ticker};
+    queue->ready_fd = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    queue->wake_fd = fd_above_stdio(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    queue->timer_fd = fd_above_stdio(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    queue->epoll_fd = with_epoll ? fd_above_stdio(epoll_create1(EPOLL_CLOEXEC)) : -1;
+    const int members[] = {queue->ready_fd, queue->wake_fd, queue->timer_fd};
     for (size_t i = 0; i < COUNT_OF(members); i++)
         if (members[i] < 0 ||
-            (with_epoll && epoll_ctl(queue->all, EPOLL_CTL_ADD, members[i],
+            (with_epoll && epoll_ctl(queue->epoll_fd, EPOLL_CTL_ADD, members[i],
                                      &(struct epoll_event){.events = EPOLLIN}) < 0))
             return fail(err, ERROR_IO,
                         "cannot make the queue's descriptors; close some, or raise the limit");
@@ -106,8 +74,9 @@ kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error
     if (!queue) return public_status(fail_memory(&cause), &cause, err);
     *queue = (kiln_queue){
         .owner = getpid(), .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    bool ok = open_descriptors(queue, flags & KILN_NO_THREAD, &cause) &&
-              ((flags & KILN_NO_THREAD) || start_thread(queue, &cause));
+    bool wants_thread = !(flags & KILN_NO_THREAD);
+    bool ok = open_descriptors(queue, !wants_thread, &cause);
+    if (ok && wants_thread) ok = start_thread(queue, &cause);
     if (ok)
         *ret_queue = queue;
     else
@@ -116,7 +85,8 @@ kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error
 }
 
 int kiln_queue_fd(const kiln_queue *queue) {
-    return !queue ? -1 : queue->has_thread ? queue->ready : queue->all;
+    if (!queue) return -1;
+    return queue->has_thread ? queue->ready_fd : queue->epoll_fd;
 }
 
 static bool is_usable(const kiln_queue *queue) {
@@ -124,7 +94,7 @@ static bool is_usable(const kiln_queue *queue) {
 }
 
 static void shut_down(kiln_queue *queue) {
-    int cancel_state = enter(queue);
+    int cancel_state = lock_queue(queue);
     queue->closing = true;
     queue_io_wake(queue);
     pthread_mutex_unlock(&queue->mutex);
@@ -141,17 +111,17 @@ static void shut_down(kiln_queue *queue) {
 void kiln_queue_free(kiln_queue *queue) {
     if (!queue) return;
     if (is_usable(queue)) shut_down(queue);
-    fd_close(&queue->ready);
-    fd_close(&queue->wake);
-    fd_close(&queue->ticker);
-    fd_close(&queue->all);
+    fd_close(&queue->ready_fd);
+    fd_close(&queue->wake_fd);
+    fd_close(&queue->timer_fd);
+    fd_close(&queue->epoll_fd);
     free(queue);
 }
 
-/* Has the pump look at the lists. */
-static void stir(kiln_queue *queue) {
+/* Has the I/O step look at the lists. */
+static void notify_io(kiln_queue *queue) {
     queue_io_wake(queue);
-    if (!queue->has_thread) queue_io_unlocked(queue, 0);
+    if (!queue->has_thread) run_io_step(queue, 0);
 }
 
 static kiln_status submit(kiln_queue *queue, const kiln_request *request, bool is_prefetch,
@@ -162,15 +132,15 @@ static kiln_status submit(kiln_queue *queue, const kiln_request *request, bool i
     kiln_job *job = job_new(request, is_prefetch, &cause);
     if (!job) return public_status(false, &cause, err);
     job->queue = queue;
-    job->is_unwanted = is_prefetch && !ret_job;
+    job->is_detached = is_prefetch && !ret_job;
     if (ret_job) *ret_job = job;
-    int cancel_state = enter(queue);
-    enlist(job, is_prefetch ? JOB_UNSENT_PREFETCH : JOB_UNSENT);
+    int cancel_state = lock_queue(queue);
+    job_list_add(job, is_prefetch ? JOB_UNSENT_PREFETCH : JOB_UNSENT);
     if (job->result)
-        queue_finish(job);
+        job_finish(job);
     else
-        stir(queue);
-    leave(queue, cancel_state);
+        notify_io(queue);
+    unlock_queue(queue, cancel_state);
     return KILN_OK;
 }
 
@@ -185,31 +155,32 @@ kiln_status kiln_prefetch(kiln_queue *queue, const kiln_request *request, kiln_j
 }
 
 static bool has_finished(const kiln_job *job) {
-    return job->state == JOB_FINISHED || job->state == JOB_GIVEN;
+    return job->state == JOB_FINISHED || job->state == JOB_RETURNED;
 }
 
 void kiln_cancel(kiln_job *job) {
     if (!job || !is_usable(job->queue)) return;
     kiln_queue *queue = job->queue;
-    int cancel_state = enter(queue);
-    job->cancellers++;
+    int cancel_state = lock_queue(queue);
+    job->canceller_count++;
     while (queue->in_use == job) pthread_cond_wait(&queue->changed, &queue->mutex);
-    job->cancellers--;
+    job->canceller_count--;
     pthread_cond_broadcast(&queue->changed);
     if (!has_finished(job)) {
-        for (size_t i = 0; i < queue->flight_count; i++)
-            if (queue->flights[i].job == job) queue->flights[i].job = NULL;
+        for (size_t i = 0; i < queue->sent_count; i++)
+            if (queue->sent[i].job == job) queue->sent[i].job = NULL;
         error_set(&job->err, ERROR_CANCELLED, "the job was cancelled");
-        queue_finish(job);
-        stir(queue);
+        job_finish(job);
+        notify_io(queue);
     }
-    leave(queue, cancel_state);
+    unlock_queue(queue, cancel_state);
 }
 
-/* Waits for a change, or makes one. False once the deadline has passed. */
+/* Waits for a change or, without a thread, does the I/O that makes one. False once the deadline has
+ * passed. */
 static bool await_change(kiln_queue *queue, int64_t deadline_ms) {
     if (!queue->has_thread) {
-        queue_io_unlocked(queue, clock_poll_timeout(deadline_ms));
+        run_io_step(queue, clock_poll_timeout(deadline_ms));
     } else if (deadline_ms == NO_DEADLINE) {
         pthread_cond_wait(&queue->changed, &queue->mutex);
     } else {
@@ -229,9 +200,9 @@ static kiln_status still_pending(int timeout_ms, kiln_error *err) {
                          &cause, err);
 }
 
-static void hurry(kiln_job *job) {
+static void promote(kiln_job *job) {
     job->is_prefetch = false;
-    if (job->state == JOB_UNSENT_PREFETCH) queue_move(job, JOB_UNSENT);
+    if (job->state == JOB_UNSENT_PREFETCH) job_set_state(job, JOB_UNSENT);
     queue_io_wake(job->queue);
 }
 
@@ -241,13 +212,13 @@ kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, k
         return public_misuse("kiln_wait needs a job that this process made", err);
     kiln_queue *queue = job->queue;
     int64_t deadline_ms = deadline_after(timeout_ms);
-    int cancel_state = enter(queue);
-    if (timeout_ms && job->is_prefetch) hurry(job);
+    int cancel_state = lock_queue(queue);
+    if (timeout_ms && job->is_prefetch) promote(job);
     while (!has_finished(job) && await_change(queue, deadline_ms)) continue;
     bool finished = has_finished(job);
-    while (finished && job->cancellers) pthread_cond_wait(&queue->changed, &queue->mutex);
-    if (finished) delist(job);
-    leave(queue, cancel_state);
+    while (finished && job->canceller_count) pthread_cond_wait(&queue->changed, &queue->mutex);
+    if (finished) job_list_remove(job);
+    unlock_queue(queue, cancel_state);
     if (!finished) return still_pending(timeout_ms, err);
 
     kiln_status status = public_status(!job->err.code, &job->err, err);
@@ -265,16 +236,65 @@ kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
         return public_misuse(
             "kiln_wait_any needs a queue that this process made, and a place for its job", err);
     int64_t deadline_ms = deadline_after(timeout_ms);
-    int cancel_state = enter(queue);
+    int cancel_state = lock_queue(queue);
     /* Even if no job is awaited: prefetches need serving too. */
-    if (!queue->has_thread) queue_io_unlocked(queue, 0);
-    while (!queue->jobs[JOB_FINISHED] && queue->awaited && await_change(queue, deadline_ms))
+    if (!queue->has_thread) run_io_step(queue, 0);
+    while (!queue->jobs[JOB_FINISHED] && queue->awaited_count && await_change(queue, deadline_ms))
         continue;
-    bool any = queue->awaited;
-    if ((*ret_job = queue->jobs[JOB_FINISHED])) queue_move(*ret_job, JOB_GIVEN);
-    leave(queue, cancel_state);
-    if (any) return *ret_job ? KILN_OK : still_pending(timeout_ms, err);
+    bool has_awaited = queue->awaited_count;
+    *ret_job = queue->jobs[JOB_FINISHED];
+    if (*ret_job) job_set_state(*ret_job, JOB_RETURNED);
+    unlock_queue(queue, cancel_state);
+    if (*ret_job) return KILN_OK;
+    if (has_awaited) return still_pending(timeout_ms, err);
     struct error cause;
     return public_status(fail(&cause, ERROR_NOT_FOUND, "the queue has no job to wait for"), &cause,
                          err);
+}
+
+/* The caller's structs may be larger than this release's. */
+static const kiln_request *request_at(const kiln_request *requests, size_t index) {
+    size_t stride = requests->size < sizeof *requests ? sizeof *requests : requests->size;
+    return (const kiln_request *)((const char *)requests + index * stride);
+}
+
+static kiln_status begin_batch(const kiln_request *requests, size_t count, kiln_result **results,
+                               kiln_queue **ret_queue, kiln_job ***ret_jobs, kiln_error *err) {
+    struct error cause;
+    if (!requests || !results)
+        return public_misuse("kiln_compile_batch needs requests, and places for their results",
+                             err);
+    *ret_jobs = calloc(count, sizeof(kiln_job *));
+    if (!*ret_jobs) return public_status(fail_memory(&cause), &cause, err);
+    return kiln_queue_create(KILN_NO_THREAD, ret_queue, err);
+}
+
+kiln_status kiln_compile_batch(const kiln_request *requests, size_t count,
+                               kiln_result **ret_results, kiln_error *errors) {
+    if (!count) return KILN_OK;
+    kiln_queue *queue = NULL;
+    kiln_job **jobs = NULL;
+    kiln_error common = {KILN_OK, ""};
+    kiln_status first = begin_batch(requests, count, ret_results, &queue, &jobs, &common);
+    size_t first_index = count; /* of the first request that has failed */
+    for (size_t i = 0; i < count; i++) {
+        if (ret_results) ret_results[i] = NULL;
+        if (errors) errors[i] = common;
+        if (!queue) continue;
+        kiln_status status =
+            kiln_submit(queue, request_at(requests, i), &jobs[i], errors ? &errors[i] : NULL);
+        if (!status || first) continue;
+        first = status;
+        first_index = i;
+    }
+    for (size_t i = 0; queue && i < count; i++) {
+        if (!jobs[i]) continue;
+        kiln_status status = kiln_wait(jobs[i], -1, &ret_results[i], errors ? &errors[i] : NULL);
+        if (!status || i > first_index) continue;
+        first = status;
+        first_index = i;
+    }
+    kiln_queue_free(queue);
+    free(jobs);
+    return first;
 }

@@ -1,35 +1,70 @@
-/* A queue's jobs, and the pump that carries them to the daemons, over one connection each.
+/* The inside of a kiln_queue. queue.c has the public calls; queue_io.c carries the jobs to the
+ * daemons, over one connection each; job.c has a job's request, result and state.
  *
- * The mutex guards the lists, the flights' jobs and `in_use`. The pump drops it for I/O and for
- * callbacks, and names the job that it is then using, which nobody else may finish. The rest of
- * the pump's state is its own: one thread runs it at a time. */
+ * The I/O step runs on the queue's thread or, with KILN_NO_THREAD, inside the public calls, but on
+ * one thread at a time. The mutex guards the job lists, each sent request's `job`, and `in_use`.
+ * The step releases the mutex for I/O and for callbacks, and meanwhile names in `in_use` the job
+ * that nobody else may finish. The channels and the rest of the sent requests are the step's own.
+ */
 #pragma once
 
 #include <pthread.h>
 
+#include "client/lib/compile.h"
 #include "client/lib/conn/call.h"
 #include "client/lib/conn/conn_pool.h"
-#include "client/lib/queue/job.h"
 
 #define MAX_IN_FLIGHT 512
-#define MAX_PREFETCHES_IN_FLIGHT 128 /* so that they leave room for other jobs */
+#define MAX_PREFETCHES_IN_FLIGHT 128 /* so that prefetches never hold up other jobs */
 
-/* For the service, the user's own daemon, and the two that refused jobs may go to. */
+/* For the service, the user's daemon, and the two that refused jobs may go to. */
 #define MAX_CHANNELS 4
+
+/* Each state has a list in the queue. */
+enum job_state {
+    JOB_UNSENT,
+    JOB_UNSENT_PREFETCH,
+    JOB_SENT,
+    JOB_FINISHED,
+    JOB_RETURNED, /* by kiln_wait_any */
+    JOB_STATE_COUNT
+};
+
+struct kiln_job {
+    kiln_queue *queue;
+    void *tag;
+    bool is_prefetch;
+    bool is_detached; /* nobody will wait for the job, so it is freed when it finishes */
+
+    struct prepared_request prepared;
+    kiln_program *program; /* which is to keep the kernel `expression`; may be NULL */
+    const char *expression;
+
+    struct retry_state
+        retry; /* once a daemon has refused the job; until then, the queue's applies */
+    kiln_result *result;
+    struct error err;
+
+    enum job_state state;
+    size_t
+        canceller_count; /* threads that are waiting to cancel the job, which must not be freed */
+    kiln_job *prev, *next;
+};
 
 /* A connection that the queue is using. Most queues need only one. */
 struct channel {
-    struct pooled_conn *pooled;             /* NULL if the channel is free */
-    struct connect_options connect_options; /* that it was taken for */
-    size_t flight_count;
-    int64_t heard_ms, pinged_ms; /* the second is 0 if no ping is out */
+    struct pooled_conn *pooled;     /* NULL if the channel is free */
+    struct connect_options options; /* for which the connection was taken */
+    size_t sent_count;
+    int64_t heard_ms;
+    int64_t pinged_ms; /* 0 if no ping is unanswered */
 };
 
 /* A request that the daemon has yet to answer, as it does even after a cancel. */
-struct flight {
+struct sent_request {
     struct channel *channel;
     uint32_t id;
-    size_t largest_frame; /* of those sent for it */
+    size_t largest_frame; /* of those sent for this request */
     kiln_job *job;        /* NULL once it is cancelled */
     bool cancel_sent;
     bool is_prefetch; /* as far as the daemon knows */
@@ -40,27 +75,40 @@ struct kiln_queue {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     kiln_job *jobs[JOB_STATE_COUNT];
-    size_t awaited; /* jobs that kiln_wait_any has yet to give */
+    size_t awaited_count; /* jobs that kiln_wait_any has yet to return */
     const kiln_job *in_use;
     bool has_thread, closing;
     pthread_t thread;
 
-    int ready;  /* an eventfd, readable while a job is JOB_FINISHED */
-    int wake;   /* an eventfd, for the pump */
-    int ticker; /* a timerfd that runs while there is a connection */
-    int all;    /* without a thread, an epoll of these and the connections; else -1 */
+    int ready_fd; /* an eventfd, readable while a job is JOB_FINISHED */
+    int wake_fd;  /* an eventfd that wakes the I/O step */
+    int timer_fd; /* ticks while there is a connection, for pings */
+    int epoll_fd; /* without a thread, watches those three and the connections; else -1 */
 
     struct channel channels[MAX_CHANNELS];
-    struct attempts attempts; /* of all the jobs that no daemon has refused */
-    struct flight flights[MAX_IN_FLIGHT];
-    size_t flight_count;
+    struct retry_state retry; /* of all the jobs that no daemon has refused */
+    struct sent_request sent[MAX_IN_FLIGHT];
+    size_t sent_count;
 };
 
-/* These are called with the mutex held. A finished job may be freed at once. */
-void queue_move(kiln_job *job, enum job_state state);
-void queue_finish(kiln_job *job);
+/* The new job has a result already if its program had the kernel. NULL on failure. */
+kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err);
+void job_free(kiln_job *job);
 
-/* Waits for something to do, for no longer than poll would, and does it. */
+/* Writes `is_prefetch`, which may have changed, into the encoded request. */
+void job_encode_priority(kiln_job *job);
+
+/* Takes the payload of an OP_RESULT, or NULL if the job has an error. Returns false if the job must
+ * be sent again. */
+bool job_take_reply(kiln_job *job, struct block *reply);
+
+/* These need the mutex. job_finish frees a detached job at once. */
+void job_list_add(kiln_job *job, enum job_state state);
+void job_list_remove(kiln_job *job);
+void job_set_state(kiln_job *job, enum job_state state);
+void job_finish(kiln_job *job);
+
+/* Waits up to `timeout_ms` for something to do, and does it. Call it without the mutex. */
 void queue_io_step(kiln_queue *queue, int timeout_ms);
 void queue_io_wake(const kiln_queue *queue);
 void queue_io_disconnect(kiln_queue *queue);
