@@ -12,24 +12,26 @@
 #include "base/fs.h"
 #include "base/text.h"
 
-struct dir {
+struct allowed_dir {
     int fd;
     bool is_writable;
     char path[2 * PATH_MAX];
 };
 
-void allowed_dirs_init(struct dirs *dirs) {
-    *dirs = (struct dirs){BUFFER_UP_TO(SIZE_MAX / 2), getcwd(NULL, 0)};
+void allowed_dirs_init(struct allowed_dirs *dirs) {
+    *dirs = (struct allowed_dirs){BUFFER_UP_TO(SIZE_MAX / 2), getcwd(NULL, 0)};
 }
 
-static bool anchor(const struct dirs *dirs, const char *path, char out[2 * PATH_MAX]) {
+static bool make_absolute(const struct allowed_dirs *dirs, const char *path,
+                          char out[2 * PATH_MAX]) {
     const char *base = *path == '/' ? "" : dirs->cwd;
     return *path && base && text_format(out, 2 * PATH_MAX, "%s/%s", base, path);
 }
 
-bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, struct error *err) {
-    struct dir dir = {-1, is_writable, ""};
-    if (!path || !anchor(dirs, path, dir.path))
+bool allowed_dirs_add(struct allowed_dirs *dirs, const char *path, bool is_writable,
+                      struct error *err) {
+    struct allowed_dir dir = {-1, is_writable, ""};
+    if (!path || !make_absolute(dirs, path, dir.path))
         return fail(err, ERROR_INVALID, "a directory of the offer has no usable path");
     dir.fd = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (dir.fd < 0) return fail_errno(err, ERROR_IO, "cannot offer the directory %s", path);
@@ -38,8 +40,8 @@ bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, str
     return !dirs->list.error || fail_memory(err);
 }
 
-void allowed_dirs_free(struct dirs *dirs) {
-    struct dir *list = (struct dir *)dirs->list.at;
+void allowed_dirs_free(struct allowed_dirs *dirs) {
+    struct allowed_dir *list = (struct allowed_dir *)dirs->list.at;
     for (size_t i = 0; i < dirs->list.size / sizeof *list; i++) fd_close(&list[i].fd);
     buffer_free(&dirs->list);
     free(dirs->cwd);
@@ -99,14 +101,14 @@ static int open_beneath(int root, const char *path, int flags) {
     }
 }
 
-int allowed_dirs_open(const struct dirs *dirs, const char *path, int flags) {
-    const struct dir *list = (const struct dir *)dirs->list.at;
-    char whole[2 * PATH_MAX];
-    if (!anchor(dirs, path, whole)) return -ENOENT;
+int allowed_dirs_open(const struct allowed_dirs *dirs, const char *path, int flags) {
+    const struct allowed_dir *list = (const struct allowed_dir *)dirs->list.at;
+    char absolute[2 * PATH_MAX];
+    if (!make_absolute(dirs, path, absolute)) return -ENOENT;
     int fd = -EACCES;
     /* One directory may be reached through a link in another. */
     for (size_t i = 0; fd == -EACCES && i < dirs->list.size / sizeof *list; i++) {
-        const char *rest = path_within(whole, list[i].path);
+        const char *rest = path_within(absolute, list[i].path);
         if (rest && (list[i].is_writable || flags == O_RDONLY))
             fd = open_beneath(list[i].fd, rest, flags);
     }

@@ -4,14 +4,15 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-struct dirs {
+struct allowed_dirs {
     struct buffer list; /* of struct directory */
     char *cwd;          /* where relative paths start; NULL if that is gone */
 };
 
-void allowed_dirs_init(struct dirs *dirs);
-bool allowed_dirs_add(struct dirs *dirs, const char *path, bool is_writable, struct error *err);
-void allowed_dirs_free(struct dirs *dirs);
+void allowed_dirs_init(struct allowed_dirs *dirs);
+bool allowed_dirs_add(struct allowed_dirs *dirs, const char *path, bool is_writable,
+                      struct error *err);
+void allowed_dirs_free(struct allowed_dirs *dirs);
 
 /* A regular file's descriptor, or minus an errno. `flags` are open's. */
-int allowed_dirs_open(const struct dirs *dirs, const char *path, int flags);
+int allowed_dirs_open(const struct allowed_dirs *dirs, const char *path, int flags);

@@ -23,21 +23,21 @@ static bool is_access(kiln_access access, struct error *err) {
 }
 
 /* Ends a call that began with view_lock. */
-static kiln_status conclude(struct view *view, bool ok, const struct error *cause,
-                            kiln_error *err) {
+static kiln_status unlock_and_report(struct view *view, bool ok, const struct error *cause,
+                                     kiln_error *err) {
     if (view) allocation_unlock(view->allocation);
     return public_status(ok, cause, err);
 }
 
-static bool hand_out(struct view *view, const void *maker, kiln_buffer *ret_buffer) {
+static bool hand_out(struct view *view, const void *return_address, kiln_buffer *ret_buffer) {
     if (!view) return false;
-    view->maker = maker;
+    view->return_address = return_address;
     ret_buffer->id = view->id;
     return true;
 }
 
-static struct view *furnish(struct allocation *allocation, const kiln_array *array,
-                            struct error *err) {
+static struct view *init_allocation(struct allocation *allocation, const kiln_array *array,
+                                    struct error *err) {
     size_t size;
     allocation->element_size = array->element_size;
     allocation->type = strdup(array->type ? array->type : "");
@@ -55,19 +55,21 @@ kiln_status kiln_buffer_create(const kiln_array *array, kiln_buffer *ret_buffer,
     kiln_array own;
     struct error cause;
     struct allocation *allocation;
-    if (!caller_is_welcome(&cause) || !public_import(&array_type, array, &own, &cause) ||
+    if (!caller_is_allowed(&cause) || !public_import(&array_type, array, &own, &cause) ||
         !(allocation = allocation_new(&cause)))
         return public_status(false, &cause, err);
-    bool ok = hand_out(furnish(allocation, &own, &cause), __builtin_return_address(0), ret_buffer);
+    bool ok = hand_out(init_allocation(allocation, &own, &cause), __builtin_return_address(0),
+                       ret_buffer);
     allocation_unlock(allocation);
     return public_status(ok, &cause, err);
 }
 
-static struct view *window(struct view *parent, size_t offset, size_t count, struct error *err) {
-    size_t whole = count_of(parent), element_size = parent->allocation->element_size;
-    if (offset > whole || count > whole - offset) {
+static struct view *subview_new(struct view *parent, size_t offset, size_t count,
+                                struct error *err) {
+    size_t total = count_of(parent), element_size = parent->allocation->element_size;
+    if (offset > total || count > total - offset) {
         error_set(err, ERROR_INVALID, "%zu elements from %zu do not lie within the buffer's %zu",
-                  count, offset, whole);
+                  count, offset, total);
         return NULL;
     }
     size_t begin = parent->span.begin + offset * element_size;
@@ -80,9 +82,9 @@ kiln_status kiln_buffer_view(kiln_buffer buffer, size_t offset, size_t count, ki
     ret_view->id = 0;
     struct error cause;
     struct view *view = view_lock(buffer, &cause);
-    bool ok = view &&
-              hand_out(window(view, offset, count, &cause), __builtin_return_address(0), ret_view);
-    return conclude(view, ok, &cause, err);
+    bool ok = view && hand_out(subview_new(view, offset, count, &cause),
+                               __builtin_return_address(0), ret_view);
+    return unlock_and_report(view, ok, &cause, err);
 }
 
 kiln_status kiln_buffer_host(kiln_buffer buffer, kiln_access access, void **ret_address,
@@ -93,16 +95,16 @@ kiln_status kiln_buffer_host(kiln_buffer buffer, kiln_access access, void **ret_
     bool ok = view && is_access(access, &cause) &&
               storage_use_on_host(&view->allocation->storage, view->span, access, &cause);
     *ret_address = ok ? view->allocation->storage.host + view->span.begin : NULL;
-    return conclude(view, ok, &cause, err);
+    return unlock_and_report(view, ok, &cause, err);
 }
 
 static bool use_on_device(struct view *view, kiln_access access, void *stream, void **ret_address,
                           struct error *err) {
     struct storage *storage = &view->allocation->storage;
-    struct visit visit;
-    if (!is_access(access, err) || !device_enter(KILN_CURRENT_DEVICE, &visit, err)) return false;
-    bool ok = storage_prepare(storage, view->span, access, 1, visit.device, stream_of(stream), err);
-    device_leave(&visit);
+    struct device_scope scope;
+    if (!is_access(access, err) || !device_enter(KILN_CURRENT_DEVICE, &scope, err)) return false;
+    bool ok = storage_prepare(storage, view->span, access, 1, scope.device, stream_of(stream), err);
+    device_leave(&scope);
     if (!ok) return false;
     if (access & KILN_WRITE) storage_note_device_write(storage, view->span);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -117,7 +119,7 @@ kiln_status kiln_buffer_device(kiln_buffer buffer, kiln_access access, void *str
     struct error cause;
     struct view *view = view_lock(buffer, &cause);
     bool ok = view && use_on_device(view, access, stream, ret_address, &cause);
-    return conclude(view, ok, &cause, err);
+    return unlock_and_report(view, ok, &cause, err);
 }
 
 kiln_status kiln_buffer_grow(kiln_buffer buffer, size_t count, kiln_error *err) {
@@ -130,17 +132,18 @@ kiln_status kiln_buffer_grow(kiln_buffer buffer, size_t count, kiln_error *err) 
         size_in_bytes(count, view->allocation->element_size, &size, &cause) &&
         storage_grow(&view->allocation->storage, size, &cause);
     if (ok) view->span.end = view->allocation->storage.size;
-    return conclude(view, ok, &cause, err);
+    return unlock_and_report(view, ok, &cause, err);
 }
 
 kiln_status kiln_buffer_move(kiln_buffer buffer, int device, kiln_error *err) {
     struct error cause;
-    struct visit visit;
+    struct device_scope scope;
     struct view *view = view_lock(buffer, &cause);
-    if (!view || !device_enter(device, &visit, &cause)) return conclude(view, false, &cause, err);
-    bool ok = storage_move(&view->allocation->storage, visit.device, &cause);
-    device_leave(&visit);
-    return conclude(view, ok, &cause, err);
+    if (!view || !device_enter(device, &scope, &cause))
+        return unlock_and_report(view, false, &cause, err);
+    bool ok = storage_move(&view->allocation->storage, scope.device, &cause);
+    device_leave(&scope);
+    return unlock_and_report(view, ok, &cause, err);
 }
 
 kiln_status kiln_buffer_describe(kiln_buffer buffer, kiln_buffer_info *info, kiln_error *err) {
@@ -155,17 +158,17 @@ kiln_status kiln_buffer_describe(kiln_buffer buffer, kiln_buffer_info *info, kil
         *info = (kiln_buffer_info){info->size, device ? device->ordinal : -1, allocation->type,
                                    allocation->element_size, count_of(view)};
     }
-    return conclude(view, view, &cause, err);
+    return unlock_and_report(view, view, &cause, err);
 }
 
-static kiln_status end(kiln_buffer buffer, bool with_the_others, kiln_error *err) {
+static kiln_status end(kiln_buffer buffer, bool with_all_views, kiln_error *err) {
     if (!buffer.id) return KILN_OK;
     struct error cause;
     struct view *view = view_lock(buffer, &cause);
     if (!view) return public_status(false, &cause, err);
     struct allocation *allocation = view->allocation;
-    view_end(view);
-    while (with_the_others && allocation->views) view_end(allocation->views);
+    view_release(view);
+    while (with_all_views && allocation->views) view_release(allocation->views);
     allocation_unlock(allocation);
     return KILN_OK;
 }
@@ -180,17 +183,17 @@ kiln_status kiln_buffer_close(kiln_buffer buffer, kiln_error *err) {
 
 kiln_status kiln_stream_forget(void *stream, kiln_error *err) {
     struct error cause;
-    struct visit visit;
-    if (!device_enter(KILN_CURRENT_DEVICE, &visit, &cause))
+    struct device_scope scope;
+    if (!device_enter(KILN_CURRENT_DEVICE, &scope, &cause))
         return public_status(false, &cause, err);
     /* Like its destruction, this works from any device, but each has default streams of its own. */
     bool ok = true, is_default = (uintptr_t)stream <= STREAM_PER_THREAD;
     for (struct allocation *each = allocation_newest(); ok && each; each = each->older) {
         pthread_mutex_lock(&each->lock);
-        if (!is_default || each->storage.device == visit.device)
+        if (!is_default || each->storage.device == scope.device)
             ok = storage_forget(&each->storage, stream_of(stream), &cause);
         pthread_mutex_unlock(&each->lock);
     }
-    device_leave(&visit);
+    device_leave(&scope);
     return public_status(ok, &cause, err);
 }

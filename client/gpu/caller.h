@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-bool caller_is_welcome(struct error *err);
+bool caller_is_allowed(struct error *err);
 
 /* For the thread that answers kernels: the driver may be waiting for the kernel that waits for it.
  */
-void caller_bar_this_thread(void);
+void caller_forbid_this_thread(void);

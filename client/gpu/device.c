@@ -8,9 +8,9 @@
 
 static struct device devices[MAX_DEVICES];
 static int device_count;
-static struct error absence; /* why there are none */
+static struct error why_no_devices; /* why there are none */
 
-static bool describe(struct device *device, struct error *err) {
+static bool query_device(struct device *device, struct error *err) {
     int major, minor;
     if (!CU(err, cuDeviceGet, &device->handle, device->ordinal) ||
         !CU(err, cuDeviceGetAttribute, &major, DEVICE_MAJOR, device->handle) ||
@@ -22,20 +22,20 @@ static bool describe(struct device *device, struct error *err) {
 
 static void list_devices(void) {
     int count, known = 0;
-    if (!driver_open(&absence) || !CU(&absence, cuDeviceGetCount, &count)) return;
+    if (!driver_open(&why_no_devices) || !CU(&why_no_devices, cuDeviceGetCount, &count)) return;
     for (; known < count && known < MAX_DEVICES; known++) {
         devices[known].ordinal = known;
-        if (!describe(&devices[known], &absence)) return;
+        if (!query_device(&devices[known], &why_no_devices)) return;
     }
     device_count = known;
-    error_set(&absence, ERROR_NO_GPU, "the NVIDIA driver has no GPU");
+    error_set(&why_no_devices, ERROR_NO_GPU, "the NVIDIA driver has no GPU");
 }
 
 static bool has_devices(struct error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!caller_is_welcome(err)) return false;
+    if (!caller_is_allowed(err)) return false;
     pthread_once(&once, list_devices);
-    return device_count || fail(err, ERROR_NO_GPU, "%s", absence.text);
+    return device_count || fail(err, ERROR_NO_GPU, "%s", why_no_devices.text);
 }
 
 static struct device *device_of(cu_context current, struct error *err) {
@@ -64,13 +64,13 @@ static bool retain(struct device *device, struct error *err) {
     if (!CU(err, cuDevicePrimaryCtxRetain, &context, device->handle) ||
         !CU(err, cuCtxPushCurrent, context))
         return false;
-    bool ok = CU(err, cuStreamCreate, &device->errands, STREAM_NON_BLOCKING);
+    bool ok = CU(err, cuStreamCreate, &device->copy_stream, STREAM_NON_BLOCKING);
     driver.cuCtxPopCurrent(&popped);
     if (ok) device->context = context;
     return ok;
 }
 
-static bool wake(struct device *device, struct error *err) {
+static bool ensure_context(struct device *device, struct error *err) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (device->context) return true;
     pthread_mutex_lock(&lock);
@@ -79,36 +79,36 @@ static bool wake(struct device *device, struct error *err) {
     return ok;
 }
 
-bool device_enter(int ordinal, struct visit *ret_visit, struct error *err) {
+bool device_enter(int ordinal, struct device_scope *ret_scope, struct error *err) {
     cu_context current;
     struct device *device = find(ordinal, &current, err);
-    if (!device || !wake(device, err)) return false;
-    *ret_visit = (struct visit){device, current != device->context};
-    return !ret_visit->pushed || CU(err, cuCtxPushCurrent, device->context);
+    if (!device || !ensure_context(device, err)) return false;
+    *ret_scope = (struct device_scope){device, current != device->context};
+    return !ret_scope->pushed || CU(err, cuCtxPushCurrent, device->context);
 }
 
-void device_leave(const struct visit *visit) {
+void device_leave(const struct device_scope *scope) {
     cu_context popped;
-    if (visit->pushed) driver.cuCtxPopCurrent(&popped);
+    if (scope->pushed) driver.cuCtxPopCurrent(&popped);
 }
 
-bool device_enter_idle(const struct device *device, struct visit *ret_visit) {
+bool device_enter_idle(const struct device *device, struct device_scope *ret_scope) {
     struct error ignored;
-    if (!device_enter(device->ordinal, ret_visit, &ignored)) return false;
+    if (!device_enter(device->ordinal, ret_scope, &ignored)) return false;
     driver.cuCtxSynchronize();
     return true;
 }
 
 struct device *device_owning(cu_address address, struct error *err) {
-    struct visit visit;
+    struct device_scope scope;
     int ordinal;
-    if (!device_enter(KILN_CURRENT_DEVICE, &visit, err)) return NULL;
+    if (!device_enter(KILN_CURRENT_DEVICE, &scope, err)) return NULL;
     cu_result result = driver.cuPointerGetAttribute(&ordinal, POINTER_DEVICE, address);
-    device_leave(&visit);
+    device_leave(&scope);
     if (result != DRIVER_INVALID_VALUE && !driver_check(result, "cuPointerGetAttribute", err))
         return NULL;
     if (!result && ordinal >= 0 && ordinal < device_count)
-        return wake(&devices[ordinal], err) ? &devices[ordinal] : NULL;
+        return ensure_context(&devices[ordinal], err) ? &devices[ordinal] : NULL;
     error_set(err, ERROR_INVALID, "%#llx is not an address on a device", address);
     return NULL;
 }
@@ -134,6 +134,6 @@ kiln_status kiln_device_select(int device, kiln_error *err) {
     struct error cause;
     cu_context current;
     struct device *found = find(device, &current, &cause);
-    bool ok = found && wake(found, &cause) && CU(&cause, cuCtxSetCurrent, found->context);
+    bool ok = found && ensure_context(found, &cause) && CU(&cause, cuCtxSetCurrent, found->context);
     return public_status(ok, &cause, err);
 }

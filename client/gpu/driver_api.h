@@ -14,21 +14,21 @@ typedef struct CUstream_st *cu_stream;
 typedef struct CUevent_st *cu_event;
 
 /* X(name in cuda.h, our name, value) */
-#define DRIVER_CONSTANTS(X)                                                             \
-    X(CUDA_ERROR_INVALID_VALUE, DRIVER_INVALID_VALUE, 1)                                \
-    X(CUDA_ERROR_OUT_OF_MEMORY, DRIVER_OUT_OF_MEMORY, 2)                                \
-    X(CUDA_ERROR_STUB_LIBRARY, DRIVER_IS_STUB, 34)                                      \
-    X(CUDA_ERROR_NO_DEVICE, DRIVER_NO_DEVICE, 100)                                      \
-    X(CUDA_ERROR_INVALID_IMAGE, DRIVER_INVALID_IMAGE, 200)                              \
-    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, DRIVER_PTX_TOO_NEW, 222)                      \
-    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, DEVICE_MAJOR, 75)                   \
-    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, DEVICE_MINOR, 76)                   \
-    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, FUNCTION_MOST_DYNAMIC_SHARED, 8) \
-    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, POINTER_DEVICE, 9)                           \
-    X(CU_MEMHOSTALLOC_DEVICEMAP, HOST_MEMORY_MAPPED, 2)                                 \
-    X(CU_STREAM_NON_BLOCKING, STREAM_NON_BLOCKING, 1)                                   \
-    X(CU_STREAM_LEGACY, STREAM_LEGACY, 1)                                               \
-    X(CU_STREAM_PER_THREAD, STREAM_PER_THREAD, 2)                                       \
+#define DRIVER_CONSTANTS(X)                                                            \
+    X(CUDA_ERROR_INVALID_VALUE, DRIVER_INVALID_VALUE, 1)                               \
+    X(CUDA_ERROR_OUT_OF_MEMORY, DRIVER_OUT_OF_MEMORY, 2)                               \
+    X(CUDA_ERROR_STUB_LIBRARY, DRIVER_IS_STUB, 34)                                     \
+    X(CUDA_ERROR_NO_DEVICE, DRIVER_NO_DEVICE, 100)                                     \
+    X(CUDA_ERROR_INVALID_IMAGE, DRIVER_INVALID_IMAGE, 200)                             \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, DRIVER_PTX_TOO_NEW, 222)                     \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, DEVICE_MAJOR, 75)                  \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, DEVICE_MINOR, 76)                  \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, FUNCTION_MAX_DYNAMIC_SHARED, 8) \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, POINTER_DEVICE, 9)                          \
+    X(CU_MEMHOSTALLOC_DEVICEMAP, HOST_MEMORY_MAPPED, 2)                                \
+    X(CU_STREAM_NON_BLOCKING, STREAM_NON_BLOCKING, 1)                                  \
+    X(CU_STREAM_LEGACY, STREAM_LEGACY, 1)                                              \
+    X(CU_STREAM_PER_THREAD, STREAM_PER_THREAD, 2)                                      \
     X(CU_EVENT_DISABLE_TIMING, EVENT_UNTIMED, 2)
 
 /* X(name, what cuda.h appends to it, parameters). A symbol never changes its meaning, so these are

@@ -18,7 +18,7 @@ void extents_append(struct extents *extents, size_t end, unsigned state) {
     if (end) extents->runs[extents->count++] = (struct extent){end, state};
 }
 
-static size_t run_holding(const struct extents *extents, size_t byte) {
+static size_t run_containing(const struct extents *extents, size_t byte) {
     size_t low = 0, high = extents->count - 1;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -31,7 +31,7 @@ static size_t run_holding(const struct extents *extents, size_t byte) {
 }
 
 unsigned extents_first(const struct extents *extents, struct span *span) {
-    const struct extent *run = &extents->runs[run_holding(extents, span->begin)];
+    const struct extent *run = &extents->runs[run_containing(extents, span->begin)];
     span->end = min_u64(span->end, run->end);
     return run->state;
 }
@@ -39,7 +39,7 @@ unsigned extents_first(const struct extents *extents, struct span *span) {
 /* Has a run end at `boundary`, and returns how many lie before it. */
 static size_t split(struct extents *extents, size_t boundary) {
     if (!boundary) return 0;
-    size_t index = run_holding(extents, boundary - 1);
+    size_t index = run_containing(extents, boundary - 1);
     struct extent *run = &extents->runs[index];
     if (run->end > boundary) {
         memmove(run + 1, run, (extents->count++ - index) * sizeof *run);
@@ -50,7 +50,7 @@ static size_t split(struct extents *extents, size_t boundary) {
 
 void extents_change(struct extents *extents, struct span span, unsigned keep, unsigned add) {
     if (span.begin == span.end) return;
-    struct extent *runs = extents->runs, *first = &runs[run_holding(extents, span.begin)];
+    struct extent *runs = extents->runs, *first = &runs[run_containing(extents, span.begin)];
     if (first->end >= span.end && ((first->state & keep) | add) == first->state) return;
 
     size_t from = split(extents, span.begin), to = split(extents, span.end), count = extents->count;

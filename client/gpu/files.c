@@ -7,13 +7,13 @@
 
 #include "client/device/kiln/mailbox.h"
 
-void files_init(struct files *files) {
-    *files = (struct files){0};
+void file_table_init(struct file_table *files) {
+    *files = (struct file_table){0};
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         files->table[fd] = (struct open_file){.is_open = true, .is_standard = true, .fd = fd};
 }
 
-void files_free(struct files *files) {
+void file_table_free(struct file_table *files) {
     for (size_t i = 0; i < MAX_OPEN_FILES; i++)
         if (files->table[i].is_open) open_file_close(&files->table[i]);
 }
@@ -26,10 +26,11 @@ static int flags_of(uint64_t mode) {
            (mode & KILN_OPEN_TRUNCATE ? O_TRUNC : 0) | (mode & KILN_OPEN_APPEND ? O_APPEND : 0);
 }
 
-int64_t files_open(struct files *files, const struct dirs *dirs, const char *path, uint64_t mode) {
+int64_t file_table_open(struct file_table *files, const struct allowed_dirs *dirs, const char *path,
+                        uint64_t mode) {
     int flags = flags_of(mode), number = STDERR_FILENO + 1;
     if (flags < 0) return -EINVAL;
-    while (files_find(files, number)) number++;
+    while (file_table_find(files, number)) number++;
     if (number == MAX_OPEN_FILES) return -EMFILE;
     int fd = allowed_dirs_open(dirs, path, flags);
     if (fd < 0) return fd;
@@ -37,7 +38,7 @@ int64_t files_open(struct files *files, const struct dirs *dirs, const char *pat
     return number;
 }
 
-struct open_file *files_find(struct files *files, int number) {
+struct open_file *file_table_find(struct file_table *files, int number) {
     return number >= 0 && number < MAX_OPEN_FILES && files->table[number].is_open
                ? &files->table[number]
                : NULL;
@@ -60,12 +61,12 @@ static int64_t check_standard(struct open_file *file, short event, int64_t offse
     if (!file->is_standard) return 0;
     if ((file->fd == STDIN_FILENO) != (event == POLLIN)) return note_failure(file, EBADF);
     if (offset != KILN_IN_TURN) return note_failure(file, ESPIPE);
-    return poll(&(struct pollfd){file->fd, event, 0}, 1, 0) > 0 ? 0 : NOT_YET;
+    return poll(&(struct pollfd){file->fd, event, 0}, 1, 0) > 0 ? 0 : WOULD_BLOCK;
 }
 
 int64_t open_file_read(struct open_file *file, void *bytes, size_t size, int64_t offset) {
-    int64_t hitch = size ? check_standard(file, POLLIN, offset) : 0;
-    if (hitch || !size) return hitch;
+    int64_t error = size ? check_standard(file, POLLIN, offset) : 0;
+    if (error || !size) return error;
     ssize_t got =
         offset == KILN_IN_TURN ? read(file->fd, bytes, size) : pread(file->fd, bytes, size, offset);
     if (got < 0) return note_failure(file, errno);
@@ -75,18 +76,18 @@ int64_t open_file_read(struct open_file *file, void *bytes, size_t size, int64_t
 
 /* It goes on after a short write, to learn why that was. */
 int64_t open_file_write(struct open_file *file, const void *bytes, size_t size, int64_t offset) {
-    int64_t hitch = check_standard(file, POLLOUT, offset), done = 0;
-    if (hitch) return hitch;
+    int64_t error = check_standard(file, POLLOUT, offset), done = 0;
+    if (error) return error;
     while ((size_t)done < size) {
         const char *rest = (const char *)bytes + done;
         size_t left = size - (size_t)done;
         ssize_t put = offset == KILN_IN_TURN ? write(file->fd, rest, left)
                                              : pwrite(file->fd, rest, left, offset + done);
         if (put <= 0) {
-            hitch = note_failure(file, put ? errno : EIO);
+            error = note_failure(file, put ? errno : EIO);
             break;
         }
         done += put;
     }
-    return done ? done : hitch;
+    return done ? done : error;
 }

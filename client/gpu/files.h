@@ -7,23 +7,24 @@
 #define MAX_OPEN_FILES 256
 
 /* In place of a result: a standard stream is not ready, and nothing was done. */
-#define NOT_YET INT64_MIN
+#define WOULD_BLOCK INT64_MIN
 
-struct files {
+struct file_table {
     struct open_file {
         bool is_open, is_standard, at_end;
         int fd, failure;
     } table[MAX_OPEN_FILES];
 };
 
-void files_init(struct files *files);
-void files_free(struct files *files);
+void file_table_init(struct file_table *files);
+void file_table_free(struct file_table *files);
 
 /* `mode` has KILN_OPEN_ bits. */
-int64_t files_open(struct files *files, const struct dirs *dirs, const char *path, uint64_t mode);
+int64_t file_table_open(struct file_table *files, const struct allowed_dirs *dirs, const char *path,
+                        uint64_t mode);
 
 /* NULL unless it is open. */
-struct open_file *files_find(struct files *files, int number);
+struct open_file *file_table_find(struct file_table *files, int number);
 
 int64_t open_file_close(struct open_file *file);
 int64_t open_file_read(struct open_file *file, void *bytes, size_t size, int64_t offset);

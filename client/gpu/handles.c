@@ -85,7 +85,7 @@ struct view *view_new(struct allocation *allocation, struct span span, struct er
     return view;
 }
 
-void view_end(struct view *view) {
+void view_release(struct view *view) {
     *(view->previous ? &view->previous->next : &view->allocation->views) = view->next;
     if (view->next) view->next->previous = view->previous;
     view->id = 0;
@@ -97,7 +97,7 @@ void view_end(struct view *view) {
 }
 
 /* An id is given once, so a view that has it before and after a lock is taken has not changed. */
-static inline struct view *view_named(uint64_t id, struct error *err) {
+static inline struct view *view_with_id(uint64_t id, struct error *err) {
     struct view *view = slot_at((uint32_t)id);
     if (id && view && view->id == id) return view;
     error_set(err, ERROR_INVALID, "the buffer has been released or closed, or was never created");
@@ -105,36 +105,36 @@ static inline struct view *view_named(uint64_t id, struct error *err) {
 }
 
 struct view *view_lock(kiln_buffer buffer, struct error *err) {
-    struct view *view = caller_is_welcome(err) ? view_named(buffer.id, err) : NULL;
+    struct view *view = caller_is_allowed(err) ? view_with_id(buffer.id, err) : NULL;
     if (!view) return NULL;
     struct allocation *allocation = view->allocation;
     pthread_mutex_lock(&allocation->lock);
-    if (view_named(buffer.id, err)) return view;
+    if (view_with_id(buffer.id, err)) return view;
     pthread_mutex_unlock(&allocation->lock);
     return NULL;
 }
 
-static void add_in_order(struct claims *claims, struct allocation *allocation) {
-    size_t place = claims->lock_count;
-    while (place && (uintptr_t)claims->locks[place - 1] > (uintptr_t)allocation) place--;
-    if (place && claims->locks[place - 1] == allocation) return;
-    for (size_t i = claims->lock_count++; i > place; i--) claims->locks[i] = claims->locks[i - 1];
-    claims->locks[place] = allocation;
+static void add_in_order(struct view_set *locked, struct allocation *allocation) {
+    size_t index = locked->lock_count;
+    while (index && (uintptr_t)locked->locks[index - 1] > (uintptr_t)allocation) index--;
+    if (index && locked->locks[index - 1] == allocation) return;
+    for (size_t i = locked->lock_count++; i > index; i--) locked->locks[i] = locked->locks[i - 1];
+    locked->locks[index] = allocation;
 }
 
-bool claims_lock(struct claims *claims, struct error *err) {
-    claims->lock_count = 0;
-    for (size_t i = 0; i < claims->count; i++) {
-        if (!(claims->views[i] = view_named(claims->ids[i], err))) return false;
-        add_in_order(claims, claims->views[i]->allocation);
+bool view_set_lock(struct view_set *locked, struct error *err) {
+    locked->lock_count = 0;
+    for (size_t i = 0; i < locked->count; i++) {
+        if (!(locked->views[i] = view_with_id(locked->ids[i], err))) return false;
+        add_in_order(locked, locked->views[i]->allocation);
     }
-    for (size_t i = 0; i < claims->lock_count; i++) pthread_mutex_lock(&claims->locks[i]->lock);
+    for (size_t i = 0; i < locked->lock_count; i++) pthread_mutex_lock(&locked->locks[i]->lock);
     bool ok = true;
-    for (size_t i = 0; ok && i < claims->count; i++) ok = view_named(claims->ids[i], err);
-    if (!ok) claims_unlock(claims);
+    for (size_t i = 0; ok && i < locked->count; i++) ok = view_with_id(locked->ids[i], err);
+    if (!ok) view_set_unlock(locked);
     return ok;
 }
 
-void claims_unlock(const struct claims *claims) {
-    for (size_t i = 0; i < claims->lock_count; i++) pthread_mutex_unlock(&claims->locks[i]->lock);
+void view_set_unlock(const struct view_set *locked) {
+    for (size_t i = 0; i < locked->lock_count; i++) pthread_mutex_unlock(&locked->locks[i]->lock);
 }

@@ -23,7 +23,7 @@ struct view {
     _Atomic(struct allocation *) allocation;
     struct span span;
     bool is_whole; /* the buffer itself, which can grow */
-    const void *maker;
+    const void *return_address;
     struct view *previous, *next;
     uint64_t last_id;
 };
@@ -39,20 +39,20 @@ struct allocation *allocation_newest(void);
 
 /* The allocation must be locked. */
 struct view *view_new(struct allocation *allocation, struct span span, struct error *err);
-void view_end(struct view *view);
+void view_release(struct view *view);
 
 /* Locks its allocation. */
 struct view *view_lock(kiln_buffer buffer, struct error *err);
 
-#define MAX_CLAIMS 256
+#define MAX_LOCKED_VIEWS 256
 
 /* The same for many. Set each `id` and `count` first. After a failure none is locked. */
-struct claims {
+struct view_set {
     size_t count, lock_count;
-    uint64_t ids[MAX_CLAIMS];
-    struct view *views[MAX_CLAIMS];
-    struct allocation *locks[MAX_CLAIMS];
+    uint64_t ids[MAX_LOCKED_VIEWS];
+    struct view *views[MAX_LOCKED_VIEWS];
+    struct allocation *locks[MAX_LOCKED_VIEWS];
 };
 
-bool claims_lock(struct claims *claims, struct error *err);
-void claims_unlock(const struct claims *claims);
+bool view_set_lock(struct view_set *locked, struct error *err);
+void view_set_unlock(const struct view_set *locked);

@@ -15,5 +15,5 @@ struct heap {
     ((struct heap){(address), (address) + (size), BUFFER_UP_TO(SIZE_MAX / 2)})
 
 /* These give an address, and 0, or minus an errno. */
-int64_t heap_take(struct heap *heap, uint64_t size);
-int64_t heap_give_back(struct heap *heap, uint64_t address);
+int64_t heap_alloc(struct heap *heap, uint64_t size);
+int64_t heap_free(struct heap *heap, uint64_t address);

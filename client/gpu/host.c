@@ -24,15 +24,15 @@
 /* A kernel cannot wake a thread. It spins for a while after each call, then naps for a share of the
  * time that it has been idle. */
 #define SPIN_NS 200000
-#define NAP_SHARE 8
-#define LONGEST_NAP_NS 2000000
+#define SLEEP_DIVISOR 8
+#define MAX_SLEEP_NS 2000000
 
 static const struct extensible offer_type = {"offer", "KILN_OFFER_INIT", sizeof(kiln_offer), 0};
 
 struct kiln_host {
     kiln_port port;
     struct device *device;
-    struct hostcall_server hostcall_server;
+    struct hostcall_server server;
     pthread_t thread;
     atomic_bool is_stopping;
 };
@@ -48,16 +48,16 @@ const kiln_port *host_port(const kiln_host *host, const struct device *device, s
 
 static void *serve(void *context) {
     kiln_host *host = context;
-    caller_bar_this_thread();
+    caller_forbid_this_thread();
     for (int64_t last_call_ns = clock_monotonic_ns(); !host->is_stopping;) {
         bool served = false;
         for (size_t i = 0; i < host->port.count; i++)
-            served |= hostcall_server_serve(&host->hostcall_server, &host->port.mailboxes[i]);
+            served |= hostcall_server_serve(&host->server, &host->port.mailboxes[i]);
         int64_t now_ns = clock_monotonic_ns();
         if (served) last_call_ns = now_ns;
         uint64_t idle_ns = (uint64_t)(now_ns - last_call_ns);
         if (idle_ns > SPIN_NS)
-            nanosleep(&(struct timespec){0, (long)min_u64(idle_ns / NAP_SHARE, LONGEST_NAP_NS)},
+            nanosleep(&(struct timespec){0, (long)min_u64(idle_ns / SLEEP_DIVISOR, MAX_SLEEP_NS)},
                       NULL);
     }
     return NULL;
@@ -81,7 +81,7 @@ static bool map_memory(kiln_host *host, size_t heap_bytes, struct error *err) {
         return false;
     host->port.mailboxes = memset(memory, 0, mailbox_bytes + heap_bytes);
     if (!CU(err, cuMemHostGetDevicePointer, &address, memory, 0)) return false;
-    host->hostcall_server.heap = HEAP_OF(address + mailbox_bytes, heap_bytes);
+    host->server.heap = HEAP_OF(address + mailbox_bytes, heap_bytes);
     return address == (uintptr_t)memory ||
            fail(err, ERROR_GPU, "host calls need a device with unified addressing");
 }
@@ -91,15 +91,15 @@ static bool make_locks(kiln_host *host, struct error *err) {
     cu_address address;
     if (!CU(err, cuMemAlloc, &address, size)) return false;
     host->port.locks = (unsigned *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
-    return CU(err, cuMemsetD8Async, address, 0, size, host->device->errands) &&
-           stream_finish(stream_of(host->device->errands), err);
+    return CU(err, cuMemsetD8Async, address, 0, size, host->device->copy_stream) &&
+           stream_synchronize(stream_of(host->device->copy_stream), err);
 }
 
 /* Its device's context is current. */
-static void dismantle(kiln_host *host) {
+static void host_destroy(kiln_host *host) {
     if (host->port.locks) driver.cuMemFree((uintptr_t)host->port.locks);
     if (host->port.mailboxes) driver.cuMemFreeHost(host->port.mailboxes);
-    hostcall_server_free(&host->hostcall_server);
+    hostcall_server_free(&host->server);
     free(host);
 }
 
@@ -111,11 +111,11 @@ static kiln_host *host_new(const kiln_offer *offer, struct device *device, struc
     }
     host->device = device;
     host->port.count = offer->mailbox_count ? offer->mailbox_count : DEFAULT_MAILBOXES;
-    if (hostcall_server_init(&host->hostcall_server, offer, err) &&
+    if (hostcall_server_init(&host->server, offer, err) &&
         map_memory(host, offer->heap_bytes ? offer->heap_bytes : DEFAULT_HEAP, err) &&
         make_locks(host, err) && start_thread(host, err))
         return host;
-    dismantle(host);
+    host_destroy(host);
     return NULL;
 }
 
@@ -130,11 +130,11 @@ kiln_status kiln_host_create(const kiln_offer *offer, kiln_host **ret_host, kiln
     *ret_host = NULL;
     kiln_offer own;
     struct error cause;
-    struct visit visit;
+    struct device_scope scope;
     if (public_import(&offer_type, offer, &own, &cause) && is_within_limits(&own, &cause) &&
-        device_enter(KILN_CURRENT_DEVICE, &visit, &cause)) {
-        *ret_host = host_new(&own, visit.device, &cause);
-        device_leave(&visit);
+        device_enter(KILN_CURRENT_DEVICE, &scope, &cause)) {
+        *ret_host = host_new(&own, scope.device, &cause);
+        device_leave(&scope);
     }
     return public_status(*ret_host, &cause, err);
 }
@@ -142,10 +142,10 @@ kiln_status kiln_host_create(const kiln_offer *offer, kiln_host **ret_host, kiln
 /* If the device cannot be entered, as in a forked child, a kernel may be running, or the thread
  * not. All is then left as it is. */
 void kiln_host_free(kiln_host *host) {
-    struct visit visit;
-    if (!host || !device_enter_idle(host->device, &visit)) return;
+    struct device_scope scope;
+    if (!host || !device_enter_idle(host->device, &scope)) return;
     host->is_stopping = true;
     pthread_join(host->thread, NULL);
-    dismantle(host);
-    device_leave(&visit);
+    host_destroy(host);
+    device_leave(&scope);
 }

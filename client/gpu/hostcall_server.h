@@ -9,17 +9,17 @@
 #include "client/gpu/heap.h"
 
 struct hostcall_server {
-    struct dirs dirs;
-    struct files files;
+    struct allowed_dirs dirs;
+    struct file_table files;
     struct heap heap;
     kiln_function *functions;
     size_t function_count;
 };
 
 /* Its heap starts empty. Free it whatever the result. */
-bool hostcall_server_init(struct hostcall_server *hostcall_server, const kiln_offer *offer,
+bool hostcall_server_init(struct hostcall_server *server, const kiln_offer *offer,
                           struct error *err);
-void hostcall_server_free(struct hostcall_server *hostcall_server);
+void hostcall_server_free(struct hostcall_server *server);
 
 /* Whether it had a question, and answered it. */
-bool hostcall_server_serve(struct hostcall_server *hostcall_server, struct kiln_mailbox *mailbox);
+bool hostcall_server_serve(struct hostcall_server *server, struct kiln_mailbox *mailbox);

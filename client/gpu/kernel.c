@@ -45,10 +45,10 @@ kiln_status kiln_kernel_create(const kiln_program *program, const char *name,
     for (size_t i = 0; i < argument_count; i++)
         if (!arguments || !arguments[i]) return public_misuse("a template argument is NULL", err);
     struct error cause;
-    kiln_error theirs;
+    kiln_error lib_err;
     kiln_kernel *kernel = kernel_new(name, arguments, argument_count, &cause);
-    bool ok = kernel && target_adopt(kiln_program_copy(program, NULL, &kernel->program, &theirs),
-                                     &theirs, &cause);
+    bool ok = kernel && check_status(kiln_program_copy(program, NULL, &kernel->program, &lib_err),
+                                     &lib_err, &cause);
     return hand_out(kernel, ok, &cause, ret_kernel, err);
 }
 
@@ -59,17 +59,17 @@ kiln_status kiln_kernel_from_code(const void *code, size_t size, const char *sym
         return public_misuse(
             "kiln_kernel_from_code needs code, a symbol and a place for its kernel", err);
     struct error cause;
-    struct signature signature;
+    struct parameter_sizes parameter_sizes;
     kiln_kernel *kernel = kernel_new(symbol, NULL, 0, &cause);
     if (!kernel) return public_status(false, &cause, err);
     buffer_append(&kernel->code, code, size);
     buffer_append(&kernel->code, "", 1); /* the driver takes no length */
     bool ok = (!kernel->code.error || fail_memory(&cause)) &&
-              signature_read(buffer_slice(&kernel->code), symbol, &signature, &cause);
+              parameter_sizes_read(buffer_slice(&kernel->code), symbol, &parameter_sizes, &cause);
     return hand_out(kernel, ok, &cause, ret_kernel, err);
 }
 
-static bool load_module(struct loaded *loaded, const void *code, struct error *err) {
+static bool load_module(struct loaded_kernel *loaded, const void *code, struct error *err) {
     cu_result result = driver.cuModuleLoadData(&loaded->module, code);
     if (driver_check(result, "cuModuleLoadData", err)) return true;
     int version;
@@ -82,25 +82,25 @@ static bool load_module(struct loaded *loaded, const void *code, struct error *e
 }
 
 /* Getting the function loads it, even where the driver is lazy, so no launch has to. */
-static bool load_function(struct loaded *loaded, struct slice code, const char *symbol,
+static bool load_function(struct loaded_kernel *loaded, struct slice code, const char *symbol,
                           struct error *err) {
-    if (!signature_read(code, symbol, &loaded->signature, err) ||
+    if (!parameter_sizes_read(code, symbol, &loaded->parameter_sizes, err) ||
         !load_module(loaded, code.at, err))
         return false;
     int allowed = 0;
     bool ok = CU(err, cuModuleGetFunction, &loaded->function, loaded->module, symbol) &&
-              CU(err, cuFuncGetAttribute, &allowed, FUNCTION_MOST_DYNAMIC_SHARED, loaded->function);
+              CU(err, cuFuncGetAttribute, &allowed, FUNCTION_MAX_DYNAMIC_SHARED, loaded->function);
     loaded->shared_allowed = (size_t)allowed;
     if (!ok) driver.cuModuleUnload(loaded->module);
     return ok;
 }
 
-static bool compile_and_load(const kiln_kernel *kernel, struct loaded *loaded,
+static bool compile_and_load(const kiln_kernel *kernel, struct loaded_kernel *loaded,
                              kiln_result **ret_result, struct error *err) {
     if (!kernel->program)
         return load_function(loaded, buffer_slice(&kernel->code), kernel_name(kernel), err);
-    if (!target_compile(kernel->program, kernel_name(kernel), loaded->device->capability,
-                        ret_result, err))
+    if (!compile_for_device(kernel->program, kernel_name(kernel), loaded->device->capability,
+                            ret_result, err))
         return false;
     struct slice code;
     if (!(code.at = kiln_result_code(*ret_result, KILN_CUBIN, &code.size)) &&
@@ -110,9 +110,9 @@ static bool compile_and_load(const kiln_kernel *kernel, struct loaded *loaded,
     return load_function(loaded, code, kiln_result_lowered(*ret_result, 0), err);
 }
 
-static struct loaded *load(const kiln_kernel *kernel, struct device *device,
-                           kiln_result **ret_result, struct error *err) {
-    struct loaded *loaded = calloc(1, sizeof *loaded);
+static struct loaded_kernel *load(const kiln_kernel *kernel, struct device *device,
+                                  kiln_result **ret_result, struct error *err) {
+    struct loaded_kernel *loaded = calloc(1, sizeof *loaded);
     if (loaded) loaded->device = device;
     if (loaded ? compile_and_load(kernel, loaded, ret_result, err) : fail_memory(err))
         return loaded;
@@ -120,9 +120,9 @@ static struct loaded *load(const kiln_kernel *kernel, struct device *device,
     return NULL;
 }
 
-struct loaded *kernel_load(kiln_kernel *kernel, struct device *device, kiln_result **ret_result,
-                           struct error *err) {
-    struct loaded *loaded = kernel->on[device->ordinal];
+struct loaded_kernel *kernel_load(kiln_kernel *kernel, struct device *device,
+                                  kiln_result **ret_result, struct error *err) {
+    struct loaded_kernel *loaded = kernel->on[device->ordinal];
     if (loaded) return loaded;
     kiln_result *result = NULL;
     pthread_mutex_lock(&kernel->lock);
@@ -137,14 +137,14 @@ struct loaded *kernel_load(kiln_kernel *kernel, struct device *device, kiln_resu
 }
 
 /* A kernel gets over 48 KiB only if it is said to need it. */
-bool kernel_allow_shared(kiln_kernel *kernel, struct loaded *loaded, size_t bytes,
+bool kernel_allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
                          struct error *err) {
     if (bytes <= loaded->shared_allowed) return true;
     pthread_mutex_lock(&kernel->lock);
     cu_result result = bytes > INT_MAX ? DRIVER_INVALID_VALUE : 0;
     if (!result && bytes > loaded->shared_allowed) {
         result =
-            driver.cuFuncSetAttribute(loaded->function, FUNCTION_MOST_DYNAMIC_SHARED, (int)bytes);
+            driver.cuFuncSetAttribute(loaded->function, FUNCTION_MAX_DYNAMIC_SHARED, (int)bytes);
         if (!result) loaded->shared_allowed = bytes;
     }
     pthread_mutex_unlock(&kernel->lock);
@@ -153,7 +153,7 @@ bool kernel_allow_shared(kiln_kernel *kernel, struct loaded *loaded, size_t byte
                 loaded->device->ordinal, bytes);
 }
 
-bool kernel_best_block(struct loaded *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
+bool kernel_best_block(struct loaded_kernel *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
                        struct error *err) {
     uint64_t known = loaded->best_block;
     if (!known || known >> 32 != shared_bytes) {
@@ -172,11 +172,11 @@ kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result, k
     if (ret_result) *ret_result = NULL;
     if (!kernel) return public_misuse("kiln_kernel_prepare needs a kernel", err);
     struct error cause;
-    struct visit visit;
-    bool ok = device_enter(KILN_CURRENT_DEVICE, &visit, &cause);
+    struct device_scope scope;
+    bool ok = device_enter(KILN_CURRENT_DEVICE, &scope, &cause);
     if (ok) {
-        ok = kernel_load(kernel, visit.device, ret_result, &cause);
-        device_leave(&visit);
+        ok = kernel_load(kernel, scope.device, ret_result, &cause);
+        device_leave(&scope);
     }
     if (!ok) error_prefix(&cause, "cannot prepare %.200s", kernel_name(kernel));
     return public_status(ok, &cause, err);
@@ -185,11 +185,11 @@ kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result, k
 void kiln_kernel_free(kiln_kernel *kernel) {
     if (!kernel) return;
     for (size_t i = 0; i < MAX_DEVICES; i++) {
-        struct loaded *loaded = kernel->on[i];
-        struct visit visit;
-        if (loaded && device_enter_idle(loaded->device, &visit)) {
+        struct loaded_kernel *loaded = kernel->on[i];
+        struct device_scope scope;
+        if (loaded && device_enter_idle(loaded->device, &scope)) {
             driver.cuModuleUnload(loaded->module);
-            device_leave(&visit);
+            device_leave(&scope);
         }
         free(loaded);
     }

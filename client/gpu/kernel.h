@@ -5,19 +5,19 @@
 #include <pthread.h>
 
 #include "client/gpu/device.h"
-#include "client/gpu/signature.h"
+#include "client/gpu/parameters.h"
 
-struct loaded {
+struct loaded_kernel {
     struct device *device;
     cu_module module;
     cu_function function;
     _Atomic size_t shared_allowed; /* dynamic bytes; it only rises */
     _Atomic uint64_t best_block;   /* the last answer, under the shared bytes that it was for */
-    struct signature signature;
+    struct parameter_sizes parameter_sizes;
 };
 
 struct kiln_kernel {
-    _Atomic(struct loaded *) on[MAX_DEVICES];
+    _Atomic(struct loaded_kernel *) on[MAX_DEVICES];
     pthread_mutex_t lock;  /* over loading, and raising an allowance */
     kiln_program *program; /* or else code */
     struct buffer code;
@@ -29,9 +29,9 @@ static inline const char *kernel_name(const kiln_kernel *kernel) {
 }
 
 /* For all of these, the device's context must be current. `ret_result` may be NULL. */
-struct loaded *kernel_load(kiln_kernel *kernel, struct device *device, kiln_result **ret_result,
-                           struct error *err);
-bool kernel_allow_shared(kiln_kernel *kernel, struct loaded *loaded, size_t bytes,
+struct loaded_kernel *kernel_load(kiln_kernel *kernel, struct device *device,
+                                  kiln_result **ret_result, struct error *err);
+bool kernel_allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
                          struct error *err);
-bool kernel_best_block(struct loaded *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
+bool kernel_best_block(struct loaded_kernel *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
                        struct error *err);

@@ -8,26 +8,26 @@
 #include "client/gpu/kernel.h"
 #include "client/lib/public.h"
 
-_Static_assert(MAX_PARAMETERS <= MAX_CLAIMS, "each parameter may be a buffer");
+_Static_assert(MAX_PARAMETERS <= MAX_LOCKED_VIEWS, "each parameter may be a buffer");
 
 static const struct extensible shape_type = {"shape", "KILN_SHAPE_INIT", sizeof(kiln_shape), 0};
 
 struct launch {
     kiln_shape shape;
     struct device *device;
-    struct loaded *loaded;
+    struct loaded_kernel *loaded;
     void *parameters[MAX_PARAMETERS];
-    struct claims claims;
+    struct view_set locked;
     struct {
         kiln_access access;
         cu_address address;
-    } buffers[MAX_CLAIMS];
+    } buffers[MAX_LOCKED_VIEWS];
 };
 
 static bool bind(struct launch *launch, size_t index, const kiln_argument *argument,
                  struct error *err) {
     const void *value = argument->at;
-    size_t size = argument->size, wanted = launch->loaded->signature.sizes[index];
+    size_t size = argument->size, wanted = launch->loaded->parameter_sizes.sizes[index];
     if (argument->kind == KILN_ARGUMENT_HOST) {
         if (!(value = host_port(value, launch->device, err))) return false;
         size = sizeof(kiln_port);
@@ -35,10 +35,10 @@ static bool bind(struct launch *launch, size_t index, const kiln_argument *argum
         return fail(err, ERROR_INVALID,
                     "arguments[%zu] is not from KILN_VALUE, KILN_BUFFER or KILN_HOST", index);
     } else if (argument->kind != KILN_ARGUMENT_VALUE) {
-        size_t claim = launch->claims.count++;
-        launch->claims.ids[claim] = ((const kiln_buffer *)value)->id;
-        launch->buffers[claim].access = argument->kind;
-        value = &launch->buffers[claim].address;
+        size_t slot = launch->locked.count++;
+        launch->locked.ids[slot] = ((const kiln_buffer *)value)->id;
+        launch->buffers[slot].access = argument->kind;
+        value = &launch->buffers[slot].address;
         size = sizeof(cu_address);
     }
     launch->parameters[index] = (void *)value;
@@ -49,17 +49,17 @@ static bool bind(struct launch *launch, size_t index, const kiln_argument *argum
 
 static bool bind_all(struct launch *launch, const kiln_argument *arguments, size_t count,
                      struct error *err) {
-    size_t wanted = launch->loaded->signature.count;
+    size_t wanted = launch->loaded->parameter_sizes.count;
     if (count != wanted)
         return fail(err, ERROR_INVALID, "it takes %zu argument%s, not %zu", wanted,
                     text_plural(wanted), count);
-    launch->claims.count = 0;
+    launch->locked.count = 0;
     for (size_t i = 0; i < count; i++)
         if (!bind(launch, i, &arguments[i], err)) return false;
     return true;
 }
 
-static bool complete(uint32_t sizes[3], const char *name, struct error *err) {
+static bool default_to_one(uint32_t sizes[3], const char *name, struct error *err) {
     if (!sizes[0] && (sizes[1] || sizes[2]))
         return fail(err, ERROR_INVALID, "the shape's %s has no first size", name);
     if (!sizes[1]) sizes[1] = 1;
@@ -70,7 +70,8 @@ static bool complete(uint32_t sizes[3], const char *name, struct error *err) {
 static bool complete_shape(struct launch *launch, struct error *err) {
     kiln_shape *shape = &launch->shape;
     uint32_t *block = shape->block;
-    if (!complete(shape->grid, "grid", err) || !complete(block, "block", err)) return false;
+    if (!default_to_one(shape->grid, "grid", err) || !default_to_one(block, "block", err))
+        return false;
     if (!block[0] && !kernel_best_block(launch->loaded, (uint32_t)shape->shared_bytes, block, err))
         return false;
     if (!shape->threads) return true;
@@ -84,9 +85,9 @@ static bool complete_shape(struct launch *launch, struct error *err) {
 }
 
 /* Sets the addresses too, which hold if it is true. */
-static bool buffers_are_ready(struct launch *launch, struct stream stream) {
-    for (size_t i = 0; i < launch->claims.count; i++) {
-        const struct view *view = launch->claims.views[i];
+static bool buffers_are_ready(struct launch *launch, struct gpu_stream stream) {
+    for (size_t i = 0; i < launch->locked.count; i++) {
+        const struct view *view = launch->locked.views[i];
         const struct storage *storage = &view->allocation->storage;
         if (!storage_is_ready(storage, launch->buffers[i].access, launch->device, stream))
             return false;
@@ -95,15 +96,15 @@ static bool buffers_are_ready(struct launch *launch, struct stream stream) {
     return true;
 }
 
-static bool prepare_buffers(struct launch *launch, struct stream stream, struct error *err) {
-    const struct claims *claims = &launch->claims;
-    for (size_t i = 0; i < claims->count; i++)
-        if (!storage_may_go(&claims->views[i]->allocation->storage, launch->device, err))
+static bool prepare_buffers(struct launch *launch, struct gpu_stream stream, struct error *err) {
+    const struct view_set *locked = &launch->locked;
+    for (size_t i = 0; i < locked->count; i++)
+        if (!storage_can_move(&locked->views[i]->allocation->storage, launch->device, err))
             return false;
-    for (size_t i = 0; i < claims->count; i++) {
-        const struct view *view = claims->views[i];
+    for (size_t i = 0; i < locked->count; i++) {
+        const struct view *view = locked->views[i];
         struct storage *storage = &view->allocation->storage;
-        if (!storage_prepare(storage, view->span, launch->buffers[i].access, claims->count,
+        if (!storage_prepare(storage, view->span, launch->buffers[i].access, locked->count,
                              launch->device, stream, err))
             return false;
         launch->buffers[i].address = storage->address + view->span.begin;
@@ -113,8 +114,8 @@ static bool prepare_buffers(struct launch *launch, struct stream stream, struct 
 
 static bool start(struct launch *launch, struct error *err) {
     const kiln_shape *shape = &launch->shape;
-    const struct claims *claims = &launch->claims;
-    struct stream stream = stream_of(shape->stream);
+    const struct view_set *locked = &launch->locked;
+    struct gpu_stream stream = stream_of(shape->stream);
     bool were_ready = buffers_are_ready(launch, stream);
     if (!were_ready && !prepare_buffers(launch, stream, err)) return false;
     if (!CU(err, cuLaunchKernel, launch->loaded->function, shape->grid[0], shape->grid[1],
@@ -125,10 +126,10 @@ static bool start(struct launch *launch, struct error *err) {
                      shape->block[2]);
         return false;
     }
-    for (size_t i = 0; !were_ready && i < claims->count; i++)
+    for (size_t i = 0; !were_ready && i < locked->count; i++)
         if (launch->buffers[i].access & KILN_WRITE)
-            storage_note_device_write(&claims->views[i]->allocation->storage,
-                                      claims->views[i]->span);
+            storage_note_device_write(&locked->views[i]->allocation->storage,
+                                      locked->views[i]->span);
     return true;
 }
 
@@ -137,10 +138,10 @@ static bool launch_on(struct launch *launch, kiln_kernel *kernel, const kiln_arg
     if (!(launch->loaded = kernel_load(kernel, launch->device, NULL, err)) ||
         !bind_all(launch, arguments, count, err) ||
         !kernel_allow_shared(kernel, launch->loaded, launch->shape.shared_bytes, err) ||
-        !complete_shape(launch, err) || !claims_lock(&launch->claims, err))
+        !complete_shape(launch, err) || !view_set_lock(&launch->locked, err))
         return false;
     bool ok = !launch->shape.grid[0] || start(launch, err);
-    claims_unlock(&launch->claims);
+    view_set_unlock(&launch->locked);
     return ok;
 }
 
@@ -150,13 +151,13 @@ kiln_status kiln_launch(kiln_kernel *kernel, const kiln_shape *shape,
         return public_misuse("kiln_launch needs a kernel and its arguments", err);
     struct launch launch;
     struct error cause;
-    struct visit visit;
+    struct device_scope scope;
     bool ok = public_import(&shape_type, shape, &launch.shape, &cause) &&
-              device_enter(KILN_CURRENT_DEVICE, &visit, &cause);
+              device_enter(KILN_CURRENT_DEVICE, &scope, &cause);
     if (ok) {
-        launch.device = visit.device;
+        launch.device = scope.device;
         ok = launch_on(&launch, kernel, arguments, argument_count, &cause);
-        device_leave(&visit);
+        device_leave(&scope);
     }
     if (ok) return KILN_OK;
     error_prefix(&cause, "cannot launch %.200s", kernel_name(kernel));

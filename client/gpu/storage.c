@@ -17,17 +17,17 @@ bool storage_init(struct storage *storage, size_t size, void *host, cu_address a
     storage->address = address;
     storage->borrows_device = true;
     /* Whatever filled it is taken to be in the default stream, or done. */
-    storage->users = (struct users){{stream_of(NULL)}, 1, true};
+    storage->users = (struct stream_users){{stream_of(NULL)}, 1, true};
     return (storage->device = device_owning(address, err));
 }
 
 /* Its streams are not touched, so that they may be destroyed first. */
 void storage_free(struct storage *storage) {
-    struct visit visit;
-    if (storage->device && device_enter_idle(storage->device, &visit)) {
+    struct device_scope scope;
+    if (storage->device && device_enter_idle(storage->device, &scope)) {
         if (storage->uploaded) driver.cuEventDestroy(storage->uploaded);
         if (!storage->borrows_device) driver.cuMemFree(storage->address);
-        device_leave(&visit);
+        device_leave(&scope);
     }
     if (!storage->borrows_host) free(storage->host);
     free(storage->freshness.runs);
@@ -63,14 +63,15 @@ static bool finish_uploads(struct storage *storage, struct error *err) {
 }
 
 static bool download(struct storage *storage, struct span span, struct error *err) {
-    struct users *users = &storage->users;
+    struct stream_users *users = &storage->users;
     bool has_writer = users->first_writes, ok = true;
-    struct stream stream = has_writer ? users->streams[0] : stream_of(storage->device->errands);
+    struct gpu_stream stream =
+        has_writer ? users->streams[0] : stream_of(storage->device->copy_stream);
     for (struct span part = start_of(span); ok && next_run(storage, span, ON_HOST, false, &part);)
         ok = CU(err, cuMemcpyDtoHAsync, storage->host + part.begin, storage->address + part.begin,
                 part.end - part.begin, stream_tail(stream));
     /* After a failure too, so that no copy lands later. */
-    if (!(has_writer ? users_dismiss(users, stream, err) : stream_finish(stream, err)))
+    if (!(has_writer ? stream_users_remove(users, stream, err) : stream_synchronize(stream, err)))
         return false;
     if (ok) extents_change(&storage->freshness, span, ANY_STATE, ON_HOST);
     return ok;
@@ -81,21 +82,21 @@ bool storage_use_on_host(struct storage *storage, struct span span, kiln_access 
     if (!storage->host && !(storage->host = calloc(1, at_least_one(storage->size))))
         return fail_memory(err);
     if (!extents_reserve(&storage->freshness, 2, err)) return false;
-    bool fetches = access & KILN_READ && is_stale(storage, span, ON_HOST);
-    bool waits = access & KILN_WRITE && storage->may_be_uploading;
-    if (fetches || waits) {
-        struct visit visit;
-        if (!device_enter(storage->device->ordinal, &visit, err)) return false;
-        bool ok =
-            (!fetches || download(storage, span, err)) && (!waits || finish_uploads(storage, err));
-        device_leave(&visit);
+    bool needs_copy = access & KILN_READ && is_stale(storage, span, ON_HOST);
+    bool needs_wait = access & KILN_WRITE && storage->may_be_uploading;
+    if (needs_copy || needs_wait) {
+        struct device_scope scope;
+        if (!device_enter(storage->device->ordinal, &scope, err)) return false;
+        bool ok = (!needs_copy || download(storage, span, err)) &&
+                  (!needs_wait || finish_uploads(storage, err));
+        device_leave(&scope);
         if (!ok) return false;
     }
     if (access & KILN_WRITE) extents_change(&storage->freshness, span, 0, ON_HOST);
     return true;
 }
 
-static bool upload(struct storage *storage, struct span span, struct stream stream,
+static bool upload(struct storage *storage, struct span span, struct gpu_stream stream,
                    struct error *err) {
     if (!storage->uploaded && !CU(err, cuEventCreate, &storage->uploaded, EVENT_UNTIMED))
         return false;
@@ -115,59 +116,60 @@ static bool upload(struct storage *storage, struct span span, struct stream stre
     return ok;
 }
 
-bool storage_forget(struct storage *storage, struct stream stream, struct error *err) {
+bool storage_forget(struct storage *storage, struct gpu_stream stream, struct error *err) {
     if (!storage->device) return true;
-    struct visit visit;
-    if (!device_enter(storage->device->ordinal, &visit, err)) return false;
-    bool ok = users_dismiss(&storage->users, stream, err);
-    device_leave(&visit);
+    struct device_scope scope;
+    if (!device_enter(storage->device->ordinal, &scope, err)) return false;
+    bool ok = stream_users_remove(&storage->users, stream, err);
+    device_leave(&scope);
     return ok;
 }
 
 /* Waits until nothing uses either side. */
-static bool quieten(struct storage *storage, struct error *err) {
-    struct visit visit;
-    if (!device_enter(storage->device->ordinal, &visit, err)) return false;
-    bool ok = users_dismiss_all(&storage->users, err) && finish_uploads(storage, err);
+static bool wait_until_unused(struct storage *storage, struct error *err) {
+    struct device_scope scope;
+    if (!device_enter(storage->device->ordinal, &scope, err)) return false;
+    bool ok = stream_users_remove_all(&storage->users, err) && finish_uploads(storage, err);
     if (ok && storage->uploaded) driver.cuEventDestroy(storage->uploaded);
     if (ok) storage->uploaded = NULL; /* it could not be recorded on another device */
-    device_leave(&visit);
+    device_leave(&scope);
     return ok;
 }
 
-static bool carry_over(const struct storage *storage, const struct device *device,
-                       cu_address address, struct error *err) {
-    struct span whole = {0, storage->size};
+static bool copy_fresh_runs(const struct storage *storage, const struct device *device,
+                            cu_address address, struct error *err) {
+    struct span total = {0, storage->size};
     bool ok = true;
-    for (struct span part = {0}; ok && next_run(storage, whole, ON_DEVICE, true, &part);) {
+    for (struct span part = {0}; ok && next_run(storage, total, ON_DEVICE, true, &part);) {
         cu_address to = address + part.begin, from = storage->address + part.begin;
         size_t size = part.end - part.begin;
-        ok = device == storage->device ? CU(err, cuMemcpyDtoDAsync, to, from, size, device->errands)
-                                       : CU(err, cuMemcpyPeerAsync, to, device->context, from,
-                                            storage->device->context, size, device->errands);
+        ok = device == storage->device
+                 ? CU(err, cuMemcpyDtoDAsync, to, from, size, device->copy_stream)
+                 : CU(err, cuMemcpyPeerAsync, to, device->context, from, storage->device->context,
+                      size, device->copy_stream);
     }
-    return stream_finish(stream_of(device->errands), err) && ok;
+    return stream_synchronize(stream_of(device->copy_stream), err) && ok;
 }
 
 static void free_on(const struct device *device, cu_address address) {
-    struct visit visit;
+    struct device_scope scope;
     struct error ignored;
-    if (!device_enter(device->ordinal, &visit, &ignored)) return;
+    if (!device_enter(device->ordinal, &scope, &ignored)) return;
     driver.cuMemFree(address);
-    device_leave(&visit);
+    device_leave(&scope);
 }
 
 /* Gives it a new device side, with what was fresh in the old. The context of `device` is current.
  */
-static bool rehouse(struct storage *storage, struct device *device, size_t size,
-                    struct error *err) {
+static bool reallocate_on_device(struct storage *storage, struct device *device, size_t size,
+                                 struct error *err) {
     cu_address address;
-    if (storage->device && !quieten(storage, err)) return false;
+    if (storage->device && !wait_until_unused(storage, err)) return false;
     if (!CU(err, cuMemAlloc, &address, at_least_one(size))) {
         error_prefix(err, "cannot allocate %zu bytes on device %d", size, device->ordinal);
         return false;
     }
-    if (storage->device && !carry_over(storage, device, address, err)) {
+    if (storage->device && !copy_fresh_runs(storage, device, address, err)) {
         driver.cuMemFree(address);
         return false;
     }
@@ -177,24 +179,25 @@ static bool rehouse(struct storage *storage, struct device *device, size_t size,
     return true;
 }
 
-bool storage_may_go(const struct storage *storage, const struct device *device, struct error *err) {
+bool storage_can_move(const struct storage *storage, const struct device *device,
+                      struct error *err) {
     return !storage->borrows_device || storage->device == device ||
            fail(err, ERROR_INVALID, "the buffer wraps memory on device %d, and cannot go to %d",
                 storage->device->ordinal, device->ordinal);
 }
 
 bool storage_move(struct storage *storage, struct device *device, struct error *err) {
-    return storage->device == device ||
-           (storage_may_go(storage, device, err) && rehouse(storage, device, storage->size, err));
+    return storage->device == device || (storage_can_move(storage, device, err) &&
+                                         reallocate_on_device(storage, device, storage->size, err));
 }
 
 bool storage_prepare(struct storage *storage, struct span span, kiln_access access, size_t uses,
-                     struct device *device, struct stream stream, struct error *err) {
-    bool fetches = access & KILN_READ && is_stale(storage, span, ON_DEVICE);
+                     struct device *device, struct gpu_stream stream, struct error *err) {
+    bool needs_copy = access & KILN_READ && is_stale(storage, span, ON_DEVICE);
     return storage_move(storage, device, err) &&
            extents_reserve(&storage->freshness, 1 + uses, err) &&
-           users_join(&storage->users, stream, fetches || access & KILN_WRITE, err) &&
-           (!fetches || upload(storage, span, stream, err));
+           stream_users_add(&storage->users, stream, needs_copy || access & KILN_WRITE, err) &&
+           (!needs_copy || upload(storage, span, stream, err));
 }
 
 void storage_note_device_write(struct storage *storage, struct span span) {
@@ -202,10 +205,10 @@ void storage_note_device_write(struct storage *storage, struct span span) {
 }
 
 static bool grow_device_side(struct storage *storage, size_t size, struct error *err) {
-    struct visit visit;
-    if (!device_enter(storage->device->ordinal, &visit, err)) return false;
-    bool ok = rehouse(storage, storage->device, size, err);
-    device_leave(&visit);
+    struct device_scope scope;
+    if (!device_enter(storage->device->ordinal, &scope, err)) return false;
+    bool ok = reallocate_on_device(storage, storage->device, size, err);
+    device_leave(&scope);
     return ok;
 }
 

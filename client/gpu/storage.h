@@ -18,7 +18,7 @@ struct storage {
     struct device *device; /* NULL until it has a side there */
     cu_address address;
     bool borrows_host, borrows_device;
-    struct users users;
+    struct stream_users users;
     cu_event uploaded; /* until then, a copy may be reading the host side */
     bool may_be_uploading;
 };
@@ -34,13 +34,13 @@ bool storage_use_on_host(struct storage *storage, struct span span, kiln_access 
 /* Work on a device, whose context must be current, takes two steps, so that work that could not be
  * started changes nothing. One storage may be prepared `uses` times before the writes are noted. */
 bool storage_prepare(struct storage *storage, struct span span, kiln_access access, size_t uses,
-                     struct device *device, struct stream stream, struct error *err);
+                     struct device *device, struct gpu_stream stream, struct error *err);
 void storage_note_device_write(struct storage *storage, struct span span);
 
 /* True only if neither step would do anything, as when a launch is repeated. */
 static inline bool storage_is_ready(const struct storage *storage, kiln_access access,
-                                    const struct device *device, struct stream stream) {
-    const struct users *users = &storage->users;
+                                    const struct device *device, struct gpu_stream stream) {
+    const struct stream_users *users = &storage->users;
     if (storage->device != device || storage->freshness.count != 1 || users->count != 1 ||
         !stream_equals(users->streams[0], stream))
         return false;
@@ -49,9 +49,10 @@ static inline bool storage_is_ready(const struct storage *storage, kiln_access a
 }
 
 /* Waits for its work in that stream, if it has any, and does not name the stream again. */
-bool storage_forget(struct storage *storage, struct stream stream, struct error *err);
+bool storage_forget(struct storage *storage, struct gpu_stream stream, struct error *err);
 
-bool storage_may_go(const struct storage *storage, const struct device *device, struct error *err);
+bool storage_can_move(const struct storage *storage, const struct device *device,
+                      struct error *err);
 
 /* The device's context must be current. */
 bool storage_move(struct storage *storage, struct device *device, struct error *err);

@@ -13,18 +13,18 @@ static uint64_t this_thread(void) {
     return number ? number : (number = ++last);
 }
 
-struct stream stream_of(void *handle) {
+struct gpu_stream stream_of(void *handle) {
     if ((uintptr_t)handle == STREAM_LEGACY) handle = NULL;
-    return (struct stream){handle, (uintptr_t)handle == STREAM_PER_THREAD ? this_thread() : 0};
+    return (struct gpu_stream){handle, (uintptr_t)handle == STREAM_PER_THREAD ? this_thread() : 0};
 }
 
 /* Another thread's own stream has no name here, but the legacy stream waits for it. */
-cu_stream stream_tail(struct stream stream) {
+cu_stream stream_tail(struct gpu_stream stream) {
     return stream.thread && stream.thread != this_thread() ? NULL : stream.handle;
 }
 
 /* An event may be destroyed while it is waited for. */
-bool stream_follow(struct stream later, struct stream earlier, struct error *err) {
+bool stream_wait_for(struct gpu_stream later, struct gpu_stream earlier, struct error *err) {
     if (stream_equals(later, earlier)) return true;
     cu_event event;
     if (!CU(err, cuEventCreate, &event, EVENT_UNTIMED)) return false;
@@ -35,18 +35,18 @@ bool stream_follow(struct stream later, struct stream earlier, struct error *err
 }
 
 /* The legacy stream is only sure to wait for others when something is put in it. */
-bool stream_finish(struct stream stream, struct error *err) {
+bool stream_synchronize(struct gpu_stream stream, struct error *err) {
     cu_stream tail = stream_tail(stream);
-    bool ok = tail == stream.handle || stream_follow(stream_of(tail), stream, err);
+    bool ok = tail == stream.handle || stream_wait_for(stream_of(tail), stream, err);
     return CU(err, cuStreamSynchronize, tail) && ok;
 }
 
 kiln_status kiln_stream_wait(void *stream, kiln_error *err) {
     struct error cause;
-    struct visit visit;
-    if (!device_enter(KILN_CURRENT_DEVICE, &visit, &cause))
+    struct device_scope scope;
+    if (!device_enter(KILN_CURRENT_DEVICE, &scope, &cause))
         return public_status(false, &cause, err);
-    bool ok = stream_finish(stream_of(stream), &cause);
-    device_leave(&visit);
+    bool ok = stream_synchronize(stream_of(stream), &cause);
+    device_leave(&scope);
     return public_status(ok, &cause, err);
 }

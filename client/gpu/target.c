@@ -7,20 +7,20 @@
 /* An NVRTC that is older than the device knows one of these. The driver compiles the PTX. */
 static const int virtual_archs[] = {121, 120, 110, 103, 100, 90, 89, 86, 80, 75};
 
-bool target_adopt(kiln_status status, const kiln_error *theirs, struct error *err) {
-    return status == KILN_OK || fail(err, (enum error_code)status, "%s", theirs->text);
+bool check_status(kiln_status status, const kiln_error *lib_err, struct error *err) {
+    return status == KILN_OK || fail(err, (enum error_code)status, "%s", lib_err->text);
 }
 
-static bool compile_for(const kiln_program *program, const char *expression, const char *arch,
-                        kiln_result **ret_result, struct error *err) {
+static bool compile_for_arch(const kiln_program *program, const char *expression, const char *arch,
+                             kiln_result **ret_result, struct error *err) {
     kiln_program *copy;
-    kiln_error theirs;
+    kiln_error lib_err;
     *ret_result = NULL;
-    kiln_status status = kiln_program_copy(program, arch, &copy, &theirs);
+    kiln_status status = kiln_program_copy(program, arch, &copy, &lib_err);
     if (status == KILN_OK)
-        status = kiln_program_kernel(copy, expression, NULL, 0, ret_result, &theirs);
+        status = kiln_program_kernel(copy, expression, NULL, 0, ret_result, &lib_err);
     kiln_program_free(copy);
-    return target_adopt(status, &theirs, err);
+    return check_status(status, &lib_err, err);
 }
 
 /* A family is the devices of one major version. 10.1 is apart, and CUDA 13 calls it 11.0. */
@@ -42,18 +42,18 @@ static void choose_arch(const kiln_program *program, int capability, char *out, 
     text_format(out, capacity, "sm_%d%s", capability, is_for_family ? "f" : "");
 }
 
-bool target_compile(const kiln_program *program, const char *expression, int capability,
-                    kiln_result **ret_result, struct error *err) {
+bool compile_for_device(const kiln_program *program, const char *expression, int capability,
+                        kiln_result **ret_result, struct error *err) {
     char arch[32];
     choose_arch(program, capability, arch, sizeof arch);
-    bool ok = compile_for(program, expression, arch, ret_result, err);
+    bool ok = compile_for_arch(program, expression, arch, ret_result, err);
     /* If every one is refused, it was some other option, and the first refusal says which. */
     for (size_t i = 0; !ok && err->code == ERROR_OPTION && i < COUNT_OF(virtual_archs); i++) {
         if (virtual_archs[i] > capability) continue;
         kiln_result *result;
         struct error cause;
         text_format(arch, sizeof arch, "compute_%d", virtual_archs[i]);
-        ok = compile_for(program, expression, arch, &result, &cause);
+        ok = compile_for_arch(program, expression, arch, &result, &cause);
         bool was_refused = !ok && cause.code == ERROR_OPTION;
         kiln_result_free(was_refused ? result : *ret_result);
         if (!was_refused) *ret_result = result;

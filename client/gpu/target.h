@@ -6,8 +6,8 @@
 #include "base/error.h"
 
 /* Sets `*ret_result` as kiln_compile does. */
-bool target_compile(const kiln_program *program, const char *expression, int capability,
-                    kiln_result **ret_result, struct error *err);
+bool compile_for_device(const kiln_program *program, const char *expression, int capability,
+                        kiln_result **ret_result, struct error *err);
 
 /* For a call of libkiln. */
-bool target_adopt(kiln_status status, const kiln_error *theirs, struct error *err);
+bool check_status(kiln_status status, const kiln_error *lib_err, struct error *err);

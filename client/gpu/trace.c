@@ -7,13 +7,13 @@
 #include "client/lib/public.h"
 
 /* As addr2line takes it: the byte before a return address is in the call. */
-static void append_caller(struct buffer *out, const void *maker) {
+static void append_caller(struct buffer *out, const void *return_address) {
     Dl_info object;
-    if (dladdr(maker, &object))
+    if (dladdr(return_address, &object))
         text_append(out, "%s+%#tx", object.dli_fname,
-                    (const char *)maker - 1 - (const char *)object.dli_fbase);
+                    (const char *)return_address - 1 - (const char *)object.dli_fbase);
     else
-        text_append(out, "%p", maker);
+        text_append(out, "%p", return_address);
 }
 
 static void append_allocation(struct buffer *out, const struct allocation *allocation) {
@@ -29,7 +29,7 @@ static void append_allocation(struct buffer *out, const struct allocation *alloc
     for (const struct view *view = allocation->views; view; view = view->next) {
         text_append(out, "  %s [%zu, %zu), made by ", view->is_whole ? "buffer" : "view",
                     view->span.begin / element_size, view->span.end / element_size);
-        append_caller(out, view->maker);
+        append_caller(out, view->return_address);
         text_append(out, "\n");
     }
 }
@@ -38,7 +38,7 @@ kiln_status kiln_buffer_trace(char **ret_text, kiln_error *err) {
     if (!ret_text) return public_misuse("kiln_buffer_trace needs a place for its text", err);
     *ret_text = NULL;
     struct error cause;
-    if (!caller_is_welcome(&cause)) return public_status(false, &cause, err);
+    if (!caller_is_allowed(&cause)) return public_status(false, &cause, err);
     struct buffer text = BUFFER_UP_TO(SIZE_MAX / 2);
     for (struct allocation *each = allocation_newest(); each; each = each->older) {
         pthread_mutex_lock(&each->lock);

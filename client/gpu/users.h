@@ -6,17 +6,18 @@
 
 #include "client/gpu/stream.h"
 
-#define MAX_USERS 8
+#define MAX_STREAM_USERS 8
 
-struct users {
-    struct stream streams[MAX_USERS];
+struct stream_users {
+    struct gpu_stream streams[MAX_STREAM_USERS];
     unsigned count;
     bool first_writes; /* the others only read, and already wait for its write */
 };
 
 /* Call it before putting the work in `stream`. */
-bool users_join(struct users *users, struct stream stream, bool writes, struct error *err);
+bool stream_users_add(struct stream_users *users, struct gpu_stream stream, bool writes,
+                      struct error *err);
 
 /* These wait for one of them, if it is one, or for all, and forget them. */
-bool users_dismiss(struct users *users, struct stream stream, struct error *err);
-bool users_dismiss_all(struct users *users, struct error *err);
+bool stream_users_remove(struct stream_users *users, struct gpu_stream stream, struct error *err);
+bool stream_users_remove_all(struct stream_users *users, struct error *err);

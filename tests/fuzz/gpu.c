@@ -2,7 +2,7 @@
 #include <elf.h>
 
 #include "client/gpu/hostcall_server.h"
-#include "client/gpu/signature.h"
+#include "client/gpu/parameters.h"
 #include "tests/fuzz/fuzz.h"
 
 static void make_cubin_with_parameters(struct buffer *out) {
@@ -32,9 +32,9 @@ FUZZ(signature, 20000) {
     char *code = calloc(1, input.size + 1);
     REQUIRE(code);
     memcpy(code, input.at, input.size);
-    struct signature signature;
-    if (signature_read((struct slice){(uint8_t *)code, input.size + 1}, "k", &signature,
-                       &(struct error){0}))
+    struct parameter_sizes signature;
+    if (parameter_sizes_read((struct slice){(uint8_t *)code, input.size + 1}, "k", &signature,
+                             &(struct error){0}))
         REQUIRE(signature.count <= MAX_PARAMETERS);
     free(code);
 }
@@ -61,7 +61,7 @@ FUZZ(mailbox, 20000) {
     kiln_offer offer = {.functions = &(kiln_function){"f", wipe, NULL}, .function_count = 1};
     struct hostcall_server hostcall_server;
     REQUIRE(hostcall_server_init(&hostcall_server, &offer, &(struct error){0}));
-    files_free(&hostcall_server.files);
+    file_table_free(&hostcall_server.files);
     hostcall_server.heap = HEAP_OF(16, 256);
     struct kiln_mailbox box = {0};
     const size_t step = sizeof box.question + PAYLOAD_GIVEN;

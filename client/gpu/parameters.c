@@ -1,4 +1,4 @@
-#include "client/gpu/signature.h"
+#include "client/gpu/parameters.h"
 
 #include <elf.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 #define BLANKS " \t\r\n"
-#define MARKS "()[]{},;"
+#define PUNCTUATION "()[]{},;"
 
 /* Takes a word or a mark off the front of PTX. It is empty at the end. */
 static struct slice next_token(const char **ptx) {
@@ -21,13 +21,13 @@ static struct slice next_token(const char **ptx) {
         else
             break;
     }
-    size_t length = *at == '"' ? 1 + strcspn(at + 1, "\"\n") : strcspn(at, BLANKS MARKS "/");
+    size_t length = *at == '"' ? 1 + strcspn(at + 1, "\"\n") : strcspn(at, BLANKS PUNCTUATION "/");
     if (*at == '"' ? at[length] : !length && *at) length++;
     *ptx = at + length;
     return (struct slice){(const uint8_t *)at, length};
 }
 
-static bool is(struct slice token, const char *text) {
+static bool token_is(struct slice token, const char *text) {
     return slice_equals(token, slice_of_text(text));
 }
 
@@ -39,34 +39,33 @@ static uint32_t type_size(struct slice token) {
 }
 
 /* Each is such as ".param .u64 .ptr .align 1 NAME" or ".param .align 8 .b8 NAME[24]". */
-static bool read_ptx_parameters(const char *ptx, struct signature *signature) {
+static bool read_ptx_parameters(const char *ptx, struct parameter_sizes *out) {
     uint32_t ignored, *size = &ignored;
-    signature->count = 0;
-    if (!is(next_token(&ptx), "(")) return true;
+    out->count = 0;
+    if (!token_is(next_token(&ptx), "(")) return true;
     for (struct slice token; (token = next_token(&ptx)).size;) {
-        if (is(token, ")")) return true;
-        if (is(token, ".param")) {
-            size =
-                signature->count < MAX_PARAMETERS ? &signature->sizes[signature->count] : &ignored;
-            signature->count++;
+        if (token_is(token, ")")) return true;
+        if (token_is(token, ".param")) {
+            size = out->count < MAX_PARAMETERS ? &out->sizes[out->count] : &ignored;
+            out->count++;
             *size = 0;
         } else if (type_size(token)) {
             *size = type_size(token);
-        } else if (is(token, "[") && signature->count) {
+        } else if (token_is(token, "[") && out->count) {
             *size *= (uint32_t)strtoul(ptx, NULL, 0);
         }
     }
     return false;
 }
 
-static bool read_ptx(const char *ptx, const char *symbol, struct signature *signature) {
+static bool read_ptx(const char *ptx, const char *symbol, struct parameter_sizes *out) {
     for (struct slice token; (token = next_token(&ptx)).size;)
-        if (is(token, ".entry") && is(next_token(&ptx), symbol))
-            return read_ptx_parameters(ptx, signature);
+        if (token_is(token, ".entry") && token_is(next_token(&ptx), symbol))
+            return read_ptx_parameters(ptx, out);
     return false;
 }
 
-static bool holds(struct slice cubin, uint64_t offset, size_t count, size_t each) {
+static bool contains_table(struct slice cubin, uint64_t offset, size_t count, size_t each) {
     return offset <= cubin.size && count * each <= cubin.size - offset;
 }
 
@@ -75,19 +74,19 @@ static bool is_whole(struct slice cubin) {
     Elf64_Ehdr header;
     if (cubin.size < sizeof header) return false;
     memcpy(&header, cubin.at, sizeof header);
-    return holds(cubin, header.e_shoff, header.e_shnum, sizeof(Elf64_Shdr)) &&
-           holds(cubin, header.e_phoff, header.e_phnum, sizeof(Elf64_Phdr));
+    return contains_table(cubin, header.e_shoff, header.e_shnum, sizeof(Elf64_Shdr)) &&
+           contains_table(cubin, header.e_phoff, header.e_phnum, sizeof(Elf64_Phdr));
 }
 
-bool signature_read(struct slice code, const char *symbol, struct signature *ret_signature,
-                    struct error *err) {
+bool parameter_sizes_read(struct slice code, const char *symbol, struct parameter_sizes *ret_sizes,
+                          struct error *err) {
     bool is_cubin = slice_starts_with(code, ELFMAG, SELFMAG);
     if (is_cubin && !is_whole(code)) return fail(err, ERROR_INVALID, "the cubin is cut short");
-    bool found = is_cubin ? cubin_read_parameters(code, symbol, ret_signature->sizes,
-                                                  MAX_PARAMETERS, &ret_signature->count)
-                          : read_ptx((const char *)code.at, symbol, ret_signature);
+    bool found = is_cubin ? cubin_read_parameters(code, symbol, ret_sizes->sizes, MAX_PARAMETERS,
+                                                  &ret_sizes->count)
+                          : read_ptx((const char *)code.at, symbol, ret_sizes);
     if (!found) return fail(err, ERROR_NOT_FOUND, "the code has no kernel %s", symbol);
-    return ret_signature->count <= MAX_PARAMETERS ||
+    return ret_sizes->count <= MAX_PARAMETERS ||
            fail(err, ERROR_LIMIT, "%s has over %d parameters; put them in a struct", symbol,
                 MAX_PARAMETERS);
 }

@@ -6,11 +6,11 @@
 
 #define MAX_PARAMETERS 256
 
-struct signature {
+struct parameter_sizes {
     size_t count;
     uint32_t sizes[MAX_PARAMETERS];
 };
 
 /* `code` is a cubin, or PTX with a NUL at its end. */
-bool signature_read(struct slice code, const char *symbol, struct signature *ret_signature,
-                    struct error *err);
+bool parameter_sizes_read(struct slice code, const char *symbol, struct parameter_sizes *ret_sizes,
+                          struct error *err);
