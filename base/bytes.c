@@ -1,8 +1,6 @@
 #include "base/bytes.h"
 
-#include <endian.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct slice slice_of_text(const char *text) {
     return (struct slice){(const uint8_t *)text, strlen(text)};

@@ -1,6 +1,6 @@
 /* Borrowed slices, shared blocks, a bounded writer and a checked reader.
  *
- * Failure sticks in writers and readers, so codecs run straight through and check once.
+ * An error sticks in writers and readers, so codecs run straight through and check once.
  * Integers are little-endian. "Bytes" are a u32 length and the data. "Text" is the same with
  * no NUL inside and one after, so that a decoder can hand out C strings without copying. */
 #pragma once
@@ -20,19 +20,19 @@ bool slice_equals(struct slice a, struct slice b);
 bool slice_starts_with(struct slice whole, const char *mark, size_t size);
 bool slice_contains(struct slice haystack, const char *needle);
 
-/* Bytes with several owners. The count is not atomic: one thread holds and drops. */
+/* Bytes with several owners. The count is not atomic: only one thread may ref and unref a block. */
 struct block {
     size_t refcount, size;
     uint8_t bytes[];
 };
 
-/* Both return NULL when out of memory. */
+/* block_new and block_copy return NULL when out of memory. */
 struct block *block_new(size_t size);
 struct block *block_copy(struct slice bytes);
 struct block *block_ref(struct block *block);
 void block_unref(struct block *block);
 
-/* If it is set, it frees each block of BLOCK_LARGE bytes or more that has lost its last holder. */
+/* If set, this frees each block of BLOCK_LARGE bytes or more, when its last reference goes. */
 #define BLOCK_LARGE (512 * KIB)
 extern void (*_Atomic block_disposer)(struct block *block);
 
@@ -46,7 +46,7 @@ struct buffer {
 
 #define BUFFER_UP_TO(bytes) ((struct buffer){.limit = (bytes)})
 
-/* Room for `size` more bytes, not yet counted in the buffer's size; NULL on a fault. */
+/* Returns space for `size` more bytes, which the size does not count yet; NULL after an error. */
 uint8_t *buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_append_string(struct buffer *buffer, const char *string); /* without its NUL */
@@ -55,7 +55,7 @@ void buffer_u64(struct buffer *buffer, uint64_t value);
 void buffer_bytes(struct buffer *buffer, struct slice bytes);
 void buffer_text(struct buffer *buffer, const char *text);
 
-/* The contents as a C string that the buffer still owns; "" after a fault. */
+/* The contents as a C string that the buffer still owns; "" after an error. */
 const char *buffer_string(struct buffer *buffer);
 struct slice buffer_slice(const struct buffer *buffer);
 
@@ -97,7 +97,7 @@ static inline uint64_t reader_u64(struct reader *reader) {
     return le64toh(value);
 }
 
-/* Both return the place after it. */
+/* store_u32 and store_u64 return the address after the number. */
 static inline uint8_t *store_u32(uint8_t *at, uint32_t value) {
     value = htole32(value);
     return mempcpy(at, &value, sizeof value);

@@ -3,13 +3,13 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 
 #define CONTEXT 3
 
-/* The search keeps the square of this. Beyond it, all between the common ends is replaced. */
+/* The search takes memory by the square of this limit. Texts that need more edits are shown with
+ * all the lines between their common start and end replaced. */
 #define MAX_EDITS 1500
 
 struct diff_line {
@@ -52,7 +52,7 @@ static ptrdiff_t diagonal_before(ptrdiff_t *table, ptrdiff_t edits, ptrdiff_t k)
 static ptrdiff_t start_of_run(ptrdiff_t *table, ptrdiff_t edits, ptrdiff_t k) {
     if (!edits) return 0;
     ptrdiff_t before = diagonal_before(table, edits, k);
-    return *reach(table, edits - 1, before) + (before < k);
+    return *reach(table, edits - 1, before) + (before < k ? 1 : 0);
 }
 
 static void mark_runs(ptrdiff_t *table, ptrdiff_t edits, struct diff_side a, struct diff_side b) {
@@ -97,18 +97,19 @@ struct diff_position {
 
 /* Moves past one line, and returns its mark. */
 static char step(struct diff_side a, struct diff_side b, struct diff_position *at) {
-    char mark = at->x < a.count && a.lines[at->x].is_changed   ? '-'
-                : at->y < b.count && b.lines[at->y].is_changed ? '+'
-                                                               : ' ';
-    at->x += mark != '+';
-    at->y += mark != '-';
+    char mark = ' ';
+    if (at->y < b.count && b.lines[at->y].is_changed) mark = '+';
+    if (at->x < a.count && a.lines[at->x].is_changed) mark = '-';
+    if (mark != '+') at->x++;
+    if (mark != '-') at->y++;
     return mark;
 }
 
 static void append_hunk(struct buffer *out, struct diff_side a, struct diff_side b,
                         struct diff_position at, struct diff_position end) {
-    text_append(out, "@@ -%td,%td +%td,%td @@\n", at.x + (end.x > at.x), end.x - at.x,
-                at.y + (end.y > at.y), end.y - at.y);
+    /* An empty range is numbered by the line before it. */
+    text_append(out, "@@ -%td,%td +%td,%td @@\n", end.x > at.x ? at.x + 1 : at.x, end.x - at.x,
+                end.y > at.y ? at.y + 1 : at.y, end.y - at.y);
     while (at.x < end.x || at.y < end.y) {
         char mark = step(a, b, &at);
         const struct diff_line *lines = mark == '+' ? b.lines : a.lines;

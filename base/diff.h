@@ -3,5 +3,5 @@
 
 #include "base/bytes.h"
 
-/* Appends the hunks of a unified diff, with NULs spelled \x00. Sets a fault if out of memory. */
+/* Appends the hunks of a unified diff, with NULs spelled \x00. Sets out->error if out of memory. */
 void diff_append(struct buffer *out, struct slice old, struct slice new);

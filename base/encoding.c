@@ -2,9 +2,8 @@
 
 #include <errno.h>
 #include <iconv.h>
-#include <string.h>
 
-/* NULL for one that needs no conversion. Source starts with ASCII, which shows UTF-16 without a
+/* NULL for text that needs no conversion. Source starts with ASCII, which shows UTF-16 without a
  * mark. */
 static const char *wide_encoding_of(struct slice text) {
     if (slice_starts_with(text, "\xff\xfe\0\0", 4)) return "UTF-32LE";

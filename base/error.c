@@ -24,10 +24,10 @@ void error_set(struct error *err, enum error_code code, const char *format, ...)
 
 void error_set_errno(struct error *err, enum error_code code, const char *format, ...) {
     int number = errno;
-    char scratch[128];
+    char storage[128];
     va_list arguments;
     va_start(arguments, format);
-    compose(err, strerror_r(number, scratch, sizeof scratch), format, arguments);
+    compose(err, strerror_r(number, storage, sizeof storage), format, arguments);
     va_end(arguments);
     err->code = code;
     errno = number;

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -135,9 +134,9 @@ size_t path_dir_length(const char *path) {
 }
 
 void path_simplify(char *path) {
-    char *root = path + (*path == '/'), *to = root, *floor = root;
+    char *root = *path == '/' ? path + 1 : path, *to = root, *floor = root;
     for (const char *from = root; *from;) {
-        size_t length = strcspn(from, "/"), step = length + (from[length] == '/');
+        size_t length = strcspn(from, "/"), step = from[length] ? length + 1 : length;
         bool is_up = length == 2 && text_after(from, "..");
         if (is_up && to > floor) {
             do to--;

@@ -23,12 +23,12 @@ bool file_read(const char *path, struct buffer *out, struct error *err);
 /* The first line of a small file, without its newline. False if there is none. */
 bool file_first_line(const char *path, char *out, size_t capacity);
 
-/* Replaces a regular file whole or not at all, keeping its mode and following links. A device, a
+/* Replaces a regular file whole or not at all, keeping its mode and following symlinks. A device, a
  * pipe or an open descriptor such as /dev/stderr is appended to. */
 bool file_replace(const char *path, struct slice bytes, struct error *err);
 
-/* The same in steps, for a file too large to hold: begin, write to `fd`, and end. Ending one that
- * is not `whole` leaves the old file, and `err`, as they were. */
+/* file_replace in steps, for a file too large for memory: begin, write to `fd`, and end. If it is
+ * not `whole`, replacement_end leaves the old file and `err` as they were. */
 struct replacement {
     int fd;
     const char *path;
@@ -38,8 +38,8 @@ struct replacement {
 bool replacement_begin(struct replacement *file, const char *path, struct error *err);
 bool replacement_end(struct replacement *file, bool whole, struct error *err);
 
-/* In one write, so that processes do not cut into each other, and without waiting or reporting.
- * `flags` are more flags for open; a file that O_CREAT makes is for its owner alone. */
+/* Appends in one write, so that processes do not cut into each other, and without waiting or
+ * reporting. `flags` are more flags for open; a file that O_CREAT makes is for its owner alone. */
 void file_append(const char *path, int flags, struct slice bytes);
 
 /* Makes `path` and its missing parents, for the owner alone. */
@@ -49,11 +49,11 @@ bool dir_make_with_mode(const char *path, unsigned mode, struct error *err);
 /* The length of `path` up to and including its last slash; 0 if it has none. */
 size_t path_dir_length(const char *path);
 
-/* "a/./b/../c.h" becomes "a/c.h", by its letters alone: a link is not followed. */
+/* "a/./b/../c.h" becomes "a/c.h", by its letters alone: a symlink is not followed. */
 void path_simplify(char *path);
 
 /* Joins a relative path to the working directory, and resolves nothing. */
 bool path_make_absolute(const char *path, char out[PATH_MAX]);
 
-/* `relative`, seen from the directory that holds the file `anchor`, whose links are resolved. */
+/* `relative`, seen from the directory that holds the file `anchor`, whose symlinks are resolved. */
 bool path_beside(const char *anchor, const char *relative, char out[PATH_MAX]);

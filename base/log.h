@@ -8,7 +8,7 @@
 /* One line, "PROGRAM: TEXT", with control characters escaped. */
 PRINTF_LIKE(1) void log_line(const char *format, ...);
 
-/* The daemon's lines. Newlines are escaped too, so that a client's text cannot forge one. Where
+/* The daemon's lines. Newlines are escaped too, so that a client's text cannot forge a line. Where
  * stderr is the journal, a line starts with its level, which has syslog's number. */
 enum log_level { LEVEL_ERROR = 3, LEVEL_WARNING = 4, LEVEL_INFO = 6, LEVEL_DEBUG = 7 };
 PRINTF_LIKE(2) void log_event(enum log_level level, const char *format, ...);

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,8 +23,8 @@ static int plan_descriptors(posix_spawn_file_actions_t *actions, const int *fds,
 
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
                    struct error *err) {
-    return process_launch(&(struct process_spec){NULL, argv, environ, stdio, 3, false}, ret_pid,
-                          err);
+    struct process_spec spec = {.argv = argv, .environment = environ, .fds = stdio, .fd_count = 3};
+    return process_launch(&spec, ret_pid, err);
 }
 
 bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err) {
@@ -76,7 +75,7 @@ int process_finish(pid_t pid, int64_t deadline_ms) {
     return reap(pid, deadline_ms, &killed);
 }
 
-/* The letter that ps shows; 'Z' for one that is gone. */
+/* The letter that ps shows; 'Z' for a process that is gone. */
 static char state_of(pid_t pid) {
     char path[64], line[256], *name_end;
     text_format(path, sizeof path, "/proc/%d/stat", pid);

@@ -28,7 +28,7 @@ enum { PROCESS_STATUS_UNKNOWN = -1 };
  * plus the signal that ended it. */
 int process_finish(pid_t pid, int64_t deadline_ms);
 
-/* For any process. One that has exited and waits to be reaped is not running. */
+/* These work on any process. A process that has exited and waits to be reaped is not running. */
 bool process_is_running(pid_t pid);
 bool process_is_stopped(pid_t pid);
 uint64_t process_resident_bytes(pid_t pid);
@@ -42,10 +42,10 @@ struct process_output {
 
 enum capture {
     CAPTURE_ALL,
-    CAPTURE_LINE, /* stop at a line on stdout: what another thread forks keeps pipes open */
+    CAPTURE_LINE, /* stop at a line on stdout, as another thread's fork may keep the pipe open */
 };
 
-/* Runs a child to its end. One that outlasts `timeout_ms` is killed, and that is ERROR_TIMEOUT.
+/* Runs a child to its end. A child that outlasts `timeout_ms` is killed, and that is ERROR_TIMEOUT.
  * Free `ret_output` whatever the result. */
 bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
                  struct process_output *ret_output, struct error *err);

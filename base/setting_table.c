@@ -54,7 +54,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                     "logged."},
     [SETTING_BASE_DIRS] =
         {"KILN_BASE_DIRS", "base_dirs", KIND_PATHS, NULL,
-         .help = "directories whose place does not count, joined by colons",
+         .help = "directories whose location does not count, joined by colons",
          .details = "Examples are a checkout and a virtual environment. The first on one machine "
                     "stands for the first on another, and so on, so that requests which differ "
                     "only in these paths share entries. A request whose code may hold the path, "

@@ -1,7 +1,6 @@
 #include "base/settings.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "base/settings_file.h"
@@ -33,9 +32,9 @@ const char *setting_text(enum setting setting) {
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-._~"
 
-/* Passes what can only be a host, a port, a path and a prefix. Other tools take a password after
+/* Skips what can only be a host, a port, a path and a prefix. Other tools take a password after
  * those, as in "host:6379,password=x", and a query may hold a token. */
-static const char *pass_address(const char *text) {
+static const char *skip_address(const char *text) {
     size_t host = strspn(text, *text == '[' ? DIGITS "abcdefABCDEF:.[]" : NAME_CHARACTERS);
     if (!host) return text;
     text += host;
@@ -46,7 +45,7 @@ static const char *pass_address(const char *text) {
     return prefix && !strpbrk(prefix, "&,; ") ? prefix + strlen(prefix) : text;
 }
 
-/* A password may hold any character, so all up to the last @ goes. */
+/* A password may hold any character, so everything up to the last @ is hidden. */
 const char *setting_redact(enum setting setting, const char *text, struct redacted_text *out) {
     const char *key = text ? strstr(text, "kiln-secret-") : NULL; /* given in place of its path */
     if (key && strspn(key + strlen("kiln-secret-"), DIGITS "abcdef") >= 32) return "***";
@@ -54,9 +53,11 @@ const char *setting_redact(enum setting setting, const char *text, struct redact
     const char *scheme_end = strstr(text, "://"), *at = strrchr(text, '@');
     if (*text == '/' || text_after(text, "file:///")) return text;
     int scheme = scheme_end && (!at || scheme_end < at) ? (int)(scheme_end + 3 - text) : 0;
-    const char *address = at ? at + 1 : text + scheme, *rest = pass_address(address);
+    const char *address = at ? at + 1 : text + scheme, *rest = skip_address(address);
+    bool has_secret_tail = *rest != '\0';
+    if (*rest == '?') rest++;
     text_format(out->text, sizeof out->text, "%.*s%s%.*s%s", scheme, text, at ? "***@" : "",
-                (int)(rest - address) + (*rest == '?'), address, *rest ? "***" : "");
+                (int)(rest - address), address, has_secret_tail ? "***" : "");
     return out->text;
 }
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/encoding.h"
 #include "base/fs.h"
@@ -24,14 +23,14 @@ static char *with_plain_spaces(char *line) {
     const char *from = line;
     for (; *from && *from != '"' && *from != '\''; from++) {
         bool is_space = text_after(from, "\xc2\xa0");
-        from += is_space;
+        if (is_space) from++;
         *to++ = is_space ? (char)' ' : *from;
     }
     memmove(to, from, strlen(from) + 1);
     return line;
 }
 
-/* Without a comment after it, or the quotes around it. */
+/* Returns the value without a comment after it, or the quotes around it. */
 static char *bare_value(char *text) {
     text += strspn(text, BLANKS);
     char *closer = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
@@ -142,7 +141,7 @@ void settings_file_forget(void) {
     free(file);
 }
 
-/* Without a lock, which a fork could leave held: threads may race to read it, and one wins. */
+/* A fork could leave a lock held, so there is none: threads may race to read, and one wins. */
 const struct settings_file *settings_file(void) {
     static const struct settings_file empty;
     struct settings_file *winner = atomic_load(&known);

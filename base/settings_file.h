@@ -11,18 +11,18 @@ struct settings_file {
     struct {
         char *text, *location;
     } values[SETTING_COUNT];
-    struct buffer paths;    /* where it was looked for, a line each */
+    struct buffer paths;    /* where kiln.conf was looked for, a line each */
     struct buffer warnings; /* about what was passed over, a line each */
 };
 
-/* The file that KILN_CONFIG names, else the user's laid over the system's. Read once in a
+/* The file that KILN_CONFIG names, else the user's over the system's. Read once in a
  * process. */
 const struct settings_file *settings_file(void);
 
-/* Has it read again on its next use. For a process in which no other thread reads settings, and
- * nothing borrowed from them is still in use. */
+/* Makes the next use read the files again. Only for a process in which no other thread reads
+ * settings, and nothing borrowed from them is still in use. */
 void settings_file_forget(void);
 
-/* Lays `text`, which is cut up in place, over the values. `path` anchors relative paths. */
+/* Parses `text` in place; its settings override the file's. `path` anchors relative paths. */
 void settings_file_parse(struct settings_file *file, const char *path, char *text);
 void settings_file_free(struct settings_file *file);

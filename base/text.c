@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <strings.h>
 
 bool text_equals(const char *a, const char *b) {
@@ -124,7 +123,7 @@ bool text_parse_count(const char *text, uint64_t *ret_count) {
 bool text_parse_seconds(const char *text, uint64_t *ret_ms) {
     double value;
     const char *rest = parse_decimal(text, &value);
-    return rest && is_blank(rest + (*rest == 's')) && to_integer(value * 1000, ret_ms);
+    return rest && is_blank(*rest == 's' ? rest + 1 : rest) && to_integer(value * 1000, ret_ms);
 }
 
 bool text_parse_age(const char *text, uint64_t *ret_ms) {
@@ -176,7 +175,8 @@ static size_t utf8_decode(const uint8_t *at, uint32_t *ret_point) {
     *ret_point = *at;
     if (*at < 0x80) return 1;
     if (*at < 0xc0 || *at > 0xf4) return 0;
-    size_t length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    size_t length = 2;
+    if (*at >= 0xe0) length = *at < 0xf0 ? 3 : 4;
     uint32_t point = *at & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((at[i] & 0xc0) != 0x80) return 0;

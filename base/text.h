@@ -56,7 +56,7 @@ void text_append_utf8(struct buffer *out, const char *text);
  * valid UTF-8, spelled \xNN. A CR before a newline is dropped. */
 void text_append_printable(struct buffer *out, const char *text);
 
-/* The same for any bytes, with newline and tab spelled out too if it is to stay `one_line`. */
+/* As text_append_printable, for any bytes. `one_line` spells out newline and tab too. */
 void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line);
 
 /* Splits `line` in place at blanks. Quotes and backslashes group as in a shell, and nothing is

@@ -120,7 +120,7 @@ lint:
 	shellcheck docs/man/generate
 	shellcheck --shell bash client/package/kiln.bash
 	.tools/check-tree
-	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs check-docs
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy
 
 tidy: $(TIDY_TARGETS)

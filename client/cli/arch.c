@@ -83,27 +83,24 @@ struct local_gpu gpu_find(void) {
     return gpu;
 }
 
-static bool find_default(struct arch_choice *ret_choice, struct error *err) {
-    struct local_gpu gpu = gpu_find();
-    if (gpu.state == GPU_DRIVER_BROKEN)
-        return fail(err, ERROR_GPU,
-                    "the NVIDIA driver does not work: %s; repair it, or name a target with --arch",
-                    gpu.cause);
-    text_format(ret_choice->name, sizeof ret_choice->name, "%s", gpu.arch);
-    text_format(ret_choice->origin, sizeof ret_choice->origin, "the architecture of GPU 0");
-    if (gpu.state == GPU_FOUND) return true;
+const char *arch_default(struct error *err) {
+    static struct local_gpu gpu;
+    gpu = gpu_find();
+    if (gpu.state == GPU_DRIVER_BROKEN) {
+        error_set(err, ERROR_GPU,
+                  "the NVIDIA driver does not work: %s; repair it, or name a target with --arch",
+                  gpu.cause);
+        return NULL;
+    }
+    if (gpu.state == GPU_FOUND) {
+        log_line("no --arch given: using %s, the architecture of GPU 0", gpu.arch);
+        return gpu.arch;
+    }
     const struct toolkit *toolkit = toolkit_find(NULL, err);
-    if (!toolkit) return false;
+    if (!toolkit) return NULL;
     /* Left to itself, NVRTC takes the virtual form of these, and makes no cubin. */
-    text_format(ret_choice->name, sizeof ret_choice->name,
-                toolkit->nvrtc.major < 13 ? "sm_52" : "sm_75");
-    text_format(ret_choice->origin, sizeof ret_choice->origin,
-                "the default of NVRTC %s, as no GPU was found", toolkit->nvrtc.version);
-    return true;
-}
-
-bool arch_choose(struct arch_choice *ret_choice, struct error *err) {
-    if (!find_default(ret_choice, err)) return false;
-    log_line("no --arch given: using %s, %s", ret_choice->name, ret_choice->origin);
-    return true;
+    const char *arch = toolkit->nvrtc.major < 13 ? "sm_52" : "sm_75";
+    log_line("no --arch given: using %s, the default of NVRTC %s, as no GPU was found", arch,
+             toolkit->nvrtc.version);
+    return arch;
 }

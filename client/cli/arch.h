@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "proto/list.h"
 
-/* Adds each of a list that is joined by commas or, as in CMake, semicolons. */
+/* Adds each architecture of a list that is joined by commas or, as in CMake, semicolons. */
 bool arch_add_all(struct list_builder *archs, const char *typed, struct error *err);
 
 enum gpu_state {
@@ -17,18 +17,13 @@ enum gpu_state {
 /* The first GPU. */
 struct local_gpu {
     enum gpu_state state;
-    int driver_version; /* 12090 for CUDA 12.9; 0 if it does not say */
-    char arch[32];      /* "" unless it was found */
-    char cause[256];    /* why it was not, in the loader's or the driver's words */
+    int driver_version; /* 12090 for CUDA 12.9; 0 if the driver does not say */
+    char arch[32];      /* "" unless the state is GPU_FOUND */
+    char cause[256];    /* why not, in the loader's or the driver's words */
 };
 
 struct local_gpu gpu_find(void);
 
-struct arch_choice {
-    char name[32];
-    char origin[160]; /* for telling the user */
-};
-
-/* The first GPU's, or NVRTC's default if there is no driver or device. Says which on stderr. Fails
- * if the driver does not work. */
-bool arch_choose(struct arch_choice *ret_choice, struct error *err);
+/* Gives the first GPU's architecture, or NVRTC's default if there is no driver or device, and says
+ * which on stderr. Fails, with NULL, if the driver does not work. The name is static. */
+const char *arch_default(struct error *err);

@@ -1,8 +1,6 @@
 /* Removing and pinning entries: what rm, clear, gc, pin and unpin share. */
 #pragma once
 
-#include <inttypes.h>
-
 #include "client/cli/query.h"
 
 extern const struct flag flag_dry_run;

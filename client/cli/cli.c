@@ -1,14 +1,11 @@
 #include "client/cli/cli.h"
 
 #include <pwd.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "base/settings_file.h"
 #include "base/suggest.h"
-#include "base/text.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/conn/connect.h"
 

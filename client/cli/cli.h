@@ -1,10 +1,16 @@
 /* What a command of `kiln` declares, and what all commands share. */
 #pragma once
 
-#include "base/flags.h"
-#include "base/settings.h"
-#include "proto/json.h"
+#include <inttypes.h>
 #include <kiln.h>
+#include <stdlib.h>
+
+#include "base/flags.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "proto/json.h"
 
 enum exit_status { EXIT_DONE, EXIT_SOURCE, EXIT_USAGE, EXIT_OTHER };
 

@@ -1,15 +1,12 @@
 #include "client/cli/compile_args.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/encoding.h"
-#include "base/fs.h"
 #include "base/suggest.h"
-#include "base/text.h"
 #include "client/cli/arch.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"

@@ -1,7 +1,6 @@
 /* kiln: finds the command, reads its flags, and runs it or prints its help. */
 #include <errno.h>
 
-#include "base/log.h"
 #include "base/suggest.h"
 #include "client/cli/service.h"
 #include "client/lib/link.h"

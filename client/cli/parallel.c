@@ -3,11 +3,9 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 
 #define MAX_THREADS 256
 
@@ -26,7 +24,7 @@ struct parallel_batch {
     sem_t progressed;
 };
 
-void result_set_outcome(cJSON *result, const char *outcome, const char *detail) {
+void set_outcome(cJSON *result, const char *outcome, const char *detail) {
     json_add_text(result, "outcome", outcome);
     json_add_text(result, "detail", detail);
 }
@@ -35,11 +33,10 @@ static void run_task(const struct parallel_runner *runner, struct parallel_task 
     struct stored_entry stored;
     struct error err;
     if (!stored_entry_fetch(json_string(task->result, "id"), STORED_FILES, &stored, &err))
-        result_set_outcome(task->result, err.code == ERROR_NOT_FOUND ? "skipped" : "error",
-                           err.text);
+        set_outcome(task->result, err.code == ERROR_NOT_FOUND ? "skipped" : "error", err.text);
     else if (!json_flag(stored.answer.json, "has_source"))
-        result_set_outcome(task->result, "skipped",
-                           "it came from a bundle or the remote cache without source");
+        set_outcome(task->result, "skipped",
+                    "it came from a bundle or the remote cache without source");
     else
         runner->task(runner, &stored, task->variant, task->result);
     stored_entry_free(&stored);
@@ -56,7 +53,7 @@ static void *thread_main(void *context) {
     return NULL;
 }
 
-/* An architecture at a time, so that neighbours share precompiled headers. */
+/* Lists one variant at a time, so that neighbours share precompiled headers. */
 static void list_tasks(struct parallel_batch *batch, const cJSON *entries) {
     static const char *const fields[] = {"id", "label", "arch"};
     size_t capacity = (size_t)cJSON_GetArraySize(entries) * batch->runner->variants + 1;
@@ -96,8 +93,11 @@ static void run_batch(struct parallel_runner *runner, const struct entry_walk *w
                           walk->total * runner->variants);
             await_progress(&batch);
         }
-        runner->on_result(runner, batch.tasks[i].result, report);
-        cJSON_Delete(batch.tasks[i].result);
+        cJSON *result = batch.tasks[i].result;
+        size_t outcome = 0;
+        while (!text_equals(runner->outcomes[outcome], json_string(result, "outcome"))) outcome++;
+        runner->on_result(runner, result, outcome, report);
+        cJSON_Delete(result);
     }
     while (started) pthread_join(threads[--started], NULL);
     sem_destroy(&batch.progressed);
@@ -108,7 +108,7 @@ bool parallel_run(struct parallel_runner *runner, const struct arguments *argume
                   struct report *report) {
     cJSON *daemon = query_json(query_new("activity"), report);
     if (!daemon) return false;
-    /* One more, so that no worker waits while an entry is fetched. */
+    /* One thread more than workers, so that no worker waits while an entry is fetched. */
     size_t thread_count = min_u64(json_count(daemon, "max_workers") + 1, MAX_THREADS);
     cJSON_Delete(daemon);
     struct entry_walk walk = walk_begin("list", arguments, report);

@@ -1,11 +1,8 @@
 #include "client/cli/plan.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "client/lib/files/disk_files.h"
 #include "proto/tools/options.h"
 

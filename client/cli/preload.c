@@ -29,8 +29,7 @@ static void extend_list(struct preload *preload, const char *name, const char *s
     buffer_append_string(value, item);
 }
 
-/* For a program that has default options of its own for AddressSanitizer, which hide the drop-in's.
- */
+/* A program's own default options for AddressSanitizer would hide the drop-in's. */
 static void allow_for_asan(struct preload *preload) {
     struct buffer *value = add_variable(preload, "ASAN_OPTIONS");
     const char *before = env_text("ASAN_OPTIONS");

@@ -1,6 +1,7 @@
 #include "client/cli/query.h"
 
-#include "base/log.h"
+#include <sys/stat.h>
+
 #include "client/lib/arch_name.h"
 #include "client/lib/conn/call.h"
 #include "client/lib/source.h"
@@ -120,6 +121,11 @@ bool query_upload(uint64_t position, struct slice bytes, struct report *report) 
     return ok;
 }
 
+void query_add_number(cJSON *query, const char *name, const struct arguments *arguments,
+                      const struct flag *flag) {
+    if (has_flag(arguments, flag)) json_add_count(query, name, flag_number(arguments, flag));
+}
+
 bool has_filter(const struct arguments *arguments) {
     for (size_t i = 0; i < arguments->use_count; i++)
         if (flags_contain(FLAGS(FILTERS), arguments->uses[i].flag)) return true;
@@ -135,10 +141,8 @@ struct entry_walk walk_begin(const char *action, const struct arguments *argumen
     cJSON *query = query_new(action);
     if (has_flag(arguments, &flag_compiler))
         json_add_text(query, "compiler", flag_text(arguments, &flag_compiler));
-    if (has_flag(arguments, &flag_older_than))
-        json_add_count(query, "older_ms", flag_number(arguments, &flag_older_than));
-    if (has_flag(arguments, &flag_newer_than))
-        json_add_count(query, "newer_ms", flag_number(arguments, &flag_newer_than));
+    query_add_number(query, "older_ms", arguments, &flag_older_than);
+    query_add_number(query, "newer_ms", arguments, &flag_newer_than);
     if (has_flag(arguments, &flag_larger_than))
         json_add_count(query, "least_size", flag_number(arguments, &flag_larger_than) + 1);
     json_add_flag(query, "pinned", has_flag(arguments, &flag_pinned));
@@ -174,4 +178,52 @@ bool walk_end(struct entry_walk *walk) {
     cJSON_Delete(walk->query);
     answer_free(&walk->page);
     return !walk->has_failed;
+}
+
+static bool decode_entry(struct stored_entry *stored) {
+    struct reader in = reader_of(stored->answer.bytes);
+    struct slice request = reader_bytes(&in);
+    struct slice outputs = reader_bytes(&in);
+    struct buffer files = BUFFER_UP_TO(GIB);
+    struct file_answers answers = {UINT32_MAX, in};
+    while (answers.records.left && !answers.records.bad) {
+        struct stored_file file = {.path = reader_text(&answers.records)};
+        if (file_answers_next(&answers, &file.answer)) buffer_append(&files, &file, sizeof file);
+    }
+    stored->files = (struct stored_file *)files.at;
+    stored->file_count = files.size / sizeof *stored->files;
+    return !answers.records.bad && !files.error && request_decode(request, &stored->request) &&
+           outputs_decode(outputs, &stored->outputs);
+}
+
+bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *ret_stored,
+                        struct error *err) {
+    cJSON *query = query_new("entry");
+    json_add_flag(query, "dependencies", extras & STORED_DEPENDENCIES);
+    json_add_flag(query, "files", extras & STORED_FILES);
+    *ret_stored = (struct stored_entry){0};
+    bool ok =
+        query_try(query, (const char *[]){word, NULL}, &ret_stored->answer, err) &&
+        (decode_entry(ret_stored) || fail(err, ERROR_PROTOCOL, "the daemon's entry is malformed"));
+    cJSON_DeleteItemFromObjectCaseSensitive(ret_stored->answer.json, "notices");
+    return ok;
+}
+
+void stored_entry_free(struct stored_entry *stored) {
+    answer_free(&stored->answer);
+    free(stored->files);
+}
+
+static int compare_with_path(const void *path, const void *file) {
+    return strcmp(path, ((const struct stored_file *)file)->path);
+}
+
+const struct stored_file *stored_file_at(const struct stored_entry *stored, const char *path) {
+    if (!stored->file_count) return NULL;
+    return bsearch(path, stored->files, stored->file_count, sizeof *stored->files,
+                   compare_with_path);
+}
+
+bool stored_was_opened(const struct stored_file *file) {
+    return file->answer.status.mode & S_IRUSR;
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "client/cli/report.h"
+#include "proto/files.h"
+#include "proto/message.h"
 
 struct query_answer {
     cJSON *json;
@@ -39,6 +41,10 @@ extern const struct flag flag_arch, flag_from, flag_compiler, flag_older_than, f
 extern const struct flag flag_remote;
 extern const struct flag_type size_type;
 
+/* Adds the flag's number to the query, if the flag was given. */
+void query_add_number(cJSON *query, const char *name, const struct arguments *arguments,
+                      const struct flag *flag);
+
 bool has_filter(const struct arguments *arguments);
 bool picks_entries(const struct arguments *arguments); /* by id, pattern or filter */
 
@@ -62,3 +68,30 @@ bool walk_next(struct entry_walk *walk, struct report *report);
 
 /* Returns whether every step of the walk succeeded. */
 bool walk_end(struct entry_walk *walk);
+
+struct stored_file {
+    const char *path;
+    struct file_answer answer;
+};
+
+/* An entry as the daemon gives it: its request, its outputs, and the files that it saw. */
+struct stored_entry {
+    struct query_answer answer;
+    struct compile_request request;
+    struct outputs outputs;
+    struct stored_file *files; /* ordered by path */
+    size_t file_count;
+};
+
+enum { STORED_DEPENDENCIES = 1 << 0, STORED_FILES = 1 << 1 };
+
+/* For any thread. Free `ret_stored` whatever the result. */
+bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *ret_stored,
+                        struct error *err);
+void stored_entry_free(struct stored_entry *stored);
+
+/* NULL if the entry has no file at `path`. */
+const struct stored_file *stored_file_at(const struct stored_entry *stored, const char *path);
+
+/* Whether the compiler opened the file, so that the answer has its content or its error. */
+bool stored_was_opened(const struct stored_file *file);

@@ -2,21 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
-#include "base/log.h"
 #include "client/lib/compile.h"
 #include "client/lib/files/disk_files.h"
 #include "proto/limits.h"
 
 struct replay_state {
     const struct stored_entry *stored;
-    const char *name; /* the program's now */
+    const char *name; /* the program's name in the new request */
     int cwd;
     struct text_list new_dirs; /* as -I options: those of a toolkit that the entry never saw */
-    struct path_map bases;     /* where this machine has the entry's stand-ins */
+    struct path_map bases;     /* where this machine has the entry's placeholders */
     struct buffer path_buffer;
     struct file_status *on_disk; /* of each stored path, once that is needed */
 };
@@ -31,7 +28,7 @@ const struct toolkit *replay_find_toolkit(const struct stored_entry *stored) {
     return NULL;
 }
 
-/* It lasts until the next call. */
+/* Gives the real path for a stored one. The result lasts until the next call. */
 static const char *path_here(struct replay_state *state, const char *path) {
     return path_map_restore_text(&state->bases, path, &state->path_buffer);
 }
@@ -84,6 +81,7 @@ static bool is_dir_of(const char *dir, const char *path) {
     return rest && (*rest == '/' || text_ends_with(dir, "/"));
 }
 
+/* Answers the compiler's lookup from the entry. Returns false to leave it to this disk. */
 static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
     struct replay_state *state = context;
     /* An upgrade may have put other headers at the same paths. */
@@ -116,9 +114,11 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
 
 kiln_result *replay(const struct stored_entry *stored, const struct compile_request *request,
                     struct error *err) {
-    struct replay_state state = {
-        stored, request->name, .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
-        .bases = path_map_of_base_dirs(request), .path_buffer = BUFFER_UP_TO(LIMIT_REQUEST)};
+    struct replay_state state = {.stored = stored,
+                                 .name = request->name,
+                                 .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                                 .bases = path_map_of_base_dirs(request),
+                                 .path_buffer = BUFFER_UP_TO(LIMIT_REQUEST)};
     bool has_bases = text_after(request->name, BASE_PLACEHOLDER) ||
                      slice_contains(request->options.items, BASE_PLACEHOLDER);
     bool is_new = !text_equals(request->compiler.identity, stored->request.compiler.identity);

@@ -1,11 +1,11 @@
 /* Compiling a stored request again, with the files as they were stored. */
 #pragma once
 
-#include "client/cli/stored.h"
+#include "client/cli/query.h"
 #include "client/lib/result.h"
 #include "client/lib/toolkit/toolkit.h"
 
-/* In the name that the drop-in gives a program in a temporary directory. */
+/* This is in the name that the drop-in gives a program in a temporary directory. */
 #define TEMP_DIR_MARK "/~"
 
 /* The NVRTC that made the entry: where it was, or the one that is found now. NULL if neither. */

@@ -1,9 +1,6 @@
 #include "client/cli/report.h"
 
 #include <stdarg.h>
-#include <stdlib.h>
-
-#include "base/log.h"
 
 struct report report_begin(const struct arguments *arguments) {
     return (struct report){.as_json = arguments_mention(arguments, "--json"),

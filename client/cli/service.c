@@ -1,6 +1,5 @@
 #include "client/cli/service.h"
 
-#include <inttypes.h>
 #include <pwd.h>
 #include <unistd.h>
 

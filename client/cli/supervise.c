@@ -54,7 +54,7 @@ static pid_t start_witness(char **argv) {
     pid_t witness = fork_tied_child();
     if (witness != 0) return witness;
     closefrom(0);
-    /* Or `pkill kiln` would pass for a signal to the group. */
+    /* Without a name of its own, `pkill kiln` would pass for a signal to the group. */
     prctl(PR_SET_NAME, "signal-witness");
     memset(program_invocation_name, ' ', (size_t)(argv[0] - program_invocation_name));
     for (;;) pause();
@@ -95,7 +95,7 @@ static void raise_with_default_action(int number) {
     sigprocmask(SIG_BLOCK, &just_this, NULL);
 }
 
-/* Stopped, we cannot see the command being continued or killed by itself. */
+/* Once stopped, we cannot see the command being continued or killed, so a waker polls for that. */
 static void stop_with_command(struct supervision *supervision, int number) {
     pid_t self = getpid();
     supervision->waker = fork_tied_child();
@@ -143,7 +143,7 @@ int supervise(char **argv, void (*on_fork_failure)(void), bool *ret_started) {
         if (supervision.command == 0) *exec_failed = true;
         _exit(status);
     }
-    /* Or the other end of a pipe would not see the command close it. */
+    /* While we have a pipe open, its other end cannot see the command close it. */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1);

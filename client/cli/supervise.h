@@ -11,5 +11,5 @@ _Noreturn void exec_command(char **argv);
  * `argv` must be the tail of main's. */
 int supervise(char **argv, void (*on_fork_failure)(void), bool *ret_started);
 
-/* Exits, or dies by the same signal. */
+/* Exits with the command's status, or dies by the signal that ended the command. */
 _Noreturn void exit_like(int wait_status);

@@ -1,10 +1,5 @@
 #include "client/cli/task.h"
 
-#include <stdlib.h>
-
-#include "base/log.h"
-#include "base/text.h"
-
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err) {
     if (status) error_set(&task->err, (enum error_code)status, "%s", err->text);
     task->has_ended = true;

@@ -1,7 +1,6 @@
 /* One compile or link of a command: its output file, and what is said about it. */
 #pragma once
 
-#include "base/fs.h"
 #include "client/cli/compile_args.h"
 
 struct cli_task {

@@ -1,5 +1,5 @@
 /* PTX from a bundle, as `kiln verify --recompile` and `kiln warm` compare it. */
-#include "client/cli/equivalence/ptx_normal.h"
+#include "client/cli/equivalence/ptx.h"
 #include "tests/fuzz/fuzz.h"
 
 static void ptx_seeds(void) {

@@ -1,6 +1,3 @@
-#include <stdlib.h>
-
-#include "base/log.h"
 #include "client/cli/arch.h"
 #include "client/cli/plan.h"
 #include "client/cli/terminal.h"
@@ -46,7 +43,7 @@ static const struct flag flag_dep_target = {
 struct compile_batch {
     struct compile_plan plan;
     kiln_queue *queue;
-    struct arch_choice default_arch;
+    const char *default_arch;
 
     /* The source of the tasks that are being submitted. */
     kiln_source source;
@@ -71,17 +68,16 @@ static bool resolve_arch(struct compile_batch *batch, struct cli_task *task) {
     if (args->program && !batch->registered &&
         !open_program(args->program, &batch->source, &batch->registered, task))
         return false;
+    const struct list_builder *options =
+        args->program ? &program_source(batch->registered)->options : &args->options;
     struct tool_option given;
-    if (options_find(list_built(args->program ? &program_source(batch->registered)->options
-                                              : &args->options),
-                     OPTION_ARCH, &given)) {
+    if (options_find(list_built(options), OPTION_ARCH, &given)) {
         task->arch = given.value;
         return true;
     }
-    struct arch_choice *choice = &batch->default_arch;
-    if (!*choice->name && !arch_choose(choice, &task->err)) return false;
-    batch->source.arch = task->arch = choice->name;
-    return true;
+    if (!batch->default_arch) batch->default_arch = arch_default(&task->err);
+    batch->source.arch = task->arch = batch->default_arch;
+    return task->arch != NULL;
 }
 
 static void submit(struct compile_batch *batch, struct cli_task *task) {
@@ -177,7 +173,7 @@ static bool depfile_append_rules(struct buffer *rules, struct buffer *headers, c
                                  const struct cli_task *task, struct error *err) {
     bool ok = depfile_append_path(rules, target ? target : task->output, err);
     buffer_append_string(rules, ":");
-    if (task->file && !text_equals(task->file, "-")) {
+    if (task->file && !is_stdin(task->file)) {
         buffer_append_string(rules, " ");
         ok = ok && depfile_append_path(rules, task->file, err);
     }

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>

@@ -1,5 +1,3 @@
-#include "base/log.h"
-#include "base/text.h"
 #include "client/cli/cli.h"
 #include "client/cli/preload.h"
 

@@ -1,10 +1,6 @@
-#include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/fs.h"
-#include "base/log.h"
 #include "client/cli/query.h"
 #include "proto/endpoint.h"
 

@@ -10,10 +10,8 @@ static bool collect_remote(const struct arguments *arguments, struct report *rep
         return usage_error(report, "give --remote or --user, not both");
     cJSON *query = query_new("sweep_remote");
     json_add_flag(query, "dry_run", is_dry);
-    if (has_flag(arguments, &flag_max_size))
-        json_add_count(query, "max_size", flag_number(arguments, &flag_max_size));
-    if (has_flag(arguments, &flag_older_than))
-        json_add_count(query, "older_ms", flag_number(arguments, &flag_older_than));
+    query_add_number(query, "max_size", arguments, &flag_max_size);
+    query_add_number(query, "older_ms", arguments, &flag_older_than);
     cJSON *answer = query_json(query, report);
     if (!answer) return false;
     uint64_t count = json_count(answer, "count");
@@ -31,8 +29,7 @@ static bool collect(const struct arguments *arguments, struct report *report) {
     struct entry_change change = {REMOVAL, .activity = "collecting"};
     if (has_flag(arguments, &flag_remote)) return collect_remote(arguments, report);
     struct entry_walk walk = walk_begin("gc", arguments, report);
-    if (has_flag(arguments, &flag_max_size))
-        json_add_count(walk.query, "max_size", flag_number(arguments, &flag_max_size));
+    query_add_number(walk.query, "max_size", arguments, &flag_max_size);
     return change_apply(&change, &walk, arguments, report) &&
            change_tidy(TIDY_SPACE, arguments, report);
 }

@@ -1,10 +1,8 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fs.h"
 #include "client/cli/query.h"
 
 static const struct flag flag_pin = {"--pin", .help = "pin the entries"};

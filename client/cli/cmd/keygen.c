@@ -1,9 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "base/fs.h"
 #include "client/cli/report.h"
 #include "proto/keys.h"
 

@@ -1,6 +1,3 @@
-#include <stdlib.h>
-
-#include "base/log.h"
 #include "client/cli/arch.h"
 #include "client/cli/task.h"
 #include "proto/limits.h"
@@ -30,21 +27,19 @@ static bool check(struct compile_args *args, struct error *err) {
     return inputs_check(list_built(&args->files), args->output, err);
 }
 
-static bool resolve_arch(const struct compile_args *args, struct arch_choice *choice,
-                         kiln_linkage *linkage, struct cli_task *task) {
+static bool resolve_arch(const struct compile_args *args, kiln_linkage *linkage,
+                         struct cli_task *task) {
     struct text_list archs = list_built(&args->archs);
     struct tool_option given;
     if (options_find(list_built(&args->options), OPTION_ARCH, &given)) {
         task->arch = given.value;
         return true;
     }
-    if (!archs.count && !arch_choose(choice, &task->err)) return false;
-    linkage->arch = task->arch = archs.count ? list_next(&archs) : choice->name;
-    return true;
+    linkage->arch = task->arch = archs.count ? list_next(&archs) : arch_default(&task->err);
+    return task->arch != NULL;
 }
 
-static void link_files(const struct compile_args *args, struct arch_choice *choice,
-                       struct cli_task *task) {
+static void link_files(const struct compile_args *args, struct cli_task *task) {
     kiln_input *inputs = must(calloc(args->files.count, sizeof *inputs));
     const char **options = must(list_to_array(list_built(&args->options)));
     kiln_linkage linkage = KILN_LINKAGE_INIT;
@@ -59,7 +54,7 @@ static void link_files(const struct compile_args *args, struct arch_choice *choi
         inputs[linkage.input_count++] = (kiln_input){input_name(path), code.at, code.size};
     }
     kiln_error err;
-    if (ok && resolve_arch(args, choice, &linkage, task))
+    if (ok && resolve_arch(args, &linkage, task))
         task_end(task, kiln_link(&linkage, &task->result, &err), &err);
     for (size_t i = 0; i < linkage.input_count; i++) free((void *)inputs[i].code);
     free(inputs);
@@ -68,12 +63,11 @@ static void link_files(const struct compile_args *args, struct arch_choice *choi
 
 static enum exit_status run(const struct arguments *arguments) {
     struct compile_args args;
-    struct arch_choice choice;
     struct cli_task task = {.subject = "link"};
     if (compile_args_read(arguments, &args, &task.err) && check(&args, &task.err)) {
         task.format = args.format;
         task.output = args.output ? must(strdup(args.output)) : NULL;
-        link_files(&args, &choice, &task);
+        link_files(&args, &task);
         warn_of_fallback();
         task_write(&task);
         if (args.json)

@@ -1,4 +1,3 @@
-#include "base/log.h"
 #include "client/cli/service.h"
 
 static const char *const orders[] = {"name", "size", "time", "hits", "used", "created", NULL};

@@ -1,6 +1,3 @@
-#include <stdlib.h>
-
-#include "base/log.h"
 #include "client/cli/compile_args.h"
 #include "proto/limits.h"
 

@@ -1,10 +1,6 @@
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/fs.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "client/cli/cli.h"
 #include "client/cli/preload.h"
 #include "client/cli/supervise.h"

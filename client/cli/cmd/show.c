@@ -1,11 +1,7 @@
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/cubin.h"
-#include "base/fs.h"
-#include "base/log.h"
 #include "client/cli/service.h"
-#include "client/cli/stored.h"
 #include "client/lib/files/device_headers.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"

@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include "client/cli/service.h"
 
 static const struct flag flag_zero = {"--zero", .help = "set the counts to zero first",

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -6,7 +5,6 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "base/fs.h"
 #include "client/cli/service.h"
 
 /* The terminal's alternate screen, with no cursor, where long lines are cut and not wrapped. */

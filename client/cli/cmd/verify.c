@@ -1,6 +1,3 @@
-#include <inttypes.h>
-
-#include "base/log.h"
 #include "client/cli/equivalence/equivalence.h"
 #include "client/cli/parallel.h"
 #include "client/cli/replay.h"
@@ -111,7 +108,7 @@ static void recompile(const struct parallel_runner *runner, const struct stored_
     struct compiler linker;
     struct error err;
     if (!find_compiler(stored, &linker, &request.compiler)) {
-        result_set_outcome(result, outcomes[SKIPPED], "its compiler is not here");
+        set_outcome(result, outcomes[SKIPPED], "its compiler is not here");
         return;
     }
     request.flags = (request.flags & ~(uint32_t)REQUEST_PCH) | REQUEST_NO_CACHE;
@@ -119,7 +116,7 @@ static void recompile(const struct parallel_runner *runner, const struct stored_
     const char *part = NULL;
     size_t kind = fresh ? equivalence_of(&stored->outputs, &fresh->outputs, &part) : ERROR;
     if (part) error_set(&err, ERROR_STORE, "compiling it again gives another %s", part);
-    result_set_outcome(result, outcomes[kind], part || !fresh ? err.text : NULL);
+    set_outcome(result, outcomes[kind], part || !fresh ? err.text : NULL);
     kiln_result_free(fresh);
 }
 
@@ -134,10 +131,9 @@ static bool remove_entry(const char *id, struct report *report) {
     return removed;
 }
 
-static void on_result(struct parallel_runner *runner, const cJSON *result, struct report *report) {
+static void on_result(struct parallel_runner *runner, const cJSON *result, size_t kind,
+                      struct report *report) {
     struct verify_state *state = CONTAINER_OF(runner, struct verify_state, runner);
-    size_t kind = 0;
-    while (kind < ERROR && !text_equals(outcomes[kind], json_string(result, "outcome"))) kind++;
     state->recompiled[kind]++;
     if (kind != EQUIVALENCE_DIFFERENT && kind != ERROR) return;
     cJSON *problem = json_new_object();
@@ -178,19 +174,20 @@ static void report_totals(const struct verify_state *state, bool recompiled,
 static bool verify(const struct arguments *arguments, struct report *report) {
     struct verify_state state = {.runner = {.activity = "compiling",
                                             .variants = 1,
+                                            .outcomes = outcomes,
                                             .task = recompile,
                                             .on_result = on_result},
                                  .repairs = has_flag(arguments, &flag_repair)};
     bool recompiles = has_flag(arguments, &flag_recompile);
-    if (!recompiles && (picks_entries(arguments)))
+    if (!recompiles && picks_entries(arguments))
         return usage_error(report, "patterns and filters choose what to --recompile");
     report_begin_list(report, "problems");
     if (!check_stores(&state, report) ||
         (recompiles && !parallel_run(&state.runner, arguments, report)))
         return false;
     report_totals(&state, recompiles, report);
-    return state.problems == state.repaired ||
-           fail(&report->err, ERROR_STORE,
+    if (state.problems == state.repaired) return true;
+    return fail(&report->err, ERROR_STORE,
                 state.repairs
                     ? "some problems cannot be repaired from here"
                     : "there are problems; `kiln verify --repair` removes what is damaged");

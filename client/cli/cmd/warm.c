@@ -1,7 +1,3 @@
-#include <inttypes.h>
-#include <stdlib.h>
-
-#include "base/log.h"
 #include "client/cli/arch.h"
 #include "client/cli/equivalence/equivalence.h"
 #include "client/cli/parallel.h"
@@ -23,7 +19,7 @@ static const char *const outcomes[OUTCOME_KINDS] = {"compiled", "present", "skip
 
 struct warm_state {
     struct parallel_runner runner;
-    const char **archs;                          /* NULL in place of one keeps each entry's own */
+    const char **archs;                          /* a NULL item keeps each entry's own */
     const struct toolkit *toolkit;               /* NULL keeps each entry's own */
     _Atomic(const struct toolkit *) *refused_by; /* for each architecture */
     uint64_t counts[OUTCOME_KINDS];
@@ -111,9 +107,9 @@ static kiln_result *replay_with_blank_hash(const struct stored_entry *stored,
     blank = replay(stored, &trial, err);
     trial.name = name;
     kiln_result *other = blank ? replay(stored, &trial, err) : NULL;
-    bool suits = other && (have_equivalent_code(blank, other) ||
-                           fail(err, ERROR_CANCELLED,
-                                "its code holds its name, which depends on the target"));
+    bool suits = other && have_equivalent_code(blank, other);
+    if (other && !suits)
+        error_set(err, ERROR_CANCELLED, "its code holds its name, which depends on the target");
     kiln_result_free(blank);
     kiln_result_free(other);
     return suits ? replay(stored, &request, err) : NULL;
@@ -126,12 +122,12 @@ static void record_outcome(const kiln_result *compiled, const struct stored_entr
     /* Some programs compile in order to fail, and read the log. */
     if (compiled->outputs.status != stored->outputs.status &&
         !result_succeeded(compiled, request, &err))
-        result_set_outcome(result, outcomes[FAILED], err.text);
+        set_outcome(result, outcomes[FAILED], err.text);
     else if (compiled->summary.outcome == OUTCOME_BYPASS)
-        result_set_outcome(result, outcomes[ERROR], compiled->summary.reason);
+        set_outcome(result, outcomes[ERROR], compiled->summary.reason);
     else
-        result_set_outcome(
-            result, outcomes[compiled->summary.outcome == OUTCOME_MISS ? COMPILED : PRESENT], NULL);
+        set_outcome(result,
+                    outcomes[compiled->summary.outcome == OUTCOME_MISS ? COMPILED : PRESENT], NULL);
 }
 
 static void warm_entry(const struct parallel_runner *runner, const struct stored_entry *stored,
@@ -139,14 +135,13 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
     const struct warm_state *state = CONTAINER_OF(runner, struct warm_state, runner);
     struct compile_request request = stored->request;
     if (request.tool != TOOL_NVRTC) {
-        result_set_outcome(result, outcomes[SKIPPED],
-                           "it is a link, whose inputs are for their own target");
+        set_outcome(result, outcomes[SKIPPED],
+                    "it is a link, whose inputs are for their own target");
         return;
     }
     const struct toolkit *toolkit = state->toolkit ? state->toolkit : replay_find_toolkit(stored);
     if (!toolkit) {
-        result_set_outcome(result, outcomes[SKIPPED],
-                           "its NVRTC is not here; name one with --nvrtc");
+        set_outcome(result, outcomes[SKIPPED], "its NVRTC is not here; name one with --nvrtc");
         return;
     }
     /* Without this check, one mistyped architecture would leave a failed entry beside every good
@@ -154,7 +149,7 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
     const struct toolkit *refuser = state->refused_by[variant];
     if (refuser && text_equals(refuser->nvrtc.identity, toolkit->nvrtc.identity)) {
         json_add_text(result, "arch", state->archs[variant]);
-        result_set_outcome(result, outcomes[FAILED], "its NVRTC does not know that architecture");
+        set_outcome(result, outcomes[FAILED], "its NVRTC does not know that architecture");
         return;
     }
     struct request_storage storage;
@@ -173,16 +168,14 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
     if (compiled)
         record_outcome(compiled, stored, &request, result);
     else
-        result_set_outcome(result, outcomes[err.code == ERROR_CANCELLED ? SKIPPED : ERROR],
-                           err.text);
+        set_outcome(result, outcomes[err.code == ERROR_CANCELLED ? SKIPPED : ERROR], err.text);
     kiln_result_free(compiled);
     list_builder_free(&storage.options);
 }
 
-static void on_result(struct parallel_runner *runner, const cJSON *result, struct report *report) {
+static void on_result(struct parallel_runner *runner, const cJSON *result, size_t kind,
+                      struct report *report) {
     static const enum style styles[OUTCOME_KINDS] = {GREEN, FAINT, YELLOW, RED, RED};
-    size_t kind = 0;
-    while (kind < ERROR && !text_equals(outcomes[kind], json_string(result, "outcome"))) kind++;
     CONTAINER_OF(runner, struct warm_state, runner)->counts[kind]++;
     if (!report_item(report, result) || kind == PRESENT) return;
     print_id(result, kind == COMPILED ? "new_id" : "id");
@@ -198,9 +191,9 @@ static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report
                   counts[COMPILED], counts[PRESENT], counts[SKIPPED],
                   counts[FAILED] + counts[ERROR]);
     if (counts[ERROR]) return fail(&report->err, ERROR_STORE, "some entries got no result to keep");
-    if (!counts[FAILED])
-        return counts[COMPILED] || counts[PRESENT] ||
-               fail(&report->err, ERROR_NOT_FOUND, "there is nothing that can be compiled");
+    if (!counts[COMPILED] && !counts[PRESENT] && !counts[FAILED])
+        return fail(&report->err, ERROR_NOT_FOUND, "there is nothing that can be compiled");
+    if (!counts[FAILED]) return true;
     report->status = EXIT_SOURCE;
     return fail(&report->err, ERROR_COMPILE, "some entries do not compile for that target");
 }
@@ -209,6 +202,7 @@ static bool warm_for(struct text_list archs, const struct arguments *arguments,
                      struct report *report) {
     struct warm_state state = {.runner = {.activity = "compiling",
                                           .variants = archs.count ? archs.count : 1,
+                                          .outcomes = outcomes,
                                           .task = warm_entry,
                                           .on_result = on_result}};
     bool for_here = !archs.count && !has_flag(arguments, &flag_nvrtc);
@@ -223,7 +217,7 @@ static bool warm_for(struct text_list archs, const struct arguments *arguments,
     if (for_here)
         log_line("no target given: using NVRTC %s, for each entry's architecture%s%s",
                  state.toolkit->nvrtc.version, *gpu.arch ? " and " : "", gpu.arch);
-    /* A program may ask for one architecture whatever the GPU, so each entry's own is made too. */
+    /* A program may request one architecture whatever the GPU, so each entry's own is made too. */
     const char *here[] = {NULL, gpu.arch}, **named = must(list_to_array(archs));
     state.archs = for_here ? here : named;
     if (*gpu.arch) state.runner.variants++;

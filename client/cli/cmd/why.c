@@ -67,7 +67,7 @@ static enum style diff_style(char mark) {
 
 static void print_diff(const char *diff, bool full) {
     size_t lines = 0;
-    for (size_t length; *diff; diff += length + (diff[length] != '\0')) {
+    for (size_t length; *diff; diff += diff[length] ? length + 1 : length) {
         length = strcspn(diff, "\n");
         if (++lines > DIFF_LINES_SHOWN && !full) continue;
         struct buffer line = BUFFER_UP_TO(GIB);

@@ -1,11 +1,7 @@
 #include "client/cli/equivalence/equivalence.h"
 
-#include <string.h>
-
 #include "base/log.h"
-#include "base/text.h"
-#include "client/cli/equivalence/internal_names.h"
-#include "client/cli/equivalence/ptx_normal.h"
+#include "client/cli/equivalence/ptx.h"
 
 #define TIMING_LINE "ptxas info    : Compile time = "
 
@@ -28,7 +24,7 @@ static bool are_equal_after(void (*normalize)(struct buffer *out, const char *te
     struct buffer first = BUFFER_UP_TO(SIZE_MAX), second = BUFFER_UP_TO(SIZE_MAX);
     normalize(&first, a);
     normalize(&second, b);
-    /* Without memory there is no verdict, and either one could do harm. */
+    /* Without memory there is no answer, and a guess either way could do harm. */
     if (first.error || second.error) must(NULL);
     bool equal = slice_equals(buffer_slice(&first), buffer_slice(&second));
     buffer_free(&first);
@@ -45,13 +41,13 @@ static bool have_equivalent_names(struct text_list a, struct text_list b) {
 static const char *const code_names[CODE_KIND_COUNT] = {
     [CODE_CUBIN] = "cubin", [CODE_PTX] = "PTX", [CODE_LTOIR] = "IR", [CODE_OPTIXIR] = "IR"};
 
-/* NULL if there is none. */
+/* Names the first part that differs, or returns NULL. */
 static const char *different_part(const struct outputs *a, const struct outputs *b) {
     if (a->status != b->status) return "status";
     if (!have_equivalent_names(a->lowered, b->lowered)) return "lowered names";
     if (!are_equal_after(normalize_log, a->log, b->log)) return "log";
     for (size_t kind = 0; kind < CODE_KIND_COUNT; kind++)
-        if (!a->code[kind].size != !b->code[kind].size) return code_names[kind];
+        if ((a->code[kind].size == 0) != (b->code[kind].size == 0)) return code_names[kind];
 
     struct slice ptx = a->code[CODE_PTX], other = b->code[CODE_PTX];
     if (slice_equals(ptx, other))

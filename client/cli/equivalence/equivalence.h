@@ -5,8 +5,8 @@
 
 enum equivalence {
     EQUIVALENCE_IDENTICAL,
-    EQUIVALENCE_EQUIVALENT,   /* but for internal names, the order of globals, or timings */
-    EQUIVALENCE_INCONCLUSIVE, /* only in IR, where those cannot be told from the rest */
+    EQUIVALENCE_EQUIVALENT,   /* equal but for internal names, the order of globals, or timings */
+    EQUIVALENCE_INCONCLUSIVE, /* differing only in IR, where those cannot be isolated */
     EQUIVALENCE_DIFFERENT,
 };
 

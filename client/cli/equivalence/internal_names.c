@@ -4,11 +4,9 @@
  *
  * without the spaces: a length, a mark, a hash, the file's name, then a checksum and a process id.
  * Only those last two change, and the length with them. */
-#include "client/cli/equivalence/internal_names.h"
-
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "client/cli/equivalence/ptx.h"
 
 #define DIGITS "0123456789"
 #define HASH_DIGITS 8

@@ -1,12 +1,9 @@
 /* NVRTC writes one unit of DWARF 2. What cannot be read as that is kept as bytes, so that no
  * difference is lost. */
-#include "client/cli/equivalence/ptx_debug.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/text.h"
-#include "client/cli/equivalence/ptx_tokens.h"
+#include "client/cli/equivalence/ptx.h"
 
 enum { TAG_COMPILE_UNIT = 0x11, TAG_NAMESPACE = 0x39 };
 
@@ -26,9 +23,12 @@ enum form {
     FORM_REF4 = 0x13,
 };
 
-/* The version, the place of the abbreviations and the size of an address, after the length. */
+/* The version, the offset of the abbreviations and the size of an address, after the length. */
 #define UNIT_HEADER_SIZE 7
 #define MAX_NESTING 256
+
+/* Starts the label that an entry gets in place of its offset. */
+#define PTX_DEBUG_LABEL "$L__entry"
 
 /* A label, or a value that only the assembler knows, such as "$L__tmp3" or ".debug_loc+8". */
 struct debug_symbol {
@@ -104,7 +104,7 @@ static void write_symbols(struct buffer *out, struct debug_section *section, siz
     }
 }
 
-/* As strings, with the symbols between them. */
+/* Writes the bytes as strings, with the symbols between them. */
 static void write_bytes(struct buffer *out, struct debug_section *section, size_t from, size_t to) {
     buffer_append_string(out, " \"");
     for (size_t i = from; i < to; i++) {
@@ -146,7 +146,7 @@ struct abbreviation {
     struct reader attributes; /* pairs of name and form, until a pair of zeros */
 };
 
-/* An array, in which code 1 comes first. It ends early if the codes are not in order. */
+/* Returns an array in which code 1 comes first. It ends early if the codes are not in order. */
 static struct buffer read_abbreviations(const struct debug_section *section) {
     struct buffer table = BUFFER_UP_TO(SIZE_MAX);
     struct reader in = reader_of(buffer_slice(&section->bytes));

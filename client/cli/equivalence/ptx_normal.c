@@ -1,13 +1,8 @@
-#include "client/cli/equivalence/ptx_normal.h"
-
 #include <stdlib.h>
 #include <uthash.h>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "client/cli/equivalence/internal_names.h"
-#include "client/cli/equivalence/ptx_debug.h"
-#include "client/cli/equivalence/ptx_tokens.h"
+#include "client/cli/equivalence/ptx.h"
 
 /* A name whose number NVRTC takes from a counter, such as $L__BB0_2 or $str$1. */
 struct ptx_name {
@@ -84,7 +79,7 @@ static const char *scan_statement(struct ptx_module *module, const char *text) {
     return text;
 }
 
-/* Empty at the statement's end. */
+/* The token is empty at the statement's end. */
 static struct slice next_in(const struct ptx_statement *statement, const char **text) {
     struct slice token = ptx_next(text);
     return *text <= statement->end ? token : (struct slice){0};

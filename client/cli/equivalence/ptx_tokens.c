@@ -1,6 +1,4 @@
-#include "client/cli/equivalence/ptx_tokens.h"
-
-#include "base/text.h"
+#include "client/cli/equivalence/ptx.h"
 
 bool ptx_is_word_letter(uint8_t letter) {
     int small = text_fold((char)letter);
