@@ -11,11 +11,17 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cache/bundle/bundle_check.h"
+#include "cache/db/entry_table.h"
+#include "cache/db/schema.h"
+#include "proto/limits.h"
 
 #define TEMP_PREFIX "kiln.spool-"
 #define CHUNK_SIZE MIB
 #define PURPOSE "kiln bundle"
+
+/* Entries share their texts, which count once for each, so honest bundles have high ratios too. */
+#define FREE_EXPANSION GIB
+#define EXPANSION_RATIO 4096
 
 /* SQLite's header, whose numbers are big-endian. */
 #define HEADER_MAGIC "SQLite format 3"
@@ -35,7 +41,11 @@ static uint32_t header_field(const uint8_t *header, size_t offset) {
 }
 
 /* Sets `ret_end` to where the database ends. */
-static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error *err) {
+static bool check_header(int fd, uint64_t *ret_end, struct error *err) {
+    struct stat status;
+    if (fstat(fd, &status) < 0) return fail_errno(err, ERROR_IO, "cannot read it");
+    if (!S_ISREG(status.st_mode)) return fail(err, ERROR_INVALID, "it is not a regular file");
+    uint64_t size = (uint64_t)status.st_size;
     uint8_t header[HEADER_SIZE] = {0};
     if (pread(fd, header, sizeof header, 0) < 0) return fail_errno(err, ERROR_IO, "cannot read it");
     if (!size) return fail(err, ERROR_INVALID, "it is empty");
@@ -54,8 +64,8 @@ static bool check_header(int fd, uint64_t size, uint64_t *ret_end, struct error 
         return fail(err, ERROR_INVALID, "it is damaged: its header is not one that Kiln writes");
     *ret_end = (uint64_t)header_field(header, AT_PAGE_COUNT) * DB_PAGE_SIZE;
     uint64_t whole = *ret_end + DIGEST_SIZE;
-    return size == whole || size == whole + SIGNATURE_SIZE ||
-           fail(err, ERROR_INVALID, "it is %s: it has %" PRIu64 " bytes, and should have %" PRIu64,
+    if (size == whole || size == whole + SIGNATURE_SIZE) return true;
+    return fail(err, ERROR_INVALID, "it is %s: it has %" PRIu64 " bytes, and should have %" PRIu64,
                 size < whole ? "cut short" : "too long", size, whole);
 }
 
@@ -72,18 +82,9 @@ static bool read_chunk(int fd, uint64_t *position, uint64_t end, struct hasher *
     return true;
 }
 
-static bool check_signature(int fd, uint64_t end, const struct digest *digest,
-                            const struct keyring *keyring, struct provenance *ret_provenance,
-                            struct error *err) {
-    uint8_t signature[SIGNATURE_SIZE];
-    ssize_t size = pread(fd, signature, sizeof signature, (off_t)(end + DIGEST_SIZE));
-    if (size < 0) return fail_errno(err, ERROR_IO, "cannot read it");
-    return keyring_accepts(keyring, PURPOSE, digest_slice(digest),
-                           (struct slice){signature, (size_t)size}, ret_provenance, err);
-}
-
-static bool check_digest(int fd, uint64_t end, const struct keyring *keyring,
-                         struct provenance *ret_provenance, struct error *err) {
+/* Checks the digest and the signature that follow the database's `end`. */
+static bool check_trailer(int fd, uint64_t end, const struct keyring *keyring,
+                          struct provenance *ret_provenance, struct error *err) {
     struct buffer chunk = BUFFER_UP_TO(CHUNK_SIZE);
     struct hasher hasher;
     struct digest stated;
@@ -93,29 +94,85 @@ static bool check_digest(int fd, uint64_t end, const struct keyring *keyring,
         ok = read_chunk(fd, &position, end, &hasher, &chunk);
     if (!ok) error_set_errno(err, ERROR_IO, "cannot read it");
     buffer_free(&chunk);
+    if (!ok) return false;
     struct digest found = hasher_finish(&hasher);
-    return ok &&
-           (digest_equals(&found, &stated) ||
-            fail(err, ERROR_INVALID, "it is damaged: its bytes do not match its checksum")) &&
-           check_signature(fd, end, &found, keyring, ret_provenance, err);
+    if (!digest_equals(&found, &stated))
+        return fail(err, ERROR_INVALID, "it is damaged: its bytes do not match its checksum");
+
+    uint8_t signature[SIGNATURE_SIZE];
+    ssize_t size = pread(fd, signature, sizeof signature, (off_t)(end + DIGEST_SIZE));
+    if (size < 0) return fail_errno(err, ERROR_IO, "cannot read it");
+    return keyring_accepts(keyring, PURPOSE, digest_slice(&found),
+                           (struct slice){signature, (size_t)size}, ret_provenance, err);
+}
+
+/* A row number is never 0, which means none, and must be exact as a JSON number. */
+#define ROW(column) " AND typeof(" #column ") = 'integer' AND " #column " BETWEEN 1 AND 1 << 53"
+#define NUMBER(column) " AND typeof(" #column ") = 'integer' AND " #column " >= 0"
+#define BLOB(column, sizes) " AND typeof(" #column ") = 'blob' AND length(" #column ") " sizes
+#define DIGEST(column) BLOB(column, "= 32")
+#define TEXT(column, bound)                                                            \
+    " AND typeof(" #column ") = 'text' AND length(CAST(" #column " AS BLOB)) < " bound \
+    " AND NOT instr(CAST(" #column " AS BLOB), x'00')"
+#define ANY_BUT(table, conditions) "SELECT 1 FROM " #table " WHERE NOT (1" conditions ") LIMIT 1"
+
+/* SQLite lets any column hold any type, and sorts by type first, so a listing could go round for
+ * ever. An import would pass such a row on to the store. */
+static bool has_invalid_value(struct db *db) {
+    /* clang-format off */
+    return db_run(db, ANY_BUT(entries,
+                      ROW(id) DIGEST(uid) DIGEST(key) DIGEST(checksum) NUMBER(pch) NUMBER(status)
+                      TEXT(label, "?1") TEXT(program, "?1") TEXT(arch, "?1") TEXT(compiler, "?1")
+                      NUMBER(size) NUMBER(compile_ms) NUMBER(created_us) NUMBER(used_us)
+                      NUMBER(hits) " AND pinned IN (0, 1)" TEXT(reason, "?1") TEXT(why, "?1")
+                      BLOB(nearest, "IN (0, 32)")),
+                  DB_INT(sizeof((struct label *)0)->text)) ||
+           db_run(db, ANY_BUT(blobs, ROW(id) DIGEST(digest) NUMBER(size) " AND size <= ?"),
+                  DB_INT(LIMIT_RESULT)) ||
+           db_run(db, ANY_BUT(parts, ROW(entry) NUMBER(role) ROW(blob)
+                      " AND (role = ? OR NOT EXISTS"
+                      " (SELECT 1 FROM blobs WHERE id = blob AND size > ?))"),
+                  DB_INT(ROLE_OUTPUTS), DB_INT(LIMIT_REQUEST + 2 * DIGEST_SIZE)) ||
+           db_run(db, ANY_BUT(headers, ROW(deps) ROW(blob))) ||
+           db_run(db, ANY_BUT(programs, ROW(rowid) TEXT(name, "?") BLOB(definition, "<= ?")),
+                  DB_INT(LIMIT_PROGRAM_NAME + 1), DB_INT(LIMIT_REQUEST)) ||
+           db_run(db, "SELECT 1 FROM history UNION ALL SELECT 1 FROM gone LIMIT 1");
+    /* clang-format on */
+}
+
+/* The checksum shows only that the file is as its maker left it, and the maker may mean harm. This
+ * must run before any statement that names a table. */
+static void check_database(struct db *db) {
+    if (db->error) return;
+    /* With another schema, reading a column could run any expression, and a lookup could scan. */
+    enum schema_match schema = schema_check(db->sqlite, false);
+    if (schema == SCHEMA_OTHER) db_set_error(db, DB_DAMAGED, "its tables are not Kiln's");
+    if (schema == SCHEMA_UNKNOWN) db_set_error(db, DB_FAILED, "an I/O error, or no memory");
+    db_check_integrity(db);
+    if (has_invalid_value(db)) db_set_error(db, DB_DAMAGED, "a row holds what Kiln never writes");
+}
+
+bool bundle_check_expansion(struct db *db, uint64_t file_size, struct error *err) {
+    uint64_t unpacked = db_count(db, "SELECT total(size) FROM blobs LEFT JOIN parts ON blob = id");
+    if (unpacked <= FREE_EXPANSION + EXPANSION_RATIO * file_size) return true;
+    return fail(err, ERROR_LIMIT,
+                "its %s would unpack to %s; mount it with KILN_BUNDLES, or export fewer entries",
+                text_of_size(file_size).text, text_of_size(unpacked).text);
 }
 
 bool bundle_open(struct db *db, const char *path, const struct keyring *keyring,
                  struct error *err) {
     if (!db_check_version(err)) return false;
-    struct stat status;
     struct provenance provenance;
     uint64_t end;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    bool ok = (fd >= 0 && fstat(fd, &status) == 0) || fail_errno(err, ERROR_IO, "cannot read it");
-    ok = ok && (S_ISREG(status.st_mode) || fail(err, ERROR_INVALID, "it is not a regular file")) &&
-         check_header(fd, (uint64_t)status.st_size, &end, err) &&
-         check_digest(fd, end, keyring, &provenance, err);
+    if (fd < 0) return fail_errno(err, ERROR_IO, "cannot read it");
+    bool ok = check_header(fd, &end, err) && check_trailer(fd, end, keyring, &provenance, err);
     fd_close(&fd);
     if (!ok) return false;
     db_open(db, path, DB_BUNDLE | DB_READ);
     db->provenance = provenance;
-    bundle_check(db);
+    check_database(db);
     if (!db->error) return true;
     if (db->error == DB_FAILED)
         error_set(err, ERROR_IO, "cannot read it: %s", db->why);
@@ -160,7 +217,7 @@ bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err) {
 bool temp_bundle_read(struct temp_bundle *temp, struct buffer *chunk, struct error *err) {
     if (temp->db.sqlite) {
         db_commit(&temp->db);
-        temp->size = (uint64_t)db_run(&temp->db, "PRAGMA page_count", NULL) * DB_PAGE_SIZE;
+        temp->size = db_size(&temp->db);
         if (!temp_bundle_is_ok(temp, err)) return false;
         db_close(&temp->db);
         hasher_start(&temp->hasher);

@@ -1,21 +1,24 @@
 /* A bundle is a database like the store's, followed by the digest of all its bytes, and then
- * perhaps by a seal on that digest. */
+ * perhaps by a signature of that digest. */
 #pragma once
 
 #include "base/fs.h"
 #include "cache/db/db.h"
 #include "proto/keys.h"
 
-/* Checks every byte, and opens it for reading. The error is a clause, such as "it is cut short".
- * `keyring` may be NULL. */
+/* Checks every byte, the schema and each value's type, and opens the bundle for reading. The error
+ * is a clause, such as "it is cut short". `keyring` may be NULL. */
 bool bundle_open(struct db *db, const char *path, const struct keyring *keyring, struct error *err);
 
-/* A bundle on its way out of the daemon, or in. */
+/* Fails if checking every entry would unpack far more than a file of this size ever holds. */
+bool bundle_check_expansion(struct db *db, uint64_t file_size, struct error *err);
+
+/* A temporary file that holds a bundle while it is exported or imported. */
 struct temp_bundle {
     int fd;
-    char path[PATH_MAX + 32]; /* "" once it has no name */
+    char path[PATH_MAX + 32]; /* "" once the file is unlinked */
     uint64_t size, position;
-    const struct keyring *keyring; /* to seal it or check it with; for its owner to set */
+    const struct keyring *keyring; /* signs or checks the bundle; set by the owner */
     struct db db;
     struct hasher hasher;
 };
@@ -23,15 +26,16 @@ struct temp_bundle {
 bool temp_bundle_create(struct temp_bundle *temp, const char *dir, struct error *err);
 void temp_bundle_close(struct temp_bundle *temp);
 
-/* Out: fill the database that this opens, then read the bytes to their end. */
+/* To export: fill the database that temp_bundle_open_new opens, then read the bytes to their end.
+ */
 bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err);
 bool temp_bundle_is_ok(const struct temp_bundle *temp, struct error *err);
 uint64_t temp_bundle_total_size(const struct temp_bundle *temp); /* after the first read */
 bool temp_bundle_read(struct temp_bundle *temp, struct buffer *chunk, struct error *err);
 
-/* In: write all the bytes, then read the database that this opens. */
+/* To import: write all the bytes, then read the database that temp_bundle_open_written opens. */
 bool temp_bundle_write(struct temp_bundle *temp, struct slice chunk, struct error *err);
 bool temp_bundle_open_written(struct temp_bundle *temp, struct error *err);
 
-/* Deletes those that a killed daemon left. */
+/* Deletes the temporary files that a killed daemon left. */
 void temp_bundle_remove_stale(const char *dir);

@@ -23,14 +23,13 @@ static void close_current(struct mounts *mounts) {
     while (mounts->count) mount_free(mounts->at[--mounts->count]);
 }
 
-static struct mount *remove_idle(struct mounts *mounts, size_t index) {
-    struct mount *mount = mounts->idle[index];
-    mounts->idle_count--;
-    for (size_t i = index; i < mounts->idle_count; i++) mounts->idle[i] = mounts->idle[i + 1];
+static struct mount *remove_at(struct mount *list[], size_t *count, size_t index) {
+    struct mount *mount = list[index];
+    for (--*count; index < *count; index++) list[index] = list[index + 1];
     return mount;
 }
 
-/* An error in reading may have passed, and there may be room for one more by now. */
+/* A read error may be transient, and a bundle that was one too many may fit next time. */
 static bool must_be_tried_again(const struct mount *mount) {
     return mount->refusal.code == ERROR_IO || mount->refusal.code == ERROR_LIMIT;
 }
@@ -43,21 +42,10 @@ static bool is_reusable(const struct mount *mount, const char *path, const struc
     return !must_be_tried_again(mount) && keyring_trusts_same(keyring, &mount->keyring);
 }
 
-static struct mount *take_idle(struct mounts *mounts, const char *path, const struct stat *status,
-                               const struct keyring *keyring) {
-    for (size_t i = 0; i < mounts->idle_count; i++)
-        if (is_reusable(mounts->idle[i], path, status, keyring)) return remove_idle(mounts, i);
-    return NULL;
-}
-
-static struct mount *take_unchanged(struct mounts *old, const char *path, const struct stat *status,
-                                    const struct keyring *keyring) {
-    for (size_t i = 0; i < old->count; i++) {
-        struct mount *mount = old->at[i];
-        if (!is_reusable(mount, path, status, keyring)) continue;
-        old->at[i] = old->at[--old->count];
-        return mount;
-    }
+static struct mount *take_reusable(struct mount *list[], size_t *count, const char *path,
+                                   const struct stat *status, const struct keyring *keyring) {
+    for (size_t i = 0; i < *count; i++)
+        if (is_reusable(list[i], path, status, keyring)) return remove_at(list, count, i);
     return NULL;
 }
 
@@ -70,8 +58,9 @@ static void add(struct mounts *mounts, struct mounts *old, const char *path,
     struct stat status = {0};
     struct mount *mount = NULL;
     if (stat(path, &status) == 0 && fits) {
-        mount = take_unchanged(old, path, &status, keyring);
-        if (!mount) mount = take_idle(mounts, path, &status, keyring);
+        mount = take_reusable(old->at, &old->count, path, &status, keyring);
+        if (!mount)
+            mount = take_reusable(mounts->idle, &mounts->idle_count, path, &status, keyring);
     }
     if (!mount) {
         mount = must(calloc(1, sizeof *mount));
@@ -118,13 +107,13 @@ void mounts_refresh(struct mounts *mounts, const char *paths, const struct keyri
     close_current(&old);
 }
 
-/* An open file that has been deleted or replaced would keep its room on the disk. */
+/* An open file that has been deleted or replaced would keep its space on the disk. */
 static void close_stale_idle(struct mounts *mounts) {
     for (size_t i = mounts->idle_count; i-- > 0;) {
         const struct mount *mount = mounts->idle[i];
         struct stat status;
         if (stat(mount->path, &status) < 0 || !is_unchanged(&mount->status, &status))
-            mount_free(remove_idle(mounts, i));
+            mount_free(remove_at(mounts->idle, &mounts->idle_count, i));
     }
 }
 
@@ -136,7 +125,8 @@ void mounts_make_idle(struct mounts *mounts) {
             mount_free(mount);
             continue;
         }
-        if (mounts->idle_count == COUNT_OF(mounts->idle)) mount_free(remove_idle(mounts, 0));
+        if (mounts->idle_count == COUNT_OF(mounts->idle))
+            mount_free(remove_at(mounts->idle, &mounts->idle_count, 0));
         mounts->idle[mounts->idle_count++] = mount;
     }
 }

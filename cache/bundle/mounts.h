@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "cache/db/db.h"
-#include "proto/keys.h"
 
 struct mount {
     char *path;
@@ -24,11 +23,10 @@ struct mounts {
     struct mount *idle[MAX_MOUNTS];
 };
 
-/* `paths` are absolute, and joined by colons. A directory stands for its files that end in .kiln.
- * Only bundles that are new or have changed are read. `keyring` is copied, and must hold no secret.
- */
+/* `paths` are absolute, joined by colons; a directory stands for its files that end in .kiln. Only
+ * new and changed bundles are read. `keyring` is copied, and must hold no secret. */
 void mounts_refresh(struct mounts *mounts, const char *paths, const struct keyring *keyring);
 
-/* Makes the mounts idle. Call it before a refresh with other paths or keys. */
+/* Call this before a refresh with other paths or keys. */
 void mounts_make_idle(struct mounts *mounts);
 void mounts_close(struct mounts *mounts);

@@ -10,12 +10,12 @@
 #define COMPRESSION_LEVEL 1
 
 int64_t blob_find(struct db *db, const struct digest *digest) {
-    return db_run(db, "SELECT id FROM blobs WHERE digest = ?", DB_VALUES(DB_DIGEST(digest)));
+    return db_run(db, "SELECT id FROM blobs WHERE digest = ?", DB_DIGEST(digest));
 }
 
 static int64_t insert(struct db *db, const struct digest *digest, size_t size, struct slice data) {
     return db_insert(db, "INSERT INTO blobs (digest, size, data) VALUES (?, ?, ?)",
-                     DB_VALUES(DB_DIGEST(digest), DB_INT(size), DB_BYTES(data)));
+                     DB_DIGEST(digest), DB_INT(size), DB_BYTES(data));
 }
 
 int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
@@ -35,18 +35,14 @@ int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest)
 }
 
 static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct digest *digest) {
-    uint64_t size = (uint64_t)sqlite3_column_int64(row, 1);
+    uint64_t size = db_column_u64(row, 1);
     struct slice data = db_column(row, 2);
     if (size > LIMIT_RESULT || size != ZSTD_getFrameContentSize(data.at, data.size)) return NULL;
     struct block *block = block_new(size);
-    if (!block) {
+    size_t unpacked = block ? ZSTD_decompress(block->bytes, size, data.at, data.size) : 0;
+    if (!block || ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
         db_set_error(db, DB_FAILED, "out of memory");
-        return NULL;
-    }
-    size_t unpacked = ZSTD_decompress(block->bytes, size, data.at, data.size);
-    if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
-        db_set_error(db, DB_FAILED, "out of memory");
-    if (unpacked == size) {
+    if (block && unpacked == size) {
         struct digest found = digest_of(block_slice(block));
         if (digest_equals(&found, digest)) return block;
     }
@@ -54,12 +50,12 @@ static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct diges
     return NULL;
 }
 
-/* NULL if there is none. The caller resets it. */
+/* NULL if there is no such blob. The caller resets the statement. */
 static sqlite3_stmt *open_row(struct db *db, int64_t id, struct digest *ret_digest) {
     sqlite3_stmt *row =
-        db_query(db, "SELECT digest, size, data FROM blobs WHERE id = ?", DB_VALUES(DB_INT(id)));
+        db_query(db, "SELECT digest, size, data FROM blobs WHERE id = ?", DB_INT(id));
     if (!db_next(db, row)) return NULL;
-    *ret_digest = digest_from(db_column(row, 0));
+    *ret_digest = db_column_digest(row, 0);
     return row;
 }
 
@@ -68,6 +64,13 @@ struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
     struct block *block = row ? unpack(db, row, ret_digest) : NULL;
     sqlite3_reset(row);
     return block;
+}
+
+bool blob_is_valid(struct db *db, int64_t id) {
+    struct block *content = blob_get(db, id, &(struct digest){0});
+    bool is_valid = content;
+    block_unref(content);
+    return is_valid;
 }
 
 int64_t blob_copy(struct db *from, int64_t id, struct db *to) {

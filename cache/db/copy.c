@@ -9,23 +9,23 @@
 
 #define COLUMN_COUNT 18
 
-/* Whether a copy should replace the same thing from another place, so that more clients, or at
- * least the copier's own, can use it. */
+/* Whether a copy with the provenance `theirs` should replace an entry or program with `ours`, so
+ * that more clients, or at least the copier's client, can use it. */
 static bool is_better(const struct copier *copier, const struct provenance *theirs,
                       const struct provenance *ours) {
     if (ours->kind == PROVENANCE_UNSIGNED) return theirs->kind != PROVENANCE_UNSIGNED;
     return !keyring_trusts(copier->keyring, ours);
 }
 
-/* Deletes the entry at that row if a better one has come: an equal id does not show that the code
- * is equal. Returns whether it did. */
+/* Returns whether it deleted the entry. Changing only the signer would be wrong, since an equal id
+ * does not show that the code is equal. */
 static bool delete_if_worse(struct copier *copier, int64_t row, const struct provenance *theirs,
                             bool *ret_was_pinned) {
     struct db *to = copier->to;
     struct provenance ours = signer_of_entry(to, row);
     if (!is_better(copier, theirs, &ours)) return false;
-    *ret_was_pinned = db_run(to, "SELECT pinned FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
-    db_run(to, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    *ret_was_pinned = db_run(to, "SELECT pinned FROM entries WHERE id = ?", DB_INT(row));
+    db_run(to, "DELETE FROM entries WHERE id = ?", DB_INT(row));
     return true;
 }
 
@@ -33,20 +33,22 @@ static bool delete_if_worse(struct copier *copier, int64_t row, const struct pro
 static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, bool *ret_is_new) {
     enum { UID, HITS = 13, PINNED, REASON, WHY, NEAREST };
     struct provenance provenance = signer_of_entry(from, row);
-    sqlite3_stmt *query = db_query(from, "SELECT " ENTRY_COLUMNS " FROM entries WHERE id = ?",
-                                   DB_VALUES(DB_INT(row)));
+    sqlite3_stmt *query =
+        db_query(from, "SELECT " ENTRY_COLUMNS " FROM entries WHERE id = ?", DB_INT(row));
     if (!db_next(from, query)) return 0;
     struct db_value values[COLUMN_COUNT + 1] = {0};
     for (int i = 0; i < COLUMN_COUNT; i++) {
         int type = sqlite3_column_type(query, i);
-        values[i] = type == SQLITE_INTEGER ? DB_INT(sqlite3_column_int64(query, i))
-                    : type == SQLITE_TEXT  ? DB_STRING(db_column_text(query, i))
-                                           : DB_BYTES(db_column(query, i));
+        if (type == SQLITE_INTEGER)
+            values[i] = DB_INT(sqlite3_column_int64(query, i));
+        else
+            values[i] = type == SQLITE_TEXT ? DB_STRING(db_column_text(query, i))
+                                            : DB_BYTES(db_column(query, i));
     }
     struct entry_use use = {digest_from(values[UID].bytes), clock_wall_us(), 0};
     if (copier->resets_usage) {
         values[HITS] = values[PINNED] = DB_INT(0);
-        /* Its reason may quote an entry that is not copied. */
+        /* The original reason may quote an entry that is not copied. */
         values[REASON] = DB_STRING(reason_name(REASON_NEW));
         values[WHY] = DB_STRING(WHY_IMPORTED);
         values[NEAREST] = DB_BYTES((struct slice){0});
@@ -55,10 +57,10 @@ static int64_t copy_row(struct copier *copier, struct db *from, int64_t row, boo
     bool was_pinned = false;
     *ret_is_new = !copy || delete_if_worse(copier, copy, &provenance, &was_pinned);
     if (*ret_is_new) {
-        copy = db_insert(copier->to,
-                         "INSERT INTO entries (" ENTRY_COLUMNS ")"
-                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                         values);
+        copy = db_insert_values(copier->to,
+                                "INSERT INTO entries (" ENTRY_COLUMNS ")"
+                                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                values);
         signer_set_entry(copier->to, copy, &provenance);
     }
     if (copier->resets_usage) entry_table_record_use(copier->to, &use);
@@ -74,7 +76,7 @@ static bool copy_headers(struct db *from, int64_t row, struct db *to, int64_t se
     for (uint32_t i = 0; whole && i < inputs.deps.count; i++) {
         if (inputs.deps.deps[i].kind != DEP_CONTENT) continue;
         int64_t blob = blob_copy(from, blob_find(from, &inputs.deps.deps[i].digest), to);
-        if (blob) entry_table_link_header(to, set, blob);
+        if (blob) entry_table_add_header(to, set, blob);
         whole = blob;
     }
     entry_inputs_close(&inputs);
@@ -88,7 +90,7 @@ static bool copy_parts(const struct copier *copier, struct db *from, int64_t row
         if (entry_table_part(to, copy, role)) continue;
         int64_t blob = blob_copy(from, entry_table_part(from, row, role), to);
         if (!blob) return false;
-        entry_table_link_part(to, copy, role, blob);
+        entry_table_add_part(to, copy, role, blob);
     }
     return !with_texts || copy_headers(from, row, to, entry_table_part(to, copy, ROLE_DEPS));
 }
@@ -96,15 +98,17 @@ static bool copy_parts(const struct copier *copier, struct db *from, int64_t row
 bool copy_entry(struct copier *copier, struct db *from, int64_t row) {
     const char *problem = verify_entry(from, row);
     bool is_new = false;
-    db_run(copier->to, "SAVEPOINT entry", NULL);
+    db_run(copier->to, "SAVEPOINT entry");
     int64_t copy = problem ? 0 : copy_row(copier, from, row, &is_new);
     bool whole = copy && copy_parts(copier, from, row, copy);
-    if (!whole) db_run(copier->to, "ROLLBACK TO entry", NULL);
-    db_run(copier->to, "RELEASE entry", NULL);
-    if (whole)
-        (*(is_new ? &copier->copied : &copier->present))++;
-    else
+    if (!whole) db_run(copier->to, "ROLLBACK TO entry");
+    db_run(copier->to, "RELEASE entry");
+    if (!whole)
         copier->problem = problem ? problem : "a header that it read is missing or damaged";
+    else if (is_new)
+        copier->copied++;
+    else
+        copier->present++;
     return whole;
 }
 
@@ -135,7 +139,7 @@ bool copy_programs(struct copier *copier, struct db *from) {
         }
         struct block *definition = programs_get(from, each.name, &damaged);
         if (definition) copy_program(copier, each.name, block_slice(definition), &provenance);
-        all_valid &= definition != NULL;
+        if (!definition) all_valid = false;
         block_unref(definition);
     }
     return all_valid;

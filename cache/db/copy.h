@@ -1,5 +1,5 @@
-/* Copying entries between databases, to export, import and salvage them. Each is checked on the
- * way, since its blobs come to be shared with others. Callers open and end the transactions. */
+/* Copying entries between databases, to export, import and salvage them. Each entry is checked on
+ * the way, since others come to share its blobs. Callers open and end the transactions. */
 #pragma once
 
 #include "cache/db/db.h"
@@ -7,7 +7,7 @@
 struct copier {
     struct db *to;
     bool with_texts;
-    bool resets_usage; /* as just used, with no hits, pin or past */
+    bool resets_usage; /* a copy counts as just used, and has no hits, pin or reason */
     bool pins;
     const struct keyring *keyring; /* of the client that it copies for; may be NULL */
 
@@ -15,10 +15,10 @@ struct copier {
     const char *problem; /* of the last entry that was refused */
 };
 
-/* Copies all of it or, if it is damaged, none. One that is there already gains what it lacks,
- * or is replaced if this one is better trusted. */
+/* Copies the whole entry or, if it is damaged, nothing. An entry that is there already gains the
+ * parts that it lacks, or is replaced if the copy is better trusted. */
 bool copy_entry(struct copier *copier, struct db *from, int64_t row);
 
-/* One whose name is taken is not copied, and counts as kept if it differs. Nor is one that the
- * keyring does not trust. False if any is damaged. */
+/* Skips untrusted programs and those whose name is taken; `programs_kept` counts the names that are
+ * taken by another definition. False if any program is damaged. */
 bool copy_programs(struct copier *copier, struct db *from);

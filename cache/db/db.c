@@ -19,7 +19,7 @@ static const char store_setup[] = "PRAGMA journal_mode = WAL;"
                                   "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
                                   "PRAGMA journal_size_limit = 4194304;";
 
-/* One that is not finished is thrown away. */
+/* A bundle needs no durability, since an unfinished one is thrown away. */
 static const char bundle_setup[] = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;";
 
 void db_set_error(struct db *db, enum db_error error, const char *why) {
@@ -33,24 +33,22 @@ void db_set_full(struct db *db) {
     db_set_error(db, DB_FAILED, "the disk is full");
 }
 
-/* To SQLite, the end of a quota is just a write that failed, whose errno a commit does not keep. */
+/* SQLite reports an exceeded quota as an ordinary I/O error, and keeps no errno for a commit. */
 static bool is_disk_full(int code) {
     return code == SQLITE_FULL || (code == SQLITE_IOERR && (errno == EDQUOT || errno == EFBIG));
 }
 
 /* A statement that SQLite rejects shows damage only if the schema is no longer the one that it was
- * written for. Otherwise the mistake is Kiln's, and the file is sound. */
+ * written for. Otherwise the mistake is Kiln's, and the file is intact. */
 static void fail_statement(struct db *db) {
     char message[sizeof db->why];
     text_format(message, sizeof message, "%s", sqlite3_errmsg(db->sqlite));
-    if (!db->is_being_created && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER) {
-        db_set_error(db, DB_DAMAGED, message);
-        return;
-    }
+    bool is_damaged =
+        !db->is_being_created && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER;
     char why[sizeof db->why];
     text_format(why, sizeof why, "SQLite %s rejected a statement of Kiln's: %s",
                 sqlite3_libversion(), message);
-    db_set_error(db, DB_FAILED, why);
+    db_set_error(db, is_damaged ? DB_DAMAGED : DB_FAILED, is_damaged ? message : why);
 }
 
 /* Kiln looks for a key before it adds one, so a duplicate means that the rows or indexes of the
@@ -138,25 +136,17 @@ static void prepare_connection(struct db *db) {
 }
 
 bool db_check_version(struct error *err) {
-    return sqlite3_libversion_number() >= DB_OLDEST_SQLITE_NUMBER ||
-           fail(err, ERROR_STORE,
-                "SQLite %s is too old for stores and bundles; install " DB_OLDEST_SQLITE
-                " or later",
-                sqlite3_libversion());
+    if (sqlite3_libversion_number() >= DB_OLDEST_SQLITE_NUMBER) return true;
+    return fail(err, ERROR_STORE,
+                "SQLite %s is too old for stores and bundles; install %s or later",
+                sqlite3_libversion(), DB_OLDEST_SQLITE);
 }
 
 const char *db_sqlite_version(void) {
     return sqlite3_libversion();
 }
 
-/* For a file whose header cannot be believed. */
-static void detect_signers(struct db *db) {
-    if (db->error) return;
-    db->has_signers =
-        db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'", NULL);
-}
-
-/* In one transaction, so that a failure leaves the file as it was. */
+/* Uses one transaction, so that a failure leaves the file as it was. */
 static void create_or_upgrade(struct db *db, bool is_empty) {
     execute(db, "BEGIN");
     if (is_empty) execute(db, schema_script);
@@ -177,23 +167,24 @@ void db_open(struct db *db, const char *path, unsigned mode) {
         open_read_only(db, path, is_bundle);
     prepare_connection(db);
     if (mode & DB_UNCHECKED) {
-        detect_signers(db);
+        if (!db->error)
+            db->has_signers =
+                db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'");
         return;
     }
 
-    bool ours =
-        db_run(db, "PRAGMA application_id", NULL) == (is_bundle ? DB_BUNDLE_ID : DB_STORE_ID);
-    int64_t format = db_run(db, "PRAGMA user_version", NULL);
+    bool ours = db_run(db, "PRAGMA application_id") == (is_bundle ? DB_BUNDLE_ID : DB_STORE_ID);
+    int64_t format = db_run(db, "PRAGMA user_version");
     if (ours && format > DB_FORMAT) db_set_error(db, DB_NEWER, "a newer Kiln wrote it");
-    bool empty = format == 0 && db_run(db, "SELECT count(*) FROM sqlite_master", NULL) == 0;
-    if (empty ? !db->writable : !ours || format < DB_OLDEST_FORMAT)
-        db_set_error(db, DB_DAMAGED, "it is not a Kiln store");
+    bool empty = format == 0 && db_run(db, "SELECT count(*) FROM sqlite_master") == 0;
+    bool is_usable = empty ? db->writable : ours && format >= DB_OLDEST_FORMAT;
+    if (!is_usable) db_set_error(db, DB_DAMAGED, "it is not a Kiln store");
     db->has_signers = !is_bundle && format >= DB_FORMAT_WITH_SIGNERS;
     if (!db->writable) return;
 
     db->is_being_created = empty;
     execute(db, "PRAGMA page_size = " QUOTED(DB_PAGE_SIZE));
-    /* This one writes, which a full disk would refuse. */
+    /* Setting auto_vacuum writes, so an existing store on a full disk must do without it. */
     if (empty && !is_bundle) execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
     execute(db, is_bundle ? bundle_setup : store_setup);
     if (format < DB_FORMAT) create_or_upgrade(db, empty);
@@ -212,35 +203,70 @@ bool db_has_moved(struct db *db) {
     return moved;
 }
 
+void db_check_integrity(struct db *db) {
+    sqlite3_stmt *query = db_query(db, "PRAGMA integrity_check(1)");
+    /* SQLite reports a page that it had no memory for as a damaged page. */
+    for (errno = 0; db_next(db, query);)
+        if (!text_equals(db_column_text(query, 0), "ok"))
+            db_set_error(db, errno == ENOMEM ? DB_FAILED : DB_DAMAGED, db_column_text(query, 0));
+}
+
+bool db_in_transaction(const struct db *db) {
+    return db->sqlite && !sqlite3_get_autocommit(db->sqlite);
+}
+
 void db_recover(struct db *db) {
     if (!db->error || !db->sqlite) return;
     for (size_t i = 0; i < COUNT_OF(db->prepared); i++) sqlite3_reset(db->prepared[i].statement);
-    if (!sqlite3_get_autocommit(db->sqlite)) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
-    if (!sqlite3_get_autocommit(db->sqlite)) return;
+    if (db_in_transaction(db)) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    if (db_in_transaction(db)) return;
     db->error = DB_OK;
     db->is_full = false;
 }
 
-/* It takes effect as it is prepared, so it is not a kept statement. */
+/* The pragma takes effect when it is prepared, so it cannot be a cached statement. */
 void db_allow_spills(struct db *db, bool allowed) {
     sqlite3_exec(db->sqlite, allowed ? "PRAGMA cache_spill = ON" : "PRAGMA cache_spill = OFF", NULL,
                  NULL, NULL);
 }
 
 void db_begin(struct db *db) {
-    db_run(db, "BEGIN", NULL);
+    db_run(db, "BEGIN");
 }
 
 void db_commit(struct db *db) {
-    db_run(db, "COMMIT", NULL);
+    db_run(db, "COMMIT");
 }
 
 void db_rollback(struct db *db) {
-    db_run(db, "ROLLBACK", NULL);
+    db_run(db, "ROLLBACK");
 }
 
 void db_empty_log(struct db *db) {
-    db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL);
+    db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+void db_shrink(struct db *db) {
+    db_run(db, "PRAGMA incremental_vacuum");
+    db_empty_log(db);
+}
+
+uint64_t db_size(struct db *db) {
+    return db_count(db, "PRAGMA page_count") * DB_PAGE_SIZE;
+}
+
+uint64_t db_size_in_use(struct db *db) {
+    uint64_t size = db_size(db);
+    return size - db_count(db, "PRAGMA freelist_count") * DB_PAGE_SIZE;
+}
+
+void db_preallocate(struct db *db) {
+    sqlite3_int64 size = (sqlite3_int64)db_size(db);
+    if (db->error) return;
+    /* Without a chunk size, SQLite ignores the hint. */
+    sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){DB_PAGE_SIZE});
+    if (sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_SIZE_HINT, &size) != SQLITE_OK)
+        db_set_full(db);
 }
 
 static int bind(sqlite3_stmt *statement, int index, const struct db_value *value) {
@@ -252,7 +278,7 @@ static int bind(sqlite3_stmt *statement, int index, const struct db_value *value
     return sqlite3_bind_text64(statement, index, at, value->bytes.size, SQLITE_STATIC, SQLITE_UTF8);
 }
 
-sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *values) {
+sqlite3_stmt *db_query_values(struct db *db, const char *sql, const struct db_value *values) {
     if (db->error) return NULL;
     size_t slot = 0;
     while (db->prepared[slot].sql && db->prepared[slot].sql != sql) {
@@ -263,7 +289,7 @@ sqlite3_stmt *db_query(struct db *db, const char *sql, const struct db_value *va
     if (!*statement && !succeeded(db, sqlite3_prepare_v2(db->sqlite, sql, -1, statement, NULL)))
         return NULL;
     db->prepared[slot].sql = sql;
-    for (int i = 0; values && values[i].type != DB_END; i++)
+    for (int i = 0; values[i].type != DB_END; i++)
         succeeded(db, bind(*statement, i + 1, &values[i]));
     return *statement;
 }
@@ -276,10 +302,11 @@ bool db_next(struct db *db, sqlite3_stmt *query) {
     return false;
 }
 
-/* A column that there was no memory for must not pass for an empty one, which would be damage. */
+/* A column that could not be allocated must not pass for an empty one, which would be damage. */
 static const void *check_column(sqlite3_stmt *query, const void *column) {
-    bool is_lost = !column && sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM;
-    return is_lost ? must(NULL) : column;
+    if (!column && sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM)
+        must(NULL); /* stops the process, as any failed allocation does */
+    return column;
 }
 
 struct slice db_column(sqlite3_stmt *query, int column) {
@@ -292,15 +319,15 @@ const char *db_column_text(sqlite3_stmt *query, int column) {
     return text ? text : "";
 }
 
-int64_t db_run(struct db *db, const char *sql, const struct db_value *values) {
-    sqlite3_stmt *query = db_query(db, sql, values);
+int64_t db_run_values(struct db *db, const char *sql, const struct db_value *values) {
+    sqlite3_stmt *query = db_query_values(db, sql, values);
     if (!db_next(db, query)) return 0;
     int64_t first = sqlite3_column_int64(query, 0);
     while (db_next(db, query)) continue;
     return first;
 }
 
-int64_t db_insert(struct db *db, const char *sql, const struct db_value *values) {
-    db_run(db, sql, values);
+int64_t db_insert_values(struct db *db, const char *sql, const struct db_value *values) {
+    db_run_values(db, sql, values);
     return db->error ? 0 : sqlite3_last_insert_rowid(db->sqlite);
 }

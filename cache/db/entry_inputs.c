@@ -10,15 +10,16 @@
 
 /* `expected` may be NULL. */
 static bool load_part(struct entry_inputs *inputs, enum role role, const struct digest *expected) {
-    struct digest digest;
     if (inputs->parts[role]) return true;
+    struct digest digest;
     struct block *part =
         blob_get(inputs->db, entry_table_part(inputs->db, inputs->row, role), &digest);
-    if (part && expected && !digest_equals(&digest, expected))
+    if (part && expected && !digest_equals(&digest, expected)) {
         block_unref(part);
-    else
-        inputs->parts[role] = part;
-    return inputs->parts[role];
+        return false;
+    }
+    inputs->parts[role] = part;
+    return part;
 }
 
 bool entry_inputs_open(struct entry_inputs *inputs, struct db *db, int64_t row) {
@@ -31,8 +32,9 @@ bool entry_inputs_open(struct entry_inputs *inputs, struct db *db, int64_t row) 
 }
 
 bool entry_inputs_load_deps(struct entry_inputs *inputs) {
-    return inputs->deps.deps || (load_part(inputs, ROLE_DEPS, NULL) &&
-                                 deps_decode(block_slice(inputs->parts[ROLE_DEPS]), &inputs->deps));
+    if (inputs->deps.deps) return true;
+    return load_part(inputs, ROLE_DEPS, NULL) &&
+           deps_decode(block_slice(inputs->parts[ROLE_DEPS]), &inputs->deps);
 }
 
 bool entry_inputs_load_texts(struct entry_inputs *inputs) {
@@ -71,12 +73,12 @@ static int compare_to_path(const void *key, const void *dep) {
     const struct slice *path = key;
     const char *other = ((const struct dep *)dep)->path;
     int order = strncmp((const char *)path->at, other, path->size);
-    return order ? order : -(other[path->size] != '\0');
+    if (order) return order;
+    return other[path->size] ? -1 : 0;
 }
 
 const struct dep *entry_inputs_dep_at(const struct entry_inputs *inputs, const char *path) {
-    /* Directories with longer paths cannot be looked at, and trying each would take quadratic time.
-     */
+    /* No directory is longer than PATH_MAX, and trying every prefix would take quadratic time. */
     for (size_t length = strlen(path); length && inputs->deps.count;
          length = min_u64(length - 1, PATH_MAX)) {
         if (path[length] && path[length] != '/') continue;

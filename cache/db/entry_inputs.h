@@ -1,4 +1,4 @@
-/* What made a stored entry, read a part at a time. */
+/* The request and files that made a stored entry, read a part at a time. */
 #pragma once
 
 #include "cache/db/entry_table.h"
@@ -14,11 +14,11 @@ struct entry_inputs {
     char *source;
 };
 
-/* These fail if the part is damaged or missing. Close the record whatever the result. */
+/* These fail if the part is damaged or missing. Close the inputs whatever the result. */
 bool entry_inputs_open(struct entry_inputs *inputs, struct db *db, int64_t row);
 bool entry_inputs_load_deps(struct entry_inputs *inputs);
 
-/* The source or a link's inputs, and the in-memory headers. */
+/* Loads the source (or a link's inputs) and the in-memory headers. */
 bool entry_inputs_load_texts(struct entry_inputs *inputs);
 void entry_inputs_close(struct entry_inputs *inputs);
 

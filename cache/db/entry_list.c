@@ -46,15 +46,15 @@ static struct entry_row *read_row(struct db *db, sqlite3_stmt *query) {
     }
     row->db = db;
     row->number = sqlite3_column_int64(query, column++);
-    row->id = digest_from(db_column(query, column++));
-    row->nearest = digest_from(db_column(query, column++));
-    row->size = (uint64_t)sqlite3_column_int64(query, column++);
-    row->hits = (uint64_t)sqlite3_column_int64(query, column++);
+    row->id = db_column_digest(query, column++);
+    row->nearest = db_column_digest(query, column++);
+    row->size = db_column_u64(query, column++);
+    row->hits = db_column_u64(query, column++);
     row->created_us = sqlite3_column_int64(query, column++);
     row->used_us = sqlite3_column_int64(query, column++);
-    row->status = (uint32_t)sqlite3_column_int(query, column++);
-    row->pch_flags = (uint32_t)sqlite3_column_int(query, column++);
-    row->compile_ms = (uint32_t)sqlite3_column_int(query, column++);
+    row->status = db_column_u32(query, column++);
+    row->pch_flags = db_column_u32(query, column++);
+    row->compile_ms = db_column_u32(query, column++);
     row->pinned = sqlite3_column_int(query, column++);
     row->rank = sqlite3_column_int64(query, column);
     row->has_texts = entry_table_part(db, row->number, ROLE_SOURCE);
@@ -73,43 +73,41 @@ static sqlite3_stmt *query_page(struct db *db, const struct entry_selection *sel
          " AND (rank, uid) < (?12, ?13) ORDER BY rank DESC, uid DESC LIMIT ?14"},
     };
     bool numeric = selection->order != ORDER_NAME;
-    /* To SQLite, numbers come before texts, and those before blobs. */
-    struct db_value value = selection->descending ? DB_BYTES((struct slice){0})
-                            : numeric             ? DB_INT(INT64_MIN)
-                                                  : DB_STRING("");
+    /* SQLite sorts numbers before texts, and texts before blobs, so a blob is past every row. */
+    struct db_value value = numeric ? DB_INT(INT64_MIN) : DB_STRING("");
+    if (selection->descending) value = DB_BYTES((struct slice){0});
     if (after->label) value = numeric ? DB_INT(after->rank) : DB_STRING(after->label);
     return db_query(db, statements[numeric][selection->descending],
-                    DB_VALUES(SELECTED_VALUES(selection, after->began_us), value,
-                              DB_DIGEST(&after->id), DB_INT(limit), DB_INT(selection->order)));
+                    SELECTED_VALUES(selection, after->began_us), value, DB_DIGEST(&after->id),
+                    DB_INT(limit), DB_INT(selection->order));
 }
 
 static int compare_rows(const struct entry_row *a, const struct entry_row *b,
                         const struct entry_selection *selection) {
-    int order = selection->order == ORDER_NAME ? strcmp(a->label, b->label)
-                                               : (a->rank > b->rank) - (a->rank < b->rank);
+    int order = selection->order == ORDER_NAME ? strcmp(a->label, b->label) : 0;
+    if (selection->order != ORDER_NAME && a->rank != b->rank) order = a->rank < b->rank ? -1 : 1;
     if (!order) order = memcmp(a->id.bytes, b->id.bytes, DIGEST_SIZE);
     return selection->descending ? -order : order;
 }
 
-/* The page has room for the rows so far to wait in its second half. */
+/* Merges the query's sorted rows with those of earlier databases, which meanwhile wait in the
+ * second half of the page. Of two equal rows, the earlier is kept. */
 static void merge(struct entry_page *page, struct db *db, sqlite3_stmt *query,
                   const struct entry_selection *selection, size_t limit) {
     struct entry_row **earlier = page->rows + PAGE_ROWS, **end = earlier + page->count;
     memcpy(earlier, page->rows, page->count * sizeof(struct entry_row *));
     page->count = 0;
-    for (bool more = true; more;) {
-        struct entry_row *row = (more = db_next(db, query)) ? read_row(db, query) : NULL;
-        int order = -1;
-        while (earlier < end && page->count < limit &&
-               (!row || (order = compare_rows(*earlier, row, selection)) <= 0)) {
+    while (db_next(db, query)) {
+        struct entry_row *row = read_row(db, query);
+        while (earlier < end && page->count < limit && compare_rows(*earlier, row, selection) < 0)
             page->rows[page->count++] = *earlier++;
-            if (!order) break;
-        }
-        if (row && order && page->count < limit)
+        bool is_duplicate = earlier < end && compare_rows(*earlier, row, selection) == 0;
+        if (page->count < limit && !is_duplicate)
             page->rows[page->count++] = row;
         else
             free(row);
     }
+    while (earlier < end && page->count < limit) page->rows[page->count++] = *earlier++;
     while (earlier < end) free(*earlier++);
 }
 
@@ -127,14 +125,12 @@ void entry_page_clear(struct entry_page *page) {
 uint64_t entry_list_count(const struct db_chain *chain, const struct entry_selection *selection) {
     uint64_t count = 0;
     DB_CHAIN_EACH (db, chain)
-        count += (uint64_t)db_run(db, "SELECT count(*)" SELECTED,
-                                  DB_VALUES(SELECTED_VALUES(selection, INT64_MAX)));
+        count += db_count(db, "SELECT count(*)" SELECTED, SELECTED_VALUES(selection, INT64_MAX));
     return count;
 }
 
 struct entry_row *entry_list_row(struct db *db, int64_t number) {
-    sqlite3_stmt *query =
-        db_query(db, COLUMNS "0 FROM entries WHERE id = ?", DB_VALUES(DB_INT(number)));
+    sqlite3_stmt *query = db_query(db, COLUMNS "0 FROM entries WHERE id = ?", DB_INT(number));
     struct entry_row *row = db_next(db, query) ? read_row(db, query) : NULL;
     sqlite3_reset(query);
     return row;
@@ -148,20 +144,17 @@ struct entry_row *entry_list_find(const struct db_chain *chain, const struct dig
     return NULL;
 }
 
-/* An id that is this long is no kernel's name, which spares a search of all the labels. */
+/* An id of this length is no kernel's name, so the labels need not be searched. */
 #define UNAMBIGUOUS_ID_DIGITS 10
 
-struct word_matches {
-    size_t count; /* two at most */
-    struct entry_row *rows[2];
-};
-
-static void add_matches(struct word_matches *matches, struct db *db, sqlite3_stmt *query) {
+/* Keeps the first two different entries. */
+static void add_matches(struct entry_row *matches[2], struct db *db, sqlite3_stmt *query) {
     while (db_next(db, query)) {
         struct entry_row *row = read_row(db, query);
-        if (matches->count == 0 ||
-            (matches->count == 1 && !digest_equals(&row->id, &matches->rows[0]->id)))
-            matches->rows[matches->count++] = row;
+        if (!matches[0])
+            matches[0] = row;
+        else if (!matches[1] && !digest_equals(&row->id, &matches[0]->id))
+            matches[1] = row;
         else
             free(row);
     }
@@ -169,25 +162,24 @@ static void add_matches(struct word_matches *matches, struct db *db, sqlite3_stm
 
 /* Returns whether any matched by id. */
 static bool find_matches(const struct db_chain *chain, const char *word,
-                         struct word_matches *matches) {
+                         struct entry_row *matches[2]) {
     struct digest lowest;
     size_t digits = text_parse_hex(word, lowest.bytes, DIGEST_SIZE);
     struct digest highest = lowest;
     for (size_t i = digits; i < 2 * DIGEST_SIZE; i++) highest.bytes[i / 2] |= i % 2 ? 0x0f : 0xf0;
+    static const char by_range[] = COLUMNS "0 FROM entries WHERE uid BETWEEN ? AND ? LIMIT 2";
     if (digits >= MIN_ID_DIGITS)
         DB_CHAIN_EACH (db, chain)
             add_matches(matches, db,
-                        db_query(db, COLUMNS "0 FROM entries WHERE uid BETWEEN ? AND ? LIMIT 2",
-                                 DB_VALUES(DB_DIGEST(&lowest), DB_DIGEST(&highest))));
-    bool by_id = matches->count;
+                        db_query(db, by_range, DB_DIGEST(&lowest), DB_DIGEST(&highest)));
+    bool by_id = matches[0];
     if (by_id && digits >= UNAMBIGUOUS_ID_DIGITS) return true;
     struct buffer words = BUFFER_UP_TO(GIB);
     buffer_text(&words, word);
+    static const char by_word[] =
+        COLUMNS "0 FROM entries WHERE picks(?, uid, program, label) LIMIT 2";
     DB_CHAIN_EACH (db, chain)
-        add_matches(matches, db,
-                    db_query(db,
-                             COLUMNS "0 FROM entries WHERE picks(?, uid, program, label) LIMIT 2",
-                             DB_VALUES(DB_BYTES(buffer_slice(&words)))));
+        add_matches(matches, db, db_query(db, by_word, DB_BYTES(buffer_slice(&words))));
     buffer_free(&words);
     return by_id;
 }
@@ -203,37 +195,36 @@ static bool fail_unmatched(const struct db_chain *chain, const char *word, struc
                 word, word);
 }
 
-static bool fail_ambiguous(const char *word, const struct word_matches *matches,
-                           struct error *err) {
-    const struct entry_row *a = matches->rows[0], *b = matches->rows[1];
-    return fail(err, ERROR_INVALID,
-                "'%.200s' fits several entries, such as %.12s (%.100s) and %.12s (%.100s); give "
-                "more of an id",
-                word, digest_hex(&a->id).text, a->label, digest_hex(&b->id).text, b->label);
+/* Returns the first row that the word picks, for the caller to free. An id must pick only one
+ * entry, and so must a pattern unless it `may_pick_several`. */
+static struct entry_row *pick(const struct db_chain *chain, const char *word, bool may_pick_several,
+                              struct error *err) {
+    struct entry_row *matches[2] = {0};
+    bool by_id = find_matches(chain, word, matches);
+    struct entry_row *a = matches[0], *b = matches[1];
+    if (!a) fail_unmatched(chain, word, err);
+    if (b && (by_id || !may_pick_several)) {
+        error_set(err, ERROR_INVALID,
+                  "'%.200s' fits several entries, such as %.12s (%.100s) and %.12s (%.100s); give "
+                  "more of an id",
+                  word, digest_hex(&a->id).text, a->label, digest_hex(&b->id).text, b->label);
+        free(a);
+        a = NULL;
+    }
+    free(b);
+    return a;
 }
 
 bool entry_list_check_word(const struct db_chain *chain, const char *word, struct error *err) {
-    struct word_matches matches = {0};
-    bool by_id = find_matches(chain, word, &matches);
-    bool ok = matches.count ? matches.count == 1 || !by_id || fail_ambiguous(word, &matches, err)
-                            : fail_unmatched(chain, word, err);
-    free(matches.rows[0]);
-    free(matches.rows[1]);
-    return ok;
+    struct entry_row *row = pick(chain, word, true, err);
+    bool found = row;
+    free(row);
+    return found;
 }
 
 struct entry_row *entry_list_resolve(const struct db_chain *chain, const char *word,
                                      struct error *err) {
-    struct word_matches matches = {0};
-    find_matches(chain, word, &matches);
-    if (matches.count == 1) return matches.rows[0];
-    if (matches.count)
-        fail_ambiguous(word, &matches, err);
-    else
-        fail_unmatched(chain, word, err);
-    free(matches.rows[0]);
-    free(matches.rows[1]);
-    return NULL;
+    return pick(chain, word, false, err);
 }
 
 #define SUMS ", count(*), total(compile_ms), total(hits), total(size) FROM entries WHERE "
@@ -248,11 +239,10 @@ void entry_list_costliest(struct db *db, void (*visit)(void *context, const stru
         " UNION ALL SELECT * FROM (SELECT label" SUMS "+program = '' AND NOT EXISTS"
         " (SELECT 1 FROM entries AS other WHERE other.program = entries.label)"
         " GROUP BY 1" TOP_FIVE ")" TOP_FIVE;
-    for (sqlite3_stmt *query = db_query(db, sql, NULL); db_next(db, query);)
-        visit(context,
-              &(struct program_cost){.name = db_column_text(query, 0),
-                                     .entries = (uint64_t)sqlite3_column_int64(query, 1),
-                                     .compile_ms = (uint64_t)sqlite3_column_int64(query, 2),
-                                     .hits = (uint64_t)sqlite3_column_int64(query, 3),
-                                     .size = (uint64_t)sqlite3_column_int64(query, 4)});
+    for (sqlite3_stmt *query = db_query(db, sql); db_next(db, query);)
+        visit(context, &(struct program_cost){.name = db_column_text(query, 0),
+                                              .entries = db_column_u64(query, 1),
+                                              .compile_ms = db_column_u64(query, 2),
+                                              .hits = db_column_u64(query, 3),
+                                              .size = db_column_u64(query, 4)});
 }

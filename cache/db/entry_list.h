@@ -1,4 +1,4 @@
-/* Listing entries, a page at a time, across all the shelves. */
+/* Listing entries, a page at a time, across a chain of databases. */
 #pragma once
 
 #include "cache/db/db.h"
@@ -6,7 +6,7 @@
 
 enum entry_order { ORDER_NAME, ORDER_SIZE, ORDER_TIME, ORDER_HITS, ORDER_USED, ORDER_CREATED };
 
-/* Zero picks all. */
+/* A zeroed selection picks every entry. */
 struct entry_selection {
     struct text_list words;      /* ids and patterns, of which one must match */
     const char *arch, *compiler; /* may be NULL */
@@ -19,7 +19,7 @@ struct entry_selection {
 
 struct entry_row {
     struct db *db;
-    int64_t number, rank; /* the second is its value in a numeric order */
+    int64_t number, rank; /* `rank` is the value that a numeric order sorts by */
     struct digest id, nearest;
     uint64_t size, hits;
     int64_t created_us, used_us;
@@ -29,8 +29,8 @@ struct entry_row {
     char texts[];
 };
 
-/* A listing is where it was left, so that it needs no state in between. It leaves out the entries
- * made since it began, and so it ends. */
+/* Where a listing stopped, so that the daemon keeps no state between pages. Entries made since
+ * `began_us` are left out, so that the listing ends. */
 struct entry_cursor {
     int64_t began_us, rank;
     const char *label; /* NULL at the start */
@@ -44,14 +44,14 @@ struct entry_page {
     struct entry_row *rows[2 * PAGE_ROWS];
 };
 
-/* `limit` is at most PAGE_ROWS. An entry on several shelves comes once, where they sort alike. */
+/* `limit` is at most PAGE_ROWS. Copies of an entry that sort equally are listed once. */
 void entry_list_page(const struct db_chain *chain, const struct entry_selection *selection,
                      const struct entry_cursor *after, size_t limit, struct entry_page *page);
 void entry_page_clear(struct entry_page *page);
 
 uint64_t entry_list_count(const struct db_chain *chain, const struct entry_selection *selection);
 
-/* These give a row to free, or NULL. */
+/* These return a row for the caller to free, or NULL. */
 struct entry_row *entry_list_row(struct db *db, int64_t number);
 struct entry_row *entry_list_find(const struct db_chain *chain, const struct digest *id);
 
@@ -68,6 +68,6 @@ struct program_cost {
     uint64_t entries, compile_ms, hits, size;
 };
 
-/* Visits the five that took longest to compile, the costliest first. */
+/* Visits the five programs that took longest to compile, the costliest first. */
 void entry_list_costliest(struct db *db, void (*visit)(void *context, const struct program_cost *),
                           void *context);

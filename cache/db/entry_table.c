@@ -26,49 +26,49 @@ static int64_t insert_row(struct db *db, const struct entry *entry,
     return db_insert(db,
                      "INSERT INTO entries (" ENTRY_COLUMNS ")"
                      " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, '', '', x'')",
-                     DB_VALUES(DB_DIGEST(&entry->id), DB_DIGEST(&entry->key), DB_DIGEST(&checksum),
-                               DB_INT(entry->pch_flags), DB_INT(decoded.status),
-                               DB_STRING(label->text), DB_STRING(label->program),
-                               DB_STRING(label->arch), DB_STRING(origin->request->compiler.version),
-                               DB_INT(entry->outputs->size), DB_INT(entry->compile_ms),
-                               DB_INT(now_us), DB_INT(now_us), DB_INT(pinned)));
+                     DB_DIGEST(&entry->id), DB_DIGEST(&entry->key), DB_DIGEST(&checksum),
+                     DB_INT(entry->pch_flags), DB_INT(decoded.status), DB_STRING(label->text),
+                     DB_STRING(label->program), DB_STRING(label->arch),
+                     DB_STRING(origin->request->compiler.version), DB_INT(entry->outputs->size),
+                     DB_INT(entry->compile_ms), DB_INT(now_us), DB_INT(now_us), DB_INT(pinned));
 }
 
 void entry_table_set_reason(struct db *db, int64_t row, const struct entry_origin *origin) {
     db_run(db, "UPDATE entries SET reason = ?, why = ?, nearest = ? WHERE id = ?",
-           DB_VALUES(DB_STRING(reason_name(origin->why.reason)), DB_STRING(origin->why.text),
-                     DB_DIGEST(&origin->nearest), DB_INT(row)));
+           DB_STRING(reason_name(origin->why.reason)), DB_STRING(origin->why.text),
+           DB_DIGEST(&origin->nearest), DB_INT(row));
 }
 
-void entry_table_link_part(struct db *db, int64_t row, enum role role, int64_t blob) {
-    db_run(db, "INSERT INTO parts (entry, role, blob) VALUES (?, ?, ?)",
-           DB_VALUES(DB_INT(row), DB_INT(role), DB_INT(blob)));
+void entry_table_add_part(struct db *db, int64_t row, enum role role, int64_t blob) {
+    db_run(db, "INSERT INTO parts (entry, role, blob) VALUES (?, ?, ?)", DB_INT(row), DB_INT(role),
+           DB_INT(blob));
 }
 
-void entry_table_link_header(struct db *db, int64_t deps_blob, int64_t blob) {
-    db_run(db, "INSERT OR IGNORE INTO headers (deps, blob) VALUES (?, ?)",
-           DB_VALUES(DB_INT(deps_blob), DB_INT(blob)));
+void entry_table_add_header(struct db *db, int64_t deps_blob, int64_t blob) {
+    db_run(db, "INSERT OR IGNORE INTO headers (deps, blob) VALUES (?, ?)", DB_INT(deps_blob),
+           DB_INT(blob));
 }
 
 bool entry_table_has_headers(struct db *db, int64_t deps_blob) {
-    return db_run(db, "SELECT 1 FROM headers WHERE deps = ? LIMIT 1", DB_VALUES(DB_INT(deps_blob)));
+    return db_run(db, "SELECT 1 FROM headers WHERE deps = ? LIMIT 1", DB_INT(deps_blob));
 }
 
 static struct digest put_part(struct db *db, int64_t row, enum role role, struct slice content) {
     struct digest digest;
-    entry_table_link_part(db, row, role, blob_put(db, content, &digest));
+    entry_table_add_part(db, row, role, blob_put(db, content, &digest));
     return digest;
 }
 
-/* With the digests of its texts, it can be compared with another where those are left out. */
+/* The request is stored with the digests of its source and headers, so that it can be compared
+ * with another even where those texts are left out. */
 static void put_request(struct db *db, int64_t row, const struct compile_request *request,
                         bool with_texts) {
     struct slice source =
         tool_of(request)->takes_source ? slice_of_text(request->source) : request->inputs;
     struct slice headers = request->headers.items;
-    struct digest digests[] = {
-        with_texts ? put_part(db, row, ROLE_SOURCE, source) : digest_of(source),
-        with_texts ? put_part(db, row, ROLE_HEADERS, headers) : digest_of(headers)};
+    struct digest digests[2];
+    digests[0] = with_texts ? put_part(db, row, ROLE_SOURCE, source) : digest_of(source);
+    digests[1] = with_texts ? put_part(db, row, ROLE_HEADERS, headers) : digest_of(headers);
     struct compile_request rest = *request;
     rest.source = "";
     rest.inputs = (struct slice){0};
@@ -95,57 +95,57 @@ static int64_t put_known(struct db *db, const struct digest *digest, struct slic
 static bool put_deps(struct db *db, int64_t row, const struct entry *entry,
                      struct file_answers files) {
     int64_t set = put_known(db, &entry->deps->digest, block_slice(entry->deps->encoded));
-    entry_table_link_part(db, row, ROLE_DEPS, set);
+    entry_table_add_part(db, row, ROLE_DEPS, set);
     if (entry_table_has_headers(db, set)) return true;
     for (uint32_t i = 0; i < entry->deps->set.count; i++) {
         const struct dep *dep = &entry->deps->set.deps[i];
         struct file_answer file;
         if (dep->kind != DEP_CONTENT) continue;
         if (!file_answers_next(&files, &file)) return false;
-        entry_table_link_header(db, set, put_known(db, &dep->digest, file.content));
+        entry_table_add_header(db, set, put_known(db, &dep->digest, file.content));
     }
     return true;
 }
 
 int64_t entry_table_insert(struct db *db, const struct entry *entry,
                            const struct entry_origin *origin) {
-    /* One of the same id goes last, so that the blobs that they share stay. */
-    const struct db_value *id = DB_VALUES(DB_DIGEST(&entry->id));
+    /* An old entry with this id is deleted last, so that the blobs that both use are kept. */
+    struct db_value id = DB_DIGEST(&entry->id);
     bool pinned = db_run(db, "SELECT pinned FROM entries WHERE uid = ?", id);
     db_run(db, "UPDATE entries SET uid = x'' WHERE uid = ?", id);
     struct digest outputs;
     int64_t blob = blob_put(db, block_slice(entry->outputs), &outputs);
     int64_t row = insert_row(db, entry, origin, &outputs, pinned);
     signer_set_entry(db, row, &entry->provenance);
-    entry_table_link_part(db, row, ROLE_OUTPUTS, blob);
+    entry_table_add_part(db, row, ROLE_OUTPUTS, blob);
     put_request(db, row, origin->request, put_deps(db, row, entry, origin->files));
-    db_run(db, "DELETE FROM entries WHERE uid = x''", NULL);
+    db_run(db, "DELETE FROM entries WHERE uid = x''");
     return row;
 }
 
 uint64_t entry_table_count(struct db *db) {
-    return (uint64_t)db_run(db, "SELECT count(*) FROM entries", NULL);
+    return db_count(db, "SELECT count(*) FROM entries");
 }
 
 uint64_t entry_table_count_pinned(struct db *db) {
-    return (uint64_t)db_run(db, "SELECT count(*) FROM entries WHERE pinned = 1", NULL);
+    return db_count(db, "SELECT count(*) FROM entries WHERE pinned = 1");
 }
 
 int64_t entry_table_next(struct db *db, int64_t after) {
-    return db_run(db, "SELECT min(id) FROM entries WHERE id > ?", DB_VALUES(DB_INT(after)));
+    return db_run(db, "SELECT min(id) FROM entries WHERE id > ?", DB_INT(after));
 }
 
 int64_t entry_table_last(struct db *db) {
-    return db_run(db, "SELECT max(id) FROM entries", NULL);
+    return db_run(db, "SELECT max(id) FROM entries");
 }
 
 int64_t entry_table_find(struct db *db, const struct digest *id) {
-    return db_run(db, "SELECT id FROM entries WHERE uid = ?", DB_VALUES(DB_DIGEST(id)));
+    return db_run(db, "SELECT id FROM entries WHERE uid = ?", DB_DIGEST(id));
 }
 
 int64_t entry_table_part(struct db *db, int64_t row, enum role role) {
-    return db_run(db, "SELECT blob FROM parts WHERE entry = ? AND role = ?",
-                  DB_VALUES(DB_INT(row), DB_INT(role)));
+    return db_run(db, "SELECT blob FROM parts WHERE entry = ? AND role = ?", DB_INT(row),
+                  DB_INT(role));
 }
 
 struct entry *entry_table_load_one(struct db *db, int64_t row) {
@@ -154,15 +154,15 @@ struct entry *entry_table_load_one(struct db *db, int64_t row) {
     struct block *outputs = blob_get(db, entry_table_part(db, row, ROLE_OUTPUTS), &digest);
     sqlite3_stmt *query = db_query(
         db, "SELECT uid, key, checksum, pch, compile_ms, label, arch FROM entries WHERE id = ?",
-        DB_VALUES(DB_INT(row)));
+        DB_INT(row));
     if (!db_next(db, query)) {
         block_unref(deps);
         block_unref(outputs);
         return NULL;
     }
-    struct digest key = digest_from(db_column(query, 1));
-    struct entry *entry = entry_new(&key, (uint32_t)sqlite3_column_int(query, 3),
-                                    (uint32_t)sqlite3_column_int(query, 4), deps, outputs);
+    struct digest key = db_column_digest(query, 1);
+    struct entry *entry =
+        entry_new(&key, db_column_u32(query, 3), db_column_u32(query, 4), deps, outputs);
     if (entry) {
         entry->short_label = short_label_of(db_column_text(query, 5), db_column_text(query, 6));
         entry->provenance = signer_of_entry(db, row);
@@ -172,8 +172,9 @@ struct entry *entry_table_load_one(struct db *db, int64_t row) {
                     slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
                     slice_equals(db_column(query, 2), digest_slice(&digest));
     sqlite3_reset(query);
-    if (!is_valid) entry_unref(entry);
-    return is_valid ? entry : NULL;
+    if (is_valid) return entry;
+    entry_unref(entry);
+    return NULL;
 }
 
 /* A damaged blob takes all its users with it, or the next insert would find it and share it. */
@@ -181,9 +182,7 @@ static void delete_damaged(struct db *db, int64_t row) {
     struct buffer rows = BUFFER_UP_TO(GIB);
     for (enum role role = ROLE_OUTPUTS; role <= ROLE_DEPS; role++) {
         int64_t blob = entry_table_part(db, row, role);
-        struct block *content = blob_get(db, blob, &(struct digest){0});
-        if (!content) entry_table_blob_users(db, blob, &rows);
-        block_unref(content);
+        if (!blob_is_valid(db, blob)) entry_table_blob_users(db, blob, &rows);
     }
     entry_table_delete(db, row, REASON_DAMAGED, NULL, NULL);
     for (struct reader in = reader_of(buffer_slice(&rows)); in.left;)
@@ -203,11 +202,10 @@ size_t entry_table_load(struct db *db, const struct digest *key, struct entry_ta
                         struct entry_array *ret_entries) {
     int64_t rows[ENTRIES_PER_KEY];
     size_t count = 0, damaged = 0;
-    sqlite3_stmt *query =
-        db_query(db, "SELECT id, uid FROM entries WHERE key = ? ORDER BY used_us DESC",
-                 DB_VALUES(DB_DIGEST(key)));
+    sqlite3_stmt *query = db_query(
+        db, "SELECT id, uid FROM entries WHERE key = ? ORDER BY used_us DESC", DB_DIGEST(key));
     while (db_next(db, query)) {
-        struct digest id = digest_from(db_column(query, 1));
+        struct digest id = db_column_digest(query, 1);
         int64_t row = sqlite3_column_int64(query, 0);
         if (count == ENTRIES_PER_KEY || ids_contain(filter->skipped_ids, &id)) continue;
         if (is_trusted(db, row, filter)) rows[count++] = row;
@@ -220,7 +218,7 @@ size_t entry_table_load(struct db *db, const struct digest *key, struct entry_ta
             continue;
         }
         entry_unref(entry);
-        damaged += db->error != DB_FAILED;
+        if (db->error != DB_FAILED) damaged++;
         if (db->writable) delete_damaged(db, rows[i]);
     }
     return damaged;
@@ -228,13 +226,12 @@ size_t entry_table_load(struct db *db, const struct digest *key, struct entry_ta
 
 void entry_table_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
                         struct buffer *deleted_ids) {
-    sqlite3_stmt *query =
-        db_query(db, "SELECT uid, key FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    sqlite3_stmt *query = db_query(db, "SELECT uid, key FROM entries WHERE id = ?", DB_INT(row));
     if (!db_next(db, query)) return;
-    struct digest id = digest_from(db_column(query, 0));
-    struct digest key = digest_from(db_column(query, 1));
+    struct digest id = db_column_digest(query, 0);
+    struct digest key = db_column_digest(query, 1);
     sqlite3_reset(query);
-    db_run(db, "DELETE FROM entries WHERE id = ?", DB_VALUES(DB_INT(row)));
+    db_run(db, "DELETE FROM entries WHERE id = ?", DB_INT(row));
     if (db->error) return;
     history_add_deletion(db, &key, &id, reason, detail);
     if (deleted_ids) buffer_append(deleted_ids, &id, sizeof id);
@@ -245,16 +242,41 @@ void entry_table_blob_users(struct db *db, int64_t blob, struct buffer *rows) {
         db_query(db,
                  "SELECT entry FROM parts WHERE blob = ?1 UNION SELECT entry FROM parts"
                  " WHERE blob IN (SELECT deps FROM headers WHERE blob = ?1)",
-                 DB_VALUES(DB_INT(blob)));
-    while (db_next(db, query)) buffer_u64(rows, (uint64_t)sqlite3_column_int64(query, 0));
+                 DB_INT(blob));
+    while (db_next(db, query)) buffer_u64(rows, db_column_u64(query, 0));
+}
+
+/* Every miss pays for these queries, and the nearest entry is nearly always among the latest. */
+#define LATEST " DESC LIMIT 12"
+#define SIMILAR "SELECT id, uid, label, program FROM entries WHERE "
+
+static void visit_rows(struct db *db, sqlite3_stmt *query, similar_visitor *visit, void *context) {
+    while (db_next(db, query)) {
+        struct digest id = db_column_digest(query, 1);
+        visit(context, db, sqlite3_column_int64(query, 0), &id,
+              label_kernels(db_column_text(query, 2), db_column_text(query, 3)));
+    }
+}
+
+void entry_table_visit_similar(struct db *db, const struct label *label,
+                               const struct digest *source, similar_visitor *visit, void *context) {
+    static const char by_label[] = SIMILAR "label = ? ORDER BY id" LATEST;
+    static const char by_program[] = SIMILAR "program = ? ORDER BY id" LATEST;
+    static const char by_part[] =
+        SIMILAR "id IN (SELECT entry FROM parts WHERE blob = ? AND +role = ? ORDER BY entry" LATEST
+                ") ORDER BY id DESC";
+    visit_rows(db, db_query(db, by_label, DB_STRING(label->text)), visit, context);
+    int64_t blob = blob_find(db, source);
+    visit_rows(db, db_query(db, by_part, DB_INT(blob), DB_INT(ROLE_SOURCE)), visit, context);
+    if (*label->program)
+        visit_rows(db, db_query(db, by_program, DB_STRING(label->program)), visit, context);
 }
 
 void entry_table_record_use(struct db *db, const struct entry_use *use) {
     db_run(db, "UPDATE entries SET used_us = ?, hits = hits + ? WHERE uid = ?",
-           DB_VALUES(DB_INT(use->when_us), DB_INT(use->hits), DB_DIGEST(&use->id)));
+           DB_INT(use->when_us), DB_INT(use->hits), DB_DIGEST(&use->id));
 }
 
 void entry_table_set_pinned(struct db *db, int64_t row, bool pinned) {
-    db_run(db, "UPDATE entries SET pinned = ? WHERE id = ?",
-           DB_VALUES(DB_INT(pinned), DB_INT(row)));
+    db_run(db, "UPDATE entries SET pinned = ? WHERE id = ?", DB_INT(pinned), DB_INT(row));
 }

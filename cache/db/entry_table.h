@@ -5,11 +5,11 @@
 #include "cache/entry.h"
 #include "cache/label.h"
 
-/* Stored, so append only. Source and headers stand apart from the request because all the
- * instantiations of a program share them, and a bundle may leave them out. */
+/* The parts of an entry. The numbers are stored, so append only. Source and headers are apart from
+ * the request because a program's instantiations share them, and a bundle may leave them out. */
 enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, ROLE_COUNT };
 
-/* Those of `entries` that every format has, without the `id`. */
+/* The columns of `entries` that every format has, without `id`. */
 #define ENTRY_COLUMNS                                                                    \
     "uid, key, checksum, pch, status, label, program, arch, compiler, size, compile_ms," \
     " created_us, used_us, hits, pinned, reason, why, nearest"
@@ -18,10 +18,10 @@ enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, RO
 struct entry_origin {
     const struct compile_request *request;
     struct file_answers files; /* one for each DEP_CONTENT, in order */
-    bool is_fetched; /* and so may have no files, in which case it may be kept without texts */
+    bool is_fetched; /* from the remote cache; if without `files`, no texts need be stored */
     struct label label;
 
-    /* As far as the lookup could tell, and then as the store can. */
+    /* Why it missed. The lookup sets these, and the store improves on them. */
     struct explanation why;
     struct digest nearest; /* the entry that `why` compares with, or zero */
 };
@@ -30,16 +30,16 @@ struct entry_origin {
 int64_t entry_table_insert(struct db *db, const struct entry *entry,
                            const struct entry_origin *origin);
 void entry_table_set_reason(struct db *db, int64_t row, const struct entry_origin *origin);
-void entry_table_link_part(struct db *db, int64_t row, enum role role, int64_t blob);
+void entry_table_add_part(struct db *db, int64_t row, enum role role, int64_t blob);
 
-/* Headers hang on the dependency set's blob, so that entries with equal sets share the links. */
-void entry_table_link_header(struct db *db, int64_t deps_blob, int64_t blob);
+/* Headers belong to the dependency set's blob, so entries with equal sets share those rows. */
+void entry_table_add_header(struct db *db, int64_t deps_blob, int64_t blob);
 bool entry_table_has_headers(struct db *db, int64_t deps_blob);
 
 uint64_t entry_table_count(struct db *db);
 uint64_t entry_table_count_pinned(struct db *db);
 
-/* These four return a row's number, or 0 if there is no such row. */
+/* These return the number of an entry's row, or of a part's blob; 0 if there is none. */
 int64_t entry_table_next(struct db *db, int64_t after);
 int64_t entry_table_last(struct db *db);
 int64_t entry_table_find(struct db *db, const struct digest *id);
@@ -60,12 +60,18 @@ struct entry_table_filter {
 size_t entry_table_load(struct db *db, const struct digest *key, struct entry_table_filter *filter,
                         struct entry_array *ret_entries);
 
-/* Remembers why it went, and appends its id unless `deleted_ids` is NULL. */
+/* Records the reason in the history, and appends the entry's id unless `deleted_ids` is NULL. */
 void entry_table_delete(struct db *db, int64_t row, enum reason reason, const char *detail,
                         struct buffer *deleted_ids);
 
 /* Appends the numbers, each a u64, of the rows that use a blob as a part or a header. */
 void entry_table_blob_users(struct db *db, int64_t blob, struct buffer *rows);
+
+/* Visits the latest entries that have this label, then this source, then this label's program. */
+typedef void similar_visitor(void *context, struct db *db, int64_t row, const struct digest *id,
+                             const char *kernels);
+void entry_table_visit_similar(struct db *db, const struct label *label,
+                               const struct digest *source, similar_visitor *visit, void *context);
 
 struct entry_use {
     struct digest id;

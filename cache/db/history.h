@@ -1,5 +1,5 @@
-/* What a database remembers beside its entries: the latest requests that did not hit, why entries
- * went, and counts. The first two are bounded, by a small share of its cap. */
+/* What a database records beside its entries: the latest requests that did not hit, why entries
+ * were deleted, and running totals. The requests and deletions take a small share of its cap. */
 #pragma once
 
 #include "cache/db/db.h"
@@ -23,15 +23,15 @@ void history_find(struct db *db, struct text_list words, struct history_event *e
 void history_add_deletion(struct db *db, const struct digest *key, const struct digest *id,
                           enum reason reason, const char *detail);
 
-/* Why that entry went or, unless `exactly`, the key's last one. False if none is known to have. */
+/* Explains the deletion of that entry or, unless `exactly`, of the key's last deleted entry. False
+ * if no such deletion is recorded. */
 bool history_explain_deletion(struct db *db, const struct digest *key, const struct digest *id,
                               bool exactly, struct explanation *ret_why);
 
-/* The same for an id as typed. */
+/* Explains the deletion of the entry whose id starts with `word`. */
 bool history_find_deletion(struct db *db, const char *word, struct explanation *ret_why);
 
-/* Forgets the requests, whose labels and paths may be private, and all but the latest entries that
- * went. */
+/* Deletes the requests, whose labels and paths may be private, and all but the last deletions. */
 void history_clear(struct db *db);
 
 void totals_add(struct db *db, const char *name, uint64_t value);

@@ -12,35 +12,34 @@ static struct digest checksum_of(const char *name, struct slice definition) {
     return hasher_finish(&hasher);
 }
 
-/* A library may register its programs at every start, which then writes nothing. */
+/* An unchanged program is not written, since a library may register its programs at every start. */
 void programs_put(struct db *db, const char *name, struct slice definition) {
     struct digest checksum = checksum_of(name, definition);
     db_run(db,
            "INSERT INTO programs (name, checksum, registered_us, definition) VALUES (?, ?, ?, ?)"
            " ON CONFLICT (name) DO UPDATE SET checksum = ?2, registered_us = ?3, definition = ?4"
            " WHERE checksum != ?2 OR definition != ?4",
-           DB_VALUES(DB_STRING(name), DB_DIGEST(&checksum), DB_INT(clock_wall_us()),
-                     DB_BYTES(definition)));
+           DB_STRING(name), DB_DIGEST(&checksum), DB_INT(clock_wall_us()), DB_BYTES(definition));
 }
 
 bool programs_delete(struct db *db, const char *name) {
-    db_run(db, "DELETE FROM programs WHERE name = ?", DB_VALUES(DB_STRING(name)));
+    db_run(db, "DELETE FROM programs WHERE name = ?", DB_STRING(name));
     return !db->error && sqlite3_changes(db->sqlite) > 0;
 }
 
 void programs_clear(struct db *db) {
-    db_run(db, "DELETE FROM programs", NULL);
+    db_run(db, "DELETE FROM programs");
 }
 
 uint64_t programs_count(struct db *db) {
-    return (uint64_t)db_run(db, "SELECT count(*) FROM programs", NULL);
+    return db_count(db, "SELECT count(*) FROM programs");
 }
 
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged) {
     struct block *definition = NULL;
     *ret_damaged = false;
-    sqlite3_stmt *query = db_query(db, "SELECT checksum, definition FROM programs WHERE name = ?",
-                                   DB_VALUES(DB_STRING(name)));
+    sqlite3_stmt *query =
+        db_query(db, "SELECT checksum, definition FROM programs WHERE name = ?", DB_STRING(name));
     if (!db_next(db, query)) return NULL;
     struct digest checksum = checksum_of(name, db_column(query, 1));
     *ret_damaged = !slice_equals(db_column(query, 0), digest_slice(&checksum));
@@ -53,7 +52,7 @@ bool programs_read(struct db *db, int64_t from, struct program_row *ret_program)
     sqlite3_stmt *query = db_query(db,
                                    "SELECT rowid, registered_us, name, checksum, definition"
                                    " FROM programs WHERE rowid >= ? ORDER BY rowid",
-                                   DB_VALUES(DB_INT(from)));
+                                   DB_INT(from));
     if (!db_next(db, query)) return false;
     ret_program->number = sqlite3_column_int64(query, 0);
     ret_program->registered_us = sqlite3_column_int64(query, 1);

@@ -6,13 +6,12 @@
 
 void programs_put(struct db *db, const char *name, struct slice definition);
 
-/* Whether there was one. */
+/* Returns whether there was such a program. */
 bool programs_delete(struct db *db, const char *name);
-
 void programs_clear(struct db *db);
 uint64_t programs_count(struct db *db);
 
-/* NULL if there is none, or it does not match its checksum. */
+/* Returns the definition; NULL if there is none, or it does not match its checksum. */
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged);
 
 struct program_row {
@@ -22,5 +21,5 @@ struct program_row {
     bool is_damaged;
 };
 
-/* The first from that row number on. False if there is none. */
+/* Reads the first program whose row number is at least `from`. False if there is none. */
 bool programs_read(struct db *db, int64_t from, struct program_row *ret_program);

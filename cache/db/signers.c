@@ -1,4 +1,4 @@
-/* A `signer` is NULL for what was made here, a public key for what came with a valid seal, and
+/* A `signer` is NULL for what was made here, a public key for what came with a valid signature, and
  * empty for what came without one. */
 #include "cache/db/signers.h"
 
@@ -26,14 +26,14 @@ struct provenance signer_of_entry(struct db *db, int64_t row) {
     const char *sql = db->has_signers ? "SELECT coalesce(signer, " SIGNER_BY_WHY
                                         ") FROM entries WHERE id = ?"
                                       : "SELECT " SIGNER_BY_WHY " FROM entries WHERE id = ?";
-    return read_signer(db, db_query(db, sql, DB_VALUES(DB_INT(row))));
+    return read_signer(db, db_query(db, sql, DB_INT(row)));
 }
 
 struct provenance signer_of_program(struct db *db, const char *name) {
     if (db->is_bundle) return db->provenance;
     if (!db->has_signers) return (struct provenance){.kind = PROVENANCE_LOCAL};
-    return read_signer(
-        db, db_query(db, "SELECT signer FROM programs WHERE name = ?", DB_VALUES(DB_STRING(name))));
+    return read_signer(db,
+                       db_query(db, "SELECT signer FROM programs WHERE name = ?", DB_STRING(name)));
 }
 
 static struct db_value value_of(const struct provenance *provenance) {
@@ -45,8 +45,7 @@ static struct db_value value_of(const struct provenance *provenance) {
 
 void signer_set_entry(struct db *db, int64_t row, const struct provenance *provenance) {
     if (!db->has_signers || provenance->kind == PROVENANCE_LOCAL) return;
-    db_run(db, "UPDATE entries SET signer = ? WHERE id = ?",
-           DB_VALUES(value_of(provenance), DB_INT(row)));
+    db_run(db, "UPDATE entries SET signer = ? WHERE id = ?", value_of(provenance), DB_INT(row));
 }
 
 void signer_set_program(struct db *db, const char *name, const struct provenance *provenance) {
@@ -54,5 +53,5 @@ void signer_set_program(struct db *db, const char *name, const struct provenance
     db_run(db,
            "UPDATE programs SET signer = " GIVEN_SIGNER " WHERE name = ?2"
            " AND signer IS NOT " GIVEN_SIGNER,
-           DB_VALUES(value_of(provenance), DB_STRING(name)));
+           value_of(provenance), DB_STRING(name));
 }

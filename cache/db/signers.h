@@ -4,12 +4,12 @@
 
 #include "cache/db/db.h"
 
-/* The `why` of an entry from elsewhere. In a row of format 1 they are the only sign of that, so
- * they must not change. */
+/* The `why` of an entry that was not compiled here. In a row of format 1, these texts are the only
+ * sign of that, so they must not change. */
 #define WHY_FETCHED "it came from the shared tier"
 #define WHY_IMPORTED "it came in a bundle"
 
-/* After a fault, these say that it is unsigned. */
+/* After an error of the database, these return PROVENANCE_UNSIGNED. */
 struct provenance signer_of_entry(struct db *db, int64_t row);
 struct provenance signer_of_program(struct db *db, const char *name);
 

@@ -5,17 +5,16 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cache/bundle/bundle_check.h"
 #include "cache/db/blobs.h"
 #include "cache/db/entry_inputs.h"
 #include "cache/db/programs.h"
 #include "cache/key.h"
 
-/* Misses wait for a step to end. */
+/* A step is short because misses wait for it to end. */
 #define STEP_MS 50
 
-static bool describes(const struct entry_row *row, const struct entry_inputs *inputs,
-                      const struct entry *entry) {
+static bool row_describes(const struct entry_row *row, const struct entry_inputs *inputs,
+                          const struct entry *entry) {
     struct outputs outputs;
     struct label label;
     outputs_decode(block_slice(entry->outputs), &outputs);
@@ -40,7 +39,7 @@ const char *verify_entry(struct db *db, int64_t number) {
         problem = "its request is missing or damaged";
     else if (!row || !entry)
         problem = "its code or dependency set does not match its checksum";
-    else if (!describes(row, &inputs, entry))
+    else if (!row_describes(row, &inputs, entry))
         problem = "its row does not describe its request and result";
     else if (row->has_texts && !entry_inputs_load_texts(&inputs))
         problem = "its source is missing or damaged";
@@ -60,19 +59,12 @@ static void reject_entry(struct verifier *verifier, int64_t number, const char *
     free(row);
 }
 
-static bool blob_is_valid(struct db *db, int64_t blob) {
-    struct block *content = blob_get(db, blob, &(struct digest){0});
-    bool is_valid = content;
-    block_unref(content);
-    return is_valid;
-}
-
 static bool is_used(struct db *db, int64_t blob) {
     return db_run(db,
                   "SELECT EXISTS (SELECT 1 FROM parts JOIN entries ON entry = id WHERE blob = ?1)"
                   " OR EXISTS (SELECT 1 FROM headers JOIN parts ON parts.blob = deps"
                   " WHERE headers.blob = ?1)",
-                  DB_VALUES(DB_INT(blob)));
+                  DB_INT(blob));
 }
 
 static void check_blob(struct verifier *verifier, int64_t blob) {
@@ -87,37 +79,36 @@ static void check_blob(struct verifier *verifier, int64_t blob) {
     buffer_free(&rows);
     if (!used) verifier->report(verifier->context, NULL, "a blob belongs to no entry");
     if (!verifier->deleted_ids) return;
-    db_run(db, "DELETE FROM parts WHERE blob = ?", DB_VALUES(DB_INT(blob)));
-    db_run(db, "DELETE FROM headers WHERE blob = ?", DB_VALUES(DB_INT(blob)));
-    db_run(db, "DELETE FROM blobs WHERE id = ?", DB_VALUES(DB_INT(blob)));
+    db_run(db, "DELETE FROM parts WHERE blob = ?", DB_INT(blob));
+    db_run(db, "DELETE FROM headers WHERE blob = ?", DB_INT(blob));
+    db_run(db, "DELETE FROM blobs WHERE id = ?", DB_INT(blob));
 }
 
-/* Then the blob has been reported, with the entry. */
+/* If so, check_blob has already reported the entry. */
 static bool has_damaged_blob(struct db *db, int64_t row) {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         int64_t blob = entry_table_part(db, row, role);
-        if (db_run(db, "SELECT 1 FROM blobs WHERE id = ?", DB_VALUES(DB_INT(blob))) &&
+        if (db_run(db, "SELECT 1 FROM blobs WHERE id = ?", DB_INT(blob)) &&
             !blob_is_valid(db, blob))
             return true;
     }
     return false;
 }
 
-/* A set's headers are looked for once, with the first entry that should have them. */
+/* A dependency set's headers are checked once, with the first entry that should have them. */
 static bool lacks_headers(struct db *db, int64_t row) {
     int64_t set = entry_table_part(db, row, ROLE_DEPS);
-    if (row !=
-        db_run(db,
-               "SELECT entry FROM parts AS own WHERE blob = ? AND EXISTS (SELECT 1 FROM parts"
-               " WHERE entry = own.entry AND role = ?) ORDER BY entry LIMIT 1",
-               DB_VALUES(DB_INT(set), DB_INT(ROLE_SOURCE))))
-        return false;
+    static const char first_user[] =
+        "SELECT entry FROM parts AS own WHERE blob = ? AND EXISTS (SELECT 1 FROM parts"
+        " WHERE entry = own.entry AND role = ?) ORDER BY entry LIMIT 1";
+    if (row != db_run(db, first_user, DB_INT(set), DB_INT(ROLE_SOURCE))) return false;
     struct entry_inputs inputs;
     bool whole = entry_inputs_open(&inputs, db, row) && entry_inputs_load_deps(&inputs);
-    for (uint32_t i = 0; whole && i < inputs.deps.count; i++)
-        whole = inputs.deps.deps[i].kind != DEP_CONTENT ||
-                db_run(db, "SELECT 1 FROM headers WHERE deps = ? AND blob = ?",
-                       DB_VALUES(DB_INT(set), DB_INT(blob_find(db, &inputs.deps.deps[i].digest))));
+    for (uint32_t i = 0; whole && i < inputs.deps.count; i++) {
+        if (inputs.deps.deps[i].kind != DEP_CONTENT) continue;
+        whole = db_run(db, "SELECT 1 FROM headers WHERE deps = ? AND blob = ?", DB_INT(set),
+                       DB_INT(blob_find(db, &inputs.deps.deps[i].digest)));
+    }
     entry_inputs_close(&inputs);
     return !whole;
 }
@@ -137,12 +128,11 @@ static void check_program(struct verifier *verifier, int64_t row) {
                 program.name);
     verifier->report(verifier->context, NULL, problem);
     if (verifier->deleted_ids)
-        db_run(verifier->db, "DELETE FROM programs WHERE rowid = ?", DB_VALUES(DB_INT(row)));
+        db_run(verifier->db, "DELETE FROM programs WHERE rowid = ?", DB_INT(row));
 }
 
 uint64_t verify_count_rows(struct db *db) {
-    return (uint64_t)db_run(
-        db, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM entries)", NULL);
+    return db_count(db, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM entries)");
 }
 
 void verify_step(struct verifier *verifier, struct verify_cursor *state) {
@@ -156,15 +146,14 @@ void verify_step(struct verifier *verifier, struct verify_cursor *state) {
     };
     int64_t deadline_ms = clock_monotonic_ms() + STEP_MS;
     if (state->phase == VERIFY_FILE) {
-        bundle_check_file(verifier->db);
+        db_check_integrity(verifier->db);
         state->phase++;
         return;
     }
     while (state->phase < VERIFY_DONE && !verifier->db->error &&
            clock_monotonic_ms() < deadline_ms) {
         assert(phases[state->phase].check);
-        int64_t row =
-            db_run(verifier->db, phases[state->phase].next, DB_VALUES(DB_INT(state->after)));
+        int64_t row = db_run(verifier->db, phases[state->phase].next, DB_INT(state->after));
         if (row) {
             phases[state->phase].check(verifier, row);
             verifier->checked[state->phase]++;

@@ -12,11 +12,11 @@ struct verify_cursor {
 struct verifier {
     struct db *db;
 
-    /* Deletes what is damaged, within the caller's transaction, and appends the entries' ids here.
-     * NULL only to look. */
+    /* If this is set, damaged rows are deleted within the caller's transaction, and the entries'
+     * ids are appended here. */
     struct buffer *deleted_ids;
 
-    /* `row` is NULL if the flaw is not an entry's. */
+    /* `row` is NULL if the problem is not an entry's. */
     void (*report)(void *context, const struct entry_row *row, const char *problem);
     void *context;
     uint64_t checked[VERIFY_DONE];
@@ -25,7 +25,7 @@ struct verifier {
 /* How many blobs and entries there are to check. */
 uint64_t verify_count_rows(struct db *db);
 
-/* Damage to the file itself shows as the database's fault. */
+/* Damage to the file itself shows as the database's error. */
 void verify_step(struct verifier *verifier, struct verify_cursor *state);
 
 /* What is wrong with an entry's row and parts, or NULL. Its files on disk are not looked at. */

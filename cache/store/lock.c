@@ -15,7 +15,7 @@ struct host_identity {
     char text[128];
 };
 
-/* Processes that agree on this see the same process ids and sockets. */
+/* Processes that have the same identity see the same process ids and sockets. */
 static struct host_identity own_identity(void) {
     char boot[64];
     struct stat processes = {0}, mounts = {0};
@@ -34,13 +34,13 @@ enum lock_result lock_take(const char *path, const char *note, int *ret_fd, stru
         return LOCK_FAILED;
     }
     if (fcntl(fd, F_OFD_SETLK, OWNER_RANGE(F_WRLCK)) < 0) {
-        bool busy = errno == EAGAIN || errno == EACCES;
-        if (busy)
-            error_set(err, ERROR_IO, "another daemon holds %s", path);
-        else
-            error_set_errno(err, ERROR_IO, "cannot lock %s", path);
         fd_close(&fd);
-        return busy ? LOCK_BUSY : LOCK_FAILED;
+        if (errno == EAGAIN || errno == EACCES) {
+            error_set(err, ERROR_IO, "another daemon holds %s", path);
+            return LOCK_BUSY;
+        }
+        error_set_errno(err, ERROR_IO, "cannot lock %s", path);
+        return LOCK_FAILED;
     }
     /* On a full disk the note is lost, and the lock still holds. */
     if (ftruncate(fd, 0) == 0) dprintf(fd, "%s\n%s%d\n", note, own_identity().text, getpid());

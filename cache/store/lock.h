@@ -12,5 +12,5 @@ enum lock_result lock_take(const char *path, const char *note, int *ret_fd, stru
 /* False once the file has been deleted or replaced, after which the lock excludes nobody. */
 bool lock_is_in_place(int fd, const char *path);
 
-/* Whether the last to take the lock is a running process of this host and container. */
+/* Whether the last process to take the lock still runs, in this host and container. */
 bool lock_holder_is_local(const char *path);

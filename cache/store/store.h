@@ -1,8 +1,8 @@
 /* The on-disk store: its directory, lock, size cap and recovery, and the bundles mounted under it.
  *
  * No call about entries fails. A store that cannot do something carries on without it, keeps a note
- * of why, and tries again later. While its file cannot be written, a database in memory stands in.
- * Calls block on the disk, and one thread makes them at a time. */
+ * of why, and tries again later. While its file cannot be written, it falls back on a database in
+ * memory. Calls block on the disk, and only one thread may make them at a time. */
 #pragma once
 
 #include "cache/bundle/mounts.h"
@@ -25,12 +25,12 @@ struct store_options {
 
 struct store;
 
-/* The texts are copied. */
+/* The options are copied. */
 struct store *store_new(const struct store_options *options);
 void store_free(struct store *store);
 
-/* Makes the calls that follow those of a client with these bundles, as for mounts_refresh, and
- * these trusted keys. Both are copied. At first there are no bundles, and anything is trusted. */
+/* Sets the bundles, as for mounts_refresh, and the trusted keys for the calls that follow. Both are
+ * copied. At first there are no bundles, and everything is trusted. */
 void store_set_client(struct store *store, const char *bundles, const struct keyring *keyring);
 
 /* The `bundles_tag` of the entries that are found in those bundles. Never 0. */
@@ -39,14 +39,14 @@ uint64_t store_bundles_tag(const char *bundles);
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 
-/* A lookup's way through the shelves. Starts zeroed. */
+/* A lookup's position in the chain of databases. Starts zeroed. */
 struct store_search {
     size_t next_db;
     bool has_ended, found_damage;
     struct provenance distrusted; /* of an entry that the keys kept out; else PROVENANCE_LOCAL */
 };
 
-/* As entry_table_load, for the next shelf that has any. */
+/* As entry_table_load, for the next database that has entries of the key. */
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
                 struct store_search *search, struct entry_array *ret_entries);
 
@@ -67,28 +67,28 @@ struct block *store_open_program(struct store *store, const char *name, struct e
 struct store_summary {
     enum store_state state;
     uint64_t bytes, failures;
-    struct error note;        /* the latest trouble, or ERROR_NONE */
+    struct error note;        /* the latest error, or ERROR_NONE */
     const char *damaged_path; /* the damaged file that was set aside, if it is there; else NULL */
     const struct mounts *mounts;
 };
 
-/* As the last call left it, and good until the next. */
+/* The state after the last call; valid until the next. */
 struct store_summary store_summarize(struct store *store);
 
-/* Other work is done on the databases themselves: all of them, or the one that is written to. That
- * one is NULL if the directory has been deleted, which notes are not worth making it again for. */
+/* Other work is done directly on the databases: all of them, or the one that is written to. The
+ * latter is NULL if the directory has been deleted, as statistics are no reason to recreate it. */
 const struct db_chain *store_db_chain(struct store *store);
 struct db *store_db_for_writing(struct store *store);
 
-/* Ends such work, and commits a transaction that it left open. On failure, which rolls back,
- * `deleted_ids` is emptied if it is not NULL. `action` is "read" or "write". */
+/* Ends direct work on the databases, and commits a transaction that it left open. On failure, which
+ * rolls back, `deleted_ids` is emptied if it is not NULL. `action` is "read" or "write". */
 bool store_finish(struct store *store, const char *action, struct buffer *deleted_ids,
                   struct error *err);
 
 /* Takes the options' sizes. */
 void store_configure(struct store *store, const struct store_options *options);
 
-/* Closes its files, until they are needed again. */
+/* The files are opened again when they are next needed. */
 void store_close_files(struct store *store);
 
 /* Gives all free pages back to the file system. */

@@ -125,7 +125,7 @@ static void measure_inserts(void) {
     for (int i = 0; i < 2; i++) {
         stores[i] = store_new(&(struct store_options){names[i], "", .max_size = 5 * GIB});
         require(store_attach(stores[i]) == STORE_WRITABLE, "cannot make a store");
-        db_run(store_db_for_writing(stores[i]), "BEGIN", NULL);
+        db_begin(store_db_for_writing(stores[i]));
         for (int number = 0; number < sizes[i]; number++) insert(stores[i], number, NULL);
         require(store_finish(stores[i], "write", NULL, &err), err.text);
         store_shrink(stores[i]);

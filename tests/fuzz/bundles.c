@@ -1,7 +1,6 @@
 /* Bundles, spoiled at three depths: the file's bytes, its rows, and the parts of an entry. The
  * checksums above each depth are right, as a forger's would be. */
 #include "cache/bundle/bundle.h"
-#include "cache/bundle/bundle_check.h"
 #include "cache/db/blobs.h"
 #include "cache/db/copy.h"
 #include "cache/db/history.h"
@@ -79,7 +78,7 @@ static void import(struct db *from) {
     struct db store;
     db_open(&store, ":memory:", DB_WRITE);
     struct copier copier = {&store, .with_texts = true, .resets_usage = true};
-    sqlite3_stmt *rows = db_query(from, "SELECT id FROM entries ORDER BY id", NULL);
+    sqlite3_stmt *rows = db_query(from, "SELECT id FROM entries ORDER BY id");
     while (db_next(from, rows)) copy_entry(&copier, from, sqlite3_column_int64(rows, 0));
     copy_programs(&copier, from);
     REQUIRE(verifies(&store));
@@ -226,12 +225,12 @@ static struct db *begin_with_samples(void) {
         db_open(&db, ":memory:", DB_BUNDLE | DB_WRITE);
         sample_fill(&db);
     }
-    db_run(&db, "BEGIN", NULL);
+    db_begin(&db);
     return &db;
 }
 
 static void roll_back(struct db *db) {
-    db_run(db, "ROLLBACK", NULL);
+    db_rollback(db);
     db_recover(db);
 }
 
@@ -267,7 +266,7 @@ static void record_seeds(void) {
 static void replace_part(struct db *db, enum role role, struct slice content, uint8_t *ret_digest) {
     struct digest digest;
     db_run(db, "UPDATE parts SET blob = ? WHERE entry = ? AND role = ?",
-           DB_VALUES(DB_INT(blob_put(db, content, &digest)), DB_INT(SAMPLES), DB_INT(role)));
+           DB_INT(blob_put(db, content, &digest)), DB_INT(SAMPLES), DB_INT(role));
     if (ret_digest) memcpy(ret_digest, digest.bytes, DIGEST_SIZE);
 }
 

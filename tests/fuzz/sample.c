@@ -156,8 +156,8 @@ void sample_fill(struct db *db) {
     sample_definition(&parts[0]);
     programs_put(db, "op", buffer_slice(&parts[0]));
     buffer_free(&parts[0]);
-    db_run(db, "UPDATE entries SET created_us = id, used_us = id", NULL);
-    db_run(db, "UPDATE programs SET registered_us = 1", NULL);
+    db_run(db, "UPDATE entries SET created_us = id, used_us = id");
+    db_run(db, "UPDATE programs SET registered_us = 1");
 }
 
 void sample_bundle(struct buffer *out, void (*edit)(sqlite3 *db, struct slice how),

@@ -273,14 +273,14 @@ static bool import(struct store *store, struct error *err) {
     struct copier copier = {store_db_chain(store)->at[0], .with_texts = true, .resets_usage = true};
     bool whole = temp_bundle_create(&spool, "cache", err) &&
                  temp_bundle_write(&spool, bundle, err) && temp_bundle_open_written(&spool, err);
-    db_run(copier.to, "BEGIN", NULL);
+    db_begin(copier.to);
     if (whole) {
         whole = copy_entry(&copier, &spool.db, 1) && copy_entry(&copier, &spool.db, 2) &&
                 copy_programs(&copier, &spool.db) && !spool.db.error;
         if (!whole && spool.db.error != DB_FAILED && !copier.to->error)
             error_set(err, ERROR_INVALID, "it is damaged");
     }
-    if (!whole) db_run(copier.to, "ROLLBACK", NULL);
+    if (!whole) db_rollback(copier.to);
     temp_bundle_close(&spool);
     return store_finish(store, "write", NULL, err) && whole;
 }
@@ -313,7 +313,7 @@ static void repair(void) {
     int flaws = 0;
     struct verifier verifier = {store_db_for_writing(store), &deleted, count_flaw, &flaws, {0}};
     faults_begin();
-    db_run(verifier.db, "BEGIN", NULL);
+    db_begin(verifier.db);
     for (struct verify_cursor state = {0}; state.phase != VERIFY_DONE && !verifier.db->error;)
         verify_step(&verifier, &state);
     bool finished = store_finish(store, "write", &deleted, &(struct error){0});

@@ -173,7 +173,7 @@ TEST(a_fault_in_a_mounted_bundle_does_not_disown_a_committed_entry) {
 static int64_t ask_closed_store(const char *sql) {
     struct db db;
     db_open(&db, "cache/" STORE_FILE_NAME, DB_READ);
-    int64_t answer = db_run(&db, sql, NULL);
+    int64_t answer = db_run(&db, sql);
     ck_assert_msg(!db.error, "%s", db.why);
     db_close(&db);
     return answer;
@@ -301,7 +301,7 @@ TEST_EACH(a_mistake_in_our_sql_is_not_damage, COUNT_OF(mistaken_statements)) {
     struct store *store = open_store(GIB);
     put(store, 1, "", "");
     struct error err;
-    db_run(store_db_for_writing(store), mistaken_statements[_i], NULL);
+    db_run(store_db_for_writing(store), mistaken_statements[_i]);
     ck_assert(!store_finish(store, "write", NULL, &err));
     assert_contains(err.text, "rejected a statement of Kiln's");
     ck_assert_ptr_null(store_summarize(store).damaged_path);
@@ -321,7 +321,7 @@ TEST_EACH(a_statement_that_fails_because_the_file_changed_is_damage,
           COUNT_OF(changes_that_break_a_write)) {
     struct store *store = open_store(GIB);
     put(store, 1, "", "");
-    db_run(store_db_for_writing(store), changes_that_break_a_write[_i], NULL);
+    db_run(store_db_for_writing(store), changes_that_break_a_write[_i]);
     ck_assert(store_finish(store, "write", NULL, &(struct error){0}));
     ck_assert(!put(store, 2, "", "other"));
     ck_assert_ptr_nonnull(store_summarize(store).damaged_path);

@@ -34,7 +34,7 @@ static void fill_store(void) {
     ck_assert_int_ge(sodium_init(), 0);
     struct store *store = store_new(&(struct store_options){"cache", "", .max_size = GIB});
     ck_assert_int_eq(store_attach(store), STORE_WRITABLE);
-    db_run(store_db_for_writing(store), "BEGIN", NULL);
+    db_begin(store_db_for_writing(store));
     for (int number = 0; number < KERNELS; number++)
         insert_kernel(store_db_for_writing(store), number, buffer_slice(&deps),
                       buffer_slice(&outputs));

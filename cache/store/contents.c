@@ -1,0 +1,173 @@
+/* Loading and storing entries and registered programs. */
+#include "base/text.h"
+#include "cache/db/eviction.h"
+#include "cache/db/programs.h"
+#include "cache/db/signers.h"
+#include "cache/explain/diagnosis.h"
+#include "cache/store/internal.h"
+
+static void load_from_next_db(struct store *store, const struct digest *key,
+                              struct slice skipped_ids, struct store_search *search,
+                              struct entry_array *ret_entries) {
+    struct db *db = store->chain.at[search->next_db];
+    struct entry_table_filter filter = {skipped_ids, &store->keyring, search->distrusted};
+    if (entry_table_load(db, key, &filter, ret_entries)) search->found_damage = true;
+    search->distrusted = filter.distrusted;
+    for (size_t i = 0; db->mount_path && i < ret_entries->count; i++)
+        ret_entries->entries[i]->bundles_tag = store_bundles_tag(store->bundles);
+    /* Pins and imports can give a key more entries than one array holds. */
+    if (ret_entries->count < ENTRIES_PER_KEY) search->next_db++;
+}
+
+void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
+                struct store_search *search, struct entry_array *ret_entries) {
+    store_list_own_dbs(store);
+    /* A bundle is read whole before its first use, which a hit in the store need not wait for. */
+    for (bool mounted = false; !ret_entries->count && !search->has_ended;) {
+        if (search->next_db < store->chain.count) {
+            load_from_next_db(store, key, skipped_ids, search, ret_entries);
+        } else if (mounted) {
+            search->has_ended = true;
+        } else {
+            store_list_mounts(store);
+            mounted = true;
+        }
+    }
+    store_finish(store, "read", NULL, &(struct error){0});
+    search->found_damage |= store->damage_unreported;
+    store->damage_unreported = false;
+}
+
+struct entry_insertion {
+    struct insertion insertion;
+    const struct db_chain *chain;
+    const struct entry *entry;
+    struct entry_origin *origin;
+};
+
+static bool was_compiled_here(struct db *db, const struct digest *id) {
+    int64_t row = entry_table_find(db, id);
+    return row && signer_of_entry(db, row).kind == PROVENANCE_LOCAL;
+}
+
+static void write_entry(struct insertion *insertion, struct db *db) {
+    struct entry_insertion *new = CONTAINER_OF(insertion, struct entry_insertion, insertion);
+    /* Another client may have compiled it during the fetch, and every client trusts that one. */
+    if (new->origin->is_fetched && was_compiled_here(db, &new->entry->id)) return;
+    int64_t row = entry_table_insert(db, new->entry, new->origin);
+    if (!new->origin->is_fetched) diagnose(new->chain, db, row, new->entry, new->origin);
+    entry_table_set_reason(db, row, new->origin);
+    evict_excess_versions(db, &new->entry->key, row, insertion->evicted_ids);
+    /* The error rolls back, which restores the entries that were evicted in vain. */
+    if (!evict_to_fit(db, row, insertion->evicted_ids))
+        db_set_error(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
+}
+
+/* A miss's reason is all that most callers see of the cache. */
+static void append_to_reason(struct explanation *why, const char *remark) {
+    struct explanation before = *why;
+    text_format(why->text, sizeof why->text, "%.300s (%s)", before.text, remark);
+}
+
+bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
+               struct buffer *evicted_ids) {
+    struct entry_insertion new = {{write_entry, evicted_ids}, store_db_chain(store), entry, origin};
+    struct db *db = store_target_db(store);
+    store_insert(store, db, &new.insertion);
+    char cause[sizeof db->why];
+    text_format(cause, sizeof cause, "%s", db->why);
+    bool failed = db->error == DB_FAILED;
+    /* Bundles were read only to explain the miss, so an error in one says nothing of the entry. */
+    store_finish_mounts(store, &(struct error){0});
+    bool stored = store_finish_own(store, "write", &(struct error){0});
+    /* The memory cache may keep what was evicted only from the fallback. */
+    if (db == &store->fallback) evicted_ids->size = 0;
+    if (failed) store_record_not_stored(store, db, entry, cause);
+    if (store->is_newer)
+        append_to_reason(&origin->why,
+                         "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);
+    struct error too_old;
+    if (!db_check_version(&too_old)) append_to_reason(&origin->why, too_old.text);
+    return stored;
+}
+
+void store_trim(struct store *store, struct buffer *evicted_ids) {
+    if (store_attach(store) != STORE_WRITABLE) return;
+    db_begin(&store->db);
+    evict_to_fit(&store->db, EVICT_ANY_ROW, evicted_ids);
+    store_finish(store, "write", evicted_ids, &(struct error){0});
+}
+
+static bool fail_with_note(const struct store *store, struct error *err) {
+    return fail(err, ERROR_STORE, "registered programs need the store: %s", store->note.text);
+}
+
+static bool fail_unknown(const char *name, struct error *err) {
+    return fail(err, ERROR_NOT_FOUND, "no program is registered as \"%s\"; register it first",
+                name);
+}
+
+struct program_insertion {
+    struct insertion insertion;
+    const char *name;
+    struct slice definition;
+};
+
+static void write_program(struct insertion *insertion, struct db *db) {
+    const struct program_insertion *new =
+        CONTAINER_OF(insertion, struct program_insertion, insertion);
+    programs_put(db, new->name, new->definition);
+    signer_set_program(db, new->name, &(struct provenance){.kind = PROVENANCE_LOCAL});
+    if (!evict_to_fit(db, EVICT_ANY_ROW, insertion->evicted_ids))
+        db_set_error(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
+}
+
+bool store_register(struct store *store, const char *name, struct slice definition,
+                    struct buffer *evicted_ids, struct error *err) {
+    if (store_attach(store) != STORE_WRITABLE) return fail_with_note(store, err);
+    struct db *db = &store->db;
+    struct program_insertion new = {{write_program, evicted_ids}, name, definition};
+    bool known = true;
+    if (definition.size) {
+        store_insert(store, db, &new.insertion);
+    } else {
+        db_begin(db);
+        known = programs_delete(db, name);
+    }
+    if (!store_finish(store, "write", NULL, err)) return fail_with_note(store, err);
+    return known || fail_unknown(name, err);
+}
+
+/* NULL if the program is missing, damaged or untrusted. An untrusted one sets `distrust`. */
+static struct block *get_trusted_program(struct store *store, struct db *db, const char *name,
+                                         bool *ret_damaged, struct error *distrust) {
+    struct block *definition = programs_get(db, name, ret_damaged);
+    if (!definition || !store->keyring.needs_signatures) return definition;
+    struct provenance provenance = signer_of_program(db, name);
+    if (keyring_trusts(&store->keyring, &provenance)) return definition;
+    keyring_explain_distrust(&store->keyring, &provenance, distrust);
+    block_unref(definition);
+    return NULL;
+}
+
+struct block *store_open_program(struct store *store, const char *name, struct error *err) {
+    bool damaged = false;
+    struct error distrust = {0};
+    struct block *definition = NULL;
+    const struct db_chain *chain = store_db_chain(store);
+    DB_CHAIN_EACH (db, chain)
+        if (!definition && !damaged && !store->db.error)
+            definition = get_trusted_program(store, db, name, &damaged, &distrust);
+    if (!store_finish(store, "read", NULL, err) || definition) return definition;
+    if (damaged)
+        error_set(err, ERROR_STORE, "the program \"%s\" is damaged; register it again", name);
+    else if (distrust.code)
+        error_set(err, ERROR_NOT_FOUND,
+                  "the program \"%s\" came in a bundle that is not trusted: %s; register it again",
+                  name, distrust.text);
+    else if (store->state < STORE_READ_ONLY)
+        fail_with_note(store, err);
+    else
+        fail_unknown(name, err);
+    return NULL;
+}

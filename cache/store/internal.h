@@ -1,0 +1,50 @@
+/* What the store's files share. contents.c calls commit.c, and both call store.c. */
+#pragma once
+
+#include <limits.h>
+
+#include "cache/store/store.h"
+
+#define PATH_CAPACITY (PATH_MAX + 32)
+#define NEWER_ADVICE "upgrade Kiln, or set KILN_CACHE_PATH to another directory"
+
+struct store {
+    char dir[PATH_MAX], socket_path[SOCKET_PATH_MAX];
+    char path[PATH_CAPACITY], log_path[PATH_CAPACITY], lock_path[PATH_CAPACITY];
+    char damaged_path[PATH_CAPACITY], spare_path[PATH_CAPACITY];
+    char *bundles;
+    struct keyring keyring; /* without its secret */
+    uint64_t max_size, fallback_max_size, failures;
+    enum store_state state;
+    bool is_foreign, is_newer, damage_unreported;
+    bool was_full; /* at a recent write, which is the only sign of an exceeded quota */
+    int lock;
+    struct db db, fallback;
+    struct mounts mounts;
+    struct db_chain chain;
+    struct error note;
+};
+
+void store_detach(struct store *store);
+void store_replace_damaged(struct store *store);
+uint64_t store_size_on_disk(const struct store *store);
+
+/* The file if it is writable, else the fallback. */
+struct db *store_target_db(struct store *store);
+
+/* The two halves of store_db_chain, and those of store_finish. */
+void store_list_own_dbs(struct store *store);
+void store_list_mounts(struct store *store);
+bool store_finish_mounts(struct store *store, struct error *err);
+bool store_finish_own(struct store *store, const char *action, struct error *err);
+
+/* A write that can be repeated after a rollback. */
+struct insertion {
+    void (*write)(struct insertion *insertion, struct db *db);
+    struct buffer *evicted_ids;
+};
+
+/* Commits the write, making space on a full disk. Any error is left for store_finish. */
+void store_insert(struct store *store, struct db *db, struct insertion *insertion);
+void store_record_not_stored(struct store *store, struct db *db, const struct entry *entry,
+                             const char *cause);
