@@ -75,7 +75,7 @@ $(REMOTE_OBJECTS): override CPPFLAGS += $(OPTIONAL_FLAGS)
 
 $(BUILD)/obj/optional.txt: packages
 	@mkdir -p $(@D)
-	@found=$$($(CC) $(LANGUAGE) $(OPTIONAL_FLAGS) -E -dM cache/remote/optional.h | sed -n '/ HAS_/p' | sort); \
+	@found=$$($(CC) $(LANGUAGE) $(OPTIONAL_FLAGS) -E -dM cache/remote/common/backend.h | sed -n '/define HAS_/p' | sort); \
 		[ -e $@ ] && [ "$$found" = "$$(cat $@)" ] || echo "$$found" >$@
 
 $(COMMON): $(call objects_under,base proto cache)

@@ -10,7 +10,6 @@
 
 #include "base/flags.h"
 #include "base/log.h"
-#include "cache/remote/optional.h"
 #include "cache/remote/remote.h"
 #include "daemon/os/stdio_relay.h"
 #include "daemon/os/systemd.h"

@@ -11,7 +11,7 @@
 #define FORMAT 1
 #define PURPOSE "kiln entry"
 
-/* It is made once, in the background, and fetched by every node. */
+/* An entry is compressed once, in the background, and fetched by every node. */
 #define COMPRESSION_LEVEL 3
 
 static struct object_name name_of(const struct remote_address *address, const char *suffix) {
@@ -89,7 +89,7 @@ void remote_entry_pack(const struct remote_entry *entry, const struct keyring *k
     keyring_sign(keyring, PURPOSE, digest_slice(&digest), out);
 }
 
-/* A sound one ends with its digest, or with a seal on that. */
+/* A valid object ends with its digest, and perhaps a signature of that. */
 struct digest slot_fingerprint(const struct block *object) {
     if (!object) return (struct digest){0};
     size_t size = min_u64(object->size, DIGEST_SIZE + SIGNATURE_SIZE);
@@ -101,7 +101,7 @@ static enum slot_kind reject(struct slot *slot, enum slot_kind kind, const char 
     return kind;
 }
 
-/* The headers that come with it will be stored under the digests that its set gives them. */
+/* The headers will be stored under the digests in the dependency set, so they must match those. */
 static bool has_valid_parts(const struct remote_entry *entry) {
     struct dep_set set;
     struct file_answers files = {0};
@@ -128,12 +128,12 @@ static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size
         !has_valid_parts(&slot->remote_entry))
         return reject(slot, SLOT_DAMAGED, "it is malformed");
     const struct remote_address *found = &slot->remote_entry.address;
-    return digest_equals(&found->key, &address->key) && found->scope == address->scope
-               ? SLOT_VALID
-               : reject(slot, SLOT_DAMAGED, "it is another request's");
+    if (!digest_equals(&found->key, &address->key) || found->scope != address->scope)
+        return reject(slot, SLOT_DAMAGED, "it is another request's");
+    return SLOT_VALID;
 }
 
-/* Nothing is unpacked until its seal has passed. */
+/* Nothing is unpacked until its signature has been checked. */
 static enum slot_kind examine(struct slot *slot, struct slice object,
                               const struct remote_address *address, const struct keyring *keyring) {
     struct reader in = reader_of(object);
@@ -175,5 +175,6 @@ void slot_search_advance(struct slot_search *search, const struct slot *slot) {
         search->target_created_us = created_us;
         search->target_fingerprint = slot->fingerprint;
     }
-    search->has_ended = ++search->next == SLOTS_PER_KEY || slot->kind == SLOT_EMPTY;
+    search->next++;
+    search->has_ended = search->next == SLOTS_PER_KEY || slot->kind == SLOT_EMPTY;
 }

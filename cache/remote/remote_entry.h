@@ -1,8 +1,8 @@
-/* An entry as the remote cache holds it. docs/shared.md has the layout.
+/* An entry as the remote cache holds it. docs/internals/formats.md has the layout.
  *
  * A key has a few numbered slots there. A reader goes through them until it finds an entry that
- * suits its files, or an empty one, which is where a writer will put the next. So the tier needs
- * no index, and no listing. */
+ * suits its files, or an empty one, which is where a writer will put the next. So the cache needs
+ * no index and no listing. */
 #pragma once
 
 #include "cache/entry.h"
@@ -34,21 +34,21 @@ struct remote_entry {
     struct slice request, files; /* as on the wire; both are empty unless source is uploaded */
 };
 
-/* `out` shows any fault. */
+/* A failure shows as the error of `out`. */
 void remote_entry_pack(const struct remote_entry *remote_entry, const struct keyring *keyring,
                        struct buffer *out);
 
-/* What a slot was found to hold. Those that are best overwritten come first. */
+/* What a slot was found to hold. The kinds are in the order in which they are best overwritten. */
 struct slot {
     enum slot_kind { SLOT_DAMAGED, SLOT_EMPTY, SLOT_UNTRUSTED, SLOT_NEWER, SLOT_VALID } kind;
-    struct digest fingerprint; /* tells when it has been written again */
+    struct digest fingerprint; /* changes when the slot is written again */
     struct error problem;      /* a clause */
     struct remote_entry remote_entry;
-    struct provenance provenance; /* of a sound one */
-    struct block *body;           /* holds a sound one's parcel; the caller drops it */
+    struct provenance provenance; /* if it is valid */
+    struct block *body;           /* that `remote_entry` points into; the caller unrefs it */
 };
 
-/* Checks the checksum, the seal, and that it is that key's. `object` is NULL for none. */
+/* Checks the object's checksum, signature and address. `object` is NULL for an empty slot. */
 void slot_open(struct slot *ret_slot, const struct block *object,
                const struct remote_address *address, const struct keyring *keyring);
 struct digest slot_fingerprint(const struct block *object);
@@ -56,7 +56,7 @@ struct digest slot_fingerprint(const struct block *object);
 bool slot_fetch(struct slot *ret_slot, struct remote *remote, const struct remote_address *address,
                 uint32_t number, const struct keyring *keyring, struct error *err);
 
-/* A way through a key's slots. Starts zeroed. */
+/* A position in a key's slots. Starts zeroed. */
 struct slot_search {
     uint32_t next;
     bool has_ended;
@@ -68,5 +68,5 @@ struct slot_search {
     struct digest target_fingerprint;
 };
 
-/* Takes in the next slot. */
+/* `slot` is what was found at `search->next`. */
 void slot_search_advance(struct slot_search *search, const struct slot *slot);

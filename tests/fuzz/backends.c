@@ -100,13 +100,13 @@ static void s3_listing_seeds(void) {
 }
 
 FUZZ(s3_listing, 40000) {
-    struct object_listing listing = {BUFFER_UP_TO(MIB)};
+    struct buffer listing = BUFFER_UP_TO(MIB);
     struct s3_cursor cursor = {"last"};
     struct error err;
     char code[10];
     bool ok = s3_page_parse(input, "p&/", INT64_C(1) << 41, &listing, &cursor, &err);
     REQUIRE(ok != text_equals(cursor.text, "last"));
-    REQUIRE(!listing.items.size || slice_contains(input, "</Contents>"));
+    REQUIRE(!listing.size || slice_contains(input, "</Contents>"));
     REQUIRE(xml_text(input, "Code", code, sizeof code) ? strlen(code) < sizeof code : !*code);
-    buffer_free(&listing.items);
+    buffer_free(&listing);
 }

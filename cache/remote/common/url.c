@@ -65,8 +65,8 @@ static bool parse_file(const char *rest, struct url *url, struct error *err) {
     if (*rest != '/')
         return fail(err, ERROR_INVALID,
                     "a file URL needs three slashes, as in file:///shared/kiln");
-    return url_decode(slice_of_text(rest), url->path, sizeof url->path) ||
-           fail(err, ERROR_INVALID, "the URL's path is too long, or has a %% that should be %%25");
+    if (url_decode(slice_of_text(rest), url->path, sizeof url->path)) return true;
+    return fail(err, ERROR_INVALID, "the URL's path is too long, or has a %% that should be %%25");
 }
 
 static bool parse_server(const char *rest, struct url *url, struct error *err) {
@@ -86,9 +86,9 @@ static bool parse_server(const char *rest, struct url *url, struct error *err) {
         return fail(err, ERROR_INVALID, "the URL's host or port is missing or malformed");
     const char *path_end = query;
     while (path_end > path && path_end[-1] == '/') path_end--;
-    return (copy(between(path, path_end), url->path, sizeof url->path) &&
-            copy(slice_of_text(*query ? query + 1 : ""), url->query, sizeof url->query)) ||
-           fail(err, ERROR_INVALID, "the URL is too long");
+    bool fits = copy(between(path, path_end), url->path, sizeof url->path) &&
+                copy(slice_of_text(*query ? query + 1 : ""), url->query, sizeof url->query);
+    return fits || fail(err, ERROR_INVALID, "the URL is too long");
 }
 
 bool url_parse(const char *text, struct url *ret_url, struct error *err) {

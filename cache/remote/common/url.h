@@ -1,4 +1,4 @@
-/* URLs of remote caches. No error repeats any part of one, since a mistyped one may have its
+/* URLs of remote caches. No error repeats any part of a URL, since a mistyped one may have its
  * password anywhere. */
 #pragma once
 

@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "cache/remote/common/backend.h"
 #include "cache/remote/file/lease_file.h"
 #include "proto/limits.h"
 
@@ -25,10 +24,10 @@ struct file_remote {
     int64_t written_ms;
 };
 
-/* Work on one name, which is begun again from the root if the file system falters. */
+/* An operation on one name. After a transient error it is repeated, starting from the root. */
 struct file_op {
-    struct file_remote *conn;
-    const char *verb, *name;
+    struct lease_clock *clock; /* set by run_op, as is the name */
+    const char *name, *verb;
     bool (*work)(struct file_op *op, const struct safe_dir *dir);
     bool makes_dirs;
     bool may_be_absent; /* so that ENOENT is an answer */
@@ -41,32 +40,34 @@ struct file_op {
             struct lease_holder *ret_holder;
         };
         struct {
-            struct object_listing *listing;
+            struct buffer *listing;
             bool cleans_up;
             int64_t now_ms;
         };
     };
 };
 
-/* ENOENT is among them, since NFS may not yet show what has just been made. */
+/* ENOENT counts, since NFS may not yet show what has just been made. */
 static bool is_transient(int cause) {
     return cause == ESTALE || cause == EBUSY || cause == ENOENT || cause == EAGAIN ||
            cause == EINTR;
 }
 
-static bool run_op(struct file_op *op, struct error *err) {
-    const struct remote_config *config = op->conn->base.config;
+static bool run_op(struct remote *remote, const char *name, struct file_op *op, struct error *err) {
+    const struct remote_config *config = remote->config;
+    op->name = name;
+    op->clock = &((struct file_remote *)remote)->clock;
+    op->clock->is_read_only = config->options.is_read_only;
     for (unsigned pause_ms = 1;; pause_ms *= 2) {
         struct safe_dir dir;
-        bool ok =
-            safe_dir_open(config->url.path, op->name, op->makes_dirs, &dir) && op->work(op, &dir);
+        bool ok = safe_dir_open(config->url.path, name, op->makes_dirs, &dir) && op->work(op, &dir);
         fd_close(&dir.fd);
         /* A writer will make a missing root. To a reader it is more likely a missing mount. */
         bool lacks_root = !dir.root.st_mode && config->options.is_read_only;
         if (ok || (errno == ENOENT && op->may_be_absent && !lacks_root)) return true;
         if (!is_transient(errno) || pause_ms > MAX_PAUSE_MS)
             return fail_errno(err, errno == EFBIG ? ERROR_LIMIT : ERROR_IO, "cannot %s %.700s/%s",
-                              op->verb, config->url.path, op->name);
+                              op->verb, config->url.path, name);
         clock_sleep_ms(pause_ms);
     }
 }
@@ -79,15 +80,9 @@ static bool configure(struct remote_config *config, struct error *err) {
     return true;
 }
 
-static struct file_remote *file_remote_of(struct remote *remote) {
-    struct file_remote *conn = (struct file_remote *)remote;
-    conn->clock.is_read_only = remote->config->options.is_read_only;
-    return conn;
-}
-
 static struct block *read_whole(int fd, uint64_t size) {
     struct block *object = size <= LIMIT_RESULT ? block_new(size) : NULL;
-    errno = size <= LIMIT_RESULT ? ENOMEM : EFBIG;
+    if (!object) errno = size <= LIMIT_RESULT ? ENOMEM : EFBIG;
     for (size_t done = 0; object && done < size;) {
         ssize_t got = read(fd, object->bytes + done, size - done);
         if (got <= 0) {
@@ -106,21 +101,22 @@ static bool read_object(struct file_op *op, const struct safe_dir *dir) {
     int fd = safe_dir_read(dir, dir->leaf, &status);
     if (fd < 0) return errno == ENXIO; /* a miss, so that a put replaces it */
     *op->ret_object = read_whole(fd, (uint64_t)status.st_size);
-    if (*op->ret_object && !op->conn->base.config->options.is_read_only &&
-        clock_wall_us() / 1000 - modified_ms(&status) > DAY_MS)
-        futimens(fd, NULL);
+    bool is_old = clock_wall_us() / 1000 - modified_ms(&status) > DAY_MS;
+    if (*op->ret_object && is_old && !op->clock->is_read_only) futimens(fd, NULL);
     fd_close(&fd);
     return *op->ret_object;
 }
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct file_remote *conn = file_remote_of(remote);
+    struct file_remote *conn = (struct file_remote *)remote;
     bool is_expected = text_equals(name, conn->written) &&
                        clock_monotonic_ms() - conn->written_ms < JUST_WRITTEN_MS;
-    struct file_op op = {
-        conn, "read", name, read_object, .may_be_absent = !is_expected, .ret_object = ret_object};
-    return run_op(&op, err) || (is_expected && errno == ENOENT);
+    struct file_op op = {.verb = "read",
+                         .work = read_object,
+                         .may_be_absent = !is_expected,
+                         .ret_object = ret_object};
+    return run_op(remote, name, &op, err) || (is_expected && errno == ENOENT);
 }
 
 static bool write_object(struct file_op *op, const struct safe_dir *dir) {
@@ -132,35 +128,40 @@ static bool write_object(struct file_op *op, const struct safe_dir *dir) {
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    struct file_remote *conn = file_remote_of(remote);
-    struct file_op op = {conn, "write", name, write_object, .makes_dirs = true, .object = object};
-    if (!run_op(&op, err)) return false;
+    struct file_remote *conn = (struct file_remote *)remote;
+    struct file_op op = {
+        .verb = "write", .work = write_object, .makes_dirs = true, .object = object};
+    if (!run_op(remote, name, &op, err)) return false;
     text_format(conn->written, sizeof conn->written, "%s", name);
     conn->written_ms = clock_monotonic_ms();
     return true;
 }
 
 static bool take_lease(struct file_op *op, const struct safe_dir *dir) {
-    return lease_file_take(&op->conn->clock, dir, op->self, op->ms, op->ret_holder);
+    return lease_file_take(op->clock, dir, op->self, op->ms, op->ret_holder);
 }
 
 static bool lease(struct remote *remote, const char *name, const struct lease_holder *self,
                   uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
-    return run_op(&(struct file_op){file_remote_of(remote), "lease", name, take_lease,
-                                    .makes_dirs = self, .may_be_absent = !self, .self = self,
-                                    .ms = ms, .ret_holder = ret_holder},
-                  err);
+    struct file_op op = {.verb = "lease",
+                         .work = take_lease,
+                         .makes_dirs = self,
+                         .may_be_absent = !self,
+                         .self = self,
+                         .ms = ms,
+                         .ret_holder = ret_holder};
+    return run_op(remote, name, &op, err);
 }
 
 static bool release_lease(struct file_op *op, const struct safe_dir *dir) {
-    return lease_file_release(&op->conn->clock, dir, op->self);
+    return lease_file_release(op->clock, dir, op->self);
 }
 
 static bool release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
-    return run_op(&(struct file_op){file_remote_of(remote), "release", name, release_lease,
-                                    .may_be_absent = true, .self = self},
-                  err);
+    struct file_op op = {
+        .verb = "release", .work = release_lease, .may_be_absent = true, .self = self};
+    return run_op(remote, name, &op, err);
 }
 
 static bool list_file(struct file_op *op, const struct safe_dir *dir, const char *leaf) {
@@ -176,8 +177,7 @@ static bool list_file(struct file_op *op, const struct safe_dir *dir, const char
         if (op->cleans_up && idle_ms > ABANDONED_MS)
             unlinkat(dir->fd, leaf, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
     } else if (text_after(leaf + stem, LEASE_SUFFIX)) {
-        if (op->cleans_up && name_is_kilns(name))
-            lease_file_remove_expired(&op->conn->clock, dir, leaf);
+        if (op->cleans_up && name_is_kilns(name)) lease_file_remove_expired(op->clock, dir, leaf);
     } else if (!leaf[stem] && S_ISREG(status.st_mode) &&
                !listing_add(op->listing, name, (uint64_t)status.st_size, idle_ms, &err)) {
         errno = ENOMEM;
@@ -187,8 +187,9 @@ static bool list_file(struct file_op *op, const struct safe_dir *dir, const char
 }
 
 static bool list_dir(struct file_op *op, const struct safe_dir *dir) {
-    if (!op->now_ms && !(op->cleans_up && safe_dir_time_ms(dir, &op->now_ms)))
-        op->now_ms = clock_wall_us() / 1000;
+    /* The file system's clock is the better one, but reading it writes a file. */
+    if (!op->now_ms && op->cleans_up) safe_dir_time_ms(dir, &op->now_ms);
+    if (!op->now_ms) op->now_ms = clock_wall_us() / 1000;
     int fd = fcntl(dir->fd, F_DUPFD_CLOEXEC, 0);
     DIR *files = fd < 0 ? NULL : fdopendir(fd);
     if (!files) {
@@ -206,16 +207,17 @@ static bool list_dir(struct file_op *op, const struct safe_dir *dir) {
     return !cause;
 }
 
-static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
-                 struct error *err) {
+static bool list(struct remote *remote, bool cleans_up, struct buffer *listing, struct error *err) {
     char name[4] = ""; /* the root has only abandoned directories */
-    struct file_op op = {
-        file_remote_of(remote), "list", name, list_dir, .may_be_absent = true, .listing = listing,
-        .cleans_up = cleans_up};
-    if (!run_op(&op, err)) return false;
+    struct file_op op = {.verb = "list",
+                         .work = list_dir,
+                         .may_be_absent = true,
+                         .listing = listing,
+                         .cleans_up = cleans_up};
+    if (!run_op(remote, name, &op, err)) return false;
     for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
         text_format(name, sizeof name, "%02x/", byte);
-        if (!run_op(&op, err) && errno != ENOTDIR && errno != ELOOP) return false;
+        if (!run_op(remote, name, &op, err) && errno != ENOTDIR && errno != ELOOP) return false;
     }
     return true;
 }
@@ -226,9 +228,8 @@ static bool unlink_object(struct file_op *op, const struct safe_dir *dir) {
 }
 
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
-    return run_op(&(struct file_op){file_remote_of(remote), "remove", name, unlink_object,
-                                    .may_be_absent = true},
-                  err);
+    struct file_op op = {.verb = "remove", .work = unlink_object, .may_be_absent = true};
+    return run_op(remote, name, &op, err);
 }
 
 const struct backend file_backend = {

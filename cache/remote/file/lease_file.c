@@ -12,7 +12,6 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "cache/remote/common/backend.h"
 
 #define CLOCK_REMEASURE_MS 60000
 #define MAX_CLOCK_SKEW_MS 3600000
@@ -23,8 +22,7 @@
 
 struct lease_file {
     bool exists;
-    struct lease_holder holder; /* "" if the file is not a lease */
-    uint64_t token, ms;
+    struct lease_line line; /* its holder is "" if the file is not a lease */
     int64_t written_ms;
 };
 
@@ -59,9 +57,9 @@ static bool read_lease(const struct safe_dir *dir, const char *leaf, struct leas
     char text[96] = "";
     bool ok = fd < 0 || read(fd, text, sizeof text - 1) >= 0;
     fd_close(&fd);
-    struct lease_line line;
-    if (!lease_line_parse(text, &line)) line = (struct lease_line){.token = status.st_ino};
-    *ret_lease = (struct lease_file){true, line.holder, line.token, line.ms, modified_ms(&status)};
+    *ret_lease = (struct lease_file){.exists = true, .written_ms = modified_ms(&status)};
+    if (!lease_line_parse(text, &ret_lease->line))
+        ret_lease->line = (struct lease_line){.token = status.st_ino};
     return ok;
 }
 
@@ -95,17 +93,17 @@ static int64_t first_seen_ms(struct lease_clock *clock, uint64_t token) {
 
 static bool is_live(struct lease_clock *clock, const struct safe_dir *dir,
                     const struct lease_file *lease) {
-    if (!*lease->holder.text) return false;
+    if (!*lease->line.holder.text) return false;
     /* Taken first, so that a slow file system does not age a lease that was renewed meanwhile. */
-    int64_t now_ms = clock_monotonic_ms(), term_ms = (int64_t)lease->ms;
+    int64_t now_ms = clock_monotonic_ms(), term_ms = (int64_t)lease->line.ms;
     if (!clock->measured_ms || now_ms - clock->measured_ms > CLOCK_REMEASURE_MS)
         measure_clock(clock, dir);
-    return now_ms - first_seen_ms(clock, lease->token) <= term_ms &&
+    return now_ms - first_seen_ms(clock, lease->line.token) <= term_ms &&
            now_ms + clock->offset_ms - lease->written_ms <= term_ms + clock->max_skew_ms;
 }
 
 static bool is_held_by(const struct lease_file *lease, const struct lease_holder *holder) {
-    return text_equals(lease->holder.text, holder->text);
+    return text_equals(lease->line.holder.text, holder->text);
 }
 
 /* One attempt to change a lease. Whether it worked is learnt by reading the lease again, since NFS
@@ -124,32 +122,33 @@ static bool link_attempt(const struct lease_attempt *attempt, const char *leaf) 
     return linkat(fd, attempt->file.text, fd, leaf, 0) == 0 || errno == EEXIST;
 }
 
-/* Puts the bid in place of `old`, or just removes that, unless another gets there first. */
+/* Puts the attempt's file in place of `old`, or only removes `old`, unless another node is first.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion): to MAX_DEAD_CLAIMS */
 static bool replace_lease(struct lease_attempt *attempt, const char *leaf,
                           const struct lease_file *old, bool removes, int depth) {
     const struct safe_dir *dir = attempt->dir;
-    struct file_name claim = claim_file_name(leaf, old->token);
+    struct file_name claim = claim_file_name(leaf, old->line.token);
     struct lease_file claimant, current;
     if (depth == MAX_DEAD_CLAIMS) {
         errno = ELOOP;
         return false;
     }
     if (!link_attempt(attempt, claim.text) || !read_lease(dir, claim.text, &claimant)) return false;
-    /* A claim of our own is left from an attempt that failed half-way. */
-    if (claimant.exists && claimant.token != attempt->token &&
-        (is_held_by(&claimant, attempt->self) || !is_live(attempt->clock, dir, &claimant)) &&
-        !(replace_lease(attempt, claim.text, &claimant, false, depth + 1) &&
-          read_lease(dir, claim.text, &claimant)))
-        return false;
-    if (claimant.token != attempt->token) {
+    /* A claim that has expired is taken over, and so is our own from an attempt that failed. */
+    if (claimant.exists && claimant.line.token != attempt->token &&
+        (is_held_by(&claimant, attempt->self) || !is_live(attempt->clock, dir, &claimant))) {
+        if (!replace_lease(attempt, claim.text, &claimant, false, depth + 1)) return false;
+        if (!read_lease(dir, claim.text, &claimant)) return false;
+    }
+    if (claimant.line.token != attempt->token) {
         if (claimant.exists && !is_held_by(&claimant, attempt->self))
-            attempt->competitor = claimant.holder;
+            attempt->competitor = claimant.line.holder;
         return true;
     }
 
     bool ok = read_lease(dir, leaf, &current);
-    if (ok && current.exists && current.token == old->token) {
+    if (ok && current.exists && current.line.token == old->line.token) {
         ok = (removes ? unlinkat(dir->fd, leaf, 0)
                       : renameat(dir->fd, claim.text, dir->fd, leaf)) == 0;
         if (ok && !removes) return true;
@@ -158,7 +157,7 @@ static bool replace_lease(struct lease_attempt *attempt, const char *leaf,
     return ok;
 }
 
-/* With 0 for `ms`, the bid is to remove the lease. */
+/* With 0 for `ms`, the attempt is to remove the lease. */
 static bool try_change(struct lease_attempt *attempt, const char *leaf,
                        const struct lease_file *old, uint64_t ms) {
     char line[96];
@@ -179,9 +178,10 @@ bool lease_file_take(struct lease_clock *clock, const struct safe_dir *dir,
     for (unsigned round = 0;; round++) {
         struct lease_file lease;
         if (!read_lease(dir, leaf.text, &lease)) return false;
-        bool is_won = round && lease.exists && lease.token == attempt.token;
-        if (is_won || (!(self && is_held_by(&lease, self)) && is_live(clock, dir, &lease))) {
-            *ret_holder = lease.holder;
+        bool is_won = round && lease.exists && lease.line.token == attempt.token;
+        bool needs_renewal = self && is_held_by(&lease, self);
+        if (is_won || (!needs_renewal && is_live(clock, dir, &lease))) {
+            *ret_holder = lease.line.holder;
             return true;
         }
         if (!self) return true;
@@ -189,7 +189,7 @@ bool lease_file_take(struct lease_clock *clock, const struct safe_dir *dir,
         clock_sleep_ms(round);
         if (!try_change(&attempt, leaf.text, &lease, ms)) return false;
     }
-    /* A rival is slow to finish taking it over, or died doing so. */
+    /* Another node is slow to finish taking the lease over, or died doing so. */
     *ret_holder = attempt.competitor;
     errno = EBUSY;
     return *attempt.competitor.text;
@@ -200,8 +200,8 @@ bool lease_file_release(struct lease_clock *clock, const struct safe_dir *dir,
     struct file_name leaf = lease_file_name(dir);
     struct lease_attempt attempt = {.clock = clock, .dir = dir, .self = self};
     struct lease_file lease;
-    return read_lease(dir, leaf.text, &lease) &&
-           (!is_held_by(&lease, self) || try_change(&attempt, leaf.text, &lease, 0));
+    if (!read_lease(dir, leaf.text, &lease)) return false;
+    return !is_held_by(&lease, self) || try_change(&attempt, leaf.text, &lease, 0);
 }
 
 void lease_file_remove_expired(struct lease_clock *clock, const struct safe_dir *dir,

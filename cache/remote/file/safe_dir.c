@@ -15,7 +15,7 @@
 #define OPEN_DIR (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 int64_t modified_ms(const struct stat *status) {
-    /* Anyone may have set it, to anything. */
+    /* Anyone may have set the time, to any value. */
     time_t seconds = status->st_mtim.tv_sec < 0 ? 0 : status->st_mtim.tv_sec;
     return (int64_t)min_u64((uint64_t)seconds, UINT64_C(1) << 40) * 1000 +
            status->st_mtim.tv_nsec / 1000000;
@@ -45,12 +45,13 @@ static void copy_root_permissions(const struct safe_dir *dir, int fd, mode_t bit
     mode_t mode = dir->root.st_mode & bits;
     bool needs_group = !(dir->root.st_mode & S_ISGID) && dir->root.st_gid != getegid();
     if (needs_group && fchown(fd, (uid_t)-1, dir->root.st_gid) < 0)
-        mode = (mode & ~(mode_t)S_IRWXG) | (mode & S_IRWXO) << 3; /* ours is just anyone */
+        mode = (mode & ~(mode_t)S_IRWXG) | (mode & S_IRWXO)
+                                               << 3; /* our group gets what others get */
     fchmod(fd, mode);
 }
 
 /* Under systemd's RestrictSUIDSGID= no chmod may keep the set-group-id bit, so a directory that
- * inherits it must be born with its mode. The umask is every thread's until one takes its own. */
+ * inherits it must be created with its mode. unshare keeps the umask to this thread. */
 static bool make_empty_dir(const struct safe_dir *dir, const char *leaf) {
     if (!(dir->root.st_mode & S_ISGID) || unshare(CLONE_FS) < 0)
         return mkdirat(dir->fd, leaf, 0700) == 0;
@@ -60,15 +61,15 @@ static bool make_empty_dir(const struct safe_dir *dir, const char *leaf) {
     return ok;
 }
 
-/* Under another name until its mode is right, or a crash would shut other users out for good. */
+/* The directory has a temporary name until its mode is right, or a crash could lock others out. */
 static bool make_dir(const struct safe_dir *dir, const char *leaf) {
     struct file_name made = temporary_name();
     if (!make_empty_dir(dir, made.text)) return false;
     int fd = openat(dir->fd, made.text, OPEN_DIR | O_NOFOLLOW);
     if (fd >= 0) copy_root_permissions(dir, fd, 07777);
+    bool ok = fd >= 0 && renameat2(dir->fd, made.text, dir->fd, leaf, RENAME_NOREPLACE) == 0;
     /* NFS has no flags. There this may replace an empty directory, whose user then tries again. */
-    bool ok = fd >= 0 && (renameat2(dir->fd, made.text, dir->fd, leaf, RENAME_NOREPLACE) == 0 ||
-                          (errno != EEXIST && renameat(dir->fd, made.text, dir->fd, leaf) == 0));
+    if (fd >= 0 && !ok && errno != EEXIST) ok = renameat(dir->fd, made.text, dir->fd, leaf) == 0;
     int cause = errno;
     if (!ok) unlinkat(dir->fd, made.text, AT_REMOVEDIR);
     fd_close(&fd);
@@ -76,8 +77,7 @@ static bool make_dir(const struct safe_dir *dir, const char *leaf) {
     return ok || cause == EEXIST || cause == ENOTEMPTY;
 }
 
-bool safe_dir_open(const char *root, const char *name, bool makes_dirs, struct safe_dir *ret_dir) {
-    struct safe_dir *dir = ret_dir;
+bool safe_dir_open(const char *root, const char *name, bool makes_dirs, struct safe_dir *dir) {
     struct error err;
     *dir = (struct safe_dir){.fd = open(root, OPEN_DIR), .leaf = name};
     if (dir->fd < 0 && errno == ENOENT && makes_dirs && dir_make(root, &err))

@@ -34,13 +34,14 @@ bool http_configure(struct http_config *config, const char *ca_variable, struct 
                      FIRST_VARIABLE(config, "no_proxy", "NO_PROXY")) ||
         !text_format(config->ca_file, sizeof config->ca_file, "%s", ca_file))
         return fail(err, ERROR_INVALID, "a variable for proxies or certificates is too long");
-    return optional_load(&library, &config->curl, err) &&
-           (config->curl.curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ||
-            fail(err, ERROR_IO, "cannot start libcurl"));
+    if (!optional_load(&library, &config->curl, err)) return false;
+    CURLcode result = config->curl.curl_global_init(CURL_GLOBAL_DEFAULT);
+    return result == CURLE_OK || fail(err, ERROR_IO, "cannot start libcurl");
 }
 
 void http_disconnect(struct remote *remote) {
     struct http_client *client = (struct http_client *)remote;
+    buffer_free(&client->reply.body);
     if (client->easy) config_of(client)->curl.curl_easy_cleanup(client->easy);
     if (client->multi) config_of(client)->curl.curl_multi_cleanup(client->multi);
 }
@@ -48,12 +49,11 @@ void http_disconnect(struct remote *remote) {
 struct http_transfer {
     struct http_client *client;
     const struct http_request *request;
-    struct http_reply *reply;
     uint64_t received;
     bool is_cut_short; /* since the rest of the body is of no use */
 };
 
-/* In brackets, to get past the macros of libcurl's header. */
+/* The functions are in parentheses, to get past the macros of libcurl's header. */
 #define SET(client, option, value)                                                          \
     ((config_of(client)->curl.curl_easy_setopt)((client)->easy, CURLOPT_##option, value) == \
      CURLE_OK)
@@ -63,7 +63,7 @@ struct http_transfer {
 static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     (void)one;
     struct http_transfer *transfer = context;
-    struct http_reply *reply = transfer->reply;
+    struct http_reply *reply = &transfer->client->reply;
     GET(transfer->client, RESPONSE_CODE, &reply->status);
     bool is_wanted = http_succeeded(reply) && transfer->request->reply_limit;
     reply->body.limit = is_wanted ? transfer->request->reply_limit : MAX_ERROR_BODY;
@@ -151,19 +151,19 @@ static CURLcode perform(struct http_transfer *transfer) {
         }
         config->curl.curl_multi_poll(client->multi, NULL, 0, left_ms, NULL);
     }
-    GET(client, RESPONSE_CODE, &transfer->reply->status);
+    GET(client, RESPONSE_CODE, &client->reply.status);
     config->curl.curl_multi_remove_handle(client->multi, client->easy);
     return transfer->is_cut_short ? CURLE_OK : result;
 }
 
-/* In libcurl's fixed words. Its longer ones may repeat a proxy's password or a server's text. */
-static bool fail_transfer(const struct http_transfer *transfer, CURLcode result,
-                          struct error *err) {
-    const struct http_config *config = config_of(transfer->client);
+/* Uses libcurl's fixed messages, as its longer ones may hold a proxy's password or server text. */
+static bool check_result(const struct http_client *client, CURLcode result, struct error *err) {
+    const struct http_config *config = config_of(client);
+    if (result == CURLE_OK) return true;
     if (result == CURLE_OPERATION_TIMEDOUT) return fail_timeout(&config->base, err);
-    if (result == CURLE_FILESIZE_EXCEEDED || transfer->reply->body.error == BUFFER_OVER_LIMIT)
+    if (result == CURLE_FILESIZE_EXCEEDED || client->reply.body.error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
-    if (result == CURLE_OUT_OF_MEMORY || transfer->reply->body.error) return fail_memory(err);
+    if (result == CURLE_OUT_OF_MEMORY || client->reply.body.error) return fail_memory(err);
     if (result == CURLE_UNSUPPORTED_PROTOCOL)
         return fail(err, ERROR_PROTOCOL, "%s answered with, or redirected to, another protocol",
                     config->server.authority);
@@ -173,27 +173,34 @@ static bool fail_transfer(const struct http_transfer *transfer, CURLcode result,
 }
 
 /* libcurl itself tries again if a connection from earlier is dead. */
-bool http_run(struct remote *remote, const struct http_request *request,
-              struct http_reply *ret_reply, struct error *err) {
+struct http_reply *http_run(struct remote *remote, const struct http_request *request,
+                            struct error *err) {
     struct http_client *client = (struct http_client *)remote;
     const struct http_config *config = config_of(client);
-    *ret_reply = (struct http_reply){0, BUFFER_UP_TO(MAX_ERROR_BODY)};
+    buffer_free(&client->reply.body);
+    client->reply = (struct http_reply){0, BUFFER_UP_TO(MAX_ERROR_BODY)};
     if (!client->easy) client->easy = config->curl.curl_easy_init();
     if (!client->multi) client->multi = config->curl.curl_multi_init();
-    if (!client->easy || !client->multi) return fail_memory(err);
+    if (!client->easy || !client->multi) {
+        error_set(err, ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
 
-    struct http_transfer transfer = {.client = client, .request = request, .reply = ret_reply};
+    struct http_transfer transfer = {.client = client, .request = request};
     struct curl_slist *headers = NULL;
-    bool ok = prepare(&transfer, &headers) ||
-              fail(err, ERROR_IO, "libcurl refused an option; it may be older than Kiln's build");
-    CURLcode result = ok ? perform(&transfer) : CURLE_OK;
+    bool ok = prepare(&transfer, &headers);
+    if (!ok)
+        error_set(err, ERROR_IO, "libcurl refused an option; it may be older than Kiln's build");
+    ok = ok && check_result(client, perform(&transfer), err);
     config->curl.curl_easy_reset(client->easy);
     config->curl.curl_slist_free_all(headers);
-    return ok && (result == CURLE_OK || fail_transfer(&transfer, result, err));
+    if (!ok) buffer_free(&client->reply.body);
+    return ok ? &client->reply : NULL;
 }
 
-bool http_object(const struct http_reply *reply, struct block **ret_object, struct error *err) {
+bool http_take_object(struct http_reply *reply, struct block **ret_object, struct error *err) {
     *ret_object = block_copy(buffer_slice(&reply->body));
+    buffer_free(&reply->body);
     return *ret_object || fail_memory(err);
 }
 #endif

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cache/remote/common/backend.h"
-#include "cache/remote/optional.h"
 
 #ifdef HAS_CURL
 #include <curl/curl.h>
@@ -26,18 +25,23 @@ struct http_config {
     char ca_file[PATH_MAX], proxy[1024], no_proxy[4096];
 };
 
+struct http_reply {
+    long status;
+    struct buffer body;
+};
+
 struct http_client {
     struct remote base;
     CURL *easy;
     CURLM *multi; /* only for its time-outs, which are finer than a second */
+    struct http_reply reply;
 };
 
-/* Call it once `server` is set. `ca_variable` may be NULL. */
+/* Call this once `server` is set. `ca_variable` may be NULL. */
 bool http_configure(struct http_config *config, const char *ca_variable, struct error *err);
 void http_disconnect(struct remote *remote);
 
-/* The value of the first of these variables that has one in the site's options, or "". NULL ends
- * them. */
+/* The value of the first of these variables that is set in the options, or "". */
 #define FIRST_VARIABLE(config, ...) first_variable(config, (const char *const[]){__VA_ARGS__, NULL})
 const char *first_variable(const struct http_config *config, const char *const names[]);
 
@@ -49,18 +53,14 @@ struct http_request {
     uint64_t reply_limit;   /* of a success's body; with 0, just the start of it is kept */
 };
 
-struct http_reply {
-    long status;
-    struct buffer body;
-};
-
-/* Any status is a success here. Free the body whatever the result. */
-bool http_run(struct remote *remote, const struct http_request *request,
-              struct http_reply *ret_reply, struct error *err);
+/* Returns the reply, whatever its status, or NULL. It is valid until the next request. */
+struct http_reply *http_run(struct remote *remote, const struct http_request *request,
+                            struct error *err);
 
 static inline bool http_succeeded(const struct http_reply *reply) {
     return reply->status / 100 == 2;
 }
 
-bool http_object(const struct http_reply *reply, struct block **ret_object, struct error *err);
+/* Moves the body into a block. */
+bool http_take_object(struct http_reply *reply, struct block **ret_object, struct error *err);
 #endif

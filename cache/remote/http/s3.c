@@ -48,10 +48,11 @@ static bool locate_bucket(struct http_config *config, const char *region, struct
             text_format(url_text, sizeof url_text, "https://s3.%s.%s/%s", region, domain, bucket);
 
     const struct url *server = &config->server;
-    return (fits && url_parse(url_text, &config->server, err) && !*server->user &&
-            !*server->password && !*server->query &&
-            (text_equals(server->scheme, "http") || text_equals(server->scheme, "https"))) ||
-           fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
+    if (!fits || !url_parse(url_text, &config->server, err) || *server->user || *server->password ||
+        *server->query ||
+        !(text_equals(server->scheme, "http") || text_equals(server->scheme, "https")))
+        return fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
+    return true;
 }
 
 static bool read_credentials(struct s3_config *config, const char *region, struct error *err) {
@@ -67,13 +68,13 @@ static bool read_credentials(struct s3_config *config, const char *region, struc
         return fail(err, ERROR_INVALID, "an AWS key or token has a line break in it");
     config->http.base.secrets[0] = server->password;
     config->http.base.secrets[1] = config->token_header + strlen(TOKEN_HEADER);
-    return (text_format(server->user, sizeof server->user, "%s", id) &&
-            text_format(server->password, sizeof server->password, "%s", secret) &&
-            text_format(config->http.signing, sizeof config->http.signing, "aws:amz:%s:s3",
-                        region) &&
-            (!*token || text_format(config->token_header, sizeof config->token_header,
-                                    TOKEN_HEADER "%s", token))) ||
-           fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
+    bool fits = text_format(server->user, sizeof server->user, "%s", id);
+    fits &= text_format(server->password, sizeof server->password, "%s", secret);
+    fits &= text_format(config->http.signing, sizeof config->http.signing, "aws:amz:%s:s3", region);
+    if (*token)
+        fits &= text_format(config->token_header, sizeof config->token_header, TOKEN_HEADER "%s",
+                            token);
+    return fits || fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
 }
 
 static bool configure(struct remote_config *base, struct error *err) {
@@ -98,8 +99,8 @@ static bool configure(struct remote_config *base, struct error *err) {
 }
 
 /* Frees `target`. */
-static bool run(struct remote *remote, struct http_request request, struct buffer *target,
-                struct http_reply *ret_reply, struct error *err) {
+static struct http_reply *run(struct remote *remote, struct http_request request,
+                              struct buffer *target, struct error *err) {
     const struct s3_config *config = config_of(remote);
     struct slice body = request.body ? *request.body : slice_of_text("");
     uint8_t hash[crypto_hash_sha256_BYTES];
@@ -109,18 +110,18 @@ static bool run(struct remote *remote, struct http_request request, struct buffe
     request.headers[0] = hash_header;
     request.headers[1] = *config->token_header ? config->token_header : NULL;
     request.target = buffer_string(target);
-    *ret_reply = (struct http_reply){0};
-    bool ok = target->error ? fail_memory(err) : http_run(remote, &request, ret_reply, err);
+    if (target->error) error_set(err, ERROR_MEMORY, "out of memory");
+    struct http_reply *reply = target->error ? NULL : http_run(remote, &request, err);
     buffer_free(target);
-    return ok;
+    return reply;
 }
 
-static bool run_on(struct remote *remote, struct http_request request, const char *name,
-                   struct http_reply *ret_reply, struct error *err) {
+static struct http_reply *run_on(struct remote *remote, struct http_request request,
+                                 const char *name, struct error *err) {
     struct buffer target = BUFFER_UP_TO(TARGET_LIMIT);
     url_encode(&target, config_of(remote)->prefix, "/");
     buffer_append_string(&target, name);
-    return run(remote, request, &target, ret_reply, err);
+    return run(remote, request, &target, err);
 }
 
 struct s3_error_code {
@@ -133,8 +134,9 @@ static struct s3_error_code code_of(const struct http_reply *reply) {
     return code;
 }
 
-/* Only the code is quoted. The rest of an error may repeat the request, with its token. */
+/* `reply` may be NULL. Only the code is quoted, since the rest may repeat the request's token. */
 static bool check(const struct remote *remote, const struct http_reply *reply, struct error *err) {
+    if (!reply) return false;
     if (http_succeeded(reply)) return true;
     struct s3_error_code code = code_of(reply);
     bool is_elsewhere =
@@ -156,34 +158,25 @@ static bool is_absent(const struct http_reply *reply) {
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct http_reply reply;
-    bool ok = run_on(remote, (struct http_request){"GET", .reply_limit = LIMIT_RESULT}, name,
-                     &reply, err);
-    if (ok && (http_succeeded(&reply) || !is_absent(&reply)))
-        ok = check(remote, &reply, err) && http_object(&reply, ret_object, err);
-    buffer_free(&reply.body);
-    return ok;
+    struct http_request request = {"GET", .reply_limit = LIMIT_RESULT};
+    struct http_reply *reply = run_on(remote, request, name, err);
+    if (reply && !http_succeeded(reply) && is_absent(reply)) return true;
+    return check(remote, reply, err) && http_take_object(reply, ret_object, err);
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    struct http_reply reply;
-    bool ok = run_on(remote, (struct http_request){"PUT", .body = &object}, name, &reply, err) &&
-              check(remote, &reply, err);
-    buffer_free(&reply.body);
-    return ok;
+    struct http_request request = {"PUT", .body = &object};
+    return check(remote, run_on(remote, request, name, err), err);
 }
 
-/* Some servers complain of a key that another sweep has just removed. */
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
-    struct http_reply reply;
-    bool ok = run_on(remote, (struct http_request){.method = "DELETE"}, name, &reply, err) &&
-              (text_equals(code_of(&reply).text, "NoSuchKey") || check(remote, &reply, err));
-    buffer_free(&reply.body);
-    return ok;
+    struct http_reply *reply = run_on(remote, (struct http_request){.method = "DELETE"}, name, err);
+    /* Some servers report a key that another node has just removed. */
+    if (reply && text_equals(code_of(reply).text, "NoSuchKey")) return true;
+    return check(remote, reply, err);
 }
 
-static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
-                 struct error *err) {
+static bool list(struct remote *remote, bool cleans_up, struct buffer *listing, struct error *err) {
     (void)cleans_up;
     const struct s3_config *config = config_of(remote);
     struct s3_cursor cursor = {""};
@@ -193,13 +186,12 @@ static bool list(struct remote *remote, bool cleans_up, struct object_listing *l
         url_encode(&query, cursor.text, "");
         text_append(&query, "%slist-type=2&prefix=", *cursor.text ? "&" : "?");
         url_encode(&query, config->prefix, "");
-        struct http_reply reply;
-        bool ok = run(remote, (struct http_request){"GET", .reply_limit = LISTING_LIMIT}, &query,
-                      &reply, err) &&
-                  check(remote, &reply, err) &&
-                  s3_page_parse(buffer_slice(&reply.body), config->prefix, clock_wall_us() / 1000,
+        struct http_request request = {"GET", .reply_limit = LISTING_LIMIT};
+        struct http_reply *reply = run(remote, request, &query, err);
+        if (!check(remote, reply, err)) return false;
+        bool ok = s3_page_parse(buffer_slice(&reply->body), config->prefix, clock_wall_us() / 1000,
                                 listing, &cursor, err);
-        buffer_free(&reply.body);
+        buffer_free(&reply->body);
         if (!ok || !*cursor.text) return ok;
     }
     return fail(err, ERROR_LIMIT, "the bucket's listing does not end");

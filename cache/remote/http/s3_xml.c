@@ -75,8 +75,8 @@ static bool parse_object(struct slice xml, struct s3_object *ret_object) {
     return true;
 }
 
-bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms,
-                   struct object_listing *listing, struct s3_cursor *cursor, struct error *err) {
+bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms, struct buffer *listing,
+                   struct s3_cursor *cursor, struct error *err) {
     for (struct slice rest = xml, contents; xml_next(&rest, "Contents", &contents);) {
         struct s3_object object;
         const char *name = parse_object(contents, &object) ? text_after(object.key, prefix) : NULL;
@@ -86,9 +86,9 @@ bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms,
     char has_more[8];
     struct s3_cursor next = {""};
     xml_text(xml, "IsTruncated", has_more, sizeof has_more);
-    if (!text_equals(has_more, "false") &&
-        !(xml_text(xml, "NextContinuationToken", next.text, sizeof next.text) && *next.text &&
-          !text_equals(next.text, cursor->text)))
+    bool is_last = text_equals(has_more, "false");
+    if (!is_last) xml_text(xml, "NextContinuationToken", next.text, sizeof next.text);
+    if (!is_last && (!*next.text || text_equals(next.text, cursor->text)))
         return fail(err, ERROR_PROTOCOL, "the bucket's listing is not what S3 would give");
     *cursor = next;
     return true;

@@ -12,5 +12,5 @@ struct s3_cursor {
 };
 
 /* Adds the objects under `prefix` in one page of a listing, and moves `cursor` on. */
-bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms,
-                   struct object_listing *listing, struct s3_cursor *cursor, struct error *err);
+bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms, struct buffer *listing,
+                   struct s3_cursor *cursor, struct error *err);

@@ -13,7 +13,7 @@
 #define LISTING_REPLY (16 * MIB)
 #define MAX_PAGES 1000000
 
-/* A key without an expiry is no lease of Kiln's, and would never lapse. */
+/* A key without an expiry is no lease of Kiln's, and would never expire. */
 static const char take_script[] =
     "local holder = redis.call('GET', KEYS[1]) "
     "if holder and holder ~= ARGV[1] and redis.call('PTTL', KEYS[1]) >= 0 then return holder end "
@@ -79,9 +79,9 @@ static bool command(struct remote *remote, const char *const words[], const stru
 /* Runs and frees a batch whose first reply is a string or nothing. */
 static bool fetch(struct resp *resp, struct resp_batch *batch, struct block **ret_text,
                   struct error *err) {
-    bool ok =
-        resp_run(resp, batch, err) && (batch->values->type == REDIS_REPLY_NIL ||
-                                       resp_expect(resp, batch->values, REDIS_REPLY_STRING, err));
+    bool ok = resp_run(resp, batch, err);
+    if (ok && batch->values->type != REDIS_REPLY_NIL)
+        ok = resp_expect(resp, batch->values, REDIS_REPLY_STRING, err);
     if (ok && block_slice(batch->values->text).size > LIMIT_RESULT)
         ok = fail(err, ERROR_LIMIT, "the object is too large");
     if (ok) {
@@ -125,9 +125,9 @@ static bool lease(struct remote *remote, const char *name, const struct lease_ho
                   : WORDS("GET", key.text),
              NULL);
     struct block *holder = NULL;
-    bool ok = fetch(resp, &batch, &holder, err) &&
-              ((!holder && !self) || lease_holder_parse(block_slice(holder), ret_holder) ||
-               fail(err, ERROR_PROTOCOL, "the lease does not name a holder"));
+    bool ok = fetch(resp, &batch, &holder, err);
+    if (ok && (holder || self) && !lease_holder_parse(block_slice(holder), ret_holder))
+        ok = fail(err, ERROR_PROTOCOL, "the lease does not name a holder");
     block_unref(holder);
     return ok;
 }
@@ -153,7 +153,7 @@ static const char *name_in(const struct remote *remote, const struct resp_value 
     return name && name_is_kilns(name) ? name : NULL;
 }
 
-/* None of these counts as a use of the key, as STRLEN would. */
+/* The replies to request_key_info. None of its commands counts as a use, as STRLEN would. */
 enum { INFO_SIZE, INFO_IDLE_S, INFO_LEFT_MS, INFO_COUNT };
 
 static void request_key_info(struct resp *resp, struct resp_batch *batch, const char *key) {
@@ -163,7 +163,7 @@ static void request_key_info(struct resp *resp, struct resp_batch *batch, const 
 }
 
 static bool add_key(struct resp *resp, const char *name, const struct resp_value *info,
-                    struct object_listing *listing, struct error *err) {
+                    struct buffer *listing, struct error *err) {
     if (info[INFO_SIZE].type == REDIS_REPLY_NIL || info[INFO_IDLE_S].type == REDIS_REPLY_NIL)
         return true;
     if (!resp_expect(resp, &info[INFO_SIZE], REDIS_REPLY_INTEGER, err)) return false;
@@ -179,7 +179,7 @@ static bool add_key(struct resp *resp, const char *name, const struct resp_value
 }
 
 static bool list_keys(struct remote *remote, const struct resp_value *keys, size_t count,
-                      struct object_listing *listing, struct error *err) {
+                      struct buffer *listing, struct error *err) {
     struct resp *resp = (struct resp *)remote;
     struct resp_batch batch = resp_batch(LISTING_REPLY);
     struct redis_key key;
@@ -194,8 +194,7 @@ static bool list_keys(struct remote *remote, const struct resp_value *keys, size
     return ok;
 }
 
-static bool list(struct remote *remote, bool cleans_up, struct object_listing *listing,
-                 struct error *err) {
+static bool list(struct remote *remote, bool cleans_up, struct buffer *listing, struct error *err) {
     (void)cleans_up;
     struct resp *resp = (struct resp *)remote;
     char pattern[2 * PREFIX_CAPACITY + 1], *end = pattern, cursor[24] = "0";
@@ -208,11 +207,11 @@ static bool list(struct remote *remote, bool cleans_up, struct object_listing *l
     for (unsigned pages = 0; pages < MAX_PAGES; pages++) {
         struct resp_batch page = resp_batch(LISTING_REPLY);
         resp_add(resp, &page, WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "1000"), NULL);
-        bool ok = resp_run(resp, &page, err) &&
-                  resp_expect(resp, page.values, REDIS_REPLY_STRING, err) &&
-                  (text_of(page.values, cursor, sizeof cursor) ||
-                   fail(err, ERROR_PROTOCOL, "the server's listing has no cursor")) &&
-                  list_keys(remote, page.values + 1, page.value_count - 1, listing, err);
+        bool ok =
+            resp_run(resp, &page, err) && resp_expect(resp, page.values, REDIS_REPLY_STRING, err);
+        if (ok && !text_of(page.values, cursor, sizeof cursor))
+            ok = fail(err, ERROR_PROTOCOL, "the server's listing has no cursor");
+        ok = ok && list_keys(remote, page.values + 1, page.value_count - 1, listing, err);
         resp_batch_free(&page);
         if (!ok || text_equals(cursor, "0")) return ok;
     }

@@ -57,7 +57,10 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
     const char *starts[MAX_WORDS];
     size_t sizes[MAX_WORDS];
     int count = 0;
-    for (; words[count]; count++) sizes[count] = strlen(starts[count] = words[count]);
+    for (; words[count]; count++) {
+        starts[count] = words[count];
+        sizes[count] = strlen(words[count]);
+    }
     if (last) {
         starts[count] = last->size ? (const char *)last->at : "";
         sizes[count++] = last->size;
@@ -73,12 +76,9 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
     batch->command_count++;
 }
 
-/* hiredis takes NULL for a failure, and otherwise only hands the pointer back. Its later versions
- * read a type from it. */
-static void *accepted(void) {
-    static redisReply placeholder;
-    return &placeholder;
-}
+/* What the callbacks return for a success. hiredis only hands the pointer back, but its later
+ * versions read a type from it. */
+static redisReply placeholder;
 
 static void *add_value(const redisReadTask *task, struct resp_value value) {
     struct resp_batch *batch = task->privdata;
@@ -89,7 +89,7 @@ static void *add_value(const redisReadTask *task, struct resp_value value) {
     }
     batch->values = (struct resp_value *)batch->replies.at;
     batch->value_count++;
-    return accepted();
+    return &placeholder;
 }
 
 static void *on_string(const redisReadTask *task, char *text, size_t size) {
@@ -99,7 +99,7 @@ static void *on_string(const redisReadTask *task, char *text, size_t size) {
 
 static void *on_array(const redisReadTask *task, element_count count) {
     (void)task;
-    return count <= MAX_VALUES ? accepted() : NULL;
+    return count <= MAX_VALUES ? &placeholder : NULL;
 }
 
 static void *on_integer(const redisReadTask *task, long long number) {
@@ -170,8 +170,8 @@ static bool await(struct resp *resp, struct resp_exchange *exchange, short event
     if (errno != EAGAIN && errno != EINTR)
         return fail_errno(err, ERROR_IO, "lost the connection to the server");
     int left_ms = stall_timer_left_ms(&exchange->timer, exchange->sent + exchange->batch->received);
-    return poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0 ||
-           fail_timeout(resp->base.config, err);
+    if (poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0) return true;
+    return fail_timeout(resp->base.config, err);
 }
 
 static bool send_commands(struct resp *resp, struct resp_exchange *exchange, struct error *err) {
@@ -193,8 +193,8 @@ static bool receive_replies(struct resp *resp, struct resp_exchange *exchange, s
         uint8_t chunk[64 * KIB];
         ssize_t got = recv(resp->context->fd, chunk, sizeof chunk, MSG_DONTWAIT);
         if (got == 0) return fail(err, ERROR_IO, "the server closed the connection");
-        if (got < 0 ? !await(resp, exchange, POLLIN, err)
-                    : !resp_parse(resp, batch, (struct slice){chunk, (size_t)got}, err))
+        if (got < 0 && !await(resp, exchange, POLLIN, err)) return false;
+        if (got > 0 && !resp_parse(resp, batch, (struct slice){chunk, (size_t)got}, err))
             return false;
     }
     return true;
@@ -220,14 +220,13 @@ static bool handshake(struct resp *resp, struct error *err) {
     const char *database = config_of(resp)->database;
     struct resp_batch batch = resp_batch(4 * KIB);
     bool logs_in = *url->user || *url->password;
-    if (logs_in)
-        resp_add(resp, &batch,
-                 *url->user ? WORDS("AUTH", url->user, url->password)
-                            : WORDS("AUTH", url->password),
-                 NULL);
+    if (*url->user)
+        resp_add(resp, &batch, WORDS("AUTH", url->user, url->password), NULL);
+    else if (logs_in)
+        resp_add(resp, &batch, WORDS("AUTH", url->password), NULL);
     if (*database) resp_add(resp, &batch, WORDS("SELECT", database), NULL);
     bool ok = round_trip(resp, &batch, err);
-    /* Not quoted: a server that does not know AUTH repeats the start of its arguments. */
+    /* The error is not quoted, as a server without AUTH repeats the start of its arguments. */
     if (ok && logs_in && batch.values[0].type == REDIS_REPLY_ERROR &&
         !slice_equals(block_slice(batch.values[0].text), slice_of_text(TOO_MANY_CLIENTS)))
         ok = fail(err, ERROR_IO, "the server refused the user or password");
@@ -245,10 +244,10 @@ static bool connect_to_server(struct resp *resp, struct error *err) {
     resp->context =
         config->hiredis.redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
                                                 (struct timeval){ms / 1000, ms % 1000 * 1000});
-    if (resp->context && resp->context->err)
+    if (!resp->context) return fail_memory(err);
+    if (resp->context->err)
         return fail(err, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_IO, "cannot connect to %s: %s",
                     url->authority, resp->context->errstr);
-    if (!resp->context) return fail_memory(err);
     fcntl(resp->context->fd, F_SETFD, FD_CLOEXEC);
     return handshake(resp, err);
 }

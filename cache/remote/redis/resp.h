@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cache/remote/common/backend.h"
-#include "cache/remote/optional.h"
 
 #ifdef HAS_HIREDIS
 #include <hiredis/hiredis.h>
