@@ -9,6 +9,8 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define STRINGIFY_UNEXPANDED(text) #text
+#define STRINGIFY(macro) STRINGIFY_UNEXPANDED(macro)
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define KIB ((uint64_t)1 << 10)

@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/limits.h"
-#include <string.h>
 
 struct dep dep_describe(const char *path, const struct file_answer *answer,
                         const struct digest *digest, bool timed) {
@@ -53,10 +52,11 @@ enum reason dep_compare_status(const struct dep *dep, const struct file_status *
     }
     if (status->error) return REASON_FILE_VANISHED;
     bool timed = dep->mtime_s != DEP_UNTIMED;
-    if ((status->mode & S_IFMT) != (dep->kind == DEP_PRESENT ? dep->detail : S_IFREG) ||
-        ((timed || dep->kind == DEP_CONTENT) && status->size != dep->size) ||
-        (timed && status->mtime_ns / NS_PER_SECOND != dep->mtime_s))
+    uint32_t type = dep->kind == DEP_PRESENT ? dep->detail : S_IFREG;
+    if ((status->mode & S_IFMT) != type) return REASON_FILE_CHANGED;
+    if ((timed || dep->kind == DEP_CONTENT) && status->size != dep->size)
         return REASON_FILE_CHANGED;
+    if (timed && status->mtime_ns / NS_PER_SECOND != dep->mtime_s) return REASON_FILE_CHANGED;
     return REASON_NONE;
 }
 
@@ -75,7 +75,8 @@ enum reason dep_compare_read(const struct dep *dep, const struct file_answer *an
 }
 
 uint32_t *deps_find_aliases(const struct file_status *statuses, uint32_t count) {
-    /* This runs on every hit: an open table of indexes plus one, in the result's allocation. */
+    /* This runs on every hit, so its hash table shares the result's allocation. The table uses open
+     * addressing, and holds each index plus one. */
     size_t slots = 2;
     while (slots < 2 * (size_t)count) slots *= 2;
     uint32_t *same_as = calloc(count + slots, sizeof *same_as);
@@ -145,12 +146,17 @@ static bool dir_of(const char *path, char dir[PATH_MAX]) {
     return true;
 }
 
-static int compare_to_path(const void *path, const void *dep) {
-    return strcmp(path, ((const struct dep *)dep)->path);
+static int compare_to_path(const void *key, const void *dep) {
+    const struct slice *path = key;
+    const char *other = ((const struct dep *)dep)->path;
+    int order = strncmp((const char *)path->at, other, path->size);
+    if (order) return order;
+    return other[path->size] ? -1 : 0;
 }
 
-static const struct dep *find(const struct dep_set *set, const char *path) {
-    return bsearch(path, set->deps, set->count, sizeof *set->deps, compare_to_path);
+const struct dep *deps_find(const struct dep_set *set, const char *path, size_t length) {
+    struct slice key = {(const uint8_t *)path, length};
+    return bsearch(&key, set->deps, set->count, sizeof *set->deps, compare_to_path);
 }
 
 static bool share_name_and_dir(const struct dep_set *set, const char *a, const char *b) {
@@ -158,9 +164,9 @@ static bool share_name_and_dir(const struct dep_set *set, const char *a, const c
     if (!text_equals(a + path_dir_length(a), b + path_dir_length(b))) return false;
     if (!dir_of(a, dir_a) || !dir_of(b, dir_b)) return false;
     if (text_equals(dir_a, dir_b)) return true;
-    /* NVRTC compares directories that are spelled differently by their status, so the set has them.
-     */
-    const struct dep *dep_a = find(set, dir_a), *dep_b = find(set, dir_b);
+    /* NVRTC compares differently spelled directories by their status, so both are in the set. */
+    const struct dep *dep_a = deps_find(set, dir_a, strlen(dir_a));
+    const struct dep *dep_b = deps_find(set, dir_b, strlen(dir_b));
     return dep_a && dep_b && dep_a->same_as == dep_b->same_as;
 }
 

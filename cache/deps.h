@@ -8,7 +8,7 @@
 #include "cache/reason.h"
 #include "proto/files.h"
 
-/* Stored, so append only. */
+/* The numbers are stored, so append only. */
 enum dep_kind {
     DEP_ABSENT,     /* detail is the errno */
     DEP_PRESENT,    /* looked at but not read; detail is the file type, a directory for instance */
@@ -22,7 +22,7 @@ struct dep {
     uint32_t kind, detail;
     uint32_t same_as; /* the first dep that is the same file: `#pragma once` goes by inode */
     uint64_t size;
-    int64_t mtime_s; /* DEP_UNTIMED unless line information embeds it, and the size */
+    int64_t mtime_s; /* DEP_UNTIMED unless line information embeds the time and size */
     struct digest digest;
 };
 
@@ -33,7 +33,7 @@ struct dep_set {
     struct dep *deps;
 };
 
-/* Describes a path from its answer. `digest` is NULL unless the compiler opened it. */
+/* Describes a path from its answer. `digest` is NULL unless the compiler opened the file. */
 struct dep dep_describe(const char *path, const struct file_answer *answer,
                         const struct digest *digest, bool timed);
 
@@ -56,6 +56,9 @@ void deps_encode(struct buffer *out, const struct dep_set *set);
 
 /* Paths point into `bytes`. Free `ret->deps`. */
 bool deps_decode(struct slice bytes, struct dep_set *ret);
+
+/* Finds the first `length` bytes of `path` in the set, which is sorted by path. NULL if absent. */
+const struct dep *deps_find(const struct dep_set *set, const char *path, size_t length);
 
 /* Whether the compile read one file by two paths that only their inode shows to be the same.
  * `#pragma once` knows a file by its inode, and by its name and directory. A PCH keeps only the

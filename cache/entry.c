@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/deps.h"
 #include "proto/limits.h"
 #include "proto/message.h"
 
@@ -14,12 +13,6 @@ struct short_label short_label_of(const char *label, const char *arch) {
     text_format(short_label.label, sizeof short_label.label, "%s", label);
     text_format(short_label.arch, sizeof short_label.arch, "%s", arch);
     return short_label;
-}
-
-static struct block *make_stat_request(const struct dep_set *set) {
-    struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    for (uint32_t i = 0; i < set->count; i++) list_add(&paths, set->deps[i].path);
-    return must(list_into_payload(&paths));
 }
 
 static void deps_unref(struct entry_deps *deps) {
@@ -35,18 +28,20 @@ static struct entry_deps *deps_new(struct block *encoded) {
     struct entry_deps *deps = must(malloc(sizeof *deps));
     *deps = (struct entry_deps){
         .refcount = 1, .digest = digest_of(block_slice(encoded)), .encoded = encoded};
-    if (deps_decode(block_slice(encoded), &deps->set))
-        deps->stat_request = make_stat_request(&deps->set);
-    if (deps->stat_request) return deps;
-    deps_unref(deps);
-    return NULL;
+    if (!deps_decode(block_slice(encoded), &deps->set)) {
+        deps_unref(deps);
+        return NULL;
+    }
+    struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    for (uint32_t i = 0; i < deps->set.count; i++) list_add(&paths, deps->set.deps[i].path);
+    deps->stat_request = must(list_into_payload(&paths));
+    return deps;
 }
 
 struct entry *entry_new(const struct digest *key, uint32_t pch_flags, uint32_t compile_ms,
                         struct block *encoded_deps, struct block *outputs) {
     struct entry_deps *deps = deps_new(encoded_deps);
-    bool is_valid = deps && outputs_decode(block_slice(outputs), &(struct outputs){0});
-    if (!is_valid) {
+    if (!deps || !outputs_decode(block_slice(outputs), &(struct outputs){0})) {
         deps_unref(deps);
         block_unref(outputs);
         return NULL;

@@ -7,7 +7,7 @@
 /* A key keeps this many entries, the most recently used. */
 #define ENTRIES_PER_KEY 32
 
-/* A dependency set in all its forms. A program's instantiations have equal ones, as large as
+/* A dependency set, encoded and decoded. A program's instantiations have equal sets, as large as
  * their code, so entries in memory share them. */
 struct entry_deps {
     size_t refcount;
@@ -24,17 +24,17 @@ struct short_label {
 
 struct short_label short_label_of(const char *label, const char *arch);
 
-/* Its value never changes. Like a block, it is held and dropped by one thread at a time. */
+/* An entry never changes once it is shared. Its reference count is not atomic. */
 struct entry {
     size_t refcount;
     struct digest id, key;
     uint32_t pch_flags; /* of enum result_flag; non-zero if a precompiled header was involved */
     uint32_t compile_ms;
-    bool is_suspect; /* an older release used a precompiled header where links defeat one */
+    bool is_suspect; /* an older Kiln made it with a PCH, though aliases_need_inodes holds */
     struct entry_deps *deps;
     struct block *outputs;
 
-    /* For its maker to set. */
+    /* Set by the caller of entry_new. */
     struct short_label short_label;
     struct provenance provenance;
     uint64_t bundles_tag; /* of the KILN_BUNDLES that it was found in; 0 if it was not */

@@ -70,8 +70,9 @@ bool key_bypass(const struct compile_request *request, struct explanation *ret_w
     if (request->flags & REQUEST_NO_CACHE) {
         explain(ret_why, REASON_DISABLED, NULL);
     } else if (tool_find_uncacheable_option(request, &option)) {
+        bool shows_value = option.separate && (option.traits & OPTION_UNKNOWN);
         explain(ret_why, option.traits & OPTION_REPORT ? REASON_REPORT : REASON_UNKNOWN_OPTION,
-                option.separate && (option.traits & OPTION_UNKNOWN) ? option.value : option.text);
+                shows_value ? option.value : option.text);
     } else if (tool_of(request)->takes_source && request_mentions(request, mentions_clock)) {
         explain(ret_why, REASON_CLOCK, NULL);
     } else {

@@ -1,4 +1,4 @@
-/* What a request is known by. */
+/* The digests that identify a request, and the requests that must not be cached. */
 #pragma once
 
 #include "cache/digest.h"
@@ -8,7 +8,7 @@
 /* Raising this retires every stored entry. */
 #define KEY_SCHEMA 2
 
-/* All of a request that its result can depend on, apart from files. */
+/* Covers everything in a request that its result can depend on, apart from files. */
 struct digest key_of(const struct compile_request *request);
 
 /* What two requests must share for one's precompiled header to suit the other, apart from files.
@@ -16,7 +16,7 @@ struct digest key_of(const struct compile_request *request);
 bool key_of_preamble(const struct compile_request *request, struct digest *ret_key);
 
 /* What two requests must share for one process to compile both, apart from the compiler: the
- * variables that it reads when it is loaded, and the options that it goes on applying. */
+ * variables that the compiler reads when it is loaded, and the options that it goes on applying. */
 struct digest key_of_process(const struct compile_request *request);
 
 /* Whether the request alone shows that its result must not be cached. */

@@ -78,12 +78,13 @@ void label_make(const struct compile_request *request, const struct outputs *out
 
 const char *label_kernels(const char *text, const char *program) {
     const char *rest = text_after(text, program);
-    return !rest ? "" : rest + (*program && *rest);
+    if (!rest) return "";
+    return *program && *rest ? rest + 1 : rest; /* past the dot */
 }
 
 static const char *next_kernel(const char *kernels) {
     kernels += strcspn(kernels, ";");
-    return kernels + (*kernels == ';');
+    return *kernels ? kernels + 1 : kernels;
 }
 
 bool kernels_overlap(const char *a, const char *b) {
@@ -95,7 +96,7 @@ bool kernels_overlap(const char *a, const char *b) {
     return false;
 }
 
-/* Not fnmatch, to which the brackets of an array type would be special. */
+/* fnmatch will not do, since the brackets of an array type would be special to it. */
 static bool glob_matches(const char *pattern, const char *text, size_t length) {
     const char *end = text + length, *star = NULL, *retry = NULL;
     for (;;) {

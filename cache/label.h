@@ -8,10 +8,10 @@
 #define MIN_ID_DIGITS 4
 #define MAX_PATTERN_LENGTH 4096 /* twice a label; a longer one matches nothing */
 
-/* All three are cut to fit. */
+/* Each field is truncated to fit. */
 struct label {
     char text[2048];   /* "binop.kernel<int, float>;other" for the program "src/binop.cu" */
-    char program[256]; /* with which it starts; "" if the name is only a hash */
+    char program[256]; /* the start of `text`; "" if the name is only a hash */
     char arch[32];
 };
 
@@ -29,5 +29,5 @@ bool kernels_overlap(const char *a, const char *b);
  * program, or one kernel with or without its arguments and its program. */
 bool label_matches(const char *text, const char *program, const char *pattern);
 
-/* Whether `word` is the id's first digits, and enough of them. */
+/* Whether the id starts with `word`, which must have at least MIN_ID_DIGITS. */
 bool id_matches(const struct digest *id, const char *word);

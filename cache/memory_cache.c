@@ -22,12 +22,12 @@ struct key_group {
 };
 
 struct shared_deps {
-    struct entry_deps *deps; /* held by the residents' entries */
+    struct entry_deps *deps; /* referenced by its users */
     size_t users;
     UT_hash_handle hh;
 };
 
-/* Without its dependency set, which is counted once for all who share it. */
+/* Leaves out the dependency set, which is counted once for all the entries that share it. */
 static size_t memory_of(const struct entry *entry) {
     return sizeof *entry + entry->outputs->size + sizeof(struct memory_node) +
            sizeof(struct key_group);
@@ -100,7 +100,7 @@ static void evict(struct memory_cache *cache, struct memory_node *node) {
 static void insert(struct memory_cache *cache, struct entry *entry) {
     const struct entry_array *siblings = memory_cache_find(cache, &entry->key);
     if (siblings->count == ENTRIES_PER_KEY)
-        memory_cache_remove(cache, &siblings->entries[ENTRIES_PER_KEY - 1]->id);
+        evict(cache, find_node(cache, &siblings->entries[ENTRIES_PER_KEY - 1]->id));
 
     struct key_group *group = find_group(cache, &entry->key);
     if (!group) {
@@ -120,11 +120,12 @@ static void insert(struct memory_cache *cache, struct entry *entry) {
     while (cache->bytes > cache->limit) evict(cache, cache->by_age);
 }
 
-/* An entry from elsewhere serves only some clients, and the latest client could not use it. */
-static bool supersedes(const struct entry *entry, const struct entry *node) {
-    if (entry == node || node->provenance.kind == PROVENANCE_LOCAL) return false;
-    return entry->bundles_tag != node->bundles_tag ||
-           !provenance_equals(&entry->provenance, &node->provenance);
+/* An entry from a bundle or a remote cache serves only some clients. When an equal one comes from
+ * another origin, the latest client could not use the cached one. */
+static bool supersedes(const struct entry *entry, const struct entry *cached) {
+    if (entry == cached || cached->provenance.kind == PROVENANCE_LOCAL) return false;
+    return entry->bundles_tag != cached->bundles_tag ||
+           !provenance_equals(&entry->provenance, &cached->provenance);
 }
 
 void memory_cache_put(struct memory_cache *cache, struct entry *entry) {
@@ -150,15 +151,11 @@ const struct entry_array *memory_cache_find(const struct memory_cache *cache,
     return group ? &group->list : &none;
 }
 
-void memory_cache_remove(struct memory_cache *cache, const struct digest *id) {
-    struct memory_node *node = find_node(cache, id);
-    if (node) evict(cache, node);
-}
-
 void memory_cache_remove_ids(struct memory_cache *cache, struct slice ids) {
     for (struct reader in = reader_of(ids); in.left;) {
         struct digest id = digest_from(reader_take(&in, DIGEST_SIZE));
-        memory_cache_remove(cache, &id);
+        struct memory_node *node = find_node(cache, &id);
+        if (node) evict(cache, node);
     }
 }
 

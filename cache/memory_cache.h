@@ -10,14 +10,13 @@ struct memory_cache {
     struct shared_deps *by_deps;
 };
 
-/* Holds the entry, or only notes its use if it is there already. It replaces one of the same id
- * that came from another place, unless that was compiled here. */
+/* Adds a reference to the entry, or only marks it as used if it is there already. An entry of the
+ * same id from another origin is replaced, unless that one was compiled here. */
 void memory_cache_put(struct memory_cache *cache, struct entry *entry);
 
-/* The key's entries, most recently used first; borrowed until the tier next changes. */
+/* The key's entries, most recently used first; borrowed until the cache next changes. */
 const struct entry_array *memory_cache_find(const struct memory_cache *cache,
                                             const struct digest *key);
 
-void memory_cache_remove(struct memory_cache *cache, const struct digest *id);
 void memory_cache_remove_ids(struct memory_cache *cache, struct slice ids);
 void memory_cache_clear(struct memory_cache *cache);

@@ -11,7 +11,8 @@
 #include "base/text.h"
 
 static size_t splice_length(const char *at) {
-    return text_after(at, "\\\n") ? 2 : text_after(at, "\\\r\n") ? 3 : 0;
+    if (text_after(at, "\\\n")) return 2;
+    return text_after(at, "\\\r\n") ? 3 : 0;
 }
 
 /* Returns `at` if no comment starts there. A line comment leaves its newline. */
@@ -58,7 +59,7 @@ static bool is_hard_to_follow(struct slice text) {
     return false;
 }
 
-/* A nested comment draws a warning, and the byte 0xff ends the source. */
+/* A nested comment causes a warning, and the byte 0xff ends the source. */
 static bool causes_diagnostic(const char *comment, const char *end) {
     static const char *const patterns[] = {"/*", "/\\", "*\\", "?\?/"};
     struct slice inside = {(const uint8_t *)comment + 2, (size_t)(end - comment - 2)};
@@ -88,7 +89,8 @@ struct preamble preamble_of(const char *source) {
         at = end = skip_directive(at);
     }
     struct preamble preamble = {.text = {(const uint8_t *)source, (size_t)(end - source)}};
-    for (const char *c = source; c < end; c++) preamble.lines += *c == '\n';
+    for (const char *c = source; c < end; c++)
+        if (*c == '\n') preamble.lines++;
     /* NVRTC would put the effect of a _Pragma here into the precompiled header. */
     bool has_code = *at && !strchr("%?\\/*", *at) && !text_after(at, "_Pragma");
     preamble.worth_precompiling = includes && !renumbers && has_code &&
@@ -178,8 +180,8 @@ static bool ends_with_pragma(struct slice text) {
     return false;
 }
 
-/* A precompiled header keeps its maker's __BASE_FILE__. And 13.5 loses a pragma that ends one. The
- * pragmas `pack` and `nv_abi` are rare and change the code, so those count wherever they are. */
+/* A precompiled header keeps the __BASE_FILE__ of the source that made it, and NVRTC 13.5 loses a
+ * pragma at its end. `pack` and `nv_abi` are rare and change the code, so they count anywhere. */
 bool is_unfit_for_pch(struct slice text) {
     return text.size && (slice_contains(text, "__BASE_FILE__") || has_pack_pragma(text) ||
                          slice_contains(text, "nv_abi") || ends_with_pragma(text));

@@ -1,4 +1,4 @@
-/* Why NVRTC ran. Each request that compiles has one reason, which is counted and shown. */
+/* Why the compiler ran. Each request that compiles has one reason, which is counted and shown. */
 #pragma once
 
 #include "base/common.h"
@@ -30,7 +30,7 @@ enum reason {
     REASON_REMOTE_DAMAGED,
     REASON_UNTRUSTED,
 
-    /* Bypasses: it is not. */
+    /* Bypasses: the result is not stored. */
     REASON_DISABLED,
     REASON_CLOCK,
     REASON_REPORT,
@@ -44,7 +44,7 @@ enum reason {
     REASON_COUNT
 };
 
-/* For programs, such as "file_changed". */
+/* The name that programs read, such as "file_changed". */
 const char *reason_name(enum reason reason);
 
 /* REASON_NONE if there is none of that name. */

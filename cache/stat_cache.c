@@ -3,38 +3,37 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* Cheaper than uthash's own, which would go through every byte of a name. */
+/* Cheaper than uthash's own, which would go through every byte of a key. */
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_of((const struct stat_cache_key *)(key)))
 #include <uthash.h>
 #include <utlist.h>
 
 #include "base/log.h"
 
-/* A file has a name for each mount that it is seen through, since its ctime may differ in each. */
+/* A file has a key for each mount that it is seen through, since its ctime may differ in each. */
 struct stat_cache_key {
     uint64_t scope; /* with the path hashed in: some file systems repeat inode numbers */
     struct file_status status;
 };
 
 struct stat_cache_file {
-    struct stat_cache_key file_key;
-    int64_t first_seen_ms; /* first */
+    struct stat_cache_key key;
+    int64_t first_seen_ms;
     bool is_settled;
     struct digest digest;
     struct stat_cache_file *prev, *next;
     UT_hash_handle hh;
 };
 
-static unsigned hash_of(const struct stat_cache_key *file_key) {
-    uint64_t mixed = file_key->scope ^ file_key->status.inode ^ (uint64_t)file_key->status.ctime_ns;
+static unsigned hash_of(const struct stat_cache_key *key) {
+    uint64_t mixed = key->scope ^ key->status.inode ^ (uint64_t)key->status.ctime_ns;
     return (unsigned)(mixed * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
-/* Counts as a use. */
-static struct stat_cache_file *find(struct stat_cache *cache,
-                                    const struct stat_cache_key *file_key) {
+/* Also marks the file as used. */
+static struct stat_cache_file *find(struct stat_cache *cache, const struct stat_cache_key *key) {
     struct stat_cache_file *file;
-    HASH_FIND(hh, cache->by_key, file_key, sizeof *file_key, file);
+    HASH_FIND(hh, cache->by_key, key, sizeof *key, file);
     if (!file) return NULL;
     DL_DELETE(cache->by_age, file);
     DL_APPEND(cache->by_age, file);
@@ -48,13 +47,13 @@ static void remove_file(struct stat_cache *cache, struct stat_cache_file *file) 
     free(file);
 }
 
-static struct stat_cache_file *add(struct stat_cache *cache, const struct stat_cache_key *file_key,
+static struct stat_cache_file *add(struct stat_cache *cache, const struct stat_cache_key *key,
                                    int64_t first_seen_ms) {
     if (HASH_COUNT(cache->by_key) == STAT_CACHE_MAX_FILES) remove_file(cache, cache->by_age);
     struct stat_cache_file *file = must(calloc(1, sizeof *file));
-    file->file_key = *file_key;
+    file->key = *key;
     file->first_seen_ms = first_seen_ms;
-    HASH_ADD(hh, cache->by_key, file_key, sizeof file->file_key, file);
+    HASH_ADD(hh, cache->by_key, key, sizeof file->key, file);
     DL_APPEND(cache->by_age, file);
     return file;
 }
@@ -63,9 +62,9 @@ void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read
                     uint64_t path_hash, const struct file_answer *answer,
                     const struct digest *digest) {
     if (!(answer->flags & (FILE_SETTLED | FILE_STEADY)) || answer->read_error) return;
-    struct stat_cache_key file_key = {read->scope ^ path_hash, answer->status};
-    struct stat_cache_file *file = find(cache, &file_key);
-    if (!file) file = add(cache, &file_key, read->answered_ms);
+    struct stat_cache_key key = {read->scope ^ path_hash, answer->status};
+    struct stat_cache_file *file = find(cache, &key);
+    if (!file) file = add(cache, &key, read->answered_ms);
     if (!file_answer_is_settled(answer, file->first_seen_ms, read->asked_ms)) return;
     file->is_settled = true;
     file->digest = *digest;

@@ -18,12 +18,12 @@ struct stat_cache_read {
     int64_t asked_ms, answered_ms;
 };
 
-/* The digest is recalled only once the status is settled, which may take a second read. */
+/* The digest is returned only once the status is settled, which may take a second read. */
 void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read,
                     uint64_t path_hash, const struct file_answer *answer,
                     const struct digest *digest);
 
-/* Borrowed until the memo next changes; NULL if the file must be read. */
+/* Borrowed until the cache next changes; NULL if the file must be read. */
 const struct digest *stat_cache_get(struct stat_cache *cache, uint64_t scope, uint64_t path_hash,
                                     const struct file_status *status);
 void stat_cache_clear(struct stat_cache *cache);

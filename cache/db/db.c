@@ -10,9 +10,6 @@
 #include "cache/db/schema.h"
 #include "cache/label.h"
 
-#define QUOTE(x) #x
-#define QUOTED(x) QUOTE(x)
-
 /* Exclusive locking keeps the log's index in the heap, where a network file system cannot break
  * it. NORMAL syncs only at checkpoints: a power cut can lose recent entries, not harm the rest. */
 static const char store_setup[] = "PRAGMA journal_mode = WAL;"
@@ -151,9 +148,9 @@ static void create_or_upgrade(struct db *db, bool is_empty) {
     execute(db, "BEGIN");
     if (is_empty) execute(db, schema_script);
     if (!db->is_bundle) execute(db, schema_signers_script);
-    execute(db, db->is_bundle ? "PRAGMA application_id = " QUOTED(DB_BUNDLE_ID)
-                              : "PRAGMA application_id = " QUOTED(DB_STORE_ID));
-    execute(db, "PRAGMA user_version = " QUOTED(DB_FORMAT) "; COMMIT;");
+    execute(db, db->is_bundle ? "PRAGMA application_id = " STRINGIFY(DB_BUNDLE_ID)
+                              : "PRAGMA application_id = " STRINGIFY(DB_STORE_ID));
+    execute(db, "PRAGMA user_version = " STRINGIFY(DB_FORMAT) "; COMMIT;");
     db->has_signers = !db->is_bundle;
 }
 
@@ -183,7 +180,7 @@ void db_open(struct db *db, const char *path, unsigned mode) {
     if (!db->writable) return;
 
     db->is_being_created = empty;
-    execute(db, "PRAGMA page_size = " QUOTED(DB_PAGE_SIZE));
+    execute(db, "PRAGMA page_size = " STRINGIFY(DB_PAGE_SIZE));
     /* Setting auto_vacuum writes, so an existing store on a full disk must do without it. */
     if (empty && !is_bundle) execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
     execute(db, is_bundle ? bundle_setup : store_setup);

@@ -69,22 +69,12 @@ struct block *entry_inputs_file(const struct entry_inputs *inputs, const struct 
     return blob_get(inputs->db, blob_find(inputs->db, &dep->digest), &(struct digest){0});
 }
 
-static int compare_to_path(const void *key, const void *dep) {
-    const struct slice *path = key;
-    const char *other = ((const struct dep *)dep)->path;
-    int order = strncmp((const char *)path->at, other, path->size);
-    if (order) return order;
-    return other[path->size] ? -1 : 0;
-}
-
 const struct dep *entry_inputs_dep_at(const struct entry_inputs *inputs, const char *path) {
     /* No directory is longer than PATH_MAX, and trying every prefix would take quadratic time. */
     for (size_t length = strlen(path); length && inputs->deps.count;
          length = min_u64(length - 1, PATH_MAX)) {
         if (path[length] && path[length] != '/') continue;
-        const struct dep *dep =
-            bsearch(&(struct slice){(const uint8_t *)path, length}, inputs->deps.deps,
-                    inputs->deps.count, sizeof *dep, compare_to_path);
+        const struct dep *dep = deps_find(&inputs->deps, path, length);
         if (dep) return !path[length] || dep->kind == DEP_ABSENT ? dep : NULL;
     }
     return NULL;

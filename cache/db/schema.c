@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/text.h"
+#include "base/bytes.h"
 
 /* Many times what reading Kiln's own schema takes, in SQLite's instructions and in bytes. */
 #define SCHEMA_STEPS 2000

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
@@ -29,8 +28,7 @@ static bool has_texts(const struct comparison *comparison) {
            entry_inputs_load_texts(comparison->old) && entry_inputs_load_texts(comparison->new);
 }
 
-/* An option, variable, in-memory header or input. Two lists of them are paired by group and name.
- */
+/* An option, variable, in-memory header or link input. Two lists are paired by group and name. */
 struct named_item {
     const char *group, *name;
     size_t name_length;
@@ -41,14 +39,26 @@ struct named_item {
 static int by_name(const struct named_item *a, const struct named_item *b) {
     int order = strcmp(a->group, b->group);
     if (!order) order = strncmp(a->name, b->name, min_u64(a->name_length, b->name_length));
-    return order ? order : (a->name_length > b->name_length) - (a->name_length < b->name_length);
+    if (order || a->name_length == b->name_length) return order;
+    return a->name_length < b->name_length ? -1 : 1;
 }
 
-/* Namesakes stay in the order of their list. */
+/* Items of the same name stay in the order of their list. */
 static int by_name_and_position(const void *first, const void *second) {
     const struct named_item *a = first, *b = second;
     int order = by_name(a, b);
-    return order ? order : (a->content.at > b->content.at) - (a->content.at < b->content.at);
+    if (order || a->content.at == b->content.at) return order;
+    return a->content.at < b->content.at ? -1 : 1;
+}
+
+static void add_item(struct buffer *items, const char *name, size_t length, struct slice content) {
+    buffer_append(items, &(struct named_item){"", name, length, content, ""},
+                  sizeof(struct named_item));
+}
+
+/* NULL at the end. */
+static const struct named_item *next_item(struct reader *items) {
+    return (const void *)reader_take(items, sizeof(struct named_item)).at;
 }
 
 static void list_options(const struct compile_request *request, struct buffer *items) {
@@ -57,7 +67,8 @@ static void list_options(const struct compile_request *request, struct buffer *i
         struct named_item item = {option.name, "", 0, slice_of_text(option.text),
                                   option.separate ? option.separate : ""};
         bool repeats = text_ends_with(option.name, "-macro") || strstr(option.name, "include");
-        if (repeats || !*option.name) item.name = *option.name ? option.value : option.text;
+        if (repeats) item.name = option.value;
+        if (!*option.name) item.name = option.text;
         item.name_length = strcspn(item.name, "=");
         buffer_append(items, &item, sizeof item);
     }
@@ -66,74 +77,73 @@ static void list_options(const struct compile_request *request, struct buffer *i
 static void list_variables(const struct compile_request *request, struct buffer *items) {
     for (struct text_list variables = request->environment; variables.count;) {
         const char *variable = list_next(&variables);
-        struct named_item item = {"", variable, strcspn(variable, "="), slice_of_text(variable),
-                                  ""};
-        buffer_append(items, &item, sizeof item);
+        add_item(items, variable, strcspn(variable, "="), slice_of_text(variable));
     }
 }
 
 static void list_headers(const struct compile_request *request, struct buffer *items) {
     for (struct text_list headers = request->headers; headers.count;) {
         const char *name = list_next(&headers);
-        struct named_item item = {"", name, strlen(name), slice_of_text(list_next(&headers)), ""};
-        buffer_append(items, &item, sizeof item);
+        add_item(items, name, strlen(name), slice_of_text(list_next(&headers)));
     }
 }
 
 static void list_inputs(const struct compile_request *request, struct buffer *items) {
     struct reader inputs = reader_of(request->inputs);
-    for (struct link_input input; link_input_next(&inputs, &input);) {
-        struct named_item item = {"", input.name, strlen(input.name), input.code, ""};
-        buffer_append(items, &item, sizeof item);
-    }
+    for (struct link_input input; link_input_next(&inputs, &input);)
+        add_item(items, input.name, strlen(input.name), input.code);
+}
+
+static void describe_item(const struct named_item *item, bool by_size, struct buffer *out) {
+    if (by_size)
+        buffer_append_string(out, text_of_size(item->content.size).text);
+    else
+        text_append(out, "%s%s%s", (const char *)item->content.at, *item->separate ? " " : "",
+                    item->separate);
 }
 
 /* Either item may be NULL. */
 static void report_items(struct comparison *comparison, enum reason reason,
-                         const struct named_item *pair[2]) {
-    struct buffer words[2] = {BUFFER_UP_TO(LIMIT_RESULT), BUFFER_UP_TO(LIMIT_RESULT)};
-    struct difference difference = {reason, .has_texts = reason == REASON_HEADER_CHANGED};
-    for (int i = 0; i < 2; i++) {
-        if (!pair[i]) continue;
-        *(i ? &difference.new_text : &difference.old_text) = pair[i]->content;
-        if (reason == REASON_OPTION_CHANGED || reason == REASON_ENVIRONMENT_CHANGED) {
-            text_append(&words[i], "%s%s%s", (const char *)pair[i]->content.at,
-                        *pair[i]->separate ? " " : "", pair[i]->separate);
-        } else {
-            difference.subject = pair[i]->name;
-            buffer_append_string(&words[i], text_of_size(pair[i]->content.size).text);
-        }
-    }
-    difference.before = buffer_string(&words[0]);
-    difference.after = buffer_string(&words[1]);
+                         const struct named_item *old, const struct named_item *new) {
+    struct buffer before = BUFFER_UP_TO(LIMIT_RESULT), after = BUFFER_UP_TO(LIMIT_RESULT);
+    bool is_file = reason == REASON_HEADER_CHANGED || reason == REASON_INPUT_CHANGED;
+    if (old) describe_item(old, is_file, &before);
+    if (new) describe_item(new, is_file, &after);
+    struct difference difference = {reason, .before = buffer_string(&before),
+                                    .after = buffer_string(&after),
+                                    .has_texts = reason == REASON_HEADER_CHANGED};
+    if (is_file) difference.subject = new ? new->name : old->name;
+    if (old) difference.old_text = old->content;
+    if (new) difference.new_text = new->content;
     report(comparison, difference);
-    buffer_free(&words[0]);
-    buffer_free(&words[1]);
+    buffer_free(&before);
+    buffer_free(&after);
 }
 
-/* For lists that are known to differ. */
+/* For lists that are known to differ. Index 0 is the old request's, and 1 the new one's. */
 static void compare_lists(struct comparison *comparison, enum reason reason,
                           void (*list)(const struct compile_request *, struct buffer *)) {
     struct buffer lists[2] = {BUFFER_UP_TO(GIB), BUFFER_UP_TO(GIB)};
-    const struct named_item *at[2];
-    size_t left[2];
+    struct reader in[2];
+    const struct named_item *next[2];
     for (int i = 0; i < 2; i++) {
-        list(&(i ? comparison->new : comparison->old)->request, &lists[i]);
-        at[i] = (const struct named_item *)lists[i].at;
-        left[i] = lists[i].size / sizeof *at[i];
-        if (left[i]) qsort(lists[i].at, left[i], sizeof *at[i], by_name_and_position);
+        list(i ? &comparison->new->request : &comparison->old->request, &lists[i]);
+        size_t count = lists[i].size / sizeof(struct named_item);
+        if (count) qsort(lists[i].at, count, sizeof(struct named_item), by_name_and_position);
+        in[i] = reader_of(buffer_slice(&lists[i]));
+        next[i] = next_item(&in[i]);
     }
     bool any = false;
-    while ((left[0] || left[1]) && !comparison->has_stopped) {
-        int order = !left[0] ? 1 : !left[1] ? -1 : by_name(at[0], at[1]);
-        const struct named_item *pair[2] = {order <= 0 ? at[0]++ : NULL,
-                                            order >= 0 ? at[1]++ : NULL};
-        left[0] -= order <= 0;
-        left[1] -= order >= 0;
-        if (!order && slice_equals(pair[0]->content, pair[1]->content) &&
-            text_equals(pair[0]->separate, pair[1]->separate))
+    while ((next[0] || next[1]) && !comparison->has_stopped) {
+        int order = next[0] && next[1] ? by_name(next[0], next[1]) : 0;
+        const struct named_item *old = order <= 0 ? next[0] : NULL,
+                                *new = order >= 0 ? next[1] : NULL;
+        if (old) next[0] = next_item(&in[0]);
+        if (new) next[1] = next_item(&in[1]);
+        if (old && new &&slice_equals(old->content, new->content) &&
+            text_equals(old->separate, new->separate))
             continue;
-        report_items(comparison, reason, pair);
+        report_items(comparison, reason, old, new);
         any = true;
     }
     if (!any) report(comparison, (struct difference){reason, .after = "only the order"});
@@ -244,9 +254,9 @@ static void report_file(struct comparison *comparison, enum reason reason, const
     bool both_read = old->kind == DEP_CONTENT && new->kind == DEP_CONTENT;
     struct block *old_text = both_read ? entry_inputs_file(comparison->old, old) : NULL;
     struct block *new_text = both_read ? entry_inputs_file(comparison->new, new) : NULL;
-    report(comparison,
-           (struct difference){reason, path, before.text, after.text, old_text && new_text,
-                               block_slice(old_text), block_slice(new_text)});
+    report(comparison, (struct difference){
+                           reason, path, before.text, after.text, .has_texts = old_text && new_text,
+                           .old_text = block_slice(old_text), .new_text = block_slice(new_text)});
     block_unref(old_text);
     block_unref(new_text);
 }
@@ -261,13 +271,11 @@ static bool has_changed(const struct dep *old, const struct dep *new) {
         return old->detail != new->detail || !digest_equals(&old->digest, &new->digest) ||
                (old->kind == DEP_CONTENT && old->size != new->size);
     /* One compile may read a file that the other only looked for. */
-    const struct dep *examined = old->kind == DEP_PRESENT   ? old
-                                 : new->kind == DEP_PRESENT ? new
-                                                            : NULL;
-    return !examined || examined->detail != S_IFREG;
+    if (old->kind == DEP_PRESENT) return old->detail != S_IFREG;
+    return new->kind != DEP_PRESENT || new->detail != S_IFREG;
 }
 
-/* Whether `mine` is the same file as another path, which on the other side it is not. */
+/* A path that is the same file as `mine` on this side but not on the other, or NULL. */
 static const char *unshared_alias(const struct entry_inputs *side, const struct dep *mine,
                                   const struct entry_inputs *other, const struct dep *theirs) {
     const char *path = side->deps.deps[mine->same_as].path;
@@ -317,12 +325,13 @@ void compare_files(struct comparison *comparison) {
 void explain_difference(struct explanation *out, const struct difference *difference) {
     const char *before = difference->before, *after = difference->after;
     char detail[sizeof out->text];
-    if (*difference->subject || difference->reason == REASON_NEW_KERNEL)
-        text_format(detail, sizeof detail, "%s",
-                    *difference->subject ? difference->subject : after);
-    else if (*before && *after)
+    if (*difference->subject)
+        text_format(detail, sizeof detail, "%s", difference->subject);
+    else if (!*before || difference->reason == REASON_NEW_KERNEL)
+        text_format(detail, sizeof detail, "%s", after);
+    else if (*after)
         text_format(detail, sizeof detail, "%.200s (was %.200s)", after, before);
     else
-        text_format(detail, sizeof detail, *before ? "%s is gone" : "%s", *before ? before : after);
+        text_format(detail, sizeof detail, "%s is gone", before);
     explain(out, difference->reason, *detail ? detail : NULL);
 }

@@ -3,7 +3,7 @@
 
 #include "cache/db/entry_inputs.h"
 
-/* All of it is borrowed for the visit. */
+/* The strings and slices are valid only during the visit. */
 struct difference {
     enum reason reason;
     const char *subject;        /* a path, or a header's or input's name; else "" */
@@ -22,10 +22,10 @@ struct comparison {
     bool has_stopped;
 };
 
-/* All that is in the key. */
+/* Compares everything that is in the key. */
 void compare_requests(struct comparison *comparison);
 
-/* Only paths that both compiles looked at: any other is an effect, and not a cause. */
+/* Compares only the paths that both compiles looked at. Any other is an effect, not a cause. */
 void compare_files(struct comparison *comparison);
 
 void explain_difference(struct explanation *out, const struct difference *difference);

@@ -5,6 +5,7 @@
 #include "cache/remote/file/lease_file.h"
 #include "cache/remote/http/s3_xml.h"
 #include "cache/remote/redis/resp.h"
+#include "cache/remote/remote.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NAME "3f/3f000000000000000000000000000001.0"

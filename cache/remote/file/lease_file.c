@@ -1,7 +1,6 @@
 #include "cache/remote/file/lease_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>

@@ -46,96 +46,79 @@ void http_disconnect(struct remote *remote) {
     if (client->multi) config_of(client)->curl.curl_multi_cleanup(client->multi);
 }
 
-struct http_transfer {
-    struct http_client *client;
-    const struct http_request *request;
-    uint64_t received;
-    bool is_cut_short; /* since the rest of the body is of no use */
-};
-
 /* The functions are in parentheses, to get past the macros of libcurl's header. */
-#define SET(client, option, value)                                                          \
-    ((config_of(client)->curl.curl_easy_setopt)((client)->easy, CURLOPT_##option, value) == \
-     CURLE_OK)
+#define SET(client, option, value)                                         \
+    ((client)->setup_failed |= (config_of(client)->curl.curl_easy_setopt)( \
+                                   (client)->easy, CURLOPT_##option, value) != CURLE_OK)
 #define GET(client, fact, out) \
     (config_of(client)->curl.curl_easy_getinfo)((client)->easy, CURLINFO_##fact, out)
 
 static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     (void)one;
-    struct http_transfer *transfer = context;
-    struct http_reply *reply = &transfer->client->reply;
-    GET(transfer->client, RESPONSE_CODE, &reply->status);
-    bool is_wanted = http_succeeded(reply) && transfer->request->reply_limit;
-    reply->body.limit = is_wanted ? transfer->request->reply_limit : MAX_ERROR_BODY;
-    transfer->received += size;
-    transfer->is_cut_short = !is_wanted && transfer->received >= MAX_ERROR_BODY;
-    if (transfer->is_cut_short) return 0;
+    struct http_client *client = context;
+    struct http_reply *reply = &client->reply;
+    GET(client, RESPONSE_CODE, &reply->status);
+    bool is_wanted = http_succeeded(reply) && client->request->reply_limit;
+    reply->body.limit = is_wanted ? client->request->reply_limit : MAX_ERROR_BODY;
+    client->received += size;
+    client->is_cut_short = !is_wanted && client->received >= MAX_ERROR_BODY;
+    if (client->is_cut_short) return 0;
     buffer_append(&reply->body, bytes, size);
     return reply->body.error ? 0 : size;
 }
 
-static bool set_route(struct http_client *client, const char *url_text, bool may_redirect) {
+static void set_destination(struct http_client *client, const struct http_request *request) {
     const struct http_config *config = config_of(client);
+    const struct url *server = &config->server;
 #if CURL_AT_LEAST_VERSION(7, 85, 0)
-    bool ok = SET(client, PROTOCOLS_STR, config->server.scheme);
+    SET(client, PROTOCOLS_STR, server->scheme);
 #else
-    long protocol = text_equals(config->server.scheme, "https") ? CURLPROTO_HTTPS : CURLPROTO_HTTP;
-    bool ok = SET(client, PROTOCOLS, protocol);
+    long protocol = text_equals(server->scheme, "https") ? CURLPROTO_HTTPS : CURLPROTO_HTTP;
+    SET(client, PROTOCOLS, protocol);
 #endif
-    return ok && SET(client, URL, url_text) && SET(client, PROXY, config->proxy) &&
-           SET(client, NOPROXY, config->no_proxy) &&
-           SET(client, FOLLOWLOCATION, (long)may_redirect) &&
-           SET(client, MAXREDIRS, MAX_REDIRECTS) &&
-           (!*config->ca_file || SET(client, CAINFO, config->ca_file));
-}
-
-static bool set_credentials(struct http_client *client) {
-    const struct http_config *config = config_of(client);
-    return SET(client, USERNAME, config->server.user) &&
-           SET(client, PASSWORD, config->server.password) &&
-           (!*config->signing || SET(client, AWS_SIGV4, config->signing));
-}
-
-static bool set_body(struct http_client *client, struct slice body) {
-    return SET(client, POSTFIELDSIZE_LARGE, (curl_off_t)body.size) &&
-           SET(client, POSTFIELDS, body.size ? (const char *)body.at : "");
-}
-
-static bool add_header(struct http_client *client, struct curl_slist **headers,
-                       const char *header) {
-    struct curl_slist *longer = config_of(client)->curl.curl_slist_append(*headers, header);
-    if (longer) *headers = longer;
-    return longer;
-}
-
-static bool prepare(struct http_transfer *transfer, struct curl_slist **headers) {
-    struct http_client *client = transfer->client;
-    const struct http_request *request = transfer->request;
-    const struct url *server = &config_of(client)->server;
-    bool has_credentials = *server->user || *server->password, ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(request->headers) && request->headers[i]; i++)
-        ok = add_header(client, headers, request->headers[i]);
-    if (ok && request->body)
-        ok = add_header(client, headers, "Content-Type: application/octet-stream") &&
-             set_body(client, *request->body);
-
-    struct buffer url_text = BUFFER_UP_TO(64 * KIB);
-    text_append(&url_text, "%s://%s%s/%s", server->scheme, server->authority, server->path,
+    struct buffer url = BUFFER_UP_TO(64 * KIB);
+    text_append(&url, "%s://%s%s/%s", server->scheme, server->authority, server->path,
                 request->target);
-    ok = ok && !url_text.error &&
-         set_route(client, buffer_string(&url_text),
-                   !has_credentials && text_equals(request->method, "GET")) &&
-         (!has_credentials || set_credentials(client)) &&
-         SET(client, CUSTOMREQUEST, request->method) && SET(client, HTTPHEADER, *headers) &&
-         SET(client, USERAGENT, "kiln/" KILN_RELEASE) && SET(client, NOSIGNAL, 1L) &&
-         SET(client, WRITEFUNCTION, on_body) && SET(client, WRITEDATA, transfer) &&
-         SET(client, MAXFILESIZE_LARGE, (curl_off_t)request->reply_limit);
-    buffer_free(&url_text);
-    return ok;
+    if (url.error) client->setup_failed = true;
+    SET(client, URL, buffer_string(&url));
+    buffer_free(&url);
+    SET(client, PROXY, config->proxy);
+    SET(client, NOPROXY, config->no_proxy);
+    SET(client, MAXREDIRS, MAX_REDIRECTS);
+    if (*config->ca_file) SET(client, CAINFO, config->ca_file);
+    if (*server->user || *server->password) {
+        SET(client, USERNAME, server->user);
+        SET(client, PASSWORD, server->password);
+        if (*config->signing) SET(client, AWS_SIGV4, config->signing);
+    } else if (text_equals(request->method, "GET")) {
+        SET(client, FOLLOWLOCATION, 1L);
+    }
 }
 
-static CURLcode perform(struct http_transfer *transfer) {
-    struct http_client *client = transfer->client;
+static void add_header(struct http_client *client, const char *header) {
+    struct curl_slist *longer = config_of(client)->curl.curl_slist_append(client->headers, header);
+    if (longer) client->headers = longer;
+    if (!longer) client->setup_failed = true;
+}
+
+static void set_request(struct http_client *client, const struct http_request *request) {
+    for (size_t i = 0; i < COUNT_OF(request->headers) && request->headers[i]; i++)
+        add_header(client, request->headers[i]);
+    if (request->body) {
+        add_header(client, "Content-Type: application/octet-stream");
+        SET(client, POSTFIELDSIZE_LARGE, (curl_off_t)request->body->size);
+        SET(client, POSTFIELDS, request->body->size ? (const char *)request->body->at : "");
+    }
+    SET(client, CUSTOMREQUEST, request->method);
+    SET(client, HTTPHEADER, client->headers);
+    SET(client, USERAGENT, "kiln/" KILN_RELEASE);
+    SET(client, NOSIGNAL, 1L);
+    SET(client, WRITEFUNCTION, on_body);
+    SET(client, WRITEDATA, client);
+    SET(client, MAXFILESIZE_LARGE, (curl_off_t)request->reply_limit);
+}
+
+static CURLcode perform(struct http_client *client) {
     const struct http_config *config = config_of(client);
     struct stall_timer timer = stall_timer_start(&config->base);
     if (config->curl.curl_multi_add_handle(client->multi, client->easy)) return CURLE_OUT_OF_MEMORY;
@@ -144,7 +127,7 @@ static CURLcode perform(struct http_transfer *transfer) {
         const CURLMsg *end = config->curl.curl_multi_info_read(client->multi, &count);
         curl_off_t sent = 0;
         GET(client, SIZE_UPLOAD_T, &sent);
-        int left_ms = stall_timer_left_ms(&timer, (uint64_t)sent + transfer->received);
+        int left_ms = stall_timer_left_ms(&timer, (uint64_t)sent + client->received);
         if (end || !left_ms) {
             result = end ? end->data.result : CURLE_OPERATION_TIMEDOUT;
             break;
@@ -153,7 +136,7 @@ static CURLcode perform(struct http_transfer *transfer) {
     }
     GET(client, RESPONSE_CODE, &client->reply.status);
     config->curl.curl_multi_remove_handle(client->multi, client->easy);
-    return transfer->is_cut_short ? CURLE_OK : result;
+    return client->is_cut_short ? CURLE_OK : result;
 }
 
 /* Uses libcurl's fixed messages, as its longer ones may hold a proxy's password or server text. */
@@ -178,22 +161,24 @@ struct http_reply *http_run(struct remote *remote, const struct http_request *re
     struct http_client *client = (struct http_client *)remote;
     const struct http_config *config = config_of(client);
     buffer_free(&client->reply.body);
-    client->reply = (struct http_reply){0, BUFFER_UP_TO(MAX_ERROR_BODY)};
+    *client = (struct http_client){.base = client->base,
+                                   .easy = client->easy,
+                                   .multi = client->multi,
+                                   .request = request,
+                                   .reply.body = BUFFER_UP_TO(MAX_ERROR_BODY)};
     if (!client->easy) client->easy = config->curl.curl_easy_init();
     if (!client->multi) client->multi = config->curl.curl_multi_init();
     if (!client->easy || !client->multi) {
         error_set(err, ERROR_MEMORY, "out of memory");
         return NULL;
     }
-
-    struct http_transfer transfer = {.client = client, .request = request};
-    struct curl_slist *headers = NULL;
-    bool ok = prepare(&transfer, &headers);
-    if (!ok)
+    set_destination(client, request);
+    set_request(client, request);
+    if (client->setup_failed)
         error_set(err, ERROR_IO, "libcurl refused an option; it may be older than Kiln's build");
-    ok = ok && check_result(client, perform(&transfer), err);
+    bool ok = !client->setup_failed && check_result(client, perform(client), err);
     config->curl.curl_easy_reset(client->easy);
-    config->curl.curl_slist_free_all(headers);
+    config->curl.curl_slist_free_all(client->headers);
     if (!ok) buffer_free(&client->reply.body);
     return ok ? &client->reply : NULL;
 }

@@ -34,7 +34,14 @@ struct http_client {
     struct remote base;
     CURL *easy;
     CURLM *multi; /* only for its time-outs, which are finer than a second */
+
+    /* The state of one request. */
+    const struct http_request *request;
     struct http_reply reply;
+    struct curl_slist *headers;
+    uint64_t received;
+    bool setup_failed;
+    bool is_cut_short; /* since the rest of the body is of no use */
 };
 
 /* Call this once `server` is set. `ca_variable` may be NULL. */

@@ -153,14 +153,8 @@ static const char *name_in(const struct remote *remote, const struct resp_value 
     return name && name_is_kilns(name) ? name : NULL;
 }
 
-/* The replies to request_key_info. None of its commands counts as a use, as STRLEN would. */
+/* What list_keys asks about each key. None of the commands counts as a use, as STRLEN would. */
 enum { INFO_SIZE, INFO_IDLE_S, INFO_LEFT_MS, INFO_COUNT };
-
-static void request_key_info(struct resp *resp, struct resp_batch *batch, const char *key) {
-    resp_add(resp, batch, WORDS("MEMORY", "USAGE", key), NULL);
-    resp_add(resp, batch, WORDS("OBJECT", "IDLETIME", key), NULL);
-    resp_add(resp, batch, WORDS("PTTL", key), NULL);
-}
 
 static bool add_key(struct resp *resp, const char *name, const struct resp_value *info,
                     struct buffer *listing, struct error *err) {
@@ -183,8 +177,12 @@ static bool list_keys(struct remote *remote, const struct resp_value *keys, size
     struct resp *resp = (struct resp *)remote;
     struct resp_batch batch = resp_batch(LISTING_REPLY);
     struct redis_key key;
-    for (size_t i = 0; i < count; i++)
-        if (name_in(remote, &keys[i], &key)) request_key_info(resp, &batch, key.text);
+    for (size_t i = 0; i < count; i++) {
+        if (!name_in(remote, &keys[i], &key)) continue;
+        resp_add(resp, &batch, WORDS("MEMORY", "USAGE", key.text), NULL);
+        resp_add(resp, &batch, WORDS("OBJECT", "IDLETIME", key.text), NULL);
+        resp_add(resp, &batch, WORDS("PTTL", key.text), NULL);
+    }
     bool ok = resp_run(resp, &batch, err);
     for (size_t i = 0, asked = 0; ok && i < count; i++) {
         const char *name = name_in(remote, &keys[i], &key);

@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/text.h"
 #include "proto/limits.h"
 
 #define DEFAULT_PORT 6379
@@ -14,23 +13,18 @@
 #define MAX_VALUES 65536
 #define TOO_MANY_CLIENTS "ERR max number of clients reached"
 
-#define SPELLED(text) #text
-#define SPELLED_OUT(macro) SPELLED(macro)
-
 #if HIREDIS_MAJOR >= 1
 typedef size_t element_count;
 #else
 typedef int element_count;
 #endif
 
-static const struct resp_config *config_of(const struct resp *resp) {
-    return (const struct resp_config *)resp->base.config;
-}
+#define HIREDIS(resp) (&((const struct resp_config *)(resp)->base.config)->hiredis)
 
 bool resp_load(struct resp_config *config, struct error *err) {
-    /* Only the version of the headers will do, since its structs differ between versions. */
-    static const struct optional_library library = {{"libhiredis.so." SPELLED_OUT(HIREDIS_SONAME)},
-                                                    "libhiredis" SPELLED_OUT(HIREDIS_SONAME),
+    /* The library must have the headers' version, since its structs differ between versions. */
+    static const struct optional_library library = {{"libhiredis.so." STRINGIFY(HIREDIS_SONAME)},
+                                                    "libhiredis" STRINGIFY(HIREDIS_SONAME),
                                                     HIREDIS_FUNCTIONS(OPTIONAL_SYMBOL)};
     return optional_load(&library, &config->hiredis, err);
 }
@@ -66,13 +60,12 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
         sizes[count++] = last->size;
     }
     char *command = NULL;
-    long long size =
-        config_of(resp)->hiredis.redisFormatCommandArgv(&command, count, starts, sizes);
+    long long size = HIREDIS(resp)->redisFormatCommandArgv(&command, count, starts, sizes);
     if (size < 0)
         batch->commands.error = BUFFER_OUT_OF_MEMORY;
     else
         buffer_append(&batch->commands, command, (size_t)size);
-    config_of(resp)->hiredis.redisFreeCommand(command);
+    HIREDIS(resp)->redisFreeCommand(command);
     batch->command_count++;
 }
 
@@ -112,8 +105,8 @@ static void *on_nil(const redisReadTask *task) {
 
 void resp_disconnect(struct remote *remote) {
     struct resp *resp = (struct resp *)remote;
-    if (resp->reader) config_of(resp)->hiredis.redisReaderFree(resp->reader);
-    if (resp->context) config_of(resp)->hiredis.redisFree(resp->context);
+    if (resp->reader) HIREDIS(resp)->redisReaderFree(resp->reader);
+    if (resp->context) HIREDIS(resp)->redisFree(resp->context);
     resp->reader = NULL;
     resp->context = NULL;
 }
@@ -122,31 +115,30 @@ static bool fail_malformed(struct error *err) {
     return fail(err, ERROR_PROTOCOL, "the server's reply is not what Redis would give");
 }
 
-static bool has_reader(struct resp *resp) {
+static bool ensure_reader(struct resp *resp) {
     static redisReplyObjectFunctions builders = {.createString = on_string,
                                                  .createArray = on_array,
                                                  .createInteger = on_integer,
                                                  .createNil = on_nil};
     if (resp->reader) return true;
-    resp->reader = config_of(resp)->hiredis.redisReaderCreateWithFunctions(&builders);
+    resp->reader = HIREDIS(resp)->redisReaderCreateWithFunctions(&builders);
     if (resp->reader) resp->reader->maxbuf = MIB; /* so that each hit need not grow a new buffer */
     return resp->reader;
 }
 
 bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
                 struct error *err) {
-    const struct resp_config *config = config_of(resp);
     batch->received += bytes.size;
     if (batch->received > batch->reply_limit)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
-    if (!has_reader(resp) || config->hiredis.redisReaderFeed(resp->reader, (const char *)bytes.at,
-                                                             bytes.size) != REDIS_OK)
-        return fail_memory(err);
+    if (!ensure_reader(resp)) return fail_memory(err);
     redisReader *reader = resp->reader;
+    if (HIREDIS(resp)->redisReaderFeed(reader, (const char *)bytes.at, bytes.size) != REDIS_OK)
+        return fail_memory(err);
     reader->privdata = batch;
     while (batch->answered < batch->command_count) {
         void *reply = NULL;
-        if (config->hiredis.redisReaderGetReply(reader, &reply) != REDIS_OK)
+        if (HIREDIS(resp)->redisReaderGetReply(reader, &reply) != REDIS_OK)
             return fail_malformed(err);
         if (!reply) break;
         batch->answered++;
@@ -159,52 +151,34 @@ bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
     return unread < 64 * KIB || memchr(reader->buf + reader->pos, '\r', 32) || fail_malformed(err);
 }
 
-struct resp_exchange {
-    struct resp_batch *batch;
-    struct stall_timer timer;
-    size_t sent;
-};
-
-static bool await(struct resp *resp, struct resp_exchange *exchange, short events,
-                  struct error *err) {
+/* Call this after send or recv has failed. */
+static bool await(struct resp *resp, struct resp_batch *batch, short events, struct error *err) {
     if (errno != EAGAIN && errno != EINTR)
         return fail_errno(err, ERROR_IO, "lost the connection to the server");
-    int left_ms = stall_timer_left_ms(&exchange->timer, exchange->sent + exchange->batch->received);
+    int left_ms = stall_timer_left_ms(&batch->timer, batch->sent + batch->received);
     if (poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0) return true;
     return fail_timeout(resp->base.config, err);
 }
 
-static bool send_commands(struct resp *resp, struct resp_exchange *exchange, struct error *err) {
-    const struct buffer *commands = &exchange->batch->commands;
-    while (exchange->sent < commands->size) {
-        ssize_t put = send(resp->context->fd, commands->at + exchange->sent,
-                           commands->size - exchange->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (put >= 0)
-            exchange->sent += (size_t)put;
-        else if (!await(resp, exchange, POLLOUT, err))
-            return false;
+static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
+    if (batch->commands.error) return fail_memory(err);
+    batch->timer = stall_timer_start(resp->base.config);
+    free_replies(batch);
+    for (batch->sent = 0; batch->sent < batch->commands.size;) {
+        ssize_t put = send(resp->context->fd, batch->commands.at + batch->sent,
+                           batch->commands.size - batch->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (put < 0 && !await(resp, batch, POLLOUT, err)) return false;
+        if (put > 0) batch->sent += (size_t)put;
     }
-    return true;
-}
-
-static bool receive_replies(struct resp *resp, struct resp_exchange *exchange, struct error *err) {
-    struct resp_batch *batch = exchange->batch;
     while (batch->answered < batch->command_count) {
         uint8_t chunk[64 * KIB];
         ssize_t got = recv(resp->context->fd, chunk, sizeof chunk, MSG_DONTWAIT);
         if (got == 0) return fail(err, ERROR_IO, "the server closed the connection");
-        if (got < 0 && !await(resp, exchange, POLLIN, err)) return false;
+        if (got < 0 && !await(resp, batch, POLLIN, err)) return false;
         if (got > 0 && !resp_parse(resp, batch, (struct slice){chunk, (size_t)got}, err))
             return false;
     }
     return true;
-}
-
-static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
-    if (batch->commands.error) return fail_memory(err);
-    struct resp_exchange exchange = {batch, stall_timer_start(resp->base.config), 0};
-    free_replies(batch);
-    return send_commands(resp, &exchange, err) && receive_replies(resp, &exchange, err);
 }
 
 bool resp_expect(struct resp *resp, const struct resp_value *value, int type, struct error *err) {
@@ -217,7 +191,7 @@ bool resp_expect(struct resp *resp, const struct resp_value *value, int type, st
 
 static bool handshake(struct resp *resp, struct error *err) {
     const struct url *url = &resp->base.config->url;
-    const char *database = config_of(resp)->database;
+    const char *database = ((const struct resp_config *)resp->base.config)->database;
     struct resp_batch batch = resp_batch(4 * KIB);
     bool logs_in = *url->user || *url->password;
     if (*url->user)
@@ -237,13 +211,12 @@ static bool handshake(struct resp *resp, struct error *err) {
 }
 
 static bool connect_to_server(struct resp *resp, struct error *err) {
-    const struct resp_config *config = config_of(resp);
-    const struct url *url = &config->base.url;
-    long ms = (long)stall_timer_start(&config->base).timeout_ms;
+    const struct url *url = &resp->base.config->url;
+    long ms = (long)stall_timer_start(resp->base.config).timeout_ms;
     errno = 0;
     resp->context =
-        config->hiredis.redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
-                                                (struct timeval){ms / 1000, ms % 1000 * 1000});
+        HIREDIS(resp)->redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
+                                               (struct timeval){ms / 1000, ms % 1000 * 1000});
     if (!resp->context) return fail_memory(err);
     if (resp->context->err)
         return fail(err, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_IO, "cannot connect to %s: %s",
@@ -254,7 +227,7 @@ static bool connect_to_server(struct resp *resp, struct error *err) {
 
 bool resp_run(struct resp *resp, struct resp_batch *batch, struct error *err) {
     for (;;) {
-        bool is_old = resp->context;
+        bool is_old = resp->context; /* and so may have died unnoticed */
         if ((is_old || connect_to_server(resp, err)) && round_trip(resp, batch, err)) return true;
         resp_disconnect(&resp->base);
         if (!is_old || err->code != ERROR_IO) return false;

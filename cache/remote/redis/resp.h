@@ -40,7 +40,9 @@ struct resp_batch {
     uint64_t reply_limit; /* in bytes, for all of them */
     struct resp_value *values;
     size_t value_count;
-    size_t received, answered; /* bytes and commands */
+    size_t answered;       /* commands */
+    size_t sent, received; /* bytes */
+    struct stall_timer timer;
 };
 
 bool resp_load(struct resp_config *config, struct error *err);
@@ -49,7 +51,7 @@ void resp_disconnect(struct remote *remote);
 struct resp_batch resp_batch(uint64_t reply_limit);
 void resp_batch_free(struct resp_batch *batch);
 
-/* `words` ends with NULL. `last`, unless it is NULL, is one more of any bytes. */
+/* Adds a command. `words` ends with NULL. `last`, unless it is NULL, is a final binary argument. */
 void resp_add(struct resp *resp, struct resp_batch *batch, const char *const words[],
               const struct slice *last);
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -57,7 +59,7 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
 /* Succeeds with at least one value a command, of which any may be an error. */
 bool resp_run(struct resp *resp, struct resp_batch *batch, struct error *err);
 
-/* Takes more of the replies, and does no I/O. After a failure, disconnect. */
+/* Parses more of the replies, and does no I/O. After a failure, disconnect. */
 bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes, struct error *err);
 
 /* Unless `value` has that type, says what the server gave instead, and disconnects: after a
