@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void compose(struct error *err, const char *cause, const char *format, va_list arguments) {
@@ -63,4 +64,10 @@ const char *error_name(enum error_code code) {
         [ERROR_GPU] = "gpu",
     };
     return (unsigned)code < ERROR_CODE_COUNT ? names[code] : "unknown";
+}
+
+void *calloc_or_fail(size_t size, struct error *err) {
+    void *memory = calloc(1, size);
+    if (!memory) (void)fail_memory(err);
+    return memory;
 }

@@ -48,3 +48,6 @@ const char *error_name(enum error_code code);
 #define fail(...) (error_set(__VA_ARGS__), false)
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), false)
 #define fail_memory(err) fail(err, ERROR_MEMORY, "out of memory")
+
+/* `size` zeroed bytes, or NULL with `err` set. */
+void *calloc_or_fail(size_t size, struct error *err);

@@ -1,6 +1,7 @@
-/* A path must begin with an allowed directory's, as that was given. The rest is walked from the
- * directory's descriptor a name at a time, never through a link or "..". So nothing that is renamed
- * or linked meanwhile leads out, and no new system call is needed, which containers may refuse. */
+/* A path must begin with an allowed directory's path, as that was given. The rest is walked from
+ * the directory's descriptor one name at a time, never through a symlink or "..". So nothing that
+ * is renamed or linked meanwhile leads out, and openat2, which containers may refuse, is not
+ * needed. */
 #include "client/gpu/allowed_dirs.h"
 
 #include <errno.h>
@@ -30,7 +31,7 @@ static bool make_absolute(const struct allowed_dirs *dirs, const char *path,
 
 bool allowed_dirs_add(struct allowed_dirs *dirs, const char *path, bool is_writable,
                       struct error *err) {
-    struct allowed_dir dir = {-1, is_writable, ""};
+    struct allowed_dir dir = {.is_writable = is_writable};
     if (!path || !make_absolute(dirs, path, dir.path))
         return fail(err, ERROR_INVALID, "a directory of the offer has no usable path");
     dir.fd = fd_above_stdio(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -47,7 +48,7 @@ void allowed_dirs_free(struct allowed_dirs *dirs) {
     free(dirs->cwd);
 }
 
-/* Takes the next name but "." off the front. It is empty at the end. */
+/* Takes the next name but "." off the front. The name is empty at the end. */
 static struct slice next_name(const char **path) {
     struct slice name;
     do {
@@ -58,7 +59,7 @@ static struct slice next_name(const char **path) {
     return name;
 }
 
-/* What follows `directory` in `path`, or NULL if it does not start so. */
+/* What follows `dir` in `path`, or NULL if `path` is not in `dir`. */
 static const char *path_within(const char *path, const char *dir) {
     for (struct slice name; (name = next_name(&dir)).size;)
         if (!slice_equals(name, next_name(&path))) return NULL;
@@ -76,11 +77,12 @@ static int open_name(int dir, struct slice name, int flags) {
     if (!text_format(text, sizeof text, "%.*s", (int)name.size, name.at)) return -ENAMETOOLONG;
     if (!*text || text_equals(text, "..")) return -EACCES;
     int fd = fd_above_stdio(openat(dir, text, flags | O_NOFOLLOW | O_CLOEXEC, 0666));
+    if (fd >= 0) return fd;
     int cause = errno;
-    return fd >= 0 ? fd : is_of_kind(dir, text, S_IFLNK) ? -EACCES : -cause;
+    return is_of_kind(dir, text, S_IFLNK) ? -EACCES : -cause;
 }
 
-/* Without waiting, since a pipe would hold up every kernel. */
+/* Non-blocking, since opening a FIFO would hold up every kernel. */
 static int open_file(int dir, struct slice name, int flags) {
     int fd = open_name(dir, name, flags | O_NONBLOCK | O_NOCTTY);
     if (fd < 0 || is_of_kind(fd, "", S_IFREG)) return fd;
@@ -106,7 +108,7 @@ int allowed_dirs_open(const struct allowed_dirs *dirs, const char *path, int fla
     char absolute[2 * PATH_MAX];
     if (!make_absolute(dirs, path, absolute)) return -ENOENT;
     int fd = -EACCES;
-    /* One directory may be reached through a link in another. */
+    /* One directory may be reached through a symlink in another. */
     for (size_t i = 0; fd == -EACCES && i < dirs->list.size / sizeof *list; i++) {
         const char *rest = path_within(absolute, list[i].path);
         if (rest && (list[i].is_writable || flags == O_RDONLY))

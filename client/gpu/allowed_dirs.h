@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 struct allowed_dirs {
-    struct buffer list; /* of struct directory */
+    struct buffer list; /* of struct allowed_dir */
     char *cwd;          /* where relative paths start; NULL if that is gone */
 };
 

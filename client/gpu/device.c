@@ -2,13 +2,39 @@
 
 #include <kiln_gpu.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
-#include "client/gpu/caller.h"
 #include "client/lib/public.h"
 
 static struct device devices[MAX_DEVICES];
 static int device_count;
-static struct error why_no_devices; /* why there are none */
+static struct error why_no_devices;
+
+static atomic_bool is_used;
+static bool is_forked_child;
+static _Thread_local bool is_forbidden;
+
+static void note_fork(void) {
+    is_forked_child = is_used;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool caller_is_allowed(struct error *err) {
+    if (is_forked_child)
+        return fail(err, ERROR_NO_GPU,
+                    "CUDA does not survive a fork; fork before using a device or buffer, or exec");
+    if (is_forbidden)
+        return fail(err, ERROR_INVALID, "a function that a kernel calls cannot use CUDA");
+    if (!is_used) is_used = true; /* a store on every call would bounce the cache line */
+    return true;
+}
+
+void caller_forbid_this_thread(void) {
+    is_forbidden = true;
+}
 
 static bool query_device(struct device *device, struct error *err) {
     int major, minor;
@@ -50,7 +76,7 @@ static struct device *device_of(cu_context current, struct error *err) {
     return NULL;
 }
 
-static struct device *find(int ordinal, cu_context *ret_current, struct error *err) {
+static struct device *find_device(int ordinal, cu_context *ret_current, struct error *err) {
     if (!has_devices(err) || !CU(err, cuCtxGetCurrent, ret_current)) return NULL;
     if (ordinal == KILN_CURRENT_DEVICE) return device_of(*ret_current, err);
     if (ordinal >= 0 && ordinal < device_count) return &devices[ordinal];
@@ -59,7 +85,7 @@ static struct device *find(int ordinal, cu_context *ret_current, struct error *e
     return NULL;
 }
 
-static bool retain(struct device *device, struct error *err) {
+static bool retain_context(struct device *device, struct error *err) {
     cu_context context, popped;
     if (!CU(err, cuDevicePrimaryCtxRetain, &context, device->handle) ||
         !CU(err, cuCtxPushCurrent, context))
@@ -74,16 +100,16 @@ static bool ensure_context(struct device *device, struct error *err) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (device->context) return true;
     pthread_mutex_lock(&lock);
-    bool ok = device->context || retain(device, err);
+    bool ok = device->context || retain_context(device, err);
     pthread_mutex_unlock(&lock);
     return ok;
 }
 
 bool device_enter(int ordinal, struct device_scope *ret_scope, struct error *err) {
     cu_context current;
-    struct device *device = find(ordinal, &current, err);
+    struct device *device = find_device(ordinal, &current, err);
     if (!device || !ensure_context(device, err)) return false;
-    *ret_scope = (struct device_scope){device, current != device->context};
+    *ret_scope = (struct device_scope){device, .pushed = current != device->context};
     return !ret_scope->pushed || CU(err, cuCtxPushCurrent, device->context);
 }
 
@@ -125,7 +151,7 @@ kiln_status kiln_device_capability(int device, int *ret_capability, kiln_error *
         return public_misuse("kiln_device_capability needs a place for its answer", err);
     struct error cause;
     cu_context current;
-    const struct device *found = find(device, &current, &cause);
+    const struct device *found = find_device(device, &current, &cause);
     *ret_capability = found ? found->capability : 0;
     return public_status(found, &cause, err);
 }
@@ -133,7 +159,7 @@ kiln_status kiln_device_capability(int device, int *ret_capability, kiln_error *
 kiln_status kiln_device_select(int device, kiln_error *err) {
     struct error cause;
     cu_context current;
-    struct device *found = find(device, &current, &cause);
+    struct device *found = find_device(device, &current, &cause);
     bool ok = found && ensure_context(found, &cause) && CU(&cause, cuCtxSetCurrent, found->context);
     return public_status(ok, &cause, err);
 }

@@ -11,7 +11,7 @@ void driver_explain(cu_result result, const char *call, struct error *err) {
               call, name, result);
 }
 
-/* It is never closed, since it starts threads. */
+/* The library is never closed, since it starts threads. */
 bool driver_open(struct error *err) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) return fail(err, ERROR_NO_GPU, "there is no NVIDIA driver: %s", dlerror());

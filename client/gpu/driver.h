@@ -8,7 +8,7 @@
 extern struct driver { DRIVER_CALLS(AS_MEMBER) } driver;
 #undef AS_MEMBER
 
-/* Fills `driver`, and initialises it. Call it once. */
+/* Fills `driver`, and calls cuInit. Call this once. */
 bool driver_open(struct error *err);
 
 void driver_explain(cu_result result, const char *call, struct error *err);

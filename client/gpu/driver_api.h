@@ -1,5 +1,5 @@
-/* All that Kiln uses of the CUDA driver, so that it builds without NVIDIA's headers. The tests hold
- * each line against the cuda.h of several releases. */
+/* All that Kiln uses of the CUDA driver, so that it builds without NVIDIA's headers. The tests
+ * check each line against the cuda.h of several releases. */
 #pragma once
 
 #include <stddef.h>

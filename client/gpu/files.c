@@ -39,9 +39,8 @@ int64_t file_table_open(struct file_table *files, const struct allowed_dirs *dir
 }
 
 struct open_file *file_table_find(struct file_table *files, int number) {
-    return number >= 0 && number < MAX_OPEN_FILES && files->table[number].is_open
-               ? &files->table[number]
-               : NULL;
+    if (number < 0 || number >= MAX_OPEN_FILES || !files->table[number].is_open) return NULL;
+    return &files->table[number];
 }
 
 /* A standard stream stays open for the program. */
@@ -55,8 +54,9 @@ static int64_t note_failure(struct open_file *file, int cause) {
     return -cause;
 }
 
-/* A standard stream goes one way, from where it is, and must not block: the line that a read waits
- * for may be the reply to another thread's write. A payload fits in a pipe that has any room. */
+/* Returns 0 if the transfer can go ahead. A standard stream goes one way, cannot seek, and must not
+ * block: the line that a read waits for may be the reply to another thread's write. A payload fits
+ * in any pipe that is writable. */
 static int64_t check_standard(struct open_file *file, short event, int64_t offset) {
     if (!file->is_standard) return 0;
     if ((file->fd == STDIN_FILENO) != (event == POLLIN)) return note_failure(file, EBADF);
@@ -65,8 +65,9 @@ static int64_t check_standard(struct open_file *file, short event, int64_t offse
 }
 
 int64_t open_file_read(struct open_file *file, void *bytes, size_t size, int64_t offset) {
-    int64_t error = size ? check_standard(file, POLLIN, offset) : 0;
-    if (error || !size) return error;
+    if (!size) return 0;
+    int64_t error = check_standard(file, POLLIN, offset);
+    if (error) return error;
     ssize_t got =
         offset == KILN_IN_TURN ? read(file->fd, bytes, size) : pread(file->fd, bytes, size, offset);
     if (got < 0) return note_failure(file, errno);
@@ -74,7 +75,7 @@ int64_t open_file_read(struct open_file *file, void *bytes, size_t size, int64_t
     return got;
 }
 
-/* It goes on after a short write, to learn why that was. */
+/* Goes on after a short write, to learn its cause. */
 int64_t open_file_write(struct open_file *file, const void *bytes, size_t size, int64_t offset) {
     int64_t error = check_standard(file, POLLOUT, offset), done = 0;
     if (error) return error;

@@ -23,7 +23,7 @@ void file_table_free(struct file_table *files);
 int64_t file_table_open(struct file_table *files, const struct allowed_dirs *dirs, const char *path,
                         uint64_t mode);
 
-/* NULL unless it is open. */
+/* NULL unless the file is open. */
 struct open_file *file_table_find(struct file_table *files, int number);
 
 int64_t open_file_close(struct open_file *file);

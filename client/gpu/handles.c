@@ -1,8 +1,7 @@
 #include "client/gpu/handles.h"
 
 #include <stdlib.h>
-
-#include "client/gpu/caller.h"
+#include <utlist.h>
 
 #define CHUNK_SLOTS 1024
 #define MAX_CHUNKS 4096
@@ -11,7 +10,7 @@
 static _Atomic(struct view *) chunks[MAX_CHUNKS];
 static _Atomic(struct allocation *) newest;
 
-/* Nothing is locked under it. */
+/* No other lock is taken while this one is held. */
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct allocation *spare_allocations;
 static struct view *spare_views;
@@ -22,13 +21,13 @@ struct allocation *allocation_new(struct error *err) {
     struct allocation *allocation = spare_allocations;
     if (allocation) {
         spare_allocations = allocation->next_spare;
-    } else if ((allocation = malloc(sizeof *allocation))) {
+    } else if ((allocation = calloc_or_fail(sizeof *allocation, err))) {
         *allocation = (struct allocation){PTHREAD_MUTEX_INITIALIZER, .older = newest};
         newest = allocation;
     }
     pthread_mutex_unlock(&spares_lock);
     if (allocation) pthread_mutex_lock(&allocation->lock);
-    return allocation || fail_memory(err) ? allocation : NULL;
+    return allocation;
 }
 
 void allocation_unlock(struct allocation *allocation) {
@@ -64,9 +63,11 @@ static struct view *take_slot(struct error *err) {
         error_set(err, ERROR_LIMIT, "%u buffers and views are live; release some", slot_count);
         return NULL;
     }
-    if (!slot_at(slot_count)) chunks[slot_count / CHUNK_SLOTS] = calloc(CHUNK_SLOTS, sizeof *view);
-    if ((view = slot_at(slot_count))) view->last_id = slot_count++;
-    return view || fail_memory(err) ? view : NULL;
+    if (!slot_at(slot_count))
+        chunks[slot_count / CHUNK_SLOTS] = calloc_or_fail(CHUNK_SLOTS * sizeof *view, err);
+    view = slot_at(slot_count);
+    if (view) view->last_id = slot_count++;
+    return view;
 }
 
 struct view *view_new(struct allocation *allocation, struct span span, struct error *err) {
@@ -76,20 +77,18 @@ struct view *view_new(struct allocation *allocation, struct span span, struct er
     if (!view) return NULL;
     view->span = span;
     view->is_whole = !allocation->views;
-    view->previous = NULL;
-    view->next = allocation->views;
-    if (view->next) view->next->previous = view;
-    allocation->views = view;
+    DL_PREPEND(allocation->views, view);
     view->allocation = allocation;
-    view->id = view->last_id += GENERATION;
+    view->last_id += GENERATION;
+    view->id = view->last_id;
     return view;
 }
 
 void view_release(struct view *view) {
-    *(view->previous ? &view->previous->next : &view->allocation->views) = view->next;
-    if (view->next) view->next->previous = view->previous;
+    struct allocation *allocation = view->allocation;
+    DL_DELETE(allocation->views, view);
     view->id = 0;
-    if (view->last_id / GENERATION == UINT32_MAX) return; /* its ids would come round again */
+    if (view->last_id / GENERATION == UINT32_MAX) return; /* the slot's ids would repeat */
     pthread_mutex_lock(&spares_lock);
     view->next = spare_views;
     spare_views = view;

@@ -10,8 +10,8 @@
 #include "client/gpu/storage.h"
 
 struct allocation {
-    pthread_mutex_t lock; /* over the rest, and its views */
-    struct view *views;   /* NULL while it is not in use */
+    pthread_mutex_t lock; /* guards the allocation and its views */
+    struct view *views;   /* NULL while the allocation is spare */
     struct storage storage;
     size_t element_size;
     char *type, *origin;
@@ -19,34 +19,35 @@ struct allocation {
 };
 
 struct view {
-    _Atomic uint64_t id; /* 0 while it is not in use */
+    _Atomic uint64_t id; /* 0 while the slot is spare */
     _Atomic(struct allocation *) allocation;
     struct span span;
-    bool is_whole; /* the buffer itself, which can grow */
-    const void *return_address;
-    struct view *previous, *next;
+    bool is_whole;              /* the buffer itself, which can grow */
+    const void *return_address; /* of the call that made the view */
+    struct view *prev, *next;
     uint64_t last_id;
 };
 
-/* It comes locked. */
+/* Returns the allocation locked. */
 struct allocation *allocation_new(struct error *err);
 
-/* Unlocks it. If it has no view, it ends. */
+/* Also frees the storage if no view is left. */
 void allocation_unlock(struct allocation *allocation);
 
-/* The head of a list by `older`, which only grows, of all there are, in use or not. */
+/* The head of the list of all allocations, spare ones too. It is linked by `older`, and only grows.
+ */
 struct allocation *allocation_newest(void);
 
 /* The allocation must be locked. */
 struct view *view_new(struct allocation *allocation, struct span span, struct error *err);
 void view_release(struct view *view);
 
-/* Locks its allocation. */
+/* Finds the view, and locks its allocation. */
 struct view *view_lock(kiln_buffer buffer, struct error *err);
 
 #define MAX_LOCKED_VIEWS 256
 
-/* The same for many. Set each `id` and `count` first. After a failure none is locked. */
+/* view_lock for many views. Set `ids` and `count` first. After a failure none is locked. */
 struct view_set {
     size_t count, lock_count;
     uint64_t ids[MAX_LOCKED_VIEWS];

@@ -1,8 +1,8 @@
 /* The mailboxes, and the thread that serves them.
  *
  * Many of the driver's calls wait for running kernels, holding its locks: freeing, mapping memory,
- * loading a module. So all memory is got before the thread starts, and the thread never calls the
- * driver. Whatever other threads wait for, a kernel gets its answers. */
+ * loading a module. So all memory is allocated before the thread starts, and the thread never calls
+ * the driver. Whatever other threads wait for, a kernel gets its answers. */
 #include "client/gpu/host.h"
 
 #include <pthread.h>
@@ -12,7 +12,6 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "client/gpu/caller.h"
 #include "client/gpu/hostcall_server.h"
 #include "client/gpu/stream.h"
 #include "client/lib/public.h"
@@ -21,8 +20,8 @@
 #define MAX_MAILBOXES 4096
 #define DEFAULT_HEAP MIB
 
-/* A kernel cannot wake a thread. It spins for a while after each call, then naps for a share of the
- * time that it has been idle. */
+/* A kernel cannot wake a thread. So the thread spins for a while after each call, and then sleeps
+ * for a fraction of the time that it has been idle. */
 #define SPIN_NS 200000
 #define SLEEP_DIVISOR 8
 #define MAX_SLEEP_NS 2000000
@@ -63,7 +62,7 @@ static void *serve(void *context) {
     return NULL;
 }
 
-/* It takes no signal, so a write to a closed pipe is only an error. */
+/* The thread takes no signal, so a write to a closed pipe is only an error. */
 static bool start_thread(kiln_host *host, struct error *err) {
     sigset_t all, before;
     sigfillset(&all);
@@ -95,7 +94,7 @@ static bool make_locks(kiln_host *host, struct error *err) {
            stream_synchronize(stream_of(host->device->copy_stream), err);
 }
 
-/* Its device's context is current. */
+/* The device's context must be current. */
 static void host_destroy(kiln_host *host) {
     if (host->port.locks) driver.cuMemFree((uintptr_t)host->port.locks);
     if (host->port.mailboxes) driver.cuMemFreeHost(host->port.mailboxes);
@@ -104,11 +103,8 @@ static void host_destroy(kiln_host *host) {
 }
 
 static kiln_host *host_new(const kiln_offer *offer, struct device *device, struct error *err) {
-    kiln_host *host = calloc(1, sizeof *host);
-    if (!host) {
-        (void)fail_memory(err);
-        return NULL;
-    }
+    kiln_host *host = calloc_or_fail(sizeof *host, err);
+    if (!host) return NULL;
     host->device = device;
     host->port.count = offer->mailbox_count ? offer->mailbox_count : DEFAULT_MAILBOXES;
     if (hostcall_server_init(&host->server, offer, err) &&
@@ -139,8 +135,8 @@ kiln_status kiln_host_create(const kiln_offer *offer, kiln_host **ret_host, kiln
     return public_status(*ret_host, &cause, err);
 }
 
-/* If the device cannot be entered, as in a forked child, a kernel may be running, or the thread
- * not. All is then left as it is. */
+/* If the device cannot be entered, as in a forked child, a kernel may still be running, or the
+ * thread may be gone. Everything is then left as it is. */
 void kiln_host_free(kiln_host *host) {
     struct device_scope scope;
     if (!host || !device_enter_idle(host->device, &scope)) return;

@@ -5,11 +5,13 @@
 
 #include "base/text.h"
 
+#define HEAP_ALIGNMENT 16
+
 _Static_assert(offsetof(struct kiln_mailbox, answer) == 128 &&
                    offsetof(struct kiln_mailbox, payload) == 256 && sizeof(kiln_port) == 24,
                "compiled kernels hold this layout");
 
-/* Our own copy of a question, and then its answer's payload. */
+/* The host's own copy of a question. The payload is then reused for the answer. */
 struct hostcall {
     struct kiln_question question;
     size_t reply_size;
@@ -61,6 +63,36 @@ void hostcall_server_free(struct hostcall_server *server) {
     buffer_free(&server->heap.blocks);
     for (size_t i = 0; i < server->function_count; i++) free((char *)server->functions[i].name);
     free(server->functions);
+}
+
+struct heap_block {
+    uint64_t begin, end;
+};
+
+/* First fit. Returns an address, or minus an errno. */
+static int64_t heap_alloc(struct heap *heap, uint64_t size) {
+    if (size > heap->end - heap->begin) return -ENOMEM;
+    size = size ? (size + HEAP_ALIGNMENT - 1) / HEAP_ALIGNMENT * HEAP_ALIGNMENT : HEAP_ALIGNMENT;
+    if (!buffer_reserve(&heap->blocks, sizeof(struct heap_block))) return -ENOMEM;
+    struct heap_block *blocks = (struct heap_block *)heap->blocks.at;
+    size_t count = heap->blocks.size / sizeof *blocks, index = 0;
+    uint64_t gap = heap->begin;
+    while (index < count && blocks[index].begin - gap < size) gap = blocks[index++].end;
+    if (heap->end - gap < size) return -ENOMEM;
+    memmove(&blocks[index + 1], &blocks[index], (count - index) * sizeof *blocks);
+    blocks[index] = (struct heap_block){gap, gap + size};
+    heap->blocks.size += sizeof *blocks;
+    return (int64_t)gap;
+}
+
+static int64_t heap_free(struct heap *heap, uint64_t address) {
+    struct heap_block *blocks = (struct heap_block *)heap->blocks.at;
+    size_t count = heap->blocks.size / sizeof *blocks, index = 0;
+    while (index < count && blocks[index].begin != address) index++;
+    if (index == count) return address ? -EINVAL : 0;
+    memmove(&blocks[index], &blocks[index + 1], (count - index - 1) * sizeof *blocks);
+    heap->blocks.size -= sizeof *blocks;
+    return 0;
 }
 
 static int64_t answer_on_file(struct open_file *file, struct hostcall *call) {

@@ -4,30 +4,91 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "client/gpu/target.h"
 #include "client/lib/public.h"
+
+/* An NVRTC that is older than the device knows one of these. The driver compiles the PTX. */
+static const int virtual_archs[] = {121, 120, 110, 103, 100, 90, 89, 86, 80, 75};
+
+/* For a call of libkiln. */
+static bool check_status(kiln_status status, const kiln_error *lib_err, struct error *err) {
+    return status == KILN_OK || fail(err, (enum error_code)status, "%s", lib_err->text);
+}
+
+static bool compile_for_arch(const kiln_program *program, const char *expression, const char *arch,
+                             kiln_result **ret_result, struct error *err) {
+    kiln_program *copy;
+    kiln_error lib_err;
+    *ret_result = NULL;
+    kiln_status status = kiln_program_copy(program, arch, &copy, &lib_err);
+    if (status == KILN_OK)
+        status = kiln_program_kernel(copy, expression, NULL, 0, ret_result, &lib_err);
+    kiln_program_free(copy);
+    return check_status(status, &lib_err, err);
+}
+
+/* A family is the devices of one major version. 10.1 is apart, and CUDA 13 calls it 11.0. */
+static long family_of(long capability) {
+    return capability == 101 ? 11 : capability / 10;
+}
+
+/* The plain name is the one that `kiln compile` takes for this GPU, so both find the same entries.
+ * A program that is meant for this very device, as "sm_90a" or "compute_90", keeps its choice. So
+ * does one for the device's family, as "sm_100f", whose code runs on every later member. */
+static void choose_arch(const kiln_program *program, int capability, char *out, size_t capacity) {
+    const char *own = kiln_program_arch(program), *number = strchr(own, '_');
+    long wanted = number ? strtol(number + 1, NULL, 10) : 0;
+    bool is_for_family = text_ends_with(own, "f") && family_of(wanted) == family_of(capability);
+    bool is_for_earlier_member =
+        is_for_family && wanted / 10 == capability / 10 && wanted < capability;
+    if ((wanted == capability || is_for_earlier_member) && text_format(out, capacity, "%s", own))
+        return;
+    text_format(out, capacity, "sm_%d%s", capability, is_for_family ? "f" : "");
+}
+
+/* The best code that the program's NVRTC can make. Sets `*ret_result` as kiln_compile does. */
+static bool compile_for_device(const kiln_program *program, const char *expression, int capability,
+                               kiln_result **ret_result, struct error *err) {
+    char arch[32];
+    choose_arch(program, capability, arch, sizeof arch);
+    bool ok = compile_for_arch(program, expression, arch, ret_result, err);
+    /* If NVRTC refuses every architecture, some other option is at fault, and the first refusal
+     * says which. */
+    for (size_t i = 0; !ok && err->code == ERROR_OPTION && i < COUNT_OF(virtual_archs); i++) {
+        if (virtual_archs[i] > capability) continue;
+        kiln_result *result;
+        struct error cause;
+        text_format(arch, sizeof arch, "compute_%d", virtual_archs[i]);
+        ok = compile_for_arch(program, expression, arch, &result, &cause);
+        if (!ok && cause.code == ERROR_OPTION) {
+            kiln_result_free(result);
+            continue;
+        }
+        kiln_result_free(*ret_result);
+        *ret_result = result;
+        if (!ok) *err = cause;
+    }
+    return ok;
+}
 
 static kiln_kernel *kernel_new(const char *name, const char *const *arguments, size_t count,
                                struct error *err) {
-    kiln_kernel *kernel = malloc(sizeof *kernel);
-    if (kernel) {
-        *kernel = (kiln_kernel){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                .code = BUFFER_UP_TO(SIZE_MAX / 2),
-                                .name = BUFFER_UP_TO(SIZE_MAX / 2)};
-        buffer_append_string(&kernel->name, name);
-        for (size_t i = 0; i < count; i++)
-            text_append(&kernel->name, "%s%s%s", i ? ", " : "<", arguments[i],
-                        i + 1 == count ? ">" : "");
-        buffer_append(&kernel->name, "", 1);
-        if (!kernel->name.error) return kernel;
-    }
+    kiln_kernel *kernel = calloc_or_fail(sizeof *kernel, err);
+    if (!kernel) return NULL;
+    kernel->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    kernel->code = kernel->name = BUFFER_UP_TO(SIZE_MAX / 2);
+    buffer_append_string(&kernel->name, name);
+    for (size_t i = 0; i < count; i++)
+        text_append(&kernel->name, "%s%s", i ? ", " : "<", arguments[i]);
+    if (count) buffer_append_string(&kernel->name, ">");
+    buffer_append(&kernel->name, "", 1);
+    if (!kernel->name.error) return kernel;
     kiln_kernel_free(kernel);
     (void)fail_memory(err);
     return NULL;
 }
 
-static kiln_status hand_out(kiln_kernel *kernel, bool ok, const struct error *cause,
-                            kiln_kernel **ret_kernel, kiln_error *err) {
+static kiln_status return_kernel(kiln_kernel *kernel, bool ok, const struct error *cause,
+                                 kiln_kernel **ret_kernel, kiln_error *err) {
     if (ok)
         *ret_kernel = kernel;
     else
@@ -49,7 +110,7 @@ kiln_status kiln_kernel_create(const kiln_program *program, const char *name,
     kiln_kernel *kernel = kernel_new(name, arguments, argument_count, &cause);
     bool ok = kernel && check_status(kiln_program_copy(program, NULL, &kernel->program, &lib_err),
                                      &lib_err, &cause);
-    return hand_out(kernel, ok, &cause, ret_kernel, err);
+    return return_kernel(kernel, ok, &cause, ret_kernel, err);
 }
 
 kiln_status kiln_kernel_from_code(const void *code, size_t size, const char *symbol,
@@ -66,7 +127,7 @@ kiln_status kiln_kernel_from_code(const void *code, size_t size, const char *sym
     buffer_append(&kernel->code, "", 1); /* the driver takes no length */
     bool ok = (!kernel->code.error || fail_memory(&cause)) &&
               parameter_sizes_read(buffer_slice(&kernel->code), symbol, &parameter_sizes, &cause);
-    return hand_out(kernel, ok, &cause, ret_kernel, err);
+    return return_kernel(kernel, ok, &cause, ret_kernel, err);
 }
 
 static bool load_module(struct loaded_kernel *loaded, const void *code, struct error *err) {
@@ -103,8 +164,9 @@ static bool compile_and_load(const kiln_kernel *kernel, struct loaded_kernel *lo
                             ret_result, err))
         return false;
     struct slice code;
-    if (!(code.at = kiln_result_code(*ret_result, KILN_CUBIN, &code.size)) &&
-        !(code.at = kiln_result_code(*ret_result, KILN_PTX, &code.size)))
+    code.at = kiln_result_code(*ret_result, KILN_CUBIN, &code.size);
+    if (!code.at) code.at = kiln_result_code(*ret_result, KILN_PTX, &code.size);
+    if (!code.at)
         return fail(err, ERROR_INVALID,
                     "its options give no cubin or PTX; link it, and use kiln_kernel_from_code");
     return load_function(loaded, code, kiln_result_lowered(*ret_result, 0), err);
@@ -112,10 +174,10 @@ static bool compile_and_load(const kiln_kernel *kernel, struct loaded_kernel *lo
 
 static struct loaded_kernel *load(const kiln_kernel *kernel, struct device *device,
                                   kiln_result **ret_result, struct error *err) {
-    struct loaded_kernel *loaded = calloc(1, sizeof *loaded);
-    if (loaded) loaded->device = device;
-    if (loaded ? compile_and_load(kernel, loaded, ret_result, err) : fail_memory(err))
-        return loaded;
+    struct loaded_kernel *loaded = calloc_or_fail(sizeof *loaded, err);
+    if (!loaded) return NULL;
+    loaded->device = device;
+    if (compile_and_load(kernel, loaded, ret_result, err)) return loaded;
     free(loaded);
     return NULL;
 }
@@ -136,7 +198,7 @@ struct loaded_kernel *kernel_load(kiln_kernel *kernel, struct device *device,
     return loaded;
 }
 
-/* A kernel gets over 48 KiB only if it is said to need it. */
+/* A kernel gets over 48 KiB only if the driver is told that it needs that much. */
 bool kernel_allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
                          struct error *err) {
     if (bytes <= loaded->shared_allowed) return true;

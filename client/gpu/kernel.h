@@ -11,15 +11,15 @@ struct loaded_kernel {
     struct device *device;
     cu_module module;
     cu_function function;
-    _Atomic size_t shared_allowed; /* dynamic bytes; it only rises */
-    _Atomic uint64_t best_block;   /* the last answer, under the shared bytes that it was for */
+    _Atomic size_t shared_allowed; /* bytes of dynamic shared memory; only rises */
+    _Atomic uint64_t best_block;   /* cached: shared bytes << 32 | threads in a block */
     struct parameter_sizes parameter_sizes;
 };
 
 struct kiln_kernel {
     _Atomic(struct loaded_kernel *) on[MAX_DEVICES];
-    pthread_mutex_t lock;  /* over loading, and raising an allowance */
-    kiln_program *program; /* or else code */
+    pthread_mutex_t lock;  /* held to load, and to raise shared_allowed */
+    kiln_program *program; /* NULL if the kernel was given as `code` */
     struct buffer code;
     struct buffer name; /* an expression of the program, or a symbol of the code, with a NUL */
 };

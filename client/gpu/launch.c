@@ -79,12 +79,13 @@ static bool complete_shape(struct launch *launch, struct error *err) {
     /* In steps, since the product of wrong sizes could wrap to zero. */
     uint64_t blocks = (shape->threads - 1) / block[0];
     if (block[1] > 1 || block[2] > 1) blocks /= (uint64_t)block[1] * block[2];
-    shape->grid[0] = (uint32_t)++blocks;
+    blocks++;
+    shape->grid[0] = (uint32_t)blocks;
     return blocks <= INT32_MAX ||
            fail(err, ERROR_LIMIT, "%" PRIu64 " threads need too many blocks", shape->threads);
 }
 
-/* Sets the addresses too, which hold if it is true. */
+/* Also sets the addresses, which are only valid if this returns true. */
 static bool buffers_are_ready(struct launch *launch, struct gpu_stream stream) {
     for (size_t i = 0; i < launch->locked.count; i++) {
         const struct view *view = launch->locked.views[i];

@@ -9,20 +9,21 @@
 #define BLANKS " \t\r\n"
 #define PUNCTUATION "()[]{},;"
 
-/* Takes a word or a mark off the front of PTX. It is empty at the end. */
+/* Takes a word, string or punctuation mark off the front of PTX. The token is empty at the end. */
 static struct slice next_token(const char **ptx) {
     const char *at = *ptx;
-    for (const char *end;;) {
-        at += strspn(at, BLANKS);
-        if (text_after(at, "//"))
-            at += strcspn(at, "\n");
-        else if (text_after(at, "/*"))
-            at = (end = strstr(at + 2, "*/")) ? end + 2 : at + strlen(at);
-        else
-            break;
+    for (at += strspn(at, BLANKS); text_after(at, "//") || text_after(at, "/*");
+         at += strspn(at, BLANKS)) {
+        const char *terminator = at[1] == '/' ? "\n" : "*/", *end = strstr(at + 2, terminator);
+        at = end ? end + strlen(terminator) : at + strlen(at);
     }
-    size_t length = *at == '"' ? 1 + strcspn(at + 1, "\"\n") : strcspn(at, BLANKS PUNCTUATION "/");
-    if (*at == '"' ? at[length] : !length && *at) length++;
+    size_t length = strcspn(at, BLANKS PUNCTUATION "/");
+    if (*at == '"') {
+        length = 1 + strcspn(at + 1, "\"\n");
+        if (at[length]) length++;
+    } else if (*at && !length) {
+        length = 1;
+    }
     *ptx = at + length;
     return (struct slice){(const uint8_t *)at, length};
 }
@@ -38,7 +39,7 @@ static uint32_t type_size(struct slice token) {
     return (uint32_t)strtoul(text + 2, NULL, 10) / 8;
 }
 
-/* Each is such as ".param .u64 .ptr .align 1 NAME" or ".param .align 8 .b8 NAME[24]". */
+/* A parameter is such as ".param .u64 .ptr .align 1 NAME" or ".param .align 8 .b8 NAME[24]". */
 static bool read_ptx_parameters(const char *ptx, struct parameter_sizes *out) {
     uint32_t ignored, *size = &ignored;
     out->count = 0;

@@ -3,6 +3,58 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Afterwards, this many appends or changes cannot fail. */
+static bool extents_reserve(struct extents *extents, size_t changes, struct error *err) {
+    size_t needed = extents->count + 2 * changes;
+    if (needed <= extents->capacity) return true;
+    struct extent *runs = realloc(extents->runs, 2 * needed * sizeof *runs);
+    if (!runs) return fail_memory(err);
+    extents->runs = runs;
+    extents->capacity = 2 * needed;
+    return true;
+}
+
+static void extents_append(struct extents *extents, size_t end, unsigned state) {
+    if (extents->count && extents->runs[extents->count - 1].state == state) extents->count--;
+    if (end) extents->runs[extents->count++] = (struct extent){end, state};
+}
+
+static size_t run_containing(const struct extents *extents, size_t byte) {
+    size_t low = 0, high = extents->count - 1;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (extents->runs[middle].end > byte)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* Makes a run end at `boundary`, and returns how many runs lie before it. */
+static size_t split(struct extents *extents, size_t boundary) {
+    if (!boundary) return 0;
+    size_t index = run_containing(extents, boundary - 1);
+    struct extent *run = &extents->runs[index];
+    if (run->end > boundary) {
+        memmove(run + 1, run, (extents->count++ - index) * sizeof *run);
+        run->end = boundary;
+    }
+    return index + 1;
+}
+
+/* Each byte of `span` gets the state (state & keep) | add. */
+static void extents_change(struct extents *extents, struct span span, unsigned keep, unsigned add) {
+    if (span.begin == span.end) return;
+    struct extent *runs = extents->runs, *first = &runs[run_containing(extents, span.begin)];
+    if (first->end >= span.end && ((first->state & keep) | add) == first->state) return;
+
+    size_t from = split(extents, span.begin), to = split(extents, span.end), count = extents->count;
+    for (size_t i = from; i < to; i++) runs[i].state = (runs[i].state & keep) | add;
+    extents->count = from;
+    for (size_t i = from; i < count; i++) extents_append(extents, runs[i].end, runs[i].state);
+}
+
 /* The driver refuses to allocate nothing, and malloc may. */
 static size_t at_least_one(size_t size) {
     return size ? size : 1;
@@ -12,16 +64,18 @@ bool storage_init(struct storage *storage, size_t size, void *host, cu_address a
                   struct error *err) {
     *storage = (struct storage){.size = size, .host = host, .borrows_host = host};
     if (!extents_reserve(&storage->freshness, 1, err)) return false;
-    extents_append(&storage->freshness, size, host ? ON_HOST : address ? ON_DEVICE : UNWRITTEN);
+    unsigned state_without_host = address ? ON_DEVICE : UNWRITTEN;
+    extents_append(&storage->freshness, size, host ? ON_HOST : state_without_host);
     if (!address) return true;
     storage->address = address;
     storage->borrows_device = true;
-    /* Whatever filled it is taken to be in the default stream, or done. */
-    storage->users = (struct stream_users){{stream_of(NULL)}, 1, true};
-    return (storage->device = device_owning(address, err));
+    /* The work that filled the memory is taken to be in the default stream, or done. */
+    storage->users = (struct stream_users){{stream_of(NULL)}, .count = 1, .first_writes = true};
+    storage->device = device_owning(address, err);
+    return storage->device;
 }
 
-/* Its streams are not touched, so that they may be destroyed first. */
+/* The storage's streams are not touched, so that they may be destroyed first. */
 void storage_free(struct storage *storage) {
     struct device_scope scope;
     if (storage->device && device_enter_idle(storage->device, &scope)) {
@@ -39,9 +93,10 @@ void storage_free(struct storage *storage) {
 static unsigned next_run(const struct storage *storage, struct span span, unsigned side, bool fresh,
                          struct span *part) {
     while (part->end < span.end) {
-        *part = (struct span){part->end, span.end};
-        unsigned state = extents_first(&storage->freshness, part);
-        if ((bool)(state & side) == fresh) return state;
+        const struct extents *extents = &storage->freshness;
+        const struct extent *run = &extents->runs[run_containing(extents, part->end)];
+        *part = (struct span){part->end, min_u64(span.end, run->end)};
+        if ((bool)(run->state & side) == fresh) return run->state;
     }
     return 0;
 }
@@ -70,11 +125,12 @@ static bool download(struct storage *storage, struct span span, struct error *er
     for (struct span part = start_of(span); ok && next_run(storage, span, ON_HOST, false, &part);)
         ok = CU(err, cuMemcpyDtoHAsync, storage->host + part.begin, storage->address + part.begin,
                 part.end - part.begin, stream_tail(stream));
-    /* After a failure too, so that no copy lands later. */
-    if (!(has_writer ? stream_users_remove(users, stream, err) : stream_synchronize(stream, err)))
-        return false;
-    if (ok) extents_change(&storage->freshness, span, ANY_STATE, ON_HOST);
-    return ok;
+    /* Wait after a failure too, so that no copy lands later. */
+    bool has_waited =
+        has_writer ? stream_users_remove(users, stream, err) : stream_synchronize(stream, err);
+    if (!has_waited || !ok) return false;
+    extents_change(&storage->freshness, span, ANY_STATE, ON_HOST);
+    return true;
 }
 
 bool storage_use_on_host(struct storage *storage, struct span span, kiln_access access,
@@ -87,8 +143,8 @@ bool storage_use_on_host(struct storage *storage, struct span span, kiln_access 
     if (needs_copy || needs_wait) {
         struct device_scope scope;
         if (!device_enter(storage->device->ordinal, &scope, err)) return false;
-        bool ok = (!needs_copy || download(storage, span, err)) &&
-                  (!needs_wait || finish_uploads(storage, err));
+        bool ok = !needs_copy || download(storage, span, err);
+        if (ok && needs_wait) ok = finish_uploads(storage, err);
         device_leave(&scope);
         if (!ok) return false;
     }
@@ -131,16 +187,16 @@ static bool wait_until_unused(struct storage *storage, struct error *err) {
     if (!device_enter(storage->device->ordinal, &scope, err)) return false;
     bool ok = stream_users_remove_all(&storage->users, err) && finish_uploads(storage, err);
     if (ok && storage->uploaded) driver.cuEventDestroy(storage->uploaded);
-    if (ok) storage->uploaded = NULL; /* it could not be recorded on another device */
+    if (ok) storage->uploaded = NULL; /* the event cannot be recorded on another device */
     device_leave(&scope);
     return ok;
 }
 
 static bool copy_fresh_runs(const struct storage *storage, const struct device *device,
                             cu_address address, struct error *err) {
-    struct span total = {0, storage->size};
+    struct span all = {0, storage->size};
     bool ok = true;
-    for (struct span part = {0}; ok && next_run(storage, total, ON_DEVICE, true, &part);) {
+    for (struct span part = {0}; ok && next_run(storage, all, ON_DEVICE, true, &part);) {
         cu_address to = address + part.begin, from = storage->address + part.begin;
         size_t size = part.end - part.begin;
         ok = device == storage->device
@@ -159,8 +215,8 @@ static void free_on(const struct device *device, cu_address address) {
     device_leave(&scope);
 }
 
-/* Gives it a new device side, with what was fresh in the old. The context of `device` is current.
- */
+/* Gives the storage a new device side, and copies into it what was fresh in the old one. The
+ * context of `device` must be current. */
 static bool reallocate_on_device(struct storage *storage, struct device *device, size_t size,
                                  struct error *err) {
     cu_address address;
@@ -216,7 +272,7 @@ bool storage_grow(struct storage *storage, size_t size, struct error *err) {
     if (size <= storage->size) return true;
     if (storage->borrows_host || storage->borrows_device)
         return fail(err, ERROR_INVALID, "a buffer that wraps your memory cannot grow");
-    /* The device side first, since that also ends the copies from the host's. */
+    /* The device side first, since that also ends the copies from the host side. */
     if (!extents_reserve(&storage->freshness, 1, err) ||
         (storage->device && !grow_device_side(storage, size, err)))
         return false;
@@ -226,6 +282,7 @@ bool storage_grow(struct storage *storage, size_t size, struct error *err) {
         memset(host + storage->size, 0, size - storage->size);
         storage->host = host;
     }
-    extents_append(&storage->freshness, storage->size = size, UNWRITTEN);
+    storage->size = size;
+    extents_append(&storage->freshness, size, UNWRITTEN);
     return true;
 }

@@ -1,29 +1,42 @@
-/* A buffer's two sides, and which of them has each byte's latest value. One thread at a time. */
+/* A buffer's host side and device side, and which of them has each byte's latest value. One thread
+ * at a time. */
 #pragma once
 
 #include <kiln_gpu.h>
 
 #include "client/gpu/device.h"
-#include "client/gpu/extents.h"
-#include "client/gpu/users.h"
+#include "client/gpu/stream.h"
 
-/* Each byte is fresh on one side at least. One that was never written is fresh on the host, which
- * is allocated as zeros, and reaches the device without a copy. */
+struct span {
+    size_t begin, end;
+};
+
+/* A state for each byte of a range, kept as runs. Neighbouring runs differ. */
+struct extents {
+    struct extent {
+        size_t end;
+        unsigned state;
+    } * runs;
+    size_t count, capacity;
+};
+
+/* Each byte is fresh on one side at least. A byte that was never written is fresh on the host,
+ * which is allocated as zeros, and reaches the device without a copy. */
 enum { ON_HOST = 1, ON_DEVICE = 2, IS_ZERO = 4, ANY_STATE = 7, UNWRITTEN = ON_HOST | IS_ZERO };
 
 struct storage {
     size_t size;
     struct extents freshness;
     uint8_t *host;
-    struct device *device; /* NULL until it has a side there */
+    struct device *device; /* NULL until there is a device side */
     cu_address address;
     bool borrows_host, borrows_device;
     struct stream_users users;
-    cu_event uploaded; /* until then, a copy may be reading the host side */
+    cu_event uploaded; /* until this event, a copy may be reading the host side */
     bool may_be_uploading;
 };
 
-/* `host` and `address` are the caller's memory, or zero. Free it whatever the result. */
+/* `host` and `address` are the caller's memory, or zero. Free the storage even on failure. */
 bool storage_init(struct storage *storage, size_t size, void *host, cu_address address,
                   struct error *err);
 void storage_free(struct storage *storage);
@@ -48,7 +61,7 @@ static inline bool storage_is_ready(const struct storage *storage, kiln_access a
     return access & KILN_WRITE ? state == ON_DEVICE && users->first_writes : state & ON_DEVICE;
 }
 
-/* Waits for its work in that stream, if it has any, and does not name the stream again. */
+/* Waits for the storage's work in that stream, if there is any, and forgets the stream. */
 bool storage_forget(struct storage *storage, struct gpu_stream stream, struct error *err);
 
 bool storage_can_move(const struct storage *storage, const struct device *device,
