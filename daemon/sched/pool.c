@@ -216,7 +216,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
         [WORKER_LIBRARY] = compiler->library,
         [WORKER_BUILTINS] = compiler->builtins,
         [WORKER_IDENTITY] = compiler->identity,
-        [WORKER_SCRATCH_DIR] = config->temp_dir,
+        [WORKER_TEMP_DIR] = config->temp_dir,
         [WORKER_PCH_SIZE] = pch_size,
         [WORKER_CONFINEMENT] = config->is_service ? CONFINEMENT_REQUIRED : "wanted",
     };

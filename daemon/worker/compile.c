@@ -18,7 +18,7 @@
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
-struct task {
+struct compile_task {
     struct compile_request request;
     struct vfs vfs;
     struct reports reports;
@@ -26,11 +26,11 @@ struct task {
     bool real_cwd;
     bool ended_in_preamble; /* its one error came before the precompiled header was written */
     uint32_t pch_flags;
-    enum fallback_include fallback_include;
-    struct list_builder resort_options;
+    enum fallback_use fallback;
+    struct list_builder fallback_options;
 };
 
-static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_option) {
+static void run_tool(struct compile_task *task, struct pch *pch, const char *pch_option) {
     compilation_free(&task->result);
     intercept_begin(&(struct interception){&task->vfs, &task->reports, pch, task->real_cwd});
     if (task->request.flags & REQUEST_LINK)
@@ -42,42 +42,42 @@ static void call_nvrtc(struct task *task, struct pch *pch, const char *pch_optio
 
 /* The directory is added only when the source fails for want of a header that it has. So a source
  * that compiles without it cannot tell, by __has_include or in any other way, that it is there. */
-static bool needs_last_resort(struct task *task) {
-    static const char complaint[] = " open source file \"";
+static bool needs_fallback(struct compile_task *task) {
+    static const char missing_header[] = " open source file \"";
     const char *dir = task->request.fallback_dir,
-               *name = strstr(task->result.outputs.log, complaint);
-    if (task->fallback_include || !*dir || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
+               *name = strstr(task->result.outputs.log, missing_header);
+    if (task->fallback || !*dir || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
         return false;
-    name += strlen(complaint);
+    name += strlen(missing_header);
     char path[PATH_MAX];
     return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
            S_ISREG(vfs_open(&task->vfs, path)->status.mode);
 }
 
-static void add_last_resort(struct task *task, enum fallback_include fallback_include) {
+static void add_fallback(struct compile_task *task, enum fallback_use fallback) {
     char option[PATH_MAX + 2];
     text_format(option, sizeof option, "-I%s", task->request.fallback_dir);
-    task->resort_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    list_add_all(&task->resort_options, task->request.options);
-    list_add(&task->resort_options, option);
-    must(task->resort_options.items.error ? NULL : task);
-    task->request.options = list_built(&task->resort_options);
-    task->fallback_include = fallback_include;
+    task->fallback_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    list_add_all(&task->fallback_options, task->request.options);
+    list_add(&task->fallback_options, option);
+    must(task->fallback_options.items.error ? NULL : task);
+    task->request.options = list_built(&task->fallback_options);
+    task->fallback = fallback;
     vfs_keep_uses(&task->vfs);
 }
 
-static bool log_speaks_of_pch(const char *log) {
+static bool log_mentions_pch(const char *log) {
     return strstr(log, "PCH") || strstr(log, "precompiled header");
 }
 
 /* A failure is never taken on a precompiled header's word, and nor is the time of day. */
-static bool result_stands(const struct task *task) {
+static bool result_is_usable(const struct compile_task *task) {
     const struct outputs *outputs = &task->result.outputs;
-    return outputs->status == NVRTC_OK && !log_speaks_of_pch(outputs->log) &&
+    return outputs->status == NVRTC_OK && !log_mentions_pch(outputs->log) &&
            !task->vfs.bypass.reason && !task->vfs.unfit_for_pch;
 }
 
-static bool is_about_body(const struct task *task, const char *line) {
+static bool is_about_body(const struct compile_task *task, const char *line) {
     const char *place = text_after(line, task->request.name);
     return place && *place == '(' &&
            strtoul(place + 1, NULL, 10) > preamble_of(task->request.source).lines;
@@ -85,7 +85,7 @@ static bool is_about_body(const struct task *task, const char *line) {
 
 /* Warnings from inside a precompiled header are not repeated when it is used. One about a pragma
  * can come late, after the body's first, so each is looked at. */
-static bool preamble_was_quiet(const struct task *task) {
+static bool preamble_was_quiet(const struct compile_task *task) {
     const char *log = task->result.outputs.log;
     if (*log && !text_after(log, "ptxas ") && !is_about_body(task, log)) return false;
     for (const char *line = log, *end; *line; line = end + (*end == '\n')) {
@@ -97,7 +97,7 @@ static bool preamble_was_quiet(const struct task *task) {
     return true;
 }
 
-static bool needs_inodes(const struct task *task) {
+static bool needs_inodes(const struct compile_task *task) {
     struct dep_set set = vfs_dependencies(&task->vfs);
     bool needs = aliases_need_inodes(&set);
     free(set.deps);
@@ -106,7 +106,7 @@ static bool needs_inodes(const struct task *task) {
 
 /* Internal symbols are named after the program, as in _INTERNAL_00000000_4_a_cu_kernel. If the
  * headers needed that name, the precompiled header keeps its maker's. */
-static bool has_symbols_of(const struct task *task, const char *maker) {
+static bool has_symbols_of(const struct compile_task *task, const char *maker) {
     const struct outputs *outputs = &task->result.outputs;
     const char *file = maker + path_dir_length(maker), *own = task->request.name;
     if (text_equals(file, own + path_dir_length(own))) return false;
@@ -118,21 +118,21 @@ static bool has_symbols_of(const struct task *task, const char *maker) {
            slice_contains(outputs->lowered.items, mark) || strstr(outputs->log, mark);
 }
 
-static bool use_pch(struct task *task, struct pch_cache *shelf, struct pch *pch) {
-    call_nvrtc(task, pch, "--use-pch=" PCH_PATH);
+static bool use_pch(struct compile_task *task, struct pch_cache *cache, struct pch *pch) {
+    run_tool(task, pch, "--use-pch=" PCH_PATH);
     const char *log = task->result.outputs.log;
     /* Macros from the leading directives remember the program that made the header. */
     bool names_maker =
         !text_equals(pch->files.program, task->request.name) && strstr(log, pch->files.program);
     if (has_symbols_of(task, pch->files.program)) {
-        pch->holds_name = true;
+        pch->embeds_name = true;
         return false;
     }
-    if (log_speaks_of_pch(log) || needs_inodes(task)) {
-        pch_evict(shelf, pch);
+    if (log_mentions_pch(log) || needs_inodes(task)) {
+        pch_evict(cache, pch);
         return false;
     }
-    if (names_maker || !result_stands(task)) return false;
+    if (names_maker || !result_is_usable(task)) return false;
     task->pch_flags = RESULT_PCH_USED;
     return true;
 }
@@ -143,19 +143,19 @@ static bool has_one_error(const char *log) {
 }
 
 /* The compile that makes the header also gives this request its result. */
-static bool make_pch(struct task *task, struct pch_cache *shelf, struct pch *pch) {
-    call_nvrtc(task, pch, "--create-pch=" PCH_PATH);
+static bool make_pch(struct compile_task *task, struct pch_cache *cache, struct pch *pch) {
+    run_tool(task, pch, "--create-pch=" PCH_PATH);
     /* Where links need inodes this result is right, but its entry would have a suspect one's id. */
-    bool stands = result_stands(task) && !needs_inodes(task);
+    bool is_usable = result_is_usable(task) && !needs_inodes(task);
     task->ended_in_preamble = !pch->files.dir && has_one_error(task->result.outputs.log);
-    pch->fallback_include = task->fallback_include;
-    if (stands && task->result.pch_created && pch->files.dir && preamble_was_quiet(task) &&
+    pch->fallback = task->fallback;
+    if (is_usable && task->result.pch_created && pch->files.dir && preamble_was_quiet(task) &&
         !snapshot_names_program(&pch->files, task->request.name))
-        pch_keep(shelf, pch);
+        pch_keep(cache, pch);
     else /* An error in the source says nothing about the next try. */
-        pch_discard(shelf, pch, task->result.outputs.status != NVRTC_BAD_SOURCE);
-    if (stands) task->pch_flags = RESULT_PCH_MADE;
-    return stands;
+        pch_discard(cache, pch, task->result.outputs.status != NVRTC_BAD_SOURCE);
+    if (is_usable) task->pch_flags = RESULT_PCH_MADE;
+    return is_usable;
 }
 
 /* As snapshot_names_program, for the text that is not in files. */
@@ -167,7 +167,7 @@ static bool names_itself(const struct compile_request *request) {
            quotes_file(request->options.items, request->name);
 }
 
-static bool suits_pch(const struct task *task) {
+static bool suits_pch(const struct compile_task *task) {
     /* Debug information names a lambda's type by a count of all the lines before it, which a
      * precompiled header changes. */
     unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES;
@@ -177,60 +177,60 @@ static bool suits_pch(const struct task *task) {
            !is_unfit_for_pch(preamble_of(task->request.source).text);
 }
 
-static void compile_plainly(struct task *task) {
+static void compile_without_pch(struct compile_task *task) {
     task->pch_flags = 0;
     vfs_rewind(&task->vfs);
-    call_nvrtc(task, NULL, NULL);
+    run_tool(task, NULL, NULL);
 }
 
-static void compile_after_preamble(struct task *task, struct worker_state *shop,
+static void compile_after_preamble(struct compile_task *task, struct worker_state *state,
                                    const struct digest *preamble, bool with_pch) {
-    struct pch_cache *shelf = &shop->shelf;
-    struct pch *pch =
-        with_pch ? pch_find(shelf, preamble, task->fallback_include, &task->vfs) : NULL;
-    if (!pch && with_pch && !task->fallback_include &&
-        (pch = pch_find(shelf, preamble, RESORT_NEEDED, &task->vfs)))
-        add_last_resort(task, RESORT_NEEDED);
+    struct pch_cache *cache = &state->pchs;
+    struct pch *pch = with_pch ? pch_find(cache, preamble, task->fallback, &task->vfs) : NULL;
+    if (!pch && with_pch && !task->fallback &&
+        (pch = pch_find(cache, preamble, FALLBACK_NEEDED, &task->vfs)))
+        add_fallback(task, FALLBACK_NEEDED);
     if (pch) {
-        if (!use_pch(task, shelf, pch)) compile_plainly(task);
+        if (!use_pch(task, cache, pch)) compile_without_pch(task);
         return;
     }
     /* Reading ahead must come before any use. */
-    if (!task->fallback_include) hints_follow(&shop->hints, preamble, &task->vfs);
-    pch = with_pch ? pch_begin(shelf, preamble) : NULL;
-    if (!pch || (!make_pch(task, shelf, pch) && !needs_last_resort(task))) compile_plainly(task);
-    hints_learn(&shop->hints, preamble, &task->vfs);
+    if (!task->fallback) hints_follow(&state->hints, preamble, &task->vfs);
+    pch = with_pch ? pch_begin(cache, preamble) : NULL;
+    if (!pch || (!make_pch(task, cache, pch) && !needs_fallback(task))) compile_without_pch(task);
+    hints_learn(&state->hints, preamble, &task->vfs);
 }
 
-static void compile_with_resort(struct task *task, struct worker_state *shop, bool pch_allowed) {
+static void compile_with_fallback(struct compile_task *task, struct worker_state *state,
+                                  bool pch_allowed) {
     struct digest preamble;
     bool has_preamble = key_of_preamble(&task->request, &preamble);
     for (;;) {
         if (has_preamble)
-            compile_after_preamble(task, shop, &preamble, pch_allowed && suits_pch(task));
+            compile_after_preamble(task, state, &preamble, pch_allowed && suits_pch(task));
         else
-            compile_plainly(task);
-        if (!needs_last_resort(task)) return;
-        add_last_resort(task, task->ended_in_preamble ? RESORT_NEEDED : RESORT_NEEDED_LATER);
+            compile_without_pch(task);
+        if (!needs_fallback(task)) return;
+        add_fallback(task, task->ended_in_preamble ? FALLBACK_NEEDED : FALLBACK_NEEDED_LATER);
         vfs_rewind(&task->vfs);
     }
 }
 
-static bool shows_stand_in_cwd(const struct outputs *outputs) {
-    static const char mark[] = STAND_IN_STEP STAND_IN_STEP STAND_IN_STEP;
+static bool shows_placeholder_cwd(const struct outputs *outputs) {
+    static const char mark[] = PLACEHOLDER_STEP PLACEHOLDER_STEP PLACEHOLDER_STEP;
     return strstr(outputs->log, mark) || slice_contains(outputs->code[CODE_CUBIN], mark);
 }
 
-static void compile(struct task *task, struct worker_state *shop, bool pch_allowed) {
+static void compile(struct compile_task *task, struct worker_state *state, bool pch_allowed) {
     task->real_cwd =
-        !shop->links && (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
-    compile_with_resort(task, shop, pch_allowed);
+        !state->links && (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
+    compile_with_fallback(task, state, pch_allowed);
 
     /* Should some NVRTC embed the working directory where the option table says it does not. */
-    if (!task->real_cwd && shows_stand_in_cwd(&task->result.outputs)) {
+    if (!task->real_cwd && shows_placeholder_cwd(&task->result.outputs)) {
         vfs_forbid_caching(&task->vfs, REASON_UNSTATED_INPUT, NULL);
         task->real_cwd = true;
-        compile_plainly(task);
+        compile_without_pch(task);
     }
     const struct outputs *outputs = &task->result.outputs;
     bool verdict = outputs->status == NVRTC_OK || outputs->status == NVRTC_BAD_OPTION ||
@@ -242,12 +242,12 @@ static void compile(struct task *task, struct worker_state *shop, bool pch_allow
     if (task->result.tile_ir_size) vfs_forbid_caching(&task->vfs, REASON_TILE_IR, NULL);
 }
 
-static bool encode_answer(struct task *task, const struct pch_cache *shelf, uint32_t compile_ms,
-                          struct buffer *done, struct error *err) {
+static bool encode_answer(struct compile_task *task, const struct pch_cache *cache,
+                          uint32_t compile_ms, struct buffer *done, struct error *err) {
     enum { PREAMBLES, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
     struct buffer parts[PART_COUNT];
     for (int i = 0; i < PART_COUNT; i++) parts[i] = BUFFER_UP_TO(LIMIT_RESULT);
-    pch_list_keys(shelf, &parts[PREAMBLES]);
+    pch_list_keys(cache, &parts[PREAMBLES]);
     reports_drain(&task->reports, &parts[REPORTS]);
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
@@ -271,26 +271,26 @@ static bool encode_answer(struct task *task, const struct pch_cache *shelf, uint
     return !done->error || fail_memory(err);
 }
 
-bool compile_serve(const struct stream *daemon, struct worker_state *shop, struct slice work,
-                   struct buffer *done, struct error *err) {
-    struct task task = {0};
+bool compile_handle(const struct stream *daemon, struct worker_state *state, struct slice work,
+                    struct buffer *done, struct error *err) {
+    struct compile_task task = {0};
     struct reader in = reader_of(work);
     bool pch_allowed = reader_u32(&in);
     if (!request_decode(reader_take(&in, in.left), &task.request) ||
-        shop->links != !!(task.request.flags & REQUEST_LINK))
+        state->links != !!(task.request.flags & REQUEST_LINK))
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
 
     int64_t start_ms = clock_monotonic_ms();
     vfs_begin(&task.vfs, daemon, &task.request);
-    compile(&task, shop, pch_allowed);
+    compile(&task, state, pch_allowed);
     bool ok =
-        encode_answer(&task, &shop->shelf, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
+        encode_answer(&task, &state->pchs, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
     if (task.vfs.failure.code) {
         *err = task.vfs.failure;
         ok = false;
     }
     compilation_free(&task.result);
-    list_builder_free(&task.resort_options);
+    list_builder_free(&task.fallback_options);
     vfs_end(&task.vfs);
     return ok;
 }

@@ -8,10 +8,10 @@
 /* What a worker keeps from one request to the next. */
 struct worker_state {
     bool links; /* it has nvJitLink, and no NVRTC */
-    struct pch_cache shelf;
+    struct pch_cache cache;
     struct hints hints;
 };
 
 /* Appends the OP_WORK_DONE payload. A source that does not compile is a success here. */
-bool compile_serve(const struct stream *daemon, struct worker_state *shop, struct slice work,
-                   struct buffer *done, struct error *err);
+bool compile_handle(const struct stream *daemon, struct worker_state *state, struct slice work,
+                    struct buffer *done, struct error *err);

@@ -21,26 +21,26 @@
 
 /* Each version of Landlock has more rights to withhold than our headers may know. */
 #define RIGHT_TO_TRUNCATE (UINT64_C(1) << 14)
-struct withheld {
+struct landlock_rights {
     uint64_t files, network, scopes;
 };
 
-static struct withheld all_rights_of(long version) {
+static struct landlock_rights all_rights_of(long version) {
     int file_rights = version >= 5 ? 16 : version >= 3 ? 15 : version == 2 ? 14 : 13;
-    return (struct withheld){(UINT64_C(1) << file_rights) - 1, version >= 4 ? 3 : 0,
-                             version >= 6 ? 3 : 0};
+    return (struct landlock_rights){(UINT64_C(1) << file_rights) - 1, version >= 4 ? 3 : 0,
+                                    version >= 6 ? 3 : 0};
 }
 
 /* A filter cannot see paths, so it is this that keeps scratch files in their directory. */
-static void restrict_paths(int scratch_dir) {
+static void restrict_paths(int temp_dir) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;
-    struct withheld withheld = all_rights_of(version);
-    int rules = (int)syscall(SYS_landlock_create_ruleset, &withheld, sizeof withheld, 0);
+    struct landlock_rights rights = all_rights_of(version);
+    int rules = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
     struct landlock_path_beneath_attr scratch = {
         (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | RIGHT_TO_TRUNCATE) &
-            withheld.files,
-        scratch_dir};
+            rights.files,
+        temp_dir};
     syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &scratch, 0);
     syscall(SYS_landlock_restrict_self, rules, 0);
     fd_close(&rules);
@@ -58,7 +58,7 @@ static void restrict_paths(int scratch_dir) {
         REFUSE(EPERM)
 #define VALUE(value) SKIP_UNLESS(BPF_JEQ, value, 1), ALLOW
 
-static bool filter_calls(int scratch_dir) {
+static bool filter_calls(int temp_dir) {
     uint32_t self = (uint32_t)getpid();
     /* clang-format off */
     struct sock_filter rules[] = {
@@ -95,8 +95,8 @@ static bool filter_calls(int scratch_dir) {
         /* glibc's fstat is this call with an empty path. */
         CALL_IF(newfstatat, 3, BPF_JSET, AT_EMPTY_PATH),
         SKIP_UNLESS(BPF_JEQ, SYS_openat, 5),
-            LOAD(args[0]), SKIP_UNLESS(BPF_JEQ, (uint32_t)scratch_dir, 3),
-            LOAD(args[2]), SKIP_UNLESS(BPF_JEQ, SCRATCH_FILE_FLAGS, 1), ALLOW,
+            LOAD(args[0]), SKIP_UNLESS(BPF_JEQ, (uint32_t)temp_dir, 3),
+            LOAD(args[2]), SKIP_UNLESS(BPF_JEQ, PCH_FILE_FLAGS, 1), ALLOW,
         REFUSE(EPERM),
     };
     /* clang-format on */
@@ -104,9 +104,9 @@ static bool filter_calls(int scratch_dir) {
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0;
 }
 
-bool confine(int scratch_dir, struct error *err) {
+bool confine(int temp_dir, struct error *err) {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    restrict_paths(scratch_dir);
-    return filter_calls(scratch_dir) ||
+    restrict_paths(temp_dir);
+    return filter_calls(temp_dir) ||
            fail_errno(err, ERROR_IO, "a worker cannot confine itself with seccomp");
 }

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* The one way in which it may open a file. */
-#define SCRATCH_FILE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
+#define PCH_FILE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
 
 /* Fails if the kernel will not filter system calls. Landlock is used where there is one. */
-bool confine(int scratch_dir, struct error *err);
+bool confine(int temp_dir, struct error *err);

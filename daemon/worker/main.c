@@ -21,7 +21,7 @@
 #include "proto/tools/tool.h"
 
 /* If memory runs out, the kernel is to take a compile, and not the daemon or a client. */
-static void volunteer_for_oom(void) {
+static void raise_oom_score(void) {
     int fd = openat(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0) fd_write_all(fd, slice_of_text("500"));
     fd_close(&fd);
@@ -30,12 +30,12 @@ static void volunteer_for_oom(void) {
 static void prepare_process(void) {
     close(WORKER_PROGRAM_FD);
     prctl(PR_SET_NAME, "kiln-worker");
-    volunteer_for_oom();
+    raise_oom_score();
 
     /* A compile that never returns would not notice the daemon's end of the socket close. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGXFSZ, SIG_IGN);
-    setenv("TMPDIR", SCRATCH_DIR, 1);
+    setenv("TMPDIR", VIRTUAL_TEMP_DIR, 1);
     /* For __TIME__: the zone is read now, while files can be. With TZ unset, glibc would look at
      * the file again on each use. */
     setenv("TZ", ":/etc/localtime", 0);
@@ -47,9 +47,9 @@ static void prepare_process(void) {
 }
 
 int main(int argc, char **argv) {
-    struct worker_state shop = {0};
+    struct worker_state state = {0};
     if (argc != WORKER_ARGUMENT_COUNT ||
-        !text_parse_count(argv[WORKER_PCH_SIZE], &shop.shelf.limit) || sodium_init() < 0) {
+        !text_parse_count(argv[WORKER_PCH_SIZE], &state.pchs.limit) || sodium_init() < 0) {
         log_line("this program is started by kilnd; see `kiln --help`");
         return 2;
     }
@@ -58,12 +58,12 @@ int main(int argc, char **argv) {
     struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
-    shop.links = text_equals(argv[WORKER_TOOL], nvjitlink_tool.name);
-    bool loaded = (shop.links ? nvjitlink_load : nvrtc_load)(&compiler, &err);
-    shop.shelf.dir = openat(AT_FDCWD, argv[WORKER_SCRATCH_DIR], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    state.links = text_equals(argv[WORKER_TOOL], nvjitlink_tool.name);
+    bool loaded = (state.links ? nvjitlink_load : nvrtc_load)(&compiler, &err);
+    state.pchs.dir = openat(AT_FDCWD, argv[WORKER_TEMP_DIR], O_PATH | O_DIRECTORY | O_CLOEXEC);
     intercept_prepare();
     struct error refusal;
-    if (!confine(shop.shelf.dir, &refusal) &&
+    if (!confine(state.pchs.dir, &refusal) &&
         text_equals(argv[WORKER_CONFINEMENT], CONFINEMENT_REQUIRED)) {
         err = refusal;
         loaded = false;
@@ -74,7 +74,8 @@ int main(int argc, char **argv) {
     struct error lost;
     while (stream_receive(&daemon, LIMIT_RESULT, &work, &lost) == STREAM_FRAME) {
         struct buffer answer = BUFFER_UP_TO(LIMIT_RESULT);
-        bool ok = loaded && compile_serve(&daemon, &shop, block_slice(work.payload), &answer, &err);
+        bool ok =
+            loaded && compile_handle(&daemon, &state, block_slice(work.payload), &answer, &err);
         if (!ok) {
             buffer_free(&answer);
             error_encode(&answer, &err);

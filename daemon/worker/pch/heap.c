@@ -16,9 +16,9 @@
 
 static struct {
     uint8_t *start;
-    size_t used;   /* the huge pages that files have been read into, since it was cleared */
-    size_t kept;   /* the most ever */
-    bool is_plain; /* nothing else has been mapped into it */
+    size_t used; /* the huge pages that files have been read into, since it was cleared */
+    size_t kept; /* the most ever */
+    bool has_no_other_mappings; /* nothing else has been mapped into it */
 } heap;
 
 static void *kernel_mmap(void *at, size_t size, int access, int flags, int fd, off_t offset) {
@@ -52,7 +52,7 @@ static bool open_up_to(size_t end) {
 }
 
 static void *map_heap(void *at, int flags) {
-    bool again = at == heap.start && (flags & MAP_FIXED) && heap.is_plain;
+    bool again = at == heap.start && (flags & MAP_FIXED) && heap.has_no_other_mappings;
     if (!again || !clear_in_place()) {
         at = kernel_mmap(at, PCH_HEAP_SIZE, READ_WRITE, flags, -1, 0);
         if (at == MAP_FAILED) return at;
@@ -61,7 +61,7 @@ static void *map_heap(void *at, int flags) {
     }
     heap.start = at;
     heap.used = 0;
-    heap.is_plain = true;
+    heap.has_no_other_mappings = true;
     return at;
 }
 
@@ -78,7 +78,7 @@ __attribute__((visibility("default"))) void *mmap(void *at, size_t size, int acc
             size <= PCH_HEAP_SIZE - place && open_up_to(place + size) &&
             pread(fd, at, size, offset) == (ssize_t)size)
             return at;
-        heap.is_plain = false;
+        heap.has_no_other_mappings = false;
     }
     return kernel_mmap(at, size, access, flags, fd, offset);
 }

@@ -15,72 +15,72 @@
 #define MAX_PER_KEY 2 /* two checkouts can alternate, and stale ones do not pile up */
 #define MAX_WASTED_TRIES 2
 
-struct pch *pch_find(struct pch_cache *shelf, const struct digest *key,
-                     enum fallback_include fallback_include, struct vfs *vfs) {
+struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fallback_use fallback,
+                     struct vfs *vfs) {
     struct pch *pch;
-    DL_FOREACH (shelf->kept, pch) {
-        if (!digest_equals(&pch->key, key) || pch->fallback_include != fallback_include) continue;
-        if (pch->holds_name && !text_equals(pch->files.program, vfs->request->name)) continue;
-        if (!snapshot_adopt(&pch->files, vfs)) continue;
-        DL_DELETE(shelf->kept, pch);
-        DL_PREPEND(shelf->kept, pch);
+    DL_FOREACH (cache->kept, pch) {
+        if (!digest_equals(&pch->key, key) || pch->fallback != fallback) continue;
+        if (pch->embeds_name && !text_equals(pch->files.program, vfs->request->name)) continue;
+        if (!snapshot_reuse(&pch->files, vfs)) continue;
+        DL_DELETE(cache->kept, pch);
+        DL_PREPEND(cache->kept, pch);
         return pch;
     }
     return NULL;
 }
 
-struct pch *pch_begin(struct pch_cache *shelf, const struct digest *key) {
+struct pch *pch_begin(struct pch_cache *cache, const struct digest *key) {
     size_t tries = 0;
-    for (size_t i = 0; i < COUNT_OF(shelf->wasted); i++)
-        tries += digest_equals(&shelf->wasted[i], key);
-    if (tries >= MAX_WASTED_TRIES || shelf->limit == 0) return NULL;
+    for (size_t i = 0; i < COUNT_OF(cache->wasted); i++)
+        tries += digest_equals(&cache->wasted[i], key);
+    if (tries >= MAX_WASTED_TRIES || cache->limit == 0) return NULL;
 
-    int fd = openat(shelf->dir, ".", SCRATCH_FILE_FLAGS, 0600);
+    int fd = openat(cache->dir, ".", PCH_FILE_FLAGS, 0600);
     if (fd < 0) fd = memfd_create("kiln-pch", MFD_CLOEXEC);
     if (fd < 0) return NULL;
     struct pch *pch = must(calloc(1, sizeof *pch));
     pch->key = *key;
     pch->fd = fd;
-    for (const struct pch *twin = shelf->kept; twin; twin = twin->next)
-        if (twin->holds_name && digest_equals(&twin->key, key)) pch->holds_name = true;
+    for (const struct pch *other = cache->kept; other; other = other->next)
+        if (other->embeds_name && digest_equals(&other->key, key)) pch->embeds_name = true;
     return pch;
 }
 
-void pch_discard(struct pch_cache *shelf, struct pch *pch, bool count_as_wasted) {
-    if (count_as_wasted) shelf->wasted[shelf->wasted_count++ % COUNT_OF(shelf->wasted)] = pch->key;
+void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted) {
+    if (count_as_wasted) cache->wasted[cache->wasted_count++ % COUNT_OF(cache->wasted)] = pch->key;
     fd_close(&pch->fd);
     snapshot_free(&pch->files);
     free(pch);
 }
 
-static void remove_kept(struct pch_cache *shelf, struct pch *pch, bool count_as_wasted) {
-    DL_DELETE(shelf->kept, pch);
-    pch_discard(shelf, pch, count_as_wasted);
+static void remove_kept(struct pch_cache *cache, struct pch *pch, bool count_as_wasted) {
+    DL_DELETE(cache->kept, pch);
+    pch_discard(cache, pch, count_as_wasted);
 }
 
-void pch_evict(struct pch_cache *shelf, struct pch *pch) {
-    remove_kept(shelf, pch, true);
+void pch_evict(struct pch_cache *cache, struct pch *pch) {
+    remove_kept(cache, pch, true);
 }
 
-void pch_keep(struct pch_cache *shelf, struct pch *pch) {
+void pch_keep(struct pch_cache *cache, struct pch *pch) {
     struct stat status;
-    if (fstat(pch->fd, &status) < 0 || (uint64_t)status.st_size > shelf->limit) {
-        pch_discard(shelf, pch, true);
+    if (fstat(pch->fd, &status) < 0 || (uint64_t)status.st_size > cache->limit) {
+        pch_discard(cache, pch, true);
         return;
     }
     pch->size = (uint64_t)status.st_size;
     uint64_t bytes = pch->size;
-    size_t count = 1, twins = 1;
+    size_t count = 1, same_key_count = 1;
     struct pch *older, *next;
-    DL_FOREACH_SAFE (shelf->kept, older, next) {
-        bool surplus_twin = digest_equals(&older->key, &pch->key) && ++twins > MAX_PER_KEY;
-        if (surplus_twin || ++count > MAX_KEPT || (bytes += older->size) > shelf->limit)
-            remove_kept(shelf, older, false);
+    DL_FOREACH_SAFE (cache->kept, older, next) {
+        bool is_surplus = digest_equals(&older->key, &pch->key) && ++same_key_count > MAX_PER_KEY;
+        if (is_surplus || ++count > MAX_KEPT || (bytes += older->size) > cache->limit)
+            remove_kept(cache, older, false);
     }
-    DL_PREPEND(shelf->kept, pch);
+    DL_PREPEND(cache->kept, pch);
 }
 
-void pch_list_keys(const struct pch_cache *shelf, struct buffer *keys) {
-    for (const struct pch *pch = shelf->kept; pch; pch = pch->next)
+void pch_list_keys(const struct pch_cache *cache, struct buffer *keys) {
+    for (const struct pch *pch = cache->kept; pch; pch = pch->next)
         buffer_append(keys, &pch->key, sizeof pch->key);
 }

@@ -2,19 +2,19 @@
  * it, so they are files without names, which go when the worker does, however it ends. */
 #pragma once
 
-#include "daemon/worker/pch/snapshot.h"
+#include "daemon/worker/vfs/snapshot.h"
 
 /* Whether the request's last-resort include directory was in use when a header was made. */
-enum fallback_include {
-    RESORT_UNUSED,
-    RESORT_NEEDED_LATER, /* by its maker, after the leading directives */
-    RESORT_NEEDED,       /* by those directives, and so by every source that it suits */
+enum fallback_use {
+    FALLBACK_UNUSED,
+    FALLBACK_NEEDED_LATER, /* by its maker, after the leading directives */
+    FALLBACK_NEEDED,       /* by those directives, and so by every source that it suits */
 };
 
 struct pch {
     struct digest key;
-    enum fallback_include fallback_include;
-    bool holds_name; /* its maker's name would reach the symbols of another program */
+    enum fallback_use fallback;
+    bool embeds_name; /* its maker's name would reach the symbols of another program */
     int fd;
     uint64_t size;
     struct snapshot files;
@@ -32,17 +32,17 @@ struct pch_cache {
 };
 
 /* One that suits the view's request, whose files then count as used by it; or NULL. */
-struct pch *pch_find(struct pch_cache *shelf, const struct digest *key,
-                     enum fallback_include fallback_include, struct vfs *vfs);
+struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fallback_use fallback,
+                     struct vfs *vfs);
 
 /* An empty one for NVRTC to write. NULL if this key keeps failing, or there is no room. */
-struct pch *pch_begin(struct pch_cache *shelf, const struct digest *key);
+struct pch *pch_begin(struct pch_cache *cache, const struct digest *key);
 
 /* Each takes a pch from pch_begin. One that is too large to keep is discarded. */
-void pch_keep(struct pch_cache *shelf, struct pch *pch);
-void pch_discard(struct pch_cache *shelf, struct pch *pch, bool count_as_wasted);
+void pch_keep(struct pch_cache *cache, struct pch *pch);
+void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
 
 /* Removes one that pch_find gave. */
-void pch_evict(struct pch_cache *shelf, struct pch *pch);
+void pch_evict(struct pch_cache *cache, struct pch *pch);
 
-void pch_list_keys(const struct pch_cache *shelf, struct buffer *keys);
+void pch_list_keys(const struct pch_cache *cache, struct buffer *keys);

@@ -19,7 +19,7 @@ static struct {
     int (*destroy)(void **handle);
     int (*add)(void *handle, uint32_t type, const void *data, size_t size, const char *name);
     int (*complete)(void *handle);
-    struct getter errors, remarks, cubin, ptx;
+    struct output_getter errors, remarks, cubin, ptx;
     bool has_own_cache;
 } linker;
 
@@ -82,17 +82,17 @@ static int create(struct text_list given, void **ret_handle) {
 }
 
 /* nvJitLink reads code as aligned structs, and 12.0 goes on reading a cubin until the link ends. */
-struct copy {
-    struct copy *next;
+struct input_copy {
+    struct input_copy *next;
     _Alignas(max_align_t) uint8_t code[];
 };
 
-static int add_inputs(void *handle, struct slice inputs, struct copy **copies,
+static int add_inputs(void *handle, struct slice inputs, struct input_copy **copies,
                       struct buffer *advice) {
     static const uint32_t types[] = {[CODE_CUBIN] = 1, [CODE_PTX] = 2, [CODE_LTOIR] = 3};
     struct reader in = reader_of(inputs);
     for (struct link_input input; link_input_next(&in, &input);) {
-        struct copy *copy = must(calloc(1, sizeof *copy + input.code.size + 1));
+        struct input_copy *copy = must(calloc(1, sizeof *copy + input.code.size + 1));
         memcpy(copy->code, input.code.at, input.code.size);
         LL_PREPEND(*copies, copy);
         int status = linker.add(handle, types[input.kind], copy->code, input.code.size, input.name);
@@ -106,8 +106,8 @@ static int add_inputs(void *handle, struct slice inputs, struct copy **copies,
     return LINK_OK;
 }
 
-static bool fetch_text(const struct getter *getter, void *handle, struct buffer *log) {
-    bool ok = getter_fetch(getter, handle, log);
+static bool fetch_text(const struct output_getter *getter, void *handle, struct buffer *log) {
+    bool ok = output_getter_fetch(getter, handle, log);
     log->size = strlen(buffer_string(log));
     return ok;
 }
@@ -115,7 +115,7 @@ static bool fetch_text(const struct getter *getter, void *handle, struct buffer 
 static bool fetch_code(void *handle, struct text_list options, struct buffer code[]) {
     bool wants_ptx = false;
     while (options.count) wants_ptx |= text_equals(list_next(&options), "-ptx");
-    if (!wants_ptx) return getter_fetch(&linker.cubin, handle, &code[CODE_CUBIN]);
+    if (!wants_ptx) return output_getter_fetch(&linker.cubin, handle, &code[CODE_CUBIN]);
     bool ok = fetch_text(&linker.ptx, handle, &code[CODE_PTX]);
     buffer_append(&code[CODE_PTX], "", 1);
     return ok;
@@ -123,25 +123,25 @@ static bool fetch_code(void *handle, struct text_list options, struct buffer cod
 
 /* nvJitLink prints some errors, at times after a mark such as "@E@", and does not log them.
  * From 12.9 it does so for a symbol that is defined twice, and then reports success. */
-struct overheard {
+struct stderr_capture {
     int file, real_stderr;
 };
 
-static struct overheard start_listening(void) {
-    struct overheard heard = {memfd_create("stderr", MFD_CLOEXEC), dup(STDERR_FILENO)};
-    must(heard.file >= 0 && heard.real_stderr >= 0 ? &heard : NULL);
-    dup2(heard.file, STDERR_FILENO);
-    return heard;
+static struct stderr_capture capture_begin(void) {
+    struct stderr_capture capture = {memfd_create("stderr", MFD_CLOEXEC), dup(STDERR_FILENO)};
+    must(capture.file >= 0 && capture.real_stderr >= 0 ? &capture : NULL);
+    dup2(capture.file, STDERR_FILENO);
+    return capture;
 }
 
 /* Appends what was printed, and returns whether there was an error in it. */
-static bool stop_listening(struct overheard heard, struct buffer *log) {
+static bool capture_end(struct stderr_capture capture, struct buffer *log) {
     struct buffer printed = BUFFER_UP_TO(log->limit);
-    dup2(heard.real_stderr, STDERR_FILENO);
-    lseek(heard.file, 0, SEEK_SET);
-    fd_read_all(heard.file, &printed);
-    fd_close(&heard.file);
-    fd_close(&heard.real_stderr);
+    dup2(capture.real_stderr, STDERR_FILENO);
+    lseek(capture.file, 0, SEEK_SET);
+    fd_read_all(capture.file, &printed);
+    fd_close(&capture.file);
+    fd_close(&capture.real_stderr);
     size_t start = log->size;
     for (const char *at = buffer_string(&printed); *at;) {
         bool is_mark = at[0] == '@' && at[1] && at[2] == '@';
@@ -156,18 +156,18 @@ static bool stop_listening(struct overheard heard, struct buffer *log) {
 
 void nvjitlink_link(const struct compile_request *request, struct compilation *ret) {
     compilation_begin(ret);
-    struct overheard heard = start_listening();
-    struct copy *copies = NULL, *copy, *next;
+    struct stderr_capture capture = capture_begin();
+    struct input_copy *copies = NULL, *copy, *next;
     void *handle = NULL;
     int status = create(request->options, &handle);
-    bool options_pass = status == LINK_OK;
+    bool options_are_valid = status == LINK_OK;
     if (status == LINK_OK) status = add_inputs(handle, request->inputs, &copies, &ret->advice);
     if (status == LINK_OK) status = linker.complete(handle);
-    if (stop_listening(heard, &ret->log) && status == LINK_OK) status = LINK_INTERNAL;
+    if (capture_end(capture, &ret->log) && status == LINK_OK) status = LINK_INTERNAL;
 
     /* It calls an undefined symbol an internal error, so its codes tell little. */
     int verdict = status == LINK_OK           ? NVRTC_OK
-                  : !options_pass             ? NVRTC_BAD_OPTION
+                  : !options_are_valid        ? NVRTC_BAD_OPTION
                   : status == LINK_NO_THREADS ? NVRTC_INTERNAL_ERROR
                                               : NVRTC_BAD_SOURCE;
     if (handle && !(fetch_text(&linker.errors, handle, &ret->log) &&

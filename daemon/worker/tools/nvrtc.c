@@ -25,7 +25,7 @@ static struct {
     int (*set_pch_heap_size)(size_t size);
     int (*pch_create_status)(void *program);
     int (*tile_ir_size)(void *program, size_t *ret_size);
-    struct getter log, code[CODE_KIND_COUNT];
+    struct output_getter log, code[CODE_KIND_COUNT];
     int major, minor;
     bool has_pch;
 } nvrtc;
@@ -118,8 +118,8 @@ static int create_program(const struct compile_request *request, void **ret_prog
 /* After a failure too: when ptxas refuses the PTX, the log's line numbers are in it. */
 static bool fetch_outputs(void *program, struct compilation *out) {
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        if (!getter_fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
-    return getter_fetch(&nvrtc.log, program, &out->log);
+        if (!output_getter_fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
+    return output_getter_fetch(&nvrtc.log, program, &out->log);
 }
 
 static int fetch_names(void *program, struct text_list expressions, struct compilation *out) {

@@ -1,7 +1,7 @@
 /* The one NVRTC of this process, and a single call of it. */
 #pragma once
 
-#include "daemon/worker/tools/library.h"
+#include "daemon/worker/tools/runner.h"
 
 /* Fails unless what gets loaded has the identity that the client saw. */
 bool nvrtc_load(const struct compiler_name *name, struct error *err);

@@ -19,18 +19,18 @@
 #include "base/text.h"
 #include "proto/tools/options.h"
 
-#define STAND_IN_DEPTH 32
+#define PLACEHOLDER_DEPTH 32
 #define FOUR_TIMES(text) text text text text
-static const char stand_in[] = FOUR_TIMES(FOUR_TIMES(STAND_IN_STEP STAND_IN_STEP));
+static const char placeholder_cwd[] = FOUR_TIMES(FOUR_TIMES(PLACEHOLDER_STEP PLACEHOLDER_STEP));
 
 static struct interception current;
-static int zeros = -1;
+static int dev_zero = -1;
 
 /* --split-compile gives NVRTC threads. */
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t vfs_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 void intercept_prepare(void) {
-    zeros = openat(AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
+    dev_zero = openat(AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
 }
 
 void intercept_begin(const struct interception *interception) {
@@ -52,22 +52,22 @@ static int fail_with(uint32_t error) {
 }
 
 /* The path as the client should see it. */
-static const char *translate(const char *path, char room[PATH_MAX]) {
+static const char *translate(const char *path, char translated[PATH_MAX]) {
     size_t depth = 0;
-    for (const char *rest; depth < STAND_IN_DEPTH && (rest = text_after(path, STAND_IN_STEP));
+    for (const char *rest; depth < PLACEHOLDER_DEPTH && (rest = text_after(path, PLACEHOLDER_STEP));
          depth++)
         path = rest;
     if (depth == 0) return path;
     if (*path == '/') path++;
-    if (depth == STAND_IN_DEPTH) return *path ? path : ".";
-    char *end = room;
-    for (; depth < STAND_IN_DEPTH; depth++) end = stpcpy(end, "../");
-    text_format(end, PATH_MAX - (size_t)(end - room), "%s", path);
-    return room;
+    if (depth == PLACEHOLDER_DEPTH) return *path ? path : ".";
+    char *end = translated;
+    for (; depth < PLACEHOLDER_DEPTH; depth++) end = stpcpy(end, "../");
+    text_format(end, PATH_MAX - (size_t)(end - translated), "%s", path);
+    return translated;
 }
 
-static bool is_scratch(const char *path) {
-    return text_after(path, SCRATCH_DIR "/") != NULL;
+static bool is_temporary(const char *path) {
+    return text_after(path, VIRTUAL_TEMP_DIR "/") != NULL;
 }
 
 static bool is_pch(const char *path) {
@@ -75,9 +75,9 @@ static bool is_pch(const char *path) {
 }
 
 int intercept_refuse(const char *call) {
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&vfs_mutex);
     if (current.vfs) vfs_forbid_caching(current.vfs, REASON_FILE_ROUTE, call);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&vfs_mutex);
     return fail_with(EPERM);
 }
 
@@ -87,11 +87,11 @@ static struct timespec timespec_of(int64_t ns) {
 
 int intercept_stat(const char *path, struct stat *out) {
     if (is_pch(path)) return fstat(current.pch->fd, out);
-    if (is_scratch(path) || !current.vfs) return fail_with(ENOENT);
-    char room[PATH_MAX];
-    pthread_mutex_lock(&turn);
-    struct file_status status = vfs_stat(current.vfs, translate(path, room))->status;
-    pthread_mutex_unlock(&turn);
+    if (is_temporary(path) || !current.vfs) return fail_with(ENOENT);
+    char translated[PATH_MAX];
+    pthread_mutex_lock(&vfs_mutex);
+    struct file_status status = vfs_stat(current.vfs, translate(path, translated))->status;
+    pthread_mutex_unlock(&vfs_mutex);
     if (status.error) return fail_with(status.error);
     *out = (struct stat){.st_dev = status.device,
                          .st_ino = status.inode,
@@ -103,13 +103,13 @@ int intercept_stat(const char *path, struct stat *out) {
     return 0;
 }
 
-static int open_scratch(const char *path, int flags) {
+static int open_temporary(const char *path, int flags) {
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
     if (!is_pch(path) && !writes) return fail_with(ENOENT);
     /* With a precompiled header, NVRTC's heap is private mappings of a temporary file of zeros.
      * From a real file, each page would be allocated twice and copied. */
     if (!is_pch(path))
-        return current.pch && zeros >= 0 ? dup(zeros) : memfd_create("scratch", MFD_CLOEXEC);
+        return current.pch && dev_zero >= 0 ? dup(dev_zero) : memfd_create("scratch", MFD_CLOEXEC);
     /* NVRTC writes the file at the moment when it has read all that goes in it. */
     if (writes) snapshot_take(&current.pch->files, current.vfs);
     return lseek(current.pch->fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch->fd);
@@ -129,31 +129,31 @@ enum { CLIENT_FILE = -2 };
 /* Opens a file that lives in the worker. CLIENT_FILE means a read of any other. */
 static int open_own(const char *path, int flags) {
     if (!current.vfs) return fail_with(ENOENT);
-    if (is_scratch(path)) return open_scratch(path, flags);
+    if (is_temporary(path)) return open_temporary(path, flags);
     const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
     if (!writes && !(report && reports_have(current.reports, report))) return CLIENT_FILE;
     if (!report) return intercept_refuse(path);
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&vfs_mutex);
     int fd = reports_open(current.reports, current.vfs, report, flags);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&vfs_mutex);
     return fd;
 }
 
 /* A directory or device opens as empty. NVRTC then sees its type in the status and rejects it. */
 static bool read_client_file(const char *path, struct slice *ret_content) {
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&vfs_mutex);
     const struct file_answer *answer = vfs_open(current.vfs, path);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&vfs_mutex);
     *ret_content = answer->content.size ? answer->content : slice_of_text("");
     errno = (int)(answer->status.error ? answer->status.error : answer->read_error);
     return errno == 0;
 }
 
 int intercept_open(const char *path, int flags) {
-    char room[PATH_MAX];
+    char translated[PATH_MAX];
     struct slice content = {0};
-    path = translate(path, room);
+    path = translate(path, translated);
     int fd = open_own(path, flags);
     if (fd != CLIENT_FILE) return fd;
     if (!read_client_file(path, &content)) return -1;
@@ -166,9 +166,9 @@ int intercept_open(const char *path, int flags) {
 FILE *intercept_fopen(const char *path, const char *mode) {
     int flags = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
     flags |= *mode == 'w' ? O_TRUNC : *mode == 'a' ? O_APPEND : 0;
-    char room[PATH_MAX];
+    char translated[PATH_MAX];
     struct slice content = {0};
-    path = translate(path, room);
+    path = translate(path, translated);
     int fd = open_own(path, flags);
     if (fd == -1 || (fd == CLIENT_FILE && !read_client_file(path, &content))) return NULL;
     FILE *file = fd >= 0 ? fdopen(fd, mode) : fmemopen((void *)content.at, content.size, "r");
@@ -181,11 +181,11 @@ FILE *intercept_fopen(const char *path, const char *mode) {
 }
 
 int intercept_remove(const char *path) {
-    return is_scratch(path) ? 0 : intercept_refuse("unlink");
+    return is_temporary(path) ? 0 : intercept_refuse("unlink");
 }
 
 char *intercept_getcwd(char *out, size_t capacity) {
-    const char *cwd = current.real_cwd ? current.vfs->request->cwd : stand_in;
+    const char *cwd = current.real_cwd ? current.vfs->request->cwd : placeholder_cwd;
     if (*cwd && !out) return strdup(cwd);
     if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
     errno = *cwd ? ERANGE : ENOENT;
@@ -193,5 +193,5 @@ char *intercept_getcwd(char *out, size_t capacity) {
 }
 
 int intercept_mkstemp(const char *pattern) {
-    return is_scratch(pattern) ? open_scratch(pattern, O_RDWR) : intercept_refuse("mkstemp");
+    return is_temporary(pattern) ? open_temporary(pattern, O_RDWR) : intercept_refuse("mkstemp");
 }

@@ -8,11 +8,11 @@
 #include "daemon/worker/vfs/reports.h"
 
 /* Paths under here are NVRTC's own. No such directory exists. */
-#define SCRATCH_DIR "/kiln-scratch"
-#define PCH_PATH SCRATCH_DIR "/pch"
+#define VIRTUAL_TEMP_DIR "/kiln-scratch"
+#define PCH_PATH VIRTUAL_TEMP_DIR "/pch"
 
 /* Part of every path that comes from the stand-in working directory. */
-#define STAND_IN_STEP "/\x01k"
+#define PLACEHOLDER_STEP "/\x01k"
 
 struct interception {
     struct vfs *vfs;

@@ -20,25 +20,25 @@ void vfs_begin(struct vfs *vfs, const struct stream *daemon,
         .daemon = daemon, .request = request, .option_traits = options_traits(request->options)};
 }
 
-struct vfs_node *vfs_node_copy(const struct vfs_node *vfs_node) {
-    size_t size = sizeof *vfs_node + strlen(vfs_node->path) + 1;
-    struct vfs_node *copy = memcpy(must(malloc(size)), vfs_node, size);
+struct vfs_node *vfs_node_copy(const struct vfs_node *node) {
+    size_t size = sizeof *node + strlen(node->path) + 1;
+    struct vfs_node *copy = memcpy(must(malloc(size)), node, size);
     block_ref(copy->payload);
     return copy;
 }
 
-void vfs_node_free(struct vfs_node *vfs_node) {
-    block_unref(vfs_node->payload);
-    free(vfs_node);
+void vfs_node_free(struct vfs_node *node) {
+    block_unref(node->payload);
+    free(node);
 }
 
 void vfs_end(struct vfs *vfs) {
-    struct vfs_node *vfs_node = vfs->nodes;
+    struct vfs_node *node = vfs->nodes;
     HASH_CLEAR(hh, vfs->nodes);
-    while (vfs_node) {
-        struct vfs_node *next = vfs_node->hh.next;
-        vfs_node_free(vfs_node);
-        vfs_node = next;
+    while (node) {
+        struct vfs_node *next = node->hh.next;
+        vfs_node_free(node);
+        node = next;
     }
 }
 
@@ -57,26 +57,26 @@ void vfs_forbid_caching(struct vfs *vfs, enum reason reason, const char *subject
 }
 
 static struct vfs_node *find(const struct vfs *vfs, const char *path, size_t length) {
-    struct vfs_node *vfs_node;
-    HASH_FIND(hh, vfs->nodes, path, length, vfs_node);
-    return vfs_node;
+    struct vfs_node *node;
+    HASH_FIND(hh, vfs->nodes, path, length, node);
+    return node;
 }
 
 static struct vfs_node *add(struct vfs *vfs, const char *path, size_t length, uint32_t error) {
-    struct vfs_node *vfs_node = must(calloc(1, sizeof *vfs_node + length + 1));
-    memcpy(vfs_node->path, path, length);
-    vfs_node->answer.status.error = error;
-    HASH_ADD_KEYPTR(hh, vfs->nodes, vfs_node->path, length, vfs_node);
+    struct vfs_node *node = must(calloc(1, sizeof *node + length + 1));
+    memcpy(node->path, path, length);
+    node->answer.status.error = error;
+    HASH_ADD_KEYPTR(hh, vfs->nodes, node->path, length, node);
     if (HASH_COUNT(vfs->nodes) > LIMIT_PATHS)
         error_set(&vfs->failure, ERROR_LIMIT,
                   "the compile looks at more than %d paths; use fewer include directories",
                   LIMIT_PATHS);
-    return vfs_node;
+    return node;
 }
 
 static struct vfs_node *find_or_add(struct vfs *vfs, const char *path) {
-    struct vfs_node *vfs_node = find(vfs, path, strlen(path));
-    return vfs_node ? vfs_node : add(vfs, path, strlen(path), 0);
+    struct vfs_node *node = find(vfs, path, strlen(path));
+    return node ? node : add(vfs, path, strlen(path), 0);
 }
 
 static struct vfs_node *find_hiding_dir(const struct vfs *vfs, const char *path) {
@@ -124,35 +124,35 @@ void vfs_stat_many(struct vfs *vfs, struct text_list paths) {
     block_unref(payload);
 }
 
-static void note_absent_dir(struct vfs *vfs, struct vfs_node *vfs_node) {
-    size_t length = vfs_node->answer.absent_length;
-    if (vfs_node->answer.status.error != ENOENT || length == 0 ||
-        length >= strlen(vfs_node->path) || vfs_node->path[length] != '/')
+static void record_absent_dir(struct vfs *vfs, struct vfs_node *node) {
+    size_t length = node->answer.absent_length;
+    if (node->answer.status.error != ENOENT || length == 0 || length >= strlen(node->path) ||
+        node->path[length] != '/')
         return;
-    struct vfs_node *dir = find(vfs, vfs_node->path, length);
-    if (!dir) dir = add(vfs, vfs_node->path, length, ENOENT);
-    if (dir->answer.status.error == ENOENT) dir->hides_children = vfs_node->implied = true;
+    struct vfs_node *dir = find(vfs, node->path, length);
+    if (!dir) dir = add(vfs, node->path, length, ENOENT);
+    if (dir->answer.status.error == ENOENT) dir->hides_children = node->implied = true;
 }
 
-static void record(struct vfs *vfs, struct vfs_node *vfs_node, struct block *payload,
-                   const struct file_answer *answer, bool was_read) {
-    block_unref(vfs_node->payload);
-    vfs_node->payload = block_ref(payload);
-    vfs_node->answer = *answer;
-    vfs_node->was_read = was_read;
-    vfs_node->digest = digest_of(answer->content);
-    note_absent_dir(vfs, vfs_node);
+static void record_answer(struct vfs *vfs, struct vfs_node *node, struct block *payload,
+                          const struct file_answer *answer, bool was_read) {
+    block_unref(node->payload);
+    node->payload = block_ref(payload);
+    node->answer = *answer;
+    node->was_read = was_read;
+    node->digest = digest_of(answer->content);
+    record_absent_dir(vfs, node);
 }
 
-static void ask_about(struct vfs *vfs, struct vfs_node *vfs_node, bool with_content) {
+static void ask_about(struct vfs *vfs, struct vfs_node *node, bool with_content) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     struct file_answers answers;
     struct file_answer answer = {.status.error = EIO};
-    list_add(&paths, vfs_node->path);
+    list_add(&paths, node->path);
     struct block *payload =
         ask(vfs, with_content ? OP_READ : OP_STAT, list_built(&paths), &answers);
     file_answers_next(&answers, &answer);
-    record(vfs, vfs_node, payload, &answer, with_content);
+    record_answer(vfs, node, payload, &answer, with_content);
     block_unref(payload);
     list_builder_free(&paths);
 }
@@ -162,7 +162,7 @@ void vfs_read_many(struct vfs *vfs, struct text_list paths) {
         struct file_answers answers;
         struct block *payload = ask(vfs, OP_READ, paths, &answers);
         for (struct file_answer answer; file_answers_next(&answers, &answer);)
-            record(vfs, find_or_add(vfs, list_next(&paths)), payload, &answer, true);
+            record_answer(vfs, find_or_add(vfs, list_next(&paths)), payload, &answer, true);
         bytes += payload->size;
         block_unref(payload);
     }
@@ -174,28 +174,28 @@ void vfs_list_reads(const struct vfs *vfs, struct list_builder *paths) {
 }
 
 struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_content) {
-    struct vfs_node *vfs_node = find(vfs, path, strlen(path));
-    if (!vfs_node && find_hiding_dir(vfs, path)) {
-        vfs_node = add(vfs, path, strlen(path), ENOENT);
-        vfs_node->implied = true;
-    } else if (!vfs_node) {
-        vfs_node = add(vfs, path, strlen(path), EIO);
-        if (!vfs->failure.code) ask_about(vfs, vfs_node, with_content);
-    } else if (with_content && !vfs_node->was_read && S_ISREG(vfs_node->answer.status.mode)) {
-        struct file_status before = vfs_node->answer.status;
-        ask_about(vfs, vfs_node, true);
-        if (vfs_node->use && !file_status_equals(&before, &vfs_node->answer.status))
+    struct vfs_node *node = find(vfs, path, strlen(path));
+    if (!node && find_hiding_dir(vfs, path)) {
+        node = add(vfs, path, strlen(path), ENOENT);
+        node->implied = true;
+    } else if (!node) {
+        node = add(vfs, path, strlen(path), EIO);
+        if (!vfs->failure.code) ask_about(vfs, node, with_content);
+    } else if (with_content && !node->was_read && S_ISREG(node->answer.status.mode)) {
+        struct file_status before = node->answer.status;
+        ask_about(vfs, node, true);
+        if (node->use && !file_status_equals(&before, &node->answer.status))
             vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
     }
-    return vfs_node;
+    return node;
 }
 
-static void note_use(struct vfs *vfs, struct vfs_node *vfs_node, enum use use) {
-    if (vfs_node->use < use) vfs_node->use = use;
-    struct vfs_node *dir = vfs_node->implied ? find_hiding_dir(vfs, vfs_node->path) : NULL;
+static void record_use(struct vfs *vfs, struct vfs_node *node, enum use use) {
+    if (node->use < use) node->use = use;
+    struct vfs_node *dir = node->implied ? find_hiding_dir(vfs, node->path) : NULL;
     if (dir && dir->use < use) dir->use = use;
-    if (file_error_is_transient(vfs_node->answer.status.error))
-        vfs_forbid_caching(vfs, REASON_FILE_ERROR, vfs_node->path);
+    if (file_error_is_transient(node->answer.status.error))
+        vfs_forbid_caching(vfs, REASON_FILE_ERROR, node->path);
 }
 
 /* Every compile stats these, and only line information takes anything from them. */
@@ -209,15 +209,15 @@ const struct file_answer *vfs_stat(struct vfs *vfs, const char *path) {
     static const struct file_answer absent = {.status.error = ENOENT};
     if (is_routine_probe(vfs, path)) return &absent;
     /* An open nearly always follows a stat, so one trip fetches both. */
-    struct vfs_node *vfs_node = vfs_observe(vfs, path, !text_equals(path, vfs->request->name));
-    note_use(vfs, vfs_node, vfs->opened_any ? USE_LOOKED : USE_PROBED);
-    return &vfs_node->answer;
+    struct vfs_node *node = vfs_observe(vfs, path, !text_equals(path, vfs->request->name));
+    record_use(vfs, node, vfs->opened_any ? USE_LOOKED : USE_PROBED);
+    return &node->answer;
 }
 
 const struct file_answer *vfs_open(struct vfs *vfs, const char *path) {
-    struct vfs_node *vfs_node = vfs_observe(vfs, path, true);
-    const struct file_answer *answer = &vfs_node->answer;
-    if (vfs_node->use < USE_OPENED) {
+    struct vfs_node *node = vfs_observe(vfs, path, true);
+    const struct file_answer *answer = &node->answer;
+    if (node->use < USE_OPENED) {
         if (mentions_clock(answer->content)) vfs_forbid_caching(vfs, REASON_CLOCK, path);
         vfs->unfit_for_pch |= is_unfit_for_pch(answer->content);
         vfs->opened_bytes += answer->content.size;
@@ -230,16 +230,15 @@ const struct file_answer *vfs_open(struct vfs *vfs, const char *path) {
                   path, text_of_size(LIMIT_HEADER).text);
     if (file_error_is_transient(answer->read_error))
         vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
-    note_use(vfs, vfs_node, USE_OPENED);
+    record_use(vfs, node, USE_OPENED);
     vfs->opened_any = true;
     return answer;
 }
 
-static bool is_dependency(const struct vfs *vfs, const struct vfs_node *vfs_node) {
-    if (vfs_node->use == USE_NONE || vfs_node->implied) return false;
+static bool is_dependency(const struct vfs *vfs, const struct vfs_node *node) {
+    if (node->use == USE_NONE || node->implied) return false;
     if (vfs->option_traits & OPTION_EMBEDS_TIMES) return true;
-    if (vfs_node->use == USE_PROBED && text_equals(vfs_node->path, vfs->request->name))
-        return false;
+    if (node->use == USE_PROBED && text_equals(node->path, vfs->request->name)) return false;
     /* Other stats tell which directories are the same, which only decides how a header's path is
      * spelled, or how the working directory is. */
     return vfs->opened_any || (vfs->option_traits & OPTION_EMBEDS_PATHS);
@@ -250,10 +249,10 @@ static int by_path(const void *a, const void *b) {
 }
 
 struct dep_set vfs_dependencies(const struct vfs *vfs) {
-    size_t room = HASH_COUNT(vfs->nodes) + 1;
-    struct vfs_node **chosen = must(calloc(room, sizeof(struct vfs_node *)));
-    struct file_status *statuses = must(calloc(room, sizeof *statuses));
-    struct dep_set set = {.deps = must(calloc(room, sizeof *set.deps))};
+    size_t capacity = HASH_COUNT(vfs->nodes) + 1;
+    struct vfs_node **chosen = must(calloc(capacity, sizeof(struct vfs_node *)));
+    struct file_status *statuses = must(calloc(capacity, sizeof *statuses));
+    struct dep_set set = {.deps = must(calloc(capacity, sizeof *set.deps))};
     for (struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
         if (is_dependency(vfs, each)) chosen[set.count++] = each;
     /* In a fixed order, equal sets are equal bytes, which the store keeps once. */

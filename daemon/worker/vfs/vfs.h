@@ -73,5 +73,5 @@ struct dep_set vfs_dependencies(const struct vfs *vfs);
  * contents unless the result `will_be_stored`. */
 void vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files);
 
-struct vfs_node *vfs_node_copy(const struct vfs_node *vfs_node);
-void vfs_node_free(struct vfs_node *vfs_node);
+struct vfs_node *vfs_node_copy(const struct vfs_node *node);
+void vfs_node_free(struct vfs_node *node);

@@ -1,4 +1,4 @@
-#include "daemon/worker/pch/snapshot.h"
+#include "daemon/worker/vfs/snapshot.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -95,7 +95,8 @@ static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
 
 /* NVRTC spells a header's path differently when its directory is the same as its includer's, so a
  * new program directory must be none of the snapshot's. */
-static bool aliases_hold(const struct snapshot *snapshot, struct vfs *vfs, const char *new_dir) {
+static bool aliases_are_unchanged(const struct snapshot *snapshot, struct vfs *vfs,
+                                  const char *new_dir) {
     uint32_t count = snapshot->count + 1;
     struct file_status *was = must(calloc(2 * (size_t)count, sizeof *was)), *is = was + count;
     for (uint32_t i = 0; i < count; i++) was[i].error = is[i].error = ENOENT;
@@ -115,7 +116,8 @@ static bool aliases_hold(const struct snapshot *snapshot, struct vfs *vfs, const
     return same;
 }
 
-static bool still_holds(struct snapshot *snapshot, struct vfs *vfs, struct text_list moved) {
+static bool files_are_unchanged(struct snapshot *snapshot, struct vfs *vfs,
+                                struct text_list moved) {
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     for (uint32_t i = 0; i < snapshot->count; i++)
         if (!snapshot->nodes[i]->implied) list_add(&paths, snapshot->nodes[i]->path);
@@ -143,18 +145,18 @@ static void count_as_used(const struct snapshot *snapshot, struct vfs *vfs,
     while (moved.count) vfs_open(vfs, list_next(&moved));
 }
 
-bool snapshot_adopt(struct snapshot *snapshot, struct vfs *vfs) {
+bool snapshot_reuse(struct snapshot *snapshot, struct vfs *vfs) {
     const char *program = vfs->request->name;
     if (!text_equals(program, snapshot->program) && snapshot_names_program(snapshot, program))
         return false;
     char *dir = dir_of(program);
     bool elsewhere = !text_equals(dir, snapshot->dir);
     struct list_builder moved = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    bool holds = (!elsewhere || relocate(snapshot, dir, &moved)) && !moved.items.error &&
-                 still_holds(snapshot, vfs, list_built(&moved)) &&
-                 aliases_hold(snapshot, vfs, elsewhere ? dir : NULL);
-    if (holds) count_as_used(snapshot, vfs, list_built(&moved));
+    bool matches = (!elsewhere || relocate(snapshot, dir, &moved)) && !moved.items.error &&
+                   files_are_unchanged(snapshot, vfs, list_built(&moved)) &&
+                   aliases_are_unchanged(snapshot, vfs, elsewhere ? dir : NULL);
+    if (matches) count_as_used(snapshot, vfs, list_built(&moved));
     list_builder_free(&moved);
     free(dir);
-    return holds;
+    return matches;
 }

@@ -1,4 +1,4 @@
-#include "daemon/worker/tools/library.h"
+#include "daemon/worker/tools/runner.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -33,16 +33,16 @@ void *library_load(const struct compiler_name *name, struct error *err) {
 }
 
 /* An output that is absent has size 0 or 1, or its getter fails. */
-bool getter_fetch(const struct getter *getter, void *handle, struct buffer *out) {
+bool output_getter_fetch(const struct output_getter *getter, void *handle, struct buffer *out) {
     size_t size = 0;
     if (!getter->size || !getter->copy || getter->size(handle, &size) != 0 || size <= 1)
         return true;
     /* nvJitLink may write a NUL that its size does not count, or count one that it does not write.
      */
-    uint8_t *room = buffer_reserve(out, size + 1);
-    if (!room) return false;
-    room[size - 1] = '\0';
-    if (getter->copy(handle, (char *)room) != 0) return false;
+    uint8_t *bytes = buffer_reserve(out, size + 1);
+    if (!bytes) return false;
+    bytes[size - 1] = '\0';
+    if (getter->copy(handle, (char *)bytes) != 0) return false;
     out->size += size;
     return true;
 }

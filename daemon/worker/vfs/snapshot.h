@@ -16,7 +16,7 @@ void snapshot_take(struct snapshot *snapshot, const struct vfs *vfs);
 
 /* Whether the view's request would find the same files in the same places. If so, they now
  * count as used by it. */
-bool snapshot_adopt(struct snapshot *snapshot, struct vfs *vfs);
+bool snapshot_reuse(struct snapshot *snapshot, struct vfs *vfs);
 
 /* NVRTC serves a program from memory to a header that includes or tests for it by name, which no
  * file call shows. A header that names a program cannot be shared by it. */

@@ -9,13 +9,13 @@
 void *library_load(const struct compiler_name *name, struct error *err);
 
 /* A pair of functions that give an output. */
-struct getter {
+struct output_getter {
     int (*size)(void *handle, size_t *ret_size);
     int (*copy)(void *handle, char *out);
 };
 
 /* An absent output leaves `out` empty. False if there is one that cannot be had. */
-bool getter_fetch(const struct getter *getter, void *handle, struct buffer *out);
+bool output_getter_fetch(const struct output_getter *getter, void *handle, struct buffer *out);
 
 /* `outputs` points into the buffers once it is finished. */
 struct compilation {
