@@ -62,7 +62,7 @@ enum request_flag {
     REQUEST_PREFETCH = 1 << 3,    /* nobody waits for it */
     REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
-    REQUEST_LINK = 1 << 6,        /* TOOL_NVJITLINK on the wire; code looks at a request's `tool` */
+    /* 1 << 6 is the flag of TOOL_NVJITLINK. */
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
     REQUEST_TRIAL =
         1 << 8, /* from one of Kiln's own commands, and left out of counts and history */

@@ -12,16 +12,13 @@
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "daemon/worker/protocol.h"
-#include "daemon/worker/tools/nvjitlink.h"
-#include "daemon/worker/tools/nvrtc.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
-#include "proto/tools/options.h"
 
 struct compile_task {
     struct compile_request request;
     struct vfs vfs;
-    struct reports reports;
+    struct worker_state *state;
     struct compilation result;
     bool real_cwd;
     bool ended_in_preamble; /* its one error came before the precompiled header was written */
@@ -30,24 +27,27 @@ struct compile_task {
     struct list_builder fallback_options;
 };
 
+/* `pch` and `pch_option` are NULL for a run without a precompiled header. */
 static void run_tool(struct compile_task *task, struct pch *pch, const char *pch_option) {
-    compilation_free(&task->result);
-    intercept_begin(&(struct interception){&task->vfs, &task->reports, pch, task->real_cwd});
-    if (task->request.flags & REQUEST_LINK)
-        nvjitlink_link(&task->request, &task->result);
-    else
-        nvrtc_compile(&task->request, pch_option, &task->result);
+    intercept_begin(&(struct interception){.vfs = &task->vfs,
+                                           .pch_fd = pch ? pch->fd : -1,
+                                           .pch_files = pch ? &pch->files : NULL,
+                                           .real_cwd = task->real_cwd});
+    runner_run(task->state->runner, &task->request, pch_option, &task->result);
     intercept_end();
 }
 
-/* The directory is added only when the source fails for want of a header that it has. So a source
- * that compiles without it cannot tell, by __has_include or in any other way, that it is there. */
+static bool input_is_bad(const struct compile_task *task) {
+    return task->result.outputs.status == tool_of(&task->request)->bad_input_status;
+}
+
+/* The fallback directory is added only when the source fails for want of a header that it has. So
+ * a source that compiles without it cannot tell that it is there, even by __has_include. */
 static bool needs_fallback(struct compile_task *task) {
     static const char missing_header[] = " open source file \"";
-    const char *dir = task->request.fallback_dir,
-               *name = strstr(task->result.outputs.log, missing_header);
-    if (task->fallback || !*dir || task->result.outputs.status != NVRTC_BAD_SOURCE || !name)
-        return false;
+    const char *dir = task->request.fallback_dir;
+    const char *name = strstr(task->result.outputs.log, missing_header);
+    if (task->fallback || !*dir || !input_is_bad(task) || !name) return false;
     name += strlen(missing_header);
     char path[PATH_MAX];
     return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
@@ -60,7 +60,7 @@ static void add_fallback(struct compile_task *task, enum fallback_use fallback) 
     task->fallback_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     list_add_all(&task->fallback_options, task->request.options);
     list_add(&task->fallback_options, option);
-    must(task->fallback_options.items.error ? NULL : task);
+    if (task->fallback_options.items.error) must(NULL); /* out of memory */
     task->request.options = list_built(&task->fallback_options);
     task->fallback = fallback;
     vfs_keep_uses(&task->vfs);
@@ -70,11 +70,12 @@ static bool log_mentions_pch(const char *log) {
     return strstr(log, "PCH") || strstr(log, "precompiled header");
 }
 
-/* A failure is never taken on a precompiled header's word, and nor is the time of day. */
+/* A compile with a PCH is repeated without it if it fails, or cannot be cached, as when it has read
+ * the clock. */
 static bool result_is_usable(const struct compile_task *task) {
     const struct outputs *outputs = &task->result.outputs;
-    return outputs->status == NVRTC_OK && !log_mentions_pch(outputs->log) &&
-           !task->vfs.bypass.reason && !task->vfs.unfit_for_pch;
+    return outputs->status == 0 && !log_mentions_pch(outputs->log) && !task->vfs.bypass.reason &&
+           !task->vfs.unfit_for_pch;
 }
 
 static bool is_about_body(const struct compile_task *task, const char *line) {
@@ -83,8 +84,8 @@ static bool is_about_body(const struct compile_task *task, const char *line) {
            strtoul(place + 1, NULL, 10) > preamble_of(task->request.source).lines;
 }
 
-/* Warnings from inside a precompiled header are not repeated when it is used. One about a pragma
- * can come late, after the body's first, so each is looked at. */
+/* Warnings from inside a precompiled header are not repeated when it is used. A warning about a
+ * pragma can come after the first one about the body, so every line is looked at. */
 static bool preamble_was_quiet(const struct compile_task *task) {
     const char *log = task->result.outputs.log;
     if (*log && !text_after(log, "ptxas ") && !is_about_body(task, log)) return false;
@@ -145,7 +146,8 @@ static bool has_one_error(const char *log) {
 /* The compile that makes the header also gives this request its result. */
 static bool make_pch(struct compile_task *task, struct pch_cache *cache, struct pch *pch) {
     run_tool(task, pch, "--create-pch=" PCH_PATH);
-    /* Where links need inodes this result is right, but its entry would have a suspect one's id. */
+    /* Where file aliases need inodes this result is right, but its entry would have the id of
+     * an entry that may be wrong. */
     bool is_usable = result_is_usable(task) && !needs_inodes(task);
     task->ended_in_preamble = !pch->files.dir && has_one_error(task->result.outputs.log);
     pch->fallback = task->fallback;
@@ -153,7 +155,7 @@ static bool make_pch(struct compile_task *task, struct pch_cache *cache, struct 
         !snapshot_names_program(&pch->files, task->request.name))
         pch_keep(cache, pch);
     else /* An error in the source says nothing about the next try. */
-        pch_discard(cache, pch, task->result.outputs.status != NVRTC_BAD_SOURCE);
+        pch_discard(cache, pch, !input_is_bad(task));
     if (is_usable) task->pch_flags = RESULT_PCH_MADE;
     return is_usable;
 }
@@ -171,8 +173,9 @@ static bool suits_pch(const struct compile_task *task) {
     /* Debug information names a lambda's type by a count of all the lines before it, which a
      * precompiled header changes. */
     unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES;
-    return nvrtc_has_pch() && !(task->vfs.option_traits & unfit) && !names_itself(&task->request) &&
-           !request_mentions(&task->request, mentions_clock) &&
+    const struct runner *runner = task->state->runner;
+    return runner->has_pch && runner->has_pch() && !(task->vfs.option_traits & unfit) &&
+           !names_itself(&task->request) && !request_mentions(&task->request, mentions_clock) &&
            !request_mentions(&task->request, is_unfit_for_pch) &&
            !is_unfit_for_pch(preamble_of(task->request.source).text);
 }
@@ -183,31 +186,31 @@ static void compile_without_pch(struct compile_task *task) {
     run_tool(task, NULL, NULL);
 }
 
-static void compile_after_preamble(struct compile_task *task, struct worker_state *state,
-                                   const struct digest *preamble, bool with_pch) {
-    struct pch_cache *cache = &state->pchs;
+static void compile_after_preamble(struct compile_task *task, const struct digest *preamble,
+                                   bool with_pch) {
+    struct pch_cache *cache = &task->state->pchs;
     struct pch *pch = with_pch ? pch_find(cache, preamble, task->fallback, &task->vfs) : NULL;
-    if (!pch && with_pch && !task->fallback &&
-        (pch = pch_find(cache, preamble, FALLBACK_NEEDED, &task->vfs)))
-        add_fallback(task, FALLBACK_NEEDED);
+    if (!pch && with_pch && !task->fallback) {
+        pch = pch_find(cache, preamble, FALLBACK_NEEDED, &task->vfs);
+        if (pch) add_fallback(task, FALLBACK_NEEDED);
+    }
     if (pch) {
         if (!use_pch(task, cache, pch)) compile_without_pch(task);
         return;
     }
     /* Reading ahead must come before any use. */
-    if (!task->fallback) hints_follow(&state->hints, preamble, &task->vfs);
+    if (!task->fallback) vfs_read_ahead(&task->vfs, &task->state->reads, preamble);
     pch = with_pch ? pch_begin(cache, preamble) : NULL;
     if (!pch || (!make_pch(task, cache, pch) && !needs_fallback(task))) compile_without_pch(task);
-    hints_learn(&state->hints, preamble, &task->vfs);
+    vfs_remember_reads(&task->vfs, &task->state->reads, preamble);
 }
 
-static void compile_with_fallback(struct compile_task *task, struct worker_state *state,
-                                  bool pch_allowed) {
+static void compile_with_fallback(struct compile_task *task, bool pch_allowed) {
     struct digest preamble;
     bool has_preamble = key_of_preamble(&task->request, &preamble);
     for (;;) {
         if (has_preamble)
-            compile_after_preamble(task, state, &preamble, pch_allowed && suits_pch(task));
+            compile_after_preamble(task, &preamble, pch_allowed && suits_pch(task));
         else
             compile_without_pch(task);
         if (!needs_fallback(task)) return;
@@ -221,34 +224,40 @@ static bool shows_placeholder_cwd(const struct outputs *outputs) {
     return strstr(outputs->log, mark) || slice_contains(outputs->code[CODE_CUBIN], mark);
 }
 
-static void compile(struct compile_task *task, struct worker_state *state, bool pch_allowed) {
-    task->real_cwd =
-        !state->links && (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
-    compile_with_fallback(task, state, pch_allowed);
+/* A failure is cached only if it is about the request, and not about the tool or the machine. */
+static void forbid_caching_tool_failure(struct compile_task *task) {
+    const struct outputs *outputs = &task->result.outputs;
+    if (outputs->status == 0) return;
+    if (!input_is_bad(task) && outputs->status != tool_of(&task->request)->bad_option_status)
+        vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, outputs->advice);
+    /* Running out of memory can also come as an error in the source. */
+    if (strcasestr(outputs->log, "out of memory") ||
+        strstr(outputs->log, "Memory allocation failure"))
+        vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, NULL);
+}
 
-    /* Should some NVRTC embed the working directory where the option table says it does not. */
+static void compile(struct compile_task *task, bool pch_allowed) {
+    task->real_cwd = tool_of(&task->request)->takes_source &&
+                     (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
+    compile_with_fallback(task, pch_allowed);
+
+    /* A release may embed the working directory where the option table says that it does not. */
     if (!task->real_cwd && shows_placeholder_cwd(&task->result.outputs)) {
         vfs_forbid_caching(&task->vfs, REASON_UNSTATED_INPUT, NULL);
         task->real_cwd = true;
         compile_without_pch(task);
     }
-    const struct outputs *outputs = &task->result.outputs;
-    bool verdict = outputs->status == NVRTC_OK || outputs->status == NVRTC_BAD_OPTION ||
-                   outputs->status == NVRTC_BAD_SOURCE;
-    /* Running out of memory can also come as an error in the source. */
-    if (!verdict || (outputs->status && (strcasestr(outputs->log, "out of memory") ||
-                                         strstr(outputs->log, "Memory allocation failure"))))
-        vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, verdict ? NULL : outputs->advice);
+    forbid_caching_tool_failure(task);
     if (task->result.tile_ir_size) vfs_forbid_caching(&task->vfs, REASON_TILE_IR, NULL);
 }
 
-static bool encode_answer(struct compile_task *task, const struct pch_cache *cache,
-                          uint32_t compile_ms, struct buffer *done, struct error *err) {
+static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct buffer *done,
+                          struct error *err) {
     enum { PREAMBLES, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
     struct buffer parts[PART_COUNT];
     for (int i = 0; i < PART_COUNT; i++) parts[i] = BUFFER_UP_TO(LIMIT_RESULT);
-    pch_list_keys(cache, &parts[PREAMBLES]);
-    reports_drain(&task->reports, &parts[REPORTS]);
+    pch_list_keys(&task->state->pchs, &parts[PREAMBLES]);
+    intercept_take_reports(&parts[REPORTS]);
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
     bool will_be_stored = !task->vfs.bypass.reason && !(task->request.flags & REQUEST_NO_CACHE);
@@ -273,18 +282,17 @@ static bool encode_answer(struct compile_task *task, const struct pch_cache *cac
 
 bool compile_handle(const struct stream *daemon, struct worker_state *state, struct slice work,
                     struct buffer *done, struct error *err) {
-    struct compile_task task = {0};
+    struct compile_task task = {.state = state};
     struct reader in = reader_of(work);
     bool pch_allowed = reader_u32(&in);
     if (!request_decode(reader_take(&in, in.left), &task.request) ||
-        state->links != !!(task.request.flags & REQUEST_LINK))
+        task.request.tool != state->tool)
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
 
     int64_t start_ms = clock_monotonic_ms();
     vfs_begin(&task.vfs, daemon, &task.request);
-    compile(&task, state, pch_allowed);
-    bool ok =
-        encode_answer(&task, &state->pchs, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
+    compile(&task, pch_allowed);
+    bool ok = encode_answer(&task, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
     if (task.vfs.failure.code) {
         *err = task.vfs.failure;
         ok = false;

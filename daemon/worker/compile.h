@@ -1,15 +1,16 @@
 /* One request, from its bytes to its answer: with a precompiled header where that is safe, and
- * plainly where it is not. */
+ * without one where it is not. */
 #pragma once
 
 #include "daemon/worker/pch/pch.h"
-#include "daemon/worker/vfs/hints.h"
+#include "daemon/worker/tools/runner.h"
 
 /* What a worker keeps from one request to the next. */
 struct worker_state {
-    bool links; /* it has nvJitLink, and no NVRTC */
-    struct pch_cache cache;
-    struct hints hints;
+    enum tool_id tool;
+    const struct runner *runner;
+    struct pch_cache pchs;
+    struct read_history reads;
 };
 
 /* Appends the OP_WORK_DONE payload. A source that does not compile is a success here. */

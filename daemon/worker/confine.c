@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/fs.h"
+#include "daemon/worker/pch/pch.h"
 
 #ifdef __x86_64__
 #define OWN_ARCH AUDIT_ARCH_X86_64
@@ -26,82 +27,128 @@ struct landlock_rights {
 };
 
 static struct landlock_rights all_rights_of(long version) {
-    int file_rights = version >= 5 ? 16 : version >= 3 ? 15 : version == 2 ? 14 : 13;
-    return (struct landlock_rights){(UINT64_C(1) << file_rights) - 1, version >= 4 ? 3 : 0,
-                                    version >= 6 ? 3 : 0};
+    static const int file_right_counts[] = {[1] = 13, [2] = 14, [3] = 15, [4] = 15, [5] = 16};
+    int count = file_right_counts[version < 5 ? version : 5];
+    return (struct landlock_rights){.files = (UINT64_C(1) << count) - 1,
+                                    .network = version >= 4 ? 3 : 0,
+                                    .scopes = version >= 6 ? 3 : 0};
 }
 
-/* A filter cannot see paths, so it is this that keeps scratch files in their directory. */
+/* A seccomp filter cannot see paths, so Landlock keeps temporary files in their directory. */
 static void restrict_paths(int temp_dir) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;
     struct landlock_rights rights = all_rights_of(version);
     int rules = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
-    struct landlock_path_beneath_attr scratch = {
+    struct landlock_path_beneath_attr beneath = {
         (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | RIGHT_TO_TRUNCATE) &
             rights.files,
         temp_dir};
-    syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &scratch, 0);
+    syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0);
     syscall(SYS_landlock_restrict_self, rules, 0);
     fd_close(&rules);
 }
 
-#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define SKIP_UNLESS(test, value, count) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 0, count)
-#define SKIP_IF(test, value, count) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, count, 0)
-#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
-#define REFUSE(error) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (error))
+/* clang-format off */
+static const uint32_t allowed_calls[] = {
+    /* Descriptors that the worker has. */
+    SYS_read, SYS_pread64, SYS_readv, SYS_write, SYS_pwrite64, SYS_writev, SYS_sendmsg,
+    SYS_recvfrom, SYS_ppoll, SYS_lseek, SYS_fstat, SYS_ftruncate, SYS_close, SYS_dup, SYS_dup3,
+    SYS_memfd_create,
+#ifdef SYS_poll
+    SYS_poll, SYS_dup2, SYS_time,
+#endif
+    /* Its memory, threads and signals. */
+    SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_futex,
+    SYS_set_robust_list, SYS_rseq, SYS_sched_yield, SYS_sched_getaffinity, SYS_rt_sigaction,
+    SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_restart_syscall, SYS_exit,
+    SYS_exit_group,
+    /* Its ids, the time, and facts about the machine. */
+    SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getrusage, SYS_times, SYS_clock_gettime,
+    SYS_clock_getres, SYS_gettimeofday, SYS_clock_nanosleep, SYS_nanosleep, SYS_getrandom,
+    SYS_sysinfo, SYS_uname, SYS_getcpu,
+};
+/* clang-format on */
 
-#define CALL(name) SKIP_UNLESS(BPF_JEQ, SYS_##name, 1), ALLOW
-#define CALL_IF(name, index, test, value)                                                       \
-    SKIP_UNLESS(BPF_JEQ, SYS_##name, 4), LOAD(args[index]), SKIP_UNLESS(test, value, 1), ALLOW, \
-        REFUSE(EPERM)
-#define VALUE(value) SKIP_UNLESS(BPF_JEQ, value, 1), ALLOW
+#define MAX_TESTS 2
+
+/* The first rule whose call and tests match gives the answer. With none, the answer is EPERM. */
+struct syscall_rule {
+    uint32_t call;
+    struct argument_test {
+        uint32_t index;
+        uint16_t comparison; /* of the argument's low 32 bits; 0 ends the tests */
+        uint32_t value;
+    } tests[MAX_TESTS];
+    uint32_t error; /* 0 allows the call */
+};
+
+#define EQUALS(index, value) \
+    { index, BPF_JEQ, (uint32_t)(value) }
+#define HAS_FLAG(index, flag) \
+    { index, BPF_JSET, flag }
+
+struct bpf_program {
+    struct sock_filter code[BPF_MAXINSNS];
+    unsigned short length;
+};
+
+static void emit(struct bpf_program *program, uint16_t opcode, uint32_t operand) {
+    program->code[program->length++] = (struct sock_filter){.code = opcode, .k = operand};
+}
+
+static void emit_test(struct bpf_program *program, size_t offset, uint16_t comparison,
+                      uint32_t value) {
+    emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset);
+    emit(program, BPF_JMP | comparison | BPF_K, value);
+}
+
+static void emit_answer(struct bpf_program *program, uint32_t error) {
+    emit(program, BPF_RET | BPF_K, error ? SECCOMP_RET_ERRNO | error : SECCOMP_RET_ALLOW);
+}
+
+static void emit_rule(struct bpf_program *program, const struct syscall_rule *rule) {
+    size_t start = program->length;
+    emit_test(program, offsetof(struct seccomp_data, nr), BPF_JEQ, rule->call);
+    for (size_t i = 0; i < MAX_TESTS && rule->tests[i].comparison; i++) {
+        const struct argument_test *test = &rule->tests[i];
+        emit_test(program, offsetof(struct seccomp_data, args) + test->index * sizeof(uint64_t),
+                  test->comparison, test->value);
+    }
+    /* Another architecture has other call numbers. */
+    emit_test(program, offsetof(struct seccomp_data, arch), BPF_JEQ, OWN_ARCH);
+    emit_answer(program, rule->error);
+    /* A test that fails skips the rest of the rule. */
+    for (size_t i = start; i < program->length; i++)
+        if (BPF_CLASS(program->code[i].code) == BPF_JMP)
+            program->code[i].jf = (uint8_t)(program->length - (i + 1));
+}
 
 static bool filter_calls(int temp_dir) {
-    uint32_t self = (uint32_t)getpid();
-    /* clang-format off */
-    struct sock_filter rules[] = {
-        LOAD(arch), SKIP_IF(BPF_JEQ, OWN_ARCH, 1), REFUSE(EPERM),
-        LOAD(nr),
-        /* Descriptors that it has. */
-        CALL(read), CALL(pread64), CALL(readv), CALL(write), CALL(pwrite64), CALL(writev),
-        CALL(sendmsg), CALL(recvfrom), CALL(ppoll), CALL(lseek), CALL(fstat), CALL(ftruncate),
-        CALL(close), CALL(dup), CALL(dup3), CALL(memfd_create),
-#ifdef SYS_poll
-        CALL(poll), CALL(dup2), CALL(time),
-#endif
-        /* Its memory, threads and signals. */
-        CALL(brk), CALL(mmap), CALL(munmap), CALL(mremap), CALL(mprotect), CALL(madvise),
-        CALL(futex), CALL(set_robust_list), CALL(rseq), CALL(sched_yield), CALL(sched_getaffinity),
-        CALL(rt_sigaction), CALL(rt_sigprocmask), CALL(rt_sigreturn), CALL(sigaltstack),
-        CALL(restart_syscall), CALL(exit), CALL(exit_group),
-        /* Facts. */
-        CALL(getpid), CALL(gettid), CALL(getuid), CALL(geteuid), CALL(getrusage), CALL(times),
-        CALL(clock_gettime), CALL(clock_getres), CALL(gettimeofday), CALL(clock_nanosleep),
-        CALL(nanosleep), CALL(getrandom), CALL(sysinfo), CALL(uname), CALL(getcpu),
-
+    const struct syscall_rule rules[] = {
         /* Other processes have the same user id, and the service's hold other users' work. */
-        CALL_IF(tgkill, 0, BPF_JEQ, self),
-        CALL_IF(prlimit64, 0, BPF_JEQ, 0),
-        CALL_IF(clone, 0, BPF_JSET, CLONE_THREAD),
-        /* Its flags are out of a filter's sight. This answer has glibc use clone. */
-        SKIP_UNLESS(BPF_JEQ, SYS_clone3, 1), REFUSE(ENOSYS),
-        SKIP_UNLESS(BPF_JEQ, SYS_fcntl, 12),
-            LOAD(args[1]),
-            VALUE(F_GETFD), VALUE(F_SETFD), VALUE(F_GETFL), VALUE(F_SETFL), VALUE(F_DUPFD_CLOEXEC),
-            REFUSE(EPERM),
-
+        {SYS_tgkill, .tests = {EQUALS(0, getpid())}},
+        {SYS_prlimit64, .tests = {EQUALS(0, 0)}},
+        {SYS_clone, .tests = {HAS_FLAG(0, CLONE_THREAD)}},
+        /* A filter cannot see the flags of clone3. This error makes glibc use clone. */
+        {SYS_clone3, .error = ENOSYS},
+        {SYS_fcntl, .tests = {EQUALS(1, F_GETFD)}},
+        {SYS_fcntl, .tests = {EQUALS(1, F_SETFD)}},
+        {SYS_fcntl, .tests = {EQUALS(1, F_GETFL)}},
+        {SYS_fcntl, .tests = {EQUALS(1, F_SETFL)}},
+        {SYS_fcntl, .tests = {EQUALS(1, F_DUPFD_CLOEXEC)}},
         /* glibc's fstat is this call with an empty path. */
-        CALL_IF(newfstatat, 3, BPF_JSET, AT_EMPTY_PATH),
-        SKIP_UNLESS(BPF_JEQ, SYS_openat, 5),
-            LOAD(args[0]), SKIP_UNLESS(BPF_JEQ, (uint32_t)temp_dir, 3),
-            LOAD(args[2]), SKIP_UNLESS(BPF_JEQ, PCH_FILE_FLAGS, 1), ALLOW,
-        REFUSE(EPERM),
+        {SYS_newfstatat, .tests = {HAS_FLAG(3, AT_EMPTY_PATH)}},
+        {SYS_openat, .tests = {EQUALS(0, temp_dir), EQUALS(2, PCH_FILE_FLAGS)}},
     };
-    /* clang-format on */
-    struct sock_fprog program = {.len = COUNT_OF(rules), .filter = rules};
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0;
+    struct bpf_program program = {0};
+
+    for (size_t i = 0; i < COUNT_OF(allowed_calls); i++)
+        emit_rule(&program, &(struct syscall_rule){.call = allowed_calls[i]});
+    for (size_t i = 0; i < COUNT_OF(rules); i++) emit_rule(&program, &rules[i]);
+    emit_answer(&program, EPERM);
+    struct sock_fprog filter = {.len = program.length, .filter = program.code};
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0;
 }
 
 bool confine(int temp_dir, struct error *err) {

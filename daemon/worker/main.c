@@ -1,5 +1,4 @@
-/* kiln-worker: hosts one NVRTC or nvJitLink for the daemon that started it, one compile at a time.
- */
+/* kiln-worker: hosts one compiler for the daemon that started it, one compile at a time. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -14,13 +13,15 @@
 #include "daemon/worker/compile.h"
 #include "daemon/worker/confine.h"
 #include "daemon/worker/protocol.h"
-#include "daemon/worker/tools/nvjitlink.h"
-#include "daemon/worker/tools/nvrtc.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
-#include "proto/tools/tool.h"
 
-/* If memory runs out, the kernel is to take a compile, and not the daemon or a client. */
+static const struct runner *const runners[TOOL_COUNT] = {
+    [TOOL_NVRTC] = &nvrtc_runner,
+    [TOOL_NVJITLINK] = &nvjitlink_runner,
+};
+
+/* If memory runs out, the kernel is to kill a compile, and not the daemon or a client. */
 static void raise_oom_score(void) {
     int fd = openat(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (fd >= 0) fd_write_all(fd, slice_of_text("500"));
@@ -46,10 +47,19 @@ static void prepare_process(void) {
     mallopt(M_TOP_PAD, 16 * MIB);
 }
 
+static bool parse_arguments(int argc, char **argv, struct worker_state *state) {
+    if (argc != WORKER_ARGUMENT_COUNT) return false;
+    for (enum tool_id tool = 0; tool < TOOL_COUNT; tool++) {
+        if (!text_equals(argv[WORKER_TOOL], tools[tool]->name)) continue;
+        state->tool = tool;
+        state->runner = runners[tool];
+    }
+    return state->runner && text_parse_count(argv[WORKER_PCH_SIZE], &state->pchs.limit);
+}
+
 int main(int argc, char **argv) {
     struct worker_state state = {0};
-    if (argc != WORKER_ARGUMENT_COUNT ||
-        !text_parse_count(argv[WORKER_PCH_SIZE], &state.pchs.limit) || sodium_init() < 0) {
+    if (!parse_arguments(argc, argv, &state) || sodium_init() < 0) {
         log_line("this program is started by kilnd; see `kiln --help`");
         return 2;
     }
@@ -58,8 +68,7 @@ int main(int argc, char **argv) {
     struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
-    state.links = text_equals(argv[WORKER_TOOL], nvjitlink_tool.name);
-    bool loaded = (state.links ? nvjitlink_load : nvrtc_load)(&compiler, &err);
+    bool loaded = runner_load(state.runner, &compiler, &err);
     state.pchs.dir = openat(AT_FDCWD, argv[WORKER_TEMP_DIR], O_PATH | O_DIRECTORY | O_CLOEXEC);
     intercept_prepare();
     struct error refusal;

@@ -1,6 +1,5 @@
 #include "daemon/worker/pch/pch.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -9,7 +8,6 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/worker/confine.h"
 
 #define MAX_KEPT 32   /* each holds a descriptor, and its headers' text */
 #define MAX_PER_KEY 2 /* two checkouts can alternate, and stale ones do not pile up */
@@ -32,7 +30,7 @@ struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fal
 struct pch *pch_begin(struct pch_cache *cache, const struct digest *key) {
     size_t tries = 0;
     for (size_t i = 0; i < COUNT_OF(cache->wasted); i++)
-        tries += digest_equals(&cache->wasted[i], key);
+        if (digest_equals(&cache->wasted[i], key)) tries++;
     if (tries >= MAX_WASTED_TRIES || cache->limit == 0) return NULL;
 
     int fd = openat(cache->dir, ".", PCH_FILE_FLAGS, 0600);
@@ -73,9 +71,12 @@ void pch_keep(struct pch_cache *cache, struct pch *pch) {
     size_t count = 1, same_key_count = 1;
     struct pch *older, *next;
     DL_FOREACH_SAFE (cache->kept, older, next) {
-        bool is_surplus = digest_equals(&older->key, &pch->key) && ++same_key_count > MAX_PER_KEY;
-        if (is_surplus || ++count > MAX_KEPT || (bytes += older->size) > cache->limit)
+        if (digest_equals(&older->key, &pch->key) && ++same_key_count > MAX_PER_KEY) {
             remove_kept(cache, older, false);
+            continue;
+        }
+        bytes += older->size;
+        if (++count > MAX_KEPT || bytes > cache->limit) remove_kept(cache, older, false);
     }
     DL_PREPEND(cache->kept, pch);
 }

@@ -2,19 +2,28 @@
  * it, so they are files without names, which go when the worker does, however it ends. */
 #pragma once
 
+#include <fcntl.h>
+
 #include "daemon/worker/vfs/snapshot.h"
 
-/* Whether the request's last-resort include directory was in use when a header was made. */
+/* The heap is only address space until it is used. NVRTC's default of 256 MiB is too small for CUB
+ * on 13.5, and changing the size later would void every precompiled header. */
+#define PCH_HEAP_SIZE GIB
+
+/* The one way in which a confined worker may open a file. */
+#define PCH_FILE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
+
+/* Whether the request's fallback include directory was in use when a PCH was made. */
 enum fallback_use {
     FALLBACK_UNUSED,
-    FALLBACK_NEEDED_LATER, /* by its maker, after the leading directives */
-    FALLBACK_NEEDED,       /* by those directives, and so by every source that it suits */
+    FALLBACK_NEEDED_LATER, /* by the source that made the PCH, after its preamble */
+    FALLBACK_NEEDED,       /* by the preamble, and so by every source that the PCH suits */
 };
 
 struct pch {
     struct digest key;
     enum fallback_use fallback;
-    bool embeds_name; /* its maker's name would reach the symbols of another program */
+    bool embeds_name; /* the name of the program that made it would end up in others' symbols */
     int fd;
     uint64_t size;
     struct snapshot files;
@@ -26,23 +35,23 @@ struct pch_cache {
     uint64_t limit;
     struct pch *kept; /* latest use first */
 
-    /* Recent keys whose making came to nothing. */
+    /* Recent keys for which a PCH was made but could not be kept or used. */
     struct digest wasted[32];
     size_t wasted_count;
 };
 
-/* One that suits the view's request, whose files then count as used by it; or NULL. */
+/* A PCH that suits the vfs's request, or NULL. Its files then count as used by the request. */
 struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fallback_use fallback,
                      struct vfs *vfs);
 
-/* An empty one for NVRTC to write. NULL if this key keeps failing, or there is no room. */
+/* An empty PCH for NVRTC to write. NULL if this key keeps failing, or there is no space. */
 struct pch *pch_begin(struct pch_cache *cache, const struct digest *key);
 
-/* Each takes a pch from pch_begin. One that is too large to keep is discarded. */
+/* These take a PCH from pch_begin. A PCH that is too large to keep is discarded. */
 void pch_keep(struct pch_cache *cache, struct pch *pch);
 void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
 
-/* Removes one that pch_find gave. */
+/* Removes a PCH that pch_find gave. */
 void pch_evict(struct pch_cache *cache, struct pch *pch);
 
 void pch_list_keys(const struct pch_cache *cache, struct buffer *keys);

@@ -1,5 +1,3 @@
-#include "daemon/worker/tools/nvjitlink.h"
-
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +8,9 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/worker/tools/runner.h"
 
-/* Of nvJitLinkResult. */
+/* The values of nvJitLinkResult that Kiln acts on. */
 enum { LINK_OK = 0, LINK_INTERNAL = 6, LINK_NO_THREADS = 7 };
 
 static struct {
@@ -57,15 +56,13 @@ static bool accepts_no_cache(void) {
     return status == LINK_OK;
 }
 
-bool nvjitlink_load(const struct compiler_name *name, struct error *err) {
-    void *library = library_load(name, err);
-    if (!library) return false;
+static bool bind_functions(void *library, const char *path, struct error *err) {
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *address = find_symbol(library, symbols[i].name);
         if (!address)
             return fail(err, ERROR_NO_COMPILER,
-                        "%s lacks nvJitLink%s; set KILN_NVJITLINK to a libnvJitLink.so",
-                        name->library, symbols[i].name);
+                        "%s lacks nvJitLink%s; set KILN_NVJITLINK to a libnvJitLink.so", path,
+                        symbols[i].name);
         memcpy(symbols[i].slot, &address, sizeof address);
     }
     linker.has_own_cache = accepts_no_cache();
@@ -97,10 +94,10 @@ static int add_inputs(void *handle, struct slice inputs, struct input_copy **cop
         LL_PREPEND(*copies, copy);
         int status = linker.add(handle, types[input.kind], copy->code, input.code.size, input.name);
         if (status == LINK_OK) continue;
-        buffer_append_string(advice, input.name);
-        buffer_append_string(advice,
-                             " was refused: check that it is whole, relocatable (-rdc=true), "
-                             "for this architecture, and no newer than nvJitLink");
+        text_append(advice,
+                    "%s was refused: check that it is whole, relocatable (-rdc=true), "
+                    "for this architecture, and no newer than nvJitLink",
+                    input.name);
         return status;
     }
     return LINK_OK;
@@ -129,12 +126,12 @@ struct stderr_capture {
 
 static struct stderr_capture capture_begin(void) {
     struct stderr_capture capture = {memfd_create("stderr", MFD_CLOEXEC), dup(STDERR_FILENO)};
-    must(capture.file >= 0 && capture.real_stderr >= 0 ? &capture : NULL);
+    if (capture.file < 0 || capture.real_stderr < 0) must(NULL); /* out of descriptors */
     dup2(capture.file, STDERR_FILENO);
     return capture;
 }
 
-/* Appends what was printed, and returns whether there was an error in it. */
+/* Appends what was printed, and returns whether it includes an error. */
 static bool capture_end(struct stderr_capture capture, struct buffer *log) {
     struct buffer printed = BUFFER_UP_TO(log->limit);
     dup2(capture.real_stderr, STDERR_FILENO);
@@ -154,8 +151,16 @@ static bool capture_end(struct stderr_capture capture, struct buffer *log) {
            strstr(added, "\nfatal");
 }
 
-void nvjitlink_link(const struct compile_request *request, struct compilation *ret) {
-    compilation_begin(ret);
+/* nvJitLink calls an undefined symbol an internal error, so its own statuses tell little. */
+static uint32_t status_to_store(int status, bool options_are_valid) {
+    if (status == LINK_OK) return 0;
+    if (!options_are_valid) return nvjitlink_tool.bad_option_status;
+    return status == LINK_NO_THREADS ? NVRTC_INTERNAL_ERROR : nvjitlink_tool.bad_input_status;
+}
+
+static uint32_t run(const struct compile_request *request, const char *pch_option,
+                    struct compilation *ret) {
+    (void)pch_option;
     struct stderr_capture capture = capture_begin();
     struct input_copy *copies = NULL, *copy, *next;
     void *handle = NULL;
@@ -165,21 +170,16 @@ void nvjitlink_link(const struct compile_request *request, struct compilation *r
     if (status == LINK_OK) status = linker.complete(handle);
     if (capture_end(capture, &ret->log) && status == LINK_OK) status = LINK_INTERNAL;
 
-    /* It calls an undefined symbol an internal error, so its codes tell little. */
-    int verdict = status == LINK_OK           ? NVRTC_OK
-                  : !options_are_valid        ? NVRTC_BAD_OPTION
-                  : status == LINK_NO_THREADS ? NVRTC_INTERNAL_ERROR
-                                              : NVRTC_BAD_SOURCE;
-    if (handle && !(fetch_text(&linker.errors, handle, &ret->log) &&
-                    fetch_text(&linker.remarks, handle, &ret->log) &&
-                    (status != LINK_OK || fetch_code(handle, request->options, ret->code))))
-        verdict = NVRTC_OUT_OF_MEMORY;
+    bool fetched = !handle || (fetch_text(&linker.errors, handle, &ret->log) &&
+                               fetch_text(&linker.remarks, handle, &ret->log));
+    if (fetched && handle && status == LINK_OK)
+        fetched = fetch_code(handle, request->options, ret->code);
     if (handle) linker.destroy(&handle);
     LL_FOREACH_SAFE (copies, copy, next) free(copy);
-    if (status != LINK_OK && !ret->log.size && !ret->advice.size) {
-        char sentence[64];
-        text_format(sentence, sizeof sentence, "nvJitLink gave status %d", status);
-        buffer_append_string(&ret->advice, sentence);
-    }
-    compilation_finish(ret, verdict);
+    if (status != LINK_OK && !ret->log.size && !ret->advice.size)
+        text_append(&ret->advice, "nvJitLink gave status %d", status);
+    return fetched ? status_to_store(status, options_are_valid)
+                   : nvjitlink_tool.out_of_memory_status;
 }
+
+const struct runner nvjitlink_runner = {.bind = bind_functions, .run = run};

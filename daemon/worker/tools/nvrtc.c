@@ -1,13 +1,11 @@
-#include "daemon/worker/tools/nvrtc.h"
-
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/worker/pch/heap.h"
-#include "proto/tools/options.h"
+#include "daemon/worker/pch/pch.h"
+#include "daemon/worker/tools/runner.h"
 
 #define MAX_OWN_OPTIONS 4
 
@@ -59,14 +57,12 @@ static const struct {
     {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
 };
 
-bool nvrtc_load(const struct compiler_name *name, struct error *err) {
-    void *library = library_load(name, err);
-    if (!library) return false;
+static bool bind_functions(void *library, const char *path, struct error *err) {
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *address = dlsym(library, symbols[i].name);
         if (!address && symbols[i].required)
             return fail(err, ERROR_NO_COMPILER, "%s lacks %s; set KILN_NVRTC to a libnvrtc.so",
-                        name->library, symbols[i].name);
+                        path, symbols[i].name);
         memcpy(symbols[i].slot, &address, sizeof address);
     }
     nvrtc.version(&nvrtc.major, &nvrtc.minor);
@@ -75,7 +71,7 @@ bool nvrtc_load(const struct compiler_name *name, struct error *err) {
     return true;
 }
 
-bool nvrtc_has_pch(void) {
+static bool has_pch(void) {
     return nvrtc.has_pch;
 }
 
@@ -115,7 +111,8 @@ static int create_program(const struct compile_request *request, void **ret_prog
     return status;
 }
 
-/* After a failure too: when ptxas refuses the PTX, the log's line numbers are in it. */
+/* Outputs are fetched after a failure too: when ptxas refuses the PTX, the log's line numbers are
+ * in it. */
 static bool fetch_outputs(void *program, struct compilation *out) {
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
         if (!output_getter_fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
@@ -133,24 +130,18 @@ static int fetch_names(void *program, struct text_list expressions, struct compi
 
 static void advise(int status, const char *log, struct buffer *advice) {
     int archs[256], count = 0;
-    char piece[64];
     if (status == NVRTC_OK || status == NVRTC_BAD_SOURCE) return;
     if (status != NVRTC_BAD_OPTION) buffer_append_string(advice, nvrtc.error_string(status));
     if (!strstr(log, "--gpu-architecture") || !nvrtc.arch_count || !nvrtc.archs ||
         nvrtc.arch_count(&count) != NVRTC_OK || count > (int)COUNT_OF(archs) ||
         nvrtc.archs(archs) != NVRTC_OK)
         return;
-    text_format(piece, sizeof piece, "with NVRTC %d.%d, use one of", nvrtc.major, nvrtc.minor);
-    buffer_append_string(advice, piece);
-    for (int i = 0; i < count; i++) {
-        text_format(piece, sizeof piece, " sm_%d", archs[i]);
-        buffer_append_string(advice, piece);
-    }
+    text_append(advice, "with NVRTC %d.%d, use one of", nvrtc.major, nvrtc.minor);
+    for (int i = 0; i < count; i++) text_append(advice, " sm_%d", archs[i]);
 }
 
-void nvrtc_compile(const struct compile_request *request, const char *pch_option,
-                   struct compilation *ret) {
-    compilation_begin(ret);
+static uint32_t run(const struct compile_request *request, const char *pch_option,
+                    struct compilation *ret) {
     const char **options =
         must(calloc((size_t)request->options.count + MAX_OWN_OPTIONS, sizeof *options));
     int option_count = choose_options(request->options, pch_option, options);
@@ -167,5 +158,7 @@ void nvrtc_compile(const struct compile_request *request, const char *pch_option
     free(options);
 
     advise(status, buffer_string(&ret->log), &ret->advice);
-    compilation_finish(ret, status);
+    return (uint32_t)status;
 }
+
+const struct runner nvrtc_runner = {.bind = bind_functions, .run = run, .has_pch = has_pch};

@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
-/* Identified after loading, so that a file replaced since the client looked cannot pass. */
+/* A library is identified after it is loaded, so that a file replaced since the client looked
+ * cannot pass. */
 static void *load(const char *path, struct build_id *ret_id, struct error *err) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (library && elf_identify(path, ret_id, NULL, err)) return library;
@@ -15,21 +16,20 @@ static void *load(const char *path, struct build_id *ret_id, struct error *err) 
     return NULL;
 }
 
-void *library_load(const struct compiler_name *name, struct error *err) {
+bool runner_load(const struct runner *runner, const struct compiler_name *name, struct error *err) {
     /* NVRTC opens its builtins by bare name, which finds the copy that is already loaded. */
     struct build_id builtins_id = {0}, library_id;
-    if (*name->builtins && !load(name->builtins, &builtins_id, err)) return NULL;
+    if (*name->builtins && !load(name->builtins, &builtins_id, err)) return false;
     void *library = load(name->library, &library_id, err);
-    if (!library) return NULL;
+    if (!library) return false;
 
     char identity[2 * sizeof(struct build_id)];
     text_format(identity, sizeof identity, "%s+%s", library_id.hex, builtins_id.hex);
-    if (text_equals(identity, name->identity)) return library;
-    error_set(err, ERROR_NO_COMPILER,
-              "the daemon's %s is not the build that the client saw; it was replaced, or the two "
-              "see different files",
-              name->library);
-    return NULL;
+    if (text_equals(identity, name->identity)) return runner->bind(library, name->library, err);
+    return fail(err, ERROR_NO_COMPILER,
+                "the daemon's %s is not the build that the client saw; it was replaced, or the two "
+                "see different files",
+                name->library);
 }
 
 /* An output that is absent has size 0 or 1, or its getter fails. */
@@ -37,8 +37,7 @@ bool output_getter_fetch(const struct output_getter *getter, void *handle, struc
     size_t size = 0;
     if (!getter->size || !getter->copy || getter->size(handle, &size) != 0 || size <= 1)
         return true;
-    /* nvJitLink may write a NUL that its size does not count, or count one that it does not write.
-     */
+    /* nvJitLink may write a NUL that the size omits, or count one that it does not write. */
     uint8_t *bytes = buffer_reserve(out, size + 1);
     if (!bytes) return false;
     bytes[size - 1] = '\0';
@@ -47,24 +46,24 @@ bool output_getter_fetch(const struct output_getter *getter, void *handle, struc
     return true;
 }
 
-void compilation_begin(struct compilation *compilation) {
-    *compilation = (struct compilation){.log = BUFFER_UP_TO(LIMIT_RESULT),
-                                        .advice = BUFFER_UP_TO(4 * KIB),
-                                        .lowered = LIST_BUILDER_UP_TO(LIMIT_RESULT)};
+void runner_run(const struct runner *runner, const struct compile_request *request,
+                const char *pch_option, struct compilation *result) {
+    compilation_free(result);
+    *result = (struct compilation){.log = BUFFER_UP_TO(LIMIT_RESULT),
+                                   .advice = BUFFER_UP_TO(4 * KIB),
+                                   .lowered = LIST_BUILDER_UP_TO(LIMIT_RESULT)};
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        compilation->code[kind] = BUFFER_UP_TO(LIMIT_RESULT);
-}
+        result->code[kind] = BUFFER_UP_TO(LIMIT_RESULT);
 
-void compilation_finish(struct compilation *compilation, int status) {
-    struct outputs *outputs = &compilation->outputs;
-    outputs->status = (uint32_t)status;
-    outputs->log = buffer_string(&compilation->log);
-    size_t counted = *outputs->log ? compilation->log.size - 1 : 0;
+    struct outputs *outputs = &result->outputs;
+    outputs->status = runner->run(request, pch_option, result);
+    outputs->log = buffer_string(&result->log);
+    size_t counted = *outputs->log ? result->log.size - 1 : 0;
     outputs->log_excess = counted - strnlen(outputs->log, counted);
-    outputs->advice = buffer_string(&compilation->advice);
-    outputs->lowered = list_built(&compilation->lowered);
+    outputs->advice = buffer_string(&result->advice);
+    outputs->lowered = list_built(&result->lowered);
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        outputs->code[kind] = buffer_slice(&compilation->code[kind]);
+        outputs->code[kind] = buffer_slice(&result->code[kind]);
 }
 
 void compilation_free(struct compilation *compilation) {

@@ -1,23 +1,10 @@
-/* Loading the compiler, which is declared by hand so that building Kiln needs no NVIDIA header. */
+/* How a worker runs a tool. Each tool's functions are declared by hand, so that building Kiln needs
+ * no NVIDIA header. */
 #pragma once
 
-#include "base/elf.h"
-#include "proto/message.h"
+#include "proto/tools/tool.h"
 
-/* Loads the library, after its builtins if it has any, and checks that they are the builds that
- * the client saw. NULL on failure. */
-void *library_load(const struct compiler_name *name, struct error *err);
-
-/* A pair of functions that give an output. */
-struct output_getter {
-    int (*size)(void *handle, size_t *ret_size);
-    int (*copy)(void *handle, char *out);
-};
-
-/* An absent output leaves `out` empty. False if there is one that cannot be had. */
-bool output_getter_fetch(const struct output_getter *getter, void *handle, struct buffer *out);
-
-/* `outputs` points into the buffers once it is finished. */
+/* One run of a tool. `outputs` points into the buffers once it is finished. */
 struct compilation {
     struct outputs outputs;
     size_t tile_ir_size;
@@ -26,6 +13,34 @@ struct compilation {
     struct list_builder lowered;
 };
 
-void compilation_begin(struct compilation *compilation);
-void compilation_finish(struct compilation *compilation, int status);
+struct runner {
+    /* Finds the tool's functions in its library, which was loaded from `path`. */
+    bool (*bind)(void *library, const char *path, struct error *err);
+
+    /* Fills the buffers of `out`, and returns a status in the terms of the tool's row in
+     * proto/tools/. `pch_option` is NULL for a run without a precompiled header. */
+    uint32_t (*run)(const struct compile_request *request, const char *pch_option,
+                    struct compilation *out);
+
+    bool (*has_pch)(void); /* NULL if no release of the tool has precompiled headers */
+};
+
+extern const struct runner nvrtc_runner, nvjitlink_runner;
+
+/* Loads the library, after its builtins if it has any, and checks that they are the builds that
+ * the client saw. */
+bool runner_load(const struct runner *runner, const struct compiler_name *name, struct error *err);
+
+/* Replaces `result`, which is zeroed or from an earlier run. */
+void runner_run(const struct runner *runner, const struct compile_request *request,
+                const char *pch_option, struct compilation *result);
 void compilation_free(struct compilation *compilation);
+
+/* A tool's pair of functions that give one output. */
+struct output_getter {
+    int (*size)(void *handle, size_t *ret_size);
+    int (*copy)(void *handle, char *out);
+};
+
+/* An absent output leaves `out` empty. False if the output exists but cannot be copied. */
+bool output_getter_fetch(const struct output_getter *getter, void *handle, struct buffer *out);

@@ -1,7 +1,7 @@
 /* NVRTC 13.5 joins the working directory to each relative path before it calls libc. Recorded
  * like that, a header would be checked in the first client's directory for every later client. So
- * unless the code embeds it, NVRTC is told a stand-in working directory, and paths under that are
- * made relative again. It is deep, because NVRTC resolves leading ".." by itself. */
+ * unless the code embeds it, NVRTC is told a placeholder working directory, and paths under that
+ * are made relative again. The placeholder is deep, because NVRTC resolves leading "..". */
 #include "daemon/worker/vfs/intercept.h"
 
 #include <errno.h>
@@ -16,7 +16,9 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "proto/limits.h"
 #include "proto/tools/options.h"
 
 #define PLACEHOLDER_DEPTH 32
@@ -25,6 +27,12 @@ static const char placeholder_cwd[] = FOUR_TIMES(FOUR_TIMES(PLACEHOLDER_STEP PLA
 
 static struct interception current;
 static int dev_zero = -1;
+
+static struct {
+    char *path;
+    int fd;
+} reports[4];
+static size_t report_count;
 
 /* --split-compile gives NVRTC threads. */
 static pthread_mutex_t vfs_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -71,7 +79,7 @@ static bool is_temporary(const char *path) {
 }
 
 static bool is_pch(const char *path) {
-    return current.pch && text_equals(path, PCH_PATH);
+    return current.pch_files && text_equals(path, PCH_PATH);
 }
 
 int intercept_refuse(const char *call) {
@@ -86,7 +94,7 @@ static struct timespec timespec_of(int64_t ns) {
 }
 
 int intercept_stat(const char *path, struct stat *out) {
-    if (is_pch(path)) return fstat(current.pch->fd, out);
+    if (is_pch(path)) return fstat(current.pch_fd, out);
     if (is_temporary(path) || !current.vfs) return fail_with(ENOENT);
     char translated[PATH_MAX];
     pthread_mutex_lock(&vfs_mutex);
@@ -109,10 +117,11 @@ static int open_temporary(const char *path, int flags) {
     /* With a precompiled header, NVRTC's heap is private mappings of a temporary file of zeros.
      * From a real file, each page would be allocated twice and copied. */
     if (!is_pch(path))
-        return current.pch && dev_zero >= 0 ? dup(dev_zero) : memfd_create("scratch", MFD_CLOEXEC);
+        return current.pch_files && dev_zero >= 0 ? dup(dev_zero)
+                                                  : memfd_create("temporary", MFD_CLOEXEC);
     /* NVRTC writes the file at the moment when it has read all that goes in it. */
-    if (writes) snapshot_take(&current.pch->files, current.vfs);
-    return lseek(current.pch->fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch->fd);
+    if (writes) snapshot_take(current.pch_files, current.vfs);
+    return lseek(current.pch_fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch_fd);
 }
 
 /* The name under which the options asked for this report, or NULL. */
@@ -124,18 +133,58 @@ static const char *report_name(const char *path) {
                                                                                    : NULL;
 }
 
+static int find_report(const char *path) {
+    for (size_t i = 0; i < report_count; i++)
+        if (text_equals(reports[i].path, path)) return reports[i].fd;
+    return -1;
+}
+
+/* The report starts with what the client has at that path, which NVRTC may add to. */
+static int add_report(const char *path) {
+    if (report_count == COUNT_OF(reports)) return fail_with(EMFILE);
+    int fd = memfd_create("report", MFD_CLOEXEC);
+    if (fd < 0) return -1;
+    reports[report_count].path = must(strdup(path));
+    reports[report_count++].fd = fd;
+    return fd_write_all(fd, vfs_open(current.vfs, path)->content) ? fd : -1;
+}
+
+static int open_report(const char *path, int flags) {
+    int fd = find_report(path);
+    if (fd < 0) fd = add_report(path);
+    /* Copies of a descriptor share their position and flags. NVRTC uses one at a time. */
+    if (fd < 0 || ((flags & O_TRUNC) && ftruncate(fd, 0) < 0) || lseek(fd, 0, SEEK_SET) < 0 ||
+        fcntl(fd, F_SETFL, flags & O_APPEND) < 0)
+        return -1;
+    return dup(fd);
+}
+
+void intercept_take_reports(struct buffer *out) {
+    for (size_t i = 0; i < report_count; i++) {
+        struct buffer content = BUFFER_UP_TO(LIMIT_RESULT);
+        if (lseek(reports[i].fd, 0, SEEK_SET) == 0 && fd_read_all(reports[i].fd, &content)) {
+            buffer_text(out, reports[i].path);
+            buffer_bytes(out, buffer_slice(&content));
+        }
+        buffer_free(&content);
+        free(reports[i].path);
+        close(reports[i].fd);
+    }
+    report_count = 0;
+}
+
 enum { CLIENT_FILE = -2 };
 
-/* Opens a file that lives in the worker. CLIENT_FILE means a read of any other. */
+/* Opens a file that lives in the worker. Returns CLIENT_FILE for a read of any other file. */
 static int open_own(const char *path, int flags) {
     if (!current.vfs) return fail_with(ENOENT);
     if (is_temporary(path)) return open_temporary(path, flags);
     const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
-    if (!writes && !(report && reports_have(current.reports, report))) return CLIENT_FILE;
+    if (!writes && !(report && find_report(report) >= 0)) return CLIENT_FILE;
     if (!report) return intercept_refuse(path);
     pthread_mutex_lock(&vfs_mutex);
-    int fd = reports_open(current.reports, current.vfs, report, flags);
+    int fd = open_report(report, flags);
     pthread_mutex_unlock(&vfs_mutex);
     return fd;
 }
@@ -164,8 +213,10 @@ int intercept_open(const char *path, int flags) {
 }
 
 FILE *intercept_fopen(const char *path, const char *mode) {
-    int flags = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
-    flags |= *mode == 'w' ? O_TRUNC : *mode == 'a' ? O_APPEND : 0;
+    int flags = *mode == 'r' ? O_RDONLY : O_WRONLY;
+    if (strchr(mode, '+')) flags = O_RDWR;
+    if (*mode == 'w') flags |= O_TRUNC;
+    if (*mode == 'a') flags |= O_APPEND;
     char translated[PATH_MAX];
     struct slice content = {0};
     path = translate(path, translated);

@@ -4,31 +4,34 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/worker/pch/pch.h"
-#include "daemon/worker/vfs/reports.h"
+#include "daemon/worker/vfs/snapshot.h"
 
 /* Paths under here are NVRTC's own. No such directory exists. */
 #define VIRTUAL_TEMP_DIR "/kiln-scratch"
 #define PCH_PATH VIRTUAL_TEMP_DIR "/pch"
 
-/* Part of every path that comes from the stand-in working directory. */
+/* Part of every path that comes from the placeholder working directory. */
 #define PLACEHOLDER_STEP "/\x01k"
 
 struct interception {
     struct vfs *vfs;
-    struct reports *reports;
-    struct pch *pch; /* what PCH_PATH stands for, if anything */
+    int pch_fd;                 /* the file at PCH_PATH */
+    struct snapshot *pch_files; /* set when NVRTC writes that file; NULL if there is no PCH */
     bool real_cwd;
 };
 
-/* Once, while files can still be opened. */
+/* Call it once, while files can still be opened. */
 void intercept_prepare(void);
 
-/* Outside these two, every file call fails. */
+/* Outside this pair of calls, every file call fails. */
 void intercept_begin(const struct interception *interception);
 void intercept_end(void);
 
-/* As their namesakes in libc. */
+/* Files that options such as --time tell NVRTC to write are kept in memory. This appends them in
+ * the form of outputs.reports, and forgets them. */
+void intercept_take_reports(struct buffer *out);
+
+/* These act as the libc calls of the same names. */
 int intercept_stat(const char *path, struct stat *out);
 int intercept_open(const char *path, int flags);
 FILE *intercept_fopen(const char *path, const char *mode);
@@ -36,5 +39,5 @@ char *intercept_getcwd(char *out, size_t capacity);
 int intercept_mkstemp(const char *pattern);
 int intercept_remove(const char *path);
 
-/* For a route that Kiln does not serve: it fails, and whatever comes of that is not cached. */
+/* For a call that Kiln does not serve: the call fails, and the result is not cached. */
 int intercept_refuse(const char *call);

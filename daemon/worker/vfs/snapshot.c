@@ -38,9 +38,9 @@ bool snapshot_names_program(const struct snapshot *snapshot, const char *program
     return false;
 }
 
-/* For a program in another directory, lists where the look-ups beside the first one now lead. A
- * path does not tell how it was reached, so all under the old directory count. Fails if one of them
- * found a header, whose path is in the precompiled header. */
+/* For a program in another directory, lists where the look-ups beside the first program lead. A
+ * path does not tell how it was reached, so all under the old directory count. Fails if one of
+ * them found a header, whose path is in the precompiled header. */
 static bool relocate(const struct snapshot *snapshot, const char *dir, struct list_builder *moved) {
     /* NVRTC 13.5 drops repeated slashes, so look-ups beside such a name do not start with it. */
     if (strstr(snapshot->dir, "//")) return false;
@@ -60,19 +60,19 @@ static bool relocate(const struct snapshot *snapshot, const char *dir, struct li
 
 /* Equal bytes are not enough: the precompiled header holds inode numbers and mtimes. It holds no
  * ctime, which differs between two mounts of one image. */
-static bool is_same_file(const struct file_status *was, struct file_status is) {
-    is.ctime_ns = was->ctime_ns;
-    return file_status_equals(was, &is);
+static bool is_same_file(const struct file_status *before, struct file_status after) {
+    after.ctime_ns = before->ctime_ns;
+    return file_status_equals(before, &after);
 }
 
 static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
     struct vfs_node *now = vfs_observe(vfs, old->path, false);
-    const struct file_status *was = &old->answer.status, *is = &now->answer.status;
-    if (!S_ISREG(was->mode))
-        return is->error == was->error && (is->mode & S_IFMT) == (was->mode & S_IFMT);
-    if (!is_same_file(was, *is)) return false;
+    const struct file_status *before = &old->answer.status, *after = &now->answer.status;
+    if (!S_ISREG(before->mode))
+        return after->error == before->error && (after->mode & S_IFMT) == (before->mode & S_IFMT);
+    if (!is_same_file(before, *after)) return false;
     if (old->use != USE_OPENED) return true;
-    if ((old->answer.flags & FILE_SETTLED) && file_status_equals(was, is) && !now->was_read) {
+    if ((old->answer.flags & FILE_SETTLED) && file_status_equals(before, after) && !now->was_read) {
         block_unref(now->payload);
         now->payload = block_ref(old->payload);
         now->answer = old->answer;
@@ -83,11 +83,11 @@ static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
     /* For a file that was read ahead, the time before that read is not known. */
     int64_t asked_ms = now->was_read ? 0 : clock_monotonic_ms();
     vfs_observe(vfs, old->path, true);
-    if (!is_same_file(was, *is) || now->answer.read_error != old->answer.read_error ||
+    if (!is_same_file(before, *after) || now->answer.read_error != old->answer.read_error ||
         !digest_equals(&now->digest, &old->digest))
         return false;
-    if (!old->seen_ms || !file_status_equals(was, is)) old->seen_ms = clock_monotonic_ms();
-    old->answer.status = *is;
+    if (!old->seen_ms || !file_status_equals(before, after)) old->seen_ms = clock_monotonic_ms();
+    old->answer.status = *after;
     old->answer.flags =
         file_answer_is_settled(&now->answer, old->seen_ms, asked_ms) ? FILE_SETTLED : 0;
     return true;
@@ -98,21 +98,23 @@ static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
 static bool aliases_are_unchanged(const struct snapshot *snapshot, struct vfs *vfs,
                                   const char *new_dir) {
     uint32_t count = snapshot->count + 1;
-    struct file_status *was = must(calloc(2 * (size_t)count, sizeof *was)), *is = was + count;
-    for (uint32_t i = 0; i < count; i++) was[i].error = is[i].error = ENOENT;
+    struct file_status *before = must(calloc(2 * (size_t)count, sizeof *before)),
+                       *after = before + count;
+    for (uint32_t i = 0; i < count; i++) before[i].error = after[i].error = ENOENT;
     for (uint32_t i = 0; i < snapshot->count; i++) {
         const struct vfs_node *old = snapshot->nodes[i];
         if (old->implied) continue;
-        was[i] = old->answer.status;
-        is[i] = vfs_observe(vfs, old->path, false)->answer.status;
+        before[i] = old->answer.status;
+        after[i] = vfs_observe(vfs, old->path, false)->answer.status;
     }
-    if (new_dir) is[count - 1] = vfs_observe(vfs, *new_dir ? new_dir : ".", false)->answer.status;
-    uint32_t *before = must(deps_find_aliases(was, count));
-    uint32_t *after = must(deps_find_aliases(is, count));
-    bool same = memcmp(before, after, count * sizeof *before) == 0;
-    free(after);
+    if (new_dir)
+        after[count - 1] = vfs_observe(vfs, *new_dir ? new_dir : ".", false)->answer.status;
+    uint32_t *old_aliases = must(deps_find_aliases(before, count));
+    uint32_t *new_aliases = must(deps_find_aliases(after, count));
+    bool same = memcmp(old_aliases, new_aliases, count * sizeof *old_aliases) == 0;
+    free(new_aliases);
+    free(old_aliases);
     free(before);
-    free(was);
     return same;
 }
 
@@ -121,7 +123,7 @@ static bool files_are_unchanged(struct snapshot *snapshot, struct vfs *vfs,
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     for (uint32_t i = 0; i < snapshot->count; i++)
         if (!snapshot->nodes[i]->implied) list_add(&paths, snapshot->nodes[i]->path);
-    for (struct text_list rest = moved; rest.count;) list_add(&paths, list_next(&rest));
+    list_add_all(&paths, moved);
     vfs_stat_many(vfs, list_built(&paths));
     list_builder_free(&paths);
 

@@ -1,5 +1,5 @@
 /* The files that went into a precompiled header. NVRTC neither checks nor touches them when it
- * uses one, so the worker must do the first and make up for the second. */
+ * uses the header, so the worker checks them, and records them as dependencies. */
 #pragma once
 
 #include "daemon/worker/vfs/vfs.h"
@@ -14,11 +14,11 @@ struct snapshot {
 /* Copies what the compile has used so far. */
 void snapshot_take(struct snapshot *snapshot, const struct vfs *vfs);
 
-/* Whether the view's request would find the same files in the same places. If so, they now
+/* Whether the vfs's request would find the same files in the same places. If so, they
  * count as used by it. */
 bool snapshot_reuse(struct snapshot *snapshot, struct vfs *vfs);
 
 /* NVRTC serves a program from memory to a header that includes or tests for it by name, which no
- * file call shows. A header that names a program cannot be shared by it. */
+ * file call shows. A header that names a program cannot be reused for that program. */
 bool snapshot_names_program(const struct snapshot *snapshot, const char *program);
 void snapshot_free(struct snapshot *snapshot);

@@ -12,12 +12,12 @@
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "proto/limits.h"
-#include "proto/tools/options.h"
+#include "proto/tools/tool.h"
 
 void vfs_begin(struct vfs *vfs, const struct stream *daemon,
                const struct compile_request *request) {
     *vfs = (struct vfs){
-        .daemon = daemon, .request = request, .option_traits = options_traits(request->options)};
+        .daemon = daemon, .request = request, .option_traits = tool_path_traits(request)};
 }
 
 struct vfs_node *vfs_node_copy(const struct vfs_node *node) {
@@ -87,30 +87,25 @@ static struct vfs_node *find_hiding_dir(const struct vfs *vfs, const char *path)
     return NULL;
 }
 
-/* Without its daemon a worker has no purpose, and this is deep inside NVRTC. */
-static struct block *exchange(const struct vfs *vfs, enum opcode opcode, struct slice question) {
-    struct frame reply;
-    struct error err;
-    if (!stream_send(vfs->daemon, opcode, 0, question, &err) ||
-        stream_receive(vfs->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
-        _exit(EXIT_FAILURE);
-    return reply.payload;
-}
-
 static struct block *ask(struct vfs *vfs, enum opcode opcode, struct text_list paths,
                          struct file_answers *ret_answers) {
     struct buffer question = BUFFER_UP_TO(LIMIT_RESULT);
     buffer_list(&question, paths);
-    must(question.error ? NULL : &question);
-    struct block *reply = exchange(vfs, opcode, buffer_slice(&question));
+    if (question.error) must(NULL); /* out of memory */
+    struct frame reply;
+    struct error err;
+    /* Without its daemon a worker has no purpose, and this call is deep inside NVRTC. */
+    if (!stream_send_buffer(vfs->daemon, opcode, 0, &question, &err) ||
+        stream_receive(vfs->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
+        _exit(EXIT_FAILURE);
     buffer_free(&question);
-    if (!file_answers_decode(block_slice(reply), ret_answers) ||
+    if (!file_answers_decode(block_slice(reply.payload), ret_answers) ||
         ret_answers->count < (opcode == OP_READ ? 1 : paths.count) ||
         ret_answers->count > paths.count) {
         error_set(&vfs->failure, ERROR_PROTOCOL, "the client's answer about files is malformed");
         ret_answers->count = 0;
     }
-    return reply;
+    return reply.payload;
 }
 
 void vfs_stat_many(struct vfs *vfs, struct text_list paths) {
@@ -157,7 +152,17 @@ static void ask_about(struct vfs *vfs, struct vfs_node *node, bool with_content)
     list_builder_free(&paths);
 }
 
-void vfs_read_many(struct vfs *vfs, struct text_list paths) {
+static struct recent_reads *find_reads(struct read_history *history,
+                                       const struct digest *preamble) {
+    for (size_t i = 0; i < COUNT_OF(history->recent); i++)
+        if (digest_equals(&history->recent[i].preamble, preamble)) return &history->recent[i];
+    return NULL;
+}
+
+void vfs_read_ahead(struct vfs *vfs, struct read_history *history, const struct digest *preamble) {
+    const struct recent_reads *reads = find_reads(history, preamble);
+    if (!reads) return;
+    struct text_list paths = list_built(&reads->paths);
     for (size_t bytes = 0; paths.count && bytes < LIMIT_HEADER && !vfs->failure.code;) {
         struct file_answers answers;
         struct block *payload = ask(vfs, OP_READ, paths, &answers);
@@ -168,9 +173,14 @@ void vfs_read_many(struct vfs *vfs, struct text_list paths) {
     }
 }
 
-void vfs_list_reads(const struct vfs *vfs, struct list_builder *paths) {
+void vfs_remember_reads(const struct vfs *vfs, struct read_history *history,
+                        const struct digest *preamble) {
+    struct recent_reads *reads = find_reads(history, preamble);
+    if (!reads) reads = &history->recent[history->added++ % COUNT_OF(history->recent)];
+    list_builder_free(&reads->paths);
+    *reads = (struct recent_reads){*preamble, LIST_BUILDER_UP_TO(4 * MIB)};
     for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
-        if (each->was_read && each->use > USE_PROBED) list_add(paths, each->path);
+        if (each->was_read && each->use > USE_PROBED) list_add(&reads->paths, each->path);
 }
 
 struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_content) {
@@ -208,7 +218,7 @@ static bool is_routine_probe(const struct vfs *vfs, const char *path) {
 const struct file_answer *vfs_stat(struct vfs *vfs, const char *path) {
     static const struct file_answer absent = {.status.error = ENOENT};
     if (is_routine_probe(vfs, path)) return &absent;
-    /* An open nearly always follows a stat, so one trip fetches both. */
+    /* An open nearly always follows a stat, so one round trip fetches both. */
     struct vfs_node *node = vfs_observe(vfs, path, !text_equals(path, vfs->request->name));
     record_use(vfs, node, vfs->opened_any ? USE_LOOKED : USE_PROBED);
     return &node->answer;

@@ -1,5 +1,5 @@
 /* The client's files, as one request sees them. Each path is asked about once, so NVRTC sees one
- * consistent picture, and that picture becomes the dependency set. */
+ * consistent state, and that state becomes the dependency set. */
 #pragma once
 
 #include <uthash.h>
@@ -11,7 +11,7 @@
 /* How much a path matters to the compile in progress; each use implies those before it. */
 enum use {
     USE_NONE,
-    USE_PROBED, /* a stat before any header was opened: NVRTC getting its bearings */
+    USE_PROBED, /* a stat before any header was opened: NVRTC compares directories */
     USE_LOOKED,
     USE_OPENED, /* or an attempt to */
 };
@@ -23,8 +23,8 @@ struct vfs_node {
     int64_t seen_ms; /* in a snapshot: when a check first saw this status, or 0 */
     enum use use, kept_use;
     bool was_read;       /* the answer is to OP_READ */
-    bool hides_children; /* an absent directory, with nothing under it served another way */
-    bool implied;        /* absent because such a directory is, which stands for it */
+    bool hides_children; /* an absent directory: every path under it is absent too */
+    bool implied;        /* under such a directory, which is the dependency in its place */
     UT_hash_handle hh;
     char path[];
 };
@@ -60,11 +60,21 @@ void vfs_forbid_caching(struct vfs *vfs, enum reason reason, const char *subject
 void vfs_stat_many(struct vfs *vfs, struct text_list paths);
 struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_content);
 
-/* Reads ahead, in few trips. It replaces earlier answers, so it must come before any use. */
-void vfs_read_many(struct vfs *vfs, struct text_list paths);
+/* The paths that recent compiles read. A source with the same preamble will likely read the same,
+ * and one round trip for all of them is far cheaper than one each. Only paths are kept, so a wrong
+ * guess costs time and cannot change a result. */
+struct read_history {
+    struct recent_reads {
+        struct digest preamble;
+        struct list_builder paths;
+    } recent[8];
+    size_t added;
+};
 
-/* The paths that were worth reading. */
-void vfs_list_reads(const struct vfs *vfs, struct list_builder *paths);
+/* Reading ahead replaces earlier answers, so it must come before any use. */
+void vfs_read_ahead(struct vfs *vfs, struct read_history *history, const struct digest *preamble);
+void vfs_remember_reads(const struct vfs *vfs, struct read_history *history,
+                        const struct digest *preamble);
 
 /* What the compile has depended on so far. Its paths last until vfs_end. Free `deps`. */
 struct dep_set vfs_dependencies(const struct vfs *vfs);
