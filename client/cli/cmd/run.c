@@ -105,13 +105,6 @@ static void anchor_client_settings(void) {
     }
 }
 
-/* The drop-in never prints, so this is the one chance to warn. */
-static void warn_of_daemon(void) {
-    settings_compare_with_daemon();
-    warn_of_fallback();
-    warn_of_daemon_settings();
-}
-
 static bool set_variables(struct error *err) {
     struct preload preload;
     bool ok = preload_plan(&preload, err);
@@ -126,7 +119,10 @@ static bool set_variables(struct error *err) {
 /* Nothing that goes wrong with Kiln keeps the command from running. */
 static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
     struct error err;
-    warn_of_daemon();
+    /* The drop-in never prints, so this is the one chance to warn. */
+    settings_compare_with_daemon();
+    warn_of_fallback();
+    warn_of_daemon_settings();
     if (!set_variables(&err)) {
         log_line("warning: running without the cache: %s", err.text);
     } else if (with_summary && !summary_begin(&err)) {

@@ -185,9 +185,7 @@ static void print_summary(const cJSON *root) {
     printf("%s%s%s\n", ansi(BOLD), escaped_field(root, "label"), ansi(PLAIN));
     print_field("id", "%s%s%s%s", ansi(YELLOW), escaped_field(root, "id"), ansi(PLAIN),
                 json_flag(root, "pinned") ? " (pinned)" : "");
-    if (*json_string(root, "bundle")) {
-        print_field("bundle", "%s", escaped_field(root, "bundle"));
-    }
+    if (*json_string(root, "bundle")) print_field("bundle", "%s", escaped_field(root, "bundle"));
     print_heading("compiled");
     printf("%s, in %s", age_field(root, "created_ms").text,
            duration_field(root, "compile_ms").text);
@@ -202,16 +200,13 @@ static void print_summary(const cJSON *root) {
 }
 
 static void print_sized(const cJSON *items, const char *heading) {
-    JSON_EACH (item, items) {
+    JSON_EACH (item, items)
         print_field(item == items->child ? heading : "", "%s, %s", escaped_field(item, "name"),
                     size_field(item, "size").text);
-    }
 }
 
 static void print_texts(struct text_list texts, const char *heading) {
-    for (; texts.count; heading = "") {
-        print_field(heading, "%s", escaped(list_next(&texts)));
-    }
+    for (; texts.count; heading = "") print_field(heading, "%s", escaped(list_next(&texts)));
 }
 
 static void print_request(const cJSON *root, const struct compile_request *request) {
@@ -272,10 +267,9 @@ static void print_outputs(const cJSON *root) {
         printf("%s%s of %s", kind == code->child ? "" : ", ", size_field(code, kind->string).text,
                kind->string);
     putchar('\n');
-    JSON_EACH (name, lowered) {
+    JSON_EACH (name, lowered)
         print_field(name == lowered->child ? "lowered" : "", "%s = %s", escaped(name->string),
                     escaped(name->valuestring));
-    }
     const cJSON *kernels = json_member(root, "kernels");
     if (kernels->child)
         printf("\n%s%9s %9s %9s  KERNEL%s\n", ansi(BOLD), "REGISTERS", "SHARED", "STACK",

@@ -19,18 +19,15 @@ static void print_remote(const cJSON *remote) {
 }
 
 static void print_cache(const cJSON *stats) {
-    print_field(
-        "cache", "%s%s",
-        *json_string(stats, "cache_path") ? escaped_field(stats, "cache_path") : "in memory",
-        text_equals(json_string(stats, "store"), "writable") ? ""
-                                                             : " (new results stay in memory)");
-    if (*json_string(stats, "store_moved")) {
+    bool is_writable = text_equals(json_string(stats, "store"), "writable");
+    const char *path = escaped_field(stats, "cache_path");
+    print_field("cache", "%s%s", *path ? path : "in memory",
+                is_writable ? "" : " (new results stay in memory)");
+    if (*json_string(stats, "store_moved"))
         print_field("store", "%s, since %s", escaped_field(stats, "store_path"),
                     escaped_field(stats, "store_moved"));
-    }
-    if (*json_string(stats, "store_note")) {
+    if (*json_string(stats, "store_note"))
         print_field("", "%s", escaped_field(stats, "store_note"));
-    }
     print_heading("entries");
     printf("%" PRIu64 ", taking %s", json_count(stats, "entries"), size_field(stats, "bytes").text);
     if (json_count(stats, "max_bytes")) printf(" of %s", size_field(stats, "max_bytes").text);
@@ -39,13 +36,12 @@ static void print_cache(const cJSON *stats) {
            size_field(stats, "memory_bytes").text);
     JSON_EACH (bundle, json_member(stats, "bundles")) {
         uint64_t entries = json_count(bundle, "entries");
-        print_heading("bundle");
         if (*json_string(bundle, "error"))
-            printf("%s is not mounted: %s\n", escaped_field(bundle, "path"),
-                   escaped_field(bundle, "error"));
+            print_field("bundle", "%s is not mounted: %s", escaped_field(bundle, "path"),
+                        escaped_field(bundle, "error"));
         else
-            printf("%s, with %" PRIu64 " %s\n", escaped_field(bundle, "path"), entries,
-                   entries_word(entries));
+            print_field("bundle", "%s, with %" PRIu64 " %s", escaped_field(bundle, "path"), entries,
+                        entries_word(entries));
     }
     print_remote(json_member(stats, "remote"));
     print_field(json_flag(stats, "service") ? "service" : "daemon",
