@@ -158,13 +158,13 @@ static bool run_on_socket(const struct daemon_args *arguments, struct config *co
     int passed;
     if (!systemd_take_listener(&passed, err)) return false;
     if (passed >= 0) {
-        instance_lock_activated(instance_lock, config, passed);
+        instance_lock_take_activated(instance_lock, config, passed);
         return serve(arguments, config, instance_lock, -1, err);
     }
     if (arguments->detach && !leave_parent(err)) return false;
     instance_lock->is_replaceable = arguments->detach && !arguments->socket_path;
-    if (!instance_lock_socket(instance_lock, config, arguments->socket_path, err)) return false;
-    if (instance_lock->rival < 0) return serve(arguments, config, instance_lock, -1, err);
+    if (!instance_lock_take(instance_lock, config, arguments->socket_path, err)) return false;
+    if (instance_lock->other_daemon < 0) return serve(arguments, config, instance_lock, -1, err);
     if (!arguments->detach)
         return fail(err, ERROR_DAEMON, "a daemon already runs at %s; `kiln stop` ends it",
                     instance_lock->socket_path);
@@ -175,17 +175,17 @@ static bool run_on_socket(const struct daemon_args *arguments, struct config *co
 /* It takes the socket too if it can, so that other clients share its compiles and its store. */
 static bool run_on_stdio(const struct daemon_args *arguments, struct config *config,
                          struct instance_lock *instance_lock, struct error *err) {
-    static struct relay relay;
-    if (arguments->private || !instance_lock_socket(instance_lock, config, NULL, err))
-        instance_lock_store_only(instance_lock, config);
-    int ends[2] = {instance_lock->rival, -1};
-    instance_lock->rival = -1;
+    static struct stdio_relay relay;
+    if (arguments->private || !instance_lock_take(instance_lock, config, NULL, err))
+        instance_lock_take_store_only(instance_lock, config);
+    int ends[2] = {instance_lock->other_daemon, -1};
+    instance_lock->other_daemon = -1;
     if (ends[0] < 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, ERROR_DAEMON, "cannot make a socket pair");
-    if (!relay_start(&relay, ends[0], err)) return false;
+    if (!stdio_relay_start(&relay, ends[0], err)) return false;
     if (ends[1] >= 0 && !serve(arguments, config, instance_lock, ends[1], err)) return false;
     instance_lock_release(instance_lock);
-    relay_finish(&relay);
+    stdio_relay_finish(&relay);
     return true;
 }
 

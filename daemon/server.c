@@ -5,7 +5,6 @@
 #include <utlist.h>
 
 #include "base/log.h"
-#include "daemon/os/lazy_free.h"
 #include "daemon/os/systemd.h"
 #define DRAIN_STEP_MS 10
 
@@ -199,11 +198,35 @@ bool server_start(struct server *server, struct config *config, struct instance_
     return true;
 }
 
+/* Set only on the loop's thread, and only while the loop runs. */
+static _Thread_local uv_loop_t *running_loop;
+
+static void free_block(uv_work_t *work) {
+    free(work->data);
+}
+
+static void on_block_freed(uv_work_t *work, int status) {
+    (void)status;
+    free(work);
+}
+
+/* Unmapping a large block takes a millisecond, so the loop leaves that to libuv's thread pool. */
+static void free_lazily(struct block *block) {
+    uv_work_t *work = running_loop ? malloc(sizeof *work) : NULL;
+    if (!work) {
+        free(block);
+        return;
+    }
+    work->data = block;
+    uv_queue_work(running_loop, work, free_block, on_block_freed);
+}
+
 void server_run(struct server *server) {
     systemd_notify("READY=1");
-    systemd_feed_watchdog(&server->loop, &server->watchdog);
-    lazy_free_begin(&server->loop);
+    systemd_start_watchdog(&server->loop, &server->watchdog);
+    running_loop = &server->loop;
+    block_disposer = free_lazily;
     uv_run(&server->loop, UV_RUN_DEFAULT);
-    lazy_free_end();
+    running_loop = NULL;
     tenants_free(&server->tenants);
 }

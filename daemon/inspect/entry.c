@@ -1,4 +1,4 @@
-/* One entry whole, to be shown or compiled again. */
+/* Sends a whole entry, for the client to show or to compile again. */
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -19,26 +19,24 @@ static void add_dependencies(cJSON *object, const struct dep_set *set) {
     }
 }
 
-/* The answer that would give this dependency again. It is not settled, so that no daemon learns
- * from its made-up status. */
+/* The answer that would give this dependency again. It lacks FILE_SETTLED, so that no
+ * stat cache keeps its made-up status. */
 static struct file_answer answer_for(const struct dep_set *set, const struct dep *dep) {
     if (dep->kind == DEP_ABSENT) return (struct file_answer){.status.error = dep->detail};
+    uint64_t mtime_s = dep->mtime_s == DEP_UNTIMED ? 0 : (uint64_t)dep->mtime_s;
     return (struct file_answer){
         .status = {.inode = text_hash(TEXT_HASH_START, set->deps[dep->same_as].path),
                    .size = dep->size,
-                   .mtime_ns = dep->mtime_s == DEP_UNTIMED
-                                   ? 0
-                                   : (int64_t)((uint64_t)dep->mtime_s * NS_PER_SECOND),
+                   .mtime_ns = (int64_t)(mtime_s * NS_PER_SECOND),
                    .mode = dep->kind == DEP_PRESENT ? dep->detail : S_IFREG | S_IRUSR},
         .read_error = dep->kind == DEP_UNREADABLE ? dep->detail : 0};
 }
 
-static bool attach_files(struct buffer *out, const struct entry_inputs *entry_inputs) {
-    const struct dep_set *set = &entry_inputs->deps;
+static bool attach_files(struct buffer *out, const struct entry_inputs *inputs) {
+    const struct dep_set *set = &inputs->deps;
     for (const struct dep *dep = set->deps; dep < set->deps + set->count && !out->error; dep++) {
         struct file_answer answer = answer_for(set, dep);
-        struct block *content =
-            dep->kind == DEP_CONTENT ? entry_inputs_file(entry_inputs, dep) : NULL;
+        struct block *content = dep->kind == DEP_CONTENT ? entry_inputs_file(inputs, dep) : NULL;
         if (dep->kind == DEP_CONTENT && !content) return false;
         answer.content = block_slice(content);
         buffer_text(out, dep->path);
@@ -49,19 +47,17 @@ static bool attach_files(struct buffer *out, const struct entry_inputs *entry_in
 }
 
 static bool attach(struct inspection *inspection, const struct entry_row *row,
-                   struct entry_inputs *entry_inputs, const struct entry *entry) {
-    if (!entry_inputs_load_deps(entry_inputs) ||
-        (row->has_texts && !entry_inputs_load_texts(entry_inputs)))
+                   struct entry_inputs *inputs, const struct entry *entry) {
+    if (!entry_inputs_load_deps(inputs) || (row->has_texts && !entry_inputs_load_texts(inputs)))
         return false;
     struct buffer *out = &inspection->attached, request = BUFFER_UP_TO(out->limit);
-    request_encode(&request, &entry_inputs->request);
+    request_encode(&request, &inputs->request);
     buffer_bytes(out, buffer_slice(&request));
     buffer_bytes(out, block_slice(entry->outputs));
     buffer_free(&request);
     if (json_flag(inspection->asked, "dependencies"))
-        add_dependencies(inspection->answer, &entry_inputs->deps);
-    return !row->has_texts || !json_flag(inspection->asked, "files") ||
-           attach_files(out, entry_inputs);
+        add_dependencies(inspection->answer, &inputs->deps);
+    return !row->has_texts || !json_flag(inspection->asked, "files") || attach_files(out, inputs);
 }
 
 static void add_distrust(struct inspection *inspection, const struct entry *entry) {
@@ -81,14 +77,16 @@ static bool fetch_entry(struct inspection *inspection, struct store *store) {
     describe_row(inspection->answer, row);
     json_add_text(inspection->answer, "reason", row->reason);
     json_add_text(inspection->answer, "why", row->why);
-    struct entry_inputs entry_inputs;
+    struct entry_inputs inputs;
     struct entry *entry = entry_table_load_one(row->db, row->number);
-    bool ok = (entry_inputs_open(&entry_inputs, row->db, row->number) && entry &&
-               attach(inspection, row, &entry_inputs, entry)) ||
-              fail(&inspection->err, ERROR_STORE, "%.12s is damaged; run `kiln verify --repair`",
-                   digest_hex(&row->id).text);
-    if (ok) add_distrust(inspection, entry);
-    entry_inputs_close(&entry_inputs);
+    bool ok = entry_inputs_open(&inputs, row->db, row->number) && entry &&
+              attach(inspection, row, &inputs, entry);
+    if (ok)
+        add_distrust(inspection, entry);
+    else
+        error_set(&inspection->err, ERROR_STORE, "%.12s is damaged; run `kiln verify --repair`",
+                  digest_hex(&row->id).text);
+    entry_inputs_close(&inputs);
     entry_unref(entry);
     free(row);
     return ok;

@@ -1,4 +1,5 @@
-/* Removing and pinning entries. An entry that is passed over gets a `skipped` that says why. */
+/* Removing and pinning entries. An entry that is left alone gets a `skipped` field that says why.
+ */
 #include <unistd.h>
 
 #include "cache/db/eviction.h"
@@ -53,32 +54,32 @@ static bool pin_entries(struct inspection *inspection, struct store *store) {
     return begin(&walk, inspection, store) && change_page(&walk, pin_row);
 }
 
-struct collection {
+struct gc_walk {
     struct walk walk;
     int64_t too_old_us;
-    uint64_t goal;
+    uint64_t target_size;
 };
 
 static bool collect_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
     (void)description;
-    const struct collection *collection = CONTAINER_OF(walk, struct collection, walk);
-    if (row->used_us >= collection->too_old_us && db_size_in_use(row->db) <= collection->goal)
-        return false;
+    const struct gc_walk *gc = CONTAINER_OF(walk, struct gc_walk, walk);
+    if (row->used_us >= gc->too_old_us && db_size_in_use(row->db) <= gc->target_size) return false;
     entry_table_delete(row->db, row->number, REASON_REMOVED, REMOVED_BY_GC,
                        &walk->inspection->removed_ids);
     return true;
 }
 
-/* Both the age and the size take the least recently used first, so a dry run is a listing. */
+/* Both the age limit and the size limit remove the least recently used first, so a dry run only has
+ * to list the entries last used before a cutoff. */
 static bool collect(struct inspection *inspection, struct store *store) {
-    struct collection collection;
-    struct walk *walk = &collection.walk;
+    struct gc_walk gc;
+    struct walk *walk = &gc.walk;
     if (!inspection_may_write(inspection, store) || !walk_begin(walk, inspection, store, true))
         return false;
     struct db *db = walk->db_chain->at[0];
-    bool has_goal = json_member(inspection->asked, "max_size");
-    collection.goal = has_goal ? json_count(inspection->asked, "max_size") : db->max_size;
-    collection.too_old_us = walk_time_at_age(walk, "older_ms");
+    bool has_target = json_member(inspection->asked, "max_size");
+    gc.target_size = has_target ? json_count(inspection->asked, "max_size") : db->max_size;
+    gc.too_old_us = walk_time_at_age(walk, "older_ms");
     walk->db_chain = &(struct db_chain){1, {db}};
     struct entry_selection *selection = &walk->selection;
     *selection = (struct entry_selection){.used_before_us =
@@ -87,8 +88,8 @@ static bool collect(struct inspection *inspection, struct store *store) {
                                           .order = ORDER_USED};
     if (!is_dry(inspection)) return change_page(walk, collect_row);
     if (walk_is_at_start(walk)) {
-        int64_t horizon_us = eviction_cutoff_us(db, collection.goal);
-        if (horizon_us > selection->used_before_us) selection->used_before_us = horizon_us;
+        int64_t cutoff_us = eviction_cutoff_us(db, gc.target_size);
+        if (cutoff_us > selection->used_before_us) selection->used_before_us = cutoff_us;
     }
     if (selection->used_before_us) walk_page(walk, NULL);
     return true;
@@ -108,9 +109,9 @@ static bool tidy(struct inspection *inspection, struct store *store) {
         if (!is_dry(inspection)) history_clear(db);
     }
     if (!store_finish(store, "write", NULL, &inspection->err)) return false;
-    const char *aside = store_summarize(store).damaged_path;
-    if (clears && aside && json_flag(inspection->asked, "force") && !is_dry(inspection))
-        unlink(aside);
+    const char *damaged_path = store_summarize(store).damaged_path;
+    if (clears && damaged_path && json_flag(inspection->asked, "force") && !is_dry(inspection))
+        unlink(damaged_path);
     store_shrink(store);
     json_add_count(inspection->answer, "programs", programs);
     json_add_count(inspection->answer, "bytes", store_summarize(store).bytes);
@@ -128,9 +129,10 @@ static void clear_memory(struct inspection *inspection) {
 /* What was removed would come back from the remote cache, so the client is told of that. */
 static void finish_tidying(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
-    const struct remote_queue *tier = profile->remote;
-    bool is_own = profile->remote_is_in_cache_dir && !tier->options.is_read_only;
-    json_add_text(inspection->answer, "shared", !tier->site ? NULL : is_own ? "own" : "other");
+    const struct remote_queue *remote = profile->remote;
+    bool is_own = profile->remote_is_in_cache_dir && !remote->options.is_read_only;
+    const char *owner = is_own ? "own" : "other";
+    json_add_text(inspection->answer, "shared", remote->site ? owner : NULL);
     clear_memory(inspection);
 }
 

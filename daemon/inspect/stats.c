@@ -111,16 +111,15 @@ static void describe_loop_latency(struct inspection *inspection) {
 const struct action steps_action = {"steps", .after = describe_loop_latency};
 const struct action activity_action = {"activity", .after = describe_activity};
 
-/* The service's users, for root. No store is opened for this. */
-
 static uint64_t size_of(const struct tenant *tenant, const char *name) {
     char path[PATH_MAX];
     struct stat status;
-    return text_format(path, sizeof path, "%s/%s", tenant->dir, name) && stat(path, &status) == 0
-               ? (uint64_t)status.st_size
-               : 0;
+    if (!text_format(path, sizeof path, "%s/%s", tenant->dir, name) || stat(path, &status) < 0)
+        return 0;
+    return (uint64_t)status.st_size;
 }
 
+/* The service's users, for root. No store is opened for this. */
 static void describe_users(struct inspection *inspection) {
     const struct daemon_parts *parts = inspection->query.parts;
     cJSON *users = json_add_array(inspection->answer, "users");
@@ -223,9 +222,9 @@ static void describe_settings(cJSON *object, const struct daemon_parts *parts,
                               const struct profile *profile) {
     for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
         const char *text = parts->config->texts[each];
-        struct redacted_text room;
+        struct redacted_text redacted;
         if (each >= FIRST_CLIENT_SETTING && profile != parts->profiles->own)
-            text = setting_redact(each, profile_value(profile, each), &room);
+            text = setting_redact(each, profile_value(profile, each), &redacted);
         json_add_text(object, setting_table[each].name, text);
     }
 }

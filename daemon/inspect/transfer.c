@@ -1,4 +1,5 @@
-/* Bundles, out and in. The daemon opens no client's file, so their bytes cross the connection. */
+/* Exporting and importing bundles. The daemon opens no client's file, so their bytes cross the
+ * connection. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -9,13 +10,13 @@
 #include "cache/db/signers.h"
 #include "daemon/inspect/walk.h"
 
-/* Each takes room on the disk that the service's users share. */
-#define TRANSFERS_A_USER 4
+/* Each transfer takes space on the disk that the service's users share. */
+#define MAX_TRANSFERS_PER_USER 4
 
 struct transfer {
     struct temp_bundle temp;
     struct tenant *tenant;
-    struct keyring keyring; /* a copy, since only the loop may hold a profile */
+    struct keyring keyring; /* a copy, since only the loop may use a profile */
     struct copier copier;
     enum { TRANSFER_FILLING, TRANSFER_SENDING, TRANSFER_RECEIVING } stage;
 };
@@ -37,32 +38,33 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
     struct tenant *tenant = inspection->query.tenant;
     const struct config *config = tenant->config;
     end_transfer(inspection);
-    if (config->is_service && tenant->transfers >= TRANSFERS_A_USER)
+    if (config->is_service && tenant->transfers >= MAX_TRANSFERS_PER_USER)
         return fail(&inspection->err, ERROR_LIMIT,
                     "a user may have only %d imports and exports at once; wait for one to end",
-                    TRANSFERS_A_USER);
+                    MAX_TRANSFERS_PER_USER);
     tenant->transfers++;
     inspection->transfer = must(calloc(1, sizeof *inspection->transfer));
     inspection->transfer->tenant = tenant;
     inspection->transfer->keyring = inspection->query.profile->keyring;
     inspection->transfer->stage = stage;
     struct temp_bundle *temp = &inspection->transfer->temp;
-    /* The temporary directory may be small, or memory. */
+    /* The temporary directory may be small, or in memory, so the store's directory is preferred. */
     bool ok = temp_bundle_create(
         temp, store_attach(store) == STORE_WRITABLE ? tenant->dir : config->temp_dir,
         &inspection->err);
-    /* A user's store holds what they chose, which the service's key must not vouch for. */
+    /* A user can put anything in their store, so the service's key must not sign their export. */
     if (stage == TRANSFER_RECEIVING || inspection->is_privileged)
         temp->keyring = &inspection->transfer->keyring;
     return ok;
 }
 
-/* The client says how far it has come, which tells if it has had to connect again. */
+/* The client says how far it has come, which shows whether it has had to connect again. */
 static bool is_under_way(struct inspection *inspection, unsigned stage) {
     const struct transfer *transfer = inspection->transfer;
-    return (transfer && transfer->tenant == inspection->query.tenant && transfer->stage == stage &&
-            transfer->temp.position == json_count(inspection->asked, "position")) ||
-           fail(&inspection->err, ERROR_STORE, "the daemon was stopped half way; try again");
+    if (transfer && transfer->tenant == inspection->query.tenant && transfer->stage == stage &&
+        transfer->temp.position == json_count(inspection->asked, "position"))
+        return true;
+    return fail(&inspection->err, ERROR_STORE, "the daemon was stopped half way; try again");
 }
 
 static bool export_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
@@ -93,10 +95,11 @@ static bool begin_export(struct walk *walk, struct store *store) {
 
 static bool export_page(struct inspection *inspection, struct store *store) {
     struct walk walk;
-    if (!inspection_sees_all(inspection, store) || !walk_begin(&walk, inspection, store, true) ||
-        !(walk_is_at_start(&walk) ? begin_export(&walk, store)
-                                  : is_under_way(inspection, TRANSFER_FILLING)))
+    if (!inspection_sees_all(inspection, store) || !walk_begin(&walk, inspection, store, true))
         return false;
+    bool ok = walk_is_at_start(&walk) ? begin_export(&walk, store)
+                                      : is_under_way(inspection, TRANSFER_FILLING);
+    if (!ok) return false;
     walk_page(&walk, export_row);
     struct transfer *transfer = inspection->transfer;
     if (!json_member(inspection->answer, "next")) transfer->stage = TRANSFER_SENDING;
@@ -118,21 +121,20 @@ static bool download(struct inspection *inspection, struct store *store) {
     return true;
 }
 
-static bool may_receive(struct inspection *inspection, struct store *store) {
-    uint64_t size = inspection->transfer->temp.position + inspection->given.size;
-    uint64_t cap = store_db_chain(store)->at[0]->max_size;
-    return !inspection->query.tenant->config->is_service || size <= cap ||
-           fail(&inspection->err, ERROR_LIMIT, "it is larger than the %s that a user may store",
-                text_of_size(cap).text);
-}
-
-static bool upload(struct inspection *inspection, struct store *store) {
-    return (json_count(inspection->asked, "position")
-                ? is_under_way(inspection, TRANSFER_RECEIVING)
-                : inspection_may_write(inspection, store) &&
-                      begin_transfer(inspection, store, TRANSFER_RECEIVING)) &&
-           may_receive(inspection, store) &&
-           temp_bundle_write(&inspection->transfer->temp, inspection->given, &inspection->err);
+static bool receive(struct inspection *inspection, struct store *store) {
+    if (json_count(inspection->asked, "position")) {
+        if (!is_under_way(inspection, TRANSFER_RECEIVING)) return false;
+    } else if (!inspection_may_write(inspection, store) ||
+               !begin_transfer(inspection, store, TRANSFER_RECEIVING)) {
+        return false;
+    }
+    struct temp_bundle *temp = &inspection->transfer->temp;
+    uint64_t max_size = store_db_chain(store)->at[0]->max_size;
+    if (inspection->query.tenant->config->is_service &&
+        temp->position + inspection->given.size > max_size)
+        return fail(&inspection->err, ERROR_LIMIT, "it is larger than the %s that a user may store",
+                    text_of_size(max_size).text);
+    return temp_bundle_write(temp, inspection->given, &inspection->err);
 }
 
 static bool holds_any(struct db *db, struct slice ids) {
@@ -146,18 +148,19 @@ static bool holds_any(struct db *db, struct slice ids) {
 static bool copy_all(struct inspection *inspection, struct copier *copier, struct db *from) {
     struct db *to = copier->to;
     int64_t first_new = entry_table_last(to) + 1;
-    bool sound = true;
-    for (int64_t row = 0; sound && !to->error && (row = entry_table_next(from, row));)
-        sound = copy_entry(copier, from, row);
-    bool whole = sound && copy_programs(copier, from);
+    bool is_valid = true;
+    for (int64_t row = 0; is_valid && !to->error && (row = entry_table_next(from, row));)
+        is_valid = copy_entry(copier, from, row);
+    bool is_complete = is_valid && copy_programs(copier, from);
     if (from->error == DB_FAILED)
         return fail(&inspection->err, ERROR_STORE, "cannot read it: %s", from->why);
-    if (!whole || from->error)
-        return fail(&inspection->err, ERROR_INVALID, "it is damaged: %s%s",
-                    from->error || sound ? "" : "in one entry, ",
-                    from->error ? from->why
-                    : sound     ? "a program does not match its checksum"
-                                : copier->problem);
+    if (from->error) return fail(&inspection->err, ERROR_INVALID, "it is damaged: %s", from->why);
+    if (!is_valid)
+        return fail(&inspection->err, ERROR_INVALID, "it is damaged: in one entry, %s",
+                    copier->problem);
+    if (!is_complete)
+        return fail(&inspection->err, ERROR_INVALID,
+                    "it is damaged: a program does not match its checksum");
     uint64_t needed = db_size_in_use(to);
     if (evict_to_fit(to, first_new, &inspection->evicted_ids) &&
         !holds_any(from, buffer_slice(&inspection->evicted_ids)))
@@ -170,7 +173,7 @@ static bool copy_all(struct inspection *inspection, struct copier *copier, struc
         config_advise_raising(inspection->query.tenant->config, SETTING_MAX_SIZE).text);
 }
 
-/* One transaction, so that nothing is half imported. */
+/* The import is one transaction, so that nothing is half imported. */
 static bool import(struct inspection *inspection, struct store *store) {
     if (!is_under_way(inspection, TRANSFER_RECEIVING) || !inspection_may_write(inspection, store) ||
         !temp_bundle_open_written(&inspection->transfer->temp, &inspection->err))
@@ -179,8 +182,8 @@ static bool import(struct inspection *inspection, struct store *store) {
                             .pins = json_flag(inspection->asked, "pin"),
                             .keyring = inspection->transfer->temp.keyring};
     db_begin(copier.to);
-    bool whole = copy_all(inspection, &copier, &inspection->transfer->temp.db);
-    if (!whole) {
+    bool is_complete = copy_all(inspection, &copier, &inspection->transfer->temp.db);
+    if (!is_complete) {
         db_rollback(copier.to);
         inspection->evicted_ids.size = 0;
     }
@@ -190,10 +193,10 @@ static bool import(struct inspection *inspection, struct store *store) {
     json_add_count(inspection->answer, "programs", copier.programs);
     json_add_count(inspection->answer, "programs_kept", copier.programs_kept);
     json_add_count(inspection->answer, "evicted", inspection->evicted_ids.size / DIGEST_SIZE);
-    return whole;
+    return is_complete;
 }
 
 const struct action export_action = {"export", .work = export_page};
 const struct action download_action = {"download", .work = download};
-const struct action upload_action = {"upload", .work = upload};
+const struct action upload_action = {"upload", .work = receive};
 const struct action import_action = {"import", .work = import, .writes = true};

@@ -1,4 +1,4 @@
-/* Checking the shelves one after another, and saving what a damaged store still holds. */
+/* Verifies the store and the mounted bundles, and saves what a damaged store still holds. */
 #include <unistd.h>
 
 #include "base/text.h"
@@ -7,13 +7,13 @@
 #include "cache/db/verify.h"
 #include "daemon/inspect/inspect.h"
 
-/* Where rows cannot be listed, their numbers are tried until this many in a row give nothing. */
-#define BLIND_TRIES 10000
+/* If the rows cannot be listed, their numbers are tried until this many in a row give nothing. */
+#define MAX_UNREADABLE_ROWS 10000
 
-static cJSON *add_problem(struct inspection *inspection, const char *bundle, const char *flaw,
+static cJSON *add_problem(struct inspection *inspection, const char *bundle, const char *text,
                           bool repaired) {
     cJSON *problem = json_append_object(json_member(inspection->answer, "problems"));
-    json_add_text(problem, "problem", flaw);
+    json_add_text(problem, "problem", text);
     json_add_text(problem, "id", NULL);
     json_add_text(problem, "label", NULL);
     json_add_text(problem, "bundle", bundle);
@@ -21,21 +21,21 @@ static cJSON *add_problem(struct inspection *inspection, const char *bundle, con
     return problem;
 }
 
-struct step {
+struct verify_run {
     struct verifier verifier;
     struct inspection *inspection;
 };
 
-static void report(void *context, const struct entry_row *row, const char *flaw) {
-    const struct step *step = context;
-    cJSON *problem = add_problem(step->inspection, step->verifier.db->mount_path, flaw,
-                                 step->verifier.deleted_ids);
+static void report(void *context, const struct entry_row *row, const char *text) {
+    const struct verify_run *run = context;
+    cJSON *problem =
+        add_problem(run->inspection, run->verifier.db->mount_path, text, run->verifier.deleted_ids);
     if (!row) return;
     describe_id(problem, "id", &row->id);
     json_add_text(problem, "label", row->label);
 }
 
-static void survey(struct inspection *inspection, struct store *store) {
+static void count_rows(struct inspection *inspection, struct store *store) {
     const struct db_chain *db_chain = store_db_chain(store);
     const struct mounts *mounts = store_summarize(store).mounts;
     uint64_t total = 0;
@@ -49,16 +49,16 @@ static void survey(struct inspection *inspection, struct store *store) {
             add_problem(inspection, mounts->at[i]->path, mounts->at[i]->refusal.text, false);
 }
 
-/* Returns whether the file is sound. One that is not is set aside, if it may be repaired. */
-static bool check_some(struct step *step, struct store *store, struct verify_cursor *state) {
-    struct db *db = step->verifier.db;
-    if (step->verifier.deleted_ids) db_begin(db);
-    verify_step(&step->verifier, state);
+/* Returns false if the file is damaged. A repair then sets the file aside. */
+static bool check_some(struct verify_run *run, struct store *store, struct verify_cursor *cursor) {
+    struct db *db = run->verifier.db;
+    if (run->verifier.deleted_ids) db_begin(db);
+    verify_step(&run->verifier, cursor);
     if (db->error != DB_DAMAGED) return true;
-    char flaw[sizeof db->why + 32];
-    text_format(flaw, sizeof flaw, "the file is damaged: %s", db->why);
-    report(step, NULL, flaw);
-    if (step->verifier.deleted_ids)
+    char text[sizeof db->why + 32];
+    text_format(text, sizeof text, "the file is damaged: %s", db->why);
+    report(run, NULL, text);
+    if (run->verifier.deleted_ids)
         store_finish(store, "write", NULL, &(struct error){0});
     else
         db_recover(db);
@@ -66,65 +66,67 @@ static bool check_some(struct step *step, struct store *store, struct verify_cur
 }
 
 static bool verify(struct inspection *inspection, struct store *store) {
-    const cJSON *place = json_member(inspection->asked, "after");
+    const cJSON *cursor_json = json_member(inspection->asked, "after");
     cJSON *answer = inspection->answer;
     if (!inspection_sees_all(inspection, store)) return false;
     json_add_array(answer, "problems");
-    if (!place) survey(inspection, store);
+    if (!cursor_json) count_rows(inspection, store);
     const struct db_chain *db_chain = store_db_chain(store);
-    uint64_t shelf = json_count(place, "shelf");
-    struct verify_cursor state = {(unsigned)min_u64(json_count(place, "phase"), VERIFY_DONE),
-                                  (int64_t)json_count(place, "row")};
+    uint64_t db_index = json_count(cursor_json, "shelf");
+    struct verify_cursor cursor = {(unsigned)min_u64(json_count(cursor_json, "phase"), VERIFY_DONE),
+                                   (int64_t)json_count(cursor_json, "row")};
     json_add_text(answer, "damaged_store", store_summarize(store).damaged_path);
-    if (shelf >= db_chain->count) return true;
+    if (db_index >= db_chain->count) return true;
 
-    struct db *db = db_chain->at[shelf];
+    struct db *db = db_chain->at[db_index];
     bool repairs = db->writable && json_flag(inspection->asked, "repair");
-    struct step step = {{db, repairs ? &inspection->removed_ids : NULL, report, &step, {0}},
-                        inspection};
-    if (!check_some(&step, store, &state) || state.phase == VERIFY_DONE) {
-        shelf++;
-        state = (struct verify_cursor){0};
+    struct verify_run run = {
+        .verifier = {db, repairs ? &inspection->removed_ids : NULL, report, .context = &run},
+        .inspection = inspection};
+    if (!check_some(&run, store, &cursor) || cursor.phase == VERIFY_DONE) {
+        db_index++;
+        cursor = (struct verify_cursor){0};
     }
-    json_add_count(answer, "blobs", step.verifier.checked[VERIFY_BLOBS]);
-    json_add_count(answer, "entries", step.verifier.checked[VERIFY_ENTRIES]);
-    json_add_count(answer, "programs", step.verifier.checked[VERIFY_PROGRAMS]);
+    json_add_count(answer, "blobs", run.verifier.checked[VERIFY_BLOBS]);
+    json_add_count(answer, "entries", run.verifier.checked[VERIFY_ENTRIES]);
+    json_add_count(answer, "programs", run.verifier.checked[VERIFY_PROGRAMS]);
     cJSON *next = json_add_object(answer, "next");
-    json_add_count(next, "shelf", shelf);
-    json_add_count(next, "phase", state.phase);
-    json_add_count(next, "row", (uint64_t)state.after);
+    json_add_count(next, "shelf", db_index);
+    json_add_count(next, "phase", cursor.phase);
+    json_add_count(next, "row", (uint64_t)cursor.after);
     return true;
 }
 
-/* Returns whether that was all of it. */
-static bool copy_what_is_sound(struct copier *copier, struct db *from) {
-    bool whole = true;
+/* Returns whether every row was copied. */
+static bool copy_valid_rows(struct copier *copier, struct db *from) {
+    bool is_complete = true;
     int64_t row = 0;
-    for (size_t failures = 0; failures < BLIND_TRIES && !copier->to->error; db_recover(from)) {
+    for (size_t failures = 0; failures < MAX_UNREADABLE_ROWS && !copier->to->error;
+         db_recover(from)) {
         int64_t next = entry_table_next(from, row);
         if (!next && !from->error) break;
-        whole &= !from->error;
+        if (from->error) is_complete = false;
         row = next > row ? next : row + 1;
         db_recover(from);
         failures = copy_entry(copier, from, row) ? 0 : failures + 1;
-        whole &= !failures;
+        if (failures) is_complete = false;
     }
-    return copy_programs(copier, from) && !from->error && whole;
+    return copy_programs(copier, from) && !from->error && is_complete;
 }
 
 static bool salvage(struct inspection *inspection, struct store *store) {
     if (!inspection_may_write(inspection, store)) return false;
-    const char *aside = store_summarize(store).damaged_path;
+    const char *damaged_path = store_summarize(store).damaged_path;
     struct copier copier = {store_db_chain(store)->at[0], .with_texts = true};
     struct db from = {0};
-    if (aside) db_open(&from, aside, DB_READ | DB_UNCHECKED);
+    if (damaged_path) db_open(&from, damaged_path, DB_READ | DB_UNCHECKED);
     db_begin(copier.to);
-    bool whole = aside && !from.error && copy_what_is_sound(&copier, &from);
+    bool is_complete = damaged_path && !from.error && copy_valid_rows(&copier, &from);
     db_close(&from);
     evict_to_fit(copier.to, EVICT_ANY_ROW, &inspection->evicted_ids);
     if (!store_finish(store, "write", &inspection->evicted_ids, &inspection->err)) return false;
-    if (whole) unlink(aside);
-    json_add_text(inspection->answer, "kept", whole ? NULL : aside);
+    if (is_complete) unlink(damaged_path);
+    json_add_text(inspection->answer, "kept", is_complete ? NULL : damaged_path);
     json_add_count(inspection->answer, "entries", copier.copied);
     json_add_count(inspection->answer, "programs", copier.programs);
     return true;

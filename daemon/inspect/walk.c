@@ -22,7 +22,7 @@ int64_t walk_time_at_age(const struct walk *walk, const char *name) {
     return walk->cursor.began_us - (int64_t)min_u64(age_us, (uint64_t)walk->cursor.began_us - 1);
 }
 
-/* The client only hands it back. */
+/* A cursor is opaque to the client, which sends it back as it came. */
 static bool read_cursor(struct walk *walk, const char *hex) {
     size_t digits = text_parse_hex(hex, walk->cursor_bytes, sizeof walk->cursor_bytes);
     struct reader in = reader_of((struct slice){walk->cursor_bytes, digits / 2});
@@ -31,8 +31,8 @@ static bool read_cursor(struct walk *walk, const char *hex) {
     walk->cursor.rank = (int64_t)reader_u64(&in);
     walk->cursor.id = digest_from(reader_bytes(&in));
     walk->cursor.label = reader_text(&in);
-    return (!in.bad && walk->cursor.began_us > 0) ||
-           fail(&walk->inspection->err, ERROR_INVALID, "the place in the listing is malformed");
+    if (!in.bad && walk->cursor.began_us > 0) return true;
+    return fail(&walk->inspection->err, ERROR_INVALID, "the place in the listing is malformed");
 }
 
 static void add_cursor(const struct walk *walk, const struct entry_row *last) {
@@ -57,7 +57,8 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
     const cJSON *asked = inspection->asked;
     const char *after = json_string(asked, "after");
     uint64_t limit = json_count(asked, "limit");
-    *walk = (struct walk){inspection, store_db_chain(store),
+    *walk = (struct walk){.inspection = inspection,
+                          .db_chain = store_db_chain(store),
                           .selection = {.arch = json_string(asked, "arch"),
                                         .compiler = json_string(asked, "compiler"),
                                         .min_size = json_count(asked, "least_size"),

@@ -1,4 +1,4 @@
-/* One page of a walk through the entries that a request picks. */
+/* Walks through the entries that a query selects, one page in each action. */
 #pragma once
 
 #include "daemon/inspect/inspect.h"
@@ -12,16 +12,16 @@ struct walk {
     uint8_t cursor_bytes[2 * sizeof(struct label)];
 };
 
-/* Reads the selection and the place. With `checks_words`, each id or pattern must pick something.
- */
+/* Reads the selection and the cursor. With `checks_words`, each id or pattern must match. */
 bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *store,
                 bool checks_words);
 bool walk_is_at_start(const struct walk *walk);
 
-/* When the walk began, less the request's age of that name. 0 only if it gives none. */
+/* The time that lies the query's age `name` before the start of the walk; 0 if it has no such age.
+ */
 int64_t walk_time_at_age(const struct walk *walk, const char *name);
 
-/* Puts the page in the answer, with the place of the next. `visit` may be NULL. It may add to the
- * entry's description, or return false to leave it out and end the walk. */
+/* Puts the page in the answer, with the cursor of the next page. `visit` may be NULL. It may add to
+ * the entry's description, or return false to leave it out and end the walk. */
 typedef bool walk_visitor(struct walk *walk, const struct entry_row *row, cJSON *description);
 void walk_page(struct walk *walk, walk_visitor *visit);

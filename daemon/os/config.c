@@ -42,8 +42,8 @@ static uint64_t usable_cores(void) {
     return cores;
 }
 
-/* The daemon leaves its working directory. */
-static char *anchored_paths(const struct config *config, enum setting setting) {
+/* Relative paths are resolved now, since the daemon leaves its working directory. */
+static char *absolute_paths(const struct config *config, enum setting setting) {
     struct buffer paths = BUFFER_UP_TO(MIB);
     setting_append_anchored(setting, config->start_dir, &paths);
     char *copy = must(strdup(buffer_string(&paths)));
@@ -79,17 +79,18 @@ static bool read_numbers(struct config *config, struct error *err) {
     return true;
 }
 
-/* A line that is passed over would put a cap back to its default, and evict for that. */
-static bool file_is_sound(struct error *err) {
+/* Ignoring a bad line could put a size limit back to its default, and evict entries. */
+static bool file_is_valid(struct error *err) {
     struct buffer complaints = settings_file()->warnings;
     const char *line = buffer_string(&complaints);
-    return !*line || fail(err, ERROR_INVALID, "%.*s", (int)strcspn(line, "\n"), line);
+    if (*line) return fail(err, ERROR_INVALID, "%.*s", (int)strcspn(line, "\n"), line);
+    return true;
 }
 
 static void copy_texts(struct config *config, enum setting first, enum setting end) {
     for (enum setting each = first; each < end; each++) {
-        struct redacted_text room;
-        const char *text = setting_redacted(each, &room);
+        struct redacted_text redacted;
+        const char *text = setting_redacted(each, &redacted);
         free(config->texts[each]);
         config->texts[each] = text ? must(strdup(text)) : NULL;
         config->tags[each] = setting_tag(each, config->start_dir);
@@ -132,16 +133,15 @@ static bool read_settings(struct config *config, struct error *err) {
     copy_texts(config, SETTING_BUNDLES, SETTING_BUNDLES + 1);
     encode_tags(config);
     free(config->bundles);
-    config->bundles = anchored_paths(config, SETTING_BUNDLES);
+    config->bundles = absolute_paths(config, SETTING_BUNDLES);
     free(config->compiler_paths);
-    config->compiler_paths = anchored_paths(config, SETTING_COMPILERS);
+    config->compiler_paths = absolute_paths(config, SETTING_COMPILERS);
     if (config->is_service) announce_compilers(config_compilers(config));
     return true;
 }
 
-/* `ps e` shows a process's first environment, as it stands now. A proxy's URL may hold a password.
- */
-static void blank_secrets(void) {
+/* Otherwise `ps e` would show them. A proxy's URL may hold a password too. */
+static void overwrite_secrets(void) {
     static const char *const variables[] = {
         "KILN_REMOTE", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "http_proxy",
         "https_proxy", "HTTPS_PROXY",           "all_proxy",         "ALL_PROXY"};
@@ -159,15 +159,15 @@ static bool read_fixed_settings(struct config *config, struct error *err) {
         if (!setting_number(each, &(uint64_t){0}, err)) return false;
     config->client_settings = BUFFER_UP_TO(LIMIT_SETTINGS);
     client_settings_read(&config->client_settings, 0, false);
-    blank_secrets();
-    return !config->client_settings.error ||
-           fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
+    overwrite_secrets();
+    if (!config->client_settings.error) return true;
+    return fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",
                 text_of_size(LIMIT_SETTINGS).text);
 }
 
 bool config_reload(struct config *config, struct error *err) {
     settings_file_forget();
-    return file_is_sound(err) && read_settings(config, err);
+    return file_is_valid(err) && read_settings(config, err);
 }
 
 bool config_load(struct config *ret_config, bool is_service, struct error *err) {
@@ -179,14 +179,14 @@ bool config_load(struct config *ret_config, bool is_service, struct error *err) 
         endpoint_cache_dir(ret_config->cache_dir);
     ret_config->has_foreign_dir = !is_service && endpoint_dir_is_foreign(ret_config->cache_dir);
 
-    const char *scratch = env_text("TMPDIR"), *file = env_text(CONFIG_VARIABLE);
-    if (!scratch || !realpath(scratch, ret_config->temp_dir))
+    const char *temp = env_text("TMPDIR"), *file = env_text(CONFIG_VARIABLE);
+    if (!temp || !realpath(temp, ret_config->temp_dir))
         text_format(ret_config->temp_dir, PATH_MAX, "/tmp");
     path_make_absolute("", ret_config->start_dir);
-    char whole[PATH_MAX];
-    if (file && path_make_absolute(file, whole)) setenv(CONFIG_VARIABLE, whole, 1);
-    return (!is_service || file_is_sound(err)) && read_fixed_settings(ret_config, err) &&
-           read_settings(ret_config, err);
+    char absolute[PATH_MAX];
+    if (file && path_make_absolute(file, absolute)) setenv(CONFIG_VARIABLE, absolute, 1);
+    if (is_service && !file_is_valid(err)) return false;
+    return read_fixed_settings(ret_config, err) && read_settings(ret_config, err);
 }
 
 struct store_options config_store_options(const struct config *config, const char *dir,

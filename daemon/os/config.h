@@ -17,10 +17,10 @@ struct config {
     uint64_t tags[SETTING_COUNT];  /* from setting_tag; a reload renews some */
 
     /* Read again on a reload. */
-    char *texts[SETTING_COUNT]; /* as they may be shown; may be NULL */
-    struct buffer setting_tags; /* the tags, as a welcome has them */
+    char *texts[SETTING_COUNT]; /* without secrets; may be NULL */
+    struct buffer setting_tags; /* the tags, encoded for the hello reply */
     char *bundles;              /* absolute paths */
-    char *compiler_paths;       /* the same; NULL once they have been looked at */
+    char *compiler_paths;       /* absolute paths; NULL once config_compilers has read them */
     struct compilers compilers;
     uint64_t max_size, memory_size, worker_memory, pch_size;
     uint64_t workers;
@@ -33,10 +33,10 @@ bool config_load(struct config *ret_config, bool is_service, struct error *err);
 /* Reads kiln.conf again. On failure nothing has changed. */
 bool config_reload(struct config *config, struct error *err);
 
-/* A personal daemon looks for them only when it first compiles. */
+/* A user's daemon looks for its compilers only when it first compiles. */
 const struct compilers *config_compilers(struct config *config);
 
-/* Borrows both texts. */
+/* The options point to `dir` and `socket_path`. */
 struct store_options config_store_options(const struct config *config, const char *dir,
                                           const char *socket_path);
 

@@ -8,19 +8,20 @@
 #include "base/text.h"
 #include "proto/message.h"
 
-/* A peer that does not read is not read from. */
-#define UNSENT_PAUSE (64 * MIB)
+/* With this much unsent, reading stops until the peer has caught up. */
+#define MAX_UNSENT_BYTES (64 * MIB)
 
 #define MALLOC_OVERHEAD 24
 
-/* What a link may read or write before the others have had a turn. Fresh memory makes it slow. */
+/* How much one connection may read or write before the others get a turn. Touching fresh memory is
+ * slow, so more would hold up the loop. */
 #define TURN_BYTES (128 * KIB)
 
-/* What is left of a frame: first some bytes of its own, then a part of `keeper`. */
+/* The unsent rest of a frame: some bytes in `copied`, and then a part of `body_owner`. */
 struct outgoing {
     struct slice parts[2];
-    struct block *keeper;
-    size_t cost; /* in memory, without the keeper */
+    struct block *body_owner;
+    size_t cost; /* in memory, without the body */
     struct outgoing *prev, *next;
     uint8_t copied[];
 };
@@ -36,12 +37,12 @@ struct conn {
 
     /* libuv is given one piece at a time, since it writes on for as long as the peer keeps up. */
     struct outgoing *outgoing;
-    size_t unsent, outgoing_cost, piece_size;
+    size_t unsent, unsent_cost, piece_size;
     uv_write_t piece;
 };
 
-/* Shared by all links, so that an idle one holds no buffer. */
-static uint8_t intake[64 * KIB];
+/* All connections read into this, so that an idle connection needs no buffer. */
+static uint8_t read_buffer[64 * KIB];
 
 static uv_stream_t *stream_of(struct conn *conn) {
     return (uv_stream_t *)&conn->pipe;
@@ -73,7 +74,7 @@ void conn_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota) {
 }
 
 static void charge(struct conn *conn) {
-    uint64_t held = conn->outgoing_cost + block_slice(conn->parser.frame.payload).size;
+    uint64_t held = conn->unsent_cost + block_slice(conn->parser.frame.payload).size;
     if (conn->mem_quota) conn->mem_quota->used += held - conn->charged;
     conn->charged = held;
 }
@@ -81,8 +82,9 @@ static void charge(struct conn *conn) {
 /* Small frames pass, so that a client can still answer and cancel. */
 static bool covers_new_frame(const struct conn *conn, struct error *err) {
     size_t size = block_slice(conn->parser.frame.payload).size;
-    return size <= sizeof intake || !conn->mem_quota || mem_quota_covers(conn->mem_quota, size) ||
-           fail(err, ERROR_LIMIT, "a user may have only %s in flight, and a frame has %s more",
+    if (size <= sizeof read_buffer || !conn->mem_quota || mem_quota_covers(conn->mem_quota, size))
+        return true;
+    return fail(err, ERROR_LIMIT, "a user may have only %s in flight, and a frame has %s more",
                 text_of_size(conn->mem_quota->limit).text, text_of_size(size).text);
 }
 
@@ -91,7 +93,7 @@ static void end(struct conn *conn, const struct error *why) {
     conn->events->ended(conn->owner, why);
 }
 
-/* Returns whether the link wants more. */
+/* Returns whether to go on reading. */
 static bool advance(struct conn *conn, size_t size) {
     struct frame frame;
     struct error err;
@@ -108,16 +110,16 @@ static bool advance(struct conn *conn, size_t size) {
     return step != FRAME_REFUSED && !is_closing(conn);
 }
 
-static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *ret_room) {
+static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *ret_buffer) {
     (void)suggested;
     struct conn *conn = handle->data;
     size_t size;
-    uint8_t *room = frame_parser_reserve(&conn->parser, &size);
-    *ret_room = size >= sizeof intake
-                    ? uv_buf_init((char *)room, (unsigned)min_u64(size, TURN_BYTES))
-                    : uv_buf_init((char *)intake, sizeof intake);
-    /* After a full read libuv reads again at once, unless it is given no room. */
-    if (conn->has_had_turn) ret_room->len = 0;
+    uint8_t *space = frame_parser_reserve(&conn->parser, &size);
+    *ret_buffer = size >= sizeof read_buffer
+                      ? uv_buf_init((char *)space, (unsigned)min_u64(size, TURN_BYTES))
+                      : uv_buf_init((char *)read_buffer, sizeof read_buffer);
+    /* After a full read libuv reads again at once, unless it is given an empty buffer. */
+    if (conn->has_had_turn) ret_buffer->len = 0;
 }
 
 static void on_read(uv_stream_t *stream, ssize_t got, const uv_buf_t *into) {
@@ -130,21 +132,21 @@ static void on_read(uv_stream_t *stream, ssize_t got, const uv_buf_t *into) {
         end(conn, frame_parser_is_inside(&conn->parser) ? &cut : NULL);
         return;
     }
-    if (into->base != (char *)intake) {
+    if (into->base != (char *)read_buffer) {
         advance(conn, (size_t)got);
         return;
     }
     for (size_t done = 0, size; done < (size_t)got; done += size) {
-        uint8_t *room = frame_parser_reserve(&conn->parser, &size);
+        uint8_t *space = frame_parser_reserve(&conn->parser, &size);
         size = min_u64(size, (size_t)got - done);
-        memcpy(room, intake + done, size);
+        memcpy(space, read_buffer + done, size);
         if (!advance(conn, size)) return;
     }
 }
 
 void conn_start(struct conn *conn) {
     conn->paused = false;
-    uv_read_start(stream_of(conn), offer_room, on_read);
+    uv_read_start(stream_of(conn), on_alloc, on_read);
 }
 
 size_t conn_unsent(const struct conn *conn) {
@@ -163,27 +165,29 @@ static void skip(struct slice *parts, size_t count, size_t size) {
     }
 }
 
-/* Returns the size of a turn's worth of the parts. */
+/* Fills `ret_piece` with at most TURN_BYTES from the start of the parts, and returns its size. */
 static size_t cut_piece(const struct slice *parts, size_t count, uv_buf_t *ret_piece) {
     size_t size = 0;
-    for (size_t i = 0; i < count; size += ret_piece[i++].len)
+    for (size_t i = 0; i < count; i++) {
         ret_piece[i] = (uv_buf_t){(char *)parts[i].at, min_u64(parts[i].size, TURN_BYTES - size)};
+        size += ret_piece[i].len;
+    }
     return size;
 }
 
 static void drop_first(struct conn *conn) {
     struct outgoing *first = conn->outgoing;
     conn->unsent -= first->parts[0].size + first->parts[1].size;
-    conn->outgoing_cost -= first->cost;
+    conn->unsent_cost -= first->cost;
     DL_DELETE(conn->outgoing, first);
-    mem_quota_refund(conn->mem_quota, first->keeper);
-    block_unref(first->keeper);
+    mem_quota_refund(conn->mem_quota, first->body_owner);
+    block_unref(first->body_owner);
     free(first);
 }
 
-/* A small frame takes many times its size. */
+/* A small frame takes many times its size in memory, so the cost is limited too. */
 static bool is_congested(const struct conn *conn) {
-    return conn->unsent >= UNSENT_PAUSE || conn->outgoing_cost >= UNSENT_PAUSE ||
+    return conn->unsent >= MAX_UNSENT_BYTES || conn->unsent_cost >= MAX_UNSENT_BYTES ||
            (conn->outgoing && conn->mem_quota && !mem_quota_covers(conn->mem_quota, 0));
 }
 
@@ -209,14 +213,14 @@ static void on_written(uv_write_t *request, int status) {
 }
 
 /* The first two parts are copied. */
-static void queue_rest(struct conn *conn, const struct slice parts[3], struct block *keeper) {
+static void queue_rest(struct conn *conn, const struct slice parts[3], struct block *body_owner) {
     size_t copied = parts[0].size + parts[1].size;
     struct outgoing *rest = must(malloc(sizeof *rest + copied));
-    *rest = (struct outgoing){{{rest->copied, copied}, parts[2]},
-                              block_ref(keeper),
+    *rest = (struct outgoing){.parts = {{rest->copied, copied}, parts[2]},
+                              .body_owner = block_ref(body_owner),
                               .cost = sizeof *rest + copied + MALLOC_OVERHEAD};
-    conn->outgoing_cost += rest->cost;
-    mem_quota_charge(conn->mem_quota, keeper);
+    conn->unsent_cost += rest->cost;
+    mem_quota_charge(conn->mem_quota, body_owner);
     if (parts[0].size) memcpy(rest->copied, parts[0].at, parts[0].size);
     if (parts[1].size) memcpy(rest->copied + parts[0].size, parts[1].at, parts[1].size);
     DL_APPEND(conn->outgoing, rest);
@@ -229,7 +233,7 @@ static void queue_rest(struct conn *conn, const struct slice parts[3], struct bl
 }
 
 void conn_send(struct conn *conn, uint32_t opcode, uint32_t id, struct slice head,
-               struct block *keeper, struct slice body) {
+               struct block *body_owner, struct slice body) {
     uint8_t header[FRAME_HEADER_SIZE];
     frame_header_encode(header, opcode, id, head.size + body.size);
     struct slice parts[] = {{header, sizeof header}, head, body};
@@ -240,7 +244,7 @@ void conn_send(struct conn *conn, uint32_t opcode, uint32_t id, struct slice hea
     size_t sent = put < 0 ? 0 : (size_t)put;
     if (sent == sizeof header + head.size + body.size) return;
     skip(parts, COUNT_OF(parts), sent);
-    queue_rest(conn, parts, keeper);
+    queue_rest(conn, parts, body_owner);
 }
 
 void conn_send_block(struct conn *conn, uint32_t opcode, uint32_t id, struct block *payload) {

@@ -1,4 +1,4 @@
-/* Frames over a socket, on the event loop. Clients and workers are both reached through one. */
+/* Frames over a socket, on the event loop. The daemon talks to clients and to workers this way. */
 #pragma once
 
 #include <uv.h>
@@ -8,31 +8,31 @@
 
 struct conn;
 
-/* Only ever called from the loop, never from inside a link_ function. */
+/* These are called only from the loop, and never from inside a conn_ function. */
 struct conn_events {
-    /* The payload is borrowed; hold it to keep it. */
+    /* The payload is borrowed; take a reference to keep it. */
     void (*frame)(void *owner, const struct frame *frame);
 
-    /* No more will be read. `why` is NULL for a clean end. The owner closes the link. */
+    /* No more will be read. `why` is NULL for a clean end. The owner closes the connection. */
     void (*ended)(void *owner, const struct error *why);
 };
 
 struct conn *conn_new(uv_loop_t *loop, const struct conn_events *events, void *owner);
 
-/* To accept, open or spawn into, before conn_start. */
+/* The handle to accept or open a socket into, before conn_start. */
 uv_pipe_t *conn_pipe(struct conn *conn);
 void conn_start(struct conn *conn);
 void conn_set_limit(struct conn *conn, size_t frame_limit);
 
-/* Before any traffic. What is unsent or half received counts against it, and a large frame that it
- * does not cover ends the link. While it is spent, a peer that does not read is not read from. It
- * must outlive the link. */
+/* Call this before any traffic; the quota must outlive the connection. Unsent and half-received
+ * frames count against the quota, and a large frame that exceeds it ends the connection. While the
+ * quota is used up, a peer that does not read is not read from. */
 void conn_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota);
 
-/* The payload is `head`, which is copied, then `body`, which lies in `keeper` and is not. A
- * failure to send shows as the link's end. */
+/* Sends `head` and then `body` as one payload. `head` is copied. `body` points into `body_owner`,
+ * which gets a reference instead. A failure to send shows later, as the `ended` event. */
 void conn_send(struct conn *conn, uint32_t opcode, uint32_t id, struct slice head,
-               struct block *keeper, struct slice body);
+               struct block *body_owner, struct slice body);
 void conn_send_block(struct conn *conn, uint32_t opcode, uint32_t id, struct block *payload);
 
 /* Sends the buffer's contents, and frees it. */
@@ -42,5 +42,5 @@ void conn_send_error(struct conn *conn, uint32_t id, const struct error *err);
 size_t conn_unsent(const struct conn *conn);
 bool conn_is_quiet(const struct conn *conn); /* no frame is under way */
 
-/* Drops what is unsent. No event follows, and the link frees itself. */
+/* Drops what is unsent. No event follows, and the connection frees itself. */
 void conn_close(struct conn *conn);

@@ -13,53 +13,54 @@
 #define STORE_WAIT_MS 1000
 #define RETRY_MS 2
 
-static enum lock_result try_socket_lock(struct instance_lock *instance_lock,
-                                        const struct config *config, struct error *err) {
-    return lock_take(endpoint_lock_path(instance_lock->socket_path).text, config->cache_dir,
-                     &instance_lock->lock, err);
+static enum lock_result try_socket_lock(struct instance_lock *lock, const struct config *config,
+                                        struct error *err) {
+    return lock_take(endpoint_lock_path(lock->socket_path).text, config->cache_dir, &lock->lock_fd,
+                     err);
 }
 
-static bool take_socket_lock(struct instance_lock *instance_lock, const struct config *config,
+static bool take_socket_lock(struct instance_lock *lock, const struct config *config,
                              struct error *err) {
     for (int64_t deadline_ms = clock_monotonic_ms() + SOCKET_WAIT_MS;; clock_sleep_ms(RETRY_MS)) {
-        enum lock_result result = try_socket_lock(instance_lock, config, err);
+        enum lock_result result = try_socket_lock(lock, config, err);
         if (result != LOCK_BUSY) return result == LOCK_TAKEN;
-        instance_lock->rival = endpoint_connect_own(instance_lock->socket_path, err);
-        if (instance_lock->rival >= 0) return true;
+        lock->other_daemon = endpoint_connect_own(lock->socket_path, err);
+        if (lock->other_daemon >= 0) return true;
         if (clock_poll_timeout(deadline_ms) == 0) return false;
     }
 }
 
-/* Returns whether the store is ours, or its holder has been reached. */
-static bool wait_for_store(struct instance_lock *instance_lock, const struct config *config,
-                           bool yield_to_holder) {
+/* Returns whether this daemon has the store, or has reached the daemon that has it. */
+static bool wait_for_store(struct instance_lock *lock, const struct config *config,
+                           bool connect_to_holder) {
     struct store_options options =
-        config_store_options(config, instance_lock->location.dir, instance_lock->socket_path);
-    store_free(instance_lock->store);
-    instance_lock->store = store_new(&options);
+        config_store_options(config, lock->location.dir, lock->socket_path);
+    store_free(lock->store);
+    lock->store = store_new(&options);
     int64_t deadline_ms = clock_monotonic_ms() + STORE_WAIT_MS;
-    for (; store_attach(instance_lock->store) == STORE_BUSY; clock_sleep_ms(RETRY_MS)) {
+    for (; store_attach(lock->store) == STORE_BUSY; clock_sleep_ms(RETRY_MS)) {
         char path[SOCKET_PATH_MAX];
         if (clock_poll_timeout(deadline_ms) == 0) return false;
-        if (yield_to_holder)
-            instance_lock->rival =
-                endpoint_connect_holder(instance_lock->location.dir, config->cache_dir, path);
-        if (instance_lock->rival < 0) continue;
-        fd_close(&instance_lock->lock);
-        text_format(instance_lock->socket_path, SOCKET_PATH_MAX, "%s", path);
+        if (connect_to_holder)
+            lock->other_daemon =
+                endpoint_connect_holder(lock->location.dir, config->cache_dir, path);
+        if (lock->other_daemon < 0) continue;
+        fd_close(&lock->lock_fd);
+        text_format(lock->socket_path, SOCKET_PATH_MAX, "%s", path);
         break;
     }
     return true;
 }
 
-/* If a holder on this machine never answers, we run without the store until it comes free. */
-static void take_store(struct instance_lock *instance_lock, const struct config *config,
-                       bool yield_to_holder) {
+/* If a holder on this machine never answers, this daemon runs without the store until it comes
+ * free. */
+static void take_store(struct instance_lock *lock, const struct config *config,
+                       bool connect_to_holder) {
     if (config->is_service) return;
-    store_location_choose(&instance_lock->location, config);
-    if (!wait_for_store(instance_lock, config, yield_to_holder) &&
-        store_location_yield_to_other_host(&instance_lock->location, config))
-        wait_for_store(instance_lock, config, yield_to_holder);
+    store_location_choose(&lock->location, config);
+    if (!wait_for_store(lock, config, connect_to_holder) &&
+        store_location_yield_to_other_host(&lock->location, config))
+        wait_for_store(lock, config, connect_to_holder);
 }
 
 static uint64_t inode_at(const char *path) {
@@ -67,108 +68,105 @@ static uint64_t inode_at(const char *path) {
     return lstat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static bool start_listening(struct instance_lock *instance_lock, const struct config *config,
+static bool start_listening(struct instance_lock *lock, const struct config *config,
                             struct error *err) {
     struct sockaddr_un address;
-    struct stat leftover;
-    if (!endpoint_address(instance_lock->socket_path, &address, err)) return false;
-    if (lstat(instance_lock->socket_path, &leftover) == 0 && S_ISSOCK(leftover.st_mode))
-        unlink(instance_lock->socket_path);
-    instance_lock->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (instance_lock->listener >= 0 &&
-        bind(instance_lock->listener, (struct sockaddr *)&address, sizeof address) == 0 &&
-        (!config->is_service || chmod(instance_lock->socket_path, 0666) == 0) &&
-        listen(instance_lock->listener, SOMAXCONN) == 0) {
-        instance_lock->socket_inode = inode_at(instance_lock->socket_path);
+    struct stat old;
+    if (!endpoint_address(lock->socket_path, &address, err)) return false;
+    if (lstat(lock->socket_path, &old) == 0 && S_ISSOCK(old.st_mode)) unlink(lock->socket_path);
+    lock->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (lock->listener >= 0 &&
+        bind(lock->listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+        (!config->is_service || chmod(lock->socket_path, 0666) == 0) &&
+        listen(lock->listener, SOMAXCONN) == 0) {
+        lock->socket_inode = inode_at(lock->socket_path);
         return true;
     }
-    fd_close(&instance_lock->listener);
-    /* Without the lock, releasing the claim leaves whatever is at the path alone. */
-    fd_close(&instance_lock->lock);
-    return fail_errno(err, ERROR_DAEMON, "cannot listen on %s", instance_lock->socket_path);
+    fd_close(&lock->listener);
+    /* Without the lock, instance_lock_release leaves whatever is at the path alone. */
+    fd_close(&lock->lock_fd);
+    return fail_errno(err, ERROR_DAEMON, "cannot listen on %s", lock->socket_path);
 }
 
 /* Every user must be able to reach the service's socket. */
-static void make_open_dir(const char *socket_path) {
+static void make_public_dir(const char *socket_path) {
     char dir[SOCKET_PATH_MAX];
     text_format(dir, sizeof dir, "%.*s", (int)path_dir_length(socket_path), socket_path);
     if (mkdir(dir, 0755) == 0) chmod(dir, 0755);
 }
 
-static bool choose_socket(struct instance_lock *instance_lock, const struct config *config,
+static bool choose_socket(struct instance_lock *lock, const struct config *config,
                           const char *named, struct error *err) {
     if (!named && config->is_service) named = SERVICE_SOCKET;
-    if (!named) return endpoint_socket_path(config->cache_dir, instance_lock->socket_path, err);
+    if (!named) return endpoint_socket_path(config->cache_dir, lock->socket_path, err);
     char cwd[PATH_MAX] = "";
     bool relative = named[0] != '/';
     if (relative && !getcwd(cwd, sizeof cwd))
         return fail_errno(err, ERROR_IO, "cannot tell the working directory");
-    return text_format(instance_lock->socket_path, SOCKET_PATH_MAX, "%s%s%s", cwd,
-                       relative ? "/" : "", named) ||
-           fail(err, ERROR_INVALID, "the full path of %s is over %zu bytes; use a shorter one",
+    if (text_format(lock->socket_path, SOCKET_PATH_MAX, "%s%s%s", cwd, relative ? "/" : "", named))
+        return true;
+    return fail(err, ERROR_INVALID, "the full path of %s is over %zu bytes; use a shorter one",
                 named, SOCKET_PATH_MAX - 1);
 }
 
-bool instance_lock_socket(struct instance_lock *instance_lock, const struct config *config,
-                          const char *socket_path, struct error *err) {
-    if (!choose_socket(instance_lock, config, socket_path, err)) return false;
-    if (config->is_service) make_open_dir(instance_lock->socket_path);
-    if (!take_socket_lock(instance_lock, config, err)) return false;
-    if (instance_lock->rival < 0) take_store(instance_lock, config, true);
-    return instance_lock->rival >= 0 || start_listening(instance_lock, config, err);
+bool instance_lock_take(struct instance_lock *lock, const struct config *config,
+                        const char *socket_path, struct error *err) {
+    if (!choose_socket(lock, config, socket_path, err)) return false;
+    if (config->is_service) make_public_dir(lock->socket_path);
+    if (!take_socket_lock(lock, config, err)) return false;
+    if (lock->other_daemon < 0) take_store(lock, config, true);
+    return lock->other_daemon >= 0 || start_listening(lock, config, err);
 }
 
-void instance_lock_activated(struct instance_lock *instance_lock, const struct config *config,
-                             int listener) {
+void instance_lock_take_activated(struct instance_lock *lock, const struct config *config,
+                                  int listener) {
     struct sockaddr_un address = {0};
     socklen_t size = sizeof address;
     getsockname(listener, (struct sockaddr *)&address, &size);
-    text_format(instance_lock->socket_path, SOCKET_PATH_MAX, "%.*s", (int)SOCKET_PATH_MAX - 1,
+    text_format(lock->socket_path, SOCKET_PATH_MAX, "%.*s", (int)SOCKET_PATH_MAX - 1,
                 address.sun_path);
-    instance_lock->listener = listener;
-    instance_lock->socket_inode = inode_at(instance_lock->socket_path);
-    instance_lock->is_activated = instance_lock->is_replaceable = true;
-    /* Only so that those who come by the store's lock find us. */
-    if (!config->is_service && instance_lock->socket_inode)
-        try_socket_lock(instance_lock, config, &(struct error){0});
-    take_store(instance_lock, config, false);
+    lock->listener = listener;
+    lock->socket_inode = inode_at(lock->socket_path);
+    lock->is_activated = lock->is_replaceable = true;
+    /* This lock only lets clients that find the store locked find this daemon. */
+    if (!config->is_service && lock->socket_inode)
+        try_socket_lock(lock, config, &(struct error){0});
+    take_store(lock, config, false);
 }
 
-bool instance_lock_has_lost_socket(const struct instance_lock *instance_lock) {
-    return instance_lock->socket_inode &&
-           inode_at(instance_lock->socket_path) != instance_lock->socket_inode;
+bool instance_lock_has_lost_socket(const struct instance_lock *lock) {
+    return lock->socket_inode && inode_at(lock->socket_path) != lock->socket_inode;
 }
 
-bool instance_lock_restore_socket(struct instance_lock *instance_lock, const struct config *config,
+bool instance_lock_restore_socket(struct instance_lock *lock, const struct config *config,
                                   struct error *err) {
-    if (instance_lock->is_activated) return fail(err, ERROR_DAEMON, "restart the socket's unit");
-    make_open_dir(instance_lock->socket_path);
-    fd_close(&instance_lock->lock);
-    return try_socket_lock(instance_lock, config, err) == LOCK_TAKEN &&
-           start_listening(instance_lock, config, err);
+    if (lock->is_activated) return fail(err, ERROR_DAEMON, "restart the socket's unit");
+    make_public_dir(lock->socket_path);
+    fd_close(&lock->lock_fd);
+    return try_socket_lock(lock, config, err) == LOCK_TAKEN && start_listening(lock, config, err);
 }
 
-void instance_lock_store_only(struct instance_lock *instance_lock, const struct config *config) {
-    instance_lock_release(instance_lock);
-    take_store(instance_lock, config, false);
+void instance_lock_take_store_only(struct instance_lock *lock, const struct config *config) {
+    instance_lock_release(lock);
+    take_store(lock, config, false);
 }
 
-void instance_lock_release_socket(struct instance_lock *instance_lock) {
-    if (instance_lock->lock < 0 || instance_lock->leaving) return;
-    instance_lock->leaving = true;
-    fcntl(instance_lock->lock, F_OFD_SETLK, DRAINING_RANGE(F_RDLCK));
-    /* If our files were deleted, what is there now belongs to a successor. */
-    if (!instance_lock->is_activated &&
-        lock_is_in_place(instance_lock->lock, endpoint_lock_path(instance_lock->socket_path).text))
-        unlink(instance_lock->socket_path);
-    fcntl(instance_lock->lock, F_OFD_SETLK, OWNER_RANGE(F_UNLCK));
+void instance_lock_release_socket(struct instance_lock *lock) {
+    if (lock->lock_fd < 0 || lock->socket_is_released) return;
+    lock->socket_is_released = true;
+    fcntl(lock->lock_fd, F_OFD_SETLK, DRAINING_RANGE(F_RDLCK));
+    /* If this daemon's files were deleted, what is there now belongs to a successor. */
+    if (!lock->is_activated &&
+        lock_is_in_place(lock->lock_fd, endpoint_lock_path(lock->socket_path).text))
+        unlink(lock->socket_path);
+    fcntl(lock->lock_fd, F_OFD_SETLK, OWNER_RANGE(F_UNLCK));
 }
 
-void instance_lock_release(struct instance_lock *instance_lock) {
-    store_free(instance_lock->store);
-    instance_lock_release_socket(instance_lock);
-    fd_close(&instance_lock->lock);
-    fd_close(&instance_lock->listener);
-    fd_close(&instance_lock->rival);
-    *instance_lock = INSTANCE_LOCK_EMPTY;
+void instance_lock_release(struct instance_lock *lock) {
+    store_free(lock->store);
+    instance_lock_release_socket(lock);
+    fd_close(&lock->lock_fd);
+    fd_close(&lock->listener);
+    fd_close(&lock->other_daemon);
+    *lock = INSTANCE_LOCK_EMPTY;
 }

@@ -11,36 +11,38 @@
 
 struct instance_lock {
     char socket_path[SOCKET_PATH_MAX]; /* "" for a daemon without a socket */
-    int rival; /* a connection to the daemon at socket_path, when that is not us; else -1 */
-    int listener, lock;
+    int other_daemon; /* a connection to the daemon at socket_path, if that is another; else -1 */
+    int listener, lock_fd;
     uint64_t socket_inode;
-    bool is_activated;   /* the socket is a supervisor's */
+    bool is_activated;   /* the socket is systemd's */
     bool is_replaceable; /* if this daemon leaves, the next client gets another */
-    bool leaving;
+    bool socket_is_released;
     struct store_location location;
     struct store *store; /* NULL for the service, whose stores are its users' */
 };
 
-#define INSTANCE_LOCK_EMPTY ((struct instance_lock){.rival = -1, .listener = -1, .lock = -1})
+#define INSTANCE_LOCK_EMPTY \
+    ((struct instance_lock){.other_daemon = -1, .listener = -1, .lock_fd = -1})
 
-/* `socket_path` is NULL for the usual one: the service's, or the cache directory's. */
-bool instance_lock_socket(struct instance_lock *instance_lock, const struct config *config,
-                          const char *socket_path, struct error *err);
+/* Takes both locks and listens, or sets `other_daemon`. `socket_path` is NULL for the usual one:
+ * the service's, or the cache directory's. */
+bool instance_lock_take(struct instance_lock *lock, const struct config *config,
+                        const char *socket_path, struct error *err);
 
-/* Takes the listener that a supervisor passed. */
-void instance_lock_activated(struct instance_lock *instance_lock, const struct config *config,
-                             int listener);
+/* Takes the listener that systemd passed. */
+void instance_lock_take_activated(struct instance_lock *lock, const struct config *config,
+                                  int listener);
 
 /* For a daemon that only serves its own pipes. */
-void instance_lock_store_only(struct instance_lock *instance_lock, const struct config *config);
+void instance_lock_take_store_only(struct instance_lock *lock, const struct config *config);
 
 /* Whether the socket's file has been deleted or replaced. */
-bool instance_lock_has_lost_socket(const struct instance_lock *instance_lock);
+bool instance_lock_has_lost_socket(const struct instance_lock *lock);
 
-/* Gives the claim a new listener in its place, without waiting. */
-bool instance_lock_restore_socket(struct instance_lock *instance_lock, const struct config *config,
+/* Makes a new socket and listener in place of a lost one, without waiting. */
+bool instance_lock_restore_socket(struct instance_lock *lock, const struct config *config,
                                   struct error *err);
 
 /* Lets a successor start while this daemon finishes its work. */
-void instance_lock_release_socket(struct instance_lock *instance_lock);
-void instance_lock_release(struct instance_lock *instance_lock);
+void instance_lock_release_socket(struct instance_lock *lock);
+void instance_lock_release(struct instance_lock *lock);

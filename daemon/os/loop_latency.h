@@ -12,7 +12,7 @@ struct loop_latency {
     uint64_t count, over_1_ms;
 };
 
-void loop_latency_init(struct loop_latency *loop_latency, uv_loop_t *loop);
+void loop_latency_init(struct loop_latency *latency, uv_loop_t *loop);
 
-/* Either way, the figures start again. */
-void loop_latency_watch(struct loop_latency *loop_latency, bool on);
+/* Turns measuring on or off, and zeroes the figures. */
+void loop_latency_watch(struct loop_latency *latency, bool on);

@@ -1,18 +1,18 @@
-/* Memory that is held on one user's behalf. */
+/* A limit on the memory that the daemon holds for one user. */
 #pragma once
 
 #include "base/bytes.h"
 
 struct mem_quota {
     uint64_t used, limit;
-    struct charge *blocks;
+    struct block_charge *blocks;
 };
 
-static inline bool mem_quota_covers(const struct mem_quota *mem_quota, uint64_t more) {
-    return mem_quota->used + more <= mem_quota->limit;
+static inline bool mem_quota_covers(const struct mem_quota *quota, uint64_t more) {
+    return quota->used + more <= quota->limit;
 }
 
-/* A block counts once, however many of the user's requests wait with it. Both may be NULL, and the
- * caller holds the block from the one call to the other. */
-void mem_quota_charge(struct mem_quota *mem_quota, const struct block *block);
-void mem_quota_refund(struct mem_quota *mem_quota, const struct block *block);
+/* A block counts once, however many of the user's requests and replies use it. Either argument may
+ * be NULL. The caller keeps a reference to the block from the charge to the refund. */
+void mem_quota_charge(struct mem_quota *quota, const struct block *block);
+void mem_quota_refund(struct mem_quota *quota, const struct block *block);

@@ -1,5 +1,5 @@
-/* The files that this daemon runs from. An upgrade replaces them under it, and its workers must
- * still be of its own build. */
+/* The files that this daemon runs from. It keeps them open, since an upgrade may replace them
+ * and its workers must still be of its own build. */
 #pragma once
 
 #include "base/fs.h"
@@ -11,7 +11,7 @@ struct self_exe {
     } daemon, worker;
 };
 
-bool self_exe_open(struct self_exe *ret_image, struct error *err);
+bool self_exe_open(struct self_exe *ret, struct error *err);
 
 /* Whether both paths now lead to other files. */
 bool self_exe_is_replaced(const struct self_exe *self_exe);

@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 
-/* Whoever started us may have left the descriptors non-blocking. */
+/* The parent process may have left the descriptors non-blocking. */
 static bool may_retry(int fd, short events) {
     return errno == EINTR || (errno == EAGAIN && poll(&(struct pollfd){fd, events, 0}, 1, -1) != 0);
 }
@@ -24,30 +24,30 @@ static void copy(int from, int to) {
     }
 }
 
-static void *carry_inward(void *context) {
-    const struct relay *relay = context;
+static void *copy_from_stdin(void *context) {
+    const struct stdio_relay *relay = context;
     copy(STDIN_FILENO, relay->socket);
     shutdown(relay->socket, SHUT_WR);
     return NULL;
 }
 
-static void *carry_outward(void *context) {
-    const struct relay *relay = context;
+static void *copy_to_stdout(void *context) {
+    const struct stdio_relay *relay = context;
     copy(relay->socket, STDOUT_FILENO);
     shutdown(relay->socket, SHUT_RDWR);
     return NULL;
 }
 
-bool relay_start(struct relay *relay, int socket, struct error *err) {
-    pthread_t inward;
+bool stdio_relay_start(struct stdio_relay *relay, int socket, struct error *err) {
+    pthread_t reader;
     relay->socket = socket;
-    if ((errno = pthread_create(&inward, NULL, carry_inward, relay)) ||
-        (errno = pthread_detach(inward)) ||
-        (errno = pthread_create(&relay->outward, NULL, carry_outward, relay)))
-        return fail_errno(err, ERROR_DAEMON, "cannot start a thread");
+    errno = pthread_create(&reader, NULL, copy_from_stdin, relay);
+    if (!errno) errno = pthread_detach(reader);
+    if (!errno) errno = pthread_create(&relay->writer, NULL, copy_to_stdout, relay);
+    if (errno) return fail_errno(err, ERROR_DAEMON, "cannot start a thread");
     return true;
 }
 
-void relay_finish(struct relay *relay) {
-    pthread_join(relay->outward, NULL);
+void stdio_relay_finish(struct stdio_relay *relay) {
+    pthread_join(relay->writer, NULL);
 }

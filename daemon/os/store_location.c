@@ -31,7 +31,7 @@ static const uint32_t network_types[] = {
     0x01021997, /* 9P */
 };
 
-/* Most of FUSE is remote, but not a disk, or a rootless container's own files. */
+/* A FUSE mount counts as remote, unless it is a disk or a rootless container's overlay. */
 static bool is_local_fuse(const char *path) {
     FILE *mounts = setmntent("/proc/self/mounts", "re");
     size_t longest = 0;
@@ -47,7 +47,7 @@ static bool is_local_fuse(const char *path) {
     return is_local;
 }
 
-/* The directory itself, or else the nearest above it that exists. */
+/* Resolves the directory, or else the nearest one above it that exists. */
 static bool find_existing(const char *dir, char ret_real[PATH_MAX]) {
     char path[PATH_MAX + 1];
     text_format(path, sizeof path, "%s/", dir);
@@ -66,7 +66,7 @@ static bool is_on_network(const char *path) {
     return system.f_type == FUSE_TYPE && !is_local_fuse(path);
 }
 
-static bool settle_under(const char *root, const struct config *config, char out[PATH_MAX]) {
+static bool make_dir_under(const char *root, const struct config *config, char out[PATH_MAX]) {
     char own[PATH_MAX];
     return !is_on_network(root) && text_format(own, sizeof own, "%s/kiln-%u", root, geteuid()) &&
            endpoint_make_private(own) &&
@@ -74,36 +74,39 @@ static bool settle_under(const char *root, const struct config *config, char out
                        text_hash(TEXT_HASH_START, config->cache_dir));
 }
 
-/* Not TMPDIR, which on a cluster is one job's, while a daemon serves the user's next too. */
-static void move(struct store_location *place, const struct config *config, const char *why) {
+/* TMPDIR is not used: on a cluster it belongs to one batch job, and a daemon outlives that job. */
+static void move_to_local_disk(struct store_location *location, const struct config *config,
+                               const char *why) {
     const char *const roots[] = {config->local_dir, "/var/tmp", "/tmp", "/dev/shm"};
-    place->why = why;
+    location->why = why;
     if (*config->local_dir) dir_make(config->local_dir, &(struct error){0});
     for (size_t i = 0; i < COUNT_OF(roots); i++)
-        if (*roots[i] && settle_under(roots[i], config, place->dir)) return;
-    *place->dir = '\0';
+        if (*roots[i] && make_dir_under(roots[i], config, location->dir)) return;
+    *location->dir = '\0';
 }
 
 /* A store that nobody here can write is safe to read from anywhere. */
-static bool is_finished_store(const char *dir) {
+static bool is_read_only_store(const char *dir) {
     char path[PATH_MAX + 16];
     text_format(path, sizeof path, "%s/" STORE_FILE_NAME, dir);
     return access(dir, W_OK) < 0 && access(path, R_OK) == 0;
 }
 
-void store_location_choose(struct store_location *ret_place, const struct config *config) {
+void store_location_choose(struct store_location *ret, const struct config *config) {
     char real[PATH_MAX];
-    *ret_place = (struct store_location){0};
-    text_format(ret_place->dir, PATH_MAX, "%s", config->cache_dir);
+    *ret = (struct store_location){0};
+    text_format(ret->dir, PATH_MAX, "%s", config->cache_dir);
     if (*config->cache_dir && find_existing(config->cache_dir, real) && is_on_network(real) &&
-        !is_finished_store(config->cache_dir))
-        move(ret_place, config, "the cache directory is on a network file system");
+        !is_read_only_store(config->cache_dir))
+        move_to_local_disk(ret, config, "the cache directory is on a network file system");
 }
 
-bool store_location_yield_to_other_host(struct store_location *place, const struct config *config) {
+bool store_location_yield_to_other_host(struct store_location *location,
+                                        const struct config *config) {
     char path[PATH_MAX + 16];
-    text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, place->dir);
-    if (place->why || lock_holder_is_local(path)) return false;
-    move(place, config, "another host or container holds the cache directory's lock");
+    text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, location->dir);
+    if (location->why || lock_holder_is_local(path)) return false;
+    move_to_local_disk(location, config,
+                       "another host or container holds the cache directory's lock");
     return true;
 }

@@ -26,7 +26,7 @@ bool systemd_take_listener(int *ret_listener, struct error *err) {
     const int fd = FIRST_PASSED_FD;
     *ret_listener = -1;
     if (number_in("LISTEN_PID") != (uint64_t)getpid()) return true;
-    /* On any other kind, a client has no identity. */
+    /* Only a Unix socket tells who the client is. */
     if (number_in("LISTEN_FDS") != 1 || !has_option(fd, SO_DOMAIN, AF_UNIX) ||
         !has_option(fd, SO_TYPE, SOCK_STREAM) || !has_option(fd, SO_ACCEPTCONN, 1))
         return fail(err, ERROR_INVALID,
@@ -54,15 +54,15 @@ void systemd_notify_reloading(void) {
     systemd_notify(state);
 }
 
-static void on_hunger(uv_timer_t *timer) {
+static void on_watchdog_timer(uv_timer_t *timer) {
     (void)timer;
     systemd_notify("WATCHDOG=1");
 }
 
-void systemd_feed_watchdog(uv_loop_t *loop, uv_timer_t *timer) {
+void systemd_start_watchdog(uv_loop_t *loop, uv_timer_t *timer) {
     uint64_t interval_ms = number_in("WATCHDOG_USEC") / 1000 / 3, pid = number_in("WATCHDOG_PID");
     if (!interval_ms || (pid && pid != (uint64_t)getpid())) return;
     uv_timer_init(loop, timer);
-    uv_timer_start(timer, on_hunger, 0, interval_ms);
+    uv_timer_start(timer, on_watchdog_timer, 0, interval_ms);
     uv_unref((uv_handle_t *)timer);
 }

@@ -1,5 +1,4 @@
-/* systemd's side of things: the socket that it passes, and the notices that it takes. Without it,
- * these do nothing. */
+/* Socket activation, status notices and the watchdog. Without systemd, these do nothing. */
 #pragma once
 
 #include <uv.h>
@@ -13,5 +12,6 @@ bool systemd_take_listener(int *ret_listener, struct error *err);
 void systemd_notify(const char *state);
 void systemd_notify_reloading(void);
 
-/* Shows that the loop turns, for as long as it does. `timer` does not keep it running. */
-void systemd_feed_watchdog(uv_loop_t *loop, uv_timer_t *timer);
+/* Tells the watchdog at intervals that the loop is running. `timer` does not keep the loop alive.
+ */
+void systemd_start_watchdog(uv_loop_t *loop, uv_timer_t *timer);

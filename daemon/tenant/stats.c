@@ -10,14 +10,14 @@
 #include "base/text.h"
 
 #define FLUSH_DELAY_MS 2000
-#define EVENTS_A_BATCH 256
+#define MAX_EVENTS_PER_BATCH 256
 
-struct noted_use {
+struct pending_use {
     struct entry_use use;
     UT_hash_handle hh;
 };
 
-struct batch {
+struct stats_batch {
     struct store_task task;
     union counters growth;
     struct buffer events;
@@ -44,7 +44,7 @@ void stats_init(struct stats *stats, struct store_queue *store_queue) {
 }
 
 static void write_batch(struct store_task *task, struct store *store) {
-    const struct batch *batch = CONTAINER_OF(task, struct batch, task);
+    const struct stats_batch *batch = CONTAINER_OF(task, struct stats_batch, task);
     const struct history_event *events = (const struct history_event *)batch->events.at;
     struct db *db = store_db_for_writing(store);
     if (!db) return;
@@ -58,18 +58,18 @@ static void write_batch(struct store_task *task, struct store *store) {
 }
 
 static void free_batch(struct store_task *task) {
-    struct batch *batch = CONTAINER_OF(task, struct batch, task);
+    struct stats_batch *batch = CONTAINER_OF(task, struct stats_batch, task);
     buffer_free(&batch->events);
     free(batch);
 }
 
 void stats_flush(struct stats *stats) {
-    struct noted_use *noted = stats->uses;
+    struct pending_use *pending = stats->uses;
     uv_timer_stop(&stats->flush_timer);
-    if (!noted && !stats->events.size &&
+    if (!pending && !stats->events.size &&
         memcmp(stats->counters.all, stats->flushed.all, sizeof stats->flushed.all) == 0)
         return;
-    struct batch *batch =
+    struct stats_batch *batch =
         must(calloc(1, sizeof *batch + HASH_COUNT(stats->uses) * sizeof(struct entry_use)));
     batch->task = (struct store_task){.work = write_batch, .done = free_batch};
     for (size_t i = 0; i < COUNTER_COUNT; i++)
@@ -78,11 +78,11 @@ void stats_flush(struct stats *stats) {
     batch->events = stats->events;
     stats->events = BUFFER_UP_TO(GIB);
     HASH_CLEAR(hh, stats->uses);
-    while (noted) {
-        struct noted_use *next = noted->hh.next;
-        batch->uses[batch->use_count++] = noted->use;
-        free(noted);
-        noted = next;
+    while (pending) {
+        struct pending_use *next = pending->hh.next;
+        batch->uses[batch->use_count++] = pending->use;
+        free(pending);
+        pending = next;
     }
     store_queue_submit(stats->store_queue, &batch->task);
 }
@@ -103,16 +103,16 @@ static void note_recent(struct stats *stats, const struct recent_request *recent
 
 void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome outcome,
                     int64_t took_us) {
-    struct noted_use *noted;
-    HASH_FIND(hh, stats->uses, &entry->id, sizeof entry->id, noted);
-    if (!noted) {
-        noted = must(calloc(1, sizeof *noted));
-        noted->use.id = entry->id;
-        HASH_ADD(hh, stats->uses, use.id, sizeof entry->id, noted);
+    struct pending_use *pending;
+    HASH_FIND(hh, stats->uses, &entry->id, sizeof entry->id, pending);
+    if (!pending) {
+        pending = must(calloc(1, sizeof *pending));
+        pending->use.id = entry->id;
+        HASH_ADD(hh, stats->uses, use.id, sizeof entry->id, pending);
     }
-    noted->use.when_us = clock_wall_us();
-    noted->use.hits++;
-    note_recent(stats, &(struct recent_request){noted->use.when_us, took_us, entry->id,
+    pending->use.when_us = clock_wall_us();
+    pending->use.hits++;
+    note_recent(stats, &(struct recent_request){pending->use.when_us, took_us, entry->id,
                                                 entry->short_label, outcome_name(outcome), ""});
 }
 
@@ -125,7 +125,7 @@ void stats_note_event(struct stats *stats, struct history_event *event, const ch
     note_recent(stats, &(struct recent_request){
                            event->when_us, took_us, event->id,
                            short_label_of(event->label.text, event->label.arch), outcome, reason});
-    if (stats->events.size >= EVENTS_A_BATCH * sizeof *event) stats_flush(stats);
+    if (stats->events.size >= MAX_EVENTS_PER_BATCH * sizeof *event) stats_flush(stats);
 }
 
 void stats_close(struct stats *stats) {

@@ -1,5 +1,5 @@
-/* What the daemon has done: its counts, its latest requests, and the notes of them that go to the
- * store in batches. */
+/* One tenant's counters and latest requests. They go to the store in batches, so that no hit waits
+ * for a write. */
 #pragma once
 
 #include "cache/db/history.h"
@@ -21,7 +21,7 @@ union counters {
 /* For `kiln stats --json`, and the store's totals. */
 const char *counter_name(size_t index);
 
-/* A total that holds when the others began. */
+/* The name of a total that holds the time when the other totals began. */
 #define TOTAL_SINCE "since_ms"
 
 #define RECENT_COUNT 64
@@ -36,11 +36,11 @@ struct recent_request {
 struct stats {
     union counters counters; /* since the daemon started, or they were zeroed */
     struct recent_request recent[RECENT_COUNT];
-    uint64_t recent_count; /* ever; they go round */
+    uint64_t recent_count; /* of all requests; `recent` is a ring */
 
     struct store_queue *store_queue;
     union counters flushed;
-    struct noted_use *uses;
+    struct pending_use *uses;
     struct buffer events;
     uv_timer_t flush_timer;
 };
@@ -53,10 +53,10 @@ void stats_close(struct stats *stats);
 void stats_note_hit(struct stats *stats, const struct entry *entry, enum outcome outcome,
                     int64_t took_us);
 
-/* Sets the event's time, and its two names from these constants. */
+/* Fills in the event's time, outcome and reason. Both names must be constants. */
 void stats_note_event(struct stats *stats, struct history_event *event, const char *outcome,
                       const char *reason, int64_t took_us);
 
-/* Before a task that must see the notes: one that evicts, or shows them. */
+/* Call this before submitting a store task that evicts entries or shows the stats. */
 void stats_flush(struct stats *stats);
 void stats_zero(struct stats *stats);
