@@ -4,6 +4,7 @@
 # make dist, deb     write a source tarball, or a Debian package, into build/
 # make demo          set up what is missing, then compile the example kernels and show the times
 # make test          set up what is missing, then run the tests
+# make test-long     the repetitions that `make test` shortens, at their full length
 # make test-sqlite   the store's tests again, on the oldest SQLite that Kiln supports
 # make test-clients  the tests with CuPy and cuda-python, which it fetches into build/
 # make test-install  build the examples against a tarball, a package and a clone

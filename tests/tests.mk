@@ -21,7 +21,7 @@ USE_TEST_DRIVER = -Wl,--push-state,--no-as-needed $(TEST_DRIVER) -Wl,--pop-state
 
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit gpu sweeps system clients static-client) $(FAKES)
 
-.PHONY: test test-sqlite test-clients test-install test-programs sanitize bench lint format tidy
+.PHONY: test test-long test-sqlite test-clients test-install test-programs sanitize bench lint format tidy
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
@@ -62,7 +62,8 @@ $(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,
 test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(EXAMPLE_PROGRAMS)
 
 # A program that runs no test fails, so CK_RUN_SUITE and CK_RUN_CASE choose among programs too.
-has_chosen = $(shell grep -ls '^TEST[A-Z_]*.$(CK_RUN_CASE)' $(addsuffix /$(or $(CK_RUN_SUITE),*).c,tests/$1 tests/$1/*))
+chosen_files = $(addsuffix /$(or $(CK_RUN_SUITE),*).c,tests/$1 tests/$1/*)
+has_chosen = $(shell grep -ls '^TEST[A-Z_]*.$(CK_RUN_CASE)' $(call chosen_files,$1))
 CHOSEN_PROGRAMS = $(or $(strip $(foreach each,unit gpu sweeps system,$(if $(call has_chosen,$(each)),$(each)))),unit)
 
 test:
@@ -73,9 +74,16 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_NVRTC) for program in $(CHOSEN_PROGRAMS); do $(BUILD)/tests/$$program || exit; done
 
-# Between them, these suites run each statement. With KILN_TEST_SQLITE, a test fails if its daemon
+# The tests that `make test` shortens, at their full length. LONG_PROGRAMS works as CHOSEN_PROGRAMS does.
+has_chosen_long = $(shell grep -ls '^TEST_LONG.$(CK_RUN_CASE)' $(call chosen_files,$1))
+LONG_PROGRAMS = $(or $(strip $(foreach each,system sweeps,$(if $(call has_chosen_long,$(each)),$(each)))),system)
+test-long:
+	@KILN_TEST_LONG=1 $(MAKE) --no-print-directory test CHOSEN_PROGRAMS='$(LONG_PROGRAMS)'
+
+# Between them, these suites run each SQL statement. With KILN_TEST_SQLITE, a test fails if its daemon
 # has loaded another version.
-SQLITE_SUITES := bundles disk_failures format_versions ls_show named_programs rm_gc_pin storage verify tour warm stats_top why
+SQLITE_SUITES := bundles disk_failures format_versions ls_show named_programs rm_gc_pin storage verify \
+	tour warm stats_top why
 test-sqlite:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
@@ -83,23 +91,24 @@ test-sqlite:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/unit $(BUILD)/tests/system $(FAKES)
 	@$(WITH_NVRTC) export KILN_TEST_SQLITE=$(OLDEST_SQLITE) \
 		LD_LIBRARY_PATH=$(CURDIR)/build/sqlite/$(OLDEST_SQLITE)/lib && $(BUILD)/tests/unit && \
-		printf 'CK_RUN_SUITE=%s $(BUILD)/tests/system\n' $(SQLITE_SUITES) | xargs -L1 -P$(JOBS) env
+		$(BUILD)/tests/system $(SQLITE_SUITES)
 
+# These tests compute and never wait, so more of them than cores would only bring each nearer its timeout.
 test-clients:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
 	@.tools/setup clients cupy14 cupy13 cuda-python
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(FAKES)
-	@$(WITH_NVRTC) $(BUILD)/tests/clients
+	@$(WITH_NVRTC) KILN_TEST_JOBS=$${KILN_TEST_JOBS:-$(JOBS)} $(BUILD)/tests/clients
 
 test-install:
 	@.tools/setup install build test deb cmake manuals
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(TEST_DRIVER)
 	@$(WITH_NVRTC) tests/install.sh
 
-# The random programs test NVRTC more than Kiln's code, so fewer of them run here.
+# FEWER_IF_SANITIZED marks the rounds that are left out here.
 sanitize:
-	@KILN_TEST_EPISODES=6 $(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
 
 bench:
 	@.tools/setup install build bench

@@ -4,7 +4,7 @@ FUZZ_TARGETS := $(shell sed -n 's/^FUZZ.\([a-z0-9_]*\),.*/\1/p' tests/fuzz/*.c)
 FUZZ_OBJECTS := $(call objects,tests/fuzz/*.c)
 FUZZ_CC ?= clang
 
-.PHONY: fuzz fuzz-objects tsan
+.PHONY: fuzz fuzz-objects tsan tsan-suites
 
 $(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/worker/protocol.c) $(EQUIVALENCE_OBJECTS) \
 		$(call objects,$(addprefix client/gpu/,hostcall_server.c files.c allowed_dirs.c parameters.c)) $(COMMON)
@@ -48,7 +48,13 @@ tsan:
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@install -D $(BUILD)/lib/kiln/kiln-worker $(TSAN_WORKER)
 	@$(WITH_NVRTC) $(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread' \
-		--old-file=$(TSAN_WORKER) $(addprefix suite/,$(or $(ONLY),$(TSAN_SUITES)))
+		--old-file=$(TSAN_WORKER) tsan-suites
 
-suite/%: all $(TEST_PROGRAMS) $(BUILD)/examples/saxpy
-	@CK_RUN_SUITE=$* $(BUILD)/tests/$(if $(wildcard tests/gpu/$*.c),gpu,system)
+CHOSEN_TSAN_SUITES = $(or $(ONLY),$(TSAN_SUITES))
+GPU_SUITES = $(basename $(notdir $(wildcard tests/gpu/*.c)))
+# $(call run_suites,PROGRAM,SUITES). With no suites, the program would run all of them.
+run_suites = $(if $(strip $2),$(BUILD)/tests/$1 $2)
+
+tsan-suites: all $(TEST_PROGRAMS) $(BUILD)/examples/saxpy
+	@$(call run_suites,gpu,$(filter $(GPU_SUITES),$(CHOSEN_TSAN_SUITES)))
+	@$(call run_suites,system,$(filter-out $(GPU_SUITES),$(CHOSEN_TSAN_SUITES)))

@@ -7,7 +7,6 @@
 
 #include "base/fs.h"
 #include "tests/support/descendants.h"
-#include "tests/support/env_options.h"
 #include "tests/support/harness.h"
 #include "tests/support/traffic.h"
 
@@ -101,7 +100,7 @@ static void prepare(struct traffic *traffic) {
     setenv("KILN_MAX_SIZE", format("%zu", (size_t)STORE_CAP), 1);
     setenv("KILN_MEMORY_SIZE", "512K", 1);
     setenv("KILN_PCH_SIZE", "32M", 1);
-    traffic->seed = number_from_environment("KILN_TEST_SEED", "1");
+    traffic->seed = number_from_environment("KILN_TEST_SEED", 1);
     traffic->counts = mmap(NULL, sizeof *traffic->counts, PROT_READ | PROT_WRITE,
                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert(traffic->counts != MAP_FAILED);

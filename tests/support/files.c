@@ -105,6 +105,11 @@ uint64_t size_of_file(const char *path) {
     return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
 }
 
+unsigned long number_from_environment(const char *name, unsigned long otherwise) {
+    const char *value = getenv(name);
+    return value ? strtoul(value, NULL, 10) : otherwise;
+}
+
 uint32_t random_below(uint64_t *state, uint32_t bound) {
     *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
     return (uint32_t)(*state >> 33) % bound;

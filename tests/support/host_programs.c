@@ -22,7 +22,7 @@ static void allow_for_sanitizers(void) {
 }
 
 void build_host(const char *out, const char *source, const char *flags) {
-    if (strstr(TEST_CFLAGS, "-fsanitize") || strstr(flags, "-fsanitize")) allow_for_sanitizers();
+    if (IS_SANITIZED || strstr(flags, "-fsanitize")) allow_for_sanitizers();
     char *words[64];
     const char *line = format(TEST_CC " " TEST_CFLAGS " -D_GNU_SOURCE -pthread -o %s '" TEST_SOURCE
                                       "/tests/support/programs/%s.c' %s",

@@ -55,7 +55,12 @@ static void add_round(const char *file, const TTest *const *test, int number) {
         (struct test_round){.suite = suite_of_file(file), .test = test, .number = number};
 }
 
-void test_register(const char *file, const TTest *const *test, int count) {
+bool is_long_run(void) {
+    return getenv("KILN_TEST_LONG") != NULL;
+}
+
+void test_register(const char *file, const TTest *const *test, int count, bool has_long_form) {
+    if (is_long_run() && !has_long_form) return;
     if (count == 0) add_round(file, test, SKIPPED);
     for (int number = 0; number < count; number++) add_round(file, test, number);
 }

@@ -1,7 +1,6 @@
-/* Check, with tests that register themselves: each file is a suite, named after it. Every test
- * runs in its own process, in an empty directory.
- *
- * CK_RUN_SUITE=pch picks a suite, and CK_RUN_CASE=NAME one test. */
+/* The test macros, and helpers that need no daemon. Tests use the Check library and register
+ * themselves: each file is a suite, named after the file. Every test runs in its own process, in an
+ * empty directory. See docs/internals/testing.md. */
 #pragma once
 
 #include <check.h>
@@ -12,20 +11,42 @@
 #include "base/text.h"
 #include "tests/support/remove_tree.h"
 
-void test_register(const char *file, const TTest *const *test, int count);
+void test_register(const char *file, const TTest *const *test, int count, bool has_long_form);
 
-/* Runs with `_i` from 0 to rounds - 1. */
-#define TEST_EACH(name, rounds)                                    \
-    static const TTest *name;                                      \
-    __attribute__((constructor)) static void enlist_##name(void) { \
-        test_register(__FILE__, &(name), (int)(rounds));           \
-    }                                                              \
+#define TEST_REGISTER(name, rounds, has_long_form)                      \
+    static const TTest *name;                                           \
+    __attribute__((constructor)) static void register_##name(void) {    \
+        test_register(__FILE__, &(name), (int)(rounds), has_long_form); \
+    }                                                                   \
     START_TEST(name)
 
+/* The body runs once for each `_i` from 0 to rounds - 1. With no rounds the test is reported as
+ * skipped. */
+#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, false)
 #define TEST(name) TEST_EACH(name, 1)
-
-/* Where it cannot run, it is reported as skipped. */
 #define TEST_IF(name, condition) TEST_EACH(name, (condition) ? 1 : 0)
+
+/* As TEST_EACH, for a test that repeats more when is_long_run(). `make test-long` runs only these.
+ */
+#define TEST_LONG(name, rounds) TEST_REGISTER(name, rounds, true)
+bool is_long_run(void);
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED 1
+#else
+#define IS_SANITIZED 0
+#endif
+
+/* A count of rounds, for a test whose further rounds run more of NVRTC and no more of Kiln. The
+ * sanitizers cannot check NVRTC's code, and make it over twice as slow. */
+#if IS_SANITIZED
+#define FEWER_IF_SANITIZED(all, fewer) (fewer)
+#else
+#define FEWER_IF_SANITIZED(all, fewer) (all)
+#endif
+
+/* Variables such as KILN_TEST_SEED, which make another or a longer run of a random test. */
+unsigned long number_from_environment(const char *name, unsigned long otherwise);
 
 #define assert_contains(text, part) \
     ck_assert_msg(strstr(text, part), "\"%s\" is not in: %.1500s", part, text)

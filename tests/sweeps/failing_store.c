@@ -192,14 +192,14 @@ static void open_and_close(void) {
     faults_end();
 }
 
-TEST_EACH(a_store_is_made, ROUNDS_THROUGH(FULL_DISK)) {
+TEST_LONG(a_store_is_made, ROUNDS_THROUGH(FULL_DISK)) {
     prepare();
     first_file.size = 0;
     remove_tree("cache");
     sweep_store(open_and_close, _i);
 }
 
-TEST_EACH(a_store_is_opened_and_closed, ROUNDS_THROUGH(FULL_DISK)) {
+TEST_LONG(a_store_is_opened_and_closed, ROUNDS_THROUGH(FULL_DISK)) {
     prepare();
     sweep_store(open_and_close, _i);
 }
@@ -215,12 +215,12 @@ static void put_fresh(void) {
     assert_store_still_works(store);
 }
 
-TEST_EACH(an_entry_is_put, ROUNDS_THROUGH(FULL_DISK)) {
+TEST_LONG(an_entry_is_put, ROUNDS_THROUGH(FULL_DISK)) {
     prepare();
     sweep_store(put_fresh, _i);
 }
 
-TEST_EACH(an_entry_evicts_another, ROUNDS_THROUGH(FULL_DISK)) {
+TEST_LONG(an_entry_evicts_another, ROUNDS_THROUGH(FULL_DISK)) {
     prepare();
     options.max_size = first_file.size + DB_PAGE_SIZE;
     may_evict = true;
@@ -241,12 +241,12 @@ static void load_entry_and_program(void) {
     assert_store_still_works(store);
 }
 
-TEST_EACH(an_entry_and_a_program_are_loaded, ROUNDS_THROUGH(NO_MEMORY)) {
+TEST_LONG(an_entry_and_a_program_are_loaded, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
     sweep_store(load_entry_and_program, _i);
 }
 
-TEST_EACH(a_bundle_is_mounted, ROUNDS_THROUGH(NO_MEMORY)) {
+TEST_LONG(a_bundle_is_mounted, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
     mounted = BUNDLE;
     sweep_store(load_entry_and_program, _i);
@@ -262,7 +262,7 @@ static void register_anew(void) {
     assert_store_still_works(store);
 }
 
-TEST_EACH(a_program_is_registered, ROUNDS_THROUGH(FULL_DISK)) {
+TEST_LONG(a_program_is_registered, ROUNDS_THROUGH(FULL_DISK)) {
     prepare();
     sweep_store(register_anew, _i);
 }
@@ -297,7 +297,7 @@ static void import_bundle(void) {
     assert_store_still_works(store);
 }
 
-TEST_EACH(a_bundle_is_imported, ROUNDS_THROUGH(FULL_DISK)) {
+TEST_LONG(a_bundle_is_imported, ROUNDS_THROUGH(FULL_DISK)) {
     prepare();
     sweep_store(import_bundle, _i);
 }
@@ -323,7 +323,7 @@ static void repair(void) {
     assert_store_still_works(store);
 }
 
-TEST_EACH(a_repair_takes_nothing_that_is_sound, ROUNDS_THROUGH(NO_MEMORY)) {
+TEST_LONG(a_repair_takes_nothing_that_is_sound, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
     sweep_store(repair, _i);
 }
@@ -336,7 +336,7 @@ static void put_in_memory(void) {
     assert_store_still_works(store);
 }
 
-TEST_EACH(the_in_memory_store_takes_an_entry, ROUNDS_THROUGH(NO_MEMORY)) {
+TEST_LONG(the_in_memory_store_takes_an_entry, ROUNDS_THROUGH(NO_MEMORY)) {
     prepare();
     options.dir = "";
     sweep_store(put_in_memory, _i);

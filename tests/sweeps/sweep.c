@@ -12,11 +12,9 @@
 
 #define DESCRIPTORS_LOOKED_AT 64
 
-#ifdef __SANITIZE_ADDRESS__
-#define USUAL_STRIDE 29
-#else
-#define USUAL_STRIDE 7
-#endif
+/* One in this many of SQLite's allocations is the first to fail. */
+#define SHORT_RUN_STRIDE 43
+#define LONG_RUN_STRIDE 7
 
 /* What a trial's process tells the test's. */
 static struct trial_report {
@@ -107,8 +105,8 @@ void sweep_run(struct fault_sweep sweep, int round) {
     ck_assert_ptr_ne(report, MAP_FAILED);
     fault_kind = FAULT_KIND_OF(round);
     persists = round % 2;
-    const char *asked = getenv("KILN_TEST_STRIDE");
-    stride = asked ? strtol(asked, NULL, 10) : USUAL_STRIDE;
+    stride = (long)number_from_environment("KILN_TEST_STRIDE",
+                                           is_long_run() ? LONG_RUN_STRIDE : SHORT_RUN_STRIDE);
     ck_assert_int_gt(stride, 0);
     run_trial(&sweep);
     size_t blocks = report->blocks, descriptors = report->descriptors;

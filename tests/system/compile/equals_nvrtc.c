@@ -57,8 +57,11 @@ static void put_headers(void) {
              "__device__ inline const char *where() { int idle; return __FILE__; }\n");
 }
 
-TEST_EACH(equals_nvrtc_byte_for_byte, COUNT_OF(table) * NVRTC_VERSIONS) {
-    const struct test_job *job = &table[_i / NVRTC_VERSIONS];
+/* Each job runs on every release. Under the sanitizers the releases take turns. */
+#define ROUNDS_PER_JOB FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)
+
+TEST_EACH(equals_nvrtc_byte_for_byte, COUNT_OF(table) * ROUNDS_PER_JOB) {
+    const struct test_job *job = &table[_i / ROUNDS_PER_JOB];
     use_nvrtc(_i % NVRTC_VERSIONS);
     setenv("KILN_PCH", "0", 1);
     put_headers();

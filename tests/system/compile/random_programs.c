@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/support/env_options.h"
 #include "tests/system/compile/generator.h"
 
-#define DEFAULT_EPISODES 24
+#define SHORT_RUN_EPISODES 4
+#define LONG_RUN_EPISODES 24
 #define PROGRAMS_PER_EPISODE 14
 
 static const int versions[] = {NVRTC_12_9, NVRTC_DEFAULT, NVRTC_13_5};
@@ -48,11 +48,11 @@ static void run_in_child(uint64_t seed, struct counts *counts) {
     ck_assert_msg(finish_program(child) == 0, "the episode of seed %lu broke off", seed);
 }
 
-TEST_EACH(precompiled_headers_change_no_result, COUNT_OF(versions)) {
+TEST_LONG(precompiled_headers_change_no_result, COUNT_OF(versions)) {
     use_nvrtc(versions[_i]);
-    uint64_t first = number_from_environment("KILN_TEST_SEED", format("%d000", _i + 1));
-    uint64_t episodes =
-        number_from_environment("KILN_TEST_EPISODES", format("%d", DEFAULT_EPISODES));
+    uint64_t first = number_from_environment("KILN_TEST_SEED", 1000 * ((uint64_t)_i + 1));
+    uint64_t episodes = number_from_environment(
+        "KILN_TEST_EPISODES", is_long_run() ? LONG_RUN_EPISODES : SHORT_RUN_EPISODES);
     struct counts *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert_ptr_ne(shared, MAP_FAILED);
@@ -63,6 +63,8 @@ TEST_EACH(precompiled_headers_change_no_result, COUNT_OF(versions)) {
            counts.compiles, counts.used_pch, counts.failed, counts.equivalent, counts.differed);
     fflush(stdout);
     ck_assert_uint_eq(counts.differed, 0);
-    /* Without reuse the test would show nothing. A shorter run is too small a sample. */
-    if (episodes >= DEFAULT_EPISODES) ck_assert_uint_gt(counts.used_pch, counts.compiles / 2);
+    /* Without reuse the test would show nothing. A short run is too small a sample to demand much.
+     */
+    if (episodes >= SHORT_RUN_EPISODES) ck_assert_uint_gt(counts.used_pch, counts.compiles / 10);
+    if (episodes >= LONG_RUN_EPISODES) ck_assert_uint_gt(counts.used_pch, counts.compiles / 2);
 }

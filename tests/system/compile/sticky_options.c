@@ -47,17 +47,18 @@ static const char *const options[] = {"--restrict",
                                       "-Xptxas=-dlcm=cg",
                                       "-DLAST"};
 
-/* From sm_100 on, NVRTC has another back end. */
+/* From sm_100 on, NVRTC has another back end. The short run has the first target of each. */
 static const struct {
     int version;
     const char *arch;
-} targets[] = {{NVRTC_12_0, "sm_80"},
-               {NVRTC_12_9, "sm_80"},
+} targets[] = {{NVRTC_12_9, "sm_80"},
                {NVRTC_DEFAULT, "sm_120"},
+               {NVRTC_12_0, "sm_80"},
                {NVRTC_13_5, "sm_80"},
                {NVRTC_13_5, "sm_120"}};
 
-TEST_EACH(no_option_reaches_a_later_compile, COUNT_OF(targets)) {
+TEST_LONG(no_option_reaches_a_later_compile,
+          is_long_run() ? COUNT_OF(targets) : FEWER_IF_SANITIZED(2, 1)) {
     use_nvrtc(targets[_i].version);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         struct test_job job = {.text = kernel, .arch = targets[_i].arch, .options = {options[i]}};

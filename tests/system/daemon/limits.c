@@ -13,7 +13,7 @@
 /* A daemon that kept what it should refuse would run out of this. Sanitizers reserve terabytes. */
 static pid_t start_capped_daemon(uint64_t bytes) {
     pid_t daemon = (pid_t)daemon_count("pid");
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if IS_SANITIZED
     bytes = RLIM_INFINITY;
 #endif
     freeze_worker(); /* started now, it is free of the cap */

@@ -16,7 +16,6 @@
 #include "base/fs.h"
 #include "client/lib/conn/connect.h"
 #include "tests/support/descendants.h"
-#include "tests/support/env_options.h"
 #include "tests/support/traffic.h"
 #include "tests/system/cache_helpers.h"
 
@@ -39,7 +38,7 @@ static pid_t clients[CLIENTS];
 static uint64_t seed;
 
 static unsigned kills_wanted(void) {
-    return (unsigned)number_from_environment("KILN_TEST_KILLS", "50");
+    return (unsigned)number_from_environment("KILN_TEST_KILLS", 50);
 }
 
 __attribute__((constructor)) static void allow_time_for_a_longer_run(void) {
@@ -182,7 +181,7 @@ static void print_figures(long entries) {
 TEST(results_are_right_despite_random_kills_under_load) {
     allow_crashes();
     descendants_adopt_orphans();
-    seed = number_from_environment("KILN_TEST_SEED", "1");
+    seed = number_from_environment("KILN_TEST_SEED", 1);
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ck_assert(shared != MAP_FAILED);
     for (size_t i = 0; i < CLIENTS; i++) start_client(i);

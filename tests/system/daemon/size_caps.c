@@ -6,8 +6,7 @@
 #include "cache/store/store.h"
 #include "tests/system/cache_helpers.h"
 
-/* The sanitizers are several times slower, and find no more in a larger store. */
-#define KERNELS (strstr(TEST_CFLAGS, "-fsanitize") ? 10000 : 100000)
+#define KERNELS (is_long_run() ? 100000 : 10000)
 
 static void insert_kernel(struct db *db, int number, struct slice deps, struct slice outputs) {
     char name[32];
@@ -57,7 +56,7 @@ static void assert_cache_is_within(uint64_t cap) {
     globfree(&files);
 }
 
-TEST(a_store_given_100_000_kernels_keeps_to_its_cap_in_a_few_files) {
+TEST_LONG(a_store_of_many_kernels_keeps_to_its_cap_in_a_few_files, 1) {
     fill_store();
     uint64_t cap = size_of_cache() + 200 * KIB;
     setenv("KILN_MAX_SIZE", format("%zu", (size_t)cap), 1);

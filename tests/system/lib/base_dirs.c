@@ -125,7 +125,7 @@ TEST(bases_match_by_position_and_whole_names) {
     }
 }
 
-TEST_EACH(one_header_under_several_spellings_is_read_once, NVRTC_VERSIONS) {
+TEST_EACH(one_header_under_several_spellings_is_read_once, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
     use_nvrtc(_i);
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], "#pragma once\nenum { V = 3 };\n" WARNS);
@@ -161,7 +161,8 @@ TEST_EACH(dots_leave_each_base_for_its_own_parent, 2 * NVRTC_VERSIONS) {
     expect_value(&job, KILN_HIT, 11);
 }
 
-TEST_EACH(a_program_that_includes_itself_through_an_outer_base, NVRTC_VERSIONS) {
+TEST_EACH(a_program_that_includes_itself_through_an_outer_base,
+          FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
     use_nvrtc(_i);
     const char *root = check_out("a", "");
     put_file("a/src/k.cu", "#warning on disk\n");

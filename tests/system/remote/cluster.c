@@ -8,16 +8,17 @@
 
 #define NODES 8
 #define CLIENTS_A_NODE 8
-#define KERNELS 20
+
+static int kernels = 20;
 
 static pid_t clients[NODES][CLIENTS_A_NODE];
 
 /* Half of the clients go in step, as the ranks of a job do, and the others start anywhere. */
 static _Noreturn void run_client(int node, int number) {
     use_node(node);
-    int start = number % 2 ? (node * CLIENTS_A_NODE + number) % KERNELS : 0;
-    for (int i = 0; i < KERNELS; i++) {
-        int value = 1 + (start + i) % KERNELS;
+    int start = number % 2 ? (node * CLIENTS_A_NODE + number) % kernels : 0;
+    for (int i = 0; i < kernels; i++) {
+        int value = 1 + (start + i) % kernels;
         struct test_job job = {.text = kernel_storing("#include \"v.h\"", format("V + %d", value))};
         ck_assert_int_eq(stored_value(compile(&job)), 100 + value);
     }
@@ -54,14 +55,14 @@ static void await_clients_from(int first) {
 /* Every store must be sound. Stops the daemons, and returns their compiles. */
 static long check_nodes_from(int first) {
     ck_assert_int_eq(count_over_nodes(first, "requests"),
-                     (NODES - first) * CLIENTS_A_NODE * KERNELS);
+                     (NODES - first) * CLIENTS_A_NODE * kernels);
     long compiles = count_over_nodes(first, "compiles");
     for (int node = first; node < NODES; node++) {
         use_node(node);
         restart_daemon();
         /* A kernel compiled twice may make two entries, since using a PCH adds a dependency. */
         long entries = count_of(KILN_JSON(0, "ls"), "entries");
-        ck_assert_int_ge(entries, KERNELS);
+        ck_assert_int_ge(entries, kernels);
         ck_assert_int_le(entries, compiles);
         RUN_KILN(0, "verify");
         restart_daemon();
@@ -84,7 +85,7 @@ static void share_with_leases(int kind) {
 TEST_EACH(eight_nodes_of_eight_clients_compile_each_kernel_once, LEASING_KINDS) {
     share_with_leases(_i);
     start_nodes_from(0);
-    ck_assert_int_eq(finish_nodes_from(0), KERNELS);
+    ck_assert_int_eq(finish_nodes_from(0), kernels);
 }
 
 struct stuck_node {
@@ -119,7 +120,7 @@ TEST_EACH(the_others_take_over_from_a_lease_holder_that_is_killed, LEASING_KINDS
     finish_program(clients[0][0]);
     kill(stuck.daemon, SIGKILL);
     kill(stuck.worker, SIGKILL);
-    ck_assert_int_eq(finish_nodes_from(1), KERNELS);
+    ck_assert_int_eq(finish_nodes_from(1), kernels);
 }
 
 TEST_EACH(a_lease_lasts_as_long_as_its_compile, LEASING_KINDS) {
@@ -136,7 +137,7 @@ TEST_EACH(a_lease_lasts_as_long_as_its_compile, LEASING_KINDS) {
     long compiles = daemon_count("compiles");
     restart_daemon();
     use_node(0);
-    ck_assert_int_eq(compiles + daemon_count("compiles"), 1 + KERNELS);
+    ck_assert_int_eq(compiles + daemon_count("compiles"), 1 + kernels);
 }
 
 TEST(a_lease_holder_that_never_ends_is_waited_for_no_longer_than_a_compile_may_take) {
@@ -154,8 +155,14 @@ TEST(a_lease_holder_that_never_ends_is_waited_for_no_longer_than_a_compile_may_t
     use_node(0);
 }
 
-/* It fails while seven nodes wait for a lease, and others compile and upload. */
-TEST_EACH(results_are_right_when_the_server_is_killed_or_stalls, 2) {
+/* For the tests in which every node ends up compiling every kernel. */
+static void use_few_kernels_unless_long_run(void) {
+    if (!is_long_run()) kernels = 6;
+}
+
+/* The server fails while seven nodes wait for a lease, and others compile and upload. */
+TEST_LONG(results_are_right_when_the_server_is_killed_or_stalls, 2) {
+    use_few_kernels_unless_long_run();
     struct test_server redis = start_redis(NULL);
     setenv("KILN_REMOTE_TIMEOUT", "2", 1);
     use_remote(redis.url);
@@ -167,17 +174,18 @@ TEST_EACH(results_are_right_when_the_server_is_killed_or_stalls, 2) {
         use_node(node);
         await_remote_state("down");
     }
-    ck_assert_int_le(finish_nodes_from(1), (NODES - 1) * KERNELS);
+    ck_assert_int_le(finish_nodes_from(1), (NODES - 1) * kernels);
     kill(stuck.worker, SIGCONT);
     ck_assert_int_eq(finish_program(clients[0][0]), 0);
     use_node(0);
 }
 
-TEST_EACH(results_are_right_when_the_server_talks_nonsense, 2) {
+TEST_LONG(results_are_right_when_the_server_talks_nonsense, 2) {
+    use_few_kernels_unless_long_run();
     setenv("KILN_REMOTE_TIMEOUT", "1", 1);
     use_remote(start_garbage(_i ? "http" : "redis", 8).url);
     start_nodes_from(0);
-    ck_assert_int_eq(finish_nodes_from(0), NODES * KERNELS);
+    ck_assert_int_eq(finish_nodes_from(0), NODES * kernels);
 }
 
 static void make_dir_flaky(const char *errors) {
@@ -195,7 +203,7 @@ TEST(every_node_gets_its_result_from_a_dir_that_fails_now_and_then) {
     use_remote(dir_url());
     make_dir_flaky("ESTALE EBUSY ENOENT");
     start_nodes_from(0);
-    ck_assert_int_le(finish_nodes_from(0), NODES / 2 * KERNELS);
+    ck_assert_int_le(finish_nodes_from(0), NODES / 2 * kernels);
     ck_assert_uint_gt(size_of_file("faults"), 0);
 }
 
@@ -213,7 +221,7 @@ TEST(nodes_with_io_errors_do_not_stop_the_others_from_sharing) {
     for (int node = FIRST_HEALTHY; node < NODES; node++) start_node(node);
 
     await_clients_from(0);
-    ck_assert_int_le(count_over_nodes(FIRST_HEALTHY, "compiles"), KERNELS);
+    ck_assert_int_le(count_over_nodes(FIRST_HEALTHY, "compiles"), kernels);
     assert_contains(get_file("faults"), "EIO");
     check_nodes_from(0);
 }

@@ -44,7 +44,7 @@ static void write_allowed_calls(const char *unit, const char *path) {
     }
     /* SQLite does this only as root, which the unit never is. */
     if (geteuid() == 0) apply(&allowed, "fchown", true);
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if IS_SANITIZED
     apply(&allowed, "ptrace", true);
 #endif
     put_file(path, buffer_string(&allowed));
