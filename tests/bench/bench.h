@@ -25,10 +25,11 @@ extern const struct toolkit *toolkit;
 #define require(condition, otherwise) ((condition) ? (void)0 : bench_fail(otherwise))
 _Noreturn void bench_fail(const char *why);
 
-/* The latest eight results last. */
+/* Only the latest eight results stay valid. */
 PRINTF_LIKE(1) const char *format(const char *pattern, ...);
 
-/* Turns to the cache in that directory of the benchmark's own. Its daemon is stopped at the end. */
+/* Switches to the cache in that directory of the benchmark's own. Its daemon is stopped at the end.
+ */
 void use_cache(const char *name);
 void stop_daemon(void);
 uint64_t daemon_stat(const char *name);
@@ -53,8 +54,8 @@ void print_work(const char *work, const char *result);
 void print_side(struct bench_side *side); /* and frees its samples */
 void print_fact(const char *work, const char *result);
 
-/* Results, which count a missed target. A target of 0 is none. The first takes our time over
- * the baseline's, and the second the baseline's over ours. */
+/* Results, which count a missed target. A target of 0 is none. at_most takes our time over the
+ * baseline's, and faster takes the baseline's over ours. */
 const char *at_most(double ratio, const char *baseline, double target);
 const char *faster(double ratio, const char *baseline, double target);
 const char *verdict(bool met);
@@ -81,7 +82,7 @@ void time_nvrtc(const struct bench_kernel *kernel, const char *option, struct be
 
 /* child_processes.c: other processes */
 
-/* One that reads "WHAT COUNT", and writes that many times in nanoseconds. */
+/* A child that reads "WHAT COUNT", and answers with that many durations in nanoseconds. */
 struct timed_child {
     pid_t pid;
     FILE *to, *from;
@@ -92,10 +93,10 @@ void child_time(struct timed_child *child, const char *what, int count, struct b
 void child_finish(struct timed_child *child);
 void child_time_once(const char *const argv[], const char *what, struct bench_side *side);
 
-/* This program as such a partner, for that kernel. */
+/* Runs this program as such a child, for that kernel. */
 void run_as_child(const char *kernel_name);
 
-/* Runs it to its end, and returns its output, which lasts until the next. */
+/* Runs the command to its end, and returns its output, which is valid until the next call. */
 const char *time_command(const char *const argv[], struct bench_side *side);
 
 /* The floor: a process that reads as many bytes as a request has, and writes as many as its answer.

@@ -44,7 +44,7 @@ struct buffer *seed(void);
 #define SEED_TEXTS(...) seed_texts((const char *const[]){__VA_ARGS__, NULL})
 void seed_texts(const char *const items[]);
 
-/* What these give lasts until the input has been run. */
+/* These two return memory that stays valid until the input has been run. */
 struct buffer *temp_buffer(void);
 
 /* Takes the bytes up to the first `separator`, or all, off the front. They come as a string that

@@ -2,7 +2,8 @@
 
 _Thread_local kiln_error err;
 
-/* It leaves no mark when all is well, so that it can be used in threads and long loops. */
+/* Unlike Check's assertions, this records nothing on success, so that it can be used in threads and
+ * long loops. */
 void status_is(kiln_status got, kiln_status wanted, const char *words, const char *file, int line) {
     if (got == wanted && (got == KILN_OK || (err.code == got && strstr(err.text, words)))) return;
     ck_abort_msg("%s:%d: wanted %s \"%s\", got %s \"%s\"", file, line, kiln_status_name(wanted),

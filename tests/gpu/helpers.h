@@ -17,15 +17,15 @@ void status_is(kiln_status got, kiln_status wanted, const char *words, const cha
 #define ARITHMETIC TEST_SOURCE "/tests/gpu/kernels/arithmetic.h"
 #define CALLERS TEST_SOURCE "/tests/gpu/kernels/callers.h"
 
-/* These last as long as the test. */
+/* The kernels stay valid until the test ends. */
 kiln_kernel *kernel_of(const kiln_source *source, const char *name);
 kiln_kernel *kernel_in_text(const char *text, const char *name);
 kiln_kernel *kernel_in_file(const char *path, const char *name);
 
-/* It lasts until the thread asks for another. */
+/* The shape stays valid until this thread's next call. */
 const kiln_shape *row_of(uint64_t threads, void *stream);
 
-/* With a copy of `values`, unless that is NULL. */
+/* The buffer gets a copy of `values`, unless that is NULL. */
 kiln_buffer buffer_of(size_t element_size, size_t count, const void *values);
 kiln_buffer words(size_t count);
 kiln_buffer view_of(kiln_buffer buffer, size_t offset, size_t count);

@@ -1,4 +1,4 @@
-/* The rig's requests, and their comparison with NVRTC's own answers. */
+/* Compiles test jobs through Kiln, and compares the results with NVRTC's own. */
 #include "tests/support/direct_nvrtc.h"
 #include "tests/support/harness.h"
 
@@ -33,7 +33,8 @@ kiln_source source_of(const struct test_job *job) {
     source.flags = job->toolkit_headers ? 0 : KILN_NO_TOOLKIT_HEADERS;
     source.name = job->name ? job->name : "k.cu";
     source.text = job->text;
-    source.arch = !job->arch ? "sm_80" : *job->arch ? job->arch : NULL;
+    source.arch = job->arch ? job->arch : "sm_80";
+    if (!*source.arch) source.arch = NULL;
     source.options = job->options;
     source.option_count = count_of(job->options, COUNT_OF(job->options));
     source.headers = job->headers;
@@ -77,7 +78,7 @@ static struct slice code_of(const kiln_result *result, int kind) {
     return code;
 }
 
-/* Equal for PTX that differs only in the order of its globals. */
+/* The hash is the same for two PTX texts that differ only in the order of their globals. */
 static uint64_t hash_of_ptx(struct slice ptx) {
     uint64_t globals = 0, rest = TEXT_HASH_START;
     for (char *text = (char *)keep(ptx), *line; *text && (line = strsep(&text, "\n")) && text;) {
@@ -90,7 +91,7 @@ static uint64_t hash_of_ptx(struct slice ptx) {
     return globals ^ rest;
 }
 
-/* Shows both texts from the line at which they part. */
+/* Shows both texts from the first line that differs. */
 static const char *text_difference(const char *what, const char *ours, const char *theirs) {
     size_t same = 0, line = 0;
     for (; ours[same] && ours[same] == theirs[same]; same++)

@@ -65,8 +65,8 @@ static int send_signal(int pidfd, int signal) {
     return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
 }
 
-/* The descriptor is opened before the look at the process: if its number is given to another
- * after that, the signal goes to nobody. */
+/* The pidfd is opened before the process is examined, so that the signal goes to nobody if the
+ * process id is reused after that. */
 bool descendant_kill(pid_t pid) {
     int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     ck_assert_msg(pidfd >= 0 || !read_process(pid).parent, "pidfd_open fails; it needs Linux 5.3");

@@ -1,4 +1,4 @@
-/* The processes that a test has caused, and no others. */
+/* Finds and kills the processes that descend from a test, and no others. */
 #pragma once
 
 #include <sys/types.h>
@@ -16,6 +16,6 @@ struct pid_list {
 /* The descendants that run a program of that name, such as "kilnd"; all of them for NULL. */
 struct pid_list descendants_named(const char *name);
 
-/* Sends SIGKILL if `pid` is still a descendant, and waits until its parent knows. Returns whether
- * it was. */
+/* Sends SIGKILL if `pid` is still a descendant, and waits until the process is reaped. Returns
+ * whether the signal was sent. */
 bool descendant_kill(pid_t pid);

@@ -1,5 +1,5 @@
-/* NVRTC called in this process: what Kiln must equal, and be timed against. It shares no code
- * with the worker. */
+/* Calls NVRTC in this process, as the reference for Kiln's results and times. This file shares no
+ * code with the worker, so that one bug cannot hide in both. */
 #pragma once
 
 #include <kiln.h>

@@ -1,3 +1,4 @@
+/* The test's directory, its files, and strings that need no freeing. */
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdarg.h>
@@ -13,7 +14,7 @@
 
 static char dir[PATH_MAX];
 
-/* Reachable, so that the leak checker reports only the product's leaks. */
+/* The strings stay reachable, so that the leak checker reports only the product's leaks. */
 static struct kept {
     struct kept *next;
     char text[];
@@ -62,7 +63,7 @@ static void make_parent(const char *path) {
     ck_assert_msg(dir_make(parent, &err), "%s", err.text);
 }
 
-/* In place, as many editors save: the inode stays. */
+/* Writes in place, as many editors do, so the inode stays the same. */
 void put_bytes(const char *path, struct slice bytes) {
     make_parent(path);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0755);

@@ -38,7 +38,7 @@ const char *__asan_default_options(void) {
 }
 __attribute__((visibility("default"))) const char *__tsan_default_options(void);
 const char *__tsan_default_options(void) {
-    /* A test's forks may never come to the exit that would tell of a report. */
+    /* Halt at once, since a forked child may never reach the exit that would report a race. */
     return THREAD_CHECKS ":halt_on_error=1";
 }
 /* NOLINTEND(*-reserved-identifier) */
@@ -61,9 +61,10 @@ void test_setup(void) {
     /* With a driver, NVRTC 12.9 and later would answer from a cache of their own. */
     setenv("CUDA_CACHE_DISABLE", "1", 1);
     setenv("KILN_WORKERS", "2", 1);
-    /* A test that fails does not get to stop its daemon. */
+    /* A test that fails skips its teardown, so its daemon must exit by itself. */
     setenv("KILN_IDLE_TIMEOUT", "60", 1);
-    /* A detached daemon has no stderr. */
+    /* A detached daemon has no stderr, so the sanitizers report to files, which teardown looks for.
+     */
     setenv("ASAN_OPTIONS", format(NO_TLS_GUESSING ":log_path=%s/sanitizer", test_dir()), 1);
     setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer", test_dir()), 1);
     setenv("TSAN_OPTIONS", format(THREAD_CHECKS ":log_path=%s/sanitizer", test_dir()), 1);

@@ -1,4 +1,4 @@
-/* For system tests: each gets a cache, a socket and a real daemon of its own. */
+/* What every system test uses. Each test gets a cache, a socket and a real daemon of its own. */
 #pragma once
 
 #include <kiln.h>
@@ -12,12 +12,13 @@
 #define KILND (TEST_BUILD "/bin/kilnd")
 #define FAKE_NVRTC TEST_BUILD "/tests/fakes/libnvrtc.so.13"
 
-/* The machine's own, then the wheels that `make test` fetches. */
+/* The machine's own NVRTC, then the releases that `make test` fetches as wheels. */
 enum nvrtc_version { NVRTC_DEFAULT, NVRTC_12_0, NVRTC_12_9, NVRTC_13_5, NVRTC_VERSIONS };
 const char *nvrtc_library(int version);
 void use_nvrtc(int version);
 
-/* A request, with NULL-ended lists. The name defaults to k.cu, and the arch to sm_80. */
+/* What to compile. The lists end at the first NULL. The name defaults to k.cu, and the arch to
+ * sm_80. An arch of "" leaves the choice to Kiln. */
 struct test_job {
     const char *name, *text, *arch;
     const char *options[8], *expressions[4];
@@ -34,11 +35,13 @@ long stored_value(const kiln_result *result);
 /* The job must outlive the source. */
 kiln_source source_of(const struct test_job *job);
 
-/* Results last as long as the test. The first may return NULL; the others need a result. */
+/* Results stay valid until the test ends. try_compile returns NULL if Kiln gives no result, where
+ * compile and expect fail the test. */
 const kiln_result *try_compile(const struct test_job *job, kiln_error *ret_err);
 const kiln_result *compile(const struct test_job *job);
 
-#define expect(...) expect_at(__VA_ARGS__, __FILE__, __LINE__) /* a job and its outcome */
+/* expect(job, outcome) compiles the job, and asserts that it was a hit, a miss and so on. */
+#define expect(...) expect_at(__VA_ARGS__, __FILE__, __LINE__)
 const kiln_result *expect_at(const struct test_job *job, kiln_outcome outcome, const char *file,
                              int line);
 
@@ -56,15 +59,17 @@ struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kil
 void assert_equals_nvrtc(const struct test_job *job, const kiln_result *result);
 void assert_same_results(const kiln_result *a, const kiln_result *b);
 
-/* Asks the daemon, starting it if need be. */
+/* These read the daemon's statistics, and start the daemon if none is running. */
 const cJSON *daemon_stats(void);
 long daemon_count(const char *name);
 const char *daemon_text(const char *name);
 pid_t daemon_worker(void);
 void await_count(const char *name, long value);
+
+/* Stops the daemon. The next request starts a new one, with the settings of that moment. */
 void restart_daemon(void);
 
-/* Workers may crash in this test. In any other, a crash fails it, even if the retry went well. */
+/* Without this call, a worker's crash fails the test, even if the retry succeeded. */
 void allow_crashes(void);
 
 /* Starts the only worker and stops it with SIGSTOP, so that the next compile is caught in flight.
@@ -85,11 +90,12 @@ struct run {
 #define RUN(...) run_program(ARGV(__VA_ARGS__))
 struct run run_program(const char *const argv[]);
 
-/* Its stdout goes to `out_path`, and its stderr to `out_path` with ".err" added. */
+/* The program's stdout goes to `out_path`, and its stderr to `out_path` with ".err" added. */
 pid_t start_program(const char *const argv[], const char *out_path);
 int finish_program(pid_t pid);
 
-/* Fails unless `text` is one JSON value and nothing else. It lasts as long as the test. */
+/* Fails unless `text` is one JSON value and nothing else. The value stays valid until the test
+ * ends. */
 const cJSON *parse_json(const char *text);
 const char *json_text(const cJSON *object, const char *name);
 long json_number(const cJSON *object, const char *name);

@@ -1,4 +1,5 @@
-/* For tests of `kiln run`: unmodified programs, built on the spot from programs/. */
+/* For tests of `kiln run`: programs that know nothing of Kiln, which each test builds from
+ * programs/. */
 #pragma once
 
 #include "tests/support/harness.h"
@@ -8,17 +9,19 @@
 /* Builds programs/SOURCE.c as ./OUT. `flags` are split at spaces. */
 void build_host(const char *out, const char *source, const char *flags);
 
-/* The flags that link to one of the rig's NVRTCs, and find it again. */
+/* The flags that link a program to that NVRTC, with a run path to it. */
 const char *linked_to(int version);
 
-/* ./user, which loads the library by dlopen. */
+/* Builds programs/nvrtc_caller.c as ./user, which loads `library` with dlopen. */
 void build_nvrtc_caller(const char *library);
 #define USER(name, ...) ARGV("./user", name, __VA_ARGS__, "-arch=sm_80")
 
-/* Runs it under `kiln run`, where it must succeed. `err` is KILN_LOG's text. */
+/* Runs the command under `kiln run`, where it must succeed. The result's `err` is KILN_LOG's text.
+ */
 struct run run_under_kiln(const char *const argv[]);
 
-/* The same, and it must print what it does without Kiln. Returns KILN_LOG's text. */
+/* Runs the command alone and under `kiln run`, and asserts that its output is the same. Returns
+ * KILN_LOG's text. */
 const char *run_with_and_without_kiln(const char *const argv[]);
 
 /* The outcomes in a log, such as "miss hit direct". */

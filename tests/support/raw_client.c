@@ -66,7 +66,7 @@ struct compile_result receive_result(const struct stream *stream, uint32_t *ret_
     return result;
 }
 
-/* As a newer client would. */
+/* Sends a higher version and an extra field, as a newer client would. */
 void send_hello(const struct stream *stream) {
     struct buffer payload = BUFFER_UP_TO(KIB);
     hello_encode(&payload, &(struct hello){PROTOCOL_VERSION + 5, "future", "here"});

@@ -5,7 +5,7 @@
 #include "proto/stream.h"
 #include "tests/support/harness.h"
 
-/* To the daemon that the library reaches. */
+/* These two connect to the daemon that the library would use. */
 struct stream connect_raw(void);
 struct stream connect_and_greet(void);
 
@@ -26,7 +26,7 @@ void answer_absent(const struct stream *stream, uint32_t id);
 /* The payload lasts as long as the test. `ret_id` may be NULL. */
 struct slice receive(const struct stream *stream, uint32_t opcode, uint32_t *ret_id);
 
-/* The next result, after answering that each single file is absent. */
+/* Returns the next result. Until it comes, answers each question about a file with "absent". */
 struct compile_result receive_result(const struct stream *stream, uint32_t *ret_id);
 
 void expect_error(const struct stream *stream, enum error_code code, const char *part);

@@ -91,7 +91,7 @@ static FILE *create_in(const struct test_server *server, const char *name) {
     return file;
 }
 
-/* As fork. The child is in the server's directory, and has only the log open. */
+/* Returns as fork does. The child is in the server's directory, and has only the log open. */
 static pid_t fork_server(const struct test_server *server) {
     pid_t parent = getpid(), pid = fork();
     require(server, pid >= 0, "fork");
@@ -224,7 +224,7 @@ struct test_server start_s3(void) {
     fprintf(file, "{\"identities\": [%s, %s]}\n",
             IDENTITY(S3_WRITER, "\"Read\", \"Write\", \"List\""), IDENTITY(S3_READER, "\"Read\""));
     fclose(file);
-    /* It would make an administrator of the user that these name. */
+    /* SeaweedFS would make an administrator of the user that these variables name. */
     unsetenv("AWS_ACCESS_KEY_ID");
     unsetenv("AWS_SECRET_ACCESS_KEY");
 

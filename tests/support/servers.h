@@ -1,8 +1,8 @@
 /* Servers for the remote cache, on loopback. They need no Check, so benchmarks can use them too.
  *
- * Each keeps its files and its log in a new directory under the working directory, and dies with
- * the thread that started it. If one cannot start, this process prints the log and aborts. Starting
- * one turns proxies off for this process and its children. */
+ * Each server keeps its files and its log in a new directory under the working directory, and dies
+ * with the thread that started it. If one cannot start, this process prints the log and aborts.
+ * Starting one turns proxies off for this process and its children. */
 #pragma once
 
 #include <limits.h>
@@ -17,7 +17,7 @@ struct test_server {
     char dir[PATH_MAX];
 };
 
-/* With SIGKILL. To stall one, send SIGSTOP to its pid. */
+/* Sends SIGKILL. To stall a server instead, send SIGSTOP to its pid. */
 void kill_server(struct test_server *server);
 
 /* `password` may be NULL. */
@@ -26,11 +26,11 @@ struct test_server start_redis(const char *password);
 /* `settings` are more lines for redis.conf. */
 struct test_server start_redis_with(const char *password, const char *settings);
 
-/* Kills it if need be, and starts it again on its port, empty. */
+/* Kills the server if it is running, and starts it again on the same port, empty. */
 void restart_redis(struct test_server *server);
 
 /* SeaweedFS, with an empty bucket. It sets the AWS_* variables for a user who may read, write and
- * list. S3_READER, with the same secret, may only read. It takes some seconds. */
+ * list. S3_READER, with the same secret, may only read. Starting takes some seconds. */
 #define S3_BUCKET "kiln"
 #define S3_WRITER "writer"
 #define S3_READER "reader"

@@ -51,7 +51,7 @@ unsigned long number_from_environment(const char *name, unsigned long otherwise)
 #define assert_contains(text, part) \
     ck_assert_msg(strstr(text, part), "\"%s\" is not in: %.1500s", part, text)
 
-/* Each test program defines these. They run in the test's process. */
+/* Each test program defines these two, which run in the test's process before and after it. */
 void test_setup(void);
 void test_teardown(void);
 
@@ -59,13 +59,13 @@ void test_teardown(void);
 const char *test_dir(void);
 void test_dir_enter(const char *root);
 
-/* These make missing directories, and fail the test on any error. */
+/* These four create missing parent directories, and fail the test on any error. */
 void put_file(const char *path, const char *text);
 void put_bytes(const char *path, struct slice bytes);
 void put_link(const char *path, const char *target);
 void copy_file(const char *from, const char *to);
 
-/* The strings that these return last as long as the test. */
+/* These four return a string that stays valid until the test ends. `keep` copies bytes into one. */
 const char *get_file(const char *path);
 PRINTF_LIKE(1) const char *format(const char *pattern, ...);
 const char *repeat(char letter, size_t count);
@@ -73,8 +73,8 @@ const char *keep(struct slice bytes);
 
 uint64_t size_of_file(const char *path);
 
-/* Seeded, and the same everywhere. */
+/* A seeded random number, which is the same on every machine. */
 uint32_t random_below(uint64_t *state, uint32_t bound);
 
-/* Makes file modes bind this process and its children, even under root. */
+/* Drops root's power to ignore file permissions, in this process and its children. */
 void obey_file_modes(void);

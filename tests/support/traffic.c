@@ -11,7 +11,7 @@
 #define HEADER_VERSIONS 48 /* more than a key keeps */
 #define QUEUE_LENGTH 4
 
-/* Its source points into it, so it stays where it is written. */
+/* `source` points into `text`, so this struct must not be copied or moved. */
 struct traffic_request {
     enum traffic_kind kind;
     uint64_t value; /* which no cubin holds by chance */
@@ -39,14 +39,14 @@ static bool prepare_step(struct traffic *traffic, enum traffic_kind kind,
                    .arch = "sm_80", .options = relocatable, .option_count = kind == TRAFFIC_LINK}};
     char definition[64];
     text_format(definition, sizeof definition, "#define V %" PRIu64 "\n", step->value);
+    const char *extra = "";
+    if (kind == TRAFFIC_BROKEN)
+        extra = "#define S(x) #x\n#define T(x) S(x)\nstatic_assert(!V, T(V));\n";
+    if (kind == TRAFFIC_UNCACHEABLE) extra = "__device__ char when[] = __TIME__;\n";
     text_format(step->text, sizeof step->text,
                 "%s%s__device__ long long stored = V;\n"
                 "__global__ void k(long long *out) { *out = stored; }\n",
-                kind == TRAFFIC_EDITED ? "#include \"v.h\"\n" : definition,
-                kind == TRAFFIC_BROKEN
-                    ? "#define S(x) #x\n#define T(x) S(x)\nstatic_assert(!V, T(V));\n"
-                : kind == TRAFFIC_UNCACHEABLE ? "__device__ char when[] = __TIME__;\n"
-                                              : "");
+                kind == TRAFFIC_EDITED ? "#include \"v.h\"\n" : definition, extra);
     return kind != TRAFFIC_EDITED || file_replace("v.h", slice_of_text(definition), &traffic->err);
 }
 
@@ -113,9 +113,10 @@ static bool submit(struct traffic *traffic, kiln_queue *queue, enum traffic_kind
     kiln_request request = {sizeof request, .source = &step->source};
     kiln_error why;
     bool prefetches = random_below(&traffic->seed, 4) == 0;
-    return prepare_step(traffic, kind, step) &&
-           ((prefetches ? kiln_prefetch : kiln_submit)(queue, &request, ret_job, &why) == KILN_OK ||
-            fail_with(traffic, &why));
+    if (!prepare_step(traffic, kind, step)) return false;
+    kiln_status status = (prefetches ? kiln_prefetch : kiln_submit)(queue, &request, ret_job, &why);
+    if (status != KILN_OK) return fail_with(traffic, &why);
+    return true;
 }
 
 /* A job may finish before its cancel comes, and must be right then. */

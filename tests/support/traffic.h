@@ -21,7 +21,7 @@ enum traffic_kind {
     TRAFFIC_KINDS
 };
 
-/* Processes may share one. */
+/* The counters are atomic, so that processes can share them in mapped memory. */
 struct traffic_counts {
     atomic_uint requests, outcomes[KILN_BYPASS + 1], refusals, links, cancels;
     atomic_uint last_new_number, concurrent_number;
@@ -32,12 +32,12 @@ struct traffic {
     unsigned weights[TRAFFIC_KINDS];
     struct traffic_counts *counts;
 
-    /* Of the last step that failed. The status is KILN_OK if it got a result, and a wrong one. */
+    /* Why the last step failed. The status is KILN_OK if the step got a wrong result. */
     kiln_status status;
     struct error err;
 };
 
-/* Makes the requests of one errand, which it picks by weight. */
+/* Picks a kind by weight and makes its requests. Returns whether all results were right. */
 bool traffic_step(struct traffic *traffic);
 
 /* Starts a compile, and ends the process in the middle of it. */

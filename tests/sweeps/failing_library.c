@@ -17,7 +17,8 @@ static struct test_job job;
 static kiln_source source;
 static long value;
 
-/* Makes calls, and returns the status of the first that failed. It must not assert, which writes.
+/* Makes calls, and returns the status of the first that failed. The function must not assert, since
+ * Check would then write.
  */
 static kiln_status (*make_calls)(kiln_error *err);
 static bool was_wrong;
@@ -38,7 +39,7 @@ static void choose_kernel(int number) {
     value = 111 + 1000L * number;
 }
 
-/* Takes the result. */
+/* Frees the result, and returns the status. */
 static kiln_status check_result(kiln_status status, kiln_result *result) {
     const char *ptx = kiln_result_code(result, KILN_PTX, NULL);
     const char *lowered = kiln_result_lowered(result, 0);

@@ -11,6 +11,6 @@ bool write_fails(void);
 /* Ends a trial as an abort would, without the noise. */
 _Noreturn void trial_abort(void);
 
-/* How many of the blocks allocated since the first of these are not freed, SQLite's included. */
+/* How many of the blocks allocated since blocks_watch are not freed, SQLite's included. */
 void blocks_watch(void);
 size_t blocks_in_use(void);

@@ -12,11 +12,11 @@
 /* Gives the test the NVRTC and the sources that made the fixtures. */
 void enter_fixtures(void);
 
-/* With no daemon running. */
+/* Runs SQL on the store. No daemon may be running. */
 void run_sql(const char *sql);
 uint64_t size_of_cache(void);
 
-/* Takes about 100 KB in the store, in a comment that does not compress. */
+/* A job that takes about 100 KB in the store, in a comment that does not compress. */
 struct test_job bulky_job(int value);
 
 #define AXPY "template <class T, int N> __global__ void axpy(T a, T *y) { y[N] *= a; }\n"
@@ -24,7 +24,8 @@ struct test_job bulky_job(int value);
 /* Compiles that kernel of AXPY as blas.cu, which must miss. Returns the entry's id. */
 const char *add_axpy(const char *kernel, const char *arch);
 
-/* Run `kiln`, which must exit with that status. The second adds --json. */
+/* These run `kiln`, which must exit with that status. KILN_JSON adds --json and parses the output.
+ */
 #define RUN_KILN(status, ...) run_kiln_at(status, ARGV(KILN, __VA_ARGS__), __FILE__, __LINE__)
 #define KILN_JSON(status, ...) parse_json(RUN_KILN(status, __VA_ARGS__, "--json").out)
 struct run run_kiln_at(int status, const char *const argv[], const char *file, int line);
@@ -36,10 +37,10 @@ int count_of(const cJSON *object, const char *array);
 const char *column_of(const cJSON *object, const char *array, const char *field);
 #define LABELS(...) column_of(KILN_JSON(0, __VA_ARGS__), "entries", "label")
 
-/* Stops the daemon, and turns to the cache in that directory. */
+/* Stops the daemon, and switches to the cache in that directory. */
 void use_cache(const char *dir);
 
-/* Starts the program on a terminal of its own. */
+/* A program that runs on a pseudo-terminal of its own. */
 struct terminal {
     pid_t pid;
     int fd;

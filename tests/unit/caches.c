@@ -1,4 +1,4 @@
-/* The memory cache, the memo and the store, without a daemon. */
+/* The memory cache, the stat cache and the store, without a daemon. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>

@@ -1,12 +1,12 @@
 /* The test driver: a libcuda.so.1 for machines without a GPU, built against NVIDIA's own cuda.h.
  *
  * It is as unhelpful as a driver may be. Device addresses cannot be read by the host, and new
- * memory holds rubbish. Work runs only when something waits for it, and then only what that depends
+ * memory holds junk. Work runs only when something waits for it, and then only what that depends
  * on; copies touch host memory only then. A call that a real driver need not survive aborts.
  *
- * It loads real cubins and PTX, but runs each kernel's twin in C. TEST_DRIVER_GPUS lists the
- * devices' capabilities, by default "86 90". With TEST_DRIVER_ANY_PTX, no PTX is too new.
- * TEST_DRIVER_INIT_ERROR is a number for cuInit to fail with. */
+ * It loads real cubins and PTX, but runs a C version of each kernel, from cpu_kernels.c.
+ * TEST_DRIVER_GPUS lists the devices' capabilities, by default "86 90". With TEST_DRIVER_ANY_PTX,
+ * no PTX is too new. TEST_DRIVER_INIT_ERROR is a number for cuInit to fail with. */
 #pragma once
 
 #include "base/common.h"

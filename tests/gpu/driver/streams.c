@@ -17,7 +17,7 @@ struct stream_work {
     max_align_t data[];
 };
 
-/* It is never freed, so that a use after its end is seen. */
+/* A destroyed stream is never freed, so that a later use of it is caught. */
 struct CUstream_st {
     CUcontext context;
     bool follows_legacy, is_destroyed;

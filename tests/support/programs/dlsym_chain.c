@@ -1,4 +1,4 @@
-/* A program that never loads NVRTC, and leans on dlsym knowing who calls it. With -DLAYER=N it is
+/* A program that never loads NVRTC, and relies on dlsym knowing who calls it. With -DLAYER=N it is
  * a library in a chain, each of which calls the next. */
 #include <dlfcn.h>
 #include <stdio.h>

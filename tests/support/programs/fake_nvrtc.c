@@ -34,7 +34,8 @@ static void report(long result) {
     snprintf(log_text, sizeof log_text, result < 0 ? "refused" : "reached");
 }
 
-/* As a compiler would that a source had taken over. None of these does harm if it goes through. */
+/* Tries what a compiler would if a hostile source had taken it over. None of these calls does harm
+ * if it succeeds. */
 static long try_to_escape(const char *way, const char *path) {
     enum { FIRST_FD = 4, LAST_FD = 8 };
     long result = -1;

@@ -1,4 +1,4 @@
-/* user NAME SOURCE [OPTION]...: an unmodified program that compiles with NVRTC, and prints all
+/* ./user NAME SOURCE [OPTION]...: an unmodified program that compiles with NVRTC, and prints all
  * that it gets. Tests build it, as a program or a plug-in, in the ways that real ones are built:
  *
  *   by default       linked

@@ -1,5 +1,5 @@
-/* filtered ALLOWED COMMAND... runs a command as a systemd unit's restrictions would, except that a
- * system call which is not in the file ALLOWED kills it. */
+/* seccomp_exec ALLOWED COMMAND... runs a command as a systemd unit's restrictions would, except
+ * that a system call which is not in the file ALLOWED kills it. */
 #include <errno.h>
 #include <seccomp.h>
 #include <stdio.h>

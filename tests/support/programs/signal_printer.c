@@ -1,5 +1,5 @@
-/* listener [read]: prints its process id, a line of input if asked, and then each signal that it
- * gets, apart from those that stop it. SIGTERM ends it with status 5. */
+/* signal_printer [read]: prints its process id, a line of input if asked, and then each signal that
+ * it gets, apart from those that stop it. SIGTERM ends it with status 5. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>

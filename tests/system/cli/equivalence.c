@@ -2,7 +2,8 @@
 #include "client/cli/equivalence/equivalence.h"
 #include "tests/system/cache_helpers.h"
 
-/* It has every kind of name that NVRTC makes up, and no external definition to name them after. */
+/* This source has every kind of name that NVRTC makes up, and no external definition to name them
+ * after. */
 #define INTERNAL_NAMES                                                                      \
     "namespace { __device__ int a, b; struct pair { int first; const float *second; }; }\n" \
     "static __device__ __noinline__ int twice(pair p) { return p.first + *p.second; }\n"    \
@@ -18,7 +19,7 @@ struct texts {
     const char *ptx, *log, *lowered;
 };
 
-/* With a new worker, and so with another process id. */
+/* Compiles in a new worker, and so with another process id. */
 static struct texts compile_afresh(const char *text, const char *option, const char *expression) {
     static int caches;
     use_cache(format("cache%d", caches++));
@@ -86,7 +87,7 @@ TEST_EACH(the_order_of_globals_does_not_count, NVRTC_VERSIONS) {
     }
 }
 
-/* Each changes only digits of a name that NVRTC made up, or only the debug information. */
+/* Each edit changes only digits of a name that NVRTC made up, or only the debug information. */
 static const struct {
     const char *option, *old, *new;
 } source_changes[] = {

@@ -1,4 +1,4 @@
-/* The manual's walk-through is run, and must print what the page says. */
+/* The commands of docs/guide/tour.md are run, and must print what the page says. */
 #include "tests/system/cache_helpers.h"
 
 /* Without ids, figures, their units, and paths, which differ from run to run. */

@@ -5,7 +5,8 @@
 #include "cache/reason.h"
 #include "tests/system/remote/nodes.h"
 
-/* Each of these ends with the request to be explained, and returns what `why` must say of it. */
+/* Each scenario below ends with the request to be explained, and returns what `why` must say of it.
+ */
 
 static void miss(struct test_job job) {
     if (!job.text) job.text = kernel_storing("", "1");

@@ -82,7 +82,8 @@ TEST_LONG(kiln_follows_every_change, is_long_run() ? NVRTC_VERSIONS : FEWER_IF_S
         reuses +=
             kiln_result_outcome(result) == KILN_MISS && kiln_result_pch(result) == KILN_PCH_USED;
     }
-    /* Or the test would pass with the cache, or the precompiled headers, doing nothing. */
+    /* Without these, the test would pass with the cache, or the precompiled headers, doing nothing.
+     */
     ck_assert_int_gt(hits, 5);
     if (_i != NVRTC_12_0) ck_assert_int_gt(reuses, 2);
 }

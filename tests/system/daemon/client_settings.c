@@ -1,4 +1,4 @@
-/* Clients with different tiers, keys, credentials and bundles on one running daemon. */
+/* Clients with different remote caches, keys, credentials and bundles on one running daemon. */
 #include "proto/client_settings.h"
 
 #include <signal.h>
@@ -128,7 +128,7 @@ TEST(aws_keys_and_proxies_are_the_clients) {
     assert_contains(get_file(requests), "Credential=SECOND/");
     ck_assert_ptr_null(strstr(get_file(requests), "STARTER"));
 
-    /* The server stands in for a proxy to itself, and so is sent the whole URL. */
+    /* The server acts as a proxy to itself, and so is sent the whole URL. */
     const char *address = format("http://127.0.0.1:%d", server.port);
     ck_assert_ptr_null(strstr(get_file(requests), format("GET %s/", address)));
     setenv("http_proxy", address, 1);

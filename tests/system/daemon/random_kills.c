@@ -45,7 +45,7 @@ __attribute__((constructor)) static void allow_time_for_a_longer_run(void) {
     if (kills_wanted() > 100) setenv("CK_TIMEOUT_MULTIPLIER", format("%u", kills_wanted() / 50), 0);
 }
 
-/* The shared daemon is never a client's child. */
+/* The user's daemon is never a client's child. */
 static bool has_private_daemon(void) {
     return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
@@ -197,7 +197,7 @@ TEST(results_are_right_despite_random_kills_under_load) {
     assert_no_lock_is_held("cache/*.lock");
     assert_no_lock_is_held("kiln/*.lock");
     RUN_KILN(0, "verify");
-    /* Or the kills could have been survived by setting the store aside. */
+    /* Without this, the daemon could have survived the kills by setting the store aside. */
     ck_assert_uint_eq(size_of_file(STORE ".damaged"), 0);
     ck_assert_str_eq(daemon_text("store"), "writable");
     ck_assert_int_gt(daemon_count("entries"), 0);

@@ -68,7 +68,7 @@ TEST_EACH(code_that_holds_the_dir_is_tied_to_it, 2 * COUNT_OF(ties)) {
 }
 END_TEST
 
-/* Each is a header that puts what looks like the stand-in, in place of %s, into the log. */
+/* Headers that put text into the log that looks like the placeholder, which goes in place of %s. */
 static const char *const lookalikes[] = {
     "__device__ inline void f() { int idle; } //~~~ note\n",
     "__device__ inline void f() { int idle; } // see the note at line 3 of %s\n",

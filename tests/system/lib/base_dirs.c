@@ -15,7 +15,7 @@ static const char *absolute(const char *path) {
     return format("%s/%s", test_dir(), path);
 }
 
-/* Makes it, with one header, and makes it the only base. */
+/* Creates a checkout with one header, and makes it the only base directory. */
 static const char *check_out(const char *dir, const char *header) {
     put_file(format("%s/inc/h.h", dir), header);
     setenv("KILN_BASE_DIRS", absolute(dir), 1);
@@ -144,7 +144,7 @@ TEST_EACH(one_header_under_several_spellings_is_read_once, FEWER_IF_SANITIZED(NV
     }
 }
 
-/* With stand-ins, both would be /up.h to `#pragma once`. */
+/* With placeholders, both headers would be /up.h to `#pragma once`. */
 TEST_EACH(dots_leave_each_base_for_its_own_parent, 2 * NVRTC_VERSIONS) {
     use_nvrtc(_i / 2);
     put_file("x/up.h", "#pragma once\nenum { X = 1 };\n");

@@ -7,7 +7,7 @@
 static struct remote *volatile remotes[64];
 static size_t remote_count;
 
-/* With this process's variables, as a client would send them. */
+/* Passes this process's variables, as a client would send them. */
 static struct remote_config *site_at(const char *url, struct remote_options options,
                                      struct error *err) {
     struct list_builder variables = LIST_BUILDER_UP_TO(MIB);
@@ -101,7 +101,7 @@ static void check_sizes(struct remote *writer, struct remote *reader) {
     }
 }
 
-/* It frees what it makes, so that the leak checker sees a backend's whole life. */
+/* This check frees what it makes, so that the leak checker sees a backend's whole life. */
 void check_round_trips(const char *url) {
     struct error err;
     struct remote_config *site =

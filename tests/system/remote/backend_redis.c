@@ -144,7 +144,7 @@ TEST(a_sweep_goes_through_every_page) {
     check_sweeps(start_redis(PASSWORD).url, 2500);
 }
 
-/* One that evicts by frequency has only the expiry to go by. */
+/* On a server that evicts by frequency, the sweep has only the expiry to go by. */
 TEST_EACH(a_sweep_takes_the_idlest, 2) {
     struct test_server server = start_redis_with(NULL, _i ? "maxmemory-policy allkeys-lfu" : "");
     struct remote *remote =

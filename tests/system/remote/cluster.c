@@ -45,7 +45,7 @@ static long count_over_nodes(int first, const char *name) {
     return total;
 }
 
-/* Each must have had right results. */
+/* Each client must have had right results. */
 static void await_clients_from(int first) {
     for (int node = first; node < NODES; node++)
         for (int i = 0; i < CLIENTS_A_NODE; i++)
@@ -207,9 +207,9 @@ TEST(every_node_gets_its_result_from_a_dir_that_fails_now_and_then) {
     ck_assert_uint_gt(size_of_file("faults"), 0);
 }
 
-/* EIO makes a node leave the tier alone for a while, in which it may compile everything itself.
- * Whatever leases and partial files it leaves behind, the healthy nodes must still compile each
- * kernel at most once between them. */
+/* EIO makes a node leave the remote cache alone for a while, in which it may compile everything
+ * itself. Whatever leases and partial files it leaves behind, the healthy nodes must still compile
+ * each kernel at most once between them. */
 TEST(nodes_with_io_errors_do_not_stop_the_others_from_sharing) {
     enum { FIRST_HEALTHY = NODES / 2 };
     put_file("v.h", "#define V 100\n");

@@ -1,4 +1,4 @@
-/* `kiln keygen`, and the seals on shared entries and bundles. */
+/* `kiln keygen`, and the signatures on remote entries and bundles. */
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -128,7 +128,7 @@ static void expect_notice(int fd, const char *wanted) {
     }
 }
 
-/* It passes on only the variables that it is given. */
+/* systemd-socket-activate passes on only the variables that it is given. */
 static pid_t activate(const char *socket_path, const char *const arguments[]) {
     const char *const *tool =
         ARGV("setpriv", "--pdeathsig", "KILL", "systemd-socket-activate", "-l",

@@ -145,7 +145,7 @@ TEST(a_cut_or_damaged_bundle_is_refused_with_the_cause) {
     assert_contains(RUN_KILN(3, "verify").out, "bad.kiln: it is damaged");
     assert_contains(RUN_KILN(3, "import", "missing.kiln").err, "No such file");
 
-    /* It is looked at again when it changes. */
+    /* The bundle is examined again when it changes. */
     put_bytes("bad.kiln", good);
     expect_value(&job, KILN_HIT, 24);
 }
