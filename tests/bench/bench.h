@@ -1,5 +1,5 @@
 /* Kiln against its peers and its floors. The sides of a comparison take turns in one run, and only
- * the ratios mean anything on another machine. docs/performance.md has the method. */
+ * the ratios mean anything on another machine. docs/internals/benchmarks.md has the method. */
 #pragma once
 
 #include <kiln.h>
