@@ -53,6 +53,14 @@ struct digest hasher_finish(struct hasher *hasher) {
     return digest;
 }
 
+struct digest digest_of_pair(struct slice first, struct slice second) {
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_bytes(&hasher, first);
+    hasher_bytes(&hasher, second);
+    return hasher_finish(&hasher);
+}
+
 struct digest_text digest_hex(const struct digest *digest) {
     struct digest_text hex;
     text_hex(hex.text, digest_slice(digest));

@@ -34,3 +34,4 @@ void hasher_text(struct hasher *hasher, const char *text);
 void hasher_u32(struct hasher *hasher, uint32_t value);
 void hasher_more(struct hasher *hasher, struct slice bytes); /* for one field that comes in parts */
 struct digest hasher_finish(struct hasher *hasher);
+struct digest digest_of_pair(struct slice first, struct slice second); /* as two fields */

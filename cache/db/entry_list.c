@@ -14,6 +14,7 @@
     " created_us, used_us, status, pch, compile_ms, pinned, "
 #define TEXT_COLUMNS 6
 
+/* ?1 to ?11 are SELECTED_VALUES. A page adds its cursor (?12, ?13), its limit and its order. */
 #define SELECTED                                                                 \
     " FROM entries WHERE (?2 = '' OR arch = ?2) AND (?3 = '' OR compiler = ?3)"  \
     " AND (?4 = 0 OR used_us < ?4) AND (?5 = 0 OR used_us >= ?5) AND size >= ?6" \

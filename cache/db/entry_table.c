@@ -8,11 +8,7 @@
 #include "proto/tools/tool.h"
 
 static struct digest checksum_of(const struct digest *id, const struct digest *outputs) {
-    struct hasher hasher;
-    hasher_start(&hasher);
-    hasher_bytes(&hasher, digest_slice(id));
-    hasher_bytes(&hasher, digest_slice(outputs));
-    return hasher_finish(&hasher);
+    return digest_of_pair(digest_slice(id), digest_slice(outputs));
 }
 
 static int64_t insert_row(struct db *db, const struct entry *entry,

@@ -4,17 +4,9 @@
 #include "base/log.h"
 #include "base/text.h"
 
-static struct digest checksum_of(const char *name, struct slice definition) {
-    struct hasher hasher;
-    hasher_start(&hasher);
-    hasher_text(&hasher, name);
-    hasher_bytes(&hasher, definition);
-    return hasher_finish(&hasher);
-}
-
 /* An unchanged program is not written, since a library may register its programs at every start. */
 void programs_put(struct db *db, const char *name, struct slice definition) {
-    struct digest checksum = checksum_of(name, definition);
+    struct digest checksum = digest_of_pair(slice_of_text(name), definition);
     db_run(db,
            "INSERT INTO programs (name, checksum, registered_us, definition) VALUES (?, ?, ?, ?)"
            " ON CONFLICT (name) DO UPDATE SET checksum = ?2, registered_us = ?3, definition = ?4"
@@ -41,7 +33,7 @@ struct block *programs_get(struct db *db, const char *name, bool *ret_damaged) {
     sqlite3_stmt *query =
         db_query(db, "SELECT checksum, definition FROM programs WHERE name = ?", DB_STRING(name));
     if (!db_next(db, query)) return NULL;
-    struct digest checksum = checksum_of(name, db_column(query, 1));
+    struct digest checksum = digest_of_pair(slice_of_text(name), db_column(query, 1));
     *ret_damaged = !slice_equals(db_column(query, 0), digest_slice(&checksum));
     if (!*ret_damaged) definition = must(block_copy(db_column(query, 1)));
     sqlite3_reset(query);
@@ -58,7 +50,7 @@ bool programs_read(struct db *db, int64_t from, struct program_row *ret_program)
     ret_program->registered_us = sqlite3_column_int64(query, 1);
     text_format(ret_program->name, sizeof ret_program->name, "%s", db_column_text(query, 2));
     ret_program->size = db_column(query, 4).size;
-    struct digest checksum = checksum_of(ret_program->name, db_column(query, 4));
+    struct digest checksum = digest_of_pair(slice_of_text(ret_program->name), db_column(query, 4));
     ret_program->is_damaged = !slice_equals(db_column(query, 3), digest_slice(&checksum));
     sqlite3_reset(query);
     return ret_program->number >= from && ret_program->number < INT64_MAX;

@@ -84,7 +84,7 @@ static void check_blob(struct verifier *verifier, int64_t blob) {
     db_run(db, "DELETE FROM blobs WHERE id = ?", DB_INT(blob));
 }
 
-/* If so, check_blob has already reported the entry. */
+/* An entry with a damaged blob has already been reported by check_blob. */
 static bool has_damaged_blob(struct db *db, int64_t row) {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         int64_t blob = entry_table_part(db, row, role);

@@ -38,28 +38,17 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     store->damage_unreported = false;
 }
 
-struct entry_insertion {
-    struct insertion insertion;
-    const struct db_chain *chain;
-    const struct entry *entry;
-    struct entry_origin *origin;
-};
-
-static bool was_compiled_here(struct db *db, const struct digest *id) {
-    int64_t row = entry_table_find(db, id);
-    return row && signer_of_entry(db, row).kind == PROVENANCE_LOCAL;
-}
-
-static void write_entry(struct insertion *insertion, struct db *db) {
-    struct entry_insertion *new = CONTAINER_OF(insertion, struct entry_insertion, insertion);
-    /* Another client may have compiled it during the fetch, and every client trusts that one. */
-    if (new->origin->is_fetched && was_compiled_here(db, &new->entry->id)) return;
+static void write_entry(struct store *store, struct db *db, const struct insertion *new) {
+    /* Another client may have compiled the entry during the fetch, and every client trusts that
+     * one. */
+    int64_t old = new->origin->is_fetched ? entry_table_find(db, &new->entry->id) : 0;
+    if (old && signer_of_entry(db, old).kind == PROVENANCE_LOCAL) return;
     int64_t row = entry_table_insert(db, new->entry, new->origin);
-    if (!new->origin->is_fetched) diagnose(new->chain, db, row, new->entry, new->origin);
+    if (!new->origin->is_fetched) diagnose(&store->chain, db, row, new->entry, new->origin);
     entry_table_set_reason(db, row, new->origin);
-    evict_excess_versions(db, &new->entry->key, row, insertion->evicted_ids);
+    evict_excess_versions(db, &new->entry->key, row, new->evicted_ids);
     /* The error rolls back, which restores the entries that were evicted in vain. */
-    if (!evict_to_fit(db, row, insertion->evicted_ids))
+    if (!evict_to_fit(db, row, new->evicted_ids))
         db_set_error(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
 }
 
@@ -71,9 +60,10 @@ static void append_to_reason(struct explanation *why, const char *remark) {
 
 bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
                struct buffer *evicted_ids) {
-    struct entry_insertion new = {{write_entry, evicted_ids}, store_db_chain(store), entry, origin};
+    struct insertion new = {write_entry, evicted_ids, .entry = entry, .origin = origin};
+    store_db_chain(store); /* for diagnose */
     struct db *db = store_target_db(store);
-    store_insert(store, db, &new.insertion);
+    store_insert(store, db, &new);
     char cause[sizeof db->why];
     text_format(cause, sizeof cause, "%s", db->why);
     bool failed = db->error == DB_FAILED;
@@ -107,18 +97,11 @@ static bool fail_unknown(const char *name, struct error *err) {
                 name);
 }
 
-struct program_insertion {
-    struct insertion insertion;
-    const char *name;
-    struct slice definition;
-};
-
-static void write_program(struct insertion *insertion, struct db *db) {
-    const struct program_insertion *new =
-        CONTAINER_OF(insertion, struct program_insertion, insertion);
-    programs_put(db, new->name, new->definition);
-    signer_set_program(db, new->name, &(struct provenance){.kind = PROVENANCE_LOCAL});
-    if (!evict_to_fit(db, EVICT_ANY_ROW, insertion->evicted_ids))
+static void write_program(struct store *store, struct db *db, const struct insertion *new) {
+    (void)store;
+    programs_put(db, new->program_name, new->definition);
+    signer_set_program(db, new->program_name, &(struct provenance){.kind = PROVENANCE_LOCAL});
+    if (!evict_to_fit(db, EVICT_ANY_ROW, new->evicted_ids))
         db_set_error(db, DB_FAILED, "the programs come to more than KILN_MAX_SIZE");
 }
 
@@ -126,10 +109,11 @@ bool store_register(struct store *store, const char *name, struct slice definiti
                     struct buffer *evicted_ids, struct error *err) {
     if (store_attach(store) != STORE_WRITABLE) return fail_with_note(store, err);
     struct db *db = &store->db;
-    struct program_insertion new = {{write_program, evicted_ids}, name, definition};
+    struct insertion new = {write_program, evicted_ids, .program_name = name,
+                            .definition = definition};
     bool known = true;
     if (definition.size) {
-        store_insert(store, db, &new.insertion);
+        store_insert(store, db, &new);
     } else {
         db_begin(db);
         known = programs_delete(db, name);

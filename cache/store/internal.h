@@ -38,10 +38,14 @@ void store_list_mounts(struct store *store);
 bool store_finish_mounts(struct store *store, struct error *err);
 bool store_finish_own(struct store *store, const char *action, struct error *err);
 
-/* A write that can be repeated after a rollback. */
+/* The writing of an entry or a program, which can be repeated after a rollback. */
 struct insertion {
-    void (*write)(struct insertion *insertion, struct db *db);
+    void (*write)(struct store *store, struct db *db, const struct insertion *insertion);
     struct buffer *evicted_ids;
+    const struct entry *entry;
+    struct entry_origin *origin;
+    const char *program_name;
+    struct slice definition;
 };
 
 /* Commits the write, making space on a full disk. Any error is left for store_finish. */

@@ -61,9 +61,8 @@ void store_detach(struct store *store) {
 
 void store_free(struct store *store) {
     if (!store) return;
-    store_detach(store);
+    store_close_files(store);
     db_close(&store->fallback);
-    mounts_close(&store->mounts);
     free(store->bundles);
     free(store);
 }
@@ -100,28 +99,24 @@ void store_replace_damaged(struct store *store) {
     open_writable(store);
 }
 
-/* Opens the file read-only, since even opening it for writing would move its log into it. */
-static bool is_ours_to_write(struct store *store) {
-    if (access(store->path, F_OK) < 0) return true;
-    db_open(&store->db, store->path, DB_READ);
-    bool ours = store->db.error == DB_OK || store->db.error == DB_DAMAGED;
-    if (!ours) error_set(&store->note, ERROR_IO, "cannot use %s: %s", store->path, store->db.why);
+static bool fail_unusable(struct store *store) {
+    error_set(&store->note, ERROR_IO, "cannot use %s: %s", store->path, store->db.why);
     db_close(&store->db);
-    return ours;
+    return false;
 }
 
 static bool attach_writable(struct store *store) {
     if (!may_write(store->dir))
         return fail_errno(&store->note, ERROR_IO, "cannot write %s", store->dir);
-    if (!is_ours_to_write(store)) return false;
+    /* The file is first read, since even opening it for writing would move its log into it. */
+    if (access(store->path, F_OK) == 0) db_open(&store->db, store->path, DB_READ);
+    if (store->db.error && store->db.error != DB_DAMAGED) return fail_unusable(store);
+    db_close(&store->db);
     store->note.code = ERROR_NONE;
     temp_bundle_remove_stale(store->dir);
     open_writable(store);
     if (store->db.error == DB_DAMAGED) store_replace_damaged(store);
-    if (!store->db.error) return true;
-    error_set(&store->note, ERROR_IO, "cannot use %s: %s", store->path, store->db.why);
-    db_close(&store->db);
-    return false;
+    return !store->db.error || fail_unusable(store);
 }
 
 static enum store_state attach(struct store *store) {
@@ -202,15 +197,13 @@ const struct db_chain *store_db_chain(struct store *store) {
 }
 
 struct store_summary store_summarize(struct store *store) {
+    struct store_summary summary = {store->state, .failures = store->failures, .note = store->note,
+                                    .mounts = &store->mounts};
+    if (store->state >= STORE_READ_ONLY) summary.bytes = store_size_on_disk(store);
     bool may_touch_files = *store->dir && !store->is_newer && db_check_version(&(struct error){0});
-    return (struct store_summary){
-        .state = store->state,
-        .bytes = store->state >= STORE_READ_ONLY ? store_size_on_disk(store) : 0,
-        .failures = store->failures,
-        .note = store->note,
-        .damaged_path =
-            may_touch_files && access(store->damaged_path, F_OK) == 0 ? store->damaged_path : NULL,
-        .mounts = &store->mounts};
+    if (may_touch_files && access(store->damaged_path, F_OK) == 0)
+        summary.damaged_path = store->damaged_path;
+    return summary;
 }
 
 void store_configure(struct store *store, const struct store_options *options) {
