@@ -52,20 +52,16 @@ static const char *skip_directive(const char *at) {
     return *at ? at + 1 : at;
 }
 
-static bool is_hard_to_follow(struct slice text) {
-    static const char *const patterns[] = {"R\"", "??", "*\\", "/\\", "\\ ", "\\\t"};
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (slice_contains(text, patterns[i])) return true;
-    return false;
+static bool contains_any(struct slice text, const char *const patterns[]) {
+    while (*patterns && !slice_contains(text, *patterns)) patterns++;
+    return *patterns;
 }
 
 /* A nested comment causes a warning, and the byte 0xff ends the source. */
 static bool causes_diagnostic(const char *comment, const char *end) {
-    static const char *const patterns[] = {"/*", "/\\", "*\\", "?\?/"};
+    static const char *const nesting[] = {"/*", "/\\", "*\\", "?\?/", NULL};
     struct slice inside = {(const uint8_t *)comment + 2, (size_t)(end - comment - 2)};
-    for (size_t i = 0; comment[1] == '*' && i < COUNT_OF(patterns); i++)
-        if (slice_contains(inside, patterns[i])) return true;
-    return slice_contains(inside, "\xff");
+    return (comment[1] == '*' && contains_any(inside, nesting)) || slice_contains(inside, "\xff");
 }
 
 /* With a precompiled header, NVRTC says nothing of the comments before the first token of code.
@@ -80,6 +76,7 @@ static bool has_comment_with_diagnostic(const char *at) {
 }
 
 struct preamble preamble_of(const char *source) {
+    static const char *const hard_to_follow[] = {"R\"", "??", "*\\", "/\\", "\\ ", "\\\t", NULL};
     const char *at = source, *end = source;
     bool includes = false, renumbers = false;
     while (*(at = skip_blank(at, " \t\r\n\f\v")) == '#') {
@@ -94,7 +91,7 @@ struct preamble preamble_of(const char *source) {
     /* NVRTC would put the effect of a _Pragma here into the precompiled header. */
     bool has_code = *at && !strchr("%?\\/*", *at) && !text_after(at, "_Pragma");
     preamble.worth_precompiling = includes && !renumbers && has_code &&
-                                  !is_hard_to_follow(preamble.text) &&
+                                  !contains_any(preamble.text, hard_to_follow) &&
                                   !has_comment_with_diagnostic(end);
     return preamble;
 }

@@ -47,24 +47,20 @@ static void remove_file(struct stat_cache *cache, struct stat_cache_file *file) 
     free(file);
 }
 
-static struct stat_cache_file *add(struct stat_cache *cache, const struct stat_cache_key *key,
-                                   int64_t first_seen_ms) {
-    if (HASH_COUNT(cache->by_key) == STAT_CACHE_MAX_FILES) remove_file(cache, cache->by_age);
-    struct stat_cache_file *file = must(calloc(1, sizeof *file));
-    file->key = *key;
-    file->first_seen_ms = first_seen_ms;
-    HASH_ADD(hh, cache->by_key, key, sizeof file->key, file);
-    DL_APPEND(cache->by_age, file);
-    return file;
-}
-
 void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read,
                     uint64_t path_hash, const struct file_answer *answer,
                     const struct digest *digest) {
     if (!(answer->flags & (FILE_SETTLED | FILE_STEADY)) || answer->read_error) return;
     struct stat_cache_key key = {read->scope ^ path_hash, answer->status};
     struct stat_cache_file *file = find(cache, &key);
-    if (!file) file = add(cache, &key, read->answered_ms);
+    if (!file) {
+        if (HASH_COUNT(cache->by_key) == STAT_CACHE_MAX_FILES) remove_file(cache, cache->by_age);
+        file = must(calloc(1, sizeof *file));
+        file->key = key;
+        file->first_seen_ms = read->answered_ms;
+        HASH_ADD(hh, cache->by_key, key, sizeof file->key, file);
+        DL_APPEND(cache->by_age, file);
+    }
     if (!file_answer_is_settled(answer, file->first_seen_ms, read->asked_ms)) return;
     file->is_settled = true;
     file->digest = *digest;

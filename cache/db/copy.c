@@ -4,7 +4,6 @@
 #include "cache/db/blobs.h"
 #include "cache/db/entry_inputs.h"
 #include "cache/db/programs.h"
-#include "cache/db/signers.h"
 #include "cache/db/verify.h"
 
 #define COLUMN_COUNT 18

@@ -328,3 +328,23 @@ int64_t db_insert_values(struct db *db, const char *sql, const struct db_value *
     db_run_values(db, sql, values);
     return db->error ? 0 : sqlite3_last_insert_rowid(db->sqlite);
 }
+
+struct provenance db_read_signer(struct db *db, sqlite3_stmt *query) {
+    struct provenance provenance = {.kind = PROVENANCE_UNSIGNED};
+    if (!db_next(db, query)) return provenance;
+    if (sqlite3_column_type(query, 0) == SQLITE_NULL) provenance.kind = PROVENANCE_LOCAL;
+    struct slice signer = db_column(query, 0);
+    if (signer.size == sizeof provenance.signer) {
+        provenance.kind = PROVENANCE_SIGNED;
+        memcpy(provenance.signer, signer.at, signer.size);
+    }
+    sqlite3_reset(query);
+    return provenance;
+}
+
+struct db_value db_signer_value(const struct provenance *provenance) {
+    if (provenance->kind == PROVENANCE_LOCAL) return DB_INT(0);
+    struct slice signer = {provenance->signer, sizeof provenance->signer};
+    if (provenance->kind == PROVENANCE_UNSIGNED) signer.size = 0;
+    return DB_BYTES(signer);
+}

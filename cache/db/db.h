@@ -145,3 +145,9 @@ const char *db_column_text(sqlite3_stmt *query, int column); /* never NULL */
 #define db_column_digest(query, column) digest_from(db_column(query, column))
 #define db_column_u32(query, column) ((uint32_t)sqlite3_column_int(query, column))
 #define db_column_u64(query, column) ((uint64_t)sqlite3_column_int64(query, column))
+
+/* A `signer` column is NULL for what was made here, a public key for what came with a valid
+ * signature, and empty for what came without. A db_value cannot be NULL, so 0 is bound for that.
+ * Reading gives PROVENANCE_UNSIGNED if the query has no row. A bundle has only db->provenance. */
+struct provenance db_read_signer(struct db *db, sqlite3_stmt *query);
+struct db_value db_signer_value(const struct provenance *provenance);

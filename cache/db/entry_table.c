@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "cache/db/blobs.h"
 #include "cache/db/history.h"
-#include "cache/db/signers.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
 
@@ -275,4 +274,21 @@ void entry_table_record_use(struct db *db, const struct entry_use *use) {
 
 void entry_table_set_pinned(struct db *db, int64_t row, bool pinned) {
     db_run(db, "UPDATE entries SET pinned = ? WHERE id = ?", DB_INT(pinned), DB_INT(row));
+}
+
+/* Format 1 did not keep who had signed. */
+#define SIGNER_BY_WHY "CASE WHEN why IN ('" WHY_FETCHED "', '" WHY_IMPORTED "') THEN x'' END"
+
+struct provenance signer_of_entry(struct db *db, int64_t row) {
+    if (db->is_bundle) return db->provenance;
+    const char *sql = db->has_signers ? "SELECT coalesce(signer, " SIGNER_BY_WHY
+                                        ") FROM entries WHERE id = ?"
+                                      : "SELECT " SIGNER_BY_WHY " FROM entries WHERE id = ?";
+    return db_read_signer(db, db_query(db, sql, DB_INT(row)));
+}
+
+void signer_set_entry(struct db *db, int64_t row, const struct provenance *provenance) {
+    if (!db->has_signers || provenance->kind == PROVENANCE_LOCAL) return;
+    db_run(db, "UPDATE entries SET signer = ? WHERE id = ?", db_signer_value(provenance),
+           DB_INT(row));
 }

@@ -14,6 +14,11 @@ enum role { ROLE_OUTPUTS, ROLE_DEPS, ROLE_REQUEST, ROLE_SOURCE, ROLE_HEADERS, RO
     "uid, key, checksum, pch, status, label, program, arch, compiler, size, compile_ms," \
     " created_us, used_us, hits, pinned, reason, why, nearest"
 
+/* The `why` of an entry that was not compiled here. In a row of format 1, these texts are the only
+ * sign of that, so they must not change. */
+#define WHY_FETCHED "it came from the shared tier"
+#define WHY_IMPORTED "it came in a bundle"
+
 /* What is kept beside an entry, so that it can be explained and compiled again. */
 struct entry_origin {
     const struct compile_request *request;
@@ -81,3 +86,5 @@ struct entry_use {
 
 void entry_table_record_use(struct db *db, const struct entry_use *use);
 void entry_table_set_pinned(struct db *db, int64_t row, bool pinned);
+struct provenance signer_of_entry(struct db *db, int64_t row);
+void signer_set_entry(struct db *db, int64_t new_row, const struct provenance *provenance);

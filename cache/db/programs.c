@@ -55,3 +55,18 @@ bool programs_read(struct db *db, int64_t from, struct program_row *ret_program)
     sqlite3_reset(query);
     return ret_program->number >= from && ret_program->number < INT64_MAX;
 }
+
+struct provenance signer_of_program(struct db *db, const char *name) {
+    if (db->is_bundle) return db->provenance;
+    if (!db->has_signers) return (struct provenance){.kind = PROVENANCE_LOCAL};
+    return db_read_signer(
+        db, db_query(db, "SELECT signer FROM programs WHERE name = ?", DB_STRING(name)));
+}
+
+void signer_set_program(struct db *db, const char *name, const struct provenance *provenance) {
+    if (!db->has_signers) return;
+    db_run(db,
+           "UPDATE programs SET signer = nullif(?1, 0) WHERE name = ?2"
+           " AND signer IS NOT nullif(?1, 0)",
+           db_signer_value(provenance), DB_STRING(name));
+}

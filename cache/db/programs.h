@@ -14,6 +14,9 @@ uint64_t programs_count(struct db *db);
 /* Returns the definition; NULL if there is none, or it does not match its checksum. */
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged);
 
+struct provenance signer_of_program(struct db *db, const char *name);
+void signer_set_program(struct db *db, const char *name, const struct provenance *provenance);
+
 struct program_row {
     int64_t number, registered_us;
     char name[LIMIT_PROGRAM_NAME + 1];

@@ -235,22 +235,16 @@ void compare_requests(struct comparison *comparison) {
     report_words(comparison, REASON_NAME_CHANGED, old->name, new->name);
 }
 
-struct dep_text {
-    char text[64];
-};
-
-static struct dep_text describe(const struct dep *dep) {
-    struct dep_text words = {""};
-    if (dep->kind == DEP_CONTENT)
-        text_format(words.text, sizeof words.text, "%s", text_of_size(dep->size).text);
-    else if (dep->kind != DEP_ABSENT)
-        text_format(words.text, sizeof words.text, "%s", dep_state(dep));
+static struct size_text describe(const struct dep *dep) {
+    if (dep->kind == DEP_CONTENT) return text_of_size(dep->size);
+    struct size_text words = {""};
+    if (dep->kind != DEP_ABSENT) text_format(words.text, sizeof words.text, "%s", dep_state(dep));
     return words;
 }
 
 static void report_file(struct comparison *comparison, enum reason reason, const char *path,
                         const struct dep *old, const struct dep *new) {
-    struct dep_text before = describe(old), after = describe(new);
+    struct size_text before = describe(old), after = describe(new);
     bool both_read = old->kind == DEP_CONTENT && new->kind == DEP_CONTENT;
     struct block *old_text = both_read ? entry_inputs_file(comparison->old, old) : NULL;
     struct block *new_text = both_read ? entry_inputs_file(comparison->new, new) : NULL;

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "cache/db/eviction.h"
 #include "cache/db/programs.h"
-#include "cache/db/signers.h"
 #include "cache/explain/diagnosis.h"
 #include "cache/store/internal.h"
 

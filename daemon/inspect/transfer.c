@@ -7,7 +7,6 @@
 #include "cache/bundle/bundle.h"
 #include "cache/db/copy.h"
 #include "cache/db/eviction.h"
-#include "cache/db/signers.h"
 #include "daemon/inspect/walk.h"
 
 /* Each transfer takes space on the disk that the service's users share. */

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cache/db/signers.h"
 #include "proto/limits.h"
 
 static void label_entry(struct entry *entry, struct entry_origin *origin) {
