@@ -115,8 +115,8 @@ $(BUILD)/lib/libkiln.so $(BUILD)/lib/libkiln-gpu.so: %: %.1
 	@ln -sfn $(<F) $@
 
 $(BUILD)/lib/kiln/libkiln-dropin.so: $(call objects_under,client/dropin) $(LIBRARY_OBJECTS) $(COMMON) \
-		client/dropin/exports.map
-	$(call link,-shared -Xlinker -soname=$(@F) -z defs -Xlinker --version-script=client/dropin/exports.map)
+		client/dropin/exports/exports.map
+	$(call link,-shared -Xlinker -soname=$(@F) -z defs -Xlinker --version-script=client/dropin/exports/exports.map)
 
 # $(call archive,LIBRARY,INPUTS): one object with only kiln_* global, so that internal names cannot
 # clash with a program's.

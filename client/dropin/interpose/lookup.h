@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/dropin/interpose/objects.h"
-#include "client/dropin/interpose/trampolines.h"
+#include "client/dropin/exports/trampolines.h"
 
 struct binding {
     const struct function *function;

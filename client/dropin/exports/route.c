@@ -1,7 +1,7 @@
 /* From a gate to what stands behind it. */
 #include "client/dropin/interpose/linked.h"
 #include "client/dropin/interpose/lookup.h"
-#include "client/dropin/interpose/trampolines.h"
+#include "client/dropin/exports/trampolines.h"
 #include "client/dropin/nvrtc/api.h"
 
 /* `words` is NULL if there is no call. */

@@ -1,6 +1,6 @@
 /* See gates.h. A gate jumps to `enter` with its own address in a scratch register. */
 #include "client/dropin/nvrtc/functions.h"
-#include "client/dropin/interpose/trampolines.h"
+#include "client/dropin/exports/trampolines.h"
 
 #if defined(__x86_64__)
 
