@@ -11,7 +11,7 @@
 #include "client/dropin/summary.h"
 
 /* Files are opened each time, since a program may close or reuse any descriptor. */
-static void tally(struct summary_record record) {
+static void append_summary(struct summary_record record) {
     const char *path = env_text(SUMMARY_FILE_VARIABLE);
     if (path)
         file_append(path, O_NOFOLLOW, (struct slice){(const uint8_t *)&record, sizeof record});
@@ -44,13 +44,13 @@ void compile_log_served(const char *name, int64_t start_ns, const kiln_result *r
     uint32_t saved_ms =
         summary->compile_ms - (uint32_t)min_u64((uint64_t)took_ns / 1000000, summary->compile_ms);
     bool compiled = summary->outcome == OUTCOME_MISS || summary->outcome == OUTCOME_BYPASS;
-    tally(compiled ? (struct summary_record){SUMMARY_COMPILE, 0}
-                   : (struct summary_record){SUMMARY_HIT, saved_ms});
+    append_summary(compiled ? (struct summary_record){SUMMARY_COMPILE, 0}
+                            : (struct summary_record){SUMMARY_HIT, saved_ms});
     log_compile(name, kiln_outcome_name(kiln_result_outcome(result)), took_ns,
                 (int)result->outputs.status, summary->reason, note);
 }
 
 void compile_log_direct(const char *name, int64_t start_ns, int status, const char *why) {
-    tally((struct summary_record){SUMMARY_DIRECT, 0});
+    append_summary((struct summary_record){SUMMARY_DIRECT, 0});
     log_compile(name, "direct", clock_monotonic_ns() - start_ns, status, why, NULL);
 }

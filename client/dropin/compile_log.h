@@ -1,5 +1,5 @@
-/* Each compile's line in KILN_LOG, and its record for `kiln run --summary`. Trouble with either
- * is passed over. */
+/* Each compile's line in KILN_LOG, and its record for `kiln run --summary`. A failure to write
+ * either is ignored. */
 #pragma once
 
 #include "client/lib/result.h"

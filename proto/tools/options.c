@@ -109,6 +109,16 @@ bool options_find(struct text_list options, unsigned trait, struct tool_option *
     return found;
 }
 
+int options_copy_without(struct text_list options, unsigned trait, const char **out) {
+    int count = 0;
+    for (struct tool_option option; option_next(&options, &option);) {
+        if (option.traits & trait) continue;
+        out[count++] = option.text;
+        if (option.separate) out[count++] = option.separate;
+    }
+    return count;
+}
+
 bool options_name_report(struct text_list options, const char *path) {
     for (struct tool_option option; option_next(&options, &option);) {
         if (!(option.traits & OPTION_REPORT) || !*option.value) continue;

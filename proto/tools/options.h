@@ -63,5 +63,8 @@ unsigned options_traits(struct text_list options);
 /* The last option that has `trait`. */
 bool options_find(struct text_list options, unsigned trait, struct tool_option *ret);
 
+/* Puts the items of the options that lack `trait` in `out`, and returns their number. */
+int options_copy_without(struct text_list options, unsigned trait, const char **out);
+
 /* Whether one of the options tells the compiler to write `path`. */
 bool options_name_report(struct text_list options, const char *path);

@@ -1,37 +1,77 @@
-/* From a gate to what stands behind it. */
-#include "client/dropin/interpose/linked.h"
-#include "client/dropin/interpose/lookup.h"
+/* From a trampoline to what stands behind it. */
 #include "client/dropin/exports/trampolines.h"
-#include "client/dropin/nvrtc/api.h"
+#include "client/dropin/interpose/interpose.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these expand to parts of declarations and sums */
+#define DECLARE(tool, FUNCTIONS, VERSIONS) extern struct interposed_tool tool;
+#define PLUS_ONE(...) +1
+#define ROW(tool, FUNCTIONS, VERSIONS) {&tool, 0 FUNCTIONS(PLUS_ONE), 0 VERSIONS(PLUS_ONE)},
+#define PLUS_LINKED(tool, FUNCTIONS, VERSIONS) +(0 FUNCTIONS(PLUS_ONE)) * (0 VERSIONS(PLUS_ONE))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+INTERPOSED_TOOLS(DECLARE)
+
+static const struct exported_tool {
+    struct interposed_tool *tool;
+    size_t function_count, version_count;
+} exported[] = {INTERPOSED_TOOLS(ROW)};
+
+enum {
+    FIRST_LINKED = LOADER_FUNCTION_COUNT,
+    FIRST_SLOT = FIRST_LINKED INTERPOSED_TOOLS(PLUS_LINKED),
+    SLOT_COUNT = TRAMPOLINE_COUNT - FIRST_SLOT,
+};
+_Static_assert(SLOT_COUNT <= MAX_SLOTS, "each trampoline that dlsym hands out needs a slot");
 
 /* `words` is NULL if there is no call. */
 static struct binding binding_of(size_t number, const void *caller, const union word *words) {
-    if (number >= FIRST_BOUND_GATE) return lookup_binding(number);
-    number -= FIRST_LINKED_GATE;
-    const struct function *function = &gated_functions[number % GATED_FUNCTION_COUNT];
-    const char *version = symbol_versions[number / GATED_FUNCTION_COUNT];
-    const struct program *program = words ? api_program(function, words) : NULL;
-    return (struct binding){function, linked_resolve(function->name, version, caller,
-                                                     program ? &program->nvrtc : NULL)};
+    if (number >= FIRST_SLOT) return lookup_binding(number - FIRST_SLOT);
+    const struct exported_tool *row = exported;
+    for (number -= FIRST_LINKED; number >= row->function_count * row->version_count; row++)
+        number -= row->function_count * row->version_count;
+    struct interposed_tool *tool = row->tool;
+    const struct function *function = &tool->functions[number % row->function_count];
+    const char *version = tool->symbol_versions[number / row->function_count];
+    const struct object *owner = words ? tool->owner(function, words) : NULL;
+    void *real = linked_resolve(tool, function->name, version, caller, owner);
+    return (struct binding){tool, function, real};
 }
 
-/* Programs find their toolkit's directory by asking where a function of NVRTC is. */
-BEFORE_SANITIZERS static void *route_dladdr(size_t own_number, union word *words,
-                                            const void *caller) {
-    size_t number = ((uintptr_t)words[0].pointer - (uintptr_t)gates) / GATE_SIZE;
-    if (number >= FIRST_LINKED_GATE && number < GATE_COUNT)
-        words[0].pointer = binding_of(number, caller, NULL).real;
-    return lookup_next(own_number);
+/* Not strncmp, which a sanitizer replaces. */
+BEFORE_SANITIZERS static bool has_prefix(const char *name, const char *prefix) {
+    while (*prefix && *name == *prefix) name++, prefix++;
+    return !*prefix;
 }
 
-BEFORE_SANITIZERS void *gate_route(union word *words, const char *gate, const void *caller) {
-    size_t number = (size_t)(gate - gates[0]) / GATE_SIZE;
-    if (number == GATE_DLSYM) return lookup_route(words, caller);
-    if (number < FIRST_LINKED_GATE) return route_dladdr(number, words, caller);
+BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller, char *table) {
+    const char *name = words[1].pointer;
+    for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
+        struct interposed_tool *tool = exported[i].tool;
+        if (!has_prefix(name, tool->prefix) ||
+            !lookup_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot))
+            continue;
+        words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
+        return NULL;
+    }
+    return lookup_next(LOADER_DLSYM);
+}
+
+/* Called by trampolines.S. Returns the function to jump to, or NULL when words[0] is the result. */
+void *route(union word *words, const char *trampoline, const void *caller, char *table);
+BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const void *caller,
+                              char *table) {
+    size_t number = (size_t)(trampoline - table) / TRAMPOLINE_SIZE;
+    if (number == LOADER_DLSYM) return route_dlsym(words, caller, table);
+    if (number < FIRST_LINKED) {
+        /* Programs find their toolkit's directory by asking dladdr where a tool's function is. */
+        size_t asked = ((uintptr_t)words[0].pointer - (uintptr_t)table) / TRAMPOLINE_SIZE;
+        if (asked >= FIRST_LINKED && asked < TRAMPOLINE_COUNT)
+            words[0].pointer = binding_of(asked, caller, NULL).real;
+        return lookup_next((enum loader_function)number);
+    }
     struct binding binding = binding_of(number, caller, words);
-    if (binding.real) return api_route(binding, words);
-    /* The program is linked to a function that its NVRTC lacks. */
-    words[0].integer = NVRTC_INTERNAL_ERROR;
+    if (binding.real) return binding.tool->call(binding, words);
+    words[0].integer = binding.tool->missing_status;
     return NULL;
 }
 

@@ -1,10 +1,9 @@
-/* See gates.h. A gate jumps to `enter` with its own address in a scratch register. */
-#include "client/dropin/nvrtc/functions.h"
+/* See trampolines.h. A trampoline jumps to `enter` with its own address in a scratch register. */
 #include "client/dropin/exports/trampolines.h"
 
 #if defined(__x86_64__)
 
-.macro gate
+.macro trampoline
 0:  endbr64
     lea 0b(%rip), %r11
     jmp enter
@@ -29,7 +28,8 @@ enter:
     mov %rsp, %rdi
     mov %r11, %rsi
     mov FRAME(%rsp), %rdx
-    call gate_route
+    lea trampolines(%rip), %rcx
+    call route
     mov %rax, %r11
 
     .set at, 0
@@ -51,7 +51,7 @@ enter:
 
 #elif defined(__aarch64__)
 
-.macro gate
+.macro trampoline
 0:  hint 34 /* bti c */
     adr x16, 0b
     b enter
@@ -80,7 +80,8 @@ enter:
     add x0, sp, 16
     mov x1, x16
     mov x2, x30
-    bl gate_route
+    adr x3, trampolines
+    bl route
     mov x16, x0
 
     ldp x0, x1, [sp, 16]
@@ -102,44 +103,43 @@ enter:
     .cfi_endproc
 
 #else
-#error "the drop-in has gates for x86-64 and AArch64 only"
+#error "the drop-in has trampolines for x86-64 and AArch64 only"
 #endif
 
-.macro named_gate symbol
-    .balign GATE_SIZE
+.macro named symbol
+    .balign TRAMPOLINE_SIZE
     .globl \symbol
     .type \symbol, %function
 \symbol:
-    gate
+    trampoline
     .size \symbol, . - \symbol
     .set used, used + 1
 .endm
 
 /* With one @ the version is not the default, which dlsym does not see. */
-.macro linked_gate name, version
-    named_gate kiln_gate_\@
-    .symver kiln_gate_\@, \name@\version
+.macro linked name, version
+    named kiln_trampoline_\@
+    .symver kiln_trampoline_\@, \name@\version
 .endm
 
-#define LINKED_GATE(name, role, kind) linked_gate name, \version;
-.macro linked_gates version
-    GATED_FUNCTIONS(LINKED_GATE)
-.endm
+/* Defines a macro for the tool's functions, and calls it for each symbol version. */
+#define LINKED(name, role, kind) linked name, \version;
+#define FOR_VERSION(version) all_functions version;
+#define TOOL(tool, FUNCTIONS, VERSIONS)                     \
+    .macro all_functions version; FUNCTIONS(LINKED) .endm; \
+    VERSIONS(FOR_VERSION) .purgem all_functions;
 
     .set used, 0
-    .balign GATE_SIZE
-    .globl gates
-    .hidden gates
-gates:
+    .balign TRAMPOLINE_SIZE
+trampolines:
     .cfi_startproc
-    named_gate dlsym
-    named_gate dladdr
-    named_gate dladdr1
-#define GATES_OF(version) linked_gates version;
-    SYMBOL_VERSIONS(GATES_OF)
-    .rept GATE_COUNT - used
-    .balign GATE_SIZE
-    gate
+    named dlsym
+    named dladdr
+    named dladdr1
+    INTERPOSED_TOOLS(TOOL)
+    .rept TRAMPOLINE_COUNT - used
+    .balign TRAMPOLINE_SIZE
+    trampoline
     .endr
     .cfi_endproc
 

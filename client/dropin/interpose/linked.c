@@ -1,13 +1,8 @@
-#include "client/dropin/interpose/linked.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
-
+/* Callers that the loader binds: which copy of a tool they would have had, and whether some go past
+ * Kiln. The loader's own functions are not called in the usual case. They would clear the program's
+ * dlerror, wait for any constructor that is running, and start a closing library again. */
 #include "base/text.h"
-#include "client/dropin/interpose/lookup.h"
-
-/* The loader's own calls are kept out of the usual case. They would clear the program's dlerror,
- * wait for any constructor that is running, and start a closing library again. */
+#include "client/dropin/interpose/interpose.h"
 
 static size_t startup_objects = SIZE_MAX;
 
@@ -19,34 +14,41 @@ static bool never(const struct object *object, void *context) {
 __attribute__((constructor)) static void count_startup_objects(void) {
     struct object last;
     object_find(never, NULL, &last);
-    startup_objects = last.rank + 1;
+    startup_objects = last.load_order + 1;
 }
 
-static bool is_next_to_export(const struct object *object, void *kiln) {
-    return object->rank > ((struct object *)kiln)->rank && object->rank < startup_objects &&
-           object_exports(object, "nvrtc");
-}
-
-static struct object interposer;
-
-/* One that was loaded at the start, behind Kiln and ahead of NVRTC, suits every caller. */
-static void find_interposer(void) {
-    struct object kiln, next;
-    if (object_at(gates, &kiln) && object_find(is_next_to_export, &kiln, &next) &&
-        !object_is_nvrtc(&next))
-        interposer = next;
-}
-
-struct candidates {
+/* The context of the tests below, each of which uses some of the fields. */
+struct library_search {
+    const struct interposed_tool *tool;
     const char *version;
+    struct object kiln, first;
     size_t count;
-    struct object first;
+    struct error *err;
 };
 
+static bool is_next_to_export(const struct object *object, void *context) {
+    const struct library_search *search = context;
+    return object->load_order > search->kiln.load_order && object->load_order < startup_objects &&
+           object_exports(object, search->tool->prefix);
+}
+
+/* A wrapper that was loaded at the start, behind Kiln and ahead of the tool, gets every call. */
+static void find_interposer(struct interposed_tool *tool) {
+    struct library_search search = {.tool = tool};
+    struct object next;
+    bool found = object_self(&search.kiln) && object_find(is_next_to_export, &search, &next) &&
+                 !object_is_tool(&next, tool);
+    dropin_lock();
+    if (found && !tool->knows_interposer) tool->interposer = next;
+    tool->knows_interposer = true;
+    dropin_unlock();
+}
+
 static bool count_candidate(const struct object *object, void *context) {
-    struct candidates *all = context;
-    if (object_is_nvrtc(object) && object_provides(object, all->version) && all->count++ == 0)
-        all->first = *object;
+    struct library_search *search = context;
+    if (object_is_tool(object, search->tool) && object_provides(object, search->version) &&
+        search->count++ == 0)
+        search->first = *object;
     return false;
 }
 
@@ -60,54 +62,58 @@ static bool find_importer(const void *caller, const char *version, struct object
            object_find(needs_version, (void *)version, ret_importer);
 }
 
-/* Among several of one version: where the importer's other calls go, if any is bound. Else what
- * is global comes first, if it was there before the importer. */
-static bool choose(const void *caller, const char *version, struct object *ret_nvrtc) {
-    static const char *const ungated[] = {"nvrtcVersion", "nvrtcGetErrorString"};
+/* Chooses among copies of one version: the one that the importer's unwrapped calls are bound to;
+ * else a global one that was loaded before the importer; else the one that it was linked to. */
+static bool choose(const struct interposed_tool *tool, const void *caller, const char *version,
+                   struct object *ret_library) {
     struct object importer;
     if (!find_importer(caller, version, &importer)) return false;
-    for (size_t i = 0; i < COUNT_OF(ungated); i++)
-        if (nvrtc_at(object_binding(&importer, ungated[i]), ret_nvrtc)) return true;
-    return (nvrtc_at(lookup_global(ungated[0], version), ret_nvrtc) &&
-            ret_nvrtc->rank < importer.rank) ||
-           nvrtc_linked_by(&importer, version, ret_nvrtc);
+    for (size_t i = 0; i < COUNT_OF(tool->probes); i++)
+        if (tool_library_at(tool, object_import_target(&importer, tool->probes[i]), ret_library))
+            return true;
+    if (tool_library_at(tool, lookup_global(tool->probes[0], version), ret_library) &&
+        ret_library->load_order < importer.load_order)
+        return true;
+    return tool_library_linked_by(tool, &importer, version, ret_library);
 }
 
-void *linked_resolve(const char *name, const char *version, const void *caller,
-                     const struct object *owner) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_interposer);
-    void *interposed = object_function(&interposer, name);
+void *linked_resolve(struct interposed_tool *tool, const char *name, const char *version,
+                     const void *caller, const struct object *owner) {
+    if (!tool->knows_interposer) find_interposer(tool);
+    void *interposed = object_function(&tool->interposer, name);
     if (interposed) return interposed;
     if (owner) return object_function(owner, name);
 
-    struct candidates all = {.version = version};
+    struct library_search search = {.tool = tool, .version = version};
     struct object chosen;
-    object_find(count_candidate, &all, &chosen);
-    if (all.count < 2 || !choose(caller, version, &chosen)) chosen = all.first;
+    object_find(count_candidate, &search, &chosen);
+    if (search.count < 2 || !choose(tool, caller, version, &chosen)) chosen = search.first;
     return object_function(&chosen, name);
 }
 
-static bool goes_past_kiln(const char *name, const char *version) {
-    const struct function *function = function_named(name);
+static bool goes_past_kiln(const char *name, const char *version, const void *context) {
+    const struct interposed_tool *tool = context;
+    const struct function *function = tool_function(tool, name);
     if (!function || !version) return function;
-    for (size_t i = 0; i < COUNT_OF(symbol_versions); i++)
-        if (text_equals(version, symbol_versions[i])) return function->role == ROLE_UNKNOWN;
-    return false; /* another NVRTC's caller, none of whose calls come here */
+    for (const char *const *each = tool->symbol_versions; *each; each++)
+        if (text_equals(version, *each)) return !*function->name;
+    return false; /* the caller of another release, none of whose calls come here */
 }
 
-static bool has_ungated_import(const struct object *object, void *err) {
-    const char *name = object_import(object, "nvrtc", goes_past_kiln);
+static bool has_unwrapped_import(const struct object *object, void *context) {
+    const struct library_search *search = context;
+    const char *name = object_import(object, search->tool->prefix, goes_past_kiln, search->tool);
     if (name)
-        error_set(err, ERROR_INVALID, "%s is linked to %s in a way that Kiln cannot follow",
+        error_set(search->err, ERROR_INVALID, "%s is linked to %s in a way that Kiln cannot follow",
                   *object->path ? object->path : "the program", name);
     return name;
 }
 
-bool linked_calls_are_gated(uint64_t generation, struct error *err) {
-    static _Atomic uint64_t cleared_generation;
-    if (generation == cleared_generation) return true;
-    if (object_find(has_ungated_import, err, &(struct object){0})) return false;
-    cleared_generation = generation;
+bool linked_calls_are_wrapped(struct interposed_tool *tool, uint64_t generation,
+                              struct error *err) {
+    if (generation == tool->checked_generation) return true;
+    struct library_search search = {.tool = tool, .err = err};
+    if (object_find(has_unwrapped_import, &search, &search.first)) return false;
+    tool->checked_generation = generation;
     return true;
 }

@@ -1,34 +1,72 @@
-#include "client/dropin/interpose/lookup.h"
-
 #include <dlfcn.h>
-#include <stdatomic.h>
 
-#include "client/dropin/interpose/lock.h"
-#include "client/dropin/nvrtc/variables.h"
+#include "base/text.h"
+#include "client/dropin/interpose/interpose.h"
 
 typedef void *dlsym_fn(void *handle, const char *name);
 
-static struct binding bindings[GATE_COUNT];
+static struct binding slots[MAX_SLOTS];
 static atomic_bool ran_out;
 
-/* All at once and early, so that no later call has to clear the program's dlerror. */
-static void *_Atomic next[FIRST_LINKED_GATE];
+const struct function *tool_function(const struct interposed_tool *tool, const char *name) {
+    static const struct function unknown = {.name = ""};
+    for (const struct function *function = tool->functions; function->name; function++)
+        if (text_equals(name, function->name)) return function;
+    for (const char *const *each = tool->unwrapped; *each; each++)
+        if (text_equals(name, *each)) return NULL;
+    return &unknown;
+}
+
+bool object_is_tool(const struct object *object, const struct interposed_tool *tool) {
+    return text_after(object_soname(object), tool->soname_prefix) &&
+           object_function(object, tool->functions[0].name);
+}
+
+/* The last answer is kept: every compile asks, and a process may have hundreds of objects. */
+bool tool_library_at(const struct interposed_tool *tool, const void *address,
+                     struct object *ret_library) {
+    static _Thread_local const struct interposed_tool *last_tool;
+    static _Thread_local struct object last;
+    struct object first;
+    if (tool == last_tool && object_find(NULL, NULL, &first) &&
+        first.generation == last.generation && object_contains(&last, address)) {
+        *ret_library = last;
+        return true;
+    }
+    if (!object_at(address, ret_library) || !object_is_tool(ret_library, tool)) return false;
+    last_tool = tool;
+    last = *ret_library;
+    return true;
+}
+
+bool tool_library_linked_by(const struct interposed_tool *tool, const struct object *object,
+                            const char *version, struct object *ret_library) {
+    const char *soname;
+    for (size_t n = 0; (soname = object_needed(object, n)); n++)
+        if (object_named(soname, ret_library) && object_is_tool(ret_library, tool) &&
+            (!version || object_provides(ret_library, version)))
+            return true;
+    return false;
+}
+
+/* These are found all at once and early, so that no later call clears the program's dlerror. */
+static void *_Atomic next[LOADER_FUNCTION_COUNT];
 
 __attribute__((constructor)) BEFORE_SANITIZERS static void find_next(void) {
     dlsym_fn *real = (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
-    next[GATE_DLSYM] = real(RTLD_NEXT, "dlsym");
-    next[GATE_DLADDR] = real(RTLD_NEXT, "dladdr");
-    next[GATE_DLADDR1] = real(RTLD_NEXT, "dladdr1");
+    next[LOADER_DLSYM] = real(RTLD_NEXT, "dlsym");
+    next[LOADER_DLADDR] = real(RTLD_NEXT, "dladdr");
+    next[LOADER_DLADDR1] = real(RTLD_NEXT, "dladdr1");
 }
 
-BEFORE_SANITIZERS void *lookup_next(size_t gate_number) {
-    if (!next[gate_number]) find_next();
-    return next[gate_number];
+BEFORE_SANITIZERS void *lookup_next(enum loader_function function) {
+    if (!next[function]) find_next();
+    return next[function];
 }
 
 static void *find_quietly(void *handle, const char *name, const char *version) {
     void *found = version ? dlvsym(handle, name, version)
-                          : ((dlsym_fn *)lookup_next(GATE_DLSYM))(handle, name);
+                          : ((dlsym_fn *)lookup_next(LOADER_DLSYM))(handle, name);
     if (!found) dlerror();
     return found;
 }
@@ -37,94 +75,86 @@ void *lookup_global(const char *name, const char *version) {
     return find_quietly(RTLD_NEXT, name, version);
 }
 
-struct span {
+struct load_range {
     const char *name;
     size_t after, before;
 };
 
 static bool defines_within(const struct object *object, void *context) {
-    const struct span *span = context;
-    return object->rank > span->after && object->rank < span->before &&
-           object_function(object, span->name);
+    const struct load_range *range = context;
+    return object->load_order > range->after && object->load_order < range->before &&
+           object_function(object, range->name);
 }
 
 /* Whether RTLD_NEXT means the same to the caller as to Kiln. */
-static bool is_next_in_line(const struct object *caller, const char *name) {
+static bool has_same_next(const struct object *caller, const char *name) {
     struct object kiln, between;
-    return object_at(gates, &kiln) && caller->rank < kiln.rank &&
-           !object_find(defines_within, &(struct span){name, caller->rank, kiln.rank}, &between);
+    if (!object_self(&kiln) || caller->load_order >= kiln.load_order) return false;
+    struct load_range range = {name, caller->load_order, kiln.load_order};
+    return !object_find(defines_within, &range, &between);
 }
 
 /* What the caller's own dlsym would find; NULL where that is nothing, or is not known. */
-static void *find_for(const void *caller, void *handle, const char *name) {
+static void *find_for(const struct interposed_tool *tool, const void *caller, void *handle,
+                      const char *name) {
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) return find_quietly(handle, name, NULL);
-    struct object object, nvrtc;
-    bool placed = object_at(caller, &object);
+    struct object object, library;
+    bool is_known = object_at(caller, &object);
     if (handle == RTLD_NEXT)
-        return placed && is_next_in_line(&object, name) ? lookup_global(name, NULL) : NULL;
+        return is_known && has_same_next(&object, name) ? lookup_global(name, NULL) : NULL;
     void *found = find_quietly(RTLD_DEFAULT, name, NULL);
-    if (found || !placed) return found;
-    return nvrtc_linked_by(&object, NULL, &nvrtc) ? object_function(&nvrtc, name) : NULL;
+    if (found || !is_known || !tool_library_linked_by(tool, &object, NULL, &library)) return found;
+    return object_function(&library, name);
 }
 
-struct binding lookup_binding(size_t gate_number) {
-    return bindings[gate_number];
-}
-
-/* The gate that has this binding, else a free one, else 0. */
-static size_t claim_gate(struct binding wanted) {
-    size_t chosen = 0;
+/* Takes the slot that has this binding, or else a free one. */
+static bool take_slot(struct binding wanted, size_t slot_count, size_t *ret_slot) {
+    bool found = false;
     dropin_lock();
-    for (size_t i = FIRST_BOUND_GATE; i < GATE_COUNT; i++) {
-        bool same = bindings[i].real == wanted.real && bindings[i].function == wanted.function;
-        if (same || (!chosen && !bindings[i].real)) chosen = i;
+    for (size_t i = 0; i < slot_count; i++) {
+        bool is_same = slots[i].real == wanted.real && slots[i].function == wanted.function;
+        if (!is_same && (found || slots[i].real)) continue;
+        *ret_slot = i;
+        found = true;
     }
-    if (chosen && !bindings[chosen].real) bindings[chosen] = wanted;
+    if (found && !slots[*ret_slot].real) slots[*ret_slot] = wanted;
     dropin_unlock();
-    return chosen;
+    return found;
 }
 
-/* Kiln keeps no library loaded, so one that comes and goes leaves gates behind. */
-static void free_gates_of_unloaded(void) {
-    for (size_t i = FIRST_BOUND_GATE; i < GATE_COUNT; i++) {
+/* Kiln keeps no library loaded, so a library that is unloaded leaves its slots behind. */
+static void free_slots_of_unloaded(size_t slot_count) {
+    for (size_t i = 0; i < slot_count; i++) {
         dropin_lock();
-        void *real = bindings[i].real;
+        struct binding old = slots[i];
         dropin_unlock();
-        if (nvrtc_at(real, &(struct object){0})) continue;
+        if (!old.real || tool_library_at(old.tool, old.real, &(struct object){0})) continue;
         dropin_lock();
-        if (bindings[i].real == real) bindings[i].real = NULL;
+        if (slots[i].real == old.real) slots[i].real = NULL;
         dropin_unlock();
     }
 }
 
-static void *gate_for(const void *caller, void *handle, const char *name) {
-    struct binding binding = {function_named(name), NULL};
-    if (binding.function) binding.real = find_for(caller, handle, name);
-    struct object nvrtc;
-    if (!binding.real || !nvrtc_at(binding.real, &nvrtc) || !object_function(&nvrtc, name))
-        return NULL;
-    /* A program that has just loaded NVRTC may be about to put its variables back. */
-    variables_sample();
-    size_t number = claim_gate(binding);
-    if (!number) {
-        free_gates_of_unloaded();
-        number = claim_gate(binding);
-    }
-    if (!number) ran_out = true;
-    return number ? gates[number] : NULL;
+bool lookup_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
+                 size_t slot_count, size_t *ret_slot) {
+    struct binding binding = {.tool = tool, .function = tool_function(tool, name)};
+    if (binding.function) binding.real = find_for(tool, caller, handle, name);
+    struct object library;
+    if (!binding.real || !tool_library_at(tool, binding.real, &library) ||
+        !object_function(&library, name))
+        return false;
+    if (tool->on_lookup) tool->on_lookup();
+    if (take_slot(binding, slot_count, ret_slot)) return true;
+    free_slots_of_unloaded(slot_count);
+    if (take_slot(binding, slot_count, ret_slot)) return true;
+    ran_out = true;
+    return false;
+}
+
+struct binding lookup_binding(size_t slot) {
+    return slots[slot];
 }
 
 bool lookup_ran_out(void) {
     return ran_out;
-}
-
-BEFORE_SANITIZERS void *lookup_route(union word *words, const void *caller) {
-    /* Not strncmp, which a sanitizer replaces. */
-    const char *name = words[1].pointer;
-    bool is_nvrtc =
-        name[0] == 'n' && name[1] == 'v' && name[2] == 'r' && name[3] == 't' && name[4] == 'c';
-    void *gate = is_nvrtc ? gate_for(caller, words[0].pointer, name) : NULL;
-    if (!gate) return lookup_next(GATE_DLSYM);
-    words[0].pointer = gate;
-    return NULL;
 }

@@ -1,17 +1,31 @@
 #include "client/dropin/interpose/objects.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "client/dropin/interpose/lock.h"
 
 #define VERSION_NUMBER_MASK 0x7fff
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+void dropin_lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+void dropin_unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(dropin_lock, dropin_unlock, dropin_unlock);
+}
 
 static void *pointer_to(uintptr_t address) {
     return (void *)address; /* NOLINT(performance-no-int-to-ptr): ELF has only numbers */
 }
 
-struct search {
+struct object_search {
     object_test *test;
     void *context;
     struct object *current;
@@ -20,22 +34,25 @@ struct search {
 
 static int visit(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
-    struct search *search = context;
-    *search->current =
-        (struct object){info->dlpi_name,  info->dlpi_addr,   info->dlpi_phdr,
-                        info->dlpi_phnum, search->visited++, info->dlpi_adds + info->dlpi_subs};
-    return search->test(search->current, search->context);
+    struct object_search *search = context;
+    *search->current = (struct object){.path = info->dlpi_name,
+                                       .base = info->dlpi_addr,
+                                       .segments = info->dlpi_phdr,
+                                       .segment_count = info->dlpi_phnum,
+                                       .load_order = search->visited++,
+                                       .generation = info->dlpi_adds + info->dlpi_subs};
+    return !search->test || search->test(search->current, search->context);
 }
 
 bool object_find(object_test *test, void *context, struct object *ret_object) {
     /* A child forked during the walk would inherit the loader's lock, held for ever. */
     dropin_lock();
-    bool found = dl_iterate_phdr(visit, &(struct search){test, context, ret_object, 0});
+    bool found = dl_iterate_phdr(visit, &(struct object_search){test, context, ret_object, 0});
     dropin_unlock();
     return found;
 }
 
-static bool holds(const struct object *object, uintptr_t address, size_t size) {
+static bool contains(const struct object *object, uintptr_t address, size_t size) {
     for (size_t i = 0; i < object->segment_count; i++) {
         const Elf64_Phdr *segment = &object->segments[i];
         uintptr_t offset = address - object->base - segment->p_vaddr;
@@ -46,12 +63,20 @@ static bool holds(const struct object *object, uintptr_t address, size_t size) {
     return false;
 }
 
-static bool holds_address(const struct object *object, void *address) {
-    return holds(object, (uintptr_t)address, 1);
+bool object_contains(const struct object *object, const void *address) {
+    return contains(object, (uintptr_t)address, 1);
+}
+
+static bool contains_address(const struct object *object, void *address) {
+    return object_contains(object, address);
 }
 
 bool object_at(const void *address, struct object *ret_object) {
-    return object_find(holds_address, (void *)address, ret_object);
+    return object_find(contains_address, (void *)address, ret_object);
+}
+
+bool object_self(struct object *ret_dropin) {
+    return object_at(&mutex, ret_dropin);
 }
 
 static const Elf64_Dyn *nth_entry(const struct object *object, int64_t tag, size_t n) {
@@ -69,7 +94,7 @@ static const void *table(const struct object *object, int64_t tag) {
     const Elf64_Dyn *entry = nth_entry(object, tag, 0);
     if (!entry) return NULL;
     uintptr_t address = entry->d_un.d_ptr;
-    return pointer_to(holds(object, address, 1) ? address : object->base + address);
+    return pointer_to(contains(object, address, 1) ? address : object->base + address);
 }
 
 static const char *nth_name(const struct object *object, int64_t tag, size_t n) {
@@ -77,62 +102,32 @@ static const char *nth_name(const struct object *object, int64_t tag, size_t n) 
     return entry ? (const char *)table(object, DT_STRTAB) + entry->d_un.d_val : NULL;
 }
 
-static const char *soname_of(const struct object *object) {
+const char *object_needed(const struct object *object, size_t n) {
+    return nth_name(object, DT_NEEDED, n);
+}
+
+const char *object_soname(const struct object *object) {
     const char *soname = nth_name(object, DT_SONAME, 0);
     return soname ? soname : "";
 }
 
 static bool has_soname(const struct object *object, void *soname) {
-    return text_equals(soname_of(object), soname);
+    return text_equals(object_soname(object), soname);
 }
 
 bool object_named(const char *soname, struct object *ret_object) {
     return object_find(has_soname, (void *)soname, ret_object);
 }
 
-/* Wheels that bundle it put a hash in the name. */
-bool object_is_nvrtc(const struct object *object) {
-    return text_after(soname_of(object), "libnvrtc") &&
-           object_function(object, "nvrtcCreateProgram");
-}
-
-static bool always(const struct object *object, void *context) {
-    (void)object, (void)context;
-    return true;
-}
-
-/* Every compile asks, and a process may have hundreds of objects. */
-bool nvrtc_at(const void *address, struct object *ret_nvrtc) {
-    static _Thread_local struct object latest;
-    struct object first;
-    if (object_find(always, NULL, &first) && first.generation == latest.generation &&
-        holds(&latest, (uintptr_t)address, 1)) {
-        *ret_nvrtc = latest;
-        return true;
-    }
-    if (!object_at(address, ret_nvrtc) || !object_is_nvrtc(ret_nvrtc)) return false;
-    latest = *ret_nvrtc;
-    return true;
-}
-
-bool nvrtc_linked_by(const struct object *object, const char *version, struct object *ret_nvrtc) {
-    const char *soname;
-    for (size_t n = 0; (soname = nth_name(object, DT_NEEDED, n)); n++)
-        if (object_named(soname, ret_nvrtc) && object_is_nvrtc(ret_nvrtc) &&
-            (!version || object_provides(ret_nvrtc, version)))
-            return true;
-    return false;
-}
-
 bool object_has_build_id(const struct object *object, const struct build_id *id) {
     char mapped[sizeof id->hex];
     struct slice bytes = {pointer_to(object->base + id->address), strlen(id->hex) / 2};
-    if (!holds(object, (uintptr_t)bytes.at, bytes.size)) return false;
+    if (!contains(object, (uintptr_t)bytes.at, bytes.size)) return false;
     text_hex(mapped, bytes);
     return text_equals(mapped, id->hex);
 }
 
-/* Only the hash tables tell: GNU's by the end of its last chain. */
+/* Only the hash tables tell how many symbols there are: GNU's by the end of its last chain. */
 static size_t symbol_count(const struct object *object) {
     const uint32_t *words = table(object, DT_HASH);
     if (words) return words[1];
@@ -197,7 +192,8 @@ bool object_needs(const struct object *object, const char *version) {
 }
 
 const char *object_import(const struct object *object, const char *prefix,
-                          bool (*test)(const char *name, const char *version)) {
+                          bool (*test)(const char *name, const char *version, const void *context),
+                          const void *context) {
     const Elf64_Sym *symbols = table(object, DT_SYMTAB);
     const Elf64_Versym *versions = table(object, DT_VERSYM);
     const char *names = table(object, DT_STRTAB);
@@ -205,12 +201,12 @@ const char *object_import(const struct object *object, const char *prefix,
         const char *name = names + symbols[i].st_name;
         if (symbols[i].st_shndx != SHN_UNDEF || !text_after(name, prefix)) continue;
         unsigned number = versions ? versions[i] & VERSION_NUMBER_MASK : VER_NDX_GLOBAL;
-        if (test(name, needed_version(object, NULL, number))) return name;
+        if (test(name, needed_version(object, NULL, number), context)) return name;
     }
     return NULL;
 }
 
-void *object_binding(const struct object *object, const char *name) {
+void *object_import_target(const struct object *object, const char *name) {
     static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
     const Elf64_Sym *symbols = table(object, DT_SYMTAB);
     const char *names = table(object, DT_STRTAB);

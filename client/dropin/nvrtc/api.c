@@ -1,10 +1,22 @@
-#include "client/dropin/nvrtc/api.h"
-
+/* NVRTC's functions, as the program sees them. Kiln answers only for what it served, and only a
+ * well-formed call: the real library checks all the rest, in its own version's way. */
 #include <string.h>
 
 #include "base/text.h"
 #include "client/dropin/nvrtc/compile.h"
-#include "client/dropin/nvrtc/direct.h"
+#include "client/dropin/nvrtc/functions.h"
+
+enum function_role {
+    ROLE_UNKNOWN,
+    ROLE_CREATE,
+    ROLE_DESTROY,
+    ROLE_ADD_NAME,
+    ROLE_SET_CALLBACK,
+    ROLE_COMPILE,
+    ROLE_LOWERED_NAME,
+    ROLE_SIZE,
+    ROLE_COPY
+};
 
 enum { PASS_ON = -1 };
 
@@ -12,18 +24,24 @@ typedef int create_fn(void **ret_handle, const char *source, const char *name, i
                       const char *const *header_texts, const char *const *header_names);
 typedef int add_name_fn(void *handle, const char *expression);
 
-static int create(create_fn *real, void **ret_handle, struct program_text text) {
+static int create(struct binding binding, const union word *words) {
     struct object nvrtc;
-    if (!nvrtc_at((void *)real, &nvrtc)) return PASS_ON;
-    int status = real(ret_handle, text.source, text.name, text.header_count, text.header_texts,
-                      text.header_names);
+    if (!tool_library_at(binding.tool, binding.real, &nvrtc)) return PASS_ON;
+    void **ret_handle = words[0].pointer;
+    const struct program_text text = {.source = words[1].pointer,
+                                      .name = words[2].pointer,
+                                      .header_count = words[3].integer,
+                                      .header_texts = words[4].pointer,
+                                      .header_names = words[5].pointer};
+    int status = ((create_fn *)binding.real)(ret_handle, text.source, text.name, text.header_count,
+                                             text.header_texts, text.header_names);
     if (status == NVRTC_OK) program_add(*ret_handle, &nvrtc, &text);
     return status;
 }
 
 /* Versions differ in whether they look at the argument or at the program's state first. */
 static int pass_null_on(struct program *program) {
-    direct_hand_over(program, "a call about it had a NULL argument");
+    compile_hand_over(program, "a call about it had a NULL argument");
     return PASS_ON;
 }
 
@@ -56,38 +74,75 @@ static int get_output(const struct program *program, const struct function *func
     return NVRTC_OK;
 }
 
-static int answer(struct binding binding, const union word *words) {
-    if (binding.function->role == ROLE_CREATE)
-        return create((create_fn *)binding.real, words[0].pointer,
-                      (struct program_text){words[1].pointer, words[2].pointer, words[3].integer,
-                                            words[4].pointer, words[5].pointer});
-    struct program *program = api_program(binding.function, words);
-    if (!program) return PASS_ON;
-    switch (binding.function->role) {
-    case ROLE_DESTROY: program_remove(program); return PASS_ON;
-    case ROLE_ADD_NAME: return add_name((add_name_fn *)binding.real, program, words[1].pointer);
-    case ROLE_COMPILE:
-        return compile_program((compile_fn *)binding.real, program, words[1].integer,
-                               words[2].pointer);
-    case ROLE_LOWERED_NAME: return get_lowered_name(program, words[1].pointer, words[2].pointer);
-    case ROLE_SIZE:
-    case ROLE_COPY: return get_output(program, binding.function, words[1].pointer);
-    case ROLE_WATCH: direct_hand_over(program, "it has a flow callback"); return PASS_ON;
-    default:
-        direct_hand_over(program, "it went to a function that Kiln does not know");
-        return PASS_ON;
-    }
-}
-
-struct program *api_program(const struct function *function, const union word *words) {
+/* The program that a call is about, if Kiln knows it. */
+static struct program *program_of(const struct function *function, const union word *words) {
     void *first = words[0].pointer;
     if (!first || function->role == ROLE_CREATE) return NULL;
     return program_find(function->role == ROLE_DESTROY ? *(void **)first : first);
 }
 
-void *api_route(struct binding binding, union word *words) {
+static const struct object *owner(const struct function *function, const union word *words) {
+    const struct program *program = program_of(function, words);
+    return program ? &program->nvrtc : NULL;
+}
+
+static int answer(struct binding binding, const union word *words) {
+    if (binding.function->role == ROLE_CREATE) return create(binding, words);
+    struct program *program = program_of(binding.function, words);
+    if (!program) return PASS_ON;
+    switch (binding.function->role) {
+    case ROLE_DESTROY: program_remove(program); return PASS_ON;
+    case ROLE_ADD_NAME: return add_name((add_name_fn *)binding.real, program, words[1].pointer);
+    case ROLE_COMPILE: return compile_program(binding, program, words[1].integer, words[2].pointer);
+    case ROLE_LOWERED_NAME: return get_lowered_name(program, words[1].pointer, words[2].pointer);
+    case ROLE_SIZE:
+    case ROLE_COPY: return get_output(program, binding.function, words[1].pointer);
+    case ROLE_SET_CALLBACK: compile_hand_over(program, "it has a flow callback"); return PASS_ON;
+    default:
+        compile_hand_over(program, "it went to a function that Kiln does not know");
+        return PASS_ON;
+    }
+}
+
+static void *call(struct binding binding, union word *words) {
     int status = answer(binding, words);
     if (status == PASS_ON) return binding.real;
     words[0].integer = status;
     return NULL;
 }
+
+#define FUNCTION(name, role, kind) {#name, ROLE_##role, kind},
+#define VERSION(version) version,
+
+static const char *const unwrapped[] = {
+    /* These take no program. */
+    "nvrtcVersion",
+    "nvrtcGetErrorString",
+    "nvrtcGetNumSupportedArchs",
+    "nvrtcGetSupportedArchs",
+    "nvrtcGetPCHHeapSize",
+    "nvrtcSetPCHHeapSize",
+    "nvrtcGetBundledHeadersInfo",
+    "nvrtcInstallBundledHeaders",
+    "nvrtcRemoveBundledHeaders",
+    /* A compile that Kiln serves leaves no Tile IR, and no precompiled header of the caller's. */
+    "nvrtcGetTileIRSize",
+    "nvrtcGetTileIR",
+    "nvrtcGetPCHCreateStatus",
+    "nvrtcGetPCHHeapSizeRequired",
+    NULL,
+};
+
+struct interposed_tool interposed_nvrtc = {
+    .prefix = "nvrtc",
+    .soname_prefix = "libnvrtc",
+    .functions = (const struct function[]){NVRTC_FUNCTIONS(FUNCTION){0}},
+    .symbol_versions = (const char *const[]){NVRTC_SYMBOL_VERSIONS(VERSION) NULL},
+    .unwrapped = unwrapped,
+    .probes = {"nvrtcVersion", "nvrtcGetErrorString"},
+    .missing_status = NVRTC_INTERNAL_ERROR,
+    /* A program that has just loaded NVRTC may be about to put its variables back. */
+    .on_lookup = variables_sample,
+    .owner = owner,
+    .call = call,
+};

@@ -1,12 +1,104 @@
 #include "client/dropin/nvrtc/compile.h"
 
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
 #include "base/settings.h"
-#include "client/dropin/interpose/linked.h"
-#include "client/dropin/interpose/lookup.h"
+#include "base/text.h"
+#include "client/dropin/compile_log.h"
 #include "client/dropin/nvrtc/fetch.h"
-#include "client/dropin/nvrtc/pch_options.h"
-#include "client/dropin/nvrtc/variables.h"
+#include "client/lib/files/disk_files.h"
+#include "proto/environment.h"
 #include "proto/limits.h"
+#include "proto/tools/options.h"
+
+typedef int compile_fn(void *handle, int option_count, const char *const *options);
+
+static _Atomic uint64_t first_hash;
+static atomic_bool have_changed;
+
+/* Never 0. */
+static uint64_t hash_of_variables(void) {
+    struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    environment_collect(&variables);
+    uint64_t hash = TEXT_HASH_START;
+    for (struct text_list rest = list_built(&variables); rest.count;)
+        hash = text_hash(hash, list_next(&rest));
+    list_builder_free(&variables);
+    return hash | 1;
+}
+
+/* Another library's constructor may compile before this one runs, so any call can be the first. */
+__attribute__((constructor)) void variables_sample(void) {
+    uint64_t now = hash_of_variables(), first = 0;
+    if (!atomic_compare_exchange_strong(&first_hash, &first, now) && first != now)
+        have_changed = true;
+}
+
+static bool variables_are_unchanged(struct error *err) {
+    variables_sample();
+    return !have_changed ||
+           fail(err, ERROR_INVALID,
+                "the program changed a variable that NVRTC reads, such as NV_NVVM_VERSION; set it "
+                "before the program starts");
+}
+
+/* With the caller's own options for precompiled headers, NVRTC serves stale code, and crashes when
+ * processes share a directory. So Kiln leaves them out wherever they affect nothing but speed. */
+static bool only_affects_speed(const struct tool_option *option) {
+    if (text_equals(option->name, "pch")) return text_ends_with(option->text, "-pch");
+    if (text_equals(option->name, "create-pch")) return false;
+    if (text_equals(option->name, "pch-dir")) return S_ISDIR(disk_status(option->value).mode);
+    if (text_equals(option->name, "use-pch")) return S_ISREG(disk_status(option->value).mode);
+    return text_equals(option->value, "true") || text_equals(option->value, "false");
+}
+
+/* A PCH option that must stay, because it asks for a file or NVRTC may reject it; or NULL. */
+static const char *find_needed_pch_option(struct text_list options) {
+    bool automatic = false, explicit = false;
+    for (struct tool_option option; option_next(&options, &option);) {
+        if (!(option.traits & OPTION_PCH)) continue;
+        automatic |= text_equals(option.name, "pch");
+        explicit |= text_equals(option.name, "use-pch");
+        if ((automatic && explicit) || !only_affects_speed(&option)) return option.text;
+    }
+    return NULL;
+}
+
+static int run_direct(compile_fn *real, const struct program *program, int option_count,
+                      const char *const *options, const char *why) {
+    int64_t start_ns = clock_monotonic_ns();
+    int status = real(program->handle, option_count, options);
+    compile_log_direct(program->source.name, start_ns, status, why);
+    return status;
+}
+
+static int run_without_pch(compile_fn *real, const struct program *program,
+                           struct text_list options, const char *why) {
+    const char **array = list_to_array(options);
+    if (!array) return NVRTC_OUT_OF_MEMORY;
+    /* Before 12.8 the PCH options must reach NVRTC, to be rejected. */
+    bool has_pch = object_function(&program->nvrtc, "nvrtcGetPCHCreateStatus");
+    int count = options_copy_without(options, has_pch ? OPTION_PCH : 0, array);
+    int status = run_direct(real, program, count, array, why);
+    free(array);
+    return status;
+}
+
+static void replay_served(struct program *program, const char *why) {
+    compile_fn *real = (compile_fn *)object_function(&program->nvrtc, "nvrtcCompileProgram");
+    while (program->replayed < program->served_count) {
+        const struct served *served = &program->served[program->replayed++];
+        int status = run_without_pch(real, program, list_built(&served->options), why);
+        if (served->result->outputs.status == NVRTC_OK) program->replay_failed = status != NVRTC_OK;
+    }
+}
+
+void compile_hand_over(struct program *program, const char *why) {
+    replay_served(program, why);
+    program->why_direct = why;
+}
 
 static bool is_mapped(const struct object *object, const struct build_id *id, struct error *err) {
     return object_has_build_id(object, id) ||
@@ -14,7 +106,7 @@ static bool is_mapped(const struct object *object, const struct build_id *id, st
                 object->path);
 }
 
-/* What the last compile found, which holds until an object is loaded or unloaded. */
+/* What the last compile found, which is valid until an object is loaded or unloaded. */
 static _Thread_local struct {
     struct object nvrtc;
     const struct toolkit *toolkit;
@@ -42,33 +134,34 @@ static const struct toolkit *identify(const struct object *nvrtc, struct error *
     return known.toolkit = toolkit;
 }
 
-static bool may_serve(compile_fn *real, const struct program *program, struct object *ret_nvrtc,
-                      struct error *err) {
+static bool may_serve(struct binding binding, const struct program *program,
+                      struct object *ret_nvrtc, struct error *err) {
     if (program->why_direct) return fail(err, ERROR_INVALID, "%s", program->why_direct);
     if (program->served_count == MAX_SERVED)
         return fail(err, ERROR_LIMIT, "it has been compiled %d times", MAX_SERVED);
-    if (!nvrtc_at((void *)real, ret_nvrtc) || ret_nvrtc->base != program->nvrtc.base)
+    if (!tool_library_at(binding.tool, binding.real, ret_nvrtc) ||
+        ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
     if (lookup_ran_out()) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
     return variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
            is_within_limit(&program->expressions.items, err) &&
-           linked_calls_are_gated(ret_nvrtc->generation, err);
+           linked_calls_are_wrapped(binding.tool, ret_nvrtc->generation, err);
 }
 
 /* On success the program takes the options. */
-static bool serve(compile_fn *real, struct program *program, struct list_builder *options,
+static bool serve(struct binding binding, struct program *program, struct list_builder *options,
                   struct error *err) {
     struct object nvrtc;
-    const struct toolkit *toolkit =
-        may_serve(real, program, &nvrtc, err) ? identify(&nvrtc, err) : NULL;
-    struct fetch_args args = {program->source, toolkit, list_built(&program->expressions),
-                              program_last_success(program)};
+    if (!may_serve(binding, program, &nvrtc, err)) return false;
+    struct fetch_args args = {.source = program->source,
+                              .toolkit = identify(&nvrtc, err),
+                              .expressions = list_built(&program->expressions),
+                              .follows_success = program_last_success(program)};
     args.source.options = *options;
-    kiln_result *result = toolkit ? fetch(&args, err) : NULL;
+    kiln_result *result = args.toolkit ? fetch(&args, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
     program->answers = ANSWERS_ALL;
-    *options = LIST_BUILDER_UP_TO(0);
     return true;
 }
 
@@ -77,21 +170,25 @@ static bool take_options(int count, const char *const *given, struct list_builde
     if (setting_is_on(SETTING_DISABLE)) return fail(err, ERROR_INVALID, "KILN_DISABLE is on");
     if (count < 0) return fail(err, ERROR_INVALID, "the number of options is negative");
     if (!import_texts(options, given, (size_t)count, "option", err)) return false;
-    const char *needed = pch_options_needed(list_built(options));
+    const char *needed = find_needed_pch_option(list_built(options));
     return !needed || fail(err, ERROR_OPTION, "only NVRTC itself can act on %s", needed);
 }
 
-int compile_program(compile_fn *real, struct program *program, int option_count,
+int compile_program(struct binding binding, struct program *program, int option_count,
                     const char *const *options) {
     struct list_builder list = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct error why;
-    int status;
-    if (!take_options(option_count, options, &list, &why))
-        status = direct_compile(real, program, option_count, options, why.text);
-    else if (!serve(real, program, &list, &why))
-        status = direct_compile_afresh(real, program, list_built(&list), why.text);
-    else
-        status = (int)program->served[program->served_count - 1].result->outputs.status;
+    bool has_options = take_options(option_count, options, &list, &why);
+    if (has_options && serve(binding, program, &list, &why))
+        return (int)program->served[program->served_count - 1].result->outputs.status;
+
+    compile_fn *real = (compile_fn *)binding.real;
+    replay_served(program, why.text);
+    int status = has_options ? run_without_pch(real, program, list_built(&list), why.text)
+                             : run_direct(real, program, option_count, options, why.text);
     list_builder_free(&list);
+    if (!program->why_direct) program->why_direct = "NVRTC itself has compiled it before";
+    if (status == NVRTC_OK) program->replay_failed = false;
+    program->answers = program->replay_failed ? ANSWERS_LEFTOVERS : ANSWERS_NOTHING;
     return status;
 }

@@ -3,8 +3,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "client/dropin/interpose/lock.h"
-#include "client/dropin/nvrtc/functions.h"
 #include "proto/limits.h"
 
 static void *programs;

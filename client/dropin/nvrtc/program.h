@@ -2,14 +2,16 @@
  *
  * The caller's handle is the real library's, so any call can be passed on. A compile that Kiln
  * serves leaves the real program uncompiled, and is remembered here, in case the real library has
- * to catch up. As in NVRTC itself, a program is used by one thread at a time. */
+ * to repeat it. As in NVRTC itself, a program is used by one thread at a time. */
 #pragma once
 
 #include "client/dropin/interpose/objects.h"
 #include "client/lib/result.h"
 #include "client/lib/source.h"
 
-/* Each is kept to the end, since lowered names must last that long. */
+#define LOG_KIND CODE_KIND_COUNT
+
+/* Each served compile is kept to the end, since lowered names must last that long. */
 #define MAX_SERVED 8
 
 struct served {
@@ -26,7 +28,7 @@ struct program {
     struct served served[MAX_SERVED];
     size_t served_count;
     size_t replayed;    /* how many of them the real library has repeated */
-    bool replay_failed; /* on one that had succeeded, since its files have changed */
+    bool replay_failed; /* for a compile that had succeeded, whose files have since changed */
 
     /* What Kiln answers for. Leftovers are the code and names that a failed compile leaves as they
      * were, and that the real library lacks when its replay has failed. */
@@ -51,5 +53,5 @@ void program_remove(struct program *program);
 bool program_answers_for(const struct program *program, unsigned kind);
 struct slice program_output(const struct program *program, unsigned kind);
 
-/* Of the compiles that were served; NULL if there is none. */
+/* The last served compile that succeeded; NULL if there is none. */
 const kiln_result *program_last_success(const struct program *program);

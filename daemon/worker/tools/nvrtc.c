@@ -86,13 +86,9 @@ static int choose_options(struct text_list given, const char *pch_option, const 
         /* Instantiated early, a template would miss overloads that the source declares later. */
         chosen[count++] = "--instantiate-templates-in-pch=false";
     }
-    for (struct tool_option option; option_next(&given, &option);) {
-        /* NVRTC's own handling of precompiled headers serves stale code. */
-        if ((option.traits & OPTION_PCH) && nvrtc.pch_create_status) continue;
-        chosen[count++] = option.text;
-        if (option.separate) chosen[count++] = option.separate;
-    }
-    return count;
+    /* NVRTC's own handling of precompiled headers serves stale code. */
+    unsigned unwanted = nvrtc.pch_create_status ? OPTION_PCH : 0;
+    return count + options_copy_without(given, unwanted, chosen + count);
 }
 
 static int create_program(const struct compile_request *request, void **ret_program) {

@@ -1,0 +1,94 @@
+/* Wraps a tool's library, whichever copy of it a caller would have reached: by dlsym (lookup.c) or
+ * by linking (linked.c). This directory knows a tool only by its row. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "client/dropin/interpose/objects.h"
+
+/* For the path that dlsym takes while a sanitizer is starting, and cannot yet be called. */
+#define BEFORE_SANITIZERS __attribute__((no_sanitize("address", "thread", "undefined")))
+
+/* A register that holds an argument. The first also takes the result. */
+union word {
+    void *pointer;
+    int integer;
+};
+
+/* A function that passes through Kiln. The tool gives `role` and `kind` their meaning. A function
+ * that the tool's row does not list has the name "" and role 0. */
+struct function {
+    const char *name;
+    unsigned role, kind;
+};
+
+/* One function of one loaded copy of a tool. */
+struct binding {
+    struct interposed_tool *tool;
+    const struct function *function;
+    void *real;
+};
+
+/* The three lists each end with a NULL name. */
+struct interposed_tool {
+    const char *prefix;                 /* of its functions' names */
+    const char *soname_prefix;          /* wheels that bundle a library put a hash after it */
+    const struct function *functions;   /* every release defines the first */
+    const char *const *symbol_versions; /* those that linked callers ask for */
+    const char *const *unwrapped;       /* functions that are right whoever compiled */
+    const char *probes[2];              /* two of those, which linked callers tend to import */
+    int missing_status;                 /* of a call to a function that the library lacks */
+
+    /* Called when dlsym has found one of the tool's functions. May be NULL. */
+    void (*on_lookup)(void);
+    /* The library that made the handle in a call's arguments; NULL if that is not known. */
+    const struct object *(*owner)(const struct function *function, const union word *words);
+    /* Returns the function to jump to, or NULL when words[0] is the call's result. */
+    void *(*call)(struct binding binding, union word *words);
+
+    /* Kept by linked.c. */
+    atomic_bool knows_interposer;
+    struct object interposer;
+    _Atomic uint64_t checked_generation;
+};
+
+/* For a name with the tool's prefix. NULL if the function is unwrapped. */
+const struct function *tool_function(const struct interposed_tool *tool, const char *name);
+
+bool object_is_tool(const struct object *object, const struct interposed_tool *tool);
+
+/* As object_at, but only if that object is a copy of the tool. */
+bool tool_library_at(const struct interposed_tool *tool, const void *address,
+                     struct object *ret_library);
+
+/* The copy of the tool that the object was linked to. `version` may be NULL. */
+bool tool_library_linked_by(const struct interposed_tool *tool, const struct object *object,
+                            const char *version, struct object *ret_library);
+
+/* The loader's functions that the drop-in wraps. */
+enum loader_function { LOADER_DLSYM, LOADER_DLADDR, LOADER_DLADDR1, LOADER_FUNCTION_COUNT };
+
+/* The definition after Kiln's, which may be another library's wrapper. */
+void *lookup_next(enum loader_function function);
+
+/* Searches what is global, after Kiln. It clears dlerror, and `version` may be NULL. */
+void *lookup_global(const char *name, const char *version);
+
+/* Finds what the caller's dlsym would without Kiln, and binds one of the first `slot_count` slots
+ * to that very function. False if dlsym's own answer is to be given. */
+#define MAX_SLOTS 1024
+bool lookup_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
+                 size_t slot_count, size_t *ret_slot);
+struct binding lookup_binding(size_t slot);
+
+/* Whether dlsym has had to give out a real function, because no slot was free. */
+bool lookup_ran_out(void);
+
+/* The function that the loader would have given a linked caller; NULL if there is none. `owner` is
+ * as the tool's `owner` returns it. */
+void *linked_resolve(struct interposed_tool *tool, const char *name, const char *version,
+                     const void *caller, const struct object *owner);
+
+/* Fails if a loaded object is bound straight to a function that could read a program, and would
+ * find one that Kiln served uncompiled. */
+bool linked_calls_are_wrapped(struct interposed_tool *tool, uint64_t generation, struct error *err);
