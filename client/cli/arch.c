@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "client/gpu/driver_api.h"
-#include "client/lib/arch_name.h"
+#include "client/lib/source.h"
 #include "client/lib/toolkit/toolkit.h"
 
 bool arch_add_all(struct list_builder *archs, const char *typed, struct error *err) {

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "client/lib/arch_name.h"
 #include "client/lib/conn/call.h"
 #include "client/lib/source.h"
 #include "proto/limits.h"

@@ -132,7 +132,7 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
                   .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
                   .cwd = state.cwd >= 0 ? request->cwd : NULL,
                   .path_map = has_bases ? &state.bases : NULL,
-                  .recall = recall}};
+                  .override = recall}};
     if (state.cwd < 0) state.cwd = AT_FDCWD;
     struct compile_request sent = *request;
     sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);

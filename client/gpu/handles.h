@@ -34,8 +34,7 @@ struct allocation *allocation_new(struct error *err);
 /* Also frees the storage if no view is left. */
 void allocation_unlock(struct allocation *allocation);
 
-/* The head of the list of all allocations, spare ones too. It is linked by `older`, and only grows.
- */
+/* The head of a list by `older` of all allocations, spare ones too. The list only grows. */
 struct allocation *allocation_newest(void);
 
 /* The allocation must be locked. */

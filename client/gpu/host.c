@@ -26,7 +26,7 @@
 #define SLEEP_DIVISOR 8
 #define MAX_SLEEP_NS 2000000
 
-static const struct extensible offer_type = {"offer", "KILN_OFFER_INIT", sizeof(kiln_offer), 0};
+static const struct public_struct offer_type = {"offer", "KILN_OFFER_INIT", sizeof(kiln_offer), 0};
 
 struct kiln_host {
     kiln_port port;

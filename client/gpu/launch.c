@@ -10,7 +10,7 @@
 
 _Static_assert(MAX_PARAMETERS <= MAX_LOCKED_VIEWS, "each parameter may be a buffer");
 
-static const struct extensible shape_type = {"shape", "KILN_SHAPE_INIT", sizeof(kiln_shape), 0};
+static const struct public_struct shape_type = {"shape", "KILN_SHAPE_INIT", sizeof(kiln_shape), 0};
 
 struct launch {
     kiln_shape shape;

@@ -2,7 +2,7 @@
  *
  * Every call may be made from any thread, and on both sides of a fork. None prints, exits or
  * changes a signal. Arguments are borrowed for the call unless its comment says otherwise.
- * docs/api.md has examples. */
+ * docs/guide/c-library.md has examples. */
 #ifndef KILN_H
 #define KILN_H
 
@@ -37,7 +37,7 @@ typedef enum kiln_status {
     KILN_EGPU         /* in libkiln-gpu: the driver refused, or a kernel failed */
 } kiln_status;
 
-/* Calls fill this in when they fail. Passing NULL for it is always allowed. */
+/* A call that fails fills this in. Passing NULL for it is always allowed. */
 typedef struct kiln_error {
     kiln_status code;
     char text[1020];
@@ -50,10 +50,10 @@ typedef struct kiln_header {
 
 /* Offers a header before the disk does. Return non-zero with its bytes, or zero to pass.
  *
- * `name` is each path that the compiler tries, and also the bare name from the #include. It is
- * asked on hits too, to see that nothing has changed. The call comes on the thread that asked
- * for the compile or, for a job, on the one that serves its queue. The bytes must last until that
- * thread's next call of it or until the compile ends. */
+ * `name` is each path that the compiler tries, and also the bare name from the #include. The
+ * callback is called on hits too, to check that nothing has changed. It runs on the thread that
+ * asked for the compile or, for a job, on the thread that serves its queue. The bytes must stay
+ * valid until that thread next calls the callback, or until the compile ends. */
 typedef int kiln_header_fn(void *context, const char *name, const char **ret_text,
                            size_t *ret_size);
 
@@ -62,9 +62,9 @@ enum {
     KILN_NO_TOOLKIT_HEADERS = 1 << 0,
     /* Do not offer Kiln's <cstdint>, <tuple> and so on to a source that lacks them. */
     KILN_NO_STD_HEADERS = 1 << 1,
-    /* Take the source, and headers on disk, with a byte-order mark, CRLF or in UTF-16. */
+    /* Accept a source, and headers on disk, with a byte-order mark, CRLF or in UTF-16. */
     KILN_CLEAN_TEXT = 1 << 2,
-    /* Have results name the files that were read, for kiln_result_file. */
+    /* Make results list the files that were read, for kiln_result_file. */
     KILN_LIST_FILES = 1 << 3
 };
 
@@ -93,8 +93,8 @@ typedef struct kiln_program kiln_program;
 
 /* Compiles `source`, instantiating each name expression, such as "axpy<float, 4>".
  *
- * Sets `*ret_result` whenever NVRTC gave an answer, even a refusal, and to NULL otherwise. Free
- * it in every case. */
+ * Sets `*ret_result` whenever NVRTC gave an answer, even an error, and to NULL otherwise. Free the
+ * result in every case. */
 KILN_API kiln_status kiln_compile(const kiln_source *source, const char *const *expressions,
                                   size_t expression_count, kiln_result **ret_result,
                                   kiln_error *err);
@@ -103,19 +103,19 @@ KILN_API kiln_status kiln_compile(const kiln_source *source, const char *const *
 KILN_API kiln_status kiln_program_create(const kiln_source *source, kiln_program **ret_program,
                                          kiln_error *err);
 
-/* Gives the kernel `name<arguments...>`, or plain `name` with no arguments, as kiln_compile
- * would. A program is a snapshot: it keeps each kernel that it has given, and gives it again
+/* Compiles the kernel `name<arguments...>`, or plain `name` with no arguments, as kiln_compile
+ * would. A program is a snapshot: it keeps each kernel that it has returned, and returns it again
  * without a system call, whatever has changed on disk. Failures are not kept. */
 KILN_API kiln_status kiln_program_kernel(kiln_program *program, const char *name,
                                          const char *const *arguments, size_t argument_count,
                                          kiln_result **ret_result, kiln_error *err);
 
-/* Such as "sm_90", from its source or its options; "" if it has none. It lasts as long as the
- * program. */
+/* The architecture that the source or its options name, such as "sm_90"; "" if there is none. The
+ * text lasts as long as the program. */
 KILN_API const char *kiln_program_arch(const kiln_program *program);
 
-/* A new program, which has no kernels yet, with `arch` in place of this one's architecture. With
- * NULL it keeps that too. */
+/* Copies the program, without its kernels, and with `arch` as its architecture. With NULL for
+ * `arch`, the copy keeps the original's. */
 KILN_API kiln_status kiln_program_copy(const kiln_program *program, const char *arch,
                                        kiln_program **ret_program, kiln_error *err);
 
@@ -135,7 +135,7 @@ KILN_API kiln_status kiln_unregister(const char *name, kiln_error *err);
 KILN_API kiln_status kiln_program_open(const char *name, const kiln_source *additions,
                                        kiln_program **ret_program, kiln_error *err);
 
-/* A cubin, PTX or LTO IR, which is told from the bytes. Compile it with -rdc=true or -dlto. */
+/* A cubin, PTX or LTO IR, as its bytes show. Compile it with -rdc=true or -dlto. */
 typedef struct kiln_input {
     const char *name; /* shown in the log; may be NULL */
     const void *code;
@@ -157,12 +157,13 @@ typedef struct kiln_linkage {
 #define KILN_LINKAGE_INIT \
     { sizeof(kiln_linkage), 0, NULL, 0, NULL, NULL, 0, NULL }
 
-/* Joins the inputs into a cubin or, with the option -ptx, PTX. Otherwise as kiln_compile. */
+/* Links the inputs into a cubin or, with the option -ptx, PTX. Otherwise as kiln_compile. */
 KILN_API kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result,
                                kiln_error *err);
 
-/* One compile or link among many. Start from KILN_REQUEST_INIT, and set one of `source`, `program`
- * and `linkage`. With one expression, a program gives and keeps it as kiln_program_kernel does. */
+/* A compile or link for a batch or a queue. Start from KILN_REQUEST_INIT, and set one of `source`,
+ * `program` and `linkage`. With one expression, a program keeps the kernel as with
+ * kiln_program_kernel. */
 typedef struct kiln_request {
     uint32_t size;
     uint32_t flags; /* 0 */
@@ -179,7 +180,7 @@ typedef struct kiln_request {
 
 /* Runs the requests in parallel, and returns the status of the first that failed. Sets each of the
  * `count` results as kiln_compile would and, unless `errors` is NULL, each error, to KILN_OK for a
- * success. It starts no thread. */
+ * success. Starts no thread. */
 KILN_API kiln_status kiln_compile_batch(const kiln_request *requests, size_t count,
                                         kiln_result **ret_results, kiln_error *errors);
 
@@ -197,33 +198,33 @@ enum {
  * queues, but may free them. */
 KILN_API kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error *err);
 
-/* Readable when kiln_wait_any has something to do. Only poll it. -1 for NULL. */
+/* A descriptor that is readable when kiln_wait_any has work to do. Only poll it. -1 for NULL. */
 KILN_API int kiln_queue_fd(const kiln_queue *queue);
 
-/* Cancels and frees its jobs. No other call may be using it or them. Accepts NULL. */
+/* Cancels and frees the jobs too. No other call may be using the queue or a job. Accepts NULL. */
 KILN_API void kiln_queue_free(kiln_queue *queue);
 
 /* Starts the request, and copies all of it but a callback's context. `ret_job` may be NULL, since
- * kiln_wait_any also gives the job. */
+ * kiln_wait_any also returns the job. */
 KILN_API kiln_status kiln_submit(kiln_queue *queue, const kiln_request *request, kiln_job **ret_job,
                                  kiln_error *err);
 
-/* The same, but it compiles only on a worker that no waiting caller wants, until kiln_wait blocks
- * on it. With NULL for `ret_job` it only fills the cache, and there is no job to wait for. */
+/* As kiln_submit, but until kiln_wait blocks on the job, it only gets a worker that no waiting
+ * caller needs. With NULL for `ret_job` it only fills the cache, and cannot be waited for. */
 KILN_API kiln_status kiln_prefetch(kiln_queue *queue, const kiln_request *request,
                                    kiln_job **ret_job, kiln_error *err);
 
-/* Ends as kiln_compile would, and frees the job, unless it returns KILN_EPENDING. A negative
- * `timeout_ms` waits for ever. `ret_result` may be NULL. */
+/* Waits for the job, reports as kiln_compile would, and frees the job, unless it returns
+ * KILN_EPENDING. A negative `timeout_ms` waits for ever. `ret_result` may be NULL. */
 KILN_API kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result,
                                kiln_error *err);
 
-/* Gives a finished job, once, for kiln_wait. Returns KILN_ENOTFOUND when none is left to come. */
+/* Returns each finished job once, to pass to kiln_wait. KILN_ENOTFOUND means that none is left. */
 KILN_API kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
                                    kiln_error *err);
 
-/* Finishes the job with KILN_ECANCELLED, unless it has finished. Its callback is not called after
- * this. It must still be waited for. Accepts NULL. */
+/* Finishes the job with KILN_ECANCELLED, unless it has finished. Its header callback is not called
+ * after this. The job must still be waited for. Accepts NULL. */
 KILN_API void kiln_cancel(kiln_job *job);
 KILN_API void *kiln_job_tag(const kiln_job *job);
 
@@ -243,10 +244,10 @@ typedef enum kiln_pch {
     KILN_PCH_MADE  /* its compile also saved the parsed headers */
 } kiln_pch;
 
-/* What these return lasts until the result is freed. With a NULL result they return NULL, "",
- * KILN_BYPASS, KILN_PCH_NONE or -1. */
+/* What the following calls return lasts until the result is freed. With a NULL result they return
+ * NULL, "", KILN_BYPASS, KILN_PCH_NONE or -1. */
 
-/* NULL if the options give no such code. PTX ends with a NUL, which its size counts, as in NVRTC.
+/* NULL if the options make no such code. PTX ends with a NUL, which its size counts, as in NVRTC.
  * The bytes are aligned for any type. `ret_size` may be NULL. */
 KILN_API const void *kiln_result_code(const kiln_result *result, kiln_code code, size_t *ret_size);
 
@@ -271,16 +272,16 @@ KILN_API void kiln_result_free(kiln_result *result);
 /* The daemon's figures as a JSON object, for the caller to free(). Starts a daemon if need be. */
 KILN_API kiln_status kiln_stats(char **ret_json, kiln_error *err);
 
-/* Has the daemon finish its work and leave, and waits until it has. Starts none. */
+/* Tells the daemon to finish its work and exit, and waits until it has. Starts no daemon. */
 KILN_API kiln_status kiln_stop(kiln_error *err);
 
 /* Closes the idle connections that the library keeps. The next call makes a new one. */
 KILN_API void kiln_disconnect(void);
 
-/* The library never prints. This gives, once each, what the `kiln` command would warn of: that this
- * thread passed over the daemon that it should have used, or that a setting has no effect because
- * the running daemon has another value. NULL if there is nothing more. The text is good until this
- * thread's next call of the library. */
+/* The library never prints. This returns, once each, what the `kiln` command would warn of: that
+ * this thread passed over the daemon that it should have used, or that a setting has no effect
+ * because the running daemon has another value. NULL if there is nothing more. The text is valid
+ * until this thread's next call of the library. */
 KILN_API const char *kiln_warning(void);
 
 KILN_API const char *kiln_version(void);

@@ -1,6 +1,6 @@
 /* Kiln on the GPU: launch a program's kernels, on buffers that follow them, and serve their calls.
  *
- * It opens libcuda.so.1 when it first needs it, and fails with KILN_ENOGPU if there is no driver or
+ * The library opens libcuda.so.1 on first use, and fails with KILN_ENOGPU if there is no driver or
  * device. It works in each device's primary context, as the CUDA runtime does, and leaves the
  * thread's current context as it was. The "current device" is that context's, or 0 without one.
  *
@@ -8,7 +8,7 @@
  *
  * Every call may be made from any thread, but not from a kiln_host_fn, nor in a child that was
  * forked after the first use of a device or buffer. None prints, exits or changes a signal.
- * Arguments are borrowed for the call unless its comment says otherwise. docs/gpu.md has more. */
+ * Arguments are borrowed for the call unless its comment says otherwise. See docs/guide/gpu.md. */
 #ifndef KILN_GPU_H
 #define KILN_GPU_H
 
@@ -20,7 +20,7 @@ extern "C" {
 
 #define KILN_CURRENT_DEVICE (-1)
 
-/* At least 1, or it fails and sets 0. */
+/* Sets a count of at least 1, or fails and sets 0. */
 KILN_API kiln_status kiln_device_count(int *ret_count, kiln_error *err);
 
 /* Such as 90 for compute capability 9.0. */
@@ -36,8 +36,8 @@ KILN_API kiln_status kiln_stream_wait(void *stream, kiln_error *err);
  * buffers will be used again. It waits for their work there. The stream may be of any device. */
 KILN_API kiln_status kiln_stream_forget(void *stream, kiln_error *err);
 
-/* Names a buffer or a view. Copy it freely. One that is zero, released or closed gives KILN_EINVAL,
- * and is never valid again. */
+/* A handle of a buffer or a view, which may be copied freely. A handle that is zero, released or
+ * closed gives KILN_EINVAL, and is never valid again. */
 typedef struct kiln_buffer {
     uint64_t id;
 } kiln_buffer;
@@ -48,9 +48,9 @@ typedef struct kiln_array {
     uint32_t flags;   /* 0 */
     const char *type; /* such as "float" */
     size_t element_size, count;
-    /* Memory of yours to be that side, borrowed until the storage ends. It has the contents; with
-     * both, the host's does. Without either, the buffer starts as zeros. Work that fills `device`
-     * must be done, or be in the legacy default stream. */
+    /* Your own memory for the host side or the device side, borrowed until the storage ends. It has
+     * the first contents; if both are given, `host` does. With neither, the buffer starts as zeros.
+     * Work that fills `device` must be done, or be in the legacy default stream. */
     void *host, *device;
     const char *origin; /* who made it, for kiln_buffer_trace */
 } kiln_array;
@@ -83,17 +83,17 @@ typedef enum kiln_access {
 KILN_API kiln_status kiln_buffer_host(kiln_buffer buffer, kiln_access access, void **ret_address,
                                       kiln_error *err);
 
-/* The same on the current device, for work that you go on to put in `stream`, such as a call of
- * cuBLAS. Put it there before the storage is used in any other way. */
+/* As kiln_buffer_host, on the current device, for work that you go on to put in `stream`, such as a
+ * call of cuBLAS. Queue that work before the storage is used in any other way. */
 KILN_API kiln_status kiln_buffer_device(kiln_buffer buffer, kiln_access access, void *stream,
                                         void **ret_address, kiln_error *err);
 
 /* Adds zeros until there are `count` elements. Views stay right, but addresses change. It waits for
- * the buffer's work. Memory of yours cannot grow. */
+ * the buffer's work. Your own memory cannot grow. */
 KILN_API kiln_status kiln_buffer_grow(kiln_buffer buffer, size_t count, kiln_error *err);
 
 /* Puts the whole storage's device side on `device`, as using it there would. It waits for the
- * buffer's work. Device memory of yours cannot move. */
+ * buffer's work. Your own device memory cannot move. */
 KILN_API kiln_status kiln_buffer_move(kiln_buffer buffer, int device, kiln_error *err);
 
 /* Start from KILN_BUFFER_INFO_INIT. Fields that the library does not know are set to zero. */
@@ -117,15 +117,16 @@ KILN_API kiln_status kiln_buffer_release(kiln_buffer buffer, kiln_error *err);
 /* Ends the storage now, and with it the buffer and all views of it. Accepts zero. */
 KILN_API kiln_status kiln_buffer_close(kiln_buffer buffer, kiln_error *err);
 
-/* Lines for people, on each live storage and view and who made it, or "". The caller free()s it. */
+/* A readable list of each live storage and view and who made it, or "". The caller free()s it. */
 KILN_API kiln_status kiln_buffer_trace(char **ret_text, kiln_error *err);
 
 /* Serves the calls that kernels make through <kiln/host.cuh>. */
 typedef struct kiln_host kiln_host;
 
 /* Runs on the host's thread, one call at a time, while the kernel waits. `data` is a copy of the
- * kernel's bytes, aligned for any type, and is copied back. The kernel gets what it returns. It
- * must not call CUDA, or wait for a thread that does: the driver may be waiting for that kernel. */
+ * kernel's bytes, aligned for any type, and is copied back. The kernel gets the return value.
+ * The function must not call CUDA, or wait for a thread that does: the driver may be waiting for
+ * that kernel. */
 typedef int64_t kiln_host_fn(void *context, void *data, size_t size);
 
 typedef struct kiln_function {
@@ -160,7 +161,7 @@ KILN_API kiln_status kiln_host_create(const kiln_offer *offer, kiln_host **ret_h
  * using it. Accepts NULL. */
 KILN_API void kiln_host_free(kiln_host *host);
 
-/* A kernel for any device. On each that it is used on, it is compiled and loaded once. */
+/* A kernel for any device. It is compiled and loaded once on each device that uses it. */
 typedef struct kiln_kernel kiln_kernel;
 
 /* Names a kernel as kiln_program_kernel does, but for whichever device will run it. It copies the
@@ -173,9 +174,8 @@ KILN_API kiln_status kiln_kernel_create(const kiln_program *program, const char 
 KILN_API kiln_status kiln_kernel_from_code(const void *code, size_t size, const char *symbol,
                                            kiln_kernel **ret_kernel, kiln_error *err);
 
-/* Compiles and loads it for the current device, as its first launch there would. Unless
- * `ret_result` is NULL, sets it as kiln_compile does, and to NULL if there was nothing to compile.
- */
+/* Compiles and loads the kernel for the current device, as its first launch would. `ret_result` may
+ * be NULL; it is set as by kiln_compile, or to NULL if there was nothing to compile. */
 KILN_API kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result,
                                          kiln_error *err);
 

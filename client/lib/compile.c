@@ -5,7 +5,6 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/conn/call.h"
-#include "client/lib/files/device_headers.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
 #include "proto/environment.h"
@@ -40,8 +39,8 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     bool offers_std = !(source->flags & KILN_NO_STD_HEADERS) && setting_is_on(SETTING_STD_HEADERS);
     struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     environment_collect(&environment);
-    char room[PATH_MAX];
-    const char *cwd = getcwd(room, sizeof room), *pwd = env_text("PWD");
+    char cwd_buffer[PATH_MAX];
+    const char *cwd = getcwd(cwd_buffer, sizeof cwd_buffer), *pwd = env_text("PWD");
     struct compile_request request = {
         .flags = flags_of(source),
         .compiler = compiler_name(&toolkit->nvrtc),
@@ -78,8 +77,11 @@ uint64_t prepared_request_compiler(const struct prepared_request *prepared) {
 struct block *prepared_request_run(struct prepared_request *prepared, enum connect_mode mode,
                                    struct error *err) {
     struct daemon_call request = {
-        OP_COMPILE, OP_RESULT, &prepared->payload, &prepared->files,
-        .connect_options = {mode, .compiler = prepared_request_compiler(prepared)}};
+        .opcode = OP_COMPILE,
+        .reply_opcode = OP_RESULT,
+        .payload = &prepared->payload,
+        .headers = &prepared->files,
+        .connect_options = {.mode = mode, .compiler = prepared_request_compiler(prepared)}};
     for (;;) {
         struct block *reply = daemon_call(&request, err);
         if (request_map_restore_reply(&prepared->map, &prepared->payload, &reply, err))
@@ -87,17 +89,18 @@ struct block *prepared_request_run(struct prepared_request *prepared, enum conne
     }
 }
 
-/* A daemon never chooses where we write: only the caller's own options do. */
+/* Only the caller's own options choose where a report is written, never the daemon. */
 static bool write_reports(struct text_list options, const char *cwd, struct slice reports,
                           struct error *err) {
     for (struct reader in = reader_of(reports); in.left;) {
         const char *path = reader_text(&in);
         struct slice content = reader_bytes(&in);
-        char whole[2 * PATH_MAX];
+        char absolute[2 * PATH_MAX];
         if (in.bad || !options_name_report(options, path))
             return fail(err, ERROR_PROTOCOL, "the daemon sent a report that no option asked for");
-        if (cwd && *cwd && *path != '/' && text_format(whole, sizeof whole, "%s/%s", cwd, path))
-            path = whole;
+        if (cwd && *cwd && *path != '/' &&
+            text_format(absolute, sizeof absolute, "%s/%s", cwd, path))
+            path = absolute;
         if (!file_replace(path, content, err)) return false;
     }
     return true;
@@ -114,14 +117,18 @@ bool prepared_request_finish(const struct prepared_request *prepared, struct blo
            result_succeeded(result, &request, err);
 }
 
+bool prepared_request_complete(struct prepared_request *prepared, kiln_result **ret_result,
+                               struct error *err) {
+    struct block *reply = prepared_request_run(prepared, CONNECT_ANY, err);
+    return reply && prepared_request_finish(prepared, reply, ret_result, err);
+}
+
 static bool compile_with(const struct source *source, const struct toolkit *toolkit,
                          struct text_list expressions, kiln_result **ret_result,
                          struct error *err) {
     struct prepared_request prepared;
-    struct block *reply = compile_prepare(source, toolkit, expressions, &prepared, err)
-                              ? prepared_request_run(&prepared, CONNECT_ANY, err)
-                              : NULL;
-    bool ok = reply && prepared_request_finish(&prepared, reply, ret_result, err);
+    bool ok = compile_prepare(source, toolkit, expressions, &prepared, err) &&
+              prepared_request_complete(&prepared, ret_result, err);
     prepared_request_free(&prepared);
     return ok;
 }
@@ -131,7 +138,7 @@ bool compile_source(const struct source *source, struct text_list expressions,
     const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
     if (!toolkit) return false;
     if (compile_with(source, toolkit, expressions, ret_result, err)) return true;
-    /* It may have been replaced between our look at it and the worker's. */
+    /* NVRTC may have been replaced after this process identified it, and before the worker did. */
     const struct toolkit *now =
         err->code == ERROR_NO_COMPILER ? toolkit_find(source->nvrtc, err) : NULL;
     return now && now != toolkit && compile_with(source, now, expressions, ret_result, err);

@@ -34,5 +34,10 @@ uint64_t prepared_request_compiler(const struct prepared_request *prepared);
 struct block *prepared_request_run(struct prepared_request *prepared, enum connect_mode mode,
                                    struct error *err);
 
+/* prepared_request_run on any daemon, then prepared_request_finish. */
+bool prepared_request_complete(struct prepared_request *prepared, kiln_result **ret_result,
+                               struct error *err);
+
+/* As kiln_compile, for a source that has been imported. */
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err);

@@ -22,10 +22,10 @@ static bool fetch_stats(char **ret_json, struct error *err) {
     if (!reply) return false;
     struct reader in = reader_of(block_slice(reply));
     const char *json = reader_text(&in);
-    bool ok = in.bad ? fail(err, ERROR_PROTOCOL, "the daemon's figures are malformed")
-                     : (*ret_json = strdup(json)) || fail_memory(err);
+    if (!in.bad) *ret_json = strdup(json);
     block_unref(reply);
-    return ok;
+    if (in.bad) return fail(err, ERROR_PROTOCOL, "the daemon's figures are malformed");
+    return *ret_json || fail_memory(err);
 }
 
 kiln_status kiln_stats(char **ret_json, kiln_error *err) {
@@ -41,7 +41,7 @@ static bool stop(struct daemon_conn *conn, struct error *err) {
     stream->timeout_ms = 0;
     struct ucred peer = {0};
     struct frame refusal;
-    if (!conn->is_activated) endpoint_peer(stream->in, &peer); /* else it is the supervisor */
+    if (!conn->is_activated) endpoint_peer(stream->in, &peer); /* else the peer is systemd */
     if (stream_send(stream, OP_STOP, 1, (struct slice){0}, err) &&
         stream_receive(stream, LIMIT_HELLO, &refusal, err) == STREAM_FRAME) {
         error_decode(block_slice(refusal.payload), err);

@@ -13,10 +13,10 @@
 
 #define LTOIR_MAGIC "\xed\x43\x4e\x7f"
 
-static const struct extensible linkage_type = {"linkage", "KILN_LINKAGE_INIT", sizeof(kiln_linkage),
-                                               0};
+static const struct public_struct linkage_type = {"linkage", "KILN_LINKAGE_INIT",
+                                                  sizeof(kiln_linkage), 0};
 
-/* Toolkits, conda and the wheels for 13 keep the two together; the wheels for 12 do not. */
+/* Toolkits, conda and the wheels for 13 keep nvJitLink beside NVRTC; the wheels for 12 do not. */
 static bool find_beside_nvrtc(char ret_library[PATH_MAX], struct error *err) {
     static const char *const dirs[] = {".", "../../nvjitlink/lib"};
     const struct toolkit *toolkit = toolkit_find(NULL, err);
@@ -58,17 +58,18 @@ static bool check_cubin(const struct link_input *input, struct error *err) {
                 input->name);
 }
 
-/* With one NUL, however it came, so that a file and a result have the same key. */
+/* The PTX ends with one NUL, however it came, so that a file and a result have the same key. */
 static bool add_ptx(struct buffer *inputs, struct link_input input, struct error *err) {
     struct buffer text = BUFFER_UP_TO(LIMIT_REQUEST);
     buffer_append(&text, input.code.at, input.code.size);
     encoding_normalize(&text);
     const char *ptx = buffer_string(&text);
     input.code = (struct slice){(const uint8_t *)ptx, strlen(ptx) + 1};
-    bool ok = is_within_limit(&text, err) &&
-              ((input.code.size >= text.size && strstr(ptx, ".version")) ||
-               fail(err, ERROR_INVALID, "%s is not a cubin, PTX or LTO IR; compile it first",
-                    input.name));
+    bool is_ptx = input.code.size >= text.size && strstr(ptx, ".version");
+    bool ok = is_within_limit(&text, err);
+    if (ok && !is_ptx)
+        ok = fail(err, ERROR_INVALID, "%s is not a cubin, PTX or LTO IR; compile it first",
+                  input.name);
     link_input_encode(inputs, &input);
     buffer_free(&text);
     return ok;
@@ -111,9 +112,9 @@ static bool import_options(const kiln_linkage *linkage, bool has_ltoir,
         !import_texts(options, linkage->options, linkage->option_count, "option", err))
         return false;
     if (has_ltoir && !has_option(options, "-lto")) list_add(options, "-lto");
-    return is_within_limit(&options->items, err) &&
-           (has_option(options, "-arch=") ||
-            fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90"));
+    if (!is_within_limit(&options->items, err)) return false;
+    return has_option(options, "-arch=") ||
+           fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90");
 }
 
 bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
@@ -155,10 +156,8 @@ kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kil
     *ret_result = NULL;
     struct prepared_request prepared;
     struct error cause;
-    struct block *reply = link_prepare(linkage, &prepared, &cause)
-                              ? prepared_request_run(&prepared, CONNECT_ANY, &cause)
-                              : NULL;
-    bool ok = reply && prepared_request_finish(&prepared, reply, ret_result, &cause);
+    bool ok = link_prepare(linkage, &prepared, &cause) &&
+              prepared_request_complete(&prepared, ret_result, &cause);
     prepared_request_free(&prepared);
     return public_status(ok, &cause, err);
 }

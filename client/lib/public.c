@@ -48,9 +48,10 @@ kiln_status public_misuse(const char *sentence, kiln_error *out) {
     return public_status(fail(&err, ERROR_INVALID, "%s", sentence), &err, out);
 }
 
-bool public_import(const struct extensible *type, const void *given, void *ret, struct error *err) {
+bool public_import(const struct public_struct *type, const void *given, void *ret,
+                   struct error *err) {
     if (!given) return fail(err, ERROR_INVALID, "the %s is NULL", type->name);
-    const uint32_t *head = given, size = head[0];
+    const uint32_t *head = given, size = head[0]; /* and head[1] is the flags */
     if (size < type->size)
         return fail(err, ERROR_INVALID, "kiln_%s.size is %u; start from %s", type->name, size,
                     type->initializer);

@@ -1,4 +1,4 @@
-/* The border between the public interface and the inside. */
+/* What every public call needs: reporting errors, and importing the caller's structs. */
 #pragma once
 
 #include <kiln.h>
@@ -10,11 +10,13 @@ kiln_status public_status(bool ok, const struct error *err, kiln_error *out);
 kiln_status public_misuse(const char *sentence, kiln_error *out);
 
 /* A caller's struct that starts with its size and flags, and may be from a newer header. */
-struct extensible {
+struct public_struct {
     const char *name; /* such as "source" */
     const char *initializer;
-    size_t size; /* in this release, which is the first to have it */
-    uint32_t flags;
+    size_t size;    /* in this release, which is the first to have it */
+    uint32_t flags; /* that this release knows */
 };
 
-bool public_import(const struct extensible *type, const void *given, void *ret, struct error *err);
+/* Copies the struct, and fails if it uses anything that this release does not know. */
+bool public_import(const struct public_struct *type, const void *given, void *ret,
+                   struct error *err);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/lib/files/device_headers.h"
 #include "client/lib/files/file_server.h"
 #include "proto/tools/tool.h"
 
@@ -30,10 +29,9 @@ static bool list_disk_files(kiln_result *result) {
 }
 
 kiln_result *result_new(struct block *payload, struct error *err) {
-    kiln_result *result = calloc(1, sizeof *result);
+    kiln_result *result = calloc_or_fail(sizeof *result, err);
     if (!result) {
         block_unref(payload);
-        (void)fail_memory(err);
         return NULL;
     }
     result->refcount = 1;

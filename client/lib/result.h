@@ -12,15 +12,15 @@ struct kiln_result {
     const char **lowered, **files;
     size_t file_count;
     struct block *payload;
-    const char
-        *why_path_dependent; /* to its base directories, for the drop-in's log; may be NULL */
-    void *aligned[CODE_KIND_COUNT]; /* copies of code that the payload has at an odd address */
+    const char *why_path_dependent; /* for the drop-in's log; may be NULL */
+    void
+        *aligned[CODE_KIND_COUNT]; /* copies of code that the payload has at an unaligned address */
 };
 
 /* Takes the payload of an OP_RESULT, even on failure. */
 kiln_result *result_new(struct block *payload, struct error *err);
 kiln_result *result_ref(kiln_result *result);
 
-/* Turns the compiler's refusal, if it is one, into an error. */
+/* False, with an error, if the compiler rejected the request. */
 bool result_succeeded(const kiln_result *result, const struct compile_request *request,
                       struct error *err);

@@ -2,17 +2,17 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/encoding.h"
 #include "base/text.h"
-#include "client/lib/arch_name.h"
 #include "client/lib/public.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
-static const struct extensible source_type = {"source", "KILN_SOURCE_INIT", sizeof(kiln_source),
-                                              KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS |
-                                                  KILN_CLEAN_TEXT | KILN_LIST_FILES};
+static const struct public_struct source_type = {"source", "KILN_SOURCE_INIT", sizeof(kiln_source),
+                                                 KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS |
+                                                     KILN_CLEAN_TEXT | KILN_LIST_FILES};
 
 bool is_within_limit(const struct buffer *buffer, struct error *err) {
     if (buffer->error == BUFFER_OVER_LIMIT)
@@ -29,6 +29,31 @@ bool import_texts(struct list_builder *list, const char *const *texts, size_t co
         list_add(list, texts[i]);
     }
     return is_within_limit(&list->items, err);
+}
+
+#define DIGITS "0123456789"
+
+bool arch_name_parse(const char *typed, struct arch_name *ret_name, struct error *err) {
+    if (!text_format(ret_name->text, sizeof ret_name->text, "%s", typed))
+        return fail(err, ERROR_INVALID, "the architecture is too long; give one such as sm_90");
+    const char *number = typed + strspn(typed, " "), *family = "sm";
+    if (strncasecmp(number, "compute", strlen("compute")) == 0) family = "compute";
+    if (strncasecmp(number, family, strlen(family)) == 0) number += strlen(family);
+    if (*number == '_' || *number == '-') number++;
+
+    size_t major = strspn(number, DIGITS);
+    const char *minor = "", *rest = number + major, *variant = "";
+    if (*rest == '.' && strspn(rest + 1, DIGITS) == 1) {
+        minor = rest + 1;
+        rest += 2;
+    }
+    if (text_fold(*rest) == 'a') variant = "a";
+    if (text_fold(*rest) == 'f') variant = "f";
+    rest += strlen(variant);
+    if (major && major <= 3 && !rest[strspn(rest, " ")])
+        text_format(ret_name->text, sizeof ret_name->text, "%s_%.*s%.1s%s", family, (int)major,
+                    number, minor, variant);
+    return true;
 }
 
 bool import_arch(struct list_builder *options, const char *prefix, const char *typed,
@@ -64,7 +89,8 @@ static bool import_options(const kiln_source *given, struct source *source, stru
     if (!import_arch(&source->options, "--gpu-architecture=", given->arch, err)) return false;
     if (!import_texts(&source->options, given->options, given->option_count, "option", err))
         return false;
-    /* It would take the first of the toolkit's include directories for one. */
+    /* A last option that lacks its value would take the first of the toolkit's include directories.
+     */
     struct tool_option last;
     return !options_find(list_built(&source->options), OPTION_LACKS_VALUE, &last) ||
            fail(err, ERROR_OPTION, "the option %s needs a value", last.text);
@@ -80,34 +106,34 @@ static bool import_headers(const kiln_source *given, struct source *source, stru
     return is_within_limit(&source->headers.items, err);
 }
 
-static bool import_all_but_text(const kiln_source *given, kiln_source *ret_whole,
+static bool import_all_but_text(const kiln_source *given, kiln_source *ret_copy,
                                 struct source *ret_source, struct error *err) {
     *ret_source = (struct source){.options = LIST_BUILDER_UP_TO(LIMIT_REQUEST),
                                   .headers = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
-    if (!public_import(&source_type, given, ret_whole, err)) return false;
-    ret_source->flags = ret_whole->flags;
+    if (!public_import(&source_type, given, ret_copy, err)) return false;
+    ret_source->flags = ret_copy->flags;
     ret_source->callback =
-        (struct header_source){.find = ret_whole->find_header, .context = ret_whole->context};
+        (struct header_source){.find = ret_copy->find_header, .context = ret_copy->context};
     ret_source->name =
-        strdup(ret_whole->name && *ret_whole->name ? ret_whole->name : "default_program");
-    ret_source->nvrtc = ret_whole->nvrtc ? strdup(ret_whole->nvrtc) : NULL;
-    if (!ret_source->name || (ret_whole->nvrtc && !ret_source->nvrtc)) return fail_memory(err);
-    return import_options(ret_whole, ret_source, err) && import_headers(ret_whole, ret_source, err);
+        strdup(ret_copy->name && *ret_copy->name ? ret_copy->name : "default_program");
+    ret_source->nvrtc = ret_copy->nvrtc ? strdup(ret_copy->nvrtc) : NULL;
+    if (!ret_source->name || (ret_copy->nvrtc && !ret_source->nvrtc)) return fail_memory(err);
+    return import_options(ret_copy, ret_source, err) && import_headers(ret_copy, ret_source, err);
 }
 
 bool source_import(const kiln_source *given, struct source *ret_source, struct error *err) {
-    kiln_source whole;
-    return import_all_but_text(given, &whole, ret_source, err) &&
-           import_text(&whole, ret_source, err);
+    kiln_source copy;
+    return import_all_but_text(given, &copy, ret_source, err) &&
+           import_text(&copy, ret_source, err);
 }
 
 bool source_import_additions(const kiln_source *given, struct source *ret_source,
                              struct error *err) {
-    kiln_source whole;
-    return import_all_but_text(given ? given : &(kiln_source)KILN_SOURCE_INIT, &whole, ret_source,
-                               err) &&
-           (!whole.text || fail(err, ERROR_INVALID,
-                                "a registered program has its own text; pass more as a header"));
+    kiln_source copy;
+    const kiln_source empty = KILN_SOURCE_INIT;
+    if (!import_all_but_text(given ? given : &empty, &copy, ret_source, err)) return false;
+    return !copy.text ||
+           fail(err, ERROR_INVALID, "a registered program has its own text; pass more as a header");
 }
 
 void source_free(struct source *source) {

@@ -16,17 +16,25 @@ struct source {
     const struct temp_rule *temp_rule; /* for `name`; borrowed, and may be NULL */
 };
 
-/* Free `ret_source` whatever the result. */
+/* Free `ret_source` even on failure. Additions are those of kiln_program_open, and have no text. */
 bool source_import(const kiln_source *given, struct source *ret_source, struct error *err);
 bool source_import_additions(const kiln_source *given, struct source *ret_source,
                              struct error *err);
 void source_free(struct source *source);
 
-/* Adds the option that names the architecture, unless that is NULL. */
+struct arch_name {
+    char text[64];
+};
+
+/* Reads an architecture as people type it. "90", "9.0", "sm90" and "SM_90" become "sm_90", and so
+ * on for "9.0a" and "compute_90". Anything else is left for the compiler to accept or reject. */
+bool arch_name_parse(const char *typed, struct arch_name *ret_name, struct error *err);
+
+/* Adds the option that names the architecture, unless `typed` is NULL. */
 bool import_arch(struct list_builder *options, const char *prefix, const char *typed,
                  struct error *err);
 
-/* Adds the caller's array of `what` to a list. */
+/* Adds the caller's array to a list. `what` names an item in errors. */
 bool import_texts(struct list_builder *list, const char *const *texts, size_t count,
                   const char *what, struct error *err);
 

@@ -2,7 +2,7 @@
 
 #include "base/cubin.h"
 #include "client/cli/service.h"
-#include "client/lib/files/device_headers.h"
+#include "client/lib/files/file_server.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
 

@@ -98,8 +98,7 @@ struct pooled_conn *conn_pool_take(const struct connect_options *options, struct
             return pooled;
         destroy(pooled);
     }
-    pooled = calloc(1, sizeof *pooled);
-    if (!pooled) (void)fail_memory(err);
+    pooled = calloc_or_fail(sizeof *pooled, err);
     if (!pooled || !daemon_connect(options, &pooled->conn, err)) {
         free(pooled);
         return NULL;

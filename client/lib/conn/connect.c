@@ -79,8 +79,7 @@ static bool send_settings(struct daemon_conn *conn, enum candidate candidate, st
     return false;
 }
 
-/* The service has only some compilers. Lacking the request's is no failure, and leaves no notice.
- */
+/* A service that lacks the request's compiler has not failed, so there is no notice. */
 static enum search_step take_if_suitable(struct daemon_search *search) {
     if (daemon_conn_suits(search->conn, search->options)) return FOUND;
     search->offer = search->conn->offer;

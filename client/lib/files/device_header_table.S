@@ -1,4 +1,4 @@
-/* See device_headers.c. The Makefile defines DEVICE_HEADERS as the names of the files. */
+/* See file_server.c. The Makefile defines DEVICE_HEADERS as the names of the files. */
     .section .rodata.device_header_table, "a"
     .globl device_header_table
     .hidden device_header_table

@@ -20,11 +20,11 @@
 #define SETTLING_NS (FILE_SETTLING_MS * (NS_PER_SECOND / 1000))
 #define DAY_NS (NS_PER_SECOND * 24 * 3600)
 
-/* For a status that needs no mount's tag. It still differs from what an older client sends, which
- * may have called it settled by the wrong clock. */
+/* For a status that needs no mount's tag. It makes the status differ from an older client's, which
+ * may have been called settled by the wrong clock. */
 #define ANY_MOUNT_TAG UINT64_C(0x6b696c6e2d616e79)
 
-struct examined {
+struct file_stat {
     struct file_status status;
     uint64_t mount_id;
     bool has_birth_time;
@@ -35,7 +35,7 @@ static int64_t ns_of(int64_t seconds, int64_t ns) {
     return (int64_t)((uint64_t)seconds * NS_PER_SECOND + (uint64_t)ns);
 }
 
-static struct file_status status_by_stat(int dir, const char *path, int flags) {
+static struct file_status status_by_fstatat(int dir, const char *path, int flags) {
     struct stat found;
     if (fstatat(dir, path, &found, flags) < 0)
         return (struct file_status){.error = (uint32_t)errno};
@@ -48,17 +48,17 @@ static struct file_status status_by_stat(int dir, const char *path, int flags) {
 }
 
 /* On a network mount a plain stat may be a minute old, where an open is not. An empty path is for
- * the open file `directory`. */
-static struct examined examine(int dir, const char *path) {
+ * the open file `dir` itself. */
+static struct file_stat stat_file(int dir, const char *path) {
     int flags = *path ? 0 : AT_EMPTY_PATH;
     struct statx found;
     if (statx(dir, path, flags | AT_STATX_FORCE_SYNC,
               STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID_UNIQUE, &found) < 0) {
         bool forbidden = errno == EPERM || errno == ENOSYS || errno == EINVAL; /* old sandboxes */
-        if (forbidden) return (struct examined){.status = status_by_stat(dir, path, flags)};
-        return (struct examined){.status.error = (uint32_t)errno};
+        if (forbidden) return (struct file_stat){.status = status_by_fstatat(dir, path, flags)};
+        return (struct file_stat){.status.error = (uint32_t)errno};
     }
-    return (struct examined){
+    return (struct file_stat){
         .status = {.device = makedev(found.stx_dev_major, found.stx_dev_minor),
                    .inode = found.stx_ino,
                    .size = found.stx_size,
@@ -69,13 +69,13 @@ static struct examined examine(int dir, const char *path) {
         .has_birth_time = found.stx_mask & STATX_BTIME};
 }
 
-/* An empty path names no file, though `examine` takes it for the open one. */
-static struct examined examine_path(int dir, const char *path) {
-    return *path ? examine(dir, path) : (struct examined){.status.error = ENOENT};
+/* An empty path names no file, though stat_file takes it for the open one. */
+static struct file_stat stat_path(int dir, const char *path) {
+    return *path ? stat_file(dir, path) : (struct file_stat){.status.error = ENOENT};
 }
 
-static struct file_place place_of(const struct examined *file, int dir, const char *path) {
-    return (struct file_place){dir, path, file->status.device, file->mount_id};
+static struct file_location location_of(const struct file_stat *file, int dir, const char *path) {
+    return (struct file_location){dir, path, file->status.device, file->mount_id};
 }
 
 /* A clock gives such times. Image builders and coarse file systems mostly give whole seconds. */
@@ -84,8 +84,8 @@ static bool has_fine_ctime(const struct file_status *status) {
 }
 
 /* Whether the file's ctime is the moment of a real write, which no other file system repeats. */
-static bool has_unique_ctime(const struct examined *file, const struct file_place *place) {
-    struct file_system system = file_system_of(place);
+static bool has_unique_ctime(const struct file_stat *file, const struct file_location *location) {
+    struct file_system system = file_system_of(location);
     if (system.kind == FILE_SYSTEM_LUSTRE) return true;
     if (!has_fine_ctime(&file->status) || major(file->status.device) == LOOP_MAJOR) return false;
     return system.kind == FILE_SYSTEM_NETWORK ||
@@ -94,7 +94,7 @@ static bool has_unique_ctime(const struct examined *file, const struct file_plac
 
 /* The common case, told without another system call. The read-only formats have no birth time, and
  * major 0 is for file systems that do not name their disk. */
-static bool is_on_ordinary_disk(const struct examined *file) {
+static bool is_on_ordinary_disk(const struct file_stat *file) {
     unsigned driver = major(file->status.device);
     return driver != 0 && driver != LOOP_MAJOR && file->has_birth_time &&
            has_fine_ctime(&file->status);
@@ -102,25 +102,26 @@ static bool is_on_ordinary_disk(const struct examined *file) {
 
 /* The tag goes into the ctime, which no result depends on, so that every daemon compares it. The
  * device must stay, as `#pragma once` goes by it. Fails if the mount has no tag. */
-static bool tag_status(const struct examined *file, const struct file_place *place,
+static bool tag_status(const struct file_stat *file, const struct file_location *location,
                        struct file_status *ret_status) {
     *ret_status = file->status;
     if (!S_ISREG(file->status.mode) || is_on_ordinary_disk(file)) return true;
-    uint64_t tag = has_unique_ctime(file, place) ? ANY_MOUNT_TAG : file_system_mount_tag(place);
+    uint64_t tag =
+        has_unique_ctime(file, location) ? ANY_MOUNT_TAG : file_system_mount_tag(location);
     /* Inverted, so that a tag of 0 also gives a status that was never called settled. */
     ret_status->ctime_ns = (int64_t)((uint64_t)file->status.ctime_ns + ~tag);
     return tag != 0;
 }
 
 struct file_status disk_plain_status(int dir, const char *path) {
-    return examine_path(dir, path).status;
+    return stat_path(dir, path).status;
 }
 
 struct file_status disk_status_in(int dir, const char *path) {
-    struct examined file = examine_path(dir, path);
-    struct file_place place = place_of(&file, dir, path);
+    struct file_stat file = stat_path(dir, path);
+    struct file_location location = location_of(&file, dir, path);
     struct file_status status;
-    tag_status(&file, &place, &status);
+    tag_status(&file, &location, &status);
     return status;
 }
 
@@ -131,32 +132,33 @@ struct file_status disk_status(const char *path) {
 
 /* Whether this machine's clock can tell that the tick of the file's last write is over. Coarse
  * times may be a server's, whatever a sandbox says of the file system's type. */
-static bool follows_our_clock(const struct examined *file, struct file_system system,
-                              int64_t now_ns) {
+static bool uses_local_clock(const struct file_stat *file, struct file_system system,
+                             int64_t now_ns) {
     if (system.kind != FILE_SYSTEM_LOCAL && system.kind != FILE_SYSTEM_OVERLAY) return false;
     if (has_fine_ctime(&file->status)) return true;
     if (system.kind == FILE_SYSTEM_OVERLAY && system.is_read_only) return true;
     /* A disk that was made from an image, as a virtual machine's is, has old files with coarse
-     * times. If it has room for birth times, then any write to it gets a fine time. */
+     * times. If its format has birth times, then any write to it gets a fine time. */
     return file->has_birth_time && file->status.ctime_ns < now_ns - DAY_NS;
 }
 
 /* For a file that did not change while it was read, from `began_ns` on. */
-static uint32_t flags_of(const struct examined *file, struct file_system system, int64_t began_ns) {
+static uint32_t flags_of(const struct file_stat *file, struct file_system system,
+                         int64_t began_ns) {
     int64_t ctime_ns = file->status.ctime_ns;
     if (system.kind == FILE_SYSTEM_IMAGE) return FILE_SETTLED;
-    if (!follows_our_clock(file, system, began_ns) || ctime_ns > began_ns) return FILE_STEADY;
+    if (!uses_local_clock(file, system, began_ns) || ctime_ns > began_ns) return FILE_STEADY;
     return ctime_ns < began_ns - SETTLING_NS ? FILE_SETTLED : 0;
 }
 
-/* The answer has the status of the path. It was tagged before the file was opened, so that a tag
- * is never newer than the content. */
+/* On entry `answer` has the status of the path. That status was tagged before the file was opened,
+ * so that a tag is never newer than the content. */
 static void read_open_file(int fd, struct file_answer *answer, struct buffer *content) {
     int64_t began_ns = clock_wall_ns();
     struct file_status of_path = answer->status;
-    struct examined before = examine(fd, "");
-    struct file_place place = place_of(&before, fd, "");
-    bool is_tagged = tag_status(&before, &place, &answer->status);
+    struct file_stat before = stat_file(fd, "");
+    struct file_location location = location_of(&before, fd, "");
+    bool is_tagged = tag_status(&before, &location, &answer->status);
     if (!S_ISREG(answer->status.mode)) return;
     errno = EFBIG;
     if (answer->status.size > content->limit || !fd_read_all(fd, content)) {
@@ -164,10 +166,10 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
         return;
     }
     answer->content = buffer_slice(content);
-    struct file_status after = examine(fd, "").status;
+    struct file_status after = stat_file(fd, "").status;
     if (is_tagged && file_status_equals(&of_path, &answer->status) &&
         file_status_equals(&before.status, &after) && after.size == content->size)
-        answer->flags = flags_of(&before, file_system_of(&place), began_ns);
+        answer->flags = flags_of(&before, file_system_of(&location), began_ns);
 }
 
 struct file_answer disk_read(int dir, const char *path, struct buffer *content) {
@@ -175,7 +177,7 @@ struct file_answer disk_read(int dir, const char *path, struct buffer *content) 
     if (content->error) buffer_free(content);
     content->size = 0;
     if (!S_ISREG(answer.status.mode)) return answer;
-    /* Non-blocking, in case it has just become a FIFO. */
+    /* Non-blocking, in case the file has just become a FIFO. */
     int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         answer.read_error = (uint32_t)errno;

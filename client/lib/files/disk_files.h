@@ -1,4 +1,4 @@
-/* Answers about files from this process's disk, with this process's rights. */
+/* Answers about files from disk, as this process sees them and with its rights. */
 #pragma once
 
 #include "proto/files.h"
@@ -7,9 +7,9 @@
  * be from an image, its ctime here has a tag of the mount added, and is only good for comparing. */
 struct file_status disk_status(const char *path);
 
-/* For the rest, a relative path starts from the open `directory`, or AT_FDCWD. */
+/* For the rest, a relative path starts from `dir`, which may be AT_FDCWD. */
 
-/* As the kernel gives it, and so equal for one file under two mounts. */
+/* The status as the kernel gives it, which is equal for one file under two mounts. */
 struct file_status disk_plain_status(int dir, const char *path);
 
 /* These two are for batches, each of which starts with file_systems_refresh. */

@@ -9,17 +9,64 @@
 #include "base/encoding.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "client/lib/files/device_headers.h"
 #include "client/lib/files/disk_files.h"
 #include "client/lib/files/file_system.h"
-#include "client/lib/files/stat_batch.h"
 #include "client/lib/pathmap/request_map.h"
 #include "proto/limits.h"
+
+/* Opening and closing a directory costs as much as walking about this many names. */
+#define OPEN_COST_IN_NAMES 48
+#define LOOK_AHEAD 12
 
 /* A reply to OP_READ stops growing here, and the daemon asks again for the rest. */
 #define REPLY_BUDGET (8 * MIB)
 
-/* Such a header has no times and is never settled, so it is read on every lookup. */
+/* Stats many paths in order, each from an open directory that its neighbours share, so that the
+ * kernel does not walk their common start every time. */
+struct stat_batch {
+    int cwd, fd;
+    const char *path; /* its first `length` bytes name the directory `fd`, with a slash */
+    size_t length;
+    struct text_list ahead;
+    const char *ahead_path; /* LOOK_AHEAD paths from the current one, or NULL */
+};
+
+/* Opens the directory that the paths up to `ahead_path` share, if that saves more than it costs. */
+static void move_closer(struct stat_batch *batch, const char *path) {
+    if (!batch->ahead_path || strncmp(path, batch->ahead_path, batch->length) != 0) return;
+    size_t length = batch->length, names = 0;
+    for (size_t i = length; path[i] && path[i] == batch->ahead_path[i]; i++) {
+        if (path[i] != '/' || i == 0 || path[i + 1] == '/') continue;
+        length = i + 1;
+        names++;
+    }
+    char step[PATH_MAX];
+    if (names * LOOK_AHEAD < OPEN_COST_IN_NAMES || (batch->length && path[batch->length] == '/') ||
+        !text_format(step, sizeof step, "%.*s", (int)(length - batch->length),
+                     path + batch->length))
+        return;
+    int fd = openat(batch->length ? batch->fd : batch->cwd, step, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) return;
+    fd_close(&batch->fd);
+    batch->fd = fd;
+    batch->path = path;
+    batch->length = length;
+}
+
+static struct file_status stat_batch_status(struct stat_batch *batch, const char *path) {
+    if (strncmp(path, batch->path, batch->length) != 0) {
+        fd_close(&batch->fd);
+        batch->length = 0;
+    }
+    move_closer(batch, path);
+    const char *rest = path + batch->length;
+    /* From the directory, an empty or absolute rest would mean something else, and a path that is
+     * too long would be allowed. */
+    bool is_plain = batch->length && *rest && *rest != '/' && strlen(path) < PATH_MAX;
+    return is_plain ? disk_status_in(batch->fd, rest) : disk_status_in(batch->cwd, path);
+}
+
+/* A callback's header has no times and is never settled, so it is read on every lookup. */
 static bool ask_callback(const struct header_source *headers, const char *path,
                          struct file_answer *ret_answer) {
     char name[PATH_MAX];
@@ -40,11 +87,23 @@ static bool ask_callback(const struct header_source *headers, const char *path,
     return true;
 }
 
-/* Its text stands in for its times, so that its status changes with it. */
+/* Name, text, name, text..., each with a NUL, and then an empty name. */
+extern __attribute__((visibility("hidden"))) const char device_header_table[];
+
+static const char *device_header_text(const char *name) {
+    for (const char *at = device_header_table; *at;) {
+        const char *text = at + strlen(at) + 1;
+        if (text_equals(at, name)) return text;
+        at = text + strlen(text) + 1;
+    }
+    return NULL;
+}
+
+/* A hash of the text serves as the ctime, so that the status changes with the text. */
 static struct file_answer device_header(const char *name) {
-    const char *text;
     if (!*name) return (struct file_answer){.status = {.inode = 1, .mode = S_IFDIR | 0555}};
-    if (!device_header_find(name + 1, &text)) return (struct file_answer){.status.error = ENOENT};
+    const char *text = device_header_text(name + 1);
+    if (!text) return (struct file_answer){.status.error = ENOENT};
     return (struct file_answer){.status = {.inode = text_hash(TEXT_HASH_START, name),
                                            .size = strlen(text),
                                            .ctime_ns = (int64_t)text_hash(TEXT_HASH_START, text),
@@ -62,26 +121,28 @@ static bool answer_from_memory(const struct header_source *headers, const char *
     }
     const char *bare = text_after(path, CALLBACK_DIR "/");
     *ret_answer = (struct file_answer){.status.error = ENOENT};
-    return headers->find && (ask_callback(headers, bare ? bare : path, ret_answer) || bare);
+    if (!headers->find) return false;
+    /* What the callback passes on goes to the disk, unless it is under CALLBACK_DIR. */
+    return ask_callback(headers, bare ? bare : path, ret_answer) || bare;
 }
 
-static struct file_answer answer_for(const struct header_source *headers, struct stat_batch *near,
+static struct file_answer answer_for(const struct header_source *headers, struct stat_batch *batch,
                                      const char *asked, const char *path, bool with_content,
                                      struct buffer *content) {
     struct file_answer answer;
-    if ((headers->recall && headers->recall(headers->context, asked, &answer)) ||
+    if ((headers->override && headers->override(headers->context, asked, &answer)) ||
         answer_from_memory(headers, path, &answer))
         return with_content ? answer : (struct file_answer){.status = answer.status};
-    if (!with_content) return (struct file_answer){.status = stat_batch_status(near, path)};
-    answer = disk_read(near->cwd, path, content);
-    /* One that cannot be decoded goes as it is, for the compiler to complain of. */
+    if (!with_content) return (struct file_answer){.status = stat_batch_status(batch, path)};
+    answer = disk_read(batch->cwd, path, content);
+    /* A header that cannot be decoded goes as it is, for the compiler to complain of. */
     if (headers->cleans_text && answer.content.size) {
         if (!encoding_normalize(content) && errno == ENOMEM) answer.read_error = ENOMEM;
         answer.content = buffer_slice(content);
     }
     /* A callback can have headers under a directory that the disk lacks. */
-    if (answer.status.error == ENOENT && !headers->find && !headers->recall)
-        answer.absent_length = disk_absent_length(near->cwd, path);
+    if (answer.status.error == ENOENT && !headers->find && !headers->override)
+        answer.absent_length = disk_absent_length(batch->cwd, path);
     return answer;
 }
 
@@ -105,20 +166,22 @@ bool serve_files(const struct header_source *headers, const struct frame *questi
     uint32_t count = 0;
     file_systems_refresh();
     int dir = open_cwd(headers->cwd);
-    struct stat_batch near = stat_batch_begin(dir, paths);
+    struct stat_batch batch = {.cwd = dir, .fd = -1, .path = "", .ahead = paths};
+    for (int i = 1; i < LOOK_AHEAD; i++) list_next(&batch.ahead);
     buffer_reserve(reply, (size_t)paths.count * FILE_ANSWER_MIN_SIZE);
     buffer_u32(reply, 0);
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
-        stat_batch_advance(&near);
+        batch.ahead_path = list_next(&batch.ahead);
         const char *path = list_next(&paths);
         const char *asked = uses_base_rules ? list_next(&questions) : path;
-        struct file_answer answer = answer_for(headers, &near, asked, path, with_content, &content);
+        struct file_answer answer =
+            answer_for(headers, &batch, asked, path, with_content, &content);
         if (uses_base_rules) map_answer(map, asked, path, &answer);
         file_answer_encode(reply, &answer);
     }
     if (!reply->error) store_u32(reply->at, count);
     buffer_free(&content);
-    stat_batch_end(&near);
+    fd_close(&batch.fd);
     fd_close(&dir);
     bool ok = !restored.items.error || fail_memory(err);
     list_builder_free(&restored);

@@ -1,5 +1,5 @@
-/* Answering the daemon's questions about files: from Kiln's own headers, the caller's callback,
- * then the disk. */
+/* Answers the daemon's questions about files, from Kiln's own headers, else the caller's callback,
+ * else the disk. */
 #pragma once
 
 #include <kiln.h>
@@ -8,8 +8,11 @@
 #include "proto/files.h"
 #include "proto/frame.h"
 
-/* With a callback, this is the first include directory. It exists nowhere, and is how the callback
- * gets to hear each include by its bare name. */
+/* Where the compiler sees the files of client/device/, which are built into the library. */
+#define DEVICE_DIR "/kiln-include"
+
+/* With a callback, this is the first include directory. Like DEVICE_DIR it is on no disk. It lets
+ * the callback hear each include by its bare name. */
 #define CALLBACK_DIR "/kiln-callback"
 
 struct header_source {
@@ -22,9 +25,8 @@ struct header_source {
      * the request is path-dependent. */
     struct path_map *path_map;
 
-    /* May be NULL. Answers before all else, from files that are not on this disk. It gets the
-     * path as it was asked. */
-    bool (*recall)(void *context, const char *path, struct file_answer *ret_answer);
+    /* May be NULL. Gets each path first, as it was asked, and may answer in place of the disk. */
+    bool (*override)(void *context, const char *path, struct file_answer *ret_answer);
 };
 
 /* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */

@@ -7,8 +7,8 @@
 #include "client/lib/public.h"
 #include "client/lib/queue/queue.h"
 
-static const struct extensible request_type = {"request", "KILN_REQUEST_INIT", sizeof(kiln_request),
-                                               0};
+static const struct public_struct request_type = {"request", "KILN_REQUEST_INIT",
+                                                  sizeof(kiln_request), 0};
 
 static bool prepare_compile(const kiln_request *request, const struct source *source, kiln_job *job,
                             struct error *err) {
@@ -49,8 +49,7 @@ static bool prepare(const kiln_request *request, kiln_job *job, struct error *er
 kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err) {
     kiln_request request;
     if (!public_import(&request_type, given, &request, err)) return NULL;
-    kiln_job *job = calloc(1, sizeof *job);
-    if (!job) (void)fail_memory(err);
+    kiln_job *job = calloc_or_fail(sizeof *job, err);
     if (!job || !prepare(&request, job, err)) {
         job_free(job);
         return NULL;

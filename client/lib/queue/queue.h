@@ -4,8 +4,7 @@
  * The I/O step runs on the queue's thread or, with KILN_NO_THREAD, inside the public calls, but on
  * one thread at a time. The mutex guards the job lists, each sent request's `job`, and `in_use`.
  * The step releases the mutex for I/O and for callbacks, and meanwhile names in `in_use` the job
- * that nobody else may finish. The channels and the rest of the sent requests are the step's own.
- */
+ * that nobody else may finish. Only the step touches the rest of the channels and requests. */
 #pragma once
 
 #include <pthread.h>

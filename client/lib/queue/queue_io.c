@@ -78,8 +78,7 @@ static void fail_job(kiln_job *job, const struct error *err) {
     job_finish(job);
 }
 
-/* Connecting can take many seconds to fail, so one failure counts for all jobs with these options.
- */
+/* Connecting can take many seconds to fail, so one failure counts for all jobs like this one. */
 static void fail_unsent(kiln_queue *queue, struct connect_options options,
                         const struct error *err) {
     for (enum job_state state = JOB_UNSENT; state <= JOB_UNSENT_PREFETCH; state++) {
@@ -106,8 +105,7 @@ static void take_refusal(kiln_job *job, bool by_service, const struct error *err
     retry_or_fail(job, retry_after_refusal(&job->retry, err), err);
 }
 
-/* Returns the request's job, or NULL if that was cancelled. The last request moves into its slot.
- */
+/* Returns the job, or NULL if that was cancelled. The last request moves into this slot. */
 static kiln_job *remove_sent(kiln_queue *queue, struct sent_request *sent) {
     kiln_job *job = sent->job;
     sent->channel->sent_count--;

@@ -9,8 +9,8 @@
 
 static const char *loaded_as = "/proc/self/exe";
 
-/* The loader's path may be relative to a directory that the program leaves. Any other is resolved
- * when it is needed, since the drop-in is loaded into every process. */
+/* The loader's path may be relative to a directory that the program leaves. An absolute one is
+ * resolved when it is needed, since the drop-in is loaded into every process. */
 __attribute__((constructor)) static void note_own_path(void) {
     static char resolved[PATH_MAX];
     Dl_info info;
@@ -19,8 +19,8 @@ __attribute__((constructor)) static void note_own_path(void) {
     loaded_as = *map->l_name != '/' && realpath(map->l_name, resolved) ? resolved : map->l_name;
 }
 
-/* Only Kiln's own files tell where its tree is: beside any other program lies anything. */
-static const char *way_to_root(const char *file_name) {
+/* Only Kiln's own files tell where its tree is. Anything may lie beside another program. */
+static const char *path_to_prefix(const char *file_name) {
     if (text_equals(file_name, DROPIN_NAME)) return "../../";
     return text_after(file_name, "libkiln") || text_equals(file_name, "kiln") ? "../" : NULL;
 }
@@ -29,7 +29,7 @@ bool install_find(const char *relative, char out[PATH_MAX]) {
     char path[PATH_MAX];
     if (!realpath(loaded_as, out)) *out = '\0';
     size_t dir = path_dir_length(out);
-    const char *up = way_to_root(out + dir);
+    const char *up = path_to_prefix(out + dir);
     bool named = up ? text_format(path, PATH_MAX, "%.*s%s%s", (int)dir, out, up, relative)
                     : text_format(path, PATH_MAX, KILN_PREFIX "/%s", relative);
     return named && realpath(path, out);

@@ -3,20 +3,109 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/files/disk_files.h"
-#include "client/lib/toolkit/search.h"
+#include "client/lib/toolkit/install.h"
 
-/* Only ever grows, by one for each library that is chosen or replaced, so readers need no lock. */
+/* Gains an item for each library that is chosen or replaced. None leaves, so it needs no lock. */
 static _Atomic(struct toolkit *) known;
 
-/* Include directories as seen from the library's, each with a file that proves it. */
+/* Each names the root of a toolkit or of an environment. */
+static const char *const root_variables[] = {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV",
+                                             "CONDA_PREFIX"};
+
+static const char *const system_dirs[] = {
+    "/usr/local/cuda/lib64",
+    "/opt/cuda/lib64",
+    "/usr/local/cuda-1*/lib64",
+    "/usr/{lib/*-linux-gnu,lib64,lib,local/lib}",
+};
+
+/* Of several matches, the newest wins. */
+static bool look_in(struct slice root, const char *dirs, char out[PATH_MAX]) {
+    glob_t found;
+    const char *best = NULL;
+    if (compiler_glob(root, dirs, "nvrtc", &found))
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            if (!best || strverscmp(found.gl_pathv[i], best) > 0) best = found.gl_pathv[i];
+    bool ok = best && text_format(out, PATH_MAX, "%s", best);
+    globfree(&found);
+    return ok;
+}
+
+static bool look_under(const char *root, char out[PATH_MAX]) {
+    return root && look_in(slice_of_text(root), "/" UNDER_ROOT, out);
+}
+
+static struct slice next_on_path(const char **list) {
+    *list += strspn(*list, ":");
+    struct slice dir = {(const uint8_t *)*list, strcspn(*list, ":")};
+    *list += dir.size;
+    return dir;
+}
+
+/* An environment can be active through PATH alone, as in most container images. */
+static bool look_beside_python(char out[PATH_MAX]) {
+    const char *list = env_text("PATH");
+    for (struct slice dir; list && (dir = next_on_path(&list)).size;) {
+        char python[PATH_MAX];
+        text_format(python, sizeof python, "%.*s/python3", (int)dir.size, dir.at);
+        if (*python != '/' || access(python, X_OK) < 0) continue;
+        if (text_equals(python, "/usr/bin/python3") || text_equals(python, "/bin/python3"))
+            return look_under("/usr/local", out);
+        return look_in(dir, "/../" UNDER_ROOT, out);
+    }
+    return false;
+}
+
+static bool look_in_system(char out[PATH_MAX]) {
+    const char *list = env_text("LD_LIBRARY_PATH");
+    for (struct slice dir; list && (dir = next_on_path(&list)).size;)
+        if (look_in(dir, "", out)) return true;
+    for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
+        if (look_in((struct slice){0}, system_dirs[i], out)) return true;
+    return false;
+}
+
+static bool take_named(const char *named, char out[PATH_MAX], struct error *err) {
+    struct stat status;
+    if (stat(named, &status) < 0) return fail_errno(err, ERROR_NO_COMPILER, "cannot use %s", named);
+    if (!S_ISDIR(status.st_mode)) return text_format(out, PATH_MAX, "%s", named);
+    return look_under(named, out) ||
+           fail(err, ERROR_NO_COMPILER, "the directory %s has no libnvrtc.so", named);
+}
+
+/* `named` is a library, or a directory that has one; NULL searches. */
+static bool search_nvrtc(const char *named, char ret_library[PATH_MAX], struct error *err) {
+    if (named) return take_named(named, ret_library, err);
+    for (size_t i = 0; i < COUNT_OF(root_variables); i++)
+        if (look_under(env_text(root_variables[i]), ret_library)) return true;
+    char fetched[PATH_MAX];
+    if (look_beside_python(ret_library) || look_in_system(ret_library)) return true;
+    if (install_find("nvrtc/default", fetched) && look_under(fetched, ret_library)) return true;
+    return fail(err, ERROR_NO_COMPILER,
+                "there is none under CUDA_HOME, in the Python or conda environment, or on the "
+                "system");
+}
+
+/* Changes when a variable that steers the search does. */
+static uint64_t search_fingerprint(void) {
+    uint64_t hash = TEXT_HASH_START;
+    for (size_t i = 0; i < COUNT_OF(root_variables); i++) {
+        const char *value = env_text(root_variables[i]);
+        hash = text_hash(hash, value ? value : "");
+    }
+    return hash;
+}
+
+/* Include directories as seen from the library's, each with a file that must be in it. */
 static const struct {
-    const char *dir, *proof;
-    bool fallback_dir; /* in other layouts this is some other toolkit's directory */
+    const char *dir, *marker;
+    bool is_last_resort; /* in other layouts this is some other toolkit's directory */
 } include_dirs[] = {
     /* Toolkits, conda, and the wheels for 13. */
     {"../include", "cuda_fp16.h", false},
@@ -33,10 +122,10 @@ static void find_includes(struct toolkit *toolkit) {
     toolkit->include_options = LIST_BUILDER_UP_TO(MIB);
     for (size_t i = 0; i < COUNT_OF(include_dirs); i++) {
         char path[PATH_MAX], option[PATH_MAX + 2] = "-I";
-        if (include_dirs[i].fallback_dir && toolkit->include_options.count) continue;
+        if (include_dirs[i].is_last_resort && toolkit->include_options.count) continue;
         if (path_beside(toolkit->nvrtc.library, include_dirs[i].dir, path) &&
             realpath(path, option + 2) &&
-            text_format(path, sizeof path, "%s/%s", option + 2, include_dirs[i].proof) &&
+            text_format(path, sizeof path, "%s/%s", option + 2, include_dirs[i].marker) &&
             access(path, F_OK) == 0)
             list_add(&toolkit->include_options, option);
     }
@@ -49,8 +138,8 @@ static uint64_t hash_status_of(const char *path) {
 
 /* Statuses are taken first, so that a file replaced meanwhile is identified again next time. */
 static bool identify(struct toolkit *toolkit, struct error *err) {
-    toolkit->library_status = hash_status_of(toolkit->found);
-    if (!compiler_identify_nvrtc(&toolkit->nvrtc, toolkit->found, err)) return false;
+    toolkit->library_status = hash_status_of(toolkit->library_path);
+    if (!compiler_identify_nvrtc(&toolkit->nvrtc, toolkit->library_path, err)) return false;
     toolkit->builtins_status = hash_status_of(toolkit->nvrtc.builtins);
     if (!compiler_identify_builtins(&toolkit->nvrtc, err)) return false;
     find_includes(toolkit);
@@ -63,16 +152,16 @@ static void toolkit_free(struct toolkit *toolkit) {
 }
 
 static struct toolkit *discover(const char *named, struct error *err) {
-    struct toolkit *toolkit = calloc(1, sizeof *toolkit);
-    bool ok = toolkit ? search_nvrtc(named, toolkit->found, err) && identify(toolkit, err)
-                      : fail_memory(err);
-    if (ok) return toolkit;
+    struct toolkit *toolkit = calloc_or_fail(sizeof *toolkit, err);
+    if (toolkit && search_nvrtc(named, toolkit->library_path, err) && identify(toolkit, err))
+        return toolkit;
     toolkit_free(toolkit);
     return NULL;
 }
 
 static bool differ_only_in_status(const struct toolkit *a, const struct toolkit *b) {
-    return text_equals(a->found, b->found) && text_equals(a->nvrtc.library, b->nvrtc.library) &&
+    return text_equals(a->library_path, b->library_path) &&
+           text_equals(a->nvrtc.library, b->nvrtc.library) &&
            text_equals(a->nvrtc.identity, b->nvrtc.identity) &&
            text_equals(a->nvrtc.version, b->nvrtc.version) &&
            slice_equals(buffer_slice(&a->include_options.items),
@@ -84,10 +173,10 @@ bool toolkit_builtins_are_unchanged(const struct toolkit *toolkit) {
 }
 
 const struct toolkit *toolkit_at(const char *library, struct error *err) {
-    uint64_t chosen_by = library ? text_hash(TEXT_HASH_START, library) : search_fingerprint();
+    uint64_t choice_hash = library ? text_hash(TEXT_HASH_START, library) : search_fingerprint();
     struct toolkit *last = atomic_load(&known);
-    while (last && last->chosen_by != chosen_by) last = last->next;
-    if (last && hash_status_of(last->found) == last->library_status &&
+    while (last && last->choice_hash != choice_hash) last = last->next;
+    if (last && hash_status_of(last->library_path) == last->library_status &&
         toolkit_builtins_are_unchanged(last))
         return last;
 
@@ -99,7 +188,7 @@ const struct toolkit *toolkit_at(const char *library, struct error *err) {
         toolkit_free(toolkit);
         return last;
     }
-    toolkit->chosen_by = chosen_by;
+    toolkit->choice_hash = choice_hash;
     while (!atomic_compare_exchange_weak(&known, &toolkit->next, toolkit)) continue;
     return toolkit;
 }

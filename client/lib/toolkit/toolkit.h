@@ -8,8 +8,8 @@ struct toolkit {
     struct compiler nvrtc;
     struct list_builder include_options;
 
-    uint64_t chosen_by;
-    char found[PATH_MAX];
+    uint64_t choice_hash;        /* of the path that was named, or of what steers the search */
+    char library_path[PATH_MAX]; /* as found, before symlinks are resolved */
     struct toolkit *next;
 
     /* Hashes of each file's status when it was last identified, which a new mount changes. */
@@ -20,7 +20,7 @@ struct toolkit {
  * returned lasts as long as the process, and only its statuses change. NULL on failure. */
 const struct toolkit *toolkit_find(const char *named, struct error *err);
 
-/* The same, but without KILN_NVRTC, or advice to set it. */
+/* As toolkit_find, but ignores KILN_NVRTC, and does not advise setting it. */
 const struct toolkit *toolkit_at(const char *library, struct error *err);
 
 bool toolkit_builtins_are_unchanged(const struct toolkit *toolkit);
