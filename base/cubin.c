@@ -1,10 +1,10 @@
 /* NVIDIA does not document these fields. The tests compare them with what ptxas reports. */
 #include "base/cubin.h"
 
-#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/elf.h"
 #include "base/text.h"
 
 #define SYMBOL_IS_KERNEL 0x10 /* in st_other */
@@ -24,53 +24,30 @@ enum { ATTRIBUTE_PARAMETER = 0x17, ATTRIBUTE_WIDE_PARAMETER = 0x45 };
  * real cubin's add up to less than its size, and each name is used a few times. */
 #define MAX_PASSES 16
 
-struct image {
-    struct slice bytes, section_names, symbols, symbol_names;
-    Elf64_Ehdr header;
+struct cubin_image {
+    struct elf elf;
+    struct slice section_names, symbols, symbol_names;
     struct cubin_kernel *kernels;
     size_t kernel_count;
-    uint64_t allowance; /* the bytes of names and records that may still be read */
+    uint64_t budget; /* the bytes of names and records that may still be read */
 };
 
-static bool afford(struct image *image, size_t size) {
-    image->allowance -= min_u64(size, image->allowance);
-    return image->allowance;
+static bool spend_budget(struct cubin_image *image, size_t size) {
+    image->budget -= min_u64(size, image->budget);
+    return image->budget;
 }
 
-static struct slice part_of(struct slice whole, uint64_t offset, uint64_t size) {
-    struct reader in = reader_of(whole);
-    reader_take(&in, offset);
-    return reader_take(&in, size);
-}
-
-/* Zero beyond the end. */
-static void copy_out(void *out, size_t size, struct slice whole, uint64_t offset) {
-    struct slice part = part_of(whole, offset, size);
-    memset(out, 0, size);
-    if (part.size) memcpy(out, part.at, size);
-}
-
-static Elf64_Shdr section_at(const struct image *image, size_t index) {
-    Elf64_Shdr section;
-    copy_out(&section, sizeof section, image->bytes,
-             image->header.e_shoff + index * sizeof section);
-    return section;
-}
-
-static struct slice content_of(const struct image *image, Elf64_Shdr section) {
-    return part_of(image->bytes, section.sh_offset, section.sh_size);
-}
-
-static const char *name_in(struct image *image, struct slice names, uint32_t offset) {
+static const char *name_in(struct cubin_image *image, struct slice names, uint32_t offset) {
     if (offset >= names.size || names.at[names.size - 1]) return "";
     const char *name = (const char *)names.at + offset;
-    return afford(image, strnlen(name, image->allowance)) ? name : "";
+    return spend_budget(image, strnlen(name, image->budget)) ? name : "";
 }
 
 /* NULL unless it is a kernel that this cubin defines. */
-static const char *kernel_symbol(struct image *image, size_t index) {
+static const char *kernel_symbol(struct cubin_image *image, size_t index) {
     Elf64_Sym symbol;
-    copy_out(&symbol, sizeof symbol, image->symbols, index * sizeof symbol);
+    if (index >= image->symbols.size / sizeof symbol) return NULL;
+    memcpy(&symbol, image->symbols.at + index * sizeof symbol, sizeof symbol);
     bool is_kernel = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
                      symbol.st_other == SYMBOL_IS_KERNEL && symbol.st_shndx != SHN_UNDEF;
     return is_kernel ? name_in(image, image->symbol_names, symbol.st_name) : NULL;
@@ -81,7 +58,7 @@ static int by_symbol(const void *a, const void *b) {
                   ((const struct cubin_kernel *)b)->symbol);
 }
 
-static struct cubin_kernel *kernel_named(const struct image *image, const char *symbol) {
+static struct cubin_kernel *kernel_named(const struct cubin_image *image, const char *symbol) {
     if (!symbol) return NULL;
     return bsearch(&(struct cubin_kernel){.symbol = symbol}, image->kernels, image->kernel_count,
                    sizeof *image->kernels, by_symbol);
@@ -99,8 +76,8 @@ static bool next_record(struct reader *in, uint32_t *ret_attribute, struct reade
     return false;
 }
 
-static void read_attributes(struct image *image, struct slice records) {
-    if (!afford(image, records.size)) return;
+static void read_attributes(struct cubin_image *image, struct slice records) {
+    if (!spend_budget(image, records.size)) return;
     uint32_t attribute;
     for (struct reader in = reader_of(records), fields; next_record(&in, &attribute, &fields);) {
         struct cubin_kernel *kernel =
@@ -120,34 +97,33 @@ static uint64_t own_shared_bytes(const Elf64_Ehdr *header, uint64_t size) {
            (sm >= 90 && header->e_type == ET_EXEC ? min_u64(size, RESERVED_SHARED_BYTES) : 0);
 }
 
-static void read_resources(struct image *image) {
-    for (size_t i = 0; i < image->header.e_shnum; i++) {
-        Elf64_Shdr section = section_at(image, i);
+static void read_resources(struct cubin_image *image) {
+    Elf64_Shdr section;
+    for (size_t i = 0; i < image->elf.header.e_shnum && elf_section(&image->elf, i, &section);
+         i++) {
         const char *name = name_in(image, image->section_names, section.sh_name);
         struct cubin_kernel *kernel = kernel_named(image, text_after(name, ".nv.shared."));
-        if (kernel) kernel->shared_bytes = own_shared_bytes(&image->header, section.sh_size);
-        if (text_equals(name, ".nv.info")) read_attributes(image, content_of(image, section));
+        if (kernel) kernel->shared_bytes = own_shared_bytes(&image->elf.header, section.sh_size);
+        if (text_equals(name, ".nv.info"))
+            read_attributes(image, elf_section_bytes(&image->elf, i));
     }
 }
 
-static struct image image_of(struct slice cubin) {
-    struct image image = {.bytes = cubin, .allowance = MAX_PASSES * cubin.size};
-    if (!slice_starts_with(cubin, ELFMAG, SELFMAG)) return image;
-    copy_out(&image.header, sizeof image.header, cubin, 0);
-    image.header.e_shnum =
-        (Elf64_Half)min_u64(image.header.e_shnum, cubin.size / sizeof(Elf64_Shdr));
-    image.section_names = content_of(&image, section_at(&image, image.header.e_shstrndx));
-    for (size_t i = 0; i < image.header.e_shnum && !image.symbols.size; i++) {
-        Elf64_Shdr section = section_at(&image, i);
-        if (section.sh_type != SHT_SYMTAB) continue;
-        image.symbols = content_of(&image, section);
-        image.symbol_names = content_of(&image, section_at(&image, section.sh_link));
+static struct cubin_image open_cubin(struct slice cubin) {
+    struct cubin_image image = {.elf = elf_in_memory(cubin), .budget = MAX_PASSES * cubin.size};
+    const struct elf *elf = &image.elf;
+    image.section_names = elf_section_bytes(elf, elf->header.e_shstrndx);
+    Elf64_Shdr section;
+    for (size_t i = 0; i < elf->header.e_shnum && elf_section(elf, i, &section); i++) {
+        if (section.sh_type != SHT_SYMTAB || image.symbols.size) continue;
+        image.symbols = elf_section_bytes(elf, i);
+        image.symbol_names = elf_section_bytes(elf, section.sh_link);
     }
     return image;
 }
 
 void cubin_list_kernels(struct slice cubin, struct buffer *kernels) {
-    struct image image = image_of(cubin);
+    struct cubin_image image = open_cubin(cubin);
     for (size_t i = 0; i < image.symbols.size / sizeof(Elf64_Sym); i++) {
         struct cubin_kernel kernel = {.symbol = kernel_symbol(&image, i)};
         if (kernel.symbol && *kernel.symbol) buffer_append(kernels, &kernel, sizeof kernel);
@@ -159,29 +135,29 @@ void cubin_list_kernels(struct slice cubin, struct buffer *kernels) {
     read_resources(&image);
 }
 
-static size_t read_parameters(struct slice records, uint32_t *ret_sizes, size_t room) {
+static size_t read_parameters(struct slice records, uint32_t *ret_sizes, size_t capacity) {
     size_t count = 0;
     uint32_t attribute;
-    memset(ret_sizes, 0, room * sizeof *ret_sizes);
+    memset(ret_sizes, 0, capacity * sizeof *ret_sizes);
     for (struct reader in = reader_of(records), fields; next_record(&in, &attribute, &fields);) {
         if (attribute != ATTRIBUTE_PARAMETER && attribute != ATTRIBUTE_WIDE_PARAMETER) continue;
         reader_u32(&fields);
         uint32_t ordinal = reader_u32(&fields) & 0xffff, bits = reader_u32(&fields);
-        if (ordinal < room)
+        if (ordinal < capacity)
             ret_sizes[ordinal] = attribute == ATTRIBUTE_PARAMETER ? bits >> 18 : bits & 0xffff;
         if (ordinal >= count) count = ordinal + 1;
     }
     return count;
 }
 
-bool cubin_read_parameters(struct slice cubin, const char *symbol, uint32_t *ret_sizes, size_t room,
-                           size_t *ret_count) {
-    struct image image = image_of(cubin);
-    for (size_t i = 0; i < image.header.e_shnum; i++) {
-        Elf64_Shdr section = section_at(&image, i);
+bool cubin_read_parameters(struct slice cubin, const char *symbol, uint32_t *ret_sizes,
+                           size_t capacity, size_t *ret_count) {
+    struct cubin_image image = open_cubin(cubin);
+    Elf64_Shdr section;
+    for (size_t i = 0; i < image.elf.header.e_shnum && elf_section(&image.elf, i, &section); i++) {
         const char *name = name_in(&image, image.section_names, section.sh_name);
         if (!(name = text_after(name, ".nv.info.")) || !text_equals(name, symbol)) continue;
-        *ret_count = read_parameters(content_of(&image, section), ret_sizes, room);
+        *ret_count = read_parameters(elf_section_bytes(&image.elf, i), ret_sizes, capacity);
         return true;
     }
     return false;

@@ -1,4 +1,4 @@
-/* The kernels in a cubin, and what each takes. */
+/* The kernels in a cubin, and the resources that each takes. */
 #pragma once
 
 #include "base/bytes.h"
@@ -11,10 +11,10 @@ struct cubin_kernel {
     uint64_t shared_bytes; /* static, and without what the driver reserves */
 };
 
-/* Appends a cubin_kernel for each, ordered by symbol. What is malformed is passed over. */
+/* Appends a cubin_kernel for each kernel, ordered by symbol. Malformed parts are skipped. */
 void cubin_list_kernels(struct slice cubin, struct buffer *kernels);
 
-/* Sets the size of each of the kernel's parameters, as far as there is room, and gives their
+/* Sets the size of each of the kernel's parameters, up to `capacity` of them, and gives their
  * number. False if the cubin has no such kernel. */
-bool cubin_read_parameters(struct slice cubin, const char *symbol, uint32_t *ret_sizes, size_t room,
-                           size_t *ret_count);
+bool cubin_read_parameters(struct slice cubin, const char *symbol, uint32_t *ret_sizes,
+                           size_t capacity, size_t *ret_count);

@@ -1,12 +1,49 @@
 #include "base/elf.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/fs.h"
 #include "base/text.h"
+
+bool elf_contains(const struct elf *elf, uint64_t offset, uint64_t size) {
+    return offset <= elf->bytes.size && size <= elf->bytes.size - offset;
+}
+
+/* A library is read and not mapped, so that one that shrinks meanwhile raises no SIGBUS. */
+static bool read_at(const struct elf *elf, void *out, size_t size, uint64_t offset) {
+    if (elf->fd >= 0) return pread(elf->fd, out, size, (off_t)offset) == (ssize_t)size;
+    return elf_contains(elf, offset, size) && memcpy(out, elf->bytes.at + offset, size);
+}
+
+static bool read_header(struct elf *elf) {
+    Elf64_Ehdr header;
+    if (!read_at(elf, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    elf->header = header;
+    return true;
+}
+
+struct elf elf_in_memory(struct slice bytes) {
+    struct elf elf = {.fd = -1, .bytes = bytes};
+    read_header(&elf);
+    return elf;
+}
+
+bool elf_section(const struct elf *elf, size_t index, Elf64_Shdr *ret) {
+    if (read_at(elf, ret, sizeof *ret, elf->header.e_shoff + index * sizeof *ret)) return true;
+    *ret = (Elf64_Shdr){0};
+    return false;
+}
+
+struct slice elf_section_bytes(const struct elf *elf, size_t index) {
+    Elf64_Shdr section;
+    if (!elf_section(elf, index, &section) ||
+        !elf_contains(elf, section.sh_offset, section.sh_size))
+        return (struct slice){0};
+    return (struct slice){elf->bytes.at + section.sh_offset, section.sh_size};
+}
 
 static struct slice take_padded(struct reader *reader, size_t size) {
     struct slice taken = reader_take(reader, size);
@@ -31,29 +68,24 @@ static bool find_build_id(struct slice notes, uint64_t address, struct build_id 
     return false;
 }
 
-static bool read_at(int fd, void *out, size_t size, uint64_t offset) {
-    return pread(fd, out, size, (off_t)offset) == (ssize_t)size;
-}
-
-static void append_section(int fd, const Elf64_Shdr *section, struct buffer *out) {
-    uint8_t *room = buffer_reserve(out, section->sh_size);
-    if (room && read_at(fd, room, section->sh_size, section->sh_offset))
+static void append_section(const struct elf *elf, const Elf64_Shdr *section, struct buffer *out) {
+    uint8_t *bytes = buffer_reserve(out, section->sh_size);
+    if (bytes && read_at(elf, bytes, section->sh_size, section->sh_offset))
         out->size += section->sh_size;
 }
 
 /* By sections, not segments: in NVIDIA's wheels up to 12.8 the note was moved, and PT_NOTE still
  * points to where it was. Returns whether it found a build id. */
-static bool read_sections(int fd, const Elf64_Ehdr *header, struct build_id *ret_id,
+static bool read_sections(const struct elf *elf, struct build_id *ret_id,
                           struct buffer *symbol_names) {
     bool found = false;
     Elf64_Shdr section;
-    for (size_t i = 0; i < header->e_shnum; i++) {
-        if (!read_at(fd, &section, sizeof section, header->e_shoff + i * sizeof section)) break;
+    for (size_t i = 0; i < elf->header.e_shnum && elf_section(elf, i, &section); i++) {
         if (symbol_names && section.sh_type == SHT_STRTAB && (section.sh_flags & SHF_ALLOC))
-            append_section(fd, &section, symbol_names);
+            append_section(elf, &section, symbol_names);
         uint8_t notes[1024];
         size_t size = min_u64(section.sh_size, sizeof notes);
-        if (!found && section.sh_type == SHT_NOTE && read_at(fd, notes, size, section.sh_offset))
+        if (!found && section.sh_type == SHT_NOTE && read_at(elf, notes, size, section.sh_offset))
             found = find_build_id((struct slice){notes, size}, section.sh_addr, ret_id);
     }
     return found;
@@ -62,16 +94,14 @@ static bool read_sections(int fd, const Elf64_Ehdr *header, struct build_id *ret
 bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symbol_names,
                   struct error *err) {
     /* openat, because in a worker open belongs to NVRTC. */
-    int fd = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0) return fail_errno(err, ERROR_IO, "cannot read %s", path);
-    Elf64_Ehdr header;
+    struct elf elf = {.fd = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+    if (elf.fd < 0) return fail_errno(err, ERROR_IO, "cannot read %s", path);
     const char *flaw = NULL;
-    if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-        header.e_ident[EI_CLASS] != ELFCLASS64)
+    if (!read_header(&elf) || elf.header.e_ident[EI_CLASS] != ELFCLASS64)
         flaw = "is not a 64-bit shared library";
-    else if (!read_sections(fd, &header, ret_id, symbol_names))
+    else if (!read_sections(&elf, ret_id, symbol_names))
         flaw = "has no build id, or is cut short";
-    fd_close(&fd);
+    fd_close(&elf.fd);
     if (symbol_names && symbol_names->error == BUFFER_OUT_OF_MEMORY) return fail_memory(err);
     return !flaw || fail(err, ERROR_INVALID, "%s %s", path, flaw);
 }

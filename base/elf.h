@@ -1,8 +1,27 @@
-/* Just enough ELF to name a shared library without loading it. */
+/* Just enough ELF to name a shared library without loading it, and to find a cubin's sections. */
 #pragma once
+
+#include <elf.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
+
+/* A 64-bit ELF image, in memory or in a file. Its bytes are not trusted. */
+struct elf {
+    int fd; /* -1 if the image is `bytes` */
+    struct slice bytes;
+    Elf64_Ehdr header;
+};
+
+/* The header is zero, and so lists no sections, unless the bytes start with a whole one. */
+struct elf elf_in_memory(struct slice bytes);
+
+/* False, with `ret` zeroed, if the section's header is outside the image. */
+bool elf_section(const struct elf *elf, size_t index, Elf64_Shdr *ret);
+
+/* These two are for an image in memory. A section that is not all there has no bytes. */
+bool elf_contains(const struct elf *elf, uint64_t offset, uint64_t size);
+struct slice elf_section_bytes(const struct elf *elf, size_t index);
 
 struct build_id {
     char hex[2 * 32 + 1];

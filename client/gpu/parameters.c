@@ -1,9 +1,9 @@
 #include "client/gpu/parameters.h"
 
-#include <elf.h>
 #include <stdlib.h>
 
 #include "base/cubin.h"
+#include "base/elf.h"
 #include "base/text.h"
 
 #define BLANKS " \t\r\n"
@@ -66,17 +66,12 @@ static bool read_ptx(const char *ptx, const char *symbol, struct parameter_sizes
     return false;
 }
 
-static bool contains_table(struct slice cubin, uint64_t offset, size_t count, size_t each) {
-    return offset <= cubin.size && count * each <= cubin.size - offset;
-}
-
 /* The driver takes no length, and would read on. A cubin ends with these two tables. */
 static bool is_whole(struct slice cubin) {
-    Elf64_Ehdr header;
-    if (cubin.size < sizeof header) return false;
-    memcpy(&header, cubin.at, sizeof header);
-    return contains_table(cubin, header.e_shoff, header.e_shnum, sizeof(Elf64_Shdr)) &&
-           contains_table(cubin, header.e_phoff, header.e_phnum, sizeof(Elf64_Phdr));
+    const struct elf elf = elf_in_memory(cubin);
+    return cubin.size >= sizeof elf.header &&
+           elf_contains(&elf, elf.header.e_shoff, elf.header.e_shnum * sizeof(Elf64_Shdr)) &&
+           elf_contains(&elf, elf.header.e_phoff, elf.header.e_phnum * sizeof(Elf64_Phdr));
 }
 
 bool parameter_sizes_read(struct slice code, const char *symbol, struct parameter_sizes *ret_sizes,

@@ -1,9 +1,9 @@
 #include "client/lib/link.h"
 
-#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/elf.h"
 #include "base/encoding.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -47,13 +47,12 @@ bool linker_find(const char *named, struct compiler *ret_linker, struct error *e
 
 /* nvJitLink drops a finished cubin without a word, and crashes on one that is cut short. */
 static bool check_cubin(const struct link_input *input, struct error *err) {
-    Elf64_Ehdr header = {0};
-    size_t size = input->code.size;
-    memcpy(&header, input->code.at, min_u64(size, sizeof header));
-    if (size < sizeof header || header.e_shoff > size || header.e_phoff > size ||
-        (size_t)header.e_shnum * header.e_shentsize > size - header.e_shoff)
+    const struct elf elf = elf_in_memory(input->code);
+    if (input->code.size < sizeof elf.header || !elf_contains(&elf, elf.header.e_phoff, 0) ||
+        !elf_contains(&elf, elf.header.e_shoff,
+                      (size_t)elf.header.e_shnum * elf.header.e_shentsize))
         return fail(err, ERROR_LINK, "cannot link: %s is cut short; compile it again", input->name);
-    return header.e_type == ET_REL ||
+    return elf.header.e_type == ET_REL ||
            fail(err, ERROR_LINK, "cannot link: %s is not relocatable; compile it with -rdc=true",
                 input->name);
 }
