@@ -6,7 +6,6 @@
 #include "base/cubin.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "proto/names.h"
 #include "proto/tools/options.h"
 
 #define HASH_SHOWN 12

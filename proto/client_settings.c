@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
-/* A key's text is a mark and 64 hex digits. */
+/* A key's text is a prefix and 64 hex digits. */
 #define KEY_DIGITS 64
 
 static const struct {
@@ -119,14 +119,14 @@ static bool is_s3(const char *url) {
     return strncasecmp(url, "s3:", strlen("s3:")) == 0;
 }
 
-static bool is_web(const char *url) {
+static bool is_http_or_s3(const char *url) {
     return is_s3(url) || strncasecmp(url, "http", strlen("http")) == 0;
 }
 
-/* The value of that row of the table; NULL if it is unset, or a tier at `url` has no use for it. */
+/* The value of that row's variable; NULL if it is unset, or a remote cache at `url` ignores it. */
 static const char *variable_for(const char *url, size_t row) {
     const char *name = remote_variables[row].name;
-    bool is_used = text_after(name, "AWS_") ? is_s3(url) : is_web(url);
+    bool is_used = text_after(name, "AWS_") ? is_s3(url) : is_http_or_s3(url);
     return is_used ? env_text(name) : NULL;
 }
 
@@ -198,7 +198,7 @@ uint64_t client_settings_fingerprint(uint64_t hash) {
         if (value.source == FROM_TABLE) continue;
         hash = text_hash(hash + each, value.text);
         needs_dir |= setting_has_relative_path(each);
-        if (each != SETTING_REMOTE || !is_web(value.text)) continue;
+        if (each != SETTING_REMOTE || !is_http_or_s3(value.text)) continue;
         for (size_t i = 0; i < COUNT_OF(remote_variables); i++) {
             const char *variable = variable_for(value.text, i);
             if (!variable) continue;

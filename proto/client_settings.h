@@ -1,6 +1,6 @@
-/* The settings that hold for one client's requests: its bundles, remote cache, credentials and
+/* The settings that apply to one client's requests: its bundles, remote cache, credentials and
  * keys. A client sends them once on each connection, as SETTINGS, and a daemon reads its own in the
- * same form. docs/protocol.md has the layout. The encoded form holds secrets. */
+ * same form. docs/internals/protocol.md has the layout. The encoded form holds secrets. */
 #pragma once
 
 #include "base/settings.h"
@@ -21,8 +21,8 @@ void client_settings_encode(struct buffer *out, const struct client_settings *se
 bool client_settings_decode(struct slice payload, struct client_settings *ret);
 
 /* Encodes this process's settings, with relative paths taken from its working directory. With
- * `is_for_other_machine` it leaves out bundles, the tier's URL, credentials and the secret key.
- * `out` shows any fault. */
+ * `is_for_other_machine` it leaves out bundles, the remote cache's URL, credentials and the secret
+ * key. `out` shows any error. */
 void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_machine);
 
 /* Overwrites the bytes, and frees them. */
@@ -31,7 +31,7 @@ void client_settings_free(struct buffer *encoded);
 /* Changes when a setting or variable that client_settings_read would encode does. */
 uint64_t client_settings_fingerprint(uint64_t hash);
 
-/* Adds those of this process's variables that a tier at `url` would read. */
+/* Adds those of this process's variables that a remote cache at `url` would read. */
 void remote_variables_read(struct list_builder *variables, const char *url);
 
 /* The value of the first variable of that name; NULL if there is none. */
@@ -47,5 +47,5 @@ struct key_file {
 /* Appends a key_file for each path in `paths`, which `separators` may join. */
 void key_files_read(struct buffer *out, const char *paths, const char *separators);
 
-/* False at the end, and on a fault, which the reader then shows. */
+/* False at the end, and on an error, which the reader then shows. */
 bool key_file_next(struct reader *files, struct key_file *ret);

@@ -74,8 +74,8 @@ bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]) {
            text_format(out, SOCKET_PATH_MAX, "%s/kiln.sock", dir);
 }
 
-/* The service could not give the entries, or the signatures, that these ask for. */
-static bool has_cache_of_own(void) {
+/* The service could not give the entries, or the signatures, that these settings need. */
+static bool has_own_cache(void) {
     return setting_text(SETTING_CACHE_PATH) || setting_is_personal(SETTING_BUNDLES) ||
            setting_is_personal(SETTING_REMOTE) || setting_is_personal(SETTING_SIGNING_KEY) ||
            setting_is_personal(SETTING_TRUSTED_KEYS);
@@ -83,7 +83,7 @@ static bool has_cache_of_own(void) {
 
 const char *endpoint_service_path(void) {
     const char *value = setting_text(SETTING_SERVICE);
-    if (!env_switch_is_on(value) || has_cache_of_own()) return NULL;
+    if (!env_switch_is_on(value) || has_own_cache()) return NULL;
     return setting_names_file(value) ? value : SERVICE_SOCKET;
 }
 
@@ -152,7 +152,7 @@ int endpoint_connect_own(const char *path, struct error *err) {
     return -1;
 }
 
-static bool stat_closed_dir(const char *socket_path, const char *step, struct stat *ret_status) {
+static bool stat_protected_dir(const char *socket_path, const char *step, struct stat *ret_status) {
     char dir[SOCKET_PATH_MAX + 8];
     text_format(dir, sizeof dir, "%.*s%s", (int)path_dir_length(socket_path), socket_path, step);
     return stat(dir, ret_status) == 0 && !(ret_status->st_mode & (S_IWGRP | S_IWOTH));
@@ -163,8 +163,8 @@ static bool stat_closed_dir(const char *socket_path, const char *step, struct st
 int endpoint_connect_service(const char *path, struct error *err) {
     struct stat dir, parent;
     int fd = endpoint_connect(path, err);
-    if (fd < 0 || (stat_closed_dir(path, ".", &dir) &&
-                   (is_ours_or_roots(&dir) || stat_closed_dir(path, "..", &parent))))
+    if (fd < 0 || (stat_protected_dir(path, ".", &dir) &&
+                   (is_ours_or_roots(&dir) || stat_protected_dir(path, "..", &parent))))
         return fd;
     error_set(err, ERROR_DAEMON, "another user could have made %s; close its directory to them",
               path);
@@ -173,7 +173,8 @@ int endpoint_connect_service(const char *path, struct error *err) {
     return -1;
 }
 
-/* The note outlives its writer, and connecting to a supervisor's socket would start a daemon. */
+/* The path in a lock file outlives its writer, and connecting to systemd's socket would start a
+ * daemon. */
 static bool is_locked(const char *path) {
     struct flock *range = OWNER_RANGE(F_RDLCK);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

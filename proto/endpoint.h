@@ -17,7 +17,7 @@
 #define SERVICE_SOCKET "/run/kiln/kiln.sock"
 #define SERVICE_DIR "/var/cache/kiln"
 
-/* What the kernel calls every user who has no id in the asker's namespace. */
+/* What the kernel calls every user who has no id in the caller's namespace. */
 #define OVERFLOW_USER 65534
 
 struct lock_path {
@@ -31,7 +31,7 @@ struct lock_path endpoint_lock_path(const char *socket_path);
 void endpoint_cache_dir(char out[PATH_MAX]);
 
 /* Whether the directory is the usual one under the home directory, and belongs to neither this user
- * nor root. One that was named is trusted, as a volume in a container has to be. */
+ * nor root. A directory that was named is trusted, as a container's volume has to be. */
 bool endpoint_dir_is_foreign(const char *cache_dir);
 
 /* Anyone can make a directory in /tmp first, so one that exists must prove to be ours alone. */
@@ -46,8 +46,8 @@ bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]);
 /* The system service's socket; NULL if the settings say to do without. */
 const char *endpoint_service_path(void);
 
-/* Equal in two processes to which a path means the same file: it stands for the machine and the
- * mount namespace. 0 if they cannot be told. */
+/* A hash of the machine and the mount namespace, and so equal in two processes to which a path
+ * means the same file. 0 if it cannot be had. */
 uint64_t endpoint_mounts_tag(void);
 
 bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err);
@@ -65,7 +65,7 @@ int endpoint_connect_service(const char *path, struct error *err);
 int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
                             char ret_path[SOCKET_PATH_MAX]);
 
-/* Locks the first byte of a lock file, which stands for owning it. */
+/* Locks the first byte of a lock file, which marks its owner. */
 #define OWNER_RANGE(type) (&(struct flock){.l_type = (type), .l_len = 1})
 
 /* A draining daemon has given up its socket, and says so with a shared lock on the second byte. */

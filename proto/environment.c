@@ -1,5 +1,5 @@
 /* The names were found by watching getenv in each release from 12.0 to 13.5. The suite
- * `environment` fails when a release reads one that is in neither table. */
+ * `compiler_environment` fails when a release reads one that is in neither table. */
 #include "proto/environment.h"
 
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
-/* A variable is here unless it is known to be harmless. Keys depend on the order. */
+/* A variable is passed on unless it is known to be harmless. Keys depend on the order. */
 static const char *const passed[] = {
     "AS_SECURE_LOG_FILE",
     "CAN_FINALIZE_DEBUG",

@@ -34,7 +34,7 @@ enum opcode {
 
 struct frame {
     uint32_t opcode, id;
-    struct block *payload; /* the receiver drops it */
+    struct block *payload; /* the receiver unrefs it */
 };
 
 void frame_header_encode(uint8_t out[FRAME_HEADER_SIZE], uint32_t opcode, uint32_t id, size_t size);
@@ -51,7 +51,8 @@ enum frame_step { FRAME_PARTIAL, FRAME_WHOLE, FRAME_REFUSED };
 
 uint8_t *frame_parser_reserve(struct frame_parser *parser, size_t *ret_size);
 
-/* Accounts for `size` bytes put in the room. After FRAME_REFUSED only a reset is allowed. */
+/* Accounts for `size` bytes put in the reserved space. After FRAME_REFUSED only a reset is allowed.
+ */
 enum frame_step frame_parser_advance(struct frame_parser *parser, size_t size,
                                      struct frame *ret_frame, struct error *err);
 

@@ -14,7 +14,7 @@ void json_add_text(cJSON *object, const char *name, const char *text);
 void json_add_count(cJSON *object, const char *name, uint64_t count);
 void json_add_flag(cJSON *object, const char *name, bool flag);
 
-/* Return the new, empty member or item. */
+/* These return the new, empty member or item. */
 cJSON *json_add_object(cJSON *object, const char *name);
 cJSON *json_add_array(cJSON *object, const char *name);
 cJSON *json_append_object(cJSON *array);

@@ -36,7 +36,8 @@ static bool trust(struct keyring *keyring, const uint8_t key[KEY_SIZE], struct e
     return true;
 }
 
-static bool adopt(struct keyring *keyring, const uint8_t seed[KEY_SIZE], struct error *err) {
+static bool add_signing_key(struct keyring *keyring, const uint8_t seed[KEY_SIZE],
+                            struct error *err) {
     uint8_t public[KEY_SIZE];
     crypto_sign_seed_keypair(public, keyring->secret, seed);
     keyring->can_sign = true;
@@ -52,7 +53,8 @@ static bool parse_keys(struct keyring *keyring, const struct key_file *file, boo
     buffer_append(&text, file->content.at, file->content.size);
     encoding_normalize(&text);
     if (text.at) buffer_string(&text);
-    bool ok = !text.error || fail_memory(err);
+    bool ok = true;
+    if (text.error) ok = fail_memory(err);
     char *rest = (char *)text.at, *line;
     size_t count = 0;
     for (unsigned number = 1; ok && (line = strsep(&rest, "\n")); number++) {
@@ -65,7 +67,7 @@ static bool parse_keys(struct keyring *keyring, const struct key_file *file, boo
             ok = fail(err, ERROR_INVALID, "%s:%u is not a %s key; `kiln keygen` makes them",
                       file->path, number, is_secret ? "secret" : "public");
         else
-            ok = (is_secret ? adopt : trust)(keyring, key, err);
+            ok = (is_secret ? add_signing_key : trust)(keyring, key, err);
         count++;
     }
     client_settings_free(&text);
@@ -117,13 +119,13 @@ void keyring_explain_distrust(const struct keyring *keyring, const struct proven
                   text_of_key(PUBLIC_MARK, provenance->signer).text);
 }
 
-struct message {
+struct signed_bytes {
     size_t size;
     uint8_t bytes[128];
 };
 
-static struct message message_of(const char *purpose, struct slice digest) {
-    struct message message = {.size = strlen(purpose) + 1 + digest.size};
+static struct signed_bytes signed_bytes_of(const char *purpose, struct slice digest) {
+    struct signed_bytes message = {.size = strlen(purpose) + 1 + digest.size};
     memcpy(stpcpy((char *)message.bytes, purpose) + 1, digest.at, digest.size);
     return message;
 }
@@ -131,34 +133,34 @@ static struct message message_of(const char *purpose, struct slice digest) {
 void keyring_sign(const struct keyring *keyring, const char *purpose, struct slice digest,
                   struct buffer *out) {
     if (!keyring || !keyring->can_sign) return;
-    struct message message = message_of(purpose, digest);
-    uint8_t seal[SIGNATURE_SIZE];
-    crypto_sign_ed25519_sk_to_pk(seal, keyring->secret);
-    crypto_sign_detached(seal + KEY_SIZE, NULL, message.bytes, message.size, keyring->secret);
-    buffer_append(out, seal, sizeof seal);
+    struct signed_bytes message = signed_bytes_of(purpose, digest);
+    uint8_t signature[SIGNATURE_SIZE];
+    crypto_sign_ed25519_sk_to_pk(signature, keyring->secret);
+    crypto_sign_detached(signature + KEY_SIZE, NULL, message.bytes, message.size, keyring->secret);
+    buffer_append(out, signature, sizeof signature);
 }
 
-static bool seal_is_valid(const char *purpose, struct slice digest, struct slice seal) {
-    struct message message = message_of(purpose, digest);
-    const uint8_t *key = seal.at, *signature = seal.at + KEY_SIZE;
-    return crypto_sign_verify_detached(signature, message.bytes, message.size, key) == 0;
+static bool signature_is_valid(const char *purpose, struct slice digest, struct slice signature) {
+    struct signed_bytes message = signed_bytes_of(purpose, digest);
+    const uint8_t *key = signature.at, *ed25519 = signature.at + KEY_SIZE;
+    return crypto_sign_verify_detached(ed25519, message.bytes, message.size, key) == 0;
 }
 
-/* The seal is checked for a keyring that needs none too, since the store may later offer the same
- * entry to a client that does. */
+/* The signature is checked for a keyring that needs none too, since the store may later offer the
+ * same entry to a client that does. */
 bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct slice digest,
-                     struct slice seal, struct provenance *ret_provenance, struct error *err) {
+                     struct slice signature, struct provenance *ret_provenance, struct error *err) {
     struct provenance claimed = {.kind = PROVENANCE_UNSIGNED};
     *ret_provenance = claimed;
-    if (seal.size == SIGNATURE_SIZE) {
+    if (signature.size == SIGNATURE_SIZE) {
         claimed.kind = PROVENANCE_SIGNED;
-        memcpy(claimed.signer, seal.at, KEY_SIZE);
+        memcpy(claimed.signer, signature.at, KEY_SIZE);
     }
     if (!keyring_trusts(keyring, &claimed)) {
         keyring_explain_distrust(keyring, &claimed, err);
         return false;
     }
-    if (claimed.kind == PROVENANCE_SIGNED && seal_is_valid(purpose, digest, seal))
+    if (claimed.kind == PROVENANCE_SIGNED && signature_is_valid(purpose, digest, signature))
         *ret_provenance = claimed;
     return keyring_trusts(keyring, ret_provenance) ||
            fail(err, ERROR_INVALID, "it was altered after it was signed");

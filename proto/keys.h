@@ -1,8 +1,8 @@
-/* Ed25519 keys, and the seals that they put on shared entries and bundles. For the daemon and the
- * command; the library does not link this.
+/* Ed25519 keys, and the signatures that they put on remote entries and bundles. For the daemon and
+ * the command; the library does not link this.
  *
- * A key's file has a line that starts with its text. A seal is the public key, then the signature
- * of a purpose, a NUL and a digest. */
+ * A key's file has a line that starts with its text. A signature is the public key, then the
+ * Ed25519 signature of a purpose, a NUL and a digest. */
 #pragma once
 
 #include <sodium.h>
@@ -18,29 +18,29 @@ struct key_text {
 
 void keys_generate(struct key_text *ret_public, struct key_text *ret_secret);
 
-/* It never changes once it is loaded, and threads may share it. Zeroed, it signs nothing and
- * accepts anything. */
+/* A keyring never changes once it is loaded, and threads may share it. A zeroed keyring signs
+ * nothing and accepts anything. */
 struct keyring {
     bool can_sign, needs_signatures;
-    bool is_broken; /* a file of keys could not be used, so if it is guarded it accepts nothing */
+    bool is_broken; /* a key file is unusable: if signatures are needed, nothing is accepted */
     uint8_t secret[crypto_sign_SECRETKEYBYTES];
     size_t trusted_count; /* its own key is among them */
     uint8_t trusted[MAX_TRUSTED_KEYS][crypto_sign_PUBLICKEYBYTES];
 };
 
-/* If the settings name trusted keys, it is guarded, even on failure. */
+/* If the settings name trusted keys, the keyring needs signatures even when loading fails. */
 bool keyring_load(struct keyring *ret_keyring, const struct client_settings *settings,
                   struct error *err);
 
-/* Whether both accept and refuse the same things. */
+/* Whether the two keyrings accept and refuse the same things. */
 bool keyring_trusts_same(const struct keyring *a, const struct keyring *b);
 
 /* Where an entry or a registered program came from. Clients with different keys share a store, so
- * this is kept with it, and judged for each client. */
+ * this is kept with the entry, and checked for each client. */
 struct provenance {
     enum {
         PROVENANCE_LOCAL,    /* this daemon compiled it, or a client registered it */
-        PROVENANCE_UNSIGNED, /* from a remote cache or a bundle, with no valid seal */
+        PROVENANCE_UNSIGNED, /* from a remote cache or a bundle, with no valid signature */
         PROVENANCE_SIGNED,
     } kind;
     uint8_t signer[crypto_sign_PUBLICKEYBYTES];
@@ -51,15 +51,15 @@ bool provenance_equals(const struct provenance *a, const struct provenance *b);
 /* `keyring` may be NULL, which trusts anything. */
 bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance);
 
-/* For one that it does not trust. The error is a clause, such as "it is not signed". */
+/* For an untrusted provenance. The error is a clause, such as "it is not signed". */
 void keyring_explain_distrust(const struct keyring *keyring, const struct provenance *provenance,
                               struct error *err);
 
-/* Appends nothing unless it can sign. */
+/* Appends nothing unless the keyring can sign. */
 void keyring_sign(const struct keyring *keyring, const char *purpose, struct slice digest,
                   struct buffer *out);
 
-/* Checks the seal, which may be empty, on something from elsewhere. `keyring` may be NULL. The
+/* Checks the signature, which may be empty, on something from elsewhere. `keyring` may be NULL. The
  * error is a clause. */
 bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct slice digest,
-                     struct slice seal, struct provenance *ret_provenance, struct error *err);
+                     struct slice signature, struct provenance *ret_provenance, struct error *err);

@@ -1,4 +1,4 @@
-/* The limits that both ends of a connection know. docs/limits.md lists them. */
+/* The limits that both ends of a connection know. docs/reference/limits.md lists them. */
 #pragma once
 
 #include "base/common.h"

@@ -24,7 +24,7 @@ void list_builder_free(struct list_builder *builder);
 
 void buffer_list(struct buffer *buffer, struct text_list list);
 
-/* A payload that holds just the list. Frees the builder. NULL on any fault. */
+/* A payload that holds just the list. Frees the builder. NULL on any error. */
 struct block *list_into_payload(struct list_builder *builder);
 
 /* Checks every item, so that list_next cannot fail. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/fs.h"
 #include "base/text.h"
 #include "proto/environment.h"
 #include "proto/frame.h"
@@ -61,9 +62,9 @@ void error_decode(struct slice payload, struct error *ret) {
     uint32_t code = reader_u32(&in);
     const char *text = reader_text(&in);
     /* A failed compile is a result, never an error message. */
-    bool known = code >= ERROR_INVALID && code < ERROR_CODE_COUNT;
-    error_set(ret, known && !in.bad ? (enum error_code)code : ERROR_PROTOCOL, "%s",
-              in.bad ? "the peer sent a malformed error" : text);
+    if (in.bad) text = "the peer sent a malformed error";
+    bool is_known = !in.bad && code >= ERROR_INVALID && code < ERROR_CODE_COUNT;
+    error_set(ret, is_known ? (enum error_code)code : ERROR_PROTOCOL, "%s", text);
 }
 
 /* A request's tool travels in its flags. */
@@ -145,7 +146,8 @@ static bool fits(size_t size, uint64_t limit, const char *what, struct error *er
                 text_of_size(limit).text);
 }
 
-/* Without strlen, which would go through megabytes on each hit. */
+/* Returns the length of the item. It avoids strlen, which would go through megabytes on each hit.
+ */
 static size_t skip_item(struct text_list *list) {
     size_t before = list->items.size;
     list_next(list);
@@ -238,6 +240,24 @@ bool outputs_decode(struct slice bytes, struct outputs *ret) {
     ret->reports = reader_bytes(&in);
     struct slice ptx = ret->code[CODE_PTX];
     return !in.bad && (ptx.size == 0 || ptx.at[ptx.size - 1] == '\0');
+}
+
+#define SHORTEST_BLANK "00000000000000000000000000000000"
+
+size_t name_hash_length(const char *name) {
+    size_t length = strspn(name + path_dir_length(name), "0123456789abcdef");
+    return length >= strlen(SHORTEST_BLANK) ? length : 0;
+}
+
+void name_blank_hash(char *name) {
+    memset(name + path_dir_length(name), '0', name_hash_length(name));
+}
+
+bool code_holds_blank_hash(const struct outputs *outputs) {
+    /* IR is compressed, and could hold anything. */
+    return slice_contains(outputs->code[CODE_PTX], SHORTEST_BLANK) ||
+           slice_contains(outputs->code[CODE_CUBIN], SHORTEST_BLANK) ||
+           outputs->code[CODE_LTOIR].size || outputs->code[CODE_OPTIXIR].size;
 }
 
 const char *outcome_name(enum outcome outcome) {

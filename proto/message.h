@@ -1,4 +1,4 @@
-/* The messages of a compile. docs/protocol.md has their layouts.
+/* The messages of a compile. docs/internals/protocol.md has their layouts.
  *
  * Decoders do no I/O and allocate nothing: what they fill in points into the payload. They
  * ignore bytes after the last field that they know, so fields can be appended. */
@@ -27,11 +27,11 @@ void hello_encode(struct buffer *out, const struct hello *hello);
 bool hello_decode(struct slice payload, struct hello *ret);
 
 enum hello_reply_flag {
-    HELLO_SERVICE = 1 << 0,   /* it serves every user, with its own compilers */
-    HELLO_ACTIVATED = 1 << 1, /* its socket is a supervisor's, and outlives it */
+    HELLO_SERVICE = 1 << 0,   /* the daemon serves every user, with its own compilers */
+    HELLO_ACTIVATED = 1 << 1, /* its socket is systemd's, and outlives it */
 };
 
-/* A daemon's hello goes on to say what a client needs in choosing one. What it omits is zero. */
+/* A daemon's hello also has what a client needs to choose a daemon. Omitted fields are zero. */
 struct hello_reply {
     struct hello hello;
     uint32_t flags;
@@ -44,7 +44,7 @@ struct hello_reply {
 void hello_reply_encode(struct buffer *out, const struct hello_reply *hello_reply);
 bool hello_reply_decode(struct slice payload, struct hello_reply *ret);
 
-/* Stands for a cache directory's path or a compiler's identity. Never 0. */
+/* A hash of a cache directory's path or of a compiler's identity. Never 0. */
 uint64_t hello_tag(const char *text);
 
 void error_encode(struct buffer *out, const struct error *err);
@@ -64,9 +64,8 @@ enum request_flag {
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
     /* 1 << 6 is the flag of TOOL_NVJITLINK. */
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
-    REQUEST_TRIAL =
-        1 << 8, /* from one of Kiln's own commands, and left out of counts and history */
-    REQUEST_LOOKUP_ONLY = 1 << 9, /* anything but a hit is declined, and not counted */
+    REQUEST_TRIAL = 1 << 8,           /* from Kiln's own commands: not in counts or history */
+    REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
 };
 
 struct compiler_name {
@@ -77,17 +76,15 @@ struct compiler_name {
 
 struct compile_request {
     uint32_t flags;
-    uint32_t
-        toolkit_options; /* how many of the last options are the toolkit's include directories */
+    uint32_t toolkit_options; /* the number of last options that name toolkit directories */
     struct compiler_name compiler;
     const char *name;
     const char *cwd, *pwd; /* getcwd and $PWD, or "" */
     struct text_list options, expressions;
     struct text_list headers; /* name, text, name, text... */
     const char *source;
-    const char
-        *fallback_dir;   /* an include directory for a source that fails without it; may be NULL */
-    struct slice inputs; /* link_inputs, one after another */
+    const char *fallback_dir;     /* an include directory, used if a compile needs it; or NULL */
+    struct slice inputs;          /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
     enum tool_id tool;
 };
@@ -95,13 +92,13 @@ struct compile_request {
 void request_encode(struct buffer *out, const struct compile_request *request);
 bool request_decode(struct slice payload, struct compile_request *ret);
 
-/* Reads only that far. */
+/* Reads only as far as the compiler. */
 struct compiler_name request_peek_compiler(struct slice payload);
 
 /* Refuses a source, name or in-memory header that is over its limit, or a bad environment. */
 bool request_is_within_limits(const struct compile_request *request, struct error *err);
 
-/* Without those that name the toolkit's include directories. */
+/* The options, without those that name the toolkit's include directories. */
 struct text_list request_own_options(const struct compile_request *request);
 
 /* The same order as the public kiln_code. */
@@ -115,7 +112,7 @@ struct link_input {
 
 void link_input_encode(struct buffer *out, const struct link_input *input);
 
-/* False at the end, and on a fault, which the reader then shows. */
+/* False at the end, and on an error, which the reader then shows. */
 bool link_input_next(struct reader *inputs, struct link_input *ret);
 
 /* A program as it is registered. */
@@ -129,7 +126,7 @@ struct definition {
 void definition_encode(struct buffer *out, const struct definition *definition);
 bool definition_decode(struct slice bytes, struct definition *ret);
 
-/* The values of nvrtcResult that Kiln acts on. A link is given the nearest one. */
+/* The values of nvrtcResult that Kiln acts on. */
 enum {
     NVRTC_OK = 0,
     NVRTC_OUT_OF_MEMORY = 1,
@@ -140,9 +137,9 @@ enum {
     NVRTC_INTERNAL_ERROR = 11,
 };
 
-/* What NVRTC gave. These bytes pass unchanged from worker to store to client. */
+/* What the tool gave. These bytes pass unchanged from worker to store to client. */
 struct outputs {
-    uint32_t status; /* an nvrtcResult */
+    uint32_t status; /* 0 for success; the tool's row says what other values mean */
     const char *log;
     size_t log_excess; /* bytes that NVRTC counts after the log's NUL, the last of them a NUL too */
     const char *advice;                 /* from Kiln, on a failure that the log leaves unclear */
@@ -151,11 +148,21 @@ struct outputs {
     struct slice reports;               /* files that options asked for: text path, bytes... */
 };
 
-/* With every byte that NVRTC gave. */
+/* The log with every byte that NVRTC gave, also those after its first NUL. */
 struct slice outputs_whole_log(const struct outputs *outputs);
 
 void outputs_encode(struct buffer *out, const struct outputs *outputs);
 bool outputs_decode(struct slice bytes, struct outputs *ret);
+
+/* Some programs are named by a hash, as CuPy's are. The hash covers the target, so `kiln warm`
+ * cannot know the name that a request will have. It writes zeros, and the drop-in looks for those
+ * too. This is the length of the hash that starts the name's last part; 0 if there is none. */
+size_t name_hash_length(const char *name);
+void name_blank_hash(char *name);
+
+/* Whether the zeros may be in the code, as in an anonymous namespace. The code is then right for no
+ * other name. */
+bool code_holds_blank_hash(const struct outputs *outputs);
 
 /* The same order as the public kiln_outcome. */
 enum outcome {
@@ -179,7 +186,7 @@ enum result_flag {
 struct compile_result {
     uint32_t outcome, flags, compile_ms;
     const char *id;     /* the entry's, in hex; "" on a bypass */
-    const char *reason; /* why NVRTC ran; "" if it did not */
+    const char *reason; /* why the tool ran; "" if it did not */
     struct slice outputs;
     struct text_list files; /* only with RESULT_LISTS_FILES */
 };

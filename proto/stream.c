@@ -101,17 +101,17 @@ bool inbox_wait(struct inbox *inbox, const struct stream *stream, int timeout_ms
     return got >= 0 || wait_for(stream->in, POLLIN, deadline_ms);
 }
 
-static ssize_t read_some(struct inbox *inbox, const struct stream *stream, uint8_t *room,
+static ssize_t read_some(struct inbox *inbox, const struct stream *stream, uint8_t *out,
                          size_t size) {
     if (inbox && inbox->at < inbox->end) {
         size = min_u64(size, inbox->end - inbox->at);
-        memcpy(room, inbox->bytes + inbox->at, size);
+        memcpy(out, inbox->bytes + inbox->at, size);
         inbox->at += size;
         return (ssize_t)size;
     }
     bool may_block = stream->in != stream->out || !stream->timeout_ms;
     ssize_t got;
-    do got = may_block ? read(stream->in, room, size) : recv(stream->in, room, size, MSG_DONTWAIT);
+    do got = may_block ? read(stream->in, out, size) : recv(stream->in, out, size, MSG_DONTWAIT);
     while (got < 0 && may_retry(stream->in, POLLIN, stream->timeout_ms));
     return got;
 }
@@ -127,8 +127,8 @@ enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream
     enum frame_step step = FRAME_PARTIAL;
     while (step == FRAME_PARTIAL) {
         size_t size;
-        uint8_t *room = frame_parser_reserve(&parser, &size);
-        ssize_t got = read_some(inbox, stream, room, size);
+        uint8_t *out = frame_parser_reserve(&parser, &size);
+        ssize_t got = read_some(inbox, stream, out, size);
         if (got > 0) {
             step = frame_parser_advance(&parser, (size_t)got, ret_frame, err);
         } else if (got < 0) {

@@ -32,18 +32,17 @@ bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t i
 enum stream_event stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
                                  struct error *err);
 
-/* Whether there is something to receive, be it the end, within `timeout_ms`. */
+/* Whether there is something to receive, or the stream has ended, within `timeout_ms`. */
 bool stream_wait(const struct stream *stream, int timeout_ms);
 
 /* Bytes that are read ahead, so that waiting for a small frame and taking it are one system call.
- * Set `at` and `end` to 0. The stream is out of step if it is dropped before they are equal again.
- */
+ * Set `at` and `end` to 0. Discarding an inbox while they differ leaves the stream out of step. */
 struct inbox {
     size_t at, end;
     uint8_t bytes[16 * KIB];
 };
 
-/* Makes sure that no read blocks for longer than this, which inbox_wait and patience need. */
+/* Makes sure that no read blocks for longer than this, which inbox_wait and timeouts need. */
 void stream_limit_blocking(const struct stream *stream, int timeout_ms);
 
 /* As stream_wait and stream_receive. */

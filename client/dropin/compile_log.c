@@ -8,7 +8,6 @@
 #include "base/fs.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "client/dropin/summary.h"
 
 /* Files are opened each time, since a program may close or reuse any descriptor. */
 static void append_summary(struct summary_record record) {

@@ -5,7 +5,6 @@
 #include "proto/client_settings.h"
 #include "proto/frame.h"
 #include "proto/json.h"
-#include "proto/names.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool is_prefix_of(const struct buffer *again, struct slice input) {

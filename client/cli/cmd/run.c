@@ -4,7 +4,7 @@
 #include "client/cli/cli.h"
 #include "client/cli/preload.h"
 #include "client/cli/supervise.h"
-#include "client/dropin/summary.h"
+#include "client/dropin/compile_log.h"
 #include "client/lib/conn/connect.h"
 
 static const struct flag flag_summary = {

@@ -4,7 +4,6 @@
 #include "client/cli/replay.h"
 #include "client/lib/pathmap/path_map.h"
 #include "proto/limits.h"
-#include "proto/names.h"
 #include "proto/tools/options.h"
 
 static const struct flag flag_targets = {

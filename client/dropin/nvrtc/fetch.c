@@ -6,7 +6,6 @@
 #include "client/lib/conn/call.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/pathmap/path_dependent.h"
-#include "proto/names.h"
 
 /* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
 #define BACK_OFF_MS 60000
