@@ -204,7 +204,7 @@ static struct entry_row *pick(const struct db_chain *chain, const char *word, bo
     bool by_id = find_matches(chain, word, matches);
     struct entry_row *a = matches[0], *b = matches[1];
     if (!a) fail_unmatched(chain, word, err);
-    if (b && (by_id || !may_pick_several)) {
+    if (a && b && (by_id || !may_pick_several)) {
         error_set(err, ERROR_INVALID,
                   "'%.200s' fits several entries, such as %.12s (%.100s) and %.12s (%.100s); give "
                   "more of an id",
