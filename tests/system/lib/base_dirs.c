@@ -145,7 +145,7 @@ TEST_EACH(one_header_under_several_spellings_is_read_once, FEWER_IF_SANITIZED(NV
 }
 
 /* With placeholders, both headers would be /up.h to `#pragma once`. */
-TEST_EACH(dots_leave_each_base_for_its_own_parent, 2 * NVRTC_VERSIONS) {
+TEST_EACH(dots_leave_each_base_for_its_own_parent, FEWER_IF_SANITIZED(2 * NVRTC_VERSIONS, 2)) {
     use_nvrtc(_i / 2);
     put_file("x/up.h", "#pragma once\nenum { X = 1 };\n");
     put_file("y/up.h", "#pragma once\nenum { Y = 10 };\n");
