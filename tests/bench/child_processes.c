@@ -60,19 +60,26 @@ static struct {
     int (*destroy)(void **);
 } nvrtc;
 
+static void *find_function(void *library, const char *name) {
+    void *function = dlsym(library, name);
+    require(function, dlerror());
+    return function;
+}
+
 static void load_nvrtc(void) {
     if (nvrtc.create) return;
     struct error err;
     require((toolkit = toolkit_find(NULL, &err)), err.text);
-    must(dlopen(toolkit->nvrtc.builtins, RTLD_NOW));
-    void *library = must(dlopen(toolkit->nvrtc.library, RTLD_NOW));
-    nvrtc.create = must(dlsym(library, "nvrtcCreateProgram"));
-    nvrtc.add_name = must(dlsym(library, "nvrtcAddNameExpression"));
-    nvrtc.compile = must(dlsym(library, "nvrtcCompileProgram"));
-    nvrtc.cubin_size = must(dlsym(library, "nvrtcGetCUBINSize"));
-    nvrtc.cubin = must(dlsym(library, "nvrtcGetCUBIN"));
-    nvrtc.lowered_name = must(dlsym(library, "nvrtcGetLoweredName"));
-    nvrtc.destroy = must(dlsym(library, "nvrtcDestroyProgram"));
+    require(dlopen(toolkit->nvrtc.builtins, RTLD_NOW), dlerror());
+    void *library = dlopen(toolkit->nvrtc.library, RTLD_NOW);
+    require(library, dlerror());
+    nvrtc.create = find_function(library, "nvrtcCreateProgram");
+    nvrtc.add_name = find_function(library, "nvrtcAddNameExpression");
+    nvrtc.compile = find_function(library, "nvrtcCompileProgram");
+    nvrtc.cubin_size = find_function(library, "nvrtcGetCUBINSize");
+    nvrtc.cubin = find_function(library, "nvrtcGetCUBIN");
+    nvrtc.lowered_name = find_function(library, "nvrtcGetLoweredName");
+    nvrtc.destroy = find_function(library, "nvrtcDestroyProgram");
 }
 
 static void time_calls(const struct bench_kernel *kernel, struct bench_side *side) {

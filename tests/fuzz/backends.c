@@ -46,8 +46,8 @@ static void redis_replies_seeds(void) {
 static bool parse_in_steps(struct slice input, size_t step, struct buffer *out) {
     static struct remote_config *config;
     struct error err;
-    if (!config)
-        config = must(remote_config_new("redis://unused", &(struct remote_options){0}, &err));
+    if (!config) config = remote_config_new("redis://unused", &(struct remote_options){0}, &err);
+    REQUIRE(config);
     struct remote *remote = remote_new(config);
     struct resp_batch batch = resp_batch(MIB);
     batch.command_count = 2;

@@ -180,7 +180,8 @@ void sample_bundle(struct buffer *out, void (*edit)(sqlite3 *db, struct slice ho
 void sample_write_with_digest(const char *path, struct slice bytes) {
     struct digest digest = digest_of(bytes);
     remove(path); /* ext4 syncs a file that is emptied and written again */
-    FILE *file = must(fopen(path, "we"));
+    FILE *file = fopen(path, "we");
+    if (!file) abort();
     fwrite(bytes.at, 1, bytes.size, file);
     fwrite(&digest, 1, sizeof digest, file);
     if (fclose(file) != 0) abort();

@@ -46,9 +46,8 @@ static void fetch(const struct window *window, bool to_host) {
     struct copies *last = NULL;
     for (struct word *word = words_of(window); word < words_of(window) + window->count; word++) {
         bool *is_there = to_host ? &word->on_host : &word->on_device;
-        struct copies *kind = to_host             ? &expected_counts.down
-                              : word->was_written ? &expected_counts.up
-                                                  : &expected_counts.cleared;
+        struct copies *kind = &expected_counts.down;
+        if (!to_host) kind = word->was_written ? &expected_counts.up : &expected_counts.cleared;
         if (!*is_there) {
             kind->count += kind != last; /* neighbours go in one copy */
             kind->bytes += sizeof word->value;

@@ -12,7 +12,13 @@
 
 #define MAX_ITEMS 32
 
-#define CALL(name, ...) ((int (*)(__VA_ARGS__))must(dlsym(nvrtc, name)))
+#define CALL(name, ...) ((int (*)(__VA_ARGS__))find_function(nvrtc, name))
+
+static void *find_function(void *nvrtc, const char *name) {
+    void *function = dlsym(nvrtc, name);
+    assert(function);
+    return function;
+}
 
 static void *load(const char *library) {
     void *nvrtc = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
@@ -28,7 +34,8 @@ static void *load(const char *library) {
     setenv("CUDA_CACHE_DISABLE", "1", 1);
     nvrtc = dlopen(library, RTLD_NOW);
     if (!nvrtc) log_line("%s", dlerror());
-    return must(nvrtc);
+    assert(nvrtc);
+    return nvrtc;
 }
 
 static char *fetch(void *nvrtc, void *program, const char *getter, size_t *ret_size) {
@@ -50,7 +57,8 @@ static void *create(void *nvrtc, const kiln_source *source) {
     CALL("nvrtcCreateProgram", void **, const char *, const char *, int, const char **,
          const char **)
     (&program, source->text, source->name, (int)source->header_count, texts, names);
-    return must(program);
+    assert(program);
+    return program;
 }
 
 struct direct_result direct_compile(const char *library, const kiln_source *source,

@@ -80,7 +80,8 @@ static enum finding find(struct store *store, int number) {
     struct entry_array list = {0};
     struct store_search search = {0};
     store_load(store, &wanted->key, (struct slice){0}, &search, &list);
-    enum finding finding = search.found_damage ? WRONG : list.count ? RIGHT : ABSENT;
+    enum finding finding = list.count ? RIGHT : ABSENT;
+    if (search.found_damage) finding = WRONG;
     if (list.count &&
         !slice_equals(block_slice(list.entries[0]->outputs), block_slice(wanted->outputs)))
         finding = WRONG;

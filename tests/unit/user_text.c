@@ -103,11 +103,14 @@ static size_t apply(const char *old, const char *diff, char *new) {
 static size_t fewest_edits(const char *a, const char *b) {
     size_t rows = strlen(a) / 2, columns = strlen(b) / 2, cost[41][41];
     for (size_t i = 0; i <= rows; i++)
-        for (size_t j = 0; j <= columns; j++)
-            cost[i][j] = !i || !j ? i + j
-                         : a[2 * i - 2] == b[2 * j - 2]
-                             ? cost[i - 1][j - 1]
-                             : min_u64(cost[i - 1][j], cost[i][j - 1]) + 1;
+        for (size_t j = 0; j <= columns; j++) {
+            if (!i || !j)
+                cost[i][j] = i + j;
+            else if (a[2 * i - 2] == b[2 * j - 2])
+                cost[i][j] = cost[i - 1][j - 1];
+            else
+                cost[i][j] = min_u64(cost[i - 1][j], cost[i][j - 1]) + 1;
+        }
     return cost[rows][columns];
 }
 

@@ -103,7 +103,8 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, CUfunction 
     REQUIRE(!shared_of && !most_threads);
     counts.occupancy_questions++;
     *blocks = 1;
-    *threads = shared_bytes > function->shared_allowed ? 0 : shared_bytes ? 1024 : 768;
+    *threads = shared_bytes ? 1024 : 768;
+    if (shared_bytes > function->shared_allowed) *threads = 0;
     return CUDA_SUCCESS;
 }
 
@@ -145,11 +146,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         return CUDA_ERROR_INVALID_VALUE;
     struct pending_launch launch = {function, .lanes = grid_x * block_x};
     const char *layout = function->cpu_kernel ? function->cpu_kernel->layout : "";
-    for (size_t i = 0; layout[i]; i++)
-        memcpy(&launch.parameters[i], parameters[i],
-               layout[i] == '4'   ? 4
-               : layout[i] == 'P' ? sizeof *launch.parameters
-                                  : 8);
+    for (size_t i = 0; layout[i]; i++) {
+        size_t size = layout[i] == '4' ? 4 : 8;
+        if (layout[i] == 'P') size = sizeof *launch.parameters;
+        memcpy(&launch.parameters[i], parameters[i], size);
+    }
     stream_put(stream, run_launch, &launch, sizeof launch);
     function->queued++;
     counts.launches++;

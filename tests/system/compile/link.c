@@ -38,14 +38,17 @@ static struct slice expect_link(const kiln_linkage *linkage, kiln_outcome outcom
 
 static void *function(void *library, const char *name) {
     void *found = dlsym(library, format("nvJitLink%s", name));
-    return must(found ? found : dlsym(library, format("__nvJitLink%s_12_0", name)));
+    if (!found) found = dlsym(library, format("__nvJitLink%s_12_0", name));
+    ck_assert_msg(found, "nvJitLink lacks %s", name);
+    return found;
 }
 
 #define CALL(name, ...) ((int (*)(__VA_ARGS__))function(library, name))
 
 static struct slice link_directly(const kiln_input inputs[2], const int types[2], bool lto) {
     const char *path = strstr(RUN(KILN, "--version").out, "nvJitLink: ") + strlen("nvJitLink: ");
-    void *library = must(dlopen(format("%.*s", (int)strcspn(path, "\n"), path), RTLD_NOW)), *handle;
+    void *library = dlopen(format("%.*s", (int)strcspn(path, "\n"), path), RTLD_NOW), *handle;
+    ck_assert_ptr_nonnull(library);
     CALL("Create", void **, unsigned, const char *const *)
     (&handle, 1U + lto, ARGV("-arch=sm_80", "-lto"));
     for (int i = 0; i < 2; i++) CALL("AddData", void *, int, const void *, size_t, const char *)

@@ -18,10 +18,11 @@ static const char *fetch_with_retries(struct remote *remote, const char *name) {
     return text;
 }
 
-TEST_EACH(a_stalled_server_times_out_and_its_late_reply_is_not_taken, 3) {
-    struct test_server server = (_i == 0   ? start_redis
-                                 : _i == 1 ? start_webdav
-                                           : start_webdav_tls)("x");
+static struct test_server (*const server_starters[])(const char *password) = {
+    start_redis, start_webdav, start_webdav_tls};
+
+TEST_EACH(a_stalled_server_times_out_and_its_late_reply_is_not_taken, COUNT_OF(server_starters)) {
+    struct test_server server = server_starters[_i]("x");
     struct remote *remote = open_remote_with(server.url, SHORT_TIMEOUT),
                   *unhurried = open_remote(server.url);
     struct error err;
