@@ -137,7 +137,7 @@ TEST(the_dir_is_deleted_under_a_live_daemon) {
     expect(&job, KILN_HIT);
 }
 
-/* A worker leaves out the headers that the store has, which in round 1 it has just lost. */
+/* In round 0 the store has the headers from the first entry, and in round 1 it has lost them. */
 TEST_EACH(every_entry_keeps_its_headers_however_they_came, 2) {
     const char *header = format("// %s\n", repeat('x', 100 * KIB));
     put_file("large.h", header);
@@ -147,7 +147,7 @@ TEST_EACH(every_entry_keeps_its_headers_however_they_came, 2) {
     if (_i) remove_tree("cache");
     job.expressions[0] = "axpy<int, 2>";
     const char *second = kiln_result_id(expect(&job, KILN_MISS));
-    ck_assert_int_eq(daemon_count("compiles"), 2 + _i);
+    ck_assert_int_eq(daemon_count("compiles"), 2);
     if (!_i) RUN_KILN(0, "rm", first);
     ck_assert(text_equals(RUN_KILN(0, "show", second, "--header", "large.h").out, header));
     RUN_KILN(0, "verify");
