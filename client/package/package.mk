@@ -43,7 +43,8 @@ HELP_PROGRAMS := $(BUILD)/bin/kiln $(BUILD)/bin/kilnd
 GENERATE := docs/man/generate $(BUILD)/bin
 GENERATED_PAGES := commands.md settings.md
 
-man: $(BUILT_MANUALS)
+# Plain `make` builds them too, so that `sudo make install` runs neither program as root.
+all man: $(BUILT_MANUALS)
 
 $(BUILD)/man/%: docs/man/%.txt docs/man/generate docs/man/format.awk $(HELP_PROGRAMS)
 	@mkdir -p $(@D)
@@ -64,7 +65,7 @@ check-docs: $(HELP_PROGRAMS)
 
 # A program that links the static library is not in the tree, so that library is made again to know
 # the prefix.
-install: all man
+install: all
 	@case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must be an absolute path' >&2; exit 1 ;; esac
 	@set -e; umask 022; \
 	for file in $(PROGRAMS); do install -D -m 755 $(BUILD)/$$file '$(ROOT)'/$$file; done; \
