@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/suggest.h"
 #include "base/text.h"
 
 #define HELP_WIDTH 96

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/suggest.h"
+#include "base/text.h"
 
 const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_CACHE_PATH] =

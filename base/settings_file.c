@@ -4,9 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/encoding.h"
 #include "base/fs.h"
-#include "base/suggest.h"
 #include "base/text.h"
 
 #define BLANKS " \t"

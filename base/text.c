@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
@@ -241,4 +243,97 @@ bool text_split_words(char *line, char **words, size_t capacity) {
     }
     words[count] = NULL;
     return true;
+}
+
+/* NULL for text that needs no conversion. Source starts with ASCII, which shows UTF-16 without a
+ * mark. */
+static const char *wide_encoding_of(struct slice text) {
+    if (slice_starts_with(text, "\xff\xfe\0\0", 4)) return "UTF-32LE";
+    if (slice_starts_with(text, "\0\0\xfe\xff", 4)) return "UTF-32BE";
+    if (slice_starts_with(text, "\xff\xfe", 2)) return "UTF-16LE";
+    if (slice_starts_with(text, "\xfe\xff", 2)) return "UTF-16BE";
+    if (text.size < 4) return NULL;
+    if (text.at[0] && !text.at[1] && text.at[2] && !text.at[3]) return "UTF-16LE";
+    if (!text.at[0] && text.at[1] && !text.at[2] && text.at[3]) return "UTF-16BE";
+    return NULL;
+}
+
+static bool convert(struct buffer *text, const char *encoding) {
+    struct buffer utf8 = BUFFER_UP_TO(SIZE_MAX / 2);
+    size_t in_left = text->size, capacity = 2 * in_left, out_left = capacity;
+    char *in = (char *)text->at, *out = (char *)buffer_reserve(&utf8, capacity);
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    bool opened = (intptr_t)converter != -1;
+    bool ok = out && opened && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
+    if (opened) iconv_close(converter);
+    utf8.size = capacity - out_left;
+    utf8.limit = text->limit;
+    ok = ok && utf8.size <= utf8.limit;
+    buffer_free(ok ? text : &utf8);
+    if (ok) *text = utf8;
+    if (!ok) errno = out ? EILSEQ : ENOMEM;
+    return ok;
+}
+
+/* A carriage return by itself ends lines only in a file that has no newline. */
+static void drop_mark_and_returns(struct buffer *text) {
+    size_t from = slice_starts_with(buffer_slice(text), "\xef\xbb\xbf", 3) ? 3 : 0, to = 0;
+    if (!from && !memchr(text->at, '\r', text->size)) return;
+    bool has_newline = memchr(text->at, '\n', text->size);
+    for (; from < text->size; from++) {
+        uint8_t byte = text->at[from];
+        if (byte == '\n')
+            while (to && text->at[to - 1] == '\r') to--;
+        text->at[to++] = byte == '\r' && !has_newline ? '\n' : byte;
+    }
+    text->size = to;
+}
+
+bool encoding_normalize(struct buffer *text) {
+    const char *encoding = wide_encoding_of(buffer_slice(text));
+    if (encoding && !convert(text, encoding)) return false;
+    if (text->size) drop_mark_and_returns(text);
+    return true;
+}
+
+#define MAX_WORD 40
+
+static bool is_alike(char a, char b) {
+    return text_fold(a == '-' ? '_' : a) == text_fold(b == '-' ? '_' : b);
+}
+
+/* Counts insertions, deletions, changes and swaps of neighbours. */
+static size_t distance_between(const char *a, size_t a_length, const char *b, size_t b_length) {
+    size_t cost[MAX_WORD + 1][MAX_WORD + 1];
+    for (size_t i = 0; i <= a_length; i++) {
+        for (size_t j = 0; j <= b_length; j++) {
+            size_t best = i + j;
+            if (i && j)
+                best = min_u64(min_u64(cost[i - 1][j], cost[i][j - 1]) + 1,
+                               cost[i - 1][j - 1] + (is_alike(a[i - 1], b[j - 1]) ? 0 : 1));
+            if (i > 1 && j > 1 && is_alike(a[i - 1], b[j - 2]) && is_alike(a[i - 2], b[j - 1]))
+                best = min_u64(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[a_length][b_length];
+}
+
+bool suggestion_offer(struct suggestion *suggestion, const char *word) {
+    size_t typed = strlen(suggestion->typed), length = strlen(word);
+    if (typed > MAX_WORD || length > MAX_WORD) return false;
+    size_t distance = distance_between(suggestion->typed, typed, word, length);
+    bool is_prefix =
+        typed >= 3 && typed < length && !distance_between(suggestion->typed, typed, word, typed);
+    if (distance > (typed > 5 ? 2 : 1) && !is_prefix) return false;
+    if (suggestion->best && distance >= suggestion->distance) return false;
+    suggestion->best = word;
+    suggestion->distance = distance;
+    return true;
+}
+
+struct suggestion_text text_of_suggestion(const char *word) {
+    struct suggestion_text phrase = {""};
+    if (word) text_format(phrase.text, sizeof phrase.text, "; did you mean %s?", word);
+    return phrase;
 }

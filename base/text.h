@@ -62,3 +62,24 @@ void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line);
 /* Splits `line` in place at blanks. Quotes and backslashes group as in a shell, and nothing is
  * expanded. `words` ends with NULL. Fails on an open quote or when `capacity` is too small. */
 bool text_split_words(char *line, char **words, size_t capacity);
+
+/* For a file as an editor saved it: makes the text UTF-8 with no byte-order mark, and its line ends
+ * plain newlines. The input may be UTF-16, or UTF-32 with a mark. On failure the text is unchanged,
+ * and errno is EILSEQ or ENOMEM. */
+bool encoding_normalize(struct buffer *text);
+
+/* A guess at which word was meant. Case, and dashes against underscores, make no difference. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while no word has come close */
+    size_t distance;
+};
+
+/* Returns whether `word`, which is borrowed, is the best so far. */
+bool suggestion_offer(struct suggestion *suggestion, const char *word);
+
+/* "; did you mean WORD?", or "" for NULL. */
+struct suggestion_text {
+    char text[96];
+};
+struct suggestion_text text_of_suggestion(const char *word);

@@ -1,6 +1,5 @@
 #include "proto/keys.h"
 
-#include "base/encoding.h"
 #include "base/text.h"
 #include "proto/limits.h"
 

@@ -1,11 +1,11 @@
 #include "client/cli/cli.h"
 
 #include <pwd.h>
+#include <stdarg.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/settings_file.h"
-#include "base/suggest.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/conn/connect.h"
 
@@ -103,4 +103,37 @@ void json_print(FILE *stream, cJSON *value) {
     fprintf(stream, "%s\n", text);
     free(text);
     cJSON_Delete(value);
+}
+
+void report_begin_list(struct report *report, const char *name) {
+    report->list_name = name;
+    if (report->as_json) printf("{\"%s\":[", name);
+}
+
+bool report_item(struct report *report, const cJSON *item) {
+    bool is_first = report->listed++ == 0;
+    if (report_begin_text(report)) return true;
+    char *text = json_format(item);
+    printf("%s%s", is_first ? "" : ",", text);
+    free(text);
+    return false;
+}
+
+bool report_begin_text(struct report *report) {
+    progress_hide(&report->progress);
+    return !report->as_json;
+}
+
+void report_printf(struct report *report, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (report_begin_text(report)) vprintf(format, arguments);
+    va_end(arguments);
+}
+
+void report_merge(struct report *report, cJSON *object) {
+    while (object->child) {
+        cJSON *member = cJSON_DetachItemViaPointer(object, object->child);
+        cJSON_AddItemToObject(report->root, member->string, member);
+    }
 }

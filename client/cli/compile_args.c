@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/encoding.h"
-#include "base/suggest.h"
 #include "client/cli/arch.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"

@@ -1,11 +1,10 @@
 /* kiln: finds the command, reads its flags, and runs it or prints its help. */
 #include <errno.h>
 
-#include "base/suggest.h"
 #include "client/cli/service.h"
 #include "client/lib/link.h"
 
-/* Each is defined in its file in cmd/. */
+/* These are defined in cmd/. */
 extern const struct command run_command, env_command, compile_command, link_command,
     register_command, ls_command, show_command, why_command, stats_command, top_command, rm_command,
     clear_command, gc_command, pin_command, unpin_command, verify_command, export_command,
@@ -145,15 +144,34 @@ static void choose_cache(const struct command *command, const struct arguments *
     cJSON_Delete(users);
 }
 
+static void print_json_report(struct report *report, bool ok) {
+    json_add_flag(report->root, "ok", ok);
+    json_add_error(report->root, ok ? &(struct error){ERROR_NONE} : &report->err);
+    char *text = json_format(report->root);
+    /* If a list was printed, the object is open already. */
+    printf("%s%s\n", report->list_name ? "]," : "{", text + 1);
+    free(text);
+}
+
 static enum exit_status run_with_report(const struct command *command,
                                         const struct arguments *arguments) {
-    struct report report = report_begin(arguments);
+    struct report report = {.as_json = arguments_mention(arguments, "--json"),
+                            .root = json_new_object(),
+                            .err = arguments->error,
+                            .status = arguments->error.code ? EXIT_USAGE : EXIT_OTHER,
+                            .progress = progress_begin()};
     bool ok = !report.err.code && check_operands(command, arguments, &report);
     if (ok) {
         choose_cache(command, arguments);
         ok = command->report(arguments, &report);
     }
-    return report_end(&report, arguments, ok);
+    if (!report_begin_text(&report)) print_json_report(&report, ok);
+    fflush(stdout);
+    cJSON_Delete(report.root);
+    if (ok) return EXIT_DONE;
+    if (report.status == EXIT_USAGE) return print_usage_error(arguments, report.err.text);
+    log_line("%s", report.err.text);
+    return report.status;
 }
 
 static enum exit_status run_command_line(const struct command *command,

@@ -1,7 +1,7 @@
 /* Queries to the daemon about its cache. */
 #pragma once
 
-#include "client/cli/report.h"
+#include "client/cli/cli.h"
 #include "proto/files.h"
 #include "proto/message.h"
 

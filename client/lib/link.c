@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/elf.h"
-#include "base/encoding.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/public.h"

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/encoding.h"
 #include "base/text.h"
 #include "client/lib/public.h"
 #include "proto/limits.h"

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/diff.h"
-#include "base/encoding.h"
 #include "base/settings_file.h"
+#include "base/text.h"
 #include "cache/preamble.h"
 #include "proto/tools/tool.h"
 #include "tests/fuzz/fuzz.h"

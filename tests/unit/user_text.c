@@ -1,7 +1,7 @@
 /* What people type and read: ages, suggestions, patterns, kiln.conf and diffs. */
 #include "base/diff.h"
 #include "base/settings_file.h"
-#include "base/suggest.h"
+#include "base/text.h"
 #include "cache/label.h"
 #include "tests/support/test.h"
 

@@ -1,6 +1,5 @@
 #include "client/cli/arch.h"
 #include "client/cli/plan.h"
-#include "client/cli/terminal.h"
 #include "client/lib/program.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"

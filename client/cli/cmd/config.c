@@ -1,5 +1,4 @@
 #include "base/settings_file.h"
-#include "base/suggest.h"
 #include "client/cli/query.h"
 #include "client/lib/conn/connect.h"
 #include "client/lib/link.h"

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "client/cli/report.h"
+#include "client/cli/cli.h"
 #include "proto/keys.h"
 
 static bool write_new(const char *path, mode_t mode, const char *key, struct error *err) {

@@ -1,4 +1,4 @@
-#include "client/cli/report.h"
+#include "client/cli/cli.h"
 
 static bool stop(const struct arguments *arguments, struct report *report) {
     (void)arguments;

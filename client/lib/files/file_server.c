@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/encoding.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "client/lib/files/disk_files.h"
