@@ -95,7 +95,8 @@ char *json_format(const cJSON *value) {
             buffer_append(&safe, at, 1);
     }
     cJSON_free(text);
-    return must(*buffer_string(&safe) ? safe.at : NULL);
+    must_fit(&safe);
+    return (char *)buffer_string(&safe);
 }
 
 void json_print(FILE *stream, cJSON *value) {

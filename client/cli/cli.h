@@ -13,6 +13,12 @@
 
 enum exit_status { EXIT_DONE, EXIT_SOURCE, EXIT_USAGE, EXIT_OTHER };
 
+struct query_answer {
+    cJSON *json;
+    struct slice bytes; /* in the payload */
+    struct block *payload;
+};
+
 /* The outcome of a command, which is printed as it goes for people, or as one JSON object. */
 struct report {
     bool as_json;
@@ -20,6 +26,7 @@ struct report {
     struct error err;
     enum exit_status status; /* of a failure: EXIT_OTHER unless the command sets another */
     struct progress progress;
+    struct query_answer answer; /* the latest from the daemon */
 
     const char *list_name;
     uint64_t listed;

@@ -19,12 +19,11 @@ static const struct command *const commands[] = {
 
 /* What other tools call these commands, for suggestions. */
 static const struct {
-    const char *word;
-    const struct command *command;
-} synonyms[] = {{"list", &ls_command},      {"remove", &rm_command},    {"delete", &rm_command},
-                {"status", &stats_command}, {"info", &show_command},    {"explain", &why_command},
-                {"prune", &gc_command},     {"purge", &clear_command},  {"check", &verify_command},
-                {"fsck", &verify_command},  {"build", &compile_command}};
+    const char *word, *command;
+} synonyms[] = {{"list", "ls"},      {"remove", "rm"},     {"delete", "rm"},
+                {"status", "stats"}, {"info", "show"},     {"explain", "why"},
+                {"prune", "gc"},     {"purge", "clear"},   {"check", "verify"},
+                {"fsck", "verify"},  {"build", "compile"}, {"version", "--version"}};
 
 static void print_overview(FILE *out) {
     fputs("Usage: kiln COMMAND [ARGUMENTS]\n\n"
@@ -72,7 +71,7 @@ static void print_settings_help(void) {
 }
 
 static void print_labelled(const char *label, const char *text) {
-    printf("%s", label);
+    fputs(label, stdout);
     log_printable(stdout, text);
     putchar('\n');
 }
@@ -100,8 +99,7 @@ static const struct command *find_command(const char *name) {
         suggestion_offer(&suggestion, commands[i]->name);
     }
     for (size_t i = 0; i < COUNT_OF(synonyms); i++)
-        if (text_equals(name, synonyms[i].word)) suggestion.best = synonyms[i].command->name;
-    if (text_equals(name, "version")) suggestion.best = "--version";
+        if (text_equals(name, synonyms[i].word)) suggestion.best = synonyms[i].command;
     log_line("there is no command \"%s\"%s", name,
              suggestion.best ? text_of_suggestion(suggestion.best).text : "; see `kiln --help`");
     return NULL;
@@ -168,6 +166,7 @@ static enum exit_status run_with_report(const struct command *command,
     if (!report_begin_text(&report)) print_json_report(&report, ok);
     fflush(stdout);
     cJSON_Delete(report.root);
+    answer_free(&report.answer);
     if (ok) return EXIT_DONE;
     if (report.status == EXIT_USAGE) return print_usage_error(arguments, report.err.text);
     log_line("%s", report.err.text);

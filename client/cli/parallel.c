@@ -106,11 +106,10 @@ static void run_batch(struct parallel_runner *runner, const struct entry_walk *w
 
 bool parallel_run(struct parallel_runner *runner, const struct arguments *arguments,
                   struct report *report) {
-    cJSON *daemon = query_json(query_new("activity"), report);
+    cJSON *daemon = query_send(query_new("activity"), NULL, report);
     if (!daemon) return false;
     /* One thread more than workers, so that no worker waits while an entry is fetched. */
     size_t thread_count = min_u64(json_count(daemon, "max_workers") + 1, MAX_THREADS);
-    cJSON_Delete(daemon);
     struct entry_walk walk = walk_begin("list", arguments, report);
     json_add_flag(walk.query, "strict", true);
     json_add_flag(walk.query, "count", true);

@@ -87,10 +87,8 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
         clashes =
             !text_equals(each, kernel) && slice_equals(buffer_slice(&own), buffer_slice(&other));
     }
-    char hash[16];
-    text_format(hash, sizeof hash, "-%08x", (unsigned)text_hash(TEXT_HASH_START, kernel));
     buffer_append_string(name, buffer_string(&own));
-    buffer_append_string(name, clashes ? hash : "");
+    if (clashes) text_append(name, "-%08x", (unsigned)text_hash(TEXT_HASH_START, kernel));
     buffer_append_string(name, ".");
     buffer_free(&own);
 }
@@ -99,16 +97,15 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
 static char *stem_of(const struct compile_plan *plan, const struct cli_task *task) {
     const char *dir = plan->args.output, *base = task->subject + path_dir_length(task->subject);
     const char *extension = task->file ? strrchr(base, '.') : NULL;
+    const char *base_end = extension ? extension : base + strlen(base);
     struct buffer stem = BUFFER_UP_TO(GIB);
-    buffer_append_string(&stem, dir);
-    buffer_append_string(&stem, text_ends_with(dir, "/") ? "" : "/");
-    buffer_append(&stem, base, extension ? (size_t)(extension - base) : strlen(base));
-    buffer_append_string(&stem, ".");
+    text_append(&stem, "%s%s%.*s.", dir, text_ends_with(dir, "/") ? "" : "/",
+                (int)(base_end - base), base);
     struct text_list kernels = task->kernels;
     if (plan->args.each) append_kernel(&stem, list_next(&kernels), list_built(&plan->args.kernels));
     append_sanitized(&stem, task->arch ? task->arch : "", SIZE_MAX);
-    buffer_append(&stem, "", 1);
-    return must(stem.error ? NULL : stem.at);
+    must_fit(&stem);
+    return (char *)buffer_string(&stem);
 }
 
 void plan_name_output(const struct compile_plan *plan, struct cli_task *task) {
@@ -128,10 +125,10 @@ static bool outputs_differ(const struct compile_plan *plan, struct error *err) {
     qsort(stems, plan->count, sizeof *stems, compare_strings);
     bool ok = true;
     for (size_t i = 1; ok && i < plan->count; i++)
-        ok = !text_equals(stems[i - 1], stems[i]) ||
-             fail(err, ERROR_INVALID,
-                  "two outputs would be named %s*; compile them into different directories",
-                  stems[i]);
+        if (text_equals(stems[i - 1], stems[i]))
+            ok = fail(err, ERROR_INVALID,
+                      "two outputs would be named %s*; compile them into different directories",
+                      stems[i]);
     for (size_t i = 0; i < plan->count; i++) free(stems[i]);
     free(stems);
     return ok;

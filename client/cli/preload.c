@@ -1,65 +1,61 @@
 #include "client/cli/preload.h"
 
-#include <string.h>
-
-#include "base/settings.h"
-#include "base/text.h"
+#include "client/cli/cli.h"
 #include "client/lib/toolkit/install.h"
 
-static struct buffer *add_variable(struct preload *preload, const char *name) {
-    struct preload_variable *variable = &preload->variables[preload->count++];
-    *variable = (struct preload_variable){name, BUFFER_UP_TO(MIB)};
-    return &variable->value;
+/* Frees the value. */
+static void set_variable(const char *name, struct buffer *value) {
+    must_fit(value);
+    setenv(name, buffer_string(value), 1);
+    buffer_free(value);
 }
 
 /* Kiln's item goes last, since a sanitizer's runtime or a user's own interposer expects to come
  * first. It replaces any item that ends with `replaced`. */
-static void extend_list(struct preload *preload, const char *name, const char *separators,
-                        const char *replaced, const char *item) {
-    struct buffer *value = add_variable(preload, name);
+static void extend_list(const char *name, const char *separators, const char *replaced,
+                        const char *item) {
+    struct buffer value = BUFFER_UP_TO(GIB);
     size_t tail = strlen(replaced);
     for (const char *rest = env_text(name); rest;) {
         size_t length = strcspn(rest, separators);
-        if (length < tail || memcmp(rest + length - tail, replaced, tail) != 0) {
-            buffer_append(value, rest, length);
-            buffer_append_string(value, ":");
-        }
+        if (length < tail || memcmp(rest + length - tail, replaced, tail) != 0)
+            text_append(&value, "%.*s:", (int)length, rest);
         rest = rest[length] ? rest + length + 1 : NULL;
     }
-    buffer_append_string(value, item);
+    buffer_append_string(&value, item);
+    set_variable(name, &value);
 }
 
 /* A program's own default options for AddressSanitizer would hide the drop-in's. */
-static void allow_for_asan(struct preload *preload) {
-    struct buffer *value = add_variable(preload, "ASAN_OPTIONS");
+static void allow_for_asan(void) {
     const char *before = env_text("ASAN_OPTIONS");
-    if (before) buffer_append_string(value, before);
     if (before && strstr(before, "verify_asan_link_order")) return;
-    if (before) buffer_append_string(value, ":");
-    buffer_append_string(value, "verify_asan_link_order=0");
+    struct buffer value = BUFFER_UP_TO(GIB);
+    if (before) text_append(&value, "%s:", before);
+    buffer_append_string(&value, "verify_asan_link_order=0");
+    set_variable("ASAN_OPTIONS", &value);
 }
 
-bool preload_plan(struct preload *ret_preload, struct error *err) {
-    *ret_preload = (struct preload){0};
-    char path[PATH_MAX];
+static bool find_dropin(char path[PATH_MAX], struct error *err) {
     if (!install_find("lib/kiln/" DROPIN_NAME, path))
         return fail_errno(err, ERROR_IO,
                           "cannot find lib/kiln/" DROPIN_NAME " in Kiln's directory");
-    if (strpbrk(path, ":;$\n"))
-        return fail(err, ERROR_INVALID,
-                    "the loader cannot take the path %s; move Kiln to one without : ; or $", path);
+    if (!strpbrk(path, ":;$\n")) return true;
+    return fail(err, ERROR_INVALID,
+                "the loader cannot take the path %s; move Kiln to one without : ; or $", path);
+}
+
+const char *const *preload_set_variables(struct error *err) {
+    static const char *const usual[] = {"LD_PRELOAD", "ASAN_OPTIONS", NULL};
+    static const char *const with_dir[] = {"LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS", NULL};
+    char path[PATH_MAX];
+    if (!find_dropin(path, err)) return NULL;
 
     /* LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not. */
     bool by_name = strchr(path, ' ');
-    extend_list(ret_preload, "LD_PRELOAD", ": ", DROPIN_NAME, by_name ? DROPIN_NAME : path);
+    extend_list("LD_PRELOAD", ": ", DROPIN_NAME, by_name ? DROPIN_NAME : path);
     path[path_dir_length(path) - 1] = '\0';
-    if (by_name) extend_list(ret_preload, "LD_LIBRARY_PATH", ":;", path, path);
-    allow_for_asan(ret_preload);
-    for (size_t i = 0; i < ret_preload->count; i++)
-        if (ret_preload->variables[i].value.error) return fail_memory(err);
-    return true;
-}
-
-void preload_free(struct preload *preload) {
-    while (preload->count) buffer_free(&preload->variables[--preload->count].value);
+    if (by_name) extend_list("LD_LIBRARY_PATH", ":;", path, path);
+    allow_for_asan();
+    return by_name ? with_dir : usual;
 }

@@ -64,8 +64,9 @@ bool query_try(cJSON *query, const char *const *words, struct query_answer *ret_
     struct buffer encoded = BUFFER_UP_TO(GIB);
     for (size_t i = 0; words && words[i]; i++) list_add(&list, words[i]);
     if (words) buffer_list(&encoded, list_built(&list));
-    /* An empty list would pick every entry. */
-    if (list.items.error || encoded.error) must(NULL);
+    /* A list that came out empty would pick every entry. */
+    must_fit(&list.items);
+    must_fit(&encoded);
     bool ok = send_with_bytes(query, buffer_slice(&encoded), ret_answer, err);
     buffer_free(&encoded);
     list_builder_free(&list);
@@ -90,11 +91,11 @@ static void warn_of_notices(cJSON *answer, struct report *report) {
     cJSON_DeleteItemFromObjectCaseSensitive(answer, "notices");
 }
 
-bool query_send(cJSON *query, const char *const *words, struct query_answer *ret_answer,
-                struct report *report) {
-    bool ok = query_try(query, words, ret_answer, &report->err);
-    warn_of_notices(ret_answer->json, report);
-    return ok;
+cJSON *query_send(cJSON *query, const char *const *words, struct report *report) {
+    answer_free(&report->answer);
+    query_try(query, words, &report->answer, &report->err);
+    warn_of_notices(report->answer.json, report);
+    return report->answer.json;
 }
 
 void answer_free(struct query_answer *answer) {
@@ -103,20 +104,12 @@ void answer_free(struct query_answer *answer) {
     *answer = (struct query_answer){0};
 }
 
-cJSON *query_json(cJSON *query, struct report *report) {
-    struct query_answer answer;
-    query_send(query, NULL, &answer, report);
-    block_unref(answer.payload);
-    return answer.json;
-}
-
 bool query_upload(uint64_t position, struct slice bytes, struct report *report) {
     cJSON *query = query_new("upload");
-    struct query_answer answer;
     json_add_count(query, "position", position);
-    bool ok = send_with_bytes(query, bytes, &answer, &report->err);
-    warn_of_notices(answer.json, report);
-    answer_free(&answer);
+    answer_free(&report->answer);
+    bool ok = send_with_bytes(query, bytes, &report->answer, &report->err);
+    warn_of_notices(report->answer.json, report);
     return ok;
 }
 
@@ -167,7 +160,8 @@ bool walk_next(struct entry_walk *walk, struct report *report) {
         progress_show(&report->progress, walk->activity, walk->seen, walk->total);
     answer_free(&walk->page);
     cJSON *query = must(cJSON_Duplicate(walk->query, true));
-    walk->has_failed = !query_send(query, walk->words, &walk->page, report);
+    walk->has_failed = !query_try(query, walk->words, &walk->page, &report->err);
+    warn_of_notices(walk->page.json, report);
     walk->total += json_count(walk->page.json, "total");
     walk->seen += (uint64_t)cJSON_GetArraySize(WALK_ENTRIES(walk));
     return !walk->has_failed;

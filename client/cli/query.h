@@ -5,12 +5,6 @@
 #include "proto/files.h"
 #include "proto/message.h"
 
-struct query_answer {
-    cJSON *json;
-    struct slice bytes; /* in the payload */
-    struct block *payload;
-};
-
 /* Makes later queries about this user's entries. Call it before any thread is started. */
 void query_set_user(uint64_t user);
 
@@ -24,10 +18,9 @@ bool query_try(cJSON *query, const char *const *words, struct query_answer *ret_
 bool query_stats(bool zeroes, struct query_answer *ret_answer, struct error *err);
 void answer_free(struct query_answer *answer);
 
-/* These also warn, once, of whatever the daemon says is missing from its answers. */
-bool query_send(cJSON *query, const char *const *words, struct query_answer *ret_answer,
-                struct report *report);
-cJSON *query_json(cJSON *query, struct report *report); /* NULL on failure */
+/* These also warn, once, of whatever the daemon says is missing from its answers. The answer is the
+ * report's, until the next of these calls. query_send returns its JSON, or NULL on failure. */
+cJSON *query_send(cJSON *query, const char *const *words, struct report *report);
 bool query_upload(uint64_t position, struct slice bytes, struct report *report);
 
 /* `kiln warm` has an --arch of its own, and so calls that filter --from. */

@@ -126,7 +126,7 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
         is_new || has_bases ? toolkit_at(request->compiler.library, err) : NULL;
     if (toolkit) path_map_add_toolkit(&state.bases, list_built(&toolkit->include_options));
     if (toolkit && is_new) state.new_dirs = list_built(&toolkit->include_options);
-    struct prepared_request prepared_request = {
+    struct prepared_request prepared = {
         .payload = BUFFER_UP_TO(LIMIT_REQUEST),
         .files = {.context = &state,
                   .cleans_text = request->flags & REQUEST_CLEAN_TEXT,
@@ -137,11 +137,11 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
     struct compile_request sent = *request;
     sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);
     sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
-    request_encode(&prepared_request.payload, &sent);
-    struct block *reply = is_within_limit(&prepared_request.payload, err)
-                              ? prepared_request_run(&prepared_request, CONNECT_NO_FALLBACK, err)
+    request_encode(&prepared.payload, &sent);
+    struct block *reply = is_within_limit(&prepared.payload, err)
+                              ? prepared_request_run(&prepared, CONNECT_NO_FALLBACK, err)
                               : NULL;
-    prepared_request_free(&prepared_request);
+    prepared_request_free(&prepared);
     path_map_free(&state.bases);
     buffer_free(&state.path_buffer);
     free(state.on_disk);

@@ -36,6 +36,15 @@ const char *escaped_field(const cJSON *object, const char *name) {
     return escaped(json_string(object, name));
 }
 
+const char *counted(uint64_t count, const char *noun) {
+    char text[64];
+    if (count != 1 && text_equals(noun, "entry"))
+        text_format(text, sizeof text, "%" PRIu64 " entries", count);
+    else
+        text_format(text, sizeof text, "%" PRIu64 " %s%s", count, noun, text_plural(count));
+    return escaped(text);
+}
+
 #define ID_SHOWN 12
 
 void print_id(const cJSON *object, const char *name) {
@@ -97,9 +106,9 @@ void print_entry(const cJSON *entry) {
 }
 
 void print_bundle_contents(const cJSON *counts, const char *entries_field) {
-    uint64_t entries = json_count(counts, entries_field), programs = json_count(counts, "programs");
-    printf("%" PRIu64 " %s", entries, entries_word(entries));
-    if (programs) printf(" and %" PRIu64 " registered program%s", programs, text_plural(programs));
+    uint64_t programs = json_count(counts, "programs");
+    fputs(counted(json_count(counts, entries_field), "entry"), stdout);
+    if (programs) printf(" and %s", counted(programs, "registered program"));
 }
 
 #define ERASE_LINE "\r\x1b[K"

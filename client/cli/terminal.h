@@ -17,6 +17,9 @@ const char *ansi(enum style style);
 const char *escaped(const char *text);
 const char *escaped_field(const cJSON *object, const char *name);
 
+/* "1 blob", "2 blobs" or "2 entries". The result lasts as one of `escaped` does. */
+const char *counted(uint64_t count, const char *noun);
+
 /* The first digits of the object's id, in colour; blanks if it has none. */
 void print_id(const cJSON *object, const char *name);
 
@@ -38,10 +41,6 @@ void print_entry(const cJSON *entry);
 
 /* "N entries and M registered programs". */
 void print_bundle_contents(const cJSON *counts, const char *entries_field);
-
-static inline const char *entries_word(uint64_t count) {
-    return count == 1 ? "entry" : "entries";
-}
 
 #define PROGRESS_TICK_MS 200
 

@@ -32,13 +32,9 @@ static void count_entry(struct entry_change *change, const cJSON *entry, bool li
     if ((lists || report->as_json) && report_item(report, entry)) print_entry(entry);
 }
 
-static void print_totals(const struct entry_change *change, const struct arguments *arguments) {
-    if (has_flag(arguments, &flag_dry_run))
-        printf("would %s", change->verb);
-    else
-        printf("%s", change->past);
-    printf(" %" PRIu64 " %s, with %s of code", change->changed, entries_word(change->changed),
-           text_of_size(change->bytes).text);
+static void print_totals(const struct entry_change *change, bool is_dry) {
+    printf("%s%s %s, with %s of code", is_dry ? "would " : "", is_dry ? change->verb : change->past,
+           counted(change->changed, "entry"), text_of_size(change->bytes).text);
     if (change->unchanged) printf("; %" PRIu64 " already so", change->unchanged);
     if (change->pinned)
         printf("; kept %" PRIu64 " pinned, which %s removes", change->pinned,
@@ -50,21 +46,21 @@ static void print_totals(const struct entry_change *change, const struct argumen
 /* Has the daemon act on every page of the walk, reports the outcome, and ends the walk. */
 static bool change_apply(struct entry_change *change, struct entry_walk *walk,
                          const struct arguments *arguments, struct report *report) {
+    bool is_dry = has_flag(arguments, &flag_dry_run);
     walk->activity = change->activity;
-    json_add_flag(walk->query, "dry_run", has_flag(arguments, &flag_dry_run));
+    json_add_flag(walk->query, "dry_run", is_dry);
     json_add_count(walk->query, "limit", ENTRIES_PER_PAGE);
     report_begin_list(report, "entries");
     while (walk_next(walk, report))
         JSON_EACH (entry, WALK_ENTRIES(walk))
-            count_entry(change, entry, change->lists_entries || has_flag(arguments, &flag_dry_run),
-                        report);
-    json_add_flag(report->root, "dry_run", has_flag(arguments, &flag_dry_run));
+            count_entry(change, entry, change->lists_entries || is_dry, report);
+    json_add_flag(report->root, "dry_run", is_dry);
     json_add_count(report->root, "count", change->changed);
     json_add_count(report->root, "size", change->bytes);
     json_add_count(report->root, "kept_pinned", change->pinned);
     json_add_count(report->root, "read_only", change->read_only);
     bool ok = walk_end(walk);
-    if ((ok || change->changed) && report_begin_text(report)) print_totals(change, arguments);
+    if ((ok || change->changed) && report_begin_text(report)) print_totals(change, is_dry);
     return ok;
 }
 
@@ -77,16 +73,15 @@ static bool tidy(enum tidy_level level, const struct arguments *arguments, struc
     json_add_flag(query, "clear", level != TIDY_SPACE);
     json_add_flag(query, "force", level == TIDY_CLEAR_ALL);
     json_add_flag(query, "dry_run", has_flag(arguments, &flag_dry_run));
-    cJSON *answer = query_json(query, report);
+    cJSON *answer = query_send(query, NULL, report);
     if (!answer) return false;
     uint64_t programs = json_count(answer, "programs");
     if (programs)
-        report_printf(report, "%s %" PRIu64 " registered program%s\n", removal_verb(arguments),
-                      programs, text_plural(programs));
+        report_printf(report, "%s %s\n", removal_verb(arguments),
+                      counted(programs, "registered program"));
     if (json_count(answer, "bytes") && !has_flag(arguments, &flag_dry_run))
         report_printf(report, "the store takes %s\n", size_field(answer, "bytes").text);
     report_merge(report, answer);
-    cJSON_Delete(answer);
     return true;
 }
 
@@ -145,11 +140,10 @@ static bool clear_remote(const struct arguments *arguments, struct report *repor
     cJSON *query = query_new("sweep_remote");
     json_add_flag(query, "dry_run", has_flag(arguments, &flag_dry_run));
     json_add_count(query, "max_size", 0);
-    cJSON *answer = query_json(query, report);
+    cJSON *answer = query_send(query, NULL, report);
     if (!answer) return false;
     report_printf(report, "%s %s that was shared with other machines\n", removal_verb(arguments),
                   size_field(answer, "size").text);
-    cJSON_Delete(answer);
     return true;
 }
 
@@ -188,16 +182,14 @@ static bool collect_remote(const struct arguments *arguments, struct report *rep
     json_add_flag(query, "dry_run", is_dry);
     query_add_number(query, "max_size", arguments, &flag_max_size);
     query_add_number(query, "older_ms", arguments, &flag_older_than);
-    cJSON *answer = query_json(query, report);
+    cJSON *answer = query_send(query, NULL, report);
     if (!answer) return false;
-    uint64_t count = json_count(answer, "count");
-    report_printf(
-        report, "%s %" PRIu64 " %s, taking %s; the remote cache keeps %" PRIu64 ", taking %s\n",
-        removal_verb(arguments), count, entries_word(count), size_field(answer, "size").text,
-        json_count(answer, "kept"), size_field(answer, "bytes").text);
+    report_printf(report, "%s %s, taking %s; the remote cache keeps %" PRIu64 ", taking %s\n",
+                  removal_verb(arguments), counted(json_count(answer, "count"), "entry"),
+                  size_field(answer, "size").text, json_count(answer, "kept"),
+                  size_field(answer, "bytes").text);
     json_add_flag(report->root, "dry_run", is_dry);
     report_merge(report, answer);
-    cJSON_Delete(answer);
     return true;
 }
 

@@ -117,10 +117,10 @@ static void submit_all(struct compile_batch *batch) {
     free(options);
 }
 
-static bool make_dir(const struct cli_task *task, struct error *err) {
+static void make_dir(const struct cli_task *task, struct error *err) {
     char dir[PATH_MAX];
     text_format(dir, sizeof dir, "%.*s", (int)path_dir_length(task->output), task->output);
-    return dir_make_with_mode(dir, 0777, err);
+    dir_make_with_mode(dir, 0777, err);
 }
 
 /* Reports the tasks in the order of the command line, whichever finishes first. */
@@ -167,7 +167,8 @@ static bool depfile_append_path(struct buffer *rules, const char *path, struct e
     return true;
 }
 
-/* Each header is also a target with no recipe, so that Make goes on when one is deleted. */
+/* Each header is also a target with no recipe, so that Make goes on when one is deleted.
+ * `target` is NULL to name the task's own output. */
 static bool depfile_append_rules(struct buffer *rules, struct buffer *headers, const char *target,
                                  const struct cli_task *task, struct error *err) {
     bool ok = depfile_append_path(rules, target ? target : task->output, err);
@@ -186,28 +187,22 @@ static bool depfile_append_rules(struct buffer *rules, struct buffer *headers, c
     return ok;
 }
 
-/* `target` is NULL to name each task's own output. */
-static bool depfile_write(const char *path, const char *target, const struct cli_task *tasks,
-                          size_t count, struct error *err) {
+/* The depfile belongs to all the tasks, so its error is reported with the first. */
+static void depfile_write(struct compile_plan *plan) {
+    const char *path = is_stdout(plan->args.depfile) ? "/dev/stdout" : plan->args.depfile;
+    struct error *err = &plan->tasks[0].err;
     struct buffer rules = BUFFER_UP_TO(4 * GIB), headers = BUFFER_UP_TO(4 * GIB);
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = depfile_append_rules(&rules, &headers, target, &tasks[i], err);
+    for (size_t i = 0; ok && i < plan->count; i++)
+        ok = depfile_append_rules(&rules, &headers, plan->args.dep_target, &plan->tasks[i], err);
     buffer_append(&rules, headers.at, headers.size);
     if (ok && (rules.error || headers.error)) ok = fail_memory(err);
-    if (ok) ok = file_replace(is_stdout(path) ? "/dev/stdout" : path, buffer_slice(&rules), err);
+    if (!ok || !file_replace(path, buffer_slice(&rules), err)) {
+        log_line("%s", err->text);
+        plan->tasks[0].status = EXIT_OTHER;
+    }
     buffer_free(&rules);
     buffer_free(&headers);
-    return ok;
-}
-
-/* The depfile belongs to all the tasks, so its error is reported with the first. */
-static void write_depfile(struct compile_plan *plan) {
-    struct cli_task *first = plan->tasks;
-    if (depfile_write(plan->args.depfile, plan->args.dep_target, first, plan->count, &first->err))
-        return;
-    log_line("%s", first->err.text);
-    first->status = EXIT_OTHER;
 }
 
 static cJSON *describe_all(const struct compile_plan *plan) {
@@ -227,7 +222,7 @@ static enum exit_status compile(struct compile_batch *batch) {
     if (!status) submit_all(batch);
     collect(batch);
     warn_of_fallback();
-    if (plan->args.depfile && highest_status(plan) == EXIT_DONE) write_depfile(plan);
+    if (plan->args.depfile && highest_status(plan) == EXIT_DONE) depfile_write(plan);
     if (plan->args.json)
         json_print(stdout, plan->is_many ? describe_all(plan) : task_json(plan->tasks));
     return highest_status(plan);

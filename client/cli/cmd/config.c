@@ -5,13 +5,12 @@
 #include "proto/endpoint.h"
 
 /* Starts no daemon. */
-static void query_running_daemon(struct query_answer *ret_stats) {
+static void query_running_daemon(struct report *report) {
     struct daemon_conn conn;
     struct error ignored;
-    *ret_stats = (struct query_answer){0};
     if (!daemon_connect_running(&conn, &ignored)) return;
     daemon_conn_close(&conn);
-    query_stats(false, ret_stats, &ignored);
+    query_stats(false, &report->answer, &ignored);
 }
 
 /* What Kiln finds by itself for a setting that has no value, or NULL. */
@@ -79,19 +78,17 @@ static bool show_config(const struct arguments *arguments, struct report *report
     if (name && only == SETTING_COUNT)
         return usage_error(report, "there is no setting \"%.80s\"%s", name,
                            text_of_suggestion(similar).text);
-    struct query_answer stats;
-    query_running_daemon(&stats);
+    query_running_daemon(report);
     bool ok = true;
     report_begin_list(report, "settings");
     for (enum setting each = 0; each < SETTING_COUNT; each++) {
         if (name && each != only) continue;
-        cJSON *item = describe(each, stats.json);
+        cJSON *item = describe(each, report->answer.json);
         if (report_item(report, item)) print_setting(item);
         ok = ok && setting_number(each, &(uint64_t){0}, &report->err);
         cJSON_Delete(item);
     }
     list_files(report, !name && report_begin_text(report));
-    answer_free(&stats);
     return ok;
 }
 

@@ -34,23 +34,18 @@ static bool has_control_character(const char *text) {
     return *text;
 }
 
-static bool print_lines(const struct env_format *format, struct preload *preload,
+static bool print_lines(const struct env_format *format, const char *const *names,
                         struct error *err) {
-    struct preload_variable *end = preload->variables + preload->count;
-    for (struct preload_variable *each = preload->variables; each < end; each++)
-        if (has_control_character(buffer_string(&each->value)))
-            return fail(err, ERROR_INVALID, "%s would hold a control character; use --json",
-                        each->name);
-    for (struct preload_variable *each = preload->variables; each < end; each++)
-        print_variable(format, each->name, buffer_string(&each->value));
+    for (const char *const *name = names; *name; name++)
+        if (has_control_character(must(getenv(*name))))
+            return fail(err, ERROR_INVALID, "%s would hold a control character; use --json", *name);
+    for (; *names; names++) print_variable(format, *names, must(getenv(*names)));
     return true;
 }
 
-static void print_json(struct preload *preload) {
+static void print_json(const char *const *names) {
     cJSON *object = json_new_object();
-    for (size_t i = 0; i < preload->count; i++)
-        json_add_text(object, preload->variables[i].name,
-                      buffer_string(&preload->variables[i].value));
+    for (; *names; names++) json_add_text(object, *names, must(getenv(*names)));
     json_print(stdout, object);
 }
 
@@ -66,14 +61,13 @@ static enum exit_status run(const struct arguments *arguments) {
     if (!format || arguments->error.code || arguments->operand_count || arguments->use_count > 1)
         return print_usage_error(arguments,
                                  "env takes --json, or --format with sh, docker or plain");
-    struct preload preload;
     struct error err;
-    bool ok = preload_plan(&preload, &err);
+    const char *const *names = preload_set_variables(&err);
+    bool ok = names != NULL;
     if (ok && has_flag(arguments, &flag_json_variables))
-        print_json(&preload);
+        print_json(names);
     else if (ok)
-        ok = print_lines(format, &preload, &err);
-    preload_free(&preload);
+        ok = print_lines(format, names, &err);
     if (!ok) log_line("%s", err.text);
     return ok ? EXIT_DONE : EXIT_OTHER;
 }

@@ -82,15 +82,14 @@ static bool download(struct report *report) {
     bool ok = true;
     while (ok && position < size) {
         cJSON *query = query_new("download");
-        struct query_answer answer;
         json_add_count(query, "position", position);
-        ok = query_send(query, NULL, &answer, report) &&
-             (fd_write_all(output.fd, answer.bytes) ||
-              fail_errno(&report->err, ERROR_IO, "cannot write %s", output.path));
-        position += answer.bytes.size;
-        size = json_count(answer.json, "size");
+        cJSON *answer = query_send(query, NULL, report);
+        ok = answer != NULL;
+        if (ok && !fd_write_all(output.fd, report->answer.bytes))
+            ok = fail_errno(&report->err, ERROR_IO, "cannot write %s", output.path);
+        position += report->answer.bytes.size;
+        size = json_count(answer, "size");
         progress_show_bytes(&report->progress, "writing", position, size);
-        answer_free(&answer);
     }
     json_add_count(report->root, "bytes", position);
     return ok;

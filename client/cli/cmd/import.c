@@ -23,6 +23,7 @@ static bool upload(int fd, uint64_t *ret_size, struct report *report) {
     return true;
 }
 
+/* The result is the report's answer. */
 static cJSON *import_file(const char *path, bool pins, struct report *report) {
     int fd = is_stdin(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     uint64_t size;
@@ -33,7 +34,7 @@ static cJSON *import_file(const char *path, bool pins, struct report *report) {
     cJSON *query = query_new("import");
     json_add_count(query, "position", size);
     json_add_flag(query, "pin", pins);
-    return query_json(query, report);
+    return query_send(query, NULL, report);
 }
 
 static void print_import(const char *name, const cJSON *counts) {
@@ -43,8 +44,7 @@ static void print_import(const char *name, const cJSON *counts) {
         printf("; %" PRIu64 " already there", json_count(counts, "present"));
     if (json_count(counts, "evicted")) printf("; evicted %" PRIu64, json_count(counts, "evicted"));
     if (json_count(counts, "programs_kept"))
-        printf("; kept your own of %" PRIu64 " program%s", json_count(counts, "programs_kept"),
-               text_plural(json_count(counts, "programs_kept")));
+        printf("; kept your own of %s", counted(json_count(counts, "programs_kept"), "program"));
     putchar('\n');
 }
 
@@ -59,7 +59,6 @@ static bool import(const struct arguments *arguments, struct report *report) {
         }
         json_add_text(counts, "path", path);
         if (report_item(report, counts)) print_import(input_name(path), counts);
-        cJSON_Delete(counts);
     }
     return true;
 }

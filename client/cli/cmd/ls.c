@@ -39,16 +39,14 @@ static void print_program_heading(void) {
 }
 
 static bool list_programs(const struct ls_state *listing) {
-    cJSON *answer = query_json(query_new("programs"), listing->report);
+    cJSON *answer = query_send(query_new("programs"), NULL, listing->report);
     JSON_EACH (program, json_member(answer, "programs")) {
         if (!begin_row(listing, program, print_program_heading)) continue;
         printf("%9s  %-12s %s%s\n", size_field(program, "size").text,
                age_field(program, "registered_ms").text, escaped_field(program, "name"),
                *json_string(program, "bundle") ? " (mounted)" : "");
     }
-    bool ok = answer;
-    cJSON_Delete(answer);
-    return ok;
+    return answer != NULL;
 }
 
 static void explain_nothing(const struct arguments *arguments) {

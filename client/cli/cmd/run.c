@@ -20,9 +20,8 @@ static bool make_summary_in(const char *dir) {
     if (!dir || *dir != '/' || !text_format(summary_path, PATH_MAX, "%s/kiln-run-XXXXXX", dir))
         return false;
     int fd = mkstemp(summary_path);
-    bool made = fd >= 0;
-    fd_close(&fd);
-    return made;
+    if (fd >= 0) close(fd);
+    return fd >= 0;
 }
 
 static bool summary_begin(struct error *err) {
@@ -36,15 +35,6 @@ static bool summary_begin(struct error *err) {
 
 static void summary_abandon(void) {
     unlink(summary_path);
-}
-
-static void print_totals_as_json(const size_t counts[SUMMARY_KIND_COUNT], uint64_t saved_ms) {
-    cJSON *root = json_new_object();
-    json_add_count(root, "hits", counts[SUMMARY_HIT]);
-    json_add_count(root, "compiles", counts[SUMMARY_COMPILE] + counts[SUMMARY_DIRECT]);
-    json_add_count(root, "direct", counts[SUMMARY_DIRECT]);
-    json_add_count(root, "saved_ms", saved_ms);
-    json_print(stderr, root);
 }
 
 static void print_totals(struct slice records, bool as_json) {
@@ -61,11 +51,18 @@ static void print_totals(struct slice records, bool as_json) {
     if (counts[SUMMARY_DIRECT])
         text_format(direct, sizeof direct, " (%zu without the cache: KILN_LOG=1 tells why)",
                     counts[SUMMARY_DIRECT]);
-    if (as_json)
-        print_totals_as_json(counts, saved_ms);
-    else if (hits || compiles)
-        log_line("%zu hit%s, %zu compile%s%s, %.2f s saved", hits, text_plural(hits), compiles,
-                 text_plural(compiles), direct, (double)saved_ms / 1000);
+    if (as_json) {
+        cJSON *root = json_new_object();
+        json_add_count(root, "hits", hits);
+        json_add_count(root, "compiles", compiles);
+        json_add_count(root, "direct", counts[SUMMARY_DIRECT]);
+        json_add_count(root, "saved_ms", saved_ms);
+        json_print(stderr, root);
+        return;
+    }
+    if (hits || compiles)
+        log_line("%s, %s%s, %.2f s saved", counted(hits, "hit"), counted(compiles, "compile"),
+                 direct, (double)saved_ms / 1000);
     else
         log_line("NVRTC was never reached; if the program does compile with it, static linking "
                  "is the likely cause");
@@ -105,17 +102,6 @@ static void anchor_client_settings(void) {
     }
 }
 
-static bool set_variables(struct error *err) {
-    struct preload preload;
-    bool ok = preload_plan(&preload, err);
-    for (size_t i = 0; ok && i < preload.count; i++)
-        setenv(preload.variables[i].name, buffer_string(&preload.variables[i].value), 1);
-    preload_free(&preload);
-    anchor_log_path();
-    anchor_client_settings();
-    return ok;
-}
-
 /* Nothing that goes wrong with Kiln keeps the command from running. */
 static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
     struct error err;
@@ -123,7 +109,9 @@ static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
     settings_compare_with_daemon();
     warn_of_fallback();
     warn_of_daemon_settings();
-    if (!set_variables(&err)) {
+    anchor_log_path();
+    anchor_client_settings();
+    if (!preload_set_variables(&err)) {
         log_line("warning: running without the cache: %s", err.text);
     } else if (with_summary && !summary_begin(&err)) {
         log_line("warning: there will be no summary: %s", err.text);

@@ -253,7 +253,7 @@ static void print_dependencies(const cJSON *root, const struct compile_request *
     if (shown && !toolkits && !others) return;
     print_heading(shown ? "" : "depends on");
     if (toolkits) printf("%zu of the toolkit's headers%s", toolkits, others ? ", and " : "");
-    if (others) printf("%zu path%s looked at", others, text_plural(others));
+    if (others) printf("%s looked at", counted(others, "path"));
     puts(toolkits || others ? " (--deps lists them)" : "no file");
 }
 

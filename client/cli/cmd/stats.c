@@ -35,13 +35,12 @@ static void print_cache(const cJSON *stats) {
     printf("; %" PRIu64 " in memory, taking %s\n", json_count(stats, "memory_entries"),
            size_field(stats, "memory_bytes").text);
     JSON_EACH (bundle, json_member(stats, "bundles")) {
-        uint64_t entries = json_count(bundle, "entries");
         if (*json_string(bundle, "error"))
             print_field("bundle", "%s is not mounted: %s", escaped_field(bundle, "path"),
                         escaped_field(bundle, "error"));
         else
-            print_field("bundle", "%s, with %" PRIu64 " %s", escaped_field(bundle, "path"), entries,
-                        entries_word(entries));
+            print_field("bundle", "%s, with %s", escaped_field(bundle, "path"),
+                        counted(json_count(bundle, "entries"), "entry"));
     }
     print_remote(json_member(stats, "remote"));
     print_field(json_flag(stats, "service") ? "service" : "daemon",
@@ -197,19 +196,17 @@ static void prometheus_print(const cJSON *stats) {
 static bool show_stats(const struct arguments *arguments, struct report *report) {
     if (has_flag(arguments, &flag_prometheus) && report->as_json)
         return usage_error(report, "give --json or --prometheus, not both");
-    struct query_answer answer;
-    bool ok = query_stats(has_flag(arguments, &flag_zero), &answer, &report->err);
-    if (ok) report_merge(report, answer.json);
-    if (ok && has_flag(arguments, &flag_prometheus)) {
+    if (!query_stats(has_flag(arguments, &flag_zero), &report->answer, &report->err)) return false;
+    report_merge(report, report->answer.json);
+    if (has_flag(arguments, &flag_prometheus)) {
         prometheus_print(report->root);
-    } else if (ok && report_begin_text(report)) {
+    } else if (report_begin_text(report)) {
         print_cache(report->root);
         print_activity(report->root);
         print_costliest(json_member(report->root, "costliest"));
         print_users(json_member(report->root, "users"));
     }
-    answer_free(&answer);
-    return ok;
+    return true;
 }
 
 const struct command stats_command = {

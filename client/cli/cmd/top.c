@@ -164,12 +164,11 @@ static bool watch(int interval_ms, struct report *report) {
         struct winsize window = {0};
         ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
         int rows = window.ws_row ? window.ws_row : 24;
-        cJSON *now = query_json(query_new("activity"), report);
+        cJSON *now = query_send(query_new("activity"), NULL, report);
         fputs(TOP_LEFT, stdout);
         ok = now != NULL;
         if (ok) print_view((struct top_view){rows - 1, ERASE_RIGHT "\n"}, now, rows);
         fputs(ERASE_BELOW, stdout);
-        cJSON_Delete(now);
     } while (ok && fflush(stdout) == 0 && await_next_view(&screen, interval_ms));
     leave_screen(&screen);
     fd_close(&screen.signals);
@@ -183,12 +182,11 @@ static bool top(const struct arguments *arguments, struct report *report) {
         return usage_error(report, "--interval must be at least 0.05");
     if (!report->as_json && !has_flag(arguments, &flag_once) && is_terminal(STDOUT_FILENO))
         return watch((int)min_u64(interval_ms, INT32_MAX), report);
-    cJSON *now = query_json(query_new("activity"), report);
+    cJSON *now = query_send(query_new("activity"), NULL, report);
     if (!now) return false;
     if (report_begin_text(report))
         print_view((struct top_view){INT32_MAX, "\n"}, now, RECENT_SHOWN_ONCE);
     report_merge(report, now);
-    cJSON_Delete(now);
     return true;
 }
 

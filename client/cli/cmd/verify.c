@@ -46,15 +46,15 @@ static void note_problem(struct verify_state *state, const cJSON *problem, struc
 }
 
 static bool salvage(struct report *report) {
-    cJSON *saved = query_json(query_new("salvage"), report);
+    cJSON *saved = query_send(query_new("salvage"), NULL, report);
     if (!saved) return false;
-    uint64_t entries = json_count(saved, "entries"), programs = json_count(saved, "programs");
-    report_printf(report, "saved %" PRIu64 " %s and %" PRIu64 " program%s from the damaged store\n",
-                  entries, entries_word(entries), programs, text_plural(programs));
+    report_printf(report, "saved %s and %s from the damaged store\n",
+                  counted(json_count(saved, "entries"), "entry"),
+                  counted(json_count(saved, "programs"), "program"));
     if (*json_string(saved, "kept"))
         report_printf(report, "not all of it could be read, so %s stays until you delete it\n",
                       escaped_field(saved, "kept"));
-    cJSON_AddItemToObject(report->root, "salvaged", saved);
+    cJSON_AddItemToObject(report->root, "salvaged", must(cJSON_Duplicate(saved, true)));
     return true;
 }
 
@@ -67,8 +67,7 @@ static bool check_stores(struct verify_state *state, struct report *report) {
         if (step)
             cJSON_AddItemToObject(query, "after",
                                   cJSON_DetachItemFromObjectCaseSensitive(step, "next"));
-        cJSON_Delete(step);
-        if (!(step = query_json(query, report))) return false;
+        if (!(step = query_send(query, NULL, report))) return false;
         JSON_EACH (problem, json_member(step, "problems")) note_problem(state, problem, report);
         total += json_count(step, "total");
         state->blobs += json_count(step, "blobs");
@@ -76,9 +75,8 @@ static bool check_stores(struct verify_state *state, struct report *report) {
         state->programs += json_count(step, "programs");
         progress_show(&report->progress, "checking", state->blobs + state->entries, total);
     } while (json_member(step, "next"));
-    bool has_damaged_store = *json_string(step, "damaged_store");
-    cJSON_Delete(step);
-    return !has_damaged_store || !state->repairs || salvage(report);
+    if (!state->repairs || !*json_string(step, "damaged_store")) return true;
+    return salvage(report);
 }
 
 static bool find_compiler(const struct stored_entry *stored, struct compiler *linker,
@@ -123,12 +121,8 @@ static void recompile(const struct parallel_runner *runner, const struct stored_
 static bool remove_entry(const char *id, struct report *report) {
     cJSON *query = query_new("remove");
     json_add_flag(query, "force", true);
-    struct query_answer answer;
-    bool removed =
-        query_send(query, (const char *[]){id, NULL}, &answer, report) &&
-        !json_member(cJSON_GetArrayItem(json_member(answer.json, "entries"), 0), "skipped");
-    answer_free(&answer);
-    return removed;
+    cJSON *answer = query_send(query, (const char *[]){id, NULL}, report);
+    return answer && !json_member(cJSON_GetArrayItem(json_member(answer, "entries"), 0), "skipped");
 }
 
 static void on_result(struct parallel_runner *runner, const cJSON *result, size_t kind,
@@ -161,12 +155,10 @@ static void report_totals(const struct verify_state *state, bool recompiled,
     for (size_t kind = 1; kind < OUTCOME_KINDS; kind++)
         if (state->recompiled[kind])
             printf(", %" PRIu64 " %s", state->recompiled[kind], outcomes[kind]);
-    printf("%schecked %" PRIu64 " %s, %" PRIu64 " blob%s and %" PRIu64 " program%s: ",
-           recompiled ? "\n" : "", state->entries, entries_word(state->entries), state->blobs,
-           text_plural(state->blobs), state->programs, text_plural(state->programs));
+    printf("%schecked %s, %s and %s: ", recompiled ? "\n" : "", counted(state->entries, "entry"),
+           counted(state->blobs, "blob"), counted(state->programs, "program"));
     if (state->problems)
-        printf("%" PRIu64 " problem%s, %" PRIu64 " repaired\n", state->problems,
-               text_plural(state->problems), state->repaired);
+        printf("%s, %" PRIu64 " repaired\n", counted(state->problems, "problem"), state->repaired);
     else
         puts("no problems");
 }

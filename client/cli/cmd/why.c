@@ -80,10 +80,10 @@ static void print_diff(const char *diff, bool full) {
 }
 
 static void print_difference(const cJSON *difference, bool full) {
-    const char *subject = escaped_field(difference, "subject"),
-               *diff = json_string(difference, "diff");
-    const char *before = escaped_field(difference, "before"),
-               *after = escaped_field(difference, "after");
+    const char *subject = escaped_field(difference, "subject");
+    const char *before = escaped_field(difference, "before");
+    const char *after = escaped_field(difference, "after");
+    const char *diff = json_string(difference, "diff");
     const char *reason = json_string(difference, "reason");
     bool diff_shows_it = *diff && *before && *after;
     printf("  %s%s%s", ansi(BOLD), wording_for(subjects, reason), ansi(PLAIN));
@@ -153,15 +153,12 @@ static void print_explanation(const cJSON *root, const struct arguments *argumen
 
 static bool why(const struct arguments *arguments, struct report *report) {
     service_select_owner(arguments);
-    struct query_answer answer;
-    bool ok = query_send(query_new("why"), arguments->operands, &answer, report);
-    if (ok) {
-        add_diffs(json_member(answer.json, "differences"), answer.bytes);
-        report_merge(report, answer.json);
-        if (report_begin_text(report)) print_explanation(report->root, arguments);
-    }
-    answer_free(&answer);
-    return ok;
+    cJSON *answer = query_send(query_new("why"), arguments->operands, report);
+    if (!answer) return false;
+    add_diffs(json_member(answer, "differences"), report->answer.bytes);
+    report_merge(report, answer);
+    if (report_begin_text(report)) print_explanation(report->root, arguments);
+    return true;
 }
 
 const struct command why_command = {

@@ -25,7 +25,8 @@ static bool are_equal_after(void (*normalize)(struct buffer *out, const char *te
     normalize(&first, a);
     normalize(&second, b);
     /* Without memory there is no answer, and a guess either way could do harm. */
-    if (first.error || second.error) must(NULL);
+    must_fit(&first);
+    must_fit(&second);
     bool equal = slice_equals(buffer_slice(&first), buffer_slice(&second));
     buffer_free(&first);
     buffer_free(&second);

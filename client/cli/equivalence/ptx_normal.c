@@ -97,7 +97,8 @@ static void render(const struct ptx_module *module, struct ptx_statement *statem
     }
     buffer_append(&normal, "", 1);
     free(statement->normal);
-    statement->normal = must(normal.error ? NULL : normal.at);
+    must_fit(&normal);
+    statement->normal = (char *)normal.at;
 }
 
 static int compare_statements(const void *first, const void *second) {
