@@ -128,10 +128,9 @@ static bool parse_flag(struct arguments *arguments, const char *word) {
 }
 
 bool arguments_parse(char **argv, const struct flag *const *flags, enum flag_style style,
-                     struct arguments *ret_arguments) {
+                     struct arguments *arguments) {
     size_t argc = 1;
     while (argv[argc]) argc++;
-    struct arguments *arguments = ret_arguments;
     *arguments = (struct arguments){.argv = argv, .flags = flags, .style = style, .rest = argv + 1};
     arguments->uses = must(calloc(argc, sizeof *arguments->uses));
     arguments->operands = must(calloc(argc, sizeof *arguments->operands));

@@ -56,7 +56,7 @@ struct arguments {
 
 /* Borrows `argv` and `flags`. Free the arguments whatever the result. */
 bool arguments_parse(char **argv, const struct flag *const *flags, enum flag_style style,
-                     struct arguments *ret_arguments);
+                     struct arguments *arguments);
 void arguments_free(struct arguments *arguments);
 
 /* The flag's last use counts. One that was not given has NULL for text and 0 for number. */

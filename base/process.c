@@ -133,9 +133,9 @@ bool process_run(const char *const argv[], unsigned timeout_ms, enum capture ext
         stdio[i + 1] = fd_above_stdio(ends[1]);
     }
     pid_t pid = 0;
-    bool ok = stdio[1] >= 0 && stdio[2] >= 0
-                  ? process_start(argv, stdio, &pid, err)
-                  : fail_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
+    bool has_pipes = stdio[1] >= 0 && stdio[2] >= 0;
+    if (!has_pipes) error_set_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
+    bool ok = has_pipes && process_start(argv, stdio, &pid, err);
     fd_close(&stdio[1]);
     fd_close(&stdio[2]);
     if (ok) {

@@ -92,8 +92,7 @@ bool compile_args_read(const struct arguments *arguments, struct compile_args *r
                                       .kernels = empty,
                                       .options = empty,
                                       .source_flags = KILN_CLEAN_TEXT};
-    for (size_t i = 0; i < arguments->operand_count; i++)
-        list_add(&ret_args->files, arguments->operands[i]);
+    for (const char **file = arguments->operands; *file; file++) list_add(&ret_args->files, *file);
     for (size_t i = 0; i < arguments->use_count; i++)
         if (!read_flag(ret_args, &arguments->uses[i], err)) return false;
     if (arguments->refused) return explain_refusal(arguments, err);

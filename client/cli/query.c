@@ -46,16 +46,14 @@ static bool send_with_bytes(cJSON *query, struct slice bytes, struct query_answe
     json_message_encode(&payload, query, bytes);
     cJSON_Delete(query);
     *ret_answer = (struct query_answer){0};
-    if (is_within_limit(&payload, err))
-        ret_answer->payload =
-            daemon_call(&(struct daemon_call){OP_INSPECT, OP_JSON, &payload,
-                                              .connect_options.mode = CONNECT_NO_FALLBACK},
-                        err);
+    struct daemon_call call = {OP_INSPECT, OP_JSON, &payload,
+                               .connect_options.mode = CONNECT_NO_FALLBACK};
+    if (is_within_limit(&payload, err)) ret_answer->payload = daemon_call(&call, err);
     buffer_free(&payload);
     if (!ret_answer->payload) return false;
     ret_answer->json = json_message_decode(block_slice(ret_answer->payload), &ret_answer->bytes);
-    return ret_answer->json ||
-           fail(err, ERROR_PROTOCOL, "the daemon's answer is malformed; run `kiln stop`");
+    if (ret_answer->json) return true;
+    return fail(err, ERROR_PROTOCOL, "the daemon's answer is malformed; run `kiln stop`");
 }
 
 bool query_try(cJSON *query, const char *const *words, struct query_answer *ret_answer,
@@ -195,9 +193,9 @@ bool stored_entry_fetch(const char *word, unsigned extras, struct stored_entry *
     json_add_flag(query, "dependencies", extras & STORED_DEPENDENCIES);
     json_add_flag(query, "files", extras & STORED_FILES);
     *ret_stored = (struct stored_entry){0};
-    bool ok =
-        query_try(query, (const char *[]){word, NULL}, &ret_stored->answer, err) &&
-        (decode_entry(ret_stored) || fail(err, ERROR_PROTOCOL, "the daemon's entry is malformed"));
+    bool ok = query_try(query, (const char *[]){word, NULL}, &ret_stored->answer, err);
+    if (ok && !decode_entry(ret_stored))
+        ok = fail(err, ERROR_PROTOCOL, "the daemon's entry is malformed");
     cJSON_DeleteItemFromObjectCaseSensitive(ret_stored->answer.json, "notices");
     return ok;
 }

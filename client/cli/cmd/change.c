@@ -5,6 +5,8 @@
 
 static const struct flag flag_dry_run = {
     "--dry-run", .help = "show what it would do, and change nothing", .short_name = "-n"};
+static const struct flag flag_all = {
+    "--all", .help = "also remove pinned entries, registered programs and kiln.db.damaged"};
 
 struct entry_change {
     const char *verb, *past, *activity; /* such as "pin", "pinned" and "pinning" */
@@ -64,14 +66,14 @@ static bool change_apply(struct entry_change *change, struct entry_walk *walk,
     return ok;
 }
 
-enum tidy_level { TIDY_SPACE, TIDY_CLEAR, TIDY_CLEAR_ALL };
+enum tidy_level { TIDY_SPACE, TIDY_CLEAR };
 
-/* Gives free space back after a removal. Clearing also forgets past requests, and clearing all
- * removes the registered programs too. */
+/* Gives free space back after a removal. TIDY_CLEAR also forgets past requests, and with
+ * --all removes the registered programs too. */
 static bool tidy(enum tidy_level level, const struct arguments *arguments, struct report *report) {
     cJSON *query = query_new("tidy");
-    json_add_flag(query, "clear", level != TIDY_SPACE);
-    json_add_flag(query, "force", level == TIDY_CLEAR_ALL);
+    json_add_flag(query, "clear", level == TIDY_CLEAR);
+    json_add_flag(query, "force", has_flag(arguments, &flag_all));
     json_add_flag(query, "dry_run", has_flag(arguments, &flag_dry_run));
     cJSON *answer = query_send(query, NULL, report);
     if (!answer) return false;
@@ -93,8 +95,8 @@ static void mention_remote(struct report *report) {
 
 /* A bare command must not mean every entry. */
 static bool check_choice(const struct arguments *arguments, struct report *report) {
-    return picks_entries(arguments) ||
-           usage_error(report, "say which entries: by id, pattern or filter, or '*' for all");
+    if (picks_entries(arguments)) return true;
+    return usage_error(report, "say which entries: by id, pattern or filter, or '*' for all");
 }
 
 static const struct flag flag_force = {"--force", .help = "remove pinned entries too",
@@ -128,9 +130,6 @@ const struct command rm_command = {
     .report = remove_entries,
     .max_operands = SIZE_MAX};
 
-static const struct flag flag_all = {
-    "--all", .help = "also remove pinned entries, registered programs and kiln.db.damaged"};
-
 /* On a network home the remote cache is inside the cache directory, and so is cleared too. */
 static bool clear_remote(const struct arguments *arguments, struct report *report) {
     if (!text_equals(json_string(report->root, "shared"), "own")) {
@@ -149,12 +148,10 @@ static bool clear_remote(const struct arguments *arguments, struct report *repor
 
 static bool clear(const struct arguments *arguments, struct report *report) {
     struct entry_change change = {REMOVAL, .activity = "removing"};
-    bool all = has_flag(arguments, &flag_all);
     struct entry_walk walk = walk_begin("remove", arguments, report);
     json_add_flag(walk.query, "clear", true);
-    json_add_flag(walk.query, "force", all);
-    return change_apply(&change, &walk, arguments, report) &&
-           tidy(all ? TIDY_CLEAR_ALL : TIDY_CLEAR, arguments, report) &&
+    json_add_flag(walk.query, "force", has_flag(arguments, &flag_all));
+    return change_apply(&change, &walk, arguments, report) && tidy(TIDY_CLEAR, arguments, report) &&
            clear_remote(arguments, report);
 }
 
@@ -214,22 +211,15 @@ const struct command gc_command = {
                    &flag_json),
     .report = collect};
 
-static bool set_pins(bool pinned, struct entry_change change, const struct arguments *arguments,
-                     struct report *report) {
+/* Runs both pin and unpin. */
+static bool set_pins(const struct arguments *arguments, struct report *report) {
+    struct entry_change pin = {.verb = "pin", .past = "pinned", .activity = "pinning"};
+    struct entry_change unpin = {.verb = "unpin", .past = "unpinned", .activity = "unpinning"};
+    bool pins = text_equals(arguments->argv[0], pin.verb);
     if (!check_choice(arguments, report)) return false;
     struct entry_walk walk = walk_begin("pin", arguments, report);
-    json_add_flag(walk.query, "to", pinned);
-    return change_apply(&change, &walk, arguments, report);
-}
-
-static bool pin(const struct arguments *arguments, struct report *report) {
-    struct entry_change change = {.verb = "pin", .past = "pinned", .activity = "pinning"};
-    return set_pins(true, change, arguments, report);
-}
-
-static bool unpin(const struct arguments *arguments, struct report *report) {
-    struct entry_change change = {.verb = "unpin", .past = "unpinned", .activity = "unpinning"};
-    return set_pins(false, change, arguments, report);
+    json_add_flag(walk.query, "to", pins);
+    return change_apply(pins ? &pin : &unpin, &walk, arguments, report);
 }
 
 const struct command pin_command = {
@@ -242,7 +232,7 @@ const struct command pin_command = {
         "caller's files.",
     .example = "kiln pin '*' --newer-than 1h",
     .flags = FLAGS(FILTERS, &flag_dry_run, &flag_user, &flag_json),
-    .report = pin,
+    .report = set_pins,
     .max_operands = SIZE_MAX};
 
 const struct command unpin_command = {
@@ -252,5 +242,5 @@ const struct command unpin_command = {
     .description = "Unpins the entries that `kiln ls` lists for the same arguments.",
     .example = "kiln unpin --compiler 12.9",
     .flags = FLAGS(FILTERS, &flag_dry_run, &flag_user, &flag_json),
-    .report = unpin,
+    .report = set_pins,
     .max_operands = SIZE_MAX};

@@ -1,7 +1,6 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 #include "client/cli/arch.h"
 #include "client/cli/service.h"

@@ -9,8 +9,8 @@ static bool write_new(const char *path, mode_t mode, const char *key, struct err
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0 && errno == EEXIST)
         return fail(err, ERROR_INVALID, "%s exists, and is kept; name another file", path);
-    bool ok = (fd >= 0 && dprintf(fd, "%s\n", key) > 0 && fsync(fd) == 0) ||
-              fail_errno(err, ERROR_IO, "cannot write %s", path);
+    bool ok = fd >= 0 && dprintf(fd, "%s\n", key) > 0 && fsync(fd) == 0;
+    if (!ok) error_set_errno(err, ERROR_IO, "cannot write %s", path);
     if (!ok && fd >= 0) unlink(path);
     fd_close(&fd);
     return ok;
@@ -31,11 +31,9 @@ static bool keygen(const struct arguments *arguments, struct report *report) {
     json_add_text(report->root, "secret_file", secret_path);
     json_add_text(report->root, "public_file", public_path);
     json_add_text(report->root, "public_key", public.text);
-    report_printf(
-        report,
-        "%s is for KILN_SIGNING_KEY, and is secret\n%s is for KILN_TRUSTED_KEYS, and holds\n"
-        "%s\n",
-        escaped(secret_path), escaped(public_path), public.text);
+    report_printf(report, "%s is for KILN_SIGNING_KEY, and is secret\n", escaped(secret_path));
+    report_printf(report, "%s is for KILN_TRUSTED_KEYS, and holds\n%s\n", escaped(public_path),
+                  public.text);
     return true;
 }
 

@@ -3,7 +3,6 @@
 #include "base/cubin.h"
 #include "client/cli/service.h"
 #include "client/lib/files/file_server.h"
-#include "proto/limits.h"
 #include "proto/tools/tool.h"
 
 /* The kinds of code come first, in their order. */
@@ -72,22 +71,22 @@ static bool find_header(const struct stored_entry *stored, const char *name, str
 
 static bool find_part(const struct extraction *extraction, const struct stored_entry *stored,
                       struct slice *ret_bytes, struct error *err) {
-    if (extraction->part == PART_SOURCE && !json_flag(stored->answer.json, "has_source"))
+    uint64_t part = extraction->part;
+    if (part == PART_SOURCE && !json_flag(stored->answer.json, "has_source"))
         return fail(err, ERROR_NOT_FOUND,
                     "it came from a bundle or the remote cache without source");
     if (extraction->header) return find_header(stored, extraction->header, ret_bytes, err);
     const char *untrusted_reason = json_string(stored->answer.json, "untrusted");
-    if (extraction->part < CODE_KIND_COUNT && *untrusted_reason)
+    if (part < CODE_KIND_COUNT && *untrusted_reason)
         return fail(err, ERROR_INVALID, "the entry's code is not trusted: %s", untrusted_reason);
-    if (extraction->part < CODE_KIND_COUNT)
-        *ret_bytes = code_for_file(&stored->outputs, (int)extraction->part);
+    if (part < CODE_KIND_COUNT)
+        *ret_bytes = code_for_file(&stored->outputs, (int)part);
     else
-        *ret_bytes = slice_of_text(extraction->part == PART_LOG ? stored->outputs.log
-                                                                : stored->request.source);
-    bool may_be_empty = extraction->part == PART_LOG || (extraction->part == PART_SOURCE &&
-                                                         tool_of(&stored->request)->takes_source);
-    return ret_bytes->size || may_be_empty ||
-           fail(err, ERROR_NOT_FOUND, "the entry has no %s", part_names[extraction->part]);
+        *ret_bytes = slice_of_text(part == PART_LOG ? stored->outputs.log : stored->request.source);
+    bool takes_source = tool_of(&stored->request)->takes_source;
+    bool may_be_empty = part == PART_LOG || (part == PART_SOURCE && takes_source);
+    if (ret_bytes->size || may_be_empty) return true;
+    return fail(err, ERROR_NOT_FOUND, "the entry has no %s", part_names[part]);
 }
 
 static bool extract(const struct extraction *extraction, const struct stored_entry *stored,

@@ -3,8 +3,8 @@
 static bool stop(const struct arguments *arguments, struct report *report) {
     (void)arguments;
     kiln_error err;
-    return kiln_stop(&err) == KILN_OK ||
-           fail(&report->err, (enum error_code)err.code, "cannot stop the daemon: %s", err.text);
+    if (kiln_stop(&err) == KILN_OK) return true;
+    return fail(&report->err, (enum error_code)err.code, "cannot stop the daemon: %s", err.text);
 }
 
 const struct command stop_command = {

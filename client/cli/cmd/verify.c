@@ -2,7 +2,6 @@
 #include "client/cli/parallel.h"
 #include "client/cli/replay.h"
 #include "client/lib/link.h"
-#include "proto/limits.h"
 #include "proto/tools/tool.h"
 
 static const struct flag flag_repair = {

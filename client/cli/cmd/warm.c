@@ -204,10 +204,9 @@ static bool warm_for(struct text_list archs, const struct arguments *arguments,
                                           .outcomes = outcomes,
                                           .task = warm_entry,
                                           .on_result = on_result}};
-    bool for_here = !archs.count && !has_flag(arguments, &flag_nvrtc);
-    if ((for_here || has_flag(arguments, &flag_nvrtc)) &&
-        !(state.toolkit = toolkit_find(flag_text(arguments, &flag_nvrtc), &report->err)))
-        return false;
+    const char *nvrtc = flag_text(arguments, &flag_nvrtc);
+    bool for_here = !archs.count && !nvrtc;
+    if ((for_here || nvrtc) && !(state.toolkit = toolkit_find(nvrtc, &report->err))) return false;
     struct local_gpu gpu = for_here ? gpu_find() : (struct local_gpu){0};
     if (gpu.state == GPU_DRIVER_BROKEN)
         log_line(

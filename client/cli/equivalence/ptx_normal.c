@@ -4,6 +4,66 @@
 #include "base/log.h"
 #include "client/cli/equivalence/ptx.h"
 
+#define DIGITS "0123456789"
+#define HASH_DIGITS 8
+
+/* A source with no ordinary external definition gets names such as
+ *
+ *     _ZN 42 _GLOBAL__N__ 00000000_ 4_a_cu_ e51bca4d_23095 1kEv
+ *
+ * without the spaces: a length, a mark, a hash, the file's name, then a checksum and a process id.
+ * Only those last two change, and the length with them. */
+static const char *after_mark(const char *text) {
+    const char *rest = text_after(text, "_GLOBAL__N__");
+    return rest ? rest : text_after(text, "_INTERNAL_");
+}
+
+/* These take and return NULL where the text has another form. */
+static const char *after_hash(const char *text) {
+    if (!text || strspn(text, DIGITS "abcdef") != HASH_DIGITS) return NULL;
+    return text_after(text + HASH_DIGITS, "_");
+}
+
+static const char *after_file_name(const char *text) {
+    if (!text) return NULL;
+    size_t length = strtoul(text, NULL, 10);
+    const char *name = text_after(text + strspn(text, DIGITS), "_");
+    if (!name || strnlen(name, length) < length) return NULL;
+    return text_after(name + length, "_");
+}
+
+/* In a mangled name more digits may follow the process id, and only the length before the mark
+ * tells where it ends. Removes that length from `out`, and returns the end. */
+static const char *after_process_id(struct buffer *out, const char *mark, const char *id) {
+    const char *last = id + strspn(id, DIGITS);
+    for (const char *end = id + 1; end <= last; end++) {
+        char length[24];
+        text_format(length, sizeof length, "%td", end - mark);
+        size_t size = strlen(length);
+        if (out->size < size || memcmp(out->at + out->size - size, length, size) != 0) continue;
+        out->size -= size;
+        return end;
+    }
+    return last;
+}
+
+void internal_names_blank(struct buffer *out, const char *text) {
+    while (*text) {
+        const char *checksum = after_file_name(after_hash(after_mark(text)));
+        const char *process_id = after_hash(checksum);
+        if (!process_id || !strspn(process_id, DIGITS)) {
+            size_t size = 1 + strcspn(text + 1, "_");
+            buffer_append(out, text, size);
+            text += size;
+            continue;
+        }
+        const char *end = after_process_id(out, text, process_id);
+        buffer_append(out, text, (size_t)(checksum - text));
+        buffer_append_string(out, "PID_");
+        text = end;
+    }
+}
+
 /* A name whose number NVRTC takes from a counter, such as $L__BB0_2 or $str$1. */
 struct ptx_name {
     struct slice text;
@@ -18,7 +78,7 @@ struct ptx_statement {
 
 struct ptx_module {
     struct ptx_statement *statements;
-    size_t count, capacity;
+    size_t count;
     struct ptx_name *names;
     size_t names_numbered;
 };
@@ -47,15 +107,6 @@ static void add_name(struct ptx_module *module, struct slice word) {
     struct ptx_name *name = must(calloc(1, sizeof *name));
     name->text = word;
     HASH_ADD_KEYPTR(hh, module->names, word.at, word.size, name);
-}
-
-static void add_statement(struct ptx_module *module, const char *start, const char *end) {
-    if (module->count == module->capacity) {
-        module->capacity = 2 * module->capacity + 64;
-        module->statements =
-            must(reallocarray(module->statements, module->capacity, sizeof *module->statements));
-    }
-    module->statements[module->count++] = (struct ptx_statement){start, end, NULL};
 }
 
 static bool ends_with_its_line(struct slice directive) {
@@ -172,10 +223,14 @@ void ptx_normalize(struct buffer *out, const char *ptx) {
     internal_names_blank(&blanked, buffer_string(&decoded));
 
     struct ptx_module module = {0};
-    for (const char *text = buffer_string(&blanked), *end; ptx_peek(text).size; text = end) {
-        end = scan_statement(&module, text);
-        add_statement(&module, text, end);
+    struct buffer statements = BUFFER_UP_TO(SIZE_MAX);
+    for (const char *text = buffer_string(&blanked); ptx_peek(text).size; module.count++) {
+        struct ptx_statement statement = {.start = text, .end = scan_statement(&module, text)};
+        buffer_append(&statements, &statement, sizeof statement);
+        text = statement.end;
     }
+    must_fit(&statements);
+    module.statements = (struct ptx_statement *)statements.at;
     number_names(&module);
     sort(&module, module.statements, module.count);
     for (size_t i = 0; i < module.count; i++) text_append(out, "%s\n", module.statements[i].normal);
