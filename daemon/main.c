@@ -1,6 +1,9 @@
 /* kilnd: the command line, and the way from a process to a server. */
+#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +14,6 @@
 #include "base/flags.h"
 #include "base/log.h"
 #include "cache/remote/remote.h"
-#include "daemon/os/stdio_relay.h"
 #include "daemon/os/systemd.h"
 #include "daemon/server.h"
 
@@ -57,12 +59,15 @@ static _Noreturn void exit_with_help(FILE *out, int status) {
     exit(status);
 }
 
-struct daemon_args {
+/* The process has one of each. */
+static struct daemon_args {
     const char *socket_path;
     bool detach, system, stdio, private;
-};
+} args;
+static struct config config;
+static struct instance_lock lock;
 
-static struct daemon_args parse_arguments(char **argv) {
+static void parse_arguments(char **argv) {
     struct arguments given;
     bool parsed = arguments_parse(argv, flags, STYLE_GETOPT, &given);
     if (has_flag(&given, &flag_help) || arguments_mention(&given, "--help"))
@@ -72,18 +77,17 @@ static struct daemon_args parse_arguments(char **argv) {
                optional_missing_libraries());
         exit(EXIT_SUCCESS);
     }
-    struct daemon_args args = {.socket_path = flag_text(&given, &flag_socket),
-                               .detach = has_flag(&given, &flag_detach),
-                               .system = has_flag(&given, &flag_system),
-                               .stdio = has_flag(&given, &flag_stdio),
-                               .private = has_flag(&given, &flag_private)};
+    args = (struct daemon_args){.socket_path = flag_text(&given, &flag_socket),
+                                .detach = has_flag(&given, &flag_detach),
+                                .system = has_flag(&given, &flag_system),
+                                .stdio = has_flag(&given, &flag_stdio),
+                                .private = has_flag(&given, &flag_private)};
     bool flags_clash = (args.system && args.detach) || (args.private && !args.stdio) ||
                        (args.stdio && (args.system || args.detach || args.socket_path));
     if (!parsed) log_line("%s", given.error.text);
     if (!parsed || flags_clash || given.operand_count || *given.rest)
         exit_with_help(stderr, EXIT_USAGE);
     arguments_free(&given);
-    return args;
 }
 
 static void prepare_process(void) {
@@ -136,79 +140,122 @@ static void announce_and_let_go(const char *socket_path) {
     fd_close(&null);
 }
 
-static bool serve(const struct daemon_args *arguments, struct config *config,
-                  struct instance_lock *instance_lock, int stdio_socket, struct error *err) {
+static bool serve(int stdio_socket, struct error *err) {
     static struct server server;
-    if (!arguments->detach && instance_lock->store &&
-        store_attach(instance_lock->store) != STORE_WRITABLE)
+    if (!args.detach && lock.store && store_attach(lock.store) != STORE_WRITABLE)
         log_event(LEVEL_WARNING, "new results stay in memory: %s",
-                  store_summarize(instance_lock->store).note.text);
+                  store_summarize(lock.store).note.text);
     if (chdir("/") < 0) return fail_errno(err, ERROR_IO, "cannot leave the working directory");
-    if (!server_start(&server, config, instance_lock, stdio_socket, err)) return false;
-    if (arguments->detach)
-        announce_and_let_go(instance_lock->socket_path);
-    else if (!arguments->stdio)
-        log_event(LEVEL_INFO, "listening on %s", instance_lock->socket_path);
+    if (!server_start(&server, &config, &lock, stdio_socket, err)) return false;
+    if (args.detach)
+        announce_and_let_go(lock.socket_path);
+    else if (!args.stdio)
+        log_event(LEVEL_INFO, "listening on %s", lock.socket_path);
     server_run(&server);
     return true;
 }
 
-static bool run_on_socket(const struct daemon_args *arguments, struct config *config,
-                          struct instance_lock *instance_lock, struct error *err) {
+static bool run_on_socket(struct error *err) {
     int passed;
     if (!systemd_take_listener(&passed, err)) return false;
     if (passed >= 0) {
-        instance_lock_take_activated(instance_lock, config, passed);
-        return serve(arguments, config, instance_lock, -1, err);
+        instance_lock_take_activated(&lock, &config, passed);
+        return serve(-1, err);
     }
-    if (arguments->detach && !leave_parent(err)) return false;
-    instance_lock->is_replaceable = arguments->detach && !arguments->socket_path;
-    if (!instance_lock_take(instance_lock, config, arguments->socket_path, err)) return false;
-    if (instance_lock->other_daemon < 0) return serve(arguments, config, instance_lock, -1, err);
-    if (!arguments->detach)
+    if (args.detach && !leave_parent(err)) return false;
+    lock.is_replaceable = args.detach && !args.socket_path;
+    if (!instance_lock_take(&lock, &config, args.socket_path, err)) return false;
+    if (lock.other_daemon < 0) return serve(-1, err);
+    if (!args.detach)
         return fail(err, ERROR_DAEMON, "a daemon already runs at %s; `kiln stop` ends it",
-                    instance_lock->socket_path);
-    announce_and_let_go(instance_lock->socket_path);
+                    lock.socket_path);
+    announce_and_let_go(lock.socket_path);
     return true;
 }
 
-/* It takes the socket too if it can, so that other clients share its compiles and its store. */
-static bool run_on_stdio(const struct daemon_args *arguments, struct config *config,
-                         struct instance_lock *instance_lock, struct error *err) {
-    static struct stdio_relay relay;
-    if (arguments->private || !instance_lock_take(instance_lock, config, NULL, err))
-        instance_lock_take_store_only(instance_lock, config);
-    int ends[2] = {instance_lock->other_daemon, -1};
-    instance_lock->other_daemon = -1;
+/* The parent process may have left the descriptors non-blocking. */
+static bool may_retry(int fd, short events) {
+    return errno == EINTR || (errno == EAGAIN && poll(&(struct pollfd){fd, events, 0}, 1, -1) != 0);
+}
+
+static void copy(int from, int to) {
+    uint8_t chunk[64 * KIB];
+    for (ssize_t got; (got = read(from, chunk, sizeof chunk)) != 0;) {
+        if (got < 0 && !may_retry(from, POLLIN)) return;
+        for (ssize_t done = 0; done < got;) {
+            ssize_t put = write(to, chunk + done, (size_t)(got - done));
+            if (put < 0 && !may_retry(to, POLLOUT)) return;
+            if (put > 0) done += put;
+        }
+    }
+}
+
+static void *copy_from_stdin(void *context) {
+    const int *socket = context;
+    copy(STDIN_FILENO, *socket);
+    shutdown(*socket, SHUT_WR);
+    return NULL;
+}
+
+static void *copy_to_stdout(void *context) {
+    const int *socket = context;
+    copy(*socket, STDOUT_FILENO);
+    shutdown(*socket, SHUT_RDWR);
+    return NULL;
+}
+
+/* Copies between stdin and stdout and a socket, which is this daemon's or another's. Blocking
+ * threads work with any kind of descriptor, and change no flags. The writer ends when the socket's
+ * other end has closed, and all that it sent is on stdout. */
+static bool start_relay(int *socket, pthread_t *ret_writer, struct error *err) {
+    pthread_t reader;
+    errno = pthread_create(&reader, NULL, copy_from_stdin, socket);
+    if (!errno) errno = pthread_detach(reader);
+    if (!errno) errno = pthread_create(ret_writer, NULL, copy_to_stdout, socket);
+    if (errno) return fail_errno(err, ERROR_DAEMON, "cannot start a thread");
+    return true;
+}
+
+/* The daemon takes the socket too if it can, so that other clients share its compiles and store. */
+static bool run_on_stdio(struct error *err) {
+    static int ends[2] = {-1, -1}; /* the reading thread outlives this call */
+    pthread_t writer;
+    if (args.private || !instance_lock_take(&lock, &config, NULL, err))
+        instance_lock_take_store_only(&lock, &config);
+    ends[0] = lock.other_daemon;
+    lock.other_daemon = -1;
     if (ends[0] < 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, ERROR_DAEMON, "cannot make a socket pair");
-    if (!stdio_relay_start(&relay, ends[0], err)) return false;
-    if (ends[1] >= 0 && !serve(arguments, config, instance_lock, ends[1], err)) return false;
-    instance_lock_release(instance_lock);
-    stdio_relay_finish(&relay);
+    if (!start_relay(&ends[0], &writer, err)) return false;
+    if (ends[1] >= 0 && !serve(ends[1], err)) return false;
+    instance_lock_release(&lock);
+    pthread_join(writer, NULL);
     return true;
+}
+
+static bool run(struct error *err) {
+    if (sodium_init() < 0) return fail(err, ERROR_DAEMON, "cannot start libsodium");
+    if (!config_load(&config, args.system, err)) return false;
+    if (args.stdio) return run_on_stdio(err);
+    return run_on_socket(err);
 }
 
 int main(int argc, char **argv) {
-    static struct config config;
     if (argc < 1) return EXIT_USAGE;
-    struct daemon_args arguments = parse_arguments(argv);
-    struct instance_lock instance_lock = INSTANCE_LOCK_EMPTY;
+    parse_arguments(argv);
+    lock = INSTANCE_LOCK_EMPTY;
     struct error err;
     prepare_process();
     raise_limit(RLIMIT_NOFILE);
-    if (arguments.detach) shed_starters_limits();
+    if (args.detach) shed_starters_limits();
     /* A client that runs as a unit passes its own on, and this daemon is not that unit. */
-    if (arguments.detach || arguments.stdio) unsetenv("NOTIFY_SOCKET");
+    if (args.detach || args.stdio) unsetenv("NOTIFY_SOCKET");
     /* Each user's store takes a thread while it works. */
-    if (arguments.system) setenv("UV_THREADPOOL_SIZE", "32", 0);
-    config.is_on_demand = arguments.detach || arguments.stdio;
-    bool ok =
-        (sodium_init() >= 0 || fail(&err, ERROR_DAEMON, "cannot start libsodium")) &&
-        config_load(&config, arguments.system, &err) &&
-        (arguments.stdio ? run_on_stdio : run_on_socket)(&arguments, &config, &instance_lock, &err);
-    instance_lock_release(&instance_lock);
+    if (args.system) setenv("UV_THREADPOOL_SIZE", "32", 0);
+    config.is_on_demand = args.detach || args.stdio;
+    bool ok = run(&err);
+    instance_lock_release(&lock);
     if (!ok) log_event(LEVEL_ERROR, "%s", err.text);
-    if (!ok && arguments.detach) announce_and_let_go("");
+    if (!ok && args.detach) announce_and_let_go("");
     return ok ? EXIT_SUCCESS : EXIT_OTHER;
 }

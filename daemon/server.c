@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "base/log.h"
 #include "daemon/os/systemd.h"
+
 #define DRAIN_STEP_MS 10
 
 /* systemd keeps new connections for the next daemon, which is best while a drain is this short. */
@@ -110,7 +110,8 @@ static void on_periodic_check(uv_timer_t *timer) {
     struct server *server = timer->data;
     uint64_t limit_ms = server->config->idle_ms;
     TENANTS_EACH (tenant, &server->tenants) {
-        if (!limit_ms || tenant_idle_ms(tenant) < limit_ms) continue;
+        uint64_t idle_ms = tenant->requests ? 0 : uv_now(&server->loop) - tenant->active_ms;
+        if (!limit_ms || idle_ms < limit_ms) continue;
         if (!server->config->is_service)
             start_drain(server);
         else if (!tenant_is_busy(tenant) && !tenant->store_queue.tasks)
@@ -166,14 +167,12 @@ static void init_parts(struct server *server) {
         .loop = loop, .config = server->config, .store_is_elsewhere = lock->location.why};
     profiles_load_own(&server->profiles);
     scheduler_init(&server->scheduler, loop, server->config, &server->self_exe);
-    loop_latency_init(&server->loop_latency, loop);
     server->parts = (struct daemon_parts){.loop = loop,
                                           .config = server->config,
                                           .instance_lock = lock,
                                           .tenants = &server->tenants,
                                           .profiles = &server->profiles,
-                                          .scheduler = &server->scheduler,
-                                          .loop_latency = &server->loop_latency};
+                                          .scheduler = &server->scheduler};
     server->sessions = (struct sessions){.events = &events, .parts = &server->parts};
 }
 

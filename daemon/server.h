@@ -12,7 +12,6 @@ struct server {
     struct tenants tenants;
     struct profiles profiles;
     struct scheduler scheduler;
-    struct loop_latency loop_latency;
     struct daemon_parts parts; /* points to the above */
     struct sessions sessions;
     bool has_lost_socket;

@@ -1,5 +1,42 @@
 #include "daemon/inspect/inspect.h"
 
+#include <utlist.h>
+
+void query_begin(struct query *query, struct queries *owner, const struct frame *frame) {
+    const struct client *client = owner->client;
+    *query = (struct query){.parts = owner->parts,
+                            .owner = owner,
+                            .tenant = client->tenant,
+                            .payer = client->tenant,
+                            .profile = profile_ref(client->profile),
+                            .id = frame->id,
+                            .payload = block_ref(frame->payload)};
+    query->payer->queries++;
+    query->payer->quota.used += query->payload->size;
+    DL_APPEND(owner->pending, query);
+    owner->count++;
+}
+
+void query_refund(struct query *query) {
+    query->payer->quota.used -= query->payload->size;
+}
+
+void query_end(struct query *query) {
+    query->payer->queries--;
+    profile_unref(query->profile);
+    block_unref(query->payload);
+    if (!query->owner) return;
+    DL_DELETE(query->owner->pending, query);
+    query->owner->count--;
+}
+
+void query_submit(struct query *query, void (*work)(struct store_task *task, struct store *store),
+                  void (*done)(struct store_task *task)) {
+    query->task =
+        (struct store_task){.work = work, .done = done, .access = &query->profile->access};
+    store_queue_submit(&query->tenant->store_queue, &query->task);
+}
+
 void describe_id(cJSON *object, const char *name, const struct digest *id) {
     json_add_text(object, name,
                   digest_equals(id, &(struct digest){0}) ? NULL : digest_hex(id).text);

@@ -3,8 +3,31 @@
 #pragma once
 
 #include "cache/db/entry_list.h"
-#include "daemon/inspect/query.h"
+#include "daemon/inspect/dispatch.h"
 #include "proto/json.h"
+
+struct query {
+    struct store_task task;
+    const struct daemon_parts *parts;
+    struct queries *owner; /* NULL once the client has gone */
+    struct tenant *tenant; /* whose store it is about: the client's, unless root names another */
+    struct tenant *payer;  /* the client's, whose limits it counts against */
+    struct profile *profile;
+    uint32_t id;
+    struct block *payload;
+    struct query *prev, *next;
+};
+
+/* Takes references to the frame's payload and the client's profile, until query_end. */
+void query_begin(struct query *query, struct queries *owner, const struct frame *frame);
+void query_end(struct query *query);
+
+/* Takes the payload off the client's quota. Call it once, before query_end. */
+void query_refund(struct query *query);
+
+/* `work` runs on the store's thread, and then `done` on the loop. */
+void query_submit(struct query *query, void (*work)(struct store_task *task, struct store *store),
+                  void (*done)(struct store_task *task));
 
 /* One run of an action. */
 struct inspection {

@@ -1,5 +1,4 @@
-/* Removing and pinning entries. An entry that is left alone gets a `skipped` field that says why.
- */
+/* Removing and pinning entries. The `skipped` field says why an entry is left alone. */
 #include <unistd.h>
 
 #include "cache/db/eviction.h"
@@ -10,15 +9,18 @@ static bool is_dry(const struct inspection *inspection) {
     return json_flag(inspection->asked, "dry_run");
 }
 
-static bool begin(struct walk *walk, struct inspection *inspection, struct store *store) {
-    return inspection_sees_all(inspection, store) && walk_begin(walk, inspection, store, true);
-}
-
 static bool change_page(struct walk *walk, walk_visitor *visit) {
     DB_CHAIN_EACH (db, walk->db_chain)
         if (db->writable) db_begin(db);
     walk_page(walk, visit);
     return true;
+}
+
+static bool change_selected(struct inspection *inspection, struct store *store,
+                            walk_visitor *visit) {
+    struct walk walk;
+    return inspection_sees_all(inspection, store) && walk_begin(&walk, inspection, store, true) &&
+           change_page(&walk, visit);
 }
 
 static bool remove_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
@@ -34,8 +36,7 @@ static bool remove_row(struct walk *walk, const struct entry_row *row, cJSON *de
 }
 
 static bool remove_entries(struct inspection *inspection, struct store *store) {
-    struct walk walk;
-    return begin(&walk, inspection, store) && change_page(&walk, remove_row);
+    return change_selected(inspection, store, remove_row);
 }
 
 static bool pin_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
@@ -50,8 +51,7 @@ static bool pin_row(struct walk *walk, const struct entry_row *row, cJSON *descr
 }
 
 static bool pin_entries(struct inspection *inspection, struct store *store) {
-    struct walk walk;
-    return begin(&walk, inspection, store) && change_page(&walk, pin_row);
+    return change_selected(inspection, store, pin_row);
 }
 
 struct gc_walk {
@@ -118,14 +118,6 @@ static bool tidy(struct inspection *inspection, struct store *store) {
     return true;
 }
 
-/* Memory may hold entries that the store could not. */
-static void clear_memory(struct inspection *inspection) {
-    struct tenant *tenant = inspection->query.tenant;
-    if (!json_flag(inspection->asked, "clear") || is_dry(inspection)) return;
-    memory_cache_clear(&tenant->memory);
-    tenant->stats.recent_count = 0;
-}
-
 /* What was removed would come back from the remote cache, so the client is told of that. */
 static void finish_tidying(struct inspection *inspection) {
     const struct profile *profile = inspection->query.profile;
@@ -133,7 +125,10 @@ static void finish_tidying(struct inspection *inspection) {
     bool is_own = profile->remote_is_in_cache_dir && !remote->options.is_read_only;
     const char *owner = is_own ? "own" : "other";
     json_add_text(inspection->answer, "shared", remote->site ? owner : NULL);
-    clear_memory(inspection);
+    if (!json_flag(inspection->asked, "clear") || is_dry(inspection)) return;
+    /* Memory may hold entries that the store could not. */
+    memory_cache_clear(&inspection->query.tenant->memory);
+    inspection->query.tenant->stats.recent_count = 0;
 }
 
 const struct action remove_action = {"remove", .work = remove_entries, .writes = true};

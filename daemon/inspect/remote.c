@@ -66,14 +66,9 @@ static void on_checked(struct remote_op *op, const struct error *failure) {
     end_check(query->inspection, failure ? &(struct error){0} : &query->write_error);
 }
 
-static void release(struct remote_op *op) {
-    free(CONTAINER_OF(op, struct remote_query, op));
-}
-
 static void submit(struct remote_query query) {
     struct remote_query *copy = must(malloc(sizeof *copy));
     *copy = query;
-    copy->op.release = release;
     remote_queue_submit(query.inspection->query.profile->remote, &copy->op);
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "base/clock.h"
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -96,16 +97,39 @@ static void describe_activity(struct inspection *inspection) {
                         &stats->recent[(stats->recent_count - back) % RECENT_COUNT]);
 }
 
+/* The CPU time of each turn of the loop, during which no client is served. It is measured only on
+ * request, since reading that clock is a system call. */
+static uv_prepare_t step_watcher;
+static struct loop_latency {
+    int64_t last_ns, longest_ns;
+    uint64_t count, over_1_ms;
+} latency;
+
+static void on_step(uv_prepare_t *watcher) {
+    (void)watcher;
+    int64_t now_ns = clock_thread_cpu_ns(), took_ns = now_ns - latency.last_ns;
+    latency.last_ns = now_ns;
+    latency.count++;
+    if (took_ns > NS_PER_SECOND / 1000) latency.over_1_ms++;
+    if (took_ns > latency.longest_ns) latency.longest_ns = took_ns;
+}
+
+/* Reports the figures, zeroes them, and turns measuring on or off. */
 static void describe_loop_latency(struct inspection *inspection) {
-    struct loop_latency *loop_latency = inspection->query.parts->loop_latency;
     if (!inspection->sees_everyone) {
         error_set(&inspection->err, ERROR_INVALID, "only root may time the service");
         return;
     }
-    json_add_count(inspection->answer, "steps", loop_latency->count);
-    json_add_count(inspection->answer, "over_1_ms", loop_latency->over_1_ms);
-    json_add_count(inspection->answer, "longest_us", (uint64_t)loop_latency->longest_ns / 1000);
-    loop_latency_watch(loop_latency, json_flag(inspection->asked, "on"));
+    json_add_count(inspection->answer, "steps", latency.count);
+    json_add_count(inspection->answer, "over_1_ms", latency.over_1_ms);
+    json_add_count(inspection->answer, "longest_us", (uint64_t)latency.longest_ns / 1000);
+    latency = (struct loop_latency){.last_ns = clock_thread_cpu_ns()};
+    if (!step_watcher.loop) uv_prepare_init(inspection->query.parts->loop, &step_watcher);
+    uv_unref((uv_handle_t *)&step_watcher);
+    if (json_flag(inspection->asked, "on"))
+        uv_prepare_start(&step_watcher, on_step);
+    else
+        uv_prepare_stop(&step_watcher);
 }
 
 const struct action steps_action = {"steps", .after = describe_loop_latency};

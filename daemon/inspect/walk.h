@@ -17,8 +17,7 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
                 bool checks_words);
 bool walk_is_at_start(const struct walk *walk);
 
-/* The time that lies the query's age `name` before the start of the walk; 0 if it has no such age.
- */
+/* The start of the walk, less the query's age `name`; 0 if the query has no such age. */
 int64_t walk_time_at_age(const struct walk *walk, const char *name);
 
 /* Puts the page in the answer, with the cursor of the next page. `visit` may be NULL. It may add to

@@ -4,7 +4,15 @@
 #include "base/fs.h"
 #include "base/settings.h"
 #include "cache/store/store.h"
-#include "daemon/os/compilers.h"
+#include "proto/limits.h"
+#include "proto/tools/compiler.h"
+
+/* The compilers of KILN_COMPILERS. The system service uses no others. A user's daemon prefers them
+ * to the path that a client names, which may be a path on another machine. */
+struct compilers {
+    size_t count;
+    struct compiler *at[LIMIT_COMPILERS];
+};
 
 struct config {
     /* Fixed at the start. */
@@ -35,6 +43,10 @@ bool config_reload(struct config *config, struct error *err);
 
 /* A user's daemon looks for its compilers only when it first compiles. */
 const struct compilers *config_compilers(struct config *config);
+
+/* Returns the compiler with that identity, or NULL. It lasts until the next reload. */
+const struct compiler *compilers_match(const struct compilers *compilers,
+                                       const struct compiler_name *wanted, struct error *err);
 
 /* The options point to `dir` and `socket_path`. */
 struct store_options config_store_options(const struct config *config, const char *dir,

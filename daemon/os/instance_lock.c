@@ -1,6 +1,5 @@
 #include "daemon/os/instance_lock.h"
 
-#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

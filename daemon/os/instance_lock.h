@@ -5,7 +5,6 @@
  * store, and excludes daemons that have other sockets. */
 #pragma once
 
-#include "cache/store/store.h"
 #include "daemon/os/store_location.h"
 #include "proto/endpoint.h"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/settings.h"
+#include "base/setting_table.h"
 #include "base/text.h"
 #include "proto/endpoint.h"
 

@@ -53,8 +53,10 @@ static void read_settings(struct profile *profile) {
 static void open_remote(struct profile *profile, const char *url, uint64_t max_bytes) {
     struct remote_queue *remote = profile->remote;
     struct redacted_text redacted;
-    remote_queue_open(remote, url, setting_redact(SETTING_REMOTE, url, &redacted),
-                      &profile->remote_options);
+    text_format(remote->url, sizeof remote->url, "%s",
+                setting_redact(SETTING_REMOTE, url, &redacted));
+    remote->options = profile->remote_options;
+    remote->site = remote_config_new(url, &profile->remote_options, &remote->unusable);
     const struct error *mistake =
         profile->key_error.code ? &profile->key_error : &profile->period_error;
     if (remote->site && mistake->code) {
@@ -122,6 +124,7 @@ static void keep_unused(struct profiles *profiles, size_t max_unused) {
         if (unused <= max_unused) break;
         if (!is_unused(profile)) continue;
         DL_DELETE(profiles->all, profile);
+        profiles->count--;
         profile_free(profile);
         unused--;
     }
@@ -133,15 +136,9 @@ void profiles_maintain(struct profiles *profiles) {
         choose_remote(profiles, each);
 }
 
-static size_t count_profiles(const struct profiles *profiles) {
-    size_t count = 0;
-    for (const struct profile *each = profiles->all; each; each = each->next) count++;
-    return count;
-}
-
 static bool make_space(struct profiles *profiles) {
-    keep_unused(profiles, count_profiles(profiles) < MAX_PROFILES ? MAX_UNUSED_PROFILES : 0);
-    return count_profiles(profiles) < MAX_PROFILES;
+    keep_unused(profiles, profiles->count < MAX_PROFILES ? MAX_UNUSED_PROFILES : 0);
+    return profiles->count < MAX_PROFILES;
 }
 
 /* Returns a reference. NULL if it `may_fail`, and there are too many profiles. */
@@ -160,6 +157,7 @@ static struct profile *find_or_make(struct profiles *profiles, struct client_set
         client_settings_free(&encoded);
     } else if (make_space(profiles) || !may_fail) {
         profile = profile_new(profiles, &id, encoded);
+        profiles->count++;
     } else {
         client_settings_free(&encoded);
         return NULL;

@@ -41,7 +41,8 @@ struct profiles {
     const struct config *config;
     bool store_is_elsewhere; /* the cache directory is shared, so this node's store is not in it */
     struct profile *all;     /* least recently used first */
-    struct profile *own;     /* has the daemon's own settings */
+    size_t count;
+    struct profile *own; /* has the daemon's own settings */
 };
 
 /* Makes the daemon's own profile from its config, at the start and after a reload. */

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cache/remote/remote_entry.h"
 
 #define FAST_THREADS 8
@@ -142,7 +141,10 @@ static void complete(struct remote_queue *queue, struct remote_op *op,
 }
 
 static void release(struct remote_queue *queue, struct remote_op *op) {
-    op->release(op);
+    if (op->release)
+        op->release(op);
+    else
+        free(op);
     queue->op_count--;
 }
 
@@ -225,10 +227,6 @@ static void on_probed(struct remote_op *op, const struct error *failure) {
     CONTAINER_OF(op, struct remote_probe, op)->queue->is_probing = false;
 }
 
-static void free_probe(struct remote_op *op) {
-    free(CONTAINER_OF(op, struct remote_probe, op));
-}
-
 static void on_timer(uv_timer_t *timer) {
     struct remote_queue *queue = CONTAINER_OF(timer, struct remote_queue, timer);
     for (struct remote_op *op; (op = find_overdue(queue));) fail_overdue(queue, op);
@@ -238,8 +236,7 @@ static void on_timer(uv_timer_t *timer) {
     if (is_down && !queue->is_probing && clock_monotonic_ms() >= queue->reading.until_ms) {
         struct remote_probe *probe = must(malloc(sizeof *probe));
         *probe = (struct remote_probe){
-            {.kind = REMOTE_CHECK, .work = send_probe, .done = on_probed, .release = free_probe},
-            queue};
+            {.kind = REMOTE_CHECK, .work = send_probe, .done = on_probed}, queue};
         queue->is_probing = true;
         remote_queue_submit(queue, &probe->op);
     }
@@ -271,21 +268,13 @@ struct remote_queue *remote_queue_new(uv_loop_t *loop) {
         .refcount = 2,
         .fast = {queue, .max_count = FAST_THREADS, .has_work = PTHREAD_COND_INITIALIZER},
         .slow = {queue, .max_count = SLOW_THREADS, .has_work = PTHREAD_COND_INITIALIZER}};
-    /* Neither handle keeps the loop running, since a thread may never come back from a dead server.
-     */
+    /* Neither handle keeps the loop running, since a dead server may hold a thread for ever. */
     uv_async_init(loop, &queue->op_ended, on_op_ended);
     uv_unref((uv_handle_t *)&queue->op_ended);
     uv_timer_init(loop, &queue->timer);
     uv_unref((uv_handle_t *)&queue->timer);
     queue->op_ended.data = queue->timer.data = queue;
     return queue;
-}
-
-void remote_queue_open(struct remote_queue *queue, const char *url, const char *redacted_url,
-                       const struct remote_options *options) {
-    queue->options = *options;
-    text_format(queue->url, sizeof queue->url, "%s", redacted_url);
-    queue->site = remote_config_new(url, options, &queue->unusable);
 }
 
 static void on_handle_closed(uv_handle_t *handle) {

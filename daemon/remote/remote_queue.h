@@ -31,7 +31,8 @@ struct remote_op {
      * be running. */
     remote_op_done *done;
 
-    /* Runs on the loop, when `work` and `done` are both over. It may free the operation. */
+    /* Runs on the loop, when `work` and `done` are both over. It may free the operation. If this is
+     * NULL, the operation is the first member of an allocation, which the queue frees. */
     void (*release)(struct remote_op *op);
 
     /* Private. */
@@ -80,12 +81,8 @@ struct remote_queue {
     uv_timer_t timer;
 };
 
-/* A queue accepts nothing until it is opened. */
+/* A queue accepts nothing until its owner sets `options` and `site`. */
 struct remote_queue *remote_queue_new(uv_loop_t *loop);
-
-/* On failure, `site` stays NULL and `unusable` says why. */
-void remote_queue_open(struct remote_queue *queue, const char *url, const char *redacted_url,
-                       const struct remote_options *options);
 
 /* The queue must have no operations. It is freed when its last thread has ended. */
 void remote_queue_close(struct remote_queue *queue);

@@ -40,10 +40,6 @@ static bool run_gc(struct remote_op *op, struct remote *remote, struct error *er
     return remote_gc_run(remote, &CONTAINER_OF(op, struct background_gc, op)->gc, err);
 }
 
-static void free_gc(struct remote_op *op) {
-    free(CONTAINER_OF(op, struct background_gc, op));
-}
-
 /* A directory has no server to expire its files. Each writer collects it at random times, so that
  * no node has to be chosen for the work. */
 static void maybe_start_gc(const struct profile *profile, size_t uploaded_bytes) {
@@ -53,7 +49,7 @@ static void maybe_start_gc(const struct profile *profile, size_t uploaded_bytes)
         min_u64(UPLOADS_PER_GC, limits->max_bytes / GCS_PER_SIZE_LIMIT / uploaded_bytes + 1);
     if (randombytes_uniform((uint32_t)odds)) return;
     struct background_gc *gc = must(malloc(sizeof *gc));
-    *gc = (struct background_gc){{.kind = REMOTE_GC, .work = run_gc, .release = free_gc}, *limits};
+    *gc = (struct background_gc){{.kind = REMOTE_GC, .work = run_gc}, *limits};
     remote_queue_submit(profile->remote, &gc->op);
 }
 
@@ -132,10 +128,6 @@ struct upload *upload_new(struct tenant *tenant, struct profile *profile, const 
     return upload;
 }
 
-bool upload_is_of(const struct upload *upload, const struct entry *entry) {
-    return digest_equals(&upload->entry_id, &entry->id);
-}
-
 /* Two profiles may name one remote cache. If both uploaded a key at once they would choose the
  * same slot, and a copy with no signature or source could replace a copy that has them. */
 static struct upload *find_predecessor(const struct upload *upload) {
@@ -147,10 +139,10 @@ static struct upload *find_predecessor(const struct upload *upload) {
     return NULL;
 }
 
-void upload_start(struct upload *upload, struct block *request, const struct slot_search *slots,
-                  struct lease *lease) {
+void upload_start(struct upload *upload, const struct entry *entry, struct block *request,
+                  const struct slot_search *slots, struct lease *lease) {
     struct remote_queue *queue = upload->profile->remote;
-    if (upload->has_started) return;
+    if (upload->has_started || !digest_equals(&upload->entry_id, &entry->id)) return;
     upload->has_started = true;
     if (!remote_queue_accepts(queue, REMOTE_UPLOAD) || queue->upload_bytes >= MAX_BYTES_WAITING) {
         if (queue->site && !queue->options.is_read_only)

@@ -118,8 +118,7 @@ static void reply_with_checked_entry(struct request *request) {
     if (was_fetched(request, entry)) commit = publish_fetched(input, request->search.fetch);
     memory_cache_put(&tenant->memory, entry);
     /* The slots are searched afresh, since the leader may have uploaded to the same place. */
-    if (upload && upload_is_of(upload, entry))
-        upload_start(upload, input->payload, &(struct slot_search){0}, NULL);
+    if (upload) upload_start(upload, entry, input->payload, &(struct slot_search){0}, NULL);
     reply_with_entry(request, request->outcome_if_match, entry);
     lookup_end(request);
     /* The commit comes last, or it would take the client's core. The remote cache has a copy. */

@@ -8,13 +8,6 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
-struct reply {
-    struct compile_result result;
-    const struct entry *entry; /* NULL for a bypass */
-    struct block *owner;       /* of the result's outputs; NULL if there are none */
-    struct slice deps;         /* the encoded dependency set */
-};
-
 bool request_always_counts(const struct request *request) {
     return request->validity == INPUT_MALFORMED ||
            !(request->input->args.flags & (REQUEST_TRIAL | REQUEST_LOOKUP_ONLY));
@@ -50,24 +43,24 @@ void reply_with_error(const struct request *request, const struct error *err) {
     log_reply(request, "error", error_name(err->code));
 }
 
-static void record_result(const struct request *request, const struct reply *reply) {
+static void record_result(const struct request *request, const struct compile_result *result,
+                          const struct entry *entry) {
     const struct compile_input *input = request->input;
-    const struct compile_result *result = &reply->result;
     const struct explanation *why = &request->miss.why;
     struct stats *stats = &input->tenant->stats;
     if (!request_always_counts(request)) {
-        if (!reply->entry || (input->args.flags & REQUEST_TRIAL)) return;
+        if (!entry || (input->args.flags & REQUEST_TRIAL)) return;
         stats->counters.requests++;
     }
     stats->counters.outcomes[result->outcome]++;
-    if (reply->entry && result->outcome != OUTCOME_MISS) {
+    if (entry && result->outcome != OUTCOME_MISS) {
         stats->counters.saved_ms += result->compile_ms;
-        stats_note_hit(stats, reply->entry, result->outcome, compile_input_age_us(input));
+        stats_note_hit(stats, entry, result->outcome, compile_input_age_us(input));
         return;
     }
     stats->counters.reasons[why->reason]++;
     struct history_event event = {.compile_ms = result->compile_ms};
-    if (reply->entry) event.id = reply->entry->id;
+    if (entry) event.id = entry->id;
     record_event(request, &event, result->outputs, outcome_name(result->outcome),
                  reason_name(why->reason), why->text);
 }
@@ -88,28 +81,29 @@ static struct block *append_file_list(struct slice outputs, struct slice deps) {
     return both;
 }
 
-static void send_reply(const struct request *request, struct reply *reply) {
+/* `entry` is NULL for a bypass. `owner` holds the outputs, if any. `deps` is an encoded set. */
+static void send_reply(const struct request *request, struct compile_result *result,
+                       const struct entry *entry, struct block *owner, struct slice deps) {
     struct conn *conn = request->client->conn;
-    struct compile_result *result = &reply->result;
     struct error err;
     if (!tenant_admit_reply(request->client->tenant, conn, &err)) {
         reply_with_error(request, &err);
         return;
     }
-    bool lists_files = reply->owner && (request->input->args.flags & REQUEST_LIST_FILES);
+    bool lists_files = owner && (request->input->args.flags & REQUEST_LIST_FILES);
     if (lists_files) result->flags |= RESULT_LISTS_FILES;
     struct buffer head = BUFFER_UP_TO(4 * KIB);
     result_encode_head(&head, result);
     must_fit(&head);
     if (lists_files) {
-        struct block *body = append_file_list(result->outputs, reply->deps);
+        struct block *body = append_file_list(result->outputs, deps);
         conn_send(conn, OP_RESULT, request->id, buffer_slice(&head), body, block_slice(body));
         block_unref(body);
     } else {
-        conn_send(conn, OP_RESULT, request->id, buffer_slice(&head), reply->owner, result->outputs);
+        conn_send(conn, OP_RESULT, request->id, buffer_slice(&head), owner, result->outputs);
     }
     buffer_free(&head);
-    record_result(request, reply);
+    record_result(request, result, entry);
     if (log_threshold >= LEVEL_DEBUG)
         log_reply(request, outcome_name(result->outcome),
                   *result->reason ? reason_name(request->miss.why.reason) : "");
@@ -124,10 +118,7 @@ void reply_with_entry(const struct request *request, enum outcome outcome,
                                     .id = id.text,
                                     .reason = outcome == OUTCOME_MISS ? request->miss.why.text : "",
                                     .outputs = block_slice(entry->outputs)};
-    send_reply(request, &(struct reply){.result = result,
-                                        .entry = entry,
-                                        .owner = entry->outputs,
-                                        .deps = block_slice(entry->deps->encoded)});
+    send_reply(request, &result, entry, entry->outputs, block_slice(entry->deps->encoded));
 }
 
 void reply_with_bypass(const struct request *request, struct block *payload,
@@ -138,7 +129,7 @@ void reply_with_bypass(const struct request *request, struct block *payload,
                                     .id = "",
                                     .reason = request->miss.why.text,
                                     .outputs = work->outputs};
-    send_reply(request, &(struct reply){.result = result, .owner = payload, .deps = work->deps});
+    send_reply(request, &result, NULL, payload, work->deps);
 }
 
 void reply_declined(const struct request *request) {
@@ -146,5 +137,5 @@ void reply_declined(const struct request *request) {
                                     .flags = RESULT_DECLINED,
                                     .id = "",
                                     .reason = request->miss.why.text};
-    send_reply(request, &(struct reply){.result = result});
+    send_reply(request, &result, NULL, NULL, (struct slice){0});
 }

@@ -22,10 +22,6 @@
 /* A worker that is larger than this between compiles is replaced. */
 #define MAX_IDLE_WORKER_BYTES (2 * GIB)
 
-static uint64_t now_ms(const struct pool *pool) {
-    return uv_now(pool->loop);
-}
-
 bool pool_can_assign(const struct pool *pool) {
     return pool->busy < pool->config->workers;
 }
@@ -36,13 +32,13 @@ void worker_release(struct worker *worker) {
         worker->tenant->busy_workers--;
     }
     worker->job = NULL;
-    worker->since_ms = now_ms(worker->pool);
+    worker->since_ms = uv_now(worker->pool->loop);
 }
 
 void worker_send_work(struct worker *worker, struct block *request, bool allows_pch) {
     uint8_t head[4];
     store_u32(head, allows_pch);
-    worker->since_ms = now_ms(worker->pool);
+    worker->since_ms = uv_now(worker->pool->loop);
     worker->owes_message = true;
     conn_send(worker->conn, OP_WORK, 0, (struct slice){head, sizeof head}, request,
               block_slice(request));
@@ -56,7 +52,6 @@ void worker_send_files(struct worker *worker, struct block *answer) {
 void worker_kill(struct worker *worker) {
     worker_release(worker);
     DL_DELETE(worker->pool->workers, worker);
-    worker->pool->count--;
     conn_close(worker->conn);
     worker->conn = NULL;
     if (!worker->ended) kill(worker->pid, SIGKILL);
@@ -72,7 +67,8 @@ static void on_idle_check(uv_timer_t *timer) {
     struct pool *pool = CONTAINER_OF(timer, struct pool, idle_timer);
     struct worker *worker, *next;
     DL_FOREACH_SAFE (pool->workers, worker, next)
-        if (!worker->job && now_ms(pool) - worker->since_ms >= WORKER_IDLE_MS) worker_kill(worker);
+        if (!worker->job && uv_now(pool->loop) - worker->since_ms >= WORKER_IDLE_MS)
+            worker_kill(worker);
     if (pool->workers) return;
     uv_timer_stop(timer);
     malloc_trim(0);
@@ -80,7 +76,7 @@ static void on_idle_check(uv_timer_t *timer) {
 
 bool worker_is_out_of_time(const struct worker *worker) {
     uint64_t limit_ms = worker->pool->config->timeout_ms;
-    return limit_ms && now_ms(worker->pool) - worker->since_ms >= limit_ms;
+    return limit_ms && uv_now(worker->pool->loop) - worker->since_ms >= limit_ms;
 }
 
 /* Memory is sampled, because an address-space limit would also count what NVRTC only reserves. */
@@ -165,11 +161,10 @@ static void on_child_signal(uv_signal_t *handle, int signal) {
     struct pool *pool = CONTAINER_OF(handle, struct pool, child_signal);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct worker **link = &pool->children;
-        while (*link && (*link)->pid != pid) link = &(*link)->next_child;
-        struct worker *worker = *link;
+        struct worker *worker;
+        LL_SEARCH_SCALAR2(pool->children, worker, pid, pid, next_child);
         if (!worker) continue;
-        *link = worker->next_child;
+        LL_DELETE2(pool->children, worker, next_child);
         on_worker_exit(worker, status);
     }
     if (!pool->children) uv_unref((uv_handle_t *)handle);
@@ -206,13 +201,13 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
     const struct self_exe_file *program = &pool->self_exe->worker;
     const struct compiler_name *compiler = &assignment->compiler;
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    list_environment(assignment->request->environment, &variables);
+    list_environment(assignment->input->args.environment, &variables);
     const char **environment = must(list_to_array(list_built(&variables)));
     char pch_size[24];
     text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
     const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
         [0] = program->path,
-        [WORKER_TOOL] = tool_of(assignment->request)->name,
+        [WORKER_TOOL] = tool_of(&assignment->input->args)->name,
         [WORKER_LIBRARY] = compiler->library,
         [WORKER_BUILTINS] = compiler->builtins,
         [WORKER_IDENTITY] = compiler->identity,
@@ -256,7 +251,7 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     struct worker *worker = must(calloc(1, sizeof *worker));
     worker->pool = pool;
     worker->pid = pid;
-    worker->tool = tool_of(assignment->request)->name;
+    worker->tool = tool_of(&assignment->input->args)->name;
     worker->conn = conn_new(pool->loop, &events, worker);
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
@@ -266,9 +261,9 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     uv_pipe_open(conn_pipe(worker->conn), ends[0]);
     conn_set_limit(worker->conn, LIMIT_RESULT);
     conn_start(worker->conn);
-    DL_PREPEND(pool->workers, worker);
-    if (pool->count++ == 0)
+    if (!pool->workers)
         uv_timer_start(&pool->idle_timer, on_idle_check, WORKER_IDLE_MS, WORKER_IDLE_MS / 10);
+    DL_PREPEND(pool->workers, worker);
     return worker;
 }
 
@@ -281,7 +276,7 @@ static void kill_surplus_worker(struct pool *pool, const struct worker *newcomer
     size_t count = 0, own_count = 0;
     DL_FOREACH (pool->workers, worker) {
         if (worker == newcomer || worker->is_for_prefetches != assignment->is_prefetch) continue;
-        bool is_own = worker->tenant == assignment->tenant;
+        bool is_own = worker->tenant == assignment->input->tenant;
         count++;
         if (is_own) own_count++;
         if (!worker->job) oldest_idle = worker;
@@ -295,7 +290,7 @@ static void kill_surplus_worker(struct pool *pool, const struct worker *newcomer
 
 static bool suits(const struct worker *worker, const struct assignment *assignment,
                   const struct digest *setup) {
-    return !worker->job && worker->tenant == assignment->tenant &&
+    return !worker->job && worker->tenant == assignment->input->tenant &&
            (worker->is_for_prefetches || !assignment->is_prefetch) &&
            text_equals(worker->identity, assignment->compiler.identity) &&
            text_equals(worker->library, assignment->compiler.library) &&
@@ -304,25 +299,26 @@ static bool suits(const struct worker *worker, const struct assignment *assignme
 
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err) {
-    const struct digest *preamble = assignment->preamble;
-    struct digest setup = key_of_process(assignment->request);
+    const struct compile_input *input = assignment->input;
+    struct digest setup = key_of_process(&assignment->input->args);
     struct worker *chosen = NULL, *worker;
     DL_FOREACH (pool->workers, worker) {
         if (!suits(worker, assignment, &setup)) continue;
-        bool holds = preamble && ids_contain(buffer_slice(&worker->preambles), preamble);
+        bool holds = input->has_preamble &&
+                     ids_contain(buffer_slice(&worker->preambles), &input->preamble_key);
         if (holds || !chosen) chosen = worker;
         if (holds) break;
     }
     kill_surplus_worker(pool, chosen, assignment);
     if (!chosen) chosen = start_worker(pool, assignment, err);
     if (!chosen) return NULL;
-    chosen->tenant = assignment->tenant;
+    chosen->tenant = assignment->input->tenant;
     chosen->setup = setup;
     chosen->is_for_prefetches = assignment->is_prefetch;
     DL_DELETE(pool->workers, chosen);
     DL_PREPEND(pool->workers, chosen);
     chosen->job = assignment->job;
-    chosen->since_ms = now_ms(pool);
+    chosen->since_ms = uv_now(pool->loop);
     pool->busy++;
     chosen->tenant->busy_workers++;
     return chosen;

@@ -1,13 +1,8 @@
 /* The worker processes: starting, choosing, limiting and stopping them. */
 #pragma once
 
-#include "cache/digest.h"
-#include "daemon/os/config.h"
-#include "daemon/os/conn.h"
 #include "daemon/os/self_exe.h"
-#include "daemon/tenant/tenant.h"
-#include "daemon/worker/protocol.h"
-#include "proto/message.h"
+#include "daemon/sched/compile_input.h"
 
 struct job;
 
@@ -45,7 +40,7 @@ struct pool {
     const struct self_exe *self_exe;
     const struct pool_events *events;
     struct worker *workers; /* latest use first */
-    size_t count, busy;
+    size_t busy;
     uv_timer_t idle_timer;
 
     struct worker *children; /* the killed too, until they are reaped */
@@ -61,10 +56,8 @@ bool pool_can_assign(const struct pool *pool);
 
 struct assignment {
     struct job *job;
-    struct tenant *tenant;
-    struct compiler_name compiler;
-    const struct compile_request *request;
-    const struct digest *preamble; /* may be NULL */
+    const struct compile_input *input;
+    struct compiler_name compiler; /* the input's, or the daemon's own copy of it */
     bool is_prefetch;
 };
 

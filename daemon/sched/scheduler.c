@@ -26,10 +26,6 @@ static void wake(struct scheduler *scheduler) {
     uv_timer_start(&scheduler->timer, on_timer, 0, TIMER_INTERVAL_MS);
 }
 
-static struct scheduler *scheduler_of(const struct job *job) {
-    return CONTAINER_OF(job->jobs, struct scheduler, jobs);
-}
-
 static void enter(struct job *job, enum job_state state) {
     job_enter(job, state, uv_now(job->tenant->loop));
 }
@@ -41,7 +37,7 @@ static void end_lease(struct job *job) {
 
 static void note_worker_gone(struct job *job) {
     job->worker = NULL;
-    wake(scheduler_of(job));
+    wake(CONTAINER_OF(job->jobs, struct scheduler, jobs));
 }
 
 static void notify(struct waiter *waiter, struct job_outcome outcome) {
@@ -185,7 +181,7 @@ static void on_published(struct publication *result) {
         return;
     }
     struct upload *upload = new_upload(job, job->input->profile);
-    upload_start(upload, job->input->payload, &job->miss.remote.slots, job->lease);
+    upload_start(upload, result->entry, job->input->payload, &job->miss.remote.slots, job->lease);
     upload_unref(upload);
     job->lease = NULL;
     for (struct waiter *each = job->waiters; each; each = each->next) defer_upload(job, each);
@@ -263,12 +259,9 @@ static void choose_leader(struct job *job) {
 }
 
 static struct worker *find_worker(struct scheduler *scheduler, struct job *job, struct error *err) {
-    const struct compile_input *input = job->input;
     struct assignment assignment = {.job = job,
-                                    .tenant = job->tenant,
-                                    .compiler = input->args.compiler,
-                                    .request = &input->args,
-                                    .preamble = input->has_preamble ? &input->preamble_key : NULL,
+                                    .input = job->input,
+                                    .compiler = job->input->args.compiler,
                                     .is_prefetch = job_urgency(job) == URGENCY_PREFETCH};
     /* The service's list of compilers may have changed since the request came. */
     const struct compiler *own =
@@ -305,21 +298,17 @@ static void preempt(struct job *job) {
     restart(job);
 }
 
-static bool has_awaited_files_for(const struct job *job, uint64_t timeout_ms) {
-    return uv_now(job->tenant->loop) - job->since_ms >= timeout_ms;
-}
-
 /* A silent leader is waited for until that costs somebody else. */
 static void watch_leader(struct job *job) {
     struct waiter *leader = job->leader;
+    uint64_t waited_ms = uv_now(job->tenant->loop) - job->since_ms;
     uint64_t timeout_ms = FILE_TIMEOUT_MS * ((uint64_t)1 << min_u64(leader->timeout_count, 32));
     /* Other nodes may be waiting for the lease. */
-    if (has_awaited_files_for(job, timeout_ms)) end_lease(job);
+    if (waited_ms >= timeout_ms) end_lease(job);
 
     if (job_urgency(job) < waiter_urgency(leader)) timeout_ms = URGENT_FILE_TIMEOUT_MS;
     bool others_wait = job->jobs->queue || job->waiters->next;
-    if (has_awaited_files_for(job, timeout_ms) &&
-        (others_wait || worker_is_out_of_time(job->worker))) {
+    if (waited_ms >= timeout_ms && (others_wait || worker_is_out_of_time(job->worker))) {
         leader->timeout_count++;
         *leader->client_is_silent = true;
         preempt(job);

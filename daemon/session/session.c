@@ -1,15 +1,15 @@
 #include "daemon/session/session.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/inspect/dispatch.h"
 #include "daemon/request/lookup.h"
-#include "daemon/session/admission.h"
 #include "proto/limits.h"
 
 /* How long a drain waits for a client that neither reads nor answers. */
@@ -52,6 +52,8 @@ static void send_hello_reply(struct session *session, uint32_t id, uint32_t vers
 
 static bool take_hello(struct session *session, const struct frame *frame, struct error *err) {
     struct hello hello;
+    if (frame->opcode != OP_HELLO)
+        return fail(err, ERROR_PROTOCOL, "got opcode %u first; start with a hello", frame->opcode);
     if (!hello_decode(block_slice(frame->payload), &hello))
         return fail(err, ERROR_PROTOCOL,
                     "the hello is malformed; check that the client speaks Kiln's protocol");
@@ -103,6 +105,16 @@ static bool take_settings(struct session *session, const struct frame *frame, st
     explicit_bzero(payload->bytes, payload->size);
     if (session->settings.error) return fail_memory(err);
     return choose_profile(session, err);
+}
+
+static bool admit_request(const struct session *session, size_t size, struct error *err) {
+    if (session->sessions->is_draining)
+        return fail(err, ERROR_DAEMON, "the daemon is stopping; connect again");
+    if (HASH_COUNT(session->client.requests) + session->queries.count >= LIMIT_IN_FLIGHT)
+        return fail(err, ERROR_LIMIT,
+                    "%d requests are already in flight on this connection; wait for an answer",
+                    LIMIT_IN_FLIGHT);
+    return tenant_admit_request(session->client.tenant, size, err);
 }
 
 /* A refusal is the reply to that one message, and the connection goes on. */
@@ -176,19 +188,13 @@ static bool take_ping(struct session *session, const struct frame *frame, struct
     return true;
 }
 
-/* A handler that fails ends the connection. */
-static const struct {
-    enum opcode opcode;
-    bool after_hello;
-    bool (*take)(struct session *session, const struct frame *frame, struct error *err);
-} handlers[] = {
-    {OP_COMPILE, true, take_compile},   {OP_FILES, true, take_files},
-    {OP_STATS, true, take_query},       {OP_INSPECT, true, take_query},
-    {OP_REGISTER, true, take_query},    {OP_OPEN, true, take_query},
-    {OP_STOP, true, take_stop},         {OP_PING, true, take_ping},
-    {OP_HURRY, true, take_hurry},       {OP_CANCEL, true, take_cancel},
-    {OP_SETTINGS, true, take_settings}, {OP_HELLO, false, take_hello},
-};
+/* The messages that may follow the hello. A handler that fails ends the connection. */
+typedef bool frame_handler(struct session *session, const struct frame *frame, struct error *err);
+static frame_handler *const handlers[] = {
+    [OP_COMPILE] = take_compile, [OP_FILES] = take_files,      [OP_STATS] = take_query,
+    [OP_INSPECT] = take_query,   [OP_REGISTER] = take_query,   [OP_OPEN] = take_query,
+    [OP_STOP] = take_stop,       [OP_PING] = take_ping,        [OP_HURRY] = take_hurry,
+    [OP_CANCEL] = take_cancel,   [OP_SETTINGS] = take_settings};
 
 static void on_ended(void *owner, const struct error *why) {
     struct session *session = owner;
@@ -207,15 +213,10 @@ static void on_frame(void *owner, const struct frame *frame) {
     struct session *session = owner;
     struct error err;
     if (frame->opcode != OP_PING) session->client.is_silent = false;
-    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
-        if (handlers[i].opcode != frame->opcode || handlers[i].after_hello != session->is_greeted)
-            continue;
-        if (!handlers[i].take(session, frame, &err)) on_ended(session, &err);
-        return;
-    }
-    if (!session->is_greeted) {
-        error_set(&err, ERROR_PROTOCOL, "got opcode %u first; start with a hello", frame->opcode);
-        on_ended(session, &err);
+    frame_handler *take = frame->opcode < COUNT_OF(handlers) ? handlers[frame->opcode] : NULL;
+    if (!session->is_greeted) take = take_hello;
+    if (take) {
+        if (!take(session, frame, &err)) on_ended(session, &err);
         return;
     }
     /* A newer client may try a message that this daemon lacks, and can carry on without it. */
@@ -249,6 +250,73 @@ static void session_start(struct session *session, struct tenant *tenant) {
     conn_start(client->conn);
 }
 
+static bool may_connect(const struct sessions *sessions, uid_t user, struct error *err) {
+    bool is_service = sessions->parts->config->is_service;
+    if (sessions->is_draining)
+        return fail(err, ERROR_IO,
+                    "it is finishing its compiles before a restart; try again later");
+    if (is_service && user == OVERFLOW_USER)
+        return fail(err, ERROR_INVALID, "the service does not serve user %d, who may be anyone",
+                    OVERFLOW_USER);
+    /* A client names the library that a worker loads, and so can run code as the daemon's user. */
+    if (!is_service && user != geteuid())
+        return fail(err, ERROR_DAEMON, "this daemon serves only user %u; start your own",
+                    geteuid());
+    return true;
+}
+
+/* Returns the tenant of the peer of a connected socket, or NULL if the peer is refused. */
+static struct tenant *admit_peer(const struct sessions *sessions, int fd, struct error *err) {
+    struct ucred peer;
+    if (!endpoint_peer(fd, &peer)) {
+        error_set_errno(err, ERROR_IO, "cannot tell who is connecting");
+        return NULL;
+    }
+    if (!may_connect(sessions, peer.uid, err)) return NULL;
+    struct tenant *tenant = tenants_find_or_add(sessions->parts->tenants, peer.uid, err);
+    return tenant && tenant_admit_connection(tenant, err) ? tenant : NULL;
+}
+
+/* Some descriptors are reserved for workers, stores and bundles. */
+static uint64_t max_connections(const struct daemon_parts *parts) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0) return UINT64_MAX;
+    uint64_t tenant_count = HASH_COUNT(parts->tenants->by_user);
+    uint64_t reserved = 64 + 4 * parts->config->workers + 16 * tenant_count;
+    return limit.rlim_cur - min_u64(reserved, limit.rlim_cur / 2);
+}
+
+static bool is_idle(const struct session *session) {
+    return !session->client.requests && !session->queries.pending && !session->queries.transfer &&
+           conn_is_quiet(session->client.conn);
+}
+
+/* If descriptors are running short, returns the session to close, and what to tell its client. The
+ * user with the most connections loses one. An idle one is best: its client connects again. */
+static struct session *find_surplus(const struct sessions *sessions, struct error *err) {
+    const struct tenant *largest = sessions->parts->tenants->by_user;
+    uint64_t count = 0;
+    TENANTS_EACH (each, sessions->parts->tenants) {
+        count += each->connections;
+        if (each->connections > largest->connections) largest = each;
+    }
+    if (count <= max_connections(sessions->parts)) return NULL;
+
+    struct session *newest = NULL;
+    for (struct session *each = sessions->all; each; each = each->next) {
+        if (each->client.tenant != largest || each->is_on_stdio) continue;
+        newest = each;
+        /* The last session is the one that has just connected. */
+        if (!is_idle(each) || !each->next) continue;
+        error_set(err, ERROR_DAEMON, "the daemon needed this connection's place; connect again");
+        return each;
+    }
+    error_set(err, ERROR_LIMIT,
+              "the daemon has descriptors for only %" PRIu64 " connections; raise its limit",
+              count - 1);
+    return newest;
+}
+
 void sessions_accept(struct sessions *sessions, uv_stream_t *listener) {
     struct session *session = session_new(sessions);
     uv_pipe_t *pipe = conn_pipe(session->client.conn);
@@ -265,7 +333,7 @@ void sessions_accept(struct sessions *sessions, uv_stream_t *listener) {
         return;
     }
     session_start(session, tenant);
-    struct session *surplus = admission_find_surplus(sessions, &err);
+    struct session *surplus = find_surplus(sessions, &err);
     if (surplus) on_ended(surplus, &err);
 }
 

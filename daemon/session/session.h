@@ -1,7 +1,7 @@
 /* A session is one client's connection. It checks each message, and passes it to its handler. */
 #pragma once
 
-#include "daemon/inspect/query.h"
+#include "daemon/inspect/dispatch.h"
 
 struct sessions;
 

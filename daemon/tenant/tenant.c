@@ -136,10 +136,6 @@ bool tenant_is_busy(const struct tenant *tenant) {
     return tenant->requests || tenant->queries || tenant->transfers || tenant->busy_workers;
 }
 
-uint64_t tenant_idle_ms(const struct tenant *tenant) {
-    return tenant->requests ? 0 : uv_now(tenant->loop) - tenant->active_ms;
-}
-
 void tenant_note_activity(struct tenant *tenant) {
     tenant->active_ms = uv_now(tenant->loop);
 }

@@ -60,8 +60,7 @@ struct tenant *tenants_find_or_add(struct tenants *tenants, uid_t user, struct e
 /* Adds a tenant for each user who has a store on disk, and sorts the tenants by user. */
 void tenants_discover(struct tenants *tenants);
 
-/* A suspended tenant has given back its memory and descriptors. Resume it before using its store.
- */
+/* A suspended tenant has given back its memory and descriptors. Resume it to use its store. */
 void tenant_suspend(struct tenant *tenant);
 void tenant_resume(struct tenant *tenant);
 
@@ -70,7 +69,6 @@ void tenant_reconfigure(struct tenant *tenant);
 
 /* Whether any of its requests, queries, transfers or compiles is under way. */
 bool tenant_is_busy(const struct tenant *tenant);
-uint64_t tenant_idle_ms(const struct tenant *tenant);
 void tenant_note_activity(struct tenant *tenant);
 
 /* Counts the entries that the store has evicted, and drops them from memory. Frees `ids`. */
@@ -86,7 +84,6 @@ bool tenant_admit_request(const struct tenant *tenant, size_t size, struct error
 bool tenant_admit_bytes(const struct tenant *tenant, uint64_t size, struct error *err);
 bool tenant_admit_reply(const struct tenant *tenant, const struct conn *conn, struct error *err);
 
-/* Allows one line a second from each source, so that no user can use up the journal's rate limit.
- */
+/* Allows one line a second from each source, so that no user uses up the journal's rate limit. */
 bool log_is_due(const uv_loop_t *loop, uint64_t *logged_ms);
 bool tenant_may_log(struct tenant *tenant);
