@@ -141,17 +141,16 @@ static void announce_and_let_go(const char *socket_path) {
 }
 
 static bool serve(int stdio_socket, struct error *err) {
-    static struct server server;
     if (!args.detach && lock.store && store_attach(lock.store) != STORE_WRITABLE)
         log_event(LEVEL_WARNING, "new results stay in memory: %s",
                   store_summarize(lock.store).note.text);
     if (chdir("/") < 0) return fail_errno(err, ERROR_IO, "cannot leave the working directory");
-    if (!server_start(&server, &config, &lock, stdio_socket, err)) return false;
+    if (!server_start(&config, &lock, stdio_socket, err)) return false;
     if (args.detach)
         announce_and_let_go(lock.socket_path);
     else if (!args.stdio)
         log_event(LEVEL_INFO, "listening on %s", lock.socket_path);
-    server_run(&server);
+    server_run();
     return true;
 }
 

@@ -1,11 +1,14 @@
 #include "daemon/server.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "daemon/os/systemd.h"
+#include "daemon/session/session.h"
 
+#define OWN_PROGRAM "/proc/self/exe"
 #define DRAIN_STEP_MS 10
 
 /* systemd keeps new connections for the next daemon, which is best while a drain is this short. */
@@ -14,121 +17,140 @@
 /* Shorter than the time that a new daemon waits for the store. */
 #define CHECK_INTERVAL_MS 500
 
+static struct daemon_parts parts;
+static struct {
+    uv_loop_t loop;
+    struct program_file daemon_file, worker_file;
+    struct sessions sessions;
+    bool has_lost_socket;
+    uint64_t drain_began_ms;
+
+    uv_pipe_t *listener; /* may be NULL */
+    uv_signal_t signals[3];
+    uv_timer_t timer; /* for the periodic checks, and then for the steps of the drain */
+} server;
+
 static void on_connection(uv_stream_t *listener, int status) {
-    if (status == 0) sessions_accept(listener->data, listener);
+    if (status == 0) sessions_accept(&server.sessions, listener);
 }
 
 static void on_listener_closed(uv_handle_t *listener) {
     free(listener);
 }
 
-static void stop_listener(struct server *server) {
-    if (server->listener) uv_close((uv_handle_t *)server->listener, on_listener_closed);
-    server->listener = NULL;
+static void stop_listener(void) {
+    if (server.listener) uv_close((uv_handle_t *)server.listener, on_listener_closed);
+    server.listener = NULL;
 }
 
-static int start_listener(struct server *server) {
-    if (server->instance_lock->listener < 0) return 0;
-    server->listener = must(malloc(sizeof *server->listener));
-    uv_pipe_init(&server->loop, server->listener, 0);
-    server->listener->data = &server->sessions;
-    int status = uv_pipe_open(server->listener, server->instance_lock->listener);
+static int start_listener(void) {
+    if (parts.lock->listener < 0) return 0;
+    server.listener = must(malloc(sizeof *server.listener));
+    uv_pipe_init(&server.loop, server.listener, 0);
+    int status = uv_pipe_open(server.listener, parts.lock->listener);
     if (status < 0) return status;
-    server->instance_lock->listener = -1;
-    return uv_listen((uv_stream_t *)server->listener, SOMAXCONN, on_connection);
+    parts.lock->listener = -1;
+    return uv_listen((uv_stream_t *)server.listener, SOMAXCONN, on_connection);
 }
 
 static void on_drain_step(uv_timer_t *timer) {
-    struct server *server = timer->data;
-    sessions_drain(&server->sessions);
-    if (server->sessions.all || profiles_are_busy(&server->profiles)) {
+    sessions_drain(&server.sessions);
+    if (server.sessions.all || profiles_are_busy(&parts.profiles)) {
         /* Listen again only to refuse new clients, who would otherwise wait for the whole drain. */
-        if (uv_now(&server->loop) - server->drain_began_ms >= SHORT_DRAIN_MS)
-            start_listener(server);
+        if (uv_now(&server.loop) - server.drain_began_ms >= SHORT_DRAIN_MS) start_listener();
         return;
     }
-    stop_listener(server);
-    TENANTS_EACH (tenant, &server->tenants)
+    stop_listener();
+    TENANTS_EACH (tenant, &parts.tenants)
         if (tenant->store_queue.tasks) return;
-    scheduler_close(&server->scheduler);
-    TENANTS_EACH (tenant, &server->tenants) stats_close(&tenant->stats);
+    scheduler_close(&parts.scheduler);
+    TENANTS_EACH (tenant, &parts.tenants) stats_close(&tenant->stats);
     uv_close((uv_handle_t *)timer, NULL);
 }
 
-static void start_drain(struct server *server) {
-    if (server->sessions.is_draining) return;
-    server->sessions.is_draining = true;
+static void start_drain(void) {
+    if (server.sessions.is_draining) return;
+    server.sessions.is_draining = true;
     systemd_notify("STOPPING=1");
-    server->drain_began_ms = uv_now(&server->loop);
-    instance_lock_release_socket(server->instance_lock);
+    server.drain_began_ms = uv_now(&server.loop);
+    instance_lock_release_socket(parts.lock);
     uv_os_fd_t fd;
-    if (server->instance_lock->is_activated && uv_fileno((uv_handle_t *)server->listener, &fd) == 0)
-        server->instance_lock->listener = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    stop_listener(server);
-    uv_timer_start(&server->timer, on_drain_step, 0, DRAIN_STEP_MS);
+    if (parts.lock->is_activated && uv_fileno((uv_handle_t *)server.listener, &fd) == 0)
+        parts.lock->listener = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    stop_listener();
+    uv_timer_start(&server.timer, on_drain_step, 0, DRAIN_STEP_MS);
 }
 
-static void on_stop(struct sessions *sessions) {
-    start_drain(CONTAINER_OF(sessions, struct server, sessions));
+/* An upgrade may replace the daemon's files, and its workers must still be of its own build. */
+static void keep_open(struct program_file *file) {
+    int fd = open(file->path, O_PATH | O_CLOEXEC);
+    /* The descriptor must not be among those that a worker is given. */
+    file->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, WORKER_FD_COUNT);
+    fd_close(&fd);
+}
+
+static bool is_replaced(const struct program_file *file) {
+    struct stat opened, named;
+    return fstat(file->fd, &opened) == 0 && stat(file->path, &named) == 0 &&
+           (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino);
 }
 
 /* Drains if Kiln has been installed anew, nothing is in flight, and a client that connects again
  * will start the new daemon. */
-static bool stop_if_upgraded(struct sessions *sessions) {
-    struct server *server = CONTAINER_OF(sessions, struct server, sessions);
-    if (!server->instance_lock->is_replaceable || !self_exe_is_replaced(&server->self_exe))
+static bool stop_if_upgraded(void) {
+    if (!parts.lock->is_replaceable || !is_replaced(&server.daemon_file) ||
+        !is_replaced(&server.worker_file))
         return false;
-    TENANTS_EACH (tenant, &server->tenants)
+    TENANTS_EACH (tenant, &parts.tenants)
         if (tenant_is_busy(tenant)) return false;
-    log_event(LEVEL_INFO, "leaving, since %s has been replaced", server->self_exe.daemon.path);
-    start_drain(server);
+    log_event(LEVEL_INFO, "leaving, since %s has been replaced", server.daemon_file.path);
+    start_drain();
     return true;
 }
 
 /* A user's daemon that cannot be reached would only keep the store from its successor. */
-static void replace_lost_socket(struct server *server) {
+static void replace_lost_socket(void) {
     struct error err;
-    if (!server->config->is_service) {
-        log_event(LEVEL_WARNING, "leaving, since %s is gone", server->instance_lock->socket_path);
-        start_drain(server);
+    if (!parts.config->is_service) {
+        log_event(LEVEL_WARNING, "leaving, since %s is gone", parts.lock->socket_path);
+        start_drain();
         return;
     }
-    bool restored = instance_lock_restore_socket(server->instance_lock, server->config, &err);
+    bool restored = instance_lock_restore_socket(parts.lock, parts.config, &err);
     if (restored) {
-        stop_listener(server);
-        start_listener(server);
-        log_event(LEVEL_WARNING, "made %s again, since it was gone",
-                  server->instance_lock->socket_path);
-    } else if (!server->has_lost_socket) {
-        log_event(LEVEL_ERROR, "%s is gone: %s", server->instance_lock->socket_path, err.text);
+        stop_listener();
+        start_listener();
+        log_event(LEVEL_WARNING, "made %s again, since it was gone", parts.lock->socket_path);
+    } else if (!server.has_lost_socket) {
+        log_event(LEVEL_ERROR, "%s is gone: %s", parts.lock->socket_path, err.text);
     }
-    server->has_lost_socket = !restored;
+    server.has_lost_socket = !restored;
 }
 
 /* Open connections do not count as work: their clients start another daemon when they need one. */
 static void on_periodic_check(uv_timer_t *timer) {
-    struct server *server = timer->data;
-    uint64_t limit_ms = server->config->idle_ms;
-    TENANTS_EACH (tenant, &server->tenants) {
-        uint64_t idle_ms = tenant->requests ? 0 : uv_now(&server->loop) - tenant->active_ms;
+    (void)timer;
+    uint64_t limit_ms = parts.config->idle_ms;
+    TENANTS_EACH (tenant, &parts.tenants) {
+        uint64_t idle_ms = tenant->requests ? 0 : uv_now(&server.loop) - tenant->active_ms;
         if (!limit_ms || idle_ms < limit_ms) continue;
-        if (!server->config->is_service)
-            start_drain(server);
+        if (!parts.config->is_service)
+            start_drain();
         else if (!tenant_is_busy(tenant) && !tenant->store_queue.tasks)
             tenant_suspend(tenant);
     }
-    if (server->sessions.is_draining) return;
-    profiles_maintain(&server->profiles);
-    if (instance_lock_has_lost_socket(server->instance_lock)) replace_lost_socket(server);
+    if (server.sessions.is_draining) return;
+    profiles_maintain(&parts.profiles);
+    if (instance_lock_has_lost_socket(parts.lock)) replace_lost_socket();
 }
 
-static void reload(struct server *server) {
+static void reload(void) {
     struct error err;
     systemd_notify_reloading();
-    if (config_reload(server->config, &err)) {
-        TENANTS_EACH (tenant, &server->tenants) tenant_reconfigure(tenant);
-        profiles_load_own(&server->profiles);
-        sessions_reconfigure(&server->sessions);
+    if (config_reload(parts.config, &err)) {
+        TENANTS_EACH (tenant, &parts.tenants) tenant_reconfigure(tenant);
+        profiles_load_own(&parts.profiles);
+        sessions_reconfigure(&server.sessions);
         log_event(LEVEL_INFO, "reloaded the settings");
     } else {
         log_event(LEVEL_ERROR, "keeping the old settings: %s", err.text);
@@ -137,63 +159,56 @@ static void reload(struct server *server) {
 }
 
 static void on_signal(uv_signal_t *handle, int signal) {
-    struct server *server = handle->data;
+    (void)handle;
     if (signal != SIGHUP)
-        start_drain(server);
-    else if (!server->sessions.is_draining)
-        reload(server);
+        start_drain();
+    else if (!server.sessions.is_draining)
+        reload();
 }
 
 /* The handlers stay set until the process exits, so that a second signal cannot cut the last
  * commit. */
-static void catch_signals(struct server *server) {
-    static const int caught[COUNT_OF(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
+static void catch_signals(void) {
+    static const int caught[COUNT_OF(server.signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
-        uv_signal_init(&server->loop, &server->signals[i]);
-        server->signals[i].data = server;
-        uv_signal_start(&server->signals[i], on_signal, caught[i]);
-        uv_unref((uv_handle_t *)&server->signals[i]);
+        uv_signal_init(&server.loop, &server.signals[i]);
+        uv_signal_start(&server.signals[i], on_signal, caught[i]);
+        uv_unref((uv_handle_t *)&server.signals[i]);
     }
 }
 
-static void init_parts(struct server *server) {
-    static const struct session_events events = {.stop = on_stop,
-                                                 .stop_if_upgraded = stop_if_upgraded};
-    uv_loop_t *loop = &server->loop;
-    const struct instance_lock *lock = server->instance_lock;
-    server->tenants =
-        (struct tenants){.loop = loop, .config = server->config, .socket_path = lock->socket_path};
-    server->profiles = (struct profiles){
-        .loop = loop, .config = server->config, .store_is_elsewhere = lock->location.why};
-    profiles_load_own(&server->profiles);
-    scheduler_init(&server->scheduler, loop, server->config, &server->self_exe);
-    server->parts = (struct daemon_parts){.loop = loop,
-                                          .config = server->config,
-                                          .instance_lock = lock,
-                                          .tenants = &server->tenants,
-                                          .profiles = &server->profiles,
-                                          .scheduler = &server->scheduler};
-    server->sessions = (struct sessions){.events = &events, .parts = &server->parts};
+static void init_parts(void) {
+    uv_loop_t *loop = parts.loop = &server.loop;
+    parts.tenants = (struct tenants){
+        .loop = loop, .config = parts.config, .socket_path = parts.lock->socket_path};
+    parts.profiles = (struct profiles){
+        .loop = loop, .config = parts.config, .store_is_elsewhere = parts.lock->location.why};
+    profiles_load_own(&parts.profiles);
+    scheduler_init(&parts.scheduler, loop, parts.config, &server.worker_file);
+    server.sessions = (struct sessions){
+        .parts = &parts, .stop = start_drain, .stop_if_upgraded = stop_if_upgraded};
 }
 
-bool server_start(struct server *server, struct config *config, struct instance_lock *instance_lock,
-                  int stdio_socket, struct error *err) {
-    *server = (struct server){.config = config, .instance_lock = instance_lock};
-    if (!self_exe_open(&server->self_exe, err)) return false;
-    int status = uv_loop_init(&server->loop);
-    if (status == 0) status = start_listener(server);
+bool server_start(struct config *config, struct instance_lock *lock, int stdio_socket,
+                  struct error *err) {
+    parts = (struct daemon_parts){.config = config, .lock = lock};
+    if (!realpath(OWN_PROGRAM, server.daemon_file.path) ||
+        !path_beside(OWN_PROGRAM, "../lib/kiln/kiln-worker", server.worker_file.path))
+        return fail_errno(err, ERROR_DAEMON, "cannot tell where kilnd is installed");
+    keep_open(&server.daemon_file);
+    keep_open(&server.worker_file);
+    int status = uv_loop_init(&server.loop);
+    if (status == 0) status = start_listener();
     if (status < 0) return fail(err, ERROR_DAEMON, "cannot start serving: %s", uv_strerror(status));
 
-    catch_signals(server);
-    init_parts(server);
-    uv_timer_init(&server->loop, &server->timer);
-    server->timer.data = server;
-    uv_timer_start(&server->timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
-    if (instance_lock->store)
-        tenant_resume(tenants_add(&server->tenants, geteuid(), instance_lock->location.dir,
-                                  instance_lock->store));
-    instance_lock->store = NULL;
-    if (stdio_socket >= 0) sessions_add_stdio(&server->sessions, stdio_socket);
+    catch_signals();
+    init_parts();
+    uv_timer_init(&server.loop, &server.timer);
+    uv_timer_start(&server.timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
+    if (lock->store)
+        tenant_resume(tenants_add(&parts.tenants, geteuid(), lock->location.dir, lock->store));
+    lock->store = NULL;
+    if (stdio_socket >= 0) sessions_add_stdio(&server.sessions, stdio_socket);
     return true;
 }
 
@@ -220,12 +235,12 @@ static void free_lazily(struct block *block) {
     uv_queue_work(running_loop, work, free_block, on_block_freed);
 }
 
-void server_run(struct server *server) {
+void server_run(void) {
     systemd_notify("READY=1");
-    systemd_start_watchdog(&server->loop, &server->watchdog);
-    running_loop = &server->loop;
+    systemd_start_watchdog(&server.loop);
+    running_loop = &server.loop;
     block_disposer = free_lazily;
-    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_run(&server.loop, UV_RUN_DEFAULT);
     running_loop = NULL;
-    tenants_free(&server->tenants);
+    tenants_free(&parts.tenants);
 }

@@ -71,13 +71,14 @@ static void finish(struct inspection *inspection) {
     struct queries *owner = query->owner;
     memory_cache_remove_ids(&query->tenant->memory, buffer_slice(&inspection->removed_ids));
     tenant_note_evictions(query->tenant, &inspection->evicted_ids);
-    query_refund(query);
+    /* The query must not count against its own reply. Its profile lasts out this turn of the loop.
+     */
+    query_end(query);
     if (owner) reply(inspection, owner->client);
     if (owner && !owner->transfer && !inspection->err.code)
         owner->transfer = inspection->transfer;
     else
         transfer_free(inspection->transfer);
-    query_end(query);
     buffer_free(&inspection->removed_ids);
     buffer_free(&inspection->attached);
     cJSON_Delete(inspection->asked);
@@ -121,12 +122,10 @@ static bool choose_tenant(struct inspection *inspection) {
                     "this daemon has only its own user's entries; the system service has others'");
     if (!inspection->is_privileged)
         return fail(&inspection->err, ERROR_INVALID, "only root may see another user's entries");
-    struct tenant *tenant = NULL;
-    if (user == (uid_t)user) {
-        if (!tenants_find(query->parts->tenants, (uid_t)user))
-            tenants_discover(query->parts->tenants);
-        tenant = tenants_find(query->parts->tenants, (uid_t)user);
-    }
+    struct tenants *tenants = &query->parts->tenants;
+    bool is_uid = user == (uid_t)user;
+    if (is_uid && !tenants_find(tenants, (uid_t)user)) tenants_discover(tenants);
+    struct tenant *tenant = is_uid ? tenants_find(tenants, (uid_t)user) : NULL;
     if (!tenant)
         return fail(&inspection->err, ERROR_NOT_FOUND, "user %" PRIu64 " has not used the service",
                     user);

@@ -8,16 +8,16 @@
 /* The parts of the daemon that sessions and queries use. The server owns them. */
 struct daemon_parts {
     uv_loop_t *loop;
-    const struct config *config;
-    const struct instance_lock *instance_lock;
-    struct tenants *tenants;
-    struct profiles *profiles;
-    struct scheduler *scheduler;
+    struct config *config;
+    struct instance_lock *lock;
+    struct tenants tenants;
+    struct profiles profiles;
+    struct scheduler scheduler;
 };
 
 /* One client's queries. */
 struct queries {
-    const struct daemon_parts *parts;
+    struct daemon_parts *parts;
     const struct client *client;
     struct query *pending;
     size_t count;              /* of those */

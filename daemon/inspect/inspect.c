@@ -17,12 +17,9 @@ void query_begin(struct query *query, struct queries *owner, const struct frame 
     owner->count++;
 }
 
-void query_refund(struct query *query) {
-    query->payer->quota.used -= query->payload->size;
-}
-
 void query_end(struct query *query) {
     query->payer->queries--;
+    query->payer->quota.used -= query->payload->size;
     profile_unref(query->profile);
     block_unref(query->payload);
     if (!query->owner) return;

@@ -8,7 +8,7 @@
 
 struct query {
     struct store_task task;
-    const struct daemon_parts *parts;
+    struct daemon_parts *parts;
     struct queries *owner; /* NULL once the client has gone */
     struct tenant *tenant; /* whose store it is about: the client's, unless root names another */
     struct tenant *payer;  /* the client's, whose limits it counts against */
@@ -21,9 +21,6 @@ struct query {
 /* Takes references to the frame's payload and the client's profile, until query_end. */
 void query_begin(struct query *query, struct queries *owner, const struct frame *frame);
 void query_end(struct query *query);
-
-/* Takes the payload off the client's quota. Call it once, before query_end. */
-void query_refund(struct query *query);
 
 /* `work` runs on the store's thread, and then `done` on the loop. */
 void query_submit(struct query *query, void (*work)(struct store_task *task, struct store *store),

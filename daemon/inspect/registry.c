@@ -29,19 +29,17 @@ static void open_program(struct store_task *task, struct store *store) {
     self->program = store_open_program(store, self->name, &self->err);
 }
 
-static void reply(struct registry_query *self, const struct client *client) {
-    if (self->program) tenant_admit_reply(client->tenant, client->conn, &self->err);
-    if (self->err.code)
-        conn_send_error(client->conn, self->query.id, &self->err);
-    else
-        conn_send_block(client->conn, OP_PROGRAM, self->query.id, self->program);
-}
-
 static void on_done(struct store_task *task) {
     struct registry_query *self = CONTAINER_OF(task, struct registry_query, query.task);
     tenant_note_evictions(self->query.tenant, &self->evicted_ids);
-    if (self->query.owner) reply(self, self->query.owner->client);
-    query_refund(&self->query);
+    if (self->query.owner) {
+        struct conn *conn = self->query.owner->client->conn;
+        if (self->program) tenant_admit_reply(self->query.payer, conn, &self->err);
+        if (self->err.code)
+            conn_send_error(conn, self->query.id, &self->err);
+        else
+            conn_send_block(conn, OP_PROGRAM, self->query.id, self->program);
+    }
     query_end(&self->query);
     block_unref(self->program);
     free(self);

@@ -36,7 +36,6 @@ void describe_remote(cJSON *object, const struct profile *profile) {
 struct remote_query {
     struct remote_op op;
     struct inspection *inspection; /* the loop's */
-    struct remote_gc gc;
     bool may_write;
     struct error write_error;
 };
@@ -82,21 +81,16 @@ static void start_check(struct inspection *inspection) {
         end_check(inspection, &queue->writing.cause);
 }
 
-static bool gc(struct remote_op *op, struct remote *remote, struct error *err) {
-    return remote_gc_run(remote, &CONTAINER_OF(op, struct remote_query, op)->gc, err);
-}
-
 static void on_collected(struct remote_op *op, const struct error *failure) {
-    struct remote_query *query = CONTAINER_OF(op, struct remote_query, op);
-    struct inspection *inspection = query->inspection;
+    struct inspection *inspection = CONTAINER_OF(op, struct remote_query, op)->inspection;
     if (failure) {
         error_set(&inspection->err, ERROR_STORE, "cannot sweep the remote cache: %s",
                   failure->text);
     } else {
-        json_add_count(inspection->answer, "count", query->gc.removed);
-        json_add_count(inspection->answer, "size", query->gc.removed_bytes);
-        json_add_count(inspection->answer, "kept", query->gc.kept);
-        json_add_count(inspection->answer, "bytes", query->gc.kept_bytes);
+        json_add_count(inspection->answer, "count", op->gc.removed);
+        json_add_count(inspection->answer, "size", op->gc.removed_bytes);
+        json_add_count(inspection->answer, "kept", op->gc.kept);
+        json_add_count(inspection->answer, "bytes", op->gc.kept_bytes);
     }
     inspection->finish(inspection);
 }
@@ -127,8 +121,8 @@ static void start_gc(struct inspection *inspection) {
                                asked_or(asked, "max_size", profile->dir_limits.max_bytes),
                                .is_dry = json_flag(asked, "dry_run")};
     if (may_collect(inspection, profile->remote, limits.is_dry))
-        submit(
-            (struct remote_query){{REMOTE_GC, gc, .done = on_collected}, inspection, .gc = limits});
+        submit((struct remote_query){{REMOTE_GC, remote_op_collect, on_collected, .gc = limits},
+                                     .inspection = inspection});
     else
         inspection->finish(inspection);
 }

@@ -26,7 +26,8 @@ static bool may_see(const struct inspection *inspection, const struct tenant *ow
 }
 
 static void describe_job(cJSON *object, const struct job *job) {
-    const struct compile_input *input = job->input;
+    /* The request that began a queued job may have gone. */
+    const struct compile_input *input = job->state == JOB_QUEUED ? job->waiters->input : job->input;
     const struct waiter *each;
     size_t waiters;
     struct label label;
@@ -42,17 +43,17 @@ static void describe_job(cJSON *object, const struct job *job) {
 }
 
 static void describe_workers(const struct inspection *inspection) {
-    const struct daemon_parts *parts = inspection->query.parts;
+    struct daemon_parts *parts = inspection->query.parts;
     cJSON *root = inspection->answer;
     json_add_count(root, "pid", (uint64_t)getpid());
     json_add_text(root, "version", KILN_RELEASE);
-    json_add_text(root, "socket", parts->instance_lock->socket_path);
+    json_add_text(root, "socket", parts->lock->socket_path);
     json_add_flag(root, "service", parts->config->is_service);
     json_add_count(root, "in_flight", inspection->query.tenant->requests);
     json_add_count(root, "max_workers", parts->config->workers);
-    json_add_count(root, "busy_workers", parts->scheduler->pool.busy);
+    json_add_count(root, "busy_workers", parts->scheduler.pool.busy);
     cJSON *workers = json_add_array(root, "workers");
-    for (const struct worker *each = parts->scheduler->pool.workers; each; each = each->next) {
+    for (const struct worker *each = parts->scheduler.pool.workers; each; each = each->next) {
         if (!may_see(inspection, each->tenant)) continue;
         cJSON *worker = json_append_object(workers);
         json_add_count(worker, "pid", (uint64_t)each->pid);
@@ -85,7 +86,7 @@ static void describe_activity(struct inspection *inspection) {
 
     cJSON *queue = json_add_array(root, "queue");
     uint64_t queued = 0;
-    for (const struct job *each = inspection->query.parts->scheduler->jobs.queue; each;
+    for (const struct job *each = inspection->query.parts->scheduler.jobs.queue; each;
          each = each->next)
         if (may_see(inspection, each->tenant) && queued++ < QUEUE_SHOWN)
             describe_job(json_append_object(queue), each);
@@ -145,11 +146,11 @@ static uint64_t size_of(const struct tenant *tenant, const char *name) {
 
 /* The service's users, for root. No store is opened for this. */
 static void describe_users(struct inspection *inspection) {
-    const struct daemon_parts *parts = inspection->query.parts;
+    struct daemon_parts *parts = inspection->query.parts;
     cJSON *users = json_add_array(inspection->answer, "users");
     if (!parts->config->is_service || !inspection->sees_everyone) return;
-    tenants_discover(parts->tenants);
-    TENANTS_EACH (tenant, parts->tenants) {
+    tenants_discover(&parts->tenants);
+    TENANTS_EACH (tenant, &parts->tenants) {
         cJSON *user = json_append_object(users);
         json_add_count(user, "user", tenant->user);
         json_add_count(user, "bytes",
@@ -165,19 +166,6 @@ static void describe_users(struct inspection *inspection) {
 
 const struct action users_action = {"users", .after = describe_users};
 
-static void add_totals(cJSON *root, const struct db_chain *db_chain) {
-    union counters totals = {0};
-    uint64_t since_ms = 0;
-    DB_CHAIN_EACH (db, db_chain) {
-        if (db->mount_path) continue;
-        for (size_t i = 0; i < COUNTER_COUNT; i++) totals.all[i] += totals_get(db, counter_name(i));
-        if (!since_ms) since_ms = totals_get(db, TOTAL_SINCE);
-    }
-    cJSON *object = json_add_object(root, "total");
-    json_add_count(object, TOTAL_SINCE, since_ms);
-    describe_counters(object, &totals);
-}
-
 static void add_cost(void *programs, const struct program_cost *cost) {
     cJSON *program = json_append_object(programs);
     json_add_text(program, "program", cost->name);
@@ -188,13 +176,19 @@ static void add_cost(void *programs, const struct program_cost *cost) {
 }
 
 static void add_contents(cJSON *root, const struct db_chain *db_chain) {
-    uint64_t entries = 0, pinned = 0, programs = 0;
+    union counters totals = {0};
+    uint64_t since_ms = 0, entries = 0, pinned = 0, programs = 0;
     DB_CHAIN_EACH (db, db_chain) {
         if (db->mount_path) continue;
+        for (size_t i = 0; i < COUNTER_COUNT; i++) totals.all[i] += totals_get(db, counter_name(i));
+        if (!since_ms) since_ms = totals_get(db, TOTAL_SINCE);
         entries += entry_table_count(db);
         pinned += entry_table_count_pinned(db);
         programs += programs_count(db);
     }
+    cJSON *total = json_add_object(root, "total");
+    json_add_count(total, TOTAL_SINCE, since_ms);
+    describe_counters(total, &totals);
     json_add_count(root, "entries", entries);
     json_add_count(root, "pinned", pinned);
     json_add_count(root, "programs", programs);
@@ -213,7 +207,9 @@ static void add_bundles(cJSON *root, const struct mounts *mounts) {
 }
 
 static void zero_counters(struct inspection *inspection) {
-    if (json_flag(inspection->asked, "zero")) stats_zero(&inspection->query.tenant->stats);
+    struct stats *stats = &inspection->query.tenant->stats;
+    if (json_flag(inspection->asked, "zero"))
+        stats->counters = stats->flushed = (union counters){0};
 }
 
 static bool describe_store(struct inspection *inspection, struct store *store) {
@@ -225,7 +221,6 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
     cJSON *root = inspection->answer;
     DB_CHAIN_EACH (db, db_chain)
         if (db->writable && json_flag(inspection->asked, "zero")) totals_clear(db);
-    add_totals(root, db_chain);
     add_contents(root, db_chain);
     add_bundles(root, store_summarize(store).mounts);
     store_finish(store, "read", NULL, &(struct error){0});
@@ -242,12 +237,12 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
 }
 
 /* The settings that apply to the client that asks. */
-static void describe_settings(cJSON *object, const struct daemon_parts *parts,
+static void describe_settings(cJSON *object, struct daemon_parts *parts,
                               const struct profile *profile) {
     for (enum setting each = FIRST_DAEMON_SETTING; each < SETTING_COUNT; each++) {
         const char *text = parts->config->texts[each];
         struct redacted_text redacted;
-        if (each >= FIRST_CLIENT_SETTING && profile != parts->profiles->own)
+        if (each >= FIRST_CLIENT_SETTING && profile != parts->profiles.own)
             text = setting_redact(each, profile_value(profile, each), &redacted);
         json_add_text(object, setting_table[each].name, text);
     }
@@ -264,7 +259,7 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_count(root, "max_bytes", config->max_size == UINT64_MAX ? 0 : config->max_size);
     json_add_text(root, "cache_path", config->is_service ? tenant->dir : config->cache_dir);
     json_add_text(root, "store_path", tenant->dir);
-    json_add_text(root, "store_moved", inspection->query.parts->instance_lock->location.why);
+    json_add_text(root, "store_moved", inspection->query.parts->lock->location.why);
     describe_remote(json_add_object(root, "remote"), inspection->query.profile);
     json_add_count(root, "memory_entries", tenant->memory.count);
     json_add_count(root, "memory_bytes", tenant->memory.bytes);

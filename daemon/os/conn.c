@@ -69,10 +69,6 @@ void conn_set_limit(struct conn *conn, size_t frame_limit) {
     conn->parser.limit = frame_limit;
 }
 
-void conn_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota) {
-    conn->mem_quota = mem_quota;
-}
-
 static void charge(struct conn *conn) {
     uint64_t held = conn->unsent_cost + block_slice(conn->parser.frame.payload).size;
     if (conn->mem_quota) conn->mem_quota->used += held - conn->charged;
@@ -144,8 +140,9 @@ static void on_read(uv_stream_t *stream, ssize_t got, const uv_buf_t *into) {
     }
 }
 
-void conn_start(struct conn *conn) {
-    conn->paused = false;
+void conn_start(struct conn *conn, size_t frame_limit, struct mem_quota *mem_quota) {
+    conn->parser.limit = frame_limit;
+    conn->mem_quota = mem_quota;
     uv_read_start(stream_of(conn), on_alloc, on_read);
 }
 
@@ -209,7 +206,9 @@ static void on_written(uv_write_t *request, int status) {
     while (conn->outgoing && (status < 0 || is_closing(conn))) drop_first(conn);
     if (conn->outgoing) write_piece(conn);
     charge(conn);
-    if (conn->paused && !is_closing(conn) && !is_congested(conn)) conn_start(conn);
+    if (!conn->paused || is_closing(conn) || is_congested(conn)) return;
+    conn->paused = false;
+    uv_read_start(stream_of(conn), on_alloc, on_read);
 }
 
 /* The first two parts are copied. */

@@ -21,13 +21,12 @@ struct conn *conn_new(uv_loop_t *loop, const struct conn_events *events, void *o
 
 /* The handle to accept or open a socket into, before conn_start. */
 uv_pipe_t *conn_pipe(struct conn *conn);
-void conn_start(struct conn *conn);
-void conn_set_limit(struct conn *conn, size_t frame_limit);
 
-/* Call this before any traffic; the quota must outlive the connection. Unsent and half-received
+/* Starts reading. The quota may be NULL, and must outlive the connection. Unsent and half-received
  * frames count against the quota, and a large frame that exceeds it ends the connection. While the
  * quota is used up, a peer that does not read is not read from. */
-void conn_set_mem_quota(struct conn *conn, struct mem_quota *mem_quota);
+void conn_start(struct conn *conn, size_t frame_limit, struct mem_quota *mem_quota);
+void conn_set_limit(struct conn *conn, size_t frame_limit);
 
 /* Sends `head` and then `body` as one payload. `head` is copied. `body` points into `body_owner`,
  * which gets a reference instead. A failure to send shows later, as the `ended` event. */

@@ -59,10 +59,11 @@ static void on_watchdog_timer(uv_timer_t *timer) {
     systemd_notify("WATCHDOG=1");
 }
 
-void systemd_start_watchdog(uv_loop_t *loop, uv_timer_t *timer) {
+void systemd_start_watchdog(uv_loop_t *loop) {
+    static uv_timer_t timer;
     uint64_t interval_ms = number_in("WATCHDOG_USEC") / 1000 / 3, pid = number_in("WATCHDOG_PID");
     if (!interval_ms || (pid && pid != (uint64_t)getpid())) return;
-    uv_timer_init(loop, timer);
-    uv_timer_start(timer, on_watchdog_timer, 0, interval_ms);
-    uv_unref((uv_handle_t *)timer);
+    uv_timer_init(loop, &timer);
+    uv_timer_start(&timer, on_watchdog_timer, 0, interval_ms);
+    uv_unref((uv_handle_t *)&timer);
 }

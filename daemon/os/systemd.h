@@ -12,5 +12,5 @@ bool systemd_take_listener(int *ret_listener, struct error *err);
 void systemd_notify(const char *state);
 void systemd_notify_reloading(void);
 
-/* Tells the watchdog at intervals that the loop runs. `timer` does not keep the loop alive. */
-void systemd_start_watchdog(uv_loop_t *loop, uv_timer_t *timer);
+/* Tells the watchdog at intervals that the loop runs. Its timer does not keep the loop alive. */
+void systemd_start_watchdog(uv_loop_t *loop);

@@ -209,6 +209,10 @@ static struct remote_op *find_overdue(struct remote_queue *queue) {
     return op;
 }
 
+bool remote_op_collect(struct remote_op *op, struct remote *remote, struct error *err) {
+    return remote_gc_run(remote, &op->gc, err);
+}
+
 struct remote_probe {
     struct remote_op op;
     struct remote_queue *queue;

@@ -35,12 +35,16 @@ struct remote_op {
      * NULL, the operation is the first member of an allocation, which the queue frees. */
     void (*release)(struct remote_op *op);
 
+    struct remote_gc gc; /* the limits and results of remote_op_collect */
+
     /* Private. */
     int64_t queued_ms, begun_ms;
     bool is_done;
     struct error err;
     struct remote_op *prev, *next;
 };
+
+remote_op_work remote_op_collect; /* the work of a REMOTE_GC */
 
 struct remote_threads {
     struct remote_queue *queue;

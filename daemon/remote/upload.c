@@ -31,15 +31,6 @@ struct upload {
     struct upload *prev, *next;
 };
 
-struct background_gc {
-    struct remote_op op;
-    struct remote_gc gc;
-};
-
-static bool run_gc(struct remote_op *op, struct remote *remote, struct error *err) {
-    return remote_gc_run(remote, &CONTAINER_OF(op, struct background_gc, op)->gc, err);
-}
-
 /* A directory has no server to expire its files. Each writer collects it at random times, so that
  * no node has to be chosen for the work. */
 static void maybe_start_gc(const struct profile *profile, size_t uploaded_bytes) {
@@ -48,9 +39,9 @@ static void maybe_start_gc(const struct profile *profile, size_t uploaded_bytes)
     uint64_t odds =
         min_u64(UPLOADS_PER_GC, limits->max_bytes / GCS_PER_SIZE_LIMIT / uploaded_bytes + 1);
     if (randombytes_uniform((uint32_t)odds)) return;
-    struct background_gc *gc = must(malloc(sizeof *gc));
-    *gc = (struct background_gc){{.kind = REMOTE_GC, .work = run_gc}, *limits};
-    remote_queue_submit(profile->remote, &gc->op);
+    struct remote_op *op = must(malloc(sizeof *op));
+    *op = (struct remote_op){.kind = REMOTE_GC, .work = remote_op_collect, .gc = *limits};
+    remote_queue_submit(profile->remote, op);
 }
 
 static bool write_slot(struct remote_op *op, struct remote *remote, struct error *err) {

@@ -171,8 +171,8 @@ static void on_child_signal(uv_signal_t *handle, int signal) {
 }
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct self_exe *self_exe, const struct pool_events *events) {
-    *pool = (struct pool){.loop = loop, .config = config, .self_exe = self_exe, .events = events};
+               const struct program_file *program, const struct pool_events *events) {
+    *pool = (struct pool){.loop = loop, .config = config, .program = program, .events = events};
     uv_timer_init(loop, &pool->idle_timer);
     uv_signal_init(loop, &pool->child_signal);
     uv_signal_start(&pool->child_signal, on_child_signal, SIGCHLD);
@@ -198,7 +198,7 @@ static void list_environment(struct text_list requested, struct list_builder *va
 static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
                   pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;
-    const struct self_exe_file *program = &pool->self_exe->worker;
+    const struct program_file *program = pool->program;
     const struct compiler_name *compiler = &assignment->compiler;
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     list_environment(assignment->input->args.environment, &variables);
@@ -259,8 +259,7 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     LL_PREPEND2(pool->children, worker, next_child);
     uv_ref((uv_handle_t *)&pool->child_signal);
     uv_pipe_open(conn_pipe(worker->conn), ends[0]);
-    conn_set_limit(worker->conn, LIMIT_RESULT);
-    conn_start(worker->conn);
+    conn_start(worker->conn, LIMIT_RESULT, NULL);
     if (!pool->workers)
         uv_timer_start(&pool->idle_timer, on_idle_check, WORKER_IDLE_MS, WORKER_IDLE_MS / 10);
     DL_PREPEND(pool->workers, worker);

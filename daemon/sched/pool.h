@@ -1,10 +1,14 @@
 /* The worker processes: starting, choosing, limiting and stopping them. */
 #pragma once
 
-#include "daemon/os/self_exe.h"
 #include "daemon/sched/compile_input.h"
 
 struct job;
+
+struct program_file {
+    char path[PATH_MAX];
+    int fd; /* -1 if the file was not there when the daemon started */
+};
 
 /* After `finished` or `failed`, the worker is no longer the job's. */
 struct pool_events {
@@ -37,7 +41,7 @@ struct worker {
 struct pool {
     uv_loop_t *loop;
     const struct config *config;
-    const struct self_exe *self_exe;
+    const struct program_file *program;
     const struct pool_events *events;
     struct worker *workers; /* latest use first */
     size_t busy;
@@ -48,7 +52,7 @@ struct pool {
 };
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct self_exe *self_exe, const struct pool_events *events);
+               const struct program_file *program, const struct pool_events *events);
 void pool_close(struct pool *pool);
 
 /* Whether fewer workers are busy than the settings allow. */

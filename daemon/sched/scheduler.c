@@ -344,11 +344,11 @@ static void on_timer(uv_timer_t *timer) {
 }
 
 void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop, struct config *config,
-                    const struct self_exe *self_exe) {
+                    const struct program_file *program) {
     static const struct pool_events events = {
         .question = on_question, .finished = on_finished, .failed = on_failed};
     *scheduler = (struct scheduler){.config = config};
-    pool_init(&scheduler->pool, loop, config, self_exe, &events);
+    pool_init(&scheduler->pool, loop, config, program, &events);
     uv_timer_init(loop, &scheduler->timer);
 }
 

@@ -25,15 +25,15 @@ static void close_session(struct session *session) {
     client_settings_free(&session->settings);
     conn_close(client->conn);
     DL_DELETE(sessions->all, session);
-    if (session->is_on_stdio) sessions->events->stop(sessions);
+    if (session->is_on_stdio) sessions->stop();
     free(session);
 }
 
 static void send_hello_reply(struct session *session, uint32_t id, uint32_t version) {
-    const struct daemon_parts *parts = session->sessions->parts;
+    struct daemon_parts *parts = session->sessions->parts;
     const struct config *config = parts->config;
     uint8_t tags[LIMIT_COMPILERS * sizeof(uint64_t)], *end = tags;
-    uint32_t flags = parts->instance_lock->is_activated ? HELLO_ACTIVATED : 0;
+    uint32_t flags = parts->lock->is_activated ? HELLO_ACTIVATED : 0;
     if (config->is_service) {
         flags |= HELLO_SERVICE;
         for (size_t i = 0; i < config->compilers.count; i++)
@@ -57,7 +57,7 @@ static bool take_hello(struct session *session, const struct frame *frame, struc
     if (!hello_decode(block_slice(frame->payload), &hello))
         return fail(err, ERROR_PROTOCOL,
                     "the hello is malformed; check that the client speaks Kiln's protocol");
-    if (session->sessions->events->stop_if_upgraded(session->sessions))
+    if (session->sessions->stop_if_upgraded())
         return fail(err, ERROR_DAEMON, "the daemon makes way for its upgrade; connect again");
     session->is_greeted = true;
     session->client.scope = text_hash(TEXT_HASH_START, hello.host);
@@ -68,7 +68,7 @@ static bool take_hello(struct session *session, const struct frame *frame, struc
 
 /* On failure the session keeps the profile that it has. */
 static bool choose_profile(struct session *session, struct error *err) {
-    struct profiles *profiles = session->sessions->parts->profiles;
+    struct profiles *profiles = &session->sessions->parts->profiles;
     struct client_settings sent;
     struct profile *profile;
     if (!session->settings.size)
@@ -178,7 +178,7 @@ static bool take_stop(struct session *session, const struct frame *frame, struct
     if (uv_fileno((uv_handle_t *)conn_pipe(session->client.conn), &fd) < 0 ||
         (!session->is_on_stdio && fcntl(fd, F_DUPFD_CLOEXEC, 0) < 0))
         return fail_errno(err, ERROR_IO, "cannot keep the connection open");
-    session->sessions->events->stop(session->sessions);
+    session->sessions->stop();
     return true;
 }
 
@@ -232,22 +232,20 @@ static struct session *session_new(struct sessions *sessions) {
     struct session *session = must(calloc(1, sizeof *session));
     session->sessions = sessions;
     session->client.conn = conn_new(sessions->parts->loop, &events, session);
-    conn_set_limit(session->client.conn, LIMIT_HELLO);
     return session;
 }
 
 static void session_start(struct session *session, struct tenant *tenant) {
-    const struct daemon_parts *parts = session->sessions->parts;
+    struct daemon_parts *parts = session->sessions->parts;
     struct client *client = &session->client;
     client->tenant = tenant;
-    client->profile = profile_ref(parts->profiles->own);
-    client->scheduler = parts->scheduler;
+    client->profile = profile_ref(parts->profiles.own);
+    client->scheduler = &parts->scheduler;
     session->queries = (struct queries){.parts = parts, .client = client};
     tenant->connections++;
     tenant_note_activity(tenant);
     DL_APPEND(session->sessions->all, session);
-    conn_set_mem_quota(client->conn, &tenant->quota);
-    conn_start(client->conn);
+    conn_start(client->conn, LIMIT_HELLO, &tenant->quota);
 }
 
 static bool may_connect(const struct sessions *sessions, uid_t user, struct error *err) {
@@ -273,15 +271,15 @@ static struct tenant *admit_peer(const struct sessions *sessions, int fd, struct
         return NULL;
     }
     if (!may_connect(sessions, peer.uid, err)) return NULL;
-    struct tenant *tenant = tenants_find_or_add(sessions->parts->tenants, peer.uid, err);
+    struct tenant *tenant = tenants_find_or_add(&sessions->parts->tenants, peer.uid, err);
     return tenant && tenant_admit_connection(tenant, err) ? tenant : NULL;
 }
 
 /* Some descriptors are reserved for workers, stores and bundles. */
-static uint64_t max_connections(const struct daemon_parts *parts) {
+static uint64_t max_connections(struct daemon_parts *parts) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0) return UINT64_MAX;
-    uint64_t tenant_count = HASH_COUNT(parts->tenants->by_user);
+    uint64_t tenant_count = HASH_COUNT(parts->tenants.by_user);
     uint64_t reserved = 64 + 4 * parts->config->workers + 16 * tenant_count;
     return limit.rlim_cur - min_u64(reserved, limit.rlim_cur / 2);
 }
@@ -294,9 +292,9 @@ static bool is_idle(const struct session *session) {
 /* If descriptors are running short, returns the session to close, and what to tell its client. The
  * user with the most connections loses one. An idle one is best: its client connects again. */
 static struct session *find_surplus(const struct sessions *sessions, struct error *err) {
-    const struct tenant *largest = sessions->parts->tenants->by_user;
+    const struct tenant *largest = sessions->parts->tenants.by_user;
     uint64_t count = 0;
-    TENANTS_EACH (each, sessions->parts->tenants) {
+    TENANTS_EACH (each, &sessions->parts->tenants) {
         count += each->connections;
         if (each->connections > largest->connections) largest = each;
     }
@@ -341,7 +339,7 @@ void sessions_add_stdio(struct sessions *sessions, int fd) {
     struct session *session = session_new(sessions);
     session->is_on_stdio = true;
     uv_pipe_open(conn_pipe(session->client.conn), fd);
-    session_start(session, sessions->parts->tenants->by_user);
+    session_start(session, sessions->parts->tenants.by_user);
 }
 
 static bool is_worth_waiting_for(struct session *session, uint64_t now_ms) {

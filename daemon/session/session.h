@@ -3,22 +3,16 @@
 
 #include "daemon/inspect/dispatch.h"
 
-struct sessions;
-
-/* What a session asks of the server. */
-struct session_events {
-    void (*stop)(struct sessions *sessions);
-
-    /* Before a client is greeted. True if the daemon has begun to drain, for an upgrade. */
-    bool (*stop_if_upgraded)(struct sessions *sessions);
-};
-
 struct sessions {
-    const struct session_events *events;
-    const struct daemon_parts *parts;
+    struct daemon_parts *parts;
     struct session *all; /* oldest first */
     bool is_draining;
     uint64_t refusal_logged_ms;
+
+    /* The server's callbacks. The second is called before a client is greeted, and returns true if
+     * the daemon has begun to drain, for an upgrade. */
+    void (*stop)(void);
+    bool (*stop_if_upgraded)(void);
 };
 
 struct session {

@@ -87,10 +87,6 @@ void stats_flush(struct stats *stats) {
     store_queue_submit(stats->store_queue, &batch->task);
 }
 
-void stats_zero(struct stats *stats) {
-    stats->counters = stats->flushed = (union counters){0};
-}
-
 static void on_flush_due(uv_timer_t *timer) {
     stats_flush(CONTAINER_OF(timer, struct stats, flush_timer));
 }

@@ -59,4 +59,3 @@ void stats_note_event(struct stats *stats, struct history_event *event, const ch
 
 /* Call this before submitting a store task that evicts entries or shows the stats. */
 void stats_flush(struct stats *stats);
-void stats_zero(struct stats *stats);
