@@ -75,3 +75,26 @@ bool inspection_words(struct inspection *inspection, struct text_list *ret_words
 /* Fails if another daemon holds the store, which would make a change or an export partial. */
 bool inspection_sees_all(struct inspection *inspection, struct store *store);
 bool inspection_may_write(struct inspection *inspection, struct store *store);
+
+/* A walk goes through the entries that a query selects, one page in each action. */
+struct walk {
+    struct inspection *inspection;
+    const struct db_chain *db_chain;
+    struct entry_selection selection;
+    struct entry_cursor cursor;
+    bool is_at_start; /* the query has no cursor */
+    size_t limit;
+    uint8_t cursor_bytes[2 * sizeof(struct label)];
+};
+
+/* Reads the selection and the cursor. With `checks_words`, each id or pattern must match. */
+bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *store,
+                bool checks_words);
+
+/* The start of the walk, less the query's age `name`; 0 if the query has no such age. */
+int64_t walk_time_at_age(const struct walk *walk, const char *name);
+
+/* Puts the page in the answer, with the cursor of the next page. `visit` may be NULL. It may add to
+ * the entry's description, or return false to leave it out and end the walk. */
+typedef bool walk_visitor(struct walk *walk, const struct entry_row *row, cJSON *description);
+void walk_page(struct walk *walk, walk_visitor *visit);

@@ -3,7 +3,7 @@
 
 #include "cache/db/eviction.h"
 #include "cache/db/programs.h"
-#include "daemon/inspect/walk.h"
+#include "daemon/inspect/inspect.h"
 
 static bool is_dry(const struct inspection *inspection) {
     return json_flag(inspection->asked, "dry_run");
@@ -87,7 +87,7 @@ static bool collect(struct inspection *inspection, struct store *store) {
                                           .only_unpinned = true,
                                           .order = ORDER_USED};
     if (!is_dry(inspection)) return change_page(walk, collect_row);
-    if (walk_is_at_start(walk)) {
+    if (walk->is_at_start) {
         int64_t cutoff_us = eviction_cutoff_us(db, gc.target_size);
         if (cutoff_us > selection->used_before_us) selection->used_before_us = cutoff_us;
     }

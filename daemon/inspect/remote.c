@@ -33,16 +33,15 @@ void describe_remote(cJSON *object, const struct profile *profile) {
     add_error(object, "key_error", &profile->key_error);
 }
 
-struct remote_query {
+struct remote_check {
     struct remote_op op;
-    struct inspection *inspection; /* the loop's */
     bool may_write;
     struct error write_error;
 };
 
 /* The test object has an address that no request has, and each check overwrites it. */
 static bool check(struct remote_op *op, struct remote *remote, struct error *err) {
-    struct remote_query *query = CONTAINER_OF(op, struct remote_query, op);
+    struct remote_check *query = CONTAINER_OF(op, struct remote_check, op);
     struct object_name name = slot_name(&(struct remote_address){0}, 1);
     struct block *object = NULL;
     bool ok = remote_get(remote, name.text, &object, err);
@@ -61,28 +60,24 @@ static void end_check(struct inspection *inspection, const struct error *write_e
 }
 
 static void on_checked(struct remote_op *op, const struct error *failure) {
-    struct remote_query *query = CONTAINER_OF(op, struct remote_query, op);
-    end_check(query->inspection, failure ? &(struct error){0} : &query->write_error);
-}
-
-static void submit(struct remote_query query) {
-    struct remote_query *copy = must(malloc(sizeof *copy));
-    *copy = query;
-    remote_queue_submit(query.inspection->query.profile->remote, &copy->op);
+    struct remote_check *query = CONTAINER_OF(op, struct remote_check, op);
+    end_check(op->owner, failure ? &(struct error){0} : &query->write_error);
 }
 
 static void start_check(struct inspection *inspection) {
-    const struct remote_queue *queue = inspection->query.profile->remote;
-    if (queue->site && inspection->is_privileged)
-        submit((struct remote_query){{REMOTE_CHECK, check, .done = on_checked},
-                                     inspection,
-                                     .may_write = !queue->options.is_read_only});
-    else
+    struct remote_queue *queue = inspection->query.profile->remote;
+    if (!queue->site || !inspection->is_privileged) {
         end_check(inspection, &queue->writing.cause);
+        return;
+    }
+    struct remote_check *query = must(malloc(sizeof *query));
+    *query = (struct remote_check){.op = {REMOTE_CHECK, check, on_checked, .owner = inspection},
+                                   .may_write = !queue->options.is_read_only};
+    remote_queue_submit(queue, &query->op);
 }
 
 static void on_collected(struct remote_op *op, const struct error *failure) {
-    struct inspection *inspection = CONTAINER_OF(op, struct remote_query, op)->inspection;
+    struct inspection *inspection = op->owner;
     if (failure) {
         error_set(&inspection->err, ERROR_STORE, "cannot sweep the remote cache: %s",
                   failure->text);
@@ -120,11 +115,14 @@ static void start_gc(struct inspection *inspection) {
     struct remote_gc limits = {asked_or(asked, "older_ms", profile->remote->options.expiry_ms),
                                asked_or(asked, "max_size", profile->dir_limits.max_bytes),
                                .is_dry = json_flag(asked, "dry_run")};
-    if (may_collect(inspection, profile->remote, limits.is_dry))
-        submit((struct remote_query){{REMOTE_GC, remote_op_collect, on_collected, .gc = limits},
-                                     .inspection = inspection});
-    else
+    if (!may_collect(inspection, profile->remote, limits.is_dry)) {
         inspection->finish(inspection);
+        return;
+    }
+    struct remote_op *op = must(malloc(sizeof *op));
+    *op = (struct remote_op){REMOTE_GC, remote_op_collect, on_collected, .owner = inspection,
+                             .gc = limits};
+    remote_queue_submit(profile->remote, op);
 }
 
 const struct action check_remote_action = {"check_remote", .start = start_check};

@@ -249,7 +249,8 @@ static void describe_settings(cJSON *object, struct daemon_parts *parts,
 }
 
 static void describe_daemon(struct inspection *inspection) {
-    const struct tenant *tenant = inspection->query.tenant;
+    const struct query *query = &inspection->query;
+    const struct tenant *tenant = query->tenant;
     const struct config *config = tenant->config;
     cJSON *root = inspection->answer;
     describe_workers(inspection);
@@ -259,15 +260,14 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_count(root, "max_bytes", config->max_size == UINT64_MAX ? 0 : config->max_size);
     json_add_text(root, "cache_path", config->is_service ? tenant->dir : config->cache_dir);
     json_add_text(root, "store_path", tenant->dir);
-    json_add_text(root, "store_moved", inspection->query.parts->lock->location.why);
-    describe_remote(json_add_object(root, "remote"), inspection->query.profile);
+    json_add_text(root, "store_moved", query->parts->lock->location.why);
+    describe_remote(json_add_object(root, "remote"), query->profile);
     json_add_count(root, "memory_entries", tenant->memory.count);
     json_add_count(root, "memory_bytes", tenant->memory.bytes);
     cJSON *compilers = json_add_array(root, "compilers");
     for (size_t i = 0; i < config->compilers.count; i++)
         cJSON_AddItemToArray(compilers, json_new_text(config->compilers.at[i]->library));
-    describe_settings(json_add_object(root, "settings"), inspection->query.parts,
-                      inspection->query.profile);
+    describe_settings(json_add_object(root, "settings"), query->parts, query->profile);
 }
 
 const struct action stats_action = {"stats", .before = zero_counters, .work = describe_store,

@@ -7,7 +7,7 @@
 #include "cache/bundle/bundle.h"
 #include "cache/db/copy.h"
 #include "cache/db/eviction.h"
-#include "daemon/inspect/walk.h"
+#include "daemon/inspect/inspect.h"
 
 /* Each transfer takes space on the disk that the service's users share. */
 #define MAX_TRANSFERS_PER_USER 4
@@ -42,18 +42,16 @@ static bool begin_transfer(struct inspection *inspection, struct store *store, u
                     "a user may have only %d imports and exports at once; wait for one to end",
                     MAX_TRANSFERS_PER_USER);
     tenant->transfers++;
-    inspection->transfer = must(calloc(1, sizeof *inspection->transfer));
-    inspection->transfer->tenant = tenant;
-    inspection->transfer->keyring = inspection->query.profile->keyring;
-    inspection->transfer->stage = stage;
-    struct temp_bundle *temp = &inspection->transfer->temp;
+    struct transfer *transfer = inspection->transfer = must(calloc(1, sizeof *transfer));
+    transfer->tenant = tenant;
+    transfer->keyring = inspection->query.profile->keyring;
+    transfer->stage = stage;
     /* The temporary directory may be small, or in memory, so the store's directory is preferred. */
-    bool ok = temp_bundle_create(
-        temp, store_attach(store) == STORE_WRITABLE ? tenant->dir : config->temp_dir,
-        &inspection->err);
+    const char *dir = store_attach(store) == STORE_WRITABLE ? tenant->dir : config->temp_dir;
+    bool ok = temp_bundle_create(&transfer->temp, dir, &inspection->err);
     /* A user can put anything in their store, so the service's key must not sign their export. */
     if (stage == TRANSFER_RECEIVING || inspection->is_privileged)
-        temp->keyring = &inspection->transfer->keyring;
+        transfer->temp.keyring = &transfer->keyring;
     return ok;
 }
 
@@ -96,8 +94,8 @@ static bool export_page(struct inspection *inspection, struct store *store) {
     struct walk walk;
     if (!inspection_sees_all(inspection, store) || !walk_begin(&walk, inspection, store, true))
         return false;
-    bool ok = walk_is_at_start(&walk) ? begin_export(&walk, store)
-                                      : is_under_way(inspection, TRANSFER_FILLING);
+    bool ok =
+        walk.is_at_start ? begin_export(&walk, store) : is_under_way(inspection, TRANSFER_FILLING);
     if (!ok) return false;
     walk_page(&walk, export_row);
     struct transfer *transfer = inspection->transfer;

@@ -1,10 +1,10 @@
-#include "daemon/inspect/walk.h"
-
+/* Walks through the entries that a query selects, and lists them. */
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/inspect/inspect.h"
 
 static bool read_order(const char *name, enum entry_order *ret_order, struct error *err) {
     static const char *const names[] = {
@@ -48,10 +48,6 @@ static void add_cursor(const struct walk *walk, const struct entry_row *last) {
     buffer_free(&bytes);
 }
 
-bool walk_is_at_start(const struct walk *walk) {
-    return !walk->cursor.label;
-}
-
 bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *store,
                 bool checks_words) {
     const cJSON *asked = inspection->asked;
@@ -65,6 +61,7 @@ bool walk_begin(struct walk *walk, struct inspection *inspection, struct store *
                                         .only_pinned = json_flag(asked, "pinned"),
                                         .only_failed = json_flag(asked, "failed"),
                                         .descending = json_flag(asked, "descending")},
+                          .is_at_start = !*after,
                           .cursor.began_us = clock_wall_us(),
                           .limit = limit ? min_u64(limit, PAGE_ROWS) : PAGE_ROWS};
     struct entry_selection *selection = &walk->selection;

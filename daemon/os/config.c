@@ -130,14 +130,6 @@ static void add_library(struct compilers *compilers, const char *path) {
     }
 }
 
-static bool add_all(struct compilers *compilers, const char *root, const char *stem) {
-    glob_t found;
-    bool any = compiler_glob(slice_of_text(root), "/" UNDER_ROOT, stem, &found);
-    for (size_t i = 0; any && i < found.gl_pathc; i++) add_library(compilers, found.gl_pathv[i]);
-    globfree(&found);
-    return any;
-}
-
 static void add_path(struct compilers *compilers, const char *path) {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode)) {
@@ -145,7 +137,14 @@ static void add_path(struct compilers *compilers, const char *path) {
         return;
     }
     bool any = false;
-    for (size_t id = 0; id < TOOL_COUNT; id++) any |= add_all(compilers, path, tools[id]->stem);
+    for (size_t id = 0; id < TOOL_COUNT; id++) {
+        glob_t found;
+        if (compiler_glob(slice_of_text(path), "/" UNDER_ROOT, tools[id]->stem, &found)) {
+            any = true;
+            for (size_t i = 0; i < found.gl_pathc; i++) add_library(compilers, found.gl_pathv[i]);
+        }
+        globfree(&found);
+    }
     if (!any) log_event(LEVEL_WARNING, "%s holds no compiler that the daemon can read", path);
 }
 

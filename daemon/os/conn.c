@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <uthash.h>
 #include <utlist.h>
 
 #include "base/log.h"
@@ -16,6 +17,38 @@
 /* How much one connection may read or write before the others get a turn. Touching fresh memory is
  * slow, so more would hold up the loop. */
 #define TURN_BYTES (128 * KIB)
+
+struct block_charge {
+    const void *block;
+    size_t count;
+    UT_hash_handle hh;
+};
+
+static struct block_charge *find_charge(const struct mem_quota *quota, const void *block) {
+    struct block_charge *charge;
+    HASH_FIND_PTR(quota->blocks, &block, charge);
+    return charge;
+}
+
+void mem_quota_charge(struct mem_quota *quota, const struct block *block) {
+    if (!quota || !block) return;
+    struct block_charge *charge = find_charge(quota, block);
+    if (!charge) {
+        charge = must(calloc(1, sizeof *charge));
+        charge->block = block;
+        HASH_ADD_PTR(quota->blocks, block, charge);
+        quota->used += block->size;
+    }
+    charge->count++;
+}
+
+void mem_quota_refund(struct mem_quota *quota, const struct block *block) {
+    struct block_charge *charge = quota && block ? find_charge(quota, block) : NULL;
+    if (!charge || --charge->count) return;
+    HASH_DEL(quota->blocks, charge);
+    quota->used -= block->size;
+    free(charge);
+}
 
 /* The unsent rest of a frame: some bytes in `copied`, and then a part of `body_owner`. */
 struct outgoing {

@@ -136,11 +136,6 @@ void profiles_maintain(struct profiles *profiles) {
         choose_remote(profiles, each);
 }
 
-static bool make_space(struct profiles *profiles) {
-    keep_unused(profiles, profiles->count < MAX_PROFILES ? MAX_UNUSED_PROFILES : 0);
-    return profiles->count < MAX_PROFILES;
-}
-
 /* Returns a reference. NULL if it `may_fail`, and there are too many profiles. */
 static struct profile *find_or_make(struct profiles *profiles, struct client_settings settings,
                                     bool may_fail) {
@@ -152,10 +147,11 @@ static struct profile *find_or_make(struct profiles *profiles, struct client_set
 
     struct profile *profile = profiles->all;
     while (profile && !digest_equals(&profile->id, &id)) profile = profile->next;
+    if (!profile) keep_unused(profiles, profiles->count < MAX_PROFILES ? MAX_UNUSED_PROFILES : 0);
     if (profile) {
         DL_DELETE(profiles->all, profile);
         client_settings_free(&encoded);
-    } else if (make_space(profiles) || !may_fail) {
+    } else if (profiles->count < MAX_PROFILES || !may_fail) {
         profile = profile_new(profiles, &id, encoded);
         profiles->count++;
     } else {

@@ -213,11 +213,6 @@ bool remote_op_collect(struct remote_op *op, struct remote *remote, struct error
     return remote_gc_run(remote, &op->gc, err);
 }
 
-struct remote_probe {
-    struct remote_op op;
-    struct remote_queue *queue;
-};
-
 static bool send_probe(struct remote_op *op, struct remote *remote, struct error *err) {
     (void)op;
     struct block *object = NULL;
@@ -228,7 +223,8 @@ static bool send_probe(struct remote_op *op, struct remote *remote, struct error
 
 static void on_probed(struct remote_op *op, const struct error *failure) {
     (void)failure;
-    CONTAINER_OF(op, struct remote_probe, op)->queue->is_probing = false;
+    struct remote_queue *queue = op->owner;
+    queue->is_probing = false;
 }
 
 static void on_timer(uv_timer_t *timer) {
@@ -238,11 +234,11 @@ static void on_timer(uv_timer_t *timer) {
     fail_waiting_ops(queue, &queue->slow);
     bool is_down = queue->reading.cause.code;
     if (is_down && !queue->is_probing && clock_monotonic_ms() >= queue->reading.until_ms) {
-        struct remote_probe *probe = must(malloc(sizeof *probe));
-        *probe = (struct remote_probe){
-            {.kind = REMOTE_CHECK, .work = send_probe, .done = on_probed}, queue};
+        struct remote_op *probe = must(malloc(sizeof *probe));
+        *probe = (struct remote_op){
+            .kind = REMOTE_CHECK, .work = send_probe, .done = on_probed, .owner = queue};
         queue->is_probing = true;
-        remote_queue_submit(queue, &probe->op);
+        remote_queue_submit(queue, probe);
     }
     if (!is_down && !queue->unfinished) uv_timer_stop(timer);
 }

@@ -32,9 +32,10 @@ struct remote_op {
     remote_op_done *done;
 
     /* Runs on the loop, when `work` and `done` are both over. It may free the operation. If this is
-     * NULL, the operation is the first member of an allocation, which the queue frees. */
+     * NULL the queue does so, and the operation must be at the start of its allocation. */
     void (*release)(struct remote_op *op);
 
+    void *owner;         /* for the callbacks */
     struct remote_gc gc; /* the limits and results of remote_op_collect */
 
     /* Private. */

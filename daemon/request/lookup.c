@@ -49,11 +49,6 @@ static void refund_entries(struct request *request) {
     entry_array_clear(charged);
 }
 
-static struct request *request_ref(struct request *request) {
-    request->refcount++;
-    return request;
-}
-
 static void request_unref(struct request *request) {
     if (--request->refcount) return;
     refund_entries(request);
@@ -162,7 +157,7 @@ static void on_files_hashed(uv_work_t *work, int status) {
 /* Calls `work` and then `done`, which drops a reference: at once if there are few bytes to hash. */
 static void run_hashing(struct request *request, size_t bytes, uv_work_cb work,
                         uv_after_work_cb done) {
-    request_ref(request);
+    request->refcount++;
     if (bytes > MAX_BYTES_HASHED_ON_LOOP) {
         uv_queue_work(request->input->tenant->loop, &request->hashing, work, done);
     } else {
@@ -233,7 +228,8 @@ static void on_loaded(struct store_task *task) {
 }
 
 static void load_from_store(struct request *request) {
-    enter(request_ref(request), REQUEST_LOADING);
+    request->refcount++;
+    enter(request, REQUEST_LOADING);
     request->loading = (struct store_task){
         .work = load_entries, .done = on_loaded, .access = &request->input->profile->access};
     store_queue_submit(&request->input->tenant->store_queue, &request->loading);
@@ -264,7 +260,8 @@ static void on_fetched(struct fetch_waiter *waiter, struct fetch *fetch) {
 
 static void fetch_from_remote(struct request *request) {
     const struct compile_input *input = request->input;
-    enter(request_ref(request), REQUEST_FETCHING);
+    request->refcount++;
+    enter(request, REQUEST_FETCHING);
     request->fetching.done = on_fetched;
     fetch_begin(input->tenant, input->profile, &input->key, request->miss.remote.slots.next,
                 &request->fetching);

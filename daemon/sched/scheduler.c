@@ -45,7 +45,9 @@ static void notify(struct waiter *waiter, struct job_outcome outcome) {
     waiter->events->done(waiter, &outcome);
 }
 
+/* The job must have no waiters. */
 static void free_job(struct job *job) {
+    if (job->state != JOB_DONE) enter(job, JOB_DONE);
     end_lease(job);
     compile_input_unref(job->input);
     free(job);
@@ -58,11 +60,6 @@ static void finish(struct job *job, struct job_outcome for_leader, struct job_ou
     free_job(job);
 }
 
-static void discard(struct job *job) {
-    enter(job, JOB_DONE);
-    free_job(job);
-}
-
 /* Kills the job's worker, and queues the job again if anyone still waits for it. */
 static void restart(struct job *job) {
     end_lease(job);
@@ -72,7 +69,7 @@ static void restart(struct job *job) {
     if (job->waiters)
         enter(job, JOB_QUEUED);
     else
-        discard(job);
+        free_job(job);
 }
 
 /* Calls from the lookup. */
@@ -117,7 +114,7 @@ void scheduler_cancel(struct waiter *waiter) {
     if (owes_files)
         restart(job);
     else if (!job->waiters && (job->state == JOB_QUEUED || job->state == JOB_ELSEWHERE))
-        discard(job);
+        free_job(job);
 }
 
 /* Events from the pool. */

@@ -284,11 +284,6 @@ static uint64_t max_connections(struct daemon_parts *parts) {
     return limit.rlim_cur - min_u64(reserved, limit.rlim_cur / 2);
 }
 
-static bool is_idle(const struct session *session) {
-    return !session->client.requests && !session->queries.pending && !session->queries.transfer &&
-           conn_is_quiet(session->client.conn);
-}
-
 /* If descriptors are running short, returns the session to close, and what to tell its client. The
  * user with the most connections loses one. An idle one is best: its client connects again. */
 static struct session *find_surplus(const struct sessions *sessions, struct error *err) {
@@ -304,8 +299,10 @@ static struct session *find_surplus(const struct sessions *sessions, struct erro
     for (struct session *each = sessions->all; each; each = each->next) {
         if (each->client.tenant != largest || each->is_on_stdio) continue;
         newest = each;
+        bool is_busy = each->client.requests || each->queries.pending || each->queries.transfer ||
+                       !conn_is_quiet(each->client.conn);
         /* The last session is the one that has just connected. */
-        if (!is_idle(each) || !each->next) continue;
+        if (is_busy || !each->next) continue;
         error_set(err, ERROR_DAEMON, "the daemon needed this connection's place; connect again");
         return each;
     }
