@@ -3,6 +3,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "tests/system/cache_helpers.h"
 
 static void hit_axpy(void) {
@@ -73,6 +74,34 @@ TEST(a_busy_cache_is_shown_and_can_be_changed) {
     kill(worker, SIGCONT);
     for (int i = 0; i < 3; i++) ck_assert_int_eq(finish_program(clients[i]), 0);
     ck_assert_str_eq(LABELS("ls"), "k.axpy<int, 1> | k.axpy<int, 2>");
+}
+
+static const cJSON *await_queued_job(uint64_t waiters) {
+    for (;;) {
+        const cJSON *job = cJSON_GetArrayItem(json_member(KILN_JSON(0, "top"), "queue"), 0);
+        if (json_count(job, "waiters") == waiters) return job;
+    }
+}
+
+TEST(a_queued_job_is_as_old_as_its_oldest_remaining_request) {
+    setenv("KILN_WORKERS", "1", 1);
+    pid_t worker = freeze_worker();
+    put_file("k.cu", AXPY);
+    pid_t running = start_program(ARGV(KILN, "compile", "k.cu", "--arch", "80"), "out");
+    await_count("compiles", 2);
+    pid_t first = start_program(ARGV(KILN, "compile", "k.cu", "--arch", "90"), "out");
+    await_queued_job(1);
+    clock_sleep_ms(500);
+    int64_t began_ms = clock_monotonic_ms();
+    pid_t second = start_program(ARGV(KILN, "compile", "k.cu", "--arch", "90"), "out");
+    await_queued_job(2);
+    kill(first, SIGKILL);
+    finish_program(first);
+    int64_t age_ms = (int64_t)json_count(await_queued_job(1), "age_ms");
+    ck_assert_int_le(age_ms, clock_monotonic_ms() - began_ms);
+    kill(worker, SIGCONT);
+    ck_assert_int_eq(finish_program(running), 0);
+    ck_assert_int_eq(finish_program(second), 0);
 }
 
 TEST_EACH(top_follows_requests_and_leaves_the_terminal_as_it_was, 2) {
