@@ -143,9 +143,9 @@ kiln_status kiln_buffer_move(kiln_buffer buffer, int device, kiln_error *err) {
     struct error cause;
     struct device_scope scope;
     struct view *view = view_lock(buffer, &cause);
-    if (!view || !device_enter(device, &scope, &cause))
-        return unlock_and_report(view, false, &cause, err);
-    bool ok = storage_move(&view->allocation->storage, scope.device, &cause);
+    if (!view) return public_status(false, &cause, err);
+    bool ok = device_enter(device, &scope, &cause) &&
+              storage_move(&view->allocation->storage, scope.device, &cause);
     device_leave(&scope);
     return unlock_and_report(view, ok, &cause, err);
 }
@@ -191,11 +191,10 @@ kiln_status kiln_buffer_close(kiln_buffer buffer, kiln_error *err) {
 kiln_status kiln_stream_forget(void *stream, kiln_error *err) {
     struct error cause;
     struct device_scope scope;
-    if (!device_enter(KILN_CURRENT_DEVICE, &scope, &cause))
-        return public_status(false, &cause, err);
+    bool ok = device_enter(KILN_CURRENT_DEVICE, &scope, &cause);
     /* Like destroying the stream, this works from any device, but each device has default streams
      * of its own. */
-    bool ok = true, is_default = (uintptr_t)stream <= STREAM_PER_THREAD;
+    bool is_default = (uintptr_t)stream <= STREAM_PER_THREAD;
     for (struct allocation *each = allocation_newest(); ok && each; each = each->older) {
         pthread_mutex_lock(&each->lock);
         if (!is_default || each->storage.device == scope.device)

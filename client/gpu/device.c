@@ -108,9 +108,11 @@ static bool ensure_context(struct device *device, struct error *err) {
 bool device_enter(int ordinal, struct device_scope *ret_scope, struct error *err) {
     cu_context current;
     struct device *device = find_device(ordinal, &current, err);
+    *ret_scope = (struct device_scope){.device = device};
     if (!device || !ensure_context(device, err)) return false;
-    *ret_scope = (struct device_scope){device, .pushed = current != device->context};
-    return !ret_scope->pushed || CU(err, cuCtxPushCurrent, device->context);
+    if (current == device->context) return true;
+    ret_scope->pushed = CU(err, cuCtxPushCurrent, device->context);
+    return ret_scope->pushed;
 }
 
 void device_leave(const struct device_scope *scope) {

@@ -23,7 +23,7 @@ struct device_scope {
 bool caller_is_allowed(struct error *err);
 void caller_forbid_this_thread(void);
 
-/* `ordinal` may be KILN_CURRENT_DEVICE. Call device_leave only after a success. */
+/* `ordinal` may be KILN_CURRENT_DEVICE. Leaving does nothing if the entry failed. */
 bool device_enter(int ordinal, struct device_scope *ret_scope, struct error *err);
 void device_leave(const struct device_scope *scope);
 

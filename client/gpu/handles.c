@@ -37,8 +37,7 @@ void allocation_unlock(struct allocation *allocation) {
         free(allocation->origin);
         allocation->type = allocation->origin = NULL;
         pthread_mutex_lock(&spares_lock);
-        allocation->next_spare = spare_allocations;
-        spare_allocations = allocation;
+        LL_PREPEND2(spare_allocations, allocation, next_spare);
         pthread_mutex_unlock(&spares_lock);
     }
     pthread_mutex_unlock(&allocation->lock);
@@ -90,8 +89,7 @@ void view_release(struct view *view) {
     view->id = 0;
     if (view->last_id / GENERATION == UINT32_MAX) return; /* the slot's ids would repeat */
     pthread_mutex_lock(&spares_lock);
-    view->next = spare_views;
-    spare_views = view;
+    LL_PREPEND(spare_views, view);
     pthread_mutex_unlock(&spares_lock);
 }
 

@@ -235,11 +235,9 @@ kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result, k
     if (!kernel) return public_misuse("kiln_kernel_prepare needs a kernel", err);
     struct error cause;
     struct device_scope scope;
-    bool ok = device_enter(KILN_CURRENT_DEVICE, &scope, &cause);
-    if (ok) {
-        ok = kernel_load(kernel, scope.device, ret_result, &cause);
-        device_leave(&scope);
-    }
+    bool ok = device_enter(KILN_CURRENT_DEVICE, &scope, &cause) &&
+              kernel_load(kernel, scope.device, ret_result, &cause);
+    device_leave(&scope);
     if (!ok) error_prefix(&cause, "cannot prepare %.200s", kernel_name(kernel));
     return public_status(ok, &cause, err);
 }

@@ -152,14 +152,12 @@ kiln_status kiln_launch(kiln_kernel *kernel, const kiln_shape *shape,
         return public_misuse("kiln_launch needs a kernel and its arguments", err);
     struct launch launch;
     struct error cause;
-    struct device_scope scope;
+    struct device_scope scope = {0};
     bool ok = public_import(&shape_type, shape, &launch.shape, &cause) &&
               device_enter(KILN_CURRENT_DEVICE, &scope, &cause);
-    if (ok) {
-        launch.device = scope.device;
-        ok = launch_on(&launch, kernel, arguments, argument_count, &cause);
-        device_leave(&scope);
-    }
+    launch.device = scope.device;
+    if (ok) ok = launch_on(&launch, kernel, arguments, argument_count, &cause);
+    device_leave(&scope);
     if (ok) return KILN_OK;
     error_prefix(&cause, "cannot launch %.200s", kernel_name(kernel));
     return public_status(false, &cause, err);

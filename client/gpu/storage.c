@@ -175,8 +175,8 @@ static bool upload(struct storage *storage, struct span span, struct gpu_stream 
 bool storage_forget(struct storage *storage, struct gpu_stream stream, struct error *err) {
     if (!storage->device) return true;
     struct device_scope scope;
-    if (!device_enter(storage->device->ordinal, &scope, err)) return false;
-    bool ok = stream_users_remove(&storage->users, stream, err);
+    bool ok = device_enter(storage->device->ordinal, &scope, err) &&
+              stream_users_remove(&storage->users, stream, err);
     device_leave(&scope);
     return ok;
 }
@@ -210,8 +210,7 @@ static bool copy_fresh_runs(const struct storage *storage, const struct device *
 static void free_on(const struct device *device, cu_address address) {
     struct device_scope scope;
     struct error ignored;
-    if (!device_enter(device->ordinal, &scope, &ignored)) return;
-    driver.cuMemFree(address);
+    if (device_enter(device->ordinal, &scope, &ignored)) driver.cuMemFree(address);
     device_leave(&scope);
 }
 
@@ -260,22 +259,19 @@ void storage_note_device_write(struct storage *storage, struct span span) {
     extents_change(&storage->freshness, span, 0, ON_DEVICE);
 }
 
-static bool grow_device_side(struct storage *storage, size_t size, struct error *err) {
-    struct device_scope scope;
-    if (!device_enter(storage->device->ordinal, &scope, err)) return false;
-    bool ok = reallocate_on_device(storage, storage->device, size, err);
-    device_leave(&scope);
-    return ok;
-}
-
 bool storage_grow(struct storage *storage, size_t size, struct error *err) {
     if (size <= storage->size) return true;
     if (storage->borrows_host || storage->borrows_device)
         return fail(err, ERROR_INVALID, "a buffer that wraps your memory cannot grow");
+    if (!extents_reserve(&storage->freshness, 1, err)) return false;
     /* The device side first, since that also ends the copies from the host side. */
-    if (!extents_reserve(&storage->freshness, 1, err) ||
-        (storage->device && !grow_device_side(storage, size, err)))
-        return false;
+    if (storage->device) {
+        struct device_scope scope;
+        bool ok = device_enter(storage->device->ordinal, &scope, err) &&
+                  reallocate_on_device(storage, storage->device, size, err);
+        device_leave(&scope);
+        if (!ok) return false;
+    }
     if (storage->host) {
         uint8_t *host = realloc(storage->host, size);
         if (!host) return fail_memory(err);

@@ -24,8 +24,9 @@ cu_stream stream_tail(struct gpu_stream stream) {
     return stream.thread && stream.thread != this_thread() ? NULL : stream.handle;
 }
 
-/* An event may be destroyed while it is waited for. */
-bool stream_wait_for(struct gpu_stream later, struct gpu_stream earlier, struct error *err) {
+/* Makes the work that `later` gets from now on wait for the work that `earlier` has now. An event
+ * may be destroyed while it is waited for. */
+static bool stream_wait_for(struct gpu_stream later, struct gpu_stream earlier, struct error *err) {
     if (stream_equals(later, earlier)) return true;
     cu_event event;
     if (!CU(err, cuEventCreate, &event, EVENT_UNTIMED)) return false;
@@ -89,9 +90,8 @@ bool stream_users_remove_all(struct stream_users *users, struct error *err) {
 kiln_status kiln_stream_wait(void *stream, kiln_error *err) {
     struct error cause;
     struct device_scope scope;
-    if (!device_enter(KILN_CURRENT_DEVICE, &scope, &cause))
-        return public_status(false, &cause, err);
-    bool ok = stream_synchronize(stream_of(stream), &cause);
+    bool ok = device_enter(KILN_CURRENT_DEVICE, &scope, &cause) &&
+              stream_synchronize(stream_of(stream), &cause);
     device_leave(&scope);
     return public_status(ok, &cause, err);
 }

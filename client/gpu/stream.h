@@ -17,8 +17,6 @@ static inline bool stream_equals(struct gpu_stream a, struct gpu_stream b) {
 /* A handle by which this thread can put work after all that the stream has. */
 cu_stream stream_tail(struct gpu_stream stream);
 
-/* Makes the work that `later` gets from now on wait for the work that `earlier` has now. */
-bool stream_wait_for(struct gpu_stream later, struct gpu_stream earlier, struct error *err);
 bool stream_synchronize(struct gpu_stream stream, struct error *err);
 
 #define MAX_STREAM_USERS 8

@@ -67,7 +67,8 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
 
 void prepared_request_free(struct prepared_request *prepared) {
     buffer_free(&prepared->payload);
-    request_map_free(&prepared->map);
+    buffer_free(&prepared->map.other_payload);
+    path_map_free(&prepared->map.paths);
 }
 
 uint64_t prepared_request_compiler(const struct prepared_request *prepared) {

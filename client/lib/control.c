@@ -15,10 +15,8 @@
 #define EXIT_WAIT_MS 1000
 
 static bool fetch_stats(char **ret_json, struct error *err) {
-    struct block *reply = daemon_call(&(struct daemon_call){.opcode = OP_STATS,
-                                                            .reply_opcode = OP_JSON,
-                                                            .payload = &BUFFER_UP_TO(0)},
-                                      err);
+    struct daemon_call call = {OP_STATS, OP_JSON, .payload = &BUFFER_UP_TO(0)};
+    struct block *reply = daemon_call(&call, err);
     if (!reply) return false;
     struct reader in = reader_of(block_slice(reply));
     const char *json = reader_text(&in);

@@ -19,15 +19,15 @@ static const struct public_struct linkage_type = {"linkage", "KILN_LINKAGE_INIT"
 static bool find_beside_nvrtc(char ret_library[PATH_MAX], struct error *err) {
     static const char *const dirs[] = {".", "../../nvjitlink/lib"};
     const struct toolkit *toolkit = toolkit_find(NULL, err);
-    for (size_t i = 0; toolkit && i < COUNT_OF(dirs); i++) {
+    if (!toolkit) return false;
+    for (size_t i = 0; i < COUNT_OF(dirs); i++) {
         char relative[64], path[PATH_MAX];
         text_format(relative, sizeof relative, "%s/libnvJitLink.so.%u", dirs[i],
                     toolkit->nvrtc.major);
         if (path_beside(toolkit->nvrtc.library, relative, path) && realpath(path, ret_library))
             return true;
     }
-    return toolkit &&
-           fail(err, ERROR_NO_COMPILER, "there is none beside %s", toolkit->nvrtc.library);
+    return fail(err, ERROR_NO_COMPILER, "there is none beside %s", toolkit->nvrtc.library);
 }
 
 bool linker_find(const char *named, struct compiler *ret_linker, struct error *err) {
@@ -37,11 +37,10 @@ bool linker_find(const char *named, struct compiler *ret_linker, struct error *e
         compiler_identify_library(ret_linker, named ? named : beside, err))
         return true;
     if (err->code == ERROR_MEMORY) return false;
-    return fail(
-        err, ERROR_NO_COMPILER,
-        "no usable nvJitLink: %s; set KILN_NVJITLINK to the path of a libnvJitLink.so, or get "
-        "one with `pip install nvidia-nvjitlink`",
-        err->text);
+    return fail(err, ERROR_NO_COMPILER,
+                "no usable nvJitLink: %s; set KILN_NVJITLINK to the path of a libnvJitLink.so, or "
+                "get one with `pip install nvidia-nvjitlink`",
+                err->text);
 }
 
 /* nvJitLink drops a finished cubin without a word, and crashes on one that is cut short. */

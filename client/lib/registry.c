@@ -36,10 +36,10 @@ static bool store_definition(const char *name, struct slice definition, struct e
 }
 
 /* Whoever opens the program may be in any directory. False if the path is best left as it is. */
-static bool make_absolute(const char *prefix, const char *path, char *out, size_t capacity) {
+static bool make_absolute(const char *prefix, const char *path, char out[2 * PATH_MAX]) {
     char cwd[PATH_MAX];
     return *path != '/' && getcwd(cwd, sizeof cwd) &&
-           text_format(out, capacity, "%s%s/%s", prefix, cwd, path);
+           text_format(out, 2 * PATH_MAX, "%s%s/%s", prefix, cwd, path);
 }
 
 static bool is_file(const char *path) {
@@ -58,7 +58,7 @@ static void make_options_absolute(struct text_list given, struct list_builder *a
         if (text_equals(option.name, "include-path")) prefix = "-I";
         if (text_equals(option.name, "pre-include") && is_file(option.value))
             prefix = "--pre-include=";
-        if (prefix && make_absolute(prefix, option.value, absolute_path, sizeof absolute_path))
+        if (prefix && make_absolute(prefix, option.value, absolute_path))
             list_add(absolute, absolute_path);
         else
             add_option(absolute, &option);
@@ -72,13 +72,12 @@ static bool register_source(const char *name, const struct source *source, struc
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct buffer definition = BUFFER_UP_TO(LIMIT_REQUEST);
     char absolute_path[2 * PATH_MAX];
-    bool is_made_absolute = is_file(source->name) &&
-                            make_absolute("", source->name, absolute_path, sizeof absolute_path);
+    const char *path = source->name;
+    if (is_file(path) && make_absolute("", path, absolute_path)) path = absolute_path;
     make_options_absolute(list_built(&source->options), &options);
-    definition_encode(
-        &definition,
-        &(struct definition){source->flags, is_made_absolute ? absolute_path : source->name,
-                             list_built(&options), list_built(&source->headers), source->text});
+    definition_encode(&definition,
+                      &(struct definition){source->flags, path, list_built(&options),
+                                           list_built(&source->headers), source->text});
     bool ok = is_within_limit(&options.items, err) && is_within_limit(&definition, err) &&
               store_definition(name, buffer_slice(&definition), err);
     buffer_free(&definition);

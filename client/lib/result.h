@@ -13,8 +13,7 @@ struct kiln_result {
     size_t file_count;
     struct block *payload;
     const char *why_path_dependent; /* for the drop-in's log; may be NULL */
-    void
-        *aligned[CODE_KIND_COUNT]; /* copies of code that the payload has at an unaligned address */
+    void *aligned[CODE_KIND_COUNT]; /* copies of code that is unaligned in the payload */
 };
 
 /* Takes the payload of an OP_RESULT, even on failure. */

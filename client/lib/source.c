@@ -88,8 +88,7 @@ static bool import_options(const kiln_source *given, struct source *source, stru
     if (!import_arch(&source->options, "--gpu-architecture=", given->arch, err)) return false;
     if (!import_texts(&source->options, given->options, given->option_count, "option", err))
         return false;
-    /* A last option that lacks its value would take the first of the toolkit's include directories.
-     */
+    /* A last option that lacks its value would take the toolkit's first include directory. */
     struct tool_option last;
     return !options_find(list_built(&source->options), OPTION_LACKS_VALUE, &last) ||
            fail(err, ERROR_OPTION, "the option %s needs a value", last.text);

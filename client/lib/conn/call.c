@@ -62,45 +62,41 @@ bool error_is_refusal(const struct error *err, bool is_reply) {
     return is_reply ? err->code != ERROR_DAEMON : err->code == ERROR_LIMIT;
 }
 
-static bool retry_with_next_candidate(struct retry_state *retry, const struct error *err) {
-    if (!connect_options_advance(&retry->options, retry->was_service, err)) return false;
-    retry->failures = 0;
-    return true;
-}
-
-bool retry_after_refusal(struct retry_state *retry, const struct error *err) {
-    retry->options.was_refused = true;
-    bool is_over_service_cap =
-        err->code == ERROR_LIMIT && retry->was_service && retry->options.compiler;
+bool retry_after_refusal(struct connect_options *options, bool was_service,
+                         const struct error *err) {
+    options->was_refused = true;
+    bool is_over_service_cap = err->code == ERROR_LIMIT && was_service && options->compiler;
     /* The daemon lacks the compiler, cannot start a worker, or is too old for the request. */
     bool is_unable =
         err->code == ERROR_NO_COMPILER || err->code == ERROR_IO || err->code == ERROR_PROTOCOL;
-    return (is_over_service_cap || is_unable) && retry_with_next_candidate(retry, err);
+    return (is_over_service_cap || is_unable) && connect_options_advance(options, was_service, err);
 }
 
-bool retry_after_failure(struct retry_state *retry, const struct error *err) {
+bool retry_after_failure(struct connect_options *options, bool was_service,
+                         const struct error *err) {
     /* Any other error is this process's own, such as a lack of memory. */
     if (err->code != ERROR_DAEMON && err->code != ERROR_IO && err->code != ERROR_PROTOCOL)
         return false;
     conn_pool_close_idle(); /* the idle connections are likely to lead to the same daemon */
-    if (err->code == ERROR_DAEMON && ++retry->failures < MAX_DAEMON_TRIES) return true;
-    return retry_with_next_candidate(retry, err);
+    if (err->code == ERROR_DAEMON && ++options->failures < MAX_DAEMON_TRIES) return true;
+    return connect_options_advance(options, was_service, err);
 }
 
-static struct block *call_with_retries(struct retry_state *retry, const struct daemon_call *call,
-                                       struct error *err) {
+static struct block *call_with_retries(struct connect_options *options,
+                                       const struct daemon_call *call, struct error *err) {
     for (;;) {
-        struct pooled_conn *pooled = conn_pool_take(&retry->options, err);
+        struct pooled_conn *pooled = conn_pool_take(options, err);
         if (!pooled) return NULL;
-        retry->was_service = pooled->conn.is_service;
+        bool was_service = pooled->conn.is_service;
         struct inbox inbox;
         inbox.at = inbox.end = 0;
         struct block *reply = NULL;
         bool was_answered = call_on(pooled, &inbox, call, &reply, err);
         conn_pool_return(pooled, was_answered && inbox.at == inbox.end);
         if (reply) return reply;
-        bool tries_again = error_is_refusal(err, was_answered) ? retry_after_refusal(retry, err)
-                                                               : retry_after_failure(retry, err);
+        bool tries_again = error_is_refusal(err, was_answered)
+                               ? retry_after_refusal(options, was_service, err)
+                               : retry_after_failure(options, was_service, err);
         if (!tries_again) return NULL;
     }
 }
@@ -110,9 +106,9 @@ struct block *daemon_call(const struct daemon_call *call, struct error *err) {
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     if (was_refused) connect_clear_notice(); /* the notice was about that request alone */
-    struct retry_state retry = {.options = call->connect_options};
-    struct block *reply = call_with_retries(&retry, call, err);
-    was_refused = retry.options.was_refused;
+    struct connect_options options = call->connect_options;
+    struct block *reply = call_with_retries(&options, call, err);
+    was_refused = options.was_refused;
     pthread_setcancelstate(cancel_state, NULL);
     return reply;
 }

@@ -19,19 +19,15 @@ struct block *daemon_call(const struct daemon_call *call, struct error *err);
 /* Whether a working daemon refused this thread's last call, whatever happened after that. */
 bool daemon_call_was_refused(void);
 
-/* The rules for trying again, which blocking calls and queues share. When a daemon goes away, its
- * successor is asked; when that does not help, the next candidate is. A request that a working
- * daemon refuses goes to the next candidate alone. */
-struct retry_state {
-    struct connect_options options; /* for the next try */
-    bool was_service;               /* whether the last try went to the service */
-    int failures;                   /* of the current candidate */
-};
-
 /* Whether an error is about one request, and says nothing against the daemon. `is_reply` is for an
  * error that came with the request's id; any other has ended the connection. */
 bool error_is_refusal(const struct error *err, bool is_reply);
 
-/* These update the state, and return whether the request is to be sent again. */
-bool retry_after_refusal(struct retry_state *retry, const struct error *err);
-bool retry_after_failure(struct retry_state *retry, const struct error *err);
+/* The rules for trying again, which blocking calls and queues share. When a daemon goes away, its
+ * successor is asked; when that does not help, the next candidate is. A request that a working
+ * daemon refuses goes to the next candidate alone. Each function sets `options` for the next try,
+ * and returns whether there is to be one. `was_service` describes the daemon of the last try. */
+bool retry_after_refusal(struct connect_options *options, bool was_service,
+                         const struct error *err);
+bool retry_after_failure(struct connect_options *options, bool was_service,
+                         const struct error *err);

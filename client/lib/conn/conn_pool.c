@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-/* How long a connection that `expires` is used, before the daemon that failed is tried again. */
+/* How long a connection to a fallback is used, before the daemon that failed is tried again. */
 #define FALLBACK_LIFE_MS 60000
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -87,7 +87,12 @@ void conn_pool_close_idle(void) {
 }
 
 static bool has_expired(const struct pooled_conn *pooled) {
-    return pooled->conn.expires && clock_monotonic_ms() - pooled->made_ms > FALLBACK_LIFE_MS;
+    const struct daemon_conn *conn = &pooled->conn;
+    /* An unreachable KILN_SERVER is not tried again, as a command may take a minute to fail. */
+    bool replaces_service =
+        pooled->options.service_failed || (conn->is_substitute && !setting_text(SETTING_SERVER));
+    return (conn->candidate == CANDIDATE_PRIVATE || replaces_service) &&
+           clock_monotonic_ms() - pooled->made_ms > FALLBACK_LIFE_MS;
 }
 
 struct pooled_conn *conn_pool_take(const struct connect_options *options, struct error *err) {

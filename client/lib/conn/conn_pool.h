@@ -10,8 +10,7 @@ struct pooled_conn {
 
     struct connect_options options; /* for which the connection was made */
     uint64_t fingerprint;
-    uint64_t in_inode,
-        out_inode; /* to notice that the program has closed a descriptor and reused it */
+    uint64_t in_inode, out_inode; /* to notice that the program has reused a descriptor */
     int64_t made_ms;
     bool taken;
     struct pooled_conn *next;

@@ -8,12 +8,8 @@
 #include "proto/message.h"
 
 static struct error notice;
-static _Atomic enum notice_state {
-    NOTICE_NONE,
-    NOTICE_BEING_WRITTEN,
-    NOTICE_READY,
-    NOTICE_TAKEN
-} notice_state;
+enum notice_state { NOTICE_NONE, NOTICE_BEING_WRITTEN, NOTICE_READY, NOTICE_TAKEN };
+static _Atomic enum notice_state notice_state;
 
 static bool is_set(enum setting setting) {
     return setting_value(setting).source != FROM_TABLE;
@@ -51,13 +47,6 @@ static bool service_honours(const struct daemon_conn *conn, enum setting setting
     return !has_remote || !differs(conn, setting);
 }
 
-/* A path, a host's name or a proxy may mean something else on another machine. The trusted keys
- * travel as their files' content, and are no secret. */
-static bool other_machine_honours(const struct daemon_conn *conn, enum setting setting) {
-    return setting == SETTING_TRUSTED_KEYS || !names_file_or_server(setting) ||
-           !differs(conn, setting);
-}
-
 static bool is_other_machine(const struct daemon_conn *conn) {
     return is_named_server(conn) &&
            (!conn->mounts_tag || conn->mounts_tag != endpoint_mounts_tag());
@@ -72,7 +61,10 @@ static bool check_setting(const struct daemon_conn *conn, enum setting setting, 
         return fail(err, ERROR_PROTOCOL,
                     "the running daemon is an older release, which would ignore your %s; %s",
                     variable, is_named_server(conn) ? "upgrade it" : "run `kiln stop`");
-    if (!is_other_machine(conn) || other_machine_honours(conn, setting)) return true;
+    /* A path, a host's name or a proxy may mean something else on another machine. The trusted keys
+     * travel as their files' content, and are no secret. */
+    bool is_local = setting != SETTING_TRUSTED_KEYS && names_file_or_server(setting);
+    if (!is_other_machine(conn) || !is_local || !differs(conn, setting)) return true;
     return fail(err, ERROR_INVALID,
                 "it is on another machine or in another container, so it cannot use your %s; "
                 "set that there, and unset it here",
@@ -173,6 +165,6 @@ void daemon_conn_compare_settings(const struct daemon_conn *conn) {
 
 const char *settings_take_notice(void) {
     enum notice_state expected = NOTICE_READY;
-    return atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_TAKEN) ? notice.text
-                                                                                  : NULL;
+    if (!atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_TAKEN)) return NULL;
+    return notice.text;
 }

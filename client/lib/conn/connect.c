@@ -159,12 +159,6 @@ static const char *daemon_program(char out[PATH_MAX]) {
     return install_find("bin/kilnd", out) ? out : "kilnd";
 }
 
-static const char *first_line(struct buffer *output) {
-    char *text = (char *)buffer_string(output);
-    if (*text) text[strcspn(text, "\n")] = '\0';
-    return text;
-}
-
 static const char *last_line(struct buffer *output) {
     if (output->size && output->at[output->size - 1] == '\n') output->size--;
     const char *text = buffer_string(output), *newline = strrchr(text, '\n');
@@ -179,7 +173,9 @@ static int start_user_daemon(bool *ret_cannot_start, struct error *err) {
     struct process_output output;
     bool ran = process_run((const char *[]){daemon_program(program), "--detach", NULL},
                            START_TIMEOUT_MS, CAPTURE_LINE, &output, err);
-    const char *socket_path = first_line(&output.out), *reason = last_line(&output.err);
+    char *socket_path = (char *)buffer_string(&output.out);
+    if (*socket_path) socket_path[strcspn(socket_path, "\n")] = '\0';
+    const char *reason = last_line(&output.err);
     int fd = *socket_path ? endpoint_connect_own(socket_path, err) : -1;
     if (ran && !*socket_path)
         error_set(err, ERROR_DAEMON, "%s", *reason ? reason : "kilnd ended without a word");
@@ -218,8 +214,7 @@ static enum search_step try_user_daemon(struct daemon_search *search, struct err
 static enum search_step try_private_daemon(struct daemon_search *search, struct error *err) {
     char program[PATH_MAX];
     const char *const argv[] = {daemon_program(program), "--stdio", "--private", NULL};
-    /* If the user's daemon has just failed, its error tells more: this one's stderr goes nowhere.
-     */
+    /* An earlier candidate's error tells more, since a private daemon's stderr goes nowhere. */
     struct error ignored, *cause = search->options->first == CANDIDATE_PRIVATE ? err : &ignored;
     if (daemon_conn_open_command(argv, -1, START_TIMEOUT_MS, search->conn, cause) &&
         send_settings(search->conn, CANDIDATE_PRIVATE, cause))
@@ -247,13 +242,9 @@ bool daemon_connect(const struct connect_options *options, struct daemon_conn *r
         step = candidates[i](&search, err);
     if (step != FOUND) return false;
 
-    bool is_private = ret_conn->candidate == CANDIDATE_PRIVATE;
-    if (!is_private) daemon_conn_compare_settings(ret_conn);
+    if (ret_conn->candidate != CANDIDATE_PRIVATE) daemon_conn_compare_settings(ret_conn);
     if (ret_conn->candidate >= CANDIDATE_USER) ret_conn->offer = search.offer;
     ret_conn->is_substitute = search.needs_substitute;
-    /* An unreachable KILN_SERVER is not tried again, as a command may take a minute to fail. */
-    bool service_was_unreachable = search.needs_substitute && !setting_text(SETTING_SERVER);
-    ret_conn->expires = is_private || options->service_failed || service_was_unreachable;
     return true;
 }
 
@@ -261,15 +252,15 @@ bool daemon_connect(const struct connect_options *options, struct daemon_conn *r
 bool connect_options_advance(struct connect_options *options, bool was_service,
                              const struct error *cause) {
     if (options->first == CANDIDATE_PRIVATE || options->mode == CONNECT_NO_FALLBACK) return false;
+    if (!was_service && options->mode == CONNECT_NOT_PRIVATE) return false;
     if (was_service) {
         error_set(&notice, cause->code, "the system service is not in use: %s", cause->text);
         options->service_failed = true;
-        options->first = CANDIDATE_USER;
-        return true;
+    } else {
+        note_private_fallback(cause);
     }
-    if (options->mode == CONNECT_NOT_PRIVATE) return false;
-    note_private_fallback(cause);
-    options->first = CANDIDATE_PRIVATE;
+    options->first = was_service ? CANDIDATE_USER : CANDIDATE_PRIVATE;
+    options->failures = 0;
     return true;
 }
 

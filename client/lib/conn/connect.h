@@ -24,6 +24,7 @@ struct connect_options {
 
     /* What has become of the request so far. All zero at first. */
     enum candidate first; /* where in the list to start */
+    int failures;         /* of the daemon that the search from `first` has led to */
     bool service_failed;
     bool was_refused; /* by a daemon that works, and that other requests are still to use */
 };

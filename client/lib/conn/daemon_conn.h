@@ -39,7 +39,6 @@ struct daemon_conn {
     /* How connect.c came to this daemon. */
     enum candidate candidate;
     bool is_substitute; /* KILN_SERVER or the service failed, so this is not the intended cache */
-    bool expires;       /* an earlier candidate is to get another chance later */
 };
 
 /* These greet the daemon, and leave nothing open on failure. The first takes `fd`; with -1 it fails

@@ -26,7 +26,7 @@
 
 struct file_stat {
     struct file_status status;
-    uint64_t mount_id;
+    struct file_location location;
     bool has_birth_time;
 };
 
@@ -55,17 +55,20 @@ static struct file_stat stat_file(int dir, const char *path) {
     if (statx(dir, path, flags | AT_STATX_FORCE_SYNC,
               STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID_UNIQUE, &found) < 0) {
         bool forbidden = errno == EPERM || errno == ENOSYS || errno == EINVAL; /* old sandboxes */
-        if (forbidden) return (struct file_stat){.status = status_by_fstatat(dir, path, flags)};
-        return (struct file_stat){.status.error = (uint32_t)errno};
+        struct file_status status = {.error = (uint32_t)errno};
+        if (forbidden) status = status_by_fstatat(dir, path, flags);
+        return (struct file_stat){status, .location = {dir, path, status.device, 0}};
     }
+    uint64_t device = makedev(found.stx_dev_major, found.stx_dev_minor);
     return (struct file_stat){
-        .status = {.device = makedev(found.stx_dev_major, found.stx_dev_minor),
+        .status = {.device = device,
                    .inode = found.stx_ino,
                    .size = found.stx_size,
                    .mtime_ns = ns_of(found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec),
                    .ctime_ns = ns_of(found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec),
                    .mode = found.stx_mode},
-        .mount_id = found.stx_mask & STATX_MNT_ID_UNIQUE ? found.stx_mnt_id : 0,
+        .location = {dir, path, device,
+                     found.stx_mask & STATX_MNT_ID_UNIQUE ? found.stx_mnt_id : 0},
         .has_birth_time = found.stx_mask & STATX_BTIME};
 }
 
@@ -74,18 +77,14 @@ static struct file_stat stat_path(int dir, const char *path) {
     return *path ? stat_file(dir, path) : (struct file_stat){.status.error = ENOENT};
 }
 
-static struct file_location location_of(const struct file_stat *file, int dir, const char *path) {
-    return (struct file_location){dir, path, file->status.device, file->mount_id};
-}
-
 /* A clock gives such times. Image builders and coarse file systems mostly give whole seconds. */
 static bool has_fine_ctime(const struct file_status *status) {
     return status->ctime_ns % 1000000 != 0;
 }
 
 /* Whether the file's ctime is the moment of a real write, which no other file system repeats. */
-static bool has_unique_ctime(const struct file_stat *file, const struct file_location *location) {
-    struct file_system system = file_system_of(location);
+static bool has_unique_ctime(const struct file_stat *file) {
+    struct file_system system = file_system_of(&file->location);
     if (system.kind == FILE_SYSTEM_LUSTRE) return true;
     if (!has_fine_ctime(&file->status) || major(file->status.device) == LOOP_MAJOR) return false;
     return system.kind == FILE_SYSTEM_NETWORK ||
@@ -102,12 +101,10 @@ static bool is_on_ordinary_disk(const struct file_stat *file) {
 
 /* The tag goes into the ctime, which no result depends on, so that every daemon compares it. The
  * device must stay, as `#pragma once` goes by it. Fails if the mount has no tag. */
-static bool tag_status(const struct file_stat *file, const struct file_location *location,
-                       struct file_status *ret_status) {
+static bool tag_status(const struct file_stat *file, struct file_status *ret_status) {
     *ret_status = file->status;
     if (!S_ISREG(file->status.mode) || is_on_ordinary_disk(file)) return true;
-    uint64_t tag =
-        has_unique_ctime(file, location) ? ANY_MOUNT_TAG : file_system_mount_tag(location);
+    uint64_t tag = has_unique_ctime(file) ? ANY_MOUNT_TAG : file_system_mount_tag(&file->location);
     /* Inverted, so that a tag of 0 also gives a status that was never called settled. */
     ret_status->ctime_ns = (int64_t)((uint64_t)file->status.ctime_ns + ~tag);
     return tag != 0;
@@ -119,9 +116,8 @@ struct file_status disk_plain_status(int dir, const char *path) {
 
 struct file_status disk_status_in(int dir, const char *path) {
     struct file_stat file = stat_path(dir, path);
-    struct file_location location = location_of(&file, dir, path);
     struct file_status status;
-    tag_status(&file, &location, &status);
+    tag_status(&file, &status);
     return status;
 }
 
@@ -143,8 +139,8 @@ static bool uses_local_clock(const struct file_stat *file, struct file_system sy
 }
 
 /* For a file that did not change while it was read, from `began_ns` on. */
-static uint32_t flags_of(const struct file_stat *file, struct file_system system,
-                         int64_t began_ns) {
+static uint32_t flags_of(const struct file_stat *file, int64_t began_ns) {
+    struct file_system system = file_system_of(&file->location);
     int64_t ctime_ns = file->status.ctime_ns;
     if (system.kind == FILE_SYSTEM_IMAGE) return FILE_SETTLED;
     if (!uses_local_clock(file, system, began_ns) || ctime_ns > began_ns) return FILE_STEADY;
@@ -157,8 +153,7 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
     int64_t began_ns = clock_wall_ns();
     struct file_status of_path = answer->status;
     struct file_stat before = stat_file(fd, "");
-    struct file_location location = location_of(&before, fd, "");
-    bool is_tagged = tag_status(&before, &location, &answer->status);
+    bool is_tagged = tag_status(&before, &answer->status);
     if (!S_ISREG(answer->status.mode)) return;
     errno = EFBIG;
     if (answer->status.size > content->limit || !fd_read_all(fd, content)) {
@@ -169,7 +164,7 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
     struct file_status after = stat_file(fd, "").status;
     if (is_tagged && file_status_equals(&of_path, &answer->status) &&
         file_status_equals(&before.status, &after) && after.size == content->size)
-        answer->flags = flags_of(&before, file_system_of(&location), began_ns);
+        answer->flags = flags_of(&before, began_ns);
 }
 
 struct file_answer disk_read(int dir, const char *path, struct buffer *content) {

@@ -140,10 +140,6 @@ static void open_table(ino_t namespace) {
         fd_close(&table.fd);
 }
 
-static bool may_have_changed(void) {
-    return poll(&(struct pollfd){.fd = table.fd, .events = POLLPRI}, 1, 0) != 0;
-}
-
 /* A random number that stays the same only while this thread's mount table does. No other process
  * gets the same one. 0 if the table cannot be watched, as without /proc. */
 static uint64_t mount_table_version(void) {
@@ -155,8 +151,8 @@ static uint64_t mount_table_version(void) {
     lock();
     if (namespace.st_ino != table.namespace || !is_open())
         open_table(namespace.st_ino);
-    else if (may_have_changed())
-        renew_version();
+    else if (poll(&(struct pollfd){.fd = table.fd, .events = POLLPRI}, 1, 0) != 0)
+        renew_version(); /* the table may have changed */
     uint64_t version = table.version;
     unlock();
     pthread_setcancelstate(cancel_state, NULL);

@@ -252,8 +252,3 @@ bool request_map_restore_reply(struct request_map *map, struct buffer *payload,
     if (map->paths.temp_rule) undo_temp_rule(map->paths.temp_rule, *reply, err);
     return true;
 }
-
-void request_map_free(struct request_map *map) {
-    path_map_free(&map->paths);
-    buffer_free(&map->other_payload);
-}

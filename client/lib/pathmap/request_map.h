@@ -33,4 +33,3 @@ void map_answer(struct path_map *map, const char *asked, const char *path,
  * `payload` then has the real ones, and is to be sent again. */
 bool request_map_restore_reply(struct request_map *map, struct buffer *payload,
                                struct block **reply, struct error *err);
-void request_map_free(struct request_map *map);

@@ -24,16 +24,10 @@ static void unlock_queue(kiln_queue *queue, int cancel_state) {
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-static void run_io_step(kiln_queue *queue, int timeout_ms) {
-    pthread_mutex_unlock(&queue->mutex);
-    queue_io_step(queue, timeout_ms);
-    pthread_mutex_lock(&queue->mutex);
-}
-
 static void *run_io_thread(void *context) {
     kiln_queue *queue = context;
     int cancel_state = lock_queue(queue);
-    while (!queue->closing) run_io_step(queue, -1);
+    while (!queue->closing) queue_io_step(queue, -1);
     unlock_queue(queue, cancel_state);
     return NULL;
 }
@@ -121,7 +115,7 @@ void kiln_queue_free(kiln_queue *queue) {
 /* Has the I/O step look at the lists. */
 static void notify_io(kiln_queue *queue) {
     queue_io_wake(queue);
-    if (!queue->has_thread) run_io_step(queue, 0);
+    if (!queue->has_thread) queue_io_step(queue, 0);
 }
 
 static kiln_status submit(kiln_queue *queue, const kiln_request *request, bool is_prefetch,
@@ -180,7 +174,7 @@ void kiln_cancel(kiln_job *job) {
  * passed. */
 static bool await_change(kiln_queue *queue, int64_t deadline_ms) {
     if (!queue->has_thread) {
-        run_io_step(queue, clock_poll_timeout(deadline_ms));
+        queue_io_step(queue, clock_poll_timeout(deadline_ms));
     } else if (deadline_ms == NO_DEADLINE) {
         pthread_cond_wait(&queue->changed, &queue->mutex);
     } else {
@@ -196,14 +190,8 @@ static int64_t deadline_after(int timeout_ms) {
 
 static kiln_status still_pending(int timeout_ms, kiln_error *err) {
     struct error cause;
-    return public_status(fail(&cause, ERROR_PENDING, "nothing finished within %d ms", timeout_ms),
-                         &cause, err);
-}
-
-static void promote(kiln_job *job) {
-    job->is_prefetch = false;
-    if (job->state == JOB_UNSENT_PREFETCH) job_set_state(job, JOB_UNSENT);
-    queue_io_wake(job->queue);
+    error_set(&cause, ERROR_PENDING, "nothing finished within %d ms", timeout_ms);
+    return public_status(false, &cause, err);
 }
 
 kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, kiln_error *err) {
@@ -213,7 +201,11 @@ kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, k
     kiln_queue *queue = job->queue;
     int64_t deadline_ms = deadline_after(timeout_ms);
     int cancel_state = lock_queue(queue);
-    if (timeout_ms && job->is_prefetch) promote(job);
+    if (timeout_ms && job->is_prefetch) {
+        job->is_prefetch = false;
+        if (job->state == JOB_UNSENT_PREFETCH) job_set_state(job, JOB_UNSENT);
+        queue_io_wake(queue);
+    }
     while (!has_finished(job) && await_change(queue, deadline_ms)) continue;
     bool finished = has_finished(job);
     while (finished && job->canceller_count) pthread_cond_wait(&queue->changed, &queue->mutex);
@@ -238,7 +230,7 @@ kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
     int64_t deadline_ms = deadline_after(timeout_ms);
     int cancel_state = lock_queue(queue);
     /* Even if no job is awaited: prefetches need serving too. */
-    if (!queue->has_thread) run_io_step(queue, 0);
+    if (!queue->has_thread) queue_io_step(queue, 0);
     while (!queue->jobs[JOB_FINISHED] && queue->awaited_count && await_change(queue, deadline_ms))
         continue;
     bool has_awaited = queue->awaited_count;
@@ -247,9 +239,8 @@ kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
     unlock_queue(queue, cancel_state);
     if (*ret_job) return KILN_OK;
     if (has_awaited) return still_pending(timeout_ms, err);
-    struct error cause;
-    return public_status(fail(&cause, ERROR_NOT_FOUND, "the queue has no job to wait for"), &cause,
-                         err);
+    struct error cause = {ERROR_NOT_FOUND, "the queue has no job to wait for"};
+    return public_status(false, &cause, err);
 }
 
 /* The caller's structs may be larger than this release's. */
@@ -276,23 +267,19 @@ kiln_status kiln_compile_batch(const kiln_request *requests, size_t count,
     kiln_job **jobs = NULL;
     kiln_error common = {KILN_OK, ""};
     kiln_status first = begin_batch(requests, count, ret_results, &queue, &jobs, &common);
-    size_t first_index = count; /* of the first request that has failed */
+    kiln_status first_unsubmitted = KILN_OK; /* why the first request without a job has none */
     for (size_t i = 0; i < count; i++) {
         if (ret_results) ret_results[i] = NULL;
         if (errors) errors[i] = common;
         if (!queue) continue;
         kiln_status status =
             kiln_submit(queue, request_at(requests, i), &jobs[i], errors ? &errors[i] : NULL);
-        if (!status || first) continue;
-        first = status;
-        first_index = i;
+        if (!first_unsubmitted) first_unsubmitted = status;
     }
     for (size_t i = 0; queue && i < count; i++) {
-        if (!jobs[i]) continue;
-        kiln_status status = kiln_wait(jobs[i], -1, &ret_results[i], errors ? &errors[i] : NULL);
-        if (!status || i > first_index) continue;
-        first = status;
-        first_index = i;
+        kiln_status status = first_unsubmitted;
+        if (jobs[i]) status = kiln_wait(jobs[i], -1, &ret_results[i], errors ? &errors[i] : NULL);
+        if (!first) first = status;
     }
     kiln_queue_free(queue);
     free(jobs);

@@ -39,14 +39,12 @@ struct kiln_job {
     kiln_program *program; /* which is to keep the kernel `expression`; may be NULL */
     const char *expression;
 
-    struct retry_state
-        retry; /* once a daemon has refused the job; until then, the queue's applies */
+    struct connect_options options; /* once a daemon has refused the job; else the queue's apply */
     kiln_result *result;
     struct error err;
 
     enum job_state state;
-    size_t
-        canceller_count; /* threads that are waiting to cancel the job, which must not be freed */
+    size_t canceller_count; /* threads waiting to cancel the job, which must not be freed yet */
     kiln_job *prev, *next;
 };
 
@@ -85,7 +83,7 @@ struct kiln_queue {
     int epoll_fd; /* without a thread, watches those three and the connections; else -1 */
 
     struct channel channels[MAX_CHANNELS];
-    struct retry_state retry; /* of all the jobs that no daemon has refused */
+    struct connect_options options; /* of all the jobs that no daemon has refused */
     struct sent_request sent[MAX_IN_FLIGHT];
     size_t sent_count;
 };
@@ -107,7 +105,7 @@ void job_list_remove(kiln_job *job);
 void job_set_state(kiln_job *job, enum job_state state);
 void job_finish(kiln_job *job);
 
-/* Waits up to `timeout_ms` for something to do, and does it. Call it without the mutex. */
+/* Waits up to `timeout_ms` for something to do, and does it. Call it with the mutex. */
 void queue_io_step(kiln_queue *queue, int timeout_ms);
 void queue_io_wake(const kiln_queue *queue);
 void queue_io_disconnect(kiln_queue *queue);

@@ -61,8 +61,7 @@ static void relock(kiln_queue *queue) {
 }
 
 static struct connect_options connect_options_of(const kiln_job *job) {
-    struct connect_options options =
-        job->retry.options.was_refused ? job->retry.options : job->queue->retry.options;
+    struct connect_options options = job->options.was_refused ? job->options : job->queue->options;
     options.compiler = prepared_request_compiler(&job->prepared);
     return options;
 }
@@ -100,9 +99,9 @@ static void retry_or_fail(kiln_job *job, bool may_retry, const struct error *err
 }
 
 static void take_refusal(kiln_job *job, bool by_service, const struct error *err) {
-    job->retry =
-        (struct retry_state){.options = connect_options_of(job), .was_service = by_service};
-    retry_or_fail(job, retry_after_refusal(&job->retry, err), err);
+    job->options = connect_options_of(job);
+    job->options.failures = 0;
+    retry_or_fail(job, retry_after_refusal(&job->options, by_service, err), err);
 }
 
 /* Returns the job, or NULL if that was cancelled. The last request moves into this slot. */
@@ -131,10 +130,8 @@ static void recover(kiln_queue *queue, struct channel *channel, const struct err
     bool may_retry = true;
     unlock_using(queue, NULL);
     close_channel(queue, channel, false);
-    if (!is_refusal && !channel->options.was_refused) {
-        queue->retry.was_service = was_service;
-        may_retry = retry_after_failure(&queue->retry, err);
-    }
+    if (!is_refusal && !channel->options.was_refused)
+        may_retry = retry_after_failure(&queue->options, was_service, err);
     relock(queue);
     if (is_refusal) blame_largest(queue, channel, was_service, err);
     for (size_t i = 0; i < queue->sent_count;) {
@@ -145,20 +142,10 @@ static void recover(kiln_queue *queue, struct channel *channel, const struct err
         kiln_job *job = remove_sent(queue, &queue->sent[i]);
         if (!job) continue;
         if (!is_refusal && channel->options.was_refused)
-            may_retry = retry_after_failure(&job->retry, err);
+            may_retry = retry_after_failure(&job->options, was_service, err);
         retry_or_fail(job, may_retry, err);
     }
     queue_io_wake(queue);
-}
-
-static bool take_error(kiln_queue *queue, struct sent_request *sent, const struct frame *frame,
-                       struct error *err) {
-    error_decode(block_slice(frame->payload), err);
-    if (!error_is_refusal(err, true)) return false;
-    bool by_service = sent->channel->pooled->conn.is_service;
-    kiln_job *job = remove_sent(queue, sent);
-    if (job) take_refusal(job, by_service, err);
-    return true;
 }
 
 static void take_result(kiln_queue *queue, struct sent_request *sent, struct frame *frame) {
@@ -168,7 +155,7 @@ static void take_result(kiln_queue *queue, struct sent_request *sent, struct fra
     bool is_done = job_take_reply(job, frame->payload);
     frame->payload = NULL;
     relock(queue);
-    queue->retry.failures = 0;
+    queue->options.failures = 0;
     if (is_done)
         job_finish(job);
     else
@@ -220,13 +207,15 @@ static bool take_frame(kiln_queue *queue, const struct channel *channel, struct 
         take_result(queue, sent, frame);
         return true;
     }
-    if (sent && frame->opcode == OP_ERROR) return take_error(queue, sent, frame, err);
     if (sent && (frame->opcode == OP_STAT || frame->opcode == OP_READ))
         return take_question(queue, sent, frame, err);
     if (frame->opcode != OP_ERROR)
         return fail(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame->opcode);
     error_decode(block_slice(frame->payload), err);
-    return false;
+    if (!sent || !error_is_refusal(err, true)) return false;
+    kiln_job *job = remove_sent(queue, sent);
+    if (job) take_refusal(job, channel->pooled->conn.is_service, err);
+    return true;
 }
 
 static bool receive(kiln_queue *queue, struct channel *channel, struct error *err) {
@@ -322,7 +311,6 @@ static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, 
                                   .job = job,
                                   .is_prefetch = job->is_prefetch};
     channel->sent_count++;
-    job->retry.was_service = conn->is_service;
     job_encode_priority(job);
     job_set_state(job, JOB_SENT);
     return transmit(queue, channel, OP_COMPILE, sent, &job->prepared.payload, err);
@@ -350,7 +338,7 @@ static void release_idle_channels(kiln_queue *queue) {
         close_channel(queue, each, true);
         if (next_to_send(queue)) queue_io_wake(queue); /* it may be waiting for a free channel */
     }
-    if (!queue->sent_count && !next_to_send(queue)) queue->retry = (struct retry_state){0};
+    if (!queue->sent_count && !next_to_send(queue)) queue->options = (struct connect_options){0};
 }
 
 static void await_work(kiln_queue *queue, int timeout_ms) {
@@ -366,11 +354,11 @@ static void await_work(kiln_queue *queue, int timeout_ms) {
 }
 
 void queue_io_step(kiln_queue *queue, int timeout_ms) {
+    pthread_mutex_unlock(&queue->mutex);
     await_work(queue, timeout_ms);
     pthread_mutex_lock(&queue->mutex);
     CHANNELS_EACH (each, queue)
         if (each->pooled) serve_channel(queue, each);
     send_jobs(queue);
     release_idle_channels(queue);
-    pthread_mutex_unlock(&queue->mutex);
 }

@@ -147,16 +147,8 @@ static bool identify(struct toolkit *toolkit, struct error *err) {
 }
 
 static void toolkit_free(struct toolkit *toolkit) {
-    if (toolkit) list_builder_free(&toolkit->include_options);
+    list_builder_free(&toolkit->include_options);
     free(toolkit);
-}
-
-static struct toolkit *discover(const char *named, struct error *err) {
-    struct toolkit *toolkit = calloc_or_fail(sizeof *toolkit, err);
-    if (toolkit && search_nvrtc(named, toolkit->library_path, err) && identify(toolkit, err))
-        return toolkit;
-    toolkit_free(toolkit);
-    return NULL;
 }
 
 static bool differ_only_in_status(const struct toolkit *a, const struct toolkit *b) {
@@ -180,8 +172,12 @@ const struct toolkit *toolkit_at(const char *library, struct error *err) {
         toolkit_builtins_are_unchanged(last))
         return last;
 
-    struct toolkit *toolkit = discover(library, err);
+    struct toolkit *toolkit = calloc_or_fail(sizeof *toolkit, err);
     if (!toolkit) return NULL;
+    if (!search_nvrtc(library, toolkit->library_path, err) || !identify(toolkit, err)) {
+        toolkit_free(toolkit);
+        return NULL;
+    }
     if (last && differ_only_in_status(last, toolkit)) {
         last->library_status = toolkit->library_status;
         last->builtins_status = toolkit->builtins_status;
