@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "client/cli/service.h"
-#include "client/lib/link.h"
+#include "client/lib/compile.h"
 
 /* These are defined in cmd/. */
 extern const struct command run_command, env_command, compile_command, link_command,

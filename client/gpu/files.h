@@ -2,7 +2,10 @@
  * three are the standard streams. A failure is minus an errno. */
 #pragma once
 
-#include "client/gpu/allowed_dirs.h"
+#include <kiln_gpu.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
 
 #define MAX_OPEN_FILES 256
 
@@ -14,14 +17,16 @@ struct file_table {
         bool is_open, is_standard, at_end;
         int fd, failure;
     } table[MAX_OPEN_FILES];
+    struct buffer dirs; /* of struct allowed_dir; kernels can open files inside these alone */
+    char *cwd;          /* where relative paths start; NULL if that is gone */
 };
 
-void file_table_init(struct file_table *files);
+/* Allows the offer's directories. Free the table even on failure. */
+bool file_table_init(struct file_table *files, const kiln_offer *offer, struct error *err);
 void file_table_free(struct file_table *files);
 
 /* `mode` has KILN_OPEN_ bits. */
-int64_t file_table_open(struct file_table *files, const struct allowed_dirs *dirs, const char *path,
-                        uint64_t mode);
+int64_t file_table_open(struct file_table *files, const char *path, uint64_t mode);
 
 /* NULL unless the file is open. */
 struct open_file *file_table_find(struct file_table *files, int number);

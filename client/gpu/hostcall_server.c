@@ -39,27 +39,15 @@ static bool add_functions(struct hostcall_server *server, const kiln_function *g
     return true;
 }
 
-static bool add_dirs(struct hostcall_server *server, const char *const *paths, size_t count,
-                     bool are_writable, struct error *err) {
-    for (size_t i = 0; i < count; i++)
-        if (!allowed_dirs_add(&server->dirs, paths ? paths[i] : NULL, are_writable, err))
-            return false;
-    return true;
-}
-
 bool hostcall_server_init(struct hostcall_server *server, const kiln_offer *offer,
                           struct error *err) {
     *server = (struct hostcall_server){0};
-    allowed_dirs_init(&server->dirs);
-    file_table_init(&server->files);
-    return add_dirs(server, offer->readable, offer->readable_count, false, err) &&
-           add_dirs(server, offer->writable, offer->writable_count, true, err) &&
+    return file_table_init(&server->files, offer, err) &&
            add_functions(server, offer->functions, offer->function_count, err);
 }
 
 void hostcall_server_free(struct hostcall_server *server) {
     file_table_free(&server->files);
-    allowed_dirs_free(&server->dirs);
     buffer_free(&server->heap.blocks);
     for (size_t i = 0; i < server->function_count; i++) free((char *)server->functions[i].name);
     free(server->functions);
@@ -117,7 +105,7 @@ static int64_t answer_by_name(struct hostcall_server *server, struct hostcall *c
     const char *name = call->payload + question->data_size;
     if (strnlen(name, question->name_size) + 1 != question->name_size) return -EINVAL;
     if (question->opcode == KILN_OP_OPEN)
-        return file_table_open(&server->files, &server->dirs, name, question->number);
+        return file_table_open(&server->files, name, question->number);
     const kiln_function *function = function_named(server, name);
     if (!function) return -ENOENT;
     call->reply_size = question->data_size;

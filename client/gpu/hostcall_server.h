@@ -2,8 +2,6 @@
  * any time. Nothing here calls the driver or takes a lock. */
 #pragma once
 
-#include <kiln_gpu.h>
-
 #include "client/device/kiln/mailbox.h"
 #include "client/gpu/files.h"
 
@@ -18,7 +16,6 @@ struct heap {
     ((struct heap){(address), (address) + (size), BUFFER_UP_TO(SIZE_MAX / 2)})
 
 struct hostcall_server {
-    struct allowed_dirs dirs;
     struct file_table files;
     struct heap heap;
     kiln_function *functions;

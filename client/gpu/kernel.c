@@ -1,6 +1,5 @@
 #include "client/gpu/kernel.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -172,62 +171,26 @@ static bool compile_and_load(const kiln_kernel *kernel, struct loaded_kernel *lo
     return load_function(loaded, code, kiln_result_lowered(*ret_result, 0), err);
 }
 
-static struct loaded_kernel *load(const kiln_kernel *kernel, struct device *device,
-                                  kiln_result **ret_result, struct error *err) {
-    struct loaded_kernel *loaded = calloc_or_fail(sizeof *loaded, err);
-    if (!loaded) return NULL;
-    loaded->device = device;
-    if (compile_and_load(kernel, loaded, ret_result, err)) return loaded;
-    free(loaded);
-    return NULL;
-}
-
 struct loaded_kernel *kernel_load(kiln_kernel *kernel, struct device *device,
                                   kiln_result **ret_result, struct error *err) {
     struct loaded_kernel *loaded = kernel->on[device->ordinal];
     if (loaded) return loaded;
     kiln_result *result = NULL;
     pthread_mutex_lock(&kernel->lock);
-    if (!(loaded = kernel->on[device->ordinal]))
-        kernel->on[device->ordinal] = loaded = load(kernel, device, &result, err);
+    if (!kernel->on[device->ordinal] && (loaded = calloc_or_fail(sizeof *loaded, err))) {
+        loaded->device = device;
+        if (compile_and_load(kernel, loaded, &result, err))
+            kernel->on[device->ordinal] = loaded;
+        else
+            free(loaded);
+    }
+    loaded = kernel->on[device->ordinal];
     pthread_mutex_unlock(&kernel->lock);
     if (ret_result)
         *ret_result = result;
     else
         kiln_result_free(result);
     return loaded;
-}
-
-/* A kernel gets over 48 KiB only if the driver is told that it needs that much. */
-bool kernel_allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
-                         struct error *err) {
-    if (bytes <= loaded->shared_allowed) return true;
-    pthread_mutex_lock(&kernel->lock);
-    cu_result result = bytes > INT_MAX ? DRIVER_INVALID_VALUE : 0;
-    if (!result && bytes > loaded->shared_allowed) {
-        result =
-            driver.cuFuncSetAttribute(loaded->function, FUNCTION_MAX_DYNAMIC_SHARED, (int)bytes);
-        if (!result) loaded->shared_allowed = bytes;
-    }
-    pthread_mutex_unlock(&kernel->lock);
-    if (result != DRIVER_INVALID_VALUE) return driver_check(result, "cuFuncSetAttribute", err);
-    return fail(err, ERROR_LIMIT, "device %d does not give a block %zu bytes of shared memory",
-                loaded->device->ordinal, bytes);
-}
-
-bool kernel_best_block(struct loaded_kernel *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
-                       struct error *err) {
-    uint64_t known = loaded->best_block;
-    if (!known || known >> 32 != shared_bytes) {
-        int blocks, threads;
-        if (!CU(err, cuOccupancyMaxPotentialBlockSize, &blocks, &threads, loaded->function, NULL,
-                shared_bytes, 0))
-            return false;
-        if (threads <= 0) return fail(err, ERROR_LIMIT, "no block of it fits on the device");
-        loaded->best_block = known = (uint64_t)shared_bytes << 32 | (uint32_t)threads;
-    }
-    *ret_threads = (uint32_t)known;
-    return true;
 }
 
 kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result, kiln_error *err) {

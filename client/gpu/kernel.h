@@ -28,10 +28,6 @@ static inline const char *kernel_name(const kiln_kernel *kernel) {
     return (const char *)kernel->name.at;
 }
 
-/* For all of these, the device's context must be current. `ret_result` may be NULL. */
+/* The device's context must be current. `ret_result` may be NULL. */
 struct loaded_kernel *kernel_load(kiln_kernel *kernel, struct device *device,
                                   kiln_result **ret_result, struct error *err);
-bool kernel_allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
-                         struct error *err);
-bool kernel_best_block(struct loaded_kernel *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
-                       struct error *err);

@@ -1,6 +1,7 @@
 /* A launch is checked whole before anything is copied, and marks its buffers written only once the
  * driver has taken it. All that it needs is on the stack. */
 #include <inttypes.h>
+#include <limits.h>
 
 #include "base/text.h"
 #include "client/gpu/handles.h"
@@ -59,6 +60,38 @@ static bool bind_all(struct launch *launch, const kiln_argument *arguments, size
     return true;
 }
 
+/* A kernel gets over 48 KiB only if the driver is told that it needs that much. */
+static bool allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
+                         struct error *err) {
+    if (bytes <= loaded->shared_allowed) return true;
+    pthread_mutex_lock(&kernel->lock);
+    cu_result result = bytes > INT_MAX ? DRIVER_INVALID_VALUE : 0;
+    if (!result && bytes > loaded->shared_allowed) {
+        result =
+            driver.cuFuncSetAttribute(loaded->function, FUNCTION_MAX_DYNAMIC_SHARED, (int)bytes);
+        if (!result) loaded->shared_allowed = bytes;
+    }
+    pthread_mutex_unlock(&kernel->lock);
+    if (result != DRIVER_INVALID_VALUE) return driver_check(result, "cuFuncSetAttribute", err);
+    return fail(err, ERROR_LIMIT, "device %d does not give a block %zu bytes of shared memory",
+                loaded->device->ordinal, bytes);
+}
+
+static bool best_block(struct loaded_kernel *loaded, uint32_t shared_bytes, uint32_t *ret_threads,
+                       struct error *err) {
+    uint64_t known = loaded->best_block;
+    if (!known || known >> 32 != shared_bytes) {
+        int blocks, threads;
+        if (!CU(err, cuOccupancyMaxPotentialBlockSize, &blocks, &threads, loaded->function, NULL,
+                shared_bytes, 0))
+            return false;
+        if (threads <= 0) return fail(err, ERROR_LIMIT, "no block of it fits on the device");
+        loaded->best_block = known = (uint64_t)shared_bytes << 32 | (uint32_t)threads;
+    }
+    *ret_threads = (uint32_t)known;
+    return true;
+}
+
 static bool default_to_one(uint32_t sizes[3], const char *name, struct error *err) {
     if (!sizes[0] && (sizes[1] || sizes[2]))
         return fail(err, ERROR_INVALID, "the shape's %s has no first size", name);
@@ -72,7 +105,7 @@ static bool complete_shape(struct launch *launch, struct error *err) {
     uint32_t *block = shape->block;
     if (!default_to_one(shape->grid, "grid", err) || !default_to_one(block, "block", err))
         return false;
-    if (!block[0] && !kernel_best_block(launch->loaded, (uint32_t)shape->shared_bytes, block, err))
+    if (!block[0] && !best_block(launch->loaded, (uint32_t)shape->shared_bytes, block, err))
         return false;
     if (!shape->threads) return true;
     if (shape->grid[0]) return fail(err, ERROR_INVALID, "the shape has both a grid and threads");
@@ -138,7 +171,7 @@ static bool launch_on(struct launch *launch, kiln_kernel *kernel, const kiln_arg
                       size_t count, struct error *err) {
     if (!(launch->loaded = kernel_load(kernel, launch->device, NULL, err)) ||
         !bind_all(launch, arguments, count, err) ||
-        !kernel_allow_shared(kernel, launch->loaded, launch->shape.shared_bytes, err) ||
+        !allow_shared(kernel, launch->loaded, launch->shape.shared_bytes, err) ||
         !complete_shape(launch, err) || !view_set_lock(&launch->locked, err))
         return false;
     bool ok = !launch->shape.grid[0] || start(launch, err);

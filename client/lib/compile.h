@@ -1,4 +1,4 @@
-/* From a source to the request on the wire, and from the daemon's answer to a result. */
+/* From a source or a linkage to the request on the wire, and from the answer to a result. */
 #pragma once
 
 #include "client/lib/conn/connect.h"
@@ -22,6 +22,11 @@ uint32_t request_flags_from_settings(void);
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                      struct text_list expressions, struct prepared_request *ret_prepared,
                      struct error *err);
+bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
+                  struct error *err);
+
+/* `named` overrides KILN_NVJITLINK, and may be NULL. */
+bool linker_find(const char *named, struct compiler *ret_linker, struct error *err);
 
 /* Takes the payload of an OP_RESULT. As kiln_compile: there may be a result even on failure. */
 bool prepared_request_finish(const struct prepared_request *prepared, struct block *reply,

@@ -1,11 +1,11 @@
-#include "client/lib/link.h"
-
+/* Links: from a kiln_linkage to a request for nvJitLink. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/elf.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "client/lib/compile.h"
 #include "client/lib/public.h"
 #include "proto/environment.h"
 #include "proto/limits.h"

@@ -1,7 +1,7 @@
 #include "base/settings_file.h"
 #include "client/cli/query.h"
+#include "client/lib/compile.h"
 #include "client/lib/conn/connect.h"
-#include "client/lib/link.h"
 #include "proto/endpoint.h"
 
 /* Starts no daemon. */

@@ -5,7 +5,6 @@
 #include "client/cli/arch.h"
 #include "client/cli/service.h"
 #include "client/lib/compile.h"
-#include "client/lib/link.h"
 #include "client/lib/result.h"
 #include "client/lib/toolkit/install.h"
 #include "proto/endpoint.h"

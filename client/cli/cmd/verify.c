@@ -1,7 +1,7 @@
 #include "client/cli/equivalence/equivalence.h"
 #include "client/cli/parallel.h"
 #include "client/cli/replay.h"
-#include "client/lib/link.h"
+#include "client/lib/compile.h"
 #include "proto/tools/tool.h"
 
 static const struct flag flag_repair = {

@@ -2,7 +2,6 @@
 #include <sys/eventfd.h>
 #include <utlist.h>
 
-#include "client/lib/link.h"
 #include "client/lib/program.h"
 #include "client/lib/public.h"
 #include "client/lib/queue/queue.h"
