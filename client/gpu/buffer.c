@@ -1,6 +1,5 @@
 /* The public calls on buffers and views. */
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"

@@ -142,8 +142,8 @@ bool storage_use_on_host(struct storage *storage, struct span span, kiln_access 
     bool needs_wait = access & KILN_WRITE && storage->may_be_uploading;
     if (needs_copy || needs_wait) {
         struct device_scope scope;
-        if (!device_enter(storage->device->ordinal, &scope, err)) return false;
-        bool ok = !needs_copy || download(storage, span, err);
+        bool ok = device_enter(storage->device->ordinal, &scope, err);
+        if (ok && needs_copy) ok = download(storage, span, err);
         if (ok && needs_wait) ok = finish_uploads(storage, err);
         device_leave(&scope);
         if (!ok) return false;
@@ -184,8 +184,10 @@ bool storage_forget(struct storage *storage, struct gpu_stream stream, struct er
 /* Waits until nothing uses either side. */
 static bool wait_until_unused(struct storage *storage, struct error *err) {
     struct device_scope scope;
-    if (!device_enter(storage->device->ordinal, &scope, err)) return false;
-    bool ok = stream_users_remove_all(&storage->users, err) && finish_uploads(storage, err);
+    struct stream_users *users = &storage->users;
+    bool ok = device_enter(storage->device->ordinal, &scope, err);
+    while (ok && users->count) ok = stream_users_remove(users, users->streams[0], err);
+    if (ok) ok = finish_uploads(storage, err);
     if (ok && storage->uploaded) driver.cuEventDestroy(storage->uploaded);
     if (ok) storage->uploaded = NULL; /* the event cannot be recorded on another device */
     device_leave(&scope);

@@ -1,7 +1,6 @@
 #include "client/gpu/stream.h"
 
 #include <kiln_gpu.h>
-#include <stdatomic.h>
 
 #include "client/gpu/device.h"
 #include "client/lib/public.h"
@@ -78,12 +77,6 @@ bool stream_users_remove(struct stream_users *users, struct gpu_stream stream, s
     if (!stream_synchronize(stream, err)) return false;
     if (index == 0) users->first_writes = false;
     users->streams[index] = users->streams[--users->count];
-    return true;
-}
-
-bool stream_users_remove_all(struct stream_users *users, struct error *err) {
-    while (users->count)
-        if (!stream_users_remove(users, users->streams[0], err)) return false;
     return true;
 }
 

@@ -36,4 +36,3 @@ bool stream_users_add(struct stream_users *users, struct gpu_stream stream, bool
 
 /* Waits for the stream, if it is among the users, and forgets it. */
 bool stream_users_remove(struct stream_users *users, struct gpu_stream stream, struct error *err);
-bool stream_users_remove_all(struct stream_users *users, struct error *err);

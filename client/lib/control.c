@@ -14,23 +14,21 @@
 /* A process closes its descriptors a moment before it is gone. */
 #define EXIT_WAIT_MS 1000
 
-static bool fetch_stats(char **ret_json, struct error *err) {
-    struct daemon_call call = {OP_STATS, OP_JSON, .payload = &BUFFER_UP_TO(0)};
-    struct block *reply = daemon_call(&call, err);
-    if (!reply) return false;
-    struct reader in = reader_of(block_slice(reply));
-    const char *json = reader_text(&in);
-    if (!in.bad) *ret_json = strdup(json);
-    block_unref(reply);
-    if (in.bad) return fail(err, ERROR_PROTOCOL, "the daemon's figures are malformed");
-    return *ret_json || fail_memory(err);
-}
-
 kiln_status kiln_stats(char **ret_json, kiln_error *err) {
     if (!ret_json) return public_misuse("kiln_stats needs a place for its text", err);
     *ret_json = NULL;
     struct error cause;
-    return public_status(fetch_stats(ret_json, &cause), &cause, err);
+    struct daemon_call call = {OP_STATS, OP_JSON, .payload = &BUFFER_UP_TO(0)};
+    struct block *reply = daemon_call(&call, &cause);
+    if (!reply) return public_status(false, &cause, err);
+    struct reader in = reader_of(block_slice(reply));
+    const char *json = reader_text(&in);
+    if (in.bad)
+        error_set(&cause, ERROR_PROTOCOL, "the daemon's figures are malformed");
+    else if (!(*ret_json = strdup(json)))
+        (void)fail_memory(&cause);
+    block_unref(reply);
+    return public_status(*ret_json, &cause, err);
 }
 
 /* The daemon keeps this connection open until it exits. */

@@ -25,8 +25,8 @@ struct connect_options {
     /* What has become of the request so far. All zero at first. */
     enum candidate first; /* where in the list to start */
     int failures;         /* of the daemon that the search from `first` has led to */
-    bool service_failed;
-    bool was_refused; /* by a daemon that works, and that other requests are still to use */
+    bool service_failed;  /* so even a private daemon is a substitute, whatever `first` becomes */
+    bool was_refused;     /* by a daemon that works, and that other requests are still to use */
 };
 
 bool daemon_connect(const struct connect_options *options, struct daemon_conn *ret_conn,

@@ -66,6 +66,7 @@ static struct connect_options connect_options_of(const kiln_job *job) {
     return options;
 }
 
+/* The count of failures does not steer the search. */
 static bool connect_options_equal(struct connect_options a, struct connect_options b) {
     return a.mode == b.mode && a.compiler == b.compiler && a.first == b.first &&
            a.service_failed == b.service_failed && a.was_refused == b.was_refused;
