@@ -73,8 +73,10 @@ static void parse_arguments(char **argv) {
     if (has_flag(&given, &flag_help) || arguments_mention(&given, "--help"))
         exit_with_help(stdout, EXIT_SUCCESS);
     if (has_flag(&given, &flag_version) || arguments_mention(&given, "--version")) {
-        printf("kilnd " KILN_RELEASE "\nshared tiers: %s\n%s", remote_schemes(),
-               optional_missing_libraries());
+        struct buffer schemes = BUFFER_UP_TO(KIB);
+        remote_describe_schemes(&schemes);
+        printf("kilnd " KILN_RELEASE "\nshared tiers:%s\n", buffer_string(&schemes));
+        buffer_free(&schemes);
         exit(EXIT_SUCCESS);
     }
     args = (struct daemon_args){.socket_path = flag_text(&given, &flag_socket),

@@ -10,55 +10,56 @@
 
 #define MAX_LISTING_SIZE (4 * GIB) /* some 24 million objects */
 
-#ifdef HAS_HIREDIS
-#define IF_HIREDIS(with, without) with
-#else
-#define IF_HIREDIS(with, without) without
-#endif
+/* A backend is all zeros in a build that lacks its library. */
+extern const struct backend file_backend, redis_backend, http_backend, s3_backend;
 
-#ifdef HAS_CURL
-#define IF_CURL(with, without) with
-#else
-#define IF_CURL(with, without) without
-#endif
-
+/* The first scheme needs no library. Schemes that need the same one must be neighbours. */
 static const struct scheme {
     const char *name;
-    const struct backend *backend; /* NULL if this build lacks the library */
-    const char *library, *package;
+    const struct backend *backend;
+    const char *library, *package; /* the package is Debian's, and has the headers */
 } schemes[] = {
-    {"file", &file_backend, NULL, NULL},
-    {"redis", IF_HIREDIS(&redis_backend, NULL), "hiredis", "libhiredis-dev"},
-    {"valkey", IF_HIREDIS(&redis_backend, NULL), "hiredis", "libhiredis-dev"},
-    {"http", IF_CURL(&http_backend, NULL), "libcurl", "libcurl4-openssl-dev"},
-    {"https", IF_CURL(&http_backend, NULL), "libcurl", "libcurl4-openssl-dev"},
-    {"s3", IF_CURL(&s3_backend, NULL), "libcurl", "libcurl4-openssl-dev"},
+    {"file", &file_backend, "", ""},
+    {"redis", &redis_backend, "hiredis", "libhiredis-dev"},
+    {"valkey", &redis_backend, "hiredis", "libhiredis-dev"},
+    {"http", &http_backend, "libcurl", "libcurl4-openssl-dev"},
+    {"https", &http_backend, "libcurl", "libcurl4-openssl-dev"},
+    {"s3", &s3_backend, "libcurl", "libcurl4-openssl-dev"},
 };
 
-const char *remote_schemes(void) {
-    return "file" IF_HIREDIS(" redis valkey", "") IF_CURL(" http https s3", "");
+static void append_built_schemes(struct buffer *out) {
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        if (schemes[i].backend->get) text_append(out, " %s", schemes[i].name);
 }
 
-const char *optional_missing_libraries(void) {
-    return IF_HIREDIS("", "built without hiredis, so it lacks: redis valkey\n")
-        IF_CURL("", "built without libcurl, so it lacks: http https s3\n");
+void remote_describe_schemes(struct buffer *out) {
+    append_built_schemes(out);
+    for (size_t i = 1; i < COUNT_OF(schemes); i++) {
+        if (schemes[i].backend->get) continue;
+        if (!text_equals(schemes[i].library, schemes[i - 1].library))
+            text_append(out, "\nbuilt without %s, so it lacks:", schemes[i].library);
+        text_append(out, " %s", schemes[i].name);
+    }
 }
 
 static const struct backend *backend_of(const char *name, struct error *err) {
     for (const struct scheme *scheme = schemes; scheme < schemes + COUNT_OF(schemes); scheme++) {
         if (!text_equals(scheme->name, name)) continue;
-        if (!scheme->backend)
-            error_set(err, ERROR_NOT_FOUND,
-                      "%s:// needs %s, which this build lacks; install its headers, as with "
-                      "`apt-get install %s`, and build Kiln again",
-                      name, scheme->library, scheme->package);
-        return scheme->backend;
+        if (scheme->backend->get) return scheme->backend;
+        error_set(err, ERROR_NOT_FOUND,
+                  "%s:// needs %s, which this build lacks; install its headers, as with "
+                  "`apt-get install %s`, and build Kiln again",
+                  name, scheme->library, scheme->package);
+        return NULL;
     }
+    struct buffer built = BUFFER_UP_TO(KIB);
+    append_built_schemes(&built);
     if (text_equals(name, "rediss") || text_equals(name, "valkeys"))
         error_set(err, ERROR_INVALID,
                   "Redis over TLS is not supported; use redis:// through a tunnel such as stunnel");
     else
-        error_set(err, ERROR_INVALID, "the URL's scheme is not one of: %s", remote_schemes());
+        error_set(err, ERROR_INVALID, "the URL's scheme is not one of:%s", buffer_string(&built));
+    buffer_free(&built);
     return NULL;
 }
 

@@ -9,11 +9,8 @@
 #include "base/error.h"
 #include "cache/remote/common/types.h"
 
-/* The schemes that this build supports, such as "file redis http https s3". */
-const char *remote_schemes(void);
-
-/* A line of text for each library that this build lacks. */
-const char *optional_missing_libraries(void);
+/* Appends this build's schemes, as in " file redis", then a line for each library that it lacks. */
+void remote_describe_schemes(struct buffer *out);
 
 /* A parsed URL, with its credentials and library. It never changes, so threads may share it.
  * NULL if the URL is wrong, or this build or machine lacks the library. */

@@ -122,13 +122,13 @@ static bool has_valid_parts(const struct remote_entry *entry) {
 
 static enum slot_kind unpack(struct slot *slot, struct slice packed, size_t size,
                              const struct remote_address *address) {
-    if (size > LIMIT_RESULT || !(slot->body = block_new(size)) ||
-        ZSTD_decompress(slot->body->bytes, size, packed.at, packed.size) != size ||
-        !decode_body(block_slice(slot->body), &slot->remote_entry) ||
-        !has_valid_parts(&slot->remote_entry))
+    struct remote_entry *entry = &slot->remote_entry;
+    if (size <= LIMIT_RESULT) slot->body = block_new(size);
+    if (!slot->body || ZSTD_decompress(slot->body->bytes, size, packed.at, packed.size) != size ||
+        !decode_body(block_slice(slot->body), entry) || !has_valid_parts(entry))
         return reject(slot, SLOT_DAMAGED, "it is malformed");
-    const struct remote_address *found = &slot->remote_entry.address;
-    if (!digest_equals(&found->key, &address->key) || found->scope != address->scope)
+    if (!digest_equals(&entry->address.key, &address->key) ||
+        entry->address.scope != address->scope)
         return reject(slot, SLOT_DAMAGED, "it is another request's");
     return SLOT_VALID;
 }

@@ -7,7 +7,6 @@
 
 #include "cache/entry.h"
 #include "cache/remote/remote.h"
-#include "proto/keys.h"
 
 #define SLOTS_PER_KEY 8
 

@@ -49,12 +49,11 @@ static bool parse_in_steps(struct slice input, size_t step, struct buffer *out) 
     if (!config) config = remote_config_new("redis://unused", &(struct remote_options){0}, &err);
     REQUIRE(config);
     struct remote *remote = remote_new(config);
-    struct resp_batch batch = resp_batch(MIB);
+    struct resp_batch batch = resp_batch(remote, MIB);
     batch.command_count = 2;
     bool ok = true;
     for (struct reader in = reader_of(input); ok && in.left && batch.answered < 2;)
-        ok = resp_parse((struct resp *)remote, &batch, reader_take(&in, min_u64(step, in.left)),
-                        &err);
+        ok = resp_parse(&batch, reader_take(&in, min_u64(step, in.left)), &err);
     ok = ok && batch.answered == 2;
     REQUIRE(!ok || batch.value_count >= 2);
     for (size_t i = 0; ok && i < batch.value_count; i++) {

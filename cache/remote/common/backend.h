@@ -50,8 +50,6 @@ struct backend {
     bool (*remove)(struct remote *remote, const char *name, struct error *err);
 };
 
-extern const struct backend file_backend, redis_backend, http_backend, s3_backend;
-
 bool name_is_valid(const char *name);
 bool name_is_kilns(const char *name);
 bool lease_holder_parse(struct slice text, struct lease_holder *ret_holder);

@@ -24,28 +24,25 @@ struct file_remote {
     int64_t written_ms;
 };
 
-/* An operation on one name. After a transient error it is repeated, starting from the root. */
+/* An operation on one name. After a transient error it is tried again, starting from the root:
+ *     while (next_try(&op)) op.ok = work(&op.dir); */
 struct file_op {
-    struct lease_clock *clock; /* set by run_op, as is the name */
-    const char *name, *verb;
-    bool (*work)(struct file_op *op, const struct safe_dir *dir);
+    struct remote *remote;
+    const char *verb, *name;
+    struct error *err;
     bool makes_dirs;
     bool may_be_absent; /* so that ENOENT is an answer */
-    union {
-        struct block **ret_object;
-        struct slice object;
-        struct {
-            const struct lease_holder *self;
-            uint64_t ms;
-            struct lease_holder *ret_holder;
-        };
-        struct {
-            struct buffer *listing;
-            bool cleans_up;
-            int64_t now_ms;
-        };
-    };
+
+    struct safe_dir dir; /* open during a try */
+    bool ok;             /* the result of a try, and in the end that of the operation */
+    unsigned pause_ms;   /* before the next try; 0 until the first has begun */
 };
+
+static struct lease_clock *clock_of(struct remote *remote) {
+    struct lease_clock *clock = &((struct file_remote *)remote)->clock;
+    clock->is_read_only = remote->config->options.is_read_only;
+    return clock;
+}
 
 /* ENOENT counts, since NFS may not yet show what has just been made. */
 static bool is_transient(int cause) {
@@ -53,23 +50,28 @@ static bool is_transient(int cause) {
            cause == EINTR;
 }
 
-static bool run_op(struct remote *remote, const char *name, struct file_op *op, struct error *err) {
-    const struct remote_config *config = remote->config;
-    op->name = name;
-    op->clock = &((struct file_remote *)remote)->clock;
-    op->clock->is_read_only = config->options.is_read_only;
-    for (unsigned pause_ms = 1;; pause_ms *= 2) {
-        struct safe_dir dir;
-        bool ok = safe_dir_open(config->url.path, name, op->makes_dirs, &dir) && op->work(op, &dir);
-        fd_close(&dir.fd);
-        /* A writer will make a missing root. To a reader it is more likely a missing mount. */
-        bool lacks_root = !dir.root.st_mode && config->options.is_read_only;
-        if (ok || (errno == ENOENT && op->may_be_absent && !lacks_root)) return true;
-        if (!is_transient(errno) || pause_ms > MAX_PAUSE_MS)
-            return fail_errno(err, errno == EFBIG ? ERROR_LIMIT : ERROR_IO, "cannot %s %.700s/%s",
-                              op->verb, config->url.path, name);
-        clock_sleep_ms(pause_ms);
+/* Returns whether to try again. If not, the result or the error is set, and errno is the try's. */
+static bool end_try(struct file_op *op) {
+    const struct remote_config *config = op->remote->config;
+    fd_close(&op->dir.fd);
+    /* A writer will make a missing root. To a reader it is more likely a missing mount. */
+    bool lacks_root = !op->dir.root.st_mode && config->options.is_read_only;
+    if (errno == ENOENT && op->may_be_absent && !lacks_root) op->ok = true;
+    if (op->ok) return false;
+    if (!is_transient(errno) || op->pause_ms > MAX_PAUSE_MS)
+        return fail_errno(op->err, errno == EFBIG ? ERROR_LIMIT : ERROR_IO, "cannot %s %.700s/%s",
+                          op->verb, config->url.path, op->name);
+    clock_sleep_ms(op->pause_ms);
+    return true;
+}
+
+static bool next_try(struct file_op *op) {
+    const char *root = op->remote->config->url.path;
+    while (!op->pause_ms || end_try(op)) {
+        op->pause_ms = op->pause_ms ? 2 * op->pause_ms : 1;
+        if (safe_dir_open(root, op->name, op->makes_dirs, &op->dir)) return true;
     }
+    return false;
 }
 
 static bool configure(struct remote_config *config, struct error *err) {
@@ -96,15 +98,15 @@ static struct block *read_whole(int fd, uint64_t size) {
     return object;
 }
 
-static bool read_object(struct file_op *op, const struct safe_dir *dir) {
+static bool read_object(const struct file_op *op, struct block **ret_object) {
     struct stat status;
-    int fd = safe_dir_read(dir, dir->leaf, &status);
+    int fd = safe_dir_read(&op->dir, op->dir.leaf, &status);
     if (fd < 0) return errno == ENXIO; /* a miss, so that a put replaces it */
-    *op->ret_object = read_whole(fd, (uint64_t)status.st_size);
+    *ret_object = read_whole(fd, (uint64_t)status.st_size);
     bool is_old = clock_wall_us() / 1000 - modified_ms(&status) > DAY_MS;
-    if (*op->ret_object && is_old && !op->clock->is_read_only) futimens(fd, NULL);
+    if (*ret_object && is_old && !op->remote->config->options.is_read_only) futimens(fd, NULL);
     fd_close(&fd);
-    return *op->ret_object;
+    return *ret_object;
 }
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
@@ -112,16 +114,14 @@ static bool get(struct remote *remote, const char *name, struct block **ret_obje
     struct file_remote *conn = (struct file_remote *)remote;
     bool is_expected = text_equals(name, conn->written) &&
                        clock_monotonic_ms() - conn->written_ms < JUST_WRITTEN_MS;
-    struct file_op op = {.verb = "read",
-                         .work = read_object,
-                         .may_be_absent = !is_expected,
-                         .ret_object = ret_object};
-    return run_op(remote, name, &op, err) || (is_expected && errno == ENOENT);
+    struct file_op op = {remote, "read", name, err, .may_be_absent = !is_expected};
+    while (next_try(&op)) op.ok = read_object(&op, ret_object);
+    return op.ok || (is_expected && errno == ENOENT);
 }
 
-static bool write_object(struct file_op *op, const struct safe_dir *dir) {
+static bool write_object(const struct safe_dir *dir, struct slice object) {
     struct file_name file;
-    if (!safe_dir_write(dir, op->object, true, &file)) return false;
+    if (!safe_dir_write(dir, object, true, &file)) return false;
     if (renameat(dir->fd, file.text, dir->fd, dir->leaf) == 0) return true;
     safe_dir_unlink(dir, file.text);
     return false;
@@ -129,68 +129,59 @@ static bool write_object(struct file_op *op, const struct safe_dir *dir) {
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
     struct file_remote *conn = (struct file_remote *)remote;
-    struct file_op op = {
-        .verb = "write", .work = write_object, .makes_dirs = true, .object = object};
-    if (!run_op(remote, name, &op, err)) return false;
+    struct file_op op = {remote, "write", name, err, .makes_dirs = true};
+    while (next_try(&op)) op.ok = write_object(&op.dir, object);
+    if (!op.ok) return false;
     text_format(conn->written, sizeof conn->written, "%s", name);
     conn->written_ms = clock_monotonic_ms();
     return true;
 }
 
-static bool take_lease(struct file_op *op, const struct safe_dir *dir) {
-    return lease_file_take(op->clock, dir, op->self, op->ms, op->ret_holder);
-}
-
 static bool lease(struct remote *remote, const char *name, const struct lease_holder *self,
                   uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
-    struct file_op op = {.verb = "lease",
-                         .work = take_lease,
-                         .makes_dirs = self,
-                         .may_be_absent = !self,
-                         .self = self,
-                         .ms = ms,
-                         .ret_holder = ret_holder};
-    return run_op(remote, name, &op, err);
-}
-
-static bool release_lease(struct file_op *op, const struct safe_dir *dir) {
-    return lease_file_release(op->clock, dir, op->self);
+    struct file_op op = {remote, "lease", name, err, .makes_dirs = self, .may_be_absent = !self};
+    while (next_try(&op)) op.ok = lease_file_take(clock_of(remote), &op.dir, self, ms, ret_holder);
+    return op.ok;
 }
 
 static bool release(struct remote *remote, const char *name, const struct lease_holder *self,
                     struct error *err) {
-    struct file_op op = {
-        .verb = "release", .work = release_lease, .may_be_absent = true, .self = self};
-    return run_op(remote, name, &op, err);
+    struct file_op op = {remote, "release", name, err, .may_be_absent = true};
+    while (next_try(&op)) op.ok = lease_file_release(clock_of(remote), &op.dir, self);
+    return op.ok;
 }
 
-static bool list_file(struct file_op *op, const struct safe_dir *dir, const char *leaf) {
+static bool list_file(const struct file_op *op, const char *leaf, int64_t now_ms, bool cleans_up,
+                      struct buffer *listing) {
+    const struct safe_dir *dir = &op->dir;
     struct stat status;
-    struct error err;
     if (fstatat(dir->fd, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0) return errno == ENOENT;
-    int64_t idle_ms = op->now_ms - modified_ms(&status);
+    int64_t idle_ms = now_ms - modified_ms(&status);
     char name[2 * NAME_MAX];
     size_t stem = strcspn(leaf, "-");
     text_format(name, sizeof name, "%s%.*s", op->name, (int)stem, leaf);
 
     if (is_temporary_name(leaf)) {
-        if (op->cleans_up && idle_ms > ABANDONED_MS)
+        if (cleans_up && idle_ms > ABANDONED_MS)
             unlinkat(dir->fd, leaf, S_ISDIR(status.st_mode) ? AT_REMOVEDIR : 0);
     } else if (text_after(leaf + stem, LEASE_SUFFIX)) {
-        if (op->cleans_up && name_is_kilns(name)) lease_file_remove_expired(op->clock, dir, leaf);
+        if (cleans_up && name_is_kilns(name))
+            lease_file_remove_expired(clock_of(op->remote), dir, leaf);
     } else if (!leaf[stem] && S_ISREG(status.st_mode) &&
-               !listing_add(op->listing, name, (uint64_t)status.st_size, idle_ms, &err)) {
+               !listing_add(listing, name, (uint64_t)status.st_size, idle_ms, op->err)) {
         errno = ENOMEM;
         return false;
     }
     return true;
 }
 
-static bool list_dir(struct file_op *op, const struct safe_dir *dir) {
+/* Sets `*now_ms` if it is 0. */
+static bool list_dir(const struct file_op *op, int64_t *now_ms, bool cleans_up,
+                     struct buffer *listing) {
     /* The file system's clock is the better one, but reading it writes a file. */
-    if (!op->now_ms && op->cleans_up) safe_dir_time_ms(dir, &op->now_ms);
-    if (!op->now_ms) op->now_ms = clock_wall_us() / 1000;
-    int fd = fcntl(dir->fd, F_DUPFD_CLOEXEC, 0);
+    if (!*now_ms && cleans_up) safe_dir_time_ms(&op->dir, now_ms);
+    if (!*now_ms) *now_ms = clock_wall_us() / 1000;
+    int fd = fcntl(op->dir.fd, F_DUPFD_CLOEXEC, 0);
     DIR *files = fd < 0 ? NULL : fdopendir(fd);
     if (!files) {
         fd_close(&fd);
@@ -200,36 +191,31 @@ static bool list_dir(struct file_op *op, const struct safe_dir *dir) {
     do {
         errno = 0;
         file = readdir(files);
-    } while (file && list_file(op, dir, file->d_name));
+    } while (file && list_file(op, file->d_name, *now_ms, cleans_up, listing));
     int cause = errno;
     closedir(files);
     errno = cause;
     return !cause;
 }
 
+/* Lists "00/" to "ff/", after the root, which has only abandoned directories. */
 static bool list(struct remote *remote, bool cleans_up, struct buffer *listing, struct error *err) {
-    char name[4] = ""; /* the root has only abandoned directories */
-    struct file_op op = {.verb = "list",
-                         .work = list_dir,
-                         .may_be_absent = true,
-                         .listing = listing,
-                         .cleans_up = cleans_up};
-    if (!run_op(remote, name, &op, err)) return false;
-    for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
-        text_format(name, sizeof name, "%02x/", byte);
-        if (!run_op(remote, name, &op, err) && errno != ENOTDIR && errno != ELOOP) return false;
+    int64_t now_ms = 0;
+    for (int byte = -1; byte <= UINT8_MAX; byte++) {
+        char name[4] = "";
+        if (byte >= 0) text_format(name, sizeof name, "%02x/", (unsigned)byte);
+        struct file_op op = {remote, "list", name, err, .may_be_absent = true};
+        while (next_try(&op)) op.ok = list_dir(&op, &now_ms, cleans_up, listing);
+        bool is_foreign_file = *name && (errno == ENOTDIR || errno == ELOOP);
+        if (!op.ok && !is_foreign_file) return false;
     }
     return true;
 }
 
-static bool unlink_object(struct file_op *op, const struct safe_dir *dir) {
-    (void)op;
-    return unlinkat(dir->fd, dir->leaf, 0) == 0;
-}
-
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
-    struct file_op op = {.verb = "remove", .work = unlink_object, .may_be_absent = true};
-    return run_op(remote, name, &op, err);
+    struct file_op op = {remote, "remove", name, err, .may_be_absent = true};
+    while (next_try(&op)) op.ok = unlinkat(op.dir.fd, op.dir.leaf, 0) == 0;
+    return op.ok;
 }
 
 const struct backend file_backend = {

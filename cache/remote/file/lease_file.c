@@ -121,8 +121,7 @@ static bool link_attempt(const struct lease_attempt *attempt, const char *leaf) 
     return linkat(fd, attempt->file.text, fd, leaf, 0) == 0 || errno == EEXIST;
 }
 
-/* Puts the attempt's file in place of `old`, or only removes `old`, unless another node is first.
- */
+/* Replaces `old` with the attempt's file, or only removes `old`, unless another node is first. */
 /* NOLINTNEXTLINE(misc-no-recursion): to MAX_DEAD_CLAIMS */
 static bool replace_lease(struct lease_attempt *attempt, const char *leaf,
                           const struct lease_file *old, bool removes, int depth) {

@@ -44,9 +44,9 @@ bool is_temporary_name(const char *leaf) {
 static void copy_root_permissions(const struct safe_dir *dir, int fd, mode_t bits) {
     mode_t mode = dir->root.st_mode & bits;
     bool needs_group = !(dir->root.st_mode & S_ISGID) && dir->root.st_gid != getegid();
+    mode_t others_as_group = (mode & S_IRWXO) << 3;
     if (needs_group && fchown(fd, (uid_t)-1, dir->root.st_gid) < 0)
-        mode = (mode & ~(mode_t)S_IRWXG) | (mode & S_IRWXO)
-                                               << 3; /* our group gets what others get */
+        mode = (mode & ~(mode_t)S_IRWXG) | others_as_group;
     fchmod(fd, mode);
 }
 

@@ -70,4 +70,6 @@ const struct backend http_backend = {
     .put = put,
     .list = list,
 };
+#else
+const struct backend http_backend = {0};
 #endif

@@ -19,6 +19,7 @@
 #define TARGET_LIMIT (32 * KIB)
 #define LISTING_LIMIT (16 * MIB)
 #define MAX_PAGES 1000000
+#define CODE_CAPACITY 64
 
 struct s3_config {
     struct http_config http;
@@ -34,21 +35,19 @@ static bool locate_bucket(struct http_config *config, const char *region, struct
     const char *bucket = config->base.url.host;
     const char *endpoint = FIRST_VARIABLE(config, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-    char url_text[PATH_MAX];
+    char url[PATH_MAX];
     size_t length = strlen(endpoint);
     while (length && endpoint[length - 1] == '/') length--;
     bool fits;
     if (*endpoint)
-        fits = text_format(url_text, sizeof url_text, "%.*s/%s", (int)length, endpoint, bucket);
+        fits = text_format(url, sizeof url, "%.*s/%s", (int)length, endpoint, bucket);
     else if (!bucket[strspn(bucket, HOST_LABEL)])
-        fits =
-            text_format(url_text, sizeof url_text, "https://%s.s3.%s.%s", bucket, region, domain);
+        fits = text_format(url, sizeof url, "https://%s.s3.%s.%s", bucket, region, domain);
     else /* Amazon's certificate does not cover a name with dots */
-        fits =
-            text_format(url_text, sizeof url_text, "https://s3.%s.%s/%s", region, domain, bucket);
+        fits = text_format(url, sizeof url, "https://s3.%s.%s/%s", region, domain, bucket);
 
     const struct url *server = &config->server;
-    if (!fits || !url_parse(url_text, &config->server, err) || *server->user || *server->password ||
+    if (!fits || !url_parse(url, &config->server, err) || *server->user || *server->password ||
         *server->query ||
         !(text_equals(server->scheme, "http") || text_equals(server->scheme, "https")))
         return fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
@@ -84,12 +83,10 @@ static bool configure(struct remote_config *base, struct error *err) {
         return fail(err, ERROR_INVALID,
                     "an S3 URL is just s3://bucket/prefix; the rest comes from AWS_ACCESS_KEY_ID, "
                     "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL");
-    if (*url->path) {
-        if (!url_decode(slice_of_text(url->path + 1), config->prefix, sizeof config->prefix - 1))
-            return fail(err, ERROR_INVALID,
-                        "the prefix is too long, or has a %% that should be %%25");
-        config->prefix[strlen(config->prefix)] = '/';
-    }
+    const char *prefix = *url->path ? url->path + 1 : "";
+    if (!url_decode(slice_of_text(prefix), config->prefix, sizeof config->prefix - 1))
+        return fail(err, ERROR_INVALID, "the prefix is too long, or has a %% that should be %%25");
+    if (*url->path) config->prefix[strlen(config->prefix)] = '/';
     const char *region = FIRST_VARIABLE(&config->http, "AWS_REGION", "AWS_DEFAULT_REGION");
     if (!*region) region = "us-east-1";
     if (region[strspn(region, HOST_LABEL "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
@@ -124,35 +121,30 @@ static struct http_reply *run_on(struct remote *remote, struct http_request requ
     return run(remote, request, &target, err);
 }
 
-struct s3_error_code {
-    char text[64];
-};
-
-static struct s3_error_code code_of(const struct http_reply *reply) {
-    struct s3_error_code code;
-    xml_text(buffer_slice(&reply->body), "Code", code.text, sizeof code.text);
-    return code;
+static bool has_code(const struct http_reply *reply, const char *expected) {
+    char code[CODE_CAPACITY];
+    xml_text(buffer_slice(&reply->body), "Code", code, sizeof code);
+    return text_equals(code, expected);
 }
 
 /* `reply` may be NULL. Only the code is quoted, since the rest may repeat the request's token. */
 static bool check(const struct remote *remote, const struct http_reply *reply, struct error *err) {
     if (!reply) return false;
     if (http_succeeded(reply)) return true;
-    struct s3_error_code code = code_of(reply);
-    bool is_elsewhere =
-        reply->status / 100 == 3 || text_equals(code.text, "AuthorizationHeaderMalformed");
+    char code[CODE_CAPACITY];
+    xml_text(buffer_slice(&reply->body), "Code", code, sizeof code);
+    bool is_elsewhere = reply->status / 100 == 3 || has_code(reply, "AuthorizationHeaderMalformed");
     return fail(err, ERROR_IO, "the bucket %s answered with status %ld%s%s%s",
-                remote->config->url.host, reply->status, *code.text ? ", " : "",
-                quote_server(remote->config, slice_of_text(code.text)).text,
+                remote->config->url.host, reply->status, *code ? ", " : "",
+                quote_server(remote->config, slice_of_text(code)).text,
                 is_elsewhere ? "; check AWS_REGION" : "");
 }
 
 /* To those who may not list the bucket, S3 denies a missing key. Where it is the reading that is
  * denied, Amazon's message says so. */
 static bool is_absent(const struct http_reply *reply) {
-    struct s3_error_code code = code_of(reply);
-    return (reply->status == 404 && text_equals(code.text, "NoSuchKey")) ||
-           (reply->status == 403 && text_equals(code.text, "AccessDenied") &&
+    return (reply->status == 404 && has_code(reply, "NoSuchKey")) ||
+           (reply->status == 403 && has_code(reply, "AccessDenied") &&
             !slice_contains(buffer_slice(&reply->body), "s3:GetObject"));
 }
 
@@ -172,7 +164,7 @@ static bool put(struct remote *remote, const char *name, struct slice object, st
 static bool remove_object(struct remote *remote, const char *name, struct error *err) {
     struct http_reply *reply = run_on(remote, (struct http_request){.method = "DELETE"}, name, err);
     /* Some servers report a key that another node has just removed. */
-    if (reply && text_equals(code_of(reply).text, "NoSuchKey")) return true;
+    if (reply && has_code(reply, "NoSuchKey")) return true;
     return check(remote, reply, err);
 }
 
@@ -207,4 +199,6 @@ const struct backend s3_backend = {
     .list = list,
     .remove = remove_object,
 };
+#else
+const struct backend s3_backend = {0};
 #endif

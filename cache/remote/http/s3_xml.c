@@ -57,32 +57,26 @@ bool xml_text(struct slice xml, const char *tag, char *out, size_t capacity) {
     return ok;
 }
 
-struct s3_object {
-    char key[1025];
+/* Skips an object that is malformed, or not under `prefix`. */
+static bool add_object(struct slice xml, const char *prefix, int64_t now_ms, struct buffer *listing,
+                       struct error *err) {
+    char key[1025], size_text[24], written[40];
     uint64_t size;
-    int64_t written_ms;
-};
-
-static bool parse_object(struct slice xml, struct s3_object *ret_object) {
-    char size[24], written[40];
     struct tm time = {0};
-    if (!xml_text(xml, "Key", ret_object->key, sizeof ret_object->key) ||
-        !xml_text(xml, "Size", size, sizeof size) || !text_parse_count(size, &ret_object->size) ||
+    if (!xml_text(xml, "Key", key, sizeof key) || !text_after(key, prefix) ||
+        !xml_text(xml, "Size", size_text, sizeof size_text) ||
+        !text_parse_count(size_text, &size) ||
         !xml_text(xml, "LastModified", written, sizeof written) ||
         !strptime(written, "%Y-%m-%dT%H:%M:%S", &time))
-        return false;
-    ret_object->written_ms = (int64_t)timegm(&time) * 1000;
-    return true;
+        return true;
+    int64_t idle_ms = now_ms - (int64_t)timegm(&time) * 1000;
+    return listing_add(listing, text_after(key, prefix), size, idle_ms, err);
 }
 
 bool s3_page_parse(struct slice xml, const char *prefix, int64_t now_ms, struct buffer *listing,
                    struct s3_cursor *cursor, struct error *err) {
-    for (struct slice rest = xml, contents; xml_next(&rest, "Contents", &contents);) {
-        struct s3_object object;
-        const char *name = parse_object(contents, &object) ? text_after(object.key, prefix) : NULL;
-        if (name && !listing_add(listing, name, object.size, now_ms - object.written_ms, err))
-            return false;
-    }
+    for (struct slice rest = xml, contents; xml_next(&rest, "Contents", &contents);)
+        if (!add_object(contents, prefix, now_ms, listing, err)) return false;
     char has_more[8];
     struct s3_cursor next = {""};
     xml_text(xml, "IsTruncated", has_more, sizeof has_more);

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
-#define PREFIX_CAPACITY 128
 #define SMALL_REPLY (4 * KIB)
 #define LISTING_REPLY (16 * MIB)
 #define MAX_PAGES 1000000
@@ -23,23 +22,13 @@ static const char take_script[] =
 static const char release_script[] =
     "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0";
 
-struct redis_config {
-    struct resp_config resp;
-    char prefix[PREFIX_CAPACITY];
-    char expiry_ms[24]; /* "" for none */
-};
-
-static const struct redis_config *config_of(const struct remote *remote) {
-    return (const struct redis_config *)remote->config;
-}
-
 struct redis_key {
     char text[PREFIX_CAPACITY + NAME_CAPACITY + sizeof ":lease"];
 };
 
 static struct redis_key key_of(const struct remote *remote, const char *name, const char *suffix) {
     struct redis_key key;
-    text_format(key.text, sizeof key.text, "%s%s%s", config_of(remote)->prefix, name, suffix);
+    text_format(key.text, sizeof key.text, "%s%s%s", REDIS_CONFIG(remote)->prefix, name, suffix);
     return key;
 }
 
@@ -49,8 +38,7 @@ static bool configure(struct remote_config *base, struct error *err) {
     uint64_t database = 0;
     if (*url->path && (!text_parse_count(url->path + 1, &database) || database > INT32_MAX))
         return fail(err, ERROR_INVALID, "the path of a Redis URL must be a database's number");
-    if (database)
-        text_format(config->resp.database, sizeof config->resp.database, "%d", (int)database);
+    if (database) text_format(config->database, sizeof config->database, "%d", (int)database);
 
     const char *prefix = *url->query ? text_after(url->query, "prefix=") : "kiln:";
     if (!prefix || strchr(prefix, '&'))
@@ -62,26 +50,29 @@ static bool configure(struct remote_config *base, struct error *err) {
     if (base->options.expiry_ms)
         text_format(config->expiry_ms, sizeof config->expiry_ms, "%" PRIu64,
                     min_u64(base->options.expiry_ms, INT64_MAX / 2));
-    return resp_load(&config->resp, err);
+
+    /* The library must have the headers' version, since its structs differ between versions. */
+    static const struct optional_library library = {{"libhiredis.so." STRINGIFY(HIREDIS_SONAME)},
+                                                    "libhiredis" STRINGIFY(HIREDIS_SONAME),
+                                                    HIREDIS_FUNCTIONS(OPTIONAL_SYMBOL)};
+    return optional_load(&library, &config->hiredis, err);
 }
 
 /* For a command whose reply matters only by its type. */
 static bool command(struct remote *remote, const char *const words[], const struct slice *last,
                     int type, struct error *err) {
-    struct resp *resp = (struct resp *)remote;
-    struct resp_batch batch = resp_batch(SMALL_REPLY);
-    resp_add(resp, &batch, words, last);
-    bool ok = resp_run(resp, &batch, err) && resp_expect(resp, batch.values, type, err);
+    struct resp_batch batch = resp_batch(remote, SMALL_REPLY);
+    resp_add(&batch, words, last);
+    bool ok = resp_run(&batch, err) && resp_expect(remote, batch.values, type, err);
     resp_batch_free(&batch);
     return ok;
 }
 
 /* Runs and frees a batch whose first reply is a string or nothing. */
-static bool fetch(struct resp *resp, struct resp_batch *batch, struct block **ret_text,
-                  struct error *err) {
-    bool ok = resp_run(resp, batch, err);
+static bool fetch(struct resp_batch *batch, struct block **ret_text, struct error *err) {
+    bool ok = resp_run(batch, err);
     if (ok && batch->values->type != REDIS_REPLY_NIL)
-        ok = resp_expect(resp, batch->values, REDIS_REPLY_STRING, err);
+        ok = resp_expect(&batch->resp->base, batch->values, REDIS_REPLY_STRING, err);
     if (ok && block_slice(batch->values->text).size > LIMIT_RESULT)
         ok = fail(err, ERROR_LIMIT, "the object is too large");
     if (ok) {
@@ -94,19 +85,18 @@ static bool fetch(struct resp *resp, struct resp_batch *batch, struct block **re
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
-    struct resp *resp = (struct resp *)remote;
-    const char *expiry_ms = config_of(remote)->expiry_ms;
+    const char *expiry_ms = REDIS_CONFIG(remote)->expiry_ms;
     struct redis_key key = key_of(remote, name, "");
-    struct resp_batch batch = resp_batch(LIMIT_RESULT + SMALL_REPLY);
-    resp_add(resp, &batch, WORDS("GET", key.text), NULL);
+    struct resp_batch batch = resp_batch(remote, LIMIT_RESULT + SMALL_REPLY);
+    resp_add(&batch, WORDS("GET", key.text), NULL);
     /* Not GETEX: a replica, or a user who may only read, refuses just this and still answers. */
     if (*expiry_ms && !remote->config->options.is_read_only)
-        resp_add(resp, &batch, WORDS("PEXPIRE", key.text, expiry_ms), NULL);
-    return fetch(resp, &batch, ret_object, err);
+        resp_add(&batch, WORDS("PEXPIRE", key.text, expiry_ms), NULL);
+    return fetch(&batch, ret_object, err);
 }
 
 static bool put(struct remote *remote, const char *name, struct slice object, struct error *err) {
-    const char *expiry_ms = config_of(remote)->expiry_ms;
+    const char *expiry_ms = REDIS_CONFIG(remote)->expiry_ms;
     struct redis_key key = key_of(remote, name, "");
     return command(remote,
                    *expiry_ms ? WORDS("PSETEX", key.text, expiry_ms) : WORDS("SET", key.text),
@@ -115,17 +105,16 @@ static bool put(struct remote *remote, const char *name, struct slice object, st
 
 static bool lease(struct remote *remote, const char *name, const struct lease_holder *self,
                   uint64_t ms, struct lease_holder *ret_holder, struct error *err) {
-    struct resp *resp = (struct resp *)remote;
     struct redis_key key = key_of(remote, name, ":lease");
     char term_ms[24];
     text_format(term_ms, sizeof term_ms, "%" PRIu64, ms);
-    struct resp_batch batch = resp_batch(SMALL_REPLY);
-    resp_add(resp, &batch,
-             self ? WORDS("EVAL", take_script, "1", key.text, self->text, term_ms)
-                  : WORDS("GET", key.text),
-             NULL);
+    struct resp_batch batch = resp_batch(remote, SMALL_REPLY);
+    if (self)
+        resp_add(&batch, WORDS("EVAL", take_script, "1", key.text, self->text, term_ms), NULL);
+    else
+        resp_add(&batch, WORDS("GET", key.text), NULL);
     struct block *holder = NULL;
-    bool ok = fetch(resp, &batch, &holder, err);
+    bool ok = fetch(&batch, &holder, err);
     if (ok && (holder || self) && !lease_holder_parse(block_slice(holder), ret_holder))
         ok = fail(err, ERROR_PROTOCOL, "the lease does not name a holder");
     block_unref(holder);
@@ -149,23 +138,23 @@ static bool text_of(const struct resp_value *value, char *out, size_t capacity) 
 static const char *name_in(const struct remote *remote, const struct resp_value *value,
                            struct redis_key *ret_key) {
     if (!text_of(value, ret_key->text, sizeof ret_key->text)) return NULL;
-    const char *name = text_after(ret_key->text, config_of(remote)->prefix);
+    const char *name = text_after(ret_key->text, REDIS_CONFIG(remote)->prefix);
     return name && name_is_kilns(name) ? name : NULL;
 }
 
 /* What list_keys asks about each key. None of the commands counts as a use, as STRLEN would. */
 enum { INFO_SIZE, INFO_IDLE_S, INFO_LEFT_MS, INFO_COUNT };
 
-static bool add_key(struct resp *resp, const char *name, const struct resp_value *info,
+static bool add_key(struct remote *remote, const char *name, const struct resp_value *info,
                     struct buffer *listing, struct error *err) {
     if (info[INFO_SIZE].type == REDIS_REPLY_NIL || info[INFO_IDLE_S].type == REDIS_REPLY_NIL)
         return true;
-    if (!resp_expect(resp, &info[INFO_SIZE], REDIS_REPLY_INTEGER, err)) return false;
-    uint64_t expiry_ms = resp->base.config->options.expiry_ms, idle_ms;
+    if (!resp_expect(remote, &info[INFO_SIZE], REDIS_REPLY_INTEGER, err)) return false;
+    uint64_t expiry_ms = remote->config->options.expiry_ms, idle_ms;
     /* A server that evicts by frequency keeps no times, but each use renews the expiry. */
     if (info[INFO_IDLE_S].type == REDIS_REPLY_ERROR && expiry_ms)
         idle_ms = expiry_ms - min_u64(expiry_ms, (uint64_t)info[INFO_LEFT_MS].number);
-    else if (resp_expect(resp, &info[INFO_IDLE_S], REDIS_REPLY_INTEGER, err))
+    else if (resp_expect(remote, &info[INFO_IDLE_S], REDIS_REPLY_INTEGER, err))
         idle_ms = min_u64((uint64_t)info[INFO_IDLE_S].number, UINT32_MAX) * 1000;
     else
         return false;
@@ -174,19 +163,18 @@ static bool add_key(struct resp *resp, const char *name, const struct resp_value
 
 static bool list_keys(struct remote *remote, const struct resp_value *keys, size_t count,
                       struct buffer *listing, struct error *err) {
-    struct resp *resp = (struct resp *)remote;
-    struct resp_batch batch = resp_batch(LISTING_REPLY);
+    struct resp_batch batch = resp_batch(remote, LISTING_REPLY);
     struct redis_key key;
     for (size_t i = 0; i < count; i++) {
         if (!name_in(remote, &keys[i], &key)) continue;
-        resp_add(resp, &batch, WORDS("MEMORY", "USAGE", key.text), NULL);
-        resp_add(resp, &batch, WORDS("OBJECT", "IDLETIME", key.text), NULL);
-        resp_add(resp, &batch, WORDS("PTTL", key.text), NULL);
+        resp_add(&batch, WORDS("MEMORY", "USAGE", key.text), NULL);
+        resp_add(&batch, WORDS("OBJECT", "IDLETIME", key.text), NULL);
+        resp_add(&batch, WORDS("PTTL", key.text), NULL);
     }
-    bool ok = resp_run(resp, &batch, err);
+    bool ok = resp_run(&batch, err);
     for (size_t i = 0, asked = 0; ok && i < count; i++) {
         const char *name = name_in(remote, &keys[i], &key);
-        if (name) ok = add_key(resp, name, batch.values + INFO_COUNT * asked++, listing, err);
+        if (name) ok = add_key(remote, name, batch.values + INFO_COUNT * asked++, listing, err);
     }
     resp_batch_free(&batch);
     return ok;
@@ -194,19 +182,17 @@ static bool list_keys(struct remote *remote, const struct resp_value *keys, size
 
 static bool list(struct remote *remote, bool cleans_up, struct buffer *listing, struct error *err) {
     (void)cleans_up;
-    struct resp *resp = (struct resp *)remote;
     char pattern[2 * PREFIX_CAPACITY + 1], *end = pattern, cursor[24] = "0";
-    for (const char *at = config_of(remote)->prefix; *at; at++) {
+    for (const char *at = REDIS_CONFIG(remote)->prefix; *at; at++) {
         *end++ = '\\';
         *end++ = *at;
     }
     memcpy(end, "*", sizeof "*");
 
     for (unsigned pages = 0; pages < MAX_PAGES; pages++) {
-        struct resp_batch page = resp_batch(LISTING_REPLY);
-        resp_add(resp, &page, WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "1000"), NULL);
-        bool ok =
-            resp_run(resp, &page, err) && resp_expect(resp, page.values, REDIS_REPLY_STRING, err);
+        struct resp_batch page = resp_batch(remote, LISTING_REPLY);
+        resp_add(&page, WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "1000"), NULL);
+        bool ok = resp_run(&page, err) && resp_expect(remote, page.values, REDIS_REPLY_STRING, err);
         if (ok && !text_of(page.values, cursor, sizeof cursor))
             ok = fail(err, ERROR_PROTOCOL, "the server's listing has no cursor");
         ok = ok && list_keys(remote, page.values + 1, page.value_count - 1, listing, err);
@@ -233,4 +219,6 @@ const struct backend redis_backend = {
     .list = list,
     .remove = remove_object,
 };
+#else
+const struct backend redis_backend = {0};
 #endif

@@ -19,18 +19,11 @@ typedef size_t element_count;
 typedef int element_count;
 #endif
 
-#define HIREDIS(resp) (&((const struct resp_config *)(resp)->base.config)->hiredis)
+#define HIREDIS(resp) (&REDIS_CONFIG(&(resp)->base)->hiredis)
 
-bool resp_load(struct resp_config *config, struct error *err) {
-    /* The library must have the headers' version, since its structs differ between versions. */
-    static const struct optional_library library = {{"libhiredis.so." STRINGIFY(HIREDIS_SONAME)},
-                                                    "libhiredis" STRINGIFY(HIREDIS_SONAME),
-                                                    HIREDIS_FUNCTIONS(OPTIONAL_SYMBOL)};
-    return optional_load(&library, &config->hiredis, err);
-}
-
-struct resp_batch resp_batch(uint64_t reply_limit) {
-    return (struct resp_batch){.commands = BUFFER_UP_TO(LIMIT_RESULT + MIB),
+struct resp_batch resp_batch(struct remote *remote, uint64_t reply_limit) {
+    return (struct resp_batch){.resp = (struct resp *)remote,
+                               .commands = BUFFER_UP_TO(LIMIT_RESULT + MIB),
                                .replies = BUFFER_UP_TO(MAX_VALUES * sizeof(struct resp_value)),
                                .reply_limit = reply_limit};
 }
@@ -46,8 +39,7 @@ void resp_batch_free(struct resp_batch *batch) {
     buffer_free(&batch->commands);
 }
 
-void resp_add(struct resp *resp, struct resp_batch *batch, const char *const words[],
-              const struct slice *last) {
+void resp_add(struct resp_batch *batch, const char *const words[], const struct slice *last) {
     const char *starts[MAX_WORDS];
     size_t sizes[MAX_WORDS];
     int count = 0;
@@ -60,12 +52,12 @@ void resp_add(struct resp *resp, struct resp_batch *batch, const char *const wor
         sizes[count++] = last->size;
     }
     char *command = NULL;
-    long long size = HIREDIS(resp)->redisFormatCommandArgv(&command, count, starts, sizes);
+    long long size = HIREDIS(batch->resp)->redisFormatCommandArgv(&command, count, starts, sizes);
     if (size < 0)
         batch->commands.error = BUFFER_OUT_OF_MEMORY;
     else
         buffer_append(&batch->commands, command, (size_t)size);
-    HIREDIS(resp)->redisFreeCommand(command);
+    HIREDIS(batch->resp)->redisFreeCommand(command);
     batch->command_count++;
 }
 
@@ -126,8 +118,8 @@ static bool ensure_reader(struct resp *resp) {
     return resp->reader;
 }
 
-bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
-                struct error *err) {
+bool resp_parse(struct resp_batch *batch, struct slice bytes, struct error *err) {
+    struct resp *resp = batch->resp;
     batch->received += bytes.size;
     if (batch->received > batch->reply_limit)
         return fail(err, ERROR_LIMIT, "the server's reply is too large");
@@ -152,60 +144,60 @@ bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes,
 }
 
 /* Call this after send or recv has failed. */
-static bool await(struct resp *resp, struct resp_batch *batch, short events, struct error *err) {
+static bool await(struct resp_batch *batch, short events, struct error *err) {
     if (errno != EAGAIN && errno != EINTR)
         return fail_errno(err, ERROR_IO, "lost the connection to the server");
     int left_ms = stall_timer_left_ms(&batch->timer, batch->sent + batch->received);
-    if (poll(&(struct pollfd){resp->context->fd, events, 0}, 1, left_ms) != 0) return true;
-    return fail_timeout(resp->base.config, err);
+    if (poll(&(struct pollfd){batch->resp->context->fd, events, 0}, 1, left_ms) != 0) return true;
+    return fail_timeout(batch->resp->base.config, err);
 }
 
-static bool round_trip(struct resp *resp, struct resp_batch *batch, struct error *err) {
+static bool round_trip(struct resp_batch *batch, struct error *err) {
     if (batch->commands.error) return fail_memory(err);
-    batch->timer = stall_timer_start(resp->base.config);
+    batch->timer = stall_timer_start(batch->resp->base.config);
     free_replies(batch);
     for (batch->sent = 0; batch->sent < batch->commands.size;) {
-        ssize_t put = send(resp->context->fd, batch->commands.at + batch->sent,
+        ssize_t put = send(batch->resp->context->fd, batch->commands.at + batch->sent,
                            batch->commands.size - batch->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (put < 0 && !await(resp, batch, POLLOUT, err)) return false;
+        if (put < 0 && !await(batch, POLLOUT, err)) return false;
         if (put > 0) batch->sent += (size_t)put;
     }
     while (batch->answered < batch->command_count) {
         uint8_t chunk[64 * KIB];
-        ssize_t got = recv(resp->context->fd, chunk, sizeof chunk, MSG_DONTWAIT);
+        ssize_t got = recv(batch->resp->context->fd, chunk, sizeof chunk, MSG_DONTWAIT);
         if (got == 0) return fail(err, ERROR_IO, "the server closed the connection");
-        if (got < 0 && !await(resp, batch, POLLIN, err)) return false;
-        if (got > 0 && !resp_parse(resp, batch, (struct slice){chunk, (size_t)got}, err))
-            return false;
+        if (got < 0 && !await(batch, POLLIN, err)) return false;
+        if (got > 0 && !resp_parse(batch, (struct slice){chunk, (size_t)got}, err)) return false;
     }
     return true;
 }
 
-bool resp_expect(struct resp *resp, const struct resp_value *value, int type, struct error *err) {
+bool resp_expect(struct remote *remote, const struct resp_value *value, int type,
+                 struct error *err) {
     if (value->type == type) return true;
-    resp_disconnect(&resp->base);
+    resp_disconnect(remote);
     if (value->type != REDIS_REPLY_ERROR) return fail_malformed(err);
     return fail(err, ERROR_IO, "the server said: %s",
-                quote_server(resp->base.config, block_slice(value->text)).text);
+                quote_server(remote->config, block_slice(value->text)).text);
 }
 
 static bool handshake(struct resp *resp, struct error *err) {
     const struct url *url = &resp->base.config->url;
-    const char *database = ((const struct resp_config *)resp->base.config)->database;
-    struct resp_batch batch = resp_batch(4 * KIB);
+    const char *database = REDIS_CONFIG(&resp->base)->database;
+    struct resp_batch batch = resp_batch(&resp->base, 4 * KIB);
     bool logs_in = *url->user || *url->password;
     if (*url->user)
-        resp_add(resp, &batch, WORDS("AUTH", url->user, url->password), NULL);
+        resp_add(&batch, WORDS("AUTH", url->user, url->password), NULL);
     else if (logs_in)
-        resp_add(resp, &batch, WORDS("AUTH", url->password), NULL);
-    if (*database) resp_add(resp, &batch, WORDS("SELECT", database), NULL);
-    bool ok = round_trip(resp, &batch, err);
+        resp_add(&batch, WORDS("AUTH", url->password), NULL);
+    if (*database) resp_add(&batch, WORDS("SELECT", database), NULL);
+    bool ok = round_trip(&batch, err);
     /* The error is not quoted, as a server without AUTH repeats the start of its arguments. */
     if (ok && logs_in && batch.values[0].type == REDIS_REPLY_ERROR &&
         !slice_equals(block_slice(batch.values[0].text), slice_of_text(TOO_MANY_CLIENTS)))
         ok = fail(err, ERROR_IO, "the server refused the user or password");
     for (size_t i = 0; ok && i < batch.value_count; i++)
-        ok = resp_expect(resp, &batch.values[i], REDIS_REPLY_STATUS, err);
+        ok = resp_expect(&resp->base, &batch.values[i], REDIS_REPLY_STATUS, err);
     resp_batch_free(&batch);
     return ok;
 }
@@ -225,10 +217,10 @@ static bool connect_to_server(struct resp *resp, struct error *err) {
     return handshake(resp, err);
 }
 
-bool resp_run(struct resp *resp, struct resp_batch *batch, struct error *err) {
-    for (;;) {
+bool resp_run(struct resp_batch *batch, struct error *err) {
+    for (struct resp *resp = batch->resp;;) {
         bool is_old = resp->context; /* and so may have died unnoticed */
-        if ((is_old || connect_to_server(resp, err)) && round_trip(resp, batch, err)) return true;
+        if ((is_old || connect_to_server(resp, err)) && round_trip(batch, err)) return true;
         resp_disconnect(&resp->base);
         if (!is_old || err->code != ERROR_IO) return false;
     }

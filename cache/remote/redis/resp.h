@@ -12,13 +12,19 @@
         each(redisFreeCommand) each(redisReaderCreateWithFunctions) each(redisReaderFree) \
             each(redisReaderFeed) each(redisReaderGetReply)
 
-struct resp_config {
+#define PREFIX_CAPACITY 128
+
+struct redis_config {
     struct remote_config base;
     struct {
         HIREDIS_FUNCTIONS(OPTIONAL_POINTER)
     } hiredis;
     char database[12]; /* "" for the first */
+    char prefix[PREFIX_CAPACITY];
+    char expiry_ms[24]; /* "" for none */
 };
+
+#define REDIS_CONFIG(remote) ((const struct redis_config *)(remote)->config)
 
 /* Replies are flattened: an array is just its elements. */
 struct resp_value {
@@ -35,6 +41,7 @@ struct resp {
 
 /* Commands that go in one round trip, and then their replies. */
 struct resp_batch {
+    struct resp *resp;
     struct buffer commands, replies;
     size_t command_count;
     uint64_t reply_limit; /* in bytes, for all of them */
@@ -45,24 +52,23 @@ struct resp_batch {
     struct stall_timer timer;
 };
 
-bool resp_load(struct resp_config *config, struct error *err);
 void resp_disconnect(struct remote *remote);
 
-struct resp_batch resp_batch(uint64_t reply_limit);
+struct resp_batch resp_batch(struct remote *remote, uint64_t reply_limit);
 void resp_batch_free(struct resp_batch *batch);
 
 /* Adds a command. `words` ends with NULL. `last`, unless it is NULL, is a final binary argument. */
-void resp_add(struct resp *resp, struct resp_batch *batch, const char *const words[],
-              const struct slice *last);
+void resp_add(struct resp_batch *batch, const char *const words[], const struct slice *last);
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Succeeds with at least one value a command, of which any may be an error. */
-bool resp_run(struct resp *resp, struct resp_batch *batch, struct error *err);
+bool resp_run(struct resp_batch *batch, struct error *err);
 
 /* Parses more of the replies, and does no I/O. After a failure, disconnect. */
-bool resp_parse(struct resp *resp, struct resp_batch *batch, struct slice bytes, struct error *err);
+bool resp_parse(struct resp_batch *batch, struct slice bytes, struct error *err);
 
 /* Unless `value` has that type, says what the server gave instead, and disconnects: after a
  * failover, only a new connection finds the server that takes writes. */
-bool resp_expect(struct resp *resp, const struct resp_value *value, int type, struct error *err);
+bool resp_expect(struct remote *remote, const struct resp_value *value, int type,
+                 struct error *err);
 #endif
