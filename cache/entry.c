@@ -81,11 +81,6 @@ void entry_share_deps(struct entry *entry, struct entry_deps *equal) {
     entry->deps = equal;
 }
 
-size_t entry_deps_memory(const struct entry_deps *deps) {
-    return sizeof *deps + deps->set.count * sizeof(struct dep) + deps->encoded->size +
-           deps->stat_request->size;
-}
-
 void entry_array_clear(struct entry_array *list) {
     while (list->count) entry_unref(list->entries[--list->count]);
 }

@@ -48,7 +48,6 @@ void entry_unref(struct entry *entry);
 
 /* Swaps the entry's set for an equal one. Pointers into the old one must not be in use. */
 void entry_share_deps(struct entry *entry, struct entry_deps *equal);
-size_t entry_deps_memory(const struct entry_deps *deps);
 
 struct entry_array {
     size_t count;

@@ -33,6 +33,11 @@ static size_t memory_of(const struct entry *entry) {
            sizeof(struct key_group);
 }
 
+static size_t entry_deps_memory(const struct entry_deps *deps) {
+    return sizeof *deps + deps->set.count * sizeof(struct dep) + deps->encoded->size +
+           deps->stat_request->size;
+}
+
 static struct shared_deps *share_deps(struct memory_cache *cache, struct entry *entry) {
     struct shared_deps *shared;
     HASH_FIND(hh, cache->by_deps, &entry->deps->digest, DIGEST_SIZE, shared);

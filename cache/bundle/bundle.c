@@ -12,7 +12,6 @@
 
 #include "base/text.h"
 #include "cache/db/entry_table.h"
-#include "cache/db/schema.h"
 #include "proto/limits.h"
 
 #define TEMP_PREFIX "kiln.spool-"
@@ -25,14 +24,8 @@
 
 /* SQLite's header, whose numbers are big-endian. */
 #define HEADER_MAGIC "SQLite format 3"
-enum {
-    AT_PAGE_SIZE = 16,
-    AT_PAGE_COUNT = 28,
-    AT_ENCODING = 56,
-    AT_FORMAT = 60,
-    AT_APPLICATION = 68,
-    HEADER_SIZE = 100
-};
+#define HEADER_SIZE 100
+enum { AT_PAGE_SIZE = 16, AT_PAGE_COUNT = 28, AT_ENCODING = 56, AT_FORMAT = 60, AT_APP_ID = 68 };
 
 static uint32_t header_field(const uint8_t *header, size_t offset) {
     uint32_t value;
@@ -52,7 +45,7 @@ static bool check_header(int fd, uint64_t *ret_end, struct error *err) {
     if (memcmp(header, HEADER_MAGIC, min_u64(size, sizeof HEADER_MAGIC)) != 0)
         return fail(err, ERROR_INVALID, "it is not a bundle; `kiln export` makes them");
     if (size < HEADER_SIZE) return fail(err, ERROR_INVALID, "it is cut short, inside its header");
-    if (header_field(header, AT_APPLICATION) != DB_BUNDLE_ID)
+    if (header_field(header, AT_APP_ID) != DB_BUNDLE_ID)
         return fail(err, ERROR_INVALID,
                     "it is a database but not a bundle; `kiln export` makes them");
     if (header_field(header, AT_FORMAT) > DB_FORMAT)

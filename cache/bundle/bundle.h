@@ -4,7 +4,6 @@
 
 #include "base/fs.h"
 #include "cache/db/db.h"
-#include "proto/keys.h"
 
 /* Checks every byte, the schema and each value's type, and opens the bundle for reading. The error
  * is a clause, such as "it is cut short". `keyring` may be NULL. */
@@ -26,8 +25,7 @@ struct temp_bundle {
 bool temp_bundle_create(struct temp_bundle *temp, const char *dir, struct error *err);
 void temp_bundle_close(struct temp_bundle *temp);
 
-/* To export: fill the database that temp_bundle_open_new opens, then read the bytes to their end.
- */
+/* To export: fill the database that temp_bundle_open_new opens, then read all the bytes. */
 bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err);
 bool temp_bundle_is_ok(const struct temp_bundle *temp, struct error *err);
 uint64_t temp_bundle_total_size(const struct temp_bundle *temp); /* after the first read */

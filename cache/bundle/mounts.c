@@ -19,10 +19,6 @@ static void mount_free(struct mount *mount) {
     free(mount);
 }
 
-static void close_current(struct mounts *mounts) {
-    while (mounts->count) mount_free(mounts->at[--mounts->count]);
-}
-
 static struct mount *remove_at(struct mount *list[], size_t *count, size_t index) {
     struct mount *mount = list[index];
     for (--*count; index < *count; index++) list[index] = list[index + 1];
@@ -82,12 +78,9 @@ static int is_bundle(const struct dirent *file) {
 
 static void add_all(struct mounts *mounts, struct mounts *old, const char *path,
                     const struct keyring *keyring) {
-    struct dirent **files;
+    struct dirent **files = NULL;
     int count = scandir(path, &files, is_bundle, alphasort);
-    if (count < 0) {
-        add(mounts, old, path, keyring);
-        return;
-    }
+    if (count < 0) add(mounts, old, path, keyring);
     for (int i = 0; i < count; i++) {
         char whole[PATH_MAX];
         if (text_format(whole, sizeof whole, "%s/%s", path, files[i]->d_name))
@@ -104,7 +97,7 @@ void mounts_refresh(struct mounts *mounts, const char *paths, const struct keyri
     for (const char *path; (path = strsep(&rest, ":"));)
         if (*path) add_all(mounts, &old, path, keyring);
     free(copy);
-    close_current(&old);
+    while (old.count) mount_free(old.at[--old.count]);
 }
 
 /* An open file that has been deleted or replaced would keep its space on the disk. */
@@ -132,6 +125,6 @@ void mounts_make_idle(struct mounts *mounts) {
 }
 
 void mounts_close(struct mounts *mounts) {
-    close_current(mounts);
+    while (mounts->count) mount_free(mounts->at[--mounts->count]);
     while (mounts->idle_count) mount_free(mounts->idle[--mounts->idle_count]);
 }

@@ -34,6 +34,8 @@ int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest)
     return id;
 }
 
+static const char select_blob[] = "SELECT digest, size, data FROM blobs WHERE id = ?";
+
 static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct digest *digest) {
     uint64_t size = db_column_u64(row, 1);
     struct slice data = db_column(row, 2);
@@ -50,18 +52,11 @@ static struct block *unpack(struct db *db, sqlite3_stmt *row, const struct diges
     return NULL;
 }
 
-/* NULL if there is no such blob. The caller resets the statement. */
-static sqlite3_stmt *open_row(struct db *db, int64_t id, struct digest *ret_digest) {
-    sqlite3_stmt *row =
-        db_query(db, "SELECT digest, size, data FROM blobs WHERE id = ?", DB_INT(id));
+struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
+    sqlite3_stmt *row = db_query(db, select_blob, DB_INT(id));
     if (!db_next(db, row)) return NULL;
     *ret_digest = db_column_digest(row, 0);
-    return row;
-}
-
-struct block *blob_get(struct db *db, int64_t id, struct digest *ret_digest) {
-    sqlite3_stmt *row = open_row(db, id, ret_digest);
-    struct block *block = row ? unpack(db, row, ret_digest) : NULL;
+    struct block *block = unpack(db, row, ret_digest);
     sqlite3_reset(row);
     return block;
 }
@@ -74,10 +69,11 @@ bool blob_is_valid(struct db *db, int64_t id) {
 }
 
 int64_t blob_copy(struct db *from, int64_t id, struct db *to) {
-    struct digest digest;
-    sqlite3_stmt *row = open_row(from, id, &digest);
-    int64_t copy = row ? blob_find(to, &digest) : 0;
-    struct block *content = row && !copy ? unpack(from, row, &digest) : NULL;
+    sqlite3_stmt *row = db_query(from, select_blob, DB_INT(id));
+    if (!db_next(from, row)) return 0;
+    struct digest digest = db_column_digest(row, 0);
+    int64_t copy = blob_find(to, &digest);
+    struct block *content = copy ? NULL : unpack(from, row, &digest);
     if (content) copy = insert(to, &digest, content->size, db_column(row, 2));
     block_unref(content);
     sqlite3_reset(row);

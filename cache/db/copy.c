@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "cache/db/blobs.h"
-#include "cache/db/entry_inputs.h"
+#include "cache/db/entry_table.h"
 #include "cache/db/programs.h"
 #include "cache/db/verify.h"
 
@@ -138,7 +138,7 @@ bool copy_programs(struct copier *copier, struct db *from) {
         }
         struct block *definition = programs_get(from, each.name, &damaged);
         if (definition) copy_program(copier, each.name, block_slice(definition), &provenance);
-        if (!definition) all_valid = false;
+        all_valid = all_valid && definition;
         block_unref(definition);
     }
     return all_valid;

@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/db/schema.h"
 #include "cache/label.h"
 
 /* Exclusive locking keeps the log's index in the heap, where a network file system cannot break
@@ -35,24 +34,19 @@ static bool is_disk_full(int code) {
     return code == SQLITE_FULL || (code == SQLITE_IOERR && (errno == EDQUOT || errno == EFBIG));
 }
 
-/* A statement that SQLite rejects shows damage only if the schema is no longer the one that it was
- * written for. Otherwise the mistake is Kiln's, and the file is intact. */
+/* A statement that SQLite rejects shows damage in two cases. Kiln looks for a key before it adds
+ * one, so a duplicate means that the rows or indexes of the file contradict each other. Or the
+ * schema is not the one that the statement was written for. Otherwise the mistake is Kiln's. */
 static void fail_statement(struct db *db) {
-    char message[sizeof db->why];
+    char message[sizeof db->why], why[sizeof db->why];
     text_format(message, sizeof message, "%s", sqlite3_errmsg(db->sqlite));
-    bool is_damaged =
-        !db->is_being_created && schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER;
-    char why[sizeof db->why];
+    int code = sqlite3_extended_errcode(db->sqlite);
+    bool is_damaged = code == SQLITE_CONSTRAINT_UNIQUE || code == SQLITE_CONSTRAINT_PRIMARYKEY;
+    if (!is_damaged && !db->is_being_created)
+        is_damaged = schema_check(db->sqlite, db->has_signers) == SCHEMA_OTHER;
     text_format(why, sizeof why, "SQLite %s rejected a statement of Kiln's: %s",
                 sqlite3_libversion(), message);
     db_set_error(db, is_damaged ? DB_DAMAGED : DB_FAILED, is_damaged ? message : why);
-}
-
-/* Kiln looks for a key before it adds one, so a duplicate means that the rows or indexes of the
- * file contradict each other. */
-static bool is_duplicate_key(struct db *db) {
-    int code = sqlite3_extended_errcode(db->sqlite);
-    return code == SQLITE_CONSTRAINT_UNIQUE || code == SQLITE_CONSTRAINT_PRIMARYKEY;
 }
 
 static bool succeeded(struct db *db, int code) {
@@ -63,12 +57,7 @@ static bool succeeded(struct db *db, int code) {
     case SQLITE_DONE: return true;
     case SQLITE_ERROR:
     case SQLITE_CONSTRAINT:
-    case SQLITE_MISMATCH:
-        if (is_duplicate_key(db))
-            db_set_error(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite));
-        else
-            fail_statement(db);
-        return false;
+    case SQLITE_MISMATCH: fail_statement(db); return false;
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB: db_set_error(db, DB_DAMAGED, sqlite3_errmsg(db->sqlite)); return false;
     default: db_set_error(db, DB_FAILED, sqlite3_errstr(code)); return false;
@@ -84,8 +73,7 @@ static void execute(struct db *db, const char *script) {
 static void open_read_only(struct db *db, const char *path, bool is_bundle) {
     char log_path[PATH_MAX + 64];
     text_format(log_path, sizeof log_path, "%s" DB_LOG_SUFFIX, path);
-    const char *mode =
-        !is_bundle && access(log_path, R_OK) == 0 ? "?vfs=unix-none" : "?immutable=1";
+    bool has_log = !is_bundle && access(log_path, R_OK) == 0;
     struct buffer uri = BUFFER_UP_TO(16 * KIB);
     buffer_append_string(&uri, "file:");
     for (; *path; path++) {
@@ -93,7 +81,7 @@ static void open_read_only(struct db *db, const char *path, bool is_bundle) {
         text_hex(escape + 1, (struct slice){(const uint8_t *)path, 1});
         buffer_append(&uri, escape, 3);
     }
-    buffer_append_string(&uri, mode);
+    buffer_append_string(&uri, has_log ? "?vfs=unix-none" : "?immutable=1");
     if (uri.error)
         db_set_error(db, DB_FAILED, "out of memory");
     else if (succeeded(db, sqlite3_open_v2(buffer_string(&uri), &db->sqlite,
@@ -158,15 +146,13 @@ void db_open(struct db *db, const char *path, unsigned mode) {
     bool is_bundle = mode & DB_BUNDLE;
     *db = (struct db){.writable = mode & DB_WRITE, .max_size = UINT64_MAX, .is_bundle = is_bundle};
     if (db->writable)
-        succeeded(db, sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
-                                      NULL));
+        succeeded(db, sqlite3_open(path, &db->sqlite));
     else
         open_read_only(db, path, is_bundle);
     prepare_connection(db);
     if (mode & DB_UNCHECKED) {
-        if (!db->error)
-            db->has_signers =
-                db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'");
+        db->has_signers =
+            db_run(db, "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'signer'");
         return;
     }
 
@@ -223,8 +209,8 @@ void db_recover(struct db *db) {
 
 /* The pragma takes effect when it is prepared, so it cannot be a cached statement. */
 void db_allow_spills(struct db *db, bool allowed) {
-    sqlite3_exec(db->sqlite, allowed ? "PRAGMA cache_spill = ON" : "PRAGMA cache_spill = OFF", NULL,
-                 NULL, NULL);
+    const char *sql = allowed ? "PRAGMA cache_spill = ON" : "PRAGMA cache_spill = OFF";
+    sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL);
 }
 
 void db_begin(struct db *db) {

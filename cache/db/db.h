@@ -151,3 +151,18 @@ const char *db_column_text(sqlite3_stmt *query, int column); /* never NULL */
  * Reading gives PROVENANCE_UNSIGNED if the query has no row. A bundle has only db->provenance. */
 struct provenance db_read_signer(struct db *db, sqlite3_stmt *query);
 struct db_value db_signer_value(const struct provenance *provenance);
+
+/* Creates a bundle, or a store of format 1. */
+extern const char schema_script[];
+
+/* Adds what a store of format 2 has besides. */
+extern const char schema_signers_script[];
+
+enum schema_match {
+    SCHEMA_OURS,
+    SCHEMA_OTHER,   /* it differs, or is too damaged or too large to read */
+    SCHEMA_UNKNOWN, /* an I/O error or a lack of memory stopped the comparison */
+};
+
+/* Compares the database's schema with what the scripts create, in a bounded time for any file. */
+enum schema_match schema_check(sqlite3 *sqlite, bool has_signers);

@@ -62,16 +62,15 @@ static struct entry_row *read_row(struct db *db, sqlite3_stmt *query) {
     return row;
 }
 
+#define PAGE(rank, condition, order) COLUMNS rank SELECTED condition " ORDER BY " order " LIMIT ?14"
+
 static sqlite3_stmt *query_page(struct db *db, const struct entry_selection *selection,
                                 const struct entry_cursor *after, size_t limit) {
     static const char *const statements[2][2] = {
-        {COLUMNS "0" SELECTED
-                 " AND (label, uid) > (?12, ?13) AND ?15 = 0 ORDER BY label, uid LIMIT ?14",
-         COLUMNS "0" SELECTED " AND (label, uid) < (?12, ?13) AND ?15 = 0"
-                 " ORDER BY label DESC, uid DESC LIMIT ?14"},
-        {COLUMNS RANK SELECTED " AND (rank, uid) > (?12, ?13) ORDER BY rank, uid LIMIT ?14",
-         COLUMNS RANK SELECTED
-         " AND (rank, uid) < (?12, ?13) ORDER BY rank DESC, uid DESC LIMIT ?14"},
+        {PAGE("0", " AND (label, uid) > (?12, ?13) AND ?15 = 0", "label, uid"),
+         PAGE("0", " AND (label, uid) < (?12, ?13) AND ?15 = 0", "label DESC, uid DESC")},
+        {PAGE(RANK, " AND (rank, uid) > (?12, ?13)", "rank, uid"),
+         PAGE(RANK, " AND (rank, uid) < (?12, ?13)", "rank DESC, uid DESC")},
     };
     bool numeric = selection->order != ORDER_NAME;
     /* SQLite sorts numbers before texts, and texts before blobs, so a blob is past every row. */
@@ -196,10 +195,8 @@ static bool fail_unmatched(const struct db_chain *chain, const char *word, struc
                 word, word);
 }
 
-/* Returns the first row that the word picks, for the caller to free. An id must pick only one
- * entry, and so must a pattern unless it `may_pick_several`. */
-static struct entry_row *pick(const struct db_chain *chain, const char *word, bool may_pick_several,
-                              struct error *err) {
+struct entry_row *entry_list_pick(const struct db_chain *chain, const char *word,
+                                  bool may_pick_several, struct error *err) {
     struct entry_row *matches[2] = {0};
     bool by_id = find_matches(chain, word, matches);
     struct entry_row *a = matches[0], *b = matches[1];
@@ -217,15 +214,10 @@ static struct entry_row *pick(const struct db_chain *chain, const char *word, bo
 }
 
 bool entry_list_check_word(const struct db_chain *chain, const char *word, struct error *err) {
-    struct entry_row *row = pick(chain, word, true, err);
+    struct entry_row *row = entry_list_pick(chain, word, true, err);
     bool found = row;
     free(row);
     return found;
-}
-
-struct entry_row *entry_list_resolve(const struct db_chain *chain, const char *word,
-                                     struct error *err) {
-    return pick(chain, word, false, err);
 }
 
 #define SUMS ", count(*), total(compile_ms), total(hits), total(size) FROM entries WHERE "

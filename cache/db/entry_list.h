@@ -55,12 +55,13 @@ uint64_t entry_list_count(const struct db_chain *chain, const struct entry_selec
 struct entry_row *entry_list_row(struct db *db, int64_t number);
 struct entry_row *entry_list_find(const struct db_chain *chain, const struct digest *id);
 
+/* The first entry that the word picks. An id must pick only one, and so must a pattern unless it
+ * `may_pick_several`. */
+struct entry_row *entry_list_pick(const struct db_chain *chain, const char *word,
+                                  bool may_pick_several, struct error *err);
+
 /* Fails if the word picks nothing, or is an id too short to tell which. */
 bool entry_list_check_word(const struct db_chain *chain, const char *word, struct error *err);
-
-/* The one entry that the word picks. */
-struct entry_row *entry_list_resolve(const struct db_chain *chain, const char *word,
-                                     struct error *err);
 
 /* Sums over the entries of one program, or of one label where there is no program. */
 struct program_cost {

@@ -1,19 +1,19 @@
 #include "cache/db/entry_table.h"
 
+#include <limits.h>
+#include <stdlib.h>
+
 #include "base/clock.h"
+#include "base/log.h"
 #include "cache/db/blobs.h"
 #include "cache/db/history.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
 
-static struct digest checksum_of(const struct digest *id, const struct digest *outputs) {
-    return digest_of_pair(digest_slice(id), digest_slice(outputs));
-}
-
 static int64_t insert_row(struct db *db, const struct entry *entry,
                           const struct entry_origin *origin, const struct digest *outputs,
                           bool pinned) {
-    struct digest checksum = checksum_of(&entry->id, outputs);
+    struct digest checksum = digest_of_pair(digest_slice(&entry->id), digest_slice(outputs));
     struct outputs decoded;
     outputs_decode(block_slice(entry->outputs), &decoded);
     const struct label *label = &origin->label;
@@ -161,7 +161,7 @@ struct entry *entry_table_load_one(struct db *db, int64_t row) {
     if (entry) {
         entry->short_label = short_label_of(db_column_text(query, 5), db_column_text(query, 6));
         entry->provenance = signer_of_entry(db, row);
-        digest = checksum_of(&entry->id, &digest);
+        digest = digest_of_pair(digest_slice(&entry->id), digest_slice(&digest));
     }
     bool is_valid = entry && !db->error &&
                     slice_equals(db_column(query, 0), digest_slice(&entry->id)) &&
@@ -169,6 +169,77 @@ struct entry *entry_table_load_one(struct db *db, int64_t row) {
     sqlite3_reset(query);
     if (is_valid) return entry;
     entry_unref(entry);
+    return NULL;
+}
+
+/* `expected` may be NULL. */
+static bool load_part(struct entry_inputs *inputs, enum role role, const struct digest *expected) {
+    if (inputs->parts[role]) return true;
+    struct digest digest;
+    int64_t blob = entry_table_part(inputs->db, inputs->row, role);
+    struct block *part = blob_get(inputs->db, blob, &digest);
+    if (part && expected && !digest_equals(&digest, expected))
+        block_unref(part);
+    else
+        inputs->parts[role] = part;
+    return inputs->parts[role];
+}
+
+bool entry_inputs_open(struct entry_inputs *inputs, struct db *db, int64_t row) {
+    *inputs = (struct entry_inputs){.db = db, .row = row};
+    if (!load_part(inputs, ROLE_REQUEST, NULL)) return false;
+    struct reader in = reader_of(block_slice(inputs->parts[ROLE_REQUEST]));
+    inputs->source_digest = digest_from(reader_take(&in, DIGEST_SIZE));
+    inputs->headers_digest = digest_from(reader_take(&in, DIGEST_SIZE));
+    return request_decode(reader_take(&in, in.left), &inputs->request);
+}
+
+bool entry_inputs_load_deps(struct entry_inputs *inputs) {
+    if (inputs->deps.deps) return true;
+    return load_part(inputs, ROLE_DEPS, NULL) &&
+           deps_decode(block_slice(inputs->parts[ROLE_DEPS]), &inputs->deps);
+}
+
+bool entry_inputs_load_texts(struct entry_inputs *inputs) {
+    if (inputs->source) return true;
+    if (!load_part(inputs, ROLE_SOURCE, &inputs->source_digest) ||
+        !load_part(inputs, ROLE_HEADERS, &inputs->headers_digest))
+        return false;
+    struct slice source = block_slice(inputs->parts[ROLE_SOURCE]);
+    struct text_list headers = {.items = block_slice(inputs->parts[ROLE_HEADERS])};
+    struct reader in = reader_of(headers.items);
+    for (; in.left && !in.bad; headers.count++) reader_text(&in);
+    bool is_link = !tool_of(&inputs->request)->takes_source;
+    struct reader link_inputs = reader_of(is_link ? source : (struct slice){0});
+    while (link_input_next(&link_inputs, &(struct link_input){0})) continue;
+    if (in.bad || headers.count % 2 || link_inputs.bad) return false;
+
+    inputs->source = must(strndup((const char *)source.at, is_link ? 0 : source.size));
+    inputs->request.source = inputs->source;
+    inputs->request.headers = headers;
+    if (is_link) inputs->request.inputs = source;
+    return true;
+}
+
+void entry_inputs_close(struct entry_inputs *inputs) {
+    for (size_t i = 0; i < ROLE_COUNT; i++) block_unref(inputs->parts[i]);
+    free(inputs->deps.deps);
+    free(inputs->source);
+    *inputs = (struct entry_inputs){0};
+}
+
+struct block *entry_inputs_file(const struct entry_inputs *inputs, const struct dep *dep) {
+    return blob_get(inputs->db, blob_find(inputs->db, &dep->digest), &(struct digest){0});
+}
+
+const struct dep *entry_inputs_dep_at(const struct entry_inputs *inputs, const char *path) {
+    /* No directory is longer than PATH_MAX, and trying every prefix would take quadratic time. */
+    for (size_t length = strlen(path); length && inputs->deps.count;
+         length = min_u64(length - 1, PATH_MAX)) {
+        if (path[length] && path[length] != '/') continue;
+        const struct dep *dep = deps_find(&inputs->deps, path, length);
+        if (dep) return !path[length] || dep->kind == DEP_ABSENT ? dep : NULL;
+    }
     return NULL;
 }
 
@@ -281,9 +352,8 @@ void entry_table_set_pinned(struct db *db, int64_t row, bool pinned) {
 
 struct provenance signer_of_entry(struct db *db, int64_t row) {
     if (db->is_bundle) return db->provenance;
-    const char *sql = db->has_signers ? "SELECT coalesce(signer, " SIGNER_BY_WHY
-                                        ") FROM entries WHERE id = ?"
-                                      : "SELECT " SIGNER_BY_WHY " FROM entries WHERE id = ?";
+    const char *sql = "SELECT coalesce(signer, " SIGNER_BY_WHY ") FROM entries WHERE id = ?";
+    if (!db->has_signers) sql = "SELECT " SIGNER_BY_WHY " FROM entries WHERE id = ?";
     return db_read_signer(db, db_query(db, sql, DB_INT(row)));
 }
 

@@ -28,14 +28,13 @@ uint64_t programs_count(struct db *db) {
 }
 
 struct block *programs_get(struct db *db, const char *name, bool *ret_damaged) {
-    struct block *definition = NULL;
     *ret_damaged = false;
     sqlite3_stmt *query =
         db_query(db, "SELECT checksum, definition FROM programs WHERE name = ?", DB_STRING(name));
     if (!db_next(db, query)) return NULL;
     struct digest checksum = digest_of_pair(slice_of_text(name), db_column(query, 1));
     *ret_damaged = !slice_equals(db_column(query, 0), digest_slice(&checksum));
-    if (!*ret_damaged) definition = must(block_copy(db_column(query, 1)));
+    struct block *definition = *ret_damaged ? NULL : must(block_copy(db_column(query, 1)));
     sqlite3_reset(query);
     return definition;
 }

@@ -1,8 +1,7 @@
-#include "cache/db/schema.h"
-
+/* The tables, indexes and triggers of a store or bundle. */
 #include <errno.h>
 
-#include "base/bytes.h"
+#include "cache/db/db.h"
 
 /* Many times what reading Kiln's own schema takes, in SQLite's instructions and in bytes. */
 #define SCHEMA_STEPS 2000

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cache/db/blobs.h"
-#include "cache/db/entry_inputs.h"
+#include "cache/db/entry_table.h"
 #include "cache/db/programs.h"
 #include "cache/key.h"
 
@@ -59,17 +59,12 @@ static void reject_entry(struct verifier *verifier, int64_t number, const char *
     free(row);
 }
 
-static bool is_used(struct db *db, int64_t blob) {
-    return db_run(db,
-                  "SELECT EXISTS (SELECT 1 FROM parts JOIN entries ON entry = id WHERE blob = ?1)"
-                  " OR EXISTS (SELECT 1 FROM headers JOIN parts ON parts.blob = deps"
-                  " WHERE headers.blob = ?1)",
-                  DB_INT(blob));
-}
-
 static void check_blob(struct verifier *verifier, int64_t blob) {
     struct db *db = verifier->db;
-    bool used = is_used(db, blob);
+    static const char is_used[] =
+        "SELECT EXISTS (SELECT 1 FROM parts JOIN entries ON entry = id WHERE blob = ?1) OR EXISTS"
+        " (SELECT 1 FROM headers JOIN parts ON parts.blob = deps WHERE headers.blob = ?1)";
+    bool used = db_run(db, is_used, DB_INT(blob));
     if ((used && blob_is_valid(db, blob)) || db->error) return;
     struct buffer rows = BUFFER_UP_TO(GIB);
     entry_table_blob_users(db, blob, &rows);

@@ -1,4 +1,4 @@
-#include "cache/explain/compare.h"
+#include "cache/explain/explain.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -136,13 +136,12 @@ static void compare_lists(struct comparison *comparison, enum reason reason,
     bool any = false;
     while ((next[0] || next[1]) && !comparison->has_stopped) {
         int order = next[0] && next[1] ? by_name(next[0], next[1]) : 0;
-        const struct named_item *old = order <= 0 ? next[0] : NULL,
-                                *new = order >= 0 ? next[1] : NULL;
+        const struct named_item *old = order <= 0 ? next[0] : NULL;
+        const struct named_item *new = order >= 0 ? next[1] : NULL;
         if (old) next[0] = next_item(&in[0]);
         if (new) next[1] = next_item(&in[1]);
-        if (old && new &&slice_equals(old->content, new->content) &&
-            text_equals(old->separate, new->separate))
-            continue;
+        bool has_same_text = old && new != NULL &&slice_equals(old->content, new->content);
+        if (has_same_text && text_equals(old->separate, new->separate)) continue;
         report_items(comparison, reason, old, new);
         any = true;
     }

@@ -1,10 +1,9 @@
-#include "cache/explain/diagnosis.h"
 
 #include <string.h>
 
 #include "base/text.h"
 #include "cache/db/history.h"
-#include "cache/explain/compare.h"
+#include "cache/explain/explain.h"
 
 /* An entry of the same instantiation tells more than any of another. */
 #define OTHER_KERNEL_DISTANCE 1000
@@ -50,8 +49,7 @@ static bool is_related(const struct nearest_search *search, const struct entry_i
 static void consider(void *context, struct db *db, int64_t row, const struct digest *id,
                      const char *kernels) {
     struct nearest_search *search = context;
-    bool is_new_entry = db == search->new.db &&row == search->new.row;
-    if (is_new_entry || search->best_distance == 1) return;
+    if (search->best_distance == 1 || (search->new.db == db && search->new.row == row)) return;
     struct entry_inputs old;
     struct distance counts = {0};
     if (entry_inputs_open(&old, db, row) && is_related(search, &old, kernels))

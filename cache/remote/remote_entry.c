@@ -34,32 +34,6 @@ struct object_name lease_name(const struct remote_address *address) {
     return name_of(address, "lease");
 }
 
-static void encode_body(struct buffer *out, const struct remote_entry *entry) {
-    buffer_bytes(out, digest_slice(&entry->address.key));
-    buffer_u32(out, entry->address.scope);
-    buffer_u32(out, entry->pch_flags);
-    buffer_u32(out, entry->compile_ms);
-    buffer_u64(out, (uint64_t)entry->created_us);
-    buffer_bytes(out, entry->deps);
-    buffer_bytes(out, entry->outputs);
-    buffer_bytes(out, entry->request);
-    buffer_bytes(out, entry->files);
-}
-
-static bool decode_body(struct slice body, struct remote_entry *ret) {
-    struct reader in = reader_of(body);
-    ret->address.key = digest_from(reader_bytes(&in));
-    ret->address.scope = reader_u32(&in);
-    ret->pch_flags = reader_u32(&in);
-    ret->compile_ms = reader_u32(&in);
-    ret->created_us = (int64_t)reader_u64(&in);
-    ret->deps = reader_bytes(&in);
-    ret->outputs = reader_bytes(&in);
-    ret->request = reader_bytes(&in);
-    ret->files = reader_bytes(&in);
-    return !in.bad && !(ret->pch_flags & ~(uint32_t)(RESULT_PCH_USED | RESULT_PCH_MADE));
-}
-
 static void append_compressed(struct buffer *out, struct slice body) {
     size_t capacity = ZSTD_compressBound(body.size);
     uint8_t *packed = buffer_reserve(out, sizeof(uint32_t) + capacity);
@@ -77,7 +51,16 @@ static void append_compressed(struct buffer *out, struct slice body) {
 void remote_entry_pack(const struct remote_entry *entry, const struct keyring *keyring,
                        struct buffer *out) {
     struct buffer body = BUFFER_UP_TO(LIMIT_RESULT);
-    encode_body(&body, entry);
+    buffer_bytes(&body, digest_slice(&entry->address.key));
+    buffer_u32(&body, entry->address.scope);
+    buffer_u32(&body, entry->pch_flags);
+    buffer_u32(&body, entry->compile_ms);
+    buffer_u64(&body, (uint64_t)entry->created_us);
+    buffer_bytes(&body, entry->deps);
+    buffer_bytes(&body, entry->outputs);
+    buffer_bytes(&body, entry->request);
+    buffer_bytes(&body, entry->files);
+
     buffer_u32(out, MAGIC);
     buffer_u32(out, FORMAT);
     buffer_u32(out, (uint32_t)body.size);
@@ -87,6 +70,20 @@ void remote_entry_pack(const struct remote_entry *entry, const struct keyring *k
     struct digest digest = digest_of(buffer_slice(out));
     buffer_append(out, &digest, sizeof digest);
     keyring_sign(keyring, PURPOSE, digest_slice(&digest), out);
+}
+
+static bool decode_body(struct slice body, struct remote_entry *ret) {
+    struct reader in = reader_of(body);
+    ret->address.key = digest_from(reader_bytes(&in));
+    ret->address.scope = reader_u32(&in);
+    ret->pch_flags = reader_u32(&in);
+    ret->compile_ms = reader_u32(&in);
+    ret->created_us = (int64_t)reader_u64(&in);
+    ret->deps = reader_bytes(&in);
+    ret->outputs = reader_bytes(&in);
+    ret->request = reader_bytes(&in);
+    ret->files = reader_bytes(&in);
+    return !in.bad && !(ret->pch_flags & ~(uint32_t)(RESULT_PCH_USED | RESULT_PCH_MADE));
 }
 
 /* A valid object ends with its digest, and perhaps a signature of that. */

@@ -120,7 +120,7 @@ static uint64_t try_inserting(struct store *store, struct db *db, struct inserti
     size_t ids_before = insertion->evicted_ids->size;
     db_begin(db);
     uint64_t before = db_size_in_use(db);
-    insertion->write(store, db, insertion);
+    insertion->write(db, insertion);
     uint64_t after = db_size_in_use(db);
     if (db == &store->db && !create_spare(store)) db_set_full(db);
     commit(store, db);

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cache/db/eviction.h"
 #include "cache/db/programs.h"
-#include "cache/explain/diagnosis.h"
+#include "cache/explain/explain.h"
 #include "cache/store/internal.h"
 
 static void load_from_next_db(struct store *store, const struct digest *key,
@@ -37,13 +37,13 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     store->damage_unreported = false;
 }
 
-static void write_entry(struct store *store, struct db *db, const struct insertion *new) {
+static void write_entry(struct db *db, const struct insertion *new) {
     /* Another client may have compiled the entry during the fetch, and every client trusts that
      * one. */
     int64_t old = new->origin->is_fetched ? entry_table_find(db, &new->entry->id) : 0;
     if (old && signer_of_entry(db, old).kind == PROVENANCE_LOCAL) return;
     int64_t row = entry_table_insert(db, new->entry, new->origin);
-    if (!new->origin->is_fetched) diagnose(&store->chain, db, row, new->entry, new->origin);
+    if (!new->origin->is_fetched) diagnose(new->chain, db, row, new->entry, new->origin);
     entry_table_set_reason(db, row, new->origin);
     evict_excess_versions(db, &new->entry->key, row, new->evicted_ids);
     /* The error rolls back, which restores the entries that were evicted in vain. */
@@ -59,8 +59,8 @@ static void append_to_reason(struct explanation *why, const char *remark) {
 
 bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
                struct buffer *evicted_ids) {
-    struct insertion new = {write_entry, evicted_ids, .entry = entry, .origin = origin};
-    store_db_chain(store); /* for diagnose */
+    struct insertion new = {write_entry, evicted_ids, store_db_chain(store), .entry = entry,
+                            .origin = origin};
     struct db *db = store_target_db(store);
     store_insert(store, db, &new);
     char cause[sizeof db->why];
@@ -96,8 +96,7 @@ static bool fail_unknown(const char *name, struct error *err) {
                 name);
 }
 
-static void write_program(struct store *store, struct db *db, const struct insertion *new) {
-    (void)store;
+static void write_program(struct db *db, const struct insertion *new) {
     programs_put(db, new->program_name, new->definition);
     signer_set_program(db, new->program_name, &(struct provenance){.kind = PROVENANCE_LOCAL});
     if (!evict_to_fit(db, EVICT_ANY_ROW, new->evicted_ids))

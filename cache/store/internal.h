@@ -40,8 +40,9 @@ bool store_finish_own(struct store *store, const char *action, struct error *err
 
 /* The writing of an entry or a program, which can be repeated after a rollback. */
 struct insertion {
-    void (*write)(struct store *store, struct db *db, const struct insertion *insertion);
+    void (*write)(struct db *db, const struct insertion *insertion);
     struct buffer *evicted_ids;
+    const struct db_chain *chain; /* to explain the entry's miss */
     const struct entry *entry;
     struct entry_origin *origin;
     const char *program_name;

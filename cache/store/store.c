@@ -119,19 +119,17 @@ static bool attach_writable(struct store *store) {
     return !store->db.error || fail_unusable(store);
 }
 
+static bool check_dir(const struct store *store, struct error *err) {
+    if (!*store->dir)
+        return fail(err, ERROR_IO, "there is no cache directory; set HOME or KILN_CACHE_PATH");
+    if (!store->is_foreign) return true;
+    return fail(err, ERROR_IO,
+                "%s belongs to another user; if you trust them, name it in KILN_CACHE_PATH",
+                store->dir);
+}
+
 static enum store_state attach(struct store *store) {
-    if (!db_check_version(&store->note)) return STORE_NONE;
-    if (!*store->dir) {
-        error_set(&store->note, ERROR_IO,
-                  "there is no cache directory; set HOME or KILN_CACHE_PATH");
-        return STORE_NONE;
-    }
-    if (store->is_foreign) {
-        error_set(&store->note, ERROR_IO,
-                  "%s belongs to another user; if you trust them, name it in KILN_CACHE_PATH",
-                  store->dir);
-        return STORE_NONE;
-    }
+    if (!db_check_version(&store->note) || !check_dir(store, &store->note)) return STORE_NONE;
     enum lock_result lock = LOCK_FAILED;
     if (dir_make(store->dir, &store->note))
         lock = lock_take(store->lock_path, store->socket_path, &store->lock, &store->note);

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cache/db/entry_inputs.h"
+#include "cache/db/entry_table.h"
 #include "daemon/inspect/inspect.h"
 
 static void add_dependencies(cJSON *object, const struct dep_set *set) {
@@ -71,8 +71,8 @@ static void add_distrust(struct inspection *inspection, const struct entry *entr
 static bool fetch_entry(struct inspection *inspection, struct store *store) {
     struct text_list words;
     if (!inspection_words(inspection, &words)) return false;
-    struct entry_row *row = entry_list_resolve(
-        store_db_chain(store), words.count ? list_next(&words) : "", &inspection->err);
+    struct entry_row *row = entry_list_pick(
+        store_db_chain(store), words.count ? list_next(&words) : "", false, &inspection->err);
     if (!row) return false;
     describe_row(inspection->answer, row);
     json_add_text(inspection->answer, "reason", row->reason);

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/explain/compare.h"
+#include "cache/explain/explain.h"
 #include "daemon/inspect/inspect.h"
 
 #define MAX_DIFFERENCES 100

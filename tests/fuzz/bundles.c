@@ -5,7 +5,7 @@
 #include "cache/db/copy.h"
 #include "cache/db/history.h"
 #include "cache/db/verify.h"
-#include "cache/explain/compare.h"
+#include "cache/explain/explain.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MAX_ENTRIES 1000 /* more than an input can make */
@@ -52,7 +52,7 @@ static void list(struct db *db, enum entry_order order, bool descending) {
         REQUIRE(strlen(last->label) < sizeof((struct label *)0)->text);
         cursor = (struct entry_cursor){INT64_MAX, last->rank, last->label, last->id};
         if (order != ORDER_NAME || descending) continue;
-        free(entry_list_resolve(&db_chain, digest_hex(&last->id).text, &(struct error){0}));
+        free(entry_list_pick(&db_chain, digest_hex(&last->id).text, false, &(struct error){0}));
         look_up(db, last->number);
         show_and_compare(db, last->number);
     }

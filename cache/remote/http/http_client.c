@@ -98,7 +98,7 @@ static void set_destination(struct http_client *client, const struct http_reques
 static void add_header(struct http_client *client, const char *header) {
     struct curl_slist *longer = config_of(client)->curl.curl_slist_append(client->headers, header);
     if (longer) client->headers = longer;
-    if (!longer) client->setup_failed = true;
+    client->setup_failed |= !longer;
 }
 
 static void set_request(struct http_client *client, const struct http_request *request) {

@@ -1,7 +1,7 @@
-/* How two stored entries differ, in the order that best explains a miss. */
+/* Explaining a miss: how two stored entries differ, in the order that best explains it. */
 #pragma once
 
-#include "cache/db/entry_inputs.h"
+#include "cache/db/entry_table.h"
 
 /* The strings and slices are valid only during the visit. */
 struct difference {
@@ -29,3 +29,8 @@ void compare_requests(struct comparison *comparison);
 void compare_files(struct comparison *comparison);
 
 void explain_difference(struct explanation *out, const struct difference *difference);
+
+/* Says why the entry, just stored as `row` of `db`, was not there already. Improves the origin's
+ * reason from the history of deletions, or by comparing with the nearest entry of another key. */
+void diagnose(const struct db_chain *chain, struct db *db, int64_t row, const struct entry *entry,
+              struct entry_origin *origin);
