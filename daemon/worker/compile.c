@@ -130,7 +130,7 @@ static bool use_pch(struct compile_task *task, struct pch_cache *cache, struct p
         return false;
     }
     if (log_mentions_pch(log) || needs_inodes(task)) {
-        pch_evict(cache, pch);
+        pch_evict(cache, pch, true);
         return false;
     }
     if (names_maker || !result_is_usable(task)) return false;

@@ -51,13 +51,9 @@ void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted)
     free(pch);
 }
 
-static void remove_kept(struct pch_cache *cache, struct pch *pch, bool count_as_wasted) {
+void pch_evict(struct pch_cache *cache, struct pch *pch, bool count_as_wasted) {
     DL_DELETE(cache->kept, pch);
     pch_discard(cache, pch, count_as_wasted);
-}
-
-void pch_evict(struct pch_cache *cache, struct pch *pch) {
-    remove_kept(cache, pch, true);
 }
 
 void pch_keep(struct pch_cache *cache, struct pch *pch) {
@@ -72,11 +68,11 @@ void pch_keep(struct pch_cache *cache, struct pch *pch) {
     struct pch *older, *next;
     DL_FOREACH_SAFE (cache->kept, older, next) {
         if (digest_equals(&older->key, &pch->key) && ++same_key_count > MAX_PER_KEY) {
-            remove_kept(cache, older, false);
+            pch_evict(cache, older, false);
             continue;
         }
         bytes += older->size;
-        if (++count > MAX_KEPT || bytes > cache->limit) remove_kept(cache, older, false);
+        if (++count > MAX_KEPT || bytes > cache->limit) pch_evict(cache, older, false);
     }
     DL_PREPEND(cache->kept, pch);
 }

@@ -52,6 +52,6 @@ void pch_keep(struct pch_cache *cache, struct pch *pch);
 void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
 
 /* Removes a PCH that pch_find gave. */
-void pch_evict(struct pch_cache *cache, struct pch *pch);
+void pch_evict(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
 
 void pch_list_keys(const struct pch_cache *cache, struct buffer *keys);

@@ -1,9 +1,15 @@
-/* NVRTC 13.5 joins the working directory to each relative path before it calls libc. Recorded
+/* The libc calls by which NVRTC reaches files, defined here so that it binds to them. NVRTC is
+ * built against a glibc whose stat was __xstat. On the 64-bit systems that it runs on, the 64
+ * variants are the same calls.
+ *
+ * NVRTC 13.5 joins the working directory to each relative path before it calls libc. Recorded
  * like that, a header would be checked in the first client's directory for every later client. So
  * unless the code embeds it, NVRTC is told a placeholder working directory, and paths under that
  * are made relative again. The placeholder is deep, because NVRTC resolves leading "..". */
+#undef _FORTIFY_SOURCE /* its inline wrappers would clash with these definitions */
 #include "daemon/worker/vfs/intercept.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -82,7 +88,8 @@ static bool is_pch(const char *path) {
     return current.pch_files && text_equals(path, PCH_PATH);
 }
 
-int intercept_refuse(const char *call) {
+/* For a call that Kiln does not serve: the call fails, and the result is not cached. */
+static int refuse(const char *call) {
     pthread_mutex_lock(&vfs_mutex);
     if (current.vfs) vfs_forbid_caching(current.vfs, REASON_FILE_ROUTE, call);
     pthread_mutex_unlock(&vfs_mutex);
@@ -91,24 +98,6 @@ int intercept_refuse(const char *call) {
 
 static struct timespec timespec_of(int64_t ns) {
     return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
-}
-
-int intercept_stat(const char *path, struct stat *out) {
-    if (is_pch(path)) return fstat(current.pch_fd, out);
-    if (is_temporary(path) || !current.vfs) return fail_with(ENOENT);
-    char translated[PATH_MAX];
-    pthread_mutex_lock(&vfs_mutex);
-    struct file_status status = vfs_stat(current.vfs, translate(path, translated))->status;
-    pthread_mutex_unlock(&vfs_mutex);
-    if (status.error) return fail_with(status.error);
-    *out = (struct stat){.st_dev = status.device,
-                         .st_ino = status.inode,
-                         .st_mode = status.mode,
-                         .st_nlink = 1,
-                         .st_size = (off_t)status.size,
-                         .st_mtim = timespec_of(status.mtime_ns),
-                         .st_ctim = timespec_of(status.ctime_ns)};
-    return 0;
 }
 
 static int open_temporary(const char *path, int flags) {
@@ -182,7 +171,7 @@ static int open_own(const char *path, int flags) {
     const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
     if (!writes && !(report && find_report(report) >= 0)) return CLIENT_FILE;
-    if (!report) return intercept_refuse(path);
+    if (!report) return refuse(path);
     pthread_mutex_lock(&vfs_mutex);
     int fd = open_report(report, flags);
     pthread_mutex_unlock(&vfs_mutex);
@@ -199,7 +188,40 @@ static bool read_client_file(const char *path, struct slice *ret_content) {
     return errno == 0;
 }
 
-int intercept_open(const char *path, int flags) {
+#pragma GCC visibility push(default)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(*-reserved-identifier, *-parameter-name, misc-unused-parameters) */
+#define SAME_AS(name) __attribute__((alias(#name)))
+
+int stat(const char *path, struct stat *out) {
+    if (is_pch(path)) return fstat(current.pch_fd, out);
+    if (is_temporary(path) || !current.vfs) return fail_with(ENOENT);
+    char translated[PATH_MAX];
+    pthread_mutex_lock(&vfs_mutex);
+    struct file_status status = vfs_stat(current.vfs, translate(path, translated))->status;
+    pthread_mutex_unlock(&vfs_mutex);
+    if (status.error) return fail_with(status.error);
+    *out = (struct stat){.st_dev = status.device,
+                         .st_ino = status.inode,
+                         .st_mode = status.mode,
+                         .st_nlink = 1,
+                         .st_size = (off_t)status.size,
+                         .st_mtim = timespec_of(status.mtime_ns),
+                         .st_ctim = timespec_of(status.ctime_ns)};
+    return 0;
+}
+
+int stat64(const char *path, struct stat64 *out) {
+    return stat(path, (struct stat *)out);
+}
+
+int __xstat(int version, const char *path, struct stat *out);
+int __xstat(int version, const char *path, struct stat *out) {
+    return stat(path, out);
+}
+int __xstat64(int version, const char *path, struct stat *out) SAME_AS(__xstat);
+
+int open(const char *path, int flags, ...) {
     char translated[PATH_MAX];
     struct slice content = {0};
     path = translate(path, translated);
@@ -209,10 +231,11 @@ int intercept_open(const char *path, int flags) {
     fd = memfd_create("header", MFD_CLOEXEC);
     if (fd >= 0 && fd_write_all(fd, content) && lseek(fd, 0, SEEK_SET) == 0) return fd;
     fd_close(&fd);
-    return intercept_refuse(path);
+    return refuse(path);
 }
+int open64(const char *path, int flags, ...) SAME_AS(open);
 
-FILE *intercept_fopen(const char *path, const char *mode) {
+FILE *fopen(const char *path, const char *mode) {
     int flags = *mode == 'r' ? O_RDONLY : O_WRONLY;
     if (strchr(mode, '+')) flags = O_RDWR;
     if (*mode == 'w') flags |= O_TRUNC;
@@ -227,15 +250,20 @@ FILE *intercept_fopen(const char *path, const char *mode) {
     if (file) __fsetlocking(file, FSETLOCKING_BYCALLER);
     if (file) return file;
     fd_close(&fd);
-    intercept_refuse(path);
+    refuse(path);
     return NULL;
 }
+FILE *fopen64(const char *path, const char *mode) SAME_AS(fopen);
 
-int intercept_remove(const char *path) {
-    return is_temporary(path) ? 0 : intercept_refuse("unlink");
+int unlink(const char *path) {
+    return is_temporary(path) ? 0 : refuse("unlink");
 }
 
-char *intercept_getcwd(char *out, size_t capacity) {
+int remove(const char *path) {
+    return unlink(path);
+}
+
+char *getcwd(char *out, size_t capacity) {
     const char *cwd = current.real_cwd ? current.vfs->request->cwd : placeholder_cwd;
     if (*cwd && !out) return strdup(cwd);
     if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
@@ -243,6 +271,42 @@ char *intercept_getcwd(char *out, size_t capacity) {
     return NULL;
 }
 
-int intercept_mkstemp(const char *pattern) {
-    return is_temporary(pattern) ? open_temporary(pattern, O_RDWR) : intercept_refuse("mkstemp");
+int mkstemp(char *pattern) {
+    return is_temporary(pattern) ? open_temporary(pattern, O_RDWR) : refuse("mkstemp");
 }
+
+int __lxstat(int version, const char *path, struct stat *out);
+int __lxstat(int version, const char *path, struct stat *out) {
+    return refuse("lstat");
+}
+
+int lstat(const char *path, struct stat *out) {
+    return refuse("lstat");
+}
+
+int access(const char *path, int mode) {
+    return refuse("access");
+}
+
+int mkdir(const char *path, mode_t mode) {
+    return refuse("mkdir");
+}
+
+int chdir(const char *path) {
+    return refuse("chdir");
+}
+
+ssize_t readlink(const char *path, char *out, size_t capacity) {
+    return refuse("readlink");
+}
+
+char *realpath(const char *path, char *out) {
+    refuse("realpath");
+    return NULL;
+}
+
+DIR *opendir(const char *path) {
+    refuse("opendir");
+    return NULL;
+}
+/* NOLINTEND(*-reserved-identifier, *-parameter-name, misc-unused-parameters) */

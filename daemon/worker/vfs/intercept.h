@@ -1,9 +1,6 @@
 /* The worker defines libc's file calls itself, so NVRTC's calls land here and not on the disk. */
 #pragma once
 
-#include <stdio.h>
-#include <sys/stat.h>
-
 #include "daemon/worker/vfs/snapshot.h"
 
 /* Paths under here are NVRTC's own. No such directory exists. */
@@ -30,14 +27,3 @@ void intercept_end(void);
 /* Files that options such as --time tell NVRTC to write are kept in memory. This appends them in
  * the form of outputs.reports, and forgets them. */
 void intercept_take_reports(struct buffer *out);
-
-/* These act as the libc calls of the same names. */
-int intercept_stat(const char *path, struct stat *out);
-int intercept_open(const char *path, int flags);
-FILE *intercept_fopen(const char *path, const char *mode);
-char *intercept_getcwd(char *out, size_t capacity);
-int intercept_mkstemp(const char *pattern);
-int intercept_remove(const char *path);
-
-/* For a call that Kiln does not serve: the call fails, and the result is not cached. */
-int intercept_refuse(const char *call);
