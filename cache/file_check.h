@@ -34,7 +34,8 @@ struct file_check {
     struct digest *digests;
 };
 
-/* Ends any earlier check, and takes a reference to the entry. `scope` is the stat cache's. */
+/* Ends any earlier check, and takes a reference to the entry. `scope` is the stat cache's. Returns
+ * FILE_CHECK_STAT, or FILE_CHECK_MATCH for an entry that depends on no files. */
 enum file_check_step file_check_begin(struct file_check *check, struct entry *entry,
                                       struct stat_cache *stat_cache, uint64_t scope);
 enum file_check_step file_check_feed(struct file_check *check, struct block *answer);

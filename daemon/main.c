@@ -220,7 +220,7 @@ static bool start_relay(int *socket, pthread_t *ret_writer, struct error *err) {
 /* The daemon takes the socket too if it can, so that other clients share its compiles and store. */
 static bool run_on_stdio(struct error *err) {
     static int ends[2] = {-1, -1}; /* the reading thread outlives this call */
-    pthread_t writer;
+    pthread_t writer = {0};
     if (args.private || !instance_lock_take(&lock, &config, NULL, err))
         instance_lock_take_store_only(&lock, &config);
     ends[0] = lock.other_daemon;

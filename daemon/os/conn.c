@@ -45,7 +45,7 @@ void mem_quota_charge(struct mem_quota *quota, const struct block *block) {
 void mem_quota_refund(struct mem_quota *quota, const struct block *block) {
     struct block_charge *charge = quota && block ? find_charge(quota, block) : NULL;
     if (!charge || --charge->count) return;
-    HASH_DEL(quota->blocks, charge);
+    HASH_DEL(quota->blocks, charge); /* NOLINT(*.NullDereference): the table holds the charge */
     quota->used -= block->size;
     free(charge);
 }

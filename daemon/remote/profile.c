@@ -103,13 +103,6 @@ static struct profile *profile_new(const struct profiles *profiles, const struct
     return profile;
 }
 
-static void profile_free(struct profile *profile) {
-    remote_queue_close(profile->remote);
-    client_settings_free(&profile->encoded);
-    sodium_memzero(profile, sizeof *profile);
-    free(profile);
-}
-
 /* A remote operation reads its profile's keys until it ends, even if nobody waits for it. */
 static bool is_unused(const struct profile *profile) {
     return !profile->refcount && !profile->remote->op_count;
@@ -123,9 +116,12 @@ static void keep_unused(struct profiles *profiles, size_t max_unused) {
     DL_FOREACH_SAFE (profiles->all, profile, next) {
         if (unused <= max_unused) break;
         if (!is_unused(profile)) continue;
-        DL_DELETE(profiles->all, profile);
+        DL_DELETE(profiles->all, profile); /* NOLINT(*.NullDereference): the list holds it */
         profiles->count--;
-        profile_free(profile);
+        remote_queue_close(profile->remote);
+        client_settings_free(&profile->encoded);
+        sodium_memzero(profile, sizeof *profile);
+        free(profile);
         unused--;
     }
 }

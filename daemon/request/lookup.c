@@ -196,8 +196,11 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
     const struct compile_input *input = request->input;
     enter(request, REQUEST_CHECKING);
     request->outcome_if_match = outcome;
-    take_check_step(request, file_check_begin(&request->check, entry, &input->tenant->stat_cache,
-                                              input->scope));
+    struct stat_cache *stat_cache = &input->tenant->stat_cache;
+    if (file_check_begin(&request->check, entry, stat_cache, input->scope) == FILE_CHECK_MATCH)
+        reply_with_checked_entry(request);
+    else
+        ask_for_stats(request);
 }
 
 /* REQUEST_LOADING: get the key's entries from the next database that has any. */

@@ -161,10 +161,11 @@ static void on_child_signal(uv_signal_t *handle, int signal) {
     struct pool *pool = CONTAINER_OF(handle, struct pool, child_signal);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct worker *worker;
-        LL_SEARCH_SCALAR2(pool->children, worker, pid, pid, next_child);
+        struct worker **link = &pool->children;
+        while (*link && (*link)->pid != pid) link = &(*link)->next_child;
+        struct worker *worker = *link;
         if (!worker) continue;
-        LL_DELETE2(pool->children, worker, next_child);
+        *link = worker->next_child;
         on_worker_exit(worker, status);
     }
     if (!pool->children) uv_unref((uv_handle_t *)handle);
