@@ -177,33 +177,30 @@ static void catch_signals(void) {
     }
 }
 
-static void init_parts(void) {
-    uv_loop_t *loop = parts.loop = &server.loop;
-    parts.tenants = (struct tenants){
-        .loop = loop, .config = parts.config, .socket_path = parts.lock->socket_path};
-    parts.profiles = (struct profiles){
-        .loop = loop, .config = parts.config, .store_is_elsewhere = parts.lock->location.why};
-    profiles_load_own(&parts.profiles);
-    scheduler_init(&parts.scheduler, loop, parts.config, &server.worker_file);
-    server.sessions = (struct sessions){
-        .parts = &parts, .stop = start_drain, .stop_if_upgraded = stop_if_upgraded};
-}
-
 bool server_start(struct config *config, struct instance_lock *lock, int stdio_socket,
                   struct error *err) {
-    parts = (struct daemon_parts){.config = config, .lock = lock};
+    uv_loop_t *loop = &server.loop;
+    parts = (struct daemon_parts){.loop = loop, .config = config, .lock = lock};
     if (!realpath(OWN_PROGRAM, server.daemon_file.path) ||
         !path_beside(OWN_PROGRAM, "../lib/kiln/kiln-worker", server.worker_file.path))
         return fail_errno(err, ERROR_DAEMON, "cannot tell where kilnd is installed");
     keep_open(&server.daemon_file);
     keep_open(&server.worker_file);
-    int status = uv_loop_init(&server.loop);
+    int status = uv_loop_init(loop);
     if (status == 0) status = start_listener();
     if (status < 0) return fail(err, ERROR_DAEMON, "cannot start serving: %s", uv_strerror(status));
 
     catch_signals();
-    init_parts();
-    uv_timer_init(&server.loop, &server.timer);
+    parts.tenants =
+        (struct tenants){.loop = loop, .config = config, .socket_path = lock->socket_path};
+    parts.profiles =
+        (struct profiles){.loop = loop, .config = config, .store_is_elsewhere = lock->location.why};
+    profiles_load_own(&parts.profiles);
+    scheduler_init(&parts.scheduler, loop, config, &server.worker_file);
+    server.sessions = (struct sessions){
+        .parts = &parts, .stop = start_drain, .stop_if_upgraded = stop_if_upgraded};
+
+    uv_timer_init(loop, &server.timer);
     uv_timer_start(&server.timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
     if (lock->store)
         tenant_resume(tenants_add(&parts.tenants, geteuid(), lock->location.dir, lock->store));
