@@ -123,13 +123,15 @@ TIDY_TARGETS := $(addprefix tidy/,$(shell find $(FOLDERS) -name '*.c'))
 lint:
 	@.tools/setup install build test lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	shellcheck client/package/maintain .ci/run .tools/setup .tools/check-tree tests/install.sh tests/manuals.sh
+	shellcheck client/package/maintain .ci/run .tools/setup .tools/check-tree .tools/check-calls \
+		tests/install.sh tests/manuals.sh
 	shellcheck $(addprefix tests/fixtures/format-1/,make libraries requests make-links link-requests) \
 		tests/fixtures/format-2/make
 	shellcheck docs/man/generate
 	shellcheck --shell bash client/package/kiln.bash
 	.tools/check-tree
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs check-docs
+	.tools/check-calls $(BUILD)/lint/obj
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy
 
 tidy: $(TIDY_TARGETS)
