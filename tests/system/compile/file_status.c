@@ -220,7 +220,8 @@ struct disk_image {
 #define MAKE_EXT4 "mkfs.ext4 -q -I 256 -O ^has_journal $0; mount $0 m; cp tree/v.h m; umount m"
 #define MOUNT_BELOW "mount -r $0 lower; "
 
-static void mount_image(const struct disk_image *image, int value) {
+/* Returns the device number of the mounted header. */
+static dev_t mount_image(const struct disk_image *image, int value) {
     static struct stat first;
     struct stat now;
     write_value_to_disk(value);
@@ -230,6 +231,7 @@ static void mount_image(const struct disk_image *image, int value) {
     ck_assert(now.st_ino == first.st_ino && now.st_size == first.st_size);
     ck_assert_mem_eq(&now.st_mtim, &first.st_mtim, sizeof now.st_mtim);
     ck_assert_mem_eq(&now.st_ctim, &first.st_ctim, sizeof now.st_ctim);
+    return now.st_dev;
 }
 
 static void begin_image(const struct disk_image *image) {
@@ -270,14 +272,20 @@ static void swap_image(const struct disk_image *image, int value) {
     expect_value(&job, KILN_HIT, value + 1);
     run_script(image->unmount);
 
-    mount_image(image, value + 2);
-    expect_pch(HEADER, KILN_PCH_MADE, value + 2);
-    run_script(image->unmount);
+    /* A new mount of the same image keeps the PCH, if it gets the same device number. Other mounts
+     * on the machine compete for those numbers, so this may take several tries. */
+    bool has_same_device = false;
+    for (int fresh = value + 2; !has_same_device; fresh++) {
+        ck_assert_msg(fresh < value + 10, "no two mounts in a row got the same device number");
+        dev_t device = mount_image(image, fresh);
+        expect_pch(HEADER, KILN_PCH_MADE, fresh);
+        run_script(image->unmount);
+        has_same_device = mount_image(image, fresh) == device;
+        if (has_same_device) expect_pch(HEADER, KILN_PCH_USED, fresh);
+        run_script(image->unmount);
+    }
 
-    /* A new mount of the same image costs no compile, and keeps the precompiled header. */
-    mount_image(image, value + 2);
-    expect_pch(HEADER, KILN_PCH_USED, value + 2);
-    run_script(image->unmount);
+    /* A new mount of an earlier image costs no compile. */
     mount_image(image, value);
     expect_value(&job, KILN_HIT, value);
     run_script(image->unmount);
