@@ -83,6 +83,7 @@ const struct tool nvrtc_tool = {
     .stem = "nvrtc",
     .identify = identify,
     .takes_source = true,
+    .is_toolkit_compiler = true,
     .options = &nvrtc_options,
     .path_options = &nvrtc_options,
     .blames_last_option = true,

@@ -18,6 +18,9 @@ struct tool {
      * `inputs`, and the tool is never told the client's working directory. */
     bool takes_source;
 
+    /* It is a toolkit's compiler, so a client finds it, or another release of it, by toolkit. */
+    bool is_toolkit_compiler;
+
     const struct option_table *options;
     /* The table that says which options embed paths and times, or name reports. Keys depend on
      * it, so it stays as it is once entries exist. */

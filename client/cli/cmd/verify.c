@@ -80,7 +80,7 @@ static bool check_stores(struct verify_state *state, struct report *report) {
 
 static bool find_compiler(const struct stored_entry *stored, struct compiler *linker,
                           struct compiler_name *compiler) {
-    if (stored->request.tool == TOOL_NVRTC) {
+    if (tool_of(&stored->request)->is_toolkit_compiler) {
         const struct toolkit *toolkit = replay_find_toolkit(stored);
         if (toolkit) *compiler = compiler_name(&toolkit->nvrtc);
         return toolkit;

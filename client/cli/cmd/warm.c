@@ -4,7 +4,7 @@
 #include "client/cli/replay.h"
 #include "client/lib/pathmap/path_map.h"
 #include "proto/limits.h"
-#include "proto/tools/options.h"
+#include "proto/tools/tool.h"
 
 static const struct flag flag_targets = {
     "--arch", "ARCH,...", .help = "compile for these architectures; here it is not a filter",
@@ -133,7 +133,7 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
                        size_t variant, cJSON *result) {
     const struct warm_state *state = CONTAINER_OF(runner, struct warm_state, runner);
     struct compile_request request = stored->request;
-    if (request.tool != TOOL_NVRTC) {
+    if (!tool_of(&request)->is_toolkit_compiler) {
         set_outcome(result, outcomes[SKIPPED],
                     "it is a link, whose inputs are for their own target");
         return;
