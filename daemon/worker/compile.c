@@ -29,12 +29,12 @@ struct compile_task {
 
 /* `pch` and `pch_option` are NULL for a run without a precompiled header. */
 static void run_tool(struct compile_task *task, struct pch *pch, const char *pch_option) {
-    intercept_begin(&(struct interception){.vfs = &task->vfs,
-                                           .pch_fd = pch ? pch->fd : -1,
-                                           .pch_files = pch ? &pch->files : NULL,
-                                           .real_cwd = task->real_cwd});
+    intercept_set((struct interception){.vfs = &task->vfs,
+                                        .pch_fd = pch ? pch->fd : -1,
+                                        .pch_files = pch ? &pch->files : NULL,
+                                        .real_cwd = task->real_cwd});
     runner_run(task->state->runner, &task->request, pch_option, &task->result);
-    intercept_end();
+    intercept_set((struct interception){0});
 }
 
 static bool input_is_bad(const struct compile_task *task) {
@@ -60,7 +60,7 @@ static void add_fallback(struct compile_task *task, enum fallback_use fallback) 
     task->fallback_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     list_add_all(&task->fallback_options, task->request.options);
     list_add(&task->fallback_options, option);
-    if (task->fallback_options.items.error) must(NULL); /* out of memory */
+    must_fit(&task->fallback_options.items);
     task->request.options = list_built(&task->fallback_options);
     task->fallback = fallback;
     vfs_keep_uses(&task->vfs);
@@ -130,7 +130,7 @@ static bool use_pch(struct compile_task *task, struct pch_cache *cache, struct p
         return false;
     }
     if (log_mentions_pch(log) || needs_inodes(task)) {
-        pch_evict(cache, pch, true);
+        pch_discard(cache, pch, true);
         return false;
     }
     if (names_maker || !result_is_usable(task)) return false;
@@ -173,8 +173,7 @@ static bool suits_pch(const struct compile_task *task) {
     /* Debug information names a lambda's type by a count of all the lines before it, which a
      * precompiled header changes. */
     unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES;
-    const struct runner *runner = task->state->runner;
-    return runner->has_pch && runner->has_pch() && !(task->vfs.option_traits & unfit) &&
+    return task->state->runner->has_pch && !(task->vfs.option_traits & unfit) &&
            !names_itself(&task->request) && !request_mentions(&task->request, mentions_clock) &&
            !request_mentions(&task->request, is_unfit_for_pch) &&
            !is_unfit_for_pch(preamble_of(task->request.source).text);
@@ -290,7 +289,9 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
 
     int64_t start_ms = clock_monotonic_ms();
-    vfs_begin(&task.vfs, daemon, &task.request);
+    task.vfs = (struct vfs){.daemon = daemon,
+                            .request = &task.request,
+                            .option_traits = tool_path_traits(&task.request)};
     compile(&task, pch_allowed);
     bool ok = encode_answer(&task, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
     if (task.vfs.failure.code) {
@@ -299,6 +300,6 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
     }
     compilation_free(&task.result);
     list_builder_free(&task.fallback_options);
-    vfs_end(&task.vfs);
+    vfs_free(&task.vfs);
     return ok;
 }

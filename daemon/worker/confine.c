@@ -26,24 +26,19 @@ struct landlock_rights {
     uint64_t files, network, scopes;
 };
 
-static struct landlock_rights all_rights_of(long version) {
-    static const int file_right_counts[] = {[1] = 13, [2] = 14, [3] = 15, [4] = 15, [5] = 16};
-    int count = file_right_counts[version < 5 ? version : 5];
-    return (struct landlock_rights){.files = (UINT64_C(1) << count) - 1,
-                                    .network = version >= 4 ? 3 : 0,
-                                    .scopes = version >= 6 ? 3 : 0};
-}
-
 /* A seccomp filter cannot see paths, so Landlock keeps temporary files in their directory. */
 static void restrict_paths(int temp_dir) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;
-    struct landlock_rights rights = all_rights_of(version);
+    static const int file_right_counts[] = {[1] = 13, [2] = 14, [3] = 15, [4] = 15, [5] = 16};
+    int file_right_count = file_right_counts[version < 5 ? version : 5];
+    struct landlock_rights rights = {.files = (UINT64_C(1) << file_right_count) - 1,
+                                     .network = version >= 4 ? 3 : 0,
+                                     .scopes = version >= 6 ? 3 : 0};
     int rules = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
-    struct landlock_path_beneath_attr beneath = {
-        (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | RIGHT_TO_TRUNCATE) &
-            rights.files,
-        temp_dir};
+    uint64_t allowed =
+        LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | RIGHT_TO_TRUNCATE;
+    struct landlock_path_beneath_attr beneath = {allowed & rights.files, temp_dir};
     syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0);
     syscall(SYS_landlock_restrict_self, rules, 0);
     fd_close(&rules);

@@ -19,8 +19,7 @@
 
 static struct {
     uint8_t *start;
-    size_t
-        used; /* the bytes of huge pages that files have been read into since the last clearing */
+    size_t used; /* bytes of huge pages that files were read into since the last clearing */
     size_t kept; /* the most that `used` has been */
     bool has_no_other_mappings;
 } heap;

@@ -41,19 +41,16 @@ struct pch *pch_begin(struct pch_cache *cache, const struct digest *key) {
     pch->fd = fd;
     for (const struct pch *other = cache->kept; other; other = other->next)
         if (other->embeds_name && digest_equals(&other->key, key)) pch->embeds_name = true;
+    DL_PREPEND(cache->kept, pch);
     return pch;
 }
 
 void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted) {
     if (count_as_wasted) cache->wasted[cache->wasted_count++ % COUNT_OF(cache->wasted)] = pch->key;
+    DL_DELETE(cache->kept, pch);
     fd_close(&pch->fd);
     snapshot_free(&pch->files);
     free(pch);
-}
-
-void pch_evict(struct pch_cache *cache, struct pch *pch, bool count_as_wasted) {
-    DL_DELETE(cache->kept, pch);
-    pch_discard(cache, pch, count_as_wasted);
 }
 
 void pch_keep(struct pch_cache *cache, struct pch *pch) {
@@ -66,15 +63,12 @@ void pch_keep(struct pch_cache *cache, struct pch *pch) {
     uint64_t bytes = pch->size;
     size_t count = 1, same_key_count = 1;
     struct pch *older, *next;
-    DL_FOREACH_SAFE (cache->kept, older, next) {
-        if (digest_equals(&older->key, &pch->key) && ++same_key_count > MAX_PER_KEY) {
-            pch_evict(cache, older, false);
-            continue;
-        }
-        bytes += older->size;
-        if (++count > MAX_KEPT || bytes > cache->limit) pch_evict(cache, older, false);
+    DL_FOREACH_SAFE (pch->next, older, next) {
+        bool is_surplus = digest_equals(&older->key, &pch->key) && ++same_key_count > MAX_PER_KEY;
+        if (!is_surplus) bytes += older->size;
+        if (is_surplus || ++count > MAX_KEPT || bytes > cache->limit)
+            pch_discard(cache, older, false);
     }
-    DL_PREPEND(cache->kept, pch);
 }
 
 void pch_list_keys(const struct pch_cache *cache, struct buffer *keys) {

@@ -44,14 +44,11 @@ struct pch_cache {
 struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fallback_use fallback,
                      struct vfs *vfs);
 
-/* An empty PCH for NVRTC to write. NULL if this key keeps failing, or there is no space. */
+/* Adds an empty PCH for NVRTC to write. NULL if this key keeps failing, or there is no space. */
 struct pch *pch_begin(struct pch_cache *cache, const struct digest *key);
 
-/* These take a PCH from pch_begin. A PCH that is too large to keep is discarded. */
+/* Makes space for the PCH that pch_begin last gave, or discards it if it is too large. */
 void pch_keep(struct pch_cache *cache, struct pch *pch);
 void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
-
-/* Removes a PCH that pch_find gave. */
-void pch_evict(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
 
 void pch_list_keys(const struct pch_cache *cache, struct buffer *keys);

@@ -49,13 +49,6 @@ static void *find_symbol(void *library, const char *name) {
     return address ? address : dlsym(library, full);
 }
 
-static bool accepts_no_cache(void) {
-    void *handle = NULL;
-    int status = linker.create(&handle, 2, (const char *[]){"-no-cache", "-arch=sm_90"});
-    if (handle) linker.destroy(&handle);
-    return status == LINK_OK;
-}
-
 static bool bind_functions(void *library, const char *path, struct error *err) {
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *address = find_symbol(library, symbols[i].name);
@@ -65,7 +58,10 @@ static bool bind_functions(void *library, const char *path, struct error *err) {
                         symbols[i].name);
         memcpy(symbols[i].slot, &address, sizeof address);
     }
-    linker.has_own_cache = accepts_no_cache();
+    void *handle = NULL;
+    const char *options[] = {"-no-cache", "-arch=sm_90"};
+    linker.has_own_cache = linker.create(&handle, COUNT_OF(options), options) == LINK_OK;
+    if (handle) linker.destroy(&handle);
     return true;
 }
 
@@ -182,4 +178,4 @@ static uint32_t run(const struct compile_request *request, const char *pch_optio
                    : nvjitlink_tool.out_of_memory_status;
 }
 
-const struct runner nvjitlink_runner = {.bind = bind_functions, .run = run};
+struct runner nvjitlink_runner = {.bind = bind_functions, .run = run};

@@ -25,7 +25,6 @@ static struct {
     int (*tile_ir_size)(void *program, size_t *ret_size);
     struct output_getter log, code[CODE_KIND_COUNT];
     int major, minor;
-    bool has_pch;
 } nvrtc;
 
 static const struct {
@@ -66,13 +65,9 @@ static bool bind_functions(void *library, const char *path, struct error *err) {
         memcpy(symbols[i].slot, &address, sizeof address);
     }
     nvrtc.version(&nvrtc.major, &nvrtc.minor);
-    nvrtc.has_pch = nvrtc.pch_create_status && nvrtc.set_pch_heap_size &&
-                    nvrtc.set_pch_heap_size(PCH_HEAP_SIZE) == NVRTC_OK;
+    nvrtc_runner.has_pch = nvrtc.pch_create_status && nvrtc.set_pch_heap_size &&
+                           nvrtc.set_pch_heap_size(PCH_HEAP_SIZE) == NVRTC_OK;
     return true;
-}
-
-static bool has_pch(void) {
-    return nvrtc.has_pch;
 }
 
 /* Kiln's own options go first, where the caller's cannot take one as a value. */
@@ -115,15 +110,6 @@ static bool fetch_outputs(void *program, struct compilation *out) {
     return output_getter_fetch(&nvrtc.log, program, &out->log);
 }
 
-static int fetch_names(void *program, struct text_list expressions, struct compilation *out) {
-    while (expressions.count) {
-        const char *name = NULL;
-        nvrtc.lowered_name(program, list_next(&expressions), &name);
-        list_add(&out->lowered, name ? name : "");
-    }
-    return out->lowered.items.error ? NVRTC_OUT_OF_MEMORY : NVRTC_OK;
-}
-
 static void advise(int status, const char *log, struct buffer *advice) {
     int archs[256], count = 0;
     if (status == NVRTC_OK || status == NVRTC_BAD_SOURCE) return;
@@ -144,7 +130,12 @@ static uint32_t run(const struct compile_request *request, const char *pch_optio
     void *program = NULL;
     int status = create_program(request, &program);
     if (status == NVRTC_OK) status = nvrtc.compile(program, option_count, options);
-    if (status == NVRTC_OK) status = fetch_names(program, request->expressions, ret);
+    for (struct text_list rest = request->expressions; status == NVRTC_OK && rest.count;) {
+        const char *name = NULL;
+        nvrtc.lowered_name(program, list_next(&rest), &name);
+        list_add(&ret->lowered, name ? name : "");
+    }
+    if (ret->lowered.items.error) status = NVRTC_OUT_OF_MEMORY;
     if (program) {
         if (!fetch_outputs(program, ret)) status = NVRTC_OUT_OF_MEMORY;
         ret->pch_created = pch_option && nvrtc.pch_create_status(program) == NVRTC_OK;
@@ -157,4 +148,4 @@ static uint32_t run(const struct compile_request *request, const char *pch_optio
     return (uint32_t)status;
 }
 
-const struct runner nvrtc_runner = {.bind = bind_functions, .run = run, .has_pch = has_pch};
+struct runner nvrtc_runner = {.bind = bind_functions, .run = run};

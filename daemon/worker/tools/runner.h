@@ -22,10 +22,10 @@ struct runner {
     uint32_t (*run)(const struct compile_request *request, const char *pch_option,
                     struct compilation *out);
 
-    bool (*has_pch)(void); /* NULL if no release of the tool has precompiled headers */
+    bool has_pch; /* set by `bind`, if this release has precompiled headers */
 };
 
-extern const struct runner nvrtc_runner, nvjitlink_runner;
+extern struct runner nvrtc_runner, nvjitlink_runner;
 
 /* Loads the library, after its builtins if it has any, and checks that they are the builds that
  * the client saw. */

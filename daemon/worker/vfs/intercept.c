@@ -47,17 +47,12 @@ void intercept_prepare(void) {
     dev_zero = openat(AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
 }
 
-void intercept_begin(const struct interception *interception) {
-    current = *interception;
-    const char *pwd = current.vfs->request->pwd;
-    if (current.real_cwd && *pwd)
-        setenv("PWD", pwd, 1);
+void intercept_set(struct interception interception) {
+    current = interception;
+    if (current.real_cwd && *current.vfs->request->pwd)
+        setenv("PWD", current.vfs->request->pwd, 1);
     else
         unsetenv("PWD");
-}
-
-void intercept_end(void) {
-    current = (struct interception){0};
 }
 
 static int fail_with(uint32_t error) {
@@ -118,8 +113,8 @@ static const char *report_name(const char *path) {
     const struct compile_request *request = current.vfs->request;
     if (options_name_report(request->options, path)) return path;
     const char *rest = text_after(path, request->cwd);
-    return rest && *rest == '/' && options_name_report(request->options, rest + 1) ? rest + 1
-                                                                                   : NULL;
+    if (!rest || *rest != '/') return NULL;
+    return options_name_report(request->options, rest + 1) ? rest + 1 : NULL;
 }
 
 static int find_report(const char *path) {
@@ -128,21 +123,19 @@ static int find_report(const char *path) {
     return -1;
 }
 
-/* The report starts with what the client has at that path, which NVRTC may add to. */
-static int add_report(const char *path) {
-    if (report_count == COUNT_OF(reports)) return fail_with(EMFILE);
-    int fd = memfd_create("report", MFD_CLOEXEC);
-    if (fd < 0) return -1;
-    reports[report_count].path = must(strdup(path));
-    reports[report_count++].fd = fd;
-    return fd_write_all(fd, vfs_open(current.vfs, path)->content) ? fd : -1;
-}
-
+/* A report starts with what the client has at that path, which NVRTC may add to. */
 static int open_report(const char *path, int flags) {
     int fd = find_report(path);
-    if (fd < 0) fd = add_report(path);
+    if (fd < 0) {
+        if (report_count == COUNT_OF(reports)) return fail_with(EMFILE);
+        fd = memfd_create("report", MFD_CLOEXEC);
+        if (fd < 0) return -1;
+        reports[report_count].path = must(strdup(path));
+        reports[report_count++].fd = fd;
+        if (!fd_write_all(fd, vfs_open(current.vfs, path)->content)) return -1;
+    }
     /* Copies of a descriptor share their position and flags. NVRTC uses one at a time. */
-    if (fd < 0 || ((flags & O_TRUNC) && ftruncate(fd, 0) < 0) || lseek(fd, 0, SEEK_SET) < 0 ||
+    if (((flags & O_TRUNC) && ftruncate(fd, 0) < 0) || lseek(fd, 0, SEEK_SET) < 0 ||
         fcntl(fd, F_SETFL, flags & O_APPEND) < 0)
         return -1;
     return dup(fd);
@@ -164,28 +157,29 @@ void intercept_take_reports(struct buffer *out) {
 
 enum { CLIENT_FILE = -2 };
 
-/* Opens a file that lives in the worker. Returns CLIENT_FILE for a read of any other file. */
-static int open_own(const char *path, int flags) {
-    if (!current.vfs) return fail_with(ENOENT);
-    if (is_temporary(path)) return open_temporary(path, flags);
-    const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
-    bool writes = (flags & O_ACCMODE) != O_RDONLY;
-    if (!writes && !(report && find_report(report) >= 0)) return CLIENT_FILE;
-    if (!report) return refuse(path);
-    pthread_mutex_lock(&vfs_mutex);
-    int fd = open_report(report, flags);
-    pthread_mutex_unlock(&vfs_mutex);
-    return fd;
-}
-
 /* A directory or device opens as empty. NVRTC then sees its type in the status and rejects it. */
-static bool read_client_file(const char *path, struct slice *ret_content) {
+static int read_client_file(const char *path, struct slice *ret_content) {
     pthread_mutex_lock(&vfs_mutex);
     const struct file_answer *answer = vfs_open(current.vfs, path);
     pthread_mutex_unlock(&vfs_mutex);
     *ret_content = answer->content.size ? answer->content : slice_of_text("");
     errno = (int)(answer->status.error ? answer->status.error : answer->read_error);
-    return errno == 0;
+    return errno ? -1 : CLIENT_FILE;
+}
+
+/* Returns a descriptor for a file that lives in the worker, CLIENT_FILE with its content, or -1. */
+static int open_file(const char *path, int flags, struct slice *ret_content) {
+    if (!current.vfs) return fail_with(ENOENT);
+    if (is_temporary(path)) return open_temporary(path, flags);
+    const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
+    bool writes = (flags & O_ACCMODE) != O_RDONLY;
+    if (!writes && !(report && find_report(report) >= 0))
+        return read_client_file(path, ret_content);
+    if (!report) return refuse(path);
+    pthread_mutex_lock(&vfs_mutex);
+    int fd = open_report(report, flags);
+    pthread_mutex_unlock(&vfs_mutex);
+    return fd;
 }
 
 #pragma GCC visibility push(default)
@@ -225,9 +219,8 @@ int open(const char *path, int flags, ...) {
     char translated[PATH_MAX];
     struct slice content = {0};
     path = translate(path, translated);
-    int fd = open_own(path, flags);
+    int fd = open_file(path, flags, &content);
     if (fd != CLIENT_FILE) return fd;
-    if (!read_client_file(path, &content)) return -1;
     fd = memfd_create("header", MFD_CLOEXEC);
     if (fd >= 0 && fd_write_all(fd, content) && lseek(fd, 0, SEEK_SET) == 0) return fd;
     fd_close(&fd);
@@ -243,8 +236,8 @@ FILE *fopen(const char *path, const char *mode) {
     char translated[PATH_MAX];
     struct slice content = {0};
     path = translate(path, translated);
-    int fd = open_own(path, flags);
-    if (fd == -1 || (fd == CLIENT_FILE && !read_client_file(path, &content))) return NULL;
+    int fd = open_file(path, flags, &content);
+    if (fd == -1) return NULL;
     FILE *file = fd >= 0 ? fdopen(fd, mode) : fmemopen((void *)content.at, content.size, "r");
     /* NVRTC reads headers with getc, and a memory stream would take a lock for each byte. */
     if (file) __fsetlocking(file, FSETLOCKING_BYCALLER);

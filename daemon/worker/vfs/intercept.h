@@ -20,9 +20,8 @@ struct interception {
 /* Call it once, while files can still be opened. */
 void intercept_prepare(void);
 
-/* Outside this pair of calls, every file call fails. */
-void intercept_begin(const struct interception *interception);
-void intercept_end(void);
+/* While there is no vfs, every file call fails. */
+void intercept_set(struct interception interception);
 
 /* Files that options such as --time tell NVRTC to write are kept in memory. This appends them in
  * the form of outputs.reports, and forgets them. */

@@ -11,17 +11,17 @@
 #include "cache/preamble.h"
 #include "proto/limits.h"
 
-static char *dir_of(const char *name) {
-    return must(strndup(name, path_dir_length(name)));
-}
-
 void snapshot_take(struct snapshot *snapshot, const struct vfs *vfs) {
     snapshot_free(snapshot);
     snapshot->program = must(strdup(vfs->request->name));
-    snapshot->dir = dir_of(vfs->request->name);
+    snapshot->dir = must(strndup(snapshot->program, path_dir_length(snapshot->program)));
     snapshot->nodes = must(calloc(HASH_COUNT(vfs->nodes) + 1, sizeof(struct vfs_node *)));
-    for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
-        if (each->use > USE_PROBED) snapshot->nodes[snapshot->count++] = vfs_node_copy(each);
+    for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next) {
+        if (each->use <= USE_PROBED) continue;
+        size_t size = sizeof *each + strlen(each->path) + 1;
+        snapshot->nodes[snapshot->count++] = memcpy(must(malloc(size)), each, size);
+        block_ref(each->payload);
+    }
 }
 
 void snapshot_free(struct snapshot *snapshot) {
@@ -98,8 +98,8 @@ static bool is_unchanged(struct vfs_node *old, struct vfs *vfs) {
 static bool aliases_are_unchanged(const struct snapshot *snapshot, struct vfs *vfs,
                                   const char *new_dir) {
     uint32_t count = snapshot->count + 1;
-    struct file_status *before = must(calloc(2 * (size_t)count, sizeof *before)),
-                       *after = before + count;
+    struct file_status *before = must(calloc(2 * (size_t)count, sizeof *before));
+    struct file_status *after = before + count;
     for (uint32_t i = 0; i < count; i++) before[i].error = after[i].error = ENOENT;
     for (uint32_t i = 0; i < snapshot->count; i++) {
         const struct vfs_node *old = snapshot->nodes[i];
@@ -151,7 +151,7 @@ bool snapshot_reuse(struct snapshot *snapshot, struct vfs *vfs) {
     const char *program = vfs->request->name;
     if (!text_equals(program, snapshot->program) && snapshot_names_program(snapshot, program))
         return false;
-    char *dir = dir_of(program);
+    char *dir = must(strndup(program, path_dir_length(program)));
     bool elsewhere = !text_equals(dir, snapshot->dir);
     struct list_builder moved = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     bool matches = (!elsewhere || relocate(snapshot, dir, &moved)) && !moved.items.error &&

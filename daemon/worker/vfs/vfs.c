@@ -1,7 +1,6 @@
 #include "daemon/worker/vfs/vfs.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,27 +11,14 @@
 #include "cache/key.h"
 #include "cache/preamble.h"
 #include "proto/limits.h"
-#include "proto/tools/tool.h"
-
-void vfs_begin(struct vfs *vfs, const struct stream *daemon,
-               const struct compile_request *request) {
-    *vfs = (struct vfs){
-        .daemon = daemon, .request = request, .option_traits = tool_path_traits(request)};
-}
-
-struct vfs_node *vfs_node_copy(const struct vfs_node *node) {
-    size_t size = sizeof *node + strlen(node->path) + 1;
-    struct vfs_node *copy = memcpy(must(malloc(size)), node, size);
-    block_ref(copy->payload);
-    return copy;
-}
+#include "proto/tools/options.h"
 
 void vfs_node_free(struct vfs_node *node) {
     block_unref(node->payload);
     free(node);
 }
 
-void vfs_end(struct vfs *vfs) {
+void vfs_free(struct vfs *vfs) {
     struct vfs_node *node = vfs->nodes;
     HASH_CLEAR(hh, vfs->nodes);
     while (node) {
@@ -74,11 +60,6 @@ static struct vfs_node *add(struct vfs *vfs, const char *path, size_t length, ui
     return node;
 }
 
-static struct vfs_node *find_or_add(struct vfs *vfs, const char *path) {
-    struct vfs_node *node = find(vfs, path, strlen(path));
-    return node ? node : add(vfs, path, strlen(path), 0);
-}
-
 static struct vfs_node *find_hiding_dir(const struct vfs *vfs, const char *path) {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         struct vfs_node *dir = find(vfs, path, (size_t)(slash - path));
@@ -91,7 +72,7 @@ static struct block *ask(struct vfs *vfs, enum opcode opcode, struct text_list p
                          struct file_answers *ret_answers) {
     struct buffer question = BUFFER_UP_TO(LIMIT_RESULT);
     buffer_list(&question, paths);
-    if (question.error) must(NULL); /* out of memory */
+    must_fit(&question);
     struct frame reply;
     struct error err;
     /* Without its daemon a worker has no purpose, and this call is deep inside NVRTC. */
@@ -119,16 +100,7 @@ void vfs_stat_many(struct vfs *vfs, struct text_list paths) {
     block_unref(payload);
 }
 
-static void record_absent_dir(struct vfs *vfs, struct vfs_node *node) {
-    size_t length = node->answer.absent_length;
-    if (node->answer.status.error != ENOENT || length == 0 || length >= strlen(node->path) ||
-        node->path[length] != '/')
-        return;
-    struct vfs_node *dir = find(vfs, node->path, length);
-    if (!dir) dir = add(vfs, node->path, length, ENOENT);
-    if (dir->answer.status.error == ENOENT) dir->hides_children = node->implied = true;
-}
-
+/* Also records the absent directory that the answer names, if any. */
 static void record_answer(struct vfs *vfs, struct vfs_node *node, struct block *payload,
                           const struct file_answer *answer, bool was_read) {
     block_unref(node->payload);
@@ -136,7 +108,14 @@ static void record_answer(struct vfs *vfs, struct vfs_node *node, struct block *
     node->answer = *answer;
     node->was_read = was_read;
     node->digest = digest_of(answer->content);
-    record_absent_dir(vfs, node);
+
+    size_t length = answer->absent_length;
+    if (answer->status.error != ENOENT || length == 0 || length >= strlen(node->path) ||
+        node->path[length] != '/')
+        return;
+    struct vfs_node *dir = find(vfs, node->path, length);
+    if (!dir) dir = add(vfs, node->path, length, ENOENT);
+    if (dir->answer.status.error == ENOENT) dir->hides_children = node->implied = true;
 }
 
 static void ask_about(struct vfs *vfs, struct vfs_node *node, bool with_content) {
@@ -166,8 +145,12 @@ void vfs_read_ahead(struct vfs *vfs, struct read_history *history, const struct 
     for (size_t bytes = 0; paths.count && bytes < LIMIT_HEADER && !vfs->failure.code;) {
         struct file_answers answers;
         struct block *payload = ask(vfs, OP_READ, paths, &answers);
-        for (struct file_answer answer; file_answers_next(&answers, &answer);)
-            record_answer(vfs, find_or_add(vfs, list_next(&paths)), payload, &answer, true);
+        for (struct file_answer answer; file_answers_next(&answers, &answer);) {
+            const char *path = list_next(&paths);
+            struct vfs_node *node = find(vfs, path, strlen(path));
+            if (!node) node = add(vfs, path, strlen(path), 0);
+            record_answer(vfs, node, payload, &answer, true);
+        }
         bytes += payload->size;
         block_unref(payload);
     }

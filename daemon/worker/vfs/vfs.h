@@ -29,6 +29,7 @@ struct vfs_node {
     char path[];
 };
 
+/* Set the first three fields, and zero the rest. */
 struct vfs {
     const struct stream *daemon;
     const struct compile_request *request;
@@ -40,8 +41,7 @@ struct vfs {
     struct error failure;      /* why there can be no result, if so */
 };
 
-void vfs_begin(struct vfs *vfs, const struct stream *daemon, const struct compile_request *request);
-void vfs_end(struct vfs *vfs);
+void vfs_free(struct vfs *vfs);
 
 /* Forgets how paths were used but not what they hold, before another call of NVRTC. */
 void vfs_rewind(struct vfs *vfs);
@@ -49,7 +49,7 @@ void vfs_rewind(struct vfs *vfs);
 /* From here on, a rewind comes back to this point: the result depends on what has been seen. */
 void vfs_keep_uses(struct vfs *vfs);
 
-/* NVRTC's stat and open. The answers last until vfs_end. */
+/* NVRTC's stat and open. The answers last until vfs_free. */
 const struct file_answer *vfs_stat(struct vfs *vfs, const char *path);
 const struct file_answer *vfs_open(struct vfs *vfs, const char *path);
 
@@ -76,12 +76,11 @@ void vfs_read_ahead(struct vfs *vfs, struct read_history *history, const struct 
 void vfs_remember_reads(const struct vfs *vfs, struct read_history *history,
                         const struct digest *preamble);
 
-/* What the compile has depended on so far. Its paths last until vfs_end. Free `deps`. */
+/* What the compile has depended on so far. Its paths last until vfs_free. Free `deps`. */
 struct dep_set vfs_dependencies(const struct vfs *vfs);
 
 /* Appends the dependency set, and the answers for its DEP_CONTENT files. The answers have no
  * contents unless the result `will_be_stored`. */
 void vfs_encode(struct vfs *vfs, bool will_be_stored, struct buffer *deps, struct buffer *files);
 
-struct vfs_node *vfs_node_copy(const struct vfs_node *node);
 void vfs_node_free(struct vfs_node *node);
