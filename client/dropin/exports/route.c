@@ -25,7 +25,7 @@ _Static_assert(SLOT_COUNT <= MAX_SLOTS, "each trampoline that dlsym hands out ne
 
 /* `words` is NULL if there is no call. */
 static struct binding binding_of(size_t number, const void *caller, const union word *words) {
-    if (number >= FIRST_SLOT) return lookup_binding(number - FIRST_SLOT);
+    if (number >= FIRST_SLOT) return lookup_slots[number - FIRST_SLOT];
     const struct exported_tool *row = exported;
     for (number -= FIRST_LINKED; number >= row->function_count * row->version_count; row++)
         number -= row->function_count * row->version_count;
@@ -70,8 +70,9 @@ BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const v
         return lookup_next((enum loader_function)number);
     }
     struct binding binding = binding_of(number, caller, words);
-    if (binding.real) return binding.tool->call(binding, words);
-    words[0].integer = binding.tool->missing_status;
+    int status = binding.real ? binding.tool->call(binding, words) : binding.tool->missing_status;
+    if (status == PASS_ON) return binding.real;
+    words[0].integer = status;
     return NULL;
 }
 

@@ -29,6 +29,8 @@ struct binding {
     void *real;
 };
 
+enum { PASS_ON = -1 };
+
 /* The three lists each end with a NULL name. */
 struct interposed_tool {
     const char *prefix;                 /* of its functions' names */
@@ -43,8 +45,8 @@ struct interposed_tool {
     void (*on_lookup)(void);
     /* The library that made the handle in a call's arguments; NULL if that is not known. */
     const struct object *(*owner)(const struct function *function, const union word *words);
-    /* Returns the function to jump to, or NULL when words[0] is the call's result. */
-    void *(*call)(struct binding binding, union word *words);
+    /* Returns the call's status, or PASS_ON to have the real function take the call. */
+    int (*call)(struct binding binding, const union word *words);
 
     /* Kept by linked.c. */
     atomic_bool knows_interposer;
@@ -79,10 +81,10 @@ void *lookup_global(const char *name, const char *version);
 #define MAX_SLOTS 1024
 bool lookup_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
                  size_t slot_count, size_t *ret_slot);
-struct binding lookup_binding(size_t slot);
+extern struct binding lookup_slots[MAX_SLOTS];
 
-/* Whether dlsym has had to give out a real function, because no slot was free. */
-bool lookup_ran_out(void);
+/* Set once dlsym has had to give out a real function, because no slot was free. */
+extern atomic_bool lookup_ran_out;
 
 /* The function that the loader would have given a linked caller; NULL if there is none. `owner` is
  * as the tool's `owner` returns it. */

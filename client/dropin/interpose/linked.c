@@ -56,18 +56,14 @@ static bool needs_version(const struct object *object, void *version) {
     return object_needs(object, version);
 }
 
-/* A caller that imports nothing got the address from an object that does, as PyTorch's does. */
-static bool find_importer(const void *caller, const char *version, struct object *ret_importer) {
-    return (object_at(caller, ret_importer) && object_needs(ret_importer, version)) ||
-           object_find(needs_version, (void *)version, ret_importer);
-}
-
 /* Chooses among copies of one version: the one that the importer's unwrapped calls are bound to;
  * else a global one that was loaded before the importer; else the one that it was linked to. */
 static bool choose(const struct interposed_tool *tool, const void *caller, const char *version,
                    struct object *ret_library) {
     struct object importer;
-    if (!find_importer(caller, version, &importer)) return false;
+    bool caller_imports = object_at(caller, &importer) && object_needs(&importer, version);
+    /* A caller that imports nothing got the address from an object that does, as PyTorch's does. */
+    if (!caller_imports && !object_find(needs_version, (void *)version, &importer)) return false;
     for (size_t i = 0; i < COUNT_OF(tool->probes); i++)
         if (tool_library_at(tool, object_import_target(&importer, tool->probes[i]), ret_library))
             return true;

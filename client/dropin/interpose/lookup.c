@@ -5,8 +5,8 @@
 
 typedef void *dlsym_fn(void *handle, const char *name);
 
-static struct binding slots[MAX_SLOTS];
-static atomic_bool ran_out;
+struct binding lookup_slots[MAX_SLOTS];
+atomic_bool lookup_ran_out;
 
 const struct function *tool_function(const struct interposed_tool *tool, const char *name) {
     static const struct function unknown = {.name = ""};
@@ -29,7 +29,7 @@ bool tool_library_at(const struct interposed_tool *tool, const void *address,
     static _Thread_local struct object last;
     struct object first;
     if (tool == last_tool && object_find(NULL, NULL, &first) &&
-        first.generation == last.generation && object_contains(&last, address)) {
+        first.generation == last.generation && object_contains(&last, (uintptr_t)address, 1)) {
         *ret_library = last;
         return true;
     }
@@ -112,12 +112,13 @@ static bool take_slot(struct binding wanted, size_t slot_count, size_t *ret_slot
     bool found = false;
     dropin_lock();
     for (size_t i = 0; i < slot_count; i++) {
-        bool is_same = slots[i].real == wanted.real && slots[i].function == wanted.function;
-        if (!is_same && (found || slots[i].real)) continue;
+        const struct binding *slot = &lookup_slots[i];
+        bool is_same = slot->real == wanted.real && slot->function == wanted.function;
+        if (!is_same && (found || slot->real)) continue;
         *ret_slot = i;
         found = true;
     }
-    if (found && !slots[*ret_slot].real) slots[*ret_slot] = wanted;
+    if (found && !lookup_slots[*ret_slot].real) lookup_slots[*ret_slot] = wanted;
     dropin_unlock();
     return found;
 }
@@ -126,11 +127,11 @@ static bool take_slot(struct binding wanted, size_t slot_count, size_t *ret_slot
 static void free_slots_of_unloaded(size_t slot_count) {
     for (size_t i = 0; i < slot_count; i++) {
         dropin_lock();
-        struct binding old = slots[i];
+        struct binding old = lookup_slots[i];
         dropin_unlock();
         if (!old.real || tool_library_at(old.tool, old.real, &(struct object){0})) continue;
         dropin_lock();
-        if (slots[i].real == old.real) slots[i].real = NULL;
+        if (lookup_slots[i].real == old.real) lookup_slots[i].real = NULL;
         dropin_unlock();
     }
 }
@@ -147,14 +148,6 @@ bool lookup_bind(struct interposed_tool *tool, const void *caller, void *handle,
     if (take_slot(binding, slot_count, ret_slot)) return true;
     free_slots_of_unloaded(slot_count);
     if (take_slot(binding, slot_count, ret_slot)) return true;
-    ran_out = true;
+    lookup_ran_out = true;
     return false;
-}
-
-struct binding lookup_binding(size_t slot) {
-    return slots[slot];
-}
-
-bool lookup_ran_out(void) {
-    return ran_out;
 }

@@ -52,7 +52,7 @@ bool object_find(object_test *test, void *context, struct object *ret_object) {
     return found;
 }
 
-static bool contains(const struct object *object, uintptr_t address, size_t size) {
+bool object_contains(const struct object *object, uintptr_t address, size_t size) {
     for (size_t i = 0; i < object->segment_count; i++) {
         const Elf64_Phdr *segment = &object->segments[i];
         uintptr_t offset = address - object->base - segment->p_vaddr;
@@ -63,12 +63,8 @@ static bool contains(const struct object *object, uintptr_t address, size_t size
     return false;
 }
 
-bool object_contains(const struct object *object, const void *address) {
-    return contains(object, (uintptr_t)address, 1);
-}
-
 static bool contains_address(const struct object *object, void *address) {
-    return object_contains(object, address);
+    return object_contains(object, (uintptr_t)address, 1);
 }
 
 bool object_at(const void *address, struct object *ret_object) {
@@ -94,7 +90,7 @@ static const void *table(const struct object *object, int64_t tag) {
     const Elf64_Dyn *entry = nth_entry(object, tag, 0);
     if (!entry) return NULL;
     uintptr_t address = entry->d_un.d_ptr;
-    return pointer_to(contains(object, address, 1) ? address : object->base + address);
+    return pointer_to(object_contains(object, address, 1) ? address : object->base + address);
 }
 
 static const char *nth_name(const struct object *object, int64_t tag, size_t n) {
@@ -122,7 +118,7 @@ bool object_named(const char *soname, struct object *ret_object) {
 bool object_has_build_id(const struct object *object, const struct build_id *id) {
     char mapped[sizeof id->hex];
     struct slice bytes = {pointer_to(object->base + id->address), strlen(id->hex) / 2};
-    if (!contains(object, (uintptr_t)bytes.at, bytes.size)) return false;
+    if (!object_contains(object, (uintptr_t)bytes.at, bytes.size)) return false;
     text_hex(mapped, bytes);
     return text_equals(mapped, id->hex);
 }

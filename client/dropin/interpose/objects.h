@@ -33,7 +33,7 @@ bool object_self(struct object *ret_dropin);
 const char *object_soname(const struct object *object);
 const char *object_needed(const struct object *object, size_t n);
 
-bool object_contains(const struct object *object, const void *address);
+bool object_contains(const struct object *object, uintptr_t address, size_t size);
 bool object_has_build_id(const struct object *object, const struct build_id *id);
 
 /* A function that the object itself defines, or NULL. It searches all the exports in turn. */

@@ -1,10 +1,13 @@
 /* NVRTC's functions, as the program sees them. Kiln answers only for what it served, and only a
  * well-formed call: the real library checks all the rest, in its own version's way. */
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "client/dropin/nvrtc/compile.h"
 #include "client/dropin/nvrtc/functions.h"
+#include "proto/limits.h"
 
 enum function_role {
     ROLE_UNKNOWN,
@@ -18,25 +21,78 @@ enum function_role {
     ROLE_COPY
 };
 
-enum { PASS_ON = -1 };
+#define LOG_KIND CODE_KIND_COUNT /* a getter is for the log, or for a code_kind */
 
 typedef int create_fn(void **ret_handle, const char *source, const char *name, int header_count,
                       const char *const *header_texts, const char *const *header_names);
 typedef int add_name_fn(void *handle, const char *expression);
 
-static int create(struct binding binding, const union word *words) {
+static void *programs; /* a search tree */
+
+/* A program starts with its handle, so the address of a handle serves as a key. */
+static int by_handle(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t) * (void *const *)a, second = (uintptr_t) * (void *const *)b;
+    return (first > second) - (first < second);
+}
+
+static struct program *program_find(void *handle) {
+    dropin_lock();
+    struct program **node = tfind(&handle, &programs, by_handle);
+    struct program *program = node ? *node : NULL;
+    dropin_unlock();
+    return program;
+}
+
+static void program_remove(struct program *program) {
+    if (!program) return;
+    dropin_lock();
+    tdelete(program, &programs, by_handle);
+    dropin_unlock();
+    for (size_t i = 0; i < program->served_count; i++) {
+        list_builder_free(&program->served[i].options);
+        kiln_result_free(program->served[i].result);
+    }
+    list_builder_free(&program->expressions);
+    source_free(&program->source);
+    free(program);
+}
+
+/* Without memory there is no record, and then all the program's calls are passed on. */
+static struct program *program_add(void *handle, const struct object *nvrtc, const char *name,
+                                   const char *text) {
+    /* The address may be that of a program whose end Kiln did not see. */
+    program_remove(program_find(handle));
+    struct program *program = malloc(sizeof *program);
+    if (!program) return NULL;
+    *program = (struct program){
+        .handle = handle, .nvrtc = *nvrtc, .expressions = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
+    const kiln_source given = {.size = sizeof given,
+                               .flags = KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS,
+                               .name = name,
+                               .text = text};
+    bool added = source_import(&given, &program->source, &(struct error){0});
+    program->source.has_own_compiler = true;
+    dropin_lock();
+    added = added && tsearch(program, &programs, by_handle);
+    dropin_unlock();
+    if (added) return program;
+    program_remove(program);
+    return NULL;
+}
+
+static int create(struct binding binding, void **ret_handle, const char *text, const char *name,
+                  int header_count, const char **header_texts, const char **header_names) {
     struct object nvrtc;
     if (!tool_library_at(binding.tool, binding.real, &nvrtc)) return PASS_ON;
-    void **ret_handle = words[0].pointer;
-    const struct program_text text = {.source = words[1].pointer,
-                                      .name = words[2].pointer,
-                                      .header_count = words[3].integer,
-                                      .header_texts = words[4].pointer,
-                                      .header_names = words[5].pointer};
-    int status = ((create_fn *)binding.real)(ret_handle, text.source, text.name, text.header_count,
-                                             text.header_texts, text.header_names);
-    if (status == NVRTC_OK) program_add(*ret_handle, &nvrtc, &text);
-    return status;
+    create_fn *real = (create_fn *)binding.real;
+    int status = real(ret_handle, text, name, header_count, header_texts, header_names);
+    if (status != NVRTC_OK) return status;
+    struct program *program = program_add(*ret_handle, &nvrtc, name, text);
+    for (int i = 0; program && i < header_count; i++) {
+        list_add(&program->source.headers, header_names[i]);
+        list_add(&program->source.headers, header_texts[i]);
+    }
+    return NVRTC_OK;
 }
 
 /* Versions differ in whether they look at the argument or at the program's state first. */
@@ -54,18 +110,29 @@ static int add_name(add_name_fn *real, struct program *program, const char *expr
 
 static int get_lowered_name(struct program *program, const char *expression,
                             const char **ret_name) {
-    const kiln_result *result = program_last_success(program);
-    if (!result || !program->answers) return PASS_ON;
+    if (!program->last_success || !program->answers) return PASS_ON;
     if (!expression || !ret_name) return pass_null_on(program);
     struct text_list known = list_built(&program->expressions);
     size_t index = 0;
     while (known.count && !text_equals(list_next(&known), expression)) index++;
-    *ret_name = kiln_result_lowered(result, index);
+    *ret_name = kiln_result_lowered(program->last_success, index);
     return *ret_name ? NVRTC_OK : NVRTC_UNKNOWN_EXPRESSION;
 }
 
+/* Each compile replaces the log and the PTX, which are never less than a NUL. Other code stays
+ * until a later compile makes more of its kind. */
+static struct slice program_output(const struct program *program, unsigned kind) {
+    const struct served *served = &program->served[program->served_count - 1];
+    const struct outputs *latest = &served->result->outputs;
+    if (kind == LOG_KIND) return outputs_whole_log(latest);
+    if (kind == CODE_PTX && !latest->code[kind].size) return (struct slice){(const uint8_t *)"", 1};
+    while (served > program->served && !served->result->outputs.code[kind].size) served--;
+    return served->result->outputs.code[kind];
+}
+
 static int get_output(const struct program *program, const struct function *function, void *out) {
-    if (!out || !program_answers_for(program, function->kind)) return PASS_ON;
+    bool is_leftover = function->kind != LOG_KIND && function->kind != CODE_PTX;
+    if (!out || program->answers < (is_leftover ? ANSWERS_LEFTOVERS : ANSWERS_ALL)) return PASS_ON;
     struct slice output = program_output(program, function->kind);
     if (function->role == ROLE_SIZE)
         *(size_t *)out = output.size;
@@ -86,8 +153,10 @@ static const struct object *owner(const struct function *function, const union w
     return program ? &program->nvrtc : NULL;
 }
 
-static int answer(struct binding binding, const union word *words) {
-    if (binding.function->role == ROLE_CREATE) return create(binding, words);
+static int call(struct binding binding, const union word *words) {
+    if (binding.function->role == ROLE_CREATE)
+        return create(binding, words[0].pointer, words[1].pointer, words[2].pointer,
+                      words[3].integer, words[4].pointer, words[5].pointer);
     struct program *program = program_of(binding.function, words);
     if (!program) return PASS_ON;
     switch (binding.function->role) {
@@ -102,13 +171,6 @@ static int answer(struct binding binding, const union word *words) {
         compile_hand_over(program, "it went to a function that Kiln does not know");
         return PASS_ON;
     }
-}
-
-static void *call(struct binding binding, union word *words) {
-    int status = answer(binding, words);
-    if (status == PASS_ON) return binding.real;
-    words[0].integer = status;
-    return NULL;
 }
 
 #define FUNCTION(name, role, kind) {#name, ROLE_##role, kind},

@@ -15,8 +15,8 @@
 
 typedef int compile_fn(void *handle, int option_count, const char *const *options);
 
-static _Atomic uint64_t first_hash;
-static atomic_bool have_changed;
+static _Atomic uint64_t first_variables_hash;
+static atomic_bool variables_changed;
 
 /* Never 0. */
 static uint64_t hash_of_variables(void) {
@@ -32,16 +32,8 @@ static uint64_t hash_of_variables(void) {
 /* Another library's constructor may compile before this one runs, so any call can be the first. */
 __attribute__((constructor)) void variables_sample(void) {
     uint64_t now = hash_of_variables(), first = 0;
-    if (!atomic_compare_exchange_strong(&first_hash, &first, now) && first != now)
-        have_changed = true;
-}
-
-static bool variables_are_unchanged(struct error *err) {
-    variables_sample();
-    return !have_changed ||
-           fail(err, ERROR_INVALID,
-                "the program changed a variable that NVRTC reads, such as NV_NVVM_VERSION; set it "
-                "before the program starts");
+    if (!atomic_compare_exchange_strong(&first_variables_hash, &first, now) && first != now)
+        variables_changed = true;
 }
 
 /* With the caller's own options for precompiled headers, NVRTC serves stale code, and crashes when
@@ -113,16 +105,12 @@ static _Thread_local struct {
     bool has_builtins;
 } known;
 
-static bool is_known(const struct object *nvrtc) {
-    if (nvrtc->generation != known.nvrtc.generation || nvrtc->base != known.nvrtc.base)
-        return false;
-    return known.has_builtins || toolkit_builtins_are_unchanged(known.toolkit);
-}
-
 /* A worker loads the files, so they must be what this process has mapped. NVRTC opens its builtins
  * by bare name, and so takes any that are loaded already. */
 static const struct toolkit *identify(const struct object *nvrtc, struct error *err) {
-    if (is_known(nvrtc)) return known.toolkit;
+    bool is_known = nvrtc->generation == known.nvrtc.generation && nvrtc->base == known.nvrtc.base;
+    if (is_known && (known.has_builtins || toolkit_builtins_are_unchanged(known.toolkit)))
+        return known.toolkit;
     const struct toolkit *toolkit = toolkit_at(nvrtc->path, err);
     if (!toolkit || !is_mapped(nvrtc, &toolkit->nvrtc.library_id, err)) return NULL;
     struct object builtins;
@@ -142,8 +130,14 @@ static bool may_serve(struct binding binding, const struct program *program,
     if (!tool_library_at(binding.tool, binding.real, ret_nvrtc) ||
         ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
-    if (lookup_ran_out()) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
-    return variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
+    if (lookup_ran_out) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
+    variables_sample();
+    if (variables_changed)
+        return fail(
+            err, ERROR_INVALID,
+            "the program changed a variable that NVRTC reads, such as NV_NVVM_VERSION; set it "
+            "before the program starts");
+    return is_within_limit(&program->source.headers.items, err) &&
            is_within_limit(&program->expressions.items, err) &&
            linked_calls_are_wrapped(binding.tool, ret_nvrtc->generation, err);
 }
@@ -156,11 +150,12 @@ static bool serve(struct binding binding, struct program *program, struct list_b
     struct fetch_args args = {.source = program->source,
                               .toolkit = identify(&nvrtc, err),
                               .expressions = list_built(&program->expressions),
-                              .follows_success = program_last_success(program)};
+                              .follows_success = program->last_success};
     args.source.options = *options;
     kiln_result *result = args.toolkit ? fetch(&args, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
+    if (result->outputs.status == NVRTC_OK) program->last_success = result;
     program->answers = ANSWERS_ALL;
     return true;
 }

@@ -12,23 +12,6 @@
 
 static _Atomic int64_t ask_again_at_ms;
 
-static struct block *send_request(const struct fetch_args *args,
-                                  const char **ret_why_path_dependent, struct error *err) {
-    if (clock_monotonic_ms() < ask_again_at_ms) {
-        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
-        return NULL;
-    }
-    struct prepared_request prepared;
-    bool ready = compile_prepare(&args->source, args->toolkit, args->expressions, &prepared, err);
-    struct block *reply = ready ? prepared_request_run(&prepared, CONNECT_NOT_PRIVATE, err) : NULL;
-    *ret_why_path_dependent = prepared.map.paths.why_path_dependent;
-    prepared_request_free(&prepared);
-    bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
-    if (daemon_failed && !daemon_call_was_refused())
-        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
-    return reply;
-}
-
 /* Only a success or a compile error is served: after any other status, the state of the real
  * program matters. */
 static bool is_servable(const struct outputs *outputs, const struct fetch_args *args,
@@ -50,10 +33,21 @@ static bool is_servable(const struct outputs *outputs, const struct fetch_args *
 /* `temp_rule` is NULL to send the program's real name. */
 static kiln_result *get_result(struct fetch_args args, const struct temp_rule *temp_rule,
                                struct error *err) {
-    const char *why_path_dependent;
+    if (clock_monotonic_ms() < ask_again_at_ms) {
+        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
+        return NULL;
+    }
     args.source.temp_rule = temp_rule;
-    struct block *reply = send_request(&args, &why_path_dependent, err);
+    struct prepared_request prepared;
+    bool ready = compile_prepare(&args.source, args.toolkit, args.expressions, &prepared, err);
+    struct block *reply = ready ? prepared_request_run(&prepared, CONNECT_NOT_PRIVATE, err) : NULL;
+    const char *why_path_dependent = prepared.map.paths.why_path_dependent;
+    prepared_request_free(&prepared);
+    bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
+    if (daemon_failed && !daemon_call_was_refused())
+        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
     if (!reply) return NULL;
+
     struct compile_result summary;
     if (result_decode(block_slice(reply), &summary) && (summary.flags & RESULT_DECLINED)) {
         error_set(err, ERROR_INVALID, "%s", summary.reason);
