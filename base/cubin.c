@@ -93,19 +93,18 @@ static void read_attributes(struct cubin_image *image, struct slice records) {
 
 static uint64_t own_shared_bytes(const Elf64_Ehdr *header, uint64_t size) {
     unsigned sm = (header->e_flags >> (header->e_ident[EI_ABIVERSION] < 8 ? 0 : 8)) & 0xff;
-    return size -
-           (sm >= 90 && header->e_type == ET_EXEC ? min_u64(size, RESERVED_SHARED_BYTES) : 0);
+    bool has_reserve = sm >= 90 && header->e_type == ET_EXEC;
+    return has_reserve ? size - min_u64(size, RESERVED_SHARED_BYTES) : size;
 }
 
 static void read_resources(struct cubin_image *image) {
+    const struct elf *elf = &image->elf;
     Elf64_Shdr section;
-    for (size_t i = 0; i < image->elf.header.e_shnum && elf_section(&image->elf, i, &section);
-         i++) {
+    for (size_t i = 0; i < elf->header.e_shnum && elf_section(elf, i, &section); i++) {
         const char *name = name_in(image, image->section_names, section.sh_name);
         struct cubin_kernel *kernel = kernel_named(image, text_after(name, ".nv.shared."));
-        if (kernel) kernel->shared_bytes = own_shared_bytes(&image->elf.header, section.sh_size);
-        if (text_equals(name, ".nv.info"))
-            read_attributes(image, elf_section_bytes(&image->elf, i));
+        if (kernel) kernel->shared_bytes = own_shared_bytes(&elf->header, section.sh_size);
+        if (text_equals(name, ".nv.info")) read_attributes(image, elf_section_bytes(elf, i));
     }
 }
 

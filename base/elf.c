@@ -32,9 +32,7 @@ struct elf elf_in_memory(struct slice bytes) {
 }
 
 bool elf_section(const struct elf *elf, size_t index, Elf64_Shdr *ret) {
-    if (read_at(elf, ret, sizeof *ret, elf->header.e_shoff + index * sizeof *ret)) return true;
-    *ret = (Elf64_Shdr){0};
-    return false;
+    return read_at(elf, ret, sizeof *ret, elf->header.e_shoff + index * sizeof *ret);
 }
 
 struct slice elf_section_bytes(const struct elf *elf, size_t index) {

@@ -16,7 +16,7 @@ struct elf {
 /* The header is zero, and so lists no sections, unless the bytes start with a whole one. */
 struct elf elf_in_memory(struct slice bytes);
 
-/* False, with `ret` zeroed, if the section's header is outside the image. */
+/* False if the section's header is outside the image. */
 bool elf_section(const struct elf *elf, size_t index, Elf64_Shdr *ret);
 
 /* These two are for an image in memory. A section that is not all there has no bytes. */

@@ -92,12 +92,10 @@ bool environment_is_valid(struct text_list variables, struct error *err) {
     return true;
 }
 
-static bool is_listed(const char *name, const char *const *table, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (text_equals(name, table[i])) return true;
-    return false;
-}
-
 bool environment_knows(const char *name) {
-    return is_listed(name, passed, COUNT_OF(passed)) || is_listed(name, ignored, COUNT_OF(ignored));
+    for (size_t i = 0; i < COUNT_OF(passed); i++)
+        if (text_equals(name, passed[i])) return true;
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        if (text_equals(name, ignored[i])) return true;
+    return false;
 }

@@ -51,8 +51,7 @@ enum frame_step { FRAME_PARTIAL, FRAME_WHOLE, FRAME_REFUSED };
 
 uint8_t *frame_parser_reserve(struct frame_parser *parser, size_t *ret_size);
 
-/* Accounts for `size` bytes put in the reserved space. After FRAME_REFUSED only a reset is allowed.
- */
+/* Counts `size` bytes put in the reserved space. After FRAME_REFUSED only a reset is allowed. */
 enum frame_step frame_parser_advance(struct frame_parser *parser, size_t size,
                                      struct frame *ret_frame, struct error *err);
 

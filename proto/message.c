@@ -146,8 +146,7 @@ static bool fits(size_t size, uint64_t limit, const char *what, struct error *er
                 text_of_size(limit).text);
 }
 
-/* Returns the length of the item. It avoids strlen, which would go through megabytes on each hit.
- */
+/* Returns the item's length. On each hit, strlen would go through megabytes. */
 static size_t skip_item(struct text_list *list) {
     size_t before = list->items.size;
     list_next(list);
