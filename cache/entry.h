@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/deps.h"
-#include "proto/keys.h"
+#include "proto/keyring.h"
 
 /* A key keeps this many entries, the most recently used. */
 #define ENTRIES_PER_KEY 32

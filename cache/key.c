@@ -9,7 +9,7 @@ static void hash_context(struct hasher *hasher, const struct compile_request *re
     hasher_text(hasher, request->compiler.identity);
     hasher_bytes(hasher, request->options.items);
     hasher_bytes(hasher, request->headers.items);
-    hasher_text(hasher, request->fallback_dir ? request->fallback_dir : "");
+    hasher_text(hasher, request->std_headers_dir ? request->std_headers_dir : "");
     if (tool_path_traits(request) & OPTION_EMBEDS_PATHS) {
         hasher_text(hasher, request->name);
         hasher_text(hasher, request->cwd);
@@ -41,7 +41,7 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
     return true;
 }
 
-struct digest key_of_process(const struct compile_request *request) {
+struct digest worker_setup_digest(const struct compile_request *request) {
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_bytes(&hasher, request->environment.items);

@@ -17,7 +17,7 @@ bool key_of_preamble(const struct compile_request *request, struct digest *ret_k
 
 /* What two requests must share for one process to compile both, apart from the compiler: the
  * variables that the compiler reads when it is loaded, and the options that it goes on applying. */
-struct digest key_of_process(const struct compile_request *request);
+struct digest worker_setup_digest(const struct compile_request *request);
 
 /* Whether the request alone shows that its result must not be cached. */
 bool key_bypass(const struct compile_request *request, struct explanation *ret_why);

@@ -20,7 +20,7 @@
 static struct daemon_parts parts;
 static struct {
     uv_loop_t loop;
-    struct program_file daemon_file, worker_file;
+    struct executable daemon_file, worker_file;
     struct sessions sessions;
     bool has_lost_socket;
     uint64_t drain_began_ms;
@@ -82,14 +82,14 @@ static void start_drain(void) {
 }
 
 /* An upgrade may replace the daemon's files, and its workers must still be of its own build. */
-static void keep_open(struct program_file *file) {
+static void keep_open(struct executable *file) {
     int fd = open(file->path, O_PATH | O_CLOEXEC);
     /* The descriptor must not be among those that a worker is given. */
     file->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, WORKER_FD_COUNT);
     fd_close(&fd);
 }
 
-static bool is_replaced(const struct program_file *file) {
+static bool is_replaced(const struct executable *file) {
     struct stat opened, named;
     return fstat(file->fd, &opened) == 0 && stat(file->path, &named) == 0 &&
            (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino);

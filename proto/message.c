@@ -89,7 +89,7 @@ void request_encode(struct buffer *out, const struct compile_request *request) {
     buffer_list(out, request->expressions);
     buffer_list(out, request->headers);
     buffer_text(out, request->source);
-    buffer_text(out, request->fallback_dir ? request->fallback_dir : "");
+    buffer_text(out, request->std_headers_dir ? request->std_headers_dir : "");
     buffer_bytes(out, request->inputs);
     buffer_u32(out, request->toolkit_options);
     if (request->environment.count) buffer_list(out, request->environment);
@@ -122,7 +122,7 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     ret->expressions = reader_list(&in);
     ret->headers = reader_list(&in);
     ret->source = reader_text(&in);
-    ret->fallback_dir = reader_text(&in);
+    ret->std_headers_dir = reader_text(&in);
     ret->inputs = reader_bytes(&in);
     ret->toolkit_options = reader_u32(&in);
     ret->environment = in.left ? reader_list(&in) : (struct text_list){0};
@@ -192,7 +192,7 @@ bool link_input_next(struct reader *inputs, struct link_input *ret) {
     return !inputs->bad;
 }
 
-void definition_encode(struct buffer *out, const struct definition *definition) {
+void registered_program_encode(struct buffer *out, const struct registered_program *definition) {
     buffer_u32(out, definition->flags);
     buffer_text(out, definition->name);
     buffer_list(out, definition->options);
@@ -200,7 +200,7 @@ void definition_encode(struct buffer *out, const struct definition *definition) 
     buffer_text(out, definition->source);
 }
 
-bool definition_decode(struct slice bytes, struct definition *ret) {
+bool registered_program_decode(struct slice bytes, struct registered_program *ret) {
     struct reader in = reader_of(bytes);
     ret->flags = reader_u32(&in);
     ret->name = reader_text(&in);

@@ -58,7 +58,7 @@ enum tool_id { TOOL_NVRTC, TOOL_NVJITLINK, TOOL_COUNT };
 enum request_flag {
     REQUEST_PCH = 1 << 0,         /* precompiled headers may be used */
     REQUEST_NO_CACHE = 1 << 1,    /* neither look up nor store */
-    REQUEST_MAY_DECLINE = 1 << 2, /* the client can compile what cannot be cached */
+    REQUEST_CAN_COMPILE = 1 << 2, /* the client can compile what cannot be cached */
     REQUEST_PREFETCH = 1 << 3,    /* nobody waits for it */
     REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
     REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
@@ -83,7 +83,7 @@ struct compile_request {
     struct text_list options, expressions;
     struct text_list headers; /* name, text, name, text... */
     const char *source;
-    const char *fallback_dir;     /* an include directory, used if a compile needs it; or NULL */
+    const char *std_headers_dir;  /* an include directory, used if a compile needs it; or NULL */
     struct slice inputs;          /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
     enum tool_id tool;
@@ -116,15 +116,15 @@ void link_input_encode(struct buffer *out, const struct link_input *input);
 bool link_input_next(struct reader *inputs, struct link_input *ret);
 
 /* A program as it is registered. */
-struct definition {
+struct registered_program {
     uint32_t flags; /* those of the public kiln_source */
     const char *name;
     struct text_list options, headers;
     const char *source;
 };
 
-void definition_encode(struct buffer *out, const struct definition *definition);
-bool definition_decode(struct slice bytes, struct definition *ret);
+void registered_program_encode(struct buffer *out, const struct registered_program *definition);
+bool registered_program_decode(struct slice bytes, struct registered_program *ret);
 
 /* The values of nvrtcResult that Kiln acts on. */
 enum {

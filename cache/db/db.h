@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "cache/digest.h"
-#include "proto/keys.h"
+#include "proto/keyring.h"
 
 /* The version in RHEL 9. No SQL may use later features, such as RETURNING, or ON CONFLICT without
  * a column. */

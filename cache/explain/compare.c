@@ -204,7 +204,7 @@ static const char *toolkit_dir(const struct compile_request *request) {
 }
 
 static const char *std_headers(const struct compile_request *request) {
-    return *request->fallback_dir ? "standard headers on" : "standard headers off";
+    return *request->std_headers_dir ? "standard headers on" : "standard headers off";
 }
 
 static void compare_options(struct comparison *comparison, bool compilers_differ) {

@@ -135,11 +135,11 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
                   .override = recall}};
     if (state.cwd < 0) state.cwd = AT_FDCWD;
     struct compile_request sent = *request;
-    sent.flags &= ~(uint32_t)(REQUEST_MAY_DECLINE | REQUEST_LIST_FILES);
+    sent.flags &= ~(uint32_t)(REQUEST_CAN_COMPILE | REQUEST_LIST_FILES);
     sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
     request_encode(&prepared.payload, &sent);
     struct block *reply = is_within_limit(&prepared.payload, err)
-                              ? prepared_request_run(&prepared, CONNECT_NO_FALLBACK, err)
+                              ? prepared_request_send(&prepared, CONNECT_NO_FALLBACK, err)
                               : NULL;
     prepared_request_free(&prepared);
     path_map_free(&state.bases);

@@ -17,7 +17,7 @@ uint32_t request_flags_from_settings(void) {
 }
 
 static uint32_t flags_of(const struct source *source) {
-    return request_flags_from_settings() | (source->has_own_compiler ? REQUEST_MAY_DECLINE : 0) |
+    return request_flags_from_settings() | (source->can_compile ? REQUEST_CAN_COMPILE : 0) |
            (source->is_lookup_only ? REQUEST_LOOKUP_ONLY : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
            (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
@@ -27,11 +27,11 @@ static uint32_t flags_of(const struct source *source) {
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                      struct text_list expressions, struct prepared_request *ret_prepared,
                      struct error *err) {
-    *ret_prepared = (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST),
-                                              .files = source->callback};
+    *ret_prepared =
+        (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST), .files = source->files};
     ret_prepared->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    if (source->callback.find) list_add(&options, "-I" CALLBACK_DIR);
+    if (source->files.find) list_add(&options, "-I" CALLBACK_DIR);
     list_add_all(&options, list_built(&source->options));
     struct text_list dirs = {0};
     if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) dirs = list_built(&toolkit->include_options);
@@ -51,7 +51,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         .expressions = expressions,
         .headers = list_built(&source->headers),
         .source = source->text,
-        .fallback_dir = offers_std ? DEVICE_DIR : NULL,
+        .std_headers_dir = offers_std ? DEVICE_DIR : NULL,
         .toolkit_options = dirs.count,
         .environment = list_built(&environment),
     };
@@ -75,13 +75,13 @@ uint64_t prepared_request_compiler(const struct prepared_request *prepared) {
     return hello_tag(request_peek_compiler(buffer_slice(&prepared->payload)).identity);
 }
 
-struct block *prepared_request_run(struct prepared_request *prepared, enum connect_mode mode,
-                                   struct error *err) {
+struct block *prepared_request_send(struct prepared_request *prepared, enum connect_mode mode,
+                                    struct error *err) {
     struct daemon_call request = {
         .opcode = OP_COMPILE,
         .reply_opcode = OP_RESULT,
         .payload = &prepared->payload,
-        .headers = &prepared->files,
+        .files = &prepared->files,
         .connect_options = {.mode = mode, .compiler = prepared_request_compiler(prepared)}};
     for (;;) {
         struct block *reply = daemon_call(&request, err);
@@ -107,8 +107,8 @@ static bool write_reports(struct text_list options, const char *cwd, struct slic
     return true;
 }
 
-bool prepared_request_finish(const struct prepared_request *prepared, struct block *reply,
-                             kiln_result **ret_result, struct error *err) {
+bool prepared_request_decode_reply(const struct prepared_request *prepared, struct block *reply,
+                                   kiln_result **ret_result, struct error *err) {
     kiln_result *result = *ret_result = result_new(reply, err);
     if (!result) return false;
     if (result->outputs.status == NVRTC_OK && !result->outputs.reports.size) return true;
@@ -118,10 +118,10 @@ bool prepared_request_finish(const struct prepared_request *prepared, struct blo
            result_succeeded(result, &request, err);
 }
 
-bool prepared_request_complete(struct prepared_request *prepared, kiln_result **ret_result,
-                               struct error *err) {
-    struct block *reply = prepared_request_run(prepared, CONNECT_ANY, err);
-    return reply && prepared_request_finish(prepared, reply, ret_result, err);
+bool prepared_request_run(struct prepared_request *prepared, kiln_result **ret_result,
+                          struct error *err) {
+    struct block *reply = prepared_request_send(prepared, CONNECT_ANY, err);
+    return reply && prepared_request_decode_reply(prepared, reply, ret_result, err);
 }
 
 static bool compile_with(const struct source *source, const struct toolkit *toolkit,
@@ -129,7 +129,7 @@ static bool compile_with(const struct source *source, const struct toolkit *tool
                          struct error *err) {
     struct prepared_request prepared;
     bool ok = compile_prepare(source, toolkit, expressions, &prepared, err) &&
-              prepared_request_complete(&prepared, ret_result, err);
+              prepared_request_run(&prepared, ret_result, err);
     prepared_request_free(&prepared);
     return ok;
 }

@@ -9,7 +9,7 @@
 /* A compile or link, ready to be sent. */
 struct prepared_request {
     struct buffer payload;
-    struct header_source files;
+    struct file_source files;
     struct request_map map;
 };
 
@@ -29,19 +29,19 @@ bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepar
 bool linker_find(const char *named, struct compiler *ret_linker, struct error *err);
 
 /* Takes the payload of an OP_RESULT. As kiln_compile: there may be a result even on failure. */
-bool prepared_request_finish(const struct prepared_request *prepared, struct block *reply,
-                             kiln_result **ret_result, struct error *err);
+bool prepared_request_decode_reply(const struct prepared_request *prepared, struct block *reply,
+                                   kiln_result **ret_result, struct error *err);
 
 /* The hello_tag of the compiler that the request needs. */
 uint64_t prepared_request_compiler(const struct prepared_request *prepared);
 
 /* Returns the payload of the daemon's OP_RESULT, with real paths in it, or NULL. */
-struct block *prepared_request_run(struct prepared_request *prepared, enum connect_mode mode,
-                                   struct error *err);
+struct block *prepared_request_send(struct prepared_request *prepared, enum connect_mode mode,
+                                    struct error *err);
 
-/* prepared_request_run on any daemon, then prepared_request_finish. */
-bool prepared_request_complete(struct prepared_request *prepared, kiln_result **ret_result,
-                               struct error *err);
+/* prepared_request_send on any daemon, then prepared_request_decode_reply. */
+bool prepared_request_run(struct prepared_request *prepared, kiln_result **ret_result,
+                          struct error *err);
 
 /* As kiln_compile, for a source that has been imported. */
 bool compile_source(const struct source *source, struct text_list expressions,

@@ -154,7 +154,7 @@ kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kil
     struct prepared_request prepared;
     struct error cause;
     bool ok = link_prepare(linkage, &prepared, &cause) &&
-              prepared_request_complete(&prepared, ret_result, &cause);
+              prepared_request_run(&prepared, ret_result, &cause);
     prepared_request_free(&prepared);
     return public_status(ok, &cause, err);
 }

@@ -66,7 +66,7 @@ static void make_options_absolute(struct text_list given, struct list_builder *a
 }
 
 static bool register_source(const char *name, const struct source *source, struct error *err) {
-    if (source->callback.find)
+    if (source->files.find)
         return fail(err, ERROR_INVALID,
                     "a header callback cannot be registered; give it to kiln_program_open");
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
@@ -75,9 +75,9 @@ static bool register_source(const char *name, const struct source *source, struc
     const char *path = source->name;
     if (is_file(path) && make_absolute("", path, absolute_path)) path = absolute_path;
     make_options_absolute(list_built(&source->options), &options);
-    definition_encode(&definition,
-                      &(struct definition){source->flags, path, list_built(&options),
-                                           list_built(&source->headers), source->text});
+    registered_program_encode(
+        &definition, &(struct registered_program){source->flags, path, list_built(&options),
+                                                  list_built(&source->headers), source->text});
     bool ok = is_within_limit(&options.items, err) && is_within_limit(&definition, err) &&
               store_definition(name, buffer_slice(&definition), err);
     buffer_free(&definition);
@@ -107,7 +107,7 @@ static bool has_header(struct text_list headers, const char *name) {
 }
 
 /* `source` holds the caller's additions. The architecture goes first, as in any source. */
-static bool merge(struct definition registered, struct source *source, struct error *err) {
+static bool merge(struct registered_program registered, struct source *source, struct error *err) {
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct text_list added = list_built(&source->options);
     struct tool_option option;
@@ -139,10 +139,10 @@ static bool merge(struct definition registered, struct source *source, struct er
 }
 
 static bool load_definition(const char *name, struct source *source, struct error *err) {
-    struct definition registered;
+    struct registered_program registered;
     struct block *reply = call_registry(OP_OPEN, name, (struct slice){0}, err);
     if (!reply) return false;
-    bool ok = definition_decode(block_slice(reply), &registered)
+    bool ok = registered_program_decode(block_slice(reply), &registered)
                   ? merge(registered, source, err)
                   : fail(err, ERROR_PROTOCOL, "the daemon's program is malformed");
     block_unref(reply);
@@ -168,10 +168,10 @@ kiln_status kiln_program_copy(const kiln_program *program, const char *arch,
     if (!program || !ret_program)
         return public_misuse("kiln_program_copy needs a program and a place for its copy", err);
     const struct source *old = program_source(program);
-    struct definition registered = {old->flags, old->name, list_built(&old->options),
-                                    list_built(&old->headers), old->text};
-    kiln_source additions = {sizeof additions, .arch = arch, .find_header = old->callback.find,
-                             .context = old->callback.context, .nvrtc = old->nvrtc};
+    struct registered_program registered = {old->flags, old->name, list_built(&old->options),
+                                            list_built(&old->headers), old->text};
+    kiln_source additions = {sizeof additions, .arch = arch, .find_header = old->files.find,
+                             .context = old->files.context, .nvrtc = old->nvrtc};
     struct source source;
     struct error cause;
     bool ok =

@@ -110,8 +110,8 @@ static bool import_all_but_text(const kiln_source *given, kiln_source *ret_copy,
                                   .headers = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
     if (!public_import(&source_type, given, ret_copy, err)) return false;
     ret_source->flags = ret_copy->flags;
-    ret_source->callback =
-        (struct header_source){.find = ret_copy->find_header, .context = ret_copy->context};
+    ret_source->files =
+        (struct file_source){.find = ret_copy->find_header, .context = ret_copy->context};
     ret_source->name =
         strdup(ret_copy->name && *ret_copy->name ? ret_copy->name : "default_program");
     ret_source->nvrtc = ret_copy->nvrtc ? strdup(ret_copy->nvrtc) : NULL;

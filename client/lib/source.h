@@ -8,10 +8,10 @@ struct source {
     uint32_t flags;
     char *name, *text, *nvrtc;
     struct list_builder options, headers;
-    struct header_source callback;
+    struct file_source files;
 
     /* Only the drop-in sets these. */
-    bool has_own_compiler; /* which takes over if the daemon declines */
+    bool can_compile; /* which takes over if the daemon declines */
     bool is_lookup_only;
     const struct temp_rule *temp_rule; /* for `name`; borrowed, and may be NULL */
 };

@@ -124,7 +124,7 @@ static void finish_tidying(struct inspection *inspection) {
     const struct remote_queue *remote = profile->remote;
     bool is_own = profile->remote_is_in_cache_dir && !remote->options.is_read_only;
     const char *owner = is_own ? "own" : "other";
-    json_add_text(inspection->answer, "shared", remote->site ? owner : NULL);
+    json_add_text(inspection->answer, "shared", remote->config ? owner : NULL);
     if (!json_flag(inspection->asked, "clear") || is_dry(inspection)) return;
     /* Memory may hold entries that the store could not. */
     memory_cache_clear(&inspection->query.tenant->memory);

@@ -18,7 +18,8 @@ struct registry_query {
 
 static void register_program(struct store_task *task, struct store *store) {
     struct registry_query *self = CONTAINER_OF(task, struct registry_query, query.task);
-    if (self->definition.size && !definition_decode(self->definition, &(struct definition){0}))
+    if (self->definition.size &&
+        !registered_program_decode(self->definition, &(struct registered_program){0}))
         error_set(&self->err, ERROR_PROTOCOL, "the program to register is malformed");
     else
         store_register(store, self->name, self->definition, &self->evicted_ids, &self->err);

@@ -7,7 +7,7 @@
 #include "daemon/inspect/inspect.h"
 
 static const char *state_of(const struct remote_queue *queue) {
-    if (!queue->site) return *queue->url ? "unusable" : "none";
+    if (!queue->config) return *queue->url ? "unusable" : "none";
     if (queue->reading.cause.code) return "down";
     return queue->was_reached ? "up" : "untried";
 }
@@ -21,13 +21,13 @@ void describe_remote(cJSON *object, const struct profile *profile) {
     int64_t retry_ms = queue->reading.until_ms - clock_monotonic_ms();
     json_add_text(object, "url", *queue->url ? queue->url : NULL);
     json_add_text(object, "state", state_of(queue));
-    add_error(object, "error", queue->site ? &queue->reading.cause : &queue->unusable);
+    add_error(object, "error", queue->config ? &queue->reading.cause : &queue->unusable);
     add_error(object, "write_error", &queue->writing.cause);
     json_add_count(object, "retry_ms", retry_ms > 0 ? (uint64_t)retry_ms : 0);
     json_add_count(object, "failures", queue->failures);
     json_add_count(object, "uploading", queue->uploads);
     json_add_flag(object, "read_only", queue->options.is_read_only);
-    json_add_flag(object, "leases", queue->site && remote_config_has_leases(queue->site));
+    json_add_flag(object, "leases", queue->config && remote_config_has_leases(queue->config));
     json_add_flag(object, "signs", profile->keyring.can_sign);
     json_add_flag(object, "verifies", profile->keyring.needs_signatures);
     add_error(object, "key_error", &profile->key_error);
@@ -66,7 +66,7 @@ static void on_checked(struct remote_op *op, const struct error *failure) {
 
 static void start_check(struct inspection *inspection) {
     struct remote_queue *queue = inspection->query.profile->remote;
-    if (!queue->site || !inspection->is_privileged) {
+    if (!queue->config || !inspection->is_privileged) {
         end_check(inspection, &queue->writing.cause);
         return;
     }
@@ -95,7 +95,7 @@ static bool may_collect(struct inspection *inspection, const struct remote_queue
     struct error *err = &inspection->err;
     if (!inspection->is_privileged)
         return fail(err, ERROR_INVALID, "only root may sweep the service's remote cache");
-    if (!queue->site)
+    if (!queue->config)
         return fail(err, ERROR_INVALID, "%s",
                     *queue->url ? queue->unusable.text
                                 : "there is no remote cache; set KILN_REMOTE");

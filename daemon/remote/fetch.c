@@ -85,7 +85,7 @@ void fetch_explain_miss(const struct profile *profile, const struct remote_searc
     const struct remote_queue *remote = profile->remote;
     const char *remark = NULL;
     if (*remote->url && !search->slots.has_ended)
-        remark = remote->site ? "the remote cache was down" : "the remote cache is unusable";
+        remark = remote->config ? "the remote cache was down" : "the remote cache is unusable";
     else if (search->waits >= MAX_REMOTE_WAITS)
         remark = "waiting for other nodes gave no entry that suits";
     if (!remark) return;

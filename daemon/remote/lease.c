@@ -153,7 +153,7 @@ struct lease *lease_begin(const struct tenant *tenant, const struct profile *pro
                           lease_callback *callback, void *owner) {
     struct remote_queue *queue = profile->remote;
     if (!search->slots.has_ended || search->waits >= MAX_REMOTE_WAITS ||
-        !remote_queue_accepts(queue, REMOTE_READ) || !remote_config_has_leases(queue->site))
+        !remote_queue_accepts(queue, REMOTE_READ) || !remote_config_has_leases(queue->config))
         return NULL;
     uint64_t wait_ms = tenant->config->timeout_ms ? tenant->config->timeout_ms : MAX_WAIT_MS;
     struct lease *lease = must(malloc(sizeof *lease));

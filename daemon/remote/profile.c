@@ -56,15 +56,15 @@ static void open_remote(struct profile *profile, const char *url, uint64_t max_b
     text_format(remote->url, sizeof remote->url, "%s",
                 setting_redact(SETTING_REMOTE, url, &redacted));
     remote->options = profile->remote_options;
-    remote->site = remote_config_new(url, &profile->remote_options, &remote->unusable);
+    remote->config = remote_config_new(url, &profile->remote_options, &remote->unusable);
     const struct error *mistake =
         profile->key_error.code ? &profile->key_error : &profile->period_error;
-    if (remote->site && mistake->code) {
-        remote_config_free(remote->site);
-        remote->site = NULL;
+    if (remote->config && mistake->code) {
+        remote_config_free(remote->config);
+        remote->config = NULL;
         remote->unusable = *mistake;
     }
-    if (!remote->site)
+    if (!remote->config)
         log_event(LEVEL_ERROR, "the remote cache is not used: %s", remote->unusable.text);
     uint64_t expiry_ms = profile->remote_options.expiry_ms;
     if (*url == '/' || text_after(url, "file:"))

@@ -8,7 +8,7 @@
 #include "cache/digest.h"
 #include "daemon/remote/remote_queue.h"
 #include "daemon/tenant/tenant.h"
-#include "proto/keys.h"
+#include "proto/keyring.h"
 
 /* Each profile may have ten threads, and as many connections to its remote cache. */
 #define MAX_PROFILES 128

@@ -31,7 +31,7 @@ static void queue_unref(struct remote_queue *queue) {
     bool was_last = --queue->refcount == 0;
     pthread_mutex_unlock(&queue->mutex);
     if (!was_last) return;
-    remote_config_free(queue->site);
+    remote_config_free(queue->config);
     pthread_cond_destroy(&queue->fast.has_work);
     pthread_cond_destroy(&queue->slow.has_work);
     pthread_mutex_destroy(&queue->mutex);
@@ -41,7 +41,7 @@ static void queue_unref(struct remote_queue *queue) {
 static void *run_ops(void *context) {
     struct remote_threads *threads = context;
     struct remote_queue *queue = threads->queue;
-    struct remote *remote = must(remote_new(queue->site));
+    struct remote *remote = must(remote_new(queue->config));
     pthread_mutex_lock(&queue->mutex);
     for (;;) {
         while (!threads->waiting && !queue->is_closed)
@@ -71,7 +71,7 @@ static void *run_ops(void *context) {
 }
 
 bool remote_queue_accepts(const struct remote_queue *queue, enum remote_op_kind kind) {
-    if (!queue->site) return false;
+    if (!queue->config) return false;
     if (kind == REMOTE_CHECK || kind == REMOTE_GC) return true;
     if (queue->reading.cause.code || (writes(kind) && queue->options.is_read_only)) return false;
     /* A lease that is held must still be renewed and given up, or others would wait in vain. */

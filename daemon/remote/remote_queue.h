@@ -61,7 +61,7 @@ struct back_off {
 };
 
 struct remote_queue {
-    struct remote_config *site; /* NULL if there is no remote cache, or it is unusable */
+    struct remote_config *config; /* NULL if there is no remote cache, or it is unusable */
     struct error unusable;
     struct remote_options options;
     char url[2048]; /* without secrets; "" if there is no remote cache */
@@ -86,7 +86,7 @@ struct remote_queue {
     uv_timer_t timer;
 };
 
-/* A queue accepts nothing until its owner sets `options` and `site`. */
+/* A queue accepts nothing until its owner sets `options` and `config`. */
 struct remote_queue *remote_queue_new(uv_loop_t *loop);
 
 /* The queue must have no operations. It is freed when its last thread has ended. */

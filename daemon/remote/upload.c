@@ -136,7 +136,7 @@ void upload_start(struct upload *upload, const struct entry *entry, struct block
     if (upload->has_started || !digest_equals(&upload->entry_id, &entry->id)) return;
     upload->has_started = true;
     if (!remote_queue_accepts(queue, REMOTE_UPLOAD) || queue->upload_bytes >= MAX_BYTES_WAITING) {
-        if (queue->site && !queue->options.is_read_only)
+        if (queue->config && !queue->options.is_read_only)
             upload->tenant->stats.counters.remote_unsent++;
         lease_end(lease);
         return;

@@ -287,7 +287,7 @@ static void reply_uncacheable(struct request *request, const struct job_outcome 
     }
     /* A result that read the clock is right, though it cannot be cached. Any other reason also
      * casts doubt on the result, so a client that can compile for itself should. */
-    if ((request->input->args.flags & REQUEST_MAY_DECLINE) && work->bypass != REASON_CLOCK)
+    if ((request->input->args.flags & REQUEST_CAN_COMPILE) && work->bypass != REASON_CLOCK)
         reply_declined(request);
     else
         reply_with_bypass(request, outcome->payload, work);
@@ -298,25 +298,25 @@ static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome
     struct request *request = CONTAINER_OF(waiter, struct request, waiter);
     struct remote_search *remote = &request->miss.remote;
     switch (outcome->kind) {
-    case JOB_COMPILED:
+    case JOB_OUTCOME_COMPILED:
         request->miss.why = *outcome->why;
         reply_with_entry(request, OUTCOME_MISS, outcome->entry);
         lookup_end(request);
         break;
-    case JOB_JOINED: check_entry(request, outcome->entry, OUTCOME_JOINED); break;
-    case JOB_UNCACHEABLE: reply_uncacheable(request, outcome); break;
-    case JOB_FAILED: lookup_fail(request, outcome->err); break;
-    case JOB_RETRY:
+    case JOB_OUTCOME_JOINED: check_entry(request, outcome->entry, OUTCOME_JOINED); break;
+    case JOB_OUTCOME_UNCACHEABLE: reply_uncacheable(request, outcome); break;
+    case JOB_OUTCOME_FAILED: lookup_fail(request, outcome->err); break;
+    case JOB_OUTCOME_RETRY:
         /* A client has one question at a time for each request, so the old answer comes first. */
         if (request->state == REQUEST_SERVING)
             enter(request, REQUEST_ORPHANED);
         else
             search(request);
         break;
-    case JOB_RETRY_REMOTE:
-    case JOB_REMOTE_TIMED_OUT:
+    case JOB_OUTCOME_RETRY_REMOTE:
+    case JOB_OUTCOME_REMOTE_TIMED_OUT:
         remote->slots = (struct slot_search){0};
-        remote->waits += outcome->kind == JOB_REMOTE_TIMED_OUT ? MAX_REMOTE_WAITS : 1;
+        remote->waits += outcome->kind == JOB_OUTCOME_REMOTE_TIMED_OUT ? MAX_REMOTE_WAITS : 1;
         search(request);
         break;
     }
@@ -363,7 +363,7 @@ static void search(struct request *request) {
     bool may_compile = !(input->args.flags & REQUEST_LOOKUP_ONLY);
     enter(request, REQUEST_SEARCHING);
     if (input->bypasses_cache) {
-        if (may_compile && !(input->args.flags & REQUEST_MAY_DECLINE))
+        if (may_compile && !(input->args.flags & REQUEST_CAN_COMPILE))
             wait_for_compile(request);
         else
             decline(request);

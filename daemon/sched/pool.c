@@ -172,7 +172,7 @@ static void on_child_signal(uv_signal_t *handle, int signal) {
 }
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct program_file *program, const struct pool_events *events) {
+               const struct executable *program, const struct pool_events *events) {
     *pool = (struct pool){.loop = loop, .config = config, .program = program, .events = events};
     uv_timer_init(loop, &pool->idle_timer);
     uv_signal_init(loop, &pool->child_signal);
@@ -199,7 +199,7 @@ static void list_environment(struct text_list requested, struct list_builder *va
 static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
                   pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;
-    const struct program_file *program = pool->program;
+    const struct executable *program = pool->program;
     const struct compiler_name *compiler = &assignment->compiler;
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     list_environment(assignment->input->args.environment, &variables);
@@ -300,7 +300,7 @@ static bool suits(const struct worker *worker, const struct assignment *assignme
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err) {
     const struct compile_input *input = assignment->input;
-    struct digest setup = key_of_process(&assignment->input->args);
+    struct digest setup = worker_setup_digest(&assignment->input->args);
     struct worker *chosen = NULL, *worker;
     DL_FOREACH (pool->workers, worker) {
         if (!suits(worker, assignment, &setup)) continue;

@@ -5,7 +5,7 @@
 
 struct job;
 
-struct program_file {
+struct executable {
     char path[PATH_MAX];
     int fd; /* -1 if the file was not there when the daemon started */
 };
@@ -28,7 +28,7 @@ struct worker {
     struct conn *conn; /* NULL after worker_kill */
     const char *tool;  /* for messages */
     char *library, *identity;
-    struct digest setup; /* key_of_process, which all its requests share */
+    struct digest setup; /* worker_setup_digest, which all its requests share */
     struct buffer preambles;
     struct job *job;
     uint64_t since_ms;      /* when it last became busy or idle */
@@ -41,7 +41,7 @@ struct worker {
 struct pool {
     uv_loop_t *loop;
     const struct config *config;
-    const struct program_file *program;
+    const struct executable *program;
     const struct pool_events *events;
     struct worker *workers; /* latest use first */
     size_t busy;
@@ -52,7 +52,7 @@ struct pool {
 };
 
 void pool_init(struct pool *pool, uv_loop_t *loop, const struct config *config,
-               const struct program_file *program, const struct pool_events *events);
+               const struct executable *program, const struct pool_events *events);
 void pool_close(struct pool *pool);
 
 /* Whether fewer workers are busy than the settings allow. */

@@ -148,7 +148,8 @@ static void on_failed(struct job *job, const struct error *err, bool was_killed)
     for (struct waiter *waiter; (waiter = job->waiters);) {
         waiter->retry_cost += was_killed ? COST_OF_KILL : cost_of_failure(job, waiter, err->code);
         bool may_retry = waiter->retry_cost < RETRY_BUDGET;
-        notify(waiter, (struct job_outcome){may_retry ? JOB_RETRY : JOB_FAILED, .err = err});
+        notify(waiter, (struct job_outcome){may_retry ? JOB_OUTCOME_RETRY : JOB_OUTCOME_FAILED,
+                                            .err = err});
     }
     free_job(job);
 }
@@ -161,7 +162,7 @@ static struct upload *new_upload(struct job *job, struct profile *profile) {
 /* Waiters with equal settings share one upload. */
 static void defer_upload(struct job *job, struct waiter *waiter) {
     struct profile *profile = waiter->input->profile;
-    if (profile == job->input->profile || !profile->remote->site) return;
+    if (profile == job->input->profile || !profile->remote->config) return;
     const struct waiter *first = job->waiters;
     while (first->input->profile != profile) first = first->next;
     upload_unref(waiter->deferred_upload);
@@ -185,8 +186,9 @@ static void on_published(struct publication *result) {
 
     fetch_explain_miss(job->input->profile, &job->miss.remote, &result->origin.why);
     finish(job,
-           (struct job_outcome){JOB_COMPILED, .entry = result->entry, .why = &result->origin.why},
-           (struct job_outcome){JOB_JOINED, .entry = result->entry});
+           (struct job_outcome){JOB_OUTCOME_COMPILED, .entry = result->entry,
+                                .why = &result->origin.why},
+           (struct job_outcome){JOB_OUTCOME_JOINED, .entry = result->entry});
 }
 
 static void on_finished(struct job *job, struct block *payload, const struct work_done *work) {
@@ -199,8 +201,8 @@ static void on_finished(struct job *job, struct block *payload, const struct wor
         return;
     }
     for (struct waiter *each = job->waiters; each; each = each->next) each->was_uncacheable = true;
-    finish(job, (struct job_outcome){JOB_UNCACHEABLE, .payload = payload, .work = work},
-           (struct job_outcome){.kind = JOB_RETRY});
+    finish(job, (struct job_outcome){JOB_OUTCOME_UNCACHEABLE, .payload = payload, .work = work},
+           (struct job_outcome){.kind = JOB_OUTCOME_RETRY});
 }
 
 /* Starting a job. */
@@ -217,7 +219,7 @@ static void retry_other_profiles(struct job *job) {
     struct waiter *waiter, *next;
     DL_FOREACH_SAFE (job->waiters, waiter, next)
         if (waiter->input->profile != job->input->profile)
-            notify(waiter, (struct job_outcome){.kind = JOB_RETRY});
+            notify(waiter, (struct job_outcome){.kind = JOB_OUTCOME_RETRY});
 }
 
 static void on_lease_event(void *owner, enum lease_event event) {
@@ -236,8 +238,8 @@ static void on_lease_event(void *owner, enum lease_event event) {
         job->tenant->stats.counters.remote_waits++;
         return;
     }
-    struct job_outcome outcome = {.kind = event == LEASE_TIMED_OUT ? JOB_REMOTE_TIMED_OUT
-                                                                   : JOB_RETRY_REMOTE};
+    struct job_outcome outcome = {.kind = event == LEASE_TIMED_OUT ? JOB_OUTCOME_REMOTE_TIMED_OUT
+                                                                   : JOB_OUTCOME_RETRY_REMOTE};
     finish(job, outcome, outcome);
 }
 
@@ -291,7 +293,7 @@ static void start(struct scheduler *scheduler, struct job *job) {
 /* A leader that owes an answer leaves the job, and is submitted again when it has answered. */
 static void preempt(struct job *job) {
     if (job->state == JOB_AWAITING_FILES)
-        notify(job->leader, (struct job_outcome){.kind = JOB_RETRY});
+        notify(job->leader, (struct job_outcome){.kind = JOB_OUTCOME_RETRY});
     restart(job);
 }
 
@@ -341,7 +343,7 @@ static void on_timer(uv_timer_t *timer) {
 }
 
 void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop, struct config *config,
-                    const struct program_file *program) {
+                    const struct executable *program) {
     static const struct pool_events events = {
         .question = on_question, .finished = on_finished, .failed = on_failed};
     *scheduler = (struct scheduler){.config = config};

@@ -18,7 +18,7 @@ struct scheduler {
 };
 
 void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop, struct config *config,
-                    const struct program_file *program);
+                    const struct executable *program);
 void scheduler_close(struct scheduler *scheduler);
 
 /* Whether the waiter could join a job that has searched the same remote cache already. */

@@ -5,13 +5,14 @@
 
 struct job_outcome {
     enum {
-        JOB_COMPILED,     /* for the leader: `entry` was made from its files; `why` is final */
-        JOB_JOINED,       /* for the others: `entry` has yet to be checked against their files */
-        JOB_UNCACHEABLE,  /* for the leader: `work`, which points into `payload`, is its result */
-        JOB_FAILED,       /* see `err` */
-        JOB_RETRY,        /* look the key up again */
-        JOB_RETRY_REMOTE, /* the same, since another node may have uploaded a result */
-        JOB_REMOTE_TIMED_OUT, /* the same, and wait for other nodes no more */
+        JOB_OUTCOME_COMPILED, /* for the leader: `entry` was made from its files; `why` is final */
+        JOB_OUTCOME_JOINED, /* for the others: `entry` has yet to be checked against their files */
+        JOB_OUTCOME_UNCACHEABLE,      /* for the leader: `work`, which points into `payload`, is its
+                                         result */
+        JOB_OUTCOME_FAILED,           /* see `err` */
+        JOB_OUTCOME_RETRY,            /* look the key up again */
+        JOB_OUTCOME_RETRY_REMOTE,     /* the same, since another node may have uploaded a result */
+        JOB_OUTCOME_REMOTE_TIMED_OUT, /* the same, and wait for other nodes no more */
     } kind;
     struct entry *entry;
     const struct explanation *why;

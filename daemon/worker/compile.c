@@ -23,8 +23,8 @@ struct compile_task {
     bool real_cwd;
     bool ended_in_preamble; /* its one error came before the precompiled header was written */
     uint32_t pch_flags;
-    enum fallback_use fallback;
-    struct list_builder fallback_options;
+    enum std_headers_use std_headers;
+    struct list_builder std_headers_options;
 };
 
 /* `pch` and `pch_option` are NULL for a run without a precompiled header. */
@@ -41,28 +41,28 @@ static bool input_is_bad(const struct compile_task *task) {
     return task->result.outputs.status == tool_of(&task->request)->bad_input_status;
 }
 
-/* The fallback directory is added only when the source fails for want of a header that it has. So
+/* The standard headers are added only when the source fails for want of one of them. So
  * a source that compiles without it cannot tell that it is there, even by __has_include. */
-static bool needs_fallback(struct compile_task *task) {
+static bool needs_std_headers(struct compile_task *task) {
     static const char missing_header[] = " open source file \"";
-    const char *dir = task->request.fallback_dir;
+    const char *dir = task->request.std_headers_dir;
     const char *name = strstr(task->result.outputs.log, missing_header);
-    if (task->fallback || !*dir || !input_is_bad(task) || !name) return false;
+    if (task->std_headers || !*dir || !input_is_bad(task) || !name) return false;
     name += strlen(missing_header);
     char path[PATH_MAX];
     return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
            S_ISREG(vfs_open(&task->vfs, path)->status.mode);
 }
 
-static void add_fallback(struct compile_task *task, enum fallback_use fallback) {
+static void add_std_headers(struct compile_task *task, enum std_headers_use std_headers) {
     char option[PATH_MAX + 2];
-    text_format(option, sizeof option, "-I%s", task->request.fallback_dir);
-    task->fallback_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    list_add_all(&task->fallback_options, task->request.options);
-    list_add(&task->fallback_options, option);
-    must_fit(&task->fallback_options.items);
-    task->request.options = list_built(&task->fallback_options);
-    task->fallback = fallback;
+    text_format(option, sizeof option, "-I%s", task->request.std_headers_dir);
+    task->std_headers_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    list_add_all(&task->std_headers_options, task->request.options);
+    list_add(&task->std_headers_options, option);
+    must_fit(&task->std_headers_options.items);
+    task->request.options = list_built(&task->std_headers_options);
+    task->std_headers = std_headers;
     vfs_keep_uses(&task->vfs);
 }
 
@@ -150,7 +150,7 @@ static bool make_pch(struct compile_task *task, struct pch_cache *cache, struct 
      * an entry that may be wrong. */
     bool is_usable = result_is_usable(task) && !needs_inodes(task);
     task->ended_in_preamble = !pch->files.dir && has_one_error(task->result.outputs.log);
-    pch->fallback = task->fallback;
+    pch->std_headers = task->std_headers;
     if (is_usable && task->result.pch_created && pch->files.dir && preamble_was_quiet(task) &&
         !snapshot_names_program(&pch->files, task->request.name))
         pch_keep(cache, pch);
@@ -188,23 +188,24 @@ static void compile_without_pch(struct compile_task *task) {
 static void compile_after_preamble(struct compile_task *task, const struct digest *preamble,
                                    bool with_pch) {
     struct pch_cache *cache = &task->state->pchs;
-    struct pch *pch = with_pch ? pch_find(cache, preamble, task->fallback, &task->vfs) : NULL;
-    if (!pch && with_pch && !task->fallback) {
-        pch = pch_find(cache, preamble, FALLBACK_NEEDED, &task->vfs);
-        if (pch) add_fallback(task, FALLBACK_NEEDED);
+    struct pch *pch = with_pch ? pch_find(cache, preamble, task->std_headers, &task->vfs) : NULL;
+    if (!pch && with_pch && !task->std_headers) {
+        pch = pch_find(cache, preamble, STD_HEADERS_NEEDED, &task->vfs);
+        if (pch) add_std_headers(task, STD_HEADERS_NEEDED);
     }
     if (pch) {
         if (!use_pch(task, cache, pch)) compile_without_pch(task);
         return;
     }
     /* Reading ahead must come before any use. */
-    if (!task->fallback) vfs_read_ahead(&task->vfs, &task->state->reads, preamble);
+    if (!task->std_headers) vfs_read_ahead(&task->vfs, &task->state->reads, preamble);
     pch = with_pch ? pch_begin(cache, preamble) : NULL;
-    if (!pch || (!make_pch(task, cache, pch) && !needs_fallback(task))) compile_without_pch(task);
+    if (!pch || (!make_pch(task, cache, pch) && !needs_std_headers(task)))
+        compile_without_pch(task);
     vfs_remember_reads(&task->vfs, &task->state->reads, preamble);
 }
 
-static void compile_with_fallback(struct compile_task *task, bool pch_allowed) {
+static void compile_adding_std_headers(struct compile_task *task, bool pch_allowed) {
     struct digest preamble;
     bool has_preamble = key_of_preamble(&task->request, &preamble);
     for (;;) {
@@ -212,8 +213,9 @@ static void compile_with_fallback(struct compile_task *task, bool pch_allowed) {
             compile_after_preamble(task, &preamble, pch_allowed && suits_pch(task));
         else
             compile_without_pch(task);
-        if (!needs_fallback(task)) return;
-        add_fallback(task, task->ended_in_preamble ? FALLBACK_NEEDED : FALLBACK_NEEDED_LATER);
+        if (!needs_std_headers(task)) return;
+        add_std_headers(task,
+                        task->ended_in_preamble ? STD_HEADERS_NEEDED : STD_HEADERS_NEEDED_LATER);
         vfs_rewind(&task->vfs);
     }
 }
@@ -238,7 +240,7 @@ static void forbid_caching_tool_failure(struct compile_task *task) {
 static void compile(struct compile_task *task, bool pch_allowed) {
     task->real_cwd = tool_of(&task->request)->takes_source &&
                      (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
-    compile_with_fallback(task, pch_allowed);
+    compile_adding_std_headers(task, pch_allowed);
 
     /* A release may embed the working directory where the option table says that it does not. */
     if (!task->real_cwd && shows_placeholder_cwd(&task->result.outputs)) {
@@ -299,7 +301,7 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
         ok = false;
     }
     compilation_free(&task.result);
-    list_builder_free(&task.fallback_options);
+    list_builder_free(&task.std_headers_options);
     vfs_free(&task.vfs);
     return ok;
 }

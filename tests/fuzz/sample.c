@@ -42,12 +42,12 @@ struct compile_request sample_request(int which) {
          .options = LIST("-arch=sm_80", "-D", "N=1", "-lineinfo", "-Xptxas=-O3,-v", "-I/cuda"),
          .expressions = LIST("fill<int, 1>", "ns::sum"), .headers = LIST("m.h", "int m;\n"),
          .source = "/* c */\n#include \"v.h\" // d\n#pragma pack(push, 1)\nint v = V;\n",
-         .fallback_dir = "/std"},
+         .std_headers_dir = "/std"},
         {0, 0, .compiler = {"/l.so", "/b.so", "ef+01", "12.9"},
          .name = "/t/0123456789abcdef0123456789abcdef.cu", .cwd = "/x", .pwd = "",
          .options = LIST("--gpu-architecture", "sm_90", "-DN=2", "-G", "--time=t.csv", "-what"),
          .headers = LIST("m.h", "long m;\n", "n.h", "__TIME__"),
-         .source = "#define A \\\n 'a'\n#include <v.h>\nint w;\n", .fallback_dir = ""},
+         .source = "#define A \\\n 'a'\n#include <v.h>\nint w;\n", .std_headers_dir = ""},
         {.tool = TOOL_NVJITLINK,
          .compiler = {"/j.so", "", "23", "13.0"},
          .name = "linked",
@@ -55,7 +55,7 @@ struct compile_request sample_request(int which) {
          .pwd = "",
          .options = LIST("-arch=sm_90", "-lto", "-Xptxas=-v"),
          .source = "",
-         .fallback_dir = "",
+         .std_headers_dir = "",
          .inputs = sample_inputs()},
     };
     return requests[which];
@@ -122,8 +122,8 @@ void sample_files(struct buffer *out, int which) {
 
 void sample_definition(struct buffer *out) {
     struct compile_request request = sample_request(0);
-    definition_encode(out, &(struct definition){1, request.name, request.options, request.headers,
-                                                request.source});
+    registered_program_encode(out, &(struct registered_program){1, request.name, request.options,
+                                                                request.headers, request.source});
 }
 
 int64_t sample_insert(struct db *db, const struct compile_request *request, struct slice outputs,

@@ -29,20 +29,20 @@ static void sample_request(struct buffer *out) {
                                                   .expressions = two,
                                                   .headers = two,
                                                   .source = "source",
-                                                  .fallback_dir = "/folder",
+                                                  .std_headers_dir = "/folder",
                                                   .inputs = buffer_slice(&inputs),
                                                   .environment = two});
     buffer_free(&inputs);
 }
 
 static void sample_definition(struct buffer *out) {
-    definition_encode(out, &(struct definition){5, "k.cu", two, two, "source"});
+    registered_program_encode(out, &(struct registered_program){5, "k.cu", two, two, "source"});
 }
 
 static bool recode_definition(struct slice in, struct buffer *out) {
-    struct definition definition;
-    if (!definition_decode(in, &definition)) return false;
-    definition_encode(out, &definition);
+    struct registered_program definition;
+    if (!registered_program_decode(in, &definition)) return false;
+    registered_program_encode(out, &definition);
     return true;
 }
 

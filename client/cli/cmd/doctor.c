@@ -241,9 +241,9 @@ static bool compiles(const struct toolkit *toolkit, const char *text, const char
     if (source_import(&given, &source, err) &&
         compile_prepare(&source, toolkit, (struct text_list){0}, &request, err)) {
         store_u32(request.payload.at, REQUEST_NO_CACHE | REQUEST_TRIAL);
-        reply = prepared_request_run(&request, CONNECT_NO_FALLBACK, err);
+        reply = prepared_request_send(&request, CONNECT_NO_FALLBACK, err);
     }
-    bool ok = reply && prepared_request_finish(&request, reply, &result, err);
+    bool ok = reply && prepared_request_decode_reply(&request, reply, &result, err);
     kiln_result_free(result);
     prepared_request_free(&request);
     source_free(&source);

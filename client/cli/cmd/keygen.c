@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "client/cli/cli.h"
-#include "proto/keys.h"
+#include "proto/keyring.h"
 
 static bool write_new(const char *path, mode_t mode, const char *key, struct error *err) {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);

@@ -48,12 +48,12 @@ BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller
     for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
         struct interposed_tool *tool = exported[i].tool;
         if (!has_prefix(name, tool->prefix) ||
-            !lookup_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot))
+            !dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot))
             continue;
         words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
         return NULL;
     }
-    return lookup_next(LOADER_DLSYM);
+    return dlsym_next(LOADER_DLSYM);
 }
 
 /* Called by trampolines.S. Returns the function to jump to, or NULL when words[0] is the result. */
@@ -67,7 +67,7 @@ BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const v
         size_t asked = ((uintptr_t)words[0].pointer - (uintptr_t)table) / TRAMPOLINE_SIZE;
         if (asked >= FIRST_LINKED && asked < TRAMPOLINE_COUNT)
             words[0].pointer = binding_of(asked, caller, NULL).real;
-        return lookup_next((enum loader_function)number);
+        return dlsym_next((enum loader_function)number);
     }
     struct binding binding = binding_of(number, caller, words);
     int status = binding.real ? binding.tool->call(binding, words) : binding.tool->missing_status;

@@ -1,4 +1,4 @@
-/* Wraps a tool's library, whichever copy of it a caller would have reached: by dlsym (lookup.c) or
+/* Wraps a tool's library, whichever copy of it a caller would have reached: by dlsym (dlsym.c) or
  * by linking (linked.c). This directory knows a tool only by its row. */
 #pragma once
 
@@ -42,7 +42,7 @@ struct interposed_tool {
     int missing_status;                 /* of a call to a function that the library lacks */
 
     /* Called when dlsym has found one of the tool's functions. May be NULL. */
-    void (*on_lookup)(void);
+    void (*on_dlsym)(void);
     /* The library that made the handle in a call's arguments; NULL if that is not known. */
     const struct object *(*owner)(const struct function *function, const union word *words);
     /* Returns the call's status, or PASS_ON to have the real function take the call. */
@@ -71,20 +71,20 @@ bool tool_library_linked_by(const struct interposed_tool *tool, const struct obj
 enum loader_function { LOADER_DLSYM, LOADER_DLADDR, LOADER_DLADDR1, LOADER_FUNCTION_COUNT };
 
 /* The definition after Kiln's, which may be another library's wrapper. */
-void *lookup_next(enum loader_function function);
+void *dlsym_next(enum loader_function function);
 
 /* Searches what is global, after Kiln. It clears dlerror, and `version` may be NULL. */
-void *lookup_global(const char *name, const char *version);
+void *dlsym_global(const char *name, const char *version);
 
 /* Finds what the caller's dlsym would without Kiln, and binds one of the first `slot_count` slots
  * to that very function. False if dlsym's own answer is to be given. */
 #define MAX_SLOTS 1024
-bool lookup_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
-                 size_t slot_count, size_t *ret_slot);
+bool dlsym_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
+                size_t slot_count, size_t *ret_slot);
 extern struct binding lookup_slots[MAX_SLOTS];
 
 /* Set once dlsym has had to give out a real function, because no slot was free. */
-extern atomic_bool lookup_ran_out;
+extern atomic_bool dlsym_ran_out;
 
 /* The function that the loader would have given a linked caller; NULL if there is none. `owner` is
  * as the tool's `owner` returns it. */

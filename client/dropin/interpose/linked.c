@@ -67,7 +67,7 @@ static bool choose(const struct interposed_tool *tool, const void *caller, const
     for (size_t i = 0; i < COUNT_OF(tool->probes); i++)
         if (tool_library_at(tool, object_import_target(&importer, tool->probes[i]), ret_library))
             return true;
-    if (tool_library_at(tool, lookup_global(tool->probes[0], version), ret_library) &&
+    if (tool_library_at(tool, dlsym_global(tool->probes[0], version), ret_library) &&
         ret_library->load_order < importer.load_order)
         return true;
     return tool_library_linked_by(tool, &importer, version, ret_library);

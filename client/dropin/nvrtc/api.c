@@ -71,7 +71,7 @@ static struct program *program_add(void *handle, const struct object *nvrtc, con
                                .name = name,
                                .text = text};
     bool added = source_import(&given, &program->source, &(struct error){0});
-    program->source.has_own_compiler = true;
+    program->source.can_compile = true;
     dropin_lock();
     added = added && tsearch(program, &programs, by_handle);
     dropin_unlock();
@@ -204,7 +204,7 @@ struct interposed_tool interposed_nvrtc = {
     .probes = {"nvrtcVersion", "nvrtcGetErrorString"},
     .missing_status = NVRTC_INTERNAL_ERROR,
     /* A program that has just loaded NVRTC may be about to put its variables back. */
-    .on_lookup = variables_sample,
+    .on_dlsym = variables_sample,
     .owner = owner,
     .call = call,
 };

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/dropin/compile_log.h"
-#include "client/dropin/nvrtc/fetch.h"
+#include "client/dropin/nvrtc/via_daemon.h"
 #include "client/lib/files/disk_files.h"
 #include "proto/environment.h"
 #include "proto/limits.h"
@@ -130,7 +130,7 @@ static bool may_serve(struct binding binding, const struct program *program,
     if (!tool_library_at(binding.tool, binding.real, ret_nvrtc) ||
         ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
-    if (lookup_ran_out) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
+    if (dlsym_ran_out) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
     variables_sample();
     if (variables_changed)
         return fail(
@@ -147,12 +147,12 @@ static bool serve(struct binding binding, struct program *program, struct list_b
                   struct error *err) {
     struct object nvrtc;
     if (!may_serve(binding, program, &nvrtc, err)) return false;
-    struct fetch_args args = {.source = program->source,
-                              .toolkit = identify(&nvrtc, err),
-                              .expressions = list_built(&program->expressions),
-                              .follows_success = program->last_success};
+    struct daemon_compile_args args = {.source = program->source,
+                                       .toolkit = identify(&nvrtc, err),
+                                       .expressions = list_built(&program->expressions),
+                                       .follows_success = program->last_success};
     args.source.options = *options;
-    kiln_result *result = args.toolkit ? fetch(&args, err) : NULL;
+    kiln_result *result = args.toolkit ? compile_via_daemon(&args, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
     if (result->outputs.status == NVRTC_OK) program->last_success = result;

@@ -9,7 +9,7 @@ struct daemon_call {
     const struct buffer *payload;
 
     /* NULL for a request that gives the daemon no cause to ask about files. */
-    const struct header_source *headers;
+    const struct file_source *files;
     struct connect_options connect_options;
 };
 

@@ -66,7 +66,7 @@ static struct file_status stat_batch_status(struct stat_batch *batch, const char
 }
 
 /* A callback's header has no times and is never settled, so it is read on every lookup. */
-static bool ask_callback(const struct header_source *headers, const char *path,
+static bool ask_callback(const struct file_source *headers, const char *path,
                          struct file_answer *ret_answer) {
     char name[PATH_MAX];
     const char *text = NULL;
@@ -111,7 +111,7 @@ static struct file_answer device_header(const char *name) {
                                 .content = slice_of_text(text)};
 }
 
-static bool answer_from_memory(const struct header_source *headers, const char *path,
+static bool answer_from_memory(const struct file_source *headers, const char *path,
                                struct file_answer *ret_answer) {
     const char *own = text_after(path, DEVICE_DIR);
     if (own && (!*own || *own == '/')) {
@@ -125,7 +125,7 @@ static bool answer_from_memory(const struct header_source *headers, const char *
     return ask_callback(headers, bare ? bare : path, ret_answer) || bare;
 }
 
-static struct file_answer answer_for(const struct header_source *headers, struct stat_batch *batch,
+static struct file_answer answer_for(const struct file_source *headers, struct stat_batch *batch,
                                      const char *asked, const char *path, bool with_content,
                                      struct buffer *content) {
     struct file_answer answer;
@@ -151,7 +151,7 @@ static int open_cwd(const char *cwd) {
     return open(cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-bool serve_files(const struct header_source *headers, const struct frame *question,
+bool serve_files(const struct file_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err) {
     struct reader in = reader_of(block_slice(question->payload));
     struct text_list questions = reader_list(&in), paths = questions;

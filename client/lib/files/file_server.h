@@ -15,7 +15,7 @@
  * the callback hear each include by its bare name. */
 #define CALLBACK_DIR "/kiln-callback"
 
-struct header_source {
+struct file_source {
     kiln_header_fn *find; /* may be NULL */
     void *context;
     bool cleans_text;
@@ -30,5 +30,5 @@ struct header_source {
 };
 
 /* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */
-bool serve_files(const struct header_source *headers, const struct frame *question,
+bool serve_files(const struct file_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err);

@@ -74,7 +74,8 @@ void job_encode_priority(kiln_job *job) {
 bool job_take_reply(kiln_job *job, struct block *reply) {
     if (!request_map_restore_reply(&job->prepared.map, &job->prepared.payload, &reply, &job->err))
         return false;
-    bool ok = reply && prepared_request_finish(&job->prepared, reply, &job->result, &job->err);
+    bool ok =
+        reply && prepared_request_decode_reply(&job->prepared, reply, &job->result, &job->err);
     if (ok && job->program && !job->is_detached)
         job->result = program_add_kernel(job->program, job->expression, job->result);
     return true;

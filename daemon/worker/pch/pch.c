@@ -13,11 +13,11 @@
 #define MAX_PER_KEY 2 /* two checkouts can alternate, and stale ones do not pile up */
 #define MAX_WASTED_TRIES 2
 
-struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fallback_use fallback,
-                     struct vfs *vfs) {
+struct pch *pch_find(struct pch_cache *cache, const struct digest *key,
+                     enum std_headers_use std_headers, struct vfs *vfs) {
     struct pch *pch;
     DL_FOREACH (cache->kept, pch) {
-        if (!digest_equals(&pch->key, key) || pch->fallback != fallback) continue;
+        if (!digest_equals(&pch->key, key) || pch->std_headers != std_headers) continue;
         if (pch->embeds_name && !text_equals(pch->files.program, vfs->request->name)) continue;
         if (!snapshot_reuse(&pch->files, vfs)) continue;
         DL_DELETE(cache->kept, pch);

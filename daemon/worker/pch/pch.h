@@ -13,16 +13,16 @@
 /* The one way in which a confined worker may open a file. */
 #define PCH_FILE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
 
-/* Whether the request's fallback include directory was in use when a PCH was made. */
-enum fallback_use {
-    FALLBACK_UNUSED,
-    FALLBACK_NEEDED_LATER, /* by the source that made the PCH, after its preamble */
-    FALLBACK_NEEDED,       /* by the preamble, and so by every source that the PCH suits */
+/* Whether Kiln's standard headers were in use when a PCH was made. */
+enum std_headers_use {
+    STD_HEADERS_UNUSED,
+    STD_HEADERS_NEEDED_LATER, /* by the source that made the PCH, after its preamble */
+    STD_HEADERS_NEEDED,       /* by the preamble, and so by every source that the PCH suits */
 };
 
 struct pch {
     struct digest key;
-    enum fallback_use fallback;
+    enum std_headers_use std_headers;
     bool embeds_name; /* the name of the program that made it would end up in others' symbols */
     int fd;
     uint64_t size;
@@ -41,8 +41,8 @@ struct pch_cache {
 };
 
 /* A PCH that suits the vfs's request, or NULL. Its files then count as used by the request. */
-struct pch *pch_find(struct pch_cache *cache, const struct digest *key, enum fallback_use fallback,
-                     struct vfs *vfs);
+struct pch *pch_find(struct pch_cache *cache, const struct digest *key,
+                     enum std_headers_use std_headers, struct vfs *vfs);
 
 /* Adds an empty PCH for NVRTC to write. NULL if this key keeps failing, or there is no space. */
 struct pch *pch_begin(struct pch_cache *cache, const struct digest *key);

@@ -100,7 +100,7 @@ static int add_inputs(void *handle, struct slice inputs, struct input_copy **cop
 }
 
 static bool fetch_text(const struct output_getter *getter, void *handle, struct buffer *log) {
-    bool ok = output_getter_fetch(getter, handle, log);
+    bool ok = output_getter_copy(getter, handle, log);
     log->size = strlen(buffer_string(log));
     return ok;
 }
@@ -108,7 +108,7 @@ static bool fetch_text(const struct output_getter *getter, void *handle, struct 
 static bool fetch_code(void *handle, struct text_list options, struct buffer code[]) {
     bool wants_ptx = false;
     while (options.count) wants_ptx |= text_equals(list_next(&options), "-ptx");
-    if (!wants_ptx) return output_getter_fetch(&linker.cubin, handle, &code[CODE_CUBIN]);
+    if (!wants_ptx) return output_getter_copy(&linker.cubin, handle, &code[CODE_CUBIN]);
     bool ok = fetch_text(&linker.ptx, handle, &code[CODE_PTX]);
     buffer_append(&code[CODE_PTX], "", 1);
     return ok;

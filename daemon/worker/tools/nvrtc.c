@@ -106,8 +106,8 @@ static int create_program(const struct compile_request *request, void **ret_prog
  * in it. */
 static bool fetch_outputs(void *program, struct compilation *out) {
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
-        if (!output_getter_fetch(&nvrtc.code[kind], program, &out->code[kind])) return false;
-    return output_getter_fetch(&nvrtc.log, program, &out->log);
+        if (!output_getter_copy(&nvrtc.code[kind], program, &out->code[kind])) return false;
+    return output_getter_copy(&nvrtc.log, program, &out->log);
 }
 
 static void advise(int status, const char *log, struct buffer *advice) {

@@ -33,7 +33,7 @@ bool runner_load(const struct runner *runner, const struct compiler_name *name, 
 }
 
 /* An output that is absent has size 0 or 1, or its getter fails. */
-bool output_getter_fetch(const struct output_getter *getter, void *handle, struct buffer *out) {
+bool output_getter_copy(const struct output_getter *getter, void *handle, struct buffer *out) {
     size_t size = 0;
     if (!getter->size || !getter->copy || getter->size(handle, &size) != 0 || size <= 1)
         return true;

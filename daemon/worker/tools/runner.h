@@ -43,4 +43,4 @@ struct output_getter {
 };
 
 /* An absent output leaves `out` empty. False if the output exists but cannot be copied. */
-bool output_getter_fetch(const struct output_getter *getter, void *handle, struct buffer *out);
+bool output_getter_copy(const struct output_getter *getter, void *handle, struct buffer *out);

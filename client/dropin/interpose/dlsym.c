@@ -6,7 +6,7 @@
 typedef void *dlsym_fn(void *handle, const char *name);
 
 struct binding lookup_slots[MAX_SLOTS];
-atomic_bool lookup_ran_out;
+atomic_bool dlsym_ran_out;
 
 const struct function *tool_function(const struct interposed_tool *tool, const char *name) {
     static const struct function unknown = {.name = ""};
@@ -59,19 +59,19 @@ __attribute__((constructor)) BEFORE_SANITIZERS static void find_next(void) {
     next[LOADER_DLADDR1] = real(RTLD_NEXT, "dladdr1");
 }
 
-BEFORE_SANITIZERS void *lookup_next(enum loader_function function) {
+BEFORE_SANITIZERS void *dlsym_next(enum loader_function function) {
     if (!next[function]) find_next();
     return next[function];
 }
 
 static void *find_quietly(void *handle, const char *name, const char *version) {
     void *found = version ? dlvsym(handle, name, version)
-                          : ((dlsym_fn *)lookup_next(LOADER_DLSYM))(handle, name);
+                          : ((dlsym_fn *)dlsym_next(LOADER_DLSYM))(handle, name);
     if (!found) dlerror();
     return found;
 }
 
-void *lookup_global(const char *name, const char *version) {
+void *dlsym_global(const char *name, const char *version) {
     return find_quietly(RTLD_NEXT, name, version);
 }
 
@@ -101,7 +101,7 @@ static void *find_for(const struct interposed_tool *tool, const void *caller, vo
     struct object object, library;
     bool is_known = object_at(caller, &object);
     if (handle == RTLD_NEXT)
-        return is_known && has_same_next(&object, name) ? lookup_global(name, NULL) : NULL;
+        return is_known && has_same_next(&object, name) ? dlsym_global(name, NULL) : NULL;
     void *found = find_quietly(RTLD_DEFAULT, name, NULL);
     if (found || !is_known || !tool_library_linked_by(tool, &object, NULL, &library)) return found;
     return object_function(&library, name);
@@ -136,18 +136,18 @@ static void free_slots_of_unloaded(size_t slot_count) {
     }
 }
 
-bool lookup_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
-                 size_t slot_count, size_t *ret_slot) {
+bool dlsym_bind(struct interposed_tool *tool, const void *caller, void *handle, const char *name,
+                size_t slot_count, size_t *ret_slot) {
     struct binding binding = {.tool = tool, .function = tool_function(tool, name)};
     if (binding.function) binding.real = find_for(tool, caller, handle, name);
     struct object library;
     if (!binding.real || !tool_library_at(tool, binding.real, &library) ||
         !object_function(&library, name))
         return false;
-    if (tool->on_lookup) tool->on_lookup();
+    if (tool->on_dlsym) tool->on_dlsym();
     if (take_slot(binding, slot_count, ret_slot)) return true;
     free_slots_of_unloaded(slot_count);
     if (take_slot(binding, slot_count, ret_slot)) return true;
-    lookup_ran_out = true;
+    dlsym_ran_out = true;
     return false;
 }

@@ -5,7 +5,7 @@
 #include "client/lib/source.h"
 #include "client/lib/toolkit/toolkit.h"
 
-struct fetch_args {
+struct daemon_compile_args {
     struct source source;
     const struct toolkit *toolkit;
     struct text_list expressions;
@@ -16,4 +16,4 @@ struct fetch_args {
 
 /* Returns a success or a compile error, and logs it. Returns NULL, with the reason in `err`, for
  * anything that the real library must do instead. */
-kiln_result *fetch(const struct fetch_args *args, struct error *err);
+kiln_result *compile_via_daemon(const struct daemon_compile_args *args, struct error *err);

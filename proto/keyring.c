@@ -1,4 +1,4 @@
-#include "proto/keys.h"
+#include "proto/keyring.h"
 
 #include "base/text.h"
 #include "proto/limits.h"

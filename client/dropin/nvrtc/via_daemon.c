@@ -1,4 +1,4 @@
-#include "client/dropin/nvrtc/fetch.h"
+#include "client/dropin/nvrtc/via_daemon.h"
 
 #include "base/clock.h"
 #include "client/dropin/compile_log.h"
@@ -14,7 +14,7 @@ static _Atomic int64_t ask_again_at_ms;
 
 /* Only a success or a compile error is served: after any other status, the state of the real
  * program matters. */
-static bool is_servable(const struct outputs *outputs, const struct fetch_args *args,
+static bool is_servable(const struct outputs *outputs, const struct daemon_compile_args *args,
                         struct error *err) {
     if (outputs->status == NVRTC_BAD_SOURCE)
         return !args->follows_success ||
@@ -31,7 +31,7 @@ static bool is_servable(const struct outputs *outputs, const struct fetch_args *
 }
 
 /* `temp_rule` is NULL to send the program's real name. */
-static kiln_result *get_result(struct fetch_args args, const struct temp_rule *temp_rule,
+static kiln_result *get_result(struct daemon_compile_args args, const struct temp_rule *temp_rule,
                                struct error *err) {
     if (clock_monotonic_ms() < ask_again_at_ms) {
         error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
@@ -40,7 +40,7 @@ static kiln_result *get_result(struct fetch_args args, const struct temp_rule *t
     args.source.temp_rule = temp_rule;
     struct prepared_request prepared;
     bool ready = compile_prepare(&args.source, args.toolkit, args.expressions, &prepared, err);
-    struct block *reply = ready ? prepared_request_run(&prepared, CONNECT_NOT_PRIVATE, err) : NULL;
+    struct block *reply = ready ? prepared_request_send(&prepared, CONNECT_NOT_PRIVATE, err) : NULL;
     const char *why_path_dependent = prepared.map.paths.why_path_dependent;
     prepared_request_free(&prepared);
     bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
@@ -64,7 +64,8 @@ static kiln_result *get_result(struct fetch_args args, const struct temp_rule *t
 
 /* An entry that `kiln warm` made has zeros for the hash in its name. The program's own entry is
  * looked up first. */
-static kiln_result *look_up_both_names(struct fetch_args args, const struct temp_rule *rule) {
+static kiln_result *look_up_both_names(struct daemon_compile_args args,
+                                       const struct temp_rule *rule) {
     struct error ignored;
     args.source.is_lookup_only = true;
     kiln_result *result = get_result(args, rule, &ignored);
@@ -80,8 +81,9 @@ static kiln_result *look_up_both_names(struct fetch_args args, const struct temp
 /* Uses the placeholder, unless the request or its result depends on the real directory: then it
  * sets `*ret_why`, and uses the real name. A compile that is thrown away is logged, and restarts
  * the clock. */
-static kiln_result *get_in_temp_dir(const struct fetch_args *args, const struct temp_rule *rule,
-                                    int64_t *start_ns, const char **ret_why, struct error *err) {
+static kiln_result *get_in_temp_dir(const struct daemon_compile_args *args,
+                                    const struct temp_rule *rule, int64_t *start_ns,
+                                    const char **ret_why, struct error *err) {
     const struct source *source = &args->source;
     const struct compile_request texts = {.source = source->text,
                                           .options = list_built(&source->options),
@@ -104,7 +106,7 @@ static kiln_result *get_in_temp_dir(const struct fetch_args *args, const struct 
     return get_result(*args, NULL, err);
 }
 
-kiln_result *fetch(const struct fetch_args *args, struct error *err) {
+kiln_result *compile_via_daemon(const struct daemon_compile_args *args, struct error *err) {
     int64_t start_ns = clock_monotonic_ns();
     const char *name = args->source.name, *note = NULL;
     struct temp_rule rule;
