@@ -1,5 +1,5 @@
 # make               build into build/; installs nothing
-# make WITHOUT='hiredis curl'  the same, without the shared tiers that need these
+# make WITHOUT='hiredis curl'  the same, without the remote backends that need these
 # make install       install under PREFIX (/usr/local), within DESTDIR; `make uninstall` undoes it
 # make dist, deb     write a source tarball, or a Debian package, into build/
 # make demo          set up what is missing, then compile the example kernels and show the times

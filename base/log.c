@@ -69,15 +69,17 @@ void log_event(enum log_level level, const char *format, ...) {
     buffer_free(&line);
 }
 
-void *must(void *allocation) {
-    if (allocation) return allocation;
-    fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
+void abort_for_lack_of(const char *resource) {
+    fprintf(stderr, "%s: out of %s\n", program_invocation_short_name, resource);
     abort();
 }
 
+void *must(void *allocation) {
+    if (!allocation) abort_for_lack_of("memory");
+    return allocation;
+}
+
 void must_fit(const struct buffer *buffer) {
-    if (!buffer->error) return;
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name,
-            buffer->error == BUFFER_OVER_LIMIT ? "a message is over its limit" : "out of memory");
-    abort();
+    if (buffer->error)
+        abort_for_lack_of(buffer->error == BUFFER_OVER_LIMIT ? "space in a message" : "memory");
 }

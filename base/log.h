@@ -25,6 +25,7 @@ void log_printable(FILE *stream, const char *text);
 /* For the small allocations of the daemon and its workers, which have no better answer than to
  * stop: their clients start another and ask again. */
 __attribute__((returns_nonnull)) void *must(void *allocation);
+_Noreturn void abort_for_lack_of(const char *resource);
 
 /* Stops the program, as must does, if the buffer ran out of memory or went over its limit. */
 void must_fit(const struct buffer *buffer);

@@ -68,7 +68,7 @@ void error_decode(struct slice payload, struct error *ret) {
 }
 
 /* A request's tool travels in its flags. */
-static const uint32_t tool_flags[TOOL_COUNT] = {[TOOL_NVJITLINK] = 1 << 6};
+static const uint32_t tool_flags[TOOL_COUNT] = {[TOOL_NVJITLINK] = REQUEST_TOOL_NVJITLINK};
 
 static enum tool_id tool_in_flags(uint32_t flags) {
     for (enum tool_id tool = 0; tool < TOOL_COUNT; tool++)

@@ -52,17 +52,17 @@ void error_encode(struct buffer *out, const struct error *err);
 /* Always sets `ret`: a malformed error is an error too. */
 void error_decode(struct slice payload, struct error *ret);
 
-/* Each has a row in proto/tools/, and a flag in message.c that stands for it on the wire. */
+/* Each has a row in proto/tools/, and all but NVRTC have a request flag on the wire. */
 enum tool_id { TOOL_NVRTC, TOOL_NVJITLINK, TOOL_COUNT };
 
 enum request_flag {
-    REQUEST_PCH = 1 << 0,         /* precompiled headers may be used */
-    REQUEST_NO_CACHE = 1 << 1,    /* neither look up nor store */
-    REQUEST_CAN_COMPILE = 1 << 2, /* the client can compile what cannot be cached */
-    REQUEST_PREFETCH = 1 << 3,    /* nobody waits for it */
-    REQUEST_CLEAN_TEXT = 1 << 4,  /* the client serves files as UTF-8 with plain newlines */
-    REQUEST_LIST_FILES = 1 << 5,  /* the result is to name the files that were read */
-    /* 1 << 6 is the flag of TOOL_NVJITLINK. */
+    REQUEST_PCH = 1 << 0,             /* precompiled headers may be used */
+    REQUEST_NO_CACHE = 1 << 1,        /* neither look up nor store */
+    REQUEST_CAN_COMPILE = 1 << 2,     /* the client can compile what cannot be cached */
+    REQUEST_PREFETCH = 1 << 3,        /* nobody waits for it */
+    REQUEST_CLEAN_TEXT = 1 << 4,      /* the client serves files as UTF-8 with plain newlines */
+    REQUEST_LIST_FILES = 1 << 5,      /* the result is to name the files that were read */
+    REQUEST_TOOL_NVJITLINK = 1 << 6,  /* the encoder sets it from `tool` */
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
     REQUEST_TRIAL = 1 << 8,           /* from Kiln's own commands: not in counts or history */
     REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
@@ -83,7 +83,7 @@ struct compile_request {
     struct text_list options, expressions;
     struct text_list headers; /* name, text, name, text... */
     const char *source;
-    const char *std_headers_dir;  /* an include directory, used if a compile needs it; or NULL */
+    const char *std_headers_dir;  /* included only if a compile needs it; may be NULL */
     struct slice inputs;          /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
     enum tool_id tool;

@@ -116,9 +116,9 @@ bench:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
-FOLDERS := base proto cache daemon client tests
-C_FILES = $(shell find $(FOLDERS) -name '*.[ch]')
-TIDY_TARGETS := $(addprefix tidy/,$(shell find $(FOLDERS) -name '*.c'))
+SOURCE_DIRS := base proto cache daemon client tests
+C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
+TIDY_TARGETS := $(addprefix tidy/,$(shell find $(SOURCE_DIRS) -name '*.c'))
 
 lint:
 	@.tools/setup install build test lint

@@ -288,7 +288,7 @@ bool db_next(struct db *db, sqlite3_stmt *query) {
 /* A column that could not be allocated must not pass for an empty one, which would be damage. */
 static const void *check_column(sqlite3_stmt *query, const void *column) {
     if (!column && sqlite3_errcode(sqlite3_db_handle(query)) == SQLITE_NOMEM)
-        must(NULL); /* stops the process, as any failed allocation does */
+        abort_for_lack_of("memory");
     return column;
 }
 

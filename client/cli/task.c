@@ -28,7 +28,8 @@ static bool write_code(struct cli_task *task) {
                     format_of(task)->name);
     char *stem = task->output;
     if (task->needs_extension) {
-        if (asprintf(&task->output, "%s.%s", stem, format_of(task)->name) < 0) must(NULL);
+        if (asprintf(&task->output, "%s.%s", stem, format_of(task)->name) < 0)
+            abort_for_lack_of("memory");
         free(stem);
     }
     if (!task->output) return true;

@@ -83,6 +83,7 @@ struct block *prepared_request_send(struct prepared_request *prepared, enum conn
         .payload = &prepared->payload,
         .files = &prepared->files,
         .connect_options = {.mode = mode, .compiler = prepared_request_compiler(prepared)}};
+    /* A reply that depends on a placeholder path is dropped, and the real paths are sent. */
     for (;;) {
         struct block *reply = daemon_call(&request, err);
         if (request_map_restore_reply(&prepared->map, &prepared->payload, &reply, err))

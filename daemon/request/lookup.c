@@ -86,6 +86,11 @@ static bool was_fetched(const struct request *request, const struct entry *entry
     return request->search.fetch && request->search.fetch->entry == entry;
 }
 
+/* REASON_NEW says only that no entry was found, so any later reason is better. */
+static bool has_specific_reason(const struct request *request) {
+    return request->miss.why.reason != REASON_NONE && request->miss.why.reason != REASON_NEW;
+}
+
 /* The first reason is kept: it is about the most recently used entry, which tells the most. */
 static void note_reason(struct request *request, enum reason reason, const char *subject,
                         const struct entry *entry) {
@@ -116,7 +121,8 @@ static void reply_with_checked_entry(struct request *request) {
     if (upload) upload_start(upload, entry, input->payload, &(struct slot_search){0}, NULL);
     reply_with_entry(request, request->outcome_if_match, entry);
     lookup_end(request);
-    /* The commit comes last, or it would take the client's core. The remote cache has a copy. */
+    /* The commit follows the reply, so that it does not compete with the client for a CPU. Losing
+     * the commit would be harmless, since the entry came from the remote cache. */
     if (commit) store_queue_submit(&tenant->store_queue, commit);
 }
 
@@ -181,7 +187,7 @@ static void take_check_step(struct request *request, enum file_check_step step) 
         break;
     case FILE_CHECK_MATCH: reply_with_checked_entry(request); break;
     case FILE_CHECK_MISMATCH:
-        if (request->miss.why.reason == REASON_NEW) request->miss.why.reason = REASON_NONE;
+        if (!has_specific_reason(request)) request->miss.why.reason = REASON_NONE;
         reject_entry(request, check->entry, check->reason, check->path);
         search(request);
         break;
@@ -208,7 +214,7 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
 static void load_entries(struct store_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     struct compile_input *input = request->input;
-    /* Only a request that gets this far may compile, so a hit from memory skips this second key. */
+    /* Only a request that gets this far may compile, so a hit from memory needs no preamble key. */
     bool is_first_load = !request->search.store.next_db;
     if (is_first_load && (input->args.flags & REQUEST_PCH) &&
         !(input->args.flags & REQUEST_LOOKUP_ONLY))
@@ -244,7 +250,7 @@ static void take_slot(struct request *request, struct fetch *fetch) {
     const struct slot *slot = &fetch->slot;
     struct entry_array *loaded = &request->search.loaded;
     slot_search_advance(&request->miss.remote.slots, slot);
-    if (fetch_was_rejected(fetch) && request->miss.why.reason <= REASON_NEW)
+    if (fetch_was_rejected(fetch) && !has_specific_reason(request))
         explain(&request->miss.why,
                 slot->kind == SLOT_UNTRUSTED ? REASON_UNTRUSTED : REASON_REMOTE_DAMAGED,
                 slot->problem.text);
@@ -430,6 +436,7 @@ static void start_search(struct request *request) {
     if (log_threshold >= LEVEL_DEBUG)
         log_event(LEVEL_DEBUG, "request %" PRIu64 ": user %u wants key %.12s", request->number,
                   input->tenant->user, digest_hex(&input->key).text);
+    /* Cleaned text has other digests than the file itself, so it needs a scope of its own. */
     input->scope = request->client->scope ^ (input->args.flags & REQUEST_CLEAN_TEXT);
     search(request);
 }

@@ -3,8 +3,8 @@
 
 #include "daemon/remote/upload.h"
 
-/* A decoded compile request. It does not change after the lookup has prepared it, and it outlives
- * the request if a compile goes on without its client. */
+/* A decoded compile request. The lookup fills it in before it submits the request, and it
+ * outlives the request if a compile goes on without its client. */
 struct compile_input {
     size_t refcount;
     struct tenant *tenant; /* whose memory quota pays for the payload */

@@ -16,7 +16,8 @@
 #define URGENT_FILE_TIMEOUT_MS 100
 
 /* A waiter fails when its failed compiles have used up the budget. A crash gets a second try, since
- * the cause may lie outside the request. A kill gets five tries, since it nearly always does. */
+ * the cause may lie outside the request. A kill gets five tries, since its cause nearly always
+ * does. */
 enum { RETRY_BUDGET = 10, COST_OF_CRASH = 5, COST_OF_KILL = 2 };
 
 static void on_timer(uv_timer_t *timer);

@@ -146,8 +146,8 @@ static bool has_one_error(const char *log) {
 /* The compile that makes the header also gives this request its result. */
 static bool make_pch(struct compile_task *task, struct pch_cache *cache, struct pch *pch) {
     run_tool(task, pch, "--create-pch=" PCH_PATH);
-    /* Where file aliases need inodes this result is right, but its entry would have the id of
-     * an entry that may be wrong. */
+    /* If file aliases need inodes, this result is right. But its entry would get the same id as
+     * one that an older Kiln may have stored wrongly: see `is_suspect` in cache/entry.h. */
     bool is_usable = result_is_usable(task) && !needs_inodes(task);
     task->ended_in_preamble = !pch->files.dir && has_one_error(task->result.outputs.log);
     pch->std_headers = task->std_headers;

@@ -1,5 +1,5 @@
 /* The tools that Kiln runs and caches. Each has a file here that says what the tool is, and one in
- * daemon/worker/tools/ that runs it. Other code looks at the row, and not at which tool it has. */
+ * daemon/worker/tools/ that runs it. Other code asks the row, and does not compare tool ids. */
 #pragma once
 
 #include "proto/tools/compiler.h"
@@ -9,7 +9,7 @@ struct tool {
     const char *name;           /* in messages */
     const char *version_prefix; /* what is shown before a request's compiler version */
     const char *verb;           /* as in "cannot compile" */
-    const char *stem;           /* the library is libSTEM.so.N */
+    const char *stem;           /* the service looks for libSTEM.so.12 to .19 */
 
     /* Reads the library's files, without loading them. */
     bool (*identify)(struct compiler *compiler, const char *path, struct error *err);

@@ -176,7 +176,7 @@ static void definition_seeds(void) {
 }
 
 FUZZ(definition, 30000) {
-    ROUND_TRIP(struct registered_program, definition);
+    ROUND_TRIP(struct registered_program, registered_program);
 }
 
 static void outputs_seeds(void) {

@@ -3,13 +3,13 @@
 .PHONY: test-gpu
 
 # The test driver is built against NVIDIA's own declarations.
-CUDA_H_FOLDER := build/nvrtc/12.9/nvidia/cuda_runtime/include
+CUDA_H_DIR := build/nvrtc/12.9/nvidia/cuda_runtime/include
 NEEDS_CUDA_H := $(wildcard tests/gpu/driver/*.c) $(shell grep -l 'driver/control.h' tests/gpu/*.c) \
 	tests/gpu/programs/against_cuda_h.c
-$(call objects,$(NEEDS_CUDA_H)) $(addprefix tidy/,$(NEEDS_CUDA_H)): override CPPFLAGS += -isystem $(CUDA_H_FOLDER)
-$(call objects,$(NEEDS_CUDA_H)) $(addprefix tidy/,$(NEEDS_CUDA_H)): | $(CUDA_H_FOLDER)/cuda.h
+$(call objects,$(NEEDS_CUDA_H)) $(addprefix tidy/,$(NEEDS_CUDA_H)): override CPPFLAGS += -isystem $(CUDA_H_DIR)
+$(call objects,$(NEEDS_CUDA_H)) $(addprefix tidy/,$(NEEDS_CUDA_H)): | $(CUDA_H_DIR)/cuda.h
 
-$(CUDA_H_FOLDER)/cuda.h:
+$(CUDA_H_DIR)/cuda.h:
 	@.tools/setup wheels 12.9
 
 $(TEST_DRIVER): $(call objects,tests/gpu/driver/*.c)

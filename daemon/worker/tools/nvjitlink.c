@@ -122,7 +122,7 @@ struct stderr_capture {
 
 static struct stderr_capture capture_begin(void) {
     struct stderr_capture capture = {memfd_create("stderr", MFD_CLOEXEC), dup(STDERR_FILENO)};
-    if (capture.file < 0 || capture.real_stderr < 0) must(NULL); /* out of descriptors */
+    if (capture.file < 0 || capture.real_stderr < 0) abort_for_lack_of("descriptors");
     dup2(capture.file, STDERR_FILENO);
     return capture;
 }
