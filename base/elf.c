@@ -101,5 +101,6 @@ bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symb
         flaw = "has no build id, or is cut short";
     fd_close(&elf.fd);
     if (symbol_names && symbol_names->error == BUFFER_OUT_OF_MEMORY) return fail_memory(err);
-    return !flaw || fail(err, ERROR_INVALID, "%s %s", path, flaw);
+    if (!flaw) return true;
+    return fail(err, ERROR_INVALID, "%s %s", path, flaw);
 }

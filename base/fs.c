@@ -51,7 +51,8 @@ bool file_read(const char *path, struct buffer *out, struct error *err) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     bool ok = fd >= 0 && fd_read_all(fd, out);
     fd_close(&fd);
-    return ok || fail_errno(err, ERROR_IO, "cannot read %s", path);
+    if (ok) return true;
+    return fail_errno(err, ERROR_IO, "cannot read %s", path);
 }
 
 bool file_first_line(const char *path, char *out, size_t capacity) {
@@ -87,7 +88,8 @@ bool replacement_begin(struct replacement *file, const char *path, struct error 
         open_temporary(file, &old);
     else
         file->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
-    return file->fd >= 0 || fail_errno(err, ERROR_IO, "cannot write %s", path);
+    if (file->fd >= 0) return true;
+    return fail_errno(err, ERROR_IO, "cannot write %s", path);
 }
 
 bool replacement_end(struct replacement *file, bool whole, struct error *err) {

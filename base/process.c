@@ -49,7 +49,8 @@ bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct erro
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = error;
-    return !error || fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
+    if (!error) return true;
+    return fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
 }
 
 static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {

@@ -99,8 +99,8 @@ bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], stru
     char dir[SOCKET_PATH_MAX];
     if (runtime_dir(dir) && socket_in(dir, cache_dir, out)) return true;
     text_format(dir, sizeof dir, "/tmp/kiln-%u", (unsigned)geteuid());
-    return socket_in(dir, cache_dir, out) ||
-           fail(err, ERROR_DAEMON,
+    if (socket_in(dir, cache_dir, out)) return true;
+    return fail(err, ERROR_DAEMON,
                 "%s is not a private directory of this user; remove it or set XDG_RUNTIME_DIR",
                 dir);
 }
@@ -113,8 +113,8 @@ struct lock_path endpoint_lock_path(const char *socket_path) {
 
 bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err) {
     *ret_address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    return text_format(ret_address->sun_path, SOCKET_PATH_MAX, "%s", path) ||
-           fail(err, ERROR_DAEMON, "the socket path %s is over %zu bytes; use a shorter one", path,
+    if (text_format(ret_address->sun_path, SOCKET_PATH_MAX, "%s", path)) return true;
+    return fail(err, ERROR_DAEMON, "the socket path %s is over %zu bytes; use a shorter one", path,
                 SOCKET_PATH_MAX - 1);
 }
 

@@ -1,5 +1,5 @@
 /* The names were found by watching getenv in each release from 12.0 to 13.5. The suite
- * `compiler_environment` fails when a release reads one that is in neither table. */
+ * `compiler_environment` fails when a release reads one that it does not know. */
 #include "proto/environment.h"
 
 #include <string.h>
@@ -24,27 +24,6 @@ static const char *const passed[] = {
     "NVRTC_APPEND_FLAGS",
     "NVVM_IR_VER_CHK",
     "NV_NVVM_VERSION",
-};
-
-static const char *const ignored[] = {
-    /* Locks and threads. */
-    "LIBNVVM_DISABLE_CONCURRENT_API",
-    "MAKEFLAGS",
-    "NVRTC_DISABLE_CONCURRENT_NVVM",
-    "NVRTC_INTERNAL_CONCURRENT_NVVM",
-    "NVRTC_INTERNAL_GLOBAL_LOCK",
-    /* NVRTC's own cache and precompiled headers, which Kiln replaces. */
-    "CUDA_CACHE_DISABLE",
-    "NVRTC_DISABLE_PCH",
-    "NVRTC_PCH_HEAP_SIZE",
-    "TMPDIR",
-    /* LLVM reads these only to keep a linker from dropping code. */
-    "bar",
-    "LLVM_IGNORED_ENV_VAR",
-    /* The CPU instructions that hashing may use. */
-    "OPENSSL_ia32cap",
-    /* A request has a field for it. */
-    "PWD",
 };
 
 /* text_after measures the name before it compares, which makes the scan several times slower. */
@@ -90,12 +69,4 @@ bool environment_is_valid(struct text_list variables, struct error *err) {
         first_allowed = position + 1;
     }
     return true;
-}
-
-bool environment_knows(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(passed); i++)
-        if (text_equals(name, passed[i])) return true;
-    for (size_t i = 0; i < COUNT_OF(ignored); i++)
-        if (text_equals(name, ignored[i])) return true;
-    return false;
 }

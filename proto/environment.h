@@ -11,6 +11,3 @@ void environment_collect(struct list_builder *variables);
 /* Refuses a list that environment_collect could not have made. A request must not be able to give
  * a worker LD_PRELOAD. */
 bool environment_is_valid(struct text_list variables, struct error *err);
-
-/* Whether Kiln passes the variable on, or knows that it changes no result. */
-bool environment_knows(const char *name);

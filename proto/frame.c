@@ -25,7 +25,8 @@ static bool begin_payload(struct frame_parser *parser, struct error *err) {
                     size, parser->limit);
     parser->filled = 0;
     parser->frame.payload = block_new(size);
-    return parser->frame.payload || fail_memory(err);
+    if (parser->frame.payload) return true;
+    return fail_memory(err);
 }
 
 enum frame_step frame_parser_advance(struct frame_parser *parser, size_t size,

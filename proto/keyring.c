@@ -70,7 +70,8 @@ static bool parse_keys(struct keyring *keyring, const struct key_file *file, boo
         count++;
     }
     client_settings_free(&text);
-    return ok && (count || fail(err, ERROR_INVALID, "%s holds no key", file->path));
+    if (ok && !count) return fail(err, ERROR_INVALID, "%s holds no key", file->path);
+    return ok;
 }
 
 static bool parse_files(struct keyring *keyring, struct slice files, bool is_secret,
@@ -161,6 +162,6 @@ bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct 
     }
     if (claimed.kind == PROVENANCE_SIGNED && signature_is_valid(purpose, digest, signature))
         *ret_provenance = claimed;
-    return keyring_trusts(keyring, ret_provenance) ||
-           fail(err, ERROR_INVALID, "it was altered after it was signed");
+    if (keyring_trusts(keyring, ret_provenance)) return true;
+    return fail(err, ERROR_INVALID, "it was altered after it was signed");
 }

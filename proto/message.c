@@ -141,8 +141,8 @@ uint32_t message_version(uint32_t opcode, struct slice payload) {
 }
 
 static bool fits(size_t size, uint64_t limit, const char *what, struct error *err) {
-    return size <= limit ||
-           fail(err, ERROR_LIMIT, "%.200s is over the limit of %s; make it smaller", what,
+    if (size <= limit) return true;
+    return fail(err, ERROR_LIMIT, "%.200s is over the limit of %s; make it smaller", what,
                 text_of_size(limit).text);
 }
 

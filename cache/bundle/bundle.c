@@ -196,7 +196,8 @@ void temp_bundle_close(struct temp_bundle *temp) {
 }
 
 bool temp_bundle_is_ok(const struct temp_bundle *temp, struct error *err) {
-    return !temp->db.error || fail(err, ERROR_STORE, "cannot make the bundle: %s", temp->db.why);
+    if (!temp->db.error) return true;
+    return fail(err, ERROR_STORE, "cannot make the bundle: %s", temp->db.why);
 }
 
 bool temp_bundle_open_new(struct temp_bundle *temp, struct error *err) {
@@ -232,8 +233,8 @@ uint64_t temp_bundle_total_size(const struct temp_bundle *temp) {
 
 bool temp_bundle_write(struct temp_bundle *temp, struct slice chunk, struct error *err) {
     temp->position += chunk.size;
-    return fd_write_all(temp->fd, chunk) ||
-           fail_errno(err, ERROR_STORE, "cannot write %s", temp->path);
+    if (fd_write_all(temp->fd, chunk)) return true;
+    return fail_errno(err, ERROR_STORE, "cannot write %s", temp->path);
 }
 
 bool temp_bundle_open_written(struct temp_bundle *temp, struct error *err) {

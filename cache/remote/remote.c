@@ -97,12 +97,13 @@ void remote_free(struct remote *remote) {
 }
 
 static bool check_name(const char *name, struct error *err) {
-    return name_is_valid(name) || fail(err, ERROR_INVALID, "an object cannot have that name");
+    if (name_is_valid(name)) return true;
+    return fail(err, ERROR_INVALID, "an object cannot have that name");
 }
 
 static bool check_writable(const struct remote *remote, struct error *err) {
-    return !remote->config->options.is_read_only ||
-           fail(err, ERROR_INVALID, "the remote cache is read-only");
+    if (!remote->config->options.is_read_only) return true;
+    return fail(err, ERROR_INVALID, "the remote cache is read-only");
 }
 
 static bool check_lease(const struct remote *remote, const char *name,

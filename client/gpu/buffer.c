@@ -9,8 +9,9 @@
 static const struct public_struct array_type = {"array", "KILN_ARRAY_OF", sizeof(kiln_array), 0};
 
 static bool size_in_bytes(size_t count, size_t element_size, size_t *ret_size, struct error *err) {
-    return (!__builtin_mul_overflow(count, element_size, ret_size) && *ret_size <= PTRDIFF_MAX) ||
-           fail(err, ERROR_LIMIT, "%zu elements of %zu bytes are too many", count, element_size);
+    if (!__builtin_mul_overflow(count, element_size, ret_size) && *ret_size <= PTRDIFF_MAX)
+        return true;
+    return fail(err, ERROR_LIMIT, "%zu elements of %zu bytes are too many", count, element_size);
 }
 
 static size_t count_of(const struct view *view) {
@@ -18,8 +19,8 @@ static size_t count_of(const struct view *view) {
 }
 
 static bool check_access(kiln_access access, struct error *err) {
-    return (access >= KILN_READ && access <= KILN_READ_WRITE) ||
-           fail(err, ERROR_INVALID, "the access must be KILN_READ, KILN_WRITE or KILN_READ_WRITE");
+    if (access >= KILN_READ && access <= KILN_READ_WRITE) return true;
+    return fail(err, ERROR_INVALID, "the access must be KILN_READ, KILN_WRITE or KILN_READ_WRITE");
 }
 
 /* Ends a call that began with view_lock. */

@@ -61,7 +61,8 @@ static bool has_devices(struct error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!caller_is_allowed(err)) return false;
     pthread_once(&once, list_devices);
-    return device_count || fail(err, ERROR_NO_GPU, "%s", why_no_devices.text);
+    if (device_count) return true;
+    return fail(err, ERROR_NO_GPU, "%s", why_no_devices.text);
 }
 
 static struct device *device_of(cu_context current, struct error *err) {

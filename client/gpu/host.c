@@ -69,7 +69,8 @@ static bool start_thread(kiln_host *host, struct error *err) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int cause = pthread_create(&host->thread, NULL, serve, host);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !cause || fail(err, ERROR_MEMORY, "cannot start the host's thread");
+    if (!cause) return true;
+    return fail(err, ERROR_MEMORY, "cannot start the host's thread");
 }
 
 static bool map_memory(kiln_host *host, size_t heap_bytes, struct error *err) {
@@ -81,8 +82,8 @@ static bool map_memory(kiln_host *host, size_t heap_bytes, struct error *err) {
     host->port.mailboxes = memset(memory, 0, mailbox_bytes + heap_bytes);
     if (!CU(err, cuMemHostGetDevicePointer, &address, memory, 0)) return false;
     host->server.heap = HEAP_OF(address + mailbox_bytes, heap_bytes);
-    return address == (uintptr_t)memory ||
-           fail(err, ERROR_GPU, "host calls need a device with unified addressing");
+    if (address == (uintptr_t)memory) return true;
+    return fail(err, ERROR_GPU, "host calls need a device with unified addressing");
 }
 
 static bool make_locks(kiln_host *host, struct error *err) {
@@ -118,7 +119,8 @@ static kiln_host *host_new(const kiln_offer *offer, struct device *device, struc
 static bool is_within_limits(const kiln_offer *offer, struct error *err) {
     if (offer->mailbox_count > MAX_MAILBOXES)
         return fail(err, ERROR_LIMIT, "a host has at most %d mailboxes", MAX_MAILBOXES);
-    return offer->heap_bytes <= PTRDIFF_MAX || fail(err, ERROR_LIMIT, "the heap is too large");
+    if (offer->heap_bytes <= PTRDIFF_MAX) return true;
+    return fail(err, ERROR_LIMIT, "the heap is too large");
 }
 
 kiln_status kiln_host_create(const kiln_offer *offer, kiln_host **ret_host, kiln_error *err) {

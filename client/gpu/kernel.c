@@ -10,7 +10,8 @@ static const int virtual_archs[] = {121, 120, 110, 103, 100, 90, 89, 86, 80, 75}
 
 /* For a call of libkiln. */
 static bool check_status(kiln_status status, const kiln_error *lib_err, struct error *err) {
-    return status == KILN_OK || fail(err, (enum error_code)status, "%s", lib_err->text);
+    if (status == KILN_OK) return true;
+    return fail(err, (enum error_code)status, "%s", lib_err->text);
 }
 
 static bool compile_for_arch(const kiln_program *program, const char *expression, const char *arch,
@@ -124,8 +125,9 @@ kiln_status kiln_kernel_from_code(const void *code, size_t size, const char *sym
     if (!kernel) return public_status(false, &cause, err);
     buffer_append(&kernel->code, code, size);
     buffer_append(&kernel->code, "", 1); /* the driver takes no length */
-    bool ok = (!kernel->code.error || fail_memory(&cause)) &&
-              parameter_sizes_read(buffer_slice(&kernel->code), symbol, &parameter_sizes, &cause);
+    bool ok = kernel->code.error ? fail_memory(&cause)
+                                 : parameter_sizes_read(buffer_slice(&kernel->code), symbol,
+                                                        &parameter_sizes, &cause);
     return return_kernel(kernel, ok, &cause, ret_kernel, err);
 }
 

@@ -43,8 +43,8 @@ static bool bind(struct launch *launch, size_t index, const kiln_argument *argum
         size = sizeof(cu_address);
     }
     launch->parameters[index] = (void *)value;
-    return size == wanted ||
-           fail(err, ERROR_INVALID, "arguments[%zu] has %zu byte%s, but its parameter has %zu",
+    if (size == wanted) return true;
+    return fail(err, ERROR_INVALID, "arguments[%zu] has %zu byte%s, but its parameter has %zu",
                 index, size, text_plural(size), wanted);
 }
 
@@ -114,8 +114,8 @@ static bool complete_shape(struct launch *launch, struct error *err) {
     if (block[1] > 1 || block[2] > 1) blocks /= (uint64_t)block[1] * block[2];
     blocks++;
     shape->grid[0] = (uint32_t)blocks;
-    return blocks <= INT32_MAX ||
-           fail(err, ERROR_LIMIT, "%" PRIu64 " threads need too many blocks", shape->threads);
+    if (blocks <= INT32_MAX) return true;
+    return fail(err, ERROR_LIMIT, "%" PRIu64 " threads need too many blocks", shape->threads);
 }
 
 /* Also sets the addresses, which are only valid if this returns true. */

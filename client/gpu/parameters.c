@@ -82,7 +82,7 @@ bool parameter_sizes_read(struct slice code, const char *symbol, struct paramete
                                                   &ret_sizes->count)
                           : read_ptx((const char *)code.at, symbol, ret_sizes);
     if (!found) return fail(err, ERROR_NOT_FOUND, "the code has no kernel %s", symbol);
-    return ret_sizes->count <= MAX_PARAMETERS ||
-           fail(err, ERROR_LIMIT, "%s has over %d parameters; put them in a struct", symbol,
+    if (ret_sizes->count <= MAX_PARAMETERS) return true;
+    return fail(err, ERROR_LIMIT, "%s has over %d parameters; put them in a struct", symbol,
                 MAX_PARAMETERS);
 }

@@ -238,8 +238,8 @@ static bool reallocate_on_device(struct storage *storage, struct device *device,
 
 bool storage_can_move(const struct storage *storage, const struct device *device,
                       struct error *err) {
-    return !storage->borrows_device || storage->device == device ||
-           fail(err, ERROR_INVALID, "the buffer wraps memory on device %d, and cannot go to %d",
+    if (!storage->borrows_device || storage->device == device) return true;
+    return fail(err, ERROR_INVALID, "the buffer wraps memory on device %d, and cannot go to %d",
                 storage->device->ordinal, device->ordinal);
 }
 

@@ -50,8 +50,8 @@ static bool check_cubin(const struct link_input *input, struct error *err) {
         !elf_contains(&elf, elf.header.e_shoff,
                       (size_t)elf.header.e_shnum * elf.header.e_shentsize))
         return fail(err, ERROR_LINK, "cannot link: %s is cut short; compile it again", input->name);
-    return elf.header.e_type == ET_REL ||
-           fail(err, ERROR_LINK, "cannot link: %s is not relocatable; compile it with -rdc=true",
+    if (elf.header.e_type == ET_REL) return true;
+    return fail(err, ERROR_LINK, "cannot link: %s is not relocatable; compile it with -rdc=true",
                 input->name);
 }
 
@@ -110,8 +110,8 @@ static bool import_options(const kiln_linkage *linkage, bool has_ltoir,
         return false;
     if (has_ltoir && !has_option(options, "-lto")) list_add(options, "-lto");
     if (!is_within_limit(&options->items, err)) return false;
-    return has_option(options, "-arch=") ||
-           fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90");
+    if (has_option(options, "-arch=")) return true;
+    return fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90");
 }
 
 bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,

@@ -58,8 +58,8 @@ bool public_import(const struct public_struct *type, const void *given, void *re
     memcpy(ret, given, type->size);
     bool too_new = head[1] & ~type->flags;
     for (size_t i = type->size; i < size && !too_new; i++) too_new = ((const uint8_t *)given)[i];
-    return !too_new ||
-           fail(err, ERROR_INVALID,
+    if (!too_new) return true;
+    return fail(err, ERROR_INVALID,
                 "the %s uses a field or flag that Kiln " KILN_RELEASE " lacks; upgrade libkiln",
                 type->name);
 }

@@ -18,7 +18,8 @@ bool is_within_limit(const struct buffer *buffer, struct error *err) {
         return fail(err, ERROR_LIMIT,
                     "the source, headers and options come to more than %s; split the program",
                     text_of_size(LIMIT_REQUEST).text);
-    return !buffer->error || fail_memory(err);
+    if (!buffer->error) return true;
+    return fail_memory(err);
 }
 
 bool import_texts(struct list_builder *list, const char *const *texts, size_t count,
@@ -78,8 +79,8 @@ static bool import_text(const kiln_source *given, struct source *source, struct 
         return fail(err, ERROR_INVALID,
                     "%s starts as UTF-16 or UTF-32 but is not; save it as UTF-8", source->name);
     /* NVRTC would stop at the NUL without a word, and compile half a program. */
-    return length + 1 >= text.size ||
-           fail(err, ERROR_INVALID,
+    if (length + 1 >= text.size) return true;
+    return fail(err, ERROR_INVALID,
                 "%s has a NUL at byte %zu; remove it, or save the file as UTF-8 if it is UTF-16",
                 source->name, length);
 }
@@ -90,8 +91,8 @@ static bool import_options(const kiln_source *given, struct source *source, stru
         return false;
     /* A last option that lacks its value would take the toolkit's first include directory. */
     struct tool_option last;
-    return !options_find(list_built(&source->options), OPTION_LACKS_VALUE, &last) ||
-           fail(err, ERROR_OPTION, "the option %s needs a value", last.text);
+    if (!options_find(list_built(&source->options), OPTION_LACKS_VALUE, &last)) return true;
+    return fail(err, ERROR_OPTION, "the option %s needs a value", last.text);
 }
 
 static bool import_headers(const kiln_source *given, struct source *source, struct error *err) {
@@ -130,8 +131,8 @@ bool source_import_additions(const kiln_source *given, struct source *ret_source
     kiln_source copy;
     const kiln_source empty = KILN_SOURCE_INIT;
     if (!import_all_but_text(given ? given : &empty, &copy, ret_source, err)) return false;
-    return !copy.text ||
-           fail(err, ERROR_INVALID, "a registered program has its own text; pass more as a header");
+    if (!copy.text) return true;
+    return fail(err, ERROR_INVALID, "a registered program has its own text; pass more as a header");
 }
 
 void source_free(struct source *source) {

@@ -3,8 +3,6 @@
 #pragma once
 
 #include "daemon/sched/publish.h"
-#include "daemon/sched/waiter.h"
-
 enum job_state {
     JOB_NEW,
     JOB_QUEUED,         /* waits for a worker */

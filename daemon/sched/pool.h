@@ -1,7 +1,7 @@
 /* The worker processes: starting, choosing, limiting and stopping them. */
 #pragma once
 
-#include "daemon/sched/compile_input.h"
+#include "daemon/sched/waiter.h"
 
 struct job;
 

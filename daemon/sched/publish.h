@@ -1,7 +1,7 @@
 /* Commits new entries to the store: those that a worker compiled, and those that were fetched. */
 #pragma once
 
-#include "daemon/sched/compile_input.h"
+#include "daemon/sched/waiter.h"
 
 struct publication {
     struct store_task task;

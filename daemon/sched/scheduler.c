@@ -12,7 +12,7 @@
  * doubles after each timeout, so that a client that is only slow gets through in the end. */
 #define FILE_TIMEOUT_MS 2000
 
-/* The same, when a more urgent waiter has joined the compile. */
+/* That wait is shorter when a more urgent waiter has joined the compile. */
 #define URGENT_FILE_TIMEOUT_MS 100
 
 /* A waiter fails when its failed compiles have used up the budget. A crash gets a second try, since

@@ -278,7 +278,8 @@ static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct
     if (done->error == BUFFER_OVER_LIMIT)
         return fail(err, ERROR_LIMIT, "the result is over the limit of %s; split the program",
                     text_of_size(LIMIT_RESULT).text);
-    return !done->error || fail_memory(err);
+    if (!done->error) return true;
+    return fail_memory(err);
 }
 
 bool compile_handle(const struct stream *daemon, struct worker_state *state, struct slice work,

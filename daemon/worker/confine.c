@@ -149,6 +149,6 @@ static bool filter_calls(int temp_dir) {
 bool confine(int temp_dir, struct error *err) {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     restrict_paths(temp_dir);
-    return filter_calls(temp_dir) ||
-           fail_errno(err, ERROR_IO, "a worker cannot confine itself with seccomp");
+    if (filter_calls(temp_dir)) return true;
+    return fail_errno(err, ERROR_IO, "a worker cannot confine itself with seccomp");
 }

@@ -38,11 +38,11 @@ static bool join_ids(struct compiler *compiler) {
 
 bool compiler_identify_nvrtc(struct compiler *compiler, const char *path, struct error *err) {
     struct buffer symbol_names = BUFFER_UP_TO(16 * MIB);
-    bool ok = identify_library(compiler, path, &symbol_names, err) &&
-              (read_version(compiler, &symbol_names) ||
-               fail(err, ERROR_INVALID, "%s is not NVRTC 12.0 or later", path));
+    bool is_library = identify_library(compiler, path, &symbol_names, err);
+    bool has_version = is_library && read_version(compiler, &symbol_names);
     buffer_free(&symbol_names);
-    if (!ok) return false;
+    if (!is_library) return false;
+    if (!has_version) return fail(err, ERROR_INVALID, "%s is not NVRTC 12.0 or later", path);
     if (compiler->major < OLDEST_MAJOR)
         return fail(err, ERROR_INVALID, "%s is NVRTC %s, and Kiln needs 12.0 or later", path,
                     compiler->version);

@@ -18,7 +18,7 @@ struct tool {
      * `inputs`, and the tool is never told the client's working directory. */
     bool takes_source;
 
-    /* It is a toolkit's compiler, so a client finds it, or another release of it, by toolkit. */
+    /* The tool is NVRTC, which `kiln warm` and `kiln verify` find as they find a toolkit. */
     bool is_toolkit_compiler;
 
     const struct option_table *options;

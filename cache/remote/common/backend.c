@@ -37,7 +37,8 @@ bool listing_add(struct buffer *listing, const char *name, uint64_t size, int64_
     struct listed_object item = {"", min_u64(size, 256 * GIB), idle_ms > 0 ? (uint64_t)idle_ms : 0};
     text_format(item.name, sizeof item.name, "%s", name);
     buffer_append(listing, &item, sizeof item);
-    return !listing->error || fail(err, ERROR_LIMIT, "there are too many objects to sweep");
+    if (!listing->error) return true;
+    return fail(err, ERROR_LIMIT, "there are too many objects to sweep");
 }
 
 struct server_text quote_server(const struct remote_config *config, struct slice words) {

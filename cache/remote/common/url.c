@@ -88,7 +88,8 @@ static bool parse_server(const char *rest, struct url *url, struct error *err) {
     while (path_end > path && path_end[-1] == '/') path_end--;
     bool fits = copy(between(path, path_end), url->path, sizeof url->path) &&
                 copy(slice_of_text(*query ? query + 1 : ""), url->query, sizeof url->query);
-    return fits || fail(err, ERROR_INVALID, "the URL is too long");
+    if (fits) return true;
+    return fail(err, ERROR_INVALID, "the URL is too long");
 }
 
 bool url_parse(const char *text, struct url *ret_url, struct error *err) {

@@ -36,7 +36,8 @@ bool http_configure(struct http_config *config, const char *ca_variable, struct 
         return fail(err, ERROR_INVALID, "a variable for proxies or certificates is too long");
     if (!optional_load(&library, &config->curl, err)) return false;
     CURLcode result = config->curl.curl_global_init(CURL_GLOBAL_DEFAULT);
-    return result == CURLE_OK || fail(err, ERROR_IO, "cannot start libcurl");
+    if (result == CURLE_OK) return true;
+    return fail(err, ERROR_IO, "cannot start libcurl");
 }
 
 void http_disconnect(struct remote *remote) {
@@ -186,6 +187,7 @@ struct http_reply *http_run(struct remote *remote, const struct http_request *re
 bool http_take_object(struct http_reply *reply, struct block **ret_object, struct error *err) {
     *ret_object = block_copy(buffer_slice(&reply->body));
     buffer_free(&reply->body);
-    return *ret_object || fail_memory(err);
+    if (*ret_object) return true;
+    return fail_memory(err);
 }
 #endif

@@ -73,7 +73,8 @@ static bool read_credentials(struct s3_config *config, const char *region, struc
     if (*token)
         fits &= text_format(config->token_header, sizeof config->token_header, TOKEN_HEADER "%s",
                             token);
-    return fits || fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
+    if (fits) return true;
+    return fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
 }
 
 static bool configure(struct remote_config *base, struct error *err) {

@@ -36,7 +36,8 @@ static bool open_output(const char *path, struct error *err) {
         if (signal(ending[i], abandon_output) == SIG_IGN) signal(ending[i], SIG_IGN);
     if (!is_stdout(path)) return replacement_begin(&output, path, err);
     output = (struct replacement){.fd = dup(STDOUT_FILENO), .path = "stdout"};
-    return output.fd >= 0 || fail_errno(err, ERROR_IO, "cannot write stdout");
+    if (output.fd >= 0) return true;
+    return fail_errno(err, ERROR_IO, "cannot write stdout");
 }
 
 static bool gather(const struct arguments *arguments, struct report *report) {
@@ -74,7 +75,8 @@ static bool gather(const struct arguments *arguments, struct report *report) {
         return fail(&report->err, ERROR_STORE,
                     "%" PRIu64 " of the entries %s damaged; run `kiln verify --repair`", damaged,
                     damaged == 1 ? "is" : "are");
-    return entries || programs || fail(&report->err, ERROR_NOT_FOUND, "there is nothing to export");
+    if (entries || programs) return true;
+    return fail(&report->err, ERROR_NOT_FOUND, "there is nothing to export");
 }
 
 static bool download(struct report *report) {

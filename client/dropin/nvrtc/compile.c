@@ -93,8 +93,8 @@ void compile_hand_over(struct program *program, const char *why) {
 }
 
 static bool is_mapped(const struct object *object, const struct build_id *id, struct error *err) {
-    return object_has_build_id(object, id) ||
-           fail(err, ERROR_NO_COMPILER, "the loaded %s is not the build that is on disk",
+    if (object_has_build_id(object, id)) return true;
+    return fail(err, ERROR_NO_COMPILER, "the loaded %s is not the build that is on disk",
                 object->path);
 }
 
@@ -166,7 +166,8 @@ static bool take_options(int count, const char *const *given, struct list_builde
     if (count < 0) return fail(err, ERROR_INVALID, "the number of options is negative");
     if (!import_texts(options, given, (size_t)count, "option", err)) return false;
     const char *needed = find_needed_pch_option(list_built(options));
-    return !needed || fail(err, ERROR_OPTION, "only NVRTC itself can act on %s", needed);
+    if (!needed) return true;
+    return fail(err, ERROR_OPTION, "only NVRTC itself can act on %s", needed);
 }
 
 int compile_program(struct binding binding, struct program *program, int option_count,

@@ -26,8 +26,8 @@ static bool is_servable(const struct outputs *outputs, const struct daemon_compi
     size_t named = 0;
     for (struct text_list names = outputs->lowered; names.count;)
         if (*list_next(&names)) named++;
-    return named == args->expressions.count ||
-           fail(err, ERROR_COMPILE, "a name expression has no lowered name");
+    if (named == args->expressions.count) return true;
+    return fail(err, ERROR_COMPILE, "a name expression has no lowered name");
 }
 
 /* `temp_rule` is NULL to send the program's real name. */

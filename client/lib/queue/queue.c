@@ -40,7 +40,8 @@ static bool start_thread(kiln_queue *queue, struct error *err) {
     int cause = pthread_create(&queue->thread, NULL, run_io_thread, queue);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     queue->has_thread = !cause;
-    return !cause || fail(err, ERROR_MEMORY, "cannot start the queue's thread; try KILN_NO_THREAD");
+    if (!cause) return true;
+    return fail(err, ERROR_MEMORY, "cannot start the queue's thread; try KILN_NO_THREAD");
 }
 
 static bool open_descriptors(kiln_queue *queue, bool with_epoll, struct error *err) {

@@ -75,8 +75,8 @@ static bool take_named(const char *named, char out[PATH_MAX], struct error *err)
     struct stat status;
     if (stat(named, &status) < 0) return fail_errno(err, ERROR_NO_COMPILER, "cannot use %s", named);
     if (!S_ISDIR(status.st_mode)) return text_format(out, PATH_MAX, "%s", named);
-    return look_under(named, out) ||
-           fail(err, ERROR_NO_COMPILER, "the directory %s has no libnvrtc.so", named);
+    if (look_under(named, out)) return true;
+    return fail(err, ERROR_NO_COMPILER, "the directory %s has no libnvrtc.so", named);
 }
 
 /* `named` is a library, or a directory that has one; NULL searches. */
@@ -143,7 +143,8 @@ static bool identify(struct toolkit *toolkit, struct error *err) {
     toolkit->builtins_status = hash_status_of(toolkit->nvrtc.builtins);
     if (!compiler_identify_builtins(&toolkit->nvrtc, err)) return false;
     find_includes(toolkit);
-    return !toolkit->include_options.items.error || fail_memory(err);
+    if (!toolkit->include_options.items.error) return true;
+    return fail_memory(err);
 }
 
 static void toolkit_free(struct toolkit *toolkit) {

@@ -1,4 +1,4 @@
-#include "daemon/sched/compile_input.h"
+#include "daemon/sched/waiter.h"
 
 #include <stdlib.h>
 
