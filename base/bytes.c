@@ -10,6 +10,10 @@ bool slice_equals(struct slice a, struct slice b) {
     return a.size == b.size && (a.size == 0 || memcmp(a.at, b.at, a.size) == 0);
 }
 
+bool slice_is(struct slice slice, const char *text) {
+    return slice_equals(slice, slice_of_text(text));
+}
+
 bool slice_starts_with(struct slice whole, const char *mark, size_t size) {
     return whole.size >= size && memcmp(whole.at, mark, size) == 0;
 }

@@ -17,6 +17,7 @@ struct slice {
 
 struct slice slice_of_text(const char *text);
 bool slice_equals(struct slice a, struct slice b);
+bool slice_is(struct slice slice, const char *text);
 bool slice_starts_with(struct slice whole, const char *mark, size_t size);
 bool slice_contains(struct slice haystack, const char *needle);
 

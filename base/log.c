@@ -11,7 +11,7 @@
 
 void log_printable(FILE *stream, const char *text) {
     struct buffer safe = BUFFER_UP_TO(GIB);
-    text_append_printable(&safe, text);
+    text_append_escaped(&safe, slice_of_text(text), false);
     fputs(buffer_string(&safe), stream);
     buffer_free(&safe);
 }

@@ -29,18 +29,15 @@ const char *setting_text(enum setting setting) {
     return setting_value(setting).text;
 }
 
-#define DIGITS "0123456789"
-#define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-._~"
-
 /* Skips what can only be a host, a port, a path and a prefix. Other tools take a password after
  * those, as in "host:6379,password=x", and a query may hold a token. */
 static const char *skip_address(const char *text) {
-    size_t host = strspn(text, *text == '[' ? DIGITS "abcdefABCDEF:.[]" : NAME_CHARACTERS);
+    size_t host = strspn(text, *text == '[' ? DIGITS "abcdefABCDEF:.[]" : URL_UNRESERVED);
     if (!host) return text;
     text += host;
     size_t port = *text == ':' ? strspn(text + 1, DIGITS) : 0;
     if (port && strchr("/?, ", text[1 + port])) text += 1 + port;
-    if (*text == '/') text += strspn(text, NAME_CHARACTERS "/%+");
+    if (*text == '/') text += strspn(text, URL_UNRESERVED "/%+");
     const char *prefix = text_after(text, "?prefix=");
     return prefix && !strpbrk(prefix, "&,; ") ? prefix + strlen(prefix) : text;
 }
@@ -48,7 +45,7 @@ static const char *skip_address(const char *text) {
 /* A password may hold any character, so everything up to the last @ is hidden. */
 const char *setting_redact(enum setting setting, const char *text, struct redacted_text *out) {
     const char *key = text ? strstr(text, "kiln-secret-") : NULL; /* given in place of its path */
-    if (key && strspn(key + strlen("kiln-secret-"), DIGITS "abcdef") >= 32) return "***";
+    if (key && strspn(key + strlen("kiln-secret-"), HEX_DIGITS) >= 32) return "***";
     if (!text || setting_table[setting].kind != KIND_URL) return text;
     const char *scheme_end = strstr(text, "://"), *at = strrchr(text, '@');
     if (*text == '/' || text_after(text, "file:///")) return text;
@@ -67,11 +64,7 @@ const char *setting_redacted(enum setting setting, struct redacted_text *out) {
 
 /* Takes the first path from the value of a setting of paths. Returns an empty slice at the end. */
 static struct slice next_path(enum setting setting, const char **rest) {
-    const char *separator = setting_table[setting].kind == KIND_PATHS ? ":" : "";
-    const char *path = *rest + strspn(*rest, separator);
-    size_t length = strcspn(path, separator);
-    *rest = path + length;
-    return (struct slice){(const uint8_t *)path, length};
+    return text_next_item(rest, setting_table[setting].kind == KIND_PATHS ? ":" : "");
 }
 
 static bool holds_paths(enum setting setting) {

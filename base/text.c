@@ -20,6 +20,13 @@ const char *text_after(const char *text, const char *prefix) {
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+struct slice text_next_item(const char **list, const char *separators) {
+    *list += strspn(*list, separators);
+    struct slice item = {(const uint8_t *)*list, strcspn(*list, separators)};
+    *list += item.size;
+    return item;
+}
+
 bool text_format(char *out, size_t capacity, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -41,7 +48,7 @@ void text_append(struct buffer *out, const char *format, ...) {
     out->size += (size_t)length;
 }
 
-static const char hex_digits[] = "0123456789abcdef";
+static const char hex_digits[] = HEX_DIGITS;
 
 void text_hex(char *out, struct slice bytes) {
     for (size_t i = 0; i < bytes.size; i++) {
@@ -71,6 +78,10 @@ uint64_t text_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
 uint64_t text_hash(uint64_t hash, const char *text) {
     /* The NUL counts, so that ("a", "bc") and ("ab", "c") differ. */
     return text_hash_bytes(hash, text, strlen(text) + 1);
+}
+
+uint64_t text_tag(const char *text) {
+    return text_hash(TEXT_HASH_START, text) | 1;
 }
 
 /* Reads "12" or "1.5" and the blanks around it. Returns the rest, or NULL. */
@@ -216,10 +227,6 @@ void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line) 
         text_hex(escape + 2, reader_take(&in, 1));
         if (one_line || at[0] != '\r' || at[1] != '\n') buffer_append(out, escape, 4);
     }
-}
-
-void text_append_printable(struct buffer *out, const char *text) {
-    text_append_escaped(out, slice_of_text(text), false);
 }
 
 bool text_split_words(char *line, char **words, size_t capacity) {

@@ -3,11 +3,21 @@
 
 #include "base/bytes.h"
 
+/* Sets of characters, for strspn. URL_UNRESERVED is those that a URL need not escape. */
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define URL_UNRESERVED LETTERS DIGITS "-._~"
+
 bool text_equals(const char *a, const char *b);
 bool text_ends_with(const char *text, const char *suffix);
 
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);
+
+/* Takes the next item off the front of `*list`, whose items have one or more of `separators`
+ * between them. The item is empty at the end. */
+struct slice text_next_item(const char **list, const char *separators);
 
 /* snprintf that says whether everything fitted. */
 PRINTF_LIKE(3) bool text_format(char *out, size_t capacity, const char *format, ...);
@@ -35,6 +45,9 @@ size_t text_parse_hex(const char *text, uint8_t *out, size_t size);
 uint64_t text_hash(uint64_t hash, const char *text);
 uint64_t text_hash_bytes(uint64_t hash, const void *bytes, size_t size);
 
+/* A hash that is never 0. Clients and daemons of different releases compare these. */
+uint64_t text_tag(const char *text);
+
 /* Reads "4096", "500M", "5 GiB" or "1.5g". Every unit is a power of 1024. */
 bool text_parse_size(const char *text, uint64_t *ret_bytes);
 bool text_parse_count(const char *text, uint64_t *ret_count);
@@ -52,11 +65,8 @@ struct size_text text_of_duration(uint64_t ms); /* such as "85 ms", "4.5 s" or "
 /* Appends `text` with each byte that is not valid UTF-8 replaced by U+FFFD. */
 void text_append_utf8(struct buffer *out, const char *text);
 
-/* Appends `text` with control characters other than newline and tab, and bytes that are not
- * valid UTF-8, spelled \xNN. A CR before a newline is dropped. */
-void text_append_printable(struct buffer *out, const char *text);
-
-/* As text_append_printable, for any bytes. `one_line` spells out newline and tab too. */
+/* Appends `bytes` with control characters, and bytes that are not valid UTF-8, spelled \xNN. Unless
+ * `one_line` is set, newline and tab stay as they are, and a CR before a newline is dropped. */
 void text_append_escaped(struct buffer *out, struct slice bytes, bool one_line);
 
 /* Splits `line` in place at blanks. Quotes and backslashes group as in a shell, and nothing is

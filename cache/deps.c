@@ -161,7 +161,7 @@ const struct dep *deps_find(const struct dep_set *set, const char *path, size_t 
 
 static bool share_name_and_dir(const struct dep_set *set, const char *a, const char *b) {
     char dir_a[PATH_MAX], dir_b[PATH_MAX];
-    if (!text_equals(a + path_dir_length(a), b + path_dir_length(b))) return false;
+    if (!text_equals(basename(a), basename(b))) return false;
     if (!dir_of(a, dir_a) || !dir_of(b, dir_b)) return false;
     if (text_equals(dir_a, dir_b)) return true;
     /* NVRTC compares differently spelled directories by their status, so both are in the set. */

@@ -55,7 +55,7 @@ static void add_from_ptx(struct label *label, const char *ptx) {
 
 void label_make(const struct compile_request *request, const struct outputs *outputs,
                 struct label *ret_label) {
-    const char *name = request->name + path_dir_length(request->name);
+    const char *name = basename(request->name);
     const char *extension = strrchr(name, '.');
     size_t length = extension && extension > name ? (size_t)(extension - name) : strlen(name);
     if (name_hash_length(name)) length = 0;

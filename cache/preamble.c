@@ -185,7 +185,7 @@ bool is_unfit_for_pch(struct slice text) {
 }
 
 bool quotes_file(struct slice text, const char *path) {
-    const char *name = path + path_dir_length(path);
+    const char *name = basename(path);
     size_t length = strlen(name);
     if (!length || text.size < length + 2) return false;
     const char *end = (const char *)text.at + text.size - 1;

@@ -92,7 +92,7 @@ static bool is_key_text(const char *name) {
 static void append_key_file(struct buffer *out, const char *path) {
     struct buffer content = BUFFER_UP_TO(MIB);
     struct error err = {0};
-    if (is_key_text(path + path_dir_length(path))) {
+    if (is_key_text(basename(path))) {
         error_set(&err, ERROR_INVALID, "a key is given where its file's path should be");
         path = "";
     } else {
@@ -106,12 +106,10 @@ static void append_key_file(struct buffer *out, const char *path) {
 }
 
 void key_files_read(struct buffer *out, const char *paths, const char *separators) {
-    for (const char *rest = paths; *(rest += strspn(rest, separators));) {
+    for (struct slice item; (item = text_next_item(&paths, separators)).size;) {
         char path[PATH_MAX];
-        size_t length = strcspn(rest, separators);
-        text_format(path, sizeof path, "%.*s", (int)length, rest);
+        text_format(path, sizeof path, "%.*s", (int)item.size, item.at);
         append_key_file(out, path);
-        rest += length;
     }
 }
 

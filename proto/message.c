@@ -48,10 +48,6 @@ bool hello_reply_decode(struct slice payload, struct hello_reply *ret) {
     return ok;
 }
 
-uint64_t hello_tag(const char *text) {
-    return text_hash(TEXT_HASH_START, text) | 1;
-}
-
 void error_encode(struct buffer *out, const struct error *err) {
     buffer_u32(out, err->code);
     buffer_text(out, err->text);
@@ -244,12 +240,12 @@ bool outputs_decode(struct slice bytes, struct outputs *ret) {
 #define SHORTEST_BLANK "00000000000000000000000000000000"
 
 size_t name_hash_length(const char *name) {
-    size_t length = strspn(name + path_dir_length(name), "0123456789abcdef");
+    size_t length = strspn(basename(name), HEX_DIGITS);
     return length >= strlen(SHORTEST_BLANK) ? length : 0;
 }
 
 void name_blank_hash(char *name) {
-    memset(name + path_dir_length(name), '0', name_hash_length(name));
+    memset(basename(name), '0', name_hash_length(name));
 }
 
 bool code_holds_blank_hash(const struct outputs *outputs) {

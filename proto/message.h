@@ -44,9 +44,6 @@ struct hello_reply {
 void hello_reply_encode(struct buffer *out, const struct hello_reply *hello_reply);
 bool hello_reply_decode(struct slice payload, struct hello_reply *ret);
 
-/* A hash of a cache directory's path or of a compiler's identity. Never 0. */
-uint64_t hello_tag(const char *text);
-
 void error_encode(struct buffer *out, const struct error *err);
 
 /* Always sets `ret`: a malformed error is an error too. */

@@ -13,7 +13,7 @@ static void load_from_next_db(struct store *store, const struct digest *key,
     if (entry_table_load(db, key, &filter, ret_entries)) search->found_damage = true;
     search->distrusted = filter.distrusted;
     for (size_t i = 0; db->mount_path && i < ret_entries->count; i++)
-        ret_entries->entries[i]->bundles_tag = store_bundles_tag(store->bundles);
+        ret_entries->entries[i]->bundles_tag = text_tag(store->bundles);
     /* Pins and imports can give a key more entries than one array holds. */
     if (ret_entries->count < ENTRIES_PER_KEY) search->next_db++;
 }

@@ -39,10 +39,6 @@ void store_set_client(struct store *store, const char *bundles, const struct key
     sodium_memzero(store->keyring.secret, sizeof store->keyring.secret);
 }
 
-uint64_t store_bundles_tag(const char *bundles) {
-    return text_hash(TEXT_HASH_START, bundles) | 1;
-}
-
 static bool holds_lock(const struct store *store) {
     return store->state == STORE_WRITABLE && lock_is_in_place(store->lock, store->lock_path);
 }

@@ -33,9 +33,6 @@ void store_free(struct store *store);
  * copied. At first there are no bundles, and everything is trusted. */
 void store_set_client(struct store *store, const char *bundles, const struct keyring *keyring);
 
-/* The `bundles_tag` of the entries that are found in those bundles. Never 0. */
-uint64_t store_bundles_tag(const char *bundles);
-
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 

@@ -95,7 +95,7 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
 
 /* DIR/NAME[.KERNEL].ARCH */
 static char *stem_of(const struct compile_plan *plan, const struct cli_task *task) {
-    const char *dir = plan->args.output, *base = task->subject + path_dir_length(task->subject);
+    const char *dir = plan->args.output, *base = basename(task->subject);
     const char *extension = task->file ? strrchr(base, '.') : NULL;
     const char *base_end = extension ? extension : base + strlen(base);
     struct buffer stem = BUFFER_UP_TO(GIB);

@@ -65,7 +65,7 @@ bool service_is_partial(struct error *ret_reason) {
     if (setting_text(SETTING_SERVER) || !reach_service(&conn)) return false;
     const struct toolkit *toolkit = toolkit_find(NULL, ret_reason);
     if (toolkit && !daemon_conn_suits(&conn, &(struct connect_options){
-                                                 .compiler = hello_tag(toolkit->nvrtc.identity)})) {
+                                                 .compiler = text_tag(toolkit->nvrtc.identity)})) {
         error_set(ret_reason, ERROR_NO_COMPILER,
                   "the service lacks %s, so your own daemon compiles with that" HOW_TO_SEE,
                   toolkit->nvrtc.library);

@@ -27,7 +27,7 @@ static void log_compile(const char *name, const char *outcome, int64_t took_ns, 
                 note ? note : "");
     for (char *newline = text; (newline = strchr(newline, '\n'));) *newline = ' ';
     struct buffer line = BUFFER_UP_TO(8 * sizeof text);
-    text_append_printable(&line, text);
+    text_append_escaped(&line, slice_of_text(text), false);
     buffer_append_string(&line, "\n");
     if (setting_names_file(target))
         file_append(target, O_CREAT, buffer_slice(&line));

@@ -62,12 +62,8 @@ void file_table_free(struct file_table *files) {
 
 /* Takes the next name but "." off the front. The name is empty at the end. */
 static struct slice next_name(const char **path) {
-    struct slice name;
-    do {
-        *path += strspn(*path, "/");
-        name = (struct slice){(const uint8_t *)*path, strcspn(*path, "/")};
-        *path += name.size;
-    } while (name.size == 1 && *name.at == '.');
+    struct slice name = text_next_item(path, "/");
+    while (slice_is(name, ".")) name = text_next_item(path, "/");
     return name;
 }
 

@@ -28,10 +28,6 @@ static struct slice next_token(const char **ptx) {
     return (struct slice){(const uint8_t *)at, length};
 }
 
-static bool token_is(struct slice token, const char *text) {
-    return slice_equals(token, slice_of_text(text));
-}
-
 /* Of a type such as ".u32" or ".b8"; 0 for any other word. */
 static uint32_t type_size(struct slice token) {
     const char *text = (const char *)token.at;
@@ -43,16 +39,16 @@ static uint32_t type_size(struct slice token) {
 static bool read_ptx_parameters(const char *ptx, struct parameter_sizes *out) {
     uint32_t ignored, *size = &ignored;
     out->count = 0;
-    if (!token_is(next_token(&ptx), "(")) return true;
+    if (!slice_is(next_token(&ptx), "(")) return true;
     for (struct slice token; (token = next_token(&ptx)).size;) {
-        if (token_is(token, ")")) return true;
-        if (token_is(token, ".param")) {
+        if (slice_is(token, ")")) return true;
+        if (slice_is(token, ".param")) {
             size = out->count < MAX_PARAMETERS ? &out->sizes[out->count] : &ignored;
             out->count++;
             *size = 0;
         } else if (type_size(token)) {
             *size = type_size(token);
-        } else if (token_is(token, "[") && out->count) {
+        } else if (slice_is(token, "[") && out->count) {
             *size *= (uint32_t)strtoul(ptx, NULL, 0);
         }
     }
@@ -61,7 +57,7 @@ static bool read_ptx_parameters(const char *ptx, struct parameter_sizes *out) {
 
 static bool read_ptx(const char *ptx, const char *symbol, struct parameter_sizes *out) {
     for (struct slice token; (token = next_token(&ptx)).size;)
-        if (token_is(token, ".entry") && token_is(next_token(&ptx), symbol))
+        if (slice_is(token, ".entry") && slice_is(next_token(&ptx), symbol))
             return read_ptx_parameters(ptx, out);
     return false;
 }

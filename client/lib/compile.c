@@ -72,7 +72,7 @@ void prepared_request_free(struct prepared_request *prepared) {
 }
 
 uint64_t prepared_request_compiler(const struct prepared_request *prepared) {
-    return hello_tag(request_peek_compiler(buffer_slice(&prepared->payload)).identity);
+    return text_tag(request_peek_compiler(buffer_slice(&prepared->payload)).identity);
 }
 
 struct block *prepared_request_send(struct prepared_request *prepared, enum connect_mode mode,

@@ -32,7 +32,7 @@ bool linker_find(const char *named, struct compiler *ret_linker, struct error *e
 bool prepared_request_decode_reply(const struct prepared_request *prepared, struct block *reply,
                                    kiln_result **ret_result, struct error *err);
 
-/* The hello_tag of the compiler that the request needs. */
+/* The text_tag of the compiler that the request needs. */
 uint64_t prepared_request_compiler(const struct prepared_request *prepared);
 
 /* Returns the payload of the daemon's OP_RESULT, with real paths in it, or NULL. */

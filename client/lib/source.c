@@ -31,8 +31,6 @@ bool import_texts(struct list_builder *list, const char *const *texts, size_t co
     return is_within_limit(&list->items, err);
 }
 
-#define DIGITS "0123456789"
-
 bool arch_name_parse(const char *typed, struct arch_name *ret_name, struct error *err) {
     if (!text_format(ret_name->text, sizeof ret_name->text, "%s", typed))
         return fail(err, ERROR_INVALID, "the architecture is too long; give one such as sm_90");

@@ -34,7 +34,7 @@ static uint64_t read_period(struct profile *profile, enum setting setting, uint6
 static void read_settings(struct profile *profile) {
     const char *bundles = profile_value(profile, SETTING_BUNDLES);
     profile->access = (struct store_access){bundles ? bundles : "", &profile->keyring};
-    profile->bundles_tag = store_bundles_tag(profile->access.bundles);
+    profile->bundles_tag = text_tag(profile->access.bundles);
     if (!keyring_load(&profile->keyring, &profile->settings, &profile->key_error))
         error_prefix(&profile->key_error, "the keys are unusable");
     profile->uploads_source = env_switch_is_on(profile_value(profile, SETTING_REMOTE_SOURCE));

@@ -37,13 +37,13 @@ static void send_hello_reply(struct session *session, uint32_t id, uint32_t vers
     if (config->is_service) {
         flags |= HELLO_SERVICE;
         for (size_t i = 0; i < config->compilers.count; i++)
-            end = store_u64(end, hello_tag(config->compilers.at[i]->identity));
+            end = store_u64(end, text_tag(config->compilers.at[i]->identity));
     }
     struct buffer reply = BUFFER_UP_TO(LIMIT_HELLO);
     hello_reply_encode(&reply,
                        &(struct hello_reply){{version, KILN_RELEASE, ""},
                                              .flags = flags,
-                                             .dir_tag = hello_tag(config->cache_dir),
+                                             .dir_tag = text_tag(config->cache_dir),
                                              .compiler_tags = {tags, (size_t)(end - tags)},
                                              .mounts_tag = config->mounts_tag,
                                              .setting_tags = buffer_slice(&config->setting_tags)});

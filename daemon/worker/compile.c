@@ -109,8 +109,8 @@ static bool needs_inodes(const struct compile_task *task) {
  * headers needed that name, the precompiled header keeps its maker's. */
 static bool has_symbols_of(const struct compile_task *task, const char *maker) {
     const struct outputs *outputs = &task->result.outputs;
-    const char *file = maker + path_dir_length(maker), *own = task->request.name;
-    if (text_equals(file, own + path_dir_length(own))) return false;
+    const char *file = basename(maker), *own = task->request.name;
+    if (text_equals(file, basename(own))) return false;
     char mark[PATH_MAX];
     if (!text_format(mark, sizeof mark, "_%zu_%s_", strlen(file), file)) return true;
     for (char *letter = mark; *letter; letter++)

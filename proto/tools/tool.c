@@ -9,7 +9,7 @@ const struct tool *const tools[TOOL_COUNT] = {
 
 const struct tool *tool_of_library(const char *path) {
     for (size_t id = TOOL_NVRTC + 1; id < TOOL_COUNT; id++)
-        if (strstr(path + path_dir_length(path), tools[id]->stem)) return tools[id];
+        if (strstr(basename(path), tools[id]->stem)) return tools[id];
     return tools[TOOL_NVRTC];
 }
 

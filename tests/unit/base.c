@@ -67,7 +67,7 @@ TEST(sizes_read_as_people_write_them) {
 TEST(outside_text_is_made_safe) {
     const char *text = "é\t\033[1m\xc2\x9b\xff\xed\xa0\x80\xc0\x80\r\n\xe2\x82";
     struct buffer out = BUFFER_UP_TO(KIB);
-    text_append_printable(&out, text);
+    text_append_escaped(&out, slice_of_text(text), false);
     ck_assert_str_eq(buffer_string(&out),
                      "é\t\\x1b[1m\\xc2\\x9b\\xff\\xed\\xa0\\x80\\xc0\\x80\n\\xe2\\x82");
     buffer_free(&out);

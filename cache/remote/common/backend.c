@@ -5,13 +5,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define HEX_DIGITS "0123456789abcdef"
-#define NAME_CHARACTERS HEX_DIGITS "ghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ./"
 #define MIN_DIGEST_DIGITS 16
 #define MIN_PROGRESS (4 * KIB)
 
 bool name_is_valid(const char *name) {
-    size_t length = strspn(name, NAME_CHARACTERS);
+    size_t length = strspn(name, LETTERS DIGITS "./");
     return length && length < NAME_CAPACITY && !name[length] && !strchr("./", *name) &&
            name[length - 1] != '/' && !strstr(name, "/.") && !strstr(name, "//");
 }

@@ -2,9 +2,6 @@
 
 #include "base/text.h"
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define UNRESERVED LETTERS "0123456789-._~"
-
 static struct slice between(const char *start, const char *end) {
     return (struct slice){(const uint8_t *)start, (size_t)(end - start)};
 }
@@ -32,7 +29,7 @@ bool url_decode(struct slice text, char *out, size_t capacity) {
 
 void url_encode(struct buffer *out, const char *text, const char *kept) {
     for (; *text; text++) {
-        if (strchr(UNRESERVED, *text) || strchr(kept, *text))
+        if (strchr(URL_UNRESERVED, *text) || strchr(kept, *text))
             buffer_append(out, text, 1);
         else
             text_append(out, "%%%02X", (uint8_t)*text);
@@ -49,7 +46,7 @@ static bool parse_authority(struct slice text, struct url *url) {
     if (!copy(text, url->authority, sizeof url->authority)) return false;
     bool is_ipv6 = *url->authority == '[';
     const char *host = url->authority + is_ipv6;
-    const char *rest = host + strspn(host, is_ipv6 ? "0123456789abcdefABCDEF:." : UNRESERVED);
+    const char *rest = host + strspn(host, is_ipv6 ? "0123456789abcdefABCDEF:." : URL_UNRESERVED);
     if (rest == host || !copy(between(host, rest), url->host, sizeof url->host)) return false;
     if (is_ipv6 && *rest++ != ']') return false;
     if (!*rest) return true;

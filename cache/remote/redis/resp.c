@@ -194,7 +194,7 @@ static bool handshake(struct resp *resp, struct error *err) {
     bool ok = round_trip(&batch, err);
     /* The error is not quoted, as a server without AUTH repeats the start of its arguments. */
     if (ok && logs_in && batch.values[0].type == REDIS_REPLY_ERROR &&
-        !slice_equals(block_slice(batch.values[0].text), slice_of_text(TOO_MANY_CLIENTS)))
+        !slice_is(block_slice(batch.values[0].text), TOO_MANY_CLIENTS))
         ok = fail(err, ERROR_IO, "the server refused the user or password");
     for (size_t i = 0; ok && i < batch.value_count; i++)
         ok = resp_expect(&resp->base, &batch.values[i], REDIS_REPLY_STATUS, err);

@@ -23,7 +23,7 @@ static void abandon_output(int number) {
 static bool is_store(const char *path) {
     char real[PATH_MAX], lock[PATH_MAX];
     if (!realpath(path, real)) return false;
-    const char *name = real + path_dir_length(real);
+    const char *name = basename(real);
     return (text_after(name, STORE_FILE_NAME) || text_equals(name, STORE_LOCK_NAME)) &&
            path_beside(real, STORE_LOCK_NAME, lock) && access(lock, F_OK) == 0;
 }

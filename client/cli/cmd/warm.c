@@ -100,7 +100,7 @@ static kiln_result *replay_with_blank_hash(const struct stored_entry *stored,
 
     char name[PATH_MAX];
     text_format(name, sizeof name, "%s", request.name);
-    char *hash = name + path_dir_length(name);
+    char *hash = basename(name);
     for (size_t i = 0; i < name_hash_length(request.name); i++) hash[i] = "f1e2d3c4b5a6978"[i % 15];
     trial.flags = request.flags | REQUEST_NO_CACHE;
     blank = replay(stored, &trial, err);

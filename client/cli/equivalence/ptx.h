@@ -7,7 +7,6 @@
  * and comments are skipped. The token is empty at the end. */
 struct slice ptx_next(const char **text);
 struct slice ptx_peek(const char *text);
-bool ptx_is(struct slice token, const char *spelling);
 bool ptx_is_word_letter(uint8_t letter);
 
 /* Appends `text` without the part of NVRTC's internal names that changes between compiles. */

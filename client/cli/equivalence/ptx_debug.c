@@ -75,7 +75,7 @@ static void read_values(struct debug_section *section, const char **ptx, size_t 
 static size_t width_of(struct slice directive) {
     static const char *const directives[] = {".b8", ".b16", ".b32", ".b64"};
     for (size_t i = 0; i < COUNT_OF(directives); i++)
-        if (ptx_is(directive, directives[i])) return (size_t)1 << i;
+        if (slice_is(directive, directives[i])) return (size_t)1 << i;
     return 0;
 }
 
@@ -84,7 +84,7 @@ static struct debug_section read_section(const char **ptx) {
     struct debug_section section = {ptx_next(ptx), BUFFER_UP_TO(SIZE_MAX), BUFFER_UP_TO(SIZE_MAX),
                                     0};
     ptx_next(ptx);
-    for (struct slice token; (token = ptx_next(ptx)).size && !ptx_is(token, "}");) {
+    for (struct slice token; (token = ptx_next(ptx)).size && !slice_is(token, "}");) {
         size_t width = width_of(token);
         if (width)
             read_values(&section, ptx, width);
@@ -262,14 +262,14 @@ void ptx_debug_decode(struct buffer *out, const char *ptx) {
     struct debug_section abbrev = {0}, info = {0};
     const char *copied_to = ptx;
     for (struct slice token; (token = ptx_next(&ptx)).size;) {
-        if (!ptx_is(token, ".section")) continue;
+        if (!slice_is(token, ".section")) continue;
         buffer_append(out, copied_to, (size_t)((const char *)token.at - copied_to));
         struct debug_section section = read_section(&ptx);
         copied_to = ptx;
         if (section.bytes.error || section.symbols.error) out->error = BUFFER_OUT_OF_MEMORY;
-        if (ptx_is(section.name, ".debug_abbrev") && !abbrev.name.size) {
+        if (slice_is(section.name, ".debug_abbrev") && !abbrev.name.size) {
             abbrev = section;
-        } else if (ptx_is(section.name, ".debug_info") && !info.name.size) {
+        } else if (slice_is(section.name, ".debug_info") && !info.name.size) {
             info = section;
         } else {
             write_section(out, &section);

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "client/cli/equivalence/ptx.h"
 
-#define DIGITS "0123456789"
 #define HASH_DIGITS 8
 
 /* A source with no ordinary external definition gets names such as
@@ -20,7 +19,7 @@ static const char *after_mark(const char *text) {
 
 /* These take and return NULL where the text has another form. */
 static const char *after_hash(const char *text) {
-    if (!text || strspn(text, DIGITS "abcdef") != HASH_DIGITS) return NULL;
+    if (!text || strspn(text, HEX_DIGITS) != HASH_DIGITS) return NULL;
     return text_after(text + HASH_DIGITS, "_");
 }
 
@@ -91,9 +90,9 @@ static struct slice without_number(struct slice word) {
 static bool is_counted_name(struct slice word, struct slice next) {
     struct slice stem = without_number(word);
     /* A program may use this name too, but not for a label. */
-    if (ptx_is(stem, "prototype")) return ptx_is(next, ":");
-    return slice_starts_with(word, "$L__", 4) || ptx_is(stem, "$str") ||
-           ptx_is(stem, "__unnamed") || ptx_is(stem, "__local_depot");
+    if (slice_is(stem, "prototype")) return slice_is(next, ":");
+    return slice_starts_with(word, "$L__", 4) || slice_is(stem, "$str") ||
+           slice_is(stem, "__unnamed") || slice_is(stem, "__local_depot");
 }
 
 static struct ptx_name *find_name(const struct ptx_module *module, struct slice word) {
@@ -110,8 +109,8 @@ static void add_name(struct ptx_module *module, struct slice word) {
 }
 
 static bool ends_with_its_line(struct slice directive) {
-    return ptx_is(directive, ".version") || ptx_is(directive, ".target") ||
-           ptx_is(directive, ".address_size") || ptx_is(directive, ".file");
+    return slice_is(directive, ".version") || slice_is(directive, ".target") ||
+           slice_is(directive, ".address_size") || slice_is(directive, ".file");
 }
 
 /* Returns the end of the top-level statement that starts at `text`, and notes its names. */
@@ -122,10 +121,10 @@ static const char *scan_statement(struct ptx_module *module, const char *text) {
     for (struct slice token; (token = ptx_next(&text)).size;) {
         struct slice next = ptx_peek(text);
         if (is_counted_name(token, next)) add_name(module, token);
-        if (ptx_is(token, "{")) depth++;
-        if (ptx_is(token, "}")) depth--;
-        bool may_end = depth == 0 && (ptx_is(token, ";") || ptx_is(token, "}"));
-        if (may_end && !ptx_is(next, ";") && !ptx_is(next, "{")) break;
+        if (slice_is(token, "{")) depth++;
+        if (slice_is(token, "}")) depth--;
+        bool may_end = depth == 0 && (slice_is(token, ";") || slice_is(token, "}"));
+        if (may_end && !slice_is(next, ";") && !slice_is(next, "{")) break;
     }
     return text;
 }

@@ -40,7 +40,3 @@ struct slice ptx_next(const char **text) {
 struct slice ptx_peek(const char *text) {
     return ptx_next(&text);
 }
-
-bool ptx_is(struct slice token, const char *spelling) {
-    return slice_equals(token, slice_of_text(spelling));
-}

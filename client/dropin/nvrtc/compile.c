@@ -114,8 +114,7 @@ static const struct toolkit *identify(const struct object *nvrtc, struct error *
     const struct toolkit *toolkit = toolkit_at(nvrtc->path, err);
     if (!toolkit || !is_mapped(nvrtc, &toolkit->nvrtc.library_id, err)) return NULL;
     struct object builtins;
-    bool loaded =
-        object_named(toolkit->nvrtc.builtins + path_dir_length(toolkit->nvrtc.builtins), &builtins);
+    bool loaded = object_named(basename(toolkit->nvrtc.builtins), &builtins);
     if (loaded && !is_mapped(&builtins, &toolkit->nvrtc.builtins_id, err)) return NULL;
     known.nvrtc = *nvrtc;
     known.has_builtins = loaded;

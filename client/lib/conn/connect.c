@@ -150,7 +150,7 @@ static bool open_systemd_unit(struct daemon_conn *conn) {
         !open_socket(path, endpoint_connect_own, conn, &(struct error){0}))
         return false;
     endpoint_cache_dir(dir);
-    if (conn->dir_tag == hello_tag(dir)) return true;
+    if (conn->dir_tag == text_tag(dir)) return true;
     daemon_conn_close(conn);
     return false;
 }

@@ -20,7 +20,7 @@ enum connect_mode {
 
 struct connect_options {
     enum connect_mode mode;
-    uint64_t compiler; /* the hello_tag of its identity; 0 for a request that needs none */
+    uint64_t compiler; /* the text_tag of its identity; 0 for a request that needs none */
 
     /* What has become of the request so far. All zero at first. */
     enum candidate first; /* where in the list to start */

@@ -22,7 +22,7 @@ enum candidate {
 struct service_offer {
     bool is_present;
     size_t compiler_count;
-    uint64_t compilers[LIMIT_COMPILERS]; /* hello_tags */
+    uint64_t compilers[LIMIT_COMPILERS]; /* text_tags */
 };
 
 struct daemon_conn {

@@ -41,17 +41,10 @@ static bool look_under(const char *root, char out[PATH_MAX]) {
     return root && look_in(slice_of_text(root), "/" UNDER_ROOT, out);
 }
 
-static struct slice next_on_path(const char **list) {
-    *list += strspn(*list, ":");
-    struct slice dir = {(const uint8_t *)*list, strcspn(*list, ":")};
-    *list += dir.size;
-    return dir;
-}
-
 /* An environment can be active through PATH alone, as in most container images. */
 static bool look_beside_python(char out[PATH_MAX]) {
     const char *list = env_text("PATH");
-    for (struct slice dir; list && (dir = next_on_path(&list)).size;) {
+    for (struct slice dir; list && (dir = text_next_item(&list, ":")).size;) {
         char python[PATH_MAX];
         text_format(python, sizeof python, "%.*s/python3", (int)dir.size, dir.at);
         if (*python != '/' || access(python, X_OK) < 0) continue;
@@ -64,7 +57,7 @@ static bool look_beside_python(char out[PATH_MAX]) {
 
 static bool look_in_system(char out[PATH_MAX]) {
     const char *list = env_text("LD_LIBRARY_PATH");
-    for (struct slice dir; list && (dir = next_on_path(&list)).size;)
+    for (struct slice dir; list && (dir = text_next_item(&list, ":")).size;)
         if (look_in(dir, "", out)) return true;
     for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
         if (look_in((struct slice){0}, system_dirs[i], out)) return true;

@@ -193,7 +193,7 @@ static void record_use(struct vfs *vfs, struct vfs_node *node, enum use use) {
 
 /* Every compile stats these, and only line information takes anything from them. */
 static bool is_routine_probe(const struct vfs *vfs, const char *path) {
-    const char *name = path + path_dir_length(path);
+    const char *name = basename(path);
     return !(vfs->option_traits & OPTION_EMBEDS_TIMES) &&
            (text_equals(name, "__nv_nvrtc_builtin_header.h") || text_equals(name, "__nv_name_map"));
 }
