@@ -59,9 +59,7 @@ void label_make(const struct compile_request *request, const struct outputs *out
     const char *extension = strrchr(name, '.');
     size_t length = extension && extension > name ? (size_t)(extension - name) : strlen(name);
     if (name_hash_length(name)) length = 0;
-    struct tool_option arch = {.value = ""};
-    options_find(request->options, OPTION_ARCH, &arch);
-    text_format(ret_label->arch, sizeof ret_label->arch, "%s", arch.value);
+    text_format(ret_label->arch, sizeof ret_label->arch, "%s", options_arch(request->options, ""));
     text_format(ret_label->program, sizeof ret_label->program, "%.*s", (int)length, name);
     text_format(ret_label->text, sizeof ret_label->text, "%s", ret_label->program);
 

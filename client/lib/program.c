@@ -54,10 +54,7 @@ const struct source *program_source(const kiln_program *program) {
 }
 
 const char *kiln_program_arch(const kiln_program *program) {
-    struct tool_option option;
-    return program && options_find(list_built(&program->source.options), OPTION_ARCH, &option)
-               ? option.value
-               : "";
+    return program ? options_arch(list_built(&program->source.options), "") : "";
 }
 
 kiln_status kiln_program_create(const kiln_source *source, kiln_program **ret_program,

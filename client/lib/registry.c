@@ -46,11 +46,6 @@ static bool is_file(const char *path) {
     return S_ISREG(disk_status(path).mode);
 }
 
-static void add_option(struct list_builder *list, const struct tool_option *option) {
-    list_add(list, option->text);
-    if (option->separate) list_add(list, option->separate);
-}
-
 static void make_options_absolute(struct text_list given, struct list_builder *absolute) {
     for (struct tool_option option; option_next(&given, &option);) {
         char absolute_path[2 * PATH_MAX];
@@ -61,7 +56,7 @@ static void make_options_absolute(struct text_list given, struct list_builder *a
         if (prefix && make_absolute(prefix, option.value, absolute_path))
             list_add(absolute, absolute_path);
         else
-            add_option(absolute, &option);
+            list_add_option(absolute, &option);
     }
 }
 
@@ -112,11 +107,11 @@ static bool merge(struct registered_program registered, struct source *source, s
     struct text_list added = list_built(&source->options);
     struct tool_option option;
     bool has_arch = options_find(added, OPTION_ARCH, &option);
-    if (has_arch) add_option(&options, &option);
+    if (has_arch) list_add_option(&options, &option);
     while (option_next(&registered.options, &option))
-        if (!has_arch || !(option.traits & OPTION_ARCH)) add_option(&options, &option);
+        if (!has_arch || !(option.traits & OPTION_ARCH)) list_add_option(&options, &option);
     while (option_next(&added, &option))
-        if (!(option.traits & OPTION_ARCH)) add_option(&options, &option);
+        if (!(option.traits & OPTION_ARCH)) list_add_option(&options, &option);
     list_builder_free(&source->options);
     source->options = options;
 

@@ -109,6 +109,16 @@ bool options_find(struct text_list options, unsigned trait, struct tool_option *
     return found;
 }
 
+const char *options_arch(struct text_list options, const char *fallback) {
+    struct tool_option arch;
+    return options_find(options, OPTION_ARCH, &arch) ? arch.value : fallback;
+}
+
+void list_add_option(struct list_builder *list, const struct tool_option *option) {
+    list_add(list, option->text);
+    if (option->separate) list_add(list, option->separate);
+}
+
 int options_copy_without(struct text_list options, unsigned trait, const char **out) {
     int count = 0;
     for (struct tool_option option; option_next(&options, &option);) {

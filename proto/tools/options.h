@@ -63,6 +63,12 @@ unsigned options_traits(struct text_list options);
 /* The last option that has `trait`. */
 bool options_find(struct text_list options, unsigned trait, struct tool_option *ret);
 
+/* The architecture that the options name, or `fallback`. */
+const char *options_arch(struct text_list options, const char *fallback);
+
+/* Adds the option's one or two items. */
+void list_add_option(struct list_builder *list, const struct tool_option *option);
+
 /* Puts the items of the options that lack `trait` in `out`, and returns their number. */
 int options_copy_without(struct text_list options, unsigned trait, const char **out);
 

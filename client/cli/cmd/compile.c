@@ -69,11 +69,8 @@ static bool resolve_arch(struct compile_batch *batch, struct cli_task *task) {
         return false;
     const struct list_builder *options =
         args->program ? &program_source(batch->registered)->options : &args->options;
-    struct tool_option given;
-    if (options_find(list_built(options), OPTION_ARCH, &given)) {
-        task->arch = given.value;
-        return true;
-    }
+    task->arch = options_arch(list_built(options), NULL);
+    if (task->arch) return true;
     if (!batch->default_arch) batch->default_arch = arch_default(&task->err);
     batch->source.arch = task->arch = batch->default_arch;
     return task->arch != NULL;

@@ -30,11 +30,8 @@ static bool check(struct compile_args *args, struct error *err) {
 static bool resolve_arch(const struct compile_args *args, kiln_linkage *linkage,
                          struct cli_task *task) {
     struct text_list archs = list_built(&args->archs);
-    struct tool_option given;
-    if (options_find(list_built(&args->options), OPTION_ARCH, &given)) {
-        task->arch = given.value;
-        return true;
-    }
+    task->arch = options_arch(list_built(&args->options), NULL);
+    if (task->arch) return true;
     linkage->arch = task->arch = archs.count ? list_next(&archs) : arch_default(&task->err);
     return task->arch != NULL;
 }

@@ -44,12 +44,10 @@ static void add_arch(struct list_builder *options, const struct tool_option *old
 static void retarget_options(struct text_list given, const char *arch,
                              struct list_builder *options) {
     for (struct tool_option option; option_next(&given, &option);) {
-        if (arch && (option.traits & OPTION_ARCH)) {
+        if (arch && (option.traits & OPTION_ARCH))
             add_arch(options, &option, arch);
-            continue;
-        }
-        list_add(options, option.text);
-        if (option.separate) list_add(options, option.separate);
+        else
+            list_add_option(options, &option);
     }
 }
 
@@ -153,9 +151,7 @@ static void warm_entry(const struct parallel_runner *runner, const struct stored
     }
     struct request_storage storage;
     retarget_request(&request, state->archs[variant], toolkit, &storage);
-    struct tool_option arch = {.value = ""};
-    options_find(request.options, OPTION_ARCH, &arch);
-    json_add_text(result, "arch", arch.value);
+    json_add_text(result, "arch", options_arch(request.options, ""));
     struct error err;
     bool is_blank = name_hash_length(request.name) && request.name == storage.name;
     kiln_result *compiled =
