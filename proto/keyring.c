@@ -108,15 +108,15 @@ bool keyring_trusts(const struct keyring *keyring, const struct provenance *prov
            is_trusted(keyring, provenance->signer);
 }
 
-void keyring_explain_distrust(const struct keyring *keyring, const struct provenance *provenance,
-                              struct error *err) {
+bool keyring_check_trust(const struct keyring *keyring, const struct provenance *provenance,
+                         struct error *err) {
+    if (keyring_trusts(keyring, provenance)) return true;
     if (keyring->is_broken)
-        error_set(err, ERROR_INVALID, "the keys are unusable; `kiln doctor` says why");
-    else if (provenance->kind != PROVENANCE_SIGNED)
-        error_set(err, ERROR_INVALID, "it is not signed, and KILN_TRUSTED_KEYS is set");
-    else
-        error_set(err, ERROR_INVALID, "it is signed by %s, which is not in KILN_TRUSTED_KEYS",
-                  text_of_key(PUBLIC_MARK, provenance->signer).text);
+        return fail(err, ERROR_INVALID, "the keys are unusable; `kiln doctor` says why");
+    if (provenance->kind != PROVENANCE_SIGNED)
+        return fail(err, ERROR_INVALID, "it is not signed, and KILN_TRUSTED_KEYS is set");
+    return fail(err, ERROR_INVALID, "it is signed by %s, which is not in KILN_TRUSTED_KEYS",
+                text_of_key(PUBLIC_MARK, provenance->signer).text);
 }
 
 struct signed_bytes {
@@ -156,10 +156,7 @@ bool keyring_accepts(const struct keyring *keyring, const char *purpose, struct 
         claimed.kind = PROVENANCE_SIGNED;
         memcpy(claimed.signer, signature.at, KEY_SIZE);
     }
-    if (!keyring_trusts(keyring, &claimed)) {
-        keyring_explain_distrust(keyring, &claimed, err);
-        return false;
-    }
+    if (!keyring_check_trust(keyring, &claimed, err)) return false;
     if (claimed.kind == PROVENANCE_SIGNED && signature_is_valid(purpose, digest, signature))
         *ret_provenance = claimed;
     if (keyring_trusts(keyring, ret_provenance)) return true;

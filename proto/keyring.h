@@ -51,9 +51,9 @@ bool provenance_equals(const struct provenance *a, const struct provenance *b);
 /* `keyring` may be NULL, which trusts anything. */
 bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance);
 
-/* For an untrusted provenance. The error is a clause, such as "it is not signed". */
-void keyring_explain_distrust(const struct keyring *keyring, const struct provenance *provenance,
-                              struct error *err);
+/* As keyring_trusts, with an error that is a clause, such as "it is not signed". */
+bool keyring_check_trust(const struct keyring *keyring, const struct provenance *provenance,
+                         struct error *err);
 
 /* Appends nothing unless the keyring can sign. */
 void keyring_sign(const struct keyring *keyring, const char *purpose, struct slice digest,

@@ -126,8 +126,7 @@ static struct block *get_trusted_program(struct store *store, struct db *db, con
     struct block *definition = programs_get(db, name, ret_damaged);
     if (!definition || !store->keyring.needs_signatures) return definition;
     struct provenance provenance = signer_of_program(db, name);
-    if (keyring_trusts(&store->keyring, &provenance)) return definition;
-    keyring_explain_distrust(&store->keyring, &provenance, distrust);
+    if (keyring_check_trust(&store->keyring, &provenance, distrust)) return definition;
     block_unref(definition);
     return NULL;
 }

@@ -61,10 +61,8 @@ static bool attach(struct inspection *inspection, const struct entry_row *row,
 }
 
 static void add_distrust(struct inspection *inspection, const struct entry *entry) {
-    const struct keyring *keyring = &inspection->query.profile->keyring;
     struct error why = {0};
-    if (!keyring_trusts(keyring, &entry->provenance))
-        keyring_explain_distrust(keyring, &entry->provenance, &why);
+    keyring_check_trust(&inspection->query.profile->keyring, &entry->provenance, &why);
     json_add_text(inspection->answer, "untrusted", why.code ? why.text : NULL);
 }
 

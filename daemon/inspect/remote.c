@@ -54,7 +54,6 @@ static bool check(struct remote_op *op, struct remote *remote, struct error *err
 
 static void end_check(struct inspection *inspection, const struct error *write_error) {
     describe_remote(inspection->answer, inspection->query.profile);
-    cJSON_DeleteItemFromObjectCaseSensitive(inspection->answer, "write_error");
     add_error(inspection->answer, "write_error", write_error);
     inspection->finish(inspection);
 }

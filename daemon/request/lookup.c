@@ -227,11 +227,9 @@ static void on_loaded(struct store_task *task) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     const struct store_search *found = &request->search.store;
     if (found->found_damage) note_reason(request, REASON_DAMAGED, NULL, NULL);
-    if (found->distrusted.kind != PROVENANCE_LOCAL) {
-        struct error why;
-        keyring_explain_distrust(&request->input->profile->keyring, &found->distrusted, &why);
+    struct error why;
+    if (!keyring_check_trust(&request->input->profile->keyring, &found->distrusted, &why))
         note_reason(request, REASON_UNTRUSTED, why.text, NULL);
-    }
     if (request->state != REQUEST_DONE) search(request);
     request_unref(request);
 }
