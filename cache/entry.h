@@ -37,7 +37,7 @@ struct entry {
     /* Set by the caller of entry_new. */
     struct short_label short_label;
     struct provenance provenance;
-    uint64_t bundles_tag; /* of the KILN_BUNDLES that it was found in; 0 if it was not */
+    uint64_t bundles_tag; /* the text_tag of the KILN_BUNDLES that it was found in, or 0 */
 };
 
 /* Takes both blocks, even on failure. NULL if they are NULL or malformed. */

@@ -35,8 +35,8 @@ enum hello_reply_flag {
 struct hello_reply {
     struct hello hello;
     uint32_t flags;
-    uint64_t dir_tag;
-    struct slice compiler_tags; /* a service's, each a u64 */
+    uint64_t dir_tag;           /* the text_tag of the cache directory's path */
+    struct slice compiler_tags; /* a service's: the text_tag of each identity, a u64 */
     uint64_t mounts_tag;        /* as from endpoint_mounts_tag */
     struct slice setting_tags;  /* of its own settings: text name, u64 setting_tag, repeated */
 };

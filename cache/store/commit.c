@@ -102,7 +102,7 @@ bool store_finish_mounts(struct store *store, struct error *err) {
 bool store_finish_own(struct store *store, const char *action, struct error *err) {
     bool ok = finish_db(store, &store->fallback, action, err);
     ok &= finish_file(store, action, err);
-    if (text_equals(action, "write") && store_size_on_disk(store) > store->max_size)
+    if (text_equals(action, "write") && store_size_on_disk(store->dir) > store->max_size)
         store_shrink(store);
     return ok;
 }

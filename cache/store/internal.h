@@ -27,7 +27,6 @@ struct store {
 
 void store_detach(struct store *store);
 void store_replace_damaged(struct store *store);
-uint64_t store_size_on_disk(const struct store *store);
 
 /* The file if it is writable, else the fallback. */
 struct db *store_target_db(struct store *store);

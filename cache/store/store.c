@@ -63,13 +63,15 @@ void store_free(struct store *store) {
     free(store);
 }
 
-static uint64_t file_size(const char *path) {
+static uint64_t file_size(const char *dir, const char *name) {
+    char path[PATH_CAPACITY];
     struct stat status;
+    text_format(path, sizeof path, "%s/%s", dir, name);
     return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
 }
 
-uint64_t store_size_on_disk(const struct store *store) {
-    return file_size(store->path) + file_size(store->log_path);
+uint64_t store_size_on_disk(const char *dir) {
+    return file_size(dir, STORE_FILE_NAME) + file_size(dir, STORE_FILE_NAME DB_LOG_SUFFIX);
 }
 
 static void open_writable(struct store *store) {
@@ -193,7 +195,7 @@ const struct db_chain *store_db_chain(struct store *store) {
 struct store_summary store_summarize(struct store *store) {
     struct store_summary summary = {store->state, .failures = store->failures, .note = store->note,
                                     .mounts = &store->mounts};
-    if (store->state >= STORE_READ_ONLY) summary.bytes = store_size_on_disk(store);
+    if (store->state >= STORE_READ_ONLY) summary.bytes = store_size_on_disk(store->dir);
     bool may_touch_files = *store->dir && !store->is_newer && db_check_version(&(struct error){0});
     if (may_touch_files && access(store->damaged_path, F_OK) == 0)
         summary.damaged_path = store->damaged_path;

@@ -33,6 +33,9 @@ void store_free(struct store *store);
  * copied. At first there are no bundles, and everything is trusted. */
 void store_set_client(struct store *store, const char *bundles, const struct keyring *keyring);
 
+/* The size of the database and its log in `dir`. The store need not be open. */
+uint64_t store_size_on_disk(const char *dir);
+
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 

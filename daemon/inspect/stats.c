@@ -1,5 +1,4 @@
 /* What the daemon is doing now, what it has done, and what its store holds. */
-#include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -136,14 +135,6 @@ static void describe_loop_latency(struct inspection *inspection) {
 const struct action steps_action = {"steps", .after = describe_loop_latency};
 const struct action activity_action = {"activity", .after = describe_activity};
 
-static uint64_t size_of(const struct tenant *tenant, const char *name) {
-    char path[PATH_MAX];
-    struct stat status;
-    if (!text_format(path, sizeof path, "%s/%s", tenant->dir, name) || stat(path, &status) < 0)
-        return 0;
-    return (uint64_t)status.st_size;
-}
-
 /* The service's users, for root. No store is opened for this. */
 static void describe_users(struct inspection *inspection) {
     struct daemon_parts *parts = inspection->query.parts;
@@ -153,9 +144,7 @@ static void describe_users(struct inspection *inspection) {
     TENANTS_EACH (tenant, &parts->tenants) {
         cJSON *user = json_append_object(users);
         json_add_count(user, "user", tenant->user);
-        json_add_count(user, "bytes",
-                       size_of(tenant, STORE_FILE_NAME) +
-                           size_of(tenant, STORE_FILE_NAME DB_LOG_SUFFIX));
+        json_add_count(user, "bytes", store_size_on_disk(tenant->dir));
         json_add_count(user, "connections", tenant->connections);
         json_add_count(user, "in_flight", tenant->requests);
         json_add_count(user, "in_flight_bytes", tenant->quota.used);
