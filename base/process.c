@@ -155,3 +155,12 @@ void process_output_free(struct process_output *output) {
     buffer_free(&output->out);
     buffer_free(&output->err);
 }
+
+bool thread_start_without_signals(pthread_t *ret_thread, void *(*run)(void *), void *context) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(ret_thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return !error;
+}

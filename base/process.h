@@ -1,8 +1,8 @@
-/* Child processes. No shell is involved, and the caller's signal settings and other descriptors
- * are neither changed nor passed on. */
+/* Child processes and threads. No shell is involved, and the caller's signal settings and other
+ * descriptors are neither changed nor passed on. */
 #pragma once
 
-#include <sys/types.h>
+#include <pthread.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -50,3 +50,6 @@ enum capture {
 bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
                  struct process_output *ret_output, struct error *err);
 void process_output_free(struct process_output *output);
+
+/* For the libraries: the thread takes none of the program's signals. */
+bool thread_start_without_signals(pthread_t *ret_thread, void *(*run)(void *), void *context);

@@ -6,12 +6,12 @@
 #include "client/gpu/host.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "client/gpu/hostcall_server.h"
 #include "client/gpu/stream.h"
 #include "client/lib/public.h"
@@ -64,12 +64,7 @@ static void *serve(void *context) {
 
 /* The thread takes no signal, so a write to a closed pipe is only an error. */
 static bool start_thread(kiln_host *host, struct error *err) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&host->thread, NULL, serve, host);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!cause) return true;
+    if (thread_start_without_signals(&host->thread, serve, host)) return true;
     return fail(err, ERROR_MEMORY, "cannot start the host's thread");
 }
 

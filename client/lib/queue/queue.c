@@ -1,6 +1,5 @@
 #include "client/lib/queue/queue.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -9,6 +8,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "client/lib/public.h"
 
 /* A thread cancelled in here would keep the mutex, or leave a job in use. */
@@ -32,15 +32,9 @@ static void *run_io_thread(void *context) {
     return NULL;
 }
 
-/* The thread takes none of the program's signals. */
 static bool start_thread(kiln_queue *queue, struct error *err) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&queue->thread, NULL, run_io_thread, queue);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    queue->has_thread = !cause;
-    if (!cause) return true;
+    queue->has_thread = thread_start_without_signals(&queue->thread, run_io_thread, queue);
+    if (queue->has_thread) return true;
     return fail(err, ERROR_MEMORY, "cannot start the queue's thread; try KILN_NO_THREAD");
 }
 
