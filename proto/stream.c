@@ -116,13 +116,13 @@ static ssize_t read_some(struct inbox *inbox, const struct stream *stream, uint8
     return got;
 }
 
-enum stream_event stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
-                                 struct error *err) {
+bool stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
+                    struct error *err) {
     return inbox_receive(NULL, stream, limit, ret_frame, err);
 }
 
-enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream, size_t limit,
-                                struct frame *ret_frame, struct error *err) {
+bool inbox_receive(struct inbox *inbox, const struct stream *stream, size_t limit,
+                   struct frame *ret_frame, struct error *err) {
     struct frame_parser parser = {.limit = limit};
     enum frame_step step = FRAME_PARTIAL;
     while (step == FRAME_PARTIAL) {
@@ -138,12 +138,11 @@ enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream
             error_set(err, ERROR_DAEMON, "the connection ended in the middle of a frame");
             break;
         } else {
-            error_set(err, ERROR_DAEMON, "the connection was closed");
-            return STREAM_END;
+            return fail(err, ERROR_DAEMON, "the connection was closed");
         }
     }
     frame_parser_reset(&parser);
-    return step == FRAME_WHOLE ? STREAM_FRAME : STREAM_BROKEN;
+    return step == FRAME_WHOLE;
 }
 
 void stream_close(struct stream *stream) {

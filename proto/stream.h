@@ -16,12 +16,6 @@ struct stream {
 #define STREAM_ON(fd) ((struct stream){.in = (fd), .out = (fd)})
 #define STREAM_CLOSED STREAM_ON(-1)
 
-enum stream_event {
-    STREAM_FRAME,
-    STREAM_END,    /* between frames; the error is set too, for callers that expected more */
-    STREAM_BROKEN, /* a cut or oversized frame, or a failed read */
-};
-
 bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, struct slice payload,
                  struct error *err);
 
@@ -29,8 +23,9 @@ bool stream_send(const struct stream *stream, uint32_t opcode, uint32_t id, stru
 bool stream_send_buffer(const struct stream *stream, uint32_t opcode, uint32_t id,
                         const struct buffer *payload, struct error *err);
 
-enum stream_event stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
-                                 struct error *err);
+/* The end of the stream is an error too, whose text says whether it cut a frame. */
+bool stream_receive(const struct stream *stream, size_t limit, struct frame *ret_frame,
+                    struct error *err);
 
 /* Whether there is something to receive, or the stream has ended, within `timeout_ms`. */
 bool stream_wait(const struct stream *stream, int timeout_ms);
@@ -47,7 +42,7 @@ void stream_limit_blocking(const struct stream *stream, int timeout_ms);
 
 /* As stream_wait and stream_receive. */
 bool inbox_wait(struct inbox *inbox, const struct stream *stream, int timeout_ms);
-enum stream_event inbox_receive(struct inbox *inbox, const struct stream *stream, size_t limit,
-                                struct frame *ret_frame, struct error *err);
+bool inbox_receive(struct inbox *inbox, const struct stream *stream, size_t limit,
+                   struct frame *ret_frame, struct error *err);
 
 void stream_close(struct stream *stream);

@@ -39,7 +39,7 @@ static bool stop(struct daemon_conn *conn, struct error *err) {
     struct frame refusal;
     if (!conn->is_activated) endpoint_peer(stream->in, &peer); /* else the peer is systemd */
     if (stream_send(stream, OP_STOP, 1, (struct slice){0}, err) &&
-        stream_receive(stream, LIMIT_HELLO, &refusal, err) == STREAM_FRAME) {
+        stream_receive(stream, LIMIT_HELLO, &refusal, err)) {
         error_decode(block_slice(refusal.payload), err);
         block_unref(refusal.payload);
         return false;

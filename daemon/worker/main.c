@@ -81,7 +81,7 @@ int main(int argc, char **argv) {
     const struct stream daemon = STREAM_ON(WORKER_FD);
     struct frame work;
     struct error lost;
-    while (stream_receive(&daemon, LIMIT_RESULT, &work, &lost) == STREAM_FRAME) {
+    while (stream_receive(&daemon, LIMIT_RESULT, &work, &lost)) {
         struct buffer answer = BUFFER_UP_TO(LIMIT_RESULT);
         bool ok =
             loaded && compile_handle(&daemon, &state, block_slice(work.payload), &answer, &err);

@@ -31,8 +31,7 @@ void send_header(const struct stream *stream, uint32_t opcode, size_t size) {
 }
 
 static struct slice receive_any(const struct stream *stream, struct frame *ret_frame) {
-    ck_assert_msg(stream_receive(stream, LIMIT_RESULT, ret_frame, &err) == STREAM_FRAME, "%s",
-                  err.text);
+    ck_assert_msg(stream_receive(stream, LIMIT_RESULT, ret_frame, &err), "%s", err.text);
     struct slice payload = block_slice(ret_frame->payload);
     payload.at = (const uint8_t *)keep(payload);
     block_unref(ret_frame->payload);
@@ -94,7 +93,7 @@ void expect_error(const struct stream *stream, enum error_code code, const char 
 }
 
 void expect_end(struct stream *stream) {
-    ck_assert_int_ne(stream_receive(stream, KIB, &(struct frame){0}, &err), STREAM_FRAME);
+    ck_assert(!stream_receive(stream, KIB, &(struct frame){0}, &err));
     stream_close(stream);
 }
 

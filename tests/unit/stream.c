@@ -35,7 +35,7 @@ static void count_interruption(int signal) {
 static void *echo(void *unused) {
     struct frame frame;
     struct error own;
-    while (stream_receive(&far, GIB, &frame, &own) == STREAM_FRAME) {
+    while (stream_receive(&far, GIB, &frame, &own)) {
         stream_send(&far, frame.opcode, frame.id, block_slice(frame.payload), &own);
         block_unref(frame.payload);
     }
@@ -56,7 +56,7 @@ TEST_EACH(frames_survive_signals_and_short_transfers, 2) {
         struct slice sent = {big.at, id % 2 ? big.size : id};
         struct frame frame;
         ck_assert(stream_send(&near, OP_FILES, id, sent, &err));
-        ck_assert_int_eq(stream_receive(&near, GIB, &frame, &err), STREAM_FRAME);
+        ck_assert(stream_receive(&near, GIB, &frame, &err));
         ck_assert(frame.opcode == OP_FILES && frame.id == id &&
                   slice_equals(block_slice(frame.payload), sent));
         block_unref(frame.payload);
@@ -73,8 +73,9 @@ TEST_EACH(a_clean_end_is_told_from_a_cut_frame, 2) {
         connect_ends(_i);
         ck_assert(fd_write_all(far.out, (struct slice){bytes, size}));
         stream_close(&far);
-        ck_assert_int_eq(stream_receive(&near, KIB, &(struct frame){0}, &err),
-                         size ? STREAM_BROKEN : STREAM_END);
+        ck_assert(!stream_receive(&near, KIB, &(struct frame){0}, &err));
+        ck_assert_str_eq(err.text, size ? "the connection ended in the middle of a frame"
+                                        : "the connection was closed");
         stream_close(&near);
     }
 }
@@ -102,7 +103,7 @@ TEST_EACH(a_silent_peer_times_out, 2) {
     near.timeout_ms = 20;
     fcntl(near.in, F_SETFL, O_NONBLOCK);
     fcntl(near.out, F_SETFL, O_NONBLOCK);
-    ck_assert_int_eq(stream_receive(&near, KIB, &(struct frame){0}, &err), STREAM_BROKEN);
+    ck_assert(!stream_receive(&near, KIB, &(struct frame){0}, &err));
     ck_assert_int_eq(err.code, ERROR_IO);
     ck_assert(!stream_send(&near, OP_FILES, 1, slice_of_text(repeat('x', 8 * MIB)), &err));
     assert_contains(err.text, "timed out");
@@ -113,8 +114,8 @@ TEST(a_frame_may_reach_the_limit_but_not_pass_it) {
     struct frame frame;
     ck_assert(stream_send(&far, OP_JSON, 1, slice_of_text("1234"), &err));
     ck_assert(stream_send(&far, OP_JSON, 1, slice_of_text("12345"), &err));
-    ck_assert_int_eq(stream_receive(&near, 4, &frame, &err), STREAM_FRAME);
+    ck_assert(stream_receive(&near, 4, &frame, &err));
     block_unref(frame.payload);
-    ck_assert_int_eq(stream_receive(&near, 4, &frame, &err), STREAM_BROKEN);
+    ck_assert(!stream_receive(&near, 4, &frame, &err));
     ck_assert_int_eq(err.code, ERROR_LIMIT);
 }

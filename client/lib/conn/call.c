@@ -23,8 +23,7 @@ static bool next_frame(struct inbox *inbox, const struct stream *stream, struct 
         if (!inbox_wait(inbox, stream, PING_AFTER_MS) &&
             !stream_send(stream, OP_PING, 0, (struct slice){0}, err))
             return false;
-        if (inbox_receive(inbox, stream, LIMIT_RESULT, ret_frame, err) != STREAM_FRAME)
-            return false;
+        if (!inbox_receive(inbox, stream, LIMIT_RESULT, ret_frame, err)) return false;
         if (ret_frame->opcode != OP_PING) return true;
         block_unref(ret_frame->payload);
     }

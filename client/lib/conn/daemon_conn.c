@@ -33,7 +33,7 @@ bool daemon_conn_send(const struct daemon_conn *conn, uint32_t opcode, uint32_t 
     struct frame frame;
     struct error ignored;
     while (err->code == ERROR_DAEMON && stream_wait(&conn->stream, 0) &&
-           stream_receive(&conn->stream, LIMIT_RESULT, &frame, &ignored) == STREAM_FRAME) {
+           stream_receive(&conn->stream, LIMIT_RESULT, &frame, &ignored)) {
         if (frame.opcode == OP_ERROR && frame.id == 0)
             error_decode(block_slice(frame.payload), err);
         block_unref(frame.payload);
@@ -62,7 +62,7 @@ static void take_hello_reply(struct daemon_conn *conn, const struct hello_reply 
 static bool read_hello_reply(struct daemon_conn *conn, struct error *err) {
     struct frame frame;
     struct hello_reply reply;
-    if (stream_receive(&conn->stream, LIMIT_HELLO, &frame, err) != STREAM_FRAME) {
+    if (!stream_receive(&conn->stream, LIMIT_HELLO, &frame, err)) {
         /* Any text reads as the size of a huge frame. */
         if (conn->child && err->code == ERROR_LIMIT)
             error_set(err, ERROR_DAEMON,

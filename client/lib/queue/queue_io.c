@@ -223,7 +223,7 @@ static bool receive(kiln_queue *queue, struct channel *channel, struct error *er
     for (int i = 0; i < MAX_FRAMES_PER_STEP && stream_wait(stream_of(channel), 0); i++) {
         struct frame frame;
         unlock_using(queue, NULL);
-        bool ok = stream_receive(stream_of(channel), LIMIT_RESULT, &frame, err) == STREAM_FRAME;
+        bool ok = stream_receive(stream_of(channel), LIMIT_RESULT, &frame, err);
         relock(queue);
         if (!ok) return false;
         ok = take_frame(queue, channel, &frame, err);

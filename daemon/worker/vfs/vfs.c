@@ -77,7 +77,7 @@ static struct block *ask(struct vfs *vfs, enum opcode opcode, struct text_list p
     struct error err;
     /* Without its daemon a worker has no purpose, and this call is deep inside NVRTC. */
     if (!stream_send_buffer(vfs->daemon, opcode, 0, &question, &err) ||
-        stream_receive(vfs->daemon, LIMIT_REQUEST, &reply, &err) != STREAM_FRAME)
+        !stream_receive(vfs->daemon, LIMIT_REQUEST, &reply, &err))
         _exit(EXIT_FAILURE);
     buffer_free(&question);
     if (!file_answers_decode(block_slice(reply.payload), ret_answers) ||

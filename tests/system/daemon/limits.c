@@ -163,7 +163,7 @@ TEST(a_client_that_stops_reading_is_owed_only_so_much) {
     for (uint32_t results = 0; frame.opcode == OP_RESULT; results++) {
         ck_assert_uint_le(results, owed + 1);
         block_unref(frame.payload);
-        ck_assert_int_eq(stream_receive(&stream, LIMIT_RESULT, &frame, &err), STREAM_FRAME);
+        ck_assert(stream_receive(&stream, LIMIT_RESULT, &frame, &err));
     }
     error_decode(block_slice(frame.payload), &err);
     assert_contains(err.text, "1.0 GiB of answers are unread");

@@ -113,7 +113,7 @@ TEST(one_connection_carries_many_requests_out_of_order) {
         while (frame.opcode != OP_RESULT) {
             block_unref(frame.payload);
             answer_absent(&stream, due);
-            ck_assert_int_eq(stream_receive(&stream, MIB, &frame, &err), STREAM_FRAME);
+            ck_assert(stream_receive(&stream, MIB, &frame, &err));
             ck_assert_uint_eq(frame.id, due);
         }
         ck_assert(slice_contains(block_slice(frame.payload), format(" stored = %u;", due)));

@@ -21,7 +21,7 @@ static void send_old_hello(const struct stream *stream) {
 static _Noreturn void pass_frames(struct stream from, struct stream to, bool from_client) {
     struct frame frame;
     struct error err;
-    while (stream_receive(&from, LIMIT_RESULT, &frame, &err) == STREAM_FRAME) {
+    while (stream_receive(&from, LIMIT_RESULT, &frame, &err)) {
         if (from_client && frame.opcode == OP_HELLO)
             send_old_hello(&to);
         else
