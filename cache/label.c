@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/cubin.h"
-#include "base/fs.h"
 #include "base/text.h"
 #include "proto/tools/options.h"
 

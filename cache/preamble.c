@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/fs.h"
 #include "base/text.h"
 
 static size_t splice_length(const char *at) {

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/fs.h"
 #include "base/text.h"
 #include "proto/environment.h"
 #include "proto/frame.h"

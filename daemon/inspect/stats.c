@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/settings.h"
-#include "base/text.h"
 #include "cache/db/programs.h"
 #include "daemon/inspect/inspect.h"
 #include "daemon/sched/fairness.h"
