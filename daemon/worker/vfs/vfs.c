@@ -1,5 +1,6 @@
 #include "daemon/worker/vfs/vfs.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -157,6 +158,7 @@ void vfs_read_ahead(struct vfs *vfs, struct read_history *history, const struct 
 
 void vfs_remember_reads(const struct vfs *vfs, struct read_history *history,
                         const struct digest *preamble) {
+    assert(history);
     struct recent_reads *reads = find_reads(history, preamble);
     if (!reads) reads = &history->recent[history->added++ % COUNT_OF(history->recent)];
     list_builder_free(&reads->paths);
