@@ -66,6 +66,7 @@ static struct daemon_args {
 } args;
 static struct config config;
 static struct instance_lock lock;
+static bool has_busy_threads;
 
 static void parse_arguments(char **argv) {
     struct arguments given;
@@ -152,7 +153,7 @@ static bool serve(int stdio_socket, struct error *err) {
         announce_and_let_go(lock.socket_path);
     else if (!args.stdio)
         log_event(LEVEL_INFO, "listening on %s", lock.socket_path);
-    server_run();
+    has_busy_threads = !server_run();
     return true;
 }
 
@@ -258,5 +259,7 @@ int main(int argc, char **argv) {
     instance_lock_release(&lock);
     if (!ok) log_event(LEVEL_ERROR, "%s", err.text);
     if (!ok && args.detach) announce_and_let_go("");
+    /* Exit handlers, such as OpenSSL's, would free what a thread is still using. */
+    if (has_busy_threads) _exit(EXIT_SUCCESS);
     return ok ? EXIT_SUCCESS : EXIT_OTHER;
 }

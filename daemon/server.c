@@ -232,7 +232,7 @@ static void free_lazily(struct block *block) {
     uv_queue_work(running_loop, work, free_block, on_block_freed);
 }
 
-void server_run(void) {
+bool server_run(void) {
     systemd_notify("READY=1");
     systemd_start_watchdog(&server.loop);
     running_loop = &server.loop;
@@ -240,4 +240,7 @@ void server_run(void) {
     uv_run(&server.loop, UV_RUN_DEFAULT);
     running_loop = NULL;
     tenants_free(&parts.tenants);
+    for (const struct profile *each = parts.profiles.all; each; each = each->next)
+        if (each->remote->op_count) return false;
+    return true;
 }

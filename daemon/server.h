@@ -10,5 +10,5 @@
 bool server_start(struct config *config, struct instance_lock *lock, int stdio_socket,
                   struct error *err);
 
-/* Returns after the drain. */
-void server_run(void);
+/* Returns after the drain. False if a remote operation, such as a probe, is still running. */
+bool server_run(void);

@@ -7,6 +7,7 @@
 
 #include "base/fs.h"
 #include "cache/remote/remote_entry.h"
+#include "tests/support/host_programs.h"
 #include "tests/support/service.h"
 #include "tests/system/remote/nodes.h"
 
@@ -307,6 +308,27 @@ TEST(a_silent_server_costs_one_request_one_time_out) {
     const char *probe = slot_name(&(struct remote_address){0}, 0).text + 3;
     const char *script = "grep -a '^kiln:' \"$0/requests\" | grep -v \"$1\" | sort -u | wc -l";
     ck_assert_str_eq(RUN("sh", "-c", script, silent.dir, format("%s", probe)).out, "1\n");
+}
+
+/* OpenSSL's exit handler frees locks that a thread inside libcurl may be about to take. */
+TEST_EACH(exit_handlers_run_only_if_no_remote_operation_is_running, 2) {
+    struct test_server silent = start_canned_server("redis", "", NULL, 0);
+    setenv("KILN_REMOTE_TIMEOUT", "600", 1);
+    use_remote(silent.url);
+    build_host("exit_watcher.so", "exit_watcher", "-shared -fPIC -fno-sanitize=all");
+    const char *watched = "LD_PRELOAD=$PWD/exit_watcher.so "
+                          "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 exec \"$0\"";
+    pid_t daemon = start_program(ARGV("sh", "-c", watched, KILND), "log");
+    await_text("log.err", "listening");
+    if (_i) {
+        pid_t gc = start_program(ARGV(KILN, "gc", "--remote"), "gc");
+        await_text(format("%s/requests", silent.dir), "SCAN");
+        kill(gc, SIGKILL);
+        finish_program(gc);
+    }
+    kill(daemon, SIGTERM);
+    ck_assert_int_eq(finish_program(daemon), 0);
+    ck_assert_int_eq(strstr(get_file("log.err"), "exit handlers ran") != NULL, !_i);
 }
 
 TEST(waiting_for_the_lease_is_not_counted_against_the_compile) {
