@@ -74,9 +74,9 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_NVRTC) for program in $(CHOSEN_PROGRAMS); do $(BUILD)/tests/$$program || exit; done
 
-# The tests that `make test` shortens, at their full length. LONG_PROGRAMS works as CHOSEN_PROGRAMS does.
-has_chosen_long = $(shell grep -ls '^TEST_LONG.$(CK_RUN_CASE)' $(call chosen_files,$1))
-LONG_PROGRAMS = $(or $(strip $(foreach each,system sweeps,$(if $(call has_chosen_long,$(each)),$(each)))),system)
+# The rounds and repetitions that `make test` leaves out. LONG_PROGRAMS works as CHOSEN_PROGRAMS does.
+has_chosen_long = $(shell grep -lsE '^TEST_(LONG|SPLIT).$(CK_RUN_CASE)' $(call chosen_files,$1))
+LONG_PROGRAMS = $(or $(strip $(foreach each,system gpu sweeps,$(if $(call has_chosen_long,$(each)),$(each)))),system)
 test-long:
 	@KILN_TEST_LONG=1 $(MAKE) --no-print-directory test CHOSEN_PROGRAMS='$(LONG_PROGRAMS)'
 
@@ -106,7 +106,6 @@ test-install:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(TEST_DRIVER)
 	@$(WITH_NVRTC) tests/install.sh
 
-# FEWER_IF_SANITIZED marks the rounds that are left out here.
 sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
 

@@ -23,7 +23,7 @@ static const struct {
       "sm_121"}},
 };
 
-TEST_EACH(the_device_header_compiles_without_a_warning, FEWER_IF_SANITIZED(COUNT_OF(toolkits), 1)) {
+TEST_SPLIT(the_device_header_compiles_without_a_warning, 1, COUNT_OF(toolkits)) {
     use_nvrtc(toolkits[_i].nvrtc);
     for (const char *const *arch = toolkits[_i].archs; *arch; arch++) {
         struct test_job job = {.text = EVERY_CALL, .arch = *arch, .toolkit_headers = true};

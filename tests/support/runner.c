@@ -59,9 +59,13 @@ bool is_long_run(void) {
     return getenv("KILN_TEST_LONG") != NULL;
 }
 
-void test_register(const char *file, const TTest *const *test, int count, bool has_long_form) {
-    if (is_long_run() && !has_long_form) return;
-    if (count == 0) add_round(file, test, SKIPPED);
+void test_register(const char *file, const TTest *const *test, int count, int long_first,
+                   int long_end) {
+    if (is_long_run()) {
+        for (int number = long_first; number < long_end; number++) add_round(file, test, number);
+        return;
+    }
+    if (count == 0 && long_end == 0) add_round(file, test, SKIPPED);
     for (int number = 0; number < count; number++) add_round(file, test, number);
 }
 

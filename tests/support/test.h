@@ -11,38 +11,38 @@
 #include "base/text.h"
 #include "tests/support/remove_tree.h"
 
-void test_register(const char *file, const TTest *const *test, int count, bool has_long_form);
+/* `make test` runs the rounds below `count`, and `make test-long` those from `long_first` to below
+ * `long_end`. */
+void test_register(const char *file, const TTest *const *test, int count, int long_first,
+                   int long_end);
 
-#define TEST_REGISTER(name, rounds, has_long_form)                      \
-    static const TTest *name;                                           \
-    __attribute__((constructor)) static void register_##name(void) {    \
-        test_register(__FILE__, &(name), (int)(rounds), has_long_form); \
-    }                                                                   \
+#define TEST_REGISTER(name, count, long_first, long_end)                                    \
+    static const TTest *name;                                                               \
+    __attribute__((constructor)) static void register_##name(void) {                        \
+        test_register(__FILE__, &(name), (int)(count), (int)(long_first), (int)(long_end)); \
+    }                                                                                       \
     START_TEST(name)
 
 /* The body runs once for each `_i` from 0 to rounds - 1. With no rounds the test is reported as
  * skipped. */
-#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, false)
+#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, 0, 0)
 #define TEST(name) TEST_EACH(name, 1)
 #define TEST_IF(name, condition) TEST_EACH(name, (condition) ? 1 : 0)
 
-/* As TEST_EACH, for a test that repeats more when is_long_run(). `make test-long` runs only these.
+/* `make test` runs the first rounds, and `make test-long` the rest. This is for a test whose
+ * further rounds run more of NVRTC and no more of Kiln, such as the same check on another release.
  */
-#define TEST_LONG(name, rounds) TEST_REGISTER(name, rounds, true)
+#define TEST_SPLIT(name, first_rounds, all_rounds) \
+    TEST_REGISTER(name, first_rounds, first_rounds, all_rounds)
+
+/* As TEST_EACH, and `make test-long` runs it again, with is_long_run() true. */
+#define TEST_LONG(name, rounds) TEST_REGISTER(name, rounds, 0, rounds)
 bool is_long_run(void);
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define IS_SANITIZED 1
 #else
 #define IS_SANITIZED 0
-#endif
-
-/* A count of rounds, for a test whose further rounds run more of NVRTC and no more of Kiln. The
- * sanitizers cannot check NVRTC's code, and make it over twice as slow. */
-#if IS_SANITIZED
-#define FEWER_IF_SANITIZED(all, fewer) (fewer)
-#else
-#define FEWER_IF_SANITIZED(all, fewer) (all)
 #endif
 
 /* Variables such as KILN_TEST_SEED, which make another or a longer run of a random test. */

@@ -51,7 +51,7 @@ static bool is_passed_on_or_harmless(const char *name) {
 }
 
 /* A failure here means that a release reads a new variable: add it to proto/environment.c. */
-TEST_EACH(every_variable_that_a_release_reads_is_known, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 0)) {
+TEST_SPLIT(every_variable_that_a_release_reads_is_known, 0, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("h.h", "");
     build_host("watcher.so", "getenv_watcher", "-shared -fPIC -fno-sanitize=all");
@@ -70,7 +70,7 @@ TEST_EACH(every_variable_that_a_release_reads_is_known, FEWER_IF_SANITIZED(NVRTC
     }
 }
 
-TEST_EACH(each_back_end_has_its_own_entry, FEWER_IF_SANITIZED(NVRTC_VERSIONS - NVRTC_12_9 + 1, 1)) {
+TEST_SPLIT(each_back_end_has_its_own_entry, 1, NVRTC_VERSIONS - NVRTC_12_9 + 1) {
     build_nvrtc_caller(nvrtc_library(_i ? NVRTC_12_0 + _i : NVRTC_DEFAULT));
     const char *const *user = USER("k.cu", SOURCE);
     const char *by_default = run_program(user).out;

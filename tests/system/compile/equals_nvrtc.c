@@ -57,12 +57,11 @@ static void put_headers(void) {
              "__device__ inline const char *where() { int idle; return __FILE__; }\n");
 }
 
-/* Each job runs on every release. Under the sanitizers the releases take turns. */
-#define ROUNDS_PER_JOB FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)
-
-TEST_EACH(equals_nvrtc_byte_for_byte, COUNT_OF(table) * ROUNDS_PER_JOB) {
-    const struct test_job *job = &table[_i / ROUNDS_PER_JOB];
-    use_nvrtc(_i % NVRTC_VERSIONS);
+/* Each job runs on every release. In the first round of each job, the releases take turns. */
+TEST_SPLIT(equals_nvrtc_byte_for_byte, COUNT_OF(table), COUNT_OF(table) * NVRTC_VERSIONS) {
+    int index = _i % (int)COUNT_OF(table), pass = _i / (int)COUNT_OF(table);
+    const struct test_job *job = &table[index];
+    use_nvrtc((index + pass) % NVRTC_VERSIONS);
     setenv("KILN_PCH", "0", 1);
     put_headers();
 

@@ -93,8 +93,7 @@ TEST(a_comment_before_the_code_keeps_its_diagnostic) {
             "comment");
 }
 
-TEST_EACH(a_pragma_that_starts_one_body_silences_no_other,
-          FEWER_IF_SANITIZED(NVRTC_VERSIONS - NVRTC_12_9, 1)) {
+TEST_SPLIT(a_pragma_that_starts_one_body_silences_no_other, 1, NVRTC_VERSIONS - NVRTC_12_9) {
     use_nvrtc(NVRTC_12_9 + _i);
     put_file("v.h", "#define V 1\n");
     compile_anew(PLAIN, INCLUDE_V "\n_Pragma(\"nv_diag_suppress 177\")", "V");
@@ -125,7 +124,7 @@ TEST(shifted_lines_and_base_file_give_right_code) {
                KILN_PCH_NONE);
 }
 
-TEST_EACH(a_pragma_at_the_end_of_a_header_holds, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(a_pragma_at_the_end_of_a_header_holds, 1, NVRTC_VERSIONS) {
     static const char *const endings[] = {
         "#pragma pack(push, 1)\nstruct tight { char c; int i; };\n#pragma pack(pop)\n",
         "#define DO(x) _Pragma(#x)\nDO(pack(push, 1))\nstruct tight { char c; };\nDO(pack(pop))\n",
@@ -163,7 +162,7 @@ TEST(a_header_that_names_the_program_is_not_shared) {
         assert_contains(kiln_result_log(compile_anew(PLAIN, "#include \"made.h\"", "1")), "idle");
 }
 
-TEST_EACH(templates_see_overloads_that_the_source_adds, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(templates_see_overloads_that_the_source_adds, 1, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("v.h", "struct S {};\ntemplate <class T> __device__ int hook(T) { return 1; }\n"
                     "template <class T> __device__ int call(T t) { return hook(t); }\n"
@@ -175,7 +174,7 @@ TEST_EACH(templates_see_overloads_that_the_source_adds, FEWER_IF_SANITIZED(NVRTC
                      "0");
 }
 
-TEST_EACH(a_name_with_repeated_slashes_hides_no_look_up, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(a_name_with_repeated_slashes_hides_no_look_up, 1, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("inc/v.h", "#define V 1\n");
     put_file("d2/v.h", "#define V 2\n");
@@ -187,8 +186,7 @@ TEST_EACH(a_name_with_repeated_slashes_hides_no_look_up, FEWER_IF_SANITIZED(NVRT
     }
 }
 
-TEST_EACH(the_log_never_names_the_program_that_made_the_header,
-          FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(the_log_never_names_the_program_that_made_the_header, 1, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     put_file("v.h", "");
     const char *redefining = "#define M 1\n" INCLUDE_V "\nstruct S;\n#define M 2";
@@ -266,7 +264,7 @@ TEST(the_worker_that_holds_the_header_is_preferred) {
     expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_USED);
 }
 
-TEST_EACH(cub_kernels_share_their_headers, FEWER_IF_SANITIZED(2, 1)) {
+TEST_SPLIT(cub_kernels_share_their_headers, 1, 2) {
     use_nvrtc(_i ? NVRTC_13_5 : NVRTC_DEFAULT);
     struct test_job job = {
         .text = kernel_storing(get_file(TEST_SOURCE "/client/examples/kernels/block_sum.cu"), "1"),
@@ -281,7 +279,7 @@ TEST_EACH(cub_kernels_share_their_headers, FEWER_IF_SANITIZED(2, 1)) {
     assert_same_results(expect(&job, KILN_HIT), further);
 }
 
-TEST_EACH(pragma_once_holds_through_links, FEWER_IF_SANITIZED(NVRTC_VERSIONS - NVRTC_12_9, 1)) {
+TEST_SPLIT(pragma_once_holds_through_links, 1, NVRTC_VERSIONS - NVRTC_12_9) {
     static const struct {
         const char *path;
         bool keeps_pch;
@@ -309,8 +307,7 @@ TEST_EACH(pragma_once_holds_through_links, FEWER_IF_SANITIZED(NVRTC_VERSIONS - N
     }
 }
 
-TEST_EACH(symbols_never_name_the_program_that_made_the_header,
-          FEWER_IF_SANITIZED(NVRTC_VERSIONS - NVRTC_12_9, 1)) {
+TEST_SPLIT(symbols_never_name_the_program_that_made_the_header, 1, NVRTC_VERSIONS - NVRTC_12_9) {
     use_nvrtc(NVRTC_12_9 + _i);
     put_file("v.h", "__device__ int version = 1;\n"
                     "static __device__ int next() { static int n; return n++; }\n");
@@ -341,8 +338,7 @@ TEST_EACH(a_warning_about_the_last_pragma_is_not_lost, 3) {
                     "must immediately precede");
 }
 
-TEST_EACH(debug_information_names_a_lambda_as_nvrtc_does,
-          FEWER_IF_SANITIZED(NVRTC_VERSIONS - NVRTC_12_9, 1)) {
+TEST_SPLIT(debug_information_names_a_lambda_as_nvrtc_does, 1, NVRTC_VERSIONS - NVRTC_12_9) {
     use_nvrtc(NVRTC_12_9 + _i);
     put_file("v.h", "template <class F> __device__ int call(F f) { return f(); }\n");
     for (int i = 0; i < 2; i++)

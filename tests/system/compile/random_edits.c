@@ -60,8 +60,7 @@ static void make_tree(uint64_t *seed) {
     wait_until_files_are_old();
 }
 
-/* The short run has the machine's NVRTC, and 12.0, which has no precompiled headers. */
-TEST_LONG(kiln_follows_every_change, is_long_run() ? NVRTC_VERSIONS : FEWER_IF_SANITIZED(2, 1)) {
+TEST_SPLIT(kiln_follows_every_change, 1, NVRTC_VERSIONS) {
     uint64_t seed = 2024 + (uint64_t)_i;
     use_nvrtc(_i);
     make_tree(&seed);

@@ -55,8 +55,7 @@ TEST_IF(each_header_works_alone, !IS_SANITIZED) {
 }
 END_TEST
 
-TEST_EACH(all_headers_work_together_and_with_the_toolkits,
-          FEWER_IF_SANITIZED(COUNT_OF(versions), 1)) {
+TEST_SPLIT(all_headers_work_together_and_with_the_toolkits, 1, COUNT_OF(versions)) {
     use_nvrtc(versions[_i]);
     setenv("KILN_PCH", "0", 1);
     const char *forward = "", *backward = "#include <cuda_fp16.h>\n#include <cuda/std/limits>\n";

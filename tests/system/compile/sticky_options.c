@@ -57,8 +57,7 @@ static const struct {
                {NVRTC_13_5, "sm_80"},
                {NVRTC_13_5, "sm_120"}};
 
-TEST_LONG(no_option_reaches_a_later_compile,
-          is_long_run() ? COUNT_OF(targets) : FEWER_IF_SANITIZED(2, 1)) {
+TEST_SPLIT(no_option_reaches_a_later_compile, 1, COUNT_OF(targets)) {
     use_nvrtc(targets[_i].version);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         struct test_job job = {.text = kernel, .arch = targets[_i].arch, .options = {options[i]}};

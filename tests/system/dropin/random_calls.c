@@ -2,7 +2,7 @@
 #include "tests/support/host_programs.h"
 
 /* KILN_TEST_EPISODES and KILN_TEST_SEED make a longer or another run. */
-TEST_EACH(random_calls_cannot_tell_the_dropin_from_nvrtc, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(random_calls_cannot_tell_the_dropin_from_nvrtc, 1, NVRTC_VERSIONS) {
     build_host("random-calls", "random_calls", "");
     unsigned long seed = number_from_environment("KILN_TEST_SEED", (unsigned long)_i + 1);
     unsigned long episodes = number_from_environment("KILN_TEST_EPISODES", 6);

@@ -9,7 +9,7 @@ static const char *in(const char *dir) {
     return format("%s/%s/k.cu", test_dir(), dir);
 }
 
-TEST_EACH(a_new_dir_hits_with_its_own_name_in_the_log, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(a_new_dir_hits_with_its_own_name_in_the_log, 1, NVRTC_VERSIONS) {
     build_nvrtc_caller(nvrtc_library(_i));
     const char *source = kernel_storing("#include \"h.h\"\n"
                                         "namespace { __device__ int hidden; }\n"
@@ -28,8 +28,7 @@ TEST_EACH(a_new_dir_hits_with_its_own_name_in_the_log, FEWER_IF_SANITIZED(NVRTC_
 }
 END_TEST
 
-TEST_EACH(a_header_that_appears_beside_the_program_or_above_it_is_seen,
-          FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(a_header_that_appears_beside_the_program_or_above_it_is_seen, 1, NVRTC_VERSIONS) {
     build_nvrtc_caller(nvrtc_library(_i));
     const char *source = kernel_storing("#include \"h.h\"\n#include \"../up.h\"", "VALUE + UP");
     put_file("include/h.h", "#define VALUE 1\n");
@@ -78,7 +77,7 @@ static const char *const lookalikes[] = {
     "#include \"sub/~~~/v.h\"\n",
 };
 
-TEST_EACH(only_paths_are_put_back, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(only_paths_are_put_back, 1, NVRTC_VERSIONS) {
     build_nvrtc_caller(nvrtc_library(_i));
     char *placeholder = (char *)in("a");
     for (char *letter = placeholder; letter < strrchr(placeholder, '/'); letter++)

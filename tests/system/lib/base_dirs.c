@@ -125,7 +125,7 @@ TEST(bases_match_by_position_and_whole_names) {
     }
 }
 
-TEST_EACH(one_header_under_several_spellings_is_read_once, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(one_header_under_several_spellings_is_read_once, 1, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     for (int i = 0; i < 3; i++) {
         const char *root = check_out(checkouts[i], "#pragma once\nenum { V = 3 };\n" WARNS);
@@ -145,7 +145,7 @@ TEST_EACH(one_header_under_several_spellings_is_read_once, FEWER_IF_SANITIZED(NV
 }
 
 /* With placeholders, both headers would be /up.h to `#pragma once`. */
-TEST_EACH(dots_leave_each_base_for_its_own_parent, FEWER_IF_SANITIZED(2 * NVRTC_VERSIONS, 2)) {
+TEST_SPLIT(dots_leave_each_base_for_its_own_parent, 2, 2 * NVRTC_VERSIONS) {
     use_nvrtc(_i / 2);
     put_file("x/up.h", "#pragma once\nenum { X = 1 };\n");
     put_file("y/up.h", "#pragma once\nenum { Y = 10 };\n");
@@ -161,8 +161,7 @@ TEST_EACH(dots_leave_each_base_for_its_own_parent, FEWER_IF_SANITIZED(2 * NVRTC_
     expect_value(&job, KILN_HIT, 11);
 }
 
-TEST_EACH(a_program_that_includes_itself_through_an_outer_base,
-          FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(a_program_that_includes_itself_through_an_outer_base, 1, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     const char *root = check_out("a", "");
     put_file("a/src/k.cu", "#warning on disk\n");

@@ -51,7 +51,7 @@ static void write_allowed_calls(const char *unit, const char *path) {
     buffer_free(&allowed);
 }
 
-TEST_EACH(nvrtc_works_under_the_units_filter, FEWER_IF_SANITIZED(NVRTC_VERSIONS, 1)) {
+TEST_SPLIT(nvrtc_works_under_the_units_filter, 1, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     write_allowed_calls(UNITS "/system/kiln.service", "allowed");
     build_host("filtered", "seccomp_exec", "-lseccomp");
