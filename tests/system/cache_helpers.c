@@ -71,6 +71,8 @@ struct terminal terminal_start(const char *const argv[]) {
 static bool read_more(struct terminal *terminal) {
     char chunk[4096];
     ssize_t got = read(terminal->fd, chunk, sizeof chunk);
+    /* A read that races with the program's exit may fail before the last output has arrived. */
+    if (got < 0) got = read(terminal->fd, chunk, sizeof chunk);
     if (got > 0) buffer_append(&terminal->seen, chunk, (size_t)got);
     return got > 0;
 }
