@@ -58,6 +58,7 @@ void file_table_free(struct file_table *files) {
     for (size_t i = 0; i < files->dirs.size / sizeof *dirs; i++) fd_close(&dirs[i].fd);
     buffer_free(&files->dirs);
     free(files->cwd);
+    files->cwd = NULL;
 }
 
 /* Takes the next name but "." off the front. The name is empty at the end. */

@@ -111,12 +111,12 @@ TEST_EACH(a_status_that_differs_is_a_mismatch_with_no_read, 4) {
     struct entry *entry = compile_files(FILE_COUNT);
     const struct {
         int index;
-        struct file_answer now;
         enum reason reason;
-    } changes[] = {{0, regular_file(1, "longer"), REASON_FILE_CHANGED},
-                   {1, regular_file(3, ""), REASON_FILE_APPEARED},
-                   {2, {.status.error = ENOENT}, REASON_FILE_VANISHED},
-                   {2, regular_file(1, "bbb"), REASON_FILE_ALIASED}};
+        struct file_answer now;
+    } changes[] = {{0, REASON_FILE_CHANGED, regular_file(1, "longer")},
+                   {1, REASON_FILE_APPEARED, regular_file(3, "")},
+                   {2, REASON_FILE_VANISHED, {.status.error = ENOENT}},
+                   {2, REASON_FILE_ALIASED, regular_file(1, "bbb")}};
     files[changes[_i].index] = changes[_i].now;
     assert_mismatch(begin_and_stat(entry, SCOPE), changes[_i].reason, paths[changes[_i].index]);
 }

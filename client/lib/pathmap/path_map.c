@@ -51,7 +51,7 @@ static bool is_file_name_char(char byte) {
 static bool names_dir(struct slice text, const char *dir) {
     const char *start = (const char *)text.at;
     size_t length = strlen(dir);
-    for (size_t at = 0; at + length <= text.size; at++) {
+    for (size_t at = 0; at < text.size; at++) {
         const char *found = memmem(start + at, text.size - at, dir, length);
         if (!found) break;
         at = (size_t)(found - start);
