@@ -86,7 +86,7 @@ static bool was_fetched(const struct request *request, const struct entry *entry
     return request->search.fetch && request->search.fetch->entry == entry;
 }
 
-/* REASON_NEW says only that no entry was found, so any later reason is better. */
+/* REASON_NEW says only that no entry was found, so a rejected entry's reason may replace it. */
 static bool has_specific_reason(const struct request *request) {
     return request->miss.why.reason != REASON_NONE && request->miss.why.reason != REASON_NEW;
 }
@@ -160,7 +160,8 @@ static void on_files_hashed(uv_work_t *work, int status) {
     request_unref(request);
 }
 
-/* Calls `work` and then `done`, which drops a reference: at once if there are few bytes to hash. */
+/* Runs `work` and then `done`, which must drop a reference. If there are few bytes to hash, both
+ * run before this returns. */
 static void run_hashing(struct request *request, size_t bytes, uv_work_cb work,
                         uv_after_work_cb done) {
     request->refcount++;
@@ -343,7 +344,7 @@ static struct entry *first_untried(struct request *request, const struct entry_a
     for (size_t i = 0; i < entries->count; i++) {
         struct entry *entry = entries->entries[i];
         if (ids_contain(buffer_slice(&request->search.tried_ids), &entry->id)) continue;
-        /* Such an entry does not count as tried: a visible one may come with the same id. */
+        /* A hidden entry does not count as tried, since a visible one may have the same id. */
         if (!is_visible(request->input->profile, entry)) continue;
         if (entry->is_suspect)
             reject_entry(request, entry, REASON_SUSPECT, NULL);

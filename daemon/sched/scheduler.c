@@ -16,8 +16,7 @@
 #define URGENT_FILE_TIMEOUT_MS 100
 
 /* A waiter fails when its failed compiles have used up the budget. A crash gets a second try, since
- * the cause may lie outside the request. A kill gets five tries, since its cause nearly always
- * does. */
+ * its cause may lie outside the request. A kill nearly always comes from outside, and gets five. */
 enum { RETRY_BUDGET = 10, COST_OF_CRASH = 5, COST_OF_KILL = 2 };
 
 static void on_timer(uv_timer_t *timer);
@@ -249,7 +248,8 @@ static void choose_leader(struct job *job) {
     struct waiter *leader = job->leader = job_best_leader(job);
     struct slot_search searched = job->miss.remote.slots;
     job->miss = *leader->miss;
-    /* A leader that joined a job with its own settings has not searched the remote cache itself. */
+    /* A waiter that joins a job of the same profile skips the remote cache. So such a leader keeps
+     * the search that the job's first waiter made. */
     if (leader->input->profile == job->input->profile) job->miss.remote.slots = searched;
     compile_input_ref(leader->input);
     compile_input_unref(job->input);

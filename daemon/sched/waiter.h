@@ -71,11 +71,11 @@ struct waiter {
     /* The scheduler writes the rest. They start zeroed, and carry over from job to job. */
     struct job *job;
     bool is_awaited;        /* it came as a prefetch, but a caller now waits for it */
-    bool was_uncacheable;   /* an identical request proved so, and joining would gain nothing */
+    bool was_uncacheable;   /* an identical request gave a result that cannot be shared */
     unsigned retry_cost;    /* of its failed compiles so far */
     unsigned timeout_count; /* how often its client has been too slow to send a file */
 
-    /* Set for a waiter that joined the compile of a client with other settings. The owner starts
+    /* Set for a waiter that joined the compile of a client with other settings. The lookup starts
      * the upload if the entry passes its file check, and drops the reference in any case. Until the
      * check, the entry is the other client's, who may want nothing uploaded. */
     struct upload *deferred_upload;
