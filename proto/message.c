@@ -219,6 +219,9 @@ void outputs_encode(struct buffer *out, const struct outputs *outputs) {
     buffer_list(out, outputs->lowered);
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) buffer_bytes(out, outputs->code[kind]);
     buffer_bytes(out, outputs->reports);
+    if (!outputs->pch_reason || !*outputs->pch_reason) return;
+    buffer_text(out, outputs->pch_reason);
+    buffer_text(out, outputs->pch_why);
 }
 
 bool outputs_decode(struct slice bytes, struct outputs *ret) {
@@ -232,6 +235,11 @@ bool outputs_decode(struct slice bytes, struct outputs *ret) {
     ret->lowered = reader_list(&in);
     for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = reader_bytes(&in);
     ret->reports = reader_bytes(&in);
+    ret->pch_reason = ret->pch_why = "";
+    if (in.left) {
+        ret->pch_reason = reader_text(&in);
+        ret->pch_why = reader_text(&in);
+    }
     struct slice ptx = ret->code[CODE_PTX];
     return !in.bad && (ptx.size == 0 || ptx.at[ptx.size - 1] == '\0');
 }

@@ -143,6 +143,10 @@ struct outputs {
     struct text_list lowered;           /* one for each expression; none after a failure */
     struct slice code[CODE_KIND_COUNT]; /* PTX includes its NUL */
     struct slice reports;               /* files that options asked for: text path, bytes... */
+
+    /* Why the compile neither used nor made a precompiled header: a stable name, and a sentence
+     * with what the author could change. Otherwise "", or NULL for the encoder. */
+    const char *pch_reason, *pch_why;
 };
 
 /* The log with every byte that NVRTC gave, also those after its first NUL. */

@@ -215,10 +215,15 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
         [WORKER_TEMP_DIR] = config->temp_dir,
         [WORKER_PCH_SIZE] = pch_size,
         [WORKER_CONFINEMENT] = config->is_service ? CONFINEMENT_REQUIRED : "wanted",
+        [WORKER_PCH_SHARING] = PCH_SHARING_ON,
     };
     /* What the compiler prints is a user's text, which has no place in the service's log. */
-    const int fds[WORKER_FD_COUNT] = {-1, -1, config->is_service ? -1 : STDERR_FILENO,
-                                      [WORKER_FD] = socket, [WORKER_PROGRAM_FD] = program->fd};
+    const int fds[WORKER_FD_COUNT] = {-1,
+                                      -1,
+                                      config->is_service ? -1 : STDERR_FILENO,
+                                      [WORKER_FD] = socket,
+                                      [WORKER_PROGRAM_FD] = program->fd,
+                                      [WORKER_PCH_FD] = -1};
     /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
     struct process_spec spec = {.program = program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
                                 .argv = arguments,

@@ -8,10 +8,11 @@
 #include "base/bytes.h"
 
 /* A worker is started through a descriptor of its program, which an upgrade cannot change. */
-enum { WORKER_FD = 3, WORKER_PROGRAM_FD, WORKER_FD_COUNT };
+enum { WORKER_FD = 3, WORKER_PROGRAM_FD, WORKER_PCH_FD, WORKER_FD_COUNT };
 #define WORKER_PROGRAM_PATH "/proc/self/fd/4"
 
 #define CONFINEMENT_REQUIRED "required"
+#define PCH_SHARING_ON "shared"
 
 /* The worker's arguments, by position. */
 enum worker_argument {
@@ -22,6 +23,7 @@ enum worker_argument {
     WORKER_TEMP_DIR,
     WORKER_PCH_SIZE,
     WORKER_CONFINEMENT,
+    WORKER_PCH_SHARING,
     WORKER_ARGUMENT_COUNT
 };
 
