@@ -76,9 +76,16 @@ const struct setting_info setting_table[SETTING_COUNT] = {
         {"KILN_WORKER_MEMORY", "worker_memory", KIND_SIZE, "16 GiB",
          .help = "memory for one compile; 0 for no limit",
          .details = "The limit is on a worker's resident size, which is sampled every 100 ms."},
-    [SETTING_PCH_SIZE] = {"KILN_PCH_SIZE", "pch_size", KIND_SIZE, "1 GiB",
-                          .help = "precompiled headers that each worker keeps",
-                          .details = "They are files in TMPDIR or /tmp."},
+    [SETTING_PCH_SIZE] =
+        {"KILN_PCH_SIZE", "pch_size", KIND_SIZE, "2 GiB",
+         .help = "precompiled headers on disk; 0 for none",
+         .details = "They also take at most a quarter of the free space, and do not count against "
+                    "KILN_MAX_SIZE. In the system service, the limit is for each user."},
+    [SETTING_PCH_SHARE] =
+        {"KILN_PCH_SHARE", "pch_share", KIND_SWITCH, "on",
+         .help = "keep precompiled headers for other workers and later daemons",
+         .details =
+             "When it is off, each worker uses only those that it made, and they go with it."},
     [SETTING_IDLE_TIMEOUT] =
         {"KILN_IDLE_TIMEOUT", "idle_timeout", KIND_SECONDS, "900",
          .help = "idle seconds until the daemon leaves; 0 for never",

@@ -32,6 +32,7 @@ struct config {
     struct compilers compilers;
     uint64_t max_size, memory_size, worker_memory, pch_size;
     uint64_t workers;
+    bool shares_pchs;
     uint64_t timeout_ms, idle_ms; /* 0 for none */
     uint64_t user_connections, user_queue, user_bytes;
 };

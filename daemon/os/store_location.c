@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cache/pch_dir.h"
 #include "cache/store/lock.h"
 #include "proto/endpoint.h"
 
@@ -66,23 +67,27 @@ static bool is_on_network(const char *path) {
     return system.f_type == FUSE_TYPE && !is_local_fuse(path);
 }
 
-static bool make_dir_under(const char *root, const struct config *config, char out[PATH_MAX]) {
+static bool make_dir_under(const char *root, const char *original, char out[PATH_MAX]) {
     char own[PATH_MAX];
     return !is_on_network(root) && text_format(own, sizeof own, "%s/kiln-%u", root, geteuid()) &&
            endpoint_make_private(own) &&
-           text_format(out, PATH_MAX, "%s/%016" PRIx64, own,
-                       text_hash(TEXT_HASH_START, config->cache_dir));
+           text_format(out, PATH_MAX, "%s/%016" PRIx64, own, text_hash(TEXT_HASH_START, original));
 }
 
 /* TMPDIR is not used: on a cluster it belongs to one batch job, and a daemon outlives that job. */
-static void move_to_local_disk(struct store_location *location, const struct config *config,
-                               const char *why) {
+static void choose_local_dir(const struct config *config, const char *original,
+                             char out[PATH_MAX]) {
     const char *const roots[] = {config->local_dir, "/var/tmp", "/tmp", "/dev/shm"};
-    location->why = why;
     if (*config->local_dir) dir_make(config->local_dir, &(struct error){0});
     for (size_t i = 0; i < COUNT_OF(roots); i++)
-        if (*roots[i] && make_dir_under(roots[i], config, location->dir)) return;
-    *location->dir = '\0';
+        if (*roots[i] && make_dir_under(roots[i], original, out)) return;
+    *out = '\0';
+}
+
+static void move_to_local_disk(struct store_location *location, const struct config *config,
+                               const char *why) {
+    location->why = why;
+    choose_local_dir(config, config->cache_dir, location->dir);
 }
 
 /* A store that nobody here can write is safe to read from anywhere. */
@@ -109,4 +114,15 @@ bool store_location_yield_to_other_host(struct store_location *location,
     move_to_local_disk(location, config,
                        "another host or container holds the cache directory's lock");
     return true;
+}
+
+bool store_location_of_pchs(const struct config *config, const char *store_dir,
+                            char out[PATH_MAX]) {
+    bool fits = text_format(out, PATH_MAX, "%s/pch", store_dir);
+    if (*store_dir && fits && !config->has_foreign_dir && pch_dir_is_usable(out)) return true;
+    char original[PATH_MAX + 8];
+    text_format(original, sizeof original, "%s/pch", *store_dir ? store_dir : config->cache_dir);
+    choose_local_dir(config, original, out);
+    if (*out && !pch_dir_is_usable(out)) *out = '\0';
+    return false;
 }

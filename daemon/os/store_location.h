@@ -15,3 +15,7 @@ void store_location_choose(struct store_location *ret, const struct config *conf
 /* For when the store's lock is busy: moves the store if another host or container has the lock. */
 bool store_location_yield_to_other_host(struct store_location *location,
                                         const struct config *config);
+
+/* Returns whether a tenant's PCH directory is in its store's directory. If that cannot be written,
+ * `out` is a private directory on a local disk, or else "". Any thread may call this. */
+bool store_location_of_pchs(const struct config *config, const char *store_dir, char out[PATH_MAX]);

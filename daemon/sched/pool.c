@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "cache/entry.h"
 #include "cache/key.h"
+#include "daemon/sched/pch_server.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
 
@@ -38,6 +39,7 @@ void worker_release(struct worker *worker) {
 void worker_send_work(struct worker *worker, struct block *request, bool allows_pch) {
     uint8_t head[4];
     store_u32(head, allows_pch);
+    if (worker->pchs) pch_server_set_budget(worker->pchs, worker->pool->config->pch_size);
     worker->since_ms = uv_now(worker->pool->loop);
     worker->owes_message = true;
     conn_send(worker->conn, OP_WORK, 0, (struct slice){head, sizeof head}, request,
@@ -49,7 +51,7 @@ void worker_send_files(struct worker *worker, struct block *answer) {
     conn_send_block(worker->conn, OP_FILES, 0, answer);
 }
 
-void worker_kill(struct worker *worker) {
+static void end_worker(struct worker *worker) {
     worker_release(worker);
     DL_DELETE(worker->pool->workers, worker);
     conn_close(worker->conn);
@@ -57,9 +59,14 @@ void worker_kill(struct worker *worker) {
     if (!worker->ended) kill(worker->pid, SIGKILL);
 }
 
+void worker_kill(struct worker *worker) {
+    if (worker->pchs) pch_server_keep_file_in_use(worker->pchs);
+    end_worker(worker);
+}
+
 static void kill_and_fail(struct worker *worker, const struct error *err) {
     struct job *job = worker->job;
-    worker_kill(worker);
+    end_worker(worker);
     if (job) worker->pool->events->failed(job, err, worker->was_killed);
 }
 
@@ -133,6 +140,23 @@ static void on_conn_ended(void *owner, const struct error *why) {
     kill(worker->pid, SIGKILL);
 }
 
+static void free_pch_server(uv_work_t *work) {
+    pch_server_free(work->data);
+}
+
+static void on_pch_server_freed(uv_work_t *work, int status) {
+    (void)status;
+    free(work);
+}
+
+/* The loop runs on until the worker's private files are gone, but does not wait for them. */
+static void end_pch_server(struct pool *pool, struct pch_server *server) {
+    if (!server) return;
+    uv_work_t *work = must(malloc(sizeof *work));
+    work->data = server;
+    uv_queue_work(pool->loop, work, free_pch_server, on_pch_server_freed);
+}
+
 static void on_worker_exit(struct worker *worker, int status) {
     worker->ended = true;
     worker->was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
@@ -150,6 +174,7 @@ static void on_worker_exit(struct worker *worker, int status) {
         kill_and_fail(worker, &err);
     }
     buffer_free(&worker->preambles);
+    end_pch_server(worker->pool, worker->pchs);
     free(worker->library);
     free(worker->identity);
     free(worker);
@@ -197,7 +222,7 @@ static void list_environment(struct text_list requested, struct list_builder *va
 
 /* uv_spawn would fork, and copying the memory cache's page tables would hold up the loop. */
 static bool spawn(const struct pool *pool, const struct assignment *assignment, int socket,
-                  pid_t *ret_pid, struct error *err) {
+                  int pch_socket, pid_t *ret_pid, struct error *err) {
     const struct config *config = pool->config;
     const struct executable *program = pool->program;
     const struct compiler_name *compiler = &assignment->compiler;
@@ -215,7 +240,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
         [WORKER_TEMP_DIR] = config->temp_dir,
         [WORKER_PCH_SIZE] = pch_size,
         [WORKER_CONFINEMENT] = config->is_service ? CONFINEMENT_REQUIRED : "wanted",
-        [WORKER_PCH_SHARING] = PCH_SHARING_ON,
+        [WORKER_PCH_SHARING] = config->shares_pchs ? PCH_SHARING_ON : "private",
     };
     /* What the compiler prints is a user's text, which has no place in the service's log. */
     const int fds[WORKER_FD_COUNT] = {-1,
@@ -223,7 +248,7 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
                                       config->is_service ? -1 : STDERR_FILENO,
                                       [WORKER_FD] = socket,
                                       [WORKER_PROGRAM_FD] = program->fd,
-                                      [WORKER_PCH_FD] = -1};
+                                      [WORKER_PCH_FD] = pch_socket};
     /* Detached, so that a terminal's Ctrl-C drains the daemon and spares the compiles. */
     struct process_spec spec = {.program = program->fd < 0 ? NULL : WORKER_PROGRAM_PATH,
                                 .argv = arguments,
@@ -244,19 +269,26 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
                                    struct error *err) {
     static const struct conn_events events = {on_frame, on_conn_ended};
     const struct compiler_name *compiler = &assignment->compiler;
-    int ends[2] = {-1, -1};
+    int ends[2] = {-1, -1}, pch_socket = -1;
+    struct pch_server *pchs = NULL;
+    if (tool_of(&assignment->input->args)->takes_source)
+        pchs = pch_server_start(pool->config, assignment->input->tenant->dir, &pch_socket);
     pid_t pid;
     bool started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0
-                       ? spawn(pool, assignment, ends[1], &pid, err)
+                       ? spawn(pool, assignment, ends[1], pch_socket, &pid, err)
                        : fail_errno(err, ERROR_IO, "cannot make a socket for a worker");
     fd_close(&ends[1]);
+    fd_close(&pch_socket);
     if (!started) {
+        end_pch_server(pool, pchs);
         fd_close(&ends[0]);
         return NULL;
     }
     struct worker *worker = must(calloc(1, sizeof *worker));
     worker->pool = pool;
     worker->pid = pid;
+    worker->pchs = pchs;
+    worker->shares_pchs = pool->config->shares_pchs;
     worker->tool = tool_of(&assignment->input->args)->name;
     worker->conn = conn_new(pool->loop, &events, worker);
     worker->library = must(strdup(compiler->library));
@@ -297,6 +329,7 @@ static bool suits(const struct worker *worker, const struct assignment *assignme
                   const struct digest *setup) {
     return !worker->job && worker->tenant == assignment->input->tenant &&
            (worker->is_for_prefetches || !assignment->is_prefetch) &&
+           worker->shares_pchs == worker->pool->config->shares_pchs &&
            text_equals(worker->identity, assignment->compiler.identity) &&
            text_equals(worker->library, assignment->compiler.library) &&
            digest_equals(&worker->setup, setup);

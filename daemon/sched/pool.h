@@ -28,7 +28,9 @@ struct worker {
     struct conn *conn; /* NULL after worker_kill */
     const char *tool;  /* for messages */
     char *library, *identity;
-    struct digest setup; /* worker_setup_digest, which all its requests share */
+    struct digest setup;     /* worker_setup_digest, which all its requests share */
+    struct pch_server *pchs; /* may be NULL */
+    bool shares_pchs;
     struct buffer preambles;
     struct job *job;
     uint64_t since_ms;      /* when it last became busy or idle */

@@ -280,7 +280,7 @@ static uint64_t max_connections(struct daemon_parts *parts) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0) return UINT64_MAX;
     uint64_t tenant_count = HASH_COUNT(parts->tenants.by_user);
-    uint64_t reserved = 64 + 4 * parts->config->workers + 16 * tenant_count;
+    uint64_t reserved = 64 + 12 * parts->config->workers + 16 * tenant_count;
     return limit.rlim_cur - min_u64(reserved, limit.rlim_cur / 2);
 }
 

@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/pch_dir.h"
+#include "daemon/os/store_location.h"
 #include "proto/limits.h"
 
 /* Without a limit, one person with 65,536 subordinate ids could make as many tenants. */
@@ -16,6 +18,7 @@ struct maintenance {
     struct store_task task;
     struct tenant *tenant;
     struct store_options options; /* a copy, since a reload may come before the task runs */
+    uint64_t pch_size;
     struct buffer evicted_ids;
 };
 
@@ -23,6 +26,9 @@ static void configure_and_trim(struct store_task *task, struct store *store) {
     struct maintenance *maintenance = CONTAINER_OF(task, struct maintenance, task);
     store_configure(store, &maintenance->options);
     store_trim(store, &maintenance->evicted_ids);
+    char pch_path[PATH_MAX];
+    store_location_of_pchs(maintenance->tenant->config, maintenance->tenant->dir, pch_path);
+    pch_dir_trim(pch_path, &(struct pch_trim){.budget = maintenance->pch_size});
 }
 
 static void close_files(struct store_task *task, struct store *store) {
@@ -42,6 +48,7 @@ static void maintain(struct tenant *tenant, void (*work)(struct store_task *, st
         (struct maintenance){.task = {.work = work, .done = on_maintained},
                              .tenant = tenant,
                              .options = config_store_options(tenant->config, tenant->dir, ""),
+                             .pch_size = tenant->config->pch_size,
                              .evicted_ids = BUFFER_UP_TO(GIB)};
     stats_flush(&tenant->stats);
     store_queue_submit(&tenant->store_queue, &maintenance->task);

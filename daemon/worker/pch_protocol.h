@@ -5,14 +5,7 @@
  * The daemon knows only the files' names and sizes: their contents are the worker's business. */
 #pragma once
 
-#include "base/common.h"
-
-/* A name is at most this long with its NUL, and has only digits, small letters and dashes. */
-#define PCH_NAME_SIZE 64
-
-/* Files whose names start so belong to the probe of an NVRTC build. They are few and small, so they
- * are neither counted nor evicted. */
-#define PCH_PROBE_PREFIX "probe-"
+#include "cache/pch_dir.h"
 
 /* A list has the most recently used files, up to this many. */
 #define PCH_LIST_LIMIT 64
