@@ -55,8 +55,9 @@ static bool recode_request(struct slice in, struct buffer *out) {
 
 static void sample_outputs(struct buffer *out) {
     struct slice ptx = {(const uint8_t *)"ptx", 4};
-    outputs_encode(
-        out, &(struct outputs){6, "log\0", 1, "advice", two, {slice_of_text("elf"), ptx}, ptx});
+    outputs_encode(out,
+                   &(struct outputs){
+                       6, "log\0", 1, "advice", two, {slice_of_text("elf"), ptx}, ptx, NULL, NULL});
 }
 
 static bool recode_outputs(struct slice in, struct buffer *out) {
