@@ -34,6 +34,12 @@ void json_add_flag(cJSON *object, const char *name, bool flag) {
     must(cJSON_AddBoolToObject(object, name, flag));
 }
 
+void json_add_pch_reason(cJSON *object, const struct outputs *outputs) {
+    bool has_reason = outputs && *outputs->pch_reason;
+    json_add_text(object, "pch_reason", has_reason ? outputs->pch_reason : NULL);
+    json_add_text(object, "pch_why", has_reason && *outputs->pch_why ? outputs->pch_why : NULL);
+}
+
 cJSON *json_add_object(cJSON *object, const char *name) {
     return must(cJSON_AddObjectToObject(object, name));
 }

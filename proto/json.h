@@ -4,7 +4,7 @@
 
 #include <cjson/cJSON.h>
 
-#include "base/bytes.h"
+#include "proto/message.h"
 
 cJSON *json_new_object(void);
 
@@ -13,6 +13,9 @@ cJSON *json_new_text(const char *text);
 void json_add_text(cJSON *object, const char *name, const char *text);
 void json_add_count(cJSON *object, const char *name, uint64_t count);
 void json_add_flag(cJSON *object, const char *name, bool flag);
+
+/* Adds `pch_reason` and `pch_why`, which are null if there is no reason. `outputs` may be NULL. */
+void json_add_pch_reason(cJSON *object, const struct outputs *outputs);
 
 /* These return the new, empty member or item. */
 cJSON *json_add_object(cJSON *object, const char *name);

@@ -267,6 +267,11 @@ const char *outcome_name(enum outcome outcome) {
     return (unsigned)outcome < OUTCOME_COUNT ? names[outcome] : "unknown";
 }
 
+const char *pch_use_name(uint32_t flags) {
+    if (flags & RESULT_PCH_USED) return "used";
+    return flags & RESULT_PCH_MADE ? "made" : "none";
+}
+
 void result_encode_head(struct buffer *out, const struct compile_result *result) {
     buffer_u32(out, result->outcome);
     buffer_u32(out, result->flags);

@@ -184,6 +184,9 @@ enum result_flag {
     RESULT_LISTS_FILES = 1 << 3,
 };
 
+/* "used", "made" or "none", for a result's flags. */
+const char *pch_use_name(uint32_t flags);
+
 struct compile_result {
     uint32_t outcome, flags, compile_ms;
     const char *id;     /* the entry's, in hex; "" on a bypass */

@@ -1,5 +1,7 @@
 #include "client/cli/task.h"
 
+#include "client/lib/result.h"
+
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err) {
     if (status) error_set(&task->err, (enum error_code)status, "%s", err->text);
     task->has_ended = true;
@@ -70,7 +72,6 @@ void task_print(const struct cli_task *task) {
 }
 
 cJSON *task_json(const struct cli_task *task) {
-    static const char *const pch_names[] = {"none", "used", "made"};
     const kiln_result *result = task->result;
     bool ok = task->status == EXIT_DONE;
     cJSON *root = json_new_object();
@@ -86,7 +87,8 @@ cJSON *task_json(const struct cli_task *task) {
     json_add_text(root, "name", task->subject);
     json_add_text(root, "arch", task->arch);
     json_add_text(root, "output", ok ? task->output : NULL);
-    json_add_text(root, "pch", pch_names[kiln_result_pch(result)]);
+    json_add_text(root, "pch", pch_use_name(result ? result->summary.flags : 0));
+    json_add_pch_reason(root, result ? &result->outputs : NULL);
     json_add_error(root, &task->err);
     return root;
 }

@@ -16,8 +16,17 @@ static void append_summary(struct summary_record record) {
         file_append(path, O_NOFOLLOW, (struct slice){(const uint8_t *)&record, sizeof record});
 }
 
+static void describe_pch(const kiln_result *result, char *text, size_t size) {
+    const struct outputs *outputs = &result->outputs;
+    if (*outputs->pch_reason)
+        text_format(text, size, "; pch: none (%s): %s", outputs->pch_reason, outputs->pch_why);
+    else
+        text_format(text, size, "; pch: %s", pch_use_name(result->summary.flags));
+}
+
+/* `compiled` is NULL unless the daemon compiled for this request. */
 static void log_compile(const char *name, const char *outcome, int64_t took_ns, int status,
-                        const char *reason, const char *note) {
+                        const char *reason, const char *note, const kiln_result *compiled) {
     const char *target = setting_text(SETTING_LOG);
     if (!target || !env_switch_is_on(target)) return;
     char text[4096];
@@ -25,6 +34,7 @@ static void log_compile(const char *name, const char *outcome, int64_t took_ns, 
                 outcome, (int)(took_ns / 1000000), (int)(took_ns / 100000 % 10),
                 status == NVRTC_OK ? "" : ", failed", *reason ? ": " : "", reason, note ? "; " : "",
                 note ? note : "");
+    if (compiled) describe_pch(compiled, text + strlen(text), sizeof text - strlen(text));
     for (char *newline = text; (newline = strchr(newline, '\n'));) *newline = ' ';
     struct buffer line = BUFFER_UP_TO(8 * sizeof text);
     text_append_escaped(&line, slice_of_text(text), false);
@@ -46,10 +56,10 @@ void compile_log_served(const char *name, int64_t start_ns, const kiln_result *r
     append_summary(compiled ? (struct summary_record){SUMMARY_COMPILE, 0}
                             : (struct summary_record){SUMMARY_HIT, saved_ms});
     log_compile(name, kiln_outcome_name(kiln_result_outcome(result)), took_ns,
-                (int)result->outputs.status, summary->reason, note);
+                (int)result->outputs.status, summary->reason, note, compiled ? result : NULL);
 }
 
 void compile_log_direct(const char *name, int64_t start_ns, int status, const char *why) {
     append_summary((struct summary_record){SUMMARY_DIRECT, 0});
-    log_compile(name, "direct", clock_monotonic_ns() - start_ns, status, why, NULL);
+    log_compile(name, "direct", clock_monotonic_ns() - start_ns, status, why, NULL, NULL);
 }

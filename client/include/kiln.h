@@ -264,7 +264,11 @@ KILN_API const char *kiln_result_file(const kiln_result *result, size_t index);
 KILN_API kiln_outcome kiln_result_outcome(const kiln_result *result);
 KILN_API const char *kiln_result_reason(const kiln_result *result);
 KILN_API const char *kiln_result_id(const kiln_result *result);
+
+/* Whether the compile used or made a precompiled header, and if neither, a sentence that says why
+ * ("" if there is none). On a hit, both describe the compile that made the entry. */
 KILN_API kiln_pch kiln_result_pch(const kiln_result *result);
+KILN_API const char *kiln_result_pch_reason(const kiln_result *result);
 
 /* Accepts NULL. */
 KILN_API void kiln_result_free(kiln_result *result);

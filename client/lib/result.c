@@ -122,3 +122,7 @@ kiln_pch kiln_result_pch(const kiln_result *result) {
     if (flags & RESULT_PCH_USED) return KILN_PCH_USED;
     return flags & RESULT_PCH_MADE ? KILN_PCH_MADE : KILN_PCH_NONE;
 }
+
+const char *kiln_result_pch_reason(const kiln_result *result) {
+    return result ? result->outputs.pch_why : "";
+}

@@ -39,11 +39,6 @@ void describe_id(cJSON *object, const char *name, const struct digest *id) {
                   digest_equals(id, &(struct digest){0}) ? NULL : digest_hex(id).text);
 }
 
-static const char *pch_use(uint32_t flags) {
-    if (flags & RESULT_PCH_USED) return "used";
-    return flags ? "made" : "none";
-}
-
 void describe_row(cJSON *object, const struct entry_row *row) {
     describe_id(object, "id", &row->id);
     json_add_text(object, "label", row->label);
@@ -56,7 +51,7 @@ void describe_row(cJSON *object, const struct entry_row *row) {
     json_add_count(object, "hits", row->hits);
     json_add_count(object, "created_ms", (uint64_t)row->created_us / 1000);
     json_add_count(object, "used_ms", (uint64_t)row->used_us / 1000);
-    json_add_text(object, "pch", pch_use(row->pch_flags));
+    json_add_text(object, "pch", pch_use_name(row->pch_flags));
     json_add_flag(object, "pinned", row->pinned);
     json_add_flag(object, "has_source", row->has_texts);
     json_add_text(object, "bundle", row->db->mount_path);

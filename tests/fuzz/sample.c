@@ -95,6 +95,8 @@ void sample_outputs(struct buffer *out, int which) {
     struct outputs outputs = {.log = "warning\0more",
                               .log_excess = which ? 0 : 5,
                               .advice = "",
+                              .pch_reason = which ? "" : "off",
+                              .pch_why = "KILN_PCH is off",
                               .code = {buffer_slice(&cubin), {(const uint8_t *)ptx, sizeof ptx}}};
     if (!which) outputs.lowered = LIST("_Z4fillIiLi1EEvv", "_ZN2ns3sumEv");
     outputs_encode(out, &outputs);

@@ -54,11 +54,13 @@ static bool recode_request(struct slice in, struct buffer *out) {
 }
 
 static void sample_outputs(struct buffer *out) {
-    struct slice ptx = {(const uint8_t *)"ptx", 4};
+    struct slice ptx = {(const uint8_t *)"ptx", 4}, elf = slice_of_text("elf");
     outputs_encode(out,
-                   &(struct outputs){
-                       6, "log\0", 1, "advice", two, {slice_of_text("elf"), ptx}, ptx, NULL, NULL});
+                   &(struct outputs){6, "log\0", 1, "advice", two, {elf, ptx}, ptx, "off", "why"});
 }
+
+/* Each text has a length and a NUL. */
+#define SAMPLE_PCH_REASON_SIZE (2 * sizeof(uint32_t) + sizeof "off" + sizeof "why")
 
 static bool recode_outputs(struct slice in, struct buffer *out) {
     struct outputs outputs;
@@ -142,9 +144,12 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
 
     for (size_t size = 0; size < whole.size; size++) {
         struct block *cut = block_copy((struct slice){whole.at, size});
-        /* A request without its last list, the environment, is whole too. */
+        /* A request without its last list, the environment, is whole too, and so are outputs
+         * without their last two texts. */
         bool is_whole = codecs[_i].sample == sample_request &&
                         whole.size - size == 2 * sizeof(uint32_t) + two.items.size;
+        is_whole |=
+            codecs[_i].sample == sample_outputs && whole.size - size == SAMPLE_PCH_REASON_SIZE;
         ck_assert_msg(codecs[_i].recode(block_slice(cut), &ignored) == is_whole, "cut at %zu",
                       size);
         block_unref(cut);
@@ -158,6 +163,26 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
     ck_assert(recodes_to(_i, buffer_slice(&sample), whole));
     buffer_free(&sample);
     buffer_free(&ignored);
+}
+
+/* Stores, bundles and remote caches hold outputs of both lengths. */
+TEST(outputs_end_with_a_pch_reason_only_if_they_have_one) {
+    struct buffer with = BUFFER_UP_TO(KIB), without = with;
+    struct outputs outputs;
+    sample_outputs(&with);
+    ck_assert(outputs_decode(buffer_slice(&with), &outputs));
+    ck_assert_str_eq(outputs.pch_reason, "off");
+    ck_assert_str_eq(outputs.pch_why, "why");
+
+    outputs.pch_reason = NULL;
+    outputs_encode(&without, &outputs);
+    ck_assert(slice_equals(buffer_slice(&without),
+                           (struct slice){with.at, with.size - SAMPLE_PCH_REASON_SIZE}));
+    ck_assert(outputs_decode(buffer_slice(&without), &outputs));
+    ck_assert_str_eq(outputs.pch_reason, "");
+    ck_assert_str_eq(outputs.pch_why, "");
+    buffer_free(&without);
+    buffer_free(&with);
 }
 
 /* Released clients send these bytes for ever. */

@@ -178,6 +178,7 @@ static void add_outputs(cJSON *root, const struct stored_entry *stored) {
     }
     add_kernels(root, stored);
     json_add_text(root, "log", stored->outputs.log);
+    json_add_pch_reason(root, &stored->outputs);
 }
 
 static void print_summary(const cJSON *root) {
@@ -192,6 +193,9 @@ static void print_summary(const cJSON *root) {
         printf(", and %s a precompiled header", escaped_field(root, "pch"));
     putchar('\n');
     print_field("because", "%s", escaped_field(root, "why"));
+    if (*json_string(root, "pch_reason"))
+        print_field("no PCH", "%s (%s)", escaped_field(root, "pch_why"),
+                    escaped_field(root, "pch_reason"));
     print_heading("hits");
     printf("%" PRIu64, json_count(root, "hits"));
     if (json_count(root, "hits")) printf(", the last %s", age_field(root, "used_ms").text);

@@ -145,18 +145,25 @@ static void restore_files(const struct path_map *map, struct text_list files, st
     list_builder_free(&real);
 }
 
+static bool texts_have_placeholder(const struct outputs *outputs) {
+    return slice_contains(outputs_whole_log(outputs), BASE_PLACEHOLDER) ||
+           strstr(outputs->advice, BASE_PLACEHOLDER) || strstr(outputs->pch_why, BASE_PLACEHOLDER);
+}
+
 static void restore_outputs(const struct path_map *map, struct outputs outputs,
                             struct buffer *out) {
-    struct buffer log = BUFFER_UP_TO(LIMIT_RESULT), advice = log;
+    struct buffer log = BUFFER_UP_TO(LIMIT_RESULT), advice = log, pch_why = log;
     path_map_restore(map, outputs_whole_log(&outputs), &log);
     outputs.advice = path_map_restore_text(map, outputs.advice, &advice);
-    if (log.error || advice.error) {
+    outputs.pch_why = path_map_restore_text(map, outputs.pch_why, &pch_why);
+    if (log.error || advice.error || pch_why.error) {
         out->error = BUFFER_OUT_OF_MEMORY;
     } else {
         outputs.log = (const char *)log.at;
         outputs.log_excess = log.size - 1 - strlen(outputs.log);
         outputs_encode(out, &outputs);
     }
+    buffer_free(&pch_why);
     buffer_free(&advice);
     buffer_free(&log);
 }
@@ -224,12 +231,10 @@ static bool undo_base_rules(struct request_map *map, struct buffer *payload, str
         *reply = NULL;
         return false;
     }
-    bool log_is_mapped =
-        has_mapped_outputs && (slice_contains(outputs_whole_log(&outputs), BASE_PLACEHOLDER) ||
-                               strstr(outputs.advice, BASE_PLACEHOLDER));
+    bool texts_are_mapped = has_mapped_outputs && texts_have_placeholder(&outputs);
     bool files_are_mapped = was_mapped && result.files.count;
-    if (!*result.reason && !log_is_mapped && !files_are_mapped) return true;
-    struct block *rebuilt = rebuild_reply(paths, result, log_is_mapped ? &outputs : NULL);
+    if (!*result.reason && !texts_are_mapped && !files_are_mapped) return true;
+    struct block *rebuilt = rebuild_reply(paths, result, texts_are_mapped ? &outputs : NULL);
     block_unref(*reply);
     *reply = rebuilt;
     if (!rebuilt) (void)fail_memory(err);
@@ -243,7 +248,9 @@ static void undo_temp_rule(const struct temp_rule *rule, struct block *reply, st
     if (!reply) temp_rule_restore_message(rule, err->text);
     if (!reply || !result_decode(block_slice(reply), &result)) return;
     temp_rule_restore_message(rule, (char *)result.reason);
-    if (outputs_decode(result.outputs, &outputs)) temp_rule_restore_log(rule, (char *)outputs.log);
+    if (!outputs_decode(result.outputs, &outputs)) return;
+    temp_rule_restore_log(rule, (char *)outputs.log);
+    temp_rule_restore_message(rule, (char *)outputs.pch_why);
 }
 
 bool request_map_restore_reply(struct request_map *map, struct buffer *payload,
