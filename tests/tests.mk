@@ -57,7 +57,8 @@ $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 $(BUILD)/tests/fakes/%-fs.so: tests/support/programs/%_fs.c
 	$(call link,-D_GNU_SOURCE -U_FORTIFY_SOURCE $(WARNINGS) -shared -fPIC -fno-sanitize=all)
 
-$(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,direct_nvrtc.c servers.c remove_tree.c)) $(LIBRARY_OBJECTS) $(COMMON)
+$(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,direct_nvrtc.c servers.c remove_tree.c)) \
+		$(EQUIVALENCE_OBJECTS) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson $(CACHE_LIBS))
 
 test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(EXAMPLE_PROGRAMS)
@@ -112,6 +113,7 @@ sanitize:
 
 bench:
 	@.tools/setup install build bench
+	@.tools/setup wheels 13.5
 	@.tools/setup clients cupy14 cuda-python
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)

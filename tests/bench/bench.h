@@ -32,6 +32,7 @@ PRINTF_LIKE(1) const char *format(const char *pattern, ...);
  */
 void use_cache(const char *name);
 void stop_daemon(void);
+void start_cold(void); /* leaves no results, no precompiled headers and no daemon */
 uint64_t daemon_stat(const char *name);
 uint64_t daemon_resident_bytes(void);
 
@@ -66,6 +67,7 @@ size_t targets_missed(void);
 struct bench_kernel {
     kiln_source source;
     const char *expression; /* may be NULL */
+    bool fails;             /* with a compile error */
 };
 
 /* "plain" has no headers, "cupy" is CuPy's float addition, and "cub" a block reduction. */
@@ -77,8 +79,13 @@ kiln_result *time_result(const struct bench_kernel *kernel, kiln_outcome outcome
 void time_kiln(const struct bench_kernel *kernel, kiln_outcome outcome, struct bench_side *side);
 void make_cached(const struct bench_kernel *kernel);
 
-/* In this process, with the include directories that Kiln would add. `option` may be NULL. */
-void time_nvrtc(const struct bench_kernel *kernel, const char *option, struct bench_side *side);
+/* In this process, with the include directories that Kiln would add. `ours` is Kiln's result, which
+ * must be the same, or NULL. */
+void time_nvrtc(const struct bench_kernel *kernel, const kiln_result *ours,
+                struct bench_side *side);
+
+/* Keeps NVRTC's start-up out of this process's samples. `library` is NULL for the default one. */
+void load_own_nvrtc(const char *library);
 
 /* child_processes.c: other processes */
 
@@ -117,6 +124,8 @@ void measure_peers(void);
 void measure_starts(void);
 void measure_load(void);
 void measure_misses(void);
+void measure_shapes(void);
+void measure_tvm(void);
 void measure_cupy(void);
 void measure_scale(void);
 void measure_remote(void);

@@ -103,7 +103,7 @@ static void time_calls(const struct bench_kernel *kernel, struct bench_side *sid
 }
 
 void run_as_child(const char *kernel_name) {
-    struct bench_kernel kernel = kernel_named(kernel_name), empty = {kernel.source, NULL};
+    struct bench_kernel kernel = kernel_named(kernel_name), empty = {.source = kernel.source};
     empty.source.text = "";
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         struct bench_side side = {0};

@@ -27,9 +27,9 @@ void measure_cupy(void) {
     struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "without Kiln"};
     struct bench_side our_first = ours, their_first = theirs;
     struct bench_side later = {.name = "Kiln"}, restarted = {.name = "Kiln, from no daemon"};
+    struct bench_side pchs_kept = restarted;
     for (int turn = 0; turn < 5; turn++) {
-        time_command(ARGV(KILN, "clear"), NULL);
-        stop_daemon();
+        start_cold();
         time_workload(ARGV(KILN, "run", WORKLOAD), &ours, &our_first);
         time_workload(ARGV(WORKLOAD), &theirs, &their_first);
         uint64_t compiles = daemon_stat("compiles");
@@ -39,16 +39,23 @@ void measure_cupy(void) {
         stop_daemon();
         time_workload(ARGV(KILN, "run", WORKLOAD), &restarted, NULL);
         require(daemon_stat("hits") == compiles, "a later run did not hit");
+        time_command(ARGV(KILN, "rm", "*"), NULL);
+        stop_daemon();
+        time_workload(ARGV(KILN, "run", WORKLOAD), &pchs_kept, NULL);
+        require(daemon_stat("compiles") == compiles && !daemon_stat("hits"), "results were left");
     }
     double their_ns = median_ns(&theirs);
     print_work("CuPy's 66 kernels, all caches cold",
-               faster(their_ns / median_ns(&ours), NO_CACHE, 1.5));
+               faster(their_ns / median_ns(&ours), NO_CACHE, 2));
     print_side(&ours);
     print_side(&theirs);
     print_work("the first 12 of them",
                faster(median_ns(&their_first) / median_ns(&our_first), NO_CACHE, 1));
     print_side(&our_first);
     print_side(&their_first);
+    print_work("all 66, results removed and PCHs kept",
+               faster(their_ns / median_ns(&pchs_kept), NO_CACHE, 3.3));
+    print_side(&pchs_kept);
     print_work("all 66, in a later run", faster(their_ns / median_ns(&later), NO_CACHE, 100));
     print_side(&later);
     print_work("", faster(their_ns / median_ns(&restarted), NO_CACHE, 0));

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "client/cli/equivalence/equivalence.h"
+#include "client/lib/result.h"
 #include "tests/bench/bench.h"
 #include "tests/support/direct_nvrtc.h"
 
@@ -35,7 +37,7 @@ static void use_cupy_source(kiln_source *source) {
 }
 
 struct bench_kernel kernel_named(const char *name) {
-    struct bench_kernel kernel = {KILN_SOURCE_INIT, NULL};
+    struct bench_kernel kernel = {.source = KILN_SOURCE_INIT};
     kernel.source.name = "bench.cu";
     kernel.source.arch = "sm_90";
     if (text_equals(name, "cupy")) {
@@ -55,7 +57,8 @@ static kiln_result *compile(const struct bench_kernel *kernel) {
     kiln_error err;
     kiln_status status = kiln_compile(&kernel->source, &kernel->expression,
                                       kernel->expression != NULL, &result, &err);
-    require(status == KILN_OK, err.text);
+    require(status == (kernel->fails ? KILN_ECOMPILE : KILN_OK),
+            status ? err.text : "a wrong source compiled");
     return result;
 }
 
@@ -78,22 +81,48 @@ void make_cached(const struct bench_kernel *kernel) {
     kiln_result_free(compile(kernel));
 }
 
-void time_nvrtc(const struct bench_kernel *kernel, const char *option, struct bench_side *side) {
+/* In the sense of `kiln verify --recompile`: a precompiled header may reorder the code's globals.
+ */
+static void require_same(const kiln_result *ours, const struct direct_result *direct) {
+    struct list_builder lowered = LIST_BUILDER_UP_TO(MIB);
+    if (direct->lowered[0]) list_add(&lowered, direct->lowered[0]);
+    struct outputs theirs = {
+        .status = (uint32_t)direct->status, .log = direct->log, .lowered = list_built(&lowered)};
+    for (int kind = 0; kind < CODE_KIND_COUNT; kind++)
+        theirs.code[kind] =
+            (struct slice){(uint8_t *)direct->code[kind].at, direct->code[kind].size};
+    const char *part;
+    require(equivalence_of(&ours->outputs, &theirs, &part) <= EQUIVALENCE_EQUIVALENT,
+            format("Kiln and NVRTC differ in the %s", part));
+    list_builder_free(&lowered);
+}
+
+void time_nvrtc(const struct bench_kernel *kernel, const kiln_result *ours,
+                struct bench_side *side) {
     kiln_source source = kernel->source;
+    struct error err;
+    const struct toolkit *chosen = toolkit_find(source.nvrtc, &err);
+    require(chosen, err.text);
     struct list_builder list = LIST_BUILDER_UP_TO(MIB);
     for (size_t i = 0; i < source.option_count; i++) list_add(&list, source.options[i]);
-    if (option) list_add(&list, option);
     if (!(source.flags & KILN_NO_TOOLKIT_HEADERS))
-        list_add_all(&list, list_built(&toolkit->include_options));
+        list_add_all(&list, list_built(&chosen->include_options));
     const char **options = must(list_to_array(list_built(&list)));
     source.options = options;
     source.option_count = list.count;
     int64_t start_ns = clock_monotonic_ns();
-    struct direct_result result = direct_compile(toolkit->nvrtc.library, &source,
+    struct direct_result result = direct_compile(chosen->nvrtc.library, &source,
                                                  &kernel->expression, kernel->expression != NULL);
     add_sample_since(side, start_ns);
-    require(result.status == 0, result.log);
+    require(result.status == (kernel->fails ? NVRTC_BAD_SOURCE : NVRTC_OK), result.log);
+    if (ours) require_same(ours, &result);
     direct_free(&result);
     free(options);
     list_builder_free(&list);
+}
+
+void load_own_nvrtc(const char *library) {
+    struct bench_kernel kernel = kernel_named("plain");
+    kernel.source.nvrtc = library;
+    time_nvrtc(&kernel, NULL, NULL);
 }

@@ -35,6 +35,11 @@ void stop_daemon(void) {
     require(kiln_stop(&err) == KILN_OK, err.text);
 }
 
+void start_cold(void) {
+    time_command(ARGV(KILN, "clear"), NULL);
+    stop_daemon();
+}
+
 static void clean_up(void) {
     if (getpid() != owner) return;
     for (struct text_list names = list_built(&caches); names.count;) {
@@ -81,17 +86,18 @@ static void enter_own_dir(void) {
 static const struct {
     const char *name;
     void (*measure)(void);
-} sections[] = {{"hits", measure_hits},   {"peers", measure_peers},   {"starts", measure_starts},
-                {"load", measure_load},   {"misses", measure_misses}, {"cupy", measure_cupy},
-                {"scale", measure_scale}, {"remote", measure_remote}};
+} sections[] = {{"hits", measure_hits},    {"peers", measure_peers},   {"starts", measure_starts},
+                {"load", measure_load},    {"misses", measure_misses}, {"shapes", measure_shapes},
+                {"tvm", measure_tvm},      {"cupy", measure_cupy},     {"scale", measure_scale},
+                {"remote", measure_remote}};
 
 static unsigned choose_sections(int argc, char **argv) {
     unsigned chosen = argc > 1 ? 0 : ~0U;
     for (int word = 1; word < argc; word++) {
         size_t i = 0;
         while (i < COUNT_OF(sections) && !text_equals(argv[word], sections[i].name)) i++;
-        require(i < COUNT_OF(sections),
-                "the sections are hits, peers, starts, load, misses, cupy, scale and remote");
+        require(i < COUNT_OF(sections), "the sections are hits, peers, starts, load, misses, "
+                                        "shapes, tvm, cupy, scale and remote");
         chosen |= 1U << i;
     }
     return chosen;

@@ -12,7 +12,6 @@ static void measure_plain(const char *name, const char *work, int turns) {
     struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
     struct bench_kernel kernel = kernel_named(name);
     const char *text = kernel.source.text;
-    setenv("KILN_PCH", "0", 1);
     for (int turn = 0; turn <= turns; turn++) {
         struct buffer fresh = BUFFER_UP_TO(MIB);
         text_append(&fresh, "%s// %d\n", text, turn);
@@ -26,67 +25,30 @@ static void measure_plain(const char *name, const char *work, int turns) {
     print_side(&theirs);
 }
 
-struct cub_sides {
-    struct bench_side again, unseen, further, first, nvrtc, nvrtc_pch;
-};
-
-static void take_cub_turn(struct bench_kernel kernel, int turn, struct cub_sides *sides) {
-    char expression[64], text[4096];
-    text_format(expression, sizeof expression, "block_sum<float, %d>", 32 * turn);
-    kernel.expression = expression;
-    setenv("KILN_PCH", "1", 1);
-    time_kiln(&kernel, KILN_MISS, &sides->further);
-    if (sides->nvrtc_pch.name) time_nvrtc(&kernel, "--pch", &sides->nvrtc_pch);
-    setenv("KILN_PCH", "0", 1);
-    time_kiln(&kernel, KILN_MISS, &sides->again);
-    time_nvrtc(&kernel, NULL, &sides->nvrtc);
-    /* Other leading directives, which no worker has seen. */
-    text_format(text, sizeof text, "#define TURN %d\n%s", turn, kernel.source.text);
-    kernel.source.text = text;
-    time_kiln(&kernel, KILN_MISS, &sides->unseen);
-}
-
-/* In a daemon of its own, so that the others keep their precompiled header. */
-static void time_first_cub(struct bench_kernel kernel, int turn, struct bench_side *side) {
-    char text[4096];
-    text_format(text, sizeof text, "#define TURN %d\n%s", turn, kernel.source.text);
-    kernel.source.text = text;
-    setenv("KILN_PCH", "1", 1);
-    use_cache("first");
-    time_kiln(&kernel, KILN_MISS, side);
-    stop_daemon();
-    use_cache("misses");
-}
-
 static void measure_cub(void) {
-    bool has_pch = toolkit->nvrtc.major * 100 + toolkit->nvrtc.minor >= 1208;
-    struct cub_sides sides = {{.name = "Kiln"},  {.name = "Kiln, new includes each time"},
-                              {.name = "Kiln"},  {.name = "Kiln, from no daemon"},
-                              {.name = "NVRTC"}, {.name = has_pch ? "NVRTC with --pch" : NULL}};
+    struct bench_side again = {.name = "Kiln"}, unseen = {.name = "Kiln, new includes each time"};
+    struct bench_side theirs = {.name = "NVRTC"};
     struct bench_kernel kernel = kernel_named("cub");
-    setenv("KILN_PCH", "1", 1);
+    const char *same_text = kernel.source.text;
+    char expression[64], text[4096];
     time_kiln(&kernel, KILN_MISS, NULL);
-    if (has_pch) time_nvrtc(&kernel, "--pch", NULL);
+    kernel.expression = expression;
     for (int turn = 1; turn <= CUB_TURNS; turn++) {
-        take_cub_turn(kernel, turn, &sides);
-        if (turn % 2) time_first_cub(kernel, turn, &sides.first);
+        text_format(expression, sizeof expression, "block_sum<float, %d>", 32 * turn);
+        kernel.source.text = same_text;
+        time_kiln(&kernel, KILN_MISS, &again);
+        time_nvrtc(&kernel, NULL, &theirs);
+        /* Other leading directives, which no worker has seen. */
+        text_format(text, sizeof text, "#define TURN %d\n%s", turn, same_text);
+        kernel.source.text = text;
+        time_kiln(&kernel, KILN_MISS, &unseen);
     }
-    double nvrtc_ns = median_ns(&sides.nvrtc);
-    print_work("miss, PCH off, CUB",
-               at_most(median_ns(&sides.again) / nvrtc_ns, sides.nvrtc.name, 1.05));
-    print_side(&sides.again);
-    print_work("", at_most(median_ns(&sides.unseen) / nvrtc_ns, sides.nvrtc.name, 1.05));
-    print_side(&sides.unseen);
-    print_side(&sides.nvrtc);
-    print_work("first CUB kernel, which makes a PCH",
-               at_most(median_ns(&sides.first) / nvrtc_ns, sides.nvrtc.name, 0));
-    print_side(&sides.first);
-    print_work("further CUB kernels",
-               faster(nvrtc_ns / median_ns(&sides.further), "NVRTC without a PCH", 6));
-    print_side(&sides.further);
-    if (!has_pch) return;
-    print_work("", faster(nvrtc_ns / median_ns(&sides.nvrtc_pch), "NVRTC without a PCH", 0));
-    print_side(&sides.nvrtc_pch);
+    double their_ns = median_ns(&theirs);
+    print_work("miss, PCH off, CUB", at_most(median_ns(&again) / their_ns, theirs.name, 1.05));
+    print_side(&again);
+    print_work("", at_most(median_ns(&unseen) / their_ns, theirs.name, 1.05));
+    print_side(&unseen);
+    print_side(&theirs);
 }
 
 /* Turn 0 starts the workers, and is not counted. */
@@ -155,6 +117,7 @@ static void measure_nvrtcs_own_cache(void) {
 }
 
 void measure_misses(void) {
+    setenv("KILN_PCH", "0", 1);
     measure_plain("plain", "miss, PCH off, no headers", 101);
     measure_plain("cupy", "miss, PCH off, CuPy's headers", 31);
     measure_cub();

@@ -100,6 +100,7 @@ const char *faster(double ratio, const char *baseline, double target) {
     const char *result = format("%.*fx %s than %s", decimals_for(factor), factor,
                                 ratio < 1 ? "slower" : "faster", baseline);
     if (target == 0) return result;
-    const char *goal = target == 1 ? "no slower" : format("at least %gx faster", target);
+    const char *goal = format("at least %gx %s", target, target < 1 ? "its speed" : "faster");
+    if (target == 1) goal = "no slower";
     return format("%s; %s: %s", result, goal, verdict(ratio >= target));
 }
