@@ -76,7 +76,7 @@ static bool read_numbers(struct config *config, struct error *err) {
     for (enum setting each = 0; each < SETTING_COUNT; each++)
         if (numbers[each].value)
             *numbers[each].value = values[each] ? values[each] : numbers[each].for_zero;
-    config->shares_pchs = values[SETTING_PCH_SHARE];
+    config->shares_pchs = setting_is_on(SETTING_PCH_SHARE);
     if (config->workers == 0) config->workers = usable_cores();
     return true;
 }
