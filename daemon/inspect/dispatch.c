@@ -161,6 +161,7 @@ void inspect_begin(struct queries *queries, const struct frame *frame) {
                                       .finish = finish,
                                       .is_privileged = is_privileged,
                                       .sees_everyone = is_privileged,
+                                      .pch_size = queries->parts->config->pch_size,
                                       .answer = json_new_object(),
                                       .attached = BUFFER_UP_TO(LIMIT_RESULT),
                                       .removed_ids = BUFFER_UP_TO(GIB),

@@ -32,6 +32,7 @@ struct inspection {
     const struct action *action;
     void (*finish)(struct inspection *inspection); /* sends the reply, and frees the inspection */
     bool is_privileged, sees_everyone;
+    uint64_t pch_size; /* a copy, since a reload may come while the work runs */
 
     /* Both the query and the reply are a JSON object and some bytes. */
     cJSON *asked, *answer;
@@ -68,6 +69,10 @@ void describe_row(cJSON *object, const struct entry_row *row);
 void describe_id(cJSON *object, const char *name, const struct digest *id); /* null for zero */
 void describe_remote(cJSON *object, const struct profile *profile);
 void describe_recent(cJSON *object, const struct recent_request *recent);
+
+/* For the store's thread. Each adds `pchs` to the answer. */
+void describe_pchs(struct inspection *inspection);
+void tidy_pchs(struct inspection *inspection);
 
 /* Reads the list of ids and patterns that comes as the query's bytes. */
 bool inspection_words(struct inspection *inspection, struct text_list *ret_words);

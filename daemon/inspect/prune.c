@@ -113,6 +113,7 @@ static bool tidy(struct inspection *inspection, struct store *store) {
     if (clears && damaged_path && json_flag(inspection->asked, "force") && !is_dry(inspection))
         unlink(damaged_path);
     store_shrink(store);
+    tidy_pchs(inspection);
     json_add_count(inspection->answer, "programs", programs);
     json_add_count(inspection->answer, "bytes", store_summarize(store).bytes);
     return true;

@@ -221,6 +221,7 @@ static bool describe_store(struct inspection *inspection, struct store *store) {
     json_add_text(root, "damaged_store", summary.damaged_path);
     json_add_text(root, "sqlite", db_sqlite_version());
     json_add_flag(root, "sqlite_too_old", !db_check_version(&(struct error){0}));
+    describe_pchs(inspection);
     return true;
 }
 
@@ -249,6 +250,7 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_text(root, "cache_path", config->is_service ? tenant->dir : config->cache_dir);
     json_add_text(root, "store_path", tenant->dir);
     json_add_text(root, "store_moved", query->parts->lock->location.why);
+    json_add_flag(json_member(root, "pchs"), "shared", config->shares_pchs);
     describe_remote(json_add_object(root, "remote"), query->profile);
     json_add_count(root, "memory_entries", tenant->memory.count);
     json_add_count(root, "memory_bytes", tenant->memory.bytes);

@@ -52,6 +52,7 @@ void test_setup(void) {
     for (size_t i = 0; i < SETTING_COUNT; i++) unsetenv(setting_table[i].variable);
     use_nvrtc(NVRTC_DEFAULT);
     setenv("KILN_CACHE_PATH", format("%s/cache", test_dir()), 1);
+    setenv("KILN_LOCAL_PATH", format("%s/local", test_dir()), 1);
     setenv("HOME", format("%s/home", test_dir()), 1);
     setenv("XDG_RUNTIME_DIR", test_dir(), 1);
     unsetenv("XDG_CACHE_HOME");

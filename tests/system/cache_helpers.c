@@ -1,8 +1,12 @@
 #include "tests/system/cache_helpers.h"
 
 #include <pty.h>
+#include <sched.h>
 #include <sqlite3.h>
+#include <sys/mount.h>
 #include <unistd.h>
+
+#include "base/fs.h"
 
 void run_sql(const char *sql) {
     sqlite3 *db;
@@ -99,4 +103,27 @@ void enter_fixtures(void) {
     ck_assert_int_eq(RUN(FORMAT_1 "/libraries", nvrtc_library(NVRTC_12_9), "lib").status, 0);
     setenv("KILN_NVRTC", format("%s/lib/libnvrtc.so.12", test_dir()), 1);
     ck_assert_int_eq(RUN("cp", "-r", (FORMAT_1 "/sources/."), ".").status, 0);
+}
+
+static bool enter_own_mounts(void) {
+    const char *user = format("%1$u %1$u 1", getuid()), *group = format("%1$u %1$u 1", getgid());
+    if (unshare(CLONE_NEWNS) < 0) {
+        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0) return false;
+        file_append("/proc/self/setgroups", 0, slice_of_text("deny"));
+        file_append("/proc/self/uid_map", 0, slice_of_text(user));
+        file_append("/proc/self/gid_map", 0, slice_of_text(group));
+    }
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+bool mount_small_disk(uint64_t size) {
+    return enter_own_mounts() &&
+           mount("disk", "cache", "tmpfs", 0, format("size=%lu,mode=700", size)) == 0;
+}
+
+/* Tried in a child first, since a namespace that turns out useless cannot be left. */
+bool may_mount_small_disk(void) {
+    pid_t child = fork();
+    if (child == 0) _exit(mount_small_disk(MIB) ? EXIT_SUCCESS : EXIT_FAILURE);
+    return finish_program(child) == EXIT_SUCCESS;
 }

@@ -40,6 +40,10 @@ const char *column_of(const cJSON *object, const char *array, const char *field)
 /* Stops the daemon, and switches to the cache in that directory. */
 void use_cache(const char *dir);
 
+/* Mounts a tmpfs on ./cache, which must exist, for this process and its children. */
+bool may_mount_small_disk(void);
+bool mount_small_disk(uint64_t size);
+
 /* A program that runs on a pseudo-terminal of its own. */
 struct terminal {
     pid_t pid;

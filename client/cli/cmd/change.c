@@ -66,12 +66,14 @@ static bool change_apply(struct entry_change *change, struct entry_walk *walk,
     return ok;
 }
 
-enum tidy_level { TIDY_SPACE, TIDY_CLEAR };
+enum tidy_level { TIDY_SPACE, TIDY_COLLECT, TIDY_CLEAR };
 
-/* Gives free space back after a removal. TIDY_CLEAR also forgets past requests, and with
- * --all removes the registered programs too. */
+/* Gives free space back after a removal. TIDY_COLLECT also trims the PCHs. TIDY_CLEAR removes them
+ * all, forgets past requests, and with --all removes the registered programs too. */
 static bool tidy(enum tidy_level level, const struct arguments *arguments, struct report *report) {
     cJSON *query = query_new("tidy");
+    json_add_flag(query, "collect", level == TIDY_COLLECT);
+    query_add_number(query, "older_ms", arguments, &flag_older_than);
     json_add_flag(query, "clear", level == TIDY_CLEAR);
     json_add_flag(query, "force", has_flag(arguments, &flag_all));
     json_add_flag(query, "dry_run", has_flag(arguments, &flag_dry_run));
@@ -81,6 +83,11 @@ static bool tidy(enum tidy_level level, const struct arguments *arguments, struc
     if (programs)
         report_printf(report, "%s %s\n", removal_verb(arguments),
                       counted(programs, "registered program"));
+    const cJSON *pchs = json_member(answer, "pchs");
+    if (json_count(pchs, "count"))
+        report_printf(report, "%s %s, taking %s\n", removal_verb(arguments),
+                      counted(json_count(pchs, "count"), "precompiled header"),
+                      size_field(pchs, "size").text);
     if (json_count(answer, "bytes") && !has_flag(arguments, &flag_dry_run))
         report_printf(report, "the store takes %s\n", size_field(answer, "bytes").text);
     report_merge(report, answer);
@@ -124,7 +131,7 @@ const struct command rm_command = {
         "Removes the entries that `kiln ls` lists for the same arguments, and gives their space "
         "back. It needs an id, a pattern or a filter. Pinned entries stay, as do those in a "
         "mounted bundle or a read-only store. If an id or pattern picks nothing, or an id fits "
-        "two entries, nothing is removed.",
+        "two entries, nothing is removed. Precompiled headers always stay.",
     .example = "kiln rm 'axpy.*' --older-than 30d --dry-run",
     .flags = FLAGS(FILTERS, &flag_force, &flag_dry_run, &flag_user, &flag_json),
     .report = remove_entries,
@@ -160,7 +167,8 @@ const struct command clear_command = {
     .summary = "remove all the entries that are not pinned",
     .synopsis = "kiln clear [OPTIONS]",
     .description =
-        "Empties the cache, and forgets past requests. Pinned entries, registered programs, "
+        "Empties the cache, with its precompiled headers, and forgets past requests. Pinned "
+        "entries, registered programs, "
         "mounted bundles and the counts stay. So does a remote cache, unless it is the one inside "
         "a cache directory that several machines use.",
     .example = "kiln clear --all",
@@ -195,7 +203,7 @@ static bool collect(const struct arguments *arguments, struct report *report) {
     if (has_flag(arguments, &flag_remote)) return collect_remote(arguments, report);
     struct entry_walk walk = walk_begin("gc", arguments, report);
     query_add_number(walk.query, "max_size", arguments, &flag_max_size);
-    return change_apply(&change, &walk, arguments, report) && tidy(TIDY_SPACE, arguments, report);
+    return change_apply(&change, &walk, arguments, report) && tidy(TIDY_COLLECT, arguments, report);
 }
 
 const struct command gc_command = {
@@ -204,7 +212,8 @@ const struct command gc_command = {
     .synopsis = "kiln gc [OPTIONS]",
     .description =
         "Removes the entries that are too old, and then the least recently used until the store "
-        "is small enough. Pinned entries stay. Free space goes back to the file system. In the "
+        "is small enough. Pinned entries stay. Precompiled headers go if they are too old or over "
+        "their budget, whatever --max-size says. Free space goes back to the file system. In the "
         "remote cache, too old is by default KILN_REMOTE_EXPIRY.",
     .example = "kiln gc --older-than 90d --max-size 2G",
     .flags = FLAGS(&flag_max_size, &flag_remote, &flag_older_than, &flag_dry_run, &flag_user,

@@ -10,6 +10,7 @@
 #include "proto/endpoint.h"
 
 #define LOW_FREE_SPACE (64 * MIB)
+#define CUB_PCH_SIZE (180 * MIB)
 
 enum severity { OK, NOTE, WARNING, FAILURE };
 
@@ -269,6 +270,60 @@ static void check_headers(struct doctor *doctor, const struct toolkit *toolkit) 
         diagnose(doctor, "headers", OK, NULL, "cuda_fp16.h and CCCL compile, from %s", dir);
 }
 
+static void check_pch_dir(struct doctor *doctor, const cJSON *pchs) {
+    const char *path = json_string(pchs, "path");
+    if (!*path)
+        diagnose(doctor, "pch", WARNING,
+                 "set KILN_CACHE_PATH or KILN_LOCAL_PATH to a directory that you can write",
+                 "no directory can hold precompiled headers");
+    else if (json_count(pchs, "budget") < min_u64(json_count(pchs, "max_bytes"), CUB_PCH_SIZE))
+        diagnose(doctor, "pch", WARNING, "free some space, or move KILN_CACHE_PATH",
+                 "the free space of %s allows %s of precompiled headers, and CUB's takes about %s",
+                 path, size_field(pchs, "budget").text, text_of_size(CUB_PCH_SIZE).text);
+    else if (json_flag(pchs, "moved"))
+        diagnose(doctor, "pch", WARNING, "make pch/ in the store's directory yours, and writable",
+                 "the store's directory cannot hold precompiled headers, so they are in %s", path);
+    else
+        diagnose(doctor, "pch", OK, NULL, "%s, with %s in %s of %s", path,
+                 counted(json_count(pchs, "count"), "precompiled header"),
+                 size_field(pchs, "bytes").text, size_field(pchs, "budget").text);
+}
+
+static void check_pch_sharing(struct doctor *doctor, const cJSON *pchs,
+                              const struct compiler *nvrtc) {
+    char tag[24];
+    text_format(tag, sizeof tag, "%016" PRIx64, text_tag(nvrtc->identity));
+    const char *check = "pch sharing", *verdict = json_string(json_member(pchs, "probes"), tag);
+    if (!json_flag(pchs, "shared"))
+        diagnose(doctor, check, NOTE, "KILN_PCH_SHARE turns it on",
+                 "it is off, so each worker makes its own precompiled headers");
+    else if (text_equals(verdict, "failed"))
+        diagnose(doctor, check, NOTE, "after `kiln clear` and `kiln stop`, it is probed again",
+                 "NVRTC %s failed the probe, so each worker makes its own precompiled headers",
+                 nvrtc->version);
+    else
+        diagnose(doctor, check, OK, NULL, "it is on, and NVRTC %s %s", nvrtc->version,
+                 *verdict ? "passed the probe" : "has not been probed yet");
+}
+
+static bool has_pchs(const struct compiler *nvrtc) {
+    return nvrtc->major != 12 || nvrtc->minor >= 8;
+}
+
+/* A daemon of an older release says nothing of them. */
+static void check_pchs(struct doctor *doctor, const struct toolkit *toolkit) {
+    const cJSON *pchs = json_member(doctor->stats, "pchs");
+    if (!pchs) return;
+    if (!setting_is_on(SETTING_PCH) || !json_count(pchs, "max_bytes")) {
+        diagnose(doctor, "pch", NOTE, NULL, "precompiled headers are turned off, by %s",
+                 setting_is_on(SETTING_PCH) ? "the daemon's pch_size of 0"
+                                            : setting_value(SETTING_PCH).location);
+        return;
+    }
+    check_pch_dir(doctor, pchs);
+    if (toolkit && has_pchs(&toolkit->nvrtc)) check_pch_sharing(doctor, pchs, &toolkit->nvrtc);
+}
+
 static void check_driver(struct doctor *doctor, const struct toolkit *toolkit, bool can_compile) {
     struct local_gpu gpu = gpu_find();
     unsigned major = (unsigned)gpu.driver_version / 1000,
@@ -316,7 +371,7 @@ static void check_extras(struct doctor *doctor, const struct toolkit *toolkit) {
                  "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
 }
 
-/* The compiler, its headers, the linker and the driver. */
+/* The compiler, its headers, its PCHs, the linker and the driver. */
 static void check_tools(struct doctor *doctor) {
     struct error err;
     const struct toolkit *toolkit = toolkit_find(NULL, &err);
@@ -327,13 +382,14 @@ static void check_tools(struct doctor *doctor) {
     else if (doctor->stats && !can_compile)
         diagnose(doctor, "compiler", FAILURE, "install it again, or set KILN_NVRTC to another",
                  "%s does not work: %s", toolkit->nvrtc.library, err.text);
-    else if (toolkit->nvrtc.major == 12 && toolkit->nvrtc.minor < 8)
+    else if (!has_pchs(&toolkit->nvrtc))
         diagnose(doctor, "compiler", NOTE, "with 12.8 or later, parsed headers are reused",
                  "NVRTC %s, %s", toolkit->nvrtc.version, toolkit->nvrtc.library);
     else
         diagnose(doctor, "compiler", OK, NULL, "NVRTC %s, %s", toolkit->nvrtc.version,
                  toolkit->nvrtc.library);
     if (can_compile) check_headers(doctor, toolkit);
+    check_pchs(doctor, toolkit);
     check_extras(doctor, toolkit);
     check_driver(doctor, toolkit, can_compile);
 }
@@ -360,7 +416,8 @@ const struct command doctor_command = {
     .summary = "check the installation, and say how to fix it",
     .synopsis = "kiln doctor [--json]",
     .description =
-        "Checks the settings, socket, service, directory, lock, bundles, keys and remote cache. "
+        "Checks the settings, socket, service, directory, lock, bundles, keys, remote cache and "
+        "precompiled headers. "
         "It then tries NVRTC and its headers with real compiles through the daemon, and compares "
         "the driver and GPU with that NVRTC. It says how to fix what it finds. A failure exits 3, "
         "and a warning does not.",

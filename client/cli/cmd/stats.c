@@ -18,6 +18,13 @@ static void print_remote(const cJSON *remote) {
     putchar('\n');
 }
 
+static void print_pchs(const cJSON *pchs) {
+    if (!*json_string(pchs, "path")) return;
+    print_field("PCHs", "%" PRIu64 ", taking %s of %s, in %s", json_count(pchs, "count"),
+                size_field(pchs, "bytes").text, size_field(pchs, "budget").text,
+                escaped_field(pchs, "path"));
+}
+
 static void print_cache(const cJSON *stats) {
     bool is_writable = text_equals(json_string(stats, "store"), "writable");
     const char *path = escaped_field(stats, "cache_path");
@@ -34,6 +41,7 @@ static void print_cache(const cJSON *stats) {
     if (json_count(stats, "pinned")) printf("; %" PRIu64 " pinned", json_count(stats, "pinned"));
     printf("; %" PRIu64 " in memory, taking %s\n", json_count(stats, "memory_entries"),
            size_field(stats, "memory_bytes").text);
+    print_pchs(json_member(stats, "pchs"));
     JSON_EACH (bundle, json_member(stats, "bundles")) {
         if (*json_string(bundle, "error"))
             print_field("bundle", "%s is not mounted: %s", escaped_field(bundle, "path"),
@@ -151,13 +159,18 @@ static void prometheus_print_unlabelled(const cJSON *stats, const cJSON *total) 
         {"store_bytes", "bytes", "The size of the store."},
         {"store_max_bytes", "max_bytes", "Its cap, or 0 for none."},
         {"memory_bytes", "memory_bytes", "The size of the memory cache."},
+        {"pchs", "count", "Precompiled headers on disk."},
+        {"pch_bytes", "bytes", "Their size."},
+        {"pch_budget_bytes", "budget", "What KILN_PCH_SIZE and the free space allow them."},
         {"requests_in_flight", "in_flight", "Requests not yet answered."},
         {"max_workers", "max_workers", "The most compiles at once."},
     };
     for (size_t i = 0; i < COUNT_OF(metrics); i++) {
         prometheus_declare(metrics[i].name, metrics[i].help);
+        const cJSON *gauges =
+            text_after(metrics[i].name, "pch") ? json_member(stats, "pchs") : stats;
         prometheus_sample(metrics[i].name, NULL, NULL,
-                          text_ends_with(metrics[i].name, "_total") ? total : stats,
+                          text_ends_with(metrics[i].name, "_total") ? total : gauges,
                           metrics[i].field);
     }
     prometheus_declare("store_writable", "Whether new results reach the disk.");

@@ -54,10 +54,10 @@ TEST(mistakes_in_settings_are_pointed_out) {
 TEST(the_doctor_finds_a_sound_machine_well_and_leaves_no_trace) {
     setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/fakes", 1);
     const cJSON *report = KILN_JSON(0, "doctor");
-    ck_assert_str_eq(
-        column_of(report, "checks", "check"),
-        "settings | socket | folder | lock | shared tier | compiler | headers | linker | "
-        "drop-in | driver");
+    ck_assert_str_eq(column_of(report, "checks", "check"),
+                     "settings | socket | folder | lock | shared tier | compiler | headers | pch | "
+                     "pch sharing | linker | "
+                     "drop-in | driver");
     JSON_EACH (item, json_member(report, "checks"))
         ck_assert_str_eq(json_text(item, "verdict"), "ok");
     ck_assert(daemon_count("requests") == 0 && daemon_count("entries") == 0);

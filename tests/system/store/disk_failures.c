@@ -1,7 +1,6 @@
 /* A cache directory that fills, turns read-only or is deleted under a live daemon. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
@@ -18,29 +17,6 @@
 enum { SMALL_MOUNT, SIZE_LIMIT, DISK_KINDS };
 static bool is_mounted;
 
-static bool enter_own_mounts(void) {
-    const char *user = format("%1$u %1$u 1", getuid()), *group = format("%1$u %1$u 1", getgid());
-    if (unshare(CLONE_NEWNS) < 0) {
-        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0) return false;
-        file_append("/proc/self/setgroups", 0, slice_of_text("deny"));
-        file_append("/proc/self/uid_map", 0, slice_of_text(user));
-        file_append("/proc/self/gid_map", 0, slice_of_text(group));
-    }
-    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
-}
-
-static bool mount_small_disk(void) {
-    return enter_own_mounts() &&
-           mount("disk", "cache", "tmpfs", 0, format("size=%lu,mode=700", DISK_SIZE)) == 0;
-}
-
-/* Tried in a child first, since a namespace that turns out useless cannot be left. */
-static bool may_mount(void) {
-    pid_t child = fork();
-    if (child == 0) _exit(mount_small_disk() ? EXIT_SUCCESS : EXIT_FAILURE);
-    return finish_program(child) == EXIT_SUCCESS;
-}
-
 static void limit_daemon(rlim_t size) {
     pid_t daemon = (pid_t)daemon_count("pid");
     struct rlimit limit;
@@ -51,9 +27,9 @@ static void limit_daemon(rlim_t size) {
 
 static void begin_disk(int kind) {
     ck_assert_int_eq(mkdir("cache", 0700), 0);
-    is_mounted = kind == SMALL_MOUNT && may_mount();
+    is_mounted = kind == SMALL_MOUNT && may_mount_small_disk();
     if (is_mounted)
-        ck_assert(mount_small_disk());
+        ck_assert(mount_small_disk(DISK_SIZE));
     else
         limit_daemon(DISK_SIZE);
 }
