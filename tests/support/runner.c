@@ -123,7 +123,8 @@ static void set_up(void) {
 static _Noreturn void run_round(const struct test_round *round) {
     Suite *suite = suite_create(round->suite->name);
     TCase *test_case = tcase_create((*round->test)->name);
-    tcase_set_timeout(test_case, TIMEOUT_S);
+    /* A run of chosen length may take any time. */
+    tcase_set_timeout(test_case, getenv("KILN_TEST_EPISODES") ? 0 : TIMEOUT_S);
     tcase_add_checked_fixture(test_case, set_up, test_teardown);
     tcase_add_loop_test(test_case, *round->test, round->number, round->number + 1);
     suite_add_tcase(suite, test_case);

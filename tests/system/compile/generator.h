@@ -1,58 +1,80 @@
-/* Makes random programs that compile, from a seed. An episode is a set of headers, links between
- * them, leading directives and options. Its programs share those, and so can share a precompiled
- * header, but differ in name, body and name expressions.
+/* Makes random programs from a seed, most of which compile. An episode is a set of headers, links
+ * between them, a prelude and options. Its programs share those, and so can share a precompiled
+ * header, but differ in name, parameters, body and name expressions. A parameter is a macro or a
+ * typedef that the prelude or an option defines, and that the headers mostly leave alone.
  *
- * To cover something new, add a row to a table in generator_tables.c. */
+ * To cover something new, add a row to a table of generator_tables.h. */
 #pragma once
 
 #include "tests/support/harness.h"
+#include "tests/system/compile/generator_tables.h"
 
-enum { HEADER_COUNT = 4, FRAGMENTS_PER_HEADER = 4 };
-
-/* A piece of C++ that may go into a header or a body. Each @ becomes a number that is unique in the
- * episode. Only `declaration` is required. */
-struct fragment {
-    const char *declaration;
-    const char *value;      /* an int expression that uses it */
-    const char *expression; /* a name expression */
-    const char *later;      /* what a body may declare after it */
-    unsigned rarity; /* a body takes it once in this many times that it is drawn, or always */
-};
-
-struct text_table {
-    const char *const *rows;
-    size_t count;
-};
-
-extern const struct fragment fragments[];
-extern const size_t fragment_count;
-extern const struct text_table header_frames, header_endings, pending_pragmas, gaps, body_starts,
-    unfit_body_starts, leading_lines, program_names, archs, extra_options;
+enum { HEADER_COUNT = 4, FRAGMENTS_PER_HEADER = 4, MAX_PARAMETERS = 3, MAX_STEPS = 20 };
 
 struct placed_fragment {
     const struct fragment *fragment;
-    unsigned number;
+    unsigned number, parameter;
+    bool has_earlier; /* the prelude has the fragment's `earlier` */
+};
+
+struct parameter {
+    const struct parameter_kind *kind;
+    const char *definition, *value;
+    size_t position; /* the step that it comes before, unless it is an option */
+    bool is_absent;
+    size_t reading_header; /* HEADER_COUNT if there is none */
+};
+
+struct prelude {
+    /* Each step is some whole lines, which are the same in every program. */
+    struct step {
+        const char *text;
+        struct placed_fragment code; /* if that is what the text is */
+    } steps[MAX_STEPS];
+    size_t step_count, last_include;
+    unsigned included;   /* a bit for each header */
+    const char *closing; /* of a scope that the prelude leaves open, or "" */
 };
 
 struct episode {
     uint64_t seed, state;
     unsigned numbers_used;
+    enum shape {
+        SHAPE_PLAIN,
+        SHAPE_NO_HEADERS,
+        SHAPE_ONLY_INCLUDES,
+        SHAPE_CHANGING_TAIL, /* the last include is tail.h, which is in memory */
+        SHAPE_BODY_IN_TAIL,
+    } shape;
+    bool is_simple; /* plain, with a prelude of directives that seldom changes */
+    bool is_noisy, is_cpp03, has_own_pch;
+    const struct text_table *changing_option; /* or NULL */
     struct header {
         bool is_in_memory;
         const char *text;
-        struct placed_fragment fragments[FRAGMENTS_PER_HEADER];
+        struct placed_fragment fragments[FRAGMENTS_PER_HEADER + MAX_PARAMETERS];
         size_t fragment_count;
     } headers[HEADER_COUNT];
-    const char *leading;
-    unsigned included;   /* a bit for each header that the leading directives include */
+    struct parameter parameters[MAX_PARAMETERS];
+    size_t parameter_count;
+    struct prelude prelude;
     struct test_job job; /* what its programs have in common */
+};
+
+struct program {
+    struct test_job job;
+    struct test_job reference; /* the job without its own --pch, with which NVRTC can be wrong */
+    bool has_new_value;        /* of a parameter that is defined before an include */
 };
 
 /* Writes the episode's files into the working directory. */
 struct episode episode_begin(uint64_t seed);
 
-/* May first change a header or the leading directives. */
-struct test_job episode_next_program(struct episode *episode);
+/* May first change a header or the prelude. */
+struct program episode_next_program(struct episode *episode);
+
+/* Gives each header a new inode and time, as a new checkout would. */
+void episode_copy_headers(const struct episode *episode);
 
 /* The headers and the job as text, for a report. */
 const char *episode_describe(const struct episode *episode, const struct test_job *job);

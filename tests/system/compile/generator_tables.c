@@ -1,19 +1,16 @@
-#include "tests/system/compile/generator.h"
+#include "tests/system/compile/generator_tables.h"
+
+#include "base/common.h"
 
 /* Rows leave out the fields that they do not need. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
-#define TABLE(name, ...)                                    \
-    static const char *const name##_rows[] = {__VA_ARGS__}; \
-    const struct text_table name = {name##_rows, COUNT_OF(name##_rows)}
+#define SELDOM .rarity = NOISY_RARITY
 
-/* Kiln keeps no precompiled header of code that warns, so most programs must be free of it. */
-#define SELDOM .rarity = 8
-
-const struct fragment fragments[] = {
+static const struct fragment fragments_rows[] = {
     /* Variables, with each linkage and memory space. */
-    {"constexpr int c@ = @;", "c@"},
-    {"__device__ int d@ = @;", "d@++", "&d@"},
+    {"constexpr int c@ = @;", "c@", .misuse = "constexpr int c@ = 0;"},
+    {"__device__ int d@ = @;", "d@++", "&d@", .misuse = "__device__ float d@;"},
     {"static __device__ int s@ = @;", "s@++", "&s@"},
     {"__constant__ int table@[3] = {1, 2, @};", "table@[x % 3]", "&table@"},
     {"static __constant__ int fixed@ = @;", "fixed@", "&fixed@"},
@@ -26,11 +23,13 @@ const struct fragment fragments[] = {
     {"static __device__ int target@; __device__ int *pointer@ = &target@;", "++*pointer@"},
 
     /* Functions, and the static variables inside them. */
-    {"__device__ int plain@(int x) { return x * @; }", "plain@(x)"},
+    {"__device__ int plain@(int x) { return x * @; }", "plain@(x)",
+     .misuse = "__device__ int plain@(int x) { return x; }"},
     {"__device__ __noinline__ int apart@(int x) { return x * @; }", "apart@(x)"},
     {"extern \"C\" __device__ __noinline__ int in_c@(int x) { return x + @; }", "in_c@(x)"},
     {"static __device__ int next@() { static int n; return n++; }", "next@()"},
-    {"inline __device__ int count@() { static int n; return n++; }", "count@()"},
+    {"inline __device__ int count@() { static int n; return n++; }", "count@()",
+     .misuse = "__device__ int bad@() { return count@(1); }"},
     {"inline __device__ int tile@(int x) { __shared__ int t[8]; return t[x]++; }", "tile@(x)"},
     {"namespace { __device__ __noinline__ int own@(int x) { return x ^ @; } }", "own@(x)"},
     {"static inline __device__ __noinline__ int local@(int x) { return x | @; }", "local@(x)"},
@@ -39,7 +38,9 @@ const struct fragment fragments[] = {
     {"inline __device__ int check@(int x) { assert(x != @); return x; }", "check@(x)"},
     {"inline __device__ int name@(int x) { return __func__[x] + __PRETTY_FUNCTION__[x]; }",
      "name@(x)"},
-    {"inline __device__ int math@(int x) { return int(sinf(x) + pow(x, 1.5)); }", "math@(x)"},
+    /* Rare, because the math library is slow to compile. */
+    {"inline __device__ int math@(int x) { return int(sinf(x) + pow(x, 1.5)); }", "math@(x)",
+     .rarity = 6},
     {"inline __device__ int loop@(int x) {\n#pragma unroll 2\nfor (int i = 0; i < x; i++) "
      "x -= i * @; return x; }",
      "loop@(x)"},
@@ -48,7 +49,8 @@ const struct fragment fragments[] = {
     {"__global__ void kernel@(int *p) { *p = @; }", NULL, "kernel@"},
     {"namespace { template <int N> __global__ void unnamed@(int *p) { *p = N; } }", NULL,
      "unnamed@<@>"},
-    {"template <class T> __global__ void fill@(T *p) { *p = @; }", NULL, "fill@<float>"},
+    {"template <class T> __global__ void fill@(T *p) { *p = @; }", NULL, "fill@<float>",
+     .misuse = "template __global__ void fill@(void *);"},
     {"template <class T> static __global__ void private@(T *p) { *p = @; }", NULL, "private@<int>"},
 
     /* Lambdas and unnamed types, which the compiler numbers. */
@@ -60,7 +62,7 @@ const struct fragment fragments[] = {
      "inline __device__ int pass@(int x) { return call@([=] { return x + @; }); }",
      "pass@(x) + call@([=] { return x; })"},
     {"template <class T> __device__ T generic@(T x) { return [&] { return x + @; }(); }",
-     "generic@(x)"},
+     "generic@(x)", .misuse = "__device__ void bad@() { generic@(dim3()); }"},
     {"enum { first@ = @ };\ntemplate <class T> __device__ __noinline__ int of@(T t) { return t; }",
      "of@(first@)"},
     {"static __device__ struct { int field; } nameless@;", "nameless@.field++"},
@@ -70,14 +72,15 @@ const struct fragment fragments[] = {
     {"template <int N> __device__ int tally@() { static int n; return n += N; }", "tally@<@>()"},
     {"template <class T> struct box@ { T t; __device__ __noinline__ T get() { return t; } };\n"
      "template struct box@<short>;",
-     "box@<int>{x}.get()"},
+     "box@<int>{x}.get()", .misuse = "box@<void> empty@;"},
     {"struct base@ { __device__ virtual int f() { return @; } };\n"
      "__device__ __noinline__ int dispatch@(base@ &&b) { return b.f(); }",
      "dispatch@(base@())"},
     {"namespace { struct tag@ {}; }\n"
      "template <class T> __device__ __noinline__ int tagged@(T, int x) { return x; }",
      "tagged@(tag@(), x)"},
-    {"struct layout@ { char c; long long l; };", "int(sizeof(layout@))"},
+    {"struct layout@ { char c; long long l; };", "int(sizeof(layout@))",
+     .misuse = "struct layout@ {};"},
     {"struct alignas(32) wide@ { char c; };", "int(alignof(wide@))"},
 
     /* What the body declares can change what a header means. */
@@ -92,9 +95,52 @@ const struct fragment fragments[] = {
     {"namespace open@ { inline __device__ int f(long) { return 1; } }", "open@::f(x)",
      .later = "namespace open@ { inline __device__ int f(int) { return 2; } }"},
 
+    /* So can what the prelude declares. */
+    {"__device__ char takes@(int(word@));\n__device__ long takes@(...);", "int(sizeof takes@(1))",
+     .earlier = "typedef int word@;", .rarity = 2},
+    {"namespace in@ { struct from { __device__ operator int() { return 1; } };\n"
+     "inline __device__ int to@(from) { return 2; } }\n"
+     "template <class T> __device__ int cast@(T t) { return to@(t); }",
+     "cast@(in@::from())", .earlier = "using to@ = int;", .rarity = 2},
+    {"inline __device__ int best@(long) { return 1; }\n"
+     "inline __device__ int chosen@() { return best@(0); }",
+     "chosen@()", .earlier = "inline __device__ int best@(int) { return 2; }", .rarity = 2},
+    {"inline __device__ int best@(long) { return 1; }\n"
+     "inline __device__ int chosen@() { return best@(0); }",
+     "chosen@()",
+     .earlier = "namespace used@ { inline __device__ int best@(int) { return 2; } }\n"
+                "using namespace used@;",
+     .rarity = 2},
+    {"template <class T> struct case@ { enum { value = 1 }; };\n"
+     "enum { taken@ = case@<int>::value };",
+     "taken@",
+     .earlier = "template <class T> struct case@;\n"
+                "template <> struct case@<int> { enum { value = 2 }; };",
+     .rarity = 2},
+    {"__device__ __noinline__ int linked@(int x) { return x; }", "linked@(x)",
+     .earlier = "extern \"C\" __device__ int linked@(int);", .rarity = 2},
+
+    /* These compile until a body misuses them. */
+    {"inline __device__ int twin@(long) { return 1; }\n"
+     "inline __device__ int twin@(char) { return 2; }",
+     "twin@(1L)", .misuse = "__device__ int bad@() { return twin@(1); }"},
+    {"template <class T> struct inner@ { typename T::type t; };\n"
+     "template <class T> struct outer@ { inner@<T> i; };",
+     .misuse = "outer@<int> bad@;"},
+    {"struct __attribute__((deprecated)) dated@ {};", .misuse = "__device__ dated@ *stale@;"},
+    {"typedef unsigned short alias@;", "alias@(x)", .misuse = "typedef float alias@;"},
+    {"class closed@ { int secret; };",
+     .misuse = "__device__ int bad@(closed@ c) { return c.secret; }"},
+
     /* The preprocessor's state. */
+    {"#ifdef __COUNTER__\n#define NEXT@ __COUNTER__\n#else\n#define NEXT@ 0\n#endif\n"
+     "enum { counter@ = NEXT@ };",
+     "counter@ + NEXT@", .rarity = 3},
+    {"enum { level@ = __INCLUDE_LEVEL__ };", "level@ + __INCLUDE_LEVEL__", .rarity = 3},
+    {"__device__ const char where@[] = __FILE__;", "where@[x]", .rarity = 2},
+    {"#ifdef THROUGH\nenum { through@ = THROUGH };\n#else\nenum { through@ };\n#endif", "through@"},
     {"#define MACRO@ @", "MACRO@", .later = "#undef MACRO@\n#define MACRO@ 0"},
-    {"#define HERE@ (__LINE__ + @)", "HERE@"},
+    {"#define HERE@ (__LINE__ + @)", "HERE@", .misuse = "#define HERE@ 0"},
     {"constexpr int line@ = __LINE__;", "line@"},
     {"constexpr int file@ = sizeof __FILE__;", "file@ + int(sizeof __FILE__)"},
     {"#define SAVED@ 1\n#pragma push_macro(\"SAVED@\")\n#undef SAVED@\n#define SAVED@ 2", "SAVED@",
@@ -129,6 +175,15 @@ const struct fragment fragments[] = {
      "inline __device__ int uses@() { return odd@<unsigned>(); }",
      "uses@()", SELDOM},
     {"#define TWICE@ 1", "TWICE@", .later = "#define TWICE@ 2", SELDOM},
+    {"static const int unread@ = @;", SELDOM},
+    {"const int unread@ = @;", SELDOM},
+    {"namespace { __device__ int unread@; }", SELDOM},
+    {"# @ \"marked@.h\"", "__LINE__", SELDOM},
+    {"#pragma GCC system_header", SELDOM},
+    {"#pragma nv_diag_once 177\ninline __device__ int once@() { int unused; return @; }", "once@()",
+     .later = "__device__ void again@() { int unused; }", SELDOM},
+    {"inline __device__ int first_idle@() { int unused; return @; }", "first_idle@()",
+     .later = "__device__ void second_idle@() { int unused; }", SELDOM},
     {"#pragma unknown@", SELDOM},
     {"#pragma nv_diag_suppress 177", SELDOM},
     {"#pragma nv_diag_default 177", SELDOM},
@@ -136,8 +191,9 @@ const struct fragment fragments[] = {
     {"#pragma nv_diagnostic push\n#pragma nv_diag_suppress 177,549,940",
      .later = "#pragma nv_diagnostic pop", SELDOM},
     {"static_assert(@ < 0, \"assertion @\");", .rarity = 16},
+    {"#include \"missing@.h\"", .rarity = 32},
 };
-const size_t fragment_count = COUNT_OF(fragments);
+FRAGMENT_TABLE(fragments);
 
 /* A header's text goes in place of %s. */
 TABLE(header_frames, "#pragma once\n%s", "#pragma once\n%s", "_Pragma(\"once\")\n%s",
@@ -152,10 +208,10 @@ TABLE(pending_pragmas, "#pragma unroll\n", "#pragma unroll 2\n/* comment */\n#de
       "#pragma nv_exec_check_disable\n", "_Pragma(\"hd_warning_disable\")\n", "#pragma unknown\n",
       "#pragma nv_diagnostic push\n");
 
-/* What comes between the leading directives and the code. */
+/* What comes between the prelude and the code. */
 TABLE(gaps, "", "", "", "", "\n", "\n", "\n\n\n", "\n\n\n", "\r\n", "  \t", "\f\n", "// comment\n",
       "// inc/*.h\n", "// spliced \\\n comment\n", "/* comment */ ", "/* two\n   lines */\n",
-      "/** \xc3\xa9 **/\n");
+      "/** \xc3\xa9 **/\n", "#line 1\n", "#line @ \"user.cu\"\n", "# 1 \"user@.cu\"\n");
 
 /* The first code of a body, to which a pending pragma applies. */
 TABLE(body_starts, "struct start@;\n", "struct start@;\n", "EMPTY struct start@;\n", ";\n",
@@ -167,20 +223,34 @@ TABLE(body_starts, "struct start@;\n", "struct start@;\n", "EMPTY struct start@;
 TABLE(unfit_body_starts, "/* inc/*.h */\nstruct start@;\n", "EMPTY /* inc/*.h */ struct start@;\n",
       "_Pragma(\"nv_diag_suppress 177\")\nstruct start@;\n");
 
-TABLE(leading_lines, "", "// comment @", "/* comment\n   @ */", "#define LEADING@ @",
-      "#undef FLAG\n#define FLAG @", "#undef FLAG", "#if 0\n#error skipped\n#endif",
-      "#ifdef __CUDACC_RTC__\n#define RTC@\n#endif", "#pragma nv_diag_suppress 177",
-      "#pragma nv_diag_suppress 550", "#pragma once", "#define SPLICED@ \\\n 1");
+TABLE(body_errors, "int bad@ = undeclared;\n", "#error late @\n", "#include \"missing.h\"\n",
+      "#include \"broken.h\"\n", "struct unfinished@ {\n", "#if 1\n", "#endif\n", "}\n");
 
 /* The directory `src` has beside.h. */
 TABLE(program_names, "a.cu", "b.cu", "", "a_longer_name.cu", "two.parts-x.cu", "a", "\xc3\xa9.cu",
       "0123456789abcdef0123456789abcdef01234567.cubin.cu", "src/a.cu", "src/c.cu", "./b.cu",
       "absent/a.cu", "absent/deeper/d.cu", "inc/e.cu");
 
-TABLE(archs, "sm_75", "sm_80", "sm_90", "compute_80", "compute_90", "compute_100", "sm_120");
+TABLE(ptx_archs, "compute_75", "compute_80", "compute_80", "compute_80", "compute_86", "compute_89",
+      "compute_90", "compute_90", "compute_90", "compute_100");
+TABLE(cubin_archs, "sm_75", "sm_80", "sm_90", "sm_120");
 
-TABLE(extra_options, "-G", "-lineinfo", "-dlto", "-rdc=true", "-std=c++14", "-std=c++20",
-      "-default-device", "--use_fast_math", "--ftz=true", "--fmad=false", "--maxrregcount=32",
-      "-DFLAG=7", "-w", "--diag-suppress=177", "--brief-diagnostics=true",
-      "--no-display-error-number", "--frandom-seed=5", "--pre-include=first.h", "--device-int128",
-      "--restrict", "--minimal", "-ewp", "--no-source-include", "--optimization-info=inline");
+TABLE(extra_options, "-lineinfo", "-lineinfo", "-rdc=true", "--std=c++03", "--std=c++11",
+      "-std=c++14", "--std=c++17", "-std=c++20", "-default-device", "--use_fast_math", "--ftz=true",
+      "--fmad=false", "-DFLAG=7", "--frandom-seed=5", "--pre-include=first.h", "--pre-include=h3.h",
+      "--device-int128", "--restrict", "--minimal", "-ewp", "--no-source-include",
+      "--optimization-info=inline");
+
+TABLE(slow_options, "-G", "-dlto");
+
+TABLE(log_options, "-w", "--diag-suppress=177", "--diag-suppress=1105,550", "--diag-error=177",
+      "--diag-warn=550", "--brief-diagnostics=true", "--no-display-error-number",
+      "--warning-as-error=all-warnings", "--diag-error=1215");
+
+/* An episode may draw from one of these two for each program. */
+TABLE(register_limits, "--maxrregcount=32", "--maxrregcount=64", "-maxrregcount=128");
+TABLE(assembler_options, "-Xptxas=-O1", "-Xptxas=-O2", "--ptxas-options=-O3");
+
+/* With --std=c++03, rows that contain one of these are left out. */
+TABLE(newer_than_cpp03, "constexpr", "return [", "call@", "T each", "T t; __device__", "nullptr",
+      "partial@", "alignas", "&&b", "[[", "using PAR", "static_assert", "enum { first", "(...)");
