@@ -27,7 +27,7 @@ static int passed = -1;
 
 static struct worker start_in(const char *store) {
     struct worker worker;
-    text_format(config.local_dir, PATH_MAX, "%s/local", test_dir());
+    if (!*config.local_dir) text_format(config.local_dir, PATH_MAX, "%s/local", test_dir());
     worker.server = pch_server_start(&config, format("%s/%s", test_dir(), store), &worker.socket);
     ck_assert_ptr_nonnull(worker.server);
     return worker;
