@@ -35,6 +35,7 @@ void configure_service(const char *lines) {
 
 void use_service(void) {
     unsetenv("KILN_CACHE_PATH");
+    unsetenv("KILN_LOCAL_PATH");
     setenv("KILN_SERVICE", in_test_dir(SERVICE_PATH), 1);
 }
 
