@@ -22,6 +22,9 @@
 /* PCHs may take one part in this many of the space that would be free without them. */
 #define SPACE_PARTS 4
 
+/* A probe leaves a small PCH for another worker to try, and that worker may never come. */
+#define MAX_PROBE_BYTES (32 * MIB)
+
 #define MAX_IDLE_NS (NS_PER_SECOND * 30 * 24 * 3600)
 #define NEW_NS (NS_PER_SECOND * 60)
 #define LONG_IDLE_NS (NS_PER_SECOND * 300)
@@ -215,6 +218,17 @@ static void evict(int dir, const struct pch_file *file, bool is_dry, struct pch_
     usage->removed_bytes += file->size;
 }
 
+static void keep_latest(int dir, const struct buffer *found, uint64_t limit) {
+    struct pch_file *files = (struct pch_file *)found->at;
+    size_t count = found->size / sizeof *files;
+    if (count) qsort(files, count, sizeof *files, compare_latest_first);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        bytes += files[i].size;
+        if (bytes > limit) unlinkat(dir, files[i].name, 0);
+    }
+}
+
 struct pch_usage pch_dir_trim(const char *path, const struct pch_trim *trim) {
     uint64_t space = free_space(path);
     struct pch_usage usage = {.space_limit = space / SPACE_PARTS};
@@ -222,7 +236,7 @@ struct pch_usage pch_dir_trim(const char *path, const struct pch_trim *trim) {
     if (!scan) return usage;
     int dir = dirfd(scan);
     int64_t now_ns = clock_wall_ns();
-    struct buffer kept = BUFFER_UP_TO(64 * MIB);
+    struct buffer kept = BUFFER_UP_TO(64 * MIB), probes = kept;
     struct pch_file file;
     for (const struct dirent *each; (each = readdir(scan));) {
         const char *rest = after_owner(each->d_name);
@@ -242,6 +256,7 @@ struct pch_usage pch_dir_trim(const char *path, const struct pch_trim *trim) {
                       now_ns - file.used_ns > MAX_IDLE_NS;
         if (text_after(rest ? rest + 1 : file.name, PCH_PROBE_PREFIX)) {
             if (is_due && !trim->is_dry) unlinkat(dir, file.name, 0);
+            if (!is_due && file.size) buffer_append(&probes, &file, sizeof file);
             continue;
         }
         usage.count++;
@@ -257,6 +272,8 @@ struct pch_usage pch_dir_trim(const char *path, const struct pch_trim *trim) {
     if (count) qsort_r(files, count, sizeof file, compare_for_eviction, &now_ns);
     for (size_t i = 0; i < count && usage.bytes > min_u64(trim->budget, usage.space_limit); i++)
         evict(dir, &files[i], trim->is_dry, &usage);
+    if (!trim->is_dry) keep_latest(dir, &probes, min_u64(MAX_PROBE_BYTES, usage.space_limit));
+    buffer_free(&probes);
     buffer_free(&kept);
     closedir(scan);
     return usage;

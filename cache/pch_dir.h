@@ -17,8 +17,8 @@
 /* A name is at most this long with its NUL, and has only digits, small letters and dashes. */
 #define PCH_NAME_SIZE 64
 
-/* Files whose names start so belong to the probe of an NVRTC build. They are few and small, so they
- * are neither counted nor evicted. */
+/* Files whose names start so belong to the probe of an NVRTC build. They are outside the budget,
+ * and those that are not empty have a small limit of their own. */
 #define PCH_PROBE_PREFIX "probe-"
 
 #define PCH_OWNER_DIGITS 16

@@ -248,6 +248,17 @@ TEST(a_scan_removes_leftovers_and_old_files) {
     ck_assert_uint_eq(count_files(DIR "/*"), 2);
 }
 
+TEST(only_the_latest_files_of_probes_stay) {
+    plant("probe-passed", 0, DAY, false);
+    for (int i = 0; i < 3; i++) {
+        plant(format("probe-%d", i), 0, 10 * i, false);
+        ck_assert_int_eq(truncate(format(DIR "/probe-%d", i), 16 * MIB), 0);
+    }
+    ck_assert_uint_eq(pch_dir_trim(DIR, &(struct pch_trim){0}).bytes, 0);
+    ck_assert_uint_eq(count_files(DIR "/probe-[01p]*"), 3);
+    ck_assert_uint_eq(count_files(DIR "/probe-2"), 0);
+}
+
 TEST(a_list_has_the_latest_files) {
     for (int i = 0; i <= PCH_LIST_LIMIT; i++) plant(format("a%d", i), 1, 10 * i, false);
     struct worker worker = start();
