@@ -99,7 +99,7 @@ $(BUILD)/bin/kilnd: $(filter-out $(WORKER_OBJECTS),$(call objects_under,daemon))
 
 # -rdynamic lets NVRTC bind to the worker's own file calls.
 $(BUILD)/lib/kiln/kiln-worker: $(WORKER_OBJECTS) $(COMMON)
-	$(call link,-rdynamic -lsodium)
+	$(call link,-rdynamic -lsodium -lxxhash)
 
 # It is never unloaded, because fork handlers and results may outlive a dlclose.
 $(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS) $(COMMON)

@@ -21,6 +21,11 @@ bool slice_is(struct slice slice, const char *text);
 bool slice_starts_with(struct slice whole, const char *mark, size_t size);
 bool slice_contains(struct slice haystack, const char *needle);
 
+/* `offset` must not be past the end. */
+static inline struct slice slice_from(struct slice whole, size_t offset) {
+    return offset ? (struct slice){whole.at + offset, whole.size - offset} : whole;
+}
+
 /* Bytes with several owners. The count is not atomic: only one thread may ref and unref a block. */
 struct block {
     size_t refcount, size;

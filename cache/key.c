@@ -1,14 +1,8 @@
 #include "cache/key.h"
 
-#include "cache/preamble.h"
 #include "proto/tools/tool.h"
 
-static void hash_context(struct hasher *hasher, const struct compile_request *request) {
-    hasher_start(hasher);
-    hasher_u32(hasher, KEY_SCHEMA);
-    hasher_text(hasher, request->compiler.identity);
-    hasher_bytes(hasher, request->options.items);
-    hasher_bytes(hasher, request->headers.items);
+static void hash_surroundings(struct hasher *hasher, const struct compile_request *request) {
     hasher_text(hasher, request->std_headers_dir ? request->std_headers_dir : "");
     if (tool_path_traits(request) & OPTION_EMBEDS_PATHS) {
         hasher_text(hasher, request->name);
@@ -19,7 +13,12 @@ static void hash_context(struct hasher *hasher, const struct compile_request *re
 
 struct digest key_of(const struct compile_request *request) {
     struct hasher hasher;
-    hash_context(&hasher, request);
+    hasher_start(&hasher);
+    hasher_u32(&hasher, KEY_SCHEMA);
+    hasher_text(&hasher, request->compiler.identity);
+    hasher_bytes(&hasher, request->options.items);
+    hasher_bytes(&hasher, request->headers.items);
+    hash_surroundings(&hasher, request);
     hasher_text(&hasher, request->name);
     hasher_text(&hasher, request->source);
     hasher_bytes(&hasher, request->expressions.items);
@@ -29,16 +28,44 @@ struct digest key_of(const struct compile_request *request) {
     return hasher_finish(&hasher);
 }
 
-bool key_of_preamble(const struct compile_request *request, struct digest *ret_key) {
-    struct preamble preamble = preamble_of(request->source);
-    if (!preamble.worth_precompiling) return false;
+static struct digest family_of(const struct compile_request *request) {
     struct hasher hasher;
-    hash_context(&hasher, request);
+    hasher_start(&hasher);
+    hasher_text(&hasher, request->compiler.identity);
     hasher_bytes(&hasher, request->environment.items);
-    hasher_bytes(&hasher, preamble.text);
     hasher_u32(&hasher, request->flags & REQUEST_CLEAN_TEXT);
-    *ret_key = hasher_finish(&hasher);
-    return true;
+    hasher_u32(&hasher, request->headers.count);
+    for (struct text_list rest = request->headers; rest.count; list_next(&rest))
+        hasher_text(&hasher, list_next(&rest));
+    struct text_list options = request->options;
+    for (struct tool_option option; option_next(&options, &option);) {
+        if (option.traits & (OPTION_MACRO | OPTION_BACK_END | OPTION_PCH)) continue;
+        hasher_text(&hasher, option.text);
+        hasher_text(&hasher, option.value);
+    }
+    hash_surroundings(&hasher, request);
+    return hasher_finish(&hasher);
+}
+
+struct pch_keys pch_keys_of(const struct compile_request *request, const struct prelude *prelude) {
+    struct pch_keys keys = {.family = family_of(request)};
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_bytes(&hasher, digest_slice(&keys.family));
+    for (size_t i = 0; i < prelude->count; i++)
+        if (prelude->items[i].kind == ITEM_INCLUDE)
+            hasher_bytes(&hasher, item_trimmed(&prelude->items[i]));
+    keys.includes = hasher_finish(&hasher);
+    return keys;
+}
+
+bool key_of_includes(const struct compile_request *request, struct digest *ret_key) {
+    if (!tool_of(request)->takes_source) return false;
+    struct prelude prelude = prelude_of(request, true);
+    bool has_includes = prelude_last_stage(&prelude, prelude.count) > STAGE_OF_OPTIONS;
+    if (has_includes) *ret_key = pch_keys_of(request, &prelude).includes;
+    prelude_free(&prelude);
+    return has_includes;
 }
 
 struct digest worker_setup_digest(const struct compile_request *request) {

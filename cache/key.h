@@ -3,7 +3,7 @@
 
 #include "cache/digest.h"
 #include "cache/reason.h"
-#include "proto/message.h"
+#include "cache/source/prelude.h"
 
 /* Raising this retires every stored entry. */
 #define KEY_SCHEMA 2
@@ -11,9 +11,17 @@
 /* Covers everything in a request that its result can depend on, apart from files. */
 struct digest key_of(const struct compile_request *request);
 
-/* What two requests must share for one's precompiled header to suit the other, apart from files.
- * False if the request has nothing to precompile. */
-bool key_of_preamble(const struct compile_request *request, struct digest *ret_key);
+struct pch_keys {
+    /* What requests must share to share a precompiled header: the compiler, the options that affect
+     * parsing other than macros, and the names of the in-memory headers. */
+    struct digest family;
+    struct digest includes; /* the family, and the prelude's #include lines */
+};
+
+struct pch_keys pch_keys_of(const struct compile_request *request, const struct prelude *prelude);
+
+/* Gives pch_keys.includes. False if the request's prelude includes nothing. */
+bool key_of_includes(const struct compile_request *request, struct digest *ret_key);
 
 /* What two requests must share for one process to compile both, apart from the compiler: the
  * variables that the compiler reads when it is loaded, and the options that it goes on applying. */

@@ -83,7 +83,8 @@ static bool decode_body(struct slice body, struct remote_entry *ret) {
     ret->outputs = reader_bytes(&in);
     ret->request = reader_bytes(&in);
     ret->files = reader_bytes(&in);
-    return !in.bad && !(ret->pch_flags & ~(uint32_t)(RESULT_PCH_USED | RESULT_PCH_MADE));
+    return !in.bad &&
+           !(ret->pch_flags & ~(uint32_t)(RESULT_PCH_USED | RESULT_PCH_MADE | RESULT_PCH_NOT_KEPT));
 }
 
 /* A valid object ends with its digest, and perhaps a signature of that. */

@@ -215,11 +215,12 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
 static void load_entries(struct store_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     struct compile_input *input = request->input;
-    /* Only a request that gets this far may compile, so a hit from memory needs no preamble key. */
+    /* Only a request that gets this far may compile, so a hit from memory needs no key of its
+     * includes. */
     bool is_first_load = !request->search.store.next_db;
     if (is_first_load && (input->args.flags & REQUEST_PCH) &&
         !(input->args.flags & REQUEST_LOOKUP_ONLY))
-        input->has_preamble = key_of_preamble(&input->args, &input->preamble_key);
+        input->has_includes = key_of_includes(&input->args, &input->includes_key);
     store_load(store, &input->key, buffer_slice(&request->search.tried_ids), &request->search.store,
                &request->search.loaded);
 }

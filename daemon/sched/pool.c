@@ -122,8 +122,8 @@ static void on_frame(void *owner, const struct frame *frame) {
                work_done_decode(block_slice(frame->payload), &done)) {
         struct job *job = worker->job;
         worker_release(worker);
-        buffer_free(&worker->preambles);
-        buffer_append(&worker->preambles, done.preambles.at, done.preambles.size);
+        buffer_free(&worker->pch_keys);
+        buffer_append(&worker->pch_keys, done.pch_keys.at, done.pch_keys.size);
         if (has_grown(worker)) worker_kill(worker);
         events->finished(job, frame->payload, &done);
     } else {
@@ -173,7 +173,7 @@ static void on_worker_exit(struct worker *worker, int status) {
                   worker->tool, how);
         kill_and_fail(worker, &err);
     }
-    buffer_free(&worker->preambles);
+    buffer_free(&worker->pch_keys);
     end_pch_server(worker->pool, worker->pchs);
     free(worker->library);
     free(worker->identity);
@@ -229,16 +229,12 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     list_environment(assignment->input->args.environment, &variables);
     const char **environment = must(list_to_array(list_built(&variables)));
-    char pch_size[24];
-    text_format(pch_size, sizeof pch_size, "%" PRIu64, config->pch_size);
     const char *arguments[WORKER_ARGUMENT_COUNT + 1] = {
         [0] = program->path,
         [WORKER_TOOL] = tool_of(&assignment->input->args)->name,
         [WORKER_LIBRARY] = compiler->library,
         [WORKER_BUILTINS] = compiler->builtins,
         [WORKER_IDENTITY] = compiler->identity,
-        [WORKER_TEMP_DIR] = config->temp_dir,
-        [WORKER_PCH_SIZE] = pch_size,
         [WORKER_CONFINEMENT] = config->is_service ? CONFINEMENT_REQUIRED : "wanted",
         [WORKER_PCH_SHARING] = config->shares_pchs ? PCH_SHARING_ON : "private",
     };
@@ -293,7 +289,7 @@ static struct worker *start_worker(struct pool *pool, const struct assignment *a
     worker->conn = conn_new(pool->loop, &events, worker);
     worker->library = must(strdup(compiler->library));
     worker->identity = must(strdup(compiler->identity));
-    worker->preambles = BUFFER_UP_TO(64 * KIB);
+    worker->pch_keys = BUFFER_UP_TO(64 * KIB);
     LL_PREPEND2(pool->children, worker, next_child);
     uv_ref((uv_handle_t *)&pool->child_signal);
     uv_pipe_open(conn_pipe(worker->conn), ends[0]);
@@ -342,8 +338,8 @@ struct worker *pool_assign(struct pool *pool, const struct assignment *assignmen
     struct worker *chosen = NULL, *worker;
     DL_FOREACH (pool->workers, worker) {
         if (!suits(worker, assignment, &setup)) continue;
-        bool holds = input->has_preamble &&
-                     ids_contain(buffer_slice(&worker->preambles), &input->preamble_key);
+        bool holds = input->has_includes &&
+                     ids_contain(buffer_slice(&worker->pch_keys), &input->includes_key);
         if (holds || !chosen) chosen = worker;
         if (holds) break;
     }

@@ -31,7 +31,7 @@ struct worker {
     struct digest setup;     /* worker_setup_digest, which all its requests share */
     struct pch_server *pchs; /* may be NULL */
     bool shares_pchs;
-    struct buffer preambles;
+    struct buffer pch_keys;
     struct job *job;
     uint64_t since_ms;      /* when it last became busy or idle */
     bool is_for_prefetches; /* its latest job was a prefetch */
@@ -68,8 +68,8 @@ struct assignment {
 };
 
 /* Needs pool_can_assign. Gives the job one of its user's idle workers that has the right compiler
- * and setup, preferring one that holds the preamble's PCH, or else a new worker. A prefetch never
- * takes a caller's worker, so that the PCHs in those stay available. */
+ * and setup, preferring one that holds a PCH of the same includes, or else a new worker. A prefetch
+ * never takes a caller's worker, so that the PCHs in those stay available. */
 struct worker *pool_assign(struct pool *pool, const struct assignment *assignment,
                            struct error *err);
 

@@ -14,8 +14,8 @@ struct compile_input {
 
     struct block *payload;
     struct compile_request args; /* points into the payload */
-    struct digest key, preamble_key;
-    bool has_preamble;
+    struct digest key, includes_key;
+    bool has_includes;
     bool bypasses_cache;
     bool compile_is_counted; /* set by the scheduler, so that a retry is not counted again */
 };

@@ -1,223 +1,80 @@
 #include "daemon/worker/compile.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cache/deps.h"
-#include "cache/key.h"
-#include "cache/preamble.h"
+#include "daemon/worker/pch_choice.h"
 #include "daemon/worker/protocol.h"
-#include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
-
-struct compile_task {
-    struct compile_request request;
-    struct vfs vfs;
-    struct worker_state *state;
-    struct compilation result;
-    bool real_cwd;
-    bool ended_in_preamble; /* its one error came before the precompiled header was written */
-    uint32_t pch_flags;
-    enum std_headers_use std_headers;
-    struct list_builder std_headers_options;
-};
-
-/* `pch` and `pch_option` are NULL for a run without a precompiled header. */
-static void run_tool(struct compile_task *task, struct pch *pch, const char *pch_option) {
-    intercept_set((struct interception){.vfs = &task->vfs,
-                                        .pch_fd = pch ? pch->fd : -1,
-                                        .pch_files = pch ? &pch->files : NULL,
-                                        .real_cwd = task->real_cwd});
-    runner_run(task->state->runner, &task->request, pch_option, &task->result);
-    intercept_set((struct interception){0});
-}
-
-static bool input_is_bad(const struct compile_task *task) {
-    return task->result.outputs.status == tool_of(&task->request)->bad_input_status;
-}
-
-/* The standard headers are added only when the source fails for want of one of them. So
- * a source that compiles without it cannot tell that it is there, even by __has_include. */
-static bool needs_std_headers(struct compile_task *task) {
-    static const char missing_header[] = " open source file \"";
-    const char *dir = task->request.std_headers_dir;
-    const char *name = strstr(task->result.outputs.log, missing_header);
-    if (task->std_headers || !*dir || !input_is_bad(task) || !name) return false;
-    name += strlen(missing_header);
-    char path[PATH_MAX];
-    return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
-           S_ISREG(vfs_open(&task->vfs, path)->status.mode);
-}
-
-static void add_std_headers(struct compile_task *task, enum std_headers_use std_headers) {
-    char option[PATH_MAX + 2];
-    text_format(option, sizeof option, "-I%s", task->request.std_headers_dir);
-    task->std_headers_options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    list_add_all(&task->std_headers_options, task->request.options);
-    list_add(&task->std_headers_options, option);
-    must_fit(&task->std_headers_options.items);
-    task->request.options = list_built(&task->std_headers_options);
-    task->std_headers = std_headers;
-    vfs_keep_uses(&task->vfs);
-}
-
-static bool log_mentions_pch(const char *log) {
-    return strstr(log, "PCH") || strstr(log, "precompiled header");
-}
-
-/* A compile with a PCH is repeated without it if it fails, or cannot be cached, as when it has read
- * the clock. */
-static bool result_is_usable(const struct compile_task *task) {
-    const struct outputs *outputs = &task->result.outputs;
-    return outputs->status == 0 && !log_mentions_pch(outputs->log) && !task->vfs.bypass.reason &&
-           !task->vfs.unfit_for_pch;
-}
-
-static bool is_about_body(const struct compile_task *task, const char *line) {
-    const char *place = text_after(line, task->request.name);
-    return place && *place == '(' &&
-           strtoul(place + 1, NULL, 10) > preamble_of(task->request.source).lines;
-}
-
-/* Warnings from inside a precompiled header are not repeated when it is used. A warning about a
- * pragma can come after the first one about the body, so every line is looked at. */
-static bool preamble_was_quiet(const struct compile_task *task) {
-    const char *log = task->result.outputs.log;
-    if (*log && !text_after(log, "ptxas ") && !is_about_body(task, log)) return false;
-    for (const char *line = log, *end; *line; line = end + (*end == '\n')) {
-        end = strchrnul(line, '\n');
-        struct slice text = {(const uint8_t *)line, (size_t)(end - line)};
-        bool warns = slice_contains(text, "): warning") || slice_contains(text, "): remark");
-        if (warns && !is_about_body(task, line)) return false;
-    }
-    return true;
-}
-
-static bool needs_inodes(const struct compile_task *task) {
-    struct dep_set set = vfs_dependencies(&task->vfs);
-    bool needs = aliases_need_inodes(&set);
-    free(set.deps);
-    return needs;
-}
-
-/* Internal symbols are named after the program, as in _INTERNAL_00000000_4_a_cu_kernel. If the
- * headers needed that name, the precompiled header keeps its maker's. */
-static bool has_symbols_of(const struct compile_task *task, const char *maker) {
-    const struct outputs *outputs = &task->result.outputs;
-    const char *file = basename(maker), *own = task->request.name;
-    if (text_equals(file, basename(own))) return false;
-    char mark[PATH_MAX];
-    if (!text_format(mark, sizeof mark, "_%zu_%s_", strlen(file), file)) return true;
-    for (char *letter = mark; *letter; letter++)
-        if (!isalnum((uint8_t)*letter)) *letter = '_';
-    return slice_contains(outputs->code[CODE_PTX], mark) ||
-           slice_contains(outputs->lowered.items, mark) || strstr(outputs->log, mark);
-}
-
-static bool use_pch(struct compile_task *task, struct pch_cache *cache, struct pch *pch) {
-    run_tool(task, pch, "--use-pch=" PCH_PATH);
-    const char *log = task->result.outputs.log;
-    /* Macros from the leading directives remember the program that made the header. */
-    bool names_maker =
-        !text_equals(pch->files.program, task->request.name) && strstr(log, pch->files.program);
-    if (has_symbols_of(task, pch->files.program)) {
-        pch->embeds_name = true;
-        return false;
-    }
-    if (log_mentions_pch(log) || needs_inodes(task)) {
-        pch_discard(cache, pch, true);
-        return false;
-    }
-    if (names_maker || !result_is_usable(task)) return false;
-    task->pch_flags = RESULT_PCH_USED;
-    return true;
-}
-
-static bool has_one_error(const char *log) {
-    const char *first = strstr(log, "error: ");
-    return first && !strstr(first + 1, "error: ") && !strstr(log, "error #");
-}
-
-/* The compile that makes the header also gives this request its result. */
-static bool make_pch(struct compile_task *task, struct pch_cache *cache, struct pch *pch) {
-    run_tool(task, pch, "--create-pch=" PCH_PATH);
-    /* If file aliases need inodes, this result is right. But its entry would get the same id as
-     * one that an older Kiln may have stored wrongly: see `is_suspect` in cache/entry.h. */
-    bool is_usable = result_is_usable(task) && !needs_inodes(task);
-    task->ended_in_preamble = !pch->files.dir && has_one_error(task->result.outputs.log);
-    pch->std_headers = task->std_headers;
-    if (is_usable && task->result.pch_created && pch->files.dir && preamble_was_quiet(task) &&
-        !snapshot_names_program(&pch->files, task->request.name))
-        pch_keep(cache, pch);
-    else /* An error in the source says nothing about the next try. */
-        pch_discard(cache, pch, !input_is_bad(task));
-    if (is_usable) task->pch_flags = RESULT_PCH_MADE;
-    return is_usable;
-}
-
-/* As snapshot_names_program, for the text that is not in files. */
-static bool names_itself(const struct compile_request *request) {
-    for (struct text_list options = request->options; options.count;)
-        if (text_ends_with(list_next(&options), request->name)) return true; /* --pre-include */
-    return quotes_file(preamble_of(request->source).text, request->name) ||
-           quotes_file(request->headers.items, request->name) ||
-           quotes_file(request->options.items, request->name);
-}
-
-static bool suits_pch(const struct compile_task *task) {
-    /* Debug information names a lambda's type by a count of all the lines before it, which a
-     * precompiled header changes. */
-    unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES;
-    return task->state->runner->has_pch && !(task->vfs.option_traits & unfit) &&
-           !names_itself(&task->request) && !request_mentions(&task->request, mentions_clock) &&
-           !request_mentions(&task->request, is_unfit_for_pch) &&
-           !is_unfit_for_pch(preamble_of(task->request.source).text);
-}
 
 static void compile_without_pch(struct compile_task *task) {
     task->pch_flags = 0;
     vfs_rewind(&task->vfs);
-    run_tool(task, NULL, NULL);
+    task_run(task, &task->request, NULL);
 }
 
-static void compile_after_preamble(struct compile_task *task, const struct digest *preamble,
-                                   bool with_pch) {
-    struct pch_cache *cache = &task->state->pchs;
-    struct pch *pch = with_pch ? pch_find(cache, preamble, task->std_headers, &task->vfs) : NULL;
-    if (!pch && with_pch && !task->std_headers) {
-        pch = pch_find(cache, preamble, STD_HEADERS_NEEDED, &task->vfs);
-        if (pch) add_std_headers(task, STD_HEADERS_NEEDED);
-    }
-    if (pch) {
-        if (!use_pch(task, cache, pch)) compile_without_pch(task);
-        return;
-    }
-    /* Reading ahead must come before any use. */
-    if (!task->std_headers) vfs_read_ahead(&task->vfs, &task->state->reads, preamble);
-    pch = with_pch ? pch_begin(cache, preamble) : NULL;
-    if (!pch || (!make_pch(task, cache, pch) && !needs_std_headers(task)))
+static void compile_once(struct compile_task *task, bool pch_allowed) {
+    task->graph = (struct include_graph){.vfs = &task->vfs};
+    vfs_rewind(&task->vfs);
+    if (!pch_allowed)
+        no_pch(&task->pch_reason, task->request.flags & REQUEST_PCH ? NO_PCH_RETRY : NO_PCH_OFF,
+               NULL);
+    if (!pch_allowed || !compile_with_pch(task)) {
+        task_read_ahead(task);
         compile_without_pch(task);
-    vfs_remember_reads(&task->vfs, &task->state->reads, preamble);
+        task_remember_reads(task);
+    }
+    include_graph_free(&task->graph);
 }
 
-static void compile_adding_std_headers(struct compile_task *task, bool pch_allowed) {
-    struct digest preamble;
-    bool has_preamble = key_of_preamble(&task->request, &preamble);
-    for (;;) {
-        if (has_preamble)
-            compile_after_preamble(task, &preamble, pch_allowed && suits_pch(task));
-        else
-            compile_without_pch(task);
-        if (!needs_std_headers(task)) return;
-        add_std_headers(task,
-                        task->ended_in_preamble ? STD_HEADERS_NEEDED : STD_HEADERS_NEEDED_LATER);
-        vfs_rewind(&task->vfs);
+static void compile_offering_std_headers(struct compile_task *task, bool pch_allowed) {
+    struct text_list own_options = task->request.options;
+    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    char option[PATH_MAX + 2];
+    text_format(option, sizeof option, "-I%s", task->request.std_headers_dir);
+    list_add_all(&options, own_options);
+    list_add(&options, option);
+    must_fit(&options.items);
+    task->request.options = list_built(&options);
+    task->offers_std_headers = true;
+    compile_once(task, pch_allowed);
+    task->offers_std_headers = false;
+    task->request.options = own_options;
+    list_builder_free(&options);
+}
+
+static bool lacks_std_header(struct compile_task *task) {
+    static const char missing_header[] = " open source file \"";
+    const char *dir = task->request.std_headers_dir;
+    const char *name = strstr(task->result.outputs.log, missing_header);
+    if (!*dir || !task_input_is_bad(task) || !name) return false;
+    name += strlen(missing_header);
+    char path[PATH_MAX];
+    return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
+           S_ISREG(vfs_open(&task->vfs, path)->answer.status.mode);
+}
+
+/* A source gets the standard headers only if it fails for want of one. So a source that compiles
+ * without them cannot tell that they are there, even by __has_include. One compile with them
+ * settles that, unless the first thing that it does with one is to test for it. */
+static void compile_source(struct compile_task *task, bool pch_allowed) {
+    bool may_offer =
+        *task->request.std_headers_dir && !(task->vfs.option_traits & OPTION_LACKS_VALUE);
+    if (may_offer && !task->record->probes_std_headers) {
+        compile_offering_std_headers(task, pch_allowed);
+        task->record->probes_std_headers = task->vfs.std_use == STD_PROBED;
+        /* NVRTC gives the cause of a failure to open a header only for the last place that it
+         * tries. */
+        bool may_hide_cause = task->vfs.met_unreadable && task_input_is_bad(task);
+        if (!task->record->probes_std_headers && !may_hide_cause) return;
     }
+    compile_once(task, pch_allowed);
+    if (!lacks_std_header(task)) return;
+    vfs_keep_uses(&task->vfs);
+    compile_offering_std_headers(task, pch_allowed);
 }
 
 static bool shows_placeholder_cwd(const struct outputs *outputs) {
@@ -229,7 +86,7 @@ static bool shows_placeholder_cwd(const struct outputs *outputs) {
 static void forbid_caching_tool_failure(struct compile_task *task) {
     const struct outputs *outputs = &task->result.outputs;
     if (outputs->status == 0) return;
-    if (!input_is_bad(task) && outputs->status != tool_of(&task->request)->bad_option_status)
+    if (!task_input_is_bad(task) && outputs->status != tool_of(&task->request)->bad_option_status)
         vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, outputs->advice);
     /* Running out of memory can also come as an error in the source. */
     if (strcasestr(outputs->log, "out of memory") ||
@@ -237,27 +94,42 @@ static void forbid_caching_tool_failure(struct compile_task *task) {
         vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, NULL);
 }
 
-static void compile(struct compile_task *task, bool pch_allowed) {
-    task->real_cwd = tool_of(&task->request)->takes_source &&
-                     (task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN));
-    compile_adding_std_headers(task, pch_allowed);
+static void compile_with_right_cwd(struct compile_task *task, bool pch_allowed) {
+    task->prelude = prelude_of(&task->request, true);
+    task->keys = pch_keys_of(&task->request, &task->prelude);
+    task->record = history_find(&task->state->history, &task->keys.includes);
+    task->record->requests++;
+    task->real_cwd = task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN);
+    compile_source(task, pch_allowed);
 
     /* A release may embed the working directory where the option table says that it does not. */
     if (!task->real_cwd && shows_placeholder_cwd(&task->result.outputs)) {
         vfs_forbid_caching(&task->vfs, REASON_UNSTATED_INPUT, NULL);
         task->real_cwd = true;
-        compile_without_pch(task);
+        compile_source(task, false);
+        no_pch(&task->pch_reason, NO_PCH_UNPROVEN, NULL);
     }
+    prelude_free(&task->prelude);
+    if (task->pch_flags & (RESULT_PCH_USED | RESULT_PCH_MADE)) return;
+    task->result.outputs.pch_reason = no_pch_name(task->pch_reason.code);
+    task->result.outputs.pch_why = task->pch_reason.text;
+}
+
+static void compile(struct compile_task *task, bool pch_allowed) {
+    if (tool_of(&task->request)->takes_source)
+        compile_with_right_cwd(task, pch_allowed);
+    else
+        compile_without_pch(task);
     forbid_caching_tool_failure(task);
     if (task->result.tile_ir_size) vfs_forbid_caching(&task->vfs, REASON_TILE_IR, NULL);
 }
 
 static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct buffer *done,
                           struct error *err) {
-    enum { PREAMBLES, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
+    enum { PCH_KEYS, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
     struct buffer parts[PART_COUNT];
     for (int i = 0; i < PART_COUNT; i++) parts[i] = BUFFER_UP_TO(LIMIT_RESULT);
-    pch_list_keys(&task->state->pchs, &parts[PREAMBLES]);
+    pch_cache_list_keys(&task->state->pchs, &parts[PCH_KEYS]);
     intercept_take_reports(&parts[REPORTS]);
     task->result.outputs.reports = buffer_slice(&parts[REPORTS]);
     outputs_encode(&parts[OUTPUTS], &task->result.outputs);
@@ -267,7 +139,7 @@ static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct
                                                .bypass_text = task->vfs.bypass.text,
                                                .pch_flags = task->pch_flags,
                                                .compile_ms = compile_ms,
-                                               .preambles = buffer_slice(&parts[PREAMBLES]),
+                                               .pch_keys = buffer_slice(&parts[PCH_KEYS]),
                                                .outputs = buffer_slice(&parts[OUTPUTS]),
                                                .deps = buffer_slice(&parts[DEPS]),
                                                .files = buffer_slice(&parts[FILES])});
@@ -302,7 +174,6 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
         ok = false;
     }
     compilation_free(&task.result);
-    list_builder_free(&task.std_headers_options);
     vfs_free(&task.vfs);
     return ok;
 }

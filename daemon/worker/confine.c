@@ -12,8 +12,6 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "daemon/worker/pch/pch.h"
-
 #ifdef __x86_64__
 #define OWN_ARCH AUDIT_ARCH_X86_64
 #else
@@ -21,13 +19,12 @@
 #endif
 
 /* Each version of Landlock has more rights to withhold than our headers may know. */
-#define RIGHT_TO_TRUNCATE (UINT64_C(1) << 14)
 struct landlock_rights {
     uint64_t files, network, scopes;
 };
 
-/* A seccomp filter cannot see paths, so Landlock keeps temporary files in their directory. */
-static void restrict_paths(int temp_dir) {
+/* Landlock withholds every path, which holds even where a seccomp filter is refused. */
+static void restrict_paths(void) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;
     static const int file_right_counts[] = {[1] = 13, [2] = 14, [3] = 15, [4] = 15, [5] = 16};
@@ -36,10 +33,6 @@ static void restrict_paths(int temp_dir) {
                                      .network = version >= 4 ? 3 : 0,
                                      .scopes = version >= 6 ? 3 : 0};
     int rules = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
-    uint64_t allowed =
-        LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | RIGHT_TO_TRUNCATE;
-    struct landlock_path_beneath_attr beneath = {allowed & rights.files, temp_dir};
-    syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0);
     syscall(SYS_landlock_restrict_self, rules, 0);
     fd_close(&rules);
 }
@@ -48,7 +41,7 @@ static void restrict_paths(int temp_dir) {
 static const uint32_t allowed_calls[] = {
     /* Descriptors that the worker has. */
     SYS_read, SYS_pread64, SYS_readv, SYS_write, SYS_pwrite64, SYS_writev, SYS_sendmsg,
-    SYS_recvfrom, SYS_ppoll, SYS_lseek, SYS_fstat, SYS_ftruncate, SYS_close, SYS_dup, SYS_dup3,
+    SYS_recvfrom, SYS_recvmsg, SYS_ppoll, SYS_lseek, SYS_fstat, SYS_ftruncate, SYS_close, SYS_dup, SYS_dup3,
     SYS_memfd_create,
 #ifdef SYS_poll
     SYS_poll, SYS_dup2, SYS_time,
@@ -119,7 +112,7 @@ static void emit_rule(struct bpf_program *program, const struct syscall_rule *ru
             program->code[i].jf = (uint8_t)(program->length - (i + 1));
 }
 
-static bool filter_calls(int temp_dir) {
+static bool filter_calls(void) {
     const struct syscall_rule rules[] = {
         /* Other processes have the same user id, and the service's hold other users' work. */
         {SYS_tgkill, .tests = {EQUALS(0, getpid())}},
@@ -134,7 +127,6 @@ static bool filter_calls(int temp_dir) {
         {SYS_fcntl, .tests = {EQUALS(1, F_DUPFD_CLOEXEC)}},
         /* glibc's fstat is this call with an empty path. */
         {SYS_newfstatat, .tests = {HAS_FLAG(3, AT_EMPTY_PATH)}},
-        {SYS_openat, .tests = {EQUALS(0, temp_dir), EQUALS(2, PCH_FILE_FLAGS)}},
     };
     struct bpf_program program = {0};
 
@@ -146,9 +138,9 @@ static bool filter_calls(int temp_dir) {
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0;
 }
 
-bool confine(int temp_dir, struct error *err) {
+bool confine(struct error *err) {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    restrict_paths(temp_dir);
-    if (filter_calls(temp_dir)) return true;
+    restrict_paths();
+    if (filter_calls()) return true;
     return fail_errno(err, ERROR_IO, "a worker cannot confine itself with seccomp");
 }

@@ -1,9 +1,9 @@
 /* A worker runs a large compiler on anybody's text. Once confined it can compute, talk to its
- * daemon and make unnamed temporary files, and nothing else. So a file call that bypasses
+ * daemon and use the descriptors that it is given, and nothing else. So a file call that bypasses
  * vfs/intercept.c fails, and cannot read this disk unnoticed. */
 #pragma once
 
 #include "base/error.h"
 
 /* Fails if the kernel will not filter system calls. Landlock is used where the kernel has it. */
-bool confine(int temp_dir, struct error *err);
+bool confine(struct error *err);

@@ -12,9 +12,13 @@
 #include "base/text.h"
 #include "daemon/worker/compile.h"
 #include "daemon/worker/confine.h"
+#include "daemon/worker/pch/heap.h"
 #include "daemon/worker/protocol.h"
+#include "daemon/worker/tools/fixed_address.h"
 #include "daemon/worker/vfs/intercept.h"
 #include "proto/limits.h"
+
+#define MAX_HUGE_PAGE (32 * MIB)
 
 static const struct runner *const runners[TOOL_COUNT] = {
     [TOOL_NVRTC] = &nvrtc_runner,
@@ -28,11 +32,22 @@ static void raise_oom_score(void) {
     fd_close(&fd);
 }
 
+/* With 64 KiB pages a huge page has 512 MiB, which takes longer to clear than most compiles take.
+ */
+static void avoid_giant_pages(void) {
+    char line[32] = "";
+    int fd = openat(AT_FDCWD, "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size",
+                    O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && read(fd, line, sizeof line - 1) > 0 && strtoull(line, NULL, 10) > MAX_HUGE_PAGE)
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    fd_close(&fd);
+}
+
 static void prepare_process(void) {
     close(WORKER_PROGRAM_FD);
     prctl(PR_SET_NAME, "kiln-worker");
     raise_oom_score();
-
+    avoid_giant_pages();
     /* A compile that never returns would not notice the daemon's end of the socket close. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGXFSZ, SIG_IGN);
@@ -54,7 +69,20 @@ static bool parse_arguments(int argc, char **argv, struct worker_state *state) {
         state->tool = tool;
         state->runner = runners[tool];
     }
-    return state->runner && text_parse_count(argv[WORKER_PCH_SIZE], &state->pchs.limit);
+    return state->runner;
+}
+
+/* Workers share PCHs if they are of one build, and have NVRTC and its heap at the same addresses.
+ */
+static struct pch_cache open_pch_cache(uint64_t placement, bool may_share) {
+    struct pch_cache cache = {.socket = WORKER_PCH_FD};
+    randombytes_buf(&cache.worker_id, sizeof cache.worker_id);
+    struct build_id own = {KILN_RELEASE, 0};
+    elf_identify("/proc/self/exe", &own, NULL, &(struct error){0});
+    cache.shares = heap_reserve(FIXED_HEAP_START) && placement && may_share;
+    cache.scope =
+        cache.shares ? text_hash(placement + (uint64_t)getpagesize(), own.hex) : cache.worker_id;
+    return cache;
 }
 
 int main(int argc, char **argv) {
@@ -68,12 +96,14 @@ int main(int argc, char **argv) {
     struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
-    bool loaded = runner_load(state.runner, &compiler, &err);
-    state.pchs.dir = openat(AT_FDCWD, argv[WORKER_TEMP_DIR], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    uint64_t placement = 0;
+    bool loaded = runner_load(state.runner, &compiler, &placement, &err);
+    if (state.runner->has_pch)
+        state.pchs =
+            open_pch_cache(placement, text_equals(argv[WORKER_PCH_SHARING], PCH_SHARING_ON));
     intercept_prepare();
     struct error refusal;
-    if (!confine(state.pchs.dir, &refusal) &&
-        text_equals(argv[WORKER_CONFINEMENT], CONFINEMENT_REQUIRED)) {
+    if (!confine(&refusal) && text_equals(argv[WORKER_CONFINEMENT], CONFINEMENT_REQUIRED)) {
         err = refusal;
         loaded = false;
     }

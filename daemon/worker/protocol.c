@@ -8,7 +8,7 @@ void work_done_encode(struct buffer *out, const struct work_done *done) {
     buffer_text(out, done->bypass_text);
     buffer_u32(out, done->pch_flags);
     buffer_u32(out, done->compile_ms);
-    buffer_bytes(out, done->preambles);
+    buffer_bytes(out, done->pch_keys);
     buffer_bytes(out, done->outputs);
     buffer_bytes(out, done->deps);
     buffer_bytes(out, done->files);
@@ -20,9 +20,9 @@ bool work_done_decode(struct slice payload, struct work_done *ret) {
     ret->bypass_text = reader_text(&in);
     ret->pch_flags = reader_u32(&in);
     ret->compile_ms = reader_u32(&in);
-    ret->preambles = reader_bytes(&in);
+    ret->pch_keys = reader_bytes(&in);
     ret->outputs = reader_bytes(&in);
     ret->deps = reader_bytes(&in);
     ret->files = reader_bytes(&in);
-    return !in.bad && ret->bypass < REASON_COUNT && ret->preambles.size % DIGEST_SIZE == 0;
+    return !in.bad && ret->bypass < REASON_COUNT && ret->pch_keys.size % DIGEST_SIZE == 0;
 }

@@ -20,8 +20,6 @@ enum worker_argument {
     WORKER_LIBRARY,
     WORKER_BUILTINS,
     WORKER_IDENTITY,
-    WORKER_TEMP_DIR,
-    WORKER_PCH_SIZE,
     WORKER_CONFINEMENT,
     WORKER_PCH_SHARING,
     WORKER_ARGUMENT_COUNT
@@ -31,7 +29,7 @@ struct work_done {
     uint32_t bypass; /* the reason why the result must not be cached, if any */
     const char *bypass_text;
     uint32_t pch_flags, compile_ms;
-    struct slice preambles; /* the keys of the precompiled headers that the worker now holds */
+    struct slice pch_keys; /* the keys of the precompiled headers that the worker now holds */
     struct slice outputs, deps;
     struct slice files; /* as in OP_FILES: one answer for each DEP_CONTENT */
 };

@@ -6,7 +6,8 @@
 #include "base/diff.h"
 #include "base/settings_file.h"
 #include "base/text.h"
-#include "cache/preamble.h"
+#include "cache/source/prelude.h"
+#include "cache/source/scan.h"
 #include "proto/tools/tool.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -126,24 +127,42 @@ FUZZ(options, 30000) {
     list_builder_free(&again);
 }
 
-static void preamble_seeds(void) {
+static void prelude_seeds(void) {
     SEED_TEXTS(sample_request(0).source, sample_request(1).source,
-               "#line 2\n#include \"a\\\"b\"\r\n_Pragma(\"pack(2)\") R\"(v.h)\" __BASE_FILE__");
+               "#line 2\n#include \"a\\\"b\"\r\n_Pragma(\"pack(2)\") R\"(v.h)\" __BASE_FILE__",
+               "typedef long T;\n#if A\nusing U = T;\n#endif\n#define F(a) a##1'0 \\\n 2\n"
+               "struct S {\n};\ninline int f() { return 1; }\n#include <a>\n");
 }
 
-/* A preamble that is kept must be the same under other code. */
-FUZZ(preamble, 40000) {
+static bool are_same_items(const struct prelude *a, const struct prelude *b) {
+    for (size_t i = 0; i < a->count && a->count == b->count; i++)
+        if (!slice_equals(a->items[i].text, b->items[i].text) ||
+            a->items[i].line != b->items[i].line)
+            return false;
+    return a->count == b->count;
+}
+
+/* A prelude's items are in order, and are the same under other code. */
+FUZZ(prelude, 40000) {
     is_unfit_for_pch(input);
     quotes_file(input, "inc/v.h");
+    find_mentions(input, &(struct name_set){{slice_of_text("T")}, 1});
+    for (struct slice rest = input; include_line_next(&rest, &(struct include_line){0});) continue;
     const char *source = take_text(&input, '\0');
-    struct preamble preamble = preamble_of(source);
-    REQUIRE(preamble.text.size <= strlen(source));
-    if (!preamble.worth_precompiling) return;
+    struct prelude prelude = prelude_of(&(struct compile_request){.source = source}, true);
+    const uint8_t *end = (const uint8_t *)source;
+    for (size_t i = 0; i < prelude.count; i++) {
+        REQUIRE(prelude.items[i].text.at >= end && prelude.items[i].text.size);
+        end = prelude.items[i].text.at + prelude.items[i].text.size;
+    }
     struct buffer *other = temp_buffer();
-    buffer_append(other, preamble.text.at, preamble.text.size);
-    buffer_append_string(other, "int other;\n");
-    struct preamble again = preamble_of(buffer_string(other));
-    REQUIRE(again.worth_precompiling && slice_equals(again.text, preamble.text));
+    buffer_append(other, source, (size_t)(end - (const uint8_t *)source));
+    buffer_append_string(other, *end ? "int other;\n" : "");
+    struct prelude again =
+        prelude_of(&(struct compile_request){.source = buffer_string(other)}, true);
+    REQUIRE(are_same_items(&prelude, &again));
+    prelude_free(&prelude);
+    prelude_free(&again);
 }
 
 static void patterns_seeds(void) {

@@ -157,7 +157,7 @@ FUZZ(request, 40000) {
     struct explanation why = {0};
     struct label label;
     REQUIRE(key_bypass(&value, &why) == (why.reason != REASON_NONE));
-    key_of_preamble(&value, &(struct digest){0});
+    key_of_includes(&value, &(struct digest){0});
     label_make(&value, NULL, &label);
     REQUIRE(text_after(label.text, label.program));
 

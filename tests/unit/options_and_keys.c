@@ -1,6 +1,5 @@
-/* Options, leading directives and keys. */
+/* Options and keys. */
 #include "cache/key.h"
-#include "cache/preamble.h"
 #include "proto/tools/options.h"
 #include "tests/support/test.h"
 
@@ -55,39 +54,6 @@ TEST(only_named_reports_may_be_written) {
     ck_assert(!options_name_report(options, "x") &&
               !options_name_report(options, "out/trace/../x"));
     ck_assert(!options_name_report(LIST("--time="), ".json"));
-}
-
-TEST(the_preamble_ends_with_the_last_leading_directive) {
-    static const char *const cases[][2] = {
-        {"#include <a>\n", "int x;\n#include <b>\n"},
-        {"// c\n/* #x\n */ # /**/ include \"a\" // d\r\n", "\n/* doc */ int x;"},
-        {"#define A \\\n int x;\n#include <a>\n", "A"},
-        {"#include <a> /* x\nint y; */\n#define S \"/*\"\n", "int x; /* */"},
-        {"#include <a> // \\\nint y;\n#if 0\n", "int x;\n#endif\n"},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct preamble preamble = preamble_of(format("%s%s", cases[i][0], cases[i][1]));
-        ck_assert_str_eq(keep(preamble.text), cases[i][0]);
-        ck_assert(preamble.worth_precompiling);
-    }
-    static const char *const not_kept[] = {"",
-                                           "int x;",
-                                           "#define A\nint x;",
-                                           "#include <a>",
-                                           "#include <a>\n#line 9\nint x;",
-                                           "#include <a>\n%:define A\nint x;",
-                                           "#include <a>\n\\\n#define A\nint x;",
-                                           "#include <a> /* open"};
-    for (size_t i = 0; i < COUNT_OF(not_kept); i++)
-        ck_assert_msg(!preamble_of(not_kept[i]).worth_precompiling, "%s", not_kept[i]);
-}
-
-TEST(pack_pragmas_are_found_and_other_packs_are_not) {
-    ck_assert(is_unfit_for_pch(slice_of_text("# pragma \t pack(1)")));
-    ck_assert(is_unfit_for_pch(slice_of_text("_Pragma(\"pack(1)\")")));
-    ck_assert(is_unfit_for_pch(slice_of_text("END(pack ( pop))")));
-    ck_assert(!is_unfit_for_pch(
-        slice_of_text("pack(a); x.pack(); my_pack(1); #pragma unroll\nunpack(b); // pack")));
 }
 
 TEST(a_key_covers_what_the_result_depends_on_and_no_more) {

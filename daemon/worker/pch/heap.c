@@ -1,26 +1,27 @@
 /* NVRTC fills its PCH heap with thousands of small private mappings of files, maps zeros over it
  * all for the next compile, and spends a third of a short compile in the page faults that follow.
- * The worker's own mmap gives it the same contents in huge pages that stay. */
+ * The worker's own mmap reads the same contents into pages that stay. NVRTC touches only what it
+ * has mapped, so those pages need no clearing. */
+#include "daemon/worker/pch/heap.h"
+
 #include <pthread.h>
-#include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "daemon/worker/pch/pch.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it */
 #endif
 
-#define HUGE_PAGE (2 * MIB)
-#define PAGES_AHEAD 4
+#define STEP (2 * MIB) /* in which the heap is faulted in */
+#define STEPS_AHEAD 4
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static struct {
     uint8_t *start;
-    size_t used; /* bytes of huge pages that files were read into since the last clearing */
-    size_t kept; /* the most that `used` has been */
+    size_t written; /* the heap is all zeros from here on */
+    size_t faulted; /* its pages are there up to here, or soon will be */
     bool has_no_other_mappings;
 } heap;
 
@@ -33,7 +34,7 @@ static struct {
     size_t left;
 } ahead = {.mutex = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER};
 
-/* One page at a time: the kernel locks the address space for each call, and the compile may want
+/* One step at a time: the kernel locks the address space for each call, and the compile may want
  * to change it. */
 static _Noreturn void *populate(void *unused) {
     (void)unused;
@@ -41,7 +42,7 @@ static _Noreturn void *populate(void *unused) {
         pthread_mutex_lock(&ahead.mutex);
         while (!ahead.left) pthread_cond_wait(&ahead.has_work, &ahead.mutex);
         uint8_t *at = ahead.next;
-        size_t size = min_u64(ahead.left, HUGE_PAGE);
+        size_t size = min_u64(ahead.left, STEP);
         ahead.next += size;
         ahead.left -= size;
         pthread_mutex_unlock(&ahead.mutex);
@@ -66,43 +67,48 @@ static void *kernel_mmap(void *at, size_t size, int access, int flags, int fd, o
     return (void *)syscall(SYS_mmap, at, size, access, flags, fd, offset);
 }
 
-/* The used pages are cleared and kept, so that a small compile does not cost the next large one its
- * pages, though the kernel may take them back if it runs short. They are inaccessible until a
- * file is mapped there again, so that none is dirtied unnoticed. mprotect fails if any of the heap
- * is unmapped. */
-static bool clear_in_place(void) {
-    if (heap.kept < heap.used) heap.kept = heap.used;
-    if (madvise(heap.start + heap.kept, PCH_HEAP_SIZE - heap.kept, MADV_DONTNEED) < 0 ||
-        mprotect(heap.start, PCH_HEAP_SIZE, READ_WRITE) < 0)
-        return false;
-    memset(heap.start, 0, heap.used);
-    madvise(heap.start, heap.used, MADV_FREE);
-    return mprotect(heap.start, heap.kept, PROT_NONE) == 0;
+void heap_prefault(uint64_t size) {
+    size_t end = min_u64((size + STEP - 1) / STEP * STEP, PCH_HEAP_SIZE);
+    if (!heap.start || end <= heap.faulted) return;
+    size_t start = heap.written / STEP * STEP;
+    prefault(heap.start + start, end - start);
+    heap.faulted = end;
 }
 
-static bool make_accessible(size_t end) {
-    if (end <= heap.used) return true;
-    end = min_u64((end + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE, PCH_HEAP_SIZE);
-    if (heap.used < heap.kept && mprotect(heap.start + heap.used, end - heap.used, READ_WRITE) < 0)
-        return false;
-    heap.used = end;
-    if (end >= heap.kept)
-        prefault(heap.start + end, min_u64(PAGES_AHEAD * HUGE_PAGE, PCH_HEAP_SIZE - end));
-    return true;
+static bool fill(size_t position, size_t size, int fd, off_t offset) {
+    bool is_untouched = position >= heap.written;
+    if (position + size > heap.written) heap.written = position + size;
+    heap_prefault(heap.written + STEPS_AHEAD * STEP);
+    /* The one device that NVRTC is given is /dev/zero. */
+    struct stat status;
+    if (is_untouched && fstat(fd, &status) == 0 && S_ISCHR(status.st_mode)) return true;
+    return pread(fd, heap.start + position, size, offset) == (ssize_t)size;
 }
 
 static void *map_heap(void *at, int flags) {
-    bool is_remap = at == heap.start && (flags & MAP_FIXED) && heap.has_no_other_mappings;
-    if (!is_remap || !clear_in_place()) {
-        at = kernel_mmap(at, PCH_HEAP_SIZE, READ_WRITE, flags, -1, 0);
-        if (at == MAP_FAILED) return at;
-        madvise(at, PCH_HEAP_SIZE, MADV_HUGEPAGE);
-        heap.kept = 0;
-    }
+    at = kernel_mmap(at, PCH_HEAP_SIZE, READ_WRITE, flags, -1, 0);
+    if (at == MAP_FAILED) return at;
+    madvise(at, PCH_HEAP_SIZE, MADV_HUGEPAGE);
     heap.start = at;
-    heap.used = 0;
+    heap.written = heap.faulted = 0;
     heap.has_no_other_mappings = true;
     return at;
+}
+
+bool heap_reserve(uint64_t start) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    void *wanted = (void *)(uintptr_t)start;
+    return map_heap(wanted, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) == wanted;
+}
+
+/* The pages are kept, so that a small compile does not cost the next large one its pages. The
+ * kernel may take them back if it runs short. madvise fails if NVRTC has unmapped the heap. */
+static void *remap_heap(void *at, int flags) {
+    if (!(flags & MAP_FIXED)) at = heap.start;
+    if (at && at == heap.start && heap.has_no_other_mappings &&
+        madvise(at, PCH_HEAP_SIZE, MADV_FREE) == 0)
+        return at;
+    return map_heap(at, flags);
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
@@ -110,13 +116,12 @@ __attribute__((visibility("default"))) void *mmap(void *at, size_t size, int acc
                                                   int fd, off_t offset) {
     if (size == PCH_HEAP_SIZE && access == READ_WRITE &&
         (flags & ~MAP_FIXED) == (MAP_PRIVATE | MAP_ANONYMOUS))
-        return map_heap(at, flags);
+        return remap_heap(at, flags);
 
     size_t position = (uintptr_t)at - (uintptr_t)heap.start;
     if (heap.start && position < PCH_HEAP_SIZE) {
         if (flags == (MAP_PRIVATE | MAP_FIXED) && access == READ_WRITE &&
-            size <= PCH_HEAP_SIZE - position && make_accessible(position + size) &&
-            pread(fd, at, size, offset) == (ssize_t)size)
+            size <= PCH_HEAP_SIZE - position && fill(position, size, fd, offset))
             return at;
         heap.has_no_other_mappings = false;
     }

@@ -1,54 +1,64 @@
-/* The precompiled headers that this worker keeps. NVRTC accepts one only in the process that made
- * it, so they are files without names, which go when the worker does, however it ends. */
+/* A precompiled header (PCH): NVRTC's image of a parsed prelude, and a manifest that says which
+ * requests it suits.
+ *
+ * A file holds the image, then the manifest, then two u64: the manifest's size and its checksum.
+ * The manifest has the image's checksum. Only the build of Kiln that wrote a file reads it. */
 #pragma once
 
-#include <fcntl.h>
+#include <pthread.h>
 
+#include "cache/key.h"
+#include "cache/source/scan.h"
+#include "daemon/worker/pch_protocol.h"
 #include "daemon/worker/vfs/snapshot.h"
 
-/* The heap is only address space until it is used. NVRTC's default of 256 MiB is too small for CUB
- * on 13.5, and changing the size later would void every precompiled header. */
-#define PCH_HEAP_SIZE GIB
+/* A deferred name. It is defined so that any use is an error, from the start of `stage` to the end
+ * of the prelude. */
+struct trap {
+    struct slice name;
+    uint32_t stage;
+    bool is_for_typedef;
+};
 
-/* The one way in which a confined worker may open a file. */
-#define PCH_FILE_FLAGS (O_TMPFILE | O_RDWR | O_CLOEXEC)
-
-/* Whether Kiln's standard headers were in use when a PCH was made. */
-enum std_headers_use {
-    STD_HEADERS_UNUSED,
-    STD_HEADERS_NEEDED_LATER, /* by the source that made the PCH, after its preamble */
-    STD_HEADERS_NEEDED,       /* by the preamble, and so by every source that the PCH suits */
+/* A thread that reads a new image for its checksum, while the compile goes on. */
+struct checksum_job {
+    pthread_t thread;
+    int fd;
+    bool is_running, succeeded;
 };
 
 struct pch {
-    struct digest key;
-    enum std_headers_use std_headers;
-    bool embeds_name; /* the name of the program that made it would end up in others' symbols */
-    int fd;
-    uint64_t size;
+    uint64_t maker;             /* the id of the worker that made it */
+    struct digest includes_key; /* of the request that it was made for, which may have had more */
+    bool offers_std_headers;
+    bool needs_program; /* it suits only its maker's name, with the kept items on the same lines */
+    struct prelude kept;
+    struct trap traps[MAX_NAMES];
+    uint32_t trap_count;
+    struct slice log; /* what NVRTC said about the prelude */
     struct snapshot files;
+    uint64_t image_size, image_checksum;
+    struct checksum_job checksum;
+
+    struct block *manifest; /* what the slices point into, once the PCH has been written */
+    uint64_t inode;
+    int64_t verified_mtime_ns; /* of the file, when its image matched the checksum; or 0 */
+
+    char name[PCH_NAME_SIZE];
+    bool was_used;
     struct pch *prev, *next;
 };
 
-struct pch_cache {
-    int dir; /* where the files take their space; -1 for memory */
-    uint64_t limit;
-    struct pch *kept; /* latest use first */
+void pch_free(struct pch *pch);
 
-    /* Recent keys for which a PCH was made but could not be kept or used. */
-    struct digest wasted[32];
-    size_t wasted_count;
-};
+/* For a new image in `fd`, which must stay open until the PCH is written or freed. */
+void pch_begin_checksum(struct pch *pch, int fd, uint64_t image_size);
 
-/* A PCH that suits the vfs's request, or NULL. Its files then count as used by the request. */
-struct pch *pch_find(struct pch_cache *cache, const struct digest *key,
-                     enum std_headers_use std_headers, struct vfs *vfs);
+/* Appends the manifest to the image in `fd`. The slices then point into the PCH's own copy. */
+bool pch_write(struct pch *pch, int fd);
 
-/* Adds an empty PCH for NVRTC to write. NULL if this key keeps failing, or there is no space. */
-struct pch *pch_begin(struct pch_cache *cache, const struct digest *key);
+/* Reads a manifest. NULL if it is damaged, or if the file is a copy, as from another machine. */
+struct pch *pch_read(int fd);
 
-/* Makes space for the PCH that pch_begin last gave, or discards it if it is too large. */
-void pch_keep(struct pch_cache *cache, struct pch *pch);
-void pch_discard(struct pch_cache *cache, struct pch *pch, bool count_as_wasted);
-
-void pch_list_keys(const struct pch_cache *cache, struct buffer *keys);
+/* Whether the image is whole. NVRTC does not notice damage. */
+bool pch_verify(struct pch *pch, int fd);

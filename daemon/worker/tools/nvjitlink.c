@@ -49,7 +49,8 @@ static void *find_symbol(void *library, const char *name) {
     return address ? address : dlsym(library, full);
 }
 
-static bool bind_functions(void *library, const char *path, struct error *err) {
+static bool bind_functions(void *library, void *builtins, const char *path, struct error *err) {
+    (void)builtins;
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *address = find_symbol(library, symbols[i].name);
         if (!address)
@@ -154,9 +155,9 @@ static uint32_t status_to_store(int status, bool options_are_valid) {
     return status == LINK_NO_THREADS ? NVRTC_INTERNAL_ERROR : nvjitlink_tool.bad_input_status;
 }
 
-static uint32_t run(const struct compile_request *request, const char *pch_option,
+static uint32_t run(const struct compile_request *request, enum pch_mode pch,
                     struct compilation *ret) {
-    (void)pch_option;
+    (void)pch;
     struct stderr_capture capture = capture_begin();
     struct input_copy *copies = NULL, *copy, *next;
     void *handle = NULL;

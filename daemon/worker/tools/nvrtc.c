@@ -4,8 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/worker/pch/pch.h"
+#include "daemon/worker/pch/heap.h"
 #include "daemon/worker/tools/runner.h"
+#include "daemon/worker/vfs/intercept.h"
 
 #define MAX_OWN_OPTIONS 4
 
@@ -56,7 +57,16 @@ static const struct {
     {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
 };
 
-static bool bind_functions(void *library, const char *path, struct error *err) {
+static struct slice find_built_in_header(void *builtins) {
+    const uint8_t *(*get)(size_t * ret_size) = NULL;
+    void *address = builtins ? dlsym(builtins, "getBuiltinHeader") : NULL;
+    memcpy(&get, &address, sizeof address);
+    struct slice header = {0};
+    if (get) header.at = get(&header.size);
+    return header;
+}
+
+static bool bind_functions(void *library, void *builtins, const char *path, struct error *err) {
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *address = dlsym(library, symbols[i].name);
         if (!address && symbols[i].required)
@@ -67,17 +77,19 @@ static bool bind_functions(void *library, const char *path, struct error *err) {
     nvrtc.version(&nvrtc.major, &nvrtc.minor);
     nvrtc_runner.has_pch = nvrtc.pch_create_status && nvrtc.set_pch_heap_size &&
                            nvrtc.set_pch_heap_size(PCH_HEAP_SIZE) == NVRTC_OK;
+    if (nvrtc_runner.has_pch) nvrtc_runner.built_in_header = find_built_in_header(builtins);
     return true;
 }
 
 /* Kiln's own options go first, where the caller's cannot take one as a value. */
-static int choose_options(struct text_list given, const char *pch_option, const char **chosen) {
+static int choose_options(struct text_list given, enum pch_mode pch, const char **chosen) {
     int count = 0;
     bool has_own_cache = nvrtc.major * 100 + nvrtc.minor >= 1209;
     if (has_own_cache && !(options_traits(given) & OPTION_NO_CACHE)) chosen[count++] = "--no-cache";
-    if (pch_option) {
-        chosen[count++] = pch_option;
-        chosen[count++] = "--pch-messages=false";
+    if (pch) {
+        /* The message about making a PCH shows where the headers' part of the log ends. */
+        chosen[count++] = pch == PCH_MODE_MAKE ? "--create-pch=" PCH_PATH : "--use-pch=" PCH_PATH;
+        chosen[count++] = pch == PCH_MODE_MAKE ? "--pch-messages=true" : "--pch-messages=false";
         /* Instantiated early, a template would miss overloads that the source declares later. */
         chosen[count++] = "--instantiate-templates-in-pch=false";
     }
@@ -122,11 +134,11 @@ static void advise(int status, const char *log, struct buffer *advice) {
     for (int i = 0; i < count; i++) text_append(advice, " sm_%d", archs[i]);
 }
 
-static uint32_t run(const struct compile_request *request, const char *pch_option,
+static uint32_t run(const struct compile_request *request, enum pch_mode pch,
                     struct compilation *ret) {
     const char **options =
         must(calloc((size_t)request->options.count + MAX_OWN_OPTIONS, sizeof *options));
-    int option_count = choose_options(request->options, pch_option, options);
+    int option_count = choose_options(request->options, pch, options);
     void *program = NULL;
     int status = create_program(request, &program);
     if (status == NVRTC_OK) status = nvrtc.compile(program, option_count, options);
@@ -138,7 +150,7 @@ static uint32_t run(const struct compile_request *request, const char *pch_optio
     if (ret->lowered.items.error) status = NVRTC_OUT_OF_MEMORY;
     if (program) {
         if (!fetch_outputs(program, ret)) status = NVRTC_OUT_OF_MEMORY;
-        ret->pch_created = pch_option && nvrtc.pch_create_status(program) == NVRTC_OK;
+        ret->pch_created = pch && nvrtc.pch_create_status(program) == NVRTC_OK;
         if (nvrtc.tile_ir_size) nvrtc.tile_ir_size(program, &ret->tile_ir_size);
         nvrtc.destroy(&program);
     }

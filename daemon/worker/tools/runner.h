@@ -13,27 +13,37 @@ struct compilation {
     struct list_builder lowered;
 };
 
+enum pch_mode { PCH_MODE_NONE, PCH_MODE_MAKE, PCH_MODE_USE };
+
 struct runner {
-    /* Finds the tool's functions in its library, which was loaded from `path`. */
-    bool (*bind)(void *library, const char *path, struct error *err);
+    /* Finds the tool's functions in its library, which was loaded from `path`. `builtins` is NULL
+     * if it has none. */
+    bool (*bind)(void *library, void *builtins, const char *path, struct error *err);
 
     /* Fills the buffers of `out`, and returns a status in the terms of the tool's row in
-     * proto/tools/. `pch_option` is NULL for a run without a precompiled header. */
-    uint32_t (*run)(const struct compile_request *request, const char *pch_option,
+     * proto/tools/. */
+    uint32_t (*run)(const struct compile_request *request, enum pch_mode pch,
                     struct compilation *out);
 
-    bool has_pch; /* set by `bind`, if this release has precompiled headers */
+    /* Set by `bind`, if this release has precompiled headers. */
+    bool has_pch;
+    struct slice built_in_header; /* what it reads before every source; may be empty */
 };
 
 extern struct runner nvrtc_runner, nvjitlink_runner;
 
 /* Loads the library, after its builtins if it has any, and checks that they are the builds that
- * the client saw. */
-bool runner_load(const struct runner *runner, const struct compiler_name *name, struct error *err);
+ * the client saw. Gives a number that tells where they are if that is at their fixed addresses, and
+ * otherwise 0. */
+bool runner_load(const struct runner *runner, const struct compiler_name *name,
+                 uint64_t *ret_placement, struct error *err);
 
 /* Replaces `result`, which is zeroed or from an earlier run. */
 void runner_run(const struct runner *runner, const struct compile_request *request,
-                const char *pch_option, struct compilation *result);
+                enum pch_mode pch, struct compilation *result);
+
+/* Makes the outputs agree with the log's buffer again, after a change to that. */
+void compilation_point_to_log(struct compilation *compilation);
 void compilation_free(struct compilation *compilation);
 
 /* A tool's pair of functions that give one output. */

@@ -80,7 +80,24 @@ static bool is_temporary(const char *path) {
 }
 
 static bool is_pch(const char *path) {
-    return current.pch_files && text_equals(path, PCH_PATH);
+    return current.pch && text_equals(path, PCH_PATH);
+}
+
+static bool is_making_pch(void) {
+    return current.pch && current.pch->files;
+}
+
+static void follow_prelude(const char *path) {
+    struct pch_access *pch = current.pch;
+    const char *stage = text_after(path, STAGE_PATH);
+    if (!pch) return;
+    pch->uses_macro |= text_equals(path, USES_MACRO_PATH);
+    pch->read_prelude |= stage != NULL;
+    if (!stage || !is_making_pch() || strtoul(stage, NULL, 10) != current.vfs->stage + 1) return;
+    if (++current.vfs->stage < pch->end_stage) return;
+    snapshot_take(pch->files, current.vfs);
+    current.vfs->stage = 0;
+    pch->reached_end = true;
 }
 
 /* For a call that Kiln does not serve: the call fails, and the result is not cached. */
@@ -97,15 +114,15 @@ static struct timespec timespec_of(int64_t ns) {
 
 static int open_temporary(const char *path, int flags) {
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
+    follow_prelude(path);
     if (!is_pch(path) && !writes) return fail_with(ENOENT);
     /* With a precompiled header, NVRTC's heap is private mappings of a temporary file of zeros.
      * From a real file, each page would be allocated twice and copied. */
     if (!is_pch(path))
-        return current.pch_files && dev_zero >= 0 ? dup(dev_zero)
-                                                  : memfd_create("temporary", MFD_CLOEXEC);
-    /* NVRTC writes the file at the moment when it has read all that goes in it. */
-    if (writes) snapshot_take(current.pch_files, current.vfs);
-    return lseek(current.pch_fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch_fd);
+        return current.pch && dev_zero >= 0 ? dup(dev_zero)
+                                            : memfd_create("temporary", MFD_CLOEXEC);
+    if (writes) return refuse(path);
+    return lseek(current.pch->fd, 0, SEEK_SET) < 0 ? -1 : dup(current.pch->fd);
 }
 
 /* The name under which the options asked for this report, or NULL. */
@@ -132,7 +149,7 @@ static int open_report(const char *path, int flags) {
         if (fd < 0) return -1;
         reports[report_count].path = must(strdup(path));
         reports[report_count++].fd = fd;
-        if (!fd_write_all(fd, vfs_open(current.vfs, path)->content)) return -1;
+        if (!fd_write_all(fd, vfs_open(current.vfs, path)->answer.content)) return -1;
     }
     /* Copies of a descriptor share their position and flags. NVRTC uses one at a time. */
     if (((flags & O_TRUNC) && ftruncate(fd, 0) < 0) || lseek(fd, 0, SEEK_SET) < 0 ||
@@ -158,23 +175,84 @@ void intercept_take_reports(struct buffer *out) {
 enum { CLIENT_FILE = -2 };
 
 /* A directory or device opens as empty. NVRTC then sees its type in the status and rejects it. */
-static int read_client_file(const char *path, struct slice *ret_content) {
+static int open_client_file(const char *path, struct vfs_node **ret_node) {
     pthread_mutex_lock(&vfs_mutex);
-    const struct file_answer *answer = vfs_open(current.vfs, path);
+    *ret_node = vfs_open(current.vfs, path);
     pthread_mutex_unlock(&vfs_mutex);
-    *ret_content = answer->content.size ? answer->content : slice_of_text("");
+    const struct file_answer *answer = &(*ret_node)->answer;
     errno = (int)(answer->status.error ? answer->status.error : answer->read_error);
     return errno ? -1 : CLIENT_FILE;
 }
 
-/* Returns a descriptor for a file that lives in the worker, CLIENT_FILE with its content, or -1. */
-static int open_file(const char *path, int flags, struct slice *ret_content) {
+static struct slice read_client_file(struct vfs_node *node) {
+    pthread_mutex_lock(&vfs_mutex);
+    vfs_note_read(current.vfs, node);
+    pthread_mutex_unlock(&vfs_mutex);
+    return node->answer.content;
+}
+
+/* A stream that reads a client's file, or writes the PCH. */
+struct served_stream {
+    struct vfs_node *node;
+    uint64_t position;
+};
+
+static ssize_t read_stream(void *cookie, char *out, size_t capacity) {
+    struct served_stream *stream = cookie;
+    struct slice content = read_client_file(stream->node);
+    if (stream->position >= content.size) return 0;
+    size_t size = min_u64(capacity, content.size - stream->position);
+    memcpy(out, content.at + stream->position, size);
+    stream->position += size;
+    return (ssize_t)size;
+}
+
+static ssize_t write_stream(void *cookie, const char *bytes, size_t size) {
+    struct served_stream *stream = cookie;
+    struct pch_access *pch = current.pch;
+    uint64_t start = stream->position;
+    stream->position += size;
+    if (pch->size < stream->position) pch->size = stream->position;
+    pch->is_incomplete = pch->is_incomplete || pch->size > pch->max_size ||
+                         pwrite(pch->fd, bytes, size, (off_t)start) != (ssize_t)size;
+    return (ssize_t)size;
+}
+
+static int seek_stream(void *cookie, off64_t *offset, int whence) {
+    struct served_stream *stream = cookie;
+    uint64_t size = stream->node ? stream->node->answer.content.size : current.pch->size;
+    if (whence != SEEK_SET) *offset += (off64_t)(whence == SEEK_END ? size : stream->position);
+    if (*offset < 0) return fail_with(EINVAL);
+    stream->position = (uint64_t)*offset;
+    return 0;
+}
+
+static int close_stream(void *cookie) {
+    struct served_stream *stream = cookie;
+    struct pch_access *pch = current.pch;
+    if (!stream->node && !pch->is_incomplete && pch->on_written) pch->on_written(pch);
+    free(stream);
+    return 0;
+}
+
+/* `node` is NULL for the PCH. */
+static FILE *open_stream(struct vfs_node *node) {
+    struct served_stream *stream = must(calloc(1, sizeof *stream));
+    stream->node = node;
+    return must(fopencookie(stream, node ? "r" : "w",
+                            (cookie_io_functions_t){.read = read_stream,
+                                                    .write = write_stream,
+                                                    .seek = seek_stream,
+                                                    .close = close_stream}));
+}
+
+/* Returns a descriptor for a file that lives in the worker, CLIENT_FILE with its node, or -1. */
+static int open_file(const char *path, int flags, struct vfs_node **ret_node) {
     if (!current.vfs) return fail_with(ENOENT);
     if (is_temporary(path)) return open_temporary(path, flags);
     const char *report = current.vfs->option_traits & OPTION_REPORT ? report_name(path) : NULL;
     bool writes = (flags & O_ACCMODE) != O_RDONLY;
-    if (!writes && !(report && find_report(report) >= 0))
-        return read_client_file(path, ret_content);
+    if (!writes && !(report && find_report(report) >= 0)) return open_client_file(path, ret_node);
     if (!report) return refuse(path);
     pthread_mutex_lock(&vfs_mutex);
     int fd = open_report(report, flags);
@@ -188,14 +266,17 @@ static int open_file(const char *path, int flags, struct slice *ret_content) {
 #define SAME_AS(name) __attribute__((alias(#name)))
 
 int stat(const char *path, struct stat *out) {
-    if (is_pch(path)) return fstat(current.pch_fd, out);
+    if (is_pch(path)) return fstat(current.pch->fd, out);
+    if (is_temporary(path)) follow_prelude(path);
     if (is_temporary(path) || !current.vfs) return fail_with(ENOENT);
     char translated[PATH_MAX];
     pthread_mutex_lock(&vfs_mutex);
     struct file_status status = vfs_stat(current.vfs, translate(path, translated))->status;
     pthread_mutex_unlock(&vfs_mutex);
     if (status.error) return fail_with(status.error);
-    *out = (struct stat){.st_dev = status.device,
+    /* A PCH holds the device and inode of its headers, and another file may have those numbers
+     * when the PCH is used. So it gets devices that no file has. */
+    *out = (struct stat){.st_dev = is_making_pch() ? ~status.device : status.device,
                          .st_ino = status.inode,
                          .st_mode = status.mode,
                          .st_nlink = 1,
@@ -217,12 +298,13 @@ int __xstat64(int version, const char *path, struct stat *out) SAME_AS(__xstat);
 
 int open(const char *path, int flags, ...) {
     char translated[PATH_MAX];
-    struct slice content = {0};
+    struct vfs_node *node;
     path = translate(path, translated);
-    int fd = open_file(path, flags, &content);
+    int fd = open_file(path, flags, &node);
     if (fd != CLIENT_FILE) return fd;
     fd = memfd_create("header", MFD_CLOEXEC);
-    if (fd >= 0 && fd_write_all(fd, content) && lseek(fd, 0, SEEK_SET) == 0) return fd;
+    if (fd >= 0 && fd_write_all(fd, read_client_file(node)) && lseek(fd, 0, SEEK_SET) == 0)
+        return fd;
     fd_close(&fd);
     return refuse(path);
 }
@@ -233,13 +315,14 @@ FILE *fopen(const char *path, const char *mode) {
     if (strchr(mode, '+')) flags = O_RDWR;
     if (*mode == 'w') flags |= O_TRUNC;
     if (*mode == 'a') flags |= O_APPEND;
+    if (is_pch(path) && is_making_pch() && flags != O_RDONLY) return open_stream(NULL);
     char translated[PATH_MAX];
-    struct slice content = {0};
+    struct vfs_node *node = NULL;
     path = translate(path, translated);
-    int fd = open_file(path, flags, &content);
+    int fd = open_file(path, flags, &node);
     if (fd == -1) return NULL;
-    FILE *file = fd >= 0 ? fdopen(fd, mode) : fmemopen((void *)content.at, content.size, "r");
-    /* NVRTC reads headers with getc, and a memory stream would take a lock for each byte. */
+    FILE *file = fd >= 0 ? fdopen(fd, mode) : open_stream(node);
+    /* NVRTC reads headers with getc, and a custom stream would take a lock for each byte. */
     if (file) __fsetlocking(file, FSETLOCKING_BYCALLER);
     if (file) return file;
     fd_close(&fd);

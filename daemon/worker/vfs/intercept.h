@@ -7,13 +7,30 @@
 #define VIRTUAL_TEMP_DIR "/kiln-scratch"
 #define PCH_PATH VIRTUAL_TEMP_DIR "/pch"
 
+/* A prelude's header asks for these paths with __has_include, which tells the worker how far the
+ * compile has got, and that a declaration uses a macro. The first takes the stage's number. */
+#define STAGE_PATH VIRTUAL_TEMP_DIR "/stage-"
+#define USES_MACRO_PATH VIRTUAL_TEMP_DIR "/uses-macro"
+
 /* Part of every path that comes from the placeholder working directory. */
 #define PLACEHOLDER_STEP "/\x01k"
 
+/* The file at PCH_PATH, and what NVRTC did on the way to it. */
+struct pch_access {
+    int fd;
+
+    /* For making a PCH. A failed write is hidden from NVRTC, which would end the compile. */
+    struct snapshot *files; /* is taken when the stage `end_stage` begins; NULL for using a PCH */
+    uint32_t end_stage;
+    uint64_t max_size;
+    void (*on_written)(struct pch_access *pch); /* may be NULL */
+    uint64_t size;
+    bool is_incomplete, read_prelude, reached_end, uses_macro;
+};
+
 struct interception {
     struct vfs *vfs;
-    int pch_fd;                 /* the file at PCH_PATH */
-    struct snapshot *pch_files; /* set when NVRTC writes that file; NULL if there is no PCH */
+    struct pch_access *pch; /* NULL for a compile without a PCH */
     bool real_cwd;
 };
 

@@ -1,6 +1,5 @@
 #include "daemon/worker/vfs/vfs.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -9,9 +8,23 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/key.h"
-#include "cache/preamble.h"
+#include "cache/source/scan.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
+
+#define MANY_TRIPS 128
+
+struct vfs_node *vfs_node_new(const char *path, size_t length) {
+    struct vfs_node *node = must(calloc(1, sizeof *node + length + 1));
+    memcpy(node->path, path, length);
+    return node;
+}
+
+const struct digest *vfs_node_digest(struct vfs_node *node) {
+    if (digest_equals(&node->digest, &(struct digest){0}))
+        node->digest = digest_of(node->answer.content);
+    return &node->digest;
+}
 
 void vfs_node_free(struct vfs_node *node) {
     block_unref(node->payload);
@@ -29,8 +42,13 @@ void vfs_free(struct vfs *vfs) {
 }
 
 void vfs_rewind(struct vfs *vfs) {
-    for (struct vfs_node *each = vfs->nodes; each; each = each->hh.next) each->use = each->kept_use;
-    vfs->opened_any = false;
+    for (struct vfs_node *each = vfs->nodes; each; each = each->hh.next) {
+        each->use = each->kept_use;
+        each->stages = (struct stages){0};
+    }
+    vfs->std_use = STD_UNUSED;
+    vfs->first_std = NULL;
+    vfs->opened_any = vfs->pch_has_files = false;
     vfs->opened_bytes = 0;
 }
 
@@ -49,8 +67,7 @@ static struct vfs_node *find(const struct vfs *vfs, const char *path, size_t len
 }
 
 static struct vfs_node *add(struct vfs *vfs, const char *path, size_t length, uint32_t error) {
-    struct vfs_node *node = must(calloc(1, sizeof *node + length + 1));
-    memcpy(node->path, path, length);
+    struct vfs_node *node = vfs_node_new(path, length);
     node->answer.status.error = error;
     HASH_ADD_KEYPTR(hh, vfs->nodes, node->path, length, node);
     if (HASH_COUNT(vfs->nodes) > LIMIT_PATHS)
@@ -89,15 +106,20 @@ static struct block *ask(struct vfs *vfs, enum opcode opcode, struct text_list p
     return reply.payload;
 }
 
-void vfs_stat_many(struct vfs *vfs, struct text_list paths) {
-    struct file_answers answers;
-    struct block *payload = ask(vfs, OP_STAT, paths, &answers);
+void vfs_stat_many(struct vfs *vfs, struct text_list all_paths) {
+    struct list_builder unknown = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    for (const char *path; (path = list_next(&all_paths));)
+        if (!find(vfs, path, strlen(path))) list_add(&unknown, path);
+    struct text_list paths = list_built(&unknown);
+    struct file_answers answers = {0};
+    struct block *payload = paths.count ? ask(vfs, OP_STAT, paths, &answers) : NULL;
     for (struct file_answer answer; file_answers_next(&answers, &answer);) {
         const char *path = list_next(&paths);
         if (!find(vfs, path, strlen(path)))
             add(vfs, path, strlen(path), 0)->answer.status = answer.status;
     }
     block_unref(payload);
+    list_builder_free(&unknown);
 }
 
 /* Also records the absent directory that the answer names, if any. */
@@ -107,7 +129,7 @@ static void record_answer(struct vfs *vfs, struct vfs_node *node, struct block *
     node->payload = block_ref(payload);
     node->answer = *answer;
     node->was_read = was_read;
-    node->digest = digest_of(answer->content);
+    node->digest = (struct digest){0};
 
     size_t length = answer->absent_length;
     if (answer->status.error != ENOENT || length == 0 || length >= strlen(node->path) ||
@@ -119,6 +141,7 @@ static void record_answer(struct vfs *vfs, struct vfs_node *node, struct block *
 }
 
 static void ask_about(struct vfs *vfs, struct vfs_node *node, bool with_content) {
+    vfs->trips++;
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     struct file_answers answers;
     struct file_answer answer = {.status.error = EIO};
@@ -131,43 +154,43 @@ static void ask_about(struct vfs *vfs, struct vfs_node *node, bool with_content)
     list_builder_free(&paths);
 }
 
-static struct recent_reads *find_reads(struct read_history *history,
-                                       const struct digest *preamble) {
-    for (size_t i = 0; i < COUNT_OF(history->recent); i++)
-        if (digest_equals(&history->recent[i].preamble, preamble)) return &history->recent[i];
-    return NULL;
+const struct vfs_node *vfs_peek(const struct vfs *vfs, const char *path) {
+    return find(vfs, path, strlen(path));
 }
 
-void vfs_read_ahead(struct vfs *vfs, struct read_history *history, const struct digest *preamble) {
-    const struct recent_reads *reads = find_reads(history, preamble);
-    if (!reads) return;
-    struct text_list paths = list_built(&reads->paths);
-    for (size_t bytes = 0; paths.count && bytes < LIMIT_HEADER && !vfs->failure.code;) {
+static bool needs_reading(const struct vfs *vfs, const char *path) {
+    const struct vfs_node *node = vfs_peek(vfs, path);
+    return !node || (!node->was_read && !node->use && S_ISREG(node->answer.status.mode));
+}
+
+/* Paths that are only guessed at must not bring a compile near its limits. */
+void vfs_read_many(struct vfs *vfs, struct text_list all_paths) {
+    struct list_builder unread = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    size_t node_count = HASH_COUNT(vfs->nodes);
+    for (const char *path;
+         node_count + unread.count < LIMIT_PATHS / 8 && (path = list_next(&all_paths));)
+        if (needs_reading(vfs, path)) list_add(&unread, path);
+    struct text_list paths = list_built(&unread);
+    while (paths.count && vfs->read_ahead_bytes < LIMIT_HEADER && !vfs->failure.code) {
         struct file_answers answers;
         struct block *payload = ask(vfs, OP_READ, paths, &answers);
         for (struct file_answer answer; file_answers_next(&answers, &answer);) {
             const char *path = list_next(&paths);
             struct vfs_node *node = find(vfs, path, strlen(path));
             if (!node) node = add(vfs, path, strlen(path), 0);
-            record_answer(vfs, node, payload, &answer, true);
+            if (!node->was_read) record_answer(vfs, node, payload, &answer, true);
         }
-        bytes += payload->size;
+        vfs->read_ahead_bytes += payload->size;
         block_unref(payload);
     }
-}
-
-void vfs_remember_reads(const struct vfs *vfs, struct read_history *history,
-                        const struct digest *preamble) {
-    assert(history);
-    struct recent_reads *reads = find_reads(history, preamble);
-    if (!reads) reads = &history->recent[history->added++ % COUNT_OF(history->recent)];
-    list_builder_free(&reads->paths);
-    *reads = (struct recent_reads){*preamble, LIST_BUILDER_UP_TO(4 * MIB)};
-    for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next)
-        if (each->was_read && each->use > USE_PROBED) list_add(&reads->paths, each->path);
+    list_builder_free(&unread);
 }
 
 struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_content) {
+    if (vfs->on_many_trips && vfs->trips >= MANY_TRIPS) {
+        vfs->on_many_trips(vfs->context);
+        vfs->on_many_trips = NULL;
+    }
     struct vfs_node *node = find(vfs, path, strlen(path));
     if (!node && find_hiding_dir(vfs, path)) {
         node = add(vfs, path, strlen(path), ENOENT);
@@ -184,10 +207,16 @@ struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_conten
     return node;
 }
 
-static void record_use(struct vfs *vfs, struct vfs_node *node, enum use use) {
+static void mark_use(const struct vfs *vfs, struct vfs_node *node, enum use use) {
     if (node->use < use) node->use = use;
+    if (!node->stages.first) node->stages.first = vfs->stage;
+    if (vfs->stage) node->stages.last = vfs->stage;
+}
+
+static void record_use(struct vfs *vfs, struct vfs_node *node, enum use use) {
+    mark_use(vfs, node, use);
     struct vfs_node *dir = node->implied ? find_hiding_dir(vfs, node->path) : NULL;
-    if (dir && dir->use < use) dir->use = use;
+    if (dir) mark_use(vfs, dir, use);
     if (file_error_is_transient(node->answer.status.error))
         vfs_forbid_caching(vfs, REASON_FILE_ERROR, node->path);
 }
@@ -195,6 +224,7 @@ static void record_use(struct vfs *vfs, struct vfs_node *node, enum use use) {
 /* Every compile stats these, and only line information takes anything from them. */
 static bool is_routine_probe(const struct vfs *vfs, const char *path) {
     const char *name = basename(path);
+    if (text_after(name, OWN_PREFIX)) return true;
     return !(vfs->option_traits & OPTION_EMBEDS_TIMES) &&
            (text_equals(name, "__nv_nvrtc_builtin_header.h") || text_equals(name, "__nv_name_map"));
 }
@@ -208,12 +238,27 @@ const struct file_answer *vfs_stat(struct vfs *vfs, const char *path) {
     return &node->answer;
 }
 
-const struct file_answer *vfs_open(struct vfs *vfs, const char *path) {
+static void note_std_open(struct vfs *vfs, const struct vfs_node *node) {
+    const char *dir = vfs->request->std_headers_dir, *rest = text_after(node->path, dir);
+    vfs->first_std = NULL;
+    if (vfs->std_use || !*dir || !rest || *rest != '/' || !S_ISREG(node->answer.status.mode))
+        return;
+    vfs->std_use = STD_PROBED;
+    vfs->first_std = node;
+}
+
+void vfs_note_read(struct vfs *vfs, struct vfs_node *node) {
+    if (vfs->stage) node->stages.last_read = vfs->stage;
+    if (node == vfs->first_std) vfs->std_use = STD_READ;
+}
+
+struct vfs_node *vfs_open(struct vfs *vfs, const char *path) {
     struct vfs_node *node = vfs_observe(vfs, path, true);
     const struct file_answer *answer = &node->answer;
     if (node->use < USE_OPENED) {
+        vfs_node_digest(node);
         if (mentions_clock(answer->content)) vfs_forbid_caching(vfs, REASON_CLOCK, path);
-        vfs->unfit_for_pch |= is_unfit_for_pch(answer->content);
+        if (!vfs->unfit_path && is_unfit_for_pch(answer->content)) vfs->unfit_path = node->path;
         vfs->opened_bytes += answer->content.size;
     }
     if (vfs->opened_bytes > LIMIT_HEADERS)
@@ -225,8 +270,11 @@ const struct file_answer *vfs_open(struct vfs *vfs, const char *path) {
     if (file_error_is_transient(answer->read_error))
         vfs_forbid_caching(vfs, REASON_FILE_ERROR, path);
     record_use(vfs, node, USE_OPENED);
+    bool is_readable = S_ISREG(answer->status.mode) && !answer->read_error;
+    vfs->met_unreadable |= !is_readable && answer->status.error != ENOENT;
+    note_std_open(vfs, node);
     vfs->opened_any = true;
-    return answer;
+    return node;
 }
 
 static bool is_dependency(const struct vfs *vfs, const struct vfs_node *node) {
@@ -235,7 +283,7 @@ static bool is_dependency(const struct vfs *vfs, const struct vfs_node *node) {
     if (node->use == USE_PROBED && text_equals(node->path, vfs->request->name)) return false;
     /* Other stats tell which directories are the same, which only decides how a header's path is
      * spelled, or how the working directory is. */
-    return vfs->opened_any || (vfs->option_traits & OPTION_EMBEDS_PATHS);
+    return vfs->opened_any || vfs->pch_has_files || (vfs->option_traits & OPTION_EMBEDS_PATHS);
 }
 
 static int by_path(const void *a, const void *b) {

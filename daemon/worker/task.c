@@ -1,0 +1,40 @@
+#include "daemon/worker/task.h"
+
+void task_run(struct compile_task *task, const struct compile_request *request,
+              struct pch_access *pch) {
+    enum pch_mode mode = PCH_MODE_NONE;
+    if (pch) mode = pch->files ? PCH_MODE_MAKE : PCH_MODE_USE;
+    intercept_set((struct interception){.vfs = &task->vfs, .pch = pch, .real_cwd = task->real_cwd});
+    runner_run(task->state->runner, request, mode, &task->result);
+    intercept_set((struct interception){0});
+}
+
+bool task_input_is_bad(const struct compile_task *task) {
+    return task->result.outputs.status == tool_of(&task->request)->bad_input_status;
+}
+
+static void read_graph(void *context) {
+    struct compile_task *task = context;
+    const struct prelude *prelude = &task->prelude;
+    for (size_t i = 0; i < prelude->count; i++)
+        if (prelude->items[i].kind == ITEM_INCLUDE)
+            include_graph_walk(&task->graph, &prelude->items[i].text, NULL, NULL);
+}
+
+/* The graph also has the headers in dead branches, which can be fifty times as many. So it is read
+ * only for a compile that turns out to need many. */
+void task_read_ahead(struct compile_task *task) {
+    vfs_read_many(&task->vfs, list_built(&task->record->read_paths));
+    task->vfs.on_many_trips = read_graph;
+    task->vfs.context = task;
+    task->vfs.trips = 0;
+}
+
+void task_remember_reads(struct compile_task *task) {
+    task->vfs.on_many_trips = NULL;
+    if (prelude_last_stage(&task->prelude, task->prelude.count) == STAGE_OF_OPTIONS) return;
+    list_builder_free(&task->record->read_paths);
+    for (const struct vfs_node *each = task->vfs.nodes; each; each = each->hh.next)
+        if (each->was_read && each->use > USE_PROBED)
+            list_add(&task->record->read_paths, each->path);
+}

@@ -1,0 +1,43 @@
+/* One request in a worker, and the runs of the tool that it takes. */
+#pragma once
+
+#include "daemon/worker/pch/history.h"
+#include "daemon/worker/pch/pch_cache.h"
+#include "daemon/worker/tools/runner.h"
+#include "daemon/worker/vfs/include_graph.h"
+#include "daemon/worker/vfs/intercept.h"
+
+/* What a worker keeps from one request to the next. */
+struct worker_state {
+    enum tool_id tool;
+    const struct runner *runner;
+    struct pch_cache pchs;
+    bool probe_passed;
+    struct includes_record *history;
+};
+
+struct compile_task {
+    struct worker_state *state;
+    struct compile_request request;
+    bool offers_std_headers; /* the request's options have been given their directory */
+    bool real_cwd;
+    struct vfs vfs;    struct include_graph graph;
+    struct prelude prelude;
+    struct pch_keys keys;
+    struct includes_record *record;
+
+    struct compilation result;
+    uint32_t pch_flags;
+    struct pch_reason pch_reason;
+};
+
+/* Replaces the task's result. `request` is the task's own, or rewritten for the PCH. `pch` is NULL
+ * for a run without one. */
+void task_run(struct compile_task *task, const struct compile_request *request,
+              struct pch_access *pch);
+
+bool task_input_is_bad(const struct compile_task *task);
+
+/* Fetches the files that the compile will likely read, in a few round trips. */
+void task_read_ahead(struct compile_task *task);
+void task_remember_reads(struct compile_task *task);
