@@ -272,16 +272,11 @@ static void swap_image(const struct disk_image *image, int value) {
     expect_value(&job, KILN_HIT, value + 1);
     run_script(image->unmount);
 
-    /* A new mount of the same image keeps the PCH, if it gets the same device number. Other mounts
-     * on the machine compete for those numbers, so this may take several tries. */
-    bool has_same_device = false;
-    for (int fresh = value + 2; !has_same_device; fresh++) {
-        ck_assert_msg(fresh < value + 10, "no two mounts in a row got the same device number");
-        dev_t device = mount_image(image, fresh);
-        expect_pch(HEADER, KILN_PCH_MADE, fresh);
-        run_script(image->unmount);
-        has_same_device = mount_image(image, fresh) == device;
-        if (has_same_device) expect_pch(HEADER, KILN_PCH_USED, fresh);
+    /* A new mount of the same image keeps the PCH, and one of another image does not. */
+    for (int round = 0; round < 3; round++) {
+        int mounted = value + (round ? 2 : 1);
+        mount_image(image, mounted);
+        expect_pch(HEADER, round == 1 ? KILN_PCH_MADE : KILN_PCH_USED, mounted);
         run_script(image->unmount);
     }
 

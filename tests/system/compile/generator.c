@@ -56,8 +56,9 @@ static void make_header(struct episode *episode, size_t index) {
                       index);
     text = format("%s#endif\n#undef LAST\n#define LAST %zu\n", text, index);
     text = format(pick(episode, &header_frames), text);
-    header->text = format("%s%s", text,
-                          pick(episode, one_in(episode, 30) ? &pending_pragmas : &header_endings));
+    header->text =
+        format("%s%s", text,
+               pick(episode, hostile_one_in(episode, 30) ? &pending_pragmas : &header_endings));
     if (!header->is_in_memory) put_file(header_path(index), header->text);
 }
 
@@ -92,9 +93,9 @@ static void choose_options(struct episode *episode) {
         episode->changing_option = one_in(episode, 2) ? &register_limits : &assembler_options;
     /* Only headers at absolute paths can be shared by programs in different directories. */
     const char *const dirs[] = {"inc", "./inc", format("%s/inc", getenv("PWD"))};
-    add_option(job, format("-I%s", dirs[min_u64(below(episode, 6), 2)]));
+    add_option(job, format("-I%s", dirs[hostile_one_in(episode, 2) ? below(episode, 2) : 2]));
     if (!one_in(episode, 3)) add_option(job, pick(episode, &extra_options));
-    if (one_in(episode, 16)) add_option(job, pick(episode, &slow_options));
+    if (hostile_one_in(episode, 12)) add_option(job, pick(episode, &slow_options));
     if (one_in(episode, episode->is_noisy ? 2 : 8)) add_option(job, pick(episode, &log_options));
     episode->is_cpp03 = has_option(job, "--std=c++03");
     episode->has_own_pch = one_in(episode, 16);
@@ -111,7 +112,8 @@ struct episode episode_begin(uint64_t seed) {
     put_file("inc/entry.h", ENTRY);
     put_link("linked", "inc");
     /* By the seed, so that even a short run has one on each release. */
-    episode.is_simple = seed % 4 == 0;
+    episode.is_simple = seed % 8 == 0;
+    episode.is_friendly = seed % 5 < 3;
     if (!episode.is_simple && one_in(&episode, 3))
         episode.shape = rare_shapes[below(&episode, COUNT_OF(rare_shapes))];
     episode.is_noisy = one_in(&episode, 5);
@@ -183,7 +185,7 @@ static void use_headers(struct episode *episode, struct body *body) {
 }
 
 static void use_prelude(struct episode *episode, struct body *body) {
-    const struct prelude *prelude = &episode->prelude;
+    const struct prelude_plan *prelude = &episode->prelude;
     for (size_t i = 0; i < prelude->step_count; i++)
         if (prelude->steps[i].code.fragment) use_fragment(episode, body, prelude->steps[i].code);
     for (unsigned i = 0; i < episode->parameter_count; i++) {

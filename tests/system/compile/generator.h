@@ -25,7 +25,7 @@ struct parameter {
     size_t reading_header; /* HEADER_COUNT if there is none */
 };
 
-struct prelude {
+struct prelude_plan {
     /* Each step is some whole lines, which are the same in every program. */
     struct step {
         const char *text;
@@ -46,7 +46,8 @@ struct episode {
         SHAPE_CHANGING_TAIL, /* the last include is tail.h, which is in memory */
         SHAPE_BODY_IN_TAIL,
     } shape;
-    bool is_simple; /* plain, with a prelude of directives that seldom changes */
+    bool is_friendly; /* it has nothing that keeps a PCH from being used */
+    bool is_simple;   /* plain, with a prelude of directives that seldom changes */
     bool is_noisy, is_cpp03, has_own_pch;
     const struct text_table *changing_option; /* or NULL */
     struct header {
@@ -57,7 +58,7 @@ struct episode {
     } headers[HEADER_COUNT];
     struct parameter parameters[MAX_PARAMETERS];
     size_t parameter_count;
-    struct prelude prelude;
+    struct prelude_plan prelude;
     struct test_job job; /* what its programs have in common */
 };
 

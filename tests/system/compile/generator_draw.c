@@ -8,6 +8,10 @@ bool one_in(struct episode *episode, size_t count) {
     return below(episode, count) == 0;
 }
 
+bool hostile_one_in(struct episode *episode, size_t count) {
+    return !episode->is_friendly && one_in(episode, count);
+}
+
 const char *replace_mark(const char *text, char mark, const char *replacement) {
     for (const char *found; (found = strchr(text, mark));)
         text = format("%.*s%s%s", (int)(found - text), text, replacement, found + 1);
@@ -56,8 +60,9 @@ const char *include_line(struct episode *episode, size_t index, size_t alias_rar
     static const char *const aliases[] = {"\"symbolic@.h\"", "<hard@.h>",     "<../other/h@.h>",
                                           "\"./h@.h\"",      "<../inc/h@.h>", "<../linked/h@.h>"};
     const char *name = one_in(episode, 2) ? "\"h@.h\"" : "<h@.h>";
-    if (!episode->headers[index].is_in_memory && one_in(episode, alias_rarity))
+    if (!episode->headers[index].is_in_memory && hostile_one_in(episode, alias_rarity))
         name = aliases[below(episode, COUNT_OF(aliases))];
-    const char *frame = one_in(episode, 5) ? pick(episode, &include_frames) : "#include `\n";
+    const char *frame =
+        hostile_one_in(episode, 5) ? pick(episode, &include_frames) : "#include `\n";
     return replace_mark(frame, '`', numbered(name, '@', index));
 }

@@ -6,6 +6,9 @@
 uint32_t below(struct episode *episode, size_t bound);
 bool one_in(struct episode *episode, size_t count);
 
+/* As one_in, but never in a friendly episode. */
+bool hostile_one_in(struct episode *episode, size_t count);
+
 const char *replace_mark(const char *text, char mark, const char *replacement);
 const char *numbered(const char *text, char mark, size_t number);
 

@@ -1,11 +1,12 @@
 #include "tests/system/compile/generator_prelude.h"
 
+#include "cache/source/prelude.h"
 #include "tests/system/compile/generator_draw.h"
 
 static void choose_definition(struct episode *episode, struct parameter *parameter) {
     const struct parameter_kind *kind = parameter->kind;
     parameter->definition =
-        pick(episode, one_in(episode, 6) ? kind->odd_definitions : kind->definitions);
+        pick(episode, hostile_one_in(episode, 6) ? kind->odd_definitions : kind->definitions);
 }
 
 static void choose_position(struct episode *episode, struct parameter *parameter) {
@@ -23,7 +24,7 @@ void parameters_choose(struct episode *episode) {
         parameter->value = pick(episode, parameter->kind->values);
         choose_definition(episode, parameter);
         parameter->reading_header =
-            one_in(episode, 2) ? below(episode, HEADER_COUNT) : HEADER_COUNT;
+            hostile_one_in(episode, 2) ? below(episode, HEADER_COUNT) : HEADER_COUNT;
     }
 }
 
@@ -59,29 +60,42 @@ const char *parameter_option(const struct episode *episode, size_t index) {
     return is_option(parameter) && !parameter->is_absent ? definition_of(episode, index) : NULL;
 }
 
-static struct step *add_step(struct prelude *prelude, const char *text) {
+static struct step *add_step(struct prelude_plan *prelude, const char *text) {
     ck_assert_uint_lt(prelude->step_count, MAX_STEPS);
     prelude->steps[prelude->step_count] = (struct step){.text = text};
     return &prelude->steps[prelude->step_count++];
 }
 
-static void add_include(struct prelude *prelude, const char *line) {
+static void add_include(struct prelude_plan *prelude, const char *line) {
     prelude->last_include = prelude->step_count;
     add_step(prelude, line);
 }
 
 static void add_leading_line(struct episode *episode) {
-    const struct text_table *table = one_in(episode, 5) ? &odd_leading_lines : &leading_lines;
+    const struct text_table *table =
+        hostile_one_in(episode, 5) ? &odd_leading_lines : &leading_lines;
     add_step(&episode->prelude, format("%s\n", pick(episode, table)));
 }
 
+static bool ends_prelude(const char *code) {
+    struct compile_request request = {.source = format("%s#include <a>\n", code)};
+    struct prelude prelude = prelude_of(&request, true);
+    bool ends = prelude.obstacle_line;
+    prelude_free(&prelude);
+    return ends;
+}
+
+/* Code that ends the prelude leaves nothing to precompile, so most of it is drawn again. */
 static void add_code(struct episode *episode) {
-    struct placed_fragment placed = pick_fragment(episode, &fragments, 1);
+    struct placed_fragment placed;
+    do placed = pick_fragment(episode, &fragments, 1);
+    while (ends_prelude(lines_of(placed, placed.fragment->declaration)) &&
+           !hostile_one_in(episode, 6));
     add_step(&episode->prelude, lines_of(placed, placed.fragment->declaration))->code = placed;
 }
 
 static void add_open_scope(struct episode *episode) {
-    struct prelude *prelude = &episode->prelude;
+    struct prelude_plan *prelude = &episode->prelude;
     const struct fragment *scope = pick_fragment(episode, &open_scopes, 1).fragment;
     put_file("inc/open.h", scope->declaration);
     put_file("inc/member.h", "enum { member = 1 };\n");
@@ -95,7 +109,7 @@ static void add_open_scope(struct episode *episode) {
 }
 
 static void add_headers(struct episode *episode) {
-    struct prelude *prelude = &episode->prelude;
+    struct prelude_plan *prelude = &episode->prelude;
     bool has_code = !episode->is_simple && one_in(episode, 2);
     for (size_t left = 1 + below(episode, 3); left; left--) {
         size_t index = below(episode, HEADER_COUNT);
@@ -105,20 +119,20 @@ static void add_headers(struct episode *episode) {
         add_include(prelude, include_line(episode, index, 16));
         prelude->included |= 1U << index;
     }
-    if (one_in(episode, 20)) add_open_scope(episode);
+    if (hostile_one_in(episode, 10)) add_open_scope(episode);
     if (episode->shape == SHAPE_ONLY_INCLUDES) add_include(prelude, "#include <entry.h>\n");
 }
 
 void prelude_make(struct episode *episode) {
-    struct prelude *prelude = &episode->prelude;
-    *prelude = (struct prelude){.closing = ""};
+    struct prelude_plan *prelude = &episode->prelude;
+    *prelude = (struct prelude_plan){.closing = ""};
     add_step(prelude, "#define EMPTY\n");
     if (episode->shape == SHAPE_NO_HEADERS)
         add_step(prelude, "#define LAST 0\n");
     else
         add_headers(episode);
     if (one_in(episode, 4)) add_leading_line(episode);
-    if (one_in(episode, 40)) add_step(prelude, pick(episode, &pending_pragmas));
+    if (hostile_one_in(episode, 20)) add_step(prelude, pick(episode, &pending_pragmas));
     for (size_t i = 0; i < episode->parameter_count; i++)
         choose_position(episode, &episode->parameters[i]);
 }
@@ -129,8 +143,10 @@ static const char *earlier_declarations(struct episode *episode) {
         struct header *header = &episode->headers[index];
         for (size_t i = 0; i < header->fragment_count; i++) {
             struct placed_fragment *placed = &header->fragments[i];
-            if (!placed->fragment->earlier || !(episode->prelude.included & 1U << index)) continue;
-            if (one_in(episode, 6)) placed->has_earlier = !placed->has_earlier;
+            if (episode->is_friendly || !placed->fragment->earlier ||
+                !(episode->prelude.included & 1U << index))
+                continue;
+            if (hostile_one_in(episode, 6)) placed->has_earlier = !placed->has_earlier;
             if (placed->has_earlier)
                 text = format("%s%s", text, lines_of(*placed, placed->fragment->earlier));
         }
@@ -155,7 +171,7 @@ static const char *definitions_at(struct episode *episode, size_t position) {
 }
 
 const char *prelude_text(struct episode *episode) {
-    const struct prelude *prelude = &episode->prelude;
+    const struct prelude_plan *prelude = &episode->prelude;
     /* The seed keeps episodes from sharing cached results. */
     const char *text = format("// episode %lu\n%s", episode->seed, earlier_declarations(episode));
     size_t filler_at = below(episode, 5 * (prelude->step_count + 1));

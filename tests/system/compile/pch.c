@@ -3,23 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/support/harness.h"
-
-/* Each call has a new body, so it reaches a worker. */
-static const kiln_result *compile_anew(struct test_job job, const char *preamble,
-                                       const char *value) {
-    static int serial;
-    job.text = kernel_storing(format("%s\ntypedef int serial%d;", preamble, serial++), value);
-    const kiln_result *result = expect(&job, KILN_MISS);
-    assert_equals_nvrtc(&job, result);
-    return result;
-}
-
-#define expect_pch(job, preamble, value, pch) \
-    ck_assert_int_eq(kiln_result_pch(compile_anew(job, preamble, value)), pch)
-
-#define PLAIN ((struct test_job){0})
-#define INCLUDE_V "#include \"v.h\""
+#include "tests/system/compile/pch_helpers.h"
 
 TEST_EACH(a_header_is_reused_until_its_files_change, NVRTC_VERSIONS) {
     use_nvrtc(_i);
@@ -65,19 +49,22 @@ TEST(look_ups_are_resolved_again_from_the_new_dir) {
     ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_USED);
     put_file("d2/v.h", "#define V 2\n");
     expect_value(&job, KILN_MISS, 2);
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_USED);
 
     job.name = "d3/k.cu";
     expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
+    expect_pch(job, INCLUDE_V, "V", KILN_PCH_USED);
     job.name = "d4/k.cu";
     expect_pch(job, INCLUDE_V, "V", KILN_PCH_MADE);
 }
 
 TEST(warnings_from_a_header_are_never_lost) {
     put_file("v.h", "#define V 1\n__device__ inline void f() { int idle; }\n");
-    for (int i = 0; i < 4; i++) {
-        const kiln_result *result = compile_anew(PLAIN, INCLUDE_V, "V");
+    for (int i = 0; i < 3; i++) {
+        const char *own_warning = i == 2 ? "\n__device__ void g() { int own; }" : "";
+        const kiln_result *result = compile_anew(PLAIN, format(INCLUDE_V "%s", own_warning), "V");
         assert_contains(kiln_result_log(result), "\"idle\"");
-        ck_assert_int_ne(kiln_result_pch(result), KILN_PCH_USED);
+        ck_assert_int_eq(kiln_result_pch(result), i ? KILN_PCH_USED : KILN_PCH_MADE);
     }
 }
 
@@ -116,7 +103,7 @@ TEST(shifted_lines_and_base_file_give_right_code) {
     put_file("v.h", "#define V 1\n");
     put_file("base.h", "constexpr int base = sizeof __BASE_FILE__;\n");
     expect_pch(PLAIN, INCLUDE_V, "__LINE__", KILN_PCH_MADE);
-    expect_pch(PLAIN, "\n\n" INCLUDE_V, "__LINE__", KILN_PCH_MADE);
+    expect_pch(PLAIN, "\n\n" INCLUDE_V, "__LINE__", KILN_PCH_USED);
     expect_pch((struct test_job){.name = "a.cu"}, "#include \"base.h\"", "base", KILN_PCH_NONE);
     expect_pch((struct test_job){.name = "longer.cu"}, "#include \"base.h\"", "base",
                KILN_PCH_NONE);
@@ -180,9 +167,9 @@ TEST_SPLIT(a_name_with_repeated_slashes_hides_no_look_up, 1, NVRTC_VERSIONS) {
     put_file("d2/v.h", "#define V 2\n");
     static const char *const names[] = {"d1//k.cu", "d1/./k.cu", "./d1/../d1/k.cu", ".//k.cu"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *preamble = format("#define N%zu\n" INCLUDE_V, i);
-        compile_anew((struct test_job){.name = names[i], .options = {"-Iinc"}}, preamble, "V");
-        compile_anew((struct test_job){.name = "d2/k.cu", .options = {"-Iinc"}}, preamble, "V");
+        const char *start = format("#define N%zu\n" INCLUDE_V, i);
+        compile_anew((struct test_job){.name = names[i], .options = {"-Iinc"}}, start, "V");
+        compile_anew((struct test_job){.name = "d2/k.cu", .options = {"-Iinc"}}, start, "V");
     }
 }
 

@@ -86,7 +86,8 @@ TEST(only_the_client_that_asks_has_its_source_uploaded) {
     use_remote(dir_url());
     setenv("KILN_REMOTE_SOURCE", "1", 1);
     struct test_job jobs[] = {{"with.cu", .text = kernel_storing("#include \"v.h\"", "V")},
-                              {"without.cu", .text = kernel_storing("#include \"v.h\"", "V")}};
+                              {"without.cu", .text = kernel_storing("#include \"w.h\"", "V")}};
+    put_file("w.h", "#define V 2\n");
     put_file("v.h", "#define V 1\n");
     expect(&jobs[0], KILN_MISS);
     unsetenv("KILN_REMOTE_SOURCE");
@@ -260,6 +261,7 @@ TEST_EACH(signed_code_that_another_client_took_in_serves_those_who_trust_its_key
 }
 
 TEST(a_signed_copy_replaces_an_unsigned_one) {
+    setenv("KILN_PCH", "0", 1); /* an entry made with one is no copy of an entry made without */
     RUN_KILN(0, "keygen", "ci.key");
     use_keys("ci.key", NULL);
     use_remote(make_remote_dir("signed"));

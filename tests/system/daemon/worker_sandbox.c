@@ -1,7 +1,5 @@
 /* What a worker can do besides compile. The fake NVRTC tries what a real one cannot be asked to. */
-#include <linux/landlock.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tests/system/cache_helpers.h"
@@ -31,12 +29,9 @@ TEST(a_worker_has_no_descriptor_of_the_store_and_can_get_none) {
     ck_assert_ptr_null(strstr(open_files, test_dir()));
 }
 
-TEST_IF(a_worker_takes_disk_space_only_in_its_temporary_dir,
-        syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0) {
-    mkdir("scratch", 0700);
-    setenv("TMPDIR", "scratch", 1);
-    ck_assert_str_eq(attempt("nameless", "."), "reached");
-    ck_assert_str_eq(attempt("nameless", ".."), "refused");
+TEST(a_worker_cannot_make_even_a_file_without_a_name) {
+    ck_assert_str_eq(attempt("nameless", "."), "refused");
+    ck_assert_str_eq(attempt("nameless", "/tmp"), "refused");
     ck_assert_str_eq(attempt("nameless", format("%s/cache", test_dir())), "refused");
 }
 
