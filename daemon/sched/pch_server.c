@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "cache/pch_dir.h"
 #include "daemon/os/store_location.h"
-#include "daemon/worker/pch_protocol.h"
+#include "daemon/worker/pch/protocol.h"
 #include "daemon/worker/protocol.h"
 
 struct pch_server {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/sched/pch_server.h"
-#include "daemon/worker/pch_protocol.h"
+#include "daemon/worker/pch/protocol.h"
 #include "tests/support/test.h"
 
 #define DIR "store/pch"

@@ -9,7 +9,7 @@
 
 #include "cache/key.h"
 #include "cache/source/scan.h"
-#include "daemon/worker/pch_protocol.h"
+#include "daemon/worker/pch/protocol.h"
 #include "daemon/worker/vfs/snapshot.h"
 
 /* A deferred name. It is defined so that any use is an error, from the start of `stage` to the end
