@@ -11,7 +11,7 @@ SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-s
 CHECK_LIBS = $(shell pkg-config --libs check)
 TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"' \
 	-DTEST_CC='"$(CC)"' -DTEST_CFLAGS='"$(CFLAGS)"'
-SUPPORT := $(call objects,tests/support/*.c)
+SUPPORT := $(call objects,tests/support/*.c) $(call objects,client/cli/equivalence/ptx_normal.c)
 FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1 flaky-fs.so \
 	network-fs.so)
 

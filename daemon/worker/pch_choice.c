@@ -50,9 +50,10 @@ static bool suits_pch(struct compile_task *task) {
     static const char request_text[] = "the source, an option or an in-memory header";
     const struct compile_request *request = &task->request;
     if (!task->state->runner->has_pch) return refuse(task, NO_PCH_UNSUPPORTED, NULL);
-    /* Debug information names a lambda's type by a count of all the lines before it, which a
-     * precompiled header changes. */
-    unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_DESCRIBES_TYPES | OPTION_LACKS_VALUE;
+    unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_LACKS_VALUE;
+    /* With debug information, a lambda makes the compile run twice. That risk is worth taking only
+     * for a caller whose own PCH would otherwise be faster. */
+    if (!(options_traits(request->options) & OPTION_PCH)) unfit |= OPTION_DESCRIBES_TYPES;
     struct tool_option option;
     if (options_find(request->options, unfit, &option))
         return refuse(task, NO_PCH_UNFIT_OPTION, option.text);

@@ -8,6 +8,7 @@
 #include "daemon/worker/pch/diagnostics.h"
 #include "daemon/worker/pch/plan.h"
 #include "daemon/worker/pch/rewrite.h"
+#include "proto/tools/options.h"
 
 static void run(struct compile_task *task, const struct pch *pch, size_t count,
                 struct pch_access *file) {
@@ -34,12 +35,32 @@ static bool shows_rewriting(const struct outputs *outputs) {
            strstr(log, "precompiled header") || slice_contains(outputs->code[CODE_PTX], OWN_PREFIX);
 }
 
+/* Debug information names a lambda's type "... at line N", by a count of all the lines before it,
+ * which the rewriting changes. PTX spells the name in decimal bytes, over several lines. */
+static bool names_type_by_line(struct slice ptx) {
+    static const char wanted[] = " at line ";
+    size_t matched = 0;
+    for (const char *at = (const char *)ptx.at; at && *at && wanted[matched];) {
+        char *end;
+        bool starts_number = isdigit((uint8_t)at[1]) && (*at == ',' || *at == ' ');
+        long byte = starts_number ? strtol(at + 1, &end, 10) : 0;
+        if (starts_number) matched = byte == wanted[matched] ? matched + 1 : byte == wanted[0];
+        at = starts_number ? end : at + 1;
+    }
+    return !wanted[matched];
+}
+
 static bool passes_common_checks(struct compile_task *task) {
     const struct outputs *outputs = &task->result.outputs;
     if (task->vfs.unfit_path) return refuse(task, NO_PCH_UNFIT_TEXT, task->vfs.unfit_path);
     /* After making a PCH this result is right. But its entry would get the same id as one that an
      * older Kiln may have stored wrongly: see `is_suspect` in cache/entry.h. */
     if (needs_inodes(task)) return refuse(task, NO_PCH_LINKED_HEADER, NULL);
+    struct tool_option debug;
+    if (options_find(task->request.options, OPTION_DESCRIBES_TYPES, &debug) &&
+        (outputs->code[CODE_LTOIR].size || outputs->code[CODE_OPTIXIR].size ||
+         names_type_by_line(outputs->code[CODE_PTX])))
+        return refuse(task, NO_PCH_UNFIT_OPTION, debug.text);
     bool is_about_source = outputs->status == NVRTC_OK || task_input_is_bad(task);
     if (!is_about_source || shows_rewriting(outputs)) return refuse(task, NO_PCH_UNPROVEN, NULL);
     return true;

@@ -1,4 +1,5 @@
 /* Compiles test jobs through Kiln, and compares the results with NVRTC's own. */
+#include "client/cli/equivalence/ptx.h"
 #include "tests/support/direct_nvrtc.h"
 #include "tests/support/harness.h"
 
@@ -78,10 +79,21 @@ static struct slice code_of(const kiln_result *result, int kind) {
     return code;
 }
 
-/* The hash is the same for two PTX texts that differ only in the order of their globals. */
+/* A source with no external definition has the process id in its internal names. */
+static const char *without_process_id(const char *text) {
+    struct buffer blanked = BUFFER_UP_TO(GIB);
+    internal_names_blank(&blanked, text);
+    text = keep(buffer_slice(&blanked));
+    buffer_free(&blanked);
+    return text;
+}
+
+/* The hash is the same for two PTX texts that differ only in the order of their globals, and in the
+ * value of a process id. */
 static uint64_t hash_of_ptx(struct slice ptx) {
     uint64_t globals = 0, rest = TEXT_HASH_START;
-    for (char *text = (char *)keep(ptx), *line; *text && (line = strsep(&text, "\n")) && text;) {
+    for (char *text = (char *)without_process_id(keep(ptx)), *line;
+         *text && (line = strsep(&text, "\n")) && text;) {
         bool declares = *line == '.' && (strstr(line, ".global ") || strstr(line, ".const "));
         if (declares || text_ends_with(line, " has been demoted"))
             globals += text_hash(TEXT_HASH_START, line);
@@ -122,9 +134,10 @@ static struct nvrtc_comparison compare_code(const struct direct_result *direct, 
         theirs[kind] = (struct slice){(uint8_t *)direct->code[kind].at, direct->code[kind].size};
     struct nvrtc_comparison comparison = {0};
     if (!slice_equals(ptx, theirs[KILN_PTX])) {
-        comparison.is_only_equivalent = may_reorder &&
-                                        hash_of_ptx(ptx) == hash_of_ptx(theirs[KILN_PTX]) &&
-                                        code_of(result, KILN_CUBIN).size == theirs[KILN_CUBIN].size;
+        bool has_process_id = !text_equals(without_process_id(keep(ptx)), keep(ptx));
+        comparison.is_only_equivalent =
+            (may_reorder || has_process_id) && hash_of_ptx(ptx) == hash_of_ptx(theirs[KILN_PTX]) &&
+            (has_process_id || code_of(result, KILN_CUBIN).size == theirs[KILN_CUBIN].size);
         if (!comparison.is_only_equivalent)
             comparison.difference = text_difference("the PTX", keep(ptx), keep(theirs[KILN_PTX]));
         return comparison;
@@ -152,7 +165,7 @@ static const char *compare_texts(const struct direct_result *direct, const kiln_
     for (size_t i = 0; i < DIRECT_EXPRESSIONS; i++) {
         const char *ours = kiln_result_lowered(result, i), *theirs = direct->lowered[i];
         if (!ours != !theirs) return format("only one has lowered name %zu", i);
-        if (ours && !text_equals(ours, theirs))
+        if (ours && !text_equals(without_process_id(ours), without_process_id(theirs)))
             return text_difference("a lowered name", ours, theirs);
     }
     return NULL;

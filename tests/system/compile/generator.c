@@ -98,7 +98,7 @@ static void choose_options(struct episode *episode) {
     if (hostile_one_in(episode, 12)) add_option(job, pick(episode, &slow_options));
     if (one_in(episode, episode->is_noisy ? 2 : 8)) add_option(job, pick(episode, &log_options));
     episode->is_cpp03 = has_option(job, "--std=c++03");
-    episode->has_own_pch = one_in(episode, 16);
+    episode->has_own_pch = one_in(episode, has_option(job, "-G") ? 2 : 16);
 }
 
 struct episode episode_begin(uint64_t seed) {
@@ -205,7 +205,7 @@ static const char *make_body(struct episode *episode, struct test_job *job) {
     struct body body = {job, .text = pick(episode, &gaps), .sum = "LAST"};
     append(&body, episode->prelude.closing);
     /* Code must end the prelude, since a fragment may start with a directive. */
-    append(&body, pick(episode, one_in(episode, 30) ? &unfit_body_starts : &body_starts));
+    append(&body, pick(episode, hostile_one_in(episode, 15) ? &unfit_body_starts : &body_starts));
     if (episode->shape == SHAPE_ONLY_INCLUDES)
         add_expression(&body, format("entry<%u>", below(episode, 1000)));
     else
@@ -230,7 +230,7 @@ static void write_source(struct episode *episode, struct test_job *job) {
         tail = body;
         body = "";
     }
-    if (reads_tail || (!episode->is_simple && one_in(episode, 10)))
+    if (reads_tail || hostile_one_in(episode, 10))
         job->headers[count] = (kiln_header){"tail.h", tail};
     job->text = format("%s%s%s", prelude, reads_tail ? "#include \"tail.h\"\n" : "", body);
     if (one_in(episode, 20)) job->text = format("%.*s", (int)strlen(job->text) - 1, job->text);
@@ -243,7 +243,8 @@ struct program episode_next_program(struct episode *episode) {
     if (one_in(episode, 60)) prelude_make(episode);
     /* Some options put the name into the code, and then only programs of one name can share. */
     bool names_count = has_option(&episode->job, "-lineinfo") || has_option(&episode->job, "-dlto");
-    if (one_in(episode, names_count ? 12 : 3)) episode->job.name = pick(episode, &program_names);
+    if (one_in(episode, names_count || episode->is_friendly ? 12 : 3))
+        episode->job.name = pick(episode, &program_names);
 
     struct program program = {episode->job, .has_new_value = parameters_change(episode)};
     if (episode->changing_option) add_option(&program.job, pick(episode, episode->changing_option));

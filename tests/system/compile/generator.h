@@ -46,7 +46,7 @@ struct episode {
         SHAPE_CHANGING_TAIL, /* the last include is tail.h, which is in memory */
         SHAPE_BODY_IN_TAIL,
     } shape;
-    bool is_friendly; /* it has nothing that keeps a PCH from being used */
+    bool is_friendly; /* it has little that keeps a PCH from being used */
     bool is_simple;   /* plain, with a prelude of directives that seldom changes */
     bool is_noisy, is_cpp03, has_own_pch;
     const struct text_table *changing_option; /* or NULL */

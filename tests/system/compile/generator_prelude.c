@@ -20,7 +20,7 @@ void parameters_choose(struct episode *episode) {
     episode->parameter_count = episode->is_simple ? 0 : 1 + below(episode, MAX_PARAMETERS);
     for (size_t i = 0; i < episode->parameter_count; i++) {
         struct parameter *parameter = &episode->parameters[i];
-        parameter->kind = kinds[below(episode, COUNT_OF(kinds))];
+        parameter->kind = kinds[below(episode, COUNT_OF(kinds) - episode->is_friendly)];
         parameter->value = pick(episode, parameter->kind->values);
         choose_definition(episode, parameter);
         parameter->reading_header =
@@ -37,8 +37,8 @@ bool parameters_change(struct episode *episode) {
     for (size_t i = 0; i < episode->parameter_count; i++) {
         struct parameter *parameter = &episode->parameters[i], before = *parameter;
         if (one_in(episode, 3)) parameter->value = pick(episode, parameter->kind->values);
-        if (one_in(episode, 12)) choose_definition(episode, parameter);
-        if (one_in(episode, 10)) choose_position(episode, parameter);
+        if (one_in(episode, episode->is_friendly ? 40 : 10)) choose_definition(episode, parameter);
+        if (one_in(episode, episode->is_friendly ? 40 : 8)) choose_position(episode, parameter);
         parameter->is_absent = one_in(episode, parameter->kind == &built_in_macro ? 3 : 12);
         bool differs = parameter->is_absent != before.is_absent ||
                        (!parameter->is_absent && strchr(parameter->definition, '`') &&
@@ -110,7 +110,7 @@ static void add_open_scope(struct episode *episode) {
 
 static void add_headers(struct episode *episode) {
     struct prelude_plan *prelude = &episode->prelude;
-    bool has_code = !episode->is_simple && one_in(episode, 2);
+    bool has_code = !episode->is_simple && one_in(episode, episode->is_friendly ? 4 : 2);
     for (size_t left = 1 + below(episode, 3); left; left--) {
         size_t index = below(episode, HEADER_COUNT);
         if (has_code && !one_in(episode, 3)) add_code(episode);
@@ -177,10 +177,11 @@ const char *prelude_text(struct episode *episode) {
     size_t filler_at = below(episode, 5 * (prelude->step_count + 1));
     size_t error_at = below(episode, 60 * (prelude->step_count + 1));
     for (size_t i = 0; i <= prelude->step_count; i++) {
-        if (i == filler_at && !episode->is_simple)
+        if (i == filler_at && !episode->is_friendly)
             text = format("%s%s", text, pick(episode, &fillers));
         text = format("%s%s", text, definitions_at(episode, i));
-        if (i == error_at) text = format("%s%s\n", text, pick(episode, &prelude_errors));
+        if (i == error_at && !episode->is_friendly)
+            text = format("%s%s\n", text, pick(episode, &prelude_errors));
         if (i < prelude->step_count) text = format("%s%s", text, prelude->steps[i].text);
     }
     return text;
