@@ -22,7 +22,8 @@ struct prelude_parser {
     struct slice rest;
     struct token token; /* TOKEN_UNCLEAR for good, once the parser has failed */
     struct prelude_item item;
-    unsigned open_groups;
+    unsigned open_groups, line_count; /* of the item, apart from blank lines */
+    struct slice tested;              /* the name in an #ifndef that starts the item */
     bool allows_code;
 };
 
@@ -69,15 +70,18 @@ static struct slice deferrable_name(struct slice name) {
 /* Whether the text is a value that means the same in an option and in a #define. */
 static bool is_quiet_value(struct slice value) {
     for (size_t i = 0; i < value.size; i++)
-        if (!isalnum(value.at[i]) && !strchr("_ .,+-*()<>:=&|!~[]", value.at[i])) return false;
-    return !slice_contains(value, "__VA_");
+        if (!isalnum(value.at[i]) && !strchr("_ .,+-*/()<>:=&|!~[]", value.at[i])) return false;
+    return !slice_contains(value, "__VA_") && !slice_contains(value, "//") &&
+           !slice_contains(value, "/*");
 }
 
 static void parse_macro(struct prelude_parser *parser, bool defines) {
     /* A deferred typedef must have its own meaning wherever it stands. */
     if (parser->token.kind != TOKEN_WORD || token_is(parser->token, BUILT_IN_TYPE_WORDS))
         reject(parser);
-    if (!defines || parser->open_groups || has_failed(parser)) return;
+    bool is_default = parser->line_count == 2 && slice_equals(parser->tested, parser->token.text);
+    if (!defines || (parser->open_groups && !is_default) || has_failed(parser)) return;
+    if (is_default) parser->item.traits |= ITEM_IS_DEFAULT;
     parser->item.kind = ITEM_MACRO;
     parser->item.name = deferrable_name(parser->token.text);
     struct slice value = {parser->rest.at, strcspn((const char *)parser->rest.at, "\r\n")};
@@ -98,6 +102,8 @@ static void parse_directive(struct prelude_parser *parser) {
         parse_macro(parser, token_is(word, "define"));
     } else if (token_is(word, "if ifdef ifndef")) {
         parser->open_groups++;
+        if (parser->line_count == 1 && token_is(word, "ifndef"))
+            parser->tested = parser->token.text;
         item->traits |= ITEM_NEEDS_LINE;
     } else if (token_is(word, "elif else endif") && parser->open_groups) {
         if (token_is(word, "endif")) parser->open_groups--;
@@ -125,8 +131,9 @@ static bool is_built_in_type(const struct token *words, size_t count) {
 struct statement {
     struct token first[8], last; /* the last before the closing semicolon or brace */
     size_t count;
-    bool has_parentheses; /* before any brace */
-    bool has_const, has_braces, ends_with_brace;
+    unsigned brace_groups;           /* that are inside no other */
+    bool has_parentheses, has_const; /* outside braces */
+    bool may_call, ends_with_brace;
 };
 
 /* What `typedef TYPE NAME` or `using NAME = TYPE` defines, if TYPE is built in. */
@@ -143,8 +150,8 @@ static struct slice typedef_name(const struct statement *statement) {
     return is_new ? deferrable_name(name->text) : (struct slice){0};
 }
 
-/* Whether it is like `__device__ int name`. Another type could be const. */
-static bool is_plain_variable(const struct statement *statement) {
+/* Whether it starts like `__device__ int name`. Another type could be const. */
+static bool has_built_in_type(const struct statement *statement) {
     const struct token *word = statement->first,
                        *end = word + min_u64(statement->count, COUNT_OF(statement->first));
     while (word < end && token_is(*word, MEMORY_SPACES)) word++;
@@ -162,11 +169,11 @@ static struct statement read_statement(struct prelude_parser *parser) {
         if (token.kind == TOKEN_NEWLINE) continue;
         if (token.kind == TOKEN_END || token_is(token, depth ? "# _Pragma" : "# _Pragma static }"))
             reject(parser);
-        if (token_is(token, "{")) depth++;
+        if (token_is(token, "{") && depth++ == 0) statement.brace_groups++;
         if (token_is(token, "}")) depth--;
-        statement.has_braces |= depth > 0;
-        statement.has_parentheses |= !statement.has_braces && token_is(token, "(");
-        statement.has_const |= token_is(token, "const constexpr");
+        statement.may_call |= token_is(token, "(");
+        statement.has_parentheses |= !statement.brace_groups && token_is(token, "(");
+        statement.has_const |= !depth && token_is(token, "const constexpr");
         statement.ends_with_brace =
             !depth && may_be_function && statement.has_parentheses && token_is(token, "}");
         if (statement.ends_with_brace || (!depth && token_is(token, ";"))) break;
@@ -188,9 +195,10 @@ static void parse_statement(struct prelude_parser *parser, bool starts_line) {
     if (has_semicolon) advance(parser);
 
     bool is_alias = token_is(first, "typedef using");
-    bool is_class = token_is(first, "struct class union enum") &&
-                    (statement.has_braces ? token_is(statement.last, "}") : statement.count == 2);
-    bool is_symbol = statement.ends_with_brace ? !has_semicolon : is_plain_variable(&statement);
+    bool is_class =
+        token_is(first, "struct class union enum") && !statement.has_const &&
+        (statement.brace_groups == 1 ? token_is(statement.last, "}") : statement.count == 2);
+    bool is_symbol = statement.ends_with_brace ? !has_semicolon : has_built_in_type(&statement);
     if (!is_alias && !is_class && !is_symbol && !token_is(first, "template static_assert"))
         reject(parser);
     if (is_symbol && parser->open_groups) reject(parser);
@@ -198,8 +206,9 @@ static void parse_statement(struct prelude_parser *parser, bool starts_line) {
 
     item->traits |= ITEM_HAS_CODE;
     if (is_symbol) item->traits |= ITEM_HAS_SYMBOL;
-    if (!is_alias || statement.has_braces || parser->open_groups)
-        item->traits |= ITEM_NEEDS_PROGRAM;
+    if (!is_alias || statement.brace_groups) item->traits |= ITEM_NEEDS_LINE;
+    /* A call can give the place of its caller, as __builtin_FILE() does. */
+    if (is_symbol || statement.may_call || parser->open_groups) item->traits |= ITEM_NEEDS_PROGRAM;
     if (!starts_line || is_in_line(parser) || parser->open_groups) return;
     item->name = typedef_name(&statement);
     if (item->name.size) item->kind = ITEM_TYPEDEF;
@@ -209,12 +218,20 @@ static void parse_statement(struct prelude_parser *parser, bool starts_line) {
  */
 static bool parse_item(struct prelude_parser *parser) {
     parser->item = (struct prelude_item){.kind = ITEM_OTHER};
+    parser->tested = (struct slice){0};
+    parser->line_count = 0;
     for (;;) {
+        if (is_in_line(parser)) parser->line_count++;
         if (token_is(parser->token, "#")) parse_directive(parser);
         for (bool is_first = true; is_in_line(parser); is_first = false)
             parse_statement(parser, is_first);
         if (parser->token.kind != TOKEN_NEWLINE || !parser->open_groups) break;
         advance(parser);
+    }
+    struct prelude_item *item = &parser->item;
+    if ((item->traits & ITEM_IS_DEFAULT) && parser->line_count > 3) {
+        item->name = (struct slice){0};
+        if (item->kind == ITEM_MACRO) item->kind = ITEM_OTHER;
     }
     return !has_failed(parser) && !parser->open_groups;
 }
@@ -222,6 +239,14 @@ static bool parse_item(struct prelude_parser *parser) {
 static void add_item(struct buffer *items, const struct prelude_item *item) {
     buffer_append(items, item, sizeof *item);
     must_fit(items);
+}
+
+/* Kiln also recognises some spellings that NVRTC refuses, and deferring would hide the error. */
+static bool is_plain_spelling(const struct tool_option *option) {
+    if (option->separate)
+        return text_equals(option->text, "-D") || text_equals(option->text, "--define-macro");
+    return option->value == text_after(option->text, "-D") ||
+           option->value == text_after(option->text, "--define-macro=");
 }
 
 static void add_option(struct buffer *items, const struct tool_option *option) {
@@ -232,7 +257,7 @@ static void add_option(struct buffer *items, const struct tool_option *option) {
         item.kind = ITEM_DEFINE_OPTION;
         struct slice name = {value.at, strspn(option->value, LETTERS DIGITS "_")};
         struct slice rest = slice_from(value, name.size);
-        bool is_plain = !option->separate && !text_after(option->text, "-D=") &&
+        bool is_plain = is_plain_spelling(option) &&
                         !token_is((struct token){TOKEN_WORD, name}, BUILT_IN_TYPE_WORDS);
         if (is_plain && (!rest.size || rest.at[0] == '=') && is_quiet_value(rest))
             item.name = deferrable_name(name);

@@ -22,6 +22,7 @@ enum item_trait {
     ITEM_NEEDS_LINE = 1 << 2,    /* it could mean something else on another line */
     ITEM_NEEDS_PROGRAM = 1 << 3, /* or in a program of another name */
     ITEM_IS_QUIET = 1 << 4,      /* a macro whose definition cannot cause a diagnostic */
+    ITEM_IS_DEFAULT = 1 << 5,    /* a macro that #ifndef and #endif enclose */
 };
 
 /* The compile goes through the prelude in stages. The first has the options, NVRTC's built-in

@@ -12,7 +12,15 @@ static bool locate(const struct inspection *inspection, char out[PATH_MAX]) {
     return store_location_of_pchs(tenant->config, tenant->dir, out);
 }
 
-/* A worker publishes probe-TAG-tried before it probes a build, and probe-TAG-passed afterwards. */
+static bool has_probe_image(const struct pch_file *files, size_t count, const char *tag) {
+    char prefix[PCH_NAME_SIZE];
+    text_format(prefix, sizeof prefix, PCH_PROBE_PREFIX "%s-image-", tag);
+    while (count && !text_after(files[count - 1].name, prefix)) count--;
+    return count;
+}
+
+/* A worker publishes probe-TAG-tried before it probes a build, and probe-TAG-passed afterwards. The
+ * probe is not over while it has an image. */
 static void describe_probes(cJSON *probes, const struct pch_dir *dir) {
     struct buffer found = BUFFER_UP_TO(MIB);
     pch_dir_list(dir, PCH_PROBE_PREFIX, &found);
@@ -25,7 +33,8 @@ static void describe_probes(cJSON *probes, const struct pch_dir *dir) {
         if (text_equals(rest + TAG_DIGITS, "-passed")) {
             cJSON_DeleteItemFromObjectCaseSensitive(probes, tag);
             json_add_text(probes, tag, "passed");
-        } else if (text_equals(rest + TAG_DIGITS, "-tried") && !json_member(probes, tag)) {
+        } else if (text_equals(rest + TAG_DIGITS, "-tried") && !json_member(probes, tag) &&
+                   !has_probe_image(files, found.size / sizeof *files, tag)) {
             json_add_text(probes, tag, "failed");
         }
     }

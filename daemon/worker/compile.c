@@ -18,6 +18,7 @@ static void compile_without_pch(struct compile_task *task) {
 
 static void compile_once(struct compile_task *task, bool pch_allowed) {
     task->graph = (struct include_graph){.vfs = &task->vfs};
+    task->pch_has_failed = false;
     vfs_rewind(&task->vfs);
     if (!pch_allowed)
         no_pch(&task->pch_reason, task->request.flags & REQUEST_PCH ? NO_PCH_RETRY : NO_PCH_OFF,
@@ -27,6 +28,9 @@ static void compile_once(struct compile_task *task, bool pch_allowed) {
         compile_without_pch(task);
         task_remember_reads(task);
     }
+    /* A mistake in the request says nothing about the next one. */
+    if (task->pch_has_failed && task->result.outputs.status == NVRTC_OK)
+        history_note_failure(task->record, &task->pch_reason, &task->prelude);
     include_graph_free(&task->graph);
 }
 
@@ -98,7 +102,7 @@ static void compile_with_right_cwd(struct compile_task *task, bool pch_allowed) 
     task->prelude = prelude_of(&task->request, true);
     task->keys = pch_keys_of(&task->request, &task->prelude);
     task->record = history_find(&task->state->history, &task->keys.includes);
-    task->record->requests++;
+    history_note_request(task->record);
     task->real_cwd = task->vfs.option_traits & (OPTION_EMBEDS_PATHS | OPTION_UNKNOWN);
     compile_source(task, pch_allowed);
 

@@ -11,15 +11,10 @@
 #include "daemon/worker/probe.h"
 #include "proto/tools/options.h"
 
-/* After this many failures, PCHs are given up for a number of requests. The headers may get mended.
- */
-#define MAX_FAILURES 2
-#define REQUESTS_TO_SKIP 16
-
-/* With this many unused PCHs of the same includes, or of the family, another is made only for
- * something that has come before. */
+/* Once this worker has made this many unused PCHs, of the same includes or in all, it makes another
+ * only for something that has come before. */
 #define MAX_UNUSED_OF_INCLUDES 2
-#define MAX_UNUSED_OF_FAMILY 6
+#define MAX_UNUSED 6
 
 static bool refuse(struct compile_task *task, enum no_pch code, const char *subject) {
     return no_pch(&task->pch_reason, code, subject);
@@ -33,8 +28,9 @@ static bool has_unfit_name(const struct compile_request *request, const struct p
     if (!*basename(name) || *name == ' ' || strlen(name) >= PATH_MAX / 2) return true;
 
     /* As snapshot_names_program, for the text that is not in files. */
-    for (struct text_list options = request->options; options.count;)
-        if (text_ends_with(list_next(&options), name)) return true; /* --pre-include */
+    struct text_list options = request->options;
+    for (struct tool_option option; option_next(&options, &option);)
+        if ((option.traits & OPTION_PRE_INCLUDE) && text_ends_with(option.value, name)) return true;
     for (size_t i = 0; i < prelude->count; i++)
         if (quotes_file(prelude->items[i].text, name)) return true;
     return quotes_file(request->headers.items, name) || quotes_file(request->options.items, name);
@@ -71,34 +67,6 @@ static bool suits_pch(struct compile_task *task) {
     return refuse(task, NO_PCH_LATE_INCLUDE, line);
 }
 
-static bool has_given_up(struct compile_task *task) {
-    struct includes_record *record = task->record;
-    if (record->failures < MAX_FAILURES) return false;
-    if (++record->skipped > REQUESTS_TO_SKIP) record->failures = record->skipped = 0;
-    task->pch_reason = record->failure;
-    return record->failures;
-}
-
-static void note_failure(struct compile_task *task) {
-    struct includes_record *record = task->record;
-    enum no_pch code = task->pch_reason.code;
-    if (code == NO_PCH_OTHER_PROGRAM || code == NO_PCH_HEADER_ERROR) return;
-    bool has_deferred = false, has_code = false;
-    for (size_t i = 0; i < task->prelude.count; i++) {
-        has_deferred |= task->prelude.items[i].is_deferred;
-        has_code |= (task->prelude.items[i].traits & ITEM_HAS_CODE) != 0;
-    }
-    bool is_from_rewriting = code == NO_PCH_NAME_IS_READ || code == NO_PCH_UNPROVEN;
-    record->failure = task->pch_reason;
-    if (is_from_rewriting && has_deferred && !record->avoids_deferring)
-        record->avoids_deferring = true;
-    else if (is_from_rewriting && has_code)
-        record->avoids_code = true;
-    else
-        record->failures +=
-            code == NO_PCH_UNPROVEN || code == NO_PCH_LINKED_HEADER ? 1 : MAX_FAILURES;
-}
-
 static bool is_own(const struct compile_task *task, const struct pch *pch) {
     return pch->maker == task->state->pchs.worker_id;
 }
@@ -118,13 +86,12 @@ static void list_usable(struct compile_task *task, struct pch_list *ret) {
 }
 
 static bool matches(struct compile_task *task, const struct pch *pch, size_t *ret_count) {
-    const char *name = task->request.name;
+    const struct pch_caution *caution = &task->record->caution;
     if (!plan_match(pch, &task->prelude, ret_count)) return false;
     for (size_t i = 0; i < *ret_count; i++)
-        if (task->record->avoids_deferring && task->prelude.items[i].is_deferred) return false;
-    if (task->record->embeds_name && !text_equals(basename(name), basename(pch->files.program)))
-        return false;
-    return !pch->needs_program || plan_is_in_place(pch, &task->prelude, name);
+        if (caution->avoids_deferring && task->prelude.items[i].is_deferred) return false;
+    return !(pch->needs_program || caution->needs_own_pch) ||
+           plan_is_in_place(pch, &task->prelude, task->request.name);
 }
 
 /* The PCH that covers most of the prelude and whose files are unchanged, or NULL. */
@@ -164,7 +131,11 @@ static enum attempt use(struct compile_task *task, struct pch *pch) {
     bool is_accepted = pch_run_using(task, pch, count, fd);
     pch_cache_call(cache, PCH_END_USE, "");
     fd_close(&fd);
+    pch->was_used = true;
     task->pch_flags = RESULT_PCH_USED;
+    /* One body that does not suit the PCH is no reason to keep it from the next. */
+    task->record->refused_uses = is_accepted ? 0 : task->record->refused_uses + 1;
+    task->pch_has_failed |= task->record->refused_uses > 1;
     return is_accepted ? RESULT_ACCEPTED : RESULT_REFUSED;
 }
 
@@ -180,7 +151,7 @@ static struct digest identify_plan(const struct compile_task *task, const struct
         if (change->stage) hasher_bytes(&hasher, digest_slice(&change->state));
     }
     const char *name = task->request.name;
-    bool depends_on_name = pch->needs_program || task->record->embeds_name;
+    bool depends_on_name = pch->needs_program || task->record->caution.needs_own_pch;
     hasher_bytes(&hasher, (struct slice){(const uint8_t *)name,
                                          depends_on_name ? strlen(name) : path_dir_length(name)});
     return hasher_finish(&hasher);
@@ -189,19 +160,15 @@ static struct digest identify_plan(const struct compile_task *task, const struct
 static bool is_likely_to_be_used(struct compile_task *task, const struct pch *pch,
                                  const struct pch_list *others) {
     struct includes_record *record = task->record;
-    size_t of_family = 0, of_includes = 0;
-    for (size_t i = 0; i < others->count; i++) {
-        if (others->pchs[i]->was_used) continue;
-        of_family++;
-        if (digest_equals(&others->pchs[i]->includes_key, &record->key)) of_includes++;
+    size_t unused = 0, of_includes = 0;
+    for (const struct pch *made = task->state->pchs.known; made; made = made->next) {
+        if (made->was_used || !is_own(task, made)) continue;
+        unused++;
+        if (digest_equals(&made->includes_key, &record->key)) of_includes++;
     }
-    if (of_includes < MAX_UNUSED_OF_INCLUDES)
-        return record->requests > 1 || of_family < MAX_UNUSED_OF_FAMILY;
+    if (of_includes < MAX_UNUSED_OF_INCLUDES) return record->requests > 1 || unused < MAX_UNUSED;
     struct digest plan = identify_plan(task, pch, others);
-    for (size_t i = 0; i < COUNT_OF(record->refused_plans); i++)
-        if (digest_equals(&record->refused_plans[i], &plan)) return true;
-    record->refused_plans[record->refused_count++ % COUNT_OF(record->refused_plans)] = plan;
-    return false;
+    return history_repeats_plan(record, &plan);
 }
 
 static enum walk_step find_unfit(void *context, struct graph_header *header) {
@@ -260,8 +227,9 @@ static enum attempt make_planned(struct compile_task *task, struct pch *pch, siz
     fd_close(&file.fd);
     task_remember_reads(task);
     task->pch_flags = is_kept ? RESULT_PCH_MADE : RESULT_PCH_NOT_KEPT;
-    if (is_kept && cache->shares) probe_advance(task);
-    if (is_accepted && !is_kept) note_failure(task);
+    task->pch_has_failed = !is_kept;
+    /* For a source without headers, the probe would take longer than the compile. */
+    if (is_kept && cache->shares && has_includes(task)) probe_advance(task);
     return is_accepted ? RESULT_ACCEPTED : RESULT_REFUSED;
 }
 
@@ -286,7 +254,7 @@ static enum attempt make(struct compile_task *task, const struct pch_list *other
                                .others = others,
                                .base = base,
                                .built_in_header = task->state->runner->built_in_header,
-                               .may_defer = !task->record->avoids_deferring};
+                               .may_defer = !task->record->caution.avoids_deferring};
     size_t count = plan_new(pch, &task->prelude, &input);
     if (!is_likely_to_be_used(task, pch, others)) {
         pch_free(pch);
@@ -308,7 +276,8 @@ static enum attempt try_in_turn(struct compile_task *task) {
 
     vfs_rewind(&task->vfs);
     attempt = make(task, &list, best);
-    /* A PCH of no headers is not worth the name, for a source that has some. */
+    /* To report the use of a PCH that has none of the headers would hide the reason for making
+     * none. */
     bool has_part = best && snapshot_bytes(&best->files, UINT32_MAX);
     if (attempt == NOT_RUN && has_part && snapshot_reuse(&best->files, &task->vfs))
         attempt = use(task, best);
@@ -316,13 +285,13 @@ static enum attempt try_in_turn(struct compile_task *task) {
 }
 
 bool compile_with_pch(struct compile_task *task) {
-    if (has_given_up(task)) return false;
-    if (task->record->avoids_code) {
+    if (history_has_given_up(task->record)) {
+        task->pch_reason = task->record->caution.reason;
+        return false;
+    }
+    if (task->record->caution.avoids_code) {
         prelude_free(&task->prelude);
         task->prelude = prelude_of(&task->request, false);
     }
-    if (!suits_pch(task)) return false;
-    enum attempt attempt = try_in_turn(task);
-    if (attempt == RESULT_REFUSED) note_failure(task);
-    return attempt == RESULT_ACCEPTED;
+    return suits_pch(task) && try_in_turn(task) == RESULT_ACCEPTED;
 }

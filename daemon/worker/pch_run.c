@@ -102,7 +102,7 @@ bool pch_run_using(struct compile_task *task, struct pch *pch, size_t count, int
     if (pch->log.size && may_be_out_of_order(task, count))
         return refuse(task, NO_PCH_UNPROVEN, NULL);
     if (has_symbols_of(task, pch->files.program)) {
-        task->record->embeds_name = true;
+        task->pch_has_failed = true;
         return refuse(task, NO_PCH_OTHER_PROGRAM, NULL);
     }
     if (!plan_is_in_place(pch, &task->prelude, task->request.name) &&

@@ -133,21 +133,26 @@ static bool has_passed(const struct compile_task *task) {
     return task->state->probe_passed;
 }
 
+/* The image goes when a test of it ends, or crashes the worker. It stays if the test is cancelled.
+ * Another worker may pass between the looks, hence the last. */
 bool probe_has_failed(const struct compile_task *task) {
-    return !has_passed(task) && has_mark(task, "tried");
+    return !has_passed(task) && has_mark(task, "tried") && !has_mark(task, "image-") &&
+           !has_passed(task);
 }
 
 bool probe_advance(const struct compile_task *task) {
-    if (has_passed(task) || has_mark(task, "tried")) return task->state->probe_passed;
+    if (has_passed(task) || probe_has_failed(task)) return task->state->probe_passed;
     struct pch_cache *cache = &task->state->pchs;
     struct probe probe;
     begin(&probe, task);
     struct pch *image = pch_cache_read(cache, probe.image);
     int fd = image && image->maker != cache->worker_id ? pch_cache_open(cache, image) : -1;
     if (!image) leave_image(&probe);
-    /* The mark comes first, so that a crash counts as a failure. */
     if (fd >= 0 && leave_mark(task, "tried")) {
-        if (gives_equal_result(&probe, fd)) leave_mark(task, "passed");
+        pch_cache_call(cache, PCH_BEGIN_USE, probe.image);
+        bool is_equal = gives_equal_result(&probe, fd);
+        pch_cache_call(cache, PCH_END_USE, "");
+        if (is_equal) leave_mark(task, "passed");
         name_file(probe.image, &task->request, "image-");
         pch_cache_remove_all(cache, probe.image);
     }

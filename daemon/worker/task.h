@@ -21,7 +21,8 @@ struct compile_task {
     struct compile_request request;
     bool offers_std_headers; /* the request's options have been given their directory */
     bool real_cwd;
-    struct vfs vfs;    struct include_graph graph;
+    struct vfs vfs;
+    struct include_graph graph;
     struct prelude prelude;
     struct pch_keys keys;
     struct includes_record *record;
@@ -29,6 +30,7 @@ struct compile_task {
     struct compilation result;
     uint32_t pch_flags;
     struct pch_reason pch_reason;
+    bool pch_has_failed; /* in a way that the next attempt should avoid */
 };
 
 /* Replaces the task's result. `request` is the task's own, or rewritten for the PCH. `pch` is NULL

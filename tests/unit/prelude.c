@@ -35,6 +35,7 @@ TEST(a_prelude_ends_with_its_last_include) {
         {"#include <a> /* x\nint y; */\n#define S \"/*\"\n" INCLUDE, "iMi"},
         {"#include <a> // \\\nint y;\n" INCLUDE, "ii"},
         {"#if A\n#define B\n#else\n#error don't\n#endif\n#ifdef B\n" INCLUDE "#endif\n", "oi"},
+        {"#ifndef A\n#define A 1\n#endif\n#ifndef B\n#define B\n#undef C\n#endif\n" INCLUDE, "Moi"},
         {"#define _A\n#define CUDA_B\n#undef C\n#pragma once\n" INCLUDE, "mmooi"},
         {"typedef unsigned long long T;\nusing U = bool;\ntypedef T V;\n" INCLUDE, "TToi"},
         {"typedef float int T;\ntypedef int A; typedef int B;\n" INCLUDE, "ooi"},
@@ -57,6 +58,8 @@ TEST(what_means_something_else_in_a_header_ends_the_prelude) {
         "constexpr int n = 1;",
         "struct S {} s;",
         "namespace {}",
+        "struct A { int a; } const x{1};",
+        "struct A const x = {1};",
         "typedef int",
         "#line 9",
         "# 1 \"a.py\"",
@@ -80,10 +83,10 @@ TEST(what_means_something_else_in_a_header_ends_the_prelude) {
 
 TEST(only_a_plain_macro_option_can_be_deferred) {
     static const char *const cases[][2] = {
-        {"-DA", "D"},     {"-DA=1+2", "D"},  {"--define-macro=A=x", "D"},
-        {"-UA", "u"},     {"-DA(x)=x", "d"}, {"-DA=\"s\"", "d"},
-        {"-DA=1//", "d"}, {"-D_A", "d"},     {"-Dint=long", "d"},
-        {"-Ia", ""},
+        {"-DA", "D"},     {"-DA=1+2", "D"},    {"--define-macro=A=x", "D"},
+        {"-UA", "u"},     {"-DA(x)=x", "d"},   {"-DA=\"s\"", "d"},
+        {"-DA=1//", "d"}, {"-DA=1/2", "D"},    {"--define-macro A", "d"},
+        {"-D_A", "d"},    {"-Dint=long", "d"}, {"-Ia", ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         ck_assert_str_eq(outline(cases[i][0], ""), cases[i][1]);

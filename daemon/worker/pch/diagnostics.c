@@ -58,13 +58,24 @@ static bool ends_with(struct slice text, const char *suffix) {
     return text.size >= size && slice_is(slice_from(text, text.size - size), suffix);
 }
 
-/* A place is written "FILE(N)", "line N of FILE", or "line N" within the same file. Some releases
- * rewrite the directories in a name, so only its last part is compared. */
+/* The last line of `before` that is not indented, which starts the diagnostic with its file. */
+static struct slice last_head(struct slice before) {
+    size_t start = before.size, end = start;
+    for (; start; start--) {
+        if (before.at[start - 1] != '\n') continue;
+        if (!isspace(before.at[start])) break;
+        end = start;
+    }
+    return (struct slice){before.at + start, end - start};
+}
+
+/* A place is written "FILE(N)", "line N of FILE", or "line N" in the diagnostic's own file. Some
+ * releases rewrite the directories in a name, so only its last part is compared. */
 static bool may_be_line_of(struct slice before, struct slice after, const char *program) {
     if (ends_with(before, "("))
         return ends_with((struct slice){before.at, before.size - 1}, program);
     if (!ends_with(before, "line ")) return false;
-    if (!slice_starts_with(after, " of ", 4)) return true;
+    if (!slice_starts_with(after, " of ", 4)) return slice_contains(last_head(before), program);
     const uint8_t *newline = find(after, "\n");
     if (newline) after.size = (size_t)(newline - after.at);
     return slice_contains(after, program);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cache/digest.h"
+#include "cache/source/prelude.h"
 #include "daemon/worker/pch/reasons.h"
 #include "proto/list.h"
 
@@ -15,14 +16,16 @@ struct includes_record {
     struct list_builder read_paths;
 
     bool probes_std_headers; /* with __has_include, before it needs one */
-    bool embeds_name;        /* a PCH would put its maker's name into other programs' symbols */
 
-    /* After a compile has had to be repeated without a PCH, the next attempt is simpler. */
-    bool avoids_deferring, avoids_code;
-
-    /* The failures of the simplest attempts, and the requests since PCHs were given up. */
-    unsigned failures, skipped;
-    struct pch_reason failure;
+    /* After compiles have had to be repeated without a PCH, the next attempts are simpler. */
+    struct pch_caution {
+        bool avoids_deferring, avoids_code;
+        bool needs_own_pch; /* one made with the program's own name and lines */
+        unsigned failures;  /* of the simplest attempts */
+        unsigned requests;  /* since the latest failure */
+        struct pch_reason reason;
+    } caution;
+    unsigned refused_uses; /* in a row */
 
     struct digest refused_plans[8]; /* of PCHs that were not made, for fear that none is used */
     unsigned refused_count;
@@ -32,3 +35,14 @@ struct includes_record {
 /* Finds or adds a record in the list, which has the latest use first. It lasts until the next call.
  */
 struct includes_record *history_find(struct includes_record **history, const struct digest *key);
+
+void history_note_request(struct includes_record *record);
+
+/* An attempt with a PCH has failed, though the request compiles. The prelude is marked as it was.
+ */
+void history_note_failure(struct includes_record *record, const struct pch_reason *reason,
+                          const struct prelude *prelude);
+bool history_has_given_up(const struct includes_record *record);
+
+/* Whether the plan has been refused before. If not, it now has. */
+bool history_repeats_plan(struct includes_record *record, const struct digest *plan);

@@ -11,8 +11,9 @@
 #define MAX_PARAMETER_HEADER (4 * KIB)
 
 static bool items_are_equal(const struct prelude_item *a, const struct prelude_item *b) {
-    return a->kind == b->kind && slice_equals(item_trimmed(a), item_trimmed(b)) &&
-           (a->line == b->line || !(a->traits & ITEM_NEEDS_LINE));
+    if (a->kind != b->kind) return false;
+    if (a->traits & ITEM_NEEDS_LINE) return a->line == b->line && slice_equals(a->text, b->text);
+    return slice_equals(item_trimmed(a), item_trimmed(b));
 }
 
 /* A macro's trap starts early, so that it also serves a source that defines the macro elsewhere. */
@@ -22,24 +23,34 @@ static struct trap trap_for(const struct prelude_item *item) {
     return trap;
 }
 
-static bool has_trap_for(const struct pch *pch, const struct prelude_item *item) {
-    for (const struct trap *trap = pch->traps; trap < pch->traps + pch->trap_count; trap++) {
-        if (!slice_equals(trap->name, item->name)) continue;
-        if (item->kind == ITEM_TYPEDEF) return trap->is_for_typedef && trap->stage == item->stage;
-        return trap->stage <= item->stage;
-    }
-    return false;
+static const struct trap *find_trap(const struct pch *pch, struct slice name) {
+    for (const struct trap *trap = pch->traps; trap < pch->traps + pch->trap_count; trap++)
+        if (slice_equals(trap->name, name)) return trap;
+    return NULL;
+}
+
+/* A second definition draws a warning, which a pragma in the headers could hide after them.
+ * `taken` has a bit for each trap. */
+static bool take_trap(const struct pch *pch, const struct prelude_item *item, uint64_t *taken) {
+    const struct trap *trap = find_trap(pch, item->name);
+    if (!trap) return false;
+    uint64_t bit = UINT64_C(1) << (trap - pch->traps);
+    if ((*taken & bit) && !(item->traits & ITEM_IS_DEFAULT)) return false;
+    *taken |= bit;
+    if (item->kind == ITEM_TYPEDEF) return trap->is_for_typedef && trap->stage == item->stage;
+    return trap->stage <= item->stage;
 }
 
 bool plan_match(const struct pch *pch, struct prelude *prelude, size_t *ret_count) {
     size_t matched = 0, count = 0;
+    uint64_t taken = 0;
     for (; count < prelude->count; count++) {
         struct prelude_item *item = &prelude->items[count];
         bool has_more = matched < pch->kept.count;
         if (!has_more && !item_is_option(item)) break;
         item->is_deferred = !has_more || !items_are_equal(item, &pch->kept.items[matched]);
         if (!item->is_deferred) matched++;
-        if (item->is_deferred && !has_trap_for(pch, item)) return false;
+        if (item->is_deferred && !take_trap(pch, item, &taken)) return false;
     }
     *ret_count = count;
     return matched == pch->kept.count;
@@ -109,19 +120,21 @@ static enum walk_step collect_mentions(void *context, struct graph_header *heade
 
 static void collect_names(struct planner *planner, struct slice built_in_header) {
     struct name_set *names = &planner->names;
-    uint64_t of_options = 0;
+    uint64_t typedefs = 0, at_risk = 0; /* of being read or defined by the built-in header */
     for (size_t i = 0; i < planner->prelude->count && names->count < MAX_NAMES; i++) {
         const struct prelude_item *item = &planner->prelude->items[i];
         if (!item->name.size) continue;
         uint64_t defined_twice = name_set_find(names, item->name);
-        planner->ruled_out |= defined_twice;
+        bool is_default = item->traits & ITEM_IS_DEFAULT;
+        if (!is_default || (defined_twice & typedefs)) planner->ruled_out |= defined_twice;
         if (!defined_twice) names->names[names->count++] = item->name;
         planner->items[i].own_name = name_set_find(names, item->name);
-        if (item_is_option(item)) of_options |= planner->items[i].own_name;
+        if (item_is_option(item) || is_default) at_risk |= planner->items[i].own_name;
+        if (item->kind == ITEM_TYPEDEF) typedefs |= planner->items[i].own_name;
     }
-    if (!of_options) return;
-    uint64_t built_in = built_in_header.size ? find_mentions(built_in_header, names) : of_options;
-    planner->ruled_out |= of_options & (built_in & MENTIONS_ANY_NAME ? UINT64_MAX : built_in);
+    if (!at_risk) return;
+    uint64_t built_in = built_in_header.size ? find_mentions(built_in_header, names) : at_risk;
+    planner->ruled_out |= at_risk & (built_in & MENTIONS_ANY_NAME ? UINT64_MAX : built_in);
 }
 
 static void find_all_mentions(struct planner *planner, const struct plan_input *input) {
@@ -237,10 +250,10 @@ size_t plan_new(struct pch *pch, struct prelude *prelude, const struct plan_inpu
     pch->kept.items = must(calloc(count + 1, sizeof *pch->kept.items));
     for (size_t i = 0; i < count; i++) {
         const struct prelude_item *item = &prelude->items[i];
-        if (item->is_deferred)
-            pch->traps[pch->trap_count++] = trap_for(item);
-        else
+        if (!item->is_deferred)
             pch->kept.items[pch->kept.count++] = *item;
+        else if (!find_trap(pch, item->name))
+            pch->traps[pch->trap_count++] = trap_for(item);
         pch->needs_program |= (item->traits & ITEM_NEEDS_PROGRAM) != 0;
     }
     return count;

@@ -26,7 +26,8 @@ static const struct {
                             "a source with no headers gets one when its options come again", ""},
     [NO_PCH_UNUSED] = {"unused",
                        "the last ones made for such sources were never used; keep what differs "
-                       "between kernels below the includes and out of the headers",
+                       "between kernels below the includes and out of the headers, and keep the "
+                       "program's name and options the same",
                        ""},
     [NO_PCH_NO_SPACE] = {"no_space",
                          "there is no space for one; raise KILN_PCH_SIZE, or see `kiln doctor`",

@@ -11,10 +11,7 @@
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
-#define PRELUDE_NAME OWN_PREFIX "prelude.h"
 #define NOTHING OWN_PREFIX "nothing"
-#define DEFERRED_NAME OWN_PREFIX "deferred.h"
-
 /* A trap is an error wherever it is expanded: as a token, or as a macro call that has too few
  * arguments or never ends, which even stringizing and a suppressed diagnostic do not hide. */
 #define TRAP OWN_PREFIX "trap"
@@ -22,6 +19,10 @@
 
 /* The compile fails, and its log has OWN_PREFIX, if what follows `#if...` is true. */
 #define THEN_FAIL "\n#error " OWN_PREFIX "guard\n#endif\n"
+
+/* Internal symbols are named after the first external definition. If that is in a PCH, NVRTC finds
+ * it only at the next definition of any kind. This one leaves no code, unless `inline` is a macro. */
+#define EMPTY_DEFINITION "inline __device__ void " OWN_PREFIX "resume() {}\n"
 
 #define SLICE(slice) (int)(slice).size, (const char *)(slice).at
 
@@ -61,18 +62,17 @@ static void append_stage_start(struct buffer *out, const struct pch *pch, uint32
     if (has_typedef) append_typedef_guard(out, stage);
 }
 
-/* Each trap must still be in place. TRAP itself stays, for a name that pop_macro brings back. */
+/* Each trap must still be in place. */
 static void append_trap_removal(struct buffer *out, const struct pch *pch) {
     text_append(out, "#undef " TRAP "\n#define " TRAP " 20283629\n");
     for (const struct trap *trap = pch->traps; trap < pch->traps + pch->trap_count; trap++)
         text_append(out, "#if %.*s != " TRAP THEN_FAIL "#undef %.*s\n", SLICE(trap->name),
                     SLICE(trap->name));
-    text_append(out, "#undef " TRAP "\n#define " TRAP " " TRAP_VALUE "\n");
-}
+    }
 
-/* A macro in an alias could expand to __FILE__ or __LINE__. One in the head of a function or
- * variable could be `static`. Names that start with two underscores there are taken for CUDA's
- * qualifiers. */
+/* A macro in an alias or a class could expand to __FILE__ or __LINE__. One in the head of a
+ * function or variable could be `static`. Names that start with two underscores there are taken for
+ * CUDA's qualifiers. */
 static void append_macro_guards(struct buffer *out, const struct prelude_item *item) {
     bool has_symbol = item->traits & ITEM_HAS_SYMBOL;
     if (!has_symbol && (item->traits & ITEM_NEEDS_PROGRAM)) return;
@@ -94,6 +94,14 @@ static void append_macro_guards(struct buffer *out, const struct prelude_item *i
     }
 }
 
+/* NVRTC 13.5 loses a `#pragma pack` that is in force at the end of a PCH. */
+static void append_packing_guard(struct buffer *out) {
+    text_append(
+        out, "struct " OWN_PREFIX "a { char " OWN_PREFIX "m __attribute__((__aligned__(32))); };\n"
+             "struct " OWN_PREFIX "b { char " OWN_PREFIX "m; " OWN_PREFIX "a " OWN_PREFIX "n; };\n"
+             "typedef char " OWN_PREFIX "c[sizeof(" OWN_PREFIX "b) == 64 ? 1 : -1];\n");
+}
+
 static void write_prelude(struct buffer *out, const struct pch *pch, const char *maker) {
     uint32_t stage = STAGE_OF_OPTIONS;
     for (size_t i = 0; i < pch->kept.count; i++) {
@@ -106,7 +114,8 @@ static void write_prelude(struct buffer *out, const struct pch *pch, const char 
         text_append(out, "\n#line 1 \"" PRELUDE_NAME "\"\n");
     }
     append_stage_start(out, pch, ++stage);
-    text_append(out, "#define " NOTHING "\n");
+    append_packing_guard(out);
+    text_append(out, "#ifdef inline" THEN_FAIL "#define " NOTHING "\n");
     if (pch->trap_count) append_trap_removal(out, pch);
 }
 
@@ -124,11 +133,8 @@ static void write_deferred_options(struct buffer *out, const struct prelude *pre
  * effect in the PCH. So an empty macro comes first. A source that includes itself would get the
  * rewritten text, hence the guard. */
 static void write_source(struct buffer *out, const char *source, const struct prelude *prelude,
-                         size_t count, bool uses_pch) {
+                         size_t count) {
     text_append(out, "#pragma nv_hdrstop\n" NOTHING "\n#if __INCLUDE_LEVEL__" THEN_FAIL);
-    /* Internal symbols are named after the first external definition. If that is in a PCH, NVRTC
-     * finds it only at the next definition of any kind. This one leaves no code. */
-    if (uses_pch) text_append(out, "inline __device__ void " OWN_PREFIX "resume() {}\n");
     text_append(out, "#include \"" DEFERRED_NAME "\"\n#line 1\n");
     size_t start = out->size;
     buffer_append_string(out, source);
@@ -195,10 +201,11 @@ void rewrite_request(struct rewritten *ret, const struct compile_request *reques
     write_prelude(&text, pch, maker);
     add_text(&ret->headers, &text);
     list_add(&ret->headers, DEFERRED_NAME);
+    if (uses_pch) text_append(&text, EMPTY_DEFINITION);
     write_deferred_options(&text, prelude);
     add_text(&ret->headers, &text);
 
-    write_source(&ret->source, request->source, prelude, count, uses_pch);
+    write_source(&ret->source, request->source, prelude, count);
     must_fit(&ret->options.items);
     must_fit(&ret->headers.items);
     ret->request.options = list_built(&ret->options);

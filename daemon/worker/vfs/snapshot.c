@@ -8,6 +8,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/source/prelude.h"
 #include "cache/source/scan.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
@@ -34,14 +35,15 @@ static void name_program(struct snapshot *snapshot, const char *program) {
 }
 
 /* NVRTC stats the name of an in-memory header when it includes it. Some releases first rewrite the
- * name as a path, so any look-up with the same last part counts. */
+ * name as a path, so any look-up with the same last part counts. A header whose stat would not show
+ * counts as included. */
 static struct stages stages_of_memory_header(const struct vfs *vfs, const char *name) {
     const char *last_part = basename(name);
-    bool is_rewritten = strspn(last_part, ".") == strlen(last_part);
+    if (strspn(last_part, ".") == strlen(last_part) || vfs_may_ignore_stat(last_part))
+        return (struct stages){.first = STAGE_OF_OPTIONS, .last_read = UINT32_MAX};
     struct stages stages = {0};
     for (const struct vfs_node *each = vfs->nodes; each; each = each->hh.next) {
-        if (!each->stages.first || !(is_rewritten || text_equals(basename(each->path), last_part)))
-            continue;
+        if (!each->stages.first || !text_equals(basename(each->path), last_part)) continue;
         if (!stages.first || each->stages.first < stages.first) stages.first = each->stages.first;
         if (each->stages.last > stages.last_read) stages.last_read = each->stages.last;
     }

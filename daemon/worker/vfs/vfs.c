@@ -12,7 +12,7 @@
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
-#define MANY_TRIPS 128
+#define MANY_TRIPS 192
 
 struct vfs_node *vfs_node_new(const char *path, size_t length) {
     struct vfs_node *node = must(calloc(1, sizeof *node + length + 1));
@@ -221,12 +221,16 @@ static void record_use(struct vfs *vfs, struct vfs_node *node, enum use use) {
         vfs_forbid_caching(vfs, REASON_FILE_ERROR, node->path);
 }
 
+bool vfs_may_ignore_stat(const char *name) {
+    return text_equals(name, "__nv_nvrtc_builtin_header.h") || text_equals(name, "__nv_name_map") ||
+           text_equals(name, PRELUDE_NAME) || text_equals(name, DEFERRED_NAME);
+}
+
 /* Every compile stats these, and only line information takes anything from them. */
 static bool is_routine_probe(const struct vfs *vfs, const char *path) {
     const char *name = basename(path);
-    if (text_after(name, OWN_PREFIX)) return true;
-    return !(vfs->option_traits & OPTION_EMBEDS_TIMES) &&
-           (text_equals(name, "__nv_nvrtc_builtin_header.h") || text_equals(name, "__nv_name_map"));
+    if (text_equals(name, PRELUDE_NAME) || text_equals(name, DEFERRED_NAME)) return true;
+    return !(vfs->option_traits & OPTION_EMBEDS_TIMES) && vfs_may_ignore_stat(name);
 }
 
 const struct file_answer *vfs_stat(struct vfs *vfs, const char *path) {

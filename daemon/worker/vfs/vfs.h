@@ -10,6 +10,8 @@
 
 /* The start of every name that Kiln adds to a program: of macros, types and in-memory headers. */
 #define OWN_PREFIX "__kiln_"
+#define PRELUDE_NAME OWN_PREFIX "prelude.h"
+#define DEFERRED_NAME OWN_PREFIX "deferred.h"
 
 /* How much a path matters to the compile in progress; each use implies those before it. */
 enum use {
@@ -77,6 +79,9 @@ void vfs_keep_uses(struct vfs *vfs);
 /* NVRTC's stat and open. The answers last until vfs_free. */
 const struct file_answer *vfs_stat(struct vfs *vfs, const char *path);
 struct vfs_node *vfs_open(struct vfs *vfs, const char *path);
+
+/* Whether a stat of a file of this name may go unrecorded, since every compile makes one. */
+bool vfs_may_ignore_stat(const char *name);
 
 /* NVRTC reads a file that it has opened. */
 void vfs_note_read(struct vfs *vfs, struct vfs_node *node);

@@ -18,7 +18,48 @@ TEST_ON_RELEASES(a_macro_that_no_header_reads_may_change) {
     expect_pch(WITH_OPTION("-DBLOCK"), INCLUDE_V, "BLOCK", KILN_PCH_USED);
     expect_pch(PLAIN, "#define BLOCK(x) \\\n x\n" INCLUDE_V, "BLOCK(__LINE__)", KILN_PCH_USED);
     expect_pch(PLAIN, INCLUDE_V "\nconstexpr int BLOCK = 5;", "BLOCK", KILN_PCH_USED);
+    const char *with_default = "#ifndef BLOCK\n#define BLOCK 9\n#endif\n" INCLUDE_V;
+    expect_pch(((struct test_job){.options = {"-D", "BLOCK=6/2"}}), with_default, "BLOCK",
+               KILN_PCH_USED);
+    expect_pch(PLAIN, with_default, "BLOCK", KILN_PCH_USED);
     expect_pch(WITH_OPTION("--maxrregcount=40"), INCLUDE_V, "V", KILN_PCH_USED);
+}
+
+TEST(a_second_definition_keeps_its_warning) {
+    put_file("v.h", "#pragma nv_diag_suppress 47\n");
+    expect_pch(PLAIN, "#define ITEMS 1\n" INCLUDE_V, "ITEMS", KILN_PCH_MADE);
+    const char *twice = "#define ITEMS 1\n#define ITEMS 2\n" INCLUDE_V;
+    assert_contains(kiln_result_log(compile_anew(PLAIN, twice, "ITEMS")), "redefinition");
+}
+
+TEST(one_mistake_does_not_end_a_sweep) {
+    begin(0);
+    expect_pch(WITH_OPTION("-DBLOCK=1"), INCLUDE_V, "BLOCK", KILN_PCH_MADE);
+    expect_no_pch(WITH_OPTION("-DBLOCK=2"), INCLUDE_V "\n#define BLOCK 9", "BLOCK",
+                  "could not be shown");
+    expect_pch(WITH_OPTION("-DBLOCK=3"), INCLUDE_V, "BLOCK", KILN_PCH_USED);
+    expect_no_pch(WITH_OPTION("--define-macro BLOCK=4"), INCLUDE_V, "BLOCK", "");
+    expect_pch(WITH_OPTION("-DBLOCK=5"), INCLUDE_V, "BLOCK", KILN_PCH_USED);
+}
+
+TEST(packing_that_macros_hide_is_not_lost) {
+    use_nvrtc(NVRTC_13_5);
+    put_file("v.h", "#define DO(x) _Pragma(#x)\n#define BEGIN(n) DO(pack(n))\nBEGIN(1)\n");
+    for (int i = 0; i < 2; i++)
+        compile_anew(PLAIN, INCLUDE_V "\nstruct S { char c; int i; };", "sizeof(S)");
+}
+
+TEST(a_header_may_define_inline) {
+    put_file("v.h", "#define inline\n");
+    for (int i = 0; i < 2; i++) compile_anew(WITH_OPTION("-dlto"), INCLUDE_V, "1");
+}
+
+TEST(a_line_of_a_header_is_not_taken_for_one_of_the_prelude) {
+    put_file("v.h", "struct [[deprecated]] old {}; __device__ void f(int), f(long);\n"
+                    "template <class T> __device__ void g(T t) { f(t); }\n");
+    const char *start = INCLUDE_V "\n__device__ void h() { g(1.0); }";
+    expect_pch((struct test_job){.name = "a.cu"}, start, "1", KILN_PCH_MADE);
+    expect_pch((struct test_job){.name = "b.cu"}, start, "1", KILN_PCH_USED);
 }
 
 TEST_ON_RELEASES(a_typedef_that_no_later_header_names_may_change) {
@@ -81,7 +122,7 @@ TEST_ON_RELEASES(a_typedef_stays_in_the_scope_that_a_header_opened) {
 TEST_ON_RELEASES(unchanged_code_before_the_includes_is_precompiled) {
     begin(_i);
     put_file("user.h", "struct user { pair p; };\n");
-    const char *start = "struct pair { int a[__LINE__]; };\n__device__ int f() { return 3; }\n"
+    const char *start = "struct pair { int a[__LINE__]; };\nconstexpr __device__ int f() { return 3; }\n"
                         "#include \"user.h\"";
     expect_pch(PLAIN, start, "sizeof(user)", KILN_PCH_MADE);
     expect_pch(PLAIN, start, "sizeof(user) + f()", KILN_PCH_USED);
@@ -102,6 +143,12 @@ TEST(an_alias_is_shared_between_programs_unless_it_uses_a_macro) {
     expect_pch(b, format(start, "tag *T"), "sizeof(T)", KILN_PCH_USED);
     expect_pch(a, format(start, "char T[SIZE]"), "sizeof(T)", KILN_PCH_MADE);
     expect_pch(b, format(start, "char T[SIZE]"), "sizeof(T)", KILN_PCH_MADE);
+    for (int i = 0; i < 2; i++)
+        compile_anew(
+            a, format("%s%s", repeat('\n', (size_t)i), format(start, "char T[__builtin_LINE()]")),
+            "sizeof(T)");
+    expect_pch(a, "struct S { int a; };\n" INCLUDE_V, "sizeof(S)", KILN_PCH_MADE);
+    expect_pch(b, "struct S { int a; };\n" INCLUDE_V, "sizeof(S)", KILN_PCH_USED);
 }
 
 /* Internal symbols are named after the header's variable. */
@@ -179,9 +226,10 @@ TEST(a_source_without_headers_gets_one_when_its_options_come_again) {
 TEST(a_source_that_includes_itself_sees_its_own_text) {
     begin(0);
     const char *start = "#ifndef AGAIN\n#define AGAIN\n#endif\n" INCLUDE_V "\nstruct S;\n"
-                        "#ifndef INNER\n#define INNER\n#undef AGAIN\n#include __FILE__\n"
-                        "#ifndef AGAIN\n#error\n#endif\n#define k again\n#endif";
-    for (int i = 0; i < 2; i++) compile_anew(PLAIN, start, "V");
+                        "#ifndef INNER\n#define INNER\n#undef AGAIN\n#define stored inner\n"
+"#include __FILE__\n#undef stored\n"
+                        "#ifndef AGAIN\n#error\n#endif\n#endif";
+    for (int i = 0; i < 2; i++) ck_assert_int_eq(kiln_result_nvrtc_status(compile_anew(PLAIN, start, "V")), 0);
 }
 
 TEST(no_more_are_made_while_the_last_ones_lie_unused) {
@@ -193,6 +241,14 @@ TEST(no_more_are_made_while_the_last_ones_lie_unused) {
     ck_assert_uint_eq(find_pchs(NULL, 0), 2);
     expect_pch(WITH_OPTION("-DBLOCK=3"), INCLUDE_V, "V", KILN_PCH_MADE);
     expect_pch(WITH_OPTION("-DBLOCK=3"), INCLUDE_V, "V", KILN_PCH_USED);
+}
+
+TEST(unused_ones_count_across_options) {
+    put_file("v.h", "");
+    for (int i = 0; i < 7; i++)
+        expect_pch(WITH_OPTION(format("-Idir%d", i)), INCLUDE_V, "1",
+                   i < 6 ? KILN_PCH_MADE : KILN_PCH_NONE);
+    expect_pch(WITH_OPTION("-Idir6"), INCLUDE_V, "1", KILN_PCH_MADE);
 }
 
 TEST(a_late_standard_header_shares_the_precompiled_header) {

@@ -74,10 +74,19 @@ TEST_IF(without_its_addresses_it_goes_with_its_worker, !IS_SANITIZED) {
     assert_is_private();
 }
 
+TEST(a_probe_that_was_cancelled_is_tried_again) {
+    make_one();
+    restart_daemon();
+    const char *image = find_probe_file("image-*");
+    put_file(format("%.*stried", (int)(strstr(image, "image-") - image), image), "");
+    expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_USED);
+}
+
 TEST(after_a_failed_probe_it_goes_with_its_worker) {
     const char *path = make_one(), *image = find_probe_file("image-*");
     restart_daemon();
     put_file(format("%.*stried", (int)(strstr(image, "image-") - image), image), "");
+    ck_assert_int_eq(unlink(image), 0);
     expect_pch(PLAIN, INCLUDE_V, "V", KILN_PCH_MADE);
     restart_daemon();
     ck_assert_int_eq(unlink(path), 0);
