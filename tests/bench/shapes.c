@@ -32,7 +32,7 @@ static const char *const types[] = {"int", "double", "short", "float", "long"};
 
 struct shape {
     const char *name, *text;
-    double target; /* from the third variant on */
+    double target; /* from the second variant on, or the third if it is quick */
     const char *option, *expression;
     kiln_header header;
     bool header_is_standard; /* Kiln has its own, so only NVRTC gets it */
@@ -56,6 +56,7 @@ static const struct shape shapes[] = {
      .target = 5},
     {"line-markers", HEAVY "# 12 \"model.py\"\n" KERNEL("@"), .target = 5},
     {"new-daemon", HEAVY KERNEL("@"), 5, .follows_a_kernel = true, .restarts_daemon = true},
+    {"new-options", HEAVY KERNEL("@"), NO_SLOWER, .option = "-Iother@", .follows_a_kernel = true},
     {"no-headers", "extern \"C\" __global__ void shift(int *p) { p[threadIdx.x] += @; }\n", 1.25,
      .is_quick = true},
     {"typo", HEAVY MISSPELT, NO_SLOWER, .fails = true},
@@ -127,7 +128,8 @@ static void print_stage(const struct shape *shape, enum stage stage, struct shap
     static const char *const names[] = {"first variant", "second variant", "later variants"};
     struct bench_side *ours = &sides->ours[stage],
                       *theirs = &sides->theirs[shape->has_own_pch ? stage : LATER];
-    double target = stage == LATER || shape->has_own_pch ? shape->target : NO_SLOWER;
+    bool is_early = stage == FIRST || (stage == SECOND && shape->is_quick);
+    double target = is_early && !shape->has_own_pch ? NO_SLOWER : shape->target;
     ours->name = "Kiln";
     theirs->name = shape->has_own_pch ? "NVRTC with --pch" : "NVRTC";
     print_work(format("%s, %s", shape->name, names[stage]),
@@ -151,7 +153,8 @@ static void measure_quick_first(const struct shape *shape) {
     print_side(&theirs);
 }
 
-static void measure_shape(const struct shape *shape) {
+/* Adds the first variant and its baseline to `firsts`, since one sample says little. */
+static void measure_shape(const struct shape *shape, struct shape_sides *firsts) {
     if (shape->has_own_pch && toolkit->nvrtc.major * 100 + toolkit->nvrtc.minor < 1208) {
         print_fact(shape->name, "not measured: it needs NVRTC 12.8");
         return;
@@ -162,7 +165,12 @@ static void measure_shape(const struct shape *shape) {
     if (shape->follows_a_kernel)
         time_variant(&(struct shape){.text = HEAVY KERNEL("@")}, FIRST, NULL, NULL);
     time_variants(shape, &sides);
-    if (shape->is_quick) buffer_free(&sides.ours[FIRST].ns);
+    bool pools_first = sides.ours[FIRST].ns.size && !shape->is_quick && !shape->has_own_pch;
+    if (pools_first) {
+        add_sample(&firsts->ours[FIRST], (int64_t)median_ns(&sides.ours[FIRST]));
+        add_sample(&firsts->theirs[LATER], (int64_t)median_ns(&sides.theirs[LATER]));
+    }
+    if (!shape->has_own_pch) buffer_free(&sides.ours[FIRST].ns);
     for (enum stage stage = FIRST; stage < STAGE_COUNT; stage++)
         if (sides.ours[stage].ns.size) print_stage(shape, stage, &sides);
 }
@@ -180,13 +188,15 @@ void measure_shapes(void) {
         require(file_replace(files[i].name, slice_of_text(files[i].text), &err), err.text);
     load_own_nvrtc(NULL);
     const char *names = getenv("SHAPES");
-    if (!names || !*names) {
-        for (size_t i = 0; i < COUNT_OF(shapes); i++) measure_shape(&shapes[i]);
-        return;
-    }
+    struct shape_sides firsts = {0};
+    if (!names) names = "";
+    for (size_t i = 0; i < COUNT_OF(shapes) && !*names; i++) measure_shape(&shapes[i], &firsts);
     while (*(names += strspn(names, " "))) {
         size_t length = strcspn(names, " ");
-        measure_shape(shape_named(names, length));
+        measure_shape(shape_named(names, length), &firsts);
         names += length;
     }
+    if (!firsts.ours[FIRST].ns.size) return;
+    print_stage(&(struct shape){.name = "all shapes"}, FIRST, &firsts);
+    print_side(&firsts.theirs[LATER]);
 }

@@ -118,6 +118,9 @@ struct episode episode_begin(uint64_t seed) {
         episode.shape = rare_shapes[below(&episode, COUNT_OF(rare_shapes))];
     episode.is_noisy = one_in(&episode, 5);
     choose_options(&episode);
+    /* Such a source may get a process id in its names, which debug information spells in bytes. */
+    if (episode.shape == SHAPE_ONLY_INCLUDES && has_option(&episode.job, "-G"))
+        episode.shape = SHAPE_PLAIN;
     parameters_choose(&episode);
     /* A job has space for these two and tail.h. */
     for (int i = 0; i < 2; i++)

@@ -1,5 +1,7 @@
 #include "tests/system/compile/generator_draw.h"
 
+#include "cache/source/scan.h"
+
 uint32_t below(struct episode *episode, size_t bound) {
     return random_below(&episode->state, (uint32_t)bound);
 }
@@ -42,6 +44,8 @@ struct placed_fragment pick_fragment(struct episode *episode, const struct fragm
         bool is_common =
             !fragment->rarity || (episode->is_noisy && fragment->rarity == NOISY_RARITY);
         if (!standard_has(episode, fragment->declaration)) continue;
+        if (episode->is_friendly && is_unfit_for_pch(slice_of_text(fragment->declaration)))
+            continue;
         if (is_common || one_in(episode, caution * fragment->rarity))
             return (struct placed_fragment){fragment, .number = ++episode->numbers_used,
                                             .has_earlier = one_in(episode, 2)};

@@ -71,18 +71,21 @@ static void add_include(struct prelude_plan *prelude, const char *line) {
     add_step(prelude, line);
 }
 
-static void add_leading_line(struct episode *episode) {
-    const struct text_table *table =
-        hostile_one_in(episode, 5) ? &odd_leading_lines : &leading_lines;
-    add_step(&episode->prelude, format("%s\n", pick(episode, table)));
-}
-
 static bool ends_prelude(const char *code) {
     struct compile_request request = {.source = format("%s#include <a>\n", code)};
     struct prelude prelude = prelude_of(&request, true);
     bool ends = prelude.obstacle_line;
     prelude_free(&prelude);
     return ends;
+}
+
+static void add_leading_line(struct episode *episode, bool is_last) {
+    const struct text_table *table =
+        hostile_one_in(episode, 5) ? &odd_leading_lines : &leading_lines;
+    const char *line;
+    do line = format("%s\n", pick(episode, table));
+    while (episode->is_friendly && !is_last && ends_prelude(line));
+    add_step(&episode->prelude, line);
 }
 
 /* Code that ends the prelude leaves nothing to precompile, so most of it is drawn again. */
@@ -114,7 +117,7 @@ static void add_headers(struct episode *episode) {
     for (size_t left = 1 + below(episode, 3); left; left--) {
         size_t index = below(episode, HEADER_COUNT);
         if (has_code && !one_in(episode, 3)) add_code(episode);
-        if (one_in(episode, episode->is_simple ? 4 : 2)) add_leading_line(episode);
+        if (one_in(episode, episode->is_simple ? 4 : 2)) add_leading_line(episode, false);
         if (has_code && one_in(episode, 3)) add_code(episode);
         add_include(prelude, include_line(episode, index, 16));
         prelude->included |= 1U << index;
@@ -131,7 +134,7 @@ void prelude_make(struct episode *episode) {
         add_step(prelude, "#define LAST 0\n");
     else
         add_headers(episode);
-    if (one_in(episode, 4)) add_leading_line(episode);
+    if (one_in(episode, 4)) add_leading_line(episode, true);
     if (hostile_one_in(episode, 20)) add_step(prelude, pick(episode, &pending_pragmas));
     for (size_t i = 0; i < episode->parameter_count; i++)
         choose_position(episode, &episode->parameters[i]);

@@ -22,6 +22,7 @@ static const int versions[] = {NVRTC_12_9, NVRTC_DEFAULT, NVRTC_13_5};
 
 struct counts {
     unsigned compiles, used_pch, used_with_new_value, failed, equivalent, damaged;
+    unsigned friendly, friendly_used_pch;
     unsigned differed, crashes, broke_off;
 };
 
@@ -127,7 +128,12 @@ static void run_episode(uint64_t seed, struct counts *counts) {
     for (int i = 0; i < PROGRAMS_PER_EPISODE; i++) {
         disturb(&trial, ~trial.episode.state);
         struct program program = episode_next_program(&trial.episode);
+        unsigned used_before = counts->used_pch;
         const char *difference = compare(&program, counts);
+        if (trial.episode.is_friendly) {
+            counts->friendly++;
+            counts->friendly_used_pch += counts->used_pch - used_before;
+        }
         if (!difference) continue;
         counts->differed++;
         fprintf(stderr, "\n=== %s, seed %lu, program %d: %s\n%s\n", getenv("KILN_NVRTC"), seed, i,
@@ -184,5 +190,7 @@ TEST_LONG(precompiled_headers_change_no_result, COUNT_OF(versions)) {
     /* Without reuse the test would show nothing. A short run is too small a sample to demand much.
      */
     if (episodes >= SHORT_RUN_EPISODES) ck_assert_uint_gt(counts->used_pch, counts->compiles / 10);
-    if (episodes >= LONG_RUN_EPISODES) ck_assert_uint_gt(counts->used_pch, counts->compiles / 2);
+    if (episodes < LONG_RUN_EPISODES) return;
+    ck_assert_uint_gt(counts->friendly_used_pch, counts->friendly / 2);
+    ck_assert_uint_gt(counts->used_with_new_value, counts->compiles / 10);
 }

@@ -78,6 +78,12 @@ TEST_SPLIT(nvrtc_works_under_the_units_filter, 1, NVRTC_VERSIONS) {
     ck_assert_int_eq(daemon_count("pch_used") > 0, _i != NVRTC_12_0);
     reload_service("");
     stop_service();
+
+    start_service_in(ARGV("./filtered", "allowed"), format("compilers = %s", nvrtc_library(_i)));
+    struct test_job later = {.text = kernel_storing("#include <cuda_fp16.h>", "9"),
+                             .toolkit_headers = true};
+    ck_assert_int_eq(kiln_result_pch(compile(&later)) == KILN_PCH_USED, _i != NVRTC_12_0);
+    stop_service();
 }
 
 static void share_under_the_units_filter(const char *url) {
