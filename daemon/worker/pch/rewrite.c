@@ -21,7 +21,8 @@
 #define THEN_FAIL "\n#error " OWN_PREFIX "guard\n#endif\n"
 
 /* Internal symbols are named after the first external definition. If that is in a PCH, NVRTC finds
- * it only at the next definition of any kind. This one leaves no code, unless `inline` is a macro. */
+ * it only at the next definition of any kind. This one leaves no code, unless `inline` is a macro.
+ */
 #define EMPTY_DEFINITION "inline __device__ void " OWN_PREFIX "resume() {}\n"
 
 #define SLICE(slice) (int)(slice).size, (const char *)(slice).at
@@ -68,7 +69,7 @@ static void append_trap_removal(struct buffer *out, const struct pch *pch) {
     for (const struct trap *trap = pch->traps; trap < pch->traps + pch->trap_count; trap++)
         text_append(out, "#if %.*s != " TRAP THEN_FAIL "#undef %.*s\n", SLICE(trap->name),
                     SLICE(trap->name));
-    }
+}
 
 /* A macro in an alias or a class could expand to __FILE__ or __LINE__. One in the head of a
  * function or variable could be `static`. Names that start with two underscores there are taken for

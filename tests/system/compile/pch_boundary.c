@@ -122,8 +122,9 @@ TEST_ON_RELEASES(a_typedef_stays_in_the_scope_that_a_header_opened) {
 TEST_ON_RELEASES(unchanged_code_before_the_includes_is_precompiled) {
     begin(_i);
     put_file("user.h", "struct user { pair p; };\n");
-    const char *start = "struct pair { int a[__LINE__]; };\nconstexpr __device__ int f() { return 3; }\n"
-                        "#include \"user.h\"";
+    const char *start =
+        "struct pair { int a[__LINE__]; };\nconstexpr __device__ int f() { return 3; }\n"
+        "#include \"user.h\"";
     expect_pch(PLAIN, start, "sizeof(user)", KILN_PCH_MADE);
     expect_pch(PLAIN, start, "sizeof(user) + f()", KILN_PCH_USED);
     expect_pch(PLAIN, format("\n%s", start), "sizeof(user)", KILN_PCH_MADE);
@@ -227,9 +228,10 @@ TEST(a_source_that_includes_itself_sees_its_own_text) {
     begin(0);
     const char *start = "#ifndef AGAIN\n#define AGAIN\n#endif\n" INCLUDE_V "\nstruct S;\n"
                         "#ifndef INNER\n#define INNER\n#undef AGAIN\n#define stored inner\n"
-"#include __FILE__\n#undef stored\n"
+                        "#include __FILE__\n#undef stored\n"
                         "#ifndef AGAIN\n#error\n#endif\n#endif";
-    for (int i = 0; i < 2; i++) ck_assert_int_eq(kiln_result_nvrtc_status(compile_anew(PLAIN, start, "V")), 0);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(kiln_result_nvrtc_status(compile_anew(PLAIN, start, "V")), 0);
 }
 
 TEST(no_more_are_made_while_the_last_ones_lie_unused) {
