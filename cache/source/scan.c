@@ -1,8 +1,5 @@
 #include "cache/source/scan.h"
 
-#include <ctype.h>
-#include <strings.h>
-
 #include "base/text.h"
 #include "cache/source/lexer.h"
 
@@ -122,30 +119,6 @@ static const char *skip_any_of(const char *at, const char *end, const char *set)
     return at;
 }
 
-/* Macros hide the word "pragma" in many ways, so the arguments also give it away. */
-static bool is_pack_pragma(const char *start, const char *word, const char *end) {
-    static const char blanks[] = " \t\r\n\\";
-    const char *before = word, *after = word + strlen("pack");
-    if (before > start && (isalnum((uint8_t)before[-1]) || is_one_of(before[-1], "_.:>")))
-        return false;
-    while (before > start && (is_one_of(before[-1], blanks) || is_one_of(before[-1], "(\"")))
-        before--;
-    if (before - start >= 6 && strncasecmp(before - 6, "pragma", 6) == 0) return true;
-
-    after = skip_any_of(after, end, blanks);
-    if (after == end || *after++ != '(') return false;
-    after = skip_any_of(after, end, blanks);
-    return (after < end && is_one_of(*after, "0123456789)")) ||
-           (end - after >= 4 && (memcmp(after, "push", 4) == 0 || memcmp(after, "pop", 3) == 0));
-}
-
-static bool has_pack_pragma(struct slice text) {
-    const char *start = (const char *)text.at, *end = start + text.size;
-    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "pack", 4)); at += 4)
-        if (is_pack_pragma(start, at, end)) return true;
-    return false;
-}
-
 static bool starts_with(const char *at, const char *end, const char *word) {
     return slice_starts_with((struct slice){(const uint8_t *)at, (size_t)(end - at)}, word,
                              strlen(word));
@@ -195,11 +168,11 @@ static bool ends_with_pragma(struct slice text) {
 
 /* A precompiled header keeps the __BASE_FILE__ of the source that made it, and its headers are
  * included one level deeper than the source includes them. NVRTC 13.5 loses a pragma at its end.
- * `pack` and `nv_abi` are rare and change the code, so they count anywhere. */
+ * `nv_abi` is rare and changes the code, so it counts anywhere. */
 bool is_unfit_for_pch(struct slice text) {
     return text.size &&
            (slice_contains(text, "__BASE_FILE__") || slice_contains(text, "__INCLUDE_LEVEL__") ||
-            has_pack_pragma(text) || slice_contains(text, "nv_abi") || ends_with_pragma(text));
+            slice_contains(text, "nv_abi") || ends_with_pragma(text));
 }
 
 bool quotes_file(struct slice text, const char *path) {

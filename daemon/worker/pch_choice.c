@@ -205,6 +205,7 @@ static bool keep(struct compile_task *task, struct pch *pch, const struct pch_ac
 static bool should_make(struct compile_task *task) {
     if (!has_includes(task) && task->record->requests == 1)
         return refuse(task, NO_PCH_FIRST_SIGHT, NULL);
+    task_read_ahead(task);
     const char *unfit = find_unfit_include(&task->prelude, &task->graph);
     return !unfit || refuse(task, NO_PCH_UNFIT_TEXT, unfit);
 }
@@ -217,9 +218,9 @@ static enum attempt make_planned(struct compile_task *task, struct pch *pch, siz
     if (file.fd < 0) {
         pch_free(pch);
         refuse(task, NO_PCH_NO_SPACE, NULL);
+        task->pch_has_failed = true;
         return NOT_RUN;
     }
-    task_read_ahead(task);
     bool is_whole = false, is_accepted = pch_run_making(task, pch, count, &file, &is_whole);
     bool is_kept = is_accepted && keep(task, pch, &file, is_whole);
     if (!is_accepted) pch_cache_call(cache, PCH_DISCARD, "");

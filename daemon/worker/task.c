@@ -22,9 +22,10 @@ static void read_graph(void *context) {
 }
 
 /* The graph also has the headers in dead branches, which can be fifty times as many. So it is read
- * only for a compile that turns out to need many. */
+ * only for a compile that turns out to need many, and not if the history says what was needed. */
 void task_read_ahead(struct compile_task *task) {
     vfs_read_many(&task->vfs, list_built(&task->record->read_paths));
+    task->graph.fetches_nothing = task->record->read_paths.count;
     task->vfs.on_many_trips = read_graph;
     task->vfs.context = task;
     task->vfs.trips = 0;

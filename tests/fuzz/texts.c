@@ -130,8 +130,8 @@ FUZZ(options, 30000) {
 static void prelude_seeds(void) {
     SEED_TEXTS(sample_request(0).source, sample_request(1).source,
                "#line 2\n#include \"a\\\"b\"\r\n_Pragma(\"pack(2)\") R\"(v.h)\" __BASE_FILE__",
-               "typedef long T;\n#if A\nusing U = T;\n#endif\n#define F(a) a##1'0 \\\n 2\n"
-               "struct S {\n};\ninline int f() { return 1; }\n#include <a>\n");
+               ("typedef long T;\n#if A\nusing U = T;\n#endif\n#define F(a) a##1'0 \\\n 2\n"
+                "struct S {\n};\ninline int f() { return 1; }\n#include <a>\n"));
 }
 
 static bool are_same_items(const struct prelude *a, const struct prelude *b) {

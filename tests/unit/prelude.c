@@ -124,11 +124,3 @@ TEST(comments_parameters_and_longer_names_are_no_mentions) {
                                "#if defined(Y)\n"),
                       0);
 }
-
-TEST(pack_pragmas_are_found_and_other_packs_are_not) {
-    ck_assert(is_unfit_for_pch(slice_of_text("# pragma \t pack(1)")));
-    ck_assert(is_unfit_for_pch(slice_of_text("_Pragma(\"pack(1)\")")));
-    ck_assert(is_unfit_for_pch(slice_of_text("END(pack ( pop))")));
-    ck_assert(!is_unfit_for_pch(
-        slice_of_text("pack(a); x.pack(); my_pack(1); #pragma unroll\nunpack(b); // pack")));
-}

@@ -95,14 +95,6 @@ static void append_macro_guards(struct buffer *out, const struct prelude_item *i
     }
 }
 
-/* NVRTC 13.5 loses a `#pragma pack` that is in force at the end of a PCH. */
-static void append_packing_guard(struct buffer *out) {
-    text_append(
-        out, "struct " OWN_PREFIX "a { char " OWN_PREFIX "m __attribute__((__aligned__(32))); };\n"
-             "struct " OWN_PREFIX "b { char " OWN_PREFIX "m; " OWN_PREFIX "a " OWN_PREFIX "n; };\n"
-             "typedef char " OWN_PREFIX "c[sizeof(" OWN_PREFIX "b) == 64 ? 1 : -1];\n");
-}
-
 static void write_prelude(struct buffer *out, const struct pch *pch, const char *maker) {
     uint32_t stage = STAGE_OF_OPTIONS;
     for (size_t i = 0; i < pch->kept.count; i++) {
@@ -115,7 +107,8 @@ static void write_prelude(struct buffer *out, const struct pch *pch, const char 
         text_append(out, "\n#line 1 \"" PRELUDE_NAME "\"\n");
     }
     append_stage_start(out, pch, ++stage);
-    append_packing_guard(out);
+    /* NVRTC 13.5 loses a `#pragma pack` that no declaration follows in the PCH. */
+    text_append(out, "struct " OWN_PREFIX "end;\n");
     text_append(out, "#ifdef inline" THEN_FAIL "#define " NOTHING "\n");
     if (pch->trap_count) append_trap_removal(out, pch);
 }

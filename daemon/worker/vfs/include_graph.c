@@ -124,7 +124,7 @@ static void expand_level(struct include_graph *graph, const struct buffer *level
     struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     EACH_POINTER (struct graph_include, include, &fresh)
         list_add_all(&paths, list_built(&(*include)->places));
-    vfs_read_many(graph->vfs, list_built(&paths));
+    if (!graph->fetches_nothing) vfs_read_many(graph->vfs, list_built(&paths));
     list_builder_free(&paths);
     EACH_POINTER (struct graph_include, include, &fresh) {
         (*include)->header = find_file(graph, list_built(&(*include)->places));

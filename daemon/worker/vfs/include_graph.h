@@ -31,6 +31,7 @@ struct graph_include {
 /* Set `vfs`, and zero the rest. */
 struct include_graph {
     struct vfs *vfs;
+    bool fetches_nothing; /* it has only the files that the vfs has read already */
     struct list_builder dirs;
     struct graph_header *files, *in_memory;
     struct graph_include *includes;

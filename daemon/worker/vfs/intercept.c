@@ -9,6 +9,7 @@
 #undef _FORTIFY_SOURCE /* its inline wrappers would clash with these definitions */
 #include "daemon/worker/vfs/intercept.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -185,6 +186,7 @@ static int open_client_file(const char *path, struct vfs_node **ret_node) {
 }
 
 static struct slice read_client_file(struct vfs_node *node) {
+    assert(node);
     pthread_mutex_lock(&vfs_mutex);
     vfs_note_read(current.vfs, node);
     pthread_mutex_unlock(&vfs_mutex);
@@ -298,7 +300,7 @@ int __xstat64(int version, const char *path, struct stat *out) SAME_AS(__xstat);
 
 int open(const char *path, int flags, ...) {
     char translated[PATH_MAX];
-    struct vfs_node *node;
+    struct vfs_node *node = NULL;
     path = translate(path, translated);
     int fd = open_file(path, flags, &node);
     if (fd != CLIENT_FILE) return fd;

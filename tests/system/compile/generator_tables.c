@@ -151,7 +151,7 @@ static const struct fragment fragments_rows[] = {
     {"#line @00 \"generated.h\"", "__LINE__", SELDOM},
     {"constexpr int base_file@ = sizeof __BASE_FILE__;", "base_file@", SELDOM},
     {"#pragma pack(push, 2)\nstruct packed@ { char c; int i; };\n#pragma pack(pop)",
-     "int(sizeof(packed@))", SELDOM},
+     .value = "int(sizeof(packed@))"},
 
     /* Diagnostics: at once, on use, on instantiation, or when the whole source has been read. */
     {"#warning warning @", SELDOM},
@@ -200,8 +200,8 @@ TABLE(header_frames, "#pragma once\n%s", "#pragma once\n%s", "_Pragma(\"once\")\
       "#ifndef GUARD@\n#define GUARD@\n%s#endif\n",
       "#ifndef GUARD@\n#define GUARD@\n#pragma once\n%s#endif\n", "%s");
 
-TABLE(header_endings, "", "", "", "", "// no newline", "\\\n\n", "#pragma nv_diag_suppress 177\n",
-      "#pragma nv_diag_default 177\n");
+TABLE(header_endings, "#pragma pack(2)\n#pragma pack()\n", "", "", "", "", "// no newline",
+      "\\\n\n", "#pragma nv_diag_suppress 177\n", "#pragma nv_diag_default 177\n");
 
 /* Pragmas that apply to what follows, which may be beyond the precompiled header. */
 TABLE(pending_pragmas, "#pragma unroll\n", "#pragma unroll 2\n/* comment */\n#define AFTER@\n",

@@ -42,11 +42,13 @@ TEST(one_mistake_does_not_end_a_sweep) {
     expect_pch(WITH_OPTION("-DBLOCK=5"), INCLUDE_V, "BLOCK", KILN_PCH_USED);
 }
 
-TEST(packing_that_macros_hide_is_not_lost) {
-    use_nvrtc(NVRTC_13_5);
-    put_file("v.h", "#define DO(x) _Pragma(#x)\n#define BEGIN(n) DO(pack(n))\nBEGIN(1)\n");
-    for (int i = 0; i < 2; i++)
-        compile_anew(PLAIN, INCLUDE_V "\nstruct S { char c; int i; };", "sizeof(S)");
+TEST_ON_RELEASES(packing_holds_after_the_headers) {
+    use_nvrtc(NVRTC_13_5 - _i);
+    put_file("v.h", "#define DO(x) _Pragma(#x)\n#pragma pack(push, 2)\nDO(pack(push, 1))\n");
+    const char *start = INCLUDE_V "\n%s\nstruct S { char c; int i; };";
+    expect_pch(PLAIN, format(start, ""), "sizeof(S)", KILN_PCH_MADE);
+    expect_pch(PLAIN, format(start, ""), "sizeof(S)", KILN_PCH_USED);
+    expect_pch(PLAIN, format(start, "#pragma pack(pop)"), "sizeof(S)", KILN_PCH_USED);
 }
 
 TEST(a_header_may_define_inline) {
@@ -226,12 +228,13 @@ TEST(a_source_without_headers_gets_one_when_its_options_come_again) {
 
 TEST(a_source_that_includes_itself_sees_its_own_text) {
     begin(0);
-    const char *start = "#ifndef AGAIN\n#define AGAIN\n#endif\n" INCLUDE_V "\nstruct S;\n"
-                        "#ifndef INNER\n#define INNER\n#undef AGAIN\n#define stored inner\n"
-                        "#include __FILE__\n#undef stored\n"
-                        "#ifndef AGAIN\n#error\n#endif\n#endif";
-    for (int i = 0; i < 2; i++)
-        ck_assert_int_eq(kiln_result_nvrtc_status(compile_anew(PLAIN, start, "V")), 0);
+    for (int i = 0; i < 2; i++) {
+        struct test_job job = {.text = format("#undef SEEN\n" INCLUDE_V
+                                              "\n#ifndef INNER\n#define INNER\n#define SEEN\n"
+                                              "#include __FILE__\n#ifndef SEEN\n%s#endif\n#endif\n",
+                                              kernel_storing("", format("%d", i)))};
+        expect_value(&job, KILN_MISS, i);
+    }
 }
 
 TEST(no_more_are_made_while_the_last_ones_lie_unused) {
