@@ -168,7 +168,7 @@ TEST(after_a_crash_with_one_it_is_evicted) {
     put_file("v.h", HEADER);
     job.text = kernel_storing(INCLUDE_V, "V");
     ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_MADE);
-    assert_no_pch(compile_and_signal(INCLUDE_V, (struct victim){daemon_worker(), SIGSEGV}),
+    assert_no_pch(compile_and_signal(INCLUDE_V, (struct victim){daemon_worker(), SIGUSR1}),
                   "crashed");
     restart_daemon();
     assert_dir_has(0);
