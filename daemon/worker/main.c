@@ -79,7 +79,7 @@ static struct pch_cache open_pch_cache(uint64_t placement, bool may_share) {
     randombytes_buf(&cache.worker_id, sizeof cache.worker_id);
     struct build_id own = {KILN_RELEASE, 0};
     elf_identify("/proc/self/exe", &own, NULL, &(struct error){0});
-    cache.shares = heap_reserve(FIXED_HEAP_START) && placement && may_share;
+    cache.shares = may_share && placement && heap_reserve(FIXED_HEAP_START);
     cache.scope =
         cache.shares ? text_hash(placement + (uint64_t)getpagesize(), own.hex) : cache.worker_id;
     return cache;
