@@ -166,13 +166,26 @@ static bool ends_with_pragma(struct slice text) {
     return false;
 }
 
+/* A preprocessor's marker such as `# 1 "a.h" 1` enters or leaves a file. After the #line of a
+ * rewritten source, NVRTC then quotes wrong lines in its log, or crashes. */
+static bool has_nesting_marker(struct slice text) {
+    for (const uint8_t *at; text.size && (at = memchr(text.at, '#', text.size));) {
+        text = slice_from(text, (size_t)(at - text.at) + 1);
+        struct slice rest = text;
+        if (token_next(&rest).kind == TOKEN_NUMBER && token_next(&rest).kind == TOKEN_STRING &&
+            token_is(token_next(&rest), "1 2"))
+            return true;
+    }
+    return false;
+}
+
 /* A precompiled header keeps the __BASE_FILE__ of the source that made it, and its headers are
  * included one level deeper than the source includes them. NVRTC 13.5 loses a pragma at its end.
  * `nv_abi` is rare and changes the code, so it counts anywhere. */
 bool is_unfit_for_pch(struct slice text) {
     return text.size &&
            (slice_contains(text, "__BASE_FILE__") || slice_contains(text, "__INCLUDE_LEVEL__") ||
-            slice_contains(text, "nv_abi") || ends_with_pragma(text));
+            slice_contains(text, "nv_abi") || ends_with_pragma(text) || has_nesting_marker(text));
 }
 
 bool quotes_file(struct slice text, const char *path) {

@@ -13,8 +13,8 @@ static const struct {
     [NO_PCH_UNFIT_OPTION] = {"unfit_option", "the option ",
                              " could give another result with a precompiled header"},
     [NO_PCH_UNFIT_TEXT] = {"unfit_text", "",
-                           " has __BASE_FILE__, __INCLUDE_LEVEL__, an nv_abi pragma, or a "
-                           "pragma at its end; remove that"},
+                           " has __BASE_FILE__, __INCLUDE_LEVEL__, nv_abi, a line marker with flag "
+                           "1 or 2, or a pragma at its end; remove that"},
     [NO_PCH_UNFIT_NAME] = {"unfit_name",
                            "the program's name is empty, needs quoting, or is named by its own "
                            "includes; give it another",

@@ -174,6 +174,16 @@ TEST_ON_RELEASES(line_markers_and_errors_may_follow_the_includes) {
     expect_pch(PLAIN, INCLUDE_V "\n# 1 \"other.py\"", "V V", KILN_PCH_USED);
 }
 
+TEST(a_late_warning_quotes_its_line_after_nested_line_markers) {
+    begin(0);
+    put_file("w.h", "");
+    const char *start = INCLUDE_V
+        "\n# 1 \"in.h\" 1\n# 7 \"out.cu\" 2\n#include \"w.h\"\nstatic __device__ int idle;";
+    const kiln_result *result = compile_anew(PLAIN, start, "V");
+    assert_contains(kiln_result_log(result), "int idle;");
+    assert_no_pch(result, "line marker");
+}
+
 TEST(an_error_in_a_header_is_reported_as_it_is) {
     put_file("v.h", "#define V 1\nint broken = undeclared;\n");
     expect_no_pch(WITH_OPTION("-DBLOCK=1"), INCLUDE_V, "V", "failed before the end");
