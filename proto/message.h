@@ -180,8 +180,8 @@ const char *outcome_name(enum outcome outcome);
 enum result_flag {
     RESULT_PCH_USED = 1 << 0,
     RESULT_PCH_MADE = 1 << 1, /* and kept */
-    RESULT_DECLINED = 1 << 2,
-    /* a bypass with no outputs */ RESULT_LISTS_FILES = 1 << 3,
+    RESULT_DECLINED = 1 << 2, /* a bypass with no outputs */
+    RESULT_LISTS_FILES = 1 << 3,
     RESULT_PCH_NOT_KEPT = 1 << 4, /* the compile set out to make one, which may show in the code */
 };
 

@@ -11,13 +11,13 @@ enum option_trait {
     OPTION_REPORT = 1 << 3,       /* its value names a file that the compiler writes */
     OPTION_PCH = 1 << 4,          /* controls NVRTC's own precompiled headers */
     OPTION_ARCH = 1 << 5,
-    OPTION_NO_CACHE = 1 << 6,    /* turns NVRTC's own cache off */
-    OPTION_LACKS_VALUE = 1 << 7, /* it ends the list, and would take the next item */
-    OPTION_STICKY = 1 << 8,      /* the compiler may go on applying it to later compiles */
-    OPTION_DESCRIBES_TYPES = 1 << 9,
-    /* in debug information */ OPTION_MACRO = 1 << 10, /* defines or undefines one */
-    OPTION_BACK_END = 1 << 11,
-    /* has no effect on parsing */ OPTION_PRE_INCLUDE = 1 << 12,
+    OPTION_NO_CACHE = 1 << 6,        /* turns NVRTC's own cache off */
+    OPTION_LACKS_VALUE = 1 << 7,     /* it ends the list, and would take the next item */
+    OPTION_STICKY = 1 << 8,          /* the compiler may go on applying it to later compiles */
+    OPTION_DESCRIBES_TYPES = 1 << 9, /* in debug information */
+    OPTION_MACRO = 1 << 10,          /* defines or undefines one */
+    OPTION_BACK_END = 1 << 11,       /* has no effect on parsing */
+    OPTION_PRE_INCLUDE = 1 << 12,
     OPTION_DEBUG = OPTION_EMBEDS_PATHS | OPTION_EMBEDS_TIMES,
 };
 
