@@ -163,6 +163,7 @@ bool serve_files(const struct file_source *headers, const struct frame *question
     bool with_content = question->opcode == OP_READ;
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
+    bool is_out_of_memory = restored.items.error;
     file_systems_refresh();
     int dir = open_cwd(headers->cwd);
     struct stat_batch batch = {.cwd = dir, .fd = -1, .path = "", .ahead = paths};
@@ -177,12 +178,13 @@ bool serve_files(const struct file_source *headers, const struct frame *question
             answer_for(headers, &batch, asked, path, with_content, &content);
         if (uses_base_rules) map_answer(map, asked, path, &answer);
         file_answer_encode(reply, &answer);
+        /* The compiler would report a header that did not fit as an error in the source. */
+        if (answer.read_error == ENOMEM) is_out_of_memory = true;
     }
     if (!reply->error) store_u32(reply->at, count);
     buffer_free(&content);
     fd_close(&batch.fd);
     fd_close(&dir);
-    bool ok = !restored.items.error || fail_memory(err);
     list_builder_free(&restored);
-    return ok;
+    return !is_out_of_memory || fail_memory(err);
 }
