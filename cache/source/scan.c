@@ -167,7 +167,7 @@ static bool ends_with_pragma(struct slice text) {
 }
 
 /* A preprocessor's marker such as `# 1 "a.h" 1` enters or leaves a file. After the #line of a
- * rewritten source, NVRTC then quotes wrong lines in its log, or crashes. */
+ * rewritten source, NVRTC then quotes other lines in its log, or crashes. */
 static bool has_nesting_marker(struct slice text) {
     for (const uint8_t *at; text.size && (at = memchr(text.at, '#', text.size));) {
         text = slice_from(text, (size_t)(at - text.at) + 1);

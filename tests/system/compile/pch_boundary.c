@@ -177,10 +177,11 @@ TEST_ON_RELEASES(line_markers_and_errors_may_follow_the_includes) {
 TEST(a_late_warning_quotes_its_line_after_nested_line_markers) {
     begin(0);
     put_file("w.h", "");
-    const char *start = INCLUDE_V
-        "\n# 1 \"in.h\" 1\n# 7 \"out.cu\" 2\n#include \"w.h\"\nstatic __device__ int idle;";
+    const char *start = "#include \"w.h\"\n# 1 \"in.h\" 1\n# 7 \"out.cu\" 2\n" INCLUDE_V
+                        "\ntemplate <class T> __device__ void late() { int idle; }"
+                        "\n__global__ void use() { late<int>(); }";
     const kiln_result *result = compile_anew(PLAIN, start, "V");
-    assert_contains(kiln_result_log(result), "int idle;");
+    assert_contains(kiln_result_log(result), "{ int idle; }");
     assert_no_pch(result, "line marker");
 }
 
