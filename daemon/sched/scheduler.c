@@ -132,8 +132,8 @@ static void on_question(struct job *job, const struct frame *question) {
  * tries are limited too, or a compile that hangs would hang once for each of them. */
 static unsigned cost_of_failure(const struct job *job, const struct waiter *waiter,
                                 enum error_code code) {
-    bool used_pch = job->allows_pch && job->input->has_includes;
-    if (code == ERROR_CRASH || (code == ERROR_MEMORY && used_pch)) return COST_OF_CRASH;
+    /* A retry has no PCH, and so may need less memory. */
+    if (code == ERROR_CRASH || (code == ERROR_MEMORY && job->allows_pch)) return COST_OF_CRASH;
     if (waiter == job->leader) return RETRY_BUDGET;
     return code == ERROR_TIMEOUT || code == ERROR_MEMORY ? COST_OF_CRASH : 0;
 }

@@ -3,7 +3,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/support/harness.h"
+#include "tests/support/host_programs.h"
+#include "tests/support/service.h"
 
 static kiln_error fail_with_fake(const char *misbehaviour) {
     kiln_error err;
@@ -85,6 +86,14 @@ TEST(a_compile_over_the_memory_limit_fails) {
     ck_assert_int_eq(err.code, KILN_ENOMEM);
     assert_contains(err.text, "KILN_WORKER_MEMORY");
     assert_daemon_carries_on(pid);
+}
+
+TEST_EACH(a_compile_over_the_memory_limit_gets_a_try_without_a_pch, 2) {
+    setenv("KILN_PCH", _i ? "1" : "0", 1);
+    start_service(format("log_level = debug\nworker_memory = 200M\ncompilers = %s", FAKE_NVRTC));
+    ck_assert_int_eq(fail_with_fake("hoard").code, KILN_ENOMEM);
+    stop_service();
+    ck_assert_uint_eq(count_of_text(get_file(SERVICE_LOG), "-> compiling"), _i ? 2 : 1);
 }
 
 TEST(an_internal_error_is_returned_but_not_cached) {
