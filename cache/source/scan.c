@@ -172,8 +172,8 @@ static bool has_nesting_marker(struct slice text) {
     for (const uint8_t *at; text.size && (at = memchr(text.at, '#', text.size));) {
         text = slice_from(text, (size_t)(at - text.at) + 1);
         struct slice rest = text;
-        if (token_next(&rest).kind == TOKEN_NUMBER && token_next(&rest).kind == TOKEN_STRING &&
-            token_is(token_next(&rest), "1 2"))
+        if (token_next(&rest).kind != TOKEN_NUMBER) continue;
+        if (token_next(&rest).kind == TOKEN_STRING && token_is(token_next(&rest), "1 2"))
             return true;
     }
     return false;
