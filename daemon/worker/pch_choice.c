@@ -104,8 +104,9 @@ static struct pch *find_best(struct compile_task *task, const struct pch_list *l
         for (size_t i = 1; i < list->count; i++)
             if (covered[i] > covered[best]) best = i;
         if (!list->count || !covered[best]) return NULL;
-        heap_prefault(list->pchs[best]->image_size);
-        if (snapshot_reuse(&list->pchs[best]->files, &task->vfs)) return list->pchs[best];
+        struct pch *pch = list->pchs[best];
+        heap_prefault(pch->image_size);
+        if (pch_cache_check_files(&task->state->pchs, pch, &task->vfs)) return pch;
         covered[best] = 0;
     }
 }

@@ -117,12 +117,16 @@ static void *run_checksum(void *context) {
     return NULL;
 }
 
+static void start_checksum(struct pch *pch, int fd, void *(*run)(void *pch)) {
+    pch->checksum.fd = fd;
+    pch->checksum.is_running = pthread_create(&pch->checksum.thread, NULL, run, pch) == 0;
+    if (!pch->checksum.is_running) run(pch);
+}
+
 void pch_begin_checksum(struct pch *pch, int fd, uint64_t image_size) {
     finish_checksum(&pch->checksum);
     pch->image_size = image_size;
-    pch->checksum.fd = fd;
-    pch->checksum.is_running = pthread_create(&pch->checksum.thread, NULL, run_checksum, pch) == 0;
-    if (!pch->checksum.is_running) run_checksum(pch);
+    start_checksum(pch, fd, run_checksum);
 }
 
 bool pch_write(struct pch *pch, int fd) {
@@ -178,4 +182,18 @@ bool pch_verify(struct pch *pch, int fd) {
         return false;
     pch->verified_mtime_ns = mtime_ns_of(&status);
     return true;
+}
+
+static void *run_verify(void *context) {
+    struct pch *pch = context;
+    pch_verify(pch, pch->checksum.fd);
+    return NULL;
+}
+
+void pch_begin_verify(struct pch *pch, int fd) {
+    start_checksum(pch, fd, run_verify);
+}
+
+void pch_end_verify(struct pch *pch) {
+    finish_checksum(&pch->checksum);
 }

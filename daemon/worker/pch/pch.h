@@ -20,7 +20,7 @@ struct trap {
     bool is_for_typedef;
 };
 
-/* A thread that reads a new image for its checksum, while the compile goes on. */
+/* A thread that reads an image for its checksum, while the worker goes on. */
 struct checksum_job {
     pthread_t thread;
     int fd;
@@ -62,3 +62,7 @@ struct pch *pch_read(int fd);
 
 /* Whether the image is whole. NVRTC does not notice damage. */
 bool pch_verify(struct pch *pch, int fd);
+
+/* Runs pch_verify on another thread, so that a later call has nothing left to read. */
+void pch_begin_verify(struct pch *pch, int fd);
+void pch_end_verify(struct pch *pch);

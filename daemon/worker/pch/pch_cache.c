@@ -111,6 +111,15 @@ void pch_cache_list(struct pch_cache *cache, const struct digest *family, struct
     forget_surplus(cache, prefix, ret->count);
 }
 
+bool pch_cache_check_files(struct pch_cache *cache, struct pch *pch, struct vfs *vfs) {
+    int fd = pch->verified_mtime_ns ? -1 : open_file(cache, pch->name);
+    if (fd >= 0) pch_begin_verify(pch, fd);
+    bool are_unchanged = snapshot_reuse(&pch->files, vfs);
+    pch_end_verify(pch);
+    fd_close(&fd);
+    return are_unchanged;
+}
+
 int pch_cache_open(struct pch_cache *cache, struct pch *pch) {
     int fd = open_file(cache, pch->name);
     if (fd < 0 || pch_verify(pch, fd)) return fd;

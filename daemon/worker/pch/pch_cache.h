@@ -20,6 +20,9 @@ struct pch_list {
 
 void pch_cache_list(struct pch_cache *cache, const struct digest *family, struct pch_list *ret);
 
+/* As snapshot_reuse. That mostly waits for the client, so a new image is verified meanwhile. */
+bool pch_cache_check_files(struct pch_cache *cache, struct pch *pch, struct vfs *vfs);
+
 /* Returns a descriptor of the PCH's file, or -1. A damaged file is removed. */
 int pch_cache_open(struct pch_cache *cache, struct pch *pch);
 
