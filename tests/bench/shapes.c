@@ -114,7 +114,7 @@ static void time_variant(const struct shape *shape, int variant, struct bench_si
 
 /* Without --pch, NVRTC takes as long for every variant, so it compiles only three of them. */
 static void time_variants(const struct shape *shape, struct shape_sides *sides) {
-    int count = shape->is_quick ? 32 : 5;
+    int count = shape->is_quick ? 32 : shape->restarts_daemon ? 13 : 5;
     for (int variant = shape->follows_a_kernel ? LATER : FIRST; variant < count; variant++) {
         enum stage stage = variant < LATER ? (enum stage)variant : LATER;
         struct bench_side *theirs = &sides->theirs[shape->has_own_pch ? stage : LATER];
