@@ -61,21 +61,18 @@ static struct graph_header *find_in_memory(const struct include_graph *graph, st
 }
 
 /* A file is known by its simplified path, or includes that go through ".." would never end. */
-static struct graph_header *find_file(struct include_graph *graph, struct text_list places) {
-    for (const char *path; (path = list_next(&places));) {
-        const struct vfs_node *node = vfs_peek(graph->vfs, path);
-        if (!node || !node->was_read || !S_ISREG(node->answer.status.mode)) continue;
-        char key[PATH_MAX];
-        text_format(key, sizeof key, "%s", path);
-        path_simplify(key);
-        struct graph_header *header;
-        HASH_FIND_STR(graph->files, key, header);
-        if (header) return header;
-        header = add_header(&graph->files, key, node->answer.content);
-        header->path = node->path;
-        return header;
-    }
-    return NULL;
+static struct graph_header *find_file(struct include_graph *graph, const char *path) {
+    const struct vfs_node *node = vfs_peek(graph->vfs, path);
+    if (!node || !node->was_read || !S_ISREG(node->answer.status.mode)) return NULL;
+    char key[PATH_MAX];
+    text_format(key, sizeof key, "%s", path);
+    path_simplify(key);
+    struct graph_header *header;
+    HASH_FIND_STR(graph->files, key, header);
+    if (header) return header;
+    header = add_header(&graph->files, key, node->answer.content);
+    header->path = node->path;
+    return header;
 }
 
 #define EACH_POINTER(type, each, buffer)                             \
@@ -109,8 +106,26 @@ static struct graph_include *find_include(struct include_graph *graph,
     include->header = find_in_memory(graph, line.name);
     if (include->header) return include;
     list_places(graph, includer, line, &include->places);
+    include->untried = list_built(&include->places);
     append_pointer(fresh, include);
     return include;
+}
+
+/* Looks for each include in one more place, in one batch, so that no place after an include's first
+ * match is read. Fails if no include has a place left. */
+static bool try_next_places(struct include_graph *graph, const struct buffer *includes) {
+    struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    EACH_POINTER (struct graph_include, include, includes) {
+        struct text_list untried = (*include)->untried;
+        if (!(*include)->header && untried.count) list_add(&paths, list_next(&untried));
+    }
+    if (!graph->fetches_nothing) vfs_read_many(graph->vfs, list_built(&paths));
+    EACH_POINTER (struct graph_include, include, includes)
+        if (!(*include)->header && (*include)->untried.count)
+            (*include)->header = find_file(graph, list_next(&(*include)->untried));
+    bool has_tried = paths.count;
+    list_builder_free(&paths);
+    return has_tried;
 }
 
 static void expand_level(struct include_graph *graph, const struct buffer *level) {
@@ -121,15 +136,8 @@ static void expand_level(struct include_graph *graph, const struct buffer *level
             append_pointer(&(*header)->includes, find_include(graph, *header, line, &fresh));
         (*header)->is_expanded = true;
     }
-    struct list_builder paths = LIST_BUILDER_UP_TO(LIMIT_RESULT);
-    EACH_POINTER (struct graph_include, include, &fresh)
-        list_add_all(&paths, list_built(&(*include)->places));
-    if (!graph->fetches_nothing) vfs_read_many(graph->vfs, list_built(&paths));
-    list_builder_free(&paths);
-    EACH_POINTER (struct graph_include, include, &fresh) {
-        (*include)->header = find_file(graph, list_built(&(*include)->places));
-        list_builder_free(&(*include)->places);
-    }
+    while (try_next_places(graph, &fresh)) continue;
+    EACH_POINTER (struct graph_include, include, &fresh) list_builder_free(&(*include)->places);
     buffer_free(&fresh);
 }
 

@@ -24,6 +24,7 @@ struct graph_header {
 struct graph_include {
     struct graph_header *header; /* NULL if it is not found */
     struct list_builder places;  /* to look in, until they have been read */
+    struct text_list untried;    /* the rest of `places` */
     UT_hash_handle hh;
     char key[];
 };

@@ -160,7 +160,8 @@ const struct vfs_node *vfs_peek(const struct vfs *vfs, const char *path) {
 
 static bool needs_reading(const struct vfs *vfs, const char *path) {
     const struct vfs_node *node = vfs_peek(vfs, path);
-    return !node || (!node->was_read && !node->use && S_ISREG(node->answer.status.mode));
+    if (!node) return !find_hiding_dir(vfs, path);
+    return !node->was_read && !node->use && S_ISREG(node->answer.status.mode);
 }
 
 /* Paths that are only guessed at must not bring a compile near its limits. */
