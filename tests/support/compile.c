@@ -1,4 +1,9 @@
 /* Compiles test jobs through Kiln, and compares the results with NVRTC's own. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "client/cli/equivalence/ptx.h"
 #include "tests/support/direct_nvrtc.h"
 #include "tests/support/harness.h"
@@ -181,7 +186,7 @@ static bool nvrtc_orders_at_random(const struct test_job *job) {
     return false;
 }
 
-struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kiln_result *result) {
+static struct direct_result compile_directly(const struct test_job *job) {
     kiln_source source = source_of(job);
     for (const char *rest = job->toolkit_headers ? RUN(KILN, "--version").out : "";
          (rest = strstr(rest, "headers: "));) {
@@ -191,8 +196,25 @@ struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kil
         options[source.option_count++] = format("-I%.*s", (int)strcspn(rest, "\n"), rest);
         source.options = options;
     }
-    struct direct_result direct =
-        direct_compile(getenv("KILN_NVRTC"), &source, job->expressions, expression_count(job));
+    return direct_compile(getenv("KILN_NVRTC"), &source, job->expressions, expression_count(job));
+}
+
+bool crashes_nvrtc(const struct test_job *job) {
+    pid_t child = fork();
+    if (child == 0) {
+        /* A sanitizer's handler would turn the signal into an exit status. */
+        signal(SIGSEGV, SIG_DFL);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        compile_directly(job);
+        _exit(EXIT_SUCCESS);
+    }
+    int status;
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV;
+}
+
+struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kiln_result *result) {
+    struct direct_result direct = compile_directly(job);
     struct nvrtc_comparison comparison = {.difference = compare_texts(&direct, result)};
     bool may_reorder = kiln_result_pch(result) != KILN_PCH_NONE || nvrtc_orders_at_random(job);
     if (!comparison.difference) comparison = compare_code(&direct, may_reorder, result);

@@ -59,6 +59,9 @@ struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kil
 void assert_equals_nvrtc(const struct test_job *job, const kiln_result *result);
 void assert_same_results(const kiln_result *a, const kiln_result *b);
 
+/* Whether a direct call of NVRTC, in a child process, ends in a segmentation fault. */
+bool crashes_nvrtc(const struct test_job *job);
+
 /* These read the daemon's statistics, and start the daemon if none is running. */
 const cJSON *daemon_stats(void);
 long daemon_count(const char *name);

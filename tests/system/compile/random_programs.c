@@ -16,12 +16,13 @@
 #define LONG_RUN_EPISODES 51
 #define PROGRAMS_PER_EPISODE 20
 #define EPISODES_PER_REPORT 25
+#define TRIES_OF_A_CRASH 2
 
 /* A seed chooses its release, and each round of the test takes the seeds of one release. */
 static const int versions[] = {NVRTC_12_9, NVRTC_DEFAULT, NVRTC_13_5};
 
 struct counts {
-    unsigned compiles, used_pch, used_with_new_value, failed, equivalent, damaged;
+    unsigned compiles, used_pch, used_with_new_value, failed, crashed_nvrtc, equivalent, damaged;
     unsigned friendly, friendly_used_pch;
     unsigned differed, crashes, broke_off;
 };
@@ -108,10 +109,16 @@ static void disturb(struct trial *trial, uint64_t state) {
 }
 
 /* Returns the difference in words, or NULL. */
-static const char *compare(const struct program *program, struct counts *counts) {
+static const char *compare(struct trial *trial, const struct program *program) {
+    struct counts *counts = trial->counts;
     kiln_error err;
     const kiln_result *result = try_compile(&program->job, &err);
     counts->compiles++;
+    if (!result && err.code == KILN_ECRASH && crashes_nvrtc(&program->reference)) {
+        counts->crashed_nvrtc++;
+        trial->crashes_before += TRIES_OF_A_CRASH;
+        return NULL;
+    }
     if (!result) return format("Kiln gave no result: %s", err.text);
     struct nvrtc_comparison comparison = compare_with_nvrtc(&program->reference, result);
     bool used_pch = kiln_result_pch(result) == KILN_PCH_USED;
@@ -129,7 +136,7 @@ static void run_episode(uint64_t seed, struct counts *counts) {
         disturb(&trial, ~trial.episode.state);
         struct program program = episode_next_program(&trial.episode);
         unsigned used_before = counts->used_pch;
-        const char *difference = compare(&program, counts);
+        const char *difference = compare(&trial, &program);
         if (trial.episode.is_friendly) {
             counts->friendly++;
             counts->friendly_used_pch += counts->used_pch - used_before;
@@ -162,11 +169,12 @@ static void run_in_child(uint64_t seed, struct counts *counts) {
 
 static void report(int round, uint64_t seed, const struct counts *counts) {
     printf("random_programs %d, to seed %lu: %u compiles; %u used a PCH, %u of them with a new "
-           "deferred value; %u errors, %u only equivalent, %u PCHs damaged; %u differed, %u "
+           "deferred value; %u errors, %u crash NVRTC itself, %u only equivalent, %u PCHs damaged; "
+           "%u differed, %u "
            "crashes, %u episodes broke off\n",
            round, seed, counts->compiles, counts->used_pch, counts->used_with_new_value,
-           counts->failed, counts->equivalent, counts->damaged, counts->differed, counts->crashes,
-           counts->broke_off);
+           counts->failed, counts->crashed_nvrtc, counts->equivalent, counts->damaged,
+           counts->differed, counts->crashes, counts->broke_off);
     fflush(stdout);
 }
 
