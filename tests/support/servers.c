@@ -151,6 +151,8 @@ void kill_server(struct test_server *server) {
     kill(server->pid, SIGKILL);
     process_finish(server->pid, NO_DEADLINE);
     server->pid = 0;
+    /* A child that the server has just forked holds the listening socket for a moment longer. */
+    while (answers(server->port, NULL, NULL)) clock_sleep_ms(1);
 }
 
 void restart_redis(struct test_server *server) {

@@ -48,8 +48,13 @@ bool is_long_run(void);
 /* Variables such as KILN_TEST_SEED, which make another or a longer run of a random test. */
 unsigned long number_from_environment(const char *name, unsigned long otherwise);
 
-#define assert_contains(text, part) \
-    ck_assert_msg(strstr(text, part), "\"%s\" is not in: %.1500s", part, text)
+/* Each argument is evaluated once, so that a failure shows the text that was searched. */
+#define assert_contains(text, part)                                                    \
+    do {                                                                               \
+        const char *searched_text = (text), *wanted_part = (part);                     \
+        ck_assert_msg(strstr(searched_text, wanted_part), "\"%s\" is not in: %.1500s", \
+                      wanted_part, searched_text);                                     \
+    } while (0)
 
 /* Each test program defines these two, which run in the test's process before and after it. */
 void test_setup(void);
