@@ -40,7 +40,6 @@ static const struct {
     [REASON_FILE_ROUTE] = {"file_route", "NVRTC made a file call that Kiln does not serve"},
     [REASON_COMPILER_FAILURE] = {"compiler_failure", "NVRTC failed for a reason of its own"},
     [REASON_UNSTATED_INPUT] = {"unstated_input", "the result holds the working directory"},
-    [REASON_TILE_IR] = {"tile_ir", "NVRTC made Tile IR, which Kiln does not carry"},
 };
 
 const char *reason_name(enum reason reason) {

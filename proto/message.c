@@ -172,21 +172,6 @@ struct text_list request_own_options(const struct compile_request *request) {
     return own;
 }
 
-void link_input_encode(struct buffer *out, const struct link_input *input) {
-    buffer_u32(out, input->kind);
-    buffer_text(out, input->name);
-    buffer_bytes(out, input->code);
-}
-
-bool link_input_next(struct reader *inputs, struct link_input *ret) {
-    if (!inputs->left) return false;
-    ret->kind = reader_u32(inputs);
-    ret->name = reader_text(inputs);
-    ret->code = reader_bytes(inputs);
-    if (ret->kind > CODE_LTOIR) inputs->bad = true;
-    return !inputs->bad;
-}
-
 void registered_program_encode(struct buffer *out, const struct registered_program *definition) {
     buffer_u32(out, definition->flags);
     buffer_text(out, definition->name);
@@ -205,45 +190,6 @@ bool registered_program_decode(struct slice bytes, struct registered_program *re
     return !in.bad && ret->headers.count % 2 == 0;
 }
 
-struct slice outputs_whole_log(const struct outputs *outputs) {
-    return (struct slice){(const uint8_t *)outputs->log,
-                          strlen(outputs->log) + 1 + outputs->log_excess};
-}
-
-void outputs_encode(struct buffer *out, const struct outputs *outputs) {
-    buffer_u32(out, outputs->status);
-    struct slice log = outputs_whole_log(outputs);
-    buffer_u32(out, (uint32_t)log.size - 1);
-    buffer_append(out, log.at, log.size);
-    buffer_text(out, outputs->advice);
-    buffer_list(out, outputs->lowered);
-    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) buffer_bytes(out, outputs->code[kind]);
-    buffer_bytes(out, outputs->reports);
-    if (!outputs->pch_reason || !*outputs->pch_reason) return;
-    buffer_text(out, outputs->pch_reason);
-    buffer_text(out, outputs->pch_why);
-}
-
-bool outputs_decode(struct slice bytes, struct outputs *ret) {
-    struct reader in = reader_of(bytes);
-    ret->status = reader_u32(&in);
-    struct slice log = reader_take(&in, (size_t)reader_u32(&in) + 1);
-    if (in.bad || log.at[log.size - 1] != '\0') return false;
-    ret->log = (const char *)log.at;
-    ret->log_excess = log.size - 1 - strlen(ret->log);
-    ret->advice = reader_text(&in);
-    ret->lowered = reader_list(&in);
-    for (int kind = 0; kind < CODE_KIND_COUNT; kind++) ret->code[kind] = reader_bytes(&in);
-    ret->reports = reader_bytes(&in);
-    ret->pch_reason = ret->pch_why = "";
-    if (in.left) {
-        ret->pch_reason = reader_text(&in);
-        ret->pch_why = reader_text(&in);
-    }
-    struct slice ptx = ret->code[CODE_PTX];
-    return !in.bad && (ptx.size == 0 || ptx.at[ptx.size - 1] == '\0');
-}
-
 #define SHORTEST_BLANK "00000000000000000000000000000000"
 
 size_t name_hash_length(const char *name) {
@@ -259,7 +205,8 @@ bool code_holds_blank_hash(const struct outputs *outputs) {
     /* IR is compressed, and could hold anything. */
     return slice_contains(outputs->code[CODE_PTX], SHORTEST_BLANK) ||
            slice_contains(outputs->code[CODE_CUBIN], SHORTEST_BLANK) ||
-           outputs->code[CODE_LTOIR].size || outputs->code[CODE_OPTIXIR].size;
+           outputs->code[CODE_LTOIR].size || outputs->code[CODE_OPTIXIR].size ||
+           outputs->code[CODE_TILEIR].size;
 }
 
 const char *outcome_name(enum outcome outcome) {

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "proto/link_input.h"
 #include "proto/list.h"
+#include "proto/outputs.h"
 
 #define PROTOCOL_MAGIC 0x4e4c494bU /* "KILN" */
 #define PROTOCOL_VERSION 2
@@ -98,20 +100,6 @@ bool request_is_within_limits(const struct compile_request *request, struct erro
 /* The options, without those that name the toolkit's include directories. */
 struct text_list request_own_options(const struct compile_request *request);
 
-/* The same order as the public kiln_code. */
-enum code_kind { CODE_CUBIN, CODE_PTX, CODE_LTOIR, CODE_OPTIXIR, CODE_KIND_COUNT };
-
-struct link_input {
-    uint32_t kind; /* a code_kind */
-    const char *name;
-    struct slice code;
-};
-
-void link_input_encode(struct buffer *out, const struct link_input *input);
-
-/* False at the end, and on an error, which the reader then shows. */
-bool link_input_next(struct reader *inputs, struct link_input *ret);
-
 /* A program as it is registered. */
 struct registered_program {
     uint32_t flags; /* those of the public kiln_source */
@@ -122,38 +110,6 @@ struct registered_program {
 
 void registered_program_encode(struct buffer *out, const struct registered_program *definition);
 bool registered_program_decode(struct slice bytes, struct registered_program *ret);
-
-/* The values of nvrtcResult that Kiln acts on. */
-enum {
-    NVRTC_OK = 0,
-    NVRTC_OUT_OF_MEMORY = 1,
-    NVRTC_BAD_OPTION = 5,
-    NVRTC_BAD_SOURCE = 6,
-    NVRTC_ALREADY_COMPILED = 8,
-    NVRTC_UNKNOWN_EXPRESSION = 10,
-    NVRTC_INTERNAL_ERROR = 11,
-};
-
-/* What the tool gave. These bytes pass unchanged from worker to store to client. */
-struct outputs {
-    uint32_t status; /* 0 for success; the tool's row says what other values mean */
-    const char *log;
-    size_t log_excess; /* bytes that NVRTC counts after the log's NUL, the last of them a NUL too */
-    const char *advice;                 /* from Kiln, on a failure that the log leaves unclear */
-    struct text_list lowered;           /* one for each expression; none after a failure */
-    struct slice code[CODE_KIND_COUNT]; /* PTX includes its NUL */
-    struct slice reports;               /* files that options asked for: text path, bytes... */
-
-    /* Why the compile neither used nor made a precompiled header: a stable name, and a sentence
-     * with what the author could change. Otherwise "", or NULL for the encoder. */
-    const char *pch_reason, *pch_why;
-};
-
-/* The log with every byte that NVRTC gave, also those after its first NUL. */
-struct slice outputs_whole_log(const struct outputs *outputs);
-
-void outputs_encode(struct buffer *out, const struct outputs *outputs);
-bool outputs_decode(struct slice bytes, struct outputs *ret);
 
 /* Some programs are named by a hash, as CuPy's are. The hash covers the target, so `kiln warm`
  * cannot know the name that a request will have. It writes zeros, and the drop-in looks for those

@@ -125,7 +125,6 @@ static void compile(struct compile_task *task, bool pch_allowed) {
     else
         compile_without_pch(task);
     forbid_caching_tool_failure(task);
-    if (task->result.tile_ir_size) vfs_forbid_caching(&task->vfs, REASON_TILE_IR, NULL);
 }
 
 static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct buffer *done,

@@ -7,7 +7,8 @@
 
 /* The kinds of code come first, in their order. */
 enum { PART_SOURCE = CODE_KIND_COUNT, PART_LOG };
-static const char *const part_names[] = {"cubin", "ptx", "ltoir", "optixir", "source", "log", NULL};
+static const char *const part_names[] = {"cubin",  "ptx",    "ltoir", "optixir",
+                                         "tileir", "source", "log",   NULL};
 
 static const struct flag flag_deps = {"--deps",
                                       .help = "list every path, the toolkit's and absent ones too"};

@@ -187,9 +187,7 @@ static const char *const unwrapped[] = {
     "nvrtcGetBundledHeadersInfo",
     "nvrtcInstallBundledHeaders",
     "nvrtcRemoveBundledHeaders",
-    /* A compile that Kiln serves leaves no Tile IR, and no precompiled header of the caller's. */
-    "nvrtcGetTileIRSize",
-    "nvrtcGetTileIR",
+    /* A compile that Kiln serves leaves no precompiled header of the caller's. */
     "nvrtcGetPCHCreateStatus",
     "nvrtcGetPCHHeapSizeRequired",
     NULL,

@@ -20,7 +20,9 @@
     X(nvrtcGetNVVMSize, SIZE, CODE_LTOIR)      \
     X(nvrtcGetNVVM, COPY, CODE_LTOIR)          \
     X(nvrtcGetOptiXIRSize, SIZE, CODE_OPTIXIR) \
-    X(nvrtcGetOptiXIR, COPY, CODE_OPTIXIR)
+    X(nvrtcGetOptiXIR, COPY, CODE_OPTIXIR)     \
+    X(nvrtcGetTileIRSize, SIZE, CODE_TILEIR)   \
+    X(nvrtcGetTileIR, COPY, CODE_TILEIR)
 
 /* The symbol versions that linked callers ask for. */
 #define NVRTC_SYMBOL_VERSIONS(X) \

@@ -23,7 +23,6 @@ static struct {
     int (*archs)(int *ret_archs);
     int (*set_pch_heap_size)(size_t size);
     int (*pch_create_status)(void *program);
-    int (*tile_ir_size)(void *program, size_t *ret_size);
     struct output_getter log, code[CODE_KIND_COUNT];
     int major, minor;
 } nvrtc;
@@ -52,7 +51,8 @@ static const struct {
     {"nvrtcGetLTOIR", &nvrtc.code[CODE_LTOIR].copy, false},
     {"nvrtcGetOptiXIRSize", &nvrtc.code[CODE_OPTIXIR].size, false},
     {"nvrtcGetOptiXIR", &nvrtc.code[CODE_OPTIXIR].copy, false},
-    {"nvrtcGetTileIRSize", &nvrtc.tile_ir_size, false},
+    {"nvrtcGetTileIRSize", &nvrtc.code[CODE_TILEIR].size, false},
+    {"nvrtcGetTileIR", &nvrtc.code[CODE_TILEIR].copy, false},
     {"nvrtcSetPCHHeapSize", &nvrtc.set_pch_heap_size, false},
     {"nvrtcGetPCHCreateStatus", &nvrtc.pch_create_status, false},
 };
@@ -151,7 +151,6 @@ static uint32_t run(const struct compile_request *request, enum pch_mode pch,
     if (program) {
         if (!fetch_outputs(program, ret)) status = NVRTC_OUT_OF_MEMORY;
         ret->pch_created = pch && nvrtc.pch_create_status(program) == NVRTC_OK;
-        if (nvrtc.tile_ir_size) nvrtc.tile_ir_size(program, &ret->tile_ir_size);
         nvrtc.destroy(&program);
     }
     free(options);

@@ -7,7 +7,6 @@
 /* One run of a tool. `outputs` points into the buffers once it is finished. */
 struct compilation {
     struct outputs outputs;
-    size_t tile_ir_size;
     bool pch_created;
     struct buffer log, advice, code[CODE_KIND_COUNT];
     struct list_builder lowered;

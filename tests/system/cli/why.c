@@ -237,10 +237,6 @@ static const char *unstated_input(void) {
     return misbehave("getcwd", "the result holds the working directory");
 }
 
-static const char *tile_ir(void) {
-    return misbehave("tile", "Tile IR");
-}
-
 static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_NEW] = first_request,
     [REASON_NEW_KERNEL] = new_kernel,
@@ -272,7 +268,6 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_FILE_ROUTE] = file_route,
     [REASON_COMPILER_FAILURE] = compiler_failure,
     [REASON_UNSTATED_INPUT] = unstated_input,
-    [REASON_TILE_IR] = tile_ir,
 };
 
 static const char *reason_of(const cJSON *why) {
