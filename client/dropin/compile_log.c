@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fs.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -46,20 +45,21 @@ static void log_compile(const char *name, const char *outcome, int64_t took_ns, 
     buffer_free(&line);
 }
 
-void compile_log_served(const char *name, int64_t start_ns, const kiln_result *result,
-                        const char *note) {
-    int64_t took_ns = clock_monotonic_ns() - start_ns;
+int64_t result_tool_ns(const kiln_result *result) {
+    return (int64_t)result->summary.compile_ms * 1000000;
+}
+
+void compile_log_served(const struct tool_call *call, const kiln_result *result, const char *note) {
     const struct compile_result *summary = &result->summary;
-    uint32_t saved_ms =
-        summary->compile_ms - (uint32_t)min_u64((uint64_t)took_ns / 1000000, summary->compile_ms);
+    int64_t saved_ns = call->tool_ns > call->waited_ns ? call->tool_ns - call->waited_ns : 0;
     bool compiled = summary->outcome == OUTCOME_MISS || summary->outcome == OUTCOME_BYPASS;
     append_summary(compiled ? (struct summary_record){SUMMARY_COMPILE, 0}
-                            : (struct summary_record){SUMMARY_HIT, saved_ms});
-    log_compile(name, kiln_outcome_name(kiln_result_outcome(result)), took_ns,
+                            : (struct summary_record){SUMMARY_HIT, (uint32_t)(saved_ns / 1000000)});
+    log_compile(call->name, kiln_outcome_name(kiln_result_outcome(result)), call->waited_ns,
                 (int)result->outputs.status, summary->reason, note, compiled ? result : NULL);
 }
 
-void compile_log_direct(const char *name, int64_t start_ns, int status, const char *why) {
+void compile_log_direct(const struct tool_call *call, int status, const char *why) {
     append_summary((struct summary_record){SUMMARY_DIRECT, 0});
-    log_compile(name, "direct", clock_monotonic_ns() - start_ns, status, why, NULL, NULL);
+    log_compile(call->name, "direct", call->waited_ns, status, why, NULL, NULL);
 }

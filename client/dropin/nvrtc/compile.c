@@ -62,7 +62,9 @@ static int run_direct(compile_fn *real, const struct program *program, int optio
                       const char *const *options, const char *why) {
     int64_t start_ns = clock_monotonic_ns();
     int status = real(program->handle, option_count, options);
-    compile_log_direct(program->source.name, start_ns, status, why);
+    int64_t took_ns = clock_monotonic_ns() - start_ns;
+    struct tool_call call = {TOOL_NVRTC, program->source.name, start_ns, took_ns, took_ns};
+    compile_log_direct(&call, status, why);
     return status;
 }
 

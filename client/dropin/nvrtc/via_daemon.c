@@ -98,9 +98,10 @@ static kiln_result *get_in_temp_dir(const struct daemon_compile_args *args,
     if (!*ret_why) return result;
 
     if (*result->summary.reason) {
-        compile_log_served(rule->name, *start_ns, result,
-                           "not used, as it depends on the directory");
-        *start_ns = clock_monotonic_ns();
+        struct tool_call call = {TOOL_NVRTC, rule->name, *start_ns,
+                                 clock_monotonic_ns() - *start_ns, .tool_ns = 0};
+        compile_log_served(&call, result, "not used, as it depends on the directory");
+        *start_ns += call.waited_ns;
     }
     kiln_result_free(result);
     return get_result(*args, NULL, err);
@@ -117,6 +118,8 @@ kiln_result *compile_via_daemon(const struct daemon_compile_args *args, struct e
     if (!note) note = result->why_path_dependent;
     if (!note) note = settings_take_notice();
     if (!note) note = connect_notice();
-    compile_log_served(name, start_ns, result, note);
+    struct tool_call call = {TOOL_NVRTC, name, start_ns, clock_monotonic_ns() - start_ns,
+                             result_tool_ns(result)};
+    compile_log_served(&call, result, note);
     return result;
 }
