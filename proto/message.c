@@ -130,9 +130,9 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
 uint32_t message_version(uint32_t opcode, struct slice payload) {
     struct compile_request request;
     if (opcode == OP_SETTINGS) return VERSION_WITH_SETTINGS;
-    if (opcode == OP_COMPILE && request_decode(payload, &request) && request.environment.count)
-        return VERSION_WITH_ENVIRONMENT;
-    return 1;
+    if (opcode != OP_COMPILE || !request_decode(payload, &request)) return 1;
+    if (request.environment.count) return VERSION_WITH_ENVIRONMENT;
+    return link_inputs_fit_version_1(request.inputs) ? 1 : VERSION_WITH_ANY_INPUT;
 }
 
 static bool fits(size_t size, uint64_t limit, const char *what, struct error *err) {

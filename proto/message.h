@@ -15,6 +15,7 @@
 /* Version 2 added what a daemon must not ignore. */
 #define VERSION_WITH_SETTINGS 2    /* OP_SETTINGS */
 #define VERSION_WITH_ENVIRONMENT 2 /* a request's environment */
+#define VERSION_WITH_ANY_INPUT 2   /* a link's inputs other than named cubins, PTX and LTO IR */
 
 /* The oldest version in which a daemon acts on all that a client's message says. */
 uint32_t message_version(uint32_t opcode, struct slice payload);

@@ -25,6 +25,17 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
 bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
                   struct error *err);
 
+/* A link whose options and inputs are as nvJitLink is to get them. */
+struct link_request {
+    const struct compiler *linker;
+    struct text_list options;
+    struct slice inputs;
+    uint32_t flags; /* request_flags, besides those of the settings */
+};
+
+bool link_request_prepare(const struct link_request *link, struct prepared_request *ret_prepared,
+                          struct error *err);
+
 /* `named` overrides KILN_NVJITLINK, and may be NULL. */
 bool linker_find(const char *named, struct compiler *ret_linker, struct error *err);
 

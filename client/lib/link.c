@@ -6,11 +6,10 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/compile.h"
+#include "client/lib/link_code.h"
 #include "client/lib/public.h"
 #include "proto/environment.h"
 #include "proto/limits.h"
-
-#define LTOIR_MAGIC "\xed\x43\x4e\x7f"
 
 static const struct public_struct linkage_type = {"linkage", "KILN_LINKAGE_INIT",
                                                   sizeof(kiln_linkage), 0};
@@ -43,14 +42,13 @@ bool linker_find(const char *named, struct compiler *ret_linker, struct error *e
                 err->text);
 }
 
-/* nvJitLink drops a finished cubin without a word, and crashes on one that is cut short. */
-static bool check_cubin(const struct link_input *input, struct error *err) {
-    const struct elf elf = elf_in_memory(input->code);
-    if (input->code.size < sizeof elf.header || !elf_contains(&elf, elf.header.e_phoff, 0) ||
-        !elf_contains(&elf, elf.header.e_shoff,
-                      (size_t)elf.header.e_shnum * elf.header.e_shentsize))
+/* nvJitLink crashes on code that is cut short, and drops a finished cubin without a word. */
+static bool check_code(const struct link_input *input, const struct link_code *code,
+                       struct error *err) {
+    if (!code->is_whole)
         return fail(err, ERROR_LINK, "cannot link: %s is cut short; compile it again", input->name);
-    if (elf.header.e_type == ET_REL) return true;
+    if (code->kind != LINK_INPUT_CUBIN || elf_in_memory(input->code).header.e_type == ET_REL)
+        return true;
     return fail(err, ERROR_LINK, "cannot link: %s is not relocatable; compile it with -rdc=true",
                 input->name);
 }
@@ -65,14 +63,16 @@ static bool add_ptx(struct buffer *inputs, struct link_input input, struct error
     bool is_ptx = input.code.size >= text.size && strstr(ptx, ".version");
     bool ok = is_within_limit(&text, err);
     if (ok && !is_ptx)
-        ok = fail(err, ERROR_INVALID, "%s is not a cubin, PTX or LTO IR; compile it first",
-                  input.name);
+        ok = fail(
+            err, ERROR_INVALID,
+            "%s is not a cubin, PTX or LTO IR, nor a fatbin, object or archive; compile it first",
+            input.name);
     link_input_encode(inputs, &input);
     buffer_free(&text);
     return ok;
 }
 
-static bool import_inputs(const kiln_linkage *linkage, struct buffer *inputs, bool *ret_has_ltoir,
+static bool import_inputs(const kiln_linkage *linkage, struct buffer *inputs, bool *ret_needs_lto,
                           struct error *err) {
     if (!linkage->inputs || !linkage->input_count)
         return fail(err, ERROR_INVALID, "there is nothing to link");
@@ -80,16 +80,15 @@ static bool import_inputs(const kiln_linkage *linkage, struct buffer *inputs, bo
         const kiln_input *given = &linkage->inputs[i];
         char numbered[32];
         text_format(numbered, sizeof numbered, "input %zu", i);
-        struct link_input input = {
-            CODE_PTX, given->name ? given->name : numbered, {given->code, given->size}};
+        struct link_input input = {.name = given->name ? given->name : numbered,
+                                   .code = {given->code, given->size}};
         if (!given->code || !given->size)
             return fail(err, ERROR_INVALID, "%s is empty", input.name);
-        if (slice_starts_with(input.code, ELFMAG, SELFMAG)) input.kind = CODE_CUBIN;
-        if (slice_starts_with(input.code, LTOIR_MAGIC, strlen(LTOIR_MAGIC)))
-            input.kind = CODE_LTOIR;
-        if (input.kind == CODE_CUBIN && !check_cubin(&input, err)) return false;
-        *ret_has_ltoir |= input.kind == CODE_LTOIR;
-        if (input.kind != CODE_PTX)
+        struct link_code code = link_code_of(input.code);
+        if (!check_code(&input, &code, err)) return false;
+        input.kind = code.kind;
+        *ret_needs_lto |= code.needs_lto;
+        if (input.kind != LINK_INPUT_PTX)
             link_input_encode(inputs, &input);
         else if (!add_ptx(inputs, input, err))
             return false;
@@ -103,49 +102,59 @@ static bool has_option(const struct list_builder *options, const char *prefix) {
     return false;
 }
 
-static bool import_options(const kiln_linkage *linkage, bool has_ltoir,
+static bool import_options(const kiln_linkage *linkage, bool needs_lto,
                            struct list_builder *options, struct error *err) {
     if (!import_arch(options, "-arch=", linkage->arch, err) ||
         !import_texts(options, linkage->options, linkage->option_count, "option", err))
         return false;
-    if (has_ltoir && !has_option(options, "-lto")) list_add(options, "-lto");
+    if (needs_lto && !has_option(options, "-lto")) list_add(options, "-lto");
     if (!is_within_limit(&options->items, err)) return false;
     if (has_option(options, "-arch=")) return true;
     return fail(err, ERROR_OPTION, "a link needs an architecture, such as sm_90");
 }
 
-bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
-                  struct error *err) {
+bool link_request_prepare(const struct link_request *link, struct prepared_request *ret_prepared,
+                          struct error *err) {
     *ret_prepared = (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST)};
-    struct buffer inputs = BUFFER_UP_TO(LIMIT_REQUEST);
-    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     environment_collect(&environment);
+    bool ok = is_within_limit(&environment.items, err);
+    if (ok)
+        request_encode(
+            &ret_prepared->payload,
+            &(struct compile_request){
+                .tool = TOOL_NVJITLINK,
+                .flags = request_flags_from_settings() | link->flags,
+                .compiler = {link->linker->library, "", link->linker->identity, "nvJitLink"},
+                .name = "link",
+                .cwd = "",
+                .pwd = "",
+                .options = link->options,
+                .source = "",
+                .inputs = link->inputs,
+                .environment = list_built(&environment)});
+    list_builder_free(&environment);
+    return ok && is_within_limit(&ret_prepared->payload, err);
+}
+
+bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepared,
+                  struct error *err) {
+    *ret_prepared = (struct prepared_request){0};
+    struct buffer inputs = BUFFER_UP_TO(LIMIT_REQUEST);
+    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     kiln_linkage linkage;
     struct compiler linker;
-    bool has_ltoir = false;
-    bool ok = is_within_limit(&environment.items, err) &&
-              public_import(&linkage_type, given, &linkage, err) &&
-              import_inputs(&linkage, &inputs, &has_ltoir, err) &&
-              import_options(&linkage, has_ltoir, &options, err) &&
+    bool needs_lto = false;
+    bool ok = public_import(&linkage_type, given, &linkage, err) &&
+              import_inputs(&linkage, &inputs, &needs_lto, err) &&
+              import_options(&linkage, needs_lto, &options, err) &&
               linker_find(linkage.nvjitlink, &linker, err);
-    if (ok)
-        request_encode(&ret_prepared->payload,
-                       &(struct compile_request){
-                           .tool = TOOL_NVJITLINK,
-                           .flags = request_flags_from_settings(),
-                           .compiler = {linker.library, "", linker.identity, "nvJitLink"},
-                           .name = "link",
-                           .cwd = "",
-                           .pwd = "",
-                           .options = list_built(&options),
-                           .source = "",
-                           .inputs = buffer_slice(&inputs),
-                           .environment = list_built(&environment)});
-    list_builder_free(&environment);
+    const struct link_request link = {
+        .linker = &linker, .options = list_built(&options), .inputs = buffer_slice(&inputs)};
+    ok = ok && link_request_prepare(&link, ret_prepared, err);
     list_builder_free(&options);
     buffer_free(&inputs);
-    return ok && is_within_limit(&ret_prepared->payload, err);
+    return ok;
 }
 
 kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result, kiln_error *err) {

@@ -125,6 +125,9 @@ static void compile(struct compile_task *task, bool pch_allowed) {
     else
         compile_without_pch(task);
     forbid_caching_tool_failure(task);
+    /* A run that went on from this one would not know what files this one depended on. */
+    const struct runner *runner = task->state->runner;
+    if (runner->forget && (task->vfs.nodes || task->vfs.bypass.reason)) runner->forget();
 }
 
 static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct buffer *done,

@@ -30,8 +30,10 @@ struct text_list sample_list(const char *const items[]) {
 static struct slice sample_inputs(void) {
     static struct buffer inputs = {.limit = KIB};
     inputs.size = 0;
-    link_input_encode(&inputs, &(struct link_input){CODE_PTX, "a.ptx", slice_of_text(".entry a")});
-    link_input_encode(&inputs, &(struct link_input){CODE_LTOIR, "b", slice_of_text("IR")});
+    link_input_encode(
+        &inputs, &(struct link_input){LINK_INPUT_PTX, "a.ptx", .code = slice_of_text(".entry a")});
+    link_input_encode(&inputs,
+                      &(struct link_input){LINK_INPUT_LTOIR, "b", .code = slice_of_text("IR")});
     return buffer_slice(&inputs);
 }
 

@@ -18,7 +18,8 @@ static bool recode_hello(struct slice in, struct buffer *out) {
 
 static void sample_request(struct buffer *out) {
     struct buffer inputs = BUFFER_UP_TO(KIB);
-    link_input_encode(&inputs, &(struct link_input){CODE_LTOIR, "op", slice_of_text("code")});
+    link_input_encode(&inputs,
+                      &(struct link_input){LINK_INPUT_LTOIR, "op", .code = slice_of_text("code")});
     request_encode(out, &(struct compile_request){.flags = 3,
                                                   .toolkit_options = 1,
                                                   .compiler = {"lib", "builtins", "id", "13.0"},

@@ -3,17 +3,17 @@
 #include "client/dropin/interpose/interpose.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these expand to parts of declarations and sums */
-#define DECLARE(tool, FUNCTIONS, VERSIONS) extern struct interposed_tool tool;
+#define DECLARE(tool, FUNCTIONS, SPELLINGS) extern struct interposed_tool tool;
 #define PLUS_ONE(...) +1
-#define ROW(tool, FUNCTIONS, VERSIONS) {&tool, 0 FUNCTIONS(PLUS_ONE), 0 VERSIONS(PLUS_ONE)},
-#define PLUS_LINKED(tool, FUNCTIONS, VERSIONS) +(0 FUNCTIONS(PLUS_ONE)) * (0 VERSIONS(PLUS_ONE))
+#define ROW(tool, FUNCTIONS, SPELLINGS) {&tool, 0 FUNCTIONS(PLUS_ONE), 0 SPELLINGS(PLUS_ONE)},
+#define PLUS_LINKED(tool, FUNCTIONS, SPELLINGS) +(0 FUNCTIONS(PLUS_ONE)) * (0 SPELLINGS(PLUS_ONE))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 INTERPOSED_TOOLS(DECLARE)
 
 static const struct exported_tool {
     struct interposed_tool *tool;
-    size_t function_count, version_count;
+    size_t function_count, spelling_count;
 } exported[] = {INTERPOSED_TOOLS(ROW)};
 
 enum {
@@ -27,13 +27,14 @@ _Static_assert(SLOT_COUNT <= MAX_SLOTS, "each trampoline that dlsym hands out ne
 static struct binding binding_of(size_t number, const void *caller, const union word *words) {
     if (number >= FIRST_SLOT) return lookup_slots[number - FIRST_SLOT];
     const struct exported_tool *row = exported;
-    for (number -= FIRST_LINKED; number >= row->function_count * row->version_count; row++)
-        number -= row->function_count * row->version_count;
+    for (number -= FIRST_LINKED; number >= row->function_count * row->spelling_count; row++)
+        number -= row->function_count * row->spelling_count;
     struct interposed_tool *tool = row->tool;
     const struct function *function = &tool->functions[number % row->function_count];
-    const char *version = tool->symbol_versions[number / row->function_count];
+    const struct spelling *spelling = &tool->spellings[number / row->function_count];
     const struct object *owner = words ? tool->owner(function, words) : NULL;
-    void *real = linked_resolve(tool, function->name, version, caller, owner);
+    void *real = linked_resolve(tool, spelling_apply(spelling, function->name).text,
+                                spelling->version, caller, owner);
     return (struct binding){tool, function, real};
 }
 
@@ -43,11 +44,17 @@ BEFORE_SANITIZERS static bool has_prefix(const char *name, const char *prefix) {
     return !*prefix;
 }
 
+BEFORE_SANITIZERS static bool is_name_of(const struct interposed_tool *tool, const char *name) {
+    for (const char *const *prefix = tool->prefixes; *prefix; prefix++)
+        if (has_prefix(name, *prefix)) return true;
+    return false;
+}
+
 BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller, char *table) {
     const char *name = words[1].pointer;
     for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
         struct interposed_tool *tool = exported[i].tool;
-        if (!has_prefix(name, tool->prefix) ||
+        if (!is_name_of(tool, name) ||
             !dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot))
             continue;
         words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;

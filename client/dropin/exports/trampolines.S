@@ -117,17 +117,17 @@ enter:
 .endm
 
 /* With one @ the version is not the default, which dlsym does not see. */
-.macro linked name, version
+.macro linked version, before, name, after
     named kiln_trampoline_\@
-    .symver kiln_trampoline_\@, \name@\version
+    .symver kiln_trampoline_\@, \before\name\after@\version
 .endm
 
-/* Defines a macro for the tool's functions, and calls it for each symbol version. */
-#define LINKED(name, role, kind) linked name, \version;
-#define FOR_VERSION(version) all_functions version;
-#define TOOL(tool, FUNCTIONS, VERSIONS)                     \
-    .macro all_functions version; FUNCTIONS(LINKED) .endm; \
-    VERSIONS(FOR_VERSION) .purgem all_functions;
+/* Defines a macro for the tool's functions, and calls it for each spelling. */
+#define LINKED(name, role, kind) linked \version, \before, name, \after;
+#define FOR_SPELLING(version, before, after) all_functions version, before, after;
+#define TOOL(tool, FUNCTIONS, SPELLINGS)                                   \
+    .macro all_functions version, before, after; FUNCTIONS(LINKED) .endm; \
+    SPELLINGS(FOR_SPELLING) .purgem all_functions;
 
     .set used, 0
     .balign TRAMPOLINE_SIZE

@@ -8,18 +8,42 @@ typedef void *dlsym_fn(void *handle, const char *name);
 struct binding lookup_slots[MAX_SLOTS];
 atomic_bool dlsym_ran_out;
 
+struct symbol_name spelling_apply(const struct spelling *spelling, const char *name) {
+    struct symbol_name spelled;
+    text_format(spelled.text, sizeof spelled.text, "%s%s%s", spelling->before, name,
+                spelling->after);
+    return spelled;
+}
+
+static bool is_spelling_of(const struct interposed_tool *tool, const char *spelled,
+                           const char *name) {
+    for (const struct spelling *each = tool->spellings; each->version; each++) {
+        const char *rest = text_after(spelled, each->before);
+        if (rest && (rest = text_after(rest, name)) && text_equals(rest, each->after)) return true;
+    }
+    return false;
+}
+
 const struct function *tool_function(const struct interposed_tool *tool, const char *name) {
     static const struct function unknown = {.name = ""};
     for (const struct function *function = tool->functions; function->name; function++)
-        if (text_equals(name, function->name)) return function;
+        if (is_spelling_of(tool, name, function->name)) return function;
     for (const char *const *each = tool->unwrapped; *each; each++)
         if (text_equals(name, *each)) return NULL;
     return &unknown;
 }
 
+void *tool_library_function(const struct interposed_tool *tool, const struct object *library,
+                            const char *name) {
+    void *found = NULL;
+    for (const struct spelling *each = tool->spellings; !found && each->version; each++)
+        found = object_function(library, spelling_apply(each, name).text);
+    return found;
+}
+
 bool object_is_tool(const struct object *object, const struct interposed_tool *tool) {
     return text_after(object_soname(object), tool->soname_prefix) &&
-           object_function(object, tool->functions[0].name);
+           tool_library_function(tool, object, tool->functions[0].name);
 }
 
 /* The last answer is kept: every compile asks, and a process may have hundreds of objects. */

@@ -13,6 +13,7 @@
 union word {
     void *pointer;
     int integer;
+    size_t size;
 };
 
 /* A function that passes through Kiln. The tool gives `role` and `kind` their meaning. A function
@@ -21,6 +22,21 @@ struct function {
     const char *name;
     unsigned role, kind;
 };
+
+/* One way in which linked callers name a tool's functions: under this symbol version, and with
+ * these affixes around the names that the tool's row lists. */
+struct spelling {
+    const char *version, *before, *after;
+};
+
+/* For a row's list, from the list in its functions.h. */
+#define SPELLING(version, before, after) {version, #before, #after},
+
+struct symbol_name {
+    char text[96];
+};
+
+struct symbol_name spelling_apply(const struct spelling *spelling, const char *name);
 
 /* One function of one loaded copy of a tool. */
 struct binding {
@@ -31,15 +47,15 @@ struct binding {
 
 enum { PASS_ON = -1 };
 
-/* The three lists each end with a NULL name. */
+/* Each list ends with an item of zeros. */
 struct interposed_tool {
-    const char *prefix;                 /* of its functions' names */
-    const char *soname_prefix;          /* wheels that bundle a library put a hash after it */
-    const struct function *functions;   /* every release defines the first */
-    const char *const *symbol_versions; /* those that linked callers ask for */
-    const char *const *unwrapped;       /* functions that are right whoever compiled */
-    const char *probes[2];              /* two of those, which linked callers tend to import */
-    int missing_status;                 /* of a call to a function that the library lacks */
+    const char *const *prefixes;      /* of its exports' names */
+    const char *soname_prefix;        /* wheels that bundle a library put a hash after it */
+    const struct function *functions; /* every release defines the first, in some spelling */
+    const struct spelling *spellings;
+    const char *const *unwrapped; /* functions that are right whoever compiled */
+    const char *const *probes;    /* some of those, which linked callers tend to import */
+    int missing_status;           /* of a call to a function that the library lacks */
 
     /* Called when dlsym has found one of the tool's functions. May be NULL. */
     void (*on_dlsym)(void);
@@ -54,8 +70,12 @@ struct interposed_tool {
     _Atomic uint64_t checked_generation;
 };
 
-/* For a name with the tool's prefix. NULL if the function is unwrapped. */
+/* For a name with one of the tool's prefixes. NULL if the function is unwrapped. */
 const struct function *tool_function(const struct interposed_tool *tool, const char *name);
+
+/* The library's own function of that name, in any spelling; or NULL. */
+void *tool_library_function(const struct interposed_tool *tool, const struct object *library,
+                            const char *name);
 
 bool object_is_tool(const struct object *object, const struct interposed_tool *tool);
 

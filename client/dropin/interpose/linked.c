@@ -28,8 +28,11 @@ struct library_search {
 
 static bool is_next_to_export(const struct object *object, void *context) {
     const struct library_search *search = context;
-    return object->load_order > search->kiln.load_order && object->load_order < startup_objects &&
-           object_exports(object, search->tool->prefix);
+    if (object->load_order <= search->kiln.load_order || object->load_order >= startup_objects)
+        return false;
+    for (const char *const *prefix = search->tool->prefixes; *prefix; prefix++)
+        if (object_exports(object, *prefix)) return true;
+    return false;
 }
 
 /* A wrapper that was loaded at the start, behind Kiln and ahead of the tool, gets every call. */
@@ -64,8 +67,8 @@ static bool choose(const struct interposed_tool *tool, const void *caller, const
     bool caller_imports = object_at(caller, &importer) && object_needs(&importer, version);
     /* A caller that imports nothing got the address from an object that does, as PyTorch's does. */
     if (!caller_imports && !object_find(needs_version, (void *)version, &importer)) return false;
-    for (size_t i = 0; i < COUNT_OF(tool->probes); i++)
-        if (tool_library_at(tool, object_import_target(&importer, tool->probes[i]), ret_library))
+    for (const char *const *probe = tool->probes; *probe; probe++)
+        if (tool_library_at(tool, object_import_target(&importer, *probe), ret_library))
             return true;
     if (tool_library_at(tool, dlsym_global(tool->probes[0], version), ret_library) &&
         ret_library->load_order < importer.load_order)
@@ -91,14 +94,16 @@ static bool goes_past_kiln(const char *name, const char *version, const void *co
     const struct interposed_tool *tool = context;
     const struct function *function = tool_function(tool, name);
     if (!function || !version) return function;
-    for (const char *const *each = tool->symbol_versions; *each; each++)
-        if (text_equals(version, *each)) return !*function->name;
+    for (const struct spelling *each = tool->spellings; each->version; each++)
+        if (text_equals(version, each->version)) return !*function->name;
     return false; /* the caller of another release, none of whose calls come here */
 }
 
 static bool has_unwrapped_import(const struct object *object, void *context) {
     const struct library_search *search = context;
-    const char *name = object_import(object, search->tool->prefix, goes_past_kiln, search->tool);
+    const char *name = NULL;
+    for (const char *const *prefix = search->tool->prefixes; !name && *prefix; prefix++)
+        name = object_import(object, *prefix, goes_past_kiln, search->tool);
     if (name)
         error_set(search->err, ERROR_INVALID, "%s is linked to %s in a way that Kiln cannot follow",
                   *object->path ? object->path : "the program", name);

@@ -115,12 +115,14 @@ bool object_named(const char *soname, struct object *ret_object) {
     return object_find(has_soname, (void *)soname, ret_object);
 }
 
-bool object_has_build_id(const struct object *object, const struct build_id *id) {
-    char mapped[sizeof id->hex];
+bool object_is_build(const struct object *object, const struct build_id *id, struct error *err) {
+    char mapped[sizeof id->hex] = "";
     struct slice bytes = {pointer_to(object->base + id->address), strlen(id->hex) / 2};
-    if (!object_contains(object, (uintptr_t)bytes.at, bytes.size)) return false;
-    text_hex(mapped, bytes);
-    return text_equals(mapped, id->hex);
+    bool is_there = object_contains(object, (uintptr_t)bytes.at, bytes.size);
+    if (is_there) text_hex(mapped, bytes);
+    if (is_there && text_equals(mapped, id->hex)) return true;
+    return fail(err, ERROR_NO_COMPILER, "the loaded %s is not the build that is on disk",
+                object->path);
 }
 
 /* Only the hash tables tell how many symbols there are: GNU's by the end of its last chain. */

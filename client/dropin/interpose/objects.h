@@ -34,7 +34,9 @@ const char *object_soname(const struct object *object);
 const char *object_needed(const struct object *object, size_t n);
 
 bool object_contains(const struct object *object, uintptr_t address, size_t size);
-bool object_has_build_id(const struct object *object, const struct build_id *id);
+
+/* A worker loads a library's file, so the file must be the build that this process has mapped. */
+bool object_is_build(const struct object *object, const struct build_id *id, struct error *err);
 
 /* A function that the object itself defines, or NULL. It searches all the exports in turn. */
 void *object_function(const struct object *object, const char *name);

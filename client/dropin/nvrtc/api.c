@@ -1,12 +1,13 @@
 /* NVRTC's functions, as the program sees them. Kiln answers only for what it served, and only a
  * well-formed call: the real library checks all the rest, in its own version's way. */
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "client/dropin/interpose/handles.h"
 #include "client/dropin/nvrtc/compile.h"
 #include "client/dropin/nvrtc/functions.h"
+#include "client/dropin/variables.h"
 #include "proto/limits.h"
 
 enum function_role {
@@ -27,27 +28,11 @@ typedef int create_fn(void **ret_handle, const char *source, const char *name, i
                       const char *const *header_texts, const char *const *header_names);
 typedef int add_name_fn(void *handle, const char *expression);
 
-static void *programs; /* a search tree */
-
-/* A program starts with its handle, so the address of a handle serves as a key. */
-static int by_handle(const void *a, const void *b) {
-    uintptr_t first = (uintptr_t) * (void *const *)a, second = (uintptr_t) * (void *const *)b;
-    return (first > second) - (first < second);
-}
-
-static struct program *program_find(void *handle) {
-    dropin_lock();
-    struct program **node = tfind(&handle, &programs, by_handle);
-    struct program *program = node ? *node : NULL;
-    dropin_unlock();
-    return program;
-}
+static struct handle_table programs;
 
 static void program_remove(struct program *program) {
     if (!program) return;
-    dropin_lock();
-    tdelete(program, &programs, by_handle);
-    dropin_unlock();
+    handle_table_remove(&programs, program);
     for (size_t i = 0; i < program->served_count; i++) {
         list_builder_free(&program->served[i].options);
         kiln_result_free(program->served[i].result);
@@ -61,7 +46,7 @@ static void program_remove(struct program *program) {
 static struct program *program_add(void *handle, const struct object *nvrtc, const char *name,
                                    const char *text) {
     /* The address may be that of a program whose end Kiln did not see. */
-    program_remove(program_find(handle));
+    program_remove(handle_table_find(&programs, handle));
     struct program *program = malloc(sizeof *program);
     if (!program) return NULL;
     *program = (struct program){
@@ -72,10 +57,7 @@ static struct program *program_add(void *handle, const struct object *nvrtc, con
                                .text = text};
     bool added = source_import(&given, &program->source, &(struct error){0});
     program->source.can_compile = true;
-    dropin_lock();
-    added = added && tsearch(program, &programs, by_handle);
-    dropin_unlock();
-    if (added) return program;
+    if (added && handle_table_add(&programs, program)) return program;
     program_remove(program);
     return NULL;
 }
@@ -145,7 +127,7 @@ static int get_output(const struct program *program, const struct function *func
 static struct program *program_of(const struct function *function, const union word *words) {
     void *first = words[0].pointer;
     if (!first || function->role == ROLE_CREATE) return NULL;
-    return program_find(function->role == ROLE_DESTROY ? *(void **)first : first);
+    return handle_table_find(&programs, function->role == ROLE_DESTROY ? *(void **)first : first);
 }
 
 static const struct object *owner(const struct function *function, const union word *words) {
@@ -174,7 +156,6 @@ static int call(struct binding binding, const union word *words) {
 }
 
 #define FUNCTION(name, role, kind) {#name, ROLE_##role, kind},
-#define VERSION(version) version,
 
 static const char *const unwrapped[] = {
     /* These take no program. */
@@ -194,12 +175,12 @@ static const char *const unwrapped[] = {
 };
 
 struct interposed_tool interposed_nvrtc = {
-    .prefix = "nvrtc",
+    .prefixes = (const char *const[]){"nvrtc", NULL},
     .soname_prefix = "libnvrtc",
     .functions = (const struct function[]){NVRTC_FUNCTIONS(FUNCTION){0}},
-    .symbol_versions = (const char *const[]){NVRTC_SYMBOL_VERSIONS(VERSION) NULL},
+    .spellings = (const struct spelling[]){NVRTC_SPELLINGS(SPELLING){0}},
     .unwrapped = unwrapped,
-    .probes = {"nvrtcVersion", "nvrtcGetErrorString"},
+    .probes = (const char *const[]){"nvrtcVersion", "nvrtcGetErrorString", NULL},
     .missing_status = NVRTC_INTERNAL_ERROR,
     /* A program that has just loaded NVRTC may be about to put its variables back. */
     .on_dlsym = variables_sample,

@@ -8,33 +8,12 @@
 #include "base/text.h"
 #include "client/dropin/compile_log.h"
 #include "client/dropin/nvrtc/via_daemon.h"
+#include "client/dropin/variables.h"
 #include "client/lib/files/disk_files.h"
-#include "proto/environment.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
 typedef int compile_fn(void *handle, int option_count, const char *const *options);
-
-static _Atomic uint64_t first_variables_hash;
-static atomic_bool variables_changed;
-
-/* Never 0. */
-static uint64_t hash_of_variables(void) {
-    struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    environment_collect(&variables);
-    uint64_t hash = TEXT_HASH_START;
-    for (struct text_list rest = list_built(&variables); rest.count;)
-        hash = text_hash(hash, list_next(&rest));
-    list_builder_free(&variables);
-    return hash | 1;
-}
-
-/* Another library's constructor may compile before this one runs, so any call can be the first. */
-__attribute__((constructor)) void variables_sample(void) {
-    uint64_t now = hash_of_variables(), first = 0;
-    if (!atomic_compare_exchange_strong(&first_variables_hash, &first, now) && first != now)
-        variables_changed = true;
-}
 
 /* With the caller's own options for precompiled headers, NVRTC serves stale code, and crashes when
  * processes share a directory. So Kiln leaves them out wherever they affect nothing but speed. */
@@ -94,12 +73,6 @@ void compile_hand_over(struct program *program, const char *why) {
     program->why_direct = why;
 }
 
-static bool is_mapped(const struct object *object, const struct build_id *id, struct error *err) {
-    if (object_has_build_id(object, id)) return true;
-    return fail(err, ERROR_NO_COMPILER, "the loaded %s is not the build that is on disk",
-                object->path);
-}
-
 /* What the last compile found, which is valid until an object is loaded or unloaded. */
 static _Thread_local struct {
     struct object nvrtc;
@@ -107,17 +80,16 @@ static _Thread_local struct {
     bool has_builtins;
 } known;
 
-/* A worker loads the files, so they must be what this process has mapped. NVRTC opens its builtins
- * by bare name, and so takes any that are loaded already. */
+/* NVRTC opens its builtins by bare name, and so takes any that are loaded already. */
 static const struct toolkit *identify(const struct object *nvrtc, struct error *err) {
     bool is_known = nvrtc->generation == known.nvrtc.generation && nvrtc->base == known.nvrtc.base;
     if (is_known && (known.has_builtins || toolkit_builtins_are_unchanged(known.toolkit)))
         return known.toolkit;
     const struct toolkit *toolkit = toolkit_at(nvrtc->path, err);
-    if (!toolkit || !is_mapped(nvrtc, &toolkit->nvrtc.library_id, err)) return NULL;
+    if (!toolkit || !object_is_build(nvrtc, &toolkit->nvrtc.library_id, err)) return NULL;
     struct object builtins;
     bool loaded = object_named(basename(toolkit->nvrtc.builtins), &builtins);
-    if (loaded && !is_mapped(&builtins, &toolkit->nvrtc.builtins_id, err)) return NULL;
+    if (loaded && !object_is_build(&builtins, &toolkit->nvrtc.builtins_id, err)) return NULL;
     known.nvrtc = *nvrtc;
     known.has_builtins = loaded;
     return known.toolkit = toolkit;
@@ -132,13 +104,7 @@ static bool may_serve(struct binding binding, const struct program *program,
         ret_nvrtc->base != program->nvrtc.base)
         return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
     if (dlsym_ran_out) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
-    variables_sample();
-    if (variables_changed)
-        return fail(
-            err, ERROR_INVALID,
-            "the program changed a variable that NVRTC reads, such as NV_NVVM_VERSION; set it "
-            "before the program starts");
-    return is_within_limit(&program->source.headers.items, err) &&
+    return variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
            is_within_limit(&program->expressions.items, err) &&
            linked_calls_are_wrapped(binding.tool, ret_nvrtc->generation, err);
 }

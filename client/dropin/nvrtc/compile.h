@@ -44,8 +44,3 @@ int compile_program(struct binding binding, struct program *program, int option_
  * Kiln goes on answering until the next compile, so that code and names that the caller has yet to
  * fetch match those that it has. `why` must outlive the program. */
 void compile_hand_over(struct program *program, const char *why);
-
-/* NVRTC reads some environment variables once, when it is loaded, and the drop-in does not see that
- * moment. So it serves a program only while they have the values that the program started with.
- * This looks at them, and remembers a change even if the program undoes it. */
-void variables_sample(void);

@@ -24,6 +24,7 @@
     X(nvrtcGetTileIRSize, SIZE, CODE_TILEIR)   \
     X(nvrtcGetTileIR, COPY, CODE_TILEIR)
 
-/* The symbol versions that linked callers ask for. */
-#define NVRTC_SYMBOL_VERSIONS(X) \
-    X("libnvrtc.so.12") X("libnvrtc.so.13") X("libnvrtc.alt.so.12") X("libnvrtc.alt.so.13")
+/* The symbol versions that linked callers ask for. The names have no affixes. */
+#define NVRTC_SPELLINGS(X)  \
+    X("libnvrtc.so.12", , ) \
+    X("libnvrtc.so.13", , ) X("libnvrtc.alt.so.12", , ) X("libnvrtc.alt.so.13", , )

@@ -1,16 +1,10 @@
 #include "client/dropin/nvrtc/via_daemon.h"
 
 #include "base/clock.h"
+#include "client/dropin/ask_daemon.h"
 #include "client/dropin/compile_log.h"
-#include "client/lib/compile.h"
-#include "client/lib/conn/call.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/pathmap/path_dependent.h"
-
-/* Finding that a daemon is frozen takes seconds, which not every compile should pay. */
-#define BACK_OFF_MS 60000
-
-static _Atomic int64_t ask_again_at_ms;
 
 /* Only a success or a compile error is served: after any other status, the state of the real
  * program matters. */
@@ -33,28 +27,12 @@ static bool is_servable(const struct outputs *outputs, const struct daemon_compi
 /* `temp_rule` is NULL to send the program's real name. */
 static kiln_result *get_result(struct daemon_compile_args args, const struct temp_rule *temp_rule,
                                struct error *err) {
-    if (clock_monotonic_ms() < ask_again_at_ms) {
-        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
-        return NULL;
-    }
     args.source.temp_rule = temp_rule;
     struct prepared_request prepared;
     bool ready = compile_prepare(&args.source, args.toolkit, args.expressions, &prepared, err);
-    struct block *reply = ready ? prepared_request_send(&prepared, CONNECT_NOT_PRIVATE, err) : NULL;
+    kiln_result *result = ready ? ask_daemon(&prepared, err) : NULL;
     const char *why_path_dependent = prepared.map.paths.why_path_dependent;
     prepared_request_free(&prepared);
-    bool daemon_failed = ready && !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
-    if (daemon_failed && !daemon_call_was_refused())
-        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
-    if (!reply) return NULL;
-
-    struct compile_result summary;
-    if (result_decode(block_slice(reply), &summary) && (summary.flags & RESULT_DECLINED)) {
-        error_set(err, ERROR_INVALID, "%s", summary.reason);
-        block_unref(reply);
-        return NULL;
-    }
-    kiln_result *result = result_new(reply, err);
     /* A miss's reason says so already. */
     if (result && !*result->summary.reason) result->why_path_dependent = why_path_dependent;
     if (!result || is_servable(&result->outputs, &args, err)) return result;

@@ -3,20 +3,17 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/worker/tools/runner.h"
-
-/* The values of nvJitLinkResult that Kiln acts on. */
-enum { LINK_OK = 0, LINK_INTERNAL = 6, LINK_NO_THREADS = 7 };
+#include "proto/limits.h"
 
 static struct {
     int (*create)(void **ret_handle, uint32_t option_count, const char *const *options);
     int (*destroy)(void **handle);
-    int (*add)(void *handle, uint32_t type, const void *data, size_t size, const char *name);
+    link_add_fn *add;
     int (*complete)(void *handle);
     struct output_getter errors, remarks, cubin, ptx;
     bool has_own_cache;
@@ -61,58 +58,83 @@ static bool bind_functions(void *library, void *builtins, const char *path, stru
     }
     void *handle = NULL;
     const char *options[] = {"-no-cache", "-arch=sm_90"};
-    linker.has_own_cache = linker.create(&handle, COUNT_OF(options), options) == LINK_OK;
+    linker.has_own_cache = linker.create(&handle, COUNT_OF(options), options) == NVJITLINK_OK;
     if (handle) linker.destroy(&handle);
     return true;
 }
 
-static int create(struct text_list given, void **ret_handle) {
+/* The link in progress. An unfinished link stays open after its request, because the next request
+ * is likely to continue it, and adding its inputs again would compile their PTX again. */
+static struct {
+    void *handle;
+    struct buffer options, inputs; /* as the requests encoded them */
+    struct link_input_copy *copies;
+} current;
+
+static void end_link(void) {
+    if (current.handle) linker.destroy(&current.handle);
+    link_input_copies_free(current.copies);
+    buffer_free(&current.options);
+    buffer_free(&current.inputs);
+    current.handle = current.copies = NULL;
+}
+
+static bool continues_link(const struct compile_request *request) {
+    return current.handle && !current.options.error && !current.inputs.error &&
+           slice_equals(request->options.items, buffer_slice(&current.options)) &&
+           slice_starts_with(request->inputs, buffer_string(&current.inputs), current.inputs.size);
+}
+
+static int begin_link(struct text_list given) {
+    end_link();
+    current.options = current.inputs = BUFFER_UP_TO(LIMIT_REQUEST);
+    buffer_append(&current.options, given.items.at, given.items.size);
     const char **options = must(list_to_array(given));
     uint32_t count = given.count;
     if (linker.has_own_cache) options[count++] = "-no-cache"; /* in place of the NULL */
-    int status = linker.create(ret_handle, count, options);
+    int status = linker.create(&current.handle, count, options);
     free(options);
     return status;
 }
 
-/* nvJitLink reads code as aligned structs, and 12.0 goes on reading a cubin until the link ends. */
-struct input_copy {
-    struct input_copy *next;
-    _Alignas(max_align_t) uint8_t code[];
-};
-
-static int add_inputs(void *handle, struct slice inputs, struct input_copy **copies,
-                      struct buffer *advice) {
-    static const uint32_t types[] = {[CODE_CUBIN] = 1, [CODE_PTX] = 2, [CODE_LTOIR] = 3};
-    struct reader in = reader_of(inputs);
+/* Adds the inputs that the link lacks, and completes it unless it is unfinished. */
+static int add_and_complete(struct slice inputs, struct buffer *advice) {
+    struct reader in = reader_of(slice_from(inputs, current.inputs.size));
     for (struct link_input input; link_input_next(&in, &input);) {
-        struct input_copy *copy = must(calloc(1, sizeof *copy + input.code.size + 1));
-        memcpy(copy->code, input.code.at, input.code.size);
-        LL_PREPEND(*copies, copy);
-        int status = linker.add(handle, types[input.kind], copy->code, input.code.size, input.name);
-        if (status == LINK_OK) continue;
+        if (input.kind == LINK_INPUT_UNFINISHED) return NVJITLINK_OK;
+        link_input_encode(&current.inputs, &input);
+        int status = link_input_add(linker.add, current.handle, &input, &current.copies);
+        if (status == NVJITLINK_OK) continue;
         text_append(advice,
                     "%s was refused: check that it is whole, relocatable (-rdc=true), "
                     "for this architecture, and no newer than nvJitLink",
                     input.name);
         return status;
     }
-    return LINK_OK;
+    return linker.complete(current.handle);
 }
 
-static bool fetch_text(const struct output_getter *getter, void *handle, struct buffer *log) {
-    bool ok = output_getter_copy(getter, handle, log);
-    log->size = strlen(buffer_string(log));
+/* Appends the text without its NUL, and gives its length. */
+static bool fetch_text(const struct output_getter *getter, struct buffer *out,
+                       uint32_t *ret_length) {
+    size_t start = out->size;
+    bool ok = output_getter_copy(getter, current.handle, out);
+    out->size = strlen(buffer_string(out));
+    *ret_length = ok ? (uint32_t)(out->size - start) : 0;
     return ok;
 }
 
-static bool fetch_code(void *handle, struct text_list options, struct buffer code[]) {
-    bool wants_ptx = false;
-    while (options.count) wants_ptx |= text_equals(list_next(&options), "-ptx");
-    if (!wants_ptx) return output_getter_copy(&linker.cubin, handle, &code[CODE_CUBIN]);
-    bool ok = fetch_text(&linker.ptx, handle, &code[CODE_PTX]);
-    buffer_append(&code[CODE_PTX], "", 1);
-    return ok;
+static bool fetch_logs(struct compilation *out) {
+    return fetch_text(&linker.errors, &out->log, &out->outputs.error_log_length) &&
+           fetch_text(&linker.remarks, &out->log, &out->outputs.info_log_length);
+}
+
+/* The getter of the kind of code that the options did not ask for fails. */
+static bool fetch_code(struct buffer code[]) {
+    uint32_t ptx_length;
+    if (!fetch_text(&linker.ptx, &code[CODE_PTX], &ptx_length)) return false;
+    if (ptx_length) buffer_append(&code[CODE_PTX], "", 1);
+    return output_getter_copy(&linker.cubin, current.handle, &code[CODE_CUBIN]);
 }
 
 /* nvJitLink prints some errors, at times after a mark such as "@E@", and does not log them.
@@ -150,33 +172,30 @@ static bool capture_end(struct stderr_capture capture, struct buffer *log) {
 
 /* nvJitLink calls an undefined symbol an internal error, so its own statuses tell little. */
 static uint32_t status_to_store(int status, bool options_are_valid) {
-    if (status == LINK_OK) return 0;
+    if (status == NVJITLINK_OK) return 0;
     if (!options_are_valid) return nvjitlink_tool.bad_option_status;
-    return status == LINK_NO_THREADS ? NVRTC_INTERNAL_ERROR : nvjitlink_tool.bad_input_status;
+    return status == NVJITLINK_NO_THREADS ? NVRTC_INTERNAL_ERROR : nvjitlink_tool.bad_input_status;
 }
 
 static uint32_t run(const struct compile_request *request, enum pch_mode pch,
                     struct compilation *ret) {
     (void)pch;
     struct stderr_capture capture = capture_begin();
-    struct input_copy *copies = NULL, *copy, *next;
-    void *handle = NULL;
-    int status = create(request->options, &handle);
-    bool options_are_valid = status == LINK_OK;
-    if (status == LINK_OK) status = add_inputs(handle, request->inputs, &copies, &ret->advice);
-    if (status == LINK_OK) status = linker.complete(handle);
-    if (capture_end(capture, &ret->log) && status == LINK_OK) status = LINK_INTERNAL;
+    int status = continues_link(request) ? NVJITLINK_OK : begin_link(request->options);
+    bool options_are_valid = status == NVJITLINK_OK;
+    if (status == NVJITLINK_OK) status = add_and_complete(request->inputs, &ret->advice);
+    if (capture_end(capture, &ret->log) && status == NVJITLINK_OK)
+        status = NVJITLINK_INTERNAL_ERROR;
 
-    bool fetched = !handle || (fetch_text(&linker.errors, handle, &ret->log) &&
-                               fetch_text(&linker.remarks, handle, &ret->log));
-    if (fetched && handle && status == LINK_OK)
-        fetched = fetch_code(handle, request->options, ret->code);
-    if (handle) linker.destroy(&handle);
-    LL_FOREACH_SAFE (copies, copy, next) free(copy);
-    if (status != LINK_OK && !ret->log.size && !ret->advice.size)
+    bool has_printed = ret->log.size, is_unfinished = link_is_unfinished(request->inputs);
+    bool fetched = !current.handle || fetch_logs(ret);
+    if (fetched && status == NVJITLINK_OK && !is_unfinished) fetched = fetch_code(ret->code);
+    /* A link that is continued would lack what was printed before. */
+    if (status != NVJITLINK_OK || !is_unfinished || has_printed) end_link();
+    if (status != NVJITLINK_OK && !ret->log.size && !ret->advice.size)
         text_append(&ret->advice, "nvJitLink gave status %d", status);
     return fetched ? status_to_store(status, options_are_valid)
                    : nvjitlink_tool.out_of_memory_status;
 }
 
-struct runner nvjitlink_runner = {.bind = bind_functions, .run = run};
+struct runner nvjitlink_runner = {.bind = bind_functions, .run = run, .forget = end_link};

@@ -24,6 +24,9 @@ struct runner {
     uint32_t (*run)(const struct compile_request *request, enum pch_mode pch,
                     struct compilation *out);
 
+    /* Drops what the last run kept for the next one. NULL for a tool that keeps nothing. */
+    void (*forget)(void);
+
     /* Set by `bind`, if this release has precompiled headers. */
     bool has_pch;
     struct slice built_in_header; /* what it reads before every source; may be empty */

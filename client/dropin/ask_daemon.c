@@ -1,0 +1,28 @@
+#include "client/dropin/ask_daemon.h"
+
+#include "base/clock.h"
+#include "client/lib/conn/call.h"
+
+/* Finding that a daemon is frozen takes seconds, which not every request should pay. */
+#define BACK_OFF_MS 60000
+
+static _Atomic int64_t ask_again_at_ms;
+
+kiln_result *ask_daemon(struct prepared_request *prepared, struct error *err) {
+    if (clock_monotonic_ms() < ask_again_at_ms) {
+        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
+        return NULL;
+    }
+    struct block *reply = prepared_request_send(prepared, CONNECT_NOT_PRIVATE, err);
+    bool daemon_failed = !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
+    if (daemon_failed && !daemon_call_was_refused())
+        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
+    if (!reply) return NULL;
+
+    struct compile_result summary;
+    if (!result_decode(block_slice(reply), &summary) || !(summary.flags & RESULT_DECLINED))
+        return result_new(reply, err);
+    error_set(err, ERROR_INVALID, "%s", summary.reason);
+    block_unref(reply);
+    return NULL;
+}
