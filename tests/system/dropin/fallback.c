@@ -80,6 +80,25 @@ TEST(a_clock_that_only_a_header_shows_is_compiled_once) {
 }
 END_TEST
 
+TEST(tile_code_is_compiled_in_the_program) {
+    build_nvrtc_caller(nvrtc_library(NVRTC_13_5));
+    setenv("USER_GETTER", "nvrtcGetTileIRSize", 1);
+    const char *source = kernel_storing("extern \"C\" __tile_global__ void t() {}", "1");
+    const char *const *tile = USER("k.cu", source, "--enable-tile", "-std=c++20");
+    ck_assert_ptr_null(strstr(run_program(tile).out, "further size 0"));
+    expect_direct(tile, "--enable-tile");
+}
+END_TEST
+
+/* Copies NVRTC 12.0 into lib/, and returns the library's path. */
+static const char *copy_nvrtc(void) {
+    const char *library = nvrtc_library(NVRTC_12_0);
+    copy_file(library, "lib/libnvrtc.so.12");
+    put_link("lib/libnvrtc-builtins.so.12.0",
+             format("%.*slibnvrtc-builtins.so.12.0", (int)path_dir_length(library), library));
+    return format("%s/lib/libnvrtc.so.12", test_dir());
+}
+
 /* A real NVRTC with an export from the future. The new name has the old one's ELF hash. */
 #define UNKNOWN_GETTER "nvrtcGetNVVMTYze"
 
