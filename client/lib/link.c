@@ -126,7 +126,7 @@ bool link_request_prepare(const struct link_request *link, struct prepared_reque
                 .tool = TOOL_NVJITLINK,
                 .flags = request_flags_from_settings() | link->flags,
                 .compiler = {link->linker->library, "", link->linker->identity, "nvJitLink"},
-                .name = "link",
+                .name = link_is_unfinished(link->inputs) ? "link-inputs" : "link",
                 .cwd = "",
                 .pwd = "",
                 .options = link->options,

@@ -102,7 +102,7 @@ static bool may_serve(struct binding binding, const struct link *link, struct er
 
 /* What nvJitLink prints must come from the program's own process. */
 static bool is_servable(const struct outputs *outputs, struct error *err) {
-    if (outputs->status != 0) return fail(err, ERROR_LINK, "it fails");
+    if (outputs->status != 0) return fail(err, ERROR_LINK, "nvJitLink reports an error");
     if (strlen(outputs->log) == (size_t)outputs->error_log_length + outputs->info_log_length)
         return true;
     return fail(err, ERROR_LINK, "nvJitLink prints a message");
@@ -189,9 +189,12 @@ static bool withhold(struct binding binding, struct link *link, const struct lin
 
 static struct link_input input_of(struct link *link, uint32_t type, const char *name,
                                   struct slice code) {
-    if (name && !*link->first_input_name)
-        text_format(link->first_input_name, sizeof link->first_input_name, "%s", name);
-    return (struct link_input){type - 1, name ? name : "", code, .is_unnamed = !name};
+    /* An input without a name is shown as kiln_link would show it. */
+    text_format(link->numbered_name, sizeof link->numbered_name, "input %zu", link->input_count);
+    struct link_input input = {type - 1, name ? name : link->numbered_name, code, !name};
+    if (link->input_count++ == 0)
+        text_format(link->first_input_name, sizeof link->first_input_name, "%s", input.name);
+    return input;
 }
 
 static int finish_real_add(struct link *link, int64_t start_ns, int status) {

@@ -22,7 +22,9 @@ struct link {
     struct interposed_tool *tool;
     struct object library;
     struct list_builder options;
-    struct buffer inputs;           /* encoded as in a request */
+    struct buffer inputs; /* encoded as in a request */
+    size_t input_count;
+    char numbered_name[32];         /* for the latest input, if it has no name */
     size_t withheld_size;           /* of the last inputs, which the real library lacks */
     size_t asked_size;              /* of the inputs of all its requests together */
     kiln_result *result;            /* of its last request; NULL once the link is direct */

@@ -1,11 +1,9 @@
 /* Linking, against nvJitLink called in the test's own process. */
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include "base/log.h"
-#include "tests/support/harness.h"
-
-#define KERNEL \
-    "extern __device__ int op(int); extern \"C\" __global__ void k(int *p) { *p = op(*p); }"
+#include "tests/support/link_files.h"
 
 static kiln_error err;
 
@@ -46,8 +44,7 @@ static void *function(void *library, const char *name) {
 #define CALL(name, ...) ((int (*)(__VA_ARGS__))function(library, name))
 
 static struct slice link_directly(const kiln_input inputs[2], const int types[2], bool lto) {
-    const char *path = strstr(RUN(KILN, "--version").out, "nvJitLink: ") + strlen("nvJitLink: ");
-    void *library = dlopen(format("%.*s", (int)strcspn(path, "\n"), path), RTLD_NOW), *handle;
+    void *library = dlopen(nvjitlink_library(), RTLD_NOW), *handle;
     ck_assert_ptr_nonnull(library);
     CALL("Create", void **, unsigned, const char *const *)
     (&handle, 1U + lto, ARGV("-arch=sm_80", "-lto"));
@@ -68,7 +65,7 @@ static const kiln_code mixes[][2] = {
 TEST_EACH(a_link_equals_nvjitlinks_and_is_cached, NVRTC_VERSIONS) {
     use_nvrtc(_i);
     for (size_t i = 0; i < COUNT_OF(mixes); i++) {
-        kiln_input inputs[] = {part("kernel", KERNEL, mixes[i][0]),
+        kiln_input inputs[] = {part("kernel", LINK_KERNEL, mixes[i][0]),
                                operator_adding(1, mixes[i][1])};
         kiln_linkage linkage = linkage_of(inputs, 2);
         struct slice cubin = expect_link(&linkage, KILN_MISS, KILN_CUBIN);
@@ -81,7 +78,8 @@ TEST_EACH(a_link_equals_nvjitlinks_and_is_cached, NVRTC_VERSIONS) {
 END_TEST
 
 TEST(the_users_operator_is_inlined_and_part_of_the_key) {
-    kiln_input inputs[] = {part("kernel", KERNEL, KILN_LTOIR), operator_adding(1234, KILN_LTOIR)};
+    kiln_input inputs[] = {part("kernel", LINK_KERNEL, KILN_LTOIR),
+                           operator_adding(1234, KILN_LTOIR)};
     kiln_linkage linkage = linkage_of(inputs, 2);
     linkage.options = ARGV("-ptx", "-time");
     linkage.option_count = 1;
@@ -95,7 +93,7 @@ TEST(the_users_operator_is_inlined_and_part_of_the_key) {
 END_TEST
 
 TEST(equal_links_in_flight_are_joined) {
-    kiln_input inputs[] = {part("kernel", KERNEL, KILN_LTOIR), operator_adding(1, KILN_LTOIR)};
+    kiln_input inputs[] = {part("kernel", LINK_KERNEL, KILN_LTOIR), operator_adding(1, KILN_LTOIR)};
     kiln_linkage linkage = linkage_of(inputs, 2);
     kiln_request requests[8];
     kiln_result *results[COUNT_OF(requests)];
@@ -121,7 +119,7 @@ static void expect_refusal(const kiln_linkage *linkage, kiln_status status,
 
 TEST_EACH(inputs_that_do_not_link_name_the_symbol, NVRTC_VERSIONS) {
     use_nvrtc(_i);
-    kiln_input inputs[] = {part("kernel", KERNEL, KILN_CUBIN), operator_adding(1, KILN_CUBIN),
+    kiln_input inputs[] = {part("kernel", LINK_KERNEL, KILN_CUBIN), operator_adding(1, KILN_CUBIN),
                            operator_adding(2, KILN_PTX)};
     kiln_linkage linkage = linkage_of(inputs, 1);
     expect_refusal(&linkage, KILN_ELINK, "Undefined reference to '_Z2opi'");
@@ -141,7 +139,7 @@ TEST_EACH(inputs_that_do_not_link_name_the_symbol, NVRTC_VERSIONS) {
 END_TEST
 
 TEST(wrong_calls_about_links_get_a_code_and_a_sentence) {
-    kiln_input input = {"text.cu", KERNEL, sizeof KERNEL};
+    kiln_input input = {"text.cu", LINK_KERNEL, sizeof LINK_KERNEL};
     kiln_linkage linkage = linkage_of(&input, 1);
     ck_assert_int_eq(kiln_link(&linkage, NULL, NULL), KILN_EINVAL);
     expect_refusal(NULL, KILN_EINVAL, "NULL");
@@ -161,7 +159,7 @@ TEST(wrong_calls_about_links_get_a_code_and_a_sentence) {
 END_TEST
 
 TEST(the_command_links_what_the_command_compiled) {
-    put_file("k.cu", KERNEL);
+    put_file("k.cu", LINK_KERNEL);
     put_file("op.cu", "__device__ int op(int x) { return x + 77; }");
     ck_assert_int_eq(
         RUN(KILN, "compile", "k.cu", "op.cu", "--arch", "80", "--emit", "ltoir", "-o", "parts")
@@ -180,5 +178,36 @@ TEST(the_command_links_what_the_command_compiled) {
     ck_assert_int_eq(RUN(KILN, "link").status, 2);
     ck_assert_int_eq(RUN(KILN, "link", "out.ptx", "-o", "out.ptx").status, 2);
     ck_assert_int_eq(RUN(KILN, "link", "absent.ptx").status, 3);
+}
+END_TEST
+
+static struct run link_with_command(const char *kernel, const char *operator) {
+    return RUN(KILN, "link", kernel, operator, "--arch", "80", "-o", "out.cubin");
+}
+
+static const char *linked_digest(const char *kernel, const char *operator) {
+    struct run run = link_with_command(kernel, operator);
+    ck_assert_msg(run.status == 0, "%s: %s", operator, run.err);
+    return RUN("cksum", "out.cubin").out;
+}
+
+static const struct {
+    const char *kernel, *operator;
+    kiln_code kind;
+} contents[] = {{"k.cubin", "op.ltoir", KILN_LTOIR},
+                {"k.cubin", "op.cubin", KILN_CUBIN},
+                {"k.ltoir", "op.ptx", KILN_PTX}};
+
+/* Only the first round needs -lto for what is inside the container. */
+TEST_EACH(fatbins_objects_and_archives_link_as_their_contents_do, COUNT_OF(contents)) {
+    put_link_files(1);
+    put_link_containers(contents[_i].operator, contents[_i].kind);
+    const char *kernel = contents[_i].kernel;
+    const char *expected = linked_digest(kernel, contents[_i].operator);
+    for (const char *const *path = ARGV("op.fatbin", "op.o", "op.a"); *path; path++) {
+        ck_assert_str_eq(linked_digest(kernel, *path), expected);
+        ck_assert_int_eq(truncate(*path, (off_t)size_of_file(*path) - 100), 0);
+        assert_contains(link_with_command(kernel, *path).err, format("%s is cut short", *path));
+    }
 }
 END_TEST
