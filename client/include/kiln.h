@@ -135,7 +135,8 @@ KILN_API kiln_status kiln_unregister(const char *name, kiln_error *err);
 KILN_API kiln_status kiln_program_open(const char *name, const kiln_source *additions,
                                        kiln_program **ret_program, kiln_error *err);
 
-/* A cubin, PTX or LTO IR, as its bytes show. Compile it with -rdc=true or -dlto. */
+/* A cubin, PTX, LTO IR, fatbin, host object or archive, as its bytes show. Compile it with
+ * -rdc=true or -dlto. */
 typedef struct kiln_input {
     const char *name; /* shown in the log; may be NULL */
     const void *code;
@@ -149,7 +150,7 @@ typedef struct kiln_linkage {
     const kiln_input *inputs;
     size_t input_count;
     const char *arch;
-    const char *const *options; /* nvJitLink's; -lto is added when an input is LTO IR */
+    const char *const *options; /* nvJitLink's; -lto is added if an input needs it */
     size_t option_count;
     const char *nvjitlink; /* a path to libnvJitLink.so; NULL for the one beside NVRTC */
 } kiln_linkage;

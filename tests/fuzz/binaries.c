@@ -1,8 +1,9 @@
-/* Cubins and shared libraries. */
+/* Cubins, shared libraries and the inputs of links. */
 #include <elf.h>
 
 #include "base/cubin.h"
 #include "base/elf.h"
+#include "client/lib/link_code.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Many kernels that share one long name. */
@@ -49,4 +50,24 @@ FUZZ(elf, 10000) {
     if (elf_identify(temp_path(), &id, names, &(struct error){0}))
         REQUIRE(text_parse_hex(id.hex, (struct digest){0}.bytes, DIGEST_SIZE) == strlen(id.hex) &&
                 *id.hex);
+}
+
+/* A fatbin with one empty entry of LTO IR. */
+static void make_fatbin(struct buffer *out) {
+    static const uint32_t words[] = {0xba55ed50, 16 << 16, 16, 0, 8, 16, 0, 0};
+    for (size_t i = 0; i < COUNT_OF(words); i++) buffer_u32(out, words[i]);
+}
+
+static void link_code_seeds(void) {
+    sample_elf(seed());
+    make_fatbin(seed());
+    struct buffer *archive = seed();
+    text_append(archive, "!<arch>\n%-48s%-10d`\n", "a.o/", 32);
+    make_fatbin(archive);
+}
+
+FUZZ(link_code, 20000) {
+    struct link_code code = link_code_of(input);
+    REQUIRE(code.kind <= LINK_INPUT_ARCHIVE);
+    REQUIRE(code.kind != LINK_INPUT_PTX || (code.is_whole && code.may_hold_ptx && !code.needs_lto));
 }

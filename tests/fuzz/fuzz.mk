@@ -6,7 +6,7 @@ FUZZ_CC ?= clang
 
 .PHONY: fuzz fuzz-objects tsan tsan-suites
 
-$(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/worker/protocol.c) $(EQUIVALENCE_OBJECTS) \
+$(BUILD)/tests/fuzzer: $(FUZZ_OBJECTS) $(call objects,daemon/worker/protocol.c client/lib/link_code.c) $(EQUIVALENCE_OBJECTS) \
 		$(call objects,$(addprefix client/gpu/,hostcall_server.c files.c parameters.c)) $(COMMON)
 	$(call link,-fsanitize=fuzzer -lcjson $(CACHE_LIBS))
 

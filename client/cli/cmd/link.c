@@ -84,8 +84,9 @@ const struct command link_command = {
     .summary = "join cubins, PTX and LTO IR through nvJitLink, with the cache",
     .synopsis = "kiln link FILE... [OPTIONS] [-- NVJITLINK OPTIONS]",
     .description =
-        "Joins LTO IR, and cubins and PTX that were compiled with `-rdc=true`. Output, JSON and "
-        "exit status are as for `kiln compile`.",
+        "Joins LTO IR, cubins and PTX that were compiled with `-rdc=true`, and the fatbins, "
+        "objects "
+        "and archives that hold them. Output, JSON and exit status are as for `kiln compile`.",
     .example = "kiln compile kernel.cu operator.cu --arch sm_90 --emit ltoir -o parts/\n"
                "  kiln link parts/*.ltoir --arch sm_90 -o kernel.cubin",
     .flags = FLAGS(&flag_target, &flag_emit, &flag_output, &flag_json),

@@ -67,6 +67,16 @@ TEST(ptx_is_compiled_by_the_daemon_alone) {
 }
 END_TEST
 
+/* With -v, ptxas logs how long it took, to the microsecond. So equal logs come from one run. */
+TEST(a_worker_continues_the_link_that_it_has_begun) {
+    prepare(NVRTC_13_5, "link_caller", "");
+    run_under_kiln(LINK("-Xptxas=-v", "1:op.cubin", "2:k.ptx"));
+    const char *begun = RUN(KILN, "show", "link-inputs", "--emit", "log").out;
+    assert_contains(begun, "Compile time = ");
+    ck_assert_str_eq(RUN(KILN, "show", "link", "--emit", "log").out, begun);
+}
+END_TEST
+
 TEST(an_error_comes_from_the_call_that_nvjitlink_gives_it_at) {
     prepare(NVRTC_13_5, "link_caller", "");
     put_file("bad.ptx", format("%s bogus;", get_file("op.ptx")));
