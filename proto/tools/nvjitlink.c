@@ -1,11 +1,21 @@
 #include "proto/tools/tool.h"
 
-/* -time and -verbose are left unknown, since their logs differ from run to run. */
 static const struct option_spec specs[] = {
     {"arch", NULL, FORM_ALONE, 0},
+    {"Ofast-compile", "Ofc", FORM_ALONE, OPTION_STICKY},
     {"O", NULL, FORM_JOINED, OPTION_STICKY},
     {"Xptxas", NULL, FORM_PTXAS, 0},
+    {"Xfinalizer", NULL, FORM_ALONE, OPTION_OPAQUE},
+    {"Xnvvm", NULL, FORM_ALONE, OPTION_OPAQUE},
+    {"uidx", NULL, FORM_ALONE, OPTION_OPAQUE},
+    {"time", NULL, FORM_ALONE, OPTION_TRACE},
+    {"trace", NULL, FORM_ALONE, OPTION_TRACE},
     {"device-stack-protector", NULL, FORM_ALONE, OPTION_STICKY},
+    {"device-stack-protector-frame-size-threshold", NULL, FORM_ALONE, OPTION_STICKY},
+    {"disable-smem-reserve", NULL, FORM_ALONE, OPTION_STICKY},
+    {"dlto", NULL, FORM_ALONE, 0},
+    {"enable-extended-smem", NULL, FORM_ALONE, OPTION_STICKY},
+    {"fast-compile", NULL, FORM_ALONE, OPTION_STICKY},
     {"fma", NULL, FORM_ALONE, OPTION_STICKY},
     {"ftz", NULL, FORM_ALONE, OPTION_STICKY},
     {"g", NULL, FORM_ALONE, 0},
@@ -15,13 +25,18 @@ static const struct option_spec specs[] = {
     {"lto", NULL, FORM_ALONE, 0},
     {"maxrregcount", NULL, FORM_ALONE, 0},
     {"no-cache", NULL, FORM_ALONE, 0},
+    {"no-opt", NULL, FORM_ALONE, OPTION_STICKY},
+    {"nvvm-latest", NULL, FORM_ALONE, OPTION_STICKY},
+    {"nvvm-version", NULL, FORM_ALONE, OPTION_STICKY},
     {"optimize-unused-variables", NULL, FORM_ALONE, 0},
     {"prec-div", NULL, FORM_ALONE, OPTION_STICKY},
     {"prec-sqrt", NULL, FORM_ALONE, OPTION_STICKY},
     {"ptx", NULL, FORM_ALONE, 0},
+    {"r", NULL, FORM_ALONE, 0},
     {"split-compile", NULL, FORM_ALONE, OPTION_STICKY},
     {"split-compile-extended", NULL, FORM_ALONE, OPTION_STICKY},
     {"variables-used", NULL, FORM_ALONE, 0},
+    {"verbose", NULL, FORM_ALONE, 0},
 };
 
 static const struct option_table options = {specs, COUNT_OF(specs), .has_separate_values = false};

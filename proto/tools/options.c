@@ -4,39 +4,15 @@
 
 #include "base/text.h"
 
-/* ptxas has options that read and write files, so only these pass as known. */
-static const struct option_spec ptxas_specs[] = {
-    {"verbose", "v", FORM_ALONE, 0},
-    {"opt-level", "O", FORM_JOINED, 0},
-    {"device-debug", "g", FORM_ALONE, OPTION_DEBUG},
-    {"generate-line-info", "lineinfo", FORM_ALONE, OPTION_DEBUG},
-    {"allow-expensive-optimizations", NULL, FORM_VALUED, 0},
-    {"def-load-cache", "dlcm", FORM_VALUED, 0},
-    {"def-store-cache", "dscm", FORM_VALUED, 0},
-    {"disable-optimizer-constants", "disable-optimizer-consts", FORM_ALONE, 0},
-    {"disable-warnings", "w", FORM_ALONE, 0},
-    {"fmad", NULL, FORM_VALUED, 0},
-    {"force-load-cache", "flcm", FORM_VALUED, 0},
-    {"force-store-cache", "fscm", FORM_VALUED, 0},
-    {"maxntid", NULL, FORM_VALUED, 0},
-    {"maxrregcount", NULL, FORM_VALUED, 0},
-    {"minnctapersm", NULL, FORM_VALUED, 0},
-    {"register-usage-level", "regUsageLevel", FORM_VALUED, 0},
-    {"suppress-stack-size-warning", NULL, FORM_ALONE, 0},
-    {"warn-on-double-precision-use", "warn-double-usage", FORM_ALONE, 0},
-    {"warn-on-local-memory-usage", "warn-lmem-usage", FORM_ALONE, 0},
-    {"warn-on-spills", "warn-spills", FORM_ALONE, 0},
-    {"warning-as-error", "Werror", FORM_ALONE, 0},
-};
-
 /* Finds the option that `text` spells. `ret_rest` is what follows its name. */
-static const struct option_spec *look_up(const struct option_spec *specs, size_t count,
-                                         const char *text, const char **ret_rest) {
+static const struct option_spec *look_up(const struct option_table *table, const char *text,
+                                         const char **ret_rest) {
     text += strspn(text, " \t");
     if (text[0] != '-') return NULL;
     bool is_long = text[1] == '-';
     text += is_long ? 2 : 1;
-    for (const struct option_spec *spec = specs; spec < specs + count; spec++) {
+    for (const struct option_spec *spec = table->specs; spec < table->specs + table->count;
+         spec++) {
         const char *name = is_long || !spec->short_name ? spec->name : spec->short_name;
         const char *rest = *text == *name ? text_after(text, name) : NULL;
         if (rest && (strchr("= \t,", *rest) || (spec->form == FORM_JOINED && !is_long))) {
@@ -47,17 +23,23 @@ static const struct option_spec *look_up(const struct option_spec *specs, size_t
     return NULL;
 }
 
-static unsigned ptxas_traits(const char *words) {
+/* The traits of the options that one option passes on in its value. */
+static unsigned passed_traits(const struct option_table *table, const char *words) {
     static const char separators[] = " \t,";
     unsigned traits = 0;
-    bool is_value = false; /* the word is the value of the option before it */
+    bool is_value = false; /* the word is a value of the option before it */
+    bool in_list = false;
     while (*(words += strspn(words, separators))) {
         const char *rest = "";
-        const struct option_spec *spec = look_up(ptxas_specs, COUNT_OF(ptxas_specs), words, &rest);
+        const struct option_spec *spec = look_up(table, words, &rest);
         if (!spec && !is_value) traits |= OPTION_UNKNOWN;
-        if (spec) traits |= spec->traits;
-        is_value = spec && spec->form != FORM_ALONE && strchr(separators, *rest);
+        if (spec) {
+            traits |= spec->traits;
+            in_list = spec->form == FORM_LIST;
+        }
         words += strcspn(words, separators);
+        bool lacks_value = spec && spec->form != FORM_ALONE && strchr(separators, *rest);
+        is_value = lacks_value || (in_list && words[0] == ',' && words[1] != '-');
     }
     return traits;
 }
@@ -67,7 +49,7 @@ bool option_table_next(const struct option_table *table, struct text_list *optio
     const char *text = list_next(options), *rest = "";
     if (!text) return false;
     *ret = (struct tool_option){.traits = OPTION_UNKNOWN, .name = "", .text = text, .value = ""};
-    const struct option_spec *spec = look_up(table->specs, table->count, text, &rest);
+    const struct option_spec *spec = look_up(table, text, &rest);
     if (!spec) return true;
     ret->traits = spec->traits;
     ret->name = spec->name;
@@ -80,7 +62,8 @@ bool option_table_next(const struct option_table *table, struct text_list *optio
     } else {
         ret->traits |= OPTION_LACKS_VALUE;
     }
-    if (spec->form == FORM_PTXAS) ret->traits |= ptxas_traits(ret->value);
+    if (spec->form == FORM_PTXAS) ret->traits |= passed_traits(&ptxas_options, ret->value);
+    if (spec->form == FORM_CUDAFE) ret->traits |= passed_traits(&cudafe_options, ret->value);
     return true;
 }
 

@@ -18,14 +18,20 @@ enum option_trait {
     OPTION_MACRO = 1 << 10,          /* defines or undefines one */
     OPTION_BACK_END = 1 << 11,       /* has no effect on parsing */
     OPTION_PRE_INCLUDE = 1 << 12,
+    OPTION_TRACE = 1 << 13,         /* prints timings, or other text about the run itself */
+    OPTION_INDIRECT = 1 << 14,      /* names a file of settings, or passes on any other option */
+    OPTION_UNFIT_FOR_PCH = 1 << 15, /* no test shows that a PCH leaves the result as it is */
     OPTION_DEBUG = OPTION_EMBEDS_PATHS | OPTION_EMBEDS_TIMES,
+    OPTION_OPAQUE = OPTION_INDIRECT | OPTION_UNKNOWN, /* Kiln knows its name, but not its effect */
 };
 
 enum option_form {
     FORM_ALONE,  /* -x, or -x=VALUE */
     FORM_VALUED, /* also with VALUE as the next item */
     FORM_JOINED, /* also -xVALUE */
+    FORM_LIST,   /* valued, and commas separate several values */
     FORM_PTXAS,  /* valued, and the value is options for ptxas */
+    FORM_CUDAFE, /* the same for the front end */
 };
 
 /* The names have no dashes. Where `short_name` is NULL, `name` takes one dash or two. */
@@ -40,6 +46,9 @@ struct option_table {
     size_t count;
     bool has_separate_values; /* a value may be the next item of the list */
 };
+
+/* The options of the parts that NVRTC and nvJitLink pass options to. */
+extern const struct option_table ptxas_options, cudafe_options;
 
 /* One option of a list. */
 struct tool_option {

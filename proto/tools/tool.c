@@ -22,7 +22,7 @@ bool tool_find_uncacheable_option(const struct compile_request *request, struct 
     struct text_list options = request->options;
     bool found = false;
     for (struct tool_option option; option_table_next(tool->options, &options, &option);) {
-        if (!(option.traits & (OPTION_REPORT | OPTION_UNKNOWN))) continue;
+        if (!(option.traits & (OPTION_REPORT | OPTION_TRACE | OPTION_UNKNOWN))) continue;
         if (!found || tool->blames_last_option) *ret = option;
         found = true;
     }

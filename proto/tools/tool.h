@@ -45,7 +45,7 @@ const struct tool *tool_of_library(const char *path);
 /* The union of the traits that the tool's `path_options` give to the request's options. */
 unsigned tool_path_traits(const struct compile_request *request);
 
-/* Finds an option of the request that is unknown or writes a report. */
+/* Finds an option of the request whose effect is unknown, or that asks for a report or a trace. */
 bool tool_find_uncacheable_option(const struct compile_request *request, struct tool_option *ret);
 
 /* What the library reports for a status other than 0. */
