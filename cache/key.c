@@ -92,14 +92,18 @@ bool request_mentions(const struct compile_request *request, bool (*test)(struct
            test(request->options.items) || test(request->expressions.items);
 }
 
+static enum reason reason_against(const struct tool_option *option) {
+    if (option->traits & (OPTION_REPORT | OPTION_TRACE)) return REASON_REPORT;
+    return option->traits & OPTION_INDIRECT ? REASON_OPAQUE_OPTION : REASON_UNKNOWN_OPTION;
+}
+
 bool key_bypass(const struct compile_request *request, struct explanation *ret_why) {
     struct tool_option option;
     if (request->flags & REQUEST_NO_CACHE) {
         explain(ret_why, REASON_DISABLED, NULL);
     } else if (tool_find_uncacheable_option(request, &option)) {
-        bool shows_value = option.separate && (option.traits & OPTION_UNKNOWN);
-        explain(ret_why, option.traits & OPTION_REPORT ? REASON_REPORT : REASON_UNKNOWN_OPTION,
-                shows_value ? option.value : option.text);
+        bool shows_value = option.separate && !(option.traits & OPTION_REPORT);
+        explain(ret_why, reason_against(&option), shows_value ? option.value : option.text);
     } else if (tool_of(request)->takes_source && request_mentions(request, mentions_clock)) {
         explain(ret_why, REASON_CLOCK, NULL);
     } else {

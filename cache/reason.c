@@ -40,6 +40,8 @@ static const struct {
     [REASON_FILE_ROUTE] = {"file_route", "NVRTC made a file call that Kiln does not serve"},
     [REASON_COMPILER_FAILURE] = {"compiler_failure", "NVRTC failed for a reason of its own"},
     [REASON_UNSTATED_INPUT] = {"unstated_input", "the result holds the working directory"},
+    [REASON_OPAQUE_OPTION] = {"opaque_option",
+                              "an option brings in settings that Kiln cannot check"},
 };
 
 const char *reason_name(enum reason reason) {

@@ -46,7 +46,7 @@ static bool suits_pch(struct compile_task *task) {
     static const char request_text[] = "the source, an option or an in-memory header";
     const struct compile_request *request = &task->request;
     if (!task->state->runner->has_pch) return refuse(task, NO_PCH_UNSUPPORTED, NULL);
-    unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_LACKS_VALUE;
+    unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_LACKS_VALUE | OPTION_UNFIT_FOR_PCH;
     /* With debug information, a lambda makes the compile run twice. That risk is worth taking only
      * for a caller whose own PCH would otherwise be faster. */
     if (!(options_traits(request->options) & OPTION_PCH)) unfit |= OPTION_DESCRIBES_TYPES;

@@ -1,5 +1,6 @@
 /* The table of tools, and how a request names its tool. */
 #include "base/text.h"
+#include "cache/key.h"
 #include "proto/tools/tool.h"
 #include "tests/support/test.h"
 
@@ -39,4 +40,33 @@ TEST(each_tool_reads_options_by_its_own_table) {
     ck_assert(tool_find_uncacheable_option(&request, &option));
     ck_assert_str_eq(option.text, "-first");
     list_builder_free(&options);
+}
+
+TEST(an_option_that_prevents_caching_has_a_reason_of_its_kind) {
+    static const struct {
+        enum tool_id tool;
+        enum reason reason;
+        const char *option;
+    } cases[] = {
+        {TOOL_NVRTC, REASON_REPORT, "--enable-cache-trace"},
+        {TOOL_NVRTC, REASON_REPORT, "-Xptxas=--help"},
+        {TOOL_NVRTC, REASON_OPAQUE_OPTION, "-Xptxas=--apply-controls=f"},
+        {TOOL_NVRTC, REASON_OPAQUE_OPTION, "-Xnvvm=-x"},
+        {TOOL_NVRTC, REASON_UNKNOWN_OPTION, "-Xptxas=--new"},
+        {TOOL_NVJITLINK, REASON_REPORT, "-time"},
+        {TOOL_NVJITLINK, REASON_OPAQUE_OPTION, "-uidx=f"},
+        {TOOL_NVJITLINK, REASON_OPAQUE_OPTION, "-Xptxas=-optf=f"},
+        {TOOL_NVJITLINK, REASON_UNKNOWN_OPTION, "-new"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct list_builder options = LIST_BUILDER_UP_TO(KIB);
+        list_add(&options, cases[i].option);
+        struct compile_request request = request_for(cases[i].tool);
+        request.options = list_built(&options);
+        struct explanation why;
+        ck_assert(key_bypass(&request, &why));
+        ck_assert_str_eq(reason_name(why.reason), reason_name(cases[i].reason));
+        assert_contains(why.text, cases[i].option);
+        list_builder_free(&options);
+    }
 }

@@ -214,6 +214,12 @@ static const char *unknown_option(void) {
     return "Kiln does not know an option: --from-the-future";
 }
 
+static const char *opaque_option(void) {
+    put_file("ptxas.txt", "-O1\n");
+    bypass("", "-Xptxas=--options-file=ptxas.txt");
+    return "settings that Kiln cannot check: -Xptxas=--options-file=ptxas.txt";
+}
+
 static const char *file_error(void) {
     bypass("#include \"/proc/self/mem\"\n", NULL);
     return "may pass: /proc/self/mem";
@@ -268,6 +274,7 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_FILE_ROUTE] = file_route,
     [REASON_COMPILER_FAILURE] = compiler_failure,
     [REASON_UNSTATED_INPUT] = unstated_input,
+    [REASON_OPAQUE_OPTION] = opaque_option,
 };
 
 static const char *reason_of(const cJSON *why) {
