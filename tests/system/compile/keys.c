@@ -140,11 +140,9 @@ TEST(a_request_too_large_to_hash_on_the_loop) {
 }
 
 TEST(an_unknown_option_is_compiled_but_not_cached) {
-    struct test_job job = {.text = kernel_storing("", "1"),
-                           .options = {"-Xptxas", "--dont-merge-basicblocks"}};
+    struct test_job job = {.text = kernel_storing("", "1"), .options = {"-Xcudafe", "--remarks"}};
     const kiln_result *result = expect(&job, KILN_BYPASS);
-    assert_contains(kiln_result_reason(result),
-                    "does not know an option: --dont-merge-basicblocks");
+    assert_contains(kiln_result_reason(result), "does not know an option: --remarks");
     assert_equals_nvrtc(&job, result);
     expect(&job, KILN_BYPASS);
 }

@@ -45,6 +45,10 @@ static const char *const options[] = {"--restrict",
                                       "-w",
                                       "-Xptxas=-O0",
                                       "-Xptxas=-dlcm=cg",
+                                      "-Xptxas=-Ofc=max",
+                                      "-Xptxas=-opt-fp-atomics",
+                                      "--enable-tile",
+                                      "--tile-only",
                                       "-DLAST"};
 
 /* From sm_100 on, NVRTC has another back end. The short run has the first target of each. */

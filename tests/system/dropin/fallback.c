@@ -63,7 +63,7 @@ END_TEST
 
 TEST(what_cannot_be_cached_is_counted_and_not_sent_to_a_worker) {
     build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
-    expect_direct(USER("k.cu", KERNEL, "-Xptxas=--return-at-end"), "does not know an option");
+    expect_direct(USER("k.cu", KERNEL, "-Xcudafe=--remarks"), "does not know an option");
     expect_direct(USER("k.cu", kernel_storing("", "sizeof __DATE__")), "__DATE__");
     expect_direct(USER("k.cu", KERNEL, "--time=report.csv"), "writes a report");
     ck_assert_int_eq(daemon_count("bypasses"), 3);
@@ -77,16 +77,6 @@ TEST(a_clock_that_only_a_header_shows_is_compiled_once) {
     expect_outcomes(
         run_with_and_without_kiln(USER("k.cu", kernel_storing("#include \"h.h\"", "SIZE"))),
         "bypass");
-}
-END_TEST
-
-TEST(tile_code_is_compiled_in_the_program) {
-    build_nvrtc_caller(nvrtc_library(NVRTC_13_5));
-    setenv("USER_GETTER", "nvrtcGetTileIRSize", 1);
-    const char *source = kernel_storing("extern \"C\" __tile_global__ void t() {}", "1");
-    const char *const *tile = USER("k.cu", source, "--enable-tile", "-std=c++20");
-    ck_assert_ptr_null(strstr(run_program(tile).out, "further size 0"));
-    expect_direct(tile, "--enable-tile");
 }
 END_TEST
 
