@@ -7,6 +7,12 @@ struct slice outputs_whole_log(const struct outputs *outputs) {
                           strlen(outputs->log) + 1 + outputs->log_excess};
 }
 
+bool outputs_have_names(const struct outputs *outputs) {
+    bool is_tile_only = outputs->code[CODE_TILEIR].size;
+    for (int kind = 0; kind < CODE_TILEIR; kind++) is_tile_only &= !outputs->code[kind].size;
+    return outputs->status == NVRTC_OK && !is_tile_only;
+}
+
 void outputs_encode(struct buffer *out, const struct outputs *outputs) {
     buffer_u32(out, outputs->status);
     struct slice log = outputs_whole_log(outputs);

@@ -39,5 +39,8 @@ struct outputs {
 /* The log with every byte that NVRTC gave, also those after its first NUL. */
 struct slice outputs_whole_log(const struct outputs *outputs);
 
+/* False after a failure, and after --tile-only, with which NVRTC lowers no name. */
+bool outputs_have_names(const struct outputs *outputs);
+
 void outputs_encode(struct buffer *out, const struct outputs *outputs);
 bool outputs_decode(struct slice bytes, struct outputs *ret);

@@ -229,7 +229,7 @@ KILN_API kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job *
 KILN_API void kiln_cancel(kiln_job *job);
 KILN_API void *kiln_job_tag(const kiln_job *job);
 
-typedef enum kiln_code { KILN_CUBIN, KILN_PTX, KILN_LTOIR, KILN_OPTIXIR } kiln_code;
+typedef enum kiln_code { KILN_CUBIN, KILN_PTX, KILN_LTOIR, KILN_OPTIXIR, KILN_TILEIR } kiln_code;
 
 typedef enum kiln_outcome {
     KILN_HIT,    /* from the cache */

@@ -134,8 +134,8 @@ static uint64_t hash_when_linked(struct slice ir) {
 
 static struct nvrtc_comparison compare_code(const struct direct_result *direct, bool may_reorder,
                                             const kiln_result *result) {
-    struct slice theirs[KILN_OPTIXIR + 1], ptx = code_of(result, KILN_PTX);
-    for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
+    struct slice theirs[KILN_TILEIR + 1], ptx = code_of(result, KILN_PTX);
+    for (int kind = KILN_CUBIN; kind <= KILN_TILEIR; kind++)
         theirs[kind] = (struct slice){(uint8_t *)direct->code[kind].at, direct->code[kind].size};
     struct nvrtc_comparison comparison = {0};
     if (!slice_equals(ptx, theirs[KILN_PTX])) {
@@ -155,7 +155,7 @@ static struct nvrtc_comparison compare_code(const struct direct_result *direct, 
             comparison.difference = "the LTO IR links to other code";
         return comparison;
     }
-    for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
+    for (int kind = KILN_CUBIN; kind <= KILN_TILEIR; kind++)
         if (!slice_equals(code_of(result, kind), theirs[kind]))
             comparison.difference = format("code of kind %d differs", kind);
     return comparison;
@@ -233,6 +233,6 @@ void assert_same_results(const kiln_result *a, const kiln_result *b) {
     ck_assert_str_eq(kiln_result_id(a), kiln_result_id(b));
     for (size_t i = 0; kiln_result_lowered(a, i) || kiln_result_lowered(b, i); i++)
         ck_assert(text_equals(kiln_result_lowered(a, i), kiln_result_lowered(b, i)));
-    for (int kind = KILN_CUBIN; kind <= KILN_OPTIXIR; kind++)
+    for (int kind = KILN_CUBIN; kind <= KILN_TILEIR; kind++)
         ck_assert(slice_equals(code_of(a, kind), code_of(b, kind)));
 }

@@ -41,7 +41,10 @@ static void *load(const char *library) {
 static char *fetch(void *nvrtc, void *program, const char *getter, size_t *ret_size) {
     char sizer[64];
     text_format(sizer, sizeof sizer, "%sSize", getter);
-    if (CALL(sizer, void *, size_t *)(program, ret_size) != 0 || *ret_size <= 1) *ret_size = 0;
+    /* Only 13.2 and later have the getters of Tile IR. */
+    if (!dlsym(nvrtc, sizer) || CALL(sizer, void *, size_t *)(program, ret_size) != 0 ||
+        *ret_size <= 1)
+        *ret_size = 0;
     char *bytes = must(calloc(1, *ret_size + 1));
     if (*ret_size) CALL(getter, void *, char *)(program, bytes);
     return bytes;
@@ -64,7 +67,7 @@ static void *create(void *nvrtc, const kiln_source *source) {
 struct direct_result direct_compile(const char *library, const kiln_source *source,
                                     const char *const *expressions, size_t expression_count) {
     static const char *const getters[] = {"nvrtcGetCUBIN", "nvrtcGetPTX", "nvrtcGetLTOIR",
-                                          "nvrtcGetOptiXIR"};
+                                          "nvrtcGetOptiXIR", "nvrtcGetTileIR"};
     assert(source->option_count < MAX_ITEMS && source->header_count <= MAX_ITEMS &&
            expression_count <= DIRECT_EXPRESSIONS);
     void *nvrtc = load(library), *program = create(nvrtc, source);

@@ -14,7 +14,7 @@ struct direct_result {
     struct {
         char *at;
         size_t size;
-    } code[4]; /* by kiln_code */
+    } code[KILN_TILEIR + 1]; /* by kiln_code */
 };
 
 /* `library` is the path of a libnvrtc.so. Takes the name, text, arch, options and headers of

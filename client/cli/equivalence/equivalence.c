@@ -40,7 +40,9 @@ static bool have_equivalent_names(struct text_list a, struct text_list b) {
 }
 
 static const char *const code_names[CODE_KIND_COUNT] = {
-    [CODE_CUBIN] = "cubin", [CODE_PTX] = "PTX", [CODE_LTOIR] = "IR", [CODE_OPTIXIR] = "IR"};
+    [CODE_CUBIN] = "cubin", [CODE_PTX] = "PTX",   [CODE_LTOIR] = "IR",
+    [CODE_OPTIXIR] = "IR",  [CODE_TILEIR] = "IR",
+};
 
 /* Names the first part that differs, or returns NULL. */
 static const char *different_part(const struct outputs *a, const struct outputs *b) {
@@ -62,8 +64,8 @@ enum equivalence equivalence_of(const struct outputs *a, const struct outputs *b
                                 const char **ret_part) {
     *ret_part = different_part(a, b);
     if (*ret_part) return EQUIVALENCE_DIFFERENT;
-    if (!slice_equals(a->code[CODE_LTOIR], b->code[CODE_LTOIR]) ||
-        !slice_equals(a->code[CODE_OPTIXIR], b->code[CODE_OPTIXIR])) {
+    for (size_t kind = CODE_LTOIR; kind < CODE_KIND_COUNT; kind++) {
+        if (slice_equals(a->code[kind], b->code[kind])) continue;
         *ret_part = "IR";
         return EQUIVALENCE_INCONCLUSIVE;
     }

@@ -94,12 +94,6 @@ int nvrtcGetProgramLog(void *program, char *log) {
     return 0;
 }
 
-int nvrtcGetTileIRSize(void *program, size_t *size) {
-    (void)program;
-    *size = strstr(source, "tile") ? 100 : 0;
-    return 0;
-}
-
 const char *nvrtcGetErrorString(void) {
     return "NVRTC_ERROR_INTERNAL_ERROR";
 }

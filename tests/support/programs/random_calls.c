@@ -31,10 +31,11 @@ static bool one_in(size_t odds) {
 }
 
 /* `anchor` keeps the time and the process id out of internal names. */
-#define KERNELS                                                             \
-    "#ifndef TYPE\n#define TYPE int\n#endif\n"                              \
-    "extern \"C\" __global__ void anchor() {}\n__device__ TYPE variable;\n" \
-    "template <class T> __global__ void k(T *p) { *p = VALUE; }\n"          \
+#define KERNELS                                                                         \
+    "#ifndef TYPE\n#define TYPE int\n#endif\n"                                          \
+    "extern \"C\" __global__ void anchor() {}\n__device__ TYPE variable;\n"             \
+    "template <class T> __global__ void k(T *p) { *p = VALUE; }\n"                      \
+    "#ifdef __CUDACC_TILE__\n__tile_global__ void t(TYPE *p) { *p = VALUE; }\n#endif\n" \
     "#ifdef BAD_ASM\n__global__ void bad() { asm(\"bogus;\"); }\n#endif\n"
 
 static const char *const sources[] = {
@@ -57,6 +58,8 @@ static const char *const targets[] = {"-arch=sm_80", "-arch=sm_80", "--gpu-archi
 static const char *const extras[] = {"-DTYPE=short", "-DTYPE=+",  "-DBAD_ASM",       "-dlto",
                                      "--optix-ir",   "-lineinfo", "--use_fast_math", "-rdc=true",
                                      "-w",           "-Iinclude"};
+static const char *const tile_modes[] = {"--enable-tile", "--enable-tile", "--tile-only",
+                                         "--simt-only"};
 static const char *const odd_options[] = {"-bogus",
                                           "",
                                           NULL,
@@ -129,9 +132,10 @@ static void add_name(struct program_state *program_state) {
 }
 
 static void compile(struct program_state *program_state) {
-    const char *options[3] = {ONE_OF(targets)};
+    const char *options[4] = {ONE_OF(targets)};
     int count = 1;
     if (one_in(2)) options[count++] = ONE_OF(extras);
+    if (dlsym(nvrtc, "nvrtcGetTileIR") && one_in(2)) options[count++] = ONE_OF(tile_modes);
     if (one_in(8)) options[count++] = ONE_OF(odd_options);
     printf("compile");
     for (int i = 0; i < count; i++) printf(" %s", options[i] ? options[i] : "NULL");
