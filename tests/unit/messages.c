@@ -56,12 +56,22 @@ static bool recode_request(struct slice in, struct buffer *out) {
 
 static void sample_outputs(struct buffer *out) {
     struct slice ptx = {(const uint8_t *)"ptx", 4}, elf = slice_of_text("elf");
-    outputs_encode(out,
-                   &(struct outputs){6, "log\0", 1, "advice", two, {elf, ptx}, ptx, "off", "why"});
+    outputs_encode(out, &(struct outputs){6,
+                                          "log\0",
+                                          1,
+                                          "advice",
+                                          two,
+                                          {elf, ptx, [CODE_TILEIR] = elf},
+                                          ptx,
+                                          "off",
+                                          "why",
+                                          1,
+                                          2});
 }
 
 /* Each text has a length and a NUL. */
 #define SAMPLE_PCH_REASON_SIZE (2 * sizeof(uint32_t) + sizeof "off" + sizeof "why")
+#define SAMPLE_LAST_GROUP_SIZE (3 * sizeof(uint32_t) + strlen("elf"))
 
 static bool recode_outputs(struct slice in, struct buffer *out) {
     struct outputs outputs;
@@ -146,11 +156,12 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
     for (size_t size = 0; size < whole.size; size++) {
         struct block *cut = block_copy((struct slice){whole.at, size});
         /* A request without its last list, the environment, is whole too, and so are outputs
-         * without their last two texts. */
+         * without their optional groups. */
         bool is_whole = codecs[_i].sample == sample_request &&
                         whole.size - size == 2 * sizeof(uint32_t) + two.items.size;
-        is_whole |=
-            codecs[_i].sample == sample_outputs && whole.size - size == SAMPLE_PCH_REASON_SIZE;
+        is_whole |= codecs[_i].sample == sample_outputs &&
+                    (whole.size - size == SAMPLE_LAST_GROUP_SIZE ||
+                     whole.size - size == SAMPLE_LAST_GROUP_SIZE + SAMPLE_PCH_REASON_SIZE);
         ck_assert_msg(codecs[_i].recode(block_slice(cut), &ignored) == is_whole, "cut at %zu",
                       size);
         block_unref(cut);
@@ -176,9 +187,11 @@ TEST(outputs_end_with_a_pch_reason_only_if_they_have_one) {
     ck_assert_str_eq(outputs.pch_why, "why");
 
     outputs.pch_reason = NULL;
+    outputs.code[CODE_TILEIR].size = outputs.error_log_length = outputs.info_log_length = 0;
     outputs_encode(&without, &outputs);
-    ck_assert(slice_equals(buffer_slice(&without),
-                           (struct slice){with.at, with.size - SAMPLE_PCH_REASON_SIZE}));
+    ck_assert(slice_equals(
+        buffer_slice(&without),
+        (struct slice){with.at, with.size - SAMPLE_PCH_REASON_SIZE - SAMPLE_LAST_GROUP_SIZE}));
     ck_assert(outputs_decode(buffer_slice(&without), &outputs));
     ck_assert_str_eq(outputs.pch_reason, "");
     ck_assert_str_eq(outputs.pch_why, "");
