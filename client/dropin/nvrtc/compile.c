@@ -122,7 +122,7 @@ static bool serve(struct binding binding, struct program *program, struct list_b
     kiln_result *result = args.toolkit ? compile_via_daemon(&args, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};
-    if (result->outputs.status == NVRTC_OK) program->last_success = result;
+    if (outputs_have_names(&result->outputs)) program->last_success = result;
     program->answers = ANSWERS_ALL;
     return true;
 }

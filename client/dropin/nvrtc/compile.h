@@ -26,7 +26,7 @@ struct program {
 
     struct served served[MAX_SERVED];
     size_t served_count;
-    const kiln_result *last_success; /* among them; NULL if none succeeded */
+    const kiln_result *last_success; /* the last of them that lowered names, or NULL */
     size_t replayed;                 /* how many the real library has repeated */
     bool replay_failed; /* for a compile that had succeeded, whose files have since changed */
 

@@ -20,7 +20,7 @@ static bool is_servable(const struct outputs *outputs, const struct daemon_compi
     size_t named = 0;
     for (struct text_list names = outputs->lowered; names.count;)
         if (*list_next(&names)) named++;
-    if (named == args->expressions.count) return true;
+    if (named == args->expressions.count || !outputs_have_names(outputs)) return true;
     return fail(err, ERROR_COMPILE, "a name expression has no lowered name");
 }
 
