@@ -36,6 +36,8 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                     "beside the library. This setting plays no part under `kiln run`."},
     [SETTING_NVJITLINK] = {"KILN_NVJITLINK", "nvjitlink", KIND_PATH, NULL,
                            .help = "the path of libnvJitLink.so (default beside NVRTC)"},
+    [SETTING_NVFATBIN] = {"KILN_NVFATBIN", "nvfatbin", KIND_PATH, NULL,
+                          .help = "the path of libnvfatbin.so (default beside NVRTC)"},
     [SETTING_STD_HEADERS] = {"KILN_STD_HEADERS", "std_headers", KIND_SWITCH, "on",
                              .help = "offer <cstdint>, <tuple> and the like"},
     [SETTING_PCH] = {"KILN_PCH", "pch", KIND_SWITCH, "on",
