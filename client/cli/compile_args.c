@@ -20,11 +20,12 @@ const struct flag flag_undefine = {"-U", "NAME", .help = "undefine a macro", .re
 const struct flag flag_no_std_headers = {
     "--no-std-headers", .help = "do not offer Kiln's <cstdint>, <tuple> and the like"};
 
-const struct code_format code_formats[4] = {
+const struct code_format code_formats[5] = {
     {"cubin", KILN_CUBIN, NULL},
     {"ptx", KILN_PTX, NULL},
     {"ltoir", KILN_LTOIR, "-dlto"},
     {"optixir", KILN_OPTIXIR, "--optix-ir"},
+    {"tileir", KILN_TILEIR, "--enable-tile"},
 };
 
 static const struct code_format *format_named(const char *name) {
@@ -36,6 +37,16 @@ static const struct code_format *format_named(const char *name) {
 const struct code_format *format_of_path(const char *path) {
     const char *extension = path ? strrchr(path, '.') : NULL;
     return extension ? format_named(extension + 1) : NULL;
+}
+
+bool is_fatbin_path(const char *path) {
+    const char *extension = path ? strrchr(path, '.') : NULL;
+    return extension && strcasecmp(extension, ".fatbin") == 0;
+}
+
+void compile_args_follow_extension(struct compile_args *args) {
+    args->is_fatbin |= is_fatbin_path(args->output);
+    if (!args->format && !args->is_fatbin) args->format = format_of_path(args->output);
 }
 
 size_t compile_args_arch_count(const struct compile_args *args) {
@@ -60,12 +71,19 @@ static bool explain_refusal(const struct arguments *arguments, struct error *err
                 word, text_of_suggestion(meant).text);
 }
 
+static bool read_format(struct compile_args *args, const char *name, struct error *err) {
+    args->format = format_named(name);
+    args->is_fatbin = strcasecmp(name, "fatbin") == 0;
+    if (args->format || args->is_fatbin) return true;
+    return fail(err, ERROR_INVALID,
+                "--emit takes cubin, ptx, ltoir, optixir, tileir or fatbin, not %s", name);
+}
+
 /* Flags are told by name, since each command declares its own, with its own help. */
 static bool read_flag(struct compile_args *args, const struct flag_use *use, struct error *err) {
     const char *name = use->flag->name, *value = use->text;
     if (text_equals(name, "--arch")) return arch_add_all(&args->archs, value, err);
-    if (text_equals(name, "--emit") && !(args->format = format_named(value)))
-        return fail(err, ERROR_INVALID, "--emit takes cubin, ptx, ltoir or optixir, not %s", value);
+    if (text_equals(name, "--emit")) return read_format(args, value, err);
     if (text_equals(name, "--kernel")) list_add(&args->kernels, value);
     if (text_equals(name, "--program")) args->program = value;
     if (text_equals(name, "-o")) args->output = value;

@@ -10,8 +10,9 @@ struct code_format {
     const char *option; /* that makes NVRTC give this code, or NULL */
 };
 
-extern const struct code_format code_formats[4];
+extern const struct code_format code_formats[5];
 const struct code_format *format_of_path(const char *path);
+bool is_fatbin_path(const char *path);
 
 extern const struct flag flag_include, flag_define, flag_undefine, flag_no_std_headers;
 #define SOURCE_FLAGS &flag_include, &flag_define, &flag_undefine, &flag_no_std_headers
@@ -20,6 +21,7 @@ struct compile_args {
     struct list_builder files, archs, kernels, options;
     const char *program, *output, *depfile, *dep_target;
     const struct code_format *format; /* NULL for whichever the options give */
+    bool is_fatbin;                   /* the code goes into a fatbin */
     uint32_t source_flags;
     bool json, each, remove;
 };
@@ -28,6 +30,9 @@ struct compile_args {
 bool compile_args_read(const struct arguments *arguments, struct compile_args *ret_args,
                        struct error *err);
 void compile_args_free(struct compile_args *args);
+
+/* Lets the extension of the output, which is a file, decide what --emit has left open. */
+void compile_args_follow_extension(struct compile_args *args);
 
 /* Counts the architectures of --arch, and one more if the options name any. */
 size_t compile_args_arch_count(const struct compile_args *args);

@@ -8,10 +8,16 @@
 
 #define MAX_KERNEL_LETTERS 120
 
+static bool names_dir(const char *output) {
+    return output && (text_ends_with(output, "/") || S_ISDIR(disk_status(output).mode));
+}
+
+static bool has_many_outputs(const struct compile_args *args) {
+    return args->files.count > 1 || args->each || (args->archs.count > 1 && !args->is_fatbin);
+}
+
 static bool writes_to_dir(const struct compile_plan *plan) {
-    const char *output = plan->args.output;
-    return output &&
-           (plan->is_many || text_ends_with(output, "/") || S_ISDIR(disk_status(output).mode));
+    return names_dir(plan->args.output) || (plan->args.output && has_many_outputs(&plan->args));
 }
 
 /* Neither file need exist yet. */
@@ -33,8 +39,8 @@ static bool check_outputs(const struct compile_plan *plan, struct error *err) {
     const struct compile_args *args = &plan->args;
     if (args->json && (is_stdout(args->output) || is_stdout(args->depfile)))
         return fail(err, ERROR_INVALID, "--json and - would both use stdout; name a file");
-    if (plan->is_many && args->output && !S_ISDIR(disk_status(args->output).mode) &&
-        (is_stdout(args->output) || format_of_path(args->output) ||
+    if (has_many_outputs(args) && args->output && !S_ISDIR(disk_status(args->output).mode) &&
+        (is_stdout(args->output) || format_of_path(args->output) || is_fatbin_path(args->output) ||
          !disk_status(args->output).error))
         return fail(err, ERROR_INVALID,
                     "there are several outputs, so -o must name a directory, not %s", args->output);
@@ -58,7 +64,7 @@ static bool check(struct compile_plan *plan, struct error *err) {
     if (args->archs.count && (options_traits(list_built(&args->options)) & OPTION_ARCH))
         return fail(err, ERROR_INVALID, "give the architecture once, with --arch or after --");
     plan->is_many = args->files.count > 1 || args->archs.count > 1 || args->each;
-    if (!args->format && !writes_to_dir(plan)) args->format = format_of_path(args->output);
+    if (!names_dir(args->output)) compile_args_follow_extension(args);
     if (args->format && args->format->option) list_add_new(&args->options, args->format->option);
     return check_outputs(plan, err);
 }
@@ -87,23 +93,25 @@ static void append_kernel(struct buffer *name, const char *kernel, struct text_l
         clashes =
             !text_equals(each, kernel) && slice_equals(buffer_slice(&own), buffer_slice(&other));
     }
-    buffer_append_string(name, buffer_string(&own));
+    text_append(name, ".%s", buffer_string(&own));
     if (clashes) text_append(name, "-%08x", (unsigned)text_hash(TEXT_HASH_START, kernel));
-    buffer_append_string(name, ".");
     buffer_free(&own);
 }
 
-/* DIR/NAME[.KERNEL].ARCH */
+/* DIR/NAME[.KERNEL].ARCH, or for a fatbin DIR/NAME[.KERNEL] */
 static char *stem_of(const struct compile_plan *plan, const struct cli_task *task) {
     const char *dir = plan->args.output, *base = basename(task->subject);
     const char *extension = task->file ? strrchr(base, '.') : NULL;
     const char *base_end = extension ? extension : base + strlen(base);
     struct buffer stem = BUFFER_UP_TO(GIB);
-    text_append(&stem, "%s%s%.*s.", dir, text_ends_with(dir, "/") ? "" : "/",
-                (int)(base_end - base), base);
+    text_append(&stem, "%s%s%.*s", dir, text_ends_with(dir, "/") ? "" : "/", (int)(base_end - base),
+                base);
     struct text_list kernels = task->kernels;
     if (plan->args.each) append_kernel(&stem, list_next(&kernels), list_built(&plan->args.kernels));
-    append_sanitized(&stem, task->arch ? task->arch : "", SIZE_MAX);
+    if (!task->is_in_fatbin) {
+        buffer_append_string(&stem, ".");
+        append_sanitized(&stem, task->arch ? task->arch : "", SIZE_MAX);
+    }
     must_fit(&stem);
     return (char *)buffer_string(&stem);
 }
@@ -121,15 +129,19 @@ static int compare_strings(const void *a, const void *b) {
 
 static bool outputs_differ(const struct compile_plan *plan, struct error *err) {
     char **stems = must(calloc(plan->count + 1, sizeof *stems));
-    for (size_t i = 0; i < plan->count; i++) stems[i] = stem_of(plan, &plan->tasks[i]);
-    qsort(stems, plan->count, sizeof *stems, compare_strings);
+    size_t count = 0;
+    /* The other architectures of a fatbin share the output of the first. */
+    for (const struct cli_task *task = plan->tasks; task < plan->tasks + plan->count; task++)
+        if (!task->is_in_fatbin || task->arch == plan->tasks->arch)
+            stems[count++] = stem_of(plan, task);
+    qsort(stems, count, sizeof *stems, compare_strings);
     bool ok = true;
-    for (size_t i = 1; ok && i < plan->count; i++)
+    for (size_t i = 1; ok && i < count; i++)
         if (text_equals(stems[i - 1], stems[i]))
             ok = fail(err, ERROR_INVALID,
                       "two outputs would be named %s*; compile them into different directories",
                       stems[i]);
-    for (size_t i = 0; i < plan->count; i++) free(stems[i]);
+    for (size_t i = 0; i < count; i++) free(stems[i]);
     free(stems);
     return ok;
 }
@@ -143,7 +155,8 @@ static void add_tasks(struct compile_plan *plan, const char *subject, const char
                                   .file = file,
                                   .arch = arch,
                                   .kernels = kernels,
-                                  .format = plan->args.format};
+                                  .format = plan->args.format,
+                                  .is_in_fatbin = plan->args.is_fatbin};
         if (plan->args.each) task->kernels.count = 1;
     } while (plan->args.each && list_next(&kernels) && kernels.count);
 }

@@ -12,6 +12,8 @@ struct cli_task {
 
     char *output;         /* NULL for none; owned */
     bool needs_extension; /* the output is in a directory, and the code's kind ends its name */
+    bool is_in_fatbin;    /* fatbin_write_all writes the output, which other tasks may share */
+    bool lacks_output;    /* that fatbin was not written */
 
     kiln_result *result;
     struct error err;
@@ -21,6 +23,15 @@ struct cli_task {
 
 /* Records the library's status. */
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err);
+
+/* The kind of code that was asked for, or else the first that the result has. */
+const struct code_format *task_format(const struct cli_task *task);
+
+/* Replaces the file, or writes to stdout for -. */
+bool output_write(const char *path, struct slice bytes, struct error *err);
+
+/* Says what went wrong, and sets the status. */
+void task_report_error(struct cli_task *task);
 
 /* Prints the log, and writes the output or says what went wrong. Sets the status. */
 void task_write(struct cli_task *task);

@@ -1,6 +1,8 @@
 #include "client/cli/arch.h"
+#include "client/cli/fatbin.h"
 #include "client/cli/plan.h"
 #include "client/lib/program.h"
+#include "client/lib/public.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
@@ -20,16 +22,19 @@ static const struct flag flag_each = {
     "--each", .help = "compile each kernel by itself, and not all into one output"};
 static const struct flag flag_emit = {
     "--emit", "FORMAT",
-    .help = "one of cubin, ptx, ltoir or optixir\n"
-            "By default the extension of OUT decides, else the code that the options give, a cubin "
-            "first. ltoir adds `-dlto` to the options, and optixir adds `--optix-ir`.",
+    .help =
+        "one of cubin, ptx, ltoir, optixir, tileir or fatbin\n"
+        "By default the extension of OUT decides, else the code that the options give, a cubin "
+        "first. ltoir adds `-dlto` to the options, optixir `--optix-ir`, and tileir "
+        "`--enable-tile`. A fatbin holds the code for every architecture, and needs nvFatbin. An "
+        "OUT that ends in .fatbin is always a fatbin, and FORMAT then chooses the code in it.",
     .repeats = true, .allows_empty = true};
 static const struct flag flag_output = {
     "-o", "OUT",
     .help = "a file, - for stdout, or a directory; without it, only fill the cache\n"
             "A file is replaced whole or not at all. OUT is a directory if it is one already, ends "
             "with a slash, or has to take several outputs, which are named "
-            "NAME[.KERNEL].ARCH.FORMAT."};
+            "NAME[.KERNEL].ARCH.FORMAT, or NAME[.KERNEL].fatbin."};
 static const struct flag flag_depfile = {
     "-MF", "FILE",
     .help = "write a depfile for Make or Ninja\n"
@@ -213,11 +218,15 @@ static cJSON *describe_all(const struct compile_plan *plan) {
 
 static enum exit_status compile(struct compile_batch *batch) {
     struct compile_plan *plan = &batch->plan;
+    bool writes_fatbins = plan->args.is_fatbin && plan->args.output;
+    struct error cause;
     kiln_error err;
-    kiln_status status = kiln_queue_create(KILN_NO_THREAD, &batch->queue, &err);
+    kiln_status status = public_status(!writes_fatbins || fatbin_load(&cause), &cause, &err);
+    if (!status) status = kiln_queue_create(KILN_NO_THREAD, &batch->queue, &err);
     for (size_t i = 0; status && i < plan->count; i++) task_end(&plan->tasks[i], status, &err);
     if (!status) submit_all(batch);
     collect(batch);
+    if (writes_fatbins) fatbin_write_all(plan->tasks, plan->count);
     warn_of_fallback();
     if (plan->args.depfile && highest_status(plan) == EXIT_DONE) depfile_write(plan);
     if (plan->args.json)

@@ -1,5 +1,5 @@
 #include "client/cli/arch.h"
-#include "client/cli/task.h"
+#include "client/cli/fatbin.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
@@ -8,8 +8,8 @@ static const struct flag flag_target = {
     .repeats = true, .allows_empty = true};
 static const struct flag flag_emit = {
     "--emit", "FORMAT",
-    .help = "one of cubin or ptx; by default OUT's extension, else cubin\n"
-            "PTX can be emitted only when every input is LTO IR.",
+    .help = "one of cubin, ptx or fatbin; by default OUT's extension, else cubin\n"
+            "PTX can be emitted only when every input is LTO IR. A fatbin needs nvFatbin.",
     .repeats = true, .allows_empty = true};
 static const struct flag flag_output = {
     "-o", "OUT", .help = "a file, or - for stdout; without it, only fill the cache"};
@@ -20,9 +20,10 @@ static bool check(struct compile_args *args, struct error *err) {
         return fail(err, ERROR_INVALID, "a link is for one architecture");
     if (args->json && is_stdout(args->output))
         return fail(err, ERROR_INVALID, "--json and - would both use stdout; name a file");
-    if (!args->format) args->format = format_of_path(args->output);
+    compile_args_follow_extension(args);
     if (args->format && args->format->code > KILN_PTX)
-        return fail(err, ERROR_INVALID, "a link gives a cubin or PTX, not %s", args->format->name);
+        return fail(err, ERROR_INVALID, "a link gives a cubin, PTX or a fatbin, not %s",
+                    args->format->name);
     if (args->format && args->format->code == KILN_PTX) list_add_new(&args->options, "-ptx");
     return inputs_check(list_built(&args->files), args->output, err);
 }
@@ -64,9 +65,11 @@ static enum exit_status run(const struct arguments *arguments) {
     if (compile_args_read(arguments, &args, &task.err) && check(&args, &task.err)) {
         task.format = args.format;
         task.output = args.output ? must(strdup(args.output)) : NULL;
-        link_files(&args, &task);
+        task.is_in_fatbin = args.is_fatbin && args.output;
+        if (!task.is_in_fatbin || fatbin_load(&task.err)) link_files(&args, &task);
         warn_of_fallback();
         task_write(&task);
+        if (task.is_in_fatbin) fatbin_write_all(&task, 1);
         if (args.json)
             json_print(stdout, task_json(&task));
         else
