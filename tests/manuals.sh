@@ -82,9 +82,9 @@ completes 'kiln ls -s h' hits
 completes 'kiln ls --sort=h' --sort=hits
 completes 'kiln ls --limit '
 completes 'kiln env --format ' sh docker plain
-completes 'kiln compile --emit ' cubin ptx ltoir optixir
-completes 'kiln link --emit ' cubin ptx
-completes 'kiln show --emit ' cubin ptx ltoir optixir source log
+completes 'kiln compile --emit ' cubin ptx ltoir optixir tileir fatbin
+completes 'kiln link --emit ' cubin ptx fatbin
+completes 'kiln show --emit ' cubin ptx ltoir optixir tileir source log
 completes 'kiln compile --arch sm_9' sm_90 sm_90a
 completes 'kiln warm --arch sm_80,sm_11' sm_80,sm_110
 completes 'kiln compile --each in' include input.cu

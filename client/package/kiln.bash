@@ -25,9 +25,9 @@ _kiln_offer_values() {
     *--arch | *--from) _kiln_offer "${typed%"${typed##*,}"}" sm_{52,60,61,70,75,80,86,87,89,90,90a,100,103,110,120,121} ;;
     *--sort | ls-s) _kiln_offer '' name size time hits used created ;;
     *--format) _kiln_offer '' sh docker plain ;;
-    link--emit) _kiln_offer '' cubin ptx ;;
-    show--emit) _kiln_offer '' cubin ptx ltoir optixir source log ;;
-    *--emit) _kiln_offer '' cubin ptx ltoir optixir ;;
+    link--emit) _kiln_offer '' cubin ptx fatbin ;;
+    show--emit) _kiln_offer '' cubin ptx ltoir optixir tileir source log ;;
+    *--emit) _kiln_offer '' cubin ptx ltoir optixir tileir fatbin ;;
     *-I) compopt -o dirnames ;;
     *-o | *--output | *-MF | *--nvrtc | *--header) compopt -o default ;;
     *-[DU]) ;;

@@ -12,9 +12,9 @@ static const char *const part_names[] = {"cubin",  "ptx",    "ltoir", "optixir",
 
 static const struct flag flag_deps = {"--deps",
                                       .help = "list every path, the toolkit's and absent ones too"};
-static const struct flag flag_emit = {"--emit", "PART",
-                                      .help = "write out source, ptx, cubin, ltoir, optixir or log",
-                                      .choices = part_names};
+static const struct flag flag_emit = {
+    "--emit", "PART", .help = "write out source, ptx, cubin, ltoir, optixir, tileir or log",
+    .choices = part_names};
 static const struct flag flag_header = {"--header", "PATH",
                                         .help = "write out this header, as it was read"};
 static const struct flag flag_output = {
