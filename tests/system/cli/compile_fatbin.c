@@ -73,12 +73,9 @@ TEST(one_fatbin_holds_every_architecture) {
         KILN_JSON(0, "compile", "op.cu", "--arch", "80,90a,compute_90", "-o", "op.fatbin");
     ck_assert_str_eq(entries_of("op.fatbin"), "cubin 80, cubin 90, ptx 90");
     ck_assert_str_eq(column_of(json, "results", "output"), "op.fatbin | op.fatbin | op.fatbin");
-    ck_assert_int_eq(RUN("sh", "-c",
-                         "\"$0\" compile op.cu --arch 80,90a,compute_90 --emit fatbin -o - | "
-                         "cmp - op.fatbin",
-                         KILN)
-                         .status,
-                     0);
+    const char *script = "$0 compile op.cu --arch 80,90a,compute_90 --emit fatbin -o - >piped";
+    ck_assert_int_eq(RUN("sh", "-c", script, KILN).status, 0);
+    ck_assert_int_eq(RUN("cmp", "piped", "op.fatbin").status, 0);
 
     /* The name makes it a fatbin, and --emit chooses the code in it. */
     RUN_KILN(0, "compile", "op.cu", "--arch", "80", "--emit", "ptx", "-o", "op.fatbin");
