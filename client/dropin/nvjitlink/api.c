@@ -63,15 +63,19 @@ static size_t copy_code(const struct outputs *outputs, unsigned kind, void *out)
     return code.size;
 }
 
+static int pass_on(struct link *link, const char *why) {
+    link_hand_over(link, why);
+    return PASS_ON;
+}
+
 /* About an output that the result lacks, the real library says the same whether or not it has
  * completed the link. */
 static int get_output(struct link *link, const struct function *function, void *out) {
     if (!link->result) return PASS_ON;
-    if (!out) link_hand_over(link, "a call about it had a NULL argument");
-    if (function->kind == CODE_LTOIR) link_hand_over(link, "Kiln does not keep linked LTO IR");
-    if (!link->result) return PASS_ON;
-
     const struct outputs *outputs = &link->result->outputs;
+    if (!out) return pass_on(link, "a call about it had a NULL argument");
+    if (function->kind == CODE_LTOIR && !outputs->code[CODE_LTOIR].size)
+        return pass_on(link, "Kiln keeps linked LTO IR only for an architecture such as lto_90");
     void *copy = function->role == ROLE_COPY ? out : NULL;
     size_t size = function->kind < CODE_KIND_COUNT ? copy_code(outputs, function->kind, copy)
                                                    : copy_log(outputs, function->kind, copy);
@@ -107,7 +111,7 @@ static int call(struct binding binding, const union word *words) {
     case ROLE_COMPLETE: return link_complete(binding, link);
     case ROLE_SIZE:
     case ROLE_COPY: return get_output(link, binding.function, words[1].pointer);
-    default: link_hand_over(link, "it went to a function that Kiln does not know"); return PASS_ON;
+    default: return pass_on(link, "it went to a function that Kiln does not know");
     }
 }
 

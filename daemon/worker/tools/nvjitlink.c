@@ -15,7 +15,7 @@ static struct {
     int (*destroy)(void **handle);
     link_add_fn *add;
     int (*complete)(void *handle);
-    struct output_getter errors, remarks, cubin, ptx;
+    struct output_getter errors, remarks, cubin, ptx, ltoir;
     bool has_own_cache;
 } linker;
 
@@ -56,6 +56,10 @@ static bool bind_functions(void *library, void *builtins, const char *path, stru
                         symbols[i].name);
         memcpy(symbols[i].slot, &address, sizeof address);
     }
+    void *ltoir[] = {dlsym(library, "nvJitLinkGetLinkedLTOIRSize"),
+                     dlsym(library, "nvJitLinkGetLinkedLTOIR")};
+    memcpy(&linker.ltoir.size, &ltoir[0], sizeof ltoir[0]);
+    memcpy(&linker.ltoir.copy, &ltoir[1], sizeof ltoir[1]);
     void *handle = NULL;
     const char *options[] = {"-no-cache", "-arch=sm_90"};
     linker.has_own_cache = linker.create(&handle, COUNT_OF(options), options) == NVJITLINK_OK;
@@ -134,7 +138,10 @@ static bool fetch_code(struct buffer code[]) {
     uint32_t ptx_length;
     if (!fetch_text(&linker.ptx, &code[CODE_PTX], &ptx_length)) return false;
     if (ptx_length) buffer_append(&code[CODE_PTX], "", 1);
-    return output_getter_copy(&linker.cubin, current.handle, &code[CODE_CUBIN]);
+    if (!output_getter_copy(&linker.cubin, current.handle, &code[CODE_CUBIN])) return false;
+    /* Every LTO link has linked IR too, which would double its entry and is seldom wanted. */
+    return code[CODE_CUBIN].size || ptx_length ||
+           output_getter_copy(&linker.ltoir, current.handle, &code[CODE_LTOIR]);
 }
 
 /* nvJitLink prints some errors, at times after a mark such as "@E@", and does not log them.

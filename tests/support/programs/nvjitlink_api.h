@@ -8,18 +8,20 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define FUNCTIONS(X)                                                          \
-    X(Create, void **, uint32_t, const char *const *)                         \
-    X(Destroy, void **)                                                       \
-    X(AddData, void *, uint32_t, const void *, size_t, const char *)          \
-    X(AddFile, void *, uint32_t, const char *)                                \
-    X(Complete, void *)                                                       \
-    X(GetErrorLogSize, void *, size_t *)                                      \
-    X(GetErrorLog, void *, char *)                                            \
-    X(GetInfoLogSize, void *, size_t *)                                       \
-    X(GetInfoLog, void *, char *)                                             \
-    X(GetLinkedCubinSize, void *, size_t *) X(GetLinkedCubin, void *, char *) \
-        X(GetLinkedPtxSize, void *, size_t *) X(GetLinkedPtx, void *, char *)
+#define FUNCTIONS(X)                                                 \
+    X(Create, void **, uint32_t, const char *const *)                \
+    X(Destroy, void **)                                              \
+    X(AddData, void *, uint32_t, const void *, size_t, const char *) \
+    X(AddFile, void *, uint32_t, const char *)                       \
+    X(Complete, void *)                                              \
+    X(GetErrorLogSize, void *, size_t *)                             \
+    X(GetErrorLog, void *, char *)                                   \
+    X(GetInfoLogSize, void *, size_t *)                              \
+    X(GetInfoLog, void *, char *)                                    \
+    X(GetLinkedCubinSize, void *, size_t *)                          \
+    X(GetLinkedCubin, void *, char *)                                \
+    X(GetLinkedPtxSize, void *, size_t *)                            \
+    X(GetLinkedPtx, void *, char *)
 
 #define JOIN(a, b, c) a##b##c
 #define JOIN_EXPANDED(a, b, c) JOIN(a, b, c)

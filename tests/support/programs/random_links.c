@@ -34,7 +34,8 @@ static bool one_in(size_t odds) {
 static const char *const extensions[] = {"cubin", "ptx", "ltoir", "fatbin", "o", "a"};
 enum { CUBIN = 1, PTX, LTOIR, FATBIN, OBJECT, ARCHIVE, INDEX, ANY = 10 };
 
-static const char *const extras[] = {"-lineinfo", "-g", "-Xptxas=-v", "-maxrregcount=32", "-ptx"};
+static const char *const extras[] = {"-lineinfo",        "-g",   "-Xptxas=-v",
+                                     "-maxrregcount=32", "-ptx", "-arch=lto_80"};
 static const char *const odd_options[] = {"-bogus", "", "-arch=sm_75", "-lto"};
 
 struct input {
@@ -109,7 +110,9 @@ static void add(struct link *link, struct input input) {
 
 /* NOLINTEND(*-unix.Malloc) */
 
+/* No input is added after this, since nvJitLink would use memory that it has freed. */
 static void complete(struct link *link) {
+    link->planned = link->added;
     printf("complete: %d\n", nvjitlink.Complete(link->handle));
     link->is_complete = true;
 }
@@ -169,7 +172,7 @@ static void get_linked_ir(struct link *link) {
 }
 
 static void add_another(struct link *link) {
-    add(link, (struct input){"op", one_in(2) ? CUBIN : PTX});
+    if (!link->is_complete) add(link, (struct input){"op", one_in(2) ? CUBIN : PTX});
 }
 
 /* In a child, since some versions crash on these, and that must be the same too. */

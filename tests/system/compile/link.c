@@ -211,3 +211,17 @@ TEST_EACH(fatbins_objects_and_archives_link_as_their_contents_do, COUNT_OF(conte
     }
 }
 END_TEST
+
+TEST(a_link_for_an_lto_architecture_gives_ir_that_links_again) {
+    use_nvrtc(NVRTC_13_5);
+    kiln_input inputs[] = {part("kernel", LINK_KERNEL, KILN_LTOIR),
+                           operator_adding(55, KILN_LTOIR)};
+    kiln_linkage linkage = linkage_of(inputs, 2);
+    linkage.arch = "lto_80";
+    struct slice ir = expect_link(&linkage, KILN_MISS, KILN_LTOIR);
+    linkage = linkage_of(&(kiln_input){"both", ir.at, ir.size}, 1);
+    linkage.options = ARGV("-ptx");
+    linkage.option_count = 1;
+    assert_contains((const char *)expect_link(&linkage, KILN_MISS, KILN_PTX).at, ", 55;");
+}
+END_TEST
