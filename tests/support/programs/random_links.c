@@ -1,8 +1,7 @@
 /* random-links LIBRARY SEED EPISODES: makes seeded random calls of nvJitLink, valid and not, and
  * prints all that each returns, writes and prints. It knows nothing of Kiln. Its inputs are files
  * of the current directory: k.EXTENSION has a kernel, and op.EXTENSION the function that it calls.
-
- * Without op.o, it uses no objects and no archives. */
+ */
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -34,8 +33,7 @@ static bool one_in(size_t odds) {
 static const char *const extensions[] = {"cubin", "ptx", "ltoir", "fatbin", "o", "a"};
 enum { CUBIN = 1, PTX, LTOIR, FATBIN, OBJECT, ARCHIVE, INDEX, ANY = 10 };
 
-static const char *const extras[] = {"-lineinfo",        "-g",   "-Xptxas=-v",
-                                     "-maxrregcount=32", "-ptx", "-arch=lto_80"};
+static const char *const extras[] = {"-Xptxas=-v", "-maxrregcount=32", "-ptx", "-arch=lto_80"};
 static const char *const odd_options[] = {"-bogus", "", "-arch=sm_75", "-lto"};
 
 struct input {
@@ -56,7 +54,10 @@ static void create(struct link *link) {
     static const uint32_t other_types[] = {CUBIN, PTX, PTX, FATBIN, OBJECT, ARCHIVE};
     *link = (struct link){.plan = {{"k", ONE_OF(kernel_types)}, {"op", ONE_OF(other_types)}},
                           .planned = 2};
-    if (link->plan[1].type >= OBJECT && access("op.o", F_OK) < 0) link->plan[1].type = FATBIN;
+    /* 12.0 leaves a few random bytes in the cubin for an object. It also numbers the calls in PTX
+     * through the whole process, and debug information holds that PTX. */
+    bool is_old = !dlsym(nvjitlink.library, "nvJitLinkVersion");
+    if (is_old && link->plan[1].type >= OBJECT) link->plan[1].type = FATBIN;
     bool is_lto = link->plan[0].type == LTOIR;
     if (is_lto && one_in(2)) link->plan[1].type = LTOIR;
     if (one_in(10)) link->planned = below(2); /* an undefined symbol */
@@ -68,10 +69,11 @@ static void create(struct link *link) {
         link->plan[link->planned - 1] = first;
     }
 
-    const char *options[4] = {"-arch=sm_80"};
+    const char *options[5] = {"-arch=sm_80"};
     uint32_t count = 1;
     if (is_lto) options[count++] = "-lto";
     if (one_in(2)) options[count++] = ONE_OF(extras);
+    if (one_in(4) && !(is_old && is_lto)) options[count++] = one_in(2) ? "-g" : "-lineinfo";
     if (one_in(12)) options[count++] = ONE_OF(odd_options);
     if (one_in(40)) count = 0;
     printf("create");

@@ -174,8 +174,6 @@ static void assert_same_episodes(const char *plain, const char *with_kiln) {
 TEST_SPLIT(random_calls_cannot_tell_the_dropin_from_nvjitlink, 1, NVRTC_VERSIONS) {
     prepare(_i, "random_links", suffixes[_i] ? suffixes[_i] : "");
     put_file("bad.ptx", format("%s bogus;", get_file("op.ptx")));
-    /* Where 12.0 takes an object, it leaves a few random bytes in the cubin. */
-    if (_i == NVRTC_12_0) unlink("op.o");
     allow_crashes(); /* as nvJitLink does on some mistakes, in any process */
     unsigned long seed = number_from_environment("KILN_TEST_SEED", (unsigned long)_i + 1);
     unsigned long episodes = number_from_environment("KILN_TEST_EPISODES", is_long_run() ? 25 : 10);
