@@ -82,6 +82,7 @@ static const struct option_spec specs[] = {
     {"split-compile", NULL, FORM_VALUED, OPTION_STICKY},
     {"tile-as-default-execution-space", "default-tile", FORM_ALONE, 0},
     {"tile-preview", NULL, FORM_ALONE, 0},
+    {"use-bundled-headers", NULL, FORM_ALONE, 0}, /* the client replaces it, if it is well formed */
     {"use_fast_math", NULL, FORM_ALONE, OPTION_STICKY},
     {"utf-8", NULL, FORM_ALONE, 0},
     {"uumn", NULL, FORM_ALONE, OPTION_STICKY | OPTION_UNFIT_FOR_PCH},

@@ -50,7 +50,8 @@ TEST(options_are_known_in_every_spelling) {
         {{"--pch-dir", "d"}, OPTION_PCH},
         {{"-w", "-I"}, OPTION_LACKS_VALUE},
         {{"-Gx"}, OPTION_UNKNOWN},
-        {{"--use-bundled-headers=d"}, OPTION_UNKNOWN},
+        {{"--use-bundled-headers=d"}, 0},
+        {{"--use-unheard-of=d"}, OPTION_UNKNOWN},
         {{""}, OPTION_UNKNOWN},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
