@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "proto/limits.h"
+#include "proto/placeholder_cwd.h"
 #include "proto/tools/tool.h"
 
 static void report(struct comparison *comparison, struct difference difference) {
@@ -228,8 +229,8 @@ void compare_requests(struct comparison *comparison) {
         compare_lists(comparison, REASON_ENVIRONMENT_CHANGED, list_variables);
     if (options_traits(old->options) & options_traits(new->options) & OPTION_EMBEDS_PATHS) {
         bool moved = !text_equals(old->cwd, new->cwd);
-        report_words(comparison, REASON_DIR_CHANGED, moved ? old->cwd : old->pwd,
-                     moved ? new->cwd : new->pwd);
+        report_words(comparison, REASON_DIR_CHANGED, moved ? cwd_shown(old->cwd) : old->pwd,
+                     moved ? cwd_shown(new->cwd) : new->pwd);
     }
     report_words(comparison, REASON_NAME_CHANGED, old->name, new->name);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "client/cli/bundled_copy.h"
 #include "client/lib/compile.h"
 #include "client/lib/files/disk_files.h"
 #include "proto/limits.h"
@@ -13,7 +14,8 @@ struct replay_state {
     const char *name; /* the program's name in the new request */
     int cwd;
     struct text_list new_dirs; /* as -I options: those of a toolkit that the entry never saw */
-    struct path_map bases;     /* where this machine has the entry's placeholders */
+    bool has_new_bundled_headers;
+    struct path_map bases; /* where this machine has the entry's placeholders */
     struct buffer path_buffer;
     struct file_status *on_disk; /* of each stored path, once that is needed */
 };
@@ -85,6 +87,7 @@ static bool is_dir_of(const char *dir, const char *path) {
 static bool recall(void *context, const char *path, struct file_answer *ret_answer) {
     struct replay_state *state = context;
     /* An upgrade may have put other headers at the same paths. */
+    if (state->has_new_bundled_headers && text_after(path, BUNDLED_PLACEHOLDER)) return false;
     const char *here = path_here(state, path);
     for (struct text_list dirs = state->new_dirs; dirs.count;) {
         const char *dir = list_next(&dirs) + strlen("-I");
@@ -112,8 +115,18 @@ static bool recall(void *context, const char *path, struct file_answer *ret_answ
            is_dir_of(path, stored->request.name);
 }
 
+/* Leaves `*ret_dir` as it is for a request that has no placeholder for bundled headers. */
+static bool find_bundled_headers(const struct compile_request *request, const char **ret_dir,
+                                 struct error *err) {
+    if (!slice_contains(request->options.items, BUNDLED_PLACEHOLDER)) return true;
+    const struct toolkit *toolkit = toolkit_at(request->compiler.library, err);
+    return toolkit && (*ret_dir = bundled_copy_of(&toolkit->nvrtc, err));
+}
+
 kiln_result *replay(const struct stored_entry *stored, const struct compile_request *request,
                     struct error *err) {
+    const char *bundled_dir = "";
+    if (!find_bundled_headers(request, &bundled_dir, err)) return NULL;
     struct replay_state state = {.stored = stored,
                                  .name = request->name,
                                  .cwd = open(request->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC),
@@ -126,6 +139,8 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
         is_new || has_bases ? toolkit_at(request->compiler.library, err) : NULL;
     if (toolkit) path_map_add_toolkit(&state.bases, list_built(&toolkit->include_options));
     if (toolkit && is_new) state.new_dirs = list_built(&toolkit->include_options);
+    path_map_add_bundled(&state.bases, bundled_dir);
+    state.has_new_bundled_headers = is_new;
     struct prepared_request prepared = {
         .payload = BUFFER_UP_TO(LIMIT_REQUEST),
         .files = {.context = &state,

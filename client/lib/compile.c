@@ -7,6 +7,7 @@
 #include "client/lib/conn/call.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
+#include "client/lib/toolkit/bundled_headers.h"
 #include "proto/environment.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
@@ -32,7 +33,9 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     ret_prepared->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     if (source->files.find) list_add(&options, "-I" CALLBACK_DIR);
-    list_add_all(&options, list_built(&source->options));
+    char bundled_dir[PATH_MAX];
+    bool ok = bundled_headers_expand(&toolkit->nvrtc, source->install_headers,
+                                     list_built(&source->options), &options, bundled_dir, err);
     struct text_list dirs = {0};
     if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) dirs = list_built(&toolkit->include_options);
     list_add_all(&options, dirs);
@@ -55,10 +58,12 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         .toolkit_options = dirs.count,
         .environment = list_built(&environment),
     };
-    bool ok = is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
-              request_is_within_limits(&request, err);
+    ok = ok && is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
+         request_is_within_limits(&request, err);
     if (ok)
-        request_map_encode(&ret_prepared->map, source->temp_rule, request, &ret_prepared->payload);
+        request_map_encode(&ret_prepared->map,
+                           (struct mappable_dirs){source->temp_rule, bundled_dir}, request,
+                           &ret_prepared->payload);
     ret_prepared->files.path_map = &ret_prepared->map.paths;
     list_builder_free(&environment);
     list_builder_free(&options);
@@ -67,8 +72,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
 
 void prepared_request_free(struct prepared_request *prepared) {
     buffer_free(&prepared->payload);
-    buffer_free(&prepared->map.other_payload);
-    path_map_free(&prepared->map.paths);
+    request_map_free(&prepared->map);
 }
 
 uint64_t prepared_request_compiler(const struct prepared_request *prepared) {
@@ -83,7 +87,7 @@ struct block *prepared_request_send(struct prepared_request *prepared, enum conn
         .payload = &prepared->payload,
         .files = &prepared->files,
         .connect_options = {.mode = mode, .compiler = prepared_request_compiler(prepared)}};
-    /* A reply that depends on a placeholder path is dropped, and the real paths are sent. */
+    /* The map may drop a reply, and change the paths in the payload for another try. */
     for (;;) {
         struct block *reply = daemon_call(&request, err);
         if (request_map_restore_reply(&prepared->map, &prepared->payload, &reply, err))
@@ -113,8 +117,7 @@ bool prepared_request_decode_reply(const struct prepared_request *prepared, stru
     kiln_result *result = *ret_result = result_new(reply, err);
     if (!result) return false;
     if (result->outputs.status == NVRTC_OK && !result->outputs.reports.size) return true;
-    struct compile_request request;
-    request_decode(buffer_slice(&prepared->payload), &request);
+    struct compile_request request = request_map_real(&prepared->map, &prepared->payload);
     return write_reports(request.options, prepared->files.cwd, result->outputs.reports, err) &&
            result_succeeded(result, &request, err);
 }

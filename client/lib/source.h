@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/lib/files/file_server.h"
+#include "proto/install_headers.h"
 #include "proto/list.h"
 
 struct source {
@@ -13,7 +14,8 @@ struct source {
     /* Only the drop-in sets these. */
     bool can_compile; /* which takes over if the daemon declines */
     bool is_lookup_only;
-    const struct temp_rule *temp_rule; /* for `name`; borrowed, and may be NULL */
+    const struct temp_rule *temp_rule;   /* for `name`; borrowed, and may be NULL */
+    install_headers_fn *install_headers; /* of the loaded NVRTC; may be NULL */
 };
 
 /* Free `ret_source` even on failure. Additions are those of kiln_program_open, and have no text. */

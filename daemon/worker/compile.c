@@ -9,6 +9,7 @@
 #include "daemon/worker/pch_choice.h"
 #include "daemon/worker/protocol.h"
 #include "proto/limits.h"
+#include "proto/placeholder_cwd.h"
 
 static void compile_without_pch(struct compile_task *task) {
     task->pch_flags = 0;
@@ -82,8 +83,8 @@ static void compile_source(struct compile_task *task, bool pch_allowed) {
 }
 
 static bool shows_placeholder_cwd(const struct outputs *outputs) {
-    static const char mark[] = PLACEHOLDER_STEP PLACEHOLDER_STEP PLACEHOLDER_STEP;
-    return strstr(outputs->log, mark) || slice_contains(outputs->code[CODE_CUBIN], mark);
+    return strstr(outputs->log, PLACEHOLDER_CWD_MARK) ||
+           slice_contains(outputs->code[CODE_CUBIN], PLACEHOLDER_CWD_MARK);
 }
 
 /* A failure is cached only if it is about the request, and not about the tool or the machine. */

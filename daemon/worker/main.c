@@ -12,10 +12,12 @@
 #include "base/text.h"
 #include "daemon/worker/compile.h"
 #include "daemon/worker/confine.h"
+#include "daemon/worker/install_headers.h"
 #include "daemon/worker/pch/heap.h"
 #include "daemon/worker/protocol.h"
 #include "daemon/worker/tools/fixed_address.h"
 #include "daemon/worker/vfs/intercept.h"
+#include "proto/install_headers.h"
 #include "proto/limits.h"
 
 #define MAX_HUGE_PAGE (32 * MIB)
@@ -86,6 +88,8 @@ static struct pch_cache open_pch_cache(uint64_t placement, bool may_share) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 5 && text_equals(argv[1], INSTALL_HEADERS_FLAG))
+        _exit(install_headers(argv[2], argv[3], argv[4]));
     struct worker_state state = {0};
     if (!parse_arguments(argc, argv, &state) || sodium_init() < 0) {
         log_line("this program is started by kilnd; see `kiln --help`");

@@ -119,6 +119,9 @@ static bool serve(struct binding binding, struct program *program, struct list_b
                                        .expressions = list_built(&program->expressions),
                                        .follows_success = program->last_success};
     args.source.options = *options;
+    if (slice_contains(buffer_slice(&options->items), "--use-bundled-headers"))
+        args.source.install_headers =
+            (install_headers_fn *)object_function(&nvrtc, INSTALL_HEADERS_SYMBOL);
     kiln_result *result = args.toolkit ? compile_via_daemon(&args, err) : NULL;
     if (!result) return false;
     program->served[program->served_count++] = (struct served){*options, result};

@@ -3,11 +3,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "proto/placeholder_cwd.h"
 #include "proto/tools/options.h"
 
-#define NEEDS_BASE "tied to its base directory, because "
-#define NAMES_BASE NEEDS_BASE "it names that directory"
-#define SEES_BASE NEEDS_BASE "it mentions __FILE__ or the like"
+#define NEEDS_BASE(map, cause)                                                         \
+    ((map)->is_only_bundled ? "tied to its bundled headers' directory, because " cause \
+                            : "tied to its base directory, because " cause)
+#define NAMES_BASE(map) NEEDS_BASE(map, "it names that directory")
+#define SEES_BASE(map) NEEDS_BASE(map, "it mentions __FILE__ or the like")
 #define NEEDS_TEMP_DIR "tied to its temporary directory, because "
 
 static bool contains(struct slice text, const void *part, size_t length) {
@@ -25,6 +28,58 @@ static bool may_see_base(struct slice text) {
            slice_contains(text, BASE_PLACEHOLDER);
 }
 
+/* Whether `word` occurs with none of the letters of `unless_after` just before it. */
+static bool mentions(struct slice text, const char *word, const char *unless_after) {
+    if (!text.size) return false;
+    const uint8_t *end = text.at + text.size, *at = text.at;
+    for (; (at = memmem(at, (size_t)(end - at), word, strlen(word))); at++)
+        if (at == text.at || !at[-1] || !strchr(unless_after, at[-1])) return true;
+    return false;
+}
+
+static bool mentions_assert(struct slice text) {
+    return mentions(text, "assert", "_" LETTERS);
+}
+
+/* As CCCL_ENABLE_ASSERTIONS, DEBUG and _CG_DEBUG do in NVIDIA's headers. */
+static bool may_turn_on_asserts(struct slice text) {
+    return slice_contains(text, "_ASSERTIONS") || mentions(text, "DEBUG", "N");
+}
+
+static bool is_lto_option(const struct tool_option *option) {
+    return text_equals(option->name, "dlink-time-opt");
+}
+
+static bool makes_lto_ir(struct text_list options) {
+    for (struct tool_option option; option_next(&options, &option);)
+        if (is_lto_option(&option)) return true;
+    return false;
+}
+
+bool ir_may_have_placeholders(const struct compile_request *real) {
+    if (!(real->flags & REQUEST_PCH) || (real->flags & REQUEST_NO_CACHE) ||
+        slice_contains(real->environment.items, "NVRTC_APPEND_FLAGS="))
+        return false;
+    struct text_list options = real->options;
+    for (struct tool_option option; option_next(&options, &option);) {
+        if (is_lto_option(&option) || text_equals(option.name, "gen-opt-lto")) continue;
+        if (option.traits & (OPTION_EMBEDS_PATHS | OPTION_REPORT | OPTION_UNKNOWN)) return false;
+    }
+    return makes_lto_ir(real->options);
+}
+
+bool ir_hides_asserts(const struct compile_request *real) {
+    bool has_ndebug = false;
+    struct text_list options = real->options;
+    for (struct tool_option option; option_next(&options, &option);) {
+        const char *rest = text_after(option.value, "NDEBUG");
+        if (!(option.traits & OPTION_MACRO) || !rest || (*rest && *rest != '=')) continue;
+        has_ndebug = text_equals(option.name, "define-macro");
+        if (!has_ndebug) break;
+    }
+    return makes_lto_ir(real->options) && (!has_ndebug || strstr(real->source, "NDEBUG"));
+}
+
 /* Whether any kind of code has these bytes as data. PTX spells a string as a list of numbers. */
 static bool code_contains(const struct outputs *outputs, const char *text, size_t length) {
     char numbers[128] = "";
@@ -38,67 +93,104 @@ static bool code_contains(const struct outputs *outputs, const char *text, size_
 
 /* NVRTC takes two headers for one if their paths are equal once ".." is cancelled, and all base
  * placeholders have the same parent. */
-const char *why_path_needs_base(const char *rest) {
+const char *why_path_needs_base(const struct path_map *map, const char *rest) {
     for (int depth = 0; *(rest += strspn(rest, "/"));) {
         size_t length = strcspn(rest, "/"), dots = strspn(rest, ".");
         if (length == 2 && dots == 2)
             depth--;
         else if (length != 1 || dots != 1)
             depth++;
-        if (depth < 0) return NEEDS_BASE "a path leaves that directory by ..";
+        if (depth < 0) return NEEDS_BASE(map, "a path leaves that directory by ..");
         rest += length;
     }
     return NULL;
 }
 
+static const char *why_options_need_base(const struct path_map *map,
+                                         const struct compile_request *real) {
+    if (!(options_traits(real->options) & (OPTION_EMBEDS_PATHS | OPTION_REPORT | OPTION_UNKNOWN)))
+        return NULL;
+    if (!map->is_only_bundled || !ir_may_have_placeholders(real))
+        return NEEDS_BASE(map, "the options may embed paths");
+    if (may_turn_on_asserts(real->options.items) ||
+        may_turn_on_asserts(slice_of_text(real->source)))
+        return NEEDS_BASE(map, "it may turn on the headers' assertions, which hold their paths");
+    return NULL;
+}
+
 const char *why_request_needs_base(const struct path_map *map, const struct compile_request *real,
                                    struct text_list mapped_options) {
-    if (options_traits(real->options) & (OPTION_EMBEDS_PATHS | OPTION_REPORT | OPTION_UNKNOWN))
-        return NEEDS_BASE "the options may embed paths";
+    const char *why = why_options_need_base(map, real);
+    if (why) return why;
     /* An anonymous namespace is named after the last part of the program's name. */
     const char *rest = real->name + path_map_find(map, real->name, NULL);
     bool name_is_base = !rest[strspn(rest, "/")];
-    if (name_is_base || path_map_base_is_named_in(map, mapped_options.items)) return NAMES_BASE;
-    if (may_see_base(real->options.items) || strstr(real->name, BASE_PLACEHOLDER)) return SEES_BASE;
-    /* An in-memory header is found by the letters of an #include, so its name cannot be mapped. */
+    if (name_is_base || path_map_base_is_named_in(map, mapped_options.items))
+        return NAMES_BASE(map);
+    /* The checks for bundled headers assume that the program is not among them. */
+    if (map->is_only_bundled && rest != real->name) return NAMES_BASE(map);
+    if (may_see_base(real->options.items) || strstr(real->name, BASE_PLACEHOLDER))
+        return SEES_BASE(map);
+    /* An in-memory header is found by the letters of an #include, so its name cannot be mapped. Its
+     * __FILE__ is never among the bundled headers, which spares their users a scan of megabytes. */
     const struct slice texts[] = {slice_of_text(real->source), real->expressions.items,
-                                  real->headers.items};
+                                  map->is_only_bundled ? (struct slice){0} : real->headers.items};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (may_see_base(texts[i])) return SEES_BASE;
-        if (path_map_base_is_named_in(map, texts[i])) return NAMES_BASE;
+        if (may_see_base(texts[i])) return SEES_BASE(map);
+        if (path_map_base_is_named_in(map, texts[i])) return NAMES_BASE(map);
     }
     return NULL;
 }
 
-const char *why_header_needs_base(const char *path, struct slice content) {
+bool header_may_need_base(const char *asked, struct slice content) {
     /* Nearly every compile reads some of these, and they only put the path in messages. */
     static const char *const cuda_libraries[] = {"/cuda/std/", "/cub/", "/thrust/", "/crt/"};
-    if (!content.size) return NULL;
+    if (!content.size) return false;
     for (size_t i = 0; i < COUNT_OF(cuda_libraries); i++)
-        if (strstr(path, cuda_libraries[i])) return NULL;
-    return may_see_base(content) ? NEEDS_BASE "a header mentions __FILE__ or the like" : NULL;
+        if (strstr(asked, cuda_libraries[i])) return false;
+    return may_see_base(content) ||
+           (text_after(asked, BUNDLED_PLACEHOLDER) && mentions(content, "assert(", "_" LETTERS));
+}
+
+const char *why_header_needs_base(const struct path_map *map, const char *asked,
+                                  struct slice content) {
+    if (map->is_only_bundled && !text_after(asked, BASE_PLACEHOLDER)) return NULL;
+    if (may_see_base(content)) return NEEDS_BASE(map, "a header mentions __FILE__ or the like");
+    return map->hides_asserts ? NEEDS_BASE(map, "a header there has an assert") : NULL;
 }
 
 const char *why_question_needs_base(const struct path_map *map, const char *asked) {
     const char *base_number = text_after(asked, BASE_PLACEHOLDER);
-    if (base_number) return why_path_needs_base(strchrnul(base_number, '/'));
+    if (base_number) return why_path_needs_base(map, strchrnul(base_number, '/'));
     /* A header that uses a real path may mean the program, which NVRTC knows by another path. */
-    return path_map_find(map, asked, NULL) ? NEEDS_BASE "a header names that directory" : NULL;
+    if (!path_map_find(map, asked, NULL)) return NULL;
+    return NEEDS_BASE(map, "a header names that directory");
 }
 
-const char *why_result_needs_base(const struct outputs *outputs) {
+const char *why_result_needs_base(const struct path_map *map, const struct outputs *outputs) {
     if (code_contains(outputs, BASE_PLACEHOLDER, strlen(BASE_PLACEHOLDER)))
-        return NEEDS_BASE "its code holds the path";
+        return NEEDS_BASE(map, "its code holds the path");
     for (const char *at = outputs->log; (at = strstr(at, BASE_PLACEHOLDER)); at++)
         if (!log_has_path_at(outputs->log, at))
-            return NEEDS_BASE "its log has text that could be taken for the path";
+            return NEEDS_BASE(map, "its log has text that could be taken for the path");
     return NULL;
+}
+
+/* A macro from any header could put the program's name in the IR, where it cannot be seen. */
+static bool ir_may_hold_name(const struct compile_request *real) {
+    struct slice source = slice_of_text(real->source);
+    return (options_traits(real->options) & OPTION_PRE_INCLUDE) ||
+           slice_contains(source, "include") || slice_contains(source, "source_location") ||
+           mentions_assert(source) || slice_contains(real->options.items, "assert");
 }
 
 const char *why_request_needs_temp_dir(const struct temp_rule *rule,
                                        const struct compile_request *real) {
-    if (options_traits(real->options) & OPTION_EMBEDS_PATHS)
-        return NEEDS_TEMP_DIR "the options embed paths";
+    if (options_traits(real->options) & OPTION_EMBEDS_PATHS) {
+        if (!ir_may_have_placeholders(real)) return NEEDS_TEMP_DIR "the options embed paths";
+        if (ir_may_hold_name(real))
+            return NEEDS_TEMP_DIR "a header or an assert may put the name in its LTO IR";
+    }
     struct slice root = temp_rule_root(rule);
     const struct slice texts[] = {slice_of_text(real->source), real->options.items,
                                   real->expressions.items, real->headers.items};
@@ -118,4 +210,9 @@ const char *why_result_needs_temp_dir(const struct temp_rule *rule, const struct
     if (contains(slice_of_text(outputs->log), root.at, root.size))
         return NEEDS_TEMP_DIR "its log has text that could be taken for the name";
     return NULL;
+}
+
+const char *why_result_needs_cwd(const struct outputs *outputs) {
+    if (!strstr(outputs->log, PLACEHOLDER_CWD_MARK)) return NULL;
+    return "tied to its working directory, because its log names that directory";
 }

@@ -70,10 +70,14 @@ static void add_placeholder(struct list_builder *list, const char *prefix, uint3
     list_add(list, text);
 }
 
+/* NVRTC trims the blanks at the end of an option. */
+static bool can_be_base(const char *dir) {
+    return can_have_placeholder(dir) && !strchr("/ \t", dir[strlen(dir) - 1]);
+}
+
 static void add_base_rule(struct path_map *map, uint32_t number, const char *suffix,
                           const char *dir) {
-    /* NVRTC trims the blanks at the end of an option. */
-    if (!can_have_placeholder(dir) || strchr("/ \t", dir[strlen(dir) - 1])) return;
+    if (!can_be_base(dir)) return;
     add_placeholder(&map->base_rules, BASE_PLACEHOLDER, number, suffix);
     list_add(&map->base_rules, dir);
 }
@@ -123,6 +127,17 @@ void path_map_add_toolkit(struct path_map *map, struct text_list include_options
 void add_toolkit_placeholders(struct list_builder *options, uint32_t count) {
     for (uint32_t number = 1; number <= count; number++)
         add_placeholder(options, "-I" TOOLKIT_PLACEHOLDER, number, "");
+}
+
+void path_map_add_bundled(struct path_map *map, const char *dir) {
+    char trimmed[PATH_MAX];
+    size_t length = strlen(dir);
+    while (length && dir[length - 1] == '/') length--;
+    if (!text_format(trimmed, sizeof trimmed, "%.*s", (int)length, dir) || !can_be_base(trimmed) ||
+        text_ends_with(trimmed, "/.") || text_ends_with(trimmed, "/.."))
+        return;
+    list_add(&map->base_rules, BUNDLED_PLACEHOLDER);
+    list_add(&map->base_rules, trimmed);
 }
 
 size_t path_map_find(const struct path_map *map, const char *path, const char **ret_placeholder) {
@@ -184,27 +199,36 @@ void path_map_restore_list(const struct path_map *map, struct text_list texts,
 
 /* The temporary rule. */
 
-static bool is_in_subdir_of(const char *name, size_t base_length, const char *dir) {
+static size_t base_length_of(const char *path) {
+    struct path_map map = path_map_of_base_dirs(&(struct compile_request){.name = path});
+    size_t length = path_map_find(&map, path, NULL);
+    path_map_free(&map);
+    return length;
+}
+
+static bool is_under(const char *path, size_t base_length, const char *dir, bool in_subdir) {
     size_t length = dir ? strlen(dir) : 0;
     while (length && dir[length - 1] == '/') length--;
-    return length && length >= base_length && strncmp(name, dir, length) == 0 &&
-           name[length] == '/' && strchr(name + length + 1, '/');
+    return length && length >= base_length && strncmp(path, dir, length) == 0 &&
+           path[length] == '/' && (!in_subdir || strchr(path + length + 1, '/'));
 }
 
 /* Tries the directories that C and Python would choose. A base directory inside one of them does
  * not count as temporary. */
-static bool is_temporary(const char *name, size_t base_length) {
+static bool is_temporary(const char *path, size_t base_length, bool in_subdir) {
     static const char *const variables[] = {"TMPDIR", "TEMP", "TMP"};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
-        if (is_in_subdir_of(name, base_length, env_text(variables[i]))) return true;
-    return is_in_subdir_of(name, base_length, P_tmpdir);
+        if (is_under(path, base_length, env_text(variables[i]), in_subdir)) return true;
+    return is_under(path, base_length, P_tmpdir, in_subdir);
+}
+
+bool path_is_temporary(const char *path) {
+    return *path == '/' && is_temporary(path, base_length_of(path), false);
 }
 
 bool temp_rule_find(const char *name, struct temp_rule *ret_rule) {
-    struct path_map map = path_map_of_base_dirs(&(struct compile_request){.name = name});
-    size_t start = path_map_find(&map, name, NULL);
-    path_map_free(&map);
-    if (!can_have_placeholder(name) || !is_temporary(name, start) ||
+    size_t start = base_length_of(name);
+    if (!can_have_placeholder(name) || !is_temporary(name, start, true) ||
         !text_format(ret_rule->placeholder, sizeof ret_rule->placeholder, "%s", name))
         return false;
     ret_rule->name = name;

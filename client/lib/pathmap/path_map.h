@@ -3,6 +3,7 @@
  * A map has two kinds of rule:
  *
  *   base rule        the Nth directory of KILN_BASE_DIRS      /home/ann/src -> /kiln-base-N
+ *                    or that of NVRTC's bundled headers       /tmp/hdr_Xq3  -> /kiln-base-bundled
  *   temporary rule   the program's own temporary directory    /tmp/tmp4fq0  -> /~~~/~~~~~~~
  *
  * A name that both rules match keeps its base directory for the base rule, and only the rest is
@@ -19,6 +20,7 @@
 
 #define BASE_PLACEHOLDER "/kiln-base-"
 #define TOOLKIT_PLACEHOLDER BASE_PLACEHOLDER "toolkit"
+#define BUNDLED_PLACEHOLDER BASE_PLACEHOLDER "bundled"
 
 /* CuPy names each program into a new temporary directory. The placeholder is as long as the name,
  * so the name can be restored in place. */
@@ -33,7 +35,9 @@ struct temp_rule {
 struct path_map {
     struct list_builder base_rules;    /* placeholder, real directory, placeholder... */
     bool uses_base_rules;              /* the request that the daemon has is spelled with them */
-    const char *why_path_dependent;    /* why the base rules had to be given up, or NULL */
+    bool is_only_bundled;              /* the bundled headers' directory has the only base rule */
+    bool hides_asserts;                /* the code is LTO IR, and NDEBUG is not defined */
+    const char *why_path_dependent;    /* why the placeholders had to be given up, or NULL */
     const struct temp_rule *temp_rule; /* borrowed; may be NULL */
 };
 
@@ -48,6 +52,9 @@ void path_map_free(struct path_map *map);
 void path_map_add_toolkit(struct path_map *map, struct text_list include_options);
 void add_toolkit_placeholders(struct list_builder *options, uint32_t count);
 
+/* Does nothing for a directory that cannot have a placeholder, such as a relative one. */
+void path_map_add_bundled(struct path_map *map, const char *dir);
+
 /* The length of the longest base directory that is `path` or contains it, or 0. `ret_placeholder`
  * may be NULL. */
 size_t path_map_find(const struct path_map *map, const char *path, const char **ret_placeholder);
@@ -59,6 +66,9 @@ void path_map_restore(const struct path_map *map, struct slice text, struct buff
 const char *path_map_restore_text(const struct path_map *map, const char *text, struct buffer *out);
 void path_map_restore_list(const struct path_map *map, struct text_list texts,
                            struct list_builder *out);
+
+/* Whether the file or directory is anywhere under a temporary directory. */
+bool path_is_temporary(const char *path);
 
 /* False unless the directory of `name` is under a temporary directory. `name` is borrowed. */
 bool temp_rule_find(const char *name, struct temp_rule *ret_rule);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "client/lib/pathmap/path_dependent.h"
 #include "proto/limits.h"
+#include "proto/placeholder_cwd.h"
 #include "proto/tools/options.h"
 
 static void note_dependence(struct path_map *map, const char *why) {
@@ -24,7 +25,7 @@ static const char *map_path(struct path_map *map, const char *text, const char *
     size_t length = path_map_find(map, path, &placeholder);
     if (!length) return text;
     map->uses_base_rules = true;
-    note_dependence(map, why_path_needs_base(path + length));
+    note_dependence(map, why_path_needs_base(map, path + length));
     out->size = 0;
     buffer_append(out, text, (size_t)(path - text));
     buffer_append_string(out, placeholder);
@@ -59,46 +60,107 @@ static void map_toolkit_options(struct path_map *map, const struct compile_reque
     }
 }
 
-static void swap_payloads(struct request_map *map, struct buffer *payload) {
-    struct buffer other = map->other_payload;
-    map->other_payload = *payload;
-    *payload = other;
+/* A request's name and options with base placeholders. */
+struct mapped_texts {
+    struct buffer name_storage;
+    const char *name;
+    struct list_builder options;
+};
+
+static void mapped_texts_free(struct mapped_texts *texts) {
+    buffer_free(&texts->name_storage);
+    list_builder_free(&texts->options);
 }
 
-static void apply_base_rules(struct request_map *map, const struct compile_request *request,
-                             struct buffer *payload) {
-    struct path_map *paths = &map->paths;
-    *paths = path_map_of_base_dirs(request);
+/* Returns whether a rule matches, and the request does not depend on the real paths. */
+static bool apply_base_rules(struct path_map *paths, const struct compile_request *real,
+                             struct mapped_texts *texts) {
+    mapped_texts_free(texts);
+    *texts = (struct mapped_texts){.name_storage = BUFFER_UP_TO(LIMIT_REQUEST),
+                                   .options = LIST_BUILDER_UP_TO(LIMIT_REQUEST)};
     paths->uses_base_rules = false; /* until a rule matches */
-    struct buffer name = BUFFER_UP_TO(LIMIT_REQUEST);
-    struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    struct compile_request mapped = *request;
-    mapped.name = map_path(paths, request->name, request->name, &name);
-    map_own_options(paths, request_own_options(request), &options);
-    map_toolkit_options(paths, request, &options);
-    mapped.options = list_built(&options);
+    texts->name = map_path(paths, real->name, real->name, &texts->name_storage);
+    map_own_options(paths, request_own_options(real), &texts->options);
+    map_toolkit_options(paths, real, &texts->options);
     if (paths->uses_base_rules && !paths->why_path_dependent)
-        paths->why_path_dependent = why_request_needs_base(paths, request, mapped.options);
+        paths->why_path_dependent =
+            why_request_needs_base(paths, real, list_built(&texts->options));
     if (paths->why_path_dependent) paths->uses_base_rules = false;
-    if (paths->uses_base_rules) {
-        map->other_payload = BUFFER_UP_TO(LIMIT_REQUEST);
-        request_encode(&map->other_payload, &mapped);
-        swap_payloads(map, payload);
-    }
-    pass_on_error(&paths->base_rules.items, payload);
-    pass_on_error(&name, payload);
-    pass_on_error(&options.items, payload);
-    list_builder_free(&options);
-    buffer_free(&name);
+    return paths->uses_base_rules;
 }
 
-void request_map_encode(struct request_map *map, const struct temp_rule *temp_rule,
+/* A request that depends on KILN_BASE_DIRS may still not depend on where its bundled headers are.
+ * An assertion in LTO IR can show their placeholder, which is worth it only where the directory is
+ * likely to be new each time. */
+static void choose_base_rules(struct path_map *paths, const struct compile_request *real,
+                              const char *bundled, struct mapped_texts *texts) {
+    bool uses_base_dirs = false;
+    if (setting_text(SETTING_BASE_DIRS)) {
+        *paths = path_map_of_base_dirs(real);
+        uses_base_dirs = apply_base_rules(paths, real, texts);
+    }
+    if (!*bundled || paths->base_rules.items.error) return;
+    if (ir_may_have_placeholders(real) && !path_is_temporary(bundled)) return;
+    if (!uses_base_dirs) {
+        path_map_free(paths);
+        *paths = (struct path_map){.base_rules = LIST_BUILDER_UP_TO(LIMIT_REQUEST),
+                                   .is_only_bundled = true,
+                                   .hides_asserts = ir_hides_asserts(real)};
+    }
+    path_map_add_bundled(paths, bundled);
+    apply_base_rules(paths, real, texts);
+}
+
+static void keep_real(struct request_map *map, struct compile_request real) {
+    real.headers = (struct text_list){0};
+    real.source = "";
+    map->real = BUFFER_UP_TO(LIMIT_REQUEST);
+    request_encode(&map->real, &real);
+}
+
+static void hide_cwd(struct compile_request *request) {
+    request->cwd = PLACEHOLDER_CWD;
+    request->pwd = "";
+}
+
+void request_map_encode(struct request_map *map, struct mappable_dirs dirs,
                         struct compile_request request, struct buffer *payload) {
-    if (temp_rule) request.name = temp_rule->placeholder;
+    if (dirs.temp_rule) request.name = dirs.temp_rule->placeholder;
+    struct mapped_texts texts = {0};
+    if (!(request.flags & REQUEST_NO_CACHE))
+        choose_base_rules(&map->paths, &request, dirs.bundled, &texts);
+    map->paths.temp_rule = dirs.temp_rule;
+    map->hides_cwd = *request.cwd && ir_may_have_placeholders(&request);
+    if (map->paths.uses_base_rules || map->hides_cwd) keep_real(map, request);
+
+    if (map->paths.uses_base_rules) {
+        request.name = texts.name;
+        request.options = list_built(&texts.options);
+    }
+    if (map->hides_cwd) hide_cwd(&request);
+    /* No older Kiln stored an entry that used bundled headers. */
+    if (map->hides_cwd && !*dirs.bundled && !(request.flags & REQUEST_LOOKUP_ONLY)) {
+        map->step = STEP_LOOKUP_IN_ANY_DIR;
+        request.flags |= REQUEST_LOOKUP_ONLY;
+    }
     request_encode(payload, &request);
-    if (!payload->error && !(request.flags & REQUEST_NO_CACHE) && setting_text(SETTING_BASE_DIRS))
-        apply_base_rules(map, &request, payload);
-    map->paths.temp_rule = temp_rule;
+    pass_on_error(&map->paths.base_rules.items, payload);
+    pass_on_error(&map->real, payload);
+    pass_on_error(&texts.name_storage, payload);
+    pass_on_error(&texts.options.items, payload);
+    mapped_texts_free(&texts);
+}
+
+void request_map_free(struct request_map *map) {
+    buffer_free(&map->real);
+    path_map_free(&map->paths);
+}
+
+struct compile_request request_map_real(const struct request_map *map,
+                                        const struct buffer *payload) {
+    struct compile_request request;
+    request_decode(buffer_slice(map->real.size ? &map->real : payload), &request);
+    return request;
 }
 
 struct text_list restore_question(const struct path_map *map, struct text_list asked,
@@ -116,9 +178,10 @@ struct text_list restore_question(const struct path_map *map, struct text_list a
 void map_answer(struct path_map *map, const char *asked, const char *path,
                 struct file_answer *answer) {
     if (!answer->status.error) answer->status.device = ~answer->status.device;
-    const char *why = why_header_needs_base(asked, answer->content);
-    if (why) answer->flags &= ~(uint32_t)(FILE_SETTLED | FILE_STEADY);
-    note_dependence(map, why);
+    if (header_may_need_base(asked, answer->content)) {
+        answer->flags &= ~(uint32_t)(FILE_SETTLED | FILE_STEADY);
+        note_dependence(map, why_header_needs_base(map, asked, answer->content));
+    }
     note_dependence(map, why_question_needs_base(map, asked));
     if (!answer->absent_length) return;
     /* The two paths end alike, so the absent directory is as far from the end in both. */
@@ -173,7 +236,7 @@ static void restore_outputs(const struct path_map *map, struct outputs outputs,
 static void restore_reason(const struct path_map *map, const char *reason, struct buffer *out) {
     if (!map->why_path_dependent)
         path_map_restore(map, slice_of_text(reason), out);
-    else if (strstr(reason, BASE_PLACEHOLDER))
+    else if (strstr(reason, BASE_PLACEHOLDER) || strstr(reason, ANY_DIRECTORY))
         buffer_append_string(out, map->why_path_dependent);
     else
         text_append(out, "%s; %s", reason, map->why_path_dependent);
@@ -211,34 +274,22 @@ static void restore_error(const struct path_map *map, struct error *err) {
 }
 
 /* A malformed reply is left as it is, for the caller to report. */
-static bool undo_base_rules(struct request_map *map, struct buffer *payload, struct block **reply,
-                            struct error *err) {
-    struct path_map *paths = &map->paths;
-    bool was_mapped = paths->uses_base_rules;
-    if (!was_mapped && !paths->why_path_dependent) return true;
-    paths->uses_base_rules = false;
-    if (was_mapped) swap_payloads(map, payload);
-    if (was_mapped && !*reply) restore_error(paths, err);
+static void undo_base_rules(const struct path_map *paths, struct block **reply, struct error *err) {
+    bool is_mapped = paths->uses_base_rules;
+    if (!is_mapped && !paths->why_path_dependent) return;
+    if (is_mapped && !*reply) restore_error(paths, err);
 
     struct compile_result result;
     struct outputs outputs;
-    if (!*reply || !result_decode(block_slice(*reply), &result)) return true;
-    bool has_mapped_outputs = was_mapped && outputs_decode(result.outputs, &outputs);
-    if (has_mapped_outputs && !paths->why_path_dependent)
-        paths->why_path_dependent = why_result_needs_base(&outputs);
-    if (was_mapped && paths->why_path_dependent) {
-        block_unref(*reply);
-        *reply = NULL;
-        return false;
-    }
-    bool texts_are_mapped = has_mapped_outputs && texts_have_placeholder(&outputs);
-    bool files_are_mapped = was_mapped && result.files.count;
-    if (!*result.reason && !texts_are_mapped && !files_are_mapped) return true;
+    if (!*reply || !result_decode(block_slice(*reply), &result)) return;
+    bool texts_are_mapped =
+        is_mapped && outputs_decode(result.outputs, &outputs) && texts_have_placeholder(&outputs);
+    bool files_are_mapped = is_mapped && result.files.count;
+    if (!*result.reason && !texts_are_mapped && !files_are_mapped) return;
     struct block *rebuilt = rebuild_reply(paths, result, texts_are_mapped ? &outputs : NULL);
     block_unref(*reply);
     *reply = rebuilt;
     if (!rebuilt) (void)fail_memory(err);
-    return true;
 }
 
 /* Writes into the reply, to which nobody else has a reference yet. */
@@ -253,9 +304,66 @@ static void undo_temp_rule(const struct temp_rule *rule, struct block *reply, st
     temp_rule_restore_message(rule, (char *)outputs.pch_why);
 }
 
+/* After a lookup that found nothing, turns `next` from the real request into the one to send. */
+static bool take_next_step(struct request_map *map, const struct compile_result *result,
+                           struct compile_request *next) {
+    if (map->step == STEP_LAST || !(result->flags & RESULT_DECLINED)) return false;
+    if (map->step == STEP_LOOKUP_IN_ANY_DIR) {
+        map->step = STEP_LOOKUP_IN_OWN_DIR;
+        next->flags |= REQUEST_LOOKUP_ONLY;
+        if (map->paths.temp_rule) next->name = map->paths.temp_rule->name;
+    } else {
+        map->step = STEP_LAST;
+        hide_cwd(next);
+    }
+    return true;
+}
+
+/* Returns whether the reply is of no use, since the request depends on its real paths. */
+static bool give_up_placeholders(struct request_map *map, const struct compile_result *result) {
+    struct path_map *paths = &map->paths;
+    struct outputs outputs;
+    bool has_outputs = outputs_decode(result->outputs, &outputs);
+    const char *why = paths->uses_base_rules ? paths->why_path_dependent : NULL;
+    if (!why && has_outputs && paths->uses_base_rules) why = why_result_needs_base(paths, &outputs);
+    if (!why && has_outputs && map->hides_cwd) why = why_result_needs_cwd(&outputs);
+    if (!why) return false;
+    paths->why_path_dependent = why;
+    paths->uses_base_rules = map->hides_cwd = false;
+    map->step = STEP_LAST;
+    return true;
+}
+
+/* The source and the in-memory headers come from the payload that is replaced. */
+static bool replace_payload(struct buffer *payload, struct compile_request next,
+                            struct error *err) {
+    struct compile_request sent;
+    request_decode(buffer_slice(payload), &sent);
+    next.headers = sent.headers;
+    next.source = sent.source;
+    struct buffer replacement = BUFFER_UP_TO(2 * LIMIT_REQUEST);
+    request_encode(&replacement, &next);
+    if (replacement.error) {
+        buffer_free(&replacement);
+        return fail_memory(err);
+    }
+    buffer_free(payload);
+    *payload = replacement;
+    return true;
+}
+
 bool request_map_restore_reply(struct request_map *map, struct buffer *payload,
                                struct block **reply, struct error *err) {
-    if (!undo_base_rules(map, payload, reply, err)) return false;
+    struct compile_result result;
+    if (map->real.size && *reply && result_decode(block_slice(*reply), &result)) {
+        struct compile_request next = request_map_real(map, payload);
+        if (take_next_step(map, &result, &next) || give_up_placeholders(map, &result)) {
+            block_unref(*reply);
+            *reply = NULL;
+            return !replace_payload(payload, next, err);
+        }
+    }
+    undo_base_rules(&map->paths, reply, err);
     if (map->paths.temp_rule) undo_temp_rule(map->paths.temp_rule, *reply, err);
     return true;
 }

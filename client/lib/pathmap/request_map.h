@@ -5,18 +5,36 @@
 #include "client/lib/pathmap/path_map.h"
 #include "proto/files.h"
 
+/* Entries of LTO IR that an older Kiln stored, or that have NVRTC's exact bytes, are under the key
+ * of their real working directory. So such a request looks under both keys before it compiles. */
+enum map_step { STEP_LAST, STEP_LOOKUP_IN_ANY_DIR, STEP_LOOKUP_IN_OWN_DIR };
+
 struct request_map {
     struct path_map paths;
+    bool hides_cwd; /* the request that the daemon has gives PLACEHOLDER_CWD */
+    enum map_step step;
 
-    /* Of the payloads with and without base placeholders, the one that is not being sent. Both are
-     * kept, since a queue's jobs point into the first. */
-    struct buffer other_payload;
+    /* The request without those placeholders, and without its source and in-memory headers. Empty
+     * if the payload never had any. */
+    struct buffer real;
 };
 
-/* Encodes `request` into `payload`, with the placeholders of `temp_rule`, which may be NULL, and of
- * KILN_BASE_DIRS, unless the request depends on those. A failure is left in `payload->error`. */
-void request_map_encode(struct request_map *map, const struct temp_rule *temp_rule,
+/* What a request has besides its own fields. Both are borrowed. */
+struct mappable_dirs {
+    const struct temp_rule *temp_rule; /* may be NULL, and must outlive the map */
+    const char *bundled;               /* of NVRTC's bundled headers, or "" */
+};
+
+/* Encodes `request` into `payload`, with the placeholders that it does not depend on. A failure is
+ * left in `payload->error`. */
+void request_map_encode(struct request_map *map, struct mappable_dirs dirs,
                         struct compile_request request, struct buffer *payload);
+void request_map_free(struct request_map *map);
+
+/* The request with its real directories, apart from the temporary rule's. It lasts as long as the
+ * map, and may lack its source and in-memory headers. */
+struct compile_request request_map_real(const struct request_map *map,
+                                        const struct buffer *payload);
 
 /* The real paths of a question about files. The temporary rule is undone in `asked` itself; if base
  * rules are in use too, the result is built in `storage`. */
@@ -29,7 +47,7 @@ void map_answer(struct path_map *map, const char *asked, const char *path,
                 struct file_answer *answer);
 
 /* Restores real paths in `*reply`, an OP_RESULT's payload, or in `err` if that is NULL. Returns
- * false, and drops the reply, if the request has turned out to depend on its base directories:
- * `payload` then has the real ones, and is to be sent again. */
+ * false, and drops the reply, if `payload` has been changed and is to be sent again: a lookup has
+ * found nothing, or the request has turned out to depend on its real paths. */
 bool request_map_restore_reply(struct request_map *map, struct buffer *payload,
                                struct block **reply, struct error *err);

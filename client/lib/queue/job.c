@@ -57,10 +57,9 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
     job->is_prefetch = is_prefetch;
     if (job->result) return job;
 
-    struct compile_request sent;
-    request_decode(buffer_slice(&job->prepared.payload), &sent);
-    job->prepared.files.cwd = sent.cwd;
-    job->expression = list_next(&sent.expressions);
+    struct compile_request real = request_map_real(&job->prepared.map, &job->prepared.payload);
+    job->prepared.files.cwd = real.cwd;
+    job->expression = list_next(&real.expressions);
     return job;
 }
 

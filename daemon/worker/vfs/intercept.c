@@ -5,7 +5,7 @@
  * NVRTC 13.5 joins the working directory to each relative path before it calls libc. Recorded
  * like that, a header would be checked in the first client's directory for every later client. So
  * unless the code embeds it, NVRTC is told a placeholder working directory, and paths under that
- * are made relative again. The placeholder is deep, because NVRTC resolves leading "..". */
+ * are made relative again. */
 #undef _FORTIFY_SOURCE /* its inline wrappers would clash with these definitions */
 #include "daemon/worker/vfs/intercept.h"
 
@@ -26,11 +26,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/limits.h"
+#include "proto/placeholder_cwd.h"
 #include "proto/tools/options.h"
-
-#define PLACEHOLDER_DEPTH 32
-#define FOUR_TIMES(text) text text text text
-static const char placeholder_cwd[] = FOUR_TIMES(FOUR_TIMES(PLACEHOLDER_STEP PLACEHOLDER_STEP));
 
 static struct interception current;
 static int dev_zero = -1;
@@ -64,14 +61,14 @@ static int fail_with(uint32_t error) {
 /* The path as the client should see it. */
 static const char *translate(const char *path, char translated[PATH_MAX]) {
     size_t depth = 0;
-    for (const char *rest; depth < PLACEHOLDER_DEPTH && (rest = text_after(path, PLACEHOLDER_STEP));
-         depth++)
+    for (const char *rest;
+         depth < PLACEHOLDER_CWD_DEPTH && (rest = text_after(path, PLACEHOLDER_CWD_STEP)); depth++)
         path = rest;
     if (depth == 0) return path;
     if (*path == '/') path++;
-    if (depth == PLACEHOLDER_DEPTH) return *path ? path : ".";
+    if (depth == PLACEHOLDER_CWD_DEPTH) return *path ? path : ".";
     char *end = translated;
-    for (; depth < PLACEHOLDER_DEPTH; depth++) end = stpcpy(end, "../");
+    for (; depth < PLACEHOLDER_CWD_DEPTH; depth++) end = stpcpy(end, "../");
     text_format(end, PATH_MAX - (size_t)(end - translated), "%s", path);
     return translated;
 }
@@ -342,7 +339,7 @@ int remove(const char *path) {
 }
 
 char *getcwd(char *out, size_t capacity) {
-    const char *cwd = current.real_cwd ? current.vfs->request->cwd : placeholder_cwd;
+    const char *cwd = current.real_cwd ? current.vfs->request->cwd : PLACEHOLDER_CWD;
     if (*cwd && !out) return strdup(cwd);
     if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
     errno = *cwd ? ERANGE : ENOENT;

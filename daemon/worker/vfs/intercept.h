@@ -12,9 +12,6 @@
 #define STAGE_PATH VIRTUAL_TEMP_DIR "/stage-"
 #define USES_MACRO_PATH VIRTUAL_TEMP_DIR "/uses-macro"
 
-/* Part of every path that comes from the placeholder working directory. */
-#define PLACEHOLDER_STEP "/\x01k"
-
 /* The file at PCH_PATH, and what NVRTC did on the way to it. */
 struct pch_access {
     int fd;
