@@ -3,6 +3,7 @@
 #include "base/cubin.h"
 #include "client/cli/service.h"
 #include "client/lib/files/file_server.h"
+#include "proto/placeholder_cwd.h"
 #include "proto/tools/tool.h"
 
 /* The kinds of code come first, in their order. */
@@ -121,7 +122,7 @@ static void add_sized(cJSON *array, const char *name, size_t size) {
 
 static void add_request(cJSON *root, const struct compile_request *request) {
     json_add_text(root, "name", request->name);
-    json_add_text(root, "cwd", request->cwd);
+    json_add_text(root, "cwd", text_equals(request->cwd, PLACEHOLDER_CWD) ? "" : request->cwd);
     json_add_text(root, "library", request->compiler.library);
     json_add_text(root, "build_id", request->compiler.identity);
     add_texts(root, "options", request->options);
@@ -220,7 +221,7 @@ static void print_request(const cJSON *root, const struct compile_request *reque
         printf(", whose source is not kept");
     else if (tool_of(request)->takes_source)
         printf(", %s", size_field(root, "source_size").text);
-    if (*request->cwd) printf(", from %s", escaped(request->cwd));
+    if (*request->cwd) printf(", from %s", escaped(cwd_shown(request->cwd)));
     putchar('\n');
     print_field("compiler", "%s%s, %s", tool_of(request)->version_prefix,
                 escaped(request->compiler.version), escaped(request->compiler.library));
