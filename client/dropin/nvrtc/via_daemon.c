@@ -5,8 +5,6 @@
 #include "client/dropin/compile_log.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/pathmap/path_dependent.h"
-#include "proto/environment.h"
-#include "proto/limits.h"
 
 /* Only a success or a compile error is served: after any other status, the state of the real
  * program matters. */
@@ -65,16 +63,11 @@ static kiln_result *get_in_temp_dir(const struct daemon_compile_args *args,
                                     const struct temp_rule *rule, int64_t *start_ns,
                                     const char **ret_why, struct error *err) {
     const struct source *source = &args->source;
-    struct list_builder environment = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    environment_collect(&environment);
-    const struct compile_request texts = {.flags = request_flags_from_settings(),
-                                          .environment = list_built(&environment),
-                                          .source = source->text,
+    const struct compile_request texts = {.source = source->text,
                                           .options = list_built(&source->options),
                                           .expressions = args->expressions,
                                           .headers = list_built(&source->headers)};
     *ret_why = why_request_needs_temp_dir(rule, &texts);
-    list_builder_free(&environment);
     if (*ret_why) return get_result(*args, NULL, err);
 
     kiln_result *result = name_hash_length(rule->name) ? look_up_both_names(*args, rule) : NULL;

@@ -37,10 +37,6 @@ static bool mentions(struct slice text, const char *word, const char *unless_aft
     return false;
 }
 
-static bool mentions_assert(struct slice text) {
-    return mentions(text, "assert", "_" LETTERS);
-}
-
 /* As CCCL_ENABLE_ASSERTIONS, DEBUG and _CG_DEBUG do in NVIDIA's headers. */
 static bool may_turn_on_asserts(struct slice text) {
     return slice_contains(text, "_ASSERTIONS") || mentions(text, "DEBUG", "N");
@@ -142,14 +138,24 @@ const char *why_request_needs_base(const struct path_map *map, const struct comp
     return NULL;
 }
 
+static bool is_bundled_with_assert(const char *asked, struct slice content) {
+    /* These have the word only in comments, or under a macro that may_turn_on_asserts finds. */
+    static const char *const harmless[] = {"/cccl/cuda/__", "/cooperative_groups/details/info.h",
+                                           "/cuda_pipeline_helpers.h", "/cuda_awbarrier_helpers.h"};
+    const char *rest = text_after(asked, BUNDLED_PLACEHOLDER);
+    if (!rest) return false;
+    for (size_t i = 0; i < COUNT_OF(harmless); i++)
+        if (text_after(rest, harmless[i])) return false;
+    return mentions(content, "assert(", "_" LETTERS);
+}
+
 bool header_may_need_base(const char *asked, struct slice content) {
     /* Nearly every compile reads some of these, and they only put the path in messages. */
     static const char *const cuda_libraries[] = {"/cuda/std/", "/cub/", "/thrust/", "/crt/"};
     if (!content.size) return false;
     for (size_t i = 0; i < COUNT_OF(cuda_libraries); i++)
         if (strstr(asked, cuda_libraries[i])) return false;
-    return may_see_base(content) ||
-           (text_after(asked, BUNDLED_PLACEHOLDER) && mentions(content, "assert(", "_" LETTERS));
+    return may_see_base(content) || is_bundled_with_assert(asked, content);
 }
 
 const char *why_header_needs_base(const struct path_map *map, const char *asked,
@@ -176,21 +182,11 @@ const char *why_result_needs_base(const struct path_map *map, const struct outpu
     return NULL;
 }
 
-/* A macro from any header could put the program's name in the IR, where it cannot be seen. */
-static bool ir_may_hold_name(const struct compile_request *real) {
-    struct slice source = slice_of_text(real->source);
-    return (options_traits(real->options) & OPTION_PRE_INCLUDE) ||
-           slice_contains(source, "include") || slice_contains(source, "source_location") ||
-           mentions_assert(source) || slice_contains(real->options.items, "assert");
-}
-
 const char *why_request_needs_temp_dir(const struct temp_rule *rule,
                                        const struct compile_request *real) {
-    if (options_traits(real->options) & OPTION_EMBEDS_PATHS) {
-        if (!ir_may_have_placeholders(real)) return NEEDS_TEMP_DIR "the options embed paths";
-        if (ir_may_hold_name(real))
-            return NEEDS_TEMP_DIR "a header or an assert may put the name in its LTO IR";
-    }
+    /* Even in LTO IR the name matters: the linker's warnings quote it. */
+    if (options_traits(real->options) & OPTION_EMBEDS_PATHS)
+        return NEEDS_TEMP_DIR "the options embed paths";
     struct slice root = temp_rule_root(rule);
     const struct slice texts[] = {slice_of_text(real->source), real->options.items,
                                   real->expressions.items, real->headers.items};

@@ -5,7 +5,7 @@
 #include "client/lib/pathmap/path_map.h"
 
 /* Whether the request makes LTO IR, and has no other option that puts paths in the code. Such IR
- * records its directory and its files' paths, but nothing that is linked from it does, even with
+ * records its directory and its files' paths, but no code that is linked from it does, even with
  * line information. So the paths may be placeholders, unless NVRTC's exact bytes are wanted.
  *
  * The IR is encoded, so a string in it cannot be found. The checks below make up for that by
