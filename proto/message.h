@@ -66,6 +66,7 @@ enum request_flag {
     REQUEST_TOOLKIT_HEADERS = 1 << 7, /* the options end with the toolkit's include directories */
     REQUEST_TRIAL = 1 << 8,           /* from Kiln's own commands: not in counts or history */
     REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
+    REQUEST_TEMPORARY_PATH = 1 << 10, /* it has a temporary path, which may never come again */
 };
 
 struct compiler_name {
