@@ -338,6 +338,23 @@ void entry_table_visit_similar(struct db *db, const struct label *label,
         visit_rows(db, db_query(db, by_program, DB_STRING(label->program)), visit, context);
 }
 
+void entry_table_visit_unused(struct db *db, const struct digest *source, unused_visitor *visit,
+                              void *context) {
+    static const char sql[] =
+        "SELECT id, uid, reason FROM entries WHERE hits = 0 AND +pinned = 0 AND id IN"
+        " (SELECT entry FROM parts WHERE blob = ? AND +role = ? ORDER BY entry DESC LIMIT 256)"
+        " ORDER BY id DESC";
+    sqlite3_stmt *query = db_query(db, sql, DB_INT(blob_find(db, source)), DB_INT(ROLE_SOURCE));
+    while (db_next(db, query)) {
+        int64_t row = sqlite3_column_int64(query, 0);
+        struct digest id = db_column_digest(query, 1);
+        if (signer_of_entry(db, row).kind != PROVENANCE_LOCAL) continue;
+        if (visit(context, db, row, &id, reason_named(db_column_text(query, 2)))) continue;
+        sqlite3_reset(query);
+        return;
+    }
+}
+
 void entry_table_record_use(struct db *db, const struct entry_use *use) {
     db_run(db, "UPDATE entries SET used_us = ?, hits = hits + ? WHERE uid = ?",
            DB_INT(use->when_us), DB_INT(use->hits), DB_DIGEST(&use->id));

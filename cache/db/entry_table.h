@@ -29,6 +29,8 @@ struct entry_origin {
     /* Why it missed. The lookup sets these, and the store improves on them. */
     struct explanation why;
     struct digest nearest; /* the entry that `why` compares with, or zero */
+
+    struct digest replaced; /* the entry that the store deleted for REASON_TEMPORARY_PATH */
 };
 
 /* Returns the new row's number, which is higher than any other's. */
@@ -103,6 +105,13 @@ typedef void similar_visitor(void *context, struct db *db, int64_t row, const st
                              const char *kernels);
 void entry_table_visit_similar(struct db *db, const struct label *label,
                                const struct digest *source, similar_visitor *visit, void *context);
+
+/* Visits the latest entries of this source that were compiled here, have had no hit and are not
+ * pinned, until `visit` returns false. `reason` is why the entry was compiled. */
+typedef bool unused_visitor(void *context, struct db *db, int64_t row, const struct digest *id,
+                            enum reason reason);
+void entry_table_visit_unused(struct db *db, const struct digest *source, unused_visitor *visit,
+                              void *context);
 
 struct entry_use {
     struct digest id;
