@@ -18,6 +18,9 @@ static const struct {
     [REASON_DIR_CHANGED] = {"folder_changed",
                             "the working directory, which the options embed, differs"},
     [REASON_NAME_CHANGED] = {"name_changed", "the program's name differs"},
+    [REASON_TEMPORARY_PATH] =
+        {"temporary_path",
+         "the entry is tied to a temporary path, and replaces an unused one for another"},
     [REASON_FILE_CHANGED] = {"file_changed", "a file changed"},
     [REASON_FILE_APPEARED] = {"file_appeared", "a path that was absent now exists"},
     [REASON_FILE_VANISHED] = {"file_vanished", "a path is gone"},
@@ -29,6 +32,8 @@ static const struct {
     [REASON_DAMAGED] = {"damaged", "the stored entry was damaged"},
     [REASON_EVICTED] = {"evicted", "the entry was evicted"},
     [REASON_REMOVED] = {"removed", "the entry was removed"},
+    [REASON_REPLACED] = {"replaced",
+                         "the entry was replaced, unused, by one for another temporary path"},
     [REASON_NOT_STORED] = {"not_stored", "the last result could not be stored"},
     [REASON_REMOTE_DAMAGED] = {"remote_damaged", "the remote cache's entry is unusable"},
     [REASON_UNTRUSTED] = {"untrusted", "an entry from a remote cache or a bundle is not trusted"},

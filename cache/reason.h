@@ -17,6 +17,7 @@ enum reason {
     REASON_ENVIRONMENT_CHANGED,
     REASON_DIR_CHANGED,
     REASON_NAME_CHANGED,
+    REASON_TEMPORARY_PATH,
     REASON_FILE_CHANGED,
     REASON_FILE_APPEARED,
     REASON_FILE_VANISHED,
@@ -26,6 +27,7 @@ enum reason {
     REASON_DAMAGED,
     REASON_EVICTED,
     REASON_REMOVED,
+    REASON_REPLACED,
     REASON_NOT_STORED,
     REASON_REMOTE_DAMAGED,
     REASON_UNTRUSTED,
@@ -49,6 +51,11 @@ const char *reason_name(enum reason reason);
 
 /* REASON_NONE if there is none of that name. */
 enum reason reason_named(const char *name);
+
+/* Whether the reason says that no request with this key had been seen. */
+static inline bool reason_is_new_key(enum reason reason) {
+    return reason >= REASON_NEW && reason <= REASON_TEMPORARY_PATH;
+}
 
 struct explanation {
     enum reason reason;

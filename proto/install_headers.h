@@ -11,3 +11,7 @@
 
 #define INSTALL_HEADERS_SYMBOL "nvrtcInstallBundledHeaders"
 typedef int install_headers_fn(const char *dir, unsigned flags, const char **ret_log);
+
+/* How the include options start that a client sends for the directory. After -I, NVRTC would drop a
+ * first letter that is a blank or "=". */
+#define BUNDLED_INCLUDE_PREFIX "--include-path="

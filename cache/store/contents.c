@@ -43,7 +43,10 @@ static void write_entry(struct db *db, const struct insertion *new) {
     int64_t old = new->origin->is_fetched ? entry_table_find(db, &new->entry->id) : 0;
     if (old && signer_of_entry(db, old).kind == PROVENANCE_LOCAL) return;
     int64_t row = entry_table_insert(db, new->entry, new->origin);
-    if (!new->origin->is_fetched) diagnose(new->chain, db, row, new->entry, new->origin);
+    if (!new->origin->is_fetched) {
+        diagnose(new->chain, db, row, new->entry, new->origin);
+        replace_temporary_entry(db, row, new->origin);
+    }
     entry_table_set_reason(db, row, new->origin);
     evict_excess_versions(db, &new->entry->key, row, new->evicted_ids);
     /* The error rolls back, which restores the entries that were evicted in vain. */

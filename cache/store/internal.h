@@ -52,3 +52,7 @@ struct insertion {
 void store_insert(struct store *store, struct db *db, struct insertion *insertion);
 void store_record_not_stored(struct store *store, struct db *db, const struct entry *entry,
                              const char *cause);
+
+/* temporary.c: deletes the entry, if any, that the new entry in `row` makes useless, and says so in
+ * `origin`, whose reason must have been diagnosed. */
+void replace_temporary_entry(struct db *db, int64_t row, struct entry_origin *origin);

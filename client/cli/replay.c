@@ -150,7 +150,7 @@ kiln_result *replay(const struct stored_entry *stored, const struct compile_requ
                   .override = recall}};
     if (state.cwd < 0) state.cwd = AT_FDCWD;
     struct compile_request sent = *request;
-    sent.flags &= ~(uint32_t)(REQUEST_CAN_COMPILE | REQUEST_LIST_FILES);
+    sent.flags &= ~(uint32_t)(REQUEST_CAN_COMPILE | REQUEST_LIST_FILES | REQUEST_TEMPORARY_PATH);
     sent.flags |= REQUEST_PREFETCH | REQUEST_TRIAL;
     request_encode(&prepared.payload, &sent);
     struct block *reply = is_within_limit(&prepared.payload, err)

@@ -41,6 +41,8 @@ static void on_compiled_committed(struct store_task *task) {
     struct entry *entry = publication->entry;
     struct block *payload = publication->payload;
     tenant_note_evictions(tenant, &publication->evicted_ids);
+    if (publication_is_temporary(publication))
+        memory_cache_remove_ids(&tenant->memory, digest_slice(&publication->origin.replaced));
     if (publication->store_error.code && tenant->config->is_service && tenant_may_log(tenant))
         log_event(LEVEL_WARNING, "a result for user %u is not stored: %s", tenant->user,
                   publication->store_error.text);

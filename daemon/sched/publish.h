@@ -25,6 +25,12 @@ void publish_compiled(struct publication *publication, struct compile_input *inp
                       const struct miss *miss, struct block *payload, const struct work_done *work,
                       void (*done)(struct publication *publication));
 
+/* After the commit: whether the request's temporary path has turned out to change each time, so
+ * that no other machine will ask for the entry. */
+static inline bool publication_is_temporary(const struct publication *publication) {
+    return publication->origin.why.reason == REASON_TEMPORARY_PATH;
+}
+
 /* For a fetched entry that has passed a file check. Labels the entry, and returns the task that
  * commits it, which the caller must submit. NULL if another request has done so already. */
 struct store_task *publish_fetched(struct compile_input *input, struct fetch *fetch);

@@ -16,6 +16,8 @@
 #define MAX_UNUSED_OF_INCLUDES 2
 #define MAX_UNUSED 6
 
+#define LARGE_HEADERS (32 * MIB)
+
 static bool refuse(struct compile_task *task, enum no_pch code, const char *subject) {
     return no_pch(&task->pch_reason, code, subject);
 }
@@ -206,6 +208,9 @@ static bool keep(struct compile_task *task, struct pch *pch, const struct pch_ac
 static bool should_make(struct compile_task *task) {
     if (!has_includes(task) && task->record->requests == 1)
         return refuse(task, NO_PCH_FIRST_SIGHT, NULL);
+    /* A path that the result depends on is in the record's key, and in the PCH's. */
+    if ((task->request.flags & REQUEST_TEMPORARY_PATH) && task->record->requests == 1)
+        return refuse(task, NO_PCH_TEMPORARY_PATH, NULL);
     task_read_ahead(task);
     const char *unfit = find_unfit_include(&task->prelude, &task->graph);
     return !unfit || refuse(task, NO_PCH_UNFIT_TEXT, unfit);
@@ -286,6 +291,22 @@ static enum attempt try_in_turn(struct compile_task *task) {
     return attempt;
 }
 
+/* With in-memory headers this large, the scans and the PCH add a second or more to a compile. The
+ * libraries that pass them often choose among them by macros, which no later request repeats. */
+static bool is_too_early_for_large_headers(struct compile_task *task) {
+    if (!task->state->runner->has_pch || task->request.headers.items.size <= LARGE_HEADERS)
+        return false;
+    struct pch_list list;
+    pch_cache_list(&task->state->pchs, &task->keys.family, &list);
+    if (list.count) return false;
+    struct hasher hasher;
+    hasher_start(&hasher);
+    for (size_t i = 0; i < task->prelude.count; i++)
+        hasher_bytes(&hasher, task->prelude.items[i].text);
+    struct digest prelude = hasher_finish(&hasher);
+    return !history_repeats_plan(task->record, &prelude);
+}
+
 bool compile_with_pch(struct compile_task *task) {
     if (history_has_given_up(task->record)) {
         task->pch_reason = task->record->caution.reason;
@@ -295,5 +316,7 @@ bool compile_with_pch(struct compile_task *task) {
         prelude_free(&task->prelude);
         task->prelude = prelude_of(&task->request, false);
     }
+    if (is_too_early_for_large_headers(task))
+        return refuse(task, NO_PCH_LARGE_HEADERS, text_of_size(LARGE_HEADERS).text);
     return suits_pch(task) && try_in_turn(task) == RESULT_ACCEPTED;
 }

@@ -25,6 +25,8 @@ static const struct reason_text subjects[] = {{"new_kernel", "kernels"},
                                               {NULL, "differs"}};
 
 static const struct reason_text advice[] = {
+    {"temporary_path", "use the same path each time, or leave out line information"},
+    {"replaced", "its path has come twice now, so the new entry stays"},
     {"made_with_pch",
      "with KILN_PCH off, only entries made without precompiled headers are served"},
     {"damaged", "`kiln verify` checks the rest of the store"},

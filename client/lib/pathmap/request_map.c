@@ -111,6 +111,14 @@ static void choose_base_rules(struct path_map *paths, const struct compile_reque
     apply_base_rules(paths, real, texts);
 }
 
+/* A library's caller chooses its programs' names, so there only a name that reaches the code
+ * counts. The drop-in has the temporary rule wherever the name can be replaced. */
+static bool has_temporary_name(const struct compile_request *request) {
+    bool matters = (request->flags & REQUEST_CAN_COMPILE) ||
+                   (options_traits(request->options) & OPTION_EMBEDS_PATHS);
+    return matters && path_is_temporary(request->name);
+}
+
 static void keep_real(struct request_map *map, struct compile_request real) {
     real.headers = (struct text_list){0};
     real.source = "";
@@ -131,9 +139,14 @@ void request_map_encode(struct request_map *map, struct mappable_dirs dirs,
         choose_base_rules(&map->paths, &request, dirs.bundled, &texts);
     map->paths.temp_rule = dirs.temp_rule;
     map->hides_cwd = *request.cwd && ir_may_have_placeholders(&request);
+    bool name_is_temporary = has_temporary_name(&request);
+    if (name_is_temporary || path_is_temporary(dirs.bundled))
+        request.flags |= REQUEST_TEMPORARY_PATH;
     if (map->paths.uses_base_rules || map->hides_cwd) keep_real(map, request);
 
     if (map->paths.uses_base_rules) {
+        if (!name_is_temporary || !text_equals(texts.name, request.name))
+            request.flags &= ~(uint32_t)REQUEST_TEMPORARY_PATH;
         request.name = texts.name;
         request.options = list_built(&texts.options);
     }
@@ -311,7 +324,6 @@ static bool take_next_step(struct request_map *map, const struct compile_result 
     if (map->step == STEP_LOOKUP_IN_ANY_DIR) {
         map->step = STEP_LOOKUP_IN_OWN_DIR;
         next->flags |= REQUEST_LOOKUP_ONLY;
-        if (map->paths.temp_rule) next->name = map->paths.temp_rule->name;
     } else {
         map->step = STEP_LAST;
         hide_cwd(next);

@@ -7,9 +7,6 @@
 #include "proto/install_headers.h"
 #include "proto/tools/compiler.h"
 
-/* How the include options that stand for the option start. Unlike -I, it keeps any first letter. */
-#define BUNDLED_INCLUDE_PREFIX "--include-path="
-
 bool has_bundled_headers(const struct compiler *nvrtc);
 
 /* `loaded` is NVRTC's function if this process has loaded NVRTC. If it is NULL, a child process

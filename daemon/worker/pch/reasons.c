@@ -24,6 +24,11 @@ static const struct {
                              " cannot be precompiled; move it below the includes"},
     [NO_PCH_FIRST_SIGHT] = {"first_sight",
                             "a source with no headers gets one when its options come again", ""},
+    [NO_PCH_TEMPORARY_PATH] =
+        {"temporary_path",
+         "a request that is tied to a temporary path gets one when that path comes again", ""},
+    [NO_PCH_LARGE_HEADERS] = {"large_headers", "a request with over ",
+                              " of in-memory headers gets one when its prelude comes again"},
     [NO_PCH_UNUSED] = {"unused",
                        "the last ones made for such sources were never used; keep what differs "
                        "between kernels below the includes and out of the headers, and keep the "
