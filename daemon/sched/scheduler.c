@@ -170,6 +170,15 @@ static void defer_upload(struct job *job, struct waiter *waiter) {
         first == waiter ? new_upload(job, profile) : upload_ref(first->deferred_upload);
 }
 
+/* Takes the job's lease. */
+static void start_uploads(struct job *job) {
+    struct upload *upload = new_upload(job, job->input->profile);
+    upload_start(upload, job->publication.entry, job->input->payload, &job->miss.remote.slots,
+                 job->lease);
+    upload_unref(upload);
+    for (struct waiter *each = job->waiters; each; each = each->next) defer_upload(job, each);
+}
+
 static void on_published(struct publication *result) {
     struct job *job = CONTAINER_OF(result, struct job, publication);
     if (!result->entry) {
@@ -178,11 +187,11 @@ static void on_published(struct publication *result) {
         on_failed(job, &err, false);
         return;
     }
-    struct upload *upload = new_upload(job, job->input->profile);
-    upload_start(upload, result->entry, job->input->payload, &job->miss.remote.slots, job->lease);
-    upload_unref(upload);
+    if (publication_is_temporary(result))
+        lease_end(job->lease);
+    else
+        start_uploads(job);
     job->lease = NULL;
-    for (struct waiter *each = job->waiters; each; each = each->next) defer_upload(job, each);
 
     fetch_explain_miss(job->input->profile, &job->miss.remote, &result->origin.why);
     finish(job,
