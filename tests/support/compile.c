@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "client/cli/equivalence/ptx.h"
 #include "tests/support/direct_nvrtc.h"
 #include "tests/support/harness.h"
@@ -148,7 +149,7 @@ static struct nvrtc_comparison compare_code(const struct direct_result *direct, 
         return comparison;
     }
     struct slice ir = code_of(result, KILN_LTOIR);
-    if (kiln_result_pch(result) != KILN_PCH_NONE && !slice_equals(ir, theirs[KILN_LTOIR])) {
+    if (setting_is_on(SETTING_PCH) && !slice_equals(ir, theirs[KILN_LTOIR])) {
         comparison.is_only_equivalent =
             hash_when_linked(ir) == hash_when_linked(theirs[KILN_LTOIR]);
         if (!comparison.is_only_equivalent)

@@ -49,8 +49,8 @@ const kiln_result *expect_at(const struct test_job *job, kiln_outcome outcome, c
     ck_assert_int_eq(stored_value(expect(job, outcome)), value)
 
 /* Compiles the job with NVRTC itself, now. Code that involved a precompiled header may order its
- * globals differently, and its LTO IR need only link to the same code; all else must be equal byte
- * for byte. */
+ * globals differently, and unless KILN_PCH is off, LTO IR need only link to the same code; all else
+ * must be equal byte for byte. */
 struct nvrtc_comparison {
     const char *difference; /* in words, or NULL */
     bool is_only_equivalent;
