@@ -84,3 +84,14 @@ TEST(the_log_tells_of_the_pch_of_each_compile) {
     log = run_under_kiln(USER("k.cu", kernel_storing("#include \"fit.h\"", "V"))).err;
     ck_assert(text_ends_with(log, "; pch: made\n"));
 }
+
+TEST_SPLIT(large_headers_get_a_pch_when_their_prelude_comes_again, 0, 1) {
+    static const char *const preludes[] = {"#define A", "#define B", "#define A"};
+    struct test_job job = {.headers = {{"v.h", "#define V 1\n"}, {"big.h", repeat(' ', 33 * MIB)}}};
+    for (size_t i = 0; i < COUNT_OF(preludes); i++) {
+        job.text = kernel_storing(format("%s\n#include <v.h>", preludes[i]), format("V + %zu", i));
+        const kiln_result *result = expect(&job, KILN_MISS);
+        ck_assert_int_eq(kiln_result_pch(result), i < 2 ? KILN_PCH_NONE : KILN_PCH_MADE);
+        if (i < 2) assert_contains(kiln_result_pch_reason(result), "32.0 MiB of in-memory headers");
+    }
+}

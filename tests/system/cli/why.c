@@ -88,6 +88,23 @@ static const char *name_changed(void) {
     return "  name: two.cu (was one.cu)\n";
 }
 
+static void miss_in_temp_dir(const char *name) {
+    setenv("TMPDIR", test_dir(), 1);
+    miss((struct test_job){.name = format("%s/%s", test_dir(), name), .options = {"-lineinfo"}});
+}
+
+static const char *temporary_path(void) {
+    miss_in_temp_dir("one.cu");
+    miss_in_temp_dir("two.cu");
+    return format("%s/two.cu (was %s/one.cu)", test_dir(), test_dir());
+}
+
+static const char *replaced(void) {
+    temporary_path();
+    miss_in_temp_dir("one.cu");
+    return "replaced, unused, by one for another temporary path";
+}
+
 static const char *file_changed(void) {
     put_file("second/outer.h", "#include \"v.h\"\n");
     put_file("second/v.h", "#define V 1\n");
@@ -254,6 +271,7 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_ENVIRONMENT_CHANGED] = environment_changed,
     [REASON_DIR_CHANGED] = dir_changed,
     [REASON_NAME_CHANGED] = name_changed,
+    [REASON_TEMPORARY_PATH] = temporary_path,
     [REASON_FILE_CHANGED] = file_changed,
     [REASON_FILE_APPEARED] = file_appeared,
     [REASON_FILE_VANISHED] = file_vanished,
@@ -265,6 +283,7 @@ static const char *(*const scenarios[REASON_COUNT])(void) = {
     [REASON_UNTRUSTED] = untrusted,
     [REASON_EVICTED] = evicted,
     [REASON_REMOVED] = removed,
+    [REASON_REPLACED] = replaced,
     [REASON_NOT_STORED] = not_stored,
     [REASON_DISABLED] = disabled,
     [REASON_CLOCK] = uses_clock,
