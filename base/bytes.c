@@ -1,6 +1,8 @@
 #include "base/bytes.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 struct slice slice_of_text(const char *text) {
     return (struct slice){(const uint8_t *)text, strlen(text)};
@@ -22,9 +24,20 @@ bool slice_contains(struct slice haystack, const char *needle) {
     return haystack.size && memmem(haystack.at, haystack.size, needle, strlen(needle));
 }
 
+/* Most of the time that it takes to fill fresh memory goes to page faults. glibc gives an
+ * allocation of this size a mapping of its own. All of that is advised, since mremap needs it in
+ * one piece. */
+static void prefer_huge_pages(void *at, size_t size) {
+    if (size < 32 * MIB) return;
+    size_t into_page = (uintptr_t)at % (size_t)getpagesize();
+    madvise((char *)at - into_page, into_page + size, MADV_HUGEPAGE);
+}
+
 struct block *block_new(size_t size) {
     struct block *block = size < SIZE_MAX / 2 ? malloc(sizeof *block + size) : NULL;
-    if (block) *block = (struct block){.refcount = 1, .size = size};
+    if (!block) return NULL;
+    prefer_huge_pages(block, sizeof *block + size);
+    *block = (struct block){.refcount = 1, .size = size};
     return block;
 }
 
@@ -67,6 +80,7 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t size) {
             buffer->error = BUFFER_OUT_OF_MEMORY;
             return NULL;
         }
+        prefer_huge_pages(grown, capacity);
         buffer->at = grown;
         buffer->capacity = capacity;
     }

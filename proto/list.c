@@ -19,6 +19,10 @@ void list_add_all(struct list_builder *builder, struct text_list more) {
     builder->count += more.count;
 }
 
+void list_reserve(struct list_builder *builder, size_t count, size_t length) {
+    if (count) buffer_reserve(&builder->items, count * (sizeof(uint32_t) + 1) + length);
+}
+
 struct text_list list_built(const struct list_builder *builder) {
     if (builder->items.error) return (struct text_list){0};
     return (struct text_list){builder->count, buffer_slice(&builder->items)};

@@ -19,6 +19,10 @@ struct list_builder {
 void list_add(struct list_builder *builder, const char *text);
 void list_add_new(struct list_builder *builder, const char *text); /* unless it is there */
 void list_add_all(struct list_builder *builder, struct text_list more);
+
+/* Makes room for `count` texts of `length` in all, so that a large list is allocated once. */
+void list_reserve(struct list_builder *builder, size_t count, size_t length);
+
 struct text_list list_built(const struct list_builder *builder);
 void list_builder_free(struct list_builder *builder);
 

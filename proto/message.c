@@ -99,6 +99,11 @@ static struct compiler_name read_compiler(struct reader *in) {
     return compiler;
 }
 
+uint32_t request_peek_flags(struct slice payload) {
+    struct reader in = reader_of(payload);
+    return reader_u32(&in);
+}
+
 struct compiler_name request_peek_compiler(struct slice payload) {
     struct reader in = reader_of(payload);
     reader_u32(&in);

@@ -67,6 +67,7 @@ enum request_flag {
     REQUEST_TRIAL = 1 << 8,           /* from Kiln's own commands: not in counts or history */
     REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
     REQUEST_TEMPORARY_PATH = 1 << 10, /* it has a temporary path, which may never come again */
+    REQUEST_SHORT = 1 << 11, /* a lookup whose headers are as proto/fingerprint.h has them */
 };
 
 struct compiler_name {
@@ -93,7 +94,8 @@ struct compile_request {
 void request_encode(struct buffer *out, const struct compile_request *request);
 bool request_decode(struct slice payload, struct compile_request *ret);
 
-/* Reads only as far as the compiler. */
+/* These read only the start of a request. */
+uint32_t request_peek_flags(struct slice payload);
 struct compiler_name request_peek_compiler(struct slice payload);
 
 /* Refuses a source, name or in-memory header that is over its limit, or a bad environment. */

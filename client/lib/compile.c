@@ -20,6 +20,7 @@ uint32_t request_flags_from_settings(void) {
 static uint32_t flags_of(const struct source *source) {
     return request_flags_from_settings() | (source->can_compile ? REQUEST_CAN_COMPILE : 0) |
            (source->is_lookup_only ? REQUEST_LOOKUP_ONLY : 0) |
+           (source->is_short ? REQUEST_SHORT : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
            (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
            (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);
@@ -138,10 +139,24 @@ static bool compile_with(const struct source *source, const struct toolkit *tool
     return ok;
 }
 
+/* Leaves `*ret_result` NULL unless a short request hits. */
+static bool look_up_short(const struct source *source, const struct toolkit *toolkit,
+                          struct text_list expressions, kiln_result **ret_result,
+                          struct error *err) {
+    struct source shortened;
+    if (!source_shorten(source, &shortened)) return false;
+    /* A declined request has no outputs, and so gives no result. */
+    bool ok = compile_with(&shortened, toolkit, expressions, ret_result, err);
+    list_builder_free(&shortened.headers);
+    return ok;
+}
+
 bool compile_source(const struct source *source, struct text_list expressions,
                     kiln_result **ret_result, struct error *err) {
     const struct toolkit *toolkit = toolkit_find(source->nvrtc, err);
     if (!toolkit) return false;
+    bool ok = look_up_short(source, toolkit, expressions, ret_result, err);
+    if (*ret_result) return ok;
     if (compile_with(source, toolkit, expressions, ret_result, err)) return true;
     /* NVRTC may have been replaced after this process identified it, and before the worker did. */
     const struct toolkit *now =

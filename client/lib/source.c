@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "client/lib/public.h"
+#include "proto/fingerprint.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
@@ -94,9 +95,14 @@ static bool import_options(const kiln_source *given, struct source *source, stru
 }
 
 static bool import_headers(const kiln_source *given, struct source *source, struct error *err) {
+    size_t length = 0;
     for (size_t i = 0; i < given->header_count; i++) {
         if (!given->headers || !given->headers[i].name || !given->headers[i].text)
             return fail(err, ERROR_INVALID, "header %zu lacks its name or its text", i);
+        length += strlen(given->headers[i].name) + strlen(given->headers[i].text);
+    }
+    list_reserve(&source->headers, 2 * given->header_count, length);
+    for (size_t i = 0; i < given->header_count; i++) {
         list_add(&source->headers, given->headers[i].name);
         list_add(&source->headers, given->headers[i].text);
     }
@@ -131,6 +137,18 @@ bool source_import_additions(const kiln_source *given, struct source *ret_source
     if (!import_all_but_text(given ? given : &empty, &copy, ret_source, err)) return false;
     if (!copy.text) return true;
     return fail(err, ERROR_INVALID, "a registered program has its own text; pass more as a header");
+}
+
+bool source_shorten(const struct source *source, struct source *ret_short) {
+    struct text_list headers = list_built(&source->headers);
+    if (!headers_are_large(headers)) return false;
+    *ret_short = *source;
+    ret_short->is_short = ret_short->is_lookup_only = true;
+    ret_short->headers = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    headers_shorten(headers, &ret_short->headers);
+    if (!ret_short->headers.items.error) return true;
+    list_builder_free(&ret_short->headers);
+    return false;
 }
 
 void source_free(struct source *source) {

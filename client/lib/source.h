@@ -11,6 +11,8 @@ struct source {
     struct list_builder options, headers;
     struct file_source files;
 
+    bool is_short; /* it comes from source_shorten */
+
     /* Only the drop-in sets these. */
     bool can_compile; /* which takes over if the daemon declines */
     bool is_lookup_only;
@@ -22,6 +24,10 @@ struct source {
 bool source_import(const kiln_source *given, struct source *ret_source, struct error *err);
 bool source_import_additions(const kiln_source *given, struct source *ret_source,
                              struct error *err);
+/* For a source with large in-memory headers, gives the source of a short request, which is only a
+ * lookup. It borrows all but its headers; free those. */
+bool source_shorten(const struct source *source, struct source *ret_short);
+
 void source_free(struct source *source);
 
 struct arch_name {

@@ -8,7 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/key.h"
+#include "cache/short_keys.h"
 #include "daemon/request/reply.h"
+#include "proto/fingerprint.h"
 
 /* Hashing more than this would hold up the loop, so it goes to libuv's thread pool. */
 #define MAX_BYTES_HASHED_ON_LOOP (64 * KIB)
@@ -160,12 +162,12 @@ static void on_files_hashed(uv_work_t *work, int status) {
     request_unref(request);
 }
 
-/* Runs `work` and then `done`, which must drop a reference. If there are few bytes to hash, both
- * run before this returns. */
-static void run_hashing(struct request *request, size_t bytes, uv_work_cb work,
+/* Runs `work` and then `done`, which must drop a reference. Unless `is_slow`, both run before this
+ * returns. */
+static void run_hashing(struct request *request, bool is_slow, uv_work_cb work,
                         uv_after_work_cb done) {
     request->refcount++;
-    if (bytes > MAX_BYTES_HASHED_ON_LOOP) {
+    if (is_slow) {
         uv_queue_work(request->input->tenant->loop, &request->hashing, work, done);
     } else {
         work(&request->hashing);
@@ -184,7 +186,8 @@ static void take_check_step(struct request *request, enum file_check_step step) 
         break;
     case FILE_CHECK_HASH:
         enter(request, REQUEST_HASHING);
-        run_hashing(request, check->answer->size, hash_files, on_files_hashed);
+        run_hashing(request, check->answer->size > MAX_BYTES_HASHED_ON_LOOP, hash_files,
+                    on_files_hashed);
         break;
     case FILE_CHECK_MATCH: reply_with_checked_entry(request); break;
     case FILE_CHECK_MISMATCH:
@@ -366,7 +369,7 @@ static void decline(struct request *request) {
  * are one step. So a compile that ends during the lookup is not missed and run twice. */
 static void search(struct request *request) {
     const struct compile_input *input = request->input;
-    bool may_compile = !(input->args.flags & REQUEST_LOOKUP_ONLY);
+    bool may_compile = !(input->args.flags & REQUEST_LOOKUP_ONLY) && !request->is_short;
     enter(request, REQUEST_SEARCHING);
     if (input->bypasses_cache) {
         if (may_compile && !(input->args.flags & REQUEST_CAN_COMPILE))
@@ -385,9 +388,11 @@ static void search(struct request *request) {
     entry_array_clear(&request->search.loaded);
     bool can_join =
         may_compile && scheduler_has_job_for(request->client->scheduler, &request->waiter);
+    /* A fetched entry is stored with the request, which must be whole for that. */
+    bool may_fetch = !can_join && !request->is_short;
     if (!request->search.store.has_ended) {
         load_from_store(request);
-    } else if (!can_join && fetch_is_possible(input->profile, &request->miss.remote)) {
+    } else if (may_fetch && fetch_is_possible(input->profile, &request->miss.remote)) {
         fetch_from_remote(request);
     } else if (may_compile) {
         note_reason(request, REASON_NEW, NULL, NULL);
@@ -398,6 +403,15 @@ static void search(struct request *request) {
 }
 
 /* REQUEST_PREPARING: decode the request and make its key. */
+
+/* A short request that is not known keeps its own key, which no entry has. */
+static void use_short_keys(struct request *request) {
+    struct compile_input *input = request->input;
+    if (request->is_short)
+        short_keys_find(input->tenant->dir, &input->key, &input->key);
+    else if (headers_are_large(input->args.headers))
+        short_keys_add(input->tenant->dir, &input->args, &input->key);
+}
 
 static void prepare(uv_work_t *work) {
     struct request *request = CONTAINER_OF(work, struct request, hashing);
@@ -411,6 +425,7 @@ static void prepare(uv_work_t *work) {
         request->validity = INPUT_VALID;
         input->key = key_of(&input->args);
         input->bypasses_cache = key_bypass(&input->args, &request->miss.why);
+        if (!input->bypasses_cache) use_short_keys(request);
     }
 }
 
@@ -434,8 +449,9 @@ static void start_search(struct request *request) {
         return;
     }
     if (log_threshold >= LEVEL_DEBUG)
-        log_event(LEVEL_DEBUG, "request %" PRIu64 ": user %u wants key %.12s", request->number,
-                  input->tenant->user, digest_hex(&input->key).text);
+        log_event(LEVEL_DEBUG, "request %" PRIu64 ": user %u wants key %.12s%s", request->number,
+                  input->tenant->user, digest_hex(&input->key).text,
+                  request->is_short ? ", in short" : "");
     /* Cleaned text has other digests than the file itself, so it needs a scope of its own. */
     input->scope = request->client->scope ^ (input->args.flags & REQUEST_CLEAN_TEXT);
     search(request);
@@ -466,7 +482,9 @@ void lookup_begin(struct client *client, const struct frame *frame) {
                                       .client_is_silent = &client->is_silent};
     HASH_ADD(hh, client->requests, id, sizeof request->id, request);
     client->tenant->requests++;
-    run_hashing(request, frame->payload->size, prepare, on_prepared);
+    request->is_short = request_peek_flags(block_slice(frame->payload)) & REQUEST_SHORT;
+    bool is_slow = request->is_short || frame->payload->size > MAX_BYTES_HASHED_ON_LOOP;
+    run_hashing(request, is_slow, prepare, on_prepared);
 }
 
 struct request *lookup_find(const struct client *client, uint32_t id) {

@@ -40,6 +40,7 @@ struct request {
     UT_hash_handle hh;
 
     struct compile_input *input;
+    bool is_short; /* it has REQUEST_SHORT */
     enum { INPUT_MALFORMED, INPUT_OVERSIZED, INPUT_VALID } validity;
 
     struct {

@@ -62,6 +62,17 @@ static struct program *program_add(void *handle, const struct object *nvrtc, con
     return NULL;
 }
 
+static void copy_headers(struct list_builder *list, int count, const char **names,
+                         const char **texts) {
+    size_t length = 0;
+    for (int i = 0; i < count; i++) length += strlen(names[i]) + strlen(texts[i]);
+    if (count > 0) list_reserve(list, 2 * (size_t)count, length);
+    for (int i = 0; i < count; i++) {
+        list_add(list, names[i]);
+        list_add(list, texts[i]);
+    }
+}
+
 static int create(struct binding binding, void **ret_handle, const char *text, const char *name,
                   int header_count, const char **header_texts, const char **header_names) {
     struct object nvrtc;
@@ -70,10 +81,7 @@ static int create(struct binding binding, void **ret_handle, const char *text, c
     int status = real(ret_handle, text, name, header_count, header_texts, header_names);
     if (status != NVRTC_OK) return status;
     struct program *program = program_add(*ret_handle, &nvrtc, name, text);
-    for (int i = 0; program && i < header_count; i++) {
-        list_add(&program->source.headers, header_names[i]);
-        list_add(&program->source.headers, header_texts[i]);
-    }
+    if (program) copy_headers(&program->source.headers, header_count, header_names, header_texts);
     return NVRTC_OK;
 }
 

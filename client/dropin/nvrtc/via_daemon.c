@@ -85,13 +85,28 @@ static kiln_result *get_in_temp_dir(const struct daemon_compile_args *args,
     return get_result(*args, NULL, err);
 }
 
+static kiln_result *get_by_name(const struct daemon_compile_args *args, int64_t *start_ns,
+                                const char **ret_note, struct error *err) {
+    struct temp_rule rule;
+    *ret_note = NULL;
+    if (!temp_rule_find(args->source.name, &rule)) return get_result(*args, NULL, err);
+    return get_in_temp_dir(args, &rule, start_ns, ret_note, err);
+}
+
+static kiln_result *look_up_short(const struct daemon_compile_args *args, int64_t *start_ns,
+                                  const char **ret_note) {
+    struct daemon_compile_args shortened = *args;
+    if (!source_shorten(&args->source, &shortened.source)) return NULL;
+    kiln_result *result = get_by_name(&shortened, start_ns, ret_note, &(struct error){0});
+    list_builder_free(&shortened.source.headers);
+    return result;
+}
+
 kiln_result *compile_via_daemon(const struct daemon_compile_args *args, struct error *err) {
     int64_t start_ns = clock_monotonic_ns();
-    const char *name = args->source.name, *note = NULL;
-    struct temp_rule rule;
-    kiln_result *result = temp_rule_find(name, &rule)
-                              ? get_in_temp_dir(args, &rule, &start_ns, &note, err)
-                              : get_result(*args, NULL, err);
+    const char *name = args->source.name, *note;
+    kiln_result *result = look_up_short(args, &start_ns, &note);
+    if (!result) result = get_by_name(args, &start_ns, &note, err);
     if (!result) return NULL;
     if (!note) note = result->why_path_dependent;
     if (!note) note = settings_take_notice();

@@ -7,7 +7,8 @@
  *
  * USER_LIBRARY is loaded first, USER_REPLACEMENT is renamed over it, USER_GETTER names a further
  * size to print, USER_BREAKS is a header to delete before a second compile, USER_PUTENV is put into
- * the environment after the load, and USER_THREADS makes threads compile while the program forks.
+ * the environment after the load, USER_HEADER is a file to pass as the in-memory header memory.h,
+ * and USER_THREADS makes threads compile while the program forks.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -75,6 +76,14 @@ static void print_further_size(void *program, FILE *out) {
     fprintf(out, "further size %zu\n", size);
 }
 
+static char *read_header(const char *path) {
+    FILE *file = path ? fopen(path, "r") : NULL;
+    char *text = NULL;
+    if (file && getdelim(&text, &(size_t){0}, '\0', file) < 0) abort();
+    if (file) fclose(file);
+    return text;
+}
+
 /* Returns what to print. */
 static void *compile(void *unused) {
     char *text = unused, *bytes = calloc(1, MAX_BYTES);
@@ -84,7 +93,10 @@ static void *compile(void *unused) {
     int major = 0, minor = 0;
     size_t size = 0, hash = 0;
     CALL(nvrtcVersion)(&major, &minor);
-    CALL(nvrtcCreateProgram)(&program, arguments[2], arguments[1], 0, NULL, NULL);
+    char *header_names[] = {"memory.h"}, *header_texts[] = {read_header(getenv("USER_HEADER"))};
+    CALL(nvrtcCreateProgram)
+    (&program, arguments[2], arguments[1], !!*header_texts, header_texts, header_names);
+    free(*header_texts);
     int status = CALL(nvrtcCompileProgram)(program, option_count, arguments + 3);
     const char *header = getenv("USER_BREAKS");
     if (header && unlink(header) == 0)
