@@ -19,7 +19,10 @@ FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.1
 TEST_DRIVER := $(BUILD)/tests/driver/libcuda.so.1
 USE_TEST_DRIVER = -Wl,--push-state,--no-as-needed $(TEST_DRIVER) -Wl,--pop-state,-rpath,'$$ORIGIN/driver'
 
-TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit gpu sweeps system clients static-client) $(FAKES)
+# In a directory of its own, since a program that searched fakes/ would find the fake NVRTC too.
+NO_GPU_DRIVER := $(BUILD)/tests/no-gpu/libcuda.so.1
+
+TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit gpu sweeps system clients static-client) $(FAKES) $(NO_GPU_DRIVER)
 
 .PHONY: test test-long test-sqlite test-clients test-install test-programs sanitize bench lint format tidy
 
@@ -53,6 +56,9 @@ $(BUILD)/tests/fakes/libnvrtc.so.13 $(BUILD)/tests/fakes/libnvrtc-builtins.so.13
 
 $(BUILD)/tests/fakes/libcuda.so.1: tests/support/programs/fake_driver.c
 	$(call link,-shared -fPIC)
+
+$(NO_GPU_DRIVER): tests/support/programs/no_gpu_driver.c
+	$(call link,-shared -fPIC -fno-sanitize=all -Xlinker -soname=$(@F))
 
 $(BUILD)/tests/fakes/%-fs.so: tests/support/programs/%_fs.c
 	$(call link,-D_GNU_SOURCE -U_FORTIFY_SOURCE $(WARNINGS) -shared -fPIC -fno-sanitize=all)
@@ -100,7 +106,7 @@ test-clients:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
 	@.tools/setup clients cupy14 cupy13 cuda-python
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(FAKES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(FAKES) $(NO_GPU_DRIVER)
 	@$(WITH_NVRTC) KILN_TEST_JOBS=$${KILN_TEST_JOBS:-$(JOBS)} $(BUILD)/tests/clients
 
 test-install:
@@ -115,7 +121,7 @@ bench:
 	@.tools/setup install build bench
 	@.tools/setup wheels 13.5
 	@.tools/setup clients cupy14 cuda-python
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench $(NO_GPU_DRIVER)
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
 SOURCE_DIRS := base proto cache daemon client tests

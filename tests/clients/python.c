@@ -1,10 +1,13 @@
 /* Real Python clients, each in an environment of its own with NVIDIA's wheels. */
 #include <glob.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "tests/support/host_programs.h"
 
-#define WORKLOAD (TEST_SOURCE "/tests/clients/cupy_workload.py")
-#define CUDA_PYTHON (TEST_SOURCE "/tests/clients/cuda_python.py")
+#define SCRIPT(name) (TEST_SOURCE "/tests/clients/" name)
+#define WORKLOAD SCRIPT("cupy_workload.py")
+#define CUDA_PYTHON SCRIPT("cuda_python.py")
 
 static const char *enter(const char *client) {
     static const char *const toolkit_variables[] = {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX",
@@ -119,5 +122,52 @@ TEST_EACH(cuda_python_gets_the_cache, COUNT_OF(packages)) {
     setenv("KILN_PCH", "0", 1);
     expect_outcomes(run_with_and_without_kiln(script), packages[_i].cold);
     expect_outcomes(run_with_and_without_kiln(script), packages[_i].warm);
+}
+END_TEST
+
+/* The shortest run of each client that compiles with NVRTC and then links with nvJitLink. */
+static const struct {
+    const char *script, *arguments[2];
+    size_t compiles, links;
+} pipelines[] = {
+    {SCRIPT("nvmath_device.py"), {"fft"}, 2, 1},
+    /* Numba turns the Python operator into LTO IR with a link of its own. */
+    {SCRIPT("cuda_compute.py"), {"transform"}, 1, 2},
+    {SCRIPT("core_linker.py"), {"map", "ltoir"}, 4, 3},
+    {SCRIPT("core_linker.py"), {"map", "ptx"}, 4, 3},
+};
+
+static void enter_new_dir(const char *name) {
+    const char *dir = format("%s/%s", test_dir(), name);
+    ck_assert(mkdir(dir, 0700) == 0 && chdir(dir) == 0);
+    setenv("PWD", dir, 1);
+}
+
+static void expect_all(const char *log, const char *outcome, size_t count) {
+    const char *expected = outcome;
+    while (--count) expected = format("%s %s", expected, outcome);
+    expect_outcomes(log, expected);
+}
+
+TEST_EACH(a_pipeline_links_the_same_code_and_hits_from_another_dir, COUNT_OF(pipelines)) {
+    const char *const *arguments = pipelines[_i].arguments;
+    const char *const *script =
+        ARGV(enter("cuda-python"), pipelines[_i].script, arguments[0], arguments[1]);
+    size_t requests = pipelines[_i].compiles + pipelines[_i].links;
+    setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/no-gpu", 1);
+    struct run plain = run_program(script);
+    ck_assert_msg(plain.status == 0 && *plain.out, "%.1500s", plain.err);
+
+    enter_new_dir("first");
+    struct run first = run_under_kiln(script);
+    ck_assert_str_eq(first.out, plain.out);
+    expect_all(first.err, "miss", requests);
+
+    restart_daemon();
+    enter_new_dir("second");
+    struct run second = run_under_kiln(script);
+    ck_assert_str_eq(second.out, plain.out);
+    expect_all(second.err, "hit", requests);
+    ck_assert_int_eq(daemon_count("misses"), 0);
 }
 END_TEST
