@@ -70,7 +70,8 @@ struct bench_kernel {
     bool fails;             /* with a compile error */
 };
 
-/* "plain" has no headers, "cupy" is CuPy's float addition, and "cub" a block reduction. */
+/* "plain" has no headers, "cupy" is CuPy's float addition, and "cub" a block reduction. "large"
+ * comes with as many in-memory headers as nvmath-python passes, and includes few of them. */
 struct bench_kernel kernel_named(const char *name);
 
 /* The caller frees the result. */
@@ -127,5 +128,7 @@ void measure_misses(void);
 void measure_shapes(void);
 void measure_tvm(void);
 void measure_cupy(void);
+void measure_pipelines(void);
+void measure_gemm(void);
 void measure_scale(void);
 void measure_remote(void);

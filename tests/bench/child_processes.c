@@ -88,9 +88,16 @@ static void time_calls(const struct bench_kernel *kernel, struct bench_side *sid
     const char *arch = "--gpu-architecture=sm_90", *name;
     void *program;
     size_t size;
+    int header_count = (int)source->header_count;
+    const char **texts = must(calloc(2 * source->header_count + 1, sizeof *texts));
+    const char **names = texts + header_count;
+    for (int i = 0; i < header_count; i++) {
+        texts[i] = source->headers[i].text;
+        names[i] = source->headers[i].name;
+    }
     load_nvrtc();
     int64_t start_ns = clock_monotonic_ns();
-    bool failed = nvrtc.create(&program, source->text, source->name, 0, NULL, NULL) ||
+    bool failed = nvrtc.create(&program, source->text, source->name, header_count, texts, names) ||
                   (kernel->expression && nvrtc.add_name(program, kernel->expression)) ||
                   nvrtc.compile(program, source->arch ? 1 : (int)source->option_count,
                                 source->arch ? &arch : source->options) ||
@@ -100,6 +107,7 @@ static void time_calls(const struct bench_kernel *kernel, struct bench_side *sid
                   nvrtc.destroy(&program);
     add_sample_since(side, start_ns);
     require(!failed, "a call of NVRTC failed");
+    free(texts);
 }
 
 void run_as_child(const char *kernel_name) {

@@ -1,4 +1,4 @@
-/* Hits, against a bare echo and a bare loop of stats. */
+/* Hits, against a bare echo, a bare loop of stats, or the compile itself. */
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -108,8 +108,37 @@ static void measure_with_headers(const char *name, const char *whose, int hits_a
     kiln_result_free(listing);
 }
 
+static void measure_with_large_headers(void) {
+    struct bench_side library = {.name = "Kiln's library"}, dropin = {.name = "Kiln's drop-in"},
+                      compiles = {.name = "NVRTC"};
+    struct bench_kernel kernel = kernel_named("large");
+    const uint64_t turns = 21;
+    load_own_nvrtc(NULL);
+    kiln_result *result = time_result(&kernel, KILN_MISS, NULL);
+    struct timed_child host = child_start(ARGV(KILN, "run", SELF, "--partner", "large"));
+    child_time(&host, "calls", 1, NULL);
+    uint64_t hits = daemon_stat("hits");
+    for (uint64_t turn = 0; turn < turns; turn++) {
+        time_kiln(&kernel, KILN_HIT, &library);
+        child_time(&host, "calls", 1, &dropin);
+        time_nvrtc(&kernel, result, &compiles);
+    }
+    require(daemon_stat("hits") == hits + 2 * turns, "the drop-in did not hit");
+    child_finish(&host);
+    kiln_result_free(result);
+
+    double compile_ns = median_ns(&compiles);
+    print_work(format("hit, 60 MB in %zu in-memory headers", kernel.source.header_count),
+               faster(compile_ns / median_ns(&library), "NVRTC", 1));
+    print_side(&library);
+    print_work("", faster(compile_ns / median_ns(&dropin), "NVRTC", 1));
+    print_side(&dropin);
+    print_side(&compiles);
+}
+
 void measure_hits(void) {
     measure_without_headers();
     measure_with_headers("cupy", "CuPy's", 30);
     measure_with_headers("cub", "CUB's", 10);
+    measure_with_large_headers();
 }

@@ -36,6 +36,37 @@ static void use_cupy_source(kiln_source *source) {
         options[source->option_count++] = strsep(&rest, "\n");
 }
 
+#define LARGE_HEADER_COUNT 1186
+#define LARGE_TOTAL_SIZE 60000000
+#define LARGE_INCLUDED_EVERY 100
+
+/* The numbers are pseudo-random, so that no two headers are alike. */
+static const char *large_header_text(size_t header) {
+    struct buffer text = BUFFER_UP_TO(MIB);
+    uint32_t value = (uint32_t)header;
+    for (int entry = 0; text.size < LARGE_TOTAL_SIZE / LARGE_HEADER_COUNT; entry++) {
+        value = value * 1664525 + 1013904223;
+        text_append(&text, "#define TABLE_%zu_ENTRY_%d make_entry(%d, %uU)\n", header, entry, entry,
+                    value);
+    }
+    return buffer_string(&text);
+}
+
+static void use_large_headers(kiln_source *source) {
+    static kiln_header headers[LARGE_HEADER_COUNT];
+    struct buffer text = BUFFER_UP_TO(MIB);
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        headers[i].name = must(strdup(format("tables/%zu.h", i)));
+        headers[i].text = large_header_text(i);
+        if (i % LARGE_INCLUDED_EVERY == 0) text_append(&text, "#include <%s>\n", headers[i].name);
+    }
+    buffer_append_string(&text, source->text);
+    source->text = buffer_string(&text);
+    source->headers = headers;
+    source->header_count = COUNT_OF(headers);
+    source->flags = KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS;
+}
+
 struct bench_kernel kernel_named(const char *name) {
     struct bench_kernel kernel = {.source = KILN_SOURCE_INIT};
     kernel.source.name = "bench.cu";
@@ -48,6 +79,7 @@ struct bench_kernel kernel_named(const char *name) {
     } else {
         kernel.source.text = plain_text;
         kernel.expression = "axpy<float, 4>";
+        if (text_equals(name, "large")) use_large_headers(&kernel.source);
     }
     return kernel;
 }

@@ -86,18 +86,31 @@ static void enter_own_dir(void) {
 static const struct {
     const char *name;
     void (*measure)(void);
-} sections[] = {{"hits", measure_hits},    {"peers", measure_peers},   {"starts", measure_starts},
-                {"load", measure_load},    {"misses", measure_misses}, {"shapes", measure_shapes},
-                {"tvm", measure_tvm},      {"cupy", measure_cupy},     {"scale", measure_scale},
-                {"remote", measure_remote}};
+    bool only_by_name;
+} sections[] = {
+    {"hits", measure_hits, false},
+    {"peers", measure_peers, false},
+    {"starts", measure_starts, false},
+    {"load", measure_load, false},
+    {"misses", measure_misses, false},
+    {"shapes", measure_shapes, false},
+    {"tvm", measure_tvm, false},
+    {"cupy", measure_cupy, false},
+    {"pipelines", measure_pipelines, false},
+    {"gemm", measure_gemm, true},
+    {"scale", measure_scale, false},
+    {"remote", measure_remote, false},
+};
 
 static unsigned choose_sections(int argc, char **argv) {
-    unsigned chosen = argc > 1 ? 0 : ~0U;
+    unsigned chosen = 0;
+    for (size_t i = 0; i < COUNT_OF(sections) && argc == 1; i++)
+        if (!sections[i].only_by_name) chosen |= 1U << i;
     for (int word = 1; word < argc; word++) {
         size_t i = 0;
         while (i < COUNT_OF(sections) && !text_equals(argv[word], sections[i].name)) i++;
         require(i < COUNT_OF(sections), "the sections are hits, peers, starts, load, misses, "
-                                        "shapes, tvm, cupy, scale and remote");
+                                        "shapes, tvm, cupy, pipelines, gemm, scale and remote");
         chosen |= 1U << i;
     }
     return chosen;
