@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-#define MAX_ITEMS 32
+#define MAX_OPTIONS 32
 
 #define CALL(name, ...) ((int (*)(__VA_ARGS__))find_function(nvrtc, name))
 
@@ -51,7 +51,8 @@ static char *fetch(void *nvrtc, void *program, const char *getter, size_t *ret_s
 }
 
 static void *create(void *nvrtc, const kiln_source *source) {
-    const char *names[MAX_ITEMS], *texts[MAX_ITEMS];
+    const char **names = must(calloc(2 * source->header_count + 1, sizeof *names));
+    const char **texts = names + source->header_count;
     for (size_t i = 0; i < source->header_count; i++) {
         names[i] = source->headers[i].name;
         texts[i] = source->headers[i].text;
@@ -60,6 +61,7 @@ static void *create(void *nvrtc, const kiln_source *source) {
     CALL("nvrtcCreateProgram", void **, const char *, const char *, int, const char **,
          const char **)
     (&program, source->text, source->name, (int)source->header_count, texts, names);
+    free(names);
     assert(program);
     return program;
 }
@@ -68,14 +70,13 @@ struct direct_result direct_compile(const char *library, const kiln_source *sour
                                     const char *const *expressions, size_t expression_count) {
     static const char *const getters[] = {"nvrtcGetCUBIN", "nvrtcGetPTX", "nvrtcGetLTOIR",
                                           "nvrtcGetOptiXIR", "nvrtcGetTileIR"};
-    assert(source->option_count < MAX_ITEMS && source->header_count <= MAX_ITEMS &&
-           expression_count <= DIRECT_EXPRESSIONS);
+    assert(source->option_count < MAX_OPTIONS && expression_count <= DIRECT_EXPRESSIONS);
     void *nvrtc = load(library), *program = create(nvrtc, source);
     for (size_t i = 0; i < expression_count; i++)
         CALL("nvrtcAddNameExpression", void *, const char *)(program, expressions[i]);
 
     char arch[64];
-    const char *options[MAX_ITEMS];
+    const char *options[MAX_OPTIONS];
     int count = 0;
     if (source->arch && text_format(arch, sizeof arch, "--gpu-architecture=%s", source->arch))
         options[count++] = arch;
