@@ -35,6 +35,13 @@ bool text_format(char *out, size_t capacity, const char *format, ...) {
     return length >= 0 && (size_t)length < capacity;
 }
 
+void text_shorten(char *out, size_t capacity, const char *text) {
+    if (text_format(out, capacity, "%s", text)) return;
+    size_t length = capacity - sizeof "...";
+    while (length && ((uint8_t)text[length] & 0xc0) == 0x80) length--;
+    memcpy(out + length, "...", sizeof "...");
+}
+
 void text_append(struct buffer *out, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

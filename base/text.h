@@ -22,6 +22,9 @@ struct slice text_next_item(const char **list, const char *separators);
 /* snprintf that says whether everything fitted. */
 PRINTF_LIKE(3) bool text_format(char *out, size_t capacity, const char *format, ...);
 
+/* Copies the text. One that does not fit is cut between two characters, and ends with "...". */
+void text_shorten(char *out, size_t capacity, const char *text);
+
 PRINTF_LIKE(2) void text_append(struct buffer *out, const char *format, ...);
 
 /* ASCII's capitals to small letters. */
