@@ -11,13 +11,18 @@
 /* Each field is truncated to fit. */
 struct label {
     char text[2048];   /* "binop.kernel<int, float>;other" for the program "src/binop.cu" */
-    char program[256]; /* the start of `text`; "" if the name is only a hash */
+    char program[256]; /* the start of `text`, unless kernels say more; may be "" */
     char arch[32];
 };
 
-/* Without name expressions, the kernels are those in `outputs`, which may be NULL. */
+/* Without name expressions, the kernels are those in `outputs`, which may be NULL. Where those name
+ * none, as compressed IR does not, they are the kernels or other functions in the source. */
 void label_make(const struct compile_request *request, const struct outputs *outputs,
                 struct label *ret_label);
+
+/* Whether this or an earlier release may have made the label. The request needs no source. */
+bool label_describes(const char *text, const char *program, const char *arch,
+                     const struct compile_request *request, const struct outputs *outputs);
 
 /* The part of a label's text after its program. */
 const char *label_kernels(const char *text, const char *program);

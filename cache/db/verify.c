@@ -16,11 +16,8 @@
 static bool row_describes(const struct entry_row *row, const struct entry_inputs *inputs,
                           const struct entry *entry) {
     struct outputs outputs;
-    struct label label;
     outputs_decode(block_slice(entry->outputs), &outputs);
-    label_make(&inputs->request, &outputs, &label);
-    return text_equals(row->label, label.text) && text_equals(row->program, label.program) &&
-           text_equals(row->arch, label.arch) &&
+    return label_describes(row->label, row->program, row->arch, &inputs->request, &outputs) &&
            text_equals(row->compiler, inputs->request.compiler.version) &&
            row->status == outputs.status && row->size == entry->outputs->size;
 }
