@@ -6,11 +6,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/limits.h"
-#include "proto/message.h"
 
 struct short_label short_label_of(const char *label, const char *arch) {
     struct short_label short_label;
-    text_format(short_label.label, sizeof short_label.label, "%s", label);
+    text_shorten(short_label.label, sizeof short_label.label, label);
     text_format(short_label.arch, sizeof short_label.arch, "%s", arch);
     return short_label;
 }

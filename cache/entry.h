@@ -3,6 +3,7 @@
 
 #include "cache/deps.h"
 #include "proto/keyring.h"
+#include "proto/message.h"
 
 /* A key keeps this many entries, the most recently used. */
 #define ENTRIES_PER_KEY 32
@@ -17,9 +18,9 @@ struct entry_deps {
     struct block *stat_request; /* the payload that asks for all its paths */
 };
 
-/* The start of an entry's label, for showing its hits. */
+/* An entry's label, shortened, for showing its hits. */
 struct short_label {
-    char label[112], arch[16];
+    char label[SHORT_LABEL_SIZE], arch[16];
 };
 
 struct short_label short_label_of(const char *label, const char *arch);

@@ -87,7 +87,9 @@ void request_encode(struct buffer *out, const struct compile_request *request) {
     buffer_text(out, request->std_headers_dir ? request->std_headers_dir : "");
     buffer_bytes(out, request->inputs);
     buffer_u32(out, request->toolkit_options);
-    if (request->environment.count) buffer_list(out, request->environment);
+    bool has_command = request->command && *request->command;
+    if (request->environment.count || has_command) buffer_list(out, request->environment);
+    if (has_command) buffer_text(out, request->command);
 }
 
 static struct compiler_name read_compiler(struct reader *in) {
@@ -126,6 +128,7 @@ bool request_decode(struct slice payload, struct compile_request *ret) {
     ret->inputs = reader_bytes(&in);
     ret->toolkit_options = reader_u32(&in);
     ret->environment = in.left ? reader_list(&in) : (struct text_list){0};
+    ret->command = in.left ? reader_text(&in) : "";
     struct reader inputs = reader_of(ret->inputs);
     while (link_input_next(&inputs, &(struct link_input){0})) continue;
     return !in.bad && !inputs.bad && ret->headers.count % 2 == 0 &&
@@ -157,9 +160,11 @@ bool request_is_within_limits(const struct compile_request *request, struct erro
     if (request->headers.count / 2 > LIMIT_MEMORY_HEADERS)
         return fail(err, ERROR_LIMIT, "there are more than %d in-memory headers; pass fewer",
                     LIMIT_MEMORY_HEADERS);
-    bool ok = fits(strlen(request->source), LIMIT_SOURCE, "the source", err) &&
-              fits(strlen(request->name), LIMIT_NAME, "the program's name", err) &&
-              environment_is_valid(request->environment, err);
+    bool ok =
+        fits(strlen(request->source), LIMIT_SOURCE, "the source", err) &&
+        fits(strlen(request->name), LIMIT_NAME, "the program's name", err) &&
+        (!request->command || fits(strlen(request->command), LIMIT_NAME, "the command", err)) &&
+        environment_is_valid(request->environment, err);
     for (struct text_list rest = request->expressions; ok && rest.count;)
         ok = fits(skip_item(&rest), LIMIT_NAME, "a name expression", err);
     for (struct text_list rest = request->headers; ok && rest.count;) {
@@ -242,5 +247,6 @@ bool result_decode(struct slice payload, struct compile_result *ret) {
     ret->reason = reader_text(&in);
     ret->outputs = reader_bytes(&in);
     ret->files = ret->flags & RESULT_LISTS_FILES ? reader_list(&in) : (struct text_list){0};
+    ret->label = ret->flags & RESULT_HAS_LABEL ? reader_text(&in) : "";
     return !in.bad && ret->outcome < OUTCOME_COUNT;
 }

@@ -68,6 +68,7 @@ enum request_flag {
     REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
     REQUEST_TEMPORARY_PATH = 1 << 10, /* it has a temporary path, which may never come again */
     REQUEST_SHORT = 1 << 11, /* a lookup whose headers are as proto/fingerprint.h has them */
+    REQUEST_LABEL = 1 << 12,          /* the result is to have its label */
 };
 
 struct compiler_name {
@@ -88,6 +89,7 @@ struct compile_request {
     const char *std_headers_dir;  /* included only if a compile needs it; may be NULL */
     struct slice inputs;          /* link_inputs, one after another */
     struct text_list environment; /* as proto/environment.h has it */
+    const char *command;          /* that asks, as base/command.h has it; may be NULL */
     enum tool_id tool;
 };
 
@@ -143,10 +145,14 @@ enum result_flag {
     RESULT_DECLINED = 1 << 2, /* a bypass with no outputs */
     RESULT_LISTS_FILES = 1 << 3,
     RESULT_PCH_NOT_KEPT = 1 << 4, /* the compile set out to make one, which may show in the code */
+    RESULT_HAS_LABEL = 1 << 5,
 };
 
 /* "used", "made" or "none", for a result's flags. */
 const char *pch_use_name(uint32_t flags);
+
+/* The most that a line shows of a label, with its NUL. */
+#define SHORT_LABEL_SIZE 112
 
 struct compile_result {
     uint32_t outcome, flags, compile_ms;
@@ -154,8 +160,10 @@ struct compile_result {
     const char *reason; /* why the tool ran; "" if it did not */
     struct slice outputs;
     struct text_list files; /* only with RESULT_LISTS_FILES */
+    const char *label;      /* shortened; "" without RESULT_HAS_LABEL */
 };
 
-/* Encodes all but the bytes of the outputs and the files, which the sender puts straight after. */
+/* Encodes all but the bytes of the outputs, the files and the label, which the sender puts straight
+ * after. */
 void result_encode_head(struct buffer *out, const struct compile_result *result);
 bool result_decode(struct slice payload, struct compile_result *ret);

@@ -84,21 +84,37 @@ void print_field(const char *name, const char *format, ...) {
     va_end(arguments);
 }
 
+const char *label_field(const cJSON *object) {
+    char label[SHORT_LABEL_SIZE];
+    text_shorten(label, sizeof label, json_string(object, "label"));
+    return escaped(label);
+}
+
 #define ENTRY_COLUMNS "  %-10s %-9s %9s %7s %5s  %-12s "
+#define COMMAND_SHOWN 22
+
+/* Only `kiln ls` has this field. */
+static void print_command(const cJSON *entry) {
+    char command[COMMAND_SHOWN + 1];
+    if (!json_member(entry, "command")) return;
+    text_shorten(command, sizeof command, json_string(entry, "command"));
+    printf("%-*s ", COMMAND_SHOWN, *command ? escaped(command) : "-");
+}
 
 void print_entry_heading(void) {
-    printf("%s%-*s" ENTRY_COLUMNS "NAME%s\n", ansi(BOLD), ID_SHOWN, "ID", "ARCH", "COMPILER",
-           "SIZE", "TIME", "HITS", "USED", ansi(PLAIN));
+    printf("%s%-*s" ENTRY_COLUMNS "%-*s NAME%s\n", ansi(BOLD), ID_SHOWN, "ID", "ARCH", "COMPILER",
+           "SIZE", "TIME", "HITS", "USED", COMMAND_SHOWN, "COMMAND", ansi(PLAIN));
 }
 
 void print_entry(const cJSON *entry) {
     char hits[24];
     text_format(hits, sizeof hits, "%" PRIu64, json_count(entry, "hits"));
     print_id(entry, "id");
-    printf(ENTRY_COLUMNS "%s", *json_string(entry, "arch") ? escaped_field(entry, "arch") : "-",
+    printf(ENTRY_COLUMNS, *json_string(entry, "arch") ? escaped_field(entry, "arch") : "-",
            escaped_field(entry, "compiler"), size_field(entry, "size").text,
-           duration_field(entry, "compile_ms").text, hits, age_field(entry, "used_ms").text,
-           escaped_field(entry, "label"));
+           duration_field(entry, "compile_ms").text, hits, age_field(entry, "used_ms").text);
+    print_command(entry);
+    fputs(label_field(entry), stdout);
     if (json_count(entry, "status")) printf(" %s(fails)%s", ansi(RED), ansi(PLAIN));
     if (json_flag(entry, "pinned")) printf(" %s(pinned)%s", ansi(CYAN), ansi(PLAIN));
     if (*json_string(entry, "bundle")) printf(" %s(mounted)%s", ansi(CYAN), ansi(PLAIN));

@@ -23,6 +23,9 @@ const char *counted(uint64_t count, const char *noun);
 /* The first digits of the object's id, in colour; blanks if it has none. */
 void print_id(const cJSON *object, const char *name);
 
+/* The object's label, cut to fit a line. The result lasts as one of `escaped` does. */
+const char *label_field(const cJSON *object);
+
 struct size_text size_field(const cJSON *object, const char *name);
 struct size_text duration_field(const cJSON *object, const char *name);
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/db/entry_table.h"
 #include "daemon/inspect/inspect.h"
 
 static bool read_order(const char *name, enum entry_order *ret_order, struct error *err) {
@@ -96,10 +97,20 @@ void walk_page(struct walk *walk, walk_visitor *visit) {
     free(page);
 }
 
+/* The command is in the stored request, which takes longer to read than the row. */
+static bool add_command(struct walk *walk, const struct entry_row *row, cJSON *description) {
+    (void)walk;
+    struct entry_inputs inputs;
+    bool is_known = entry_inputs_open(&inputs, row->db, row->number) && *inputs.request.command;
+    json_add_text(description, "command", is_known ? inputs.request.command : NULL);
+    entry_inputs_close(&inputs);
+    return true;
+}
+
 static bool list_entries(struct inspection *inspection, struct store *store) {
     struct walk walk;
     if (!walk_begin(&walk, inspection, store, json_flag(inspection->asked, "strict"))) return false;
-    walk_page(&walk, NULL);
+    walk_page(&walk, json_flag(inspection->asked, "commands") ? add_command : NULL);
     return true;
 }
 

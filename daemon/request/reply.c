@@ -19,13 +19,18 @@ static void log_reply(const struct request *request, const char *outcome, const 
               compile_input_age_us(request->input));
 }
 
-/* For the history of requests that did not hit. `outputs` may be empty. */
+/* `outputs` may be empty. */
+static void make_label(const struct request *request, struct slice outputs, struct label *ret) {
+    struct outputs decoded;
+    label_make(&request->input->args, outputs_decode(outputs, &decoded) ? &decoded : NULL, ret);
+}
+
+/* For the history of requests that did not hit. */
 static void record_event(const struct request *request, struct history_event *event,
                          struct slice outputs, const char *outcome, const char *reason,
                          const char *why) {
     const struct compile_input *input = request->input;
-    struct outputs decoded;
-    label_make(&input->args, outputs_decode(outputs, &decoded) ? &decoded : NULL, &event->label);
+    make_label(request, outputs, &event->label);
     text_format(event->why, sizeof event->why, "%s", why);
     stats_note_event(&input->tenant->stats, event, outcome, reason, compile_input_age_us(input));
 }
@@ -65,19 +70,38 @@ static void record_result(const struct request *request, const struct compile_re
                  reason_name(why->reason), why->text);
 }
 
-/* The outputs, followed by the list of the files that the compile read. */
-static struct block *append_file_list(struct slice outputs, struct slice deps) {
+static void append_file_list(struct buffer *out, struct slice deps) {
     struct dep_set set;
     struct list_builder files = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     deps_decode(deps, &set);
     for (uint32_t i = 0; i < set.count; i++)
         if (set.deps[i].kind == DEP_CONTENT) list_add(&files, set.deps[i].path);
     free(set.deps);
-    struct block *list = must(list_into_payload(&files));
-    struct block *both = must(block_new(outputs.size + list->size));
-    memcpy(both->bytes, outputs.at, outputs.size);
-    memcpy(both->bytes + outputs.size, list->bytes, list->size);
-    block_unref(list);
+    must_fit(&files.items);
+    buffer_list(out, list_built(&files));
+    list_builder_free(&files);
+}
+
+static struct short_label label_of(const struct request *request, const struct entry *entry,
+                                   struct slice outputs) {
+    if (entry) return entry->short_label;
+    struct label label;
+    make_label(request, outputs, &label);
+    return short_label_of(label.text, label.arch);
+}
+
+/* The outputs, followed by the fields that the result's flags announce. */
+static struct block *extend_outputs(const struct request *request,
+                                    const struct compile_result *result, const struct entry *entry,
+                                    struct slice deps) {
+    struct buffer tail = BUFFER_UP_TO(2 * LIMIT_RESULT);
+    if (result->flags & RESULT_LISTS_FILES) append_file_list(&tail, deps);
+    if (result->flags & RESULT_HAS_LABEL)
+        buffer_text(&tail, label_of(request, entry, result->outputs).label);
+    must_fit(&tail);
+    struct block *both = must(block_new(result->outputs.size + tail.size));
+    memcpy(mempcpy(both->bytes, result->outputs.at, result->outputs.size), tail.at, tail.size);
+    buffer_free(&tail);
     return both;
 }
 
@@ -90,13 +114,14 @@ static void send_reply(const struct request *request, struct compile_result *res
         reply_with_error(request, &err);
         return;
     }
-    bool lists_files = owner && (request->input->args.flags & REQUEST_LIST_FILES);
-    if (lists_files) result->flags |= RESULT_LISTS_FILES;
+    uint32_t wanted = owner ? request->input->args.flags : 0;
+    if (wanted & REQUEST_LIST_FILES) result->flags |= RESULT_LISTS_FILES;
+    if (wanted & REQUEST_LABEL) result->flags |= RESULT_HAS_LABEL;
     struct buffer head = BUFFER_UP_TO(4 * KIB);
     result_encode_head(&head, result);
     must_fit(&head);
-    if (lists_files) {
-        struct block *body = append_file_list(result->outputs, deps);
+    if (wanted & (REQUEST_LIST_FILES | REQUEST_LABEL)) {
+        struct block *body = extend_outputs(request, result, entry, deps);
         conn_send(conn, OP_RESULT, request->id, buffer_slice(&head), body, block_slice(body));
         block_unref(body);
     } else {

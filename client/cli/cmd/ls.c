@@ -60,6 +60,12 @@ static void explain_nothing(const struct arguments *arguments) {
         log_line("the cache is empty");
 }
 
+static void list_entry(const struct ls_state *listing, cJSON *entry) {
+    /* An older daemon does not know commands. */
+    if (!json_member(entry, "command")) json_add_text(entry, "command", NULL);
+    if (begin_row(listing, entry, print_entry_heading)) print_entry(entry);
+}
+
 static bool list_entries(const struct ls_state *listing) {
     const struct arguments *arguments = listing->arguments;
     struct report *report = listing->report;
@@ -69,11 +75,11 @@ static bool list_entries(const struct ls_state *listing) {
     if (has_flag(arguments, &flag_reverse)) descending = !descending;
     json_add_text(walk.query, "sort", orders[order]);
     json_add_flag(walk.query, "descending", descending);
+    json_add_flag(walk.query, "commands", true);
     json_add_count(walk.query, "limit", flag_number(arguments, &flag_limit));
     while (report->listed < listing->limit && !ferror(stdout) && walk_next(&walk, report))
         JSON_EACH (entry, WALK_ENTRIES(&walk))
-            if (report->listed < listing->limit && begin_row(listing, entry, print_entry_heading))
-                print_entry(entry);
+            if (report->listed < listing->limit) list_entry(listing, entry);
     return walk_end(&walk);
 }
 
@@ -111,7 +117,9 @@ const struct command ls_command = {
     .synopsis = "kiln ls [ID or PATTERN]... [OPTIONS]",
     .description =
         "Lists entries as program.kernel<args>, with the size of their code, their compile time, "
-        "hits and last use. A pattern names a program, a kernel with or without its arguments, or "
+        "hits, last use and the command that first asked. Long labels are cut; `kiln show` and "
+        "--json have them whole. A pattern names a program, a kernel with or without its "
+        "arguments, or "
         "both with a dot between, and may have * and ?. An id can be cut to four digits.\n"
         "Entries made during a listing are left out, and one whose hits or last use change may be "
         "missed. By hits or use, one that is both stored and mounted can come twice.",

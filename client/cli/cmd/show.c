@@ -123,6 +123,7 @@ static void add_sized(cJSON *array, const char *name, size_t size) {
 static void add_request(cJSON *root, const struct compile_request *request) {
     json_add_text(root, "name", request->name);
     json_add_text(root, "cwd", text_equals(request->cwd, PLACEHOLDER_CWD) ? "" : request->cwd);
+    json_add_text(root, "command", *request->command ? request->command : NULL);
     json_add_text(root, "library", request->compiler.library);
     json_add_text(root, "build_id", request->compiler.identity);
     add_texts(root, "options", request->options);
@@ -194,6 +195,8 @@ static void print_summary(const cJSON *root) {
     if (!text_equals(json_string(root, "pch"), "none"))
         printf(", and %s a precompiled header", escaped_field(root, "pch"));
     putchar('\n');
+    if (*json_string(root, "command"))
+        print_field("asked by", "%s", escaped_field(root, "command"));
     print_field("because", "%s", escaped_field(root, "why"));
     if (*json_string(root, "pch_reason"))
         print_field("no PCH", "%s (%s)", escaped_field(root, "pch_why"),

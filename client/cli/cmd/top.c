@@ -42,7 +42,7 @@ static void print_title(struct top_view *view, const char *columns) {
 }
 
 static void print_job(const cJSON *job) {
-    printf("%-10s %s", escaped_field(job, "arch"), escaped_field(job, "label"));
+    printf("%-10s %s", escaped_field(job, "arch"), label_field(job));
     if (json_count(job, "waiters") > 1) printf(" (%" PRIu64 " wait)", json_count(job, "waiters"));
     if (json_flag(job, "prefetch")) printf(" (prefetch)");
     if (json_member(job, "user") && json_count(job, "user") != geteuid())

@@ -37,7 +37,7 @@ static void note_problem(struct verify_state *state, const cJSON *problem, struc
     if (!report_item(report, problem)) return;
     if (*json_string(problem, "id")) {
         print_id(problem, "id");
-        printf("  %s: ", escaped_field(problem, "label"));
+        printf("  %s: ", label_field(problem));
     }
     if (*json_string(problem, "bundle")) printf("%s: ", escaped_field(problem, "bundle"));
     printf("%s%s%s%s\n", ansi(RED), escaped_field(problem, "problem"), ansi(PLAIN),

@@ -175,8 +175,8 @@ static void on_result(struct parallel_runner *runner, const cJSON *result, size_
     if (!report_item(report, result) || kind == PRESENT) return;
     print_id(result, kind == COMPILED ? "new_id" : "id");
     printf("  %s%-8s%s %-10s %s%s%s\n", ansi(styles[kind]), outcomes[kind], ansi(PLAIN),
-           escaped_field(result, "arch"), escaped_field(result, "label"),
-           kind == COMPILED ? "" : ": ", escaped_field(result, "detail"));
+           escaped_field(result, "arch"), label_field(result), kind == COMPILED ? "" : ": ",
+           escaped_field(result, "detail"));
 }
 
 static bool conclude(const uint64_t counts[OUTCOME_KINDS], struct report *report) {

@@ -271,6 +271,7 @@ static struct block *rebuild_reply(const struct path_map *map, struct compile_re
         buffer_list(&reply, result.files);
     else if (result.flags & RESULT_LISTS_FILES)
         restore_files(map, result.files, &reply);
+    if (result.flags & RESULT_HAS_LABEL) buffer_text(&reply, result.label);
     struct block *block =
         reply.error || reason.error || restored.error ? NULL : block_copy(buffer_slice(&reply));
     buffer_free(&restored);
