@@ -30,6 +30,10 @@ int64_t clock_thread_cpu_ns(void) {
     return now_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+int64_t clock_process_cpu_ns(void) {
+    return now_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 void clock_sleep_ms(unsigned ms) {
     struct timespec left = {ms / 1000, ms % 1000 * 1000000L};
     while (nanosleep(&left, &left) < 0 && errno == EINTR) continue;

@@ -9,6 +9,7 @@ int64_t clock_monotonic_ms(void);
 int64_t clock_wall_ns(void);
 int64_t clock_wall_us(void);
 int64_t clock_thread_cpu_ns(void);
+int64_t clock_process_cpu_ns(void);
 void clock_sleep_ms(unsigned ms);
 
 /* What is left until a clock_monotonic_ms deadline, as poll wants it. */

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -131,8 +130,7 @@ static void compile(struct compile_task *task, bool pch_allowed) {
     if (runner->forget && (task->vfs.nodes || task->vfs.bypass.reason)) runner->forget();
 }
 
-static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct buffer *done,
-                          struct error *err) {
+static bool encode_answer(struct compile_task *task, struct buffer *done, struct error *err) {
     enum { PCH_KEYS, REPORTS, OUTPUTS, DEPS, FILES, PART_COUNT };
     struct buffer parts[PART_COUNT];
     for (int i = 0; i < PART_COUNT; i++) parts[i] = BUFFER_UP_TO(LIMIT_RESULT);
@@ -145,7 +143,7 @@ static bool encode_answer(struct compile_task *task, uint32_t compile_ms, struct
     work_done_encode(done, &(struct work_done){.bypass = task->vfs.bypass.reason,
                                                .bypass_text = task->vfs.bypass.text,
                                                .pch_flags = task->pch_flags,
-                                               .compile_ms = compile_ms,
+                                               .compile_ms = task->compile_ms,
                                                .pch_keys = buffer_slice(&parts[PCH_KEYS]),
                                                .outputs = buffer_slice(&parts[OUTPUTS]),
                                                .deps = buffer_slice(&parts[DEPS]),
@@ -170,12 +168,11 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
         task.request.tool != state->tool)
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
 
-    int64_t start_ms = clock_monotonic_ms();
     task.vfs = (struct vfs){.daemon = daemon,
                             .request = &task.request,
                             .option_traits = tool_path_traits(&task.request)};
     compile(&task, pch_allowed);
-    bool ok = encode_answer(&task, (uint32_t)(clock_monotonic_ms() - start_ms), done, err);
+    bool ok = encode_answer(&task, done, err);
     if (task.vfs.failure.code) {
         *err = task.vfs.failure;
         ok = false;

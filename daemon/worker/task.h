@@ -28,6 +28,9 @@ struct compile_task {
     struct includes_record *record;
 
     struct compilation result;
+    /* The time that a hit will save, so no more than the program's own run of the tool would take:
+     * that of the last run, without its waits for files or for a processor. */
+    uint32_t compile_ms;
     uint32_t pch_flags;
     struct pch_reason pch_reason;
     bool pch_has_failed; /* in a way that the next attempt should avoid */
