@@ -124,7 +124,7 @@ static int wait_for_command(struct supervision *supervision, const sigset_t *eve
     }
 }
 
-int supervise(char **argv, void (*on_fork_failure)(void), bool *ret_started) {
+struct ended_command supervise(char **argv, int kept_fd, void (*on_fork_failure)(void)) {
     sigset_t every_signal, mask;
     sigfillset(&every_signal);
     sigprocmask(SIG_BLOCK, &every_signal, &mask);
@@ -146,11 +146,11 @@ int supervise(char **argv, void (*on_fork_failure)(void), bool *ret_started) {
     /* While we have a pipe open, its other end cannot see the command close it. */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    closefrom(STDERR_FILENO + 1);
+    for (int fd = STDERR_FILENO + 1; fd < kept_fd; fd++) close(fd);
+    closefrom((kept_fd < 0 ? STDERR_FILENO : kept_fd) + 1);
     int status = wait_for_command(&supervision, &every_signal);
     kill_helper(supervision.witness);
-    *ret_started = !*exec_failed;
-    return status;
+    return (struct ended_command){supervision.command, status, !*exec_failed};
 }
 
 void exit_like(int wait_status) {

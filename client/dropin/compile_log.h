@@ -4,15 +4,6 @@
 
 #include "client/lib/result.h"
 
-/* Under `kiln run --summary`, each process appends one record for each compile to the file that
- * this variable names. */
-#define SUMMARY_FILE_VARIABLE "KILN_TALLY_FILE"
-
-struct summary_record {
-    enum { SUMMARY_HIT, SUMMARY_COMPILE, SUMMARY_DIRECT, SUMMARY_KIND_COUNT } kind;
-    uint32_t saved_ms;
-};
-
 /* One compile, or one whole link however many calls and requests it took. The time saved is
  * `tool_ns` less `waited_ns`, and may be negative. */
 struct tool_call {
@@ -31,3 +22,7 @@ void compile_log_served(const struct tool_call *call, const kiln_result *result,
 
 /* The real library did the work, in `tool_ns`, and gave `status`, which is 0 for success. */
 void compile_log_direct(const struct tool_call *call, int status, const char *why);
+
+/* The time went on asking for a result that is not used, for the reason `why`. It has no line in
+ * the log. A link needs no such call, since its `waited_ns` covers all its requests. */
+void compile_log_lost_time(const char *name, int64_t start_ns, const char *why);

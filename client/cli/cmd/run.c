@@ -1,83 +1,116 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/command.h"
 #include "client/cli/cli.h"
 #include "client/cli/preload.h"
+#include "client/cli/summary.h"
 #include "client/cli/supervise.h"
-#include "client/dropin/compile_log.h"
+#include "client/cli/trace.h"
 #include "client/lib/conn/connect.h"
 
 static const struct flag flag_summary = {
-    "--summary", .help = "end with one line on stderr: hits, compiles and time saved"};
+    "--summary", .help = "end with totals on stderr: hits, compiles, links and time saved\n"
+                         "If there were misses, bars show the five costliest."};
 static const struct flag flag_json_summary = {"--json",
-                                              .help = "end with that line as a JSON object"};
+                                              .help = "end with that summary as a JSON object"};
+static const struct flag flag_trace = {
+    "--trace", "FILE",
+    .help = "write a timeline of processes, compiles and links\n"
+            "It is in Chrome's trace format, which https://ui.perfetto.dev opens."};
 
-/* The file to which the drop-in appends a record of each compile. */
-static char summary_path[PATH_MAX];
-static const char *outer_summary_path; /* that of a `kiln run --summary` around this one */
+/* What is wanted when the command has ended. */
+struct run_reports {
+    bool has_summary, as_json;
+    struct trace_file trace; /* its path is NULL for none */
+};
 
-static bool make_summary_in(const char *dir) {
-    if (!dir || *dir != '/' || !text_format(summary_path, PATH_MAX, "%s/kiln-run-XXXXXX", dir))
-        return false;
-    int fd = mkstemp(summary_path);
+/* The file to which the drop-in appends this run's records. */
+static char records_path[PATH_MAX];
+
+/* The nth directory to try for a temporary file; NULL after the last. */
+static const char *temporary_dir(size_t n) {
+    const char *own = env_text("TMPDIR");
+    const char *const dirs[] = {own, P_tmpdir, "/dev/shm", NULL};
+    return dirs[own && *own == '/' && !strchr(own, '\n') ? n : n + 1];
+}
+
+static bool make_records_in(const char *dir) {
+    if (!text_format(records_path, PATH_MAX, "%s/kiln-run-XXXXXX", dir)) return false;
+    int fd = mkstemp(records_path);
     if (fd >= 0) close(fd);
     return fd >= 0;
 }
 
-static bool summary_begin(struct error *err) {
-    outer_summary_path = env_text(SUMMARY_FILE_VARIABLE);
-    if (!make_summary_in(env_text("TMPDIR")) && !make_summary_in(P_tmpdir) &&
-        !make_summary_in("/dev/shm"))
-        return fail_errno(err, ERROR_IO, "cannot make a temporary file");
-    setenv(SUMMARY_FILE_VARIABLE, summary_path, 1);
+static bool records_begin(struct error *err) {
+    size_t n = 0;
+    while (temporary_dir(n) && !make_records_in(temporary_dir(n))) n++;
+    if (!temporary_dir(n)) return fail_errno(err, ERROR_IO, "cannot make a temporary file");
+    const char *outer = env_text(RUN_RECORDS_VARIABLE);
+    struct buffer paths = BUFFER_UP_TO(GIB);
+    if (outer) text_append(&paths, "%s\n", outer);
+    buffer_append_string(&paths, records_path);
+    setenv(RUN_RECORDS_VARIABLE, buffer_string(&paths), 1);
+    buffer_free(&paths);
     return true;
 }
 
-static void summary_abandon(void) {
-    unlink(summary_path);
+static void records_remove(void) {
+    unlink(records_path);
 }
 
-static void print_totals(struct slice records, bool as_json) {
-    size_t counts[SUMMARY_KIND_COUNT] = {0};
-    uint64_t saved_ms = 0;
-    struct summary_record record;
-    for (size_t at = 0; at + sizeof record <= records.size; at += sizeof record) {
-        memcpy(&record, records.at + at, sizeof record);
-        if (record.kind < SUMMARY_KIND_COUNT) counts[record.kind]++;
-        saved_ms += record.saved_ms;
-    }
-    size_t hits = counts[SUMMARY_HIT], compiles = counts[SUMMARY_COMPILE] + counts[SUMMARY_DIRECT];
-    char direct[96] = "";
-    if (counts[SUMMARY_DIRECT])
-        text_format(direct, sizeof direct, " (%zu without the cache: KILN_LOG=1 tells why)",
-                    counts[SUMMARY_DIRECT]);
-    if (as_json) {
-        cJSON *root = json_new_object();
-        json_add_count(root, "hits", hits);
-        json_add_count(root, "compiles", compiles);
-        json_add_count(root, "direct", counts[SUMMARY_DIRECT]);
-        json_add_count(root, "saved_ms", saved_ms);
-        json_print(stderr, root);
-        return;
-    }
-    if (hits || compiles)
-        log_line("%s, %s%s, %.2f s saved", counted(hits, "hit"), counted(compiles, "compile"),
-                 direct, (double)saved_ms / 1000);
-    else
-        log_line("NVRTC was never reached; if the program does compile with it, static linking "
-                 "is the likely cause");
+/* Only the parent knows how a command ended, and a static program records nothing itself. */
+static void record_end(char **command, int64_t start_ns, const struct ended_command *ended) {
+    struct buffer words = BUFFER_UP_TO(GIB);
+    for (; *command; command++) buffer_append(&words, *command, strlen(*command) + 1);
+    struct short_command name = command_shorten(buffer_slice(&words));
+    buffer_free(&words);
+    int64_t now_ns = clock_monotonic_ns();
+    run_record_append(&(struct run_record){
+        RECORD_REAPED, .pid = (uint32_t)ended->pid, .parent = (uint32_t)getpid(),
+        .process_start_ns = now_ns, .command = name.text, .start_ns = start_ns, .end_ns = now_ns,
+        .status = (uint32_t)ended->wait_status});
 }
 
-static void summary_print(bool as_json) {
+static void write_reports(const struct run_reports *reports, bool has_started) {
     struct buffer records = BUFFER_UP_TO(GIB);
     struct error err;
-    if (!file_read(summary_path, &records, &err))
-        log_line("no summary: %s", err.text);
-    else
-        print_totals(buffer_slice(&records), as_json);
-    unlink(summary_path);
-    if (outer_summary_path) file_append(outer_summary_path, O_NOFOLLOW, buffer_slice(&records));
+    bool was_read = file_read(records_path, &records, &err);
+    records_remove();
+    if (was_read) {
+        struct timeline timeline = timeline_read(buffer_slice(&records));
+        if (reports->trace.path && !trace_file_write(&reports->trace, &timeline, &err))
+            log_line("no trace: %s", err.text);
+        if (reports->has_summary && has_started) summary_print(&timeline, reports->as_json);
+        timeline_free(&timeline);
+    } else {
+        log_line("no %s: %s", reports->trace.path ? "trace" : "summary", err.text);
+    }
     buffer_free(&records);
+}
+
+static _Noreturn void run_and_report(char **command, const struct run_reports *reports) {
+    int64_t start_ns = clock_monotonic_ns();
+    struct ended_command ended = supervise(command, reports->trace.fd, records_remove);
+    record_end(command, start_ns, &ended);
+    write_reports(reports, ended.has_started);
+    exit_like(ended.wait_status);
+}
+
+/* A run inside another shares that one's warning. With stderr closed, its number may come to mean
+ * one of the command's own files. */
+static void allow_one_warning(void) {
+    if (fcntl(STDERR_FILENO, F_GETFD) < 0) {
+        unsetenv(RUN_WARNED_VARIABLE);
+        return;
+    }
+    size_t n = 0;
+    while (temporary_dir(n + 1) && access(temporary_dir(n), W_OK | X_OK) < 0) n++;
+    char path[PATH_MAX];
+    if (text_format(path, sizeof path, "%s/" RUN_WARNED_PREFIX "%d-%" PRIx64, temporary_dir(n),
+                    getpid(), (uint64_t)clock_wall_ns()))
+        setenv(RUN_WARNED_VARIABLE, path, 0);
 }
 
 /* The command and its children may each be in another directory. */
@@ -103,50 +136,55 @@ static void anchor_client_settings(void) {
 }
 
 /* Nothing that goes wrong with Kiln keeps the command from running. */
-static _Noreturn void launch(char **command, bool with_summary, bool as_json) {
+static _Noreturn void launch(char **command, const struct run_reports *reports) {
+    const char *report = reports->trace.path ? "trace" : reports->has_summary ? "summary" : NULL;
     struct error err;
-    /* The drop-in never prints, so this is the one chance to warn. */
+    /* The drop-in does not print these, so this is the one chance to warn. */
     settings_compare_with_daemon();
     warn_of_fallback();
     warn_of_daemon_settings();
     anchor_log_path();
     anchor_client_settings();
+    allow_one_warning();
     if (!preload_set_variables(&err)) {
-        log_line("warning: running without the cache: %s", err.text);
-    } else if (with_summary && !summary_begin(&err)) {
-        log_line("warning: there will be no summary: %s", err.text);
-    } else if (with_summary) {
-        bool started;
-        int status = supervise(command, summary_abandon, &started);
-        if (started)
-            summary_print(as_json);
-        else
-            summary_abandon();
-        exit_like(status);
+        log_line("warning: running without the cache%s: %s",
+                 reports->trace.path ? " and without a trace" : "", err.text);
+    } else if (report && !records_begin(&err)) {
+        log_line("warning: there will be no %s: %s", report, err.text);
+    } else if (report) {
+        run_and_report(command, reports);
     }
     exec_command(command);
 }
 
 static enum exit_status run(const struct arguments *arguments) {
-    if (arguments->error.code || arguments->operand_count)
-        return print_usage_error(arguments,
-                                 "run takes only --summary or --json before its command");
+    if (arguments->error.code) return print_usage_error(arguments, arguments->error.text);
     if (!*arguments->rest) return print_usage_error(arguments, "there is no command to run");
     bool as_json = has_flag(arguments, &flag_json_summary);
-    launch(arguments->rest, as_json || has_flag(arguments, &flag_summary), as_json);
+    struct run_reports reports = {as_json || has_flag(arguments, &flag_summary), as_json,
+                                  .trace.fd = -1};
+    const char *trace_path = flag_text(arguments, &flag_trace);
+    struct error err;
+    if (trace_path && !trace_file_prepare(is_stdout(trace_path) ? "/dev/stdout" : trace_path,
+                                          &reports.trace, &err)) {
+        log_line("%s; give --trace another file", err.text);
+        return EXIT_OTHER;
+    }
+    launch(arguments->rest, &reports);
 }
 
 const struct command run_command = {
     .name = "run",
     .summary = "run an unmodified program, and its children, with the cache",
-    .synopsis = "kiln run [--summary | --json] [--] COMMAND [ARGUMENTS]",
+    .synopsis = "kiln run [--summary | --json] [--trace FILE] [--] COMMAND [ARGUMENTS]",
     .description =
         "Runs the command, and its children, with their NVRTC calls going through Kiln. The "
         "compiler is the one that each program loads; an NVRTC that is linked statically is out "
-        "of reach. KILN_LOG=1 shows each compile, and why it missed.\n"
+        "of reach. KILN_LOG=1 shows each compile, and why it missed. If nothing can be cached, as "
+        "when no daemon starts, it says so once on stderr.\n"
         "It exits as the command does, with 127 if that is not found, and with 126 if it cannot "
-        "be run.",
+        "be run. If the trace's file cannot be made, it exits with 3 and runs nothing.",
     .example = "kiln run --summary -- python train.py",
-    .flags = FLAGS(&flag_summary, &flag_json_summary),
+    .flags = FLAGS(&flag_summary, &flag_json_summary, &flag_trace),
     .style = STYLE_WRAPPER,
     .run = run};
