@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/command.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/conn/call.h"
@@ -10,10 +11,12 @@
 #include "client/lib/toolkit/bundled_headers.h"
 #include "proto/environment.h"
 #include "proto/limits.h"
+#include "proto/run_record.h"
 #include "proto/tools/options.h"
 
 uint32_t request_flags_from_settings(void) {
-    return (setting_is_on(SETTING_PCH) ? REQUEST_PCH : 0) |
+    bool is_logged = setting_text(SETTING_LOG) || run_records_are_wanted();
+    return (setting_is_on(SETTING_PCH) ? REQUEST_PCH : 0) | (is_logged ? REQUEST_LABEL : 0) |
            (setting_is_on(SETTING_DISABLE) ? REQUEST_NO_CACHE : 0);
 }
 
@@ -58,6 +61,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         .std_headers_dir = offers_std ? DEVICE_DIR : NULL,
         .toolkit_options = dirs.count,
         .environment = list_built(&environment),
+        .command = command_of_self(),
     };
     ok = ok && is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
          request_is_within_limits(&request, err);

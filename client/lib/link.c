@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/command.h"
 #include "base/elf.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -132,7 +133,8 @@ bool link_request_prepare(const struct link_request *link, struct prepared_reque
                 .options = link->options,
                 .source = "",
                 .inputs = link->inputs,
-                .environment = list_built(&environment)});
+                .environment = list_built(&environment),
+                .command = command_of_self()});
     list_builder_free(&environment);
     return ok && is_within_limit(&ret_prepared->payload, err);
 }
