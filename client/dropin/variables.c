@@ -30,7 +30,7 @@ __attribute__((constructor)) void variables_sample(void) {
 bool variables_are_unchanged(struct error *err) {
     variables_sample();
     if (!have_changed) return true;
-    return fail(err, ERROR_INVALID,
+    return fail(err, ERROR_NO_COMPILER,
                 "the program changed a variable that NVRTC reads, such as NV_NVVM_VERSION; set it "
                 "before the program starts");
 }

@@ -105,7 +105,8 @@ static bool has_unwrapped_import(const struct object *object, void *context) {
     for (const char *const *prefix = search->tool->prefixes; !name && *prefix; prefix++)
         name = object_import(object, *prefix, goes_past_kiln, search->tool);
     if (name)
-        error_set(search->err, ERROR_INVALID, "%s is linked to %s in a way that Kiln cannot follow",
+        error_set(search->err, ERROR_NO_COMPILER,
+                  "%s is linked to %s in a way that Kiln cannot follow",
                   *object->path ? object->path : "the program", name);
     return name;
 }

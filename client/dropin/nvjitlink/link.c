@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/dropin/ask_daemon.h"
+#include "client/dropin/run_warning.h"
 #include "client/dropin/variables.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/link_code.h"
@@ -135,7 +136,10 @@ static bool serve(struct link *link, struct error *err) {
     int64_t start_ns = clock_monotonic_ns();
     kiln_result *result = get_result(link, err);
     count_wait(link, start_ns);
-    if (!result) return false;
+    if (!result) {
+        run_warn_if_cache_is_unusable(err);
+        return false;
+    }
     kiln_result_free(link->result);
     link->result = result;
     link->served_ns += result_tool_ns(result);

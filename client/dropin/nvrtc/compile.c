@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "client/dropin/compile_log.h"
 #include "client/dropin/nvrtc/via_daemon.h"
+#include "client/dropin/run_warning.h"
 #include "client/dropin/variables.h"
 #include "client/lib/files/disk_files.h"
 #include "proto/limits.h"
@@ -102,8 +103,8 @@ static bool may_serve(struct binding binding, const struct program *program,
         return fail(err, ERROR_LIMIT, "it has been compiled %d times", MAX_SERVED);
     if (!tool_library_at(binding.tool, binding.real, ret_nvrtc) ||
         ret_nvrtc->base != program->nvrtc.base)
-        return fail(err, ERROR_INVALID, "another library stands in for nvrtcCompileProgram");
-    if (dlsym_ran_out) return fail(err, ERROR_LIMIT, "too many copies of NVRTC are loaded");
+        return fail(err, ERROR_NO_COMPILER, "another library stands in for nvrtcCompileProgram");
+    if (dlsym_ran_out) return fail(err, ERROR_NO_COMPILER, "too many copies of NVRTC are loaded");
     return variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
            is_within_limit(&program->expressions.items, err) &&
            linked_calls_are_wrapped(binding.tool, ret_nvrtc->generation, err);
@@ -144,10 +145,13 @@ int compile_program(struct binding binding, struct program *program, int option_
                     const char *const *options) {
     struct list_builder list = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     struct error why;
+    int64_t start_ns = clock_monotonic_ns();
     bool has_options = take_options(option_count, options, &list, &why);
     if (has_options && serve(binding, program, &list, &why))
         return (int)program->served[program->served_count - 1].result->outputs.status;
 
+    run_warn_if_cache_is_unusable(&why);
+    if (has_options) compile_log_lost_time(program->source.name, start_ns, why.text);
     compile_fn *real = (compile_fn *)binding.real;
     replay_served(program, why.text);
     int status = has_options ? run_without_pch(real, program, list_built(&list), why.text)
