@@ -142,7 +142,7 @@ static bool serve(struct link *link, struct error *err) {
     }
     kiln_result_free(link->result);
     link->result = result;
-    link->served_ns += result_tool_ns(result);
+    link->served_ns = result_tool_ns(result);
     return true;
 }
 

@@ -35,7 +35,7 @@ struct link {
     /* A link has one line in the log, for all its calls. */
     char first_input_name[256];
     struct tool_call call; /* `start_ns` is 0 while there is nothing to log */
-    int64_t served_ns;     /* the tool's time for the results so far */
+    int64_t served_ns;     /* the tool's time for `result`, which covers the earlier ones */
     int first_failure;     /* a status, or 0 */
 };
 
