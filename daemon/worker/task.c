@@ -7,10 +7,13 @@ void task_run(struct compile_task *task, const struct compile_request *request,
     enum pch_mode mode = PCH_MODE_NONE;
     if (pch) mode = pch->files ? PCH_MODE_MAKE : PCH_MODE_USE;
     intercept_set((struct interception){.vfs = &task->vfs, .pch = pch, .real_cwd = task->real_cwd});
-    int64_t start_ns = clock_monotonic_ns(), cpu_start_ns = clock_process_cpu_ns();
+    /* While a PCH is made, another thread takes its checksum. */
+    int64_t (*cpu_clock)(void) = mode == PCH_MODE_MAKE ? clock_thread_cpu_ns : clock_process_cpu_ns;
+    int64_t start_ns = clock_monotonic_ns(), cpu_start_ns = cpu_clock();
     runner_run(task->state->runner, request, mode, &task->result);
     uint64_t took_ns = min_u64((uint64_t)(clock_monotonic_ns() - start_ns),
-                               (uint64_t)(clock_process_cpu_ns() - cpu_start_ns));
+                               (uint64_t)(cpu_clock() - cpu_start_ns));
+    if (pch) took_ns -= min_u64((uint64_t)pch->writing_ns, took_ns);
     task->compile_ms = (uint32_t)(took_ns / 1000000);
     intercept_set((struct interception){0});
 }

@@ -29,7 +29,7 @@ struct compile_task {
 
     struct compilation result;
     /* The time that a hit will save, so no more than the program's own run of the tool would take:
-     * that of the last run, without its waits for files or for a processor. */
+     * that of the last run, without writing a PCH, or waiting for files or for a processor. */
     uint32_t compile_ms;
     uint32_t pch_flags;
     struct pch_reason pch_reason;

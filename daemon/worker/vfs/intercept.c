@@ -194,6 +194,7 @@ static struct slice read_client_file(struct vfs_node *node) {
 struct served_stream {
     struct vfs_node *node;
     uint64_t position;
+    int64_t opened_ns; /* on the thread's processor clock; only for the PCH */
 };
 
 static ssize_t read_stream(void *cookie, char *out, size_t capacity) {
@@ -229,6 +230,7 @@ static int seek_stream(void *cookie, off64_t *offset, int whence) {
 static int close_stream(void *cookie) {
     struct served_stream *stream = cookie;
     struct pch_access *pch = current.pch;
+    if (!stream->node) pch->writing_ns += clock_thread_cpu_ns() - stream->opened_ns;
     if (!stream->node && !pch->is_incomplete && pch->on_written) pch->on_written(pch);
     free(stream);
     return 0;
@@ -238,6 +240,7 @@ static int close_stream(void *cookie) {
 static FILE *open_stream(struct vfs_node *node) {
     struct served_stream *stream = must(calloc(1, sizeof *stream));
     stream->node = node;
+    if (!node) stream->opened_ns = clock_thread_cpu_ns();
     return must(fopencookie(stream, node ? "r" : "w",
                             (cookie_io_functions_t){.read = read_stream,
                                                     .write = write_stream,

@@ -22,6 +22,7 @@ struct pch_access {
     uint64_t max_size;
     void (*on_written)(struct pch_access *pch); /* may be NULL */
     uint64_t size;
+    int64_t writing_ns; /* the processor time from opening the file to closing it */
     bool is_incomplete, read_prelude, reached_end, uses_macro;
 };
 
