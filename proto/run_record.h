@@ -16,7 +16,7 @@ enum record_kind {
     RECORD_START,     /* of a program; a fork has none */
     RECORD_EXIT,      /* a process that is killed, or calls _exit or exec, has none */
     RECORD_REAPED,    /* from `kiln run`, about its command; `status` is a wait status */
-    RECORD_LIBRARY,   /* `label` is the path of a large library or program that is loaded */
+    RECORD_LIBRARY,   /* a large library or program: `label` is its path, and `id` its soname */
     RECORD_SERVED,    /* a compile or link that the daemon answered with `outcome` */
     RECORD_DIRECT,    /* one that the program's own library did */
     RECORD_LOST_TIME, /* a request that came to nothing */

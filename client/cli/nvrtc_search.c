@@ -48,17 +48,19 @@ static int by_text(const void *a, const void *b) {
 struct nvrtc_sightings nvrtc_search(const struct timeline *timeline) {
     const char **paths = must(calloc(timeline->record_count + 1, sizeof *paths));
     size_t count = 0;
-    for (size_t i = 0; i < timeline->record_count; i++)
-        if (timeline->records[i].kind == RECORD_LIBRARY)
-            paths[count++] = timeline->records[i].label;
-    qsort(paths, count, sizeof *paths, by_text);
     struct nvrtc_sightings sightings = {0};
+    for (size_t i = 0; i < timeline->record_count; i++) {
+        const struct run_record *record = &timeline->records[i];
+        if (record->kind != RECORD_LIBRARY) continue;
+        if (text_after(record->id, "libnvrtc"))
+            sightings.was_loaded = true;
+        else
+            paths[count++] = record->label;
+    }
+    qsort(paths, count, sizeof *paths, by_text);
     for (size_t i = 0; i < count && !sightings.linked_into; i++) {
         if (i && text_equals(paths[i], paths[i - 1])) continue;
-        if (text_after(basename(paths[i]), "libnvrtc"))
-            sightings.was_loaded = true;
-        else if (contains_nvrtc(paths[i]))
-            sightings.linked_into = paths[i];
+        if (contains_nvrtc(paths[i])) sightings.linked_into = paths[i];
     }
     free(paths);
     return sightings;

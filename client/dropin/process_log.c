@@ -12,7 +12,7 @@
 #include "base/fs.h"
 #include "client/dropin/interpose/objects.h"
 
-#define SMALLEST_NVRTC (16 * MIB) /* 12.0 has 54 MiB */
+#define SMALLEST_NVRTC (16 * MIB)
 
 static _Atomic int64_t process_start_ns;
 static _Atomic pid_t parent;
@@ -48,23 +48,27 @@ void process_log_append(struct run_record record) {
     errno = saved_errno;
 }
 
-static bool list_if_large(const struct object *object, void *paths) {
+static bool list_if_large(const struct object *object, void *names) {
     uint64_t size = 0;
     for (size_t i = 0; i < object->segment_count; i++)
         if (object->segments[i].p_type == PT_LOAD) size += object->segments[i].p_filesz;
     char path[PATH_MAX];
-    if (size >= SMALLEST_NVRTC && realpath(*object->path ? object->path : "/proc/self/exe", path))
-        list_add(paths, path);
+    if (size < SMALLEST_NVRTC || !realpath(*object->path ? object->path : "/proc/self/exe", path))
+        return false;
+    list_add(names, path);
+    list_add(names, object_soname(object));
     return false;
 }
 
 /* `kiln run` looks inside these for NVRTC, if no compile of the whole run has come to Kiln. */
 static void log_large_objects(void) {
-    struct list_builder paths = LIST_BUILDER_UP_TO(MIB);
-    object_find(list_if_large, &paths, &(struct object){0});
-    for (struct text_list rest = list_built(&paths); rest.count && !paths.items.error;)
-        process_log_append((struct run_record){RECORD_LIBRARY, .label = list_next(&rest)});
-    list_builder_free(&paths);
+    struct list_builder names = LIST_BUILDER_UP_TO(MIB);
+    object_find(list_if_large, &names, &(struct object){0});
+    for (struct text_list rest = list_built(&names); rest.count && !names.items.error;) {
+        const char *path = list_next(&rest), *soname = list_next(&rest);
+        process_log_append((struct run_record){RECORD_LIBRARY, .label = path, .id = soname});
+    }
+    list_builder_free(&names);
 }
 
 __attribute__((constructor)) static void log_start(void) {
