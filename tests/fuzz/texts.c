@@ -191,6 +191,22 @@ FUZZ(patterns, 40000) {
     REQUIRE(kernels_overlap(text, program) == kernels_overlap(program, text));
 }
 
+static void labels_seeds(void) {
+    SEED_TEXTS("test\n.entry _Z1kIiEvv()\n", "a/p.cu\n\nnamespace n { __global__ void k(int) {} }",
+               "0123456789abcdef0123456789abcdef\n\nextern \"C\" { template <int> int f() {} }");
+}
+
+/* `kiln verify --repair` would remove an entry that its own label did not describe. */
+FUZZ(labels, 40000) {
+    struct compile_request request = {.name = take_text(&input, '\n')};
+    struct outputs outputs = {.code[CODE_PTX] = slice_of_text(take_text(&input, '\n'))};
+    request.source = take_text(&input, '\0');
+    struct label label;
+    label_make(&request, &outputs, &label);
+    request.source = "";
+    REQUIRE(label_describes(label.text, label.program, label.arch, &request, &outputs));
+}
+
 static void diff_seeds(void) {
     SEED_TEXTS("a\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk|a\nB\nc\nd\ne\nf\ng\nh\ni\nj\nk\n", "|new\n");
 }

@@ -159,7 +159,7 @@ FUZZ(request, 40000) {
     REQUIRE(key_bypass(&value, &why) == (why.reason != REASON_NONE));
     key_of_includes(&value, &(struct digest){0});
     label_make(&value, NULL, &label);
-    REQUIRE(text_after(label.text, label.program));
+    REQUIRE(label_describes(label.text, label.program, label.arch, &value, NULL));
 
     /* No byte may move from one field to the next unnoticed. */
     struct digest key = key_of(&value);
@@ -186,7 +186,7 @@ static void outputs_seeds(void) {
 FUZZ(outputs, 40000) {
     ROUND_TRIP(struct outputs, outputs);
     struct label label;
-    label_make(&(struct compile_request){.name = "k.cu"}, &value, &label);
+    label_make(&(struct compile_request){.name = "k.cu", .source = ""}, &value, &label);
     REQUIRE(label_matches(label.text, label.program, "k"));
     code_holds_blank_hash(&value);
 }
@@ -195,11 +195,13 @@ static void result_encode(struct buffer *out, const struct compile_result *resul
     result_encode_head(out, result);
     buffer_append(out, result->outputs.at, result->outputs.size);
     if (result->flags & RESULT_LISTS_FILES) buffer_list(out, result->files);
+    if (result->flags & RESULT_HAS_LABEL) buffer_text(out, result->label);
 }
 
 static void result_seeds(void) {
-    result_encode(seed(), &(struct compile_result){OUTCOME_MISS, RESULT_LISTS_FILES, 9, "ab", "new",
-                                                   slice_of_text("outputs"), LIST("a.h", "b.h")});
+    result_encode(seed(), &(struct compile_result){
+                              OUTCOME_MISS, RESULT_LISTS_FILES | RESULT_HAS_LABEL, 9, "ab", "new",
+                              slice_of_text("outputs"), LIST("a.h", "b.h"), "k.k"});
 }
 
 FUZZ(result, 30000) {

@@ -32,7 +32,8 @@ static void sample_request(struct buffer *out) {
                                                   .source = "source",
                                                   .std_headers_dir = "/folder",
                                                   .inputs = buffer_slice(&inputs),
-                                                  .environment = two});
+                                                  .environment = two,
+                                                  .command = "make"});
     buffer_free(&inputs);
 }
 
@@ -83,11 +84,13 @@ static bool recode_outputs(struct slice in, struct buffer *out) {
 static void encode_result(struct buffer *out, const struct compile_result *result) {
     result_encode_head(out, result);
     buffer_append(out, result->outputs.at, result->outputs.size);
+    if (result->flags & RESULT_HAS_LABEL) buffer_text(out, result->label);
 }
 
 static void sample_result(struct buffer *out) {
-    encode_result(
-        out, &(struct compile_result){OUTCOME_JOINED, 1, 99, "id", "why", .outputs = two.items});
+    encode_result(out,
+                  &(struct compile_result){OUTCOME_JOINED, RESULT_PCH_USED | RESULT_HAS_LABEL, 99,
+                                           "id", "why", .outputs = two.items, .label = "k"});
 }
 
 static bool recode_result(struct slice in, struct buffer *out) {
@@ -155,10 +158,12 @@ TEST_EACH(decoders_are_exact_and_safe, COUNT_OF(codecs)) {
 
     for (size_t size = 0; size < whole.size; size++) {
         struct block *cut = block_copy((struct slice){whole.at, size});
-        /* A request without its last list, the environment, is whole too, and so are outputs
+        /* A request without its command, or also its environment, is whole too, and so are outputs
          * without their optional groups. */
+        size_t command_size = sizeof(uint32_t) + sizeof "make";
         bool is_whole = codecs[_i].sample == sample_request &&
-                        whole.size - size == 2 * sizeof(uint32_t) + two.items.size;
+                        (whole.size - size == command_size ||
+                         whole.size - size == command_size + 2 * sizeof(uint32_t) + two.items.size);
         is_whole |= codecs[_i].sample == sample_outputs &&
                     (whole.size - size == SAMPLE_LAST_GROUP_SIZE ||
                      whole.size - size == SAMPLE_LAST_GROUP_SIZE + SAMPLE_PCH_REASON_SIZE);

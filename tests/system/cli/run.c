@@ -162,16 +162,17 @@ TEST(the_summary_counts_every_process) {
         RUN(KILN, "run", "--summary", "sh", "-c", script, kernel_storing("", "1"), KILN);
     assert_contains(run.err, "kiln: 2 hits, 2 compiles (1 without the cache");
     ck_assert(text_ends_with(run.err, " s saved\n"));
-    ck_assert_uint_eq(count_of_text(run.err, "\n"), 1);
-    assert_contains(get_file("inner"), "kiln: 1 hit, 0 compiles, ");
+    assert_contains(run.err, " k.k\n");
+    assert_contains(run.err, " k.cu\n"); /* a direct compile has no label */
+    ck_assert_uint_eq(count_of_text(run.err, "\n"), 3);
+    ck_assert_ptr_nonnull(text_after(get_file("inner"), "kiln: 1 hit, 0 compiles, "));
     ck_assert_int_eq(rmdir("temporary"), 0);
 }
 END_TEST
 
 TEST(the_summary_says_when_nvrtc_was_never_reached) {
     struct run run = RUN(KILN, "run", "--summary", "--", "true");
-    assert_contains(run.err, "NVRTC was never reached");
-    assert_contains(run.err, "static linking");
+    ck_assert_str_eq(run.err, "kiln: NVRTC was never reached\n");
     assert_contains(RUN(KILN, "run", "--summary", "sh", "-c", "exit 127").err, "never reached");
     ck_assert_str_eq(RUN(KILN, "run", "--", "true").err, "");
 }
@@ -185,7 +186,7 @@ TEST(the_log_goes_to_stderr_and_escapes_names) {
     ck_assert_str_eq(run_program(command).err, "");
     setenv("KILN_LOG", "1", 1);
     const char *log = run_program(command).err;
-    assert_contains(log, "]: a\\x1b[2J b.cu: hit in ");
+    assert_contains(log, "]: a\\x1b[2J b: hit in ");
     ck_assert(text_ends_with(log, " ms, failed\n"));
 }
 END_TEST
@@ -232,7 +233,8 @@ TEST(kiln_may_be_in_a_dir_with_spaces) {
     build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
     const char *kiln = copy_kiln_to("my tööls");
     struct run run = RUN(kiln, "run", "--summary", "./user", "k.cu", kernel_storing("", "1"));
-    ck_assert_str_eq(run.err, "kiln: 0 hits, 1 compile, 0.00 s saved\n");
+    ck_assert_str_eq(strchr(run.err, '#'),
+                     "################ k.k\nkiln: 0 hits, 1 compile, 0.00 s saved\n");
     char program[PATH_MAX];
     ck_assert_ptr_nonnull(realpath(format("/proc/%ld/exe", daemon_count("pid")), program));
     assert_contains(program, "my tööls/bin/kilnd");
