@@ -14,7 +14,7 @@ struct declaration {
 };
 
 static bool is_mark(struct token token, char mark) {
-    return token.kind == TOKEN_MARK && token.text.at[0] == mark;
+    return token.kind == TOKEN_MARK && token.text.at[0] == (uint8_t)mark;
 }
 
 /* Skips comments, line ends and directives. */

@@ -32,8 +32,9 @@ static char records_path[PATH_MAX];
 /* The nth directory to try for a temporary file; NULL after the last. */
 static const char *temporary_dir(size_t n) {
     const char *own = env_text("TMPDIR");
-    const char *const dirs[] = {own, P_tmpdir, "/dev/shm", NULL};
-    return dirs[own && *own == '/' && !strchr(own, '\n') ? n : n + 1];
+    const char *const dirs[] = {own, P_tmpdir, "/dev/shm"};
+    if (!own || *own != '/' || strchr(own, '\n')) n++;
+    return n < COUNT_OF(dirs) ? dirs[n] : NULL;
 }
 
 static bool make_records_in(const char *dir) {
