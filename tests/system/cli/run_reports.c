@@ -173,6 +173,10 @@ TEST(one_label_is_in_the_log_the_bars_and_the_listing) {
 }
 END_TEST
 
+static const char *summary_after_loading(const char *library) {
+    return RUN_KILN(0, "run", "--summary", "./loader", library).err;
+}
+
 /* No package that the tests can fetch has the static library. NVRTC under another soname is the
  * same to Kiln: a file that contains NVRTC and is not called so. */
 TEST(static_linking_is_blamed_only_if_a_loaded_file_contains_nvrtc) {
@@ -181,14 +185,11 @@ TEST(static_linking_is_blamed_only_if_a_loaded_file_contains_nvrtc) {
     size_t size = size_of_file(library);
     memcpy(memmem(bytes, size, soname, sizeof soname), "libother.so.12", sizeof soname);
     put_bytes("libother.so", (struct slice){(const uint8_t *)bytes, size});
-    build_host("user", "link_caller", ""); /* it loads a library, and finds it of no use */
-    const char *said = RUN(KILN, "run", "--summary", "./user", "./libother.so").err;
-    assert_contains(said, format("static linking has put it inside %s/libother.so", test_dir()));
-
-    said = RUN(KILN, "run", "--summary", "./user", library).err;
-    assert_contains(said, "though it was loaded");
-    ck_assert_str_eq(RUN(KILN, "run", "--summary", "./user", nvjitlink_library()).err,
-                     "kiln: NVRTC was never reached\n");
+    build_host("loader", "library_loader", "");
+    assert_contains(summary_after_loading("./libother.so"),
+                    format("static linking has put it inside %s/libother.so", test_dir()));
+    assert_contains(summary_after_loading(library), "though it was loaded");
+    ck_assert_str_eq(summary_after_loading(nvjitlink_library()), "kiln: NVRTC was never reached\n");
 }
 END_TEST
 
