@@ -68,7 +68,7 @@ enum request_flag {
     REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
     REQUEST_TEMPORARY_PATH = 1 << 10, /* it has a temporary path, which may never come again */
     REQUEST_SHORT = 1 << 11, /* a lookup whose headers are as proto/fingerprint.h has them */
-    REQUEST_LABEL = 1 << 12,          /* the result is to have its label */
+    REQUEST_LABEL = 1 << 12, /* the result is to have its label */
 };
 
 struct compiler_name {
