@@ -1,5 +1,7 @@
 #include "cache/key.h"
 
+#include "proto/fingerprint.h"
+#include "proto/limits.h"
 #include "proto/tools/tool.h"
 
 static void hash_surroundings(struct hasher *hasher, const struct compile_request *request) {
@@ -26,6 +28,17 @@ struct digest key_of(const struct compile_request *request) {
     /* A request with no variables has the key that format 1 gave it. */
     if (request->environment.count) hasher_bytes(&hasher, request->environment.items);
     return hasher_finish(&hasher);
+}
+
+bool key_of_short_form(const struct compile_request *whole, struct digest *ret_key) {
+    struct list_builder headers = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
+    headers_shorten(whole->headers, &headers);
+    struct compile_request shortened = *whole;
+    shortened.headers = list_built(&headers);
+    *ret_key = key_of(&shortened);
+    bool ok = !headers.items.error;
+    list_builder_free(&headers);
+    return ok;
 }
 
 static struct digest family_of(const struct compile_request *request) {

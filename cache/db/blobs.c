@@ -18,19 +18,45 @@ static int64_t insert(struct db *db, const struct digest *digest, size_t size, s
                      DB_DIGEST(digest), DB_INT(size), DB_BYTES(data));
 }
 
-int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
-    *ret_digest = digest_of(content);
-    int64_t id = blob_find(db, ret_digest);
-    if (id || db->error) return id;
+/* Returns the blob's id if the database has it, and otherwise compresses the content. */
+static int64_t find_or_pack(struct db *db, struct slice content, struct packed_blob *packed) {
+    if (!packed->has_digest) packed->digest = digest_of(content);
+    packed->has_digest = true;
+    int64_t id = blob_find(db, &packed->digest);
+    if (id || db->error || packed->data) return id;
 
     size_t capacity = ZSTD_compressBound(content.size);
-    uint8_t *packed = malloc(capacity);
-    struct slice data = {packed, 0};
-    if (packed)
-        data.size = ZSTD_compress(packed, capacity, content.at, content.size, COMPRESSION_LEVEL);
-    if (!packed || ZSTD_isError(data.size)) db_set_error(db, DB_FAILED, "out of memory");
-    id = insert(db, ret_digest, content.size, data);
-    free(packed);
+    if (!(packed->data = malloc(capacity))) return 0;
+    packed->size =
+        ZSTD_compress(packed->data, capacity, content.at, content.size, COMPRESSION_LEVEL);
+    if (ZSTD_isError(packed->size)) packed_blob_free(packed);
+    return 0;
+}
+
+void blob_pack(struct db *db, struct slice content, struct packed_blob *packed) {
+    find_or_pack(db, content, packed);
+}
+
+int64_t blob_put_packed(struct db *db, struct slice content, struct packed_blob *packed) {
+    int64_t id = find_or_pack(db, content, packed);
+    if (id || db->error) return id;
+    if (packed->data)
+        return insert(db, &packed->digest, content.size,
+                      (struct slice){packed->data, packed->size});
+    db_set_error(db, DB_FAILED, "out of memory");
+    return 0;
+}
+
+void packed_blob_free(struct packed_blob *packed) {
+    free(packed->data);
+    packed->data = NULL;
+}
+
+int64_t blob_put(struct db *db, struct slice content, struct digest *ret_digest) {
+    struct packed_blob packed = {0};
+    int64_t id = blob_put_packed(db, content, &packed);
+    *ret_digest = packed.digest;
+    packed_blob_free(&packed);
     return id;
 }
 

@@ -54,16 +54,24 @@ static struct digest put_part(struct db *db, int64_t row, enum role role, struct
     return digest;
 }
 
+static struct digest put_headers(struct db *db, int64_t row, const struct entry_origin *origin) {
+    struct slice headers = origin->request->headers.items;
+    if (!origin->packed_headers) return put_part(db, row, ROLE_HEADERS, headers);
+    entry_table_add_part(db, row, ROLE_HEADERS,
+                         blob_put_packed(db, headers, origin->packed_headers));
+    return origin->packed_headers->digest;
+}
+
 /* The request is stored with the digests of its source and headers, so that it can be compared
  * with another even where those texts are left out. */
-static void put_request(struct db *db, int64_t row, const struct compile_request *request,
+static void put_request(struct db *db, int64_t row, const struct entry_origin *origin,
                         bool with_texts) {
+    const struct compile_request *request = origin->request;
     struct slice source =
         tool_of(request)->takes_source ? slice_of_text(request->source) : request->inputs;
-    struct slice headers = request->headers.items;
     struct digest digests[2];
     digests[0] = with_texts ? put_part(db, row, ROLE_SOURCE, source) : digest_of(source);
-    digests[1] = with_texts ? put_part(db, row, ROLE_HEADERS, headers) : digest_of(headers);
+    digests[1] = with_texts ? put_headers(db, row, origin) : digest_of(request->headers.items);
     struct compile_request rest = *request;
     rest.source = "";
     rest.inputs = (struct slice){0};
@@ -113,7 +121,7 @@ int64_t entry_table_insert(struct db *db, const struct entry *entry,
     int64_t row = insert_row(db, entry, origin, &outputs, pinned);
     signer_set_entry(db, row, &entry->provenance);
     entry_table_add_part(db, row, ROLE_OUTPUTS, blob);
-    put_request(db, row, origin->request, put_deps(db, row, entry, origin->files));
+    put_request(db, row, origin, put_deps(db, row, entry, origin->files));
     db_run(db, "DELETE FROM entries WHERE uid = x''");
     return row;
 }

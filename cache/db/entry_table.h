@@ -1,7 +1,7 @@
 /* Entries as rows of the database. Callers open and end the transactions. */
 #pragma once
 
-#include "cache/db/db.h"
+#include "cache/db/blobs.h"
 #include "cache/entry.h"
 #include "cache/label.h"
 
@@ -25,6 +25,7 @@ struct entry_origin {
     struct file_answers files; /* one for each DEP_CONTENT, in order */
     bool is_fetched; /* from the remote cache; if without `files`, no texts need be stored */
     struct label label;
+    struct packed_blob *packed_headers; /* of the request, as far as is done; may be NULL */
 
     /* Why it missed. The lookup sets these, and the store improves on them. */
     struct explanation why;

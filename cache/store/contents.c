@@ -60,6 +60,11 @@ static void append_to_reason(struct explanation *why, const char *remark) {
     text_format(why->text, sizeof why->text, "%.300s (%s)", before.text, remark);
 }
 
+void store_pack(struct store *store, struct slice content, struct packed_blob *packed) {
+    blob_pack(store_target_db(store), content, packed);
+    store_finish_own(store, "read", &(struct error){0});
+}
+
 bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
                struct buffer *evicted_ids) {
     struct insertion new = {write_entry, evicted_ids, store_db_chain(store), .entry = entry,

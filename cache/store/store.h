@@ -50,6 +50,9 @@ struct store_search {
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
                 struct store_search *search, struct entry_array *ret_entries);
 
+/* Does the slow part of storing `content`, ahead of its commit. */
+void store_pack(struct store *store, struct slice content, struct packed_blob *packed);
+
 /* Commits the entry and restores the size cap, appending the ids of what that evicts. Returns
  * whether the entry is stored. */
 bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,

@@ -7,10 +7,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/hints.h"
 #include "cache/key.h"
-#include "cache/short_keys.h"
 #include "daemon/request/reply.h"
 #include "proto/fingerprint.h"
+#include "proto/tools/options.h"
 
 /* Hashing more than this would hold up the loop, so it goes to libuv's thread pool. */
 #define MAX_BYTES_HASHED_ON_LOOP (64 * KIB)
@@ -226,6 +227,11 @@ static void load_entries(struct store_task *task, struct store *store) {
         input->has_includes = key_of_includes(&input->args, &input->includes_key);
     store_load(store, &input->key, buffer_slice(&request->search.tried_ids), &request->search.store,
                &request->search.loaded);
+    /* A worker's own memory of the includes that it has seen ends with the worker. */
+    if (!request->search.loaded.count && input->has_includes &&
+        (options_traits(input->args.options) & OPTION_MAKES_LTO_IR))
+        input->is_first_lto =
+            !hints_add(input->tenant->dir, &input->includes_key, &input->includes_key);
 }
 
 static void on_loaded(struct store_task *task) {
@@ -407,10 +413,11 @@ static void search(struct request *request) {
 /* A short request that is not known keeps its own key, which no entry has. */
 static void use_short_keys(struct request *request) {
     struct compile_input *input = request->input;
+    struct digest short_key = input->key;
     if (request->is_short)
-        short_keys_find(input->tenant->dir, &input->key, &input->key);
-    else if (headers_are_large(input->args.headers))
-        short_keys_add(input->tenant->dir, &input->args, &input->key);
+        hints_find(input->tenant->dir, &short_key, &input->key);
+    else if (headers_are_large(input->args.headers) && key_of_short_form(&input->args, &short_key))
+        hints_add(input->tenant->dir, &short_key, &input->key);
 }
 
 static void prepare(uv_work_t *work) {

@@ -36,9 +36,9 @@ void worker_release(struct worker *worker) {
     worker->since_ms = uv_now(worker->pool->loop);
 }
 
-void worker_send_work(struct worker *worker, struct block *request, bool allows_pch) {
+void worker_send_work(struct worker *worker, struct block *request, uint32_t flags) {
     uint8_t head[4];
-    store_u32(head, allows_pch);
+    store_u32(head, flags);
     if (worker->pchs) pch_server_set_budget(worker->pchs, worker->pool->config->pch_size);
     worker->since_ms = uv_now(worker->pool->loop);
     worker->owes_message = true;

@@ -78,7 +78,7 @@ void worker_enforce_limits(struct worker *worker);
 bool worker_is_out_of_time(const struct worker *worker);
 
 /* `request` is an encoded compile request. The worker's time limit counts from this call. */
-void worker_send_work(struct worker *worker, struct block *request, bool allows_pch);
+void worker_send_work(struct worker *worker, struct block *request, uint32_t flags);
 void worker_send_files(struct worker *worker, struct block *answer);
 
 /* Makes the worker idle again. It must have been sent no work for this job. */

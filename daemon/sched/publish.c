@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proto/fingerprint.h"
 #include "proto/limits.h"
 
 static void label_entry(struct entry *entry, struct entry_origin *origin) {
@@ -11,6 +12,30 @@ static void label_entry(struct entry *entry, struct entry_origin *origin) {
     outputs_decode(block_slice(entry->outputs), &outputs);
     label_make(origin->request, &outputs, &origin->label);
     entry->short_label = short_label_of(origin->label.text, origin->label.arch);
+}
+
+struct packing {
+    struct store_task task;
+    struct compile_input *input;
+};
+
+static void pack_headers(struct store_task *task, struct store *store) {
+    struct compile_input *input = CONTAINER_OF(task, struct packing, task)->input;
+    store_pack(store, input->args.headers.items, &input->packed_headers);
+}
+
+static void on_headers_packed(struct store_task *task) {
+    struct packing *packing = CONTAINER_OF(task, struct packing, task);
+    compile_input_unref(packing->input);
+    free(packing);
+}
+
+void publish_prepare(struct compile_input *input) {
+    if (input->bypasses_cache || !headers_are_large(input->args.headers)) return;
+    struct packing *packing = must(malloc(sizeof *packing));
+    *packing = (struct packing){{.work = pack_headers, .done = on_headers_packed},
+                                compile_input_ref(input)};
+    store_queue_submit(&input->tenant->store_queue, &packing->task);
 }
 
 static void commit_compiled(struct store_task *task, struct store *store) {
@@ -58,16 +83,18 @@ static void on_compiled_committed(struct store_task *task) {
 void publish_compiled(struct publication *publication, struct compile_input *input,
                       const struct miss *miss, struct block *payload, const struct work_done *work,
                       void (*done)(struct publication *publication)) {
-    *publication = (struct publication){
-        .task = {.work = commit_compiled,
-                 .done = on_compiled_committed,
-                 .access = &input->profile->access},
-        .input = input,
-        .origin = {.request = &input->args, .why = miss->why, .nearest = miss->nearest},
-        .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT),
-        .payload = block_ref(payload),
-        .work = *work,
-        .done = done};
+    *publication = (struct publication){.task = {.work = commit_compiled,
+                                                 .done = on_compiled_committed,
+                                                 .access = &input->profile->access},
+                                        .input = input,
+                                        .origin = {.request = &input->args,
+                                                   .packed_headers = &input->packed_headers,
+                                                   .why = miss->why,
+                                                   .nearest = miss->nearest},
+                                        .evicted_ids = BUFFER_UP_TO(LIMIT_RESULT),
+                                        .payload = block_ref(payload),
+                                        .work = *work,
+                                        .done = done};
     stats_flush(&input->tenant->stats);
     store_queue_submit(&input->tenant->store_queue, &publication->task);
 }

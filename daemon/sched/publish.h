@@ -19,6 +19,10 @@ struct publication {
     struct fetch *fetch; /* for a fetched entry */
 };
 
+/* For a request that is about to be compiled. Hashes and compresses large in-memory headers while
+ * the worker runs, so that the commit need not. */
+void publish_prepare(struct compile_input *input);
+
 /* Makes an entry of a worker's result, commits it and puts it in the memory cache. Then the loop
  * calls `done`, which may free the publication. `input` must last until then. */
 void publish_compiled(struct publication *publication, struct compile_input *input,

@@ -217,10 +217,15 @@ static void on_finished(struct job *job, struct block *payload, const struct wor
 /* Starting a job. */
 
 static void send_work(struct job *job) {
-    if (!job->input->compile_is_counted) job->tenant->stats.counters.compiles++;
+    if (!job->input->compile_is_counted) {
+        job->tenant->stats.counters.compiles++;
+        publish_prepare(job->input);
+    }
     job->input->compile_is_counted = true;
     enter(job, JOB_COMPILING);
-    worker_send_work(job->worker, job->input->payload, job->allows_pch);
+    uint32_t flags = job->allows_pch ? WORK_ALLOWS_PCH : 0;
+    if (job->input->is_first_lto) flags |= WORK_IS_FIRST_LTO;
+    worker_send_work(job->worker, job->input->payload, flags);
 }
 
 /* Another node's result is of no use to waiters with other settings. */

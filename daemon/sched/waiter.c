@@ -25,6 +25,7 @@ struct compile_input *compile_input_ref(struct compile_input *input) {
 void compile_input_unref(struct compile_input *input) {
     if (--input->refcount) return;
     input->tenant->quota.used -= input->payload->size;
+    packed_blob_free(&input->packed_headers);
     block_unref(input->payload);
     profile_unref(input->profile);
     free(input);

@@ -16,8 +16,10 @@ struct compile_input {
     struct compile_request args; /* points into the payload */
     struct digest key, includes_key;
     bool has_includes;
+    bool is_first_lto; /* it makes LTO IR, and no earlier miss had its includes */
     bool bypasses_cache;
     bool compile_is_counted; /* set by the scheduler, so that a retry is not counted again */
+    struct packed_blob packed_headers; /* only the store's thread uses it; see publish_prepare */
 };
 
 /* What a lookup found out before it gave up. */

@@ -163,7 +163,8 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
                     struct buffer *done, struct error *err) {
     struct compile_task task = {.state = state};
     struct reader in = reader_of(work);
-    bool pch_allowed = reader_u32(&in);
+    uint32_t flags = reader_u32(&in);
+    task.is_first_lto = flags & WORK_IS_FIRST_LTO;
     if (!request_decode(reader_take(&in, in.left), &task.request) ||
         task.request.tool != state->tool)
         return fail(err, ERROR_PROTOCOL, "the worker got a malformed request");
@@ -171,7 +172,7 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
     task.vfs = (struct vfs){.daemon = daemon,
                             .request = &task.request,
                             .option_traits = tool_path_traits(&task.request)};
-    compile(&task, pch_allowed);
+    compile(&task, flags & WORK_ALLOWS_PCH);
     bool ok = encode_answer(&task, done, err);
     if (task.vfs.failure.code) {
         *err = task.vfs.failure;

@@ -208,6 +208,10 @@ static bool keep(struct compile_task *task, struct pch *pch, const struct pch_ac
 static bool should_make(struct compile_task *task) {
     if (!has_includes(task) && task->record->requests == 1)
         return refuse(task, NO_PCH_FIRST_SIGHT, NULL);
+    /* The libraries that make LTO IR have other includes for each algorithm, so in their first run
+     * a PCH would cost a quarter of each compile and serve none. */
+    if (task->is_first_lto && task->record->requests == 1)
+        return refuse(task, NO_PCH_FIRST_LTO, NULL);
     /* A path that the result depends on is in the record's key, and in the PCH's. */
     if ((task->request.flags & REQUEST_TEMPORARY_PATH) && task->record->requests == 1)
         return refuse(task, NO_PCH_TEMPORARY_PATH, NULL);

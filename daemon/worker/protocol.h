@@ -1,7 +1,7 @@
 /* What the daemon and a worker say to each other. They come from one build, so this is free to
  * change.
  *
- * OP_WORK is a u32 that allows precompiled headers, then the client's request as it came. The
+ * OP_WORK is a u32 of work_flags, then the client's request as it came. The
  * worker sends OP_STAT and OP_READ as it needs, and ends with OP_WORK_DONE or OP_ERROR. */
 #pragma once
 
@@ -23,6 +23,11 @@ enum worker_argument {
     WORKER_CONFINEMENT,
     WORKER_PCH_SHARING,
     WORKER_ARGUMENT_COUNT
+};
+
+enum work_flag {
+    WORK_ALLOWS_PCH = 1 << 0,
+    WORK_IS_FIRST_LTO = 1 << 1, /* as in compile_input */
 };
 
 struct work_done {

@@ -20,6 +20,7 @@ struct compile_task {
     struct worker_state *state;
     struct compile_request request;
     bool offers_std_headers; /* the request's options have been given their directory */
+    bool is_first_lto;
     bool real_cwd;
     struct vfs vfs;
     struct include_graph graph;

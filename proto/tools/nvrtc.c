@@ -15,7 +15,7 @@ static const struct option_spec specs[] = {
     {"ptxas-options", "Xptxas", FORM_PTXAS, OPTION_BACK_END},
     {"device-debug", "G", FORM_ALONE, OPTION_DEBUG | OPTION_DESCRIBES_TYPES},
     {"generate-line-info", "lineinfo", FORM_ALONE, OPTION_DEBUG},
-    {"dlink-time-opt", "dlto", FORM_ALONE, OPTION_EMBEDS_PATHS},
+    {"dlink-time-opt", "dlto", FORM_ALONE, OPTION_EMBEDS_PATHS | OPTION_MAKES_LTO_IR},
     {"gen-opt-lto", NULL, FORM_ALONE, OPTION_EMBEDS_PATHS},
     {"optix-ir", NULL, FORM_ALONE, OPTION_EMBEDS_PATHS},
     {"enable-tile", NULL, FORM_ALONE, MAKES_TILE_IR},

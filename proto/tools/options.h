@@ -21,6 +21,7 @@ enum option_trait {
     OPTION_TRACE = 1 << 13,         /* prints timings, or other text about the run itself */
     OPTION_INDIRECT = 1 << 14,      /* names a file of settings, or passes on any other option */
     OPTION_UNFIT_FOR_PCH = 1 << 15, /* no test shows that a PCH leaves the result as it is */
+    OPTION_MAKES_LTO_IR = 1 << 16,
     OPTION_DEBUG = OPTION_EMBEDS_PATHS | OPTION_EMBEDS_TIMES,
     OPTION_OPAQUE = OPTION_INDIRECT | OPTION_UNKNOWN, /* Kiln knows its name, but not its effect */
 };

@@ -42,14 +42,8 @@ static bool may_turn_on_asserts(struct slice text) {
     return slice_contains(text, "_ASSERTIONS") || mentions(text, "DEBUG", "N");
 }
 
-static bool is_lto_option(const struct tool_option *option) {
-    return text_equals(option->name, "dlink-time-opt");
-}
-
 static bool makes_lto_ir(struct text_list options) {
-    for (struct tool_option option; option_next(&options, &option);)
-        if (is_lto_option(&option)) return true;
-    return false;
+    return options_traits(options) & OPTION_MAKES_LTO_IR;
 }
 
 bool ir_may_have_placeholders(const struct compile_request *real) {
@@ -58,7 +52,8 @@ bool ir_may_have_placeholders(const struct compile_request *real) {
         return false;
     struct text_list options = real->options;
     for (struct tool_option option; option_next(&options, &option);) {
-        if (is_lto_option(&option) || text_equals(option.name, "gen-opt-lto")) continue;
+        if ((option.traits & OPTION_MAKES_LTO_IR) || text_equals(option.name, "gen-opt-lto"))
+            continue;
         if (option.traits & (OPTION_EMBEDS_PATHS | OPTION_REPORT | OPTION_UNKNOWN)) return false;
     }
     return makes_lto_ir(real->options);

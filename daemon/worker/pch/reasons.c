@@ -24,6 +24,8 @@ static const struct {
                              " cannot be precompiled; move it below the includes"},
     [NO_PCH_FIRST_SIGHT] = {"first_sight",
                             "a source with no headers gets one when its options come again", ""},
+    [NO_PCH_FIRST_LTO] = {"first_lto", "a compile to LTO IR gets one when its includes come again",
+                          ""},
     [NO_PCH_TEMPORARY_PATH] =
         {"temporary_path",
          "a request that is tied to a temporary path gets one when that path comes again", ""},

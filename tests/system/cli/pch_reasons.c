@@ -95,3 +95,16 @@ TEST_SPLIT(large_headers_get_a_pch_when_their_prelude_comes_again, 0, 1) {
         if (i < 2) assert_contains(kiln_result_pch_reason(result), "32.0 MiB of in-memory headers");
     }
 }
+
+TEST(lto_ir_gets_a_pch_when_its_includes_come_again_even_to_a_new_daemon) {
+    static const kiln_pch expected[] = {KILN_PCH_NONE, KILN_PCH_MADE, KILN_PCH_USED};
+    struct test_job job = {.headers = {{"v.h", "#define V 1\n"}}, .options = {"-dlto"}};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        job.text = kernel_storing("#include <v.h>", format("V + %zu", i));
+        const kiln_result *result = expect(&job, KILN_MISS);
+        ck_assert_int_eq(kiln_result_pch(result), expected[i]);
+        if (i) continue;
+        assert_contains(kiln_result_pch_reason(result), "LTO IR gets one when");
+        restart_daemon();
+    }
+}

@@ -76,7 +76,7 @@ TEST(a_header_that_reads_the_clock_is_never_cached) {
 END_TEST
 
 /* The two slots get each other's keys, which only their checksums can tell. */
-TEST(damage_to_the_short_keys_costs_no_hit) {
+TEST(damage_to_the_hints_costs_no_hit) {
     enum { SLOT_SIZE = 96, KEY_AT = 32, KEY_SIZE = 32 };
     put_file("disk.h", "#define ON_DISK 10\n");
     struct test_job jobs[] = {job_with(1, "a"), job_with(2, "a")};
@@ -84,8 +84,7 @@ TEST(damage_to_the_short_keys_costs_no_hit) {
     expect_value(&jobs[1], KILN_MISS, 12);
 
     static const char zeros[SLOT_SIZE];
-    struct slice file = {(const uint8_t *)get_file("cache/short-keys"),
-                         size_of_file("cache/short-keys")};
+    struct slice file = {(const uint8_t *)get_file("cache/hints"), size_of_file("cache/hints")};
     uint8_t *keys[2], first_key[KEY_SIZE];
     size_t count = 0;
     for (size_t at = 0; at < file.size; at += SLOT_SIZE) {
@@ -97,7 +96,7 @@ TEST(damage_to_the_short_keys_costs_no_hit) {
     memcpy(first_key, keys[0], KEY_SIZE);
     memcpy(keys[0], keys[1], KEY_SIZE);
     memcpy(keys[1], first_key, KEY_SIZE);
-    put_bytes("cache/short-keys", file);
+    put_bytes("cache/hints", file);
     expect_value(&jobs[0], KILN_HIT, 11);
     expect_value(&jobs[1], KILN_HIT, 12);
 }
