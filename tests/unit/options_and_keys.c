@@ -29,7 +29,7 @@ TEST(options_are_known_in_every_spelling) {
         {{"-G"}, DEBUG | OPTION_DESCRIBES_TYPES},
         {{" --device-debug"}, DEBUG | OPTION_DESCRIBES_TYPES},
         {{"--generate-line-info"}, DEBUG},
-        {{"-dlto"}, OPTION_EMBEDS_PATHS},
+        {{"-dlto"}, OPTION_EMBEDS_PATHS | OPTION_MAKES_LTO_IR},
         {{"-restrict"}, OPTION_STICKY},
         {{"--maxrregcount=32"}, OPTION_BACK_END},
         {{"-Xptxas", "-v"}, OPTION_BACK_END},

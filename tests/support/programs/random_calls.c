@@ -1,5 +1,6 @@
 /* random-calls LIBRARY SEED EPISODES: makes seeded random calls of NVRTC, valid and not, and prints
- * all that each returns and writes. It knows nothing of Kiln. It works in the current directory. */
+ * all that each returns and writes. It knows nothing of Kiln. It works in the current directory.
+ * With ANY_LTO_IR set, it prints only that there is LTO IR, and not its bytes. */
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -164,6 +165,9 @@ static void print_output(void *program, const char *output) {
     int copied = CALL(getter, void *, char *)(program, bytes);
     uint64_t hash = 0;
     for (size_t i = 0; i < size + 8; i++) hash = hash * 1099511628211U + (uint8_t)bytes[i];
+    bool hides_bytes = size && getenv("ANY_LTO_IR") &&
+                       (strcmp(output, "LTOIR") == 0 || strcmp(output, "NVVM") == 0);
+    if (hides_bytes) hash = (uint8_t)bytes[0] << 8 | (uint8_t)bytes[size], size = 1;
     printf("%s: %d, %d, %zu bytes, %llx\n", output, sized, copied, size, (unsigned long long)hash);
     if (output == outputs[0]) printf("%.*s", (int)size, bytes);
     free(bytes);

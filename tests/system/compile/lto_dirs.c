@@ -88,9 +88,12 @@ TEST(another_dir_uses_the_pch) {
     struct test_job job = {.text = kernel_storing("#include \"beside.h\"", "get(1)"),
                            .options = {"-dlto"}};
     enter("a", HEADER(2));
-    ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_MADE);
+    expect(&job, KILN_MISS);
     enter("b", HEADER(2));
     job.text = kernel_storing("#include \"beside.h\"", "get(2)");
+    ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_MADE);
+    enter("c", HEADER(2));
+    job.text = kernel_storing("#include \"beside.h\"", "get(3)");
     ck_assert_int_eq(kiln_result_pch(expect(&job, KILN_MISS)), KILN_PCH_USED);
 }
 

@@ -53,7 +53,7 @@ TEST_ON_RELEASES(packing_holds_after_the_headers) {
 
 TEST(a_header_may_define_inline) {
     put_file("v.h", "#define inline\n");
-    for (int i = 0; i < 2; i++) compile_anew(WITH_OPTION("-dlto"), INCLUDE_V, "1");
+    for (int i = 0; i < 3; i++) compile_anew(WITH_OPTION("-dlto"), INCLUDE_V, "1");
 }
 
 TEST(a_line_of_a_header_is_not_taken_for_one_of_the_prelude) {
