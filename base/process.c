@@ -23,8 +23,18 @@ static int plan_descriptors(posix_spawn_file_actions_t *actions, const int *fds,
 
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
                    struct error *err) {
-    struct process_spec spec = {.argv = argv, .environment = environ, .fds = stdio, .fd_count = 3};
-    return process_launch(&spec, ret_pid, err);
+    size_t count = 0, kept = 0;
+    while (environ && environ[count]) count++;
+    char **variables = calloc_or_fail((count + 1) * sizeof *variables, err);
+    if (!variables) return false;
+    /* Kiln's own children, such as a daemon, are no part of the `kiln run` around their starter. */
+    for (size_t i = 0; i < count; i++)
+        if (!text_after(environ[i], "KILN_RUN_")) variables[kept++] = environ[i];
+    struct process_spec spec = {
+        .argv = argv, .environment = variables, .fds = stdio, .fd_count = 3};
+    bool started = process_launch(&spec, ret_pid, err);
+    free(variables);
+    return started;
 }
 
 bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err) {

@@ -40,11 +40,11 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                           .help = "the path of libnvfatbin.so (default beside NVRTC)"},
     [SETTING_STD_HEADERS] = {"KILN_STD_HEADERS", "std_headers", KIND_SWITCH, "on",
                              .help = "offer <cstdint>, <tuple> and the like"},
-    [SETTING_PCH] = {"KILN_PCH", "pch", KIND_SWITCH, "on",
-                     .help = "reuse parsed headers between compiles",
-                     .details =
-                         "Globals may then be ordered differently; turn it off for NVRTC's exact "
-                         "bytes."},
+    [SETTING_PCH] =
+        {"KILN_PCH", "pch", KIND_SWITCH, "on", .help = "reuse parsed headers between compiles",
+         .details = "Globals may then be ordered differently; turn it off for NVRTC's exact "
+                    "bytes. LTO IR then hits only from the same working directory, and not with "
+                    "bundled headers in a new directory."},
     [SETTING_DISABLE] =
         {"KILN_DISABLE", "disable", KIND_SWITCH, "off", .help = "compile without the cache",
          .details = "Nothing is looked up or stored. The compile runs in the daemon or, under "

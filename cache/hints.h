@@ -6,7 +6,7 @@
  *   a slot    a key, its value, and a digest of those two
  *
  * A key's value never changes, and a torn or damaged slot fails its digest. So the file needs no
- * lock, and any thread may call these. */
+ * lock, and any thread may call these. A `dir` of "" has no hints. */
 #pragma once
 
 #include "cache/digest.h"

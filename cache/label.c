@@ -92,6 +92,22 @@ static void add_from_code(struct label *label, const struct outputs *outputs, sy
         add_from_ptx(label, (const char *)outputs->code[CODE_PTX].at, add);
 }
 
+static void add_any(struct label *label, const char *symbol, size_t length) {
+    add_if_plain(label, symbol, length);
+    add_if_template(label, symbol, length);
+}
+
+/* An unfinished link has no code. Its mark has a NUL, which ends the search in any PTX before it.
+ */
+static void add_from_unfinished_link(struct label *label, struct slice inputs) {
+    struct reader in = reader_of(inputs);
+    for (struct link_input input; link_input_next(&in, &input);) {
+        if (input.kind == LINK_INPUT_CUBIN) add_from_cubin(label, input.code, add_any);
+        if (input.kind == LINK_INPUT_PTX && input.code.size)
+            add_from_ptx(label, (const char *)input.code.at, add_any);
+    }
+}
+
 /* Adds the source's kernels, or else the functions that it is most likely to be about. */
 static void add_from_source(struct label *label, const char *source) {
     const struct slice text = {(const uint8_t *)source, strnlen(source, MAX_SOURCE_READ)};
@@ -138,6 +154,7 @@ void label_make(const struct compile_request *request, const struct outputs *out
     begin_label(request, outputs, ret_label);
     bool is_link = !tool_of(request)->takes_source, has_failed = outputs && outputs->status;
     if (is_link || !has_kernels(ret_label)) add_from_code(ret_label, outputs, add_if_template);
+    if (link_is_unfinished(request->inputs)) add_from_unfinished_link(ret_label, request->inputs);
     /* A source with errors may only seem to define other kernels than it did before them. */
     if (!has_kernels(ret_label) && (!has_failed || is_meaningless(request->name)))
         add_from_source(ret_label, request->source);

@@ -52,7 +52,8 @@ const char *reason_name(enum reason reason);
 /* REASON_NONE if there is none of that name. */
 enum reason reason_named(const char *name);
 
-/* Whether the reason says that no request with this key had been seen. */
+/* Whether the reason says that no request with this key had been seen. Those reasons stand
+ * together in the enum. */
 static inline bool reason_is_new_key(enum reason reason) {
     return reason >= REASON_NEW && reason <= REASON_TEMPORARY_PATH;
 }

@@ -146,6 +146,7 @@ enum result_flag {
     RESULT_LISTS_FILES = 1 << 3,
     RESULT_PCH_NOT_KEPT = 1 << 4, /* the compile set out to make one, which may show in the code */
     RESULT_HAS_LABEL = 1 << 5,
+    RESULT_IS_ONE_OFF = 1 << 6, /* its temporary path has been seen to change each time */
 };
 
 /* "used", "made" or "none", for a result's flags. */

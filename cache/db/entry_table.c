@@ -121,7 +121,9 @@ int64_t entry_table_insert(struct db *db, const struct entry *entry,
     int64_t row = insert_row(db, entry, origin, &outputs, pinned);
     signer_set_entry(db, row, &entry->provenance);
     entry_table_add_part(db, row, ROLE_OUTPUTS, blob);
-    put_request(db, row, origin, put_deps(db, row, entry, origin->files));
+    /* Each of a link's unfinished forms would repeat the inputs of those before it. */
+    bool has_headers = put_deps(db, row, entry, origin->files);
+    put_request(db, row, origin, has_headers && !link_is_unfinished(origin->request->inputs));
     db_run(db, "DELETE FROM entries WHERE uid = x''");
     return row;
 }

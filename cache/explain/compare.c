@@ -91,8 +91,10 @@ static void list_headers(const struct compile_request *request, struct buffer *i
 
 static void list_inputs(const struct compile_request *request, struct buffer *items) {
     struct reader inputs = reader_of(request->inputs);
-    for (struct link_input input; link_input_next(&inputs, &input);)
-        add_item(items, input.name, strlen(input.name), input.code);
+    for (struct link_input input; link_input_next(&inputs, &input);) {
+        const char *name = *input.name ? input.name : "unnamed";
+        add_item(items, name, strlen(name), input.code);
+    }
 }
 
 static void describe_item(const struct named_item *item, bool by_size, struct buffer *out) {

@@ -67,11 +67,11 @@ bool fatbin_load(struct error *err) {
     const char *named = setting_text(SETTING_NVFATBIN);
     if ((named || find_beside_nvrtc(beside, err)) && bind_functions(named ? named : beside, err))
         return true;
-    return fail(err, ERROR_NO_COMPILER,
-                "a fatbin needs nvFatbin: %s; get it with `pip install nvidia-nvfatbin` "
-                "(nvidia-nvfatbin-cu12 for CUDA 12), or set KILN_NVFATBIN to the path of a "
-                "libnvfatbin.so",
-                err->text);
+    return fail(
+        err, ERROR_NO_COMPILER,
+        "a fatbin needs nvFatbin: %s; set KILN_NVFATBIN to the path of a libnvfatbin.so, "
+        "such as the one from `pip install nvidia-nvfatbin` (nvidia-nvfatbin-cu12 for CUDA 12)",
+        err->text);
 }
 
 static bool succeeded(int status, const char *action, struct error *err) {

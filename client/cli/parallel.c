@@ -35,8 +35,9 @@ static void run_task(const struct parallel_runner *runner, struct parallel_task 
     if (!stored_entry_fetch(json_string(task->result, "id"), STORED_FILES, &stored, &err))
         set_outcome(task->result, err.code == ERROR_NOT_FOUND ? "skipped" : "error", err.text);
     else if (!json_flag(stored.answer.json, "has_source"))
-        set_outcome(task->result, "skipped",
-                    "it came from a bundle or the remote cache without source");
+        set_outcome(
+            task->result, "skipped",
+            "it is an unfinished link, or came from a bundle or the remote cache without source");
     else
         runner->task(runner, &stored, task->variant, task->result);
     stored_entry_free(&stored);

@@ -8,15 +8,27 @@
 
 static _Atomic int64_t ask_again_at_ms;
 
+/* Written once, since the request that meets a failure may be a lookup whose error nobody sees. */
+static struct error first_failure;
+static atomic_bool is_taken, is_written;
+
+static void back_off(const struct error *cause) {
+    if (!atomic_exchange(&is_taken, true)) {
+        first_failure = *cause;
+        is_written = true;
+    }
+    ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
+}
+
 kiln_result *ask_daemon(struct prepared_request *prepared, struct error *err) {
     if (clock_monotonic_ms() < ask_again_at_ms) {
-        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago");
+        error_set(err, ERROR_DAEMON, "the daemon failed less than a minute ago: %.900s",
+                  is_written ? first_failure.text : "in another thread");
         return NULL;
     }
     struct block *reply = prepared_request_send(prepared, CONNECT_NOT_PRIVATE, err);
     bool daemon_failed = !reply && (err->code == ERROR_DAEMON || err->code == ERROR_IO);
-    if (daemon_failed && !daemon_call_was_refused())
-        ask_again_at_ms = clock_monotonic_ms() + BACK_OFF_MS;
+    if (daemon_failed && !daemon_call_was_refused()) back_off(err);
     if (!reply) return NULL;
 
     struct compile_result summary;

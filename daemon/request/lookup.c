@@ -85,6 +85,11 @@ static void ask_client(struct request *request, enum opcode opcode, struct block
     conn_send_block(request->client->conn, opcode, request->id, paths);
 }
 
+/* Hints are trusted, so none are read or left in another user's directory. */
+static const char *hints_dir(const struct compile_input *input) {
+    return input->tenant->config->has_foreign_dir ? "" : input->tenant->dir;
+}
+
 static bool was_fetched(const struct request *request, const struct entry *entry) {
     return request->search.fetch && request->search.fetch->entry == entry;
 }
@@ -216,6 +221,13 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
 
 /* REQUEST_LOADING: get the key's entries from the next database that has any. */
 
+/* For the choice of making a PCH. A worker's own memory of includes ends with the worker. */
+static void note_lto_includes(struct compile_input *input) {
+    if (!input->has_includes || !(options_traits(input->args.options) & OPTION_MAKES_LTO_IR))
+        return;
+    input->is_first_lto = !hints_add(hints_dir(input), &input->includes_key, &input->includes_key);
+}
+
 static void load_entries(struct store_task *task, struct store *store) {
     struct request *request = CONTAINER_OF(task, struct request, loading);
     struct compile_input *input = request->input;
@@ -227,11 +239,7 @@ static void load_entries(struct store_task *task, struct store *store) {
         input->has_includes = key_of_includes(&input->args, &input->includes_key);
     store_load(store, &input->key, buffer_slice(&request->search.tried_ids), &request->search.store,
                &request->search.loaded);
-    /* A worker's own memory of the includes that it has seen ends with the worker. */
-    if (!request->search.loaded.count && input->has_includes &&
-        (options_traits(input->args.options) & OPTION_MAKES_LTO_IR))
-        input->is_first_lto =
-            !hints_add(input->tenant->dir, &input->includes_key, &input->includes_key);
+    if (!request->search.loaded.count) note_lto_includes(input);
 }
 
 static void on_loaded(struct store_task *task) {
@@ -415,9 +423,9 @@ static void use_short_keys(struct request *request) {
     struct compile_input *input = request->input;
     struct digest short_key = input->key;
     if (request->is_short)
-        hints_find(input->tenant->dir, &short_key, &input->key);
+        hints_find(hints_dir(input), &short_key, &input->key);
     else if (headers_are_large(input->args.headers) && key_of_short_form(&input->args, &short_key))
-        hints_add(input->tenant->dir, &short_key, &input->key);
+        hints_add(hints_dir(input), &short_key, &input->key);
 }
 
 static void prepare(uv_work_t *work) {

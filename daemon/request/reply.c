@@ -59,7 +59,8 @@ static void record_result(const struct request *request, const struct compile_re
     }
     stats->counters.outcomes[result->outcome]++;
     if (entry && result->outcome != OUTCOME_MISS) {
-        stats->counters.saved_ms += result->compile_ms;
+        /* The time of a whole link includes that of its unfinished ones. */
+        if (!link_is_unfinished(input->args.inputs)) stats->counters.saved_ms += result->compile_ms;
         stats_note_hit(stats, entry, result->outcome, compile_input_age_us(input));
         return;
     }
@@ -143,6 +144,8 @@ void reply_with_entry(const struct request *request, enum outcome outcome,
                                     .id = id.text,
                                     .reason = outcome == OUTCOME_MISS ? request->miss.why.text : "",
                                     .outputs = block_slice(entry->outputs)};
+    if (outcome == OUTCOME_MISS && request->miss.why.reason == REASON_TEMPORARY_PATH)
+        result.flags |= RESULT_IS_ONE_OFF;
     send_reply(request, &result, entry, entry->outputs, block_slice(entry->deps->encoded));
 }
 

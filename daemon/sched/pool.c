@@ -124,7 +124,7 @@ static void on_frame(void *owner, const struct frame *frame) {
         worker_release(worker);
         buffer_free(&worker->pch_keys);
         buffer_append(&worker->pch_keys, done.pch_keys.at, done.pch_keys.size);
-        if (has_grown(worker)) worker_kill(worker);
+        if (done.is_last || has_grown(worker)) worker_kill(worker);
         events->finished(job, frame->payload, &done);
     } else {
         error_set(&err, ERROR_CRASH, "a worker sent a malformed message; reinstall Kiln");

@@ -144,6 +144,7 @@ static bool encode_answer(struct compile_task *task, struct buffer *done, struct
                                                .bypass_text = task->vfs.bypass.text,
                                                .pch_flags = task->pch_flags,
                                                .compile_ms = task->compile_ms,
+                                               .is_last = task->result.spoils_tool,
                                                .pch_keys = buffer_slice(&parts[PCH_KEYS]),
                                                .outputs = buffer_slice(&parts[OUTPUTS]),
                                                .deps = buffer_slice(&parts[DEPS]),
@@ -172,6 +173,9 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
     task.vfs = (struct vfs){.daemon = daemon,
                             .request = &task.request,
                             .option_traits = tool_path_traits(&task.request)};
+    /* nvJitLink embeds the times of the files that an input's line information names, whatever the
+     * link's own options. */
+    if (!tool_of(&task.request)->takes_source) task.vfs.option_traits |= OPTION_EMBEDS_TIMES;
     compile(&task, flags & WORK_ALLOWS_PCH);
     bool ok = encode_answer(&task, done, err);
     if (task.vfs.failure.code) {

@@ -16,7 +16,7 @@
 #define MAX_UNUSED_OF_INCLUDES 2
 #define MAX_UNUSED 6
 
-#define LARGE_HEADERS (32 * MIB)
+#define HUGE_HEADERS (32 * MIB)
 
 static bool refuse(struct compile_task *task, enum no_pch code, const char *subject) {
     return no_pch(&task->pch_reason, code, subject);
@@ -298,7 +298,7 @@ static enum attempt try_in_turn(struct compile_task *task) {
 /* With in-memory headers this large, the scans and the PCH add a second or more to a compile. The
  * libraries that pass them often choose among them by macros, which no later request repeats. */
 static bool is_too_early_for_large_headers(struct compile_task *task) {
-    if (!task->state->runner->has_pch || task->request.headers.items.size <= LARGE_HEADERS)
+    if (!task->state->runner->has_pch || task->request.headers.items.size <= HUGE_HEADERS)
         return false;
     struct pch_list list;
     pch_cache_list(&task->state->pchs, &task->keys.family, &list);
@@ -321,6 +321,6 @@ bool compile_with_pch(struct compile_task *task) {
         task->prelude = prelude_of(&task->request, false);
     }
     if (is_too_early_for_large_headers(task))
-        return refuse(task, NO_PCH_LARGE_HEADERS, text_of_size(LARGE_HEADERS).text);
+        return refuse(task, NO_PCH_LARGE_HEADERS, text_of_size(HUGE_HEADERS).text);
     return suits_pch(task) && try_in_turn(task) == RESULT_ACCEPTED;
 }

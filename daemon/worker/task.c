@@ -14,6 +14,8 @@ void task_run(struct compile_task *task, const struct compile_request *request,
     uint64_t took_ns = min_u64((uint64_t)(clock_monotonic_ns() - start_ns),
                                (uint64_t)(cpu_clock() - cpu_start_ns));
     if (pch) took_ns -= min_u64((uint64_t)pch->writing_ns, took_ns);
+    if (task->result.continues_last_run) took_ns += task->state->last_run_ns;
+    task->state->last_run_ns = took_ns;
     task->compile_ms = (uint32_t)(took_ns / 1000000);
     intercept_set((struct interception){0});
 }

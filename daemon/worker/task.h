@@ -13,6 +13,7 @@ struct worker_state {
     const struct runner *runner;
     struct pch_cache pchs;
     bool probe_passed;
+    uint64_t last_run_ns;
     struct includes_record *history;
 };
 

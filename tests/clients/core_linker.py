@@ -1,4 +1,4 @@
-"""core_linker.py [KERNEL [FORM]]: links one kernel to each of three operators with cuda.core.
+"""core_linker.py [KERNEL [FORM [lineinfo]]]: links one kernel to each of three operators with cuda.core.
 
 KERNEL is "sort", a CUB kernel and the default, or "map", which has no headers. FORM is what the
 linker is given: "ltoir", the default, or "ptx". Prints a digest of each cubin.
@@ -37,11 +37,12 @@ extern "C" __global__ void map_keys(float *values) {
 KEYS = "value * value", "sinf(value)", "powf(value, 1.5f)"
 
 
-def main(kernel_name="sort", form="ltoir"):
+def main(kernel_name="sort", form="ltoir", extra=""):
     is_lto = form == "ltoir"
     options = ProgramOptions(
         arch="sm_90",
         std="c++17",
+        lineinfo=extra == "lineinfo" or None,
         include_path=[find_nvidia_header_directory(part) for part in ("cudart", "cccl")],
         link_time_optimization=is_lto or None,
         relocatable_device_code=not is_lto or None,

@@ -171,3 +171,15 @@ TEST_EACH(a_pipeline_links_the_same_code_and_hits_from_another_dir, COUNT_OF(pip
     ck_assert_int_eq(daemon_count("misses"), 0);
 }
 END_TEST
+
+/* With line information, cuda.core gives each program a random name, which reaches the links. */
+TEST(links_of_randomly_named_code_leave_no_pile_of_entries) {
+    const char *const *script =
+        ARGV(enter("cuda-python"), SCRIPT("core_linker.py"), "map", "ltoir", "lineinfo");
+    setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/no-gpu", 1);
+    expect_all(run_under_kiln(script).err, "miss", 7);
+    for (int run = 0; run < 2; run++)
+        expect_outcomes(run_under_kiln(script).err, "miss miss direct miss direct miss direct");
+    ck_assert_int_eq(daemon_count("entries"), 7);
+}
+END_TEST

@@ -212,7 +212,7 @@ static void work_done_seeds(void) {
     struct digest key = {{1}};
     work_done_encode(seed(), &(struct work_done){REASON_CLOCK, "why", 1, 9, digest_slice(&key),
                                                  slice_of_text("outputs"), slice_of_text("deps"),
-                                                 slice_of_text("files")});
+                                                 slice_of_text("files"), true});
 }
 
 FUZZ(work_done, 30000) {

@@ -121,7 +121,8 @@ static uint64_t hash_when_linked(struct slice ir) {
     kiln_linkage linkage = KILN_LINKAGE_INIT;
     linkage.inputs = &(kiln_input){"ir", ir.at, ir.size};
     linkage.options = ARGV("-ptx", "-lineinfo");
-    linkage.arch = "sm_120";
+    bool is_oldest = text_equals(getenv("KILN_NVRTC"), nvrtc_library(NVRTC_12_0));
+    linkage.arch = is_oldest ? "sm_90" : "sm_120";
     linkage.input_count = 1;
     linkage.option_count = 2;
     kiln_result *linked;

@@ -179,9 +179,11 @@ const struct command run_command = {
     .summary = "run an unmodified program, and its children, with the cache",
     .synopsis = "kiln run [--summary | --json] [--trace FILE] [--] COMMAND [ARGUMENTS]",
     .description =
-        "Runs the command, and its children, with their NVRTC calls going through Kiln. The "
+        "Runs the command, and its children, with their NVRTC and nvJitLink calls going through "
+        "Kiln. The "
         "compiler is the one that each program loads; an NVRTC that is linked statically is out "
-        "of reach. KILN_LOG=1 shows each compile, and why it missed. If nothing can be cached, as "
+        "of reach. KILN_LOG=1 shows each compile and link, and why it missed. If nothing can be "
+        "cached, as "
         "when no daemon starts, it says so once on stderr.\n"
         "It exits as the command does, with 127 if that is not found, and with 126 if it cannot "
         "be run. If the trace's file cannot be made, it exits with 3 and runs nothing.",

@@ -75,8 +75,9 @@ static bool find_part(const struct extraction *extraction, const struct stored_e
                       struct slice *ret_bytes, struct error *err) {
     uint64_t part = extraction->part;
     if (part == PART_SOURCE && !json_flag(stored->answer.json, "has_source"))
-        return fail(err, ERROR_NOT_FOUND,
-                    "it came from a bundle or the remote cache without source");
+        return fail(
+            err, ERROR_NOT_FOUND,
+            "it is an unfinished link, or came from a bundle or the remote cache without source");
     if (extraction->header) return find_header(stored, extraction->header, ret_bytes, err);
     const char *untrusted_reason = json_string(stored->answer.json, "untrusted");
     if (part < CODE_KIND_COUNT && *untrusted_reason)
@@ -209,7 +210,8 @@ static void print_summary(const cJSON *root) {
 
 static void print_sized(const cJSON *items, const char *heading) {
     JSON_EACH (item, items)
-        print_field(item == items->child ? heading : "", "%s, %s", escaped_field(item, "name"),
+        print_field(item == items->child ? heading : "", "%s, %s",
+                    *json_string(item, "name") ? escaped_field(item, "name") : "unnamed",
                     size_field(item, "size").text);
 }
 
@@ -271,6 +273,7 @@ static void print_outputs(const cJSON *root) {
         printf("%sfails, with status %" PRIu64 "%s", ansi(RED), json_count(root, "status"),
                ansi(PLAIN));
     const cJSON *code = json_member(root, "code"), *lowered = json_member(root, "lowered");
+    if (!json_count(root, "status") && !code->child) printf("succeeds, with no code");
     JSON_EACH (kind, code)
         printf("%s%s of %s", kind == code->child ? "" : ", ", size_field(code, kind->string).text,
                kind->string);

@@ -90,7 +90,8 @@ static void print_activity(const cJSON *stats) {
             *json_string(json_member(stats, "remote"), "url"))
             print_counts(count->string, "", total, stats);
     const cJSON *reasons = json_member(total, "reasons");
-    if (cJSON_GetArraySize(reasons)) printf("\n%sWHY NVRTC RAN%s\n", ansi(BOLD), ansi(PLAIN));
+    if (cJSON_GetArraySize(reasons))
+        printf("\n%sWHY REQUESTS DID NOT HIT%s\n", ansi(BOLD), ansi(PLAIN));
     JSON_EACH (reason, reasons)
         if (reason->string)
             print_counts(reason->string, "  ", reasons, json_member(stats, "reasons"));

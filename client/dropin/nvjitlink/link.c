@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/dropin/ask_daemon.h"
+#include "client/dropin/one_off_code.h"
 #include "client/dropin/run_warning.h"
 #include "client/dropin/variables.h"
 #include "client/lib/conn/conn_settings.h"
@@ -48,8 +49,14 @@ static void write_log(struct link *link) {
         compile_log_direct(&link->call, link->first_failure, link->why_direct.text);
     } else if (link->result) {
         const char *note = settings_take_notice();
-        link->call.tool_ns += link->served_ns;
-        compile_log_served(&link->call, link->result, note ? note : connect_notice());
+        /* The last result's time includes that of the earlier ones. */
+        link->call.tool_ns += result_tool_ns(link->result);
+        kiln_result shown = {.summary = link->result->summary, .outputs = link->result->outputs};
+        if (link->first_miss && shown.summary.outcome != OUTCOME_MISS) {
+            shown.summary.outcome = OUTCOME_MISS;
+            shown.summary.reason = link->first_miss->summary.reason;
+        }
+        compile_log_served(&link->call, &shown, note ? note : connect_notice());
     }
     reset_log(link);
 }
@@ -142,7 +149,8 @@ static bool serve(struct link *link, struct error *err) {
     }
     kiln_result_free(link->result);
     link->result = result;
-    link->served_ns = result_tool_ns(result);
+    if (!link->first_miss && result->summary.outcome == OUTCOME_MISS)
+        link->first_miss = result_ref(result);
     return true;
 }
 
@@ -159,7 +167,8 @@ static bool serve_unfinished(struct link *link, struct error *err) {
     return served;
 }
 
-/* A request can stand only for an input that lies within the size that the caller gave. */
+/* A request can stand only for an input of a known type, which lies within the size that the caller
+ * gave. */
 static bool is_self_contained(const struct link_input *input, const struct link_code *code,
                               struct error *err) {
     /* LTO IR has more forms than Kiln tells from text, and nvJitLink goes by its size. */
@@ -169,20 +178,27 @@ static bool is_self_contained(const struct link_input *input, const struct link_
     return fail(err, ERROR_INVALID, "an input is cut short, or is not of its stated type");
 }
 
-/* Records the input. Returns true if the daemon has accepted it in the real library's place. */
+static bool record_input(struct link *link, const struct link_input *input,
+                         const struct link_code *code, struct error *err) {
+    if (!is_self_contained(input, code, err)) return false;
+    if (is_one_off_code(input->code))
+        return fail(err, ERROR_INVALID, "an input is tied to a temporary path that will not recur");
+    link_input_encode(&link->inputs, input);
+    return is_within_limit(&link->inputs, err);
+}
+
+/* Returns true if the daemon has accepted the input in the real library's place. */
 static bool withhold(struct binding binding, struct link *link, const struct link_input *input) {
     if (is_direct(link)) return false;
     struct error why;
     struct link_code code = link_code_of(input->code);
     size_t size_before = link->inputs.size;
-    if (may_serve(binding, link, &why) && is_self_contained(input, &code, &why)) {
-        link_input_encode(&link->inputs, input);
-        bool is_cheap = !link->withheld_size && !code.may_hold_ptx;
-        if (is_cheap && is_within_limit(&link->inputs, &why)) return false;
-        if (is_within_limit(&link->inputs, &why) && serve_unfinished(link, &why)) {
-            link->withheld_size += link->inputs.size - size_before;
-            return true;
-        }
+    bool is_recorded = may_serve(binding, link, &why) && record_input(link, input, &code, &why);
+    bool is_cheap = !link->withheld_size && !code.may_hold_ptx;
+    if (is_recorded && is_cheap) return false;
+    if (is_recorded && serve_unfinished(link, &why)) {
+        link->withheld_size += link->inputs.size - size_before;
+        return true;
     }
     truncate_inputs(link, size_before);
     link_hand_over(link, why.text);
@@ -270,6 +286,7 @@ struct link *link_new(struct binding binding, void *handle, uint32_t option_coun
 void link_free(struct link *link) {
     if (link->call.start_ns) write_log(link);
     kiln_result_free(link->result);
+    kiln_result_free(link->first_miss);
     link_input_copies_free(link->copies);
     buffer_free(&link->inputs);
     list_builder_free(&link->options);

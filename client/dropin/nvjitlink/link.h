@@ -34,9 +34,9 @@ struct link {
 
     /* A link has one line in the log, for all its calls. */
     char first_input_name[256];
-    struct tool_call call; /* `start_ns` is 0 while there is nothing to log */
-    int64_t served_ns;     /* the tool's time for `result`, which covers the earlier ones */
-    int first_failure;     /* a status, or 0 */
+    struct tool_call call;   /* `start_ns` is 0 while there is nothing to log */
+    kiln_result *first_miss; /* of its requests; the link is no hit if there is one */
+    int first_failure;       /* a status, or 0 */
 };
 
 /* For a handle that the real function of `binding` has just made from these options. NULL if

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "client/dropin/ask_daemon.h"
 #include "client/dropin/compile_log.h"
+#include "client/dropin/one_off_code.h"
 #include "client/lib/conn/conn_settings.h"
 #include "client/lib/pathmap/path_dependent.h"
 
@@ -108,6 +109,7 @@ kiln_result *compile_via_daemon(const struct daemon_compile_args *args, struct e
     kiln_result *result = look_up_short(args, &start_ns, &note);
     if (!result) result = get_by_name(args, &start_ns, &note, err);
     if (!result) return NULL;
+    if (result->summary.flags & RESULT_IS_ONE_OFF) one_off_code_note(&result->outputs);
     if (!note) note = result->why_path_dependent;
     if (!note) note = settings_take_notice();
     if (!note) note = connect_notice();

@@ -188,7 +188,8 @@ static uint32_t run(const struct compile_request *request, enum pch_mode pch,
                     struct compilation *ret) {
     (void)pch;
     struct stderr_capture capture = capture_begin();
-    int status = continues_link(request) ? NVJITLINK_OK : begin_link(request->options);
+    ret->continues_last_run = continues_link(request);
+    int status = ret->continues_last_run ? NVJITLINK_OK : begin_link(request->options);
     bool options_are_valid = status == NVJITLINK_OK;
     if (status == NVJITLINK_OK) status = add_and_complete(request->inputs, &ret->advice);
     if (capture_end(capture, &ret->log) && status == NVJITLINK_OK)
@@ -197,6 +198,8 @@ static uint32_t run(const struct compile_request *request, enum pch_mode pch,
     bool has_printed = ret->log.size, is_unfinished = link_is_unfinished(request->inputs);
     bool fetched = !current.handle || fetch_logs(ret);
     if (fetched && status == NVJITLINK_OK && !is_unfinished) fetched = fetch_code(ret->code);
+    /* nvJitLink keeps an error's state, which shows in the logs of later links. */
+    ret->spoils_tool = status != NVJITLINK_OK;
     /* A link that is continued would lack what was printed before. */
     if (status != NVJITLINK_OK || !is_unfinished || has_printed) end_link();
     if (status != NVJITLINK_OK && !ret->log.size && !ret->advice.size)

@@ -8,6 +8,8 @@
 struct compilation {
     struct outputs outputs;
     bool pch_created;
+    bool continues_last_run; /* so the time of that one counts too */
+    bool spoils_tool;        /* a later run in this process could give another result */
     struct buffer log, advice, code[CODE_KIND_COUNT];
     struct list_builder lowered;
 };

@@ -47,7 +47,6 @@ static const char *slices_of(const cJSON *events, const char *category, const ch
 
 TEST(the_trace_has_each_process_and_compile) {
     build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
-    RUN_KILN(0, "stats"); /* so that the daemon is not one of the run's processes */
     put_file("job.sh", "./user 'a\"b.cu' \"$1\"; { sh -c 'kill -KILL $$'; } 2>/dev/null\n"
                        "\"$2\" run --trace inner.json ./user 'a\"b.cu' \"$1\"\n"
                        "KILN_DISABLE=1 exec ./user dir/c.cu 'not code'");
@@ -206,6 +205,9 @@ TEST(a_run_that_cannot_cache_says_so_once) {
         assert_contains(said, "kiln: warning: running without the cache: cannot reach a daemon");
         assert_contains(said, "KILN_WORKERS");
     }
+    /* For a name like CuPy's, a lookup is the first to meet the failure. */
+    const char *hashed = format("%s/tmp/%s.cu", test_dir(), repeat('a', 40));
+    assert_contains(RUN_KILN(0, "run", "./user", hashed, "").err, "KILN_WORKERS");
     glob_t left;
     ck_assert_int_eq(glob("kiln-warned-*", 0, NULL, &left), 0);
     ck_assert_uint_eq(left.gl_pathc, 1);

@@ -138,6 +138,19 @@ TEST_EACH(inputs_that_do_not_link_name_the_symbol, NVRTC_VERSIONS) {
 }
 END_TEST
 
+TEST(a_failed_link_does_not_show_in_the_log_of_the_next) {
+    kiln_input inputs[] = {part("kernel", LINK_KERNEL, KILN_PTX), {.name = "bad"}};
+    inputs[1].code = format("%s bogus;", (const char *)inputs[0].code);
+    inputs[1].size = strlen(inputs[1].code);
+    kiln_linkage linkage = linkage_of(inputs, 2);
+    expect_refusal(&linkage, KILN_ELINK, "bad was refused");
+    linkage.input_count = 1;
+    expect_refusal(&linkage, KILN_ELINK, "Undefined reference");
+    struct run verified = RUN(KILN, "verify", "--recompile", "link");
+    ck_assert_msg(verified.status == 0, "%s%s", verified.out, verified.err);
+}
+END_TEST
+
 TEST(wrong_calls_about_links_get_a_code_and_a_sentence) {
     kiln_input input = {"text.cu", LINK_KERNEL, sizeof LINK_KERNEL};
     kiln_linkage linkage = linkage_of(&input, 1);

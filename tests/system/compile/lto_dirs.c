@@ -84,6 +84,40 @@ TEST_SPLIT(another_dir_hits_and_links_to_the_same_cubin, 1, NVRTC_VERSIONS) {
     assert_links_alike(&lto_job, miss);
 }
 
+static const char *linked_with_lines(struct slice ir) {
+    struct test_job caller = {
+        .name = "caller.cu",
+        .text = "__device__ int op(int); __global__ void k(int *p) { *p = op(*p); }",
+        .options = {"-dlto", "-lineinfo"}};
+    struct slice lines = ir_of(compile(&caller));
+    const kiln_input inputs[] = {{"op", ir.at, ir.size}, {"caller", lines.at, lines.size}};
+    kiln_linkage linkage = {sizeof linkage,
+                            .inputs = inputs,
+                            .input_count = 2,
+                            .arch = "80",
+                            .options = ARGV("-ptx", "-lineinfo"),
+                            .option_count = 2};
+    kiln_result *result;
+    ck_assert_int_eq(kiln_link(&linkage, &result, NULL), KILN_OK);
+    const char *ptx = format("%s", (const char *)kiln_result_code(result, KILN_PTX, NULL));
+    kiln_result_free(result);
+    return ptx;
+}
+
+TEST(beside_ir_with_line_information_only_the_list_of_files_differs) {
+    enter("a", "");
+    struct test_job op = {.text = "__device__ int op(int x) { return x * 7; }",
+                          .options = {"-dlto"}};
+    char *ours = (char *)linked_with_lines(ir_of(compile(&op)));
+    char *theirs = (char *)linked_with_lines(nvrtcs_ir(&op));
+    assert_contains(theirs, "\t.loc\t");
+    for (char *line; (line = strsep(&theirs, "\n"));) {
+        const char *our_line = strsep(&ours, "\n");
+        if (!text_after(line, "\t.file\t")) ck_assert_pstr_eq(our_line, line);
+    }
+    ck_assert_ptr_null(ours);
+}
+
 TEST(another_dir_uses_the_pch) {
     struct test_job job = {.text = kernel_storing("#include \"beside.h\"", "get(1)"),
                            .options = {"-dlto"}};

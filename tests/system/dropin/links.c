@@ -77,6 +77,40 @@ TEST(a_worker_continues_the_link_that_it_has_begun) {
 }
 END_TEST
 
+/* Without the entry about its PTX, a link has to compile that again. */
+TEST(a_link_is_no_hit_unless_all_its_requests_are) {
+    prepare(NVRTC_DEFAULT, "link_caller", "");
+    const char *const *link = LINK("1:op.cubin", "2:k.ptx");
+    expect_outcomes(run_with_and_without_kiln(link), "miss");
+    const cJSON *begun = parse_json(RUN(KILN, "show", "link-inputs.k", "--json").out);
+    const cJSON *whole = parse_json(RUN(KILN, "show", "link.k", "--json").out);
+    ck_assert(cJSON_IsFalse(cJSON_GetObjectItem(begun, "has_source")));
+    ck_assert_int_ge(json_number(whole, "compile_ms"), json_number(begun, "compile_ms"));
+    ck_assert_int_eq(RUN(KILN, "verify", "--recompile").status, 0);
+    ck_assert_int_eq(RUN(KILN, "rm", "link-inputs").status, 0);
+    assert_contains(expect_outcomes(run_with_and_without_kiln(link), "miss"), "link.k: miss");
+    expect_outcomes(run_with_and_without_kiln(link), "hit");
+}
+END_TEST
+
+TEST_SPLIT(a_link_depends_on_the_files_that_line_information_names, 1, NVRTC_VERSIONS) {
+    prepare(_i, "link_caller", suffixes[_i] ? suffixes[_i] : "");
+    const char *const *plain = LINK("-lto", "3:k.ltoir", "3:op.ltoir");
+    const char *const *with_lines = LINK("2:lines.ptx", "1:op.cubin");
+    put_file("k.cu", LINK_KERNEL);
+    ck_assert_int_eq(RUN(KILN, "compile", "k.cu", "--arch", "80", "-o", "lines.ptx", "--",
+                         "-rdc=true", "-lineinfo")
+                         .status,
+                     0);
+    expect_outcomes(run_with_and_without_kiln(plain), "miss");
+    expect_outcomes(run_with_and_without_kiln(with_lines), "miss");
+    expect_outcomes(run_with_and_without_kiln(with_lines), "hit");
+    put_file("k.cu", LINK_KERNEL "\n\n");
+    run_with_and_without_kiln(with_lines);
+    expect_outcomes(run_with_and_without_kiln(plain), "hit");
+}
+END_TEST
+
 TEST(an_error_comes_from_the_call_that_nvjitlink_gives_it_at) {
     prepare(NVRTC_13_5, "link_caller", "");
     put_file("bad.ptx", format("%s bogus;", get_file("op.ptx")));

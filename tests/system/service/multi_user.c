@@ -120,6 +120,10 @@ TEST_WITH_USERS(a_socket_or_dir_that_someone_else_made_is_refused) {
     ck_assert_str_eq(outcome_for(ALICE), "miss");
     assert_contains(json_text(KILN_JSON_AS(ALICE, "stats"), "store_note"),
                     "belongs to another user");
+    put_file("61001/empty.h", "");
+    put_file("61001/lto.cu", "#include \"empty.h\"\n__global__ void k() {}");
+    RUN_KILN_AS(0, ALICE, "compile", "lto.cu", "--arch", "sm_80", "--emit", "ltoir");
+    ck_assert_int_lt(access("61001/.cache/kiln/hints", F_OK), 0);
     RUN_KILN_AS(0, ALICE, "stop");
 }
 

@@ -63,6 +63,11 @@ TEST(only_an_entry_that_differs_in_nothing_else_is_replaced) {
     job.text = kernel_storing("", "2");
     expect(&job, KILN_MISS);
     ck_assert_int_eq(daemon_count("entries"), 6);
+    for (int i = 0; i < 2; i++) {
+        job.options[1] = format("--include-path=/include%d", i);
+        expect(&job, KILN_MISS);
+    }
+    ck_assert_int_eq(daemon_count("entries"), 8);
 }
 
 TEST(a_name_that_comes_again_gets_a_pch) {
