@@ -15,6 +15,12 @@
 static void begin(void) {
     use_nvrtc(NVRTC_13_5);
     setenv("TMPDIR", test_dir(), 1);
+    if (!IS_SANITIZED) return;
+    /* For its log_path, AddressSanitizer would call the mkdir of `kiln-worker --install-headers`
+     * before that can run. So only the daemon keeps that option. */
+    daemon_stats();
+    char *options = (char *)format("%s", getenv("ASAN_OPTIONS"));
+    setenv("ASAN_OPTIONS", strsep(&options, ":"), 1);
 }
 
 static const char *option_for(const char *name) {
