@@ -48,6 +48,7 @@ static void commit_compiled(struct store_task *task, struct store *store) {
     label_entry(publication->entry, &publication->origin);
     if (!store_put(store, publication->entry, &publication->origin, &publication->evicted_ids))
         publication->store_error = store_summarize(store).note;
+    packed_blob_free(publication->origin.packed_headers); /* which would hold up the loop */
 }
 
 /* With the digests of the compile's files in the stat cache, the first hit needs only stats. */
