@@ -37,7 +37,7 @@ struct work_done {
     struct slice pch_keys; /* the keys of the precompiled headers that the worker now holds */
     struct slice outputs, deps;
     struct slice files; /* as in OP_FILES: one answer for each DEP_CONTENT */
-    bool is_last;       /* the worker is unfit for another request */
+    uint32_t is_last;   /* the worker is unfit for another request */
 };
 
 void work_done_encode(struct buffer *out, const struct work_done *done);
