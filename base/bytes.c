@@ -25,8 +25,8 @@ bool slice_contains(struct slice haystack, const char *needle) {
 }
 
 /* Most of the time that it takes to fill fresh memory goes to page faults. glibc gives an
- * allocation of this size a mapping of its own. All of that is advised, since mremap needs it in
- * one piece. */
+ * allocation of this size a mapping of its own. The madvise covers that whole mapping, since
+ * advice on a part would split it, and mremap needs it in one piece. */
 static void prefer_huge_pages(void *at, size_t size) {
     if (size < 32 * MIB) return;
     size_t into_page = (uintptr_t)at % (size_t)getpagesize();

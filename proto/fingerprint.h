@@ -1,5 +1,5 @@
-/* Short requests. Sending and hashing megabytes of in-memory headers takes longer than most
- * compiles. So a client first looks its request up with a fingerprint in place of the headers'
+/* Short requests. Sending and hashing megabytes of in-memory headers would take most of a hit's
+ * time. So a client first looks its request up with a fingerprint in place of the headers'
  * texts. The daemon can answer that if it has seen the whole request before, and otherwise
  * declines. */
 #pragma once

@@ -8,7 +8,8 @@
 
 static _Atomic int64_t ask_again_at_ms;
 
-/* Written once, since the request that meets a failure may be a lookup whose error nobody sees. */
+/* The first failure is kept for later requests to report, since the request that meets it may be a
+ * lookup whose error nobody sees. */
 static struct error first_failure;
 static atomic_bool is_taken, is_written;
 

@@ -171,7 +171,8 @@ static bool serve_unfinished(struct link *link, struct error *err) {
  * gave. */
 static bool is_self_contained(const struct link_input *input, const struct link_code *code,
                               struct error *err) {
-    /* LTO IR has more forms than Kiln tells from text, and nvJitLink goes by its size. */
+    /* Kiln does not recognize every form of LTO IR, so an input passed as LTO IR is accepted.
+     * nvJitLink reads such an input by the size that the caller gave. */
     bool fits_kind = input->kind == code->kind || input->kind == LINK_INPUT_ANY ||
                      input->kind == LINK_INPUT_LTOIR;
     if (input->code.size && fits_kind && code->is_whole) return true;

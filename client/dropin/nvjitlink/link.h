@@ -1,5 +1,5 @@
-/* One link of the program's: through the daemon where that is safe, and else directly, which means
- * by the program's own library in its own process.
+/* Runs a link for the program: through the daemon where that is safe, and else directly, which
+ * means by the program's own library in its own process.
  *
  * The caller's handle is the real library's, so any call can be passed on. Kiln serves only calls
  * that succeed. So every error comes from the real library, at the call where it would have come.

@@ -5,8 +5,9 @@
 #include "client/lib/pathmap/path_map.h"
 
 /* Whether the request makes LTO IR, and has no other option that puts paths in the code. Such IR
- * records its directory and its files' paths, but no code that is linked from it does, even with
- * line information. So the paths may be placeholders, unless NVRTC's exact bytes are wanted.
+ * records its directory and its files' paths. Linked code shows them only if another input of the
+ * link has line information. So the paths may be placeholders, unless NVRTC's exact bytes are
+ * wanted.
  *
  * The IR is encoded, so a string in it cannot be found. The checks below make up for that by
  * looking at the text that could give one. */
