@@ -1,5 +1,6 @@
 #include "base/fs.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 void fd_close(int *fd) {
     int saved = errno;
@@ -22,6 +24,30 @@ int fd_above_stdio(int fd) {
     int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     fd_close(&fd);
     return moved;
+}
+
+/* Not opendir, which a worker replaces with its own. */
+void fd_visit_from(int first, void (*visit)(int fd, void *context), void *context) {
+    int listing = openat(AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *dir = listing < 0 ? NULL : fdopendir(listing);
+    if (!dir) {
+        fd_close(&listing);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (*entry->d_name != '.' && fd >= first && fd != listing) visit(fd, context);
+    }
+    closedir(dir);
+}
+
+static void close_visited(int fd, void *context) {
+    (void)context;
+    close(fd);
+}
+
+void fd_close_from(int first) {
+    fd_visit_from(first, close_visited, NULL);
 }
 
 bool fd_read_all(int fd, struct buffer *out) {
@@ -72,7 +98,7 @@ static bool names_a_descriptor(const char *path) {
 /* `old` is the file being replaced, or NULL. */
 static void open_temporary(struct replacement *file, const struct stat *old) {
     text_format(file->temporary, sizeof file->temporary, "%.*s.kiln-%d-%llx",
-                (int)path_dir_length(file->target), file->target, gettid(),
+                (int)path_dir_length(file->target), file->target, thread_id(),
                 (unsigned long long)clock_wall_ns());
     file->fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file->fd >= 0 && old) fchmod(file->fd, old->st_mode & 0777);

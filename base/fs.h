@@ -13,6 +13,11 @@ void fd_close(int *fd);
  * standard stream closed does not print into it. -1 in, or on failure, gives -1. */
 int fd_above_stdio(int fd);
 
+/* Calls `visit` for each open descriptor from `first` up. Without /proc it finds none. glibc has
+ * closefrom only from 2.34, and Linux has close_range only from 5.9. */
+void fd_visit_from(int first, void (*visit)(int fd, void *context), void *context);
+void fd_close_from(int first);
+
 /* These survive EINTR and short transfers, and leave the cause in errno. Reading past the
  * buffer's limit is EFBIG. */
 bool fd_read_all(int fd, struct buffer *out);

@@ -13,12 +13,20 @@
 #include "base/fs.h"
 #include "base/text.h"
 
-static int plan_descriptors(posix_spawn_file_actions_t *actions, const int *fds, int count) {
+static void plan_to_close(int fd, void *actions) {
+    posix_spawn_file_actions_addclose(actions, fd);
+}
+
+/* A descriptor that another thread opens meanwhile, without O_CLOEXEC, still reaches the child. So
+ * kilnd also closes what it inherits. */
+static int plan_descriptors(posix_spawn_file_actions_t *actions, const struct process_spec *spec) {
+    const int *fds = spec->fds;
     int error = 0;
-    for (int fd = 0; fd < count && !error; fd++)
+    for (int fd = 0; fd < spec->fd_count && !error; fd++)
         error = fds[fd] < 0 ? posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0)
                             : posix_spawn_file_actions_adddup2(actions, fds[fd], fd);
-    return error ? error : posix_spawn_file_actions_addclosefrom_np(actions, count);
+    if (!spec->closes_the_rest) fd_visit_from(spec->fd_count, plan_to_close, actions);
+    return error;
 }
 
 bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
@@ -51,7 +59,7 @@ bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct erro
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
 
-    int error = plan_descriptors(&actions, spec->fds, spec->fd_count);
+    int error = plan_descriptors(&actions, spec);
     if (!error)
         error = posix_spawnp(ret_pid, spec->program ? spec->program : argv[0], &actions,
                              &attributes, (char *const *)argv, spec->environment);
@@ -164,13 +172,4 @@ bool process_run(const char *const argv[], unsigned timeout_ms, enum capture ext
 void process_output_free(struct process_output *output) {
     buffer_free(&output->out);
     buffer_free(&output->err);
-}
-
-bool thread_start_without_signals(pthread_t *ret_thread, void *(*run)(void *), void *context) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(ret_thread, NULL, run, context);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !error;
 }

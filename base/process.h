@@ -1,8 +1,8 @@
-/* Child processes and threads. No shell is involved, and the caller's signal settings and other
- * descriptors are neither changed nor passed on. */
+/* Child processes. No shell is involved, and the caller's signal settings and other descriptors are
+ * neither changed nor passed on. */
 #pragma once
 
-#include <pthread.h>
+#include <sys/types.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -17,6 +17,9 @@ struct process_spec {
     const int *fds; /* the child's, from 0 */
     int fd_count;
     bool detaches; /* from the terminal, in a session of its own */
+
+    /* The child closes every other descriptor itself, which spares the caller listing them. */
+    bool closes_the_rest;
 };
 
 bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err);
@@ -50,6 +53,3 @@ enum capture {
 bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
                  struct process_output *ret_output, struct error *err);
 void process_output_free(struct process_output *output);
-
-/* For the libraries: the thread takes none of the program's signals. */
-bool thread_start_without_signals(pthread_t *ret_thread, void *(*run)(void *), void *context);

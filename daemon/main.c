@@ -164,6 +164,7 @@ static bool run_on_socket(struct error *err) {
         instance_lock_take_activated(&lock, &config, passed);
         return serve(-1, err);
     }
+    if (args.detach) fd_close_from(STDERR_FILENO + 1);
     if (args.detach && !leave_parent(err)) return false;
     lock.is_replaceable = args.detach && !args.socket_path;
     if (!instance_lock_take(&lock, &config, args.socket_path, err)) return false;
@@ -222,6 +223,7 @@ static bool start_relay(int *socket, pthread_t *ret_writer, struct error *err) {
 static bool run_on_stdio(struct error *err) {
     static int ends[2] = {-1, -1}; /* the reading thread outlives this call */
     pthread_t writer = {0};
+    fd_close_from(STDERR_FILENO + 1);
     if (args.private || !instance_lock_take(&lock, &config, NULL, err))
         instance_lock_take_store_only(&lock, &config);
     ends[0] = lock.other_daemon;

@@ -71,8 +71,8 @@ static void list_tasks(struct parallel_batch *batch, const cJSON *entries) {
 }
 
 static void await_progress(struct parallel_batch *batch) {
-    int64_t until_ms = clock_monotonic_ms() + PROGRESS_TICK_MS;
-    sem_clockwait(&batch->progressed, CLOCK_MONOTONIC,
+    int64_t until_ms = clock_wall_us() / 1000 + PROGRESS_TICK_MS;
+    sem_timedwait(&batch->progressed,
                   &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000});
 }
 

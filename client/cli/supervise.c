@@ -53,7 +53,7 @@ static void kill_helper(pid_t helper) {
 static pid_t start_witness(char **argv) {
     pid_t witness = fork_tied_child();
     if (witness != 0) return witness;
-    closefrom(0);
+    fd_close_from(0);
     /* Without a name of its own, `pkill kiln` would pass for a signal to the group. */
     prctl(PR_SET_NAME, "signal-witness");
     memset(program_invocation_name, ' ', (size_t)(argv[0] - program_invocation_name));
@@ -124,6 +124,10 @@ static int wait_for_command(struct supervision *supervision, const sigset_t *eve
     }
 }
 
+static void close_unless_kept(int fd, void *kept_fd) {
+    if (fd != *(int *)kept_fd) close(fd);
+}
+
 struct ended_command supervise(char **argv, int kept_fd, void (*on_fork_failure)(void)) {
     sigset_t every_signal, mask;
     sigfillset(&every_signal);
@@ -146,8 +150,7 @@ struct ended_command supervise(char **argv, int kept_fd, void (*on_fork_failure)
     /* While we have a pipe open, its other end cannot see the command close it. */
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    for (int fd = STDERR_FILENO + 1; fd < kept_fd; fd++) close(fd);
-    closefrom((kept_fd < 0 ? STDERR_FILENO : kept_fd) + 1);
+    fd_visit_from(STDERR_FILENO + 1, close_unless_kept, &kept_fd);
     int status = wait_for_command(&supervision, &every_signal);
     kill_helper(supervision.witness);
     return (struct ended_command){supervision.command, status, !*exec_failed};

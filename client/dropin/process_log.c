@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/command.h"
 #include "base/fs.h"
+#include "base/thread.h"
 #include "client/dropin/interpose/objects.h"
 
 #define SMALLEST_NVRTC (16 * MIB)
@@ -38,7 +39,7 @@ void process_log_append(struct run_record record) {
     prctl(PR_GET_NAME, thread_name);
     record.pid = (uint32_t)getpid();
     record.parent = (uint32_t)parent;
-    record.thread = (uint32_t)gettid();
+    record.thread = (uint32_t)thread_id();
     record.process_start_ns = process_start_ns;
     record.command = command_of_self();
     record.thread_name = thread_name;

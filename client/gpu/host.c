@@ -11,7 +11,7 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/process.h"
+#include "base/thread.h"
 #include "client/gpu/hostcall_server.h"
 #include "client/gpu/stream.h"
 #include "client/lib/public.h"

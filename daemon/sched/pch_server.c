@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "cache/pch_dir.h"
 #include "daemon/os/store_location.h"
 #include "daemon/worker/pch/protocol.h"

@@ -251,7 +251,8 @@ static bool spawn(const struct pool *pool, const struct assignment *assignment, 
                                 .environment = (char *const *)environment,
                                 .fds = fds,
                                 .fd_count = COUNT_OF(fds),
-                                .detaches = true};
+                                .detaches = true,
+                                .closes_the_rest = true};
     bool ok = process_launch(&spec, ret_pid, err);
     if (!ok)
         error_set(err, ERROR_IO, "cannot run %s: %s; check the installation, then run `kiln stop`",

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
-#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -18,7 +17,17 @@
 #define OWN_ARCH AUDIT_ARCH_AARCH64
 #endif
 
-/* Each version of Landlock has more rights to withhold than our headers may know. */
+/* The headers of Linux 4.18 lack these, which have the same numbers on every architecture. */
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
+#ifndef SYS_landlock_create_ruleset
+#define SYS_landlock_create_ruleset 444
+#define SYS_landlock_restrict_self 446
+#endif
+#define LANDLOCK_CREATE_RULESET_VERSION 1
+
+/* Each version of Landlock has more rights to withhold than the one before. */
 struct landlock_rights {
     uint64_t files, network, scopes;
 };

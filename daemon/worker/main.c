@@ -47,6 +47,7 @@ static void avoid_giant_pages(void) {
 
 static void prepare_process(void) {
     close(WORKER_PROGRAM_FD);
+    fd_close_from(WORKER_FD_COUNT);
     prctl(PR_SET_NAME, "kiln-worker");
     raise_oom_score();
     avoid_giant_pages();

@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "proto/message.h"
 
 #define CHILD_EXIT_MS 3000
@@ -88,7 +89,7 @@ static bool greet(struct daemon_conn *conn, int timeout_ms, struct error *err) {
     /* Without a boot id, the daemon must take no other connection to be from the same machine. */
     char host[64];
     if (!file_first_line("/proc/sys/kernel/random/boot_id", host, sizeof host))
-        text_format(host, sizeof host, "%d-%lld", gettid(), (long long)clock_wall_ns());
+        text_format(host, sizeof host, "%d-%lld", thread_id(), (long long)clock_wall_ns());
     struct buffer hello = BUFFER_UP_TO(LIMIT_HELLO);
     hello_encode(&hello, &(struct hello){PROTOCOL_VERSION, KILN_RELEASE, host});
     bool ok = daemon_conn_send(conn, OP_HELLO, 0, &hello, err) && read_hello_reply(conn, err);

@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "base/process.h"
+#include "base/thread.h"
 #include "client/lib/public.h"
 
 /* A thread cancelled in here would keep the mutex, or leave a job in use. */
@@ -61,8 +61,8 @@ kiln_status kiln_queue_create(uint32_t flags, kiln_queue **ret_queue, kiln_error
     struct error cause;
     kiln_queue *queue = malloc(sizeof *queue);
     if (!queue) return public_status(fail_memory(&cause), &cause, err);
-    *queue = (kiln_queue){
-        .owner = getpid(), .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *queue = (kiln_queue){.owner = getpid(), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    condition_init(&queue->changed);
     bool wants_thread = !(flags & KILN_NO_THREAD);
     bool ok = open_descriptors(queue, !wants_thread, &cause);
     if (ok && wants_thread) ok = start_thread(queue, &cause);
@@ -168,14 +168,10 @@ void kiln_cancel(kiln_job *job) {
 /* Waits for a change or, without a thread, does the I/O that makes one. False once the deadline has
  * passed. */
 static bool await_change(kiln_queue *queue, int64_t deadline_ms) {
-    if (!queue->has_thread) {
+    if (queue->has_thread)
+        condition_wait_until(&queue->changed, &queue->mutex, deadline_ms);
+    else
         queue_io_step(queue, clock_poll_timeout(deadline_ms));
-    } else if (deadline_ms == NO_DEADLINE) {
-        pthread_cond_wait(&queue->changed, &queue->mutex);
-    } else {
-        struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
-        pthread_cond_clockwait(&queue->changed, &queue->mutex, CLOCK_MONOTONIC, &deadline);
-    }
     return clock_monotonic_ms() < deadline_ms;
 }
 
