@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include "base/fs.h"
@@ -67,20 +66,19 @@ struct short_command command_shorten(struct slice arguments) {
     return command;
 }
 
-static struct short_command own_command;
-
-static void read_own_command(void) {
+static struct short_command read_own_command(void) {
     uint8_t arguments[PATH_MAX];
     int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? 0 : read(fd, arguments, sizeof arguments);
     fd_close(&fd);
     struct slice name = slice_of_text(program_invocation_name);
     name.size++;
-    own_command = command_shorten(size > 0 ? (struct slice){arguments, (size_t)size} : name);
+    return command_shorten(size > 0 ? (struct slice){arguments, (size_t)size} : name);
 }
 
+/* Not pthread_once, which before glibc 2.34 is in a library that the drop-in does not load. */
 const char *command_of_self(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_own_command);
-    return own_command.text;
+    static _Thread_local struct short_command own;
+    if (!*own.text) own = read_own_command();
+    return own.text;
 }

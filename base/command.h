@@ -12,5 +12,5 @@ struct short_command {
 /* Each of `arguments` ends with a NUL. One that is cut short is ignored. */
 struct short_command command_shorten(struct slice arguments);
 
-/* This process's, as it was at the first call. For any thread. */
+/* This process's, as it was at the calling thread's first call. It lasts as long as that thread. */
 const char *command_of_self(void);

@@ -29,11 +29,12 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_NVRTC] =
         {"KILN_NVRTC", "nvrtc", KIND_PATH, NULL, .help = "the path of libnvrtc.so",
          .details = "A toolkit's or environment's directory will do too. By default the first "
-                    "match wins: under CUDA_HOME, CUDA_PATH, VIRTUAL_ENV, CONDA_PREFIX and the "
-                    "prefix of the python3 on PATH; in LD_LIBRARY_PATH, /usr/local/cuda, "
-                    "/opt/cuda, /usr/local/cuda-* and the system's library directories; and last "
-                    "in build/nvrtc/default, which `make demo` fills. libnvrtc-builtins must be "
-                    "beside the library. This setting plays no part under `kiln run`."},
+                    "match wins: in the environment where pip installed Kiln; under CUDA_HOME, "
+                    "CUDA_PATH, VIRTUAL_ENV, CONDA_PREFIX and the prefix of the python3 on PATH; "
+                    "in LD_LIBRARY_PATH, /usr/local/cuda, /opt/cuda, /usr/local/cuda-* and the "
+                    "system's library directories; and last in build/nvrtc/default, which "
+                    "`make demo` fills. libnvrtc-builtins must be beside the library. This "
+                    "setting plays no part under `kiln run`."},
     [SETTING_NVJITLINK] = {"KILN_NVJITLINK", "nvjitlink", KIND_PATH, NULL,
                            .help = "the path of libnvJitLink.so (default beside NVRTC)"},
     [SETTING_NVFATBIN] = {"KILN_NVFATBIN", "nvfatbin", KIND_PATH, NULL,

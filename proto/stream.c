@@ -18,12 +18,13 @@ static ssize_t write_pipe_quietly(int fd, const struct iovec *parts, int count) 
     sigset_t sigpipe, before, pending;
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+    /* On Linux this is pthread_sigmask, which older glibcs keep in another library. */
+    sigprocmask(SIG_BLOCK, &sigpipe, &before);
     sigpending(&pending);
     ssize_t put = writev(fd, parts, count);
     int cause = errno;
     if (!sigismember(&pending, SIGPIPE)) sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     errno = cause;
     return put;
 }

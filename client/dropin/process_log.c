@@ -11,6 +11,7 @@
 #include "base/command.h"
 #include "base/fs.h"
 #include "base/thread.h"
+#include "client/dropin/interpose/libc.h"
 #include "client/dropin/interpose/objects.h"
 
 #define SMALLEST_NVRTC (16 * MIB)
@@ -24,17 +25,11 @@ static void note_start(void) {
     process_start_ns = clock_monotonic_ns();
 }
 
-/* Another library's constructor may compile before the one here runs. */
-static void begin_process(void) {
-    note_start();
-    pthread_atfork(NULL, NULL, note_start);
-}
-
 void process_log_append(struct run_record record) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!run_records_are_wanted()) return;
     int saved_errno = errno;
-    pthread_once(&once, begin_process);
+    /* Another library's constructor may compile before the one here runs. */
+    if (!process_start_ns) note_start();
     char thread_name[16] = "";
     prctl(PR_GET_NAME, thread_name);
     record.pid = (uint32_t)getpid();
@@ -74,12 +69,13 @@ static void log_large_objects(void) {
 
 __attribute__((constructor)) static void log_start(void) {
     if (!run_records_are_wanted()) return;
+    pthread_atfork(NULL, NULL, note_start);
     process_log_append((struct run_record){.kind = RECORD_START});
     log_large_objects();
 }
 
 __attribute__((destructor)) static void log_exit(void) {
-    if (!run_records_are_wanted()) return;
+    if (libc_missing_import() || !run_records_are_wanted()) return;
     if (!has_called_tool) log_large_objects();
     process_log_append((struct run_record){.kind = RECORD_EXIT});
 }

@@ -62,15 +62,21 @@ bool compiler_identify_library(struct compiler *compiler, const char *path, stru
     return identify_library(compiler, path, NULL, err) && join_ids(compiler);
 }
 
-bool compiler_glob(struct slice root, const char *dirs, const char *stem, glob_t *ret_found) {
+bool glob_under(struct slice root, const char *rest, glob_t *ret_found) {
     struct buffer pattern = BUFFER_UP_TO(4 * (size_t)PATH_MAX);
     for (size_t i = 0; i < root.size; i++) {
         if (strchr("*?[]{},\\", root.at[i])) buffer_append(&pattern, "\\", 1);
         buffer_append(&pattern, root.at + i, 1);
     }
-    text_append(&pattern, "%s/lib%s.so.1[2-9]", dirs, stem);
+    buffer_append_string(&pattern, rest);
     *ret_found = (glob_t){0};
     bool any = glob(buffer_string(&pattern), GLOB_BRACE, NULL, ret_found) == 0;
     buffer_free(&pattern);
     return any;
+}
+
+bool compiler_glob(struct slice root, const char *dirs, const char *stem, glob_t *ret_found) {
+    char rest[PATH_MAX];
+    text_format(rest, sizeof rest, "%s/lib%s.so.1[2-9]", dirs, stem);
+    return glob_under(root, rest, ret_found);
 }

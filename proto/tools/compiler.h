@@ -30,6 +30,8 @@ bool compiler_identify_library(struct compiler *compiler, const char *path, stru
     "{lib64,lib,targets/*/lib,.,{.,lib/python3*/{site,dist}-packages}/nvidia/" \
     "{cu1[3-9],cuda_nvrtc,nvjitlink}/lib}"
 
-/* `root` is literal, `dirs` is a pattern, and `stem` is such as "nvrtc". Whatever the result,
- * globfree `ret_found`. */
+/* `root` is literal, and `rest` is a pattern. Whatever the result, globfree `ret_found`. */
+bool glob_under(struct slice root, const char *rest, glob_t *ret_found);
+
+/* The same for a tool's libraries. `dirs` is a pattern, and `stem` is such as "nvrtc". */
 bool compiler_glob(struct slice root, const char *dirs, const char *stem, glob_t *ret_found);

@@ -37,6 +37,11 @@ const char *linked_to(int version) {
     return format("'%s' '-Wl,-rpath,%.*s'", library, (int)path_dir_length(library), library);
 }
 
+void build_plugin(const char *out, const char *flags, int version) {
+    build_host(out, "nvrtc_caller",
+               format("-shared -fPIC -Wl,-Bsymbolic %s %s", flags, linked_to(version)));
+}
+
 void build_nvrtc_caller(const char *library) {
     build_host("user", "nvrtc_caller", "-DFROM=library");
     setenv("USER_LIBRARY", library, 1);

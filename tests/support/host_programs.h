@@ -12,6 +12,9 @@ void build_host(const char *out, const char *source, const char *flags);
 /* The flags that link a program to that NVRTC, with a run path to it. */
 const char *linked_to(int version);
 
+/* Builds programs/nvrtc_caller.c as a plug-in that is linked to that NVRTC. */
+void build_plugin(const char *out, const char *flags, int version);
+
 /* Builds programs/nvrtc_caller.c as ./user, which loads `library` with dlopen. */
 void build_nvrtc_caller(const char *library);
 #define USER(name, ...) ARGV("./user", name, __VA_ARGS__, "-arch=sm_80")

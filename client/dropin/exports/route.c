@@ -1,6 +1,9 @@
-/* From a trampoline to what stands behind it. */
+#include "client/dropin/exports/route.h"
+
+#include "base/text.h"
 #include "client/dropin/exports/trampolines.h"
-#include "client/dropin/interpose/interpose.h"
+#include "client/dropin/interpose/libc.h"
+#include "client/dropin/run_warning.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these expand to parts of declarations and sums */
 #define DECLARE(tool, FUNCTIONS, SPELLINGS) extern struct interposed_tool tool;
@@ -22,6 +25,12 @@ enum {
     SLOT_COUNT = TRAMPOLINE_COUNT - FIRST_SLOT,
 };
 _Static_assert(SLOT_COUNT <= MAX_SLOTS, "each trampoline that dlsym hands out needs a slot");
+
+void (*_Atomic route_before_call)(void);
+
+struct interposed_tool *route_tool(size_t index) {
+    return index < COUNT_OF(exported) ? exported[index].tool : NULL;
+}
 
 /* `words` is NULL if there is no call. */
 static struct binding binding_of(size_t number, const void *caller, const union word *words) {
@@ -50,11 +59,53 @@ BEFORE_SANITIZERS static bool is_name_of(const struct interposed_tool *tool, con
     return false;
 }
 
+static bool find_linked(const struct exported_tool *row, const char *name, const char *version,
+                        size_t *ret_offset) {
+    const struct interposed_tool *tool = row->tool;
+    for (size_t i = 0; i < row->function_count * row->spelling_count; i++) {
+        const struct spelling *spelling = &tool->spellings[i / row->function_count];
+        const char *function = tool->functions[i % row->function_count].name;
+        *ret_offset = i;
+        if (text_equals(version, spelling->version) &&
+            text_equals(name, spelling_apply(spelling, function).text))
+            return true;
+    }
+    return false;
+}
+
+size_t route_number_of_import(const char *name, const char *version) {
+    for (size_t i = 0; i < LOADER_FUNCTION_COUNT; i++)
+        if (text_equals(name, loader_function_names[i])) return i;
+    size_t first = FIRST_LINKED, offset;
+    for (const struct exported_tool *row = exported; row < exported + COUNT_OF(exported); row++) {
+        if (version && is_name_of(row->tool, name) && find_linked(row, name, version, &offset))
+            return first + offset;
+        first += row->function_count * row->spelling_count;
+    }
+    return NO_TRAMPOLINE;
+}
+
+size_t route_number_of_function(struct interposed_tool *tool, const char *name, void *real) {
+    if (!is_name_of(tool, name)) return NO_TRAMPOLINE;
+    struct binding binding = {tool, tool_function(tool, name), real};
+    size_t slot;
+    if (!binding.function) return NO_TRAMPOLINE;
+    if (lookup_slot_take(binding, SLOT_COUNT, &slot)) return FIRST_SLOT + slot;
+    why_a_caller_is_unwrapped = NO_FREE_SLOT;
+    return NO_TRAMPOLINE;
+}
+
+static bool libc_is_enough(void) {
+    const char *missing = libc_missing_import();
+    if (missing) run_warn_of_old_libc(missing);
+    return !missing;
+}
+
 BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller, char *table) {
     const char *name = words[1].pointer;
     for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
         struct interposed_tool *tool = exported[i].tool;
-        if (!is_name_of(tool, name) ||
+        if (!is_name_of(tool, name) || !libc_is_enough() ||
             !dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot))
             continue;
         words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
@@ -63,11 +114,11 @@ BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller
     return dlsym_next(LOADER_DLSYM);
 }
 
-/* Called by trampolines.S. Returns the function to jump to, or NULL when words[0] is the result. */
-void *route(union word *words, const char *trampoline, const void *caller, char *table);
 BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const void *caller,
                               char *table) {
     size_t number = (size_t)(trampoline - table) / TRAMPOLINE_SIZE;
+    void (*before_call)(void) = route_before_call;
+    if (before_call) before_call();
     if (number == LOADER_DLSYM) return route_dlsym(words, caller, table);
     if (number < FIRST_LINKED) {
         /* Programs find their toolkit's directory by asking dladdr where a tool's function is. */
@@ -77,6 +128,7 @@ BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const v
         return dlsym_next((enum loader_function)number);
     }
     struct binding binding = binding_of(number, caller, words);
+    if (binding.real && !libc_is_enough()) return binding.real;
     int status = binding.real ? binding.tool->call(binding, words) : binding.tool->missing_status;
     if (status == PASS_ON) return binding.real;
     words[0].integer = status;

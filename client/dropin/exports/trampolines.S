@@ -131,6 +131,8 @@ enter:
 
     .set used, 0
     .balign TRAMPOLINE_SIZE
+    .globl trampolines
+    .hidden trampolines
 trampolines:
     .cfi_startproc
     named dlsym

@@ -3,10 +3,16 @@
 #include "base/text.h"
 #include "client/dropin/interpose/interpose.h"
 
+#if defined(__x86_64__)
+#define FIRST_GLIBC_VERSION "GLIBC_2.2.5"
+#else
+#define FIRST_GLIBC_VERSION "GLIBC_2.17"
+#endif
+
 typedef void *dlsym_fn(void *handle, const char *name);
 
 struct binding lookup_slots[MAX_SLOTS];
-atomic_bool dlsym_ran_out;
+const char *_Atomic why_a_caller_is_unwrapped;
 
 struct symbol_name spelling_apply(const struct spelling *spelling, const char *name) {
     struct symbol_name spelled;
@@ -76,11 +82,38 @@ bool tool_library_linked_by(const struct interposed_tool *tool, const struct obj
 /* These are found all at once and early, so that no later call clears the program's dlerror. */
 static void *_Atomic next[LOADER_FUNCTION_COUNT];
 
+const char *const loader_function_names[] = {"dlsym", "dladdr", "dladdr1"};
+
+struct definition_search {
+    const char *name;
+    size_t first, kiln; /* load orders */
+};
+
+static bool has_definition(const struct object *object, void *context) {
+    const struct definition_search *search = context;
+    return object->load_order >= search->first && object->load_order != search->kiln &&
+           object_function(object, search->name);
+}
+
+void dlsym_search_objects(bool from_start) {
+    struct object kiln, found;
+    object_self(&kiln);
+    for (size_t i = 0; i < LOADER_FUNCTION_COUNT; i++) {
+        struct definition_search search = {loader_function_names[i],
+                                           from_start ? 0 : kiln.load_order, kiln.load_order};
+        if (object_find(has_definition, &search, &found))
+            next[i] = object_function(&found, search.name);
+    }
+}
+
+/* dlvsym is missing from musl, and before glibc 2.34 from a program that starts without libdl. */
+#pragma weak dlvsym
+
 __attribute__((constructor)) BEFORE_SANITIZERS static void find_next(void) {
-    dlsym_fn *real = (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
-    next[LOADER_DLSYM] = real(RTLD_NEXT, "dlsym");
-    next[LOADER_DLADDR] = real(RTLD_NEXT, "dladdr");
-    next[LOADER_DLADDR1] = real(RTLD_NEXT, "dladdr1");
+    dlsym_fn *real = dlvsym ? (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION) : NULL;
+    if (!real) dlsym_search_objects(false);
+    for (size_t i = 0; real && i < LOADER_FUNCTION_COUNT; i++)
+        next[i] = real(RTLD_NEXT, loader_function_names[i]);
 }
 
 BEFORE_SANITIZERS void *dlsym_next(enum loader_function function) {
@@ -89,6 +122,7 @@ BEFORE_SANITIZERS void *dlsym_next(enum loader_function function) {
 }
 
 static void *find_quietly(void *handle, const char *name, const char *version) {
+    if (!dlvsym) return NULL;
     void *found = version ? dlvsym(handle, name, version)
                           : ((dlsym_fn *)dlsym_next(LOADER_DLSYM))(handle, name);
     if (!found) dlerror();
@@ -131,10 +165,8 @@ static void *find_for(const struct interposed_tool *tool, const void *caller, vo
     return object_function(&library, name);
 }
 
-/* Takes the slot that has this binding, or else a free one. */
-static bool take_slot(struct binding wanted, size_t slot_count, size_t *ret_slot) {
+bool lookup_slot_take(struct binding wanted, size_t slot_count, size_t *ret_slot) {
     bool found = false;
-    dropin_lock();
     for (size_t i = 0; i < slot_count; i++) {
         const struct binding *slot = &lookup_slots[i];
         bool is_same = slot->real == wanted.real && slot->function == wanted.function;
@@ -143,6 +175,12 @@ static bool take_slot(struct binding wanted, size_t slot_count, size_t *ret_slot
         found = true;
     }
     if (found && !lookup_slots[*ret_slot].real) lookup_slots[*ret_slot] = wanted;
+    return found;
+}
+
+static bool take_slot(struct binding wanted, size_t slot_count, size_t *ret_slot) {
+    dropin_lock();
+    bool found = lookup_slot_take(wanted, slot_count, ret_slot);
     dropin_unlock();
     return found;
 }
@@ -172,6 +210,6 @@ bool dlsym_bind(struct interposed_tool *tool, const void *caller, void *handle, 
     if (take_slot(binding, slot_count, ret_slot)) return true;
     free_slots_of_unloaded(slot_count);
     if (take_slot(binding, slot_count, ret_slot)) return true;
-    dlsym_ran_out = true;
+    why_a_caller_is_unwrapped = NO_FREE_SLOT;
     return false;
 }

@@ -59,6 +59,8 @@ struct interposed_tool {
 
     /* Called when dlsym has found one of the tool's functions. May be NULL. */
     void (*on_dlsym)(void);
+    /* Whether this copy has compiled in this process. May be NULL. */
+    bool (*has_compiled)(const struct object *library);
     /* The library that made the handle in a call's arguments; NULL if that is not known. */
     const struct object *(*owner)(const struct function *function, const union word *words);
     /* Returns the call's status, or PASS_ON to have the real function take the call. */
@@ -89,9 +91,14 @@ bool tool_library_linked_by(const struct interposed_tool *tool, const struct obj
 
 /* The loader's functions that the drop-in wraps. */
 enum loader_function { LOADER_DLSYM, LOADER_DLADDR, LOADER_DLADDR1, LOADER_FUNCTION_COUNT };
+extern const char *const loader_function_names[LOADER_FUNCTION_COUNT];
 
 /* The definition after Kiln's, which may be another library's wrapper. */
 void *dlsym_next(enum loader_function function);
+
+/* Finds those definitions in the loaded objects. A drop-in that was not preloaded is behind them,
+ * and so searches `from_start`. */
+void dlsym_search_objects(bool from_start);
 
 /* Searches what is global, after Kiln. It clears dlerror, and `version` may be NULL. */
 void *dlsym_global(const char *name, const char *version);
@@ -103,14 +110,19 @@ bool dlsym_bind(struct interposed_tool *tool, const void *caller, void *handle, 
                 size_t slot_count, size_t *ret_slot);
 extern struct binding lookup_slots[MAX_SLOTS];
 
-/* Set once dlsym has had to give out a real function, because no slot was free. */
-extern atomic_bool dlsym_ran_out;
+/* Takes the slot that has this binding, or else a free one. The caller holds the drop-in's lock. */
+bool lookup_slot_take(struct binding wanted, size_t slot_count, size_t *ret_slot);
+
+/* Set once a caller has been left with a real function that should have been wrapped. */
+extern const char *_Atomic why_a_caller_is_unwrapped;
+#define NO_FREE_SLOT "too many copies of NVRTC or nvJitLink are loaded"
 
 /* The function that the loader would have given a linked caller; NULL if there is none. `owner` is
  * as the tool's `owner` returns it. */
 void *linked_resolve(struct interposed_tool *tool, const char *name, const char *version,
                      const void *caller, const struct object *owner);
 
-/* Fails if a loaded object is bound straight to a function that could read a program, and would
- * find one that Kiln served uncompiled. */
-bool linked_calls_are_wrapped(struct interposed_tool *tool, uint64_t generation, struct error *err);
+/* Whether Kiln may answer in place of this function, for a handle that `owner` made. It may not if
+ * some caller could take the handle straight to the real library, which would find it unused. */
+bool binding_can_be_served(struct binding binding, const struct object *owner,
+                           struct object *ret_library, struct error *err);

@@ -6,14 +6,9 @@
 
 static size_t startup_objects = SIZE_MAX;
 
-static bool never(const struct object *object, void *context) {
-    (void)object, (void)context;
-    return false;
-}
-
 __attribute__((constructor)) static void count_startup_objects(void) {
     struct object last;
-    object_find(never, NULL, &last);
+    object_last(&last);
     startup_objects = last.load_order + 1;
 }
 
@@ -111,11 +106,22 @@ static bool has_unwrapped_import(const struct object *object, void *context) {
     return name;
 }
 
-bool linked_calls_are_wrapped(struct interposed_tool *tool, uint64_t generation,
-                              struct error *err) {
+static bool linked_calls_are_wrapped(struct interposed_tool *tool, uint64_t generation,
+                                     struct error *err) {
     if (generation == tool->checked_generation) return true;
     struct library_search search = {.tool = tool, .err = err};
     if (object_find(has_unwrapped_import, &search, &search.first)) return false;
     tool->checked_generation = generation;
     return true;
+}
+
+bool binding_can_be_served(struct binding binding, const struct object *owner,
+                           struct object *ret_library, struct error *err) {
+    if (!tool_library_at(binding.tool, binding.real, ret_library) ||
+        ret_library->base != owner->base)
+        return fail(err, ERROR_NO_COMPILER, "another library stands in for %s",
+                    binding.function->name);
+    const char *why = why_a_caller_is_unwrapped;
+    if (why) return fail(err, ERROR_NO_COMPILER, "%s", why);
+    return linked_calls_are_wrapped(binding.tool, ret_library->generation, err);
 }

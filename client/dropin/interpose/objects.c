@@ -1,24 +1,41 @@
 #include "client/dropin/interpose/objects.h"
 
+#include <gnu/libc-version.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "client/dropin/interpose/libc.h"
 
 #define VERSION_NUMBER_MASK 0x7fff
 
+/* Some numerical programs have static arrays of gigabytes, which would take seconds to read. */
+#define MAX_VARIABLES_SIZE (64 * MIB)
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool holds_lock;
 
 void dropin_lock(void) {
     pthread_mutex_lock(&mutex);
+    holds_lock = true;
 }
 
 void dropin_unlock(void) {
+    holds_lock = false;
     pthread_mutex_unlock(&mutex);
 }
 
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(dropin_lock, dropin_unlock, dropin_unlock);
+bool dropin_lock_is_mine(void) {
+    return holds_lock;
+}
+
+/* The lock is used even where calls are only passed on (see libc.h). Where the C library is not
+ * glibc, no tool can be loaded and pthread_atfork would crash. */
+#pragma weak gnu_get_libc_version
+ALWAYS_CONSTRUCTOR static void watch_forks(void) {
+    if (gnu_get_libc_version) pthread_atfork(dropin_lock, dropin_unlock, dropin_unlock);
 }
 
 static void *pointer_to(uintptr_t address) {
@@ -50,6 +67,15 @@ bool object_find(object_test *test, void *context, struct object *ret_object) {
     bool found = dl_iterate_phdr(visit, &(struct object_search){test, context, ret_object, 0});
     dropin_unlock();
     return found;
+}
+
+static bool never(const struct object *object, void *context) {
+    (void)object, (void)context;
+    return false;
+}
+
+void object_last(struct object *ret_object) {
+    object_find(never, NULL, ret_object);
 }
 
 bool object_contains(const struct object *object, uintptr_t address, size_t size) {
@@ -139,12 +165,16 @@ static size_t symbol_count(const struct object *object) {
     return (size_t)last + 1;
 }
 
+static bool is_defined_function(const Elf64_Sym *symbol) {
+    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+}
+
 static const Elf64_Sym *find_function(const struct object *object, const char *name,
                                       size_t length) {
     const Elf64_Sym *symbols = table(object, DT_SYMTAB);
     const char *names = table(object, DT_STRTAB);
     for (size_t i = 1, count = symbol_count(object); i < count; i++)
-        if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
+        if (is_defined_function(&symbols[i]) &&
             strncmp(names + symbols[i].st_name, name, length) == 0)
             return &symbols[i];
     return NULL;
@@ -153,6 +183,15 @@ static const Elf64_Sym *find_function(const struct object *object, const char *n
 void *object_function(const struct object *object, const char *name) {
     const Elf64_Sym *symbol = find_function(object, name, strlen(name) + 1);
     return symbol ? pointer_to(object->base + symbol->st_value) : NULL;
+}
+
+const char *object_function_name(const struct object *object, const void *address) {
+    const Elf64_Sym *symbols = table(object, DT_SYMTAB);
+    for (size_t i = 1, count = symbol_count(object); i < count; i++)
+        if (is_defined_function(&symbols[i]) &&
+            object->base + symbols[i].st_value == (uintptr_t)address)
+            return (const char *)table(object, DT_STRTAB) + symbols[i].st_name;
+    return NULL;
 }
 
 bool object_exports(const struct object *object, const char *prefix) {
@@ -189,6 +228,11 @@ bool object_needs(const struct object *object, const char *version) {
     return needed_version(object, version, 0);
 }
 
+static const char *version_of_import(const struct object *object, const Elf64_Versym *versions,
+                                     size_t symbol) {
+    return versions ? needed_version(object, NULL, versions[symbol] & VERSION_NUMBER_MASK) : NULL;
+}
+
 const char *object_import(const struct object *object, const char *prefix,
                           bool (*test)(const char *name, const char *version, const void *context),
                           const void *context) {
@@ -198,22 +242,101 @@ const char *object_import(const struct object *object, const char *prefix,
     for (size_t i = 1, count = symbol_count(object); i < count; i++) {
         const char *name = names + symbols[i].st_name;
         if (symbols[i].st_shndx != SHN_UNDEF || !text_after(name, prefix)) continue;
-        unsigned number = versions ? versions[i] & VERSION_NUMBER_MASK : VER_NDX_GLOBAL;
-        if (test(name, needed_version(object, NULL, number), context)) return name;
+        if (test(name, version_of_import(object, versions, i), context)) return name;
     }
     return NULL;
 }
 
-void *object_import_target(const struct object *object, const char *name) {
-    static const int64_t tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+static bool find_among(const struct object *object, int64_t table_tag, int64_t size_tag,
+                       bool (*test)(const struct import_slot *, void *), void *context,
+                       struct import_slot *ret_slot) {
     const Elf64_Sym *symbols = table(object, DT_SYMTAB);
+    const Elf64_Versym *versions = table(object, DT_VERSYM);
     const char *names = table(object, DT_STRTAB);
-    for (size_t i = 0; i < COUNT_OF(tags); i++) {
-        const Elf64_Rela *each = table(object, tags[i][0]);
-        const Elf64_Dyn *size = nth_entry(object, tags[i][1], 0);
-        for (size_t left = each && size ? size->d_un.d_val / sizeof *each : 0; left; left--, each++)
-            if (text_equals(names + symbols[ELF64_R_SYM(each->r_info)].st_name, name))
-                return *(void **)pointer_to(object->base + each->r_offset);
+    const Elf64_Rela *each = table(object, table_tag);
+    const Elf64_Dyn *size = nth_entry(object, size_tag, 0);
+    for (size_t left = each && size ? size->d_un.d_val / sizeof *each : 0; left; left--, each++) {
+        size_t i = ELF64_R_SYM(each->r_info);
+        if (!i || symbols[i].st_shndx != SHN_UNDEF || each->r_addend) continue;
+        *ret_slot =
+            (struct import_slot){names + symbols[i].st_name, version_of_import(object, versions, i),
+                                 pointer_to(object->base + each->r_offset)};
+        if (test(ret_slot, context)) return true;
     }
-    return NULL;
+    return false;
+}
+
+bool object_find_import_slot(const struct object *object,
+                             bool (*test)(const struct import_slot *slot, void *context),
+                             void *context, struct import_slot *ret_slot) {
+    return find_among(object, DT_JMPREL, DT_PLTRELSZ, test, context, ret_slot) ||
+           find_among(object, DT_RELA, DT_RELASZ, test, context, ret_slot);
+}
+
+static bool is_slot_for(const struct import_slot *slot, void *name) {
+    return text_equals(slot->name, name);
+}
+
+void *object_import_target(const struct object *object, const char *name) {
+    struct import_slot slot;
+    return object_find_import_slot(object, is_slot_for, (void *)name, &slot) ? *slot.address : NULL;
+}
+
+struct address_range {
+    uintptr_t start, end;
+};
+
+static bool range_contains(struct address_range range, uintptr_t address) {
+    return address >= range.start && address < range.end;
+}
+
+/* The pages that the loader makes read-only when it has relocated the object. */
+static struct address_range protected_pages(const struct object *object) {
+    uintptr_t mask = ~((uintptr_t)getpagesize() - 1);
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        uintptr_t start = object->base + segment->p_vaddr;
+        if (segment->p_type == PT_GNU_RELRO)
+            return (struct address_range){start & mask, (start + segment->p_memsz) & mask};
+    }
+    return (struct address_range){0};
+}
+
+/* Empty unless the segment is loaded, and writable. */
+static struct address_range writable_range(const struct object *object, size_t index) {
+    const Elf64_Phdr *segment = &object->segments[index];
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W)) return (struct address_range){0};
+    uintptr_t start = object->base + segment->p_vaddr;
+    return (struct address_range){start, start + segment->p_memsz};
+}
+
+static bool is_in_writable_segment(const struct object *object, uintptr_t address) {
+    for (size_t i = 0; i < object->segment_count; i++)
+        if (range_contains(writable_range(object, i), address)) return true;
+    return false;
+}
+
+bool object_set_import_slot(const struct object *object, void **address, void *value) {
+    if (!is_in_writable_segment(object, (uintptr_t)address)) return false;
+    bool is_protected = range_contains(protected_pages(object), (uintptr_t)address);
+    size_t page_size = (size_t)getpagesize();
+    void *page = pointer_to((uintptr_t)address & ~(page_size - 1));
+    if (is_protected && mprotect(page, page_size, PROT_READ | PROT_WRITE) < 0) return false;
+    *address = value;
+    if (is_protected) mprotect(page, page_size, PROT_READ);
+    return true;
+}
+
+bool object_find_variable(const struct object *object, bool (*test)(void **word, void *context),
+                          void *context) {
+    const size_t step = sizeof(void *);
+    struct address_range skipped = protected_pages(object);
+    for (size_t i = 0; i < object->segment_count; i++) {
+        struct address_range range = writable_range(object, i);
+        if (range.end - range.start > MAX_VARIABLES_SIZE) continue;
+        for (uintptr_t at = (range.start + step - 1) & ~(step - 1); at + step <= range.end;
+             at += step)
+            if (!range_contains(skipped, at) && test(pointer_to(at), context)) return true;
+    }
+    return false;
 }

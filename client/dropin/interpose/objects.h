@@ -19,6 +19,7 @@ struct object {
  * over every fork. */
 void dropin_lock(void);
 void dropin_unlock(void);
+bool dropin_lock_is_mine(void);
 
 /* Runs under the drop-in's lock and the loader's. */
 typedef bool object_test(const struct object *object, void *context);
@@ -28,6 +29,7 @@ bool object_find(object_test *test, void *context, struct object *ret_object);
 bool object_at(const void *address, struct object *ret_object);
 bool object_named(const char *soname, struct object *ret_object);
 bool object_self(struct object *ret_dropin);
+void object_last(struct object *ret_object);
 
 /* Its own soname or "", and that of the nth library that it needs or NULL. */
 const char *object_soname(const struct object *object);
@@ -40,6 +42,9 @@ bool object_is_build(const struct object *object, const struct build_id *id, str
 
 /* A function that the object itself defines, or NULL. It searches all the exports in turn. */
 void *object_function(const struct object *object, const char *name);
+
+/* The name of the exported function that starts at `address`, or NULL. */
+const char *object_function_name(const struct object *object, const void *address);
 
 /* Whether it defines a function whose name starts with `prefix`. */
 bool object_exports(const struct object *object, const char *prefix);
@@ -54,5 +59,23 @@ const char *object_import(const struct object *object, const char *prefix,
                           bool (*test)(const char *name, const char *version, const void *context),
                           const void *context);
 
+/* A word that the loader fills with the address of an import. */
+struct import_slot {
+    const char *name, *version; /* as for object_import */
+    void **address;
+};
+
+/* The first such word that passes the test. */
+bool object_find_import_slot(const struct object *object,
+                             bool (*test)(const struct import_slot *slot, void *context),
+                             void *context, struct import_slot *ret_slot);
+
 /* What the loader has put in the object's slot for an import; NULL if it has no such slot. */
 void *object_import_target(const struct object *object, const char *name);
+
+/* Writes a slot, though the loader may have made it read-only. The object must be relocated. */
+bool object_set_import_slot(const struct object *object, void **address, void *value);
+
+/* Whether any word among the object's writable variables passes the test, which may change it. */
+bool object_find_variable(const struct object *object, bool (*test)(void **word, void *context),
+                          void *context);

@@ -100,12 +100,8 @@ void link_hand_over(struct link *link, const char *why) {
 static bool may_serve(struct binding binding, const struct link *link, struct error *err) {
     struct object library;
     if (link->is_complete) return fail(err, ERROR_INVALID, "it goes on after it was completed");
-    if (!tool_library_at(binding.tool, binding.real, &library) ||
-        library.base != link->library.base)
-        return fail(err, ERROR_INVALID, "another library stands in for %s", binding.function->name);
-    if (dlsym_ran_out) return fail(err, ERROR_LIMIT, "too many copies of nvJitLink are loaded");
-    return variables_are_unchanged(err) &&
-           linked_calls_are_wrapped(binding.tool, library.generation, err);
+    return binding_can_be_served(binding, &link->library, &library, err) &&
+           variables_are_unchanged(err);
 }
 
 /* What nvJitLink prints must come from the program's own process. */

@@ -163,6 +163,21 @@ static int call(struct binding binding, const union word *words) {
     }
 }
 
+static bool points_into(void **word, void *object) {
+    return object_contains(object, (uintptr_t)*word, 1);
+}
+
+static bool is_builtins_in_use(const struct object *object, void *nvrtc) {
+    return text_after(object_soname(object), "libnvrtc-builtins") &&
+           object_find_variable(nvrtc, points_into, (void *)object);
+}
+
+/* Clients load the builtins library ahead of need, but NVRTC takes addresses in it only at its
+ * first compile. */
+static bool has_compiled(const struct object *library) {
+    return object_find(is_builtins_in_use, (void *)library, &(struct object){0});
+}
+
 #define FUNCTION(name, role, kind) {#name, ROLE_##role, kind},
 
 static const char *const unwrapped[] = {
@@ -192,6 +207,7 @@ struct interposed_tool interposed_nvrtc = {
     .missing_status = NVRTC_INTERNAL_ERROR,
     /* A program that has just loaded NVRTC may be about to put its variables back. */
     .on_dlsym = variables_sample,
+    .has_compiled = has_compiled,
     .owner = owner,
     .call = call,
 };

@@ -101,13 +101,9 @@ static bool may_serve(struct binding binding, const struct program *program,
     if (program->why_direct) return fail(err, ERROR_INVALID, "%s", program->why_direct);
     if (program->served_count == MAX_SERVED)
         return fail(err, ERROR_LIMIT, "it has been compiled %d times", MAX_SERVED);
-    if (!tool_library_at(binding.tool, binding.real, ret_nvrtc) ||
-        ret_nvrtc->base != program->nvrtc.base)
-        return fail(err, ERROR_NO_COMPILER, "another library stands in for nvrtcCompileProgram");
-    if (dlsym_ran_out) return fail(err, ERROR_NO_COMPILER, "too many copies of NVRTC are loaded");
-    return variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
-           is_within_limit(&program->expressions.items, err) &&
-           linked_calls_are_wrapped(binding.tool, ret_nvrtc->generation, err);
+    return binding_can_be_served(binding, &program->nvrtc, ret_nvrtc, err) &&
+           variables_are_unchanged(err) && is_within_limit(&program->source.headers.items, err) &&
+           is_within_limit(&program->expressions.items, err);
 }
 
 /* On success the program takes the options. */

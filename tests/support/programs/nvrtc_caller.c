@@ -4,6 +4,7 @@
  *   by default       linked
  *   -DFROM=HANDLE    by dlsym from HANDLE, which may use the loaded `library`
  *   -DFROM_TABLE     through pointers that a copy built with -DTABLE gives out, as in PyTorch
+ *   -DSTORED         through pointers from dlsym that it stored when it was loaded, as in CuPy
  *
  * USER_LIBRARY is loaded first, USER_REPLACEMENT is renamed over it, USER_GETTER names a further
  * size to print, USER_BREAKS is a header to delete before a second compile, USER_PUTENV is put into
@@ -36,7 +37,7 @@ int user_main(int argc, char **argv);
 
 #if defined(FROM)
 #define CALL(function) ((__typeof__(function) *)dlsym(FROM, #function))
-#elif defined(FROM_TABLE)
+#elif defined(FROM_TABLE) || defined(STORED)
 #define CALL(function) ((__typeof__(function) *)table_entry(#function))
 #else
 #define CALL(function) function
@@ -54,6 +55,25 @@ void *table_entry(const char *name) {
     ENTRY(nvrtcGetCUBINSize);
     ENTRY(nvrtcGetCUBIN);
     return (void *)nvrtcDestroyProgram;
+}
+#endif
+
+#ifdef STORED
+static const char *const stored_names[] = {
+    "nvrtcVersion", "nvrtcCreateProgram", "nvrtcCompileProgram", "nvrtcGetProgramLog",
+    "nvrtcGetPTX",  "nvrtcGetCUBINSize",  "nvrtcGetCUBIN",       "nvrtcDestroyProgram"};
+static void *stored[sizeof stored_names / sizeof *stored_names];
+
+__attribute__((constructor)) static void store_functions(void) {
+    void *nvrtc = dlopen(getenv("USER_LIBRARY"), RTLD_NOW);
+    for (size_t i = 0; i < sizeof stored / sizeof *stored; i++)
+        stored[i] = dlsym(nvrtc, stored_names[i]);
+}
+
+void *table_entry(const char *name) {
+    size_t i = 0;
+    while (strcmp(name, stored_names[i]) != 0) i++;
+    return stored[i];
 }
 #endif
 

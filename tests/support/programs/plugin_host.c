@@ -3,14 +3,27 @@
  *   local:PATH, global:PATH   load it so
  *   deferred:PATH             load it local, to be bound lazily
  *   call:PATH                 have it compile SOURCE
- *   unload:PATH */
+ *   unload:PATH
+ *   attach:PATH               load the drop-in, and print whether NVRTC had compiled by then */
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+
+static bool attach(const char *path) {
+    void *dropin = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    const char *(*run)(bool *) = (const char *(*)(bool *))dlsym(dropin, "kiln_dropin_attach");
+    bool has_compiled;
+    const char *failure = run(&has_compiled);
+    fprintf(stderr, "%s\n", failure ? failure : has_compiled ? "late" : "in time");
+    return !failure;
+}
 
 int main(int argc, char **argv) {
     for (int i = 2; i < argc; i++) {
         const char *step = argv[i], *path = strchr(step, ':') + 1;
+        if (*step == 'a' && !attach(path)) return 1;
+        if (*step == 'a') continue;
         int binding = *step == 'd' || *step == 'c' ? RTLD_LAZY : RTLD_NOW;
         void *plugin = dlopen(path, binding | (*step == 'g' ? RTLD_GLOBAL : RTLD_LOCAL));
         if (!plugin) return puts(dlerror());

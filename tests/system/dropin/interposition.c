@@ -46,11 +46,6 @@ TEST(the_alternative_build_is_reached) {
 }
 END_TEST
 
-static void build_plugin(const char *out, const char *flags, int version) {
-    build_host(out, "nvrtc_caller",
-               format("-shared -fPIC -Wl,-Bsymbolic %s %s", flags, linked_to(version)));
-}
-
 static const char *run_plugins(const char *steps) {
     char *argv[16] = {"./host", (char *)KERNEL};
     build_host("host", "plugin_host", "");

@@ -1,0 +1,22 @@
+/* From a trampoline to what stands behind it, and back. A trampoline's number is its place in the
+ * table. */
+#pragma once
+
+#include "client/dropin/interpose/interpose.h"
+
+/* Called by trampolines.S. Returns the function to jump to, or NULL when words[0] is the result. */
+void *route(union word *words, const char *trampoline, const void *caller, char *table);
+
+/* If set, this is called first, with no lock held. */
+extern void (*_Atomic route_before_call)(void);
+
+/* NULL after the last. */
+struct interposed_tool *route_tool(size_t index);
+
+#define NO_TRAMPOLINE SIZE_MAX
+
+/* The trampoline that the loader binds this import to when the drop-in is preloaded. */
+size_t route_number_of_import(const char *name, const char *version);
+
+/* The one that dlsym gives out for this function of a tool. The caller holds the drop-in's lock. */
+size_t route_number_of_function(struct interposed_tool *tool, const char *name, void *real);

@@ -1,0 +1,16 @@
+/* The drop-in is preloaded into every child of a run, and a child may have an older glibc than the
+ * one that Kiln was built with, or musl. The loader would refuse to start such a program for a
+ * missing function or symbol version. So the drop-in's imports are all weak and name no version.
+ *
+ * If an import is missing, the drop-in passes every call on, using only functions that each C
+ * library has, and its ordinary constructors do not run.
+ *
+ * An import without a version gets glibc's oldest version of the function. So the drop-in must not
+ * give realpath a NULL buffer, or use condition variables. */
+#pragma once
+
+/* The name of an import that this process lacks, or NULL. */
+const char *libc_missing_import(void);
+
+/* The Makefile moves only the constructors that have no priority. */
+#define ALWAYS_CONSTRUCTOR __attribute__((constructor(101)))
