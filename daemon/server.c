@@ -17,6 +17,10 @@
 /* Shorter than the time that a new daemon waits for the store. */
 #define CHECK_INTERVAL_MS 500
 
+/* pip removes the old files before it writes the new, and nobody could start a daemon in between.
+ */
+#define UNINSTALLED_AFTER_MS 5000
+
 static struct daemon_parts parts;
 static struct {
     uv_loop_t loop;
@@ -24,6 +28,7 @@ static struct {
     struct sessions sessions;
     bool has_lost_socket;
     uint64_t drain_began_ms;
+    uint64_t installed_at_ms; /* when the daemon last saw its own file */
 
     uv_pipe_t *listener; /* may be NULL */
     uv_signal_t signals[3];
@@ -89,23 +94,35 @@ static void keep_open(struct executable *file) {
     fd_close(&fd);
 }
 
+/* Installers make a file executable only once it is whole. */
 static bool is_replaced(const struct executable *file) {
     struct stat opened, named;
     return fstat(file->fd, &opened) == 0 && stat(file->path, &named) == 0 &&
-           (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino);
+           (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino) &&
+           access(file->path, X_OK) == 0;
+}
+
+static bool stop_unless_busy(const char *what_happened) {
+    TENANTS_EACH (tenant, &parts.tenants)
+        if (tenant_is_busy(tenant)) return false;
+    log_event(LEVEL_INFO, "leaving, since %s has been %s", server.daemon_file.path, what_happened);
+    start_drain();
+    return true;
 }
 
 /* Drains if Kiln has been installed anew, nothing is in flight, and a client that connects again
  * will start the new daemon. */
 static bool stop_if_upgraded(void) {
-    if (!parts.lock->is_replaceable || !is_replaced(&server.daemon_file) ||
-        !is_replaced(&server.worker_file))
-        return false;
-    TENANTS_EACH (tenant, &parts.tenants)
-        if (tenant_is_busy(tenant)) return false;
-    log_event(LEVEL_INFO, "leaving, since %s has been replaced", server.daemon_file.path);
-    start_drain();
-    return true;
+    return parts.lock->is_replaceable && is_replaced(&server.daemon_file) &&
+           is_replaced(&server.worker_file) && stop_unless_busy("replaced");
+}
+
+static void stop_if_uninstalled(void) {
+    uint64_t now_ms = uv_now(&server.loop);
+    if (access(server.daemon_file.path, F_OK) == 0 || errno != ENOENT)
+        server.installed_at_ms = now_ms;
+    else if (now_ms - server.installed_at_ms >= UNINSTALLED_AFTER_MS)
+        stop_unless_busy("removed");
 }
 
 /* A user's daemon that cannot be reached would only keep the store from its successor. */
@@ -142,6 +159,7 @@ static void on_periodic_check(uv_timer_t *timer) {
     if (server.sessions.is_draining) return;
     profiles_maintain(&parts.profiles);
     if (instance_lock_has_lost_socket(parts.lock)) replace_lost_socket();
+    if (parts.lock->is_replaceable) stop_if_uninstalled();
 }
 
 static void reload(void) {
@@ -200,6 +218,7 @@ bool server_start(struct config *config, struct instance_lock *lock, int stdio_s
     server.sessions = (struct sessions){
         .parts = &parts, .stop = start_drain, .stop_if_upgraded = stop_if_upgraded};
 
+    server.installed_at_ms = uv_now(loop);
     uv_timer_init(loop, &server.timer);
     uv_timer_start(&server.timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
     if (lock->store)

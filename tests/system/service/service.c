@@ -164,6 +164,23 @@ static void install_as(const char *worker) {
     copy_file(worker, "opt/lib/kiln/kiln-worker");
 }
 
+TEST(a_daemon_stays_through_half_an_upgrade_and_leaves_when_it_is_uninstalled) {
+    install_as(TEST_BUILD "/lib/kiln/kiln-worker");
+    ck_assert_int_eq(RUN("opt/bin/kilnd", "--detach").status, 0);
+    pid_t old = (pid_t)daemon_count("pid");
+
+    RUN("rm", "-r", "opt");
+    assert_contains(RUN_KILN(0, "stats", "--json").out, format("\"pid\":%d", old));
+    copy_file(KILND, "opt/bin/kilnd");
+    put_file("opt/lib/kiln/kiln-worker", "half written");
+    RUN("chmod", "-x", "opt/lib/kiln/kiln-worker");
+    assert_contains(RUN_KILN(0, "stats", "--json").out, format("\"pid\":%d", old));
+
+    RUN("rm", "-r", "opt");
+    await_exit(old);
+}
+END_TEST
+
 TEST(an_upgraded_daemon_serves_on_while_busy_and_then_makes_way) {
     const char *const *compile_new = ARGV("opt/bin/kiln", "compile", "k.cu", "--arch", "sm_90");
     put_file("k.cu", one.text);
