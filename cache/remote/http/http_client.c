@@ -71,12 +71,8 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
 static void set_destination(struct http_client *client, const struct http_request *request) {
     const struct http_config *config = config_of(client);
     const struct url *server = &config->server;
-#if CURL_AT_LEAST_VERSION(7, 85, 0)
-    SET(client, PROTOCOLS_STR, server->scheme);
-#else
     long protocol = text_equals(server->scheme, "https") ? CURLPROTO_HTTPS : CURLPROTO_HTTP;
     SET(client, PROTOCOLS, protocol);
-#endif
     struct buffer url = BUFFER_UP_TO(64 * KIB);
     text_append(&url, "%s://%s%s/%s", server->scheme, server->authority, server->path,
                 request->target);
@@ -133,7 +129,9 @@ static CURLcode perform(struct http_client *client) {
             result = end ? end->data.result : CURLE_OPERATION_TIMEDOUT;
             break;
         }
-        config->curl.curl_multi_poll(client->multi, NULL, 0, left_ms, NULL);
+        /* With no descriptor at all, as while a name is resolved, the wait would end at once. */
+        struct curl_waitfd unused = {.fd = -1};
+        config->curl.curl_multi_wait(client->multi, &unused, 1, left_ms, NULL);
     }
     GET(client, RESPONSE_CODE, &client->reply.status);
     config->curl.curl_multi_remove_handle(client->multi, client->easy);
@@ -176,7 +174,7 @@ struct http_reply *http_run(struct remote *remote, const struct http_request *re
     set_destination(client, request);
     set_request(client, request);
     if (client->setup_failed)
-        error_set(err, ERROR_IO, "libcurl refused an option; it may be older than Kiln's build");
+        error_set(err, ERROR_IO, "libcurl refused an option; S3 needs libcurl 7.75 or later");
     bool ok = !client->setup_failed && check_result(client, perform(client), err);
     config->curl.curl_easy_reset(client->easy);
     config->curl.curl_slist_free_all(client->headers);

@@ -4,6 +4,9 @@
 #include "cache/remote/common/backend.h"
 
 #ifdef HAS_CURL
+/* A wheel loads whichever libcurl the system has, and RHEL 8's is 7.61. So the calls and options
+ * here are old ones, though some now have successors. */
+#define CURL_DISABLE_DEPRECATION
 #include <curl/curl.h>
 
 /* clang-format off */
@@ -12,7 +15,7 @@
     each(curl_easy_setopt) each(curl_easy_getinfo) each(curl_easy_strerror)                    \
     each(curl_slist_append) each(curl_slist_free_all) each(curl_multi_init)                    \
     each(curl_multi_cleanup) each(curl_multi_add_handle) each(curl_multi_remove_handle)        \
-    each(curl_multi_perform) each(curl_multi_poll) each(curl_multi_info_read)
+    each(curl_multi_perform) each(curl_multi_wait) each(curl_multi_info_read)
 /* clang-format on */
 
 struct http_config {
