@@ -2,12 +2,14 @@
 # make WITHOUT='hiredis curl'  the same, without the remote backends that need these
 # make install       install under PREFIX (/usr/local), within DESTDIR; `make uninstall` undoes it
 # make dist, deb     write a source tarball, or a Debian package, into build/
+# make wheel         write a wheel and a tarball that need only glibc 2.28, into build/
 # make demo          set up what is missing, then compile the example kernels and show the times
 # make test          set up what is missing, then run the tests
 # make test-long     the repetitions that `make test` shortens, at their full length
 # make test-sqlite   the store's tests again, on the oldest SQLite that Kiln supports
 # make test-clients  the tests with CuPy and cuda-python, which it fetches into build/
-# make test-install  build the examples against a tarball, a package and a clone
+# make test-install  build the examples against a tarball, a package and a clone; then test-wheel
+# make test-wheel    install the wheel with pip and use it, here and on glibc 2.28
 # make test-gpu      the tests that need a GPU; skipped without one
 # make sanitize      the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
 # make tsan          the tests that have threads, under ThreadSanitizer; ONLY='queue' picks suites
@@ -19,6 +21,7 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
+NM ?= nm
 OBJCOPY ?= objcopy
 VERSION := $(shell sed -n 's/^.define KILN_RELEASE "\(.*\)"/\1/p' base/common.h)
 SONAME := libkiln.so.1
@@ -27,7 +30,9 @@ JOBS := $(shell nproc)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla
-LANGUAGE = -std=c11 -D_GNU_SOURCE -iquote . -Iclient/include -DKILN_PREFIX='"$(abspath $(BUILD))"' $(CPPFLAGS)
+# Where a program that links the static library looks for kilnd.
+STATIC_PREFIX = $(abspath $(BUILD))
+LANGUAGE = -std=c11 -D_GNU_SOURCE -iquote . -Iclient/include -DKILN_PREFIX='"$(STATIC_PREFIX)"' $(CPPFLAGS)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sections \
 	-fdata-sections $(CFLAGS)
 LINK = $(CC) $(CFLAGS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS) -o $@
@@ -39,6 +44,8 @@ objects_under = $(call objects,$(sort $(shell find $1 -name '*.[cS]')))
 # An archive, so that each program takes only the modules that it uses.
 COMMON := $(BUILD)/obj/common.a
 CACHE_LIBS := -lsqlite3 -lzstd -lsodium
+# Before glibc 2.34 these are libraries of their own.
+LIBC_PARTS := -pthread -ldl -lm
 LIBRARY_OBJECTS := $(call objects_under,client/lib)
 WORKER_OBJECTS := $(call objects_under,daemon/worker)
 
@@ -87,7 +94,7 @@ $(COMMON): $(call objects_under,base proto cache)
 define link
 @mkdir -p $(@D)
 @echo "ld $@"
-@$(LINK) $(filter %.c %.o %.a,$^) $1 -pthread
+@$(LINK) $(filter %.c %.o %.a,$^) $1 $(LIBC_PARTS)
 endef
 
 $(BUILD)/bin/kiln: $(call objects_under,client/cli) $(LIBRARY_OBJECTS) $(COMMON)
@@ -114,9 +121,23 @@ $(BUILD)/lib/$(GPU_SONAME): $(call objects,client/gpu/*.c client/lib/public.c) $
 $(BUILD)/lib/libkiln.so $(BUILD)/lib/libkiln-gpu.so: %: %.1
 	@ln -sfn $(<F) $@
 
-$(BUILD)/lib/kiln/libkiln-dropin.so: $(call objects_under,client/dropin) $(LIBRARY_OBJECTS) $(COMMON) \
-		client/dropin/exports/exports.map
-	$(call link,-shared -Xlinker -soname=$(@F) -z defs -Xlinker --version-script=client/dropin/exports/exports.map)
+# The drop-in must load whatever C library a program has: see client/dropin/interpose/libc.h. So its
+# imports are made weak, its constructors are moved, and it is linked to an empty libc.
+DROPIN_OBJECT := $(BUILD)/obj/dropin/whole.o
+$(DROPIN_OBJECT): $(call objects_under,client/dropin) $(LIBRARY_OBJECTS) $(COMMON)
+	@mkdir -p $(@D)
+	@$(LD) -r --unique -o $@ $^ $$($(CC) $(CFLAGS) -print-file-name=libc_nonshared.a) \
+		$$($(CC) -print-libgcc-file-name)
+	@$(NM) --undefined-only $@ | awk '{ print $$2 }' >$(@D)/imports.txt
+	@$(OBJCOPY) --weaken-symbols $(@D)/imports.txt --rename-section .init_array=dropin_constructors $@
+	@$(CC) -shared -nostdlib -Xlinker -soname=libc.so.6 -x c /dev/null -o $(@D)/libc.so
+
+# The empty libc must come before any directory in LDFLAGS. Packed relocations would need glibc 2.36.
+$(BUILD)/lib/kiln/libkiln-dropin.so: private override CC += -L$(<D)
+$(BUILD)/lib/kiln/libkiln-dropin.so: private LIBC_PARTS :=
+$(BUILD)/lib/kiln/libkiln-dropin.so: $(DROPIN_OBJECT) client/dropin/exports/exports.map
+	$(call link,-shared -Xlinker -soname=$(@F) -Xlinker --version-script=$(word 2,$^) -z now \
+		$(if $(findstring pack-relative-relocs,$(LDFLAGS)),-z nopack-relative-relocs) -Xlinker --no-as-needed)
 
 # $(call archive,LIBRARY,INPUTS): one object with only kiln_* global, so that internal names cannot
 # clash with a program's.
@@ -148,6 +169,7 @@ clean:
 	rm -rf $(BUILD)
 
 include client/package/package.mk
+include client/package/wheel.mk
 include tests/tests.mk
 include tests/gpu/gpu.mk
 include tests/fuzz/fuzz.mk

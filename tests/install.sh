@@ -82,6 +82,15 @@ nm -D --defined-only --format=just-symbols "$library" | LC_ALL=C sort | diff "$c
 nm -g --defined-only --format=just-symbols "${library%.so}.a" | LC_ALL=C sort | diff "$checkout/client/lib/exports.txt" -
 nm -D --defined-only --format=just-symbols "${library%.so}-gpu.so" | LC_ALL=C sort | diff "$checkout/client/gpu/exports.txt" -
 
+echo "the drop-in's imports"
+dropin=$work/moved/lib/kiln/libkiln-dropin.so
+nm -D --undefined-only "$dropin" >"$work/imports"
+expect '' grep -v ' w [^@]*$' "$work/imports"
+# An import without a version gets the oldest, so each one that has changed since needs a look.
+changed=$(nm -D --defined-only "$(cc -print-file-name=libc.so.6)" | sed 's/@.*//' | sort -u | awk '{ print $3 }' |
+    sort | uniq -d | grep -Fxf <(awk '{ print $2 }' "$work/imports") | grep -Evx 'glob|memcpy|posix_spawnp|realpath' || true)
+[[ -z $changed ]] || fail "check that the drop-in can use the oldest version of: $changed"
+
 echo "the man pages and completions"
 "$checkout/tests/manuals.sh" "$work/moved"
 

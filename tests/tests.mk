@@ -24,7 +24,7 @@ NO_GPU_DRIVER := $(BUILD)/tests/no-gpu/libcuda.so.1
 
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,unit gpu sweeps system clients static-client) $(FAKES) $(NO_GPU_DRIVER)
 
-.PHONY: test test-long test-sqlite test-clients test-install test-programs sanitize bench lint format tidy
+.PHONY: test test-long test-sqlite test-clients test-install test-wheel test-programs sanitize bench lint format tidy
 
 $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
@@ -67,6 +67,11 @@ $(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,
 		$(EQUIVALENCE_OBJECTS) $(LIBRARY_OBJECTS) $(COMMON)
 	$(call link,-lcjson $(CACHE_LIBS))
 
+# The Python module takes the nearest tree of Kiln above it.
+$(BUILD)/python:
+	@mkdir -p $(@D)
+	@ln -s '$(CURDIR)/client/python' $@
+
 test-programs: all $(TEST_PROGRAMS) $(BUILD)/tests/bench $(EXAMPLE_PROGRAMS)
 
 # A program that runs no test fails, so CK_RUN_SUITE and CK_RUN_CASE choose among programs too.
@@ -78,6 +83,7 @@ test:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
 	@.tools/setup seaweedfs
+	@.tools/setup sysroot
 	@.tools/setup sqlite $(OLDEST_SQLITE) $(REFUSED_SQLITE)
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_NVRTC) for program in $(CHOSEN_PROGRAMS); do $(BUILD)/tests/$$program || exit; done
@@ -106,13 +112,25 @@ test-clients:
 	@.tools/setup install build test
 	@.tools/setup wheels $(TEST_NVRTC_VERSIONS)
 	@.tools/setup clients cupy14 cupy13 cuda-python
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(FAKES) $(NO_GPU_DRIVER)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/clients $(BUILD)/python $(FAKES) $(NO_GPU_DRIVER)
 	@$(WITH_NVRTC) KILN_TEST_JOBS=$${KILN_TEST_JOBS:-$(JOBS)} $(BUILD)/tests/clients
 
 test-install:
 	@.tools/setup install build test deb cmake manuals
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(TEST_DRIVER)
 	@$(WITH_NVRTC) tests/install.sh
+	@$(MAKE) --no-print-directory test-wheel
+
+# The comparison of speed is reported, and as in any benchmark a missed target is no failure.
+test-wheel:
+	@.tools/setup install build test cmake wheel
+	@.tools/setup wheels 12.9
+	@.tools/setup clients cupy14
+	@.tools/setup tools auditwheel jupyter
+	@$(MAKE) $(SUBMAKE_FLAGS) all wheel $(BUILD)/tests/bench
+	@.tools/setup python
+	@tests/wheel/run
+	@$(WITH_NVRTC) $(BUILD)/tests/bench wheel
 
 sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
@@ -121,7 +139,7 @@ bench:
 	@.tools/setup install build bench
 	@.tools/setup wheels 13.5
 	@.tools/setup clients cupy14 cuda-python
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench $(NO_GPU_DRIVER)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench $(NO_GPU_DRIVER) $(filter wheel,$(ONLY))
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
 SOURCE_DIRS := base proto cache daemon client tests
@@ -132,7 +150,7 @@ lint:
 	@.tools/setup install build test lint
 	@clang-format --dry-run --Werror $(C_FILES)
 	shellcheck client/package/maintain .ci/run .tools/setup .tools/check-tree .tools/check-calls \
-		tests/install.sh tests/manuals.sh
+		tests/install.sh tests/manuals.sh tests/wheel/run client/package/bundle-libraries
 	shellcheck $(addprefix tests/fixtures/format-1/,make libraries requests make-links link-requests) \
 		tests/fixtures/format-2/make
 	shellcheck docs/man/generate

@@ -28,8 +28,8 @@ INSTALLED := $(PROGRAMS) $(addprefix lib/,$(UNITS)) $(FILLED_IN) lib/libkiln.so 
 	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
 OWN_DIRECTORIES := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln \
 	$(addprefix share/doc/kiln/docs/,guide reference internals) share/doc/kiln/docs share/doc/kiln
-SOURCES := Makefile README.md .ci .clang-format .clang-tidy .gitignore .tools base cache client daemon \
-	docs proto systemd tests
+SOURCES := Makefile README.md pyproject.toml .ci .clang-format .clang-tidy .gitignore .tools base cache \
+	client daemon docs proto systemd tests
 
 # Outside the system's own directories, programs need to be told where the library is.
 RPATH_FLAG := -Wl,-rpath,$${libdir}

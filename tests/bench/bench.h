@@ -119,6 +119,11 @@ struct echo echo_start(const struct bench_kernel *kernel);
 void echo_time(const struct echo *echo, int count, struct bench_side *side);
 void echo_finish(struct echo *echo);
 
+/* cupy.c: runs CuPy's workload, and samples the time of all its kernels and of the first 12. */
+#define CUPY_WORKLOAD(count) \
+    CUPY_PYTHON, (TEST_SOURCE "/tests/clients/cupy_workload.py"), "--count", count
+void time_workload(const char *const argv[], struct bench_side *all, struct bench_side *first);
+
 /* The sections. */
 void measure_hits(void);
 void measure_peers(void);
@@ -132,3 +137,4 @@ void measure_pipelines(void);
 void measure_gemm(void);
 void measure_scale(void);
 void measure_remote(void);
+void measure_wheel(void);

@@ -4,12 +4,11 @@
 
 #include "tests/bench/bench.h"
 
-#define WORKLOAD CUPY_PYTHON, (TEST_SOURCE "/tests/clients/cupy_workload.py"), "--count", "66"
+#define WORKLOAD CUPY_WORKLOAD("66")
 #define FIRST 12
 
 /* Each line ends with a kernel's milliseconds, and the last with their sum. */
-static void time_workload(const char *const argv[], struct bench_side *all,
-                          struct bench_side *first) {
+void time_workload(const char *const argv[], struct bench_side *all, struct bench_side *first) {
     char *output = (char *)time_command(argv, NULL);
     double ms = 0, first_ms = 0;
     for (int count = 0; *output; count++) {

@@ -100,6 +100,7 @@ static const struct {
     {"gemm", measure_gemm, true},
     {"scale", measure_scale, false},
     {"remote", measure_remote, false},
+    {"wheel", measure_wheel, true},
 };
 
 static unsigned choose_sections(int argc, char **argv) {
@@ -109,8 +110,9 @@ static unsigned choose_sections(int argc, char **argv) {
     for (int word = 1; word < argc; word++) {
         size_t i = 0;
         while (i < COUNT_OF(sections) && !text_equals(argv[word], sections[i].name)) i++;
-        require(i < COUNT_OF(sections), "the sections are hits, peers, starts, load, misses, "
-                                        "shapes, tvm, cupy, pipelines, gemm, scale and remote");
+        require(i < COUNT_OF(sections),
+                "the sections are hits, peers, starts, load, misses, "
+                "shapes, tvm, cupy, pipelines, gemm, scale, remote and wheel");
         chosen |= 1U << i;
     }
     return chosen;

@@ -7,6 +7,7 @@
 
 #define SCRIPT(name) (TEST_SOURCE "/tests/clients/" name)
 #define WORKLOAD SCRIPT("cupy_workload.py")
+#define NVIDIA_CLIENTS "('cuda.core', 'cuda.compute')"
 #define CUDA_PYTHON SCRIPT("cuda_python.py")
 
 static const char *enter(const char *client) {
@@ -169,6 +170,85 @@ TEST_EACH(a_pipeline_links_the_same_code_and_hits_from_another_dir, COUNT_OF(pip
     ck_assert_str_eq(second.out, plain.out);
     expect_all(second.err, "hit", requests);
     ck_assert_int_eq(daemon_count("misses"), 0);
+}
+END_TEST
+
+/* When a program calls kiln_cuda.enable(), and what it runs afterwards. */
+static const struct {
+    const char *environment, *before, *script, *arguments[2], *clients;
+    bool is_late;
+} enablings[] = {
+    {"cupy14", "", WORKLOAD, {"--count", "2"}, "('cupy',)", false},
+    {"cupy13", "", WORKLOAD, {"--count", "2"}, "('cupy',)", false},
+    {"cuda-python", "", SCRIPT("core_linker.py"), {"map", "ltoir"}, NVIDIA_CLIENTS, false},
+    {"cuda-python",
+     "from cuda.bindings import nvjitlink, nvrtc; nvrtc.nvrtcVersion(); nvjitlink.version()",
+     SCRIPT("core_linker.py"),
+     {"map", "ltoir"},
+     NVIDIA_CLIENTS,
+     false},
+    {"cuda-python", "", SCRIPT("cuda_compute.py"), {"transform"}, NVIDIA_CLIENTS, false},
+    {"cuda-python",
+     "import cuda.compute",
+     SCRIPT("cuda_compute.py"),
+     {"transform"},
+     NVIDIA_CLIENTS,
+     false},
+    {"cuda-python",
+     "from cuda.core import Program, ProgramOptions; "
+     "Program('__global__ void k() {}', 'c++', ProgramOptions(arch='sm_90')).compile('cubin')",
+     CUDA_PYTHON,
+     {"core"},
+     NVIDIA_CLIENTS,
+     true},
+};
+
+TEST_EACH(enable_reaches_all_that_kiln_run_does, COUNT_OF(enablings)) {
+    const char *python = enter(enablings[_i].environment), *script = enablings[_i].script;
+    const char *const *arguments = enablings[_i].arguments;
+    if (text_equals(enablings[_i].environment, "cuda-python"))
+        setenv("LD_LIBRARY_PATH", TEST_BUILD "/tests/no-gpu", 1);
+    setenv("PYTHONPATH", TEST_BUILD "/python", 1);
+    setenv("KILN_PCH", "0", 1);
+    struct run first = run_under_kiln(ARGV(python, script, arguments[0], arguments[1]));
+
+    const char *program =
+        format("%s\nimport kiln_cuda, runpy, sys\n"
+               "print(kiln_cuda.enable(), file=sys.stderr)\n"
+               "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')",
+               enablings[_i].before);
+    setenv("KILN_LOG", "enabled.log", 1);
+    struct run second = RUN(python, "-B", "-c", program, script, arguments[0], arguments[1]);
+    ck_assert_msg(second.status == 0, "%.1500s", second.err);
+    assert_contains(second.err,
+                    format("Enabled(is_on=True, clients=%s, was_late=%s)", enablings[_i].clients,
+                           enablings[_i].is_late ? "True" : "False"));
+    ck_assert_int_eq(strstr(second.err, "came after this process's first compile") != NULL,
+                     enablings[_i].is_late);
+    expect_all(get_file("enabled.log"), "hit", count_of_text(first.err, "\n"));
+    if (text_equals(script, WORKLOAD))
+        ck_assert_str_eq(total_of(second.out), total_of(first.out));
+    else
+        ck_assert_str_eq(second.out, first.out);
+}
+END_TEST
+
+/* By then CuPy has put NVRTC's functions in its variables. The fake device must come before CuPy's
+ * import, so the workload calls back. */
+TEST(enable_reaches_a_cupy_that_has_loaded_nvrtc) {
+    const char *python = enter("cupy14");
+    setenv("KILN_PCH", "0", 1);
+    struct run first = run_under_kiln(ARGV(python, WORKLOAD, "--count", "2"));
+    setenv("PYTHONPATH", TEST_BUILD "/python:" TEST_SOURCE "/tests/clients", 1);
+    setenv("CUPY_CACHE_DIR", "cupy-cache", 1);
+    setenv("KILN_LOG", "enabled.log", 1);
+    struct run second = RUN(python, "-B", "-W", "error", "-c",
+                            "import cupy_workload, kiln_cuda\n"
+                            "cupy_workload.run(2, 9, lambda compiler: "
+                            "(compiler._get_nvrtc_version(), kiln_cuda.enable()))");
+    ck_assert_msg(second.status == 0, "%.1500s", second.err);
+    ck_assert_str_eq(total_of(second.out), total_of(first.out));
+    expect_all(get_file("enabled.log"), "hit", count_of_text(first.err, "\n"));
 }
 END_TEST
 

@@ -14,6 +14,11 @@
 #ifndef STATX_MNT_ID_UNIQUE
 #define STATX_MNT_ID_UNIQUE 0x4000U
 #endif
+#define STX_MNT_ID_OFFSET 0x90
+#ifdef STATX_MNT_ID
+_Static_assert(offsetof(struct statx, stx_mnt_id) == STX_MNT_ID_OFFSET,
+               "the kernel's layout is fixed");
+#endif
 
 #define LOOP_MAJOR 7
 
@@ -47,6 +52,13 @@ static struct file_status status_by_fstatat(int dir, const char *path, int flags
                                 .mode = found.st_mode};
 }
 
+/* 0 if the kernel gave none. The headers of Linux 4.18 have only padding where stx_mnt_id is. */
+static uint64_t mount_id_of(const struct statx *found) {
+    uint64_t id;
+    memcpy(&id, (const char *)found + STX_MNT_ID_OFFSET, sizeof id);
+    return found->stx_mask & STATX_MNT_ID_UNIQUE ? id : 0;
+}
+
 /* On a network mount a plain stat may be a minute old, where an open is not. An empty path is for
  * the open file `dir` itself. */
 static struct file_stat stat_file(int dir, const char *path) {
@@ -67,8 +79,7 @@ static struct file_stat stat_file(int dir, const char *path) {
                    .mtime_ns = ns_of(found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec),
                    .ctime_ns = ns_of(found.stx_ctime.tv_sec, found.stx_ctime.tv_nsec),
                    .mode = found.stx_mode},
-        .location = {dir, path, device,
-                     found.stx_mask & STATX_MNT_ID_UNIQUE ? found.stx_mnt_id : 0},
+        .location = {dir, path, device, mount_id_of(&found)},
         .has_birth_time = found.stx_mask & STATX_BTIME};
 }
 

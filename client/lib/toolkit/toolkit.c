@@ -41,6 +41,17 @@ static bool look_under(const char *root, char out[PATH_MAX]) {
     return root && look_in(slice_of_text(root), "/" UNDER_ROOT, out);
 }
 
+/* pip has installed Kiln in this environment, whether or not it is active. */
+static bool look_in_own_environment(char out[PATH_MAX]) {
+    char prefix[PATH_MAX];
+    if (!install_find(".", prefix)) return false;
+    glob_t found;
+    bool is_from_pip =
+        glob_under(slice_of_text(prefix), "/lib*/python3*/*-packages/kiln_cuda", &found);
+    globfree(&found);
+    return is_from_pip && look_under(prefix, out);
+}
+
 /* An environment can be active through PATH alone, as in most container images. */
 static bool look_beside_python(char out[PATH_MAX]) {
     const char *list = env_text("PATH");
@@ -75,6 +86,7 @@ static bool take_named(const char *named, char out[PATH_MAX], struct error *err)
 /* `named` is a library, or a directory that has one; NULL searches. */
 static bool search_nvrtc(const char *named, char ret_library[PATH_MAX], struct error *err) {
     if (named) return take_named(named, ret_library, err);
+    if (look_in_own_environment(ret_library)) return true;
     for (size_t i = 0; i < COUNT_OF(root_variables); i++)
         if (look_under(env_text(root_variables[i]), ret_library)) return true;
     char fetched[PATH_MAX];

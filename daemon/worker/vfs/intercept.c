@@ -296,7 +296,11 @@ int __xstat(int version, const char *path, struct stat *out);
 int __xstat(int version, const char *path, struct stat *out) {
     return stat(path, out);
 }
-int __xstat64(int version, const char *path, struct stat *out) SAME_AS(__xstat);
+
+int __xstat64(int version, const char *path, struct stat64 *out);
+int __xstat64(int version, const char *path, struct stat64 *out) {
+    return stat64(path, out);
+}
 
 int open(const char *path, int flags, ...) {
     char translated[PATH_MAX];

@@ -1,0 +1,107 @@
+"""Kiln, a compile cache for CUDA kernels that are built at run time.
+
+`kiln run -- python train.py` needs no change to a program. Where you do not start Python yourself,
+as in a notebook, call `enable()` before the first kernel is compiled.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import functools
+import importlib.util
+import os
+import warnings
+from typing import Any
+
+from . import _install
+
+__all__ = ["Enabled", "enable", "get_include", "get_library_dir", "stats"]
+
+# Any caller of NVRTC is reached in the same way. These are the ones that Kiln is tested with.
+_CLIENTS = ("cupy", "cuda.core", "cuda.compute")
+
+_TOO_LATE = (
+    "kiln_cuda.enable() came after this process's first compile, so only later kernels are cached;"
+    " call it earlier, as in a notebook's first cell"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Enabled:
+    """What `enable()` reached. It is false if Kiln could not be turned on."""
+
+    is_on: bool
+    clients: tuple[str, ...] = ()
+    """Those of cupy, cuda.core and cuda.compute that are installed, and now compile with Kiln."""
+    was_late: bool = False
+    """Whether NVRTC had compiled something in this process already, without Kiln."""
+
+    def __bool__(self) -> bool:
+        return self.is_on
+
+
+def enable() -> Enabled:
+    """Sends this process's NVRTC and nvJitLink calls through Kiln, and those of its children.
+
+    It may come before or after the imports. It warns if a kernel has been compiled already, or if
+    Kiln cannot be turned on, and raises nothing. Calling it again changes nothing.
+    """
+    enabled, warning = _enable_once()
+    if warning:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return enabled
+
+
+def stats() -> dict[str, Any]:
+    """The cache's counts, as `kiln stats --json` gives them. Raises RuntimeError on failure."""
+    return _install.ask("stats")
+
+
+def get_include() -> str:
+    """The directory that has kiln.h and kiln_gpu.h."""
+    return str(_install.prefix() / "include")
+
+
+def get_library_dir() -> str:
+    """The directory that has libkiln and libkiln-gpu."""
+    return str(_install.prefix() / "lib")
+
+
+@functools.cache
+def _enable_once() -> tuple[Enabled, str]:
+    """Returns the result, and the warning that goes with it, if any."""
+    try:
+        was_late = False if _is_dropin_loaded() else _attach_dropin()
+    except (OSError, RuntimeError) as error:
+        return Enabled(is_on=False), f"running without Kiln's cache: {error}"
+    clients = tuple(filter(_is_installed, _CLIENTS))
+    return Enabled(is_on=True, clients=clients, was_late=was_late), _TOO_LATE if was_late else ""
+
+
+def _attach_dropin() -> bool:
+    """Returns whether NVRTC has compiled already."""
+    os.environ.update(_install.ask("env"))
+    dropin = ctypes.CDLL(str(_install.prefix() / _install.DROPIN), os.RTLD_GLOBAL)
+    dropin.kiln_dropin_attach.restype = ctypes.c_char_p
+    has_compiled = ctypes.c_bool()
+    failure = dropin.kiln_dropin_attach(ctypes.byref(has_compiled))
+    if failure:
+        raise RuntimeError(failure.decode())
+    return has_compiled.value
+
+
+def _is_dropin_loaded() -> bool:
+    """It is under `kiln run`, where it may be that of another installation."""
+    try:
+        ctypes.CDLL(_install.DROPIN.name, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False

@@ -1,0 +1,42 @@
+"""Finds Kiln's native files, and runs its command."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+DROPIN = Path("lib/kiln/libkiln-dropin.so")
+
+
+def prefix() -> Path:
+    """The directory that has Kiln's bin, lib and include. It is usually above this module."""
+    for directory in (*Path(__file__).absolute().parents, Path(sys.prefix)):
+        if (directory / DROPIN).exists():
+            return directory
+    raise RuntimeError(
+        f"cannot find {DROPIN} in any directory above {Path(__file__).parent}; install kiln-cuda"
+        " again, in a virtual environment or with --user or --prefix (--target leaves files out)"
+    )
+
+
+def command() -> str:
+    return str(prefix() / "bin/kiln")
+
+
+def ask(subcommand: str) -> dict[str, Any]:
+    """What `kiln SUBCOMMAND --json` prints."""
+    ran = subprocess.run(
+        [command(), subcommand, "--json"],
+        check=False,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if ran.returncode:
+        raise RuntimeError(f"`kiln {subcommand}` failed: {ran.stderr.strip() or ran.stdout.strip()}")
+    answer: dict[str, Any] = json.loads(ran.stdout)
+    return answer
