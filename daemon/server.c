@@ -17,8 +17,7 @@
 /* Shorter than the time that a new daemon waits for the store. */
 #define CHECK_INTERVAL_MS 500
 
-/* pip removes the old files before it writes the new, and nobody could start a daemon in between.
- */
+/* Longer than the time for which an upgrade by pip leaves no kilnd to start. */
 #define UNINSTALLED_AFTER_MS 5000
 
 static struct daemon_parts parts;
@@ -28,7 +27,7 @@ static struct {
     struct sessions sessions;
     bool has_lost_socket;
     uint64_t drain_began_ms;
-    uint64_t installed_at_ms; /* when the daemon last saw its own file */
+    uint64_t own_file_seen_ms;
 
     uv_pipe_t *listener; /* may be NULL */
     uv_signal_t signals[3];
@@ -120,8 +119,8 @@ static bool stop_if_upgraded(void) {
 static void stop_if_uninstalled(void) {
     uint64_t now_ms = uv_now(&server.loop);
     if (access(server.daemon_file.path, F_OK) == 0 || errno != ENOENT)
-        server.installed_at_ms = now_ms;
-    else if (now_ms - server.installed_at_ms >= UNINSTALLED_AFTER_MS)
+        server.own_file_seen_ms = now_ms;
+    else if (now_ms - server.own_file_seen_ms >= UNINSTALLED_AFTER_MS)
         stop_unless_busy("removed");
 }
 
@@ -218,7 +217,7 @@ bool server_start(struct config *config, struct instance_lock *lock, int stdio_s
     server.sessions = (struct sessions){
         .parts = &parts, .stop = start_drain, .stop_if_upgraded = stop_if_upgraded};
 
-    server.installed_at_ms = uv_now(loop);
+    server.own_file_seen_ms = uv_now(loop);
     uv_timer_init(loop, &server.timer);
     uv_timer_start(&server.timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
     if (lock->store)

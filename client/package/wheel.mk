@@ -3,8 +3,8 @@
 .PHONY: wheel wheel-tree
 
 # What `make install` gives, less the manuals, examples and units. A wheel can hold no symbolic link,
-# so a linker script stands for each. `pip uninstall` leaves a directory behind if it has only other
-# directories in it, so the CMake files move into lib/kiln.
+# so libkiln.so and libkiln-gpu.so are linker scripts. `pip uninstall` leaves a directory behind if it
+# has only other directories in it, so the CMake files move into lib/kiln.
 TREE := $(BUILD)/tree
 wheel-tree:
 	@rm -rf $(TREE) $(BUILD)/stage

@@ -13,8 +13,11 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 def parts(tree: Path) -> list[Path]:
-    """Hatchling adds these by depth and then by name, and pip writes them in that order. A running
-    daemon makes way once kiln-worker is there, so lib/kiln/bundled must come before it."""
+    """The files and directories to add, with those in lib/kiln listed one by one.
+
+    That makes hatchling, which sorts by depth and name, put lib/kiln/bundled before kiln-worker. pip
+    writes them in that order, and a running daemon makes way for its upgrade once the worker is there.
+    """
     own = tree / "lib/kiln"
     return [path for path in (*tree.glob("*/*"), *own.iterdir()) if path != own]
 

@@ -1,12 +1,18 @@
 """compile_kernels.py LIBRARY VALUE...: an unmodified caller of NVRTC, with one kernel for each value."""
 import ctypes
+import functools
 import sys
 from pathlib import Path
 
 
-def compile_kernel(library, value):
+@functools.cache
+def load(library):
     ctypes.CDLL(str(next(Path(library).parent.glob("libnvrtc-builtins.so.*"))))  # as clients do
-    nvrtc, program, size = ctypes.CDLL(str(library)), ctypes.c_void_p(), ctypes.c_size_t()
+    return ctypes.CDLL(str(library))
+
+
+def compile_kernel(library, value):
+    nvrtc, program, size = load(library), ctypes.c_void_p(), ctypes.c_size_t()
     source = b'extern "C" __global__ void k(int *out) { *out = %d; }' % value
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"k.cu", 0, None, None) == 0
     assert nvrtc.nvrtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(b"-arch=compute_80")) == 0

@@ -37,7 +37,10 @@ class User:
     def run(self, *argv, status=0, **variables):
         """Returns stdout and then stderr."""
         with self.start(*argv, **variables) as process:
-            output = "".join(process.communicate(timeout=300))
+            try:
+                output = "".join(process.communicate(timeout=300))
+            finally:
+                process.kill()
         assert process.returncode == status, output
         return output
 

@@ -107,6 +107,47 @@ def test_the_module_is_the_command_and_survives_lost_files(user):
     assert "install kiln-cuda again" in user.run(env.python, "-m", "kiln_cuda", status=1)
 
 
+def test_functions_that_ctypes_looked_up_before_enable_are_reached(user):
+    env = Environment(user, "env").install_wheel()
+    program = f"""
+import kiln_cuda, compile_kernels
+nvrtc = compile_kernels.load("{NVRTC}")
+nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX
+assert kiln_cuda.enable()
+compile_kernels.compile_kernel("{NVRTC}", 81)
+"""
+    assert user.run(env.python, "-c", program, PYTHONPATH=HERE) == ""
+    assert user.take_outcomes() == ["miss"]
+
+
+def test_dlsym_does_not_wait_for_a_thread_that_lists_the_libraries(user):
+    """threadpoolctl runs Python in that walk, so the walk waits for whoever runs Python."""
+    program = """
+import ctypes, threading, kiln_cuda
+kiln_cuda.enable()
+libc, is_walking, has_looked_up = ctypes.CDLL(None), threading.Event(), threading.Event()
+visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: is_walking.set() or has_looked_up.wait())
+threading.Thread(target=libc.dl_iterate_phdr, args=(visit, None)).start()
+is_walking.wait()
+print(libc.abs(-3))
+has_looked_up.set()
+"""
+    assert user.run(Environment(user, "env").install_wheel().python, "-c", program) == "3\n"
+
+
+def test_enable_says_whether_kiln_is_on(user):
+    env = Environment(user, "é").install_wheel()
+    program = f"import kiln_cuda, compile_kernels as c; print(bool(kiln_cuda.enable())); c.compile_kernel('{NVRTC}', 82)"
+    python = env.python, "-W", "error", "-c"
+    user.variables.update(PYTHONPATH=HERE, LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0)
+    assert user.run(*python, program, KILN_DISABLE=1) == "False\n"
+    assert user.run(*python, program) == "True\n"
+    assert user.run(env.kiln, "run", *python, program) == "True\n"
+    load_first = "import ctypes, sys; ctypes.CDLL(sys.prefix + '/lib/kiln/libkiln-dropin.so'); "
+    assert user.run(*python, load_first + program) == "True\n"
+    assert user.take_outcomes() == ["miss", "hit", "hit"]
+
+
 def test_pip_names_the_package_that_a_build_lacks(user):
     (user.top / "sodium.h").write_text("#error absent\n")
     output = Environment(user, "env").pip("install", CHECKOUT, status=1, **{**OWN_VARIABLES, "CPATH": user.top})

@@ -2,15 +2,19 @@
  * then bound the program's calls already, so this file binds them again, as preloading would have.
  * In each object that is loaded now or later, it changes:
  *
- *   imports     of dlsym, dladdr and the tools' functions
- *   variables   that hold a tool's function from an earlier dlsym; those on the heap are not found
+ *   imports     of the loader's functions and of the tools'
+ *   variables   that hold a tool's function, as from an earlier dlsym
+ *
+ * Variables on the heap cannot be found from here, so the caller lists those that it knows of.
  */
 #include <dlfcn.h>
+#include <errno.h>
 
-#include "base/text.h"
+#include "base/settings.h"
 #include "client/dropin/exports/route.h"
 #include "client/dropin/exports/trampolines.h"
 #include "client/dropin/interpose/libc.h"
+#include "client/dropin/interpose/object_memory.h"
 #include "client/dropin/run_warning.h"
 
 #define MAX_TOOL_COPIES 16
@@ -32,33 +36,41 @@ struct rebinding {
         struct object library;
     } copies[MAX_TOOL_COPIES];
     size_t copy_count;
+    void **const *heap_words;
+    size_t heap_word_count;
     const struct object *current;
 };
 
-/* The objects whose imports have been bound. Written under the drop-in's lock. */
-static struct snapshot bound;
-static _Atomic uint64_t bound_generation;
+/* The objects that the last whole walk saw. Written under the drop-in's lock. */
+static struct snapshot last_walk;
+static _Atomic uint64_t last_walk_generation;
 
-static bool rebind_import(const struct import_slot *slot, void *context) {
-    const struct rebinding *rebinding = context;
-    size_t number = route_number_of_import(slot->name, slot->version);
-    if (number == NO_TRAMPOLINE) return false;
+static void point_at_trampoline(const struct object *object, void **word, size_t number) {
+    if (number == NO_TRAMPOLINE) return;
     char *trampoline = trampolines + number * TRAMPOLINE_SIZE;
-    if (*slot->address != trampoline &&
-        !object_set_import_slot(rebinding->current, slot->address, trampoline))
-        why_a_caller_is_unwrapped = "the system does not let Kiln change a library's imports";
+    if (*word != trampoline && !object_set_word(object, word, trampoline))
+        why_a_caller_is_unwrapped =
+            "a library's pointer to NVRTC or to the loader cannot be changed";
+}
+
+/* The program may have changed a variable since, so rebind_variable goes by its value. */
+static bool rebind_import(const struct import_slot *slot, void *context) {
+    const struct object *object = ((struct rebinding *)context)->current;
+    if (!slot->is_variable || object_word_is_sealed(object, slot->address))
+        point_at_trampoline(object, slot->address,
+                            route_number_of_import(slot->name, slot->version));
     return false;
 }
 
-static bool rebind_variable(void **word, void *context) {
+static bool rebind_variable(void **word, void *value, void *context) {
     const struct rebinding *rebinding = context;
-    void *real = *word;
-    for (size_t i = 0; real && i < rebinding->copy_count; i++) {
+    for (size_t i = 0; i < rebinding->copy_count; i++) {
         const struct tool_copy *copy = &rebinding->copies[i];
-        if (!object_contains(&copy->library, (uintptr_t)real, 1)) continue;
-        const char *name = object_function_name(&copy->library, real);
-        size_t number = name ? route_number_of_function(copy->tool, name, real) : NO_TRAMPOLINE;
-        if (number != NO_TRAMPOLINE) *word = trampolines + number * TRAMPOLINE_SIZE;
+        if (!object_contains(&copy->library, (uintptr_t)value, 1)) continue;
+        const char *name = object_function_name(&copy->library, value);
+        if (name)
+            point_at_trampoline(rebinding->current, word,
+                                route_number_of_function(copy->tool, name, value));
     }
     return false;
 }
@@ -70,11 +82,12 @@ static bool is_caller(const struct rebinding *rebinding, const struct object *ob
     return object->base != rebinding->kiln.base;
 }
 
-/* Unloading an object changes the load order of those after it. */
+/* Unloading changes the load order of later objects. The generation counts loads and unloads, so it
+ * has grown by as much as the count only if nothing was unloaded. */
 static bool is_bound_already(const struct object *object, struct snapshot now) {
     bool were_only_added =
-        now.generation - bound.generation == now.object_count - bound.object_count;
-    return were_only_added && object->load_order < bound.object_count;
+        now.generation - last_walk.generation == now.object_count - last_walk.object_count;
+    return were_only_added && object->load_order < last_walk.object_count;
 }
 
 /* Returns true, which ends the walk, if the snapshot is out of date. */
@@ -88,8 +101,10 @@ static bool rebind_object(const struct object *object, void *context) {
         if (rebinding->copy_count) object_find_variable(object, rebind_variable, rebinding);
     }
     if (object->load_order + 1 == now.object_count) {
-        bound = now;
-        bound_generation = now.generation;
+        for (size_t i = 0; i < rebinding->heap_word_count; i++)
+            rebind_variable(rebinding->heap_words[i], *rebinding->heap_words[i], rebinding);
+        last_walk = now;
+        last_walk_generation = now.generation;
     }
     return false;
 }
@@ -125,29 +140,44 @@ static void rebind(struct rebinding *rebinding) {
     } while (object_find(rebind_object, rebinding, &last));
 }
 
-/* A program uses a library that it has loaded by calling dlsym, so this comes in time. */
 static void rebind_new_objects(void) {
     if (dropin_lock_is_mine()) return; /* another library's fork handler is calling dlsym */
+    int saved_errno = errno;
     struct object first;
     object_find(NULL, NULL, &first);
-    if (first.generation != bound_generation) rebind(&(struct rebinding){0});
+    if (first.generation != last_walk_generation) rebind(&(struct rebinding){0});
+    errno = saved_errno;
 }
 
-/* Call it once. Returns NULL, or why nothing will be cached. Only the Python module of the same
- * build calls this, so it may change. */
-__attribute__((visibility("default"))) const char *kiln_dropin_attach(bool *ret_has_compiled);
-const char *kiln_dropin_attach(bool *ret_has_compiled) {
-    *ret_has_compiled = false;
-    if (libc_missing_import()) return "this program's C library is older than Kiln's build needs";
+static bool was_preloaded(void) {
+    struct object kiln, libc;
+    return object_self(&kiln) && object_named("libc.so.6", &libc) &&
+           kiln.load_order < libc.load_order;
+}
+
+/* Returns whether a tool had compiled by then. */
+static bool attach(void **const *heap_words, size_t heap_word_count) {
     run_warning_allow();
-    dlsym_search_objects(true);
-    route_before_call = rebind_new_objects;
-    struct rebinding rebinding = {0};
+    dlsym_choose_next(true);
+    route_check_objects = rebind_new_objects;
+    struct rebinding rebinding = {.heap_words = heap_words, .heap_word_count = heap_word_count};
     rebind(&rebinding);
     for (size_t i = 0; i < rebinding.copy_count; i++) {
         const struct tool_copy *copy = &rebinding.copies[i];
-        if (copy->tool->has_compiled && copy->tool->has_compiled(&copy->library))
-            *ret_has_compiled = true;
+        if (copy->tool->has_compiled && copy->tool->has_compiled(&copy->library)) return true;
     }
+    return false;
+}
+
+/* Returns NULL, or why nothing will be cached; that is "" if the user has turned Kiln off. The
+ * Python module of another release may call this in a preloaded drop-in, so it must not change. */
+__attribute__((visibility("default"))) const char *
+kiln_dropin_attach(void **const *heap_words, size_t heap_word_count, bool *ret_has_compiled);
+const char *kiln_dropin_attach(void **const *heap_words, size_t heap_word_count,
+                               bool *ret_has_compiled) {
+    *ret_has_compiled = false;
+    if (libc_missing_import()) return "this program's C library is older than Kiln's build needs";
+    if (setting_is_on(SETTING_DISABLE)) return "";
+    if (!was_preloaded()) *ret_has_compiled = attach(heap_words, heap_word_count);
     return why_a_caller_is_unwrapped;
 }

@@ -1,5 +1,7 @@
 #include "client/dropin/exports/route.h"
 
+#include <dlfcn.h>
+
 #include "base/text.h"
 #include "client/dropin/exports/trampolines.h"
 #include "client/dropin/interpose/libc.h"
@@ -26,7 +28,8 @@ enum {
 };
 _Static_assert(SLOT_COUNT <= MAX_SLOTS, "each trampoline that dlsym hands out needs a slot");
 
-void (*_Atomic route_before_call)(void);
+void (*_Atomic route_check_objects)(void);
+static _Thread_local bool may_have_loaded;
 
 struct interposed_tool *route_tool(size_t index) {
     return index < COUNT_OF(exported) ? exported[index].tool : NULL;
@@ -101,25 +104,35 @@ static bool libc_is_enough(void) {
     return !missing;
 }
 
+BEFORE_SANITIZERS static void check_objects(bool is_for_tool) {
+    void (*check)(void) = route_check_objects;
+    if (!check || !(is_for_tool || may_have_loaded)) return;
+    may_have_loaded = false;
+    check();
+}
+
 BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller, char *table) {
     const char *name = words[1].pointer;
     for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
         struct interposed_tool *tool = exported[i].tool;
-        if (!is_name_of(tool, name) || !libc_is_enough() ||
-            !dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot))
-            continue;
+        if (!is_name_of(tool, name) || !libc_is_enough()) continue;
+        check_objects(true);
+        if (!dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot)) continue;
         words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
         return NULL;
     }
+    check_objects(false);
     return dlsym_next(LOADER_DLSYM);
 }
 
 BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const void *caller,
                               char *table) {
     size_t number = (size_t)(trampoline - table) / TRAMPOLINE_SIZE;
-    void (*before_call)(void) = route_before_call;
-    if (before_call) before_call();
     if (number == LOADER_DLSYM) return route_dlsym(words, caller, table);
+    if (number == LOADER_DLOPEN) {
+        if (!(words[1].integer & RTLD_NOLOAD)) may_have_loaded = true;
+        return dlsym_next(LOADER_DLOPEN);
+    }
     if (number < FIRST_LINKED) {
         /* Programs find their toolkit's directory by asking dladdr where a tool's function is. */
         size_t asked = ((uintptr_t)words[0].pointer - (uintptr_t)table) / TRAMPOLINE_SIZE;
@@ -127,6 +140,7 @@ BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const v
             words[0].pointer = binding_of(asked, caller, NULL).real;
         return dlsym_next((enum loader_function)number);
     }
+    check_objects(true);
     struct binding binding = binding_of(number, caller, words);
     if (binding.real && !libc_is_enough()) return binding.real;
     int status = binding.real ? binding.tool->call(binding, words) : binding.tool->missing_status;

@@ -138,6 +138,7 @@ trampolines:
     named dlsym
     named dladdr
     named dladdr1
+    named kiln_trampoline_dlopen
     INTERPOSED_TOOLS(TOOL)
     .rept TRAMPOLINE_COUNT - used
     .balign TRAMPOLINE_SIZE

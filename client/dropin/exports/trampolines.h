@@ -1,6 +1,6 @@
 /* The ways into the drop-in: a table of trampolines, each a few instructions that lead to route.
  *
- *   the first three   dlsym, dladdr and dladdr1
+ *   the first four    dlsym, dladdr, dladdr1 and dlopen, of which the last is not exported
  *   the linked ones   each tool's wrapped functions, in each of its spellings
  *   the rest          handed out by dlsym, each for one function of one library
  *

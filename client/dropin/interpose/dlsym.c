@@ -82,7 +82,7 @@ bool tool_library_linked_by(const struct interposed_tool *tool, const struct obj
 /* These are found all at once and early, so that no later call clears the program's dlerror. */
 static void *_Atomic next[LOADER_FUNCTION_COUNT];
 
-const char *const loader_function_names[] = {"dlsym", "dladdr", "dladdr1"};
+const char *const loader_function_names[] = {"dlsym", "dladdr", "dladdr1", "dlopen"};
 
 struct definition_search {
     const char *name;
@@ -95,7 +95,7 @@ static bool has_definition(const struct object *object, void *context) {
            object_function(object, search->name);
 }
 
-void dlsym_search_objects(bool from_start) {
+void dlsym_choose_next(bool from_start) {
     struct object kiln, found;
     object_self(&kiln);
     for (size_t i = 0; i < LOADER_FUNCTION_COUNT; i++) {
@@ -111,7 +111,7 @@ void dlsym_search_objects(bool from_start) {
 
 __attribute__((constructor)) BEFORE_SANITIZERS static void find_next(void) {
     dlsym_fn *real = dlvsym ? (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION) : NULL;
-    if (!real) dlsym_search_objects(false);
+    if (!real) dlsym_choose_next(false);
     for (size_t i = 0; real && i < LOADER_FUNCTION_COUNT; i++)
         next[i] = real(RTLD_NEXT, loader_function_names[i]);
 }

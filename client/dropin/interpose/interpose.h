@@ -89,16 +89,22 @@ bool tool_library_at(const struct interposed_tool *tool, const void *address,
 bool tool_library_linked_by(const struct interposed_tool *tool, const struct object *object,
                             const char *version, struct object *ret_library);
 
-/* The loader's functions that the drop-in wraps. */
-enum loader_function { LOADER_DLSYM, LOADER_DLADDR, LOADER_DLADDR1, LOADER_FUNCTION_COUNT };
+/* The loader's functions that the drop-in wraps. It wraps dlopen only in attach.c. */
+enum loader_function {
+    LOADER_DLSYM,
+    LOADER_DLADDR,
+    LOADER_DLADDR1,
+    LOADER_DLOPEN,
+    LOADER_FUNCTION_COUNT
+};
 extern const char *const loader_function_names[LOADER_FUNCTION_COUNT];
 
 /* The definition after Kiln's, which may be another library's wrapper. */
 void *dlsym_next(enum loader_function function);
 
-/* Finds those definitions in the loaded objects. A drop-in that was not preloaded is behind them,
- * and so searches `from_start`. */
-void dlsym_search_objects(bool from_start);
+/* Sets what dlsym_next returns, by searching the loaded objects after Kiln. A drop-in that was not
+ * preloaded comes after those definitions, and so searches `from_start`. */
+void dlsym_choose_next(bool from_start);
 
 /* Searches what is global, after Kiln. It clears dlerror, and `version` may be NULL. */
 void *dlsym_global(const char *name, const char *version);

@@ -12,5 +12,6 @@
 /* The name of an import that this process lacks, or NULL. */
 const char *libc_missing_import(void);
 
-/* The Makefile moves only the constructors that have no priority. */
+/* For a constructor that runs even if an import is missing. The Makefile hides the others from the
+ * loader, by renaming the section that holds constructors without a priority; libc.c runs those. */
 #define ALWAYS_CONSTRUCTOR __attribute__((constructor(101)))

@@ -3,16 +3,17 @@
 #include <gnu/libc-version.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "client/dropin/interpose/libc.h"
 
 #define VERSION_NUMBER_MASK 0x7fff
 
-/* Some numerical programs have static arrays of gigabytes, which would take seconds to read. */
-#define MAX_VARIABLES_SIZE (64 * MIB)
+#if defined(__x86_64__)
+#define POINTER_RELOCATION R_X86_64_64
+#else
+#define POINTER_RELOCATION R_AARCH64_ABS64
+#endif
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool holds_lock;
@@ -36,10 +37,6 @@ bool dropin_lock_is_mine(void) {
 #pragma weak gnu_get_libc_version
 ALWAYS_CONSTRUCTOR static void watch_forks(void) {
     if (gnu_get_libc_version) pthread_atfork(dropin_lock, dropin_unlock, dropin_unlock);
-}
-
-static void *pointer_to(uintptr_t address) {
-    return (void *)address; /* NOLINT(performance-no-int-to-ptr): ELF has only numbers */
 }
 
 struct object_search {
@@ -260,7 +257,8 @@ static bool find_among(const struct object *object, int64_t table_tag, int64_t s
         if (!i || symbols[i].st_shndx != SHN_UNDEF || each->r_addend) continue;
         *ret_slot =
             (struct import_slot){names + symbols[i].st_name, version_of_import(object, versions, i),
-                                 pointer_to(object->base + each->r_offset)};
+                                 pointer_to(object->base + each->r_offset),
+                                 ELF64_R_TYPE(each->r_info) == POINTER_RELOCATION};
         if (test(ret_slot, context)) return true;
     }
     return false;
@@ -280,63 +278,4 @@ static bool is_slot_for(const struct import_slot *slot, void *name) {
 void *object_import_target(const struct object *object, const char *name) {
     struct import_slot slot;
     return object_find_import_slot(object, is_slot_for, (void *)name, &slot) ? *slot.address : NULL;
-}
-
-struct address_range {
-    uintptr_t start, end;
-};
-
-static bool range_contains(struct address_range range, uintptr_t address) {
-    return address >= range.start && address < range.end;
-}
-
-/* The pages that the loader makes read-only when it has relocated the object. */
-static struct address_range protected_pages(const struct object *object) {
-    uintptr_t mask = ~((uintptr_t)getpagesize() - 1);
-    for (size_t i = 0; i < object->segment_count; i++) {
-        const Elf64_Phdr *segment = &object->segments[i];
-        uintptr_t start = object->base + segment->p_vaddr;
-        if (segment->p_type == PT_GNU_RELRO)
-            return (struct address_range){start & mask, (start + segment->p_memsz) & mask};
-    }
-    return (struct address_range){0};
-}
-
-/* Empty unless the segment is loaded, and writable. */
-static struct address_range writable_range(const struct object *object, size_t index) {
-    const Elf64_Phdr *segment = &object->segments[index];
-    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W)) return (struct address_range){0};
-    uintptr_t start = object->base + segment->p_vaddr;
-    return (struct address_range){start, start + segment->p_memsz};
-}
-
-static bool is_in_writable_segment(const struct object *object, uintptr_t address) {
-    for (size_t i = 0; i < object->segment_count; i++)
-        if (range_contains(writable_range(object, i), address)) return true;
-    return false;
-}
-
-bool object_set_import_slot(const struct object *object, void **address, void *value) {
-    if (!is_in_writable_segment(object, (uintptr_t)address)) return false;
-    bool is_protected = range_contains(protected_pages(object), (uintptr_t)address);
-    size_t page_size = (size_t)getpagesize();
-    void *page = pointer_to((uintptr_t)address & ~(page_size - 1));
-    if (is_protected && mprotect(page, page_size, PROT_READ | PROT_WRITE) < 0) return false;
-    *address = value;
-    if (is_protected) mprotect(page, page_size, PROT_READ);
-    return true;
-}
-
-bool object_find_variable(const struct object *object, bool (*test)(void **word, void *context),
-                          void *context) {
-    const size_t step = sizeof(void *);
-    struct address_range skipped = protected_pages(object);
-    for (size_t i = 0; i < object->segment_count; i++) {
-        struct address_range range = writable_range(object, i);
-        if (range.end - range.start > MAX_VARIABLES_SIZE) continue;
-        for (uintptr_t at = (range.start + step - 1) & ~(step - 1); at + step <= range.end;
-             at += step)
-            if (!range_contains(skipped, at) && test(pointer_to(at), context)) return true;
-    }
-    return false;
 }

@@ -15,6 +15,10 @@ struct object {
     uint64_t generation; /* changes when any object is loaded or unloaded */
 };
 
+static inline void *pointer_to(uintptr_t address) {
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr): ELF has only numbers */
+}
+
 /* The drop-in's one lock. It is held only briefly, never around a call of a tool or dlopen, and
  * over every fork. */
 void dropin_lock(void);
@@ -63,6 +67,7 @@ const char *object_import(const struct object *object, const char *prefix,
 struct import_slot {
     const char *name, *version; /* as for object_import */
     void **address;
+    bool is_variable; /* the program's own, and not in the loader's table */
 };
 
 /* The first such word that passes the test. */
@@ -72,10 +77,3 @@ bool object_find_import_slot(const struct object *object,
 
 /* What the loader has put in the object's slot for an import; NULL if it has no such slot. */
 void *object_import_target(const struct object *object, const char *name);
-
-/* Writes a slot, though the loader may have made it read-only. The object must be relocated. */
-bool object_set_import_slot(const struct object *object, void **address, void *value);
-
-/* Whether any word among the object's writable variables passes the test, which may change it. */
-bool object_find_variable(const struct object *object, bool (*test)(void **word, void *context),
-                          void *context);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "client/dropin/interpose/handles.h"
+#include "client/dropin/interpose/object_memory.h"
 #include "client/dropin/nvrtc/compile.h"
 #include "client/dropin/nvrtc/functions.h"
 #include "client/dropin/variables.h"
@@ -163,8 +164,9 @@ static int call(struct binding binding, const union word *words) {
     }
 }
 
-static bool points_into(void **word, void *object) {
-    return object_contains(object, (uintptr_t)*word, 1);
+static bool points_into(void **word, void *value, void *object) {
+    (void)word;
+    return object_contains(object, (uintptr_t)value, 1);
 }
 
 static bool is_builtins_in_use(const struct object *object, void *nvrtc) {

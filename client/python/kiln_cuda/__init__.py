@@ -6,15 +6,14 @@ as in a notebook, call `enable()` before the first kernel is compiled.
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import functools
 import importlib.util
-import os
+import threading
 import warnings
 from typing import Any
 
-from . import _install
+from . import _dropin, _install
 
 __all__ = ["Enabled", "enable", "get_include", "get_library_dir", "stats"]
 
@@ -25,6 +24,8 @@ _TOO_LATE = (
     "kiln_cuda.enable() came after this process's first compile, so only later kernels are cached;"
     " call it earlier, as in a notebook's first cell"
 )
+
+_enabling = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,8 @@ def enable() -> Enabled:
     It may come before or after the imports. It warns if a kernel has been compiled already, or if
     Kiln cannot be turned on, and raises nothing. Calling it again changes nothing.
     """
-    enabled, warning = _enable_once()
+    with _enabling:
+        enabled, warning = _enable_once()
     if warning:
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
     return enabled
@@ -72,32 +74,13 @@ def get_library_dir() -> str:
 def _enable_once() -> tuple[Enabled, str]:
     """Returns the result, and the warning that goes with it, if any."""
     try:
-        was_late = False if _is_dropin_loaded() else _attach_dropin()
-    except (OSError, RuntimeError) as error:
+        was_late = _dropin.attach()
+    except _dropin.Disabled:
+        return Enabled(is_on=False), ""
+    except (OSError, RuntimeError, ValueError) as error:
         return Enabled(is_on=False), f"running without Kiln's cache: {error}"
     clients = tuple(filter(_is_installed, _CLIENTS))
     return Enabled(is_on=True, clients=clients, was_late=was_late), _TOO_LATE if was_late else ""
-
-
-def _attach_dropin() -> bool:
-    """Returns whether NVRTC has compiled already."""
-    os.environ.update(_install.ask("env"))
-    dropin = ctypes.CDLL(str(_install.prefix() / _install.DROPIN), os.RTLD_GLOBAL)
-    dropin.kiln_dropin_attach.restype = ctypes.c_char_p
-    has_compiled = ctypes.c_bool()
-    failure = dropin.kiln_dropin_attach(ctypes.byref(has_compiled))
-    if failure:
-        raise RuntimeError(failure.decode())
-    return has_compiled.value
-
-
-def _is_dropin_loaded() -> bool:
-    """It is under `kiln run`, where it may be that of another installation."""
-    try:
-        ctypes.CDLL(_install.DROPIN.name, os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return True
 
 
 def _is_installed(module: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -29,14 +30,10 @@ def command() -> str:
 def ask(subcommand: str) -> dict[str, Any]:
     """What `kiln SUBCOMMAND --json` prints."""
     ran = subprocess.run(
-        [command(), subcommand, "--json"],
-        check=False,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
+        [command(), subcommand, "--json"], check=False, stdin=subprocess.DEVNULL, capture_output=True
     )
     if ran.returncode:
-        raise RuntimeError(f"`kiln {subcommand}` failed: {ran.stderr.strip() or ran.stdout.strip()}")
-    answer: dict[str, Any] = json.loads(ran.stdout)
+        reason = os.fsdecode(ran.stderr or ran.stdout).strip()
+        raise RuntimeError(f"`kiln {subcommand}` failed: {reason}")
+    answer: dict[str, Any] = json.loads(os.fsdecode(ran.stdout))
     return answer

@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,10 +65,19 @@ static const char *const stored_names[] = {
     "nvrtcGetPTX",  "nvrtcGetCUBINSize",  "nvrtcGetCUBIN",       "nvrtcDestroyProgram"};
 static void *stored[sizeof stored_names / sizeof *stored_names];
 
+/* A search for the stored functions must not read this. */
+static char guard_page[1 << 16] __attribute__((aligned(1 << 16)));
+
 __attribute__((constructor)) static void store_functions(void) {
+    mprotect(guard_page, sizeof guard_page, PROT_NONE);
     void *nvrtc = dlopen(getenv("USER_LIBRARY"), RTLD_NOW);
     for (size_t i = 0; i < sizeof stored / sizeof *stored; i++)
         stored[i] = dlsym(nvrtc, stored_names[i]);
+}
+
+/* LeakSanitizer reads every variable at the exit. */
+__attribute__((destructor)) static void remove_guard(void) {
+    mprotect(guard_page, sizeof guard_page, PROT_READ);
 }
 
 void *table_entry(const char *name) {

@@ -12,9 +12,10 @@
 
 static bool attach(const char *path) {
     void *dropin = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    const char *(*run)(bool *) = (const char *(*)(bool *))dlsym(dropin, "kiln_dropin_attach");
+    typedef const char *attach_fn(void ***heap_words, size_t count, bool *ret_has_compiled);
+    attach_fn *run = (attach_fn *)dlsym(dropin, "kiln_dropin_attach");
     bool has_compiled;
-    const char *failure = run(&has_compiled);
+    const char *failure = run(NULL, 0, &has_compiled);
     fprintf(stderr, "%s\n", failure ? failure : has_compiled ? "late" : "in time");
     return !failure;
 }
