@@ -1,4 +1,5 @@
 """compile_kernels.py LIBRARY VALUE...: an unmodified caller of NVRTC, with one kernel for each value."""
+
 import ctypes
 import functools
 import sys

@@ -1,4 +1,5 @@
 """Each test gets a user with an empty home, and makes virtual environments for them."""
+
 import json
 import os
 import re
@@ -25,14 +26,28 @@ class User:
         for name in "home", "run", "tmp":
             (top / name).mkdir(mode=0o700)
         self.variables = {
-            "HOME": self.home, "XDG_RUNTIME_DIR": top / "run", "TMPDIR": top / "tmp",
-            "PATH": "/usr/bin:/bin", "KILN_LOG": self.log, "KILN_IDLE_TIMEOUT": "120",
-            "KILN_CONFIG": "/dev/null", "KILN_SERVICE": "off", "PYTHONDONTWRITEBYTECODE": "1"}
+            "HOME": self.home,
+            "XDG_RUNTIME_DIR": top / "run",
+            "TMPDIR": top / "tmp",
+            "PATH": "/usr/bin:/bin",
+            "KILN_LOG": self.log,
+            "KILN_IDLE_TIMEOUT": "120",
+            "KILN_CONFIG": "/dev/null",
+            "KILN_SERVICE": "off",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
 
     def start(self, *argv, **variables):
         environment = {name: str(value) for name, value in {**self.variables, **variables}.items()}
-        return subprocess.Popen(argv, cwd=self.top, env=environment, text=True, stdin=subprocess.PIPE,
-                                stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        return subprocess.Popen(
+            argv,
+            cwd=self.top,
+            env=environment,
+            text=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
 
     def run(self, *argv, status=0, **variables):
         """Returns stdout and then stderr."""
@@ -64,8 +79,17 @@ class Environment:
             (self.packages / package.name).symlink_to(package)
 
     def pip(self, *arguments, **variables):
-        return self.user.run(sys.executable, "-m", "pip", "--python", self.python, "--no-cache-dir",
-                             "--disable-pip-version-check", *arguments, **variables)
+        return self.user.run(
+            sys.executable,
+            "-m",
+            "pip",
+            "--python",
+            self.python,
+            "--no-cache-dir",
+            "--disable-pip-version-check",
+            *arguments,
+            **variables,
+        )
 
     def install_wheel(self):
         self.pip("install", "--upgrade", "--no-index", WHEEL)

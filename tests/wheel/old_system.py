@@ -1,4 +1,5 @@
 """old_system.py ARGUMENT...: runs Python without root, and without the system calls after Linux 4.18."""
+
 import ctypes
 import errno
 import os
@@ -16,11 +17,19 @@ if os.getuid() == 0:
     os.setgid(USER)
     os.setuid(USER)
 
-steps = [(LOAD_WORD, 0, 0, 0), (JUMP_IF_AT_LEAST, 0, 1, FIRST_NEW_CALL),
-         (RETURN, 0, 0, FAIL | errno.ENOSYS), (RETURN, 0, 0, ALLOW)]
+steps = [
+    (LOAD_WORD, 0, 0, 0),
+    (JUMP_IF_AT_LEAST, 0, 1, FIRST_NEW_CALL),
+    (RETURN, 0, 0, FAIL | errno.ENOSYS),
+    (RETURN, 0, 0, ALLOW),
+]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
 libc = ctypes.CDLL(None)
 assert libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
-assert libc.prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                  struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+assert (
+    libc.prctl(
+        PR_SET_SECCOMP, SECCOMP_MODE_FILTER, struct.pack("HP", len(steps), ctypes.addressof(code))
+    )
+    == 0
+)
 os.execv(sys.executable, [sys.executable, *sys.argv[1:]])

@@ -1,4 +1,5 @@
 """The wheel for a user without root, on a system with glibc 2.28 and none of Kiln's libraries."""
+
 import ctypes
 import errno
 import json
@@ -72,8 +73,11 @@ def run_notebook(user, env, monkeypatch, *cells):
     spec.parent.mkdir(parents=True, exist_ok=True)
     argv = [str(env.python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec.write_text(json.dumps({"argv": argv, "display_name": "env", "language": "python"}))
-    variables = {**user.variables, "JUPYTER_DATA_DIR": user.home / "jupyter",
-                 "PYTHONPATH": f"{TOOLS}:{WORKLOAD.parent}:{HERE}"}
+    variables = {
+        **user.variables,
+        "JUPYTER_DATA_DIR": user.home / "jupyter",
+        "PYTHONPATH": f"{TOOLS}:{WORKLOAD.parent}:{HERE}",
+    }
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     manager, client = start_new_kernel(kernel_name="env", cwd=user.top)
@@ -81,7 +85,10 @@ def run_notebook(user, env, monkeypatch, *cells):
     try:
         for cell in cells:
             reply = client.execute_interactive(
-                cell, timeout=300, output_hook=lambda message: printed.append(message["content"].get("text", "")))
+                cell,
+                timeout=300,
+                output_hook=lambda message: printed.append(message["content"].get("text", "")),
+            )
             assert reply["content"]["status"] == "ok", reply["content"]
     finally:
         client.stop_channels()
@@ -92,9 +99,11 @@ def run_notebook(user, env, monkeypatch, *cells):
 def test_enable_hits_in_a_jupyter_kernel(user, monkeypatch):
     env = Environment(user, "env", with_cupy=True).install_wheel()
     user.variables["CUPY_CACHE_IN_MEMORY"] = "1"
-    cells = ("import kiln_cuda; print(kiln_cuda.enable())",
-             "import cupy_workload; cupy_workload.run(3, 9)",
-             "print('hits:', kiln_cuda.stats()['hits'])")
+    cells = (
+        "import kiln_cuda; print(kiln_cuda.enable())",
+        "import cupy_workload; cupy_workload.run(3, 9)",
+        "print('hits:', kiln_cuda.stats()['hits'])",
+    )
     first = run_notebook(user, env, monkeypatch, *cells)
     assert "Enabled(is_on=True, clients=('cupy',), was_late=False)" in first and "hits: 0" in first
     requests = len(user.take_outcomes())
@@ -109,10 +118,13 @@ def test_enable_hits_in_a_jupyter_kernel(user, monkeypatch):
 def test_a_late_enable_warns_in_the_notebook_and_caches_the_rest(user, monkeypatch):
     env = Environment(user, "env").install_wheel()
     printed = run_notebook(
-        user, env, monkeypatch,
+        user,
+        env,
+        monkeypatch,
         f"from compile_kernels import compile_kernel; compile_kernel('{NVRTC}', 11)",
         "import kiln_cuda; print(kiln_cuda.enable())",
-        f"compile_kernel('{NVRTC}', 12); compile_kernel('{NVRTC}', 12)")
+        f"compile_kernel('{NVRTC}', 12); compile_kernel('{NVRTC}', 12)",
+    )
     assert "RuntimeWarning: kiln_cuda.enable() came after" in printed and "was_late=True" in printed
     assert user.take_outcomes() == ["miss", "hit"]
 
@@ -121,7 +133,8 @@ def test_the_workers_of_pytest_xdist_compile_once(user):
     env = Environment(user, "env").install_wheel()
     (user.top / "conftest.py").write_text("import kiln_cuda\n\nkiln_cuda.enable()\n")
     (user.top / "test_kernel.py").write_text(
-        f"from compile_kernels import compile_kernel\ndef test_it(): compile_kernel('{NVRTC}', 21)\n")
+        f"from compile_kernels import compile_kernel\ndef test_it(): compile_kernel('{NVRTC}', 21)\n"
+    )
     pytest = env.python, "-m", "pytest", "-n", "3", "--dist", "each", "test_kernel.py"
     for command in pytest, (env.kiln, "run", "--", *pytest):
         assert "3 passed" in user.run(*command, PYTHONPATH=f"{TOOLS}:{HERE}")

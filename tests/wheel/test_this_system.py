@@ -1,4 +1,5 @@
 """What the wheel holds, and the uses of it that need a compiler or a server."""
+
 import os
 import re
 import shutil
@@ -26,9 +27,13 @@ OWN_VARIABLES = {name: value for name, value in os.environ.items() if name != "P
 
 
 def test_auditwheel_accepts_it(user):
-    report = user.run(sys.executable, "-m", "auditwheel", "show", WHEEL, PYTHONPATH=BUILD / "tools/auditwheel")
+    report = user.run(
+        sys.executable, "-m", "auditwheel", "show", WHEEL, PYTHONPATH=BUILD / "tools/auditwheel"
+    )
     assert re.fullmatch(r"kiln_cuda-[\d.]+-py3-none-manylinux_2_28_\w+\.whl", WHEEL.name)
-    assert 'consistent with the following platform tag: "manylinux_2_28_' in " ".join(report.split())
+    assert 'consistent with the following platform tag: "manylinux_2_28_' in " ".join(
+        report.split()
+    )
     assert WHEEL.stat().st_size < 10_000_000
 
 
@@ -43,11 +48,16 @@ def test_it_holds_the_notices_and_nothing_of_nvidias_or_of_this_machines():
         assert not re.search(rb"Copyright[^\n]*NVIDIA", content), name
         assert bytes(CHECKOUT) + b"/" not in content, name
     names = list(files)
-    assert max(i for i, name in enumerate(names) if "/bundled/" in name) < names.index("lib/kiln/kiln-worker")
+    assert max(i for i, name in enumerate(names) if "/bundled/" in name) < names.index(
+        "lib/kiln/kiln-worker"
+    )
 
     with tarfile.open(*BUILD.glob("kiln-*-linux-*.tar.gz")) as tarball:
-        same = {re.sub("^[^/]*/(python/)?", "", each.name): tarball.extractfile(each).read()
-                for each in tarball if each.isfile()}
+        same = {
+            re.sub("^[^/]*/(python/)?", "", each.name): tarball.extractfile(each).read()
+            for each in tarball
+            if each.isfile()
+        }
     assert same == {name: content for name, content in files.items() if ".dist-info/" not in name}
 
 
@@ -56,21 +66,35 @@ def test_programs_build_against_it(user):
     ask = "import kiln_cuda; print(kiln_cuda.get_include()); print(kiln_cuda.get_library_dir())"
     include, library = user.run(env.python, "-c", ask).splitlines()
     examples = CHECKOUT / "client/examples"
-    user.run("cc", examples / "hello.c", f"-I{include}", f"-L{library}", "-lkiln", f"-Wl,-rpath,{library}")
+    user.run(
+        "cc",
+        examples / "hello.c",
+        f"-I{include}",
+        f"-L{library}",
+        "-lkiln",
+        f"-Wl,-rpath,{library}",
+    )
     assert user.run(user.top / "a.out").startswith("miss: fill<float>")
-    user.run(shutil.which("cmake"), "-S", examples, "-B", "cmake", f"-DCMAKE_PREFIX_PATH={env.prefix}")
+    user.run(
+        shutil.which("cmake"), "-S", examples, "-B", "cmake", f"-DCMAKE_PREFIX_PATH={env.prefix}"
+    )
     user.run(shutil.which("cmake"), "--build", "cmake")
     assert user.run(user.top / "cmake/hello").startswith("hit: fill<float>")
 
 
 def test_the_drop_in_serves_a_program_that_starts_without_libpthread():
     """Before glibc 2.34, the drop-in would find these only if the program had loaded them."""
+
     def names(*arguments):
-        listed = subprocess.check_output(["nm", "-D", "--format=just-symbols", *arguments], text=True)
+        listed = subprocess.check_output(
+            ["nm", "-D", "--format=just-symbols", *arguments], text=True
+        )
         return {name.split("@")[0] for name in listed.split()}
 
     (libraries,) = BUILD.glob("sysroot/*/sysroot/lib64")
-    always_there = names("--defined-only", *(libraries / name for name in ("libc.so.6", "libdl.so.2", "ld-2.28.so")))
+    always_there = names(
+        "--defined-only", *(libraries / name for name in ("libc.so.6", "libdl.so.2", "ld-2.28.so"))
+    )
     dropin = BUILD / "portable/tree/lib/kiln/libkiln-dropin.so"
     missing = names("--undefined-only", dropin) - always_there
     assert missing <= {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__gmon_start__"}
@@ -81,11 +105,15 @@ def test_its_own_hiredis_reaches_a_server(user):
     env = Environment(user, "env").install_wheel()
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    with user.start("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "") as server:
+    with user.start(
+        "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""
+    ) as server:
         try:
             assert any("Ready to accept" in line for line in server.stdout)
             for cache in "first", "second":
-                user.variables.update(KILN_REMOTE=f"redis://127.0.0.1:{port}", KILN_CACHE_PATH=user.top / cache)
+                user.variables.update(
+                    KILN_REMOTE=f"redis://127.0.0.1:{port}", KILN_CACHE_PATH=user.top / cache
+                )
                 user.run(env.kiln, "run", env.python, COMPILE_KERNELS, NVRTC, "51")
                 with open(f"/proc/{env.stats()['pid']}/maps") as maps:
                     assert f"{env.prefix}/lib/kiln/bundled/libhiredis" in maps.read()
@@ -98,12 +126,17 @@ def test_its_own_hiredis_reaches_a_server(user):
 def test_the_module_is_the_command_and_survives_lost_files(user):
     env = Environment(user, "env").install_wheel()
     ignored_signals = "run", "grep", "SigIgn", "/proc/self/status"
-    assert user.run(env.python, "-m", "kiln_cuda", *ignored_signals) == user.run(env.kiln, *ignored_signals)
+    assert user.run(env.python, "-m", "kiln_cuda", *ignored_signals) == user.run(
+        env.kiln, *ignored_signals
+    )
     user.run(env.python, "-m", "kiln_cuda", "run", "sh", "-c", "exit 7", status=7)
 
     (env.prefix / "lib/kiln/libkiln-dropin.so").unlink()
     output = user.run(env.python, "-c", "import kiln_cuda; print(bool(kiln_cuda.enable()))")
-    assert output.startswith("False\n") and "RuntimeWarning: running without Kiln's cache: cannot find" in output
+    assert (
+        output.startswith("False\n")
+        and "RuntimeWarning: running without Kiln's cache: cannot find" in output
+    )
     assert "install kiln-cuda again" in user.run(env.python, "-m", "kiln_cuda", status=1)
 
 
@@ -150,7 +183,9 @@ def test_enable_says_whether_kiln_is_on(user):
 
 def test_pip_names_the_package_that_a_build_lacks(user):
     (user.top / "sodium.h").write_text("#error absent\n")
-    output = Environment(user, "env").pip("install", CHECKOUT, status=1, **{**OWN_VARIABLES, "CPATH": user.top})
+    output = Environment(user, "env").pip(
+        "install", CHECKOUT, status=1, **{**OWN_VARIABLES, "CPATH": user.top}
+    )
     assert "these packages are missing: libsodium-dev" in output and "Traceback" not in output
 
 
@@ -162,7 +197,11 @@ def older(user):
     source.mkdir()
     user.run("tar", "-xzf", CHECKOUT / tarball, "--strip-components=1", "-C", source)
     user.run("sed", "-i", '/define KILN_RELEASE/s/".*"/"0.0.1"/', source / "base/common.h")
-    for command in ["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "all"]:
+    for command in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "all"],
+    ):
         user.run("git", "-C", source, *command)
     env = Environment(user, "older")
     env.pip("install", f"git+file://{source}", **OWN_VARIABLES)

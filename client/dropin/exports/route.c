@@ -116,7 +116,7 @@ BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller
     for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
         struct interposed_tool *tool = exported[i].tool;
         if (!is_name_of(tool, name) || !libc_is_enough()) continue;
-        check_objects(true);
+        check_objects(tool_function(tool, name) != NULL);
         if (!dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot)) continue;
         words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
         return NULL;

@@ -7,9 +7,9 @@
 /* Called by trampolines.S. Returns the function to jump to, or NULL when words[0] is the result. */
 void *route(union word *words, const char *trampoline, const void *caller, char *table);
 
-/* If set, this is called with no lock held: before a tool's function is looked up or called, and at
- * a thread's first dlsym after a dlopen. Any other dlsym must not wait for the list of objects. A
- * thread that walks that list may itself be waiting for Python's lock, which the caller holds. */
+/* If set, this is called with no lock held: before a wrapped function is looked up or called, and
+ * at a thread's first dlsym after a dlopen. Any other dlsym must not wait for the list of objects.
+ * A thread that walks that list may itself be waiting for Python's lock, which the caller holds. */
 extern void (*_Atomic route_check_objects)(void);
 
 /* NULL after the last. */

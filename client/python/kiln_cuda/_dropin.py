@@ -29,7 +29,9 @@ def attach() -> bool:
     words = (ctypes.c_void_p * len(functions))(*map(ctypes.addressof, functions))
     has_compiled = ctypes.c_bool()
     dropin.kiln_dropin_attach.restype = ctypes.c_char_p
-    failure = dropin.kiln_dropin_attach(words, ctypes.c_size_t(len(words)), ctypes.byref(has_compiled))
+    failure = dropin.kiln_dropin_attach(
+        words, ctypes.c_size_t(len(words)), ctypes.byref(has_compiled)
+    )
     if failure is not None:
         raise RuntimeError(failure.decode()) if failure else Disabled
     os.environ.update(variables_for_children)

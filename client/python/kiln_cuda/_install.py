@@ -30,7 +30,10 @@ def command() -> str:
 def ask(subcommand: str) -> dict[str, Any]:
     """What `kiln SUBCOMMAND --json` prints."""
     ran = subprocess.run(
-        [command(), subcommand, "--json"], check=False, stdin=subprocess.DEVNULL, capture_output=True
+        [command(), subcommand, "--json"],
+        check=False,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
     )
     if ran.returncode:
         reason = os.fsdecode(ran.stderr or ran.stdout).strip()
