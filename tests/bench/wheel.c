@@ -18,14 +18,14 @@ static void print_sides(const char *work, struct bench_side sides[2]) {
 
 static void measure_cold_kernels(void) {
     struct bench_side sides[2] = {0};
-    for (size_t turn = 0; turn < 5 * COUNT_OF(builds); turn++) {
+    for (size_t turn = 0; turn < 9 * COUNT_OF(builds); turn++) {
         size_t i = turn % COUNT_OF(builds);
         use_cache(builds[i].name);
         start_cold();
-        time_workload(ARGV(builds[i].kiln, "run", CUPY_WORKLOAD("8")), &sides[i], NULL);
-        require(daemon_stat("compiles") >= 8 && !daemon_stat("hits"), "the run was not cold");
+        time_workload(ARGV(builds[i].kiln, "run", CUPY_WORKLOAD("5")), &sides[i], NULL);
+        require(daemon_stat("compiles") >= 5 && !daemon_stat("hits"), "the run was not cold");
     }
-    print_sides("misses: CuPy's first 8 kernels", sides);
+    print_sides("misses: CuPy's first 5 kernels", sides);
 }
 
 /* New processes take turns, since where the scheduler puts one changes its times for good. */

@@ -242,10 +242,10 @@ TEST(enable_reaches_a_cupy_that_has_loaded_nvrtc) {
     setenv("PYTHONPATH", TEST_BUILD "/python:" TEST_SOURCE "/tests/clients", 1);
     setenv("CUPY_CACHE_DIR", "cupy-cache", 1);
     setenv("KILN_LOG", "enabled.log", 1);
-    struct run second = RUN(python, "-B", "-W", "error", "-c",
-                            "import cupy_workload, kiln_cuda\n"
-                            "cupy_workload.run(2, 9, lambda compiler: "
-                            "(compiler._get_nvrtc_version(), kiln_cuda.enable()))");
+    const char *program = "import cupy_workload, kiln_cuda\n"
+                          "cupy_workload.run(2, 9, lambda compiler: "
+                          "(compiler._get_nvrtc_version(), kiln_cuda.enable()))";
+    struct run second = RUN(python, "-B", "-W", "error", "-c", program);
     ck_assert_msg(second.status == 0, "%.1500s", second.err);
     ck_assert_str_eq(total_of(second.out), total_of(first.out));
     expect_all(get_file("enabled.log"), "hit", count_of_text(first.err, "\n"));

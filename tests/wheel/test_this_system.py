@@ -46,7 +46,7 @@ def test_it_holds_the_notices_and_nothing_of_nvidias_or_of_this_machines():
     for name, content in files.items():
         assert not re.search(r"nvidia|libnv|libcuda|cuda_\w+\.h", name)
         assert not re.search(rb"Copyright[^\n]*NVIDIA", content), name
-        assert bytes(CHECKOUT) + b"/" not in content, name
+        assert bytes(BUILD / "portable") not in content, name
     names = list(files)
     assert max(i for i, name in enumerate(names) if "/bundled/" in name) < names.index(
         "lib/kiln/kiln-worker"
