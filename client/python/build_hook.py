@@ -16,7 +16,8 @@ def parts(tree: Path) -> list[Path]:
     """The files and directories to add, with those in lib/kiln listed one by one.
 
     That makes hatchling, which sorts by depth and name, put lib/kiln/bundled before kiln-worker. pip
-    writes them in that order, and a running daemon makes way for its upgrade once the worker is there.
+    writes them in that order. A running daemon exits once the worker is replaced, and the next daemon
+    needs the bundled libraries.
     """
     own = tree / "lib/kiln"
     return [path for path in (*tree.glob("*/*"), *own.iterdir()) if path != own]

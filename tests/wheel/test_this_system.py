@@ -208,7 +208,7 @@ def older(user):
     return env
 
 
-# Each child connects anew, which is when a daemon makes way for its upgrade.
+# Each child connects anew, which is when a daemon that has been upgraded exits.
 LOAD = f"""
 import ctypes, itertools, os, select, sys
 import kiln_cuda

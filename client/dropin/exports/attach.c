@@ -19,8 +19,6 @@
 
 #define MAX_TOOL_COPIES 16
 
-extern char trampolines[];
-
 /* The loaded objects at one moment. */
 struct snapshot {
     uint64_t generation;
@@ -41,9 +39,12 @@ struct rebinding {
     const struct object *current;
 };
 
-/* The objects that the last whole walk saw. Written under the drop-in's lock. */
-static struct snapshot last_walk;
-static _Atomic uint64_t last_walk_generation;
+/* The snapshot of the last whole walk. It is written under the drop-in's lock, and its generation
+ * is also read without the lock. */
+static struct {
+    _Atomic uint64_t generation;
+    size_t object_count;
+} last_walk;
 
 static void point_at_trampoline(const struct object *object, void **word, size_t number) {
     if (number == NO_TRAMPOLINE) return;
@@ -53,10 +54,11 @@ static void point_at_trampoline(const struct object *object, void **word, size_t
             "a library's pointer to NVRTC or to the loader cannot be changed";
 }
 
-/* The program may have changed a variable since, so rebind_variable goes by its value. */
+/* A writable variable may have changed since the loader filled it, so it is left to
+ * rebind_variable, which reads its value. */
 static bool rebind_import(const struct import_slot *slot, void *context) {
     const struct object *object = ((struct rebinding *)context)->current;
-    if (!slot->is_variable || object_word_is_sealed(object, slot->address))
+    if (!slot->is_variable || object_word_is_in_relro(object, slot->address))
         point_at_trampoline(object, slot->address,
                             route_number_of_import(slot->name, slot->version));
     return false;
@@ -77,9 +79,7 @@ static bool rebind_variable(void **word, void *value, void *context) {
 
 /* A tool's calls to itself stay as they are. */
 static bool is_caller(const struct rebinding *rebinding, const struct object *object) {
-    for (size_t i = 0; route_tool(i); i++)
-        if (object_is_tool(object, route_tool(i))) return false;
-    return object->base != rebinding->kiln.base;
+    return !route_tool_of(object) && object->base != rebinding->kiln.base;
 }
 
 /* Unloading changes the load order of later objects. The generation counts loads and unloads, so it
@@ -103,21 +103,20 @@ static bool rebind_object(const struct object *object, void *context) {
     if (object->load_order + 1 == now.object_count) {
         for (size_t i = 0; i < rebinding->heap_word_count; i++)
             rebind_variable(rebinding->heap_words[i], *rebinding->heap_words[i], rebinding);
-        last_walk = now;
-        last_walk_generation = now.generation;
+        last_walk.object_count = now.object_count;
+        last_walk.generation = now.generation;
     }
     return false;
 }
 
 static bool add_if_tool(const struct object *object, void *context) {
     struct rebinding *rebinding = context;
-    for (size_t i = 0; route_tool(i); i++) {
-        if (!object_is_tool(object, route_tool(i))) continue;
-        if (rebinding->copy_count == MAX_TOOL_COPIES)
-            why_a_caller_is_unwrapped = NO_FREE_SLOT;
-        else
-            rebinding->copies[rebinding->copy_count++] = (struct tool_copy){route_tool(i), *object};
-    }
+    struct interposed_tool *tool = route_tool_of(object);
+    if (!tool) return false;
+    if (rebinding->copy_count == MAX_TOOL_COPIES)
+        why_a_caller_is_unwrapped = NO_FREE_SLOT;
+    else
+        rebinding->copies[rebinding->copy_count++] = (struct tool_copy){tool, *object};
     return false;
 }
 
@@ -145,7 +144,7 @@ static void rebind_new_objects(void) {
     int saved_errno = errno;
     struct object first;
     object_find(NULL, NULL, &first);
-    if (first.generation != last_walk_generation) rebind(&(struct rebinding){0});
+    if (first.generation != last_walk.generation) rebind(&(struct rebinding){0});
     errno = saved_errno;
 }
 

@@ -28,7 +28,6 @@ enter:
     mov %rsp, %rdi
     mov %r11, %rsi
     mov FRAME(%rsp), %rdx
-    lea trampolines(%rip), %rcx
     call route
     mov %rax, %r11
 
@@ -80,7 +79,6 @@ enter:
     add x0, sp, 16
     mov x1, x16
     mov x2, x30
-    adr x3, trampolines
     bl route
     mov x16, x0
 

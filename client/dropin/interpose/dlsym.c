@@ -111,8 +111,11 @@ void dlsym_choose_next(bool from_start) {
 
 __attribute__((constructor)) BEFORE_SANITIZERS static void find_next(void) {
     dlsym_fn *real = dlvsym ? (dlsym_fn *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION) : NULL;
-    if (!real) dlsym_choose_next(false);
-    for (size_t i = 0; real && i < LOADER_FUNCTION_COUNT; i++)
+    if (!real) {
+        dlsym_choose_next(false);
+        return;
+    }
+    for (size_t i = 0; i < LOADER_FUNCTION_COUNT; i++)
         next[i] = real(RTLD_NEXT, loader_function_names[i]);
 }
 

@@ -25,7 +25,7 @@ static bool is_writable(void **word) {
            errno != EFAULT;
 }
 
-bool object_word_is_sealed(const struct object *object, void *const *word) {
+bool object_word_is_in_relro(const struct object *object, void *const *word) {
     for (size_t i = 0; i < object->segment_count; i++) {
         const Elf64_Phdr *segment = &object->segments[i];
         uintptr_t start = object->base + segment->p_vaddr;
@@ -43,7 +43,7 @@ bool object_set_word(const struct object *object, void **word, void *value) {
     }
     void *page = pointer_to(page_of((uintptr_t)word));
     size_t size = (size_t)getpagesize();
-    if (!object_word_is_sealed(object, word) || mprotect(page, size, PROT_READ | PROT_WRITE) < 0)
+    if (!object_word_is_in_relro(object, word) || mprotect(page, size, PROT_READ | PROT_WRITE) < 0)
         return false;
     *word = value;
     mprotect(page, size, PROT_READ);
@@ -69,7 +69,7 @@ bool object_find_variable(const struct object *object, word_test *test, void *co
         uintptr_t end = (start + segment->p_memsz) & ~word_mask;
         for (uintptr_t at = (start + word_mask) & ~word_mask, next; at < end; at = next) {
             next = min_u64(end, page_of(at) + (uintptr_t)getpagesize());
-            if (object_word_is_sealed(object, pointer_to(at)) || !is_readable(at)) continue;
+            if (object_word_is_in_relro(object, pointer_to(at)) || !is_readable(at)) continue;
             if (find_word(pointer_to(at), pointer_to(next), test, context)) return true;
         }
     }

@@ -32,8 +32,10 @@ def attach() -> bool:
     failure = dropin.kiln_dropin_attach(
         words, ctypes.c_size_t(len(words)), ctypes.byref(has_compiled)
     )
-    if failure is not None:
-        raise RuntimeError(failure.decode()) if failure else Disabled
+    if failure == b"":
+        raise Disabled
+    if failure:
+        raise RuntimeError(failure.decode())
     os.environ.update(variables_for_children)
     return has_compiled.value
 

@@ -20,16 +20,19 @@ static const char *run_attached(const char *before, const char *after) {
     return runs[1].err;
 }
 
-static const char *const ways[] = {"-Wl,-z,lazy", "-fno-plt -Wl,-z,now,-z,relro",
-                                   "-DTABLE -DFROM_TABLE", "-DFROM=library", "-DSTORED"};
+#define LAZY_BINDING "-Wl,-z,lazy"
+#define STORED_POINTERS "-DSTORED"
 
-static void build_caller(int way, int version) {
-    build_plugin("p.so", ways[way], version);
+static const char *const ways[] = {LAZY_BINDING, "-fno-plt -Wl,-z,now,-z,relro",
+                                   "-DTABLE -DFROM_TABLE", "-DFROM=library", STORED_POINTERS};
+
+static void build_caller(const char *way, int version) {
+    build_plugin("p.so", way, version);
     setenv("USER_LIBRARY", nvrtc_library(version), 1);
 }
 
 TEST_EACH(a_plugin_that_is_loaded_is_reached, COUNT_OF(ways)) {
-    build_caller(_i, NVRTC_12_9);
+    build_caller(ways[_i], NVRTC_12_9);
     ck_assert_str_eq(run_attached("deferred:./p.so", "call:./p.so call:./p.so"), "in time\n");
     expect_outcomes(get_file("kiln.log"), "miss hit");
 }
@@ -37,7 +40,7 @@ END_TEST
 
 /* NVRTC comes before the drop-in in the loader's search. */
 TEST_EACH(a_plugin_that_comes_later_is_reached, COUNT_OF(ways)) {
-    build_caller(_i, NVRTC_13_5);
+    build_caller(ways[_i], NVRTC_13_5);
     const char *before = format("'global:%s'", nvrtc_library(NVRTC_13_5));
     ck_assert_str_eq(run_attached(before, "local:./p.so call:./p.so call:./p.so"), "in time\n");
     expect_outcomes(get_file("kiln.log"), "miss hit");
@@ -45,7 +48,7 @@ TEST_EACH(a_plugin_that_comes_later_is_reached, COUNT_OF(ways)) {
 END_TEST
 
 TEST_SPLIT(an_earlier_compile_is_noticed_and_later_ones_are_served, 2, NVRTC_VERSIONS) {
-    build_caller(_i % 2 ? 0 : COUNT_OF(ways) - 1, _i);
+    build_caller(_i % 2 ? LAZY_BINDING : STORED_POINTERS, _i);
     ck_assert_str_eq(run_attached("local:./p.so call:./p.so", "call:./p.so"), "late\n");
     expect_outcomes(get_file("kiln.log"), "miss");
 }
@@ -62,7 +65,7 @@ TEST(a_plugin_is_reached_after_another_is_unloaded) {
 END_TEST
 
 TEST(threads_compile_while_the_program_forks) {
-    build_caller(COUNT_OF(ways) - 1, NVRTC_12_9);
+    build_caller(STORED_POINTERS, NVRTC_12_9);
     setenv("USER_THREADS", "1", 1);
     build_host("host", "plugin_host", "");
     ck_assert_int_eq(
@@ -72,7 +75,7 @@ TEST(threads_compile_while_the_program_forks) {
 END_TEST
 
 TEST(a_cache_that_cannot_be_used_is_reported_once) {
-    build_caller(0, NVRTC_12_9);
+    build_caller(LAZY_BINDING, NVRTC_12_9);
     copy_file(DROPIN, "alone/lib/kiln/libkiln-dropin.so");
     build_host("host", "plugin_host", "");
     setenv("PATH", "/absent", 1);
