@@ -105,6 +105,18 @@ static bool is_held_by(const struct lease_file *lease, const struct lease_holder
     return text_equals(lease->line.holder.text, holder->text);
 }
 
+/* Finds the node that is taking `lease` over, or "". A claim may have a claim of its own, so the
+ * last live one counts. */
+static bool read_claimant(struct lease_clock *clock, const struct safe_dir *dir, const char *leaf,
+                          struct lease_file lease, struct lease_holder *ret_claimant) {
+    *ret_claimant = (struct lease_holder){0};
+    for (int depth = 0; lease.exists && depth < MAX_DEAD_CLAIMS; depth++) {
+        if (!read_lease(dir, claim_file_name(leaf, lease.line.token).text, &lease)) return false;
+        if (is_live(clock, dir, &lease)) *ret_claimant = lease.line.holder;
+    }
+    return true;
+}
+
 /* One attempt to change a lease. Whether it worked is learnt by reading the lease again, since NFS
  * may report that a link or a rename failed when only the answer was lost. */
 struct lease_attempt {
@@ -113,7 +125,6 @@ struct lease_attempt {
     const struct lease_holder *self;
     uint64_t token;
     struct file_name file;
-    struct lease_holder competitor; /* whose claim was in the way */
 };
 
 static bool link_attempt(const struct lease_attempt *attempt, const char *leaf) {
@@ -139,11 +150,7 @@ static bool replace_lease(struct lease_attempt *attempt, const char *leaf,
         if (!replace_lease(attempt, claim.text, &claimant, false, depth + 1)) return false;
         if (!read_lease(dir, claim.text, &claimant)) return false;
     }
-    if (claimant.line.token != attempt->token) {
-        if (claimant.exists && !is_held_by(&claimant, attempt->self))
-            attempt->competitor = claimant.line.holder;
-        return true;
-    }
+    if (claimant.line.token != attempt->token) return true;
 
     bool ok = read_lease(dir, leaf, &current);
     if (ok && current.exists && current.line.token == old->line.token) {
@@ -173,8 +180,8 @@ bool lease_file_take(struct lease_clock *clock, const struct safe_dir *dir,
                      struct lease_holder *ret_holder) {
     struct file_name leaf = lease_file_name(dir);
     struct lease_attempt attempt = {.clock = clock, .dir = dir, .self = self};
+    struct lease_file lease;
     for (unsigned round = 0;; round++) {
-        struct lease_file lease;
         if (!read_lease(dir, leaf.text, &lease)) return false;
         bool is_won = round && lease.exists && lease.line.token == attempt.token;
         bool needs_renewal = self && is_held_by(&lease, self);
@@ -182,15 +189,15 @@ bool lease_file_take(struct lease_clock *clock, const struct safe_dir *dir,
             *ret_holder = lease.line.holder;
             return true;
         }
-        if (!self) return true;
-        if (round == MAX_ROUNDS) break;
+        if (!self || round == MAX_ROUNDS) break;
         clock_sleep_ms(round);
         if (!try_change(&attempt, leaf.text, &lease, ms)) return false;
     }
-    /* Another node is slow to finish taking the lease over, or died doing so. */
-    *ret_holder = attempt.competitor;
+    /* Another node may be slow to take the lease over, or have died doing so. A call that only
+     * reads must name that node too, or a daemon that waits for it would stop waiting at once. */
+    if (!read_claimant(clock, dir, leaf.text, lease, ret_holder)) return false;
     errno = EBUSY;
-    return *attempt.competitor.text;
+    return !self || (*ret_holder->text && !text_equals(ret_holder->text, self->text));
 }
 
 bool lease_file_release(struct lease_clock *clock, const struct safe_dir *dir,

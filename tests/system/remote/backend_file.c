@@ -136,6 +136,26 @@ TEST(a_lease_that_is_damaged_or_from_the_future_is_taken_over) {
     ck_assert_uint_eq(count_files("shared/*/*"), 4);
 }
 
+/* A node claims an expired lease and stops before it has renamed the claim. In the second case, the
+ * claim of a node that died is in between. Taking and reading must name the same holder, since a
+ * daemon waits for as long as they do. */
+TEST_EACH(a_node_that_is_taking_a_lease_over_counts_as_its_holder, 2) {
+    struct remote *remote = open_remote(dir_url());
+    const char *name = object_name(1), *path = format("%s-lease", path_of(1));
+    for (int token = 1; token <= 1 + _i; token++) {
+        put_file(path, format("dead %d 1000\n", token));
+        set_age(path, 24);
+        path = format("%s-lease-%016d", path_of(1), token);
+    }
+    put_file(path, "b 9 3600000\n");
+    ck_assert_str_eq(lease(remote, name, "a", HOUR_MS), "b");
+    ck_assert_str_eq(lease(remote, name, NULL, 0), "b");
+    set_age(path, 24);
+    ck_assert_str_eq(lease(remote, name, NULL, 0), "");
+    ck_assert_str_eq(lease(remote, name, "a", HOUR_MS), "a");
+}
+END_TEST
+
 /* Runs the test again in a process that has the faults preloaded, and is true in that one. */
 #define has_faults(test) preloaded_for(#test)
 
