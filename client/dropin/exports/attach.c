@@ -19,6 +19,8 @@
 
 #define MAX_TOOL_COPIES 16
 
+extern char trampolines[];
+
 /* The loaded objects at one moment. */
 struct snapshot {
     uint64_t generation;

@@ -113,30 +113,31 @@ BEFORE_SANITIZERS static void check_objects(bool is_for_tool) {
     check();
 }
 
-BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller) {
+BEFORE_SANITIZERS static void *route_dlsym(union word *words, const void *caller, char *table) {
     const char *name = words[1].pointer;
     for (size_t i = 0, slot; i < COUNT_OF(exported); i++) {
         struct interposed_tool *tool = exported[i].tool;
         if (!is_name_of(tool, name) || !libc_is_enough()) continue;
         check_objects(tool_function(tool, name) != NULL);
         if (!dlsym_bind(tool, caller, words[0].pointer, name, SLOT_COUNT, &slot)) continue;
-        words[0].pointer = trampolines + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
+        words[0].pointer = table + (FIRST_SLOT + slot) * TRAMPOLINE_SIZE;
         return NULL;
     }
     check_objects(false);
     return dlsym_next(LOADER_DLSYM);
 }
 
-BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const void *caller) {
-    size_t number = (size_t)(trampoline - trampolines) / TRAMPOLINE_SIZE;
-    if (number == LOADER_DLSYM) return route_dlsym(words, caller);
+BEFORE_SANITIZERS void *route(union word *words, const char *trampoline, const void *caller,
+                              char *table) {
+    size_t number = (size_t)(trampoline - table) / TRAMPOLINE_SIZE;
+    if (number == LOADER_DLSYM) return route_dlsym(words, caller, table);
     if (number == LOADER_DLOPEN) {
         if (!(words[1].integer & RTLD_NOLOAD)) may_have_loaded = true;
         return dlsym_next(LOADER_DLOPEN);
     }
     if (number < FIRST_LINKED) {
         /* Programs find their toolkit's directory by asking dladdr where a tool's function is. */
-        size_t asked = ((uintptr_t)words[0].pointer - (uintptr_t)trampolines) / TRAMPOLINE_SIZE;
+        size_t asked = ((uintptr_t)words[0].pointer - (uintptr_t)table) / TRAMPOLINE_SIZE;
         if (asked >= FIRST_LINKED && asked < TRAMPOLINE_COUNT)
             words[0].pointer = binding_of(asked, caller, NULL).real;
         return dlsym_next((enum loader_function)number);

@@ -28,6 +28,7 @@ enter:
     mov %rsp, %rdi
     mov %r11, %rsi
     mov FRAME(%rsp), %rdx
+    lea trampolines(%rip), %rcx
     call route
     mov %rax, %r11
 
@@ -79,6 +80,7 @@ enter:
     add x0, sp, 16
     mov x1, x16
     mov x2, x30
+    adr x3, trampolines
     bl route
     mov x16, x0
 
