@@ -272,17 +272,19 @@ static uint32_t count_lines(const uint8_t *start, const uint8_t *end) {
     return count;
 }
 
-/* Nothing after the last word "include" can belong to a prelude. */
-static const uint8_t *find_last_include(const char *source) {
-    const char *last = NULL;
-    for (const char *at = source; (at = strstr(at, "include")); at++) last = at;
-    return (const uint8_t *)last;
+/* Nothing after the last word "include" can belong to a prelude. strstr would make this slow under
+ * AddressSanitizer, which measures the rest of the text at each call. */
+static const uint8_t *find_last_include(struct slice source) {
+    static const char word[] = "include";
+    const uint8_t *at = source.at, *end = at + source.size, *last = NULL;
+    while ((at = memmem(at, (size_t)(end - at), word, sizeof word - 1))) last = at++;
+    return last;
 }
 
 /* Returns the obstacle's line, if any. */
 static uint32_t add_lines(struct buffer *items, const char *source, bool allows_code) {
     struct prelude_parser parser = {.rest = slice_of_text(source), .allows_code = allows_code};
-    const uint8_t *last_include = find_last_include(source);
+    const uint8_t *last_include = find_last_include(parser.rest);
     uint32_t line = 1, stage = STAGE_OF_FIRST_LINE;
     for (size_t count = 0; last_include && parser.rest.at <= last_include;) {
         struct slice start = parser.rest;
