@@ -272,8 +272,8 @@ static uint32_t count_lines(const uint8_t *start, const uint8_t *end) {
     return count;
 }
 
-/* Nothing after the last word "include" can belong to a prelude. strstr would make this slow under
- * AddressSanitizer, which measures the rest of the text at each call. */
+/* Nothing after the last word "include" can belong to a prelude. The search avoids strstr, since
+ * AddressSanitizer adds a strlen of the remaining text to each call of it. */
 static const uint8_t *find_last_include(struct slice source) {
     static const char word[] = "include";
     const uint8_t *at = source.at, *end = at + source.size, *last = NULL;

@@ -105,8 +105,8 @@ static bool is_held_by(const struct lease_file *lease, const struct lease_holder
     return text_equals(lease->line.holder.text, holder->text);
 }
 
-/* Finds the node that is taking `lease` over, or "". A claim may have a claim of its own, so the
- * last live one counts. */
+/* Finds the node that is taking `lease` over, or "". A third node may in turn be taking over that
+ * node's claim, so this follows the chain of claims to the last that has not expired. */
 static bool read_claimant(struct lease_clock *clock, const struct safe_dir *dir, const char *leaf,
                           struct lease_file lease, struct lease_holder *ret_claimant) {
     *ret_claimant = (struct lease_holder){0};
@@ -196,8 +196,10 @@ bool lease_file_take(struct lease_clock *clock, const struct safe_dir *dir,
     /* Another node may be slow to take the lease over, or have died doing so. A call that only
      * reads must name that node too, or a daemon that waits for it would stop waiting at once. */
     if (!read_claimant(clock, dir, leaf.text, lease, ret_holder)) return false;
+    if (!self) return true;
+    bool has_competitor = *ret_holder->text && !text_equals(ret_holder->text, self->text);
     errno = EBUSY;
-    return !self || (*ret_holder->text && !text_equals(ret_holder->text, self->text));
+    return has_competitor;
 }
 
 bool lease_file_release(struct lease_clock *clock, const struct safe_dir *dir,

@@ -5,7 +5,7 @@
 #include "client/dropin/interpose/interpose.h"
 
 /* Called by trampolines.S. Returns the function to jump to, or NULL when words[0] is the result.
- * The table is an argument so that the two files do not depend on each other. */
+ * The table is an argument so that route.c and trampolines.S do not depend on each other. */
 void *route(union word *words, const char *trampoline, const void *caller, char *table);
 
 /* If set, this is called with no lock held: before a wrapped function is looked up or called, and

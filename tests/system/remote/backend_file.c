@@ -136,9 +136,9 @@ TEST(a_lease_that_is_damaged_or_from_the_future_is_taken_over) {
     ck_assert_uint_eq(count_files("shared/*/*"), 4);
 }
 
-/* A node claims an expired lease and stops before it has renamed the claim. In the second case, the
- * claim of a node that died is in between. Taking and reading must name the same holder, since a
- * daemon waits for as long as they do. */
+/* Node b claims an expired lease, and stops before it renames the claim. In the second round, b is
+ * taking over a dead node's claim on that lease. Taking the lease and reading it must name the same
+ * holder, since a waiting daemon stops waiting when the name changes. */
 TEST_EACH(a_node_that_is_taking_a_lease_over_counts_as_its_holder, 2) {
     struct remote *remote = open_remote(dir_url());
     const char *name = object_name(1), *path = format("%s-lease", path_of(1));
