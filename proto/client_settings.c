@@ -9,27 +9,35 @@
 /* A key's text is a prefix and 64 hex digits. */
 #define KEY_DIGITS 64
 
+enum {
+    REMOTE_IS_S3 = 1 << 0,
+    REMOTE_IS_HTTP = 1 << 1,
+    REMOTE_IS_REDIS_TLS = 1 << 2,
+    REMOTE_USES_HTTP = REMOTE_IS_S3 | REMOTE_IS_HTTP,
+};
+
 static const struct {
     const char *name;
+    unsigned readers; /* the kinds of remote cache that read it */
     bool is_path;
 } remote_variables[] = {
-    {"AWS_ACCESS_KEY_ID", false},
-    {"AWS_SECRET_ACCESS_KEY", false},
-    {"AWS_SESSION_TOKEN", false},
-    {"AWS_REGION", false},
-    {"AWS_DEFAULT_REGION", false},
-    {"AWS_ENDPOINT_URL", false},
-    {"AWS_ENDPOINT_URL_S3", false},
-    {"AWS_CA_BUNDLE", true},
-    {"CURL_CA_BUNDLE", true},
-    {"SSL_CERT_FILE", true},
-    {"http_proxy", false},
-    {"https_proxy", false},
-    {"HTTPS_PROXY", false},
-    {"all_proxy", false},
-    {"ALL_PROXY", false},
-    {"no_proxy", false},
-    {"NO_PROXY", false},
+    {"AWS_ACCESS_KEY_ID", REMOTE_IS_S3, false},
+    {"AWS_SECRET_ACCESS_KEY", REMOTE_IS_S3, false},
+    {"AWS_SESSION_TOKEN", REMOTE_IS_S3, false},
+    {"AWS_REGION", REMOTE_IS_S3, false},
+    {"AWS_DEFAULT_REGION", REMOTE_IS_S3, false},
+    {"AWS_ENDPOINT_URL", REMOTE_IS_S3, false},
+    {"AWS_ENDPOINT_URL_S3", REMOTE_IS_S3, false},
+    {"AWS_CA_BUNDLE", REMOTE_IS_S3, true},
+    {"CURL_CA_BUNDLE", REMOTE_USES_HTTP, true},
+    {"SSL_CERT_FILE", REMOTE_USES_HTTP | REMOTE_IS_REDIS_TLS, true},
+    {"http_proxy", REMOTE_USES_HTTP, false},
+    {"https_proxy", REMOTE_USES_HTTP, false},
+    {"HTTPS_PROXY", REMOTE_USES_HTTP, false},
+    {"all_proxy", REMOTE_USES_HTTP, false},
+    {"ALL_PROXY", REMOTE_USES_HTTP, false},
+    {"no_proxy", REMOTE_USES_HTTP, false},
+    {"NO_PROXY", REMOTE_USES_HTTP, false},
 };
 
 void client_settings_encode(struct buffer *out, const struct client_settings *settings) {
@@ -113,19 +121,22 @@ void key_files_read(struct buffer *out, const char *paths, const char *separator
     }
 }
 
-static bool is_s3(const char *url) {
-    return strncasecmp(url, "s3:", strlen("s3:")) == 0;
+static bool has_scheme(const char *url, const char *scheme) {
+    size_t length = strlen(scheme);
+    return strncasecmp(url, scheme, length) == 0 && url[length] == ':';
 }
 
-static bool is_http_or_s3(const char *url) {
-    return is_s3(url) || strncasecmp(url, "http", strlen("http")) == 0;
+/* The REMOTE_IS_* bit for that URL; 0 if its backend reads no variable. */
+static unsigned kind_of(const char *url) {
+    if (has_scheme(url, "s3")) return REMOTE_IS_S3;
+    if (has_scheme(url, "http") || has_scheme(url, "https")) return REMOTE_IS_HTTP;
+    return has_scheme(url, "rediss") || has_scheme(url, "valkeys") ? REMOTE_IS_REDIS_TLS : 0;
 }
 
 /* The value of that row's variable; NULL if it is unset, or a remote cache at `url` ignores it. */
 static const char *variable_for(const char *url, size_t row) {
-    const char *name = remote_variables[row].name;
-    bool is_used = text_after(name, "AWS_") ? is_s3(url) : is_http_or_s3(url);
-    return is_used ? env_text(name) : NULL;
+    return remote_variables[row].readers & kind_of(url) ? env_text(remote_variables[row].name)
+                                                        : NULL;
 }
 
 void remote_variables_read(struct list_builder *variables, const char *url) {
@@ -196,7 +207,7 @@ uint64_t client_settings_fingerprint(uint64_t hash) {
         if (value.source == FROM_TABLE) continue;
         hash = text_hash(hash + each, value.text);
         needs_dir |= setting_has_relative_path(each);
-        if (each != SETTING_REMOTE || !is_http_or_s3(value.text)) continue;
+        if (each != SETTING_REMOTE || !kind_of(value.text)) continue;
         for (size_t i = 0; i < COUNT_OF(remote_variables); i++) {
             const char *variable = variable_for(value.text, i);
             if (!variable) continue;

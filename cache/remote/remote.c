@@ -70,7 +70,7 @@ struct remote_config *remote_config_new(const char *url, const struct remote_opt
     const struct backend *backend = backend_of(parsed.scheme, err);
     if (!backend) return NULL;
     struct remote_config *config = must(calloc(1, backend->config_size));
-    *config = (struct remote_config){backend, *options, parsed, {config->url.password}};
+    *config = (struct remote_config){backend, *options, parsed, .secrets = {config->url.password}};
     if (backend->configure(config, err)) return config;
     remote_config_free(config);
     return NULL;
@@ -83,6 +83,10 @@ void remote_config_free(struct remote_config *config) {
 
 bool remote_config_has_leases(const struct remote_config *config) {
     return config->backend->lease;
+}
+
+bool remote_config_is_anonymous(const struct remote_config *config) {
+    return config->is_anonymous;
 }
 
 struct remote *remote_new(const struct remote_config *config) {
@@ -118,7 +122,12 @@ static bool check_lease(const struct remote *remote, const char *name,
 bool remote_get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err) {
     *ret_object = NULL;
+    remote->was_denied = false;
     return check_name(name, err) && remote->config->backend->get(remote, name, ret_object, err);
+}
+
+bool remote_was_denied(const struct remote *remote) {
+    return remote->was_denied;
 }
 
 bool remote_put(struct remote *remote, const char *name, struct slice object, struct error *err) {

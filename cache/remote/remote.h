@@ -19,6 +19,9 @@ struct remote_config *remote_config_new(const char *url, const struct remote_opt
 void remote_config_free(struct remote_config *config);
 bool remote_config_has_leases(const struct remote_config *config);
 
+/* Whether the backend expects credentials, and has found none. */
+bool remote_config_is_anonymous(const struct remote_config *config);
+
 /* A connection. The configuration must outlive it. */
 struct remote *remote_new(const struct remote_config *config);
 void remote_free(struct remote *remote);
@@ -30,6 +33,10 @@ void remote_free(struct remote *remote);
 /* Sets `*ret_object` to NULL if there is none. An object over LIMIT_RESULT is an error. */
 bool remote_get(struct remote *remote, const char *name, struct block **ret_object,
                 struct error *err);
+
+/* Whether the latest remote_get found no object only because the server refused to say. S3 gives
+ * the same refusal to a user who may not read, and for a missing key to one who may not list. */
+bool remote_was_denied(const struct remote *remote);
 
 /* Readers see the old object or the new one, whole. */
 bool remote_put(struct remote *remote, const char *name, struct slice object, struct error *err);

@@ -23,10 +23,12 @@ struct remote_config {
     struct remote_options options;
     struct url url;
     const char *secrets[2]; /* kept out of errors; up to NULL */
+    bool is_anonymous;
 };
 
 struct remote {
     const struct remote_config *config;
+    bool was_denied;
 };
 
 /* The operations are those of remote.h. remote.c has already checked the name, cleared the outputs,

@@ -59,7 +59,8 @@ static bool read_credentials(struct s3_config *config, const char *region, struc
     const char *id = FIRST_VARIABLE(&config->http, "AWS_ACCESS_KEY_ID");
     const char *secret = FIRST_VARIABLE(&config->http, "AWS_SECRET_ACCESS_KEY");
     const char *token = FIRST_VARIABLE(&config->http, "AWS_SESSION_TOKEN");
-    if (!*id && !*secret) return true;
+    config->http.base.is_anonymous = !*id && !*secret;
+    if (config->http.base.is_anonymous) return true;
     if (!*id || !*secret)
         return fail(err, ERROR_INVALID,
                     "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
@@ -153,7 +154,10 @@ static bool get(struct remote *remote, const char *name, struct block **ret_obje
                 struct error *err) {
     struct http_request request = {"GET", .reply_limit = LIMIT_RESULT};
     struct http_reply *reply = run_on(remote, request, name, err);
-    if (reply && !http_succeeded(reply) && is_absent(reply)) return true;
+    if (reply && !http_succeeded(reply) && is_absent(reply)) {
+        remote->was_denied = reply->status == 403;
+        return true;
+    }
     return check(remote, reply, err) && http_take_object(reply, ret_object, err);
 }
 
