@@ -29,23 +29,8 @@ static int plan_descriptors(posix_spawn_file_actions_t *actions, const struct pr
     return error;
 }
 
-bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
-                   struct error *err) {
-    size_t count = 0, kept = 0;
-    while (environ && environ[count]) count++;
-    char **variables = calloc_or_fail((count + 1) * sizeof *variables, err);
-    if (!variables) return false;
-    /* Kiln's own children, such as a daemon, are no part of the `kiln run` around their starter. */
-    for (size_t i = 0; i < count; i++)
-        if (!text_after(environ[i], "KILN_RUN_")) variables[kept++] = environ[i];
-    struct process_spec spec = {
-        .argv = argv, .environment = variables, .fds = stdio, .fd_count = 3};
-    bool started = process_launch(&spec, ret_pid, err);
-    free(variables);
-    return started;
-}
-
-bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err) {
+static bool spawn(const struct process_spec *spec, char *const environment[], pid_t *ret_pid,
+                  struct error *err) {
     const char *const *argv = spec->argv;
     sigset_t all, none;
     sigfillset(&all);
@@ -62,7 +47,7 @@ bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct erro
     int error = plan_descriptors(&actions, spec);
     if (!error)
         error = posix_spawnp(ret_pid, spec->program ? spec->program : argv[0], &actions,
-                             &attributes, (char *const *)argv, spec->environment);
+                             &attributes, (char *const *)argv, environment);
 
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -71,7 +56,27 @@ bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct erro
     return fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
 }
 
-static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
+bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err) {
+    if (spec->environment) return spawn(spec, spec->environment, ret_pid, err);
+    size_t count = 0, kept = 0;
+    while (environ && environ[count]) count++;
+    char **variables = calloc_or_fail((count + 1) * sizeof *variables, err);
+    if (!variables) return false;
+    /* Kiln's own children, such as a daemon, are no part of the `kiln run` around their starter. */
+    for (size_t i = 0; i < count; i++)
+        if (!text_after(environ[i], "KILN_RUN_")) variables[kept++] = environ[i];
+    bool started = spawn(spec, variables, ret_pid, err);
+    free(variables);
+    return started;
+}
+
+bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
+                   struct error *err) {
+    struct process_spec spec = {.argv = argv, .fds = stdio, .fd_count = 3};
+    return process_launch(&spec, ret_pid, err);
+}
+
+static int reap(pid_t pid, bool kills_group, int64_t deadline_ms, bool *ret_killed) {
     *ret_killed = false;
     for (unsigned pause_ms = 1;; pause_ms = (unsigned)min_u64(pause_ms + 1, 20)) {
         int status;
@@ -83,7 +88,7 @@ static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
         if (clock_poll_timeout(deadline_ms) > 0) {
             clock_sleep_ms(pause_ms);
         } else {
-            kill(pid, SIGKILL);
+            kill(kills_group ? -pid : pid, SIGKILL);
             *ret_killed = true;
         }
     }
@@ -91,7 +96,7 @@ static int reap(pid_t pid, int64_t deadline_ms, bool *ret_killed) {
 
 int process_finish(pid_t pid, int64_t deadline_ms) {
     bool killed;
-    return reap(pid, deadline_ms, &killed);
+    return reap(pid, false, deadline_ms, &killed);
 }
 
 /* The letter that ps shows; 'Z' for a process that is gone. */
@@ -137,8 +142,9 @@ static void capture(struct pollfd pipes[2], struct buffer *buffers[2], enum capt
     }
 }
 
-bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
-                 struct process_output *ret_output, struct error *err) {
+bool process_capture(struct process_spec spec, unsigned timeout_ms, enum capture extent,
+                     struct process_output *ret_output, struct error *err) {
+    const char *const *argv = spec.argv;
     *ret_output =
         (struct process_output){BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT),
                                 BUFFER_UP_TO(PROCESS_OUTPUT_LIMIT), PROCESS_STATUS_UNKNOWN};
@@ -154,19 +160,27 @@ bool process_run(const char *const argv[], unsigned timeout_ms, enum capture ext
     pid_t pid = 0;
     bool has_pipes = stdio[1] >= 0 && stdio[2] >= 0;
     if (!has_pipes) error_set_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
-    bool ok = has_pipes && process_start(argv, stdio, &pid, err);
+    spec.fds = stdio;
+    spec.fd_count = 3;
+    bool ok = has_pipes && process_launch(&spec, &pid, err);
     fd_close(&stdio[1]);
     fd_close(&stdio[2]);
     if (ok) {
         bool killed;
         capture(pipes, (struct buffer *[]){&ret_output->out, &ret_output->err}, extent,
                 deadline_ms);
-        ret_output->status = reap(pid, deadline_ms, &killed);
+        ret_output->status = reap(pid, spec.detaches, deadline_ms, &killed);
         if (killed) ok = fail(err, ERROR_TIMEOUT, "%s took more than %u ms", argv[0], timeout_ms);
     }
     fd_close(&pipes[0].fd);
     fd_close(&pipes[1].fd);
     return ok;
+}
+
+bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
+                 struct process_output *ret_output, struct error *err) {
+    return process_capture((struct process_spec){.argv = argv}, timeout_ms, extent, ret_output,
+                           err);
 }
 
 void process_output_free(struct process_output *output) {

@@ -13,8 +13,8 @@ bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
 struct process_spec {
     const char *program; /* NULL for argv[0] */
     const char *const *argv;
-    char *const *environment;
-    const int *fds; /* the child's, from 0 */
+    char *const *environment; /* NULL for this process's */
+    const int *fds;           /* the child's, from 0 */
     int fd_count;
     bool detaches; /* from the terminal, in a session of its own */
 
@@ -52,4 +52,10 @@ enum capture {
  * Free `ret_output` whatever the result. */
 bool process_run(const char *const argv[], unsigned timeout_ms, enum capture extent,
                  struct process_output *ret_output, struct error *err);
+
+/* As process_run, for a spec whose descriptors are left unset. If the child `detaches`, a timeout
+ * also kills the processes that it has started. */
+bool process_capture(struct process_spec spec, unsigned timeout_ms, enum capture extent,
+                     struct process_output *ret_output, struct error *err);
+
 void process_output_free(struct process_output *output);

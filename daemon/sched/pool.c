@@ -180,16 +180,18 @@ static void on_worker_exit(struct worker *worker, int status) {
     free(worker);
 }
 
-/* The signal handle keeps the loop running until the last child is reaped. */
+/* The signal handle keeps the loop running until the last worker is reaped. Other children are left
+ * to the threads that started them, which need their exit status. */
 static void on_child_signal(uv_signal_t *handle, int signal) {
     (void)signal;
     struct pool *pool = CONTAINER_OF(handle, struct pool, child_signal);
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        struct worker **link = &pool->children;
-        while (*link && (*link)->pid != pid) link = &(*link)->next_child;
+    for (struct worker **link = &pool->children; *link;) {
         struct worker *worker = *link;
-        if (!worker) continue;
+        int status;
+        if (waitpid(worker->pid, &status, WNOHANG) <= 0) {
+            link = &worker->next_child;
+            continue;
+        }
         *link = worker->next_child;
         on_worker_exit(worker, status);
     }
