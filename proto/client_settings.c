@@ -29,6 +29,22 @@ static const struct {
     {"AWS_ENDPOINT_URL", REMOTE_IS_S3, false},
     {"AWS_ENDPOINT_URL_S3", REMOTE_IS_S3, false},
     {"AWS_CA_BUNDLE", REMOTE_IS_S3, true},
+    {"AWS_PROFILE", REMOTE_IS_S3, false},
+    {"AWS_DEFAULT_PROFILE", REMOTE_IS_S3, false},
+    {"AWS_SHARED_CREDENTIALS_FILE", REMOTE_IS_S3, true},
+    {"AWS_CONFIG_FILE", REMOTE_IS_S3, true},
+    {"HOME", REMOTE_IS_S3, true},
+    {"PATH", REMOTE_IS_S3, false},
+    /* Only a credential_process reads these, to find the role of a pod or a container. */
+    {"AWS_ROLE_ARN", REMOTE_IS_S3, false},
+    {"AWS_ROLE_SESSION_NAME", REMOTE_IS_S3, false},
+    {"AWS_WEB_IDENTITY_TOKEN_FILE", REMOTE_IS_S3, true},
+    {"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", REMOTE_IS_S3, false},
+    {"AWS_CONTAINER_CREDENTIALS_FULL_URI", REMOTE_IS_S3, false},
+    {"AWS_CONTAINER_AUTHORIZATION_TOKEN", REMOTE_IS_S3, false},
+    {"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", REMOTE_IS_S3, true},
+    {"AWS_EC2_METADATA_DISABLED", REMOTE_IS_S3, false},
+
     {"CURL_CA_BUNDLE", REMOTE_USES_HTTP, true},
     {"SSL_CERT_FILE", REMOTE_USES_HTTP | REMOTE_IS_REDIS_TLS, true},
     {"http_proxy", REMOTE_USES_HTTP, false},
@@ -139,12 +155,17 @@ static const char *variable_for(const char *url, size_t row) {
                                                         : NULL;
 }
 
+/* As for the AWS CLI, ~/ at the start of a path is the home directory. */
+static bool is_relative_path(size_t row, const char *value) {
+    return remote_variables[row].is_path && *value != '/' && !text_after(value, "~/");
+}
+
 void remote_variables_read(struct list_builder *variables, const char *url) {
     for (size_t i = 0; i < COUNT_OF(remote_variables); i++) {
         const char *value = variable_for(url, i);
         char path[PATH_MAX];
         if (!value) continue;
-        if (remote_variables[i].is_path && path_make_absolute(value, path)) value = path;
+        if (is_relative_path(i, value) && path_make_absolute(value, path)) value = path;
         struct buffer item = BUFFER_UP_TO(LIMIT_SETTINGS);
         text_append(&item, "%s=%s", remote_variables[i].name, value);
         list_add(variables, buffer_string(&item));
@@ -159,6 +180,14 @@ const char *remote_variable(struct text_list variables, const char *name) {
         if (rest && *rest == '=') return rest + 1;
     }
     return NULL;
+}
+
+const char *remote_first_variable(struct text_list variables, const char *const names[]) {
+    for (; *names; names++) {
+        const char *value = remote_variable(variables, *names);
+        if (value && *value) return value;
+    }
+    return "";
 }
 
 void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_machine) {
@@ -212,7 +241,7 @@ uint64_t client_settings_fingerprint(uint64_t hash) {
             const char *variable = variable_for(value.text, i);
             if (!variable) continue;
             hash = text_hash(hash + i, variable);
-            needs_dir |= remote_variables[i].is_path && *variable != '/';
+            needs_dir |= is_relative_path(i, variable);
         }
     }
     char dir[PATH_MAX];

@@ -37,6 +37,11 @@ void remote_variables_read(struct list_builder *variables, const char *url);
 /* The value of the first variable of that name; NULL if there is none. */
 const char *remote_variable(struct text_list variables, const char *name);
 
+/* The value of the first of these names that is set and not empty, or "". */
+#define REMOTE_FIRST_VARIABLE(variables, ...) \
+    remote_first_variable(variables, (const char *const[]){__VA_ARGS__, NULL})
+const char *remote_first_variable(struct text_list variables, const char *const names[]);
+
 /* A file of keys, as the process that named it has read it. */
 struct key_file {
     const char *path;

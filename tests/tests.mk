@@ -6,11 +6,13 @@ TEST_NVRTC_VERSIONS := 12.0 12.9 13.5
 # The oldest SQLite that Kiln supports, and the release before it.
 OLDEST_SQLITE := 3.34.0
 REFUSED_SQLITE := 3.33.0
+# Those of RHEL 8, RHEL 9 and Ubuntu 22.04.
+OLD_LIBCURLS := 7.61.1 7.76.1 7.81.0
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 CHECK_LIBS = $(shell pkg-config --libs check)
 TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"' \
-	-DTEST_CC='"$(CC)"' -DTEST_CFLAGS='"$(CFLAGS)"'
+	-DTEST_CC='"$(CC)"' -DTEST_CFLAGS='"$(CFLAGS)"' -DTEST_OLD_LIBCURLS='"$(OLD_LIBCURLS)"'
 SUPPORT := $(call objects,tests/support/*.c) $(call objects,client/cli/equivalence/ptx_normal.c)
 FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1 flaky-fs.so \
 	network-fs.so)
@@ -85,6 +87,7 @@ test:
 	@.tools/setup seaweedfs
 	@.tools/setup sysroot
 	@.tools/setup sqlite $(OLDEST_SQLITE) $(REFUSED_SQLITE)
+	@.tools/setup libcurl $(OLD_LIBCURLS)
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_NVRTC) for program in $(CHOSEN_PROGRAMS); do $(BUILD)/tests/$$program || exit; done
 

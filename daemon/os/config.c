@@ -199,9 +199,15 @@ static bool read_settings(struct config *config, struct error *err) {
 
 /* Otherwise `ps e` would show them. A proxy's URL may hold a password too. */
 static void overwrite_secrets(void) {
-    static const char *const variables[] = {
-        "KILN_REMOTE", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "http_proxy",
-        "https_proxy", "HTTPS_PROXY",           "all_proxy",         "ALL_PROXY"};
+    static const char *const variables[] = {"KILN_REMOTE",
+                                            "AWS_SECRET_ACCESS_KEY",
+                                            "AWS_SESSION_TOKEN",
+                                            "http_proxy",
+                                            "https_proxy",
+                                            "HTTPS_PROXY",
+                                            "all_proxy",
+                                            "ALL_PROXY",
+                                            "AWS_CONTAINER_AUTHORIZATION_TOKEN"};
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         char *value = getenv(variables[i]);
         if (value) memset(value, '*', strlen(value));

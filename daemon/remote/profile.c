@@ -183,11 +183,30 @@ static bool is_unset_or_equal(const char *value, const char *own_value) {
     return !value || (own_value && text_equals(value, own_value));
 }
 
-/* An s3:// URL names a bucket, and the endpoint says on which server. */
+static const char *const aws_profile_variables[] = {
+    "AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", NULL};
+
+/* An s3:// URL names a bucket. The endpoint says on which server, and so may an AWS profile. */
 static bool names_other_remote(const struct client_settings *settings,
                                const struct client_settings *own) {
+    for (const char *const *name = aws_profile_variables; *name; name++)
+        if (!is_unset_or_equal(remote_variable(settings->variables, *name),
+                               remote_variable(own->variables, *name)))
+            return true;
     return !is_unset_or_equal(settings->values[SETTING_REMOTE], own->values[SETTING_REMOTE]) ||
            !is_unset_or_equal(s3_endpoint(settings), s3_endpoint(own));
+}
+
+static bool names_aws_credentials(const struct client_settings *settings) {
+    return remote_variable(settings->variables, "AWS_ACCESS_KEY_ID") ||
+           *remote_first_variable(settings->variables, aws_profile_variables);
+}
+
+/* Whether a variable has the name of `item`, which is NAME=VALUE. */
+static bool has_variable_of(struct text_list variables, const char *item) {
+    while (variables.count)
+        if (strncmp(list_next(&variables), item, strcspn(item, "=") + 1) == 0) return true;
+    return false;
 }
 
 /* The daemon's options and credentials are for its own remote cache, and go to no other. */
@@ -196,10 +215,18 @@ static void inherit_remote(struct client_settings *settings, const struct client
     if (names_other_remote(settings, own)) return;
     for (enum setting each = SETTING_REMOTE; each <= SETTING_REMOTE_EXPIRY; each++)
         inherit_value(settings, own, each);
-    if (remote_variable(settings->variables, "AWS_ACCESS_KEY_ID")) return;
-    list_add_all(variables, settings->variables);
-    for (struct text_list rest = own->variables; rest.count;)
-        list_add_new(variables, list_next(&rest));
+    if (names_aws_credentials(settings)) return;
+    /* The daemon's credentials go with its own HOME and PATH. The client's could lead to a profile
+     * with another endpoint, or to another credential_process. */
+    for (struct text_list rest = settings->variables; rest.count;) {
+        const char *item = list_next(&rest);
+        bool finds_profile = text_after(item, "HOME=") || text_after(item, "PATH=");
+        if (!finds_profile || !names_aws_credentials(own)) list_add(variables, item);
+    }
+    for (struct text_list rest = own->variables; rest.count;) {
+        const char *item = list_next(&rest);
+        if (!has_variable_of(list_built(variables), item)) list_add(variables, item);
+    }
     must_fit(&variables->items);
     settings->variables = list_built(variables);
 }

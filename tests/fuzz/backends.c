@@ -1,8 +1,11 @@
-/* What the remote cache's backends decode: URLs, Redis's replies, leases and S3's listings. */
+/* What the remote cache's backends decode: URLs, Redis's replies, leases, S3's listings, and AWS's
+ * profiles and keys. */
 #include <inttypes.h>
 
 #include "base/log.h"
 #include "cache/remote/file/lease_file.h"
+#include "cache/remote/http/aws_ini.h"
+#include "cache/remote/http/credential_process.h"
 #include "cache/remote/http/s3_xml.h"
 #include "cache/remote/redis/resp.h"
 #include "cache/remote/remote.h"
@@ -109,4 +112,35 @@ FUZZ(s3_listing, 40000) {
     REQUIRE(!listing.size || slice_contains(input, "</Contents>"));
     REQUIRE(xml_text(input, "Code", code, sizeof code) ? strlen(code) < sizeof code : !*code);
     buffer_free(&listing);
+}
+
+static void aws_profile_seeds(void) {
+    SEED_TEXTS("[a]\r\nKey: #1\r\n; note\n[b]\nkey = 2",
+               "[profile \"a\"] # note\nkey =\n  key = 1\n\n  # note\n  more\nother = 2\n");
+}
+
+FUZZ(aws_profile, 20000) {
+    const struct slice sections[] = {ini_section(input, "", "a"),
+                                     ini_section(input, "profile", "a")};
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        struct slice value = ini_value(sections[i], "key"), nested = ini_value(value, "key");
+        REQUIRE(nested.size <= value.size && value.size <= sections[i].size);
+        char text[16];
+        if (ini_copy(value, text, sizeof text))
+            REQUIRE(strlen(text) <= value.size && !strchr(text, '\n'));
+    }
+}
+
+static void process_keys_seeds(void) {
+    SEED_TEXTS("{\"Version\": 1, \"AccessKeyId\": \"a\", \"SecretAccessKey\": \"hunter2\", "
+               "\"SessionToken\": \"c\\u000b\", \"Expiration\": \"2030-01-02T03:04:05.6+01:00\"}");
+}
+
+FUZZ(process_keys, 20000) {
+    struct process_keys read;
+    struct error err;
+    if (credential_process_parse(take_text(&input, '\0'), &read, &err))
+        REQUIRE(*read.keys.id && *read.keys.secret && !strpbrk(read.keys.token, "\r\n"));
+    else
+        REQUIRE(!strstr(err.text, "hunter2"));
 }

@@ -40,8 +40,12 @@ bool listing_add(struct buffer *listing, const char *name, uint64_t size, int64_
 }
 
 struct server_text quote_server(const struct remote_config *config, struct slice words) {
-    for (size_t i = 0; i < COUNT_OF(config->secrets) && config->secrets[i]; i++)
-        if (*config->secrets[i] && slice_contains(words, config->secrets[i]))
+    return quote_without(config->secrets, words);
+}
+
+struct server_text quote_without(const char *const secrets[SECRET_COUNT], struct slice words) {
+    for (size_t i = 0; i < SECRET_COUNT && secrets[i]; i++)
+        if (*secrets[i] && slice_contains(words, secrets[i]))
             return (struct server_text){"(words that hold a secret)"};
     struct server_text quote = {0};
     for (size_t i = 0; i < min_u64(words.size, sizeof quote.text - 1); i++)

@@ -9,21 +9,19 @@
 #endif
 
 #if !defined WITHOUT_curl && __has_include(<curl/curl.h>)
-#include <curl/curlver.h>
-#if LIBCURL_VERSION_NUM >= 0x074b00 /* 7.75, the first with SigV4 */
 #define HAS_CURL
-#endif
 #endif
 
 #define NAME_CAPACITY 160
+#define SECRET_COUNT 2
 
 /* A backend's own configuration and connection start with these structs. The rest starts zeroed. */
 struct remote_config {
     const struct backend *backend;
     struct remote_options options;
     struct url url;
-    const char *secrets[2]; /* kept out of errors; up to NULL */
-    bool is_anonymous;
+    const char *secrets[SECRET_COUNT]; /* kept out of errors; up to NULL */
+    _Atomic bool is_anonymous; /* as of the latest request, since files of credentials change */
 };
 
 struct remote {
@@ -70,6 +68,9 @@ struct server_text {
     char text[160];
 };
 struct server_text quote_server(const struct remote_config *config, struct slice words);
+
+/* The same, for a backend whose secrets change. */
+struct server_text quote_without(const char *const secrets[SECRET_COUNT], struct slice words);
 
 /* Times out a stalled transfer. A trickle counts as a stall, or a transfer could last for ever. */
 struct stall_timer {

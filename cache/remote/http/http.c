@@ -10,7 +10,7 @@ static bool configure(struct remote_config *base, struct error *err) {
     struct http_config *config = (struct http_config *)base;
     if (*base->url.query) return fail(err, ERROR_INVALID, "an HTTP URL cannot have a query");
     config->server = base->url;
-    return http_configure(config, NULL, err);
+    return http_configure(config, err);
 }
 
 static bool fail_status(const struct http_request *request, long status, struct error *err) {

@@ -11,28 +11,31 @@ static const struct http_config *config_of(const struct http_client *client) {
     return (const struct http_config *)client->base.config;
 }
 
-const char *first_variable(const struct http_config *config, const char *const names[]) {
-    for (; *names; names++) {
-        const char *value = remote_variable(config->base.options.variables, *names);
-        if (value && *value) return value;
-    }
-    return "";
+static const struct url *server_of(const struct http_client *client) {
+    return client->request->server ? client->request->server : &config_of(client)->server;
 }
 
-bool http_configure(struct http_config *config, const char *ca_variable, struct error *err) {
+static bool uses_tls(const struct http_client *client) {
+    return text_equals(server_of(client)->scheme, "https");
+}
+
+static const char *proxy_of(const struct http_client *client) {
+    return uses_tls(client) ? config_of(client)->https_proxy : config_of(client)->http_proxy;
+}
+
+#define COPY_VARIABLE(config, field, ...)                     \
+    text_format((config)->field, sizeof(config)->field, "%s", \
+                REMOTE_FIRST_VARIABLE((config)->base.options.variables, __VA_ARGS__))
+
+bool http_configure(struct http_config *config, struct error *err) {
     static const struct optional_library library = {
         {"libcurl.so.4", "libcurl-gnutls.so.4"}, "libcurl4", CURL_FUNCTIONS(OPTIONAL_SYMBOL)};
     /* The variables that libcurl would read at each request, in its order. */
-    const char *proxy =
-        text_equals(config->server.scheme, "https")
-            ? FIRST_VARIABLE(config, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
-            : FIRST_VARIABLE(config, "http_proxy", "all_proxy", "ALL_PROXY");
-    const char *ca_file = FIRST_VARIABLE(config, ca_variable);
-    if (!*ca_file) ca_file = FIRST_VARIABLE(config, "CURL_CA_BUNDLE", "SSL_CERT_FILE");
-    if (!text_format(config->proxy, sizeof config->proxy, "%s", proxy) ||
-        !text_format(config->no_proxy, sizeof config->no_proxy, "%s",
-                     FIRST_VARIABLE(config, "no_proxy", "NO_PROXY")) ||
-        !text_format(config->ca_file, sizeof config->ca_file, "%s", ca_file))
+    if (!COPY_VARIABLE(config, https_proxy, "https_proxy", "HTTPS_PROXY", "all_proxy",
+                       "ALL_PROXY") ||
+        !COPY_VARIABLE(config, http_proxy, "http_proxy", "all_proxy", "ALL_PROXY") ||
+        !COPY_VARIABLE(config, no_proxy, "no_proxy", "NO_PROXY") ||
+        !COPY_VARIABLE(config, ca_file, "CURL_CA_BUNDLE", "SSL_CERT_FILE"))
         return fail(err, ERROR_INVALID, "a variable for proxies or certificates is too long");
     if (!optional_load(&library, &config->curl, err)) return false;
     CURLcode result = config->curl.curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -70,8 +73,8 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
 
 static void set_destination(struct http_client *client, const struct http_request *request) {
     const struct http_config *config = config_of(client);
-    const struct url *server = &config->server;
-    long protocol = text_equals(server->scheme, "https") ? CURLPROTO_HTTPS : CURLPROTO_HTTP;
+    const struct url *server = server_of(client);
+    long protocol = uses_tls(client) ? CURLPROTO_HTTPS : CURLPROTO_HTTP;
     SET(client, PROTOCOLS, protocol);
     struct buffer url = BUFFER_UP_TO(64 * KIB);
     text_append(&url, "%s://%s%s/%s", server->scheme, server->authority, server->path,
@@ -79,15 +82,15 @@ static void set_destination(struct http_client *client, const struct http_reques
     if (url.error) client->setup_failed = true;
     SET(client, URL, buffer_string(&url));
     buffer_free(&url);
-    SET(client, PROXY, config->proxy);
+    SET(client, PROXY, proxy_of(client));
     SET(client, NOPROXY, config->no_proxy);
     SET(client, MAXREDIRS, MAX_REDIRECTS);
-    if (*config->ca_file) SET(client, CAINFO, config->ca_file);
+    const char *ca_file = request->ca_file ? request->ca_file : config->ca_file;
+    if (*ca_file) SET(client, CAINFO, ca_file);
     if (*server->user || *server->password) {
         SET(client, USERNAME, server->user);
         SET(client, PASSWORD, server->password);
-        if (*config->signing) SET(client, AWS_SIGV4, config->signing);
-    } else if (text_equals(request->method, "GET")) {
+    } else if (text_equals(request->method, "GET") && !request->credentials.count) {
         SET(client, FOLLOWLOCATION, 1L);
     }
 }
@@ -99,10 +102,10 @@ static void add_header(struct http_client *client, const char *header) {
 }
 
 static void set_request(struct http_client *client, const struct http_request *request) {
-    for (size_t i = 0; i < COUNT_OF(request->headers) && request->headers[i]; i++)
-        add_header(client, request->headers[i]);
+    for (struct text_list rest = request->credentials; rest.count;)
+        add_header(client, list_next(&rest));
     if (request->body) {
-        add_header(client, "Content-Type: application/octet-stream");
+        add_header(client, "Content-Type: " HTTP_BODY_TYPE);
         SET(client, POSTFIELDSIZE_LARGE, (curl_off_t)request->body->size);
         SET(client, POSTFIELDS, request->body->size ? (const char *)request->body->at : "");
     }
@@ -148,9 +151,9 @@ static bool check_result(const struct http_client *client, CURLcode result, stru
     if (result == CURLE_OUT_OF_MEMORY || client->reply.body.error) return fail_memory(err);
     if (result == CURLE_UNSUPPORTED_PROTOCOL)
         return fail(err, ERROR_PROTOCOL, "%s answered with, or redirected to, another protocol",
-                    config->server.authority);
-    return fail(err, ERROR_IO, "cannot talk to %s%s: %s", config->server.authority,
-                *config->proxy ? ", perhaps through the proxy" : "",
+                    server_of(client)->authority);
+    return fail(err, ERROR_IO, "cannot talk to %s%s: %s", server_of(client)->authority,
+                *proxy_of(client) ? ", perhaps through the proxy" : "",
                 config->curl.curl_easy_strerror(result));
 }
 
@@ -174,7 +177,7 @@ struct http_reply *http_run(struct remote *remote, const struct http_request *re
     set_destination(client, request);
     set_request(client, request);
     if (client->setup_failed)
-        error_set(err, ERROR_IO, "libcurl refused an option; S3 needs libcurl 7.75 or later");
+        error_set(err, ERROR_IO, "libcurl refused an option; Kiln needs libcurl 7.61 or later");
     bool ok = !client->setup_failed && check_result(client, perform(client), err);
     config->curl.curl_easy_reset(client->easy);
     config->curl.curl_slist_free_all(client->headers);

@@ -24,8 +24,7 @@ struct http_config {
         CURL_FUNCTIONS(OPTIONAL_POINTER)
     } curl;
     struct url server; /* its path starts every request's, and its credentials are sent */
-    char signing[96];  /* CURLOPT_AWS_SIGV4, or "" for basic authentication */
-    char ca_file[PATH_MAX], proxy[1024], no_proxy[4096];
+    char ca_file[PATH_MAX], http_proxy[1024], https_proxy[1024], no_proxy[4096];
 };
 
 struct http_reply {
@@ -47,20 +46,22 @@ struct http_client {
     bool is_cut_short; /* since the rest of the body is of no use */
 };
 
-/* Call this once `server` is set. `ca_variable` may be NULL. */
-bool http_configure(struct http_config *config, const char *ca_variable, struct error *err);
+/* Call this once `server` is set. */
+bool http_configure(struct http_config *config, struct error *err);
 void http_disconnect(struct remote *remote);
 
-/* The value of the first of these variables that is set in the options, or "". */
-#define FIRST_VARIABLE(config, ...) first_variable(config, (const char *const[]){__VA_ARGS__, NULL})
-const char *first_variable(const struct http_config *config, const char *const names[]);
+#define HTTP_BODY_TYPE "application/octet-stream"
 
 struct http_request {
     const char *method;
     const char *target; /* escaped; it follows the server's path and a slash */
     const struct slice *body;
-    const char *headers[3]; /* up to NULL */
-    uint64_t reply_limit;   /* of a success's body; with 0, just the start of it is kept */
+    uint64_t reply_limit;         /* of a success's body; with 0, just the start of it is kept */
+    struct text_list credentials; /* headers; a request that has any follows no redirect */
+
+    /* Each is NULL for the configuration's. */
+    const struct url *server;
+    const char *ca_file;
 };
 
 /* Returns the reply, whatever its status, or NULL. It is valid until the next request. */

@@ -1,81 +1,40 @@
-/* s3://. Credentials come from the environment alone: no file is read, and no metadata service is
- * asked. S3 keeps no time of use, so an object's age is since it was written.
- *
- * libcurl 7.88 signs the path and the query just as they are given, and adds no
- * x-amz-content-sha256. So they are made canonical here, and that header is given. */
+/* s3://. S3 keeps no time of use, so an object's age is since it was written. */
 #include "cache/remote/http/http_client.h"
 
 #ifdef HAS_CURL
-#include <sodium.h>
-
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/text.h"
+#include "cache/remote/http/s3_access.h"
 #include "cache/remote/http/s3_xml.h"
+#include "cache/remote/http/sigv4.h"
 #include "proto/limits.h"
 
-#define HASH_HEADER "x-amz-content-sha256: "
-#define TOKEN_HEADER "x-amz-security-token: "
-#define HOST_LABEL "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define TARGET_LIMIT (32 * KIB)
+#define HEADERS_LIMIT (32 * KIB)
 #define LISTING_LIMIT (16 * MIB)
 #define MAX_PAGES 1000000
 #define CODE_CAPACITY 64
 
 struct s3_config {
     struct http_config http;
-    char prefix[768];            /* "", or ends with a slash */
-    char token_header[16 * KIB]; /* "" without a session */
+    char prefix[768]; /* "", or ends with a slash */
+    struct s3_source source;
 };
 
-static const struct s3_config *config_of(const struct remote *remote) {
-    return (const struct s3_config *)remote->config;
+struct s3_client {
+    struct http_client http;
+    struct s3_access access; /* of the latest request */
+};
+
+/* Threads share the configuration. They change only `is_anonymous`, which is atomic, and the
+ * source's cache, which has a mutex. */
+static struct s3_config *config_of(const struct remote *remote) {
+    return (struct s3_config *)remote->config;
 }
 
-static bool locate_bucket(struct http_config *config, const char *region, struct error *err) {
-    const char *bucket = config->base.url.host;
-    const char *endpoint = FIRST_VARIABLE(config, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-    const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-    char url[PATH_MAX];
-    size_t length = strlen(endpoint);
-    while (length && endpoint[length - 1] == '/') length--;
-    bool fits;
-    if (*endpoint)
-        fits = text_format(url, sizeof url, "%.*s/%s", (int)length, endpoint, bucket);
-    else if (!bucket[strspn(bucket, HOST_LABEL)])
-        fits = text_format(url, sizeof url, "https://%s.s3.%s.%s", bucket, region, domain);
-    else /* Amazon's certificate does not cover a name with dots */
-        fits = text_format(url, sizeof url, "https://s3.%s.%s/%s", region, domain, bucket);
-
-    const struct url *server = &config->server;
-    if (!fits || !url_parse(url, &config->server, err) || *server->user || *server->password ||
-        *server->query ||
-        !(text_equals(server->scheme, "http") || text_equals(server->scheme, "https")))
-        return fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
-    return true;
-}
-
-static bool read_credentials(struct s3_config *config, const char *region, struct error *err) {
-    struct url *server = &config->http.server;
-    const char *id = FIRST_VARIABLE(&config->http, "AWS_ACCESS_KEY_ID");
-    const char *secret = FIRST_VARIABLE(&config->http, "AWS_SECRET_ACCESS_KEY");
-    const char *token = FIRST_VARIABLE(&config->http, "AWS_SESSION_TOKEN");
-    config->http.base.is_anonymous = !*id && !*secret;
-    if (config->http.base.is_anonymous) return true;
-    if (!*id || !*secret)
-        return fail(err, ERROR_INVALID,
-                    "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
-    if (strpbrk(id, "\r\n") || strpbrk(secret, "\r\n") || strpbrk(token, "\r\n"))
-        return fail(err, ERROR_INVALID, "an AWS key or token has a line break in it");
-    config->http.base.secrets[0] = server->password;
-    config->http.base.secrets[1] = config->token_header + strlen(TOKEN_HEADER);
-    bool fits = text_format(server->user, sizeof server->user, "%s", id);
-    fits &= text_format(server->password, sizeof server->password, "%s", secret);
-    fits &= text_format(config->http.signing, sizeof config->http.signing, "aws:amz:%s:s3", region);
-    if (*token)
-        fits &= text_format(config->token_header, sizeof config->token_header, TOKEN_HEADER "%s",
-                            token);
-    if (fits) return true;
-    return fail(err, ERROR_INVALID, "an AWS key, token or region is too long");
+static struct s3_access *access_of(struct remote *remote) {
+    return &((struct s3_client *)remote)->access;
 }
 
 static bool configure(struct remote_config *base, struct error *err) {
@@ -84,33 +43,96 @@ static bool configure(struct remote_config *base, struct error *err) {
     if (*url->user || *url->password || *url->query || !text_equals(url->host, url->authority))
         return fail(err, ERROR_INVALID,
                     "an S3 URL is just s3://bucket/prefix; the rest comes from AWS_ACCESS_KEY_ID, "
-                    "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL");
+                    "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL, or from an AWS profile");
     const char *prefix = *url->path ? url->path + 1 : "";
     if (!url_decode(slice_of_text(prefix), config->prefix, sizeof config->prefix - 1))
         return fail(err, ERROR_INVALID, "the prefix is too long, or has a %% that should be %%25");
     if (*url->path) config->prefix[strlen(config->prefix)] = '/';
-    const char *region = FIRST_VARIABLE(&config->http, "AWS_REGION", "AWS_DEFAULT_REGION");
-    if (!*region) region = "us-east-1";
-    if (region[strspn(region, HOST_LABEL "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")])
-        return fail(err, ERROR_INVALID, "AWS_REGION must be a name such as us-east-1");
-    return locate_bucket(&config->http, region, err) && read_credentials(config, region, err) &&
-           http_configure(&config->http, "AWS_CA_BUNDLE", err);
+    /* libcurl drops the parts . and .. from a path, so they must not be signed. */
+    if (strstr(url->path, "/./") || strstr(url->path, "/../") || text_ends_with(url->path, "/.") ||
+        text_ends_with(url->path, "/.."))
+        path_simplify(config->prefix);
+    if (!s3_source_init(&config->source, url->host, base->options.variables,
+                        base->options.timeout_ms, &config->http.server, err))
+        return false;
+    base->is_anonymous = s3_source_is_anonymous(&config->source);
+    return http_configure(&config->http, err);
+}
+
+static void disconnect(struct remote *remote) {
+    explicit_bzero(access_of(remote), sizeof(struct s3_access));
+    http_disconnect(remote);
+}
+
+static bool has_code(const struct http_reply *reply, const char *expected) {
+    char code[CODE_CAPACITY];
+    xml_text(buffer_slice(&reply->body), "Code", code, sizeof code);
+    return text_equals(code, expected);
+}
+
+/* Servers differ in what they say of a session that has ended. */
+static bool refuses_keys(const struct http_reply *reply) {
+    static const char *const codes[] = {"ExpiredToken", "InvalidToken", "InvalidTokenId",
+                                        "TokenRefreshRequired", "InvalidAccessKeyId"};
+    if (http_succeeded(reply)) return false;
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (has_code(reply, codes[i])) return true;
+    return false;
+}
+
+static bool update_access(struct remote *remote, struct error *err) {
+    struct s3_config *config = config_of(remote);
+    struct s3_access *access = access_of(remote);
+    bool ok = s3_access_get(&config->source, access, err);
+    config->http.base.is_anonymous = ok && !*access->keys.id;
+    return ok;
+}
+
+static struct http_reply *sign_and_send(struct remote *remote, struct http_request request,
+                                        struct error *err) {
+    const struct s3_access *access = access_of(remote);
+    struct list_builder headers = LIST_BUILDER_UP_TO(HEADERS_LIMIT);
+    struct sigv4_request to_sign = {.method = request.method,
+                                    .server = &access->server,
+                                    .target = request.target,
+                                    .content_type = request.body ? HTTP_BODY_TYPE : NULL,
+                                    .body = request.body ? *request.body : slice_of_text(""),
+                                    .region = access->region,
+                                    .time = clock_wall_ns() / NS_PER_SECOND};
+    if (*access->keys.id) sigv4_sign(&to_sign, &access->keys, &headers);
+    request.server = &access->server;
+    request.ca_file = *access->ca_file ? access->ca_file : NULL;
+    request.credentials = list_built(&headers);
+    if (headers.items.error) error_set(err, ERROR_MEMORY, "out of memory");
+    struct http_reply *reply = headers.items.error ? NULL : http_run(remote, &request, err);
+    list_builder_free(&headers);
+    return reply;
+}
+
+/* If the server refuses the keys and there are newer ones to be had, this tries once more. */
+static struct http_reply *send_with_current_keys(struct remote *remote, struct http_request request,
+                                                 struct error *err) {
+    if (!update_access(remote, err)) return NULL;
+    struct http_reply *reply = sign_and_send(remote, request, err);
+    if (!reply || !refuses_keys(reply)) return reply;
+
+    const struct aws_keys *keys = &access_of(remote)->keys;
+    struct aws_keys refused = *keys;
+    credential_cache_forget(&config_of(remote)->source.process_keys, &refused);
+    if (!update_access(remote, err))
+        reply = NULL;
+    else if (!aws_keys_equal(keys, &refused))
+        reply = sign_and_send(remote, request, err);
+    explicit_bzero(&refused, sizeof refused);
+    return reply;
 }
 
 /* Frees `target`. */
 static struct http_reply *run(struct remote *remote, struct http_request request,
                               struct buffer *target, struct error *err) {
-    const struct s3_config *config = config_of(remote);
-    struct slice body = request.body ? *request.body : slice_of_text("");
-    uint8_t hash[crypto_hash_sha256_BYTES];
-    char hash_header[sizeof HASH_HEADER + 2 * sizeof hash] = HASH_HEADER;
-    crypto_hash_sha256(hash, body.at, body.size);
-    text_hex(hash_header + strlen(HASH_HEADER), (struct slice){hash, sizeof hash});
-    request.headers[0] = hash_header;
-    request.headers[1] = *config->token_header ? config->token_header : NULL;
     request.target = buffer_string(target);
     if (target->error) error_set(err, ERROR_MEMORY, "out of memory");
-    struct http_reply *reply = target->error ? NULL : http_run(remote, &request, err);
+    struct http_reply *reply = target->error ? NULL : send_with_current_keys(remote, request, err);
     buffer_free(target);
     return reply;
 }
@@ -123,22 +145,18 @@ static struct http_reply *run_on(struct remote *remote, struct http_request requ
     return run(remote, request, &target, err);
 }
 
-static bool has_code(const struct http_reply *reply, const char *expected) {
-    char code[CODE_CAPACITY];
-    xml_text(buffer_slice(&reply->body), "Code", code, sizeof code);
-    return text_equals(code, expected);
-}
-
 /* `reply` may be NULL. Only the code is quoted, since the rest may repeat the request's token. */
-static bool check(const struct remote *remote, const struct http_reply *reply, struct error *err) {
+static bool check(struct remote *remote, const struct http_reply *reply, struct error *err) {
     if (!reply) return false;
     if (http_succeeded(reply)) return true;
     char code[CODE_CAPACITY];
     xml_text(buffer_slice(&reply->body), "Code", code, sizeof code);
+    const struct aws_keys *keys = &access_of(remote)->keys;
+    const char *const secrets[SECRET_COUNT] = {keys->secret, keys->token};
     bool is_elsewhere = reply->status / 100 == 3 || has_code(reply, "AuthorizationHeaderMalformed");
     return fail(err, ERROR_IO, "the bucket %s answered with status %ld%s%s%s",
                 remote->config->url.host, reply->status, *code ? ", " : "",
-                quote_server(remote->config, slice_of_text(code)).text,
+                quote_without(secrets, slice_of_text(code)).text,
                 is_elsewhere ? "; check AWS_REGION" : "");
 }
 
@@ -196,9 +214,9 @@ static bool list(struct remote *remote, bool cleans_up, struct buffer *listing, 
 
 const struct backend s3_backend = {
     .config_size = sizeof(struct s3_config),
-    .remote_size = sizeof(struct http_client),
+    .remote_size = sizeof(struct s3_client),
     .configure = configure,
-    .disconnect = http_disconnect,
+    .disconnect = disconnect,
     .get = get,
     .put = put,
     .list = list,

@@ -35,6 +35,8 @@ TEST_IF(a_real_bucket_stores_lists_and_checks_signatures, has_s3()) {
     check_sweeps(format("%s/a%%20b+c&d=%%C3%%A9%%25~", server.url), 5);
     check_sweeps("s3://" S3_BUCKET, 1100);
     ck_assert_str_eq(fetch(open_remote(server.url), object_name(9)), "second");
+    ck_assert_str_eq(fetch(open_remote("s3://" S3_BUCKET "/./a/../cache"), object_name(9)),
+                     "second");
     check_credentials(server.url);
 }
 
