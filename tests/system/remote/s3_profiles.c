@@ -282,7 +282,7 @@ TEST(keys_are_renewed_early_and_outlive_a_renewal_that_fails) {
 
 static void *fetch_nothing(void *remote) {
     struct block *object;
-    return remote_get(remote, object_name(1), &object, &(struct error){0}) ? remote : NULL;
+    return remote_get(remote, "absent", &object, &(struct error){0}) ? remote : NULL;
 }
 
 TEST(threads_share_one_run) {
