@@ -10,7 +10,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_CACHE_PATH] =
         {"KILN_CACHE_PATH", "cache_path", KIND_PATH, NULL,
          .help = "the cache directory (default ~/.cache/kiln)",
-         .details = "Each cache directory has its own daemon. The default is the one that Kiln "
+         .details = "Each cache directory has its own daemons. The default is the one that Kiln "
                     "was built with, if any, else $XDG_CACHE_HOME/kiln, else ~/.cache/kiln. It "
                     "holds your source and headers, and may be on a network file system."},
     [SETTING_SERVER] =
@@ -62,6 +62,12 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                     "stands for the first on another, and so on, so that requests which differ "
                     "only in these paths share entries. A request whose code may hold the path, "
                     "as with `-lineinfo`, assert or `__FILE__`, keeps its real paths."},
+    [SETTING_UPLOAD_WAIT] =
+        {"KILN_UPLOAD_WAIT", "upload_wait", KIND_SECONDS, "10",
+         .help = "seconds that an exit may wait for uploads; 0 for none",
+         .details = "A container or a batch job ends with its command, and takes the daemon with "
+                    "it. So a process that has compiled waits until the remote cache has its "
+                    "results. It does not wait for a remote cache that keeps failing."},
     [SETTING_MAX_SIZE] =
         {"KILN_MAX_SIZE", "max_size", KIND_SIZE, "5 GiB",
          .help = "the store's size on disk; 0 for no limit",
@@ -124,7 +130,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                     "stands for its files that end in .kiln."},
     [SETTING_REMOTE] =
         {"KILN_REMOTE", "remote", KIND_URL, NULL,
-         .help = "a remote cache: redis://, s3://, http(s):// or file://",
+         .help = "a remote cache: redis(s)://, s3://, http(s):// or file://",
          .details = "It is asked after a local miss. The forms are "
                     "`redis://USER:PASSWORD@HOST:PORT/DATABASE`, `s3://BUCKET/PREFIX` with the "
                     "usual `AWS_*` variables, `http(s)://HOST/PATH` and `file://DIRECTORY`. On "

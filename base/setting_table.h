@@ -17,6 +17,7 @@ enum setting {
     SETTING_DISABLE,
     SETTING_LOG,
     SETTING_BASE_DIRS,
+    SETTING_UPLOAD_WAIT,
 
     /* Read when a daemon starts or reloads. */
     SETTING_MAX_SIZE,

@@ -64,3 +64,10 @@ void explain(struct explanation *out, enum reason reason, const char *subject) {
     text_format(out->text, sizeof out->text, "%s%s%s", reasons[reason].sentence,
                 subject ? ": " : "", subject ? subject : "");
 }
+
+void explanation_add_remark(struct explanation *why, const char *remark) {
+    struct explanation before = *why;
+    size_t added = strlen(remark) + sizeof " ()";
+    int room = (int)(sizeof why->text - min_u64(added, sizeof why->text / 2));
+    text_format(why->text, sizeof why->text, "%.*s (%s)", room, before.text, remark);
+}

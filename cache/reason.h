@@ -65,3 +65,6 @@ struct explanation {
 
 /* `subject` is the path or option at fault, or NULL. */
 void explain(struct explanation *out, enum reason reason, const char *subject);
+
+/* Appends the remark in parentheses. A miss's reason is all that most callers see of the cache. */
+void explanation_add_remark(struct explanation *why, const char *remark);

@@ -14,8 +14,14 @@
 /* systemd keeps new connections for the next daemon, which is best while a drain is this short. */
 #define SHORT_DRAIN_MS 1000
 
-/* Shorter than the time that a new daemon waits for the store. */
-#define CHECK_INTERVAL_MS 500
+/* A drain retries uploads for this long, and leaves the rest to the next daemon. */
+#define DRAIN_RETRIES_MS 10000
+
+/* A new daemon may wait this long until an idle one lets it have the store. */
+#define CHECK_INTERVAL_MS 100
+
+/* Each container or batch job may leave a daemon behind, and only the last of them stays longer. */
+#define MAX_IDLE_WITH_PEERS_MS 30000
 
 /* Longer than the time for which an upgrade by pip leaves no kilnd to start. */
 #define UNINSTALLED_AFTER_MS 5000
@@ -57,9 +63,21 @@ static int start_listener(void) {
     return uv_listen((uv_stream_t *)server.listener, SOMAXCONN, on_connection);
 }
 
+static void maintain(struct tenant *tenant) {
+    store_queue_yield_to_peers(&tenant->store_queue);
+    outboxes_maintain(tenant);
+}
+
 static void on_drain_step(uv_timer_t *timer) {
     sessions_drain(&server.sessions);
-    if (server.sessions.all || profiles_are_busy(&parts.profiles)) {
+    bool is_uploading = false;
+    TENANTS_EACH (tenant, &parts.tenants) {
+        if (uv_now(&server.loop) - server.drain_began_ms >= DRAIN_RETRIES_MS)
+            outboxes_stop_retries(tenant);
+        maintain(tenant);
+        is_uploading |= outboxes_are_busy(tenant);
+    }
+    if (server.sessions.all || is_uploading || profiles_are_busy(&parts.profiles)) {
         /* Listen again only to refuse new clients, who would otherwise wait for the whole drain. */
         if (uv_now(&server.loop) - server.drain_began_ms >= SHORT_DRAIN_MS) start_listener();
         return;
@@ -143,11 +161,20 @@ static void replace_lost_socket(void) {
     server.has_lost_socket = !restored;
 }
 
+/* 0 for none. */
+static uint64_t idle_limit_ms(struct tenant *tenant) {
+    bool is_surplus = parts.config->is_on_demand && !tenant->connections &&
+                      peers_are_present(&tenant->store_queue.peers);
+    uint64_t limit_ms = parts.config->idle_ms;
+    return is_surplus ? min_u64(limit_ms, MAX_IDLE_WITH_PEERS_MS) : limit_ms;
+}
+
 /* Open connections do not count as work: their clients start another daemon when they need one. */
 static void on_periodic_check(uv_timer_t *timer) {
     (void)timer;
-    uint64_t limit_ms = parts.config->idle_ms;
     TENANTS_EACH (tenant, &parts.tenants) {
+        maintain(tenant);
+        uint64_t limit_ms = idle_limit_ms(tenant);
         uint64_t idle_ms = tenant->requests ? 0 : uv_now(&server.loop) - tenant->active_ms;
         if (!limit_ms || idle_ms < limit_ms) continue;
         if (!parts.config->is_service)
@@ -194,13 +221,23 @@ static void catch_signals(void) {
     }
 }
 
+/* The tenant takes the lock's store and peers. */
+static void add_own_tenant(struct instance_lock *lock) {
+    struct tenant *tenant = tenants_add(&parts.tenants, geteuid(), lock->location.dir, lock->store);
+    tenant->store_queue.peers = lock->peers;
+    lock->store = NULL;
+    lock->peers.fd = -1;
+    tenant_resume(tenant);
+}
+
 bool server_start(struct config *config, struct instance_lock *lock, int stdio_socket,
                   struct error *err) {
     uv_loop_t *loop = &server.loop;
     parts = (struct daemon_parts){.loop = loop, .config = config, .lock = lock};
     if (!realpath(OWN_PROGRAM, server.daemon_file.path) ||
         !path_beside(OWN_PROGRAM, "../lib/kiln/kiln-worker", server.worker_file.path))
-        return fail_errno(err, ERROR_DAEMON, "cannot tell where kilnd is installed");
+        return fail_errno(err, ERROR_DAEMON,
+                          "cannot tell where kilnd is installed, for which /proc must be mounted");
     keep_open(&server.daemon_file);
     keep_open(&server.worker_file);
     int status = uv_loop_init(loop);
@@ -210,8 +247,8 @@ bool server_start(struct config *config, struct instance_lock *lock, int stdio_s
     catch_signals();
     parts.tenants =
         (struct tenants){.loop = loop, .config = config, .socket_path = lock->socket_path};
-    parts.profiles =
-        (struct profiles){.loop = loop, .config = config, .store_is_elsewhere = lock->location.why};
+    parts.profiles = (struct profiles){
+        .loop = loop, .config = config, .is_among_hosts = lock->location.is_among_hosts};
     profiles_load_own(&parts.profiles);
     scheduler_init(&parts.scheduler, loop, config, &server.worker_file);
     server.sessions = (struct sessions){
@@ -220,9 +257,7 @@ bool server_start(struct config *config, struct instance_lock *lock, int stdio_s
     server.own_file_seen_ms = uv_now(loop);
     uv_timer_init(loop, &server.timer);
     uv_timer_start(&server.timer, on_periodic_check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
-    if (lock->store)
-        tenant_resume(tenants_add(&parts.tenants, geteuid(), lock->location.dir, lock->store));
-    lock->store = NULL;
+    if (lock->store) add_own_tenant(lock);
     if (stdio_socket >= 0) sessions_add_stdio(&server.sessions, stdio_socket);
     return true;
 }
@@ -257,6 +292,7 @@ bool server_run(void) {
     block_disposer = free_lazily;
     uv_run(&server.loop, UV_RUN_DEFAULT);
     running_loop = NULL;
+    TENANTS_EACH (tenant, &parts.tenants) outboxes_free(tenant);
     tenants_free(&parts.tenants);
     for (const struct profile *each = parts.profiles.all; each; each = each->next)
         if (each->remote->op_count) return false;

@@ -1,7 +1,9 @@
 #include "proto/endpoint.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 #include "base/text.h"
 
 #define CONNECT_TIMEOUT_S 5
+#define LOCK_SUFFIX ".lock"
 
 /* The XDG specification says to ignore relative values. */
 static const char *absolute_env(const char *variable) {
@@ -56,12 +59,6 @@ bool endpoint_make_private(const char *dir) {
     return is_private(dir);
 }
 
-static bool socket_in(const char *dir, const char *cache_dir, char out[SOCKET_PATH_MAX]) {
-    return text_format(out, SOCKET_PATH_MAX, "%s/%016" PRIx64 ".sock", dir,
-                       text_hash(TEXT_HASH_START, cache_dir)) &&
-           endpoint_make_private(dir);
-}
-
 static bool runtime_dir(char out[SOCKET_PATH_MAX]) {
     const char *runtime = absolute_env("XDG_RUNTIME_DIR");
     return runtime && text_format(out, SOCKET_PATH_MAX, "%s/kiln", runtime);
@@ -86,28 +83,75 @@ const char *endpoint_service_path(void) {
     return setting_names_file(value) ? value : SERVICE_SOCKET;
 }
 
-uint64_t endpoint_mounts_tag(void) {
-    char boot_id[64];
-    struct stat mounts;
-    if (!file_first_line("/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id) ||
-        stat("/proc/self/ns/mnt", &mounts) < 0)
-        return 0;
-    return text_hash(TEXT_HASH_START ^ mounts.st_ino, boot_id);
+/* The longest name in a socket's directory. */
+#define SOCKET_NAME_LENGTH (sizeof "/0123456789abcdef-01234567.sock" - 1)
+
+static bool can_hold_sockets(const char *dir) {
+    return strlen(dir) + SOCKET_NAME_LENGTH < SOCKET_PATH_MAX && endpoint_make_private(dir) &&
+           faccessat(AT_FDCWD, dir, W_OK, AT_EACCESS) == 0;
 }
 
-bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], struct error *err) {
+static bool socket_dir_under(const char *root, char out[SOCKET_PATH_MAX]) {
+    return root && text_format(out, SOCKET_PATH_MAX, "%s/kiln-%u", root, (unsigned)geteuid()) &&
+           can_hold_sockets(out);
+}
+
+/* The last three are for a container whose root is read-only. */
+static bool find_socket_dir(const char *cache_dir, char out[SOCKET_PATH_MAX]) {
+    if (runtime_dir(out) && can_hold_sockets(out)) return true;
+    const char *const roots[] = {"/tmp", "/dev/shm", absolute_env("TMPDIR")};
+    for (size_t i = 0; i < COUNT_OF(roots); i++)
+        if (socket_dir_under(roots[i], out)) return true;
+    return *cache_dir && dir_make(cache_dir, &(struct error){0}) &&
+           socket_dir_under(cache_dir, out);
+}
+
+/* What the paths of all of a cache directory's sockets start with. */
+static bool find_socket_stem(const char *cache_dir, char out[SOCKET_PATH_MAX], struct error *err) {
     char dir[SOCKET_PATH_MAX];
-    if (runtime_dir(dir) && socket_in(dir, cache_dir, out)) return true;
-    text_format(dir, sizeof dir, "/tmp/kiln-%u", (unsigned)geteuid());
-    if (socket_in(dir, cache_dir, out)) return true;
+    if (find_socket_dir(cache_dir, dir))
+        return text_format(out, SOCKET_PATH_MAX, "%s/%016" PRIx64, dir,
+                           text_hash(TEXT_HASH_START, cache_dir));
     return fail(err, ERROR_DAEMON,
-                "%s is not a private directory of this user; remove it or set XDG_RUNTIME_DIR",
-                dir);
+                "there is no place for a socket: /tmp/kiln-%u is not a private directory that this "
+                "user can write; set XDG_RUNTIME_DIR to a short path that you can write",
+                (unsigned)geteuid());
+}
+
+bool endpoint_socket_path(const char *cache_dir, uint32_t context, char out[SOCKET_PATH_MAX],
+                          struct error *err) {
+    char stem[SOCKET_PATH_MAX];
+    if (!find_socket_stem(cache_dir, stem, err)) return false;
+    if (context == ANY_CONTEXT) return text_format(out, SOCKET_PATH_MAX, "%s.sock", stem);
+    return text_format(out, SOCKET_PATH_MAX, "%s-%08" PRIx32 ".sock", stem, context);
+}
+
+uint32_t endpoint_context_of(const char *socket_path) {
+    const char *name = socket_path + path_dir_length(socket_path);
+    const char *tag = text_after(name + strspn(name, HEX_DIGITS), "-");
+    bool has_tag = tag && strlen(name) == SOCKET_NAME_LENGTH - 1;
+    return has_tag ? (uint32_t)strtoul(tag, NULL, 16) : ANY_CONTEXT;
+}
+
+void endpoint_visit_sockets(const char *cache_dir, socket_visitor *visit, void *context) {
+    char stem[SOCKET_PATH_MAX], dir[SOCKET_PATH_MAX], path[SOCKET_PATH_MAX];
+    if (!find_socket_stem(cache_dir, stem, &(struct error){0})) return;
+    size_t dir_length = path_dir_length(stem);
+    text_format(dir, sizeof dir, "%.*s", (int)dir_length, stem);
+    DIR *listing = opendir(dir);
+    if (!listing) return;
+    for (const struct dirent *file; (file = readdir(listing));) {
+        const char *name = file->d_name;
+        if (!text_after(name, stem + dir_length) || !text_ends_with(name, LOCK_SUFFIX)) continue;
+        int length = (int)(strlen(name) - strlen(LOCK_SUFFIX));
+        if (text_format(path, sizeof path, "%s%.*s", dir, length, name)) visit(path, context);
+    }
+    closedir(listing);
 }
 
 struct lock_path endpoint_lock_path(const char *socket_path) {
     struct lock_path path;
-    text_format(path.text, sizeof path.text, "%s.lock", socket_path);
+    text_format(path.text, sizeof path.text, "%s" LOCK_SUFFIX, socket_path);
     return path;
 }
 
@@ -182,29 +226,22 @@ static bool is_locked(const char *path) {
     return locked;
 }
 
-int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
-                            char ret_path[SOCKET_PATH_MAX]) {
+bool endpoint_find_holder(const char *store_dir, const char *cache_dir,
+                          char ret_path[SOCKET_PATH_MAX]) {
     char lock[PATH_MAX];
-    struct error ignored;
     if (!*store_dir || !text_format(lock, sizeof lock, "%s/" STORE_LOCK_NAME, store_dir) ||
         !is_locked(lock) || !file_first_line(lock, ret_path, SOCKET_PATH_MAX))
-        return -1;
+        return false;
     /* A copied cache directory brings a lock file that names the original's daemon. */
     char served[PATH_MAX];
     struct stat ours, theirs;
-    if (!file_first_line(endpoint_lock_path(ret_path).text, served, sizeof served) ||
-        stat(served, &theirs) < 0 || stat(cache_dir, &ours) < 0 || ours.st_dev != theirs.st_dev ||
-        ours.st_ino != theirs.st_ino)
-        return -1;
-    return endpoint_connect_own(ret_path, &ignored);
+    return file_first_line(endpoint_lock_path(ret_path).text, served, sizeof served) &&
+           stat(served, &theirs) == 0 && stat(cache_dir, &ours) == 0 &&
+           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-void endpoint_await_drained(void) {
-    char dir[PATH_MAX], path[SOCKET_PATH_MAX];
-    struct error ignored;
-    endpoint_cache_dir(dir);
-    if (!endpoint_socket_path(dir, path, &ignored)) return;
-    int fd = open(endpoint_lock_path(path).text, O_RDWR | O_CLOEXEC);
+void endpoint_await_drained(const char *socket_path) {
+    int fd = open(endpoint_lock_path(socket_path).text, O_RDWR | O_CLOEXEC);
     if (fd >= 0) TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, DRAINING_RANGE(F_WRLCK)));
     fd_close(&fd);
 }

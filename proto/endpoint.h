@@ -37,18 +37,24 @@ bool endpoint_dir_is_foreign(const char *cache_dir);
 /* Anyone can make a directory in /tmp first, so one that exists must prove to be ours alone. */
 bool endpoint_make_private(const char *dir);
 
-/* The socket for that cache directory. Makes its private directory if need be. */
-bool endpoint_socket_path(const char *cache_dir, char out[SOCKET_PATH_MAX], struct error *err);
+/* In place of an exec_context_tag, for a daemon that was started by hand or by an older release. */
+#define ANY_CONTEXT 0
+
+/* The socket for that cache directory and context. Makes its private directory if need be. */
+bool endpoint_socket_path(const char *cache_dir, uint32_t context, char out[SOCKET_PATH_MAX],
+                          struct error *err);
+uint32_t endpoint_context_of(const char *socket_path);
+
+/* Visits the socket of each daemon that the cache directory has had, and that this process can see.
+ * The daemon may have gone. */
+typedef void socket_visitor(const char *socket_path, void *context);
+void endpoint_visit_sockets(const char *cache_dir, socket_visitor *visit, void *context);
 
 /* The socket of systemd's user unit, in the same private directory. */
 bool endpoint_unit_socket_path(char out[SOCKET_PATH_MAX]);
 
 /* The system service's socket; NULL if the settings say to do without. */
 const char *endpoint_service_path(void);
-
-/* A hash of the machine and the mount namespace, and so equal in two processes to which a path
- * means the same file. 0 if it cannot be had. */
-uint64_t endpoint_mounts_tag(void);
 
 bool endpoint_address(const char *path, struct sockaddr_un *ret_address, struct error *err);
 
@@ -61,9 +67,10 @@ int endpoint_connect_own(const char *path, struct error *err);
 /* As endpoint_connect, but no ordinary user must be able to have put the socket there. */
 int endpoint_connect_service(const char *path, struct error *err);
 
-/* Connects to the daemon that holds the store in that directory, if it serves this cache. */
-int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
-                            char ret_path[SOCKET_PATH_MAX]);
+/* Finds the socket of the daemon that holds the store in that directory, if it serves this cache.
+ */
+bool endpoint_find_holder(const char *store_dir, const char *cache_dir,
+                          char ret_path[SOCKET_PATH_MAX]);
 
 /* Locks the first byte of a lock file, which marks its owner. */
 #define OWNER_RANGE(type) (&(struct flock){.l_type = (type), .l_len = 1})
@@ -71,7 +78,7 @@ int endpoint_connect_holder(const char *store_dir, const char *cache_dir,
 /* A draining daemon has given up its socket, and says so with a shared lock on the second byte. */
 #define DRAINING_RANGE(type) (&(struct flock){.l_type = (type), .l_start = 1, .l_len = 1})
 
-/* Waits until no daemon of this user's cache directory is draining. */
-void endpoint_await_drained(void);
+/* Waits until no daemon that had this socket is draining. */
+void endpoint_await_drained(const char *socket_path);
 
 bool endpoint_peer(int fd, struct ucred *ret_peer);

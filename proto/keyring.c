@@ -102,6 +102,12 @@ bool provenance_equals(const struct provenance *a, const struct provenance *b) {
            (a->kind != PROVENANCE_SIGNED || memcmp(a->signer, b->signer, KEY_SIZE) == 0);
 }
 
+struct provenance keyring_own_provenance(const struct keyring *keyring) {
+    struct provenance own = {.kind = PROVENANCE_SIGNED};
+    crypto_sign_ed25519_sk_to_pk(own.signer, keyring->secret);
+    return own;
+}
+
 bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance) {
     if (!keyring || !keyring->needs_signatures || provenance->kind == PROVENANCE_LOCAL) return true;
     return !keyring->is_broken && provenance->kind == PROVENANCE_SIGNED &&

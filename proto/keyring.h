@@ -48,6 +48,9 @@ struct provenance {
 
 bool provenance_equals(const struct provenance *a, const struct provenance *b);
 
+/* The provenance of what the keyring signs. It must be able to sign. */
+struct provenance keyring_own_provenance(const struct keyring *keyring);
+
 /* `keyring` may be NULL, which trusts anything. */
 bool keyring_trusts(const struct keyring *keyring, const struct provenance *provenance);
 

@@ -40,7 +40,7 @@ struct hello_reply {
     uint32_t flags;
     uint64_t dir_tag;           /* the text_tag of the cache directory's path */
     struct slice compiler_tags; /* a service's: the text_tag of each identity, a u64 */
-    uint64_t mounts_tag;        /* as from endpoint_mounts_tag */
+    uint64_t mounts_tag;        /* as from exec_context_mounts_tag */
     struct slice setting_tags;  /* of its own settings: text name, u64 setting_tag, repeated */
 };
 
@@ -146,7 +146,8 @@ enum result_flag {
     RESULT_LISTS_FILES = 1 << 3,
     RESULT_PCH_NOT_KEPT = 1 << 4, /* the compile set out to make one, which may show in the code */
     RESULT_HAS_LABEL = 1 << 5,
-    RESULT_IS_ONE_OFF = 1 << 6, /* its temporary path has been seen to change each time */
+    RESULT_IS_ONE_OFF = 1 << 6,    /* its temporary path has been seen to change each time */
+    RESULT_AWAITS_UPLOAD = 1 << 7, /* the client should let the daemon finish before it exits */
 };
 
 /* "used", "made" or "none", for a result's flags. */

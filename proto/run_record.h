@@ -12,6 +12,11 @@
 #define RUN_WARNED_VARIABLE "KILN_RUN_WARNED"
 #define RUN_WARNED_PREFIX "kiln-warned-"
 
+/* The pid of a run's command, if KILN_REMOTE is set. That process waits for uploads as it exits,
+ * since its children may have ended by _exit or a signal, as those of Python's multiprocessing do.
+ */
+#define RUN_COMMAND_VARIABLE "KILN_RUN_COMMAND"
+
 enum record_kind {
     RECORD_START,     /* of a program; a fork has none */
     RECORD_EXIT,      /* a process that is killed, or calls _exit or exec, has none */

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -179,9 +180,12 @@ bool temp_bundle_create(struct temp_bundle *temp, const char *dir, struct error 
     *temp = (struct temp_bundle){0};
     text_format(temp->path, sizeof temp->path, "%s/" TEMP_PREFIX "XXXXXX", dir);
     temp->fd = mkostemp(temp->path, O_CLOEXEC);
-    if (temp->fd >= 0) return true;
-    *temp->path = '\0';
-    return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", dir);
+    if (temp->fd < 0) {
+        *temp->path = '\0';
+        return fail_errno(err, ERROR_STORE, "cannot make a temporary file in %s", dir);
+    }
+    flock(temp->fd, LOCK_EX | LOCK_NB);
+    return true;
 }
 
 static void unlink_file(struct temp_bundle *temp) {
@@ -244,10 +248,18 @@ bool temp_bundle_open_written(struct temp_bundle *temp, struct error *err) {
     return ok;
 }
 
+/* A file that is in use is locked, since a transfer lasts for many of a daemon's turns. */
+static void remove_unless_locked(int dir, const char *name) {
+    int fd = openat(dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0) unlinkat(dir, name, 0);
+    fd_close(&fd);
+}
+
 void temp_bundle_remove_stale(const char *dir) {
     DIR *listing = opendir(dir);
     if (!listing) return;
     for (const struct dirent *file; (file = readdir(listing));)
-        if (text_after(file->d_name, TEMP_PREFIX)) unlinkat(dirfd(listing), file->d_name, 0);
+        if (text_after(file->d_name, TEMP_PREFIX))
+            remove_unless_locked(dirfd(listing), file->d_name);
     closedir(listing);
 }

@@ -136,6 +136,11 @@ uint64_t entry_table_count_pinned(struct db *db) {
     return db_count(db, "SELECT count(*) FROM entries WHERE pinned = 1");
 }
 
+bool entry_table_has_key_since(struct db *db, const struct digest *key, int64_t since_us) {
+    return db_run(db, "SELECT 1 FROM entries WHERE key = ? AND created_us >= ? LIMIT 1",
+                  DB_DIGEST(key), DB_INT(since_us));
+}
+
 int64_t entry_table_next(struct db *db, int64_t after) {
     return db_run(db, "SELECT min(id) FROM entries WHERE id > ?", DB_INT(after));
 }

@@ -47,6 +47,8 @@ bool entry_table_has_headers(struct db *db, int64_t deps_blob);
 uint64_t entry_table_count(struct db *db);
 uint64_t entry_table_count_pinned(struct db *db);
 
+bool entry_table_has_key_since(struct db *db, const struct digest *key, int64_t since_us);
+
 /* These return the number of an entry's row, or of a part's blob; 0 if there is none. */
 int64_t entry_table_next(struct db *db, int64_t after);
 int64_t entry_table_last(struct db *db);

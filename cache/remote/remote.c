@@ -85,6 +85,14 @@ bool remote_config_has_leases(const struct remote_config *config) {
     return config->backend->lease;
 }
 
+uint64_t remote_config_location_tag(const struct remote_config *config) {
+    const struct url *url = &config->url;
+    const char *const parts[] = {url->scheme, url->authority, url->path, url->query};
+    uint64_t hash = TEXT_HASH_START ^ config->endpoint_tag;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) hash = text_hash(hash, parts[i]);
+    return hash;
+}
+
 bool remote_config_is_anonymous(const struct remote_config *config) {
     return config->is_anonymous;
 }

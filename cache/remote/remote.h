@@ -19,6 +19,9 @@ struct remote_config *remote_config_new(const char *url, const struct remote_opt
 void remote_config_free(struct remote_config *config);
 bool remote_config_has_leases(const struct remote_config *config);
 
+/* A hash of where the objects are, which no credential changes. */
+uint64_t remote_config_location_tag(const struct remote_config *config);
+
 /* Whether the backend expects credentials, and has found none. */
 bool remote_config_is_anonymous(const struct remote_config *config);
 

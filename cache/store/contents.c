@@ -1,9 +1,12 @@
 /* Loading and storing entries and registered programs. */
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "cache/db/eviction.h"
 #include "cache/db/programs.h"
 #include "cache/explain/explain.h"
 #include "cache/store/internal.h"
+#include "proto/limits.h"
 
 static void load_from_next_db(struct store *store, const struct digest *key,
                               struct slice skipped_ids, struct store_search *search,
@@ -37,6 +40,67 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     store->damage_unreported = false;
 }
 
+bool store_has_entry_since(struct store *store, const struct digest *key, int64_t since_us) {
+    if (store_attach(store) != STORE_WRITABLE) return false;
+    bool has_entry = entry_table_has_key_since(&store->db, key, since_us);
+    store_finish_own(store, "read", &(struct error){0});
+    return has_entry;
+}
+
+static bool encode_files(struct buffer *out, const struct entry_inputs *inputs) {
+    const struct dep_set *set = &inputs->deps;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < set->count; i++)
+        if (set->deps[i].kind == DEP_CONTENT) count++;
+    buffer_u32(out, count);
+    for (const struct dep *dep = set->deps; dep < set->deps + set->count; dep++) {
+        if (dep->kind != DEP_CONTENT) continue;
+        struct block *content = entry_inputs_file(inputs, dep);
+        if (!content) return false;
+        file_answer_encode(out,
+                           &(struct file_answer){.status = {.size = dep->size, .mode = S_IFREG},
+                                                 .content = block_slice(content)});
+        block_unref(content);
+    }
+    return !out->error;
+}
+
+static void load_source(struct db *db, int64_t row, struct stored_upload *upload) {
+    struct entry_inputs inputs;
+    struct buffer request = BUFFER_UP_TO(LIMIT_RESULT), files = BUFFER_UP_TO(LIMIT_RESULT);
+    if (entry_inputs_open(&inputs, db, row) && entry_inputs_load_texts(&inputs) &&
+        entry_inputs_load_deps(&inputs) && encode_files(&files, &inputs)) {
+        request_encode(&request, &inputs.request);
+        upload->files = request.error ? NULL : block_copy(buffer_slice(&files));
+        upload->request = upload->files ? block_copy(buffer_slice(&request)) : NULL;
+    }
+    entry_inputs_close(&inputs);
+    buffer_free(&request);
+    buffer_free(&files);
+}
+
+bool store_load_upload(struct store *store, const struct digest *id, bool with_source,
+                       struct stored_upload *ret) {
+    const struct db_chain *chain = store_db_chain(store);
+    *ret = (struct stored_upload){0};
+    DB_CHAIN_EACH (db, chain) {
+        int64_t row = ret->entry ? 0 : entry_table_find(db, id);
+        if (!row) continue;
+        ret->entry = entry_table_load_one(db, row);
+        if (ret->entry && with_source) load_source(db, row, ret);
+    }
+    if (ret->entry && ret->entry->is_suspect) stored_upload_free(ret);
+    bool was_read = store_finish(store, "read", NULL, &(struct error){0});
+    return ret->entry || (was_read && store->state != STORE_BUSY);
+}
+
+void stored_upload_free(struct stored_upload *upload) {
+    entry_unref(upload->entry);
+    block_unref(upload->request);
+    block_unref(upload->files);
+    *upload = (struct stored_upload){0};
+}
+
 static void write_entry(struct db *db, const struct insertion *new) {
     /* Another client may have compiled the entry during the fetch, and every client trusts that
      * one. */
@@ -52,12 +116,6 @@ static void write_entry(struct db *db, const struct insertion *new) {
     /* The error rolls back, which restores the entries that were evicted in vain. */
     if (!evict_to_fit(db, row, new->evicted_ids))
         db_set_error(db, DB_FAILED, "an entry is larger than KILN_MAX_SIZE leaves room for");
-}
-
-/* A miss's reason is all that most callers see of the cache. */
-static void append_to_reason(struct explanation *why, const char *remark) {
-    struct explanation before = *why;
-    text_format(why->text, sizeof why->text, "%.300s (%s)", before.text, remark);
 }
 
 void store_pack(struct store *store, struct slice content, struct packed_blob *packed) {
@@ -81,10 +139,10 @@ bool store_put(struct store *store, const struct entry *entry, struct entry_orig
     if (db == &store->fallback) evicted_ids->size = 0;
     if (failed) store_record_not_stored(store, db, entry, cause);
     if (store->is_newer)
-        append_to_reason(&origin->why,
-                         "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);
+        explanation_add_remark(&origin->why,
+                               "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);
     struct error too_old;
-    if (!db_check_version(&too_old)) append_to_reason(&origin->why, too_old.text);
+    if (!db_check_version(&too_old)) explanation_add_remark(&origin->why, too_old.text);
     return stored;
 }
 

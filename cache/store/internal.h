@@ -18,6 +18,7 @@ struct store {
     enum store_state state;
     bool is_foreign, is_newer, damage_unreported;
     bool was_full; /* at a recent write, which is the only sign of an exceeded quota */
+    bool has_yielded;
     int lock;
     struct db db, fallback;
     struct mounts mounts;

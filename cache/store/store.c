@@ -5,11 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/bundle/bundle.h"
 #include "cache/store/internal.h"
 #include "cache/store/lock.h"
+
+#define TURN_POLL_MS 1
 
 struct store *store_new(const struct store_options *options) {
     struct store *store = must(calloc(1, sizeof *store));
@@ -154,10 +157,22 @@ enum store_state store_attach(struct store *store) {
     /* The cause of any other state may have passed, and a read-only file may have changed. */
     store_detach(store);
     store->is_newer = false;
-    return store->state = attach(store);
+    int64_t deadline_ms = clock_monotonic_ms() + (store->has_yielded ? STORE_TURN_WAIT_MS : 0);
+    store->has_yielded = false;
+    while ((store->state = attach(store)) == STORE_BUSY && clock_poll_timeout(deadline_ms) > 0)
+        clock_sleep_ms(TURN_POLL_MS);
+    return store->state;
+}
+
+void store_yield(struct store *store) {
+    /* After a wait in vain, no call waits again until one has found the store free. */
+    if (store->lock < 0) return;
+    store_detach(store);
+    store->has_yielded = true;
 }
 
 struct db *store_target_db(struct store *store) {
+    if (store->has_yielded) store_attach(store);
     if (store->state == STORE_WRITABLE) return &store->db;
     if (!store->fallback.sqlite && !store->fallback.error)
         db_open(&store->fallback, ":memory:", DB_WRITE);
@@ -166,6 +181,7 @@ struct db *store_target_db(struct store *store) {
 }
 
 struct db *store_db_for_writing(struct store *store) {
+    if (store->has_yielded && access(store->lock_path, F_OK) < 0) return NULL;
     if (store->state == STORE_WRITABLE && !holds_lock(store)) return NULL;
     if (store->state == STORE_WRITABLE) store_attach(store);
     return store_target_db(store);
@@ -193,6 +209,7 @@ const struct db_chain *store_db_chain(struct store *store) {
 }
 
 struct store_summary store_summarize(struct store *store) {
+    if (store->has_yielded) store_attach(store);
     struct store_summary summary = {store->state, .failures = store->failures, .note = store->note,
                                     .mounts = &store->mounts};
     if (store->state >= STORE_READ_ONLY) summary.bytes = store_size_on_disk(store->dir);

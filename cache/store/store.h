@@ -39,6 +39,11 @@ uint64_t store_size_on_disk(const char *dir);
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 
+/* Closes the file and releases the lock for a peer. The next call waits up to STORE_TURN_WAIT_MS to
+ * get them back. */
+#define STORE_TURN_WAIT_MS 3000
+void store_yield(struct store *store);
+
 /* A lookup's position in the chain of databases. Starts zeroed. */
 struct store_search {
     size_t next_db;
@@ -49,6 +54,20 @@ struct store_search {
 /* As entry_table_load, for the next database that has entries of the key. */
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
                 struct store_search *search, struct entry_array *ret_entries);
+
+/* Whether the store's file has an entry of the key that was stored at that time or later. */
+bool store_has_entry_since(struct store *store, const struct digest *key, int64_t since_us);
+
+/* An entry with what else an upload of it needs. */
+struct stored_upload {
+    struct entry *entry;           /* NULL if it is gone, damaged or suspect */
+    struct block *request, *files; /* as on the wire; NULL unless its source is wanted and kept */
+};
+
+/* Returns false if the entry was not found, and another try may find it. */
+bool store_load_upload(struct store *store, const struct digest *id, bool with_source,
+                       struct stored_upload *ret);
+void stored_upload_free(struct stored_upload *upload);
 
 /* Does the slow part of storing `content`, ahead of its commit. */
 void store_pack(struct store *store, struct slice content, struct packed_blob *packed);

@@ -8,22 +8,24 @@
 extern const struct command run_command, env_command, compile_command, link_command,
     register_command, ls_command, show_command, why_command, stats_command, top_command, rm_command,
     clear_command, gc_command, pin_command, unpin_command, verify_command, export_command,
-    import_command, warm_command, doctor_command, config_command, keygen_command, stop_command;
+    import_command, push_command, warm_command, doctor_command, config_command, keygen_command,
+    stop_command;
 
 static const struct command *const commands[] = {
     &run_command,    &env_command,    &compile_command, &link_command,  &register_command,
     &ls_command,     &show_command,   &why_command,     &stats_command, &top_command,
     &rm_command,     &clear_command,  &gc_command,      &pin_command,   &unpin_command,
-    &verify_command, &export_command, &import_command,  &warm_command,  &doctor_command,
-    &config_command, &keygen_command, &stop_command};
+    &verify_command, &export_command, &import_command,  &push_command,  &warm_command,
+    &doctor_command, &config_command, &keygen_command,  &stop_command};
 
 /* What other tools call these commands, for suggestions. */
 static const struct {
     const char *word, *command;
-} synonyms[] = {{"list", "ls"},      {"remove", "rm"},     {"delete", "rm"},
-                {"status", "stats"}, {"info", "show"},     {"explain", "why"},
-                {"prune", "gc"},     {"purge", "clear"},   {"check", "verify"},
-                {"fsck", "verify"},  {"build", "compile"}, {"version", "--version"}};
+} synonyms[] = {{"list", "ls"},          {"remove", "rm"},     {"delete", "rm"},
+                {"status", "stats"},     {"info", "show"},     {"explain", "why"},
+                {"prune", "gc"},         {"purge", "clear"},   {"check", "verify"},
+                {"fsck", "verify"},      {"build", "compile"}, {"upload", "push"},
+                {"version", "--version"}};
 
 static void print_overview(FILE *out) {
     fputs("Usage: kiln COMMAND [ARGUMENTS]\n\n"

@@ -37,6 +37,7 @@ static void allow_for_asan(void) {
 }
 
 static bool find_dropin(char path[PATH_MAX], struct error *err) {
+    if (!install_check_proc(err)) return false;
     if (!install_find("lib/kiln/" DROPIN_NAME, path))
         return fail_errno(err, ERROR_IO,
                           "cannot find lib/kiln/" DROPIN_NAME " in Kiln's directory");

@@ -1,7 +1,12 @@
 #include "client/dropin/ask_daemon.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
+#include "base/text.h"
 #include "client/lib/conn/call.h"
+#include "client/lib/conn/exit_wait.h"
+#include "proto/run_record.h"
 
 /* Finding that a daemon is frozen takes seconds, which not every request should pay. */
 #define BACK_OFF_MS 60000
@@ -38,4 +43,10 @@ kiln_result *ask_daemon(struct prepared_request *prepared, struct error *err) {
     error_set(err, ERROR_INVALID, "%s", summary.reason);
     block_unref(reply);
     return NULL;
+}
+
+__attribute__((constructor)) static void wait_at_exit_if_command_of_run(void) {
+    const char *pid = env_text(RUN_COMMAND_VARIABLE);
+    uint64_t number;
+    if (pid && text_parse_count(pid, &number) && number == (uint64_t)getpid()) exit_wait_request();
 }

@@ -48,13 +48,35 @@ static bool stop(struct daemon_conn *conn, struct error *err) {
     return true;
 }
 
+/* The first failure is kept in `context`, which is an error. */
+static void stop_daemon_at(const char *socket_path, void *context) {
+    struct daemon_conn conn;
+    struct error cause, *failure = context;
+    bool ok = daemon_connect_at(socket_path, &conn, &cause) ? stop(&conn, &cause) : !cause.code;
+    daemon_conn_close(&conn);
+    if (ok)
+        endpoint_await_drained(socket_path);
+    else if (!failure->code)
+        *failure = cause;
+}
+
+/* Stops the cache directory's daemons for other execution contexts too. */
+static bool stop_user_daemons(struct error *err) {
+    char dir[PATH_MAX];
+    endpoint_cache_dir(dir);
+    err->code = ERROR_NONE;
+    endpoint_visit_sockets(dir, stop_daemon_at, err);
+    return !err->code;
+}
+
 kiln_status kiln_stop(kiln_error *err) {
     struct daemon_conn conn;
     struct error cause;
     conn_pool_close_idle();
     bool ok = daemon_connect_running(&conn, &cause) ? stop(&conn, &cause) : !cause.code;
+    bool is_server = conn.candidate == CANDIDATE_SERVER;
     daemon_conn_close(&conn);
-    if (ok) endpoint_await_drained();
+    if (ok && !is_server) ok = stop_user_daemons(&cause);
     return public_status(ok, &cause, err);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "client/lib/conn/exit_wait.h"
 #include "client/lib/files/file_server.h"
 #include "proto/tools/tool.h"
 
@@ -36,6 +37,7 @@ kiln_result *result_new(struct block *payload, struct error *err) {
     }
     result->refcount = 1;
     result->payload = payload;
+    bool is_whole = false;
     if (!result_decode(block_slice(payload), &result->summary) ||
         !outputs_decode(result->summary.outputs, &result->outputs))
         error_set(err, ERROR_PROTOCOL, "the daemon's result is malformed; run `kiln stop`");
@@ -43,9 +45,13 @@ kiln_result *result_new(struct block *payload, struct error *err) {
              !list_disk_files(result))
         (void)fail_memory(err);
     else
-        return result;
-    kiln_result_free(result);
-    return NULL;
+        is_whole = true;
+    if (!is_whole) {
+        kiln_result_free(result);
+        return NULL;
+    }
+    if (result->summary.flags & RESULT_AWAITS_UPLOAD) exit_wait_request();
+    return result;
 }
 
 kiln_result *result_ref(kiln_result *result) {

@@ -15,7 +15,8 @@ static const struct action *const actions[] = {
     &stats_action,  &activity_action, &steps_action,   &list_action,         &programs_action,
     &remove_action, &pin_action,      &gc_action,      &tidy_action,         &entry_action,
     &why_action,    &verify_action,   &salvage_action, &export_action,       &download_action,
-    &upload_action, &import_action,   &users_action,   &check_remote_action, &sweep_remote_action};
+    &upload_action, &import_action,   &users_action,   &check_remote_action, &sweep_remote_action,
+    &push_action,   &flush_action};
 
 /* Tells the client which entries the answer may lack, and why. */
 static void add_notices(cJSON *answer, struct store_summary store) {
@@ -87,7 +88,11 @@ static void finish(struct inspection *inspection) {
 }
 
 static void on_action_done(struct store_task *task) {
-    finish(CONTAINER_OF(task, struct inspection, query.task));
+    struct inspection *inspection = CONTAINER_OF(task, struct inspection, query.task);
+    if (inspection->action->then && !inspection->err.code)
+        inspection->action->then(inspection);
+    else
+        finish(inspection);
 }
 
 static bool choose_action(struct inspection *inspection) {

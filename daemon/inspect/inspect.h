@@ -53,12 +53,13 @@ struct action {
     void (*after)(struct inspection *inspection);
     bool writes;
     void (*start)(struct inspection *inspection); /* replaces those steps; must call `finish` */
+    void (*then)(struct inspection *inspection);  /* follows `work` that succeeds; as `start` */
 };
 
 extern const struct action stats_action, activity_action, steps_action, users_action,
     check_remote_action, sweep_remote_action, list_action, programs_action, remove_action,
     pin_action, gc_action, tidy_action, entry_action, why_action, verify_action, salvage_action,
-    export_action, download_action, upload_action, import_action;
+    export_action, download_action, upload_action, import_action, push_action, flush_action;
 
 /* Programs by name: OP_REGISTER and OP_OPEN. */
 void registry_begin(struct queries *queries, const struct frame *frame);
@@ -67,7 +68,7 @@ void transfer_free(struct transfer *transfer); /* accepts NULL */
 
 void describe_row(cJSON *object, const struct entry_row *row);
 void describe_id(cJSON *object, const char *name, const struct digest *id); /* null for zero */
-void describe_remote(cJSON *object, const struct profile *profile);
+void describe_remote(cJSON *object, const struct query *query);
 void describe_recent(cJSON *object, const struct recent_request *recent);
 
 /* For the store's thread. Each adds `pchs` to the answer. */
@@ -80,6 +81,9 @@ bool inspection_words(struct inspection *inspection, struct text_list *ret_words
 /* Fails if another daemon holds the store, which would make a change or an export partial. */
 bool inspection_sees_all(struct inspection *inspection, struct store *store);
 bool inspection_may_write(struct inspection *inspection, struct store *store);
+
+/* Fails unless the client has a remote cache that it may write to. */
+bool inspection_may_change_remote(struct inspection *inspection);
 
 /* A walk goes through the entries that a query selects, one page in each action. */
 struct walk {

@@ -251,7 +251,7 @@ static void describe_daemon(struct inspection *inspection) {
     json_add_text(root, "store_path", tenant->dir);
     json_add_text(root, "store_moved", query->parts->lock->location.why);
     json_add_flag(json_member(root, "pchs"), "shared", config->shares_pchs);
-    describe_remote(json_add_object(root, "remote"), query->profile);
+    describe_remote(json_add_object(root, "remote"), query);
     json_add_count(root, "memory_entries", tenant->memory.count);
     json_add_count(root, "memory_bytes", tenant->memory.bytes);
     cJSON *compilers = json_add_array(root, "compilers");

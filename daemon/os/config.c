@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "proto/client_settings.h"
 #include "proto/endpoint.h"
+#include "proto/exec_context.h"
 #include "proto/tools/tool.h"
 
 /* A cgroup's quota in whole cores, rounded up; UINT64_MAX if it has none. Version 2 keeps quota
@@ -229,7 +230,7 @@ bool config_reload(struct config *config, struct error *err) {
 
 bool config_load(struct config *ret_config, bool is_service, struct error *err) {
     ret_config->is_service = is_service;
-    ret_config->mounts_tag = endpoint_mounts_tag();
+    ret_config->mounts_tag = exec_context_mounts_tag();
     if (is_service && !setting_text(SETTING_CACHE_PATH))
         text_format(ret_config->cache_dir, PATH_MAX, SERVICE_DIR);
     else

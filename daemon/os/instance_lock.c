@@ -1,16 +1,20 @@
 #include "daemon/os/instance_lock.h"
 
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "cache/store/lock.h"
+#include "proto/exec_context.h"
 
 /* How long a lock's holder gets to start listening, or to finish leaving. */
 #define SOCKET_WAIT_MS 5000
 #define STORE_WAIT_MS 1000
 #define RETRY_MS 2
+
+#define ABANDONED_S 86400
 
 static enum lock_result try_socket_lock(struct instance_lock *lock, const struct config *config,
                                         struct error *err) {
@@ -29,24 +33,42 @@ static bool take_socket_lock(struct instance_lock *lock, const struct config *co
     }
 }
 
-/* Returns whether this daemon has the store, or has reached the daemon that has it. */
+/* A daemon that a client has started is needed unless the holder would serve that client. */
+static bool can_serve_instead(const struct instance_lock *lock, const char *holders_socket) {
+    uint32_t ours = endpoint_context_of(lock->socket_path);
+    uint32_t theirs = endpoint_context_of(holders_socket);
+    if (ours == ANY_CONTEXT || ours == theirs) return true;
+    return theirs == ANY_CONTEXT && lock_holder_is_local(lock->peers.lock_path);
+}
+
+static bool give_way_to_holder(struct instance_lock *lock, const struct config *config) {
+    char path[SOCKET_PATH_MAX];
+    if (!endpoint_find_holder(lock->location.dir, config->cache_dir, path) ||
+        !can_serve_instead(lock, path))
+        return false;
+    lock->other_daemon = endpoint_connect_own(path, &(struct error){0});
+    if (lock->other_daemon < 0) return false;
+    fd_close(&lock->lock_fd);
+    peers_close(&lock->peers);
+    text_format(lock->socket_path, SOCKET_PATH_MAX, "%s", path);
+    return true;
+}
+
+/* Returns false if the store is held by a daemon that neither takes turns nor can be reached. */
 static bool wait_for_store(struct instance_lock *lock, const struct config *config,
                            bool connect_to_holder) {
     struct store_options options =
         config_store_options(config, lock->location.dir, lock->socket_path);
     store_free(lock->store);
     lock->store = store_new(&options);
-    int64_t deadline_ms = clock_monotonic_ms() + STORE_WAIT_MS;
+    peers_close(&lock->peers);
+    peers_init(&lock->peers, config->has_foreign_dir ? "" : lock->location.dir);
+    int64_t start_ms = clock_monotonic_ms();
     for (; store_attach(lock->store) == STORE_BUSY; clock_sleep_ms(RETRY_MS)) {
-        char path[SOCKET_PATH_MAX];
-        if (clock_poll_timeout(deadline_ms) == 0) return false;
-        if (connect_to_holder)
-            lock->other_daemon =
-                endpoint_connect_holder(lock->location.dir, config->cache_dir, path);
-        if (lock->other_daemon < 0) continue;
-        fd_close(&lock->lock_fd);
-        text_format(lock->socket_path, SOCKET_PATH_MAX, "%s", path);
-        break;
+        if (connect_to_holder && give_way_to_holder(lock, config)) return true;
+        bool has_peers = peers_are_present(&lock->peers);
+        if (clock_monotonic_ms() - start_ms >= (has_peers ? STORE_TURN_WAIT_MS : STORE_WAIT_MS))
+            return has_peers;
     }
     return true;
 }
@@ -97,7 +119,8 @@ static void make_public_dir(const char *socket_path) {
 static bool choose_socket(struct instance_lock *lock, const struct config *config,
                           const char *named, struct error *err) {
     if (!named && config->is_service) named = SERVICE_SOCKET;
-    if (!named) return endpoint_socket_path(config->cache_dir, lock->socket_path, err);
+    uint32_t context = config->is_on_demand ? exec_context_tag() : ANY_CONTEXT;
+    if (!named) return endpoint_socket_path(config->cache_dir, context, lock->socket_path, err);
     char cwd[PATH_MAX] = "";
     bool relative = named[0] != '/';
     if (relative && !getcwd(cwd, sizeof cwd))
@@ -108,13 +131,30 @@ static bool choose_socket(struct instance_lock *lock, const struct config *confi
                 named, SOCKET_PATH_MAX - 1);
 }
 
+/* Each batch job is a new context, so lock files would pile up. A daemon that has opened one as it
+ * is removed may start beside another daemon of its context, which does no harm. */
+static void remove_if_abandoned(const char *socket_path, void *unused) {
+    (void)unused;
+    struct lock_path path = endpoint_lock_path(socket_path);
+    struct stat status;
+    int fd = -1;
+    if (stat(path.text, &status) < 0 || time(NULL) - status.st_mtime < ABANDONED_S ||
+        lock_take(path.text, "", &fd, &(struct error){0}) != LOCK_TAKEN)
+        return;
+    unlink(socket_path);
+    unlink(path.text);
+    fd_close(&fd);
+}
+
 bool instance_lock_take(struct instance_lock *lock, const struct config *config,
                         const char *socket_path, struct error *err) {
     if (!choose_socket(lock, config, socket_path, err)) return false;
     if (config->is_service) make_public_dir(lock->socket_path);
     if (!take_socket_lock(lock, config, err)) return false;
     if (lock->other_daemon < 0) take_store(lock, config, true);
-    return lock->other_daemon >= 0 || start_listening(lock, config, err);
+    if (lock->other_daemon >= 0) return true;
+    if (config->is_on_demand) endpoint_visit_sockets(config->cache_dir, remove_if_abandoned, NULL);
+    return start_listening(lock, config, err);
 }
 
 void instance_lock_take_activated(struct instance_lock *lock, const struct config *config,
@@ -163,6 +203,7 @@ void instance_lock_release_socket(struct instance_lock *lock) {
 
 void instance_lock_release(struct instance_lock *lock) {
     store_free(lock->store);
+    peers_close(&lock->peers);
     instance_lock_release_socket(lock);
     fd_close(&lock->lock_fd);
     fd_close(&lock->listener);

@@ -1,10 +1,12 @@
-/* Becoming the one daemon of a cache directory, or finding the one that is.
+/* Becoming the one daemon of a cache directory and an execution context, or finding the one that
+ * is.
  *
  * There are two locks, taken in this order. The socket's lock gives the right to replace the
  * socket file, and keeps daemons to one even where there is no store. The store's lock gives the
- * store, and excludes daemons that have other sockets. */
+ * store, and daemons that have other sockets take turns with it. */
 #pragma once
 
+#include "cache/store/peers.h"
 #include "daemon/os/store_location.h"
 #include "proto/endpoint.h"
 
@@ -18,10 +20,11 @@ struct instance_lock {
     bool socket_is_released;
     struct store_location location;
     struct store *store; /* NULL for the service, whose stores are its users' */
+    struct peers peers;
 };
 
 #define INSTANCE_LOCK_EMPTY \
-    ((struct instance_lock){.other_daemon = -1, .listener = -1, .lock_fd = -1})
+    ((struct instance_lock){.other_daemon = -1, .listener = -1, .lock_fd = -1, .peers.fd = -1})
 
 /* Takes both locks and listens, or sets `other_daemon`. `socket_path` is NULL for the usual one:
  * the service's, or the cache directory's. */

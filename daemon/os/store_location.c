@@ -1,9 +1,11 @@
 #include "daemon/os/store_location.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -87,6 +89,7 @@ static void choose_local_dir(const struct config *config, const char *original,
 static void move_to_local_disk(struct store_location *location, const struct config *config,
                                const char *why) {
     location->why = why;
+    location->is_among_hosts = true;
     choose_local_dir(config, config->cache_dir, location->dir);
 }
 
@@ -97,13 +100,35 @@ static bool is_read_only_store(const char *dir) {
     return access(dir, W_OK) < 0 && access(path, R_OK) == 0;
 }
 
+/* The store's files are private, so it is the user's who makes the lock file first. */
+static bool store_is_another_users(const char *dir) {
+    char path[PATH_MAX + 16];
+    struct stat status;
+    text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, dir);
+    if (access(dir, W_OK) < 0) return false;
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    bool is_refused = fd < 0 && errno == EACCES;
+    fd_close(&fd);
+    return is_refused && lstat(path, &status) == 0 && status.st_uid != geteuid();
+}
+
+static void move_to_own_subdir(struct store_location *location, const struct config *config) {
+    location->why = "the cache directory's store is another user's";
+    if (!text_format(location->dir, PATH_MAX, "%s/user-%u", config->cache_dir, geteuid()) ||
+        !endpoint_make_private(location->dir))
+        choose_local_dir(config, config->cache_dir, location->dir);
+}
+
 void store_location_choose(struct store_location *ret, const struct config *config) {
+    const char *dir = config->cache_dir;
     char real[PATH_MAX];
     *ret = (struct store_location){0};
-    text_format(ret->dir, PATH_MAX, "%s", config->cache_dir);
-    if (*config->cache_dir && find_existing(config->cache_dir, real) && is_on_network(real) &&
-        !is_read_only_store(config->cache_dir))
+    text_format(ret->dir, PATH_MAX, "%s", dir);
+    if (!*dir || !find_existing(dir, real) || is_read_only_store(dir)) return;
+    if (is_on_network(real))
         move_to_local_disk(ret, config, "the cache directory is on a network file system");
+    else if (!config->has_foreign_dir && store_is_another_users(dir))
+        move_to_own_subdir(ret, config);
 }
 
 bool store_location_yield_to_other_host(struct store_location *location,

@@ -80,15 +80,19 @@ void fetch_begin(struct tenant *tenant, const struct profile *profile, const str
     DL_APPEND(fetch->waiters, waiter);
 }
 
+void waits_explain(const struct waits *waits, const char *whom, struct explanation *why) {
+    if (!waits->total_ms) return;
+    char remark[128];
+    text_format(remark, sizeof remark, "waiting %s for %s gave no entry that suits",
+                text_of_duration(waits->total_ms).text, whom);
+    explanation_add_remark(why, remark);
+}
+
 void fetch_explain_miss(const struct profile *profile, const struct remote_search *search,
                         struct explanation *why) {
     const struct remote_queue *remote = profile->remote;
-    const char *remark = NULL;
+    waits_explain(&search->waits, "other nodes", why);
     if (*remote->url && !search->slots.has_ended)
-        remark = remote->config ? "the remote cache was down" : "the remote cache is unusable";
-    else if (search->waits >= MAX_REMOTE_WAITS)
-        remark = "waiting for other nodes gave no entry that suits";
-    if (!remark) return;
-    struct explanation before = *why;
-    text_format(why->text, sizeof why->text, "%.440s (%s)", before.text, remark);
+        explanation_add_remark(why, remote->config ? "the remote cache was down"
+                                                   : "the remote cache is unusable");
 }

@@ -6,15 +6,21 @@
 #include "daemon/remote/profile.h"
 #include "daemon/tenant/tenant.h"
 
-/* After waiting this often for other nodes in vain, a request compiles for itself. Otherwise nodes
- * whose results cannot be shared would compile one at a time. */
-#define MAX_REMOTE_WAITS 3
+/* After waiting this often for others' compiles in vain, a request compiles for itself. Otherwise
+ * daemons whose results cannot be shared would compile one at a time. */
+#define MAX_WAITS 3
+
+/* How often and how long a request has waited for another's compile, and then searched again. */
+struct waits {
+    unsigned count;
+    uint64_t total_ms;
+};
 
 /* How far a request has searched the remote cache. Starts zeroed. */
 struct remote_search {
     struct slot_search slots;
     bool has_failed;
-    unsigned waits; /* how often it has waited for another node, and then searched again */
+    struct waits waits; /* for other nodes */
 };
 
 struct fetch {
@@ -61,6 +67,10 @@ struct entry *fetch_copy_entry(const struct fetch *fetch);
 /* Whether the slot held something that cannot be used. */
 bool fetch_was_rejected(const struct fetch *fetch);
 
-/* Adds to the reason for a miss, if a working remote cache might have prevented the miss. */
+/* Adds to the reason for a miss that the request waited for `whom`, if it did. */
+void waits_explain(const struct waits *waits, const char *whom, struct explanation *why);
+
+/* Adds to the reason for a miss, if a working remote cache might have prevented the miss, or the
+ * request waited for another node. */
 void fetch_explain_miss(const struct profile *profile, const struct remote_search *search,
                         struct explanation *why);

@@ -15,7 +15,8 @@
 struct lease {
     struct remote_op op;
     struct remote_queue *queue;
-    lease_callback *callback; /* NULL after lease_end */
+    lease_callback *callback;   /* NULL after lease_end */
+    void (*ended)(void *owner); /* may be NULL */
     void *owner;
     uv_timer_t timer;
     bool op_is_pending;
@@ -55,7 +56,7 @@ static bool acquire(struct remote_op *op, struct remote *remote, struct error *e
     bool is_ours = found_holder_is(lease, &lease->self);
     if (*lease->found.text && !is_ours) return true;
     if (!remote_get(remote, slot_name(&lease->address, lease->slots.target).text, &object, err)) {
-        /* The failure pauses uploads, so other nodes would wait for this one in vain. */
+        /* The job goes on as if it had no lease, so it would neither renew nor release it. */
         if (is_ours) release(op, remote, &(struct error){0});
         return false;
     }
@@ -115,7 +116,9 @@ static bool submit(struct lease *lease, enum remote_op_kind kind, remote_op_work
 }
 
 static void on_closed(uv_handle_t *timer) {
-    free(CONTAINER_OF(timer, struct lease, timer));
+    struct lease *lease = CONTAINER_OF(timer, struct lease, timer);
+    if (lease->ended) lease->ended(lease->owner);
+    free(lease);
 }
 
 static void close_lease(struct lease *lease) {
@@ -148,30 +151,40 @@ static void schedule_next_op(struct remote_op *op) {
     }
 }
 
+struct lease_holder lease_holder_new(void) {
+    struct lease_holder holder;
+    uint8_t token[sizeof holder.text / 2];
+    randombytes_buf(token, sizeof token);
+    text_hex(holder.text, (struct slice){token, sizeof token});
+    return holder;
+}
+
+uint64_t lease_wait_deadline_ms(const struct tenant *tenant) {
+    uint64_t timeout_ms = tenant->config->timeout_ms;
+    return uv_now(tenant->loop) + (timeout_ms ? timeout_ms : MAX_WAIT_MS);
+}
+
 struct lease *lease_begin(const struct tenant *tenant, const struct profile *profile,
                           const struct digest *key, const struct remote_search *search,
                           lease_callback *callback, void *owner) {
     struct remote_queue *queue = profile->remote;
-    if (!search->slots.has_ended || search->waits >= MAX_REMOTE_WAITS ||
+    if (!search->slots.has_ended || search->waits.count >= MAX_WAITS ||
         !remote_queue_accepts(queue, REMOTE_READ) || !remote_config_has_leases(queue->config))
         return NULL;
-    uint64_t wait_ms = tenant->config->timeout_ms ? tenant->config->timeout_ms : MAX_WAIT_MS;
     struct lease *lease = must(malloc(sizeof *lease));
     *lease = (struct lease){.queue = queue,
                             .callback = callback,
                             .owner = owner,
                             .address = tenant_address(tenant, key),
                             .slots = search->slots,
+                            .self = lease_holder_new(),
                             .term_ms = profile->lease_ms,
                             .poll_ms = FIRST_POLL_MS,
-                            .deadline_ms = uv_now(tenant->loop) + wait_ms};
-    uint8_t token[sizeof lease->self.text / 2];
-    randombytes_buf(token, sizeof token);
-    text_hex(lease->self.text, (struct slice){token, sizeof token});
+                            .deadline_ms = lease_wait_deadline_ms(tenant)};
     uv_timer_init(tenant->loop, &lease->timer);
     /* A node that cannot upload must make nobody wait for it, but may still wait itself. */
-    bool can_upload = remote_queue_accepts(queue, REMOTE_UPLOAD);
-    submit(lease, can_upload ? REMOTE_LEASE : REMOTE_READ, acquire, on_acquired);
+    submit(lease, remote_queue_grants_leases(queue) ? REMOTE_LEASE : REMOTE_READ, acquire,
+           on_acquired);
     return lease;
 }
 
@@ -179,4 +192,14 @@ void lease_end(struct lease *lease) {
     if (!lease) return;
     lease->callback = NULL;
     if (!lease->op_is_pending) close_lease(lease);
+}
+
+void lease_end_then(struct lease *lease, void (*ended)(void *owner), void *owner) {
+    if (!lease) {
+        ended(owner);
+        return;
+    }
+    lease->ended = ended;
+    lease->owner = owner;
+    lease_end(lease);
 }

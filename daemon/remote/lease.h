@@ -14,6 +14,11 @@ enum lease_event {
 
 typedef void lease_callback(void *owner, enum lease_event event);
 
+struct lease_holder lease_holder_new(void);
+
+/* When a wait for another's compile that begins now is to be given up, by the loop's clock. */
+uint64_t lease_wait_deadline_ms(const struct tenant *tenant);
+
 /* Returns NULL if the compile needs no lease. Otherwise the loop calls `callback` until lease_end,
  * and the profile must last until then. */
 struct lease *lease_begin(const struct tenant *tenant, const struct profile *profile,
@@ -22,3 +27,6 @@ struct lease *lease_begin(const struct tenant *tenant, const struct profile *pro
 
 /* Releases the lease if this node has it, and frees it. Accepts NULL. */
 void lease_end(struct lease *lease);
+
+/* The same, and calls `ended` when the release is over, or at once for NULL. */
+void lease_end_then(struct lease *lease, void (*ended)(void *owner), void *owner);

@@ -1,6 +1,7 @@
 #include "daemon/remote/profile.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -49,6 +50,26 @@ static void read_settings(struct profile *profile) {
     options->is_read_only |= profile->keyring.needs_signatures && !profile->keyring.can_sign;
 }
 
+bool profile_uploads(const struct profile *profile) {
+    return profile->remote->config && !profile->remote->options.is_read_only;
+}
+
+bool profile_may_upload(const struct profile *profile, const struct provenance *provenance) {
+    const struct keyring *keyring = &profile->keyring;
+    if (provenance->kind == PROVENANCE_LOCAL) return true;
+    /* Without trusted keys nobody vouches for what came from elsewhere, so it must not be signed.
+     */
+    return keyring->needs_signatures ? keyring_trusts(keyring, provenance) : !keyring->can_sign;
+}
+
+static uint64_t destination_of(const struct profile *profile) {
+    const struct keyring *keyring = &profile->keyring;
+    uint64_t hash = remote_config_location_tag(profile->remote->config) + profile->uploads_source;
+    if (!keyring->can_sign) return hash;
+    struct provenance own = keyring_own_provenance(keyring);
+    return text_hash_bytes(hash, own.signer, sizeof own.signer);
+}
+
 /* `max_bytes` applies only to a directory. */
 static void open_remote(struct profile *profile, const char *url, uint64_t max_bytes) {
     struct remote_queue *remote = profile->remote;
@@ -64,7 +85,9 @@ static void open_remote(struct profile *profile, const char *url, uint64_t max_b
         remote->config = NULL;
         remote->unusable = *mistake;
     }
-    if (!remote->config)
+    if (remote->config)
+        profile->destination = destination_of(profile);
+    else
         log_event(LEVEL_ERROR, "the remote cache is not used: %s", remote->unusable.text);
     uint64_t expiry_ms = profile->remote_options.expiry_ms;
     if (*url == '/' || text_after(url, "file:"))
@@ -72,7 +95,19 @@ static void open_remote(struct profile *profile, const char *url, uint64_t max_b
             (struct remote_gc){expiry_ms ? expiry_ms : UINT64_MAX, .max_bytes = max_bytes};
 }
 
-/* The remote cache is KILN_REMOTE, or else the cache directory if other nodes use that too. */
+/* The owner of a cache directory offers it to a group with `chmod g+ws`. A write bit alone may come
+ * from a umask. The subdirectory inherits the group, and the backend copies its mode. */
+static void make_remote_subdir(const struct profiles *profiles, const char *path) {
+    const mode_t group_bits = S_ISGID | S_IWGRP;
+    struct stat dir;
+    if (stat(profiles->config->cache_dir, &dir) == 0 && (dir.st_mode & group_bits) == group_bits) {
+        if (mkdir(path, 0700) == 0) chmod(path, dir.st_mode & (S_ISGID | S_IRWXU | S_IRWXG));
+    } else if (profiles->is_among_hosts) {
+        dir_make(path, &(struct error){0});
+    }
+}
+
+/* The remote cache is KILN_REMOTE, or else the cache directory if other nodes or users use that. */
 static void choose_remote(const struct profiles *profiles, struct profile *profile) {
     const struct config *config = profiles->config;
     const char *url = profile_value(profile, SETTING_REMOTE);
@@ -85,8 +120,8 @@ static void choose_remote(const struct profiles *profiles, struct profile *profi
     if (config->is_service || config->has_foreign_dir || !*config->cache_dir ||
         !text_format(path, sizeof path, "%s" REMOTE_SUBDIR, config->cache_dir))
         return;
-    if (profiles->store_is_elsewhere) dir_make(path, &(struct error){0});
-    profile->remote_is_in_cache_dir = access(path, F_OK) == 0;
+    make_remote_subdir(profiles, path);
+    profile->remote_is_in_cache_dir = access(path, R_OK | X_OK) == 0;
     if (profile->remote_is_in_cache_dir) open_remote(profile, path, config->max_size);
 }
 

@@ -30,6 +30,7 @@ struct profile {
     struct error key_error, period_error; /* either keeps the remote cache from being used */
 
     struct remote_queue *remote; /* never NULL, though it may not be open */
+    uint64_t destination;        /* as outbox.h has it; set when `remote` is opened */
     struct remote_gc dir_limits; /* zero unless the remote cache is a directory */
     bool remote_is_in_cache_dir;
     size_t refcount;
@@ -39,8 +40,8 @@ struct profile {
 struct profiles {
     uv_loop_t *loop;
     const struct config *config;
-    bool store_is_elsewhere; /* the cache directory is shared, so this node's store is not in it */
-    struct profile *all;     /* least recently used first */
+    bool is_among_hosts; /* other machines may be using the cache directory */
+    struct profile *all; /* least recently used first */
     size_t count;
     struct profile *own; /* has the daemon's own settings */
 };
@@ -61,6 +62,13 @@ void profiles_maintain(struct profiles *profiles);
 
 /* Whether a drain must wait for any remote operation. */
 bool profiles_are_busy(const struct profiles *profiles);
+
+/* Whether it has a usable remote cache that it may write to. */
+bool profile_uploads(const struct profile *profile);
+
+/* Whether a stored entry may be uploaded, and signed if the profile has a key. Any thread may ask.
+ */
+bool profile_may_upload(const struct profile *profile, const struct provenance *provenance);
 
 /* The value in force, which may be the default or NULL. It may hold a secret. */
 const char *profile_value(const struct profile *profile, enum setting setting);

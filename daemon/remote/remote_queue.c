@@ -11,7 +11,15 @@
 #define SLOW_THREADS 2
 #define UPLOAD_TIMEOUT_FACTOR 12
 #define TIMER_INTERVAL_MS 100
-#define FIRST_PAUSE_MS 1000
+
+/* Within one operation. Each pause is four times the last. */
+#define MAX_TRIES 3
+#define FIRST_RETRY_MS 10
+
+/* After an operation has failed. Each pause is twice the last. */
+#define FIRST_READ_PAUSE_MS 1000
+#define FIRST_WRITE_PAUSE_MS 250
+#define MAX_SHORT_PAUSE_MS 1000
 #define MAX_PAUSE_MS 60000
 
 static bool writes(enum remote_op_kind kind) {
@@ -38,6 +46,16 @@ static void queue_unref(struct remote_queue *queue) {
     free(queue);
 }
 
+/* A busy server, such as S3 with its 503, fails single calls. */
+static void run_op(struct remote_op *op, struct remote *remote) {
+    unsigned pause_ms = FIRST_RETRY_MS;
+    for (int tries = 1; !op->work(op, remote, &op->err); tries++, pause_ms *= 4) {
+        if (op->err.code != ERROR_IO || op->kind == REMOTE_GC || tries == MAX_TRIES) return;
+        clock_sleep_ms(pause_ms / 2 + randombytes_uniform(pause_ms));
+    }
+    op->err.code = ERROR_NONE;
+}
+
 static void *run_ops(void *context) {
     struct remote_threads *threads = context;
     struct remote_queue *queue = threads->queue;
@@ -55,7 +73,7 @@ static void *run_ops(void *context) {
         op->begun_ms = clock_monotonic_ms();
         pthread_mutex_unlock(&queue->mutex);
 
-        if (op->work(op, remote, &op->err)) op->err.code = ERROR_NONE;
+        run_op(op, remote);
 
         pthread_mutex_lock(&queue->mutex);
         DL_DELETE(queue->running, op);
@@ -73,9 +91,34 @@ static void *run_ops(void *context) {
 bool remote_queue_accepts(const struct remote_queue *queue, enum remote_op_kind kind) {
     if (!queue->config) return false;
     if (kind == REMOTE_CHECK || kind == REMOTE_GC) return true;
-    if (queue->reading.cause.code || (writes(kind) && queue->options.is_read_only)) return false;
-    /* A lease that is held must still be renewed and given up, or others would wait in vain. */
-    return kind != REMOTE_UPLOAD || clock_monotonic_ms() >= queue->writing.until_ms;
+    return !queue->reading.cause.code && !(writes(kind) && queue->options.is_read_only);
+}
+
+bool remote_queue_takes_retries(const struct remote_queue *queue) {
+    return remote_queue_accepts(queue, REMOTE_UPLOAD) &&
+           clock_monotonic_ms() >= queue->writing.until_ms;
+}
+
+bool remote_queue_grants_leases(const struct remote_queue *queue) {
+    return remote_queue_takes_retries(queue) && clock_monotonic_ms() >= queue->leasing.until_ms;
+}
+
+/* A server that is silent takes a whole timeout for each try. */
+static bool pause_is_short(const struct back_off *state) {
+    return !state->cause.code ||
+           (state->cause.code != ERROR_TIMEOUT && state->pause_ms <= MAX_SHORT_PAUSE_MS);
+}
+
+bool remote_queue_pause_is_short(const struct remote_queue *queue) {
+    return pause_is_short(&queue->reading) && pause_is_short(&queue->writing);
+}
+
+bool remote_queue_is_failing(const struct remote_queue *queue) {
+    return queue->reading.cause.code || queue->writing.cause.code;
+}
+
+void remote_queue_end_pauses(struct remote_queue *queue) {
+    queue->reading = queue->writing = (struct back_off){0};
 }
 
 static void on_timer(uv_timer_t *timer);
@@ -107,15 +150,14 @@ void remote_queue_submit(struct remote_queue *queue, struct remote_op *op) {
 }
 
 /* Operations that fail together count once. Jitter keeps a cluster from retrying all at once. */
-static void back_off(struct remote_queue *queue, struct back_off *state,
+static void back_off(struct back_off *state, int64_t first_pause_ms, const char *problem,
                      const struct error *cause) {
     int64_t now_ms = clock_monotonic_ms();
     if (!state->cause.code)
-        log_event(LEVEL_WARNING, "the remote cache %s: %s",
-                  state == &queue->reading ? "is down" : "takes no writes", cause->text);
+        log_event(LEVEL_WARNING, "the remote cache %s: %s", problem, cause->text);
     state->cause = *cause;
     if (now_ms < state->until_ms) return;
-    state->pause_ms = state->pause_ms ? 2 * state->pause_ms : FIRST_PAUSE_MS;
+    state->pause_ms = state->pause_ms ? 2 * state->pause_ms : first_pause_ms;
     if (state->pause_ms > MAX_PAUSE_MS) state->pause_ms = MAX_PAUSE_MS;
     state->until_ms = now_ms + state->pause_ms + randombytes_uniform((uint32_t)state->pause_ms / 4);
 }
@@ -130,6 +172,7 @@ static void note_success(struct remote_queue *queue, enum remote_op_kind kind) {
     }
     if (kind == REMOTE_READ) queue->reading.pause_ms = 0;
     if (kind == REMOTE_UPLOAD) queue->writing = (struct back_off){0};
+    if (kind == REMOTE_LEASE) queue->leasing = (struct back_off){0};
 }
 
 static void complete(struct remote_queue *queue, struct remote_op *op,
@@ -152,8 +195,12 @@ static void note_failure(struct remote_queue *queue, enum remote_op_kind kind,
                          const struct error *err) {
     if (kind == REMOTE_GC) return;
     queue->failures++;
-    if (writes(kind)) back_off(queue, &queue->writing, err);
-    if (!writes(kind) || err->code == ERROR_TIMEOUT) back_off(queue, &queue->reading, err);
+    if (kind == REMOTE_UPLOAD)
+        back_off(&queue->writing, FIRST_WRITE_PAUSE_MS, "takes no writes", err);
+    if (kind == REMOTE_LEASE)
+        back_off(&queue->leasing, FIRST_WRITE_PAUSE_MS, "gives no leases", err);
+    if (!writes(kind) || err->code == ERROR_TIMEOUT)
+        back_off(&queue->reading, FIRST_READ_PAUSE_MS, "is down", err);
 }
 
 static bool is_overdue(const struct remote_queue *queue, const struct remote_op *op,
@@ -191,8 +238,7 @@ static struct remote_op *take_failed(struct remote_queue *queue, struct remote_t
 
 static void fail_waiting_ops(struct remote_queue *queue, struct remote_threads *threads) {
     for (struct remote_op *op; (op = take_failed(queue, threads)); release(queue, op)) {
-        struct error cause =
-            queue->reading.cause.code ? queue->reading.cause : queue->writing.cause;
+        struct error cause = queue->reading.cause;
         if (remote_queue_accepts(queue, op->kind))
             fail_overdue(queue, op);
         else

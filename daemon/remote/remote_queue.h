@@ -1,8 +1,10 @@
 /* Runs operations on the remote cache for the loop. The operations have threads of their own, so
  * that a stalled server takes none from the store, and the loop stops waiting for an overdue one.
  *
- * After a failure the remote cache counts as down, and costs requests no time, until a probe in the
- * background gets through. A failure to write pauses only uploads. */
+ * An operation that meets an error is tried twice more at once. If it still fails, or times out,
+ * the remote cache counts as down, and costs requests no time, until a probe in the background gets
+ * through. A failed upload pauses only the retries of uploads, and a failed lease only new leases.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -66,7 +68,7 @@ struct remote_queue {
     struct remote_options options;
     char url[2048]; /* without secrets; "" if there is no remote cache */
 
-    struct back_off reading, writing;
+    struct back_off reading, writing, leasing;
     bool was_reached, is_probing;
     uint64_t failures;
     size_t op_count;   /* submitted and not released */
@@ -93,6 +95,21 @@ struct remote_queue *remote_queue_new(uv_loop_t *loop);
 void remote_queue_close(struct remote_queue *queue);
 
 bool remote_queue_accepts(const struct remote_queue *queue, enum remote_op_kind kind);
+
+/* Whether to ask for a new lease. It is no use while leases or uploads are failing. */
+bool remote_queue_grants_leases(const struct remote_queue *queue);
+
+/* Whether an upload that has failed may be tried again now. */
+bool remote_queue_takes_retries(const struct remote_queue *queue);
+
+/* Whether it may be within about a second, which is so after the first few failures in a row. */
+bool remote_queue_pause_is_short(const struct remote_queue *queue);
+
+/* Whether the latest read or the latest upload failed. */
+bool remote_queue_is_failing(const struct remote_queue *queue);
+
+/* Tries again at once, as after no earlier failure. */
+void remote_queue_end_pauses(struct remote_queue *queue);
 
 /* The queue must accept the operation's kind. Nothing is called back before this returns. */
 void remote_queue_submit(struct remote_queue *queue, struct remote_op *op);

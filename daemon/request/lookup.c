@@ -126,7 +126,8 @@ static void reply_with_checked_entry(struct request *request) {
     if (was_fetched(request, entry)) commit = publish_fetched(input, request->search.fetch);
     memory_cache_put(&tenant->memory, entry);
     /* The slots are searched afresh, since the leader may have uploaded to the same place. */
-    if (upload) upload_start(upload, entry, input->payload, &(struct slot_search){0}, NULL);
+    if (upload && !upload->has_started && digest_equals(&upload->entry_id, &entry->id))
+        outbox_send(upload);
     reply_with_entry(request, request->outcome_if_match, entry);
     lookup_end(request);
     /* The commit follows the reply, so that it does not compete with the client for a CPU. Losing
@@ -239,7 +240,7 @@ static void load_entries(struct store_task *task, struct store *store) {
         input->has_includes = key_of_includes(&input->args, &input->includes_key);
     store_load(store, &input->key, buffer_slice(&request->search.tried_ids), &request->search.store,
                &request->search.loaded);
-    if (!request->search.loaded.count) note_lto_includes(input);
+    if (!request->search.loaded.count && !request->miss.peer_waits.count) note_lto_includes(input);
 }
 
 static void on_loaded(struct store_task *task) {
@@ -256,6 +257,7 @@ static void on_loaded(struct store_task *task) {
 static void load_from_store(struct request *request) {
     request->refcount++;
     enter(request, REQUEST_LOADING);
+    if (!request->search.store.next_db) request->miss.searched_us = clock_wall_us();
     request->loading = (struct store_task){
         .work = load_entries, .done = on_loaded, .access = &request->input->profile->access};
     store_queue_submit(&request->input->tenant->store_queue, &request->loading);
@@ -317,6 +319,11 @@ static void reply_uncacheable(struct request *request, const struct job_outcome 
     lookup_end(request);
 }
 
+static void add_waits(struct waits *waits, const struct job_outcome *outcome) {
+    waits->count += outcome->waits.count;
+    waits->total_ms += outcome->waits.total_ms;
+}
+
 static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome) {
     struct request *request = CONTAINER_OF(waiter, struct request, waiter);
     struct remote_search *remote = &request->miss.remote;
@@ -336,10 +343,14 @@ static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome
         else
             search(request);
         break;
+    case JOB_OUTCOME_RETRY_STORE:
+        request->search.store = (struct store_search){0};
+        add_waits(&request->miss.peer_waits, outcome);
+        search(request);
+        break;
     case JOB_OUTCOME_RETRY_REMOTE:
-    case JOB_OUTCOME_REMOTE_TIMED_OUT:
         remote->slots = (struct slot_search){0};
-        remote->waits += outcome->kind == JOB_OUTCOME_REMOTE_TIMED_OUT ? MAX_REMOTE_WAITS : 1;
+        add_waits(&remote->waits, outcome);
         search(request);
         break;
     }
@@ -374,6 +385,11 @@ static struct entry *first_untried(struct request *request, const struct entry_a
     return NULL;
 }
 
+static enum outcome outcome_of_finding(const struct request *request, const struct entry *entry) {
+    if (was_fetched(request, entry)) return OUTCOME_REMOTE;
+    return request->miss.peer_waits.count ? OUTCOME_JOINED : OUTCOME_HIT;
+}
+
 static void decline(struct request *request) {
     reply_declined(request);
     lookup_end(request);
@@ -396,7 +412,7 @@ static void search(struct request *request) {
         first_untried(request, memory_cache_find(&input->tenant->memory, &input->key));
     if (!entry) entry = first_untried(request, &request->search.loaded);
     if (entry) {
-        check_entry(request, entry, was_fetched(request, entry) ? OUTCOME_REMOTE : OUTCOME_HIT);
+        check_entry(request, entry, outcome_of_finding(request, entry));
         return;
     }
     entry_array_clear(&request->search.loaded);

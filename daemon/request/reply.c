@@ -135,6 +135,13 @@ static void send_reply(const struct request *request, struct compile_result *res
                   *result->reason ? reason_name(request->miss.why.reason) : "");
 }
 
+/* The service outlives its clients. */
+static bool should_wait_for_uploads(const struct request *request, enum outcome outcome) {
+    const struct compile_input *input = request->input;
+    if (outcome != OUTCOME_MISS && outcome != OUTCOME_JOINED) return false;
+    return !input->tenant->config->is_service && outbox_count(input->tenant, input->profile);
+}
+
 void reply_with_entry(const struct request *request, enum outcome outcome,
                       const struct entry *entry) {
     struct digest_text id = digest_hex(&entry->id);
@@ -146,6 +153,7 @@ void reply_with_entry(const struct request *request, enum outcome outcome,
                                     .outputs = block_slice(entry->outputs)};
     if (outcome == OUTCOME_MISS && request->miss.why.reason == REASON_TEMPORARY_PATH)
         result.flags |= RESULT_IS_ONE_OFF;
+    if (should_wait_for_uploads(request, outcome)) result.flags |= RESULT_AWAITS_UPLOAD;
     send_reply(request, &result, entry, entry->outputs, block_slice(entry->deps->encoded));
 }
 

@@ -2,12 +2,14 @@
  * its place in the scheduler's lists consistent, and does no I/O. */
 #pragma once
 
+#include "daemon/sched/claim.h"
 #include "daemon/sched/publish.h"
+
 enum job_state {
     JOB_NEW,
     JOB_QUEUED,         /* waits for a worker */
-    JOB_LEASING,        /* has a worker, and asks whether another node is compiling the key */
-    JOB_ELSEWHERE,      /* waits, without a worker, for another node's result */
+    JOB_LEASING,        /* has a worker, and asks whether a peer or another node compiles the key */
+    JOB_ELSEWHERE,      /* waits, without a worker, for that daemon's result */
     JOB_COMPILING,      /* its worker is running */
     JOB_AWAITING_FILES, /* its worker waits for an answer from the leader's client */
     JOB_PUBLISHING,     /* its result is being committed to the store */
@@ -46,6 +48,7 @@ struct job {
     struct waiter *leader; /* serves the files; NULL before the start, and once it has left */
     bool allows_pch;
     struct worker *worker;
+    struct claim *claim;
     struct lease *lease;
     struct publication publication;
 

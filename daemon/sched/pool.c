@@ -15,6 +15,7 @@
 #include "cache/entry.h"
 #include "cache/key.h"
 #include "daemon/sched/pch_server.h"
+#include "proto/exec_context.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
 
@@ -129,6 +130,9 @@ static void on_frame(void *owner, const struct frame *frame) {
     } else {
         error_set(&err, ERROR_CRASH, "a worker sent a malformed message; reinstall Kiln");
         if (frame->opcode == OP_ERROR) error_decode(block_slice(frame->payload), &err);
+        uint64_t limit = exec_context_memory_limit();
+        if (err.code == ERROR_MEMORY && limit != UINT64_MAX)
+            error_prefix(&err, "under a ulimit of %s", text_of_size(limit).text);
         kill_and_fail(worker, &err);
     }
 }
@@ -157,6 +161,22 @@ static void end_pch_server(struct pool *pool, struct pch_server *server) {
     uv_queue_work(pool->loop, work, free_pch_server, on_pch_server_freed);
 }
 
+/* A compiler that gets no more memory may end in any way, and the kernel ends one with SIGKILL. */
+static void explain_crash(const struct worker *worker, const char *how, struct error *err) {
+    uint64_t limit = exec_context_memory_limit();
+    if (worker->was_killed)
+        error_set(err, ERROR_CRASH, "%s was killed (%s), perhaps for a lack of memory",
+                  worker->tool, how);
+    else if (limit != UINT64_MAX)
+        error_set(err, ERROR_CRASH,
+                  "%s crashed (%s), perhaps for a lack of memory under a ulimit of %s",
+                  worker->tool, how, text_of_size(limit).text);
+    else
+        error_set(err, ERROR_CRASH,
+                  "%s crashed on this program (%s); try other options or another version",
+                  worker->tool, how);
+}
+
 static void on_worker_exit(struct worker *worker, int status) {
     worker->ended = true;
     worker->was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
@@ -168,9 +188,7 @@ static void on_worker_exit(struct worker *worker, int status) {
                         strsignal(WTERMSIG(status)));
         else
             text_format(how, sizeof how, "exit status %d", WEXITSTATUS(status));
-        error_set(&err, ERROR_CRASH,
-                  "%s crashed on this program (%s); try other options or another version",
-                  worker->tool, how);
+        explain_crash(worker, how, &err);
         kill_and_fail(worker, &err);
     }
     buffer_free(&worker->pch_keys);

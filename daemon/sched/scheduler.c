@@ -30,7 +30,9 @@ static void enter(struct job *job, enum job_state state) {
     job_enter(job, state, uv_now(job->tenant->loop));
 }
 
-static void end_lease(struct job *job) {
+static void end_claim_and_lease(struct job *job) {
+    claim_end(job->claim);
+    job->claim = NULL;
     lease_end(job->lease);
     job->lease = NULL;
 }
@@ -48,7 +50,7 @@ static void notify(struct waiter *waiter, struct job_outcome outcome) {
 /* The job must have no waiters. */
 static void free_job(struct job *job) {
     if (job->state != JOB_DONE) enter(job, JOB_DONE);
-    end_lease(job);
+    end_claim_and_lease(job);
     compile_input_unref(job->input);
     free(job);
 }
@@ -62,7 +64,7 @@ static void finish(struct job *job, struct job_outcome for_leader, struct job_ou
 
 /* Kills the job's worker, and queues the job again if anyone still waits for it. */
 static void restart(struct job *job) {
-    end_lease(job);
+    end_claim_and_lease(job);
     worker_kill(job->worker);
     note_worker_gone(job);
     job->leader = NULL;
@@ -154,9 +156,10 @@ static void on_failed(struct job *job, const struct error *err, bool was_killed)
     free_job(job);
 }
 
-static struct upload *new_upload(struct job *job, struct profile *profile) {
+static struct upload *new_upload(struct job *job, const struct compile_input *input) {
     const struct publication *result = &job->publication;
-    return upload_new(job->tenant, profile, result->entry, result->payload, &result->work);
+    struct upload_source source = {input->payload, result->payload, result->work.files};
+    return upload_new(job->tenant, input->profile, result->entry, &source);
 }
 
 /* Waiters with equal settings share one upload. */
@@ -167,14 +170,15 @@ static void defer_upload(struct job *job, struct waiter *waiter) {
     while (first->input->profile != profile) first = first->next;
     upload_unref(waiter->deferred_upload);
     waiter->deferred_upload =
-        first == waiter ? new_upload(job, profile) : upload_ref(first->deferred_upload);
+        first == waiter ? new_upload(job, waiter->input) : upload_ref(first->deferred_upload);
 }
 
 /* Takes the job's lease. */
 static void start_uploads(struct job *job) {
-    struct upload *upload = new_upload(job, job->input->profile);
-    upload_start(upload, job->publication.entry, job->input->payload, &job->miss.remote.slots,
-                 job->lease);
+    struct upload *upload = new_upload(job, job->input);
+    upload->slots = job->miss.remote.slots;
+    upload->lease = job->lease;
+    outbox_send(upload);
     upload_unref(upload);
     for (struct waiter *each = job->waiters; each; each = each->next) defer_upload(job, each);
 }
@@ -193,6 +197,7 @@ static void on_published(struct publication *result) {
         start_uploads(job);
     job->lease = NULL;
 
+    waits_explain(&job->miss.peer_waits, "other daemons of this store", &result->origin.why);
     fetch_explain_miss(job->input->profile, &job->miss.remote, &result->origin.why);
     finish(job,
            (struct job_outcome){JOB_OUTCOME_COMPILED, .entry = result->entry,
@@ -236,25 +241,59 @@ static void retry_other_profiles(struct job *job) {
             notify(waiter, (struct job_outcome){.kind = JOB_OUTCOME_RETRY});
 }
 
-static void on_lease_event(void *owner, enum lease_event event) {
-    struct job *job = owner;
-    if (event == LEASE_COMPILE) {
-        send_work(job);
-        return;
-    }
+/* For any event but LEASE_COMPILE. `retry` tells the waiters where to search again. */
+static void follow_other_compile(struct job *job, enum lease_event event,
+                                 struct job_outcome retry) {
     if (job->state == JOB_LEASING) {
         worker_release(job->worker);
         note_worker_gone(job);
         enter(job, JOB_ELSEWHERE);
         retry_other_profiles(job);
     }
-    if (event == LEASE_WAIT && job->waiters) {
-        job->tenant->stats.counters.remote_waits++;
+    if (event == LEASE_WAIT && job->waiters) return;
+    retry.waits = (struct waits){.count = event == LEASE_TIMED_OUT ? MAX_WAITS : 1,
+                                 .total_ms = uv_now(job->tenant->loop) - job->since_ms};
+    finish(job, retry, retry);
+}
+
+static void on_lease_event(void *owner, enum lease_event event) {
+    struct job *job = owner;
+    if (event == LEASE_COMPILE) {
+        send_work(job);
         return;
     }
-    struct job_outcome outcome = {.kind = event == LEASE_TIMED_OUT ? JOB_OUTCOME_REMOTE_TIMED_OUT
-                                                                   : JOB_OUTCOME_RETRY_REMOTE};
-    finish(job, outcome, outcome);
+    /* A peer may have other settings, and must not wait for this remote cache's nodes. */
+    claim_end(job->claim);
+    job->claim = NULL;
+    if (event == LEASE_WAIT && job->waiters) job->tenant->stats.counters.remote_waits++;
+    follow_other_compile(job, event, (struct job_outcome){.kind = JOB_OUTCOME_RETRY_REMOTE});
+}
+
+static void ask_for_lease(struct job *job) {
+    job->lease = lease_begin(job->tenant, job->input->profile, &job->id.key, &job->miss.remote,
+                             on_lease_event, job);
+    if (!job->lease)
+        send_work(job);
+    else if (job->state != JOB_LEASING)
+        enter(job, JOB_LEASING);
+}
+
+static void on_claim_event(void *owner, enum lease_event event) {
+    struct job *job = owner;
+    if (event == LEASE_COMPILE)
+        ask_for_lease(job);
+    else
+        follow_other_compile(job, event, (struct job_outcome){.kind = JOB_OUTCOME_RETRY_STORE});
+}
+
+static void ask_for_claim(struct job *job) {
+    if (job->miss.peer_waits.count < MAX_WAITS)
+        job->claim =
+            claim_begin(job->tenant, &job->id.key, job->miss.searched_us, on_claim_event, job);
+    if (job->claim && !claim_is_settled(job->claim))
+        enter(job, JOB_LEASING);
+    else
+        ask_for_lease(job);
 }
 
 /* The result is made from the leader's files, so the leader's settings say where it goes. */
@@ -294,13 +333,10 @@ static void start(struct scheduler *scheduler, struct job *job) {
         on_failed(job, &err, false);
         return;
     }
-    if (!job->is_private)
-        job->lease = lease_begin(job->tenant, job->input->profile, &job->id.key, &job->miss.remote,
-                                 on_lease_event, job);
-    if (job->lease)
-        enter(job, JOB_LEASING);
-    else
+    if (job->is_private)
         send_work(job);
+    else
+        ask_for_claim(job);
 }
 
 /* The timer. */
@@ -317,8 +353,8 @@ static void watch_leader(struct job *job) {
     struct waiter *leader = job->leader;
     uint64_t waited_ms = uv_now(job->tenant->loop) - job->since_ms;
     uint64_t timeout_ms = FILE_TIMEOUT_MS * ((uint64_t)1 << min_u64(leader->timeout_count, 32));
-    /* Other nodes may be waiting for the lease. */
-    if (waited_ms >= timeout_ms) end_lease(job);
+    /* Other daemons may be waiting for this compile. */
+    if (waited_ms >= timeout_ms) end_claim_and_lease(job);
 
     if (job_urgency(job) < waiter_urgency(leader)) timeout_ms = URGENT_FILE_TIMEOUT_MS;
     bool others_wait = job->jobs->queue || job->waiters->next;

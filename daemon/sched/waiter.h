@@ -1,7 +1,8 @@
 /* All that the scheduler knows of a request: what to compile, and two callbacks. */
 #pragma once
 
-#include "daemon/remote/upload.h"
+#include "daemon/remote/outbox.h"
+#include "daemon/worker/protocol.h"
 
 /* A decoded compile request. The lookup fills it in before it submits the request, and it
  * outlives the request if a compile goes on without its client. */
@@ -26,6 +27,8 @@ struct compile_input {
 struct miss {
     struct explanation why;
     struct digest nearest; /* the entry that `why` is about, if any */
+    int64_t searched_us;   /* when the search of the store began */
+    struct waits peer_waits;
     struct remote_search remote;
 };
 
@@ -40,13 +43,14 @@ struct job_outcome {
     enum {
         JOB_OUTCOME_COMPILED, /* for the leader: `entry` was made from its files; `why` is final */
         JOB_OUTCOME_JOINED, /* for the others: `entry` has yet to be checked against their files */
-        JOB_OUTCOME_UNCACHEABLE,      /* for the leader: `work`, which points into `payload`, is its
-                                         result */
-        JOB_OUTCOME_FAILED,           /* see `err` */
-        JOB_OUTCOME_RETRY,            /* look the key up again */
-        JOB_OUTCOME_RETRY_REMOTE,     /* the same, since another node may have uploaded a result */
-        JOB_OUTCOME_REMOTE_TIMED_OUT, /* the same, and wait for other nodes no more */
+        JOB_OUTCOME_UNCACHEABLE,  /* for the leader: `work`, which points into `payload`, is its
+                                     result */
+        JOB_OUTCOME_FAILED,       /* see `err` */
+        JOB_OUTCOME_RETRY,        /* look the key up again */
+        JOB_OUTCOME_RETRY_STORE,  /* the same, since a peer may have stored a result */
+        JOB_OUTCOME_RETRY_REMOTE, /* the same, since another node may have uploaded a result */
     } kind;
+    struct waits waits; /* for the last two: what to add to the request's */
     struct entry *entry;
     const struct explanation *why;
     struct block *payload;

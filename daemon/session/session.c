@@ -121,6 +121,7 @@ static bool admit_request(const struct session *session, size_t size, struct err
 static bool admit(struct session *session, const struct frame *frame) {
     struct error refusal;
     tenant_resume(session->client.tenant);
+    outbox_resume(session->client.tenant, session->client.profile);
     if (admit_request(session, frame->payload->size, &refusal)) return true;
     if (refusal.code == ERROR_LIMIT) session->client.tenant->stats.counters.errors++;
     conn_send_error(session->client.conn, frame->id, &refusal);

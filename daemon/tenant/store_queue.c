@@ -17,7 +17,9 @@ static void finish_first(uv_work_t *running, int status) {
     struct store_task *task = running->data;
     DL_DELETE(queue->tasks, task);
     if (queue->tasks) start_first(queue);
+    if (task != &queue->yield && queue->turn == TURN_OVER) queue->turn = TURN_RUNNING;
     task->done(task);
+    store_queue_yield_to_peers(queue);
 }
 
 static void start_first(struct store_queue *queue) {
@@ -28,4 +30,20 @@ static void start_first(struct store_queue *queue) {
 void store_queue_submit(struct store_queue *queue, struct store_task *task) {
     DL_APPEND(queue->tasks, task);
     if (queue->tasks == task) start_first(queue);
+}
+
+static void yield(struct store_task *task, struct store *store) {
+    (void)task;
+    store_yield(store);
+}
+
+static void on_yielded(struct store_task *task) {
+    CONTAINER_OF(task, struct store_queue, yield)->turn = TURN_OVER;
+}
+
+void store_queue_yield_to_peers(struct store_queue *queue) {
+    if (!peers_are_present(&queue->peers) || queue->turn != TURN_RUNNING) return;
+    queue->turn = TURN_ENDING;
+    queue->yield = (struct store_task){.work = yield, .done = on_yielded};
+    store_queue_submit(queue, &queue->yield);
 }

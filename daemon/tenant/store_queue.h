@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "cache/store/peers.h"
 #include "cache/store/store.h"
 
 /* The bundles and keys with which a client reads the store. */
@@ -25,6 +26,14 @@ struct store_queue {
     struct store_task *tasks; /* the first is running */
     uv_work_t running;
     uv_loop_t *loop;
+
+    /* A daemon that has peers closes the store after the tasks that it has queued. */
+    struct peers peers;
+    enum { TURN_RUNNING, TURN_ENDING, TURN_OVER } turn;
+    struct store_task yield;
 };
 
 void store_queue_submit(struct store_queue *queue, struct store_task *task);
+
+/* Runs after each task. Call it periodically too, since a peer may come while the queue is idle. */
+void store_queue_yield_to_peers(struct store_queue *queue);

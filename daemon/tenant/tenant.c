@@ -84,6 +84,7 @@ struct tenant *tenants_add(struct tenants *tenants, uid_t user, const char *dir,
     tenant->user = user;
     text_format(tenant->dir, sizeof tenant->dir, "%s", dir);
     tenant->store_queue = (struct store_queue){.store = store, .loop = tenants->loop};
+    peers_init(&tenant->store_queue.peers, "");
     stats_init(&tenant->stats, &tenant->store_queue);
     tenant_reconfigure(tenant);
     HASH_ADD(hh, tenants->by_user, user, sizeof user, tenant);
@@ -96,6 +97,7 @@ void tenants_free(struct tenants *tenants) {
     while (tenant) {
         struct tenant *next = tenant->hh.next;
         store_free(tenant->store_queue.store);
+        peers_close(&tenant->store_queue.peers);
         memory_cache_clear(&tenant->memory);
         stat_cache_clear(&tenant->stat_cache);
         free(tenant);

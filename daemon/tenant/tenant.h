@@ -24,6 +24,8 @@ struct tenant {
     struct stats stats;
     struct fetch *fetches;  /* under way, by id */
     struct upload *uploads; /* under way or waiting for another, oldest first */
+    struct outbox *outboxes;
+    bool has_stopped_retries; /* of uploads, for a drain */
 
     size_t connections, requests, queries;
     atomic_size_t transfers;

@@ -86,13 +86,35 @@ static bool shows_placeholder_cwd(const struct outputs *outputs) {
            slice_contains(outputs->code[CODE_CUBIN], PLACEHOLDER_CWD_MARK);
 }
 
+/* Whether a line of the log is the tool's own, and ends with these words. Lines that quote the
+ * source are indented. */
+static bool tool_says(const char *log, const char *words) {
+    size_t length = strlen(words);
+    for (struct slice line; (line = text_next_item(&log, "\n")).size;) {
+        if (line.size < length || *line.at == ' ' || slice_contains(line, "#error directive"))
+            continue;
+        if (slice_is(slice_from(line, line.size - length), words)) return true;
+    }
+    return false;
+}
+
+/* NVRTC gives most of these the status of a source that does not compile. */
+static bool ran_out_of_memory(const struct compile_task *task) {
+    const struct outputs *outputs = &task->result.outputs;
+    if (outputs->status == NVRTC_OK) return false;
+    if (task->request.tool == TOOL_NVRTC && outputs->status == NVRTC_OUT_OF_MEMORY) return true;
+    return tool_says(outputs->log, " error: out of memory") ||
+           tool_says(outputs->log, "LLVM ERROR: out of memory") ||
+           tool_says(outputs->log, ": Memory allocation failure");
+}
+
 /* A failure is cached only if it is about the request, and not about the tool or the machine. */
 static void forbid_caching_tool_failure(struct compile_task *task) {
     const struct outputs *outputs = &task->result.outputs;
     if (outputs->status == 0) return;
     if (!task_input_is_bad(task) && outputs->status != tool_of(&task->request)->bad_option_status)
         vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, outputs->advice);
-    /* Running out of memory can also come as an error in the source. */
+    /* A lack of memory may also come in words that ran_out_of_memory does not know. */
     if (strcasestr(outputs->log, "out of memory") ||
         strstr(outputs->log, "Memory allocation failure"))
         vfs_forbid_caching(&task->vfs, REASON_COMPILER_FAILURE, NULL);
@@ -177,7 +199,9 @@ bool compile_handle(const struct stream *daemon, struct worker_state *state, str
      * link's own options. */
     if (!tool_of(&task.request)->takes_source) task.vfs.option_traits |= OPTION_EMBEDS_TIMES;
     compile(&task, flags & WORK_ALLOWS_PCH);
-    bool ok = encode_answer(&task, done, err);
+    bool ok = ran_out_of_memory(&task)
+                  ? fail(err, ERROR_MEMORY, "%s ran out of memory", tool_of(&task.request)->name)
+                  : encode_answer(&task, done, err);
     if (task.vfs.failure.code) {
         *err = task.vfs.failure;
         ok = false;

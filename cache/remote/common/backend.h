@@ -22,6 +22,7 @@ struct remote_config {
     const struct backend *backend;
     struct remote_options options;
     struct url url;
+    uint64_t endpoint_tag;  /* a hash of the server, where the URL does not name it */
     const char *secrets[2]; /* kept out of errors; up to NULL */
     bool is_anonymous;
 };

@@ -51,6 +51,7 @@ static bool locate_bucket(struct http_config *config, const char *region, struct
         *server->query ||
         !(text_equals(server->scheme, "http") || text_equals(server->scheme, "https")))
         return fail(err, ERROR_INVALID, "AWS_ENDPOINT_URL must be such as https://host:port");
+    config->base.endpoint_tag = text_tag(url);
     return true;
 }
 

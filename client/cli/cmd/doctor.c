@@ -90,7 +90,8 @@ static void check_socket(struct doctor *doctor, const struct error *failure) {
     else if (!*socket && !setting_text(SETTING_SERVER))
         diagnose(doctor, "socket", WARNING,
                  "until there is a socket, each process has a daemon of its own", "%s",
-                 endpoint_socket_path(dir, path, &err) ? "no shared daemon answers" : err.text);
+                 endpoint_socket_path(dir, ANY_CONTEXT, path, &err) ? "no shared daemon answers"
+                                                                    : err.text);
     else if (!text_equals(version, KILN_RELEASE))
         diagnose(doctor, "socket", WARNING,
                  json_flag(stats, "service")
@@ -128,7 +129,11 @@ static bool check_local_dir(struct doctor *doctor, const char *dir) {
     if (setting_text(SETTING_SERVER) || json_flag(doctor->stats, "service") ||
         stat(dir, &status) < 0)
         return true;
-    if (status.st_mode & (S_IWGRP | S_IWOTH))
+    if ((status.st_mode & (S_ISGID | S_IWGRP | S_IWOTH)) == (S_ISGID | S_IWGRP))
+        diagnose(doctor, "folder", NOTE, "`chmod 700` on it would end that",
+                 "%s is shared with its group, whose members can choose the code that you run",
+                 dir);
+    else if (status.st_mode & (S_IWGRP | S_IWOTH))
         diagnose(doctor, "folder", WARNING, "run `chmod 700` on it",
                  "others can write to %s, and so choose the code that you run", dir);
     else if (statvfs(dir, &fs) == 0 && fs.f_blocks && fs.f_bavail * fs.f_frsize < LOW_FREE_SPACE)
@@ -189,30 +194,62 @@ static void check_bundles(struct doctor *doctor) {
     }
 }
 
-static void check_remote_state(struct doctor *doctor, const cJSON *remote) {
+/* Returns whether it adds a finding. Each of these keeps entries or leases from being shared. */
+static bool check_remote_faults(struct doctor *doctor, const cJSON *remote) {
     const char *check = "shared tier", *url = json_string(remote, "url");
-    const char *error = json_string(remote, "error"),
-               *write_error = json_string(remote, "write_error");
-    const char *uploads =
-        json_flag(remote, "signs") ? "gets signed entries" : "gets unsigned entries";
+    const char *error = json_string(remote, "error");
+    const char *write_error = json_string(remote, "write_error");
+    const char *read_back_error = json_string(remote, "read_back_error");
+    const char *lease_error = json_string(remote, "lease_error");
+    bool is_anonymous = json_flag(remote, "anonymous");
+    const char *anonymous = is_anonymous ? "; requests are anonymous" : "";
+    const char *give_keys = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
     if (text_equals(json_string(remote, "state"), "unusable"))
         diagnose(doctor, check, FAILURE, "correct that setting", "%s", error);
     else if (*error)
         diagnose(doctor, check, FAILURE, "until it answers, each machine compiles for itself",
-                 "%s is down: %s", url, error);
+                 "%s is down: %s%s", url, error, anonymous);
+    else if (*read_back_error)
+        diagnose(doctor, check, FAILURE,
+                 "until that is corrected, no entry is fetched; check the rights, and any proxy",
+                 "%s takes writes, but %s%s", url, read_back_error, anonymous);
+    else if (json_flag(remote, "read_denied") && is_anonymous)
+        diagnose(doctor, check, FAILURE, give_keys, "%s denies reading%s", url, anonymous);
+    else if (json_flag(remote, "read_denied"))
+        diagnose(
+            doctor, check, WARNING,
+            "allow s3:GetObject and s3:ListBucket, or run `kiln doctor` once where it can write",
+            "%s denies reading the probe, so entries may not be readable either%s%s", url,
+            *write_error ? "; it takes no writes: " : "", write_error);
     else if (*write_error)
         diagnose(doctor, check, WARNING, "give it the right, or set KILN_REMOTE_READ_ONLY",
-                 "%s takes no writes: %s", url, write_error);
-    else if (*url && json_flag(remote, "signs") && !json_flag(remote, "verifies"))
+                 "%s takes no writes: %s%s", url, write_error, anonymous);
+    else if (*lease_error)
+        diagnose(
+            doctor, check, WARNING,
+            "machines that miss together all compile; Redis needs EVAL, and a directory hard links",
+            "%s gives no leases: %s", url, lease_error);
+    else
+        return false;
+    return true;
+}
+
+static void check_remote_state(struct doctor *doctor, const cJSON *remote) {
+    const char *check = "shared tier", *url = json_string(remote, "url");
+    const char *uploads =
+        json_flag(remote, "signs") ? "gets signed entries" : "gets unsigned entries";
+    if (check_remote_faults(doctor, remote)) return;
+    if (*url && json_flag(remote, "signs") && !json_flag(remote, "verifies"))
         diagnose(doctor, check, WARNING, "set KILN_TRUSTED_KEYS here too",
                  "%s is trusted as it is, so `kiln export` would sign whatever came from it", url);
     else if (!*url)
         diagnose(doctor, check, OK, NULL, "none is set");
     else
-        diagnose(doctor, check, OK, NULL, "%s is %s, %s, and %s", url, json_string(remote, "state"),
-                 json_flag(remote, "read_only") ? "read-only" : uploads,
-                 json_flag(remote, "verifies") ? "its signatures are checked"
-                                               : "is trusted as it is");
+        diagnose(
+            doctor, check, OK, NULL, "%s is %s, %s, and %s%s", url, json_string(remote, "state"),
+            json_flag(remote, "read_only") ? "read-only" : uploads,
+            json_flag(remote, "verifies") ? "its signatures are checked" : "is trusted as it is",
+            json_flag(remote, "anonymous") ? "; requests are anonymous" : "");
 }
 
 static void check_remote(struct doctor *doctor) {

@@ -9,6 +9,7 @@
 #include "client/cli/supervise.h"
 #include "client/cli/trace.h"
 #include "client/lib/conn/connect.h"
+#include "client/lib/conn/exit_wait.h"
 
 static const struct flag flag_summary = {
     "--summary", .help = "end with totals on stderr: hits, compiles, links and time saved\n"
@@ -91,11 +92,24 @@ static void write_reports(const struct run_reports *reports, bool has_started) {
     buffer_free(&records);
 }
 
+static bool has_remote_cache(void) {
+    const char *url = setting_text(SETTING_REMOTE);
+    return url && env_switch_is_on(url);
+}
+
+/* The command is about to replace this process, and so gets its pid. */
+static void have_command_wait_for_uploads(void) {
+    char pid[16];
+    text_format(pid, sizeof pid, "%d", getpid());
+    if (has_remote_cache()) setenv(RUN_COMMAND_VARIABLE, pid, 1);
+}
+
 static _Noreturn void run_and_report(char **command, const struct run_reports *reports) {
     int64_t start_ns = clock_monotonic_ns();
     struct ended_command ended = supervise(command, reports->trace.fd, records_remove);
     record_end(command, start_ns, &ended);
     write_reports(reports, ended.has_started);
+    if (has_remote_cache()) exit_wait_run();
     exit_like(ended.wait_status);
 }
 
@@ -155,6 +169,7 @@ static _Noreturn void launch(char **command, const struct run_reports *reports) 
     } else if (report) {
         run_and_report(command, reports);
     }
+    have_command_wait_for_uploads();
     exec_command(command);
 }
 

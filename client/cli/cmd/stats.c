@@ -15,6 +15,10 @@ static void print_remote(const cJSON *remote) {
         printf(": %s", escaped_field(remote, "error"));
     else if (*json_string(remote, "write_error"))
         printf(", but takes no writes: %s", escaped_field(remote, "write_error"));
+    else if (*json_string(remote, "lease_error"))
+        printf(", but gives no leases: %s", escaped_field(remote, "lease_error"));
+    if (json_count(remote, "unsent"))
+        printf("; %s to upload", counted(json_count(remote, "unsent"), "entry"));
     putchar('\n');
 }
 
@@ -152,7 +156,7 @@ static void prometheus_print_unlabelled(const cJSON *stats, const cJSON *total) 
         {"evictions_total", "evictions", "Entries evicted from the store."},
         {"saved_seconds_total", "saved_ms", "Compile time that hits were spared."},
         {"remote_uploads_total", "remote_uploads", "Entries sent to the remote cache."},
-        {"remote_unsent_total", "remote_unsent", "Entries that could not be sent to it."},
+        {"remote_unsent_total", "remote_unsent", "Entries whose first upload failed."},
         {"remote_rejected_total", "remote_rejected", "Damaged or untrusted entries from it."},
         {"remote_waits_total", "remote_waits", "Waits for another node's compile."},
         {"entries", "entries", "Entries in the store."},

@@ -2,9 +2,10 @@
 
 #include <stdatomic.h>
 
+#include "base/fs.h"
 #include "base/text.h"
 #include "proto/client_settings.h"
-#include "proto/endpoint.h"
+#include "proto/exec_context.h"
 #include "proto/message.h"
 
 static struct error notice;
@@ -49,7 +50,7 @@ static bool service_honours(const struct daemon_conn *conn, enum setting setting
 
 static bool is_other_machine(const struct daemon_conn *conn) {
     return is_named_server(conn) &&
-           (!conn->mounts_tag || conn->mounts_tag != endpoint_mounts_tag());
+           (!conn->mounts_tag || conn->mounts_tag != exec_context_mounts_tag());
 }
 
 static bool check_setting(const struct daemon_conn *conn, enum setting setting, struct error *err) {
@@ -101,17 +102,6 @@ static bool is_overruled(const struct daemon_conn *conn, enum setting setting) {
     return is_chosen && differs(conn, setting);
 }
 
-/* Whether the user's daemon will open this setting's paths in another mount namespace. The daemon
- * is used all the same, since containers often have the host's directories at the same paths. A
- * daemon that was started with the same value is taken to see the same files. */
-static bool is_opened_elsewhere(const struct daemon_conn *conn, enum setting setting) {
-    const char *text = setting_text(setting);
-    if (is_named_server(conn) || conn->is_service || !text) return false;
-    bool is_remote_dir = setting == SETTING_REMOTE && (*text == '/' || text_after(text, "file:"));
-    if (setting != SETTING_BUNDLES && !is_remote_dir) return false;
-    return differs(conn, setting) && conn->mounts_tag != endpoint_mounts_tag();
-}
-
 static void append_part(char *text, size_t size, const char *separator, const char *part) {
     size_t length = strlen(text);
     if (*part) text_format(text + length, size - length, "%s%s", length ? separator : "", part);
@@ -137,29 +127,15 @@ static void describe_overruled(const struct daemon_conn *conn, struct error *out
               remedy);
 }
 
-static void describe_opened_elsewhere(const struct daemon_conn *conn, struct error *out) {
-    char names[64] = "";
-    for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
-        if (is_opened_elsewhere(conn, each))
-            append_part(names, sizeof names, " and ", setting_table[each].variable);
-    if (!*names) return;
-    error_set(out, ERROR_INVALID,
-              "the running daemon is in another mount namespace, and opens your %s there; if its "
-              "files differ, set KILN_CACHE_PATH to get a daemon of your own",
-              names);
-}
-
 void daemon_conn_compare_settings(const struct daemon_conn *conn) {
     if (conn->version < VERSION_WITH_SETTINGS) return;
-    struct error overruled = {0}, elsewhere = {0};
+    struct error overruled = {0};
     describe_overruled(conn, &overruled);
-    describe_opened_elsewhere(conn, &elsewhere);
-    if (!overruled.code && !elsewhere.code) return;
+    if (!overruled.code) return;
 
     enum notice_state expected = NOTICE_NONE;
     if (!atomic_compare_exchange_strong(&notice_state, &expected, NOTICE_BEING_WRITTEN)) return;
     notice = overruled;
-    append_part(notice.text, sizeof notice.text, "; also, ", elsewhere.text);
     notice_state = NOTICE_READY;
 }
 

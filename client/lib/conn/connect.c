@@ -11,6 +11,7 @@
 #include "client/lib/toolkit/install.h"
 #include "proto/client_settings.h"
 #include "proto/endpoint.h"
+#include "proto/exec_context.h"
 #include "proto/message.h"
 
 #define START_TIMEOUT_MS 20000
@@ -135,11 +136,29 @@ static enum search_step try_service(struct daemon_search *search, struct error *
     return take_if_suitable(search);
 }
 
+static int connect_to_context(const char *cache_dir, uint32_t context, struct error *err) {
+    char path[SOCKET_PATH_MAX];
+    if (!endpoint_socket_path(cache_dir, context, path, err)) return -1;
+    return endpoint_connect_own(path, err);
+}
+
+/* The daemon of this process's context, else one that serves any. The store's holder may be either,
+ * with its socket in another directory. */
 static int connect_to_running_user_daemon(struct error *err) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
+    uint32_t context = exec_context_tag();
     endpoint_cache_dir(dir);
-    int fd = endpoint_socket_path(dir, path, err) ? endpoint_connect_own(path, err) : -1;
-    return fd >= 0 ? fd : endpoint_connect_holder(dir, dir, path);
+    int fd = connect_to_context(dir, context, err);
+    if (fd < 0) fd = connect_to_context(dir, ANY_CONTEXT, err);
+    if (fd >= 0 || !endpoint_find_holder(dir, dir, path)) return fd;
+    uint32_t theirs = endpoint_context_of(path);
+    return theirs == context || theirs == ANY_CONTEXT ? endpoint_connect_own(path, err) : -1;
+}
+
+/* Whoever starts a daemon by hand or by systemd chooses its limits. But from another mount
+ * namespace it would not find this process's compiler and bundles. */
+static bool sees_same_files(const struct daemon_conn *conn) {
+    return !conn->mounts_tag || conn->mounts_tag == exec_context_mounts_tag();
 }
 
 /* systemd has an environment of its own, so its daemon may have another cache directory. */
@@ -150,7 +169,7 @@ static bool open_systemd_unit(struct daemon_conn *conn) {
         !open_socket(path, endpoint_connect_own, conn, &(struct error){0}))
         return false;
     endpoint_cache_dir(dir);
-    if (conn->dir_tag == text_tag(dir)) return true;
+    if (conn->dir_tag == text_tag(dir) && sees_same_files(conn)) return true;
     daemon_conn_close(conn);
     return false;
 }
@@ -187,12 +206,18 @@ static int start_user_daemon(bool *ret_cannot_start, struct error *err) {
 /* The daemon that is running, else systemd's, else a new one. */
 static bool open_user_daemon(struct daemon_conn *conn, bool *ret_cannot_start, struct error *err) {
     int fd = connect_to_running_user_daemon(err);
-    if (fd < 0 && open_systemd_unit(conn)) return true;
-    if (fd < 0) fd = start_user_daemon(ret_cannot_start, err);
+    if (fd >= 0) {
+        if (!daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err)) return false;
+        if (sees_same_files(conn)) return true;
+        daemon_conn_close(conn);
+    }
+    if (open_systemd_unit(conn)) return true;
+    fd = start_user_daemon(ret_cannot_start, err);
     return daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err);
 }
 
 static enum search_step try_user_daemon(struct daemon_search *search, struct error *err) {
+    if (!install_check_proc(err)) return GIVE_UP;
     for (int tries = 0; tries < MAX_DAEMON_TRIES; tries++) {
         bool cannot_start = false;
         if (open_user_daemon(search->conn, &cannot_start, err) &&
@@ -267,7 +292,16 @@ bool connect_options_advance(struct connect_options *options, bool was_service,
 bool daemon_connect_running(struct daemon_conn *ret_conn, struct error *err) {
     const char *server = setting_text(SETTING_SERVER);
     int fd = server && !text_after(server, EXEC_PREFIX) ? endpoint_connect(server, err) : -1;
+    enum candidate candidate = fd >= 0 ? CANDIDATE_SERVER : CANDIDATE_USER;
     if (fd < 0) fd = connect_to_running_user_daemon(err);
+    if (fd < 0) err->code = ERROR_NONE;
+    bool ok = daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, ret_conn, err);
+    ret_conn->candidate = candidate;
+    return ok;
+}
+
+bool daemon_connect_at(const char *socket_path, struct daemon_conn *ret_conn, struct error *err) {
+    int fd = endpoint_connect_own(socket_path, err);
     if (fd < 0) err->code = ERROR_NONE;
     return daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, ret_conn, err);
 }

@@ -44,6 +44,9 @@ bool daemon_conn_suits(const struct daemon_conn *conn, const struct connect_opti
  * runs, it fails with ERROR_NONE. */
 bool daemon_connect_running(struct daemon_conn *ret_conn, struct error *err);
 
+/* The same for one of the user's own sockets. */
+bool daemon_connect_at(const char *socket_path, struct daemon_conn *ret_conn, struct error *err);
+
 /* Compares this process's settings with those of a daemon that is running already, for the notices
  * that daemon_connect would leave. Starts no daemon, and waits only briefly. */
 void settings_compare_with_daemon(void);

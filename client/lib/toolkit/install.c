@@ -3,10 +3,13 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
-static const char *loaded_as = "/proc/self/exe";
+#define OWN_PROGRAM "/proc/self/exe"
+
+static const char *loaded_as = OWN_PROGRAM;
 
 /* The loader's path may be relative to a directory that the program leaves. An absolute one is
  * resolved when it is needed, since the drop-in is loaded into every process. */
@@ -22,6 +25,11 @@ __attribute__((constructor)) static void note_own_path(void) {
 static const char *path_to_prefix(const char *file_name) {
     if (text_equals(file_name, DROPIN_NAME)) return "../../";
     return text_after(file_name, "libkiln") || text_equals(file_name, "kiln") ? "../" : NULL;
+}
+
+bool install_check_proc(struct error *err) {
+    if (access(OWN_PROGRAM, F_OK) == 0) return true;
+    return fail(err, ERROR_DAEMON, "/proc is not mounted, and Kiln needs it; mount it");
 }
 
 bool install_find(const char *relative, char out[PATH_MAX]) {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "daemon/worker/tools/fixed_address.h"
+#include "proto/exec_context.h"
 #include "proto/limits.h"
 
 /* A library is identified after it is loaded, so that a file replaced since the client looked
@@ -13,8 +14,13 @@ static void *load(const char *path, uint64_t end, uint64_t *ret_address, struct 
                   struct error *err) {
     void *library = dlopen_below(path, end, ret_address);
     if (library && elf_identify(path, ret_id, NULL, err)) return library;
-    error_set(err, ERROR_NO_COMPILER, "cannot load the compiler: %s; reinstall it or name another",
-              library ? err->text : dlerror());
+    const char *cause = library ? err->text : dlerror();
+    if (cause && strstr(cause, "failed to map segment") &&
+        exec_context_memory_limit() != UINT64_MAX)
+        error_set(err, ERROR_MEMORY, "there is too little memory to load the compiler: %s", cause);
+    else
+        error_set(err, ERROR_NO_COMPILER,
+                  "cannot load the compiler: %s; reinstall it or name another", cause);
     return NULL;
 }
 

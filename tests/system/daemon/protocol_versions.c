@@ -75,7 +75,8 @@ static const char *use_old_daemon(int kind) {
         RUN("env", "KILN_CACHE_PATH=behind", KILND, "--detach", "--socket", real);
     ck_assert(dir_make("run/kiln", &(struct error){0}));
     if (kind == OWN)
-        ck_assert(endpoint_socket_path(getenv("KILN_CACHE_PATH"), path, &(struct error){0}));
+        ck_assert(
+            endpoint_socket_path(getenv("KILN_CACHE_PATH"), ANY_CONTEXT, path, &(struct error){0}));
     else
         setenv(kind == NAMED ? "KILN_SERVER" : "KILN_SERVICE", path, 1);
     start_version_1_proxy(path, real);

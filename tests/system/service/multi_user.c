@@ -105,7 +105,8 @@ TEST_WITH_USERS(a_socket_or_dir_that_someone_else_made_is_refused) {
     ck_assert_int_eq(endpoint_connect_own(SERVICE_PATH, &err), -1);
     assert_contains(err.text, "belongs to another user");
     ck_assert(mkdir("kiln", 0700) == 0 && chown("kiln", BOB, BOB) == 0);
-    ck_assert(!endpoint_socket_path("/a", path, &err) || !text_after(path, test_dir()));
+    ck_assert(!endpoint_socket_path("/a", ANY_CONTEXT, path, &err) ||
+              !text_after(path, test_dir()));
     rmdir("kiln");
 
     ck_assert_int_eq(chmod("run", 01777), 0);
