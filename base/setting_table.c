@@ -121,8 +121,8 @@ const struct setting_info setting_table[SETTING_COUNT] = {
     [SETTING_LOCAL_PATH] =
         {"KILN_LOCAL_PATH", "local_path", KIND_PATH, NULL,
          .help = "where the store goes if its directory is shared (default /var/tmp)",
-         .details = "That is so when the cache directory is on a network file system, or another "
-                    "host holds its lock."},
+         .details = "That is so when the cache directory is on a network file system, or an older "
+                    "release on another host holds its lock."},
     [SETTING_BUNDLES] =
         {"KILN_BUNDLES", "bundles", KIND_PATHS, NULL,
          .help = "bundles to mount, or directories of them, joined by colons",

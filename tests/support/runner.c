@@ -27,8 +27,9 @@ static struct test_suite {
 static struct test_round {
     struct test_suite *suite;
     const TTest *const *test;
-    int number; /* the test's `_i`, or SKIPPED */
-    pid_t pid;  /* while it runs */
+    int number;       /* the test's `_i`, or SKIPPED */
+    const char *need; /* of a test that is skipped */
+    pid_t pid;        /* while it runs */
 } rounds[4096];
 
 enum { SKIPPED = -1 };
@@ -60,12 +61,15 @@ bool is_long_run(void) {
 }
 
 void test_register(const char *file, const TTest *const *test, int count, int long_first,
-                   int long_end) {
+                   int long_end, const char *need) {
     if (is_long_run()) {
         for (int number = long_first; number < long_end; number++) add_round(file, test, number);
         return;
     }
-    if (count == 0 && long_end == 0) add_round(file, test, SKIPPED);
+    if (count == 0 && long_end == 0) {
+        add_round(file, test, SKIPPED);
+        rounds[round_count - 1].need = need;
+    }
     for (int number = 0; number < count; number++) add_round(file, test, number);
 }
 
@@ -105,6 +109,8 @@ static int select_rounds(char **words) {
     for (size_t i = 0; i < round_count; i++) {
         if (!is_selected(&rounds[i], words)) continue;
         if (rounds[i].number == SKIPPED) {
+            printf("skipped %s %s, which needs %s\n", rounds[i].suite->name,
+                   (*rounds[i].test)->name, rounds[i].need);
             skipped++;
         } else {
             rounds[i].suite->selected++;
@@ -112,6 +118,7 @@ static int select_rounds(char **words) {
         }
     }
     round_count = kept;
+    fflush(stdout);
     return skipped;
 }
 

@@ -31,7 +31,7 @@ const char *const *joined(const char *const first[], const char *const rest[]);
 
 /* Tests with other user ids, which need root. */
 enum { ALICE = 61001, BOB, SERVICE_USER };
-#define TEST_WITH_USERS(name) TEST_IF(name, geteuid() == 0)
+#define TEST_WITH_USERS(name) TEST_NEEDING(name, geteuid() == 0, "root, for other user ids")
 
 /* Installs Kiln and an NVRTC in the test's directory, where anyone can reach them. Each user gets a
  * private home, ./USER, with k.cu in it, and the service will run as a user of its own. */

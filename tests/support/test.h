@@ -14,29 +14,32 @@
 /* `make test` runs the rounds below `count`, and `make test-long` those from `long_first` to below
  * `long_end`. */
 void test_register(const char *file, const TTest *const *test, int count, int long_first,
-                   int long_end);
+                   int long_end, const char *need);
 
-#define TEST_REGISTER(name, count, long_first, long_end)                                    \
-    static const TTest *name;                                                               \
-    __attribute__((constructor)) static void register_##name(void) {                        \
-        test_register(__FILE__, &(name), (int)(count), (int)(long_first), (int)(long_end)); \
-    }                                                                                       \
+#define TEST_REGISTER(name, count, long_first, long_end, need)                                    \
+    static const TTest *name;                                                                     \
+    __attribute__((constructor)) static void register_##name(void) {                              \
+        test_register(__FILE__, &(name), (int)(count), (int)(long_first), (int)(long_end), need); \
+    }                                                                                             \
     START_TEST(name)
 
 /* The body runs once for each `_i` from 0 to rounds - 1. With no rounds the test is reported as
- * skipped. */
-#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, 0, 0)
+ * skipped, with the text of its condition, or with `need` if it gives one. */
+#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, 0, 0, #rounds)
+#define TEST_EACH_NEEDING(name, rounds, condition, need) \
+    TEST_REGISTER(name, (condition) ? (rounds) : 0, 0, 0, need)
+#define TEST_NEEDING(name, condition, need) TEST_EACH_NEEDING(name, 1, condition, need)
 #define TEST(name) TEST_EACH(name, 1)
-#define TEST_IF(name, condition) TEST_EACH(name, (condition) ? 1 : 0)
+#define TEST_IF(name, condition) TEST_NEEDING(name, condition, #condition)
 
 /* `make test` runs the first rounds, and `make test-long` the rest. This is for a test whose
  * further rounds run more of NVRTC and no more of Kiln, such as the same check on another release.
  */
 #define TEST_SPLIT(name, first_rounds, all_rounds) \
-    TEST_REGISTER(name, first_rounds, first_rounds, all_rounds)
+    TEST_REGISTER(name, first_rounds, first_rounds, all_rounds, "")
 
 /* As TEST_EACH, and `make test-long` runs it again, with is_long_run() true. */
-#define TEST_LONG(name, rounds) TEST_REGISTER(name, rounds, 0, rounds)
+#define TEST_LONG(name, rounds) TEST_REGISTER(name, rounds, 0, rounds, "")
 bool is_long_run(void);
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

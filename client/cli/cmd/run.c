@@ -10,6 +10,7 @@
 #include "client/cli/trace.h"
 #include "client/lib/conn/connect.h"
 #include "client/lib/conn/exit_wait.h"
+#include "proto/endpoint.h"
 
 static const struct flag flag_summary = {
     "--summary", .help = "end with totals on stderr: hits, compiles, links and time saved\n"
@@ -30,11 +31,15 @@ struct run_reports {
 /* The file to which the drop-in appends this run's records. */
 static char records_path[PATH_MAX];
 
-/* The nth directory to try for a temporary file; NULL after the last. */
+/* The nth directory to try for a temporary file; NULL after the last. With a read-only root, only
+ * the cache directory may be writable. */
 static const char *temporary_dir(size_t n) {
+    static char cache_dir[PATH_MAX];
+    endpoint_cache_dir(cache_dir);
     const char *own = env_text("TMPDIR");
-    const char *const dirs[] = {own, P_tmpdir, "/dev/shm"};
+    const char *const dirs[] = {own, P_tmpdir, "/dev/shm", cache_dir};
     if (!own || *own != '/' || strchr(own, '\n')) n++;
+    if (n == COUNT_OF(dirs) - 1 && !dir_make(cache_dir, &(struct error){0})) return NULL;
     return n < COUNT_OF(dirs) ? dirs[n] : NULL;
 }
 
@@ -121,7 +126,7 @@ static void allow_one_warning(void) {
         return;
     }
     size_t n = 0;
-    while (temporary_dir(n + 1) && access(temporary_dir(n), W_OK | X_OK) < 0) n++;
+    while (access(temporary_dir(n), W_OK | X_OK) < 0 && temporary_dir(n + 1)) n++;
     char path[PATH_MAX];
     if (text_format(path, sizeof path, "%s/" RUN_WARNED_PREFIX "%d-%" PRIx64, temporary_dir(n),
                     getpid(), (uint64_t)clock_wall_ns()))

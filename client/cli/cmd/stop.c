@@ -13,6 +13,8 @@ const struct command stop_command = {
     .synopsis = "kiln stop [--json]",
     .description =
         "Has the daemon finish the compiles in flight and leave, and returns when it has gone. "
+        "So do the cache directory's daemons for other containers and limits, if their sockets can "
+        "be seen. "
         "The cache stays. The next request starts a new daemon, which reads its settings afresh. "
         "This command starts no daemon, and leaves the system service alone.",
     .example = "kiln stop && KILN_MAX_SIZE=20G kiln stats",

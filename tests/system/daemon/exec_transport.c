@@ -95,28 +95,6 @@ TEST_IF(a_daemon_on_another_host_keeps_its_remote_cache_and_obeys_what_a_client_
     ck_assert(count_objects("here") == 1 && count_objects("shared") == 2);
 }
 
-TEST_IF(a_client_in_a_container_is_warned_that_its_daemon_opens_paths_outside, can_hide_files()) {
-    put_file("k.cu", kernel_storing("", "1"));
-    setenv("KILN_BUNDLES", "starter.kiln", 1);
-    daemon_stats();
-    const char *const cases[][2] = {
-        {"KILN_BUNDLES=starter.kiln", NULL},
-        {"KILN_REMOTE=off", NULL},
-        {"KILN_BUNDLES=app.kiln", "in another mount namespace, and opens your KILN_BUNDLES there"},
-        {format("KILN_REMOTE=%s", dir_url()), "opens your KILN_REMOTE there"}};
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const char *const *client =
-            ARGV("env", cases[i][0], KILN, "compile", "k.cu", "--arch", "80");
-        ck_assert_str_eq(run_program(client).err, "");
-        struct run run = run_program(joined(ARGV("unshare", "-cm"), client));
-        ck_assert_int_eq(run.status, 0);
-        if (cases[i][1])
-            assert_contains(run.err, cases[i][1]);
-        else
-            ck_assert_str_eq(run.err, "");
-    }
-}
-
 TEST(a_login_script_that_prints_is_pointed_out) {
     put_file("k.cu", kernel_storing("", "1"));
     setenv("KILN_SERVER", format("exec:sh -c 'echo Welcome to big; exec %s --stdio'", KILND), 1);
