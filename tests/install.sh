@@ -59,15 +59,15 @@ mv build/kiln_*.deb "$work/kiln.deb"
 quietly make "$jobs" install PREFIX="$work/lean" WITHOUT='hiredis curl'
 rm -rf "$PWD"
 check_install "$work/moved"
-expect '*shared tiers: file redis valkey http https s3' "$work/moved/bin/kilnd" --version
+expect '*shared tiers: file redis valkey rediss valkeys http https s3' "$work/moved/bin/kilnd" --version
 
 echo "a build without hiredis and libcurl"
-expect $'*shared tiers: file\n*hiredis*: redis valkey\n*libcurl*: http https s3' "$work/lean/bin/kilnd" --version
+expect $'*shared tiers: file\n*hiredis*: redis valkey rediss valkeys\n*libcurl*: http https s3' "$work/lean/bin/kilnd" --version
 KILN_REMOTE=$work/tier check_install "$work/lean"
 KILN_CACHE_PATH=$PWD/second
 KILN_REMOTE=$work/tier expect 'remote: *' ./hello
 "$work/lean/bin/kiln" stop
-for pair in redis:hiredis https:libcurl; do
+for pair in redis:hiredis rediss:hiredis https:libcurl; do
     KILN_CACHE_PATH=$PWD/${pair%:*}
     tier=${pair%:*}://127.0.0.1:1
     KILN_REMOTE=$tier expect 'miss: *' ./hello

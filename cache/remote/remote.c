@@ -11,7 +11,15 @@
 #define MAX_LISTING_SIZE (4 * GIB) /* some 24 million objects */
 
 /* A backend is all zeros in a build that lacks its library. */
-extern const struct backend file_backend, redis_backend, http_backend, s3_backend;
+extern const struct backend file_backend, redis_backend, redis_tls_backend, http_backend,
+    s3_backend;
+
+/* Redis over TLS needs both libraries. This is the one to name if the build lacks that backend. */
+#ifdef HAS_HIREDIS
+#define REDIS_TLS_LIBRARY "libcurl", "libcurl4-openssl-dev"
+#else
+#define REDIS_TLS_LIBRARY "hiredis", "libhiredis-dev"
+#endif
 
 /* The first scheme needs no library. Schemes that need the same one must be neighbours. */
 static const struct scheme {
@@ -22,6 +30,8 @@ static const struct scheme {
     {"file", &file_backend, "", ""},
     {"redis", &redis_backend, "hiredis", "libhiredis-dev"},
     {"valkey", &redis_backend, "hiredis", "libhiredis-dev"},
+    {"rediss", &redis_tls_backend, REDIS_TLS_LIBRARY},
+    {"valkeys", &redis_tls_backend, REDIS_TLS_LIBRARY},
     {"http", &http_backend, "libcurl", "libcurl4-openssl-dev"},
     {"https", &http_backend, "libcurl", "libcurl4-openssl-dev"},
     {"s3", &s3_backend, "libcurl", "libcurl4-openssl-dev"},
@@ -54,11 +64,7 @@ static const struct backend *backend_of(const char *name, struct error *err) {
     }
     struct buffer built = BUFFER_UP_TO(KIB);
     append_built_schemes(&built);
-    if (text_equals(name, "rediss") || text_equals(name, "valkeys"))
-        error_set(err, ERROR_INVALID,
-                  "Redis over TLS is not supported; use redis:// through a tunnel such as stunnel");
-    else
-        error_set(err, ERROR_INVALID, "the URL's scheme is not one of:%s", buffer_string(&built));
+    error_set(err, ERROR_INVALID, "the URL's scheme is not one of:%s", buffer_string(&built));
     buffer_free(&built);
     return NULL;
 }

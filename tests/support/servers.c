@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,14 +92,16 @@ static FILE *create_in(const struct test_server *server, const char *name) {
     return file;
 }
 
-/* Returns as fork does. The child is in the server's directory, and has only the log open. */
-static pid_t fork_server(const struct test_server *server) {
+/* Returns as fork does. The child is in the server's directory, and has only the log open,
+ * and `input` as its standard input. */
+static pid_t fork_server(const struct test_server *server, int input) {
     pid_t parent = getpid(), pid = fork();
     require(server, pid >= 0, "fork");
     if (pid) return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent || chdir(server->dir) < 0) _exit(EXIT_FAILURE);
     int log = open("log", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    dup2(input, STDIN_FILENO);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
@@ -107,7 +110,7 @@ static pid_t fork_server(const struct test_server *server) {
 }
 
 static pid_t launch(const struct test_server *server, const char *const argv[]) {
-    pid_t pid = fork_server(server);
+    pid_t pid = fork_server(server, STDIN_FILENO);
     if (pid) return pid;
     char search[2 * PATH_MAX];
     const char *path = getenv("PATH");
@@ -155,24 +158,55 @@ void kill_server(struct test_server *server) {
     while (answers(server->port, NULL, NULL)) clock_sleep_ms(1);
 }
 
+/* Points `variable` to the certificate. */
+static void make_certificate(const struct test_server *server, const char *variable) {
+    pid_t pid =
+        launch(server, COMMAND("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                               "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2", "-subj",
+                               "/CN=kiln", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
+                               "key.pem", "-out", "certificate.pem"));
+    require(server, process_finish(pid, NO_DEADLINE) == 0, "make a certificate");
+    setenv(variable, path_in(server, "certificate.pem").text, 1);
+}
+
 void restart_redis(struct test_server *server) {
     kill_server(server);
     serve(server, COMMAND("redis-server", "./redis.conf"));
 }
 
-struct test_server start_redis_with(const char *password, const char *settings) {
+static struct test_server start_redis_server(const char *password, const char *settings,
+                                             bool has_tls) {
     struct test_server server = server_new();
     FILE *file = create_in(&server, "redis.conf");
-    fprintf(file, "bind 127.0.0.1\nport %d\nsave \"\"\n%s\n", server.port, settings);
+    fprintf(file, "bind 127.0.0.1\nport %d\nsave \"\"\n", has_tls ? 0 : server.port);
+    if (has_tls)
+        fprintf(file,
+                "tls-port %d\ntls-auth-clients no\ntls-cert-file certificate.pem\ntls-key-file "
+                "key.pem\n",
+                server.port);
+    fprintf(file, "%s\n", settings);
     if (password) fprintf(file, "requirepass '%s'\n", password);
     fclose(file);
-    set_url(&server, "redis", "", password, "");
+    if (has_tls) make_certificate(&server, "SSL_CERT_FILE");
+    set_url(&server, has_tls ? "rediss" : "redis", "", password, "");
     restart_redis(&server);
     return server;
 }
 
+struct test_server start_redis_with(const char *password, const char *settings) {
+    return start_redis_server(password, settings, false);
+}
+
 struct test_server start_redis(const char *password) {
     return start_redis_with(password, "");
+}
+
+struct test_server start_redis_tls_with(const char *password, const char *settings) {
+    return start_redis_server(password, settings, true);
+}
+
+struct test_server start_redis_tls(const char *password) {
+    return start_redis_tls_with(password, "");
 }
 
 bool has_s3(void) {
@@ -250,16 +284,6 @@ struct test_server start_s3(void) {
     return server;
 }
 
-static void make_certificate(const struct test_server *server) {
-    pid_t pid =
-        launch(server, COMMAND("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                               "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2", "-subj",
-                               "/CN=kiln", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
-                               "key.pem", "-out", "certificate.pem"));
-    require(server, process_finish(pid, NO_DEADLINE) == 0, "make a certificate");
-    setenv("CURL_CA_BUNDLE", path_in(server, "certificate.pem").text, 1);
-}
-
 static struct test_server start_nginx(const char *password, bool has_tls) {
     struct test_server server = server_new();
     require(&server, mkdir(path_in(&server, "files").text, 0700) == 0, "make its folder");
@@ -279,7 +303,7 @@ static struct test_server start_nginx(const char *password, bool has_tls) {
         fprintf(file, "kiln:{PLAIN}%s\n", password);
         fclose(file);
     }
-    if (has_tls) make_certificate(&server);
+    if (has_tls) make_certificate(&server, "CURL_CA_BUNDLE");
     set_url(&server, has_tls ? "https" : "http", "kiln", password, "/cache");
     serve(&server, COMMAND("nginx", "-p", server.dir, "-c", "nginx.conf", "-e", "stderr"));
     return server;
@@ -296,6 +320,7 @@ struct test_server start_webdav_tls(const char *password) {
 struct server_script {
     const char *reply, *endless; /* both NULL for garbage */
     unsigned pause_ms, seed;
+    int target_port; /* of a relay; otherwise 0 */
 };
 
 static bool send_garbage(int fd, unsigned *seed) {
@@ -324,6 +349,27 @@ static bool send_garbage(int fd, unsigned *seed) {
     return ok && rand_r(seed) % 4;
 }
 
+static off_t count_drops(void) {
+    struct stat drops;
+    return stat("drops", &drops) == 0 ? drops.st_size : 0;
+}
+
+static void relay_connection(int fd, int target_port) {
+    off_t drops = count_drops();
+    struct sockaddr_in address = loopback(target_port);
+    struct pollfd ends[] = {{fd, POLLIN, 0}, {socket(AF_INET, SOCK_STREAM, 0), POLLIN, 0}};
+    file_append("connections", O_CREAT, slice_of_text("."));
+    if (connect(ends[1].fd, (struct sockaddr *)&address, sizeof address) < 0) return;
+    while (poll(ends, COUNT_OF(ends), -1) > 0) {
+        while (count_drops() != drops) pause();
+        bool is_reply = ends[1].revents;
+        uint8_t piece[64 * KIB];
+        ssize_t got = read(ends[is_reply].fd, piece, sizeof piece);
+        if (got <= 0) return;
+        if (!fd_write_all(ends[!is_reply].fd, (struct slice){piece, (size_t)got})) return;
+    }
+}
+
 static void serve_connection(int fd, struct server_script script) {
     uint8_t request[64 * KIB];
     for (ssize_t got; (got = read(fd, request, sizeof request)) > 0;) {
@@ -347,22 +393,29 @@ static _Noreturn void accept_for_ever(int listener, struct server_script script)
         if (fd >= 0 && fork() == 0) {
             close(listener);
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            if (getppid() == server) serve_connection(fd, script);
+            if (getppid() != server) _exit(EXIT_SUCCESS);
+            if (script.target_port)
+                relay_connection(fd, script.target_port);
+            else
+                serve_connection(fd, script);
             _exit(EXIT_SUCCESS);
         }
         fd_close(&fd);
     }
 }
 
-static struct test_server start_scripted(const char *scheme, struct server_script script) {
+static struct test_server start_accepting(struct server_script script) {
     struct test_server server = server_new();
-    server.pid = fork_server(&server);
-    if (!server.pid) {
-        int listener = bind_port(&server, server.port);
-        require(&server, listen(listener, SOMAXCONN) == 0, "listen");
-        accept_for_ever(listener, script);
-    }
-    await_answer(&server, server.port, NULL, NULL);
+    int listener = bind_port(&server, server.port);
+    require(&server, listen(listener, SOMAXCONN) == 0, "listen");
+    server.pid = fork_server(&server, listener);
+    if (!server.pid) accept_for_ever(STDIN_FILENO, script);
+    fd_close(&listener);
+    return server;
+}
+
+static struct test_server start_scripted(const char *scheme, struct server_script script) {
+    struct test_server server = start_accepting(script);
     if (text_equals(scheme, "s3"))
         set_aws_variables(&server);
     else
@@ -376,5 +429,18 @@ struct test_server start_garbage(const char *scheme, uint64_t seed) {
 
 struct test_server start_canned_server(const char *scheme, const char *reply, const char *endless,
                                        unsigned pause_ms) {
-    return start_scripted(scheme, (struct server_script){reply, endless, pause_ms, 0});
+    return start_scripted(
+        scheme, (struct server_script){.reply = reply, .endless = endless, .pause_ms = pause_ms});
+}
+
+struct test_server start_relay(const struct test_server *target) {
+    struct test_server relay = start_accepting((struct server_script){.target_port = target->port});
+    const char *colon = strrchr(target->url, ':');
+    text_format(relay.url, sizeof relay.url, "%.*s:%d%s", (int)(colon - target->url), target->url,
+                relay.port, strchrnul(colon, '/'));
+    return relay;
+}
+
+void drop_connections(const struct test_server *relay) {
+    file_append(path_in(relay, "drops").text, O_CREAT, slice_of_text("."));
 }

@@ -26,6 +26,10 @@ struct test_server start_redis(const char *password);
 /* `settings` are more lines for redis.conf. */
 struct test_server start_redis_with(const char *password, const char *settings);
 
+/* Speaks only TLS, with a new certificate for 127.0.0.1, to which it points SSL_CERT_FILE. */
+struct test_server start_redis_tls(const char *password);
+struct test_server start_redis_tls_with(const char *password, const char *settings);
+
 /* Kills the server if it is running, and starts it again on the same port, empty. */
 void restart_redis(struct test_server *server);
 
@@ -53,3 +57,11 @@ struct test_server start_garbage(const char *scheme, uint64_t seed);
  * unless that is NULL. It appends the requests to FOLDER/requests. */
 struct test_server start_canned_server(const char *scheme, const char *reply, const char *endless,
                                        unsigned pause_ms);
+
+/* Passes connections on to `target`. Its URL is the target's, with another port. It appends a byte
+ * to FOLDER/connections for each connection. */
+struct test_server start_relay(const struct test_server *target);
+
+/* Acts like a NAT that forgets the relay's connections so far: they stay open, and carry nothing.
+ */
+void drop_connections(const struct test_server *relay);

@@ -1,6 +1,8 @@
-/* redis:// and valkey://. An object is the string PREFIX NAME, and a lease PREFIX NAME ":lease",
- * which holds its holder. Both expire by the server's clock. Every command has one key. */
+/* redis:// and valkey://, and with TLS rediss:// and valkeys://. An object is the string PREFIX
+ * NAME, and a lease PREFIX NAME ":lease", which holds its holder. Both expire by the server's
+ * clock. Every command has one key. */
 #include "cache/remote/redis/resp.h"
+#include "cache/remote/redis/tls.h"
 
 #ifdef HAS_HIREDIS
 #include <inttypes.h>
@@ -8,6 +10,7 @@
 #include "base/text.h"
 #include "proto/limits.h"
 
+#define DEFAULT_PORT 6379
 #define SMALL_REPLY (4 * KIB)
 #define LISTING_REPLY (16 * MIB)
 #define MAX_PAGES 1000000
@@ -35,6 +38,8 @@ static struct redis_key key_of(const struct remote *remote, const char *name, co
 static bool configure(struct remote_config *base, struct error *err) {
     struct redis_config *config = (struct redis_config *)base;
     struct url *url = &base->url;
+    config->transport = &tcp_transport;
+    config->port = url->port ? url->port : DEFAULT_PORT;
     uint64_t database = 0;
     if (*url->path && (!text_parse_count(url->path + 1, &database) || database > INT32_MAX))
         return fail(err, ERROR_INVALID, "the path of a Redis URL must be a database's number");
@@ -207,18 +212,29 @@ static bool remove_object(struct remote *remote, const char *name, struct error 
     return command(remote, WORDS("DEL", key.text), NULL, REDIS_REPLY_INTEGER, err);
 }
 
+#define REDIS_OPERATIONS                                                                       \
+    .remote_size = sizeof(struct resp), .disconnect = resp_disconnect, .get = get, .put = put, \
+    .lease = lease, .release = release, .list = list, .remove = remove_object
+
 const struct backend redis_backend = {
     .config_size = sizeof(struct redis_config),
-    .remote_size = sizeof(struct resp),
     .configure = configure,
-    .disconnect = resp_disconnect,
-    .get = get,
-    .put = put,
-    .lease = lease,
-    .release = release,
-    .list = list,
-    .remove = remove_object,
+    REDIS_OPERATIONS,
 };
 #else
 const struct backend redis_backend = {0};
+#endif
+
+#ifdef HAS_REDIS_TLS
+static bool configure_with_tls(struct remote_config *base, struct error *err) {
+    return configure(base, err) && tls_configure((struct tls_config *)base, err);
+}
+
+const struct backend redis_tls_backend = {
+    .config_size = sizeof(struct tls_config),
+    .configure = configure_with_tls,
+    REDIS_OPERATIONS,
+};
+#else
+const struct backend redis_tls_backend = {0};
 #endif

@@ -1,14 +1,13 @@
 #include "cache/remote/redis/resp.h"
 
 #ifdef HAS_HIREDIS
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
 
+#include "base/clock.h"
 #include "proto/limits.h"
 
-#define DEFAULT_PORT 6379
+#define IDLE_MS 100           /* the commands of one operation follow each other sooner than this */
+#define MIN_SHORT_WAIT_MS 250 /* enough for TCP to send a lost packet again */
 #define MAX_WORDS 8
 #define MAX_VALUES 65536
 #define TOO_MANY_CLIENTS "ERR max number of clients reached"
@@ -20,6 +19,7 @@ typedef int element_count;
 #endif
 
 #define HIREDIS(resp) (&REDIS_CONFIG(&(resp)->base)->hiredis)
+#define TRANSPORT(resp) (REDIS_CONFIG(&(resp)->base)->transport)
 
 struct resp_batch resp_batch(struct remote *remote, uint64_t reply_limit) {
     return (struct resp_batch){.resp = (struct resp *)remote,
@@ -98,9 +98,9 @@ static void *on_nil(const redisReadTask *task) {
 void resp_disconnect(struct remote *remote) {
     struct resp *resp = (struct resp *)remote;
     if (resp->reader) HIREDIS(resp)->redisReaderFree(resp->reader);
-    if (resp->context) HIREDIS(resp)->redisFree(resp->context);
+    if (resp->connection) TRANSPORT(resp)->close(resp->connection);
     resp->reader = NULL;
-    resp->context = NULL;
+    resp->connection = NULL;
 }
 
 static bool fail_malformed(struct error *err) {
@@ -143,33 +143,57 @@ bool resp_parse(struct resp_batch *batch, struct slice bytes, struct error *err)
     return unread < 64 * KIB || memchr(reader->buf + reader->pos, '\r', 32) || fail_malformed(err);
 }
 
-/* Call this after send or recv has failed. */
 static bool await(struct resp_batch *batch, short events, struct error *err) {
-    if (errno != EAGAIN && errno != EINTR)
-        return fail_errno(err, ERROR_IO, "lost the connection to the server");
     int left_ms = stall_timer_left_ms(&batch->timer, batch->sent + batch->received);
-    if (poll(&(struct pollfd){batch->resp->context->fd, events, 0}, 1, left_ms) != 0) return true;
+    if (poll(&(struct pollfd){batch->resp->connection->fd, events, 0}, 1, left_ms) != 0)
+        return true;
     return fail_timeout(batch->resp->base.config, err);
 }
 
-static bool round_trip(struct resp_batch *batch, struct error *err) {
-    if (batch->commands.error) return fail_memory(err);
-    batch->timer = stall_timer_start(batch->resp->base.config);
-    free_replies(batch);
+static bool send_commands(struct resp_batch *batch, struct error *err) {
+    struct resp *resp = batch->resp;
     for (batch->sent = 0; batch->sent < batch->commands.size;) {
-        ssize_t put = send(batch->resp->context->fd, batch->commands.at + batch->sent,
-                           batch->commands.size - batch->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (put < 0 && !await(batch, POLLOUT, err)) return false;
-        if (put > 0) batch->sent += (size_t)put;
-    }
-    while (batch->answered < batch->command_count) {
-        uint8_t chunk[64 * KIB];
-        ssize_t got = recv(batch->resp->context->fd, chunk, sizeof chunk, MSG_DONTWAIT);
-        if (got == 0) return fail(err, ERROR_IO, "the server closed the connection");
-        if (got < 0 && !await(batch, POLLIN, err)) return false;
-        if (got > 0 && !resp_parse(batch, (struct slice){chunk, (size_t)got}, err)) return false;
+        struct slice rest = {batch->commands.at + batch->sent, batch->commands.size - batch->sent};
+        size_t count;
+        if (!TRANSPORT(resp)->send(resp->connection, rest, &count, err)) return false;
+        if (!count && !await(batch, POLLOUT, err)) return false;
+        batch->sent += count;
     }
     return true;
+}
+
+static bool receive_replies(struct resp_batch *batch, struct error *err) {
+    struct resp *resp = batch->resp;
+    int64_t sent_ms = clock_monotonic_ms();
+    while (batch->answered < batch->command_count) {
+        uint8_t chunk[64 * KIB];
+        size_t count;
+        if (!TRANSPORT(resp)->receive(resp->connection, chunk, sizeof chunk, &count, err))
+            return false;
+        if (!count) {
+            if (!await(batch, POLLIN, err)) return false;
+            continue;
+        }
+        resp->heard_ms = clock_monotonic_ms();
+        if (!batch->received) {
+            /* The connection is alive, so the rest of the reply gets the whole timeout. */
+            batch->timer = stall_timer_start(resp->base.config);
+            resp->reply_ms = resp->heard_ms - sent_ms;
+        }
+        if (!resp_parse(batch, (struct slice){chunk, count}, err)) return false;
+    }
+    return true;
+}
+
+/* `wait_ms` takes the place of the timeout until the reply starts. */
+static bool round_trip(struct resp_batch *batch, uint64_t wait_ms, struct error *err) {
+    if (batch->commands.error) return fail_memory(err);
+    batch->timer = (struct stall_timer){clock_monotonic_ms() + (int64_t)wait_ms, wait_ms, 0};
+    free_replies(batch);
+    if (send_commands(batch, err) && receive_replies(batch, err)) return true;
+    if (batch->resp->heard_ms) return false;
+    struct error cause = *err;
+    return fail(err, cause.code, "%s; %s", cause.text, TRANSPORT(batch->resp)->advice);
 }
 
 bool resp_expect(struct remote *remote, const struct resp_value *value, int type,
@@ -181,7 +205,7 @@ bool resp_expect(struct remote *remote, const struct resp_value *value, int type
                 quote_server(remote->config, block_slice(value->text)).text);
 }
 
-static bool handshake(struct resp *resp, struct error *err) {
+static bool handshake(struct resp *resp, uint64_t wait_ms, struct error *err) {
     const struct url *url = &resp->base.config->url;
     const char *database = REDIS_CONFIG(&resp->base)->database;
     struct resp_batch batch = resp_batch(&resp->base, 4 * KIB);
@@ -191,7 +215,7 @@ static bool handshake(struct resp *resp, struct error *err) {
     else if (logs_in)
         resp_add(&batch, WORDS("AUTH", url->password), NULL);
     if (*database) resp_add(&batch, WORDS("SELECT", database), NULL);
-    bool ok = round_trip(&batch, err);
+    bool ok = round_trip(&batch, wait_ms, err);
     /* The error is not quoted, as a server without AUTH repeats the start of its arguments. */
     if (ok && logs_in && batch.values[0].type == REDIS_REPLY_ERROR &&
         !slice_is(block_slice(batch.values[0].text), TOO_MANY_CLIENTS))
@@ -202,27 +226,40 @@ static bool handshake(struct resp *resp, struct error *err) {
     return ok;
 }
 
-static bool connect_to_server(struct resp *resp, struct error *err) {
-    const struct url *url = &resp->base.config->url;
-    long ms = (long)stall_timer_start(resp->base.config).timeout_ms;
-    errno = 0;
-    resp->context =
-        HIREDIS(resp)->redisConnectWithTimeout(url->host, url->port ? url->port : DEFAULT_PORT,
-                                               (struct timeval){ms / 1000, ms % 1000 * 1000});
-    if (!resp->context) return fail_memory(err);
-    if (resp->context->err)
-        return fail(err, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_IO, "cannot connect to %s: %s",
-                    url->authority, resp->context->errstr);
-    fcntl(resp->context->fd, F_SETFD, FD_CLOEXEC);
-    return handshake(resp, err);
+static bool run_on_new_connection(struct resp_batch *batch, uint64_t wait_ms, struct error *err) {
+    struct resp *resp = batch->resp;
+    int64_t start_ms = clock_monotonic_ms();
+    resp->connection = TRANSPORT(resp)->open(REDIS_CONFIG(&resp->base), wait_ms, err);
+    if (!resp->connection || !handshake(resp, wait_ms, err)) return false;
+    resp->connect_ms = clock_monotonic_ms() - start_ms;
+    return round_trip(batch, wait_ms, err);
 }
 
+/* How long to wait for a reply on an open connection. A NAT or a firewall drops an idle connection
+ * without telling either end, so that gets only a short wait, which leaves time to try a new one.
+ * A server that is known to be slow gets a longer wait, or the whole timeout. */
+static uint64_t first_wait_ms(const struct resp *resp, uint64_t timeout_ms) {
+    if (clock_monotonic_ms() - resp->heard_ms < IDLE_MS) return timeout_ms;
+    uint64_t usual_ms = (uint64_t)(resp->connect_ms + resp->reply_ms);
+    uint64_t short_ms = min_u64(MIN_SHORT_WAIT_MS, timeout_ms / 4) + 2 * usual_ms;
+    return short_ms <= timeout_ms / 2 ? short_ms : timeout_ms;
+}
+
+/* Every command that Kiln sends can safely run twice. */
 bool resp_run(struct resp_batch *batch, struct error *err) {
-    for (struct resp *resp = batch->resp;;) {
-        bool is_old = resp->context; /* and so may have died unnoticed */
-        if ((is_old || connect_to_server(resp, err)) && round_trip(batch, err)) return true;
+    struct resp *resp = batch->resp;
+    uint64_t left_ms = stall_timer_start(resp->base.config).timeout_ms;
+    if (resp->connection) {
+        uint64_t wait_ms = first_wait_ms(resp, left_ms);
+        if (round_trip(batch, wait_ms, err)) return true;
         resp_disconnect(&resp->base);
-        if (!is_old || err->code != ERROR_IO) return false;
+        bool seems_dropped = err->code == ERROR_TIMEOUT && !batch->received && wait_ms < left_ms;
+        if (!seems_dropped && err->code != ERROR_IO) return false;
+        /* The two waits together are no longer than the timeout. */
+        if (seems_dropped) left_ms -= wait_ms;
     }
+    if (run_on_new_connection(batch, left_ms, err)) return true;
+    resp_disconnect(&resp->base);
+    return false;
 }
 #endif

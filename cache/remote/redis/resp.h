@@ -1,31 +1,9 @@
-/* A connection to Redis. hiredis connects, formats and parses. The bytes are moved here, because
- * its own loop raises SIGPIPE, waits on a trickle and allocates whatever a reply announces. */
+/* Commands to Redis and their replies, on a connection that is kept. hiredis formats and parses. */
 #pragma once
 
-#include "cache/remote/common/backend.h"
+#include "cache/remote/redis/transport.h"
 
 #ifdef HAS_HIREDIS
-#include <hiredis/hiredis.h>
-
-#define HIREDIS_FUNCTIONS(each)                                                           \
-    each(redisConnectWithTimeout) each(redisFree) each(redisFormatCommandArgv)            \
-        each(redisFreeCommand) each(redisReaderCreateWithFunctions) each(redisReaderFree) \
-            each(redisReaderFeed) each(redisReaderGetReply)
-
-#define PREFIX_CAPACITY 128
-
-struct redis_config {
-    struct remote_config base;
-    struct {
-        HIREDIS_FUNCTIONS(OPTIONAL_POINTER)
-    } hiredis;
-    char database[12]; /* "" for the first */
-    char prefix[PREFIX_CAPACITY];
-    char expiry_ms[24]; /* "" for none */
-};
-
-#define REDIS_CONFIG(remote) ((const struct redis_config *)(remote)->config)
-
 /* Replies are flattened: an array is just its elements. */
 struct resp_value {
     int type; /* REDIS_REPLY_... */
@@ -35,8 +13,11 @@ struct resp_value {
 
 struct resp {
     struct remote base;
-    redisContext *context; /* NULL until it is connected */
+    struct connection *connection; /* NULL until it is connected */
     redisReader *reader;
+    int64_t heard_ms;   /* when the server last sent a byte, on any connection; 0 for never */
+    int64_t connect_ms; /* how long it took to connect and log in */
+    int64_t reply_ms;   /* how long the latest reply took to start */
 };
 
 /* Commands that go in one round trip, and then their replies. */

@@ -30,8 +30,8 @@ TEST(a_wrong_url_is_explained_and_not_repeated) {
         {"", "expected a URL"},
         {"hunter2@host:6379", "expected a URL"},
         {"redis:/:hunter2@host", "expected a URL"},
-        {"hunter2://host", "not one of: file redis valkey http https s3"},
-        {"rediss://:hunter2@host", "TLS"},
+        {"hunter2://host", "not one of: file redis valkey rediss valkeys http https s3"},
+        {"rediss://:hunter2@host?ssl_cert_reqs=none", "only option"},
         {"redis://:hunter2", "host or port"},
         {"redis://ada:hunter2", "host or port"},
         {"redis://:hunter2@", "host or port"},
@@ -118,5 +118,6 @@ TEST(a_wrong_aws_variable_is_named_and_not_repeated) {
 
 TEST(the_daemon_names_its_schemes) {
     ck_assert_str_eq(RUN(KILND, "--version").out,
-                     "kilnd " KILN_RELEASE "\nshared tiers: file redis valkey http https s3\n");
+                     "kilnd " KILN_RELEASE
+                     "\nshared tiers: file redis valkey rediss valkeys http https s3\n");
 }
