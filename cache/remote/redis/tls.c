@@ -11,6 +11,8 @@
 #include "proto/client_settings.h"
 
 #define RECORD_SIZE (16 * KIB)
+#define CLIENT_CERTIFICATE_ADVICE \
+    "if it asks for a client certificate, turn that off, since Kiln has none"
 
 struct tls_connection {
     struct connection base;
@@ -72,9 +74,10 @@ static bool fail_to_connect(const struct tls_connection *tls, CURLcode result, u
                     "TLS, use redis://",
                     server, text_of_duration(timeout_ms).text);
     case CURLE_SSL_CONNECT_ERROR:
+        /* Before TLS 1.3, a server that wants a client certificate fails the handshake itself. */
         return fail(err, ERROR_IO,
-                    "cannot start TLS with %s: %s; if that port has no TLS, use redis://", server,
-                    describe(tls, result).text);
+                    "cannot start TLS with %s: %s; if that port has no TLS, use redis://; %s",
+                    server, describe(tls, result).text, CLIENT_CERTIFICATE_ADVICE);
     case CURLE_PEER_FAILED_VERIFICATION:
         return fail(err, ERROR_IO,
                     "cannot trust %s: %s; its certificate must name the URL's host, and come from "
@@ -152,7 +155,7 @@ static const struct transport tls_transport = {
     .close = tls_close,
     .send = tls_send,
     .receive = tls_receive,
-    .advice = "if it asks for a client certificate, turn that off, since Kiln has none",
+    .advice = CLIENT_CERTIFICATE_ADVICE,
 };
 
 bool tls_configure(struct tls_config *config, struct error *err) {

@@ -103,9 +103,10 @@ TEST(the_wrong_scheme_is_explained) {
                     "if that port has TLS, use rediss://");
 }
 
-TEST(a_server_that_wants_a_client_certificate_is_explained) {
-    struct test_server server =
-        start_redis_tls_with(NULL, "tls-auth-clients yes\ntls-ca-cert-file certificate.pem");
+TEST_EACH(a_server_that_wants_a_client_certificate_is_explained, 2) {
+    struct test_server server = start_redis_tls_with(
+        NULL, format("tls-auth-clients yes\ntls-ca-cert-file certificate.pem\n%s",
+                     _i ? "tls-protocols TLSv1.2" : ""));
     assert_contains(fetch_error(open_remote(server.url)), "asks for a client certificate");
 }
 
