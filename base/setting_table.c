@@ -132,7 +132,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
         {"KILN_REMOTE", "remote", KIND_URL, NULL,
          .help = "a remote cache: redis(s)://, s3://, http(s):// or file://",
          .details = "It is asked after a local miss. The forms are "
-                    "`redis://USER:PASSWORD@HOST:PORT/DATABASE`, `s3://BUCKET/PREFIX` with the "
+                    "`redis(s)://USER:PASSWORD@HOST:PORT/DATABASE`, `s3://BUCKET/PREFIX` with the "
                     "usual `AWS_*` variables, `http(s)://HOST/PATH` and `file://DIRECTORY`. On "
                     "Redis and in a directory, one machine compiles and the others wait for it. "
                     "By default there is none, unless several machines share the cache directory; "

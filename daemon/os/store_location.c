@@ -100,12 +100,13 @@ static bool is_read_only_store(const char *dir) {
     return access(dir, W_OK) < 0 && access(path, R_OK) == 0;
 }
 
-/* The store's files are private, so it is the user's who makes the lock file first. */
+/* A store is private, so it belongs to the first user who makes the directory or the lock file. */
 static bool store_is_another_users(const char *dir) {
     char path[PATH_MAX + 16];
     struct stat status;
     text_format(path, sizeof path, "%s/" STORE_LOCK_NAME, dir);
-    if (access(dir, W_OK) < 0) return false;
+    if (access(dir, W_OK) < 0)
+        return errno == EACCES && stat(dir, &status) == 0 && status.st_uid != geteuid();
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     bool is_refused = fd < 0 && errno == EACCES;
     fd_close(&fd);

@@ -136,5 +136,6 @@ void measure_cupy(void);
 void measure_pipelines(void);
 void measure_gemm(void);
 void measure_scale(void);
+void measure_turns(void);
 void measure_remote(void);
 void measure_wheel(void);

@@ -99,6 +99,7 @@ static const struct {
     {"pipelines", measure_pipelines, false},
     {"gemm", measure_gemm, true},
     {"scale", measure_scale, false},
+    {"turns", measure_turns, false},
     {"remote", measure_remote, false},
     {"wheel", measure_wheel, true},
 };
@@ -112,7 +113,7 @@ static unsigned choose_sections(int argc, char **argv) {
         while (i < COUNT_OF(sections) && !text_equals(argv[word], sections[i].name)) i++;
         require(i < COUNT_OF(sections),
                 "the sections are hits, peers, starts, load, misses, "
-                "shapes, tvm, cupy, pipelines, gemm, scale, remote and wheel");
+                "shapes, tvm, cupy, pipelines, gemm, scale, turns, remote and wheel");
         chosen |= 1U << i;
     }
     return chosen;

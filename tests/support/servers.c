@@ -284,17 +284,43 @@ struct test_server start_s3(void) {
     return server;
 }
 
-static struct test_server start_nginx(const char *password, bool has_tls) {
-    struct test_server server = server_new();
-    require(&server, mkdir(path_in(&server, "files").text, 0700) == 0, "make its folder");
-    FILE *file = create_in(&server, "nginx.conf");
+/* Returns nginx.conf, open in its `http` block. */
+static FILE *begin_nginx_conf(const struct test_server *server) {
+    FILE *file = create_in(server, "nginx.conf");
     fprintf(file,
             "daemon off; master_process off; pid nginx.pid; error_log stderr; %s events {}\n"
             "http { access_log requests; client_body_temp_path bodies; proxy_temp_path bodies;\n"
-            "fastcgi_temp_path bodies; uwsgi_temp_path bodies; scgi_temp_path bodies;\n"
+            "fastcgi_temp_path bodies; uwsgi_temp_path bodies; scgi_temp_path bodies;\n",
+            geteuid() == 0 ? "user root;" : "");
+    return file;
+}
+
+static void serve_nginx(struct test_server *server) {
+    serve(server, COMMAND("nginx", "-p", server->dir, "-c", "nginx.conf", "-e", "stderr"));
+}
+
+struct test_server start_busy_proxy(const struct test_server *s3) {
+    struct test_server server = server_new();
+    FILE *file = begin_nginx_conf(&server);
+    fprintf(file,
+            "server { listen 127.0.0.1:%d; location / {\n"
+            "if ($connection_requests ~ 0$) { return 503 '<Code>SlowDown</Code>'; }\n"
+            "proxy_set_header Host $http_host; proxy_pass http://127.0.0.1:%d; } } }\n",
+            server.port, s3->port);
+    fclose(file);
+    serve_nginx(&server);
+    set_aws_variables(&server);
+    return server;
+}
+
+static struct test_server start_nginx(const char *password, bool has_tls) {
+    struct test_server server = server_new();
+    require(&server, mkdir(path_in(&server, "files").text, 0700) == 0, "make its folder");
+    FILE *file = begin_nginx_conf(&server);
+    fprintf(file,
             "server { listen 127.0.0.1:%d %s; root files;\n"
             "dav_methods PUT MKCOL; client_max_body_size 0; %s %s } }\n",
-            geteuid() == 0 ? "user root;" : "", server.port, has_tls ? "ssl" : "",
+            server.port, has_tls ? "ssl" : "",
             has_tls ? "ssl_certificate certificate.pem; ssl_certificate_key key.pem;" : "",
             password ? "auth_basic kiln; auth_basic_user_file users;" : "");
     fclose(file);
@@ -305,7 +331,7 @@ static struct test_server start_nginx(const char *password, bool has_tls) {
     }
     if (has_tls) make_certificate(&server, "CURL_CA_BUNDLE");
     set_url(&server, has_tls ? "https" : "http", "kiln", password, "/cache");
-    serve(&server, COMMAND("nginx", "-p", server.dir, "-c", "nginx.conf", "-e", "stderr"));
+    serve_nginx(&server);
     return server;
 }
 

@@ -49,6 +49,10 @@ bool has_s3(void);
 struct test_server start_webdav(const char *password);
 struct test_server start_webdav_tls(const char *password);
 
+/* nginx in front of an S3 server, to which it points AWS_ENDPOINT_URL. It answers every tenth
+ * request of a connection with 503 SlowDown, and logs all in FOLDER/requests. */
+struct test_server start_busy_proxy(const struct test_server *s3);
+
 /* Answers each request with seeded nonsense, some of it shaped like Redis's replies or HTTP's.
  * The URL has the `scheme` given. For "s3" it sets the AWS_* variables. */
 struct test_server start_garbage(const char *scheme, uint64_t seed);

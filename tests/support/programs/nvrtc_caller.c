@@ -189,7 +189,8 @@ int user_main(int argc, char **argv) {
     if (getenv("USER_THREADS")) compile_everywhere(text);
     fputs(text, stdout);
     free(text);
-    return waitpid(-1, NULL, WNOHANG) < 0 ? 0 : 4; /* nobody has left it a child */
+    /* Nobody may have left it a child, though a container's first process adopts every daemon. */
+    return getpid() == 1 || waitpid(-1, NULL, WNOHANG) < 0 ? 0 : 4;
 }
 
 int main(int argc, char **argv) {

@@ -1,4 +1,6 @@
 /* What holds for every command: help, JSON, colour, hostile text, and suggestions. */
+#include "base/fs.h"
+#include "cache/store/lock.h"
 #include "tests/support/host_programs.h"
 #include "tests/system/cache_helpers.h"
 
@@ -104,9 +106,14 @@ TEST(another_cache_is_never_used_in_place_of_the_named_one) {
     setenv("KILN_SERVER", format("exec:%s --stdio", KILND), 1);
     ck_assert_str_eq(LABELS("ls"), "blas.axpy<int, 1>");
 
-    /* A private daemon cannot see the store, and must not report it cleared or exported. */
+    /* A daemon that cannot see the store must not report it cleared or exported. */
+    unsetenv("KILN_SERVER");
+    restart_daemon();
+    int lock = -1;
+    ck_assert_int_eq(lock_take("cache/kiln.lock", "", &lock, &(struct error){0}), LOCK_TAKEN);
     setenv("KILN_SERVER", format("exec:%s --stdio --private", KILND), 1);
     assert_contains(RUN_KILN(3, "clear").err, "try again when it has gone");
+    fd_close(&lock);
     unsetenv("KILN_SERVER");
     ck_assert_int_eq(daemon_count("entries"), 1);
 }

@@ -164,9 +164,9 @@ TEST(sigterm_lets_the_compile_finish) {
     while (access(socket_path, F_OK) == 0) usleep(2000);
     kill(daemon, SIGTERM);
 
-    /* Meanwhile a successor serves, and takes the store when it comes free. */
+    /* Meanwhile a successor serves, and takes turns with the store. */
     expect_value(&(struct test_job){.text = kernel_storing("", "5")}, KILN_MISS, 5);
-    ck_assert_str_eq(daemon_text("store"), "busy");
+    ck_assert_str_eq(daemon_text("store"), "writable");
     kill(worker, SIGCONT);
     for (int i = 0; i < CLIENTS; i++)
         ck_assert_str_eq(finish_client(clients[i], i, 12), i ? "joined" : "miss");

@@ -209,7 +209,7 @@ TEST(refused_requests_share_a_private_daemon_which_is_replaced_if_it_dies) {
     pid_t child = (pid_t)strtol(get_file("/proc/thread-self/children"), NULL, 10);
     ck_assert_int_gt(child, 0);
     kill(child, SIGKILL);
-    expect(&fresh, KILN_MISS);
+    expect(&(struct test_job){.text = "// after the kill\n"}, KILN_MISS);
     kiln_disconnect();
 }
 

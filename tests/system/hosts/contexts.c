@@ -104,8 +104,7 @@ TEST_EACH_IN_CONTAINERS(a_container_is_served_with_an_nvrtc_and_a_bundle_that_on
              format("KILN_NVRTC=%s/image/libnvrtc.so.12", test_dir()), "KILN_BUNDLES=bundles");
     put_kernels(2);
     ck_assert(mkdir("image", 0700) == 0 && mkdir("made", 0700) == 0 && mkdir("bundles", 0700) == 0);
-    use_nvrtc(NVRTC_12_9);
-    compiled_by(ARGV(COMPILE("k1.cu")));
+    compiled_by(joined(inside, ARGV(COMPILE("k1.cu"))));
     RUN_KILN(0, "export", "-o", "made/app.kiln");
     use_cache("other");
     pid_t by_hand = _i ? start_program(ARGV(KILND), "log") : 0;
@@ -140,7 +139,7 @@ TEST_EACH_NEEDING(a_lack_of_memory_is_not_a_source_that_does_not_compile, 2, !IS
     ck_assert_int_eq(run.status, 3);
     assert_contains(json_text(parse_json(run.out), "error"), "memory");
     assert_contains(json_text(parse_json(run.out), "error"), "under a ulimit of");
-    if (_i) ck_assert_str_eq(OUTCOME_OF(ARGV(COMPILE("k.cu"))), "miss");
+    ck_assert_int_eq(daemon_count("entries"), 0);
 }
 
 TEST(a_source_that_speaks_of_memory_still_does_not_compile) {

@@ -98,7 +98,7 @@ TEST(commands_work_while_daemons_take_turns) {
     put_kernels(2);
     compiled_by(ARGV(COMPILE("k1.cu")));
     compiled_by(ARGV(PEER, COMPILE("k2.cu")));
-    ck_assert_int_eq(json_number(KILN_JSON(0, "export", "-o", "both.kiln"), "exported"), 2);
+    ck_assert_int_eq(json_number(KILN_JSON(0, "export", "-o", "both.kiln"), "entries"), 2);
     RUN_KILN(0, "clear");
     ck_assert_int_eq(count_of(parse_json(RUN(PEER, KILN, "ls", "--json").out), "entries"), 0);
     struct run run = RUN(PEER, KILN, "import", "both.kiln");
@@ -137,6 +137,15 @@ TEST_WITH_USERS(in_a_directory_that_a_group_can_write_each_user_keeps_their_own_
     ck_assert_str_eq(RUN("stat", "-c", "%u %a", format("cache/user-%u", BOB)).out,
                      format("%u 700\n", BOB));
     ck_assert_int_ne(access("cache/shared", F_OK), 0);
+}
+
+TEST_WITH_USERS(a_user_who_is_shut_out_of_the_directory_keeps_their_entries_on_the_local_disk) {
+    set_up_users();
+    setenv("KILN_LOCAL_PATH", test_dir(), 1);
+    for (int round = 0; round < 2; round++)
+        for (uid_t user = ALICE; user <= BOB; user++)
+            ck_assert_str_eq(outcome_for(user, "A"), round ? "hit" : "miss");
+    ck_assert_int_eq(access(format("kiln-%u", BOB), F_OK), 0);
 }
 
 TEST_WITH_USERS(in_a_set_group_id_directory_the_users_share_their_entries) {

@@ -133,6 +133,19 @@ TEST(every_entry_arrives_in_a_directory_that_fails_one_call_in_ten) {
     ck_assert_uint_ge(count_of_text(get_file("failures"), "EIO"), 10);
 }
 
+TEST_NEEDING(every_entry_arrives_in_a_bucket_that_answers_one_call_in_ten_with_503, has_s3(),
+             "the S3 server") {
+    struct test_server s3 = start_s3(), proxy = start_busy_proxy(&s3);
+    use_remote(proxy.url);
+    compile_twenty_and_await_uploads();
+    ck_assert_uint_ge(count_of_text(get_file(format("%s/requests", proxy.dir)), " 503 "), 2);
+    move_to_new_node();
+    for (int value = 1; value <= 20; value++) {
+        struct test_job job = job_storing(value);
+        expect_value(&job, KILN_REMOTE, value);
+    }
+}
+
 static void check_uploads_without_leases(void) {
     for (int value = 1; value <= 3; value++) {
         struct test_job job = job_storing(value);

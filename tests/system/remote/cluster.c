@@ -148,7 +148,7 @@ TEST(a_lease_holder_that_never_ends_is_waited_for_no_longer_than_a_compile_may_t
     expect_value(&(struct test_job){.text = kernel_storing("#include \"v.h\"", "V + 1")}, KILN_MISS,
                  101);
     ck_assert_int_eq(daemon_count("remote_waits"), 1);
-    assert_contains(RUN_KILN(0, "why").out, "(waiting for other nodes gave no entry that suits)");
+    assert_contains(RUN_KILN(0, "why").out, " s for other nodes gave no entry that suits)");
     restart_daemon();
     kill(stuck.worker, SIGCONT);
     ck_assert_int_eq(finish_program(clients[0][0]), 0);

@@ -1,9 +1,9 @@
 /* A cache directory that several machines see, with nothing configured. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache/store/lock.h"
 #include "proto/endpoint.h"
 #include "tests/system/remote/nodes.h"
 
@@ -102,26 +102,27 @@ TEST(a_local_dir_that_is_open_to_others_is_passed_over) {
     remove_tree(store);
 }
 
-TEST(two_containers_on_one_dir_share_through_it) {
+TEST(a_dir_that_an_older_release_holds_from_another_container_is_shared_through_its_subdir) {
     setenv("KILN_REMOTE_TIMEOUT", "60", 1);
-    struct test_job first = job_storing(1), second = job_storing(2);
-    log_in_to("a");
-    expect_value(&first, KILN_MISS, 1);
-    ck_assert_str_eq(daemon_text("store_path"), own_path("cache"));
-    /* From the other container, its socket and its process are not to be seen. */
-    int lock = open("cache/" STORE_LOCK_NAME, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    struct test_job job = job_storing(2);
+    /* That daemon takes no turns, and its socket and its process are not to be seen. */
+    int lock = -1;
+    ck_assert_int_eq(mkdir("cache", 0700), 0);
+    ck_assert_int_eq(lock_take("cache/" STORE_LOCK_NAME, "", &lock, &(struct error){0}),
+                     LOCK_TAKEN);
+    ck_assert_int_eq(ftruncate(lock, 0) + lseek(lock, 0, SEEK_SET), 0);
     ck_assert_int_gt(dprintf(lock, "%s\nanother-boot 1 2 3\n", own_path("unseen.sock")), 0);
-    close(lock);
 
     log_in_to("b");
-    expect_value(&second, KILN_MISS, 2);
+    expect_value(&job, KILN_MISS, 2);
     assert_contains(daemon_text("store_moved"), "another host or container");
     restart_daemon();
-    expect_value(&second, KILN_HIT, 2);
+    expect_value(&job, KILN_HIT, 2);
     restart_daemon();
 
+    close(lock);
     log_in_to("a");
-    await_remote_state("untried");
-    expect_value(&second, KILN_REMOTE, 2);
+    expect_value(&job, KILN_REMOTE, 2);
+    ck_assert_str_eq(daemon_text("store_path"), own_path("cache"));
     RUN_KILN(0, "verify");
 }

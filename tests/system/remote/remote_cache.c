@@ -141,6 +141,7 @@ TEST(an_upload_delays_no_answer_and_ends_before_an_idle_exit) {
     struct test_server redis = start_redis(NULL);
     use_remote(redis.url);
     setenv("KILN_IDLE_TIMEOUT", "0.3", 1);
+    setenv("KILN_UPLOAD_WAIT", "0", 1);
     pid_t worker = freeze_worker(), daemon = (pid_t)daemon_count("pid");
     await_count("remote_uploads", 1);
     put_file("k.cu", kernel_storing("", "5"));
