@@ -26,6 +26,10 @@ struct test_server start_redis(const char *password);
 /* `settings` are more lines for redis.conf. */
 struct test_server start_redis_with(const char *password, const char *settings);
 
+/* Speaks only TLS, with a new certificate for 127.0.0.1, to which it points SSL_CERT_FILE. */
+struct test_server start_redis_tls(const char *password);
+struct test_server start_redis_tls_with(const char *password, const char *settings);
+
 /* Kills the server if it is running, and starts it again on the same port, empty. */
 void restart_redis(struct test_server *server);
 
@@ -45,6 +49,10 @@ bool has_s3(void);
 struct test_server start_webdav(const char *password);
 struct test_server start_webdav_tls(const char *password);
 
+/* nginx in front of an S3 server, to which it points AWS_ENDPOINT_URL. It answers every tenth
+ * request of a connection with 503 SlowDown, and logs all in FOLDER/requests. */
+struct test_server start_busy_proxy(const struct test_server *s3);
+
 /* Answers each request with seeded nonsense, some of it shaped like Redis's replies or HTTP's.
  * The URL has the `scheme` given. For "s3" it sets the AWS_* variables. */
 struct test_server start_garbage(const char *scheme, uint64_t seed);
@@ -53,3 +61,11 @@ struct test_server start_garbage(const char *scheme, uint64_t seed);
  * unless that is NULL. It appends the requests to FOLDER/requests. */
 struct test_server start_canned_server(const char *scheme, const char *reply, const char *endless,
                                        unsigned pause_ms);
+
+/* Passes connections on to `target`. Its URL is the target's, with another port. It appends a byte
+ * to FOLDER/connections for each connection. */
+struct test_server start_relay(const struct test_server *target);
+
+/* Acts like a NAT that forgets the relay's connections so far: they stay open, and carry nothing.
+ */
+void drop_connections(const struct test_server *relay);

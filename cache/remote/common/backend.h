@@ -20,6 +20,7 @@ struct remote_config {
     const struct backend *backend;
     struct remote_options options;
     struct url url;
+    uint64_t endpoint_tag;             /* a hash of the server, where the URL does not name it */
     const char *secrets[SECRET_COUNT]; /* kept out of errors; up to NULL */
     _Atomic bool is_anonymous; /* as of the latest request, since files of credentials change */
 };

@@ -53,9 +53,12 @@ static bool configure(struct remote_config *base, struct error *err) {
         text_ends_with(url->path, "/.."))
         path_simplify(config->prefix);
     if (!s3_source_init(&config->source, url->host, base->options.variables,
-                        base->options.timeout_ms, &config->http.server, err))
+                        base->options.timeout_ms, err))
         return false;
-    base->is_anonymous = s3_source_is_anonymous(&config->source);
+    struct s3_preview preview = s3_source_preview(&config->source);
+    config->http.server = preview.server;
+    base->endpoint_tag = preview.server_tag;
+    base->is_anonymous = preview.is_anonymous;
     return http_configure(&config->http, err);
 }
 

@@ -22,11 +22,15 @@ static bool choose_region(const struct s3_source *source, const struct aws_profi
                 *variable ? "AWS_REGION" : "the AWS profile's region");
 }
 
+static const char *endpoint_variable(const struct s3_source *source) {
+    return VARIABLE(source, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+}
+
 static bool locate_bucket(const struct s3_source *source, const struct aws_profile *profile,
                           struct s3_access *access, struct error *err) {
     if (!choose_region(source, profile, access, err)) return false;
     const char *bucket = source->bucket, *region = access->region;
-    const char *variable = VARIABLE(source, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    const char *variable = endpoint_variable(source);
     const char *endpoint = *variable ? variable : profile->endpoint;
     const char *domain = text_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
     char url[PATH_MAX];
@@ -93,7 +97,7 @@ static bool choose_access(struct s3_source *source, const struct aws_profile *pr
 }
 
 bool s3_source_init(struct s3_source *source, const char *bucket, struct text_list variables,
-                    uint64_t timeout_ms, struct url *ret_server, struct error *err) {
+                    uint64_t timeout_ms, struct error *err) {
     struct slice items = variables.items;
     if (items.size > sizeof source->variable_bytes)
         return fail(err, ERROR_INVALID, "PATH and the variables for S3 are too long");
@@ -106,18 +110,25 @@ bool s3_source_init(struct s3_source *source, const char *bucket, struct text_li
 
     struct s3_access access;
     bool ok = choose_access(source, &(struct aws_profile){0}, &access, err);
-    if (ok) *ret_server = access.server;
     explicit_bzero(&access, sizeof access);
     return ok;
 }
 
-bool s3_source_is_anonymous(const struct s3_source *source) {
-    if (has_key_variables(source)) return false;
+struct s3_preview s3_source_preview(const struct s3_source *source) {
     struct aws_profile profile;
-    bool is_usable = aws_profile_read(source->variables, true, &profile, &(struct error){0});
-    bool is_anonymous = is_usable && !*profile.keys.id && !*profile.command;
+    struct s3_access access = {0};
+    struct error ignored;
+    bool needs_keys = !has_key_variables(source);
+    bool is_usable = aws_profile_read(source->variables, needs_keys, &profile, &ignored);
+    is_usable &= locate_bucket(source, &profile, &access, &ignored);
+
+    const struct url *server = &access.server;
+    uint64_t tag = text_hash(text_hash(text_tag(server->scheme), server->authority), server->path);
+    /* A profile that is put right later may name any endpoint. */
+    if (!is_usable && !*endpoint_variable(source)) tag = text_hash(tag, profile.name);
+    bool is_anonymous = is_usable && needs_keys && !*profile.keys.id && !*profile.command;
     explicit_bzero(&profile, sizeof profile);
-    return is_anonymous;
+    return (struct s3_preview){*server, tag, is_anonymous};
 }
 
 bool s3_access_get(struct s3_source *source, struct s3_access *ret_access, struct error *err) {

@@ -22,14 +22,19 @@ struct s3_access {
     struct aws_keys keys;
 };
 
-/* `source` starts zeroed, and borrows `bucket`. `ret_server` is the bucket's place by the variables
- * alone. Fails on a mistake in the variables. One in the files is left for s3_access_get to report,
- * since it can be put right while the source lives. */
+/* `source` starts zeroed, and borrows `bucket`. Fails on a mistake in the variables. One in the
+ * files is left for s3_access_get to report, since it can be put right while the source lives. */
 bool s3_source_init(struct s3_source *source, const char *bucket, struct text_list variables,
-                    uint64_t timeout_ms, struct url *ret_server, struct error *err);
+                    uint64_t timeout_ms, struct error *err);
 
-/* Whether nothing offers credentials now. This runs no program. */
-bool s3_source_is_anonymous(const struct s3_source *source);
+/* What can be known without running a program. */
+struct s3_preview {
+    struct url server;
+    uint64_t server_tag; /* differs between sources whose servers may differ */
+    bool is_anonymous;
+};
+
+struct s3_preview s3_source_preview(const struct s3_source *source);
 
 /* Reads the profile as it is now, so that new keys go with the endpoint that was written with them.
  * It may run the profile's credential_process. */

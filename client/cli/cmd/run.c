@@ -9,6 +9,8 @@
 #include "client/cli/supervise.h"
 #include "client/cli/trace.h"
 #include "client/lib/conn/connect.h"
+#include "client/lib/conn/exit_wait.h"
+#include "proto/endpoint.h"
 
 static const struct flag flag_summary = {
     "--summary", .help = "end with totals on stderr: hits, compiles, links and time saved\n"
@@ -29,11 +31,15 @@ struct run_reports {
 /* The file to which the drop-in appends this run's records. */
 static char records_path[PATH_MAX];
 
-/* The nth directory to try for a temporary file; NULL after the last. */
+/* The nth directory to try for a temporary file; NULL after the last. With a read-only root, only
+ * the cache directory may be writable. */
 static const char *temporary_dir(size_t n) {
+    static char cache_dir[PATH_MAX];
+    endpoint_cache_dir(cache_dir);
     const char *own = env_text("TMPDIR");
-    const char *const dirs[] = {own, P_tmpdir, "/dev/shm"};
+    const char *const dirs[] = {own, P_tmpdir, "/dev/shm", cache_dir};
     if (!own || *own != '/' || strchr(own, '\n')) n++;
+    if (n == COUNT_OF(dirs) - 1 && !dir_make(cache_dir, &(struct error){0})) return NULL;
     return n < COUNT_OF(dirs) ? dirs[n] : NULL;
 }
 
@@ -91,11 +97,24 @@ static void write_reports(const struct run_reports *reports, bool has_started) {
     buffer_free(&records);
 }
 
+static bool has_remote_cache(void) {
+    const char *url = setting_text(SETTING_REMOTE);
+    return url && env_switch_is_on(url);
+}
+
+/* The command is about to replace this process, and so gets its pid. */
+static void have_command_wait_for_uploads(void) {
+    char pid[16];
+    text_format(pid, sizeof pid, "%d", getpid());
+    if (has_remote_cache()) setenv(RUN_COMMAND_VARIABLE, pid, 1);
+}
+
 static _Noreturn void run_and_report(char **command, const struct run_reports *reports) {
     int64_t start_ns = clock_monotonic_ns();
     struct ended_command ended = supervise(command, reports->trace.fd, records_remove);
     record_end(command, start_ns, &ended);
     write_reports(reports, ended.has_started);
+    if (has_remote_cache()) exit_wait_run();
     exit_like(ended.wait_status);
 }
 
@@ -107,7 +126,7 @@ static void allow_one_warning(void) {
         return;
     }
     size_t n = 0;
-    while (temporary_dir(n + 1) && access(temporary_dir(n), W_OK | X_OK) < 0) n++;
+    while (access(temporary_dir(n), W_OK | X_OK) < 0 && temporary_dir(n + 1)) n++;
     char path[PATH_MAX];
     if (text_format(path, sizeof path, "%s/" RUN_WARNED_PREFIX "%d-%" PRIx64, temporary_dir(n),
                     getpid(), (uint64_t)clock_wall_ns()))
@@ -155,6 +174,7 @@ static _Noreturn void launch(char **command, const struct run_reports *reports) 
     } else if (report) {
         run_and_report(command, reports);
     }
+    have_command_wait_for_uploads();
     exec_command(command);
 }
 

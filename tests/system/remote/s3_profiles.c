@@ -154,6 +154,24 @@ TEST(a_profile_gives_the_region_and_endpoint_that_no_variable_does) {
     assert_contains(request, "/us-west-2/s3/");
 }
 
+static uint64_t location_with_profile(const char *name) {
+    setenv("AWS_PROFILE", name, 1);
+    return remote_config_location_tag(open_remote("s3://bucket")->config);
+}
+
+/* Clients with the same location upload each other's unsent entries. */
+TEST(profiles_share_a_location_only_if_they_share_an_endpoint) {
+    start_empty_bucket();
+    unsetenv("AWS_ENDPOINT_URL");
+    put_file(CONFIG, "[profile a]\nendpoint_url = http://127.0.0.1:1\n"
+                     "[profile b]\nendpoint_url = http://127.0.0.1:1\n"
+                     "[profile c]\nendpoint_url = http://127.0.0.1:2\n");
+    put_file(CREDENTIALS, "[a]\n" KEYS("A") "[b]\n" KEYS("B") "[c]\n" KEYS("A") "[d]\n" KEYS("A"));
+    ck_assert_uint_eq(location_with_profile("a"), location_with_profile("b"));
+    ck_assert_uint_ne(location_with_profile("a"), location_with_profile("c"));
+    ck_assert_uint_ne(location_with_profile("d"), location_with_profile("absent"));
+}
+
 /* nginx is no bucket, so its 404 is the sign that its certificate was accepted. */
 TEST(a_profile_gives_the_certificates_that_no_variable_does) {
     const char *url = format("%s", start_empty_bucket().url);

@@ -98,7 +98,8 @@ static void check_libcurl(const char *version, const char *bucket_url) {
 }
 
 /* A process can load only one of them, so each gets a child. */
-TEST_IF(a_real_bucket_takes_the_requests_of_each_old_libcurl, has_s3() && has_old_libcurls()) {
+TEST_NEEDING(a_real_bucket_takes_the_requests_of_each_old_libcurl, has_s3() && has_old_libcurls(),
+             "SeaweedFS and old libcurls, which `make test` fetches with micromamba") {
     struct test_server server = start_s3();
     const char *versions = TEST_OLD_LIBCURLS;
     for (struct slice version; (version = text_next_item(&versions, " ")).size;) {
