@@ -33,7 +33,8 @@ fuzz/%: $(BUILD)/tests/fuzzer
 	@printf '%-14s %s\n' $* "$$(sed -n 's/^#\([0-9]*\).DONE *cov: \([0-9]*\).*/\1 runs, \2 edges/p' $(BUILD)/runs/$*/log)"
 
 TSAN_SUITES := concurrent_clients verify warm library queue link bundles protocol named_programs storage \
-	compiler_failures stats_top rm_gc_pin remote_cache cluster client_settings host_calls buffers launch results
+	compiler_failures stats_top rm_gc_pin remote_cache cluster client_settings s3_profiles shared_store uploads \
+	host_calls buffers launch results
 TSAN_WORKER := $(BUILD)/tsan/lib/kiln/kiln-worker
 
 ifneq ($(filter -fsanitize=thread,$(CFLAGS)),)

@@ -222,6 +222,10 @@ static void set_aws_variables(struct test_server *server) {
     unsetenv("AWS_ENDPOINT_URL_S3");
     unsetenv("AWS_SESSION_TOKEN");
     unsetenv("AWS_CA_BUNDLE");
+    unsetenv("AWS_PROFILE");
+    unsetenv("AWS_DEFAULT_PROFILE");
+    unsetenv("AWS_CONFIG_FILE");
+    unsetenv("AWS_SHARED_CREDENTIALS_FILE");
     text_format(server->url, sizeof server->url, "s3://" S3_BUCKET "/cache");
 }
 

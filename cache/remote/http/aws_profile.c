@@ -98,8 +98,11 @@ static bool read_keys(const struct aws_file *file, struct aws_profile *profile, 
                 profile->name, file->path);
 }
 
-static bool fail_unsupported(const struct aws_profile *profile, const char *key,
-                             struct error *err) {
+/* A default profile that nobody named may have nothing to do with the bucket, which may be public.
+ */
+static bool go_without_keys(const struct aws_profile *profile, bool is_named, const char *key,
+                            struct error *err) {
+    if (!is_named) return true;
     return fail(err, ERROR_INVALID,
                 "the AWS profile \"%s\" has %s, which Kiln cannot use itself; set AWS_PROFILE to "
                 "another profile that has `credential_process = aws configure export-credentials "
@@ -116,14 +119,16 @@ static bool read_credentials(const struct aws_files *files, bool is_named,
     static const char *const sso_keys[] = {"sso_session", "sso_start_url", "sso_account_id",
                                            "sso_role_name", "login_session"};
     for (size_t i = 0; i < COUNT_OF(role_keys); i++)
-        if (value_of(files, role_keys[i]).size) return fail_unsupported(profile, role_keys[i], err);
+        if (value_of(files, role_keys[i]).size)
+            return go_without_keys(profile, is_named, role_keys[i], err);
     if (has_keys(&files->credentials)) return read_keys(&files->credentials, profile, err);
     if (!ini_copy(value_of(files, "credential_process"), profile->command, sizeof profile->command))
         return fail_too_long(profile, err);
     if (*profile->command) return true;
     if (has_keys(&files->config)) return read_keys(&files->config, profile, err);
     for (size_t i = 0; i < COUNT_OF(sso_keys); i++)
-        if (value_of(files, sso_keys[i]).size) return fail_unsupported(profile, sso_keys[i], err);
+        if (value_of(files, sso_keys[i]).size)
+            return go_without_keys(profile, is_named, sso_keys[i], err);
     if (!is_named) return true;
 
     bool exists = files->credentials.section.at || files->config.section.at;

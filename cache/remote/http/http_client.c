@@ -1,11 +1,13 @@
 #include "cache/remote/http/http_client.h"
 
 #ifdef HAS_CURL
+#include "base/clock.h"
 #include "base/text.h"
 #include "proto/client_settings.h"
 
 #define MAX_ERROR_BODY (64 * KIB) /* of a body that is not an object */
 #define MAX_REDIRECTS 3L
+#define MAX_IDLE_MS 2000
 
 static const struct http_config *config_of(const struct http_client *client) {
     return (const struct http_config *)client->base.config;
@@ -157,12 +159,21 @@ static bool check_result(const struct http_client *client, CURLcode result, stru
                 config->curl.curl_easy_strerror(result));
 }
 
+/* A NAT drops an idle connection without telling either end, and libcurl would wait on it for the
+ * whole timeout. The multi handle holds the connections. CURLOPT_MAXAGE_CONN needs libcurl 7.65. */
+static void close_if_idle(struct http_client *client) {
+    if (!client->multi || clock_monotonic_ms() - client->used_ms < MAX_IDLE_MS) return;
+    config_of(client)->curl.curl_multi_cleanup(client->multi);
+    client->multi = NULL;
+}
+
 /* libcurl itself tries again if a connection from earlier is dead. */
 struct http_reply *http_run(struct remote *remote, const struct http_request *request,
                             struct error *err) {
     struct http_client *client = (struct http_client *)remote;
     const struct http_config *config = config_of(client);
     buffer_free(&client->reply.body);
+    close_if_idle(client);
     *client = (struct http_client){.base = client->base,
                                    .easy = client->easy,
                                    .multi = client->multi,
@@ -179,6 +190,7 @@ struct http_reply *http_run(struct remote *remote, const struct http_request *re
     if (client->setup_failed)
         error_set(err, ERROR_IO, "libcurl refused an option; Kiln needs libcurl 7.61 or later");
     bool ok = !client->setup_failed && check_result(client, perform(client), err);
+    client->used_ms = clock_monotonic_ms();
     config->curl.curl_easy_reset(client->easy);
     config->curl.curl_slist_free_all(client->headers);
     if (!ok) buffer_free(&client->reply.body);

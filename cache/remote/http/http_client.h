@@ -35,7 +35,8 @@ struct http_reply {
 struct http_client {
     struct remote base;
     CURL *easy;
-    CURLM *multi; /* only for its time-outs, which are finer than a second */
+    CURLM *multi;    /* only for its time-outs, which are finer than a second */
+    int64_t used_ms; /* when the latest request ended */
 
     /* The state of one request. */
     const struct http_request *request;

@@ -9,6 +9,7 @@
 #include "tests/system/remote/backend_helpers.h"
 
 #define REDIS_IDLE_MS 110
+#define HTTP_IDLE_MS 2010
 
 static struct test_server (*const redis_starters[])(const char *password) = {start_redis,
                                                                              start_redis_tls};
@@ -65,4 +66,13 @@ TEST(a_server_that_is_known_to_be_slow_keeps_its_connection) {
     pause_server(&server, &relay, 1, 400);
     ck_assert_str_eq(fetch(remote, object_name(1)), "one");
     ck_assert_uint_eq(count_connections(&relay), 1);
+}
+
+TEST_EACH(an_idle_http_connection_is_not_used_again, 2) {
+    struct test_server server = (_i ? start_webdav_tls : start_webdav)(NULL);
+    struct test_server relay = start_relay(&server);
+    struct remote *remote = open_and_store(&relay);
+    drop_connections(&relay);
+    clock_sleep_ms(HTTP_IDLE_MS);
+    ck_assert_str_eq(fetch(remote, object_name(1)), "one");
 }

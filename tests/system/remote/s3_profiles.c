@@ -221,6 +221,8 @@ TEST(keys_in_variables_need_no_usable_profile) {
     struct test_server server = start_empty_bucket();
     obey_file_modes();
     put_file(CONFIG, "[default]\nsso_session = s\nregion = eu-west-3\n");
+    ck_assert(remote_config_is_anonymous(open_remote(server.url)->config));
+    setenv("AWS_PROFILE", "default", 1);
     assert_contains(fetch_error(open_remote(server.url)), "has sso_session");
     put_file(CREDENTIALS, "");
     ck_assert_int_eq(chmod(CREDENTIALS, 0), 0);
