@@ -67,7 +67,7 @@ const struct setting_info setting_table[SETTING_COUNT] = {
          .help = "seconds that an exit may wait for uploads; 0 for none",
          .details = "A container or a batch job ends with its command, and takes the daemon with "
                     "it. So a process that has compiled waits until the remote cache has its "
-                    "results. It does not wait for a remote cache that keeps failing."},
+                    "results. It does not wait for a remote cache that is known to be failing."},
     [SETTING_MAX_SIZE] =
         {"KILN_MAX_SIZE", "max_size", KIND_SIZE, "5 GiB",
          .help = "the store's size on disk; 0 for no limit",

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fs.h"
 #include "base/text.h"
 
 #define MAX_GROUPS 1024
+#define IOPRIO_OF_THREAD 1 /* IOPRIO_WHO_PROCESS, which older headers lack */
 
 /* The files in which a cgroup's limits show. Version 2 has no name for its controller. */
 static const struct {
@@ -122,6 +124,8 @@ uint32_t exec_context_tag(void) {
     uint64_t hash = hash_number(exec_context_priority_tag(), exec_context_mounts_tag());
     hash = hash_file_identity(hash, "/");
     hash = hash_file_identity(hash, "/proc/self/ns/net");
+    hash = hash_file_identity(hash, "/proc/self/ns/pid");
+    hash = hash_number(hash, (uint64_t)syscall(SYS_ioprio_get, IOPRIO_OF_THREAD, 0));
     hash = hash_cgroups(hash_limits(hash_groups(hash)));
     return (uint32_t)(hash >> 32 ^ hash) | 1;
 }

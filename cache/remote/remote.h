@@ -2,8 +2,8 @@
  * interface knows nothing of entries, and nothing that it returns is trusted.
  *
  * Calls block, and only one thread may use a connection at a time. They connect when needed, and
- * retry once if an old connection is dead or was dropped while idle. No error holds a secret. ERROR_TIMEOUT means that the
- * server is silent. */
+ * retry once if an old connection is dead or was dropped while idle. No error holds a secret.
+ * ERROR_TIMEOUT means that the server is silent. */
 #pragma once
 
 #include "base/error.h"

@@ -20,12 +20,20 @@
 
 /* Creates the spare file unless it exists. False if the disk is too full for it. */
 static bool create_spare(const struct store *store) {
-    if (store->db.max_size < MIN_CAP_WITH_SPARE) return true;
+    if (store->max_size < MIN_CAP_WITH_SPARE) return true;
     int fd = open(store->spare_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int cause = fd < 0 ? errno : posix_fallocate(fd, 0, SPARE_SIZE);
     if (fd >= 0 && cause) unlink(store->spare_path);
     fd_close(&fd);
     return cause != ENOSPC && cause != EDQUOT;
+}
+
+/* Closing deletes the log, whose space may be what the spare file has lacked. */
+void store_yield(struct store *store) {
+    bool was_writable = store->state == STORE_WRITABLE;
+    store_detach(store);
+    if (was_writable) create_spare(store);
+    store->takes_turns = store->has_yielded = true;
 }
 
 static bool is_low_on_space(const struct store *store) {

@@ -141,6 +141,8 @@ bool store_put(struct store *store, const struct entry *entry, struct entry_orig
     if (store->is_newer)
         explanation_add_remark(&origin->why,
                                "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);
+    if (store->state == STORE_BUSY)
+        explanation_add_remark(&origin->why, "another daemon holds the store, so it is not used");
     struct error too_old;
     if (!db_check_version(&too_old)) explanation_add_remark(&origin->why, too_old.text);
     return stored;

@@ -18,7 +18,8 @@ struct store {
     enum store_state state;
     bool is_foreign, is_newer, damage_unreported;
     bool was_full; /* at a recent write, which is the only sign of an exceeded quota */
-    bool has_yielded;
+    bool takes_turns, has_yielded;
+    int64_t abandoned_turn_ns; /* identifies a peer's turn that was waited for in vain; else 0 */
     int lock;
     struct db db, fallback;
     struct mounts mounts;

@@ -3,6 +3,7 @@
  *
  *   byte 0       held by the daemon that has the store open; see lock.h
  *   byte 1       held, shared, by every daemon for as long as it runs
+ *   byte 2       held by the daemon that is next in line for byte 0
  *   from 2^24    a range of 2^24 bytes for each key, whose start the daemon that compiles it holds
  *
  * That last lock is a claim. Its holder lengthens it by a byte at each renewal, which shows the

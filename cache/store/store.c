@@ -12,7 +12,10 @@
 #include "cache/store/internal.h"
 #include "cache/store/lock.h"
 
+#define TURN_WAIT_MS 3000
 #define TURN_POLL_MS 1
+#define POLLS_PER_TRY_OUT_OF_LINE 50
+#define NEXT_IN_LINE_RANGE (&(struct flock){.l_type = F_WRLCK, .l_start = 2, .l_len = 1})
 
 struct store *store_new(const struct store_options *options) {
     struct store *store = must(calloc(1, sizeof *store));
@@ -149,6 +152,32 @@ static enum store_state attach(struct store *store) {
     return STORE_NONE;
 }
 
+/* Each holder rewrites the lock file, so this changes when the lock changes hands. */
+static int64_t taken_at_ns(const struct store *store) {
+    struct stat status = {0};
+    stat(store->lock_path, &status);
+    return status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+}
+
+/* Only the daemon that is next in line tries the lock, or a busy one would take it back as soon as
+ * it has yielded. The others try now and then too, in case that daemon is frozen. */
+static enum store_state attach_in_turn(struct store *store) {
+    if (store->abandoned_turn_ns && store->abandoned_turn_ns == taken_at_ns(store))
+        return attach(store);
+    int64_t deadline_ms = clock_monotonic_ms() + TURN_WAIT_MS;
+    int line = open(store->lock_path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    enum store_state state = STORE_BUSY;
+    for (unsigned polls = 1;; polls++) {
+        bool is_next = line < 0 || fcntl(line, F_OFD_SETLK, NEXT_IN_LINE_RANGE) == 0;
+        if (is_next || polls % POLLS_PER_TRY_OUT_OF_LINE == 0) state = attach(store);
+        if (state != STORE_BUSY || clock_poll_timeout(deadline_ms) == 0) break;
+        clock_sleep_ms(TURN_POLL_MS);
+    }
+    fd_close(&line);
+    store->abandoned_turn_ns = state == STORE_BUSY ? taken_at_ns(store) : 0;
+    return state;
+}
+
 enum store_state store_attach(struct store *store) {
     /* People clear caches by deleting the directory, daemon or no daemon. */
     bool is_in_place = holds_lock(store) && !db_has_moved(&store->db);
@@ -157,18 +186,8 @@ enum store_state store_attach(struct store *store) {
     /* The cause of any other state may have passed, and a read-only file may have changed. */
     store_detach(store);
     store->is_newer = false;
-    int64_t deadline_ms = clock_monotonic_ms() + (store->has_yielded ? STORE_TURN_WAIT_MS : 0);
     store->has_yielded = false;
-    while ((store->state = attach(store)) == STORE_BUSY && clock_poll_timeout(deadline_ms) > 0)
-        clock_sleep_ms(TURN_POLL_MS);
-    return store->state;
-}
-
-void store_yield(struct store *store) {
-    /* After a wait in vain, no call waits again until one has found the store free. */
-    if (store->lock < 0) return;
-    store_detach(store);
-    store->has_yielded = true;
+    return store->state = store->takes_turns ? attach_in_turn(store) : attach(store);
 }
 
 struct db *store_target_db(struct store *store) {

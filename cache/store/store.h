@@ -39,9 +39,8 @@ uint64_t store_size_on_disk(const char *dir);
 /* Takes the lock and opens the file, unless that is done. The other calls do this too. */
 enum store_state store_attach(struct store *store);
 
-/* Closes the file and releases the lock for a peer. The next call waits up to STORE_TURN_WAIT_MS to
- * get them back. */
-#define STORE_TURN_WAIT_MS 3000
+/* Closes the file and releases the lock, for a peer. From now on, calls wait a few seconds for a
+ * lock that is held, though only once for each holder. */
 void store_yield(struct store *store);
 
 /* A lookup's position in the chain of databases. Starts zeroed. */

@@ -9,6 +9,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "proto/endpoint.h"
 
 #define MAX_AGE_S ((time_t)30 * 86400)
 
@@ -24,10 +25,21 @@ static struct unsent_name name_of(uint64_t destination, const struct digest *id)
     return name;
 }
 
+/* Root may be using another user's store, and must not shut that user out. */
+static void make_dir(const char *store_dir, const char *path) {
+    char lock_path[PATH_MAX + 16];
+    struct stat lock;
+    text_format(lock_path, sizeof lock_path, "%s/" STORE_LOCK_NAME, store_dir);
+    if (mkdir(path, 0700) < 0 || lstat(lock_path, &lock) < 0 || lock.st_uid == geteuid()) return;
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fchown(fd, lock.st_uid, lock.st_gid) < 0) rmdir(path);
+    fd_close(&fd);
+}
+
 static int open_dir(const char *store_dir, bool makes_it) {
     char path[PATH_MAX];
     if (!*store_dir || !text_format(path, sizeof path, "%s/unsent", store_dir)) return -1;
-    if (makes_it) mkdir(path, 0700);
+    if (makes_it) make_dir(store_dir, path);
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 

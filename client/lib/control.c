@@ -57,7 +57,7 @@ static void stop_daemon_at(const char *socket_path, void *context) {
     if (ok)
         endpoint_await_drained(socket_path);
     else if (!failure->code)
-        *failure = cause;
+        error_set(failure, cause.code, "%s: %s", socket_path, cause.text);
 }
 
 /* Stops the cache directory's daemons for other execution contexts too. */

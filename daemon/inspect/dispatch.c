@@ -81,6 +81,7 @@ static void finish(struct inspection *inspection) {
     else
         transfer_free(inspection->transfer);
     buffer_free(&inspection->removed_ids);
+    buffer_free(&inspection->chosen_ids);
     buffer_free(&inspection->attached);
     cJSON_Delete(inspection->asked);
     cJSON_Delete(inspection->answer);
@@ -171,6 +172,7 @@ void inspect_begin(struct queries *queries, const struct frame *frame) {
                                       .attached = BUFFER_UP_TO(LIMIT_RESULT),
                                       .removed_ids = BUFFER_UP_TO(GIB),
                                       .evicted_ids = BUFFER_UP_TO(GIB),
+                                      .chosen_ids = BUFFER_UP_TO(GIB),
                                       .transfer = queries->transfer};
     queries->transfer = NULL;
     query_begin(&inspection->query, queries, frame);

@@ -41,6 +41,7 @@ struct inspection {
     struct error err;
 
     struct buffer removed_ids, evicted_ids;
+    struct buffer chosen_ids;  /* for `then` */
     struct transfer *transfer; /* taken from the client's queries, and given back at the end */
 };
 

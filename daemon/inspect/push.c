@@ -41,7 +41,6 @@ static void start_flush(struct inspection *inspection) {
         inspection->finish(inspection);
 }
 
-/* The ids of the entries to upload are collected in `attached`. */
 static bool choose_row(struct walk *walk, const struct entry_row *row, cJSON *description) {
     struct inspection *inspection = walk->inspection;
     const struct query *query = &inspection->query;
@@ -51,7 +50,7 @@ static bool choose_row(struct walk *walk, const struct entry_row *row, cJSON *de
     else if (reason_named(row->reason) == REASON_TEMPORARY_PATH)
         json_add_text(description, "skipped", "temporary");
     else
-        buffer_append(&inspection->attached, &row->id, sizeof row->id);
+        buffer_append(&inspection->chosen_ids, &row->id, sizeof row->id);
     return true;
 }
 
@@ -65,14 +64,11 @@ static bool choose_page(struct inspection *inspection, struct store *store) {
 
 static void push_page(struct inspection *inspection) {
     struct query *query = &inspection->query;
-    struct buffer ids = inspection->attached;
-    inspection->attached = BUFFER_UP_TO(0);
     if (inspection_may_change_remote(inspection))
-        outbox_push(query->tenant, query->profile, buffer_slice(&ids),
+        outbox_push(query->tenant, query->profile, buffer_slice(&inspection->chosen_ids),
                     wait_new(inspection, NO_DEADLINE));
     else
         inspection->finish(inspection);
-    buffer_free(&ids);
 }
 
 const struct action flush_action = {"flush", .start = start_flush};

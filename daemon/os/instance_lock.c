@@ -33,7 +33,8 @@ static bool take_socket_lock(struct instance_lock *lock, const struct config *co
     }
 }
 
-/* A daemon that a client has started is needed unless the holder would serve that client. */
+/* Whether the holder would serve the client that has started this daemon. For a daemon that was
+ * started by hand, any holder counts. */
 static bool can_serve_instead(const struct instance_lock *lock, const char *holders_socket) {
     uint32_t ours = endpoint_context_of(lock->socket_path);
     uint32_t theirs = endpoint_context_of(holders_socket);
@@ -63,12 +64,14 @@ static bool wait_for_store(struct instance_lock *lock, const struct config *conf
     lock->store = store_new(&options);
     peers_close(&lock->peers);
     peers_init(&lock->peers, config->has_foreign_dir ? "" : lock->location.dir);
-    int64_t start_ms = clock_monotonic_ms();
+    int64_t deadline_ms = clock_monotonic_ms() + STORE_WAIT_MS;
     for (; store_attach(lock->store) == STORE_BUSY; clock_sleep_ms(RETRY_MS)) {
         if (connect_to_holder && give_way_to_holder(lock, config)) return true;
-        bool has_peers = peers_are_present(&lock->peers);
-        if (clock_monotonic_ms() - start_ms >= (has_peers ? STORE_TURN_WAIT_MS : STORE_WAIT_MS))
-            return has_peers;
+        if (peers_are_present(&lock->peers)) {
+            store_yield(lock->store); /* so that its first use waits for a turn */
+            return true;
+        }
+        if (clock_poll_timeout(deadline_ms) == 0) return false;
     }
     return true;
 }

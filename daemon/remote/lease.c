@@ -19,7 +19,8 @@ struct lease {
     void (*ended)(void *owner); /* may be NULL */
     void *owner;
     uv_timer_t timer;
-    bool op_is_pending;
+    remote_op_done *op_done; /* may be NULL */
+    bool op_is_pending, op_has_failed;
 
     struct remote_address address;
     struct slot_search slots;
@@ -101,14 +102,30 @@ static void on_polled(struct remote_op *op, const struct error *failure) {
         stop_waiting(lease, LEASE_TIMED_OUT);
 }
 
+static void report_end(struct lease *lease) {
+    void (*ended)(void *owner) = lease->ended;
+    lease->ended = NULL;
+    if (ended) ended(lease->owner);
+}
+
+/* The thread of an operation that has timed out may never return, so nobody is to wait for that. */
+static void on_op_done(struct remote_op *op, const struct error *failure) {
+    struct lease *lease = CONTAINER_OF(op, struct lease, op);
+    lease->op_has_failed = failure;
+    if (lease->op_done) lease->op_done(op, failure);
+    if (failure) report_end(lease);
+}
+
 static void schedule_next_op(struct remote_op *op);
 
 /* False if the queue does not accept that kind of operation now. */
 static bool submit(struct lease *lease, enum remote_op_kind kind, remote_op_work *work,
                    remote_op_done *done) {
     if (!remote_queue_accepts(lease->queue, kind)) return false;
-    lease->op =
-        (struct remote_op){.kind = kind, .work = work, .done = done, .release = schedule_next_op};
+    lease->op = (struct remote_op){
+        .kind = kind, .work = work, .done = on_op_done, .release = schedule_next_op};
+    lease->op_done = done;
+    lease->op_has_failed = false;
     lease->may_take = kind == REMOTE_LEASE;
     lease->op_is_pending = true;
     remote_queue_submit(lease->queue, &lease->op);
@@ -117,7 +134,7 @@ static bool submit(struct lease *lease, enum remote_op_kind kind, remote_op_work
 
 static void on_closed(uv_handle_t *timer) {
     struct lease *lease = CONTAINER_OF(timer, struct lease, timer);
-    if (lease->ended) lease->ended(lease->owner);
+    report_end(lease);
     free(lease);
 }
 
@@ -202,4 +219,5 @@ void lease_end_then(struct lease *lease, void (*ended)(void *owner), void *owner
     lease->ended = ended;
     lease->owner = owner;
     lease_end(lease);
+    if (lease->op_has_failed) report_end(lease);
 }

@@ -28,5 +28,5 @@ struct lease *lease_begin(const struct tenant *tenant, const struct profile *pro
 /* Releases the lease if this node has it, and frees it. Accepts NULL. */
 void lease_end(struct lease *lease);
 
-/* The same, and calls `ended` when the release is over, or at once for NULL. */
+/* The same, and calls `ended` when the release is over or has timed out, or at once for NULL. */
 void lease_end_then(struct lease *lease, void (*ended)(void *owner), void *owner);

@@ -12,7 +12,8 @@
 /* Nobody waits for an entry that has failed this often, as one that is too large for the server. */
 #define MAX_AWAITED_FAILURES 6
 
-/* An empty outbox is kept so long, to spare each request a look at the disk. */
+/* An outbox that is this old and empty is freed. The next request then looks at the disk again, and
+ * finds what a peer has left that has died meanwhile. */
 #define KEEP_EMPTY_MS 60000
 
 struct outbox_item {
@@ -33,7 +34,7 @@ struct outbox {
     size_t retry_count;
     bool is_listing;
     struct outbox_wait *waits;
-    uint64_t used_ms;
+    uint64_t listed_ms;
     struct outbox *prev, *next;
 };
 
@@ -107,7 +108,8 @@ static bool is_awaited_by(const struct outbox_item *item, const struct outbox_wa
 static bool may_arrive_soon(const struct outbox_item *item) {
     const struct outbox *outbox = item->outbox;
     if (item->failures >= MAX_AWAITED_FAILURES) return false;
-    if (item->state != ITEM_WAITING) return true;
+    if (item->state != ITEM_WAITING)
+        return outbox->profile->remote->writing.cause.code != ERROR_TIMEOUT;
     return !outbox->tenant->has_stopped_retries &&
            remote_queue_pause_is_short(outbox->profile->remote);
 }
@@ -158,8 +160,8 @@ static void end_try(struct outbox_item *item, enum upload_result result) {
     HASH_ADD(hh, outbox->items, id, sizeof item->id, item);
 }
 
-/* After a failure the next try is left to outboxes_maintain, since not every failure has a pause.
- */
+/* After a failure the next try is left to outboxes_maintain. A busy store brings no pause, so
+ * trying at once would spin. */
 static void on_upload_done(void *owner, enum upload_result result) {
     struct outbox_item *item = owner;
     struct outbox *outbox = item->outbox;
@@ -196,6 +198,7 @@ static void on_entry_loaded(struct store_task *task) {
             upload_new(retry->item->outbox->tenant, retry->profile, stored->entry, &source);
         upload->done = on_upload_done;
         upload->owner = retry->item;
+        upload->is_retry = true;
         upload_start(upload);
         upload_unref(upload);
     } else {
@@ -256,8 +259,10 @@ static struct outbox *open_outbox(struct tenant *tenant, struct profile *profile
     struct outbox *outbox = find_outbox(tenant, profile);
     if (!outbox) {
         outbox = must(malloc(sizeof *outbox));
-        *outbox = (struct outbox){
-            .tenant = tenant, .destination = profile->destination, .is_listing = true};
+        *outbox = (struct outbox){.tenant = tenant,
+                                  .destination = profile->destination,
+                                  .is_listing = true,
+                                  .listed_ms = uv_now(tenant->loop)};
         DL_APPEND(tenant->outboxes, outbox);
         submit_disk_task(outbox, list_from_disk, on_listed, (struct digest){0});
     }
@@ -266,7 +271,6 @@ static struct outbox *open_outbox(struct tenant *tenant, struct profile *profile
         profile_unref(outbox->profile);
         outbox->profile = profile;
     }
-    outbox->used_ms = uv_now(tenant->loop);
     return outbox;
 }
 
@@ -341,7 +345,7 @@ void outboxes_maintain(struct tenant *tenant) {
         if (outbox->items || outbox->is_listing) continue;
         profile_unref(outbox->profile);
         outbox->profile = NULL;
-        if (uv_now(tenant->loop) - outbox->used_ms >= KEEP_EMPTY_MS) free_outbox(outbox);
+        if (uv_now(tenant->loop) - outbox->listed_ms >= KEEP_EMPTY_MS) free_outbox(outbox);
     }
 }
 

@@ -100,7 +100,9 @@ bool remote_queue_takes_retries(const struct remote_queue *queue) {
 }
 
 bool remote_queue_grants_leases(const struct remote_queue *queue) {
-    return remote_queue_takes_retries(queue) && clock_monotonic_ms() >= queue->leasing.until_ms;
+    int64_t now_ms = clock_monotonic_ms();
+    if (queue->new_upload_has_failed && now_ms < queue->writing.until_ms) return false;
+    return remote_queue_accepts(queue, REMOTE_LEASE) && now_ms >= queue->leasing.until_ms;
 }
 
 /* A server that is silent takes a whole timeout for each try. */
@@ -172,6 +174,7 @@ static void note_success(struct remote_queue *queue, enum remote_op_kind kind) {
     }
     if (kind == REMOTE_READ) queue->reading.pause_ms = 0;
     if (kind == REMOTE_UPLOAD) queue->writing = (struct back_off){0};
+    if (kind == REMOTE_UPLOAD) queue->new_upload_has_failed = false;
     if (kind == REMOTE_LEASE) queue->leasing = (struct back_off){0};
 }
 
@@ -191,10 +194,12 @@ static void release(struct remote_queue *queue, struct remote_op *op) {
     queue->op_count--;
 }
 
-static void note_failure(struct remote_queue *queue, enum remote_op_kind kind,
+static void note_failure(struct remote_queue *queue, const struct remote_op *op,
                          const struct error *err) {
+    enum remote_op_kind kind = op->kind;
     if (kind == REMOTE_GC) return;
     queue->failures++;
+    if (kind == REMOTE_UPLOAD && !op->is_retry) queue->new_upload_has_failed = true;
     if (kind == REMOTE_UPLOAD)
         back_off(&queue->writing, FIRST_WRITE_PAUSE_MS, "takes no writes", err);
     if (kind == REMOTE_LEASE)
@@ -220,7 +225,7 @@ static void fail_overdue(struct remote_queue *queue, struct remote_op *op) {
     struct error err;
     error_set(&err, ERROR_TIMEOUT, "no answer came in time; KILN_REMOTE_TIMEOUT is %g s",
               (double)queue->options.timeout_ms / 1000);
-    note_failure(queue, op->kind, &err);
+    note_failure(queue, op, &err);
     complete(queue, op, &err);
 }
 
@@ -298,7 +303,7 @@ static void on_op_ended(uv_async_t *op_ended) {
     DL_FOREACH_SAFE (ended, op, next) {
         if (!op->is_done) {
             if (op->err.code)
-                note_failure(queue, op->kind, &op->err);
+                note_failure(queue, op, &op->err);
             else
                 note_success(queue, op->kind);
             complete(queue, op, op->err.code ? &op->err : NULL);

@@ -37,6 +37,7 @@ struct remote_op {
      * NULL the queue does so, and the operation must be at the start of its allocation. */
     void (*release)(struct remote_op *op);
 
+    bool is_retry;       /* of an upload, whose failure may be due to its entry alone */
     void *owner;         /* for the callbacks */
     struct remote_gc gc; /* the limits and results of remote_op_collect */
 
@@ -70,6 +71,7 @@ struct remote_queue {
 
     struct back_off reading, writing, leasing;
     bool was_reached, is_probing;
+    bool new_upload_has_failed; /* and no upload has succeeded since */
     uint64_t failures;
     size_t op_count;   /* submitted and not released */
     size_t unfinished; /* those whose `done` has not run */
@@ -102,7 +104,8 @@ bool remote_queue_grants_leases(const struct remote_queue *queue);
 /* Whether an upload that has failed may be tried again now. */
 bool remote_queue_takes_retries(const struct remote_queue *queue);
 
-/* Whether it may be within about a second, which is so after the first few failures in a row. */
+/* Whether a failed upload will be tried again within about a second. That holds for the first few
+ * failures in a row, unless they are timeouts. */
 bool remote_queue_pause_is_short(const struct remote_queue *queue);
 
 /* Whether the latest read or the latest upload failed. */

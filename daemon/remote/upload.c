@@ -154,6 +154,7 @@ void upload_start(struct upload *upload) {
         return;
     }
     upload->remote_entry.created_us = clock_wall_us();
+    upload->op.is_retry = upload->is_retry;
     queue->uploads++;
     queue->upload_bytes += bytes_held(upload);
     struct upload *predecessor = find_predecessor(upload);

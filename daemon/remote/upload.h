@@ -23,9 +23,10 @@ struct upload {
     struct digest entry_id;
     bool has_started;
 
-    /* Set these before upload_start. The last two may stay zero. */
+    /* Set these before upload_start. All but the first two may stay zero. */
     void (*done)(void *owner, enum upload_result result);
     void *owner;
+    bool is_retry;
     struct slot_search slots; /* how far the key's slots have been searched */
     struct lease *lease;      /* is ended once the entry is there for the nodes that wait */
 

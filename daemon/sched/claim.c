@@ -89,7 +89,8 @@ struct claim *claim_begin(struct tenant *tenant, const struct digest *key, int64
         return claim;
     }
     uv_timer_start(&claim->timer, on_renewal_due, RENEWAL_MS, RENEWAL_MS);
-    claim->state = peers_are_present(peers) || peers->were_seen ? CHECKING_STORE : HELD;
+    peers_are_present(peers); /* which brings were_seen up to date */
+    claim->state = peers->were_seen ? CHECKING_STORE : HELD;
     if (claim->state == CHECKING_STORE) store_queue_submit(&tenant->store_queue, &claim->check);
     return claim;
 }

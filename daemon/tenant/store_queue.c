@@ -2,7 +2,22 @@
 
 #include <utlist.h>
 
+/* After a task that has taken this long, a peer goes before the tasks that are queued. */
+#define LONG_TASK_MS 20
+
 static void start_first(struct store_queue *queue);
+
+static void yield(struct store_task *task, struct store *store) {
+    (void)task;
+    store_yield(store);
+}
+
+static void queue_yield_if_due(struct store_queue *queue) {
+    if (!peers_are_present(&queue->peers) || queue->turn != TURN_RUNNING) return;
+    queue->turn = TURN_ENDING;
+    queue->yield = (struct store_task){.work = yield};
+    DL_APPEND(queue->tasks, &queue->yield);
+}
 
 static void work_on_first(uv_work_t *running) {
     struct store_task *task = running->data;
@@ -16,14 +31,22 @@ static void finish_first(uv_work_t *running, int status) {
     struct store_queue *queue = CONTAINER_OF(running, struct store_queue, running);
     struct store_task *task = running->data;
     DL_DELETE(queue->tasks, task);
+    if (task == &queue->yield)
+        queue->turn = TURN_OVER;
+    else if (queue->turn == TURN_OVER)
+        queue->turn = TURN_RUNNING;
+    queue_yield_if_due(queue);
+    if (queue->turn == TURN_ENDING && uv_now(queue->loop) - queue->started_ms >= LONG_TASK_MS) {
+        DL_DELETE(queue->tasks, &queue->yield);
+        DL_PREPEND(queue->tasks, &queue->yield);
+    }
     if (queue->tasks) start_first(queue);
-    if (task != &queue->yield && queue->turn == TURN_OVER) queue->turn = TURN_RUNNING;
-    task->done(task);
-    store_queue_yield_to_peers(queue);
+    if (task->done) task->done(task);
 }
 
 static void start_first(struct store_queue *queue) {
     queue->running.data = queue->tasks;
+    queue->started_ms = uv_now(queue->loop);
     uv_queue_work(queue->loop, &queue->running, work_on_first, finish_first);
 }
 
@@ -32,18 +55,8 @@ void store_queue_submit(struct store_queue *queue, struct store_task *task) {
     if (queue->tasks == task) start_first(queue);
 }
 
-static void yield(struct store_task *task, struct store *store) {
-    (void)task;
-    store_yield(store);
-}
-
-static void on_yielded(struct store_task *task) {
-    CONTAINER_OF(task, struct store_queue, yield)->turn = TURN_OVER;
-}
-
 void store_queue_yield_to_peers(struct store_queue *queue) {
-    if (!peers_are_present(&queue->peers) || queue->turn != TURN_RUNNING) return;
-    queue->turn = TURN_ENDING;
-    queue->yield = (struct store_task){.work = yield, .done = on_yielded};
-    store_queue_submit(queue, &queue->yield);
+    bool was_idle = !queue->tasks;
+    queue_yield_if_due(queue);
+    if (was_idle && queue->tasks) start_first(queue);
 }

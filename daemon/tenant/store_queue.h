@@ -14,7 +14,7 @@ struct store_access {
 
 struct store_task {
     void (*work)(struct store_task *task, struct store *store); /* on another thread */
-    void (*done)(struct store_task *task);                      /* on the loop; may free it */
+    void (*done)(struct store_task *task); /* on the loop; may free it, or be NULL */
 
     /* NULL unless the work reads entries or programs. It must last until `done`. */
     const struct store_access *access;
@@ -25,6 +25,7 @@ struct store_queue {
     struct store *store;
     struct store_task *tasks; /* the first is running */
     uv_work_t running;
+    uint64_t started_ms;
     uv_loop_t *loop;
 
     /* A daemon that has peers closes the store after the tasks that it has queued. */
@@ -35,5 +36,5 @@ struct store_queue {
 
 void store_queue_submit(struct store_queue *queue, struct store_task *task);
 
-/* Runs after each task. Call it periodically too, since a peer may come while the queue is idle. */
+/* Call this periodically, since a peer may come while the queue is idle. */
 void store_queue_yield_to_peers(struct store_queue *queue);

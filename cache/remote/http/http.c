@@ -19,8 +19,8 @@ static bool fail_status(const struct http_request *request, long status, struct 
     if (status / 100 == 3) hint = "; give the URL that it redirects to";
     if (status == 405) hint = "; it must allow that method";
     if (status == 413) hint = "; it must allow larger bodies";
-    return fail(err, ERROR_IO, "the server answered %s with status %ld%s", request->method, status,
-                hint);
+    return fail(err, status == 413 ? ERROR_LIMIT : ERROR_IO,
+                "the server answered %s with status %ld%s", request->method, status, hint);
 }
 
 static bool get(struct remote *remote, const char *name, struct block **ret_object,

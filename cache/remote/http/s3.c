@@ -157,9 +157,10 @@ static bool check(struct remote *remote, const struct http_reply *reply, struct 
     const struct aws_keys *keys = &access_of(remote)->keys;
     const char *const secrets[SECRET_COUNT] = {keys->secret, keys->token};
     bool is_elsewhere = reply->status / 100 == 3 || has_code(reply, "AuthorizationHeaderMalformed");
-    return fail(err, ERROR_IO, "the bucket %s answered with status %ld%s%s%s",
-                remote->config->url.host, reply->status, *code ? ", " : "",
-                quote_without(secrets, slice_of_text(code)).text,
+    bool is_too_large = reply->status == 413 || has_code(reply, "EntityTooLarge");
+    return fail(err, is_too_large ? ERROR_LIMIT : ERROR_IO,
+                "the bucket %s answered with status %ld%s%s%s", remote->config->url.host,
+                reply->status, *code ? ", " : "", quote_without(secrets, slice_of_text(code)).text,
                 is_elsewhere ? "; check AWS_REGION" : "");
 }
 

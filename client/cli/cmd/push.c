@@ -32,12 +32,15 @@ static bool push(const struct arguments *arguments, struct report *report) {
     struct entry_walk walk = walk_begin("push", arguments, report);
     walk.activity = "uploading";
     json_add_count(walk.query, "limit", ENTRIES_PER_PAGE);
-    while (!stall.code && walk_next(&walk, report)) {
-        const char *cause = json_string(walk.page.json, "cause");
-        count_page(&totals, walk.page.json);
-        if (json_count(walk.page.json, "unsent"))
-            error_set(&stall, ERROR_IO, "not all entries are uploaded: %s; run `kiln push` again",
-                      *cause ? cause : "the daemon could not go on");
+    while (walk_next(&walk, report)) {
+        const cJSON *page = walk.page.json;
+        const char *cause = json_string(page, "cause");
+        count_page(&totals, page);
+        if (!json_count(page, "unsent")) continue;
+        error_set(&stall, ERROR_IO, "not all entries are uploaded: %s",
+                  *cause ? cause : "the daemon could not go on");
+        /* If others arrived, the server refuses only some entries, such as large ones. */
+        if (!json_count(page, "sent") && !json_count(page, "present")) break;
     }
     if (!walk_end(&walk)) return false;
     uint64_t failed = totals.chosen - totals.sent - totals.present;

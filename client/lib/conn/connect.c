@@ -155,12 +155,6 @@ static int connect_to_running_user_daemon(struct error *err) {
     return theirs == context || theirs == ANY_CONTEXT ? endpoint_connect_own(path, err) : -1;
 }
 
-/* Whoever starts a daemon by hand or by systemd chooses its limits. But from another mount
- * namespace it would not find this process's compiler and bundles. */
-static bool sees_same_files(const struct daemon_conn *conn) {
-    return !conn->mounts_tag || conn->mounts_tag == exec_context_mounts_tag();
-}
-
 /* systemd has an environment of its own, so its daemon may have another cache directory. */
 static bool open_systemd_unit(struct daemon_conn *conn) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
@@ -169,7 +163,7 @@ static bool open_systemd_unit(struct daemon_conn *conn) {
         !open_socket(path, endpoint_connect_own, conn, &(struct error){0}))
         return false;
     endpoint_cache_dir(dir);
-    if (conn->dir_tag == text_tag(dir) && sees_same_files(conn)) return true;
+    if (conn->dir_tag == text_tag(dir) && daemon_conn_sees_same_files(conn)) return true;
     daemon_conn_close(conn);
     return false;
 }
@@ -203,12 +197,13 @@ static int start_user_daemon(bool *ret_cannot_start, struct error *err) {
     return fd;
 }
 
-/* The daemon that is running, else systemd's, else a new one. */
+/* The daemon that is running, else systemd's, else a new one. Whoever starts a daemon by hand or by
+ * systemd chooses its limits, but from other mounts it would not find this process's compiler. */
 static bool open_user_daemon(struct daemon_conn *conn, bool *ret_cannot_start, struct error *err) {
     int fd = connect_to_running_user_daemon(err);
     if (fd >= 0) {
         if (!daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err)) return false;
-        if (sees_same_files(conn)) return true;
+        if (daemon_conn_sees_same_files(conn)) return true;
         daemon_conn_close(conn);
     }
     if (open_systemd_unit(conn)) return true;

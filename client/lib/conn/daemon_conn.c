@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "proto/exec_context.h"
 #include "proto/message.h"
 
 #define CHILD_EXIT_MS 3000
@@ -16,6 +17,10 @@ void daemon_conn_close(struct daemon_conn *conn) {
     stream_close(&conn->stream);
     if (conn->child) process_finish(conn->child, clock_monotonic_ms() + CHILD_EXIT_MS);
     conn->child = 0;
+}
+
+bool daemon_conn_sees_same_files(const struct daemon_conn *conn) {
+    return !conn->mounts_tag || conn->mounts_tag == exec_context_mounts_tag();
 }
 
 bool daemon_conn_accepts(const struct daemon_conn *conn, uint32_t opcode, struct slice payload,

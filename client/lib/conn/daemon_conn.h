@@ -49,6 +49,9 @@ bool daemon_conn_open_command(const char *const argv[], int stderr_fd, int timeo
                               struct daemon_conn *ret_conn, struct error *err);
 void daemon_conn_close(struct daemon_conn *conn);
 
+/* False if the daemon is known to be on another machine, or in another mount namespace. */
+bool daemon_conn_sees_same_files(const struct daemon_conn *conn);
+
 /* Whether the daemon would act on all of this message. An older release would ignore the fields
  * that it does not know, so it must not be sent the message. */
 bool daemon_conn_accepts(const struct daemon_conn *conn, uint32_t opcode, struct slice payload,

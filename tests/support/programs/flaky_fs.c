@@ -6,6 +6,7 @@
  *   FLAKY_CALLS    only these, of "open read write fsync link rename unlink mkdir"
  *   FLAKY_LATE     if set, a link or a rename is done and then fails, as when NFS loses an answer
  *   FLAKY_FATAL    if set, the process is killed instead
+ *   FLAKY_HANG     if set, only calls on a name that ends so are chosen, and they never return
  *   FLAKY_SEED     for the choices
  *   FLAKY_LOG      a file outside the directory, which gets a line for each failure
  *
@@ -73,6 +74,9 @@ static bool fails(const char *call, int fd, const char *path) {
     const char *dir = getenv("FLAKY_FOLDER"), *errors = getenv("FLAKY_ERRORS");
     const char *calls = getenv("FLAKY_CALLS");
     if (!dir || !errors || (calls && !strstr(calls, call))) return false;
+    const char *hang = getenv("FLAKY_HANG"), *end = hang && path ? strstr(path, hang) : NULL;
+    while (end && strcmp(end, hang) == 0 && is_under(dir, fd, path)) pause();
+    if (hang) return false;
     int saved = errno;
     bool is_chosen = is_under(dir, fd, path) && draw_below(100) < number_in("FLAKY_PERCENT", 100);
     int cause = is_chosen ? choose_error(errors, path) : 0;

@@ -391,7 +391,8 @@ TEST_EACH(a_signed_upload_survives_an_unsigned_one_of_the_same_compile, 2) {
     pid_t careful = start_client("careful", 1, "KILN_TRUSTED_KEYS=../ci.key.pub");
     ck_assert_str_eq(finish_client(careful, "careful"), "remote");
     /* An unsigned copy adds nothing to a signed one. */
-    ck_assert_uint_eq(count_of_text(RUN("redis-cli", "-p", port, "keys", "*.1").out, ".1"), (size_t)_i);
+    ck_assert_uint_eq(count_of_text(RUN("redis-cli", "-p", port, "keys", "*.1").out, ".1"),
+                      (size_t)_i);
 }
 
 TEST(a_private_result_is_not_uploaded_for_a_joiner_that_it_does_not_suit) {

@@ -11,9 +11,10 @@ static pid_t daemon_of(const char *const wrapper[]) {
 }
 
 static const char *limits_of(pid_t pid) {
-    const char *script = "grep -E 'cpu time|file size|stack' /proc/$0/limits | cut -c 1-26,48-; "
-                         "cut -d ' ' -f 19,41 /proc/$0/stat; grep Groups /proc/$0/status; "
-                         "cat /proc/$0/cgroup; readlink /proc/$0/ns/mnt /proc/$0/ns/net";
+    const char *script =
+        "grep -E 'cpu time|file size|stack' /proc/$0/limits | cut -c 1-26,48-; "
+        "cut -d ' ' -f 19,41 /proc/$0/stat; grep Groups /proc/$0/status; ionice -p $0; "
+        "cat /proc/$0/cgroup; readlink /proc/$0/ns/mnt /proc/$0/ns/net";
     return RUN("sh", "-c", script, format("%d", pid)).out;
 }
 
@@ -32,10 +33,10 @@ static void check_own_daemon(const char *const starter[]) {
     await_exit(theirs);
 }
 
-TEST_EACH(a_client_does_not_get_the_limits_or_priority_of_the_first_client, 4) {
-    const char *const *const starters[] = {ARGV("prlimit", "--cpu=1000"),
-                                           ARGV("prlimit", "--fsize=1000000000"),
-                                           ARGV("chrt", "--batch", "0"), ARGV("nice", "-n", "1")};
+TEST_EACH(a_client_does_not_get_the_limits_or_priority_of_the_first_client, 5) {
+    const char *const *const starters[] = {
+        ARGV("prlimit", "--cpu=1000"), ARGV("prlimit", "--fsize=1000000000"),
+        ARGV("chrt", "--batch", "0"), ARGV("nice", "-n", "1"), ARGV("ionice", "-c", "3")};
     check_own_daemon(starters[_i]);
 }
 

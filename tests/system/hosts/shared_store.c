@@ -1,8 +1,10 @@
 /* Several daemons, containers or users on one cache directory. */
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "cache/store/store.h"
 #include "tests/system/hosts/containers.h"
 
 /* A hard limit is the simplest way into another execution context. */
@@ -106,6 +108,63 @@ TEST(commands_work_while_daemons_take_turns) {
     ck_assert_int_eq(daemon_count("entries"), 2);
     ck_assert_int_eq(json_number(json_member(daemon_stats(), "total"), "misses"), 2);
     RUN_KILN(0, "doctor");
+}
+
+TEST(a_frozen_daemon_that_has_the_store_is_named_in_the_reason) {
+    put_kernels(1);
+    compiled_by(ARGV(COMPILE("k1.cu")));
+    pid_t daemon = (pid_t)daemon_count("pid");
+    kill(daemon, SIGSTOP);
+    const cJSON *result = compiled_by(ARGV(PEER, COMPILE("k1.cu")));
+    kill(daemon, SIGCONT);
+    assert_contains(json_text(result, "reason"), "another daemon holds the store");
+    while (!text_equals(json_text(parse_json(RUN(PEER, KILN, "stats", "--json").out), "store"),
+                        "writable"))
+        clock_sleep_ms(10);
+}
+
+TEST(a_daemon_that_has_yielded_lets_the_one_that_is_next_in_line_go_first) {
+    struct store_options options = {"cache", "", .max_size = GIB};
+    struct store *busy = store_new(&options);
+    ck_assert_int_eq(store_attach(busy), STORE_WRITABLE);
+    int lock = open("cache/" STORE_LOCK_NAME, O_RDONLY | O_CLOEXEC);
+    pid_t waiter = fork();
+    if (waiter == 0) {
+        fd_close_from(STDERR_FILENO + 1);
+        struct store *store = store_new(&options);
+        store_yield(store);
+        if (store_attach(store) == STORE_WRITABLE) mkdir("had-a-turn", 0700);
+        _exit(EXIT_SUCCESS);
+    }
+    for (struct flock line = {.l_type = F_UNLCK}; line.l_type == F_UNLCK;
+         fcntl(lock, F_OFD_GETLK, &line))
+        line = (struct flock){.l_type = F_WRLCK, .l_start = 2, .l_len = 1};
+    store_yield(busy);
+    ck_assert_int_eq(store_attach(busy), STORE_WRITABLE);
+    ck_assert_int_eq(access("had-a-turn", F_OK), 0);
+    finish_program(waiter);
+    store_free(busy);
+}
+
+TEST_NEEDING(a_full_disk_can_be_cleared_while_daemons_take_turns, may_mount_small_disk(),
+             "a mount namespace") {
+    const char *const *fill = ARGV("sh", "-c", "cat /dev/zero >>cache/filler");
+    ck_assert(mkdir("cache", 0700) == 0 && mount_small_disk(3 * MIB));
+    setenv("KILN_PCH", "0", 1);
+    add_axpy("axpy<float, 1>", NULL);
+    RUN(PEER, KILN, "stats");
+    for (int value = 1; value <= 2; value++) {
+        run_program(fill);
+        struct test_job job = bulky_job(value);
+        expect(&job, KILN_MISS);
+        RUN(PEER, KILN, "stats");
+        ck_assert_int_eq(access("cache/kiln.db.spare", F_OK), 0);
+    }
+    run_program(fill);
+    RUN_KILN(0, "clear");
+    ck_assert_int_eq(daemon_count("entries"), 0);
+    restart_daemon();
+    ck_assert_int_eq(umount2("cache", MNT_DETACH), 0);
 }
 
 #define TEAM "61009"

@@ -37,7 +37,7 @@ TEST_IN_CONTAINERS(a_container_that_ends_with_its_command_uploads_and_leaves_no_
         /* The process that compiles does not wait here, as if it had called _exit. */
         joined(ARGV(KILN, "run", "--", "timeout", "100", "env", "KILN_UPLOAD_WAIT=0"),
                USER("b.cu", get_file("k1.cu"))),
-        joined(ARGV(KILN, "run", "--summary", "env", "KILN_UPLOAD_WAIT=0"),
+        joined(ARGV(KILN, "run", "--summary", "nice", "env", "KILN_UPLOAD_WAIT=0"),
                USER("c.cu", get_file("k1.cu")))};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         use_node((int)i);
@@ -231,6 +231,33 @@ TEST(push_fails_with_the_cause_if_the_remote_cache_takes_no_writes) {
     const cJSON *report = KILN_JSON(3, "push");
     assert_contains(json_text(report, "error"), "OOM");
     ck_assert(json_number(report, "failed") == 1 && json_number(report, "uploaded") == 0);
+}
+
+TEST(an_entry_that_the_server_refuses_stops_neither_a_push_nor_the_leases) {
+    struct test_server redis = start_redis_with(NULL, "proto-max-bulk-len 1mb");
+    struct buffer noise = BUFFER_UP_TO(4 * MIB);
+    for (uint64_t state = 1; noise.size < 3 * MIB;)
+        text_append(&noise, "%08x", random_below(&state, UINT32_MAX));
+    expect(&(struct test_job){"a.cu", .text = format("// %s\n", buffer_string(&noise))}, KILN_MISS);
+    buffer_free(&noise);
+    add_axpy("axpy<float, 1>", "sm_80");
+    use_remote(redis.url);
+    setenv("KILN_REMOTE_SOURCE", "1", 1);
+    const cJSON *report = KILN_JSON(3, "push");
+    ck_assert(json_number(report, "failed") == 1 && json_number(report, "uploaded") == 1);
+    add_axpy("axpy<float, 2>", "sm_80");
+    const char *port = format("%d", redis.port);
+    assert_contains(RUN("redis-cli", "-p", port, "info", "commandstats").out, "cmdstat_eval");
+}
+
+TEST(a_release_that_never_returns_holds_up_no_exit) {
+    make_remote_dir_fail("EIO", "unlink", "100");
+    setenv("FLAKY_HANG", "-lease", 1);
+    setenv("KILN_REMOTE_TIMEOUT", "0.5", 1);
+    setenv("KILN_UPLOAD_WAIT", "600", 1);
+    put_kernels(1);
+    compiled_by(ARGV(COMPILE("k1.cu")));
+    restart_daemon();
 }
 
 #define HTTP_REPLY(status, length, body) \
