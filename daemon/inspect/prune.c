@@ -102,6 +102,7 @@ static bool tidy(struct inspection *inspection, struct store *store) {
     uint64_t programs = 0;
     DB_CHAIN_EACH (db, db_chain) {
         if (!db->writable || !clears) continue;
+        db_begin(db); /* on a full disk, only a transaction gets the spare file's space */
         if (json_flag(inspection->asked, "force")) {
             programs += programs_count(db);
             if (!is_dry(inspection)) programs_clear(db);

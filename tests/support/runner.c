@@ -15,7 +15,7 @@
 /* Only there to end a hang. No test passes or fails by its speed. */
 #define TIMEOUT_S 180
 
-#define JOBS_PER_CORE 2
+#define JOBS_PER_CORE 3
 #define MAX_DEFAULT_JOBS 12
 
 static struct test_suite {

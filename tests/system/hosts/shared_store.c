@@ -125,17 +125,17 @@ TEST(a_frozen_daemon_that_has_the_store_is_named_in_the_reason) {
 
 TEST(a_daemon_that_has_yielded_lets_the_one_that_is_next_in_line_go_first) {
     struct store_options options = {"cache", "", .max_size = GIB};
-    struct store *busy = store_new(&options);
-    ck_assert_int_eq(store_attach(busy), STORE_WRITABLE);
-    int lock = open("cache/" STORE_LOCK_NAME, O_RDONLY | O_CLOEXEC);
     pid_t waiter = fork();
     if (waiter == 0) {
-        fd_close_from(STDERR_FILENO + 1);
+        while (access("cache/" STORE_FILE_NAME, F_OK) < 0) clock_sleep_ms(1);
         struct store *store = store_new(&options);
         store_yield(store);
         if (store_attach(store) == STORE_WRITABLE) mkdir("had-a-turn", 0700);
         _exit(EXIT_SUCCESS);
     }
+    struct store *busy = store_new(&options);
+    ck_assert_int_eq(store_attach(busy), STORE_WRITABLE);
+    int lock = open("cache/" STORE_LOCK_NAME, O_RDONLY | O_CLOEXEC);
     for (struct flock line = {.l_type = F_UNLCK}; line.l_type == F_UNLCK;
          fcntl(lock, F_OFD_GETLK, &line))
         line = (struct flock){.l_type = F_WRLCK, .l_start = 2, .l_len = 1};
