@@ -36,7 +36,9 @@ static void finish_first(uv_work_t *running, int status) {
     else if (queue->turn == TURN_OVER)
         queue->turn = TURN_RUNNING;
     queue_yield_if_due(queue);
-    if (queue->turn == TURN_ENDING && uv_now(queue->loop) - queue->started_ms >= LONG_TASK_MS) {
+    bool was_long = uv_now(queue->loop) - queue->started_ms >= LONG_TASK_MS;
+    if (queue->turn == TURN_ENDING && was_long && queue->tasks != &queue->yield) {
+        /* NOLINTNEXTLINE(*.NullDereference): the list holds it */
         DL_DELETE(queue->tasks, &queue->yield);
         DL_PREPEND(queue->tasks, &queue->yield);
     }

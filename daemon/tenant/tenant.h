@@ -25,7 +25,6 @@ struct tenant {
     struct fetch *fetches;  /* under way, by id */
     struct upload *uploads; /* under way or waiting for another, oldest first */
     struct outbox *outboxes;
-    bool has_stopped_retries; /* of uploads, for a drain */
 
     size_t connections, requests, queries;
     atomic_size_t transfers;
@@ -35,7 +34,8 @@ struct tenant {
     uint64_t last_start; /* the scheduler's count of starts, when this user's latest job started */
 
     uint64_t active_ms, logged_ms;
-    bool is_resumed; /* its store may have files open */
+    bool is_resumed;          /* its store may have files open */
+    bool has_stopped_retries; /* of uploads, for a drain */
 };
 
 struct tenants {

@@ -27,8 +27,8 @@ static struct test_suite {
 static struct test_round {
     struct test_suite *suite;
     const TTest *const *test;
-    int number;       /* the test's `_i`, or SKIPPED */
     const char *need; /* of a test that is skipped */
+    int number;       /* the test's `_i`, or SKIPPED */
     pid_t pid;        /* while it runs */
 } rounds[4096];
 
