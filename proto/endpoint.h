@@ -67,8 +67,7 @@ int endpoint_connect_own(const char *path, struct error *err);
 /* As endpoint_connect, but no ordinary user must be able to have put the socket there. */
 int endpoint_connect_service(const char *path, struct error *err);
 
-/* Finds the socket of the daemon that holds the store in that directory, if it serves this cache.
- */
+/* Finds the socket of the daemon that holds that directory's store, if it serves this cache. */
 bool endpoint_find_holder(const char *store_dir, const char *cache_dir,
                           char ret_path[SOCKET_PATH_MAX]);
 

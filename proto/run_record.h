@@ -13,8 +13,7 @@
 #define RUN_WARNED_PREFIX "kiln-warned-"
 
 /* The pid of a run's command, if KILN_REMOTE is set. That process waits for uploads as it exits,
- * since its children may have ended by _exit or a signal, as those of Python's multiprocessing do.
- */
+ * since its children may have ended by _exit or a signal, as in Python's multiprocessing. */
 #define RUN_COMMAND_VARIABLE "KILN_RUN_COMMAND"
 
 enum record_kind {

@@ -7,8 +7,7 @@
  *   from 2^24    a range of 2^24 bytes for each key, whose start the daemon that compiles it holds
  *
  * That last lock is a claim. Its holder lengthens it by a byte at each renewal, which shows the
- * others that the holder has not been frozen. No call here blocks, and one thread makes them all.
- */
+ * others that the holder has not been frozen. No call blocks, and one thread makes them all. */
 #pragma once
 
 #include <limits.h>

@@ -1,8 +1,7 @@
 /* Which of a store's entries have yet to reach a remote cache, so that a later daemon can upload
  * them. Each is an empty file `unsent/DESTINATION-ID` beside the store, with both parts in hex.
  *
- * A failure here costs only that upload, so no call reports one. A `dir` of "" has no such files.
- */
+ * A failure here costs only that upload, so no call reports one. A `dir` of "" has no files. */
 #pragma once
 
 #include "cache/digest.h"

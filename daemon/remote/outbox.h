@@ -9,8 +9,7 @@
 
 #include "daemon/remote/upload.h"
 
-/* Takes up what earlier daemons have left for the profile's destination. Call it for each request.
- */
+/* Takes up what earlier daemons left for the profile's destination. Call it for each request. */
 void outbox_resume(struct tenant *tenant, struct profile *profile);
 
 /* Starts the upload of a new entry, and sees it through. Ends the upload's lease in any case. */

@@ -57,8 +57,7 @@ bool profile_uploads(const struct profile *profile) {
 bool profile_may_upload(const struct profile *profile, const struct provenance *provenance) {
     const struct keyring *keyring = &profile->keyring;
     if (provenance->kind == PROVENANCE_LOCAL) return true;
-    /* Without trusted keys nobody vouches for what came from elsewhere, so it must not be signed.
-     */
+    /* Without trusted keys, what came from elsewhere is unchecked, and must not be signed. */
     return keyring->needs_signatures ? keyring_trusts(keyring, provenance) : !keyring->can_sign;
 }
 

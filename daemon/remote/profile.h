@@ -66,8 +66,7 @@ bool profiles_are_busy(const struct profiles *profiles);
 /* Whether it has a usable remote cache that it may write to. */
 bool profile_uploads(const struct profile *profile);
 
-/* Whether a stored entry may be uploaded, and signed if the profile has a key. Any thread may ask.
- */
+/* Whether a stored entry may be uploaded, and signed if the profile has a key. For any thread. */
 bool profile_may_upload(const struct profile *profile, const struct provenance *provenance);
 
 /* The value in force, which may be the default or NULL. It may hold a secret. */

@@ -3,8 +3,7 @@
  *
  * An operation that meets an error is tried twice more at once. If it still fails, or times out,
  * the remote cache counts as down, and costs requests no time, until a probe in the background gets
- * through. A failed upload pauses only the retries of uploads, and a failed lease only new leases.
- */
+ * through. A failed upload pauses only upload retries, and a failed lease only new leases. */
 #pragma once
 
 #include <pthread.h>

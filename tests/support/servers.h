@@ -66,6 +66,5 @@ struct test_server start_canned_server(const char *scheme, const char *reply, co
  * to FOLDER/connections for each connection. */
 struct test_server start_relay(const struct test_server *target);
 
-/* Acts like a NAT that forgets the relay's connections so far: they stay open, and carry nothing.
- */
+/* Acts like a NAT that forgets the relay's connections so far: they stay open but silent. */
 void drop_connections(const struct test_server *relay);

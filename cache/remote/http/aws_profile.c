@@ -98,8 +98,7 @@ static bool read_keys(const struct aws_file *file, struct aws_profile *profile, 
                 profile->name, file->path);
 }
 
-/* A default profile that nobody named may have nothing to do with the bucket, which may be public.
- */
+/* A default profile that nobody named may be unrelated to the bucket, which may be public. */
 static bool go_without_keys(const struct aws_profile *profile, bool is_named, const char *key,
                             struct error *err) {
     if (!is_named) return true;

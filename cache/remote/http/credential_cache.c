@@ -27,8 +27,7 @@ static int64_t renewal_time(int64_t expiry_ms) {
     return expiry_ms - (half_ms < RENEWAL_MARGIN_MS ? half_ms : RENEWAL_MARGIN_MS);
 }
 
-/* Lets go of the mutex meanwhile. A failure leaves the keys from before, which may still be good.
- */
+/* Lets go of the mutex meanwhile. A failure leaves the old keys, which may still be good. */
 static void renew(struct credential_cache *cache, const struct credential_process *process) {
     if (!text_equals(cache->command, process->command)) cache->latest.expiry_ms = 0;
     text_format(cache->command, sizeof cache->command, "%s", process->command);

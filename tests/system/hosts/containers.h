@@ -11,8 +11,7 @@ bool may_make_containers(void);
 #define TEST_IN_CONTAINERS(name) TEST_EACH_IN_CONTAINERS(name, 1)
 
 /* The command as the first process of a new container, which ends with it. The container has a
- * runtime directory of its own, and sees all other files. `setup` is a shell command to run first.
- */
+ * runtime directory of its own, and sees all other files. `setup` is a shell command, run first. */
 const char *const *in_container_after(const char *setup, const char *const argv[]);
 #define IN_CONTAINER(...) in_container_after(":", ARGV(__VA_ARGS__))
 
