@@ -29,7 +29,7 @@ GPU_SONAME := libkiln-gpu.so.1
 JOBS := $(shell nproc)
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 # Where a program that links the static library looks for kilnd.
 STATIC_PREFIX = $(abspath $(BUILD))
 LANGUAGE = -std=c11 -D_GNU_SOURCE -iquote . -Iclient/include -DKILN_PREFIX='"$(STATIC_PREFIX)"' $(CPPFLAGS)

@@ -124,16 +124,18 @@ test-install:
 	@$(WITH_NVRTC) tests/install.sh
 	@$(MAKE) --no-print-directory test-wheel
 
-# The comparison of speed is reported, and as in any benchmark a missed target is no failure.
 test-wheel:
 	@.tools/setup install build test cmake wheel
 	@.tools/setup wheels 12.9
 	@.tools/setup clients cupy14
 	@.tools/setup tools auditwheel jupyter
-	@$(MAKE) $(SUBMAKE_FLAGS) all wheel $(BUILD)/tests/bench
+	@$(MAKE) $(SUBMAKE_FLAGS) all wheel
 	@.tools/setup python
 	@tests/wheel/run
-	@$(WITH_NVRTC) $(BUILD)/tests/bench wheel
+
+ifneq ($(findstring -fsanitize=address,$(CFLAGS)),)
+$(BUILD)/lib/kiln/kiln-worker: $(call objects,tests/support/programs/asan_worker.c)
+endif
 
 sanitize:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' test
@@ -149,6 +151,9 @@ SOURCE_DIRS := base proto cache daemon client tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 TIDY_TARGETS := $(addprefix tidy/,$(shell find $(SOURCE_DIRS) -name '*.c'))
 
+# A directory that only ever gets builds with WERROR=-Werror.
+LINT_BUILD ?= $(BUILD)/lint
+
 lint:
 	@.tools/setup install build test lint
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -159,8 +164,8 @@ lint:
 	shellcheck docs/man/generate
 	shellcheck --shell bash client/package/kiln.bash
 	.tools/check-tree
-	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/lint CFLAGS='-O2 -Werror' test-programs check-docs
-	.tools/check-calls $(BUILD)/lint/obj
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(LINT_BUILD) WERROR=-Werror test-programs check-docs
+	.tools/check-calls $(LINT_BUILD)/obj
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy
 
 tidy: $(TIDY_TARGETS)

@@ -56,6 +56,6 @@ GPU_SUITES = $(basename $(notdir $(wildcard tests/gpu/*.c)))
 # $(call run_suites,PROGRAM,SUITES). With no suites, the program would run all of them.
 run_suites = $(if $(strip $2),$(BUILD)/tests/$1 $2)
 
-tsan-suites: all $(TEST_PROGRAMS) $(BUILD)/examples/saxpy
+tsan-suites: all $(TEST_PROGRAMS) $(BUILD)/examples/saxpy $(BUILD)/examples/hello
 	@$(call run_suites,gpu,$(filter $(GPU_SUITES),$(CHOSEN_TSAN_SUITES)))
 	@$(call run_suites,system,$(filter-out $(GPU_SUITES),$(CHOSEN_TSAN_SUITES)))
