@@ -41,7 +41,7 @@ void restart_redis(struct test_server *server);
 #define S3_SECRET "s3/Secret+Key"
 struct test_server start_s3(void);
 
-/* For TEST_IF. Where CI is set it is always true, so that a missing server fails. */
+/* For TEST_NEEDING. Where CI is set it is always true, so that a missing server fails. */
 bool has_s3(void);
 
 /* nginx, which keeps objects in FOLDER/files/cache. With a `password`, which can have no colon,

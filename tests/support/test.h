@@ -23,14 +23,13 @@ void test_register(const char *file, const TTest *const *test, int count, int lo
     }                                                                                             \
     START_TEST(name)
 
-/* The body runs once for each `_i` from 0 to rounds - 1. With no rounds the test is reported as
- * skipped, with the text of its condition, or with `need` if it gives one. */
+/* The body runs once for each `_i` from 0 to rounds - 1. Where `condition` is false, the test is
+ * reported as skipped, with the text `need`. */
 #define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, 0, 0, #rounds)
 #define TEST_EACH_NEEDING(name, rounds, condition, need) \
     TEST_REGISTER(name, (condition) ? (rounds) : 0, 0, 0, need)
 #define TEST_NEEDING(name, condition, need) TEST_EACH_NEEDING(name, 1, condition, need)
 #define TEST(name) TEST_EACH(name, 1)
-#define TEST_IF(name, condition) TEST_NEEDING(name, condition, #condition)
 
 /* `make test` runs the first rounds, and `make test-long` the rest. This is for a test whose
  * further rounds run more of NVRTC and no more of Kiln, such as the same check on another release.

@@ -300,7 +300,8 @@ static const struct disk_image squashfs_images[] = {
      .unmount = "umount " HEADER " lower"},
 };
 
-TEST_EACH(a_swapped_squashfs_image_is_seen, may_mount("squashfs") ? COUNT_OF(squashfs_images) : 0) {
+TEST_EACH_NEEDING(a_swapped_squashfs_image_is_seen, COUNT_OF(squashfs_images),
+                  may_mount("squashfs"), "root, loop devices and squashfs") {
     swap_on_each_kernel(&squashfs_images[_i]);
 }
 
@@ -311,12 +312,14 @@ static const struct disk_image ext4_images[] = {
      "umount m lower", .is_young = true},
 };
 
-TEST_EACH(a_swapped_ext4_image_is_seen, may_mount("ext4") ? COUNT_OF(ext4_images) : 0) {
+TEST_EACH_NEEDING(a_swapped_ext4_image_is_seen, COUNT_OF(ext4_images), may_mount("ext4"),
+                  "root, loop devices and ext4") {
     swap_on_each_kernel(&ext4_images[_i]);
 }
 
 /* As a virtual machine's disk is made. Its headers must be as cheap as any from the first hit. */
-TEST_IF(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4")) {
+TEST_NEEDING(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4"),
+             "root, loop devices and ext4") {
     struct disk_image image = {
         "mkfs.ext4 -q -I 256 $0; "
         "E2FSPROGS_FAKE_TIME=1700000000 debugfs -w -R 'write tree/v.h v.h' $0",
@@ -327,12 +330,13 @@ TEST_IF(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4")) {
     swap_image(&image, 20);
 }
 
-TEST_IF(a_swapped_erofs_image_is_seen, may_mount("erofs")) {
+TEST_NEEDING(a_swapped_erofs_image_is_seen, may_mount("erofs"), "root, loop devices and erofs") {
     swap_on_each_kernel(&(struct disk_image){"mkfs.erofs -Enosbcrc image tree; cat image >$0",
                                              "mount -r $0 m", .unmount = "umount m"});
 }
 
-TEST_IF(a_swapped_image_under_fuse_is_seen, may_mount("fuse") && access("/dev/fuse", W_OK) == 0) {
+TEST_NEEDING(a_swapped_image_under_fuse_is_seen,
+             may_mount("fuse") && access("/dev/fuse", W_OK) == 0, "root, loop devices and FUSE") {
     struct disk_image image = {MAKE_SQUASHFS, "squashfuse $0 m", "umount m", .needs_watch = true};
     begin_image(&image);
     swap_image(&image, 10);
@@ -353,7 +357,8 @@ static void take_the_librarys_descriptor(void) {
     ck_assert_int_eq(taken, 1);
 }
 
-TEST_IF(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount("squashfs")) {
+TEST_NEEDING(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount("squashfs"),
+             "root, loop devices and squashfs") {
     const struct disk_image *image = &squashfs_images[0];
     struct test_job job = job_with(HEADER);
     begin_image(image);
@@ -368,7 +373,8 @@ TEST_IF(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount("squa
 }
 
 /* The old namespace keeps its mount, and has no change to report. */
-TEST_IF(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, may_mount("squashfs")) {
+TEST_NEEDING(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, may_mount("squashfs"),
+             "root, loop devices and squashfs") {
     const struct disk_image *image = &squashfs_images[0];
     struct test_job job = job_with(HEADER);
     begin_image(image);
@@ -384,7 +390,8 @@ TEST_IF(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, may_mou
     run_script(image->unmount);
 }
 
-TEST_IF(without_proc_an_images_headers_are_always_read, may_mount("squashfs")) {
+TEST_NEEDING(without_proc_an_images_headers_are_always_read, may_mount("squashfs"),
+             "root, loop devices and squashfs") {
     const struct disk_image *image = &squashfs_images[0];
     struct test_job job = job_with(HEADER);
     begin_image(image);
@@ -397,7 +404,8 @@ TEST_IF(without_proc_an_images_headers_are_always_read, may_mount("squashfs")) {
     run_script(image->unmount);
 }
 
-TEST_IF(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("squashfs")) {
+TEST_NEEDING(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("squashfs"),
+             "root, loop devices and squashfs") {
     setenv("KILN_PCH", "0", 1);
     begin_image(
         &(struct disk_image){.make = "printf '#pragma once\\n+ 1\\n' >tree/one.h; " MAKE_SQUASHFS});
@@ -411,7 +419,8 @@ TEST_IF(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("squashf
 }
 
 /* Where a ctime is a real write's, a client in a new namespace reads no header. */
-TEST_IF(a_new_mount_of_an_ordinary_file_system_costs_no_read, may_mount("tmpfs")) {
+TEST_NEEDING(a_new_mount_of_an_ordinary_file_system_costs_no_read, may_mount("tmpfs"),
+             "root, loop devices and tmpfs") {
     struct test_job job = job_with(HEADER);
     begin_image(&(struct disk_image){"mount -t tmpfs none m; cp tree/v.h m", .is_young = true});
     expect_value(&job, KILN_MISS, 10);

@@ -23,7 +23,8 @@ static void use_exec_transport(void) {
     setenv("KILN_SERVER", format("exec:unshare -rm sh %s/ssh %s --stdio", test_dir(), KILND), 1);
 }
 
-TEST_IF(a_daemon_on_another_host_compiles_with_this_machines_headers, can_hide_files()) {
+TEST_NEEDING(a_daemon_on_another_host_compiles_with_this_machines_headers, can_hide_files(),
+             "user and mount namespaces") {
     put_file("here/deep/outer.h", "#include <v.h>\n");
     put_file("here/v.h", "#define V 1\n");
     use_exec_transport();
@@ -40,7 +41,8 @@ TEST_IF(a_daemon_on_another_host_compiles_with_this_machines_headers, can_hide_f
     unsetenv("KILN_SERVER");
 }
 
-TEST_IF(a_daemon_on_another_host_may_have_the_same_compiler_at_another_path, can_hide_files()) {
+TEST_NEEDING(a_daemon_on_another_host_may_have_the_same_compiler_at_another_path, can_hide_files(),
+             "user and mount namespaces") {
     const char *nvrtc = nvrtc_library(NVRTC_12_0);
     const char *script = "mkdir -p here/lib && cp \"$(dirname \"$0\")\"/libnvrtc*.so.12* here/lib";
     ck_assert_int_eq(RUN("sh", "-c", script, nvrtc).status, 0);
@@ -68,8 +70,8 @@ static const char *compile_storing(int value, const char *variable, const char *
     return json_text(parse_json(run.out), "cache");
 }
 
-TEST_IF(a_daemon_on_another_host_keeps_its_remote_cache_and_obeys_what_a_client_forbids,
-        can_hide_files()) {
+TEST_NEEDING(a_daemon_on_another_host_keeps_its_remote_cache_and_obeys_what_a_client_forbids,
+             can_hide_files(), "user and mount namespaces") {
     const char *warning;
     RUN_KILN(0, "keygen", "ci.key");
     copy_file("ci.key.pub", "here/ci.key.pub");

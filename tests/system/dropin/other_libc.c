@@ -8,6 +8,7 @@
 #define KERNEL kernel_storing("", "7")
 #define SYSROOT TEST_SOURCE "/build/sysroot"
 #define HAS_OLD_GLIBC (!IS_SANITIZED && access(SYSROOT, F_OK) == 0)
+#define HAS_BOTH_GLIBCS (HAS_OLD_GLIBC && __GLIBC_PREREQ(2, 33))
 
 /* The one path that matches. */
 static const char *path_matching(const char *pattern) {
@@ -34,7 +35,8 @@ static void build_caller_for_old_glibc(const char *way) {
                       flags, way));
 }
 
-TEST_EACH(a_program_on_an_old_glibc_is_not_disturbed, HAS_OLD_GLIBC ? 2 : 0) {
+TEST_EACH_NEEDING(a_program_on_an_old_glibc_is_not_disturbed, 2, HAS_OLD_GLIBC,
+                  "glibc 2.28, and no sanitizer") {
     const char *root = path_matching(SYSROOT "/*/sysroot");
     if (_i) setenv("LD_BIND_NOW", "1", 1);
     struct run run =
@@ -48,8 +50,8 @@ TEST_EACH(a_program_on_an_old_glibc_is_not_disturbed, HAS_OLD_GLIBC ? 2 : 0) {
 END_TEST
 
 /* glibc 2.28 has no stat, which is a function only in a build against 2.33 or later. */
-TEST_EACH(a_compile_on_an_old_glibc_goes_to_nvrtc_with_one_warning,
-          HAS_OLD_GLIBC &&__GLIBC_PREREQ(2, 33) ? 2 : 0) {
+TEST_EACH_NEEDING(a_compile_on_an_old_glibc_goes_to_nvrtc_with_one_warning, 2, HAS_BOTH_GLIBCS,
+                  "glibc 2.28, a build on 2.33 or later, and no sanitizer") {
     build_caller_for_old_glibc(_i ? linked_to(NVRTC_12_9) : "-DFROM=library");
     if (!_i) setenv("USER_LIBRARY", nvrtc_library(NVRTC_12_9), 1);
     const char *twice = "./user k.cu \"$0\" -arch=sm_80 && ./user k.cu \"$0\" -arch=sm_90";
@@ -71,7 +73,7 @@ static void build_for_musl(const char *flags) {
     ck_assert_msg(run.status == 0, "%.1500s", run.err);
 }
 
-TEST_IF(dlsym_still_works_in_a_program_on_musl, !IS_SANITIZED) {
+TEST_NEEDING(dlsym_still_works_in_a_program_on_musl, !IS_SANITIZED, "a build without sanitizers") {
     build_for_musl("-o first.so -shared -fPIC -DLAYER=1");
     build_for_musl("-o second.so -shared -fPIC -DLAYER=2");
     build_for_musl("-o plugin.so -shared -fPIC -DLAYER=0");

@@ -19,8 +19,8 @@ static void use_system_sqlite(void) {
     unsetenv("LD_LIBRARY_PATH");
 }
 
-TEST_IF(the_oldest_sqlite_shares_stores_and_bundles_with_the_system_one,
-        HAS_SQLITE(DB_OLDEST_SQLITE)) {
+TEST_NEEDING(the_oldest_sqlite_shares_stores_and_bundles_with_the_system_one,
+             HAS_SQLITE(DB_OLDEST_SQLITE), "the oldest SQLite that Kiln supports") {
     struct test_job first = {.text = kernel_storing("", "1")};
     struct test_job second = {.text = kernel_storing("", "2")};
     expect_value(&first, KILN_MISS, 1);
@@ -47,7 +47,8 @@ static void assert_tells_of_old_sqlite(const char *text) {
     assert_contains(text, "install " DB_OLDEST_SQLITE " or later");
 }
 
-TEST_IF(an_older_sqlite_is_named_and_changes_no_file, HAS_SQLITE(REFUSED_SQLITE)) {
+TEST_NEEDING(an_older_sqlite_is_named_and_changes_no_file, HAS_SQLITE(REFUSED_SQLITE),
+             "a SQLite that is too old") {
     struct test_job job = {.text = kernel_storing("", "1")};
     expect_value(&job, KILN_MISS, 1);
     RUN_KILN(0, "export", "-o", "all.kiln");
