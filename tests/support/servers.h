@@ -41,8 +41,9 @@ void restart_redis(struct test_server *server);
 #define S3_SECRET "s3/Secret+Key"
 struct test_server start_s3(void);
 
-/* For TEST_NEEDING. Where CI is set it is always true, so that a missing server fails. */
+/* Always true where CI is set, so that a missing server fails a test and does not skip it. */
 bool has_s3(void);
+#define TEST_WITH_BUCKET(name) TEST_NEEDING(name, has_s3(), "the S3 server")
 
 /* nginx, which keeps objects in FOLDER/files/cache. With a `password`, which can have no colon,
  * the user is "kiln". https has a new certificate, to which it points CURL_CA_BUNDLE. */

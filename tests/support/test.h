@@ -23,13 +23,14 @@ void test_register(const char *file, const TTest *const *test, int count, int lo
     }                                                                                             \
     START_TEST(name)
 
-/* The body runs once for each `_i` from 0 to rounds - 1. Where `condition` is false, the test is
- * reported as skipped, with the text `need`. */
-#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, 0, 0, #rounds)
+/* The body runs once for each `_i` from 0 to rounds - 1. */
+#define TEST_EACH(name, rounds) TEST_REGISTER(name, rounds, 0, 0, "")
+#define TEST(name) TEST_EACH(name, 1)
+
+/* Where `condition` is false, the test is reported as skipped, with the text `need`. */
 #define TEST_EACH_NEEDING(name, rounds, condition, need) \
     TEST_REGISTER(name, (condition) ? (rounds) : 0, 0, 0, need)
 #define TEST_NEEDING(name, condition, need) TEST_EACH_NEEDING(name, 1, condition, need)
-#define TEST(name) TEST_EACH(name, 1)
 
 /* `make test` runs the first rounds, and `make test-long` the rest. This is for a test whose
  * further rounds run more of NVRTC and no more of Kiln, such as the same check on another release.
@@ -46,6 +47,8 @@ bool is_long_run(void);
 #else
 #define IS_SANITIZED 0
 #endif
+#define TEST_WITHOUT_SANITIZERS(name) \
+    TEST_NEEDING(name, !IS_SANITIZED, "a build without sanitizers")
 
 /* Variables such as KILN_TEST_SEED, which make another or a longer run of a random test. */
 unsigned long number_from_environment(const char *name, unsigned long otherwise);

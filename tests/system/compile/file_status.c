@@ -167,6 +167,10 @@ static bool may_mount(const char *type) {
            has_file_system("overlay");
 }
 
+#define TEST_EACH_WITH_MOUNT(name, rounds, type) \
+    TEST_EACH_NEEDING(name, rounds, may_mount(type), "root, loop devices, overlay and " type)
+#define TEST_WITH_MOUNT(name, type) TEST_EACH_WITH_MOUNT(name, 1, type)
+
 static int disk;
 static const char *disk_path;
 
@@ -300,8 +304,7 @@ static const struct disk_image squashfs_images[] = {
      .unmount = "umount " HEADER " lower"},
 };
 
-TEST_EACH_NEEDING(a_swapped_squashfs_image_is_seen, COUNT_OF(squashfs_images),
-                  may_mount("squashfs"), "root, loop devices and squashfs") {
+TEST_EACH_WITH_MOUNT(a_swapped_squashfs_image_is_seen, COUNT_OF(squashfs_images), "squashfs") {
     swap_on_each_kernel(&squashfs_images[_i]);
 }
 
@@ -312,14 +315,12 @@ static const struct disk_image ext4_images[] = {
      "umount m lower", .is_young = true},
 };
 
-TEST_EACH_NEEDING(a_swapped_ext4_image_is_seen, COUNT_OF(ext4_images), may_mount("ext4"),
-                  "root, loop devices and ext4") {
+TEST_EACH_WITH_MOUNT(a_swapped_ext4_image_is_seen, COUNT_OF(ext4_images), "ext4") {
     swap_on_each_kernel(&ext4_images[_i]);
 }
 
 /* As a virtual machine's disk is made. Its headers must be as cheap as any from the first hit. */
-TEST_NEEDING(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4"),
-             "root, loop devices and ext4") {
+TEST_WITH_MOUNT(a_swapped_ext4_image_with_fixed_times_is_seen, "ext4") {
     struct disk_image image = {
         "mkfs.ext4 -q -I 256 $0; "
         "E2FSPROGS_FAKE_TIME=1700000000 debugfs -w -R 'write tree/v.h v.h' $0",
@@ -330,13 +331,14 @@ TEST_NEEDING(a_swapped_ext4_image_with_fixed_times_is_seen, may_mount("ext4"),
     swap_image(&image, 20);
 }
 
-TEST_NEEDING(a_swapped_erofs_image_is_seen, may_mount("erofs"), "root, loop devices and erofs") {
+TEST_WITH_MOUNT(a_swapped_erofs_image_is_seen, "erofs") {
     swap_on_each_kernel(&(struct disk_image){"mkfs.erofs -Enosbcrc image tree; cat image >$0",
                                              "mount -r $0 m", .unmount = "umount m"});
 }
 
 TEST_NEEDING(a_swapped_image_under_fuse_is_seen,
-             may_mount("fuse") && access("/dev/fuse", W_OK) == 0, "root, loop devices and FUSE") {
+             may_mount("fuse") && access("/dev/fuse", W_OK) == 0,
+             "root, loop devices, overlay and FUSE") {
     struct disk_image image = {MAKE_SQUASHFS, "squashfuse $0 m", "umount m", .needs_watch = true};
     begin_image(&image);
     swap_image(&image, 10);
@@ -357,8 +359,7 @@ static void take_the_librarys_descriptor(void) {
     ck_assert_int_eq(taken, 1);
 }
 
-TEST_NEEDING(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount("squashfs"),
-             "root, loop devices and squashfs") {
+TEST_WITH_MOUNT(a_swap_is_seen_after_the_program_has_taken_a_descriptor, "squashfs") {
     const struct disk_image *image = &squashfs_images[0];
     struct test_job job = job_with(HEADER);
     begin_image(image);
@@ -373,8 +374,7 @@ TEST_NEEDING(a_swap_is_seen_after_the_program_has_taken_a_descriptor, may_mount(
 }
 
 /* The old namespace keeps its mount, and has no change to report. */
-TEST_NEEDING(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, may_mount("squashfs"),
-             "root, loop devices and squashfs") {
+TEST_WITH_MOUNT(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, "squashfs") {
     const struct disk_image *image = &squashfs_images[0];
     struct test_job job = job_with(HEADER);
     begin_image(image);
@@ -390,8 +390,7 @@ TEST_NEEDING(a_new_mount_is_seen_in_a_namespace_that_the_client_has_moved_to, ma
     run_script(image->unmount);
 }
 
-TEST_NEEDING(without_proc_an_images_headers_are_always_read, may_mount("squashfs"),
-             "root, loop devices and squashfs") {
+TEST_WITH_MOUNT(without_proc_an_images_headers_are_always_read, "squashfs") {
     const struct disk_image *image = &squashfs_images[0];
     struct test_job job = job_with(HEADER);
     begin_image(image);
@@ -404,8 +403,7 @@ TEST_NEEDING(without_proc_an_images_headers_are_always_read, may_mount("squashfs
     run_script(image->unmount);
 }
 
-TEST_NEEDING(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("squashfs"),
-             "root, loop devices and squashfs") {
+TEST_WITH_MOUNT(one_file_under_two_mounts_is_one_file_to_pragma_once, "squashfs") {
     setenv("KILN_PCH", "0", 1);
     begin_image(
         &(struct disk_image){.make = "printf '#pragma once\\n+ 1\\n' >tree/one.h; " MAKE_SQUASHFS});
@@ -419,8 +417,7 @@ TEST_NEEDING(one_file_under_two_mounts_is_one_file_to_pragma_once, may_mount("sq
 }
 
 /* Where a ctime is a real write's, a client in a new namespace reads no header. */
-TEST_NEEDING(a_new_mount_of_an_ordinary_file_system_costs_no_read, may_mount("tmpfs"),
-             "root, loop devices and tmpfs") {
+TEST_WITH_MOUNT(a_new_mount_of_an_ordinary_file_system_costs_no_read, "tmpfs") {
     struct test_job job = job_with(HEADER);
     begin_image(&(struct disk_image){"mount -t tmpfs none m; cp tree/v.h m", .is_young = true});
     expect_value(&job, KILN_MISS, 10);

@@ -69,8 +69,7 @@ TEST(with_sharing_off_it_goes_with_its_worker) {
 }
 
 /* The limit leaves no way to put NVRTC at its address. */
-TEST_NEEDING(without_its_addresses_it_goes_with_its_worker, !IS_SANITIZED,
-             "a build without sanitizers") {
+TEST_WITHOUT_SANITIZERS(without_its_addresses_it_goes_with_its_worker) {
     ck_assert_int_eq(setrlimit(RLIMIT_AS, &(struct rlimit){64 * GIB, 64 * GIB}), 0);
     assert_is_private();
 }

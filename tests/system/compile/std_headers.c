@@ -49,7 +49,7 @@ static const char *kernel_using(size_t index) {
 }
 
 /* Under the sanitizers, the next test is enough: it has Kiln serve the same headers. */
-TEST_NEEDING(each_header_works_alone, !IS_SANITIZED, "a build without sanitizers") {
+TEST_WITHOUT_SANITIZERS(each_header_works_alone) {
     setenv("KILN_PCH", "0", 1);
     for (size_t i = 0; i < COUNT_OF(uses); i++) expect_quiet(kernel_using(i));
 }

@@ -12,6 +12,8 @@ static bool can_hide_files(void) {
     return ran && output.status == 0;
 }
 
+#define TEST_WITH_UNSHARE(name) TEST_NEEDING(name, can_hide_files(), "user and mount namespaces")
+
 /* To the daemon, ./here holds just a v.h with another value, and ./there is its home. */
 static void use_exec_transport(void) {
     put_file("ssh", format("set -e\nmount -t tmpfs none %1$s/here\n"
@@ -23,8 +25,7 @@ static void use_exec_transport(void) {
     setenv("KILN_SERVER", format("exec:unshare -rm sh %s/ssh %s --stdio", test_dir(), KILND), 1);
 }
 
-TEST_NEEDING(a_daemon_on_another_host_compiles_with_this_machines_headers, can_hide_files(),
-             "user and mount namespaces") {
+TEST_WITH_UNSHARE(a_daemon_on_another_host_compiles_with_this_machines_headers) {
     put_file("here/deep/outer.h", "#include <v.h>\n");
     put_file("here/v.h", "#define V 1\n");
     use_exec_transport();
@@ -41,8 +42,7 @@ TEST_NEEDING(a_daemon_on_another_host_compiles_with_this_machines_headers, can_h
     unsetenv("KILN_SERVER");
 }
 
-TEST_NEEDING(a_daemon_on_another_host_may_have_the_same_compiler_at_another_path, can_hide_files(),
-             "user and mount namespaces") {
+TEST_WITH_UNSHARE(a_daemon_on_another_host_may_have_the_same_compiler_at_another_path) {
     const char *nvrtc = nvrtc_library(NVRTC_12_0);
     const char *script = "mkdir -p here/lib && cp \"$(dirname \"$0\")\"/libnvrtc*.so.12* here/lib";
     ck_assert_int_eq(RUN("sh", "-c", script, nvrtc).status, 0);
@@ -70,8 +70,7 @@ static const char *compile_storing(int value, const char *variable, const char *
     return json_text(parse_json(run.out), "cache");
 }
 
-TEST_NEEDING(a_daemon_on_another_host_keeps_its_remote_cache_and_obeys_what_a_client_forbids,
-             can_hide_files(), "user and mount namespaces") {
+TEST_WITH_UNSHARE(a_daemon_on_another_host_keeps_its_remote_cache_and_obeys_what_a_client_forbids) {
     const char *warning;
     RUN_KILN(0, "keygen", "ci.key");
     copy_file("ci.key.pub", "here/ci.key.pub");

@@ -73,7 +73,7 @@ static void build_for_musl(const char *flags) {
     ck_assert_msg(run.status == 0, "%.1500s", run.err);
 }
 
-TEST_NEEDING(dlsym_still_works_in_a_program_on_musl, !IS_SANITIZED, "a build without sanitizers") {
+TEST_WITHOUT_SANITIZERS(dlsym_still_works_in_a_program_on_musl) {
     build_for_musl("-o first.so -shared -fPIC -DLAYER=1");
     build_for_musl("-o second.so -shared -fPIC -DLAYER=2");
     build_for_musl("-o plugin.so -shared -fPIC -DLAYER=0");

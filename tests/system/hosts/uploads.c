@@ -133,8 +133,7 @@ TEST(every_entry_arrives_in_a_directory_that_fails_one_call_in_ten) {
     ck_assert_uint_ge(count_of_text(get_file("failures"), "EIO"), 10);
 }
 
-TEST_NEEDING(every_entry_arrives_in_a_bucket_that_answers_one_call_in_ten_with_503, has_s3(),
-             "the S3 server") {
+TEST_WITH_BUCKET(every_entry_arrives_in_a_bucket_that_answers_one_call_in_ten_with_503) {
     struct test_server s3 = start_s3(), proxy = start_busy_proxy(&s3);
     use_remote(proxy.url);
     compile_twenty_and_await_uploads();

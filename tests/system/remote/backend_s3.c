@@ -29,7 +29,7 @@ static void check_credentials(const char *url) {
     assert_contains(put_error(url), "AccessDenied");
 }
 
-TEST_NEEDING(a_real_bucket_stores_lists_and_checks_signatures, has_s3(), "the S3 server") {
+TEST_WITH_BUCKET(a_real_bucket_stores_lists_and_checks_signatures) {
     struct test_server server = start_s3();
     check_round_trips(server.url);
     check_sweeps(format("%s/a%%20b+c&d=%%C3%%A9%%25~", server.url), 5);

@@ -46,7 +46,7 @@ TEST(a_new_node_starts_warm_from_webdav) {
     check_sharing(start_webdav_tls("p@s/ %41#?").url);
 }
 
-TEST_NEEDING(a_new_node_starts_warm_from_s3, has_s3(), "the S3 server") {
+TEST_WITH_BUCKET(a_new_node_starts_warm_from_s3) {
     check_sharing(start_s3().url);
 }
 
@@ -172,7 +172,7 @@ TEST(a_read_only_node_fetches_and_writes_nothing) {
     ck_assert_str_eq(RUN("find", "shared", "-printf", "%p %T@\n").out, before);
 }
 
-TEST_NEEDING(a_remote_cache_that_refuses_writes_still_serves, has_s3(), "the S3 server") {
+TEST_WITH_BUCKET(a_remote_cache_that_refuses_writes_still_serves) {
     use_remote(start_s3().url);
     upload_storing(1);
     setenv("AWS_ACCESS_KEY_ID", S3_READER, 1);

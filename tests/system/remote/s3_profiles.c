@@ -400,8 +400,7 @@ TEST(an_expiration_may_have_a_fraction_and_a_zone) {
 }
 
 /* The daemon is started first, by someone with another environment. */
-TEST_NEEDING(a_real_bucket_serves_a_clients_profile_and_its_renewed_keys, has_s3(),
-             "the S3 server") {
+TEST_WITH_BUCKET(a_real_bucket_serves_a_clients_profile_and_its_renewed_keys) {
     start_empty_bucket();
     struct test_server server = start_s3();
     setenv("no_proxy", "127.0.0.1", 1);
