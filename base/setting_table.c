@@ -46,6 +46,11 @@ const struct setting_info setting_table[SETTING_COUNT] = {
          .details = "Globals may then be ordered differently; turn it off for NVRTC's exact "
                     "bytes. LTO IR then hits only from the same working directory, and not with "
                     "bundled headers in a new directory."},
+    [SETTING_COMPILE_AHEAD] =
+        {"KILN_COMPILE_AHEAD", "compile_ahead", KIND_SWITCH, "on",
+         .help = "after a change, compile a program's next kernels early",
+         .details = "When a header, an option or NVRTC has changed, spare workers compile the "
+                    "kernels that the program asked for next in its earlier runs."},
     [SETTING_DISABLE] =
         {"KILN_DISABLE", "disable", KIND_SWITCH, "off", .help = "compile without the cache",
          .details = "Nothing is looked up or stored. The compile runs in the daemon or, under "

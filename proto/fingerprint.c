@@ -11,6 +11,10 @@
 /* No #include can spell this. */
 #define FINGERPRINT_NAME "\nfingerprint"
 
+uint64_t fingerprint_of(struct slice bytes) {
+    return XXH3_64bits(bytes.at, bytes.size);
+}
+
 bool headers_are_large(struct text_list headers) {
     return headers.items.size >= LARGE_HEADERS;
 }

@@ -6,6 +6,9 @@
 
 #include "proto/list.h"
 
+/* A quick hash, which rules out an accident but not a forgery. */
+uint64_t fingerprint_of(struct slice bytes);
+
 bool headers_are_large(struct text_list headers);
 
 /* Adds each header's name with an empty text, and then one more header that holds the fingerprint

@@ -69,6 +69,7 @@ enum request_flag {
     REQUEST_TEMPORARY_PATH = 1 << 10, /* it has a temporary path, which may never come again */
     REQUEST_SHORT = 1 << 11, /* a lookup whose headers are as proto/fingerprint.h has them */
     REQUEST_LABEL = 1 << 12, /* the result is to have its label */
+    REQUEST_AHEAD = 1 << 13, /* the daemon may compile ahead, and ask about files with id 0 */
 };
 
 struct compiler_name {

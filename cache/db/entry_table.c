@@ -149,6 +149,10 @@ int64_t entry_table_last(struct db *db) {
     return db_run(db, "SELECT max(id) FROM entries");
 }
 
+int64_t entry_table_find_key(struct db *db, const struct digest *key) {
+    return db_run(db, "SELECT max(id) FROM entries WHERE key = ?", DB_DIGEST(key));
+}
+
 int64_t entry_table_find(struct db *db, const struct digest *id) {
     return db_run(db, "SELECT id FROM entries WHERE uid = ?", DB_DIGEST(id));
 }

@@ -53,6 +53,7 @@ bool entry_table_has_key_since(struct db *db, const struct digest *key, int64_t 
 int64_t entry_table_next(struct db *db, int64_t after);
 int64_t entry_table_last(struct db *db);
 int64_t entry_table_find(struct db *db, const struct digest *id);
+int64_t entry_table_find_key(struct db *db, const struct digest *key); /* the newest */
 int64_t entry_table_part(struct db *db, int64_t row, enum role role);
 
 /* NULL if its dependency set, outputs or checksum is damaged. */

@@ -5,6 +5,7 @@
 #include "cache/db/eviction.h"
 #include "cache/db/programs.h"
 #include "cache/explain/explain.h"
+#include "cache/key.h"
 #include "cache/store/internal.h"
 #include "proto/limits.h"
 
@@ -45,6 +46,32 @@ bool store_has_entry_since(struct store *store, const struct digest *key, int64_
     bool has_entry = entry_table_has_key_since(&store->db, key, since_us);
     store_finish_own(store, "read", &(struct error){0});
     return has_entry;
+}
+
+/* The key is made again, since a bundle's request need not be that of its entry. */
+static struct block *load_request(struct db *db, const struct digest *key) {
+    int64_t row = entry_table_find_key(db, key);
+    if (!row) return NULL;
+    struct entry_inputs inputs;
+    struct buffer request = BUFFER_UP_TO(LIMIT_REQUEST);
+    if (entry_inputs_open(&inputs, db, row) && entry_inputs_load_texts(&inputs)) {
+        struct digest real_key = key_of(&inputs.request);
+        if (digest_equals(&real_key, key)) request_encode(&request, &inputs.request);
+    }
+    struct block *block =
+        request.size && !request.error ? block_copy(buffer_slice(&request)) : NULL;
+    buffer_free(&request);
+    entry_inputs_close(&inputs);
+    return block;
+}
+
+struct block *store_load_request(struct store *store, const struct digest *key) {
+    const struct db_chain *chain = store_db_chain(store);
+    struct block *request = NULL;
+    DB_CHAIN_EACH (db, chain)
+        if (!request) request = load_request(db, key);
+    store_finish(store, "read", NULL, &(struct error){0});
+    return request;
 }
 
 static bool encode_files(struct buffer *out, const struct entry_inputs *inputs) {

@@ -57,6 +57,9 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
 /* Whether the store's file has an entry of the key that was stored at that time or later. */
 bool store_has_entry_since(struct store *store, const struct digest *key, int64_t since_us);
 
+/* The encoded request that has this key, or NULL if no entry has kept it whole. */
+struct block *store_load_request(struct store *store, const struct digest *key);
+
 /* An entry with what else an upload of it needs. */
 struct stored_upload {
     struct entry *entry;           /* NULL if it is gone, damaged or suspect */

@@ -21,7 +21,9 @@ uint32_t request_flags_from_settings(void) {
 }
 
 static uint32_t flags_of(const struct source *source) {
-    return request_flags_from_settings() | (source->can_compile ? REQUEST_CAN_COMPILE : 0) |
+    return request_flags_from_settings() |
+           (setting_is_on(SETTING_COMPILE_AHEAD) ? REQUEST_AHEAD : 0) |
+           (source->can_compile ? REQUEST_CAN_COMPILE : 0) |
            (source->is_lookup_only ? REQUEST_LOOKUP_ONLY : 0) |
            (source->is_short ? REQUEST_SHORT : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |

@@ -36,7 +36,7 @@ static void describe_job(cJSON *object, const struct job *job) {
     json_add_text(object, "compiler", input->args.compiler.version);
     if (job->tenant->config->is_service) json_add_count(object, "user", job->tenant->user);
     json_add_count(object, "waiters", waiters);
-    json_add_flag(object, "prefetch", job_urgency(job) == URGENCY_PREFETCH);
+    json_add_flag(object, "prefetch", job_is_prefetch(job));
     json_add_count(object, "age_ms", (uint64_t)compile_input_age_us(input) / 1000);
 }
 

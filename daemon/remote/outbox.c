@@ -82,7 +82,7 @@ static void submit_disk_task(struct outbox *outbox,
     struct disk_task *disk = must(malloc(sizeof *disk));
     *disk = (struct disk_task){.task = {.work = work, .done = done},
                                .outbox = outbox,
-                               .dir = tenant->config->has_foreign_dir ? "" : tenant->dir,
+                               .dir = tenant_side_dir(tenant),
                                .destination = outbox->destination,
                                .id = id,
                                .listed_ids = BUFFER_UP_TO(GIB)};

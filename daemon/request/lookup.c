@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cache/hints.h"
 #include "cache/key.h"
+#include "cache/order.h"
 #include "daemon/request/reply.h"
 #include "proto/fingerprint.h"
 #include "proto/tools/options.h"
@@ -55,6 +56,7 @@ static void refund_entries(struct request *request) {
 static void request_unref(struct request *request) {
     if (--request->refcount) return;
     refund_entries(request);
+    block_unref(request->question.payload);
     file_check_end(&request->check);
     buffer_free(&request->search.tried_ids);
     entry_array_clear(&request->search.loaded);
@@ -64,8 +66,9 @@ static void request_unref(struct request *request) {
     free(request);
 }
 
-void lookup_end(struct request *request) {
+static void end_with(struct request *request, const struct entry *entry) {
     struct tenant *tenant = request->client->tenant;
+    request->client->events->ended(request->client->owner, request, entry);
     enter(request, REQUEST_DONE);
     scheduler_cancel(&request->waiter);
     HASH_DEL(request->client->requests, request);
@@ -75,19 +78,25 @@ void lookup_end(struct request *request) {
     request_unref(request);
 }
 
+void lookup_end(struct request *request) {
+    end_with(request, NULL);
+}
+
 void lookup_fail(struct request *request, const struct error *err) {
     reply_with_error(request, err);
     lookup_end(request);
 }
 
 static void ask_client(struct request *request, enum opcode opcode, struct block *paths) {
-    request->asked_ms = uv_now(request->input->tenant->loop);
-    conn_send_block(request->client->conn, opcode, request->id, paths);
-}
-
-/* Hints are trusted, so none are read or left in another user's directory. */
-static const char *hints_dir(const struct compile_input *input) {
-    return input->tenant->config->has_foreign_dir ? "" : input->tenant->dir;
+    const struct client *client = request->client;
+    block_ref(paths);
+    block_unref(request->question.payload);
+    request->question = (struct frame){opcode, request->id, paths};
+    request->asked_ms = uv_now(client->tenant->loop);
+    if (client->conn)
+        conn_send_block(client->conn, opcode, request->id, paths);
+    else
+        client->events->asks(client->owner, request);
 }
 
 static bool was_fetched(const struct request *request, const struct entry *entry) {
@@ -128,8 +137,8 @@ static void reply_with_checked_entry(struct request *request) {
     /* The slots are searched afresh, since the leader may have uploaded to the same place. */
     if (upload && !upload->has_started && digest_equals(&upload->entry_id, &entry->id))
         outbox_send(upload);
-    reply_with_entry(request, request->outcome_if_match, entry);
-    lookup_end(request);
+    reply_with_entry(request, entry);
+    end_with(request, entry);
     /* The commit follows the reply, so that it does not compete with the client for a CPU. Losing
      * the commit would be harmless, since the entry came from the remote cache. */
     if (commit) store_queue_submit(&tenant->store_queue, commit);
@@ -212,7 +221,7 @@ static void take_check_step(struct request *request, enum file_check_step step) 
 static void check_entry(struct request *request, struct entry *entry, enum outcome outcome) {
     const struct compile_input *input = request->input;
     enter(request, REQUEST_CHECKING);
-    request->outcome_if_match = outcome;
+    request->outcome = outcome;
     struct stat_cache *stat_cache = &input->tenant->stat_cache;
     if (file_check_begin(&request->check, entry, stat_cache, input->scope) == FILE_CHECK_MATCH)
         reply_with_checked_entry(request);
@@ -226,7 +235,8 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
 static void note_lto_includes(struct compile_input *input) {
     if (!input->has_includes || !(options_traits(input->args.options) & OPTION_MAKES_LTO_IR))
         return;
-    input->is_first_lto = !hints_add(hints_dir(input), &input->includes_key, &input->includes_key);
+    input->is_first_lto =
+        !hints_add(tenant_side_dir(input->tenant), &input->includes_key, &input->includes_key);
 }
 
 static void load_entries(struct store_task *task, struct store *store) {
@@ -330,8 +340,9 @@ static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome
     switch (outcome->kind) {
     case JOB_OUTCOME_COMPILED:
         request->miss.why = *outcome->why;
-        reply_with_entry(request, OUTCOME_MISS, outcome->entry);
-        lookup_end(request);
+        request->outcome = OUTCOME_MISS;
+        reply_with_entry(request, outcome->entry);
+        end_with(request, outcome->entry);
         break;
     case JOB_OUTCOME_JOINED: check_entry(request, outcome->entry, OUTCOME_JOINED); break;
     case JOB_OUTCOME_UNCACHEABLE: reply_uncacheable(request, outcome); break;
@@ -357,8 +368,10 @@ static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome
 }
 
 static void wait_for_compile(struct request *request) {
+    const struct client *client = request->client;
     enter(request, REQUEST_WAITING);
-    scheduler_submit(request->client->scheduler, &request->waiter);
+    scheduler_submit(client->scheduler, &request->waiter);
+    if (client->events->waits) client->events->waits(client->owner, request);
 }
 
 /* REQUEST_SEARCHING: choose the next entry to check, or the next place to look. */
@@ -439,9 +452,9 @@ static void use_short_keys(struct request *request) {
     struct compile_input *input = request->input;
     struct digest short_key = input->key;
     if (request->is_short)
-        hints_find(hints_dir(input), &short_key, &input->key);
+        hints_find(tenant_side_dir(input->tenant), &short_key, &input->key);
     else if (headers_are_large(input->args.headers) && key_of_short_form(&input->args, &short_key))
-        hints_add(hints_dir(input), &short_key, &input->key);
+        hints_add(tenant_side_dir(input->tenant), &short_key, &input->key);
 }
 
 static void prepare(uv_work_t *work) {
@@ -457,6 +470,7 @@ static void prepare(uv_work_t *work) {
         input->key = key_of(&input->args);
         input->bypasses_cache = key_bypass(&input->args, &request->miss.why);
         if (!input->bypasses_cache) use_short_keys(request);
+        if (input->args.flags & REQUEST_AHEAD) input->kernel = order_kernel_tag(&input->args);
     }
 }
 
@@ -480,11 +494,14 @@ static void start_search(struct request *request) {
         return;
     }
     if (log_threshold >= LEVEL_DEBUG)
-        log_event(LEVEL_DEBUG, "request %" PRIu64 ": user %u wants key %.12s%s", request->number,
+        log_event(LEVEL_DEBUG, "request %" PRIu64 ": user %u wants key %.12s%s%s", request->number,
                   input->tenant->user, digest_hex(&input->key).text,
-                  request->is_short ? ", in short" : "");
+                  request->is_short ? ", in short" : "", input->is_guess ? ", as a guess" : "");
     /* Cleaned text has other digests than the file itself, so it needs a scope of its own. */
     input->scope = request->client->scope ^ (input->args.flags & REQUEST_CLEAN_TEXT);
+    request->takes_part_in_run =
+        (input->args.flags & (REQUEST_AHEAD | REQUEST_TRIAL)) == REQUEST_AHEAD &&
+        input->args.tool == TOOL_NVRTC && !input->bypasses_cache;
     search(request);
 }
 
@@ -506,6 +523,7 @@ void lookup_begin(struct client *client, const struct frame *frame) {
     request->number = ++count;
     request->refcount = 1;
     request->input = compile_input_new(client->tenant, client->profile, frame->payload);
+    request->input->is_guess = !client->conn;
     request->search.tried_ids = BUFFER_UP_TO(LIMIT_REQUEST);
     request->waiter = (struct waiter){.events = &events,
                                       .input = request->input,

@@ -44,7 +44,7 @@ void reply_with_error(const struct request *request, const struct error *err) {
             record_event(request, &(struct history_event){0}, (struct slice){0}, "error",
                          error_name(err->code), err->text);
     }
-    conn_send_error(request->client->conn, request->id, err);
+    if (request->client->conn) conn_send_error(request->client->conn, request->id, err);
     log_reply(request, "error", error_name(err->code));
 }
 
@@ -111,6 +111,7 @@ static void send_reply(const struct request *request, struct compile_result *res
                        const struct entry *entry, struct block *owner, struct slice deps) {
     struct conn *conn = request->client->conn;
     struct error err;
+    if (!conn) return;
     if (!tenant_admit_reply(request->client->tenant, conn, &err)) {
         reply_with_error(request, &err);
         return;
@@ -142,8 +143,8 @@ static bool should_wait_for_uploads(const struct request *request, enum outcome 
     return !input->tenant->config->is_service && outbox_count(input->tenant, input->profile);
 }
 
-void reply_with_entry(const struct request *request, enum outcome outcome,
-                      const struct entry *entry) {
+void reply_with_entry(const struct request *request, const struct entry *entry) {
+    enum outcome outcome = request->outcome;
     struct digest_text id = digest_hex(&entry->id);
     struct compile_result result = {.outcome = outcome,
                                     .flags = entry->pch_flags,

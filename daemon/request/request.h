@@ -5,10 +5,23 @@
 #include "cache/file_check.h"
 #include "daemon/sched/scheduler.h"
 
+struct request;
+
+/* What a client's owner hears of its requests. An event must not begin or end a request. */
+struct request_events {
+    void (*waits)(void *owner, struct request *request); /* for a job; may be NULL */
+    void (*asks)(void *owner, struct request *request);  /* only for a client with no connection */
+
+    /* `entry` is the one that the request was answered with, or NULL. */
+    void (*ended)(void *owner, const struct request *request, const struct entry *entry);
+};
+
 /* What the layers below the session know of a connection. */
 struct client {
     struct tenant *tenant;
-    struct conn *conn;
+    struct conn *conn; /* NULL for the daemon's own guesses, which get no reply */
+    const struct request_events *events;
+    void *owner;
     struct profile *profile;
     struct scheduler *scheduler;
     uint64_t scope;           /* in the stat cache: identifies the client's host */
@@ -36,11 +49,13 @@ struct request {
     uint64_t number;       /* unique in this daemon, for the log */
     size_t refcount;       /* one for the client, and one for work on another thread */
     enum request_state state;
-    uint64_t asked_ms; /* when it last asked its client about files */
+    struct frame question; /* the latest to its client, about files */
+    uint64_t asked_ms;     /* when it asked that */
     UT_hash_handle hh;
 
     struct compile_input *input;
-    bool is_short; /* it has REQUEST_SHORT */
+    bool is_short;          /* it has REQUEST_SHORT */
+    bool takes_part_in_run; /* it is a compile with REQUEST_AHEAD, and can be cached */
     enum { INPUT_MALFORMED, INPUT_OVERSIZED, INPUT_VALID } validity;
 
     struct {
@@ -51,7 +66,7 @@ struct request {
         struct fetch *fetch; /* the latest that succeeded, or NULL */
     } search;
     struct file_check check;
-    enum outcome outcome_if_match;
+    enum outcome outcome; /* if the entry that is being checked, or was compiled, is the reply */
     struct miss miss;
 
     /* How the request waits for each layer below it. */

@@ -1,6 +1,7 @@
 #include "daemon/sched/fairness.h"
 
 enum urgency waiter_urgency(const struct waiter *waiter) {
+    if (waiter->input->is_guess) return URGENCY_GUESS;
     if (*waiter->client_is_silent) return URGENCY_SILENT;
     bool is_prefetch = (waiter->input->args.flags & REQUEST_PREFETCH) && !waiter->is_awaited;
     return is_prefetch ? URGENCY_PREFETCH : URGENCY_CALLER;
@@ -19,13 +20,19 @@ enum urgency job_urgency(const struct job *job) {
     return job->waiters ? waiter_urgency(job_best_leader(job)) : URGENCY_NONE;
 }
 
+bool job_is_prefetch(const struct job *job) {
+    enum urgency urgency = job_urgency(job);
+    return urgency == URGENCY_PREFETCH || urgency == URGENCY_GUESS;
+}
+
 static bool has_active_client(enum urgency urgency) {
     return urgency < URGENCY_SILENT;
 }
 
 static bool goes_before(const struct job *a, const struct job *b) {
     enum urgency a_urgency = job_urgency(a), b_urgency = job_urgency(b);
-    if (a->tenant == b->tenant || has_active_client(a_urgency) != has_active_client(b_urgency))
+    bool are_both_active = has_active_client(a_urgency) && has_active_client(b_urgency);
+    if (a->tenant == b->tenant || (a_urgency != b_urgency && !are_both_active))
         return a_urgency < b_urgency;
     if (a->tenant->busy_workers != b->tenant->busy_workers)
         return a->tenant->busy_workers < b->tenant->busy_workers;

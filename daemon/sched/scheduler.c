@@ -93,7 +93,9 @@ void scheduler_submit(struct scheduler *scheduler, struct waiter *waiter) {
                             .miss = *waiter->miss};
         enter(job, JOB_QUEUED);
     }
-    if (job->state == JOB_QUEUED) wake(scheduler);
+    /* A guess may have been waiting for its files for long, and the new waiter must not. */
+    if (job->state == JOB_QUEUED || (job->state == JOB_AWAITING_FILES && job->input->is_guess))
+        wake(scheduler);
     job_add_waiter(job, waiter);
 }
 
@@ -107,13 +109,14 @@ void scheduler_take_files(struct waiter *leader, struct block *answer) {
     worker_send_files(leader->job->worker, answer);
 }
 
-/* A compile that has all its files goes on without its leader, and its entry serves later. */
+/* A compile that has all its files goes on without its leader, and its entry serves later. But a
+ * guess that is cancelled has turned out to be of no use. */
 void scheduler_cancel(struct waiter *waiter) {
     struct job *job = waiter->job;
     if (!job) return;
     bool owes_files = waiter == job->leader && job->state == JOB_AWAITING_FILES;
     job_remove_waiter(job, waiter);
-    if (owes_files)
+    if (owes_files || (waiter->input->is_guess && job->worker && !job->waiters))
         restart(job);
     else if (!job->waiters && (job->state == JOB_QUEUED || job->state == JOB_ELSEWHERE))
         free_job(job);
@@ -315,7 +318,7 @@ static struct worker *find_worker(struct scheduler *scheduler, struct job *job, 
     struct assignment assignment = {.job = job,
                                     .input = job->input,
                                     .compiler = job->input->args.compiler,
-                                    .is_prefetch = job_urgency(job) == URGENCY_PREFETCH};
+                                    .is_prefetch = job_is_prefetch(job)};
     /* The service's list of compilers may have changed since the request came. */
     const struct compiler *own =
         compilers_match(config_compilers(scheduler->config), &assignment.compiler, err);

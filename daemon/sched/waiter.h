@@ -16,6 +16,8 @@ struct compile_input {
     struct block *payload;
     struct compile_request args; /* points into the payload */
     struct digest key, includes_key;
+    uint64_t kernel; /* as from order_kernel_tag; only with REQUEST_AHEAD */
+    bool is_guess;   /* the daemon made the request, to compile ahead */
     bool has_includes;
     bool is_first_lto; /* it makes LTO IR, and no earlier miss had its includes */
     bool bypasses_cache;

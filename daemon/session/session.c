@@ -20,6 +20,7 @@ static void close_session(struct session *session) {
     struct client *client = &session->client;
     client->tenant->connections--;
     while (client->requests) lookup_end(client->requests);
+    run_member_close(&session->member);
     inspect_close(&session->queries);
     profile_unref(client->profile);
     client_settings_free(&session->settings);
@@ -137,11 +138,13 @@ static bool take_compile(struct session *session, const struct frame *frame, str
 }
 
 static bool take_files(struct session *session, const struct frame *frame, struct error *err) {
+    if (!frame->id && run_take_files(&session->member, block_slice(frame->payload))) return true;
     struct request *request = lookup_find(&session->client, frame->id);
     if (!request) return true; /* the request failed while this answer was on its way */
     if (!lookup_awaits_files(request))
         return fail(err, ERROR_PROTOCOL,
                     "request %u got an answer about files that it did not ask for", frame->id);
+    run_note_files(&session->member, request, block_slice(frame->payload));
     lookup_take_files(request, frame->payload);
     return true;
 }
@@ -236,13 +239,14 @@ static struct session *session_new(struct sessions *sessions) {
     return session;
 }
 
-static void session_start(struct session *session, struct tenant *tenant) {
+static void session_start(struct session *session, struct tenant *tenant, pid_t pid) {
     struct daemon_parts *parts = session->sessions->parts;
     struct client *client = &session->client;
     client->tenant = tenant;
     client->profile = profile_ref(parts->profiles.own);
     client->scheduler = &parts->scheduler;
     session->queries = (struct queries){.parts = parts, .client = client};
+    run_member_init(&session->member, &session->sessions->runs, client, pid);
     tenant->connections++;
     tenant_note_activity(tenant);
     DL_APPEND(session->sessions->all, session);
@@ -265,14 +269,14 @@ static bool may_connect(const struct sessions *sessions, uid_t user, struct erro
 }
 
 /* Returns the tenant of the peer of a connected socket, or NULL if the peer is refused. */
-static struct tenant *admit_peer(const struct sessions *sessions, int fd, struct error *err) {
-    struct ucred peer;
-    if (!endpoint_peer(fd, &peer)) {
+static struct tenant *admit_peer(const struct sessions *sessions, int fd, struct ucred *ret_peer,
+                                 struct error *err) {
+    if (!endpoint_peer(fd, ret_peer)) {
         error_set_errno(err, ERROR_IO, "cannot tell who is connecting");
         return NULL;
     }
-    if (!may_connect(sessions, peer.uid, err)) return NULL;
-    struct tenant *tenant = tenants_find_or_add(&sessions->parts->tenants, peer.uid, err);
+    if (!may_connect(sessions, ret_peer->uid, err)) return NULL;
+    struct tenant *tenant = tenants_find_or_add(&sessions->parts->tenants, ret_peer->uid, err);
     return tenant && tenant_admit_connection(tenant, err) ? tenant : NULL;
 }
 
@@ -319,7 +323,8 @@ void sessions_accept(struct sessions *sessions, uv_stream_t *listener) {
     uv_os_fd_t fd = -1;
     if (uv_accept(listener, (uv_stream_t *)pipe) == 0) uv_fileno((uv_handle_t *)pipe, &fd);
     struct error err;
-    struct tenant *tenant = admit_peer(sessions, fd, &err);
+    struct ucred peer;
+    struct tenant *tenant = admit_peer(sessions, fd, &peer, &err);
     if (!tenant) {
         if (log_is_due(listener->loop, &sessions->refusal_logged_ms))
             log_event(LEVEL_WARNING, "refused a client: %s", err.text);
@@ -328,7 +333,7 @@ void sessions_accept(struct sessions *sessions, uv_stream_t *listener) {
         free(session);
         return;
     }
-    session_start(session, tenant);
+    session_start(session, tenant, peer.pid);
     struct session *surplus = find_surplus(sessions, &err);
     if (surplus) on_ended(surplus, &err);
 }
@@ -337,7 +342,7 @@ void sessions_add_stdio(struct sessions *sessions, int fd) {
     struct session *session = session_new(sessions);
     session->is_on_stdio = true;
     uv_pipe_open(conn_pipe(session->client.conn), fd);
-    session_start(session, sessions->parts->tenants.by_user);
+    session_start(session, sessions->parts->tenants.by_user, 0);
 }
 
 static bool is_worth_waiting_for(struct session *session, uint64_t now_ms) {

@@ -1,11 +1,13 @@
 /* A session is one client's connection. It checks each message, and passes it to its handler. */
 #pragma once
 
+#include "daemon/ahead/run.h"
 #include "daemon/inspect/dispatch.h"
 
 struct sessions {
     struct daemon_parts *parts;
     struct session *all; /* oldest first */
+    struct runs runs;
     bool is_draining;
     uint64_t refusal_logged_ms;
 
@@ -18,6 +20,7 @@ struct sessions {
 struct session {
     struct sessions *sessions;
     struct client client;
+    struct run_member member;
     struct queries queries;
     struct buffer settings; /* as the client sent them; empty if it has not */
     bool is_greeted, is_on_stdio;

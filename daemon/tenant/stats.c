@@ -27,10 +27,10 @@ struct stats_batch {
 
 const char *counter_name(size_t index) {
     static const char *const names[] = {
-        "requests",        "hits",        "misses",    "joined",         "bypasses",
-        "remote_hits",     "errors",      "compiles",  "crashes",        "pch_made",
-        "pch_used",        "saved_ms",    "evictions", "remote_uploads", "remote_unsent",
-        "remote_rejected", "remote_waits"};
+        "requests",        "hits",         "misses",     "joined",         "bypasses",
+        "remote_hits",     "errors",       "compiles",   "crashes",        "pch_made",
+        "pch_used",        "saved_ms",     "evictions",  "remote_uploads", "remote_unsent",
+        "remote_rejected", "remote_waits", "ahead_used", "ahead_wasted"};
     static_assert(sizeof(uint64_t[COUNT_OF(names)]) == offsetof(union counters, reasons) &&
                       COUNT_OF(names) == COUNTER_FIRST_REASON,
                   "each counter has a name");

@@ -5,7 +5,7 @@
 #include "cache/db/history.h"
 #include "daemon/tenant/store_queue.h"
 
-#define COUNTER_FIRST_REASON (12 + OUTCOME_COUNT)
+#define COUNTER_FIRST_REASON (14 + OUTCOME_COUNT)
 #define COUNTER_COUNT (COUNTER_FIRST_REASON + REASON_COUNT)
 
 union counters {
@@ -13,6 +13,7 @@ union counters {
         uint64_t requests, outcomes[OUTCOME_COUNT], errors, compiles, crashes;
         uint64_t pch_made, pch_used, saved_ms, evictions;
         uint64_t remote_uploads, remote_unsent, remote_rejected, remote_waits;
+        uint64_t ahead_used, ahead_wasted;
         uint64_t reasons[REASON_COUNT];
     };
     uint64_t all[COUNTER_COUNT];

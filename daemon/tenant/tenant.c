@@ -141,6 +141,10 @@ void tenants_discover(struct tenants *tenants) {
     HASH_SORT(tenants->by_user, compare_users);
 }
 
+const char *tenant_side_dir(const struct tenant *tenant) {
+    return tenant->config->has_foreign_dir ? "" : tenant->dir;
+}
+
 bool tenant_is_busy(const struct tenant *tenant) {
     return tenant->requests || tenant->queries || tenant->transfers || tenant->busy_workers;
 }

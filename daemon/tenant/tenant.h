@@ -69,6 +69,10 @@ void tenant_resume(struct tenant *tenant);
 /* Applies the config again, after a reload. */
 void tenant_reconfigure(struct tenant *tenant);
 
+/* The directory of its hints and side files. Those are trusted, so this is "" if the directory is
+ * another user's. */
+const char *tenant_side_dir(const struct tenant *tenant);
+
 /* Whether any of its requests, queries, transfers or compiles is under way. */
 bool tenant_is_busy(const struct tenant *tenant);
 void tenant_note_activity(struct tenant *tenant);

@@ -79,8 +79,9 @@ static void print_counts(const char *name, const char *indent, const cJSON *tota
 }
 
 static void print_activity(const cJSON *stats) {
-    static const char *const counts[] = {"requests", "hits",     "joined", "misses",
-                                         "bypasses", "compiles", "errors", "evictions"};
+    static const char *const counts[] = {"requests", "hits",     "joined",     "misses",
+                                         "bypasses", "compiles", "ahead_used", "ahead_wasted",
+                                         "errors",   "evictions"};
     const cJSON *total = json_member(stats, "total");
     printf("\n%s%-18s %10s %12s%s", ansi(BOLD), "", "IN ALL", "THIS DAEMON", ansi(PLAIN));
     if (json_count(total, "since_ms"))
@@ -152,6 +153,8 @@ static void prometheus_print_unlabelled(const cJSON *stats, const cJSON *total) 
         {"requests_total", "requests", "Compile requests received."},
         {"errors_total", "errors", "Requests that got no result."},
         {"compiles_total", "compiles", "Requests that ran a compiler."},
+        {"ahead_used_total", "ahead_used", "Compiles ahead that their program then asked for."},
+        {"ahead_wasted_total", "ahead_wasted", "Compiles ahead that it did not ask for."},
         {"crashes_total", "crashes", "Workers that died in a compile."},
         {"evictions_total", "evictions", "Entries evicted from the store."},
         {"saved_seconds_total", "saved_ms", "Compile time that hits were spared."},

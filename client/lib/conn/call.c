@@ -9,8 +9,16 @@ static _Thread_local bool was_refused;
 
 static bool answer_question(const struct daemon_conn *conn, const struct file_source *files,
                             const struct frame *question, struct error *err) {
+    /* A question with id 0 is about a guess, whose headers must not make this request
+     * path-dependent. */
+    struct file_source source = *files;
+    struct path_map map;
+    if (!question->id && files->path_map) {
+        map = *files->path_map;
+        source.path_map = &map;
+    }
     struct buffer reply = BUFFER_UP_TO(LIMIT_REQUEST);
-    bool ok = serve_files(files, question, &reply, err) &&
+    bool ok = serve_files(&source, question, &reply, err) &&
               daemon_conn_send(conn, OP_FILES, question->id, &reply, err);
     buffer_free(&reply);
     return ok;
@@ -45,7 +53,7 @@ static bool call_on(struct pooled_conn *pooled, struct inbox *inbox, const struc
         bool is_question = frame.opcode == OP_STAT || frame.opcode == OP_READ, goes_on = false;
         if (frame.opcode == OP_ERROR)
             error_decode(block_slice(frame.payload), err);
-        else if (frame.id == id && is_question && call->files)
+        else if ((frame.id == id || !frame.id) && is_question && call->files)
             goes_on = answer_question(conn, call->files, &frame, err);
         else
             error_set(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame.opcode);

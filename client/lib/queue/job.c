@@ -63,9 +63,10 @@ kiln_job *job_new(const kiln_request *given, bool is_prefetch, struct error *err
     return job;
 }
 
+/* A queue takes no part in compiling ahead: its user says what is to come. */
 void job_encode_priority(kiln_job *job) {
     struct reader in = reader_of(buffer_slice(&job->prepared.payload));
-    uint32_t others = reader_u32(&in) & ~(uint32_t)REQUEST_PREFETCH;
+    uint32_t others = reader_u32(&in) & ~(uint32_t)(REQUEST_PREFETCH | REQUEST_AHEAD);
     store_u32(job->prepared.payload.at, others | (job->is_prefetch ? REQUEST_PREFETCH : 0));
 }
 
