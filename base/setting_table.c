@@ -67,6 +67,19 @@ const struct setting_info setting_table[SETTING_COUNT] = {
                     "stands for the first on another, and so on, so that requests which differ "
                     "only in these paths share entries. A request whose code may hold the path, "
                     "as with `-lineinfo`, assert or `__FILE__`, keeps its real paths."},
+    [SETTING_INSTALLED_DIRS] =
+        {"KILN_INSTALLED_DIRS", "installed_dirs", KIND_TEXT, NULL,
+         .help = "more directories of installed headers, joined by colons; or off",
+         .details = "On a network mount, a process checks each installed header only once. That "
+                    "covers the toolkit, site-packages and a conda environment's include "
+                    "directory, and the directories named here, which must be absolute and "
+                    "spelled as the compile spells them. With off, every header is checked for "
+                    "every request."},
+    [SETTING_KEEP_CLIENT_CACHES] =
+        {"KILN_KEEP_CLIENT_CACHES", "keep_client_caches", KIND_SWITCH, "off",
+         .help = "have `kiln run` leave CuPy's own disk cache on",
+         .details = "That cache answers before Kiln is asked, and does not notice an edited "
+                    "header."},
     [SETTING_UPLOAD_WAIT] =
         {"KILN_UPLOAD_WAIT", "upload_wait", KIND_SECONDS, "10",
          .help = "seconds that an exit may wait for uploads; 0 for none",

@@ -18,6 +18,8 @@ enum setting {
     SETTING_DISABLE,
     SETTING_LOG,
     SETTING_BASE_DIRS,
+    SETTING_INSTALLED_DIRS,
+    SETTING_KEEP_CLIENT_CACHES,
     SETTING_UPLOAD_WAIT,
 
     /* Read when a daemon starts or reloads. */

@@ -11,10 +11,13 @@ pid_t thread_id(void) {
 }
 
 bool thread_start_without_signals(pthread_t *ret_thread, void *(*run)(void *), void *context) {
+    /* The drop-in's imports are weak, and before glibc 2.34 a program may lack this one. */
+    __typeof__(pthread_create) *volatile create = pthread_create;
+    if (!create) return false;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(ret_thread, NULL, run, context);
+    int error = create(ret_thread, NULL, run, context);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return !error;
 }

@@ -1,5 +1,8 @@
 #include "cache/key.h"
 
+#include <limits.h>
+
+#include "base/text.h"
 #include "proto/fingerprint.h"
 #include "proto/limits.h"
 #include "proto/tools/tool.h"
@@ -28,6 +31,15 @@ struct digest key_of(const struct compile_request *request) {
     /* A request with no variables has the key that format 1 gave it. */
     if (request->environment.count) hasher_bytes(&hasher, request->environment.items);
     return hasher_finish(&hasher);
+}
+
+struct digest key_with_blank_hash(const struct compile_request *request) {
+    char name[PATH_MAX];
+    struct compile_request blank = *request;
+    text_format(name, sizeof name, "%s", request->name);
+    name_blank_hash(name);
+    blank.name = name;
+    return key_of(&blank);
 }
 
 bool key_of_short_form(const struct compile_request *whole, struct digest *ret_key) {

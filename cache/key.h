@@ -11,6 +11,9 @@
 /* Covers everything in a request that its result can depend on, apart from files. */
 struct digest key_of(const struct compile_request *request);
 
+/* The key that the request would have with zeros for the hash in its name. */
+struct digest key_with_blank_hash(const struct compile_request *request);
+
 /* The key that the request would have in short. False without memory. */
 bool key_of_short_form(const struct compile_request *whole, struct digest *ret_key);
 

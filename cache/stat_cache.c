@@ -62,6 +62,7 @@ void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read
         DL_APPEND(cache->by_age, file);
     }
     if (!file_answer_is_settled(answer, file->first_seen_ms, read->asked_ms)) return;
+    if (!file->is_settled || !digest_equals(&file->digest, digest)) cache->has_news = true;
     file->is_settled = true;
     file->digest = *digest;
 }
@@ -73,6 +74,37 @@ const struct digest *stat_cache_get(struct stat_cache *cache, uint64_t scope, ui
     return file && file->is_settled ? &file->digest : NULL;
 }
 
+#define SAVED_SIZE (sizeof(struct stat_cache_key) + DIGEST_SIZE)
+
+void stat_cache_encode(struct stat_cache *cache, struct buffer *out) {
+    cache->has_news = false;
+    const struct stat_cache_file *file = cache->by_age;
+    for (size_t left = HASH_COUNT(cache->by_key); left; left--) {
+        file = file->prev; /* the list's head leads to its tail, which was used last */
+        if (out->size + SAVED_SIZE > STAT_CACHE_MAX_SAVED_BYTES) return;
+        if (!file->is_settled) continue;
+        buffer_append(out, &file->key, sizeof file->key);
+        buffer_append(out, &file->digest, DIGEST_SIZE);
+    }
+}
+
+void stat_cache_decode(struct stat_cache *cache, struct slice saved) {
+    struct reader in = reader_of(saved);
+    while (in.left >= SAVED_SIZE && HASH_COUNT(cache->by_key) < STAT_CACHE_MAX_FILES) {
+        struct stat_cache_key key;
+        memcpy(&key, reader_take(&in, sizeof key).at, sizeof key);
+        struct digest digest = digest_from(reader_take(&in, DIGEST_SIZE));
+        struct stat_cache_file *file;
+        HASH_FIND(hh, cache->by_key, &key, sizeof key, file);
+        if (file) continue;
+        file = must(malloc(sizeof *file));
+        *file = (struct stat_cache_file){key, .is_settled = true, .digest = digest};
+        HASH_ADD(hh, cache->by_key, key, sizeof file->key, file);
+        DL_PREPEND(cache->by_age, file);
+    }
+}
+
 void stat_cache_clear(struct stat_cache *cache) {
     while (cache->by_age) remove_file(cache, cache->by_age);
+    cache->has_news = false;
 }

@@ -10,6 +10,7 @@
 
 struct stat_cache {
     struct stat_cache_file *by_key, *by_age;
+    bool has_news; /* a status has become settled since stat_cache_encode */
 };
 
 /* Files were read between these two times of clock_monotonic_ms. */
@@ -26,4 +27,14 @@ void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read
 /* Borrowed until the cache next changes; NULL if the file must be read. */
 const struct digest *stat_cache_get(struct stat_cache *cache, uint64_t scope, uint64_t path_hash,
                                     const struct file_status *status);
+
+/* The settled files that were used last, for the side file that the next daemon starts from. Each
+ * has the bytes of its key, as this machine lays them out, and its digest. */
+#define STAT_CACHE_FILE_NAME "statuses"
+#define STAT_CACHE_MAX_SAVED_BYTES (512 * KIB)
+void stat_cache_encode(struct stat_cache *cache, struct buffer *out);
+
+/* Adds those files, as older than any that the cache has. */
+void stat_cache_decode(struct stat_cache *cache, struct slice saved);
+
 void stat_cache_clear(struct stat_cache *cache);

@@ -23,6 +23,9 @@
 /* Each container or batch job may leave a daemon behind, and only the last of them stays longer. */
 #define MAX_IDLE_WITH_PEERS_MS 30000
 
+/* A daemon may be killed before it can drain, so it saves its stat cache in a pause too. */
+#define SAVE_WHEN_IDLE_MS 1000
+
 /* Longer than the time for which an upgrade by pip leaves no kilnd to start. */
 #define UNINSTALLED_AFTER_MS 5000
 
@@ -75,6 +78,7 @@ static void on_drain_step(uv_timer_t *timer) {
         if (uv_now(&server.loop) - server.drain_began_ms >= DRAIN_RETRIES_MS)
             outboxes_stop_retries(tenant);
         maintain(tenant);
+        tenant_save_statuses(tenant);
         is_uploading |= outboxes_are_busy(tenant);
     }
     if (server.sessions.all || is_uploading || profiles_are_busy(&parts.profiles)) {
@@ -176,6 +180,7 @@ static void on_periodic_check(uv_timer_t *timer) {
         maintain(tenant);
         uint64_t limit_ms = idle_limit_ms(tenant);
         uint64_t idle_ms = tenant->requests ? 0 : uv_now(&server.loop) - tenant->active_ms;
+        if (idle_ms >= SAVE_WHEN_IDLE_MS) tenant_save_statuses(tenant);
         if (!limit_ms || idle_ms < limit_ms) continue;
         if (!parts.config->is_service)
             start_drain();

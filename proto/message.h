@@ -67,9 +67,10 @@ enum request_flag {
     REQUEST_TRIAL = 1 << 8,           /* from Kiln's own commands: not in counts or history */
     REQUEST_LOOKUP_ONLY = 1 << 9,     /* anything but a hit is declined, and not counted */
     REQUEST_TEMPORARY_PATH = 1 << 10, /* it has a temporary path, which may never come again */
-    REQUEST_SHORT = 1 << 11, /* a lookup whose headers are as proto/fingerprint.h has them */
-    REQUEST_LABEL = 1 << 12, /* the result is to have its label */
-    REQUEST_AHEAD = 1 << 13, /* the daemon may compile ahead, and ask about files with id 0 */
+    REQUEST_SHORT = 1 << 11,       /* a lookup whose headers are as proto/fingerprint.h has them */
+    REQUEST_LABEL = 1 << 12,       /* the result is to have its label */
+    REQUEST_AHEAD = 1 << 13,       /* the daemon may compile ahead, and ask about files with id 0 */
+    REQUEST_TAKES_BLANK = 1 << 14, /* decline a miss if an entry with a blank hash may exist */
 };
 
 struct compiler_name {
@@ -120,7 +121,8 @@ bool registered_program_decode(struct slice bytes, struct registered_program *re
 
 /* Some programs are named by a hash, as CuPy's are. The hash covers the target, so `kiln warm`
  * cannot know the name that a request will have. It writes zeros, and the drop-in looks for those
- * too. This is the length of the hash that starts the name's last part; 0 if there is none. */
+ * if the daemon says so. This is the length of the hash that starts the name's last part; 0 if
+ * there is none. */
 size_t name_hash_length(const char *name);
 void name_blank_hash(char *name);
 
@@ -149,6 +151,7 @@ enum result_flag {
     RESULT_HAS_LABEL = 1 << 5,
     RESULT_IS_ONE_OFF = 1 << 6,    /* its temporary path has been seen to change each time */
     RESULT_AWAITS_UPLOAD = 1 << 7, /* the client should let the daemon finish before it exits */
+    RESULT_TRY_BLANK = 1 << 8,     /* declined because of REQUEST_TAKES_BLANK */
 };
 
 /* "used", "made" or "none", for a result's flags. */

@@ -15,7 +15,7 @@ TEST_PATHS = -DTEST_BUILD='"$(abspath $(BUILD))"' -DTEST_SOURCE='"$(CURDIR)"' \
 	-DTEST_CC='"$(CC)"' -DTEST_CFLAGS='"$(CFLAGS)"' -DTEST_OLD_LIBCURLS='"$(OLD_LIBCURLS)"'
 SUPPORT := $(call objects,tests/support/*.c) $(call objects,client/cli/equivalence/ptx_normal.c)
 FAKES := $(addprefix $(BUILD)/tests/fakes/,libnvrtc.so.13 libnvrtc-builtins.so.13.0 libcuda.so.1 flaky-fs.so \
-	network-fs.so)
+	network-fs.so slow-fs)
 
 # A program that links the test driver gets it when it opens libcuda.so.1.
 TEST_DRIVER := $(BUILD)/tests/driver/libcuda.so.1
@@ -64,6 +64,9 @@ $(NO_GPU_DRIVER): tests/support/programs/no_gpu_driver.c
 
 $(BUILD)/tests/fakes/%-fs.so: tests/support/programs/%_fs.c
 	$(call link,-D_GNU_SOURCE -U_FORTIFY_SOURCE $(WARNINGS) -shared -fPIC -fno-sanitize=all)
+
+$(BUILD)/tests/fakes/slow-fs: tests/support/programs/slow_fs.c
+	$(call link,-D_GNU_SOURCE $(WARNINGS) -fno-sanitize=all -lfuse3)
 
 $(BUILD)/tests/bench: $(call objects,tests/bench/*.c $(addprefix tests/support/,direct_nvrtc.c servers.c remove_tree.c)) \
 		$(EQUIVALENCE_OBJECTS) $(LIBRARY_OBJECTS) $(COMMON)
@@ -144,7 +147,7 @@ bench:
 	@.tools/setup install build bench
 	@.tools/setup wheels 13.5
 	@.tools/setup clients cupy14 cuda-python
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench $(NO_GPU_DRIVER) $(filter wheel,$(ONLY))
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench $(BUILD)/tests/fakes/slow-fs $(NO_GPU_DRIVER) $(filter wheel,$(ONLY))
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
 SOURCE_DIRS := base proto cache daemon client tests

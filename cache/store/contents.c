@@ -41,6 +41,14 @@ void store_load(struct store *store, const struct digest *key, struct slice skip
     store->damage_unreported = false;
 }
 
+bool store_has_key(struct store *store, const struct digest *key) {
+    const struct db_chain *chain = store_db_chain(store);
+    bool has_key = false;
+    DB_CHAIN_EACH (db, chain) has_key = has_key || entry_table_find_key(db, key);
+    store_finish(store, "read", NULL, &(struct error){0});
+    return has_key;
+}
+
 bool store_has_entry_since(struct store *store, const struct digest *key, int64_t since_us) {
     if (store_attach(store) != STORE_WRITABLE) return false;
     bool has_entry = entry_table_has_key_since(&store->db, key, since_us);

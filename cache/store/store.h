@@ -54,6 +54,9 @@ struct store_search {
 void store_load(struct store *store, const struct digest *key, struct slice skipped_ids,
                 struct store_search *search, struct entry_array *ret_entries);
 
+/* Whether any database has an entry of the key. */
+bool store_has_key(struct store *store, const struct digest *key);
+
 /* Whether the store's file has an entry of the key that was stored at that time or later. */
 bool store_has_entry_since(struct store *store, const struct digest *key, int64_t since_us);
 

@@ -1,6 +1,7 @@
 #include "client/cli/preload.h"
 
 #include "client/cli/cli.h"
+#include "client/cli/client_caches.h"
 #include "client/lib/toolkit/install.h"
 
 /* Frees the value. */
@@ -46,11 +47,17 @@ static bool find_dropin(char path[PATH_MAX], struct error *err) {
                 "the loader cannot take the path %s; move Kiln to one without : ; or $", path);
 }
 
-const char *const *preload_set_variables(struct error *err) {
-    static const char *const usual[] = {"LD_PRELOAD", "ASAN_OPTIONS", NULL};
-    static const char *const with_dir[] = {"LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS", NULL};
+static void turn_off_client_caches(struct list_builder *names) {
+    for (const struct client_cache *cache = client_caches; cache->client; cache++) {
+        if (client_cache_keeper(cache)) continue;
+        setenv(cache->variable, cache->off, 1);
+        list_add(names, cache->variable);
+    }
+}
+
+bool preload_set_variables(struct list_builder *names, struct error *err) {
     char path[PATH_MAX];
-    if (!find_dropin(path, err)) return NULL;
+    if (!find_dropin(path, err)) return false;
 
     /* LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not. */
     bool by_name = strchr(path, ' ');
@@ -58,5 +65,9 @@ const char *const *preload_set_variables(struct error *err) {
     path[path_dir_length(path) - 1] = '\0';
     if (by_name) extend_list("LD_LIBRARY_PATH", ":;", path, path);
     allow_for_asan();
-    return by_name ? with_dir : usual;
+    list_add(names, "LD_PRELOAD");
+    if (by_name) list_add(names, "LD_LIBRARY_PATH");
+    list_add(names, "ASAN_OPTIONS");
+    turn_off_client_caches(names);
+    return true;
 }

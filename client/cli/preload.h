@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "proto/list.h"
 
-/* Adds Kiln to the variables in this process's environment. Returns their names, which are static
- * and end with NULL, or NULL on failure. */
-const char *const *preload_set_variables(struct error *err);
+/* Adds Kiln to the variables in this process's environment. Appends their names. */
+bool preload_set_variables(struct list_builder *names, struct error *err);

@@ -40,7 +40,8 @@ kiln_result *ask_daemon(struct prepared_request *prepared, struct error *err) {
     struct compile_result summary;
     if (!result_decode(block_slice(reply), &summary) || !(summary.flags & RESULT_DECLINED))
         return result_new(reply, err);
-    error_set(err, ERROR_INVALID, "%s", summary.reason);
+    error_set(err, summary.flags & RESULT_TRY_BLANK ? ERROR_NOT_FOUND : ERROR_INVALID, "%s",
+              summary.reason);
     block_unref(reply);
     return NULL;
 }

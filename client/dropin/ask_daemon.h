@@ -5,5 +5,6 @@
 #include "client/lib/result.h"
 
 /* Returns the tool's result, which may be a failure. Returns NULL, with the reason in `err`, if the
- * daemon fails, failed a moment ago, or declines the request. */
+ * daemon fails, failed a moment ago, or declines the request. The code is ERROR_NOT_FOUND for
+ * RESULT_TRY_BLANK. */
 kiln_result *ask_daemon(struct prepared_request *prepared, struct error *err);

@@ -25,6 +25,7 @@ static uint32_t flags_of(const struct source *source) {
            (setting_is_on(SETTING_COMPILE_AHEAD) ? REQUEST_AHEAD : 0) |
            (source->can_compile ? REQUEST_CAN_COMPILE : 0) |
            (source->is_lookup_only ? REQUEST_LOOKUP_ONLY : 0) |
+           (source->takes_blank ? REQUEST_TAKES_BLANK : 0) |
            (source->is_short ? REQUEST_SHORT : 0) |
            (source->flags & KILN_CLEAN_TEXT ? REQUEST_CLEAN_TEXT : 0) |
            (source->flags & KILN_LIST_FILES ? REQUEST_LIST_FILES : 0) |
@@ -37,6 +38,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     *ret_prepared =
         (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST), .files = source->files};
     ret_prepared->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
+    ret_prepared->files.toolkit_options = list_built(&toolkit->include_options);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     if (source->files.find) list_add(&options, "-I" CALLBACK_DIR);
     char bundled_dir[PATH_MAX];

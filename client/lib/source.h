@@ -15,7 +15,7 @@ struct source {
 
     /* Only the drop-in sets these. */
     bool can_compile; /* which takes over if the daemon declines */
-    bool is_lookup_only;
+    bool is_lookup_only, takes_blank;
     const struct temp_rule *temp_rule;   /* for `name`; borrowed, and may be NULL */
     install_headers_fn *install_headers; /* of the loaded NVRTC; may be NULL */
 };

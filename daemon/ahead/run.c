@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/ahead/guesser.h"
+#include "daemon/ahead/read_ahead.h"
 
 /* An order is saved before its process ends too, since a container takes its daemon with it. */
 #define SAVE_DELAY_MS 1000
@@ -20,6 +21,7 @@ struct run {
     struct tenant *tenant;
     size_t member_count;
     uint32_t clean_text; /* REQUEST_CLEAN_TEXT, as its first request had it */
+    bool has_read_ahead;
     struct order order;
     uv_timer_t save_timer;   /* runs while the order has steps that are not saved */
     struct guesser *guesser; /* NULL until the first miss */
@@ -98,6 +100,10 @@ static void on_ended(void *owner, const struct request *request, const struct en
     struct run *run = run_of(owner, request);
     if (run && run->guesser) guesser_note_end(run->guesser, request, entry);
     if (!run || !entry || !order_add(&run->order, entry, request->input->kernel)) return;
+    if (!run->has_read_ahead && request->outcome == OUTCOME_HIT && request->search.loaded.count) {
+        run->has_read_ahead = true;
+        read_ahead_begin(request->input, run->id.program);
+    }
     /* An order of one step foretells nothing. */
     if (order_length(&run->order) > 1 && !has_unsaved_steps(run))
         uv_timer_start(&run->save_timer, save_order, SAVE_DELAY_MS, 0);

@@ -2,53 +2,16 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/network_fs.h"
 #include "base/text.h"
 #include "cache/pch_dir.h"
 #include "cache/store/lock.h"
 #include "proto/endpoint.h"
-
-#define FUSE_TYPE 0x65735546
-
-static const uint32_t network_types[] = {
-    0x00006969, /* NFS */
-    0x0bd00bd0, /* Lustre */
-    0x47504653, /* GPFS */
-    0x19830326, /* BeeGFS */
-    0x00c36400, /* Ceph */
-    0xaad7aaea, /* PanFS */
-    0x18031977, /* Weka */
-    0x20030528, /* OrangeFS */
-    0xff534d42, /* CIFS */
-    0xfe534d42, /* SMB 2 and 3 */
-    0x5346414f, /* OpenAFS */
-    0x6b414653, /* the kernel's AFS */
-    0x01161970, /* GFS2 */
-    0x7461636f, /* OCFS2 */
-    0x01021997, /* 9P */
-};
-
-/* A FUSE mount counts as remote, unless it is a disk or a rootless container's overlay. */
-static bool is_local_fuse(const char *path) {
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    size_t longest = 0;
-    bool is_local = false;
-    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-        const char *rest = text_after(path, mount->mnt_dir);
-        size_t length = strlen(mount->mnt_dir);
-        if (!rest || (*rest && *rest != '/' && length > 1) || length < longest) continue;
-        longest = length;
-        is_local = text_equals(mount->mnt_type, "fuseblk") || strstr(mount->mnt_type, "overlay");
-    }
-    if (mounts) endmntent(mounts);
-    return is_local;
-}
 
 /* Resolves the directory, or else the nearest one above it that exists. */
 static bool find_existing(const char *dir, char ret_real[PATH_MAX]) {
@@ -61,17 +24,10 @@ static bool find_existing(const char *dir, char ret_real[PATH_MAX]) {
     return false;
 }
 
-static bool is_on_network(const char *path) {
-    struct statfs system;
-    if (statfs(path, &system) < 0) return false;
-    for (size_t i = 0; i < COUNT_OF(network_types); i++)
-        if ((uint32_t)system.f_type == network_types[i]) return true;
-    return system.f_type == FUSE_TYPE && !is_local_fuse(path);
-}
-
 static bool make_dir_under(const char *root, const char *original, char out[PATH_MAX]) {
     char own[PATH_MAX];
-    return !is_on_network(root) && text_format(own, sizeof own, "%s/kiln-%u", root, geteuid()) &&
+    return !path_is_on_network(root) &&
+           text_format(own, sizeof own, "%s/kiln-%u", root, geteuid()) &&
            endpoint_make_private(own) &&
            text_format(out, PATH_MAX, "%s/%016" PRIx64, own, text_hash(TEXT_HASH_START, original));
 }
@@ -126,7 +82,7 @@ void store_location_choose(struct store_location *ret, const struct config *conf
     *ret = (struct store_location){0};
     text_format(ret->dir, PATH_MAX, "%s", dir);
     if (!*dir || !find_existing(dir, real) || is_read_only_store(dir)) return;
-    if (is_on_network(real))
+    if (path_is_on_network(real))
         move_to_local_disk(ret, config, "the cache directory is on a network file system");
     else if (!config->has_foreign_dir && store_is_another_users(dir))
         move_to_own_subdir(ret, config);

@@ -250,7 +250,12 @@ static void load_entries(struct store_task *task, struct store *store) {
         input->has_includes = key_of_includes(&input->args, &input->includes_key);
     store_load(store, &input->key, buffer_slice(&request->search.tried_ids), &request->search.store,
                &request->search.loaded);
-    if (!request->search.loaded.count && !request->miss.peer_waits.count) note_lto_includes(input);
+    if (request->search.loaded.count) return;
+    if (!request->miss.peer_waits.count) note_lto_includes(input);
+    if (input->args.flags & REQUEST_TAKES_BLANK) {
+        struct digest blank_key = key_with_blank_hash(&input->args);
+        request->search.has_blank_entry = store_has_key(store, &blank_key);
+    }
 }
 
 static void on_loaded(struct store_task *task) {
@@ -408,6 +413,20 @@ static void decline(struct request *request) {
     lookup_end(request);
 }
 
+/* Only a fetch could tell whether the remote cache has an entry with a blank hash. */
+static void compile_or_decline(struct request *request) {
+    const struct compile_input *input = request->input;
+    bool has_remote = fetch_is_possible(input->profile, &(struct remote_search){0});
+    if (request->takes_blank && (request->search.has_blank_entry || has_remote)) {
+        decline(request);
+        return;
+    }
+    if (request->takes_blank) input->tenant->stats.counters.requests++;
+    request->takes_blank = false;
+    note_reason(request, REASON_NEW, NULL, NULL);
+    wait_for_compile(request);
+}
+
 /* The memory cache is searched again at every step, and the last search and the joining of a job
  * are one step. So a compile that ends during the lookup is not missed and run twice. */
 static void search(struct request *request) {
@@ -438,8 +457,7 @@ static void search(struct request *request) {
     } else if (may_fetch && fetch_is_possible(input->profile, &request->miss.remote)) {
         fetch_from_remote(request);
     } else if (may_compile) {
-        note_reason(request, REASON_NEW, NULL, NULL);
-        wait_for_compile(request);
+        compile_or_decline(request);
     } else {
         decline(request);
     }
@@ -457,6 +475,12 @@ static void use_short_keys(struct request *request) {
         hints_add(tenant_side_dir(input->tenant), &short_key, &input->key);
 }
 
+/* A trial repeats a stored request, whose flags were meant for the process that first sent it. */
+static bool has_live_flag(const struct compile_input *input, enum request_flag flag) {
+    return (input->args.flags & (flag | REQUEST_TRIAL)) == flag && !input->bypasses_cache &&
+           input->args.tool == TOOL_NVRTC;
+}
+
 static void prepare(uv_work_t *work) {
     struct request *request = CONTAINER_OF(work, struct request, hashing);
     struct compile_input *input = request->input;
@@ -470,6 +494,7 @@ static void prepare(uv_work_t *work) {
         input->key = key_of(&input->args);
         input->bypasses_cache = key_bypass(&input->args, &request->miss.why);
         if (!input->bypasses_cache) use_short_keys(request);
+        request->takes_blank = has_live_flag(input, REQUEST_TAKES_BLANK);
         if (input->args.flags & REQUEST_AHEAD) input->kernel = order_kernel_tag(&input->args);
     }
 }
@@ -499,9 +524,7 @@ static void start_search(struct request *request) {
                   request->is_short ? ", in short" : "", input->is_guess ? ", as a guess" : "");
     /* Cleaned text has other digests than the file itself, so it needs a scope of its own. */
     input->scope = request->client->scope ^ (input->args.flags & REQUEST_CLEAN_TEXT);
-    request->takes_part_in_run =
-        (input->args.flags & (REQUEST_AHEAD | REQUEST_TRIAL)) == REQUEST_AHEAD &&
-        input->args.tool == TOOL_NVRTC && !input->bypasses_cache;
+    request->takes_part_in_run = has_live_flag(input, REQUEST_AHEAD);
     search(request);
 }
 

@@ -9,7 +9,8 @@
 #include "proto/limits.h"
 
 bool request_always_counts(const struct request *request) {
-    return request->validity == INPUT_MALFORMED ||
+    if (request->validity == INPUT_MALFORMED) return true;
+    return !request->takes_blank &&
            !(request->input->args.flags & (REQUEST_TRIAL | REQUEST_LOOKUP_ONLY));
 }
 
@@ -174,5 +175,6 @@ void reply_declined(const struct request *request) {
                                     .flags = RESULT_DECLINED,
                                     .id = "",
                                     .reason = request->miss.why.text};
+    if (request->takes_blank) result.flags |= RESULT_TRY_BLANK;
     send_reply(request, &result, NULL, NULL, (struct slice){0});
 }

@@ -55,6 +55,7 @@ struct request {
 
     struct compile_input *input;
     bool is_short;          /* it has REQUEST_SHORT */
+    bool takes_blank;       /* it has REQUEST_TAKES_BLANK, and may yet be declined for that */
     bool takes_part_in_run; /* it is a compile with REQUEST_AHEAD, and can be cached */
     enum { INPUT_MALFORMED, INPUT_OVERSIZED, INPUT_VALID } validity;
 
@@ -63,7 +64,8 @@ struct request {
         struct entry_array loaded;  /* from the store or the remote cache */
         struct entry_array charged; /* to the tenant's memory quota */
         struct store_search store;
-        struct fetch *fetch; /* the latest that succeeded, or NULL */
+        bool has_blank_entry; /* in a database; looked for only with `takes_blank` */
+        struct fetch *fetch;  /* the latest that succeeded, or NULL */
     } search;
     struct file_check check;
     enum outcome outcome; /* if the entry that is being checked, or was compiled, is the reply */

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/pch_dir.h"
+#include "cache/side_file.h"
 #include "daemon/os/store_location.h"
 #include "proto/limits.h"
 
@@ -54,6 +55,58 @@ static void maintain(struct tenant *tenant, void (*work)(struct store_task *, st
     store_queue_submit(&tenant->store_queue, &maintenance->task);
 }
 
+struct saved_statuses {
+    struct store_task task;
+    struct tenant *tenant;
+    struct buffer bytes;
+};
+
+static struct saved_statuses *saved_statuses_of(struct store_task *task) {
+    return CONTAINER_OF(task, struct saved_statuses, task);
+}
+
+static struct saved_statuses *saved_statuses_new(struct tenant *tenant, struct store_task task) {
+    struct saved_statuses *saved = must(malloc(sizeof *saved));
+    *saved = (struct saved_statuses){task, tenant, BUFFER_UP_TO(2 * STAT_CACHE_MAX_SAVED_BYTES)};
+    return saved;
+}
+
+static void saved_statuses_free(struct store_task *task) {
+    buffer_free(&saved_statuses_of(task)->bytes);
+    free(saved_statuses_of(task));
+}
+
+static void read_statuses(struct store_task *task, struct store *store) {
+    (void)store;
+    struct saved_statuses *saved = saved_statuses_of(task);
+    side_file_read(tenant_side_dir(saved->tenant), STAT_CACHE_FILE_NAME, &saved->bytes);
+}
+
+static void on_statuses_read(struct store_task *task) {
+    struct saved_statuses *saved = saved_statuses_of(task);
+    stat_cache_decode(&saved->tenant->stat_cache, buffer_slice(&saved->bytes));
+    saved_statuses_free(task);
+}
+
+static void write_statuses(struct store_task *task, struct store *store) {
+    (void)store;
+    struct saved_statuses *saved = saved_statuses_of(task);
+    side_file_write(tenant_side_dir(saved->tenant), STAT_CACHE_FILE_NAME, &saved->bytes);
+}
+
+static void load_statuses(struct tenant *tenant) {
+    struct store_task task = {.work = read_statuses, .done = on_statuses_read};
+    store_queue_submit(&tenant->store_queue, &saved_statuses_new(tenant, task)->task);
+}
+
+void tenant_save_statuses(struct tenant *tenant) {
+    if (!tenant->stat_cache.has_news) return;
+    struct store_task task = {.work = write_statuses, .done = saved_statuses_free};
+    struct saved_statuses *saved = saved_statuses_new(tenant, task);
+    stat_cache_encode(&tenant->stat_cache, &saved->bytes);
+    store_queue_submit(&tenant->store_queue, &saved->task);
+}
+
 void tenant_reconfigure(struct tenant *tenant) {
     tenant->quota.limit = tenant->config->user_bytes;
     tenant->memory.limit = tenant->config->memory_size;
@@ -65,6 +118,7 @@ void tenant_resume(struct tenant *tenant) {
     if (tenant->is_resumed) return;
     tenant->is_resumed = true;
     tenant_note_activity(tenant);
+    load_statuses(tenant);
     tenant_reconfigure(tenant);
 }
 
@@ -72,6 +126,7 @@ void tenant_suspend(struct tenant *tenant) {
     if (!tenant->is_resumed) return;
     tenant->is_resumed = false;
     memory_cache_clear(&tenant->memory);
+    tenant_save_statuses(tenant);
     stat_cache_clear(&tenant->stat_cache);
     maintain(tenant, close_files);
 }

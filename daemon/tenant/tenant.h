@@ -66,6 +66,9 @@ void tenants_discover(struct tenants *tenants);
 void tenant_suspend(struct tenant *tenant);
 void tenant_resume(struct tenant *tenant);
 
+/* Saves the stat cache if it has news, so that the next daemon need not read every header again. */
+void tenant_save_statuses(struct tenant *tenant);
+
 /* Applies the config again, after a reload. */
 void tenant_reconfigure(struct tenant *tenant);
 

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "client/cli/arch.h"
+#include "client/cli/client_caches.h"
 #include "client/cli/service.h"
 #include "client/lib/compile.h"
 #include "client/lib/result.h"
@@ -408,6 +409,24 @@ static void check_extras(struct doctor *doctor, const struct toolkit *toolkit) {
                  "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
 }
 
+/* The variables of an older `kiln env` have the drop-in, and leave the caches on. */
+static void check_client_caches(struct doctor *doctor) {
+    const char *preloaded = env_text("LD_PRELOAD");
+    bool has_dropin = preloaded && strstr(preloaded, DROPIN_NAME);
+    for (const struct client_cache *cache = client_caches; cache->client; cache++) {
+        const char *keeper = client_cache_keeper(cache);
+        char fix[128];
+        text_format(fix, sizeof fix, "set %s=%s", cache->variable, cache->off);
+        if (keeper || (has_dropin && !client_cache_is_off(cache)))
+            diagnose(doctor, "clients", WARNING, fix,
+                     "%s's own disk cache is on%s%s, and gives old code after a header is edited",
+                     cache->client, keeper ? " because of " : "", keeper ? keeper : "");
+        else
+            diagnose(doctor, "clients", OK, NULL, "under `kiln run`, %s's own disk cache is off",
+                     cache->client);
+    }
+}
+
 /* The compiler, its headers, its PCHs, the linker and the driver. */
 static void check_tools(struct doctor *doctor) {
     struct error err;
@@ -444,6 +463,7 @@ static bool run(const struct arguments *arguments, struct report *report) {
     check_bundles(&doctor);
     if (doctor.stats) check_remote(&doctor);
     check_tools(&doctor);
+    check_client_caches(&doctor);
     if (!doctor.failures) return true;
     return fail(&report->err, ERROR_INVALID, "%s failed", counted(doctor.failures, "check"));
 }
@@ -453,8 +473,8 @@ const struct command doctor_command = {
     .summary = "check the installation, and say how to fix it",
     .synopsis = "kiln doctor [--json]",
     .description =
-        "Checks the settings, socket, service, directory, lock, bundles, keys, remote cache and "
-        "precompiled headers. "
+        "Checks the settings, socket, service, directory, lock, bundles, keys, remote cache, "
+        "precompiled headers and clients' own caches. "
         "It then tries NVRTC and its headers with real compiles through the daemon, and compares "
         "the driver and GPU with that NVRTC. It says how to fix what it finds. A failure exits 3, "
         "and a warning does not.",

@@ -1,4 +1,5 @@
 #include "client/cli/cli.h"
+#include "client/cli/client_caches.h"
 #include "client/cli/preload.h"
 
 static const struct flag flag_format = {
@@ -34,18 +35,21 @@ static bool has_control_character(const char *text) {
     return *text;
 }
 
-static bool print_lines(const struct env_format *format, const char *const *names,
+static bool print_lines(const struct env_format *format, struct text_list names,
                         struct error *err) {
-    for (const char *const *name = names; *name; name++)
-        if (has_control_character(must(getenv(*name))))
-            return fail(err, ERROR_INVALID, "%s would hold a control character; use --json", *name);
-    for (; *names; names++) print_variable(format, *names, must(getenv(*names)));
+    struct text_list unchecked = names;
+    for (const char *name; (name = list_next(&unchecked));)
+        if (has_control_character(must(getenv(name))))
+            return fail(err, ERROR_INVALID, "%s would hold a control character; use --json", name);
+    for (const char *name; (name = list_next(&names));)
+        print_variable(format, name, must(getenv(name)));
     return true;
 }
 
-static void print_json(const char *const *names) {
+static void print_json(struct text_list names) {
     cJSON *object = json_new_object();
-    for (; *names; names++) json_add_text(object, *names, must(getenv(*names)));
+    for (const char *name; (name = list_next(&names));)
+        json_add_text(object, name, must(getenv(name)));
     json_print(stdout, object);
 }
 
@@ -58,16 +62,19 @@ static const struct env_format *find_format(const char *name) {
 static enum exit_status run(const struct arguments *arguments) {
     const char *name = flag_text(arguments, &flag_format);
     const struct env_format *format = find_format(name ? name : "sh");
-    if (!format || arguments->error.code || arguments->operand_count || arguments->use_count > 1)
+    bool as_json = has_flag(arguments, &flag_json_variables);
+    if (!format || arguments->error.code || arguments->operand_count || (name && as_json))
         return print_usage_error(arguments,
                                  "env takes --json, or --format with sh, docker or plain");
     struct error err;
-    const char *const *names = preload_set_variables(&err);
-    bool ok = names != NULL;
-    if (ok && has_flag(arguments, &flag_json_variables))
-        print_json(names);
+    struct list_builder names = LIST_BUILDER_UP_TO(MIB);
+    if (has_flag(arguments, &flag_keep_client_caches)) client_caches_keep();
+    bool ok = preload_set_variables(&names, &err);
+    if (ok && as_json)
+        print_json(list_built(&names));
     else if (ok)
-        ok = print_lines(format, names, &err);
+        ok = print_lines(format, list_built(&names), &err);
+    list_builder_free(&names);
     if (!ok) log_line("%s", err.text);
     return ok ? EXIT_DONE : EXIT_OTHER;
 }
@@ -75,10 +82,10 @@ static enum exit_status run(const struct arguments *arguments) {
 const struct command env_command = {
     .name = "env",
     .summary = "print the variables that `kiln run` sets",
-    .synopsis = "kiln env [--format FORMAT | --json]",
+    .synopsis = "kiln env [--format FORMAT | --json] [--keep-client-caches]",
     .description =
         "Prints the variables that give every program started under them Kiln's cache. What they "
         "hold now is kept.",
     .example = "eval \"$(kiln env)\"",
-    .flags = FLAGS(&flag_format, &flag_json_variables),
+    .flags = FLAGS(&flag_format, &flag_json_variables, &flag_keep_client_caches),
     .run = run};

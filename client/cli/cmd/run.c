@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/command.h"
 #include "client/cli/cli.h"
+#include "client/cli/client_caches.h"
 #include "client/cli/preload.h"
 #include "client/cli/summary.h"
 #include "client/cli/supervise.h"
@@ -166,7 +167,10 @@ static _Noreturn void launch(char **command, const struct run_reports *reports) 
     anchor_log_path();
     anchor_client_settings();
     allow_one_warning();
-    if (!preload_set_variables(&err)) {
+    struct list_builder variables = LIST_BUILDER_UP_TO(MIB);
+    bool is_preloaded = preload_set_variables(&variables, &err);
+    list_builder_free(&variables);
+    if (!is_preloaded) {
         log_line("warning: running without the cache%s: %s",
                  reports->trace.path ? " and without a trace" : "", err.text);
     } else if (report && !records_begin(&err)) {
@@ -191,16 +195,17 @@ static enum exit_status run(const struct arguments *arguments) {
         log_line("%s; give --trace another file", err.text);
         return EXIT_OTHER;
     }
+    if (has_flag(arguments, &flag_keep_client_caches)) client_caches_keep();
     launch(arguments->rest, &reports);
 }
 
 const struct command run_command = {
     .name = "run",
     .summary = "run an unmodified program, and its children, with the cache",
-    .synopsis = "kiln run [--summary | --json] [--trace FILE] [--] COMMAND [ARGUMENTS]",
+    .synopsis = "kiln run [--summary | --json] [OPTIONS] [--] COMMAND [ARGUMENTS]",
     .description =
         "Runs the command, and its children, with their NVRTC and nvJitLink calls going through "
-        "Kiln. The "
+        "Kiln, and with CuPy's own disk cache off unless a CUPY_CACHE_ variable is set. The "
         "compiler is the one that each program loads; an NVRTC that is linked statically is out "
         "of reach. KILN_LOG=1 shows each compile and link, and why it missed. If nothing can be "
         "cached, as "
@@ -208,6 +213,6 @@ const struct command run_command = {
         "It exits as the command does, with 127 if that is not found, and with 126 if it cannot "
         "be run. If the trace's file cannot be made, it exits with 3 and runs nothing.",
     .example = "kiln run --summary -- python train.py",
-    .flags = FLAGS(&flag_summary, &flag_json_summary, &flag_trace),
+    .flags = FLAGS(&flag_summary, &flag_json_summary, &flag_trace, &flag_keep_client_caches),
     .style = STYLE_WRAPPER,
     .run = run};

@@ -9,6 +9,11 @@ static bool is_missing(const struct import_slot *slot, void *context) {
     (void)context;
     /* The compiler's start files import these hooks, which are usually absent. */
     if (text_after(slot->name, "_ITM_") || text_equals(slot->name, "__gmon_start__")) return false;
+    /* Before glibc 2.34 these are in libpthread, and Kiln does without threads if that is absent.
+     */
+    if (text_equals(slot->name, "pthread_create") || text_equals(slot->name, "pthread_join") ||
+        text_equals(slot->name, "pthread_sigmask"))
+        return false;
     return !*slot->address;
 }
 

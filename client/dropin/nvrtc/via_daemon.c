@@ -41,20 +41,25 @@ static kiln_result *get_result(struct daemon_compile_args args, const struct tem
     return NULL;
 }
 
-/* An entry that `kiln warm` made has zeros for the hash in its name. The program's own entry is
- * looked up first. */
-static kiln_result *look_up_both_names(struct daemon_compile_args args,
-                                       const struct temp_rule *rule) {
-    struct error ignored;
+/* An entry that `kiln warm` made has zeros for the hash in its name. */
+static kiln_result *look_up_blank(struct daemon_compile_args args, struct temp_rule rule) {
     args.source.is_lookup_only = true;
-    kiln_result *result = get_result(args, rule, &ignored);
-    if (result) return result;
-    struct temp_rule blanked = *rule;
-    name_blank_hash(blanked.placeholder);
-    result = get_result(args, &blanked, &ignored);
+    name_blank_hash(rule.placeholder);
+    kiln_result *result = get_result(args, &rule, &(struct error){0});
     if (!result || !code_holds_blank_hash(&result->outputs)) return result;
     kiln_result_free(result);
     return NULL;
+}
+
+/* One request is enough, unless it misses and the daemon may have a blank entry. */
+static kiln_result *get_with_placeholder(const struct daemon_compile_args *args,
+                                         const struct temp_rule *rule, struct error *err) {
+    struct daemon_compile_args first = *args;
+    first.source.takes_blank = name_hash_length(rule->name) && !args->source.is_short;
+    kiln_result *result = get_result(first, rule, err);
+    if (result || !first.source.takes_blank || err->code != ERROR_NOT_FOUND) return result;
+    result = look_up_blank(*args, *rule);
+    return result ? result : get_result(*args, rule, err);
 }
 
 /* Uses the placeholder, unless the request or its result depends on the real directory: then it
@@ -71,8 +76,7 @@ static kiln_result *get_in_temp_dir(const struct daemon_compile_args *args,
     *ret_why = why_request_needs_temp_dir(rule, &texts);
     if (*ret_why) return get_result(*args, NULL, err);
 
-    kiln_result *result = name_hash_length(rule->name) ? look_up_both_names(*args, rule) : NULL;
-    if (!result) result = get_result(*args, rule, err);
+    kiln_result *result = get_with_placeholder(args, rule, err);
     if (result) *ret_why = why_result_needs_temp_dir(rule, &result->outputs);
     if (!*ret_why) return result;
 

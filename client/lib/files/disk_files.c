@@ -20,6 +20,14 @@ _Static_assert(offsetof(struct statx, stx_mnt_id) == STX_MNT_ID_OFFSET,
                "the kernel's layout is fixed");
 #endif
 
+/* Asking for the access time would make a network mount ask its server after each read. */
+#define WANTED_FIELDS ((STATX_BASIC_STATS & ~STATX_ATIME) | STATX_BTIME | STATX_MNT_ID_UNIQUE)
+
+/* On a network mount a cached status may be a minute old, and a fresh one is a call to the server.
+ */
+#define CACHED AT_STATX_SYNC_AS_STAT
+#define FRESH AT_STATX_FORCE_SYNC
+
 #define LOOP_MAJOR 7
 
 #define SETTLING_NS (FILE_SETTLING_MS * (NS_PER_SECOND / 1000))
@@ -59,16 +67,14 @@ static uint64_t mount_id_of(const struct statx *found) {
     return found->stx_mask & STATX_MNT_ID_UNIQUE ? id : 0;
 }
 
-/* On a network mount a plain stat may be a minute old, where an open is not. An empty path is for
- * the open file `dir` itself. */
-static struct file_stat stat_file(int dir, const char *path) {
-    int flags = *path ? 0 : AT_EMPTY_PATH;
+/* An empty path is for the open file `dir` itself. */
+static struct file_stat stat_file(int dir, const char *path, int flags) {
+    if (!*path) flags |= AT_EMPTY_PATH;
     struct statx found;
-    if (statx(dir, path, flags | AT_STATX_FORCE_SYNC,
-              STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID_UNIQUE, &found) < 0) {
+    if (statx(dir, path, flags, WANTED_FIELDS, &found) < 0) {
         bool forbidden = errno == EPERM || errno == ENOSYS || errno == EINVAL; /* old sandboxes */
         struct file_status status = {.error = (uint32_t)errno};
-        if (forbidden) status = status_by_fstatat(dir, path, flags);
+        if (forbidden) status = status_by_fstatat(dir, path, flags & ~FRESH);
         return (struct file_stat){status, .location = {dir, path, status.device, 0}};
     }
     uint64_t device = makedev(found.stx_dev_major, found.stx_dev_minor);
@@ -84,8 +90,8 @@ static struct file_stat stat_file(int dir, const char *path) {
 }
 
 /* An empty path names no file, though stat_file takes it for the open one. */
-static struct file_stat stat_path(int dir, const char *path) {
-    return *path ? stat_file(dir, path) : (struct file_stat){.status.error = ENOENT};
+static struct file_stat stat_path(int dir, const char *path, int flags) {
+    return *path ? stat_file(dir, path, flags) : (struct file_stat){.status.error = ENOENT};
 }
 
 /* A clock gives such times. Image builders and coarse file systems mostly give whole seconds. */
@@ -122,14 +128,22 @@ static bool tag_status(const struct file_stat *file, struct file_status *ret_sta
 }
 
 struct file_status disk_plain_status(int dir, const char *path) {
-    return stat_path(dir, path).status;
+    return stat_path(dir, path, FRESH).status;
 }
 
-struct file_status disk_status_in(int dir, const char *path) {
-    struct file_stat file = stat_path(dir, path);
+static struct file_status tagged_status(int dir, const char *path, int flags) {
+    struct file_stat file = stat_path(dir, path, flags);
     struct file_status status;
     tag_status(&file, &status);
     return status;
+}
+
+struct file_status disk_status_in(int dir, const char *path) {
+    return tagged_status(dir, path, FRESH);
+}
+
+struct file_status disk_link_status(const char *path) {
+    return tagged_status(AT_FDCWD, path, FRESH | AT_SYMLINK_NOFOLLOW);
 }
 
 struct file_status disk_status(const char *path) {
@@ -149,21 +163,26 @@ static bool uses_local_clock(const struct file_stat *file, struct file_system sy
     return file->has_birth_time && file->status.ctime_ns < now_ns - DAY_NS;
 }
 
-/* For a file that did not change while it was read, from `began_ns` on. */
-static uint32_t flags_of(const struct file_stat *file, int64_t began_ns) {
+/* For a file that did not change while it was read, from `began_ns` on. An installed file is not
+ * rewritten in place, so its server's clock is good enough. */
+static uint32_t flags_of(const struct file_stat *file, int64_t began_ns, bool is_installed) {
     struct file_system system = file_system_of(&file->location);
     int64_t ctime_ns = file->status.ctime_ns;
     if (system.kind == FILE_SYSTEM_IMAGE) return FILE_SETTLED;
+    bool is_old = ctime_ns < began_ns - SETTLING_NS;
+    if (is_installed && is_old) return FILE_SETTLED;
     if (!uses_local_clock(file, system, began_ns) || ctime_ns > began_ns) return FILE_STEADY;
-    return ctime_ns < began_ns - SETTLING_NS ? FILE_SETTLED : 0;
+    return is_old ? FILE_SETTLED : 0;
 }
 
 /* On entry `answer` has the status of the path. That status was tagged before the file was opened,
- * so that a tag is never newer than the content. */
-static void read_open_file(int fd, struct file_answer *answer, struct buffer *content) {
+ * so that a tag is never newer than the content. Only the status before the read needs to be fresh:
+ * a later write from another machine gives the file a status that differs from it for good. */
+static void read_open_file(int fd, bool is_installed, struct file_answer *answer,
+                           struct buffer *content) {
     int64_t began_ns = clock_wall_ns();
     struct file_status of_path = answer->status;
-    struct file_stat before = stat_file(fd, "");
+    struct file_stat before = stat_file(fd, "", is_installed ? CACHED : FRESH);
     bool is_tagged = tag_status(&before, &answer->status);
     if (!S_ISREG(answer->status.mode)) return;
     errno = EFBIG;
@@ -172,25 +191,38 @@ static void read_open_file(int fd, struct file_answer *answer, struct buffer *co
         return;
     }
     answer->content = buffer_slice(content);
-    struct file_status after = stat_file(fd, "").status;
+    struct file_status after = stat_file(fd, "", CACHED).status;
     if (is_tagged && file_status_equals(&of_path, &answer->status) &&
         file_status_equals(&before.status, &after) && after.size == content->size)
-        answer->flags = flags_of(&before, began_ns);
+        answer->flags = flags_of(&before, began_ns, is_installed);
 }
 
-struct file_answer disk_read(int dir, const char *path, struct buffer *content) {
-    struct file_answer answer = {.status = disk_status_in(dir, path)};
+static struct file_answer read_path(int dir, const char *path, bool is_installed,
+                                    struct buffer *content) {
+    struct file_answer answer = {.status = tagged_status(dir, path, CACHED)};
     if (content->error) buffer_free(content);
     content->size = 0;
     if (!S_ISREG(answer.status.mode)) return answer;
     /* Non-blocking, in case the file has just become a FIFO. */
     int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (fd < 0)
-        answer.read_error = (uint32_t)errno;
-    else
-        read_open_file(fd, &answer, content);
-    fd_close(&fd);
+    if (fd >= 0) {
+        read_open_file(fd, is_installed, &answer, content);
+        fd_close(&fd);
+        return answer;
+    }
+    /* The cached status may be that of a file that another machine has deleted. */
+    uint32_t cause = (uint32_t)errno;
+    answer.status = tagged_status(dir, path, FRESH);
+    if (S_ISREG(answer.status.mode)) answer.read_error = cause;
     return answer;
+}
+
+struct file_answer disk_read(int dir, const char *path, struct buffer *content) {
+    return read_path(dir, path, false, content);
+}
+
+struct file_answer disk_read_installed(const char *path, struct buffer *content) {
+    return read_path(AT_FDCWD, path, true, content);
 }
 
 uint32_t disk_absent_length(int dir, const char *path) {
@@ -199,7 +231,7 @@ uint32_t disk_absent_length(int dir, const char *path) {
     if (!text_format(parent, sizeof parent, "%s", path)) return 0;
     for (char *slash; (slash = strrchr(parent, '/')) && slash != parent;) {
         *slash = '\0';
-        if (disk_plain_status(dir, parent).error != ENOENT) break;
+        if (stat_path(dir, parent, CACHED).status.error != ENOENT) break;
         length = (uint32_t)(slash - parent);
     }
     return length;

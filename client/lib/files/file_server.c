@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "client/lib/files/disk_files.h"
 #include "client/lib/files/file_system.h"
+#include "client/lib/files/installed.h"
 #include "client/lib/pathmap/request_map.h"
 #include "proto/limits.h"
 
@@ -26,8 +27,9 @@ struct stat_batch {
     int cwd, fd;
     const char *path; /* its first `length` bytes name the directory `fd`, with a slash */
     size_t length;
-    struct text_list ahead;
-    const char *ahead_path; /* LOOK_AHEAD paths from the current one, or NULL */
+    struct text_list later, ahead; /* the paths after the current one, and after `ahead_path` */
+    const char *ahead_path;        /* LOOK_AHEAD paths from the current one, or NULL */
+    struct installed_dirs installed;
 };
 
 /* Opens the directory that the paths up to `ahead_path` share, if that saves more than it costs. */
@@ -53,6 +55,8 @@ static void move_closer(struct stat_batch *batch, const char *path) {
 }
 
 static struct file_status stat_batch_status(struct stat_batch *batch, const char *path) {
+    struct file_status status;
+    if (installed_status(&batch->installed, path, batch->later, &status)) return status;
     if (strncmp(path, batch->path, batch->length) != 0) {
         fd_close(&batch->fd);
         batch->length = 0;
@@ -133,14 +137,17 @@ static struct file_answer answer_for(const struct file_source *headers, struct s
         answer_from_memory(headers, path, &answer))
         return with_content ? answer : (struct file_answer){.status = answer.status};
     if (!with_content) return (struct file_answer){.status = stat_batch_status(batch, path)};
-    answer = disk_read(batch->cwd, path, content);
+    bool is_installed = installed_read(&batch->installed, path, content, &answer);
+    if (!is_installed) answer = disk_read(batch->cwd, path, content);
     /* A header that cannot be decoded goes as it is, for the compiler to complain of. */
     if (headers->cleans_text && answer.content.size) {
         if (!encoding_normalize(content) && errno == ENOMEM) answer.read_error = ENOMEM;
         answer.content = buffer_slice(content);
     }
     /* A callback can have headers under a directory that the disk lacks. */
-    if (answer.status.error == ENOENT && !headers->find && !headers->override)
+    if (headers->find || headers->override)
+        answer.absent_length = 0;
+    else if (answer.status.error == ENOENT && !is_installed)
         answer.absent_length = disk_absent_length(batch->cwd, path);
     return answer;
 }
@@ -166,13 +173,18 @@ bool serve_files(const struct file_source *headers, const struct frame *question
     bool is_out_of_memory = restored.items.error;
     file_systems_refresh();
     int dir = open_cwd(headers->cwd);
-    struct stat_batch batch = {.cwd = dir, .fd = -1, .path = "", .ahead = paths};
+    struct stat_batch batch = {.cwd = dir,
+                               .fd = -1,
+                               .path = "",
+                               .ahead = paths,
+                               .installed = installed_dirs_of(headers->toolkit_options)};
     for (int i = 1; i < LOOK_AHEAD; i++) list_next(&batch.ahead);
     buffer_reserve(reply, (size_t)paths.count * FILE_ANSWER_MIN_SIZE);
     buffer_u32(reply, 0);
     for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
         batch.ahead_path = list_next(&batch.ahead);
         const char *path = list_next(&paths);
+        batch.later = paths;
         const char *asked = uses_base_rules ? list_next(&questions) : path;
         struct file_answer answer =
             answer_for(headers, &batch, asked, path, with_content, &content);

@@ -21,6 +21,8 @@ struct file_source {
     bool cleans_text;
     const char *cwd; /* where the request was made, if the process may have left; else NULL */
 
+    struct text_list toolkit_options; /* which name its include directories */
+
     /* May be NULL. The questions are spelled with its placeholders, and the answers may show that
      * the request is path-dependent. */
     struct path_map *path_map;

@@ -7,7 +7,6 @@ as in a notebook, call `enable()` before the first kernel is compiled.
 from __future__ import annotations
 
 import dataclasses
-import functools
 import importlib.util
 import threading
 import warnings
@@ -26,6 +25,7 @@ _TOO_LATE = (
 )
 
 _enabling = threading.Lock()
+_first_result: tuple[Enabled, str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,14 +42,19 @@ class Enabled:
         return self.is_on
 
 
-def enable() -> Enabled:
+def enable(*, keep_client_caches: bool = False) -> Enabled:
     """Sends this process's NVRTC and nvJitLink calls through Kiln, and those of its children.
 
     It may come before or after the imports. It warns if a kernel has been compiled already, or if
     Kiln cannot be turned on, and raises nothing. Calling it again changes nothing.
+
+    It turns off CuPy's own disk cache, which does not notice an edited header, unless
+    `keep_client_caches` is true or one of CuPy's cache variables is set.
     """
+    global _first_result
     with _enabling:
-        enabled, warning = _enable_once()
+        _first_result = _first_result or _enable(keep_client_caches)
+        enabled, warning = _first_result
     if warning:
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
     return enabled
@@ -70,11 +75,10 @@ def get_library_dir() -> str:
     return str(_install.prefix() / "lib")
 
 
-@functools.cache
-def _enable_once() -> tuple[Enabled, str]:
+def _enable(keep_client_caches: bool) -> tuple[Enabled, str]:
     """Returns the result, and the warning that goes with it, if any."""
     try:
-        was_late = _dropin.attach()
+        was_late = _dropin.attach(keep_client_caches)
     except _dropin.Disabled:
         return Enabled(is_on=False), ""
     except (OSError, RuntimeError, ValueError) as error:

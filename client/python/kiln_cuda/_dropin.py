@@ -13,10 +13,11 @@ class Disabled(Exception):
     """KILN_DISABLE is on."""
 
 
-def attach() -> bool:
+def attach(keep_client_caches: bool) -> bool:
     """Returns whether NVRTC has compiled already, without Kiln."""
     loaded = _already_loaded()
-    variables_for_children = {} if loaded else _install.ask("env")
+    flags = ["--keep-client-caches"] if keep_client_caches else []
+    variables = {} if loaded else _install.ask("env", *flags)
     dropin = loaded or ctypes.CDLL(str(_install.prefix() / _install.DROPIN), os.RTLD_GLOBAL)
     if not hasattr(dropin, "kiln_dropin_attach"):
         if loaded:
@@ -36,7 +37,7 @@ def attach() -> bool:
         raise Disabled
     if failure:
         raise RuntimeError(failure.decode())
-    os.environ.update(variables_for_children)
+    os.environ.update(variables)
     return has_compiled.value
 
 

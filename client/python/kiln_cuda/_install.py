@@ -27,10 +27,10 @@ def command() -> str:
     return str(prefix() / "bin/kiln")
 
 
-def ask(subcommand: str) -> dict[str, Any]:
-    """What `kiln SUBCOMMAND --json` prints."""
+def ask(subcommand: str, *flags: str) -> dict[str, Any]:
+    """What `kiln SUBCOMMAND --json FLAGS` prints."""
     ran = subprocess.run(
-        [command(), subcommand, "--json"],
+        [command(), subcommand, "--json", *flags],
         check=False,
         stdin=subprocess.DEVNULL,
         capture_output=True,
