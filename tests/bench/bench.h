@@ -2,6 +2,7 @@
  * the ratios mean anything on another machine. docs/internals/benchmarks.md has the method. */
 #pragma once
 
+#include <inttypes.h>
 #include <kiln.h>
 #include <stdio.h>
 #include <sys/types.h>
@@ -123,6 +124,7 @@ void echo_finish(struct echo *echo);
 #define CUPY_WORKLOAD(count) \
     CUPY_PYTHON, (TEST_SOURCE "/tests/clients/cupy_workload.py"), "--count", count
 void time_workload(const char *const argv[], struct bench_side *all, struct bench_side *first);
+const char *cupy_packages(void); /* the site-packages of CUPY_PYTHON */
 
 /* The sections. */
 void measure_hits(void);
@@ -133,6 +135,9 @@ void measure_misses(void);
 void measure_shapes(void);
 void measure_tvm(void);
 void measure_cupy(void);
+void measure_cupy_edit(void);
+void measure_cupy_warm(void);
+void measure_ahead(void);
 void measure_pipelines(void);
 void measure_gemm(void);
 void measure_scale(void);

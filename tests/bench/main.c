@@ -83,25 +83,29 @@ static void enter_own_dir(void) {
     setenv("CUDA_CACHE_DISABLE", "1", 1);
 }
 
+/* A section that times single requests must know the outcome of each, and so has no guesses. */
 static const struct {
     const char *name;
     void (*measure)(void);
-    bool only_by_name;
+    bool only_by_name, compiles_ahead;
 } sections[] = {
-    {"hits", measure_hits, false},
-    {"peers", measure_peers, false},
-    {"starts", measure_starts, false},
-    {"load", measure_load, false},
-    {"misses", measure_misses, false},
-    {"shapes", measure_shapes, false},
-    {"tvm", measure_tvm, false},
-    {"cupy", measure_cupy, false},
-    {"pipelines", measure_pipelines, false},
-    {"gemm", measure_gemm, true},
-    {"scale", measure_scale, false},
-    {"turns", measure_turns, false},
-    {"remote", measure_remote, false},
-    {"wheel", measure_wheel, true},
+    {"hits", measure_hits, .compiles_ahead = true},
+    {"peers", measure_peers, .compiles_ahead = true},
+    {"starts", measure_starts, .compiles_ahead = true},
+    {"load", .measure = measure_load},
+    {"misses", .measure = measure_misses},
+    {"shapes", .measure = measure_shapes},
+    {"tvm", .measure = measure_tvm},
+    {"cupy", measure_cupy, .compiles_ahead = true},
+    {"cupy-warm", measure_cupy_warm, .compiles_ahead = true},
+    {"cupy-edit", measure_cupy_edit, .compiles_ahead = true},
+    {"ahead", measure_ahead, .compiles_ahead = true},
+    {"pipelines", measure_pipelines, .compiles_ahead = true},
+    {"gemm", measure_gemm, .only_by_name = true, .compiles_ahead = true},
+    {"scale", .measure = measure_scale},
+    {"turns", .measure = measure_turns},
+    {"remote", .measure = measure_remote},
+    {"wheel", measure_wheel, .only_by_name = true, .compiles_ahead = true},
 };
 
 static unsigned choose_sections(int argc, char **argv) {
@@ -111,9 +115,9 @@ static unsigned choose_sections(int argc, char **argv) {
     for (int word = 1; word < argc; word++) {
         size_t i = 0;
         while (i < COUNT_OF(sections) && !text_equals(argv[word], sections[i].name)) i++;
-        require(i < COUNT_OF(sections),
-                "the sections are hits, peers, starts, load, misses, "
-                "shapes, tvm, cupy, pipelines, gemm, scale, turns, remote and wheel");
+        require(i < COUNT_OF(sections), "the sections are hits, peers, starts, load, misses, "
+                                        "shapes, tvm, cupy, cupy-warm, cupy-edit, ahead, "
+                                        "pipelines, gemm, scale, turns, remote and wheel");
         chosen |= 1U << i;
     }
     return chosen;
@@ -133,6 +137,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         if (!(chosen >> i & 1)) continue;
         use_cache(sections[i].name);
+        setenv("KILN_COMPILE_AHEAD", sections[i].compiles_ahead ? "1" : "0", 1);
         sections[i].measure();
         stop_daemon();
     }

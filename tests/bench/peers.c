@@ -10,7 +10,8 @@
 static void measure_python(const char *work, const char *python, const char *mode, const char *peer,
                            int count, double target) {
     struct bench_side ours = {.name = "Kiln's drop-in"}, theirs = {.name = peer};
-    struct timed_child child = child_start(ARGV(KILN, "run", python, PEERS, mode));
+    struct timed_child child =
+        child_start(ARGV(KILN, "run", "--keep-client-caches", python, PEERS, mode));
     child_time(&child, "kiln", count, NULL);
     uint64_t hits = daemon_stat("hits");
     for (int turn = 0; turn < 30; turn++) {

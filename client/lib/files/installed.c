@@ -80,7 +80,7 @@ static void remember(struct slice path, struct finding finding) {
 
 struct installed_dirs installed_dirs_of(struct text_list toolkit_options) {
     const char *extra = setting_text(SETTING_INSTALLED_DIRS);
-    return (struct installed_dirs){!extra || env_switch_is_on(extra), extra, toolkit_options};
+    return (struct installed_dirs){!extra || env_switch_is_on(extra), extra, toolkit_options, {0}};
 }
 
 /* These two go by the path's letters. They return the length of its root, or 0. */
@@ -178,9 +178,10 @@ static struct finding walk(const struct installed_dirs *dirs, const char *path, 
     return finding;
 }
 
-/* Returns the length of the path's root, or 0 unless that is installed and on a network mount. */
+/* Returns the length of the path's root, or 0 if it has none. */
 static size_t find_root(const struct installed_dirs *dirs, const char *path,
                         struct finding *ret_root) {
+    *ret_root = (struct finding){0};
     if (!dirs->is_on || *path != '/') return 0;
     size_t length = package_root_length(dirs, path);
     const char *include = length ? NULL : strstr(path, INCLUDE);
@@ -192,19 +193,20 @@ static size_t find_root(const struct installed_dirs *dirs, const char *path,
         *ret_root = examine_root(dirs, dir, extra_root_length(dirs->extra, path));
         remember(start_of(path, length), *ret_root);
     }
-    return ret_root->is_installed ? length : 0;
+    return length;
 }
 
 static struct finding find(const struct installed_dirs *dirs, const char *path) {
     struct finding root, finding;
     size_t length = find_root(dirs, path, &root);
-    if (!length) return (struct finding){0};
+    if (!root.is_installed) return root;
     return recall(slice_of_text(path), &finding) ? finding : walk(dirs, path, length, root);
 }
 
 static bool is_unexamined(const struct installed_dirs *dirs, const char *path) {
     struct finding finding;
-    return find_root(dirs, path, &finding) && !recall(slice_of_text(path), &finding);
+    find_root(dirs, path, &finding);
+    return finding.is_installed && !recall(slice_of_text(path), &finding);
 }
 
 /* A kernel may have hundreds of headers, and nearly all of a check is waiting for the server. */
@@ -241,10 +243,16 @@ static void examine_in_parallel(const struct installed_dirs *dirs, struct text_l
     list_builder_free(&unexamined);
 }
 
-bool installed_status(const struct installed_dirs *dirs, const char *path, struct text_list later,
+bool installed_status(struct installed_dirs *dirs, const char *path, struct text_list later,
                       struct file_status *ret_status) {
+    struct slice other = dirs->other_root;
+    if (other.size && strncmp(path, (const char *)other.at, other.size) == 0) return false;
     struct finding finding;
-    if (!find_root(dirs, path, &finding)) return false;
+    size_t length = find_root(dirs, path, &finding);
+    if (!finding.is_installed) {
+        if (length) dirs->other_root = start_of(path, length + strlen("/"));
+        return false;
+    }
     if (is_unexamined(dirs, path)) examine_in_parallel(dirs, later);
     finding = find(dirs, path);
     *ret_status = finding.status;

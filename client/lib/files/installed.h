@@ -13,10 +13,12 @@
 
 #include "proto/files.h"
 
+/* For one batch of paths. */
 struct installed_dirs {
     bool is_on;
     const char *extra;                /* joined by colons; may be NULL */
     struct text_list toolkit_options; /* -I and a directory, each */
+    struct slice other_root; /* the start of the latest path whose root is local or a user's */
 };
 
 /* As the settings are now. Both lists are borrowed. */
@@ -24,7 +26,7 @@ struct installed_dirs installed_dirs_of(struct text_list toolkit_options);
 
 /* `later` has the paths that will be asked about next. Those that need the server are checked now,
  * on a few threads that end before this returns. */
-bool installed_status(const struct installed_dirs *dirs, const char *path, struct text_list later,
+bool installed_status(struct installed_dirs *dirs, const char *path, struct text_list later,
                       struct file_status *ret_status);
 
 /* As disk_read, and sets the answer's `absent_length`. */
