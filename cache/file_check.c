@@ -20,21 +20,40 @@ void file_check_end(struct file_check *check) {
     *check = (struct file_check){0};
 }
 
+/* `digest` may be NULL. */
+static enum file_check_step mismatch(struct file_check *check, enum reason reason,
+                                     const struct dep *dep, const struct file_status *status,
+                                     const struct digest *digest) {
+    check->reason = reason;
+    check->path = dep->path;
+    check->seen =
+        (struct seen_file){*status, digest != NULL, digest ? *digest : (struct digest){0}};
+    return FILE_CHECK_MISMATCH;
+}
+
+/* `digest` is that of the file's content, or NULL if that is not known. */
+static enum reason compare_dep(const struct dep *dep, const struct file_status *status,
+                               const struct digest *digest) {
+    enum reason reason = dep_compare_status(dep, status);
+    if (reason || !digest || dep->kind != DEP_CONTENT) return reason;
+    return digest_equals(digest, &dep->digest) ? REASON_NONE : REASON_FILE_CHANGED;
+}
+
 enum file_check_step file_check_begin(struct file_check *check, struct entry *entry,
                                       struct stat_cache *stat_cache, uint64_t scope) {
+    /* A header that is being edited leaves an entry for each of its versions. */
+    const struct dep *suspect =
+        check->reason ? deps_find(&entry->deps->set, check->path, strlen(check->path)) : NULL;
+    struct seen_file seen = check->seen;
+    const struct digest *digest = seen.has_digest ? &seen.digest : NULL;
     entry_ref(entry);
     file_check_end(check);
     *check = (struct file_check){.entry = entry, .stat_cache = stat_cache, .scope = scope};
+    enum reason reason = suspect ? compare_dep(suspect, &seen.status, digest) : REASON_NONE;
+    if (reason) return mismatch(check, reason, suspect, &seen.status, digest);
     if (!entry->deps->set.count) return FILE_CHECK_MATCH;
     check->question = block_ref(entry->deps->stat_request);
     return FILE_CHECK_STAT;
-}
-
-static enum file_check_step mismatch(struct file_check *check, enum reason reason,
-                                     const struct dep *dep) {
-    check->reason = reason;
-    check->path = dep->path;
-    return FILE_CHECK_MISMATCH;
 }
 
 static const struct dep *dep_to_read(const struct file_check *check, uint32_t position) {
@@ -57,21 +76,18 @@ static enum file_check_step compare_statuses(struct file_check *check,
     const struct dep_set *set = &check->entry->deps->set;
     for (uint32_t i = 0; i < set->count; i++) {
         const struct dep *dep = &set->deps[i];
-        enum reason reason = dep_compare_status(dep, &statuses[i]);
-        if (reason) return mismatch(check, reason, dep);
-        if (!dep_needs_reading(dep)) continue;
         const struct digest *known = NULL;
         if (dep->kind == DEP_CONTENT)
             known = stat_cache_get(check->stat_cache, check->scope, dep->path_hash, &statuses[i]);
-        if (!known)
-            check->to_read[check->to_read_count++] = i;
-        else if (!digest_equals(known, &dep->digest))
-            return mismatch(check, REASON_FILE_CHANGED, dep);
+        enum reason reason = compare_dep(dep, &statuses[i], known);
+        if (reason) return mismatch(check, reason, dep, &statuses[i], known);
+        if (!known && dep_needs_reading(dep)) check->to_read[check->to_read_count++] = i;
     }
     uint32_t *same_as = must(deps_find_aliases(statuses, set->count)), i = 0;
     while (i < set->count && same_as[i] == set->deps[i].same_as) i++;
     free(same_as);
-    if (i < set->count) return mismatch(check, REASON_FILE_ALIASED, &set->deps[i]);
+    if (i < set->count)
+        return mismatch(check, REASON_FILE_ALIASED, &set->deps[i], &statuses[i], NULL);
     return read_the_rest(check);
 }
 
@@ -114,7 +130,8 @@ enum file_check_step file_check_compare(struct file_check *check, int64_t asked_
         const struct dep *dep = dep_to_read(check, check->read_count++);
         stat_cache_put(check->stat_cache, &read, dep->path_hash, &file, &check->digests[i]);
         enum reason reason = dep_compare_read(dep, &file, &check->digests[i]);
-        if (reason && !check->reason) mismatch(check, reason, dep);
+        if (reason && !check->reason)
+            mismatch(check, reason, dep, &file.status, file.read_error ? NULL : &check->digests[i]);
     }
     free_answer(check);
     return check->reason ? FILE_CHECK_MISMATCH : read_the_rest(check);

@@ -16,12 +16,19 @@ enum file_check_step {
     FILE_CHECK_MALFORMED, /* the answer does not fit the question */
 };
 
+struct seen_file {
+    struct file_status status;
+    bool has_digest;
+    struct digest digest;
+};
+
 /* Starts zeroed. */
 struct file_check {
     struct entry *entry;
     struct block *question;
     enum reason reason;
-    const char *path; /* points into the entry's dependency set */
+    const char *path;      /* points into the entry's dependency set */
+    struct seen_file seen; /* what the client has at that path */
 
     struct stat_cache *stat_cache;
     uint64_t scope;
@@ -35,7 +42,8 @@ struct file_check {
 };
 
 /* Ends any earlier check, and takes a reference to the entry. `scope` is the stat cache's. Returns
- * FILE_CHECK_STAT, or FILE_CHECK_MATCH for an entry that depends on no files. */
+ * FILE_CHECK_STAT, or FILE_CHECK_MATCH for an entry that depends on no files, or
+ * FILE_CHECK_MISMATCH if the file that ruled out the earlier check's entry rules out this one. */
 enum file_check_step file_check_begin(struct file_check *check, struct entry *entry,
                                       struct stat_cache *stat_cache, uint64_t scope);
 enum file_check_step file_check_feed(struct file_check *check, struct block *answer);

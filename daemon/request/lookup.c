@@ -223,10 +223,7 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
     enter(request, REQUEST_CHECKING);
     request->outcome = outcome;
     struct stat_cache *stat_cache = &input->tenant->stat_cache;
-    if (file_check_begin(&request->check, entry, stat_cache, input->scope) == FILE_CHECK_MATCH)
-        reply_with_checked_entry(request);
-    else
-        ask_for_stats(request);
+    take_check_step(request, file_check_begin(&request->check, entry, stat_cache, input->scope));
 }
 
 /* REQUEST_LOADING: get the key's entries from the next database that has any. */
@@ -375,6 +372,7 @@ static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome
 static void wait_for_compile(struct request *request) {
     const struct client *client = request->client;
     enter(request, REQUEST_WAITING);
+    file_check_end(&request->check); /* what it has seen will be old by the job's end */
     scheduler_submit(client->scheduler, &request->waiter);
     if (client->events->waits) client->events->waits(client->owner, request);
 }
