@@ -26,8 +26,8 @@ static enum file_check_step mismatch(struct file_check *check, enum reason reaso
                                      const struct digest *digest) {
     check->reason = reason;
     check->path = dep->path;
-    check->seen =
-        (struct seen_file){*status, digest != NULL, digest ? *digest : (struct digest){0}};
+    check->seen = (struct seen_file){.status = *status, .has_digest = digest != NULL};
+    if (digest) check->seen.digest = *digest;
     return FILE_CHECK_MISMATCH;
 }
 

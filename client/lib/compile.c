@@ -10,6 +10,7 @@
 #include "client/lib/result.h"
 #include "client/lib/toolkit/bundled_headers.h"
 #include "proto/environment.h"
+#include "proto/fingerprint.h"
 #include "proto/limits.h"
 #include "proto/run_record.h"
 #include "proto/tools/options.h"
@@ -73,6 +74,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
         request_map_encode(&ret_prepared->map,
                            (struct mappable_dirs){source->temp_rule, bundled_dir}, request,
                            &ret_prepared->payload);
+    ret_prepared->files.options_tag = fingerprint_of(request.options.items);
     ret_prepared->files.path_map = &ret_prepared->map.paths;
     list_builder_free(&environment);
     list_builder_free(&options);

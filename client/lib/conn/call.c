@@ -8,10 +8,12 @@
 static _Thread_local bool was_refused;
 
 static bool answer_question(const struct daemon_conn *conn, const struct file_source *files,
-                            const struct frame *question, struct error *err) {
+                            const struct early_statuses *early, const struct frame *question,
+                            struct error *err) {
     /* A question with id 0 is about a guess, whose headers must not make this request
      * path-dependent. */
     struct file_source source = *files;
+    source.early = early;
     struct path_map map;
     if (!question->id && files->path_map) {
         map = *files->path_map;
@@ -37,15 +39,21 @@ static bool next_frame(struct inbox *inbox, const struct stream *stream, struct 
     }
 }
 
+/* The next kernel of a program mostly has the headers of the last. */
+static struct early_statuses stat_likely_paths(struct pooled_conn *pooled,
+                                               const struct file_source *files) {
+    if (!pooled->last_stat || !files || files->options_tag != pooled->last_options_tag)
+        return (struct early_statuses){0};
+    struct reader in = reader_of(block_slice(pooled->last_stat));
+    return stat_early(files, reader_list(&in), pooled->conn.stream.in);
+}
+
 /* Returns whether the request was answered, with a reply or with `err`. If not, the connection is
- * of no more use. */
-static bool call_on(struct pooled_conn *pooled, struct inbox *inbox, const struct daemon_call *call,
-                    struct block **ret_reply, struct error *err) {
-    const struct daemon_conn *conn = &pooled->conn;
-    if (!daemon_conn_accepts(conn, call->opcode, buffer_slice(call->payload), err)) return true;
-    uint32_t id = pooled_conn_next_id(pooled);
-    if (!daemon_conn_send(conn, call->opcode, id, call->payload, err)) return false;
-    for (struct frame frame; next_frame(inbox, &conn->stream, &frame, err);) {
+ * of no more use. `*ret_stat` is set to the first question, if that is an OP_STAT. */
+static bool await_reply(const struct daemon_conn *conn, struct inbox *inbox, uint32_t id,
+                        const struct daemon_call *call, const struct early_statuses *early,
+                        struct block **ret_stat, struct block **ret_reply, struct error *err) {
+    for (struct frame frame; next_frame(inbox, &conn->stream, &frame, err); early = NULL) {
         if (frame.id == id && frame.opcode == call->reply_opcode) {
             *ret_reply = frame.payload;
             return true;
@@ -54,13 +62,31 @@ static bool call_on(struct pooled_conn *pooled, struct inbox *inbox, const struc
         if (frame.opcode == OP_ERROR)
             error_decode(block_slice(frame.payload), err);
         else if ((frame.id == id || !frame.id) && is_question && call->files)
-            goes_on = answer_question(conn, call->files, &frame, err);
+            goes_on = answer_question(conn, call->files, early, &frame, err);
         else
             error_set(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame.opcode);
+        if (goes_on && early && frame.opcode == OP_STAT) *ret_stat = block_ref(frame.payload);
         block_unref(frame.payload);
         if (!goes_on) return frame.id == id && frame.opcode == OP_ERROR;
     }
     return false;
+}
+
+/* Returns as await_reply does. */
+static bool call_on(struct pooled_conn *pooled, struct inbox *inbox, const struct daemon_call *call,
+                    struct block **ret_reply, struct error *err) {
+    const struct daemon_conn *conn = &pooled->conn;
+    if (!daemon_conn_accepts(conn, call->opcode, buffer_slice(call->payload), err)) return true;
+    uint32_t id = pooled_conn_next_id(pooled);
+    if (!daemon_conn_send(conn, call->opcode, id, call->payload, err)) return false;
+    struct early_statuses early = stat_likely_paths(pooled, call->files);
+    struct block *stat = NULL;
+    bool was_answered = await_reply(conn, inbox, id, call, &early, &stat, ret_reply, err);
+    buffer_free(&early.answers);
+    block_unref(pooled->last_stat);
+    pooled->last_stat = stat;
+    if (stat) pooled->last_options_tag = call->files->options_tag;
+    return was_answered;
 }
 
 /* A daemon that is stopping replies with ERROR_DAEMON. A daemon that has no memory for a frame

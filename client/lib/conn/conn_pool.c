@@ -59,6 +59,7 @@ static void destroy(struct pooled_conn *pooled) {
     close_intact_descriptors(pooled);
     unlock();
     daemon_conn_close(&pooled->conn);
+    block_unref(pooled->last_stat);
     free(pooled);
 }
 

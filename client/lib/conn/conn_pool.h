@@ -8,6 +8,10 @@ struct pooled_conn {
     struct daemon_conn conn;
     uint32_t last_id;
 
+    /* The paths that the latest call was first asked to stat, and that call's options_tag. */
+    struct block *last_stat; /* may be NULL */
+    uint64_t last_options_tag;
+
     struct connect_options options; /* for which the connection was made */
     uint64_t fingerprint;
     uint64_t in_inode, out_inode; /* to notice that the program has reused a descriptor */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +18,10 @@
 /* Opening and closing a directory costs as much as walking about this many names. */
 #define OPEN_COST_IN_NAMES 48
 #define LOOK_AHEAD 12
+
+/* About as many paths as can be checked in one round trip to the daemon. */
+#define MAX_EARLY_PATHS 128
+#define PATHS_PER_POLL 8
 
 /* A reply to OP_READ stops growing here, and the daemon asks again for the rest. */
 #define REPLY_BUDGET (8 * MIB)
@@ -158,6 +163,66 @@ static int open_cwd(const char *cwd) {
     return open(cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+static struct stat_batch stat_batch_begin(const struct file_source *headers,
+                                          struct text_list paths) {
+    file_systems_refresh();
+    struct stat_batch batch = {.cwd = open_cwd(headers->cwd),
+                               .fd = -1,
+                               .path = "",
+                               .later = paths,
+                               .ahead = paths,
+                               .installed = installed_dirs_of(headers->toolkit_options)};
+    for (int i = 1; i < LOOK_AHEAD; i++) list_next(&batch.ahead);
+    return batch;
+}
+
+static const char *stat_batch_next(struct stat_batch *batch) {
+    batch->ahead_path = list_next(&batch->ahead);
+    return list_next(&batch->later);
+}
+
+static void stat_batch_end(struct stat_batch *batch) {
+    fd_close(&batch->fd);
+    fd_close(&batch->cwd);
+}
+
+/* A callback or a placeholder makes an answer depend on the request, and may have side effects. */
+static bool answers_from_disk_alone(const struct file_source *headers) {
+    const struct path_map *map = headers->path_map;
+    return !headers->find && !headers->override &&
+           !(map && (map->temp_rule || map->uses_base_rules));
+}
+
+struct early_statuses stat_early(const struct file_source *headers, struct text_list paths,
+                                 int fd) {
+    struct early_statuses early = {paths, BUFFER_UP_TO(MAX_EARLY_PATHS * FILE_ANSWER_MIN_SIZE)};
+    if (!answers_from_disk_alone(headers) || !buffer_reserve(&early.answers, early.answers.limit))
+        return early;
+    struct stat_batch batch = stat_batch_begin(headers, paths);
+    for (uint32_t count = 1; batch.later.count && count <= MAX_EARLY_PATHS; count++) {
+        const char *path = stat_batch_next(&batch);
+        struct file_answer answer = answer_for(headers, &batch, path, path, false, NULL);
+        file_answer_encode(&early.answers, &answer);
+        if (count % PATHS_PER_POLL == 0 && poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0)) break;
+    }
+    stat_batch_end(&batch);
+    return early;
+}
+
+/* Answers the first of `*paths`, as far as they are the early ones. Returns how many those are. */
+static uint32_t take_early(const struct early_statuses *early, struct text_list *paths,
+                           struct buffer *reply) {
+    struct text_list known = early->paths, rest = *paths;
+    size_t size = 0;
+    while (size < early->answers.size && rest.count &&
+           text_equals(list_next(&known), list_next(&rest))) {
+        *paths = rest;
+        size += FILE_ANSWER_MIN_SIZE;
+    }
+    buffer_append(reply, early->answers.at, size);
+    return (uint32_t)(size / FILE_ANSWER_MIN_SIZE);
+}
+
 bool serve_files(const struct file_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err) {
     struct reader in = reader_of(block_slice(question->payload));
@@ -171,20 +236,12 @@ bool serve_files(const struct file_source *headers, const struct frame *question
     struct buffer content = BUFFER_UP_TO(LIMIT_HEADER);
     uint32_t count = 0;
     bool is_out_of_memory = restored.items.error;
-    file_systems_refresh();
-    int dir = open_cwd(headers->cwd);
-    struct stat_batch batch = {.cwd = dir,
-                               .fd = -1,
-                               .path = "",
-                               .ahead = paths,
-                               .installed = installed_dirs_of(headers->toolkit_options)};
-    for (int i = 1; i < LOOK_AHEAD; i++) list_next(&batch.ahead);
     buffer_reserve(reply, (size_t)paths.count * FILE_ANSWER_MIN_SIZE);
     buffer_u32(reply, 0);
-    for (; paths.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
-        batch.ahead_path = list_next(&batch.ahead);
-        const char *path = list_next(&paths);
-        batch.later = paths;
+    if (headers->early && !with_content) count = take_early(headers->early, &paths, reply);
+    struct stat_batch batch = stat_batch_begin(headers, paths);
+    for (; batch.later.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
+        const char *path = stat_batch_next(&batch);
         const char *asked = uses_base_rules ? list_next(&questions) : path;
         struct file_answer answer =
             answer_for(headers, &batch, asked, path, with_content, &content);
@@ -195,8 +252,7 @@ bool serve_files(const struct file_source *headers, const struct frame *question
     }
     if (!reply->error) store_u32(reply->at, count);
     buffer_free(&content);
-    fd_close(&batch.fd);
-    fd_close(&dir);
+    stat_batch_end(&batch);
     list_builder_free(&restored);
     return !is_out_of_memory || fail_memory(err);
 }

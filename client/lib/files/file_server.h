@@ -15,6 +15,12 @@
  * the callback hear each include by its bare name. */
 #define CALLBACK_DIR "/kiln-callback"
 
+/* Statuses that were fetched after a request was sent, and before its first question came. */
+struct early_statuses {
+    struct text_list paths;
+    struct buffer answers; /* FILE_ANSWER_MIN_SIZE bytes for each of the first paths */
+};
+
 struct file_source {
     kiln_header_fn *find; /* may be NULL */
     void *context;
@@ -22,6 +28,9 @@ struct file_source {
     const char *cwd; /* where the request was made, if the process may have left; else NULL */
 
     struct text_list toolkit_options; /* which name its include directories */
+
+    uint64_t options_tag; /* requests that agree in this are likely to have the same headers */
+    const struct early_statuses *early; /* may be NULL */
 
     /* May be NULL. The questions are spelled with its placeholders, and the answers may show that
      * the request is path-dependent. */
@@ -34,3 +43,7 @@ struct file_source {
 /* Appends the OP_FILES payload that answers an OP_STAT or OP_READ. */
 bool serve_files(const struct file_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err);
+
+/* Stats the first of `paths`, until `fd` has something to read. That uses the time in which the
+ * daemon wakes and looks the request up. The caller frees the answers. */
+struct early_statuses stat_early(const struct file_source *headers, struct text_list paths, int fd);
