@@ -32,7 +32,7 @@ $(BUILD)/obj/tests/%.o: override CPPFLAGS += $(TEST_PATHS)
 
 $(BUILD)/tests/unit: $(call objects,tests/unit/*.c $(addprefix tests/support/,runner.c files.c remove_tree.c) tests/fuzz/sample.c) \
 		$(call objects,daemon/sched/job.c daemon/sched/fairness.c daemon/sched/pch_server.c \
-			daemon/os/store_location.c client/cli/timeline.c) $(COMMON)
+			daemon/ahead/forecast.c daemon/ahead/known_files.c daemon/os/store_location.c client/cli/timeline.c) $(COMMON)
 	$(call link,$(CHECK_LIBS) $(CACHE_LIBS))
 
 EQUIVALENCE_OBJECTS := $(call objects_under,client/cli/equivalence)

@@ -80,10 +80,16 @@ static void submit(struct guesser *guesser, struct store_task *task) {
     store_queue_submit(&guesser->client.tenant->store_queue, task);
 }
 
-/* A user's own requests must not be refused for what their guesses hold. */
-static bool has_room(const struct tenant *tenant) {
-    return tenant->requests < tenant->config->user_queue / 2 &&
-           tenant->quota.used < tenant->quota.limit / 2;
+/* A user's own requests must not be refused for what guesses hold, so those get half of each limit.
+ */
+static bool has_spare_memory(const struct tenant *tenant) {
+    return tenant->quota.used < tenant->quota.limit / 2;
+}
+
+static bool has_room_for_guess(const struct guesser *guesser) {
+    const struct tenant *tenant = guesser->client.tenant;
+    return tenant->requests + guesser->forecast.guessing < tenant->config->user_queue / 2 &&
+           has_spare_memory(tenant);
 }
 
 /* One guess. */
@@ -229,7 +235,7 @@ static void begin_guesses(struct guesser *guesser) {
     for (const struct caller *each = guesser->callers; each; each = each->next)
         if (!guess_for(guesser, each->step))
             buffer_u64(&busy, each->step ? each->step->past.headers : 0);
-    while (has_room(tenant) && !busy.error) {
+    while (has_room_for_guess(guesser) && !busy.error) {
         struct step *step =
             forecast_begin_guess(&guesser->forecast, buffer_slice(&busy), tenant->config->workers);
         if (!step) break;
@@ -320,7 +326,7 @@ void guesser_note_end(struct guesser *guesser, const struct request *request,
 static void add_files(struct guesser *guesser, const struct frame *question, struct slice answer) {
     if (guesser->has_forecast && !guesser->forecast.is_active) return;
     if (known_files_add(&guesser->files, question, answer)) end_unwanted(guesser, true);
-    if (guesser->files.bytes > MAX_KNOWN_BYTES || !has_room(guesser->client.tenant))
+    if (guesser->files.bytes > MAX_KNOWN_BYTES || !has_spare_memory(guesser->client.tenant))
         forecast_give_up(&guesser->forecast);
     wake(guesser);
 }

@@ -69,6 +69,7 @@ END_TEST
 
 TEST(cupy_shares_parsed_headers_between_its_dirs) {
     const char *const *workload = ARGV(enter("cupy14"), WORKLOAD, "--count", "5");
+    setenv("KILN_KEEP_CLIENT_CACHES", "1", 1);
     const char *first = total_of(run_under_kiln(workload).out);
     ck_assert_int_gt(daemon_count("pch_used"), 0);
     long compiles = daemon_count("compiles");
@@ -84,7 +85,6 @@ TEST(cupy_shares_between_environments_under_base_dirs) {
     const char *packages = TEST_SOURCE "/build/clients/cupy14/.";
     ck_assert_int_eq(RUN("cp", "-Rs", packages, "other").status, 0);
     setenv("KILN_PCH", "0", 1);
-    setenv("CUPY_CACHE_IN_MEMORY", "1", 1);
     setenv("KILN_BASE_DIRS", TEST_SOURCE "/build/clients/cupy14", 1);
     run_under_kiln(ARGV(python, WORKLOAD, "--count", "8"));
     assert_contains(RUN(KILN, "show", "cupy_add*").out, "-I/kiln-base-1/lib/");
@@ -96,8 +96,10 @@ TEST(cupy_shares_between_environments_under_base_dirs) {
 }
 END_TEST
 
+/* With its disk cache on, CuPy names each program by a hash that covers the target. */
 TEST(cupy_compiles_nothing_on_a_gpu_that_a_bundle_was_warmed_for) {
     const char *python = enter("cupy14");
+    setenv("KILN_KEEP_CLIENT_CACHES", "1", 1);
     setenv("KILN_PCH", "0", 1);
     run_under_kiln(ARGV(python, WORKLOAD, "--count", "5", "--major", "8"));
     ck_assert_int_eq(RUN(KILN, "warm", "--arch", "sm_90").status, 0);
@@ -110,6 +112,38 @@ TEST(cupy_compiles_nothing_on_a_gpu_that_a_bundle_was_warmed_for) {
     ck_assert_str_eq(total_of(run_under_kiln(workload).out), total_of(run_program(workload).out));
     ck_assert_int_gt(daemon_count("hits"), 5);
     ck_assert_int_eq(daemon_count("compiles"), 0);
+}
+END_TEST
+
+/* The first 8 kernels have one of each kind, CUB's and ndimage's too. */
+TEST(cupys_kernels_of_every_kind_can_be_warmed_for_another_gpu) {
+    const char *python = enter("cupy14");
+    run_under_kiln(ARGV(python, WORKLOAD, "--count", "8", "--major", "8"));
+    assert_contains(RUN(KILN, "warm", "--arch", "sm_90").out, "10 compiled, 0 already there, 0 s");
+    restart_daemon();
+    run_under_kiln(ARGV(python, WORKLOAD, "--count", "8"));
+    ck_assert(daemon_count("hits") == 10 && daemon_count("compiles") == 0);
+}
+END_TEST
+
+/* The CuPy that it edits is made of links, apart from the header. */
+TEST(cupy_sees_an_edited_header_and_its_later_kernels_are_compiled_ahead) {
+    const char *const *workload =
+        ARGV(enter("cupy14"), WORKLOAD, "--count", "5", "--cupy-cache", "cupy-cache");
+    const char *copy = "mkdir edited && cp -Rs \"$0\"/lib/*/site-packages/cupy edited";
+    const char *header = "edited/cupy/_core/include/cupy/complex.cuh";
+    ck_assert_int_eq(RUN("sh", "-c", copy, TEST_SOURCE "/build/clients/cupy14").status, 0);
+    setenv("PYTHONPATH", format("%s/edited", test_dir()), 1);
+    setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
+    setenv("KILN_WORKERS", "2", 1);
+    setenv("KILN_PCH", "0", 1);
+    const char *before = total_of(run_under_kiln(workload).out), *text = get_file(header);
+    ck_assert_int_eq(unlink(header), 0);
+    put_file(header, format("%s\n__device__ int added_variable = 1;\n", text));
+    const char *after = total_of(run_under_kiln(workload).out);
+    ck_assert_str_ne(after, before);
+    ck_assert_str_eq(after, total_of(run_program(workload).out));
+    ck_assert(daemon_count("ahead_used") > 0 && daemon_count("ahead_wasted") == 0);
 }
 END_TEST
 
@@ -240,7 +274,6 @@ TEST(enable_reaches_a_cupy_that_has_loaded_nvrtc) {
     setenv("KILN_PCH", "0", 1);
     struct run first = run_under_kiln(ARGV(python, WORKLOAD, "--count", "2"));
     setenv("PYTHONPATH", TEST_BUILD "/python:" TEST_SOURCE "/tests/clients", 1);
-    setenv("CUPY_CACHE_DIR", "cupy-cache", 1);
     setenv("KILN_LOG", "enabled.log", 1);
     const char *program = "import cupy_workload, kiln_cuda\n"
                           "cupy_workload.run(2, 9, lambda compiler: "
@@ -249,6 +282,15 @@ TEST(enable_reaches_a_cupy_that_has_loaded_nvrtc) {
     ck_assert_msg(second.status == 0, "%.1500s", second.err);
     ck_assert_str_eq(total_of(second.out), total_of(first.out));
     expect_all(get_file("enabled.log"), "hit", count_of_text(first.err, "\n"));
+}
+END_TEST
+
+TEST(enable_can_leave_cupys_disk_cache_on) {
+    setenv("PYTHONPATH", TEST_BUILD "/python", 1);
+    const char *program = "import kiln_cuda, os\n"
+                          "assert kiln_cuda.enable(keep_client_caches=True)\n"
+                          "print(os.environ.get('CUPY_CACHE_IN_MEMORY'))";
+    ck_assert_str_eq(RUN("python3", "-B", "-c", program).out, "None\n");
 }
 END_TEST
 

@@ -55,6 +55,8 @@ void test_setup(void) {
     setenv("KILN_LOCAL_PATH", format("%s/local", test_dir()), 1);
     setenv("HOME", format("%s/home", test_dir()), 1);
     setenv("XDG_RUNTIME_DIR", test_dir(), 1);
+    unsetenv("CUPY_CACHE_IN_MEMORY");
+    unsetenv("CUPY_CACHE_DIR");
     unsetenv("XDG_CACHE_HOME");
     unsetenv("XDG_CONFIG_HOME");
     setenv("KILN_CONFIG", "/dev/null", 1);

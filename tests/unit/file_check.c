@@ -66,6 +66,7 @@ static enum file_check_step answer(const char *indexes) {
 }
 
 static enum file_check_step begin_and_stat(struct entry *entry, uint64_t scope) {
+    file_check_end(&check);
     ck_assert_int_eq(file_check_begin(&check, entry, &stat_cache, scope), FILE_CHECK_STAT);
     ck_assert_str_eq(question(), "a.h absent.h b.h ");
     return answer("012");
@@ -129,6 +130,17 @@ TEST(the_first_changed_file_is_the_reason_and_every_digest_is_kept) {
     assert_mismatch(answer("02"), REASON_FILE_CHANGED, "a.h");
     files[0] = regular_file(4, "aaa");
     assert_mismatch(begin_and_stat(entry, SCOPE), REASON_FILE_CHANGED, "b.h");
+}
+
+TEST(the_file_that_rules_out_one_entry_rules_out_the_next_with_no_question) {
+    static struct entry *old, *without_files;
+    without_files = compile_files(0);
+    old = compile_files(FILE_COUNT);
+    files[0] = regular_file(1, "AAA");
+    begin_and_stat(old, SCOPE);
+    assert_mismatch(answer("02"), REASON_FILE_CHANGED, "a.h");
+    assert_mismatch(file_check_begin(&check, old, &stat_cache, SCOPE), REASON_FILE_CHANGED, "a.h");
+    ck_assert_int_eq(file_check_begin(&check, without_files, &stat_cache, SCOPE), FILE_CHECK_MATCH);
 }
 
 TEST(an_answer_with_the_wrong_count_is_malformed) {

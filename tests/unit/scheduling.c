@@ -192,6 +192,20 @@ TEST(a_caller_preempts_its_users_prefetch_but_not_another_caller) {
     assert_next(false, 0, waiting, latest);
 }
 
+TEST(a_guess_yields_at_once_to_any_user_and_takes_no_worker_from_one) {
+    struct fake_request *anns = request(ANN, 1, REQUEST_PREFETCH), *next = request(ANN, 2, 0);
+    anns->input.is_guess = next->input.is_guess = true;
+    run(anns);
+    run(request(BOB, 3, 0));
+    run(request(BOB, 4, 0));
+    run(request(BOB, 5, REQUEST_PREFETCH));
+    queue(next);
+    assert_next(false, UINT32_MAX, NULL, NULL);
+    struct job *bobs = queue(request(BOB, 6, REQUEST_PREFETCH));
+    assert_next(true, 0, bobs, NULL);
+    assert_next(false, 0, bobs, &anns->job);
+}
+
 TEST(a_job_that_nobody_waits_for_is_preempted_first) {
     struct fake_request *gone = request(ANN, 1, 0);
     job_remove_waiter(run(gone), &gone->waiter);

@@ -98,7 +98,6 @@ def run_notebook(user, env, monkeypatch, *cells):
 
 def test_enable_hits_in_a_jupyter_kernel(user, monkeypatch):
     env = Environment(user, "env", with_cupy=True).install_wheel()
-    user.variables["CUPY_CACHE_IN_MEMORY"] = "1"
     cells = (
         "import kiln_cuda; print(kiln_cuda.enable())",
         "import cupy_workload; cupy_workload.run(3, 9)",

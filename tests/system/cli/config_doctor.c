@@ -57,7 +57,7 @@ TEST(the_doctor_finds_a_sound_machine_well_and_leaves_no_trace) {
     ck_assert_str_eq(column_of(report, "checks", "check"),
                      "settings | socket | folder | lock | shared tier | compiler | headers | pch | "
                      "pch sharing | linker | "
-                     "drop-in | driver");
+                     "drop-in | driver | clients");
     JSON_EACH (item, json_member(report, "checks"))
         ck_assert_str_eq(json_text(item, "verdict"), "ok");
     ck_assert(daemon_count("requests") == 0 && daemon_count("entries") == 0);
@@ -70,6 +70,12 @@ TEST(the_doctor_checks_the_compiler_and_its_headers) {
     ck_assert_int_eq(RUN("sh", "-c", script, nvrtc_library(NVRTC_12_0)).status, 0);
     setenv("KILN_NVRTC", "bare", 1);
     expect_finding("headers", "warning", "cuda_fp16.h");
+}
+
+TEST(the_doctor_warns_of_a_clients_cache_that_can_be_stale) {
+    use_nvrtc(NVRTC_12_0);
+    setenv("CUPY_CACHE_DIR", "mine", 1);
+    expect_finding("clients", "warning", "CuPy's own disk cache is on because of CUPY_CACHE_DIR");
 }
 
 TEST(the_doctor_checks_the_driver) {

@@ -221,6 +221,30 @@ TEST(env_prints_what_run_sets_and_keeps_what_was_there) {
 }
 END_TEST
 
+static const struct {
+    const char *variable, *value, *flag, *in_memory;
+} client_cache_cases[] = {
+    {"CUPY_ACCELERATORS", "cub", "--", "1"},
+    {"CUPY_ACCELERATORS", "cub", "--keep-client-caches", ""},
+    {"KILN_KEEP_CLIENT_CACHES", "1", "--", ""},
+    {"KILN_DISABLE", "1", "--", ""},
+    {"CUPY_CACHE_DIR", "mine", "--", ""},
+    {"CUPY_CACHE_SAVE_CUDA_SOURCE", "1", "--", ""},
+    {"CUPY_CACHE_IN_MEMORY", "0", "--", "0"},
+};
+
+TEST(cupys_disk_cache_is_turned_off_unless_the_user_wants_it) {
+    for (size_t i = 0; i < COUNT_OF(client_cache_cases); i++) {
+        const char *flag = client_cache_cases[i].flag, *expected = client_cache_cases[i].in_memory;
+        setenv(client_cache_cases[i].variable, client_cache_cases[i].value, 1);
+        ck_assert_str_eq(RUN(KILN, "run", flag, "sh", "-c", "echo -n $CUPY_CACHE_IN_MEMORY").out,
+                         expected);
+        bool is_printed = strstr(RUN(KILN, "env", flag).out, "export CUPY_CACHE_IN_MEMORY='1'\n");
+        ck_assert_int_eq(is_printed, text_equals(expected, "1"));
+        unsetenv(client_cache_cases[i].variable);
+    }
+}
+
 static const char *copy_kiln_to(const char *root) {
     static const char *const files[] = {"bin/kiln", "bin/kilnd", "lib/kiln/kiln-worker",
                                         "lib/kiln/libkiln-dropin.so"};

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "tests/support/host_programs.h"
+#include "tests/support/service.h"
 #include "tests/system/cache_helpers.h"
 
 static long counted(const cJSON *report, const char *outcome) {
@@ -104,6 +105,19 @@ TEST_EACH(a_name_that_is_a_hash_of_the_target_hits_unless_the_code_holds_it, 3) 
         assert_contains(RUN(KILN, "warm", "--arch", "90", "--from", "compute_80").out,
                         _i ? "1 skipped" : "1 already");
     }
+}
+
+TEST(a_miss_under_a_hashed_name_is_one_request_where_nothing_was_warmed) {
+    build_nvrtc_caller(nvrtc_library(NVRTC_DEFAULT));
+    setenv("KILN_LOG_LEVEL", "debug", 1);
+    pid_t daemon = start_program(ARGV(KILND), "daemon");
+    await_text("daemon.err", "listening");
+    const char *name = format("%s/tmp0/%s.cu", test_dir(), repeat('a', 40));
+    expect_outcomes(run_under_kiln(USER(name, kernel_storing("", "1"))).err, "miss");
+    ck_assert(daemon_count("requests") == 1 && daemon_count("misses") == 1);
+    restart_daemon();
+    ck_assert_int_eq(finish_program(daemon), 0);
+    ck_assert_uint_eq(count_of_text(get_file("daemon.err"), " wants key "), 1);
 }
 
 TEST(a_toolkit_that_is_upgraded_in_place_gives_its_own_headers) {

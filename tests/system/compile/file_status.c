@@ -126,6 +126,24 @@ TEST_EACH(a_rewrite_within_a_tick_is_seen_whatever_the_servers_clock_says, 2) {
         ck_assert_msg(finish_program(clients[i]) == EXIT_SUCCESS, "with server %zu", i);
 }
 
+/* The second header is new, so its status must not be taken on trust by the next daemon. */
+TEST(a_new_daemon_reads_only_the_headers_whose_status_was_not_settled) {
+    put_file("old.h", "#define V 1\n");
+    wait_until_files_are_old();
+    expect((struct test_job[]){job_with("old.h")}, KILN_MISS);
+    server_began = time(NULL);
+    server = &servers[0];
+    put_file("new.h", "#define V 2\n");
+    expect((struct test_job[]){job_with("new.h")}, KILN_MISS);
+    restart_daemon();
+    ck_assert(opens(job_with("new.h"), KILN_HIT, "new.h"));
+    server = NULL;
+    ck_assert(!opens(job_with("old.h"), KILN_HIT, "old.h"));
+    restart_daemon();
+    put_file("old.h", "#define V 3\n");
+    expect_value((struct test_job[]){job_with("old.h")}, KILN_MISS, 3);
+}
+
 static void expect_pch(const char *header, kiln_pch pch, long value) {
     const kiln_result *result = expect((struct test_job[]){new_job_with(header)}, KILN_MISS);
     ck_assert_int_eq(stored_value(result), value);
