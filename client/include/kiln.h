@@ -51,9 +51,10 @@ typedef struct kiln_header {
 /* Offers a header before the disk does. Return non-zero with its bytes, or zero to pass.
  *
  * `name` is each path that the compiler tries, and also the bare name from the #include. The
- * callback is called on hits too, to check that nothing has changed. It runs on the thread that
- * asked for the compile or, for a job, on the thread that serves its queue. The bytes must stay
- * valid until that thread next calls the callback, or until the compile ends. */
+ * callback is called on hits too, to check that nothing has changed, and may be asked for the
+ * headers of the process's next kernels. It runs on the thread that asked for the compile or, for a
+ * job, on the thread that serves its queue. The bytes must stay valid until that thread next calls
+ * the callback, or until the compile ends. */
 typedef int kiln_header_fn(void *context, const char *name, const char **ret_text,
                            size_t *ret_size);
 

@@ -126,10 +126,21 @@ TEST(cupys_kernels_of_every_kind_can_be_warmed_for_another_gpu) {
 }
 END_TEST
 
+TEST(cupy_sees_an_edit_to_the_users_header_unless_its_own_cache_is_kept) {
+    const char *const *script = ARGV(enter("cupy14"), "-B", SCRIPT("cupy_own_header.py"));
+    for (int keeps = 0; keeps < 2; keeps++) {
+        setenv("KILN_KEEP_CLIENT_CACHES", keeps ? "1" : "0", 1);
+        put_file("scale.h", "#define SCALE 3\n");
+        const char *before = run_under_kiln(script).out;
+        put_file("scale.h", "#define SCALE 5\n");
+        ck_assert_int_eq(text_equals(run_under_kiln(script).out, before), keeps);
+    }
+}
+END_TEST
+
 /* The CuPy that it edits is made of links, apart from the header. */
-TEST(cupy_sees_an_edited_header_and_its_later_kernels_are_compiled_ahead) {
-    const char *const *workload =
-        ARGV(enter("cupy14"), WORKLOAD, "--count", "5", "--cupy-cache", "cupy-cache");
+TEST(cupys_later_kernels_are_compiled_ahead_after_an_edit) {
+    const char *const *workload = ARGV(enter("cupy14"), WORKLOAD, "--count", "5");
     const char *copy = "mkdir edited && cp -Rs \"$0\"/lib/*/site-packages/cupy edited";
     const char *header = "edited/cupy/_core/include/cupy/complex.cuh";
     ck_assert_int_eq(RUN("sh", "-c", copy, TEST_SOURCE "/build/clients/cupy14").status, 0);
