@@ -149,9 +149,10 @@ enum result_flag {
     RESULT_LISTS_FILES = 1 << 3,
     RESULT_PCH_NOT_KEPT = 1 << 4, /* the compile set out to make one, which may show in the code */
     RESULT_HAS_LABEL = 1 << 5,
-    RESULT_IS_ONE_OFF = 1 << 6,    /* its temporary path has been seen to change each time */
-    RESULT_AWAITS_UPLOAD = 1 << 7, /* the client should let the daemon finish before it exits */
-    RESULT_TRY_BLANK = 1 << 8,     /* declined because of REQUEST_TAKES_BLANK */
+    RESULT_IS_ONE_OFF = 1 << 6,     /* its temporary path has been seen to change each time */
+    RESULT_AWAITS_UPLOAD = 1 << 7,  /* the client should let the daemon finish before it exits */
+    RESULT_TRY_BLANK = 1 << 8,      /* declined because of REQUEST_TAKES_BLANK */
+    RESULT_COMPILED_AHEAD = 1 << 9, /* during this run of the client, for this request */
 };
 
 /* "used", "made" or "none", for a result's flags. */

@@ -16,6 +16,9 @@
  * since its children may have ended by _exit or a signal, as in Python's multiprocessing. */
 #define RUN_COMMAND_VARIABLE "KILN_RUN_COMMAND"
 
+/* The `reason` of a hit whose entry was compiled for it, ahead of its request. */
+#define COMPILED_AHEAD "compiled ahead"
+
 enum record_kind {
     RECORD_START,     /* of a program; a fork has none */
     RECORD_EXIT,      /* a process that is killed, or calls _exit or exec, has none */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
 
@@ -20,6 +21,10 @@ const struct flag flag_keep_client_caches = {
 
 void client_caches_keep(void) {
     setenv(setting_table[SETTING_KEEP_CLIENT_CACHES].variable, "1", 1);
+    for (const struct client_cache *cache = client_caches; cache->client; cache++)
+        if (client_cache_is_off(cache))
+            log_line("warning: %s's own cache stays off, since %s=%s is set already; unset it",
+                     cache->client, cache->variable, cache->off);
 }
 
 bool client_cache_is_off(const struct client_cache *cache) {

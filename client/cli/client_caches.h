@@ -17,7 +17,8 @@ extern const struct client_cache client_caches[];
 
 extern const struct flag flag_keep_client_caches;
 
-/* Has this process and its children keep the caches, as the flag asks. */
+/* Has this process and its children keep the caches, as the flag asks. Warns of one that an outer
+ * `kiln run`, or `kiln env`, may have turned off. */
 void client_caches_keep(void);
 
 /* The variable or setting that would keep the cache on under `kiln run`, or NULL. */

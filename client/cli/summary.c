@@ -8,7 +8,8 @@
 #define NS_PER_MS 1000000
 
 struct tool_counts {
-    size_t hits, runs, direct; /* `runs` includes `direct` */
+    size_t hits, ahead;  /* `hits` includes `ahead` */
+    size_t runs, direct; /* `runs` includes `direct` */
 };
 
 /* The compiles or links of one label that did not hit. */
@@ -56,6 +57,7 @@ static void count_record(struct summary *summary, const struct run_record *recor
     summary->waited_ns += (uint64_t)record->waited_ns;
     if (record_is_hit(record)) {
         counts->hits++;
+        if (text_equals(record->reason, COMPILED_AHEAD)) counts->ahead++;
     } else if (record->kind == RECORD_SERVED || record->kind == RECORD_DIRECT) {
         counts->runs++;
         if (record->kind == RECORD_DIRECT) counts->direct++;
@@ -83,6 +85,7 @@ static struct summary summarize(const struct timeline *timeline) {
 static void print_json(const struct summary *summary) {
     cJSON *root = json_new_object();
     json_add_count(root, "hits", summary->compiles.hits);
+    json_add_count(root, "compiled_ahead", summary->compiles.ahead);
     json_add_count(root, "compiles", summary->compiles.runs);
     json_add_count(root, "direct", summary->compiles.direct);
     json_add_count(root, "saved_ms", summary->saved_ms);
@@ -112,7 +115,9 @@ static void print_bar(const struct cost *cost, const struct cost *highest) {
 
 static void append_counts(struct buffer *line, const struct tool_counts *counts, const char *hit,
                           const char *run) {
-    text_append(line, "%s, %s", counted(counts->hits, hit), counted(counts->runs, run));
+    buffer_append_string(line, counted(counts->hits, hit));
+    if (counts->ahead) text_append(line, " (%zu " COMPILED_AHEAD ")", counts->ahead);
+    text_append(line, ", %s", counted(counts->runs, run));
     if (counts->direct)
         text_append(line, " (%zu without the cache: KILN_LOG=1 tells why)", counts->direct);
     buffer_append_string(line, ", ");

@@ -67,10 +67,11 @@ int64_t result_tool_ns(const kiln_result *result) {
 void compile_log_served(const struct tool_call *call, const kiln_result *result, const char *note) {
     const struct compile_result *summary = &result->summary;
     bool tool_ran = summary->outcome == OUTCOME_MISS || summary->outcome == OUTCOME_BYPASS;
+    const char *reason = summary->flags & RESULT_COMPILED_AHEAD ? COMPILED_AHEAD : summary->reason;
     log_call(call,
              (struct run_record){RECORD_SERVED, .outcome = summary->outcome,
                                  .status = result->outputs.status, .label = summary->label,
-                                 .id = summary->id, .reason = summary->reason, .note = note},
+                                 .id = summary->id, .reason = reason, .note = note},
              tool_ran && call->tool == TOOL_NVRTC ? result : NULL);
 }
 

@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "client/lib/conn/call.h"
+#include "client/lib/files/installed.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
 #include "client/lib/toolkit/bundled_headers.h"
@@ -90,6 +91,22 @@ uint64_t prepared_request_compiler(const struct prepared_request *prepared) {
     return text_tag(request_peek_compiler(buffer_slice(&prepared->payload)).identity);
 }
 
+static bool is_compile_error(const struct block *reply) {
+    struct compile_result result;
+    struct outputs outputs;
+    return reply && result_decode(block_slice(reply), &result) &&
+           outputs_decode(result.outputs, &outputs) && outputs.status == NVRTC_BAD_SOURCE;
+}
+
+bool prepared_request_take_reply(struct prepared_request *prepared, struct block **reply,
+                                 struct error *err) {
+    if (is_compile_error(*reply) && installed_forget_if_grown()) {
+        block_unref(*reply);
+        return false;
+    }
+    return request_map_restore_reply(&prepared->map, &prepared->payload, reply, err);
+}
+
 struct block *prepared_request_send(struct prepared_request *prepared, enum connect_mode mode,
                                     struct error *err) {
     struct daemon_call request = {
@@ -98,11 +115,9 @@ struct block *prepared_request_send(struct prepared_request *prepared, enum conn
         .payload = &prepared->payload,
         .files = &prepared->files,
         .connect_options = {.mode = mode, .compiler = prepared_request_compiler(prepared)}};
-    /* The map may drop a reply, and change the paths in the payload for another try. */
     for (;;) {
         struct block *reply = daemon_call(&request, err);
-        if (request_map_restore_reply(&prepared->map, &prepared->payload, &reply, err))
-            return reply;
+        if (prepared_request_take_reply(prepared, &reply, err)) return reply;
     }
 }
 

@@ -46,6 +46,11 @@ bool prepared_request_decode_reply(const struct prepared_request *prepared, stru
 /* The text_tag of the compiler that the request needs. */
 uint64_t prepared_request_compiler(const struct prepared_request *prepared);
 
+/* Puts the real paths in `*reply`, an OP_RESULT's payload, or in `err` if that is NULL. Returns
+ * false, and drops the reply, if the request is to be sent again. Its payload may have changed. */
+bool prepared_request_take_reply(struct prepared_request *prepared, struct block **reply,
+                                 struct error *err);
+
 /* Returns the payload of the daemon's OP_RESULT, with real paths in it, or NULL. */
 struct block *prepared_request_send(struct prepared_request *prepared, enum connect_mode mode,
                                     struct error *err);

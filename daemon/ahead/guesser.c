@@ -27,6 +27,8 @@ struct guess {
     struct digest key;
     struct block *payload;
 
+    struct list_builder given_paths; /* from the known files, and not checked since by a caller */
+
     struct guess *prev, *next;
 };
 
@@ -114,6 +116,7 @@ static void end_guess(struct guess *guess, enum guess_end end) {
     forecast_end_guess(&guesser->forecast, guess->step, end);
     DL_DELETE(guesser->guesses, guess);
     compile_input_unref(guess->latest_miss);
+    list_builder_free(&guess->given_paths);
     free(guess);
     wake(guesser);
 }
@@ -123,7 +126,7 @@ static void on_guess_asks(void *owner, struct request *request) {
     wake(owner);
 }
 
-static void on_guess_ended(void *owner, const struct request *request, const struct entry *entry) {
+static bool on_guess_ended(void *owner, const struct request *request, const struct entry *entry) {
     struct guesser *guesser = owner;
     struct guess *guess = guess_for(guesser, &guesser->forecast.steps[request->id - 1]);
     if (!request->input->compile_is_counted) {
@@ -134,6 +137,7 @@ static void on_guess_ended(void *owner, const struct request *request, const str
     } else {
         end_guess(guess, GUESS_WASTED);
     }
+    return false;
 }
 
 static void predict(struct store_task *task, struct store *store) {
@@ -170,7 +174,8 @@ static void begin_guess(struct guesser *guesser, struct step *step) {
                                            .done = on_predicted,
                                            .access = &guesser->latest_miss->profile->access},
                             .latest_miss = compile_input_ref(guesser->latest_miss),
-                            .change_count = guesser->forecast.change_count};
+                            .change_count = guesser->forecast.change_count,
+                            .given_paths = LIST_BUILDER_UP_TO(MAX_KNOWN_BYTES)};
     DL_APPEND(guesser->guesses, guess);
     submit(guesser, &guess->predicting);
 }
@@ -187,11 +192,19 @@ static bool is_awaited(const struct guess *guess) {
 static void end_unwanted(struct guesser *guesser, bool are_all_unwanted) {
     struct guess *guess, *next;
     DL_FOREACH_SAFE (guesser->guesses, guess, next) {
-        if (are_all_unwanted) guess->is_unwanted = true;
-        if (!is_awaited(guess) && !forecast_expects(&guesser->forecast, guess->step))
-            guess->is_unwanted = true;
+        bool is_expected = is_awaited(guess) || forecast_expects(&guesser->forecast, guess->step);
+        if (are_all_unwanted || !is_expected) guess->is_unwanted = true;
         if (guess->is_unwanted && guess->is_request) lookup_end(request_of(guess));
     }
+}
+
+/* A process whose files change while it runs is likely to write them itself, for each compile. The
+ * guesses' compiles must not go on for the callers that have joined them either. */
+static void give_up_as_outdated(struct guesser *guesser) {
+    forecast_give_up(&guesser->forecast);
+    for (const struct guess *each = guesser->guesses; each; each = each->next)
+        if (each->is_request) lookup_note_outdated(request_of(each));
+    end_unwanted(guesser, true);
 }
 
 static void stop(struct guesser *guesser) {
@@ -201,28 +214,46 @@ static void stop(struct guesser *guesser) {
 }
 
 /* The process answers only inside a call. A caller that waits for a compile has nothing else to do,
- * and reads the question before its reply. */
-static void ask_process(struct guesser *guesser, const struct frame *question) {
+ * and reads the question before its reply. NULL if none can be asked now. */
+static const struct client *client_to_ask(const struct guesser *guesser) {
     const struct caller *caller;
     LL_SEARCH_SCALAR(guesser->callers, caller, request->state, REQUEST_WAITING);
-    if (!caller || guesser->questioned) return;
+    return caller && !guesser->questioned ? caller->request->client : NULL;
+}
+
+/* Takes `paths`. */
+static void ask_process(struct guesser *guesser, enum opcode opcode, struct block *paths) {
+    guesser->questioned = client_to_ask(guesser);
     block_unref(guesser->question.payload);
-    guesser->question =
-        (struct frame){question->opcode, 0, known_files_question(&guesser->files, question)};
-    guesser->questioned = caller->request->client;
-    conn_send_block(guesser->questioned->conn, question->opcode, 0, guesser->question.payload);
+    guesser->question = (struct frame){opcode, 0, paths};
+    conn_send_block(guesser->questioned->conn, opcode, 0, paths);
+    conn_expect_frame(guesser->questioned->conn);
+}
+
+/* A program may write a header before each compile. Its caller must not wait for the whole of a
+ * guess that has the header's last content, only to compile again. */
+static void recheck_files(struct guesser *guesser, struct guess *guess) {
+    if (!is_awaited(guess) || !client_to_ask(guesser) || guess->given_paths.items.error) return;
+    struct block *paths = known_files_recheck(&guesser->files, list_built(&guess->given_paths));
+    if (paths)
+        ask_process(guesser, OP_STAT, paths);
+    else
+        list_builder_free(&guess->given_paths);
 }
 
 static void answer_questions(struct guesser *guesser) {
     struct guess *guess, *next;
     DL_FOREACH_SAFE (guesser->guesses, guess, next) {
         struct request *request = request_of(guess);
-        if (!request || !lookup_awaits_files(request)) continue;
-        struct block *answer = known_files_answer(&guesser->files, &request->question);
+        const struct frame *question =
+            request && lookup_awaits_files(request) ? &request->question : NULL;
+        struct block *answer =
+            question ? known_files_answer(&guesser->files, question, &guess->given_paths) : NULL;
+        recheck_files(guesser, guess);
         if (answer)
             lookup_take_files(request, answer);
-        else
-            ask_process(guesser, &request->question);
+        else if (question && client_to_ask(guesser))
+            ask_process(guesser, question->opcode, known_files_question(&guesser->files, question));
         block_unref(answer);
     }
 }
@@ -306,7 +337,7 @@ void guesser_note_wait(struct guesser *guesser, struct request *request) {
     LL_APPEND(guesser->callers, caller);
 }
 
-void guesser_note_end(struct guesser *guesser, const struct request *request,
+bool guesser_note_end(struct guesser *guesser, const struct request *request,
                       const struct entry *entry) {
     union counters *counters = &guesser->client.tenant->stats.counters;
     struct caller *caller = find_caller(guesser, request);
@@ -319,13 +350,14 @@ void guesser_note_end(struct guesser *guesser, const struct request *request,
         step && entry ? forecast_judge(&guesser->forecast, step, &entry->id) : VERDICT_NONE;
     if (verdict == VERDICT_USED) counters->ahead_used++;
     if (verdict == VERDICT_WASTED) counters->ahead_wasted++;
+    guesser->files.turn++;
     wake(guesser);
+    return verdict == VERDICT_USED;
 }
 
-/* A guess that has read a file's old content must go before a caller can join its job. */
 static void add_files(struct guesser *guesser, const struct frame *question, struct slice answer) {
     if (guesser->has_forecast && !guesser->forecast.is_active) return;
-    if (known_files_add(&guesser->files, question, answer)) end_unwanted(guesser, true);
+    if (known_files_add(&guesser->files, question, answer)) give_up_as_outdated(guesser);
     if (guesser->files.bytes > MAX_KNOWN_BYTES || !has_spare_memory(guesser->client.tenant))
         forecast_give_up(&guesser->forecast);
     wake(guesser);

@@ -16,9 +16,9 @@ struct guesser *guesser_new(const struct client *client, uint64_t program,
 void guesser_close(struct guesser *guesser);
 
 /* The first may come several times for one caller. The second must come before the caller's key is
- * added to `asked`; `entry` is NULL if it got none. */
+ * added to `asked`; `entry` is NULL if it got none. It returns whether a guess made the entry. */
 void guesser_note_wait(struct guesser *guesser, struct request *caller);
-void guesser_note_end(struct guesser *guesser, const struct request *caller,
+bool guesser_note_end(struct guesser *guesser, const struct request *caller,
                       const struct entry *entry);
 
 /* For an answer about files, before its caller gets it. */

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "proto/limits.h"
 
-/* The client's own request waits while the client answers, so a question is kept short. */
+/* An answer is kept short, since the client's own request may wait while it is sent. */
 #define MAX_PATHS_TO_STAT 128
 #define MAX_PATHS_TO_READ 32
 
@@ -17,6 +17,7 @@
 struct known_file {
     struct file_answer answer;
     bool was_read;
+    uint64_t turn; /* of its latest answer */
     size_t size;
     UT_hash_handle hh;
     char bytes[]; /* the path and its NUL, and then the content */
@@ -45,7 +46,8 @@ static void remember(struct known_files *files, const char *path, const struct f
     size_t length = strlen(path);
     size_t size = sizeof(struct known_file) + length + 1 + answer->content.size;
     struct known_file *file = must(malloc(size));
-    *file = (struct known_file){.answer = *answer, .was_read = was_read, .size = size};
+    *file = (struct known_file){
+        .answer = *answer, .was_read = was_read, .turn = files->turn, .size = size};
     uint8_t *content = mempcpy(file->bytes, path, length + 1);
     if (answer->content.size) memcpy(content, answer->content.at, answer->content.size);
     file->answer.content.at = content;
@@ -72,6 +74,7 @@ bool known_files_add(struct known_files *files, const struct frame *question, st
         const char *path = list_next(&paths);
         struct known_file *old = find(files, path);
         bool is_same = old && is_unchanged(old, &new, was_read);
+        if (is_same) old->turn = files->turn;
         if (is_same && !was_read) continue;
         /* A directory's status changes whenever any file in it comes or goes. */
         if (old && !is_same)
@@ -88,7 +91,8 @@ static const struct known_file *find_for(const struct known_files *files, uint32
     return file && (file->was_read || opcode == OP_STAT) ? file : NULL;
 }
 
-struct block *known_files_answer(const struct known_files *files, const struct frame *question) {
+struct block *known_files_answer(const struct known_files *files, const struct frame *question,
+                                 struct list_builder *answered) {
     struct text_list paths = paths_of(question);
     struct buffer answers = BUFFER_UP_TO(LIMIT_REQUEST);
     bool is_read = question->opcode == OP_READ;
@@ -104,6 +108,8 @@ struct block *known_files_answer(const struct known_files *files, const struct f
     store_u32(answers.at, count);
     struct block *payload = count < needed ? NULL : must(block_copy(buffer_slice(&answers)));
     buffer_free(&answers);
+    for (paths = paths_of(question); payload && count; count--)
+        list_add(answered, list_next(&paths));
     return payload;
 }
 
@@ -115,6 +121,16 @@ struct block *known_files_question(const struct known_files *files, const struct
         if (!find_for(files, question->opcode, path)) list_add(&unknown, path);
     }
     return must(list_into_payload(&unknown));
+}
+
+struct block *known_files_recheck(const struct known_files *files, struct text_list paths) {
+    struct list_builder old = LIST_BUILDER_UP_TO(LIMIT_RESULT);
+    while (paths.count && old.count < MAX_PATHS_TO_STAT) {
+        const char *path = list_next(&paths);
+        const struct known_file *file = find(files, path);
+        if (!file || file->turn != files->turn) list_add(&old, path);
+    }
+    return old.count ? must(list_into_payload(&old)) : NULL;
 }
 
 void known_files_clear(struct known_files *files) {

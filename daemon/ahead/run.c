@@ -96,10 +96,8 @@ static void on_waits(void *owner, struct request *request) {
     guesser_note_wait(run->guesser, request);
 }
 
-static void on_ended(void *owner, const struct request *request, const struct entry *entry) {
-    struct run *run = run_of(owner, request);
-    if (run && run->guesser) guesser_note_end(run->guesser, request, entry);
-    if (!run || !entry || !order_add(&run->order, entry, request->input->kernel)) return;
+static void add_step(struct run *run, const struct request *request, const struct entry *entry) {
+    if (!order_add(&run->order, entry, request->input->kernel)) return;
     if (!run->has_read_ahead && request->outcome == OUTCOME_HIT && request->search.loaded.count) {
         run->has_read_ahead = true;
         read_ahead_begin(request->input, run->id.program);
@@ -107,6 +105,14 @@ static void on_ended(void *owner, const struct request *request, const struct en
     /* An order of one step foretells nothing. */
     if (order_length(&run->order) > 1 && !has_unsaved_steps(run))
         uv_timer_start(&run->save_timer, save_order, SAVE_DELAY_MS, 0);
+}
+
+static bool on_ended(void *owner, const struct request *request, const struct entry *entry) {
+    struct run *run = run_of(owner, request);
+    if (!run) return false;
+    bool was_compiled_ahead = run->guesser && guesser_note_end(run->guesser, request, entry);
+    if (entry) add_step(run, request, entry);
+    return was_compiled_ahead;
 }
 
 void run_member_init(struct run_member *member, struct runs *runs, struct client *client,

@@ -64,7 +64,7 @@ struct conn {
     const struct conn_events *events;
     void *owner;
     struct frame_parser parser;
-    bool paused, has_had_turn;
+    bool paused, has_had_turn, expects_frame;
     struct mem_quota *mem_quota; /* may be NULL */
     uint64_t charged;
 
@@ -102,6 +102,10 @@ void conn_set_limit(struct conn *conn, size_t frame_limit) {
     conn->parser.limit = frame_limit;
 }
 
+void conn_expect_frame(struct conn *conn) {
+    conn->expects_frame = true;
+}
+
 static void charge(struct conn *conn) {
     uint64_t held = conn->unsent_cost + block_slice(conn->parser.frame.payload).size;
     if (conn->mem_quota) conn->mem_quota->used += held - conn->charged;
@@ -133,6 +137,7 @@ static bool advance(struct conn *conn, size_t size) {
     charge(conn);
     if (step == FRAME_REFUSED) end(conn, &err);
     if (step == FRAME_WHOLE) {
+        conn->expects_frame = false;
         conn->events->frame(conn->owner, &frame);
         block_unref(frame.payload);
     }
@@ -259,7 +264,7 @@ static void queue_rest(struct conn *conn, const struct slice parts[3], struct bl
     conn->unsent += copied + parts[2].size;
     if (conn->outgoing == rest) write_piece(conn);
     charge(conn);
-    if (!is_congested(conn)) return;
+    if (!is_congested(conn) || conn->expects_frame) return;
     conn->paused = true;
     uv_read_stop(stream_of(conn));
 }

@@ -52,6 +52,10 @@ void conn_send_block(struct conn *conn, uint32_t opcode, uint32_t id, struct blo
 void conn_send_buffer(struct conn *conn, uint32_t opcode, uint32_t id, struct buffer *payload);
 void conn_send_error(struct conn *conn, uint32_t id, const struct error *err);
 
+/* The peer is to send a frame before it reads again, so that frame is read however much is unsent.
+ */
+void conn_expect_frame(struct conn *conn);
+
 size_t conn_unsent(const struct conn *conn);
 bool conn_is_quiet(const struct conn *conn); /* no frame is under way */
 

@@ -66,9 +66,12 @@ static void request_unref(struct request *request) {
     free(request);
 }
 
+/* Replies with the entry, unless that is NULL. */
 static void end_with(struct request *request, const struct entry *entry) {
     struct tenant *tenant = request->client->tenant;
-    request->client->events->ended(request->client->owner, request, entry);
+    bool was_compiled_ahead =
+        request->client->events->ended(request->client->owner, request, entry);
+    if (entry) reply_with_entry(request, entry, was_compiled_ahead);
     enter(request, REQUEST_DONE);
     scheduler_cancel(&request->waiter);
     HASH_DEL(request->client->requests, request);
@@ -137,7 +140,6 @@ static void reply_with_checked_entry(struct request *request) {
     /* The slots are searched afresh, since the leader may have uploaded to the same place. */
     if (upload && !upload->has_started && digest_equals(&upload->entry_id, &entry->id))
         outbox_send(upload);
-    reply_with_entry(request, entry);
     end_with(request, entry);
     /* The commit follows the reply, so that it does not compete with the client for a CPU. Losing
      * the commit would be harmless, since the entry came from the remote cache. */
@@ -343,7 +345,6 @@ static void on_job_done(struct waiter *waiter, const struct job_outcome *outcome
     case JOB_OUTCOME_COMPILED:
         request->miss.why = *outcome->why;
         request->outcome = OUTCOME_MISS;
-        reply_with_entry(request, outcome->entry);
         end_with(request, outcome->entry);
         break;
     case JOB_OUTCOME_JOINED: check_entry(request, outcome->entry, OUTCOME_JOINED); break;
@@ -412,10 +413,10 @@ static void decline(struct request *request) {
 }
 
 /* Only a fetch could tell whether the remote cache has an entry with a blank hash. */
-static void compile_or_decline(struct request *request) {
+static void compile_or_decline(struct request *request, bool can_join) {
     const struct compile_input *input = request->input;
     bool has_remote = fetch_is_possible(input->profile, &(struct remote_search){0});
-    if (request->takes_blank && (request->search.has_blank_entry || has_remote)) {
+    if (request->takes_blank && !can_join && (request->search.has_blank_entry || has_remote)) {
         decline(request);
         return;
     }
@@ -455,7 +456,7 @@ static void search(struct request *request) {
     } else if (may_fetch && fetch_is_possible(input->profile, &request->miss.remote)) {
         fetch_from_remote(request);
     } else if (may_compile) {
-        compile_or_decline(request);
+        compile_or_decline(request, can_join);
     } else {
         decline(request);
     }
@@ -581,4 +582,8 @@ void lookup_take_files(struct request *request, struct block *answer) {
 
 void lookup_raise_priority(struct request *request) {
     scheduler_raise_priority(request->client->scheduler, &request->waiter);
+}
+
+void lookup_note_outdated(struct request *request) {
+    request->waiter.has_outdated_files = true;
 }

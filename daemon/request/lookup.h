@@ -18,6 +18,10 @@ void lookup_take_files(struct request *request, struct block *answer);
 /* A caller now waits for a request that came as a prefetch. */
 void lookup_raise_priority(struct request *request);
 
+/* The files that the request has served are out of date. If it leads a job when it ends, the
+ * compile starts again under another waiter. */
+void lookup_note_outdated(struct request *request);
+
 /* Both end the request: the first with an error reply, and the second with no reply. */
 void lookup_fail(struct request *request, const struct error *err);
 void lookup_end(struct request *request);

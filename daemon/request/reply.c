@@ -144,7 +144,8 @@ static bool should_wait_for_uploads(const struct request *request, enum outcome 
     return !input->tenant->config->is_service && outbox_count(input->tenant, input->profile);
 }
 
-void reply_with_entry(const struct request *request, const struct entry *entry) {
+void reply_with_entry(const struct request *request, const struct entry *entry,
+                      bool was_compiled_ahead) {
     enum outcome outcome = request->outcome;
     struct digest_text id = digest_hex(&entry->id);
     struct compile_result result = {.outcome = outcome,
@@ -155,6 +156,7 @@ void reply_with_entry(const struct request *request, const struct entry *entry) 
                                     .outputs = block_slice(entry->outputs)};
     if (outcome == OUTCOME_MISS && request->miss.why.reason == REASON_TEMPORARY_PATH)
         result.flags |= RESULT_IS_ONE_OFF;
+    if (was_compiled_ahead) result.flags |= RESULT_COMPILED_AHEAD;
     if (should_wait_for_uploads(request, outcome)) result.flags |= RESULT_AWAITS_UPLOAD;
     send_reply(request, &result, entry, entry->outputs, block_slice(entry->deps->encoded));
 }

@@ -7,7 +7,8 @@
 /* False for a trial, and for a lookup that may not compile, which count only if they hit. */
 bool request_always_counts(const struct request *request);
 
-void reply_with_entry(const struct request *request, const struct entry *entry);
+void reply_with_entry(const struct request *request, const struct entry *entry,
+                      bool was_compiled_ahead);
 
 /* For a result that is not cached. `work` points into `payload`. */
 void reply_with_bypass(const struct request *request, struct block *payload,

@@ -12,8 +12,9 @@ struct request_events {
     void (*waits)(void *owner, struct request *request); /* for a job; may be NULL */
     void (*asks)(void *owner, struct request *request);  /* only for a client with no connection */
 
-    /* `entry` is the one that the request was answered with, or NULL. */
-    void (*ended)(void *owner, const struct request *request, const struct entry *entry);
+    /* `entry` is the one that the request is about to be answered with, or NULL. Returns whether
+     * that was compiled ahead for this request. */
+    bool (*ended)(void *owner, const struct request *request, const struct entry *entry);
 };
 
 /* What the layers below the session know of a connection. */

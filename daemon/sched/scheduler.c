@@ -115,8 +115,10 @@ void scheduler_cancel(struct waiter *waiter) {
     struct job *job = waiter->job;
     if (!job) return;
     bool owes_files = waiter == job->leader && job->state == JOB_AWAITING_FILES;
+    bool is_outdated = waiter == job->leader && waiter->has_outdated_files;
     job_remove_waiter(job, waiter);
-    if (owes_files || (waiter->input->is_guess && job->worker && !job->waiters))
+    bool is_useless = is_outdated || (waiter->input->is_guess && !job->waiters);
+    if (owes_files || (is_useless && job->worker))
         restart(job);
     else if (!job->waiters && (job->state == JOB_QUEUED || job->state == JOB_ELSEWHERE))
         free_job(job);
@@ -357,7 +359,8 @@ static void watch_leader(struct job *job) {
     uint64_t waited_ms = uv_now(job->tenant->loop) - job->since_ms;
     uint64_t timeout_ms = FILE_TIMEOUT_MS * ((uint64_t)1 << min_u64(leader->timeout_count, 32));
     /* Other daemons may be waiting for this compile. */
-    if (waited_ms >= timeout_ms) end_claim_and_lease(job);
+    if (waited_ms >= (leader->input->is_guess ? URGENT_FILE_TIMEOUT_MS : timeout_ms))
+        end_claim_and_lease(job);
 
     if (job_urgency(job) < waiter_urgency(leader)) timeout_ms = URGENT_FILE_TIMEOUT_MS;
     bool others_wait = job->jobs->queue || job->waiters->next;

@@ -74,7 +74,8 @@ struct waiter {
     const struct waiter_events *events;
     struct compile_input *input;
     const struct miss *miss;
-    bool *client_is_silent; /* shared by a client's waiters; set when it holds up a compile */
+    bool *client_is_silent;  /* shared by a client's waiters; set when it holds up a compile */
+    bool has_outdated_files; /* so a compile that it leads is of no use to others */
 
     /* The scheduler writes the rest. They start zeroed, and carry over from job to job. */
     struct job *job;

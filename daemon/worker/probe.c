@@ -61,7 +61,7 @@ static void begin(struct probe *probe, const struct compile_task *real) {
     request->name = "probe.cu";
     request->source = source;
     set_header(probe, header);
-    probe->task.vfs = (struct vfs){.daemon = real->vfs.daemon, .request = request};
+    probe->task.vfs = (struct vfs){.request = request};
 
     struct digest setup = worker_setup_digest(request);
     uint64_t hash = text_hash_bytes(real->state->pchs.scope, &setup, sizeof setup);

@@ -151,7 +151,9 @@ TEST(cupys_later_kernels_are_compiled_ahead_after_an_edit) {
     const char *before = total_of(run_under_kiln(workload).out), *text = get_file(header);
     ck_assert_int_eq(unlink(header), 0);
     put_file(header, format("%s\n__device__ int added_variable = 1;\n", text));
-    const char *after = total_of(run_under_kiln(workload).out);
+    struct run edited = RUN(KILN, "run", "--summary", workload[0], WORKLOAD, "--count", "5");
+    const char *after = total_of(edited.out);
+    assert_contains(edited.err, format(" hits (%ld compiled ahead), ", daemon_count("ahead_used")));
     ck_assert_str_ne(after, before);
     ck_assert_str_eq(after, total_of(run_program(workload).out));
     ck_assert(daemon_count("ahead_used") > 0 && daemon_count("ahead_wasted") == 0);

@@ -208,19 +208,27 @@ static bool tell(struct known_files *files, const struct frame *question, const 
 TEST(a_known_file_is_never_called_steady_and_a_status_does_not_answer_a_read) {
     struct mem_quota quota = {0};
     struct known_files files = {.quota = &quota};
+    struct list_builder answered = LIST_BUILDER_UP_TO(KIB);
     struct frame stat_a = question_about(OP_STAT, "a"), stat_both = question_about(OP_STAT, "a b"),
                  read_both = question_about(OP_READ, "a b");
     tell(&files, &stat_a, "");
-    ck_assert(!known_files_answer(&files, &stat_both) && !known_files_answer(&files, &read_both));
+    ck_assert(!known_files_answer(&files, &stat_both, &answered) &&
+              !known_files_answer(&files, &read_both, &answered));
     ck_assert(!tell(&files, &read_both, "1") && tell(&files, &read_both, "2"));
 
-    struct block *payload = known_files_answer(&files, &read_both);
+    struct block *payload = known_files_answer(&files, &read_both, &answered);
     struct file_answers answers;
     struct file_answer answer;
     ck_assert(file_answers_decode(block_slice(payload), &answers) && answers.count == 1);
     ck_assert(file_answers_next(&answers, &answer) && slice_is(answer.content, "2"));
     ck_assert_uint_eq(answer.flags, 0);
     block_unref(payload);
+    ck_assert(answered.count == 1 && !known_files_recheck(&files, list_built(&answered)));
+    files.turn++;
+    payload = known_files_recheck(&files, list_built(&answered));
+    ck_assert(payload && slice_equals(block_slice(payload), block_slice(stat_a.payload)));
+    block_unref(payload);
+    list_builder_free(&answered);
     ck_assert_uint_gt(quota.used, 0);
     known_files_clear(&files);
     ck_assert_uint_eq(quota.used, 0);

@@ -1,5 +1,7 @@
 #include "client/dropin/nvrtc/via_daemon.h"
 
+#include <stdatomic.h>
+
 #include "base/clock.h"
 #include "client/dropin/ask_daemon.h"
 #include "client/dropin/compile_log.h"
@@ -51,15 +53,28 @@ static kiln_result *look_up_blank(struct daemon_compile_args args, struct temp_r
     return NULL;
 }
 
+/* With a remote cache, the daemon cannot tell whether there is a blank entry. So a process stops
+ * looking once this many lookups have found none, unless one has. */
+#define MAX_VAIN_LOOKUPS 8
+
+static atomic_uint vain_lookups;
+static atomic_bool has_found_blank;
+
 /* One request is enough, unless it misses and the daemon may have a blank entry. */
 static kiln_result *get_with_placeholder(const struct daemon_compile_args *args,
                                          const struct temp_rule *rule, struct error *err) {
     struct daemon_compile_args first = *args;
-    first.source.takes_blank = name_hash_length(rule->name) && !args->source.is_short;
+    first.source.takes_blank = name_hash_length(rule->name) && !args->source.is_short &&
+                               (has_found_blank || vain_lookups < MAX_VAIN_LOOKUPS);
     kiln_result *result = get_result(first, rule, err);
     if (result || !first.source.takes_blank || err->code != ERROR_NOT_FOUND) return result;
     result = look_up_blank(*args, *rule);
-    return result ? result : get_result(*args, rule, err);
+    if (result) {
+        has_found_blank = true;
+        return result;
+    }
+    vain_lookups++;
+    return get_result(*args, rule, err);
 }
 
 /* Uses the placeholder, unless the request or its result depends on the real directory: then it

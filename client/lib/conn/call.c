@@ -7,20 +7,19 @@
 
 static _Thread_local bool was_refused;
 
-static bool answer_question(const struct daemon_conn *conn, const struct file_source *files,
-                            const struct early_statuses *early, const struct frame *question,
+/* A question with id 0 is about a guess. It must not hold up this request's own reply, and its
+ * headers must not make this request path-dependent. */
+static bool answer_question(const struct daemon_conn *conn, const struct inbox *inbox,
+                            struct file_source files, const struct frame *question,
                             struct error *err) {
-    /* A question with id 0 is about a guess, whose headers must not make this request
-     * path-dependent. */
-    struct file_source source = *files;
-    source.early = early;
-    struct path_map map;
-    if (!question->id && files->path_map) {
-        map = *files->path_map;
-        source.path_map = &map;
+    struct incoming incoming = {&conn->stream, inbox};
+    struct path_map map = files.path_map ? *files.path_map : (struct path_map){0};
+    if (!question->id) {
+        files.interrupter = &incoming;
+        files.path_map = &map;
     }
     struct buffer reply = BUFFER_UP_TO(LIMIT_REQUEST);
-    bool ok = serve_files(&source, question, &reply, err) &&
+    bool ok = serve_files(&files, question, &reply, err) &&
               daemon_conn_send(conn, OP_FILES, question->id, &reply, err);
     buffer_free(&reply);
     return ok;
@@ -40,12 +39,20 @@ static bool next_frame(struct inbox *inbox, const struct stream *stream, struct 
 }
 
 /* The next kernel of a program mostly has the headers of the last. */
-static struct early_statuses stat_likely_paths(struct pooled_conn *pooled,
+static struct early_statuses stat_likely_paths(const struct pooled_conn *pooled,
+                                               const struct inbox *inbox,
                                                const struct file_source *files) {
     if (!pooled->last_stat || !files || files->options_tag != pooled->last_options_tag)
         return (struct early_statuses){0};
     struct reader in = reader_of(block_slice(pooled->last_stat));
-    return stat_early(files, reader_list(&in), pooled->conn.stream.in);
+    struct file_source until_asked = *files;
+    until_asked.interrupter = &(struct incoming){&pooled->conn.stream, inbox};
+    return stat_early(&until_asked, reader_list(&in));
+}
+
+static struct file_source with_early(struct file_source files, const struct early_statuses *early) {
+    files.early = early;
+    return files;
 }
 
 /* Returns whether the request was answered, with a reply or with `err`. If not, the connection is
@@ -62,7 +69,7 @@ static bool await_reply(const struct daemon_conn *conn, struct inbox *inbox, uin
         if (frame.opcode == OP_ERROR)
             error_decode(block_slice(frame.payload), err);
         else if ((frame.id == id || !frame.id) && is_question && call->files)
-            goes_on = answer_question(conn, call->files, early, &frame, err);
+            goes_on = answer_question(conn, inbox, with_early(*call->files, early), &frame, err);
         else
             error_set(err, ERROR_PROTOCOL, "the daemon sent opcode %u out of turn", frame.opcode);
         if (goes_on && early && frame.opcode == OP_STAT) *ret_stat = block_ref(frame.payload);
@@ -79,7 +86,7 @@ static bool call_on(struct pooled_conn *pooled, struct inbox *inbox, const struc
     if (!daemon_conn_accepts(conn, call->opcode, buffer_slice(call->payload), err)) return true;
     uint32_t id = pooled_conn_next_id(pooled);
     if (!daemon_conn_send(conn, call->opcode, id, call->payload, err)) return false;
-    struct early_statuses early = stat_likely_paths(pooled, call->files);
+    struct early_statuses early = stat_likely_paths(pooled, inbox, call->files);
     struct block *stat = NULL;
     bool was_answered = await_reply(conn, inbox, id, call, &early, &stat, ret_reply, err);
     buffer_free(&early.answers);

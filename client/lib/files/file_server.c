@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -193,8 +192,12 @@ static bool answers_from_disk_alone(const struct file_source *headers) {
            !(map && (map->temp_rule || map->uses_base_rules));
 }
 
-struct early_statuses stat_early(const struct file_source *headers, struct text_list paths,
-                                 int fd) {
+static bool is_interrupted(const struct file_source *headers) {
+    const struct incoming *in = headers->interrupter;
+    return in && (in->inbox->at < in->inbox->end || stream_wait(in->stream, 0));
+}
+
+struct early_statuses stat_early(const struct file_source *headers, struct text_list paths) {
     struct early_statuses early = {paths, BUFFER_UP_TO(MAX_EARLY_PATHS * FILE_ANSWER_MIN_SIZE)};
     if (!answers_from_disk_alone(headers) || !buffer_reserve(&early.answers, early.answers.limit))
         return early;
@@ -203,7 +206,7 @@ struct early_statuses stat_early(const struct file_source *headers, struct text_
         const char *path = stat_batch_next(&batch);
         struct file_answer answer = answer_for(headers, &batch, path, path, false, NULL);
         file_answer_encode(&early.answers, &answer);
-        if (count % PATHS_PER_POLL == 0 && poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0)) break;
+        if (count % PATHS_PER_POLL == 0 && is_interrupted(headers)) break;
     }
     stat_batch_end(&batch);
     return early;
@@ -241,6 +244,7 @@ bool serve_files(const struct file_source *headers, const struct frame *question
     if (headers->early && !with_content) count = take_early(headers->early, &paths, reply);
     struct stat_batch batch = stat_batch_begin(headers, paths);
     for (; batch.later.count && !(with_content && reply->size >= REPLY_BUDGET); count++) {
+        if (is_interrupted(headers)) break;
         const char *path = stat_batch_next(&batch);
         const char *asked = uses_base_rules ? list_next(&questions) : path;
         struct file_answer answer =

@@ -6,7 +6,7 @@
 
 #include "client/lib/pathmap/path_map.h"
 #include "proto/files.h"
-#include "proto/frame.h"
+#include "proto/stream.h"
 
 /* Where the compiler sees the files of client/device/, which are built into the library. */
 #define DEVICE_DIR "/kiln-include"
@@ -14,6 +14,11 @@
 /* With a callback, this is the first include directory. Like DEVICE_DIR it is on no disk. It lets
  * the callback hear each include by its bare name. */
 #define CALLBACK_DIR "/kiln-callback"
+
+struct incoming {
+    const struct stream *stream;
+    const struct inbox *inbox;
+};
 
 /* Statuses that were fetched after a request was sent, and before its first question came. */
 struct early_statuses {
@@ -32,6 +37,9 @@ struct file_source {
     uint64_t options_tag; /* requests that agree in this are likely to have the same headers */
     const struct early_statuses *early; /* may be NULL */
 
+    /* NULL unless the answer may be cut short, even to nothing, once this has something to read. */
+    const struct incoming *interrupter;
+
     /* May be NULL. The questions are spelled with its placeholders, and the answers may show that
      * the request is path-dependent. */
     struct path_map *path_map;
@@ -44,6 +52,6 @@ struct file_source {
 bool serve_files(const struct file_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err);
 
-/* Stats the first of `paths`, until `fd` has something to read. That uses the time in which the
- * daemon wakes and looks the request up. The caller frees the answers. */
-struct early_statuses stat_early(const struct file_source *headers, struct text_list paths, int fd);
+/* Stats the first of `paths`, until the `interrupter` has something to read. That uses the time in
+ * which the daemon wakes and looks the request up. The caller frees the answers. */
+struct early_statuses stat_early(const struct file_source *headers, struct text_list paths);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utlist.h>
 
 #include "base/network_fs.h"
 #include "base/settings.h"
@@ -31,11 +32,15 @@ struct finding {
 struct node {
     struct slice path;
     struct finding finding;
-    char text[];
+    bool is_forgotten;
+    struct node *next;
+    char text[]; /* the path and a NUL */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static void *nodes; /* a tree of tsearch, which only grows */
+/* Each node is in both, and is never freed. */
+static void *tree; /* of tsearch */
+static struct node *list;
 
 static void lock(void) {
     pthread_mutex_lock(&mutex);
@@ -57,23 +62,48 @@ static int by_path(const void *a, const void *b) {
 
 static bool recall(struct slice path, struct finding *ret_finding) {
     lock();
-    struct node **found = tfind(&(struct node){.path = path}, &nodes, by_path);
-    if (found) *ret_finding = (*found)->finding;
+    struct node **found = tfind(&(struct node){.path = path}, &tree, by_path);
+    bool is_known = found && !(*found)->is_forgotten;
+    if (is_known) *ret_finding = (*found)->finding;
     unlock();
-    return found;
+    return is_known;
 }
 
 /* Without memory, the path is only looked at again. */
 static void remember(struct slice path, struct finding finding) {
-    struct node *node = malloc(sizeof *node + path.size);
+    struct node *node = calloc(1, sizeof *node + path.size + 1);
     if (!node) return;
     node->path = (struct slice){memcpy(node->text, path.at, path.size), path.size};
     lock();
-    struct node **found = tsearch(node, &nodes, by_path);
-    if (found) (*found)->finding = finding;
+    struct node **found = tsearch(node, &tree, by_path);
     bool is_kept = found && *found == node;
+    if (is_kept) LL_PREPEND(list, node);
+    if (found) {
+        (*found)->finding = finding;
+        (*found)->is_forgotten = false;
+    }
     unlock();
     if (!is_kept) free(node);
+}
+
+static bool has_appeared(const struct node *node) {
+    struct finding finding;
+    if (!recall(node->path, &finding) || !finding.is_installed) return false;
+    /* A path that an absent directory hides cannot appear before that directory does. */
+    if (!finding.status.error || finding.absent_length) return false;
+    return disk_status(node->text).error != finding.status.error;
+}
+
+bool installed_forget_if_grown(void) {
+    lock();
+    struct node *node = list;
+    unlock();
+    while (node && !has_appeared(node)) node = node->next;
+    if (!node) return false;
+    lock();
+    for (node = list; node; node = node->next) node->is_forgotten = true;
+    unlock();
+    return true;
 }
 
 /* Roots: the directories that installed headers are under. */

@@ -8,7 +8,8 @@
  *   the include directory of a conda environment, or of the request's toolkit
  *   a directory of KILN_INSTALLED_DIRS
  *
- * Any thread may call these. Each returns false for any other path, which the caller must check. */
+ * Any thread may call these. The two that take a path return false for any other, which the caller
+ * must check. */
 #pragma once
 
 #include "proto/files.h"
@@ -32,3 +33,7 @@ bool installed_status(struct installed_dirs *dirs, const char *path, struct text
 /* As disk_read, and sets the answer's `absent_length`. */
 bool installed_read(const struct installed_dirs *dirs, const char *path, struct buffer *content,
                     struct file_answer *ret_answer);
+
+/* For a compile that has failed, perhaps for want of a package that has been installed since. If a
+ * path that was absent or forbidden is so no longer, forgets every header and returns true. */
+bool installed_forget_if_grown(void);

@@ -72,8 +72,7 @@ void job_encode_priority(kiln_job *job) {
 
 /* Nobody sees a detached job's result, so the program does not keep it as its snapshot. */
 bool job_take_reply(kiln_job *job, struct block *reply) {
-    if (!request_map_restore_reply(&job->prepared.map, &job->prepared.payload, &reply, &job->err))
-        return false;
+    if (!prepared_request_take_reply(&job->prepared, &reply, &job->err)) return false;
     bool ok =
         reply && prepared_request_decode_reply(&job->prepared, reply, &job->result, &job->err);
     if (ok && job->program && !job->is_detached)

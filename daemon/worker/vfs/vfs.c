@@ -196,6 +196,8 @@ struct vfs_node *vfs_observe(struct vfs *vfs, const char *path, bool with_conten
     if (!node && find_hiding_dir(vfs, path)) {
         node = add(vfs, path, strlen(path), ENOENT);
         node->implied = true;
+    } else if (!node && !vfs->daemon) {
+        node = add(vfs, path, strlen(path), ENOENT);
     } else if (!node) {
         node = add(vfs, path, strlen(path), EIO);
         if (!vfs->failure.code) ask_about(vfs, node, with_content);

@@ -47,7 +47,7 @@ struct vfs_node {
 
 /* Set the first three fields, and zero the rest. */
 struct vfs {
-    const struct stream *daemon;
+    const struct stream *daemon; /* NULL for a compile of the worker's own, which finds no files */
     const struct compile_request *request;
     unsigned option_traits;
     struct vfs_node *nodes;

@@ -243,6 +243,8 @@ TEST(cupys_disk_cache_is_turned_off_unless_the_user_wants_it) {
         ck_assert_int_eq(is_printed, text_equals(expected, "1"));
         unsetenv(client_cache_cases[i].variable);
     }
+    assert_contains(RUN(KILN, "run", KILN, "run", "--keep-client-caches", "true").err,
+                    "CuPy's own cache stays off");
 }
 
 static const char *copy_kiln_to(const char *root) {

@@ -99,6 +99,17 @@ TEST_WITH_SERVER(only_installed_headers_on_a_server_are_checked_once_a_process) 
     unmount_server();
 }
 
+TEST_WITH_SERVER(a_package_that_is_installed_after_a_failed_compile_is_found) {
+    struct test_job job = job_in("m/site-packages/new/include");
+    put_file("server/site-packages/other.py", "");
+    mount_server();
+    assert_contains(kiln_result_log(expect(&job, KILN_MISS)), "v.h");
+    expect(&job, KILN_HIT);
+    put_file("server/site-packages/new/include/v.h", "#define V 4\n");
+    expect_value(&job, KILN_MISS, 4);
+    unmount_server();
+}
+
 static const char *write_many_headers(const char *dir) {
     const char *includes = "";
     for (int n = 0; n < MANY; n++) {

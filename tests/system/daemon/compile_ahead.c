@@ -211,6 +211,30 @@ TEST(a_waiting_program_serves_the_files_that_only_its_guesses_need) {
     expect_guesses(KERNELS - 1, 0);
 }
 
+/* Unless V is 0, the second kernel includes loop.h for ever. */
+static void ask_with_a_generated_header(void) {
+    long before = daemon_count("compiles");
+    set_value(100);
+    ask_for(0);
+    if (common.arch) await_count("compiles", before + 2);
+    set_value(0);
+    struct test_job job = common;
+    job.text = kernel_storing("#include \"v.h\"\n#include \"loop.h\"", "V");
+    expect_value(&job, KILN_MISS, 0);
+}
+
+/* The key is new, so the program has no old entry whose check would show the header's change. */
+TEST(a_program_does_not_wait_for_a_guess_that_has_a_headers_old_content) {
+    setenv("KILN_WORKERS", "2", 1);
+    setenv("KILN_PCH", "0", 1);
+    put_file("loop.h", "#if V && __INCLUDE_LEVEL__ < 60\n#include \"loop.h\"\n"
+                       "#include \"loop.h\"\n#endif\n");
+    run_in_child(ask_with_a_generated_header);
+    change_arch();
+    ask_with_a_generated_header();
+    expect_guesses(0, 1);
+}
+
 /* The program waits for nothing, so its next guess holds the only worker and gets no files. */
 static pid_t start_program_with_a_stalled_guess(void) {
     setenv("KILN_WORKERS", "1", 1);
