@@ -8,6 +8,6 @@ SOURCE = """#include <scale.h>
 extern "C" __global__ void scale(int *x) { *x *= SCALE; }"""
 
 cupy_workload.fake_device(9, lambda image: print(hashlib.sha256(image).hexdigest()), lambda _: None)
-import cupy  # noqa: E402 - the fake device must come first
+import cupy  # after the fake device
 
 cupy.RawModule(code=SOURCE, options=("-I" + os.getcwd(),)).get_function("scale")

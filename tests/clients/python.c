@@ -34,13 +34,16 @@ static const char *total_of(const char *output) {
     return format("%.*s", (int)(strrchr(line, ' ') - line), line);
 }
 
+/* The name of a program can reach its code, and CuPy's names depend on whether its disk cache is on.
+ * So a run without Kiln must be told the same as one with it. */
 static const struct {
-    const char *client, *kernels;
-} cupys[] = {{"cupy14", "66"}, {"cupy13", "65"}};
+    const char *client, *kernels, *in_memory;
+} cupys[] = {{"cupy14", "66", "1"}, {"cupy13", "65", "0"}};
 
 TEST_EACH(cupy_gets_the_same_cubins_and_compiles_them_once, COUNT_OF(cupys)) {
     const char *python = enter(cupys[_i].client), *count = cupys[_i].kernels;
     const char *const *workload = ARGV(python, WORKLOAD, "--count", count);
+    setenv("CUPY_CACHE_IN_MEMORY", cupys[_i].in_memory, 1);
     const char *expected = total_of(run_program(workload).out);
     setenv("KILN_PCH", "0", 1);
     setenv("KILN_LOG", "eight.log", 1);
@@ -85,6 +88,7 @@ TEST(cupy_shares_between_environments_under_base_dirs) {
     const char *packages = TEST_SOURCE "/build/clients/cupy14/.";
     ck_assert_int_eq(RUN("cp", "-Rs", packages, "other").status, 0);
     setenv("KILN_PCH", "0", 1);
+    setenv("CUPY_CACHE_IN_MEMORY", "1", 1);
     setenv("KILN_BASE_DIRS", TEST_SOURCE "/build/clients/cupy14", 1);
     run_under_kiln(ARGV(python, WORKLOAD, "--count", "8"));
     assert_contains(RUN(KILN, "show", "cupy_add*").out, "-I/kiln-base-1/lib/");
