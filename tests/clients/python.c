@@ -34,8 +34,8 @@ static const char *total_of(const char *output) {
     return format("%.*s", (int)(strrchr(line, ' ') - line), line);
 }
 
-/* The name of a program can reach its code, and CuPy's names depend on whether its disk cache is on.
- * So a run without Kiln must be told the same as one with it. */
+/* The name of a program can reach its code, and CuPy's names depend on whether its disk cache is
+ * on. So a run without Kiln must be told the same as one with it. */
 static const struct {
     const char *client, *kernels, *in_memory;
 } cupys[] = {{"cupy14", "66", "1"}, {"cupy13", "65", "0"}};

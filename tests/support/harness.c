@@ -34,7 +34,8 @@ const char *__lsan_default_options(void) {
 }
 __attribute__((visibility("default"))) const char *__asan_default_options(void);
 const char *__asan_default_options(void) {
-    return NO_TLS_GUESSING;
+    return NO_TLS_GUESSING
+        ":quarantine_size_mb=4"; /* the sweeps fork this process for each trial */
 }
 __attribute__((visibility("default"))) const char *__tsan_default_options(void);
 const char *__tsan_default_options(void) {
@@ -68,7 +69,8 @@ void test_setup(void) {
     setenv("KILN_IDLE_TIMEOUT", "60", 1);
     /* A detached daemon has no stderr, so the sanitizers report to files, which teardown looks for.
      */
-    setenv("ASAN_OPTIONS", format(NO_TLS_GUESSING ":log_path=%s/sanitizer", test_dir()), 1);
+    setenv("ASAN_OPTIONS",
+           format(NO_TLS_GUESSING ":quarantine_size_mb=32:log_path=%s/sanitizer", test_dir()), 1);
     setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer", test_dir()), 1);
     setenv("TSAN_OPTIONS", format(THREAD_CHECKS ":log_path=%s/sanitizer", test_dir()), 1);
 }
