@@ -39,18 +39,18 @@ static enum reason compare_dep(const struct dep *dep, const struct file_status *
     return digest_equals(digest, &dep->digest) ? REASON_NONE : REASON_FILE_CHANGED;
 }
 
+bool file_check_rules_out(const struct file_check *check, const struct entry *entry) {
+    if (!check->reason) return false;
+    const struct seen_file *seen = &check->seen;
+    const struct dep *dep = deps_find(&entry->deps->set, check->path, strlen(check->path));
+    return dep && compare_dep(dep, &seen->status, seen->has_digest ? &seen->digest : NULL);
+}
+
 enum file_check_step file_check_begin(struct file_check *check, struct entry *entry,
                                       struct stat_cache *stat_cache, uint64_t scope) {
-    /* A header that is being edited leaves an entry for each of its versions. */
-    const struct dep *suspect =
-        check->reason ? deps_find(&entry->deps->set, check->path, strlen(check->path)) : NULL;
-    struct seen_file seen = check->seen;
-    const struct digest *digest = seen.has_digest ? &seen.digest : NULL;
     entry_ref(entry);
     file_check_end(check);
     *check = (struct file_check){.entry = entry, .stat_cache = stat_cache, .scope = scope};
-    enum reason reason = suspect ? compare_dep(suspect, &seen.status, digest) : REASON_NONE;
-    if (reason) return mismatch(check, reason, suspect, &seen.status, digest);
     if (!entry->deps->set.count) return FILE_CHECK_MATCH;
     check->question = block_ref(entry->deps->stat_request);
     return FILE_CHECK_STAT;

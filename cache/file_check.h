@@ -42,8 +42,7 @@ struct file_check {
 };
 
 /* Ends any earlier check, and takes a reference to the entry. `scope` is the stat cache's. Returns
- * FILE_CHECK_STAT, or FILE_CHECK_MATCH for an entry that depends on no files, or
- * FILE_CHECK_MISMATCH if the file that ruled out the earlier check's entry rules out this one. */
+ * FILE_CHECK_STAT, or FILE_CHECK_MATCH for an entry that depends on no files. */
 enum file_check_step file_check_begin(struct file_check *check, struct entry *entry,
                                       struct stat_cache *stat_cache, uint64_t scope);
 enum file_check_step file_check_feed(struct file_check *check, struct block *answer);
@@ -52,4 +51,8 @@ void file_check_hash(struct file_check *check);
 /* The client read the files between these two times of clock_monotonic_ms. */
 enum file_check_step file_check_compare(struct file_check *check, int64_t asked_ms,
                                         int64_t answered_ms);
+
+/* After a mismatch: whether the same file rules out this entry too. A header that is being edited
+ * leaves an entry for each of its versions, and those then need no question. */
+bool file_check_rules_out(const struct file_check *check, const struct entry *entry);
 void file_check_end(struct file_check *check);

@@ -89,11 +89,11 @@ void stat_cache_encode(struct stat_cache *cache, struct buffer *out) {
 }
 
 void stat_cache_decode(struct stat_cache *cache, struct slice saved) {
-    struct reader in = reader_of(saved);
-    while (in.left >= SAVED_SIZE && HASH_COUNT(cache->by_key) < STAT_CACHE_MAX_FILES) {
+    for (; saved.size >= SAVED_SIZE; saved = slice_from(saved, SAVED_SIZE)) {
+        if (HASH_COUNT(cache->by_key) == STAT_CACHE_MAX_FILES) return;
         struct stat_cache_key key;
-        memcpy(&key, reader_take(&in, sizeof key).at, sizeof key);
-        struct digest digest = digest_from(reader_take(&in, DIGEST_SIZE));
+        memcpy(&key, saved.at, sizeof key);
+        struct digest digest = digest_from((struct slice){saved.at + sizeof key, DIGEST_SIZE});
         struct stat_cache_file *file;
         HASH_FIND(hh, cache->by_key, &key, sizeof key, file);
         if (file) continue;

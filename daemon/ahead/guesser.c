@@ -363,9 +363,9 @@ static void add_files(struct guesser *guesser, const struct frame *question, str
     wake(guesser);
 }
 
-void guesser_note_files(struct guesser *guesser, const struct request *caller,
+void guesser_note_files(struct guesser *guesser, const struct request *request,
                         struct slice answer) {
-    add_files(guesser, &caller->question, answer);
+    add_files(guesser, &request->question, answer);
 }
 
 bool guesser_take_files(struct guesser *guesser, const struct client *client, struct slice answer) {

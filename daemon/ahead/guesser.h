@@ -17,12 +17,13 @@ void guesser_close(struct guesser *guesser);
 
 /* The first may come several times for one caller. The second must come before the caller's key is
  * added to `asked`; `entry` is NULL if it got none. It returns whether a guess made the entry. */
-void guesser_note_wait(struct guesser *guesser, struct request *caller);
-bool guesser_note_end(struct guesser *guesser, const struct request *caller,
+void guesser_note_wait(struct guesser *guesser, struct request *request);
+bool guesser_note_end(struct guesser *guesser, const struct request *request,
                       const struct entry *entry);
 
 /* For an answer about files, before its caller gets it. */
-void guesser_note_files(struct guesser *guesser, const struct request *caller, struct slice answer);
+void guesser_note_files(struct guesser *guesser, const struct request *request,
+                        struct slice answer);
 
 /* For an OP_FILES with id 0. Returns false if the guesser had no question for that client. An empty
  * answer says that the client has gone. */

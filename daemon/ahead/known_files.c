@@ -134,5 +134,13 @@ struct block *known_files_recheck(const struct known_files *files, struct text_l
 }
 
 void known_files_clear(struct known_files *files) {
-    while (files->by_path) forget(files, files->by_path);
+    struct known_file *file = files->by_path;
+    HASH_CLEAR(hh, files->by_path);
+    while (file) {
+        struct known_file *next = file->hh.next;
+        free(file);
+        file = next;
+    }
+    files->quota->used -= files->bytes;
+    files->bytes = 0;
 }

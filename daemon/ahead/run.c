@@ -64,8 +64,11 @@ static bool has_unsaved_steps(const struct run *run) {
 }
 
 static void join_run(struct run_member *member, const struct compile_input *input) {
-    struct run_id id = {member->pid ? (uint64_t)member->pid : (uintptr_t)member,
-                        text_tag(input->args.command), input->tenant};
+    struct run_id id;
+    memset(&id, 0, sizeof id); /* its bytes are hashed */
+    id.process = member->pid ? (uint64_t)member->pid : (uintptr_t)member;
+    id.program = text_tag(input->args.command);
+    id.tenant = input->tenant;
     struct run *run;
     HASH_FIND(hh, member->runs->by_id, &id, sizeof id, run);
     if (!run) {

@@ -225,7 +225,10 @@ static void check_entry(struct request *request, struct entry *entry, enum outco
     enter(request, REQUEST_CHECKING);
     request->outcome = outcome;
     struct stat_cache *stat_cache = &input->tenant->stat_cache;
-    take_check_step(request, file_check_begin(&request->check, entry, stat_cache, input->scope));
+    if (file_check_begin(&request->check, entry, stat_cache, input->scope) == FILE_CHECK_MATCH)
+        reply_with_checked_entry(request);
+    else
+        ask_for_stats(request);
 }
 
 /* REQUEST_LOADING: get the key's entries from the next database that has any. */
@@ -396,6 +399,8 @@ static struct entry *first_untried(struct request *request, const struct entry_a
             reject_entry(request, entry, REASON_SUSPECT, NULL);
         else if (entry->pch_flags && !(request->input->args.flags & REQUEST_PCH))
             reject_entry(request, entry, REASON_MADE_WITH_PCH, NULL);
+        else if (file_check_rules_out(&request->check, entry))
+            reject_entry(request, entry, request->check.reason, request->check.path);
         else
             return entry;
     }

@@ -37,9 +37,9 @@ const char *cupy_packages(void) {
 static void make_header_editable(void) {
     time_command(ARGV("mkdir", "edited"), NULL);
     time_command(ARGV("cp", "-Rs", format("%s/cupy", cupy_packages()), "edited"), NULL);
-    time_command(
-        ARGV("cp", "--remove-destination", format("%s/" HEADER, cupy_packages()), "edited/" HEADER),
-        NULL);
+    time_command(ARGV("cp", "--remove-destination", format("%s/" HEADER, cupy_packages()),
+                      ("edited/" HEADER)),
+                 NULL);
     setenv("PYTHONPATH", format("%s/edited", getenv("PWD")), 1);
 }
 

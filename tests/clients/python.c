@@ -147,7 +147,7 @@ TEST(cupys_later_kernels_are_compiled_ahead_after_an_edit) {
     const char *const *workload = ARGV(enter("cupy14"), WORKLOAD, "--count", "5");
     const char *copy = "mkdir edited && cp -Rs \"$0\"/lib/*/site-packages/cupy edited";
     const char *header = "edited/cupy/_core/include/cupy/complex.cuh";
-    ck_assert_int_eq(RUN("sh", "-c", copy, TEST_SOURCE "/build/clients/cupy14").status, 0);
+    ck_assert_int_eq(RUN("sh", "-c", copy, (TEST_SOURCE "/build/clients/cupy14")).status, 0);
     setenv("PYTHONPATH", format("%s/edited", test_dir()), 1);
     setenv("PYTHONDONTWRITEBYTECODE", "1", 1);
     setenv("KILN_WORKERS", "2", 1);

@@ -66,7 +66,6 @@ static enum file_check_step answer(const char *indexes) {
 }
 
 static enum file_check_step begin_and_stat(struct entry *entry, uint64_t scope) {
-    file_check_end(&check);
     ck_assert_int_eq(file_check_begin(&check, entry, &stat_cache, scope), FILE_CHECK_STAT);
     ck_assert_str_eq(question(), "a.h absent.h b.h ");
     return answer("012");
@@ -132,15 +131,17 @@ TEST(the_first_changed_file_is_the_reason_and_every_digest_is_kept) {
     assert_mismatch(begin_and_stat(entry, SCOPE), REASON_FILE_CHANGED, "b.h");
 }
 
-TEST(the_file_that_rules_out_one_entry_rules_out_the_next_with_no_question) {
+TEST(the_file_that_rules_out_one_entry_rules_out_those_with_other_versions_of_it) {
     static struct entry *old, *without_files;
     without_files = compile_files(0);
     old = compile_files(FILE_COUNT);
     files[0] = regular_file(1, "AAA");
     begin_and_stat(old, SCOPE);
+    ck_assert(!file_check_rules_out(&check, old));
     assert_mismatch(answer("02"), REASON_FILE_CHANGED, "a.h");
-    assert_mismatch(file_check_begin(&check, old, &stat_cache, SCOPE), REASON_FILE_CHANGED, "a.h");
-    ck_assert_int_eq(file_check_begin(&check, without_files, &stat_cache, SCOPE), FILE_CHECK_MATCH);
+    ck_assert(file_check_rules_out(&check, old) && !file_check_rules_out(&check, without_files));
+    old->deps->set.deps[0].digest = digest_of(files[0].content);
+    ck_assert(!file_check_rules_out(&check, old));
 }
 
 TEST(an_answer_with_the_wrong_count_is_malformed) {

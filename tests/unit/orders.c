@@ -58,7 +58,7 @@ TEST(an_order_replaces_only_those_whose_kernels_it_has) {
 }
 
 TEST(the_oldest_orders_go_when_there_are_too_many) {
-    for (char letter = 'b'; letter <= 'j'; letter++) add_order(PROGRAM, format("a%c", letter));
+    for (int letter = 'b'; letter <= 'j'; letter++) add_order(PROGRAM, format("a%c", letter));
     ck_assert_str_eq(orders_of(PROGRAM), "aj ai ah ag af ae ad ac ");
     for (uint64_t program = 10; program < 20; program++)
         add_order(program, repeat('x', ORDER_MAX_STEPS));
@@ -125,8 +125,8 @@ TEST(three_guesses_that_do_not_suit_their_kernels_end_the_guessing) {
     load("abcdefgh");
     follow('a', true);
     ck_assert_str_eq(guess(NULL, 3), "bcd");
-    for (char letter = 'b'; letter <= 'd'; letter++)
-        ck_assert_int_eq(forecast_judge(&forecast, follow(letter, true), &(struct digest){{1}}),
+    for (const char *letter = "bcd"; *letter; letter++)
+        ck_assert_int_eq(forecast_judge(&forecast, follow(*letter, true), &(struct digest){{1}}),
                          VERDICT_WASTED);
     ck_assert_str_eq(guess(follow('e', true), 3), "");
 }
