@@ -43,14 +43,15 @@ static void fill_store(void) {
     buffer_free(&outputs);
 }
 
-/* The directory of PCHs has a budget of its own. */
+/* The directory of PCHs has a budget of its own, and so has the file of orders. */
 static void assert_cache_is_within(uint64_t cap) {
     glob_t files;
     remove_tree("cache/pch");
     ck_assert_int_eq(glob("cache/*", GLOB_MARK, NULL, &files), 0);
-    ck_assert_uint_le(files.gl_pathc, 4);
-    uint64_t size = 0;
+    uint64_t size = 0, count = 0;
     for (char **path = files.gl_pathv; *path; path++) {
+        if (text_after(*path, "cache/orders")) continue;
+        ck_assert_uint_le(++count, 4);
         ck_assert_msg((*path)[strlen(*path) - 1] != '/', "%s is a folder", *path);
         if (!strstr(*path, ".lock") && !strstr(*path, ".spare")) size += size_of_file(*path);
     }
