@@ -97,7 +97,9 @@ def test_the_drop_in_serves_a_program_that_starts_without_libpthread():
     )
     dropin = BUILD / "portable/tree/lib/kiln/libkiln-dropin.so"
     missing = names("--undefined-only", dropin) - always_there
-    assert missing <= {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__gmon_start__"}
+    hooks = {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__gmon_start__"}
+    # The drop-in starts no thread if it lacks these: see client/dropin/interpose/libc.c.
+    assert missing <= hooks | {"pthread_create", "pthread_join", "pthread_sigmask"}
     assert "VERNEED" not in subprocess.check_output(["readelf", "--dynamic", dropin], text=True)
 
 

@@ -3,7 +3,8 @@
  * missing function or symbol version. So the drop-in's imports are all weak and name no version.
  *
  * If an import is missing, the drop-in passes every call on, using only functions that each C
- * library has, and its ordinary constructors do not run.
+ * library has, and its ordinary constructors do not run. The functions that start a thread
+ * are the exception: the drop-in only saves time with those, and works without them.
  *
  * An import without a version gets glibc's oldest version of the function. So the drop-in must not
  * give realpath a NULL buffer, or use condition variables. */
