@@ -91,7 +91,7 @@ test:
 	@.tools/setup sysroot
 	@.tools/setup sqlite $(OLDEST_SQLITE) $(REFUSED_SQLITE)
 	@.tools/setup libcurl $(OLD_LIBCURLS)
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(TEST_PROGRAMS) $(EXAMPLE_PROGRAMS)
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_NVRTC) for program in $(CHOSEN_PROGRAMS); do $(BUILD)/tests/$$program || exit; done
 
 # The rounds and repetitions that `make test` leaves out. LONG_PROGRAMS works as CHOSEN_PROGRAMS does.
