@@ -27,17 +27,12 @@ static void add_changed_items(struct text_list before, struct text_list after,
     while (list.count) list_add(out, changed_item(before, after, list_next(&list)));
 }
 
-static struct text_list toolkit_options_of(const struct compile_request *request) {
-    struct text_list options = request->options;
-    while (options.count > request->toolkit_options) list_next(&options);
-    return options;
-}
-
 void change_apply(const struct compile_request *before, const struct compile_request *after,
                   const struct compile_request *request, struct buffer *out) {
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST), headers = options;
-    struct text_list dirs = changed_list(toolkit_options_of(before), toolkit_options_of(after),
-                                         toolkit_options_of(request));
+    struct text_list dirs =
+        changed_list(request_toolkit_options(before), request_toolkit_options(after),
+                     request_toolkit_options(request));
     add_changed_items(request_own_options(before), request_own_options(after),
                       request_own_options(request), &options);
     list_add_all(&options, dirs);

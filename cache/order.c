@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/hash_table.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/side_file.h"
@@ -54,13 +55,7 @@ void order_encode(const struct order *order, struct buffer *steps) {
 }
 
 void order_free(struct order *order) {
-    struct order_node *node = order->by_key;
-    HASH_CLEAR(hh, order->by_key);
-    while (node) {
-        struct order_node *next = node->hh.next;
-        free(node);
-        node = next;
-    }
+    HASH_FREE_ALL(order->by_key, free);
 }
 
 bool order_step_next(struct reader *steps, struct order_step *ret_step) {

@@ -19,8 +19,9 @@ struct order_step {
     uint64_t headers; /* equal for steps that can share a PCH; 0 if the compile involved none */
 };
 
-/* Recognises a kernel whose key has changed, since it ignores the options and the compiler.
- * It has the name: one that changes is random or a hash, and the next such name cannot be told. */
+/* Identifies a kernel across a change of options or compiler. The tag covers the program's name,
+ * since a name that changes is random or a hash, and the later kernels' names cannot be predicted.
+ */
 uint64_t order_kernel_tag(const struct compile_request *request);
 
 /* The order of a process that is running. Starts zeroed. */

@@ -62,7 +62,7 @@ void stat_cache_put(struct stat_cache *cache, const struct stat_cache_read *read
         DL_APPEND(cache->by_age, file);
     }
     if (!file_answer_is_settled(answer, file->first_seen_ms, read->asked_ms)) return;
-    if (!file->is_settled || !digest_equals(&file->digest, digest)) cache->has_news = true;
+    if (!file->is_settled || !digest_equals(&file->digest, digest)) cache->has_unsaved_files = true;
     file->is_settled = true;
     file->digest = *digest;
 }
@@ -77,7 +77,7 @@ const struct digest *stat_cache_get(struct stat_cache *cache, uint64_t scope, ui
 #define SAVED_SIZE (sizeof(struct stat_cache_key) + DIGEST_SIZE)
 
 void stat_cache_encode(struct stat_cache *cache, struct buffer *out) {
-    cache->has_news = false;
+    cache->has_unsaved_files = false;
     const struct stat_cache_file *file = cache->by_age;
     for (size_t left = HASH_COUNT(cache->by_key); left; left--) {
         file = file->prev; /* the list's head leads to its tail, which was used last */
@@ -106,5 +106,5 @@ void stat_cache_decode(struct stat_cache *cache, struct slice saved) {
 
 void stat_cache_clear(struct stat_cache *cache) {
     while (cache->by_age) remove_file(cache, cache->by_age);
-    cache->has_news = false;
+    cache->has_unsaved_files = false;
 }

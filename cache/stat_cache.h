@@ -10,7 +10,7 @@
 
 struct stat_cache {
     struct stat_cache_file *by_key, *by_age;
-    bool has_news; /* a status has become settled since stat_cache_encode */
+    bool has_unsaved_files; /* a status has become settled since stat_cache_encode */
 };
 
 /* Files were read between these two times of clock_monotonic_ms. */

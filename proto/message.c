@@ -174,9 +174,14 @@ bool request_is_within_limits(const struct compile_request *request, struct erro
     return ok;
 }
 
+struct text_list request_toolkit_options(const struct compile_request *request) {
+    struct text_list options = request->options;
+    while (options.count > request->toolkit_options) list_next(&options);
+    return options;
+}
+
 struct text_list request_own_options(const struct compile_request *request) {
-    struct text_list own = request->options, rest = own;
-    while (rest.count > request->toolkit_options) list_next(&rest);
+    struct text_list own = request->options, rest = request_toolkit_options(request);
     own.count -= rest.count;
     own.items.size -= rest.items.size;
     return own;

@@ -108,6 +108,9 @@ bool request_is_within_limits(const struct compile_request *request, struct erro
 /* The options, without those that name the toolkit's include directories. */
 struct text_list request_own_options(const struct compile_request *request);
 
+/* The options that name the toolkit's include directories. */
+struct text_list request_toolkit_options(const struct compile_request *request);
+
 /* A program as it is registered. */
 struct registered_program {
     uint32_t flags; /* those of the public kiln_source */

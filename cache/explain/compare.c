@@ -201,8 +201,7 @@ static void compare_texts(struct comparison *comparison) {
 }
 
 static const char *toolkit_dir(const struct compile_request *request) {
-    struct text_list options = request->options;
-    while (options.count > request->toolkit_options) list_next(&options);
+    struct text_list options = request_toolkit_options(request);
     return options.count ? list_next(&options) : "";
 }
 

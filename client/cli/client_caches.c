@@ -32,7 +32,7 @@ bool client_cache_is_off(const struct client_cache *cache) {
     return value && text_equals(value, cache->off);
 }
 
-const char *client_cache_keeper(const struct client_cache *cache) {
+const char *client_cache_why_kept(const struct client_cache *cache) {
     if (client_cache_is_off(cache)) return NULL;
     for (const char *const *each = cache->own_variables; *each; each++)
         if (env_text(*each)) return *each;

@@ -22,6 +22,6 @@ extern const struct flag flag_keep_client_caches;
 void client_caches_keep(void);
 
 /* The variable or setting that would keep the cache on under `kiln run`, or NULL. */
-const char *client_cache_keeper(const struct client_cache *cache);
+const char *client_cache_why_kept(const struct client_cache *cache);
 
 bool client_cache_is_off(const struct client_cache *cache);

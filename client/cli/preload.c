@@ -49,7 +49,7 @@ static bool find_dropin(char path[PATH_MAX], struct error *err) {
 
 static void turn_off_client_caches(struct list_builder *names) {
     for (const struct client_cache *cache = client_caches; cache->client; cache++) {
-        if (client_cache_keeper(cache)) continue;
+        if (client_cache_why_kept(cache)) continue;
         setenv(cache->variable, cache->off, 1);
         list_add(names, cache->variable);
     }

@@ -100,7 +100,7 @@ static bool is_compile_error(const struct block *reply) {
 
 bool prepared_request_take_reply(struct prepared_request *prepared, struct block **reply,
                                  struct error *err) {
-    if (is_compile_error(*reply) && installed_forget_if_grown()) {
+    if (is_compile_error(*reply) && installed_forget_if_any_appeared()) {
         block_unref(*reply);
         return false;
     }

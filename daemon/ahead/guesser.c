@@ -63,7 +63,7 @@ struct guesser {
 
 static void on_wake(uv_timer_t *timer);
 
-/* Guesses begin and end only from the timer, so that no lookup or job is changed while it runs. */
+/* A request's event must not begin or end a guess, so it leaves that to the timer. */
 static void wake(struct guesser *guesser) {
     if (guesser->asked) uv_timer_start(&guesser->timer, on_wake, 0, 0);
 }
@@ -121,8 +121,7 @@ static void end_guess(struct guess *guess, enum guess_end end) {
     wake(guesser);
 }
 
-static void on_guess_asks(void *owner, struct request *request) {
-    (void)request;
+static void on_guess_asks(void *owner) {
     wake(owner);
 }
 
@@ -350,7 +349,7 @@ bool guesser_note_end(struct guesser *guesser, const struct request *request,
         step && entry ? forecast_judge(&guesser->forecast, step, &entry->id) : VERDICT_NONE;
     if (verdict == VERDICT_USED) counters->ahead_used++;
     if (verdict == VERDICT_WASTED) counters->ahead_wasted++;
-    guesser->files.turn++;
+    guesser->files.generation++;
     wake(guesser);
     return verdict == VERDICT_USED;
 }

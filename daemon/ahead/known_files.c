@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <uthash.h>
 
+#include "base/hash_table.h"
 #include "base/log.h"
 #include "proto/limits.h"
 
@@ -17,7 +17,7 @@
 struct known_file {
     struct file_answer answer;
     bool was_read;
-    uint64_t turn; /* of its latest answer */
+    uint64_t generation; /* of its latest answer */
     size_t size;
     UT_hash_handle hh;
     char bytes[]; /* the path and its NUL, and then the content */
@@ -47,7 +47,7 @@ static void remember(struct known_files *files, const char *path, const struct f
     size_t size = sizeof(struct known_file) + length + 1 + answer->content.size;
     struct known_file *file = must(malloc(size));
     *file = (struct known_file){
-        .answer = *answer, .was_read = was_read, .turn = files->turn, .size = size};
+        .answer = *answer, .was_read = was_read, .generation = files->generation, .size = size};
     uint8_t *content = mempcpy(file->bytes, path, length + 1);
     if (answer->content.size) memcpy(content, answer->content.at, answer->content.size);
     file->answer.content.at = content;
@@ -74,7 +74,7 @@ bool known_files_add(struct known_files *files, const struct frame *question, st
         const char *path = list_next(&paths);
         struct known_file *old = find(files, path);
         bool is_same = old && is_unchanged(old, &new, was_read);
-        if (is_same) old->turn = files->turn;
+        if (is_same) old->generation = files->generation;
         if (is_same && !was_read) continue;
         /* A directory's status changes whenever any file in it comes or goes. */
         if (old && !is_same)
@@ -128,19 +128,13 @@ struct block *known_files_recheck(const struct known_files *files, struct text_l
     while (paths.count && old.count < MAX_PATHS_TO_STAT) {
         const char *path = list_next(&paths);
         const struct known_file *file = find(files, path);
-        if (!file || file->turn != files->turn) list_add(&old, path);
+        if (!file || file->generation != files->generation) list_add(&old, path);
     }
     return old.count ? must(list_into_payload(&old)) : NULL;
 }
 
 void known_files_clear(struct known_files *files) {
-    struct known_file *file = files->by_path;
-    HASH_CLEAR(hh, files->by_path);
-    while (file) {
-        struct known_file *next = file->hh.next;
-        free(file);
-        file = next;
-    }
+    HASH_FREE_ALL(files->by_path, free);
     files->quota->used -= files->bytes;
     files->bytes = 0;
 }

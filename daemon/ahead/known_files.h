@@ -12,8 +12,8 @@
 struct known_files {
     struct mem_quota *quota;
     struct known_file *by_path;
-    uint64_t bytes; /* which count against the quota */
-    uint64_t turn;  /* the owner adds one whenever the process may go on to change its files */
+    uint64_t bytes;      /* which count against the quota */
+    uint64_t generation; /* the owner adds one whenever the process may go on to change its files */
 };
 
 /* Takes a client's answer to an OP_STAT or OP_READ. Returns whether a known file has changed. */
@@ -27,8 +27,8 @@ struct block *known_files_answer(const struct known_files *files, const struct f
 /* A question of the same kind, about the first few of the paths that are not known. */
 struct block *known_files_question(const struct known_files *files, const struct frame *question);
 
-/* An OP_STAT about the first few of `paths` that the process has not answered for in this turn.
- * NULL if there are none. */
+/* An OP_STAT about the first few of `paths` that the process has not answered for in this
+ * generation. NULL if there are none. */
 struct block *known_files_recheck(const struct known_files *files, struct text_list paths);
 
 void known_files_clear(struct known_files *files);

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "base/hash_table.h"
 #include "base/log.h"
 #include "cache/store/unsent.h"
 
@@ -326,13 +327,7 @@ void outbox_push(struct tenant *tenant, struct profile *profile, struct slice id
 }
 
 static void free_outbox(struct outbox *outbox) {
-    struct outbox_item *item = outbox->items;
-    HASH_CLEAR(hh, outbox->items);
-    while (item) {
-        struct outbox_item *next = item->hh.next;
-        free(item);
-        item = next;
-    }
+    HASH_FREE_ALL(outbox->items, free);
     profile_unref(outbox->profile);
     DL_DELETE(outbox->tenant->outboxes, outbox);
     free(outbox);

@@ -99,7 +99,7 @@ static void ask_client(struct request *request, enum opcode opcode, struct block
     if (client->conn)
         conn_send_block(client->conn, opcode, request->id, paths);
     else
-        client->events->asks(client->owner, request);
+        client->events->asks(client->owner);
 }
 
 static bool was_fetched(const struct request *request, const struct entry *entry) {
@@ -417,11 +417,15 @@ static void decline(struct request *request) {
     lookup_end(request);
 }
 
-/* Only a fetch could tell whether the remote cache has an entry with a blank hash. */
+/* Only a fetch could tell whether the remote cache has one. */
+static bool may_have_blank_entry(const struct request *request) {
+    return request->search.has_blank_entry ||
+           fetch_is_possible(request->input->profile, &(struct remote_search){0});
+}
+
 static void compile_or_decline(struct request *request, bool can_join) {
     const struct compile_input *input = request->input;
-    bool has_remote = fetch_is_possible(input->profile, &(struct remote_search){0});
-    if (request->takes_blank && !can_join && (request->search.has_blank_entry || has_remote)) {
+    if (request->takes_blank && !can_join && may_have_blank_entry(request)) {
         decline(request);
         return;
     }
@@ -480,7 +484,7 @@ static void use_short_keys(struct request *request) {
 }
 
 /* A trial repeats a stored request, whose flags were meant for the process that first sent it. */
-static bool has_live_flag(const struct compile_input *input, enum request_flag flag) {
+static bool honours_flag(const struct compile_input *input, enum request_flag flag) {
     return (input->args.flags & (flag | REQUEST_TRIAL)) == flag && !input->bypasses_cache &&
            input->args.tool == TOOL_NVRTC;
 }
@@ -498,7 +502,7 @@ static void prepare(uv_work_t *work) {
         input->key = key_of(&input->args);
         input->bypasses_cache = key_bypass(&input->args, &request->miss.why);
         if (!input->bypasses_cache) use_short_keys(request);
-        request->takes_blank = has_live_flag(input, REQUEST_TAKES_BLANK);
+        request->takes_blank = honours_flag(input, REQUEST_TAKES_BLANK);
         if (input->args.flags & REQUEST_AHEAD) input->kernel = order_kernel_tag(&input->args);
     }
 }
@@ -528,7 +532,7 @@ static void start_search(struct request *request) {
                   request->is_short ? ", in short" : "", input->is_guess ? ", as a guess" : "");
     /* Cleaned text has other digests than the file itself, so it needs a scope of its own. */
     input->scope = request->client->scope ^ (input->args.flags & REQUEST_CLEAN_TEXT);
-    request->takes_part_in_run = has_live_flag(input, REQUEST_AHEAD);
+    request->takes_part_in_run = honours_flag(input, REQUEST_AHEAD);
     search(request);
 }
 

@@ -10,7 +10,7 @@ struct request;
 /* What a client's owner hears of its requests. An event must not begin or end a request. */
 struct request_events {
     void (*waits)(void *owner, struct request *request); /* for a job; may be NULL */
-    void (*asks)(void *owner, struct request *request);  /* only for a client with no connection */
+    void (*asks)(void *owner);                           /* only for a client with no connection */
 
     /* `entry` is the one that the request is about to be answered with, or NULL. Returns whether
      * that was compiled ahead for this request. */

@@ -100,7 +100,7 @@ static void load_statuses(struct tenant *tenant) {
 }
 
 void tenant_save_statuses(struct tenant *tenant) {
-    if (!tenant->stat_cache.has_news) return;
+    if (!tenant->stat_cache.has_unsaved_files) return;
     struct store_task task = {.work = write_statuses, .done = saved_statuses_free};
     struct saved_statuses *saved = saved_statuses_new(tenant, task);
     stat_cache_encode(&tenant->stat_cache, &saved->bytes);

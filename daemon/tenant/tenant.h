@@ -66,7 +66,7 @@ void tenants_discover(struct tenants *tenants);
 void tenant_suspend(struct tenant *tenant);
 void tenant_resume(struct tenant *tenant);
 
-/* Saves the stat cache if it has news, so that the next daemon need not read every header again. */
+/* Saves the stat cache if it has changed, so that the next daemon need not read every header. */
 void tenant_save_statuses(struct tenant *tenant);
 
 /* Applies the config again, after a reload. */

@@ -224,7 +224,7 @@ TEST(a_known_file_is_never_called_steady_and_a_status_does_not_answer_a_read) {
     ck_assert_uint_eq(answer.flags, 0);
     block_unref(payload);
     ck_assert(answered.count == 1 && !known_files_recheck(&files, list_built(&answered)));
-    files.turn++;
+    files.generation++;
     payload = known_files_recheck(&files, list_built(&answered));
     ck_assert(payload && slice_equals(block_slice(payload), block_slice(stat_a.payload)));
     block_unref(payload);

@@ -409,18 +409,18 @@ static void check_extras(struct doctor *doctor, const struct toolkit *toolkit) {
                  "lib/kiln/" DROPIN_NAME " is missing, so `kiln run` caches nothing");
 }
 
-/* The variables of an older `kiln env` have the drop-in, and leave the caches on. */
+/* An older release's `kiln env` preloads the drop-in, and leaves the caches on. */
 static void check_client_caches(struct doctor *doctor) {
     const char *preloaded = env_text("LD_PRELOAD");
     bool has_dropin = preloaded && strstr(preloaded, DROPIN_NAME);
     for (const struct client_cache *cache = client_caches; cache->client; cache++) {
-        const char *keeper = client_cache_keeper(cache);
+        const char *why_kept = client_cache_why_kept(cache);
         char fix[128];
         text_format(fix, sizeof fix, "set %s=%s", cache->variable, cache->off);
-        if (keeper || (has_dropin && !client_cache_is_off(cache)))
+        if (why_kept || (has_dropin && !client_cache_is_off(cache)))
             diagnose(doctor, "clients", WARNING, fix,
                      "%s's own disk cache is on%s%s, and gives old code after a header is edited",
-                     cache->client, keeper ? " because of " : "", keeper ? keeper : "");
+                     cache->client, why_kept ? " because of " : "", why_kept ? why_kept : "");
         else
             diagnose(doctor, "clients", OK, NULL, "under `kiln run`, %s's own disk cache is off",
                      cache->client);

@@ -1,6 +1,6 @@
 #include <stdlib.h>
-#include <uthash.h>
 
+#include "base/hash_table.h"
 #include "base/log.h"
 #include "client/cli/equivalence/ptx.h"
 
@@ -205,13 +205,7 @@ static void number_names(struct ptx_module *module) {
 }
 
 static void module_free(struct ptx_module *module) {
-    struct ptx_name *name = module->names;
-    HASH_CLEAR(hh, module->names);
-    while (name) {
-        struct ptx_name *next = name->hh.next;
-        free(name);
-        name = next;
-    }
+    HASH_FREE_ALL(module->names, free);
     for (size_t i = 0; i < module->count; i++) free(module->statements[i].normal);
     free(module->statements);
 }

@@ -55,9 +55,9 @@ static kiln_result *look_up_blank(struct daemon_compile_args args, struct temp_r
 
 /* With a remote cache, the daemon cannot tell whether there is a blank entry. So a process stops
  * looking once this many lookups have found none, unless one has. */
-#define MAX_VAIN_LOOKUPS 8
+#define MAX_MISSED_LOOKUPS 8
 
-static atomic_uint vain_lookups;
+static atomic_uint missed_lookups;
 static atomic_bool has_found_blank;
 
 /* One request is enough, unless it misses and the daemon may have a blank entry. */
@@ -65,7 +65,7 @@ static kiln_result *get_with_placeholder(const struct daemon_compile_args *args,
                                          const struct temp_rule *rule, struct error *err) {
     struct daemon_compile_args first = *args;
     first.source.takes_blank = name_hash_length(rule->name) && !args->source.is_short &&
-                               (has_found_blank || vain_lookups < MAX_VAIN_LOOKUPS);
+                               (has_found_blank || missed_lookups < MAX_MISSED_LOOKUPS);
     kiln_result *result = get_result(first, rule, err);
     if (result || !first.source.takes_blank || err->code != ERROR_NOT_FOUND) return result;
     result = look_up_blank(*args, *rule);
@@ -73,7 +73,7 @@ static kiln_result *get_with_placeholder(const struct daemon_compile_args *args,
         has_found_blank = true;
         return result;
     }
-    vain_lookups++;
+    missed_lookups++;
     return get_result(*args, rule, err);
 }
 

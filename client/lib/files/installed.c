@@ -38,7 +38,8 @@ struct node {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-/* Each node is in both, and is never freed. */
+
+/* Each node is in both the tree and the list, and is never freed. */
 static void *tree; /* of tsearch */
 static struct node *list;
 
@@ -94,7 +95,7 @@ static bool has_appeared(const struct node *node) {
     return disk_status(node->text).error != finding.status.error;
 }
 
-bool installed_forget_if_grown(void) {
+bool installed_forget_if_any_appeared(void) {
     lock();
     struct node *node = list;
     unlock();

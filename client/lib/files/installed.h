@@ -36,4 +36,4 @@ bool installed_read(const struct installed_dirs *dirs, const char *path, struct 
 
 /* For a compile that has failed, perhaps for want of a package that has been installed since. If a
  * path that was absent or forbidden is so no longer, forgets every header and returns true. */
-bool installed_forget_if_grown(void);
+bool installed_forget_if_any_appeared(void);

@@ -48,8 +48,7 @@ static void map_own_options(struct path_map *map, struct text_list own, struct l
 
 static void map_toolkit_options(struct path_map *map, const struct compile_request *request,
                                 struct list_builder *out) {
-    struct text_list dirs = request->options;
-    while (dirs.count > request->toolkit_options) list_next(&dirs);
+    struct text_list dirs = request_toolkit_options(request);
     const char *first = list_next(&(struct text_list){dirs.count, dirs.items});
     if (first && path_map_find(map, first + strlen("-I"), NULL)) {
         path_map_add_toolkit(map, dirs);

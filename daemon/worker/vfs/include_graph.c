@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/fs.h"
+#include "base/hash_table.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/source/scan.h"
@@ -194,13 +195,7 @@ static void free_table(struct graph_header **table) {
 }
 
 void include_graph_free(struct include_graph *graph) {
-    struct graph_include *include = graph->includes;
-    HASH_CLEAR(hh, graph->includes);
-    while (include) {
-        struct graph_include *next = include->hh.next;
-        free(include);
-        include = next;
-    }
+    HASH_FREE_ALL(graph->includes, free);
     free_table(&graph->files);
     free_table(&graph->in_memory);
     list_builder_free(&graph->dirs);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hash_table.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cache/key.h"
@@ -32,13 +33,7 @@ void vfs_node_free(struct vfs_node *node) {
 }
 
 void vfs_free(struct vfs *vfs) {
-    struct vfs_node *node = vfs->nodes;
-    HASH_CLEAR(hh, vfs->nodes);
-    while (node) {
-        struct vfs_node *next = node->hh.next;
-        vfs_node_free(node);
-        node = next;
-    }
+    HASH_FREE_ALL(vfs->nodes, vfs_node_free);
 }
 
 void vfs_rewind(struct vfs *vfs) {
