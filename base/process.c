@@ -60,20 +60,16 @@ bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct erro
     if (spec->environment) return spawn(spec, spec->environment, ret_pid, err);
     size_t count = 0, kept = 0;
     while (environ && environ[count]) count++;
-    char **variables = calloc_or_fail((count + 1) * sizeof *variables, err);
+    char **variables = calloc_or_fail((count + 2) * sizeof *variables, err);
     if (!variables) return false;
+    /* Of two variables with one name, getenv takes the first. */
+    if (spec->variable) variables[kept++] = (char *)spec->variable;
     /* Kiln's own children, such as a daemon, are no part of the `kiln run` around their starter. */
     for (size_t i = 0; i < count; i++)
         if (!text_after(environ[i], "KILN_RUN_")) variables[kept++] = environ[i];
     bool started = spawn(spec, variables, ret_pid, err);
     free(variables);
     return started;
-}
-
-bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid,
-                   struct error *err) {
-    struct process_spec spec = {.argv = argv, .fds = stdio, .fd_count = 3};
-    return process_launch(&spec, ret_pid, err);
 }
 
 static int reap(pid_t pid, bool kills_group, int64_t deadline_ms, bool *ret_killed) {

@@ -7,14 +7,12 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* Starts argv[0], searched on PATH, with `stdio` as its three streams; -1 means /dev/null. */
-bool process_start(const char *const argv[], const int stdio[3], pid_t *ret_pid, struct error *err);
-
 struct process_spec {
-    const char *program; /* NULL for argv[0] */
+    const char *program; /* NULL for argv[0]; searched for on PATH */
     const char *const *argv;
     char *const *environment; /* NULL for this process's */
-    const int *fds;           /* the child's, from 0 */
+    const char *variable;     /* NAME=VALUE, to add to this process's environment; may be NULL */
+    const int *fds;           /* the child's, from 0; -1 means /dev/null */
     int fd_count;
     bool detaches; /* from the terminal, in a session of its own */
 

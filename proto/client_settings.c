@@ -190,7 +190,8 @@ const char *remote_first_variable(struct text_list variables, const char *const 
     return "";
 }
 
-void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_machine) {
+void client_settings_read(struct buffer *out, uint32_t flags, const char *more_bundles,
+                          bool is_for_other_machine) {
     struct client_settings settings = {.flags = flags};
     const char **values = settings.values;
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++) {
@@ -206,12 +207,14 @@ void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_
     struct buffer bundles = BUFFER_UP_TO(LIMIT_SETTINGS);
     struct buffer signing = BUFFER_UP_TO(LIMIT_SETTINGS), trusted = BUFFER_UP_TO(LIMIT_SETTINGS);
     struct list_builder variables = LIST_BUILDER_UP_TO(LIMIT_SETTINGS);
+    if (more_bundles)
+        text_append(&bundles, "%s%s", more_bundles, values[SETTING_BUNDLES] ? ":" : "");
     if (values[SETTING_BUNDLES]) {
         char dir[PATH_MAX] = "";
         path_make_absolute("", dir);
         setting_append_anchored(SETTING_BUNDLES, dir, &bundles);
-        values[SETTING_BUNDLES] = buffer_string(&bundles);
     }
+    if (more_bundles || values[SETTING_BUNDLES]) values[SETTING_BUNDLES] = buffer_string(&bundles);
     if (values[SETTING_REMOTE]) remote_variables_read(&variables, values[SETTING_REMOTE]);
     if (values[SETTING_SIGNING_KEY] && !is_for_other_machine)
         key_files_read(&signing, values[SETTING_SIGNING_KEY], "");

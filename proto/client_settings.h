@@ -20,10 +20,12 @@ struct client_settings {
 void client_settings_encode(struct buffer *out, const struct client_settings *settings);
 bool client_settings_decode(struct slice payload, struct client_settings *ret);
 
-/* Encodes this process's settings, with relative paths taken from its working directory. With
- * `is_for_other_machine` it leaves out bundles, the remote cache's URL, credentials and the secret
- * key. `out` shows any error. */
-void client_settings_read(struct buffer *out, uint32_t flags, bool is_for_other_machine);
+/* Encodes this process's settings, with relative paths taken from its working directory.
+ * `more_bundles`, which may be NULL, go before those of the settings. With `is_for_other_machine`
+ * it leaves out bundles, the remote cache's URL, credentials and the secret key. `out` shows any
+ * error. */
+void client_settings_read(struct buffer *out, uint32_t flags, const char *more_bundles,
+                          bool is_for_other_machine);
 
 /* Overwrites the bytes, and frees them. */
 void client_settings_free(struct buffer *encoded);

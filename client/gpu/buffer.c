@@ -6,7 +6,8 @@
 #include "client/gpu/handles.h"
 #include "client/lib/public.h"
 
-static const struct public_struct array_type = {"array", "KILN_ARRAY_OF", sizeof(kiln_array), 0};
+static const struct public_struct array_type = {
+    .name = "array", .initializer = "KILN_ARRAY_OF", .size = sizeof(kiln_array)};
 
 static bool size_in_bytes(size_t count, size_t element_size, size_t *ret_size, struct error *err) {
     if (!__builtin_mul_overflow(count, element_size, ret_size) && *ret_size <= PTRDIFF_MAX)

@@ -26,7 +26,8 @@
 #define SLEEP_DIVISOR 8
 #define MAX_SLEEP_NS 2000000
 
-static const struct public_struct offer_type = {"offer", "KILN_OFFER_INIT", sizeof(kiln_offer), 0};
+static const struct public_struct offer_type = {
+    .name = "offer", .initializer = "KILN_OFFER_INIT", .size = sizeof(kiln_offer)};
 
 struct kiln_host {
     kiln_port port;

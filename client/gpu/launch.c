@@ -11,7 +11,8 @@
 
 _Static_assert(MAX_PARAMETERS <= MAX_LOCKED_VIEWS, "each parameter may be a buffer");
 
-static const struct public_struct shape_type = {"shape", "KILN_SHAPE_INIT", sizeof(kiln_shape), 0};
+static const struct public_struct shape_type = {
+    .name = "shape", .initializer = "KILN_SHAPE_INIT", .size = sizeof(kiln_shape)};
 
 struct launch {
     kiln_shape shape;

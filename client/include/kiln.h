@@ -23,7 +23,7 @@ typedef enum kiln_status {
     KILN_ENOMEM,      /* here, or in the compiler */
     KILN_EIO,         /* a file or program could not be read, written or run */
     KILN_ENOCOMPILER, /* no usable NVRTC or nvJitLink */
-    KILN_EDAEMON,     /* no daemon could be reached or started */
+    KILN_EDAEMON,     /* the call needs a daemon, and none could be reached or started */
     KILN_EPROTOCOL,   /* the daemon's answer made no sense */
     KILN_ELIMIT,      /* the request or its result is too large */
     KILN_ETIMEOUT,    /* the compile outlasted KILN_TIMEOUT */
@@ -66,8 +66,33 @@ enum {
     /* Accept a source, and headers on disk, with a byte-order mark, CRLF or in UTF-16. */
     KILN_CLEAN_TEXT = 1 << 2,
     /* Make results list the files that were read, for kiln_result_file. */
-    KILN_LIST_FILES = 1 << 3
+    KILN_LIST_FILES = 1 << 3,
+    /* Share entries with machines that have the same toolkit in another directory. */
+    KILN_ANY_TOOLKIT_DIR = 1 << 4
 };
+
+/* Where no daemon can be reached or started, a compile or link runs in the calling process, and
+ * its outcome is KILN_BYPASS. One of these flags in kiln_settings changes that. */
+enum {
+    KILN_ALWAYS_IN_PROCESS = 1 << 0, /* ask no daemon */
+    KILN_NEVER_IN_PROCESS = 1 << 1   /* fail with KILN_EDAEMON */
+};
+
+/* Settings for only the sources and linkages that point to them, so that a library can have its
+ * own. Start from KILN_SETTINGS_INIT. What is left NULL follows the process's settings. */
+typedef struct kiln_settings {
+    uint32_t size;
+    uint32_t flags;
+    const char *cache_path; /* in place of KILN_CACHE_PATH */
+    const char *bundles;    /* as KILN_BUNDLES, and searched before those */
+
+    /* The address of a static variable or constant. Relative paths start in the directory of the
+     * library or program that has it. With NULL they start in the working directory. */
+    const void *origin;
+} kiln_settings;
+
+#define KILN_SETTINGS_INIT \
+    { sizeof(kiln_settings), 0, NULL, NULL, NULL }
 
 /* Start from KILN_SOURCE_INIT, or zero it and set `size`. Only `text` is required. */
 typedef struct kiln_source {
@@ -82,12 +107,13 @@ typedef struct kiln_source {
     const kiln_header *headers;
     size_t header_count;
     kiln_header_fn *find_header;
-    void *context;     /* for find_header */
-    const char *nvrtc; /* a path to libnvrtc.so; NULL to search */
+    void *context;                 /* for find_header */
+    const char *nvrtc;             /* a path to libnvrtc.so; NULL to search */
+    const kiln_settings *settings; /* may be NULL */
 } kiln_source;
 
 #define KILN_SOURCE_INIT \
-    { sizeof(kiln_source), 0, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, NULL, NULL, NULL }
+    { sizeof(kiln_source), 0, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, NULL, NULL, NULL, NULL }
 
 typedef struct kiln_result kiln_result;
 typedef struct kiln_program kiln_program;
@@ -125,14 +151,16 @@ KILN_API void kiln_program_free(kiln_program *program);
 
 /* Keeps `source` in the cache under `name`, in place of any program of that name. It is not
  * compiled, and is never evicted. Headers on disk are not copied, but paths to them are made
- * absolute. `find_header` must be NULL, and `nvrtc` is not kept. */
+ * absolute. `find_header` must be NULL. `nvrtc` and `settings` are not kept, but the settings
+ * choose the cache. */
 KILN_API kiln_status kiln_register(const char *name, const kiln_source *source, kiln_error *err);
 KILN_API kiln_status kiln_unregister(const char *name, kiln_error *err);
 
 /* As kiln_program_create, for the program that is registered under `name` now.
  *
  * `additions` may be NULL, and has no text. Its options and flags are added to the program's, and
- * its architecture and headers replace those of the program. Its callback and `nvrtc` apply. */
+ * its architecture and headers replace those of the program. Its callback, `nvrtc` and `settings`
+ * apply. */
 KILN_API kiln_status kiln_program_open(const char *name, const kiln_source *additions,
                                        kiln_program **ret_program, kiln_error *err);
 
@@ -153,11 +181,12 @@ typedef struct kiln_linkage {
     const char *arch;
     const char *const *options; /* nvJitLink's; -lto is added if an input needs it */
     size_t option_count;
-    const char *nvjitlink; /* a path to libnvJitLink.so; NULL for the one beside NVRTC */
+    const char *nvjitlink;         /* a path to libnvJitLink.so; NULL for the one beside NVRTC */
+    const kiln_settings *settings; /* may be NULL */
 } kiln_linkage;
 
 #define KILN_LINKAGE_INIT \
-    { sizeof(kiln_linkage), 0, NULL, 0, NULL, NULL, 0, NULL }
+    { sizeof(kiln_linkage), 0, NULL, 0, NULL, NULL, 0, NULL, NULL }
 
 /* Links the inputs into a cubin or, with the option -ptx, PTX. Otherwise as kiln_compile. */
 KILN_API kiln_status kiln_link(const kiln_linkage *linkage, kiln_result **ret_result,

@@ -37,8 +37,8 @@ static uint32_t flags_of(const struct source *source) {
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                      struct text_list expressions, struct prepared_request *ret_prepared,
                      struct error *err) {
-    *ret_prepared =
-        (struct prepared_request){.payload = BUFFER_UP_TO(LIMIT_REQUEST), .files = source->files};
+    *ret_prepared = (struct prepared_request){
+        .payload = BUFFER_UP_TO(LIMIT_REQUEST), .files = source->files, .own = source->own};
     ret_prepared->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
     ret_prepared->files.toolkit_options = list_built(&toolkit->include_options);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
@@ -71,10 +71,9 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     };
     ok = ok && is_within_limit(&options.items, err) && is_within_limit(&environment.items, err) &&
          request_is_within_limits(&request, err);
-    if (ok)
-        request_map_encode(&ret_prepared->map,
-                           (struct mappable_dirs){source->temp_rule, bundled_dir}, request,
-                           &ret_prepared->payload);
+    struct mappable_dirs mappable = {source->temp_rule, bundled_dir,
+                                     source->flags & KILN_ANY_TOOLKIT_DIR};
+    if (ok) request_map_encode(&ret_prepared->map, mappable, request, &ret_prepared->payload);
     ret_prepared->files.options_tag = fingerprint_of(request.options.items);
     ret_prepared->files.path_map = &ret_prepared->map.paths;
     list_builder_free(&environment);
@@ -114,7 +113,8 @@ struct block *prepared_request_send(struct prepared_request *prepared, enum conn
         .reply_opcode = OP_RESULT,
         .payload = &prepared->payload,
         .files = &prepared->files,
-        .connect_options = {.mode = mode, .compiler = prepared_request_compiler(prepared)}};
+        .connect_options = {
+            .mode = mode, .compiler = prepared_request_compiler(prepared), .own = prepared->own}};
     for (;;) {
         struct block *reply = daemon_call(&request, err);
         if (prepared_request_take_reply(prepared, &reply, err)) return reply;

@@ -11,6 +11,7 @@ struct prepared_request {
     struct buffer payload;
     struct file_source files;
     struct request_map map;
+    const struct own_settings *own; /* may be NULL */
 };
 
 void prepared_request_free(struct prepared_request *prepared);

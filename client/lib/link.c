@@ -9,11 +9,14 @@
 #include "client/lib/compile.h"
 #include "client/lib/link_code.h"
 #include "client/lib/public.h"
+#include "client/lib/settings.h"
 #include "proto/environment.h"
 #include "proto/limits.h"
 
-static const struct public_struct linkage_type = {"linkage", "KILN_LINKAGE_INIT",
-                                                  sizeof(kiln_linkage), 0};
+static const struct public_struct linkage_type = {.name = "linkage",
+                                                  .initializer = "KILN_LINKAGE_INIT",
+                                                  .size = sizeof(kiln_linkage),
+                                                  .first_size = offsetof(kiln_linkage, settings)};
 
 /* Toolkits, conda and the wheels for 13 keep nvJitLink beside NVRTC; the wheels for 12 do not. */
 static bool find_beside_nvrtc(char ret_library[PATH_MAX], struct error *err) {
@@ -153,7 +156,8 @@ bool link_prepare(const kiln_linkage *given, struct prepared_request *ret_prepar
               linker_find(linkage.nvjitlink, &linker, err);
     const struct link_request link = {
         .linker = &linker, .options = list_built(&options), .inputs = buffer_slice(&inputs)};
-    ok = ok && link_request_prepare(&link, ret_prepared, err);
+    ok = ok && link_request_prepare(&link, ret_prepared, err) &&
+         settings_import(linkage.settings, &ret_prepared->own, err);
     list_builder_free(&options);
     buffer_free(&inputs);
     return ok;

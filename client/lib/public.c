@@ -53,10 +53,11 @@ bool public_import(const struct public_struct *type, const void *given, void *re
                    struct error *err) {
     if (!given) return fail(err, ERROR_INVALID, "the %s is NULL", type->name);
     const uint32_t *head = given, size = head[0]; /* and head[1] is the flags */
-    if (size < type->size)
+    if (size < type->size && (!size || size != type->first_size))
         return fail(err, ERROR_INVALID, "kiln_%s.size is %u; start from %s", type->name, size,
                     type->initializer);
-    memcpy(ret, given, type->size);
+    memset(ret, 0, type->size);
+    memcpy(ret, given, min_u64(size, type->size));
     bool too_new = head[1] & ~type->flags;
     for (size_t i = type->size; i < size && !too_new; i++) too_new = ((const uint8_t *)given)[i];
     if (!too_new) return true;

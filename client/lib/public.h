@@ -9,14 +9,17 @@
 kiln_status public_status(bool ok, const struct error *err, kiln_error *out);
 kiln_status public_misuse(const char *sentence, kiln_error *out);
 
-/* A caller's struct that starts with its size and flags, and may be from a newer header. */
+/* A caller's struct that starts with its size and flags, and may be from another release's header.
+ */
 struct public_struct {
     const char *name; /* such as "source" */
     const char *initializer;
-    size_t size;    /* in this release, which is the first to have it */
-    uint32_t flags; /* that this release knows */
+    size_t size;       /* in this release */
+    uint32_t flags;    /* that this release knows */
+    size_t first_size; /* in the first release that had it; 0 if it has not grown */
 };
 
-/* Copies the struct, and fails if it uses anything that this release does not know. */
+/* Copies the struct, with zeros for the fields that an older caller lacks. Fails if it uses
+ * anything that this release does not know. */
 bool public_import(const struct public_struct *type, const void *given, void *ret,
                    struct error *err);

@@ -14,22 +14,23 @@
 #include "proto/message.h"
 #include "proto/tools/options.h"
 
-static struct block *call_registry(enum opcode opcode, const char *name, struct slice definition,
-                                   struct error *err) {
+static struct block *call_registry(const struct own_settings *own, enum opcode opcode,
+                                   const char *name, struct slice definition, struct error *err) {
     struct buffer payload = BUFFER_UP_TO(LIMIT_REQUEST);
     buffer_text(&payload, name);
     if (opcode == OP_REGISTER) buffer_bytes(&payload, definition);
     struct daemon_call request = {.opcode = opcode,
                                   .reply_opcode = OP_PROGRAM,
                                   .payload = &payload,
-                                  .connect_options.mode = CONNECT_NO_FALLBACK};
+                                  .connect_options = {.mode = CONNECT_NO_FALLBACK, .own = own}};
     struct block *reply = is_within_limit(&payload, err) ? daemon_call(&request, err) : NULL;
     buffer_free(&payload);
     return reply;
 }
 
-static bool store_definition(const char *name, struct slice definition, struct error *err) {
-    struct block *reply = call_registry(OP_REGISTER, name, definition, err);
+static bool store_definition(const struct own_settings *own, const char *name,
+                             struct slice definition, struct error *err) {
+    struct block *reply = call_registry(own, OP_REGISTER, name, definition, err);
     bool ok = reply;
     block_unref(reply);
     return ok;
@@ -74,7 +75,7 @@ static bool register_source(const char *name, const struct source *source, struc
         &definition, &(struct registered_program){source->flags, path, list_built(&options),
                                                   list_built(&source->headers), source->text});
     bool ok = is_within_limit(&options.items, err) && is_within_limit(&definition, err) &&
-              store_definition(name, buffer_slice(&definition), err);
+              store_definition(source->own, name, buffer_slice(&definition), err);
     buffer_free(&definition);
     list_builder_free(&options);
     return ok;
@@ -92,7 +93,7 @@ kiln_status kiln_register(const char *name, const kiln_source *source, kiln_erro
 kiln_status kiln_unregister(const char *name, kiln_error *err) {
     if (!name) return public_misuse("kiln_unregister needs a name", err);
     struct error cause;
-    return public_status(store_definition(name, (struct slice){0}, &cause), &cause, err);
+    return public_status(store_definition(NULL, name, (struct slice){0}, &cause), &cause, err);
 }
 
 static bool has_header(struct text_list headers, const char *name) {
@@ -135,7 +136,7 @@ static bool merge(struct registered_program registered, struct source *source, s
 
 static bool load_definition(const char *name, struct source *source, struct error *err) {
     struct registered_program registered;
-    struct block *reply = call_registry(OP_OPEN, name, (struct slice){0}, err);
+    struct block *reply = call_registry(source->own, OP_OPEN, name, (struct slice){0}, err);
     if (!reply) return false;
     bool ok = registered_program_decode(block_slice(reply), &registered)
                   ? merge(registered, source, err)
@@ -156,7 +157,7 @@ kiln_status kiln_program_open(const char *name, const kiln_source *additions,
     return program_from_source(ok, &source, &cause, ret_program, err);
 }
 
-/* Merges as kiln_program_open does, with the program's own callback and compiler as additions. */
+/* Merges as kiln_program_open does, with the program's callback, compiler and settings. */
 kiln_status kiln_program_copy(const kiln_program *program, const char *arch,
                               kiln_program **ret_program, kiln_error *err) {
     if (ret_program) *ret_program = NULL;
@@ -171,5 +172,6 @@ kiln_status kiln_program_copy(const kiln_program *program, const char *arch,
     struct error cause;
     bool ok =
         source_import_additions(&additions, &source, &cause) && merge(registered, &source, &cause);
+    source.own = old->own;
     return program_from_source(ok, &source, &cause, ret_program, err);
 }

@@ -6,13 +6,18 @@
 
 #include "base/text.h"
 #include "client/lib/public.h"
+#include "client/lib/settings.h"
 #include "proto/fingerprint.h"
 #include "proto/limits.h"
 #include "proto/tools/options.h"
 
-static const struct public_struct source_type = {"source", "KILN_SOURCE_INIT", sizeof(kiln_source),
-                                                 KILN_NO_TOOLKIT_HEADERS | KILN_NO_STD_HEADERS |
-                                                     KILN_CLEAN_TEXT | KILN_LIST_FILES};
+static const struct public_struct source_type = {.name = "source",
+                                                 .initializer = "KILN_SOURCE_INIT",
+                                                 .size = sizeof(kiln_source),
+                                                 .flags = KILN_NO_TOOLKIT_HEADERS |
+                                                          KILN_NO_STD_HEADERS | KILN_CLEAN_TEXT |
+                                                          KILN_LIST_FILES | KILN_ANY_TOOLKIT_DIR,
+                                                 .first_size = offsetof(kiln_source, settings)};
 
 bool is_within_limit(const struct buffer *buffer, struct error *err) {
     if (buffer->error == BUFFER_OVER_LIMIT)
@@ -121,7 +126,8 @@ static bool import_all_but_text(const kiln_source *given, kiln_source *ret_copy,
         strdup(ret_copy->name && *ret_copy->name ? ret_copy->name : "default_program");
     ret_source->nvrtc = ret_copy->nvrtc ? strdup(ret_copy->nvrtc) : NULL;
     if (!ret_source->name || (ret_copy->nvrtc && !ret_source->nvrtc)) return fail_memory(err);
-    return import_options(ret_copy, ret_source, err) && import_headers(ret_copy, ret_source, err);
+    return import_options(ret_copy, ret_source, err) && import_headers(ret_copy, ret_source, err) &&
+           settings_import(ret_copy->settings, &ret_source->own, err);
 }
 
 bool source_import(const kiln_source *given, struct source *ret_source, struct error *err) {

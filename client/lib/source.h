@@ -1,6 +1,7 @@
 /* A caller's kiln_source, checked and copied into the form that goes on the wire. */
 #pragma once
 
+#include "client/lib/conn/own_settings.h"
 #include "client/lib/files/file_server.h"
 #include "proto/install_headers.h"
 #include "proto/list.h"
@@ -10,6 +11,7 @@ struct source {
     char *name, *text, *nvrtc;
     struct list_builder options, headers;
     struct file_source files;
+    const struct own_settings *own; /* may be NULL */
 
     bool is_short; /* it comes from source_shorten */
 

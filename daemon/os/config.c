@@ -222,7 +222,7 @@ static bool read_fixed_settings(struct config *config, struct error *err) {
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
         if (!setting_number(each, &(uint64_t){0}, err)) return false;
     config->client_settings = BUFFER_UP_TO(LIMIT_SETTINGS);
-    client_settings_read(&config->client_settings, 0, false);
+    client_settings_read(&config->client_settings, 0, NULL, false);
     overwrite_secrets();
     if (!config->client_settings.error) return true;
     return fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",

@@ -18,8 +18,9 @@ struct timed_child child_start(const char *const argv[]) {
     struct timed_child child;
     struct error err;
     require(pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0, "no pipes");
-    require(process_start(argv, (int[]){down[0], up[1], STDERR_FILENO}, &child.pid, &err),
-            err.text);
+    struct process_spec spec = {
+        .argv = argv, .fds = (int[]){down[0], up[1], STDERR_FILENO}, .fd_count = 3};
+    require(process_launch(&spec, &child.pid, &err), err.text);
     close(down[0]);
     close(up[1]);
     child.to = fdopen(down[1], "w");
@@ -135,7 +136,9 @@ const char *time_command(const char *const argv[], struct bench_side *side) {
     output.size = 0;
     require(pipe2(ends, O_CLOEXEC) == 0, "no pipe");
     int64_t start_ns = clock_monotonic_ns();
-    require(process_start(argv, (int[]){-1, ends[1], STDERR_FILENO}, &pid, &err), err.text);
+    struct process_spec spec = {
+        .argv = argv, .fds = (int[]){-1, ends[1], STDERR_FILENO}, .fd_count = 3};
+    require(process_launch(&spec, &pid, &err), err.text);
     close(ends[1]);
     bool ok = fd_read_all(ends[0], &output) && process_finish(pid, NO_DEADLINE) == 0;
     add_sample_since(side, start_ns);

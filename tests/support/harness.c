@@ -193,7 +193,8 @@ pid_t start_program(const char *const argv[], const char *out_path) {
     int log = open(format("%s.err", out_path), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     pid_t pid;
     struct error err;
-    ck_assert_msg(process_start(argv, (int[]){-1, out, log}, &pid, &err), "%s", err.text);
+    struct process_spec spec = {.argv = argv, .fds = (int[]){-1, out, log}, .fd_count = 3};
+    ck_assert_msg(process_launch(&spec, &pid, &err), "%s", err.text);
     fd_close(&out);
     fd_close(&log);
     return pid;

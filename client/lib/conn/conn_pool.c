@@ -65,6 +65,7 @@ static void destroy(struct pooled_conn *pooled) {
 
 bool pooled_conn_suits(const struct pooled_conn *pooled, const struct connect_options *options) {
     bool is_private = pooled->options.first == CANDIDATE_PRIVATE;
+    if (pooled->options.own != options->own) return false;
     if (pooled->options.was_refused != options->was_refused) return false;
     if (options->first == CANDIDATE_PRIVATE) return is_private;
     /* What the service refused goes to the user's daemon first, which has a store. */

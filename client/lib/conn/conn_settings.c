@@ -72,7 +72,22 @@ static bool check_setting(const struct daemon_conn *conn, enum setting setting, 
                 variable);
 }
 
+static const char *own_bundles(const struct daemon_conn *conn) {
+    return conn->own ? conn->own->bundles : NULL;
+}
+
+static bool check_own_bundles(const struct daemon_conn *conn, struct error *err) {
+    if (!own_bundles(conn)) return true;
+    if (conn->version < VERSION_WITH_SETTINGS)
+        return fail(err, ERROR_PROTOCOL,
+                    "the running daemon is an older release, which would ignore the bundle %s",
+                    own_bundles(conn));
+    if (!conn->is_service && !is_other_machine(conn)) return true;
+    return fail(err, ERROR_INVALID, "it cannot open the bundle %s", own_bundles(conn));
+}
+
 bool daemon_conn_check_settings(const struct daemon_conn *conn, struct error *err) {
+    if (!check_own_bundles(conn, err)) return false;
     for (enum setting each = FIRST_CLIENT_SETTING; each < SETTING_COUNT; each++)
         if (is_set(each) && !check_setting(conn, each, err)) return false;
     return true;
@@ -83,7 +98,7 @@ bool daemon_conn_send_settings(const struct daemon_conn *conn, struct error *err
     if (!daemon_conn_check_settings(conn, err)) return false;
     if (conn->is_service || conn->version < VERSION_WITH_SETTINGS) return true;
     struct buffer payload = BUFFER_UP_TO(LIMIT_SETTINGS);
-    client_settings_read(&payload, is_named_server(conn) ? SETTINGS_INHERIT : 0,
+    client_settings_read(&payload, is_named_server(conn) ? SETTINGS_INHERIT : 0, own_bundles(conn),
                          is_other_machine(conn));
     bool ok = payload.error == BUFFER_OVER_LIMIT
                   ? fail(err, ERROR_LIMIT, "the settings and their files of keys are over %s",

@@ -73,8 +73,11 @@ static bool open_socket(const char *path, int (*connect_to)(const char *, struct
 }
 
 /* Closes the connection on failure. */
-static bool send_settings(struct daemon_conn *conn, enum candidate candidate, struct error *err) {
+static bool send_settings(const struct daemon_search *search, enum candidate candidate,
+                          struct error *err) {
+    struct daemon_conn *conn = search->conn;
     conn->candidate = candidate;
+    conn->own = search->options->own;
     if (daemon_conn_send_settings(conn, err)) return true;
     daemon_conn_close(conn);
     return false;
@@ -107,8 +110,8 @@ static bool open_server(const char *server, struct daemon_conn *conn, struct err
         !text_split_words(text, words, COUNT_OF(words)) || !words[0])
         return fail(err, ERROR_INVALID, "the command is empty, too long, or has an open quote");
     int stderr_fd = fcntl(STDERR_FILENO, F_GETFD) < 0 ? -1 : STDERR_FILENO;
-    return daemon_conn_open_command((const char *const *)words, stderr_fd, EXEC_TIMEOUT_MS, conn,
-                                    err);
+    return daemon_conn_open_command((struct process_spec){.argv = (const char *const *)words},
+                                    stderr_fd, EXEC_TIMEOUT_MS, conn, err);
 }
 
 static enum search_step try_server(struct daemon_search *search, struct error *err) {
@@ -116,7 +119,7 @@ static enum search_step try_server(struct daemon_search *search, struct error *e
     struct error cause;
     if (!server) return TRY_NEXT;
     if (open_server(server, search->conn, &cause) &&
-        send_settings(search->conn, CANDIDATE_SERVER, &cause))
+        send_settings(search, CANDIDATE_SERVER, &cause))
         return take_if_suitable(search);
     return pass_over(search, "KILN_SERVER", &cause, err);
 }
@@ -125,6 +128,7 @@ static enum search_step try_service(struct daemon_search *search, struct error *
     const char *path = endpoint_service_path();
     struct error cause;
     if (setting_text(SETTING_SERVER) || !path || geteuid() == OVERFLOW_USER) return TRY_NEXT;
+    if (own_settings_name_paths(search->options->own)) return TRY_NEXT;
     if (!open_socket(path, endpoint_connect_service, search->conn, &cause)) {
         /* A socket that is closed to this user is not meant for them. */
         bool is_absent =
@@ -132,7 +136,7 @@ static enum search_step try_service(struct daemon_search *search, struct error *
         return is_absent ? TRY_NEXT : pass_over(search, "the system service", &cause, err);
     }
     /* Settings that the service cannot honour call for the user's daemon, with no notice. */
-    if (!send_settings(search->conn, CANDIDATE_SERVICE, &cause)) return TRY_NEXT;
+    if (!send_settings(search, CANDIDATE_SERVICE, &cause)) return TRY_NEXT;
     return take_if_suitable(search);
 }
 
@@ -144,10 +148,10 @@ static int connect_to_context(const char *cache_dir, uint32_t context, struct er
 
 /* The daemon of this process's context, else one that serves any. The store's holder may be either,
  * with its socket in another directory. */
-static int connect_to_running_user_daemon(struct error *err) {
+static int connect_to_running_user_daemon(const struct own_settings *own, struct error *err) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
     uint32_t context = exec_context_tag();
-    endpoint_cache_dir(dir);
+    own_settings_cache_dir(own, dir);
     int fd = connect_to_context(dir, context, err);
     if (fd < 0) fd = connect_to_context(dir, ANY_CONTEXT, err);
     if (fd >= 0 || !endpoint_find_holder(dir, dir, path)) return fd;
@@ -156,9 +160,10 @@ static int connect_to_running_user_daemon(struct error *err) {
 }
 
 /* systemd has an environment of its own, so its daemon may have another cache directory. */
-static bool open_systemd_unit(struct daemon_conn *conn) {
+static bool open_systemd_unit(const struct own_settings *own, struct daemon_conn *conn) {
     char dir[PATH_MAX], path[SOCKET_PATH_MAX];
-    if (setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
+    if (own_settings_cache_variable(own) ||
+        setting_value(SETTING_CACHE_PATH).source == FROM_VARIABLE ||
         !endpoint_unit_socket_path(path) ||
         !open_socket(path, endpoint_connect_own, conn, &(struct error){0}))
         return false;
@@ -181,11 +186,13 @@ static const char *last_line(struct buffer *output) {
 /* Returns a socket, or -1. Of many daemons that start at once, each prints the socket of the one
  * that won. A daemon that cannot start says why, after any warnings, and another try is pointless.
  * A daemon that says nothing was killed. */
-static int start_user_daemon(bool *ret_cannot_start, struct error *err) {
+static int start_user_daemon(const struct own_settings *own, bool *ret_cannot_start,
+                             struct error *err) {
     char program[PATH_MAX];
+    struct process_spec spec = {.argv = (const char *[]){daemon_program(program), "--detach", NULL},
+                                .variable = own_settings_cache_variable(own)};
     struct process_output output;
-    bool ran = process_run((const char *[]){daemon_program(program), "--detach", NULL},
-                           START_TIMEOUT_MS, CAPTURE_LINE, &output, err);
+    bool ran = process_capture(spec, START_TIMEOUT_MS, CAPTURE_LINE, &output, err);
     char *socket_path = (char *)buffer_string(&output.out);
     if (*socket_path) socket_path[strcspn(socket_path, "\n")] = '\0';
     const char *reason = last_line(&output.err);
@@ -199,15 +206,16 @@ static int start_user_daemon(bool *ret_cannot_start, struct error *err) {
 
 /* The daemon that is running, else systemd's, else a new one. Whoever starts a daemon by hand or by
  * systemd chooses its limits, but from other mounts it would not find this process's compiler. */
-static bool open_user_daemon(struct daemon_conn *conn, bool *ret_cannot_start, struct error *err) {
-    int fd = connect_to_running_user_daemon(err);
+static bool open_user_daemon(const struct own_settings *own, struct daemon_conn *conn,
+                             bool *ret_cannot_start, struct error *err) {
+    int fd = connect_to_running_user_daemon(own, err);
     if (fd >= 0) {
         if (!daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err)) return false;
         if (daemon_conn_sees_same_files(conn)) return true;
         daemon_conn_close(conn);
     }
-    if (open_systemd_unit(conn)) return true;
-    fd = start_user_daemon(ret_cannot_start, err);
+    if (open_systemd_unit(own, conn)) return true;
+    fd = start_user_daemon(own, ret_cannot_start, err);
     return daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, conn, err);
 }
 
@@ -215,8 +223,8 @@ static enum search_step try_user_daemon(struct daemon_search *search, struct err
     if (!install_check_proc(err)) return GIVE_UP;
     for (int tries = 0; tries < MAX_DAEMON_TRIES; tries++) {
         bool cannot_start = false;
-        if (open_user_daemon(search->conn, &cannot_start, err) &&
-            send_settings(search->conn, CANDIDATE_USER, err))
+        if (open_user_daemon(search->options->own, search->conn, &cannot_start, err) &&
+            send_settings(search, CANDIDATE_USER, err))
             return FOUND;
         if (cannot_start || err->code != ERROR_DAEMON) break;
     }
@@ -234,10 +242,12 @@ static enum search_step try_user_daemon(struct daemon_search *search, struct err
 static enum search_step try_private_daemon(struct daemon_search *search, struct error *err) {
     char program[PATH_MAX];
     const char *const argv[] = {daemon_program(program), "--stdio", "--private", NULL};
+    struct process_spec spec = {.argv = argv,
+                                .variable = own_settings_cache_variable(search->options->own)};
     /* An earlier candidate's error tells more, since a private daemon's stderr goes nowhere. */
     struct error ignored, *cause = search->options->first == CANDIDATE_PRIVATE ? err : &ignored;
-    if (daemon_conn_open_command(argv, -1, START_TIMEOUT_MS, search->conn, cause) &&
-        send_settings(search->conn, CANDIDATE_PRIVATE, cause))
+    if (daemon_conn_open_command(spec, -1, START_TIMEOUT_MS, search->conn, cause) &&
+        send_settings(search, CANDIDATE_PRIVATE, cause))
         return FOUND;
     error_set(err, err->code == ERROR_MEMORY ? ERROR_MEMORY : ERROR_DAEMON,
               "cannot start a daemon: %s", err->text);
@@ -288,7 +298,7 @@ bool daemon_connect_running(struct daemon_conn *ret_conn, struct error *err) {
     const char *server = setting_text(SETTING_SERVER);
     int fd = server && !text_after(server, EXEC_PREFIX) ? endpoint_connect(server, err) : -1;
     enum candidate candidate = fd >= 0 ? CANDIDATE_SERVER : CANDIDATE_USER;
-    if (fd < 0) fd = connect_to_running_user_daemon(err);
+    if (fd < 0) fd = connect_to_running_user_daemon(NULL, err);
     if (fd < 0) err->code = ERROR_NONE;
     bool ok = daemon_conn_open_socket(fd, SOCKET_TIMEOUT_MS, ret_conn, err);
     ret_conn->candidate = candidate;
@@ -324,7 +334,8 @@ void settings_compare_with_daemon(void) {
     }
     int fd = service ? endpoint_connect_service(service, &ignored) : -1;
     if (!compare_settings_on(fd, CANDIDATE_SERVICE, &ignored))
-        compare_settings_on(connect_to_running_user_daemon(&ignored), CANDIDATE_USER, &notice);
+        compare_settings_on(connect_to_running_user_daemon(NULL, &ignored), CANDIDATE_USER,
+                            &notice);
 }
 
 uint64_t connect_fingerprint(void) {

@@ -21,6 +21,7 @@ enum connect_mode {
 struct connect_options {
     enum connect_mode mode;
     uint64_t compiler; /* the text_tag of its identity; 0 for a request that needs none */
+    const struct own_settings *own; /* may be NULL */
 
     /* What has become of the request so far. All zero at first. */
     enum candidate first; /* where in the list to start */

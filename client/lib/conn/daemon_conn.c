@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "proto/exec_context.h"
@@ -109,7 +108,7 @@ bool daemon_conn_open_socket(int fd, int timeout_ms, struct daemon_conn *ret_con
     return fd >= 0 && greet(ret_conn, timeout_ms, err);
 }
 
-bool daemon_conn_open_command(const char *const argv[], int stderr_fd, int timeout_ms,
+bool daemon_conn_open_command(struct process_spec command, int stderr_fd, int timeout_ms,
                               struct daemon_conn *ret_conn, struct error *err) {
     int down[2] = {-1, -1}, up[2] = {-1, -1};
     bool ok = pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0;
@@ -119,8 +118,10 @@ bool daemon_conn_open_command(const char *const argv[], int stderr_fd, int timeo
         ok = ok && down[i] >= 0 && up[i] >= 0;
     }
     *ret_conn = (struct daemon_conn){.stream = {.in = up[0], .out = down[1]}};
-    ok = ok ? process_start(argv, (int[]){down[0], up[1], stderr_fd}, &ret_conn->child, err)
-            : fail_errno(err, ERROR_IO, "cannot make pipes for %s", argv[0]);
+    command.fds = (int[]){down[0], up[1], stderr_fd};
+    command.fd_count = 3;
+    ok = ok ? process_launch(&command, &ret_conn->child, err)
+            : fail_errno(err, ERROR_IO, "cannot make pipes for %s", command.argv[0]);
     fd_close(&down[0]);
     fd_close(&up[1]);
     if (!ok) stream_close(&ret_conn->stream);

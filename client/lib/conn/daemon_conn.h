@@ -3,7 +3,9 @@
 
 #include <sys/types.h>
 
+#include "base/process.h"
 #include "base/settings.h"
+#include "client/lib/conn/own_settings.h"
 #include "proto/limits.h"
 #include "proto/stream.h"
 
@@ -38,6 +40,7 @@ struct daemon_conn {
 
     /* How connect.c came to this daemon. */
     enum candidate candidate;
+    const struct own_settings *own; /* may be NULL */
     bool is_substitute; /* KILN_SERVER or the service failed, so this is not the intended cache */
 };
 
@@ -45,7 +48,7 @@ struct daemon_conn {
  * and leaves `err` and errno as they are. The second starts the daemon on a pair of pipes. */
 bool daemon_conn_open_socket(int fd, int timeout_ms, struct daemon_conn *ret_conn,
                              struct error *err);
-bool daemon_conn_open_command(const char *const argv[], int stderr_fd, int timeout_ms,
+bool daemon_conn_open_command(struct process_spec command, int stderr_fd, int timeout_ms,
                               struct daemon_conn *ret_conn, struct error *err);
 void daemon_conn_close(struct daemon_conn *conn);
 

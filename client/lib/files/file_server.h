@@ -8,9 +8,6 @@
 #include "proto/files.h"
 #include "proto/stream.h"
 
-/* Where the compiler sees the files of client/device/, which are built into the library. */
-#define DEVICE_DIR "/kiln-include"
-
 /* With a callback, this is the first include directory. Like DEVICE_DIR it is on no disk. It lets
  * the callback hear each include by its bare name. */
 #define CALLBACK_DIR "/kiln-callback"

@@ -146,10 +146,11 @@ static bool is_bundled_with_assert(const char *asked, struct slice content) {
 
 bool header_may_need_base(const char *asked, struct slice content) {
     /* Nearly every compile reads some of these, and they only put the path in messages. */
-    static const char *const cuda_libraries[] = {"/cuda/std/", "/cub/", "/thrust/", "/crt/"};
+    static const char *const libraries[] = {"/cuda/std/", "/cub/", "/thrust/", "/crt/",
+                                            (DEVICE_DIR "/")};
     if (!content.size) return false;
-    for (size_t i = 0; i < COUNT_OF(cuda_libraries); i++)
-        if (strstr(asked, cuda_libraries[i])) return false;
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (strstr(asked, libraries[i])) return false;
     return may_see_base(content) || is_bundled_with_assert(asked, content);
 }
 

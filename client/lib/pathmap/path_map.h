@@ -22,6 +22,9 @@
 #define TOOLKIT_PLACEHOLDER BASE_PLACEHOLDER "toolkit"
 #define BUNDLED_PLACEHOLDER BASE_PLACEHOLDER "bundled"
 
+/* Where the compiler sees the files of client/device/, which are built into the library. */
+#define DEVICE_DIR "/kiln-include"
+
 /* CuPy names each program into a new temporary directory. The placeholder is as long as the name,
  * so the name can be restored in place. */
 struct temp_rule {
@@ -35,6 +38,7 @@ struct temp_rule {
 struct path_map {
     struct list_builder base_rules;    /* placeholder, real directory, placeholder... */
     bool uses_base_rules;              /* the request that the daemon has is spelled with them */
+    bool maps_toolkit;                 /* even if it is under no base directory */
     bool is_only_bundled;              /* the bundled headers' directory has the only base rule */
     bool hides_asserts;                /* the code is LTO IR, and NDEBUG is not defined */
     const char *why_path_dependent;    /* why the placeholders had to be given up, or NULL */

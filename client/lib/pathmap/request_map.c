@@ -50,7 +50,7 @@ static void map_toolkit_options(struct path_map *map, const struct compile_reque
                                 struct list_builder *out) {
     struct text_list dirs = request_toolkit_options(request);
     const char *first = list_next(&(struct text_list){dirs.count, dirs.items});
-    if (first && path_map_find(map, first + strlen("-I"), NULL)) {
+    if (first && (map->maps_toolkit || path_map_find(map, first + strlen("-I"), NULL))) {
         path_map_add_toolkit(map, dirs);
         add_toolkit_placeholders(out, dirs.count);
         map->uses_base_rules = true;
@@ -92,10 +92,12 @@ static bool apply_base_rules(struct path_map *paths, const struct compile_reques
  * An assertion in LTO IR can show their placeholder, which is worth it only where the directory is
  * likely to be new each time. */
 static void choose_base_rules(struct path_map *paths, const struct compile_request *real,
-                              const char *bundled, struct mapped_texts *texts) {
+                              struct mappable_dirs dirs, struct mapped_texts *texts) {
+    const char *bundled = dirs.bundled;
     bool uses_base_dirs = false;
-    if (setting_text(SETTING_BASE_DIRS)) {
+    if (setting_text(SETTING_BASE_DIRS) || dirs.has_toolkit) {
         *paths = path_map_of_base_dirs(real);
+        paths->maps_toolkit = dirs.has_toolkit;
         uses_base_dirs = apply_base_rules(paths, real, texts);
     }
     if (!*bundled || paths->base_rules.items.error) return;
@@ -134,8 +136,7 @@ void request_map_encode(struct request_map *map, struct mappable_dirs dirs,
                         struct compile_request request, struct buffer *payload) {
     if (dirs.temp_rule) request.name = dirs.temp_rule->placeholder;
     struct mapped_texts texts = {0};
-    if (!(request.flags & REQUEST_NO_CACHE))
-        choose_base_rules(&map->paths, &request, dirs.bundled, &texts);
+    if (!(request.flags & REQUEST_NO_CACHE)) choose_base_rules(&map->paths, &request, dirs, &texts);
     map->paths.temp_rule = dirs.temp_rule;
     map->hides_cwd = *request.cwd && ir_may_have_placeholders(&request);
     bool name_is_temporary = has_temporary_name(&request);

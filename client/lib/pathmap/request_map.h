@@ -19,10 +19,11 @@ struct request_map {
     struct buffer real;
 };
 
-/* What a request has besides its own fields. Both are borrowed. */
+/* The directories that may get placeholders besides those of KILN_BASE_DIRS. Borrowed. */
 struct mappable_dirs {
     const struct temp_rule *temp_rule; /* may be NULL, and must outlive the map */
     const char *bundled;               /* of NVRTC's bundled headers, or "" */
+    bool has_toolkit;                  /* its include directories, even outside KILN_BASE_DIRS */
 };
 
 /* Encodes `request` into `payload`, with the placeholders that it does not depend on. A failure is

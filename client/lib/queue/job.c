@@ -6,8 +6,8 @@
 #include "client/lib/public.h"
 #include "client/lib/queue/queue.h"
 
-static const struct public_struct request_type = {"request", "KILN_REQUEST_INIT",
-                                                  sizeof(kiln_request), 0};
+static const struct public_struct request_type = {
+    .name = "request", .initializer = "KILN_REQUEST_INIT", .size = sizeof(kiln_request)};
 
 static bool prepare_compile(const kiln_request *request, const struct source *source, kiln_job *job,
                             struct error *err) {

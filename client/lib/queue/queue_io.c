@@ -63,12 +63,13 @@ static void relock(kiln_queue *queue) {
 static struct connect_options connect_options_of(const kiln_job *job) {
     struct connect_options options = job->options.was_refused ? job->options : job->queue->options;
     options.compiler = prepared_request_compiler(&job->prepared);
+    options.own = job->prepared.own;
     return options;
 }
 
 /* The count of failures does not steer the search. */
 static bool connect_options_equal(struct connect_options a, struct connect_options b) {
-    return a.mode == b.mode && a.compiler == b.compiler && a.first == b.first &&
+    return a.mode == b.mode && a.compiler == b.compiler && a.own == b.own && a.first == b.first &&
            a.service_failed == b.service_failed && a.was_refused == b.was_refused;
 }
 

@@ -11,7 +11,7 @@ static bool load_keys(struct keyring *keyring, const char *signing, const char *
     struct buffer encoded = BUFFER_UP_TO(MIB);
     struct client_settings settings;
     use_keys(signing, trusted);
-    client_settings_read(&encoded, 0, false);
+    client_settings_read(&encoded, 0, NULL, false);
     ck_assert(client_settings_decode(buffer_slice(&encoded), &settings));
     bool ok = keyring_load(keyring, &settings, err);
     buffer_free(&encoded);
