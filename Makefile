@@ -86,7 +86,7 @@ $(BUILD)/obj/optional.txt: packages
 	@found=$$($(CC) $(LANGUAGE) $(OPTIONAL_FLAGS) -E -dM cache/remote/common/backend.h | sed -n '/define HAS_/p' | sort); \
 		[ -e $@ ] && [ "$$found" = "$$(cat $@)" ] || echo "$$found" >$@
 
-$(COMMON): $(call objects_under,base proto cache)
+$(COMMON): $(call objects_under,base proto runner cache)
 	@rm -f $@
 	@$(AR) rcs $@ $^
 

@@ -104,3 +104,28 @@ bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symb
     if (!flaw) return true;
     return fail(err, ERROR_INVALID, "%s %s", path, flaw);
 }
+
+static bool replace_tags(const struct elf *elf, const Elf64_Phdr *dynamic) {
+    Elf64_Dyn entry;
+    for (uint64_t at = dynamic->p_offset; read_at(elf, &entry, sizeof entry, at);
+         at += sizeof entry) {
+        if (entry.d_tag == DT_NULL) return true;
+        if (entry.d_tag == DT_SONAME) entry.d_tag = DT_SYMBOLIC;
+        if (entry.d_tag == DT_INIT || entry.d_tag == DT_INIT_ARRAY)
+            entry.d_tag = DT_DEFERRED(entry.d_tag);
+        if (pwrite(elf->fd, &entry, sizeof entry, (off_t)at) != sizeof entry) break;
+    }
+    return false;
+}
+
+bool elf_make_private(int fd) {
+    struct elf elf = {.fd = fd};
+    Elf64_Phdr segment;
+    read_header(&elf);
+    for (size_t i = 0; i < elf.header.e_phnum; i++) {
+        if (!read_at(&elf, &segment, sizeof segment, elf.header.e_phoff + i * sizeof segment))
+            break;
+        if (segment.p_type == PT_DYNAMIC) return replace_tags(&elf, &segment);
+    }
+    return false;
+}

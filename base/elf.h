@@ -32,3 +32,10 @@ struct build_id {
  * string table. */
 bool elf_identify(const char *path, struct build_id *ret_id, struct buffer *symbol_names,
                   struct error *err);
+
+/* A tag that the loader ignores, in place of DT_INIT or DT_INIT_ARRAY. */
+#define DT_DEFERRED(tag) (DT_LOOS + 0x4b00 + (tag))
+
+/* Edits a copy of a library. No dlopen of the original's soname then finds the copy, the copy's
+ * calls of its own functions stay in it, and loading it does not run its constructors. */
+bool elf_make_private(int fd);

@@ -98,10 +98,8 @@ struct digest worker_setup_digest(const struct compile_request *request) {
     hasher_start(&hasher);
     hasher_bytes(&hasher, request->environment.items);
     hasher_u32(&hasher, request->tool);
-    const struct option_table *table = tool_of(request)->options;
     struct text_list options = request->options;
-    for (struct tool_option option; option_table_next(table, &options, &option);) {
-        if (!(option.traits & (OPTION_STICKY | OPTION_UNKNOWN))) continue;
+    for (struct tool_option option; tool_next_sticky_option(tool_of(request), &options, &option);) {
         hasher_text(&hasher, option.text);
         hasher_text(&hasher, option.value);
     }

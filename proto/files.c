@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
+
 void file_answer_encode(struct buffer *out, const struct file_answer *answer) {
     const struct file_status *status = &answer->status;
     uint8_t fields[FILE_ANSWER_MIN_SIZE - sizeof(uint32_t)];
@@ -38,6 +40,20 @@ bool file_answers_decode(struct slice payload, struct file_answers *ret) {
     struct file_answers trial = *ret;
     for (struct file_answer answer; file_answers_next(&trial, &answer);) continue;
     return !trial.records.bad;
+}
+
+static struct timespec timespec_of(int64_t ns) {
+    return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+}
+
+struct stat file_status_to_stat(const struct file_status *status) {
+    return (struct stat){.st_dev = status->device,
+                         .st_ino = status->inode,
+                         .st_mode = status->mode,
+                         .st_nlink = 1,
+                         .st_size = (off_t)status->size,
+                         .st_mtim = timespec_of(status->mtime_ns),
+                         .st_ctim = timespec_of(status->ctime_ns)};
 }
 
 bool file_status_equals(const struct file_status *a, const struct file_status *b) {

@@ -4,6 +4,8 @@
  * each: all of them for OP_STAT, and at least the first for OP_READ. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "proto/list.h"
 
 enum file_flag {
@@ -47,6 +49,9 @@ struct file_answers {
 /* Checks every record, so that file_answers_next fails only when none is left. */
 bool file_answers_decode(struct slice payload, struct file_answers *ret);
 bool file_answers_next(struct file_answers *answers, struct file_answer *ret);
+
+/* What a compiler is told. */
+struct stat file_status_to_stat(const struct file_status *status);
 
 bool file_status_equals(const struct file_status *a, const struct file_status *b);
 

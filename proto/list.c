@@ -72,3 +72,19 @@ const char **list_to_array(struct text_list list) {
     for (size_t i = 0; array && list.count; i++) array[i] = list_next(&list);
     return array;
 }
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void buffer_sorted_set(struct buffer *buffer, const struct list_builder *builder) {
+    struct list_builder sorted = LIST_BUILDER_UP_TO(buffer->limit);
+    const char **texts = builder->items.error ? NULL : list_to_array(list_built(builder));
+    if (texts) qsort(texts, builder->count, sizeof *texts, by_text);
+    for (uint32_t i = 0; texts && i < builder->count; i++)
+        if (!i || strcmp(texts[i], texts[i - 1]) != 0) list_add(&sorted, texts[i]);
+    buffer_list(buffer, list_built(&sorted));
+    if (!texts || sorted.items.error) buffer->error = BUFFER_OUT_OF_MEMORY;
+    free(texts);
+    list_builder_free(&sorted);
+}

@@ -28,6 +28,9 @@ void list_builder_free(struct list_builder *builder);
 
 void buffer_list(struct buffer *buffer, struct text_list list);
 
+/* As buffer_list, but in order and with each text once. Passes on the builder's error. */
+void buffer_sorted_set(struct buffer *buffer, const struct list_builder *builder);
+
 /* A payload that holds just the list. Frees the builder. NULL on any error. */
 struct block *list_into_payload(struct list_builder *builder);
 

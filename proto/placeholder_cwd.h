@@ -1,8 +1,10 @@
 /* The working directory that NVRTC is told when the real one is not to affect the result. NVRTC
- * 13.5 joins it to each relative path and resolves leading "..", so it is deep. The worker makes
+ * 13.5 joins it to each relative path and resolves leading "..", so it is deep. Kiln makes
  * such paths relative again. A client sends it as `cwd` to keep its own out of the key, so it is
  * part of the protocol and of stored keys. */
 #pragma once
+
+#include <limits.h>
 
 #include "base/text.h"
 
@@ -14,6 +16,9 @@
 
 /* Enough of it to recognise it in a log or in code. */
 #define PLACEHOLDER_CWD_MARK PLACEHOLDER_CWD_STEP PLACEHOLDER_CWD_STEP PLACEHOLDER_CWD_STEP
+
+/* Returns `path`, or the relative path that NVRTC made it from, which may be in `translated`. */
+const char *path_without_placeholder_cwd(const char *path, char translated[PATH_MAX]);
 
 /* What people are shown in its place. */
 #define ANY_DIRECTORY "any directory"

@@ -150,7 +150,7 @@ bench:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/bench $(BUILD)/tests/fakes/slow-fs $(NO_GPU_DRIVER) $(filter wheel,$(ONLY))
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
-SOURCE_DIRS := base proto cache daemon client tests
+SOURCE_DIRS := base proto runner cache daemon client tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 TIDY_TARGETS := $(addprefix tidy/,$(shell find $(SOURCE_DIRS) -name '*.c'))
 

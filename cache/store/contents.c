@@ -158,6 +158,18 @@ void store_pack(struct store *store, struct slice content, struct packed_blob *p
     store_finish_own(store, "read", &(struct error){0});
 }
 
+/* The entry may be in that bundle. No command would show this of a library's own bundle. */
+static void remark_on_refused_bundle(const struct mounts *mounts, struct explanation *why) {
+    for (size_t i = 0; i < mounts->count; i++) {
+        if (!mounts->at[i]->refusal.code) continue;
+        char remark[sizeof why->text / 2];
+        text_format(remark, sizeof remark, "%s is not mounted: %s", mounts->at[i]->path,
+                    mounts->at[i]->refusal.text);
+        explanation_add_remark(why, remark);
+        return;
+    }
+}
+
 bool store_put(struct store *store, const struct entry *entry, struct entry_origin *origin,
                struct buffer *evicted_ids) {
     struct insertion new = {write_entry, evicted_ids, store_db_chain(store), .entry = entry,
@@ -173,6 +185,7 @@ bool store_put(struct store *store, const struct entry *entry, struct entry_orig
     /* The memory cache may keep what was evicted only from the fallback. */
     if (db == &store->fallback) evicted_ids->size = 0;
     if (failed) store_record_not_stored(store, db, entry, cause);
+    remark_on_refused_bundle(&store->mounts, &origin->why);
     if (store->is_newer)
         explanation_add_remark(&origin->why,
                                "a newer Kiln wrote the store, so it is not used; " NEWER_ADVICE);

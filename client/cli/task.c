@@ -2,6 +2,8 @@
 
 #include "client/lib/result.h"
 
+const kiln_settings task_settings = {.size = sizeof task_settings, .flags = KILN_NEVER_IN_PROCESS};
+
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err) {
     if (status) error_set(&task->err, (enum error_code)status, "%s", err->text);
     task->has_ended = true;

@@ -21,6 +21,9 @@ struct cli_task {
     enum exit_status status;
 };
 
+/* The commands report a daemon that cannot start, since their purpose is to use its cache. */
+extern const kiln_settings task_settings;
+
 /* Records the library's status. */
 void task_end(struct cli_task *task, kiln_status status, const kiln_error *err);
 

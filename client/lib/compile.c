@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "client/lib/conn/call.h"
 #include "client/lib/files/installed.h"
+#include "client/lib/in_process/in_process.h"
 #include "client/lib/public.h"
 #include "client/lib/result.h"
 #include "client/lib/toolkit/bundled_headers.h"
@@ -34,6 +35,28 @@ static uint32_t flags_of(const struct source *source) {
            (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);
 }
 
+static uint32_t own_flags(const struct own_settings *own) {
+    return own ? own->flags : 0;
+}
+
+/* Where there is no worker to unpack NVRTC's bundled headers, NVRTC does that in this process. */
+static bool add_own_options(const struct source *source, const struct toolkit *toolkit,
+                            struct list_builder *options, char ret_bundled_dir[PATH_MAX],
+                            struct prepared_request *prepared, struct error *err) {
+    struct text_list given = list_built(&source->options);
+    if (source->files.find) list_add(options, "-I" CALLBACK_DIR);
+    struct list_builder before = *options;
+    if (bundled_headers_expand(&toolkit->nvrtc, source->install_headers, given, options,
+                               ret_bundled_dir, err))
+        return true;
+    if (err->code != ERROR_DAEMON || !prepared_request_choose_in_process(prepared, err))
+        return false;
+    options->count = before.count;
+    options->items.size = before.items.size;
+    list_add_all(options, given);
+    return true;
+}
+
 bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
                      struct text_list expressions, struct prepared_request *ret_prepared,
                      struct error *err) {
@@ -42,10 +65,8 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     ret_prepared->files.cleans_text = source->flags & KILN_CLEAN_TEXT;
     ret_prepared->files.toolkit_options = list_built(&toolkit->include_options);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
-    if (source->files.find) list_add(&options, "-I" CALLBACK_DIR);
     char bundled_dir[PATH_MAX];
-    bool ok = bundled_headers_expand(&toolkit->nvrtc, source->install_headers,
-                                     list_built(&source->options), &options, bundled_dir, err);
+    bool ok = add_own_options(source, toolkit, &options, bundled_dir, ret_prepared, err);
     struct text_list dirs = {0};
     if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) dirs = list_built(&toolkit->include_options);
     list_add_all(&options, dirs);
@@ -148,9 +169,36 @@ bool prepared_request_decode_reply(const struct prepared_request *prepared, stru
            result_succeeded(result, &request, err);
 }
 
+/* Any other error is about the request, which might crash or exhaust this process too. */
+static bool is_daemons_fault(const struct error *err) {
+    return err->code == ERROR_DAEMON || err->code == ERROR_IO || err->code == ERROR_PROTOCOL;
+}
+
+bool prepared_request_choose_in_process(struct prepared_request *prepared,
+                                        const struct error *failure) {
+    uint32_t flags = own_flags(prepared->own);
+    if (flags & KILN_ALWAYS_IN_PROCESS)
+        error_set(&prepared->why_in_process, ERROR_DAEMON, "KILN_ALWAYS_IN_PROCESS is set");
+    else if (failure && is_daemons_fault(failure) && !(flags & KILN_NEVER_IN_PROCESS))
+        prepared->why_in_process = *failure;
+    return prepared->why_in_process.code;
+}
+
+struct block *prepared_request_run_in_process(const struct prepared_request *prepared,
+                                              struct error *err) {
+    struct compile_request request = request_map_whole(&prepared->map, &prepared->payload);
+    return in_process_run(&request, &prepared->files, prepared->why_in_process.text, err);
+}
+
 bool prepared_request_run(struct prepared_request *prepared, kiln_result **ret_result,
                           struct error *err) {
-    struct block *reply = prepared_request_send(prepared, CONNECT_ANY, err);
+    bool is_in_process = prepared_request_choose_in_process(prepared, NULL);
+    struct block *reply = is_in_process ? NULL : prepared_request_send(prepared, CONNECT_ANY, err);
+    /* A short request lacks its headers, and is only a lookup. */
+    if (!reply && (request_peek_flags(buffer_slice(&prepared->payload)) & REQUEST_SHORT))
+        return false;
+    if (!reply && (is_in_process || prepared_request_choose_in_process(prepared, err)))
+        reply = prepared_request_run_in_process(prepared, err);
     return reply && prepared_request_decode_reply(prepared, reply, ret_result, err);
 }
 

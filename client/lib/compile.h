@@ -12,6 +12,7 @@ struct prepared_request {
     struct file_source files;
     struct request_map map;
     const struct own_settings *own; /* may be NULL */
+    struct error why_in_process;    /* has no code while the request is for a daemon */
 };
 
 void prepared_request_free(struct prepared_request *prepared);
@@ -56,7 +57,16 @@ bool prepared_request_take_reply(struct prepared_request *prepared, struct block
 struct block *prepared_request_send(struct prepared_request *prepared, enum connect_mode mode,
                                     struct error *err);
 
-/* prepared_request_send on any daemon, then prepared_request_decode_reply. */
+/* Whether the request is to run in this process, and not in a daemon. `failure` is why the daemons
+ * have given no reply, or NULL if none has been asked. */
+bool prepared_request_choose_in_process(struct prepared_request *prepared,
+                                        const struct error *failure);
+
+/* After that, runs the request. Returns as prepared_request_send does. */
+struct block *prepared_request_run_in_process(const struct prepared_request *prepared,
+                                              struct error *err);
+
+/* Gets a reply from any daemon or else from this process, and decodes it. */
 bool prepared_request_run(struct prepared_request *prepared, kiln_result **ret_result,
                           struct error *err);
 

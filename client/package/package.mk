@@ -29,7 +29,7 @@ INSTALLED := $(PROGRAMS) $(addprefix lib/,$(UNITS)) $(FILLED_IN) lib/libkiln.so 
 OWN_DIRECTORIES := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln \
 	$(addprefix share/doc/kiln/docs/,guide reference internals) share/doc/kiln/docs share/doc/kiln
 SOURCES := Makefile README.md pyproject.toml .ci .clang-format .clang-tidy .gitignore .tools base cache \
-	client daemon docs proto systemd tests
+	client daemon docs proto runner systemd tests
 
 # Outside the system's own directories, programs need to be told where the library is.
 RPATH_FLAG := -Wl,-rpath,$${libdir}

@@ -51,13 +51,9 @@ static void compile_offering_std_headers(struct compile_task *task, bool pch_all
 }
 
 static bool lacks_std_header(struct compile_task *task) {
-    static const char missing_header[] = " open source file \"";
     const char *dir = task->request.std_headers_dir;
-    const char *name = strstr(task->result.outputs.log, missing_header);
-    if (!*dir || !task_input_is_bad(task) || !name) return false;
-    name += strlen(missing_header);
     char path[PATH_MAX];
-    return text_format(path, sizeof path, "%s/%.*s", dir, (int)strcspn(name, "\""), name) &&
+    return *dir && compilation_lacks_header(&task->result, dir, path) &&
            S_ISREG(vfs_open(&task->vfs, path)->answer.status.mode);
 }
 
@@ -148,8 +144,8 @@ static void compile(struct compile_task *task, bool pch_allowed) {
         compile_without_pch(task);
     forbid_caching_tool_failure(task);
     /* A run that went on from this one would not know what files this one depended on. */
-    const struct runner *runner = task->state->runner;
-    if (runner->forget && (task->vfs.nodes || task->vfs.bypass.reason)) runner->forget();
+    struct runner *runner = task->state->loaded.runner;
+    if (runner->forget && (task->vfs.nodes || task->vfs.bypass.reason)) runner->forget(runner);
 }
 
 static bool encode_answer(struct compile_task *task, struct buffer *done, struct error *err) {

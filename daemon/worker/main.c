@@ -22,11 +22,6 @@
 
 #define MAX_HUGE_PAGE (32 * MIB)
 
-static const struct runner *const runners[TOOL_COUNT] = {
-    [TOOL_NVRTC] = &nvrtc_runner,
-    [TOOL_NVJITLINK] = &nvjitlink_runner,
-};
-
 /* If memory runs out, the kernel is to kill a compile, and not the daemon or a client. */
 static void raise_oom_score(void) {
     int fd = openat(AT_FDCWD, "/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -67,12 +62,9 @@ static void prepare_process(void) {
 
 static bool parse_arguments(int argc, char **argv, struct worker_state *state) {
     if (argc != WORKER_ARGUMENT_COUNT) return false;
-    for (enum tool_id tool = 0; tool < TOOL_COUNT; tool++) {
-        if (!text_equals(argv[WORKER_TOOL], tools[tool]->name)) continue;
-        state->tool = tool;
-        state->runner = runners[tool];
-    }
-    return state->runner;
+    for (state->tool = 0; state->tool < TOOL_COUNT; state->tool++)
+        if (text_equals(argv[WORKER_TOOL], tools[state->tool]->name)) return true;
+    return false;
 }
 
 /* Workers share PCHs if they are of one build, and have NVRTC and its heap at the same addresses.
@@ -101,11 +93,10 @@ int main(int argc, char **argv) {
     struct compiler_name compiler = {.library = argv[WORKER_LIBRARY],
                                      .builtins = argv[WORKER_BUILTINS],
                                      .identity = argv[WORKER_IDENTITY]};
-    uint64_t placement = 0;
-    bool loaded = runner_load(state.runner, &compiler, &placement, &err);
-    if (state.runner->has_pch)
-        state.pchs =
-            open_pch_cache(placement, text_equals(argv[WORKER_PCH_SHARING], PCH_SHARING_ON));
+    bool loaded = tool_load(state.tool, &compiler, &state.loaded, &err);
+    if (state.loaded.has_pch)
+        state.pchs = open_pch_cache(state.loaded.placement,
+                                    text_equals(argv[WORKER_PCH_SHARING], PCH_SHARING_ON));
     intercept_prepare();
     struct error refusal;
     if (!confine(&refusal) && text_equals(argv[WORKER_CONFINEMENT], CONFINEMENT_REQUIRED)) {

@@ -47,7 +47,7 @@ static bool has_includes(const struct compile_task *task) {
 static bool suits_pch(struct compile_task *task) {
     static const char request_text[] = "the source, an option or an in-memory header";
     const struct compile_request *request = &task->request;
-    if (!task->state->runner->has_pch) return refuse(task, NO_PCH_UNSUPPORTED, NULL);
+    if (!task->state->loaded.has_pch) return refuse(task, NO_PCH_UNSUPPORTED, NULL);
     unsigned unfit = OPTION_UNKNOWN | OPTION_REPORT | OPTION_LACKS_VALUE | OPTION_UNFIT_FOR_PCH;
     /* With debug information, a lambda makes the compile run twice. That risk is worth taking only
      * for a caller whose own PCH would otherwise be faster. */
@@ -264,7 +264,7 @@ static enum attempt make(struct compile_task *task, const struct pch_list *other
     struct plan_input input = {.graph = &task->graph,
                                .others = others,
                                .base = base,
-                               .built_in_header = task->state->runner->built_in_header,
+                               .built_in_header = task->state->loaded.built_in_header,
                                .may_defer = !task->record->caution.avoids_deferring};
     size_t count = plan_new(pch, &task->prelude, &input);
     if (!is_likely_to_be_used(task, pch, others)) {
@@ -298,7 +298,7 @@ static enum attempt try_in_turn(struct compile_task *task) {
 /* With in-memory headers this large, the scans and the PCH add a second or more to a compile. The
  * libraries that pass them often choose among them by macros, which no later request repeats. */
 static bool is_too_early_for_large_headers(struct compile_task *task) {
-    if (!task->state->runner->has_pch || task->request.headers.items.size <= HUGE_HEADERS)
+    if (!task->state->loaded.has_pch || task->request.headers.items.size <= HUGE_HEADERS)
         return false;
     struct pch_list list;
     pch_cache_list(&task->state->pchs, &task->keys.family, &list);

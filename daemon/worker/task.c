@@ -2,15 +2,24 @@
 
 #include "base/clock.h"
 
+/* Instantiated early, a template would miss overloads that the source declares later. */
+#define NO_EARLY_TEMPLATES "--instantiate-templates-in-pch=false"
+
+/* The message about making a PCH shows where the headers' part of the log ends. */
+static const char *const options_to_make_pch[PCH_OPTION_COUNT] = {
+    ("--create-pch=" PCH_PATH), "--pch-messages=true", NO_EARLY_TEMPLATES};
+static const char *const options_to_use_pch[PCH_OPTION_COUNT] = {
+    ("--use-pch=" PCH_PATH), "--pch-messages=false", NO_EARLY_TEMPLATES};
+
 void task_run(struct compile_task *task, const struct compile_request *request,
               struct pch_access *pch) {
-    enum pch_mode mode = PCH_MODE_NONE;
-    if (pch) mode = pch->files ? PCH_MODE_MAKE : PCH_MODE_USE;
+    bool makes_pch = pch && pch->files;
+    const char *const *pch_options = makes_pch ? options_to_make_pch : options_to_use_pch;
     intercept_set((struct interception){.vfs = &task->vfs, .pch = pch, .real_cwd = task->real_cwd});
     /* While a PCH is made, another thread takes its checksum. */
-    int64_t (*cpu_clock)(void) = mode == PCH_MODE_MAKE ? clock_thread_cpu_ns : clock_process_cpu_ns;
+    int64_t (*cpu_clock)(void) = makes_pch ? clock_thread_cpu_ns : clock_process_cpu_ns;
     int64_t start_ns = clock_monotonic_ns(), cpu_start_ns = cpu_clock();
-    runner_run(task->state->runner, request, mode, &task->result);
+    runner_run(task->state->loaded.runner, request, pch ? pch_options : NULL, &task->result);
     uint64_t took_ns = min_u64((uint64_t)(clock_monotonic_ns() - start_ns),
                                (uint64_t)(cpu_clock() - cpu_start_ns));
     if (pch) took_ns -= min_u64((uint64_t)pch->writing_ns, took_ns);

@@ -3,14 +3,14 @@
 
 #include "daemon/worker/pch/history.h"
 #include "daemon/worker/pch/pch_cache.h"
-#include "daemon/worker/tools/runner.h"
+#include "daemon/worker/tools/load.h"
 #include "daemon/worker/vfs/include_graph.h"
 #include "daemon/worker/vfs/intercept.h"
 
 /* What a worker keeps from one request to the next. */
 struct worker_state {
     enum tool_id tool;
-    const struct runner *runner;
+    struct loaded_tool loaded;
     struct pch_cache pchs;
     bool probe_passed;
     uint64_t last_run_ns;

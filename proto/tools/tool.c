@@ -29,6 +29,13 @@ bool tool_find_uncacheable_option(const struct compile_request *request, struct 
     return found;
 }
 
+bool tool_next_sticky_option(const struct tool *tool, struct text_list *options,
+                             struct tool_option *ret) {
+    while (option_table_next(tool->options, options, ret))
+        if (ret->traits & (OPTION_STICKY | OPTION_UNKNOWN)) return true;
+    return false;
+}
+
 enum error_code tool_error(const struct tool *tool, uint32_t status) {
     if (status == tool->bad_option_status) return ERROR_OPTION;
     return status == tool->out_of_memory_status ? ERROR_MEMORY : tool->error;

@@ -1,5 +1,5 @@
 /* The tools that Kiln runs and caches. Each has a file here that says what the tool is, and one in
- * daemon/worker/tools/ that runs it. Other code asks the row, and does not compare tool ids. */
+ * runner/ that runs it. Other code asks the row, and does not compare tool ids. */
 #pragma once
 
 #include "proto/tools/compiler.h"
@@ -47,6 +47,10 @@ unsigned tool_path_traits(const struct compile_request *request);
 
 /* Finds an option of the request whose effect is unknown, or that asks for a report or a trace. */
 bool tool_find_uncacheable_option(const struct compile_request *request, struct tool_option *ret);
+
+/* Takes options off the list, up to one that the tool may go on applying to later requests. */
+bool tool_next_sticky_option(const struct tool *tool, struct text_list *options,
+                             struct tool_option *ret);
 
 /* What the library reports for a status other than 0. */
 enum error_code tool_error(const struct tool *tool, uint32_t status);

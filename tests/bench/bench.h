@@ -132,6 +132,7 @@ void measure_peers(void);
 void measure_starts(void);
 void measure_load(void);
 void measure_misses(void);
+void measure_in_process(void);
 void measure_shapes(void);
 void measure_tvm(void);
 void measure_cupy(void);

@@ -94,6 +94,7 @@ static const struct {
     {"starts", measure_starts, .compiles_ahead = true},
     {"load", .measure = measure_load},
     {"misses", .measure = measure_misses},
+    {"in-process", .measure = measure_in_process},
     {"shapes", .measure = measure_shapes},
     {"tvm", .measure = measure_tvm},
     {"cupy", measure_cupy, .compiles_ahead = true},

@@ -93,6 +93,24 @@ static void measure_batch(void) {
     print_side(&in_turn);
 }
 
+static void compare_in_process(const char *name, const char *work, int turns) {
+    static const kiln_settings settings = {sizeof settings, .flags = KILN_ALWAYS_IN_PROCESS};
+    struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
+    struct bench_side first = {.name = "Kiln, the first time"};
+    struct bench_kernel kernel = kernel_named(name);
+    kernel.source.settings = &settings;
+    time_kiln(&kernel, KILN_BYPASS, &first);
+    for (int turn = 0; turn < turns; turn++) {
+        kiln_result *result = time_result(&kernel, KILN_BYPASS, &ours);
+        time_nvrtc(&kernel, result, &theirs);
+        kiln_result_free(result);
+    }
+    print_work(work, at_most(median_ns(&ours) / median_ns(&theirs), theirs.name, 1.05));
+    print_side(&ours);
+    print_side(&theirs);
+    print_side(&first);
+}
+
 /* It works only with a driver, and has to be on when NVRTC first compiles. */
 static void measure_nvrtcs_own_cache(void) {
     const char *work = "hit in NVRTC's own cache";
@@ -124,4 +142,10 @@ void measure_misses(void) {
     unsetenv("KILN_PCH");
     measure_batch();
     measure_nvrtcs_own_cache();
+}
+
+void measure_in_process(void) {
+    load_own_nvrtc(NULL);
+    compare_in_process("plain", "in process, no headers", 101);
+    compare_in_process("cub", "in process, CUB", CUB_TURNS);
 }

@@ -34,7 +34,7 @@ fuzz/%: $(BUILD)/tests/fuzzer
 
 TSAN_SUITES := concurrent_clients verify warm library queue link bundles protocol named_programs storage \
 	compiler_failures stats_top rm_gc_pin remote_cache cluster client_settings s3_profiles shared_store uploads \
-	compile_ahead installed_headers host_calls buffers launch results
+	compile_ahead installed_headers in_process own_settings host_calls buffers launch results
 TSAN_WORKER := $(BUILD)/tsan/lib/kiln/kiln-worker
 
 ifneq ($(filter -fsanitize=thread,$(CFLAGS)),)

@@ -9,6 +9,9 @@
 #include "tests/support/direct_nvrtc.h"
 #include "tests/support/harness.h"
 
+const kiln_settings always_in_process = {sizeof(kiln_settings), .flags = KILN_ALWAYS_IN_PROCESS};
+const kiln_settings never_in_process = {sizeof(kiln_settings), .flags = KILN_NEVER_IN_PROCESS};
+
 static const kiln_result *volatile results[4096];
 static size_t result_count;
 
@@ -37,7 +40,8 @@ long stored_value(const kiln_result *result) {
 
 kiln_source source_of(const struct test_job *job) {
     kiln_source source = KILN_SOURCE_INIT;
-    source.flags = job->toolkit_headers ? 0 : KILN_NO_TOOLKIT_HEADERS;
+    source.flags = job->flags | (job->toolkit_headers ? 0 : KILN_NO_TOOLKIT_HEADERS);
+    source.settings = job->settings;
     source.name = job->name ? job->name : "k.cu";
     source.text = job->text;
     source.arch = job->arch ? job->arch : "sm_80";
@@ -229,12 +233,17 @@ void assert_equals_nvrtc(const struct test_job *job, const kiln_result *result) 
     ck_assert_msg(!difference, "%s", difference);
 }
 
-void assert_same_results(const kiln_result *a, const kiln_result *b) {
+void assert_same_outputs(const kiln_result *a, const kiln_result *b) {
     ck_assert_int_eq(kiln_result_nvrtc_status(a), kiln_result_nvrtc_status(b));
-    ck_assert(text_equals(kiln_result_log(a), kiln_result_log(b)));
-    ck_assert_str_eq(kiln_result_id(a), kiln_result_id(b));
+    ck_assert_msg(text_equals(kiln_result_log(a), kiln_result_log(b)), "%s",
+                  text_difference("the log", kiln_result_log(a), kiln_result_log(b)));
     for (size_t i = 0; kiln_result_lowered(a, i) || kiln_result_lowered(b, i); i++)
         ck_assert(text_equals(kiln_result_lowered(a, i), kiln_result_lowered(b, i)));
     for (int kind = KILN_CUBIN; kind <= KILN_TILEIR; kind++)
         ck_assert(slice_equals(code_of(a, kind), code_of(b, kind)));
+}
+
+void assert_same_results(const kiln_result *a, const kiln_result *b) {
+    assert_same_outputs(a, b);
+    ck_assert_str_eq(kiln_result_id(a), kiln_result_id(b));
 }

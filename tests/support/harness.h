@@ -26,7 +26,11 @@ struct test_job {
     kiln_header_fn *find_header;
     void *context;
     bool toolkit_headers;
+    uint32_t flags;
+    const kiln_settings *settings;
 };
+
+extern const kiln_settings always_in_process, never_in_process;
 
 /* A kernel that stores `value`, after `preamble`; stored_value reads it back from the PTX. */
 const char *kernel_storing(const char *preamble, const char *value);
@@ -57,6 +61,8 @@ struct nvrtc_comparison {
 };
 struct nvrtc_comparison compare_with_nvrtc(const struct test_job *job, const kiln_result *result);
 void assert_equals_nvrtc(const struct test_job *job, const kiln_result *result);
+void assert_same_outputs(const kiln_result *a, const kiln_result *b);
+/* The same outputs, from the same entry. */
 void assert_same_results(const kiln_result *a, const kiln_result *b);
 
 /* Whether a direct call of NVRTC, in a child process, ends in a segmentation fault. */

@@ -16,6 +16,7 @@ static const char *const expressions[] = {"fill<7>"};
 static struct test_job job;
 static kiln_source source;
 static long value;
+static const kiln_settings *settings = &never_in_process;
 
 /* Makes calls, and returns the status of the first that failed. The function must not assert, since
  * Check would then write.
@@ -33,7 +34,8 @@ static int offer(void *context, const char *name, const char **ret_text, size_t 
 static void choose_kernel(int number) {
     job = (struct test_job){.text = kernel_storing(PREAMBLE, format(SUM " + 1000 * %d", number)),
                             .headers = {{"memory.h", "#define IN_MEMORY 10\n"}},
-                            .find_header = offer};
+                            .find_header = offer,
+                            .settings = settings};
     source = source_of(&job);
     source.flags |= KILN_CLEAN_TEXT | KILN_LIST_FILES;
     value = 111 + 1000L * number;
@@ -57,6 +59,8 @@ static bool always_misses;
 static void trial(void) {
     if (always_misses) choose_kernel(trial_number());
     kiln_error err = {KILN_OK};
+    /* Loading NVRTC makes an allocation for each of its thousands of destructors. */
+    if (settings == &always_in_process) make_calls(&err);
     faults_begin();
     kiln_status status = make_calls(&err);
     bool met_fault = faults_end();
@@ -100,6 +104,11 @@ TEST_EACH(a_compile_with_headers_hits, ROUNDS) {
     sweep_library(compile_once, _i);
 }
 
+TEST_SPLIT(a_compile_with_headers_runs_in_process, 0, ROUNDS_THROUGH(NO_MEMORY)) {
+    settings = &always_in_process;
+    sweep_library(compile_once, _i);
+}
+
 static kiln_status compile_with_report(kiln_error *err) {
     job.options[0] = "--fdevice-time-trace=trace";
     source.option_count = 1;
@@ -123,6 +132,7 @@ static kiln_status ask_for_kernel(kiln_program *program, kiln_error *err) {
 
 static kiln_status use_by_name(kiln_error *err) {
     kiln_source kept = source, additions = KILN_SOURCE_INIT;
+    additions.settings = settings;
     kept.find_header = NULL;
     kept.options = ARGV("-I.", "-DUNUSED");
     kept.option_count = 2;
@@ -225,7 +235,8 @@ static struct slice made_by(const char *const command[], const char *path) {
 }
 
 static kiln_status link_once(kiln_error *err) {
-    kiln_linkage linkage = {sizeof linkage, .inputs = inputs, .input_count = 2, .arch = "sm_80"};
+    kiln_linkage linkage = {sizeof linkage, .inputs = inputs, .input_count = 2, .arch = "sm_80",
+                            .settings = settings};
     kiln_result *result;
     kiln_status status = kiln_link(&linkage, &result, err);
     struct slice cubin;

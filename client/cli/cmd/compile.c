@@ -104,6 +104,7 @@ static void submit(struct compile_batch *batch, struct cli_task *task) {
 static void submit_all(struct compile_batch *batch) {
     struct compile_plan *plan = &batch->plan;
     const char **options = must(list_to_array(list_built(&plan->args.options)));
+    batch->source.settings = &task_settings;
     batch->source.flags = plan->args.source_flags;
     batch->source.options = options;
     batch->source.option_count = plan->args.options.count;

@@ -41,6 +41,7 @@ static void link_files(const struct compile_args *args, struct cli_task *task) {
     kiln_input *inputs = must(calloc(args->files.count, sizeof *inputs));
     const char **options = must(list_to_array(list_built(&args->options)));
     kiln_linkage linkage = KILN_LINKAGE_INIT;
+    linkage.settings = &task_settings;
     linkage.inputs = inputs;
     linkage.options = options;
     linkage.option_count = args->options.count;

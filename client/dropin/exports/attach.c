@@ -10,11 +10,11 @@
 #include <dlfcn.h>
 #include <errno.h>
 
+#include "base/object_memory.h"
 #include "base/settings.h"
 #include "client/dropin/exports/route.h"
 #include "client/dropin/exports/trampolines.h"
 #include "client/dropin/interpose/libc.h"
-#include "client/dropin/interpose/object_memory.h"
 #include "client/dropin/run_warning.h"
 
 #define MAX_TOOL_COPIES 16

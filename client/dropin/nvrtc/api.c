@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/object_memory.h"
 #include "base/text.h"
 #include "client/dropin/interpose/handles.h"
-#include "client/dropin/interpose/object_memory.h"
 #include "client/dropin/nvrtc/compile.h"
 #include "client/dropin/nvrtc/functions.h"
 #include "client/dropin/variables.h"

@@ -185,6 +185,14 @@ static void stat_batch_end(struct stat_batch *batch) {
     fd_close(&batch->cwd);
 }
 
+struct file_answer file_source_answer(const struct file_source *headers, const char *path,
+                                      struct buffer *content) {
+    struct stat_batch batch = stat_batch_begin(headers, (struct text_list){0});
+    struct file_answer answer = answer_for(headers, &batch, path, path, content, content);
+    stat_batch_end(&batch);
+    return answer;
+}
+
 /* A callback or a placeholder makes an answer depend on the request, and may have side effects. */
 static bool answers_from_disk_alone(const struct file_source *headers) {
     const struct path_map *map = headers->path_map;

@@ -49,6 +49,11 @@ struct file_source {
 bool serve_files(const struct file_source *headers, const struct frame *question,
                  struct buffer *reply, struct error *err);
 
+/* Answers about one real path. With NULL for `content` it gives only the status. A file from disk
+ * is read into `content`. */
+struct file_answer file_source_answer(const struct file_source *headers, const char *path,
+                                      struct buffer *content);
+
 /* Stats the first of `paths`, until the `interrupter` has something to read. That uses the time in
  * which the daemon wakes and looks the request up. The caller frees the answers. */
 struct early_statuses stat_early(const struct file_source *headers, struct text_list paths);

@@ -176,6 +176,15 @@ struct compile_request request_map_real(const struct request_map *map,
     return request;
 }
 
+struct compile_request request_map_whole(const struct request_map *map,
+                                         const struct buffer *payload) {
+    struct compile_request sent, whole = request_map_real(map, payload);
+    request_decode(buffer_slice(payload), &sent);
+    whole.headers = sent.headers;
+    whole.source = sent.source;
+    return whole;
+}
+
 struct text_list restore_question(const struct path_map *map, struct text_list asked,
                                   struct list_builder *storage) {
     for (struct text_list rest = asked; map->temp_rule && rest.count;)
@@ -202,22 +211,11 @@ void map_answer(struct path_map *map, const char *asked, const char *path,
     answer->absent_length = tail < length ? (uint32_t)(length - tail) : 0;
 }
 
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* Sorts them by path, as the daemon does. Nested bases can give one path two spellings. */
 static void restore_files(const struct path_map *map, struct text_list files, struct buffer *out) {
-    struct list_builder real = LIST_BUILDER_UP_TO(LIMIT_RESULT), sorted = real;
+    struct list_builder real = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     path_map_restore_list(map, files, &real);
-    const char **paths = real.items.error ? NULL : list_to_array(list_built(&real));
-    if (paths) qsort(paths, real.count, sizeof *paths, by_text);
-    for (uint32_t i = 0; paths && i < real.count; i++)
-        if (!i || !text_equals(paths[i], paths[i - 1])) list_add(&sorted, paths[i]);
-    buffer_list(out, list_built(&sorted));
-    if (!paths || sorted.items.error) out->error = BUFFER_OUT_OF_MEMORY;
-    free(paths);
-    list_builder_free(&sorted);
+    buffer_sorted_set(out, &real);
     list_builder_free(&real);
 }
 
@@ -347,13 +345,9 @@ static bool give_up_placeholders(struct request_map *map, const struct compile_r
     return true;
 }
 
-/* The source and the in-memory headers come from the payload that is replaced. */
+/* `next` may point into the payload that it replaces. */
 static bool replace_payload(struct buffer *payload, struct compile_request next,
                             struct error *err) {
-    struct compile_request sent;
-    request_decode(buffer_slice(payload), &sent);
-    next.headers = sent.headers;
-    next.source = sent.source;
     struct buffer replacement = BUFFER_UP_TO(2 * LIMIT_REQUEST);
     request_encode(&replacement, &next);
     if (replacement.error) {
@@ -369,7 +363,7 @@ bool request_map_restore_reply(struct request_map *map, struct buffer *payload,
                                struct block **reply, struct error *err) {
     struct compile_result result;
     if (map->real.size && *reply && result_decode(block_slice(*reply), &result)) {
-        struct compile_request next = request_map_real(map, payload);
+        struct compile_request next = request_map_whole(map, payload);
         if (take_next_step(map, &result, &next) || give_up_placeholders(map, &result)) {
             block_unref(*reply);
             *reply = NULL;

@@ -37,6 +37,10 @@ void request_map_free(struct request_map *map);
 struct compile_request request_map_real(const struct request_map *map,
                                         const struct buffer *payload);
 
+/* The same, with the source and in-memory headers. */
+struct compile_request request_map_whole(const struct request_map *map,
+                                         const struct buffer *payload);
+
 /* The real paths of a question about files. The temporary rule is undone in `asked` itself; if base
  * rules are in use too, the result is built in `storage`. */
 struct text_list restore_question(const struct path_map *map, struct text_list asked,

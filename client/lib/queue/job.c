@@ -71,13 +71,21 @@ void job_encode_priority(kiln_job *job) {
 }
 
 /* Nobody sees a detached job's result, so the program does not keep it as its snapshot. */
-bool job_take_reply(kiln_job *job, struct block *reply) {
-    if (!prepared_request_take_reply(&job->prepared, &reply, &job->err)) return false;
+static void keep_result(kiln_job *job, struct block *reply) {
     bool ok =
         reply && prepared_request_decode_reply(&job->prepared, reply, &job->result, &job->err);
     if (ok && job->program && !job->is_detached)
         job->result = program_add_kernel(job->program, job->expression, job->result);
+}
+
+bool job_take_reply(kiln_job *job, struct block *reply) {
+    if (!prepared_request_take_reply(&job->prepared, &reply, &job->err)) return false;
+    keep_result(job, reply);
     return true;
+}
+
+void job_run_in_process(kiln_job *job) {
+    keep_result(job, prepared_request_run_in_process(&job->prepared, &job->err));
 }
 
 void job_free(kiln_job *job) {
@@ -126,4 +134,11 @@ void job_finish(kiln_job *job) {
         job_free(job);
     else
         job_list_add(job, JOB_FINISHED);
+}
+
+void job_choose_in_process(kiln_job *job) {
+    if (job->is_detached)
+        job_finish(job);
+    else
+        job_set_state(job, JOB_IN_PROCESS);
 }

@@ -27,7 +27,10 @@ static void unlock_queue(kiln_queue *queue, int cancel_state) {
 static void *run_io_thread(void *context) {
     kiln_queue *queue = context;
     int cancel_state = lock_queue(queue);
-    while (!queue->closing) queue_io_step(queue, -1);
+    while (!queue->closing) {
+        queue_io_step(queue, -1);
+        queue_io_run_in_process(queue, NULL);
+    }
     unlock_queue(queue, cancel_state);
     return NULL;
 }
@@ -125,10 +128,12 @@ static kiln_status submit(kiln_queue *queue, const kiln_request *request, bool i
     if (ret_job) *ret_job = job;
     int cancel_state = lock_queue(queue);
     job_list_add(job, is_prefetch ? JOB_UNSENT_PREFETCH : JOB_UNSENT);
-    if (job->result)
+    if (job->result) {
         job_finish(job);
-    else
+    } else {
+        if (prepared_request_choose_in_process(&job->prepared, NULL)) job_choose_in_process(job);
         notify_io(queue);
+    }
     unlock_queue(queue, cancel_state);
     return KILN_OK;
 }
@@ -166,12 +171,14 @@ void kiln_cancel(kiln_job *job) {
 }
 
 /* Waits for a change or, without a thread, does the I/O that makes one. False once the deadline has
- * passed. */
-static bool await_change(kiln_queue *queue, int64_t deadline_ms) {
-    if (queue->has_thread)
+ * passed. `awaited` is NULL for any job. */
+static bool await_change(kiln_queue *queue, kiln_job *awaited, int64_t deadline_ms) {
+    if (queue->has_thread) {
         condition_wait_until(&queue->changed, &queue->mutex, deadline_ms);
-    else
+    } else {
         queue_io_step(queue, clock_poll_timeout(deadline_ms));
+        queue_io_run_in_process(queue, awaited);
+    }
     return clock_monotonic_ms() < deadline_ms;
 }
 
@@ -197,7 +204,7 @@ kiln_status kiln_wait(kiln_job *job, int timeout_ms, kiln_result **ret_result, k
         if (job->state == JOB_UNSENT_PREFETCH) job_set_state(job, JOB_UNSENT);
         queue_io_wake(queue);
     }
-    while (!has_finished(job) && await_change(queue, deadline_ms)) continue;
+    while (!has_finished(job) && await_change(queue, job, deadline_ms)) continue;
     bool finished = has_finished(job);
     while (finished && job->canceller_count) pthread_cond_wait(&queue->changed, &queue->mutex);
     if (finished) job_list_remove(job);
@@ -222,7 +229,8 @@ kiln_status kiln_wait_any(kiln_queue *queue, int timeout_ms, kiln_job **ret_job,
     int cancel_state = lock_queue(queue);
     /* Even if no job is awaited: prefetches need serving too. */
     if (!queue->has_thread) queue_io_step(queue, 0);
-    while (!queue->jobs[JOB_FINISHED] && queue->awaited_count && await_change(queue, deadline_ms))
+    while (!queue->jobs[JOB_FINISHED] && queue->awaited_count &&
+           await_change(queue, NULL, deadline_ms))
         continue;
     bool has_awaited = queue->awaited_count;
     *ret_job = queue->jobs[JOB_FINISHED];

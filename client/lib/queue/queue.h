@@ -24,6 +24,7 @@ enum job_state {
     JOB_UNSENT,
     JOB_UNSENT_PREFETCH,
     JOB_SENT,
+    JOB_IN_PROCESS, /* to run in this process */
     JOB_FINISHED,
     JOB_RETURNED, /* by kiln_wait_any */
     JOB_STATE_COUNT
@@ -99,13 +100,23 @@ void job_encode_priority(kiln_job *job);
  * be sent again. */
 bool job_take_reply(kiln_job *job, struct block *reply);
 
+/* Runs a JOB_IN_PROCESS job, and takes its reply. */
+void job_run_in_process(kiln_job *job);
+
 /* These need the mutex. job_finish frees a detached job at once. */
 void job_list_add(kiln_job *job, enum job_state state);
 void job_list_remove(kiln_job *job);
 void job_set_state(kiln_job *job, enum job_state state);
 void job_finish(kiln_job *job);
 
+/* Makes the job JOB_IN_PROCESS. A detached job would only fill a cache, so it finishes instead. */
+void job_choose_in_process(kiln_job *job);
+
 /* Waits up to `timeout_ms` for something to do, and does it. Call it with the mutex. */
 void queue_io_step(kiln_queue *queue, int timeout_ms);
+
+/* Runs one JOB_IN_PROCESS job, if there is any: `awaited` if it is one, and a prefetch last.
+ * `awaited` may be NULL. Call it as part of the I/O step. */
+void queue_io_run_in_process(kiln_queue *queue, kiln_job *awaited);
 void queue_io_wake(const kiln_queue *queue);
 void queue_io_disconnect(kiln_queue *queue);

@@ -79,13 +79,21 @@ static void fail_job(kiln_job *job, const struct error *err) {
     job_finish(job);
 }
 
+static void give_up_on_daemons(kiln_job *job, const struct error *err) {
+    if (prepared_request_choose_in_process(&job->prepared, err))
+        job_choose_in_process(job);
+    else
+        fail_job(job, err);
+}
+
 /* Connecting can take many seconds to fail, so one failure counts for all jobs like this one. */
 static void fail_unsent(kiln_queue *queue, struct connect_options options,
                         const struct error *err) {
     for (enum job_state state = JOB_UNSENT; state <= JOB_UNSENT_PREFETCH; state++) {
         kiln_job *job, *next;
         DL_FOREACH_SAFE (queue->jobs[state], job, next)
-            if (connect_options_equal(connect_options_of(job), options)) fail_job(job, err);
+            if (connect_options_equal(connect_options_of(job), options))
+                give_up_on_daemons(job, err);
     }
 }
 
@@ -97,7 +105,7 @@ static void retry_or_fail(kiln_job *job, bool may_retry, const struct error *err
     if (may_retry)
         send_again(job);
     else
-        fail_job(job, err);
+        give_up_on_daemons(job, err);
 }
 
 static void take_refusal(kiln_job *job, bool by_service, const struct error *err) {
@@ -363,4 +371,21 @@ void queue_io_step(kiln_queue *queue, int timeout_ms) {
         if (each->pooled) serve_channel(queue, each);
     send_jobs(queue);
     release_idle_channels(queue);
+    if (queue->jobs[JOB_IN_PROCESS]) queue_io_wake(queue);
+}
+
+static kiln_job *next_in_process(const kiln_queue *queue, kiln_job *awaited) {
+    if (awaited && awaited->state == JOB_IN_PROCESS) return awaited;
+    for (kiln_job *each = queue->jobs[JOB_IN_PROCESS]; each; each = each->next)
+        if (!each->is_prefetch) return each;
+    return queue->jobs[JOB_IN_PROCESS];
+}
+
+void queue_io_run_in_process(kiln_queue *queue, kiln_job *awaited) {
+    kiln_job *job = next_in_process(queue, awaited);
+    if (!job || queue->closing) return;
+    unlock_using(queue, job);
+    job_run_in_process(job);
+    relock(queue);
+    job_finish(job);
 }

@@ -54,7 +54,7 @@ static bool fail_to_install(const char *dir, const char *cause, struct error *er
 static bool install_in_child(const struct compiler *nvrtc, const char *dir, struct error *err) {
     char worker[PATH_MAX];
     if (!install_find("lib/kiln/kiln-worker", worker))
-        return fail_to_install(dir, "lib/kiln/kiln-worker is missing; reinstall Kiln", err);
+        return fail(err, ERROR_DAEMON, "there is no kiln-worker to unpack NVRTC's bundled headers");
     const char *argv[] = {worker, INSTALL_HEADERS_FLAG, nvrtc->library, nvrtc->builtins, dir, NULL};
     struct process_output output;
     bool ok = process_run(argv, INSTALL_TIMEOUT_MS, CAPTURE_LINE, &output, err);

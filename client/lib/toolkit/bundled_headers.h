@@ -10,7 +10,7 @@
 bool has_bundled_headers(const struct compiler *nvrtc);
 
 /* `loaded` is NVRTC's function if this process has loaded NVRTC. If it is NULL, a child process
- * does the work. */
+ * does the work, and it is ERROR_DAEMON if Kiln's worker is not installed. */
 bool bundled_headers_install(const struct compiler *nvrtc, install_headers_fn *loaded,
                              const char *dir, struct error *err);
 

@@ -1,5 +1,5 @@
-/* The NVRTC that a request is for, and the headers that came with it. The library only reads
- * NVRTC's files, to name them; it never loads them. */
+/* The NVRTC that a request is for, and the headers that came with it. NVRTC's files are only read
+ * here, to name them, and not loaded. */
 #pragma once
 
 #include "proto/tools/compiler.h"

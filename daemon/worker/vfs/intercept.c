@@ -58,21 +58,6 @@ static int fail_with(uint32_t error) {
     return -1;
 }
 
-/* The path as the client should see it. */
-static const char *translate(const char *path, char translated[PATH_MAX]) {
-    size_t depth = 0;
-    for (const char *rest;
-         depth < PLACEHOLDER_CWD_DEPTH && (rest = text_after(path, PLACEHOLDER_CWD_STEP)); depth++)
-        path = rest;
-    if (depth == 0) return path;
-    if (*path == '/') path++;
-    if (depth == PLACEHOLDER_CWD_DEPTH) return *path ? path : ".";
-    char *end = translated;
-    for (; depth < PLACEHOLDER_CWD_DEPTH; depth++) end = stpcpy(end, "../");
-    text_format(end, PATH_MAX - (size_t)(end - translated), "%s", path);
-    return translated;
-}
-
 static bool is_temporary(const char *path) {
     return text_after(path, VIRTUAL_TEMP_DIR "/") != NULL;
 }
@@ -104,10 +89,6 @@ static int refuse(const char *call) {
     if (current.vfs) vfs_forbid_caching(current.vfs, REASON_FILE_ROUTE, call);
     pthread_mutex_unlock(&vfs_mutex);
     return fail_with(EPERM);
-}
-
-static struct timespec timespec_of(int64_t ns) {
-    return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
 }
 
 static int open_temporary(const char *path, int flags) {
@@ -273,18 +254,14 @@ int stat(const char *path, struct stat *out) {
     if (is_temporary(path) || !current.vfs) return fail_with(ENOENT);
     char translated[PATH_MAX];
     pthread_mutex_lock(&vfs_mutex);
-    struct file_status status = vfs_stat(current.vfs, translate(path, translated))->status;
+    struct file_status status =
+        vfs_stat(current.vfs, path_without_placeholder_cwd(path, translated))->status;
     pthread_mutex_unlock(&vfs_mutex);
     if (status.error) return fail_with(status.error);
     /* A PCH holds the device and inode of its headers, and another file may have those numbers
      * when the PCH is used. So it gets devices that no file has. */
-    *out = (struct stat){.st_dev = is_making_pch() ? ~status.device : status.device,
-                         .st_ino = status.inode,
-                         .st_mode = status.mode,
-                         .st_nlink = 1,
-                         .st_size = (off_t)status.size,
-                         .st_mtim = timespec_of(status.mtime_ns),
-                         .st_ctim = timespec_of(status.ctime_ns)};
+    if (is_making_pch()) status.device = ~status.device;
+    *out = file_status_to_stat(&status);
     return 0;
 }
 
@@ -305,7 +282,7 @@ int __xstat64(int version, const char *path, struct stat64 *out) {
 int open(const char *path, int flags, ...) {
     char translated[PATH_MAX];
     struct vfs_node *node = NULL;
-    path = translate(path, translated);
+    path = path_without_placeholder_cwd(path, translated);
     int fd = open_file(path, flags, &node);
     if (fd != CLIENT_FILE) return fd;
     fd = memfd_create("header", MFD_CLOEXEC);
@@ -324,7 +301,7 @@ FILE *fopen(const char *path, const char *mode) {
     if (is_pch(path) && is_making_pch() && flags != O_RDONLY) return open_stream(NULL);
     char translated[PATH_MAX];
     struct vfs_node *node = NULL;
-    path = translate(path, translated);
+    path = path_without_placeholder_cwd(path, translated);
     int fd = open_file(path, flags, &node);
     if (fd == -1) return NULL;
     FILE *file = fd >= 0 ? fdopen(fd, mode) : open_stream(node);

@@ -87,8 +87,11 @@ TEST(a_daemon_whose_worker_is_gone_is_passed_over) {
 TEST(a_wrong_setting_is_named) {
     setenv("KILN_MAX_SIZE", "lots", 1);
     kiln_error err;
-    ck_assert_ptr_null(try_compile(&empty, &err));
-    assert_contains(err.text, "KILN_MAX_SIZE is \"lots\"; set it to a size");
+    const char *sentence = "KILN_MAX_SIZE is \"lots\"; set it to a size";
+    ck_assert_ptr_null(
+        try_compile(&(struct test_job){.text = "", .settings = &never_in_process}, &err));
+    assert_contains(err.text, sentence);
+    assert_contains(kiln_result_reason(expect(&empty, KILN_BYPASS)), sentence);
 }
 
 /* A moved copy, so that the build's own fetched wheels are not found. */

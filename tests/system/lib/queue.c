@@ -338,7 +338,10 @@ TEST(wrong_calls_about_queues_get_a_code_and_a_sentence) {
     ck_assert_int_eq(kiln_submit(queue, &(kiln_request){0}, &job, &err), KILN_EINVAL);
     assert_contains(err.text, "KILN_REQUEST_INIT");
     setenv("KILN_MAX_SIZE", "plenty", 1);
-    ck_assert_int_eq(kiln_wait(submit_value(1), -1, &result, &err), KILN_EDAEMON);
+    kiln_source source = source_of(&(struct test_job){.text = "", .settings = &never_in_process});
+    request.source = &source;
+    ck_assert_int_eq(kiln_submit(queue, &request, &job, &err), KILN_OK);
+    ck_assert_int_eq(kiln_wait(job, -1, &result, &err), KILN_EDAEMON);
     assert_contains(err.text, "KILN_MAX_SIZE");
     kiln_queue_free(queue);
 }

@@ -1,7 +1,7 @@
 /* Reads and writes the variables of other objects, which may have protected some of their pages. */
 #pragma once
 
-#include "client/dropin/interpose/objects.h"
+#include "base/object.h"
 
 /* Whether the word is in the RELRO pages, which the loader makes read-only after relocation. */
 bool object_word_is_in_relro(const struct object *object, void *const *word);

@@ -1,4 +1,4 @@
-#include "client/dropin/interpose/object_memory.h"
+#include "base/object_memory.h"
 
 #include <errno.h>
 #include <linux/futex.h>
