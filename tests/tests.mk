@@ -98,6 +98,7 @@ test:
 has_chosen_long = $(shell grep -lsE '^TEST_(LONG|SPLIT).$(CK_RUN_CASE)' $(call chosen_files,$1))
 LONG_PROGRAMS = $(or $(strip $(foreach each,system gpu sweeps,$(if $(call has_chosen_long,$(each)),$(each)))),system)
 test-long:
+	@.tools/setup install long
 	@KILN_TEST_LONG=1 $(MAKE) --no-print-directory test CHOSEN_PROGRAMS='$(LONG_PROGRAMS)'
 
 # Between them, these suites run each SQL statement. With KILN_TEST_SQLITE, a test fails if its daemon
@@ -151,8 +152,8 @@ bench:
 	@$(WITH_NVRTC) $(BUILD)/tests/bench $(ONLY)
 
 SOURCE_DIRS := base proto runner cache daemon client tests
-C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
-TIDY_TARGETS := $(addprefix tidy/,$(shell find $(SOURCE_DIRS) -name '*.c'))
+C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]' -o -name '*.[ch]pp')
+TIDY_TARGETS := $(addprefix tidy/,$(shell find $(SOURCE_DIRS) -name '*.c' -o -name '*.cpp'))
 
 # A directory that only ever gets builds with WERROR=-Werror.
 LINT_BUILD ?= $(BUILD)/lint
@@ -173,6 +174,7 @@ lint:
 
 tidy: $(TIDY_TARGETS)
 
+tidy/%.cpp: LANGUAGE = -std=c++17 -iquote . -Iclient/include
 tidy/%:
 	@echo "tidy $*"
 	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_PATHS) 2>&1) || { echo "$$report"; exit 1; }

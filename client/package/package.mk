@@ -7,7 +7,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 # The parts find each other by these paths, so an install can be moved but not rearranged.
 PROGRAMS := bin/kiln bin/kilnd lib/kiln/kiln-worker lib/kiln/libkiln-dropin.so lib/$(SONAME) \
 	lib/$(GPU_SONAME)
-HEADERS := kiln.h kiln_gpu.h kiln/host.cuh kiln/mailbox.h
+HEADERS := kiln.h kiln.hpp kiln_gpu.h kiln/host.cuh kiln/mailbox.h
 FILLED_IN := lib/pkgconfig/kiln.pc lib/pkgconfig/kiln-gpu.pc lib/cmake/kiln/kiln-config.cmake \
 	lib/cmake/kiln/kiln-config-version.cmake
 EXAMPLES := hello.c saxpy.c semiring.c semiring.h CMakeLists.txt
@@ -71,7 +71,7 @@ install: all
 	for file in $(PROGRAMS); do install -D -m 755 $(BUILD)/$$file '$(ROOT)'/$$file; done; \
 	ln -sfn $(SONAME) '$(ROOT)/lib/libkiln.so'; \
 	ln -sfn $(GPU_SONAME) '$(ROOT)/lib/libkiln-gpu.so'; \
-	install -D -m 644 -t '$(ROOT)/include' client/include/*.h; \
+	install -D -m 644 -t '$(ROOT)/include' client/include/*.h client/include/*.hpp; \
 	install -D -m 644 -t '$(ROOT)/include/kiln' client/device/kiln/*; \
 	for file in $(DOCS); do install -D -m 644 $$file '$(ROOT)'/share/doc/kiln/$$file; done; \
 	install -D -m 644 -t '$(ROOT)/share/kiln/examples' $(addprefix client/examples/,$(EXAMPLES)); \
