@@ -195,16 +195,35 @@ struct loaded_kernel *kernel_load(kiln_kernel *kernel, struct device *device,
     return loaded;
 }
 
+static struct loaded_kernel *prepare(kiln_kernel *kernel, kiln_result **ret_result,
+                                     struct error *err) {
+    struct device_scope scope;
+    struct loaded_kernel *loaded = NULL;
+    if (device_enter(KILN_CURRENT_DEVICE, &scope, err))
+        loaded = kernel_load(kernel, scope.device, ret_result, err);
+    device_leave(&scope);
+    if (!loaded) error_prefix(err, "cannot prepare %.200s", kernel_name(kernel));
+    return loaded;
+}
+
 kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result, kiln_error *err) {
     if (ret_result) *ret_result = NULL;
     if (!kernel) return public_misuse("kiln_kernel_prepare needs a kernel", err);
     struct error cause;
-    struct device_scope scope;
-    bool ok = device_enter(KILN_CURRENT_DEVICE, &scope, &cause) &&
-              kernel_load(kernel, scope.device, ret_result, &cause);
-    device_leave(&scope);
-    if (!ok) error_prefix(&cause, "cannot prepare %.200s", kernel_name(kernel));
-    return public_status(ok, &cause, err);
+    return public_status(prepare(kernel, ret_result, &cause), &cause, err);
+}
+
+kiln_status kiln_kernel_handles(kiln_kernel *kernel, cu_function *ret_function,
+                                cu_module *ret_module, kiln_error *err) {
+    if (ret_function) *ret_function = NULL;
+    if (ret_module) *ret_module = NULL;
+    if (!kernel || (!ret_function && !ret_module))
+        return public_misuse("kiln_kernel_handles needs a kernel and a place for a handle", err);
+    struct error cause;
+    const struct loaded_kernel *loaded = prepare(kernel, NULL, &cause);
+    if (loaded && ret_function) *ret_function = loaded->function;
+    if (loaded && ret_module) *ret_module = loaded->module;
+    return public_status(loaded, &cause, err);
 }
 
 void kiln_kernel_free(kiln_kernel *kernel) {

@@ -61,21 +61,29 @@ static bool bind_all(struct launch *launch, const kiln_argument *arguments, size
     return true;
 }
 
+/* Asks for the limit first, so as not to lower one that was set through kiln_kernel_handles. */
+static bool raise_shared_limit(struct loaded_kernel *loaded, size_t bytes, struct error *err) {
+    int allowed;
+    if (!CU(err, cuFuncGetAttribute, &allowed, FUNCTION_MAX_DYNAMIC_SHARED, loaded->function))
+        return false;
+    cu_result result = bytes > INT_MAX ? DRIVER_INVALID_VALUE : 0;
+    if (!result && (int)bytes > allowed)
+        result =
+            driver.cuFuncSetAttribute(loaded->function, FUNCTION_MAX_DYNAMIC_SHARED, (int)bytes);
+    if (!result) loaded->shared_allowed = bytes;
+    if (result != DRIVER_INVALID_VALUE) return driver_check(result, "cuFuncSetAttribute", err);
+    return fail(err, ERROR_LIMIT, "device %d does not give a block %zu bytes of shared memory",
+                loaded->device->ordinal, bytes);
+}
+
 /* A kernel gets over 48 KiB only if the driver is told that it needs that much. */
 static bool allow_shared(kiln_kernel *kernel, struct loaded_kernel *loaded, size_t bytes,
                          struct error *err) {
     if (bytes <= loaded->shared_allowed) return true;
     pthread_mutex_lock(&kernel->lock);
-    cu_result result = bytes > INT_MAX ? DRIVER_INVALID_VALUE : 0;
-    if (!result && bytes > loaded->shared_allowed) {
-        result =
-            driver.cuFuncSetAttribute(loaded->function, FUNCTION_MAX_DYNAMIC_SHARED, (int)bytes);
-        if (!result) loaded->shared_allowed = bytes;
-    }
+    bool ok = bytes <= loaded->shared_allowed || raise_shared_limit(loaded, bytes, err);
     pthread_mutex_unlock(&kernel->lock);
-    if (result != DRIVER_INVALID_VALUE) return driver_check(result, "cuFuncSetAttribute", err);
-    return fail(err, ERROR_LIMIT, "device %d does not give a block %zu bytes of shared memory",
-                loaded->device->ordinal, bytes);
+    return ok;
 }
 
 static bool best_block(struct loaded_kernel *loaded, uint32_t shared_bytes, uint32_t *ret_threads,

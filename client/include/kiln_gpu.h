@@ -179,6 +179,19 @@ KILN_API kiln_status kiln_kernel_from_code(const void *code, size_t size, const 
 KILN_API kiln_status kiln_kernel_prepare(kiln_kernel *kernel, kiln_result **ret_result,
                                          kiln_error *err);
 
+struct CUfunc_st;
+struct CUmod_st;
+
+/* Prepares the kernel, and gives its CUfunction and CUmodule for your own calls of the driver, such
+ * as a cluster or cooperative launch, or cuModuleGetGlobal. One of the two places may be NULL.
+ *
+ * The handles belong to the current device's primary context, which kiln_device_select makes
+ * current, and last until kiln_kernel_free. Do not unload the module. Each kiln_kernel has its own,
+ * and so its own globals. Kiln does not see your launches: get each buffer's address from
+ * kiln_buffer_device before each of them. They cannot make host calls. */
+KILN_API kiln_status kiln_kernel_handles(kiln_kernel *kernel, struct CUfunc_st **ret_function,
+                                         struct CUmod_st **ret_module, kiln_error *err);
+
 /* Waits for the devices that it is loaded on. No other call may be using it. Accepts NULL. */
 KILN_API void kiln_kernel_free(kiln_kernel *kernel);
 
