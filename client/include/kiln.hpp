@@ -182,11 +182,11 @@ constexpr void put_name(writer &to, span name) {
     }
 }
 
-template <class T, class = void> constexpr bool has_name = false;
-template <class T> constexpr bool has_name<T, decltype(void(device_name<T>::name))> = true;
-template <class T, class = void> constexpr bool has_template_name = false;
+template <class T, class = void> inline constexpr bool has_name = false;
+template <class T> inline constexpr bool has_name<T, decltype(void(device_name<T>::name))> = true;
+template <class T, class = void> inline constexpr bool has_template_name = false;
 template <class T>
-constexpr bool has_template_name<T, decltype(void(device_name<T>::template_name))> = true;
+inline constexpr bool has_template_name<T, decltype(void(device_name<T>::template_name))> = true;
 
 /* The compilers print these differently, as in "long unsigned int". */
 template <class T> constexpr const char *fundamental_name() {
@@ -232,7 +232,7 @@ constexpr void put_digits(writer &to, unsigned long long number) {
 
 /* Without a suffix, a number suits each integer parameter that can hold it. */
 template <class T> constexpr void put_number(writer &to, T number) {
-    static_assert(sizeof(T) <= 8, "kiln: pass an integer of over 64 bits as a string");
+    static_assert(sizeof(T) <= 8, "kiln: a template argument must be an integer of up to 64 bits");
     constexpr unsigned long long sign = 1ULL << 63;
     auto bits = static_cast<unsigned long long>(+number);
     if (bits < sign) {
@@ -265,7 +265,7 @@ constexpr void put_character(writer &to, char letter) {
 template <class T> constexpr void put_argument(writer &to, type<T>);
 template <auto V> constexpr void put_argument(writer &to, type<value<V>>);
 
-template <class T> constexpr bool is_unscoped = std::is_convertible_v<T, long long>;
+template <class T> inline constexpr bool is_unscoped = std::is_convertible_v<T, long long>;
 
 /* Such as the type of `enum { BLOCK = 256 }`, whose values can only be meant as numbers. */
 template <class T> constexpr bool is_nameless_enum() {
@@ -280,8 +280,9 @@ template <class T> constexpr void put_value(writer &to, T given) {
     } else if constexpr (std::is_integral_v<T>) {
         put_number(to, given);
     } else if constexpr (!std::is_enum_v<T>) {
-        static_assert(std::is_enum_v<T>, "kiln: a template argument must be a type, an integer, a "
-                                         "bool, a char, an enum, or a string that ends in a NUL");
+        static_assert(std::is_enum_v<T>,
+                      "kiln: a template argument must be a type, an integer of up to 64 bits, a "
+                      "bool, a char, an enum, or a string that ends in a NUL");
     } else if constexpr (is_nameless_enum<T>()) {
         put_number(to, static_cast<std::underlying_type_t<T>>(given));
     } else {
@@ -375,9 +376,15 @@ template <class T> constexpr void put_argument(writer &to, type<T>) {
         if (std::is_const_v<T> && std::is_volatile_v<T>) qualifiers = "const volatile";
         writer plain;
         put_argument(plain, type<std::remove_cv_t<T>>{});
-        if (plain.last != '*') to.put(qualifiers), to.put(' ');
+        if (plain.last != '*') {
+            to.put(qualifiers);
+            to.put(' ');
+        }
         put_argument(to, type<std::remove_cv_t<T>>{});
-        if (plain.last == '*') to.put(' '), to.put(qualifiers);
+        if (plain.last == '*') {
+            to.put(' ');
+            to.put(qualifiers);
+        }
     } else if constexpr (std::is_pointer_v<T> || std::is_reference_v<T>) {
         using target = std::conditional_t<std::is_pointer_v<T>, std::remove_pointer_t<T>,
                                           std::remove_reference_t<T>>;
@@ -493,9 +500,9 @@ Handle make(Function function, Arguments... arguments) {
     kiln_status status = function(arguments..., &given, &err);
     Handle owner(given);
     if constexpr (std::is_same_v<decltype(given), kiln_result *>)
-        check(status, err, given);
+        kiln::check(status, err, given);
     else
-        check(status, err);
+        kiln::check(status, err);
     return owner;
 }
 
@@ -601,12 +608,12 @@ inline result compile(const kiln_source &source, const char *const *expressions,
     return detail::make<result>(kiln_compile, &source, expressions, count);
 }
 inline result compile(const kiln_source &source) {
-    return compile(source, nullptr, 0);
+    return kiln::compile(source, nullptr, 0);
 }
 /* As in compile(source, {"fill<int>", "fill<float>"}). */
 template <size_t Count>
 result compile(const kiln_source &source, const char *const (&expressions)[Count]) {
-    return compile(source, expressions, Count);
+    return kiln::compile(source, expressions, Count);
 }
 
 inline result link(const kiln_linkage &linkage) {
@@ -615,11 +622,11 @@ inline result link(const kiln_linkage &linkage) {
 
 inline void register_program(detail::text name, const kiln_source &source) {
     kiln_error err;
-    check(kiln_register(name.c_str(), &source, &err), err);
+    kiln::check(kiln_register(name.c_str(), &source, &err), err);
 }
 inline void unregister_program(detail::text name) {
     kiln_error err;
-    check(kiln_unregister(name.c_str(), &err), err);
+    kiln::check(kiln_unregister(name.c_str(), &err), err);
 }
 
 /* A queue owns its jobs, so they are plain pointers. */
@@ -636,7 +643,7 @@ class queue : public detail::handle<kiln_queue, kiln_queue_free> {
     kiln_job *submit(const kiln_request &request) const {
         kiln_job *job = nullptr;
         kiln_error err;
-        check(kiln_submit(get(), &request, &job, &err), err);
+        kiln::check(kiln_submit(get(), &request, &job, &err), err);
         return job;
     }
     /* A finished job, or nullptr if the time ran out or no job is left. */
@@ -644,7 +651,7 @@ class queue : public detail::handle<kiln_queue, kiln_queue_free> {
         kiln_job *job = nullptr;
         kiln_error err;
         kiln_status status = kiln_wait_any(get(), timeout_ms, &job, &err);
-        if (status != KILN_EPENDING && status != KILN_ENOTFOUND) check(status, err);
+        if (status != KILN_EPENDING && status != KILN_ENOTFOUND) kiln::check(status, err);
         return job;
     }
 };
@@ -655,7 +662,7 @@ inline result wait(kiln_job *job, int timeout_ms = -1) {
     kiln_error err;
     kiln_status status = kiln_wait(job, timeout_ms, &given, &err);
     result owner(given);
-    if (status != KILN_EPENDING) check(status, err, given);
+    if (status != KILN_EPENDING) kiln::check(status, err, given);
     return owner;
 }
 

@@ -1,8 +1,14 @@
 /* Checks how <kiln.hpp> spells types and values. It passes if it compiles. */
+#include <kiln.h>
+
+/* The header must not find a program's own functions through the types of <kiln.h>. */
+void check(kiln_status status, const kiln_error &err);
+
 #include <kiln.hpp>
 
 #include <limits.h>
 #include <stdint.h>
+#include <string>
 
 #include "tests/support/programs/cpp_types.hpp"
 
@@ -102,3 +108,26 @@ VALUE("lib::colour(3)", static_cast<lib::colour>(3));
 VALUE("cuda::std::nearest", cuda::std::nearest);
 VALUE("256", BLOCK);
 VALUE("lib::op::max", host_op::max);
+
+/* Each order of four types and values has an overload, and so does a longer run at the end. */
+#define TWO_MORE(...)                                 \
+    program.kernel<__VA_ARGS__>(name);                \
+    program.kernel<__VA_ARGS__, int>(name);           \
+    program.kernel<__VA_ARGS__, 1>(name);             \
+    program.kernel<__VA_ARGS__, int, 1>(name);        \
+    program.kernel<__VA_ARGS__, 1, int>(name);        \
+    program.kernel<__VA_ARGS__, int, int, int>(name); \
+    program.kernel<__VA_ARGS__, 1, 1, 1>(name)
+
+void every_order(const kiln::program &program, const std::string &name) {
+    program.kernel<int>(name, name);
+    program.kernel<1>(name, name);
+    TWO_MORE(int, int);
+    TWO_MORE(int, 1);
+    TWO_MORE(1, int);
+    TWO_MORE(1, 1);
+}
+
+static_assert(std::is_nothrow_copy_constructible_v<kiln::error>);
+static_assert(std::is_nothrow_move_constructible_v<kiln::program>);
+static_assert(!std::is_copy_constructible_v<kiln::result>);
