@@ -66,7 +66,7 @@ def stats() -> dict[str, Any]:
 
 
 def get_include() -> str:
-    """The directory that has kiln.h and kiln_gpu.h."""
+    """The directory that has kiln.h, kiln.hpp and kiln_gpu.h."""
     return str(_install.prefix() / "include")
 
 
