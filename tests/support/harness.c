@@ -22,11 +22,11 @@ static const char *default_nvrtc;
 static bool crashes_allowed;
 static cJSON *parsed;
 
-/* NVRTC, called directly, keeps memory that it never frees. */
+/* NVRTC, called directly or as libkiln's private copy, keeps memory that it never frees. */
 /* NOLINTBEGIN(*-reserved-identifier) */
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) {
-    return "leak:libnvrtc\nleak:libnvJitLink\n";
+    return "leak:libnvrtc\nleak:libnvJitLink\nleak:/proc/*/fd/\n";
 }
 __attribute__((visibility("default"))) const char *__lsan_default_options(void);
 const char *__lsan_default_options(void) {

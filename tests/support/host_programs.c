@@ -53,6 +53,11 @@ static struct run succeed(const char *const argv[]) {
     return run;
 }
 
+void build_library_user(const char *dir) {
+    build_host("user", "library_user",
+               format("-I%s/client/include %s/libkiln.so.1 -Wl,-rpath,%s", TEST_SOURCE, dir, dir));
+}
+
 struct run run_under_kiln(const char *const argv[]) {
     const char *command[32] = {KILN, "run", "--"};
     for (size_t i = 0; argv[i]; i++) command[3 + i] = argv[i];

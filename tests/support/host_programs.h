@@ -19,6 +19,9 @@ void build_plugin(const char *out, const char *flags, int version);
 void build_nvrtc_caller(const char *library);
 #define USER(name, ...) ARGV("./user", name, __VA_ARGS__, "-arch=sm_80")
 
+/* Builds programs/library_user.c as ./user, linked to the libkiln in that directory. */
+void build_library_user(const char *dir);
+
 /* Runs the command under `kiln run`, where it must succeed. The result's `err` is KILN_LOG's text.
  */
 struct run run_under_kiln(const char *const argv[]);

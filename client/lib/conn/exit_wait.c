@@ -36,16 +36,20 @@ static void await_uploads(struct daemon_conn *conn, int64_t deadline_ms) {
     daemon_conn_close(conn);
 }
 
-/* This process or a child may have compiled under other limits or another priority. */
-static void await_other_context(const char *socket_path, void *deadline_ms) {
+static void await_daemon_at(const char *socket_path, void *deadline_ms) {
     struct daemon_conn conn;
     struct error ignored;
     if (clock_poll_timeout(*(int64_t *)deadline_ms) == 0) return;
-    if (endpoint_context_of(socket_path) == exec_context_tag()) return;
     int fd = endpoint_connect_own(socket_path, &ignored);
     if (!daemon_conn_open_socket(fd, REPLY_GRACE_MS, &conn, &ignored)) return;
     conn.candidate = CANDIDATE_USER;
     await_uploads(&conn, *(int64_t *)deadline_ms);
+}
+
+/* This process or a child may have compiled under other limits or another priority. */
+static void await_other_context(const char *socket_path, void *deadline_ms) {
+    if (endpoint_context_of(socket_path) != exec_context_tag())
+        await_daemon_at(socket_path, deadline_ms);
 }
 
 void exit_wait_run(void) {
@@ -58,6 +62,10 @@ void exit_wait_run(void) {
     char dir[PATH_MAX];
     endpoint_cache_dir(dir);
     endpoint_visit_sockets(dir, await_other_context, &deadline_ms);
+    for (const struct own_settings *own = own_settings_all(); own; own = own->next) {
+        own_settings_cache_dir(own, dir);
+        if (own->cache_variable) endpoint_visit_sockets(dir, await_daemon_at, &deadline_ms);
+    }
 }
 
 __attribute__((destructor)) static void wait_at_exit(void) {

@@ -45,6 +45,10 @@ const struct own_settings *own_settings_get(uint32_t flags, const char *cache_di
     }
 }
 
+const struct own_settings *own_settings_all(void) {
+    return atomic_load(&known);
+}
+
 void own_settings_cache_dir(const struct own_settings *own, char out[PATH_MAX]) {
     if (own_settings_cache_variable(own))
         text_format(out, PATH_MAX, "%s", cache_dir_of(own));

@@ -16,6 +16,9 @@ struct own_settings {
 const struct own_settings *own_settings_get(uint32_t flags, const char *cache_dir,
                                             const char *bundles);
 
+/* The start of the list of those that this process has used. */
+const struct own_settings *own_settings_all(void);
+
 /* In the functions below, `own` may be NULL. */
 
 /* As endpoint_cache_dir, unless the settings have a directory. */

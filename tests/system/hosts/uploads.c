@@ -48,12 +48,12 @@ TEST_IN_CONTAINERS(a_container_that_ends_with_its_command_uploads_and_leaves_no_
 }
 
 /* Returns a client that has had its result, while the upload is held up by a stopped server. */
-static pid_t compile_and_stall_upload(const struct test_server *redis) {
+static pid_t compile_and_stall_upload(const struct test_server *redis, const char *const argv[]) {
     use_remote(redis->url);
     put_kernels(1);
     pid_t worker = freeze_worker();
     await_uploads();
-    pid_t client = start_program(ARGV(COMPILE("k1.cu")), "out");
+    pid_t client = start_program(argv, "out");
     await_count("compiles", 2);
     kill(redis->pid, SIGSTOP);
     kill(worker, SIGCONT);
@@ -61,10 +61,15 @@ static pid_t compile_and_stall_upload(const struct test_server *redis) {
     return client;
 }
 
-TEST(a_process_waits_for_its_upload_as_it_exits) {
+/* The second client is a library, whose own cache directory is the test's. */
+TEST_EACH(a_process_waits_for_its_upload_as_it_exits, 2) {
     struct test_server redis = start_redis(NULL);
     setenv("KILN_UPLOAD_WAIT", "600", 1);
-    pid_t client = compile_and_stall_upload(&redis);
+    if (_i) build_library_user(TEST_BUILD "/lib");
+    const char *const *const clients[] = {
+        ARGV(COMPILE("k1.cu")), ARGV("env", format("OWN_CACHE=%s", getenv("KILN_CACHE_PATH")),
+                                     "KILN_CACHE_PATH=other", "./user")};
+    pid_t client = compile_and_stall_upload(&redis, clients[_i]);
     clock_sleep_ms(200);
     ck_assert(process_is_running(client));
     kill(redis.pid, SIGCONT);
@@ -75,7 +80,7 @@ TEST(a_process_waits_for_its_upload_as_it_exits) {
 TEST(the_wait_is_bounded_and_a_later_daemon_sends_what_a_killed_one_did_not) {
     struct test_server redis = start_redis(NULL);
     setenv("KILN_UPLOAD_WAIT", "0.1", 1);
-    ck_assert_int_eq(finish_program(compile_and_stall_upload(&redis)), 0);
+    ck_assert_int_eq(finish_program(compile_and_stall_upload(&redis, ARGV(COMPILE("k1.cu")))), 0);
     pid_t daemon = (pid_t)daemon_count("pid");
     kill(daemon, SIGKILL);
     await_exit(daemon);

@@ -372,16 +372,9 @@ TEST(nvrtc_writes_a_report_itself) {
     assert_contains(get_file("trace.json"), "traceEvents");
 }
 
-/* Builds programs/library_user.c beside a libkiln that has no other part of Kiln. */
-static void build_lone_user(void) {
-    copy_file(TEST_BUILD "/lib/libkiln.so.1", "lib/libkiln.so.1");
-    build_host(
-        "user", "library_user",
-        format("-I%s/client/include lib/libkiln.so.1 -Wl,-rpath,%s/lib", TEST_SOURCE, test_dir()));
-}
-
 TEST_WITHOUT_SANITIZERS(libkiln_alone_compiles_even_under_kiln_run) {
-    build_lone_user();
+    copy_file(TEST_BUILD "/lib/libkiln.so.1", "lib/libkiln.so.1");
+    build_library_user(format("%s/lib", test_dir()));
     const char *expected = "bypass: NVRTC ran in this process: cannot start a daemon: cannot run "
                            "kilnd: No such file or directory\n";
     const char *const *argv = ARGV("env", "PATH=/nowhere", "./user", "-DANY");
