@@ -11,6 +11,9 @@ HEADERS := kiln.h kiln.hpp kiln_gpu.h kiln/host.cuh kiln/mailbox.h
 FILLED_IN := lib/pkgconfig/kiln.pc lib/pkgconfig/kiln-gpu.pc lib/cmake/kiln/kiln-config.cmake \
 	lib/cmake/kiln/kiln-config-version.cmake
 EXAMPLES := hello.c saxpy.c semiring.c semiring.h CMakeLists.txt
+EXAMPLES += $(addprefix library/,CMakeLists.txt main.cpp vecops.cpp vecops.h \
+	$(addprefix kernels/,axpy.cu sum.cu index.cuh detail/warp.cuh))
+CMAKE_FILES := $(notdir $(wildcard client/package/cmake/*))
 DOCS := README.md $(wildcard docs/*/*.md)
 MANUALS := $(addprefix share/man/,man1/kiln.1 man1/kilnd.1 man3/kiln.3 man3/kiln_gpu.3 man5/kiln.conf.5)
 BUILT_MANUALS := $(addprefix $(BUILD)/man/,$(notdir $(MANUALS)))
@@ -24,9 +27,11 @@ ZSH_COMPLETION := share/zsh/site-functions/_kiln
 UNITS := $(wildcard systemd/*/kiln.*)
 INSTALLED := $(PROGRAMS) $(addprefix lib/,$(UNITS)) $(FILLED_IN) lib/libkiln.so lib/libkiln.a \
 	lib/libkiln-gpu.so $(addprefix include/,$(HEADERS)) \
+	$(addprefix lib/cmake/kiln/,$(CMAKE_FILES)) \
 	$(MANUALS) $(MANUAL_LINKS) $(BASH_COMPLETION) $(ZSH_COMPLETION) \
 	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
-OWN_DIRECTORIES := include/kiln lib/kiln lib/cmake/kiln share/kiln/examples share/kiln \
+OWN_DIRECTORIES := include/kiln lib/kiln lib/cmake/kiln \
+	$(addprefix share/kiln/examples/library,/kernels/detail /kernels /) share/kiln/examples share/kiln \
 	$(addprefix share/doc/kiln/docs/,guide reference internals) share/doc/kiln/docs share/doc/kiln
 SOURCES := Makefile README.md pyproject.toml .ci .clang-format .clang-tidy .gitignore .tools base cache \
 	client daemon docs proto runner systemd tests
@@ -74,7 +79,8 @@ install: all
 	install -D -m 644 -t '$(ROOT)/include' client/include/*.h client/include/*.hpp; \
 	install -D -m 644 -t '$(ROOT)/include/kiln' client/device/kiln/*; \
 	for file in $(DOCS); do install -D -m 644 $$file '$(ROOT)'/share/doc/kiln/$$file; done; \
-	install -D -m 644 -t '$(ROOT)/share/kiln/examples' $(addprefix client/examples/,$(EXAMPLES)); \
+	for file in $(EXAMPLES); do install -D -m 644 client/examples/$$file '$(ROOT)'/share/kiln/examples/$$file; done; \
+	install -D -m 644 -t '$(ROOT)/lib/cmake/kiln' client/package/cmake/*; \
 	install -D -m 644 client/package/kiln.bash '$(ROOT)/$(BASH_COMPLETION)'; \
 	install -D -m 644 client/package/_kiln '$(ROOT)/$(ZSH_COMPLETION)'; \
 	work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \

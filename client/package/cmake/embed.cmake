@@ -1,0 +1,85 @@
+# The build step of kiln_embed: cmake -DNAME=... -DWORK=... -DOUTPUT=... -P embed.cmake
+#
+# CMake's strings and lists do not keep every byte, so a text is held as its bytes in hex, each
+# followed by a blank: "23 69 66 ".
+cmake_minimum_required(VERSION 3.16)
+
+function(read_bytes path out)
+    file(READ "${path}" hex HEX)
+    string(REGEX REPLACE ".." "\\0 " bytes "${hex}")
+    set(${out} "${bytes}" PARENT_SCOPE)
+endfunction()
+
+function(bytes_of text out)
+    file(WRITE "${OUTPUT}.new" "${text}")
+    read_bytes("${OUTPUT}.new" bytes)
+    set(${out} "${bytes}" PARENT_SCOPE)
+endfunction()
+
+function(text_of bytes out)
+    string(REGEX MATCHALL "[^ ]+" bytes "${bytes}")
+    set(text "")
+    foreach(byte IN LISTS bytes)
+        math(EXPR code "0x${byte}")
+        string(ASCII ${code} letter)
+        string(APPEND text "${letter}")
+    endforeach()
+    set(${out} "${text}" PARENT_SCOPE)
+endfunction()
+
+bytes_of("include" include_word)
+bytes_of("__has_include" has_include_word)
+set(blanks "(20 |09 )*")
+set(not_quote_or_newline "([13-9a-f]. |2[^2] |0[^a] )")
+set(before_name "0a ${blanks}23 ${blanks}${include_word}|${has_include_word}${blanks}28 ")
+set(quoted_include "(${before_name})${blanks}22 ${not_quote_or_newline}+22 ")
+
+# NVRTC finds an in-memory header only by its exact name. So where a quoted name leads from `file` to
+# an embedded file, as "../a.h" may, it is replaced by the name of that file.
+function(resolve_includes file bytes out)
+    get_filename_component(parent "${directory}/${file}" DIRECTORY)
+    set(bytes "0a ${bytes}")
+    string(REGEX MATCHALL "${quoted_include}" includes "${bytes}")
+    foreach(include IN LISTS includes)
+        string(REGEX MATCH "22 (.*)22 $" quoted "${include}")
+        text_of("${CMAKE_MATCH_1}" written)
+        get_filename_component(path "${parent}/${written}" ABSOLUTE)
+        file(RELATIVE_PATH name "${directory}" "${path}")
+        if(name IN_LIST files AND NOT name STREQUAL written AND NOT written MATCHES "^/")
+            bytes_of("\"${name}\"" replacement)
+            # Without its blanks, the new name cannot be taken for a later include's.
+            string(REPLACE " " "" replacement "${replacement}")
+            string(REPLACE "${quoted}" "${replacement} " resolved "${include}")
+            string(REPLACE "${include}" "${resolved}" bytes "${bytes}")
+        endif()
+    endforeach()
+    string(SUBSTRING "${bytes}" 3 -1 bytes)
+    set(${out} "${bytes}" PARENT_SCOPE)
+endfunction()
+
+file(READ "${WORK}/files.txt" files)
+list(POP_FRONT files directory)
+set(code "/* Written by kiln_embed. */\n#include \"${NAME}.h\"\n\n")
+set(index 0)
+string(REPEAT "." 32 one_line)
+foreach(file IN LISTS files)
+    read_bytes("${directory}/${file}" bytes)
+    if(bytes MATCHES "00 ")
+        message(FATAL_ERROR "kiln_embed(${NAME}): ${directory}/${file} has a NUL byte; save it as "
+            "UTF-8, or move it out of the folder")
+    endif()
+    # NVRTC rejects a byte-order mark.
+    if(bytes MATCHES "^ef bb bf ")
+        string(SUBSTRING "${bytes}" 9 -1 bytes)
+    endif()
+    resolve_includes("${file}" "${bytes}" bytes)
+    string(REPLACE " " "" hex "${bytes}")
+    string(REGEX REPLACE "${one_line}" "\\0\"\n    \"" lines "${hex}")
+    string(REGEX REPLACE "[0-9a-f][0-9a-f]" "\\\\x\\0" lines "${lines}")
+    string(APPEND code "static const char text_${index}[] =\n    \"${lines}\";\n\n")
+    math(EXPR index "${index} + 1")
+endforeach()
+
+file(READ "${WORK}/tables.txt" tables)
+file(WRITE "${OUTPUT}.new" "${code}${tables}")
+file(RENAME "${OUTPUT}.new" "${OUTPUT}")
