@@ -19,7 +19,7 @@ check_install() {
     local prefix=$1 flags
     cd "$(mktemp -d "$work/user-XXXXXX")"
     export KILN_CACHE_PATH=$PWD/cache
-    cp "$prefix"/share/kiln/examples/* .
+    cp -r "$prefix"/share/kiln/examples/* .
 
     read -ra flags <<<"$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs kiln)"
     for example in hello semiring; do
@@ -93,6 +93,9 @@ changed=$(nm -D --defined-only "$(cc -print-file-name=libc.so.6)" | sed 's/@.*//
 
 echo "the man pages and completions"
 "$checkout/tests/manuals.sh" "$work/moved"
+
+echo "the CMake functions"
+"$checkout/tests/cmake.sh" "$work/moved"
 
 echo "the units"
 for scope in system user; do

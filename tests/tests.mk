@@ -162,7 +162,7 @@ lint:
 	@.tools/setup install build test lint
 	@clang-format --dry-run --Werror $(C_FILES)
 	shellcheck client/package/maintain .ci/run .tools/setup .tools/check-tree .tools/check-calls \
-		tests/install.sh tests/manuals.sh tests/wheel/run client/package/bundle-libraries
+		tests/install.sh tests/cmake.sh tests/manuals.sh tests/wheel/run client/package/bundle-libraries
 	shellcheck $(addprefix tests/fixtures/format-1/,make libraries requests make-links link-requests) \
 		tests/fixtures/format-2/make
 	shellcheck docs/man/generate
