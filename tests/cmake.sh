@@ -46,8 +46,8 @@ check_example() {
     quietly cmake -S example -B example-build -G Ninja \
         -DCMAKE_CXX_FLAGS='-pedantic -Wall -Wextra -Werror'
     # Each of these settings would leave the bundle empty or useless.
-    echo 'disable = on' >builder.conf
-    KILN_CONFIG=$work/builder.conf KILN_DISABLE=1 KILN_STD_HEADERS=0 KILN_SERVER=exec:false \
+    mkdir -p config/kiln && echo 'disable = on' >config/kiln/kiln.conf
+    XDG_CONFIG_HOME=$work/config KILN_DISABLE=1 KILN_STD_HEADERS=0 KILN_SERVER=exec:false \
         KILN_REMOTE=$work/remote NVRTC_APPEND_FLAGS=-DBUILDER quietly build example-build
     [[ ! -e $KILN_CACHE_PATH && ! -e remote ]] || fail "the build used the builder's cache"
     same 0 "$(leftovers)"
@@ -252,7 +252,7 @@ kiln_embed(k TARGET app DIRECTORY absent)|there is no directory
 kiln_embed(k TARGET app DIRECTORY ..)|holds the build directory
 kiln_embed(k TARGET app DIRECTORY none)|has no .cu file
 kiln_embed(k TARGET app DIRECTORY twins)|would both be k_a_b
-kiln_embed(k TARGET app DIRECTORY odd)|its name has a semicolon
+kiln_embed(k TARGET app DIRECTORY odd)|its name has a newline or one of
 kiln_add_bundle(b FROM good SOURCE a.cu)|ARCHITECTURES and SOURCE are required
 kiln_add_bundle(b FROM bad ARCHITECTURES 90 SOURCE a.cu)|must name an earlier kiln_embed
 kiln_add_bundle(b FROM good ARCHITECTURES native SOURCE a.cu)|is not an architecture

@@ -49,10 +49,10 @@ function(_kiln_list_files call directory out)
     file(GLOB_RECURSE found FOLLOW_SYMLINKS RELATIVE "${directory}" CONFIGURE_DEPENDS "${pattern}/*")
     list(FILTER found EXCLUDE REGEX "(^|/)[.#]|~$|\\.(bak|orig|rej|swp)$")
     foreach(file IN LISTS found)
-        # A semicolon in a name splits it into parts that do not exist.
-        if(file MATCHES "[][;\\\"\n]" OR NOT EXISTS "${directory}/${file}")
+        # CMake, Make or Ninja would misread these. A semicolon gives parts that do not exist.
+        if(file MATCHES "[][;:|\\\"\n]" OR NOT EXISTS "${directory}/${file}")
             message(FATAL_ERROR "${call}: cannot embed ${directory}/${file}: it is a broken link, "
-                "or its name has a semicolon, a bracket, a backslash, a double quote or a newline")
+                "or its name has a newline or one of ; : | [ ] \\ \"")
         endif()
     endforeach()
     set(${out} "${found}" PARENT_SCOPE)
