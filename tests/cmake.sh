@@ -10,7 +10,7 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d /tmp/kiln-cmake-XXXXXX)
 kiln=$prefix/bin/kiln
 export KILN_CACHE_PATH=$work/cache XDG_RUNTIME_DIR=$work CMAKE_PREFIX_PATH=$prefix
-trap '"$kiln" stop >/dev/null; rm -rf "$work"' EXIT
+trap '"$kiln" stop >/dev/null || true; rm -rf "$work"' EXIT
 cd "$work"
 
 fail() { echo "cmake: $*" >&2 && exit 1; }

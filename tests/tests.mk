@@ -172,7 +172,8 @@ lint:
 	.tools/check-calls $(LINT_BUILD)/obj
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy
 
-tidy: $(TIDY_TARGETS)
+# vecops.cpp includes a header that only its CMake build writes.
+tidy: $(filter-out %/vecops.cpp,$(TIDY_TARGETS))
 
 tidy/%.cpp: LANGUAGE = -std=c++17 -iquote . -Iclient/include
 tidy/%:

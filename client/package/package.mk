@@ -12,7 +12,7 @@ FILLED_IN := lib/pkgconfig/kiln.pc lib/pkgconfig/kiln-gpu.pc lib/cmake/kiln/kiln
 	lib/cmake/kiln/kiln-config-version.cmake
 EXAMPLES := hello.c saxpy.c semiring.c semiring.h CMakeLists.txt
 EXAMPLES += $(addprefix library/,CMakeLists.txt main.cpp vecops.cpp vecops.h \
-	$(addprefix kernels/,axpy.cu sum.cu index.cuh detail/warp.cuh))
+	$(addprefix kernels/,axpy.cu sum.cu index.cuh warp.cuh))
 CMAKE_FILES := $(notdir $(wildcard client/package/cmake/*))
 DOCS := README.md $(wildcard docs/*/*.md)
 MANUALS := $(addprefix share/man/,man1/kiln.1 man1/kilnd.1 man3/kiln.3 man3/kiln_gpu.3 man5/kiln.conf.5)
@@ -31,7 +31,7 @@ INSTALLED := $(PROGRAMS) $(addprefix lib/,$(UNITS)) $(FILLED_IN) lib/libkiln.so 
 	$(MANUALS) $(MANUAL_LINKS) $(BASH_COMPLETION) $(ZSH_COMPLETION) \
 	$(addprefix share/kiln/examples/,$(EXAMPLES)) $(addprefix share/doc/kiln/,$(DOCS))
 OWN_DIRECTORIES := include/kiln lib/kiln lib/cmake/kiln \
-	$(addprefix share/kiln/examples/library,/kernels/detail /kernels /) share/kiln/examples share/kiln \
+	$(addprefix share/kiln/examples/library,/kernels /) share/kiln/examples share/kiln \
 	$(addprefix share/doc/kiln/docs/,guide reference internals) share/doc/kiln/docs share/doc/kiln
 SOURCES := Makefile README.md pyproject.toml .ci .clang-format .clang-tidy .gitignore .tools base cache \
 	client daemon docs proto runner systemd tests

@@ -1,5 +1,5 @@
-#include "detail/warp.cuh"
 #include "index.cuh"
+#include "warp.cuh"
 
 // Adds the elements of x to *total. A block must be whole warps.
 template <class T> __global__ void sum(std::int64_t count, const T *x, T *total) {
