@@ -263,12 +263,11 @@ kiln_add_bundle(b FROM good ARCHITECTURES 90 SOURCE a.cu NVRTC absent)|found no 
 END
     quietly configure 'kiln_add_bundle(b FROM good ARCHITECTURES 90 SOURCE a.cu)'
     logged '-lineinfo puts paths in the code'
+    quietly build wrong-build
+    logged 'a.cu: warning: for 90: it hits only with the toolkit at this path'
 
     quietly configure 'kiln_embed(k TARGET app DIRECTORY good)
         kiln_add_bundle(b FROM k ARCHITECTURES 90 SOURCE a.cu)'
-    echo '__device__ const char *file = __FILE__;' >wrong/good/a.cu
-    quietly build wrong-build
-    logged 'a.cu: warning: for 90: it hits only with the toolkit at this path'
     echo '__device__ const char *date = __DATE__;' >wrong/good/a.cu
     fails_with 'a.cu: error: for 90: it cannot be cached' build wrong-build
 }
@@ -277,7 +276,7 @@ END
 check_variables() {
     local variables
     variables=$(sed -n 's/^    "\([A-Z_]*\)",$/\1/p' "$checkout/proto/environment.c" | xargs)
-    cp "$prefix/lib/cmake/kiln/bundle.cmake" "$work/log"
+    cp "$prefix/lib/cmake/kiln/bundle_step.cmake" "$work/log"
     logged "list(APPEND variables $variables)"
 }
 

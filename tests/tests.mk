@@ -172,10 +172,15 @@ lint:
 	.tools/check-calls $(LINT_BUILD)/obj
 	@$(MAKE) $(SUBMAKE_FLAGS) tidy
 
-# vecops.cpp includes a header that only its CMake build writes.
-tidy: $(filter-out %/vecops.cpp,$(TIDY_TARGETS))
+tidy: $(TIDY_TARGETS)
 
-tidy/%.cpp: LANGUAGE = -std=c++17 -iquote . -Iclient/include
+# In place of the header that kiln_embed writes in the example's own build.
+tidy/client/examples/library/vecops.cpp: $(BUILD)/tidy/kernels.h
+$(BUILD)/tidy/kernels.h:
+	@mkdir -p $(@D)
+	@printf '#include <kiln.h>\nextern const kiln_source kernels_axpy, kernels_sum;\n' >$@
+
+tidy/%.cpp: LANGUAGE = -std=c++17 -iquote . -iquote $(BUILD)/tidy -Iclient/include
 tidy/%:
 	@echo "tidy $*"
 	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_PATHS) 2>&1) || { echo "$$report"; exit 1; }

@@ -40,8 +40,9 @@ static bool append_absolute(const char *paths, const char *separators, const voi
     for (struct slice path; paths && (path = text_next_item(&paths, separators)).size;) {
         char dir[PATH_MAX] = "";
         if (*path.at != '/' && !find_start_dir(origin, dir, err)) return false;
-        if (strpbrk(dir, separators))
-            return fail(err, ERROR_INVALID, "a bundle's path cannot have a colon, as %s has", dir);
+        /* A list cannot hold a path with a colon. With this mark the bundle is absent, and the
+         * reason of each miss shows the mark. */
+        for (char *colon; (colon = strpbrk(dir, separators));) *colon = '?';
         text_append(out, "%s%s%.*s", out->size ? separators : "", dir, (int)path.size, path.at);
     }
     if (out->error == BUFFER_OVER_LIMIT)

@@ -28,6 +28,11 @@ static bool may_see_base(struct slice text) {
            slice_contains(text, BASE_PLACEHOLDER);
 }
 
+/* For a text of the caller's own. Its __FILE__ is never in the toolkit. */
+static bool own_text_may_see_base(const struct path_map *map, struct slice text) {
+    return map->is_only_toolkit ? slice_contains(text, BASE_PLACEHOLDER) : may_see_base(text);
+}
+
 /* Whether `word` occurs with none of the letters of `unless_after` just before it. */
 static bool mentions(struct slice text, const char *word, const char *unless_after) {
     if (!text.size) return false;
@@ -127,7 +132,7 @@ const char *why_request_needs_base(const struct path_map *map, const struct comp
     const struct slice texts[] = {slice_of_text(real->source), real->expressions.items,
                                   map->is_only_bundled ? (struct slice){0} : real->headers.items};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (may_see_base(texts[i])) return SEES_BASE(map);
+        if (own_text_may_see_base(map, texts[i])) return SEES_BASE(map);
         if (path_map_base_is_named_in(map, texts[i])) return NAMES_BASE(map);
     }
     return NULL;
@@ -156,7 +161,8 @@ bool header_may_need_base(const char *asked, struct slice content) {
 
 const char *why_header_needs_base(const struct path_map *map, const char *asked,
                                   struct slice content) {
-    if (map->is_only_bundled && !text_after(asked, BASE_PLACEHOLDER)) return NULL;
+    bool maps_only_nvidias = map->is_only_bundled || map->is_only_toolkit;
+    if (maps_only_nvidias && !text_after(asked, BASE_PLACEHOLDER)) return NULL;
     if (may_see_base(content)) return NEEDS_BASE(map, "a header mentions __FILE__ or the like");
     return map->hides_asserts ? NEEDS_BASE(map, "a header there has an assert") : NULL;
 }

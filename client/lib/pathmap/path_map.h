@@ -39,6 +39,7 @@ struct path_map {
     struct list_builder base_rules;    /* placeholder, real directory, placeholder... */
     bool uses_base_rules;              /* the request that the daemon has is spelled with them */
     bool maps_toolkit;                 /* even if it is under no base directory */
+    bool is_only_toolkit;              /* and KILN_BASE_DIRS gives no rule */
     bool is_only_bundled;              /* the bundled headers' directory has the only base rule */
     bool hides_asserts;                /* the code is LTO IR, and NDEBUG is not defined */
     const char *why_path_dependent;    /* why the placeholders had to be given up, or NULL */

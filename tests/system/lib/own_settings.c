@@ -108,6 +108,13 @@ TEST(relative_paths_start_beside_the_origin) {
     expect_outcome(1, &own, KILN_HIT);
 }
 
+TEST(a_colon_in_the_directory_costs_only_the_bundle) {
+    put_file("a:b/k.kiln", "");
+    ck_assert_int_eq(chdir("a:b"), 0);
+    struct test_job job = storing(1, &(kiln_settings){sizeof(kiln_settings), .bundles = "k.kiln"});
+    assert_contains(kiln_result_reason(expect(&job, KILN_MISS)), "/a?b/k.kiln is not mounted");
+}
+
 TEST(a_bundle_hits_with_the_toolkit_in_another_directory) {
     const char *library = nvrtc_library(NVRTC_13_5), *moved = format("%s/moved", test_dir());
     const char *root = format("%.*s..", (int)path_dir_length(library), library);
@@ -117,9 +124,11 @@ TEST(a_bundle_hits_with_the_toolkit_in_another_directory) {
          name++)
         copy_file(format("%s/lib/%s", root, *name), format("moved/lib/%s", *name));
     setenv("KILN_NVRTC", moved, 1);
-    struct test_job job = {.text = kernel_storing("#include <assert.h>\n#include <tuned.h>", "V"),
-                           .toolkit_headers = true,
-                           .flags = KILN_ANY_TOOLKIT_DIR};
+    struct test_job job = {
+        .text = kernel_storing("#include <assert.h>\n#include <tuned.h>\n#include \"own.h\"", "V"),
+        .headers = {{"own.h", "__device__ const char *file = __FILE__;"}},
+        .toolkit_headers = true,
+        .flags = KILN_ANY_TOOLKIT_DIR};
     expect_value(&job, KILN_MISS, 8);
     export_and_clear("k.kiln");
 
@@ -129,6 +138,10 @@ TEST(a_bundle_hits_with_the_toolkit_in_another_directory) {
     expect_value(&job, KILN_HIT, 8);
     put_file("moved again/include/tuned.h", "#define V 9\n");
     expect_value(&job, KILN_MISS, 9);
+
+    put_file("moved again/include/tuned.h",
+             "#define V length\nconst int length = sizeof __FILE__;\n");
+    expect_value(&job, KILN_MISS, (long)strlen(format("%s again/include/tuned.h", moved)) + 1);
 }
 
 TEST(wrong_settings_get_a_sentence) {

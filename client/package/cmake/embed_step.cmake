@@ -1,4 +1,4 @@
-# The build step of kiln_embed: cmake -DNAME=... -DWORK=... -DOUTPUT=... -P embed.cmake
+# The build step of kiln_embed: cmake -DNAME=... -DWORK=... -DOUTPUT=... -P embed_step.cmake
 #
 # CMake's strings and lists do not keep every byte, so a text is held as its bytes in hex, each
 # followed by a blank: "23 69 66 ".

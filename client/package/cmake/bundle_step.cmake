@@ -1,5 +1,5 @@
 # The build step of kiln_add_bundle:
-# cmake -DKILN=... -DCOMPILER=... -DNVRTC=... -DWORK=... -P bundle.cmake
+# cmake -DKILN=... -DCOMPILER=... -DNVRTC=... -DWORK=... -P bundle_step.cmake
 cmake_minimum_required(VERSION 3.16)
 
 # The builder's settings could send the kernels to another cache, or become part of their keys.
