@@ -56,17 +56,21 @@ static bool spawn(const struct process_spec *spec, char *const environment[], pi
     return fail_errno(err, ERROR_IO, "cannot run %s", argv[0]);
 }
 
+static bool is_replaced(const char *variable, const char *replacement) {
+    return replacement && strncmp(variable, replacement, strcspn(replacement, "=") + 1) == 0;
+}
+
 bool process_launch(const struct process_spec *spec, pid_t *ret_pid, struct error *err) {
     if (spec->environment) return spawn(spec, spec->environment, ret_pid, err);
     size_t count = 0, kept = 0;
     while (environ && environ[count]) count++;
     char **variables = calloc_or_fail((count + 2) * sizeof *variables, err);
     if (!variables) return false;
-    /* Of two variables with one name, getenv takes the first. */
     if (spec->variable) variables[kept++] = (char *)spec->variable;
     /* Kiln's own children, such as a daemon, are no part of the `kiln run` around their starter. */
     for (size_t i = 0; i < count; i++)
-        if (!text_after(environ[i], "KILN_RUN_")) variables[kept++] = environ[i];
+        if (!text_after(environ[i], "KILN_RUN_") && !is_replaced(environ[i], spec->variable))
+            variables[kept++] = environ[i];
     bool started = spawn(spec, variables, ret_pid, err);
     free(variables);
     return started;

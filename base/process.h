@@ -11,7 +11,7 @@ struct process_spec {
     const char *program; /* NULL for argv[0]; searched for on PATH */
     const char *const *argv;
     char *const *environment; /* NULL for this process's */
-    const char *variable;     /* NAME=VALUE, to add to this process's environment; may be NULL */
+    const char *variable;     /* NAME=VALUE, a change to this process's environment; may be NULL */
     const int *fds;           /* the child's, from 0; -1 means /dev/null */
     int fd_count;
     bool detaches; /* from the terminal, in a session of its own */

@@ -94,6 +94,58 @@ check_example() {
     done
 }
 
+# Two libraries get Kiln through a static library of their own. The program loads them by relative
+# paths and then changes directory, and each must keep its cache beside itself.
+check_two_libraries() {
+    mkdir two
+    cat >two/CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.16)
+project(two C)
+find_package(kiln REQUIRED)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_SKIP_RPATH ON)
+add_library(core STATIC core.c)
+target_link_libraries(core PRIVATE kiln::static)
+add_executable(app app.c)
+foreach(name first second)
+    add_library(${name} SHARED entry.c)
+    target_compile_definitions(${name} PRIVATE NAME=${name})
+    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${name})
+    target_link_libraries(${name} PRIVATE core)
+    target_link_libraries(app PRIVATE ${name})
+endforeach()
+END
+    cat >two/core.c <<'END'
+#include <kiln.h>
+#include <stdio.h>
+void compile(void) {
+    static kiln_settings settings = {sizeof settings, .cache_path = "cache", .origin = &settings};
+    kiln_source source = {sizeof source, .text = "#include <stdint.h>", .settings = &settings};
+    kiln_result *result;
+    puts(kiln_compile(&source, NULL, 0, &result, NULL) ? "error" : kiln_outcome_name(kiln_result_outcome(result)));
+}
+END
+    echo 'void compile(void); __attribute__((visibility("default"))) void NAME(void) { compile(); }' >two/entry.c
+    echo 'int chdir(const char *); void first(void), second(void);
+        int main(void) { return chdir("/") ? 1 : (first(), second(), first(), 0); }' >two/app.c
+    quietly cmake -S two -B two-build -G Ninja
+    quietly build two-build
+    same first "$(nm -D --defined-only --format=just-symbols two-build/first/libfirst.so)"
+
+    # A shell keeps the last of two variables with one name.
+    mkdir wrapper
+    printf '#!/bin/bash\nexec "%s" "$@"\n' "$prefix/bin/kilnd" >wrapper/kilnd
+    chmod +x wrapper/kilnd
+    local run=(env LD_LIBRARY_PATH=two-build/first:two-build/second) name
+    same 'bypass bypass bypass' "$(outcomes "${run[@]}" PATH=/nonexistent two-build/app)"
+    same 'miss miss hit' "$(outcomes "${run[@]}" PATH="$work/wrapper" two-build/app)"
+    for name in first second; do
+        KILN_CACHE_PATH=$work/two-build/$name/cache quietly "$kiln" stop
+        [[ -e two-build/$name/cache/kiln.db ]] || fail "lib$name.so has no cache beside it"
+    done
+}
+
 check_guide() {
     local guide=$checkout/docs/guide/shipping.md example=$checkout/client/examples/library
     sed -n '/^```cpp$/,/^```$/{/```/d;p}' "$guide" | diff "$example/vecops.cpp" -
@@ -283,6 +335,7 @@ check_variables() {
 check_guide
 check_variables
 check_example
+check_two_libraries
 check_rebuilds ninja Ninja
 check_rebuilds make 'Unix Makefiles'
 check_rebuilds multi 'Ninja Multi-Config' Release

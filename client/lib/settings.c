@@ -26,10 +26,12 @@ static bool find_start_dir(const void *origin, char out[PATH_MAX], struct error 
         return fail(err, ERROR_INVALID,
                     "kiln_settings.origin is in no library or program; give the address of a "
                     "static variable");
-    const char *file = *map->l_name ? map->l_name : "/proc/self/exe";
-    /* Where the file is gone, as in an upgrade, the loader's own path is the best guess. */
-    if (!realpath(file, out) && !path_make_absolute(file, out))
-        return fail_errno(err, ERROR_IO, "cannot find the directory of %s", file);
+    /* The loader's path may be relative to a directory that the program has left. */
+    char file[2 * PATH_MAX] = "/proc/self/exe";
+    if (*map->l_name && dlinfo(map, RTLD_DI_ORIGIN, file) == 0)
+        text_format(file + strlen(file), NAME_MAX + 2, "/%s", basename(map->l_name));
+    /* The file may be gone, as in an upgrade. */
+    if (!realpath(file, out)) text_format(out, PATH_MAX, "%s", file);
     out[path_dir_length(out)] = '\0';
     return true;
 }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "client/lib/in_process/imports.h"
 #include "client/lib/in_process/tool_copy.h"
@@ -100,7 +101,12 @@ struct block *in_process_run(const struct compile_request *request, const struct
     /* A thread cancelled in here would leave the tool's locks held. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    struct tool_copy *copy = tool_copy_take(request, err);
+    /* The tools fold constants with this thread's own arithmetic. */
+    uint64_t float_mode = float_mode_reset();
+    /* NVRTC holds a lock while it reads a header, and a callback may compile, or wait for a thread
+     * that does. */
+    bool is_exclusive = files->find;
+    struct tool_copy *copy = tool_copy_take(request, is_exclusive, err);
     struct in_process_task task = {
         .request = request,
         .runner = copy ? tool_copy_new_runner(copy, request, err) : NULL,
@@ -110,6 +116,7 @@ struct block *in_process_run(const struct compile_request *request, const struct
     if (copy) tool_copy_return(copy, task.result.spoils_tool || task.files.is_out_of_memory);
     compilation_free(&task.result);
     list_builder_free(&task.files.opened);
+    float_mode_restore(float_mode);
     pthread_setcancelstate(cancel_state, NULL);
     return reply;
 }

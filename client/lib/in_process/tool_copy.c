@@ -15,6 +15,9 @@
 #include "client/lib/in_process/imports.h"
 #include "client/lib/in_process/tool_threads.h"
 
+/* Of each library. More may be in use at once. */
+#define MAX_IDLE_COPIES 2
+
 struct tool_copy {
     uint64_t identity_tag;
     int fd; /* a memfd with the library's bytes */
@@ -24,35 +27,40 @@ struct tool_copy {
     char path[PATH_MAX];
     struct object object;
     uint64_t setup; /* of the requests that it has served since it was loaded */
-    bool is_spoiled;
+    bool is_spoiled, is_exclusive;
     size_t user_count;
     struct tool_copy *next;
 };
 
-/* Held while a copy is made, so that threads that start together make only one. */
+/* Held while a copy is made or loaded, so that threads that start together make only one, and so
+ * that no fork catches the loader halfway. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct tool_copy *copies;
 
-/* How many copies this thread has taken. It is over 1 where a header callback compiles. */
-static _Thread_local uint64_t nesting;
+static void lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
 
 /* Another thread of the parent may have held a lock in any copy. */
 static void forget_copies_in_child(void) {
-    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     copies = NULL;
+    unlock();
 }
 
 /* The copies call into this code, which may be part of a library that the program unloads. */
 static void prepare_process(void) {
     Dl_info self;
     if (dladdr(&copies, &self)) dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
-    pthread_atfork(NULL, NULL, forget_copies_in_child);
+    pthread_atfork(lock, unlock, forget_copies_in_child);
 }
 
-/* NVRTC holds a lock while it reads a header, so a nested compile needs a copy of its own. */
 static uint64_t setup_of(const struct compile_request *request) {
     struct slice variables = request->environment.items;
-    uint64_t hash = text_hash_bytes(TEXT_HASH_START + nesting, variables.at, variables.size);
+    uint64_t hash = text_hash_bytes(TEXT_HASH_START, variables.at, variables.size);
     struct text_list options = request->options;
     for (struct tool_option option; tool_next_sticky_option(tool_of(request), &options, &option);)
         hash = text_hash(text_hash(hash, option.text), option.value);
@@ -145,23 +153,29 @@ static bool load(struct tool_copy *copy, const struct compiler_name *name, struc
     return true;
 }
 
+static bool is_idle(const struct tool_copy *copy) {
+    return !tool_has_threads(&copy->object) && !copy->user_count;
+}
+
 /* Returns a copy that is loaded for this setup, else an idle one that is now unloaded, else NULL.
  */
-static struct tool_copy *find_copy(uint64_t identity_tag, uint64_t setup) {
+static struct tool_copy *find_copy(uint64_t identity_tag, uint64_t setup, bool is_exclusive) {
     struct tool_copy *idle = NULL;
     for (struct tool_copy *each = copies; each; each = each->next) {
         if (each->identity_tag != identity_tag) continue;
-        if (!each->user_count && !tool_has_threads(&each->object)) idle = each;
-        if (each->setup == setup && !each->is_spoiled) return each;
+        bool is_available = !each->user_count || (!is_exclusive && !each->is_exclusive);
+        if (is_available && each->setup == setup && !each->is_spoiled) return each;
+        if (is_idle(each)) idle = each;
     }
     if (!idle || unload(idle)) return idle;
     discard(idle);
     return NULL;
 }
 
-static struct tool_copy *take_locked(const struct compile_request *request, struct error *err) {
+static struct tool_copy *take_locked(const struct compile_request *request, bool is_exclusive,
+                                     struct error *err) {
     uint64_t identity_tag = text_tag(request->compiler.identity), setup = setup_of(request);
-    struct tool_copy *copy = find_copy(identity_tag, setup);
+    struct tool_copy *copy = find_copy(identity_tag, setup, is_exclusive);
     bool ok = true;
     if (!copy) {
         if (!(copy = calloc_or_fail(sizeof *copy, err))) return NULL;
@@ -175,26 +189,35 @@ static struct tool_copy *take_locked(const struct compile_request *request, stru
     }
     copy->setup = setup;
     copy->is_spoiled = false;
+    copy->is_exclusive = is_exclusive;
     copy->user_count++;
     return copy;
 }
 
-struct tool_copy *tool_copy_take(const struct compile_request *request, struct error *err) {
+struct tool_copy *tool_copy_take(const struct compile_request *request, bool is_exclusive,
+                                 struct error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare_process);
-    pthread_mutex_lock(&mutex);
-    struct tool_copy *copy = take_locked(request, err);
-    pthread_mutex_unlock(&mutex);
-    if (copy) nesting++;
+    lock();
+    struct tool_copy *copy = take_locked(request, is_exclusive, err);
+    unlock();
     return copy;
 }
 
 void tool_copy_return(struct tool_copy *copy, bool is_spoiled) {
-    nesting--;
-    pthread_mutex_lock(&mutex);
+    lock();
     copy->is_spoiled |= is_spoiled;
     copy->user_count--;
-    pthread_mutex_unlock(&mutex);
+    uint64_t identity_tag = copy->identity_tag;
+    size_t idle_count = 0;
+    struct tool_copy *each, *next;
+    LL_FOREACH_SAFE (copies, each, next) {
+        if (each->identity_tag != identity_tag || !is_idle(each)) continue;
+        if (++idle_count <= MAX_IDLE_COPIES) continue;
+        unload(each);
+        discard(each);
+    }
+    unlock();
 }
 
 /* Under `kiln run`, dlsym would give the drop-in's function in place of the copy's. */

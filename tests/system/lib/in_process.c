@@ -1,5 +1,6 @@
 /* Compiling and linking in the caller's process, against what a daemon gives. */
 #include <dlfcn.h>
+#include <fenv.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -268,6 +269,67 @@ TEST(a_header_callback_can_compile) {
                            .find_header = offer_compiled,
                            .settings = &always_in_process};
     expect_value(&job, KILN_BYPASS, 7);
+}
+
+static void *compile_on_thread(void *job) {
+    return (void *)compile(job);
+}
+
+static int offer_from_thread(void *context, const char *name, const char **ret_text,
+                             size_t *ret_size) {
+    if (!text_equals(name, "v.h")) return 0;
+    pthread_t thread;
+    void *result;
+    pthread_create(&thread, NULL, compile_on_thread, context);
+    pthread_join(thread, &result);
+    *ret_text = format("#define V %ld\n", stored_value(result));
+    *ret_size = strlen(*ret_text);
+    return 1;
+}
+
+TEST(a_header_callback_can_wait_for_a_thread_that_compiles) {
+    struct test_job inner = storing(6), job = {.text = kernel_storing("#include <v.h>", "V + 1"),
+                                               .find_header = offer_from_thread,
+                                               .context = &inner,
+                                               .settings = &always_in_process};
+    expect_value(&job, KILN_BYPASS, 7);
+}
+
+TEST(the_callers_rounding_mode_does_not_reach_the_code) {
+    struct test_job job = {.text = "__global__ void k(float *p) { *p = sinf(0.3f) + 1e-40f; }"};
+    compile(&job); /* starts the daemon in the usual mode */
+    fesetround(FE_UPWARD);
+    assert_same_as_daemon(job);
+    ck_assert_int_eq(fegetround(), FE_UPWARD);
+}
+
+static atomic_bool stops_reloading;
+
+static void *reload_repeatedly(void *sources) {
+    for (size_t turn = 0; !stops_reloading; turn++) {
+        kiln_result *result;
+        kiln_compile((kiln_source *)sources + turn % 2, NULL, 0, &result, NULL);
+        kiln_result_free(result);
+    }
+    return NULL;
+}
+
+/* A wrong option ends each compile at once, so the other thread is mostly in the loader. */
+TEST_WITHOUT_SANITIZERS(a_child_that_is_forked_during_a_reload_can_compile) {
+    struct test_job jobs[] = {storing(1), storing(1), storing(3)};
+    jobs[0].options[0] = "--wrong";
+    jobs[1].options[0] = "--also-wrong";
+    kiln_source sources[] = {source_of(&jobs[0]), source_of(&jobs[1])};
+    pthread_t thread;
+    compile(&jobs[0]);
+    ck_assert_int_eq(pthread_create(&thread, NULL, reload_repeatedly, sources), 0);
+    for (int i = 0; i < 4; i++) {
+        pid_t child = check_fork();
+        if (child == 0) _exit((int)stored_value(compile(&jobs[2])));
+        ck_assert_int_eq(finish_program(child), 3);
+    }
+    stops_reloading = true;
+    pthread_join(thread, NULL);
 }
 
 static pthread_barrier_t compiled;
