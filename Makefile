@@ -70,8 +70,9 @@ $(BUILD)/obj/%.o: %.S Makefile | packages
 	@echo "as $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
-DEVICE_HEADERS := $(sort $(filter-out %/kiln,$(wildcard client/device/* client/device/kiln/*)))
-$(BUILD)/obj/client/lib/files/device_header_table.o: client/device client/device/kiln $(DEVICE_HEADERS)
+DEVICE_DIRS := client/device $(addprefix client/device/,kiln kiln_std sys)
+DEVICE_HEADERS := $(sort $(filter-out $(DEVICE_DIRS),$(wildcard $(DEVICE_DIRS:=/*))))
+$(BUILD)/obj/client/lib/files/device_header_table.o: $(DEVICE_DIRS) $(DEVICE_HEADERS)
 $(BUILD)/obj/client/lib/files/device_header_table.o: override CPPFLAGS += \
 	-DDEVICE_HEADERS='$(DEVICE_HEADERS:client/device/%=%)'
 

@@ -1,5 +1,5 @@
 #pragma once
 #include <cstddef>
 
-using ::cuda::std::max_align_t;
-using ::cuda::std::nullptr_t;
+using std::max_align_t;
+using std::nullptr_t;

@@ -1,0 +1,2 @@
+/* In C++, alignas and alignof are keywords. */
+#pragma once
