@@ -99,6 +99,7 @@ has_chosen_long = $(shell grep -lsE '^TEST_(LONG|SPLIT).$(CK_RUN_CASE)' $(call c
 LONG_PROGRAMS = $(or $(strip $(foreach each,system gpu sweeps,$(if $(call has_chosen_long,$(each)),$(each)))),system)
 test-long:
 	@.tools/setup install long
+	@.tools/setup nvcc
 	@KILN_TEST_LONG=1 $(MAKE) --no-print-directory test CHOSEN_PROGRAMS='$(LONG_PROGRAMS)'
 
 # Between them, these suites run each SQL statement. With KILN_TEST_SQLITE, a test fails if its daemon

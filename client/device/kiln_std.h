@@ -3,7 +3,9 @@
  * KILN_EXPORT((a)(b)) gives std a using-declaration for each name. A using-directive would need no
  * lists, but after `using namespace std` it makes every name ambiguous that NVRTC also declares,
  * such as sqrt and move. A listed name must exist, though, so the directive is still used with the
- * releases and dialects of libcu++ that may lack some of them. */
+ * releases and dialects of libcu++ that may lack some of them.
+ *
+ * The headers' own names are reserved ones, since kernels are often compiled with -DT=float. */
 #pragma once
 
 #if __has_include(<cuda/std/__cccl/version.h>)
@@ -12,7 +14,8 @@
 
 /* CCCL 3 refuses the dialects before C++17. */
 #if __has_include(<cuda/std/version>) && \
-    (__cplusplus >= 201703L || CCCL_VERSION < 3000000 || defined(CCCL_IGNORE_DEPRECATED_CPP_DIALECT))
+    (__cplusplus >= 201703L || CCCL_VERSION < 3000000 || \
+     defined(CCCL_IGNORE_DEPRECATED_CPP_DIALECT))
 #define KILN_HAS_LIBCUDACXX 1
 #else
 #define KILN_HAS_LIBCUDACXX 0
