@@ -110,9 +110,11 @@ TEST_SPLIT(all_headers_work_together_and_with_the_toolkits, 1, COUNT_OF(versions
     setenv("KILN_PCH", "0", 1);
     expect_quiet(format("%s#include <cuda/std/atomic>\n#include <cooperative_groups.h>\n%s",
                         kernels_up_to(SNIPPET_RARE, FORWARD), shared_with_libcudacxx));
+    /* Kernels often have such macros. The <cuda/std/type_traits> of 13.5 must come before them. */
     const char *parameters = "#define T float\n#define A 1\n#define B 2\n#define I 3\n";
-    expect_quiet(format("%s%s%s", includes_of("cuda_fp16.h cuda/std/limits cuda/std/ctime"),
-                        parameters, kernels_up_to(SNIPPET_LIBCUDACXX, BACKWARD)));
+    expect_quiet(format(
+        "%s%s%s", includes_of("cuda_fp16.h cuda/std/limits cuda/std/ctime cuda/std/type_traits"),
+        parameters, kernels_up_to(SNIPPET_LIBCUDACXX, BACKWARD)));
 }
 END_TEST
 
@@ -144,8 +146,8 @@ static const char *const constant_results[] = {
     "char a[] = \"aba\"; ok = strchr(a, 'a') == a && strchr(a, 0) == a + 3 && !strchr(a, 'c');",
     "char a[] = \"aba\"; ok = strrchr(a, 'a') == a + 2 && !strrchr(a, 'c');",
     "char a[] = \"aab\"; ok = strstr(a, \"ab\") == a + 1 && !strstr(a, \"ba\");",
-    "ok = strspn(\"abc\", \"ba\") == 2 && strcspn(\"abc\", \"c\") == 2 && strcspn(\"a\", \"\") == "
-    "1;",
+    "ok = strspn(\"abc\", \"ba\") == 2 && strcspn(\"abc\", \"c\") == 2;",
+    "ok = strcspn(\"a\", \"\") == 1;",
     "ok = atoi(\" -12x\") == -12 && atol(\"+7\") == 7 && atoll(\"5000000000\") == 5000000000;",
     "ok = div(-7, 2).quot == -3 && ldiv(-7, 2).rem == -1 && lldiv(7, -2).rem == 1;",
     "ok = imaxabs(-3) == 3 && imaxdiv(7, 2).quot == 3 && imaxdiv(7, 2).rem == 1;",
@@ -162,22 +164,22 @@ static const char *const results[] = {
     "ok = std::abs(-1.5f) == 1.5f && std::labs(-2) == 2 && !std::isnan(1);",
     "ok = !calloc(SIZE_MAX / 2 + 1, 2);",
     "ok = difftime(5, 7) == -2;",
-    "ok = isdigit('9') && !isdigit(':') && isalpha('Z') && !isalnum('_') && isxdigit('F') && "
-    "!isxdigit('g');",
-    "ok = isspace('\\r') && !isblank('\\n') && ispunct('~') && iscntrl(127) && !isgraph(' ') && "
-    "isprint(' ');",
+    "ok = isdigit('9') && !isdigit(':') && isalpha('Z');",
+    "ok = !isalnum('_') && isxdigit('F') && !isxdigit('g');",
+    "ok = isspace('\\r') && !isblank('\\n') && ispunct('~');",
+    "ok = iscntrl(127) && !isgraph(' ') && isprint(' ');",
     "ok = toupper('a') == 'A' && toupper('1') == '1' && tolower('Z') == 'z' && tolower(-1) == -1;",
-    "ok = sizeof sqrt(4) == 8 && sqrt(4) == 2 && sizeof std::sqrt(4.0f) == 4 && std::floor(3) == "
-    "3;",
-    "ok = fpclassify(1e-40f) == FP_SUBNORMAL && fpclassify(1e-40) == FP_NORMAL && fpclassify(0.0) "
-    "== FP_ZERO;",
-    "ok = fpclassify(NAN) == FP_NAN && fpclassify(-INFINITY) == FP_INFINITE && "
-    "!std::isnormal(0.0f);",
-    "ok = std::isless(1.0, 2.0f) && !std::isgreater(1.0, 1.0) && std::isunordered(NAN, 1.0f) && "
-    "!std::islessgreater(NAN, 1.0f);",
+    "ok = sizeof sqrt(4) == 8 && sqrt(4) == 2;",
+    "ok = sizeof std::sqrt(4.0f) == 4 && std::floor(3) == 3;",
+    "ok = fpclassify(1e-40f) == FP_SUBNORMAL && fpclassify(1e-40) == FP_NORMAL;",
+    "ok = fpclassify(0.0) == FP_ZERO;",
+    "ok = fpclassify(NAN) == FP_NAN && fpclassify(-INFINITY) == FP_INFINITE;",
+    "ok = !std::isnormal(0.0f);",
+    "ok = std::isless(1.0, 2.0f) && !std::isgreater(1.0, 1.0);",
+    "ok = std::isunordered(NAN, 1.0f) && !std::islessgreater(NAN, 1.0f);",
     /* The conversion must match the type, which is long long and not the host's long. */
-    "int64_t x = 0; long long *same = &x; ok = same && !strcmp(PRId64, \"lld\") && "
-    "!strcmp(PRIxPTR, \"llx\");",
+    "int64_t x = 0; long long *same = &x; ok = same && !strcmp(PRId64, \"lld\");",
+    "ok = !strcmp(PRIxPTR, \"llx\") && !strcmp(PRIu32, \"u\");",
 };
 
 /* In C++14 these releases have no libcu++ to use, so each function is Kiln's or NVRTC's. */
