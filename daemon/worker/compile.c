@@ -9,6 +9,7 @@
 #include "daemon/worker/protocol.h"
 #include "proto/limits.h"
 #include "proto/placeholder_cwd.h"
+#include "runner/std_retry.h"
 
 static void compile_without_pch(struct compile_task *task) {
     task->pch_flags = 0;
@@ -34,13 +35,16 @@ static void compile_once(struct compile_task *task, bool pch_allowed) {
     include_graph_free(&task->graph);
 }
 
-static void compile_offering_std_headers(struct compile_task *task, bool pch_allowed) {
+/* `extra_option` may be NULL. */
+static void compile_offering_std_headers(struct compile_task *task, bool pch_allowed,
+                                         const char *extra_option) {
     struct text_list own_options = task->request.options;
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_RESULT);
     char option[PATH_MAX + 2];
     text_format(option, sizeof option, "-I%s", task->request.std_headers_dir);
     list_add_all(&options, own_options);
     list_add(&options, option);
+    if (extra_option) list_add(&options, extra_option);
     must_fit(&options.items);
     task->request.options = list_built(&options);
     task->offers_std_headers = true;
@@ -60,11 +64,11 @@ static bool lacks_std_header(struct compile_task *task) {
 /* A source gets the standard headers only if it fails for want of one. So a source that compiles
  * without them cannot tell that they are there, even by __has_include. One compile with them
  * settles that, unless the first thing that it does with one is to test for it. */
-static void compile_source(struct compile_task *task, bool pch_allowed) {
+static void compile_with_needed_headers(struct compile_task *task, bool pch_allowed) {
     bool may_offer =
         *task->request.std_headers_dir && !(task->vfs.option_traits & OPTION_LACKS_VALUE);
     if (may_offer && !task->record->probes_std_headers) {
-        compile_offering_std_headers(task, pch_allowed);
+        compile_offering_std_headers(task, pch_allowed, NULL);
         task->record->probes_std_headers = task->vfs.std_use == STD_PROBED;
         /* NVRTC gives the cause of a failure to open a header only for the last place that it
          * tries. */
@@ -74,7 +78,22 @@ static void compile_source(struct compile_task *task, bool pch_allowed) {
     compile_once(task, pch_allowed);
     if (!lacks_std_header(task)) return;
     vfs_keep_uses(&task->vfs);
-    compile_offering_std_headers(task, pch_allowed);
+    compile_offering_std_headers(task, pch_allowed, NULL);
+}
+
+static void retry_for_std_name(struct compile_task *task, struct std_retry retry) {
+    struct compilation first = task->result;
+    task->result = (struct compilation){0};
+    vfs_keep_uses(&task->vfs);
+    compile_offering_std_headers(task, false, retry.option);
+    no_pch(&task->pch_reason, NO_PCH_MISSING_INCLUDE, NULL);
+    std_retry_choose(retry, &first, &task->result);
+}
+
+static void compile_source(struct compile_task *task, bool pch_allowed) {
+    compile_with_needed_headers(task, pch_allowed);
+    struct std_retry retry = std_retry_after(&task->request, &task->result, task->vfs.std_use);
+    if (retry.option) retry_for_std_name(task, retry);
 }
 
 static bool shows_placeholder_cwd(const struct outputs *outputs) {

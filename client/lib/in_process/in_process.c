@@ -8,6 +8,7 @@
 #include "client/lib/in_process/imports.h"
 #include "client/lib/in_process/tool_copy.h"
 #include "proto/limits.h"
+#include "runner/std_retry.h"
 
 struct in_process_task {
     const struct compile_request *request;
@@ -16,16 +17,19 @@ struct in_process_task {
     struct compilation result;
 };
 
-static void compile_once(struct in_process_task *task, bool offers_std_headers) {
+/* `extra_option` may be NULL. */
+static void compile_once(struct in_process_task *task, bool offers_std_headers,
+                         const char *extra_option) {
     struct compile_request request = *task->request;
     struct list_builder options = LIST_BUILDER_UP_TO(2 * LIMIT_REQUEST);
     list_add_all(&options, request.options);
     if (offers_std_headers) list_add(&options, "-I" DEVICE_DIR);
-    request.options = list_built(&options);
+    if (extra_option) list_add(&options, extra_option);
+    if (!options.items.error) request.options = list_built(&options);
     task->files.is_out_of_memory |= options.items.error;
 
     struct served_files *outer = imports_serve(&task->files);
-    if (!task->files.is_out_of_memory) runner_run(task->runner, &request, NULL, &task->result);
+    runner_run(task->runner, &request, NULL, &task->result);
     imports_serve(outer);
     list_builder_free(&options);
 }
@@ -37,17 +41,28 @@ static bool lacks_std_header(const struct in_process_task *task) {
 }
 
 /* As in a worker, a source gets the standard headers only if it fails for want of one. */
-static void compile(struct in_process_task *task) {
+static void compile_with_needed_headers(struct in_process_task *task) {
     const struct served_files *files = &task->files;
     bool may_offer = *task->request->std_headers_dir;
-    compile_once(task, may_offer);
+    compile_once(task, may_offer, NULL);
     bool tested_first =
         files->first_std_header == STD_JUST_OPENED || files->first_std_header == STD_TESTED_FOR;
     /* NVRTC gives the cause of a failure to open a header only for the last place that it tries. */
     bool may_hide_cause = files->met_unreadable && task->result.outputs.status == NVRTC_BAD_SOURCE;
     if (!may_offer || (!tested_first && !may_hide_cause)) return;
-    compile_once(task, false);
-    if (lacks_std_header(task)) compile_once(task, true);
+    compile_once(task, false, NULL);
+    if (lacks_std_header(task)) compile_once(task, true, NULL);
+}
+
+static void compile(struct in_process_task *task) {
+    compile_with_needed_headers(task);
+    struct std_retry retry =
+        std_retry_after(task->request, &task->result, task->files.first_std_header != STD_UNOPENED);
+    if (!retry.option) return;
+    struct compilation first = task->result;
+    task->result = (struct compilation){0};
+    compile_once(task, true, retry.option);
+    std_retry_choose(retry, &first, &task->result);
 }
 
 static struct block *encode_reply(const struct in_process_task *task, const char *cause,

@@ -54,6 +54,10 @@ static const struct {
                          "the result with one could not be shown to equal NVRTC's; put the "
                          "includes first, and end each header between declarations",
                          ""},
+    [NO_PCH_MISSING_INCLUDE] = {"missing_include",
+                                "a standard name was undeclared, so the compile was repeated; "
+                                "include the name's header, and <iosfwd> before Thrust",
+                                ""},
 };
 
 const char *no_pch_name(enum no_pch code) {

@@ -211,6 +211,37 @@ TEST(a_macro_shows_all_of_libcudacxx_in_std) {
 }
 END_TEST
 
+/* Each compiled with Kiln's first release. */
+TEST_EACH(a_source_may_rely_on_libcudacxx_being_in_std, 2) {
+    static const char *const preambles[] = {
+        "#include <cstdint>\n#include <cuda/std/ratio>\nconst int n = std::kilo::num;",
+        "#include <cstdint>\n#include <cuda/std/ratio>\nusing namespace std;\n"
+        "const int n = ratio<1000>::num;",
+        "#include <cstdint>\n#include <cuda/std/ratio>\nconst int n = std::ratio<1000>::num;",
+        "#include <stdio.h>\ntypedef int FILE;\nconst FILE n = 1000;",
+    };
+    struct test_job job = {.toolkit_headers = true, .settings = _i ? &always_in_process : NULL};
+    for (size_t i = 0; i < COUNT_OF(preambles); i++) {
+        job.text = kernel_storing(preambles[i], "n");
+        ck_assert_int_eq(stored_value(compile(&job)), 1000);
+    }
+    /* With the using-directive, the call of abs would be an error too. */
+    job.text = "#include <cstdlib>\nusing namespace std;\n"
+               "__global__ void k(int *p) { *p = abs(*p) + std::absent; }";
+    assert_contains(kiln_result_log(compile(&job)), "1 error detected");
+}
+END_TEST
+
+TEST_SPLIT(thrusts_complex_numbers_need_no_other_include, 0, 2 * COUNT_OF(versions)) {
+    use_nvrtc(versions[_i / 2]);
+    struct test_job job = {
+        .text = kernel_storing("#include <thrust/complex.h>", "sizeof(thrust::complex<float>)"),
+        .toolkit_headers = true,
+        .settings = _i % 2 ? &always_in_process : NULL};
+    ck_assert_int_eq(stored_value(compile(&job)), 8);
+}
+END_TEST
+
 TEST(a_programs_own_c_function_is_preferred) {
     const char *own = "#include <string.h>\n"
                       "__device__ constexpr size_t strlen(const char *) { return 7; }";

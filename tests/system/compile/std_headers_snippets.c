@@ -145,8 +145,8 @@ const struct snippet snippets[] = {
     RARE("barrier latch semaphore source_location",
          "*p = sizeof(std::barrier<>) + sizeof(std::latch) + sizeof(std::binary_semaphore) + "
          "sizeof(std::source_location);"),
-    RARE("iostream thrust/complex.h", "thrust::complex<float> z(p[0], p[1]); *p = "
-                                      "thrust::abs(thrust::exp(z) * thrust::sqrt(z) + 1.0f);"),
+    RARE("thrust/complex.h", "thrust::complex<float> z(p[0], p[1]); *p = "
+                             "thrust::abs(thrust::exp(z) * thrust::sqrt(z) + 1.0f);"),
 };
 
 const size_t snippet_count = COUNT_OF(snippets);
