@@ -93,13 +93,12 @@ static void measure_batch(void) {
     print_side(&in_turn);
 }
 
+static const kiln_settings in_process = {sizeof in_process, .flags = KILN_ALWAYS_IN_PROCESS};
+
 static void compare_in_process(const char *name, const char *work, int turns) {
-    static const kiln_settings settings = {sizeof settings, .flags = KILN_ALWAYS_IN_PROCESS};
     struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
-    struct bench_side first = {.name = "Kiln, the first time"};
     struct bench_kernel kernel = kernel_named(name);
-    kernel.source.settings = &settings;
-    time_kiln(&kernel, KILN_BYPASS, &first);
+    kernel.source.settings = &in_process;
     for (int turn = 0; turn < turns; turn++) {
         kiln_result *result = time_result(&kernel, KILN_BYPASS, &ours);
         time_nvrtc(&kernel, result, &theirs);
@@ -108,7 +107,6 @@ static void compare_in_process(const char *name, const char *work, int turns) {
     print_work(work, at_most(median_ns(&ours) / median_ns(&theirs), theirs.name, 1.05));
     print_side(&ours);
     print_side(&theirs);
-    print_side(&first);
 }
 
 /* It works only with a driver, and has to be on when NVRTC first compiles. */
@@ -145,7 +143,15 @@ void measure_misses(void) {
 }
 
 void measure_in_process(void) {
-    load_own_nvrtc(NULL);
+    struct bench_side ours = {.name = "Kiln"}, theirs = {.name = "NVRTC"};
+    struct bench_kernel kernel = kernel_named("plain");
+    kernel.source.settings = &in_process;
+    time_kiln(&kernel, KILN_BYPASS, &ours);
+    time_nvrtc(&kernel, NULL, &theirs);
+    print_work("in process, the first compile",
+               at_most(median_ns(&ours) / median_ns(&theirs), theirs.name, 1.05));
+    print_side(&ours);
+    print_side(&theirs);
     compare_in_process("plain", "in process, no headers", 101);
     compare_in_process("cub", "in process, CUB", CUB_TURNS);
 }

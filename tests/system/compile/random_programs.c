@@ -82,6 +82,8 @@ static bool damage_a_pch(uint64_t *state) {
     return true;
 }
 
+static const kiln_settings *settings;
+
 /* One episode, as it runs. */
 struct trial {
     struct episode episode;
@@ -135,6 +137,7 @@ static void run_episode(uint64_t seed, struct counts *counts) {
     for (int i = 0; i < PROGRAMS_PER_EPISODE; i++) {
         disturb(&trial, ~trial.episode.state);
         struct program program = episode_next_program(&trial.episode);
+        program.job.settings = settings;
         unsigned used_before = counts->used_pch;
         const char *difference = compare(&trial, &program);
         if (trial.episode.is_friendly) {
@@ -178,6 +181,26 @@ static void report(int round, uint64_t seed, const struct counts *counts) {
     fflush(stdout);
 }
 
+static struct counts *shared_counts(void) {
+    struct counts *counts =
+        mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(counts, MAP_FAILED);
+    return counts;
+}
+
+TEST_SPLIT(compiling_in_process_changes_no_result, 0, COUNT_OF(versions)) {
+    use_nvrtc(versions[_i]);
+    settings = &always_in_process;
+    setenv("KILN_PCH", "0", 1); /* so that LTO IR must have the same bytes too */
+    uint64_t first = number_from_environment("KILN_TEST_SEED", 1000);
+    uint64_t episodes = number_from_environment("KILN_TEST_EPISODES", COUNT_OF(versions));
+    struct counts *counts = shared_counts();
+    for (uint64_t seed = first + (uint64_t)_i; seed < first + episodes; seed += COUNT_OF(versions))
+        run_in_child(seed, counts);
+    report(_i, first + episodes, counts);
+    ck_assert_uint_eq(counts->differed + counts->broke_off, 0);
+}
+
 TEST_LONG(precompiled_headers_change_no_result, COUNT_OF(versions)) {
     use_nvrtc(versions[_i]);
     /* Crashes are counted for each episode, so that one does not end the run. */
@@ -185,9 +208,7 @@ TEST_LONG(precompiled_headers_change_no_result, COUNT_OF(versions)) {
     uint64_t first = number_from_environment("KILN_TEST_SEED", 1000);
     uint64_t episodes = number_from_environment(
         "KILN_TEST_EPISODES", is_long_run() ? LONG_RUN_EPISODES : SHORT_RUN_EPISODES);
-    struct counts *counts =
-        mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    ck_assert_ptr_ne(counts, MAP_FAILED);
+    struct counts *counts = shared_counts();
     for (uint64_t seed = first, done = 0; seed < first + episodes; seed++) {
         if (seed % COUNT_OF(versions) != (uint64_t)_i) continue;
         run_in_child(seed, counts);
