@@ -323,8 +323,11 @@ TEST_WITHOUT_SANITIZERS(a_child_that_is_forked_during_a_reload_can_compile) {
     pthread_t thread;
     compile(&jobs[0]);
     ck_assert_int_eq(pthread_create(&thread, NULL, reload_repeatedly, sources), 0);
-    for (int i = 0; i < 4; i++) {
+    /* A loader that was caught halfway aborts on any dlopen, which is quicker than a compile. */
+    for (int left = 200; left--;) {
+        usleep(500);
         pid_t child = check_fork();
+        if (child == 0 && left) _exit(dlopen("libc.so.6", RTLD_NOW) ? 3 : 0);
         if (child == 0) _exit((int)stored_value(compile(&jobs[2])));
         ck_assert_int_eq(finish_program(child), 3);
     }
