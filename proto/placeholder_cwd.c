@@ -1,5 +1,7 @@
 #include "proto/placeholder_cwd.h"
 
+#include <errno.h>
+
 const char *path_without_placeholder_cwd(const char *path, char translated[PATH_MAX]) {
     size_t depth = 0;
     for (const char *rest;
@@ -12,4 +14,11 @@ const char *path_without_placeholder_cwd(const char *path, char translated[PATH_
     for (; depth < PLACEHOLDER_CWD_DEPTH; depth++) end = stpcpy(end, "../");
     text_format(end, PATH_MAX - (size_t)(end - translated), "%s", path);
     return translated;
+}
+
+char *cwd_as_getcwd(const char *cwd, char *out, size_t capacity) {
+    if (*cwd && !out) return strdup(cwd);
+    if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
+    errno = *cwd ? ERANGE : ENOENT;
+    return NULL;
 }

@@ -20,7 +20,10 @@
 /* Returns `path`, or the relative path that NVRTC made it from, which may be in `translated`. */
 const char *path_without_placeholder_cwd(const char *path, char translated[PATH_MAX]);
 
-/* What people are shown in its place. */
+/* Answers NVRTC's call of getcwd with `cwd`, which is "" for a directory that is gone. */
+char *cwd_as_getcwd(const char *cwd, char *out, size_t capacity);
+
+/* What people are shown in place of the placeholder. */
 #define ANY_DIRECTORY "any directory"
 
 static inline const char *cwd_shown(const char *cwd) {

@@ -22,16 +22,12 @@ struct linker {
     struct link_input_copy *copies;
 };
 
-/* In place of one of nvJitLink's statuses, which has none for this. */
+/* nvJitLink has no status for running out of memory, so this is used beside its own. */
 #define OUT_OF_MEMORY (-1)
 
 #define AT(function) offsetof(struct linker, function)
 
-static const struct {
-    const char *name;
-    size_t offset;
-    bool required;
-} symbols[] = {
+static const struct tool_symbol symbols[] = {
     {"Create", AT(create), true},
     {"Destroy", AT(destroy), true},
     {"AddData", AT(add), true},
@@ -171,7 +167,8 @@ static uint32_t run(struct runner *runner, const struct compile_request *request
 }
 
 /* The first releases have only names with their version in them. */
-static void *find_symbol(const struct tool_library *library, const char *name) {
+static void *find_symbol(void *context, const char *name) {
+    const struct tool_library *library = context;
     char full[64];
     text_format(full, sizeof full, "nvJitLink%s", name);
     void *address = library->find(library->handle, full);
@@ -182,13 +179,13 @@ static void *find_symbol(const struct tool_library *library, const char *name) {
 struct runner *nvjitlink_runner_new(const struct tool_library *library, struct error *err) {
     struct linker *linker = calloc_or_fail(sizeof *linker, err);
     if (!linker) return NULL;
-    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
-        void *address = find_symbol(library, symbols[i].name);
-        memcpy((char *)linker + symbols[i].offset, &address, sizeof address);
-        if (address || !symbols[i].required) continue;
+    linker->library = *library;
+    struct tool_library by_short_name = {.handle = &linker->library, .find = find_symbol};
+    const char *missing = tool_symbols_bind(symbols, COUNT_OF(symbols), &by_short_name, linker);
+    if (missing) {
         error_set(err, ERROR_NO_COMPILER,
                   "%s lacks nvJitLink%s; set KILN_NVJITLINK to a libnvJitLink.so", library->path,
-                  symbols[i].name);
+                  missing);
         free(linker);
         return NULL;
     }
@@ -196,7 +193,6 @@ struct runner *nvjitlink_runner_new(const struct tool_library *library, struct e
     const char *options[] = {"-no-cache", "-arch=sm_90"};
     linker->has_own_cache = linker->create(&handle, COUNT_OF(options), options) == NVJITLINK_OK;
     if (handle) linker->destroy(&handle);
-    linker->library = *library;
     linker->runner = (struct runner){run, end_link};
     return &linker->runner;
 }

@@ -22,11 +22,7 @@ struct nvrtc {
 
 #define AT(function) offsetof(struct nvrtc, function)
 
-static const struct {
-    const char *name;
-    size_t offset;
-    bool required;
-} symbols[] = {
+static const struct tool_symbol symbols[] = {
     {"nvrtcVersion", AT(version), true},
     {"nvrtcCreateProgram", AT(create), true},
     {"nvrtcDestroyProgram", AT(destroy), true},
@@ -132,12 +128,10 @@ static uint32_t run(struct runner *runner, const struct compile_request *request
 struct runner *nvrtc_runner_new(const struct tool_library *library, struct error *err) {
     struct nvrtc *nvrtc = calloc_or_fail(sizeof *nvrtc, err);
     if (!nvrtc) return NULL;
-    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
-        void *address = library->find(library->handle, symbols[i].name);
-        memcpy((char *)nvrtc + symbols[i].offset, &address, sizeof address);
-        if (address || !symbols[i].required) continue;
+    const char *missing = tool_symbols_bind(symbols, COUNT_OF(symbols), library, nvrtc);
+    if (missing) {
         error_set(err, ERROR_NO_COMPILER, "%s lacks %s; set KILN_NVRTC to a libnvrtc.so",
-                  library->path, symbols[i].name);
+                  library->path, missing);
         free(nvrtc);
         return NULL;
     }

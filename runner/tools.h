@@ -6,6 +6,18 @@
 typedef struct runner *runner_new_fn(const struct tool_library *library, struct error *err);
 runner_new_fn nvrtc_runner_new, nvjitlink_runner_new;
 
+/* A function of a tool, and the offset of the runner's field that is to point to it. */
+struct tool_symbol {
+    const char *name;
+    size_t offset;
+    bool required;
+};
+
+/* Fills those fields of `runner`. Returns the name of a required symbol that `library` lacks, or
+ * NULL. */
+const char *tool_symbols_bind(const struct tool_symbol *symbols, size_t count,
+                              const struct tool_library *library, void *runner);
+
 /* A tool's pair of functions that give one output. */
 struct output_getter {
     int (*size)(void *handle, size_t *ret_size);
@@ -14,16 +26,4 @@ struct output_getter {
 
 /* An absent output, which has size 0 or 1 or whose getter fails, leaves `out` empty. False if the
  * output exists but cannot be copied. */
-static inline bool output_getter_copy(const struct output_getter *getter, void *handle,
-                                      struct buffer *out) {
-    size_t size = 0;
-    if (!getter->size || !getter->copy || getter->size(handle, &size) != 0 || size <= 1)
-        return true;
-    /* nvJitLink may write a NUL that the size omits, or count one that it does not write. */
-    uint8_t *bytes = buffer_reserve(out, size + 1);
-    if (!bytes) return false;
-    bytes[size - 1] = '\0';
-    if (getter->copy(handle, (char *)bytes) != 0) return false;
-    out->size += size;
-    return true;
-}
+bool output_getter_copy(const struct output_getter *getter, void *handle, struct buffer *out);

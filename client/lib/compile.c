@@ -35,14 +35,10 @@ static uint32_t flags_of(const struct source *source) {
            (source->flags & KILN_NO_TOOLKIT_HEADERS ? 0 : REQUEST_TOOLKIT_HEADERS);
 }
 
-static uint32_t own_flags(const struct own_settings *own) {
-    return own ? own->flags : 0;
-}
-
 /* Where there is no worker to unpack NVRTC's bundled headers, NVRTC does that in this process. */
-static bool add_own_options(const struct source *source, const struct toolkit *toolkit,
-                            struct list_builder *options, char ret_bundled_dir[PATH_MAX],
-                            struct prepared_request *prepared, struct error *err) {
+static bool add_source_options(const struct source *source, const struct toolkit *toolkit,
+                               struct list_builder *options, char ret_bundled_dir[PATH_MAX],
+                               struct prepared_request *prepared, struct error *err) {
     struct text_list given = list_built(&source->options);
     if (source->files.find) list_add(options, "-I" CALLBACK_DIR);
     struct list_builder before = *options;
@@ -66,7 +62,7 @@ bool compile_prepare(const struct source *source, const struct toolkit *toolkit,
     ret_prepared->files.toolkit_options = list_built(&toolkit->include_options);
     struct list_builder options = LIST_BUILDER_UP_TO(LIMIT_REQUEST);
     char bundled_dir[PATH_MAX];
-    bool ok = add_own_options(source, toolkit, &options, bundled_dir, ret_prepared, err);
+    bool ok = add_source_options(source, toolkit, &options, bundled_dir, ret_prepared, err);
     struct text_list dirs = {0};
     if (!(source->flags & KILN_NO_TOOLKIT_HEADERS)) dirs = list_built(&toolkit->include_options);
     list_add_all(&options, dirs);
@@ -169,17 +165,13 @@ bool prepared_request_decode_reply(const struct prepared_request *prepared, stru
            result_succeeded(result, &request, err);
 }
 
-/* Any other error is about the request, which might crash or exhaust this process too. */
-static bool is_daemons_fault(const struct error *err) {
-    return err->code == ERROR_DAEMON || err->code == ERROR_IO || err->code == ERROR_PROTOCOL;
-}
-
+/* A request that failed for a cause of its own might crash or exhaust this process too. */
 bool prepared_request_choose_in_process(struct prepared_request *prepared,
                                         const struct error *failure) {
-    uint32_t flags = own_flags(prepared->own);
+    uint32_t flags = prepared->own ? prepared->own->flags : 0;
     if (flags & KILN_ALWAYS_IN_PROCESS)
         error_set(&prepared->why_in_process, ERROR_DAEMON, "KILN_ALWAYS_IN_PROCESS is set");
-    else if (failure && is_daemons_fault(failure) && !(flags & KILN_NEVER_IN_PROCESS))
+    else if (failure && error_is_daemon_failure(failure) && !(flags & KILN_NEVER_IN_PROCESS))
         prepared->why_in_process = *failure;
     return prepared->why_in_process.code;
 }
@@ -192,12 +184,14 @@ struct block *prepared_request_run_in_process(const struct prepared_request *pre
 
 bool prepared_request_run(struct prepared_request *prepared, kiln_result **ret_result,
                           struct error *err) {
+    struct block *reply = NULL;
     bool is_in_process = prepared_request_choose_in_process(prepared, NULL);
-    struct block *reply = is_in_process ? NULL : prepared_request_send(prepared, CONNECT_ANY, err);
+    if (!is_in_process) {
+        reply = prepared_request_send(prepared, CONNECT_ANY, err);
+        is_in_process = !reply && prepared_request_choose_in_process(prepared, err);
+    }
     /* A short request lacks its headers, and is only a lookup. */
-    if (!reply && (request_peek_flags(buffer_slice(&prepared->payload)) & REQUEST_SHORT))
-        return false;
-    if (!reply && (is_in_process || prepared_request_choose_in_process(prepared, err)))
+    if (is_in_process && !(request_peek_flags(buffer_slice(&prepared->payload)) & REQUEST_SHORT))
         reply = prepared_request_run_in_process(prepared, err);
     return reply && prepared_request_decode_reply(prepared, reply, ret_result, err);
 }

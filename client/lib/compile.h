@@ -62,7 +62,8 @@ struct block *prepared_request_send(struct prepared_request *prepared, enum conn
 bool prepared_request_choose_in_process(struct prepared_request *prepared,
                                         const struct error *failure);
 
-/* After that, runs the request. Returns as prepared_request_send does. */
+/* For a request that prepared_request_choose_in_process has chosen. Returns as
+ * prepared_request_send does. */
 struct block *prepared_request_run_in_process(const struct prepared_request *prepared,
                                               struct error *err);
 

@@ -53,7 +53,8 @@ bool public_import(const struct public_struct *type, const void *given, void *re
                    struct error *err) {
     if (!given) return fail(err, ERROR_INVALID, "the %s is NULL", type->name);
     const uint32_t *head = given, size = head[0]; /* and head[1] is the flags */
-    if (size < type->size && (!size || size != type->first_size))
+    bool is_first_layout = type->first_size && size == type->first_size;
+    if (size < type->size && !is_first_layout)
         return fail(err, ERROR_INVALID, "kiln_%s.size is %u; start from %s", type->name, size,
                     type->initializer);
     memset(ret, 0, type->size);

@@ -5,6 +5,6 @@
 
 #include "client/lib/conn/own_settings.h"
 
-/* Gives NULL for NULL. */
+/* If `given` is NULL, so is `*ret_own`. */
 bool settings_import(const kiln_settings *given, const struct own_settings **ret_own,
                      struct error *err);

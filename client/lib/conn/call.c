@@ -112,11 +112,13 @@ bool retry_after_refusal(struct connect_options *options, bool was_service,
     return (is_over_service_cap || is_unable) && connect_options_advance(options, was_service, err);
 }
 
+bool error_is_daemon_failure(const struct error *err) {
+    return err->code == ERROR_DAEMON || err->code == ERROR_IO || err->code == ERROR_PROTOCOL;
+}
+
 bool retry_after_failure(struct connect_options *options, bool was_service,
                          const struct error *err) {
-    /* Any other error is this process's own, such as a lack of memory. */
-    if (err->code != ERROR_DAEMON && err->code != ERROR_IO && err->code != ERROR_PROTOCOL)
-        return false;
+    if (!error_is_daemon_failure(err)) return false;
     conn_pool_close_idle(); /* the idle connections are likely to lead to the same daemon */
     if (err->code == ERROR_DAEMON && ++options->failures < MAX_DAEMON_TRIES) return true;
     return connect_options_advance(options, was_service, err);

@@ -23,6 +23,9 @@ bool daemon_call_was_refused(void);
  * error that came with the request's id; any other has ended the connection. */
 bool error_is_refusal(const struct error *err, bool is_reply);
 
+/* Whether the daemon or the connection failed, and not the request or this process. */
+bool error_is_daemon_failure(const struct error *err);
+
 /* The rules for trying again, which blocking calls and queues share. When a daemon goes away, its
  * successor is asked; when that does not help, the next candidate is. A request that a working
  * daemon refuses goes to the next candidate alone. Each function sets `options` for the next try,

@@ -128,7 +128,7 @@ static enum search_step try_service(struct daemon_search *search, struct error *
     const char *path = endpoint_service_path();
     struct error cause;
     if (setting_text(SETTING_SERVER) || !path || geteuid() == OVERFLOW_USER) return TRY_NEXT;
-    if (own_settings_name_paths(search->options->own)) return TRY_NEXT;
+    if (own_settings_have_paths(search->options->own)) return TRY_NEXT;
     if (!open_socket(path, endpoint_connect_service, search->conn, &cause)) {
         /* A socket that is closed to this user is not meant for them. */
         bool is_absent =

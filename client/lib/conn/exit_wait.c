@@ -63,8 +63,9 @@ void exit_wait_run(void) {
     endpoint_cache_dir(dir);
     endpoint_visit_sockets(dir, await_other_context, &deadline_ms);
     for (const struct own_settings *own = own_settings_all(); own; own = own->next) {
+        if (!own->cache_variable) continue;
         own_settings_cache_dir(own, dir);
-        if (own->cache_variable) endpoint_visit_sockets(dir, await_daemon_at, &deadline_ms);
+        endpoint_visit_sockets(dir, await_daemon_at, &deadline_ms);
     }
 }
 

@@ -16,7 +16,7 @@ struct own_settings {
 const struct own_settings *own_settings_get(uint32_t flags, const char *cache_dir,
                                             const char *bundles);
 
-/* The start of the list of those that this process has used. */
+/* The first of all the settings that this process has used, which are linked by `next`. */
 const struct own_settings *own_settings_all(void);
 
 /* In the functions below, `own` may be NULL. */
@@ -29,6 +29,6 @@ static inline const char *own_settings_cache_variable(const struct own_settings 
 }
 
 /* The system service opens no path that a client names. */
-static inline bool own_settings_name_paths(const struct own_settings *own) {
+static inline bool own_settings_have_paths(const struct own_settings *own) {
     return own && (own->cache_variable || own->bundles);
 }

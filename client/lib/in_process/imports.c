@@ -1,7 +1,6 @@
 #include "client/lib/in_process/imports.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
@@ -111,10 +110,7 @@ static FILE *serve_fopen(const char *path, const char *mode) {
 static char *serve_getcwd(char *out, size_t capacity) {
     if (!served) return getcwd(out, capacity);
     const char *cwd = served->real_cwd ? served->request->cwd : PLACEHOLDER_CWD;
-    if (*cwd && !out) return strdup(cwd);
-    if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
-    errno = *cwd ? ERANGE : ENOENT;
-    return NULL;
+    return cwd_as_getcwd(cwd, out, capacity);
 }
 
 static char *serve_getenv(const char *name) {

@@ -1,7 +1,7 @@
 /* The libc calls by which a tool reaches files and stderr. In a tool's private copy they are
  * replaced, so that the tool sees what a worker's would: the caller's callback, Kiln's standard
- * headers, and the request's working directory. So are its calls that start threads and register
- * destructors. */
+ * headers, and the request's working directory. The tool's calls that start threads and register
+ * destructors are replaced too. */
 #pragma once
 
 #include "base/object.h"

@@ -15,7 +15,7 @@
 #include "client/lib/in_process/imports.h"
 #include "client/lib/in_process/tool_threads.h"
 
-/* Of each library. More may be in use at once. */
+/* The idle copies that are kept of each library. Copies in use do not count. */
 #define MAX_IDLE_COPIES 2
 
 struct tool_copy {
@@ -153,6 +153,7 @@ static bool load(struct tool_copy *copy, const struct compiler_name *name, struc
     return true;
 }
 
+/* tool_has_threads comes first, so that ended threads are forgotten while the copy is in use. */
 static bool is_idle(const struct tool_copy *copy) {
     return !tool_has_threads(&copy->object) && !copy->user_count;
 }

@@ -161,8 +161,8 @@ bool header_may_need_base(const char *asked, struct slice content) {
 
 const char *why_header_needs_base(const struct path_map *map, const char *asked,
                                   struct slice content) {
-    bool maps_only_nvidias = map->is_only_bundled || map->is_only_toolkit;
-    if (maps_only_nvidias && !text_after(asked, BASE_PLACEHOLDER)) return NULL;
+    bool maps_only_nvidia_headers = map->is_only_bundled || map->is_only_toolkit;
+    if (maps_only_nvidia_headers && !text_after(asked, BASE_PLACEHOLDER)) return NULL;
     if (may_see_base(content)) return NEEDS_BASE(map, "a header mentions __FILE__ or the like");
     return map->hides_asserts ? NEEDS_BASE(map, "a header there has an assert") : NULL;
 }

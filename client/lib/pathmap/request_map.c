@@ -95,10 +95,10 @@ static void choose_base_rules(struct path_map *paths, const struct compile_reque
                               struct mappable_dirs dirs, struct mapped_texts *texts) {
     const char *bundled = dirs.bundled;
     bool uses_base_dirs = false;
-    if (setting_text(SETTING_BASE_DIRS) || dirs.has_toolkit) {
+    if (setting_text(SETTING_BASE_DIRS) || dirs.maps_toolkit) {
         *paths = path_map_of_base_dirs(real);
-        paths->maps_toolkit = dirs.has_toolkit;
-        paths->is_only_toolkit = dirs.has_toolkit && !paths->base_rules.count;
+        paths->maps_toolkit = dirs.maps_toolkit;
+        paths->is_only_toolkit = dirs.maps_toolkit && !paths->base_rules.count;
         uses_base_dirs = apply_base_rules(paths, real, texts);
     }
     if (!*bundled || paths->base_rules.items.error) return;

@@ -23,7 +23,7 @@ struct request_map {
 struct mappable_dirs {
     const struct temp_rule *temp_rule; /* may be NULL, and must outlive the map */
     const char *bundled;               /* of NVRTC's bundled headers, or "" */
-    bool has_toolkit;                  /* its include directories, even outside KILN_BASE_DIRS */
+    bool maps_toolkit;                 /* its include directories, even outside KILN_BASE_DIRS */
 };
 
 /* Encodes `request` into `payload`, with the placeholders that it does not depend on. A failure is

@@ -24,7 +24,7 @@ enum job_state {
     JOB_UNSENT,
     JOB_UNSENT_PREFETCH,
     JOB_SENT,
-    JOB_IN_PROCESS, /* to run in this process */
+    JOB_IN_PROCESS, /* waits to run in this process, with no daemon */
     JOB_FINISHED,
     JOB_RETURNED, /* by kiln_wait_any */
     JOB_STATE_COUNT

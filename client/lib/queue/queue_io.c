@@ -87,8 +87,8 @@ static void give_up_on_daemons(kiln_job *job, const struct error *err) {
 }
 
 /* Connecting can take many seconds to fail, so one failure counts for all jobs like this one. */
-static void fail_unsent(kiln_queue *queue, struct connect_options options,
-                        const struct error *err) {
+static void give_up_for_unsent(kiln_queue *queue, struct connect_options options,
+                               const struct error *err) {
     for (enum job_state state = JOB_UNSENT; state <= JOB_UNSENT_PREFETCH; state++) {
         kiln_job *job, *next;
         DL_FOREACH_SAFE (queue->jobs[state], job, next)
@@ -101,7 +101,7 @@ static void send_again(kiln_job *job) {
     job_set_state(job, job->is_prefetch ? JOB_UNSENT_PREFETCH : JOB_UNSENT);
 }
 
-static void retry_or_fail(kiln_job *job, bool may_retry, const struct error *err) {
+static void retry_or_give_up(kiln_job *job, bool may_retry, const struct error *err) {
     if (may_retry)
         send_again(job);
     else
@@ -111,7 +111,7 @@ static void retry_or_fail(kiln_job *job, bool may_retry, const struct error *err
 static void take_refusal(kiln_job *job, bool by_service, const struct error *err) {
     job->options = connect_options_of(job);
     job->options.failures = 0;
-    retry_or_fail(job, retry_after_refusal(&job->options, by_service, err), err);
+    retry_or_give_up(job, retry_after_refusal(&job->options, by_service, err), err);
 }
 
 /* Returns the job, or NULL if that was cancelled. The last request moves into this slot. */
@@ -153,7 +153,7 @@ static void recover(kiln_queue *queue, struct channel *channel, const struct err
         if (!job) continue;
         if (!is_refusal && channel->options.was_refused)
             may_retry = retry_after_failure(&job->options, was_service, err);
-        retry_or_fail(job, may_retry, err);
+        retry_or_give_up(job, may_retry, err);
     }
     queue_io_wake(queue);
 }
@@ -306,7 +306,7 @@ static void open_channel(kiln_queue *queue, struct channel *channel,
     if (pooled)
         set_watched(queue, channel, true);
     else
-        fail_unsent(queue, options, &err);
+        give_up_for_unsent(queue, options, &err);
 }
 
 static bool send_job(kiln_queue *queue, struct channel *channel, kiln_job *job, struct error *err) {

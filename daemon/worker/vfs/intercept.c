@@ -324,10 +324,7 @@ int remove(const char *path) {
 
 char *getcwd(char *out, size_t capacity) {
     const char *cwd = current.real_cwd ? current.vfs->request->cwd : PLACEHOLDER_CWD;
-    if (*cwd && !out) return strdup(cwd);
-    if (*cwd && text_format(out, capacity, "%s", cwd)) return out;
-    errno = *cwd ? ERANGE : ENOENT;
-    return NULL;
+    return cwd_as_getcwd(cwd, out, capacity);
 }
 
 int mkstemp(char *pattern) {
